@@ -1,0 +1,195 @@
+//! A named column in any chunking, and the sets of rows that are read from one.
+
+use std::ops::Range;
+
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::DataType;
+
+use crate::error::ensure;
+use crate::{Result, limits};
+
+/// A named Arrow column, read in place. A column of one value stands for that value on every row.
+#[derive(Clone, Debug)]
+pub struct Column {
+    name: String,
+    data_type: DataType,
+    /// None is empty.
+    chunks: Vec<ArrayRef>,
+    /// The row at which each chunk ends.
+    ends: Vec<usize>,
+}
+
+impl Column {
+    /// A column of one array.
+    pub fn new(name: impl Into<String>, values: ArrayRef) -> Self {
+        Self::chunked(name, vec![values])
+    }
+
+    /// A column of several arrays of one type, end to end.
+    pub fn chunked(name: impl Into<String>, mut chunks: Vec<ArrayRef>) -> Self {
+        let data_type = chunks.first().map_or(DataType::Null, |chunk| chunk.data_type().clone());
+        chunks.retain(|chunk| !chunk.is_empty());
+        let ends = chunks.iter().scan(0, |end, chunk| {
+            *end += chunk.len();
+            Some(*end)
+        });
+        Self { name: name.into(), data_type, ends: ends.collect(), chunks }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    /// The type of the values: a dictionary counts as its value type.
+    pub(crate) fn value_type(&self) -> &DataType {
+        match &self.data_type {
+            DataType::Dictionary(_, values) => values,
+            plain => plain,
+        }
+    }
+
+    pub(crate) fn chunks(&self) -> &[ArrayRef] {
+        &self.chunks
+    }
+
+    pub(crate) fn is_all_null(&self) -> bool {
+        self.chunks.iter().all(|chunk| chunk.logical_null_count() == chunk.len())
+    }
+
+    /// The chunk that holds a row, and the row's place in it.
+    pub(crate) fn locate(&self, row: usize) -> (&ArrayRef, usize) {
+        let row = if self.len() == 1 { 0 } else { row };
+        let chunk = self.ends.partition_point(|&end| end <= row);
+        (&self.chunks[chunk], row + self.chunks[chunk].len() - self.ends[chunk])
+    }
+
+    /// Fills `out`, one value for each of `rows`, by calling `read` on each chunk that they touch.
+    pub(crate) fn read<T: Copy>(
+        &self,
+        rows: &Rows,
+        out: &mut [T],
+        mut read: impl FnMut(&dyn Array, &Places, &mut [T]),
+    ) {
+        if self.len() == 1 && !out.is_empty() {
+            read(&self.chunks[0], &Places { rows: Rows::Range(0..1), first: 0 }, &mut out[..1]);
+            return out.fill(out[0]);
+        }
+        let mut done = 0;
+        while done < out.len() {
+            let (chunk, place) = self.locate(rows.get(done));
+            let first = rows.get(done) - place;
+            let end = rows.count_below(first + chunk.len());
+            read(chunk, &Places { rows: rows.slice(done..end), first }, &mut out[done..end]);
+            done = end;
+        }
+    }
+}
+
+/// The number of rows that columns share.
+pub(crate) fn row_count<'a>(columns: impl IntoIterator<Item = &'a Column>) -> Result<usize> {
+    let mut full = columns.into_iter().filter(|column| column.len() != 1);
+    let Some(first) = full.next() else { return Ok(1) };
+    let (name, rows) = (first.name(), first.len());
+    for other in full {
+        let (other, count) = (other.name(), other.len());
+        ensure!(count == rows, Data, "column '{other}' has {count} rows, but '{name}' has {rows}");
+    }
+    ensure!(rows <= limits::ROWS, Limit, "{rows} rows are past the limit of {}", limits::ROWS);
+    Ok(rows)
+}
+
+/// Row numbers in ascending order.
+#[derive(Clone, Debug)]
+pub(crate) enum Rows<'a> {
+    Range(Range<usize>),
+    Picked(&'a [u32]),
+}
+
+impl<'a> Rows<'a> {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Range(range) => range.len(),
+            Self::Picked(rows) => rows.len(),
+        }
+    }
+
+    pub fn get(&self, index: usize) -> usize {
+        match self {
+            Self::Range(range) => range.start + index,
+            Self::Picked(rows) => rows[index] as usize,
+        }
+    }
+
+    pub fn slice(&self, part: Range<usize>) -> Rows<'a> {
+        match self {
+            Self::Range(range) => Self::Range(range.start + part.start..range.start + part.end),
+            Self::Picked(rows) => Self::Picked(&rows[part]),
+        }
+    }
+
+    /// The `index`th run of `size` rows; the last may be shorter.
+    pub fn block(&self, index: usize, size: usize) -> Rows<'a> {
+        self.slice(index * size..self.len().min((index + 1) * size))
+    }
+
+    fn count_below(&self, end: usize) -> usize {
+        match self {
+            Self::Range(range) => range.end.min(end) - range.start,
+            Self::Picked(rows) => rows.partition_point(|&row| (row as usize) < end),
+        }
+    }
+}
+
+/// Places within one chunk: `rows`, less the chunk's `first` row.
+pub(crate) struct Places<'a> {
+    rows: Rows<'a>,
+    first: usize,
+}
+
+impl Places<'_> {
+    /// The one place `place`.
+    pub fn single(place: usize) -> Self {
+        Self { rows: Rows::Range(place..place + 1), first: 0 }
+    }
+
+    /// Every place of a chunk.
+    pub fn all(len: usize) -> Self {
+        Self { rows: Rows::Range(0..len), first: 0 }
+    }
+
+    /// Calls `visit` with each place and its slot in `out`.
+    #[inline(always)]
+    pub fn each<T>(&self, out: &mut [T], mut visit: impl FnMut(usize, &mut T)) {
+        for (index, slot) in out.iter_mut().enumerate() {
+            visit(self.rows.get(index) - self.first, slot);
+        }
+    }
+
+    /// Converts the value at each place. A range becomes a loop that the compiler vectorises.
+    #[inline(always)]
+    pub fn map<V: Copy, T>(&self, values: &[V], out: &mut [T], mut convert: impl FnMut(V) -> T) {
+        match &self.rows {
+            Rows::Range(range) => {
+                for (slot, &value) in out.iter_mut().zip(&values[range.start - self.first..]) {
+                    *slot = convert(value);
+                }
+            }
+            Rows::Picked(rows) => {
+                for (slot, &row) in out.iter_mut().zip(*rows) {
+                    *slot = convert(values[row as usize - self.first]);
+                }
+            }
+        }
+    }
+
+    /// Writes `missing` where the array is NULL, whatever bytes lie under it.
+    pub fn mask<T: Copy>(&self, array: &dyn Array, out: &mut [T], missing: T) {
+        if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
+            self.each(out, |place, slot| *slot = if nulls.is_valid(place) { *slot } else { missing });
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The one error type: a kind for programs and a message for people.
+
+/// The result of every fallible call in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What an [`Error`] is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An option is unknown, out of range, or in conflict with another.
+    Option,
+    /// A column has a type or a value that cannot be used.
+    Data,
+    /// A model is damaged, too new, or unfit for what was asked of it.
+    Model,
+    /// The input is past a stated limit.
+    Limit,
+    /// The [`Monitor`](crate::Monitor) asked to stop.
+    Cancelled,
+    /// A fault in this crate.
+    Internal,
+}
+
+/// An error whose message names the column or option, what arrived, and what to do.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    /// What the error is about.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// An Arrow kernel refused arrays that this crate built.
+    pub(crate) fn arrow(error: arrow_schema::ArrowError) -> Self {
+        error!(Internal, "could not build the result: {error}")
+    }
+}
+
+/// Builds an error: `error!(Data, "column {name} ...")`.
+macro_rules! error {
+    ($kind:ident, $($message:tt)+) => {
+        $crate::Error::new($crate::ErrorKind::$kind, format!($($message)+))
+    };
+}
+
+/// Returns an error unless the condition holds: `ensure!(x > 0, Option, "...")`.
+macro_rules! ensure {
+    ($condition:expr, $kind:ident, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::error::error!($kind, $($message)+));
+        }
+    };
+}
+
+pub(crate) use {ensure, error};
+
+/// Quotes names for a message, and cuts a long list short.
+pub(crate) fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
+    const SHOWN: usize = 40;
+    let mut names = names.into_iter();
+    let shown: Vec<_> = names.by_ref().take(SHOWN).map(|n| format!("'{}'", n.as_ref())).collect();
+    match names.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// A sentence that offers the known name nearest to a wrong one, or lists them when none is near.
+pub(crate) fn suggestion<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<_> = known.into_iter().collect();
+    let wrong: String = wrong.chars().take(100).flat_map(char::to_lowercase).collect();
+    let likeness = |name: &str| strsim::jaro_winkler(&wrong, &name.to_lowercase());
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(name) if likeness(name) > 0.8 => format!("Did you mean '{name}'?"),
+        Some(_) => format!("There are: {}.", listed(known)),
+        None => "There are none.".into(),
+    }
+}

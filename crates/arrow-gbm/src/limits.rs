@@ -1,0 +1,14 @@
+//! The stated limits. Input past one is refused before memory is spent on it.
+
+/// Features, with each position of an embedding counted as one.
+pub(crate) const FEATURES: usize = 100_000;
+/// Labels of a classifier, and so the outputs of any model.
+pub(crate) const LABELS: usize = 1_000;
+/// Leaves of a tree that training grows.
+pub(crate) const LEAVES: usize = 65_535;
+/// Boosting rounds.
+pub(crate) const ROUNDS: usize = 1_000_000;
+/// Rows in one call: row numbers are 32 bits wide.
+pub(crate) const ROWS: usize = 4_000_000_000;
+/// Bytes of a stored model: one Arrow or Parquet value holds less than 2 GiB.
+pub(crate) const MODEL_BYTES: usize = 1 << 30;

@@ -1,0 +1,136 @@
+//! One tree, and the one rule that routes a value at a split.
+//!
+//! A feature's value is a number, or a category's code as a number, or NaN when it is missing.
+
+use serde::{Deserialize, Serialize};
+
+/// A binary tree with one more leaf than splits. A split's children come after it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tree {
+    pub splits: Vec<Split>,
+    pub leaves: Vec<Leaf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Leaf {
+    /// What the leaf adds to the score, after the learning rate.
+    pub value: f64,
+    /// The weight of the training rows that reached it.
+    pub cover: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Split {
+    pub feature: u32,
+    pub test: Test,
+    pub missing_left: bool,
+    pub left: Child,
+    pub right: Child,
+    pub gain: f32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Test {
+    /// Numbers up to this one go left.
+    AtMost(f64),
+    /// The categories with these codes, in ascending order, go the way that missing values do not.
+    /// All others follow the missing values, so a model need not list a category that no split names.
+    Apart(Box<[u32]>),
+    /// Categories whose number in one of the model's encodings is at most this go left.
+    Encoded { encoding: u32, at_most: f64 },
+}
+
+/// A number for each category of one feature, such as its mean target. NaN counts as missing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Encoding {
+    pub feature: u32,
+    pub values: Vec<f32>,
+}
+
+impl Encoding {
+    /// The number for a category's code, or NaN.
+    pub fn get(&self, code: f64) -> f64 {
+        if code.is_nan() { code } else { self.values[code as usize].into() }
+    }
+}
+
+/// A reference to a node: twice its index, plus one for a leaf.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Child(u32);
+
+/// An index into a tree's splits or its leaves.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Node {
+    Split(usize),
+    Leaf(usize),
+}
+
+impl Child {
+    pub fn split(index: usize) -> Self {
+        Self((index as u32) << 1)
+    }
+
+    pub fn leaf(index: usize) -> Self {
+        Self((index as u32) << 1 | 1)
+    }
+
+    pub fn node(self) -> Node {
+        let index = (self.0 >> 1) as usize;
+        if self.0 & 1 == 1 { Node::Leaf(index) } else { Node::Split(index) }
+    }
+}
+
+impl Split {
+    /// Whether a value of this split's feature goes to the left child.
+    #[inline(always)]
+    pub fn goes_left(&self, value: f64, encodings: &[Encoding]) -> bool {
+        let ordered = |value: f64, at_most: f64| (value <= at_most) | (value.is_nan() & self.missing_left);
+        match &self.test {
+            Test::AtMost(at_most) => ordered(value, *at_most),
+            Test::Apart(codes) => self.missing_left != (!value.is_nan() && codes.binary_search(&(value as u32)).is_ok()),
+            Test::Encoded { encoding, at_most } => ordered(encodings[*encoding as usize].get(value), *at_most),
+        }
+    }
+}
+
+impl Tree {
+    pub fn root(&self) -> Child {
+        if self.splits.is_empty() { Child::leaf(0) } else { Child::split(0) }
+    }
+
+    /// The index of the leaf that a row reaches, given its value of each feature.
+    #[inline(always)]
+    pub fn leaf_of(&self, value: impl Fn(usize) -> f64, encodings: &[Encoding]) -> usize {
+        let mut child = self.root();
+        loop {
+            match child.node() {
+                Node::Leaf(leaf) => return leaf,
+                Node::Split(index) => {
+                    let split = &self.splits[index];
+                    let left = split.goes_left(value(split.feature as usize), encodings);
+                    child = if left { split.left } else { split.right };
+                }
+            }
+        }
+    }
+
+    /// For each split, the cover of the leaves below it and their mean value by cover.
+    pub fn subtrees(&self) -> Vec<Leaf> {
+        let mut subtrees = vec![Leaf { value: 0.0, cover: 0.0 }; self.splits.len()];
+        for (index, split) in self.splits.iter().enumerate().rev() {
+            let [left, right] = [split.left, split.right].map(|child| self.summary(child, &subtrees));
+            let cover = left.cover + right.cover;
+            let share = if cover > 0.0 { left.cover / cover } else { 0.5 };
+            subtrees[index] = Leaf { value: share * left.value + (1.0 - share) * right.value, cover };
+        }
+        subtrees
+    }
+
+    /// The value and cover of any node, given [`Self::subtrees`].
+    pub fn summary(&self, child: Child, subtrees: &[Leaf]) -> Leaf {
+        match child.node() {
+            Node::Split(index) => subtrees[index],
+            Node::Leaf(index) => self.leaves[index],
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! How a caller watches and stops a long call.
+
+use crate::Result;
+use crate::error::ensure;
+
+/// Receives progress and is asked whether to stop. `()` ignores the one and never asks the other.
+///
+/// Both methods are called from worker threads and should return at once.
+pub trait Monitor: Sync {
+    /// Called after every boosting round.
+    fn progress(&self, _progress: &Progress) {}
+
+    /// Polled many times a second. Once it is true the call ends with
+    /// [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled).
+    fn cancelled(&self) -> bool {
+        false
+    }
+}
+
+impl Monitor for () {}
+
+/// Where training stands after a round.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The rounds finished, from 1.
+    pub round: usize,
+    /// The rounds planned, or `None` while early stopping searches for the number.
+    pub rounds: Option<usize>,
+    /// The loss on the fitted rows.
+    pub train_loss: f64,
+    /// The loss or metric on the watched rows, if there are any.
+    pub validation_loss: Option<f64>,
+    /// Whether this is the second pass, over all rows.
+    pub refitting: bool,
+}
+
+/// Fails once the monitor has asked to stop.
+pub(crate) fn proceed(monitor: &dyn Monitor) -> Result<()> {
+    ensure!(!monitor.cancelled(), Cancelled, "the call was cancelled");
+    Ok(())
+}

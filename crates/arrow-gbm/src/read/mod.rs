@@ -1,0 +1,150 @@
+//! Reads Arrow columns as numbers or categories, a block at a time.
+//!
+//! Equal values read the same whatever their physical type, chunking or dictionary.
+
+mod category;
+mod number;
+
+use std::collections::HashSet;
+
+use arrow_schema::DataType;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use category::{Categories, Lookup, MISSING, factorize, number_text};
+
+use crate::column::Rows;
+use crate::error::{ensure, error};
+use crate::{Column, Result, limits};
+
+/// What a column's values mean, apart from how they are stored. Times of any kind are in seconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Family {
+    Number,
+    Timestamp,
+    Time,
+    Duration,
+    Text,
+}
+
+impl Family {
+    pub fn of(data_type: &DataType) -> Option<Self> {
+        use DataType::*;
+        Some(match data_type {
+            Null | Boolean => Self::Number,
+            Date32 | Date64 | Timestamp(..) => Self::Timestamp,
+            Time32(_) | Time64(_) => Self::Time,
+            Duration(_) => Self::Duration,
+            Utf8 | LargeUtf8 | Utf8View => Self::Text,
+            other if other.is_numeric() => Self::Number,
+            _ => return None,
+        })
+    }
+
+    pub fn plural(self) -> &'static str {
+        match self {
+            Self::Number => "numbers",
+            Self::Timestamp => "dates or timestamps",
+            Self::Time => "times of day",
+            Self::Duration => "durations",
+            Self::Text => "text",
+        }
+    }
+}
+
+/// One value per row: a whole column, or one position of an embedding.
+#[derive(Clone, Debug)]
+pub(crate) struct Source<'a> {
+    pub name: String,
+    pub family: Family,
+    pub column: &'a Column,
+    position: Option<usize>,
+}
+
+impl<'a> Source<'a> {
+    /// A plain column. `role` is its part in the call, such as "target", for messages.
+    pub fn new(column: &'a Column, role: &str) -> Result<Self> {
+        let (name, data_type) = (column.name(), column.value_type());
+        let family = Family::of(data_type).ok_or_else(|| {
+            error!(
+                Data,
+                "{role} '{name}' has the type {data_type}, which cannot be used. \
+                 Cast it to a number, a time or text, or leave it out."
+            )
+        })?;
+        Ok(Self { name: name.into(), family, column, position: None })
+    }
+
+    /// A plain column that must hold numbers or booleans.
+    pub fn numeric(column: &'a Column, role: &str) -> Result<Self> {
+        let source = Self::new(column, role)?;
+        ensure!(
+            source.family == Family::Number,
+            Data,
+            "{role} '{}' must hold numbers, but it holds {}. Cast it to a number.",
+            source.name,
+            source.family.plural()
+        );
+        Ok(source)
+    }
+
+    /// The features in a column: itself, or `name[0]`, `name[1]`, ... for an embedding.
+    pub fn features_of(column: &'a Column) -> Result<Vec<Self>> {
+        let name = column.name();
+        match column.value_type() {
+            DataType::FixedSizeList(item, width) if Family::of(item.data_type()) == Some(Family::Number) => {
+                check_feature_count(*width as usize)?;
+                let at = |position| Self {
+                    name: format!("{name}[{position}]"),
+                    family: Family::Number,
+                    column,
+                    position: Some(position),
+                };
+                Ok((0..*width as usize).map(at).collect())
+            }
+            _ => Ok(vec![Self::new(column, "feature")?]),
+        }
+    }
+
+    /// All the features in `columns`, sorted by name so that their order changes nothing.
+    pub fn features(columns: &'a [Column]) -> Result<Vec<Self>> {
+        let mut sources = Vec::new();
+        for column in columns {
+            sources.extend(Self::features_of(column)?);
+            check_feature_count(sources.len())?;
+        }
+        sources.sort_by(|a, b| a.name.cmp(&b.name));
+        check_distinct(sources.iter().map(|source| source.name.as_str()))?;
+        Ok(sources)
+    }
+
+    pub fn is_boolean(&self) -> bool {
+        self.column.value_type() == &DataType::Boolean
+    }
+
+    /// Writes the number on each of `rows`: NaN where it is NULL or text, and never -0.0.
+    pub fn fill(&self, rows: &Rows, out: &mut [f64]) {
+        self.column.read(rows, out, |array, places, out| number::read(array, self.position, places, out));
+    }
+
+    /// The number on each of `rows`, as [`Self::fill`] gives it.
+    pub fn numbers(&self, rows: &Rows) -> Vec<f64> {
+        let mut out = vec![0.0; rows.len()];
+        self.fill(rows, &mut out);
+        out
+    }
+}
+
+fn check_feature_count(count: usize) -> Result<()> {
+    let limit = limits::FEATURES;
+    ensure!(count <= limit, Limit, "{count} features are past the limit of {limit}");
+    Ok(())
+}
+
+/// Refuses a feature name that is used twice.
+pub(crate) fn check_distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    let mut seen = HashSet::with_hasher(foldhash::fast::FixedState::default());
+    for name in names {
+        ensure!(seen.insert(name), Data, "the feature name '{name}' is used twice. Rename one of them.");
+    }
+    Ok(())
+}

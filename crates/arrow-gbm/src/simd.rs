@@ -1,0 +1,99 @@
+//! Chooses vector instructions at run time.
+//!
+//! A kernel is plain Rust that [`dispatch`] compiles once for each instruction set. Kernels use only
+//! integer and correctly rounded float operations in a fixed order, so every set gives the same bits.
+//! On aarch64 the portable build is the NEON one.
+
+use std::sync::LazyLock;
+
+/// An instruction set that this machine has. Only this module makes one, which is what lets a
+/// kernel that matches on it use that set's intrinsics.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Isa(Level);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Level {
+    Portable,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+}
+
+impl Isa {
+    #[inline(always)]
+    pub fn level(self) -> Level {
+        self.0
+    }
+}
+
+/// The sets that this machine has, the fastest last.
+static AVAILABLE: LazyLock<Vec<Level>> = LazyLock::new(|| {
+    #[allow(unused_mut)]
+    let mut levels = vec![Level::Portable];
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::is_x86_feature_detected as has;
+        if has!("avx2") && has!("fma") && has!("bmi2") && has!("popcnt") {
+            levels.push(Level::Avx2);
+            if has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") {
+                levels.push(Level::Avx512);
+            }
+        }
+    }
+    levels
+});
+
+/// Runs a kernel compiled for the best instruction set. The closure, and what it calls in its loops,
+/// must be `#[inline(always)]` to be compiled so.
+#[inline(always)]
+pub(crate) fn dispatch<R>(kernel: impl FnOnce(Isa) -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,fma,bmi2,popcnt")]
+    fn avx2<R>(kernel: impl FnOnce(Isa) -> R) -> R {
+        kernel(Isa(Level::Avx2))
+    }
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx2,fma,bmi2,popcnt")]
+    fn avx512<R>(kernel: impl FnOnce(Isa) -> R) -> R {
+        kernel(Isa(Level::Avx512))
+    }
+    let level = AVAILABLE[AVAILABLE.len() - 1];
+    #[cfg(test)]
+    let level = forced::level().unwrap_or(level);
+    match level {
+        Level::Portable => kernel(Isa(Level::Portable)),
+        // SAFETY: the level is listed only where the machine has these features.
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx2 => unsafe { avx2(kernel) },
+        // SAFETY: as above.
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx512 => unsafe { avx512(kernel) },
+    }
+}
+
+/// Lets tests run the same work under each instruction set.
+#[cfg(test)]
+pub(crate) mod forced {
+    use std::sync::Mutex;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use super::{AVAILABLE, Level};
+
+    static INDEX: AtomicUsize = AtomicUsize::new(usize::MAX);
+    static TURN: Mutex<()> = Mutex::new(());
+
+    pub(super) fn level() -> Option<Level> {
+        AVAILABLE.get(INDEX.load(Relaxed)).copied()
+    }
+
+    /// The result of `work` under each set that the machine has, the portable one first.
+    pub(crate) fn on_each<R>(mut work: impl FnMut() -> R) -> Vec<R> {
+        let _turn = TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let run = |index| {
+            INDEX.store(index, Relaxed);
+            work()
+        };
+        (0..AVAILABLE.len()).map(run).collect()
+    }
+}

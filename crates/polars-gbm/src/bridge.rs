@@ -1,0 +1,83 @@
+//! Moves arrays between Polars' Arrow and arrow-rs through the C data interface, which shares their buffers.
+
+use std::mem::transmute;
+use std::sync::Arc;
+
+use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi, to_ffi};
+use arrow_array::{Array, ArrayRef, NullArray, make_array};
+use polars::prelude::{CompatLevel, DataType, PlSmallStr, PolarsError, PolarsResult, Series};
+use polars_arrow::datatypes::{ArrowDataType, Field};
+use polars_arrow::ffi::{self, ArrowArray, ArrowSchema};
+
+/// One chunk of a Polars column.
+pub type Chunk = Box<dyn polars_arrow::array::Array>;
+
+/// Wraps a message as a Polars error.
+pub fn failure(error: impl ToString) -> PolarsError {
+    PolarsError::ComputeError(error.to_string().into())
+}
+
+/// Gives arrow-rs a view of a chunk.
+pub fn to_arrow(chunk: Chunk) -> PolarsResult<ArrayRef> {
+    if chunk.dtype() == &ArrowDataType::Null {
+        return Ok(Arc::new(NullArray::new(chunk.len())));
+    }
+    let chunk = if is_portable(chunk.dtype()) {
+        chunk
+    } else {
+        make_portable(chunk)?
+    };
+    let schema = ffi::export_field_to_c(&Field::new(PlSmallStr::EMPTY, chunk.dtype().clone(), true));
+    let array = ffi::export_array_to_c(chunk);
+    // SAFETY: both crates define these structs as the C data interface does, and the schema describes the array.
+    let data = unsafe {
+        from_ffi(
+            transmute::<ArrowArray, FFI_ArrowArray>(array),
+            &transmute::<ArrowSchema, FFI_ArrowSchema>(schema),
+        )
+    };
+    data.map(make_array).map_err(failure)
+}
+
+/// Gives Polars a view of a result.
+pub fn to_series(array: &dyn Array) -> PolarsResult<Series> {
+    let (array, schema) = to_ffi(&array.to_data()).map_err(failure)?;
+    // SAFETY: as in `to_arrow`.
+    let chunk = unsafe {
+        let field = ffi::import_field_from_c(&transmute::<FFI_ArrowSchema, ArrowSchema>(schema))?;
+        ffi::import_array_from_c(transmute::<FFI_ArrowArray, ArrowArray>(array), field.dtype)?
+    };
+    Series::from_arrow(PlSmallStr::EMPTY, chunk)
+}
+
+/// 128-bit integers are Polars' own extension of Arrow, and its Null arrays have a buffer that arrow-rs refuses.
+fn is_portable(dtype: &ArrowDataType) -> bool {
+    match dtype {
+        ArrowDataType::Null | ArrowDataType::Int128 | ArrowDataType::UInt128 => false,
+        ArrowDataType::LargeList(item) | ArrowDataType::FixedSizeList(item, _) => is_portable(&item.dtype),
+        ArrowDataType::Struct(fields) => fields.iter().all(|field| is_portable(&field.dtype)),
+        _ => true,
+    }
+}
+
+fn make_portable(chunk: Chunk) -> PolarsResult<Chunk> {
+    let series = Series::from_arrow(PlSmallStr::EMPTY, chunk)?;
+    let portable = series.cast(&portable_type(series.dtype()))?;
+    Ok(portable.rechunk().to_arrow(0, CompatLevel::newest()))
+}
+
+/// The core compares numbers as Float64, so it loses nothing by this cast.
+fn portable_type(dtype: &DataType) -> DataType {
+    match dtype {
+        DataType::Null | DataType::Int128 | DataType::UInt128 => DataType::Float64,
+        DataType::List(item) => DataType::List(Box::new(portable_type(item))),
+        DataType::Array(item, width) => DataType::Array(Box::new(portable_type(item)), *width),
+        DataType::Struct(fields) => DataType::Struct(
+            fields
+                .iter()
+                .map(|field| field.clone().with_dtype(portable_type(&field.dtype)))
+                .collect(),
+        ),
+        other => other.clone(),
+    }
+}

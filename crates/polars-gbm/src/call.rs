@@ -1,0 +1,73 @@
+//! A call of one of the core's functions, as `polars_gbm/_call.py` describes it.
+
+use arrow_array::ArrayRef;
+use arrow_gbm::query::{self, Arguments, Function};
+use arrow_gbm::{Column, Options};
+use polars::prelude::PolarsResult;
+use polars_arrow::array::StructArray;
+use serde::Deserialize;
+
+use crate::bridge::{self, Chunk, failure};
+
+/// The function to run and the meaning of each input. Polars drops the names of inputs under `group_by`.
+#[derive(Deserialize)]
+pub struct Call {
+    function: String,
+    /// The options that are constants, as a JSON object.
+    constants: String,
+    /// What errors call the first inputs: the function's parameters other than its features.
+    values: Vec<String>,
+    /// The options that the next inputs hold. The last input, if one is left, is the struct of features.
+    options: Vec<String>,
+}
+
+impl Call {
+    pub fn function(&self) -> PolarsResult<&'static Function> {
+        find_function(&self.function)
+    }
+
+    /// Sorts the inputs, each a list of one or more chunks, into the core's arguments.
+    pub fn arguments(&self, mut inputs: Vec<Vec<Chunk>>) -> PolarsResult<Arguments> {
+        // Polars runs groups in parallel only for a function of one input, so an aggregate's come in one struct.
+        if self.function()?.is_aggregate() {
+            inputs = fields(&inputs.concat())?.into_iter().map(|(_, chunks)| chunks).collect();
+        }
+        let mut inputs = inputs.into_iter();
+        let mut next = |name: &str| column(name, inputs.next().ok_or_else(|| failure("an input is missing"))?);
+
+        let values = self.values.iter().map(|name| next(name)).collect::<PolarsResult<_>>()?;
+        let mut options = Options::from_json(&self.constants).map_err(failure)?;
+        for name in &self.options {
+            options = options.with_column(name, next(name)?);
+        }
+        let features = fields(&inputs.next().unwrap_or_default())?
+            .into_iter()
+            .map(|(name, chunks)| column(&name, chunks))
+            .collect::<PolarsResult<_>>()?;
+        Ok(Arguments::new(values, features, options))
+    }
+}
+
+pub fn find_function(name: &str) -> PolarsResult<&'static Function> {
+    query::function(name).ok_or_else(|| failure(format!("there is no function `{name}`")))
+}
+
+fn column(name: &str, chunks: Vec<Chunk>) -> PolarsResult<Column> {
+    let chunks: PolarsResult<Vec<ArrayRef>> = chunks.into_iter().map(bridge::to_arrow).collect();
+    Ok(Column::chunked(name, chunks.map_err(|error| failure(format!("cannot read `{name}`: {error}")))?))
+}
+
+/// The name and chunks of each field of a struct column. Polars has already copied its nulls into the fields.
+fn fields(chunks: &[Chunk]) -> PolarsResult<Vec<(String, Vec<Chunk>)>> {
+    let mut fields: Vec<(String, Vec<Chunk>)> = Vec::new();
+    for chunk in chunks {
+        let chunk: &StructArray = chunk.as_any().downcast_ref().ok_or_else(|| failure("expected a struct"))?;
+        if fields.is_empty() {
+            fields.extend(chunk.fields().iter().map(|field| (field.name.to_string(), Vec::new())));
+        }
+        for ((_, chunks), values) in fields.iter_mut().zip(chunk.values()) {
+            chunks.push(values.clone());
+        }
+    }
+    Ok(fields)
+}

@@ -1,0 +1,102 @@
+//! The two symbols through which Polars plans and runs every function of the core.
+//!
+//! They are what `#[polars_expr]` would generate, less one step: the macro turns each input into a `Series`, which
+//! hashes every row of a Categorical or Enum column again. Here the chunks stay the Arrow arrays that Polars sent.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::{ptr, slice};
+
+use arrow_array::ffi::FFI_ArrowSchema;
+use arrow_schema::Field;
+use polars::prelude::PolarsResult;
+use polars_arrow::ffi::{ArrowArray, ArrowSchema, import_array_from_c, import_field_from_c};
+use pyo3_polars::derive::{_parse_kwargs, _set_panic, _update_last_error, CallerContext};
+use pyo3_polars::export::polars_ffi::version_0::{SeriesExport, export_series};
+
+use crate::bridge::{self, Chunk, failure};
+use crate::call::Call;
+
+/// The leading fields of [`SeriesExport`], which are private there but fixed by version 0 of the plugin interface.
+#[repr(C)]
+struct ExportedChunks {
+    field: *const ArrowSchema,
+    arrays: *const *mut ArrowArray,
+    len: usize,
+}
+
+/// Takes the chunks out of a column that Polars sent.
+fn take_chunks(series: SeriesExport) -> PolarsResult<Vec<Chunk>> {
+    // SAFETY: `SeriesExport` is `repr(C)` and starts with these fields, which live until it is dropped. Dropping it
+    // does not release the arrays: they are the receiver's, so each is read exactly once.
+    unsafe {
+        let exported = &*ptr::from_ref(&series).cast::<ExportedChunks>();
+        let arrays = slice::from_raw_parts(exported.arrays, exported.len);
+        let arrays: Vec<ArrowArray> = arrays.iter().map(|array| array.read()).collect();
+        let field = import_field_from_c(&*exported.field)?;
+        arrays
+            .into_iter()
+            .map(|array| import_array_from_c(array, field.dtype.clone()))
+            .collect()
+    }
+}
+
+/// Leaves an error or a panic where Polars looks when no result was written.
+fn report_failure(work: impl FnOnce() -> PolarsResult<()>) {
+    match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(Ok(())) => {}
+        // The message becomes a C string, and may quote a value with a NUL in it.
+        Ok(Err(error)) => _update_last_error(failure(error.to_string().replace('\0', "\\0"))),
+        Err(_) => _set_panic(),
+    }
+}
+
+/// Runs a function on a batch of rows, or on one group.
+///
+/// # Safety
+/// The arguments must follow version 0.1 of Polars' plugin interface.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn _polars_plugin_gbm(
+    inputs: *mut SeriesExport,
+    n_inputs: usize,
+    kwargs: *const u8,
+    kwargs_len: usize,
+    result: *mut SeriesExport,
+    _context: *mut CallerContext,
+) {
+    report_failure(|| {
+        // SAFETY: Polars hands over `n_inputs` columns and forgets them.
+        let inputs: Vec<_> = (0..n_inputs).map(|i| take_chunks(unsafe { inputs.add(i).read() })).collect();
+        // SAFETY: the bytes outlive this call.
+        let call: Call = _parse_kwargs(unsafe { slice::from_raw_parts(kwargs, kwargs_len) })?;
+        let arguments = call.arguments(inputs.into_iter().collect::<PolarsResult<_>>()?)?;
+        let values = call.function()?.call(&arguments, &()).map_err(failure)?;
+        let series = export_series(&bridge::to_series(&values)?);
+        // SAFETY: `result` points to an empty export, which needs no drop.
+        unsafe { result.write(series) };
+        Ok(())
+    });
+}
+
+/// Gives the type of a function's result, which depends on no input.
+///
+/// # Safety
+/// The arguments must follow version 0.1 of Polars' plugin interface.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn _polars_plugin_field_gbm(
+    _inputs: *const FFI_ArrowSchema,
+    _n_inputs: usize,
+    result: *mut FFI_ArrowSchema,
+    kwargs: *const u8,
+    kwargs_len: usize,
+) {
+    report_failure(|| {
+        // SAFETY: the bytes outlive this call.
+        let call: Call = _parse_kwargs(unsafe { slice::from_raw_parts(kwargs, kwargs_len) })?;
+        let function = call.function()?;
+        let field = Field::new(function.name(), function.result_type(), true);
+        let schema = FFI_ArrowSchema::try_from(field).map_err(failure)?;
+        // SAFETY: `result` points to an empty schema, which needs no drop.
+        unsafe { result.write(schema) };
+        Ok(())
+    });
+}
