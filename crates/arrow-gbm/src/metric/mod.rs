@@ -1,0 +1,214 @@
+//! Measures predictions against targets, on plain slices.
+//!
+//! The order of the rows changes no bit of a result. A metric that the rows leave undefined is `None`.
+
+mod classification;
+mod ranking;
+mod regression;
+
+use rayon::prelude::*;
+
+use crate::error::{ensure, error, listed};
+use crate::model::Objective;
+use crate::{Result, math};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Metric {
+    Mse,
+    Rmse,
+    Mae,
+    Mape,
+    R2,
+    Pinball,
+    PoissonDeviance,
+    GammaDeviance,
+    TweedieDeviance,
+    LogLoss,
+    Brier,
+    Auc,
+    AveragePrecision,
+    Accuracy,
+    Precision,
+    Recall,
+    F1,
+    Ndcg,
+}
+
+/// Rows to measure. None has a NaN or a weight of zero.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Scored<'a> {
+    /// The value, or the label's index for a classifier.
+    pub target: &'a [f64],
+    /// `width` for each row, as [`Objective::link`] writes them.
+    pub predictions: &'a [f64],
+    pub width: usize,
+    pub weight: Option<&'a [f64]>,
+    /// The list that each row is ranked in. Without it, all rows form one.
+    pub group: Option<&'a [u32]>,
+}
+
+/// What some metrics need beside the rows.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settings<'a> {
+    /// The quantile that each of a row's predictions stands for.
+    pub quantiles: &'a [f64],
+    pub tweedie_power: f64,
+    /// The probability from which a row is given the label. Without it, a row gets its likeliest label.
+    pub threshold: Option<f64>,
+    /// The label to set against all others. Without it, that is the second of two, or each of more in turn.
+    pub label: Option<usize>,
+}
+
+impl<'a> Settings<'a> {
+    pub const DEFAULT: Self = Self { quantiles: &[0.5], tweedie_power: 1.5, threshold: None, label: None };
+
+    /// The settings that a model was trained with.
+    pub fn of(objective: &'a Objective) -> Self {
+        match objective {
+            Objective::Quantile { levels } => Self { quantiles: levels, ..Self::DEFAULT },
+            Objective::Tweedie { power } => Self { tweedie_power: *power, ..Self::DEFAULT },
+            _ => Self::DEFAULT,
+        }
+    }
+}
+
+const NAMES: [(Metric, &str); 18] = [
+    (Metric::Mse, "mse"),
+    (Metric::Rmse, "rmse"),
+    (Metric::Mae, "mae"),
+    (Metric::Mape, "mape"),
+    (Metric::R2, "r2"),
+    (Metric::Pinball, "pinball"),
+    (Metric::PoissonDeviance, "poisson_deviance"),
+    (Metric::GammaDeviance, "gamma_deviance"),
+    (Metric::TweedieDeviance, "tweedie_deviance"),
+    (Metric::LogLoss, "log_loss"),
+    (Metric::Brier, "brier"),
+    (Metric::Auc, "auc"),
+    (Metric::AveragePrecision, "average_precision"),
+    (Metric::Accuracy, "accuracy"),
+    (Metric::Precision, "precision"),
+    (Metric::Recall, "recall"),
+    (Metric::F1, "f1"),
+    (Metric::Ndcg, "ndcg"),
+];
+
+impl Metric {
+    pub fn parse(name: &str) -> Result<Self> {
+        let found = NAMES.iter().find(|(_, known)| *known == name).map(|(metric, _)| *metric);
+        found.ok_or_else(|| error!(Option, "there is no metric '{name}'. There are: {}.", listed(NAMES.map(|n| n.1))))
+    }
+
+    pub fn name(self) -> &'static str {
+        NAMES[self as usize].1
+    }
+
+    pub fn is_higher_better(self) -> bool {
+        matches!(self, Self::R2 | Self::Auc | Self::AveragePrecision | Self::Ndcg) || self.counts_decisions()
+    }
+
+    /// Whether the target is a label rather than a number.
+    pub fn is_for_labels(self) -> bool {
+        matches!(self, Self::LogLoss | Self::Brier | Self::Auc | Self::AveragePrecision) || self.counts_decisions()
+    }
+
+    /// Whether only the label that each row is given matters, and not its probability.
+    pub fn counts_decisions(self) -> bool {
+        matches!(self, Self::Accuracy | Self::Precision | Self::Recall | Self::F1)
+    }
+
+    /// The metrics that say something about such a model, the one nearest to its loss first.
+    pub fn suited(objective: &Objective, n_labels: usize) -> Vec<Self> {
+        use Metric::*;
+        match objective {
+            Objective::SquaredError | Objective::Huber { .. } | Objective::Custom { .. } => {
+                vec![Mse, Rmse, Mae, Mape, R2]
+            }
+            Objective::AbsoluteError => vec![Mae, Mse, Rmse, Mape, R2],
+            Objective::Quantile { .. } => vec![Pinball],
+            Objective::Poisson => vec![PoissonDeviance, Mse, Rmse, Mae, R2],
+            Objective::Gamma => vec![GammaDeviance, Mse, Rmse, Mae, Mape, R2],
+            Objective::Tweedie { .. } => vec![TweedieDeviance, Mse, Rmse, Mae, R2],
+            Objective::LogLoss if n_labels < 2 => vec![LogLoss, Brier, Accuracy],
+            Objective::LogLoss => vec![LogLoss, Brier, Auc, AveragePrecision, Accuracy, Precision, Recall, F1],
+            Objective::Hinge => vec![Accuracy, Precision, Recall, F1],
+            Objective::LambdaRank => vec![Ndcg],
+        }
+    }
+
+    /// The metric of a model's predictions.
+    pub fn of_model(self, objective: &Objective, scored: &Scored) -> Result<Option<f64>> {
+        let fits = match objective {
+            Objective::LogLoss => self.is_for_labels() || (self == Self::Ndcg && scored.width == 2),
+            Objective::Hinge => self.counts_decisions(),
+            _ => !self.is_for_labels(),
+        };
+        ensure!(
+            fits,
+            Option,
+            "the metric '{}' does not suit the objective '{}'. Use one of {}.",
+            self.name(),
+            objective.name(),
+            listed(Self::suited(objective, scored.width).into_iter().map(Self::name))
+        );
+        self.of(scored, &Settings::of(objective))
+    }
+
+    /// The metric of predictions from anywhere.
+    pub fn of(self, scored: &Scored, settings: &Settings) -> Result<Option<f64>> {
+        if scored.target.is_empty() {
+            return Ok(None);
+        }
+        let value = match self {
+            Self::Ndcg => ranking::ndcg(scored, settings)?,
+            _ if self.is_for_labels() => classification::measure(self, scored, settings)?,
+            _ => regression::measure(self, scored, settings)?,
+        };
+        Ok(Some(value + 0.0).filter(|value| !value.is_nan()))
+    }
+}
+
+impl Settings<'_> {
+    /// Which of a row's predictions stands for it where one is needed: the median, or the last label's.
+    fn central(&self, width: usize) -> usize {
+        if self.quantiles.len() != width {
+            return width - 1;
+        }
+        let distance = |index: &usize| (self.quantiles[*index] - 0.5).abs();
+        (0..width).min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(0)
+    }
+}
+
+impl Scored<'_> {
+    fn row(&self, row: usize) -> &[f64] {
+        &self.predictions[row * self.width..][..self.width]
+    }
+
+    fn weight_of(&self, row: usize) -> f64 {
+        self.weight.map_or(1.0, |weight| weight[row])
+    }
+
+    /// The weighted mean of a term of each row's target and predictions.
+    fn mean(&self, term: impl Fn(f64, &[f64]) -> f64 + Sync) -> f64 {
+        let rows = (0..self.target.len()).into_par_iter().with_min_len(1 << 14);
+        let terms: Vec<f64> = rows.map(|row| self.weight_of(row) * term(self.target[row], self.row(row))).collect();
+        let total = self.weight.map_or(terms.len() as f64, |weight| math::sum(weight.iter().copied()));
+        math::sum(terms.iter().copied()) / total
+    }
+}
+
+/// Refuses values outside a metric's domain. It shows the least, so that row order does not change the message.
+fn check_domain(
+    metric: Metric,
+    needs: &str,
+    values: impl Iterator<Item = f64>,
+    allowed: impl Fn(f64) -> bool,
+) -> Result<()> {
+    match values.filter(|&value| !allowed(value)).min_by(f64::total_cmp) {
+        Some(value) => Err(error!(Data, "the metric '{}' needs {needs}, but one is {value}", metric.name())),
+        None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests;
