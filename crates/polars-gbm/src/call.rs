@@ -1,6 +1,8 @@
 //! A call of one of the core's functions, as `polars_gbm/_call.py` describes it.
 
-use arrow_array::ArrayRef;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, NullArray};
 use arrow_gbm::query::{self, Arguments, Function};
 use arrow_gbm::{Column, Options};
 use polars::prelude::PolarsResult;
@@ -22,8 +24,23 @@ pub struct Call {
 }
 
 impl Call {
+    pub fn parse(json: &str) -> PolarsResult<Self> {
+        serde_json::from_str(json).map_err(failure)
+    }
+
     pub fn function(&self) -> PolarsResult<&'static Function> {
         find_function(&self.function)
+    }
+
+    /// Checks the options, and `text` if it is the call's literal metric name or format.
+    pub fn check(&self, text: Option<&str>) -> PolarsResult<()> {
+        let mut options = Options::from_json(&self.constants).map_err(failure)?;
+        for name in &self.options {
+            options = options.with_column(name, Column::new(name, Arc::new(NullArray::new(0))));
+        }
+        let function = self.function()?;
+        function.check(&options).map_err(failure)?;
+        text.map_or(Ok(()), |text| function.check_text(text)).map_err(failure)
     }
 
     /// Sorts the inputs, each a list of one or more chunks, into the core's arguments.

@@ -12,6 +12,7 @@ use polars::prelude::PolarsResult;
 use polars_arrow::ffi::{ArrowArray, ArrowSchema, import_array_from_c, import_field_from_c};
 use pyo3_polars::derive::{_parse_kwargs, _set_panic, _update_last_error, CallerContext};
 use pyo3_polars::export::polars_ffi::version_0::{SeriesExport, export_series};
+use serde::Deserialize;
 
 use crate::bridge::{self, Chunk, failure};
 use crate::call::Call;
@@ -38,6 +39,15 @@ fn take_chunks(series: SeriesExport) -> PolarsResult<Vec<Chunk>> {
             .map(|array| import_array_from_c(array, field.dtype.clone()))
             .collect()
     }
+}
+
+/// The keyword arguments are `{"call": JSON}`.
+fn read_call(pickled: &[u8]) -> PolarsResult<Call> {
+    #[derive(Deserialize)]
+    struct Kwargs {
+        call: String,
+    }
+    Call::parse(&_parse_kwargs::<Kwargs>(pickled)?.call)
 }
 
 /// Leaves an error or a panic where Polars looks when no result was written.
@@ -67,7 +77,7 @@ unsafe extern "C" fn _polars_plugin_gbm(
         // SAFETY: Polars hands over `n_inputs` columns and forgets them.
         let inputs: Vec<_> = (0..n_inputs).map(|i| take_chunks(unsafe { inputs.add(i).read() })).collect();
         // SAFETY: the bytes outlive this call.
-        let call: Call = _parse_kwargs(unsafe { slice::from_raw_parts(kwargs, kwargs_len) })?;
+        let call = read_call(unsafe { slice::from_raw_parts(kwargs, kwargs_len) })?;
         let arguments = call.arguments(inputs.into_iter().collect::<PolarsResult<_>>()?)?;
         let values = call.function()?.call(&arguments, &()).map_err(failure)?;
         let series = export_series(&bridge::to_series(&values)?);
@@ -91,7 +101,7 @@ unsafe extern "C" fn _polars_plugin_field_gbm(
 ) {
     report_failure(|| {
         // SAFETY: the bytes outlive this call.
-        let call: Call = _parse_kwargs(unsafe { slice::from_raw_parts(kwargs, kwargs_len) })?;
+        let call = read_call(unsafe { slice::from_raw_parts(kwargs, kwargs_len) })?;
         let function = call.function()?;
         let field = Field::new(function.name(), function.result_type(), true);
         let schema = FFI_ArrowSchema::try_from(field).map_err(failure)?;

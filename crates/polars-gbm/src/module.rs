@@ -1,0 +1,103 @@
+//! `polars_gbm._native`: what Python asks of the core outside a query. The core's errors become `ValueError`.
+
+use arrow_array::Array;
+use arrow_array::cast::AsArray;
+use arrow_gbm::{Model, Options};
+use polars::prelude::PolarsResult;
+use polars_arrow::ffi::{ArrowArrayStream, ArrowArrayStreamReader};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyCapsule, PyDict};
+
+use crate::bridge::Chunk;
+use crate::call::{Call, find_function};
+use crate::interruptible;
+
+fn refusal(error: impl ToString) -> PyErr {
+    PyValueError::new_err(error.to_string())
+}
+
+/// The core's declaration of a function and its options.
+#[pyfunction]
+fn declaration<'py>(py: Python<'py>, function: &str) -> PyResult<Bound<'py, PyDict>> {
+    let function = find_function(function).map_err(refusal)?;
+    let options = PyDict::new(py);
+    for spec in function.options() {
+        let option = PyDict::new(py);
+        option.set_item("group", spec.group())?;
+        option.set_item("kind", spec.kind())?;
+        option.set_item("default", spec.default())?;
+        option.set_item("description", spec.description())?;
+        option.set_item("per_row", spec.is_per_row())?;
+        options.set_item(spec.name(), option)?;
+    }
+    let declared = PyDict::new(py);
+    declared.set_item("aggregate", function.is_aggregate())?;
+    declared.set_item("parameters", function.parameters().iter().map(|p| p.name()).collect::<Vec<_>>())?;
+    declared.set_item("options", options)?;
+    Ok(declared)
+}
+
+/// The names of the core's functions.
+#[pyfunction]
+fn functions() -> Vec<&'static str> {
+    arrow_gbm::query::functions().iter().map(|function| function.name()).collect()
+}
+
+/// Checks what is known before any row is: option names, constant values, and a literal metric name or format.
+#[pyfunction]
+fn check(call: &str, text: Option<&str>) -> PyResult<()> {
+    Call::parse(call).and_then(|call| call.check(text)).map_err(refusal)
+}
+
+/// Runs a call of `train` on its one input, with progress and Ctrl-C. Gives `None` when no row was usable.
+#[pyfunction]
+fn train<'py>(call: &str, rows: &Bound<'py, PyAny>, on_progress: Py<PyAny>) -> PyResult<Option<Bound<'py, PyBytes>>> {
+    let call = Call::parse(call).map_err(refusal)?;
+    let function = call.function().map_err(refusal)?;
+    let arguments = call.arguments(vec![read_stream(rows)?]).map_err(refusal)?;
+    let result = interruptible::run(rows.py(), &on_progress, |monitor| function.call(&arguments, monitor))?;
+    let models = result.map_err(refusal)?;
+    Ok(models.is_valid(0).then(|| PyBytes::new(rows.py(), models.as_binary_view().value(0))))
+}
+
+/// The chunks of a Polars Series, which are shared and not copied.
+fn read_stream(series: &Bound<'_, PyAny>) -> PyResult<Vec<Chunk>> {
+    let capsule = series.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
+    let mut stream = capsule.pointer_checked(Some(c"arrow_array_stream"))?.cast::<ArrowArrayStream>();
+    // SAFETY: a capsule of this name holds a stream of the C interface. It is ours alone and outlives the reader.
+    let chunks = unsafe {
+        ArrowArrayStreamReader::try_new(stream.as_mut())
+            .and_then(|mut reader| std::iter::from_fn(|| reader.next()).collect::<PolarsResult<_>>())
+    };
+    chunks.map_err(refusal)
+}
+
+/// Validates a model and describes it in one line.
+#[pyfunction]
+fn describe(py: Python<'_>, model: &[u8]) -> PyResult<String> {
+    py.detach(|| Model::from_bytes(model).map(|model| model.to_string())).map_err(refusal)
+}
+
+/// Converts a LightGBM text model.
+#[pyfunction]
+fn from_lightgbm(py: Python<'_>, file: &[u8], options: &str) -> PyResult<Vec<u8>> {
+    py.detach(|| Model::from_lightgbm(file, &Options::from_json(options)?).map(|model| model.to_bytes()))
+        .map_err(refusal)
+}
+
+/// Converts an XGBoost JSON or UBJSON model.
+#[pyfunction]
+fn from_xgboost(py: Python<'_>, file: &[u8], options: &str) -> PyResult<Vec<u8>> {
+    py.detach(|| Model::from_xgboost(file, &Options::from_json(options)?).map(|model| model.to_bytes()))
+        .map_err(refusal)
+}
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::{check, declaration, describe, from_lightgbm, from_xgboost, functions, train};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

@@ -1,0 +1,54 @@
+"""Gradient boosting as Polars expressions.
+
+Training is an aggregate, a model is one binary value, and prediction is an expression::
+
+    import polars_gbm as gbm
+
+    model = gbm.fit(diamonds, "price", ["carat", "cut", "color"])
+    stock.with_columns(estimate=gbm.predict(model))
+
+    models = diamonds.group_by("clarity").agg(gbm.train("price", ["carat", "cut", "color"]))
+"""
+
+from polars_gbm import _native
+from polars_gbm._fit import fit
+from polars_gbm._functions import (
+    classify,
+    cross_validate,
+    evaluate,
+    explain,
+    export,
+    history,
+    importance,
+    metric,
+    predict,
+    predict_interval,
+    predict_proba,
+    reasons,
+    summary,
+    train,
+    trees,
+)
+from polars_gbm._model import Model
+
+__version__: str = _native.VERSION
+
+__all__ = [
+    "Model",
+    "classify",
+    "cross_validate",
+    "evaluate",
+    "explain",
+    "export",
+    "fit",
+    "history",
+    "importance",
+    "metric",
+    "predict",
+    "predict_interval",
+    "predict_proba",
+    "reasons",
+    "summary",
+    "train",
+    "trees",
+]

@@ -1,0 +1,46 @@
+"""Converts LightGBM's and XGBoost's objects and files, without importing either library."""
+
+from __future__ import annotations
+
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+from polars_gbm import _native
+from polars_gbm._call import to_json
+
+
+def convert_lightgbm(source: Any, **options: object) -> bytes:
+    """Convert a Booster, a scikit-learn wrapper, a path or a file's bytes."""
+    booster = getattr(source, "booster_", source)
+    file = booster.model_to_string().encode() if hasattr(booster, "model_to_string") else _read(source, "LightGBM")
+    return _native.from_lightgbm(file, _with_labels(source, options))
+
+
+def convert_xgboost(source: Any, **options: object) -> bytes:
+    """Convert a Booster, a scikit-learn wrapper, a path or a file's bytes."""
+    booster = source.get_booster() if hasattr(source, "get_booster") else source
+    missing = getattr(source, "missing", None)
+    if missing is not None and not math.isnan(missing):
+        raise ValueError(
+            f"this XGBoost model reads {missing} as missing, which its booster does not record. "
+            f"Convert its get_booster(), and replace {missing} with null in the rows that you score."
+        )
+    file = bytes(booster.save_raw("ubj")) if hasattr(booster, "save_raw") else _read(source, "XGBoost")
+    return _native.from_xgboost(file, _with_labels(source, options))
+
+
+def _read(source: object, library: str) -> bytes:
+    if isinstance(source, bytes | bytearray):
+        return bytes(source)
+    if isinstance(source, str | os.PathLike):
+        return Path(source).expanduser().read_bytes()
+    raise TypeError(f"expected a fitted {library} model, the path of its file, or bytes, not {type(source).__name__}")
+
+
+def _with_labels(source: object, options: dict[str, object]) -> str:
+    """A scikit-learn wrapper knows the labels that its booster lacks."""
+    if options["labels"] is None:
+        options["labels"] = getattr(source, "classes_", None)
+    return to_json({name: value for name, value in options.items() if value is not None})

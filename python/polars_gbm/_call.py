@@ -1,0 +1,157 @@
+"""Describes a call of one of the core's functions: its input expressions, and JSON that says what each one is.
+
+Every expression of the package is made here, by the core's own declaration of the function.
+`crates/polars-gbm/src/call.rs` reads the description.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cache
+from numbers import Integral
+from typing import Any, SupportsBytes
+
+import polars as pl
+from polars.plugins import register_plugin_function
+
+from polars_gbm import _native
+from polars_gbm._features import Features, columns_behind, feature_struct
+
+declaration = cache(_native.declaration)
+
+# The parameters whose strings are text. Any other string argument names a column.
+_TEXT_PARAMETERS = ("name", "format")
+_MODEL_OPTION = "init_model"
+
+
+@dataclass(frozen=True)
+class Call:
+    """What the native library needs to run a function."""
+
+    inputs: list[pl.Expr]
+    description: str
+
+
+def expression(function: str, options: Mapping[str, object], **arguments: Any) -> pl.Expr:
+    """Make the plugin expression that runs `function`."""
+    call = describe_call(function, options, **arguments)
+    aggregate = declaration(function)["aggregate"]
+    result = register_plugin_function(
+        plugin_path=_native.__file__,
+        function_name="gbm",
+        args=call.inputs,
+        kwargs={"call": call.description},
+        is_elementwise=not aggregate,
+        returns_scalar=aggregate,
+    )
+    return result.alias("model" if function == "train" else function)
+
+
+def describe_call(function: str, options: Mapping[str, object], **arguments: Any) -> Call:
+    """Check a call as far as is possible without its rows, and lay out its inputs."""
+    declared = declaration(function)
+    values = {name: _value(name, arguments[name]) for name in declared["parameters"] if name != "features"}
+    constants, columns = _split_options(function, options)
+    description = json.dumps(
+        {
+            "function": function,
+            "constants": to_json(constants),
+            "values": [_name_in_errors(parameter, value) for parameter, value in values.items()],
+            "options": list(columns),
+        }
+    )
+    text = next((arguments[name] for name in _TEXT_PARAMETERS if isinstance(arguments.get(name), str)), None)
+    _native.check(description, text)
+
+    inputs = [*values.values(), *columns.values()]
+    if "model" in values and "features" in arguments:
+        inputs.append(feature_struct(_features_to_score(arguments["model"], arguments["features"])))
+    elif "features" in arguments:
+        bare = [column.meta.output_name() for name, column in columns.items() if _is_bare(function, name, column)]
+        inputs.append(feature_struct(arguments["features"], values["target"], bare))
+    if declared["aggregate"]:
+        # Polars runs groups in parallel only for a function of one input.
+        inputs = [pl.struct(column.alias(str(index)) for index, column in enumerate(inputs))]
+    return Call(inputs, description)
+
+
+def to_json(options: Mapping[str, object]) -> str:
+    """Write constant options as the JSON object that the core parses."""
+    return json.dumps({name: _plain(name, value) for name, value in options.items()})
+
+
+def _plain(option: str, value: Any) -> Any:
+    """Reduce NumPy values, Series, tuples and sets to what JSON holds."""
+    if value is None or isinstance(value, str | bool):
+        return value
+    if hasattr(value, "tolist"):
+        return _plain(option, value.tolist())
+    if isinstance(value, Integral):
+        return int(value)
+    if isinstance(value, float | Decimal):
+        if not math.isfinite(value):
+            raise ValueError(f"option '{option}' must be finite, but it is {value}")
+        return float(value)
+    if isinstance(value, Mapping):
+        return {_key(option, key): _plain(option, item) for key, item in value.items()}
+    if isinstance(value, Iterable) and not isinstance(value, bytes):
+        return [_plain(option, item) for item in value]
+    raise TypeError(f"option '{option}' cannot hold a value of type {type(value).__name__}")
+
+
+def _key(option: str, key: object) -> Any:
+    """A key may be a label, and the label 1.0 is spelled `1`."""
+    plain = _plain(option, key)
+    return int(plain) if isinstance(plain, float) and plain.is_integer() else plain
+
+
+def _split_options(function: str, options: Mapping[str, object]) -> tuple[dict[str, object], dict[str, pl.Expr]]:
+    """Separate constants from options that the query computes."""
+    declared = declaration(function)["options"]
+    constants, columns = {}, {}
+    for name, value in options.items():
+        per_row = name in declared and declared[name]["per_row"]
+        if isinstance(value, pl.Expr) or (name == _MODEL_OPTION and value is not None):
+            columns[name] = _value(name, value)
+        elif per_row and isinstance(value, Iterable):
+            columns[name] = _value(name, value if isinstance(value, str | pl.Series) else pl.Series(name, value))
+        else:
+            constants[name] = value
+    return constants, columns
+
+
+def _value(parameter: str, value: object) -> pl.Expr:
+    """Make the expression for an argument that is one column."""
+    takes_model = parameter in ("model", _MODEL_OPTION)
+    if isinstance(value, str):
+        value = pl.lit(value) if parameter in _TEXT_PARAMETERS else pl.col(value)
+    elif isinstance(value, pl.Series):
+        value = pl.lit(value)
+    elif takes_model and isinstance(value, SupportsBytes | bytes):
+        value = pl.lit(bytes(value))
+    if not isinstance(value, pl.Expr):
+        wanted = "text" if parameter in _TEXT_PARAMETERS else "a column name"
+        wanted += ", an expression, bytes or a Model" if takes_model else " or an expression"
+        raise TypeError(f"{parameter} must be {wanted}, not {type(value).__name__}")
+    return value
+
+
+def _name_in_errors(parameter: str, value: pl.Expr) -> str:
+    return value.meta.output_name() if value.meta.is_column() else parameter
+
+
+def _is_bare(function: str, option: str, column: pl.Expr) -> bool:
+    """Whether an option takes a column whole, which is then no feature."""
+    return column.meta.is_column() and (option == _MODEL_OPTION or declaration(function)["options"][option]["per_row"])
+
+
+def _features_to_score(model: object, features: Features | None) -> Features:
+    if features is not None:
+        return features
+    if not isinstance(model, SupportsBytes | bytes):
+        raise TypeError("features may be left out only when the model is bytes or a Model. Name them, or use pl.all().")
+    return columns_behind(pl.select(expression("summary", {}, model=model).struct.field("features")).item())

@@ -1,0 +1,58 @@
+"""Runs the functions that describe one model at once, and shapes their results for Python."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+import polars.selectors as cs
+
+from polars_gbm._call import expression
+from polars_gbm._features import Features, column_of, feature_struct
+
+
+def value(description: pl.Expr) -> Any:
+    """Evaluate an expression that reads no column."""
+    return pl.select(description).item()
+
+
+def summary(model: bytes) -> dict[str, Any]:
+    """Give a model's summary as a dict."""
+    return dict(value(expression("summary", {}, model=model)))
+
+
+def table(description: pl.Expr) -> pl.DataFrame:
+    """Evaluate a list of structs as a table."""
+    rows: pl.Series = value(description)
+    return rows.struct.unnest()
+
+
+def feature_columns(model: bytes, rows: pl.LazyFrame, features: Features | None) -> dict[str, pl.Expr]:
+    """Map each of a model's features to its values, in the order that the rows or `features` give them."""
+    packed = feature_struct(cs.all() if features is None else features)
+    columns = rows.select(packed.struct.unnest()).collect_schema().names()
+    place = {name: index for index, name in enumerate(columns)}
+    found = []
+    for name in summary(model)["features"]:
+        column, position = (name, None) if name in place else column_of(name)
+        if column not in place:
+            raise ValueError(f"the model needs the feature '{name}', which is not among {columns}")
+        values = packed.struct[place[column]]
+        found.append((place[column], position, name, values if position is None else values.arr.get(position)))
+    return {name: values for _, _, name, values in sorted(found, key=lambda entry: entry[:2])}
+
+
+def contributions(
+    model: bytes, rows: pl.LazyFrame, features: Features | None, options: Mapping[str, object]
+) -> pl.DataFrame:
+    """Give SHAP values with a column for each feature."""
+    names = list(feature_columns(model, rows, features))
+    explained = expression("explain", options, model=model, features=features)
+    lists = rows.select(explained.struct.field("contributions")).collect().to_series()
+    scored = lists.drop_nulls()
+    if scored.is_empty():
+        return pl.DataFrame({name: pl.repeat(None, len(lists), dtype=pl.Float64, eager=True) for name in names})
+    place = {name: index for index, name in enumerate(scored[0].struct.field("feature"))}
+    numbers = lists.list.eval(pl.element().struct.field("contribution"))
+    return pl.DataFrame({name: numbers.list.get(place[name]) for name in names})

@@ -1,0 +1,66 @@
+"""Turns a `features` argument into one struct expression, whose field names reach the core in any context."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from typing import TypeAlias
+
+import polars as pl
+import polars.selectors as cs
+
+Features: TypeAlias = str | pl.Expr | Iterable[str | pl.Expr]
+
+
+def feature_struct(features: Features, target: pl.Expr | None = None, reserved: Collection[str] = ()) -> pl.Expr:
+    """Pack the features. In training, selectors leave out what `target` reads and the `reserved` columns."""
+    if isinstance(features, pl.DataFrame | pl.LazyFrame) or not isinstance(features, pl.Expr | Iterable):
+        raise TypeError(f"features must be a name, a selector, an expression or a list, not {type(features).__name__}")
+    listed = [features] if isinstance(features, str | pl.Expr) else list(features)
+    if not listed:
+        raise ValueError("features is empty. Name at least one column.")
+    left_out = [*reserved, *([] if target is None else target.meta.root_names())]
+    return pl.struct(_field(feature, target, left_out) for feature in listed)
+
+
+def column_of(feature: str) -> tuple[str, int | None]:
+    """Split `a[0]` into the embedding and the position that it names, unless a column has that very name."""
+    position = re.fullmatch(r"(.*)\[(\d+)\]", feature, re.DOTALL)
+    return (position[1], int(position[2])) if position else (feature, None)
+
+
+def columns_behind(features: Iterable[str]) -> pl.Expr:
+    """Select the columns that hold a model's features, and no others, so that a scan reads only those."""
+    certain, possible = [], set()
+    for feature in features:
+        column, position = column_of(feature)
+        if position is None:
+            certain.append(feature)
+        else:
+            possible |= {feature, column}
+    return cs.by_name(certain) | cs.by_name(sorted(possible), require_all=False)
+
+
+def _field(feature: object, target: pl.Expr | None, left_out: list[str]) -> pl.Expr:
+    if isinstance(feature, str):
+        feature = pl.col(feature)
+    if not isinstance(feature, pl.Expr):
+        raise TypeError(f"a feature must be a name, a selector or an expression, not {type(feature).__name__}")
+    if target is not None and feature.meta.undo_aliases().meta.eq(target.meta.undo_aliases()):
+        raise ValueError(f"the feature {feature} is the target itself. Leave it out of the features.")
+    if feature.meta.is_column() or _is_aliased(feature):
+        return feature
+    if feature.meta.is_column_selection():
+        return (feature.meta.as_selector() - cs.by_name(left_out, require_all=False)).as_expr()
+    raise ValueError(
+        f"the computed feature {feature} needs an alias, or it would pass for the column that it reads. "
+        'Add .alias("name"), or .name.suffix("_x") for several columns.'
+    )
+
+
+def _is_aliased(expression: pl.Expr) -> bool:
+    """Whether the outermost step only names the column. An alias deeper inside may name something else."""
+    bare = expression.meta.undo_aliases()
+    if bare.meta.eq(expression):
+        return False
+    return any(step.meta.undo_aliases().meta.eq(bare) for step in expression.meta.pop())

@@ -1,0 +1,90 @@
+"""Eager training, with a progress bar and Ctrl-C."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+import polars as pl
+from tqdm import tqdm
+
+from polars_gbm import _native
+from polars_gbm._call import describe_call
+from polars_gbm._frames import Frame, to_lazy
+from polars_gbm._functions import lists_options
+from polars_gbm._model import Model
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from polars_gbm._features import Features
+    from polars_gbm._options import TrainOptions
+
+
+@lists_options("train")
+def fit(
+    frame: Frame,
+    target: str | pl.Expr,
+    features: Features | None = None,
+    *,
+    progress: bool | None = None,
+    **options: Unpack[TrainOptions],
+) -> Model:
+    """Train one model now. Ctrl-C stops it. The bytes are those that `train` gives.
+
+    Parameters
+    ----------
+    frame
+        A DataFrame, a LazyFrame, or any table with the Arrow stream interface (pandas, PyArrow, DuckDB).
+    target
+        What to predict. Numbers give a regression; booleans and text give a classifier.
+    features
+        A name, a selector, an aliased expression, or a list of them. By default, every column but those that the
+        target reads and those given bare as `weight`, `validation`, `offset` or `group`.
+    progress
+        Whether to show a progress bar. By default there is one in terminals and notebooks.
+
+    Examples
+    --------
+    >>> gbm.fit(diamonds, "price", ["carat", "cut", "color"], n_trees=50)
+    """
+    call = describe_call("train", options, target=target, features=pl.all() if features is None else features)
+    rows = to_lazy(frame).select(call.inputs).collect(engine="in-memory").to_series()
+    bar = _ProgressBar(_is_interactive() if progress is None else progress)
+    try:
+        model = _native.train(call.description, rows, bar.show)
+    finally:
+        bar.close()
+    if model is None:
+        raise ValueError(
+            f"none of the {len(rows)} rows is usable. "
+            "A row needs a target, a weight above zero and an offset that are neither null nor NaN."
+        )
+    return Model(model)
+
+
+def _is_interactive() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+class _ProgressBar:
+    """Appears at the first report, so a quick fit prints nothing, and starts again for the refit."""
+
+    def __init__(self, enabled: bool) -> None:
+        self._enabled = enabled
+        self._bar: tqdm | None = None
+
+    def show(self, round: int, rounds: int | None, train: float, validation: float | None, refitting: bool) -> None:
+        if not self._enabled:
+            return
+        stage = "refitting" if refitting else "training"
+        losses = f"loss {train:.5g}" + ("" if validation is None else f", validation {validation:.5g}")
+        if self._bar is None or self._bar.desc != stage:
+            self.close()
+            self._bar = tqdm(desc=stage, total=rounds, initial=round, postfix=losses, unit=" rounds", leave=False)
+        self._bar.set_postfix_str(losses, refresh=False)
+        self._bar.update(round - self._bar.n)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
