@@ -1,1 +1,69 @@
-//! .
+//! Gradient boosting as DataFusion functions. Training is an aggregate, a model is one binary value, and prediction
+//! is a scalar function.
+//!
+//! ```
+//! # #[tokio::main]
+//! # async fn main() -> datafusion::error::Result<()> {
+//! let ctx = datafusion::prelude::SessionContext::new();
+//! datafusion_gbm::register(&ctx)?;
+//! let sql = "WITH t AS (SELECT value AS x, value * value AS y FROM generate_series(1, 100))
+//!            SELECT x, gbm_predict((SELECT gbm_train(y, x) FROM t), x) AS estimate FROM t";
+//! assert_eq!(ctx.sql(sql).await?.count().await?, 100);
+//! # Ok(())
+//! # }
+//! ```
+
+mod aggregate;
+mod documentation;
+mod error;
+mod function;
+mod layout;
+mod plan;
+mod scalar;
+
+use std::sync::Arc;
+
+pub use arrow_gbm::{Monitor, Progress};
+use datafusion::error::Result;
+use datafusion::execution::FunctionRegistry;
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
+use datafusion::prelude::SessionContext;
+
+use crate::aggregate::Aggregate;
+use crate::function::{Features, SqlFunction};
+use crate::scalar::Scalar;
+
+/// Adds every `gbm_` function to a session, with the planner rules that they need.
+///
+/// The rules leave queries without these functions as they were. If the session has a memory limit, set it first.
+pub fn register(ctx: &SessionContext) -> Result<()> {
+    register_with_monitor(ctx, Arc::new(()))
+}
+
+/// As [`register`], with a monitor that receives the progress of all the session's training and can stop it.
+///
+/// Dropping a query's stream does not interrupt a model that is being trained. The monitor does.
+pub fn register_with_monitor(ctx: &SessionContext, monitor: Arc<dyn Monitor + Send>) -> Result<()> {
+    let state = ctx.state_ref();
+    let mut state = state.write();
+    for function in SqlFunction::all(Features::AnyForm, monitor) {
+        if function.core.is_aggregate() {
+            state.register_udaf(Arc::new(Aggregate(function).into()))?;
+        } else {
+            state.register_udf(Arc::new(Scalar(function).into()))?;
+        }
+    }
+    plan::install(&mut state)
+}
+
+/// The scalar functions alone, for a registry that takes no planner rules. They take features only as a struct.
+pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
+    let functions = SqlFunction::all(Features::StructOnly, Arc::new(()));
+    functions.filter(|f| !f.core.is_aggregate()).map(|f| Arc::new(Scalar(f).into())).collect()
+}
+
+/// The aggregates alone, for a registry that takes no planner rules. They take features only as a struct.
+pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
+    let functions = SqlFunction::all(Features::StructOnly, Arc::new(()));
+    functions.filter(|f| f.core.is_aggregate()).map(|f| Arc::new(Aggregate(f).into())).collect()
+}

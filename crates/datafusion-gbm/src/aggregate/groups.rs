@@ -1,0 +1,210 @@
+//! The accumulator: it stores the rows of many groups, passes them on as state, and evaluates the groups in parallel.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, LargeListArray, UInt32Array, new_empty_array, new_null_array,
+};
+use datafusion::arrow::buffer::OffsetBuffer;
+use datafusion::arrow::compute::{concat, take};
+use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::error::Result;
+use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
+use rayon::prelude::*;
+use tokio::runtime::{Handle, RuntimeFlavor};
+
+use super::compact::{Compactor, stored_type};
+use super::store::{Batch, Grouped, Run, Store, Values};
+use crate::error::contained;
+use crate::function::SqlFunction;
+use crate::layout::{Layout, is_repeated};
+
+#[derive(Debug)]
+pub struct Groups {
+    pub function: SqlFunction,
+    layout: Arc<Layout>,
+    store: Store,
+    compactor: Compactor,
+}
+
+impl Groups {
+    pub fn new(function: SqlFunction, layout: Layout) -> Self {
+        Self { function, layout: Arc::new(layout), store: Store::default(), compactor: Compactor::default() }
+    }
+
+    /// Stores a batch of arguments whose rows are already in runs.
+    pub fn add_runs(&mut self, arguments: &[ArrayRef], runs: &[(usize, usize)], group_count: usize) -> Result<()> {
+        let bounds = OffsetBuffer::from_lengths(runs.iter().map(|&(_, rows)| rows));
+        let mut batch = new_batch(runs.iter().map(|&(group, _)| group).collect(), bounds);
+        for (column, slot) in self.layout.flatten(arguments)?.iter().zip(&self.layout.slots) {
+            let collapsed = slot.may_collapse() && is_repeated(column);
+            let (array, bytes) = self.compactor.compact(&if collapsed { first_value(column)? } else { column.clone() })?;
+            batch.columns.push(Values { array, bounds: (!collapsed).then(|| batch.bounds.clone()) });
+            batch.bytes += bytes + size_of::<Values>();
+        }
+        self.store.push(batch, group_count);
+        Ok(())
+    }
+
+    fn add_rows(&mut self, arguments: &[ArrayRef], groups: &[usize], keep: Option<&BooleanArray>, count: usize) -> Result<()> {
+        let is_kept = |&row: &usize| keep.is_none_or(|keep| keep.is_valid(row) && keep.value(row));
+        let mut order: Vec<_> = (0..groups.len()).filter(is_kept).map(|row| (groups[row], row as u32)).collect();
+        let in_place = order.len() == groups.len() && order.is_sorted();
+        order.sort_unstable();
+        let runs: Vec<_> = order.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0, run.len())).collect();
+        if in_place {
+            return self.add_runs(arguments, &runs, count);
+        }
+        let rows = UInt32Array::from_iter_values(order.iter().map(|&(_, row)| row));
+        let sorted = arguments.iter().map(|argument| take(argument, &rows, None)).collect::<Result<Vec<_>, _>>()?;
+        self.add_runs(&sorted, &runs, count)
+    }
+
+    fn add_states(&mut self, states: &[ArrayRef], groups: &[usize], group_count: usize) -> Result<()> {
+        let lists: Vec<_> = states.iter().map(|state| state.as_list::<i64>()).collect();
+        let full = self.layout.slots.iter().position(|slot| !slot.may_collapse()).unwrap_or(0);
+        let from_zero = |list: &LargeListArray| OffsetBuffer::<i64>::from_lengths(list.offsets().lengths());
+        let mut batch = new_batch(groups.to_vec(), from_zero(lists[full]));
+        for list in lists {
+            let mut bounds = from_zero(list);
+            let used = list.values().slice(list.offsets()[0] as usize, bounds[list.len()] as usize);
+            let (array, bytes) = self.compactor.compact(&used)?;
+            batch.bytes += bytes + size_of::<Values>();
+            if bounds == batch.bounds {
+                bounds = batch.bounds.clone();
+            } else {
+                batch.bytes += size_of_val(&bounds[..]);
+            }
+            batch.columns.push(Values { array, bounds: Some(bounds) });
+        }
+        self.store.push(batch, group_count);
+        Ok(())
+    }
+
+    /// A column's chunks for one group: a single value where that will do.
+    fn column(&self, place: usize, runs: &[Run]) -> Result<Vec<ArrayRef>> {
+        let constant = if self.layout.slots[place].may_collapse() { self.store.constant(place, runs)? } else { None };
+        constant.map_or_else(|| self.store.gather(place, runs), |value| Ok(vec![value]))
+    }
+
+    fn evaluate_group(&self, runs: &[Run]) -> Result<ArrayRef> {
+        if runs.is_empty() {
+            return Ok(new_null_array(&self.function.core.result_type(), 1));
+        }
+        let columns = (0..self.layout.slots.len()).map(|place| self.column(place, runs)).collect::<Result<Vec<_>>>()?;
+        self.function.call(&self.layout.arguments(columns))
+    }
+
+    /// One column of the state: a list for each group.
+    fn lists(&self, place: usize, grouped: &Grouped) -> Result<ArrayRef> {
+        let (slot, count) = (&self.layout.slots[place], grouped.count());
+        let (mut chunks, mut lengths) = (Vec::new(), Vec::with_capacity(count));
+        if slot.may_collapse() {
+            for group in 0..count {
+                let own = self.column(place, grouped.runs(group..group + 1))?;
+                lengths.push(own.iter().map(|chunk| chunk.len()).sum());
+                chunks.extend(own);
+            }
+        } else {
+            lengths.extend(&self.store.rows()[..count]);
+            chunks = self.store.gather(place, grouped.runs(0..count))?;
+        }
+        let item = Arc::new(Field::new_list_field(stored_type(&slot.data_type), true));
+        let values = join(&chunks, item.data_type())?;
+        Ok(Arc::new(LargeListArray::try_new(item, OffsetBuffer::from_lengths(lengths), values, None)?))
+    }
+
+    /// Runs `work` on the groups to emit, then forgets them.
+    fn emit<T>(&mut self, emit_to: EmitTo, work: impl FnOnce(&mut Self, &Grouped) -> Result<T>) -> Result<T> {
+        contained(|| {
+            let count = if let EmitTo::First(count) = emit_to { count } else { self.store.rows().len() };
+            // Without GROUP BY there is a result even if no batch ever came.
+            self.store.expect(count);
+            let output = work(self, &self.store.group(count))?;
+            self.store.remove(count);
+            if self.store.rows().is_empty() {
+                self.compactor = Compactor::default();
+            }
+            self.compactor.release();
+            Ok(output)
+        })
+    }
+
+    /// The memory that the function will need, beside the rows, to evaluate the largest group.
+    fn working_bytes(&self) -> usize {
+        let features = self.layout.slots.iter().filter(|slot| slot.is_feature()).map(|slot| match slot.data_type {
+            DataType::FixedSizeList(_, width) => width as usize,
+            _ => 1,
+        });
+        match self.store.most_rows() {
+            0 => 0,
+            rows => self.function.core.working_bytes(rows, features.sum()),
+        }
+    }
+}
+
+impl GroupsAccumulator for Groups {
+    fn update_batch(&mut self, values: &[ArrayRef], groups: &[usize], keep: Option<&BooleanArray>, count: usize) -> Result<()> {
+        contained(|| self.add_rows(values, groups, keep, count))
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], count: usize) -> Result<()> {
+        contained(|| self.add_states(states, groups, count))
+    }
+
+    fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
+        self.emit(emit_to, |this, grouped| {
+            let each = (0..grouped.count()).into_par_iter().with_max_len(1);
+            let results = each.map(|group| this.evaluate_group(grouped.runs(group..group + 1)));
+            join(&blocking(|| results.collect::<Result<Vec<_>>>())?, &this.function.core.result_type())
+        })
+    }
+
+    fn state(&mut self, emit_to: EmitTo) -> Result<Vec<ArrayRef>> {
+        self.emit(emit_to, |this, grouped| {
+            let lists = (0..this.layout.slots.len()).map(|place| {
+                let lists = this.lists(place, grouped);
+                if grouped.count() == this.store.rows().len() {
+                    this.store.free_column(place);
+                }
+                lists
+            });
+            lists.collect()
+        })
+    }
+
+    fn convert_to_state(&self, values: &[ArrayRef], keep: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
+        let (function, layout) = (self.function.clone(), self.layout.clone());
+        let mut each = Self { function, layout, store: Store::default(), compactor: Compactor::default() };
+        let rows: Vec<_> = (0..values[0].len()).collect();
+        each.update_batch(values, &rows, keep, rows.len())?;
+        each.state(EmitTo::All)
+    }
+
+    fn size(&self) -> usize {
+        size_of::<Self>() + self.store.bytes() + self.compactor.model_bytes() + self.working_bytes()
+    }
+}
+
+fn new_batch(groups: Vec<usize>, bounds: OffsetBuffer<i64>) -> Batch {
+    let bytes = size_of_val(&groups[..]) + size_of_val(&bounds[..]);
+    Batch { groups, bounds, columns: Vec::new(), bytes }
+}
+
+/// A slice of a list would keep the other rows' items.
+fn first_value(array: &dyn Array) -> Result<ArrayRef> {
+    Ok(take(array, &UInt32Array::from(vec![0]), None)?)
+}
+
+fn join(chunks: &[ArrayRef], data_type: &DataType) -> Result<ArrayRef> {
+    let chunks: Vec<_> = chunks.iter().map(AsRef::as_ref).collect();
+    Ok(if chunks.is_empty() { new_empty_array(data_type) } else { concat(&chunks)? })
+}
+
+/// Hands this worker's other tasks to another thread, so that timers, signals and other queries go on meanwhile.
+fn blocking<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
+        _ => work(),
+    }
+}

@@ -1,0 +1,92 @@
+//! An aggregate of the core as a DataFusion UDAF.
+//!
+//! Boosting needs all of a group's rows at once, so the state is the rows: one list for each column of the
+//! [`Layout`]. A list of one value stands for that value on every row.
+
+mod compact;
+mod groups;
+mod single;
+mod store;
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::error::Result;
+use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
+use datafusion::logical_expr::{Accumulator, AggregateUDFImpl, Documentation, GroupsAccumulator, Signature};
+
+use self::compact::stored_type;
+use self::groups::Groups;
+use self::single::Single;
+use crate::error::contained;
+use crate::function::SqlFunction;
+use crate::layout::Layout;
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Aggregate(pub SqlFunction);
+
+impl Aggregate {
+    fn groups(&self, call: &AccumulatorArgs) -> Result<Groups> {
+        if call.is_distinct {
+            return Err(self.0.refuse("DISTINCT is not supported. Use SELECT DISTINCT in a subquery"));
+        }
+        let is_column = |name: &str| !name.starts_with("__") && call.schema.column_with_name(name).is_some();
+        contained(|| Ok(Groups::new(self.0.clone(), Layout::new(&self.0, call.expr_fields, is_column)?)))
+    }
+}
+
+impl AggregateUDFImpl for Aggregate {
+    fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0.signature
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        Some(&self.0.documentation)
+    }
+
+    fn order_sensitivity(&self) -> AggregateOrderSensitivity {
+        AggregateOrderSensitivity::Insensitive
+    }
+
+    fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
+        Ok(self.0.coerce(types))
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(self.0.core.result_type())
+    }
+
+    fn return_field(&self, arguments: &[FieldRef]) -> Result<FieldRef> {
+        contained(|| self.0.result_field(arguments))
+    }
+
+    fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        let layout = contained(|| Layout::new(&self.0, call.input_fields, |_| false))?;
+        let lists = layout.slots.iter().enumerate().map(|(place, slot)| {
+            let list = DataType::new_large_list(stored_type(&slot.data_type), true);
+            Arc::new(Field::new(format_state_name(call.name, &place.to_string()), list, true))
+        });
+        Ok(lists.collect())
+    }
+
+    fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        Ok(Box::new(Single::new(self.groups(&call)?)))
+    }
+
+    fn create_sliding_accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        Err(self.0.partial_window())
+    }
+
+    fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
+        true
+    }
+
+    fn create_groups_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
+        Ok(Box::new(self.groups(&call)?))
+    }
+}

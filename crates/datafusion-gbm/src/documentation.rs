@@ -1,0 +1,39 @@
+//! DataFusion's documentation of a function, written from the core's declaration of it.
+
+use arrow_gbm::query::{Function, Parameter};
+use datafusion::logical_expr::{DocSection, Documentation};
+
+const SECTION: DocSection = DocSection {
+    include: true,
+    label: "Gradient Boosting Functions",
+    description: Some("Train, apply, judge and explain gradient boosted trees."),
+};
+
+pub fn document(function: &Function) -> Documentation {
+    let mut page = Documentation::builder(SECTION, function.description(), syntax(function));
+    for parameter in function.parameters() {
+        page = page.with_argument(parameter.name(), describe(parameter));
+    }
+    let options: Vec<_> = function.options().iter().map(|o| format!("`{}`: {}", o.name(), o.description())).collect();
+    if !options.is_empty() {
+        page = page.with_argument("options", format!("A struct with any of these fields.\n{}", options.join("\n")));
+    }
+    page.build()
+}
+
+/// How the function is called, such as `gbm_train(target, features[, options])`.
+pub fn syntax(function: &Function) -> String {
+    let parameters: Vec<_> = function.parameters().iter().map(|parameter| parameter.name()).collect();
+    let options = if function.options().is_empty() { "" } else { "[, options]" };
+    format!("gbm_{}({}{options})", function.name(), parameters.join(", "))
+}
+
+fn describe(parameter: &Parameter) -> &'static str {
+    match parameter {
+        Parameter::Model => "A model, as `gbm_train` returns it. It may differ from row to row.",
+        Parameter::Target => "The known outcome: a number, a boolean or text.",
+        Parameter::Features => "Plain columns and `alias.*`, or one struct that names them: `{km: miles * 1.609}`.",
+        Parameter::Prediction => "A predicted value, label or probability, or the result of `gbm_predict_proba`.",
+        _ => "Text.",
+    }
+}

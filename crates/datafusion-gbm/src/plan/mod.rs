@@ -1,0 +1,29 @@
+//! The planner rules. Each touches only the parts of a plan that call a `gbm_` function.
+
+mod arguments;
+mod bounded;
+mod once;
+
+use std::sync::Arc;
+
+use datafusion::error::Result;
+use datafusion::execution::memory_pool::MemoryLimit;
+use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
+use datafusion::optimizer::OptimizerRule;
+
+use self::arguments::NameFeatures;
+use self::bounded::OneGroupAtATime;
+use self::once::EvaluateOnce;
+
+pub fn install(state: &mut SessionState) -> Result<()> {
+    if state.optimizers().iter().any(|rule| rule.name() == EvaluateOnce.name()) {
+        return Ok(());
+    }
+    state.register_function_rewrite(Arc::new(NameFeatures))?;
+    state.append_optimizer_rule(Arc::new(EvaluateOnce));
+    if let MemoryLimit::Finite(_) = state.runtime_env().memory_pool.memory_limit() {
+        let builder = SessionStateBuilder::new_from_existing(state.clone()).with_session_id(state.session_id().into());
+        *state = builder.with_physical_optimizer_rule(Arc::new(OneGroupAtATime)).build();
+    }
+    Ok(())
+}

@@ -1,0 +1,35 @@
+//! Runs a function once, however many fields of its result a query reads.
+//!
+//! DataFusion shares the call among the fields, but then pushes each field access down the plan with a copy of the
+//! call inside it. This rule comes last and shares the copies again.
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+
+use crate::scalar::Scalar;
+
+#[derive(Debug)]
+pub struct EvaluateOnce;
+
+impl OptimizerRule for EvaluateOnce {
+    fn name(&self) -> &str {
+        "gbm_evaluate_once"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::BottomUp)
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        let is_ours = |expr: &Expr| Ok(matches!(expr, Expr::ScalarFunction(call) if call.func.inner().is::<Scalar>()));
+        for expr in plan.expressions() {
+            if expr.exists(is_ours)? {
+                return CommonSubexprEliminate::new().rewrite(plan, config);
+            }
+        }
+        Ok(Transformed::no(plan))
+    }
+}

@@ -1,0 +1,66 @@
+//! A scalar function of the core as a DataFusion UDF. It keeps nothing between batches, so it streams.
+
+use datafusion::arrow::array::new_empty_array;
+use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::ScalarValue;
+use datafusion::error::Result;
+use datafusion::logical_expr::{
+    ColumnarValue, Documentation, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature,
+};
+
+use crate::error::contained;
+use crate::function::SqlFunction;
+use crate::layout::{Layout, is_repeated};
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Scalar(pub SqlFunction);
+
+impl Scalar {
+    fn evaluate(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let layout = Layout::new(&self.0, &call.arg_fields, |_| false)?;
+        if call.number_rows == 0 {
+            return Ok(ColumnarValue::Array(new_empty_array(call.return_type())));
+        }
+        // A scalar stays one value, and so does whatever DataFusion has already repeated for every row.
+        let arrays = call.args.into_iter().map(|argument| argument.into_array(1)).collect::<Result<Vec<_>>>()?;
+        let columns = layout.flatten(&arrays)?.into_iter().zip(&layout.slots).map(|(column, slot)| {
+            vec![if slot.may_collapse() && is_repeated(&column) { column.slice(0, 1) } else { column }]
+        });
+        let result = self.0.call(&layout.arguments(columns))?;
+        if result.len() == call.number_rows {
+            Ok(ColumnarValue::Array(result))
+        } else {
+            Ok(ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?))
+        }
+    }
+}
+
+impl ScalarUDFImpl for Scalar {
+    fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0.signature
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        Some(&self.0.documentation)
+    }
+
+    fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
+        Ok(self.0.coerce(types))
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(self.0.core.result_type())
+    }
+
+    fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
+        contained(|| self.0.result_field(call.arg_fields))
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        contained(|| self.evaluate(call))
+    }
+}
