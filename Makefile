@@ -1,0 +1,74 @@
+# demo       train and predict on the New York flights, from SQL and from Polars
+# test       every test and check
+# bench      compare with the other boosters; ARGS is passed on
+# fuzz       fuzz each parser for FUZZ_SECONDS
+# packaging  install each package outside the checkout, from a built package and from a git URL
+# options    rewrite docs/options.md from the core's declaration
+
+export CARGO_TARGET_DIR ?= $(HOME)/.cache/gbm-target
+export PYTHONPATH := $(CURDIR)/python:$(CURDIR)/python/datafusion-gbm
+
+# The libraries that tests and benchmarks compare with need Python 3.12. The demo and the packages need 3.10.
+PYTHONS := python3 python3.12 python3.13 python3.14 $(wildcard $(HOME)/.pyenv/versions/3.1[2-9]*/bin/python)
+PYTHON ?= $(firstword $(shell for python in $(PYTHONS); do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && echo $$python; done) python3)
+
+BUILT := $(CARGO_TARGET_DIR)/debug
+LIBRARY := $(if $(filter Darwin,$(shell uname)),dylib,so)
+TOOLS := .venv/tests/bin
+DATA := data/flights.parquet
+FUZZ_SECONDS ?= 600
+
+.PHONY: demo build test lint test-rust test-python bench fuzz packaging options which-python
+
+demo: build $(DATA)
+	$(BUILT)/gbm -f sql/quickstart.sql
+	.venv/examples/bin/python examples/flights.py
+
+# Every target builds this one selection: another would enable other features, and compile the engines again.
+build:
+	cargo build --locked --workspace --all-targets
+	$(call place,polars_gbm,python/polars_gbm)
+	$(call place,datafusion_gbm,python/datafusion-gbm/datafusion_gbm)
+
+# A rename leaves the old library whole for any process that has it loaded.
+place = cp $(BUILT)/lib$(1).$(LIBRARY) $(2)/_next.so && mv $(2)/_next.so $(2)/_native.abi3.so
+
+test: test-rust test-python lint
+
+test-rust: build $(DATA)
+	cargo test --locked --workspace --no-fail-fast
+
+test-python: build $(DATA) .venv/tests/ready
+	$(TOOLS)/pytest $(ARGS)
+
+lint: .venv/tests/ready
+	cargo fmt --all --check
+	$(TOOLS)/ruff check
+	$(TOOLS)/ruff format --check
+	$(TOOLS)/mypy
+	cargo clippy --locked --workspace --all-targets --target-dir $(CARGO_TARGET_DIR)/clippy -- -D warnings
+
+bench: build $(DATA) .venv/benchmarks/ready
+	.venv/benchmarks/bin/python -m benchmarks $(ARGS)
+
+fuzz:
+	fuzz/run $(FUZZ_SECONDS)
+
+packaging:
+	PYTHON=$(PYTHON) tests/packaging/run $(ARGS)
+
+options: build .venv/tests/ready
+	$(TOOLS)/python tests/docs/options_page.py
+
+which-python:
+	@echo $(PYTHON)
+
+$(DATA): examples/fetch_data.py .venv/examples/ready
+	.venv/examples/bin/python examples/fetch_data.py
+
+# An environment for each folder that has a requirements.txt.
+.venv/%/ready: %/requirements.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check -r $<
+	touch $@

@@ -1,0 +1,160 @@
+"""scikit-learn estimators, for `Pipeline`, `GridSearchCV` and the like. They need the `sklearn` extra.
+
+A DataFrame keeps its column names and types, so text and missing values need no encoding.
+The columns of an array are named `x0`, `x1` and so on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
+
+import polars_gbm as gbm
+from polars_gbm._options import Objective
+
+__all__ = ["GBMClassifier", "GBMRegressor"]
+
+_Self = TypeVar("_Self", bound="_Booster")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Booster(BaseEstimator):  # type: ignore[misc]
+    """The options that both estimators take. scikit-learn reads them from the signature; `None` is the default."""
+
+    objective: Objective | None = None
+    base_score: float | None = None
+    n_trees: int | None = None
+    learning_rate: float | None = None
+    max_leaves: int | None = None
+    max_depth: int | None = None
+    max_bins: int | None = None
+    min_leaf_rows: int | None = None
+    min_leaf_hessian: float | None = None
+    min_gain: float | None = None
+    l1: float | None = None
+    l2: float | None = None
+    row_sample: float | None = None
+    feature_sample: float | None = None
+    seed: int | None = None
+    early_stopping: int | None = None
+    validation_fraction: float | None = None
+    metric: str | None = None
+    refit: bool | None = None
+    categorical: Sequence[str] | None = None
+    monotone: Mapping[str, int] | None = None
+    interactions: Sequence[Sequence[str]] | None = None
+    init_model: gbm.Model | None = None
+    threads: int | None = None
+
+    def fit(self: _Self, X: Any, y: Any, sample_weight: Any = None) -> _Self:
+        """Train, and keep the `polars_gbm.Model` as `model_`."""
+        rows = self._rows(X, reset=True)
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+        check_consistent_length(rows, y, sample_weight := _weights(sample_weight))
+        target, options = self._target(y)
+        options = self.get_params() | options | {"weight": sample_weight}
+        self.model_ = gbm.fit(rows, pl.lit(target), progress=False, **options)
+        self.n_iter_ = self.model_.summary()["n_trees"]
+        return self
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each column's share of the gain."""
+        check_is_fitted(self)
+        gains = dict(self.model_.importance().select("feature", "gain").iter_rows())
+        shares = np.array([gains.get(name, 0.0) for name in self._names()])
+        return shares / (shares.sum() or 1.0)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def _target(self, y: NDArray[Any]) -> tuple[pl.Series, dict[str, Any]]:
+        """Give the target column and the options that follow from it."""
+        raise NotImplementedError
+
+    def _names(self) -> list[str]:
+        return list(getattr(self, "feature_names_in_", [f"x{index}" for index in range(self.n_features_in_)]))
+
+    def _rows(self, X: Any, *, reset: bool) -> pl.DataFrame:
+        if hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            rows = pl.DataFrame(X)
+        else:
+            array = validate_data(self, X, reset=reset, dtype=[np.float64, np.float32], ensure_all_finite=False)
+            rows = pl.DataFrame(array, orient="row")
+        return rows.rename(dict(zip(rows.columns, self._names(), strict=True)))
+
+    def _score(self, X: Any, function: Any, **options: Any) -> pl.Series:
+        check_is_fitted(self)
+        return self._rows(X, reset=False).select(function(self.model_, pl.all(), **options)).to_series()
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class GBMRegressor(RegressorMixin, _Booster):  # type: ignore[misc]
+    """Gradient boosting for a numeric target. The parameters are the options of `polars_gbm.train`."""
+
+    quantile: float | None = None
+    huber_delta: float | None = None
+    tweedie_power: float | None = None
+
+    def predict(self, X: Any) -> NDArray[np.float64]:
+        """Predict each row's value."""
+        return self._score(X, gbm.predict).to_numpy(writable=True)
+
+    def _target(self, y: NDArray[Any]) -> tuple[pl.Series, dict[str, Any]]:
+        return pl.Series("y", y.astype(np.float64)), {}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class GBMClassifier(ClassifierMixin, _Booster):  # type: ignore[misc]
+    """Gradient boosting for two or more classes. The parameters are the options of `polars_gbm.train`."""
+
+    class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Predict each row's likeliest class."""
+        labels = self._score(X, gbm.classify)
+        return self.classes_[labels.cast(pl.Enum(self._labels())).to_physical().to_numpy()]
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Predict the probability of each of `classes_`."""
+        lists = self._score(X, gbm.predict_proba).list.eval(pl.element().struct.field("probability"))
+        stored = self.model_.summary()["labels"]
+        return lists.list.to_array(len(stored)).to_numpy()[:, [stored.index(label) for label in self._labels()]]
+
+    def _labels(self) -> list[str]:
+        return [_label_text(label) for label in self.classes_.tolist()]
+
+    def _target(self, y: NDArray[Any]) -> tuple[pl.Series, dict[str, Any]]:
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        return pl.Series("y", self._labels()).gather(codes), {"labels": self._labels()}
+
+
+def _label_text(label: object) -> str:
+    """Spell a class as the core does, so that `model_` serves in Polars and SQL as well."""
+    if isinstance(label, bool):
+        return str(label).lower()
+    return str(int(label) if isinstance(label, float) else label)
+
+
+def _weights(sample_weight: Any) -> pl.Series | None:
+    if sample_weight is None:
+        return None
+    weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    return pl.Series("sample_weight", column_or_1d(weights))

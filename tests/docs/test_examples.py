@@ -1,0 +1,69 @@
+"""Runs every ```python and ```sql block of the manual: a page's blocks in order, in a folder of their own."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
+SHELL = Path(os.environ.get("CARGO_TARGET_DIR", Path.home() / ".cache/gbm-target")) / "debug/gbm"
+
+
+def script(page, language):
+    """The page with all but one language's blocks blanked, so that an error's line number is the page's."""
+    kept, inside = [], False
+    for line in page.read_text().splitlines():
+        fence = line.startswith("```")
+        kept.append(line if inside and not fence else "")
+        if fence:
+            inside = line == f"```{language}"
+    return "\n".join(kept)
+
+
+def pages_with(language):
+    return [pytest.param(page, id=page.name) for page in PAGES if script(page, language).strip()]
+
+
+@pytest.fixture
+def run(tmp_path, data_folder):
+    (tmp_path / "data").mkdir()
+    for table in data_folder.glob("*.parquet"):
+        (tmp_path / "data" / table.name).symlink_to(table)
+    (tmp_path / "sql").symlink_to(ROOT / "sql")
+    packages = os.pathsep.join(str(ROOT / folder) for folder in ("python", "python/datafusion-gbm"))
+
+    def run_script(text, *command):
+        (tmp_path / "page").write_text(text)
+        environment = os.environ | {"PYTHONPATH": packages, "MPLBACKEND": "agg"}
+        return subprocess.run([*command, "page"], cwd=tmp_path, env=environment, capture_output=True, text=True)
+
+    return run_script
+
+
+@pytest.mark.parametrize("page", pages_with("python"))
+def test_python_examples_run(page, run):
+    result = run(script(page, "python"), sys.executable, "-W", "error::DeprecationWarning:__main__")
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("page", pages_with("sql"))
+def test_sql_examples_run(page, run):
+    result = run(script(page, "sql"), SHELL, "-f")
+    assert result.returncode == 0, result.stderr
+
+
+def test_the_demo_prints_held_out_quality(run):
+    result = run((ROOT / "examples/flights.py").read_text(), sys.executable)
+    assert result.returncode == 0, result.stderr
+    assert float(re.search(r"auc\W+(0\.\d+)", result.stdout)[1]) > 0.6
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
