@@ -193,3 +193,18 @@ impl Places<'_> {
         }
     }
 }
+
+/// The rows in order of their key, and where each key's rows start, with the end last.
+/// Rows whose key is `count` or more are left out.
+pub(crate) fn rows_by_key(keys: &[u32], count: usize) -> (Vec<u32>, Vec<usize>) {
+    let keyed = || keys.iter().enumerate().filter(|&(_, &key)| (key as usize) < count);
+    let mut starts = vec![0; count + 1];
+    keyed().for_each(|(_, &key)| starts[key as usize + 1] += 1);
+    (0..count).for_each(|key| starts[key + 1] += starts[key]);
+    let (mut rows, mut next) = (vec![0; starts[count]], starts.clone());
+    for (row, &key) in keyed() {
+        rows[next[key as usize]] = row as u32;
+        next[key as usize] += 1;
+    }
+    (rows, starts)
+}

@@ -12,3 +12,5 @@ pub(crate) const ROUNDS: usize = 1_000_000;
 pub(crate) const ROWS: usize = 4_000_000_000;
 /// Bytes of a stored model: one Arrow or Parquet value holds less than 2 GiB.
 pub(crate) const MODEL_BYTES: usize = 1 << 30;
+/// Folds of a cross-validation.
+pub(crate) const FOLDS: usize = 1_000;

@@ -23,7 +23,7 @@ pub struct Model {
     pub(crate) parts: Parts,
     lookups: OnceLock<Vec<Option<Lookup>>>,
     /// The trees arranged for block prediction, once a batch is large enough to need them.
-    pub(crate) plan: OnceLock<crate::predict::Plan>,
+    pub(crate) plan: OnceLock<Option<crate::predict::Plan>>,
 }
 
 /// All that a model stores. The order of fields and variants here and below is the stored format.

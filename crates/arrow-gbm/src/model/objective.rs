@@ -42,6 +42,11 @@ impl Objective {
         matches!(self, Self::LogLoss | Self::Hinge)
     }
 
+    /// Whether a prediction is in the target's own units.
+    pub fn predicts_the_target(&self) -> bool {
+        !matches!(self, Self::LogLoss | Self::Hinge | Self::LambdaRank | Self::Custom { .. })
+    }
+
     /// Whether the prediction is the exponential of the score.
     pub fn has_log_link(&self) -> bool {
         matches!(self, Self::Poisson | Self::Gamma | Self::Tweedie { .. })

@@ -117,6 +117,14 @@ impl<'a> Source<'a> {
         Ok(sources)
     }
 
+    /// The positions of the embedding that this is one of.
+    pub fn embedding_width(&self) -> Option<usize> {
+        match self.column.value_type() {
+            DataType::FixedSizeList(_, width) => Some(*width as usize),
+            _ => None,
+        }
+    }
+
     pub fn is_boolean(&self) -> bool {
         self.column.value_type() == &DataType::Boolean
     }

@@ -1,0 +1,128 @@
+//! The one declaration of every option. Parsing, the Python signatures and the manual follow it.
+
+use super::Kind::{self, *};
+use super::OptionSpec;
+use crate::limits;
+
+/// Declares options under one heading, and a list of them: `NAME = "name", kind, "default", "description";`.
+macro_rules! options {
+    ($list:ident, $group:literal: $($item:ident = $name:literal, $kind:expr, $default:literal, $text:literal;)+) => {
+        $(pub(crate) const $item: &OptionSpec =
+            &OptionSpec { name: $name, group: $group, kind: $kind, default: $default, description: $text };)+
+        pub(crate) const $list: &[&OptionSpec] = &[$($item),+];
+    };
+}
+
+const POSITIVE: Kind = Number("a number above 0", |x| x > 0.0);
+const NOT_NEGATIVE: Kind = Number("a number of 0 or more", |x| x >= 0.0);
+const SHARE: Kind = Number("a number above 0 and at most 1", |x| x > 0.0 && x <= 1.0);
+const FRACTION: Kind = Number("a number between 0 and 1", |x| x > 0.0 && x < 1.0);
+
+const OBJECTIVES: &[&str] = &[
+    "squared_error",
+    "absolute_error",
+    "huber",
+    "quantile",
+    "poisson",
+    "gamma",
+    "tweedie",
+    "log_loss",
+    "hinge",
+    "lambdarank",
+];
+
+options! { LOSS, "Loss":
+    OBJECTIVE = "objective", Choice(OBJECTIVES), "squared_error for numbers, log_loss for booleans and text",
+        "The loss to minimise.";
+    QUANTILES = "quantile", Levels, "0.5", "The levels that the quantile objective predicts.";
+    HUBER_DELTA = "huber_delta", POSITIVE, "the target's median absolute deviation",
+        "The error at which the huber loss turns from squared to linear.";
+    TWEEDIE_POWER = "tweedie_power", Number("a number between 1 and 2", |x| x > 1.0 && x < 2.0), "1.5",
+        "The variance power of the tweedie objective: near 1 it is like poisson, near 2 like gamma.";
+    LABELS = "labels", Labels, "the target's values, in order",
+        "A classifier's labels, for groups that may lack one.";
+    CLASS_WEIGHT = "class_weight", ClassWeights, "1 for each label",
+        "Multiplies the weight of each row by its label's. This shifts the probabilities.";
+    BASE_SCORE = "base_score", Number("a number", |_| true), "the constant that minimises the loss",
+        "The raw score that boosting starts from.";
+}
+
+options! { SIZE, "Size":
+    N_TREES = "n_trees", Integer(0, limits::ROUNDS as u64), "found by early stopping",
+        "The number of rounds; with early_stopping, the most to try.";
+    LEARNING_RATE = "learning_rate", SHARE, "from the rows, or from n_trees",
+        "The share of each tree's step that is taken.";
+    MAX_LEAVES = "max_leaves", Integer(2, limits::LEAVES as u64), "from the rows, or from max_depth",
+        "The most leaves in a tree.";
+    MAX_DEPTH = "max_depth", Integer(1, limits::LEAVES as u64), "no limit", "The most splits above a leaf.";
+    MAX_BINS = "max_bins", Integer(2, 65_535), "255",
+        "The most bins for a feature's values. Splits are exact where it has no more values than this.";
+}
+
+options! { REGULARISATION, "Regularisation":
+    MIN_LEAF_ROWS = "min_leaf_rows", Integer(1, limits::ROWS as u64), "from the rows", "The fewest rows in a leaf.";
+    MIN_LEAF_HESSIAN = "min_leaf_hessian", NOT_NEGATIVE, "0.001 times the mean weight",
+        "The least sum of second derivatives in a leaf.";
+    MIN_GAIN = "min_gain", NOT_NEGATIVE, "0", "The gain that a split must exceed.";
+    L1 = "l1", NOT_NEGATIVE, "0", "A penalty on the size of leaf values.";
+    L2 = "l2", NOT_NEGATIVE, "the mean weight", "A penalty on the square of leaf values.";
+    ROW_SAMPLE = "row_sample", SHARE, "from the rows", "The share of rows that each round fits.";
+    FEATURE_SAMPLE = "feature_sample", SHARE, "from the features", "The share of features that each split tries.";
+    SEED = "seed", Integer(0, 1 << 53), "0", "Chooses the samples, holdout and folds.";
+}
+
+options! { STOPPING, "Stopping":
+    EARLY_STOPPING = "early_stopping", Integer(1, limits::ROUNDS as u64), "from the learning rate; off with n_trees",
+        "Stops after this many rounds without a better validation loss, and keeps the best round.";
+    VALIDATION_FRACTION = "validation_fraction", FRACTION, "from the rows, when early stopping needs a holdout",
+        "The share of rows to hold out and watch.";
+    METRIC = "metric", Text, "the objective's loss", "The metric to watch on the validation rows.";
+    REFIT = "refit", Flag, "true for a holdout that training carved, false for marked rows",
+        "Trains again on all rows once the number of rounds is known.";
+}
+
+options! { STRUCTURE, "Structure":
+    CATEGORICAL = "categorical", Names, "text features only", "Features whose values are categories.";
+    MONOTONE = "monotone", Directions, "none",
+        "Features with which the score may only rise (1) or only fall (-1).";
+    INTERACTIONS = "interactions", NameLists, "any",
+        "The sets of features that may share a path in a tree. Features in no list form one more set.";
+    INIT_MODEL = "init_model", Model, "none", "A model to go on boosting from. The result holds its trees too.";
+}
+
+options! { PER_ROW, "Per row":
+    WEIGHT = "weight", PerRow("numbers of 0 or more"), "1", "How much the row counts.";
+    VALIDATION = "validation", PerRow("booleans"), "false", "True to watch the row rather than fit it.";
+    OFFSET = "offset", PerRow("numbers"), "none",
+        "Added to the raw score. A model trained with one needs one to predict.";
+    GROUP = "group", PerRow("any values"), "each row alone",
+        "Rows that stay together in holdouts and folds, and that lambdarank orders.";
+}
+
+options! { RESOURCES, "Resources":
+    THREADS = "threads", Integer(1, 1024), "all cores", "The threads for one model. It never changes the result.";
+}
+
+options! { FOLDING, "Cross-validation":
+    FOLDS = "folds", Integer(2, limits::FOLDS as u64), "5", "The number of folds.";
+    FOLD = "fold", PerRow("integers"), "none", "The fold of each row, in place of folds.";
+}
+
+options! { SCORING, "Prediction":
+    FIRST_ROUNDS = "n_trees", Integer(0, limits::ROUNDS as u64), "all", "Uses only this many of the first rounds.";
+    SCORE_OFFSET = "offset", PerRow("numbers"), "none",
+        "Added to the raw score. A model trained with one needs one; 0 gives the plain rate.";
+}
+
+options! { OUTPUT, "Prediction":
+    LABEL = "label", Label, "true, or 1", "The label whose probability or score is meant.";
+    QUANTILE = "quantile", FRACTION, "the model's only level", "The level that is meant, of a model with several.";
+}
+
+options! { LINK, "Prediction":
+    RAW = "raw", Flag, "false", "Gives the score before the link, such as log odds.";
+}
+
+options! { INTERVAL, "Prediction":
+    COVERAGE = "coverage", FRACTION, "0.9", "The share of targets that the intervals should hold.";
+}

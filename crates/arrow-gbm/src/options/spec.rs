@@ -1,0 +1,177 @@
+//! What an option accepts, and the normal form of its value.
+
+use serde_json::{Map, Value};
+
+use crate::Result;
+use crate::error::{error, listed, suggestion};
+use crate::read::number_text;
+
+/// The options of one function, in groups that functions share.
+pub(crate) type Specs = &'static [&'static [&'static OptionSpec]];
+
+/// The declaration of one option.
+#[derive(Debug)]
+pub struct OptionSpec {
+    pub(crate) name: &'static str,
+    pub(crate) group: &'static str,
+    pub(crate) kind: Kind,
+    pub(crate) default: &'static str,
+    pub(crate) description: &'static str,
+}
+
+/// The values that an option accepts. Where several spellings are accepted, the comment gives the normal one.
+#[derive(Debug)]
+pub(crate) enum Kind {
+    /// From the first to the second.
+    Integer(u64, u64),
+    /// A finite number that passes the test, which the text describes.
+    Number(&'static str, fn(f64) -> bool),
+    Flag,
+    Text,
+    Choice(&'static [&'static str]),
+    /// Text, a number or a boolean; as text.
+    Label,
+    /// A list of distinct labels.
+    Labels,
+    /// One name or a list of them; as a list.
+    Names,
+    /// A list of lists of names.
+    NameLists,
+    /// One level between 0 and 1 or a list of them; as an ascending list.
+    Levels,
+    /// `balanced`, or a map from label to weight.
+    ClassWeights,
+    /// A map from name to 1, -1 or 0.
+    Directions,
+    /// A map from name to a list of labels.
+    LabelLists,
+    /// A binary column.
+    Model,
+    /// A column with a value on each row, which the text describes.
+    PerRow(&'static str),
+}
+
+impl OptionSpec {
+    /// The name, the same in every engine.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The heading that the manual lists it under.
+    pub fn group(&self) -> &'static str {
+        self.group
+    }
+
+    /// Its type and range, in words.
+    pub fn kind(&self) -> String {
+        match &self.kind {
+            Kind::Integer(min, max) => format!("an integer from {min} to {max}"),
+            Kind::Choice(choices) => format!("one of {}", listed(*choices)),
+            Kind::Number(text, _) => (*text).into(),
+            Kind::Flag => "true or false".into(),
+            Kind::Text => "text".into(),
+            Kind::Label => "a label".into(),
+            Kind::Labels => "a list of distinct labels".into(),
+            Kind::Names => "a list of feature names".into(),
+            Kind::NameLists => "a list of lists of feature names".into(),
+            Kind::Levels => "a number between 0 and 1, or a list of distinct ones".into(),
+            Kind::ClassWeights => "'balanced', or a map from label to a positive number".into(),
+            Kind::Directions => "a map from feature name to 1 or -1".into(),
+            Kind::LabelLists => "a map from feature name to a list of distinct values".into(),
+            Kind::Model => "a model".into(),
+            Kind::PerRow(text) => format!("a column of {text}"),
+        }
+    }
+
+    /// What applies when it is left out or NULL, in words.
+    pub fn default(&self) -> &'static str {
+        self.default
+    }
+
+    /// What it does.
+    pub fn description(&self) -> &'static str {
+        self.description
+    }
+
+    /// Whether it has a value of its own on each row, as `weight` does.
+    pub fn is_per_row(&self) -> bool {
+        matches!(self.kind, Kind::PerRow(_))
+    }
+
+    pub(crate) fn takes_column(&self) -> bool {
+        matches!(self.kind, Kind::PerRow(_) | Kind::Model)
+    }
+
+    /// The value in its normal form, or an error that says what the option takes.
+    pub(crate) fn accept(&self, value: &Value) -> Result<Value> {
+        self.kind.normal(value).ok_or_else(|| {
+            let shown: String = value.to_string().chars().take(200).collect();
+            let advice = match (&self.kind, value) {
+                (Kind::Choice(choices), Value::String(wrong)) => {
+                    Some(suggestion(wrong, choices.iter().copied())).filter(|advice| advice.ends_with('?'))
+                }
+                _ => None,
+            };
+            let advice = advice.map_or(String::new(), |advice| format!(" {advice}"));
+            error!(Option, "option '{}' must be {}, but it is {shown}.{advice}", self.name, self.kind())
+        })
+    }
+}
+
+impl Kind {
+    fn normal(&self, value: &Value) -> Option<Value> {
+        let number = |value: &Value, test: fn(f64) -> bool| value.as_f64().filter(|&x| test(x)).map(|x| x + 0.0);
+        match self {
+            &Self::Integer(min, max) => {
+                let whole = number(value, |x| x.fract() == 0.0)?;
+                (min as f64..=max as f64).contains(&whole).then(|| (whole as u64).into())
+            }
+            Self::Number(_, test) => number(value, *test).map(Value::from),
+            Self::Flag => value.as_bool().map(Value::from),
+            Self::Text => value.as_str().map(Value::from),
+            Self::Choice(choices) => value.as_str().filter(|text| choices.contains(text)).map(Value::from),
+            Self::Label => label(value).map(Value::from),
+            Self::Labels => {
+                let labels: Vec<String> = value.as_array()?.iter().map(label).collect::<Option<_>>()?;
+                let distinct = labels.iter().collect::<std::collections::BTreeSet<_>>().len();
+                (distinct == labels.len() && distinct > 0).then(|| labels.into())
+            }
+            Self::Names => one_or_list(value).iter().map(|name| Self::Text.normal(name)).collect(),
+            Self::NameLists => value.as_array()?.iter().map(|v| v.as_array().and(Self::Names.normal(v))).collect(),
+            Self::Levels => {
+                let levels = one_or_list(value).iter().map(|level| number(level, |q| q > 0.0 && q < 1.0));
+                let mut levels: Vec<f64> = levels.collect::<Option<_>>()?;
+                levels.sort_by(f64::total_cmp);
+                (!levels.is_empty() && levels.is_sorted_by(|a, b| a < b)).then(|| levels.into())
+            }
+            Self::ClassWeights if value == "balanced" => Some(value.clone()),
+            Self::ClassWeights => map(value, |weight| number(weight, |x| x > 0.0).map(Value::from)),
+            Self::Directions => {
+                map(value, |sign| number(sign, |x| [-1.0, 0.0, 1.0].contains(&x)).map(|x| (x as i64).into()))
+            }
+            Self::LabelLists => map(value, |labels| Self::Labels.normal(labels)),
+            Self::Model | Self::PerRow(_) => None,
+        }
+    }
+}
+
+fn one_or_list(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
+/// A map with its keys in order and its NULL entries left out.
+fn map(value: &Value, normal: impl Fn(&Value) -> Option<Value>) -> Option<Value> {
+    let entries = value.as_object()?.iter().filter(|(_, value)| !value.is_null());
+    let mut map: Map<_, _> = entries.map(|(key, value)| Some((key.clone(), normal(value)?))).collect::<Option<_>>()?;
+    map.sort_keys();
+    Some(map.into())
+}
+
+/// A label as text: `true`, `false`, and `1` rather than `1.0`.
+pub(super) fn label(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Bool(flag) => Some(flag.to_string()),
+        _ => value.as_f64().map(number_text),
+    }
+}

@@ -1,0 +1,213 @@
+//! Scores 512 rows at a time, with one bit for each row.
+//!
+//! Number a tree's leaves from left to right, and let `Q[k]` be the rows that reach leaf `k` or a later one.
+//! A split of the leaves `low..high` at `middle` gives `Q[middle] = Q[high] | Q[low] & !left`: a few vector
+//! operations for the whole block. One bit of the Gray code changes at each `k`, so XOR-ing each `Q[k]` into that
+//! bit's plane spells out every row's leaf, and a transposition turns the planes into a byte for each row.
+
+use bytemuck::{Pod, Zeroable, bytes_of_mut, cast_slice};
+
+use super::Inputs;
+use super::plan::{FeatureMasks, Ladder, Plan, TreePlan};
+use crate::column::Rows;
+use crate::simd::dispatch;
+
+pub(super) const ROWS: usize = 512;
+/// Trees whose leaves are added while a row's score stays in a register.
+const BATCH: usize = 4;
+
+/// A set of rows. Row `r` is bit `r / 64` of byte `r % 64`, which is what the transposition undoes.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct Mask([u64; 8]);
+
+impl Mask {
+    const NONE: Self = Self([0; 8]);
+    const ALL: Self = Self([u64::MAX; 8]);
+
+    #[inline(always)]
+    fn with(mut self, other: Self, combine: impl Fn(u64, u64) -> u64) -> Self {
+        for word in 0..8 {
+            self.0[word] = combine(self.0[word], other.0[word]);
+        }
+        self
+    }
+}
+
+/// Adds each row to the mask with its number.
+#[inline(always)]
+fn scatter(numbers: &[u32], masks: &mut [Mask]) {
+    for (bit, numbers) in numbers.chunks(64).enumerate() {
+        for (byte, &number) in (0..64).zip(numbers) {
+            bytes_of_mut(&mut masks[number as usize])[byte] |= 1 << bit;
+        }
+    }
+}
+
+/// Turns eight planes of bits into a byte for each row, in the order of the rows.
+#[inline(always)]
+fn transpose(planes: &mut [Mask; 8]) {
+    #[inline(always)]
+    fn swap(planes: &mut [Mask; 8], firsts: [usize; 4], distance: usize, keep: u64) {
+        for first in firsts {
+            let (a, b) = (planes[first], planes[first + distance]);
+            let moved = a.with(b, |a, b| (a >> distance ^ b) & keep);
+            planes[first] = a.with(moved, |a, moved| a ^ moved << distance);
+            planes[first + distance] = b.with(moved, |b, moved| b ^ moved);
+        }
+    }
+    swap(planes, [0, 2, 4, 6], 1, 0x5555_5555_5555_5555);
+    swap(planes, [0, 1, 4, 5], 2, 0x3333_3333_3333_3333);
+    swap(planes, [0, 1, 2, 3], 4, 0x0f0f_0f0f_0f0f_0f0f);
+}
+
+struct Block {
+    masks: Vec<Mask>,
+    /// The rows in each bin of one ladder. It is empty between uses.
+    bins: Vec<Mask>,
+    /// `Q` of the module's header.
+    from_leaf: Vec<Mask>,
+}
+
+/// Writes, for each of `rows`, the score of each output after `rounds` rounds.
+pub(super) fn score(plan: &Plan, inputs: &Inputs, rows: &Rows, rounds: usize, scores: &mut [f64]) {
+    let base = &inputs.model.parts.base;
+    let ladders = plan.features.iter().flat_map(|feature| &feature.ladders);
+    let mut block = Block {
+        masks: vec![Mask::NONE; plan.masks],
+        bins: vec![Mask::NONE; ladders.map(|ladder| ladder.thresholds.len() + 2).max().unwrap_or(0)],
+        from_leaf: vec![Mask::ALL; plan.most_leaves + 1],
+    };
+    let by_output = |output| plan.trees[..rounds * base.len()].iter().skip(output).step_by(base.len()).collect();
+    let trees: Vec<Vec<&TreePlan>> = (0..base.len()).map(by_output).collect();
+    for (index, scores) in scores.chunks_mut(ROWS * base.len()).enumerate() {
+        let rows = rows.block(index, ROWS);
+        plan.features.iter().for_each(|feature| block.read(feature, inputs, &rows));
+        for (output, trees) in trees.iter().enumerate() {
+            let sums = &mut [base[output]; ROWS][..rows.len()];
+            dispatch(
+                #[inline(always)]
+                |_| if plan.most_leaves <= 256 { block.add_small(trees, sums) } else { block.add_large(trees, sums) },
+            );
+            scores[output..].iter_mut().step_by(base.len()).zip(sums).for_each(|(score, sum)| *score = *sum);
+        }
+    }
+}
+
+impl Block {
+    /// Makes the masks of one feature.
+    fn read(&mut self, masks: &FeatureMasks, inputs: &Inputs, rows: &Rows) {
+        let parts = &inputs.model.parts;
+        let (values, codes) = (&mut [0.0; ROWS][..rows.len()], &mut [0; ROWS][..rows.len()]);
+        if parts.features[masks.feature].categories.is_none() {
+            inputs.fill(masks.feature, rows, values);
+            return self.climb(&masks.ladders[0], values, codes);
+        }
+        inputs.fill_codes(masks.feature, rows, codes);
+        for (ladder, encoding) in masks.ladders.iter().filter_map(|ladder| Some((ladder, ladder.encoding?))) {
+            let encoded = &parts.encodings[encoding].values;
+            for (value, &code) in values.iter_mut().zip(&*codes) {
+                *value = encoded.get(code as usize).map_or(f64::NAN, |&number| number.into());
+            }
+            self.climb(ladder, values, &mut [0; ROWS][..rows.len()]);
+        }
+        if let Some(missing) = masks.category_masks.len().checked_sub(1) {
+            masks.category_masks.iter().for_each(|&mask| self.masks[mask as usize] = Mask::NONE);
+            codes.iter_mut().for_each(|code| *code = masks.category_masks[missing.min(*code as usize)]);
+            scatter(codes, &mut self.masks);
+        }
+    }
+
+    /// Makes a ladder's masks: each is the union of the bins up to its threshold.
+    fn climb(&mut self, ladder: &Ladder, values: &[f64], bins: &mut [u32]) {
+        let rungs = ladder.thresholds.len();
+        ladder.binner.fill(values, bins);
+        dispatch(
+            #[inline(always)]
+            |_| {
+                scatter(bins, &mut self.bins);
+                let mut below = Mask::NONE;
+                for (mask, bin) in self.masks[ladder.first_mask..][..rungs].iter_mut().zip(&mut self.bins) {
+                    below = below.with(std::mem::replace(bin, Mask::NONE), |a, b| a | b);
+                    *mask = below;
+                }
+                self.masks[ladder.first_mask + rungs] = self.bins[rungs + 1];
+                self.bins[rungs..rungs + 2].fill(Mask::NONE);
+            },
+        );
+    }
+
+    /// Fills `from_leaf` for one tree.
+    #[inline(always)]
+    fn route(&mut self, tree: &TreePlan) {
+        let (masks, from_leaf) = (self.masks.as_mut_slice(), self.from_leaf.as_mut_slice());
+        for (index, members) in tree.unions.iter().enumerate() {
+            let mut union = Mask::NONE;
+            for &member in members {
+                union = union.with(masks[member as usize], |a, b| a | b);
+            }
+            masks[1 + index] = union;
+        }
+        from_leaf[tree.steps.len() + 1] = Mask::NONE;
+        for step in &tree.steps {
+            let left = masks[step.masks[0] as usize].with(masks[step.masks[1] as usize], |a, b| a | b);
+            let right = from_leaf[usize::from(step.low)].with(left, |rows, left| rows & !left);
+            from_leaf[usize::from(step.middle)] = right.with(from_leaf[usize::from(step.high)], |a, b| a | b);
+        }
+    }
+
+    /// For each row, eight bits of the Gray code of its leaf, from `first_bit` on.
+    #[inline(always)]
+    fn leaf_bytes(&self, leaves: usize, first_bit: usize, planes: &mut [Mask; 8]) {
+        let from_leaf = &self.from_leaf[..leaves];
+        for (bit, plane) in planes.iter_mut().enumerate() {
+            let (mut bits, mut leaf) = (Mask::NONE, 1 << (first_bit + bit));
+            while leaf < leaves {
+                bits = bits.with(from_leaf[leaf], |a, b| a ^ b);
+                leaf += 2 << (first_bit + bit);
+            }
+            *plane = bits;
+        }
+        transpose(planes);
+    }
+
+    /// Adds trees of up to 256 leaves.
+    #[inline(always)]
+    fn add_small(&mut self, trees: &[&TreePlan], sums: &mut [f64]) {
+        let (batches, rest) = trees.as_chunks::<BATCH>();
+        let (mut planes, mut values) = ([[Mask::NONE; 8]; BATCH], [[0.0; 256]; BATCH]);
+        for batch in batches {
+            for (index, tree) in batch.iter().enumerate() {
+                self.route(tree);
+                self.leaf_bytes(tree.steps.len() + 1, 0, &mut planes[index]);
+                values[index][..tree.values.len()].copy_from_slice(&tree.values);
+            }
+            add_leaves(bytemuck::cast_ref(&planes), &values, sums);
+        }
+        self.add_large(rest, sums);
+    }
+
+    /// Adds trees of any size.
+    #[inline(always)]
+    fn add_large(&mut self, trees: &[&TreePlan], sums: &mut [f64]) {
+        let (mut low, mut high) = ([Mask::NONE; 8], [Mask::NONE; 8]);
+        for tree in trees {
+            self.route(tree);
+            self.leaf_bytes(tree.steps.len() + 1, 0, &mut low);
+            self.leaf_bytes(tree.steps.len() + 1, 8, &mut high);
+            for ((sum, &low), &high) in sums.iter_mut().zip(cast_slice::<_, u8>(&low)).zip(cast_slice::<_, u8>(&high)) {
+                *sum += tree.values[usize::from(high) << 8 | usize::from(low)];
+            }
+        }
+    }
+}
+
+/// Kept out of [`dispatch`]: gather instructions are slower here than plain loads.
+#[inline(never)]
+fn add_leaves(leaves: &[[u8; ROWS]; BATCH], values: &[[f64; 256]; BATCH], sums: &mut [f64]) {
+    for (row, sum) in (0..ROWS).zip(sums) {
+        for tree in 0..BATCH {
+            *sum += values[tree][usize::from(leaves[tree][row])];
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Matches a model's features to the columns at hand, by name.
+
+use std::sync::OnceLock;
+
+use crate::column::Rows;
+use crate::error::{ensure, error, listed};
+use crate::read::{MISSING, Source, check_distinct};
+use crate::{Column, Model, Result};
+
+/// The feature columns of one call, ready for any number of models.
+pub(crate) struct Frame<'a> {
+    /// By name. A column that cannot be a feature is an error only to a model that needs it.
+    sources: Vec<(String, Result<Source<'a>>, OnceLock<bool>)>,
+    columns: &'a [Column],
+}
+
+impl<'a> Frame<'a> {
+    pub fn new(columns: &'a [Column]) -> Result<Self> {
+        let mut sources = Vec::new();
+        for column in columns {
+            match Source::features_of(column) {
+                Ok(found) => sources.extend(found.into_iter().map(|s| (s.name.clone(), Ok(s), OnceLock::new()))),
+                Err(error) => sources.push((column.name().into(), Err(error), OnceLock::new())),
+            }
+        }
+        sources.sort_by(|a, b| a.0.cmp(&b.0));
+        check_distinct(sources.iter().map(|(name, ..)| name.as_str()))?;
+        Ok(Self { sources, columns })
+    }
+
+    /// The column for each of the model's features, or an error that names the one that does not fit.
+    pub fn inputs(&'a self, model: &'a Model) -> Result<Inputs<'a>> {
+        let mut sources = Vec::with_capacity(model.parts.features.len());
+        for feature in &model.parts.features {
+            let name = &feature.name;
+            let found = self.sources.binary_search_by(|(other, ..)| other.cmp(name)).map_err(|_| {
+                let given = listed(self.columns.iter().map(Column::name));
+                error!(Data, "the model needs the feature '{name}', which is not among those given: {given}.")
+            })?;
+            let (_, source, all_null) = &self.sources[found];
+            let source = source.as_ref().map_err(Clone::clone)?;
+            let fits = source.family == feature.family;
+            // A column of nothing but NULLs has whatever type its reader guessed.
+            ensure!(
+                fits || *all_null.get_or_init(|| source.column.is_all_null()),
+                Data,
+                "feature '{name}' held {} in training, but now it holds {}. Cast it to the type it had.",
+                feature.family.plural(),
+                source.family.plural()
+            );
+            sources.push(fits.then_some(source));
+        }
+        check_embeddings(&sources)?;
+        Ok(Inputs { model, sources })
+    }
+}
+
+/// An embedding of another width is another embedding, so its extra positions are not ignored.
+fn check_embeddings(sources: &[Option<&Source>]) -> Result<()> {
+    for run in sources.chunk_by(|a, b| a.zip(*b).is_some_and(|(a, b)| std::ptr::eq(a.column, b.column))) {
+        let Some((source, width)) = run[0].and_then(|source| Some((source, source.embedding_width()?))) else {
+            continue;
+        };
+        let used = sources.iter().flatten().filter(|other| std::ptr::eq(other.column, source.column)).count();
+        let name = source.column.name();
+        ensure!(used == width, Data, "feature '{name}' had {used} positions in training, but now it has {width}.");
+    }
+    Ok(())
+}
+
+/// A model with a column for each of its features.
+pub(crate) struct Inputs<'a> {
+    pub model: &'a Model,
+    /// `None` where every value is missing.
+    sources: Vec<Option<&'a Source<'a>>>,
+}
+
+impl<'a> Inputs<'a> {
+    /// The column of a feature, unless it holds only NULLs of another type.
+    pub fn source(&self, feature: usize) -> Option<&'a Source<'a>> {
+        self.sources[feature]
+    }
+
+    /// Writes the values that splits route: numbers, or a category's code, or NaN for missing.
+    pub fn fill(&self, feature: usize, rows: &Rows, out: &mut [f64]) {
+        let declared = &self.model.parts.features[feature];
+        let Some(source) = self.sources[feature] else { return out.fill(f64::NAN) };
+        if declared.categories.is_some() {
+            let mut codes = vec![0; out.len()];
+            self.fill_codes(feature, rows, &mut codes);
+            for (slot, code) in out.iter_mut().zip(codes) {
+                *slot = if code == MISSING { f64::NAN } else { code.into() };
+            }
+            return;
+        }
+        source.fill(rows, out);
+        if declared.zero_is_missing {
+            out.iter_mut().filter(|value| value.abs() <= f64::from(1e-35_f32)).for_each(|value| *value = f64::NAN);
+        }
+    }
+
+    /// Writes the codes of a categorical feature.
+    pub fn fill_codes(&self, feature: usize, rows: &Rows, out: &mut [u32]) {
+        match self.sources[feature].zip(self.model.lookup(feature)) {
+            Some((source, lookup)) => lookup.fill(source, rows, out),
+            None => out.fill(MISSING),
+        }
+    }
+}

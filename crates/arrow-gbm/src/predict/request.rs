@@ -1,0 +1,96 @@
+//! Applies the prediction options: which rounds, which output, and the offset.
+
+use super::Inputs;
+use crate::Result;
+use crate::column::Rows;
+use crate::error::{ensure, error, listed};
+use crate::model::{Objective, Parts};
+use crate::options::Settings;
+use crate::options::declared::{FIRST_ROUNDS, LABEL, QUANTILE, SCORE_OFFSET};
+use crate::read::Source;
+
+/// The rounds to use. A model with fewer than were asked for uses all that it has.
+pub(crate) fn rounds(parts: &Parts, settings: &Settings) -> usize {
+    settings.count(FIRST_ROUNDS).map_or(parts.rounds(), |asked| asked.min(parts.rounds()))
+}
+
+/// The offset on each row, if one was given: NaN where it is NULL.
+pub(crate) fn offsets(parts: &Parts, settings: &Settings, rows: &Rows) -> Result<Option<Vec<f64>>> {
+    let Some(column) = settings.column(SCORE_OFFSET) else {
+        ensure!(
+            !parts.needs_offset,
+            Option,
+            "the model was trained with an offset, so it needs the option 'offset'. An offset of 0 gives the plain rate."
+        );
+        return Ok(None);
+    };
+    let offsets = Source::numeric(column, "offset")?.numbers(rows);
+    match offsets.iter().find(|offset| offset.is_infinite()) {
+        Some(offset) => Err(error!(Data, "offset '{}' must be finite, but it holds {offset}.", column.name())),
+        None => Ok(Some(offsets)),
+    }
+}
+
+/// For each row, the score of each output, offset included: NaN where the offset is NULL.
+pub(crate) fn raw_scores(inputs: &Inputs, settings: &Settings, rows: &Rows) -> Result<Vec<f64>> {
+    let parts = &inputs.model.parts;
+    let offsets = offsets(parts, settings, rows)?;
+    let mut scores = super::scores(inputs, rows, rounds(parts, settings));
+    for (scores, offset) in scores.chunks_mut(parts.outputs()).zip(offsets.unwrap_or_default()) {
+        scores.iter_mut().for_each(|score| *score += offset);
+    }
+    Ok(scores)
+}
+
+/// For each row of scores, its [`Parts::width`] predictions: NaN where the scores are.
+pub(crate) fn predictions(parts: &Parts, scores: &[f64]) -> Vec<f64> {
+    let mut predictions = vec![f64::NAN; scores.len() / parts.outputs() * parts.width()];
+    for (scores, predictions) in scores.chunks(parts.outputs()).zip(predictions.chunks_mut(parts.width())) {
+        if !scores[0].is_nan() {
+            parts.objective.link(scores, predictions);
+        }
+    }
+    predictions
+}
+
+/// The place among a row's predictions of the label or quantile that the options mean.
+///
+/// A binary classifier has one score, which is for place 1; the score for place 0 is its negative.
+pub(crate) fn chosen_output(parts: &Parts, settings: &Settings) -> Result<usize> {
+    let (label, level, objective) = (settings.text(LABEL), settings.number(QUANTILE), parts.objective.name());
+    let labels = &parts.labels;
+    ensure!(
+        label.is_none() || !labels.is_empty(),
+        Option,
+        "option 'label' is for classifiers, and this model's objective is {objective}."
+    );
+    if let Objective::Quantile { levels } = &parts.objective {
+        let known = || levels.iter().map(f64::to_string).collect::<Vec<_>>().join(", ");
+        return match level {
+            None if levels.len() == 1 => Ok(0),
+            None => Err(error!(Option, "the model has the quantiles {}. Choose one with 'quantile'.", known())),
+            // Float32 and computed levels, such as 1 - 0.95, are a little off.
+            Some(level) => (0..levels.len())
+                .min_by(|&a, &b| (levels[a] - level).abs().total_cmp(&(levels[b] - level).abs()))
+                .filter(|&nearest| (levels[nearest] - level).abs() < 1e-7)
+                .ok_or_else(|| error!(Option, "the model has no quantile {level}. It has {}.", known())),
+        };
+    }
+    ensure!(
+        level.is_none(),
+        Option,
+        "option 'quantile' is for quantile models, and this model's objective is {objective}."
+    );
+    let place = |label: &str| labels.iter().position(|known| known == label);
+    match label {
+        _ if labels.is_empty() => Ok(0),
+        Some(label) => place(label)
+            .ok_or_else(|| error!(Option, "the model has no label '{label}'. Its labels are {}.", listed(labels))),
+        None => [("false", "true"), ("0", "1")]
+            .iter()
+            .find_map(|(no, yes)| place(no).and(place(yes)).filter(|_| labels.len() == 2))
+            .ok_or_else(|| {
+                error!(Option, "the model's labels are {}. Choose one with the option 'label'.", listed(labels))
+            }),
+    }
+}

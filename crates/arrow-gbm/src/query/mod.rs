@@ -1,0 +1,190 @@
+//! The query functions, described so that an engine can offer them all without knowing any.
+//!
+//! An adapter lists [`functions`], gathers each call's columns into [`Arguments`], and passes the result on.
+//! Defaults, NULL rules, result types and messages are decided here, so every engine agrees on them.
+
+mod cache;
+mod cross_validate;
+mod interval;
+mod models;
+mod predict;
+mod results;
+mod scalar;
+pub(crate) mod train;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use arrow_array::ArrayRef;
+use arrow_schema::DataType;
+
+use crate::error::{ensure, error};
+pub use crate::options::OptionSpec;
+use crate::options::{Settings, Specs};
+use crate::{Column, Monitor, Options, Result};
+
+static FUNCTIONS: &[Function] = &[
+    train::TRAIN,
+    predict::PREDICT,
+    predict::CLASSIFY,
+    predict::PREDICT_PROBA,
+    interval::PREDICT_INTERVAL,
+    cross_validate::CROSS_VALIDATE,
+];
+
+/// Every function.
+pub fn functions() -> &'static [Function] {
+    FUNCTIONS
+}
+
+/// The function with this name, such as `train`.
+pub fn function(name: &str) -> Option<&'static Function> {
+    FUNCTIONS.iter().find(|function| function.name == name)
+}
+
+/// What a function takes before its options.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Parameter {
+    /// A stored model, in a column of any binary type.
+    Model,
+    /// The value to learn or to compare with.
+    Target,
+    /// Any number of named columns.
+    Features,
+    /// Predictions from any source.
+    Prediction,
+    /// The name of a metric.
+    Name,
+    /// The name of an export format.
+    Format,
+}
+
+impl Parameter {
+    /// The name that signatures and messages use.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Model => "model",
+            Self::Target => "target",
+            Self::Features => "features",
+            Self::Prediction => "prediction",
+            Self::Name => "name",
+            Self::Format => "format",
+        }
+    }
+}
+
+/// The columns of one call: a batch of rows for a scalar function, a whole group for an aggregate.
+#[derive(Clone, Debug)]
+pub struct Arguments {
+    values: Vec<Column>,
+    features: Vec<Column>,
+    options: Options,
+}
+
+impl Arguments {
+    /// `values` holds a column for each parameter other than [`Parameter::Features`], in order.
+    pub fn new(values: Vec<Column>, features: Vec<Column>, options: Options) -> Self {
+        Self { values, features, options }
+    }
+
+    fn rows(&self) -> Result<usize> {
+        let options = self.options.columns().map(|(_, column)| column);
+        crate::column::row_count(self.values.iter().chain(&self.features).chain(options))
+    }
+}
+
+/// One query function.
+#[derive(Debug)]
+pub struct Function {
+    name: &'static str,
+    description: &'static str,
+    parameters: &'static [Parameter],
+    options: Specs,
+    result_type: fn() -> DataType,
+    /// Checks the value of a [`Parameter::Name`] or [`Parameter::Format`].
+    check_text: Option<fn(&str) -> Result<()>>,
+    body: Body,
+}
+
+#[derive(Debug)]
+enum Body {
+    /// Gives one value for a group, whose number of rows is the third argument.
+    Aggregate(fn(&Arguments, &Settings, usize, &dyn Monitor) -> Result<ArrayRef>),
+    /// Gives a value for each row of a batch. The first parameter is the model.
+    Scalar(fn(&scalar::Batch) -> Result<ArrayRef>),
+    /// Gives one value for a model, which every row with that model repeats.
+    OfModel(fn(&scalar::Batch) -> Result<ArrayRef>),
+}
+
+impl Function {
+    /// The name, which SQL prefixes with `gbm_`.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// What the function gives, in a sentence or two.
+    pub fn description(&self) -> &'static str {
+        self.description
+    }
+
+    /// Whether it gives one value for a group rather than one for each row.
+    pub fn is_aggregate(&self) -> bool {
+        matches!(self.body, Body::Aggregate(_))
+    }
+
+    /// What it takes before its options.
+    pub fn parameters(&self) -> &'static [Parameter] {
+        self.parameters
+    }
+
+    /// The options that it accepts.
+    pub fn options(&self) -> Vec<&'static OptionSpec> {
+        self.options.concat()
+    }
+
+    /// The type of its result, which depends on no argument.
+    pub fn result_type(&self) -> DataType {
+        (self.result_type)()
+    }
+
+    /// Checks the names of options and the values of those that are known, for an engine that is planning.
+    /// Give an option whose value is not known yet as null.
+    pub fn check(&self, options: &Options) -> Result<()> {
+        options.settings_at(self.options, 0).map(drop)
+    }
+
+    /// Checks a metric's name or an export format, for an engine that is planning.
+    pub fn check_text(&self, text: &str) -> Result<()> {
+        self.check_text.map_or(Ok(()), |check| check(text))
+    }
+
+    /// Roughly the bytes that a call needs beside its input, for an engine that accounts for memory.
+    pub fn working_bytes(&self, rows: usize, features: usize) -> usize {
+        match self.parameters {
+            [Parameter::Target, Parameter::Features] => crate::train::working_bytes(rows, features),
+            _ => rows.saturating_mul(48),
+        }
+    }
+
+    /// Runs the function. An aggregate gives an array of one value.
+    pub fn call(&self, arguments: &Arguments, monitor: &dyn Monitor) -> Result<ArrayRef> {
+        let name = self.name;
+        let expected = self.parameters.iter().filter(|&&parameter| parameter != Parameter::Features).count();
+        let given = arguments.values.len();
+        ensure!(given == expected, Data, "{name} takes {expected} columns beside its features, but it got {given}");
+        guarded(|| match self.body {
+            Body::Aggregate(run) => {
+                run(arguments, &arguments.options.settings(self.options)?, arguments.rows()?, monitor)
+            }
+            Body::Scalar(run) | Body::OfModel(run) => scalar::call(self, run, arguments, monitor),
+        })
+    }
+}
+
+/// Turns a panic into an error, so that a fault here cannot take the host down.
+pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(error!(Internal, "a fault in arrow-gbm, please report it: {}", text.unwrap_or("no message")))
+    })
+}

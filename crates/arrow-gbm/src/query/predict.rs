@@ -1,0 +1,134 @@
+//! `predict`, `classify` and `predict_proba`.
+
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, Float64Array, UInt32Array};
+use arrow_schema::DataType;
+use rayon::prelude::*;
+
+use super::Parameter::{Features, Model};
+use super::results::{list_type, lists, names_at, nulls_at_nan, numbers, struct_type, structs};
+use super::scalar::Batch;
+use super::{Body, Function};
+use crate::{Column, Options, Result};
+use crate::column::{Rows, row_count};
+use crate::error::ensure;
+use crate::math::{exp, sigmoid};
+use crate::model::{Objective, Parts};
+use crate::options::Settings;
+use crate::options::declared::{LINK, OUTPUT, RAW, SCORING};
+use crate::predict::{Frame, Inputs, chosen_output, predictions, raw_scores};
+use crate::simd::dispatch;
+
+pub(super) const PREDICT: Function = Function {
+    name: "predict",
+    description: "The model's prediction for each row: the value, or the probability of one label.",
+    parameters: &[Model, Features],
+    options: &[OUTPUT, LINK, SCORING],
+    result_type: || DataType::Float64,
+    check_text: None,
+    body: Body::Scalar(|batch| values(&batch.inputs()?, batch.settings, &batch.rows)),
+};
+
+pub(super) const CLASSIFY: Function = Function {
+    name: "classify",
+    description: "The likeliest label for each row, as text.",
+    parameters: &[Model, Features],
+    options: &[SCORING],
+    result_type: || DataType::Utf8View,
+    check_text: None,
+    body: Body::Scalar(classify),
+};
+
+pub(super) const PREDICT_PROBA: Function = Function {
+    name: "predict_proba",
+    description: "The probability of every label for each row.",
+    parameters: &[Model, Features],
+    options: &[SCORING],
+    result_type: || list_type(struct_type(&[("label", DataType::Utf8View), ("probability", DataType::Float64)])),
+    check_text: None,
+    body: Body::Scalar(predict_proba),
+};
+
+impl crate::Model {
+    /// The prediction for each row, as the query function `predict` gives it.
+    pub fn predict(&self, features: &[Column], options: &Options) -> Result<Float64Array> {
+        let settings = options.settings(PREDICT.options)?;
+        let rows = Rows::Range(0..row_count(features.iter().chain(settings.columns()))?);
+        Ok(values(&Frame::new(features)?.inputs(self)?, &settings, &rows)?.as_primitive().clone())
+    }
+}
+
+fn values(inputs: &Inputs, settings: &Settings, rows: &Rows) -> Result<ArrayRef> {
+    let parts = &inputs.model.parts;
+    let (place, raw) = (chosen_output(parts, settings)?, settings.flag(RAW) == Some(true));
+    let mut scores = raw_scores(inputs, settings, rows)?;
+    let is_binary = parts.width() > parts.outputs();
+    let sign = if is_binary && place == 0 { -1.0 } else { 1.0 };
+    match &parts.objective {
+        _ if raw && parts.outputs() == 1 => map(&mut scores, |score| sign * score),
+        Objective::LogLoss if raw => scores = scores.chunks(parts.outputs()).map(|row| row[place]).collect(),
+        Objective::LogLoss if is_binary => map(
+            &mut scores,
+            #[inline(always)]
+            |score| sigmoid(sign * score),
+        ),
+        objective if objective.has_log_link() => map(&mut scores, exp),
+        objective if objective.is_classifier() || parts.outputs() > 1 => {
+            scores = predictions(parts, &scores).chunks(parts.width()).map(|row| row[place]).collect();
+        }
+        _ => {}
+    }
+    Ok(numbers(scores))
+}
+
+/// Applies a link with vector instructions, and with threads where there are many scores.
+fn map(scores: &mut [f64], link: impl Fn(f64) -> f64 + Sync) {
+    const TASK: usize = 1 << 15;
+    let apply = |scores: &mut [f64]| {
+        dispatch(
+            #[inline(always)]
+            |_| {
+                for score in scores {
+                    *score = link(*score);
+                }
+            },
+        );
+    };
+    if scores.len() <= TASK { apply(scores) } else { scores.par_chunks_mut(TASK).for_each(apply) }
+}
+
+/// For each row, the probability of each label.
+fn probabilities<'a>(batch: &Batch<'a>, function: &str) -> Result<(&'a Parts, Vec<f64>)> {
+    let parts = &batch.model.parts;
+    ensure!(
+        parts.objective.is_classifier(),
+        Model,
+        "{function} needs a classifier, and this model's objective is {}. \
+         Use predict, or train with the objective 'log_loss'.",
+        parts.objective.name()
+    );
+    Ok((parts, predictions(parts, &raw_scores(&batch.inputs()?, batch.settings, &batch.rows)?)))
+}
+
+fn classify(batch: &Batch) -> Result<ArrayRef> {
+    let (parts, probabilities) = probabilities(batch, "classify")?;
+    let likeliest = |row: &[f64]| {
+        let first_best = (0..row.len()).fold(0, |best, place| if row[place] > row[best] { place } else { best });
+        (!row[0].is_nan()).then_some(first_best as u32)
+    };
+    names_at(&parts.labels, &probabilities.chunks(parts.width()).map(likeliest).collect())
+}
+
+fn predict_proba(batch: &Batch) -> Result<ArrayRef> {
+    let (parts, probabilities) = probabilities(batch, "predict_proba")?;
+    ensure!(
+        parts.objective != Objective::Hinge,
+        Model,
+        "a hinge model has no probabilities. Use classify, or train with the objective 'log_loss'."
+    );
+    let width = parts.width();
+    let nulls = nulls_at_nan(probabilities.iter().copied().step_by(width));
+    let places = UInt32Array::from_iter_values((0..width as u32).cycle().take(probabilities.len()));
+    let fields = vec![("label", names_at(&parts.labels, &places)?), ("probability", numbers(probabilities))];
+    lists(structs(fields, None)?, std::iter::repeat_n(width, batch.rows.len()), nulls)
+}

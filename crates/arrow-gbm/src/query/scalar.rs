@@ -1,0 +1,148 @@
+//! Runs a scalar function on rows whose models and options may all differ.
+//!
+//! Rows that agree on both form a [`Batch`]. The batches' results are then put back in the order of the rows.
+
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, Float64Array, UInt32Array, new_empty_array, new_null_array};
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::models::Models;
+use super::{Arguments, Body, Function};
+use crate::column::Rows;
+use crate::monitor::proceed;
+use crate::options::{self, Settings};
+use crate::predict::{Frame, Inputs};
+use crate::read::{MISSING, Source, factorize};
+use crate::{Column, Error, Model, Monitor, Result};
+
+/// Rows with one model and one value of each option and parameter.
+pub(crate) struct Batch<'a> {
+    pub model: &'a Model,
+    pub settings: &'a Settings,
+    /// Never empty.
+    pub rows: Rows<'a>,
+    /// The call's parameters other than its features.
+    pub values: &'a [Column],
+    pub monitor: &'a dyn Monitor,
+    frame: &'a Frame<'a>,
+}
+
+impl<'a> Batch<'a> {
+    /// The model's features among the call's.
+    pub fn inputs(&self) -> Result<Inputs<'a>> {
+        self.frame.inputs(self.model)
+    }
+}
+
+/// Calls of fewer rows than this run on the caller's thread: engines run those side by side themselves.
+const FEWEST_FOR_THREADS: usize = 16_384;
+
+pub(super) fn call(
+    function: &Function,
+    run: fn(&Batch) -> Result<ArrayRef>,
+    arguments: &Arguments,
+    monitor: &dyn Monitor,
+) -> Result<ArrayRef> {
+    let rows = arguments.rows()?;
+    let shared = arguments.options.settings_at(function.options, 0)?;
+    if rows == 0 {
+        return Ok(new_empty_array(&function.result_type()));
+    }
+    let models = Models::read(&arguments.values[0])?;
+    let frame = Frame::new(&arguments.features)?;
+    let varying = varying(function, arguments)?;
+    let of_model = matches!(function.body, Body::OfModel(_));
+    let run = |rows: Rows| {
+        proceed(monitor)?;
+        let first = rows.get(0);
+        let own = (!varying.is_empty()).then(|| arguments.options.settings_at(function.options, first)).transpose()?;
+        let model = &models.distinct[models.codes[first % models.codes.len()] as usize];
+        let settings = own.as_ref().unwrap_or(&shared);
+        run(&Batch { model, settings, rows, values: &arguments.values, monitor, frame: &frame })
+    };
+
+    if models.distinct.is_empty() {
+        return Ok(new_null_array(&function.result_type(), rows));
+    }
+    if models.distinct.len() == 1 && varying.is_empty() && !models.codes.contains(&MISSING) {
+        let result = run(Rows::Range(0..rows))?;
+        if !of_model || rows == 1 {
+            return Ok(result);
+        }
+        return arrow_select::take::take(&result, &UInt32Array::from(vec![0; rows]), None).map_err(Error::arrow);
+    }
+    let batches = Batches::new(&models, &varying, rows)?;
+    let run = |batch| run(Rows::Picked(batches.rows(batch)));
+    let results: Vec<ArrayRef> = match rows {
+        ..FEWEST_FOR_THREADS => (0..batches.count()).map(run).collect::<Result<_>>()?,
+        _ => (0..batches.count()).into_par_iter().map(run).collect::<Result<_>>()?,
+    };
+    batches.reassemble(results, of_model, rows)
+}
+
+/// The parameters and options, other than per-row ones, that differ between rows.
+fn varying<'a>(function: &Function, arguments: &'a Arguments) -> Result<Vec<&'a Column>> {
+    let mut columns: Vec<_> = arguments.values[1..].iter().collect();
+    for (name, column) in arguments.options.columns() {
+        if !options::find(function.options, name)?.is_per_row() {
+            columns.push(column);
+        }
+    }
+    columns.retain(|column| !options::is_constant(column));
+    Ok(columns)
+}
+
+/// The rows of each batch. Rows with a NULL model are in none.
+pub(crate) struct Batches {
+    rows: Vec<u32>,
+    starts: Vec<usize>,
+}
+
+impl Batches {
+    pub fn new(models: &Models, varying: &[&Column], rows: usize) -> Result<Self> {
+        let mut count = models.distinct.len();
+        let mut keys: Vec<u32> = models.codes.iter().copied().cycle().take(rows).collect();
+        for column in varying {
+            let (_, codes) = factorize(&Source::new(column, "option")?, &Rows::Range(0..rows));
+            let mut pairs = HashMap::default();
+            for (key, code) in keys.iter_mut().zip(codes).filter(|(key, _)| **key != MISSING) {
+                let next = pairs.len() as u32;
+                *key = *pairs.entry((*key, code)).or_insert(next);
+            }
+            count = pairs.len();
+        }
+        let (rows, starts) = crate::column::rows_by_key(&keys, count);
+        Ok(Self { rows, starts })
+    }
+
+    pub fn count(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    pub fn rows(&self, batch: usize) -> &[u32] {
+        &self.rows[self.starts[batch]..self.starts[batch + 1]]
+    }
+
+    fn reassemble(&self, mut results: Vec<ArrayRef>, of_model: bool, rows: usize) -> Result<ArrayRef> {
+        let plain = |result: &ArrayRef| result.as_any().downcast_ref().filter(|_| result.null_count() == 0).cloned();
+        let numbers: Option<Vec<Float64Array>> = results.iter().map(plain).collect();
+        if let Some(numbers) = numbers.filter(|_| !of_model && self.rows.len() == rows) {
+            let mut all = vec![0.0; rows];
+            for (batch, numbers) in numbers.iter().enumerate() {
+                self.rows(batch).iter().zip(numbers.values()).for_each(|(&row, &number)| all[row as usize] = number);
+            }
+            return Ok(Arc::new(Float64Array::from(all)));
+        }
+        let mut sources = vec![(results.len(), 0); rows];
+        for batch in 0..self.count() {
+            for (place, &row) in self.rows(batch).iter().enumerate() {
+                sources[row as usize] = (batch, if of_model { 0 } else { place });
+            }
+        }
+        results.push(new_null_array(results[0].data_type(), 1));
+        let results: Vec<&dyn Array> = results.iter().map(AsRef::as_ref).collect();
+        arrow_select::interleave::interleave(&results, &sources).map_err(Error::arrow)
+    }
+}

@@ -1,0 +1,80 @@
+//! `train`.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, BinaryViewArray};
+use arrow_schema::DataType;
+
+use super::Parameter::{Features, Target};
+use super::models::Models;
+use super::{Arguments, Body, Function};
+use crate::error::ensure;
+use crate::options::declared::*;
+use crate::options::{Settings, Specs};
+use crate::read::MISSING;
+use crate::train::Job;
+use crate::{Column, Loss, Model, Monitor, Options, Result, limits};
+
+const OPTIONS: Specs = &[LOSS, SIZE, REGULARISATION, STOPPING, STRUCTURE, PER_ROW, RESOURCES];
+
+pub(super) const TRAIN: Function = Function {
+    name: "train",
+    description: "Trains a gradient boosting model on the rows of a group. It is NULL if no row is usable.",
+    parameters: &[Target, Features],
+    options: OPTIONS,
+    result_type: || DataType::BinaryView,
+    check_text: None,
+    body: Body::Aggregate(aggregate),
+};
+
+fn aggregate(arguments: &Arguments, settings: &Settings, _: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
+    let init = init_model(settings)?;
+    let (target, features) = (&arguments.values[0], &arguments.features[..]);
+    let model = Job { target, features, settings, init: init.as_deref(), loss: None, monitor }.train()?;
+    let bytes = model.map(|model| model.to_bytes());
+    let (size, limit) = (bytes.as_ref().map_or(0, Vec::len), limits::MODEL_BYTES);
+    ensure!(size <= limit, Limit, "a model of {size} bytes is past the limit of {limit}. Use fewer trees or leaves.");
+    let mut builder = arrow_array::builder::BinaryViewBuilder::with_capacity(1).with_fixed_block_size(size.max(1) as u32);
+    builder.append_option(bytes);
+    Ok(Arc::<BinaryViewArray>::new(builder.finish()))
+}
+
+/// The model in the option `init_model`.
+pub(super) fn init_model(settings: &Settings) -> Result<Option<Arc<Model>>> {
+    let Some(column) = settings.column(INIT_MODEL) else { return Ok(None) };
+    let mut models = Models::read(column)?;
+    ensure!(
+        models.distinct.is_empty() || (models.distinct.len() == 1 && !models.codes.contains(&MISSING)),
+        Option,
+        "'init_model' must be the same on every row of a group. Group by the column that it comes from."
+    );
+    Ok(models.distinct.pop())
+}
+
+/// Trains a model, as the query function `train` does. It is `None` if no row is usable.
+pub fn train(target: &Column, features: &[Column], options: &Options, monitor: &dyn Monitor) -> Result<Option<Model>> {
+    run(target, features, None, options, monitor)
+}
+
+/// Trains a model that minimises a loss of your own. Its predictions are raw scores.
+pub fn train_with_loss(
+    target: &Column,
+    features: &[Column],
+    loss: &dyn Loss,
+    options: &Options,
+    monitor: &dyn Monitor,
+) -> Result<Option<Model>> {
+    run(target, features, Some(loss), options, monitor)
+}
+
+fn run(
+    target: &Column,
+    features: &[Column],
+    loss: Option<&dyn Loss>,
+    options: &Options,
+    monitor: &dyn Monitor,
+) -> Result<Option<Model>> {
+    let settings = &options.settings(OPTIONS)?;
+    let init = init_model(settings)?;
+    super::guarded(|| Job { target, features, settings, init: init.as_deref(), loss, monitor }.train())
+}
