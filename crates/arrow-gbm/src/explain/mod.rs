@@ -1,0 +1,97 @@
+//! Exact TreeSHAP: each feature's Shapley value on one raw score, with absent features averaged over
+//! the training rows' cover.
+//!
+//! Let each feature be present with probability `t`. A feature's Shapley value is the integral, from
+//! 0 to 1, of the derivative of the expected score by that feature's probability. A row then goes
+//! left at a split with probability
+//!
+//! ```text
+//! m(t) = r + u * a(t)        a(t) = t / (t + (1 - t) * z)
+//! ```
+//!
+//! where `r` is the left child's share of the cover, `z` is the product of the shares at the splits
+//! above on the same feature, and `u` is 0 if the row fails one of those, or else `1 - r` if it goes
+//! left and `-r` if it goes right. The split adds to its feature
+//!
+//! ```text
+//! u * integral of reach(t) * (mean_left(t) - mean_right(t)) * a'(t)
+//! ```
+//!
+//! with `reach` the probability of arriving and `mean` the expected value below. Over a tree this is
+//! a polynomial of degree below the number `d` of distinct features on a path, so `ceil(d / 2)`
+//! Gauss-Legendre points integrate it exactly.
+
+mod kernel;
+mod quadrature;
+mod tour;
+
+use kernel::{LANES, Lanes, Stack};
+use rayon::prelude::*;
+use tour::Tour;
+
+use crate::Result;
+use crate::model::{Encoding, Parts};
+use crate::simd::dispatch;
+
+/// One output's trees, arranged for explaining.
+pub(crate) struct Explainer<'a> {
+    /// The expected score, to which a row's contributions add.
+    pub baseline: f64,
+    tours: Vec<Tour<'a>>,
+    encodings: &'a [Encoding],
+    features: usize,
+}
+
+impl<'a> Explainer<'a> {
+    /// Enough rows to keep a tree's steps in cache while they are replayed, and few enough to stay there too.
+    pub const BLOCK: usize = 256;
+
+    /// Prepares the trees of `output` in the first `rounds`.
+    pub fn new(parts: &'a Parts, output: usize, rounds: usize) -> Result<Self> {
+        let trees: Vec<_> = parts.trees.iter().skip(output).step_by(parts.outputs()).take(rounds).collect();
+        let tours = trees.into_par_iter().with_min_len(16).map(|tree| Tour::new(tree, parts));
+        let tours = tours.collect::<Result<Vec<_>>>()?;
+        let baseline = tours.iter().fold(parts.base[output], |sum, tour| sum + tour.mean);
+        Ok(Self { baseline, tours, encodings: &parts.encodings, features: parts.features.len() })
+    }
+
+    /// Writes a block's contributions to `out`, row after row, one for each feature. `fill` writes a
+    /// feature's value on each row of the block.
+    pub fn explain(&self, mut fill: impl FnMut(usize, &mut [f64]), out: &mut [f64]) {
+        let features = self.features;
+        let Some(rows) = out.len().checked_div(features) else { return };
+        // A tile is `LANES` rows of every feature.
+        let mut values = vec![Lanes::ZERO; rows.div_ceil(LANES) * features];
+        let mut sums = values.clone();
+        let mut column = vec![0.0; rows];
+        for feature in 0..features {
+            fill(feature, &mut column);
+            for (tile, part) in column.chunks(LANES).enumerate() {
+                values[tile * features + feature].0[..part.len()].copy_from_slice(part);
+            }
+        }
+        self.add_trees(&values, &mut sums);
+        for (row, out) in out.chunks_mut(features).enumerate() {
+            let tile = &sums[row / LANES * features..];
+            out.iter_mut().zip(tile).for_each(|(slot, sum)| *slot = sum.0[row % LANES]);
+        }
+    }
+
+    fn add_trees(&self, values: &[Lanes], sums: &mut [Lanes]) {
+        let mut stack = Stack::default();
+        dispatch(
+            #[inline(always)]
+            |_| {
+                for tour in &self.tours {
+                    stack.prepare(tour);
+                    for (values, sums) in values.chunks(self.features).zip(sums.chunks_mut(self.features)) {
+                        stack.run(tour, self.encodings, values, sums);
+                    }
+                }
+            },
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests;
