@@ -29,7 +29,7 @@ demo: build $(DATA)
 build:
 	cargo build --locked --workspace --all-targets
 	$(call place,polars_gbm,python/polars_gbm)
-	$(call place,datafusion_gbm,python/datafusion-gbm/datafusion_gbm)
+	$(call place,datafusion_gbm_python,python/datafusion-gbm/datafusion_gbm)
 
 # A rename leaves the old library whole for any process that has it loaded.
 place = cp $(BUILT)/lib$(1).$(LIBRARY) $(2)/_next.so && mv $(2)/_next.so $(2)/_native.abi3.so

@@ -4,7 +4,18 @@ import polars as pl
 
 import polars_gbm as gbm
 
-FEATURES = ["month", "day", "sched_dep_time", "sched_arr_time", "carrier", "flight", "origin", "dest", "distance", "hour"]
+FEATURES = [
+    "month",
+    "day",
+    "sched_dep_time",
+    "sched_arr_time",
+    "carrier",
+    "flight",
+    "origin",
+    "dest",
+    "distance",
+    "hour",
+]
 
 flights = pl.read_parquet("data/flights.parquet").with_columns(late=pl.col("arr_delay") > 15)
 held_out = pl.col("day") % 4 == 0

@@ -31,8 +31,12 @@ def partial_dependence(
             places = [len(values) * (2 * step + 1) // (2 * _GRID_POINTS) for step in range(_GRID_POINTS)]
             grid = values.sort().gather(places).unique(maintain_order=True)
     mean = expression("predict", options, model=model, features=None).mean()
-    means = [rows.with_columns(pl.lit(grid.slice(i, 1)).first().alias(feature)).select(mean).item() for i in range(len(grid))]
-    return pl.DataFrame({"value": _for_json(grid, categorical), "mean": pl.Series(means, dtype=pl.Float64)}), categorical
+    means = [
+        rows.with_columns(pl.lit(grid.slice(i, 1)).first().alias(feature)).select(mean).item() for i in range(len(grid))
+    ]
+    return pl.DataFrame(
+        {"value": _for_json(grid, categorical), "mean": pl.Series(means, dtype=pl.Float64)}
+    ), categorical
 
 
 def swarm(model: bytes, rows: pl.DataFrame, top: int, options: Mapping[str, object]) -> pl.DataFrame:

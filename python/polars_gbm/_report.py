@@ -28,7 +28,9 @@ def html(title: str, summary: dict[str, Any], importance: pl.DataFrame) -> str:
 def _facts(summary: dict[str, Any]) -> str:
     labels = summary["labels"] or []
     more = f" and {len(labels) - _SHOWN} more" if len(labels) > _SHOWN else ""
-    facts = {name.replace("_", " "): summary[name] for name in ("rows", "skipped_rows", "train_loss", "validation_loss")}
+    facts = {
+        name.replace("_", " "): summary[name] for name in ("rows", "skipped_rows", "train_loss", "validation_loss")
+    }
     return _rows(facts | {"labels": ", ".join(labels[:_SHOWN]) + more or None})
 
 

@@ -1,0 +1,117 @@
+"""Ctrl-C, threads and leaks."""
+
+import gc
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import polars as pl
+import psutil
+import pytest
+from numpy.testing import assert_array_equal
+
+import polars_gbm as gbm
+from tests.polars.tables import FEATURES, generated, predictions
+
+# Hours of work, so only an interruption ends it.
+ENDLESS = {"n_trees": 1_000_000, "learning_rate": 1e-5, "max_leaves": 4}
+
+
+@pytest.mark.parametrize("progress", [True, False])
+def test_ctrl_c_stops_fit_and_leaves_it_usable(table, model, progress):
+    rows = generated(200_000)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer = threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT])
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            gbm.fit(rows, "y", progress=progress, **ENDLESS)
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, previous)
+    assert gbm.fit(table, "y", FEATURES, n_trees=20) == model
+
+
+def test_the_progress_bar_shows_the_round_and_the_losses(monkeypatch):
+    class Terminal:
+        text = ""
+
+        def isatty(self):
+            return True
+
+        def flush(self):
+            pass
+
+        def write(self, text):
+            self.text += text
+            if "validation" in text:
+                raise KeyboardInterrupt
+
+    monkeypatch.setattr("sys.stderr", terminal := Terminal())
+    with pytest.raises(KeyboardInterrupt):
+        gbm.fit(generated(200_000), "y", validation=pl.col("shop") == 0, **ENDLESS)
+    assert "training" in terminal.text
+    assert "/1000000" in terminal.text
+
+
+def test_fit_is_silent_outside_a_terminal(capfd):
+    gbm.fit(generated(100_000), "y", n_trees=200)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_many_threads_give_the_results_of_one(table):
+    def work(seed):
+        model = gbm.fit(table, "y", n_trees=10, row_sample=0.5, seed=seed % 8)
+        grouped = gbm.predict(gbm.train("y", FEATURES, n_trees=5, seed=seed % 8), FEATURES).over("shop")
+        return model, predictions(model, table), table.select(grouped)
+
+    expected = [work(seed) for seed in range(8)]
+    with ThreadPoolExecutor(16) as pool:
+        for seed, (model, predicted, grouped) in enumerate(pool.map(work, range(64))):
+            assert model == expected[seed % 8][0]
+            assert_array_equal(predicted, expected[seed % 8][1])
+            assert grouped.equals(expected[seed % 8][2])
+
+
+def test_a_reader_never_meets_half_a_saved_model(table, model, tmp_path):
+    models, path = [model, gbm.fit(table, "y", n_trees=200)], tmp_path / "model.parquet"
+    model.save(path)
+
+    def save_then_load(turn):
+        models[turn % 2].save(path)
+        return gbm.Model.load(path)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(save_then_load, range(60))) <= set(models)
+
+
+def growth(work, times):
+    """The bytes of memory that repeating some work adds, once the allocators have warmed up."""
+    sizes = []
+    for count in (times // 4, times):
+        for _ in range(count):
+            work()
+        gc.collect()
+        sizes.append(psutil.Process().memory_info().rss)
+    return sizes[1] - sizes[0]
+
+
+def test_ten_thousand_plugin_calls_leak_nothing():
+    # Each group is a call of `train` and one of `predict`, on buffers of its own: 50 MB in all, were they kept.
+    rows = generated(200).join(pl.DataFrame({"copy": range(500)}), how="cross")
+    fitted = gbm.predict(gbm.train("y", FEATURES, n_trees=2), FEATURES).over("copy")
+    assert growth(lambda: rows.select(fitted), 20) < 15e6
+
+
+def test_fit_and_failed_calls_release_their_rows(model):
+    rows = generated(50_000)
+
+    def work():
+        fresh = rows.with_columns(pl.col("a", "b", "y") + 1)
+        gbm.fit(fresh, "y", n_trees=1)
+        with pytest.raises(pl.exceptions.ComputeError):
+            fresh.select(gbm.predict(model, ["a", "b", "y"]))
+
+    # Kept, the fresh columns would add 120 MB.
+    assert growth(work, 100) < 30e6

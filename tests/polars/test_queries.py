@@ -1,0 +1,174 @@
+"""The expressions in each of Polars' contexts and engines. The reference is `fit` on each group's rows."""
+
+import pickle
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+from polars.testing import assert_frame_equal
+
+import polars_gbm as gbm
+from tests.polars.tables import FEATURES, generated, predictions
+
+TRAIN = gbm.train("y", FEATURES, n_trees=20)
+
+
+@pytest.fixture(params=["in-memory", "streaming"])
+def run(request):
+    """Collect a query, and check that it has the schema that was planned."""
+
+    def collect(query):
+        result = query.collect(engine=request.param)
+        assert result.schema == query.collect_schema()
+        return result
+
+    return collect
+
+
+@pytest.fixture(scope="module")
+def by_shop(table):
+    return {shop: gbm.fit(rows, "y", FEATURES, n_trees=20) for (shop,), rows in table.group_by("shop")}
+
+
+@pytest.fixture(scope="module")
+def fitted(table, by_shop):
+    return np.choose(table["shop"].to_numpy(), [predictions(by_shop[shop], table) for shop in range(3)])
+
+
+def test_select(table, model, run):
+    assert run(table.lazy().select(TRAIN)).to_dicts() == [{"model": model.to_bytes()}]
+
+
+def test_group_by(table, by_shop, run):
+    models = run(table.lazy().group_by("shop").agg(TRAIN))
+    assert {shop: gbm.Model(model) for shop, model in models.iter_rows()} == by_shop
+
+
+def test_train_and_predict_in_one_expression(table, model, run):
+    assert_array_equal(run(table.lazy().select(gbm.predict(TRAIN, FEATURES)))["predict"], predictions(model, table))
+
+
+@pytest.mark.parametrize(
+    "expression", [gbm.predict(TRAIN, FEATURES).over("shop"), gbm.predict(TRAIN.over("shop"), FEATURES)]
+)
+def test_over(table, fitted, run, expression):
+    assert_array_equal(run(table.lazy().with_columns(expression))["predict"], fitted)
+
+
+def test_join(table, fitted, run):
+    models = table.lazy().group_by("shop").agg(TRAIN)
+    query = table.lazy().join(models, on="shop", maintain_order="left").select(gbm.predict("model", FEATURES))
+    assert_array_equal(run(query)["predict"], fitted)
+
+
+def test_prediction_inside_an_aggregation(table, model, run):
+    query = table.lazy().group_by("shop").agg(gbm.metric("mae", "y", gbm.predict(model))).sort("shop")
+    errors = table.with_columns(error=(pl.col("y") - predictions(model, table)).abs())
+    expected = errors.group_by("shop").agg(metric=pl.col("error").mean()).sort("shop")
+    assert_frame_equal(run(query), expected)
+
+
+def test_rolling_windows(table, run):
+    numbered = table[:60].with_row_index()
+    models = run(numbered.lazy().rolling("index", period="30i").agg(TRAIN))
+    assert gbm.Model(models["model"][49]) == gbm.fit(table[20:50], "y", FEATURES, n_trees=20)
+
+
+def test_filters_and_slices_are_not_pushed_through_training(table, model, run):
+    query = table.lazy().with_columns(gbm.predict(TRAIN, FEATURES)).filter(pl.col("shop") == 1).head(5)
+    assert_array_equal(run(query)["predict"], predictions(model, table.filter(shop=1).head(5)))
+
+
+def test_when_then(table, model, run):
+    query = table.lazy().select(pl.when(pl.col("a") > 0).then(gbm.predict(model)))
+    assert_array_equal(run(query).to_series(), np.where(table["a"] > 0, predictions(model, table), np.nan))
+
+
+def test_parquet_to_parquet(model, tmp_path):
+    rows = generated(300_000)
+    rows.write_parquet(tmp_path / "in.parquet", row_group_size=20_000)
+    scored = pl.scan_parquet(tmp_path / "in.parquet").select(gbm.predict(model))
+    assert "3/5 COLUMNS" in scored.explain()
+    scored.sink_parquet(tmp_path / "out.parquet")
+    assert_array_equal(pl.read_parquet(tmp_path / "out.parquet")["predict"], predictions(model, rows))
+
+
+def test_a_query_survives_pickling(table, model):
+    query = table.lazy().select(gbm.predict(model))
+    assert_frame_equal(pickle.loads(pickle.dumps(query)).collect(), query.collect())
+
+
+def test_order_chunks_slices_and_threads_change_no_byte(table):
+    holes = table.with_columns(pl.when(pl.int_range(pl.len()) % 7 > 0).then(pl.col("a", "kind")).name.keep())
+    expected = gbm.fit(holes, "y")
+    shuffled = holes.sample(fraction=1, shuffle=True, seed=1)
+    ragged = pl.concat([shuffled[:3], shuffled[3:3], shuffled[3:701], shuffled[701:]], rechunk=False)
+    assert ragged.n_chunks() > 1
+    assert gbm.fit(ragged.select(reversed(ragged.columns)), "y", threads=1) == expected
+    assert gbm.Model(ragged.select(gbm.train("y", pl.all(), threads=3)).item()) == expected
+
+
+def test_a_group_with_no_usable_row_gives_nulls_and_harms_no_other(table, fitted, run):
+    rows = table.lazy().with_columns(y=pl.when(pl.col("shop") > 0).then("y"))
+    result = run(rows.select(gbm.predict(TRAIN, FEATURES).over("shop")))["predict"]
+    assert result.is_null().equals(table["shop"] == 0)
+    assert_array_equal(result, np.where(table["shop"] > 0, fitted, np.nan))
+
+
+def test_a_group_with_one_class_gives_a_probability(table, run):
+    target = (pl.col("y") > 1) & (pl.col("shop") > 0)
+    chance = gbm.predict(gbm.train(target, FEATURES, n_trees=5), FEATURES).over("shop")
+    result = run(table.lazy().with_columns(chance))
+    assert result.filter(shop=0)["predict"].max() < 0.01
+    assert result.filter(shop=1)["predict"].max() > 0.5
+
+
+def test_a_grid_search_is_a_join(table, run):
+    grid = table.lazy().join(pl.LazyFrame({"leaves": [2, 9, None]}), how="cross")
+    models = run(grid.group_by("leaves").agg(gbm.train("y", pl.all(), n_trees=5, max_leaves=pl.col("leaves"))))
+    assert len(models) == 3
+    for leaves, model in models.iter_rows():
+        assert gbm.Model(model) == gbm.fit(table, "y", n_trees=5, max_leaves=leaves)
+
+
+def test_an_option_that_varies_within_a_group_is_refused(table):
+    with pytest.raises(pl.exceptions.ComputeError, match="max_leaves"):
+        table.select(gbm.train("y", FEATURES, max_leaves=pl.col("shop") + 2))
+
+
+SCALARS = {
+    **{
+        name: (FEATURES,) for name in ("predict", "classify", "predict_proba", "predict_interval", "explain", "reasons")
+    },
+    **dict.fromkeys(("summary", "history", "importance", "trees"), ()),
+    "export": ("sql",),
+}
+
+
+@pytest.mark.parametrize("function", SCALARS)
+def test_each_scalar_function_takes_a_model_per_row_null_models_and_no_rows(table, run, function):
+    target = pl.col("y") > 1 if function in ("classify", "predict_proba") else "y"
+    models = (
+        table.filter(pl.col("shop") > 0).group_by("shop").agg(gbm.train(target, FEATURES, n_trees=3, early_stopping=3))
+    )
+    rows = table[:12].join(models, on="shop", how="left")
+    expression = getattr(gbm, function)("model", *SCALARS[function])
+    together = run(rows.lazy().select(expression))
+    assert together[function].is_null().equals(rows["shop"] == 0)
+    assert_frame_equal(together, pl.concat(row.select(expression) for row in rows.iter_slices(1)))
+    assert_frame_equal(run(rows.clear().lazy().select(expression)), together.clear())
+
+
+@pytest.mark.parametrize("function", ["train", "metric", "evaluate", "cross_validate"])
+def test_each_aggregate_works_per_group_and_on_no_rows(table, model, run, function):
+    expression = {
+        "train": TRAIN,
+        "metric": gbm.metric("rmse", "y", "a"),
+        "evaluate": gbm.evaluate(model, "y"),
+        "cross_validate": gbm.cross_validate("y", FEATURES, n_trees=3, folds=2),
+    }[function]
+    grouped = run(table.lazy().group_by("shop").agg(expression).sort("shop"))
+    assert_frame_equal(grouped.drop("shop"), pl.concat(table.filter(shop=shop).select(expression) for shop in range(3)))
+    assert run(table.clear().lazy().select(expression)).item() is None
+    assert_frame_equal(run(table.clear().lazy().group_by("shop").agg(expression)), grouped.clear())
