@@ -1,1 +1,35 @@
-//! .
+//! The `gbm_` functions as capsules of DataFusion's FFI, for `python/datafusion-gbm`.
+
+use pyo3::prelude::*;
+
+#[pymodule(name = "_native")]
+mod native {
+    use datafusion_ffi::udaf::FFI_AggregateUDF;
+    use datafusion_ffi::udf::FFI_ScalarUDF;
+    use pyo3::prelude::*;
+    use pyo3::types::PyCapsule;
+
+    type Capsules<'py> = PyResult<Vec<Bound<'py, PyCapsule>>>;
+
+    /// The FFI's structs may change between major versions of DataFusion.
+    #[pyfunction]
+    fn datafusion_major_version() -> u64 {
+        datafusion_ffi::version()
+    }
+
+    #[pyfunction]
+    fn scalar_functions(py: Python<'_>) -> Capsules<'_> {
+        let functions = datafusion_gbm::scalar_functions().into_iter();
+        functions
+            .map(|f| PyCapsule::new_with_value(py, FFI_ScalarUDF::from(f), c"datafusion_scalar_udf"))
+            .collect()
+    }
+
+    #[pyfunction]
+    fn aggregate_functions(py: Python<'_>) -> Capsules<'_> {
+        let functions = datafusion_gbm::aggregate_functions().into_iter();
+        functions
+            .map(|f| PyCapsule::new_with_value(py, FFI_AggregateUDF::from(f), c"datafusion_aggregate_udf"))
+            .collect()
+    }
+}

@@ -1,2 +1,117 @@
-//! .
-fn main(){}
+//! `gbm`: a SQL shell with gradient boosting built in, the roles of a cluster, and an importer of models.
+
+#[cfg(feature = "cluster")]
+mod cluster;
+mod import;
+mod memory;
+mod output;
+mod repl;
+mod shell;
+mod watch;
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+use datafusion::error::Result;
+use datafusion_cli::print_format::PrintFormat;
+use datafusion_cli::print_options::MaxRows;
+
+use crate::shell::{Failure, Shell};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A SQL shell with gradient boosting built in. With neither -c nor -f, it reads SQL from standard input.
+#[derive(Parser)]
+#[command(name = "gbm", version, args_conflicts_with_subcommands = true)]
+struct Cli {
+    #[command(subcommand)]
+    tool: Option<Tool>,
+    #[command(flatten)]
+    shell: ShellArgs,
+}
+
+#[derive(Args)]
+struct ShellArgs {
+    /// Run these statements and exit. May be repeated; runs after any -f
+    #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]
+    command: Vec<String>,
+    /// Run the statements in this file and exit. May be repeated
+    #[arg(short, long)]
+    file: Vec<PathBuf>,
+    /// How to print results
+    #[arg(long, value_enum, default_value_t = PrintFormat::Table)]
+    format: PrintFormat,
+    /// The most rows to show in a table, or `inf`. The other formats print every row
+    #[arg(long, default_value = "40", value_name = "ROWS")]
+    maxrows: MaxRows,
+    /// Spill to disk, or fail with an error, rather than hold more than this: 500M, 8G
+    #[arg(short, long, value_name = "SIZE", value_parser = memory::parse_size)]
+    memory_limit: Option<usize>,
+    /// Run the queries on the cluster whose scheduler is at this address
+    #[cfg(feature = "cluster")]
+    #[arg(long, value_name = "HOST:PORT", conflicts_with = "memory_limit")]
+    cluster: Option<cluster::Address>,
+}
+
+#[derive(Subcommand)]
+enum Tool {
+    /// Convert a LightGBM or XGBoost model to a model file
+    Import(import::Import),
+    /// Run the scheduler of a cluster. It has no authentication
+    #[cfg(feature = "cluster")]
+    Scheduler(cluster::Scheduler),
+    /// Run an executor of a cluster. It has no authentication
+    #[cfg(feature = "cluster")]
+    Executor(cluster::Executor),
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let outcome = match tokio::runtime::Runtime::new() {
+        Ok(runtime) => {
+            let outcome = runtime.block_on(run(cli));
+            // Dropping the runtime would wait for the tasks of a cancelled query.
+            runtime.shutdown_background();
+            outcome
+        }
+        Err(error) => Err(Failure::Error(error.into())),
+    };
+    outcome.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)
+}
+
+async fn run(cli: Cli) -> Result<(), Failure> {
+    match cli.tool {
+        None => run_shell(cli.shell).await,
+        Some(Tool::Import(import)) => Ok(import.run()?),
+        #[cfg(feature = "cluster")]
+        Some(Tool::Scheduler(scheduler)) => Ok(scheduler.run().await?),
+        #[cfg(feature = "cluster")]
+        Some(Tool::Executor(executor)) => Ok(executor.run().await?),
+    }
+}
+
+async fn run_shell(args: ShellArgs) -> Result<(), Failure> {
+    let mut scripts = args.file.iter().map(|path| shell::read_script(path)).collect::<Result<Vec<_>>>()?;
+    scripts.extend(args.command);
+    if scripts.is_empty() && !io::stdin().is_terminal() {
+        scripts.push(io::read_to_string(io::stdin()).map_err(|error| Failure::Error(error.into()))?);
+    }
+
+    let state = shell::session_state(args.memory_limit)?;
+    #[cfg(feature = "cluster")]
+    let state = match args.cluster {
+        Some(scheduler) => cluster::connect(&scheduler, state).await?,
+        None => state,
+    };
+    let mut shell = Shell::new(state, args.format, args.maxrows)?;
+    if scripts.is_empty() {
+        return repl::run(&mut shell).await;
+    }
+    for script in scripts {
+        shell.run(&script).await?;
+    }
+    Ok(())
+}

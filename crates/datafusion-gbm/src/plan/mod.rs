@@ -20,10 +20,12 @@ pub fn install(state: &mut SessionState) -> Result<()> {
         return Ok(());
     }
     state.register_function_rewrite(Arc::new(NameFeatures))?;
-    state.append_optimizer_rule(Arc::new(EvaluateOnce));
+    let mut builder = SessionStateBuilder::new_from_existing(state.clone())
+        .with_session_id(state.session_id().into())
+        .with_optimizer_rule(Arc::new(EvaluateOnce));
     if let MemoryLimit::Finite(_) = state.runtime_env().memory_pool.memory_limit() {
-        let builder = SessionStateBuilder::new_from_existing(state.clone()).with_session_id(state.session_id().into());
-        *state = builder.with_physical_optimizer_rule(Arc::new(OneGroupAtATime)).build();
+        builder = builder.with_physical_optimizer_rule(Arc::new(OneGroupAtATime));
     }
+    *state = builder.build();
     Ok(())
 }

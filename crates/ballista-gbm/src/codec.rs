@@ -1,0 +1,54 @@
+//! Sends in-memory tables to the scheduler inside the plan, so that `CREATE TABLE m AS SELECT gbm_train(...)` can be
+//! read by the next query. All else is left to Ballista's codec.
+
+use std::sync::Arc;
+
+use ballista_core::serde::BallistaLogicalExtensionCodec;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::ipc::reader::StreamReader;
+use datafusion::arrow::ipc::writer::StreamWriter;
+use datafusion::catalog::{MemTable, TableProvider};
+use datafusion::common::{TableReference, exec_datafusion_err, plan_err};
+use datafusion::datasource::file_format::FileFormatFactory;
+use datafusion::error::Result;
+use datafusion::execution::TaskContext;
+use datafusion::logical_expr::{Extension, LogicalPlan};
+use datafusion_proto::logical_plan::LogicalExtensionCodec;
+
+#[derive(Debug, Default)]
+pub struct TableCodec(BallistaLogicalExtensionCodec);
+
+impl LogicalExtensionCodec for TableCodec {
+    fn try_encode_table_provider(&self, name: &TableReference, table: Arc<dyn TableProvider>, out: &mut Vec<u8>) -> Result<()> {
+        let Some(table) = table.downcast_ref::<MemTable>() else {
+            return plan_err!("a cluster cannot read '{name}'. Write it to a Parquet file with COPY, and query the file");
+        };
+        let mut writer = StreamWriter::try_new(out, &table.schema())?;
+        for partition in &table.batches {
+            let batches = partition.try_read().map_err(|_| exec_datafusion_err!("'{name}' is being written"))?;
+            batches.iter().try_for_each(|batch| writer.write(batch))?;
+        }
+        Ok(writer.finish()?)
+    }
+
+    fn try_decode_table_provider(&self, bytes: &[u8], _: &TableReference, _: SchemaRef, _: &TaskContext) -> Result<Arc<dyn TableProvider>> {
+        let reader = StreamReader::try_new(bytes, None)?;
+        Ok(Arc::new(MemTable::try_new(reader.schema(), vec![reader.collect::<Result<_, _>>()?])?))
+    }
+
+    fn try_encode(&self, node: &Extension, out: &mut Vec<u8>) -> Result<()> {
+        self.0.try_encode(node, out)
+    }
+
+    fn try_decode(&self, bytes: &[u8], inputs: &[LogicalPlan], ctx: &TaskContext) -> Result<Extension> {
+        self.0.try_decode(bytes, inputs, ctx)
+    }
+
+    fn try_encode_file_format(&self, out: &mut Vec<u8>, format: Arc<dyn FileFormatFactory>) -> Result<()> {
+        self.0.try_encode_file_format(out, format)
+    }
+
+    fn try_decode_file_format(&self, bytes: &[u8], ctx: &TaskContext) -> Result<Arc<dyn FileFormatFactory>> {
+        self.0.try_decode_file_format(bytes, ctx)
+    }
+}

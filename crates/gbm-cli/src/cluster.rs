@@ -1,0 +1,165 @@
+//! The three roles of a Ballista cluster: scheduler, executor, and the shell as a client.
+
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
+use ballista_scheduler::cluster::BallistaCluster;
+use ballista_scheduler::config::SchedulerConfig;
+use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
+use clap::Args;
+use datafusion::common::exec_datafusion_err;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::SessionState;
+use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::memory;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const HEARTBEAT_SECONDS: u64 = 2;
+
+#[derive(Clone)]
+pub struct Address {
+    host: String,
+    port: u16,
+}
+
+impl FromStr for Address {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.rsplit_once(':').map(|(host, port)| (host, port.parse())) {
+            Some((host, Ok(port))) if !host.is_empty() && !host.contains('/') => Ok(Self { host: host.into(), port }),
+            _ => Err("write it as HOST:PORT, such as localhost:50050"),
+        }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.host, self.port)
+    }
+}
+
+#[derive(Args)]
+pub struct Scheduler {
+    /// Where to listen. Port 0 picks a free one
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:50050")]
+    bind: Address,
+    /// The name by which executors reach this machine [default: the host of --bind]
+    #[arg(long, value_name = "HOST")]
+    advertise: Option<String>,
+    /// Give an executor's work to the others when it has been silent for this long
+    #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = clap::value_parser!(u64).range(2 * HEARTBEAT_SECONDS..))]
+    executor_timeout: u64,
+}
+
+impl Scheduler {
+    pub async fn run(self) -> Result<()> {
+        let listener = listen(&self.bind.to_string()).await?;
+        let address = listener.local_addr()?;
+        let config = SchedulerConfig {
+            bind_host: self.bind.host,
+            bind_port: address.port(),
+            external_host: advertised(self.advertise, address.ip())?,
+            executor_timeout_seconds: self.executor_timeout,
+            expire_dead_executor_interval_seconds: 1,
+            no_executors_grace_period_seconds: self.executor_timeout,
+            ..ballista_gbm::scheduler_config()
+        };
+        let cluster = BallistaCluster::new_from_config(&config).await.map_err(failure)?;
+        let scheduler = create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, Arc::new(config)).await.map_err(failure)?;
+        println!("Scheduler listening on {address}");
+        start_grpc_service_with_listener(listener, scheduler).await.map_err(failure)
+    }
+}
+
+#[derive(Args)]
+pub struct Executor {
+    /// The scheduler to work for
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:50050")]
+    scheduler: Address,
+    /// Where to serve results. Port 0 picks a free one
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:0")]
+    bind: Address,
+    /// The port on which to receive tasks [default: a free one]
+    #[arg(long, value_name = "PORT")]
+    task_port: Option<u16>,
+    /// The name by which the others reach this machine [default: the host of --bind]
+    #[arg(long, value_name = "HOST")]
+    advertise: Option<String>,
+    /// How many tasks to run at once [default: one for each core]
+    #[arg(long, value_name = "COUNT")]
+    tasks: Option<usize>,
+    /// The memory that those tasks share equally [default: most of the machine's]
+    #[arg(short, long, value_name = "SIZE", value_parser = memory::parse_size)]
+    memory_limit: Option<usize>,
+    /// Where to make the folder for shuffled and spilled rows [default: the temporary folder]
+    #[arg(long, value_name = "FOLDER")]
+    work_dir: Option<PathBuf>,
+}
+
+impl Executor {
+    pub async fn run(self) -> Result<()> {
+        reach(&self.scheduler).await?;
+        // Ballista announces the ports that it is given, so free ones are found first and released for it.
+        let results = listen(&self.bind.to_string()).await?;
+        let address = results.local_addr()?;
+        let tasks = listen(&SocketAddr::new(address.ip(), self.task_port.unwrap_or(0)).to_string()).await?;
+        let work_dir = tempfile::TempDir::with_prefix_in("gbm-", self.work_dir.unwrap_or_else(std::env::temp_dir))?;
+        let config = ExecutorProcessConfig {
+            scheduler_host: self.scheduler.host.clone(),
+            scheduler_port: self.scheduler.port,
+            bind_host: url_host(address.ip()),
+            external_host: Some(advertised(self.advertise, address.ip())?),
+            port: address.port(),
+            grpc_port: tasks.local_addr()?.port(),
+            vcores: self.tasks.unwrap_or(0),
+            memory_pool_size: self.memory_limit.map(|bytes| bytes as u64),
+            work_dir: Some(work_dir.path().to_string_lossy().into()),
+            executor_heartbeat_interval_seconds: HEARTBEAT_SECONDS,
+            ..ballista_gbm::executor_config()
+        };
+        drop((results, tasks));
+        println!("Executor listening on {address}, for the scheduler at {}", self.scheduler);
+        start_executor_process(Arc::new(config)).await.map_err(failure)
+    }
+}
+
+pub async fn connect(scheduler: &Address, state: SessionState) -> Result<SessionState> {
+    reach(scheduler).await?;
+    Ok(ballista_gbm::connect(&format!("df://{scheduler}"), state).await?.state())
+}
+
+async fn reach(scheduler: &Address) -> Result<()> {
+    let attempt = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(scheduler.to_string())).await;
+    attempt.unwrap_or_else(|late| Err(late.into())).map(drop).map_err(|error| {
+        exec_datafusion_err!("cannot reach the scheduler at {scheduler}: {error}. Start one with `gbm scheduler`")
+    })
+}
+
+async fn listen(address: &str) -> Result<TcpListener> {
+    TcpListener::bind(address).await.map_err(|error| exec_datafusion_err!("cannot listen on {address}: {error}"))
+}
+
+fn advertised(name: Option<String>, bound: IpAddr) -> Result<String> {
+    if !bound.is_loopback() {
+        eprintln!("Warning: Ballista has no authentication. Whoever reaches this port can read and write your files.");
+    }
+    name.or_else(|| (!bound.is_unspecified()).then(|| url_host(bound))).ok_or_else(|| {
+        exec_datafusion_err!("other machines cannot connect to {bound}. Give this machine's name with --advertise")
+    })
+}
+
+fn url_host(address: IpAddr) -> String {
+    if address.is_ipv6() { format!("[{address}]") } else { address.to_string() }
+}
+
+fn failure(error: ballista_core::error::BallistaError) -> DataFusionError {
+    exec_datafusion_err!("{error}")
+}

@@ -1,0 +1,23 @@
+//! The memory limit: how it is written, and the pool that enforces it.
+
+use std::sync::Arc;
+
+use datafusion::execution::memory_pool::{FairSpillPool, MemoryPool};
+
+/// Reads `500M`, `1.5g`, `8GB` or `8GiB`. The units are powers of 1024.
+pub fn parse_size(text: &str) -> Result<usize, String> {
+    let lower = text.trim().to_lowercase();
+    let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
+    let power = ["", "k", "m", "g", "t"].iter().position(|&u| u == unit.trim_end_matches("ib").trim_end_matches('b'));
+    match (number.trim().parse::<f64>(), power) {
+        (Ok(number), Some(power)) if number > 0.0 => Ok((number * 1024_f64.powi(power as i32)) as usize),
+        _ => Err("write a size such as 500M or 8G".into()),
+    }
+}
+
+pub fn pool(limit: usize) -> Arc<dyn MemoryPool> {
+    Arc::new(FairSpillPool::new(limit))
+}
+
+pub const ADVICE: &str = "A model needs all of its group's rows in memory at once. Raise --memory-limit, train on a \
+    sample (WHERE random() < 0.1), use fewer features, or GROUP BY something that makes smaller groups.";

@@ -1,0 +1,104 @@
+//! Prints a query's result, with each model as its one-line description.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use arrow_gbm::Model;
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::arrow::util::display::ArrayFormatter;
+use datafusion::config::FormatOptions;
+use datafusion::error::Result;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion_cli::print_format::PrintFormat;
+use datafusion_cli::print_options::MaxRows;
+use futures::TryStreamExt;
+
+pub struct Output {
+    pub format: PrintFormat,
+    pub maxrows: MaxRows,
+    pub options: FormatOptions,
+}
+
+impl Output {
+    /// Prints the rows. `waiting` runs until there is something to print.
+    pub async fn print(&self, mut stream: SendableRecordBatchStream, waiting: impl Future) -> Result<()> {
+        let is_table = matches!(self.format, PrintFormat::Table | PrintFormat::Automatic);
+        let is_streamed = !is_table && self.format != PrintFormat::Json;
+        let shown = match self.maxrows {
+            MaxRows::Limited(rows) if is_table => rows,
+            _ => usize::MAX,
+        };
+        let (mut first, mut rows) = (Vec::new(), 0);
+        let gather = async {
+            while let Some(batch) = stream.try_next().await? {
+                if rows < shown {
+                    first.push(self.readable(&batch.slice(0, batch.num_rows().min(shown - rows)))?);
+                }
+                rows += batch.num_rows();
+                if is_streamed && rows > 0 {
+                    break;
+                }
+            }
+            Result::<_>::Ok(())
+        };
+        tokio::select! {
+            gathered = gather => gathered?,
+            _ = waiting => {}
+        }
+
+        let (format, schema) = (if is_table { PrintFormat::Table } else { self.format }, stream.schema());
+        let write = |batches: &[RecordBatch], header| {
+            let mut text = Vec::new();
+            format.print_batches(&mut text, schema.clone(), batches, MaxRows::Unlimited, header, &self.options)?;
+            Result::<_>::Ok(io::stdout().write_all(&text)?)
+        };
+        write(&first, true)?;
+        if rows > shown {
+            writeln!(io::stdout(), "The first {shown} of {rows} rows. --maxrows shows more.")?;
+        }
+        while is_streamed && rows > 0 && let Some(batch) = stream.try_next().await? {
+            write(&[self.readable(&batch)?], false)?;
+        }
+        Ok(())
+    }
+
+    fn readable(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let is_flat = matches!(self.format, PrintFormat::Csv | PrintFormat::Tsv);
+        let (mut fields, mut columns) = (Vec::new(), Vec::new());
+        for (field, column) in batch.schema().fields().iter().zip(batch.columns()) {
+            let column = match column.data_type() {
+                DataType::Binary | DataType::LargeBinary | DataType::BinaryView => describe_models(column)?,
+                nested if nested.is_nested() && is_flat => self.as_text(column)?,
+                _ => column.clone(),
+            };
+            fields.push(Field::new(field.name(), column.data_type().clone(), true));
+            columns.push(column);
+        }
+        let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+        Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &rows)?)
+    }
+
+    fn as_text(&self, column: &dyn Array) -> Result<ArrayRef> {
+        let formatter = ArrayFormatter::try_new(column, &(&self.options).try_into()?)?;
+        let text = (0..column.len()).map(|row| column.is_valid(row).then(|| formatter.value(row).to_string()));
+        Ok(Arc::new(text.collect::<StringArray>()))
+    }
+}
+
+/// Bytes that are not models stay as they are, and print as hex.
+fn describe_models(column: &ArrayRef) -> Result<ArrayRef> {
+    let views = cast(column, &DataType::BinaryView)?;
+    let views = views.as_binary_view();
+    if !views.iter().flatten().any(Model::is_model) {
+        return Ok(column.clone());
+    }
+    let describe = |bytes| Model::from_bytes(bytes).map_or_else(|error| format!("<{error}>"), |model| model.to_string());
+    let mut known = HashMap::new();
+    let text = views.iter().zip(views.views()).map(|(bytes, view)| {
+        bytes.map(|bytes| known.entry(view).or_insert_with(|| describe(bytes)).clone())
+    });
+    Ok(Arc::new(text.collect::<StringArray>()))
+}
