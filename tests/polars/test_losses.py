@@ -70,7 +70,18 @@ def test_regression(source, ours, theirs, loss):
 
 @pytest.fixture(scope="module")
 def delays(flights):
-    features = "month day sched_dep_time sched_arr_time carrier flight origin dest distance hour".split()
+    features = [
+        "month",
+        "day",
+        "sched_dep_time",
+        "sched_arr_time",
+        "carrier",
+        "flight",
+        "origin",
+        "dest",
+        "distance",
+        "hour",
+    ]
     return flights.select(*features, late=pl.col("arr_delay") > 15)
 
 

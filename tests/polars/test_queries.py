@@ -138,9 +138,7 @@ def test_an_option_that_varies_within_a_group_is_refused(table):
 
 
 SCALARS = {
-    **{
-        name: (FEATURES,) for name in ("predict", "classify", "predict_proba", "predict_interval", "explain", "reasons")
-    },
+    **dict.fromkeys(("predict", "classify", "predict_proba", "predict_interval", "explain", "reasons"), (FEATURES,)),
     **dict.fromkeys(("summary", "history", "importance", "trees"), ()),
     "export": ("sql",),
 }

@@ -22,19 +22,12 @@ pub fn to_arrow(chunk: Chunk) -> PolarsResult<ArrayRef> {
     if chunk.dtype() == &ArrowDataType::Null {
         return Ok(Arc::new(NullArray::new(chunk.len())));
     }
-    let chunk = if is_portable(chunk.dtype()) {
-        chunk
-    } else {
-        make_portable(chunk)?
-    };
+    let chunk = if is_portable(chunk.dtype()) { chunk } else { make_portable(chunk)? };
     let schema = ffi::export_field_to_c(&Field::new(PlSmallStr::EMPTY, chunk.dtype().clone(), true));
     let array = ffi::export_array_to_c(chunk);
     // SAFETY: both crates define these structs as the C data interface does, and the schema describes the array.
     let data = unsafe {
-        from_ffi(
-            transmute::<ArrowArray, FFI_ArrowArray>(array),
-            &transmute::<ArrowSchema, FFI_ArrowSchema>(schema),
-        )
+        from_ffi(transmute::<ArrowArray, FFI_ArrowArray>(array), &transmute::<ArrowSchema, FFI_ArrowSchema>(schema))
     };
     data.map(make_array).map_err(failure)
 }
@@ -72,12 +65,9 @@ fn portable_type(dtype: &DataType) -> DataType {
         DataType::Null | DataType::Int128 | DataType::UInt128 => DataType::Float64,
         DataType::List(item) => DataType::List(Box::new(portable_type(item))),
         DataType::Array(item, width) => DataType::Array(Box::new(portable_type(item)), *width),
-        DataType::Struct(fields) => DataType::Struct(
-            fields
-                .iter()
-                .map(|field| field.clone().with_dtype(portable_type(&field.dtype)))
-                .collect(),
-        ),
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().map(|field| field.clone().with_dtype(portable_type(&field.dtype))).collect())
+        }
         other => other.clone(),
     }
 }

@@ -34,10 +34,7 @@ fn take_chunks(series: SeriesExport) -> PolarsResult<Vec<Chunk>> {
         let arrays = slice::from_raw_parts(exported.arrays, exported.len);
         let arrays: Vec<ArrowArray> = arrays.iter().map(|array| array.read()).collect();
         let field = import_field_from_c(&*exported.field)?;
-        arrays
-            .into_iter()
-            .map(|array| import_array_from_c(array, field.dtype.clone()))
-            .collect()
+        arrays.into_iter().map(|array| import_array_from_c(array, field.dtype.clone())).collect()
     }
 }
 
