@@ -2,6 +2,8 @@
 
 use std::f64::consts::{LN_2, LOG2_E};
 
+use rayon::prelude::*;
+
 /// Adding this to a float below 2^51 in size leaves its nearest integer in the low bits.
 pub(crate) const ROUNDER: f64 = (3_u64 << 51) as f64;
 
@@ -54,6 +56,13 @@ pub(crate) fn ln_1p_unit(x: f64) -> f64 {
     s * polynomial(s * s, [17.0, 15.0, 13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0].map(|k| 2.0 / k))
 }
 
+/// `ln(x)` for finite `x` of 1 or more, to a relative error below 1e-9.
+#[inline(always)]
+pub(crate) fn ln(x: f64) -> f64 {
+    let mantissa = f64::from_bits(x.to_bits() << 12 >> 12 | 1_f64.to_bits());
+    float((x.to_bits() >> 52) as i64 - 1023).mul_add(LN_2, ln_1p_unit(mantissa - 1.0))
+}
+
 #[inline(always)]
 pub(crate) fn sigmoid(x: f64) -> f64 {
     1.0 / (1.0 + exp(-x))
@@ -74,6 +83,18 @@ pub(crate) fn sum(terms: impl Iterator<Item = f64> + Clone) -> f64 {
     let largest = terms.clone().fold(0.0, |largest: f64, term| largest.max(term.abs()));
     let scale = power_of_two_below((1_u64 << 62) as f64 / largest);
     terms.map(|term| i128::from((term * scale) as i64)).sum::<i128>() as f64 / scale
+}
+
+/// [`sum`] of `term(0)` to `term(count - 1)`, on all threads.
+pub(crate) fn sum_of(count: usize, term: impl Fn(usize) -> f64 + Sync) -> f64 {
+    let terms = || (0..count).into_par_iter().with_min_len(1 << 15).map(&term);
+    // As bits, NaN is the largest of all.
+    let largest = f64::from_bits(terms().map(|term| term.abs().to_bits()).max().unwrap_or(0));
+    if !largest.is_finite() {
+        return terms().filter(|term| !term.is_finite()).sum();
+    }
+    let scale = power_of_two_below((1_u64 << 62) as f64 / largest);
+    terms().map(|term| i128::from((term * scale) as i64)).sum::<i128>() as f64 / scale
 }
 
 /// Scrambles a counter or a hash into bits that look random (SplitMix64's finaliser).

@@ -8,6 +8,7 @@ mod number;
 use std::collections::HashSet;
 
 use arrow_schema::DataType;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use category::{Categories, Lookup, MISSING, factorize, number_text};
@@ -137,7 +138,8 @@ impl<'a> Source<'a> {
     /// The number on each of `rows`, as [`Self::fill`] gives it.
     pub fn numbers(&self, rows: &Rows) -> Vec<f64> {
         let mut out = vec![0.0; rows.len()];
-        self.fill(rows, &mut out);
+        let tasks = out.par_chunks_mut(1 << 16).enumerate();
+        tasks.for_each(|(index, out)| self.fill(&rows.block(index, 1 << 16), out));
         out
     }
 }
