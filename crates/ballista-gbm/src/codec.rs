@@ -19,9 +19,16 @@ use datafusion_proto::logical_plan::LogicalExtensionCodec;
 pub struct TableCodec(BallistaLogicalExtensionCodec);
 
 impl LogicalExtensionCodec for TableCodec {
-    fn try_encode_table_provider(&self, name: &TableReference, table: Arc<dyn TableProvider>, out: &mut Vec<u8>) -> Result<()> {
+    fn try_encode_table_provider(
+        &self,
+        name: &TableReference,
+        table: Arc<dyn TableProvider>,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
         let Some(table) = table.downcast_ref::<MemTable>() else {
-            return plan_err!("a cluster cannot read '{name}'. Write it to a Parquet file with COPY, and query the file");
+            return plan_err!(
+                "a cluster cannot read '{name}'. Write it to a Parquet file with COPY, and query the file"
+            );
         };
         let mut writer = StreamWriter::try_new(out, &table.schema())?;
         for partition in &table.batches {
@@ -31,7 +38,13 @@ impl LogicalExtensionCodec for TableCodec {
         Ok(writer.finish()?)
     }
 
-    fn try_decode_table_provider(&self, bytes: &[u8], _: &TableReference, _: SchemaRef, _: &TaskContext) -> Result<Arc<dyn TableProvider>> {
+    fn try_decode_table_provider(
+        &self,
+        bytes: &[u8],
+        _: &TableReference,
+        _: SchemaRef,
+        _: &TaskContext,
+    ) -> Result<Arc<dyn TableProvider>> {
         let reader = StreamReader::try_new(bytes, None)?;
         Ok(Arc::new(MemTable::try_new(reader.schema(), vec![reader.collect::<Result<_, _>>()?])?))
     }

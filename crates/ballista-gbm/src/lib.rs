@@ -54,7 +54,9 @@ pub fn scheduler_config() -> SchedulerConfig {
 pub fn executor_config() -> ExecutorProcessConfig {
     let mut registry = BallistaFunctionRegistry::default();
     registry.scalar_functions.extend(datafusion_gbm::scalar_functions().into_iter().map(|f| (f.name().into(), f)));
-    registry.aggregate_functions.extend(datafusion_gbm::aggregate_functions().into_iter().map(|f| (f.name().into(), f)));
+    registry
+        .aggregate_functions
+        .extend(datafusion_gbm::aggregate_functions().into_iter().map(|f| (f.name().into(), f)));
     ExecutorProcessConfig {
         override_function_registry: Some(Arc::new(registry)),
         override_config_producer: Some(Arc::new(|| session_config(SessionConfig::new()))),

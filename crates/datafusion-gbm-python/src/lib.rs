@@ -20,9 +20,7 @@ mod native {
     #[pyfunction]
     fn scalar_functions(py: Python<'_>) -> Capsules<'_> {
         let functions = datafusion_gbm::scalar_functions().into_iter();
-        functions
-            .map(|f| PyCapsule::new_with_value(py, FFI_ScalarUDF::from(f), c"datafusion_scalar_udf"))
-            .collect()
+        functions.map(|f| PyCapsule::new_with_value(py, FFI_ScalarUDF::from(f), c"datafusion_scalar_udf")).collect()
     }
 
     #[pyfunction]

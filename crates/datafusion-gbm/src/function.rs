@@ -92,9 +92,9 @@ impl SqlFunction {
         }
         match arguments.get(count..).map(|rest| rest.iter().map(|field| field.data_type()).collect::<Vec<_>>()) {
             Some(rest) if rest.is_empty() => Ok(()),
-            Some(rest) if let [DataType::Struct(options)] = rest[..] => {
-                options.iter().try_for_each(|option| self.check_option(option.name(), new_null_array(&DataType::Null, 1)))
-            }
+            Some(rest) if let [DataType::Struct(options)] = rest[..] => options
+                .iter()
+                .try_for_each(|option| self.check_option(option.name(), new_null_array(&DataType::Null, 1))),
             _ => Err(self.wrong_arguments()),
         }
     }
@@ -119,7 +119,9 @@ impl SqlFunction {
     }
 
     pub fn needs_struct(&self, reason: impl fmt::Display) -> DataFusionError {
-        self.refuse(format!("{reason}. Give all the features in one struct that names them: {{a: a, km: miles * 1.609}}"))
+        self.refuse(format!(
+            "{reason}. Give all the features in one struct that names them: {{a: a, km: miles * 1.609}}"
+        ))
     }
 
     pub fn target_is_feature(&self, name: &str) -> DataFusionError {

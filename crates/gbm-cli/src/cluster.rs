@@ -73,7 +73,8 @@ impl Scheduler {
             ..ballista_gbm::scheduler_config()
         };
         let cluster = BallistaCluster::new_from_config(&config).await.map_err(failure)?;
-        let scheduler = create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, Arc::new(config)).await.map_err(failure)?;
+        let scheduler =
+            create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, Arc::new(config)).await.map_err(failure)?;
         println!("Scheduler listening on {address}");
         start_grpc_service_with_listener(listener, scheduler).await.map_err(failure)
     }

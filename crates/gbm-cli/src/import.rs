@@ -31,7 +31,10 @@ impl Import {
     pub fn run(self) -> Result<()> {
         let (file, out) = (self.file.display(), self.out.display());
         let bytes = std::fs::read(&self.file).map_err(|error| exec_datafusion_err!("cannot read {file}: {error}"))?;
-        let options = Options::new().with("features", self.features).with("labels", self.labels).with("categories", self.categories);
+        let options = Options::new()
+            .with("features", self.features)
+            .with("labels", self.labels)
+            .with("categories", self.categories);
         // Both of XGBoost's formats open with a brace.
         let read = if bytes.trim_ascii_start().starts_with(b"{") { Model::from_xgboost } else { Model::from_lightgbm };
         let model = read(&bytes, &options).map_err(|error| exec_datafusion_err!("cannot import {file}: {error}"))?;

@@ -59,7 +59,10 @@ impl Output {
         if rows > shown {
             writeln!(io::stdout(), "The first {shown} of {rows} rows. --maxrows shows more.")?;
         }
-        while is_streamed && rows > 0 && let Some(batch) = stream.try_next().await? {
+        while is_streamed
+            && rows > 0
+            && let Some(batch) = stream.try_next().await?
+        {
             write(&[self.readable(&batch)?], false)?;
         }
         Ok(())
@@ -95,10 +98,12 @@ fn describe_models(column: &ArrayRef) -> Result<ArrayRef> {
     if !views.iter().flatten().any(Model::is_model) {
         return Ok(column.clone());
     }
-    let describe = |bytes| Model::from_bytes(bytes).map_or_else(|error| format!("<{error}>"), |model| model.to_string());
+    let describe =
+        |bytes| Model::from_bytes(bytes).map_or_else(|error| format!("<{error}>"), |model| model.to_string());
     let mut known = HashMap::new();
-    let text = views.iter().zip(views.views()).map(|(bytes, view)| {
-        bytes.map(|bytes| known.entry(view).or_insert_with(|| describe(bytes)).clone())
-    });
+    let text = views
+        .iter()
+        .zip(views.views())
+        .map(|(bytes, view)| bytes.map(|bytes| known.entry(view).or_insert_with(|| describe(bytes)).clone()));
     Ok(Arc::new(text.collect::<StringArray>()))
 }

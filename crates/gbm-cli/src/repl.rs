@@ -49,7 +49,9 @@ pub async fn run(shell: &mut Shell) -> Result<(), Failure> {
 async fn run_command(shell: &mut Shell, command: &str) -> Result<(), Failure> {
     let (name, argument) = command.split_once(' ').map_or((command, ""), |(name, rest)| (name, rest.trim()));
     match (name, argument) {
-        ("d", "") => shell.run("SELECT table_name FROM information_schema.tables WHERE table_schema = 'public'").await?,
+        ("d", "") => {
+            shell.run("SELECT table_name FROM information_schema.tables WHERE table_schema = 'public'").await?
+        }
         ("d", table) => shell.run(&format!("DESCRIBE {table}")).await?,
         ("h", function) => describe_functions(shell, function),
         ("i", path) => shell.run(&read_script(path.as_ref())?).await?,

@@ -88,7 +88,8 @@ impl Shell {
         ctx.register_catalog_list(Arc::new(catalogs));
         let watch = Arc::new(Watch::default());
         datafusion_gbm::register_with_monitor(&ctx, watch.clone())?;
-        let printing = PrintOptions { format, maxrows, quiet: true, color: false, instrumented_registry: Arc::default() };
+        let printing =
+            PrintOptions { format, maxrows, quiet: true, color: false, instrumented_registry: Arc::default() };
         Ok(Self { ctx, watch, printing })
     }
 
@@ -111,7 +112,8 @@ impl Shell {
 
     /// Runs on a task of its own, so that this one is free to draw progress and to be dropped.
     async fn print(&self, plan: LogicalPlan) -> Result<()> {
-        let is_listing = matches!(plan, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_) | LogicalPlan::DescribeTable(_));
+        let is_listing =
+            matches!(plan, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_) | LogicalPlan::DescribeTable(_));
         let mut progress = Box::pin(self.watch.show());
         let (mut task, ctx) = (JoinSet::new(), self.ctx.clone());
         // `CREATE TABLE ... AS` does all its work in this call.

@@ -38,7 +38,8 @@ impl Groups {
         let mut batch = new_batch(runs.iter().map(|&(group, _)| group).collect(), bounds);
         for (column, slot) in self.layout.flatten(arguments)?.iter().zip(&self.layout.slots) {
             let collapsed = slot.may_collapse() && is_repeated(column);
-            let (array, bytes) = self.compactor.compact(&if collapsed { first_value(column)? } else { column.clone() })?;
+            let (array, bytes) =
+                self.compactor.compact(&if collapsed { first_value(column)? } else { column.clone() })?;
             batch.columns.push(Values { array, bounds: (!collapsed).then(|| batch.bounds.clone()) });
             batch.bytes += bytes + size_of::<Values>();
         }
@@ -46,7 +47,13 @@ impl Groups {
         Ok(())
     }
 
-    fn add_rows(&mut self, arguments: &[ArrayRef], groups: &[usize], keep: Option<&BooleanArray>, count: usize) -> Result<()> {
+    fn add_rows(
+        &mut self,
+        arguments: &[ArrayRef],
+        groups: &[usize],
+        keep: Option<&BooleanArray>,
+        count: usize,
+    ) -> Result<()> {
         let is_kept = |&row: &usize| keep.is_none_or(|keep| keep.is_valid(row) && keep.value(row));
         let mut order: Vec<_> = (0..groups.len()).filter(is_kept).map(|row| (groups[row], row as u32)).collect();
         let in_place = order.len() == groups.len() && order.is_sorted();
@@ -144,7 +151,13 @@ impl Groups {
 }
 
 impl GroupsAccumulator for Groups {
-    fn update_batch(&mut self, values: &[ArrayRef], groups: &[usize], keep: Option<&BooleanArray>, count: usize) -> Result<()> {
+    fn update_batch(
+        &mut self,
+        values: &[ArrayRef],
+        groups: &[usize],
+        keep: Option<&BooleanArray>,
+        count: usize,
+    ) -> Result<()> {
         contained(|| self.add_rows(values, groups, keep, count))
     }
 

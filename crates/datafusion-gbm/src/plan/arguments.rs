@@ -104,7 +104,9 @@ impl Call<'_> {
         let mut fields = Vec::new();
         for feature in features {
             match feature {
-                _ if self.is_struct(&feature) => return Err(self.function.needs_struct("a struct stands beside other features")),
+                _ if self.is_struct(&feature) => {
+                    return Err(self.function.needs_struct("a struct stands beside other features"));
+                }
                 Expr::Column(ref column) | Expr::OuterReferenceColumn(_, ref column) => {
                     fields.push((column.name.clone(), feature));
                 }
@@ -114,7 +116,11 @@ impl Call<'_> {
                     let columns = self.expand(qualifier.as_ref()).filter(|column| !left_out.contains(column));
                     fields.extend(columns.map(|column| (column.name.clone(), Expr::Column(column))));
                 }
-                _ => return Err(self.function.needs_struct(format!("the feature {} has no name", feature.human_display()))),
+                _ => {
+                    return Err(self
+                        .function
+                        .needs_struct(format!("the feature {} has no name", feature.human_display())));
+                }
             }
         }
         let mut names = HashSet::new();

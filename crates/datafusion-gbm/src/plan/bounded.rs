@@ -56,7 +56,8 @@ fn sorted(plan: &Plan) -> Result<Option<Plan>> {
         rows = Arc::new(SortExec::new(order, rows).with_preserve_partitioning(true));
     }
     let mode = if partitions == 1 { AggregateMode::Single } else { AggregateMode::SinglePartitioned };
-    let (groups, calls, filters) = (first.group_expr().clone(), first.aggr_expr().to_vec(), first.filter_expr().to_vec());
+    let (groups, calls, filters) =
+        (first.group_expr().clone(), first.aggr_expr().to_vec(), first.filter_expr().to_vec());
     Ok(Some(Arc::new(AggregateExec::try_new(mode, groups, calls, filters, rows, first.input_schema())?)))
 }
 

@@ -1,0 +1,28 @@
+-- Claim frequency with exposure: a Poisson model whose offset is the log of the years insured.
+
+-- Made-up policies, at 0.1 claims a year: twice that for drivers under 25, and 1.5 times in the city.
+CREATE TABLE policies AS
+SELECT id, age, region, years,
+       -- The inverse of the Poisson distribution at u, up to three claims.
+       CASE WHEN u < exp(-mean) THEN 0
+            WHEN u < exp(-mean) * (1 + mean) THEN 1
+            WHEN u < exp(-mean) * (1 + mean + mean * mean / 2) THEN 2 ELSE 3 END AS claims
+FROM (SELECT *, 0.1 * years * (CASE WHEN age < 25 THEN 2 ELSE 1 END)
+                            * (CASE WHEN region = 'city' THEN 1.5 ELSE 1 END) AS mean
+      FROM (SELECT value AS id, 18 + value % 53 AS age, ['city', 'town', 'country'][value % 3 + 1] AS region,
+                   (1 + value % 11) / 4.0 AS years, abs(sin(value) * 43758.5453) % 1 AS u
+            FROM range(60000)));
+
+CREATE TABLE m AS
+SELECT gbm_train(claims, age, region, {objective: 'poisson', offset: ln(years)}) AS model
+FROM policies WHERE id % 5 <> 0;
+
+-- With its offset the model gives a policy's expected claims. With an offset of 0 it gives the yearly rate.
+CREATE VIEW priced AS
+SELECT *, gbm_predict((SELECT model FROM m), age, region, {offset: ln(years)}) AS expected,
+          gbm_predict((SELECT model FROM m), age, region, {offset: 0}) AS rate
+FROM policies WHERE id % 5 = 0;
+
+SELECT age < 25 AS young, region = 'city' AS city,
+       round(avg(rate), 3) AS rate, round(sum(expected)) AS expected, sum(claims) AS claims
+FROM priced GROUP BY ALL ORDER BY young, city;

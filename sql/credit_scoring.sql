@@ -1,0 +1,45 @@
+-- Credit scoring: a monotone model, a threshold chosen by cost, a confusion matrix, segments and reason codes.
+
+-- Made-up loans. Debt and late payments raise the risk, and income lowers it.
+CREATE TABLE loans AS
+SELECT *, abs(sin(id) * 43758.5453) % 1
+          < 1 / (1 + exp(1.5 + income / 30000.0 - 3 * debt_ratio - 0.5 * late_payments)) AS defaulted
+FROM (SELECT value AS id, 20000 + value * 7919 % 100003 AS income, value * 31 % 101 / 100.0 AS debt_ratio,
+             value % 7 / 2 AS late_payments, ['car', 'home', 'other'][value % 3 + 1] AS purpose
+      FROM range(30000));
+
+-- Three fifths train, one fifth chooses the threshold, and one fifth judges it.
+CREATE TABLE m AS
+SELECT gbm_train(defaulted, income, debt_ratio, late_payments, purpose,
+                 {monotone: {income: -1, debt_ratio: 1, late_payments: 1}}) AS model
+FROM loans WHERE id % 5 >= 2;
+
+CREATE TABLE scored AS
+SELECT *, gbm_predict((SELECT model FROM m), l.*) AS risk FROM loans l WHERE id % 5 < 2;
+
+-- A default costs four times what a good loan earns.
+CREATE TABLE policy AS
+SELECT t.value / 20.0 AS threshold,
+       sum(CASE WHEN risk >= t.value / 20.0 THEN 0 WHEN defaulted THEN -4 ELSE 1 END) AS profit
+FROM scored, range(1, 20) t WHERE id % 5 = 1
+GROUP BY t.value ORDER BY profit DESC, threshold LIMIT 1;
+
+SELECT * FROM policy;
+
+CREATE VIEW decisions AS
+SELECT s.*, threshold, risk >= threshold AS declined FROM scored s, policy WHERE id % 5 = 0;
+
+-- The confusion matrix.
+SELECT declined, count(*) FILTER (WHERE defaulted) AS defaulted, count(*) FILTER (WHERE NOT defaulted) AS repaid
+FROM decisions GROUP BY declined ORDER BY declined;
+
+-- Quality in each segment.
+SELECT purpose, round(gbm_metric('auc', defaulted, risk), 3) AS auc,
+       round(gbm_metric('recall', defaulted, risk, {threshold: threshold}), 3) AS recall
+FROM decisions GROUP BY purpose ORDER BY purpose;
+
+-- Reason codes: what raised the risk most, for three declined loans.
+SELECT id, r.feature, r.value, round(r.contribution, 2) AS contribution
+FROM (SELECT id, unnest(gbm_reasons((SELECT model FROM m), d.*, {top: 2, direction: 'up'})) AS r
+      FROM (SELECT * FROM decisions WHERE declined ORDER BY id LIMIT 3) d)
+ORDER BY id, contribution DESC;
