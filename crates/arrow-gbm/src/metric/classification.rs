@@ -24,7 +24,11 @@ pub(super) fn measure(metric: Metric, scored: &Scored, settings: &Settings) -> R
             Some(label) => curve_area(metric, scored, label),
             None => mean_of_defined((0..scored.width).map(|label| curve_area(metric, scored, label))),
         },
-        _ => of_decisions(metric, scored, settings, positive),
+        _ => of_decisions(metric, scored, scored.width, positive, |p| match (positive, settings.threshold) {
+            (Some(label), Some(threshold)) if p[label] >= threshold => label,
+            (Some(_), Some(_)) => scored.width,
+            _ => (0..p.len()).fold(0, |best, label| if p[label] > p[best] { label } else { best }),
+        }),
     })
 }
 
@@ -77,18 +81,21 @@ struct Tally {
     both: Vec<f64>,
 }
 
-fn of_decisions(metric: Metric, scored: &Scored, settings: &Settings, positive: Option<usize>) -> f64 {
+/// `choose` gives a row's label from its predictions.
+pub(super) fn of_decisions(
+    metric: Metric,
+    scored: &Scored,
+    labels: usize,
+    positive: Option<usize>,
+    choose: impl Fn(&[f64]) -> usize + Sync,
+) -> f64 {
     // With a positive label, all others count as one: the index past the last.
-    let merged = |label: usize| if positive.is_none_or(|positive| positive == label) { label } else { scored.width };
-    let decide = |p: &[f64]| match (positive, settings.threshold) {
-        (Some(label), Some(threshold)) if p[label] >= threshold => label,
-        (Some(_), Some(_)) => scored.width,
-        _ => merged((0..p.len()).fold(0, |best, label| if p[label] > p[best] { label } else { best })),
-    };
+    let merged = |label: usize| if positive.is_none_or(|positive| positive == label) { label } else { labels };
+    let decide = |predictions: &[f64]| merged(choose(predictions));
     if metric == Metric::Accuracy {
         return scored.mean(|y, p| f64::from(merged(y as usize) == decide(p)));
     }
-    let mut tallies = vec![Tally::default(); scored.width + 1];
+    let mut tallies = vec![Tally::default(); labels + 1];
     for (row, &y) in scored.target.iter().enumerate() {
         let (actual, given, weight) = (merged(y as usize), decide(scored.row(row)), scored.weight_of(row));
         tallies[actual].actual.push(weight);

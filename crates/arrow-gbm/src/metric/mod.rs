@@ -48,7 +48,7 @@ pub(crate) struct Scored<'a> {
 }
 
 /// What some metrics need beside the rows.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Settings<'a> {
     /// The quantile that each of a row's predictions stands for.
     pub quantiles: &'a [f64],
@@ -164,8 +164,18 @@ impl Metric {
             _ if self.is_for_labels() => classification::measure(self, scored, settings)?,
             _ => regression::measure(self, scored, settings)?,
         };
-        Ok(Some(value + 0.0).filter(|value| !value.is_nan()))
+        Ok(defined(value))
     }
+
+    /// A metric that [counts decisions](Self::counts_decisions), where a row's one prediction is the index of
+    /// the label that it was given. Without a `positive` label, the mean is over all that occur.
+    pub fn of_decisions(self, scored: &Scored, labels: usize, positive: Option<usize>) -> Option<f64> {
+        defined(classification::of_decisions(self, scored, labels, positive, |given| given[0] as usize))
+    }
+}
+
+fn defined(value: f64) -> Option<f64> {
+    (!value.is_nan()).then_some(value + 0.0)
 }
 
 impl Settings<'_> {

@@ -1,0 +1,115 @@
+//! `summary`, `history` and `importance`.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Float64Array, Int64Array, StringViewArray};
+use arrow_schema::DataType::{Float64, Int64, Utf8View};
+
+use super::Parameter::Model;
+use super::results::{list_type, lists, struct_type, structs};
+use super::scalar::Batch;
+use super::{Body, Function};
+use crate::{Result, describe};
+
+pub(super) const SUMMARY: Function = Function {
+    name: "summary",
+    description: "What a model is and how its training went, with the options that were chosen and any notes.",
+    parameters: &[Model],
+    options: &[],
+    result_type: || {
+        struct_type(&[
+            ("objective", Utf8View),
+            ("n_trees", Int64),
+            ("features", list_type(Utf8View)),
+            ("labels", list_type(Utf8View)),
+            ("rows", Int64),
+            ("skipped_rows", Int64),
+            ("train_loss", Float64),
+            ("validation_loss", Float64),
+            ("options", Utf8View),
+            ("notes", list_type(Utf8View)),
+        ])
+    },
+    check_text: None,
+    body: Body::OfModel(summary),
+};
+
+pub(super) const HISTORY: Function = Function {
+    name: "history",
+    description: "The training and validation loss after each round.",
+    parameters: &[Model],
+    options: &[],
+    result_type: || list_type(struct_type(&[("round", Int64), ("train_loss", Float64), ("validation_loss", Float64)])),
+    check_text: None,
+    body: Body::OfModel(history),
+};
+
+pub(super) const IMPORTANCE: Function = Function {
+    name: "importance",
+    description: "The total gain, number and cover of the splits on each feature, the largest gain first.",
+    parameters: &[Model],
+    options: &[],
+    result_type: || {
+        list_type(struct_type(&[("feature", Utf8View), ("gain", Float64), ("splits", Int64), ("cover", Float64)]))
+    },
+    check_text: None,
+    body: Body::OfModel(importance),
+};
+
+pub(super) fn texts<S: AsRef<str>>(values: impl IntoIterator<Item = S>) -> ArrayRef {
+    Arc::new(StringViewArray::from_iter_values(values))
+}
+
+pub(super) fn floats<T: Into<Option<f64>>>(values: impl IntoIterator<Item = T>) -> ArrayRef {
+    Arc::new(values.into_iter().map(Into::into).collect::<Float64Array>())
+}
+
+pub(super) fn counts<T: Into<Option<usize>>>(values: impl IntoIterator<Item = T>) -> ArrayRef {
+    Arc::new(values.into_iter().map(|value| value.into().map(|count| count as i64)).collect::<Int64Array>())
+}
+
+/// One list of all the items.
+pub(super) fn one_list(items: ArrayRef) -> Result<ArrayRef> {
+    let length = items.len();
+    lists(items, [length], None)
+}
+
+fn summary(batch: &Batch) -> Result<ArrayRef> {
+    let parts = &batch.model.parts;
+    let record = &parts.record;
+    let fields = vec![
+        ("objective", texts([parts.objective.name()])),
+        ("n_trees", counts([parts.rounds()])),
+        ("features", one_list(texts(parts.features.iter().map(|feature| &feature.name)))?),
+        ("labels", one_list(texts(&parts.labels))?),
+        ("rows", counts([record.rows.map(|rows| rows as usize)])),
+        ("skipped_rows", counts([record.skipped_rows.map(|rows| rows as usize)])),
+        ("train_loss", floats([record.train_loss])),
+        ("validation_loss", floats([record.validation_loss])),
+        ("options", texts([&record.options])),
+        ("notes", one_list(texts(&record.notes))?),
+    ];
+    structs(fields, None)
+}
+
+fn history(batch: &Batch) -> Result<ArrayRef> {
+    let rounds = &batch.model.parts.record.history;
+    let fields = vec![
+        ("round", counts(1..=rounds.len())),
+        ("train_loss", floats(rounds.iter().map(|round| round.train_loss))),
+        ("validation_loss", floats(rounds.iter().map(|round| round.validation_loss))),
+    ];
+    one_list(structs(fields, None)?)
+}
+
+fn importance(batch: &Batch) -> Result<ArrayRef> {
+    let parts = &batch.model.parts;
+    let totals = describe::importance(parts);
+    let fields = vec![
+        ("feature", texts(totals.iter().map(|total| &parts.features[total.feature].name))),
+        ("gain", floats(totals.iter().map(|total| total.gain))),
+        ("splits", counts(totals.iter().map(|total| total.splits))),
+        ("cover", floats(totals.iter().map(|total| total.cover))),
+    ];
+    one_list(structs(fields, None)?)
+}

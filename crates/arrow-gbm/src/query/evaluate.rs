@@ -1,0 +1,111 @@
+//! `evaluate`.
+
+use arrow_array::{ArrayRef, new_null_array};
+use arrow_schema::DataType::{Float64, Utf8View};
+use rayon::prelude::*;
+
+use super::Parameter::{Features, Model, Target};
+use super::describe::{floats, one_list, texts};
+use super::judged::{Judged, Labelled, check_threshold, merged, place_of, positive_place};
+use super::models::Models;
+use super::results::{list_type, struct_type, structs};
+use super::{Arguments, Body, Function};
+use crate::column::Rows;
+use crate::error::ensure;
+use crate::metric::{self, Metric};
+use crate::model::Objective;
+use crate::monitor::proceed;
+use crate::options::Settings;
+use crate::options::declared::{DECIDING, LIST, POSITIVE_LABEL, SCORE_OFFSET, SCORING, THRESHOLD, WEIGHT};
+use crate::predict::{Frame, predictions, raw_scores};
+use crate::{Monitor, Result};
+
+pub(super) const EVALUATE: Function = Function {
+    name: "evaluate",
+    description: "Every metric that suits the model, on the rows of a group. The model may differ from row to row.",
+    parameters: &[Model, Target, Features],
+    options: &[&[WEIGHT, LIST], DECIDING, SCORING],
+    result_type: || list_type(struct_type(&[("metric", Utf8View), ("value", Float64)])),
+    check_text: None,
+    body: Body::Aggregate(aggregate),
+};
+
+/// A model, and the places of its rows among those judged.
+type Share<'a> = (&'a crate::Model, Vec<usize>);
+
+fn aggregate(arguments: &Arguments, settings: &Settings, rows: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
+    let (model, target) = (&arguments.values[0], &arguments.values[1]);
+    let models = Models::read(model)?;
+    let needed: Vec<_> = [model, target].into_iter().chain(settings.column(SCORE_OFFSET)).collect();
+    let judged = Judged::new(rows, &needed, settings)?;
+    let rows = judged.rows();
+    let mut shares: Vec<Share> = models.distinct.iter().map(|model| (&**model, vec![])).collect();
+    (0..rows.len()).for_each(|index| shares[models.codes[rows.get(index) % model.len()] as usize].1.push(index));
+    shares.retain(|(_, indices)| !indices.is_empty());
+    let Some(objective) = shared_objective(&shares, settings)? else {
+        return Ok(new_null_array(&EVALUATE.result_type(), 1));
+    };
+
+    // `columns` holds, for each model, where each of its predictions goes among a row's.
+    let mut own = metric::Settings { threshold: settings.number(THRESHOLD), ..metric::Settings::of(objective) };
+    let (target, columns, width): (_, Vec<Vec<usize>>, _) = if objective.is_classifier() {
+        let target = Labelled::read(target, "target", &rows)?;
+        let spelt = |(model, _): &Share| model.parts.labels.iter().map(|label| target.spelt(label)).collect();
+        let lists: Vec<Vec<String>> = shares.iter().map(spelt).collect();
+        let mut labels = merged(lists.clone());
+        own.label = positive_place(target.asked(settings), &labels)?;
+        let columns = lists.iter().map(|list| list.iter().map(|label| place_of(label, &mut labels)).collect());
+        let (columns, target) = (columns.collect(), target.places_in(&mut labels));
+        check_threshold(&own, &labels)?;
+        (target, columns, labels.len())
+    } else {
+        let width = shares[0].0.parts.width();
+        (judged.numbers(target, "target")?, vec![(0..width).collect(); shares.len()], width)
+    };
+
+    let frame = Frame::new(&arguments.features)?;
+    let predict = |(model, indices): &Share| {
+        proceed(monitor)?;
+        let picked: Vec<_> = indices.iter().map(|&index| rows.get(index) as u32).collect();
+        Ok(predictions(&model.parts, &raw_scores(&frame.inputs(model)?, settings, &Rows::Picked(&picked))?))
+    };
+    let predicted: Vec<_> = shares.par_iter().map(predict).collect::<Result<_>>()?;
+    let mut table = vec![0.0; rows.len() * width];
+    for (((_, indices), columns), predicted) in shares.iter().zip(columns).zip(predicted) {
+        for (index, predicted) in indices.iter().zip(predicted.chunks(columns.len())) {
+            columns.iter().zip(predicted).for_each(|(column, value)| table[index * width + column] += value);
+        }
+    }
+
+    let metrics = Metric::suited(objective, width);
+    let scored = judged.scored(&target, &table, width);
+    let values: Vec<_> = metrics.iter().map(|metric| metric.of(&scored, &own)).collect::<Result<_>>()?;
+    let fields = vec![("metric", texts(metrics.iter().map(|metric| metric.name()))), ("value", floats(values))];
+    one_list(structs(fields, None)?)
+}
+
+/// The objective that all the models have, if there is any model. The options must suit it.
+fn shared_objective<'a>(shares: &[Share<'a>], settings: &Settings) -> Result<Option<&'a Objective>> {
+    let mut objectives = shares.iter().map(|(model, _)| &model.parts.objective);
+    let Some(first) = objectives.next() else { return Ok(None) };
+    let name = first.name();
+    for other in objectives {
+        ensure!(
+            other.name() == name && metric::Settings::of(other) == metric::Settings::of(first),
+            Model,
+            "the models of one group must share an objective, with its quantiles or power, \
+             but here are {name} and {}. Group by the column that they come from.",
+            other.name()
+        );
+    }
+    let uses = [
+        (THRESHOLD, *first == Objective::LogLoss),
+        (POSITIVE_LABEL, first.is_classifier()),
+        (LIST, *first == Objective::LambdaRank),
+    ];
+    for (option, is_used) in uses {
+        let (option, given) = (option.name(), settings.has(option));
+        ensure!(is_used || !given, Option, "option '{option}' changes no metric of a {name} model. Leave it out.");
+    }
+    Ok(Some(first))
+}

@@ -1,0 +1,173 @@
+//! `explain` and `reasons`.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Float64Array, StringViewArray, UInt32Array};
+use arrow_cast::display::array_value_to_string;
+use arrow_schema::DataType::{self, Float64, Utf8View};
+use rayon::prelude::*;
+
+use super::Parameter::{Features, Model};
+use super::results::{list_type, lists, names_at, nulls_at_nan, numbers, struct_type, structs};
+use super::scalar::Batch;
+use super::{Body, Function};
+use crate::column::Rows;
+use crate::describe::value_text;
+use crate::explain::Explainer;
+use crate::model::Objective;
+use crate::monitor::proceed;
+use crate::options::declared::{DIRECTION, FIRST_ROUNDS, OUTPUT, REASONING, SCORING, TOP};
+use crate::predict::{Inputs, chosen_output, offsets, rounds, scores};
+use crate::read::{Family, Source};
+use crate::{Error, Result};
+
+pub(super) const EXPLAIN: Function = Function {
+    name: "explain",
+    description: "Each feature's exact SHAP value on each row. With the baseline they add up to the raw score.",
+    parameters: &[Model, Features],
+    options: &[OUTPUT, SCORING],
+    result_type: || {
+        let contribution = struct_type(&[("feature", Utf8View), ("contribution", Float64)]);
+        struct_type(&[("baseline", Float64), ("contributions", list_type(contribution))])
+    },
+    check_text: None,
+    body: Body::Scalar(explain),
+};
+
+pub(super) const REASONS: Function = Function {
+    name: "reasons",
+    description: "The features that moved each row's raw score the most, with their values, the strongest first.",
+    parameters: &[Model, Features],
+    options: &[REASONING, OUTPUT, &[FIRST_ROUNDS]],
+    result_type: || list_type(struct_type(&[("feature", Utf8View), ("value", Utf8View), ("contribution", Float64)])),
+    check_text: None,
+    body: Body::Scalar(reasons),
+};
+
+fn explain(batch: &Batch) -> Result<ArrayRef> {
+    let (parts, rows) = (&batch.model.parts, batch.rows.len());
+    let offsets = offsets(parts, batch.settings, &batch.rows)?;
+    let Explained { mut baselines, contributions, sign } = Explained::new(batch, &batch.inputs()?)?;
+    baselines.iter_mut().zip(offsets.unwrap_or_default()).for_each(|(baseline, offset)| *baseline += sign * offset);
+    let features = parts.features.len();
+    let places = UInt32Array::from((0..features as u32).collect::<Vec<_>>().repeat(rows));
+    let names = names_at(parts.features.iter().map(|feature| &feature.name), &places)?;
+    let items = structs(vec![("feature", names), ("contribution", Arc::new(Float64Array::from(contributions)))], None)?;
+    let nulls = nulls_at_nan(baselines.iter().copied());
+    let contributions = lists(items, std::iter::repeat_n(features, rows), nulls.clone())?;
+    structs(vec![("baseline", numbers(baselines)), ("contributions", contributions)], nulls)
+}
+
+fn reasons(batch: &Batch) -> Result<ArrayRef> {
+    let (parts, inputs) = (&batch.model.parts, batch.inputs()?);
+    let top = batch.settings.count(TOP).unwrap_or(3);
+    let strength: fn(f64) -> f64 = match batch.settings.text(DIRECTION) {
+        Some("up") => |contribution| contribution,
+        Some("down") => |contribution| -contribution,
+        _ => f64::abs,
+    };
+    let (all, features) = (Explained::new(batch, &inputs)?.contributions, parts.features.len());
+    let (mut places, mut values, mut contributions, mut lengths) = (vec![], vec![], vec![], vec![]);
+    let mut ranked = Vec::new();
+    for index in 0..batch.rows.len() {
+        let own = &all[index * features..][..features];
+        ranked.clear();
+        ranked.extend((0..features).filter(|&feature| strength(own[feature]) > 0.0));
+        ranked.sort_by(|&a, &b| strength(own[b]).total_cmp(&strength(own[a])));
+        ranked.truncate(top);
+        lengths.push(ranked.len());
+        for &feature in &ranked {
+            places.push(feature as u32);
+            values.push(inputs.source(feature).map_or(Ok(None), |source| cell_text(source, batch.rows.get(index)))?);
+            contributions.push(own[feature]);
+        }
+    }
+    let fields: Vec<(_, ArrayRef)> = vec![
+        ("feature", names_at(parts.features.iter().map(|feature| &feature.name), &places.into())?),
+        ("value", Arc::new(StringViewArray::from(values))),
+        ("contribution", numbers(contributions)),
+    ];
+    lists(structs(fields, None)?, lengths, None)
+}
+
+/// The value that a row really holds, even a category that the model does not know.
+fn cell_text(source: &Source, row: usize) -> Result<Option<String>> {
+    if source.family == Family::Text {
+        let (chunk, place) = source.column.locate(row);
+        let is_present = chunk.slice(place, 1).logical_null_count() == 0;
+        return is_present.then(|| array_value_to_string(chunk, place)).transpose().map_err(Error::arrow);
+    }
+    let mut value = [0.0];
+    source.fill(&Rows::Range(row..row + 1), &mut value);
+    let [value] = value;
+    let is_float32 = match source.column.value_type() {
+        DataType::FixedSizeList(item, _) => item.data_type() == &DataType::Float32,
+        plain => plain == &DataType::Float32,
+    };
+    Ok((!value.is_nan()).then(|| match source.is_boolean() {
+        true => (value == 1.0).to_string(),
+        false if is_float32 => (value as f32).to_string(),
+        false => value_text(source.family, value),
+    }))
+}
+
+/// The explanation of the raw score that `predict` gives with the same options, but for the offset.
+struct Explained {
+    baselines: Vec<f64>,
+    /// Row after row, one for each feature.
+    contributions: Vec<f64>,
+    /// -1 for the first label of two, whose score is the negative of the model's.
+    sign: f64,
+}
+
+impl Explained {
+    fn new(batch: &Batch, inputs: &Inputs) -> Result<Self> {
+        let (parts, rows) = (&batch.model.parts, &batch.rows);
+        let place = chosen_output(parts, batch.settings)?;
+        if parts.outputs() > 1 && matches!(parts.objective, Objective::Quantile { .. }) {
+            return Self::of_rank(batch, inputs, place);
+        }
+        let is_binary = parts.width() > parts.outputs();
+        let (baseline, mut contributions) = of_output(batch, inputs, if is_binary { 0 } else { place }, rows)?;
+        let sign = if is_binary && place == 0 { -1.0 } else { 1.0 };
+        if sign < 0.0 {
+            contributions.iter_mut().for_each(|contribution| *contribution = 0.0 - *contribution);
+        }
+        Ok(Self { baselines: vec![sign * baseline; rows.len()], contributions, sign })
+    }
+
+    /// A row's quantiles are its scores in order, so where they cross, another output is the one to explain.
+    fn of_rank(batch: &Batch, inputs: &Inputs, rank: usize) -> Result<Self> {
+        let (parts, rows) = (&batch.model.parts, &batch.rows);
+        let features = parts.features.len();
+        let mut by_output = vec![Vec::new(); parts.outputs()];
+        for (index, scores) in scores(inputs, rows, rounds(parts, batch.settings)).chunks(parts.outputs()).enumerate() {
+            let mut outputs: Vec<_> = (0..scores.len()).collect();
+            outputs.sort_by(|&a, &b| scores[a].total_cmp(&scores[b]));
+            by_output[outputs[rank]].push(index);
+        }
+        let (mut baselines, mut contributions) = (vec![0.0; rows.len()], vec![0.0; rows.len() * features]);
+        for (output, indices) in by_output.iter().enumerate().filter(|(_, indices)| !indices.is_empty()) {
+            let picked: Vec<_> = indices.iter().map(|&index| rows.get(index) as u32).collect();
+            let (baseline, own) = of_output(batch, inputs, output, &Rows::Picked(&picked))?;
+            for (place, &index) in indices.iter().enumerate() {
+                baselines[index] = baseline;
+                contributions[index * features..][..features].copy_from_slice(&own[place * features..][..features]);
+            }
+        }
+        Ok(Self { baselines, contributions, sign: 1.0 })
+    }
+}
+
+/// One output's baseline, and its contributions on `rows`.
+fn of_output(batch: &Batch, inputs: &Inputs, output: usize, rows: &Rows) -> Result<(f64, Vec<f64>)> {
+    let parts = &batch.model.parts;
+    let explainer = Explainer::new(parts, output, rounds(parts, batch.settings))?;
+    let mut contributions = vec![0.0; rows.len() * parts.features.len()];
+    let blocks = contributions.par_chunks_mut(Explainer::BLOCK * parts.features.len().max(1));
+    blocks.enumerate().try_for_each(|(index, out)| {
+        let rows = rows.block(index, Explainer::BLOCK);
+        proceed(batch.monitor).map(|()| explainer.explain(|feature, out| inputs.fill(feature, &rows, out), out))
+    })?;
+    Ok((explainer.baseline, contributions))
+}

@@ -1,0 +1,104 @@
+//! `trees`.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, BooleanArray};
+use arrow_schema::DataType::{Boolean, Float64, Int64, Utf8View};
+
+use super::Parameter::Model;
+use super::describe::{counts, floats, one_list};
+use super::results::{list_type, lists, names_at, struct_type, structs};
+use super::scalar::Batch;
+use super::{Body, Function};
+use crate::Result;
+use crate::describe::{codes_going, node_number, value_text};
+use crate::error::ensure;
+use crate::model::{Leaf, Parts, Split, Test};
+use crate::read::Categories;
+
+pub(super) const TREES: Function = Function {
+    name: "trees",
+    description: "Every node of every tree. A row goes left if its value is at most the threshold, \
+                  or is among the categories.",
+    parameters: &[Model],
+    options: &[],
+    result_type: || {
+        list_type(struct_type(&[
+            ("tree", Int64),
+            ("output", Int64),
+            ("node", Int64),
+            ("left", Int64),
+            ("right", Int64),
+            ("feature", Utf8View),
+            ("threshold", Float64),
+            ("categories", list_type(Utf8View)),
+            ("missing_left", Boolean),
+            ("value", Float64),
+            ("gain", Float64),
+            ("cover", Float64),
+        ]))
+    },
+    check_text: None,
+    body: Body::OfModel(trees),
+};
+
+/// The most categories that one result lists. A split on a large feature stores one number and lists thousands.
+const MOST_LISTED: usize = 50_000_000;
+
+struct Listed<'a> {
+    tree: usize,
+    node: usize,
+    split: Option<&'a Split>,
+    summary: Leaf,
+}
+
+fn trees(batch: &Batch) -> Result<ArrayRef> {
+    let parts = &batch.model.parts;
+    let mut nodes = Vec::new();
+    for (index, tree) in parts.trees.iter().enumerate() {
+        let summaries = tree.subtrees().into_iter().chain(tree.leaves.iter().copied()).enumerate();
+        nodes.extend(summaries.map(|(node, summary)| Listed { tree: index, node, split: tree.splits.get(node), summary }));
+    }
+    let splits = || nodes.iter().map(|node| node.split);
+    let child = |side: fn(&Split) -> _| {
+        counts(nodes.iter().map(|node| node.split.map(|split| node_number(&parts.trees[node.tree], side(split)))))
+    };
+    let threshold = |split: &Split| if let Test::AtMost(at_most) = split.test { Some(at_most) } else { None };
+    let names = parts.features.iter().map(|feature| &feature.name);
+    let fields: Vec<(_, ArrayRef)> = vec![
+        ("tree", counts(nodes.iter().map(|node| node.tree))),
+        ("output", counts(nodes.iter().map(|node| node.tree % parts.outputs()))),
+        ("node", counts(nodes.iter().map(|node| node.node))),
+        ("left", child(|split| split.left)),
+        ("right", child(|split| split.right)),
+        ("feature", names_at(names, &splits().map(|split| Some(split?.feature)).collect())?),
+        ("threshold", floats(splits().map(|split| threshold(split?)))),
+        ("categories", left_categories(parts, splits())?),
+        ("missing_left", Arc::new(splits().map(|split| Some(split?.missing_left)).collect::<BooleanArray>())),
+        ("value", floats(nodes.iter().map(|node| node.summary.value))),
+        ("gain", floats(splits().map(|split| Some(f64::from(split?.gain))))),
+        ("cover", floats(nodes.iter().map(|node| node.summary.cover))),
+    ];
+    one_list(structs(fields, None)?)
+}
+
+fn left_categories<'a>(parts: &Parts, splits: impl Iterator<Item = Option<&'a Split>>) -> Result<ArrayRef> {
+    let (mut names, mut firsts) = (Vec::new(), Vec::new());
+    for feature in &parts.features {
+        firsts.push(names.len() as u32);
+        match &feature.categories {
+            Some(Categories::Text(values)) => names.extend_from_slice(values),
+            Some(Categories::Numbers(values)) => names.extend(values.iter().map(|&v| value_text(feature.family, v))),
+            None => {}
+        }
+    }
+    let (mut places, mut lengths) = (Vec::new(), Vec::new());
+    for split in splits {
+        let codes = split.and_then(|split| Some((firsts[split.feature as usize], codes_going(true, split, parts)?)));
+        lengths.push(codes.as_ref().map(|(_, codes)| codes.len()));
+        places.extend(codes.iter().flat_map(|(first, codes)| codes.iter().map(move |code| first + code)));
+        ensure!(places.len() <= MOST_LISTED, Limit, "the trees name more than {MOST_LISTED} categories, too many to list.");
+    }
+    let nulls = lengths.iter().map(Option::is_some).collect();
+    lists(names_at(names, &places.into())?, lengths.iter().map(|length| length.unwrap_or(0)), Some(nulls))
+}
