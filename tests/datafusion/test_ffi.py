@@ -1,0 +1,146 @@
+"""The functions in a stock session of DataFusion for Python."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import datafusion
+import psutil
+import pyarrow as pa
+import pytest
+from datafusion import col, lit
+
+import datafusion_gbm
+import polars_gbm as gbm
+
+FEATURES = "{carat: carat, cut: cut}"
+
+
+@pytest.fixture
+def ctx(data_folder):
+    ctx = datafusion.SessionContext()
+    datafusion_gbm.register(ctx)
+    ctx.register_parquet("d", data_folder / "diamonds.parquet")
+    return ctx
+
+
+@pytest.fixture(scope="module")
+def model(diamonds):
+    return gbm.fit(diamonds, "price", ["carat", "cut"], n_trees=5)
+
+
+def value(ctx, sql, **parameters):
+    return ctx.sql(sql, param_values=parameters or None).to_arrow_table()[0][0].as_py()
+
+
+def test_the_dataframe_api(ctx, diamonds, model):
+    features = datafusion_gbm.features(["carat", "cut"])
+    options = datafusion.functions.named_struct([("n_trees", lit(5))])
+    train = ctx.udaf("gbm_train")(col("price"), features, options)
+    assert ctx.table("d").aggregate([], [train.alias("m")]).to_pydict() == {"m": [model.to_bytes()]}
+    predicted = ctx.table("d").select(ctx.udf("gbm_predict")(lit(model.to_bytes()), features).alias("p"))
+    assert predicted.to_polars()["p"].sort().equals(diamonds.select(gbm.predict(model)).to_series().sort())
+
+
+def test_every_function_crosses_the_boundary(ctx, diamonds):
+    ctx.sql(
+        f"CREATE TABLE m AS SELECT gbm_train(price, {FEATURES}, {{max_leaves: 4, learning_rate: 1}}) AS model FROM d"
+    )
+    ctx.sql(f"CREATE TABLE c AS SELECT gbm_train(price > 900, {FEATURES}, {{n_trees: 2}}) AS model FROM d")
+    m, c = (gbm.Model(value(ctx, f"SELECT model FROM {name}")) for name in "mc")
+    row, features = diamonds.head(1), "{carat: 0.23, cut: 'Ideal'}"
+    cases = {
+        **{
+            name: (f"(model, {features}) FROM m", row, [m])
+            for name in ["predict", "predict_interval", "explain", "reasons"]
+        },
+        **{name: (f"(model, {features}) FROM c", row, [c]) for name in ["classify", "predict_proba"]},
+        **{name: ("(model) FROM m", row, [m]) for name in ["summary", "history", "importance", "trees"]},
+        "export": ("(model, 'sql') FROM m", row, [m, "sql"]),
+        "train": (f"(price < 0, {FEATURES}) FROM d WHERE price < 0", diamonds.clear(), ["price", ["carat", "cut"]]),
+        "metric": ("('mae', price, carat) FROM d", diamonds, ["mae", "price", "carat"]),
+        "evaluate": (f"((SELECT model FROM m), price, {FEATURES}) FROM d", diamonds, [m, "price"]),
+        "cross_validate": (
+            "(price, {cut: cut}) FROM d WHERE price < 400",
+            diamonds.filter(diamonds["price"] < 400),
+            ["price", ["cut"]],
+        ),
+    }
+    assert {f"gbm_{name}" for name in cases} == {
+        name for name in [*ctx.udfs(), *ctx.udafs()] if name.startswith("gbm_")
+    }
+    for name, (call, frame, arguments) in cases.items():
+        expected = frame.select(getattr(gbm, name)(*arguments)).to_series().to_list()[0]
+        assert value(ctx, f"SELECT gbm_{name}{call}") == expected, name
+
+
+def test_a_window_gives_the_models_of_group_by(ctx):
+    call = f"gbm_train(price, {FEATURES}, {{n_trees: 2}})"
+    window = ctx.sql(f"SELECT DISTINCT color, {call} OVER (PARTITION BY color) AS m FROM d ORDER BY color")
+    assert window.to_pydict() == ctx.sql(f"SELECT color, {call} AS m FROM d GROUP BY color ORDER BY color").to_pydict()
+
+
+def test_awkward_names_stay_text(ctx):
+    names = ["it's", 'say "hi"', "a.b", "Größe", "x'); DROP TABLE d; --", "back\\slash", "select"]
+    ctx.from_arrow(pa.table({name: [1, 2] for name in [*names, "y"]}), "odd")
+    in_sql = value(ctx, f"SELECT gbm_train(y, {datafusion_gbm.features_sql(names)}) FROM odd")
+    assert gbm.Model(in_sql).summary()["features"] == sorted(names)
+    train = ctx.udaf("gbm_train")(col("y"), datafusion_gbm.features(names))
+    assert ctx.table("odd").aggregate([], [train.alias("m")]).to_pydict() == {"m": [in_sql]}
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("gbm_train(price, carat, cut)", "one struct that names them"),
+        ("gbm_train(price, d.*)", "one struct that names them"),
+        ("gbm_predict(NULL, carat)", "one struct that names them"),
+        ("gbm_train(price, struct(carat, cut))", "no names"),
+        ("gbm_train(price, {price: price})", "the target itself"),
+        ("gbm_train(price)", "call it as"),
+        ("gbm_summary()", "gbm_summary"),
+        ("gbm_train(price, {x: x}, {max_dept: 3})", "Did you mean 'max_depth'"),
+        ("gbm_train(price, {x: x}, {max_depth: -3})", "'max_depth'"),
+        ("gbm_train(price, {x: [x]})", "'x'"),
+        ("gbm_predict(X'00', {x: x})", "model"),
+        ("gbm_train(price, {x: x}, {n_trees: 1}) OVER (ORDER BY x)", "whole partition"),
+        ("gbm_train(price, {x: x}) OVER (ORDER BY x ROWS 3 PRECEDING)", "whole partition"),
+    ],
+)
+def test_mistakes_raise_and_leave_the_session_usable(ctx, call, message):
+    with pytest.raises(Exception, match=message):
+        ctx.sql(f"SELECT {call} FROM d").collect()
+    assert value(ctx, "SELECT gbm_metric('mae', price, price + 1) FROM d") == 1
+
+
+def test_several_fields_cost_one_call(ctx):
+    ctx.sql(f"CREATE TABLE m AS SELECT gbm_train(price, {FEATURES}, {{n_trees: 1}}) AS model FROM d")
+    frame = ctx.sql("SELECT s.rows AS a, s.n_trees AS b FROM (SELECT gbm_summary(model) AS s FROM m)")
+    assert frame.execution_plan().display_indent().count("gbm_summary(") == 1
+
+
+def test_another_major_version_is_refused(monkeypatch):
+    monkeypatch.setattr(datafusion, "__version__", "56.0.0")
+    with pytest.raises(RuntimeError, match=r"built for DataFusion 55, but 56\.0\.0"):
+        datafusion_gbm.register(datafusion.SessionContext())
+
+
+def test_threads_agree(ctx, model):
+    sql = f"SELECT gbm_train(price, {FEATURES}, {{n_trees: 5}}) FROM d"
+    with ThreadPoolExecutor(8) as threads:
+        assert set(threads.map(lambda _: value(ctx, sql), range(16))) == {model.to_bytes()}
+
+
+def test_ten_thousand_calls_leak_no_memory():
+    ctx = datafusion.SessionContext(datafusion.SessionConfig().with_batch_size(100).with_target_partitions(2))
+    datafusion_gbm.register(ctx)
+    rows = "(SELECT value / 100 AS g, sin(value) AS x, cos(value) AS y FROM range(50000))"
+    model = "gbm_train(y, {x: x}, {n_trees: 2}) OVER (PARTITION BY g)"
+    # 500 accumulators, each with a model of its own, and 500 batches to predict.
+    sql = f"SELECT count(p) FROM (SELECT gbm_predict({model}, {{x: x}}) AS p FROM {rows})"
+
+    def memory_after(queries):
+        assert [value(ctx, sql) for _ in range(queries)] == [50000] * queries
+        return psutil.Process().memory_info().rss
+
+    warm = memory_after(5)
+    # Leaking only the rows that were passed would cost 40 MB.
+    assert memory_after(20) - warm < 16e6

@@ -1,0 +1,85 @@
+"""A real scheduler and two executors, as processes on loopback."""
+
+import socket
+import time
+from dataclasses import dataclass
+
+import polars as pl
+import pytest
+
+VIEW = "CREATE VIEW d AS SELECT * FROM 'parts/*.parquet';"
+
+
+@dataclass
+class Cluster:
+    address: str
+    executors: list
+
+
+@pytest.fixture
+def cluster(shell, diamonds):
+    (shell.folder / "parts").mkdir()
+    for number, part in enumerate(diamonds.gather_every(4).iter_slices(3500)):
+        part.write_parquet(shell.folder / f"parts/{number}.parquet")
+    address = shell.start("scheduler", "--bind", "127.0.0.1:0", "--executor-timeout", 6).stdout.readline().split()[-1]
+    executors = [shell.start("executor", "--scheduler", address, "--tasks", 1) for _ in range(2)]
+    for executor in executors:
+        assert executor.stdout.readline().startswith("Executor listening on 127.0.0.1:")
+    return Cluster(address, executors)
+
+
+def test_queries_give_what_they_give_locally(shell, cluster):
+    script = f"""{VIEW}
+        CREATE TABLE models AS SELECT cut, gbm_train(price, d.*, {{n_trees: 10}}) AS model FROM d GROUP BY cut;
+        CREATE TABLE one AS SELECT gbm_train(price, carat, color, {{n_trees: 10, weight: x}}) AS model FROM d;
+        COPY models TO 'models.parquet';
+        SELECT cut, md5(model) AS model FROM 'models.parquet' ORDER BY cut;
+        SELECT md5(model) AS model FROM one;
+        SELECT cut, gbm_metric('rmse', price, gbm_predict(model, d.*)) AS rmse
+        FROM d JOIN 'models.parquet' USING (cut) GROUP BY cut ORDER BY cut;
+        SELECT gbm_evaluate(model, price, d.*) AS quality FROM d LEFT JOIN one ON true;
+        SELECT gbm_evaluate((SELECT model FROM one), price, d.*) AS quality FROM d;
+        SELECT gbm_explain((SELECT model FROM one), carat, color) AS e FROM d ORDER BY carat DESC, color LIMIT 3;
+        SELECT DISTINCT cut, md5(gbm_train(price, carat, {{n_trees: 2}}) OVER (PARTITION BY cut)) AS m FROM d ORDER BY 1;
+    """
+    assert shell.results("--cluster", cluster.address, "-c", script) == shell.results("-c", script)
+    message = shell.error("--cluster", cluster.address, "-c", VIEW + "SELECT gbm_train(price, x, {weight: -x}) FROM d")
+    assert "'weight'" in message
+
+
+def test_large_models_get_through_and_are_not_copied_per_row(shell, cluster):
+    options = "{n_trees: 100, max_leaves: 2000, min_leaf_rows: 1, seed: value}"
+    train = f"SELECT value AS k, gbm_train(price, carat, x, y, z, {options}) AS model FROM d, (VALUES (0), (1), (2), (3)) v(value) GROUP BY k"
+    shell.rows(f"{VIEW} COPY ({train}) TO 'big.parquet'", "--cluster", cluster.address)
+    sizes = pl.read_parquet(shell.folder / "big.parquet")["model"].bin.size()
+    assert sizes.min() > 3e6
+    # A copy for each of these 13,485 rows would be over 40 GB.
+    script = f"""{VIEW}
+        CREATE TABLE m AS SELECT * FROM 'big.parquet';
+        SELECT max(gbm_predict(model, d.*)) AS p FROM d JOIN m ON price % 4 = k;
+        SELECT max(gbm_predict(model, d.*)) AS p FROM d JOIN 'big.parquet' ON price % 4 = k;
+        SELECT max(gbm_predict(model, d.*)) AS p FROM d LEFT JOIN (SELECT model FROM 'big.parquet' WHERE k = 1) ON true;
+        SELECT max(p) AS p FROM (SELECT gbm_predict((SELECT model FROM m WHERE k = 1), d.*) AS p FROM d);
+    """
+    assert shell.results("--cluster", cluster.address, "-c", script) == shell.results("-c", script)
+
+
+def test_killing_an_executor_in_the_middle_of_a_job_changes_no_model(shell, cluster):
+    sql = f"{VIEW} SELECT color, md5(gbm_train(price, d.*, {{n_trees: 1500}})) AS m FROM d GROUP BY color ORDER BY 1"
+    client = shell.start("--cluster", cluster.address, "-c", sql)
+    idle = [executor.cpu_times().user for executor in cluster.executors]
+    busy = []
+    while not busy:
+        assert client.poll() is None, "the job ended before an executor could be killed"
+        time.sleep(0.01)
+        busy = [e for e, before in zip(cluster.executors, idle, strict=True) if e.cpu_times().user > before + 0.5]
+    busy[0].kill()
+    assert client.communicate(timeout=120) == (shell.run("-c", sql).stdout, "")
+
+
+@pytest.mark.parametrize("role", [["-c", "SELECT 1", "--cluster"], ["executor", "--scheduler"]])
+def test_an_unreachable_scheduler_is_named(shell, role):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        assert f"cannot reach the scheduler at {address}" in shell.error(*role, address)

@@ -1,0 +1,77 @@
+"""The shell, DataFusion for Python and Polars give the same bytes, and match a loop written with scikit-learn."""
+
+import datafusion
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.datasets import make_classification
+from sklearn.model_selection import train_test_split
+from sklearn.tree import DecisionTreeRegressor
+
+import datafusion_gbm
+import polars_gbm as gbm
+
+FLIGHTS = [
+    "month",
+    "day",
+    "sched_dep_time",
+    "sched_arr_time",
+    "carrier",
+    "flight",
+    "origin",
+    "dest",
+    "distance",
+    "hour",
+]
+
+
+@pytest.mark.parametrize(
+    ("table", "group", "target", "features", "sql_options", "options"),
+    [
+        ("flights", "year", "arr_delay > 15", FLIGHTS, "{n_trees: 20}", {"n_trees": 20}),
+        ("diamonds", "cut", "price", ["carat", "color", "table"], "{seed: NULL}", {}),
+        (
+            "diamonds",
+            "color",
+            "cut",
+            ["depth", "table", "clarity"],
+            "{n_trees: 5, weight: carat, row_sample: 0.5, class_weight: 'balanced', categorical: ['table']}",
+            {"n_trees": 5, "weight": "carat", "row_sample": 0.5, "class_weight": "balanced", "categorical": ["table"]},
+        ),
+    ],
+)
+def test_every_engine_gives_the_same_bytes(shell, table, group, target, features, sql_options, options):
+    path = shell.folder / "data" / f"{table}.parquet"
+    call = f"gbm_train({target}, {datafusion_gbm.features_sql(features)}, {sql_options})"
+    sql = f"SELECT {call} AS model FROM '{path}' GROUP BY {group} ORDER BY {group}"
+
+    frame = pl.read_parquet(path).sample(fraction=1, shuffle=True, seed=0)
+    models = frame.group_by(group).agg(model=gbm.train(pl.sql_expr(target), features[::-1], **options))
+    expected = models.sort(group)["model"].to_list()
+    assert None not in expected
+
+    shell.rows(f"COPY ({sql}) TO 'models.parquet'")
+    assert pl.read_parquet(shell.folder / "models.parquet")["model"].to_list() == expected
+
+    ctx = datafusion.SessionContext().enable_url_table()
+    datafusion_gbm.register(ctx)
+    assert ctx.sql(sql).to_pydict()["model"] == expected
+
+
+def test_the_residual_loop(shell):
+    x, y = make_classification(n_samples=500, n_features=10, random_state=42)
+    train, test = train_test_split(np.arange(500), test_size=0.3, random_state=42)
+    pl.DataFrame(x).with_columns(y=y, held=np.isin(np.arange(500), test)).write_parquet(shell.folder / "t.parquet")
+    history = shell.rows("""
+        SELECT gbm_history(gbm_train(y, t.*, {
+            n_trees: 100, learning_rate: 0.1, row_sample: 1, feature_sample: 1, l2: 0, min_leaf_rows: 1,
+            base_score: 0, max_depth: 2, max_bins: 512, validation: held
+        })) AS history FROM 't.parquet' t""")[0]["history"]
+
+    residuals, expected = y[train].astype(float), []
+    for _ in range(100):
+        residuals -= 0.1 * DecisionTreeRegressor(max_depth=2).fit(x[train], residuals).predict(x[train])
+        expected.append(np.mean(residuals**2))
+    assert [row["train_loss"] for row in history] == pytest.approx(expected, abs=1e-5)
+    assert [history[i]["validation_loss"] for i in (0, 9)] == pytest.approx([0.3917602, 0.1069555], abs=1e-5)
+    assert 0.0623 < history[99]["validation_loss"] < 0.0632

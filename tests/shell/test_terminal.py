@@ -1,0 +1,73 @@
+"""The REPL on a terminal: progress, Ctrl-C and its commands."""
+
+import os
+import pty
+import select
+import signal
+import termios
+
+import pytest
+
+ENDLESS = "gbm_train(price, d.*, {n_trees: 1000000}) FROM 'data/diamonds.parquet' d"
+
+
+class Terminal:
+    def __init__(self, shell, *arguments):
+        self.fd, other = pty.openpty()
+        termios.tcsetwinsize(other, (24, 200))
+        self.process = shell.start(*arguments, stdin=other, stdout=other, stderr=other)
+        os.close(other)
+
+    def expect(self, text):
+        seen = b""
+        while text.encode() not in seen:
+            assert select.select([self.fd], [], [], 60)[0], seen
+            seen += os.read(self.fd, 1)
+        return seen.decode()
+
+    def enter(self, line):
+        self.expect("> ")
+        os.write(self.fd, line.encode() + b"\r")
+
+
+@pytest.mark.parametrize(
+    "statement", [f"SELECT {ENDLESS}", f"SELECT {ENDLESS} GROUP BY cut", f"CREATE TABLE m AS SELECT {ENDLESS}"]
+)
+def test_ctrl_c_stops_training_and_the_session_goes_on(shell, statement):
+    terminal = Terminal(shell)
+    terminal.enter("CREATE TABLE kept AS SELECT 6 AS y, 1 AS x;")
+    terminal.enter(statement + ";")
+    terminal.expect(" of 1000000: loss")
+    terminal.process.send_signal(signal.SIGINT)
+    terminal.expect("Cancelled.")
+    terminal.enter("SELECT 7 * gbm_predict(gbm_train(y, x), {x: 1}) AS answer FROM kept;")
+    terminal.expect("| 42.0")
+    terminal.enter("\\q")
+    assert terminal.process.wait(60) == 0
+
+
+def test_ctrl_c_ends_a_script_with_code_130(shell):
+    terminal = Terminal(shell, "-c", f"COPY (SELECT {ENDLESS}) TO 'm.parquet'")
+    terminal.expect("round ")
+    terminal.process.send_signal(signal.SIGINT)
+    assert terminal.process.wait(60) == 130
+    assert not (shell.folder / "m.parquet").exists()
+
+
+def test_commands_and_errors_leave_the_session_usable(shell):
+    (shell.folder / "setup.sql").write_text("CREATE TABLE made AS SELECT 1 AS only_column;")
+    terminal = Terminal(shell)
+    for line, reply in [
+        ("SELECT nothing;", "Error: "),
+        ("\\i absent.sql", "cannot read absent.sql"),
+        ("\\i setup.sql", "\n"),
+        ("\\d", "| made"),
+        ("\\pset format csv", "Csv"),
+        ("\\d made", "only_column,Int64"),
+        ("\\h", "gbm_predict(model, features[, options])"),
+        ("\\h gbm_train", "`max_leaves`"),
+        ("\\?", "quit"),
+    ]:
+        terminal.enter(line)
+        terminal.expect(reply)
+    assert "SELECT nothing;" in (shell.folder / ".gbm_history").read_text()
