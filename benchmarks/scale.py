@@ -1,0 +1,135 @@
+"""Time and peak memory at scale: `python benchmarks/scale.py [CASE ...]`. Each job is its own process, run once."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+BUILT = Path(os.environ.get("CARGO_TARGET_DIR", Path.home() / ".cache/gbm-target"))
+SHELL = os.environ.get("GBM", str(BUILT / "debug/gbm"))
+BLOCK = 1_000_000
+
+
+def write_table(rows, features, groups=1):
+    """Write t.parquet: Float32 features x0, x1, ..., a target y, and a group g in no order."""
+    random = np.random.default_rng(0)
+    names = ["g", "y", *(f"x{i}" for i in range(features))]
+    schema = pa.schema([(name, pa.int32() if name == "g" else pa.float32()) for name in names])
+    with pq.ParquetWriter("t.parquet", schema, compression="none", use_dictionary=False) as writer:
+        for start in range(0, rows, BLOCK):
+            size = min(BLOCK, rows - start)
+            x = random.random((features + 1, size), dtype=np.float32)
+            y = x[0] * x[1] + np.sin(6 * x[2]) + x[-1]
+            group = random.integers(groups, size=size, dtype=np.int32)
+            writer.write_table(pa.table([group, y, *x[:-1]], schema=schema))
+
+
+def measure(label, *command):
+    # A child's peak starts from its parent's, so a fresh and small process starts it.
+    launcher = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    start = time.perf_counter()
+    peak = int(subprocess.check_output([sys.executable, "-c", launcher, *command]))
+    megabytes = peak / 2 ** (20 if sys.platform == "darwin" else 10)
+    print(f"| {label} | {time.perf_counter() - start:.1f} s | {megabytes:,.0f} MiB |", flush=True)
+
+
+def train_sql(features, options, grouped):
+    columns = ", ".join(f"x{i}" for i in range(features))
+    key, grouping = ("g, ", "GROUP BY g") if grouped else ("", "")
+    return f"COPY (SELECT {key}gbm_train(y, {columns}, {options}) AS model FROM 't.parquet' {grouping}) TO 'm.parquet'"
+
+
+def large():
+    write_table(30_000_000, 20)
+    measure("30M rows x 20, 100 rounds", SHELL, "-c", train_sql(20, "{n_trees: 100, max_leaves: 31}", grouped=False))
+
+
+def groups():
+    write_table(10_000_000, 8, groups=100_000)
+    sql = train_sql(8, "{n_trees: 20, max_leaves: 7}", grouped=True)
+    measure("100,000 groups of 100 rows x 8, 20 rounds", SHELL, "-c", sql)
+    unlimited = pq.read_table("m.parquet").to_pydict()
+    measure("The same with `--memory-limit 100M`", SHELL, "--memory-limit", "100M", "-c", sql)
+    limited = pq.read_table("m.parquet").to_pydict()
+    assert set(zip(*limited.values(), strict=True)) == set(zip(*unlimited.values(), strict=True))
+
+
+def streaming():
+    write_table(100_000, 4)
+    subprocess.check_output([SHELL, "-c", train_sql(4, "{n_trees: 100, max_leaves: 31}", grouped=False)])
+    sql = "COPY (SELECT gbm_predict((SELECT model FROM 'm.parquet'), t.*) AS p FROM 't.parquet' t) TO 'p.parquet'"
+    script = (
+        "import polars as pl, polars_gbm as gbm;"
+        "pl.scan_parquet('t.parquet').select(p=gbm.predict(gbm.Model.load('m.parquet'))).sink_parquet('p.parquet')"
+    )
+    for millions in (10, 100):
+        write_table(millions * 1_000_000, 4)
+        measure(f"Score {millions}M rows x 4, shell", SHELL, "-c", sql)
+        measure(f"Score {millions}M rows x 4, Polars", sys.executable, "-c", script)
+
+
+def models():
+    write_table(1_000_000, 8, groups=10_000)
+    subprocess.check_output([SHELL, "-c", train_sql(8, "{n_trees: 20, max_leaves: 7}", grouped=True)])
+    sql = "SELECT avg(gbm_predict(model, t.*)) FROM 't.parquet' t JOIN 'm.parquet' m ON t.g = m.g"
+    for millions in (1, 4):
+        write_table(millions * 1_000_000, 8, groups=10_000)
+        measure(f"Score {millions}M shuffled rows with 10,000 models", SHELL, "-c", sql)
+
+
+def latency():
+    """A one-stage and a two-stage job on two tiny files, timed between the results of one client."""
+    write_table(100, 3)
+    Path("parts").mkdir()
+    for part in "ab":
+        os.link("t.parquet", f"parts/{part}.parquet")
+    started = []
+
+    def start(*arguments):
+        started.append(subprocess.Popen([SHELL, *arguments], stdout=subprocess.PIPE, text=True))
+        return started[-1].stdout
+
+    try:
+        address = start("scheduler", "--bind", "127.0.0.1:0").readline().split()[-1]
+        for _ in range(2):
+            start("executor", "--scheduler", address, "--tasks", "1").readline()
+        for label, sql in [("one stage", "SELECT y FROM t WHERE y > 0;"), ("two stages", "SELECT sum(y) FROM t;")]:
+            for place, where in [("cluster", ["--cluster", address]), ("local", [])]:
+                script = "CREATE VIEW t AS SELECT * FROM 'parts/*.parquet';" + sql * 60
+                ends = [time.perf_counter() for _ in start(*where, "--format", "json", "-c", script)]
+                median = statistics.median(np.diff(ends[10:]))
+                print(f"| Near-empty job, {label}, {place} | {1000 * median:.0f} ms | |", flush=True)
+    finally:
+        for process in reversed(started):
+            process.terminate()
+            process.wait()
+
+
+def main():
+    cases = {case.__name__: case for case in (large, groups, streaming, models, latency)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(cases)}; all by default")
+    names = parser.parse_args().cases or cases
+    if unknown := set(names) - set(cases):
+        parser.error(f"unknown cases: {', '.join(unknown)}")
+    home = Path.cwd()
+    for name in names:
+        with tempfile.TemporaryDirectory() as folder:
+            os.chdir(folder)
+            cases[name]()
+            os.chdir(home)
+
+
+if __name__ == "__main__":
+    main()
