@@ -20,7 +20,11 @@ def convert_lightgbm(source: Any, **options: object) -> bytes:
 
 def convert_xgboost(source: Any, **options: object) -> bytes:
     """Convert a Booster, a scikit-learn wrapper, a path or a file's bytes."""
-    booster = source.get_booster() if hasattr(source, "get_booster") else source
+    booster = source
+    if hasattr(source, "get_booster"):
+        # After early stopping a wrapper predicts with the rounds up to the best, and a Booster with all of them.
+        booster = source.get_booster()
+        booster = booster[: source.best_iteration + 1] if hasattr(source, "best_iteration") else booster
     missing = getattr(source, "missing", None)
     if missing is not None and not math.isnan(missing):
         raise ValueError(

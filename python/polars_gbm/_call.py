@@ -137,6 +137,8 @@ def _value(parameter: str, value: object) -> pl.Expr:
         wanted = "text" if parameter in _TEXT_PARAMETERS else "a column name"
         wanted += ", an expression, bytes or a Model" if takes_model else " or an expression"
         raise TypeError(f"{parameter} must be {wanted}, not {type(value).__name__}")
+    if value.meta.has_multiple_outputs():
+        raise ValueError(f"{parameter} must be one column, but {value} may select several. Name the column.")
     return value
 
 

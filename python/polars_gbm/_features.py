@@ -38,7 +38,8 @@ def columns_behind(features: Iterable[str]) -> pl.Expr:
             certain.append(feature)
         else:
             possible |= {feature, column}
-    return cs.by_name(certain) | cs.by_name(sorted(possible), require_all=False)
+    # Polars refuses an empty struct. Given any column at all, the core names the one that is missing.
+    return (cs.by_name(certain) if certain else cs.first()) | cs.by_name(sorted(possible), require_all=False)
 
 
 def _field(feature: object, target: pl.Expr | None, left_out: list[str]) -> pl.Expr:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         CrossValidateOptions,
         EvaluateOptions,
         ExplainOptions,
+        ExportOptions,
         IntervalOptions,
         MetricOptions,
         ModelSource,
@@ -199,6 +200,9 @@ def trees(model: ModelSource) -> pl.Expr:
     return expression("trees", {}, model=model)
 
 
-def export(model: ModelSource, format: Literal["lightgbm", "sql"] | pl.Expr) -> pl.Expr:
+@lists_options("export")
+def export(
+    model: ModelSource, format: Literal["lightgbm", "sql"] | pl.Expr, **options: Unpack[ExportOptions]
+) -> pl.Expr:
     """Write a model as LightGBM's text format, or as one portable SQL expression."""
-    return expression("export", {}, model=model, format=format)
+    return expression("export", options, model=model, format=format)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from polars_gbm._features import Features
-    from polars_gbm._options import ExplainOptions, Label
+    from polars_gbm._options import ExplainOptions, ExportOptions, Label
     from polars_gbm._plot import Plots
 
 
@@ -120,9 +120,9 @@ class Model:
         """
         return _descriptions.contributions(self._data, to_lazy(frame), features, options)
 
-    def export(self, format: Literal["lightgbm", "sql"]) -> str:
+    def export(self, format: Literal["lightgbm", "sql"], **options: Unpack[ExportOptions]) -> str:
         """Write the model as LightGBM's text format, or as one portable SQL expression."""
-        return str(_descriptions.value(_functions.export(self._data, format)))
+        return str(_descriptions.value(_functions.export(self._data, format, **options)))
 
     @property
     def plot(self) -> Plots:

@@ -96,9 +96,12 @@ class PredictOptions(ExplainOptions, total=False):
     raw: bool | _Given
 
 
-class ReasonsOptions(ExplainOptions, total=False):
+class ReasonsOptions(TypedDict, total=False):
     """Options of `reasons`."""
 
+    n_trees: int | _Given
+    label: Label | _Given
+    quantile: float | _Given
     top: int | _Given
     direction: Literal["up", "down", "both"] | _Given
 
@@ -118,6 +121,7 @@ class MetricOptions(TypedDict, total=False):
     threshold: float | _Given
     label: Label | _Given
     quantile: float | _Given
+    tweedie_power: float | _Given
 
 
 class EvaluateOptions(ScoreOptions, total=False):
@@ -125,3 +129,12 @@ class EvaluateOptions(ScoreOptions, total=False):
 
     weight: float | _PerRow
     group: _PerRow
+    threshold: float | _Given
+    label: Label | _Given
+
+
+class ExportOptions(TypedDict, total=False):
+    """Options of `export`."""
+
+    label: Label | _Given
+    raw: bool | _Given

@@ -58,12 +58,11 @@ class Plots:
         The mean is over a sample of the frame, which has the model's features as columns.
         """
         curve, categorical = _plot_data.partial_dependence(self._model, _sample(frame, 1000), feature, options)
-        mean = {"scale": alt.Scale(zero=False), "title": "mean prediction"}
-        chart: alt.Chart
+        mean: dict[str, Any] = {"scale": alt.Scale(zero=False), "title": "mean prediction"}
         if categorical:
-            chart = _chart(curve).mark_point(color=_BLUE, filled=True, size=80, opacity=1)
-            return chart.encode(alt.X("mean:Q", **mean), alt.Y("value:N", sort="-x", title=feature))
-        chart = _chart(curve, height=280).mark_line(color=_BLUE, point=alt.OverlayMarkDef(color=_BLUE, size=15))
+            dots: alt.Chart = _chart(curve).mark_point(color=_BLUE, filled=True, size=80, opacity=1)
+            return dots.encode(alt.X("mean:Q", **mean), alt.Y("value:N", sort="-x", title=feature))
+        chart: alt.Chart = _chart(curve, height=280).mark_line(color=_BLUE, point={"color": _BLUE, "size": 15})
         kind = "T" if curve["value"].dtype in (pl.Date, pl.Datetime) else "Q"
         return chart.encode(alt.X(f"value:{kind}", scale=alt.Scale(zero=False), title=feature), alt.Y("mean:Q", **mean))
 

@@ -72,8 +72,8 @@ class _Booster(BaseEstimator):  # type: ignore[misc]
         """Each column's share of the gain."""
         check_is_fitted(self)
         gains = dict(self.model_.importance().select("feature", "gain").iter_rows())
-        shares = np.array([gains.get(name, 0.0) for name in self._names()])
-        return shares / (shares.sum() or 1.0)
+        shares: NDArray[np.float64] = np.array([gains.get(name, 0.0) for name in self._names()])
+        return shares / (float(shares.sum()) or 1.0)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -129,7 +129,7 @@ class GBMClassifier(ClassifierMixin, _Booster):  # type: ignore[misc]
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict each row's likeliest class."""
         labels = self._score(X, gbm.classify)
-        return self.classes_[labels.cast(pl.Enum(self._labels())).to_physical().to_numpy()]
+        return np.take(self.classes_, labels.cast(pl.Enum(self._labels())).to_physical().to_numpy())
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Predict the probability of each of `classes_`."""

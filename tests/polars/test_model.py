@@ -147,3 +147,12 @@ def test_an_xgboost_wrapper_with_its_own_missing_value_is_refused(table):
     wrapper = xgboost.XGBRegressor(n_estimators=1, missing=-999, n_jobs=1).fit(table.select("a"), table["y"])
     with pytest.raises(ValueError, match="-999"):
         gbm.Model.from_xgboost(wrapper)
+
+
+def test_an_early_stopped_xgboost_wrapper_keeps_its_best_rounds(table):
+    x, y = table.select("a", "b").to_pandas(), table["y"].to_numpy()
+    wrapper = xgboost.XGBRegressor(early_stopping_rounds=5, n_jobs=1)
+    wrapper.fit(x[:600], y[:600], eval_set=[(x[600:], y[600:])], verbose=False)
+    model = gbm.Model.from_xgboost(wrapper)
+    assert model.summary()["n_trees"] < wrapper.get_booster().num_boosted_rounds()
+    assert predictions(model, table) == pytest.approx(wrapper.predict(x), abs=1e-5)
