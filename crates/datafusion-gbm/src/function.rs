@@ -90,13 +90,13 @@ impl SqlFunction {
                 return Err(self.target_is_feature(name));
             }
         }
-        match arguments.get(count..).map(|rest| rest.iter().map(|field| field.data_type()).collect::<Vec<_>>()) {
-            Some(rest) if rest.is_empty() => Ok(()),
-            Some(rest) if let [DataType::Struct(options)] = rest[..] => options
-                .iter()
-                .try_for_each(|option| self.check_option(option.name(), new_null_array(&DataType::Null, 1))),
-            _ => Err(self.wrong_arguments()),
-        }
+        let options = match arguments.get(count..) {
+            Some([]) => return Ok(()),
+            Some([options]) => options.data_type(),
+            _ => return Err(self.wrong_arguments()),
+        };
+        let DataType::Struct(options) = options else { return Err(self.wrong_arguments()) };
+        options.iter().try_for_each(|option| self.check_option(option.name(), new_null_array(&DataType::Null, 1)))
     }
 
     /// Checks an option's name and its one value. NULL stands for a value that is not known yet.

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use datafusion::common::plan_datafusion_err;
 use datafusion::error::DataFusionError;
 use datafusion_cli::cli_context::CliSessionContext;
 use datafusion_cli::command::OutputFormat;
@@ -55,7 +56,11 @@ async fn run_command(shell: &mut Shell, command: &str) -> Result<(), Failure> {
         ("d", table) => shell.run(&format!("DESCRIBE {table}")).await?,
         ("h", function) => describe_functions(shell, function),
         ("i", path) => shell.run(&read_script(path.as_ref())?).await?,
-        ("pset", setting) if let Ok(format) = setting.parse::<OutputFormat>() => format.execute(&mut shell.printing)?,
+        ("pset", setting) => {
+            let format: OutputFormat =
+                setting.parse().map_err(|()| plan_datafusion_err!(r"write \pset format NAME"))?;
+            format.execute(&mut shell.printing)?;
+        }
         _ => println!("{HELP}"),
     }
     Ok(())

@@ -12,16 +12,14 @@ use datafusion::common::{Column, DFSchema, ScalarValue, TableReference};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::functions::core::expr_fn::named_struct;
-use datafusion::logical_expr::expr::WindowFunctionParams;
 use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{Expr, ExprSchemable, WindowFunctionDefinition, cast, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, WindowFrame, cast, lit};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
-use crate::aggregate::Aggregate;
+use super::function_of;
 use crate::error::translate;
 use crate::function::SqlFunction;
-use crate::scalar::Scalar;
 
 #[derive(Debug)]
 pub struct NameFeatures;
@@ -32,31 +30,20 @@ impl FunctionRewrite for NameFeatures {
     }
 
     fn rewrite(&self, mut expr: Expr, schema: &DFSchema, _: &ConfigOptions) -> Result<Transformed<Expr>> {
-        let (function, arguments) = match &mut expr {
-            Expr::ScalarFunction(call) if let Some(Scalar(function)) = call.func.inner().downcast_ref() => {
-                (function.clone(), &mut call.args)
-            }
-            Expr::AggregateFunction(call) if let Some(Aggregate(function)) = call.func.inner().downcast_ref() => {
-                (function.clone(), &mut call.params.args)
-            }
-            Expr::WindowFunction(call)
-                if let WindowFunctionDefinition::AggregateUDF(udaf) = &call.fun
-                    && let Some(Aggregate(function)) = udaf.inner().downcast_ref() =>
-            {
-                if !is_whole_partition(&call.params) {
-                    return Err(function.partial_window());
-                }
-                (function.clone(), &mut call.params.args)
-            }
-            _ => return Ok(Transformed::no(expr)),
+        let Some(function) = function_of(&expr).cloned() else { return Ok(Transformed::no(expr)) };
+        let arguments = match &mut expr {
+            Expr::ScalarFunction(call) => &mut call.args,
+            Expr::AggregateFunction(call) => &mut call.params.args,
+            Expr::WindowFunction(call) if is_whole_partition(&call.params.window_frame) => &mut call.params.args,
+            _ => return Err(function.partial_window()),
         };
         *arguments = Call { function: &function, schema }.rewrite(std::mem::take(arguments))?;
         Ok(Transformed::yes(expr))
     }
 }
 
-fn is_whole_partition(window: &WindowFunctionParams) -> bool {
-    window.window_frame.start_bound.is_unbounded() && window.window_frame.end_bound.is_unbounded()
+fn is_whole_partition(frame: &WindowFrame) -> bool {
+    frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded()
 }
 
 /// A call of one function on one input.

@@ -9,11 +9,15 @@ use std::sync::Arc;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
+use datafusion::logical_expr::{Expr, WindowFunctionDefinition};
 use datafusion::optimizer::OptimizerRule;
 
 use self::arguments::NameFeatures;
 use self::bounded::OneGroupAtATime;
 use self::once::EvaluateOnce;
+use crate::aggregate::Aggregate;
+use crate::function::SqlFunction;
+use crate::scalar::Scalar;
 
 pub fn install(state: &mut SessionState) -> Result<()> {
     if state.optimizers().iter().any(|rule| rule.name() == EvaluateOnce.name()) {
@@ -28,4 +32,18 @@ pub fn install(state: &mut SessionState) -> Result<()> {
     }
     *state = builder.build();
     Ok(())
+}
+
+/// The function that an expression calls, if it is one of ours.
+fn function_of(expr: &Expr) -> Option<&SqlFunction> {
+    let aggregate = match expr {
+        Expr::ScalarFunction(call) => return call.func.inner().downcast_ref().map(|Scalar(function)| function),
+        Expr::AggregateFunction(call) => &call.func,
+        Expr::WindowFunction(call) => match &call.fun {
+            WindowFunctionDefinition::AggregateUDF(aggregate) => aggregate,
+            WindowFunctionDefinition::WindowUDF(_) => return None,
+        },
+        _ => return None,
+    };
+    aggregate.inner().downcast_ref().map(|Aggregate(function)| function)
 }

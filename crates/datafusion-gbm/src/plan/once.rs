@@ -5,11 +5,11 @@
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
-use crate::scalar::Scalar;
+use super::function_of;
 
 #[derive(Debug)]
 pub struct EvaluateOnce;
@@ -24,9 +24,8 @@ impl OptimizerRule for EvaluateOnce {
     }
 
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        let is_ours = |expr: &Expr| Ok(matches!(expr, Expr::ScalarFunction(call) if call.func.inner().is::<Scalar>()));
         for expr in plan.expressions() {
-            if expr.exists(is_ours)? {
+            if expr.exists(|part| Ok(function_of(part).is_some()))? {
                 return CommonSubexprEliminate::new().rewrite(plan, config);
             }
         }
