@@ -4,7 +4,11 @@
 
 mod binner;
 mod column;
+mod describe;
 mod error;
+mod explain;
+mod export;
+mod import;
 mod limits;
 mod loss;
 mod math;

@@ -126,3 +126,30 @@ options! { LINK, "Prediction":
 options! { INTERVAL, "Prediction":
     COVERAGE = "coverage", FRACTION, "0.9", "The share of targets that the intervals should hold.";
 }
+
+options! { REASONING, "Reasons":
+    TOP = "top", Integer(1, limits::FEATURES as u64), "3", "The most reasons for a row.";
+    DIRECTION = "direction", Choice(&["up", "down", "both"]), "both",
+        "Keeps the features that raise the score, those that lower it, or both.";
+}
+
+options! { DECIDING, "Metrics":
+    POSITIVE_LABEL = "label", Label, "true, 1, or the second of two; of more, each in turn",
+        "The label to set against all others.";
+    THRESHOLD = "threshold", Number("a number", |_| true), "the likeliest label, or 0.5",
+        "The probability from which a row is given the label, for accuracy, precision, recall and f1.";
+    LIST = "group", PerRow("any values"), "all rows together", "The rows that ndcg ranks together.";
+}
+
+options! { MEASURING, "Metrics":
+    PINBALL_LEVEL = "quantile", FRACTION, "0.5", "The level of the predictions, for pinball.";
+    POWER = "tweedie_power", Number("a number from 1 to 2", |x| (1.0..=2.0).contains(&x)), "1.5",
+        "The variance power, for tweedie_deviance.";
+}
+
+options! { IMPORTING, "Import":
+    FEATURE_NAMES = "features", Names, "the file's names", "The features' names, in the model's order.";
+    CLASSES = "labels", Labels, "0, 1 and so on", "A classifier's labels, in the order of its classes.";
+    CATEGORIES = "categories", LabelLists, "the file's, or else the codes",
+        "The values of each categorical feature, in the order of their codes.";
+}

@@ -43,7 +43,7 @@ pub(crate) enum Kind {
     ClassWeights,
     /// A map from name to 1, -1 or 0.
     Directions,
-    /// A map from name to a list of labels.
+    /// A map from name to a list of distinct labels, which keep their types.
     LabelLists,
     /// A binary column.
     Model,
@@ -149,7 +149,7 @@ impl Kind {
             Self::Directions => {
                 map(value, |sign| number(sign, |x| [-1.0, 0.0, 1.0].contains(&x)).map(|x| (x as i64).into()))
             }
-            Self::LabelLists => map(value, |labels| Self::Labels.normal(labels)),
+            Self::LabelLists => map(value, |labels| Self::Labels.normal(labels).map(|_| labels.clone())),
             Self::Model | Self::PerRow(_) => None,
         }
     }

@@ -24,7 +24,7 @@ pub(super) const EVALUATE: Function = Function {
     name: "evaluate",
     description: "Every metric that suits the model, on the rows of a group. The model may differ from row to row.",
     parameters: &[Model, Target, Features],
-    options: &[&[WEIGHT, LIST], DECIDING, SCORING],
+    options: &[&[WEIGHT], DECIDING, SCORING],
     result_type: || list_type(struct_type(&[("metric", Utf8View), ("value", Float64)])),
     check_text: None,
     body: Body::Aggregate(aggregate),

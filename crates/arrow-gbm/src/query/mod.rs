@@ -5,12 +5,19 @@
 
 mod cache;
 mod cross_validate;
+mod describe;
+mod evaluate;
+mod explain;
+mod export;
 mod interval;
+mod judged;
+mod metric;
 mod models;
 mod predict;
 mod results;
 mod scalar;
 pub(crate) mod train;
+mod trees;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -28,7 +35,16 @@ static FUNCTIONS: &[Function] = &[
     predict::CLASSIFY,
     predict::PREDICT_PROBA,
     interval::PREDICT_INTERVAL,
+    explain::EXPLAIN,
+    explain::REASONS,
+    metric::METRIC,
+    evaluate::EVALUATE,
     cross_validate::CROSS_VALIDATE,
+    describe::SUMMARY,
+    describe::HISTORY,
+    describe::IMPORTANCE,
+    trees::TREES,
+    export::EXPORT,
 ];
 
 /// Every function.
