@@ -26,10 +26,8 @@ fn random_tree(random: &mut Rng, features: usize, splits: usize, chain: bool) ->
     let mut tree = Tree { splits: vec![], leaves: (0..=splits).map(|_| leaf()).collect() };
     for index in 0..splits {
         let old = Child::leaf(if chain { index } else { random.usize(..=index) });
-        let mut children = tree.splits.iter_mut().flat_map(|split| [&mut split.left, &mut split.right]);
-        if let Some(child) = children.find(|child| **child == old) {
-            *child = Child::split(index);
-        }
+        let sides = tree.splits.iter_mut().flat_map(|split| [&mut split.left, &mut split.right]);
+        sides.filter(|side| **side == old).for_each(|side| *side = Child::split(index));
         let mut children = [old, Child::leaf(index + 1)];
         random.shuffle(&mut children);
         tree.splits.push(random_split(random, features, children));
