@@ -61,13 +61,12 @@ impl Stack {
                     let (above, own) = self.curves.split_at_mut(visit.left.slot * order);
                     enter(from.share, &pull, points(from), &above[from.slot * order..], own);
                 }
-                Step::Twig(visit, [left, right]) => {
+                Step::Twig { visit, mean, gap } => {
                     let u = self.pass(visit, &values[visit.feature], encodings).u;
                     let (from, pull) = (&visit.from, self.pull(&visit.from));
                     let (above, own) = self.curves.split_at_mut(visit.left.slot * order);
                     let reach = mean_reach(from.share, &pull, points(from), points(&visit.left), &above[from.slot * order..]);
-                    let gap = left - right;
-                    let (mean, shift) = (visit.left.share.mul_add(gap, *right), lanes!(|i| u.0[i] * gap));
+                    let (mean, shift) = (*mean, lanes!(|i| u.0[i] * gap));
                     credit(&mut sums[visit.feature], &shift, &reach);
                     for (own, point) in own.iter_mut().zip(points(&visit.left)) {
                         *own = lanes!(|i| shift.0[i].mul_add(point.known, mean));

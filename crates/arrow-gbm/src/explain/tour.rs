@@ -52,8 +52,8 @@ pub(super) struct Visit<'a> {
 pub(super) enum Step<'a> {
     /// Puts a split's reach in its slot, on the way down.
     Enter(Visit<'a>),
-    /// Enters and leaves a split of two leaves with these values.
-    Twig(Visit<'a>, [f64; 2]),
+    /// Enters and leaves a split of two leaves, given their mean and the left one's value less the right one's.
+    Twig { visit: Visit<'a>, mean: f64, gap: f64 },
     /// Credits a split's feature and replaces its reach by its mean, on the way up. The child on
     /// `edge` is in the next slot, and the other is a `leaf` or in the slot after that.
     Leave { edge: Edge, feature: usize, leaf: Option<f64> },
@@ -119,7 +119,7 @@ impl<'a> Tour<'a> {
         let order = rule.len();
         for step in &mut steps {
             match step {
-                Step::Enter(visit) | Step::Twig(visit, _) => {
+                Step::Enter(visit) | Step::Twig { visit, .. } => {
                     visit.from.points *= order;
                     visit.left.points *= order;
                 }
@@ -162,7 +162,7 @@ impl Builder<'_, '_> {
         let is_leaf = |child: Child| matches!(child.node(), Node::Leaf(_));
         let (edge, leaf) = match children.map(is_leaf) {
             [true, true] => {
-                self.steps.push(Step::Twig(visit, [left.value, right.value]));
+                self.steps.push(Step::Twig { visit, mean: self.subtrees[index].value, gap: left.value - right.value });
                 return Ok(());
             }
             [true, false] => (edges[1], Some(left.value)),

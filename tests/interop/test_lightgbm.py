@@ -1,0 +1,153 @@
+"""Models that the real LightGBM trained score and explain as they do there."""
+
+import lightgbm as lgb
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+import polars_gbm as gbm
+from tests.interop.tables import CITIES, contributions, features, predictions, targets, to_pandas
+
+TRAIN, TEST = features(), features(400, seed=1)
+TARGETS = targets(TRAIN)
+QUIET = {"verbose": -1, "num_threads": 1, "min_data_per_group": 5, "num_leaves": 12}
+
+
+def train(target="real", data=None, rounds=12, **parameters):
+    group = [30] * 50 if "rank" in str(parameters.get("objective")) else None
+    data = to_pandas(TRAIN) if data is None else data
+    return lgb.train(QUIET | parameters, lgb.Dataset(data, TARGETS[target], group=group), rounds)
+
+
+@pytest.mark.parametrize(
+    ("target", "parameters"),
+    [
+        *[("real", {"objective": name}) for name in ["regression", "l1", "huber", "fair", "quantile", "mape"]],
+        *[("positive", {"objective": name}) for name in ["gamma", "tweedie"]],
+        ("count", {"objective": "poisson"}),
+        ("binary", {"objective": "binary"}),
+        ("binary", {"objective": "cross_entropy"}),
+        ("classes", {"objective": "lambdarank"}),
+        ("classes", {"objective": "rank_xendcg"}),
+        ("real", {"boosting": "dart", "drop_rate": 0.5}),
+        ("real", {"zero_as_missing": True}),
+        ("real", {"use_missing": False}),
+        ("real", {"num_leaves": 255, "min_data_in_leaf": 1}),
+        ("real", {"min_gain_to_split": 1e9}),
+    ],
+    ids=str,
+)
+def test_predictions_and_contributions_match(target, parameters):
+    booster = train(target, **parameters)
+    model = gbm.Model.from_lightgbm(booster)
+    assert_allclose(predictions(model, TEST), booster.predict(to_pandas(TEST)), rtol=1e-10, atol=1e-12)
+    assert_allclose(contributions(model, TEST), booster.predict(to_pandas(TEST), pred_contrib=True), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [{"sigmoid": 0.3}, {"boosting": "rf", "bagging_freq": 1, "bagging_fraction": 0.5}],
+    ids=["sigmoid", "forest"],
+)
+def test_models_that_scale_their_scores_match(parameters):
+    booster = train("binary", objective="binary", **parameters)
+    assert_allclose(predictions(gbm.Model.from_lightgbm(booster), TEST), booster.predict(to_pandas(TEST)), rtol=1e-10)
+
+
+def test_a_multiclass_wrapper_brings_its_labels():
+    labels = np.array(["high", "low", "mid"])[TARGETS["classes"]]
+    wrapper = lgb.LGBMClassifier(n_estimators=8, verbose=-1, n_jobs=1).fit(to_pandas(TRAIN), labels)
+    model = gbm.Model.from_lightgbm(wrapper)
+    assert TEST.select(gbm.classify(model)).to_series().to_list() == list(wrapper.predict(to_pandas(TEST)))
+    assert_allclose(predictions(model, TEST), wrapper.predict_proba(to_pandas(TEST)), rtol=1e-10)
+    theirs = wrapper.predict(to_pandas(TEST), pred_contrib=True).reshape(len(TEST), 3, -1)
+    assert_allclose(contributions(model, TEST, label="low"), theirs[:, 1], atol=1e-9)
+
+
+@pytest.mark.parametrize("parameters", [{}, {"zero_as_missing": True}], ids=str)
+def test_values_on_and_beside_every_threshold(parameters):
+    booster = train(**parameters)
+    model = gbm.Model.from_lightgbm(booster)
+    for name in ["x", "gaps", "whole"]:
+        splits = booster.trees_to_dataframe().query("split_feature == @name")
+        edges = np.append(splits["threshold"].to_numpy(float), [0, 1e-36, -1e-36, np.inf, -np.inf, np.nan])
+        values = np.concatenate([edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf)])
+        rows = TEST.head(10).drop(name).join(pl.DataFrame({name: values}), how="cross").select(TEST.columns)
+        assert_allclose(predictions(model, rows), booster.predict(to_pandas(rows)), rtol=1e-10, atol=1e-12)
+
+
+def test_unseen_categories_match():
+    booster, rows = train(), TEST.with_columns(city=pl.lit("Atlantis"), shop=3)
+    assert_allclose(predictions(gbm.Model.from_lightgbm(booster), rows), booster.predict(to_pandas(rows)))
+
+
+def test_an_early_stopped_model_keeps_its_best_round(tmp_path):
+    watched = lgb.Dataset(to_pandas(TEST), targets(TEST)["real"])
+    booster = lgb.train(
+        QUIET | {"learning_rate": 0.8, "early_stopping_round": 5},
+        lgb.Dataset(to_pandas(TRAIN), TARGETS["real"]),
+        200,
+        valid_sets=[watched],
+        keep_training_booster=True,
+    )
+    assert booster.best_iteration < booster.current_iteration()
+    booster.save_model(tmp_path / "model.txt")
+    model = gbm.Model.from_lightgbm(tmp_path / "model.txt")
+    assert_allclose(predictions(model, TEST), booster.predict(to_pandas(TEST)))
+
+
+def test_options_name_what_an_array_did_not():
+    def coded(table):
+        return table.select("x", pl.col("city").cast(pl.Enum(CITIES)).to_physical(), "shop").to_numpy()
+
+    data = lgb.Dataset(coded(TRAIN), TARGETS["binary"], categorical_feature=[1, 2])
+    booster = lgb.train(QUIET | {"objective": "binary"}, data, 10)
+    options = {"features": ["x", "city", "shop"], "labels": ["no", "yes"], "categories": {"city": CITIES}}
+    model = gbm.Model.from_lightgbm(booster, **options)
+    assert_allclose(predictions(model, TEST, label="yes"), booster.predict(coded(TEST)))
+    for wrong, message in [
+        ({"features": ["x"]}, "1 names, but the model has 3"),
+        ({"features": ["x", "x", "city"]}, "'x' is used twice"),
+        ({"labels": [1, 2, 3]}, "3 labels, but the model has 2"),
+        ({"categories": {"cty": CITIES}}, "Did you mean 'city'"),
+        ({"categories": {"city": CITIES[:2]}}, "'city' has 2 categories"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            gbm.Model.from_lightgbm(booster, **options | wrong)
+
+
+def test_an_ordered_category_needs_its_values_and_then_matches():
+    def ordered(table):
+        return to_pandas(table.drop("shop")).assign(city=lambda frame: frame["city"].cat.as_ordered())
+
+    booster = train(data=ordered(TRAIN))
+    with pytest.raises(ValueError, match="option 'categories'"):
+        gbm.Model.from_lightgbm(booster)
+    model = gbm.Model.from_lightgbm(booster, categories={"city": CITIES})
+    assert_allclose(predictions(model, TEST), booster.predict(ordered(TEST)))
+
+
+def test_importance_and_trees_match():
+    booster = train()
+    model = gbm.Model.from_lightgbm(booster)
+    ours = pl.DataFrame({"feature": booster.feature_name()}).join(model.importance(), "feature", maintain_order="left")
+    assert ours["splits"].to_list() == list(booster.feature_importance("split"))
+    assert_allclose(ours["gain"], booster.feature_importance("gain"), rtol=1e-5)
+    assert model.importance()["gain"].is_sorted(descending=True)
+    theirs = booster.trees_to_dataframe()
+    assert sorted(model.trees()["cover"]) == sorted(theirs["count"])
+
+
+@pytest.mark.parametrize(
+    ("target", "parameters", "name"),
+    [
+        ("real", {"linear_tree": True}, "linear trees"),
+        ("real", {"reg_sqrt": True}, "reg_sqrt"),
+        ("classes", {"objective": "multiclassova", "num_class": 3}, "multiclassova"),
+        ("binary", {"objective": "cross_entropy_lambda"}, "cross_entropy_lambda"),
+    ],
+)
+def test_what_cannot_be_carried_over_is_refused_by_name(target, parameters, name):
+    with pytest.raises(ValueError, match=name):
+        gbm.Model.from_lightgbm(train(target, rounds=2, **parameters))

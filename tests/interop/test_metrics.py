@@ -1,0 +1,184 @@
+"""Every metric against scikit-learn, with and without weights, on predictions full of ties."""
+
+from functools import partial
+
+import numpy as np
+import polars as pl
+import pytest
+from pytest import approx
+from sklearn import metrics
+
+import polars_gbm as gbm
+from tests.interop.tables import features, predictions, targets
+
+random = np.random.default_rng(0)
+ROWS = 600
+LABELS = ["ant", "bee", "cat"]
+SHARES = random.integers(1, 6, (ROWS, 3))
+PROBABILITIES = SHARES / SHARES.sum(axis=1, keepdims=True)
+TABLE = pl.DataFrame(
+    {
+        "value": random.gamma(2, size=ROWS),
+        "count": random.poisson(1, ROWS),
+        "estimate": random.gamma(2, size=ROWS).round(1) + 0.1,
+        "event": random.random(ROWS) < 0.3,
+        "chance": random.random(ROWS).round(1),
+        "animal": [random.choice(LABELS, p=row) for row in PROBABILITIES],
+        "likeliest": np.array(LABELS)[PROBABILITIES.argmax(axis=1)],
+        "chances": [[{"label": a, "probability": p} for a, p in zip(LABELS, row, strict=True)] for row in PROBABILITIES],
+        "weight": random.random(ROWS) * (random.random(ROWS) < 0.9),
+    }
+)
+OF_PROBABILITIES = {
+    "log_loss": metrics.log_loss,
+    "brier": metrics.brier_score_loss,
+    "auc": partial(metrics.roc_auc_score, multi_class="ovr"),
+    "average_precision": metrics.average_precision_score,
+}
+OF_LABELS = {"precision": metrics.precision_score, "recall": metrics.recall_score, "f1": metrics.f1_score}
+
+
+def measure(name, target, prediction, table=TABLE, **options):
+    return table.select(gbm.metric(name, target, prediction, **options)).item()
+
+
+@pytest.fixture(params=[None, "weight"])
+def agrees(request):
+    weights = TABLE["weight"].to_numpy() if request.param else None
+
+    def check(name, target, prediction, reference, theirs=None, **options):
+        theirs = theirs or (TABLE[target], TABLE[prediction])
+        wanted = reference(*map(np.asarray, theirs), sample_weight=weights)
+        assert measure(name, target, prediction, weight=request.param, **options) == approx(wanted, rel=1e-10)
+
+    return check
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "reference", "options"),
+    [
+        ("mse", "value", metrics.mean_squared_error, {}),
+        ("rmse", "value", metrics.root_mean_squared_error, {}),
+        ("mae", "value", metrics.mean_absolute_error, {}),
+        ("mape", "value", metrics.mean_absolute_percentage_error, {}),
+        ("r2", "value", metrics.r2_score, {}),
+        ("pinball", "value", metrics.mean_pinball_loss, {}),
+        ("pinball", "value", partial(metrics.mean_pinball_loss, alpha=0.9), {"quantile": 0.9}),
+        ("poisson_deviance", "count", metrics.mean_poisson_deviance, {}),
+        ("gamma_deviance", "value", metrics.mean_gamma_deviance, {}),
+        ("tweedie_deviance", "count", partial(metrics.mean_tweedie_deviance, power=1.5), {}),
+        ("tweedie_deviance", "count", partial(metrics.mean_tweedie_deviance, power=1.2), {"tweedie_power": 1.2}),
+    ],
+)
+def test_regression(agrees, name, target, reference, options):
+    agrees(name, target, "estimate", reference, **options)
+
+
+@pytest.mark.parametrize(("name", "reference"), OF_PROBABILITIES.items())
+def test_probabilities(agrees, name, reference):
+    agrees(name, "event", "chance", reference)
+    agrees(name, "animal", "chances", reference, (TABLE["animal"], PROBABILITIES))
+    agrees(name, "animal", "chances", reference, (TABLE["animal"] == "bee", PROBABILITIES[:, 1]), label="bee")
+    agrees(name, "animal", "chance", reference, (TABLE["animal"] == "ant", TABLE["chance"]), label="ant")
+
+
+@pytest.mark.parametrize(("name", "reference"), [*OF_LABELS.items(), ("accuracy", metrics.accuracy_score)])
+def test_decisions(agrees, name, reference):
+    event, chance, animal = TABLE["event"], TABLE["chance"], TABLE["animal"]
+    agrees(name, "event", "chance", reference, (event, chance >= 0.5))
+    agrees(name, "event", "chance", reference, (event, chance >= 0.2), threshold=0.2)
+    agrees(name, "event", (pl.col("chance") > 0.7).cast(pl.Int8), reference, (event, chance > 0.7))
+    bee = (animal == "bee", PROBABILITIES[:, 1] >= 0.3)
+    agrees(name, "animal", "chances", reference, bee, label="bee", threshold=0.3)
+    macro = partial(reference, average="macro") if name in OF_LABELS else reference
+    for prediction in ["chances", "likeliest"]:
+        agrees(name, "animal", prediction, macro, (animal, TABLE["likeliest"]))
+        agrees(name, "animal", prediction, reference, (animal == "cat", TABLE["likeliest"] == "cat"), label="cat")
+
+
+def test_ndcg():
+    table = TABLE.with_columns(query=pl.int_range(ROWS) // 4).with_columns(pl.col("value").first().over("query"))
+    gains, scores = (table[name].to_numpy().reshape(-1, 4) for name in ["count", "chance"])
+    assert not gains.sum(axis=1).all()
+    assert measure("ndcg", "count", "chance", table, group="query") == approx(metrics.ndcg_score(gains, scores))
+    weighted = metrics.ndcg_score(gains, scores, sample_weight=table["value"].gather_every(4))
+    assert measure("ndcg", "count", "chance", table, group="query", weight="value") == approx(weighted)
+    assert measure("ndcg", "count", "chance") == approx(metrics.ndcg_score([gains.ravel()], [scores.ravel()]))
+
+
+def test_each_group_is_measured_alone_and_may_be_undefined():
+    table = pl.DataFrame(
+        {
+            "group": [1, 1, 1, 1, 2, 2, 3],
+            "y": [True, False, None, True, True, True, None],
+            "p": [0.9, 0.1, 0.0, np.nan, 0.2, 0.3, 0.5],
+        }
+    )
+    assert table.group_by("group").agg(auc=gbm.metric("auc", "y", "p")).sort("group")["auc"].to_list() == [1, None, None]
+
+
+def test_lists_are_read_in_any_chunking_and_order():
+    shuffled = TABLE.with_columns(
+        chances=pl.when("event").then(pl.col("chances").list.reverse()).otherwise("chances")
+    ).sample(fraction=1, shuffle=True, seed=1)
+    chunked = pl.concat([shuffled[100:], shuffled[:100]], rechunk=False)
+    assert measure("log_loss", "animal", "chances", chunked) == measure("log_loss", "animal", "chances")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "message"),
+    [
+        (("roc", "event", "chance"), {}, "'auc'"),
+        (("auc", "animal", "chance"), {}, "option 'label'"),
+        (("auc", "animal", "likeliest"), {}, "needs probabilities"),
+        (("auc", "animal", "chances"), {"label": "dog"}, "'ant', 'bee', 'cat'"),
+        (("f1", "animal", "chances"), {"threshold": 0.5}, "needs the option 'label'"),
+        (("log_loss", "event", "estimate"), {}, "probabilities from 0 to 1"),
+        (("rmse", "animal", "estimate"), {}, "target 'animal' must hold numbers"),
+        (("rmse", "value", "estimate"), {"threshold": 0.5}, "option 'threshold' is for"),
+        (("rmse", "value", "estimate"), {"weight": -pl.col("value")}, "0 or more"),
+        (("gamma_deviance", "count", "estimate"), {}, "targets above 0"),
+    ],
+)
+def test_errors_name_their_cause(arguments, options, message):
+    with pytest.raises((ValueError, pl.exceptions.ComputeError), match=message):
+        measure(*arguments, **options)
+
+
+def evaluate(table, model, *arguments, **options):
+    return dict(table.select(gbm.evaluate(model, *arguments, **options).explode().struct.unnest()).iter_rows())
+
+
+def test_evaluate_gives_the_metrics_of_the_models_predictions():
+    table = features().with_columns(**targets(features()), w=pl.col("x").abs())
+    names, weights = features().columns, table["w"]
+    model = gbm.fit(table, "classes", names, objective="log_loss", n_trees=5)
+    found, theirs = evaluate(table, model, "classes", weight="w"), predictions(model, table)
+    for name, reference in OF_PROBABILITIES.items():
+        assert found[name] == approx(reference(table["classes"], theirs, sample_weight=weights))
+    for name, reference in OF_LABELS.items():
+        assert found[name] == approx(reference(table["classes"], theirs.argmax(1), average="macro", sample_weight=weights))
+
+    model = gbm.fit(table, "count", names, objective="tweedie", tweedie_power=1.2, offset="w", n_trees=5)
+    wanted = metrics.mean_tweedie_deviance(table["count"], predictions(model, table, offset="w"), power=1.2)
+    assert evaluate(table, model, "count", offset="w")["tweedie_deviance"] == approx(wanted)
+
+    model = gbm.fit(table, "real", names, objective="quantile", quantile=[0.1, 0.8], n_trees=5)
+    losses = [metrics.mean_pinball_loss(table["real"], predictions(model, table, quantile=q), alpha=q) for q in [0.1, 0.8]]
+    assert evaluate(table, model, "real") == {"pinball": approx(np.mean(losses))}
+
+
+def test_evaluate_pools_models_with_different_labels():
+    table = pl.DataFrame({"shop": [1] * 4 + [2] * 4 + [3], "y": [*"aaabbccc", None], "x": 0.0})
+    table = table.with_columns(model=gbm.train("y", "x", n_trees=0).over("shop"))
+    table = table.with_columns(y=pl.col("y").fill_null("unseen"))
+    found = evaluate(table, "model", "y", "x")
+    assert found["accuracy"] == 0.75
+    assert found["log_loss"] == approx(-(0.75 * np.log(0.75) + 0.25 * np.log(0.25)))
+
+
+def test_true_and_one_are_the_same_label():
+    table = TABLE.with_columns(number=pl.col("event").cast(pl.Int8))
+    model = gbm.fit(table, "event", ["chance"], n_trees=3)
+    assert evaluate(table, model, "number") == evaluate(table, model, "event")
+    assert measure("f1", "number", gbm.classify(model), table) == evaluate(table, model, "event")["f1"]
