@@ -44,7 +44,9 @@ def test_reasons_are_the_strongest_contributions(direction, strength):
     names = model.summary()["features"]
     reasons = TEST.select(gbm.reasons(model, top=2, direction=direction)).to_series().to_list()
     for found, row in zip(reasons, contributions(model, TEST)[:, :-1], strict=True):
-        wanted = sorted((pair for pair in zip(names, row, strict=True) if strength(pair[1]) > 0), key=lambda p: -strength(p[1]))
+        wanted = sorted(
+            (pair for pair in zip(names, row, strict=True) if strength(pair[1]) > 0), key=lambda p: -strength(p[1])
+        )
         assert [(reason["feature"], reason["contribution"]) for reason in found] == wanted[:2]
 
 

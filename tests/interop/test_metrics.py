@@ -25,7 +25,9 @@ TABLE = pl.DataFrame(
         "chance": random.random(ROWS).round(1),
         "animal": [random.choice(LABELS, p=row) for row in PROBABILITIES],
         "likeliest": np.array(LABELS)[PROBABILITIES.argmax(axis=1)],
-        "chances": [[{"label": a, "probability": p} for a, p in zip(LABELS, row, strict=True)] for row in PROBABILITIES],
+        "chances": [
+            [{"label": a, "probability": p} for a, p in zip(LABELS, row, strict=True)] for row in PROBABILITIES
+        ],
         "weight": random.random(ROWS) * (random.random(ROWS) < 0.9),
     }
 )
@@ -114,7 +116,11 @@ def test_each_group_is_measured_alone_and_may_be_undefined():
             "p": [0.9, 0.1, 0.0, np.nan, 0.2, 0.3, 0.5],
         }
     )
-    assert table.group_by("group").agg(auc=gbm.metric("auc", "y", "p")).sort("group")["auc"].to_list() == [1, None, None]
+    assert table.group_by("group").agg(auc=gbm.metric("auc", "y", "p")).sort("group")["auc"].to_list() == [
+        1,
+        None,
+        None,
+    ]
 
 
 def test_lists_are_read_in_any_chunking_and_order():
@@ -157,14 +163,18 @@ def test_evaluate_gives_the_metrics_of_the_models_predictions():
     for name, reference in OF_PROBABILITIES.items():
         assert found[name] == approx(reference(table["classes"], theirs, sample_weight=weights))
     for name, reference in OF_LABELS.items():
-        assert found[name] == approx(reference(table["classes"], theirs.argmax(1), average="macro", sample_weight=weights))
+        assert found[name] == approx(
+            reference(table["classes"], theirs.argmax(1), average="macro", sample_weight=weights)
+        )
 
     model = gbm.fit(table, "count", names, objective="tweedie", tweedie_power=1.2, offset="w", n_trees=5)
     wanted = metrics.mean_tweedie_deviance(table["count"], predictions(model, table, offset="w"), power=1.2)
     assert evaluate(table, model, "count", offset="w")["tweedie_deviance"] == approx(wanted)
 
     model = gbm.fit(table, "real", names, objective="quantile", quantile=[0.1, 0.8], n_trees=5)
-    losses = [metrics.mean_pinball_loss(table["real"], predictions(model, table, quantile=q), alpha=q) for q in [0.1, 0.8]]
+    losses = [
+        metrics.mean_pinball_loss(table["real"], predictions(model, table, quantile=q), alpha=q) for q in [0.1, 0.8]
+    ]
     assert evaluate(table, model, "real") == {"pinball": approx(np.mean(losses))}
 
 

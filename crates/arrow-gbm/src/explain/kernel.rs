@@ -65,7 +65,8 @@ impl Stack {
                     let u = self.pass(visit, &values[visit.feature], encodings).u;
                     let (from, pull) = (&visit.from, self.pull(&visit.from));
                     let (above, own) = self.curves.split_at_mut(visit.left.slot * order);
-                    let reach = mean_reach(from.share, &pull, points(from), points(&visit.left), &above[from.slot * order..]);
+                    let reach =
+                        mean_reach(from.share, &pull, points(from), points(&visit.left), &above[from.slot * order..]);
                     let (mean, shift) = (*mean, lanes!(|i| u.0[i] * gap));
                     credit(&mut sums[visit.feature], &shift, &reach);
                     for (own, point) in own.iter_mut().zip(points(&visit.left)) {
@@ -77,9 +78,14 @@ impl Stack {
                     let (own, below) = self.curves[edge.slot * order..].split_at_mut(order);
                     let (first, second) = below.split_at(order);
                     let integral = match leaf {
-                        Some(value) => {
-                            leave(edge.share, &pull, points(edge), own, first, std::iter::repeat(Lanes([*value; LANES])))
-                        }
+                        Some(value) => leave(
+                            edge.share,
+                            &pull,
+                            points(edge),
+                            own,
+                            first,
+                            std::iter::repeat(Lanes([*value; LANES])),
+                        ),
                         None => leave(edge.share, &pull, points(edge), own, first, second.iter().copied()),
                     };
                     credit(&mut sums[*feature], &pull, &integral);
@@ -99,7 +105,9 @@ impl Stack {
     #[expect(clippy::neg_cmp_op_on_partial_ord, reason = "the negation is what sends NaN left")]
     fn pass(&self, visit: &Visit, values: &Lanes, encodings: &[Encoding]) -> Passage {
         let (arrives, values) = (&self.passages[visit.guard.0].follows[visit.guard.1].0, &values.0);
-        let only = |goes_left: bool, lane: usize| f64::from_bits(arrives[lane].to_bits() & u64::from(goes_left).wrapping_neg());
+        let only = |goes_left: bool, lane: usize| {
+            f64::from_bits(arrives[lane].to_bits() & u64::from(goes_left).wrapping_neg())
+        };
         let left = match &visit.route {
             Route::AtMost(at_most) => lanes!(|i| only(values[i] <= *at_most, i)),
             Route::NotAbove(at_most) => lanes!(|i| only(!(values[i] > *at_most), i)),

@@ -79,7 +79,9 @@ fn expected(parts: &Parts, tree: &Tree, node: Child, row: &[f64], known: usize) 
     };
     let [left, right] = [split.left, split.right].map(|child| expected(parts, tree, child, row, known));
     let share = match left.1 + right.1 {
-        _ if known >> split.feature & 1 == 1 => f64::from(split.goes_left(row[split.feature as usize], &parts.encodings)),
+        _ if known >> split.feature & 1 == 1 => {
+            f64::from(split.goes_left(row[split.feature as usize], &parts.encodings))
+        }
         0.0 => 0.5,
         cover => left.1 / cover,
     };

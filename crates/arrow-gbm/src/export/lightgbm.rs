@@ -17,7 +17,8 @@ pub(crate) fn lightgbm(parts: &Parts) -> Result<String> {
     let refusal = "the format 'lightgbm' cannot express a model";
     ensure!(!parts.needs_offset, Model, "{refusal} that needs an offset. The format 'sql' can.");
     ensure!(!parts.features.is_empty(), Model, "{refusal} with no features.");
-    let (objective, parameter) = objective(parts).map_err(|kind| error!(Model, "{refusal} {kind}. The format 'sql' can."))?;
+    let (objective, parameter) =
+        objective(parts).map_err(|kind| error!(Model, "{refusal} {kind}. The format 'sql' can."))?;
     let outputs = parts.outputs();
     let mut text = format!("tree\nversion=v4\nnum_class={outputs}\nnum_tree_per_iteration={outputs}\nlabel_index=0\n");
     text += &format!("max_feature_idx={}\n", parts.features.len() - 1);

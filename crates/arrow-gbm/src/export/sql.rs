@@ -77,7 +77,10 @@ fn literal(feature: &Feature, value: f64) -> Result<String> {
     };
     text.ok_or_else(|| {
         let (name, family) = (&feature.name, feature.family.plural());
-        error!(Model, "the format 'sql' cannot express {value} among the {family} of '{name}'. Train on a finite number.")
+        error!(
+            Model,
+            "the format 'sql' cannot express {value} among the {family} of '{name}'. Train on a finite number."
+        )
     })
 }
 
@@ -117,7 +120,8 @@ impl Writer<'_> {
                     return Ok(());
                 }
             };
-            let (missing, apart) = if split.missing_left { (split.left, split.right) } else { (split.right, split.left) };
+            let (missing, apart) =
+                if split.missing_left { (split.left, split.right) } else { (split.right, split.left) };
             let test = self.goes_apart(split)?;
             let (test, smaller, larger) = match leaves_at(apart, &self.leaves) <= leaves_at(missing, &self.leaves) {
                 true => (test, apart, missing),
@@ -139,7 +143,10 @@ impl Writer<'_> {
             Family::Number => format!("CAST({column} AS DOUBLE PRECISION)"),
             Family::Duration => {
                 let name = &feature.name;
-                return Err(error!(Model, "the format 'sql' cannot express the durations in '{name}'. Train on a number."));
+                return Err(error!(
+                    Model,
+                    "the format 'sql' cannot express the durations in '{name}'. Train on a number."
+                ));
             }
             _ => column,
         };

@@ -31,7 +31,9 @@ pub(super) fn model(mut foreign: Foreign, settings: &Settings, file_bytes: usize
 
 fn labels(foreign: &Foreign, settings: &Settings) -> Result<Vec<String>> {
     let classes = if foreign.objective.is_classifier() { foreign.base.len().max(2) } else { 0 };
-    let Some(labels) = settings.texts(CLASSES) else { return Ok((0..classes).map(|class| class.to_string()).collect()) };
+    let Some(labels) = settings.texts(CLASSES) else {
+        return Ok((0..classes).map(|class| class.to_string()).collect());
+    };
     let (given, objective) = (labels.len(), foreign.objective.name());
     ensure!(classes > 0, Option, "option 'labels' is for classifiers, and this model's objective is {objective}.");
     ensure!(given == classes, Option, "option 'labels' has {given} labels, but the model has {classes} classes.");
@@ -143,7 +145,11 @@ impl Converter {
             }
             Some(values) => {
                 let (count, last) = (values.len(), usage.codes.last().map_or(-1, |&last| i64::from(last)));
-                ensure!(last < count as i64, Option, "'{name}' has {count} categories, but a split names the code {last}.");
+                ensure!(
+                    last < count as i64,
+                    Option,
+                    "'{name}' has {count} categories, but a split names the code {last}."
+                );
                 ((0..count as u32).collect(), values.clone())
             }
         };

@@ -136,11 +136,14 @@ fn tree(block: &Block, scale: f64, missing: &mut [[bool; 3]]) -> Result<Vec<Fore
     }
     let leaves = block.one::<std::num::NonZeroU32>("num_leaves")?.get() as usize;
     let values: Vec<f64> = block.list("leaf_value", leaves)?;
-    let covers: Vec<f64> = if leaves == 1 { vec![block.one("leaf_count").unwrap_or(0.0)] } else { block.list("leaf_count", leaves)? };
+    let covers: Vec<f64> =
+        if leaves == 1 { vec![block.one("leaf_count").unwrap_or(0.0)] } else { block.list("leaf_count", leaves)? };
     let splits = leaves - 1;
-    let (features, kinds): (Vec<usize>, Vec<u8>) = (block.list("split_feature", splits)?, block.list("decision_type", splits)?);
+    let (features, kinds): (Vec<usize>, Vec<u8>) =
+        (block.list("split_feature", splits)?, block.list("decision_type", splits)?);
     let (lefts, rights): (Vec<i32>, Vec<i32>) = (block.list("left_child", splits)?, block.list("right_child", splits)?);
-    let (thresholds, gains): (Vec<f64>, Vec<f32>) = (block.list("threshold", splits)?, block.list("split_gain", splits)?);
+    let (thresholds, gains): (Vec<f64>, Vec<f32>) =
+        (block.list("threshold", splits)?, block.list("split_gain", splits)?);
     let mut sets = code_sets(block)?;
 
     let mut nodes = Vec::with_capacity(splits + leaves);
@@ -157,13 +160,21 @@ fn tree(block: &Block, scale: f64, missing: &mut [[bool; 3]]) -> Result<Vec<Fore
             (ForeignTest::AtMost(around_zero(threshold)), if rule == 0 { threshold >= 0.0 } else { kind & 2 == 2 })
         };
         let place = |child: i32| match usize::try_from(child) {
-            Ok(split) => if split < splits { split } else { usize::MAX },
+            Ok(split) => {
+                if split < splits {
+                    split
+                } else {
+                    usize::MAX
+                }
+            }
             Err(_) => splits + !child as usize,
         };
         let children = [lefts[index], rights[index]].map(place);
         nodes.push(ForeignNode::Split { feature, test, missing_left, children, gain: gains[index] });
     }
-    nodes.extend(values.iter().zip(covers).map(|(value, cover)| ForeignNode::Leaf(Leaf { value: value * scale, cover })));
+    nodes.extend(
+        values.iter().zip(covers).map(|(value, cover)| ForeignNode::Leaf(Leaf { value: value * scale, cover })),
+    );
     Ok(nodes)
 }
 
@@ -187,6 +198,8 @@ fn code_sets(block: &Block) -> Result<Vec<Option<Vec<u32>>>> {
     if !boundaries.is_sorted() || words.len() > 1 << 26 {
         return Err(damaged(LIBRARY, "'cat_boundaries' is out of order or out of range"));
     }
-    let codes = |words: &[u32]| (0..32 * words.len() as u32).filter(|code| words[*code as usize / 32] >> (code % 32) & 1 == 1).collect();
+    let codes = |words: &[u32]| {
+        (0..32 * words.len() as u32).filter(|code| words[*code as usize / 32] >> (code % 32) & 1 == 1).collect()
+    };
     Ok(boundaries.windows(2).map(|ends| Some(codes(&words[ends[0]..ends[1]]))).collect())
 }

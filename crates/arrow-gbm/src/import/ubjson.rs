@@ -64,7 +64,8 @@ impl Reader<'_> {
             b'[' | b'{' if depth == DEEPEST => return Err("it nests too deeply"),
             b'[' => self.items(b']', |reader, declared| reader.value(declared, depth + 1))?.into(),
             b'{' => {
-                let entries = self.items(b'}', |reader, declared| Ok((reader.text()?, reader.value(declared, depth + 1)?)));
+                let entries =
+                    self.items(b'}', |reader, declared| Ok((reader.text()?, reader.value(declared, depth + 1)?)));
                 Map::from_iter(entries?).into()
             }
             _ => self.integer(marker)?.into(),

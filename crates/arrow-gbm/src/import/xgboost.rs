@@ -51,7 +51,9 @@ pub(super) fn read(file: &[u8]) -> Result<Foreign> {
         if learner["attributes"].get("scikit_learn").is_some() {
             rounds = best;
         } else if best < rounds {
-            notes.push(format!("Early stopping found {best} of the {rounds} rounds best. Predict with n_trees {best} to use them."));
+            notes.push(format!(
+                "Early stopping found {best} of the {rounds} rounds best. Predict with n_trees {best} to use them."
+            ));
         }
     }
     let mut by_output: Vec<_> = by_output.into_iter().map(Vec::into_iter).collect();
@@ -77,7 +79,8 @@ fn parameter_list<T: FromStr>(group: &Value, name: &str) -> Result<Vec<T>> {
 fn objective(learner: &Value) -> Result<(Objective, Vec<f64>)> {
     let (own, shape) = (&learner["objective"], &learner["learner_model_param"]);
     let name = own["name"].as_str().ok_or_else(|| damaged(LIBRARY, "it has no objective"))?;
-    let (classes, targets): (usize, usize) = (parameter(shape, "num_class")?, parameter(shape, "num_target").unwrap_or(1));
+    let (classes, targets): (usize, usize) =
+        (parameter(shape, "num_class")?, parameter(shape, "num_target").unwrap_or(1));
     let objective = match name {
         "reg:quantileerror" => {
             let levels: Vec<f32> = parameter_list(&own["quantile_loss_param"], "quantile_alpha")?;
@@ -94,7 +97,9 @@ fn objective(learner: &Value) -> Result<(Objective, Vec<f64>)> {
         "reg:absoluteerror" => Objective::AbsoluteError,
         "count:poisson" => Objective::Poisson,
         "reg:gamma" => Objective::Gamma,
-        "reg:tweedie" => Objective::Tweedie { power: parameter(&own["tweedie_regression_param"], "tweedie_variance_power")? },
+        "reg:tweedie" => {
+            Objective::Tweedie { power: parameter(&own["tweedie_regression_param"], "tweedie_variance_power")? }
+        }
         "binary:logistic" | "reg:logistic" => Objective::LogLoss,
         "binary:hinge" => Objective::Hinge,
         "rank:ndcg" | "rank:map" | "rank:pairwise" => Objective::LambdaRank,
@@ -138,7 +143,8 @@ fn features(learner: &Value, encodings: &Value) -> Result<Vec<ForeignFeature>> {
 fn categories(encoding: &Value) -> Option<Categories> {
     let Some(offsets) = encoding.get("offsets") else { return listed_values(&encoding["values"]) };
     let offsets = Vec::<usize>::deserialize(offsets).ok().filter(|offsets| offsets.is_sorted())?;
-    let bytes: Vec<u8> = Vec::<i16>::deserialize(&encoding["values"]).ok()?.into_iter().map(|byte| byte as u8).collect();
+    let bytes: Vec<u8> =
+        Vec::<i16>::deserialize(&encoding["values"]).ok()?.into_iter().map(|byte| byte as u8).collect();
     let text = |ends: &[usize]| String::from_utf8(bytes.get(ends[0]..ends[1])?.into()).ok();
     offsets.windows(2).map(text).collect::<Option<_>>().map(Categories::Text)
 }

@@ -25,7 +25,11 @@ pub(super) const EXPORT: Function = Function {
 };
 
 fn is_sql(format: &str) -> Result<bool> {
-    ensure!(matches!(format, "lightgbm" | "sql"), Option, "there is no format '{format}'. There are: 'lightgbm', 'sql'.");
+    ensure!(
+        matches!(format, "lightgbm" | "sql"),
+        Option,
+        "there is no format '{format}'. There are: 'lightgbm', 'sql'."
+    );
     Ok(format == "sql")
 }
 

@@ -41,7 +41,8 @@ impl Judged {
                 return Err(error!(Data, "weight '{name}' must be finite and 0 or more, but it holds {wrong}."));
             }
             kept.iter_mut().zip(&weights).for_each(|(kept, &weight)| *kept &= weight > 0.0);
-            weight = Some(weights.into_iter().zip(&kept).filter(|(_, kept)| **kept).map(|(weight, _)| weight).collect());
+            weight =
+                Some(weights.into_iter().zip(&kept).filter(|(_, kept)| **kept).map(|(weight, _)| weight).collect());
         }
         let rows: Vec<_> = (0..rows as u32).filter(|&row| kept[row as usize]).collect();
         let group = settings.column(LIST).map(|column| Source::new(column, "group")).transpose()?;

@@ -31,7 +31,9 @@ fn aggregate(arguments: &Arguments, settings: &Settings, rows: usize, _: &dyn Mo
     let metric = match constant("name", name)? {
         serde_json::Value::Null => return Ok(floats([None])),
         serde_json::Value::String(name) => Metric::parse(&name)?,
-        other => return Err(error!(Option, "the metric's name comes first, as text such as 'rmse', but it is {other}.")),
+        other => {
+            return Err(error!(Option, "the metric's name comes first, as text such as 'rmse', but it is {other}."));
+        }
     };
     check_options(metric, settings)?;
     let judged = Judged::new(rows, &[target, prediction], settings)?;
@@ -111,15 +113,16 @@ impl Call<'_> {
     /// The predictions are one label's probabilities, or scores that rise with them.
     fn of_scores(&self, prediction: &Column) -> Result<Option<f64>> {
         let names = &self.target.names;
-        let positive = self.target.asked(self.settings).or(natural_positive(names).map(Into::into)).ok_or_else(|| {
-            error!(
-                Option,
-                "the target's labels are {}. Say with the option 'label' whose probability '{}' is, \
+        let positive =
+            self.target.asked(self.settings).or(natural_positive(names).map(Into::into)).ok_or_else(|| {
+                error!(
+                    Option,
+                    "the target's labels are {}. Say with the option 'label' whose probability '{}' is, \
                  or pass the result of predict_proba.",
-                listed(names),
-                prediction.name()
-            )
-        })?;
+                    listed(names),
+                    prediction.name()
+                )
+            })?;
         let is_positive: Vec<_> = names.iter().map(|name| f64::from(*name == positive)).collect();
         let target: Vec<_> = self.target.codes.iter().map(|&code| is_positive[code as usize]).collect();
         let scores = Source::numeric(prediction, "prediction")?.numbers(&self.judged.rows());
@@ -172,7 +175,10 @@ impl Entries {
         };
         let field = |field| Some(Column::new(name, items?.as_struct_opt()?.column_by_name(field)?.clone()));
         let (labels, probabilities) = field("label").zip(field("probability")).ok_or_else(|| {
-            error!(Data, "prediction '{name}' is a list, so it must hold {{label, probability}}, as predict_proba gives.")
+            error!(
+                Data,
+                "prediction '{name}' is a list, so it must hold {{label, probability}}, as predict_proba gives."
+            )
         })?;
         let (mut picked, mut ranges) = (Vec::new(), Vec::new());
         for index in 0..if column.len() == 1 { 1 } else { rows.len() } {

@@ -57,7 +57,12 @@ fn trees(batch: &Batch) -> Result<ArrayRef> {
     let mut nodes = Vec::new();
     for (index, tree) in parts.trees.iter().enumerate() {
         let summaries = tree.subtrees().into_iter().chain(tree.leaves.iter().copied()).enumerate();
-        nodes.extend(summaries.map(|(node, summary)| Listed { tree: index, node, split: tree.splits.get(node), summary }));
+        nodes.extend(summaries.map(|(node, summary)| Listed {
+            tree: index,
+            node,
+            split: tree.splits.get(node),
+            summary,
+        }));
     }
     let splits = || nodes.iter().map(|node| node.split);
     let child = |side: fn(&Split) -> _| {
@@ -97,7 +102,11 @@ fn left_categories<'a>(parts: &Parts, splits: impl Iterator<Item = Option<&'a Sp
         let codes = split.and_then(|split| Some((firsts[split.feature as usize], codes_going(true, split, parts)?)));
         lengths.push(codes.as_ref().map(|(_, codes)| codes.len()));
         places.extend(codes.iter().flat_map(|(first, codes)| codes.iter().map(move |code| first + code)));
-        ensure!(places.len() <= MOST_LISTED, Limit, "the trees name more than {MOST_LISTED} categories, too many to list.");
+        ensure!(
+            places.len() <= MOST_LISTED,
+            Limit,
+            "the trees name more than {MOST_LISTED} categories, too many to list."
+        );
     }
     let nulls = lengths.iter().map(Option::is_some).collect();
     lists(names_at(names, &places.into())?, lengths.iter().map(|length| length.unwrap_or(0)), Some(nulls))
