@@ -97,10 +97,14 @@ impl Gradients {
         Self { words, fine, gradient_scale: 1.0, hessian_scale: 1.0, dispersion: 0.0, next_scales: [1.0; 2] }
     }
 
+    pub fn is_fine(&self) -> bool {
+        !self.fine.is_empty()
+    }
+
     /// The gradient and hessian of some rows, more exactly than a histogram has them, if that was kept.
     pub fn precise_sums(&self, rows: impl Iterator<Item = usize>) -> Option<(f64, f64)> {
         let add = |(g, h): (i128, i128), row: usize| (g + i128::from(self.fine[row][0]), h + i128::from(self.fine[row][1]));
-        let (gradient, hessian) = (!self.fine.is_empty()).then(|| rows.fold((0, 0), add))?;
+        let (gradient, hessian) = self.is_fine().then(|| rows.fold((0, 0), add))?;
         Some((gradient as f64 / FINE, hessian as f64 / FINE))
     }
 }

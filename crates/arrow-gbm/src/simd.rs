@@ -72,6 +72,17 @@ pub(crate) fn dispatch<R>(kernel: impl FnOnce(Isa) -> R) -> R {
     }
 }
 
+/// Hints that `values[index]` will be read soon. The index may be out of bounds.
+#[inline(always)]
+pub(crate) fn prefetch<T>(values: &[T], index: usize) {
+    let _address = values.as_ptr().wrapping_add(index);
+    // SAFETY: a prefetch reads nothing and cannot fault, and every x86-64 processor has the instruction.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
+
 /// Lets tests run the same work under each instruction set.
 #[cfg(test)]
 pub(crate) mod forced {

@@ -15,6 +15,7 @@ pub(crate) use plan::Plan;
 pub(crate) use request::{chosen_output, offsets, predictions, raw_scores, rounds};
 
 use crate::column::Rows;
+use crate::sample::Sample;
 
 /// Fewer rows than this are walked: a block costs the same however empty it is.
 const FEWEST_FOR_BLOCKS: usize = 4;
@@ -38,6 +39,14 @@ pub(crate) fn scores(inputs: &Inputs, rows: &Rows, rounds: usize) -> Vec<f64> {
         tasks.for_each(|(index, scores)| task(&rows.block(index, TASK_ROWS), scores));
     }
     scores
+}
+
+/// The predictions of all the rounds for each row of a sample, with its offset.
+pub(crate) fn of_sample(inputs: &Inputs, sample: &Sample) -> Vec<f64> {
+    let parts = &inputs.model.parts;
+    let mut scores = scores(inputs, &sample.rows(), parts.rounds());
+    scores.iter_mut().enumerate().for_each(|(index, score)| *score += sample.offset_of(index / parts.outputs()));
+    predictions(parts, &scores)
 }
 
 /// Follows each row down each tree.

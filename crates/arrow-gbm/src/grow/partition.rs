@@ -1,0 +1,147 @@
+//! Keeps the rows of each leaf together while a tree grows.
+//!
+//! The table is cut into shards that are reordered independently, so threads share nothing and a row number takes
+//! two bytes. A leaf's rows are one range of each shard, in ascending order.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use crate::bins::Bins;
+use crate::sample::grain;
+
+const MOST_SHARD_ROWS: usize = 1 << 15;
+
+/// A split as the partition sees it. The left rows keep the leaf's number, and the right ones take the next free one.
+#[derive(Debug)]
+pub(crate) struct Cut {
+    pub leaf: usize,
+    pub column: usize,
+    /// For each bin, whether it goes left. There are at least 256.
+    pub left: Vec<bool>,
+}
+
+pub(crate) struct Partition {
+    shards: Vec<Shard>,
+    shard_rows: usize,
+    rows: usize,
+}
+
+struct Shard {
+    first: usize,
+    order: Vec<u16>,
+    spare: Vec<u16>,
+    leaves: Vec<Range<u32>>,
+}
+
+impl Partition {
+    pub fn new(rows: usize) -> Self {
+        let count = rows.div_ceil(MOST_SHARD_ROWS).next_multiple_of(rayon::current_num_threads());
+        let shard_rows = rows.div_ceil(count.min(rows / 2048).max(1)).max(1);
+        let shard = |first: usize| {
+            let order = vec![0; shard_rows.min(rows - first)];
+            Shard { first, spare: order.clone(), order, leaves: Vec::new() }
+        };
+        Self { shards: (0..rows).step_by(shard_rows).map(shard).collect(), shard_rows, rows }
+    }
+
+    /// Puts every row in leaf 0.
+    pub fn reset(&mut self) {
+        self.shards.par_iter_mut().with_min_len(grain(self.rows / 16)).for_each(|shard| {
+            shard.order.iter_mut().enumerate().for_each(|(row, slot)| *slot = row as u16);
+            shard.start(shard.order.len());
+        });
+    }
+
+    /// Puts the rows that pass a test in leaf 0, and the rest in leaf 0 of `others`.
+    pub fn reset_to(&mut self, others: &mut Self, chosen: impl Fn(usize) -> bool + Sync) {
+        self.shards.par_iter_mut().zip(&mut others.shards).with_min_len(grain(4 * self.rows)).for_each(|(own, other)| {
+            let mut kept = 0;
+            for row in 0..own.order.len() {
+                (own.order[kept], other.order[row - kept]) = (row as u16, row as u16);
+                kept += usize::from(chosen(own.first + row));
+            }
+            own.start(kept);
+            other.start(other.order.len() - kept);
+        });
+    }
+
+    /// Makes some cuts, which move about `moved` rows in all.
+    pub fn cut(&mut self, cuts: &[Cut], table: &[Bins], moved: usize) {
+        let shards = self.shards.par_iter_mut().with_min_len(grain(4 * moved));
+        shards.for_each(|shard| cuts.iter().for_each(|cut| shard.cut(cut, &table[cut.column])));
+    }
+
+    pub fn shards(&self) -> usize {
+        self.shards.len()
+    }
+
+    /// A leaf's rows in one shard, as offsets from the first number.
+    pub fn part(&self, shard: usize, leaf: usize) -> (usize, &[u16]) {
+        (self.shards[shard].first, self.shards[shard].rows(leaf))
+    }
+
+    pub fn count(&self, leaf: usize) -> usize {
+        self.shards.iter().map(|shard| shard.leaves[leaf].len()).sum()
+    }
+
+    pub fn rows(&self, leaf: usize) -> impl Iterator<Item = usize> + Clone {
+        self.shards.iter().flat_map(move |shard| shard.rows(leaf).iter().map(|&row| shard.first + usize::from(row)))
+    }
+
+    /// Adds to each row's score the value of its leaf.
+    pub fn add(&self, values: &[f64], scores: &mut [f64]) {
+        let shards = self.shards.par_iter().zip(scores.par_chunks_mut(self.shard_rows));
+        shards.with_min_len(grain(2 * self.rows)).for_each(|(shard, scores)| {
+            for (leaf, value) in values.iter().enumerate() {
+                shard.rows(leaf).iter().for_each(|&row| scores[usize::from(row)] += value);
+            }
+        });
+    }
+}
+
+impl Shard {
+    fn start(&mut self, rows: usize) {
+        self.leaves.clear();
+        self.leaves.push(0..rows as u32);
+    }
+
+    fn rows(&self, leaf: usize) -> &[u16] {
+        &self.order[self.leaves[leaf].start as usize..self.leaves[leaf].end as usize]
+    }
+
+    fn cut(&mut self, cut: &Cut, bins: &Bins) {
+        let Range { start, end } = self.leaves[cut.leaf];
+        let shard = self.first..self.first + self.order.len();
+        let rows = &mut self.order[start as usize..end as usize];
+        let kept = match bins {
+            Bins::Narrow(bins) => {
+                let (bins, left) = (&bins[shard], &cut.left[..256]);
+                divide(rows, &mut self.spare, |row| left[usize::from(bins[usize::from(row)])])
+            }
+            Bins::Wide(bins) => {
+                let bins = &bins[shard];
+                divide(rows, &mut self.spare, |row| cut.left[usize::from(bins[usize::from(row)])])
+            }
+        };
+        let middle = start + kept as u32;
+        self.leaves[cut.leaf] = start..middle;
+        self.leaves.push(middle..end);
+    }
+}
+
+/// Moves the rows that go left to the front, keeping both sides in order, and counts them.
+/// Each row is written to both sides, so that there is no branch to mispredict.
+#[inline(always)]
+fn divide(rows: &mut [u16], spare: &mut [u16], goes_left: impl Fn(u16) -> bool) -> usize {
+    let (spare, mut kept) = (&mut spare[..rows.len()], 0);
+    for index in 0..rows.len() {
+        let row = rows[index];
+        // SAFETY: `kept <= index`, which is below the length of both slices.
+        unsafe { (*rows.get_unchecked_mut(kept), *spare.get_unchecked_mut(index - kept)) = (row, row) };
+        kept += usize::from(goes_left(row));
+    }
+    let moved = rows.len() - kept;
+    rows[kept..].copy_from_slice(&spare[..moved]);
+    kept
+}

@@ -1,0 +1,133 @@
+//! Finds the best split of one leaf on one column, from its totals.
+//!
+//! Everything here is in the units of the gradients' scales. The worth of a set of rows is `G² / (H + l2)`, and a
+//! split gains the worth of its two sides less that of the whole.
+
+mod category;
+mod ordered;
+
+use super::histogram::Totals;
+use crate::bins::Layout;
+use crate::gradients::Sums;
+
+/// What a split must satisfy, and how it is valued.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Rules {
+    pub min_rows: f64,
+    /// At least one unit.
+    pub min_hessian: f64,
+    pub min_gain: f64,
+    pub l1: f64,
+    pub l2: f64,
+    /// What sorting the categories gains by chance alone, for each category.
+    pub category_luck: f64,
+}
+
+/// The steps that a leaf may take, which monotone splits above it have narrowed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Bounds(pub f64, pub f64);
+
+impl Bounds {
+    pub const NONE: Self = Self(f64::NEG_INFINITY, f64::INFINITY);
+
+    /// The bounds of the two sides of a split whose steps meet at `middle`. `direction` is 1, -1 or 0.
+    pub fn divided(self, middle: f64, direction: i8) -> [Self; 2] {
+        let middle = self.hold(middle);
+        match direction {
+            0 => [self, self],
+            1.. => [Self(self.0, middle), Self(middle, self.1)],
+            _ => [Self(middle, self.1), Self(self.0, middle)],
+        }
+    }
+
+    pub fn hold(self, step: f64) -> f64 {
+        step.max(self.0).min(self.1)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Candidate {
+    pub gain: f64,
+    /// The gain less what luck explains. Candidates compete on this.
+    pub merit: f64,
+    pub column: usize,
+    pub sides: [Sums; 2],
+    pub rule: Rule,
+    pub missing_left: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Rule {
+    /// This bin and those before it go left.
+    UpTo(usize),
+    /// These bins go the way that missing values do not.
+    Apart(Vec<u32>),
+}
+
+impl Rules {
+    /// The size of a gradient, less the L1 penalty.
+    #[inline(always)]
+    fn pull(&self, gradient: f64) -> f64 {
+        let pull = gradient.abs() - self.l1;
+        if pull > 0.0 { pull } else { 0.0 }
+    }
+
+    /// The Newton step of some rows.
+    pub fn step(&self, gradient: f64, hessian: f64) -> f64 {
+        if hessian + self.l2 > 0.0 { -self.pull(gradient).copysign(gradient) / (hessian + self.l2) } else { 0.0 }
+    }
+
+    /// Whether some rows may form a leaf.
+    #[inline(always)]
+    pub fn allows(&self, sums: Sums) -> bool {
+        sums.rows >= self.min_rows && sums.hessian >= self.min_hessian
+    }
+
+    /// The step of some rows within bounds, and their worth at that step.
+    fn bounded(&self, sums: Sums, bounds: Bounds) -> (f64, f64) {
+        let step = bounds.hold(self.step(sums.gradient, sums.hessian));
+        (step, -(2.0 * sums.gradient * step + (sums.hessian + self.l2) * step * step + 2.0 * self.l1 * step.abs()))
+    }
+
+    /// The worth of two sides together, or `None` if they break a rule or run against `direction`.
+    fn worth(&self, sides: [Sums; 2], bounds: Bounds, direction: i8) -> Option<f64> {
+        if !(self.allows(sides[0]) && self.allows(sides[1])) {
+            return None;
+        }
+        if bounds == Bounds::NONE && direction == 0 {
+            return Some(self.free_worth::<true>(sides.map(|s| s.gradient), sides.map(|s| s.hessian)));
+        }
+        let [(left_step, left), (right_step, right)] = sides.map(|sums| self.bounded(sums, bounds));
+        ((right_step - left_step) * f64::from(direction) >= 0.0).then_some(left + right)
+    }
+
+    /// The worth of two unbounded sides, with one division. `L1` may be false if `l1` is zero.
+    #[inline(always)]
+    fn free_worth<const L1: bool>(&self, gradients: [f64; 2], hessians: [f64; 2]) -> f64 {
+        let [left, right] = if L1 { [self.pull(gradients[0]), self.pull(gradients[1])] } else { gradients };
+        let (left_mass, right_mass) = (hessians[0] + self.l2, hessians[1] + self.l2);
+        (left * left * right_mass + right * right * left_mass) / (left_mass * right_mass)
+    }
+
+    /// The gain of sides of this worth, if it is enough and more than rounding.
+    fn gain(&self, worth: f64, whole: Sums, bounds: Bounds) -> Option<f64> {
+        let gain = worth - self.bounded(whole, bounds).1;
+        (gain > self.min_gain && gain > 1e-13 * worth.abs()).then_some(gain)
+    }
+}
+
+/// One search: a leaf, and one column of its histogram.
+pub(super) struct Search<'a> {
+    pub rules: &'a Rules,
+    pub bounds: Bounds,
+    pub column: usize,
+    pub layout: &'a Layout,
+    pub direction: i8,
+    pub totals: &'a Totals,
+}
+
+impl Search<'_> {
+    pub fn best(&self) -> Option<Candidate> {
+        if self.layout.edges.is_some() { ordered::best(self) } else { category::best(self) }
+    }
+}
