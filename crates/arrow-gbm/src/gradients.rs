@@ -103,7 +103,8 @@ impl Gradients {
 
     /// The gradient and hessian of some rows, more exactly than a histogram has them, if that was kept.
     pub fn precise_sums(&self, rows: impl Iterator<Item = usize>) -> Option<(f64, f64)> {
-        let add = |(g, h): (i128, i128), row: usize| (g + i128::from(self.fine[row][0]), h + i128::from(self.fine[row][1]));
+        let add =
+            |(g, h): (i128, i128), row: usize| (g + i128::from(self.fine[row][0]), h + i128::from(self.fine[row][1]));
         let (gradient, hessian) = self.is_fine().then(|| rows.fold((0, 0), add))?;
         Some((gradient as f64 / FINE, hessian as f64 / FINE))
     }
@@ -181,7 +182,10 @@ impl<'a> Evaluator<'a> {
                 output.dispersion = 16.0 * gradient.squares as f64 / (hessian.total as f64).max(1.0);
                 suited &= first.1 && second.1;
                 // Where a few rows hold much of the total, the others are left with too few bits.
-                if first.1 && output.fine.is_empty() && gradient.squares as f64 * 16.0 * rows as f64 > 100.0 * (gradient.total as f64).powi(2) {
+                if first.1
+                    && output.fine.is_empty()
+                    && gradient.squares as f64 * 16.0 * rows as f64 > 100.0 * (gradient.total as f64).powi(2)
+                {
                     (output.fine, suited) = (vec![[0; 2]; rows], false);
                 }
             }

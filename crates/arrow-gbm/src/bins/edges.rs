@@ -88,7 +88,8 @@ fn runs(rows: usize, fill: Fill, max_bins: usize, crowd: usize, depth: usize) ->
     let count = (rows / 8).min(32 * max_bins).max(256);
     let scale = ((count - 1) as f64 / (high - low)).clamp(f64::MIN_POSITIVE, f64::MAX);
     // NaN takes a cell after the last.
-    let cell = |x: f64| if x.is_nan() { count } else { (((x - low) * scale) as i32).clamp(0, count as i32 - 1) as usize };
+    let cell =
+        |x: f64| if x.is_nan() { count } else { (((x - low) * scale) as i32).clamp(0, count as i32 - 1) as usize };
     let add = |cells: &mut Vec<Run>, block: &[f64]| block.iter().for_each(|&x| cells[cell(x)].add(Run::of(x)));
     let merge = |mut all: Vec<Run>, more: Vec<Run>| {
         all.iter_mut().zip(more).for_each(|(run, more)| run.add(more));
@@ -122,7 +123,9 @@ fn finite_range(rows: usize, fill: Fill) -> (f64, f64) {
     let add = |lanes: &mut [Run; 4], block: &[f64]| {
         // An infinity times zero is NaN, which is passed over.
         let (chunks, rest) = block.as_chunks::<4>();
-        chunks.iter().for_each(|chunk| (0..4).for_each(|lane| lanes[lane].add(Run::of(chunk[lane] + chunk[lane] * 0.0))));
+        chunks
+            .iter()
+            .for_each(|chunk| (0..4).for_each(|lane| lanes[lane].add(Run::of(chunk[lane] + chunk[lane] * 0.0))));
         rest.iter().for_each(|&x| lanes[0].add(Run::of(x + x * 0.0)));
     };
     let merge = |mut all: [Run; 4], more: [Run; 4]| {

@@ -42,7 +42,8 @@ pub(super) fn encode(codes: &[u32], count: usize, sample: &Sample, gradients: &[
         let all = gradients.words.iter().fold(Sums::default(), |sums, &word| sums + Sums::of(word));
         let mean = all.gradient as f64 / all.hessian.max(1) as f64;
         let prior = crate::knob("PRIOR", 2.0) * all.hessian.max(1) as f64 / all.rows as f64;
-        let step = |sums: Sums<i64>| (mean * sums.hessian as f64 - sums.gradient as f64) / (sums.hessian as f64 + prior);
+        let step =
+            |sums: Sums<i64>| (mean * sums.hessian as f64 - sums.gradient as f64) / (sums.hessian as f64 + prior);
         ordered.encode(gradients, codes.len(), |before, others| {
             let before = if folds > 0 { others } else { before };
             (before.rows > 0).then(|| step(before))
@@ -50,14 +51,22 @@ pub(super) fn encode(codes: &[u32], count: usize, sample: &Sample, gradients: &[
     };
     let mut encoded: Vec<Encoded> = gradients.iter().take(MOST_OUTPUTS).map(step).collect();
     // Counts use no target, so they can take in the later rows too.
-    encoded.push(ordered.encode(&gradients[0], codes.len(), |_, others| (others.rows > 0).then_some(others.rows as f64)));
+    encoded
+        .push(ordered.encode(&gradients[0], codes.len(), |_, others| (others.rows > 0).then_some(others.rows as f64)));
     encoded
 }
 
 impl Ordered {
     /// `number` gets the sums of a category's rows at earlier places, and at all other places.
-    fn encode(&self, gradients: &Gradients, rows: usize, number: impl Fn(Sums<i64>, Sums<i64>) -> Option<f64>) -> Encoded {
-        let sum = |rows: &[(u64, u32)]| rows.iter().fold(Sums::default(), |sums, row| sums + Sums::of(gradients.words[row.1 as usize]));
+    fn encode(
+        &self,
+        gradients: &Gradients,
+        rows: usize,
+        number: impl Fn(Sums<i64>, Sums<i64>) -> Option<f64>,
+    ) -> Encoded {
+        let sum = |rows: &[(u64, u32)]| {
+            rows.iter().fold(Sums::default(), |sums, row| sums + Sums::of(gradients.words[row.1 as usize]))
+        };
         let number = |before, others| number(before, others).map_or(f32::NAN, |number| number as f32 + 0.0);
         let mut encoded = Encoded { rows: vec![f32::NAN; rows], categories: Vec::new() };
         for members in self.starts.windows(2).map(|ends| &self.rows[ends[0]..ends[1]]) {

@@ -119,7 +119,11 @@ impl Schema {
             let source = &sources[layout.feature];
             let edges = layout.edges.as_deref().unwrap_or_default();
             let Some(categories) = &self.features[layout.feature].categories else {
-                return number_bins(rows.len(), &|first, out| source.fill(&rows.slice(first..first + out.len()), out), edges);
+                return number_bins(
+                    rows.len(),
+                    &|first, out| source.fill(&rows.slice(first..first + out.len()), out),
+                    edges,
+                );
             };
             let mut codes = vec![0; rows.len()];
             Lookup::new(categories).fill(source, rows, &mut codes);

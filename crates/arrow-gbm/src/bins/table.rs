@@ -13,7 +13,11 @@ pub(crate) enum Bins {
 impl Bins {
     /// `fill` writes the bins, none above `last`, of the rows from the given one on.
     pub fn new(rows: usize, last: usize, fill: impl Fn(usize, &mut [u32]) + Sync) -> Self {
-        fn build<T: Copy + Default + Send>(rows: usize, fill: impl Fn(usize, &mut [u32]) + Sync, cast: impl Fn(u32) -> T + Sync) -> Vec<T> {
+        fn build<T: Copy + Default + Send>(
+            rows: usize,
+            fill: impl Fn(usize, &mut [u32]) + Sync,
+            cast: impl Fn(u32) -> T + Sync,
+        ) -> Vec<T> {
             let mut all = vec![T::default(); rows];
             all.par_chunks_mut(BLOCK).with_min_len(128).enumerate().for_each(|(index, out)| {
                 let bins = &mut [0; BLOCK][..out.len()];
@@ -50,7 +54,9 @@ impl Panel {
         for (column, bins) in table.iter().enumerate() {
             match bins {
                 Bins::Narrow(bins) => narrow.push((column, bins.as_slice())),
-                Bins::Wide(_) => panels.push(Self { columns: vec![column], stride: 0, bytes: Vec::new(), aligned: 0..0 }),
+                Bins::Wide(_) => {
+                    panels.push(Self { columns: vec![column], stride: 0, bytes: Vec::new(), aligned: 0..0 })
+                }
             }
         }
         panels.extend(narrow.chunks(PANEL_WIDTH).map(|columns| Self::new(columns, rows)));
@@ -62,11 +68,13 @@ impl Panel {
         let mut bytes = vec![0_u8; rows * stride + PANEL_WIDTH];
         let start = bytes.as_ptr().addr().wrapping_neg() % PANEL_WIDTH;
         let aligned = start..start + rows * stride;
-        bytes[aligned.clone()].par_chunks_mut(BLOCK * stride).with_min_len(32).enumerate().for_each(|(index, block)| {
-            for (place, (_, bins)) in columns.iter().enumerate() {
-                block.chunks_exact_mut(stride).zip(&bins[index * BLOCK..]).for_each(|(row, &bin)| row[place] = bin);
-            }
-        });
+        bytes[aligned.clone()].par_chunks_mut(BLOCK * stride).with_min_len(32).enumerate().for_each(
+            |(index, block)| {
+                for (place, (_, bins)) in columns.iter().enumerate() {
+                    block.chunks_exact_mut(stride).zip(&bins[index * BLOCK..]).for_each(|(row, &bin)| row[place] = bin);
+                }
+            },
+        );
         Self { columns: columns.iter().map(|&(column, _)| column).collect(), stride, bytes, aligned }
     }
 

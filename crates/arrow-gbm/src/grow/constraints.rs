@@ -25,7 +25,8 @@ impl Constraints {
     /// other allowed ones only if those give no split, and the rest never.
     pub(super) fn attempts(&self, usable: &[usize], sets: &[usize], share: f64, salt: u64) -> Vec<Attempt> {
         let is_open = |feature: &usize| sets.iter().any(|&set| self.interactions[set].binary_search(feature).is_ok());
-        let mut allowed: Vec<usize> = usable.iter().copied().filter(|f| self.interactions.is_empty() || is_open(f)).collect();
+        let mut allowed: Vec<usize> =
+            usable.iter().copied().filter(|f| self.interactions.is_empty() || is_open(f)).collect();
         let sampled = ((allowed.len() as f64 * share).round() as usize).max(1);
         if sampled < allowed.len() {
             allowed.select_nth_unstable_by_key(sampled, |&feature| mix(salt.wrapping_add(feature as u64)));

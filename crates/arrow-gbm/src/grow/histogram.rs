@@ -33,7 +33,11 @@ impl Totals {
     #[inline(always)]
     pub fn below(&self, end: usize) -> Sums {
         let Sums { gradient, hessian, rows } = self.fields();
-        end.checked_sub(1).map_or(Sums::default(), |bin| Sums { gradient: gradient[bin], hessian: hessian[bin], rows: rows[bin] })
+        end.checked_sub(1).map_or(Sums::default(), |bin| Sums {
+            gradient: gradient[bin],
+            hessian: hessian[bin],
+            rows: rows[bin],
+        })
     }
 
     #[inline(always)]

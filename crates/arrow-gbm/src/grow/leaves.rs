@@ -31,8 +31,10 @@ pub(crate) struct Valuation<'a> {
 impl Valuation<'_> {
     pub fn tree(&self, grown: Grown) -> Tree {
         let leaf = |leaf| Leaf { value: self.value(&grown, leaf), cover: self.cover(leaf) };
-        let reads_rows = self.criterion.step() == Step::Search || self.sample.weight.is_some() || self.gradients.is_fine();
-        let leaves = (0..grown.sums.len()).into_par_iter().with_min_len(grain(usize::from(reads_rows) * self.sample.len()));
+        let reads_rows =
+            self.criterion.step() == Step::Search || self.sample.weight.is_some() || self.gradients.is_fine();
+        let leaves =
+            (0..grown.sums.len()).into_par_iter().with_min_len(grain(usize::from(reads_rows) * self.sample.len()));
         let mut tree = Tree { leaves: leaves.map(leaf).collect(), splits: grown.splits };
         let directions = &self.shape.constraints.directions;
         if tree.splits.iter().any(|split| directions[split.feature as usize] != 0) {
@@ -44,12 +46,16 @@ impl Valuation<'_> {
     fn value(&self, grown: &Grown, leaf: usize) -> f64 {
         let (sample, gradients, rows) = (self.sample, self.gradients, self.fitted.rows(leaf));
         if self.criterion.step() == Step::Search {
-            let residual = |row| Residual { value: sample.target[row] - self.scores[row], weight: sample.weight_of(row) };
-            return self.learning_rate * self.criterion.search(self.output, &mut rows.map(residual).collect::<Vec<_>>()) + 0.0;
+            let residual =
+                |row| Residual { value: sample.target[row] - self.scores[row], weight: sample.weight_of(row) };
+            return self.learning_rate
+                * self.criterion.search(self.output, &mut rows.map(residual).collect::<Vec<_>>())
+                + 0.0;
         }
         let sums = grown.sums[leaf];
         let (gradient, hessian) = gradients.precise_sums(rows).unwrap_or((sums.gradient, sums.hessian));
-        let step = self.shape.rules(gradients).step(gradient, hessian) * gradients.hessian_scale / gradients.gradient_scale;
+        let step =
+            self.shape.rules(gradients).step(gradient, hessian) * gradients.hessian_scale / gradients.gradient_scale;
         if self.criterion.step() == Step::Newton {
             return self.learning_rate * step + 0.0;
         }

@@ -147,7 +147,14 @@ impl<'a> Grower<'a> {
     }
 
     /// Makes a leaf's best split, and finds the best splits of its two children.
-    fn split(&mut self, mut parent: Bud, gradients: &Gradients, rules: &Rules, salt: u64, grown: &mut Grown) -> [Bud; 2] {
+    fn split(
+        &mut self,
+        mut parent: Bud,
+        gradients: &Gradients,
+        rules: &Rules,
+        salt: u64,
+        grown: &mut Grown,
+    ) -> [Bud; 2] {
         let best = parent.best.take().expect("only a leaf with a split is queued");
         let (shape, layout, sides) = (self.shape, &self.layouts[best.column], best.sides);
         let index = grown.record(&parent, best, layout, gradients);
@@ -155,7 +162,8 @@ impl<'a> Grower<'a> {
 
         let steps = sides.map(|sums| parent.bounds.hold(rules.step(sums.gradient, sums.hessian)));
         let bounds = parent.bounds.divided(steps[0].midpoint(steps[1]), shape.constraints.directions[layout.feature]);
-        let has_room = grown.sums.len() < shape.max_leaves && shape.max_depth.is_none_or(|most| parent.depth + 1 < most);
+        let has_room =
+            grown.sums.len() < shape.max_leaves && shape.max_depth.is_none_or(|most| parent.depth + 1 < most);
         let mut children = [0, 1].map(|side| {
             let sets = shape.constraints.narrowed(&parent.sets, layout.feature);
             let half = Sums { hessian: sides[side].hessian / 2.0, rows: sides[side].rows / 2.0, gradient: 0.0 };
@@ -165,7 +173,16 @@ impl<'a> Grower<'a> {
                 false => Vec::new(),
             };
             let (leaf, depth) = ([parent.leaf, index + 1][side], parent.depth + 1);
-            Bud { leaf, parent: Some((index, side)), depth, bounds: bounds[side], sets, attempts, histogram: None, best: None }
+            Bud {
+                leaf,
+                parent: Some((index, side)),
+                depth,
+                bounds: bounds[side],
+                sets,
+                attempts,
+                histogram: None,
+                best: None,
+            }
         });
 
         let [left, right] = &mut children;

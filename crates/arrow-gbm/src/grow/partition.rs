@@ -55,15 +55,17 @@ impl Partition {
 
     /// Puts the rows that pass a test in leaf 0, and the rest in leaf 0 of `others`.
     pub fn reset_to(&mut self, others: &mut Self, chosen: impl Fn(usize) -> bool + Sync) {
-        self.shards.par_iter_mut().zip(&mut others.shards).with_min_len(grain(4 * self.rows)).for_each(|(own, other)| {
-            let mut kept = 0;
-            for row in 0..own.order.len() {
-                (own.order[kept], other.order[row - kept]) = (row as u16, row as u16);
-                kept += usize::from(chosen(own.first + row));
-            }
-            own.start(kept);
-            other.start(other.order.len() - kept);
-        });
+        self.shards.par_iter_mut().zip(&mut others.shards).with_min_len(grain(4 * self.rows)).for_each(
+            |(own, other)| {
+                let mut kept = 0;
+                for row in 0..own.order.len() {
+                    (own.order[kept], other.order[row - kept]) = (row as u16, row as u16);
+                    kept += usize::from(chosen(own.first + row));
+                }
+                own.start(kept);
+                other.start(other.order.len() - kept);
+            },
+        );
     }
 
     /// Makes some cuts, which move about `moved` rows in all.

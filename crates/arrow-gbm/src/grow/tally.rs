@@ -69,7 +69,9 @@ impl Tally {
         self.load = Sums::default();
         let mut filled = 0;
         for (first, mut offsets) in shards.map(|shard| supply.partition.part(shard, supply.leaf)) {
-            while let Some(taken) = offsets.split_off(..offsets.len().min(chunk.words.len() - filled)).filter(|taken| !taken.is_empty()) {
+            while let Some(taken) =
+                offsets.split_off(..offsets.len().min(chunk.words.len() - filled)).filter(|taken| !taken.is_empty())
+            {
                 gather(first, taken, supply.words, &mut chunk.rows[filled..], &mut chunk.words[filled..]);
                 filled += taken.len();
                 if filled == chunk.words.len() {

@@ -34,7 +34,11 @@ impl Formula for Logistic {
 
     fn start(&self, sample: &Sample) -> f64 {
         let mixed = || sample.target.iter().any(|&target| target != sample.target[0]);
-        if sample.offset.is_some() && mixed() { minimiser(self, sample) } else { log(prior(sample, 1) / prior(sample, 0)) }
+        if sample.offset.is_some() && mixed() {
+            minimiser(self, sample)
+        } else {
+            log(prior(sample, 1) / prior(sample, 0))
+        }
     }
 }
 

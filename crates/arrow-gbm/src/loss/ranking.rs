@@ -52,8 +52,11 @@ impl<'a> LambdaRank<'a> {
         let discounts: Vec<f64> = (0..longest).map(|place| 1.0 / log2(place as f64 + 2.0)).collect();
         let (mut groups, mut places) = (Vec::new(), vec![(0, 0); sample.len()]);
         for ends in starts.windows(2).filter(|ends| ends[0] < ends[1]) {
-            let member = |&row: &u32| {
-                Member { row: row as usize, gain: exp2(sample.target[row as usize]) - 1.0, gradient: 0.0, hessian: 0.0 }
+            let member = |&row: &u32| Member {
+                row: row as usize,
+                gain: exp2(sample.target[row as usize]) - 1.0,
+                gradient: 0.0,
+                hessian: 0.0,
             };
             let mut members: Vec<Member> = rows[ends[0]..ends[1]].iter().map(member).collect();
             members.sort_by(|a, b| b.gain.total_cmp(&a.gain));

@@ -24,7 +24,9 @@ fn residuals(sample: &Sample) -> Vec<Residual> {
 pub(crate) fn weighted_quantile(mut residuals: &mut [Residual], level: f64) -> f64 {
     // As integers, the weights add up the same in any order.
     let scale = crate::math::power_of_two_below(2e9 / residuals.iter().fold(0.0, |most, r| r.weight.max(most)));
-    let units = |part: &[Residual]| part.iter().map(|r| (r.weight * scale) as i64 + i64::from(r.weight * scale < 1.0)).sum::<i64>();
+    let units = |part: &[Residual]| {
+        part.iter().map(|r| (r.weight * scale) as i64 + i64::from(r.weight * scale < 1.0)).sum::<i64>()
+    };
     let mut wanted = ((units(residuals) as f64 * level) as i64).max(1);
     let mut next = None;
     while residuals.len() > 1 {
@@ -60,7 +62,9 @@ impl Criterion for Pinball<'_> {
         terms.loss.fill(0.0);
         for (output, &level) in self.levels.iter().enumerate() {
             let inputs = self.sample.target[rows.clone()].iter().zip(&scores[output][rows.clone()]);
-            for ((target, score), (loss, gradient)) in inputs.zip(terms.loss.iter_mut().zip(&mut terms.gradients[output])) {
+            for ((target, score), (loss, gradient)) in
+                inputs.zip(terms.loss.iter_mut().zip(&mut terms.gradients[output]))
+            {
                 let slope = if score > target { 1.0 - level } else { -level };
                 *gradient = if score == target { 0.0 } else { self.factor * slope };
                 *loss += share * *gradient * (score - target);

@@ -6,19 +6,27 @@ use serde::{Deserialize, Serialize};
 pub(crate) enum Objective {
     SquaredError,
     AbsoluteError,
-    Huber { delta: f64 },
+    Huber {
+        delta: f64,
+    },
     /// One output for each level, in ascending order.
-    Quantile { levels: Vec<f64> },
+    Quantile {
+        levels: Vec<f64>,
+    },
     Poisson,
     Gamma,
-    Tweedie { power: f64 },
+    Tweedie {
+        power: f64,
+    },
     /// One output, the log odds of the second of two labels, or one output for each label.
     LogLoss,
     /// One output, positive for the second of two labels.
     Hinge,
     LambdaRank,
     /// A [`Loss`](crate::Loss) of the user's own. Its predictions are raw scores.
-    Custom { name: String },
+    Custom {
+        name: String,
+    },
 }
 
 impl Objective {

@@ -87,7 +87,9 @@ impl Split {
         let ordered = |value: f64, at_most: f64| (value <= at_most) | (value.is_nan() & self.missing_left);
         match &self.test {
             Test::AtMost(at_most) => ordered(value, *at_most),
-            Test::Apart(codes) => self.missing_left != (!value.is_nan() && codes.binary_search(&(value as u32)).is_ok()),
+            Test::Apart(codes) => {
+                self.missing_left != (!value.is_nan() && codes.binary_search(&(value as u32)).is_ok())
+            }
             Test::Encoded { encoding, at_most } => ordered(encodings[*encoding as usize].get(value), *at_most),
         }
     }

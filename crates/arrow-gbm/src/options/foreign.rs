@@ -14,8 +14,13 @@ pub(super) fn our_name(foreign: &str) -> Option<&'static str> {
         "alpha" | "reg_alpha" | "lambda_l1" => "l1",
         "lambda" | "reg_lambda" | "lambda_l2" | "l2_leaf_reg" | "l2_regularization" => "l2",
         "subsample" | "bagging_fraction" => "row_sample",
-        "feature_fraction" | "feature_fraction_bynode" | "colsample_bytree" | "colsample_bylevel"
-        | "colsample_bynode" | "max_features" | "rsm" => "feature_sample",
+        "feature_fraction"
+        | "feature_fraction_bynode"
+        | "colsample_bytree"
+        | "colsample_bylevel"
+        | "colsample_bynode"
+        | "max_features"
+        | "rsm" => "feature_sample",
         "random_state" | "random_seed" => "seed",
         "early_stopping_rounds" | "early_stopping_round" | "n_iter_no_change" | "patience" => "early_stopping",
         "eval_metric" | "scoring" => "metric",

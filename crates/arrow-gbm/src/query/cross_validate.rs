@@ -94,9 +94,11 @@ fn folds(prepared: &Prepared, sample: &mut Sample) -> Result<Vec<Option<i64>>> {
     let numbers = Source::numeric(column, "fold")?.numbers(&sample.rows());
     let whole = numbers.iter().all(|number| number.is_nan() || number.fract() == 0.0);
     ensure!(whole, Data, "fold '{name}' must hold whole numbers.");
-    let folds: Vec<Option<i64>> = numbers.into_iter().map(|number| (!number.is_nan()).then_some(number as i64)).collect();
+    let folds: Vec<Option<i64>> =
+        numbers.into_iter().map(|number| (!number.is_nan()).then_some(number as i64)).collect();
     let mut of_group = foldhash::HashMap::default();
-    let together = sample.group.iter().flatten().zip(&folds).all(|(group, fold)| of_group.entry(group).or_insert(fold) == &fold);
+    let together =
+        sample.group.iter().flatten().zip(&folds).all(|(group, fold)| of_group.entry(group).or_insert(fold) == &fold);
     ensure!(together, Data, "fold '{name}' parts rows that the option 'group' keeps together.");
     Ok(folds)
 }

@@ -9,7 +9,6 @@ use super::Parameter::{Features, Model};
 use super::results::{list_type, lists, names_at, nulls_at_nan, numbers, struct_type, structs};
 use super::scalar::Batch;
 use super::{Body, Function};
-use crate::{Column, Options, Result};
 use crate::column::{Rows, row_count};
 use crate::error::ensure;
 use crate::math::{exp, sigmoid};
@@ -18,6 +17,7 @@ use crate::options::Settings;
 use crate::options::declared::{LINK, OUTPUT, RAW, SCORING};
 use crate::predict::{Frame, Inputs, chosen_output, predictions, raw_scores};
 use crate::simd::dispatch;
+use crate::{Column, Options, Result};
 
 pub(super) const PREDICT: Function = Function {
     name: "predict",

@@ -17,7 +17,8 @@ pub(crate) fn list_type(item: DataType) -> DataType {
 }
 
 pub(crate) fn structs(fields: Vec<(&str, ArrayRef)>, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
-    let types: Fields = fields.iter().map(|(name, values)| Field::new(*name, values.data_type().clone(), true)).collect();
+    let types: Fields =
+        fields.iter().map(|(name, values)| Field::new(*name, values.data_type().clone(), true)).collect();
     let values = fields.into_iter().map(|(_, values)| values).collect();
     Ok(Arc::new(StructArray::try_new(types, values, nulls).map_err(Error::arrow)?))
 }

@@ -34,7 +34,8 @@ fn aggregate(arguments: &Arguments, settings: &Settings, _: usize, monitor: &dyn
     let bytes = model.map(|model| model.to_bytes());
     let (size, limit) = (bytes.as_ref().map_or(0, Vec::len), limits::MODEL_BYTES);
     ensure!(size <= limit, Limit, "a model of {size} bytes is past the limit of {limit}. Use fewer trees or leaves.");
-    let mut builder = arrow_array::builder::BinaryViewBuilder::with_capacity(1).with_fixed_block_size(size.max(1) as u32);
+    let mut builder =
+        arrow_array::builder::BinaryViewBuilder::with_capacity(1).with_fixed_block_size(size.max(1) as u32);
     builder.append_option(bytes);
     Ok(Arc::<BinaryViewArray>::new(builder.finish()))
 }

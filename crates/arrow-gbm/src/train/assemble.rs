@@ -33,7 +33,12 @@ impl Forest<'_> {
             }
         }
         let keep = |(index, feature): (usize, &Feature)| {
-            Some(feature.categories.as_ref()?.pick((0..used[index].len()).filter(|&code| encoded[index] || used[index][code])))
+            Some(
+                feature
+                    .categories
+                    .as_ref()?
+                    .pick((0..used[index].len()).filter(|&code| encoded[index] || used[index][code])),
+            )
         };
         self.features.iter().enumerate().map(keep).collect()
     }
@@ -45,7 +50,11 @@ pub(super) fn join(forests: &[Forest]) -> (Vec<Feature>, Vec<Encoding>, Vec<Tree
     let place = |feature: &Feature| all.partition_point(|other| other.name < feature.name);
     let mut in_use: Vec<Vec<Categories>> = vec![Vec::new(); all.len()];
     for forest in forests {
-        forest.features.iter().zip(forest.categories_in_use()).for_each(|(feature, used)| in_use[place(feature)].extend(used));
+        forest
+            .features
+            .iter()
+            .zip(forest.categories_in_use())
+            .for_each(|(feature, used)| in_use[place(feature)].extend(used));
     }
     let feature = |(feature, used): (&Feature, Vec<Categories>)| Feature {
         name: feature.name.clone(),
@@ -60,7 +69,8 @@ pub(super) fn join(forests: &[Forest]) -> (Vec<Feature>, Vec<Encoding>, Vec<Tree
         let codes = |(own, &place): (&Feature, &usize)| {
             own.categories.as_ref().zip(features[place].categories.as_ref()).map(|(own, all)| own.codes_in(all))
         };
-        let codes: Vec<Vec<u32>> = forest.features.iter().zip(&places).map(|pair| codes(pair).unwrap_or_default()).collect();
+        let codes: Vec<Vec<u32>> =
+            forest.features.iter().zip(&places).map(|pair| codes(pair).unwrap_or_default()).collect();
         let mut moved = BTreeMap::new();
         for mut tree in forest.trees.iter().cloned() {
             for split in &mut tree.splits {
@@ -71,9 +81,12 @@ pub(super) fn join(forests: &[Forest]) -> (Vec<Feature>, Vec<Encoding>, Vec<Tree
                     Test::Apart(listed) => listed.iter_mut().for_each(|code| *code = codes[*code as usize]),
                     Test::Encoded { encoding, .. } => {
                         *encoding = *moved.entry(*encoding).or_insert_with(|| {
-                            let mut values = vec![f32::NAN; features[place].categories.as_ref().map_or(0, Categories::len)];
+                            let mut values =
+                                vec![f32::NAN; features[place].categories.as_ref().map_or(0, Categories::len)];
                             let known = codes.iter().zip(&forest.encodings[*encoding as usize].values);
-                            known.filter(|(code, _)| **code != MISSING).for_each(|(&code, &value)| values[code as usize] = value);
+                            known
+                                .filter(|(code, _)| **code != MISSING)
+                                .for_each(|(&code, &value)| values[code as usize] = value);
                             encodings.push(Encoding { feature: place as u32, values });
                             encodings.len() as u32 - 1
                         });

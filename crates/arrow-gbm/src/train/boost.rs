@@ -50,7 +50,13 @@ struct Watch<'a> {
 
 impl Booster<'_> {
     /// Boosts for `rounds` rounds, or until the loss on the `watched` rows stops falling.
-    pub fn run(&self, fitted: &mut Sample, mut watched: Option<&mut Sample>, rounds: usize, refitting: bool) -> Result<Run> {
+    pub fn run(
+        &self,
+        fitted: &mut Sample,
+        mut watched: Option<&mut Sample>,
+        rounds: usize,
+        refitting: bool,
+    ) -> Result<Run> {
         let (prepared, config) = (self.prepared, self.config);
         let (job, outputs) = (&prepared.job, prepared.task.outputs);
         let (mut notes, has_large_categories) = self.survey_categories(fitted)?;
@@ -82,7 +88,8 @@ impl Booster<'_> {
         let mut watch = watched.map(|sample| self.watch(sample, &schema, &base)).transpose()?;
 
         let starts_at_best = job.init.is_none() && !job.settings.has(crate::options::declared::BASE_SCORE);
-        let is_constant = starts_at_best && fitted.offset.is_none() && fitted.target.iter().all(|&y| y == fitted.target[0]);
+        let is_constant =
+            starts_at_best && fitted.offset.is_none() && fitted.target.iter().all(|&y| y == fitted.target[0]);
         let mut losses = vec![Round { train_loss: Some(train_loss), validation_loss: self.measure(&mut watch)? }];
         let (mut trees, mut stopping) = (Vec::new(), Stopping::new(config, &losses[0]));
         for round in (1..=rounds).take_while(|_| !is_constant) {
@@ -120,7 +127,13 @@ impl Booster<'_> {
             let validation_loss = self.measure(&mut watch)?;
             losses.push(Round { train_loss: Some(train_loss), validation_loss });
             let searching = watch.is_some() && config.patience.is_some();
-            monitor.progress(&Progress { round, rounds: (!searching).then_some(rounds), train_loss, validation_loss, refitting });
+            monitor.progress(&Progress {
+                round,
+                rounds: (!searching).then_some(rounds),
+                train_loss,
+                validation_loss,
+                refitting,
+            });
             if searching && stopping.ends(round, validation_loss) {
                 break;
             }
@@ -173,7 +186,8 @@ impl Booster<'_> {
         let job = &self.prepared.job;
         let mut scores: Vec<Vec<f64>> = match job.init {
             Some(init) => {
-                let all = predict::scores(&Frame::new(job.features)?.inputs(init)?, &sample.rows(), init.parts.rounds());
+                let all =
+                    predict::scores(&Frame::new(job.features)?.inputs(init)?, &sample.rows(), init.parts.rounds());
                 (0..base.len()).map(|output| all[output..].iter().copied().step_by(base.len()).collect()).collect()
             }
             None => base.iter().map(|&base| vec![base; sample.len()]).collect(),
@@ -206,7 +220,10 @@ impl Booster<'_> {
             task.objective.link(&own, predictions);
         }
         let (weight, group) = (sample.weight.as_deref(), sample.group.as_deref());
-        metric.of_model(&task.objective, &Scored { target: &sample.target, predictions: &predictions, width, weight, group })
+        metric.of_model(
+            &task.objective,
+            &Scored { target: &sample.target, predictions: &predictions, width, weight, group },
+        )
     }
 }
 
@@ -260,7 +277,9 @@ impl Stopping {
 
     fn note(&self, limit: usize, tried: usize) -> Option<String> {
         match self.best_round {
-            None => Some("The metric is undefined on the validation rows, so it could not choose the number of rounds.".into()),
+            None => Some(
+                "The metric is undefined on the validation rows, so it could not choose the number of rounds.".into(),
+            ),
             Some(_) if tried - self.milestone.1 < self.patience => Some(format!(
                 "The limit of {limit} rounds came before early stopping. Raise n_trees or learning_rate for a better model."
             )),

@@ -52,11 +52,26 @@ pub(super) fn check(job: &Job, objective: &Objective) -> Result<()> {
         (CLASS_WEIGHT, objective.is_classifier(), "'log_loss' or 'hinge'"),
     ];
     for (option, applies, owner) in owners {
-        ensure!(applies || !has(option), Option, "option '{}' needs the objective {owner}, but the objective is '{name}'.", option.name());
+        ensure!(
+            applies || !has(option),
+            Option,
+            "option '{}' needs the objective {owner}, but the objective is '{name}'.",
+            option.name()
+        );
     }
-    ensure!(*objective != Objective::LambdaRank || has(GROUP), Option, "the objective 'lambdarank' needs the option 'group': the rows to order together.");
+    ensure!(
+        *objective != Objective::LambdaRank || has(GROUP),
+        Option,
+        "the objective 'lambdarank' needs the option 'group': the rows to order together."
+    );
     for (first, second) in [(VALIDATION, VALIDATION_FRACTION), (BASE_SCORE, INIT_MODEL), (FOLDS, FOLD)] {
-        ensure!(!(has(first) && has(second)), Option, "options '{}' and '{}' conflict. Give one of them.", first.name(), second.name());
+        ensure!(
+            !(has(first) && has(second)),
+            Option,
+            "options '{}' and '{}' conflict. Give one of them.",
+            first.name(),
+            second.name()
+        );
     }
     let watches = !has(N_TREES) || has(EARLY_STOPPING) || has(VALIDATION) || has(VALIDATION_FRACTION);
     let refits = job.settings.flag(REFIT) == Some(true);
@@ -89,7 +104,8 @@ impl Config {
 
         let learning_rate = settings.number(LEARNING_RATE).unwrap_or(match n_trees {
             Some(rounds) => (10.0 / rounds as f64).clamp(0.03, 0.3),
-            None if stops => (knob("RATE", 0.05) * libm::pow(rows / 30_000.0, knob("RATEPOW", 0.2))).clamp(knob("RATEMIN", 0.03), 0.15),
+            None if stops => (knob("RATE", 0.05) * libm::pow(rows / 30_000.0, knob("RATEPOW", 0.2)))
+                .clamp(knob("RATEMIN", 0.03), 0.15),
             None => 0.05,
         });
         let max_depth = settings.count(MAX_DEPTH);
@@ -101,18 +117,25 @@ impl Config {
         let shape = Shape {
             max_leaves: settings.count(MAX_LEAVES).unwrap_or(leaves),
             max_depth,
-            min_leaf_rows: settings.count(MIN_LEAF_ROWS).unwrap_or((rows.sqrt() / knob("MINDIV", 4.0)).clamp(1.0, knob("MINMAX", 20.0)) as usize),
+            min_leaf_rows: settings
+                .count(MIN_LEAF_ROWS)
+                .unwrap_or((rows.sqrt() / knob("MINDIV", 4.0)).clamp(1.0, knob("MINMAX", 20.0)) as usize),
             min_leaf_hessian: settings.number(MIN_LEAF_HESSIAN).unwrap_or(1e-3 * mean_weight),
             min_gain: settings.number(MIN_GAIN).unwrap_or(0.0),
             l1: settings.number(L1).unwrap_or(0.0),
             l2: settings.number(L2).unwrap_or(knob("L2", 1.0) * mean_weight),
-            feature_sample: settings.number(FEATURE_SAMPLE).unwrap_or(if features > 2 { knob("FEATURES", 0.5) } else { 1.0 }),
+            feature_sample: settings.number(FEATURE_SAMPLE).unwrap_or(if features > 2 {
+                knob("FEATURES", 0.5)
+            } else {
+                1.0
+            }),
             constraints: prepared.features.constraints.clone(),
         };
         let patience = settings.count(EARLY_STOPPING);
         Ok(Self {
             rounds: n_trees.unwrap_or(if stops { MOST_ROUNDS } else { BLIND_ROUNDS }),
-            patience: stops.then(|| patience.unwrap_or((knob("PATIENCE", 2.5) / learning_rate).clamp(10.0, 500.0) as usize)),
+            patience: stops
+                .then(|| patience.unwrap_or((knob("PATIENCE", 2.5) / learning_rate).clamp(10.0, 500.0) as usize)),
             tolerance: if patience.is_some() { 0.0 } else { knob("TOL", 1e-4) },
             holdout,
             refit: holdout != Holdout::None && settings.flag(REFIT).unwrap_or(holdout != Holdout::Marked),
@@ -127,12 +150,19 @@ impl Config {
 
     /// The rounds for all the rows, when `found` were best for the fitted ones: more rows bear a few more.
     pub fn refit_rounds(&self, found: usize, fitted: usize, all: usize) -> usize {
-        let growth = if self.patience.is_some() { libm::pow(all as f64 / fitted as f64, crate::knob("GROW", 0.6)) } else { 1.0 };
+        let growth =
+            if self.patience.is_some() { libm::pow(all as f64 / fitted as f64, crate::knob("GROW", 0.6)) } else { 1.0 };
         ((found as f64 * growth).round() as usize).min(self.rounds)
     }
 }
 
-fn holdout(prepared: &Prepared, sample: &Sample, marked: usize, wants_to_stop: bool, notes: &mut Vec<String>) -> Holdout {
+fn holdout(
+    prepared: &Prepared,
+    sample: &Sample,
+    marked: usize,
+    wants_to_stop: bool,
+    notes: &mut Vec<String>,
+) -> Holdout {
     let settings = prepared.job.settings;
     let share = settings.number(VALIDATION_FRACTION);
     if marked > 0 {
@@ -147,9 +177,13 @@ fn holdout(prepared: &Prepared, sample: &Sample, marked: usize, wants_to_stop: b
     let units = divide::units(sample);
     let suffices = sample.len() >= FEWEST_ROWS_TO_CARVE && units >= FEWEST_GROUPS_TO_CARVE;
     if suffices || (share.is_some() && units >= 2) {
-        return Holdout::Carved(share.unwrap_or((100_000.0 / sample.len() as f64).clamp(0.05, crate::knob("HOLD", 0.2))));
+        return Holdout::Carved(
+            share.unwrap_or((100_000.0 / sample.len() as f64).clamp(0.05, crate::knob("HOLD", 0.2))),
+        );
     }
     let scarce = if units < sample.len() { "groups" } else { "rows" };
-    notes.push(format!("There were too few {scarce} for a holdout, so nothing was validated and training did not stop early."));
+    notes.push(format!(
+        "There were too few {scarce} for a holdout, so nothing was validated and training did not stop early."
+    ));
     Holdout::None
 }

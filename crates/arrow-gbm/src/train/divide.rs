@@ -21,7 +21,8 @@ fn ranked(sample: &Sample) -> Vec<u32> {
 /// The rows of each group, in an order that the seed chooses.
 fn shuffled_groups(group: &[u32], seed: u64) -> Vec<Vec<u32>> {
     let (rows, starts) = rows_by_key(group, group.iter().max().map_or(0, |&last| last as usize + 1));
-    let mut groups: Vec<Vec<u32>> = starts.windows(2).filter(|ends| ends[0] < ends[1]).map(|ends| rows[ends[0]..ends[1]].to_vec()).collect();
+    let mut groups: Vec<Vec<u32>> =
+        starts.windows(2).filter(|ends| ends[0] < ends[1]).map(|ends| rows[ends[0]..ends[1]].to_vec()).collect();
     groups.par_sort_unstable_by_key(|rows| mix(mix(seed).wrapping_add(group[rows[0] as usize].into())));
     groups
 }
@@ -81,9 +82,13 @@ pub(crate) fn folds(sample: &Sample, count: usize, labels: usize, seed: u64) -> 
     for members in groups {
         let own = tally(&mut members.iter().copied());
         let overlap = |fold: usize| -> f64 {
-            (0..own.len()).filter(|&at| own[at] > 0.0).map(|at| filled[fold][at] * own[at] / (totals[at] * totals[at])).sum()
+            (0..own.len())
+                .filter(|&at| own[at] > 0.0)
+                .map(|at| filled[fold][at] * own[at] / (totals[at] * totals[at]))
+                .sum()
         };
-        let fold = (0..count).min_by(|&a, &b| overlap(a).total_cmp(&overlap(b)).then(sizes[a].cmp(&sizes[b]))).unwrap_or(0);
+        let fold =
+            (0..count).min_by(|&a, &b| overlap(a).total_cmp(&overlap(b)).then(sizes[a].cmp(&sizes[b]))).unwrap_or(0);
         filled[fold].iter_mut().zip(&own).for_each(|(filled, own)| *filled += own);
         sizes[fold] += members.len();
         members.iter().for_each(|&row| folds[row as usize] = fold as u32);

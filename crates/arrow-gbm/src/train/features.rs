@@ -29,7 +29,13 @@ impl<'a> Features<'a> {
             }
             let found: Vec<usize> = (0..sources.len()).filter(|&index| sources[index].column.name() == name).collect();
             let advice = || suggestion(name, sources.iter().map(|source| source.name.as_str()));
-            ensure!(!found.is_empty(), Option, "option '{}' names '{name}', which is not a feature. {}", option.name(), advice());
+            ensure!(
+                !found.is_empty(),
+                Option,
+                "option '{}' names '{name}', which is not a feature. {}",
+                option.name(),
+                advice()
+            );
             Ok(found)
         };
 
@@ -42,13 +48,30 @@ impl<'a> Features<'a> {
             for feature in &init.parts.features {
                 let (name, index) = (&feature.name, named(CATEGORICAL, &feature.name)?[0]);
                 let is_categorical = feature.categories.is_some();
-                ensure!(is_categorical || !declared[index], Option, "option 'categorical' names '{name}', which is a number to 'init_model'.");
-                ensure!(!feature.zero_is_missing, Model, "'init_model' reads a zero in '{name}' as missing, which training cannot do.");
-                ensure!(feature.family == sources[index].family, Data, "feature '{name}' must hold {} for 'init_model'.", feature.family.plural());
+                ensure!(
+                    is_categorical || !declared[index],
+                    Option,
+                    "option 'categorical' names '{name}', which is a number to 'init_model'."
+                );
+                ensure!(
+                    !feature.zero_is_missing,
+                    Model,
+                    "'init_model' reads a zero in '{name}' as missing, which training cannot do."
+                );
+                ensure!(
+                    feature.family == sources[index].family,
+                    Data,
+                    "feature '{name}' must hold {} for 'init_model'.",
+                    feature.family.plural()
+                );
                 declared[index] = is_categorical;
             }
         }
-        let categorical: Vec<bool> = sources.iter().zip(&declared).map(|(source, &declared)| declared || source.family == Family::Text).collect();
+        let categorical: Vec<bool> = sources
+            .iter()
+            .zip(&declared)
+            .map(|(source, &declared)| declared || source.family == Family::Text)
+            .collect();
 
         let mut constraints = Constraints { directions: vec![0; sources.len()], interactions: Vec::new() };
         for (name, direction) in settings.entries(MONOTONE).unwrap_or_default() {

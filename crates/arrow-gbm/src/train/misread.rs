@@ -40,7 +40,9 @@ pub(super) fn check(role: &str, name: &str, values: &[String], remedy: &str) -> 
             ("numbers", unparsed.map_or(example(Look::Number), String::as_str))
         }
         _ => {
-            let note = format!("{role} '{name}' is text made of digits, and was read as codes. If it is a quantity, cast it to a number.");
+            let note = format!(
+                "{role} '{name}' is text made of digits, and was read as codes. If it is a quantity, cast it to a number."
+            );
             return Ok((role == "feature").then_some(note));
         }
     };
@@ -55,7 +57,8 @@ pub(super) fn check(role: &str, name: &str, values: &[String], remedy: &str) -> 
 
 /// Whether people write this in place of a missing number.
 fn is_stand_in(value: &str) -> bool {
-    const WORDS: [&str; 12] = ["", "na", "nan", "null", "none", "nil", "missing", "unknown", "nd", "value", "div0", "ka"];
+    const WORDS: [&str; 12] =
+        ["", "na", "nan", "null", "none", "nil", "missing", "unknown", "nd", "value", "div0", "ka"];
     let letters: String = value.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect();
     WORDS.contains(&letters.as_str())
 }
@@ -80,15 +83,25 @@ fn look(value: &str) -> Look {
 fn looks_like_date(value: &str) -> bool {
     const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
     let is_short_number = |part: &str| (1..=4).contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_digit());
-    let is_month = |part: &str| part.chars().all(char::is_alphabetic) && MONTHS.iter().any(|month| part.to_lowercase().starts_with(month));
+    let is_month = |part: &str| {
+        part.chars().all(char::is_alphabetic) && MONTHS.iter().any(|month| part.to_lowercase().starts_with(month))
+    };
     let day = value.split([' ', 'T']).next().unwrap_or_default();
     let is_numeric_day = ['/', '-', '.'].into_iter().any(|mark| {
         let parts: Vec<&str> = day.split(mark).collect();
-        parts.len() == 3 && parts.iter().all(|part| is_short_number(part)) && parts[1].len() <= 2 && parts.iter().all(|part| part.len() != 3) && day.len() <= 10
+        parts.len() == 3
+            && parts.iter().all(|part| is_short_number(part))
+            && parts[1].len() <= 2
+            && parts.iter().all(|part| part.len() != 3)
+            && day.len() <= 10
     });
-    let is_clock = day.contains(':') && day.split([':', '.']).take(3).all(|part| is_short_number(part) && part.len() <= 2);
-    let words: Vec<&str> = value.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(3).collect();
-    let is_spelt = words.len() == 3 && words.iter().filter(|word| is_month(word)).count() == 1 && words.iter().filter(|word| is_short_number(word)).count() == 2;
+    let is_clock =
+        day.contains(':') && day.split([':', '.']).take(3).all(|part| is_short_number(part) && part.len() <= 2);
+    let words: Vec<&str> =
+        value.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(3).collect();
+    let is_spelt = words.len() == 3
+        && words.iter().filter(|word| is_month(word)).count() == 1
+        && words.iter().filter(|word| is_short_number(word)).count() == 2;
     is_numeric_day || is_clock || is_spelt
 }
 
@@ -103,7 +116,26 @@ mod tests {
 
     #[test]
     fn numbers_and_dates_as_people_write_them_are_refused() {
-        let spellings = ["#,5", "1,2#0", "$#", "# €", "#%", "-#", "(#)", "1 0#", " #", "#.5", "#e-3", "#/12/2024", "2024-01-#", "#.1.24", "# Dec 2024", "March #, 2024", "2024-01-#T10:00:00Z", "10:#"];
+        let spellings = [
+            "#,5",
+            "1,2#0",
+            "$#",
+            "# €",
+            "#%",
+            "-#",
+            "(#)",
+            "1 0#",
+            " #",
+            "#.5",
+            "#e-3",
+            "#/12/2024",
+            "2024-01-#",
+            "#.1.24",
+            "# Dec 2024",
+            "March #, 2024",
+            "2024-01-#T10:00:00Z",
+            "10:#",
+        ];
         for spelling in spellings {
             let error = verdict(|n| spelling.replace('#', &n.to_string()), &[]).expect_err(spelling);
             assert!(error.to_string().contains("feature 'x'"), "{error}");

@@ -21,7 +21,8 @@ pub(super) fn of(sample: &Sample, sources: &[Source], by_label: bool) -> Vec<u32
     };
     let mut hashes: Vec<u64> = (0..rows.len()).into_par_iter().with_min_len(TASK_ROWS).map(own).collect();
 
-    let (texts, numbers): (Vec<&Source>, Vec<&Source>) = sources.iter().partition(|source| source.family == Family::Text);
+    let (texts, numbers): (Vec<&Source>, Vec<&Source>) =
+        sources.iter().partition(|source| source.family == Family::Text);
     hashes.par_chunks_mut(BLOCK).with_min_len(8).enumerate().for_each(|(index, hashes)| {
         let values = &mut [0.0; BLOCK][..hashes.len()];
         for source in &numbers {

@@ -80,7 +80,10 @@ impl Recorder<'_> {
         let mut errors: Vec<f64> = predictions.chunks(parts.width()).zip(&watched.target).map(error).collect();
         errors.sort_unstable_by(f64::total_cmp);
         let (rows, kept) = (errors.len(), errors.len().min(KEPT_ERRORS));
-        Ok(Calibration { rows: rows as u64, errors: (1..=kept).map(|i| errors[(i * rows).div_ceil(kept) - 1]).collect() })
+        Ok(Calibration {
+            rows: rows as u64,
+            errors: (1..=kept).map(|i| errors[(i * rows).div_ceil(kept) - 1]).collect(),
+        })
     }
 
     /// Every option that shaped the model, but for the columns and `init_model`.

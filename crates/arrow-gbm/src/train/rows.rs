@@ -32,13 +32,17 @@ pub(super) fn read(job: &Job) -> Result<Usable> {
         }
         _ => (None, Source::numeric(job.target, "target")?.numbers(&all)),
     };
-    let numbers = |column: Option<&Column>, role| column.map(|c| Ok(Source::numeric(c, role)?.numbers(&all))).transpose();
+    let numbers =
+        |column: Option<&Column>, role| column.map(|c| Ok(Source::numeric(c, role)?.numbers(&all))).transpose();
     let (weight, offset) = (numbers(settings.column(WEIGHT), "weight")?, numbers(settings.column(OFFSET), "offset")?);
     let mut sample = Sample { target, weight, offset, ..Sample::default() };
 
-    let is_null = |row: usize| sample.target[row].is_nan() | sample.weight_of(row).is_nan() | sample.offset_of(row).is_nan();
+    let is_null =
+        |row: usize| sample.target[row].is_nan() | sample.weight_of(row).is_nan() | sample.offset_of(row).is_nan();
     let is_absent = |row: usize| sample.weight_of(row) == 0.0;
-    let count = |test: &(dyn Fn(usize) -> bool + Sync)| (0..all.len()).into_par_iter().with_min_len(TASK_ROWS).filter(|&row| test(row)).count();
+    let count = |test: &(dyn Fn(usize) -> bool + Sync)| {
+        (0..all.len()).into_par_iter().with_min_len(TASK_ROWS).filter(|&row| test(row)).count()
+    };
     let mut skipped = 0;
     if count(&|row| is_null(row) | is_absent(row)) > 0 {
         skipped = count(&|row| is_null(row) & !is_absent(row));
@@ -62,7 +66,13 @@ pub(super) fn read(job: &Job) -> Result<Usable> {
 }
 
 /// Refuses values that fail a test. It shows the least, so that row order does not change the message.
-pub(super) fn require(column: &Column, role: &str, values: &[f64], needs: &str, test: impl Fn(f64) -> bool + Sync) -> Result<()> {
+pub(super) fn require(
+    column: &Column,
+    role: &str,
+    values: &[f64],
+    needs: &str,
+    test: impl Fn(f64) -> bool + Sync,
+) -> Result<()> {
     match values.par_iter().with_min_len(TASK_ROWS).filter(|&&value| !test(value)).min_by(|a, b| a.total_cmp(b)) {
         Some(value) => Err(error!(
             Data,

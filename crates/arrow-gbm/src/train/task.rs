@@ -30,7 +30,10 @@ pub(super) fn objective(job: &Job) -> Result<Objective> {
             Objective::Custom { name: loss.name().into() }
         }
         (_, _, Some(Objective::Custom { name })) => {
-            return Err(error!(Option, "'init_model' was trained with the loss '{name}', which only its author's program has."));
+            return Err(error!(
+                Option,
+                "'init_model' was trained with the loss '{name}', which only its author's program has."
+            ));
         }
         (_, "absolute_error", _) => Objective::AbsoluteError,
         (_, "huber", inherited) => {
@@ -40,7 +43,13 @@ pub(super) fn objective(job: &Job) -> Result<Objective> {
         (_, "quantile", inherited) => {
             let known = if let Some(Objective::Quantile { levels }) = inherited { levels.clone() } else { vec![0.5] };
             let levels = settings.numbers(QUANTILES).unwrap_or(known);
-            ensure!(levels.len() <= limits::LABELS, Limit, "{} quantiles are past the limit of {}", levels.len(), limits::LABELS);
+            ensure!(
+                levels.len() <= limits::LABELS,
+                Limit,
+                "{} quantiles are past the limit of {}",
+                levels.len(),
+                limits::LABELS
+            );
             Objective::Quantile { levels }
         }
         (_, "poisson", _) => Objective::Poisson,
@@ -84,7 +93,9 @@ impl Task {
             rows::require(job.target, "target", &sample.target, &needs(what), test)?;
         }
         if let Some(loss) = job.loss {
-            rows::require(job.target, "target", &sample.target, &needs("in the domain"), |target| loss.accepts(target))?;
+            rows::require(job.target, "target", &sample.target, &needs("in the domain"), |target| {
+                loss.accepts(target)
+            })?;
         }
         let outputs = match &mut objective {
             Objective::Huber { delta } if delta.is_nan() => {
@@ -107,7 +118,11 @@ impl Task {
             "the objective 'hinge' takes two labels, but target '{}' has {count}. Use 'log_loss'.",
             job.target.name()
         );
-        for (option, why) in [(OFFSET, "it would shift every label alike"), (BASE_SCORE, "it would shift every label alike"), (MONOTONE, "the probabilities could not follow it")] {
+        for (option, why) in [
+            (OFFSET, "it would shift every label alike"),
+            (BASE_SCORE, "it would shift every label alike"),
+            (MONOTONE, "the probabilities could not follow it"),
+        ] {
             ensure!(
                 outputs == 1 || !job.settings.has(option),
                 Option,
@@ -134,7 +149,8 @@ fn typical_deviation(sample: &Sample) -> f64 {
 fn label(job: &Job, texts: Option<Categories>, sample: &mut Sample, notes: &mut Vec<String>) -> Result<Vec<String>> {
     let source = Source::new(job.target, "target")?;
     let (name, limit) = (&source.name, limits::LABELS);
-    let fixed: Option<Vec<String>> = job.settings.texts(LABELS).map(|labels| labels.into_iter().map(String::from).collect());
+    let fixed: Option<Vec<String>> =
+        job.settings.texts(LABELS).map(|labels| labels.into_iter().map(String::from).collect());
     let inherited = job.init.map(|init| init.parts.labels.clone());
     ensure!(
         fixed.is_none() || inherited.is_none() || fixed == inherited,
@@ -164,7 +180,9 @@ fn label(job: &Job, texts: Option<Categories>, sample: &mut Sample, notes: &mut 
     let labels = fixed.unwrap_or_else(|| found.clone());
     let index = |value: &String| {
         let index = labels.iter().position(|label| label == value).map(|index| index as f64);
-        index.ok_or_else(|| error!(Data, "target '{name}' holds '{value}', which is not among the labels {}.", listed(&labels)))
+        index.ok_or_else(|| {
+            error!(Data, "target '{name}' holds '{value}', which is not among the labels {}.", listed(&labels))
+        })
     };
     let indexes: Vec<f64> = found.iter().map(index).collect::<Result<_>>()?;
     sample.target = codes.into_par_iter().with_min_len(TASK_ROWS).map(|code| indexes[code as usize]).collect();
@@ -189,14 +207,18 @@ fn weigh_classes(job: &Job, labels: &[String], sample: &mut Sample, notes: &mut 
             factors[index] = factor;
         }
     } else {
-        let (rows, starts) = rows_by_key(&sample.target.iter().map(|&label| label as u32).collect::<Vec<_>>(), labels.len());
-        let total = |ends: &[usize]| math::sum(rows[ends[0]..ends[1]].iter().map(|&row| sample.weight_of(row as usize)));
+        let (rows, starts) =
+            rows_by_key(&sample.target.iter().map(|&label| label as u32).collect::<Vec<_>>(), labels.len());
+        let total =
+            |ends: &[usize]| math::sum(rows[ends[0]..ends[1]].iter().map(|&row| sample.weight_of(row as usize)));
         let totals: Vec<f64> = starts.windows(2).map(total).collect();
         let share = sample.total_weight() / totals.iter().filter(|&&total| total > 0.0).count() as f64;
         factors = totals.iter().map(|total| share / total).collect();
     }
     let weight = |row| sample.weight_of(row) * factors[sample.target[row] as usize];
     sample.weight = Some((0..sample.len()).into_par_iter().with_min_len(TASK_ROWS).map(weight).collect());
-    notes.push("class_weight has shifted the probabilities: they are those of the reweighted labels, not of the data.".into());
+    notes.push(
+        "class_weight has shifted the probabilities: they are those of the reweighted labels, not of the data.".into(),
+    );
     Ok(())
 }

@@ -12,7 +12,8 @@ const RARE: usize = usize::MAX;
 pub(super) fn best(search: &Search) -> Option<Candidate> {
     let Search { rules, totals, layout, .. } = *search;
     let whole = totals.all();
-    let is_rare = |bin: usize| bin != layout.missing && totals.bin(bin).rows < rules.min_rows * crate::knob("RARE", 0.5);
+    let is_rare =
+        |bin: usize| bin != layout.missing && totals.bin(bin).rows < rules.min_rows * crate::knob("RARE", 0.5);
     let present = || (0..=layout.missing).filter(|&bin| totals.bin(bin).rows > 0.0);
 
     // A small category's step is drawn towards the leaf's.
@@ -51,5 +52,12 @@ pub(super) fn best(search: &Search) -> Option<Candidate> {
         }
     }
     let merit = (gain - rules.category_luck * items.len().saturating_sub(4) as f64).max(gain * 1e-3);
-    Some(Candidate { gain, merit, column: search.column, sides: [left, whole - left], rule: Rule::Apart(apart), missing_left })
+    Some(Candidate {
+        gain,
+        merit,
+        column: search.column,
+        sides: [left, whole - left],
+        rule: Rule::Apart(apart),
+        missing_left,
+    })
 }

@@ -25,7 +25,14 @@ pub(super) fn best(search: &Search) -> Option<Candidate> {
     let rows = &totals.fields().rows[bin..layout.missing];
     let last = bin + rows.iter().take_while(|&&count| count == rows[0]).count() - 1;
     let bin = if last + 1 == layout.missing { last } else { bin.midpoint(last) };
-    Some(Candidate { gain, merit: gain, column: search.column, sides: [left, whole - left], rule: Rule::UpTo(bin), missing_left })
+    Some(Candidate {
+        gain,
+        merit: gain,
+        column: search.column,
+        sides: [left, whole - left],
+        rule: Rule::UpTo(bin),
+        missing_left,
+    })
 }
 
 /// The greatest worth and the first bin that has it, when `extra` joins the left side.
@@ -38,7 +45,9 @@ fn scan(search: &Search, extra: Sums) -> Option<(f64, usize)> {
         totals.partition_point(|&x| x + extra < least)..totals.partition_point(|&x| rest - x >= least)
     };
     let Range { mut start, mut end } = allowed(rows, extra.rows, rest.rows, rules.min_rows);
-    if start < end && (hessian[start] + extra.hessian < rules.min_hessian || rest.hessian - hessian[end - 1] < rules.min_hessian) {
+    if start < end
+        && (hessian[start] + extra.hessian < rules.min_hessian || rest.hessian - hessian[end - 1] < rules.min_hessian)
+    {
         let by_hessian = allowed(hessian, extra.hessian, rest.hessian, rules.min_hessian);
         (start, end) = (start.max(by_hessian.start), end.min(by_hessian.end));
     }
@@ -72,7 +81,8 @@ fn vector_scan<const L1: bool>(search: &Search, extra: Sums, bins: Range<usize>)
     let mut best = (-1.0, 0);
     for (index, (gradients, hessians)) in gradients.chunks(256).zip(hessians.chunks(256)).enumerate() {
         for ((worth, &g), &h) in worths.iter_mut().zip(gradients).zip(hessians) {
-            *worth = rules.free_worth::<L1>([g + extra.gradient, rest.gradient - g], [h + extra.hessian, rest.hessian - h]);
+            *worth =
+                rules.free_worth::<L1>([g + extra.gradient, rest.gradient - g], [h + extra.hessian, rest.hessian - h]);
         }
         // Worths are not negative, so their bits are in the same order as they are.
         let worths = &worths[..gradients.len()];

@@ -1,0 +1,1 @@
+//! The derivatives against finite differences, and the starting scores against their neighbours.
