@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 import polars as pl
 import pytest
-from pytest import approx
 from sklearn import metrics
 
 import polars_gbm as gbm
@@ -51,7 +50,7 @@ def agrees(request):
     def check(name, target, prediction, reference, theirs=None, **options):
         theirs = theirs or (TABLE[target], TABLE[prediction])
         wanted = reference(*map(np.asarray, theirs), sample_weight=weights)
-        assert measure(name, target, prediction, weight=request.param, **options) == approx(wanted, rel=1e-10)
+        assert measure(name, target, prediction, weight=request.param, **options) == pytest.approx(wanted, rel=1e-10)
 
     return check
 
@@ -102,10 +101,10 @@ def test_ndcg():
     table = TABLE.with_columns(query=pl.int_range(ROWS) // 4).with_columns(pl.col("value").first().over("query"))
     gains, scores = (table[name].to_numpy().reshape(-1, 4) for name in ["count", "chance"])
     assert not gains.sum(axis=1).all()
-    assert measure("ndcg", "count", "chance", table, group="query") == approx(metrics.ndcg_score(gains, scores))
+    assert measure("ndcg", "count", "chance", table, group="query") == pytest.approx(metrics.ndcg_score(gains, scores))
     weighted = metrics.ndcg_score(gains, scores, sample_weight=table["value"].gather_every(4))
-    assert measure("ndcg", "count", "chance", table, group="query", weight="value") == approx(weighted)
-    assert measure("ndcg", "count", "chance") == approx(metrics.ndcg_score([gains.ravel()], [scores.ravel()]))
+    assert measure("ndcg", "count", "chance", table, group="query", weight="value") == pytest.approx(weighted)
+    assert measure("ndcg", "count", "chance") == pytest.approx(metrics.ndcg_score([gains.ravel()], [scores.ravel()]))
 
 
 def test_each_group_is_measured_alone_and_may_be_undefined():
@@ -161,21 +160,21 @@ def test_evaluate_gives_the_metrics_of_the_models_predictions():
     model = gbm.fit(table, "classes", names, objective="log_loss", n_trees=5)
     found, theirs = evaluate(table, model, "classes", weight="w"), predictions(model, table)
     for name, reference in OF_PROBABILITIES.items():
-        assert found[name] == approx(reference(table["classes"], theirs, sample_weight=weights))
+        assert found[name] == pytest.approx(reference(table["classes"], theirs, sample_weight=weights))
     for name, reference in OF_LABELS.items():
-        assert found[name] == approx(
+        assert found[name] == pytest.approx(
             reference(table["classes"], theirs.argmax(1), average="macro", sample_weight=weights)
         )
 
     model = gbm.fit(table, "count", names, objective="tweedie", tweedie_power=1.2, offset="w", n_trees=5)
     wanted = metrics.mean_tweedie_deviance(table["count"], predictions(model, table, offset="w"), power=1.2)
-    assert evaluate(table, model, "count", offset="w")["tweedie_deviance"] == approx(wanted)
+    assert evaluate(table, model, "count", offset="w")["tweedie_deviance"] == pytest.approx(wanted)
 
     model = gbm.fit(table, "real", names, objective="quantile", quantile=[0.1, 0.8], n_trees=5)
     losses = [
         metrics.mean_pinball_loss(table["real"], predictions(model, table, quantile=q), alpha=q) for q in [0.1, 0.8]
     ]
-    assert evaluate(table, model, "real") == {"pinball": approx(np.mean(losses))}
+    assert evaluate(table, model, "real") == {"pinball": pytest.approx(np.mean(losses))}
 
 
 def test_evaluate_pools_models_with_different_labels():
@@ -184,7 +183,7 @@ def test_evaluate_pools_models_with_different_labels():
     table = table.with_columns(y=pl.col("y").fill_null("unseen"))
     found = evaluate(table, "model", "y", "x")
     assert found["accuracy"] == 0.75
-    assert found["log_loss"] == approx(-(0.75 * np.log(0.75) + 0.25 * np.log(0.25)))
+    assert found["log_loss"] == pytest.approx(-(0.75 * np.log(0.75) + 0.25 * np.log(0.25)))
 
 
 def test_true_and_one_are_the_same_label():
