@@ -1,0 +1,51 @@
+"""The command line: runs the named benchmarks, or all of them, and prints Markdown tables."""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from . import accuracy, chart, growth, speed
+from .tables import SETS
+from .workloads import WORKLOADS, dense
+
+
+def show(name: str, table: pl.DataFrame) -> None:
+    """Print one result whole."""
+    style = {"tbl_formatting": "MARKDOWN", "tbl_hide_column_data_types": True, "tbl_hide_dataframe_shape": True}
+    with pl.Config(**style, tbl_rows=-1, tbl_cols=-1, tbl_width_chars=200, fmt_str_lengths=40, float_precision=4):  # type: ignore[arg-type]
+        print(f"\n## {name}\n\n{table}", flush=True)
+
+
+def main() -> None:
+    """Parse the arguments and run."""
+    others: dict[str, Callable[[int], pl.DataFrame]] = {
+        "imported": lambda repeats: speed.imported(dense(), repeats),
+        "rows": growth.by_rows,
+        "threads": growth.by_threads,
+        **{f"accuracy-{name}": partial(accuracy.compare, tables) for name, tables in SETS.items()},
+    }
+    known = [*WORKLOADS, *others]
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", choices=known, help=f"any of: {', '.join(known)}")
+    parser.add_argument("--repeats", type=int, default=3, help="timed turns after the warm-up, or splits for accuracy")
+    parser.add_argument("--no-memory", action="store_true", help="skip the extra training that measures peak memory")
+    parser.add_argument("--chart", type=Path, help="draw the speed results to this file")
+    arguments = parser.parse_args()
+
+    speeds = {}
+    for name in arguments.names or known:
+        if name in others:
+            show(name, others[name](arguments.repeats))
+            continue
+        explain = name.startswith("dense")
+        speeds[name] = speed.compare(WORKLOADS[name](), arguments.repeats, explain, not arguments.no_memory)
+        show(name, speeds[name])
+    if arguments.chart and speeds:
+        chart.draw(speeds, arguments.chart)
+
+
+if __name__ == "__main__":
+    main()

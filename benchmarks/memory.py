@@ -1,0 +1,47 @@
+"""Peak memory of one training above its input frame, in a process of its own. It needs Linux."""
+
+import ctypes
+import gc
+import multiprocessing
+import re
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from .workloads import Workload
+
+STATUS = Path("/proc/self/status")
+
+
+def megabytes(field: str) -> float:
+    """One of the kernel's figures for this process."""
+    return int(re.findall(rf"{field}:\s+(\d+)", STATUS.read_text())[0]) / 1024
+
+
+def measure(contender: Any, empty: Workload, path: Path) -> float:
+    """Runs in the new process. Reading the file leaves no freed memory that training could reuse unseen."""
+    frame = pl.read_ipc(path)
+    contender(replace(empty, train=frame.head(2000), rounds=2)).train()
+    ready = contender(replace(empty, train=frame))
+    frame.select(pl.all().to_physical().max())
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = megabytes("VmRSS")
+    ready.train()
+    return megabytes("VmHWM") - before
+
+
+def peak_megabytes(contender: Any, workload: Workload) -> float | None:
+    """None where the system does not tell."""
+    if not STATUS.exists():
+        return None
+    empty = replace(workload, train=workload.train.clear(), test=workload.test.clear())
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        path = Path(folder, "train.arrow")
+        workload.train.write_ipc(path, record_batch_size=workload.train.height)
+        return pool.submit(measure, contender, empty, path).result()

@@ -1,0 +1,183 @@
+"""The other boosters, each called in its fastest ordinary way, from a Polars frame."""
+
+import os
+from abc import ABC, abstractmethod
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import catboost
+import hessboost
+import lightgbm
+import numpy as np
+import polars as pl
+import xgboost
+from numpy.typing import NDArray
+
+from .workloads import Workload
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+Matrix = NDArray[np.float32]
+
+
+class Peer(ABC):
+    """Trains and predicts on one workload. With groups it loops over them, a thread for each core."""
+
+    name: str
+    order: Any = "c"
+
+    def __init__(self, workload: Workload) -> None:
+        self.workload = workload
+        self.grouped = "group" in workload.train.columns
+        self.threads = 1 if self.grouped else CORES
+        self.texts = [name for name in workload.features if workload.train.schema[name] == pl.String]
+        self.enums: dict[str, pl.Enum] = {}
+        self.model: Any = None
+
+    @abstractmethod
+    def train_one(self, x: Matrix, y: Matrix) -> Any:
+        """One model."""
+
+    @abstractmethod
+    def predict_one(self, model: Any, x: Matrix) -> Any:
+        """The probability for each row."""
+
+    @abstractmethod
+    def explain_one(self, model: Any, x: Matrix) -> Any:
+        """Exact SHAP values."""
+
+    def matrix(self, frame: pl.DataFrame) -> Matrix:
+        """The features as numbers, with text as the codes that training gave it."""
+        codes = (pl.col(name).cast(enum, strict=False).to_physical() for name, enum in self.enums.items())
+        return frame.select(self.workload.features).with_columns(codes).cast(pl.Float32).to_numpy(order=self.order)
+
+    def train(self) -> None:
+        """Train on the workload."""
+        frame = self.workload.train
+        self.enums = {name: pl.Enum(frame[name].drop_nulls().unique().sort()) for name in self.texts}
+        x, y = self.matrix(frame), frame["y"].cast(pl.Float32).to_numpy()
+        if not self.grouped:
+            self.model = self.train_one(x, y)
+            return
+        with ThreadPoolExecutor(CORES) as pool:
+            self.model = list(pool.map(lambda rows: self.train_one(x[rows], y[rows]), rows_of_groups(frame)))
+
+    def predict(self) -> Any:
+        """Predict the held-out rows, in their order."""
+        frame = self.workload.test
+        x = self.matrix(frame)
+        if not self.grouped:
+            return self.predict_one(self.model, x)
+        groups, result = rows_of_groups(frame), np.empty(frame.height)
+        with ThreadPoolExecutor(CORES) as pool:
+            parts = pool.map(lambda model, rows: self.predict_one(model, x[rows]), self.model, groups)
+            for rows, part in zip(groups, parts, strict=True):
+                result[rows] = part
+        return result
+
+    def explain(self, rows: int) -> Any:
+        """Explain the first held-out rows."""
+        return self.explain_one(self.model, self.matrix(self.workload.test.head(rows)))
+
+
+def rows_of_groups(frame: pl.DataFrame) -> list[Any]:
+    """The row numbers of each group, in the order of the groups."""
+    rows = frame.select("group").with_row_index().group_by("group").agg("index").sort("group")["index"]
+    return np.split(rows.explode().to_numpy(), rows.list.len().cum_sum().to_numpy()[:-1])
+
+
+class LightGBM(Peer):
+    """LightGBM."""
+
+    name = "LightGBM"
+    quantized = False
+
+    def train_one(self, x: Matrix, y: Matrix) -> Any:
+        texts = [self.workload.features.index(name) for name in self.texts]
+        params = {"objective": "binary", "num_leaves": self.workload.leaves, "learning_rate": 0.1, "max_bin": 255}
+        params |= {"use_quantized_grad": self.quantized, "num_threads": self.threads, "verbose": -1}
+        data = lightgbm.Dataset(x, y, categorical_feature=texts)
+        return lightgbm.train(params, data, self.workload.rounds, keep_training_booster=True)
+
+    def predict_one(self, model: Any, x: Matrix) -> Any:
+        return model.predict(x, num_threads=self.threads)
+
+    def explain_one(self, model: Any, x: Matrix) -> Any:
+        return model.predict(x, pred_contrib=True, num_threads=self.threads)
+
+
+class QuantizedLightGBM(LightGBM):
+    """LightGBM with integer gradients."""
+
+    name = "LightGBM quantized"
+    quantized = True
+
+
+class XGBoost(Peer):
+    """XGBoost, grown leaf by leaf."""
+
+    name = "XGBoost"
+
+    def types(self) -> list[str]:
+        """Whether each feature is a category or a quantity."""
+        return ["c" if name in self.texts else "q" for name in self.workload.features]
+
+    def params(self) -> dict[str, Any]:
+        """The settings of equal work."""
+        size = {"grow_policy": "lossguide", "max_depth": 0, "max_leaves": self.workload.leaves, "max_bin": 255}
+        return size | {"objective": "binary:logistic", "tree_method": "hist", "eta": 0.1, "nthread": self.threads}
+
+    def train_one(self, x: Matrix, y: Matrix) -> Any:
+        data = xgboost.QuantileDMatrix(
+            x, y, max_bin=255, feature_types=self.types(), enable_categorical=True, nthread=self.threads
+        )
+        return xgboost.train(self.params(), data, self.workload.rounds)
+
+    def predict_one(self, model: Any, x: Matrix) -> Any:
+        return model.inplace_predict(x)
+
+    def explain_one(self, model: Any, x: Matrix) -> Any:
+        data = xgboost.DMatrix(x, feature_types=self.types(), enable_categorical=True)
+        return model.predict(data, pred_contribs=True)
+
+
+class Hessboost(XGBoost):
+    """hessboost, which takes XGBoost's settings."""
+
+    name = "hessboost"
+
+    def train_one(self, x: Matrix, y: Matrix) -> Any:
+        x.flags.writeable = False
+        data = hessboost.DMatrix(x, y, feature_types=self.types(), copy=False)
+        return hessboost.train(self.params(), data, self.workload.rounds, verbose_eval=False)
+
+    def predict_one(self, model: Any, x: Matrix) -> Any:
+        return model.predict(x)
+
+    def explain_one(self, model: Any, x: Matrix) -> Any:
+        return model.predict(x, pred_contribs=True)
+
+
+class CatBoost(Peer):
+    """CatBoost, with symmetric trees of about as many leaves. It gets text as codes, its fastest way."""
+
+    name = "CatBoost"
+    order = "fortran"
+
+    def train_one(self, x: Matrix, y: Matrix) -> Any:
+        params = {"iterations": self.workload.rounds, "depth": self.workload.leaves.bit_length(), "learning_rate": 0.1}
+        params |= {"border_count": 254, "bootstrap_type": "No", "leaf_estimation_iterations": 1}
+        model = catboost.CatBoostClassifier(
+            **params, thread_count=self.threads, logging_level="Silent", allow_writing_files=False
+        )
+        return model.fit(x, y)
+
+    def predict_one(self, model: Any, x: Matrix) -> Any:
+        return model.predict_proba(x, thread_count=self.threads)[:, 1]
+
+    def explain_one(self, model: Any, x: Matrix) -> Any:
+        return model.get_feature_importance(catboost.Pool(x), type="ShapValues", thread_count=self.threads)
+
+
+#: Those that grow the same kind of tree as we do. The best peer is the fastest of these.
+LEAF_WISE: list[type[Peer]] = [LightGBM, QuantizedLightGBM, XGBoost, Hessboost]
+PEERS: list[type[Peer]] = [*LEAF_WISE, CatBoost]
