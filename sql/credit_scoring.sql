@@ -39,7 +39,7 @@ SELECT purpose, round(gbm_metric('auc', defaulted, risk), 3) AS auc,
 FROM decisions GROUP BY purpose ORDER BY purpose;
 
 -- Reason codes: what raised the risk most, for three declined loans.
-SELECT id, r.feature, r.value, round(r.contribution, 2) AS contribution
+SELECT id, r.feature AS feature, r.value AS value, round(r.contribution, 2) AS contribution
 FROM (SELECT id, unnest(gbm_reasons((SELECT model FROM m), d.*, {top: 2, direction: 'up'})) AS r
       FROM (SELECT * FROM decisions WHERE declined ORDER BY id LIMIT 3) d)
 ORDER BY id, contribution DESC;

@@ -8,7 +8,7 @@ GROUP BY leaves, rate;
 
 -- Every candidate holds out the same rows, so their losses can be compared.
 CREATE VIEW results AS
-SELECT leaves, rate, s.n_trees, round(sqrt(s.validation_loss), 1) AS rmse, model
+SELECT leaves, rate, s.n_trees AS n_trees, round(sqrt(s.validation_loss), 1) AS rmse, model
 FROM (SELECT *, gbm_summary(model) AS s FROM candidates);
 
 CREATE TABLE best AS SELECT model FROM results ORDER BY rmse LIMIT 1;

@@ -12,10 +12,8 @@ SELECT gbm_train(late, f.*, {n_trees: 100}) AS model FROM flights f WHERE day % 
 
 SELECT model FROM m;
 
--- Quality on the held-out days. unnest gives a row for each item of a list.
-SELECT r.metric, round(r.value, 4) AS held_out
-FROM (SELECT unnest(gbm_evaluate(model, late, f.*)) AS r
-      FROM flights f LEFT JOIN m ON true WHERE day % 4 = 0);
+-- Quality on the held-out days. One unnest gives a row for each item of a list, and the other a column for each field.
+SELECT unnest(unnest(gbm_evaluate((SELECT model FROM m), late, f.*))) FROM flights f WHERE day % 4 = 0;
 
 -- Prediction is a scalar function.
 SELECT carrier, flight, origin, dest, hour, late,
@@ -24,5 +22,4 @@ FROM flights f WHERE month = 7 AND day = 8
 ORDER BY risk DESC, carrier, flight LIMIT 5;
 
 -- What the model relies on.
-SELECT r.feature, round(r.gain) AS gain
-FROM (SELECT unnest(gbm_importance(model)) AS r FROM m) LIMIT 5;
+SELECT unnest(unnest(gbm_importance(model))) FROM m LIMIT 5;

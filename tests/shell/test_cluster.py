@@ -21,8 +21,12 @@ def cluster(shell, diamonds):
     (shell.folder / "parts").mkdir()
     for number, part in enumerate(diamonds.gather_every(4).iter_slices(3500)):
         part.write_parquet(shell.folder / f"parts/{number}.parquet")
-    address = shell.start("scheduler", "--bind", "127.0.0.1:0", "--executor-timeout", 6).stdout.readline().split()[-1]
-    executors = [shell.start("executor", "--scheduler", address, "--tasks", 1) for _ in range(2)]
+    address = (
+        shell.start("scheduler", "--bind", "127.0.0.1:0", "--executor-timeout", 6, stderr=None)
+        .stdout.readline()
+        .split()[-1]
+    )
+    executors = [shell.start("executor", "--scheduler", address, "--tasks", 1, stderr=None) for _ in range(2)]
     for executor in executors:
         assert executor.stdout.readline().startswith("Executor listening on 127.0.0.1:")
     return Cluster(address, executors)
@@ -34,7 +38,10 @@ def test_queries_give_what_they_give_locally(shell, cluster):
         CREATE TABLE one AS SELECT gbm_train(price, carat, color, {{n_trees: 10, weight: x}}) AS model FROM d;
         COPY models TO 'models.parquet';
         SELECT cut, md5(model) AS model FROM 'models.parquet' ORDER BY cut;
-        SELECT md5(model) AS model FROM one;
+        SELECT md5(model) AS model, gbm_importance(model)[1] AS first FROM one;
+        SELECT value, md5(gbm_train(price, x, {{n_trees: value}})) AS m FROM d, range(1, 3) GROUP BY value ORDER BY 1;
+        INSERT INTO one SELECT model FROM one WHERE false;
+        DESCRIBE one;
         SELECT cut, gbm_metric('rmse', price, gbm_predict(model, d.*)) AS rmse
         FROM d JOIN 'models.parquet' USING (cut) GROUP BY cut ORDER BY cut;
         SELECT gbm_evaluate(model, price, d.*) AS quality FROM d LEFT JOIN one ON true;

@@ -8,7 +8,7 @@ RECIPES = Path(__file__).parents[2] / "sql"
 
 
 def check_quickstart(_model, quality, riskiest, importance):
-    quality = {row["metric"]: row["held_out"] for row in quality}
+    quality = {row["metric"]: row["value"] for row in quality}
     assert quality["auc"] > 0.65
     assert quality["log_loss"] < 0.55
     assert all(0.5 < row["risk"] < 1 for row in riskiest)

@@ -46,6 +46,12 @@ def test_a_model_prints_as_its_description_beside_a_list(shell, diamonds, output
     assert len(printed) < 2000
 
 
+def test_two_unnests_print_a_list_under_its_field_names(shell):
+    listed = "unnest(unnest(gbm_importance(model)))"
+    assert list(shell.rows(f"SELECT {listed} FROM ({TRAIN})")[0]) == ["feature", "gain", "splits", "cover"]
+    assert len(shell.rows(f"SELECT 1 AS gain, {listed} FROM ({TRAIN})")[0]) == 5
+
+
 def test_only_tables_are_cut_short(shell):
     sql = "SELECT value FROM range(20000)"
     assert shell.run("-c", sql).stdout.endswith("The first 40 of 20000 rows. --maxrows shows more.\n")

@@ -8,7 +8,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::ipc::reader::StreamReader;
 use datafusion::arrow::ipc::writer::StreamWriter;
 use datafusion::catalog::{MemTable, TableProvider};
-use datafusion::common::{TableReference, exec_datafusion_err, plan_err};
+use datafusion::common::{TableReference, exec_datafusion_err};
 use datafusion::datasource::file_format::FileFormatFactory;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
@@ -26,9 +26,7 @@ impl LogicalExtensionCodec for TableCodec {
         out: &mut Vec<u8>,
     ) -> Result<()> {
         let Some(table) = table.downcast_ref::<MemTable>() else {
-            return plan_err!(
-                "a cluster cannot read '{name}'. Write it to a Parquet file with COPY, and query the file"
-            );
+            return self.0.try_encode_table_provider(name, table, out);
         };
         let mut writer = StreamWriter::try_new(out, &table.schema())?;
         for partition in &table.batches {

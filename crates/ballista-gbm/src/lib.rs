@@ -15,6 +15,7 @@
 //! ```
 
 mod codec;
+mod planner;
 
 use std::sync::Arc;
 
@@ -25,10 +26,11 @@ use ballista_core::utils::default_session_builder;
 use ballista_executor::executor_process::ExecutorProcessConfig;
 use ballista_scheduler::config::SchedulerConfig;
 use datafusion::error::Result;
-use datafusion::execution::SessionState;
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
 
 use crate::codec::TableCodec;
+use crate::planner::ClientPlanner;
 
 /// The largest message between two processes. Ballista's own 16 MiB is less than one batch of models.
 const MESSAGE_BYTES: u32 = 1 << 30;
@@ -52,7 +54,8 @@ pub fn scheduler_config() -> SchedulerConfig {
 
 /// Ballista's default configuration of an executor, with the functions added and room for large models.
 pub fn executor_config() -> ExecutorProcessConfig {
-    let mut registry = BallistaFunctionRegistry::default();
+    // Ballista's default registry lacks the functions on lists, with which results are read.
+    let mut registry = BallistaFunctionRegistry::from(&SessionContext::new().state());
     registry.scalar_functions.extend(datafusion_gbm::scalar_functions().into_iter().map(|f| (f.name().into(), f)));
     registry
         .aggregate_functions
@@ -73,11 +76,19 @@ pub fn executor_config() -> ExecutorProcessConfig {
 pub async fn connect(url: &str, mut state: SessionState) -> Result<SessionContext> {
     let config = session_config(state.config().clone());
     *state.config_mut() = config.with_ballista_logical_extension_codec(Arc::new(TableCodec::default()));
-    let ctx = SessionContext::remote_with_state(url, state).await?;
+    let state = SessionContext::remote_with_state(url, state).await?.state();
+    let planner = Arc::new(ClientPlanner(state.query_planner().clone()));
+    let ctx = SessionContext::new_with_state(SessionStateBuilder::from(state).with_query_planner(planner).build());
     datafusion_gbm::register(&ctx)?;
     Ok(ctx)
 }
 
 fn session_config(config: SessionConfig) -> SessionConfig {
-    config.upgrade_for_ballista().with_ballista_grpc_client_max_message_size(MESSAGE_BYTES as usize)
+    config
+        .upgrade_for_ballista()
+        .with_ballista_grpc_client_max_message_size(MESSAGE_BYTES as usize)
+        // Ballista turns both off. Only as a view does a model from a file stay one copy through a join,
+        // and the client answers scalar subqueries before the scheduler sees them.
+        .set_bool("datafusion.execution.parquet.schema_force_view_types", true)
+        .set_bool("datafusion.optimizer.enable_physical_uncorrelated_scalar_subquery", true)
 }

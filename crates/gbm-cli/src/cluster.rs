@@ -61,6 +61,7 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub async fn run(self) -> Result<()> {
+        log_warnings();
         let listener = listen(&self.bind.to_string()).await?;
         let address = listener.local_addr()?;
         let config = SchedulerConfig {
@@ -107,6 +108,7 @@ pub struct Executor {
 
 impl Executor {
     pub async fn run(self) -> Result<()> {
+        log_warnings();
         reach(&self.scheduler).await?;
         // Ballista announces the ports that it is given, so free ones are found first and released for it.
         let results = listen(&self.bind.to_string()).await?;
@@ -135,6 +137,11 @@ impl Executor {
 pub async fn connect(scheduler: &Address, state: SessionState) -> Result<SessionState> {
     reach(scheduler).await?;
     Ok(ballista_gbm::connect(&format!("df://{scheduler}"), state).await?.state())
+}
+
+/// Ballista reports lost executors and failed tasks only in its log. `RUST_LOG` changes the level.
+fn log_warnings() {
+    env_logger::init_from_env(env_logger::Env::new().default_filter_or("warn"));
 }
 
 async fn reach(scheduler: &Address) -> Result<()> {

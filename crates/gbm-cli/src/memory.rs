@@ -1,8 +1,7 @@
-//! The memory limit: how it is written, and the pool that enforces it.
+//! The memory limit: how it is written, and how it is shared.
 
-use std::sync::Arc;
-
-use datafusion::execution::memory_pool::{FairSpillPool, MemoryPool};
+/// What a partition needs to sort and spill batches of ordinary rows.
+const PARTITION_BYTES: usize = 32 << 20;
 
 /// Reads `500M`, `1.5g`, `8GB` or `8GiB`. The units are powers of 1024.
 pub fn parse_size(text: &str) -> Result<usize, String> {
@@ -15,8 +14,9 @@ pub fn parse_size(text: &str) -> Result<usize, String> {
     }
 }
 
-pub fn pool(limit: usize) -> Arc<dyn MemoryPool> {
-    Arc::new(FairSpillPool::new(limit))
+/// The most partitions that can work side by side within a limit. Training uses every core regardless.
+pub fn most_partitions(limit: usize) -> usize {
+    (limit / PARTITION_BYTES).max(1)
 }
 
 pub const ADVICE: &str = "A model needs all of its group's rows in memory at once. Raise --memory-limit, train on a \

@@ -71,13 +71,13 @@ impl Output {
     fn readable(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let is_flat = matches!(self.format, PrintFormat::Csv | PrintFormat::Tsv);
         let (mut fields, mut columns) = (Vec::new(), Vec::new());
-        for (field, column) in batch.schema().fields().iter().zip(batch.columns()) {
+        for (heading, column) in headings(batch.schema_ref()).zip(batch.columns()) {
             let column = match column.data_type() {
                 DataType::Binary | DataType::LargeBinary | DataType::BinaryView => describe_models(column)?,
                 nested if nested.is_nested() && is_flat => self.as_text(column)?,
                 _ => column.clone(),
             };
-            fields.push(Field::new(field.name(), column.data_type().clone(), true));
+            fields.push(Field::new(heading, column.data_type().clone(), true));
             columns.push(column);
         }
         let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
@@ -89,6 +89,19 @@ impl Output {
         let text = (0..column.len()).map(|row| column.is_valid(row).then(|| formatter.value(row).to_string()));
         Ok(Arc::new(text.collect::<StringArray>()))
     }
+}
+
+/// `unnest` of a struct names each column after the whole expression. The field's name will do, if it is unique.
+fn headings(schema: &Schema) -> impl Iterator<Item = &str> {
+    fn short(name: &str) -> &str {
+        let is_unnested = name.starts_with("UNNEST(") || name.starts_with("__unnest_placeholder(");
+        name.rsplit_once(").").filter(|_| is_unnested).map_or(name, |(_, field)| field)
+    }
+    let names = || schema.fields().iter().map(|field| field.name().as_str());
+    names().map(move |name| {
+        let is_shared = short(name) != name && names().filter(|other| short(other) == short(name)).count() > 1;
+        if is_shared { name } else { short(name) }
+    })
 }
 
 /// Bytes that are not models stay as they are, and print as hex.

@@ -9,6 +9,7 @@ use arrow_gbm::Monitor;
 use async_trait::async_trait;
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::memory_pool::GreedyMemoryPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
@@ -69,7 +70,9 @@ pub fn session_state(memory_limit: Option<usize>) -> Result<SessionState> {
     config.options_mut().format.null = "NULL".into();
     let mut runtime = RuntimeEnvBuilder::new();
     if let Some(limit) = memory_limit {
-        runtime = runtime.with_memory_pool(memory::pool(limit));
+        runtime = runtime.with_memory_pool(Arc::new(GreedyMemoryPool::new(limit)));
+        let partitions = config.target_partitions().min(memory::most_partitions(limit));
+        config = config.with_target_partitions(partitions);
     }
     let builder = SessionStateBuilder::new().with_default_features();
     Ok(builder.with_config(config).with_runtime_env(runtime.build_arc()?).build())

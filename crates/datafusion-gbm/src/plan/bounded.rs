@@ -18,6 +18,7 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrderMode};
 
+use super::headroom::HeadroomExec;
 use crate::aggregate::Aggregate;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -53,7 +54,7 @@ fn sorted(plan: &Plan) -> Result<Option<Plan>> {
         };
     }
     if let Some(order) = LexOrdering::new(keys.into_iter().map(PhysicalSortExpr::new_default)) {
-        rows = Arc::new(SortExec::new(order, rows).with_preserve_partitioning(true));
+        rows = Arc::new(HeadroomExec(Arc::new(SortExec::new(order, rows).with_preserve_partitioning(true))));
     }
     let mode = if partitions == 1 { AggregateMode::Single } else { AggregateMode::SinglePartitioned };
     let (groups, calls, filters) =

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod bounded;
+mod headroom;
 mod once;
 
 use std::sync::Arc;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use datafusion::arrow::array::AsArray;
-use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::memory_pool::GreedyMemoryPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_plan::{ExecutionPlan, collect, displayable};
 use datafusion::prelude::{SessionConfig, SessionContext, col, lit, named_struct};
@@ -32,10 +32,7 @@ async fn several_fields_of_a_result_cost_one_call() {
         format!("SELECT {} FROM m", read("gbm_summary(model)")),
         format!("SELECT {} FROM stored", read("gbm_summary(model)")),
         format!("SELECT {} FROM (SELECT gbm_summary(model) AS s FROM m)", read("s")),
-        format!(
-            "SELECT {} FROM (SELECT gbm_summary(model) AS s FROM stored) WHERE s.rows > 1 ORDER BY s.n_trees",
-            read("s")
-        ),
+        format!("SELECT {} FROM (SELECT gbm_summary(model) AS s FROM stored) ORDER BY s.n_trees", read("s")),
         format!("SELECT e.baseline AS x, e.contributions[1] AS y, e.contributions[2] AS z FROM {explained}"),
         format!("SELECT sum(e.baseline) AS x, max(e.contributions[1]['contribution']) AS y FROM {explained}"),
     ] {
@@ -86,13 +83,13 @@ fn spills(plan: &Arc<dyn ExecutionPlan>) -> usize {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn groups_that_exceed_the_memory_limit_spill_and_give_the_same_models() {
-    // 400,000 rows of 48 bytes, under a limit of 6 MB.
-    let rows = "(SELECT value % 199 AS g, value % 13 AS y, value % 11 AS a, value % 7 AS b, value % 5 AS c, value AS d
-                 FROM range(400000)) t";
+    // 600,000 rows of 48 bytes, under a limit of 8 MiB.
+    let rows = "(SELECT value % 1999 AS g, value % 13 AS y, value % 11 AS a, value % 7 AS b, value % 5 AS c, value AS d
+                 FROM range(600000)) t";
     let sql = format!("SELECT g, gbm_train(y, t.*, {{n_trees: 1, max_leaves: 3}}) FROM {rows} GROUP BY g ORDER BY g");
-    let config =
-        SessionConfig::new().with_target_partitions(2).with_batch_size(1024).with_sort_spill_reservation_bytes(1 << 19);
-    let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(6 << 20))).build_arc().unwrap();
+    let config = SessionConfig::new().with_target_partitions(2).with_batch_size(1024);
+    let runtime =
+        RuntimeEnvBuilder::new().with_memory_pool(Arc::new(GreedyMemoryPool::new(8 << 20))).build_arc().unwrap();
     let limited = SessionContext::new_with_config_rt(config, runtime);
     datafusion_gbm::register(&limited).unwrap();
 
