@@ -124,7 +124,8 @@ impl Call<'_> {
     }
 
     fn expand(&self, qualifier: Option<&TableReference>) -> impl Iterator<Item = Column> {
-        let columns = self.schema.columns().into_iter();
+        // A CSV file with a separator at the end of each line has a column with no name.
+        let columns = self.schema.columns().into_iter().filter(|column| !column.name.is_empty());
         columns.filter(move |column| {
             qualifier.is_none_or(|wanted| column.relation.as_ref().is_some_and(|table| table.resolved_eq(wanted)))
         })
