@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
@@ -56,12 +58,14 @@ def describe_call(function: str, options: Mapping[str, object], **arguments: Any
     declared = declaration(function)
     values = {name: _value(name, arguments[name]) for name in declared["parameters"] if name != "features"}
     constants, columns = _split_options(function, options)
+    trains = "target" in values and "model" not in values
     description = json.dumps(
         {
             "function": function,
             "constants": to_json(constants),
-            "values": [_name_in_errors(parameter, value) for parameter, value in values.items()],
-            "options": list(columns),
+            "values": [_column_name(value) or parameter for parameter, value in values.items()],
+            "options": [[option, _column_name(column) or option] for option, column in columns.items()],
+            "target": _column_name(values["target"]) if trains else None,
         }
     )
     text = next((arguments[name] for name in _TEXT_PARAMETERS if isinstance(arguments.get(name), str)), None)
@@ -77,6 +81,18 @@ def describe_call(function: str, options: Mapping[str, object], **arguments: Any
         # Polars runs groups in parallel only for a function of one input.
         inputs = [pl.struct(column.alias(str(index)) for index, column in enumerate(inputs))]
     return Call(inputs, description)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Raise the core's message as a `ValueError`, where the query that met it is ours and not the caller's."""
+    try:
+        yield
+    except pl.exceptions.ComputeError as error:
+        found = re.match(r"the plugin failed with message: (.*?)(\n\n|$)", str(error), re.DOTALL)
+        if not found:
+            raise
+        raise ValueError(found[1]) from None
 
 
 def to_json(options: Mapping[str, object]) -> str:
@@ -137,13 +153,13 @@ def _value(parameter: str, value: object) -> pl.Expr:
         wanted = "text" if parameter in _TEXT_PARAMETERS else "a column name"
         wanted += ", an expression, bytes or a Model" if takes_model else " or an expression"
         raise TypeError(f"{parameter} must be {wanted}, not {type(value).__name__}")
-    if value.meta.has_multiple_outputs():
+    if value.meta.is_column_selection() and not value.meta.is_column():
         raise ValueError(f"{parameter} must be one column, but {value} may select several. Name the column.")
     return value
 
 
-def _name_in_errors(parameter: str, value: pl.Expr) -> str:
-    return value.meta.output_name() if value.meta.is_column() else parameter
+def _column_name(value: pl.Expr) -> str | None:
+    return value.meta.output_name() if value.meta.is_column() else None
 
 
 def _is_bare(function: str, option: str, column: pl.Expr) -> bool:
@@ -156,4 +172,5 @@ def _features_to_score(model: object, features: Features | None) -> Features:
         return features
     if not isinstance(model, SupportsBytes | bytes):
         raise TypeError("features may be left out only when the model is bytes or a Model. Name them, or use pl.all().")
-    return columns_behind(pl.select(expression("summary", {}, model=model).struct.field("features")).item())
+    with plain_errors():
+        return columns_behind(pl.select(expression("summary", {}, model=model).struct.field("features")).item())

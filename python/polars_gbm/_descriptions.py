@@ -8,10 +8,11 @@ from typing import Any
 import polars as pl
 import polars.selectors as cs
 
-from polars_gbm._call import expression
+from polars_gbm._call import expression, plain_errors
 from polars_gbm._features import Features, column_of, feature_struct
 
 
+@plain_errors()
 def value(description: pl.Expr) -> Any:
     """Evaluate an expression that reads no column."""
     return pl.select(description).item()
@@ -31,7 +32,7 @@ def table(description: pl.Expr) -> pl.DataFrame:
 def feature_columns(model: bytes, rows: pl.LazyFrame, features: Features | None) -> dict[str, pl.Expr]:
     """Map each of a model's features to its values, in the order that the rows or `features` give them."""
     packed = feature_struct(cs.all() if features is None else features)
-    columns = rows.select(packed.struct.unnest()).collect_schema().names()
+    columns = pl.Series(dtype=rows.select(packed).collect_schema().dtypes()[0]).struct.fields
     place = {name: index for index, name in enumerate(columns)}
     found = []
     for name in summary(model)["features"]:
@@ -43,6 +44,7 @@ def feature_columns(model: bytes, rows: pl.LazyFrame, features: Features | None)
     return {name: values for _, _, name, values in sorted(found, key=lambda entry: entry[:2])}
 
 
+@plain_errors()
 def contributions(
     model: bytes, rows: pl.LazyFrame, features: Features | None, options: Mapping[str, object]
 ) -> pl.DataFrame:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable
+from functools import reduce
+from operator import or_
 from typing import TypeAlias
 
 import polars as pl
@@ -19,7 +21,9 @@ def feature_struct(features: Features, target: pl.Expr | None = None, reserved: 
     listed = [features] if isinstance(features, str | pl.Expr) else list(features)
     if not listed:
         raise ValueError("features is empty. Name at least one column.")
-    left_out = [*reserved, *([] if target is None else target.meta.root_names())]
+    left_out = cs.by_name(reserved, require_all=False)
+    if target is not None:
+        left_out |= _read_by(target)
     return pl.struct(_field(feature, target, left_out) for feature in listed)
 
 
@@ -42,7 +46,14 @@ def columns_behind(features: Iterable[str]) -> pl.Expr:
     return (cs.by_name(certain) if certain else cs.first()) | cs.by_name(sorted(possible), require_all=False)
 
 
-def _field(feature: object, target: pl.Expr | None, left_out: list[str]) -> pl.Expr:
+def _read_by(expression: pl.Expr) -> cs.Selector:
+    """Select the columns that an expression reads, by name or through selectors of its own."""
+    if expression.meta.is_column_selection():
+        return expression.meta.as_selector()
+    return reduce(or_, map(_read_by, expression.meta.pop()), cs.by_name([]))
+
+
+def _field(feature: object, target: pl.Expr | None, left_out: cs.Selector) -> pl.Expr:
     if isinstance(feature, str):
         feature = pl.col(feature)
     if not isinstance(feature, pl.Expr):
@@ -52,7 +63,7 @@ def _field(feature: object, target: pl.Expr | None, left_out: list[str]) -> pl.E
     if feature.meta.is_column() or _is_aliased(feature):
         return feature
     if feature.meta.is_column_selection():
-        return (feature.meta.as_selector() - cs.by_name(left_out, require_all=False)).as_expr()
+        return (feature.meta.as_selector() - left_out).as_expr()
     raise ValueError(
         f"the computed feature {feature} needs an alias, or it would pass for the column that it reads. "
         'Add .alias("name"), or .name.suffix("_x") for several columns.'

@@ -8,11 +8,12 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_gbm import _descriptions
-from polars_gbm._call import expression
+from polars_gbm._call import expression, plain_errors
 
 _GRID_POINTS = 30
 
 
+@plain_errors()
 def partial_dependence(
     model: bytes, rows: pl.DataFrame, feature: str, options: Mapping[str, object]
 ) -> tuple[pl.DataFrame, bool]:
@@ -68,6 +69,7 @@ def swarm(model: bytes, rows: pl.DataFrame, top: int, options: Mapping[str, obje
     )
 
 
+@plain_errors()
 def waterfall(model: bytes, row: pl.DataFrame, top: int, options: Mapping[str, object]) -> pl.DataFrame:
     """Give the steps from the baseline to one row's score, largest first, with the smallest summed as one."""
     if row.is_empty():

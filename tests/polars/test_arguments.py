@@ -39,6 +39,7 @@ def test_forms_of_features(table, features, expected):
 def test_a_selector_leaves_out_what_the_target_reads_and_bare_per_row_options(table):
     assert features_of(table, pl.col("y") > pl.col("b"), weight="shop") == ["a", "kind"]
     assert features_of(table, "y", weight=pl.col("shop") + 1, offset=pl.col("b")) == ["a", "kind", "shop"]
+    assert features_of(table, pl.sum_horizontal(cs.float()).over("kind")) == ["shop"]
     assert features_of(table, "y", ["a", "shop"], weight="shop") == ["a", "shop"]
 
 

@@ -121,7 +121,7 @@ def test_the_notebook_report_keeps_names_as_text(table):
     tags, texts = set(), []
     parser = HTMLParser()
     parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), texts.append
-    parser.feed(gbm.fit(rows, "y", n_trees=3, monotone={name: 1})._repr_html_())
+    parser.feed(gbm.fit(rows, "y", n_trees=3, monotone={name: -1})._repr_html_())
     assert not tags & {"img", "script"}
     assert name in texts
     assert f"{label}, b" in texts

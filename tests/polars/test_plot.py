@@ -25,7 +25,8 @@ def texts(chart):
 
 
 def records(chart):
-    return pl.DataFrame(chart.to_dict()["data"]["values"], infer_schema_length=None)
+    [values] = chart.to_dict()["datasets"].values()
+    return pl.DataFrame(values, infer_schema_length=None)
 
 
 @pytest.fixture(scope="module")

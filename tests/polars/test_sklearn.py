@@ -13,8 +13,11 @@ import polars_gbm as gbm
 from polars_gbm.sklearn import GBMClassifier, GBMRegressor
 from tests.polars.tables import FEATURES, predictions
 
+# scikit-learn exempts its own boosters from this check too. test_controls.py compares the two without sampling.
+EXEMPT = {"check_sample_weight_equivalence_on_dense_data": "samples and leaf sizes count rows, not weights"}
 
-@estimator_checks.parametrize_with_checks([GBMRegressor(), GBMClassifier()])
+
+@estimator_checks.parametrize_with_checks([GBMRegressor(), GBMClassifier()], expected_failed_checks=lambda _: EXEMPT)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

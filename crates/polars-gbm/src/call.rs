@@ -1,8 +1,6 @@
 //! A call of one of the core's functions, as `polars_gbm/_call.py` describes it.
 
-use std::sync::Arc;
-
-use arrow_array::{ArrayRef, NullArray};
+use arrow_array::ArrayRef;
 use arrow_gbm::query::{self, Arguments, Function};
 use arrow_gbm::{Column, Options};
 use polars::prelude::PolarsResult;
@@ -19,8 +17,10 @@ pub struct Call {
     constants: String,
     /// What errors call the first inputs: the function's parameters other than its features.
     values: Vec<String>,
-    /// The options that the next inputs hold. The last input, if one is left, is the struct of features.
-    options: Vec<String>,
+    /// The option that each next input holds, and what errors call it. One more input is the struct of features.
+    options: Vec<(String, String)>,
+    /// In training, the column that is the target. Only the query knows what a computed selector's columns are called.
+    target: Option<String>,
 }
 
 impl Call {
@@ -35,8 +35,8 @@ impl Call {
     /// Checks the options, and `text` if it is the call's literal metric name or format.
     pub fn check(&self, text: Option<&str>) -> PolarsResult<()> {
         let mut options = Options::from_json(&self.constants).map_err(failure)?;
-        for name in &self.options {
-            options = options.with_column(name, Column::new(name, Arc::new(NullArray::new(0))));
+        for (option, _) in &self.options {
+            options = options.with(option, serde_json::Value::Null);
         }
         let function = self.function()?;
         function.check(&options).map_err(failure)?;
@@ -54,13 +54,14 @@ impl Call {
 
         let values = self.values.iter().map(|name| next(name)).collect::<PolarsResult<_>>()?;
         let mut options = Options::from_json(&self.constants).map_err(failure)?;
-        for name in &self.options {
-            options = options.with_column(name, next(name)?);
+        for (option, name) in &self.options {
+            options = options.with_column(option, next(name)?);
         }
-        let features = fields(&inputs.next().unwrap_or_default())?
-            .into_iter()
-            .map(|(name, chunks)| column(&name, chunks))
-            .collect::<PolarsResult<_>>()?;
+        let features = fields(&inputs.next().unwrap_or_default())?;
+        if let Some((name, _)) = features.iter().find(|(name, _)| Some(name) == self.target.as_ref()) {
+            return Err(failure(format!("'{name}' is both the target and a feature. Leave it out of the features.")));
+        }
+        let features = features.into_iter().map(|(name, chunks)| column(&name, chunks)).collect::<PolarsResult<_>>()?;
         Ok(Arguments::new(values, features, options))
     }
 }
