@@ -50,6 +50,10 @@ def test_queries_give_what_they_give_locally(shell, cluster):
         SELECT DISTINCT cut, md5(gbm_train(price, carat, {{n_trees: 2}}) OVER (PARTITION BY cut)) AS m FROM d ORDER BY 1;
     """
     assert shell.results("--cluster", cluster.address, "-c", script) == shell.results("-c", script)
+    explained = shell.rows(
+        VIEW + "EXPLAIN SELECT (SELECT gbm_train(price, x, {weight: -x}) FROM d)", "--cluster", cluster.address
+    )
+    assert "gbm_train" in str(explained)
     message = shell.error("--cluster", cluster.address, "-c", VIEW + "SELECT gbm_train(price, x, {weight: -x}) FROM d")
     assert "'weight'" in message
 
@@ -81,7 +85,7 @@ def test_killing_an_executor_in_the_middle_of_a_job_changes_no_model(shell, clus
         time.sleep(0.01)
         busy = [e for e, before in zip(cluster.executors, idle, strict=True) if e.cpu_times().user > before + 0.5]
     busy[0].kill()
-    assert client.communicate(timeout=120) == (shell.run("-c", sql).stdout, "")
+    assert client.communicate(timeout=60) == (shell.run("-c", sql).stdout, "")
 
 
 @pytest.mark.parametrize("role", [["-c", "SELECT 1", "--cluster"], ["executor", "--scheduler"]])

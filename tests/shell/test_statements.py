@@ -80,15 +80,22 @@ def test_a_failed_copy_keeps_the_old_model(shell):
     before = pl.read_parquet(shell.folder / "m.parquet")
     shell.error("-c", f"COPY ({TRAIN.replace('n_trees: 5', 'weight: -carat')}) TO 'm.parquet'")
     assert pl.read_parquet(shell.folder / "m.parquet").equals(before)
+    assert sorted(path.name for path in shell.folder.iterdir()) == ["data", "m.parquet"]
+
+
+@pytest.mark.parametrize("path", ["new/folder/m.parquet", "größe 100%.csv", "m.json"])
+def test_copy_writes_the_file_that_it_names(shell, path):
+    assert shell.rows(f"COPY (SELECT 7 AS a) TO '{path}'; SELECT * FROM '{path}'") == [{"a": 7}]
+    assert (shell.folder / path).is_file()
 
 
 ROWS = """(SELECT value % 997 AS g, value % 13 AS y, value % 11 AS a, value % 7 AS b, value % 5 AS c, value AS d,
-                  value % 3 AS e, value % 17 AS f FROM range(2000000)) t"""
+                  value % 3 AS e, value % 17 AS f FROM range(1000000)) t"""
 
 
 def test_many_groups_finish_under_a_memory_limit_with_the_same_models(shell):
     sql = f"SELECT g, md5(gbm_train(y, t.*, {{n_trees: 1}})) AS model FROM {ROWS} GROUP BY g ORDER BY g"
-    assert shell.rows(sql, "--memory-limit", "32M") == shell.rows(sql)
+    assert shell.rows(sql, "--memory-limit", "16M") == shell.rows(sql)
 
 
 @pytest.mark.parametrize("grouping", ["", "GROUP BY g < 0"])

@@ -87,6 +87,8 @@ fn session_config(config: SessionConfig) -> SessionConfig {
     config
         .upgrade_for_ballista()
         .with_ballista_grpc_client_max_message_size(MESSAGE_BYTES as usize)
+        // The adaptive planner leaves a job hanging when an executor is lost.
+        .with_ballista_adaptive_query_planner(false)
         // Ballista turns both off. Only as a view does a model from a file stay one copy through a join,
         // and the client answers scalar subqueries before the scheduler sees them.
         .set_bool("datafusion.execution.parquet.schema_force_view_types", true)

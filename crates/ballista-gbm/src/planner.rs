@@ -47,6 +47,9 @@ impl ClientPlanner {
     /// which fails inside an aggregate and puts a model on every row.
     #[expect(clippy::mutable_key_type, reason = "a plan's hash does not read its tables' contents")]
     async fn with_subqueries_answered(&self, plan: LogicalPlan, session: &dyn Session) -> Result<LogicalPlan> {
+        if let LogicalPlan::Explain(_) = plan {
+            return Ok(plan);
+        }
         let mut answers = HashMap::new();
         for subquery in uncorrelated_subqueries(&plan)? {
             if !answers.contains_key(&subquery) {

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cluster")]
 mod cluster;
+mod draft;
 mod import;
 mod memory;
 mod output;

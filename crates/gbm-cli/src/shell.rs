@@ -24,6 +24,7 @@ use datafusion_cli::print_options::{MaxRows, PrintOptions};
 use futures::StreamExt;
 use tokio::task::JoinSet;
 
+use crate::draft::Draft;
 use crate::memory;
 use crate::output::Output;
 use crate::watch::Watch;
@@ -174,8 +175,10 @@ impl CliSessionContext for Shell {
     }
 
     /// Prints the result here and leaves datafusion-cli none: it would hold every row, and show models as hex.
-    async fn execute_logical_plan(&self, plan: LogicalPlan) -> Result<DataFrame> {
+    async fn execute_logical_plan(&self, mut plan: LogicalPlan) -> Result<DataFrame> {
+        let draft = Draft::redirect(&mut plan)?;
         self.print(plan).await?;
+        draft.map(Draft::publish).transpose()?;
         let local = SessionStateBuilder::new().build();
         Ok(DataFrame::new(local, LogicalPlanBuilder::empty(false).build()?))
     }
