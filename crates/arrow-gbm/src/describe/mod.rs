@@ -40,13 +40,22 @@ pub(crate) fn node_number(tree: &Tree, child: Child) -> usize {
     }
 }
 
-/// The codes of the categories that a split sends to the left, or to the right. None for a split of numbers.
-pub(crate) fn codes_going<'a>(left: bool, split: &'a Split, parts: &Parts) -> Option<Cow<'a, [u32]>> {
+/// The codes of the categories that go the way that missing values do not. None for a split of numbers.
+pub(crate) fn codes_apart<'a>(split: &'a Split, parts: &Parts) -> Option<Cow<'a, [u32]>> {
     let count = parts.features[split.feature as usize].categories.as_ref()?.len() as u32;
     Some(match &split.test {
-        Test::Apart(codes) if left != split.missing_left => Cow::Borrowed(codes),
-        _ => (0..count).filter(|&code| split.goes_left(code.into(), &parts.encodings) == left).collect(),
+        Test::Apart(codes) => Cow::Borrowed(codes),
+        _ => (0..count).filter(|&code| split.goes_left(code.into(), &parts.encodings) != split.missing_left).collect(),
     })
+}
+
+/// A split's children and whether missing values go to the first, turned so that [`codes_apart`] go left.
+/// The other side cannot be listed: it takes every category that the model does not name.
+pub(crate) fn facing(split: &Split) -> ([Child; 2], bool) {
+    match split.test {
+        Test::Apart(_) | Test::Encoded { .. } if split.missing_left => ([split.right, split.left], false),
+        _ => ([split.left, split.right], split.missing_left),
+    }
 }
 
 /// A timestamp in UTC or a time of day, from its seconds, as ISO 8601 text. It is rounded down to a microsecond.

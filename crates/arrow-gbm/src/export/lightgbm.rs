@@ -7,7 +7,7 @@ use std::fmt::Debug;
 
 use super::{check_length, check_single_quantile};
 use crate::Result;
-use crate::describe::codes_going;
+use crate::describe::{codes_apart, facing};
 use crate::error::{ensure, error};
 use crate::model::{Child, Feature, Leaf, Node, Objective, Parts, Test, Tree};
 use crate::read::{Categories, number_text};
@@ -100,7 +100,7 @@ fn write_tree(text: &mut String, parts: &Parts, tree: &Tree, base: f64) -> Resul
     const MISSING_LEFT: u8 = 2;
     const ZERO_IS_MISSING: u8 = 4;
     const NAN_IS_MISSING: u8 = 8;
-    let (mut thresholds, mut kinds, mut children) = (vec![], vec![], vec![]);
+    let (mut thresholds, mut kinds) = (vec![], vec![]);
     let (mut boundaries, mut words) = (vec![0], Vec::<u32>::new());
     for split in &tree.splits {
         if let Test::AtMost(at_most) = split.test {
@@ -108,18 +108,16 @@ fn write_tree(text: &mut String, parts: &Parts, tree: &Tree, base: f64) -> Resul
             let missing = if zero_is_missing { ZERO_IS_MISSING } else { NAN_IS_MISSING };
             thresholds.push(at_most);
             kinds.push(missing | if split.missing_left { MISSING_LEFT } else { 0 });
-            children.push([split.left, split.right]);
             continue;
         }
         // LightGBM sends the listed categories left, and missing values right with all the rest.
-        let (codes, start) = (codes_going(!split.missing_left, split, parts).unwrap_or_default(), words.len());
+        let (codes, start) = (codes_apart(split, parts).unwrap_or_default(), words.len());
         words.resize(start + codes.last().map_or(0, |&last| last as usize / 32) + 1, 0);
         codes.iter().for_each(|&code| words[start + code as usize / 32] |= 1 << (code % 32));
         check_length(text.len() + 2 * words.len())?;
         thresholds.push(boundaries.len() as f64 - 1.0);
         boundaries.push(words.len());
         kinds.push(CATEGORICAL | NAN_IS_MISSING);
-        children.push(if split.missing_left { [split.right, split.left] } else { [split.left, split.right] });
     }
     let number = |child: Child| match child.node() {
         Node::Split(split) => split as i64,
@@ -136,8 +134,8 @@ fn write_tree(text: &mut String, parts: &Parts, tree: &Tree, base: f64) -> Resul
     write_line(text, "split_gain", tree.splits.iter().map(|split| split.gain));
     write_line(text, "threshold", thresholds);
     write_line(text, "decision_type", kinds);
-    write_line(text, "left_child", children.iter().map(|pair| number(pair[0])));
-    write_line(text, "right_child", children.iter().map(|pair| number(pair[1])));
+    write_line(text, "left_child", tree.splits.iter().map(|split| number(facing(split).0[0])));
+    write_line(text, "right_child", tree.splits.iter().map(|split| number(facing(split).0[1])));
     for (kind, nodes) in [("leaf", &tree.leaves), ("internal", &subtrees)] {
         write_line(text, &format!("{kind}_value"), nodes.iter().map(|node| node.value + base));
         write_line(text, &format!("{kind}_weight"), nodes.iter().map(|node| node.cover));

@@ -5,7 +5,7 @@
 
 use super::check_length;
 use crate::Result;
-use crate::describe::{codes_going, time_text};
+use crate::describe::{codes_apart, time_text};
 use crate::error::{ensure, error};
 use crate::model::{Child, Feature, Node, Objective, Parts, Split, Test, Tree};
 use crate::read::{Categories, Family};
@@ -151,7 +151,7 @@ impl Writer<'_> {
             _ => column,
         };
         let Test::AtMost(at_most) = split.test else {
-            let codes = codes_going(!split.missing_left, split, self.parts).unwrap_or_default();
+            let codes = codes_apart(split, self.parts).unwrap_or_default();
             let items: Vec<_> = match &feature.categories {
                 _ if codes.is_empty() => return Ok("1 = 0".into()),
                 Some(Categories::Text(all)) => codes.iter().map(|&code| quoted(&all[code as usize], "'")).collect(),

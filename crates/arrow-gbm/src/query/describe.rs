@@ -1,12 +1,10 @@
 //! `summary`, `history` and `importance`.
 
-use std::sync::Arc;
-
-use arrow_array::{ArrayRef, Float64Array, Int64Array, StringViewArray};
+use arrow_array::ArrayRef;
 use arrow_schema::DataType::{Float64, Int64, Utf8View};
 
 use super::Parameter::Model;
-use super::results::{list_type, lists, struct_type, structs};
+use super::results::{counts, floats, list_type, one_list, struct_type, structs, texts};
 use super::scalar::Batch;
 use super::{Body, Function};
 use crate::{Result, describe};
@@ -55,24 +53,6 @@ pub(super) const IMPORTANCE: Function = Function {
     check_text: None,
     body: Body::OfModel(importance),
 };
-
-pub(super) fn texts<S: AsRef<str>>(values: impl IntoIterator<Item = S>) -> ArrayRef {
-    Arc::new(StringViewArray::from_iter_values(values))
-}
-
-pub(super) fn floats<T: Into<Option<f64>>>(values: impl IntoIterator<Item = T>) -> ArrayRef {
-    Arc::new(values.into_iter().map(Into::into).collect::<Float64Array>())
-}
-
-pub(super) fn counts<T: Into<Option<usize>>>(values: impl IntoIterator<Item = T>) -> ArrayRef {
-    Arc::new(values.into_iter().map(|value| value.into().map(|count| count as i64)).collect::<Int64Array>())
-}
-
-/// One list of all the items.
-pub(super) fn one_list(items: ArrayRef) -> Result<ArrayRef> {
-    let length = items.len();
-    lists(items, [length], None)
-}
 
 fn summary(batch: &Batch) -> Result<ArrayRef> {
     let parts = &batch.model.parts;

@@ -5,10 +5,9 @@ use arrow_schema::DataType::{Float64, Utf8View};
 use rayon::prelude::*;
 
 use super::Parameter::{Features, Model, Target};
-use super::describe::{floats, one_list, texts};
 use super::judged::{Judged, Labelled, check_threshold, merged, place_of, positive_place};
 use super::models::Models;
-use super::results::{list_type, struct_type, structs};
+use super::results::{floats, list_type, one_list, struct_type, structs, texts};
 use super::{Arguments, Body, Function};
 use crate::column::Rows;
 use crate::error::ensure;

@@ -5,7 +5,7 @@ use arrow_schema::DataType;
 use serde_json::Value;
 
 use super::Parameter::{Format, Model};
-use super::describe::texts;
+use super::results::texts;
 use super::scalar::Batch;
 use super::{Body, Function};
 use crate::error::{ensure, error};

@@ -5,8 +5,8 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 
 use super::Parameter::{Name, Prediction, Target};
-use super::describe::floats;
 use super::judged::{Judged, Labelled, check_threshold, merged, natural_positive, place_of, positive_place};
+use super::results::floats;
 use super::{Arguments, Body, Function};
 use crate::column::Rows;
 use crate::error::{ensure, error, listed};

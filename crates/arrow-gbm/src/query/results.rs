@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, Float64Array, LargeListArray, StringViewArray, StructArray, UInt32Array};
+use arrow_array::{
+    Array, ArrayRef, Float64Array, Int64Array, LargeListArray, StringViewArray, StructArray, UInt32Array,
+};
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Field, Fields};
 
@@ -49,4 +51,22 @@ pub(crate) fn numbers(values: Vec<f64>) -> ArrayRef {
 /// The name at each of `places`. The text is stored once.
 pub(crate) fn names_at<S: AsRef<str>>(names: impl IntoIterator<Item = S>, places: &UInt32Array) -> Result<ArrayRef> {
     arrow_select::take::take(&StringViewArray::from_iter_values(names), places, None).map_err(Error::arrow)
+}
+
+pub(crate) fn texts<S: AsRef<str>>(values: impl IntoIterator<Item = S>) -> ArrayRef {
+    Arc::new(StringViewArray::from_iter_values(values))
+}
+
+pub(crate) fn floats<T: Into<Option<f64>>>(values: impl IntoIterator<Item = T>) -> ArrayRef {
+    Arc::new(values.into_iter().map(Into::into).collect::<Float64Array>())
+}
+
+pub(crate) fn counts<T: Into<Option<usize>>>(values: impl IntoIterator<Item = T>) -> ArrayRef {
+    Arc::new(values.into_iter().map(|value| value.into().map(|count| count as i64)).collect::<Int64Array>())
+}
+
+/// One list of all the items.
+pub(crate) fn one_list(items: ArrayRef) -> Result<ArrayRef> {
+    let length = items.len();
+    lists(items, [length], None)
 }

@@ -6,12 +6,11 @@ use arrow_array::{ArrayRef, BooleanArray};
 use arrow_schema::DataType::{Boolean, Float64, Int64, Utf8View};
 
 use super::Parameter::Model;
-use super::describe::{counts, floats, one_list};
-use super::results::{list_type, lists, names_at, struct_type, structs};
+use super::results::{counts, floats, list_type, lists, names_at, one_list, struct_type, structs};
 use super::scalar::Batch;
 use super::{Body, Function};
 use crate::Result;
-use crate::describe::{codes_going, node_number, value_text};
+use crate::describe::{codes_apart, facing, node_number, value_text};
 use crate::error::ensure;
 use crate::model::{Leaf, Parts, Split, Test};
 use crate::read::Categories;
@@ -65,8 +64,12 @@ fn trees(batch: &Batch) -> Result<ArrayRef> {
         }));
     }
     let splits = || nodes.iter().map(|node| node.split);
-    let child = |side: fn(&Split) -> _| {
-        counts(nodes.iter().map(|node| node.split.map(|split| node_number(&parts.trees[node.tree], side(split)))))
+    let child = |side: usize| {
+        counts(
+            nodes
+                .iter()
+                .map(|node| node.split.map(|split| node_number(&parts.trees[node.tree], facing(split).0[side]))),
+        )
     };
     let threshold = |split: &Split| if let Test::AtMost(at_most) = split.test { Some(at_most) } else { None };
     let names = parts.features.iter().map(|feature| &feature.name);
@@ -74,12 +77,12 @@ fn trees(batch: &Batch) -> Result<ArrayRef> {
         ("tree", counts(nodes.iter().map(|node| node.tree))),
         ("output", counts(nodes.iter().map(|node| node.tree % parts.outputs()))),
         ("node", counts(nodes.iter().map(|node| node.node))),
-        ("left", child(|split| split.left)),
-        ("right", child(|split| split.right)),
+        ("left", child(0)),
+        ("right", child(1)),
         ("feature", names_at(names, &splits().map(|split| Some(split?.feature)).collect())?),
         ("threshold", floats(splits().map(|split| threshold(split?)))),
         ("categories", left_categories(parts, splits())?),
-        ("missing_left", Arc::new(splits().map(|split| Some(split?.missing_left)).collect::<BooleanArray>())),
+        ("missing_left", Arc::new(splits().map(|split| Some(facing(split?).1)).collect::<BooleanArray>())),
         ("value", floats(nodes.iter().map(|node| node.summary.value))),
         ("gain", floats(splits().map(|split| Some(f64::from(split?.gain))))),
         ("cover", floats(nodes.iter().map(|node| node.summary.cover))),
@@ -99,7 +102,7 @@ fn left_categories<'a>(parts: &Parts, splits: impl Iterator<Item = Option<&'a Sp
     }
     let (mut places, mut lengths) = (Vec::new(), Vec::new());
     for split in splits {
-        let codes = split.and_then(|split| Some((firsts[split.feature as usize], codes_going(true, split, parts)?)));
+        let codes = split.and_then(|split| Some((firsts[split.feature as usize], codes_apart(split, parts)?)));
         lengths.push(codes.as_ref().map(|(_, codes)| codes.len()));
         places.extend(codes.iter().flat_map(|(first, codes)| codes.iter().map(move |code| first + code)));
         ensure!(
