@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 _WIDTH = 480
 _BLUE, _RED, _GREY = "#3b75af", "#d1495b", "#9a9a9a"
-_SHORT = ".4~g"
 
 
 class Plots:
@@ -33,10 +32,13 @@ class Plots:
         if losses.is_empty():
             raise ValueError("this model has no history to draw: it was imported, or it has no trees")
         losses = losses.with_columns(pl.col("rows").str.strip_suffix("_loss"))
+        # A loss that falls tenfold would hide the gap between the curves on a linear scale.
+        steep = losses.select(pl.col("loss").min().is_between(0, pl.col("loss").max() / 10, "none")).item()
+        scale = alt.Scale(type="log", nice=False) if steep else alt.Scale(zero=False)
         chart: alt.Chart = _chart(losses, height=280).mark_line()
         return chart.encode(
             alt.X("round:Q"),
-            alt.Y("loss:Q", scale=alt.Scale(zero=False), axis=alt.Axis(format=_SHORT)),
+            alt.Y("loss:Q", scale=scale),
             alt.Color("rows:N", scale=alt.Scale(range=[_BLUE, _RED]), title=None),
             tooltip=["round:Q", "rows:N", "loss:Q"],
         )
@@ -73,13 +75,15 @@ class Plots:
         """
         points = _plot_data.swarm(self._model, _sample(frame, 500), top, options)
         ends = alt.Legend(values=[0, 1], labelExpr="datum.value ? 'high' : 'low'", gradientLength=120)
-        rank = alt.Color("rank:Q", scale=alt.Scale(range=[_BLUE, _RED], domain=[0, 1]), legend=ends, title="value")
-        chart: alt.Chart = _chart(points, height=alt.Step(36)).mark_circle(size=14, opacity=0.75, invalid=None)
+        rank = alt.Color(
+            "rank:Q", scale=alt.Scale(range=[_BLUE, _RED], domain=[0, 1]), legend=ends, title="feature value"
+        )
+        chart: alt.Chart = _chart(points, height=alt.Step(36)).mark_circle(size=14, opacity=0.75)
         return chart.encode(
-            alt.X("contribution:Q", title="contribution to the score"),
+            alt.X("contribution:Q", title="contribution to the score", axis=alt.Axis(tickCount=6)),
             alt.Y("feature:N", sort=None, title=None),
             alt.YOffset("spread:Q", scale=alt.Scale(domain=[-1, 1])),
-            color=alt.condition("isValid(datum.rank)", rank, alt.value(_GREY)),
+            color=alt.condition("datum.rank >= 0", rank, alt.value(_GREY)),
             tooltip=["feature:N", "value:N", "contribution:Q"],
         )
 

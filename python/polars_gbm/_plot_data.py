@@ -41,7 +41,10 @@ def partial_dependence(
 
 
 def swarm(model: bytes, rows: pl.DataFrame, top: int, options: Mapping[str, object]) -> pl.DataFrame:
-    """Give a point for each row and strong feature: `contribution`, the value's `rank`, and a vertical `spread`."""
+    """Give a point for each row and strong feature: `contribution`, a vertical `spread`, and the value's `rank`.
+
+    A rank is between 0 and 1, or -1 for a category or a missing value.
+    """
     contributions = _descriptions.contributions(model, rows.lazy(), None, options)
     columns = _descriptions.feature_columns(model, rows.lazy(), None)
     categories = _split_as_categories(model)
@@ -50,7 +53,7 @@ def swarm(model: bytes, rows: pl.DataFrame, top: int, options: Mapping[str, obje
         values = rows.select(columns[shap.name]).to_series()
         ordered = values.dtype == pl.Boolean or (_is_ordered(values) and shap.name not in categories)
         known = values.to_physical().cast(pl.Float64).fill_nan(None) if ordered else values.clear(len(values))
-        rank = (known.rank() - 0.5) / max(known.count(), 1)
+        rank = ((known.rank() - 0.5) / max(known.count(), 1)).fill_null(-1)
         table = {"feature": shap.name, "contribution": shap, "rank": rank.cast(pl.Float64), "value": _as_text(values)}
         points.append(pl.DataFrame(table))
 

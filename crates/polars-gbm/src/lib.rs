@@ -3,7 +3,7 @@
 //! One library is loaded twice: by Polars as an expression [`plugin`], and by Python as the [`module`] behind `fit`
 //! and `Model`. Both describe their work as a [`call`], whose arrays reach the core through the [`bridge`].
 //!
-//! This crate is compiled without optimisation, so it never looks at single rows.
+//! Wheels compile most of Polars without optimisation, so this crate passes whole arrays and never looks at a row.
 
 mod bridge;
 mod call;
