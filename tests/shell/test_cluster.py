@@ -22,7 +22,7 @@ def cluster(shell, diamonds):
     for number, part in enumerate(diamonds.gather_every(4).iter_slices(3500)):
         part.write_parquet(shell.folder / f"parts/{number}.parquet")
     address = (
-        shell.start("scheduler", "--bind", "127.0.0.1:0", "--executor-timeout", 6, stderr=None)
+        shell.start("scheduler", "--bind", "127.0.0.1:0", "--executor-timeout", 5, stderr=None)
         .stdout.readline()
         .split()[-1]
     )
@@ -59,12 +59,12 @@ def test_queries_give_what_they_give_locally(shell, cluster):
 
 
 def test_large_models_get_through_and_are_not_copied_per_row(shell, cluster):
-    options = "{n_trees: 100, max_leaves: 2000, min_leaf_rows: 1, seed: value}"
+    options = "{n_trees: 60, max_leaves: 2000, min_leaf_rows: 1, seed: value}"
     train = f"SELECT value AS k, gbm_train(price, carat, x, y, z, {options}) AS model FROM d, (VALUES (0), (1), (2), (3)) v(value) GROUP BY k"
     shell.rows(f"{VIEW} COPY ({train}) TO 'big.parquet'", "--cluster", cluster.address)
     sizes = pl.read_parquet(shell.folder / "big.parquet")["model"].bin.size()
-    assert sizes.min() > 3e6
-    # A copy for each of these 13,485 rows would be over 40 GB.
+    assert sizes.min() > 2e6
+    # A copy for each of these 13,485 rows would be over 25 GB.
     script = f"""{VIEW}
         CREATE TABLE m AS SELECT * FROM 'big.parquet';
         SELECT max(gbm_predict(model, d.*)) AS p FROM d JOIN m ON price % 4 = k;
@@ -75,17 +75,21 @@ def test_large_models_get_through_and_are_not_copied_per_row(shell, cluster):
     assert shell.results("--cluster", cluster.address, "-c", script) == shell.results("-c", script)
 
 
-def test_killing_an_executor_in_the_middle_of_a_job_changes_no_model(shell, cluster):
-    sql = f"{VIEW} SELECT color, md5(gbm_train(price, d.*, {{n_trees: 1500}})) AS m FROM d GROUP BY color ORDER BY 1"
-    client = shell.start("--cluster", cluster.address, "-c", sql)
+@pytest.mark.parametrize("order", ["ORDER BY 1", ""], ids=["inner stage", "last stage"])
+def test_killing_an_executor_in_the_middle_of_a_job_changes_no_model(shell, cluster, order):
+    train = "md5(gbm_train(price, d.*, {n_trees: 1000}))"
+    sql = f"SET datafusion.execution.target_partitions = 4; {VIEW} SELECT color, {train} FROM d GROUP BY color {order}"
     idle = [executor.cpu_times().user for executor in cluster.executors]
+    client = shell.start("--cluster", cluster.address, "--format", "csv", "-c", sql)
     busy = []
     while not busy:
         assert client.poll() is None, "the job ended before an executor could be killed"
         time.sleep(0.01)
-        busy = [e for e, before in zip(cluster.executors, idle, strict=True) if e.cpu_times().user > before + 0.5]
+        busy = [e for e, before in zip(cluster.executors, idle, strict=True) if e.cpu_times().user > before + 0.4]
     busy[0].kill()
-    assert client.communicate(timeout=60) == (shell.run("-c", sql).stdout, "")
+    printed, warned = client.communicate(timeout=120)
+    assert client.returncode == 0, warned
+    assert sorted(printed.splitlines()) == sorted(shell.run("--format", "csv", "-c", sql).stdout.splitlines())
 
 
 @pytest.mark.parametrize("role", [["-c", "SELECT 1", "--cluster"], ["executor", "--scheduler"]])

@@ -3,10 +3,15 @@
 //! Scheduling, shuffling and retries are Ballista's. Groups train on different executors; one model trains on one.
 //!
 //! ```no_run
-//! # async fn example() -> datafusion::error::Result<()> {
-//! let scheduler = ballista_gbm::scheduler_config(); // for ballista_scheduler::scheduler_process::start_server
-//! let executor = ballista_gbm::executor_config(); // for ballista_executor::executor_process::start_executor_process
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! // In the scheduler's process:
+//! let listener = tokio::net::TcpListener::bind("127.0.0.1:50050").await?;
+//! ballista_gbm::run_scheduler(Default::default(), listener).await?;
 //!
+//! // In each executor's:
+//! ballista_gbm::run_executor(Default::default()).await?;
+//!
+//! // In the client's:
 //! let local = datafusion::prelude::SessionContext::new();
 //! let ctx = ballista_gbm::connect("df://localhost:50050", local.state()).await?;
 //! ctx.sql("SELECT origin, gbm_train(late, hour, carrier) FROM flights GROUP BY origin").await?.show().await?;
@@ -14,32 +19,43 @@
 //! # }
 //! ```
 
+mod audit;
 mod codec;
 mod planner;
 
 use std::sync::Arc;
 
 use ballista::prelude::SessionContextExt;
+use ballista_core::error::BallistaError;
 use ballista_core::extension::SessionConfigExt;
 use ballista_core::registry::BallistaFunctionRegistry;
 use ballista_core::utils::default_session_builder;
-use ballista_executor::executor_process::ExecutorProcessConfig;
+use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
+use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::config::SchedulerConfig;
+use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
 use datafusion::error::Result;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
+use tokio::net::TcpListener;
 
+use crate::audit::Audited;
+pub use crate::audit::should_rerun;
 use crate::codec::TableCodec;
 use crate::planner::ClientPlanner;
 
 /// The largest message between two processes. Ballista's own 16 MiB is less than one batch of models.
 const MESSAGE_BYTES: u32 = 1 << 30;
 
-/// Ballista's default configuration of a scheduler, with the functions added and room for large models.
-pub fn scheduler_config() -> SchedulerConfig {
-    SchedulerConfig {
-        override_session_builder: Some(Arc::new(|config| {
-            let ctx = SessionContext::new_with_state(default_session_builder(config)?);
+/// Runs a scheduler that knows the functions, until it fails.
+///
+/// The session builder in `config` is kept. Its logical codec, config producer and message sizes are replaced.
+pub async fn run_scheduler(mut config: SchedulerConfig, listener: TcpListener) -> Result<(), BallistaError> {
+    let build_session = config.override_session_builder.take().unwrap_or_else(|| Arc::new(default_session_builder));
+    let config = SchedulerConfig {
+        override_session_builder: Some(Arc::new(move |config| {
+            let ctx = SessionContext::new_with_state(build_session(config)?);
             datafusion_gbm::register(&ctx)?;
             Ok(ctx.state())
         })),
@@ -48,25 +64,37 @@ pub fn scheduler_config() -> SchedulerConfig {
         grpc_server_max_decoding_message_size: MESSAGE_BYTES,
         grpc_server_max_encoding_message_size: MESSAGE_BYTES,
         grpc_client_max_message_size: MESSAGE_BYTES,
-        ..SchedulerConfig::default()
-    }
+        bind_port: listener.local_addr()?.port(),
+        ..config
+    };
+    let cluster = BallistaCluster::new_from_config(&config).await?;
+    let cluster = BallistaCluster::new(cluster.cluster_state(), Arc::new(Audited(cluster.job_state())));
+    let scheduler = create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, Arc::new(config)).await?;
+    start_grpc_service_with_listener(listener, scheduler).await
 }
 
-/// Ballista's default configuration of an executor, with the functions added and room for large models.
-pub fn executor_config() -> ExecutorProcessConfig {
+/// Runs an executor that knows the functions, until it is told to stop.
+///
+/// The functions in `config`'s registry are kept. Its config producer and message sizes are replaced.
+pub async fn run_executor(config: ExecutorProcessConfig) -> Result<(), BallistaError> {
     // Ballista's default registry lacks the functions on lists, with which results are read.
-    let mut registry = BallistaFunctionRegistry::from(&SessionContext::new().state());
-    registry.scalar_functions.extend(datafusion_gbm::scalar_functions().into_iter().map(|f| (f.name().into(), f)));
-    registry
-        .aggregate_functions
-        .extend(datafusion_gbm::aggregate_functions().into_iter().map(|f| (f.name().into(), f)));
-    ExecutorProcessConfig {
+    let ctx = SessionContext::new();
+    datafusion_gbm::register(&ctx)?;
+    let mut registry = BallistaFunctionRegistry::from(&ctx.state());
+    if let Some(own) = &config.override_function_registry {
+        registry.scalar_functions.extend(own.scalar_functions.clone());
+        registry.aggregate_functions.extend(own.aggregate_functions.clone());
+        registry.window_functions.extend(own.window_functions.clone());
+        registry.higher_order_functions.extend(own.higher_order_functions.clone());
+    }
+    let config = ExecutorProcessConfig {
         override_function_registry: Some(Arc::new(registry)),
         override_config_producer: Some(Arc::new(|| session_config(SessionConfig::new()))),
         grpc_max_decoding_message_size: MESSAGE_BYTES,
         grpc_max_encoding_message_size: MESSAGE_BYTES,
-        ..ExecutorProcessConfig::default()
-    }
+        ..config
+    };
+    start_executor_process(Arc::new(config)).await
 }
 
 /// A session with the functions added, whose queries run on the cluster at `url`, such as `df://localhost:50050`.

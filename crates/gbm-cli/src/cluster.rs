@@ -4,18 +4,14 @@ use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::str::FromStr;
-use std::sync::Arc;
 use std::time::Duration;
 
-use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
-use ballista_scheduler::cluster::BallistaCluster;
+use ballista_executor::executor_process::ExecutorProcessConfig;
 use ballista_scheduler::config::SchedulerConfig;
-use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
 use clap::Args;
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
-use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::memory;
@@ -66,18 +62,14 @@ impl Scheduler {
         let address = listener.local_addr()?;
         let config = SchedulerConfig {
             bind_host: self.bind.host,
-            bind_port: address.port(),
             external_host: advertised(self.advertise, address.ip())?,
             executor_timeout_seconds: self.executor_timeout,
             expire_dead_executor_interval_seconds: 1,
             no_executors_grace_period_seconds: self.executor_timeout,
-            ..ballista_gbm::scheduler_config()
+            ..SchedulerConfig::default()
         };
-        let cluster = BallistaCluster::new_from_config(&config).await.map_err(failure)?;
-        let scheduler =
-            create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, Arc::new(config)).await.map_err(failure)?;
         println!("Scheduler listening on {address}");
-        start_grpc_service_with_listener(listener, scheduler).await.map_err(failure)
+        ballista_gbm::run_scheduler(config, listener).await.map_err(failure)
     }
 }
 
@@ -126,11 +118,11 @@ impl Executor {
             memory_pool_size: self.memory_limit.map(|bytes| bytes as u64),
             work_dir: Some(work_dir.path().to_string_lossy().into()),
             executor_heartbeat_interval_seconds: HEARTBEAT_SECONDS,
-            ..ballista_gbm::executor_config()
+            ..ExecutorProcessConfig::default()
         };
         drop((results, tasks));
         println!("Executor listening on {address}, for the scheduler at {}", self.scheduler);
-        start_executor_process(Arc::new(config)).await.map_err(failure)
+        ballista_gbm::run_executor(config).await.map_err(failure)
     }
 }
 

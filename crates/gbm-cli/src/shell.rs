@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use arrow_gbm::Monitor;
 use async_trait::async_trait;
+#[cfg(feature = "cluster")]
+use ballista_gbm::should_rerun;
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::GreedyMemoryPool;
@@ -140,6 +142,11 @@ impl Shell {
     }
 }
 
+#[cfg(not(feature = "cluster"))]
+fn should_rerun(_: &DataFusionError) -> bool {
+    false
+}
+
 /// A frame's rows, computed on another task.
 fn detached(frame: DataFrame) -> SendableRecordBatchStream {
     let schema = frame.schema().inner().clone();
@@ -177,7 +184,13 @@ impl CliSessionContext for Shell {
     /// Prints the result here and leaves datafusion-cli none: it would hold every row, and show models as hex.
     async fn execute_logical_plan(&self, mut plan: LogicalPlan) -> Result<DataFrame> {
         let draft = Draft::redirect(&mut plan)?;
-        self.print(plan).await?;
+        let mut outcome = self.print(plan.clone()).await;
+        let may_have_written = draft.is_none() && matches!(plan, LogicalPlan::Copy(_) | LogicalPlan::Dml(_));
+        while !may_have_written && outcome.as_ref().is_err_and(should_rerun) {
+            eprintln!("An executor was lost. Running the statement again.");
+            outcome = self.print(plan.clone()).await;
+        }
+        outcome?;
         draft.map(Draft::publish).transpose()?;
         let local = SessionStateBuilder::new().build();
         Ok(DataFrame::new(local, LogicalPlanBuilder::empty(false).build()?))
