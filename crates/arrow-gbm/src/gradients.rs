@@ -93,7 +93,7 @@ impl Gradients {
     /// `always_fine` asks for [`Self::precise_sums`] on every round.
     pub fn new(rows: usize, always_fine: bool) -> Self {
         let fine = vec![[0; 2]; if always_fine { rows } else { 0 }];
-        let words = vec![0; rows];
+        let words = crate::pages::zeros(rows);
         Self { words, fine, gradient_scale: 1.0, hessian_scale: 1.0, dispersion: 0.0, next_scales: [1.0; 2] }
     }
 

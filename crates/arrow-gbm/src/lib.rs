@@ -19,6 +19,7 @@ mod metric;
 mod model;
 mod monitor;
 mod options;
+mod pages;
 mod predict;
 pub mod query;
 mod read;

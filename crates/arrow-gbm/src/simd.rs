@@ -83,6 +83,17 @@ pub(crate) fn prefetch<T>(values: &[T], index: usize) {
     }
 }
 
+/// As [`prefetch`], for a read that is far enough off to leave the first-level cache alone.
+#[inline(always)]
+pub(crate) fn prefetch_far<T>(values: &[T], index: usize) {
+    let _address = values.as_ptr().wrapping_add(index);
+    // SAFETY: as in `prefetch`.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
+    }
+}
+
 /// Lets tests run the same work under each instruction set.
 #[cfg(test)]
 pub(crate) mod forced {

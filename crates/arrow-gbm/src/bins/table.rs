@@ -1,7 +1,5 @@
 //! Binned rows, held twice: by column for partitioning, and by row for histograms.
 
-use std::ops::Range;
-
 use rayon::prelude::*;
 
 /// The bin of each row in one column.
@@ -44,7 +42,8 @@ pub(crate) struct Panel {
     /// The bytes from one row to the next.
     pub stride: usize,
     bytes: Vec<u8>,
-    aligned: Range<usize>,
+    /// Where the first row begins, at a multiple of the widest stride.
+    start: usize,
 }
 
 impl Panel {
@@ -54,9 +53,7 @@ impl Panel {
         for (column, bins) in table.iter().enumerate() {
             match bins {
                 Bins::Narrow(bins) => narrow.push((column, bins.as_slice())),
-                Bins::Wide(_) => {
-                    panels.push(Self { columns: vec![column], stride: 0, bytes: Vec::new(), aligned: 0..0 })
-                }
+                Bins::Wide(_) => panels.push(Self { columns: vec![column], stride: 0, bytes: Vec::new(), start: 0 }),
             }
         }
         panels.extend(narrow.chunks(PANEL_WIDTH).map(|columns| Self::new(columns, rows)));
@@ -65,21 +62,20 @@ impl Panel {
 
     fn new(columns: &[(usize, &[u8])], rows: usize) -> Self {
         let stride = columns.len().next_power_of_two();
-        let mut bytes = vec![0_u8; rows * stride + PANEL_WIDTH];
+        let mut bytes: Vec<u8> = crate::pages::zeros(rows * stride + 2 * PANEL_WIDTH);
         let start = bytes.as_ptr().addr().wrapping_neg() % PANEL_WIDTH;
-        let aligned = start..start + rows * stride;
-        bytes[aligned.clone()].par_chunks_mut(BLOCK * stride).with_min_len(32).enumerate().for_each(
+        bytes[start..][..rows * stride].par_chunks_mut(BLOCK * stride).with_min_len(32).enumerate().for_each(
             |(index, block)| {
                 for (place, (_, bins)) in columns.iter().enumerate() {
                     block.chunks_exact_mut(stride).zip(&bins[index * BLOCK..]).for_each(|(row, &bin)| row[place] = bin);
                 }
             },
         );
-        Self { columns: columns.iter().map(|&(column, _)| column).collect(), stride, bytes, aligned }
+        Self { columns: columns.iter().map(|&(column, _)| column).collect(), stride, bytes, start }
     }
 
-    /// The rows, one after another. A wide column's are in the table instead.
+    /// The rows, one after another, and then some spare bytes. A wide column's are in the table instead.
     pub fn rows(&self) -> &[u8] {
-        &self.bytes[self.aligned.clone()]
+        &self.bytes[self.start..]
     }
 }

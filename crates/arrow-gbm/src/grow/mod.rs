@@ -3,6 +3,7 @@
 //! Only the smaller child of a split is counted: the larger one's histogram is its parent's less that.
 
 mod constraints;
+mod divide;
 mod histogram;
 mod leaves;
 mod partition;
@@ -210,31 +211,43 @@ impl<'a> Grower<'a> {
 
         let mut others = other.iter_mut().flatten();
         let columns: Vec<_> = own.iter_mut().map(|own| (own, others.next())).enumerate().collect();
-        let column = |(column, (own, other)): (usize, (&mut Totals, Option<&mut Totals>))| {
+        type Found = [Option<Candidate>; 2];
+        let column = |[first, second]: Found, (column, (own, other)): (usize, (&mut Totals, Option<&mut Totals>))| {
             self.counter.totals(column, own);
-            let sibling = sibling.as_deref().zip(other).and_then(|(sibling, totals)| {
-                totals.subtract(own);
-                self.search(sibling, Attempt::First, column, totals, rules)
-            });
-            [self.search(bud, Attempt::First, column, own, rules), sibling]
+            let first = self.search(bud, Attempt::First, column, own, rules, first);
+            let Some((sibling, totals)) = sibling.as_deref().zip(other) else { return [first, None] };
+            totals.subtract(own);
+            [first, self.search(sibling, Attempt::First, column, totals, rules, second)]
         };
         let worthwhile = if self.partition.shards() > 1 || self.bins > 20_000 { 16 * self.bins } else { 0 };
-        let found = columns.into_par_iter().with_min_len(grain(worthwhile)).map(column);
+        let found = columns.into_par_iter().with_min_len(grain(worthwhile).max(4)).fold(|| [None, None], column);
         let [first, second] = found.reduce(|| [None, None], |[a, b], [c, d]| [better(a, c), better(b, d)]);
 
         for (bud, histogram, best) in [(Some(bud), Some(own), first), (sibling, other, second)] {
             let Some((bud, histogram)) = bud.zip(histogram) else { continue };
-            let retry = |(column, totals)| self.search(bud, Attempt::Second, column, totals, rules);
-            bud.best = best.or_else(|| histogram.iter().enumerate().map(retry).fold(None, better));
+            let retry = |best, (column, totals)| self.search(bud, Attempt::Second, column, totals, rules, best);
+            bud.best = best.or_else(|| histogram.iter().enumerate().fold(None, retry));
             bud.histogram = Some(histogram);
         }
     }
 
-    fn search(&self, bud: &Bud, attempt: Attempt, column: usize, totals: &Totals, rules: &Rules) -> Option<Candidate> {
+    /// The better of the `best` candidate of earlier columns and this column's.
+    fn search(
+        &self,
+        bud: &Bud,
+        attempt: Attempt,
+        column: usize,
+        totals: &Totals,
+        rules: &Rules,
+        best: Option<Candidate>,
+    ) -> Option<Candidate> {
         let layout = &self.layouts[column];
-        bud.attempts.get(layout.feature).filter(|&&own| own == attempt)?;
-        let direction = self.shape.constraints.directions[layout.feature];
-        Search { rules, bounds: bud.bounds, column, layout, direction, totals }.best()
+        if bud.attempts.get(layout.feature) != Some(&attempt) {
+            return best;
+        }
+        let (direction, to_beat) =
+            (self.shape.constraints.directions[layout.feature], best.as_ref().map_or(0.0, |best| best.merit));
+        better(best, Search { rules, bounds: bud.bounds, column, layout, direction, totals, to_beat }.best())
     }
 }
 

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::divide::{self, divide};
 use crate::bins::Bins;
 use crate::sample::grain;
 
@@ -40,7 +41,7 @@ impl Partition {
         let shard_rows = rows.div_ceil(count.min(rows / 2048).max(1)).max(1);
         let shard = |first: usize| {
             let order = vec![0; shard_rows.min(rows - first)];
-            Shard { first, spare: order.clone(), order, leaves: Vec::new() }
+            Shard { first, spare: vec![0; order.len() + divide::SLACK], order, leaves: Vec::new() }
         };
         Self { shards: (0..rows).step_by(shard_rows).map(shard).collect(), shard_rows, rows }
     }
@@ -117,10 +118,7 @@ impl Shard {
         let shard = self.first..self.first + self.order.len();
         let rows = &mut self.order[start as usize..end as usize];
         let kept = match bins {
-            Bins::Narrow(bins) => {
-                let (bins, left) = (&bins[shard], &cut.left[..256]);
-                divide(rows, &mut self.spare, |row| left[usize::from(bins[usize::from(row)])])
-            }
+            Bins::Narrow(bins) => divide::narrow(rows, &mut self.spare, &bins[shard], &cut.left),
             Bins::Wide(bins) => {
                 let bins = &bins[shard];
                 divide(rows, &mut self.spare, |row| cut.left[usize::from(bins[usize::from(row)])])
@@ -130,20 +128,4 @@ impl Shard {
         self.leaves[cut.leaf] = start..middle;
         self.leaves.push(middle..end);
     }
-}
-
-/// Moves the rows that go left to the front, keeping both sides in order, and counts them.
-/// Each row is written to both sides, so that there is no branch to mispredict.
-#[inline(always)]
-fn divide(rows: &mut [u16], spare: &mut [u16], goes_left: impl Fn(u16) -> bool) -> usize {
-    let (spare, mut kept) = (&mut spare[..rows.len()], 0);
-    for index in 0..rows.len() {
-        let row = rows[index];
-        // SAFETY: `kept <= index`, which is below the length of both slices.
-        unsafe { (*rows.get_unchecked_mut(kept), *spare.get_unchecked_mut(index - kept)) = (row, row) };
-        kept += usize::from(goes_left(row));
-    }
-    let moved = rows.len() - kept;
-    rows[kept..].copy_from_slice(&spare[..moved]);
-    kept
 }

@@ -124,6 +124,8 @@ pub(super) struct Search<'a> {
     pub layout: &'a Layout,
     pub direction: i8,
     pub totals: &'a Totals,
+    /// The merit of an earlier column's candidate. One that is no better need not be returned.
+    pub to_beat: f64,
 }
 
 impl Search<'_> {

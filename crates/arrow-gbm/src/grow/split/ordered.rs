@@ -54,13 +54,13 @@ fn scan(search: &Search, extra: Sums) -> Option<(f64, usize)> {
     if end < start + LANES || search.bounds != Bounds::NONE || search.direction != 0 {
         return plain_scan(search, extra, start..end);
     }
-    Some(dispatch(
+    dispatch(
         #[inline(always)]
         |_| match rules.l1 > 0.0 {
             true => vector_scan::<true>(search, extra, start..end),
             false => vector_scan::<false>(search, extra, start..end),
         },
-    ))
+    )
 }
 
 fn plain_scan(search: &Search, extra: Sums, bins: Range<usize>) -> Option<(f64, usize)> {
@@ -72,24 +72,40 @@ fn plain_scan(search: &Search, extra: Sums, bins: Range<usize>) -> Option<(f64, 
     bins.filter_map(worth).reduce(|best, next| if next.0 > best.0 { next } else { best })
 }
 
-/// As [`plain_scan`], for at least [`LANES`] bins that are all allowed, and no bounds.
+/// As [`plain_scan`], for at least [`LANES`] bins that are all allowed, and no bounds. Most columns lose to an
+/// earlier one, so the bin is looked for only once the worth is known to be enough.
 #[inline(always)]
-fn vector_scan<const L1: bool>(search: &Search, extra: Sums, bins: Range<usize>) -> (f64, usize) {
-    let (rules, fields, rest) = (*search.rules, search.totals.fields(), search.totals.all() - extra);
-    let (gradients, hessians) = (&fields.gradient[bins.clone()], &fields.hessian[bins.clone()]);
-    let mut worths = [0.0; 256];
-    let mut best = (-1.0, 0);
-    for (index, (gradients, hessians)) in gradients.chunks(256).zip(hessians.chunks(256)).enumerate() {
-        for ((worth, &g), &h) in worths.iter_mut().zip(gradients).zip(hessians) {
-            *worth =
-                rules.free_worth::<L1>([g + extra.gradient, rest.gradient - g], [h + extra.hessian, rest.hessian - h]);
+fn vector_scan<const L1: bool>(search: &Search, extra: Sums, bins: Range<usize>) -> Option<(f64, usize)> {
+    let (rules, fields, whole) = (*search.rules, search.totals.fields(), search.totals.all());
+    let (gradients, hessians, rest) = (&fields.gradient[bins.clone()], &fields.hessian[bins.clone()], whole - extra);
+    let worths = |gradients: &[f64; LANES], hessians: &[f64; LANES]| {
+        let mut worths = [0.0; LANES];
+        for (lane, (g, h)) in gradients.iter().zip(hessians).enumerate() {
+            let sides = ([g + extra.gradient, rest.gradient - g], [h + extra.hessian, rest.hessian - h]);
+            worths[lane] = rules.free_worth::<L1>(sides.0, sides.1);
         }
-        // Worths are not negative, so their bits are in the same order as they are.
-        let worths = &worths[..gradients.len()];
-        let top = f64::from_bits(worths.iter().fold(0, |top, worth| top.max(worth.to_bits() as i64)) as u64);
-        if top > best.0 {
-            best = (top, bins.start + 256 * index + worths.iter().position(|&worth| worth == top).unwrap_or(0));
+        worths
+    };
+    let chunks = || gradients.as_chunks().0.iter().zip(hessians.as_chunks().0);
+    let last = worths(gradients.last_chunk()?, hessians.last_chunk()?);
+    let mut tops = last;
+    for (gradients, hessians) in chunks() {
+        let worths = worths(gradients, hessians);
+        for lane in 0..LANES {
+            tops[lane] = if worths[lane] > tops[lane] { worths[lane] } else { tops[lane] };
         }
     }
-    best
+    // Through memory, so that the compiler keeps the loop above in whole vectors.
+    let top = std::hint::black_box(tops).into_iter().fold(0.0, f64::max);
+    rules.gain(top, whole, Bounds::NONE).filter(|&gain| gain > search.to_beat)?;
+    for (index, (gradients, hessians)) in chunks().enumerate() {
+        let worths = worths(gradients, hessians);
+        if worths.iter().fold(false, |any, &worth| any | (worth == top)) {
+            return Some((
+                top,
+                bins.start + LANES * index + std::hint::black_box(worths).iter().position(|&w| w == top)?,
+            ));
+        }
+    }
+    Some((top, bins.end - LANES + last.iter().position(|&worth| worth == top)?))
 }
