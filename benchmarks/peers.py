@@ -146,8 +146,7 @@ class Hessboost(XGBoost):
     name = "hessboost"
 
     def train_one(self, x: Matrix, y: Matrix) -> Any:
-        x.flags.writeable = False
-        data = hessboost.DMatrix(x, y, feature_types=self.types(), copy=False)
+        data = hessboost.DMatrix(x, y, feature_types=self.types())
         return hessboost.train(self.params(), data, self.workload.rounds, verbose_eval=False)
 
     def predict_one(self, model: Any, x: Matrix) -> Any:

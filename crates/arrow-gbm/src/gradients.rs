@@ -77,6 +77,17 @@ impl Sums<i64> {
     }
 }
 
+/// A word's gradient and hessian as floats. Each field is put under an exponent and that is taken away again,
+/// which needs no conversion instruction and so vectorises everywhere.
+#[inline(always)]
+pub(crate) fn unpack(word: Word) -> (f64, f64) {
+    const UNITS: f64 = (1_u64 << 52) as f64;
+    const SHIFTED: f64 = (1_u64 << (52 - HESSIAN_SHIFT)) as f64;
+    const SIGN: u64 = 1 << 25;
+    let gradient = f64::from_bits(word >> GRADIENT_SHIFT ^ (UNITS.to_bits() | SIGN)) - (UNITS + SIGN as f64);
+    (gradient, f64::from_bits(word & 0xff_ffff << HESSIAN_SHIFT | SHIFTED.to_bits()) - SHIFTED)
+}
+
 /// The derivatives of one output.
 pub(crate) struct Gradients {
     pub words: Vec<Word>,

@@ -19,11 +19,14 @@ pub(crate) fn float(x: i64) -> f64 {
     f64::from_bits((ROUNDER.to_bits() as i64).wrapping_add(x) as u64) - ROUNDER
 }
 
+/// Evaluates four terms at a time and joins those, which keeps the chain of dependent operations short.
 #[inline(always)]
-fn polynomial<const N: usize>(x: f64, highest_first: [f64; N]) -> f64 {
-    let mut sum = highest_first[0];
-    for &coefficient in &highest_first[1..] {
-        sum = sum.mul_add(x, coefficient);
+fn polynomial<const N: usize>(x: f64, highest_first: [[f64; 4]; N]) -> f64 {
+    let square = x * x;
+    let cubic = |[a, b, c, d]: [f64; 4]| a.mul_add(x, b).mul_add(square, c.mul_add(x, d));
+    let mut sum = cubic(highest_first[0]);
+    for &terms in &highest_first[1..] {
+        sum = sum.mul_add(square * square, cubic(terms));
     }
     sum
 }
@@ -32,10 +35,11 @@ fn polynomial<const N: usize>(x: f64, highest_first: [f64; N]) -> f64 {
 #[inline(always)]
 pub(crate) fn exp(x: f64) -> f64 {
     const LN_2_REST: f64 = 2.319_046_813_846_299_6e-17;
-    const TAYLOR: [f64; 12] = {
-        let (mut terms, mut k) = ([1.0; 12], 1);
+    const TAYLOR: [[f64; 4]; 3] = {
+        let (mut terms, mut term, mut k) = ([[1.0; 4]; 3], 1.0, 1);
         while k < 12 {
-            terms[11 - k] = terms[12 - k] / k as f64;
+            term /= k as f64;
+            terms[2 - k / 4][3 - k % 4] = term;
             k += 1;
         }
         terms
@@ -48,19 +52,19 @@ pub(crate) fn exp(x: f64) -> f64 {
     polynomial(r, TAYLOR) * f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52)
 }
 
-/// `ln(1 + x)` for `x` from 0 to 1, to a relative error below 1e-9.
+/// `ln((1 + s) / (1 - s))` for `s` from 0 to 1/3, to a relative error below 1e-9.
 #[inline(always)]
-pub(crate) fn ln_1p_unit(x: f64) -> f64 {
-    // ln(1 + x) = 2 * atanh(s), with s = x / (2 + x) <= 1/3.
-    let s = x / (2.0 + x);
-    s * polynomial(s * s, [17.0, 15.0, 13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0].map(|k| 2.0 / k))
+pub(crate) fn ln_ratio(s: f64) -> f64 {
+    const SERIES: [[f64; 4]; 2] =
+        [[2.0 / 17.0, 2.0 / 15.0, 2.0 / 13.0, 2.0 / 11.0], [2.0 / 9.0, 2.0 / 7.0, 0.4, 2.0 / 3.0]];
+    s * polynomial(s * s, SERIES).mul_add(s * s, 2.0)
 }
 
 /// `ln(x)` for finite `x` of 1 or more, to a relative error below 1e-9.
 #[inline(always)]
 pub(crate) fn ln(x: f64) -> f64 {
     let mantissa = f64::from_bits(x.to_bits() << 12 >> 12 | 1_f64.to_bits());
-    float((x.to_bits() >> 52) as i64 - 1023).mul_add(LN_2, ln_1p_unit(mantissa - 1.0))
+    float((x.to_bits() >> 52) as i64 - 1023).mul_add(LN_2, ln_ratio((mantissa - 1.0) / (mantissa + 1.0)))
 }
 
 #[inline(always)]
@@ -115,8 +119,8 @@ mod tests {
         for step in -7000..=7000 {
             let x = f64::from(step) * 0.099_97;
             assert!((exp(x) / x.exp() - 1.0).abs() < 1e-14, "exp({x})");
-            let unit = (-x.abs() / 30.0).exp();
-            assert!((ln_1p_unit(unit) / unit.ln_1p() - 1.0).abs() < 1e-9, "ln_1p({unit})");
+            let above_one = 1.001 + (x / 10.0).exp();
+            assert!((ln(above_one) / above_one.ln() - 1.0).abs() < 1e-9, "ln({above_one})");
         }
         assert!(exp(f64::INFINITY).is_finite() && exp(f64::NAN).is_nan());
     }

@@ -9,7 +9,7 @@ mod table;
 
 use rayon::prelude::*;
 
-pub(crate) use table::{Bins, Panel};
+pub(crate) use table::{Bins, PANEL_WIDTH, Panel};
 
 use crate::binner::Binner;
 use crate::column::Rows;

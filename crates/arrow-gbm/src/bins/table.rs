@@ -34,7 +34,7 @@ impl Bins {
 /// The most rows that `fill` is asked for at once.
 pub(super) const BLOCK: usize = 512;
 /// The most columns in a panel: a row of it then lies within one cache line.
-const PANEL_WIDTH: usize = 32;
+pub(crate) const PANEL_WIDTH: usize = 32;
 
 /// Columns whose histograms are built together: narrow ones side by side, row after row, or one wide one.
 pub(crate) struct Panel {

@@ -21,9 +21,12 @@ impl Constraints {
         sets.iter().copied().filter(|&set| self.interactions[set].binary_search(&feature).is_ok()).collect()
     }
 
-    /// For each feature, in which attempt a leaf tries it: the sampled `share` of the `usable` ones first, the
-    /// other allowed ones only if those give no split, and the rest never.
-    pub(super) fn attempts(&self, usable: &[usize], sets: &[usize], share: f64, salt: u64) -> Vec<Attempt> {
+    /// In which attempt a leaf tries each feature: the sampled `share` of the `usable` ones first, the other
+    /// allowed ones only if those give no split, and the rest never.
+    pub(super) fn attempts(&self, usable: &[usize], sets: &[usize], share: f64, salt: u64) -> Attempts {
+        if share == 1.0 && self.interactions.is_empty() {
+            return Attempts::All(Attempt::First);
+        }
         let is_open = |feature: &usize| sets.iter().any(|&set| self.interactions[set].binary_search(feature).is_ok());
         let mut allowed: Vec<usize> =
             usable.iter().copied().filter(|f| self.interactions.is_empty() || is_open(f)).collect();
@@ -35,7 +38,25 @@ impl Constraints {
         for (index, feature) in allowed.into_iter().enumerate() {
             attempts[feature] = if index < sampled { Attempt::First } else { Attempt::Second };
         }
-        attempts
+        Attempts::Each(attempts)
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Attempts {
+    All(Attempt),
+    Each(Vec<Attempt>),
+}
+
+impl Attempts {
+    /// Those of a leaf that cannot be split.
+    pub const NONE: Self = Self::All(Attempt::Never);
+
+    pub fn of(&self, feature: usize) -> Attempt {
+        match self {
+            Self::All(attempt) => *attempt,
+            Self::Each(attempts) => attempts[feature],
+        }
     }
 }
 

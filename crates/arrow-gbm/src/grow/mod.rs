@@ -20,19 +20,22 @@ pub(crate) use leaves::Valuation;
 pub(crate) use partition::{Cut, Partition};
 
 use crate::bins::{Bins, Layout, Panel};
-use crate::gradients::{Gradients, Sums};
+use crate::gradients::{Gradients, Sums, Word};
 use crate::math::mix;
 use crate::model::{Child, Split, Test};
 use crate::monitor::proceed;
 use crate::sample::grain;
 use crate::{Monitor, Result};
-use constraints::Attempt;
+use constraints::{Attempt, Attempts};
 use histogram::{Counter, Histogram, Totals};
 use split::{Bounds, Candidate, Rule, Rules, Search};
 use tally::Supply;
 
 /// Leaves keep their histograms until these take this many bytes. Past that, both children are counted.
 const HISTOGRAM_BYTES: usize = 1 << 30;
+
+/// With fewer bins than this, a search is over before another thread could join it.
+const FEWEST_BINS_FOR_THREADS: usize = 2_500;
 
 /// The options that shape a tree.
 #[derive(Clone, Debug)]
@@ -81,8 +84,7 @@ struct Bud {
     bounds: Bounds,
     /// The sets of interactions that are still open.
     sets: Vec<usize>,
-    /// For each feature. Empty if the leaf cannot be split.
-    attempts: Vec<Attempt>,
+    attempts: Attempts,
     histogram: Option<Histogram>,
     best: Option<Candidate>,
 }
@@ -109,7 +111,7 @@ impl<'a> Grower<'a> {
         let mut usable: Vec<usize> = layouts.iter().map(|layout| layout.feature).collect();
         usable.dedup();
         let bins: usize = layouts.iter().map(|layout| layout.missing + 1).sum();
-        let allowance = HISTOGRAM_BYTES / size_of::<Sums>() / bins.max(1);
+        let allowance = HISTOGRAM_BYTES / (size_of::<Sums>() + size_of::<Word>()) / bins.max(1);
         Self { partition, shape, layouts, table, usable, counter, spare: Vec::new(), allowance, bins }
     }
 
@@ -171,7 +173,7 @@ impl<'a> Grower<'a> {
             let salt = mix(salt.wrapping_add((2 * index + side + 1) as u64));
             let attempts = match has_room && rules.allows(half) {
                 true => shape.constraints.attempts(&self.usable, &sets, shape.feature_sample, salt),
-                false => Vec::new(),
+                false => Attempts::NONE,
             };
             let (leaf, depth) = ([parent.leaf, index + 1][side], parent.depth + 1);
             Bud {
@@ -189,10 +191,10 @@ impl<'a> Grower<'a> {
         let [left, right] = &mut children;
         let (small, large) = if sides[0].rows <= sides[1].rows { (left, right) } else { (right, left) };
         large.histogram = parent.histogram;
-        if large.histogram.is_some() && !large.attempts.is_empty() {
+        if large.histogram.is_some() && large.attempts != Attempts::NONE {
             self.examine(small, Some(large), gradients, rules);
         } else {
-            for bud in [small, large].into_iter().filter(|bud| !bud.attempts.is_empty()) {
+            for bud in [small, large].into_iter().filter(|bud| bud.attempts != Attempts::NONE) {
                 self.examine(bud, None, gradients, rules);
             }
         }
@@ -210,28 +212,43 @@ impl<'a> Grower<'a> {
         let mut other = sibling.as_mut().and_then(|sibling| sibling.histogram.take());
 
         let mut others = other.iter_mut().flatten();
-        let columns: Vec<_> = own.iter_mut().map(|own| (own, others.next())).enumerate().collect();
-        type Found = [Option<Candidate>; 2];
-        let column = |[first, second]: Found, (column, (own, other)): (usize, (&mut Totals, Option<&mut Totals>))| {
+        let columns = own.iter_mut().map(|own| (own, others.next())).enumerate();
+        let examine = |found: &mut [Option<Candidate>; 2],
+                       (column, (own, other)): (usize, (&mut Totals, Option<&mut Totals>))| {
             self.counter.totals(column, own);
-            let first = self.search(bud, Attempt::First, column, own, rules, first);
-            let Some((sibling, totals)) = sibling.as_deref().zip(other) else { return [first, None] };
-            totals.subtract(own);
-            [first, self.search(sibling, Attempt::First, column, totals, rules, second)]
+            self.search(bud, Attempt::First, column, own, rules, &mut found[0]);
+            if let Some((sibling, totals)) = sibling.as_deref().zip(other) {
+                totals.subtract(own);
+                self.search(sibling, Attempt::First, column, totals, rules, &mut found[1]);
+            }
         };
-        let worthwhile = if self.partition.shards() > 1 || self.bins > 20_000 { 16 * self.bins } else { 0 };
-        let found = columns.into_par_iter().with_min_len(grain(worthwhile).max(4)).fold(|| [None, None], column);
-        let [first, second] = found.reduce(|| [None, None], |[a, b], [c, d]| [better(a, c), better(b, d)]);
+        let mut found = [None, None];
+        if self.bins < if self.partition.shards() > 1 { FEWEST_BINS_FOR_THREADS } else { 8 * FEWEST_BINS_FOR_THREADS } {
+            columns.for_each(|column| examine(&mut found, column));
+        } else {
+            let stretch = self.layouts.len().div_ceil(rayon::current_num_threads()).max(4);
+            let stretches = columns.collect::<Vec<_>>().into_par_iter().chunks(stretch).map(|columns| {
+                let mut found = [None, None];
+                columns.into_iter().for_each(|column| examine(&mut found, column));
+                found
+            });
+            found = stretches.reduce(|| [None, None], |[a, b], [c, d]| [better(a, c), better(b, d)]);
+        }
 
-        for (bud, histogram, best) in [(Some(bud), Some(own), first), (sibling, other, second)] {
+        let [first, second] = found;
+        for (bud, histogram, mut best) in [(Some(bud), Some(own), first), (sibling, other, second)] {
             let Some((bud, histogram)) = bud.zip(histogram) else { continue };
-            let retry = |best, (column, totals)| self.search(bud, Attempt::Second, column, totals, rules, best);
-            bud.best = best.or_else(|| histogram.iter().enumerate().fold(None, retry));
-            bud.histogram = Some(histogram);
+            if best.is_none() {
+                let columns = histogram.iter().enumerate();
+                columns
+                    .for_each(|(column, totals)| self.search(bud, Attempt::Second, column, totals, rules, &mut best));
+            }
+            (bud.best, bud.histogram) = (best, Some(histogram));
         }
     }
 
-    /// The better of the `best` candidate of earlier columns and this column's.
+    /// Replaces the `best` candidate of earlier columns if this column has a better one.
+    #[inline(always)]
     fn search(
         &self,
         bud: &Bud,
@@ -239,15 +256,17 @@ impl<'a> Grower<'a> {
         column: usize,
         totals: &Totals,
         rules: &Rules,
-        best: Option<Candidate>,
-    ) -> Option<Candidate> {
+        best: &mut Option<Candidate>,
+    ) {
         let layout = &self.layouts[column];
-        if bud.attempts.get(layout.feature) != Some(&attempt) {
-            return best;
+        if bud.attempts.of(layout.feature) == attempt {
+            let direction = self.shape.constraints.directions[layout.feature];
+            let to_beat = best.as_ref().map_or(0.0, |best| best.merit);
+            let found = Search { rules, bounds: bud.bounds, column, layout, direction, to_beat }.best(totals);
+            if found.as_ref().is_some_and(|found| found.merit > to_beat) {
+                *best = found;
+            }
         }
-        let (direction, to_beat) =
-            (self.shape.constraints.directions[layout.feature], best.as_ref().map_or(0.0, |best| best.merit));
-        better(best, Search { rules, bounds: bud.bounds, column, layout, direction, totals, to_beat }.best())
     }
 }
 

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use super::divide::{self, divide};
 use crate::bins::Bins;
 use crate::sample::grain;
+use crate::simd::prefetch_far;
 
 const MOST_SHARD_ROWS: usize = 1 << 15;
 
@@ -96,7 +97,9 @@ impl Partition {
     pub fn add(&self, values: &[f64], scores: &mut [f64]) {
         let shards = self.shards.par_iter().zip(scores.par_chunks_mut(self.shard_rows));
         shards.with_min_len(grain(2 * self.rows)).for_each(|(shard, scores)| {
-            for (leaf, value) in values.iter().enumerate() {
+            // Memory is far faster read in order than leaf by leaf.
+            (0..scores.len()).step_by(8).for_each(|row| prefetch_far(scores, row));
+            for (leaf, &value) in values.iter().enumerate() {
                 shard.rows(leaf).iter().for_each(|&row| scores[usize::from(row)] += value);
             }
         });

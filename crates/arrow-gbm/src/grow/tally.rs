@@ -6,20 +6,17 @@
 use std::ops::Range;
 
 use super::partition::Partition;
-use crate::bins::{Bins, Layout, Panel};
+use crate::bins::{Bins, Layout, PANEL_WIDTH, Panel};
 use crate::gradients::{Sums, Word};
 use crate::simd::{dispatch, prefetch, prefetch_far};
 
 /// The slots of a narrow column. The extra cache line keeps the columns' first bins out of the same cache sets.
 const SLOTS: usize = 256 + 8;
-const CHUNK_ROWS: usize = 4096;
+const CHUNK_ROWS: usize = 2048;
 const TILE_COLUMNS: usize = 16;
 const TILE_BINS: usize = 3600;
 /// How many rows ahead of its turn a row is fetched.
-const AHEAD: usize = 16;
-
-/// The words of this many rows stay in the second-level cache.
-const CACHED_ROWS: usize = 1 << 15;
+const AHEAD: usize = 32;
 
 /// The sums of one thread's share of a leaf's rows, over one panel.
 pub(super) struct Tally {
@@ -37,12 +34,14 @@ pub(super) struct Tally {
 pub(super) struct Chunk {
     rows: Vec<u32>,
     words: Vec<Word>,
+    /// The first pass leaves each row here for the later ones.
+    copies: Vec<[u8; PANEL_WIDTH]>,
 }
 
 impl Chunk {
     pub fn new(table_rows: usize) -> Self {
         let size = table_rows.min(CHUNK_ROWS);
-        Self { rows: vec![0; 2 * size + AHEAD], words: vec![0; size] }
+        Self { rows: vec![0; 2 * size + AHEAD], words: vec![0; size], copies: vec![[0; PANEL_WIDTH]; size + 2] }
     }
 }
 
@@ -82,22 +81,22 @@ impl Tally {
             }
             let count = filled.min(size);
             let words = gather(&chunk.rows[..count], supply.words, &mut chunk.words);
-            self.add(panel, supply, &chunk.rows, words);
+            self.add(panel, supply, &chunk.rows, words, &mut chunk.copies);
             chunk.rows.copy_within(count..filled, 0);
             filled -= count;
         }
     }
 
     /// `rows` goes on past the last of `words`, for as many again and [`AHEAD`] more. Those are only prefetched.
-    fn add(&mut self, panel: &Panel, supply: Supply, rows: &[u32], words: &[Word]) {
+    fn add(&mut self, panel: &Panel, supply: Supply, rows: &[u32], words: &[Word], copies: &mut [[u8; PANEL_WIDTH]]) {
         let load = dispatch(
             #[inline(always)]
             |_| Sums::load(words),
         );
         if !load.fits() {
             let half = words.len() / 2;
-            self.add(panel, supply, rows, &words[..half]);
-            return self.add(panel, supply, &rows[half..], &words[half..]);
+            self.add(panel, supply, rows, &words[..half], copies);
+            return self.add(panel, supply, &rows[half..], &words[half..], copies);
         }
         if !(self.load + load).fits() {
             self.spill();
@@ -110,16 +109,15 @@ impl Tally {
             }
             return;
         }
+        let pass = Pass { panel, rows, words, all_words: supply.words };
         for (index, tile) in self.tiles.iter().enumerate() {
-            // The first pass waits on memory for its rows. The last has time to fetch the next chunk's words.
-            let later_words = if index + 1 == self.tiles.len() { supply.words } else { &[] };
-            let pass = Pass { bins: &panel.rows()[tile.start..], stride: panel.stride, rows, words, later_words };
             let slots = &mut self.packed.as_chunks_mut().0[tile.clone()];
             macro_rules! of_width {
                 ($($width:literal)+) => {
-                    match (tile.len(), later_words.len() > CACHED_ROWS) {
-                        $(($width, false) => pass.add::<$width, false>(slots),
-                        ($width, true) => pass.add::<$width, true>(slots),)+
+                    match (tile.len(), index) {
+                        $(($width, 0) if self.tiles.len() == 1 => pass.first::<$width, true>(slots, copies),
+                        ($width, 0) => pass.first::<$width, false>(slots, copies),
+                        ($width, _) => pass.later::<$width>(slots, &copies.as_flattened()[tile.start..]),)+
                         _ => unreachable!("a tile has at most {TILE_COLUMNS} columns"),
                     }
                 };
@@ -160,40 +158,75 @@ fn gather<'a>(rows: &[u32], all: &'a [Word], room: &'a mut [Word]) -> &'a [Word]
     &room[..rows.len()]
 }
 
-/// One pass of a tile over a chunk.
+/// The passes of a panel's tiles over a chunk.
+///
+/// A row's bins are read into two registers one turn early, because a load that follows a store may have to wait
+/// until that store's address is known.
 struct Pass<'a> {
-    /// The panel, from the tile's first column on.
-    bins: &'a [u8],
-    stride: usize,
+    panel: &'a Panel,
     rows: &'a [u32],
     words: &'a [Word],
-    later_words: &'a [Word],
+    all_words: &'a [Word],
 }
 
 impl Pass<'_> {
-    /// For each row and column: a load, an add and a store of its slot. A row's bins are read into two registers one
-    /// turn early, because a load that follows a store may have to wait until that store's address is known.
+    /// Fetches the rows. Unless it is the `ONLY` pass, it copies them, and leaves the next chunk's words to a later one.
     #[inline(never)]
-    fn add<const WIDTH: usize, const FETCH_WORDS: bool>(&self, slots: &mut [[Word; SLOTS]]) {
-        let (slots, shift, count) = (&mut slots[..WIDTH], self.stride.ilog2(), self.words.len());
-        let (bins, rows, later_words) = (self.bins, &self.rows[..2 * count + AHEAD], self.later_words);
-        let last = bins.len().checked_sub(16).expect("a panel ends with spare bytes");
-        let read = |row: u32| -> [u64; 2] {
-            let start = (row as usize) << shift;
-            assert!(start <= last);
-            bytemuck::pod_read_unaligned::<[u64; 2]>(&bins[start..start + 16]).map(u64::from_le)
+    fn first<const WIDTH: usize, const ONLY: bool>(
+        &self,
+        slots: &mut [[Word; SLOTS]],
+        copies: &mut [[u8; PANEL_WIDTH]],
+    ) {
+        let (slots, bins, shift) = (&mut slots[..WIDTH], self.panel.rows(), self.panel.stride.ilog2());
+        let (count, last) = (self.words.len(), bins.len().checked_sub(PANEL_WIDTH).expect("a panel has spare bytes"));
+        let fetch = |row: u32| -> &[u8; PANEL_WIDTH] {
+            let start = ((row as usize) << shift).min(last);
+            // SAFETY: `start + PANEL_WIDTH` is at most the length, and the array needs no alignment.
+            unsafe { &*bins.as_ptr().add(start).cast() }
         };
-        let mut next = read(rows[0]);
-        for (index, &word) in self.words.iter().enumerate() {
-            let row = std::mem::replace(&mut next, read(rows[index + 1]));
-            prefetch(bins, (rows[index + AHEAD] as usize) << shift);
-            if FETCH_WORDS {
-                prefetch_far(later_words, rows[index + count] as usize);
+        let (following, ahead, later) =
+            (&self.rows[1..][..count], &self.rows[AHEAD..][..count], &self.rows[count..][..count]);
+        let (words, all_words) = (self.words, self.all_words);
+        let (first, copies) = copies[..=count].split_at_mut(1);
+        first[0] = *fetch(self.rows[0]);
+        let mut next = registers(&first[0]);
+        for index in 0..count {
+            let fetched = fetch(following[index]);
+            let row = std::mem::replace(&mut next, registers(fetched));
+            prefetch(bins, (ahead[index] as usize) << shift);
+            if ONLY {
+                prefetch_far(all_words, later[index] as usize);
+            } else {
+                copies[index] = *fetched;
             }
-            for column in 0..WIDTH {
-                let slot = &mut slots[column][usize::from((row[column / 8] >> (column % 8 * 8)) as u8)];
-                *slot = slot.wrapping_add(word);
-            }
+            add_row::<WIDTH>(slots, row, words[index]);
         }
+    }
+
+    /// `copies` begins at the tile's first column.
+    #[inline(never)]
+    fn later<const WIDTH: usize>(&self, slots: &mut [[Word; SLOTS]], copies: &[u8]) {
+        let (slots, copies, all_words) = (&mut slots[..WIDTH], copies.as_chunks::<PANEL_WIDTH>().0, self.all_words);
+        let mut next = registers(&copies[0]);
+        for ((&word, following), &later) in self.words.iter().zip(&copies[1..]).zip(&self.rows[self.words.len()..]) {
+            let row = std::mem::replace(&mut next, registers(following));
+            prefetch_far(all_words, later as usize);
+            add_row::<WIDTH>(slots, row, word);
+        }
+    }
+}
+
+#[inline(always)]
+fn registers(row: &[u8; PANEL_WIDTH]) -> [u64; 2] {
+    let eights = row.as_chunks().0;
+    [u64::from_le_bytes(eights[0]), u64::from_le_bytes(eights[1])]
+}
+
+/// For each column: a load, an add and a store.
+#[inline(always)]
+fn add_row<const WIDTH: usize>(slots: &mut [[Word; SLOTS]], row: [u64; 2], word: Word) {
+    for column in 0..WIDTH {
+        let slot = &mut slots[column][usize::from((row[column / 8] >> (column % 8 * 8)) as u8)];
+        *slot = slot.wrapping_add(word);
     }
 }

@@ -6,7 +6,7 @@ use libm::log;
 
 use super::pointwise::{Formula, minimiser};
 use super::{BLOCK, Criterion, Step, Terms};
-use crate::math::{exp, ln, ln_1p_unit};
+use crate::math::{exp, ln, ln_ratio};
 use crate::sample::Sample;
 use crate::simd::dispatch;
 
@@ -26,10 +26,12 @@ impl Formula for Logistic {
         // Working from the smaller probability keeps it accurate however far out the score is.
         let sign = 2.0 * target - 1.0;
         let (margin, odds) = (sign * score, exp(-score.abs()));
-        let larger = 1.0 / (1.0 + odds);
+        // One division serves the probabilities and ln(1 + odds).
+        let inverse = 1.0 / ((1.0 + odds) * (2.0 + odds));
+        let larger = (2.0 + odds) * inverse;
         let smaller = odds * larger;
         let (wrong, linear) = if margin < 0.0 { (larger, -margin) } else { (smaller, 0.0) };
-        (linear + ln_1p_unit(odds), -sign * wrong, larger * smaller)
+        (linear + ln_ratio(odds * (1.0 + odds) * inverse), -sign * wrong, larger * smaller)
     }
 
     fn start(&self, sample: &Sample) -> f64 {

@@ -31,20 +31,17 @@ pub(super) fn check(role: &str, name: &str, values: &[String], remedy: &str) -> 
         return Ok(None);
     }
     let example = |wanted: Look| values.iter().find(|value| look(value) == wanted).map_or("", String::as_str);
-    let stray = values.iter().find(|value| is_stand_in(value));
-    let (what, example) = match stray {
-        _ if dates > digits + numbers => ("dates or times", example(Look::Date)),
-        Some(stray) if numbers == 0 || example(Look::Number).parse::<f64>().is_ok() => ("numbers", stray.as_str()),
-        _ if numbers > 0 => {
-            let unparsed = values.iter().find(|value| look(value) == Look::Number && value.parse::<f64>().is_err());
-            ("numbers", unparsed.map_or(example(Look::Number), String::as_str))
-        }
-        _ => {
-            let note = format!(
-                "{role} '{name}' is text made of digits, and was read as codes. If it is a quantity, cast it to a number."
-            );
-            return Ok((role == "feature").then_some(note));
-        }
+    let is_plain_number = |value: &&String| value.parse::<f64>().is_ok_and(f64::is_finite);
+    let (what, example) = if dates > digits + numbers {
+        ("dates or times", example(Look::Date))
+    } else if numbers > 0 || values.iter().any(|value| is_stand_in(value)) {
+        // The value that kept the reader from seeing numbers is the one to show.
+        ("numbers", values.iter().find(|value| !is_plain_number(value)).map_or(example(Look::Number), String::as_str))
+    } else {
+        let note = format!(
+            "{role} '{name}' is text made of digits, and was read as codes. If it is a quantity, cast it to a number."
+        );
+        return Ok((role == "feature").then_some(note));
     };
     let message = format!(
         "{role} '{name}' is text, but its {} distinct values look like {what}; one is '{example}'. \

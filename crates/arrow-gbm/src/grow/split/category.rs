@@ -5,15 +5,16 @@
 
 use super::{Candidate, Rule, Search};
 use crate::gradients::Sums;
+use crate::grow::histogram::Running;
 
 /// Stands for all the rare categories.
 const RARE: usize = usize::MAX;
 
-pub(super) fn best(search: &Search) -> Option<Candidate> {
-    let Search { rules, totals, layout, .. } = *search;
-    let whole = totals.all();
-    let is_rare =
-        |bin: usize| bin != layout.missing && totals.bin(bin).rows < rules.min_rows * crate::knob("RARE", 0.5);
+pub(super) fn best(search: &Search, totals: impl Running) -> Option<Candidate> {
+    let Search { rules, layout, .. } = *search;
+    let whole = totals.at(layout.missing);
+    let least = rules.min_rows * crate::knob("RARE", 0.5);
+    let is_rare = |bin: usize| bin != layout.missing && totals.bin(bin).rows < least;
     let present = || (0..=layout.missing).filter(|&bin| totals.bin(bin).rows > 0.0);
 
     // A small category's step is drawn towards the leaf's.
@@ -40,6 +41,10 @@ pub(super) fn best(search: &Search) -> Option<Candidate> {
     }
     let (worth, count, left) = best?;
     let gain = rules.gain(worth, whole, search.bounds)?;
+    let merit = (gain - rules.category_luck * items.len().saturating_sub(4) as f64).max(gain * 1e-3);
+    if merit <= search.to_beat {
+        return None;
+    }
     let missing_left = match items.iter().position(|item| item.1 == layout.missing) {
         Some(index) => index < count,
         None => 2.0 * left.rows >= whole.rows,
@@ -51,7 +56,6 @@ pub(super) fn best(search: &Search) -> Option<Candidate> {
             _ => apart.push(bin as u32),
         }
     }
-    let merit = (gain - rules.category_luck * items.len().saturating_sub(4) as f64).max(gain * 1e-3);
     Some(Candidate {
         gain,
         merit,

@@ -6,7 +6,7 @@
 mod category;
 mod ordered;
 
-use super::histogram::Totals;
+use super::histogram::{Form, Totals};
 use crate::bins::Layout;
 use crate::gradients::Sums;
 
@@ -123,13 +123,17 @@ pub(super) struct Search<'a> {
     pub column: usize,
     pub layout: &'a Layout,
     pub direction: i8,
-    pub totals: &'a Totals,
     /// The merit of an earlier column's candidate. One that is no better need not be returned.
     pub to_beat: f64,
 }
 
 impl Search<'_> {
-    pub fn best(&self) -> Option<Candidate> {
-        if self.layout.edges.is_some() { ordered::best(self) } else { category::best(self) }
+    pub fn best(&self, totals: &Totals) -> Option<Candidate> {
+        match (totals.form(), self.layout.edges.as_deref()) {
+            (Form::Packed(totals), Some(edges)) => ordered::best(self, totals, edges),
+            (Form::Wide(totals), Some(edges)) => ordered::best(self, totals, edges),
+            (Form::Packed(totals), None) => category::best(self, totals),
+            (Form::Wide(totals), None) => category::best(self, totals),
+        }
     }
 }

@@ -4,108 +4,105 @@ use std::ops::Range;
 
 use super::{Bounds, Candidate, Rule, Search};
 use crate::gradients::Sums;
+use crate::grow::histogram::Running;
 use crate::simd::dispatch;
 
 const LANES: usize = 4;
 
-pub(super) fn best(search: &Search) -> Option<Candidate> {
-    let Search { totals, layout, .. } = *search;
-    let (whole, missing) = (totals.all(), totals.bin(layout.missing));
-    let mut found = scan(search, Sums::default()).map(|best| (best, Sums::default()));
+pub(super) fn best(search: &Search, totals: impl Running, edges: &[f64]) -> Option<Candidate> {
+    let values = search.layout.missing;
+    let (whole, missing) = (totals.at(values), totals.bin(values));
+    let mut found = Scan { search, totals, whole, extra: Sums::default() }.best().map(|best| (best, Sums::default()));
     if missing.rows > 0.0 {
-        let with_missing = scan(search, missing).filter(|other| found.is_none_or(|(best, _)| other.0 > best.0));
-        found = with_missing.map(|best| (best, missing)).or(found);
+        let other = Scan { search, totals, whole, extra: missing }.best();
+        found =
+            other.filter(|other| found.is_none_or(|(best, _)| other.0 > best.0)).map(|best| (best, missing)).or(found);
     }
     let ((worth, bin), extra) = found?;
     let gain = search.rules.gain(worth, whole, search.bounds)?;
-    let left = totals.below(bin + 1) + extra;
+    let (own, left) = (totals.at(bin), totals.at(bin) + extra);
     let missing_left = if missing.rows > 0.0 { extra.rows > 0.0 } else { 2.0 * left.rows >= whole.rows };
 
-    // Any threshold across the empty bins that follow divides this leaf alike. The middle one is the fairest to new rows.
-    let rows = &totals.fields().rows[bin..layout.missing];
-    let last = bin + rows.iter().take_while(|&&count| count == rows[0]).count() - 1;
-    let bin = if last + 1 == layout.missing { last } else { bin.midpoint(last) };
-    Some(Candidate {
-        gain,
-        merit: gain,
-        column: search.column,
-        sides: [left, whole - left],
-        rule: Rule::UpTo(bin),
-        missing_left,
-    })
+    let last = (bin + 1..values).take_while(|&next| totals.at(next).rows == own.rows).last().unwrap_or(bin);
+    let rule = Rule::UpTo(if last + 1 == values { last } else { fairest(edges, bin, last) });
+    Some(Candidate { gain, merit: gain, column: search.column, sides: [left, whole - left], rule, missing_left })
 }
 
-/// The greatest worth and the first bin that has it, when `extra` joins the left side.
-fn scan(search: &Search, extra: Sums) -> Option<(f64, usize)> {
-    let (rules, Sums { hessian, rows, .. }) = (search.rules, search.totals.fields());
-    let rest = search.totals.all() - extra;
-    // Totals only rise, so the bins that leave enough on both sides are one range.
-    let allowed = |totals: &[f64], extra: f64, rest: f64, least: f64| {
-        let totals = &totals[..search.layout.missing];
-        totals.partition_point(|&x| x + extra < least)..totals.partition_point(|&x| rest - x >= least)
-    };
-    let Range { mut start, mut end } = allowed(rows, extra.rows, rest.rows, rules.min_rows);
-    if start < end
-        && (hessian[start] + extra.hessian < rules.min_hessian || rest.hessian - hessian[end - 1] < rules.min_hessian)
-    {
-        let by_hessian = allowed(hessian, extra.hessian, rest.hessian, rules.min_hessian);
-        (start, end) = (start.max(by_hessian.start), end.min(by_hessian.end));
-    }
-    if end < start + LANES || search.bounds != Bounds::NONE || search.direction != 0 {
-        return plain_scan(search, extra, start..end);
-    }
-    dispatch(
-        #[inline(always)]
-        |_| match rules.l1 > 0.0 {
-            true => vector_scan::<true>(search, extra, start..end),
-            false => vector_scan::<false>(search, extra, start..end),
-        },
-    )
+/// The edges from `first` to `last` have only empty bins between them, and so divide this leaf alike.
+/// For new rows, the fairest is the one nearest to the middle of the gap.
+fn fairest(edges: &[f64], first: usize, last: usize) -> usize {
+    let middle = edges[first].midpoint(edges[last]);
+    let above = first + edges[first..last].partition_point(|&edge| edge < middle);
+    if above > first && middle - edges[above - 1] <= edges[above] - middle { above - 1 } else { above }
 }
 
-fn plain_scan(search: &Search, extra: Sums, bins: Range<usize>) -> Option<(f64, usize)> {
-    let whole = search.totals.all();
-    let worth = |bin| {
-        let left = search.totals.below(bin + 1) + extra;
-        Some((search.rules.worth([left, whole - left], search.bounds, search.direction)?, bin))
-    };
-    bins.filter_map(worth).reduce(|best, next| if next.0 > best.0 { next } else { best })
+/// One pass over the thresholds, with `extra` rows on the left side of each.
+struct Scan<'a, R> {
+    search: &'a Search<'a>,
+    totals: R,
+    whole: Sums,
+    extra: Sums,
 }
 
-/// As [`plain_scan`], for at least [`LANES`] bins that are all allowed, and no bounds. Most columns lose to an
-/// earlier one, so the bin is looked for only once the worth is known to be enough.
-#[inline(always)]
-fn vector_scan<const L1: bool>(search: &Search, extra: Sums, bins: Range<usize>) -> Option<(f64, usize)> {
-    let (rules, fields, whole) = (*search.rules, search.totals.fields(), search.totals.all());
-    let (gradients, hessians, rest) = (&fields.gradient[bins.clone()], &fields.hessian[bins.clone()], whole - extra);
-    let worths = |gradients: &[f64; LANES], hessians: &[f64; LANES]| {
-        let mut worths = [0.0; LANES];
-        for (lane, (g, h)) in gradients.iter().zip(hessians).enumerate() {
-            let sides = ([g + extra.gradient, rest.gradient - g], [h + extra.hessian, rest.hessian - h]);
-            worths[lane] = rules.free_worth::<L1>(sides.0, sides.1);
+impl<R: Running> Scan<'_, R> {
+    /// The greatest worth, and the first bin that has it.
+    #[inline(always)]
+    fn best(&self) -> Option<(f64, usize)> {
+        let Self { search, totals, whole, extra } = *self;
+        let (rules, values, rest) = (search.rules, search.layout.missing, whole - extra);
+        // Totals only rise, so the bins that leave enough on both sides are one range.
+        let (fewest, most) = (rules.min_rows - extra.rows, rest.rows - rules.min_rows);
+        let mut bins =
+            totals.count_while(values, |own| own.rows < fewest)..totals.count_while(values, |own| own.rows <= most);
+        if !bins.is_empty()
+            && !(rules.allows(totals.at(bins.start) + extra) && rules.allows(rest - totals.at(bins.end - 1)))
+        {
+            bins.start = totals.count_while(values, |own| !rules.allows(own + extra));
+            bins.end = totals.count_while(values, |own| rules.allows(rest - own));
         }
-        worths
-    };
-    let chunks = || gradients.as_chunks().0.iter().zip(hessians.as_chunks().0);
-    let last = worths(gradients.last_chunk()?, hessians.last_chunk()?);
-    let mut tops = last;
-    for (gradients, hessians) in chunks() {
-        let worths = worths(gradients, hessians);
-        for lane in 0..LANES {
-            tops[lane] = if worths[lane] > tops[lane] { worths[lane] } else { tops[lane] };
+        if bins.len() < LANES || search.bounds != Bounds::NONE || search.direction != 0 {
+            return self.plain(bins);
         }
+        dispatch(
+            #[inline(always)]
+            |_| if rules.l1 > 0.0 { self.vector::<true>(bins) } else { self.vector::<false>(bins) },
+        )
     }
-    // Through memory, so that the compiler keeps the loop above in whole vectors.
-    let top = std::hint::black_box(tops).into_iter().fold(0.0, f64::max);
-    rules.gain(top, whole, Bounds::NONE).filter(|&gain| gain > search.to_beat)?;
-    for (index, (gradients, hessians)) in chunks().enumerate() {
-        let worths = worths(gradients, hessians);
-        if worths.iter().fold(false, |any, &worth| any | (worth == top)) {
-            return Some((
-                top,
-                bins.start + LANES * index + std::hint::black_box(worths).iter().position(|&w| w == top)?,
-            ));
-        }
+
+    fn plain(&self, bins: Range<usize>) -> Option<(f64, usize)> {
+        let Search { rules, bounds, direction, .. } = *self.search;
+        let worth = |bin| {
+            let left = self.totals.at(bin) + self.extra;
+            Some((rules.worth([left, self.whole - left], bounds, direction)?, bin))
+        };
+        bins.filter_map(worth).reduce(|best, next| if next.0 > best.0 { next } else { best })
     }
-    Some((top, bins.end - LANES + last.iter().position(|&worth| worth == top)?))
+
+    /// As [`Self::plain`], for at least [`LANES`] bins that are all allowed, and no bounds.
+    #[inline(always)]
+    fn vector<const L1: bool>(&self, bins: Range<usize>) -> Option<(f64, usize)> {
+        let (rules, totals, extra, rest) = (*self.search.rules, self.totals, self.extra, self.whole - self.extra);
+        // Each lane keeps its best worth and the first bin of the stretch that had it. The last stretch may overlap.
+        let (mut tops, mut places, mut first) = ([-1.0; LANES], [0.0; LANES], bins.start);
+        while first < bins.end {
+            first = first.min(bins.end - LANES);
+            let ([gradients, hessians], place) = (totals.lanes::<LANES>(first), f64::from_bits(first as u64));
+            for lane in 0..LANES {
+                let (g, h) = (gradients[lane], hessians[lane]);
+                let worth = rules
+                    .free_worth::<L1>([g + extra.gradient, rest.gradient - g], [h + extra.hessian, rest.hessian - h]);
+                places[lane] = if worth > tops[lane] { place } else { places[lane] };
+                tops[lane] = if worth > tops[lane] { worth } else { tops[lane] };
+            }
+            first += LANES;
+        }
+        // Through memory, so that the compiler keeps the loop above in whole vectors.
+        let [tops, places] = std::hint::black_box([tops, places]);
+        let top = tops.into_iter().fold(0.0, |top, worth| if worth > top { worth } else { top });
+        rules.gain(top, self.whole, Bounds::NONE).filter(|&gain| gain > self.search.to_beat)?;
+        Some((
+            top,
+            (0..LANES).filter(|&lane| tops[lane] == top).map(|lane| places[lane].to_bits() as usize + lane).min()?,
+        ))
+    }
 }
