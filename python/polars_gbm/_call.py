@@ -76,6 +76,9 @@ def describe_call(function: str, options: Mapping[str, object], **arguments: Any
         inputs.append(feature_struct(_features_to_score(arguments["model"], arguments["features"])))
     elif "features" in arguments:
         bare = [column.meta.output_name() for name, column in columns.items() if _is_bare(function, name, column)]
+        # `frame["y"]` means the column y, although the expression made from it reads none.
+        given: list[Any] = [arguments["target"], *(options[name] for name in columns)]
+        bare += [value.name for value in given if _is_named_series(value)]
         inputs.append(feature_struct(arguments["features"], values["target"], bare))
     if declared["aggregate"]:
         # Polars runs groups in parallel only for a function of one input.
@@ -131,31 +134,39 @@ def _split_options(function: str, options: Mapping[str, object]) -> tuple[dict[s
     constants, columns = {}, {}
     for name, value in options.items():
         per_row = name in declared and declared[name]["per_row"]
-        if isinstance(value, pl.Expr) or (name == _MODEL_OPTION and value is not None):
+        is_model = name == _MODEL_OPTION and value is not None
+        if isinstance(value, pl.Expr) or is_model or (per_row and isinstance(value, Iterable)):
             columns[name] = _value(name, value)
-        elif per_row and isinstance(value, Iterable):
-            columns[name] = _value(name, value if isinstance(value, str | pl.Series) else pl.Series(name, value))
         else:
             constants[name] = value
     return constants, columns
 
 
-def _value(parameter: str, value: object) -> pl.Expr:
+def _value(parameter: str, value: Any) -> pl.Expr:
     """Make the expression for an argument that is one column."""
     takes_model = parameter in ("model", _MODEL_OPTION)
     if isinstance(value, str):
         value = pl.lit(value) if parameter in _TEXT_PARAMETERS else pl.col(value)
-    elif isinstance(value, pl.Series):
-        value = pl.lit(value)
+    elif _is_series(value):
+        value = pl.lit(pl.Series(parameter, value))
     elif takes_model and isinstance(value, SupportsBytes | bytes):
         value = pl.lit(bytes(value))
     if not isinstance(value, pl.Expr):
         wanted = "text" if parameter in _TEXT_PARAMETERS else "a column name"
-        wanted += ", an expression, bytes or a Model" if takes_model else " or an expression"
+        wanted += ", an expression, bytes or a Model" if takes_model else ", an expression or a Series"
         raise TypeError(f"{parameter} must be {wanted}, not {type(value).__name__}")
     if value.meta.is_column_selection() and not value.meta.is_column():
         raise ValueError(f"{parameter} must be one column, but {value} may select several. Name the column.")
     return value
+
+
+def _is_series(value: object) -> bool:
+    """Whether this is a Series of Polars or pandas, or an array of one dimension."""
+    return len(getattr(value, "shape", ())) == 1
+
+
+def _is_named_series(value: object) -> bool:
+    return _is_series(value) and isinstance(getattr(value, "name", None), str)
 
 
 def _column_name(value: pl.Expr) -> str | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import reduce
 from operator import or_
 from typing import TypeAlias
@@ -16,7 +16,9 @@ Features: TypeAlias = str | pl.Expr | Iterable[str | pl.Expr]
 
 def feature_struct(features: Features, target: pl.Expr | None = None, reserved: Collection[str] = ()) -> pl.Expr:
     """Pack the features. In training, selectors leave out what `target` reads and the `reserved` columns."""
-    if isinstance(features, pl.DataFrame | pl.LazyFrame) or not isinstance(features, pl.Expr | Iterable):
+    if isinstance(features, pl.DataFrame | pl.LazyFrame):
+        raise TypeError("features must be names or expressions, not a frame. Write frame.select(gbm.predict(model)).")
+    if isinstance(features, Mapping) or not isinstance(features, pl.Expr | Iterable):
         raise TypeError(f"features must be a name, a selector, an expression or a list, not {type(features).__name__}")
     listed = [features] if isinstance(features, str | pl.Expr) else list(features)
     if not listed:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @lists_options("train")
 def fit(
     frame: Frame,
-    target: str | pl.Expr,
+    target: str | pl.Expr | pl.Series,
     features: Features | None = None,
     *,
     progress: bool | None = None,
@@ -49,7 +49,7 @@ def fit(
     >>> gbm.fit(diamonds, "price", ["carat", "cut", "color"], n_trees=50)
     """
     call = describe_call("train", options, target=target, features=pl.all() if features is None else features)
-    rows = to_lazy(frame).select(call.inputs).collect(engine="in-memory").to_series()
+    rows = _collect(to_lazy(frame), call.inputs)
     bar = _ProgressBar(_is_interactive() if progress is None else progress)
     try:
         model = _native.train(call.description, rows, bar.show)
@@ -61,6 +61,27 @@ def fit(
             "A row needs a target, a weight above zero and an offset that are neither null nor NaN."
         )
     return Model(model)
+
+
+def _collect(frame: pl.LazyFrame, inputs: list[pl.Expr]) -> pl.Series:
+    """Gather a call's one input: a struct whose last field is the struct of features."""
+    try:
+        # The streaming engine would cut the columns into many small chunks.
+        rows = frame.select(inputs).collect(engine="in-memory").to_series()
+    except pl.exceptions.ColumnNotFoundError as error:
+        # The names show the cause where a CSV file had another separator, or a title above its header.
+        reason, columns = str(error).splitlines()[0], frame.collect_schema().names()
+        if "valid columns" in reason:
+            raise
+        raise pl.exceptions.ColumnNotFoundError(f"{reason}; valid columns: {columns}") from None
+    except pl.exceptions.InvalidOperationError as error:
+        if "at least 1 input in as_struct" not in str(error):
+            raise
+        raise ValueError("no column is left to be a feature, beside the target and the per-row options") from None
+    for name in rows.struct.unnest().to_series(-1).struct.fields:
+        if "\0" in name:
+            raise ValueError(f"the feature name {name!r} has a NUL character, which Arrow cannot pass on. Rename it.")
+    return rows
 
 
 def _is_interactive() -> bool:

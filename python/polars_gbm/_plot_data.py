@@ -45,6 +45,8 @@ def swarm(model: bytes, rows: pl.DataFrame, top: int, options: Mapping[str, obje
 
     A rank is between 0 and 1, or -1 for a category or a missing value.
     """
+    if top < 1:
+        raise ValueError(f"top must be 1 or more, but it is {top}")
     contributions = _descriptions.contributions(model, rows.lazy(), None, options)
     columns = _descriptions.feature_columns(model, rows.lazy(), None)
     categories = _split_as_categories(model)

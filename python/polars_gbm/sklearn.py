@@ -14,10 +14,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 import polars_gbm as gbm
+from polars_gbm._call import plain_errors
+from polars_gbm._features import column_of
 from polars_gbm._options import Objective
 
 __all__ = ["GBMClassifier", "GBMRegressor"]
@@ -71,8 +74,10 @@ class _Booster(BaseEstimator):  # type: ignore[misc]
     def feature_importances_(self) -> NDArray[np.float64]:
         """Each column's share of the gain."""
         check_is_fitted(self)
-        gains = dict(self.model_.importance().select("feature", "gain").iter_rows())
-        shares: NDArray[np.float64] = np.array([gains.get(name, 0.0) for name in self._names()])
+        gains = dict.fromkeys(self._names(), 0.0)
+        for feature, gain in self.model_.importance().select("feature", "gain").iter_rows():
+            gains[feature if feature in gains else column_of(feature)[0]] += gain
+        shares: NDArray[np.float64] = np.array(list(gains.values()))
         return shares / (float(shares.sum()) or 1.0)
 
     def __sklearn_tags__(self) -> Any:
@@ -99,6 +104,7 @@ class _Booster(BaseEstimator):  # type: ignore[misc]
             rows = pl.DataFrame(array, orient="row")
         return rows.rename(dict(zip(rows.columns, self._names(), strict=True)))
 
+    @plain_errors()
     def _score(self, X: Any, function: Any, **options: Any) -> pl.Series:
         check_is_fitted(self)
         return self._rows(X, reset=False).select(function(self.model_, pl.all(), **options)).to_series()
@@ -131,6 +137,14 @@ class GBMClassifier(ClassifierMixin, _Booster):  # type: ignore[misc]
         labels = self._score(X, gbm.classify)
         return np.take(self.classes_, labels.cast(pl.Enum(self._labels())).to_physical().to_numpy())
 
+    def decision_function(self, X: Any) -> NDArray[np.float64]:
+        """Give the raw score of each of `classes_`, or of the second alone where there are two."""
+        check_is_fitted(self)
+        if len(labels := self._labels()) == 2:
+            return self._score(X, gbm.predict, label=labels[1], raw=True).to_numpy(writable=True)
+        return np.column_stack([self._score(X, gbm.predict, label=label, raw=True) for label in labels])
+
+    @available_if(lambda self: self.objective != "hinge")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Predict the probability of each of `classes_`."""
         lists = self._score(X, gbm.predict_proba).list.eval(pl.element().struct.field("probability"))
@@ -153,8 +167,8 @@ def _label_text(label: object) -> str:
     return str(int(label) if isinstance(label, float) else label)
 
 
-def _weights(sample_weight: Any) -> pl.Series | None:
+def _weights(sample_weight: Any) -> Any:
     if sample_weight is None:
         return None
     weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
-    return pl.Series("sample_weight", column_or_1d(weights))
+    return column_or_1d(weights)

@@ -40,6 +40,7 @@ def test_a_selector_leaves_out_what_the_target_reads_and_bare_per_row_options(ta
     assert features_of(table, pl.col("y") > pl.col("b"), weight="shop") == ["a", "kind"]
     assert features_of(table, "y", weight=pl.col("shop") + 1, offset=pl.col("b")) == ["a", "kind", "shop"]
     assert features_of(table, pl.sum_horizontal(cs.float()).over("kind")) == ["shop"]
+    assert features_of(table, table["y"], weight=table.to_pandas()["shop"]) == ["a", "b", "kind"]
     assert features_of(table, "y", ["a", "shop"], weight="shop") == ["a", "shop"]
 
 
@@ -107,6 +108,8 @@ def test_a_model_of_one_embedding_names_it_when_it_is_missing(table):
         (lambda: gbm.train("y", []), ValueError, "features is empty"),
         (lambda: gbm.train("y", [1]), TypeError, "a feature must be"),
         (lambda: gbm.train("y", pl.DataFrame({"a": [1]})), TypeError, "features must be"),
+        (lambda: gbm.train("y", {"a": pl.col("b")}), TypeError, "features must be"),
+        (lambda: gbm.train("y", "a", group=["b", "c"]), TypeError, "group must be"),
         (lambda: gbm.train(3, "a"), TypeError, "target must be"),
         (lambda: gbm.predict("model"), TypeError, "features may be left out only"),
         (lambda: gbm.predict(None, "a"), TypeError, "model must be"),

@@ -56,10 +56,10 @@ def test_forms_that_need_no_option(text):
 @pytest.mark.parametrize(
     ("text", "named", "remedy"),
     [
-        (saved(";"), "price", {"separator": ";"}),
+        (saved(";"), "price.*größe;area", {"separator": ";"}),
         (saved(floats=comma), "price|größe", {"decimal_comma": True}),
         (saved(null="NA"), "größe", {"null_values": "NA"}),
-        ("Sales in 2023,,,,\n" + saved(), "price", {"skip_rows": 1}),
+        ("Sales in 2023,,,,\n" + saved(), "price.*Sales in 2023", {"skip_rows": 1}),
         (saved(integers="{:,}".format), "area", {"mend": pl.col("area").str.replace_all(",", "").cast(int)}),
         (
             saved(floats="${}".format),

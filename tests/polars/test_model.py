@@ -39,6 +39,18 @@ def test_fit_refuses_what_is_no_table_or_has_no_rows(table):
             gbm.fit(rows, "y")
 
 
+def test_fit_refuses_features_that_it_cannot_pass_on(table):
+    with pytest.raises(ValueError, match="no column is left"):
+        gbm.fit(table.select("y"), "y")
+    with pytest.raises(ValueError, match="NUL"):
+        gbm.fit(table.rename({"a": "a\0"}), "y")
+
+
+def test_the_methods_of_a_model_raise_the_cores_message_alone(table, model):
+    with pytest.raises(ValueError, match=r"^option 'label' is for classifiers[^\n]*$"):
+        model.explain(table, label="x")
+
+
 def test_saving_pickling_and_bytes_change_nothing(model, tmp_path):
     path = tmp_path / "model [1]*.parquet"
     model.save(path)

@@ -50,6 +50,14 @@ def test_a_boolean_classifier_serves_in_polars(table):
     assert_array_equal(classifier.predict_proba(table.select(FEATURES))[:, 1], chances)
 
 
+def test_a_hinge_classifier_has_scores_and_no_probabilities(table):
+    x, y = table.select(v=pl.concat_arr("a", "b")), table["a"] > 0
+    classifier = GBMClassifier(objective="hinge").fit(x, y)
+    assert not hasattr(classifier, "predict_proba")
+    assert_array_equal(classifier.decision_function(x) > 0, classifier.predict(x))
+    assert classifier.feature_importances_.tolist() == [1]
+
+
 def test_a_pipeline_in_a_grid_search(table):
     pipeline = make_pipeline(StandardScaler(), GBMRegressor(learning_rate=0.1))
     search = GridSearchCV(pipeline, {"gbmregressor__n_trees": np.array([1, 100])}, cv=3)
