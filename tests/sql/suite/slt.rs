@@ -37,11 +37,11 @@ fn cell(column: &dyn Array, row: usize) -> String {
 }
 
 async fn run_files(config: SessionConfig) {
-    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/sql")).unwrap();
+    let files = std::fs::read_dir(env!("CARGO_MANIFEST_DIR")).unwrap().map(|entry| entry.unwrap().path());
     let (mut records, mut failures) = (0, Vec::new());
-    for file in files {
+    for file in files.filter(|file| file.extension().is_some_and(|extension| extension == "slt")) {
         let mut runner = Runner::new(|| async { Ok(Engine(session(config.clone()))) });
-        for record in sqllogictest::parse_file(file.unwrap().path()).unwrap() {
+        for record in sqllogictest::parse_file(file).unwrap() {
             records += 1;
             failures.extend(runner.run_async(record).await.err().map(|error| error.display(false).to_string()));
         }
