@@ -154,7 +154,9 @@ def test_quantiles_cover_their_share():
     train, test = split(generated(12_000))
     model = gbm.fit(train, "y", objective="quantile", quantile=[0.1, 0.9])
     for quantile in (0.1, 0.9):
-        assert (test["y"] <= predictions(model, test, quantile=quantile)).mean() == pytest.approx(quantile, abs=0.05)
+        assert (test["y"].to_numpy() <= predictions(model, test, quantile=quantile)).mean() == pytest.approx(
+            quantile, abs=0.05
+        )
 
 
 def test_n_trees_at_prediction_is_the_shorter_model(table):
