@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from polars_gbm import _native
-from polars_gbm._call import to_json
+from polars_gbm._constants import to_json
 
 
 def convert_lightgbm(source: Any, **options: object) -> bytes:

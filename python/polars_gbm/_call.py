@@ -7,20 +7,18 @@ Every expression of the package is made here, by the core's own declaration of t
 from __future__ import annotations
 
 import json
-import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import cache
-from numbers import Integral
 from typing import Any, SupportsBytes
 
 import polars as pl
 from polars.plugins import register_plugin_function
 
 from polars_gbm import _native
+from polars_gbm._constants import to_json
 from polars_gbm._features import Features, columns_behind, feature_struct
 
 declaration = cache(_native.declaration)
@@ -96,36 +94,6 @@ def plain_errors() -> Iterator[None]:
         if not found:
             raise
         raise ValueError(found[1]) from None
-
-
-def to_json(options: Mapping[str, object]) -> str:
-    """Write constant options as the JSON object that the core parses."""
-    return json.dumps({name: _plain(name, value) for name, value in options.items()})
-
-
-def _plain(option: str, value: Any) -> Any:
-    """Reduce NumPy values, Series, tuples and sets to what JSON holds."""
-    if value is None or isinstance(value, str | bool):
-        return value
-    if hasattr(value, "tolist"):
-        return _plain(option, value.tolist())
-    if isinstance(value, Integral):
-        return int(value)
-    if isinstance(value, float | Decimal):
-        if not math.isfinite(value):
-            raise ValueError(f"option '{option}' must be finite, but it is {value}")
-        return float(value)
-    if isinstance(value, Mapping):
-        return {_key(option, key): _plain(option, item) for key, item in value.items()}
-    if isinstance(value, Iterable) and not isinstance(value, bytes):
-        return [_plain(option, item) for item in value]
-    raise TypeError(f"option '{option}' cannot hold a value of type {type(value).__name__}")
-
-
-def _key(option: str, key: object) -> Any:
-    """A key may be a label, and the label 1.0 is spelled `1`."""
-    plain = _plain(option, key)
-    return int(plain) if isinstance(plain, float) and plain.is_integer() else plain
 
 
 def _split_options(function: str, options: Mapping[str, object]) -> tuple[dict[str, object], dict[str, pl.Expr]]:

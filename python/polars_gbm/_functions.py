@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal, TypeVar
 
@@ -36,11 +37,11 @@ def lists_options(name: str) -> Callable[[F], F]:
     def extend(function: F) -> F:
         if function.__doc__:
             entries = [
-                f"    {option} : {spec['kind']}\n        {spec['description']} Default: {spec['default']}."
+                f"{option} : {spec['kind']}\n    {spec['description']} Default: {spec['default']}."
                 for option, spec in declaration(name)["options"].items()
             ]
-            heading = "\n\n    Other Parameters\n    ----------------\n"
-            function.__doc__ = function.__doc__.rstrip() + heading + "\n".join(entries)
+            heading = "\n\nOther Parameters\n----------------\n"
+            function.__doc__ = inspect.cleandoc(function.__doc__) + heading + "\n".join(entries)
         return function
 
     return extend
