@@ -100,20 +100,24 @@ def latency():
         started.append(subprocess.Popen([SHELL, *arguments], stdout=subprocess.PIPE, text=True))
         return started[-1].stdout
 
-    try:
-        address = start("scheduler", "--bind", "127.0.0.1:0").readline().split()[-1]
+    def cluster(*mode):
+        address = start("scheduler", "--bind", "127.0.0.1:0", *mode).readline().split()[-1]
         for _ in range(2):
-            start("executor", "--scheduler", address, "--tasks", "1").readline()
-        for label, sql in [("one stage", "SELECT y FROM t WHERE y > 0;"), ("two stages", "SELECT sum(y) FROM t;")]:
-            for place, where in [("cluster", ["--cluster", address]), ("local", [])]:
+            start("executor", "--scheduler", address, "--tasks", "1", *mode).readline()
+        return ["--cluster", address]
+
+    for place, connect in [("local", list), ("push", lambda: cluster("--push")), ("pull", cluster)]:
+        try:
+            where = connect()
+            for label, sql in [("one stage", "SELECT y FROM t WHERE y > 0;"), ("two stages", "SELECT sum(y) FROM t;")]:
                 script = "CREATE VIEW t AS SELECT * FROM 'parts/*.parquet';" + sql * 60
                 ends = [time.perf_counter() for _ in start(*where, "--format", "json", "-c", script)]
                 median = statistics.median(np.diff(ends[10:]))
                 print(f"| Near-empty job, {label}, {place} | {1000 * median:.0f} ms | |", flush=True)
-    finally:
-        for process in reversed(started):
-            process.terminate()
-            process.wait()
+        finally:
+            while started:
+                started[-1].terminate()
+                started.pop().wait()
 
 
 def main():

@@ -22,7 +22,7 @@ def cluster(shell, diamonds):
     for number, part in enumerate(diamonds.gather_every(4).iter_slices(3500)):
         part.write_parquet(shell.folder / f"parts/{number}.parquet")
     address = (
-        shell.start("scheduler", "--bind", "127.0.0.1:0", "--executor-timeout", 5, stderr=None)
+        shell.start("scheduler", "--bind", "127.0.0.1:0", "--executor-timeout", 7, stderr=None)
         .stdout.readline()
         .split()[-1]
     )
@@ -77,7 +77,7 @@ def test_large_models_get_through_and_are_not_copied_per_row(shell, cluster):
 
 @pytest.mark.parametrize("order", ["ORDER BY 1", ""], ids=["inner stage", "last stage"])
 def test_killing_an_executor_in_the_middle_of_a_job_changes_no_model(shell, cluster, order):
-    train = "md5(gbm_train(price, d.*, {n_trees: 1000}))"
+    train = "md5(gbm_train(price, d.*, {n_trees: 2500}))"
     sql = f"SET datafusion.execution.target_partitions = 4; {VIEW} SELECT color, {train} FROM d GROUP BY color {order}"
     idle = [executor.cpu_times().user for executor in cluster.executors]
     client = shell.start("--cluster", cluster.address, "--format", "csv", "-c", sql)
@@ -87,7 +87,7 @@ def test_killing_an_executor_in_the_middle_of_a_job_changes_no_model(shell, clus
         time.sleep(0.01)
         busy = [e for e, before in zip(cluster.executors, idle, strict=True) if e.cpu_times().user > before + 0.4]
     busy[0].kill()
-    printed, warned = client.communicate(timeout=120)
+    printed, warned = client.communicate(timeout=90)
     assert client.returncode == 0, warned
     assert sorted(printed.splitlines()) == sorted(shell.run("--format", "csv", "-c", sql).stdout.splitlines())
 

@@ -1,6 +1,7 @@
 //! The `gbm_` functions on an Apache Ballista cluster: one call for each of the three roles.
 //!
 //! Scheduling, shuffling and retries are Ballista's. Groups train on different executors; one model trains on one.
+//! To survive a lost executor, give both roles `TaskSchedulingPolicy::PullStaged`, and see [`should_rerun`].
 //!
 //! ```no_run
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use ballista_core::config::TaskSchedulingPolicy;
 use ballista_executor::executor_process::ExecutorProcessConfig;
 use ballista_scheduler::config::SchedulerConfig;
 use clap::Args;
@@ -17,7 +18,8 @@ use tokio::net::{TcpListener, TcpStream};
 use crate::memory;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const HEARTBEAT_SECONDS: u64 = 2;
+/// How often a busy executor that pulls its tasks is heard from. Ballista fixes it.
+const HEARTBEAT_SECONDS: u64 = 5;
 
 #[derive(Clone)]
 pub struct Address {
@@ -42,6 +44,21 @@ impl fmt::Display for Address {
     }
 }
 
+/// Executors pull their tasks by default. When Ballista 55 pushes them, it never frees the slots of a stage that it
+/// rolls back, so a busy cluster stops for good when it loses an executor.
+#[derive(Args)]
+struct Scheduling {
+    /// Push tasks to executors: short jobs end sooner, but a lost executor can hang the cluster. Give it to every role
+    #[arg(long)]
+    push: bool,
+}
+
+impl Scheduling {
+    fn policy(&self) -> TaskSchedulingPolicy {
+        if self.push { TaskSchedulingPolicy::PushStaged } else { TaskSchedulingPolicy::PullStaged }
+    }
+}
+
 #[derive(Args)]
 pub struct Scheduler {
     /// Where to listen. Port 0 picks a free one
@@ -51,8 +68,10 @@ pub struct Scheduler {
     #[arg(long, value_name = "HOST")]
     advertise: Option<String>,
     /// Give an executor's work to the others when it has been silent for this long
-    #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = clap::value_parser!(u64).range(2 * HEARTBEAT_SECONDS..))]
+    #[arg(long, value_name = "SECONDS", default_value_t = 20, value_parser = clap::value_parser!(u64).range(HEARTBEAT_SECONDS + 2..))]
     executor_timeout: u64,
+    #[command(flatten)]
+    scheduling: Scheduling,
 }
 
 impl Scheduler {
@@ -63,6 +82,7 @@ impl Scheduler {
         let config = SchedulerConfig {
             bind_host: self.bind.host,
             external_host: advertised(self.advertise, address.ip())?,
+            scheduling_policy: self.scheduling.policy(),
             executor_timeout_seconds: self.executor_timeout,
             expire_dead_executor_interval_seconds: 1,
             no_executors_grace_period_seconds: self.executor_timeout,
@@ -81,8 +101,8 @@ pub struct Executor {
     /// Where to serve results. Port 0 picks a free one
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:0")]
     bind: Address,
-    /// The port on which to receive tasks [default: a free one]
-    #[arg(long, value_name = "PORT")]
+    /// The port on which to receive pushed tasks [default: a free one]
+    #[arg(long, value_name = "PORT", requires = "push")]
     task_port: Option<u16>,
     /// The name by which the others reach this machine [default: the host of --bind]
     #[arg(long, value_name = "HOST")]
@@ -96,6 +116,8 @@ pub struct Executor {
     /// Where to make the folder for shuffled and spilled rows [default: the temporary folder]
     #[arg(long, value_name = "FOLDER")]
     work_dir: Option<PathBuf>,
+    #[command(flatten)]
+    scheduling: Scheduling,
 }
 
 impl Executor {
@@ -114,6 +136,7 @@ impl Executor {
             external_host: Some(advertised(self.advertise, address.ip())?),
             port: address.port(),
             grpc_port: tasks.local_addr()?.port(),
+            task_scheduling_policy: self.scheduling.policy(),
             vcores: self.tasks.unwrap_or(0),
             memory_pool_size: self.memory_limit.map(|bytes| bytes as u64),
             work_dir: Some(work_dir.path().to_string_lossy().into()),
