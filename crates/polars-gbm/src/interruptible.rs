@@ -3,7 +3,7 @@
 use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
@@ -11,6 +11,8 @@ use arrow_gbm::{Monitor, Progress};
 use pyo3::prelude::*;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// How long cancelled work is awaited. One pass over a huge table can take longer, and then ends unwatched.
+const GRACE: Duration = Duration::from_millis(500);
 
 /// The arguments of the Python callback: round, rounds, training loss, validation loss, and whether it is refitting.
 type Report = (usize, Option<usize>, f64, Option<f64>, bool);
@@ -47,27 +49,27 @@ impl Monitor for Watch {
 }
 
 /// Runs `work` without the GIL. An exception from a signal handler or `on_progress` cancels it and is passed on.
-pub fn run<T: Send>(
+pub fn run<T: Send + 'static>(
     py: Python<'_>,
     on_progress: &Py<PyAny>,
-    work: impl FnOnce(&dyn Monitor) -> T + Send,
+    work: impl FnOnce(&dyn Monitor) -> T + Send + 'static,
 ) -> PyResult<T> {
-    let watch = &Watch::default();
-    py.detach(|| {
-        thread::scope(|scope| {
-            // Nothing is sent: the channel closes when the worker ends, whether it returns or panics.
-            let (running, ended) = channel::<()>();
-            let worker = thread::Builder::new().spawn_scoped(scope, move || {
-                let _running = running;
-                work(watch)
-            })?;
-            while ended.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                if let Err(exception) = Python::attach(|py| watch.poll(py, on_progress)) {
-                    watch.cancelled.store(true, Ordering::Relaxed);
-                    return Err(exception);
-                }
+    let watch = Arc::new(Watch::default());
+    // Nothing is sent: the channel closes when the worker ends, whether it returns or panics.
+    let (running, ended) = channel::<()>();
+    let monitor = Arc::clone(&watch);
+    let worker = thread::Builder::new().spawn(move || {
+        let _running = running;
+        work(&*monitor)
+    })?;
+    py.detach(move || {
+        while ended.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            if let Err(exception) = Python::attach(|py| watch.poll(py, on_progress)) {
+                watch.cancelled.store(true, Ordering::Relaxed);
+                let _ = ended.recv_timeout(GRACE);
+                return Err(exception);
             }
-            Ok(worker.join().unwrap_or_else(|panic| resume_unwind(panic)))
-        })
+        }
+        Ok(worker.join().unwrap_or_else(|panic| resume_unwind(panic)))
     })
 }

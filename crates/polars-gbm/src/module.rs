@@ -56,7 +56,7 @@ fn train<'py>(call: &str, rows: &Bound<'py, PyAny>, on_progress: Py<PyAny>) -> P
     let call = Call::parse(call).map_err(refusal)?;
     let function = call.function().map_err(refusal)?;
     let arguments = call.arguments(vec![read_stream(rows)?]).map_err(refusal)?;
-    let result = interruptible::run(rows.py(), &on_progress, |monitor| function.call(&arguments, monitor))?;
+    let result = interruptible::run(rows.py(), &on_progress, move |monitor| function.call(&arguments, monitor))?;
     let models = result.map_err(refusal)?;
     Ok(models.is_valid(0).then(|| PyBytes::new(rows.py(), models.as_binary_view().value(0))))
 }
