@@ -47,7 +47,8 @@ def test_queries_give_what_they_give_locally(shell, cluster):
         SELECT gbm_evaluate(model, price, d.*) AS quality FROM d LEFT JOIN one ON true;
         SELECT gbm_evaluate((SELECT model FROM one), price, d.*) AS quality FROM d;
         SELECT gbm_explain((SELECT model FROM one), carat, color) AS e FROM d ORDER BY carat DESC, color LIMIT 3;
-        SELECT DISTINCT cut, md5(gbm_train(price, carat, {{n_trees: 2}}) OVER (PARTITION BY cut)) AS m FROM d ORDER BY 1;
+        SELECT DISTINCT cut, md5(gbm_train(price, carat, {{n_trees: 2}}) OVER (PARTITION BY cut)) AS m
+        FROM d ORDER BY 1;
     """
     assert shell.results("--cluster", cluster.address, "-c", script) == shell.results("-c", script)
     explained = shell.rows(
@@ -60,7 +61,7 @@ def test_queries_give_what_they_give_locally(shell, cluster):
 
 def test_large_models_get_through_and_are_not_copied_per_row(shell, cluster):
     options = "{n_trees: 60, max_leaves: 2000, min_leaf_rows: 1, seed: value}"
-    train = f"SELECT value AS k, gbm_train(price, carat, x, y, z, {options}) AS model FROM d, (VALUES (0), (1), (2), (3)) v(value) GROUP BY k"
+    train = f"SELECT value AS k, gbm_train(price, carat, x, y, z, {options}) AS model FROM d, range(4) GROUP BY k"
     shell.rows(f"{VIEW} COPY ({train}) TO 'big.parquet'", "--cluster", cluster.address)
     sizes = pl.read_parquet(shell.folder / "big.parquet")["model"].bin.size()
     assert sizes.min() > 2e6

@@ -11,18 +11,7 @@ from sklearn.tree import DecisionTreeRegressor
 import datafusion_gbm
 import polars_gbm as gbm
 
-FLIGHTS = [
-    "month",
-    "day",
-    "sched_dep_time",
-    "sched_arr_time",
-    "carrier",
-    "flight",
-    "origin",
-    "dest",
-    "distance",
-    "hour",
-]
+FLIGHTS = ["month", "day", "sched_dep_time", "carrier", "flight", "origin", "dest", "tailnum", "air_time"]
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,8 @@ pub struct Scheduler {
     #[arg(long, value_name = "HOST")]
     advertise: Option<String>,
     /// Give an executor's work to the others when it has been silent for this long
-    #[arg(long, value_name = "SECONDS", default_value_t = 20, value_parser = clap::value_parser!(u64).range(HEARTBEAT_SECONDS + 2..))]
+    #[arg(long, value_name = "SECONDS", default_value_t = 20)]
+    #[arg(value_parser = clap::value_parser!(u64).range(HEARTBEAT_SECONDS + 2..))]
     executor_timeout: u64,
     #[command(flatten)]
     scheduling: Scheduling,

@@ -59,6 +59,7 @@ impl Call<'_> {
         let options = arguments.pop_if(|_| has_options);
         if let Some(place) = self.function.position(Parameter::Features).filter(|&place| place < arguments.len()) {
             let features = arguments.split_off(place);
+            self.check_slips(&arguments, &features)?;
             let features = match &features[..] {
                 [one] if self.is_struct(one) => one.clone(),
                 _ => self.gather(features, &self.left_out(&arguments, options.as_ref()))?,
@@ -69,6 +70,26 @@ impl Call<'_> {
         arguments.extend(options.map(|options| self.with_models_as_views(options)));
         self.check(&arguments)?;
         Ok(arguments)
+    }
+
+    /// Refuses calls that would otherwise train on a constant without a word.
+    fn check_slips(&self, values: &[Expr], features: &[Expr]) -> Result<()> {
+        let target = self.function.position(Parameter::Target).map(|place| &values[place]);
+        if let Some(name) = target.into_iter().chain(features).find_map(|expr| expr.as_literal()?.try_as_str()?) {
+            return Err(self
+                .function
+                .refuse(format!("'{name}' is text, not a column. Write it without single quotes")));
+        }
+        let options = self.function.core.options();
+        let is_option = |(name, value): (&str, &Expr)| {
+            !value.any_column_refs() && options.iter().any(|option| option.name() == name)
+        };
+        match features {
+            [one] if self.function.learned_target().is_some() && named_fields(one).any(is_option) => {
+                Err(self.function.refuse("options stand where the features should. Give the features first"))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn is_struct(&self, expr: &Expr) -> bool {
@@ -112,7 +133,9 @@ impl Call<'_> {
         }
         let mut names = HashSet::new();
         if let Some((name, _)) = fields.iter().find(|(name, _)| !names.insert(name)) {
-            return Err(self.function.refuse(format!("the feature name '{name}' is used twice")));
+            return Err(self
+                .function
+                .refuse(format!("the feature name '{name}' is used twice. After a join, prefer alias.* to *")));
         }
         if fields.is_empty() {
             return Err(self.function.refuse(

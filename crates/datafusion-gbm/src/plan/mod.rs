@@ -4,6 +4,7 @@ mod arguments;
 mod bounded;
 mod headroom;
 mod once;
+mod prepared;
 
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use datafusion::optimizer::OptimizerRule;
 use self::arguments::NameFeatures;
 use self::bounded::OneGroupAtATime;
 use self::once::EvaluateOnce;
+use self::prepared::NamePreparedFeatures;
 use crate::aggregate::Aggregate;
 use crate::function::SqlFunction;
 use crate::scalar::Scalar;
@@ -25,9 +27,12 @@ pub fn install(state: &mut SessionState) -> Result<()> {
         return Ok(());
     }
     state.register_function_rewrite(Arc::new(NameFeatures))?;
+    let mut rules = state.optimizers().to_vec();
+    rules.insert(0, Arc::new(NamePreparedFeatures));
+    rules.push(Arc::new(EvaluateOnce));
     let mut builder = SessionStateBuilder::new_from_existing(state.clone())
         .with_session_id(state.session_id().into())
-        .with_optimizer_rule(Arc::new(EvaluateOnce));
+        .with_optimizer_rules(rules);
     if let MemoryLimit::Finite(_) = state.runtime_env().memory_pool.memory_limit() {
         builder = builder.with_physical_optimizer_rule(Arc::new(OneGroupAtATime));
     }
