@@ -114,7 +114,7 @@ mod tests {
             let mut draw = || match case % 4 {
                 0 => random.f64(),
                 1 => (random.f64() * 30.0).exp(),
-                2 => (random.f64() * 3.14).tan(),
+                2 => (random.f64() * 3.1).tan(),
                 _ => extremes[random.usize(..extremes.len())],
             };
             let mut edges: Vec<f64> = (0..case).map(|_| draw()).collect();

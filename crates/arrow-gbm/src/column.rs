@@ -156,11 +156,6 @@ impl Places<'_> {
         Self { rows: Rows::Range(place..place + 1), first: 0 }
     }
 
-    /// Every place of a chunk.
-    pub fn all(len: usize) -> Self {
-        Self { rows: Rows::Range(0..len), first: 0 }
-    }
-
     /// Calls `visit` with each place and its slot in `out`.
     #[inline(always)]
     pub fn each<T>(&self, out: &mut [T], mut visit: impl FnMut(usize, &mut T)) {

@@ -12,6 +12,9 @@ mod export;
 mod gradients;
 mod grow;
 mod import;
+#[cfg(feature = "kernel-benchmarks")]
+#[doc(hidden)]
+pub mod kernel_benchmarks;
 mod limits;
 mod loss;
 mod math;
@@ -37,10 +40,6 @@ pub use monitor::{Monitor, Progress};
 pub use options::Options;
 pub use query::train::{train, train_with_loss};
 
-#[inline]
-fn knob(name: &'static str, default: f64) -> f64 {
-    static KNOBS: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| {
-        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("KNOB_")?.to_string(), v.parse().ok()?))).collect()
-    });
-    KNOBS.iter().find(|(k, _)| k == name).map_or(default, |(_, v)| *v)
-}
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;

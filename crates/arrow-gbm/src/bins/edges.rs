@@ -141,13 +141,13 @@ fn finite_range(rows: usize, fill: Fill) -> (f64, f64) {
 ///
 /// Mass is mostly rows, and partly width, so that a sparse tail is not left in a single bin.
 fn cuts(runs: &[Run], rows: usize, bins: usize) -> Vec<usize> {
-    let width_share = crate::knob("WIDTH", 0.2);
+    const WIDTH_SHARE: f64 = 0.2;
     let finite = |x: f64| if x.is_finite() { x } else { 0.0 };
     let gap = |index: usize| finite(runs[index].high - runs[index.saturating_sub(1)].high);
     let span: f64 = (0..runs.len()).map(gap).sum();
     let mass = |(index, run): (usize, &Run)| {
         let count = run.count as f64;
-        count + (width_share * rows as f64 * finite(gap(index) / span)).min(10.0 * count)
+        count + (WIDTH_SHARE * rows as f64 * finite(gap(index) / span)).min(10.0 * count)
     };
     let masses: Vec<f64> = runs.iter().enumerate().map(mass).collect();
     // The share of each bin, once the runs above it have had a bin each.

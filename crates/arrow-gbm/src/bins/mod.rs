@@ -9,6 +9,7 @@ mod table;
 
 use rayon::prelude::*;
 
+pub(crate) use encode::FOLDS;
 pub(crate) use table::{Bins, PANEL_WIDTH, Panel};
 
 use crate::binner::Binner;
@@ -20,6 +21,9 @@ use crate::read::{Lookup, MISSING, Source, factorize};
 use crate::sample::{Sample, grain};
 use crate::{Monitor, Result};
 
+/// Of more categories than bins, one with fewer rows than this gets no bin of its own.
+const FEWEST_ROWS_FOR_A_BIN: usize = 10;
+
 /// What the bins of one column mean.
 #[derive(Debug)]
 pub(crate) struct Layout {
@@ -30,6 +34,8 @@ pub(crate) struct Layout {
     pub edges: Option<Vec<f64>>,
     /// The encoding that gives the number, if the feature is categorical.
     pub encoding: Option<usize>,
+    /// The category of each bin, in ascending order. Any others are pooled with the missing values.
+    pub codes: Vec<u32>,
 }
 
 /// The features as the fitted rows showed them.
@@ -48,20 +54,31 @@ pub(crate) struct Binning<'a> {
     pub max_bins: usize,
     /// The derivatives at the starting scores, which encodings are made of.
     pub gradients: &'a [Gradients],
-    pub seed: u64,
     pub monitor: &'a dyn Monitor,
 }
 
 /// A column, and the numbers of its encoding if it has one.
 type Binned = (Layout, Bins, Option<Vec<f32>>);
 
+struct Found {
+    feature: Feature,
+    columns: Vec<Binned>,
+    /// The code on each row and the number of categories, if those are more than the bins.
+    to_encode: Option<(Vec<u32>, usize)>,
+}
+
 impl Binning<'_> {
-    /// Chooses the bins, and bins the fitted rows.
-    pub fn run(&self, sources: &[Source]) -> Result<(Schema, Vec<Bins>)> {
-        let features = sources.par_iter().with_min_len(grain(self.sample.len() * sources.len())).enumerate();
-        let found: Vec<_> = features.map(|(index, source)| self.feature(index, source)).collect::<Result<_>>()?;
+    /// Chooses the bins, and bins the fitted rows. `folds` is asked for each row's fold if a feature must be encoded.
+    pub fn run(&self, sources: &[Source], folds: impl FnOnce() -> Vec<u8>) -> Result<(Schema, Vec<Bins>)> {
+        let grain = grain(self.sample.len() * sources.len());
+        let features = sources.par_iter().with_min_len(grain).enumerate();
+        let mut found: Vec<_> = features.map(|(index, source)| self.feature(index, source)).collect::<Result<_>>()?;
+        if found.iter().any(|found| found.to_encode.is_some()) {
+            let (folds, features) = (folds(), found.par_iter_mut().with_min_len(grain).enumerate());
+            features.for_each(|(index, found)| self.encode(index, found, &folds));
+        }
         let (mut schema, mut table) = (Schema::default(), Vec::new());
-        for (feature, columns) in found {
+        for Found { feature, columns, .. } in found {
             for (mut layout, bins, encoded) in columns {
                 if let Some(values) = encoded {
                     layout.encoding = Some(schema.encodings.len());
@@ -75,39 +92,56 @@ impl Binning<'_> {
         Ok((schema, table))
     }
 
-    fn feature(&self, index: usize, source: &Source) -> Result<(Feature, Vec<Binned>)> {
+    fn feature(&self, index: usize, source: &Source) -> Result<Found> {
         proceed(self.monitor)?;
         let rows = self.sample.rows();
         let mut feature =
             Feature { name: source.name.clone(), family: source.family, categories: None, zero_is_missing: false };
         if !self.categorical[index] {
             let fill = |first: usize, out: &mut [f64]| source.fill(&rows.slice(first..first + out.len()), out);
-            return Ok((feature, self.ordered(index, &fill, None).into_iter().collect()));
+            return Ok(Found {
+                feature,
+                columns: self.ordered(index, &fill, None).into_iter().collect(),
+                to_encode: None,
+            });
         }
         let (categories, codes) = factorize(source, &rows);
         let (count, mut columns) = (categories.len(), Vec::new());
         feature.categories = Some(categories);
-        if count <= self.max_bins && (count > 1 || (count == 1 && codes.contains(&MISSING))) {
-            let layout = Layout { feature: index, missing: count, edges: None, encoding: None };
-            columns.push((layout, category_bins(&codes, count), None));
+        let own = commonest(&codes, count, self.max_bins);
+        if own.len() > 1 || (own.len() == 1 && codes.contains(&MISSING)) {
+            let bins = category_bins(&codes, &own, count);
+            columns.push((
+                Layout { feature: index, missing: own.len(), edges: None, encoding: None, codes: own },
+                bins,
+                None,
+            ));
         }
-        if count > self.max_bins.min(crate::knob("ENCODE", 255.0) as usize) {
-            let salt = crate::math::mix(self.seed ^ xxhash_rust::xxh3::xxh3_64(source.name.as_bytes()));
-            for encoded in encode::encode(&codes, count, self.sample, self.gradients, salt) {
-                let fill = |first: usize, out: &mut [f64]| {
-                    out.iter_mut().zip(&encoded.rows[first..]).for_each(|(slot, &value)| *slot = value.into());
-                };
-                columns.extend(self.ordered(index, &fill, Some(encoded.categories)));
+        Ok(Found { feature, columns, to_encode: (count > self.max_bins).then_some((codes, count)) })
+    }
+
+    fn encode(&self, index: usize, found: &mut Found, folds: &[u8]) {
+        let Some((codes, count)) = found.to_encode.take() else { return };
+        for encoded in encode::encode(&codes, count, folds, self.gradients) {
+            let fill = |first: usize, out: &mut [f64]| {
+                out.iter_mut().zip(&encoded.rows[first..]).for_each(|(slot, &value)| *slot = value.into());
+            };
+            // Unique ids have no number on any row.
+            if encoded.rows.iter().any(|number| !number.is_nan()) {
+                found.columns.extend(self.ordered(index, &fill, Some(encoded.categories)));
             }
         }
-        Ok((feature, columns))
     }
 
     fn ordered(&self, feature: usize, fill: edges::Fill, encoded: Option<Vec<f32>>) -> Option<Binned> {
         let (edges, any_missing) = edges::edges(self.sample.len(), fill, self.max_bins);
         (any_missing || !edges.is_empty()).then(|| {
             let bins = number_bins(self.sample.len(), fill, &edges);
-            (Layout { feature, missing: edges.len() + 1, edges: Some(edges), encoding: None }, bins, encoded)
+            (
+                Layout { feature, missing: edges.len() + 1, edges: Some(edges), encoding: None, codes: Vec::new() },
+                bins,
+                encoded,
+            )
         })
     }
 }
@@ -127,7 +161,7 @@ impl Schema {
             };
             let mut codes = vec![0; rows.len()];
             Lookup::new(categories).fill(source, rows, &mut codes);
-            let Some(encoding) = layout.encoding else { return category_bins(&codes, layout.missing) };
+            let Some(encoding) = layout.encoding else { return category_bins(&codes, &layout.codes, categories.len()) };
             let number = |code: u32| self.encodings[encoding].values.get(code as usize).map_or(f64::NAN, |&x| x.into());
             let fill = |first: usize, out: &mut [f64]| {
                 out.iter_mut().zip(&codes[first..]).for_each(|(slot, &code)| *slot = number(code));
@@ -147,8 +181,26 @@ fn number_bins(rows: usize, fill: edges::Fill, edges: &[f64]) -> Bins {
     })
 }
 
-fn category_bins(codes: &[u32], count: usize) -> Bins {
-    Bins::new(codes.len(), count, |first, bins| {
-        bins.iter_mut().zip(&codes[first..]).for_each(|(bin, &code)| *bin = code.min(count as u32));
+/// The categories that get a bin of their own: all if they fit, or else the commonest if those hold much of the rows.
+fn commonest(codes: &[u32], count: usize, max_bins: usize) -> Vec<u32> {
+    let mut own: Vec<u32> = (0..count as u32).collect();
+    if count <= max_bins {
+        return own;
+    }
+    let mut rows = vec![0_usize; count];
+    codes.iter().filter(|&&code| code != MISSING).for_each(|&code| rows[code as usize] += 1);
+    own.select_nth_unstable_by_key(max_bins, |&code| (std::cmp::Reverse(rows[code as usize]), code));
+    own.truncate(max_bins);
+    own.retain(|&code| rows[code as usize] >= FEWEST_ROWS_FOR_A_BIN);
+    own.sort_unstable();
+    let covered: usize = own.iter().map(|&code| rows[code as usize]).sum();
+    if 2 * covered >= rows.iter().sum() { own } else { Vec::new() }
+}
+
+fn category_bins(codes: &[u32], own: &[u32], count: usize) -> Bins {
+    let mut bin_of = vec![own.len() as u32; count + 1];
+    own.iter().enumerate().for_each(|(bin, &code)| bin_of[code as usize] = bin as u32);
+    Bins::new(codes.len(), own.len(), |first, bins| {
+        bins.iter_mut().zip(&codes[first..]).for_each(|(bin, &code)| *bin = bin_of[count.min(code as usize)]);
     })
 }

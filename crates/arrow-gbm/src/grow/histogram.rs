@@ -29,8 +29,8 @@ pub(super) trait Running: Copy {
     /// The gradients and hessians of `N` bins from `first` on.
     fn lanes<const N: usize>(self, first: usize) -> [[f64; N]; 2];
 
-    /// The number of bins below `end` whose totals pass a test, which must hold for the first ones only.
-    fn count_while(self, end: usize, test: impl Fn(Sums) -> bool) -> usize;
+    /// The number of bins whose totals have fewer rows than this.
+    fn count_below(self, rows: f64) -> usize;
 
     #[inline(always)]
     fn bin(self, bin: usize) -> Sums {
@@ -55,8 +55,9 @@ impl Running for &[Word] {
     }
 
     #[inline(always)]
-    fn count_while(self, end: usize, test: impl Fn(Sums) -> bool) -> usize {
-        self[..end].partition_point(|word| test(std::slice::from_ref(word).at(0)))
+    fn count_below(self, rows: f64) -> usize {
+        let rows = rows as i64;
+        self.partition_point(|&word| Sums::of(word).rows < rows)
     }
 }
 
@@ -75,8 +76,8 @@ impl Running for Sums<&[f64]> {
     }
 
     #[inline(always)]
-    fn count_while(self, end: usize, test: impl Fn(Sums) -> bool) -> usize {
-        self.rows[..end].partition_point(|rows| test(self.at(self.rows.element_offset(rows).unwrap_or(0))))
+    fn count_below(self, rows: f64) -> usize {
+        self.rows.partition_point(|&own| own < rows)
     }
 }
 

@@ -5,6 +5,8 @@
 mod constraints;
 mod divide;
 mod histogram;
+#[cfg(feature = "kernel-benchmarks")]
+mod kernel_benchmarks;
 mod leaves;
 mod partition;
 mod split;
@@ -16,6 +18,8 @@ use std::collections::BinaryHeap;
 use rayon::prelude::*;
 
 pub(crate) use constraints::Constraints;
+#[cfg(feature = "kernel-benchmarks")]
+pub(crate) use kernel_benchmarks::time_kernels;
 pub(crate) use leaves::Valuation;
 pub(crate) use partition::{Cut, Partition};
 
@@ -24,7 +28,6 @@ use crate::gradients::{Gradients, Sums, Word};
 use crate::math::mix;
 use crate::model::{Child, Split, Test};
 use crate::monitor::proceed;
-use crate::sample::grain;
 use crate::{Monitor, Result};
 use constraints::{Attempt, Attempts};
 use histogram::{Counter, Histogram, Totals};
@@ -59,8 +62,9 @@ impl Shape {
             min_hessian: (self.min_leaf_hessian * h).max(1.0),
             min_gain: self.min_gain * g / h * g,
             l1: self.l1 * g,
+            guesses: false,
             l2: (self.l2 * h).min(1e100),
-            category_luck: if self.l2 > 0.0 { crate::knob("LUCK", 0.5) * gradients.dispersion } else { 0.0 },
+            category_luck: if self.l2 > 0.0 { gradients.dispersion } else { 0.0 },
         }
     }
 }
@@ -81,6 +85,7 @@ struct Bud {
     /// The split above it, and which side of that it is.
     parent: Option<(usize, usize)>,
     depth: usize,
+    salt: u64,
     bounds: Bounds,
     /// The sets of interactions that are still open.
     sets: Vec<usize>,
@@ -115,9 +120,9 @@ impl<'a> Grower<'a> {
         Self { partition, shape, layouts, table, usable, counter, spare: Vec::new(), allowance, bins }
     }
 
-    /// `salt` chooses the sampled features.
-    pub fn grow(&mut self, gradients: &Gradients, salt: u64, monitor: &dyn Monitor) -> Result<Grown> {
-        let (rules, mut grown) = (self.shape.rules(gradients), Grown::default());
+    /// With `guesses`, each number tries one random threshold. `salt` chooses those and the sampled features.
+    pub fn grow(&mut self, gradients: &Gradients, salt: u64, guesses: bool, monitor: &dyn Monitor) -> Result<Grown> {
+        let (rules, mut grown) = (Rules { guesses, ..self.shape.rules(gradients) }, Grown::default());
         let (mut buds, mut queue) = (Vec::new(), BinaryHeap::new());
         let mut fresh = vec![self.root(gradients, &rules, salt, &mut grown)];
         loop {
@@ -141,8 +146,17 @@ impl<'a> Grower<'a> {
         let constraints = &self.shape.constraints;
         let sets = constraints.all_sets();
         let attempts = constraints.attempts(&self.usable, &sets, self.shape.feature_sample, mix(salt));
-        let mut root =
-            Bud { leaf: 0, parent: None, depth: 0, bounds: Bounds::NONE, sets, attempts, histogram: None, best: None };
+        let mut root = Bud {
+            leaf: 0,
+            parent: None,
+            depth: 0,
+            salt: mix(salt),
+            bounds: Bounds::NONE,
+            sets,
+            attempts,
+            histogram: None,
+            best: None,
+        };
         self.examine(&mut root, None, gradients, rules);
         let first_column = root.histogram.as_ref().and_then(|histogram| histogram.first());
         grown.sums.push(first_column.map(Totals::all).unwrap_or_default());
@@ -180,6 +194,7 @@ impl<'a> Grower<'a> {
                 leaf,
                 parent: Some((index, side)),
                 depth,
+                salt,
                 bounds: bounds[side],
                 sets,
                 attempts,
@@ -262,7 +277,8 @@ impl<'a> Grower<'a> {
         if bud.attempts.of(layout.feature) == attempt {
             let direction = self.shape.constraints.directions[layout.feature];
             let to_beat = best.as_ref().map_or(0.0, |best| best.merit);
-            let found = Search { rules, bounds: bud.bounds, column, layout, direction, to_beat }.best(totals);
+            let salt = bud.salt ^ column as u64;
+            let found = Search { rules, bounds: bud.bounds, column, layout, direction, to_beat, salt }.best(totals);
             if found.as_ref().is_some_and(|found| found.merit > to_beat) {
                 *best = found;
             }
@@ -290,10 +306,10 @@ impl Grown {
                 let at_most = layout.edges.as_ref().and_then(|edges| edges.get(bin)).copied().unwrap_or(f64::INFINITY);
                 layout.encoding.map_or(Test::AtMost(at_most), |at| Test::Encoded { encoding: at as u32, at_most })
             }
-            Rule::Apart(mut codes) => {
-                codes.sort_unstable();
-                codes.iter().for_each(|&code| left[code as usize] = !missing_left);
-                Test::Apart(codes.into())
+            Rule::Apart(mut bins) => {
+                bins.sort_unstable();
+                bins.iter().for_each(|&bin| left[bin as usize] = !missing_left);
+                Test::Apart(bins.iter().map(|&bin| layout.codes[bin as usize]).collect())
             }
         };
         if let Some((above, side)) = bud.parent {

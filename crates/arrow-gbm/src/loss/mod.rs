@@ -112,8 +112,10 @@ pub(crate) fn criterion<'a>(
     }
 }
 
+type Accepts = fn(f64) -> bool;
+
 /// The targets that an objective accepts, in words and as a test, if that is not every finite number.
-pub(crate) fn domain(objective: &Objective) -> Option<(&'static str, fn(f64) -> bool)> {
+pub(crate) fn domain(objective: &Objective) -> Option<(&'static str, Accepts)> {
     match objective {
         Objective::Poisson | Objective::Tweedie { .. } => Some(("0 or more", |target| target >= 0.0)),
         Objective::Gamma => Some(("above 0", |target| target > 0.0)),

@@ -66,8 +66,9 @@ options! { REGULARISATION, "Regularisation":
     MIN_GAIN = "min_gain", NOT_NEGATIVE, "0", "The gain that a split must exceed.";
     L1 = "l1", NOT_NEGATIVE, "0", "A penalty on the size of leaf values.";
     L2 = "l2", NOT_NEGATIVE, "the mean weight", "A penalty on the square of leaf values.";
-    ROW_SAMPLE = "row_sample", SHARE, "from the rows", "The share of rows that each round fits.";
-    FEATURE_SAMPLE = "feature_sample", SHARE, "from the features", "The share of features that each split tries.";
+    ROW_SAMPLE = "row_sample", SHARE, "1", "The share of rows that each round fits.";
+    FEATURE_SAMPLE = "feature_sample", SHARE, "0.5, or 1 with one or two features",
+        "The share of features that each split tries. Below 1, with early stopping, most rounds also guess thresholds.";
     SEED = "seed", Integer(0, 1 << 53), "0", "Chooses the samples, holdout and folds.";
 }
 

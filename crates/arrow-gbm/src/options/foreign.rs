@@ -43,3 +43,16 @@ pub(super) fn our_name(foreign: &str) -> Option<&'static str> {
         _ => return None,
     })
 }
+
+pub(super) fn our_objective(foreign: &str) -> Option<&'static str> {
+    Some(match foreign.to_lowercase().rsplit(':').next()? {
+        "regression" | "l2" | "mse" | "rmse" | "squarederror" => "squared_error",
+        "regression_l1" | "l1" | "mae" | "absoluteerror" => "absolute_error",
+        "binary" | "multiclass" | "logistic" | "softmax" | "softprob" | "cross_entropy" => "log_loss",
+        "ndcg" | "pairwise" | "rank_xendcg" => "lambdarank",
+        "poisson" => "poisson",
+        "gamma" => "gamma",
+        "tweedie" => "tweedie",
+        _ => return None,
+    })
+}

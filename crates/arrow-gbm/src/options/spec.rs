@@ -108,7 +108,9 @@ impl OptionSpec {
             let shown: String = value.to_string().chars().take(200).collect();
             let advice = match (&self.kind, value) {
                 (Kind::Choice(choices), Value::String(wrong)) => {
-                    Some(suggestion(wrong, choices.iter().copied())).filter(|advice| advice.ends_with('?'))
+                    let ours = super::foreign::our_objective(wrong).filter(|ours| choices.contains(ours));
+                    Some(suggestion(ours.unwrap_or(wrong), choices.iter().copied()))
+                        .filter(|advice| advice.ends_with('?'))
                 }
                 _ => None,
             };

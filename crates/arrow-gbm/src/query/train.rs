@@ -15,7 +15,7 @@ use crate::read::MISSING;
 use crate::train::Job;
 use crate::{Column, Loss, Model, Monitor, Options, Result, limits};
 
-const OPTIONS: Specs = &[LOSS, SIZE, REGULARISATION, STOPPING, STRUCTURE, PER_ROW, RESOURCES];
+pub(crate) const OPTIONS: Specs = &[LOSS, SIZE, REGULARISATION, STOPPING, STRUCTURE, PER_ROW, RESOURCES];
 
 pub(super) const TRAIN: Function = Function {
     name: "train",

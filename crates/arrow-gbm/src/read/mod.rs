@@ -69,7 +69,7 @@ impl<'a> Source<'a> {
             error!(
                 Data,
                 "{role} '{name}' has the type {data_type}, which cannot be used. \
-                 Cast it to a number, a time or text, or leave it out."
+                 Cast it to a number, a time, text or a fixed-size list of numbers, or leave it out."
             )
         })?;
         Ok(Self { name: name.into(), family, column, position: None })

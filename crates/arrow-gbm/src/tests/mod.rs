@@ -1,3 +1,7 @@
 //! Tests that cross the modules: known answers, and properties of whole models.
 
+mod awkward;
+mod cases;
+mod properties;
+mod stored;
 pub(crate) mod tables;

@@ -1,16 +1,18 @@
 //! The boosting loop: fit a tree to the gradients, step its leaves, and measure the losses.
 
 use super::config::Config;
+use super::stopping::Stopping;
 use super::{Prepared, misread};
-use crate::bins::{Binning, Bins, Panel, Schema};
+use crate::bins::{Binning, Bins, FOLDS, Panel, Schema};
 use crate::gradients::{Evaluator, Gradients};
 use crate::grow::{Cut, Grower, Partition, Valuation};
 use crate::math::mix;
 use crate::metric::Scored;
 use crate::model::{Objective, Round, Tree};
 use crate::monitor::proceed;
+use crate::options::declared::BASE_SCORE;
 use crate::predict::{self, Frame};
-use crate::read::{Categories, factorize};
+use crate::read::Categories;
 use crate::sample::Sample;
 use crate::{Progress, Result, loss};
 
@@ -59,9 +61,8 @@ impl Booster<'_> {
     ) -> Result<Run> {
         let (prepared, config) = (self.prepared, self.config);
         let (job, outputs) = (&prepared.job, prepared.task.outputs);
-        let (mut notes, has_large_categories) = self.survey_categories(fitted)?;
         let is_ranking = prepared.task.objective == Objective::LambdaRank;
-        if config.row_sample < 1.0 || is_ranking || has_large_categories {
+        if config.row_sample < 1.0 || is_ranking {
             prepared.rank(fitted);
         }
         watched.iter_mut().filter(|_| is_ranking).for_each(|watched| prepared.rank(watched));
@@ -75,8 +76,9 @@ impl Booster<'_> {
 
         let categorical = &prepared.features.categorical;
         let (max_bins, seed, monitor) = (config.max_bins, config.seed, job.monitor);
-        let binning = Binning { sample: fitted, categorical, max_bins, gradients: &gradients, seed, monitor };
-        let (schema, table) = binning.run(prepared.sources())?;
+        let binning = Binning { sample: fitted, categorical, max_bins, gradients: &gradients, monitor };
+        let (schema, table) = binning.run(prepared.sources(), || self.encoding_folds(fitted))?;
+        let mut notes = self.check_categories(&schema)?;
         if table.is_empty() {
             // With no column there is no histogram to give the sums of the one leaf.
             gradients = (0..outputs).map(|_| Gradients::new(rows, true)).collect();
@@ -87,7 +89,7 @@ impl Booster<'_> {
         let mut unsampled = (config.row_sample < 1.0).then(|| Partition::new(rows));
         let mut watch = watched.map(|sample| self.watch(sample, &schema, &base)).transpose()?;
 
-        let starts_at_best = job.init.is_none() && !job.settings.has(crate::options::declared::BASE_SCORE);
+        let starts_at_best = job.init.is_none() && !job.settings.has(BASE_SCORE);
         let is_constant =
             starts_at_best && fitted.offset.is_none() && fitted.target.iter().all(|&y| y == fitted.target[0]);
         let mut losses = vec![Round { train_loss: Some(train_loss), validation_loss: self.measure(&mut watch)? }];
@@ -103,7 +105,7 @@ impl Booster<'_> {
                     }
                     None => grower.partition.reset(),
                 }
-                let mut grown = grower.grow(gradients, mix(salt ^ output as u64), monitor)?;
+                let mut grown = grower.grow(gradients, mix(salt ^ output as u64), config.guesses(round), monitor)?;
                 let cuts = std::mem::take(&mut grown.cuts);
                 unsampled.iter_mut().for_each(|unsampled| unsampled.cut(&cuts, &table, rows));
                 let valuation = Valuation {
@@ -151,17 +153,31 @@ impl Booster<'_> {
         Ok(Run { schema, base, trees, losses, notes })
     }
 
-    /// Checks the text features, and returns the notes on them and whether any feature will be encoded.
-    fn survey_categories(&self, sample: &Sample) -> Result<(Vec<String>, bool)> {
-        let (features, mut notes, mut any_large) = (&self.prepared.features, Vec::new(), false);
-        for (index, source) in features.sources.iter().enumerate().filter(|(index, _)| features.categorical[*index]) {
-            let (categories, _) = factorize(source, &sample.rows());
-            if let (Categories::Text(values), false) = (&categories, features.declared[index]) {
-                notes.extend(misread::check("feature", &source.name, values, "name it in the option 'categorical'")?);
+    /// Refuses text that was meant as numbers or dates, and returns the notes on the categorical features.
+    fn check_categories(&self, schema: &Schema) -> Result<Vec<String>> {
+        let mut notes = Vec::new();
+        for (feature, &declared) in schema.features.iter().zip(&self.prepared.features.declared) {
+            let (name, count) = (&feature.name, feature.categories.as_ref().map_or(0, Categories::len));
+            if let (Some(Categories::Text(values)), false) = (&feature.categories, declared) {
+                notes.extend(misread::check("feature", name, values, "name it in the option 'categorical'")?);
             }
-            any_large |= categories.len() > self.config.max_bins.min(crate::knob("ENCODE", 255.0) as usize);
+            if count > self.config.max_bins {
+                notes.push(format!(
+                    "Feature '{name}' has more categories than max_bins, so rare ones were pooled, \
+                     and are told apart only by their counts and their targets."
+                ));
+            }
         }
-        Ok((notes, any_large))
+        Ok(notes)
+    }
+
+    fn encoding_folds(&self, sample: &Sample) -> Vec<u8> {
+        let ranks = match sample.group.as_ref().or(sample.ranks.as_ref()) {
+            Some(known) => known,
+            None => &self.prepared.ranks(sample),
+        };
+        let salt = mix(!self.config.seed);
+        ranks.iter().map(|&rank| (mix(salt.wrapping_add(rank.into())) % FOLDS as u64) as u8).collect()
     }
 
     fn evaluator<'s>(&'s self, sample: &'s Sample) -> Evaluator<'s> {
@@ -172,7 +188,7 @@ impl Booster<'_> {
     /// The starting score of each output, and the scores of the fitted rows.
     fn start(&self, evaluator: &Evaluator, sample: &Sample) -> Result<(Vec<f64>, Vec<Vec<f64>>)> {
         let Prepared { job, task, .. } = self.prepared;
-        let base = match (job.init, job.settings.number(crate::options::declared::BASE_SCORE)) {
+        let base = match (job.init, job.settings.number(BASE_SCORE)) {
             (Some(init), _) => init.parts.base.clone(),
             (_, Some(base)) => vec![base; task.outputs],
             _ => evaluator.criterion.start(),
@@ -232,58 +248,5 @@ impl Watch<'_> {
         self.partition.reset();
         self.partition.cut(cuts, &self.table, 4 * self.sample.len());
         self.partition.add(values, &mut self.scores[output]);
-    }
-}
-
-/// Early stopping.
-struct Stopping {
-    patience: usize,
-    tolerance: f64,
-    /// Turns a metric into something to minimise.
-    sign: f64,
-    best: f64,
-    best_round: Option<usize>,
-    /// The loss that last renewed the patience, and its round.
-    milestone: (f64, usize),
-    /// A loss this near to zero is as good as zero.
-    floor: f64,
-}
-
-impl Stopping {
-    fn new(config: &Config, start: &Round) -> Self {
-        Self {
-            patience: config.patience.unwrap_or(usize::MAX),
-            tolerance: config.tolerance,
-            sign: if config.metric.is_some_and(|metric| metric.is_higher_better()) { -1.0 } else { 1.0 },
-            best: f64::INFINITY,
-            best_round: None,
-            milestone: (f64::INFINITY, 0),
-            floor: 1e-2 * start.validation_loss.unwrap_or(0.0).abs(),
-        }
-    }
-
-    /// Takes a round's validation loss, and says whether to stop.
-    fn ends(&mut self, round: usize, loss: Option<f64>) -> bool {
-        if let Some(loss) = loss.map(|loss| self.sign * loss) {
-            if loss < self.best {
-                (self.best, self.best_round) = (loss, Some(round));
-            }
-            if loss + self.tolerance * (loss.abs() + self.floor) < self.milestone.0 {
-                self.milestone = (loss, round);
-            }
-        }
-        round - self.milestone.1 >= self.patience
-    }
-
-    fn note(&self, limit: usize, tried: usize) -> Option<String> {
-        match self.best_round {
-            None => Some(
-                "The metric is undefined on the validation rows, so it could not choose the number of rounds.".into(),
-            ),
-            Some(_) if tried - self.milestone.1 < self.patience => Some(format!(
-                "The limit of {limit} rounds came before early stopping. Raise n_trees or learning_rate for a better model."
-            )),
-            _ => None,
-        }
     }
 }

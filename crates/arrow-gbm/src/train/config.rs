@@ -94,7 +94,6 @@ pub(super) fn check(job: &Job, objective: &Objective) -> Result<()> {
 impl Config {
     /// `marked` of the sample's rows are marked for validation.
     pub fn new(prepared: &Prepared, sample: &Sample, marked: usize, notes: &mut Vec<String>) -> Result<Self> {
-        use crate::knob;
         let settings = prepared.job.settings;
         let (rows, features) = ((sample.len() - marked) as f64, prepared.features.sources.len());
         let n_trees = settings.count(N_TREES);
@@ -104,54 +103,54 @@ impl Config {
 
         let learning_rate = settings.number(LEARNING_RATE).unwrap_or(match n_trees {
             Some(rounds) => (10.0 / rounds as f64).clamp(0.03, 0.3),
-            None if stops => (knob("RATE", 0.05) * libm::pow(rows / 30_000.0, knob("RATEPOW", 0.2)))
-                .clamp(knob("RATEMIN", 0.03), 0.15),
+            None if stops => (0.045 * libm::pow(rows / 30_000.0, 0.25)).clamp(0.03, 0.2),
             None => 0.05,
         });
         let max_depth = settings.count(MAX_DEPTH);
         let leaves = match max_depth {
             Some(depth) => 1 << depth.min(10),
-            None => (rows.sqrt() / knob("LEAFDIV", 6.0)).clamp(knob("LEAFMIN", 8.0), 127.0) as usize,
+            None => (rows.sqrt() / 8.0).clamp(8.0, 127.0) as usize,
         };
+        // Without early stopping, larger leaves are the only guard against fitting noise.
+        let leaf_rows = if stops { (rows.sqrt() / 4.0).min(10.0) } else { (rows / 20.0).min(20.0) };
+        let leaf_rows = leaf_rows.max((rows / 10_000.0).clamp(1.0, 20.0)) as usize;
         let mean_weight = sample.total_weight() / sample.len() as f64;
         let shape = Shape {
             max_leaves: settings.count(MAX_LEAVES).unwrap_or(leaves),
             max_depth,
-            min_leaf_rows: settings
-                .count(MIN_LEAF_ROWS)
-                .unwrap_or((rows.sqrt() / knob("MINDIV", 4.0)).clamp(1.0, knob("MINMAX", 20.0)) as usize),
+            min_leaf_rows: settings.count(MIN_LEAF_ROWS).unwrap_or(leaf_rows),
             min_leaf_hessian: settings.number(MIN_LEAF_HESSIAN).unwrap_or(1e-3 * mean_weight),
             min_gain: settings.number(MIN_GAIN).unwrap_or(0.0),
             l1: settings.number(L1).unwrap_or(0.0),
-            l2: settings.number(L2).unwrap_or(knob("L2", 1.0) * mean_weight),
-            feature_sample: settings.number(FEATURE_SAMPLE).unwrap_or(if features > 2 {
-                knob("FEATURES", 0.5)
-            } else {
-                1.0
-            }),
+            l2: settings.number(L2).unwrap_or(mean_weight),
+            feature_sample: settings.number(FEATURE_SAMPLE).unwrap_or(if features > 2 { 0.5 } else { 1.0 }),
             constraints: prepared.features.constraints.clone(),
         };
         let patience = settings.count(EARLY_STOPPING);
         Ok(Self {
             rounds: n_trees.unwrap_or(if stops { MOST_ROUNDS } else { BLIND_ROUNDS }),
-            patience: stops
-                .then(|| patience.unwrap_or((knob("PATIENCE", 2.5) / learning_rate).clamp(10.0, 500.0) as usize)),
-            tolerance: if patience.is_some() { 0.0 } else { knob("TOL", 1e-4) },
+            patience: stops.then(|| patience.unwrap_or((2.5 / learning_rate).clamp(10.0, 500.0) as usize)),
+            tolerance: if patience.is_some() { 0.0 } else { 1e-4 },
             holdout,
             refit: holdout != Holdout::None && settings.flag(REFIT).unwrap_or(holdout != Holdout::Marked),
             metric: settings.text(METRIC).map(Metric::parse).transpose()?,
             learning_rate,
-            row_sample: settings.number(ROW_SAMPLE).unwrap_or(if rows >= 50.0 { knob("ROWS", 0.8) } else { 1.0 }),
+            row_sample: settings.number(ROW_SAMPLE).unwrap_or(1.0),
             max_bins: settings.count(MAX_BINS).unwrap_or(255),
             seed: settings.count(SEED).unwrap_or(0) as u64,
             shape,
         })
     }
 
+    /// Whether a round tries one random threshold on each number. That smooths the steps that trees make, at the price
+    /// of more rounds, so it needs early stopping. Every fifth round still searches, and finds what is sharp.
+    pub fn guesses(&self, round: usize) -> bool {
+        self.patience.is_some() && self.shape.feature_sample < 1.0 && round % 5 != 1
+    }
+
     /// The rounds for all the rows, when `found` were best for the fitted ones: more rows bear a few more.
     pub fn refit_rounds(&self, found: usize, fitted: usize, all: usize) -> usize {
-        let growth =
-            if self.patience.is_some() { libm::pow(all as f64 / fitted as f64, crate::knob("GROW", 0.6)) } else { 1.0 };
+        let growth = if self.patience.is_some() { libm::pow(all as f64 / fitted as f64, 0.8) } else { 1.0 };
         ((found as f64 * growth).round() as usize).min(self.rounds)
     }
 }
@@ -172,14 +171,16 @@ fn holdout(
         notes.push("The option validation marks no usable row.".into());
     }
     if share.is_none() && !wants_to_stop {
+        if settings.has(GROUP) && prepared.task.objective != Objective::LambdaRank {
+            notes
+                .push("With no holdout, the option group only affects features with more categories than bins.".into());
+        }
         return Holdout::None;
     }
     let units = divide::units(sample);
     let suffices = sample.len() >= FEWEST_ROWS_TO_CARVE && units >= FEWEST_GROUPS_TO_CARVE;
     if suffices || (share.is_some() && units >= 2) {
-        return Holdout::Carved(
-            share.unwrap_or((100_000.0 / sample.len() as f64).clamp(0.05, crate::knob("HOLD", 0.2))),
-        );
+        return Holdout::Carved(share.unwrap_or((100_000.0 / sample.len() as f64).clamp(0.05, 0.2)));
     }
     let scarce = if units < sample.len() { "groups" } else { "rows" };
     notes.push(format!(

@@ -9,6 +9,7 @@ mod misread;
 mod ranks;
 mod record;
 mod rows;
+mod stopping;
 mod task;
 
 pub(crate) use divide::folds;
@@ -96,8 +97,12 @@ impl Prepared<'_> {
     /// Gives a sample its ranks, if it has none.
     pub fn rank(&self, sample: &mut Sample) {
         if sample.ranks.is_none() {
-            sample.ranks = Some(ranks::of(sample, self.sources(), self.task.objective.is_classifier()));
+            sample.ranks = Some(self.ranks(sample));
         }
+    }
+
+    fn ranks(&self, sample: &Sample) -> Vec<u32> {
+        ranks::of(sample, self.sources(), self.task.objective.is_classifier())
     }
 
     /// Trains on some of the usable rows. `None` if all of them are marked for validation.

@@ -90,7 +90,8 @@ pub(super) fn marks(job: &Job, sample: &Sample) -> Result<Vec<bool>> {
     ensure!(
         source.is_boolean() || column.is_all_null(),
         Data,
-        "validation '{}' must hold booleans, but its type is {}. Compare it with something, as in x > 0.",
+        "validation '{}' must hold booleans, but its type is {}. Compare it with something, as in x > 0. \
+         To hold out a share of the rows, use 'validation_fraction'.",
         column.name(),
         column.value_type()
     );

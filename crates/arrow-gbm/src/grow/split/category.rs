@@ -13,13 +13,13 @@ const RARE: usize = usize::MAX;
 pub(super) fn best(search: &Search, totals: impl Running) -> Option<Candidate> {
     let Search { rules, layout, .. } = *search;
     let whole = totals.at(layout.missing);
-    let least = rules.min_rows * crate::knob("RARE", 0.5);
+    let least = rules.min_rows / 2.0;
     let is_rare = |bin: usize| bin != layout.missing && totals.bin(bin).rows < least;
     let present = || (0..=layout.missing).filter(|&bin| totals.bin(bin).rows > 0.0);
 
     // A small category's step is drawn towards the leaf's.
     let mean = whole.gradient / whole.hessian.max(1.0);
-    let prior = (rules.min_rows - 1.0) * crate::knob("CATPRIOR", 0.5) * whole.hessian / whole.rows;
+    let prior = (rules.min_rows - 1.0) / 2.0 * whole.hessian / whole.rows;
     let key = |sums: Sums| (sums.gradient - mean * sums.hessian) / (sums.hessian + prior).max(1.0);
     let (mut items, mut rare) = (Vec::with_capacity(layout.missing + 1), Sums::default());
     for bin in present() {

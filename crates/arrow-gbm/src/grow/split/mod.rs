@@ -18,6 +18,8 @@ pub(crate) struct Rules {
     pub min_hessian: f64,
     pub min_gain: f64,
     pub l1: f64,
+    /// Whether a number tries one random threshold rather than all.
+    pub guesses: bool,
     pub l2: f64,
     /// What sorting the categories gains by chance alone, for each category.
     pub category_luck: f64,
@@ -125,6 +127,8 @@ pub(super) struct Search<'a> {
     pub direction: i8,
     /// The merit of an earlier column's candidate. One that is no better need not be returned.
     pub to_beat: f64,
+    /// Chooses the threshold, if the rules say to guess.
+    pub salt: u64,
 }
 
 impl Search<'_> {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::{Bounds, Candidate, Rule, Search};
 use crate::gradients::Sums;
 use crate::grow::histogram::Running;
+use crate::math::mix;
 use crate::simd::dispatch;
 
 const LANES: usize = 4;
@@ -51,14 +52,17 @@ impl<R: Running> Scan<'_, R> {
         let Self { search, totals, whole, extra } = *self;
         let (rules, values, rest) = (search.rules, search.layout.missing, whole - extra);
         // Totals only rise, so the bins that leave enough on both sides are one range.
-        let (fewest, most) = (rules.min_rows - extra.rows, rest.rows - rules.min_rows);
-        let mut bins =
-            totals.count_while(values, |own| own.rows < fewest)..totals.count_while(values, |own| own.rows <= most);
-        if !bins.is_empty()
-            && !(rules.allows(totals.at(bins.start) + extra) && rules.allows(rest - totals.at(bins.end - 1)))
-        {
-            bins.start = totals.count_while(values, |own| !rules.allows(own + extra));
-            bins.end = totals.count_while(values, |own| rules.allows(rest - own));
+        let end = totals.count_below(rest.rows - rules.min_rows + 1.0).min(values);
+        let mut bins = totals.count_below(rules.min_rows - extra.rows)..end;
+        while !bins.is_empty() && !rules.allows(totals.at(bins.start) + extra) {
+            bins.start += 1;
+        }
+        while !bins.is_empty() && !rules.allows(rest - totals.at(bins.end - 1)) {
+            bins.end -= 1;
+        }
+        if bins.len() > 1 && rules.guesses {
+            let at = bins.start + (mix(search.salt) % bins.len() as u64) as usize;
+            bins = at..at + 1;
         }
         if bins.len() < LANES || search.bounds != Bounds::NONE || search.direction != 0 {
             return self.plain(bins);

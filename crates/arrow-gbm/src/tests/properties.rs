@@ -1,0 +1,93 @@
+//! What holds for every table and every set of options.
+
+use serde_json::json;
+
+use super::awkward::Call;
+use crate::column::Rows;
+use crate::gradients::Evaluator;
+use crate::predict::{self, Frame};
+use crate::query::train::OPTIONS;
+use crate::simd::forced;
+use crate::train::Job;
+use crate::{Column, Model, Options, loss, train};
+
+fn bytes((target, features, options): (Column, Vec<Column>, Options), threads: usize) -> Option<Vec<u8>> {
+    train(&target, &features, &options.with("threads", threads), &()).unwrap().map(|model| model.to_bytes())
+}
+
+#[test]
+fn order_chunks_types_threads_and_instructions_change_no_byte() {
+    let mut random = fastrand::Rng::with_seed(7);
+    for seed in 0..120 {
+        let call = Call::random(seed);
+        let expected = bytes(call.plain(), 1);
+        forced::on_each(|| {
+            let found = bytes(call.disguised(&mut random), random.usize(2..6));
+            assert!(found == expected, "seed {seed}: {}", call.constants);
+        });
+    }
+}
+
+#[test]
+fn blocks_score_as_the_walk_does_and_storage_changes_nothing() {
+    for seed in 200..280 {
+        let (target, features, options) = Call::random(seed).plain();
+        let Some(trained) = train(&target, &features, &options.with("n_trees", 6), &()).unwrap() else { continue };
+        let model = Model::from_bytes(&trained.to_bytes()).unwrap();
+        assert_eq!(model.to_bytes(), trained.to_bytes());
+        // Other rows, so that some categories are new and some numbers lie between the edges.
+        let (target, features, _) = Call::random(seed + 1).plain();
+        let (frame, rows, rounds) =
+            (Frame::new(&features).unwrap(), Rows::Range(0..target.len()), model.parts.rounds());
+        let mut walked = vec![0.0; rows.len() * model.parts.outputs()];
+        predict::walk(&frame.inputs(&trained).unwrap(), &rows, rounds, &mut walked);
+        forced::on_each(|| {
+            assert!(predict::scores(&frame.inputs(&model).unwrap(), &rows, rounds) == walked, "seed {seed}")
+        });
+    }
+}
+
+/// Training routes rows by their bins and prediction by their values. Equal losses show that they reach the same leaves.
+#[test]
+fn recorded_losses_are_those_of_the_predictions() {
+    let mut compared = 0;
+    for seed in 300..400 {
+        let mut call = Call::random(seed);
+        call.constants["early_stopping"] = json!(null);
+        // A fitted row's encoding leaves out the row itself, so only watched rows can be compared there.
+        let is_watched = call.plain().2.columns().any(|(name, _)| name == "validation");
+        if !is_watched {
+            call.constants["max_bins"] = json!(pick_bins(seed));
+            call = call.without("many").without("few");
+        }
+        let (target, features, options) = call.plain();
+        let settings = &options.settings(OPTIONS).unwrap();
+        let job = Job { target: &target, features: &features, settings, init: None, loss: None, monitor: &() };
+        let Some((model, (_, sample))) = job.train().unwrap().zip(job.prepare().unwrap()) else { continue };
+        let (parts, record) = (&model.parts, &model.parts.record);
+        let (sample, recorded) = match options.columns().find(|(name, _)| *name == "validation") {
+            Some((_, marks)) => {
+                let marks = crate::read::Source::new(marks, "").unwrap().numbers(&sample.rows());
+                (sample.subset(|row| marks[row] == 1.0), record.validation_loss)
+            }
+            None => (sample, record.train_loss),
+        };
+        // The ranking loss breaks ties by ranks that are training's own.
+        let Some(recorded) = recorded.filter(|_| parts.objective.name() != "lambdarank") else { continue };
+        let frame = Frame::new(&features).unwrap();
+        let all = predict::scores(&frame.inputs(&model).unwrap(), &sample.rows(), parts.rounds());
+        let of_output =
+            |output| (0..sample.len()).map(|row| all[row * parts.outputs() + output] + sample.offset_of(row)).collect();
+        let scores: Vec<Vec<f64>> = (0..parts.outputs()).map(of_output).collect();
+        let criterion = loss::criterion(&parts.objective, parts.outputs(), None, &sample);
+        let found = Evaluator::new(criterion, &sample).evaluate(&scores, &mut []).unwrap();
+        assert!((found - recorded).abs() < 1e-9 * (1.0 + recorded), "seed {seed}: {found} and {recorded}");
+        compared += 1;
+    }
+    assert!(compared > 70);
+}
+
+/// Enough for the categories of `count`, so that it is not encoded.
+fn pick_bins(seed: u64) -> u64 {
+    [12, 255, 1000][seed as usize % 3]
+}

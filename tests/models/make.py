@@ -1,0 +1,86 @@
+"""Writes small models of each kind, and their results, to a new folder: `python tests/models/make.py v2`.
+
+Run it once for each new format version. A folder that a release has shipped with never changes.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import lightgbm
+import numpy as np
+import polars as pl
+import xgboost
+
+import polars_gbm as gbm
+
+FEATURES = ["size", "colour", "shop", "code", "day", "pair"]
+
+
+def table(rows, seed):
+    random = np.random.default_rng(seed)
+    size, colour, shop = random.normal(size=rows), random.integers(4, size=rows), random.integers(40, size=rows)
+    code, day = random.integers(3, size=rows), random.integers(19_000, 19_400, size=rows)
+    pair = random.normal(size=(rows, 2))
+    effects = size + colour % 2 + shop % 3 + (code == 1) + (day > 19_200) + pair[:, 1]
+    return pl.DataFrame(
+        {
+            "size": pl.Series(np.where(random.random(rows) < 0.1, np.nan, size)).fill_nan(None),
+            "colour": [[None, "", "café", "東京"][index] for index in colour],
+            "shop": [f"shop {index}" for index in shop],
+            "code": code,
+            "day": pl.Series(day, dtype=pl.Int32).cast(pl.Date),
+            "pair": pair,
+            "y": np.exp((effects + random.normal(size=rows)) / 4),
+            "exposure": random.random(rows),
+        }
+    )
+
+
+def models(train):
+    y, small = pl.col("y"), {"n_trees": 4, "max_leaves": 8, "max_bins": 16, "categorical": ["code"]}
+    kinds = {
+        "squared_error": (y, {"validation_fraction": 0.2}),
+        "absolute_error": (y, {"objective": "absolute_error"}),
+        "huber": (y, {"objective": "huber"}),
+        "quantile": (y, {"objective": "quantile", "quantile": [0.1, 0.9], "validation_fraction": 0.2}),
+        "poisson": (y, {"objective": "poisson", "offset": "exposure"}),
+        "gamma": (y, {"objective": "gamma"}),
+        "tweedie": (y, {"objective": "tweedie", "tweedie_power": 1.2}),
+        "binary": (y > 2, {"class_weight": "balanced"}),
+        "multiclass": (y.clip(0, 2).floor(), {"objective": "log_loss"}),
+        "hinge": (y > 2, {"objective": "hinge"}),
+        "lambdarank": (y.clip(0, 4).floor(), {"objective": "lambdarank", "group": pl.col("code") + 0}),
+        "constant": (y * 0, {}),
+    }
+    found = {kind: gbm.fit(train, target, FEATURES, **small, **options) for kind, (target, options) in kinds.items()}
+    x, names = train.select("size", "code").to_numpy(), ["size", "code"]
+    booster = lightgbm.train({"zero_as_missing": True, "num_leaves": 4, "verbose": -1}, lightgbm.Dataset(x, train["y"].to_numpy()), 3)
+    found["lightgbm"] = gbm.Model.from_lightgbm(booster, features=names)
+    booster = xgboost.train({"max_depth": 2}, xgboost.DMatrix(x, train["y"].to_numpy()), 3)
+    return found | {"xgboost": gbm.Model.from_xgboost(booster, features=names)}
+
+
+def results(kind, model, rows):
+    """What a release must give from a model."""
+    chosen = {"multiclass": {"label": "1"}, "quantile": {"quantile": 0.9}}.get(kind, {})
+    offset = {"offset": "exposure"} if kind == "poisson" else {}
+    columns = {"prediction": gbm.predict(model, **chosen, **offset), "raw": gbm.predict(model, raw=True, **chosen, **offset)}
+    if kind in ("squared_error", "quantile"):
+        columns["upper"] = gbm.predict_interval(model, coverage=0.8).struct.field("upper")
+    return {
+        **rows.select(**columns).to_dict(as_series=False),
+        "summary": model.summary(),
+        "history": model.history().to_dict(as_series=False),
+        "importance": model.importance().to_dict(as_series=False),
+    }
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).parent / sys.argv[1]
+    folder.mkdir()
+    rows = table(16, 1)
+    rows.write_parquet(folder / "rows.parquet")
+    for kind, model in models(table(600, 0)).items():
+        model.save(folder / f"{kind}.parquet")
+        (folder / f"{kind}.json").write_text(json.dumps(results(kind, model, rows), ensure_ascii=False) + "\n")

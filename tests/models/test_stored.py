@@ -1,0 +1,22 @@
+"""Models that earlier releases stored must open whole, and give the results that they gave then."""
+
+import json
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import polars_gbm as gbm
+from tests.models.make import results
+
+STORED = sorted(Path(__file__).parent.glob("v*/*.json"))
+
+
+def test_there_are_stored_models():
+    assert len(STORED) >= 14
+
+
+@pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_stored_model_gives_its_stored_results(path):
+    model = gbm.Model.load(path.with_suffix(".parquet"))
+    assert results(path.stem, model, pl.read_parquet(path.with_name("rows.parquet"))) == json.loads(path.read_text())
