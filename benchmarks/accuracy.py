@@ -29,7 +29,9 @@ def compare(tables: list[Table], splits: int) -> pl.DataFrame:
     rows = []
     for table in tables:
         frame, contenders = table.load(), {"gbm": ours, **PEERS}
-        results = [[judge(contender, table, frame, split) for contender in contenders.values()] for split in range(splits)]
+        results = [
+            [judge(contender, table, frame, split) for contender in contenders.values()] for split in range(splits)
+        ]
         losses, seconds = (dict(zip(contenders, means, strict=True)) for means in np.mean(results, axis=0).T)
         ratio = losses["gbm"] / min(losses[peer] for peer in PEERS)
         times = {"gbm s": seconds["gbm"], "CatBoost s": seconds["CatBoost"]}

@@ -55,7 +55,9 @@ def models(train):
     }
     found = {kind: gbm.fit(train, target, FEATURES, **small, **options) for kind, (target, options) in kinds.items()}
     x, names = train.select("size", "code").to_numpy(), ["size", "code"]
-    booster = lightgbm.train({"zero_as_missing": True, "num_leaves": 4, "verbose": -1}, lightgbm.Dataset(x, train["y"].to_numpy()), 3)
+    booster = lightgbm.train(
+        {"zero_as_missing": True, "num_leaves": 4, "verbose": -1}, lightgbm.Dataset(x, train["y"].to_numpy()), 3
+    )
     found["lightgbm"] = gbm.Model.from_lightgbm(booster, features=names)
     booster = xgboost.train({"max_depth": 2}, xgboost.DMatrix(x, train["y"].to_numpy()), 3)
     return found | {"xgboost": gbm.Model.from_xgboost(booster, features=names)}
@@ -65,7 +67,10 @@ def results(kind, model, rows):
     """What a release must give from a model."""
     chosen = {"multiclass": {"label": "1"}, "quantile": {"quantile": 0.9}}.get(kind, {})
     offset = {"offset": "exposure"} if kind == "poisson" else {}
-    columns = {"prediction": gbm.predict(model, **chosen, **offset), "raw": gbm.predict(model, raw=True, **chosen, **offset)}
+    columns = {
+        "prediction": gbm.predict(model, **chosen, **offset),
+        "raw": gbm.predict(model, raw=True, **chosen, **offset),
+    }
     if kind in ("squared_error", "quantile"):
         columns["upper"] = gbm.predict_interval(model, coverage=0.8).struct.field("upper")
     return {

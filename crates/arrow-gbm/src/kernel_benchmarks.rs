@@ -1,4 +1,4 @@
-//! Times each kernel alone, on one thread: `cargo run -p arrow-gbm --features kernel-benchmarks --example kernels`.
+//! Times each kernel alone, on one thread: `make bench-kernels`.
 
 use std::hint::black_box;
 use std::sync::Arc;

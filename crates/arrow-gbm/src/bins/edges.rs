@@ -36,16 +36,46 @@ impl Run {
     }
 }
 
-/// At most `max_bins - 1` ascending edges, and whether any value is missing.
-pub(super) fn edges(rows: usize, fill: Fill, max_bins: usize) -> (Vec<f64>, bool) {
-    let runs = runs(rows, fill, max_bins, rows.div_ceil(4 * max_bins), 0);
-    let present: usize = runs.iter().map(|run| run.count).sum();
-    let cuts = match runs.len() {
-        count if count <= max_bins => (1..count).collect(),
-        // A bin of fewer than three rows costs time and tells little.
-        _ => cuts(&runs, present, max_bins.min(present.div_ceil(3)).max(2)),
-    };
-    (cuts.into_iter().map(|cut| between(runs[cut - 1].high, runs[cut].low)).collect(), present < rows)
+/// Where a number's bins end.
+#[derive(Debug)]
+pub(crate) struct Edges {
+    /// In ascending order, and one fewer than the bins.
+    pub edges: Vec<f64>,
+    /// The value in each bin, if each holds just one; otherwise empty.
+    pub(super) values: Vec<f64>,
+}
+
+impl Edges {
+    /// At most `max_bins` bins, and whether any value is missing.
+    pub(super) fn choose(rows: usize, fill: Fill, max_bins: usize) -> (Self, bool) {
+        let runs = runs(rows, fill, max_bins, rows.div_ceil(4 * max_bins), 0);
+        let present: usize = runs.iter().map(|run| run.count).sum();
+        let (cuts, values) = match runs.len() {
+            count if count <= max_bins => ((1..count).collect(), runs.iter().map(|run| run.low).collect()),
+            // A bin of fewer than three rows costs time and tells little.
+            _ => (cuts(&runs, present, max_bins.min(present.div_ceil(3)).max(2)), Vec::new()),
+        };
+        let edges = cuts.into_iter().map(|cut| between(runs[cut - 1].high, runs[cut].low)).collect();
+        (Self { edges, values }, present < rows)
+    }
+
+    /// The threshold for a leaf that has rows in bin `first` and then none up to bin `last`: the middle of that gap.
+    /// Also the last bin whose fitted rows are at most that.
+    pub fn threshold(&self, first: usize, last: usize) -> (f64, usize) {
+        let Self { edges, values } = self;
+        if last == edges.len() {
+            return (f64::INFINITY, last);
+        }
+        if !values.is_empty() {
+            let middle = between(values[first], values[last + 1]);
+            return (middle, first + values[first + 1..=last].partition_point(|&value| value <= middle));
+        }
+        // A bin of several values cannot be parted, so the nearest edge must do.
+        let middle = edges[first].midpoint(edges[last]);
+        let above = first + edges[first..last].partition_point(|&edge| edge < middle);
+        let bin = above - usize::from(above > first && middle - edges[above - 1] <= edges[above] - middle);
+        (edges[bin], bin)
+    }
 }
 
 /// A number that is at least `low` and below `high`. An infinity takes all that lies beyond the finite values.
@@ -172,7 +202,9 @@ mod tests {
     use super::*;
 
     fn edges_of(values: &[f64], max_bins: usize) -> Vec<f64> {
-        edges(values.len(), &|first, out| out.copy_from_slice(&values[first..first + out.len()]), max_bins).0
+        Edges::choose(values.len(), &|first, out| out.copy_from_slice(&values[first..first + out.len()]), max_bins)
+            .0
+            .edges
     }
 
     #[test]

@@ -9,6 +9,7 @@ mod table;
 
 use rayon::prelude::*;
 
+use edges::Edges;
 pub(crate) use encode::FOLDS;
 pub(crate) use table::{Bins, PANEL_WIDTH, Panel};
 
@@ -31,7 +32,7 @@ pub(crate) struct Layout {
     /// The bin of missing values, which is also the number of other bins.
     pub missing: usize,
     /// The edges of a number, or `None` if each bin is a category.
-    pub edges: Option<Vec<f64>>,
+    pub edges: Option<Edges>,
     /// The encoding that gives the number, if the feature is categorical.
     pub encoding: Option<usize>,
     /// The category of each bin, in ascending order. Any others are pooled with the missing values.
@@ -134,14 +135,14 @@ impl Binning<'_> {
     }
 
     fn ordered(&self, feature: usize, fill: edges::Fill, encoded: Option<Vec<f32>>) -> Option<Binned> {
-        let (edges, any_missing) = edges::edges(self.sample.len(), fill, self.max_bins);
-        (any_missing || !edges.is_empty()).then(|| {
-            let bins = number_bins(self.sample.len(), fill, &edges);
-            (
-                Layout { feature, missing: edges.len() + 1, edges: Some(edges), encoding: None, codes: Vec::new() },
-                bins,
-                encoded,
-            )
+        let (mut edges, any_missing) = Edges::choose(self.sample.len(), fill, self.max_bins);
+        if encoded.is_some() {
+            // A fitted row's number is not its category's, so there is no exact middle to find.
+            edges.values.clear();
+        }
+        (any_missing || !edges.edges.is_empty()).then(|| {
+            let (bins, missing) = (number_bins(self.sample.len(), fill, &edges.edges), edges.edges.len() + 1);
+            (Layout { feature, missing, edges: Some(edges), encoding: None, codes: Vec::new() }, bins, encoded)
         })
     }
 }
@@ -151,7 +152,7 @@ impl Schema {
     pub fn bin(&self, sources: &[Source], rows: &Rows) -> Vec<Bins> {
         let column = |layout: &Layout| {
             let source = &sources[layout.feature];
-            let edges = layout.edges.as_deref().unwrap_or_default();
+            let edges = layout.edges.as_ref().map_or(&[][..], |edges| &edges.edges);
             let Some(categories) = &self.features[layout.feature].categories else {
                 return number_bins(
                     rows.len(),

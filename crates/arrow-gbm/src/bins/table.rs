@@ -9,6 +9,14 @@ pub(crate) enum Bins {
 }
 
 impl Bins {
+    #[inline(always)]
+    pub fn get(&self, row: usize) -> usize {
+        match self {
+            Self::Narrow(bins) => bins[row].into(),
+            Self::Wide(bins) => bins[row].into(),
+        }
+    }
+
     /// `fill` writes the bins, none above `last`, of the rows from the given one on.
     pub fn new(rows: usize, last: usize, fill: impl Fn(usize, &mut [u32]) + Sync) -> Self {
         fn build<T: Copy + Default + Send>(

@@ -12,7 +12,7 @@ pub(crate) fn time_kernels(report: &Report, layouts: &[Layout], table: &[Bins], 
     let rows = gradients.words.len();
     let (panels, mut partition) = (Panel::all(table, rows), Partition::new(rows));
     let mut counter = Counter::new(&panels, layouts, rows, partition.shards());
-    let halve = |column| Cut { leaf: 0, column, left: (0..256).map(|bin| bin < 128).collect() };
+    let halve = |column| Cut { leaf: 0, column, left: (0..256).map(|bin| bin < 128).collect(), parted: None };
     report.time("partition", rows, "row", || {
         partition.reset();
         partition.cut(&[halve(0)], table, rows);

@@ -299,11 +299,16 @@ impl Grown {
     fn record(&mut self, bud: &Bud, best: Candidate, layout: &Layout, gradients: &Gradients) -> usize {
         let (index, missing_left) = (self.splits.len(), best.missing_left);
         let mut left = vec![missing_left; (layout.missing + 1).max(256)];
+        let mut parted = None;
         let test = match best.rule {
-            Rule::UpTo(bin) => {
+            Rule::UpTo(first, last) => {
+                let edges = layout.edges.as_ref().expect("only a number has thresholds");
+                let (at_most, bin) = edges.threshold(first, last);
                 left[..=bin].fill(true);
                 left[bin + 1..layout.missing].fill(false);
-                let at_most = layout.edges.as_ref().and_then(|edges| edges.get(bin)).copied().unwrap_or(f64::INFINITY);
+                if edges.edges.get(bin).is_some_and(|&edge| edge != at_most) {
+                    parted = Some((edges.edges.partition_point(|&edge| edge < at_most), at_most));
+                }
                 layout.encoding.map_or(Test::AtMost(at_most), |at| Test::Encoded { encoding: at as u32, at_most })
             }
             Rule::Apart(mut bins) => {
@@ -325,7 +330,7 @@ impl Grown {
             right: Child::leaf(index + 1),
             gain: (gain as f32).min(f32::MAX),
         });
-        self.cuts.push(Cut { leaf: bud.leaf, column: best.column, left });
+        self.cuts.push(Cut { leaf: bud.leaf, column: best.column, left, parted });
         self.sums[bud.leaf] = best.sides[0];
         self.sums.push(best.sides[1]);
         index

@@ -21,7 +21,12 @@ pub(crate) struct Cut {
     pub column: usize,
     /// For each bin, whether it goes left. There are at least 256.
     pub left: Vec<bool>,
+    /// The bin that the threshold lies within, if it is no edge, and the threshold. The fitted rows of that bin
+    /// have one value, but other rows may lie on either side.
+    pub parted: Option<(usize, f64)>,
 }
+
+type Value<'a> = &'a (dyn Fn(usize, usize) -> f64 + Sync);
 
 pub(crate) struct Partition {
     shards: Vec<Shard>,
@@ -73,7 +78,13 @@ impl Partition {
     /// Makes some cuts, which move about `moved` rows in all.
     pub fn cut(&mut self, cuts: &[Cut], table: &[Bins], moved: usize) {
         let shards = self.shards.par_iter_mut().with_min_len(grain(4 * moved));
-        shards.for_each(|shard| cuts.iter().for_each(|cut| shard.cut(cut, &table[cut.column])));
+        shards.for_each(|shard| cuts.iter().for_each(|cut| shard.cut(cut, &table[cut.column], None)));
+    }
+
+    /// Makes a tree's cuts on rows that were not fitted. `value` reads a column's number on a row.
+    pub fn route(&mut self, cuts: &[Cut], table: &[Bins], value: Value) {
+        let shards = self.shards.par_iter_mut().with_min_len(grain(16 * self.rows));
+        shards.for_each(|shard| cuts.iter().for_each(|cut| shard.cut(cut, &table[cut.column], Some(value))));
     }
 
     pub fn shards(&self) -> usize {
@@ -116,16 +127,19 @@ impl Shard {
         &self.order[self.leaves[leaf].start as usize..self.leaves[leaf].end as usize]
     }
 
-    fn cut(&mut self, cut: &Cut, bins: &Bins) {
+    fn cut(&mut self, cut: &Cut, bins: &Bins, value: Option<Value>) {
         let Range { start, end } = self.leaves[cut.leaf];
         let shard = self.first..self.first + self.order.len();
         let rows = &mut self.order[start as usize..end as usize];
-        let kept = match bins {
-            Bins::Narrow(bins) => divide::narrow(rows, &mut self.spare, &bins[shard], &cut.left),
-            Bins::Wide(bins) => {
-                let bins = &bins[shard];
-                divide(rows, &mut self.spare, |row| cut.left[usize::from(bins[usize::from(row)])])
-            }
+        let kept = match (bins, cut.parted.zip(value)) {
+            (Bins::Narrow(bins), None) => divide::narrow(rows, &mut self.spare, &bins[shard], &cut.left),
+            (_, parted) => divide(rows, &mut self.spare, |offset| {
+                let row = shard.start + usize::from(offset);
+                match parted {
+                    Some(((bin, at_most), value)) if bin == bins.get(row) => value(cut.column, row) <= at_most,
+                    _ => cut.left[bins.get(row)],
+                }
+            }),
         };
         let middle = start + kept as u32;
         self.leaves[cut.leaf] = start..middle;

@@ -58,6 +58,7 @@ fn recorded_losses_are_those_of_the_predictions() {
         let is_watched = call.plain().2.columns().any(|(name, _)| name == "validation");
         if !is_watched {
             call.constants["max_bins"] = json!(pick_bins(seed));
+            call.constants["interactions"] = json!(null);
             call = call.without("many").without("few");
         }
         let (target, features, options) = call.plain();

@@ -12,7 +12,7 @@ use crate::model::{Objective, Round, Tree};
 use crate::monitor::proceed;
 use crate::options::declared::BASE_SCORE;
 use crate::predict::{self, Frame};
-use crate::read::Categories;
+use crate::read::{Categories, Source};
 use crate::sample::Sample;
 use crate::{Progress, Result, loss};
 
@@ -45,6 +45,8 @@ pub(super) struct Booster<'a> {
 struct Watch<'a> {
     sample: &'a Sample,
     table: Vec<Bins>,
+    /// The feature behind each column of the table.
+    sources: Vec<&'a Source<'a>>,
     partition: Partition,
     scores: Vec<Vec<f64>>,
     evaluator: Evaluator<'a>,
@@ -68,6 +70,7 @@ impl Booster<'_> {
         watched.iter_mut().filter(|_| is_ranking).for_each(|watched| prepared.rank(watched));
         let (fitted, rows) = (&*fitted, fitted.len());
 
+        proceed(job.monitor)?;
         let mut evaluator = self.evaluator(fitted);
         let (base, mut scores) = self.start(&evaluator, fitted)?;
         let always_fine = rows <= MOST_ROWS_ALWAYS_FINE || fitted.weight.is_some();
@@ -85,6 +88,7 @@ impl Booster<'_> {
             evaluator.evaluate(&scores, &mut gradients)?;
         }
         let panels = Panel::all(&table, rows);
+        proceed(monitor)?;
         let mut grower = Grower::new(&config.shape, &schema.columns, &table, &panels, rows);
         let mut unsampled = (config.row_sample < 1.0).then(|| Partition::new(rows));
         let mut watch = watched.map(|sample| self.watch(sample, &schema, &base)).transpose()?;
@@ -218,6 +222,7 @@ impl Booster<'_> {
         Ok(Watch {
             sample,
             table: schema.bin(self.prepared.sources(), &sample.rows()),
+            sources: schema.columns.iter().map(|layout| &self.prepared.sources()[layout.feature]).collect(),
             partition: Partition::new(sample.len()),
             scores: self.scores(base, sample)?,
             evaluator: self.evaluator(sample),
@@ -246,7 +251,12 @@ impl Booster<'_> {
 impl Watch<'_> {
     fn apply(&mut self, cuts: &[Cut], values: &[f64], output: usize) {
         self.partition.reset();
-        self.partition.cut(cuts, &self.table, 4 * self.sample.len());
+        let (rows, sources) = (self.sample.rows(), &self.sources);
+        self.partition.route(cuts, &self.table, &|column, row| {
+            let mut value = [0.0];
+            sources[column].fill(&rows.slice(row..row + 1), &mut value);
+            value[0]
+        });
         self.partition.add(values, &mut self.scores[output]);
     }
 }

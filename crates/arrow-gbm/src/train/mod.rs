@@ -15,6 +15,7 @@ mod task;
 pub(crate) use divide::folds;
 
 use crate::error::error;
+use crate::monitor::proceed;
 use crate::options::Settings;
 use crate::options::declared::THREADS;
 use crate::read::Source;
@@ -118,7 +119,9 @@ impl Prepared<'_> {
             Holdout::None => Vec::new(),
             Holdout::Marked => marks,
             Holdout::Carved(share) => {
+                proceed(self.job.monitor)?;
                 self.rank(&mut all);
+                proceed(self.job.monitor)?;
                 divide::holdout(&all, share, config.seed)
             }
         };

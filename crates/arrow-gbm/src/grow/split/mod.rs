@@ -60,8 +60,8 @@ pub(crate) struct Candidate {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Rule {
-    /// This bin and those before it go left.
-    UpTo(usize),
+    /// The first bin and those before it go left. The leaf has no rows after it, up to the second.
+    UpTo(usize, usize),
     /// These bins go the way that missing values do not.
     Apart(Vec<u32>),
 }
@@ -133,11 +133,11 @@ pub(super) struct Search<'a> {
 
 impl Search<'_> {
     pub fn best(&self, totals: &Totals) -> Option<Candidate> {
-        match (totals.form(), self.layout.edges.as_deref()) {
-            (Form::Packed(totals), Some(edges)) => ordered::best(self, totals, edges),
-            (Form::Wide(totals), Some(edges)) => ordered::best(self, totals, edges),
-            (Form::Packed(totals), None) => category::best(self, totals),
-            (Form::Wide(totals), None) => category::best(self, totals),
+        match (totals.form(), self.layout.edges.is_some()) {
+            (Form::Packed(totals), true) => ordered::best(self, totals),
+            (Form::Wide(totals), true) => ordered::best(self, totals),
+            (Form::Packed(totals), false) => category::best(self, totals),
+            (Form::Wide(totals), false) => category::best(self, totals),
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::simd::dispatch;
 
 const LANES: usize = 4;
 
-pub(super) fn best(search: &Search, totals: impl Running, edges: &[f64]) -> Option<Candidate> {
+pub(super) fn best(search: &Search, totals: impl Running) -> Option<Candidate> {
     let values = search.layout.missing;
     let (whole, missing) = (totals.at(values), totals.bin(values));
     let mut found = Scan { search, totals, whole, extra: Sums::default() }.best().map(|best| (best, Sums::default()));
@@ -25,16 +25,8 @@ pub(super) fn best(search: &Search, totals: impl Running, edges: &[f64]) -> Opti
     let missing_left = if missing.rows > 0.0 { extra.rows > 0.0 } else { 2.0 * left.rows >= whole.rows };
 
     let last = (bin + 1..values).take_while(|&next| totals.at(next).rows == own.rows).last().unwrap_or(bin);
-    let rule = Rule::UpTo(if last + 1 == values { last } else { fairest(edges, bin, last) });
+    let rule = Rule::UpTo(bin, last);
     Some(Candidate { gain, merit: gain, column: search.column, sides: [left, whole - left], rule, missing_left })
-}
-
-/// The edges from `first` to `last` have only empty bins between them, and so divide this leaf alike.
-/// For new rows, the fairest is the one nearest to the middle of the gap.
-fn fairest(edges: &[f64], first: usize, last: usize) -> usize {
-    let middle = edges[first].midpoint(edges[last]);
-    let above = first + edges[first..last].partition_point(|&edge| edge < middle);
-    if above > first && middle - edges[above - 1] <= edges[above] - middle { above - 1 } else { above }
 }
 
 /// One pass over the thresholds, with `extra` rows on the left side of each.
