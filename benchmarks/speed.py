@@ -29,7 +29,7 @@ def log_loss(contender: Any) -> float:
 
 def compare(workload: Workload, repeats: int, explain: bool, memory: bool) -> pl.DataFrame:
     """A row for each contender. `x` columns give the best peer's time over the contender's."""
-    contenders: list[Any] = [kind(workload) for kind in (Polars, Sql, *PEERS)]
+    contenders: list[Any] = [Polars(workload), Sql(workload), *(peer(workload) for peer in PEERS)]
     tasks = {
         "train": interleaved({c.name: c.train for c in contenders}, repeats),
         "predict": interleaved({c.name: c.predict for c in contenders}, 2 * repeats + 1),
