@@ -110,6 +110,7 @@ def test_a_feature_with_thousands_of_categories():
 def test_a_model_of_no_trees():
     model = fit(n_trees=0, base_score=2.5)
     assert_allclose(in_lightgbm(model, TEST), 2.5)
+    assert_allclose(predictions(gbm.Model.from_lightgbm(model.export("lightgbm").encode()), TEST), 2.5)
     assert_sql_matches(model, TEST)
 
 

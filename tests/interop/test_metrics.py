@@ -191,3 +191,11 @@ def test_true_and_one_are_the_same_label():
     model = gbm.fit(table, "event", ["chance"], n_trees=3)
     assert evaluate(table, model, "number") == evaluate(table, model, "event")
     assert measure("f1", "number", gbm.classify(model), table) == evaluate(table, model, "event")["f1"]
+
+
+def test_labels_that_match_nothing_give_no_plausible_number():
+    assert measure("accuracy", "animal", "likeliest", label="Bee") is None
+    with pytest.raises(pl.exceptions.ComputeError, match="the predictions are for 'ant', 'bee', 'cat'"):
+        measure("auc", "event", "chances")
+    with pytest.raises(pl.exceptions.ComputeError, match="the target's labels are 'false', 'true'"):
+        evaluate(TABLE, gbm.fit(TABLE, "animal", ["chance"], n_trees=1), "event")

@@ -83,6 +83,8 @@ fn range(feature: &Feature) -> String {
 fn json(categories: &Categories) -> String {
     match categories {
         Categories::Text(values) => serde_json::Value::from(values.as_slice()).to_string(),
+        // An empty list would not say that the feature takes numbers.
+        Categories::Numbers(values) if values.is_empty() => "[0]".into(),
         Categories::Numbers(values) => {
             let texts: Vec<_> = values.iter().map(|&value| number_text(value).replace("inf", "Infinity")).collect();
             format!("[{}]", texts.join(","))

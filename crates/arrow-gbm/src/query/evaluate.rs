@@ -54,7 +54,7 @@ fn aggregate(arguments: &Arguments, settings: &Settings, rows: usize, monitor: &
         let mut labels = merged(lists.clone());
         own.label = positive_place(target.asked(settings), &labels)?;
         let columns = lists.iter().map(|list| list.iter().map(|label| place_of(label, &mut labels)).collect());
-        let (columns, target) = (columns.collect(), target.places_in(&mut labels));
+        let (columns, target) = (columns.collect(), target.places_among_predicted(&mut labels)?);
         check_threshold(&own, &labels)?;
         (target, columns, labels.len())
     } else {

@@ -113,6 +113,19 @@ impl Labelled {
         let places: Vec<_> = self.names.iter().map(|name| place_of(name, labels) as f64).collect();
         self.codes.iter().map(|&code| places[code as usize]).collect()
     }
+
+    /// As [`Self::places_in`], for the labels that have probabilities. A small group may hold only a label that is
+    /// new, but a target of several with none among them is the wrong column.
+    pub fn places_among_predicted(&self, labels: &mut Vec<String>) -> Result<Vec<f64>> {
+        ensure!(
+            self.names.len() < 2 || self.names.iter().any(|name| labels.contains(name)),
+            Data,
+            "the target's labels are {}, but the predictions are for {}. Pass the target as it was in training.",
+            listed(&self.names),
+            listed(&*labels)
+        );
+        Ok(self.places_in(labels))
+    }
 }
 
 /// A label's place, which is the last if it is new.

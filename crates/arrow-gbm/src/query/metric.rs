@@ -105,7 +105,12 @@ impl Call<'_> {
         given.names = given.names.iter().map(|name| self.target.spelt(name)).collect();
         let mut labels = Vec::new();
         let (target, given) = (self.target.places_in(&mut labels), given.places_in(&mut labels));
-        let positive = self.target.asked(self.settings).or(natural_positive(&labels).map(Into::into));
+        let (asked, natural) = (self.target.asked(self.settings), natural_positive(&labels));
+        // Against a label that occurs nowhere, perhaps a misspelt one, every row would count as right.
+        if asked.as_deref().is_some_and(|asked| Some(asked) != natural && labels.iter().all(|label| label != asked)) {
+            return Ok(None);
+        }
+        let positive = asked.or(natural.map(Into::into));
         let positive = positive.map(|label| place_of(&label, &mut labels));
         Ok(self.metric.of_decisions(&self.judged.scored(&target, &given, 1), labels.len(), positive))
     }
@@ -144,7 +149,7 @@ impl Call<'_> {
         let mut labels = merged(lists.iter().map(named).collect());
         let label = positive_place(self.target.asked(self.settings), &labels)?;
         let own = metric::Settings { label, threshold: self.settings.number(THRESHOLD), ..metric::Settings::DEFAULT };
-        let target = self.target.places_in(&mut labels);
+        let target = self.target.places_among_predicted(&mut labels)?;
         check_threshold(&own, &labels)?;
         let places: Vec<_> = names.iter().map(|name| labels.iter().position(|label| label == name)).collect();
         let mut table = vec![0.0; ranges.len() * labels.len()];
