@@ -60,9 +60,9 @@ impl<'a> Explainer<'a> {
     pub fn explain(&self, mut fill: impl FnMut(usize, &mut [f64]), out: &mut [f64]) {
         let features = self.features;
         let Some(rows) = out.len().checked_div(features) else { return };
-        // A tile is `LANES` rows of every feature.
-        let mut values = vec![Lanes::ZERO; rows.div_ceil(LANES) * features];
-        let mut sums = values.clone();
+        // A tile is `LANES` rows of every feature. Spare lanes hold a missing value, the one that every split takes.
+        let mut values = vec![Lanes([f64::NAN; LANES]); rows.div_ceil(LANES) * features];
+        let mut sums = vec![Lanes::ZERO; values.len()];
         let mut column = vec![0.0; rows];
         for feature in 0..features {
             fill(feature, &mut column);

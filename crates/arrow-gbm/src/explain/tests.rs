@@ -142,3 +142,16 @@ fn a_tree_past_the_depth_limit_is_refused() {
     let refusal = Explainer::new(&model_of(random, 3, vec![tree]).parts, 0, 1).err().unwrap();
     assert_eq!(refusal.kind(), crate::ErrorKind::Limit);
 }
+
+#[test]
+fn a_split_on_a_feature_with_no_categories_is_explained() {
+    let random = &mut Rng::with_seed(3);
+    let mut parts = model_of(random, 2, vec![]).parts;
+    parts.features[1].categories = Some(Categories::Numbers(vec![]));
+    parts.encodings[0].values.clear();
+    let mut tree = random_tree(random, 2, 1, false);
+    (tree.splits[0].feature, tree.splits[0].test) = (1, Test::Encoded { encoding: 0, at_most: 0.5 });
+    parts.trees.push(tree);
+    let (parts, row) = (Model::new(parts).unwrap().parts, vec![0.0, f64::NAN]);
+    assert!((explain(&parts, std::slice::from_ref(&row)).1[1] - shapley_values(&parts, &row)[1]).abs() < 1e-13);
+}
