@@ -1,6 +1,6 @@
 # demo       train and predict on the New York flights, from SQL and from Polars
 # test       every test and check
-# bench      compare with the other boosters; ARGS is passed on, and bench-kernels times the kernels alone
+# bench      compare with the other boosters; ARGS is passed on. bench-kernels and bench-scale time this library alone
 # fuzz       fuzz each parser for FUZZ_SECONDS
 # packaging  install each package outside the checkout, from a built package and from a git URL
 # options    rewrite docs/options.md from the core's declaration
@@ -19,7 +19,7 @@ TOOLS := .venv/tests/bin
 DATA := data/flights.parquet
 FUZZ_SECONDS ?= 600
 
-.PHONY: demo build test lint test-rust test-python bench bench-kernels fuzz packaging options which-python
+.PHONY: demo build test lint test-rust test-python bench bench-kernels bench-scale fuzz packaging options which-python
 
 demo: build $(DATA)
 	$(BUILT)/gbm -f sql/quickstart.sql
@@ -56,6 +56,9 @@ bench: build $(DATA) .venv/benchmarks/ready
 
 bench-kernels:
 	cargo run --locked --quiet -p arrow-gbm --features kernel-benchmarks --example kernels
+
+bench-scale: build .venv/benchmarks/ready
+	.venv/benchmarks/bin/python -m benchmarks.scale $(ARGS)
 
 fuzz:
 	fuzz/run $(FUZZ_SECONDS)

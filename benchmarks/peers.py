@@ -163,7 +163,11 @@ class CatBoost(Peer):
     order = "fortran"
 
     def train_one(self, x: Matrix, y: Matrix) -> Any:
-        params: dict[str, Any] = {"iterations": self.workload.rounds, "depth": self.workload.leaves.bit_length(), "learning_rate": 0.1}
+        params: dict[str, Any] = {
+            "iterations": self.workload.rounds,
+            "depth": self.workload.leaves.bit_length(),
+            "learning_rate": 0.1,
+        }
         params |= {"border_count": 254, "bootstrap_type": "No", "leaf_estimation_iterations": 1}
         model = catboost.CatBoostClassifier(
             **params, thread_count=self.threads, logging_level="Silent", allow_writing_files=False

@@ -1,4 +1,4 @@
-"""Time and peak memory at scale: `python benchmarks/scale.py [CASE ...]`. Each job is its own process, run once."""
+"""Time and peak memory at scale. Each job is its own process, run once."""
 
 import argparse
 import os
@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,7 @@ SHELL = os.environ.get("GBM", str(BUILT / "debug/gbm"))
 BLOCK = 1_000_000
 
 
-def write_table(rows, features, groups=1):
+def write_table(rows: int, features: int, groups: int = 1) -> None:
     """Write t.parquet: Float32 features x0, x1, ..., a target y, and a group g in no order."""
     random = np.random.default_rng(0)
     names = ["g", "y", *(f"x{i}" for i in range(features))]
@@ -32,7 +33,8 @@ def write_table(rows, features, groups=1):
             writer.write_table(pa.table([group, y, *x[:-1]], schema=schema))
 
 
-def measure(label, *command):
+def measure(label: str, *command: str) -> None:
+    """Run a command, and print its time and peak memory."""
     # A child's peak starts from its parent's, so a fresh and small process starts it.
     launcher = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
@@ -44,18 +46,21 @@ def measure(label, *command):
     print(f"| {label} | {time.perf_counter() - start:.1f} s | {megabytes:,.0f} MiB |", flush=True)
 
 
-def train_sql(features, options, grouped):
+def train_sql(features: int, options: str, grouped: bool) -> str:
+    """The statement that trains on t.parquet and writes m.parquet."""
     columns = ", ".join(f"x{i}" for i in range(features))
     key, grouping = ("g, ", "GROUP BY g") if grouped else ("", "")
     return f"COPY (SELECT {key}gbm_train(y, {columns}, {options}) AS model FROM 't.parquet' {grouping}) TO 'm.parquet'"
 
 
-def large():
+def large() -> None:
+    """One model on more than 2 GiB of rows."""
     write_table(30_000_000, 20)
     measure("30M rows x 20, 100 rounds", SHELL, "-c", train_sql(20, "{n_trees: 100, max_leaves: 31}", grouped=False))
 
 
-def groups():
+def groups() -> None:
+    """Many small models, which must be the same when the rows spill."""
     write_table(10_000_000, 8, groups=100_000)
     sql = train_sql(8, "{n_trees: 20, max_leaves: 7}", grouped=True)
     measure("100,000 groups of 100 rows x 8, 20 rounds", SHELL, "-c", sql)
@@ -65,7 +70,8 @@ def groups():
     assert set(zip(*limited.values(), strict=True)) == set(zip(*unlimited.values(), strict=True))
 
 
-def streaming():
+def streaming() -> None:
+    """Scoring from file to file, at two sizes."""
     write_table(100_000, 4)
     subprocess.check_output([SHELL, "-c", train_sql(4, "{n_trees: 100, max_leaves: 31}", grouped=False)])
     sql = "COPY (SELECT gbm_predict((SELECT model FROM 'm.parquet'), t.*) AS p FROM 't.parquet' t) TO 'p.parquet'"
@@ -79,7 +85,8 @@ def streaming():
         measure(f"Score {millions}M rows x 4, Polars", sys.executable, "-c", script)
 
 
-def models():
+def models() -> None:
+    """Scoring with a different model on nearly every row of a batch, at two sizes."""
     write_table(1_000_000, 8, groups=10_000)
     subprocess.check_output([SHELL, "-c", train_sql(8, "{n_trees: 20, max_leaves: 7}", grouped=True)])
     sql = "SELECT avg(gbm_predict(model, t.*)) FROM 't.parquet' t JOIN 'm.parquet' m ON t.g = m.g"
@@ -88,27 +95,28 @@ def models():
         measure(f"Score {millions}M shuffled rows with 10,000 models", SHELL, "-c", sql)
 
 
-def latency():
+def latency() -> None:
     """A one-stage and a two-stage job on two tiny files, timed between the results of one client."""
     write_table(100, 3)
     Path("parts").mkdir()
     for part in "ab":
         os.link("t.parquet", f"parts/{part}.parquet")
-    started = []
+    started: list[subprocess.Popen[str]] = []
 
-    def start(*arguments):
+    def start(*arguments: str) -> IO[str]:
         started.append(subprocess.Popen([SHELL, *arguments], stdout=subprocess.PIPE, text=True))
+        assert started[-1].stdout
         return started[-1].stdout
 
-    def cluster(*mode):
+    def cluster(*mode: str) -> list[str]:
         address = start("scheduler", "--bind", "127.0.0.1:0", *mode).readline().split()[-1]
         for _ in range(2):
             start("executor", "--scheduler", address, "--tasks", "1", *mode).readline()
         return ["--cluster", address]
 
-    for place, connect in [("local", list), ("push", lambda: cluster("--push")), ("pull", cluster)]:
+    for place, mode in [("local", None), ("push", ["--push"]), ("pull", [])]:
         try:
-            where = connect()
+            where = [] if mode is None else cluster(*mode)
             for label, sql in [("one stage", "SELECT y FROM t WHERE y > 0;"), ("two stages", "SELECT sum(y) FROM t;")]:
                 script = "CREATE VIEW t AS SELECT * FROM 'parts/*.parquet';" + sql * 60
                 ends = [time.perf_counter() for _ in start(*where, "--format", "json", "-c", script)]
@@ -120,9 +128,10 @@ def latency():
                 started.pop().wait()
 
 
-def main():
+def main() -> None:
+    """Parse the arguments and run."""
     cases = {case.__name__: case for case in (large, groups, streaming, models, latency)}
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(cases)}; all by default")
     names = parser.parse_args().cases or cases
     if unknown := set(names) - set(cases):
