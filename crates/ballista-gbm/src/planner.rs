@@ -1,6 +1,7 @@
 //! Makes a plan that runs on one machine fit to be sent to the scheduler, then hands it to Ballista's planner.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -45,16 +46,15 @@ fn is_local(plan: &LogicalPlan) -> Result<bool> {
 impl ClientPlanner {
     /// Runs each scalar subquery as a job of its own and puts its value in its place. Ballista would make it a join,
     /// which fails inside an aggregate and puts a model on every row.
-    #[expect(clippy::mutable_key_type, reason = "a plan's hash does not read its tables' contents")]
     async fn with_subqueries_answered(&self, plan: LogicalPlan, session: &dyn Session) -> Result<LogicalPlan> {
         if let LogicalPlan::Explain(_) = plan {
             return Ok(plan);
         }
         let mut answers = HashMap::new();
         for subquery in uncorrelated_subqueries(&plan)? {
-            if !answers.contains_key(&subquery) {
-                let answer = self.answer(&subquery.subquery, session).await?;
-                answers.insert(subquery, answer);
+            if let Entry::Vacant(entry) = answers.entry(subquery) {
+                let answer = self.answer(&entry.key().subquery, session).await?;
+                entry.insert(answer);
             }
         }
         let answered = plan.transform_up(|node| {
