@@ -8,13 +8,12 @@
 use bytemuck::{Pod, Zeroable, bytes_of_mut, cast_slice};
 
 use super::Inputs;
+use super::leaves::{self, BATCH};
 use super::plan::{FeatureMasks, Ladder, Plan, TreePlan};
 use crate::column::Rows;
-use crate::simd::dispatch;
+use crate::simd::{Isa, dispatch};
 
 pub(super) const ROWS: usize = 512;
-/// Trees whose leaves are added while a row's score stays in a register.
-const BATCH: usize = 4;
 
 /// A set of rows. Row `r` is bit `r / 64` of byte `r % 64`, which is what the transposition undoes.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -61,6 +60,10 @@ fn transpose(planes: &mut [Mask; 8]) {
     swap(planes, [0, 1, 2, 3], 4, 0x0f0f_0f0f_0f0f_0f0f);
 }
 
+/// A score for each row of a block.
+#[repr(align(64))]
+struct Sums([f64; ROWS]);
+
 struct Block {
     masks: Vec<Mask>,
     /// The rows in each bin of one ladder. It is empty between uses.
@@ -84,12 +87,12 @@ pub(super) fn score(plan: &Plan, inputs: &Inputs, rows: &Rows, rounds: usize, sc
         let rows = rows.block(index, ROWS);
         plan.features.iter().for_each(|feature| block.read(feature, inputs, &rows));
         for (output, trees) in trees.iter().enumerate() {
-            let sums = &mut [base[output]; ROWS][..rows.len()];
+            let mut sums = Sums([base[output]; ROWS]);
             dispatch(
                 #[inline(always)]
-                |_| if plan.most_leaves <= 256 { block.add_small(trees, sums) } else { block.add_large(trees, sums) },
+                |isa| block.add(isa, plan.most_leaves, trees, &mut sums, rows.len()),
             );
-            scores[output..].iter_mut().step_by(base.len()).zip(sums).for_each(|(score, sum)| *score = *sum);
+            scores[output..].iter_mut().step_by(base.len()).zip(&sums.0).for_each(|(score, sum)| *score = *sum);
         }
     }
 }
@@ -171,6 +174,26 @@ impl Block {
         transpose(planes);
     }
 
+    /// Adds trees of up to `most_leaves` leaves to the first `rows` sums, or to a few more.
+    #[inline(always)]
+    fn add(&mut self, isa: Isa, most_leaves: usize, trees: &[&TreePlan], sums: &mut Sums, rows: usize) {
+        match (isa.level(), most_leaves) {
+            #[cfg(target_arch = "x86_64")]
+            (crate::simd::Level::Avx512, ..=leaves::MOST_IN_REGISTERS) => {
+                let sums = &mut sums.0.as_chunks_mut().0[..rows.div_ceil(8)];
+                let mut planes = [Mask::NONE; 8];
+                for tree in trees {
+                    self.route(tree);
+                    self.leaf_bytes(tree.steps.len() + 1, 0, &mut planes);
+                    // SAFETY: the machine has the level's features.
+                    unsafe { leaves::add_by_permutes(bytemuck::cast_ref(&planes), &tree.values, sums) };
+                }
+            }
+            (_, ..=256) => self.add_small(trees, &mut sums.0[..rows]),
+            _ => self.add_large(trees, &mut sums.0[..rows]),
+        }
+    }
+
     /// Adds trees of up to 256 leaves.
     #[inline(always)]
     fn add_small(&mut self, trees: &[&TreePlan], sums: &mut [f64]) {
@@ -182,7 +205,7 @@ impl Block {
                 self.leaf_bytes(tree.steps.len() + 1, 0, &mut planes[index]);
                 values[index][..tree.values.len()].copy_from_slice(&tree.values);
             }
-            add_leaves(bytemuck::cast_ref(&planes), &values, sums);
+            leaves::add_by_loads(bytemuck::cast_ref(&planes), &values, sums);
         }
         self.add_large(rest, sums);
     }
@@ -198,16 +221,6 @@ impl Block {
             for ((sum, &low), &high) in sums.iter_mut().zip(cast_slice::<_, u8>(&low)).zip(cast_slice::<_, u8>(&high)) {
                 *sum += tree.values[usize::from(high) << 8 | usize::from(low)];
             }
-        }
-    }
-}
-
-/// Kept out of [`dispatch`]: gather instructions are slower here than plain loads.
-#[inline(never)]
-fn add_leaves(leaves: &[[u8; ROWS]; BATCH], values: &[[f64; 256]; BATCH], sums: &mut [f64]) {
-    for (row, sum) in (0..ROWS).zip(sums) {
-        for tree in 0..BATCH {
-            *sum += values[tree][usize::from(leaves[tree][row])];
         }
     }
 }

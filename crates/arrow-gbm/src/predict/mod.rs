@@ -5,6 +5,7 @@
 
 mod block;
 mod inputs;
+mod leaves;
 mod plan;
 mod request;
 

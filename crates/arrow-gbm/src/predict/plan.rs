@@ -46,7 +46,7 @@ pub(super) struct TreePlan {
     pub unions: Vec<Box<[u32]>>,
     /// Parents first.
     pub steps: Vec<Step>,
-    /// The leaf values, each at the Gray code of its place in the tree's order of leaves.
+    /// The leaf values, each at the Gray code of its place in the tree's order of leaves. There are at least 16.
     pub values: Vec<f64>,
 }
 
@@ -110,7 +110,7 @@ impl Plan {
         for (index, split) in tree.splits.iter().enumerate().rev() {
             sizes[index] = size(split.left, &sizes) + size(split.right, &sizes);
         }
-        let values = vec![0.0; tree.leaves.len().next_power_of_two()];
+        let values = vec![0.0; tree.leaves.len().next_power_of_two().max(16)];
         let mut plan = TreePlan { unions: Vec::new(), steps: Vec::with_capacity(sizes.len()), values };
         let mut pending = vec![(tree.root(), 0_u16)];
         while let Some((child, low)) = pending.pop() {
