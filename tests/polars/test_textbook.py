@@ -37,4 +37,12 @@ def test_the_residual_loop():
     assert train.to_list() == pytest.approx(expected, abs=1e-5)
     assert [train[0], train[9], train[99]] == pytest.approx([0.4253906, 0.1074774, 0.0134025], abs=1e-5)
     assert [test[0], test[9]] == pytest.approx([0.3917602, 0.1069555], abs=1e-5)
-    assert 0.06235 <= test[99] <= 0.06315
+    # Splits that tie on the training rows differ on others. This is what scikit-learn spans over 40 seeds.
+    assert 0.06198 <= test[99] <= 0.06308
+
+
+def test_features_that_tie_share_the_splits():
+    x = np.random.default_rng(0).normal(size=500)
+    model = gbm.fit(pl.DataFrame({"a": x, "b": x, "y": np.sin(3 * x)}), "y", **PLAIN, n_trees=50)
+    first, second = model.importance()["splits"]
+    assert first == pytest.approx(second, rel=0.25)

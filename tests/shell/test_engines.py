@@ -63,4 +63,5 @@ def test_the_residual_loop(shell):
         expected.append(np.mean(residuals**2))
     assert [row["train_loss"] for row in history] == pytest.approx(expected, abs=1e-5)
     assert [history[i]["validation_loss"] for i in (0, 9)] == pytest.approx([0.3917602, 0.1069555], abs=1e-5)
-    assert 0.0623 < history[99]["validation_loss"] < 0.0632
+    # As ties fall: this is what scikit-learn spans over 40 seeds.
+    assert 0.06198 <= history[99]["validation_loss"] <= 0.06308

@@ -276,7 +276,7 @@ impl<'a> Grower<'a> {
         let layout = &self.layouts[column];
         if bud.attempts.of(layout.feature) == attempt {
             let direction = self.shape.constraints.directions[layout.feature];
-            let to_beat = best.as_ref().map_or(0.0, |best| best.merit);
+            let to_beat = best.as_ref().map_or(0.0, |best| best.bar_for(column));
             let salt = bud.salt ^ column as u64;
             let found = Search { rules, bounds: bud.bounds, column, layout, direction, to_beat, salt }.best(totals);
             if found.as_ref().is_some_and(|found| found.merit > to_beat) {
@@ -286,10 +286,9 @@ impl<'a> Grower<'a> {
     }
 }
 
-/// Of equal candidates, the first.
 fn better(first: Option<Candidate>, second: Option<Candidate>) -> Option<Candidate> {
     match (&first, &second) {
-        (Some(a), Some(b)) if b.merit > a.merit => second,
+        (Some(a), Some(b)) if b.merit > a.bar_for(b.column) => second,
         _ => first.or(second),
     }
 }

@@ -9,6 +9,7 @@ mod ordered;
 use super::histogram::{Form, Totals};
 use crate::bins::Layout;
 use crate::gradients::Sums;
+use crate::math::mix;
 
 /// What a split must satisfy, and how it is valued.
 #[derive(Clone, Copy, Debug)]
@@ -56,6 +57,16 @@ pub(crate) struct Candidate {
     pub sides: [Sums; 2],
     pub rule: Rule,
     pub missing_left: bool,
+}
+
+impl Candidate {
+    /// The merit that a split on another column must exceed to take this one's place.
+    ///
+    /// Columns that tie draw lots from the merit's bits, so that no feature wins every tie by its name.
+    pub fn bar_for(&self, column: usize) -> f64 {
+        let lot = |column: usize| mix(self.merit.to_bits().wrapping_add(column as u64));
+        if lot(column) > lot(self.column) { self.merit.next_down() } else { self.merit }
+    }
 }
 
 #[derive(Clone, Debug)]
