@@ -25,7 +25,8 @@ def megabytes(field: str) -> float:
 def measure(contender: Any, empty: Workload, path: Path) -> float:
     """Runs in the new process. Reading the file leaves no freed memory that training could reuse unseen."""
     frame = pl.read_ipc(path)
-    contender(replace(empty, train=frame.head(2000), rounds=2)).train()
+    one_group = frame.head(2000).with_columns(pl.selectors.by_name("group", require_all=False) * 0)
+    contender(replace(empty, train=one_group, rounds=2)).train()
     ready = contender(replace(empty, train=frame))
     frame.select(pl.all().to_physical().max())
     gc.collect()
