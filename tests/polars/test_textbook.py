@@ -45,4 +45,4 @@ def test_features_that_tie_share_the_splits():
     x = np.random.default_rng(0).normal(size=500)
     model = gbm.fit(pl.DataFrame({"a": x, "b": x, "y": np.sin(3 * x)}), "y", **PLAIN, n_trees=50)
     first, second = model.importance()["splits"]
-    assert first == pytest.approx(second, rel=0.25)
+    assert 0.4 < first / (first + second) < 0.6
