@@ -5,7 +5,7 @@
 //! operations for the whole block. One bit of the Gray code changes at each `k`, so XOR-ing each `Q[k]` into that
 //! bit's plane spells out every row's leaf, and a transposition turns the planes into a byte for each row.
 
-use bytemuck::{Pod, Zeroable, bytes_of_mut, cast_slice};
+use bytemuck::{Pod, Zeroable};
 
 use super::Inputs;
 use super::leaves::{self, BATCH};
@@ -14,8 +14,10 @@ use crate::column::Rows;
 use crate::simd::{Isa, dispatch};
 
 pub(super) const ROWS: usize = 512;
+/// Up to this many thresholds, comparing every row with each is faster than finding the rows' bins.
+const MOST_RUNGS_COMPARED: usize = 16;
 
-/// A set of rows. Row `r` is bit `r / 64` of byte `r % 64`, which is what the transposition undoes.
+/// A set of rows. Row `r` is bit `r / 8` of word `r % 8`, so eight rows in turn lie in the eight lanes of a vector.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
 struct Mask([u64; 8]);
@@ -36,14 +38,28 @@ impl Mask {
 /// Adds each row to the mask with its number.
 #[inline(always)]
 fn scatter(numbers: &[u32], masks: &mut [Mask]) {
-    for (bit, numbers) in numbers.chunks(64).enumerate() {
-        for (byte, &number) in (0..64).zip(numbers) {
-            bytes_of_mut(&mut masks[number as usize])[byte] |= 1 << bit;
-        }
+    let (eights, rest) = numbers.as_chunks::<8>();
+    for (bit, numbers) in eights.iter().enumerate() {
+        (0..8).for_each(|word| masks[numbers[word] as usize].0[word] |= 1 << bit);
     }
+    rest.iter().enumerate().for_each(|(word, &number)| masks[number as usize].0[word] |= 1 << eights.len());
 }
 
-/// Turns eight planes of bits into a byte for each row, in the order of the rows.
+/// The rows whose value passes a test.
+#[inline(always)]
+fn select(eights: &[[f64; 8]], test: impl Fn(f64) -> bool) -> Mask {
+    let (mut mask, mut bit) = (Mask::NONE, 1_u64);
+    for eight in eights {
+        for word in 0..8 {
+            mask.0[word] |= if test(eight[word]) { bit } else { 0 };
+        }
+        bit <<= 1;
+    }
+    // Through memory, so that the compiler keeps the words in one vector.
+    std::hint::black_box(mask)
+}
+
+/// Turns eight planes of bits into a byte for each row, where [`leaves::Codes`] has it.
 #[inline(always)]
 fn transpose(planes: &mut [Mask; 8]) {
     #[inline(always)]
@@ -60,11 +76,13 @@ fn transpose(planes: &mut [Mask; 8]) {
     swap(planes, [0, 1, 2, 3], 4, 0x0f0f_0f0f_0f0f_0f0f);
 }
 
-/// A score for each row of a block.
+/// A number for each row of a block.
 #[repr(align(64))]
-struct Sums([f64; ROWS]);
+struct Numbers([f64; ROWS]);
 
 struct Block {
+    /// Those of the feature being read.
+    values: Numbers,
     masks: Vec<Mask>,
     /// The rows in each bin of one ladder. It is empty between uses.
     bins: Vec<Mask>,
@@ -77,6 +95,7 @@ pub(super) fn score(plan: &Plan, inputs: &Inputs, rows: &Rows, rounds: usize, sc
     let base = &inputs.model.parts.base;
     let ladders = plan.features.iter().flat_map(|feature| &feature.ladders);
     let mut block = Block {
+        values: Numbers([0.0; ROWS]),
         masks: vec![Mask::NONE; plan.masks],
         bins: vec![Mask::NONE; ladders.map(|ladder| ladder.thresholds.len() + 2).max().unwrap_or(0)],
         from_leaf: vec![Mask::ALL; plan.most_leaves + 1],
@@ -87,7 +106,7 @@ pub(super) fn score(plan: &Plan, inputs: &Inputs, rows: &Rows, rounds: usize, sc
         let rows = rows.block(index, ROWS);
         plan.features.iter().for_each(|feature| block.read(feature, inputs, &rows));
         for (output, trees) in trees.iter().enumerate() {
-            let mut sums = Sums([base[output]; ROWS]);
+            let mut sums = Numbers([base[output]; ROWS]);
             dispatch(
                 #[inline(always)]
                 |isa| block.add(isa, plan.most_leaves, trees, &mut sums, rows.len()),
@@ -101,18 +120,18 @@ impl Block {
     /// Makes the masks of one feature.
     fn read(&mut self, masks: &FeatureMasks, inputs: &Inputs, rows: &Rows) {
         let parts = &inputs.model.parts;
-        let (values, codes) = (&mut [0.0; ROWS][..rows.len()], &mut [0; ROWS][..rows.len()]);
         if parts.features[masks.feature].categories.is_none() {
-            inputs.fill(masks.feature, rows, values);
-            return self.climb(&masks.ladders[0], values, codes);
+            inputs.fill(masks.feature, rows, &mut self.values.0[..rows.len()]);
+            return self.climb(&masks.ladders[0], rows.len());
         }
+        let codes = &mut [0; ROWS][..rows.len()];
         inputs.fill_codes(masks.feature, rows, codes);
         for (ladder, encoding) in masks.ladders.iter().filter_map(|ladder| Some((ladder, ladder.encoding?))) {
             let encoded = &parts.encodings[encoding].values;
-            for (value, &code) in values.iter_mut().zip(&*codes) {
+            for (value, &code) in self.values.0.iter_mut().zip(&*codes) {
                 *value = encoded.get(code as usize).map_or(f64::NAN, |&number| number.into());
             }
-            self.climb(ladder, values, &mut [0; ROWS][..rows.len()]);
+            self.climb(ladder, rows.len());
         }
         if let Some(missing) = masks.category_masks.len().checked_sub(1) {
             masks.category_masks.iter().for_each(|&mask| self.masks[mask as usize] = Mask::NONE);
@@ -121,10 +140,28 @@ impl Block {
         }
     }
 
-    /// Makes a ladder's masks: each is the union of the bins up to its threshold.
-    fn climb(&mut self, ladder: &Ladder, values: &[f64], bins: &mut [u32]) {
-        let rungs = ladder.thresholds.len();
-        ladder.binner.fill(values, bins);
+    /// Makes a ladder's masks from the first `rows` values.
+    fn climb(&mut self, ladder: &Ladder, rows: usize) {
+        let (rungs, eights) = (ladder.thresholds.len(), &self.values.0.as_chunks().0[..rows.div_ceil(8)]);
+        if rungs > MOST_RUNGS_COMPARED && eights.len() > 2 {
+            return self.climb_by_bins(ladder, rows);
+        }
+        let masks = &mut self.masks[ladder.first_mask..][..=rungs];
+        dispatch(
+            #[inline(always)]
+            |_| {
+                for (mask, &threshold) in masks.iter_mut().zip(&ladder.thresholds) {
+                    *mask = select(eights, |value| value <= threshold);
+                }
+                masks[rungs] = select(eights, f64::is_nan);
+            },
+        );
+    }
+
+    /// Each mask is the union of the bins up to its threshold.
+    fn climb_by_bins(&mut self, ladder: &Ladder, rows: usize) {
+        let (rungs, bins) = (ladder.thresholds.len(), &mut [0; ROWS][..rows]);
+        ladder.binner.fill(&self.values.0[..rows], bins);
         dispatch(
             #[inline(always)]
             |_| {
@@ -176,11 +213,11 @@ impl Block {
 
     /// Adds trees of up to `most_leaves` leaves to the first `rows` sums, or to a few more.
     #[inline(always)]
-    fn add(&mut self, isa: Isa, most_leaves: usize, trees: &[&TreePlan], sums: &mut Sums, rows: usize) {
+    fn add(&mut self, isa: Isa, most_leaves: usize, trees: &[&TreePlan], sums: &mut Numbers, rows: usize) {
         match (isa.level(), most_leaves) {
             #[cfg(target_arch = "x86_64")]
             (crate::simd::Level::Avx512, ..=leaves::MOST_IN_REGISTERS) => {
-                let sums = &mut sums.0.as_chunks_mut().0[..rows.div_ceil(8)];
+                let sums = &mut sums.0.as_chunks_mut().0[..rows.div_ceil(64)];
                 let mut planes = [Mask::NONE; 8];
                 for tree in trees {
                     self.route(tree);
@@ -189,7 +226,7 @@ impl Block {
                     unsafe { leaves::add_by_permutes(bytemuck::cast_ref(&planes), &tree.values, sums) };
                 }
             }
-            (_, ..=256) => self.add_small(trees, &mut sums.0[..rows]),
+            (_, ..=256) => self.add_small(trees, &mut sums.0[..rows.next_multiple_of(8)]),
             _ => self.add_large(trees, &mut sums.0[..rows]),
         }
     }
@@ -218,8 +255,10 @@ impl Block {
             self.route(tree);
             self.leaf_bytes(tree.steps.len() + 1, 0, &mut low);
             self.leaf_bytes(tree.steps.len() + 1, 8, &mut high);
-            for ((sum, &low), &high) in sums.iter_mut().zip(cast_slice::<_, u8>(&low)).zip(cast_slice::<_, u8>(&high)) {
-                *sum += tree.values[usize::from(high) << 8 | usize::from(low)];
+            for (row, sum) in sums.iter_mut().enumerate() {
+                let [low, high] =
+                    [&low, &high].map(|planes| leaves::code(bytemuck::cast_ref(planes), row / 8, row % 8));
+                *sum += tree.values[high << 8 | low];
             }
         }
     }
