@@ -17,6 +17,8 @@ from .workloads import Workload
 
 #: SHAP's cost grows with the leaves, so larger trees explain fewer rows.
 EXPLAINED_LEAF_ROWS = 250_000
+#: Peak memory takes a training of its own, so only these are measured.
+WEIGHED = (Polars, Sql, LightGBM)
 
 
 def log_loss(contender: Any) -> float:
@@ -30,20 +32,21 @@ def log_loss(contender: Any) -> float:
 def compare(workload: Workload, repeats: int, explain: bool, memory: bool) -> pl.DataFrame:
     """A row for each contender. `x` columns give the best peer's time over the contender's."""
     contenders: list[Any] = [Polars(workload), Sql(workload), *(peer(workload) for peer in PEERS)]
+    rivals = [peer.name for peer in LEAF_WISE]
     tasks = {
-        "train": interleaved({c.name: c.train for c in contenders}, repeats),
-        "predict": interleaved({c.name: c.predict for c in contenders}, 2 * repeats + 1),
+        "train": interleaved({c.name: c.train for c in contenders}, repeats, rivals),
+        "predict": interleaved({c.name: c.predict for c in contenders}, 2 * repeats + 1, rivals),
     }
     if explain:
         rows = EXPLAINED_LEAF_ROWS // workload.leaves
-        tasks["shap"] = interleaved({c.name: partial(c.explain, rows) for c in contenders}, repeats)
+        tasks["shap"] = interleaved({c.name: partial(c.explain, rows) for c in contenders}, repeats, rivals)
     columns: dict[str, Any] = {"contender": [c.name for c in contenders]}
     for task, seconds in tasks.items():
-        best = min(seconds[peer.name] for peer in LEAF_WISE)
+        best = min(seconds[name] for name in rivals)
         columns |= {f"{task} s": list(seconds.values()), f"{task} x": [best / own for own in seconds.values()]}
     columns["log loss"] = [log_loss(c) for c in contenders]
     if memory:
-        columns["peak MB"] = [peak_megabytes(type(c), workload) for c in contenders]
+        columns["peak MB"] = [peak_megabytes(type(c), workload) if type(c) in WEIGHED else None for c in contenders]
     return pl.DataFrame(columns)
 
 
