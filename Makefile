@@ -42,13 +42,16 @@ test-rust: build $(DATA)
 test-python: build $(DATA) .venv/tests/ready
 	$(TOOLS)/pytest $(ARGS)
 
+# Clippy runs inside a build, which reuses the compiled engines. `cargo clippy` would go through all of them again.
 lint: .venv/tests/ready
 	cargo fmt --all --check
 	$(TOOLS)/ruff check
 	$(TOOLS)/ruff format --check
 	$(TOOLS)/mypy
-	cargo clippy --locked --workspace --all-targets --features arrow-gbm/kernel-benchmarks \
-		--target-dir $(CARGO_TARGET_DIR)/clippy -- -D warnings
+	RUSTC_WORKSPACE_WRAPPER=clippy-driver CLIPPY_ARGS=-Dwarnings CARGO_BUILD_BUILD_DIR=$(CARGO_TARGET_DIR) \
+		cargo build --locked --workspace --all-targets --features arrow-gbm/kernel-benchmarks \
+		--target-dir $(CARGO_TARGET_DIR)/clippy \
+		$(foreach crate,arrow-gbm datafusion-gbm polars-gbm,--config profile.dev.package.$(crate).opt-level=0)
 
 bench: build $(DATA) .venv/benchmarks/ready
 	.venv/benchmarks/bin/python -m benchmarks $(ARGS)
