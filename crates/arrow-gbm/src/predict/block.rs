@@ -50,8 +50,8 @@ fn scatter(numbers: &[u32], masks: &mut [Mask]) {
 fn select(eights: &[[f64; 8]], test: impl Fn(f64) -> bool) -> Mask {
     let (mut mask, mut bit) = (Mask::NONE, 1_u64);
     for eight in eights {
-        for word in 0..8 {
-            mask.0[word] |= if test(eight[word]) { bit } else { 0 };
+        for (word, &value) in mask.0.iter_mut().zip(eight) {
+            *word |= if test(value) { bit } else { 0 };
         }
         bit <<= 1;
     }
