@@ -98,6 +98,13 @@ def test_many_groups_finish_under_a_memory_limit_with_the_same_models(shell):
     assert shell.rows(sql, "--memory-limit", "16M") == shell.rows(sql)
 
 
+def test_copy_writes_a_file_larger_than_the_memory_limit(shell):
+    columns = ", ".join(f"sin(value * {k}) AS x{k}" for k in range(1, 5))
+    sql = f"COPY (SELECT {columns} FROM range(1000000)) TO 'big.parquet'"
+    assert shell.rows(sql, "--memory-limit", "16M") == [{"count": 1_000_000}]
+    assert (shell.folder / "big.parquet").stat().st_size > 16 * 2**20
+
+
 @pytest.mark.parametrize("grouping", ["", "GROUP BY g < 0"])
 def test_one_group_past_the_memory_limit_says_what_to_do(shell, grouping):
     message = shell.error("--memory-limit", "32M", "-c", f"SELECT gbm_train(y, t.*) FROM {ROWS} {grouping}")

@@ -1,5 +1,7 @@
 //! The memory limit: how it is written, and how it is shared.
 
+use datafusion::config::{ConfigOptions, MaxRowGroupBytes};
+
 /// What a partition needs to sort and spill batches of ordinary rows.
 const PARTITION_BYTES: usize = 32 << 20;
 
@@ -14,9 +16,15 @@ pub fn parse_size(text: &str) -> Result<usize, String> {
     }
 }
 
-/// The most partitions that can work side by side within a limit. Training uses every core regardless.
-pub fn most_partitions(limit: usize) -> usize {
-    (limit / PARTITION_BYTES).max(1)
+/// Keeps what DataFusion cannot spill within a limit.
+pub fn share(limit: usize, options: &mut ConfigOptions) {
+    let execution = &mut options.execution;
+    // Training uses every core regardless.
+    execution.target_partitions = execution.target_partitions.min(limit / PARTITION_BYTES).max(1);
+    // A row group stays in memory until it is full, which by default takes a million models.
+    // Only the sequential writer goes by bytes.
+    execution.parquet.allow_single_file_parallelism = false;
+    execution.parquet.max_row_group_bytes = MaxRowGroupBytes::try_new(limit / 16).ok();
 }
 
 pub const ADVICE: &str = "A model needs all of its group's rows in memory at once. Raise --memory-limit, train on a \

@@ -74,8 +74,7 @@ pub fn session_state(memory_limit: Option<usize>) -> Result<SessionState> {
     let mut runtime = RuntimeEnvBuilder::new();
     if let Some(limit) = memory_limit {
         runtime = runtime.with_memory_pool(Arc::new(GreedyMemoryPool::new(limit)));
-        let partitions = config.target_partitions().min(memory::most_partitions(limit));
-        config = config.with_target_partitions(partitions);
+        memory::share(limit, config.options_mut());
     }
     let builder = SessionStateBuilder::new().with_default_features();
     Ok(builder.with_config(config).with_runtime_env(runtime.build_arc()?).build())
