@@ -6,6 +6,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 
 use crate::error::ensure;
+use crate::simd::prefetch_far;
 use crate::{Result, limits};
 
 /// A named Arrow column, read in place. A column of one value stands for that value on every row.
@@ -169,7 +170,10 @@ impl Places<'_> {
     pub fn map<V: Copy, T>(&self, values: &[V], out: &mut [T], mut convert: impl FnMut(V) -> T) {
         match &self.rows {
             Rows::Range(range) => {
-                for (slot, &value) in out.iter_mut().zip(&values[range.start - self.first..]) {
+                // Blocks of many columns are read in turn, which is more streams than a processor follows.
+                let (values, line) = (&values[range.start - self.first..], 64 / size_of::<V>());
+                (0..out.len().min(512) / line).for_each(|index| prefetch_far(values, out.len() + index * line));
+                for (slot, &value) in out.iter_mut().zip(values) {
                     *slot = convert(value);
                 }
             }

@@ -17,8 +17,8 @@ use crate::simd::dispatch;
 /// A row's word holds its gradient in 26 signed bits, its hessian in 24, and a count of one in 14.
 /// Adding words adds all three, so a histogram takes one addition for each row and feature.
 pub(crate) type Word = u64;
-const HESSIAN_SHIFT: u32 = 14;
-const GRADIENT_SHIFT: u32 = 38;
+pub(crate) const HESSIAN_SHIFT: u32 = 14;
+pub(crate) const GRADIENT_SHIFT: u32 = 38;
 
 /// The bits after the point in [`Gradients::fine`].
 const FINE: f64 = (1 << 22) as f64;

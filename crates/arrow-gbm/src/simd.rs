@@ -44,6 +44,15 @@ static AVAILABLE: LazyLock<Vec<Level>> = LazyLock::new(|| {
     levels
 });
 
+/// The best instruction set of this machine.
+#[inline(always)]
+pub(crate) fn level() -> Level {
+    let level = AVAILABLE[AVAILABLE.len() - 1];
+    #[cfg(test)]
+    let level = forced::level().unwrap_or(level);
+    level
+}
+
 /// Runs a kernel compiled for the best instruction set. The closure, and what it calls in its loops,
 /// must be `#[inline(always)]` to be compiled so.
 #[inline(always)]
@@ -58,10 +67,7 @@ pub(crate) fn dispatch<R>(kernel: impl FnOnce(Isa) -> R) -> R {
     fn avx512<R>(kernel: impl FnOnce(Isa) -> R) -> R {
         kernel(Isa(Level::Avx512))
     }
-    let level = AVAILABLE[AVAILABLE.len() - 1];
-    #[cfg(test)]
-    let level = forced::level().unwrap_or(level);
-    match level {
+    match level() {
         Level::Portable => kernel(Isa(Level::Portable)),
         // SAFETY: the level is listed only where the machine has these features.
         #[cfg(target_arch = "x86_64")]
@@ -69,6 +75,17 @@ pub(crate) fn dispatch<R>(kernel: impl FnOnce(Isa) -> R) -> R {
         // SAFETY: as above.
         #[cfg(target_arch = "x86_64")]
         Level::Avx512 => unsafe { avx512(kernel) },
+    }
+}
+
+/// Keeps the loop around it as written. A loop whose every turn is already one vector is otherwise vectorised
+/// again, across its turns, with gather instructions that take many times as long.
+#[inline(always)]
+pub(crate) fn keep_loop() {
+    // SAFETY: there is no instruction.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("", options(nomem, nostack, preserves_flags));
     }
 }
 
@@ -91,6 +108,38 @@ pub(crate) fn prefetch_far<T>(values: &[T], index: usize) {
     #[cfg(target_arch = "x86_64")]
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
+    }
+}
+
+/// A value that the compiler cannot see through, in a register whose two lowest bytes can each be read at once.
+#[inline(always)]
+pub(crate) fn opaque(#[allow(unused_mut)] mut value: u64) -> u64 {
+    // SAFETY: there is no instruction.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("/* {} */", inout(reg_abcd) value, options(pure, nomem, nostack, preserves_flags));
+    }
+    value
+}
+
+/// Between arrays of 64 bytes and vectors.
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod avx512 {
+    use std::arch::x86_64::__m512i;
+    use std::mem::transmute;
+
+    use bytemuck::{Pod, cast};
+
+    #[inline(always)]
+    pub(crate) fn load<T: Pod>(values: &T) -> __m512i {
+        // SAFETY: the sizes are equal, and any bits are a vector.
+        unsafe { transmute::<[u64; 8], __m512i>(cast(*values)) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn store<T: Pod>(vector: __m512i) -> T {
+        // SAFETY: the sizes are equal, and any bits are integers.
+        cast(unsafe { transmute::<__m512i, [u64; 8]>(vector) })
     }
 }
 

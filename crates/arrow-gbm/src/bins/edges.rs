@@ -4,6 +4,10 @@
 
 use rayon::prelude::*;
 
+use super::table::BLOCK;
+use crate::math::round;
+use crate::simd::dispatch;
+
 /// Writes the values of the rows from the given one on.
 pub(super) type Fill<'a> = &'a (dyn Fn(usize, &mut [f64]) + Sync);
 
@@ -93,9 +97,9 @@ fn fold<T: Send>(
     merge: impl Fn(T, T) -> T + Sync + Send,
 ) -> T {
     let task = |task: usize| {
-        let (mut state, mut block, end) = (start(), [0.0; 512], rows.min((task + 1) * TASK_ROWS));
-        for first in (task * TASK_ROWS..end).step_by(512) {
-            let block = &mut block[..(end - first).min(512)];
+        let (mut state, mut block, end) = (start(), [0.0; BLOCK], rows.min((task + 1) * TASK_ROWS));
+        for first in (task * TASK_ROWS..end).step_by(BLOCK) {
+            let block = &mut block[..(end - first).min(BLOCK)];
             fill(first, block);
             add(&mut state, block);
         }
@@ -117,10 +121,11 @@ fn runs(rows: usize, fill: Fill, max_bins: usize, crowd: usize, depth: usize) ->
     let (low, high) = finite_range(rows, fill);
     let count = (rows / 8).min(32 * max_bins).max(256);
     let scale = ((count - 1) as f64 / (high - low)).clamp(f64::MIN_POSITIVE, f64::MAX);
-    // NaN takes a cell after the last.
-    let cell =
-        |x: f64| if x.is_nan() { count } else { (((x - low) * scale) as i32).clamp(0, count as i32 - 1) as usize };
-    let add = |cells: &mut Vec<Run>, block: &[f64]| block.iter().for_each(|&x| cells[cell(x)].add(Run::of(x)));
+    let grid = Grid { low, scale, count };
+    let add = |cells: &mut Vec<Run>, block: &[f64]| {
+        let cells = cells.as_mut_slice();
+        block.iter().zip(&grid.cells(block)).for_each(|(&x, &cell)| cells[cell as usize].add(Run::of(x)));
+    };
     let merge = |mut all: Vec<Run>, more: Vec<Run>| {
         all.iter_mut().zip(more).for_each(|(run, more)| run.add(more));
         all
@@ -135,7 +140,10 @@ fn runs(rows: usize, fill: Fill, max_bins: usize, crowd: usize, depth: usize) ->
         return cells;
     }
     let add = |inside: &mut Vec<Vec<f64>>, block: &[f64]| {
-        block.iter().filter(|&&x| is_crowded(&cells[cell(x)])).for_each(|&x| inside[cell(x)].push(x));
+        for (&x, &cell) in block.iter().zip(&grid.cells(block)).filter(|&(_, &cell)| is_crowded(&cells[cell as usize]))
+        {
+            inside[cell as usize].push(x);
+        }
     };
     let merge = |mut all: Vec<Vec<f64>>, more: Vec<Vec<f64>>| {
         all.iter_mut().zip(more).for_each(|(values, more)| values.extend(more));
@@ -149,22 +157,51 @@ fn runs(rows: usize, fill: Fill, max_bins: usize, crowd: usize, depth: usize) ->
     cells.into_iter().zip(inside).filter(|(run, _)| run.count > 0).flat_map(divide).collect()
 }
 
+/// Cells of one width, from `low` on.
+#[derive(Clone, Copy)]
+struct Grid {
+    low: f64,
+    scale: f64,
+    count: usize,
+}
+
+impl Grid {
+    /// The cell of each value in a block. NaN takes one after the last.
+    fn cells(self, block: &[f64]) -> [u32; BLOCK] {
+        let (mut cells, last) = ([0; BLOCK], (self.count - 1) as f64);
+        dispatch(
+            #[inline(always)]
+            |_| {
+                for (cell, &x) in cells.iter_mut().zip(block) {
+                    let place = ((x - self.low) * self.scale).clamp(0.0, last);
+                    *cell = round(if x.is_nan() { last + 1.0 } else { place.floor() }) as u32;
+                }
+            },
+        );
+        cells
+    }
+}
+
 fn finite_range(rows: usize, fill: Fill) -> (f64, f64) {
-    let add = |lanes: &mut [Run; 4], block: &[f64]| {
-        // An infinity times zero is NaN, which is passed over.
-        let (chunks, rest) = block.as_chunks::<4>();
-        chunks
-            .iter()
-            .for_each(|chunk| (0..4).for_each(|lane| lanes[lane].add(Run::of(chunk[lane] + chunk[lane] * 0.0))));
-        rest.iter().for_each(|&x| lanes[0].add(Run::of(x + x * 0.0)));
+    // As these integers, which are in the floats' order, the least and the greatest vectorise.
+    let ordered = |bits: i64| bits ^ (bits >> 63 & i64::MAX);
+    let add = |range: &mut (i64, i64), block: &[f64]| {
+        dispatch(
+            #[inline(always)]
+            |_| {
+                let (mut low, mut high) = *range;
+                for x in block {
+                    let own = ordered(x.to_bits() as i64);
+                    low = low.min(if x.is_finite() { own } else { i64::MAX });
+                    high = high.max(if x.is_finite() { own } else { i64::MIN });
+                }
+                *range = (low, high);
+            },
+        );
     };
-    let merge = |mut all: [Run; 4], more: [Run; 4]| {
-        (0..4).for_each(|lane| all[lane].add(more[lane]));
-        all
-    };
-    let mut whole = Run::EMPTY;
-    fold(rows, fill, || [Run::EMPTY; 4], add, merge).into_iter().for_each(|lane| whole.add(lane));
-    if whole.low <= whole.high { (whole.low, whole.high) } else { (0.0, 0.0) }
+    let (low, high) = fold(rows, fill, || (i64::MAX, i64::MIN), add, |a, b| (a.0.min(b.0), a.1.max(b.1)));
+    let number = |own: i64| f64::from_bits(ordered(own) as u64);
+    if low <= high { (number(low), number(high)) } else { (0.0, 0.0) }
 }
 
 /// The runs that begin each bin but the first. Bins get equal mass, and a run with more than that gets its own.

@@ -5,13 +5,15 @@
 
 mod edges;
 mod encode;
+mod panel;
 mod table;
 
 use rayon::prelude::*;
 
 use edges::Edges;
 pub(crate) use encode::FOLDS;
-pub(crate) use table::{Bins, PANEL_WIDTH, Panel};
+pub(crate) use panel::{PANEL_WIDTH, Panel};
+pub(crate) use table::Bins;
 
 use crate::binner::Binner;
 use crate::column::Rows;
@@ -174,7 +176,7 @@ impl Schema {
 }
 
 fn number_bins(rows: usize, fill: edges::Fill, edges: &[f64]) -> Bins {
-    let binner = Binner::new(edges);
+    let binner = Binner::new(edges.to_vec());
     Bins::new(rows, edges.len() + 1, |first, bins| {
         let values = &mut [0.0; table::BLOCK][..bins.len()];
         fill(first, values);

@@ -1,6 +1,7 @@
 //! Times the kernels that grow a tree.
 
-use super::histogram::{Counter, Totals};
+use super::counter::Counter;
+use super::histogram::Totals;
 use super::split::{Bounds, Rules, Search};
 use super::tally::Supply;
 use super::{Cut, Partition};

@@ -3,6 +3,7 @@
 //! Only the smaller child of a split is counted: the larger one's histogram is its parent's less that.
 
 mod constraints;
+mod counter;
 mod divide;
 mod histogram;
 #[cfg(feature = "kernel-benchmarks")]
@@ -10,6 +11,7 @@ mod kernel_benchmarks;
 mod leaves;
 mod partition;
 mod split;
+mod sums;
 mod tally;
 
 use std::cmp::Reverse;
@@ -30,7 +32,8 @@ use crate::model::{Child, Split, Test};
 use crate::monitor::proceed;
 use crate::{Monitor, Result};
 use constraints::{Attempt, Attempts};
-use histogram::{Counter, Histogram, Totals};
+use counter::Counter;
+use histogram::{Histogram, Totals};
 use split::{Bounds, Candidate, Rule, Rules, Search};
 use tally::Supply;
 
@@ -106,6 +109,7 @@ pub(crate) struct Grower<'a> {
     /// Histograms that no leaf is using, and how many more may be made.
     spare: Vec<Histogram>,
     allowance: usize,
+    /// A measure of the work in one search of every column.
     bins: usize,
 }
 
@@ -117,6 +121,7 @@ impl<'a> Grower<'a> {
         usable.dedup();
         let bins: usize = layouts.iter().map(|layout| layout.missing + 1).sum();
         let allowance = HISTOGRAM_BYTES / (size_of::<Sums>() + size_of::<Word>()) / bins.max(1);
+        let bins = bins + counter.shared_codes();
         Self { partition, shape, layouts, table, usable, counter, spare: Vec::new(), allowance, bins }
     }
 

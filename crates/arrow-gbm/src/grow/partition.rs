@@ -12,8 +12,6 @@ use crate::bins::Bins;
 use crate::sample::grain;
 use crate::simd::prefetch_far;
 
-const MOST_SHARD_ROWS: usize = 1 << 15;
-
 /// A split as the partition sees it. The left rows keep the leaf's number, and the right ones take the next free one.
 #[derive(Debug)]
 pub(crate) struct Cut {
@@ -37,18 +35,14 @@ pub(crate) struct Partition {
 struct Shard {
     first: usize,
     order: Vec<u16>,
-    spare: Vec<u16>,
     leaves: Vec<Range<u32>>,
 }
 
 impl Partition {
     pub fn new(rows: usize) -> Self {
-        let count = rows.div_ceil(MOST_SHARD_ROWS).next_multiple_of(rayon::current_num_threads());
+        let count = rows.div_ceil(divide::MOST_ROWS).next_multiple_of(rayon::current_num_threads());
         let shard_rows = rows.div_ceil(count.min(rows / 2048).max(1)).max(1);
-        let shard = |first: usize| {
-            let order = vec![0; shard_rows.min(rows - first)];
-            Shard { first, spare: vec![0; order.len() + divide::SLACK], order, leaves: Vec::new() }
-        };
+        let shard = |first: usize| Shard { first, order: vec![0; shard_rows.min(rows - first)], leaves: Vec::new() };
         Self { shards: (0..rows).step_by(shard_rows).map(shard).collect(), shard_rows, rows }
     }
 
@@ -132,8 +126,8 @@ impl Shard {
         let shard = self.first..self.first + self.order.len();
         let rows = &mut self.order[start as usize..end as usize];
         let kept = match (bins, cut.parted.zip(value)) {
-            (Bins::Narrow(bins), None) => divide::narrow(rows, &mut self.spare, &bins[shard], &cut.left),
-            (_, parted) => divide(rows, &mut self.spare, |offset| {
+            (Bins::Narrow(bins), None) => divide::narrow(rows, &bins[shard], &cut.left),
+            (_, parted) => divide(rows, |offset| {
                 let row = shard.start + usize::from(offset);
                 match parted {
                     Some(((bin, at_most), value)) if bin == bins.get(row) => value(cut.column, row) <= at_most,

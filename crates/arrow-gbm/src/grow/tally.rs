@@ -1,33 +1,34 @@
 //! Adds rows' words into the bins of one panel: the loop where training spends most of its time.
 //!
-//! Rows are taken in chunks. Each chunk is passed over once for each tile, a few columns whose bins fit in the
+//! Rows are taken in chunks. Each chunk is passed over once for each tile, a few lanes whose bins fit in the
 //! first-level cache together. Before the packed sums can overflow they spill into wide ones.
 
 use std::ops::Range;
 
 use super::partition::Partition;
+use super::sums::add_words;
 use crate::bins::{Bins, Layout, PANEL_WIDTH, Panel};
 use crate::gradients::{Sums, Word};
-use crate::simd::{dispatch, prefetch, prefetch_far};
+use crate::simd::{dispatch, opaque, prefetch, prefetch_far};
 
-/// The slots of a narrow column. The extra cache line keeps the columns' first bins out of the same cache sets.
+/// The slots of a narrow lane. The extra cache line keeps the lanes' first bins out of the same cache sets.
 const SLOTS: usize = 256 + 8;
 const CHUNK_ROWS: usize = 2048;
-const TILE_COLUMNS: usize = 16;
+const TILE_LANES: usize = 16;
 const TILE_BINS: usize = 3600;
 /// How many rows ahead of its turn a row is fetched.
 const AHEAD: usize = 32;
 
 /// The sums of one thread's share of a leaf's rows, over one panel.
 pub(super) struct Tally {
-    /// The slots from one column to the next.
+    /// The slots from one lane to the next.
     slots: usize,
     tiles: Vec<Range<usize>>,
     packed: Vec<Word>,
-    /// A bound on what any slot of `packed`, or any sum of one column's slots, holds.
+    /// A bound on what any slot of `packed`, or any sum of one lane's slots, holds.
     load: Sums<i64>,
-    /// Empty until the first spill.
-    spilled: Vec<Sums<i64>>,
+    /// The wide sums of each lane in turn. Empty until the first spill.
+    spilled: Vec<f64>,
 }
 
 /// Room for the rows of a chunk and of the next one, and for the first one's words.
@@ -56,11 +57,10 @@ pub(super) struct Supply<'a> {
 
 impl Tally {
     pub fn new(panel: &Panel, layouts: &[Layout]) -> Self {
-        let bins: usize = panel.columns.iter().map(|&column| layouts[column].missing + 1).sum();
-        let width = panel.columns.len();
-        let count = bins.div_ceil(TILE_BINS).max(width.div_ceil(TILE_COLUMNS)).min(width);
+        let (bins, width) = (panel.lanes.iter().map(|lane| lane.codes()).sum::<usize>(), panel.lanes.len());
+        let count = bins.div_ceil(TILE_BINS).max(width.div_ceil(TILE_LANES)).min(width);
         let tiles = (0..count).map(|tile| tile * width / count..(tile + 1) * width / count).collect();
-        let slots = if panel.stride == 0 { bins } else { SLOTS };
+        let slots = if panel.stride == 0 { layouts[panel.lanes[0].columns[0].0].missing + 1 } else { SLOTS };
         Self { slots, tiles, packed: vec![0; width * slots], load: Sums::default(), spilled: Vec::new() }
     }
 
@@ -102,7 +102,7 @@ impl Tally {
             self.spill();
         }
         self.load = self.load + load;
-        if let Bins::Wide(bins) = &supply.table[panel.columns[0]] {
+        if let Bins::Wide(bins) = &supply.table[panel.lanes[0].columns[0].0] {
             for (&row, word) in rows.iter().zip(words) {
                 let slot = &mut self.packed[usize::from(bins[row as usize])];
                 *slot = slot.wrapping_add(*word);
@@ -118,7 +118,7 @@ impl Tally {
                         $(($width, 0) if self.tiles.len() == 1 => pass.first::<$width, true>(slots, copies),
                         ($width, 0) => pass.first::<$width, false>(slots, copies),
                         ($width, _) => pass.later::<$width>(slots, &copies.as_flattened()[tile.start..]),)+
-                        _ => unreachable!("a tile has at most {TILE_COLUMNS} columns"),
+                        _ => unreachable!("a tile has at most {TILE_LANES} lanes"),
                     }
                 };
             }
@@ -127,9 +127,10 @@ impl Tally {
     }
 
     fn spill(&mut self) {
-        self.spilled.resize(self.packed.len(), Sums::default());
-        for (wide, packed) in self.spilled.iter_mut().zip(&mut self.packed) {
-            *wide = *wide + Sums::of(std::mem::take(packed));
+        self.spilled.resize(3 * self.packed.len(), 0.0);
+        for (wide, packed) in self.spilled.chunks_mut(3 * self.slots).zip(self.packed.chunks_mut(self.slots)) {
+            add_words(wide, 1.0, packed);
+            packed.fill(0);
         }
         self.load = Sums::default();
     }
@@ -139,10 +140,10 @@ impl Tally {
         self.spilled.is_empty().then_some(self.load)
     }
 
-    /// The packed and the spilled sums of the panel's `place`th column. The second may be empty.
-    pub fn column(&self, place: usize) -> (&[Word], &[Sums<i64>]) {
+    /// The packed and the spilled sums of the panel's `place`th lane. The second may be empty.
+    pub fn lane(&self, place: usize) -> (&[Word], &[f64]) {
         let slots = place * self.slots..(place + 1) * self.slots;
-        (&self.packed[slots.clone()], self.spilled.get(slots).unwrap_or_default())
+        (&self.packed[slots.clone()], self.spilled.get(3 * slots.start..3 * slots.end).unwrap_or_default())
     }
 }
 
@@ -177,10 +178,10 @@ impl Pass<'_> {
         slots: &mut [[Word; SLOTS]],
         copies: &mut [[u8; PANEL_WIDTH]],
     ) {
-        let (slots, bins, shift) = (&mut slots[..WIDTH], self.panel.rows(), self.panel.stride.ilog2());
+        let (slots, bins, stride) = (&mut slots[..WIDTH], self.panel.rows(), self.panel.stride);
         let (count, last) = (self.words.len(), bins.len().checked_sub(PANEL_WIDTH).expect("a panel has spare bytes"));
         let fetch = |row: u32| -> &[u8; PANEL_WIDTH] {
-            let start = ((row as usize) << shift).min(last);
+            let start = (row as usize * stride).min(last);
             // SAFETY: `start + PANEL_WIDTH` is at most the length, and the array needs no alignment.
             unsafe { &*bins.as_ptr().add(start).cast() }
         };
@@ -193,7 +194,7 @@ impl Pass<'_> {
         for index in 0..count {
             let fetched = fetch(following[index]);
             let row = std::mem::replace(&mut next, registers(fetched));
-            prefetch(bins, (ahead[index] as usize) << shift);
+            prefetch(bins, ahead[index] as usize * stride);
             if ONLY {
                 prefetch_far(all_words, later[index] as usize);
             } else {
@@ -203,7 +204,7 @@ impl Pass<'_> {
         }
     }
 
-    /// `copies` begins at the tile's first column.
+    /// `copies` begins at the tile's first lane.
     #[inline(never)]
     fn later<const WIDTH: usize>(&self, slots: &mut [[Word; SLOTS]], copies: &[u8]) {
         let (slots, copies, all_words) = (&mut slots[..WIDTH], copies.as_chunks::<PANEL_WIDTH>().0, self.all_words);
@@ -222,11 +223,24 @@ fn registers(row: &[u8; PANEL_WIDTH]) -> [u64; 2] {
     [u64::from_le_bytes(eights[0]), u64::from_le_bytes(eights[1])]
 }
 
-/// For each column: a load, an add and a store.
+/// For each lane: a load, an add and a store. One shift serves two lanes.
 #[inline(always)]
-fn add_row<const WIDTH: usize>(slots: &mut [[Word; SLOTS]], row: [u64; 2], word: Word) {
-    for column in 0..WIDTH {
-        let slot = &mut slots[column][usize::from((row[column / 8] >> (column % 8 * 8)) as u8)];
-        *slot = slot.wrapping_add(word);
+fn add_row<const WIDTH: usize>(slots: &mut [[Word; SLOTS]], mut row: [u64; 2], word: Word) {
+    let mut add = |lane: usize, bin: u64| {
+        if lane < WIDTH {
+            let slot = &mut slots[lane][usize::from(bin as u8)];
+            *slot = slot.wrapping_add(word);
+        }
+    };
+    // The compiler would not unroll a loop with `opaque` in it.
+    macro_rules! pairs {
+        ($($lane:literal)+) => {$(
+            add($lane, row[$lane / 8]);
+            add($lane + 1, row[$lane / 8] >> 8);
+            if $lane % 8 < 6 && $lane + 2 < WIDTH {
+                row[$lane / 8] = opaque(row[$lane / 8] >> 16);
+            }
+        )+};
     }
+    pairs!(0 2 4 6 8 10 12 14);
 }

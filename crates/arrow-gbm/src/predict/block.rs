@@ -5,76 +5,15 @@
 //! operations for the whole block. One bit of the Gray code changes at each `k`, so XOR-ing each `Q[k]` into that
 //! bit's plane spells out every row's leaf, and a transposition turns the planes into a byte for each row.
 
-use bytemuck::{Pod, Zeroable};
-
 use super::Inputs;
 use super::leaves::{self, BATCH};
+use super::mask::{Bytes, Mask, ROWS, scatter, select, transpose};
 use super::plan::{FeatureMasks, Ladder, Plan, TreePlan};
 use crate::column::Rows;
-use crate::simd::{Isa, dispatch};
+use crate::simd::{Isa, dispatch, keep_loop};
 
-pub(super) const ROWS: usize = 512;
 /// Up to this many thresholds, comparing every row with each is faster than finding the rows' bins.
-const MOST_RUNGS_COMPARED: usize = 16;
-
-/// A set of rows. Row `r` is bit `r / 8` of word `r % 8`, so eight rows in turn lie in the eight lanes of a vector.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, align(64))]
-struct Mask([u64; 8]);
-
-impl Mask {
-    const NONE: Self = Self([0; 8]);
-    const ALL: Self = Self([u64::MAX; 8]);
-
-    #[inline(always)]
-    fn with(mut self, other: Self, combine: impl Fn(u64, u64) -> u64) -> Self {
-        for word in 0..8 {
-            self.0[word] = combine(self.0[word], other.0[word]);
-        }
-        self
-    }
-}
-
-/// Adds each row to the mask with its number.
-#[inline(always)]
-fn scatter(numbers: &[u32], masks: &mut [Mask]) {
-    let (eights, rest) = numbers.as_chunks::<8>();
-    for (bit, numbers) in eights.iter().enumerate() {
-        (0..8).for_each(|word| masks[numbers[word] as usize].0[word] |= 1 << bit);
-    }
-    rest.iter().enumerate().for_each(|(word, &number)| masks[number as usize].0[word] |= 1 << eights.len());
-}
-
-/// The rows whose value passes a test.
-#[inline(always)]
-fn select(eights: &[[f64; 8]], test: impl Fn(f64) -> bool) -> Mask {
-    let (mut mask, mut bit) = (Mask::NONE, 1_u64);
-    for eight in eights {
-        for (word, &value) in mask.0.iter_mut().zip(eight) {
-            *word |= if test(value) { bit } else { 0 };
-        }
-        bit <<= 1;
-    }
-    // Through memory, so that the compiler keeps the words in one vector.
-    std::hint::black_box(mask)
-}
-
-/// Turns eight planes of bits into a byte for each row, where [`leaves::Codes`] has it.
-#[inline(always)]
-fn transpose(planes: &mut [Mask; 8]) {
-    #[inline(always)]
-    fn swap(planes: &mut [Mask; 8], firsts: [usize; 4], distance: usize, keep: u64) {
-        for first in firsts {
-            let (a, b) = (planes[first], planes[first + distance]);
-            let moved = a.with(b, |a, b| (a >> distance ^ b) & keep);
-            planes[first] = a.with(moved, |a, moved| a ^ moved << distance);
-            planes[first + distance] = b.with(moved, |b, moved| b ^ moved);
-        }
-    }
-    swap(planes, [0, 2, 4, 6], 1, 0x5555_5555_5555_5555);
-    swap(planes, [0, 1, 4, 5], 2, 0x3333_3333_3333_3333);
-    swap(planes, [0, 1, 2, 3], 4, 0x0f0f_0f0f_0f0f_0f0f);
-}
+const MOST_RUNGS_COMPARED: usize = 10;
 
 /// A number for each row of a block.
 #[repr(align(64))]
@@ -84,8 +23,6 @@ struct Block {
     /// Those of the feature being read.
     values: Numbers,
     masks: Vec<Mask>,
-    /// The rows in each bin of one ladder. It is empty between uses.
-    bins: Vec<Mask>,
     /// `Q` of the module's header.
     from_leaf: Vec<Mask>,
 }
@@ -93,12 +30,10 @@ struct Block {
 /// Writes, for each of `rows`, the score of each output after `rounds` rounds.
 pub(super) fn score(plan: &Plan, inputs: &Inputs, rows: &Rows, rounds: usize, scores: &mut [f64]) {
     let base = &inputs.model.parts.base;
-    let ladders = plan.features.iter().flat_map(|feature| &feature.ladders);
     let mut block = Block {
         values: Numbers([0.0; ROWS]),
         masks: vec![Mask::NONE; plan.masks],
-        bins: vec![Mask::NONE; ladders.map(|ladder| ladder.thresholds.len() + 2).max().unwrap_or(0)],
-        from_leaf: vec![Mask::ALL; plan.most_leaves + 1],
+        from_leaf: vec![Mask::ALL; plan.most_leaves + 8],
     };
     let by_output = |output| plan.trees[..rounds * base.len()].iter().skip(output).step_by(base.len()).collect();
     let trees: Vec<Vec<&TreePlan>> = (0..base.len()).map(by_output).collect();
@@ -142,15 +77,16 @@ impl Block {
 
     /// Makes a ladder's masks from the first `rows` values.
     fn climb(&mut self, ladder: &Ladder, rows: usize) {
-        let (rungs, eights) = (ladder.thresholds.len(), &self.values.0.as_chunks().0[..rows.div_ceil(8)]);
-        if rungs > MOST_RUNGS_COMPARED && eights.len() > 2 {
+        let (thresholds, eights) = (ladder.binner.edges(), &self.values.0.as_chunks().0[..rows.div_ceil(8)]);
+        let rungs = thresholds.len();
+        if rungs > MOST_RUNGS_COMPARED {
             return self.climb_by_bins(ladder, rows);
         }
         let masks = &mut self.masks[ladder.first_mask..][..=rungs];
         dispatch(
             #[inline(always)]
             |_| {
-                for (mask, &threshold) in masks.iter_mut().zip(&ladder.thresholds) {
+                for (mask, &threshold) in masks.iter_mut().zip(thresholds) {
                     *mask = select(eights, |value| value <= threshold);
                 }
                 masks[rungs] = select(eights, f64::is_nan);
@@ -160,19 +96,26 @@ impl Block {
 
     /// Each mask is the union of the bins up to its threshold.
     fn climb_by_bins(&mut self, ladder: &Ladder, rows: usize) {
-        let (rungs, bins) = (ladder.thresholds.len(), &mut [0; ROWS][..rows]);
-        ladder.binner.fill(&self.values.0[..rows], bins);
+        let (rungs, bins) = (ladder.binner.edges().len(), &mut [0; ROWS]);
+        ladder.binner.fill(&self.values.0[..rows], &mut bins[..rows]);
+        let masks = &mut self.masks[ladder.first_mask..][..=rungs];
         dispatch(
             #[inline(always)]
             |_| {
-                scatter(bins, &mut self.bins);
-                let mut below = Mask::NONE;
-                for (mask, bin) in self.masks[ladder.first_mask..][..rungs].iter_mut().zip(&mut self.bins) {
-                    below = below.with(std::mem::replace(bin, Mask::NONE), |a, b| a | b);
+                if rungs < 255 {
+                    let bytes = Bytes::new(bins);
+                    bytes.fill_at_most(&mut masks[..rungs]);
+                    masks[rungs] = bytes.equal_to(rungs + 1);
+                    return;
+                }
+                let (mut in_bin, mut below) = (vec![Mask::NONE; rungs + 2], Mask::NONE);
+                scatter(&bins[..rows], &mut in_bin);
+                for (mask, &bin) in masks.iter_mut().zip(&in_bin) {
+                    keep_loop();
+                    below = below | bin;
                     *mask = below;
                 }
-                self.masks[ladder.first_mask + rungs] = self.bins[rungs + 1];
-                self.bins[rungs..rungs + 2].fill(Mask::NONE);
+                masks[rungs] = in_bin[rungs + 1];
             },
         );
     }
@@ -184,29 +127,46 @@ impl Block {
         for (index, members) in tree.unions.iter().enumerate() {
             let mut union = Mask::NONE;
             for &member in members {
-                union = union.with(masks[member as usize], |a, b| a | b);
+                keep_loop();
+                union = union | masks[member as usize];
             }
             masks[1 + index] = union;
         }
-        from_leaf[tree.steps.len() + 1] = Mask::NONE;
+        from_leaf[tree.steps.len() + 1..][..8].fill(Mask::NONE);
         for step in &tree.steps {
-            let left = masks[step.masks[0] as usize].with(masks[step.masks[1] as usize], |a, b| a | b);
-            let right = from_leaf[usize::from(step.low)].with(left, |rows, left| rows & !left);
-            from_leaf[usize::from(step.middle)] = right.with(from_leaf[usize::from(step.high)], |a, b| a | b);
+            // SAFETY: the block was made for the plan, which numbers its masks and leaves below the counts it states.
+            unsafe {
+                let [first, second] = step.masks.map(|mask| *masks.get_unchecked(mask as usize));
+                let [low, high] = [step.low, step.high].map(|leaf| *from_leaf.get_unchecked(usize::from(leaf)));
+                let right = low.with(first | second, |rows, left| rows & !left);
+                *from_leaf.get_unchecked_mut(usize::from(step.middle)) = right | high;
+            }
         }
     }
 
-    /// For each row, eight bits of the Gray code of its leaf, from `first_bit` on.
+    /// For each row, the low byte of the Gray code of its leaf.
     #[inline(always)]
-    fn leaf_bytes(&self, leaves: usize, first_bit: usize, planes: &mut [Mask; 8]) {
-        let from_leaf = &self.from_leaf[..leaves];
-        for (bit, plane) in planes.iter_mut().enumerate() {
-            let (mut bits, mut leaf) = (Mask::NONE, 1 << (first_bit + bit));
-            while leaf < leaves {
-                bits = bits.with(from_leaf[leaf], |a, b| a ^ b);
-                leaf += 2 << (first_bit + bit);
+    fn low_bytes(&self, leaves: usize, planes: &mut [Mask; 8]) {
+        let (eights, mut low) = (&self.from_leaf.as_chunks::<8>().0[..leaves.div_ceil(8)], [Mask::NONE; 3]);
+        *planes = [Mask::NONE; 8];
+        for (index, from) in eights.iter().enumerate() {
+            keep_loop();
+            low = [low[0] ^ from[1] ^ from[3] ^ from[5] ^ from[7], low[1] ^ from[2] ^ from[6], low[2] ^ from[4]];
+            if let Some(plane) = planes.get_mut(3 + index.trailing_zeros() as usize) {
+                *plane = *plane ^ from[0];
             }
-            *plane = bits;
+        }
+        planes[..3].copy_from_slice(&low);
+        transpose(planes);
+    }
+
+    /// Likewise the high byte.
+    #[inline(always)]
+    fn high_bytes(&self, leaves: usize, planes: &mut [Mask; 8]) {
+        *planes = [Mask::NONE; 8];
+        for leaf in (256..leaves).step_by(256) {
+            let plane = &mut planes[leaf.trailing_zeros() as usize - 8];
+            *plane = *plane ^ self.from_leaf[leaf];
         }
         transpose(planes);
     }
@@ -221,7 +181,7 @@ impl Block {
                 let mut planes = [Mask::NONE; 8];
                 for tree in trees {
                     self.route(tree);
-                    self.leaf_bytes(tree.steps.len() + 1, 0, &mut planes);
+                    self.low_bytes(tree.steps.len() + 1, &mut planes);
                     // SAFETY: the machine has the level's features.
                     unsafe { leaves::add_by_permutes(bytemuck::cast_ref(&planes), &tree.values, sums) };
                 }
@@ -239,7 +199,7 @@ impl Block {
         for batch in batches {
             for (index, tree) in batch.iter().enumerate() {
                 self.route(tree);
-                self.leaf_bytes(tree.steps.len() + 1, 0, &mut planes[index]);
+                self.low_bytes(tree.steps.len() + 1, &mut planes[index]);
                 values[index][..tree.values.len()].copy_from_slice(&tree.values);
             }
             leaves::add_by_loads(bytemuck::cast_ref(&planes), &values, sums);
@@ -253,8 +213,8 @@ impl Block {
         let (mut low, mut high) = ([Mask::NONE; 8], [Mask::NONE; 8]);
         for tree in trees {
             self.route(tree);
-            self.leaf_bytes(tree.steps.len() + 1, 0, &mut low);
-            self.leaf_bytes(tree.steps.len() + 1, 8, &mut high);
+            self.low_bytes(tree.steps.len() + 1, &mut low);
+            self.high_bytes(tree.steps.len() + 1, &mut high);
             for (row, sum) in sums.iter_mut().enumerate() {
                 let [low, high] =
                     [&low, &high].map(|planes| leaves::code(bytemuck::cast_ref(planes), row / 8, row % 8));

@@ -6,6 +6,7 @@
 mod block;
 mod inputs;
 mod leaves;
+mod mask;
 mod plan;
 mod request;
 
@@ -21,7 +22,7 @@ use crate::sample::Sample;
 /// Fewer rows than this are walked: a block costs the same however empty it is.
 const FEWEST_FOR_BLOCKS: usize = 4;
 /// The rows of one parallel task. Engines run smaller batches side by side themselves.
-const TASK_ROWS: usize = 32 * block::ROWS;
+const TASK_ROWS: usize = 32 * mask::ROWS;
 
 /// The scores after the first `rounds` rounds: for each of `rows`, one for each output.
 pub(crate) fn scores(inputs: &Inputs, rows: &Rows, rounds: usize) -> Vec<f64> {

@@ -35,7 +35,7 @@ pub(super) struct FeatureMasks {
 #[derive(Debug)]
 pub(super) struct Ladder {
     pub encoding: Option<usize>,
-    pub thresholds: Vec<f64>,
+    /// Its edges are the thresholds.
     pub binner: Binner,
     pub first_mask: usize,
 }
@@ -98,7 +98,7 @@ impl Plan {
         thresholds.shrink_to_fit();
         let first_mask = self.masks;
         self.masks += thresholds.len() + 1;
-        Ladder { encoding, binner: Binner::new(&thresholds), thresholds, first_mask }
+        Ladder { encoding, binner: Binner::new(thresholds), first_mask }
     }
 
     fn tree(&self, tree: &Tree) -> TreePlan {
@@ -137,8 +137,9 @@ impl Plan {
             return ([unions.len() as u32, NO_ROWS], children);
         };
         let ladder = &masks.ladders[masks.ladders.partition_point(|ladder| ladder.encoding < encoding)];
-        let rung = ladder.first_mask + ladder.thresholds.partition_point(|&threshold| threshold < at_most);
-        let missing = if split.missing_left { (ladder.first_mask + ladder.thresholds.len()) as u32 } else { NO_ROWS };
+        let thresholds = ladder.binner.edges();
+        let rung = ladder.first_mask + thresholds.partition_point(|&threshold| threshold < at_most);
+        let missing = if split.missing_left { (ladder.first_mask + thresholds.len()) as u32 } else { NO_ROWS };
         ([rung as u32, missing], [split.left, split.right])
     }
 }

@@ -47,6 +47,25 @@ fn blocks_score_as_the_walk_does_and_storage_changes_nothing() {
     }
 }
 
+#[test]
+fn blocks_score_as_the_walk_does_at_every_size_of_tree_and_ladder() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut column = |name: &str| {
+        let values: arrow_array::Float64Array = (0..1300).map(|_| Some(random.f64()).filter(|&x| x < 0.97)).collect();
+        Column::new(name, std::sync::Arc::new(values))
+    };
+    let (target, fitted, others) = (column("y"), [column("a"), column("b")], [column("a"), column("b")]);
+    let (frame, rows) = (Frame::new(&others).unwrap(), Rows::Range(0..1300));
+    for leaves in [2, 7, 8, 9, 16, 17, 32, 33, 64, 65, 255, 256, 257, 512, 513] {
+        let options = Options::new().with("n_trees", 5).with("max_leaves", leaves).with("min_leaf_rows", 1);
+        let model = train(&target, &fitted, &options.with("max_bins", 2000), &()).unwrap().unwrap();
+        assert_eq!(model.parts.trees[0].leaves.len(), leaves as usize);
+        let (inputs, mut walked) = (frame.inputs(&model).unwrap(), vec![0.0; rows.len()]);
+        predict::walk(&inputs, &rows, 5, &mut walked);
+        forced::on_each(|| assert!(predict::scores(&inputs, &rows, 5) == walked, "{leaves} leaves"));
+    }
+}
+
 /// Training routes rows by their bins and prediction by their values. Equal losses show that they reach the same leaves.
 #[test]
 fn recorded_losses_are_those_of_the_predictions() {

@@ -5,6 +5,8 @@
 
 mod category;
 mod ordered;
+#[cfg(target_arch = "x86_64")]
+mod shortlist;
 
 use super::histogram::{Form, Totals};
 use crate::bins::Layout;

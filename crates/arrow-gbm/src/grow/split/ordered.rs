@@ -41,9 +41,49 @@ impl<R: Running> Scan<'_, R> {
     /// The greatest worth, and the first bin that has it.
     #[inline(always)]
     fn best(&self) -> Option<(f64, usize)> {
+        let Search { rules, bounds, direction, .. } = *self.search;
+        let is_free = bounds == Bounds::NONE && direction == 0;
+        let bins = is_free.then(|| self.shortlist()).flatten().unwrap_or_else(|| self.allowed());
+        if bins.len() < LANES || !is_free {
+            return self.plain(bins);
+        }
+        dispatch(
+            #[inline(always)]
+            |_| if rules.l1 > 0.0 { self.vector::<true>(bins) } else { self.vector::<false>(bins) },
+        )
+    }
+
+    /// The only bins that could win an unbounded search, where there is a quick way to tell.
+    #[inline(always)]
+    fn shortlist(&self) -> Option<Range<usize>> {
+        #[cfg(target_arch = "x86_64")]
+        {
+            use super::shortlist::{shortlist, suits};
+            use crate::simd::{Level, level};
+
+            let Search { rules, layout, .. } = *self.search;
+            let words = &self.totals.words()?[..layout.missing];
+            if !rules.guesses && suits(rules, words.len()) && level() == Level::Avx512 {
+                let sums = [self.extra, self.whole - self.extra];
+                // SAFETY: the machine has the level's features.
+                return Some(unsafe { shortlist(words, sums, rules, |worth| self.is_enough(worth)) }.unwrap_or(0..0));
+            }
+        }
+        None
+    }
+
+    /// Whether a split of this worth would be the best so far.
+    #[inline(always)]
+    fn is_enough(&self, worth: f64) -> bool {
+        self.search.rules.gain(worth, self.whole, Bounds::NONE).is_some_and(|gain| gain > self.search.to_beat)
+    }
+
+    /// The bins that leave enough on both sides, or one of them if the rules say to guess.
+    #[inline(always)]
+    fn allowed(&self) -> Range<usize> {
         let Self { search, totals, whole, extra } = *self;
         let (rules, values, rest) = (search.rules, search.layout.missing, whole - extra);
-        // Totals only rise, so the bins that leave enough on both sides are one range.
+        // Totals only rise, so those bins are one range.
         let end = totals.count_below(rest.rows - rules.min_rows + 1.0).min(values);
         let mut bins = totals.count_below(rules.min_rows - extra.rows)..end;
         while !bins.is_empty() && !rules.allows(totals.at(bins.start) + extra) {
@@ -56,13 +96,7 @@ impl<R: Running> Scan<'_, R> {
             let at = bins.start + (mix(search.salt) % bins.len() as u64) as usize;
             bins = at..at + 1;
         }
-        if bins.len() < LANES || search.bounds != Bounds::NONE || search.direction != 0 {
-            return self.plain(bins);
-        }
-        dispatch(
-            #[inline(always)]
-            |_| if rules.l1 > 0.0 { self.vector::<true>(bins) } else { self.vector::<false>(bins) },
-        )
+        bins
     }
 
     fn plain(&self, bins: Range<usize>) -> Option<(f64, usize)> {
@@ -95,10 +129,58 @@ impl<R: Running> Scan<'_, R> {
         // Through memory, so that the compiler keeps the loop above in whole vectors.
         let [tops, places] = std::hint::black_box([tops, places]);
         let top = tops.into_iter().fold(0.0, |top, worth| if worth > top { worth } else { top });
-        rules.gain(top, self.whole, Bounds::NONE).filter(|&gain| gain > self.search.to_beat)?;
+        self.is_enough(top).then_some(())?;
         Some((
             top,
             (0..LANES).filter(|&lane| tops[lane] == top).map(|lane| places[lane].to_bits() as usize + lane).min()?,
         ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bins::Layout;
+    use crate::gradients::{GRADIENT_SHIFT, HESSIAN_SHIFT, Word};
+    use crate::grow::split::Rules;
+
+    #[test]
+    fn each_instruction_set_finds_what_trying_every_threshold_finds() {
+        let mut random = fastrand::Rng::with_seed(6);
+        for case in 0..3000 {
+            // Small gradients make ties, and a large drift leaves the gain a sliver of the worth.
+            let (values, spread, drift) = (random.usize(1..300), 1 << random.u8(..12), [0, 0, 3000][case % 3]);
+            let mut running: Word = 0;
+            let bin = |_| {
+                for _ in 0..random.usize(..6).saturating_sub(case % 4) {
+                    let gradient = (drift + random.i64(-spread..=spread)) as u64;
+                    let hessian = if case % 2 == 0 { 500 } else { random.u64(..4000) };
+                    running = running.wrapping_add(gradient << GRADIENT_SHIFT | hessian << HESSIAN_SHIFT | 1);
+                }
+                running
+            };
+            let words: Vec<Word> = (0..=values).map(bin).collect();
+            let rules = &Rules {
+                min_rows: random.u32(1..30).into(),
+                min_hessian: 1.0 + random.f64().powi(4) * 50_000.0,
+                min_gain: 0.0,
+                l1: if case % 7 == 0 { 50.0 } else { 0.0 },
+                guesses: false,
+                l2: [0.0, 700.5, 1e8, 1e40, 0.0][case % 5],
+                category_luck: 0.0,
+            };
+            let layout = &Layout { feature: 0, missing: values, edges: None, encoding: None, codes: Vec::new() };
+            let mut search =
+                Search { rules, bounds: Bounds::NONE, column: 0, layout, direction: 0, to_beat: 0.0, salt: 0 };
+            let (totals, whole) = (words.as_slice(), words.as_slice().at(values));
+            let extra = if random.bool() { totals.bin(values) } else { Sums::default() };
+            let gain = |&(worth, _): &(f64, usize)| rules.gain(worth, whole, Bounds::NONE);
+            let expected =
+                Scan { search: &search, totals, whole, extra }.plain(0..values).filter(|x| gain(x).is_some());
+            search.to_beat = expected.as_ref().and_then(gain).map_or(0.0, f64::next_down);
+            for found in crate::simd::forced::on_each(|| Scan { search: &search, totals, whole, extra }.best()) {
+                assert_eq!(found.filter(|found| gain(found).is_some()), expected, "case {case}");
+            }
+        }
     }
 }

@@ -1,6 +1,4 @@
-//! Finds the bin of a number among ascending edges, for training and prediction alike.
-//!
-//! Bin `i` holds the numbers above edge `i - 1` and at most edge `i`. NaN has the bin after the last.
+//! Finds bins through a table, on any processor and among any number of edges.
 
 use crate::simd::dispatch;
 
@@ -42,7 +40,7 @@ impl Cells {
 
 /// A table gives the first bin of a number's cell, and a search without branches does the rest.
 #[derive(Debug)]
-pub(crate) struct Binner {
+pub(super) struct Table {
     cells: Cells,
     first_bins: Vec<u32>,
     steps: u32,
@@ -50,7 +48,7 @@ pub(crate) struct Binner {
     padded: Vec<f64>,
 }
 
-impl Binner {
+impl Table {
     pub fn new(edges: &[f64]) -> Self {
         let bound = |edge: Option<&f64>| edge.map_or(0.0, |edge| edge.clamp(-1e300, 1e300));
         let (low, high) = (bound(edges.first()), bound(edges.iter().rfind(|edge| edge.is_finite())));
@@ -72,6 +70,14 @@ impl Binner {
         let mut padded = edges.to_vec();
         padded.resize(edges.len() + 1 + (1 << steps), f64::INFINITY);
         Self { cells, first_bins, steps, padded }
+    }
+
+    /// The bin of one value.
+    #[cfg(target_arch = "x86_64")]
+    pub fn bin(&self, value: f64) -> u32 {
+        let mut bin = [self.cells.of(value)];
+        self.search(&[value], &mut bin, self.steps);
+        bin[0]
     }
 
     /// Writes the bin of each value.
@@ -97,38 +103,6 @@ impl Binner {
                 bin += usize::from(value > padded[bin + (1 << step) - 1]) << step;
             }
             *slot = bin as u32;
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::simd::forced;
-
-    #[test]
-    fn bins_match_a_binary_search() {
-        let mut random = fastrand::Rng::with_seed(2);
-        let extremes = [f64::NEG_INFINITY, f64::MIN, -1e-320, 0.0, 1e-320, f64::MAX, f64::INFINITY];
-        for case in 0..300 {
-            let mut draw = || match case % 4 {
-                0 => random.f64(),
-                1 => (random.f64() * 30.0).exp(),
-                2 => (random.f64() * 3.1).tan(),
-                _ => extremes[random.usize(..extremes.len())],
-            };
-            let mut edges: Vec<f64> = (0..case).map(|_| draw()).collect();
-            edges.sort_by(f64::total_cmp);
-            edges.dedup();
-            let mut values: Vec<f64> = (0..200).map(|_| draw()).chain(extremes).chain([f64::NAN]).collect();
-            values.extend(edges.iter().flat_map(|&edge| [edge, edge.next_up(), edge.next_down()]));
-            let plain = |x: &f64| if x.is_nan() { edges.len() + 1 } else { edges.partition_point(|edge| edge < x) };
-            let expected: Vec<u32> = values.iter().map(|x| plain(x) as u32).collect();
-            forced::on_each(|| {
-                let mut bins = vec![0; values.len()];
-                Binner::new(&edges).fill(&values, &mut bins);
-                assert_eq!(bins, expected, "{edges:?}");
-            });
         }
     }
 }

@@ -3,20 +3,48 @@
 //! Sides are found for 64 rows before any of them moves. Otherwise each load would follow a store whose address
 //! depends on the load before, and no processor overlaps those well.
 
+#[cfg(target_arch = "x86_64")]
+mod compress;
+
+use std::cell::RefCell;
+
 use crate::simd::{Isa, Level, dispatch, prefetch};
 
-/// How much longer than the rows the spare room must be.
-pub(super) const SLACK: usize = 8;
+/// Row numbers are below this.
+pub(super) const MOST_ROWS: usize = 1 << 15;
+
+/// What a thread needs while it divides rows. Each part is longer than its contents by what a vector may overrun.
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+struct Room {
+    /// The rows that go right.
+    spare: Vec<u16>,
+    /// The side of each row of the column, and of each row of the leaf.
+    bits: Vec<u64>,
+    sides: Vec<u16>,
+}
+
+thread_local! {
+    static ROOM: RefCell<Room> = RefCell::new(Room {
+        spare: vec![0; MOST_ROWS + 16],
+        bits: vec![0; MOST_ROWS / 64 + 16],
+        sides: vec![0; MOST_ROWS / 16],
+    });
+}
 
 /// [`divide`] by a narrow column. `rows` are ascending indexes into `bins`.
-pub(super) fn narrow(rows: &mut [u16], spare: &mut [u16], bins: &[u8], left: &[bool]) -> usize {
-    let left = &left[..256];
+pub(super) fn narrow(rows: &mut [u16], bins: &[u8], left: &[bool]) -> usize {
+    let left: &[bool; 256] = left.first_chunk().expect("a cut has a side for each byte");
+    #[cfg(target_arch = "x86_64")]
+    if crate::simd::level() == Level::Avx512 {
+        // SAFETY: the machine has the level's features.
+        return ROOM.with_borrow_mut(|room| unsafe { compress::narrow(rows, room, bins, left) });
+    }
     // A small leaf's rows are each in a cache line of their own, so a miss apiece would go unhidden.
     if rows.len() * 32 < bins.len() {
         rows.iter().take(128).for_each(|&row| prefetch(bins, row.into()));
     }
     assert!(rows.last().is_none_or(|&last| usize::from(last) < bins.len()));
-    divide(rows, spare, |row| {
+    divide(rows, |row| {
         // SAFETY: a shard's rows are all below its length, which is that of `bins`.
         left[usize::from(unsafe { *bins.get_unchecked(usize::from(row)) })]
     })
@@ -24,7 +52,12 @@ pub(super) fn narrow(rows: &mut [u16], spare: &mut [u16], bins: &[u8], left: &[b
 
 /// Divides the rows, and counts those that go left.
 #[inline(always)]
-pub(super) fn divide(rows: &mut [u16], spare: &mut [u16], goes_left: impl Fn(u16) -> bool) -> usize {
+pub(super) fn divide(rows: &mut [u16], goes_left: impl Fn(u16) -> bool) -> usize {
+    ROOM.with_borrow_mut(|room| divide_with(rows, &mut room.spare, goes_left))
+}
+
+#[inline(always)]
+fn divide_with(rows: &mut [u16], spare: &mut [u16], goes_left: impl Fn(u16) -> bool) -> usize {
     let mut kept = 0;
     dispatch(
         #[inline(always)]
@@ -110,15 +143,18 @@ mod tests {
     #[test]
     fn each_instruction_set_divides_as_a_filter_would() {
         let mut random = fastrand::Rng::with_seed(4);
-        let bins: Vec<u8> = (0..1000).map(|_| random.u8(..)).collect();
-        let left: Vec<bool> = (0..256).map(|_| random.bool()).collect();
-        for share in 0..=100 {
-            let rows: Vec<u16> = (0..1000).filter(|_| random.u32(..100) < share).collect();
+        for case in 0..400 {
+            let length = [1, 64, 1000, MOST_ROWS - 5, MOST_ROWS][case % 5];
+            let bins: Vec<u8> = (0..length).map(|_| random.u8(..)).collect();
+            let left: Vec<bool> = (0..256).map(|_| random.bool()).collect();
+            let (share, gap) = (random.f64().powi(4) * 1.2, random.u16(..length as u16));
+            let is_present = |row: &u16| random.f64() < share && !(gap..gap + gap / 8).contains(row);
+            let rows: Vec<u16> = (0..length as u16).filter(is_present).collect();
             let (first, second): (Vec<u16>, Vec<u16>) =
                 rows.iter().partition(|&&row| left[bins[row as usize] as usize]);
             crate::simd::forced::on_each(|| {
-                let (mut divided, mut spare) = (rows.clone(), vec![0; rows.len() + SLACK]);
-                assert_eq!(narrow(&mut divided, &mut spare, &bins, &left), first.len());
+                let mut divided = rows.clone();
+                assert_eq!(narrow(&mut divided, &bins, &left), first.len());
                 assert_eq!(divided, [&first[..], &second[..]].concat());
             });
         }
