@@ -27,5 +27,5 @@ pub fn share(limit: usize, options: &mut ConfigOptions) {
     execution.parquet.max_row_group_bytes = MaxRowGroupBytes::try_new(limit / 16).ok();
 }
 
-pub const ADVICE: &str = "A model needs all of its group's rows in memory at once. Raise --memory-limit, train on a \
-    sample (WHERE random() < 0.1), use fewer features, or GROUP BY something that makes smaller groups.";
+pub const ADVICE: &str = "Raise --memory-limit. A query that trains needs all of a group's rows in memory at once: use \
+    a sample (WHERE random() < 0.1), fewer features, or a GROUP BY that makes smaller groups.";
