@@ -64,8 +64,14 @@ impl Column {
     /// The chunk that holds a row, and the row's place in it.
     pub(crate) fn locate(&self, row: usize) -> (&ArrayRef, usize) {
         let row = if self.len() == 1 { 0 } else { row };
+        let (chunk, span) = self.chunk_of(row);
+        (chunk, row - span.start)
+    }
+
+    /// The chunk that holds a row, and all its rows.
+    fn chunk_of(&self, row: usize) -> (&ArrayRef, Range<usize>) {
         let chunk = self.ends.partition_point(|&end| end <= row);
-        (&self.chunks[chunk], row + self.chunks[chunk].len() - self.ends[chunk])
+        (&self.chunks[chunk], self.ends[..chunk].last().copied().unwrap_or(0)..self.ends[chunk])
     }
 
     /// Fills `out`, one value for each of `rows`, by calling `read` on each chunk that they touch.
@@ -81,10 +87,9 @@ impl Column {
         }
         let mut done = 0;
         while done < out.len() {
-            let (chunk, place) = self.locate(rows.get(done));
-            let first = rows.get(done) - place;
-            let end = rows.count_below(first + chunk.len());
-            read(chunk, &Places { rows: rows.slice(done..end), first }, &mut out[done..end]);
+            let (chunk, span) = self.chunk_of(rows.get(done));
+            let end = rows.count_below(span.end);
+            read(chunk.as_ref(), &Places { rows: rows.slice(done..end), first: span.start }, &mut out[done..end]);
             done = end;
         }
     }

@@ -49,6 +49,18 @@ impl Report {
     }
 }
 
+/// The least that a histogram can cost: for each row and feature, a load of the bin and an addition to memory.
+fn bare_additions() -> [[u64; 264]; 8] {
+    let rows: Vec<[u8; 8]> = (0..1024).map(|row| mix(row).to_le_bytes()).collect();
+    let mut slots = [[0; 264]; 8];
+    for word in 0..1000 {
+        for row in black_box(&rows) {
+            slots.iter_mut().zip(row).for_each(|(slots, &bin)| slots[usize::from(bin)] += word);
+        }
+    }
+    slots
+}
+
 /// Runs them all.
 pub fn run() -> Result<()> {
     rayon::ThreadPoolBuilder::new().num_threads(1).build().expect("one thread").install(all)
@@ -62,6 +74,8 @@ fn all() -> Result<()> {
     let label = |row: usize| f32::from((0..=FEATURES).map(|at| uniform(at * ROWS + row)).sum::<f32>() > 14.5);
     let target = column("y".into(), (0..ROWS).map(label).collect());
     let (report, rows, cells) = (Report::new(), Rows::Range(0..ROWS), ROWS * FEATURES);
+
+    report.time("bare additions, in the first-level cache", 8 * 1000 * 1024, "addition", bare_additions);
 
     let sample = Sample { target: Source::new(&target, "target")?.numbers(&rows), ..Sample::default() };
     let mut evaluator = Evaluator::new(loss::criterion(&Objective::LogLoss, 1, None, &sample), &sample);

@@ -107,6 +107,7 @@ pub fn is_repeated(array: &dyn Array) -> bool {
     let Some(pairs) = array.len().checked_sub(1) else { return false };
     match array.as_binary_view_opt() {
         _ if array.logical_null_count() == array.len() => true,
+        Some(models) if models.null_count() == 0 && models.views()[1..] == models.views()[..pairs] => true,
         Some(models) => models.iter().all(|model| model.is_some_and(|model| std::ptr::eq(model, models.value(0)))),
         None => array.slice(1, pairs).to_data() == array.slice(0, pairs).to_data(),
     }

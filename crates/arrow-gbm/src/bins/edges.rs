@@ -114,9 +114,12 @@ fn runs(rows: usize, fill: Fill, max_bins: usize, crowd: usize, depth: usize) ->
     if rows <= FEW || depth > 4 {
         let mut values = vec![0.0; rows];
         fill(0, &mut values);
-        values.retain(|value| !value.is_nan());
-        values.sort_unstable_by(f64::total_cmp);
-        return values.chunk_by(|a, b| a == b).map(|same| Run { count: same.len(), ..Run::of(same[0]) }).collect();
+        let mut keys: Vec<i64> = values.into_iter().filter(|value| !value.is_nan()).map(key_of).collect();
+        keys.sort_unstable();
+        let mut runs = Vec::with_capacity(keys.len().min(FEW));
+        let run = |same: &[i64]| Run { count: same.len(), ..Run::of(number_of(same[0])) };
+        runs.extend(keys.chunk_by(|&a, &b| number_of(a) == number_of(b)).map(run));
+        return runs;
     }
     let (low, high) = finite_range(rows, fill);
     let count = (rows / 8).min(32 * max_bins).max(256);
@@ -182,16 +185,25 @@ impl Grid {
     }
 }
 
+/// An integer in the numbers' own order. Integers are faster to sort, and their least and greatest vectorise.
+#[inline(always)]
+fn key_of(number: f64) -> i64 {
+    let bits = number.to_bits() as i64;
+    bits ^ (bits >> 63 & i64::MAX)
+}
+
+fn number_of(key: i64) -> f64 {
+    f64::from_bits((key ^ (key >> 63 & i64::MAX)) as u64)
+}
+
 fn finite_range(rows: usize, fill: Fill) -> (f64, f64) {
-    // As these integers, which are in the floats' order, the least and the greatest vectorise.
-    let ordered = |bits: i64| bits ^ (bits >> 63 & i64::MAX);
     let add = |range: &mut (i64, i64), block: &[f64]| {
         dispatch(
             #[inline(always)]
             |_| {
                 let (mut low, mut high) = *range;
                 for x in block {
-                    let own = ordered(x.to_bits() as i64);
+                    let own = key_of(*x);
                     low = low.min(if x.is_finite() { own } else { i64::MAX });
                     high = high.max(if x.is_finite() { own } else { i64::MIN });
                 }
@@ -200,8 +212,7 @@ fn finite_range(rows: usize, fill: Fill) -> (f64, f64) {
         );
     };
     let (low, high) = fold(rows, fill, || (i64::MAX, i64::MIN), add, |a, b| (a.0.min(b.0), a.1.max(b.1)));
-    let number = |own: i64| f64::from_bits(ordered(own) as u64);
-    if low <= high { (number(low), number(high)) } else { (0.0, 0.0) }
+    if low <= high { (number_of(low), number_of(high)) } else { (0.0, 0.0) }
 }
 
 /// The runs that begin each bin but the first. Bins get equal mass, and a run with more than that gets its own.

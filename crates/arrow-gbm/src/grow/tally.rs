@@ -66,7 +66,9 @@ impl Tally {
 
     /// Starts again, with the leaf's rows in some of the shards.
     pub fn count(&mut self, panel: &Panel, supply: Supply, shards: Range<usize>, chunk: &mut Chunk) {
-        self.packed.fill(0);
+        for (slots, lane) in self.packed.chunks_mut(self.slots).zip(&panel.lanes) {
+            slots[..lane.codes()].fill(0);
+        }
         self.spilled.clear();
         self.load = Sums::default();
         let mut parts = shards.map(|shard| supply.partition.part(shard, supply.leaf));
