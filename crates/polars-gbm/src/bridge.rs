@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi, to_ffi};
 use arrow_array::{Array, ArrayRef, NullArray, make_array};
-use polars::prelude::{CompatLevel, DataType, PlSmallStr, PolarsError, PolarsResult, Series};
 use polars_arrow::datatypes::{ArrowDataType, Field};
 use polars_arrow::ffi::{self, ArrowArray, ArrowSchema};
+use polars_core::prelude::{CompatLevel, DataType, PlSmallStr, PolarsError, PolarsResult, Series};
 
 /// One chunk of a Polars column.
 pub type Chunk = Box<dyn polars_arrow::array::Array>;

@@ -3,8 +3,8 @@
 use arrow_array::ArrayRef;
 use arrow_gbm::query::{self, Arguments, Function};
 use arrow_gbm::{Column, Options};
-use polars::prelude::PolarsResult;
 use polars_arrow::array::StructArray;
+use polars_core::prelude::PolarsResult;
 use serde::Deserialize;
 
 use crate::bridge::{self, Chunk, failure};

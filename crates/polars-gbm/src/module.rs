@@ -3,8 +3,8 @@
 use arrow_array::Array;
 use arrow_array::cast::AsArray;
 use arrow_gbm::{Model, Options};
-use polars::prelude::PolarsResult;
 use polars_arrow::ffi::{ArrowArrayStream, ArrowArrayStreamReader};
+use polars_core::prelude::PolarsResult;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule, PyDict};

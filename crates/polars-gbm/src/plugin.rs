@@ -1,17 +1,19 @@
-//! The two symbols through which Polars plans and runs every function of the core.
+//! The symbols through which Polars plans and runs every function of the core.
 //!
-//! They are what `#[polars_expr]` would generate, less one step: the macro turns each input into a `Series`, which
-//! hashes every row of a Categorical or Enum column again. Here the chunks stay the Arrow arrays that Polars sent.
+//! They stand in for pyo3-polars' `#[polars_expr]`. That macro turns each input into a `Series`, which hashes every row
+//! of a Categorical or Enum column again, and it has Polars' query planner compiled twice. Here the chunks stay the
+//! Arrow arrays that Polars sent.
 
+use std::cell::RefCell;
+use std::ffi::{CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{ptr, slice};
 
 use arrow_array::ffi::FFI_ArrowSchema;
 use arrow_schema::Field;
-use polars::prelude::PolarsResult;
 use polars_arrow::ffi::{ArrowArray, ArrowSchema, import_array_from_c, import_field_from_c};
-use pyo3_polars::derive::{_parse_kwargs, _set_panic, _update_last_error, CallerContext};
-use pyo3_polars::export::polars_ffi::version_0::{SeriesExport, export_series};
+use polars_core::prelude::PolarsResult;
+use polars_ffi::version_0::{CallerContext, SeriesExport, export_series};
 use serde::Deserialize;
 
 use crate::bridge::{self, Chunk, failure};
@@ -44,17 +46,38 @@ fn read_call(pickled: &[u8]) -> PolarsResult<Call> {
     struct Kwargs {
         call: String,
     }
-    Call::parse(&_parse_kwargs::<Kwargs>(pickled)?.call)
+    Call::parse(&serde_pickle::from_slice::<Kwargs>(pickled, Default::default()).map_err(failure)?.call)
+}
+
+thread_local! {
+    /// Why this thread's last call wrote no result.
+    static FAILURE: RefCell<CString> = RefCell::default();
 }
 
 /// Leaves an error or a panic where Polars looks when no result was written.
 fn report_failure(work: impl FnOnce() -> PolarsResult<()>) {
-    match catch_unwind(AssertUnwindSafe(work)) {
-        Ok(Ok(())) => {}
-        // The message becomes a C string, and may quote a value with a NUL in it.
-        Ok(Err(error)) => _update_last_error(failure(error.to_string().replace('\0', "\\0"))),
-        Err(_) => _set_panic(),
-    }
+    let message = match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(Ok(())) => return,
+        Ok(Err(error)) => error.to_string(),
+        Err(panic) => {
+            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            format!("a gbm function panicked: {}", text.unwrap_or("no message"))
+        }
+    };
+    // A message may quote a value with a NUL in it.
+    FAILURE.set(CString::new(message.replace('\0', "\\0")).unwrap_or_default());
+}
+
+/// The message stays valid until this thread's next call.
+#[unsafe(no_mangle)]
+extern "C" fn _polars_plugin_get_last_error_message() -> *const c_char {
+    FAILURE.with_borrow(|message| message.as_ptr())
+}
+
+/// The version of the interface that these symbols follow, 0.1, with the major number in the high half.
+#[unsafe(no_mangle)]
+extern "C" fn _polars_plugin_get_version() -> u32 {
+    1
 }
 
 /// Runs a function on a batch of rows, or on one group.
