@@ -2,10 +2,16 @@
 
 use std::sync::OnceLock;
 
+use foldhash::HashSet;
+use rayon::prelude::*;
+
 use crate::column::Rows;
 use crate::error::{ensure, error, listed};
-use crate::read::{MISSING, Source, check_distinct};
+use crate::read::{MISSING, Order, Source, check_distinct};
 use crate::{Column, Model, Result};
+
+/// The most memory that [`Frame::regroup`] spends on copies.
+const REGROUPED_BYTES: usize = 256 << 20;
 
 /// The feature columns of one call, ready for any number of models.
 pub(crate) struct Frame<'a> {
@@ -26,6 +32,19 @@ impl<'a> Frame<'a> {
         sources.sort_by(|a, b| a.0.cmp(&b.0));
         check_distinct(sources.iter().map(|(name, ..)| name.as_str()))?;
         Ok(Self { sources, columns })
+    }
+
+    /// Prepares the columns that `model` reads for being read a stretch of `order` at a time.
+    pub fn regroup(&mut self, model: &Model, order: &'a Order<'a>) {
+        let names: HashSet<_> = model.parts.features.iter().map(|feature| &feature.name).collect();
+        let mut sources: Vec<_> = self.sources.iter_mut().filter_map(|(_, source, _)| source.as_mut().ok()).collect();
+        let mut bytes = 0;
+        sources.retain(|source| {
+            let width = source.column.value_type().primitive_width().filter(|_| names.contains(&source.name));
+            bytes += width.unwrap_or(0) * source.column.len();
+            width.is_some() && bytes <= REGROUPED_BYTES
+        });
+        sources.into_par_iter().for_each(|source| source.regroup(order));
     }
 
     /// The column for each of the model's features, or an error that names the one that does not fit.

@@ -14,7 +14,7 @@ use crate::column::Rows;
 use crate::monitor::proceed;
 use crate::options::{self, Settings};
 use crate::predict::{Frame, Inputs};
-use crate::read::{MISSING, Source, factorize};
+use crate::read::{MISSING, Order, Source, factorize};
 use crate::{Column, Error, Model, Monitor, Result};
 
 /// Rows with one model and one value of each option and parameter.
@@ -38,6 +38,7 @@ impl<'a> Batch<'a> {
 
 /// Calls of fewer rows than this run on the caller's thread: engines run those side by side themselves.
 const FEWEST_FOR_THREADS: usize = 16_384;
+const FEWEST_TO_REGROUP: usize = 1 << 16;
 
 pub(super) fn call(
     function: &Function,
@@ -51,30 +52,34 @@ pub(super) fn call(
         return Ok(new_empty_array(&function.result_type()));
     }
     let models = Models::read(&arguments.values[0])?;
-    let frame = Frame::new(&arguments.features)?;
+    let mut frame = Frame::new(&arguments.features)?;
     let varying = varying(function, arguments)?;
     let of_model = matches!(function.body, Body::OfModel(_));
-    let run = |rows: Rows| {
+    let run = |frame: &Frame, rows: Rows| {
         proceed(monitor)?;
         let first = rows.get(0);
         let own = (!varying.is_empty()).then(|| arguments.options.settings_at(function.options, first)).transpose()?;
         let model = &models.distinct[models.codes[first % models.codes.len()] as usize];
         let settings = own.as_ref().unwrap_or(&shared);
-        run(&Batch { model, settings, rows, values: &arguments.values, monitor, frame: &frame })
+        run(&Batch { model, settings, rows, values: &arguments.values, monitor, frame })
     };
 
     if models.distinct.is_empty() {
         return Ok(new_null_array(&function.result_type(), rows));
     }
     if models.distinct.len() == 1 && varying.is_empty() && !models.codes.contains(&MISSING) {
-        let result = run(Rows::Range(0..rows))?;
+        let result = run(&frame, Rows::Range(0..rows))?;
         if !of_model || rows == 1 {
             return Ok(result);
         }
         return arrow_select::take::take(&result, &UInt32Array::from(vec![0; rows]), None).map_err(Error::arrow);
     }
     let batches = Batches::new(&models, &varying, rows)?;
-    let run = |batch| run(Rows::Picked(batches.rows(batch)));
+    let order = (!of_model && batches.are_scattered()).then(|| Order::new(&batches.rows, rows));
+    if let Some(order) = &order {
+        frame.regroup(&models.distinct[0], order);
+    }
+    let run = |batch| run(&frame, Rows::Picked(batches.rows(batch)));
     let results: Vec<ArrayRef> = match rows {
         ..FEWEST_FOR_THREADS => (0..batches.count()).map(run).collect::<Result<_>>()?,
         _ => (0..batches.count()).into_par_iter().map(run).collect::<Result<_>>()?,
@@ -123,6 +128,12 @@ impl Batches {
 
     pub fn rows(&self, batch: usize) -> &[u32] {
         &self.rows[self.starts[batch]..self.starts[batch + 1]]
+    }
+
+    /// Whether the columns are too long to stay in a cache, and most rows lie far from the last of their batch.
+    fn are_scattered(&self) -> bool {
+        let jumps = || self.rows.windows(2).filter(|pair| pair[0].abs_diff(pair[1]) >= 8).count();
+        self.rows.len() >= FEWEST_TO_REGROUP && jumps() > self.rows.len() / 2
     }
 
     fn reassemble(&self, mut results: Vec<ArrayRef>, of_model: bool, rows: usize) -> Result<ArrayRef> {

@@ -4,6 +4,7 @@
 
 mod category;
 mod number;
+mod regrouped;
 
 use std::collections::HashSet;
 
@@ -12,6 +13,8 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use category::{Categories, Lookup, MISSING, factorize, number_text};
+pub(crate) use regrouped::Order;
+use regrouped::Regrouped;
 
 use crate::column::Rows;
 use crate::error::{ensure, error};
@@ -59,6 +62,7 @@ pub(crate) struct Source<'a> {
     pub family: Family,
     pub column: &'a Column,
     position: Option<usize>,
+    regrouped: Option<Regrouped<'a>>,
 }
 
 impl<'a> Source<'a> {
@@ -72,7 +76,7 @@ impl<'a> Source<'a> {
                  Cast it to a number, a time, text or a fixed-size list of numbers, or leave it out."
             )
         })?;
-        Ok(Self { name: name.into(), family, column, position: None })
+        Ok(Self { name: name.into(), family, column, position: None, regrouped: None })
     }
 
     /// A plain column that must hold numbers or booleans.
@@ -99,6 +103,7 @@ impl<'a> Source<'a> {
                     family: Family::Number,
                     column,
                     position: Some(position),
+                    regrouped: None,
                 };
                 Ok((0..*width as usize).map(at).collect())
             }
@@ -132,7 +137,14 @@ impl<'a> Source<'a> {
 
     /// Writes the number on each of `rows`: NaN where it is NULL or text, and never -0.0.
     pub fn fill(&self, rows: &Rows, out: &mut [f64]) {
-        self.column.read(rows, out, |array, places, out| number::read(array, self.position, places, out));
+        let together = self.regrouped.as_ref().and_then(|regrouped| regrouped.find(rows));
+        let (column, rows) = together.unwrap_or((self.column, rows.clone()));
+        column.read(&rows, out, |array, places, out| number::read(array, self.position, places, out));
+    }
+
+    /// Speeds up [`Self::fill`] for any stretch of `order`, at the cost of a copy.
+    pub fn regroup(&mut self, order: &'a Order<'a>) {
+        self.regrouped = Regrouped::new(self.column, order);
     }
 
     /// The number on each of `rows`, as [`Self::fill`] gives it.

@@ -1,0 +1,57 @@
+//! Calls whose rows have different models.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Float64Type;
+use arrow_array::*;
+use serde_json::json;
+
+use super::tables::{fit, numbers, options, predict, texts};
+use crate::query::{Arguments, function};
+use crate::{Column, Model, Options};
+
+/// Features of several types with NULLs, each cut into chunks at places of its own.
+fn features(rows: usize, random: &mut fastrand::Rng) -> Vec<Column> {
+    let mut draws = || (0..rows).map(|_| Some(random.i32(..) % 50).filter(|&x| x < 40)).collect::<Vec<_>>().into_iter();
+    let cents: Decimal128Array = draws().map(|x| x.map(i128::from)).collect();
+    let times: TimestampMillisecondArray = draws().map(|x| x.map(i64::from)).collect();
+    let columns: [(&str, ArrayRef); 5] = [
+        ("float", Arc::new(draws().map(|x| x.map(|x| x as f32 / 3.0)).collect::<Float32Array>())),
+        ("code", Arc::new(draws().map(|x| x.map(|x| x % 4)).collect::<Int32Array>())),
+        ("flag", Arc::new(draws().map(|x| x.map(|x| x > 0)).collect::<BooleanArray>())),
+        ("price", Arc::new(cents.with_precision_and_scale(9, 2).unwrap())),
+        ("time", Arc::new(times.with_timezone("+02:00"))),
+    ];
+    let mut features = vec![texts("text", draws().map(|x| x.map(|x| (x % 3).to_string()))), numbers("same", [1.0])];
+    for (name, array) in columns {
+        let cut = random.usize(1..rows);
+        features.push(Column::chunked(name, vec![array.slice(0, cut), array.slice(cut, rows - cut)]));
+    }
+    features
+}
+
+#[test]
+fn each_shuffled_row_is_scored_by_its_own_model() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let settings = options(json!({"n_trees": 8, "max_leaves": 12, "categorical": ["code"]}));
+    let mut train = |_| {
+        let target = numbers("y", (0..400).map(|_| random.f64()));
+        fit(&target, &features(400, &mut random), &settings)
+    };
+    let models: Vec<Model> = (0..30).map(&mut train).collect();
+    let stored = Arc::new(BinaryArray::from_iter_values(models.iter().map(Model::to_bytes)));
+    // Enough rows, in the last two, for the columns to be regrouped. A key past the models is NULL.
+    for (rows, keys) in [(500, 33), (70_000, 30), (80_000, 33)] {
+        let keys: UInt8Array = (0..rows).map(|_| Some(random.u8(..keys)).filter(|&key| key < 30)).collect();
+        let features = features(rows, &mut random);
+        let offset = Options::new().with_column("offset", numbers("offset", (0..rows).map(|row| row as f64)));
+        let alone: Vec<_> = models.iter().map(|model| predict(model, &features, &offset)).collect();
+        let expected: Float64Array =
+            keys.iter().enumerate().map(|(row, key)| Some(alone[key? as usize][row])).collect();
+
+        let column = Column::new("model", Arc::new(DictionaryArray::new(keys, stored.clone())));
+        let found = function("predict").unwrap().call(&Arguments::new(vec![column], features, offset), &()).unwrap();
+        assert!(found.as_primitive::<Float64Type>() == &expected, "{rows} rows");
+    }
+}
