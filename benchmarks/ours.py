@@ -37,13 +37,24 @@ class Polars:
         """Predict the held-out rows, in their order."""
         frame, features = self.workload.test, self.workload.features
         if self.grouped:
-            joined = frame.lazy().join(self.model.lazy(), on="group", how="left", maintain_order="left")
-            return joined.select(gbm.predict("model", features)).collect().to_series()
+            joined = frame.join(self.model, on="group", how="left", maintain_order="left")
+            return joined.select(gbm.predict("model", features)).to_series()
         return frame.select(gbm.predict(self.model, features)).to_series()
 
     def explain(self, rows: int) -> Any:
         """Explain the first held-out rows."""
         return self.workload.test.head(rows).select(gbm.explain(self.model, self.workload.features))
+
+
+class LazyPolars(Polars):
+    """A model for each row in a lazy query, whose join hands over the rows a part at a time."""
+
+    name = "gbm, lazy Polars"
+
+    def predict(self) -> Any:
+        """Predict the held-out rows, in their order."""
+        joined = self.workload.test.lazy().join(self.model.lazy(), on="group", how="left", maintain_order="left")
+        return joined.select(gbm.predict("model", self.workload.features)).collect().to_series()
 
 
 class Sql:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import polars_gbm as gbm
 
 from .memory import peak_megabytes
-from .ours import Polars, Sql
+from .ours import LazyPolars, Polars, Sql
 from .peers import LEAF_WISE, PEERS, LightGBM, XGBoost
 from .timing import interleaved
 from .workloads import Workload
@@ -32,6 +32,8 @@ def log_loss(contender: Any) -> float:
 def compare(workload: Workload, repeats: int, explain: bool, memory: bool) -> pl.DataFrame:
     """A row for each contender. `x` columns give the best peer's time over the contender's."""
     contenders: list[Any] = [Polars(workload), Sql(workload), *(peer(workload) for peer in PEERS)]
+    if "group" in workload.train.columns:
+        contenders.append(LazyPolars(workload))
     rivals = [peer.name for peer in LEAF_WISE]
     tasks = {
         "train": interleaved({c.name: c.train for c in contenders}, repeats, rivals),
