@@ -1,4 +1,4 @@
-"""Writes small models of each kind, and their results, to a new folder: `python tests/models/make.py v2`.
+"""Writes small models of each kind, and their results, to a new folder: `python tests/models/make.py v3`.
 
 Run it once for each new format version. A folder that a release has shipped with never changes.
 """
@@ -60,7 +60,12 @@ def models(train):
     )
     found["lightgbm"] = gbm.Model.from_lightgbm(booster, features=names)
     booster = xgboost.train({"max_depth": 2}, xgboost.DMatrix(x, train["y"].to_numpy()), 3)
-    return found | {"xgboost": gbm.Model.from_xgboost(booster, features=names)}
+    found["xgboost"] = gbm.Model.from_xgboost(booster, features=names)
+    booster = xgboost.train({"max_depth": 2, "num_parallel_tree": 2}, xgboost.DMatrix(x, train["y"].to_numpy()), 3)
+    found["parallel_trees"] = gbm.Model.from_xgboost(booster, features=names)
+    forest = {"boosting": "rf", "bagging_freq": 1, "bagging_fraction": 0.5, "num_leaves": 4, "verbose": -1}
+    booster = lightgbm.train(forest, lightgbm.Dataset(x, train["y"].to_numpy()), 3)
+    return found | {"forest": gbm.Model.from_lightgbm(booster, features=names)}
 
 
 def results(kind, model, rows):
@@ -73,6 +78,8 @@ def results(kind, model, rows):
     }
     if kind in ("squared_error", "quantile"):
         columns["upper"] = gbm.predict_interval(model, coverage=0.8).struct.field("upper")
+    if kind in ("parallel_trees", "forest"):
+        columns["two_rounds"] = gbm.predict(model, n_trees=2)
     return {
         **rows.select(**columns).to_dict(as_series=False),
         "summary": model.summary(),

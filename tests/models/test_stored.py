@@ -13,7 +13,7 @@ STORED = sorted(Path(__file__).parent.glob("v*/*.json"))
 
 
 def test_there_are_stored_models():
-    assert len(STORED) >= 14
+    assert len(STORED) >= 30
 
 
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}-{path.stem}")

@@ -1,5 +1,7 @@
 //! The one error type: a kind for programs and a message for people.
 
+use std::borrow::Cow;
+
 /// The result of every fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -31,7 +33,8 @@ pub struct Error {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        // Any name or value that a message quotes may be megabytes long. The remedy comes last, so the end is kept.
+        Self { kind, message: without_middle(&message.into(), 1_000, 400).into() }
     }
 
     /// What the error is about.
@@ -64,11 +67,29 @@ macro_rules! ensure {
 
 pub(crate) use {ensure, error};
 
+fn without_middle(text: &str, head: usize, tail: usize) -> Cow<'_, str> {
+    if text.len() <= head + tail + 3 {
+        return text.into();
+    }
+    let (head, tail) = (text.floor_char_boundary(head), text.ceil_char_boundary(text.len() - tail));
+    format!("{}...{}", &text[..head], &text[tail..]).into()
+}
+
+/// A name or a value for a message: on one line, and cut short if it is long.
+pub(crate) fn shortened(text: &str) -> String {
+    without_middle(text, 60, 0).replace('\n', "\\n").replace('\r', "\\r")
+}
+
 /// Quotes names for a message, and cuts a long list short.
 pub(crate) fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
-    const SHOWN: usize = 40;
-    let mut names = names.into_iter();
-    let shown: Vec<_> = names.by_ref().take(SHOWN).map(|n| format!("'{}'", n.as_ref())).collect();
+    let (mut names, mut shown, mut bytes) = (names.into_iter(), Vec::new(), 0);
+    while shown.len() < 40
+        && bytes < 600
+        && let Some(name) = names.next()
+    {
+        shown.push(format!("'{}'", shortened(name.as_ref())));
+        bytes += shown[shown.len() - 1].len() + 2;
+    }
     match names.count() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
@@ -81,7 +102,7 @@ pub(crate) fn suggestion<'a>(wrong: &str, known: impl IntoIterator<Item = &'a st
     let wrong: String = wrong.chars().take(100).flat_map(char::to_lowercase).collect();
     let likeness = |name: &str| strsim::jaro_winkler(&wrong, &name.to_lowercase());
     match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(name) if likeness(name) > 0.8 => format!("Did you mean '{name}'?"),
+        Some(name) if likeness(name) > 0.8 => format!("Did you mean '{}'?", shortened(name)),
         Some(_) => format!("There are: {}.", listed(known)),
         None => "There are none.".into(),
     }

@@ -78,7 +78,8 @@ fn all() -> Result<()> {
     report.time("bare additions, in the first-level cache", 8 * 1000 * 1024, "addition", bare_additions);
 
     let sample = Sample { target: Source::new(&target, "target")?.numbers(&rows), ..Sample::default() };
-    let mut evaluator = Evaluator::new(loss::criterion(&Objective::LogLoss, 1, None, &sample), &sample);
+    let mut evaluator =
+        Evaluator::new(loss::criterion(&Objective::LogLoss, 1, None, loss::Gain::Exponential, &sample), &sample);
     let (scores, mut gradients) = ([(0..ROWS).map(|row| uniform(row).into()).collect()], [Gradients::new(ROWS, false)]);
     report.time("gradients and loss", ROWS, "row", || evaluator.evaluate(&scores, &mut gradients));
 

@@ -9,6 +9,7 @@ mod describe;
 mod error;
 mod explain;
 mod export;
+mod format;
 mod gradients;
 mod grow;
 mod import;
@@ -30,6 +31,7 @@ mod sample;
 mod simd;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod train;
 
 pub use column::Column;

@@ -5,10 +5,16 @@ use crate::error::ensure;
 
 /// Receives progress and is asked whether to stop. `()` ignores the one and never asks the other.
 ///
-/// Both methods are called from worker threads and should return at once.
+/// Its methods are called from worker threads and should return at once.
 pub trait Monitor: Sync {
     /// Called after every boosting round.
     fn progress(&self, _progress: &Progress) {}
+
+    /// Called with each of a new model's [notes](crate::Model::notes), once the model is trained.
+    fn note(&self, _note: &str) {}
+
+    /// Called by an engine that is planning a call which is valid, but is likely to be a slip.
+    fn warning(&self, _warning: &str) {}
 
     /// Polled many times a second. Once it is true the call ends with
     /// [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled).

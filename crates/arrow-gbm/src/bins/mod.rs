@@ -98,8 +98,7 @@ impl Binning<'_> {
     fn feature(&self, index: usize, source: &Source) -> Result<Found> {
         proceed(self.monitor)?;
         let rows = self.sample.rows();
-        let mut feature =
-            Feature { name: source.name.clone(), family: source.family, categories: None, zero_is_missing: false };
+        let mut feature = Feature::new(source.name.clone(), source.family);
         if !self.categorical[index] {
             let fill = |first: usize, out: &mut [f64]| source.fill(&rows.slice(first..first + out.len()), out);
             return Ok(Found {
@@ -110,7 +109,7 @@ impl Binning<'_> {
         }
         let (categories, codes) = factorize(source, &rows);
         let (count, mut columns) = (categories.len(), Vec::new());
-        feature.categories = Some(categories);
+        (feature.categories, feature.lists_all_seen) = (Some(categories), true);
         let own = commonest(&codes, count, self.max_bins);
         if own.len() > 1 || (own.len() == 1 && codes.contains(&MISSING)) {
             let bins = category_bins(&codes, &own, count);

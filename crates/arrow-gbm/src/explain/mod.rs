@@ -46,9 +46,9 @@ impl<'a> Explainer<'a> {
     /// Enough rows to keep a tree's steps in cache while they are replayed, and few enough to stay there too.
     pub const BLOCK: usize = 256;
 
-    /// Prepares the trees of `output` in the first `rounds`.
-    pub fn new(parts: &'a Parts, output: usize, rounds: usize) -> Result<Self> {
-        let trees: Vec<_> = parts.trees.iter().skip(output).step_by(parts.outputs()).take(rounds).collect();
+    /// Prepares the trees of `output` in the first `layers`.
+    pub fn new(parts: &'a Parts, output: usize, layers: usize) -> Result<Self> {
+        let trees: Vec<_> = parts.trees.iter().skip(output).step_by(parts.outputs()).take(layers).collect();
         let tours = trees.into_par_iter().with_min_len(16).map(|tree| Tour::new(tree, parts));
         let tours = tours.collect::<Result<Vec<_>>>()?;
         let baseline = tours.iter().fold(parts.base[output], |sum, tour| sum + tour.mean);

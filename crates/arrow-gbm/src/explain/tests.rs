@@ -37,10 +37,8 @@ fn random_tree(random: &mut Rng, features: usize, splits: usize, chain: bool) ->
 
 fn model_of(random: &mut Rng, features: usize, trees: Vec<Tree>) -> Model {
     let feature = |index: usize| Feature {
-        name: format!("x{index}"),
-        family: Family::Number,
         categories: CATEGORIES.get(index).map(|&count| Categories::Numbers((0..count).map(|c| c as f64).collect())),
-        zero_is_missing: false,
+        ..Feature::new(format!("x{index}"), Family::Number)
     };
     let values = (0..300).map(|code| if code % 9 == 0 { f32::NAN } else { random.f32() }).collect();
     let parts = Parts {
@@ -51,6 +49,8 @@ fn model_of(random: &mut Rng, features: usize, trees: Vec<Tree>) -> Model {
         base: vec![2.0],
         encodings: vec![Encoding { feature: 1, values }],
         trees,
+        forest: Default::default(),
+        calibration: None,
         record: Record::default(),
     };
     Model::new(parts).unwrap()
@@ -65,7 +65,7 @@ fn random_rows(random: &mut Rng, features: usize, rows: usize) -> Vec<Vec<f64>> 
 }
 
 fn explain(parts: &Parts, rows: &[Vec<f64>]) -> (f64, Vec<f64>) {
-    let explainer = Explainer::new(parts, 0, parts.rounds()).unwrap();
+    let explainer = Explainer::new(parts, 0, parts.layers()).unwrap();
     let mut out = vec![0.0; rows.len() * parts.features.len()];
     explainer.explain(|feature, out| out.iter_mut().zip(rows).for_each(|(slot, row)| *slot = row[feature]), &mut out);
     (explainer.baseline, out)

@@ -43,8 +43,10 @@ pub(crate) fn sql(parts: &Parts, place: usize, raw: bool) -> Result<String> {
 fn score(parts: &Parts, output: usize) -> Result<String> {
     let (mut terms, mut bytes) = (vec![number(parts.base[output])], 0);
     terms.extend(parts.needs_offset.then(|| "\"offset\"".into()));
+    let like_booleans = &like_booleans(parts);
     for tree in parts.trees.iter().skip(output).step_by(parts.outputs()) {
-        let mut writer = Writer { parts, tree, leaves: leaves_below(tree), text: String::new(), before: bytes };
+        let leaves = leaves_below(tree);
+        let mut writer = Writer { parts, like_booleans, tree, leaves, text: String::new(), before: bytes };
         writer.node(tree.root())?;
         bytes += writer.text.len();
         terms.push(writer.text);
@@ -52,13 +54,36 @@ fn score(parts: &Parts, output: usize) -> Result<String> {
     Ok(sum(&terms))
 }
 
-/// The terms added up, in brackets of at most eight.
 fn sum(terms: &[String]) -> String {
+    joined(terms, "\n + ")
+}
+
+/// The terms with an operator between them, in brackets of at most eight.
+fn joined(terms: &[String], operator: &str) -> String {
     let parts = match terms.len() {
-        ..=8 => terms.join("\n + "),
-        count => terms.chunks(count.div_ceil(8)).map(sum).collect::<Vec<_>>().join("\n + "),
+        ..=8 => terms.join(operator),
+        count => terms.chunks(count.div_ceil(8)).map(|part| joined(part, operator)).collect::<Vec<_>>().join(operator),
     };
     format!("({parts})")
+}
+
+/// For each feature, whether its splits are those that a boolean would have. A model does not know, since booleans
+/// and the numbers 0 and 1 train alike.
+fn like_booleans(parts: &Parts) -> Vec<bool> {
+    let may_be = |feature: &Feature| match &feature.categories {
+        Some(Categories::Numbers(values)) => values.iter().all(|value| [0.0, 1.0].contains(value)),
+        _ => true,
+    };
+    let mut like: Vec<bool> = parts.features.iter().map(may_be).collect();
+    for split in parts.trees.iter().flat_map(|tree| &tree.splits) {
+        // Training parts 0 from 1 at a half, LightGBM just above 0 and XGBoost just below 1. A split of missing
+        // values from all others lies beyond both, which for XGBoost means near -0.00001 or 2.00001.
+        if let Test::AtMost(at_most) = split.test {
+            let is_near = |mark: f64| (at_most - mark).abs() < 2e-5;
+            like[split.feature as usize] &= at_most.abs() >= 1e300 || [0.0, 0.5, 1.0, 2.0].into_iter().any(is_near);
+        }
+    }
+    like
 }
 
 /// With an exponent, so that no engine reads it as a decimal or an integer.
@@ -73,6 +98,8 @@ fn quoted(text: &str, quote: &str) -> String {
 fn literal(feature: &Feature, value: f64) -> Result<String> {
     let text = match feature.family {
         Family::Number => value.is_finite().then(|| number(value)),
+        // Without a zone, an engine would read the literal in the session's.
+        Family::Timestamp => time_text(Family::Timestamp, value).map(|time| format!("'{time}+00:00'")),
         family => time_text(family, value).map(|time| quoted(&time, "'")),
     };
     text.ok_or_else(|| {
@@ -99,6 +126,7 @@ fn leaves_at(child: Child, leaves_below: &[usize]) -> usize {
 
 struct Writer<'a> {
     parts: &'a Parts,
+    like_booleans: &'a [bool],
     tree: &'a Tree,
     leaves: Vec<usize>,
     text: String,
@@ -138,9 +166,17 @@ impl Writer<'_> {
     fn goes_apart(&self, split: &Split) -> Result<String> {
         let feature = &self.parts.features[split.feature as usize];
         let column = quoted(&feature.name, "\"");
+        let as_number = match self.like_booleans[split.feature as usize] {
+            // Postgres casts booleans and numbers alike only to text. SQLite would read its own infinity back as 0.
+            true => format!(
+                "CASE CAST({column} AS CHAR(50)) WHEN 'true' THEN 1e0 WHEN 'false' THEN 0e0 WHEN 'Inf' THEN 1e308 \
+                 WHEN '-Inf' THEN -1e308 ELSE CAST(CAST({column} AS CHAR(50)) AS DOUBLE PRECISION) END"
+            ),
+            false => format!("CAST({column} AS DOUBLE PRECISION)"),
+        };
         let value = match feature.family {
-            Family::Number if feature.zero_is_missing => format!("NULLIF(CAST({column} AS DOUBLE PRECISION), 0)"),
-            Family::Number => format!("CAST({column} AS DOUBLE PRECISION)"),
+            Family::Number if feature.zero_is_missing => format!("NULLIF({as_number}, 0)"),
+            Family::Number => as_number,
             Family::Duration => {
                 let name = &feature.name;
                 return Err(error!(
@@ -155,6 +191,18 @@ impl Writer<'_> {
             let items: Vec<_> = match &feature.categories {
                 _ if codes.is_empty() => return Ok("1 = 0".into()),
                 Some(Categories::Text(all)) => codes.iter().map(|&code| quoted(&all[code as usize], "'")).collect(),
+                // SQLite compares text, which would never equal a literal with a zone.
+                Some(Categories::Numbers(all)) if feature.family == Family::Timestamp => {
+                    let is_at = |&code: &u32| {
+                        let [before, time] = [all[code as usize].next_down(), all[code as usize]];
+                        Ok(format!(
+                            "{value} > {} AND {value} <= {}",
+                            literal(feature, before)?,
+                            literal(feature, time)?
+                        ))
+                    };
+                    return Ok(joined(&codes.iter().map(is_at).collect::<Result<Vec<_>>>()?, " OR "));
+                }
                 Some(Categories::Numbers(all)) => {
                     codes.iter().map(|&code| literal(feature, all[code as usize])).collect::<Result<_>>()?
                 }

@@ -3,11 +3,9 @@
 //! The table is cut into shards that are reordered independently, so threads share nothing and a row number takes
 //! two bytes. A leaf's rows are one range of each shard, in ascending order.
 
-use std::ops::Range;
-
 use rayon::prelude::*;
 
-use super::divide::{self, divide};
+use super::divide::{self, RowOrder};
 use crate::bins::Bins;
 use crate::sample::grain;
 use crate::simd::prefetch_far;
@@ -34,39 +32,26 @@ pub(crate) struct Partition {
 
 struct Shard {
     first: usize,
-    order: Vec<u16>,
-    leaves: Vec<Range<u32>>,
+    order: RowOrder,
 }
 
 impl Partition {
     pub fn new(rows: usize) -> Self {
         let count = rows.div_ceil(divide::MOST_ROWS).next_multiple_of(rayon::current_num_threads());
         let shard_rows = rows.div_ceil(count.min(rows / 2048).max(1)).max(1);
-        let shard = |first: usize| Shard { first, order: vec![0; shard_rows.min(rows - first)], leaves: Vec::new() };
+        let shard = |first: usize| Shard { first, order: RowOrder::new(shard_rows.min(rows - first)) };
         Self { shards: (0..rows).step_by(shard_rows).map(shard).collect(), shard_rows, rows }
     }
 
     /// Puts every row in leaf 0.
     pub fn reset(&mut self) {
-        self.shards.par_iter_mut().with_min_len(grain(self.rows / 16)).for_each(|shard| {
-            shard.order.iter_mut().enumerate().for_each(|(row, slot)| *slot = row as u16);
-            shard.start(shard.order.len());
-        });
+        self.shards.par_iter_mut().with_min_len(grain(self.rows / 16)).for_each(|shard| shard.order.reset());
     }
 
     /// Puts the rows that pass a test in leaf 0, and the rest in leaf 0 of `others`.
     pub fn reset_to(&mut self, others: &mut Self, chosen: impl Fn(usize) -> bool + Sync) {
-        self.shards.par_iter_mut().zip(&mut others.shards).with_min_len(grain(4 * self.rows)).for_each(
-            |(own, other)| {
-                let mut kept = 0;
-                for row in 0..own.order.len() {
-                    (own.order[kept], other.order[row - kept]) = (row as u16, row as u16);
-                    kept += usize::from(chosen(own.first + row));
-                }
-                own.start(kept);
-                other.start(other.order.len() - kept);
-            },
-        );
+        let shards = self.shards.par_iter_mut().zip(&mut others.shards).with_min_len(grain(4 * self.rows));
+        shards.for_each(|(Shard { first, order }, other)| order.reset_to(&mut other.order, |row| chosen(*first + row)));
     }
 
     /// Makes some cuts, which move about `moved` rows in all.
@@ -87,15 +72,17 @@ impl Partition {
 
     /// A leaf's rows in one shard, as offsets from the first number.
     pub fn part(&self, shard: usize, leaf: usize) -> (usize, &[u16]) {
-        (self.shards[shard].first, self.shards[shard].rows(leaf))
+        (self.shards[shard].first, self.shards[shard].order.rows(leaf))
     }
 
     pub fn count(&self, leaf: usize) -> usize {
-        self.shards.iter().map(|shard| shard.leaves[leaf].len()).sum()
+        self.shards.iter().map(|shard| shard.order.rows(leaf).len()).sum()
     }
 
     pub fn rows(&self, leaf: usize) -> impl Iterator<Item = usize> + Clone {
-        self.shards.iter().flat_map(move |shard| shard.rows(leaf).iter().map(|&row| shard.first + usize::from(row)))
+        self.shards
+            .iter()
+            .flat_map(move |shard| shard.order.rows(leaf).iter().map(|&row| shard.first + usize::from(row)))
     }
 
     /// Adds to each row's score the value of its leaf.
@@ -105,38 +92,24 @@ impl Partition {
             // Memory is far faster read in order than leaf by leaf.
             (0..scores.len()).step_by(8).for_each(|row| prefetch_far(scores, row));
             for (leaf, &value) in values.iter().enumerate() {
-                shard.rows(leaf).iter().for_each(|&row| scores[usize::from(row)] += value);
+                shard.order.rows(leaf).iter().for_each(|&row| scores[usize::from(row)] += value);
             }
         });
     }
 }
 
 impl Shard {
-    fn start(&mut self, rows: usize) {
-        self.leaves.clear();
-        self.leaves.push(0..rows as u32);
-    }
-
-    fn rows(&self, leaf: usize) -> &[u16] {
-        &self.order[self.leaves[leaf].start as usize..self.leaves[leaf].end as usize]
-    }
-
     fn cut(&mut self, cut: &Cut, bins: &Bins, value: Option<Value>) {
-        let Range { start, end } = self.leaves[cut.leaf];
         let shard = self.first..self.first + self.order.len();
-        let rows = &mut self.order[start as usize..end as usize];
-        let kept = match (bins, cut.parted.zip(value)) {
-            (Bins::Narrow(bins), None) => divide::narrow(rows, &bins[shard], &cut.left),
-            (_, parted) => divide(rows, |offset| {
+        match (bins, cut.parted.zip(value)) {
+            (Bins::Narrow(bins), None) => self.order.split_by_bins(cut.leaf, &bins[shard], &cut.left),
+            (_, parted) => self.order.split_by(cut.leaf, |offset| {
                 let row = shard.start + usize::from(offset);
                 match parted {
                     Some(((bin, at_most), value)) if bin == bins.get(row) => value(cut.column, row) <= at_most,
                     _ => cut.left[bins.get(row)],
                 }
             }),
-        };
-        let middle = start + kept as u32;
-        self.leaves[cut.leaf] = start..middle;
-        self.leaves.push(middle..end);
+        }
     }
 }

@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 
-use super::{Foreign, ForeignFeature, ForeignNode, ForeignTest, damaged, listed_values};
+use super::{Doubt, Foreign, ForeignFeature, ForeignNode, ForeignTest, damaged, listed_values, pandas};
 use crate::error::{ensure, error, suggestion};
 use crate::model::{Child, Encoding, Feature, Parts, Record, Split, Test, Tree};
 use crate::options::Settings;
-use crate::options::declared::{CATEGORIES, CLASSES, FEATURE_NAMES};
+use crate::options::declared::{CATEGORIES, CLASSES, FEATURE_NAMES, HAD_OFFSET};
 use crate::read::{Categories, Family, check_distinct};
 use crate::{Model, Result};
 
@@ -16,7 +16,13 @@ const ASSUMED_CODES: u32 = 250;
 pub(super) fn model(mut foreign: Foreign, settings: &Settings, file_bytes: usize) -> Result<Model> {
     let labels = labels(&foreign, settings)?;
     apply_options(&mut foreign, settings)?;
-    let Foreign { library, features, objective, base, trees, mut notes, .. } = foreign;
+    let Foreign { library, features, objective, mut base, trees, forest, mut notes, .. } = foreign;
+    let needs_offset = settings.flag(HAD_OFFSET) == Some(true);
+    if needs_offset {
+        ensure!(base.len() == 1, Option, "option 'offset' is for models of one output, and this has {}.", base.len());
+        // XGBoost's margin takes the place of its starting score. LightGBM has none beside an init_score.
+        base = vec![0.0];
+    }
     let mut converter = Converter { library, codings: vec![], encodings: vec![], budget: 64 * file_bytes + (1 << 20) };
     let mut converted = Vec::new();
     for (feature, usage) in features.iter().zip(usages(features.len(), &trees, library)?) {
@@ -25,8 +31,8 @@ pub(super) fn model(mut foreign: Foreign, settings: &Settings, file_bytes: usize
     let trees = trees.iter().map(|nodes| converter.tree(nodes)).collect::<Result<_>>()?;
     notes.insert(0, format!("Imported from {library}."));
     let record = Record { options: "{}".into(), notes, ..Record::default() };
-    let encodings = converter.encodings;
-    Model::new(Parts { features: converted, objective, labels, needs_offset: false, base, encodings, trees, record })
+    let (features, encodings, calibration) = (converted, converter.encodings, None);
+    Model::new(Parts { features, objective, labels, needs_offset, base, encodings, trees, forest, calibration, record })
 }
 
 fn labels(foreign: &Foreign, settings: &Settings) -> Result<Vec<String>> {
@@ -49,13 +55,6 @@ fn apply_options(foreign: &mut Foreign, settings: &Settings) -> Result<()> {
     }
     check_distinct(features.iter().map(|feature| feature.name.as_str()))?;
     let lists = settings.value(CATEGORIES).and_then(|lists| lists.as_object());
-    ensure!(
-        lists.is_some() || !foreign.unplaced_categories,
-        Model,
-        "the {} model lists the values of pandas categories, but not whose they are, as happens with ordered ones. \
-         Give each such feature's values, in the order of their codes, in the option 'categories'.",
-        foreign.library
-    );
     for (name, list) in lists.into_iter().flatten() {
         let place = features.iter().position(|feature| feature.name == *name).ok_or_else(|| {
             let advice = suggestion(name, features.iter().map(|feature| feature.name.as_str()));
@@ -64,7 +63,7 @@ fn apply_options(foreign: &mut Foreign, settings: &Settings) -> Result<()> {
         let mixed = || error!(Option, "option 'categories' mixes text and numbers in the values of '{name}'.");
         features[place].values = Some(listed_values(list).ok_or_else(mixed)?);
     }
-    Ok(())
+    pandas::place(&foreign.unplaced, features)
 }
 
 /// How the splits use one feature.
@@ -124,11 +123,24 @@ impl Converter {
 
     fn feature(&mut self, foreign: &ForeignFeature, usage: Usage, notes: &mut Vec<String>) -> Result<Feature> {
         let name = foreign.name.clone();
+        let doubt = foreign.doubt.filter(|_| foreign.values.is_none());
+        let remedy = "Give its values, in the order of their codes, in the option 'categories'.";
+        ensure!(
+            doubt != Some(Doubt::Garbled),
+            Model,
+            "the file's list of the categories of '{name}' is garbled, as XGBoost 3.1 to 3.3 garble text that is \
+             not ASCII. {remedy}"
+        );
+        if doubt == Some(Doubt::Unlisted) {
+            notes.push(format!(
+                "The file has only codes for the categories of '{name}', so its column must hold those codes. \
+                 If it was a pandas category, import it again. {remedy}"
+            ));
+        }
         let (codes, values): (Vec<u32>, _) = match &foreign.values {
             None if !foreign.is_categorical && !usage.has_sets => {
                 self.codings.push(None);
-                let zero_is_missing = foreign.zero_is_missing;
-                return Ok(Feature { name, family: Family::Number, categories: None, zero_is_missing });
+                return Ok(Feature { zero_is_missing: foreign.zero_is_missing, ..Feature::new(name, Family::Number) });
             }
             None => {
                 ensure!(!usage.has_thresholds, Model, "'{name}' is split both as a category and as a number.");
@@ -165,7 +177,7 @@ impl Converter {
             self.encodings.push(Encoding { feature: self.codings.len() as u32, values });
         }
         self.codings.push(Some(Coding { pairs, encoding }));
-        Ok(Feature { name, family, categories: Some(sorted), zero_is_missing: false })
+        Ok(Feature { categories: Some(sorted), lists_all_seen: foreign.values.is_some(), ..Feature::new(name, family) })
     }
 
     /// Numbers the nodes that the root reaches, level by level.

@@ -1,11 +1,12 @@
 //! Reads LightGBM's text model: a header, a block for each tree, the parameters and the pandas categories.
 
 use std::collections::HashMap;
+use std::ops::RangeTo;
 use std::str::FromStr;
 
-use super::{Foreign, ForeignFeature, ForeignNode, ForeignTest, damaged, json, listed_values, refused};
-use crate::error::{ensure, error};
-use crate::model::{Leaf, Objective};
+use super::{Foreign, ForeignFeature, ForeignNode, ForeignTest, damaged, json, refused};
+use crate::error::ensure;
+use crate::model::{Forest, Leaf, Objective};
 use crate::{Result, limits};
 
 const LIBRARY: &str = "LightGBM";
@@ -40,7 +41,8 @@ pub(super) fn read(file: &[u8]) -> Result<Foreign> {
     let (mut header, mut blocks, mut is_whole) = (Block::default(), Vec::new(), false);
     for line in lines.by_ref() {
         match line.split_once('=').unwrap_or((line, "")) {
-            ("end of trees", _) => {
+            // Before version 2.2, the importances follow the trees at once.
+            ("end of trees" | "feature importances:", _) => {
                 is_whole = true;
                 break;
             }
@@ -54,18 +56,20 @@ pub(super) fn read(file: &[u8]) -> Result<Foreign> {
     let parameter = |line| str::strip_prefix(line, '[')?.strip_suffix(']')?.split_once(": ");
     let parameters = Block(lines.clone().filter_map(parameter).collect());
 
-    let outputs: usize = header.one("num_tree_per_iteration")?;
+    let outputs: usize = header.one("num_tree_per_iteration").or_else(|_| header.one("num_class"))?;
     if !(1..=limits::LABELS).contains(&outputs) || !blocks.len().is_multiple_of(outputs) {
         return Err(damaged(LIBRARY, format!("{} trees do not make rounds of {outputs}", blocks.len())));
     }
     let (objective, mut scale) = objective(&header, &parameters, outputs)?;
+    let mut forest = Forest::default();
     if header.0.contains_key("average_output") {
-        scale /= (blocks.len() / outputs) as f64;
+        forest.averaged = (blocks.len() / outputs) as u32;
+        scale /= f64::from(forest.averaged);
     }
     let count = header.one::<u32>("max_feature_idx")? as usize + 1;
     let mut features: Vec<_> = header.list("feature_names", count)?.into_iter().map(ForeignFeature::named).collect();
     let mut missing = vec![[false; 3]; count];
-    let trees = blocks.iter().map(|block| tree(block, scale, &mut missing)).collect::<Result<_>>()?;
+    let trees: Vec<_> = blocks.iter().map(|block| tree(block, scale, &mut missing)).collect::<Result<_>>()?;
     let ranges: Vec<String> = header.list("feature_infos", count)?;
     let declared = parameters.0.get("categorical_feature").unwrap_or(&"").split(',').filter_map(|at| at.parse().ok());
     declared.filter(|&at: &usize| at < count).for_each(|at| features[at].is_categorical = true);
@@ -75,11 +79,28 @@ pub(super) fn read(file: &[u8]) -> Result<Foreign> {
         }
         feature.zero_is_missing = zero;
         feature.is_categorical = !range.starts_with('[') && (range != "none" || feature.is_categorical);
+        feature.codes = codes_in(range);
+    }
+    for node in trees.iter().flatten() {
+        // Between whole numbers, LightGBM splits at a whole number or a half.
+        if let ForeignNode::Split { feature, test: ForeignTest::AtMost(at_most), .. } = node
+            && (1e-6..1.0 - 1e-6).contains(&(2.0 * at_most).fract())
+        {
+            features[*feature].codes = None;
+        }
     }
     let pandas = lines.find_map(|line| line.strip_prefix("pandas_categorical:"));
-    let unplaced_categories = !place_categories(pandas.unwrap_or("null"), &mut features, &ranges)?;
-    let base = vec![0.0; outputs];
-    Ok(Foreign { library: LIBRARY, features, unplaced_categories, objective, base, trees, notes: vec![] })
+    let lists = json::parse(pandas.unwrap_or("null").as_bytes());
+    let lists = lists.map_err(|e| damaged(LIBRARY, format!("pandas_categorical: {e}")))?;
+    let (unplaced, base) = (lists.as_array().cloned().unwrap_or_default(), vec![0.0; outputs]);
+    Ok(Foreign { library: LIBRARY, features, unplaced, objective, base, trees, forest, notes: vec![] })
+}
+
+/// The codes behind a feature's entry in `feature_infos`: `none`, a range such as `[0:2]`, or a list such as `-1:2:0`.
+fn codes_in(info: &str) -> Option<RangeTo<usize>> {
+    let items = info.trim_matches(['[', ']']).split(':').map(|item| item.parse::<u32>().ok());
+    let is_whole = !info.starts_with('[') || items.clone().all(|item| item.is_some());
+    is_whole.then(|| ..items.flatten().max().map_or(0, |last| last as usize + 1))
 }
 
 /// The objective, and the factor that makes its scores ours.
@@ -107,26 +128,6 @@ fn objective(header: &Block, parameters: &Block, outputs: usize) -> Result<(Obje
     };
     let sigmoid = words.find_map(|word| word.strip_prefix("sigmoid:")).map_or(Ok(1.0), str::parse);
     Ok((objective, sigmoid.map_err(|_| damaged(LIBRARY, "its sigmoid is not a number"))?))
-}
-
-/// Gives the file's lists of pandas categories to the categorical features, and says whether they match up.
-fn place_categories(lists: &str, features: &mut [ForeignFeature], ranges: &[String]) -> Result<bool> {
-    let lists = json::parse(lists.as_bytes()).map_err(|e| damaged(LIBRARY, format!("pandas_categorical: {e}")))?;
-    let Some(lists) = lists.as_array().filter(|lists| !lists.is_empty()) else { return Ok(true) };
-    let owners: Vec<_> = (0..features.len()).filter(|&index| features[index].is_categorical).collect();
-    let fits = |(&owner, list): (&usize, &serde_json::Value)| {
-        let count = list.as_array().map_or(0, Vec::len);
-        ranges[owner].split(':').filter_map(|code| code.parse::<usize>().ok()).all(|code| code < count)
-    };
-    if owners.len() != lists.len() || !owners.iter().zip(lists).all(fits) {
-        return Ok(false);
-    }
-    for (owner, list) in owners.into_iter().zip(lists) {
-        let feature = &mut features[owner];
-        let mixed = || error!(Model, "the categories of '{}' mix text and numbers.", feature.name);
-        feature.values = Some(listed_values(list).ok_or_else(mixed)?);
-    }
-    Ok(true)
 }
 
 /// The splits and then the leaves. `missing` records each feature's rules: none, zero and NaN.

@@ -6,26 +6,29 @@
 mod convert;
 mod json;
 mod lightgbm;
+mod pandas;
 #[cfg(test)]
 mod tests;
 mod ubjson;
 mod xgboost;
 
+use std::ops::RangeTo;
+
 use serde_json::Value;
 
 use crate::error::{ensure, error};
-use crate::model::{Leaf, Objective};
+use crate::model::{Forest, Leaf, Objective};
 use crate::options::declared::IMPORTING;
-use crate::query::guarded;
 use crate::read::Categories;
+use crate::threads::guarded;
 use crate::{Model, Options, Result, limits};
 
 impl Model {
     /// Reads a LightGBM text model.
     ///
     /// The options supply what the file lacks: `features` (their names, in the model's order), `labels`
-    /// (in the order of the classes) and `categories` (for each feature's name, its values in the order
-    /// of their codes).
+    /// (in the order of the classes), `categories` (for each feature's name, its values in the order
+    /// of their codes) and `offset` (true if training had an `init_score` or a `base_margin`).
     pub fn from_lightgbm(file: &[u8], options: &Options) -> Result<Self> {
         import(file, options, lightgbm::read)
     }
@@ -48,11 +51,12 @@ struct Foreign {
     library: &'static str,
     features: Vec<ForeignFeature>,
     /// Lists of categories that the file holds without saying whose they are.
-    unplaced_categories: bool,
+    unplaced: Vec<Value>,
     objective: Objective,
     base: Vec<f64>,
-    /// Round after round, one for each output. The root is node 0.
+    /// Layer after layer, one for each output. The root is node 0.
     trees: Vec<Vec<ForeignNode>>,
+    forest: Forest,
     notes: Vec<String>,
 }
 
@@ -62,7 +66,19 @@ struct ForeignFeature {
     is_categorical: bool,
     /// The value of each code, in no order of their own.
     values: Option<Categories>,
+    /// What is known of the values, where the file does not give them.
+    doubt: Option<Doubt>,
+    /// The codes that training saw, if they could be codes at all: none of them is past the end of the range.
+    codes: Option<RangeTo<usize>>,
     zero_is_missing: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Doubt {
+    /// The library took the codes of a frame's categories, and may not have kept the values.
+    Unlisted,
+    /// The file's list cannot be trusted.
+    Garbled,
 }
 
 enum ForeignNode {
@@ -78,7 +94,7 @@ enum ForeignTest {
 
 impl ForeignFeature {
     fn named(name: String) -> Self {
-        Self { name, is_categorical: false, values: None, zero_is_missing: false }
+        Self { name, is_categorical: false, values: None, doubt: None, codes: None, zero_is_missing: false }
     }
 }
 

@@ -5,9 +5,9 @@ use std::str::FromStr;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Foreign, ForeignFeature, ForeignNode, ForeignTest, damaged, json, listed_values, refused, ubjson};
+use super::{Doubt, Foreign, ForeignFeature, ForeignNode, ForeignTest, damaged, json, listed_values, refused, ubjson};
 use crate::error::error;
-use crate::model::{Leaf, Objective};
+use crate::model::{Forest, Leaf, Objective};
 use crate::read::Categories;
 use crate::{Result, limits};
 
@@ -40,16 +40,17 @@ pub(super) fn read(file: &[u8]) -> Result<Foreign> {
         let (output, weight) = output.zip(weight).ok_or_else(|| damaged(LIBRARY, "a tree has no output or weight"))?;
         output.push(nodes(tree, f64::from(weight as f32))?);
     }
-    let mut rounds = by_output[0].len();
-    if by_output.iter().any(|trees| trees.len() != rounds) {
+    let layers = by_output[0].len();
+    let parallel = parameter(&model["gbtree_model_param"], "num_parallel_tree").unwrap_or(1).max(1);
+    if by_output.iter().any(|trees| trees.len() != layers) {
         return Err(damaged(LIBRARY, "its outputs have different numbers of trees"));
     }
+    let mut ends = round_ends(model, outputs, layers, parallel);
     if let Ok(best) = parameter::<usize>(&learner["attributes"], "best_iteration") {
-        let forest = parameter(&model["gbtree_model_param"], "num_parallel_tree").unwrap_or(1);
-        let best = best.saturating_add(1).saturating_mul(forest).min(rounds);
+        let (best, rounds) = (best.saturating_add(1), ends.len());
         // XGBoost's scikit-learn wrappers predict with the best round, and its Booster with them all.
         if learner["attributes"].get("scikit_learn").is_some() {
-            rounds = best;
+            ends.truncate(best);
         } else if best < rounds {
             notes.push(format!(
                 "Early stopping found {best} of the {rounds} rounds best. Predict with n_trees {best} to use them."
@@ -57,9 +58,21 @@ pub(super) fn read(file: &[u8]) -> Result<Foreign> {
         }
     }
     let mut by_output: Vec<_> = by_output.into_iter().map(Vec::into_iter).collect();
-    let trees = (0..rounds * outputs).filter_map(|index| by_output[index % outputs].next()).collect();
-    let features = features(learner, &model["cats"]["enc"])?;
-    Ok(Foreign { library: LIBRARY, features, unplaced_categories: false, objective, base, trees, notes })
+    let layers = ends.last().map_or(0, |&end| end as usize);
+    let trees = (0..layers * outputs).filter_map(|index| by_output[index % outputs].next()).collect();
+    let forest = if ends.len() == layers { Forest::default() } else { Forest { ends, averaged: 0 } };
+    let version = [0, 1].map(|part| document["version"][part].as_u64().unwrap_or(0));
+    let features = features(learner, &model["cats"]["enc"], version)?;
+    Ok(Foreign { library: LIBRARY, features, unplaced: vec![], objective, base, trees, forest, notes })
+}
+
+/// The trees of one output up to the end of each round. Files from before XGBoost 2 give only their number in a round.
+fn round_ends(model: &Value, outputs: usize, layers: usize, parallel: usize) -> Vec<u32> {
+    let listed = Vec::<usize>::deserialize(&model["iteration_indptr"]).unwrap_or_default();
+    match listed.last() == Some(&(layers * outputs)) && listed.is_sorted() {
+        true => listed[1..].iter().map(|&trees| (trees / outputs) as u32).collect(),
+        false => (1..=layers.div_ceil(parallel)).map(|round| layers.min(round * parallel) as u32).collect(),
+    }
 }
 
 /// A parameter, which XGBoost writes as text.
@@ -122,7 +135,7 @@ fn objective(learner: &Value) -> Result<(Objective, Vec<f64>)> {
     Ok((objective, base))
 }
 
-fn features(learner: &Value, encodings: &Value) -> Result<Vec<ForeignFeature>> {
+fn features(learner: &Value, encodings: &Value, version: [u64; 2]) -> Result<Vec<ForeignFeature>> {
     let (count, limit) = (parameter::<usize>(&learner["learner_model_param"], "num_feature")?, limits::FEATURES);
     if count > limit {
         return Err(error!(Limit, "{count} features are past the limit of {limit}"));
@@ -132,21 +145,40 @@ fn features(learner: &Value, encodings: &Value) -> Result<Vec<ForeignFeature>> {
         let (encoding, is_categorical) = (&encodings[index], learner["feature_types"][index] == "c");
         let is_listed = encoding["values"].as_array().is_some_and(|values| !values.is_empty())
             || encoding["offsets"].as_array().is_some_and(|offsets| offsets.len() > 1);
-        let unreadable = || damaged(LIBRARY, format!("the categories of '{name}' cannot be read"));
-        let values = is_listed.then(|| categories(encoding).ok_or_else(unreadable)).transpose()?;
-        Ok(ForeignFeature { is_categorical, values, ..ForeignFeature::named(name) })
+        let values = is_listed.then(|| categories(encoding, version)).flatten();
+        let is_from_frame = is_categorical && learner["feature_names"][index].is_string();
+        let doubt = if is_listed { Some(Doubt::Garbled) } else { is_from_frame.then_some(Doubt::Unlisted) };
+        ForeignFeature { is_categorical, values, doubt, ..ForeignFeature::named(name) }
     };
-    (0..count).map(feature).collect()
+    Ok((0..count).map(feature).collect())
 }
 
 /// Numbers, or text as signed bytes with the offset of each value.
-fn categories(encoding: &Value) -> Option<Categories> {
-    let Some(offsets) = encoding.get("offsets") else { return listed_values(&encoding["values"]) };
+fn categories(encoding: &Value, version: [u64; 2]) -> Option<Categories> {
+    let Some(offsets) = encoding.get("offsets") else { return numbers(encoding) };
     let offsets = Vec::<usize>::deserialize(offsets).ok().filter(|offsets| offsets.is_sorted())?;
     let bytes: Vec<u8> =
         Vec::<i16>::deserialize(&encoding["values"]).ok()?.into_iter().map(|byte| byte as u8).collect();
+    // These versions count characters where they mean bytes, which shifts the values and cuts the last short.
+    if version < [3, 4] && !bytes.is_ascii() {
+        return None;
+    }
     let text = |ends: &[usize]| String::from_utf8(bytes.get(ends[0]..ends[1])?.into()).ok();
     offsets.windows(2).map(text).collect::<Option<_>>().map(Categories::Text)
+}
+
+/// UBJSON has no unsigned integers wider than a byte, so they are written as signed ones, beside their type.
+fn numbers(encoding: &Value) -> Option<Categories> {
+    let bits = match encoding["type"].as_u64() {
+        Some(12) => 16,
+        Some(14) => 32,
+        Some(16) => 64,
+        _ => return listed_values(&encoding["values"]),
+    };
+    let unsigned =
+        |value: &Value| value.as_u64().or(value.as_i64().map(|value| value as u64 & u64::MAX >> (64 - bits)));
+    let values = encoding["values"].as_array()?.iter().map(|value| unsigned(value).map(|value| value as f64));
+    values.collect::<Option<_>>().map(Categories::Numbers)
 }
 
 /// A tree as the file has it: lists with an item for each node.

@@ -12,6 +12,7 @@ mod tests;
 
 use std::ops::Range;
 
+pub(crate) use ranking::Gain;
 pub(crate) use robust::{Residual, weighted_quantile};
 
 use crate::model::Objective;
@@ -93,6 +94,7 @@ pub(crate) fn criterion<'a>(
     objective: &'a Objective,
     outputs: usize,
     custom: Option<&'a dyn Loss>,
+    gain: Gain,
     sample: &'a Sample,
 ) -> Box<dyn Criterion + 'a> {
     use pointwise::Pointwise;
@@ -108,7 +110,7 @@ pub(crate) fn criterion<'a>(
         (Objective::LogLoss, _) if outputs == 1 => Box::new(Pointwise(classification::Logistic, sample)),
         (Objective::LogLoss, _) => Box::new(classification::Softmax { labels: outputs, sample }),
         (Objective::Hinge, _) => Box::new(Pointwise(classification::Hinge, sample)),
-        (Objective::LambdaRank, _) => Box::new(ranking::LambdaRank::new(sample)),
+        (Objective::LambdaRank, _) => Box::new(ranking::LambdaRank::new(sample, gain)),
     }
 }
 
@@ -119,7 +121,7 @@ pub(crate) fn domain(objective: &Objective) -> Option<(&'static str, Accepts)> {
     match objective {
         Objective::Poisson | Objective::Tweedie { .. } => Some(("0 or more", |target| target >= 0.0)),
         Objective::Gamma => Some(("above 0", |target| target > 0.0)),
-        Objective::LambdaRank => Some(("a relevance from 0 to 30", |target| (0.0..=30.0).contains(&target))),
+        Objective::LambdaRank => Some(("a relevance of 0 or more", |target| target >= 0.0)),
         _ => None,
     }
 }

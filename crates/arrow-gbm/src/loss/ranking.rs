@@ -1,6 +1,6 @@
 //! LambdaRank: a logistic loss on each pair of a group's rows, weighted by what swapping them does to NDCG.
 //!
-//! The loss that it records is one minus the mean NDCG, with a gain of `2^relevance - 1`.
+//! The loss that it records is one minus the mean NDCG.
 
 use std::ops::Range;
 
@@ -14,6 +14,24 @@ use crate::sample::Sample;
 
 /// Only pairs with a row among this many at the top count, which keeps the work linear in a group's size.
 const TOP: usize = 30;
+
+/// What a row's relevance is worth at the top of a list.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Gain {
+    /// `2^relevance - 1`.
+    Exponential,
+    /// The relevance itself, for grades so many that under the other gain only a list's best row would count.
+    Linear,
+}
+
+impl Gain {
+    /// The highest grade that the exponential gain suits.
+    pub const MOST_GRADE: f64 = 30.0;
+
+    fn of(self, relevance: f64) -> f64 {
+        if self == Self::Linear { relevance } else { exp2(relevance) - 1.0 }
+    }
+}
 
 pub(super) struct LambdaRank<'a> {
     sample: &'a Sample,
@@ -45,7 +63,7 @@ pub(super) fn pair(lead: f64) -> (f64, f64) {
 }
 
 impl<'a> LambdaRank<'a> {
-    pub fn new(sample: &'a Sample) -> Self {
+    pub fn new(sample: &'a Sample, gain: Gain) -> Self {
         let keys = sample.group.clone().unwrap_or_else(|| vec![0; sample.len()]);
         let (rows, starts) = rows_by_key(&keys, keys.iter().max().map_or(0, |&key| key as usize + 1));
         let longest = starts.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(0);
@@ -54,7 +72,7 @@ impl<'a> LambdaRank<'a> {
         for ends in starts.windows(2).filter(|ends| ends[0] < ends[1]) {
             let member = |&row: &u32| Member {
                 row: row as usize,
-                gain: exp2(sample.target[row as usize]) - 1.0,
+                gain: gain.of(sample.target[row as usize]),
                 gradient: 0.0,
                 hessian: 0.0,
             };

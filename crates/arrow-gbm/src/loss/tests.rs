@@ -37,7 +37,7 @@ fn derivatives_match_finite_differences() {
     let mut random = fastrand::Rng::with_seed(5);
     for (objective, outputs, target, factor) in objectives() {
         let sample = Sample { target: draw(&mut random, target), ..Sample::default() };
-        let criterion = criterion(&objective, outputs, None, &sample);
+        let criterion = criterion(&objective, outputs, None, super::Gain::Exponential, &sample);
         let scores: Vec<Vec<f64>> = (0..outputs).map(|_| draw(&mut random, |u| 6.0 * u - 3.0)).collect();
         let damping = match objective {
             Objective::Poisson => Some(2.0),
@@ -80,7 +80,7 @@ fn the_start_minimises_the_loss_with_weights_and_offsets() {
         let (target, weight) = (draw(&mut random, target), Some(draw(&mut random, |u| 0.1 + 9.0 * u)));
         let offset = (outputs < 3).then(|| draw(&mut random, |u| u - 0.2));
         let sample = Sample { target, weight, offset, ..Sample::default() };
-        let criterion = criterion(&objective, outputs, None, &sample);
+        let criterion = criterion(&objective, outputs, None, super::Gain::Exponential, &sample);
         let total = |start: &[f64]| {
             let scores = |score: &f64| (0..BLOCK).map(|row| score + sample.offset_of(row)).collect();
             let terms = terms(&*criterion, &start.iter().map(scores).collect::<Vec<_>>());

@@ -1,6 +1,5 @@
 //! A trained model: its features, trees and record. Nothing here knows how training works.
 
-mod format;
 mod objective;
 mod tree;
 mod validate;
@@ -8,9 +7,6 @@ mod validate;
 use std::fmt;
 use std::sync::OnceLock;
 
-use serde::{Deserialize, Serialize};
-
-pub(crate) use format::verified_digest;
 pub(crate) use objective::Objective;
 pub(crate) use tree::{Child, Encoding, Leaf, Node, Split, Test, Tree};
 
@@ -26,8 +22,8 @@ pub struct Model {
     pub(crate) plan: OnceLock<Option<crate::predict::Plan>>,
 }
 
-/// All that a model stores. The order of fields and variants here and below is the stored format.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// All that a model stores.
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Parts {
     /// Sorted by name in a trained model; in the source's order in an imported one.
     pub features: Vec<Feature>,
@@ -39,12 +35,14 @@ pub(crate) struct Parts {
     /// The starting score of each output.
     pub base: Vec<f64>,
     pub encodings: Vec<Encoding>,
-    /// Round after round, one tree for each output.
+    /// Layer after layer, one tree for each output. A round is one layer, unless `forest` says otherwise.
     pub trees: Vec<Tree>,
+    pub forest: Forest,
+    pub calibration: Option<Calibration>,
     pub record: Record,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Feature {
     pub name: String,
     pub family: Family,
@@ -52,10 +50,35 @@ pub(crate) struct Feature {
     pub categories: Option<Categories>,
     /// LightGBM's `zero_as_missing`: numbers within 1e-35 of zero are read as missing.
     pub zero_is_missing: bool,
+    /// Whether `categories` holds all that training saw, and not only those that splits name.
+    pub lists_all_seen: bool,
+}
+
+impl Feature {
+    pub fn new(name: String, family: Family) -> Self {
+        Self { name, family, categories: None, zero_is_missing: false, lists_all_seen: false }
+    }
+}
+
+/// The first rounds of a model, where they are not one layer each, added up.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Forest {
+    /// The layers up to the end of each of these rounds.
+    pub ends: Vec<u32>,
+    /// This many rounds make a mean. Their leaves have been divided by that number.
+    pub averaged: u32,
+}
+
+/// The trees of a model's first rounds.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Prefix {
+    pub layers: usize,
+    /// The factor on their sum, which is above 1 for part of a mean.
+    pub scale: f64,
 }
 
 /// What training saw and chose. None of it changes a score.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Record {
     /// The usable rows, fitted or watched. Unknown for an imported model.
     pub rows: Option<u64>,
@@ -66,18 +89,17 @@ pub(crate) struct Record {
     pub options: String,
     pub notes: Vec<String>,
     pub history: Vec<Round>,
-    pub calibration: Option<Calibration>,
 }
 
 /// The losses after one round.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Round {
     pub train_loss: Option<f64>,
     pub validation_loss: Option<f64>,
 }
 
 /// How far the watched rows' targets fell outside their predictions, for conformal intervals.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Calibration {
     /// The number of watched rows.
     pub rows: u64,
@@ -90,6 +112,13 @@ impl Model {
     pub(crate) fn new(parts: Parts) -> Result<Self> {
         validate::check(&parts)?;
         Ok(Self { parts, lookups: OnceLock::new(), plan: OnceLock::new() })
+    }
+
+    /// What training or an import found that its user might otherwise miss. A sound model has none.
+    pub fn notes(&self) -> impl Iterator<Item = &str> {
+        // An imported model's first note only names its source.
+        let record = &self.parts.record;
+        record.notes.iter().skip(usize::from(record.rows.is_none())).map(String::as_str)
     }
 
     /// The code finder of a categorical feature.
@@ -105,8 +134,22 @@ impl Parts {
         self.base.len()
     }
 
-    pub fn rounds(&self) -> usize {
+    pub fn layers(&self) -> usize {
         self.trees.len() / self.outputs()
+    }
+
+    pub fn rounds(&self) -> usize {
+        let ends = &self.forest.ends;
+        ends.len() + self.layers() - ends.last().map_or(0, |&end| end as usize)
+    }
+
+    /// The first `rounds` rounds, or all that there are.
+    pub fn prefix(&self, rounds: usize) -> Prefix {
+        let (Forest { ends, averaged }, rounds) = (&self.forest, rounds.min(self.rounds()));
+        let listed = &ends[..rounds.min(ends.len())];
+        let layers = listed.last().map_or(0, |&end| end as usize) + rounds - listed.len();
+        let is_partial = (1..*averaged as usize).contains(&rounds);
+        Prefix { layers, scale: if is_partial { f64::from(*averaged) / rounds as f64 } else { 1.0 } }
     }
 
     /// The predictions on each row: see [`Objective::link`].

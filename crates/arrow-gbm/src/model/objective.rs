@@ -1,8 +1,6 @@
 //! What a model was trained to predict, and the link from its scores to its predictions.
 
-use serde::{Deserialize, Serialize};
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Objective {
     SquaredError,
     AbsoluteError,
@@ -44,6 +42,32 @@ impl Objective {
             Self::LambdaRank => "lambdarank",
             Self::Custom { name } => name,
         }
+    }
+
+    /// The numbers that, with its name, make the objective.
+    pub fn parameters(&self) -> &[f64] {
+        match self {
+            Self::Huber { delta: number } | Self::Tweedie { power: number } => std::slice::from_ref(number),
+            Self::Quantile { levels } => levels,
+            _ => &[],
+        }
+    }
+
+    /// The built-in objective with this name and these [parameters](Self::parameters).
+    pub fn named(name: &str, parameters: &[f64]) -> Option<Self> {
+        Some(match (name, parameters) {
+            ("squared_error", []) => Self::SquaredError,
+            ("absolute_error", []) => Self::AbsoluteError,
+            ("huber", &[delta]) => Self::Huber { delta },
+            ("quantile", levels) => Self::Quantile { levels: levels.into() },
+            ("poisson", []) => Self::Poisson,
+            ("gamma", []) => Self::Gamma,
+            ("tweedie", &[power]) => Self::Tweedie { power },
+            ("log_loss", []) => Self::LogLoss,
+            ("hinge", []) => Self::Hinge,
+            ("lambdarank", []) => Self::LambdaRank,
+            _ => return None,
+        })
     }
 
     pub fn is_classifier(&self) -> bool {

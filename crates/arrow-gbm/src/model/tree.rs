@@ -2,16 +2,14 @@
 //!
 //! A feature's value is a number, or a category's code as a number, or NaN when it is missing.
 
-use serde::{Deserialize, Serialize};
-
 /// A binary tree with one more leaf than splits. A split's children come after it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Tree {
     pub splits: Vec<Split>,
     pub leaves: Vec<Leaf>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Leaf {
     /// What the leaf adds to the score, after the learning rate.
     pub value: f64,
@@ -19,7 +17,7 @@ pub(crate) struct Leaf {
     pub cover: f64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Split {
     pub feature: u32,
     pub test: Test,
@@ -29,7 +27,7 @@ pub(crate) struct Split {
     pub gain: f32,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Test {
     /// Numbers up to this one go left.
     AtMost(f64),
@@ -41,7 +39,7 @@ pub(crate) enum Test {
 }
 
 /// A number for each category of one feature, such as its mean target. NaN counts as missing.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Encoding {
     pub feature: u32,
     pub values: Vec<f32>,
@@ -55,7 +53,7 @@ impl Encoding {
 }
 
 /// A reference to a node: twice its index, plus one for a leaf.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Child(u32);
 
 /// An index into a tree's splits or its leaves.

@@ -16,11 +16,14 @@ pub(super) fn check(parts: &Parts) -> Result<()> {
     parts.features.iter().try_for_each(check_feature)?;
     check_outputs(parts)?;
     require(parts.trees.len().is_multiple_of(parts.outputs()), "its last round lacks trees")?;
+    let ends = &parts.forest.ends;
+    let fits = ends.is_sorted() && ends.last().is_none_or(|&end| end as usize <= parts.layers());
+    require(fits && parts.forest.averaged as usize <= parts.rounds(), "its rounds do not fit its trees")?;
     for encoding in &parts.encodings {
         let categories = parts.features.get(encoding.feature as usize).and_then(|f| f.categories.as_ref());
         require(categories.is_some_and(|c| c.len() == encoding.values.len()), "an encoding does not fit its feature")?;
     }
-    if let Some(calibration) = &parts.record.calibration {
+    if let Some(calibration) = &parts.calibration {
         let kept = calibration.errors.len() as u64;
         let counted = (1..=calibration.rows).contains(&kept) && calibration.rows <= limits::ROWS as u64;
         require(counted && calibration.errors.is_sorted(), "its holdout errors are out of order")?;

@@ -101,7 +101,8 @@ options! { PER_ROW, "Per row":
 }
 
 options! { RESOURCES, "Resources":
-    THREADS = "threads", Integer(1, 1024), "all cores", "The threads for one model. It never changes the result.";
+    THREADS = "threads", Integer(1, 1024), "all cores",
+        "The most threads for one model; more than all cores count as all. It never changes the result.";
 }
 
 options! { FOLDING, "Cross-validation":
@@ -116,7 +117,7 @@ options! { SCORING, "Prediction":
 }
 
 options! { OUTPUT, "Prediction":
-    LABEL = "label", Label, "true, or 1", "The label whose probability or score is meant.";
+    LABEL = "label", Label, "true, 1 or yes", "The label whose probability or score is meant.";
     QUANTILE = "quantile", FRACTION, "the model's only level", "The level that is meant, of a model with several.";
 }
 
@@ -153,4 +154,6 @@ options! { IMPORTING, "Import":
     CLASSES = "labels", Labels, "0, 1 and so on", "A classifier's labels, in the order of its classes.";
     CATEGORIES = "categories", LabelLists, "the file's, or else the codes",
         "The values of each categorical feature, in the order of their codes.";
+    HAD_OFFSET = "offset", Flag, "false",
+        "Whether training had a base_margin or an init_score, which prediction then needs as its offset.";
 }

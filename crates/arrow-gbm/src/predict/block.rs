@@ -27,15 +27,15 @@ struct Block {
     from_leaf: Vec<Mask>,
 }
 
-/// Writes, for each of `rows`, the score of each output after `rounds` rounds.
-pub(super) fn score(plan: &Plan, inputs: &Inputs, rows: &Rows, rounds: usize, scores: &mut [f64]) {
+/// Writes, for each of `rows`, the score of each output after `layers` layers.
+pub(super) fn score(plan: &Plan, inputs: &Inputs, rows: &Rows, layers: usize, scores: &mut [f64]) {
     let base = &inputs.model.parts.base;
     let mut block = Block {
         values: Numbers([0.0; ROWS]),
         masks: vec![Mask::NONE; plan.masks],
         from_leaf: vec![Mask::ALL; plan.most_leaves + 8],
     };
-    let by_output = |output| plan.trees[..rounds * base.len()].iter().skip(output).step_by(base.len()).collect();
+    let by_output = |output| plan.trees[..layers * base.len()].iter().skip(output).step_by(base.len()).collect();
     let trees: Vec<Vec<&TreePlan>> = (0..base.len()).map(by_output).collect();
     for (index, scores) in scores.chunks_mut(ROWS * base.len()).enumerate() {
         let rows = rows.block(index, ROWS);

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use crate::column::Rows;
 use crate::error::{ensure, error, listed};
-use crate::read::{MISSING, Order, Source, check_distinct};
+use crate::read::{MISSING, Order, Source, check_distinct, folded};
 use crate::{Column, Model, Result};
 
 /// The most memory that [`Frame::regroup`] spends on copies.
@@ -47,12 +47,22 @@ impl<'a> Frame<'a> {
         sources.into_par_iter().for_each(|source| source.regroup(order));
     }
 
+    /// The one column whose name differs from `name` only in case or outer spaces, unless it is another feature.
+    fn respelling(&self, name: &str, model: &Model) -> Option<usize> {
+        let wanted = folded(name);
+        let is_alike = |other: &str| folded(other) == wanted;
+        let mut columns = (0..self.sources.len()).filter(|&index| is_alike(&self.sources[index].0));
+        let features = || model.parts.features.iter().filter(|feature| is_alike(&feature.name)).count();
+        columns.next().filter(|_| columns.next().is_none() && features() == 1)
+    }
+
     /// The column for each of the model's features, or an error that names the one that does not fit.
     pub fn inputs(&'a self, model: &'a Model) -> Result<Inputs<'a>> {
         let mut sources = Vec::with_capacity(model.parts.features.len());
         for feature in &model.parts.features {
             let name = &feature.name;
-            let found = self.sources.binary_search_by(|(other, ..)| other.cmp(name)).map_err(|_| {
+            let found = self.sources.binary_search_by(|(other, ..)| other.cmp(name)).ok();
+            let found = found.or_else(|| self.respelling(name, model)).ok_or_else(|| {
                 let given = listed(self.columns.iter().map(Column::name));
                 error!(Data, "the model needs the feature '{name}', which is not among those given: {given}.")
             })?;

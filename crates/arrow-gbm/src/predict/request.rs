@@ -3,15 +3,15 @@
 use super::Inputs;
 use crate::Result;
 use crate::column::Rows;
-use crate::error::{ensure, error, listed};
-use crate::model::{Objective, Parts};
+use crate::error::{ensure, error, listed, shortened};
+use crate::model::{Objective, Parts, Prefix};
 use crate::options::Settings;
 use crate::options::declared::{FIRST_ROUNDS, LABEL, QUANTILE, SCORE_OFFSET};
 use crate::read::Source;
 
 /// The rounds to use. A model with fewer than were asked for uses all that it has.
-pub(crate) fn rounds(parts: &Parts, settings: &Settings) -> usize {
-    settings.count(FIRST_ROUNDS).map_or(parts.rounds(), |asked| asked.min(parts.rounds()))
+pub(crate) fn prefix(parts: &Parts, settings: &Settings) -> Prefix {
+    parts.prefix(settings.count(FIRST_ROUNDS).unwrap_or(usize::MAX))
 }
 
 /// The offset on each row, if one was given: NaN where it is NULL.
@@ -35,7 +35,14 @@ pub(crate) fn offsets(parts: &Parts, settings: &Settings, rows: &Rows) -> Result
 pub(crate) fn raw_scores(inputs: &Inputs, settings: &Settings, rows: &Rows) -> Result<Vec<f64>> {
     let parts = &inputs.model.parts;
     let offsets = offsets(parts, settings, rows)?;
-    let mut scores = super::scores(inputs, rows, rounds(parts, settings));
+    let Prefix { layers, scale } = prefix(parts, settings);
+    let mut scores = super::scores(inputs, rows, layers);
+    if scale != 1.0 {
+        scores
+            .iter_mut()
+            .zip(parts.base.iter().cycle())
+            .for_each(|(score, base)| *score = base + scale * (*score - base));
+    }
     for (scores, offset) in scores.chunks_mut(parts.outputs()).zip(offsets.unwrap_or_default()) {
         scores.iter_mut().for_each(|score| *score += offset);
     }
@@ -82,13 +89,15 @@ pub(crate) fn chosen_output(parts: &Parts, settings: &Settings) -> Result<usize>
         "option 'quantile' is for quantile models, and this model's objective is {objective}."
     );
     let place = |label: &str| labels.iter().position(|known| known == label);
+    let in_any_case = |label: &str| labels.iter().position(|known| known.eq_ignore_ascii_case(label));
     match label {
         _ if labels.is_empty() => Ok(0),
-        Some(label) => place(label)
-            .ok_or_else(|| error!(Option, "the model has no label '{label}'. Its labels are {}.", listed(labels))),
-        None => [("false", "true"), ("0", "1")]
+        Some(label) => place(label).ok_or_else(|| {
+            error!(Option, "the model has no label '{}'. Its labels are {}.", shortened(label), listed(labels))
+        }),
+        None => [("false", "true"), ("0", "1"), ("no", "yes")]
             .iter()
-            .find_map(|(no, yes)| place(no).and(place(yes)).filter(|_| labels.len() == 2))
+            .find_map(|(no, yes)| in_any_case(no).and(in_any_case(yes)).filter(|_| labels.len() == 2))
             .ok_or_else(|| {
                 error!(Option, "the model's labels are {}. Choose one with the option 'label'.", listed(labels))
             }),

@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use lru::LruCache;
 
+use crate::format::Verified;
 use crate::{Model, Result};
 
 /// A decoded model with its prediction plan takes about this many times its stored size.
@@ -25,13 +26,13 @@ fn cache() -> MutexGuard<'static, Cache> {
     CACHE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The model in `bytes`, whose digest the caller has verified.
-pub(super) fn model(digest: u128, bytes: &[u8]) -> Result<Arc<Model>> {
+pub(super) fn model(stored: &Verified) -> Result<Arc<Model>> {
+    let digest = stored.identity();
     if let Some((model, _)) = cache().models.get(&digest) {
         return Ok(model.clone());
     }
-    let model = Arc::new(Model::from_bytes(bytes)?);
-    cache().insert(digest, &model, GROWTH * bytes.len());
+    let model = Arc::new(stored.model()?);
+    cache().insert(digest, &model, GROWTH * stored.size());
     Ok(model)
 }
 

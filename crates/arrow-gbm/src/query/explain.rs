@@ -14,11 +14,11 @@ use super::{Body, Function};
 use crate::column::Rows;
 use crate::describe::value_text;
 use crate::explain::Explainer;
-use crate::model::Objective;
+use crate::model::{Objective, Prefix};
 use crate::monitor::proceed;
 use crate::options::declared::{DIRECTION, FIRST_ROUNDS, OUTPUT, REASONING, SCORING, TOP};
-use crate::predict::{Inputs, chosen_output, offsets, rounds, scores};
-use crate::read::{Family, Source};
+use crate::predict::{Inputs, chosen_output, offsets, prefix, scores};
+use crate::read::{Family, MISSING, Source};
 use crate::{Error, Result};
 
 pub(super) const EXPLAIN: Function = Function {
@@ -78,7 +78,7 @@ fn reasons(batch: &Batch) -> Result<ArrayRef> {
         lengths.push(ranked.len());
         for &feature in &ranked {
             places.push(feature as u32);
-            values.push(inputs.source(feature).map_or(Ok(None), |source| cell_text(source, batch.rows.get(index)))?);
+            values.push(reason_text(&inputs, feature, batch.rows.get(index))?);
             contributions.push(own[feature]);
         }
     }
@@ -88,6 +88,16 @@ fn reasons(batch: &Batch) -> Result<ArrayRef> {
         ("contribution", numbers(contributions)),
     ];
     lists(structs(fields, None)?, lengths, None)
+}
+
+/// A row's value. One that training never saw is marked, since its contribution is that of a missing value.
+fn reason_text(inputs: &Inputs, feature: usize, row: usize) -> Result<Option<String>> {
+    let text = inputs.source(feature).map_or(Ok(None), |source| cell_text(source, row))?;
+    let mut code = [0];
+    if inputs.model.parts.features[feature].lists_all_seen {
+        inputs.fill_codes(feature, &Rows::Range(row..row + 1), &mut code);
+    }
+    Ok(text.map(|text| if code == [MISSING] { format!("{text} (unseen)") } else { text }))
 }
 
 /// The value that a row really holds, even a category that the model does not know.
@@ -141,7 +151,9 @@ impl Explained {
         let (parts, rows) = (&batch.model.parts, &batch.rows);
         let features = parts.features.len();
         let mut by_output = vec![Vec::new(); parts.outputs()];
-        for (index, scores) in scores(inputs, rows, rounds(parts, batch.settings)).chunks(parts.outputs()).enumerate() {
+        for (index, scores) in
+            scores(inputs, rows, prefix(parts, batch.settings).layers).chunks(parts.outputs()).enumerate()
+        {
             let mut outputs: Vec<_> = (0..scores.len()).collect();
             outputs.sort_by(|&a, &b| scores[a].total_cmp(&scores[b]));
             by_output[outputs[rank]].push(index);
@@ -162,12 +174,17 @@ impl Explained {
 /// One output's baseline, and its contributions on `rows`.
 fn of_output(batch: &Batch, inputs: &Inputs, output: usize, rows: &Rows) -> Result<(f64, Vec<f64>)> {
     let parts = &batch.model.parts;
-    let explainer = Explainer::new(parts, output, rounds(parts, batch.settings))?;
+    let Prefix { layers, scale } = prefix(parts, batch.settings);
+    let explainer = Explainer::new(parts, output, layers)?;
     let mut contributions = vec![0.0; rows.len() * parts.features.len()];
     let blocks = contributions.par_chunks_mut(Explainer::BLOCK * parts.features.len().max(1));
     blocks.enumerate().try_for_each(|(index, out)| {
         let rows = rows.block(index, Explainer::BLOCK);
         proceed(batch.monitor).map(|()| explainer.explain(|feature, out| inputs.fill(feature, &rows, out), out))
     })?;
-    Ok((explainer.baseline, contributions))
+    if scale == 1.0 {
+        return Ok((explainer.baseline, contributions));
+    }
+    contributions.iter_mut().for_each(|contribution| *contribution *= scale);
+    Ok((parts.base[output] + scale * (explainer.baseline - parts.base[output]), contributions))
 }

@@ -32,7 +32,7 @@ fn interval(batch: &Batch) -> Result<ArrayRef> {
         "predict_interval needs a regression model, and this model's objective is {}.",
         parts.objective.name()
     );
-    let calibration = parts.record.calibration.as_ref().ok_or_else(|| {
+    let calibration = parts.calibration.as_ref().ok_or_else(|| {
         error!(
             Model,
             "the model has no holdout to size an interval by. \

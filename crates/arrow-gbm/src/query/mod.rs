@@ -19,14 +19,13 @@ mod scalar;
 pub(crate) mod train;
 mod trees;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 
-use crate::error::{ensure, error};
+use crate::error::ensure;
 pub use crate::options::OptionSpec;
 use crate::options::{Settings, Specs};
+use crate::threads::guarded;
 use crate::{Column, Monitor, Options, Result};
 
 static FUNCTIONS: &[Function] = &[
@@ -195,12 +194,4 @@ impl Function {
             Body::Scalar(run) | Body::OfModel(run) => scalar::call(self, run, arguments, monitor),
         })
     }
-}
-
-/// Turns a panic into an error, so that a fault here cannot take the host down.
-pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(error!(Internal, "a fault in arrow-gbm, please report it: {}", text.unwrap_or("no message")))
-    })
 }

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::cache;
 use crate::error::ensure;
-use crate::model::verified_digest;
+use crate::format::Verified;
 use crate::read::MISSING;
 use crate::{Column, Model, Result};
 
@@ -34,8 +34,8 @@ impl Models {
         );
         let (places, mut codes) = distinct_places(column);
         let decode = |bytes: &&[u8]| {
-            let (digest, _) = verified_digest(bytes)?;
-            Ok((digest, cache::model(digest, bytes)?))
+            let stored = Verified::new(bytes)?;
+            Ok((stored.identity(), cache::model(&stored)?))
         };
         let decoded: Vec<_> = match places.len() {
             ..64 => places.iter().map(decode).collect::<Result<_>>()?,

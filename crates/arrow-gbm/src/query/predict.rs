@@ -17,6 +17,7 @@ use crate::options::Settings;
 use crate::options::declared::{LINK, OUTPUT, RAW, SCORING};
 use crate::predict::{Frame, Inputs, chosen_output, predictions, raw_scores};
 use crate::simd::dispatch;
+use crate::threads::guarded;
 use crate::{Column, Options, Result};
 
 pub(super) const PREDICT: Function = Function {
@@ -54,7 +55,7 @@ impl crate::Model {
     pub fn predict(&self, features: &[Column], options: &Options) -> Result<Float64Array> {
         let settings = options.settings(PREDICT.options)?;
         let rows = Rows::Range(0..row_count(features.iter().chain(settings.columns()))?);
-        Ok(values(&Frame::new(features)?.inputs(self)?, &settings, &rows)?.as_primitive().clone())
+        guarded(|| Ok(values(&Frame::new(features)?.inputs(self)?, &settings, &rows)?.as_primitive().clone()))
     }
 }
 

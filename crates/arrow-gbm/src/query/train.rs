@@ -12,6 +12,7 @@ use crate::error::ensure;
 use crate::options::declared::*;
 use crate::options::{Settings, Specs};
 use crate::read::MISSING;
+use crate::threads::guarded;
 use crate::train::Job;
 use crate::{Column, Loss, Model, Monitor, Options, Result, limits};
 
@@ -77,5 +78,5 @@ fn run(
 ) -> Result<Option<Model>> {
     let settings = &options.settings(OPTIONS)?;
     let init = init_model(settings)?;
-    super::guarded(|| Job { target, features, settings, init: init.as_deref(), loss, monitor }.train())
+    guarded(|| Job { target, features, settings, init: init.as_deref(), loss, monitor }.train())
 }

@@ -8,7 +8,6 @@ use arrow_buffer::ArrowNativeType;
 use arrow_schema::DataType;
 use foldhash::HashMap;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use super::{Family, Source};
 use crate::column::{Places, Rows};
@@ -17,7 +16,7 @@ use crate::column::{Places, Rows};
 pub(crate) const MISSING: u32 = u32::MAX;
 
 /// Distinct values in ascending order.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Categories {
     Text(Vec<String>),
     Numbers(Vec<f64>),
@@ -36,14 +35,6 @@ impl Categories {
         match self {
             Self::Text(values) => values[code].clone(),
             Self::Numbers(values) => number_text(values[code]),
-        }
-    }
-
-    /// The categories with these codes, in this order.
-    pub fn pick(&self, codes: impl Iterator<Item = usize>) -> Self {
-        match self {
-            Self::Text(values) => Self::Text(codes.map(|code| values[code].clone()).collect()),
-            Self::Numbers(values) => Self::Numbers(codes.map(|code| values[code]).collect()),
         }
     }
 

@@ -10,7 +10,6 @@ use std::collections::HashSet;
 
 use arrow_schema::DataType;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 pub(crate) use category::{Categories, Lookup, MISSING, factorize, number_text};
 pub(crate) use regrouped::Order;
@@ -21,7 +20,7 @@ use crate::error::{ensure, error};
 use crate::{Column, Result, limits};
 
 /// What a column's values mean, apart from how they are stored. Times of any kind are in seconds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Family {
     Number,
     Timestamp,
@@ -70,11 +69,13 @@ impl<'a> Source<'a> {
     pub fn new(column: &'a Column, role: &str) -> Result<Self> {
         let (name, data_type) = (column.name(), column.value_type());
         let family = Family::of(data_type).ok_or_else(|| {
-            error!(
-                Data,
-                "{role} '{name}' has the type {data_type}, which cannot be used. \
-                 Cast it to a number, a time, text or a fixed-size list of numbers, or leave it out."
-            )
+            let remedy = match (role, data_type) {
+                ("feature", _) => "Cast it to a number, a time, text or a fixed-size list of numbers, or leave it out.",
+                ("target", DataType::Struct(_)) => "A model learns one target: pass one of its fields.",
+                ("target", _) => "A target is one number, boolean or text on each row.",
+                _ => "It takes one plain value on each row.",
+            };
+            error!(Data, "{role} '{name}' has the type {data_type}, which cannot be used. {remedy}")
         })?;
         Ok(Self { name: name.into(), family, column, position: None, regrouped: None })
     }
@@ -160,6 +161,11 @@ fn check_feature_count(count: usize) -> Result<()> {
     let limit = limits::FEATURES;
     ensure!(count <= limit, Limit, "{count} features are past the limit of {limit}");
     Ok(())
+}
+
+/// Text without its case and outer spaces, in which people's spellings of one name differ.
+pub(crate) fn folded(text: &str) -> String {
+    text.trim().to_lowercase()
 }
 
 /// Refuses a feature name that is used twice.

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::awkward::Call;
 use crate::column::Rows;
 use crate::gradients::Evaluator;
+use crate::loss::Gain;
 use crate::predict::{self, Frame};
 use crate::query::train::OPTIONS;
 use crate::simd::forced;
@@ -38,7 +39,7 @@ fn blocks_score_as_the_walk_does_and_storage_changes_nothing() {
         // Other rows, so that some categories are new and some numbers lie between the edges.
         let (target, features, _) = Call::random(seed + 1).plain();
         let (frame, rows, rounds) =
-            (Frame::new(&features).unwrap(), Rows::Range(0..target.len()), model.parts.rounds());
+            (Frame::new(&features).unwrap(), Rows::Range(0..target.len()), model.parts.layers());
         let mut walked = vec![0.0; rows.len() * model.parts.outputs()];
         predict::walk(&frame.inputs(&trained).unwrap(), &rows, rounds, &mut walked);
         forced::on_each(|| {
@@ -95,11 +96,11 @@ fn recorded_losses_are_those_of_the_predictions() {
         // The ranking loss breaks ties by ranks that are training's own.
         let Some(recorded) = recorded.filter(|_| parts.objective.name() != "lambdarank") else { continue };
         let frame = Frame::new(&features).unwrap();
-        let all = predict::scores(&frame.inputs(&model).unwrap(), &sample.rows(), parts.rounds());
+        let all = predict::scores(&frame.inputs(&model).unwrap(), &sample.rows(), parts.layers());
         let of_output =
             |output| (0..sample.len()).map(|row| all[row * parts.outputs() + output] + sample.offset_of(row)).collect();
         let scores: Vec<Vec<f64>> = (0..parts.outputs()).map(of_output).collect();
-        let criterion = loss::criterion(&parts.objective, parts.outputs(), None, &sample);
+        let criterion = loss::criterion(&parts.objective, parts.outputs(), None, Gain::Exponential, &sample);
         let found = Evaluator::new(criterion, &sample).evaluate(&scores, &mut []).unwrap();
         assert!((found - recorded).abs() < 1e-9 * (1.0 + recorded), "seed {seed}: {found} and {recorded}");
         compared += 1;

@@ -40,5 +40,58 @@ fn damage_and_newer_versions_are_errors() {
             assert_eq!(Model::from_bytes(damaged).unwrap_err().kind(), ErrorKind::Model);
         }
     }
-    assert!(Model::from_bytes(&sealed(2, &body())).unwrap_err().to_string().contains("version 2"));
+    assert!(Model::from_bytes(&sealed(3, &body())).unwrap_err().to_string().contains("version 3"));
+}
+
+/// The sections of a model of no features and three constant trees, of which the first two are a round.
+fn sections() -> Vec<(&'static str, bool, Vec<u8>)> {
+    let tree = |value: f64| [&[0, 1][..], &value.to_le_bytes(), &1_f64.to_le_bytes()].concat();
+    vec![
+        ("features", true, vec![0]),
+        (
+            "outputs",
+            true,
+            [&b"\x05huber\x00\x01"[..], &2_f64.to_le_bytes(), &[0, 0, 1], &100_f64.to_le_bytes()].concat(),
+        ),
+        ("trees", true, [vec![0, 3], tree(1.0), tree(2.0), tree(4.0)].concat()),
+        ("forest", true, vec![1, 2, 0]),
+        ("summary", true, b"\x00\x00\x00\x00\x02{}\x00\x00".to_vec()),
+    ]
+}
+
+fn version_two(sections: &[(&str, bool, Vec<u8>)]) -> Vec<u8> {
+    let mut body = vec![sections.len() as u8];
+    for (tag, required, content) in sections {
+        body.extend(
+            [&[tag.len() as u8], tag.as_bytes(), &[u8::from(*required), content.len() as u8], content].concat(),
+        );
+    }
+    sealed(2, &body)
+}
+
+#[test]
+fn version_two_reads_and_writes_as_specified() {
+    let bytes = version_two(&sections());
+    let model = Model::from_bytes(&bytes).unwrap();
+    let after = |rounds| predict(&model, &[numbers("x", [0.0])], &Options::new().with("n_trees", rounds))[0];
+    assert_eq!([0, 1, 2, 3].map(after), [100.0, 103.0, 107.0, 107.0]);
+    assert_eq!(model.to_string(), "gbm model: huber, 2 rounds, 0 features");
+    assert_eq!(model.to_bytes(), bytes);
+}
+
+#[test]
+fn an_unknown_section_is_skipped_unless_it_is_required() {
+    let with = |section| Model::from_bytes(&version_two(&[sections(), vec![section]].concat()));
+    assert_eq!(with(("later", false, vec![9, 9])).unwrap().to_bytes(), version_two(&sections()));
+    let message = with(("later", true, vec![])).unwrap_err().to_string();
+    assert!(message.contains("section 'later'") && message.contains("Upgrade"), "{message}");
+    assert!(with(("forest", true, vec![0, 0])).unwrap_err().to_string().contains("twice"));
+    assert!(Model::from_bytes(&version_two(&sections()[1..])).unwrap_err().to_string().contains("'features'"));
+}
+
+#[test]
+fn a_version_one_model_is_the_same_once_stored_again() {
+    let first = Model::from_bytes(&sealed(1, &body())).unwrap();
+    let second = Model::from_bytes(&first.to_bytes()).unwrap();
+    assert_eq!(format!("{:?}", first.parts), format!("{:?}", second.parts));
 }

@@ -1,4 +1,4 @@
-//! Joins new trees to those of `init_model`, keeping only the categories and encodings that some split uses.
+//! Joins new trees to those of `init_model`, keeping only the encodings that some split uses.
 
 use std::collections::BTreeMap;
 
@@ -19,49 +19,32 @@ impl<'a> From<&'a Parts> for Forest<'a> {
     }
 }
 
-impl Forest<'_> {
-    /// For each feature, the categories that some split tells from missing values.
-    fn categories_in_use(&self) -> Vec<Option<Categories>> {
-        let unused = |feature: &Feature| vec![false; feature.categories.as_ref().map_or(0, Categories::len)];
-        let mut used: Vec<Vec<bool>> = self.features.iter().map(unused).collect();
-        let mut encoded = vec![false; self.features.len()];
-        for split in self.trees.iter().flat_map(|tree| &tree.splits) {
-            match &split.test {
-                Test::Apart(codes) => codes.iter().for_each(|&code| used[split.feature as usize][code as usize] = true),
-                Test::Encoded { .. } => encoded[split.feature as usize] = true,
-                Test::AtMost(_) => {}
-            }
-        }
-        let keep = |(index, feature): (usize, &Feature)| {
-            Some(
-                feature
-                    .categories
-                    .as_ref()?
-                    .pick((0..used[index].len()).filter(|&code| encoded[index] || used[index][code])),
-            )
-        };
-        self.features.iter().enumerate().map(keep).collect()
-    }
-}
+/// A feature that no split uses keeps its categories only if they are this few. More are likely to be ids.
+const MOST_UNUSED_CATEGORIES: usize = 255;
 
 /// The features, encodings and trees of all the forests. The last has every feature, in the order of their names.
 pub(super) fn join(forests: &[Forest]) -> (Vec<Feature>, Vec<Encoding>, Vec<Tree>) {
     let all = forests.last().map_or(&[][..], |forest| forest.features);
     let place = |feature: &Feature| all.partition_point(|other| other.name < feature.name);
-    let mut in_use: Vec<Vec<Categories>> = vec![Vec::new(); all.len()];
+    let mut versions: Vec<Vec<(&Feature, bool)>> = vec![Vec::new(); all.len()];
     for forest in forests {
-        forest
-            .features
-            .iter()
-            .zip(forest.categories_in_use())
-            .for_each(|(feature, used)| in_use[place(feature)].extend(used));
+        let mut used = vec![false; forest.features.len()];
+        forest.trees.iter().flat_map(|tree| &tree.splits).for_each(|split| used[split.feature as usize] = true);
+        for (feature, used) in forest.features.iter().zip(used) {
+            let is_few = feature.categories.as_ref().is_some_and(|own| own.len() <= MOST_UNUSED_CATEGORIES);
+            versions[place(feature)].push((feature, used || is_few));
+        }
     }
-    let feature = |(feature, used): (&Feature, Vec<Categories>)| Feature {
-        name: feature.name.clone(),
-        categories: (!used.is_empty()).then(|| Categories::union(feature.family, &used)),
-        ..*feature
+    let feature = |(feature, versions): (&Feature, Vec<(&Feature, bool)>)| {
+        let kept = versions.iter().filter(|(_, kept)| *kept).filter_map(|(own, _)| own.categories.as_ref());
+        Feature {
+            name: feature.name.clone(),
+            categories: feature.categories.as_ref().map(|_| Categories::union(feature.family, kept)),
+            lists_all_seen: versions.iter().all(|(own, kept)| *kept && own.lists_all_seen),
+            ..*feature
+        }
     };
-    let features: Vec<Feature> = all.iter().zip(in_use).map(feature).collect();
+    let features: Vec<Feature> = all.iter().zip(versions).map(feature).collect();
 
     let (mut encodings, mut trees) = (Vec::new(), Vec::new());
     for forest in forests {

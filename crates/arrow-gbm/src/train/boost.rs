@@ -163,6 +163,7 @@ impl Booster<'_> {
         for (feature, &declared) in schema.features.iter().zip(&self.prepared.features.declared) {
             let (name, count) = (&feature.name, feature.categories.as_ref().map_or(0, Categories::len));
             if let (Some(Categories::Text(values)), false) = (&feature.categories, declared) {
+                notes.extend(misread::respelt(name, values));
                 notes.extend(misread::check("feature", name, values, "name it in the option 'categorical'")?);
             }
             if count > self.config.max_bins {
@@ -186,7 +187,7 @@ impl Booster<'_> {
 
     fn evaluator<'s>(&'s self, sample: &'s Sample) -> Evaluator<'s> {
         let Prepared { job, task, .. } = self.prepared;
-        Evaluator::new(loss::criterion(&task.objective, task.outputs, job.loss, sample), sample)
+        Evaluator::new(loss::criterion(&task.objective, task.outputs, job.loss, task.gain, sample), sample)
     }
 
     /// The starting score of each output, and the scores of the fitted rows.
@@ -207,7 +208,7 @@ impl Booster<'_> {
         let mut scores: Vec<Vec<f64>> = match job.init {
             Some(init) => {
                 let all =
-                    predict::scores(&Frame::new(job.features)?.inputs(init)?, &sample.rows(), init.parts.rounds());
+                    predict::scores(&Frame::new(job.features)?.inputs(init)?, &sample.rows(), init.parts.layers());
                 (0..base.len()).map(|output| all[output..].iter().copied().step_by(base.len()).collect()).collect()
             }
             None => base.iter().map(|&base| vec![base; sample.len()]).collect(),

@@ -77,7 +77,14 @@ impl<'a> Features<'a> {
         for (name, direction) in settings.entries(MONOTONE).unwrap_or_default() {
             for index in named(MONOTONE, name)? {
                 if categorical[index] && direction != 0.0 {
-                    return Err(error!(Option, "option 'monotone' names '{name}', whose categories have no order."));
+                    let remedy = match declared[index] {
+                        true => "Leave it out of 'categorical' or of 'monotone'.",
+                        false => "Pass it as a number that rises in the order that you mean.",
+                    };
+                    return Err(error!(
+                        Option,
+                        "option 'monotone' names '{name}', whose categories have no order. {remedy}"
+                    ));
                 }
                 constraints.directions[index] = direction as i8;
             }

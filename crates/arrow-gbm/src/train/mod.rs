@@ -14,13 +14,12 @@ mod task;
 
 pub(crate) use divide::folds;
 
-use crate::error::error;
 use crate::monitor::proceed;
 use crate::options::Settings;
 use crate::options::declared::THREADS;
 use crate::read::Source;
 use crate::sample::Sample;
-use crate::{Column, Loss, Model, Monitor, Result};
+use crate::{Column, Loss, Model, Monitor, Result, threads};
 use boost::{Booster, Run};
 use config::{Config, Holdout};
 use features::Features;
@@ -56,19 +55,15 @@ pub(crate) fn working_bytes(rows: usize, features: usize) -> usize {
 impl<'a> Job<'a> {
     /// `None` if no row is usable.
     pub fn train(self) -> Result<Option<Model>> {
-        self.on_threads(|| match self.prepare()? {
-            Some((prepared, sample)) => prepared.fit(sample),
-            None => Ok(None),
-        })
+        let model = self.on_threads(|| self.prepare()?.map_or(Ok(None), |(prepared, sample)| prepared.fit(sample)))?;
+        model.iter().flat_map(Model::notes).for_each(|note| self.monitor.note(note));
+        Ok(model)
     }
 
     /// Runs work on the threads that the options ask for.
     pub fn on_threads<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        match self.settings.count(THREADS).filter(|&threads| threads != rayon::current_num_threads()) {
-            Some(threads) => {
-                let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
-                pool.map_err(|e| error!(Limit, "could not start {threads} threads: {e}"))?.install(work)
-            }
+        match self.settings.count(THREADS).filter(|&threads| threads < rayon::current_num_threads()) {
+            Some(fewer) => threads::on_fewer(fewer, work),
             // A thread outside the pool would sleep through each parallel step, and be slow to wake.
             None if self.target.len() > 2_048 => rayon::scope(|_| work()),
             None => work(),

@@ -50,9 +50,8 @@ impl Recorder<'_> {
             options: self.options(last.rounds()).to_string(),
             notes,
             history,
-            calibration,
         };
-        Model::new(Parts { record, ..self.parts(last) })
+        Model::new(Parts { record, calibration, ..self.parts(last) })
     }
 
     fn parts(&self, run: &Run) -> Parts {
@@ -68,6 +67,8 @@ impl Recorder<'_> {
             base: run.base.clone(),
             encodings,
             trees,
+            forest: job.init.map(|init| init.parts.forest.clone()).unwrap_or_default(),
+            calibration: None,
             record: Record::default(),
         }
     }

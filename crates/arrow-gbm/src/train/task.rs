@@ -4,8 +4,8 @@ use rayon::prelude::*;
 
 use super::{Job, misread, rows};
 use crate::column::rows_by_key;
-use crate::error::{ensure, error, listed};
-use crate::loss::{self, Residual, weighted_quantile};
+use crate::error::{ensure, error, listed, shortened};
+use crate::loss::{self, Gain, Residual, weighted_quantile};
 use crate::model::Objective;
 use crate::options::declared::*;
 use crate::read::{Categories, Family, Source, factorize};
@@ -16,6 +16,7 @@ pub(crate) struct Task {
     pub objective: Objective,
     pub labels: Vec<String>,
     pub outputs: usize,
+    pub gain: Gain,
 }
 
 /// The objective that the options and the target's type ask for. A Huber delta that is left to the data is NaN.
@@ -105,8 +106,11 @@ impl Task {
             Objective::Quantile { levels } => levels.len(),
             _ => 1,
         };
+        let is_steep =
+            objective == Objective::LambdaRank && sample.target.iter().any(|&grade| grade > Gain::MOST_GRADE);
+        let gain = if is_steep { Gain::Linear } else { Gain::Exponential };
         if !objective.is_classifier() {
-            return Ok(Self { objective, labels: Vec::new(), outputs });
+            return Ok(Self { objective, labels: Vec::new(), outputs, gain });
         }
 
         let labels = label(job, texts, sample, notes)?;
@@ -131,7 +135,7 @@ impl Task {
             );
         }
         weigh_classes(job, &labels, sample, notes)?;
-        Ok(Self { objective, labels, outputs })
+        Ok(Self { objective, labels, outputs, gain })
     }
 }
 
@@ -181,7 +185,12 @@ fn label(job: &Job, texts: Option<Categories>, sample: &mut Sample, notes: &mut 
     let index = |value: &String| {
         let index = labels.iter().position(|label| label == value).map(|index| index as f64);
         index.ok_or_else(|| {
-            error!(Data, "target '{name}' holds '{value}', which is not among the labels {}.", listed(&labels))
+            error!(
+                Data,
+                "target '{name}' holds '{}', which is not among the labels {}.",
+                shortened(value),
+                listed(&labels)
+            )
         })
     };
     let indexes: Vec<f64> = found.iter().map(index).collect::<Result<_>>()?;

@@ -7,7 +7,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::{cast, cast_slice};
 
-use super::Room;
+use super::{LeafBins, Room};
 use crate::simd::avx512::load;
 use crate::simd::prefetch;
 
@@ -16,7 +16,8 @@ const SPARSEST: usize = 40;
 
 /// As [`super::narrow`].
 #[target_feature(enable = "avx512f,avx512bw,avx512vl,bmi2,popcnt")]
-pub(super) fn narrow(rows: &mut [u16], room: &mut Room, bins: &[u8], left: &[bool; 256]) -> usize {
+pub(super) fn narrow(leaf: LeafBins, room: &mut Room, left: &[bool; 256]) -> usize {
+    let (rows, bins) = leaf.into_parts();
     let (Some(&first), Some(&last)) = (rows.first(), rows.last()) else { return 0 };
     let (first, end) = (usize::from(first) / 64 * 64, bins.len().min((usize::from(last) + 1).next_multiple_of(64)));
     let each = |rows: &[u16]| {

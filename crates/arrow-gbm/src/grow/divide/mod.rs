@@ -5,10 +5,14 @@
 
 #[cfg(target_arch = "x86_64")]
 mod compress;
+mod order;
 #[cfg(target_arch = "x86_64")]
 mod shuffle;
 
 use std::cell::RefCell;
+
+use order::LeafBins;
+pub(super) use order::RowOrder;
 
 use crate::simd::{Level, level, prefetch};
 
@@ -36,17 +40,18 @@ thread_local! {
     });
 }
 
-/// [`divide`] by a narrow column. `rows` are ascending indexes into `bins`.
-pub(super) fn narrow(rows: &mut [u16], bins: &[u8], left: &[bool]) -> usize {
+/// [`divide`] by a narrow column.
+fn narrow(leaf: LeafBins, left: &[bool]) -> usize {
     let left: &[bool; 256] = left.first_chunk().expect("a cut has a side for each byte");
     match level() {
         // SAFETY: the machine has the level's features.
         #[cfg(target_arch = "x86_64")]
-        Level::Avx512 => ROOM.with_borrow_mut(|room| unsafe { compress::narrow(rows, room, bins, left) }),
+        Level::Avx512 => ROOM.with_borrow_mut(|room| unsafe { compress::narrow(leaf, room, left) }),
         // SAFETY: as above.
         #[cfg(target_arch = "x86_64")]
-        Level::Avx2 => ROOM.with_borrow_mut(|room| unsafe { shuffle::narrow(rows, room, bins, left) }),
+        Level::Avx2 => ROOM.with_borrow_mut(|room| unsafe { shuffle::narrow(leaf, room, left) }),
         Level::Portable => {
+            let (rows, bins) = leaf.into_parts();
             // A small leaf's rows are each in a cache line of their own, so a miss apiece would go unhidden.
             if rows.len() * 32 < bins.len() {
                 rows.iter().take(128).for_each(|&row| prefetch(bins, row.into()));
@@ -58,7 +63,7 @@ pub(super) fn narrow(rows: &mut [u16], bins: &[u8], left: &[bool]) -> usize {
 
 /// Divides the rows, and counts those that go left.
 #[inline(always)]
-pub(super) fn divide(rows: &mut [u16], goes_left: impl Fn(u16) -> bool) -> usize {
+fn divide(rows: &mut [u16], goes_left: impl Fn(u16) -> bool) -> usize {
     ROOM.with_borrow_mut(|Room { spare, .. }| {
         let (count, mut kept) = (rows.len(), 0);
         for start in (0..count).step_by(64) {
@@ -103,12 +108,15 @@ mod tests {
             let (share, gap) = (random.f64().powi(4) * 1.2, random.u16(..length as u16));
             let is_present = |row: &u16| random.f64() < share && !(gap..gap + gap / 8).contains(row);
             let rows: Vec<u16> = (0..length as u16).filter(is_present).collect();
+            let mut present = vec![false; length];
+            rows.iter().for_each(|&row| present[row as usize] = true);
             let (first, second): (Vec<u16>, Vec<u16>) =
                 rows.iter().partition(|&&row| left[bins[row as usize] as usize]);
             crate::simd::forced::on_each(|| {
-                let mut divided = rows.clone();
-                assert_eq!(narrow(&mut divided, &bins, &left), first.len());
-                assert_eq!(divided, [&first[..], &second[..]].concat());
+                let mut order = RowOrder::new(length);
+                order.reset_to(&mut RowOrder::new(length), |row| present[row]);
+                order.split_by_bins(0, &bins, &left);
+                assert_eq!([order.rows(0), order.rows(1)], [&first, &second]);
             });
         }
     }

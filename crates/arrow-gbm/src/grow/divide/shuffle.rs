@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::{cast, cast_slice, cast_slice_mut};
 
-use super::Room;
+use super::{LeafBins, Room};
 use crate::simd::keep_loop;
 
 /// For each set of eight rows, the bytes that bring its members to the front.
@@ -21,9 +21,9 @@ static SHUFFLES: [[u8; 16]; 256] = {
 
 /// As [`super::narrow`].
 #[target_feature(enable = "avx2,popcnt")]
-pub(super) fn narrow(rows: &mut [u16], room: &mut Room, bins: &[u8], left: &[bool; 256]) -> usize {
-    assert!(rows.last().is_none_or(|&last| usize::from(last) < bins.len()));
-    // SAFETY: the rows ascend, and the last is within `bins`.
+pub(super) fn narrow(leaf: LeafBins, room: &mut Room, left: &[bool; 256]) -> usize {
+    let (rows, bins) = leaf.into_parts();
+    // SAFETY: every row of a `LeafBins` is within its bins.
     let bin = |row: u16| unsafe { *bins.get_unchecked(usize::from(row)) };
     let (eights, rest) = rows.as_chunks::<8>();
     for (own, rows) in room.bins.as_chunks_mut::<8>().0.iter_mut().zip(eights) {
