@@ -15,9 +15,13 @@ PYTHON ?= $(firstword $(shell for python in $(PYTHONS); do \
 
 BUILT := $(CARGO_TARGET_DIR)/debug
 LIBRARY := $(if $(filter Darwin,$(shell uname)),dylib,so)
+XGBOOST := $(if $(filter Darwin,$(shell uname)),xgboost,xgboost-cpu)
 TOOLS := .venv/tests/bin
 DATA := data/flights.parquet
 FUZZ_SECONDS ?= 600
+
+# Tests run our crates with overflow checks and debug assertions; wheels, the demo and the benchmarks run them without.
+PROFILE := $(if $(filter test test-%,$(MAKECMDGOALS)),test,dev)
 
 .PHONY: demo build test lint test-rust test-python bench bench-kernels bench-scale fuzz packaging options which-python
 
@@ -27,7 +31,7 @@ demo: build $(DATA)
 
 # Every target builds this one selection: another would enable other features, and compile the engines again.
 build:
-	cargo build --locked --workspace --all-targets
+	cargo build --locked --workspace --all-targets --profile $(PROFILE)
 	$(call place,polars_gbm,python/polars_gbm)
 	$(call place,datafusion_gbm_python,python/datafusion-gbm/datafusion_gbm)
 
@@ -39,7 +43,7 @@ test: test-rust test-python lint
 test-rust: build $(DATA)
 	cargo test --locked --workspace --no-fail-fast
 
-test-python: build $(DATA) .venv/tests/ready
+test-python: build $(DATA) .venv/tests/ready .venv/xgboost-3.0/ready .venv/xgboost-3.2/ready .venv/postgres/ready
 	$(TOOLS)/pytest $(ARGS)
 
 # Clippy runs inside a build, which reuses the compiled engines. `cargo clippy` would go through all of them again.
@@ -83,3 +87,14 @@ $(DATA): examples/fetch_data.py .venv/examples/ready
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check -r $<
 	touch $@
+
+# Earlier XGBoosts, whose files the tests import.
+.venv/xgboost-%/ready: .venv/tests/ready
+	$(TOOLS)/pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(@D) '$(XGBOOST)==$*.*'
+	touch $@
+
+# The tests run exported SQL in Postgres: the machine's own, or else conda-forge's.
+.venv/postgres/ready:
+	command -v initdb || ls /usr/lib/postgresql/*/bin/initdb || \
+		micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) --channel conda-forge postgresql
+	mkdir -p $(@D) && touch $@

@@ -30,11 +30,13 @@ from polars_gbm._functions import (
     trees,
 )
 from polars_gbm._model import Model
+from polars_gbm._warnings import ModelWarning
 
 __version__: str = _native.VERSION
 
 __all__ = [
     "Model",
+    "ModelWarning",
     "classify",
     "cross_validate",
     "evaluate",

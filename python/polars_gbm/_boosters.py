@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from polars_gbm import _native
+from polars_gbm._call import of_model
 from polars_gbm._constants import to_json
 
 
-def convert_lightgbm(source: Any, **options: object) -> bytes:
+def convert_lightgbm(source: Any, options: Mapping[str, object]) -> bytes:
     """Convert a Booster, a scikit-learn wrapper, a path or a file's bytes."""
     booster = getattr(source, "booster_", source)
     file = booster.model_to_string().encode() if hasattr(booster, "model_to_string") else _read(source, "LightGBM")
-    return _native.from_lightgbm(file, _with_labels(source, options))
+    return _convert(_native.from_lightgbm, file, source, options)
 
 
-def convert_xgboost(source: Any, **options: object) -> bytes:
+def convert_xgboost(source: Any, options: Mapping[str, object]) -> bytes:
     """Convert a Booster, a scikit-learn wrapper, a path or a file's bytes."""
     booster = source
     if hasattr(source, "get_booster"):
@@ -32,7 +34,7 @@ def convert_xgboost(source: Any, **options: object) -> bytes:
             f"Convert its get_booster(), and replace {missing} with null in the rows that you score."
         )
     file = bytes(booster.save_raw("ubj")) if hasattr(booster, "save_raw") else _read(source, "XGBoost")
-    return _native.from_xgboost(file, _with_labels(source, options))
+    return _convert(_native.from_xgboost, file, source, options)
 
 
 def _read(source: object, library: str) -> bytes:
@@ -43,8 +45,9 @@ def _read(source: object, library: str) -> bytes:
     raise TypeError(f"expected a fitted {library} model, the path of its file, or bytes, not {type(source).__name__}")
 
 
-def _with_labels(source: object, options: dict[str, object]) -> str:
-    """A scikit-learn wrapper knows the labels that its booster lacks."""
-    if options["labels"] is None:
-        options["labels"] = getattr(source, "classes_", None)
-    return to_json({name: value for name, value in options.items() if value is not None})
+def _convert(read: Callable[[bytes, str], bytes], file: bytes, source: object, options: Mapping[str, object]) -> bytes:
+    model = read(file, to_json(options))
+    # A scikit-learn wrapper knows the labels that its booster lacks. Under some objectives there is only a score.
+    if options["labels"] is None and hasattr(source, "classes_") and of_model("summary", model)["labels"]:
+        return read(file, to_json({**options, "labels": source.classes_}))
+    return model

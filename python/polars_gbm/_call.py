@@ -17,9 +17,10 @@ from typing import Any, SupportsBytes
 import polars as pl
 from polars.plugins import register_plugin_function
 
-from polars_gbm import _native
+from polars_gbm import _fork, _native
 from polars_gbm._constants import to_json
-from polars_gbm._features import Features, columns_behind, feature_struct
+from polars_gbm._features import Features, columns_behind, feature_struct, is_column_or_field, shadows
+from polars_gbm._warnings import warn
 
 declaration = cache(_native.declaration)
 
@@ -63,13 +64,15 @@ def describe_call(function: str, options: Mapping[str, object], **arguments: Any
             "constants": to_json(constants),
             "values": [_column_name(value) or parameter for parameter, value in values.items()],
             "options": [[option, _column_name(column) or option] for option, column in columns.items()],
-            "target": _column_name(values["target"]) if trains else None,
+            "target": _target_name(values["target"]) if trains else None,
         }
     )
     text = next((arguments[name] for name in _TEXT_PARAMETERS if isinstance(arguments.get(name), str)), None)
     _native.check(description, text)
 
     inputs = [*values.values(), *columns.values()]
+    if declared["aggregate"] or "features" in arguments:
+        _fork.check()
     if "model" in values and "features" in arguments:
         inputs.append(feature_struct(_features_to_score(arguments["model"], arguments["features"])))
     elif "features" in arguments:
@@ -78,10 +81,18 @@ def describe_call(function: str, options: Mapping[str, object], **arguments: Any
         given: list[Any] = [arguments["target"], *(options[name] for name in columns)]
         bare += [value.name for value in given if _is_named_series(value)]
         inputs.append(feature_struct(arguments["features"], values["target"], bare))
+        if function == "train":
+            warn(shadows(inputs[-1]))
     if declared["aggregate"]:
         # Polars runs groups in parallel only for a function of one input.
         inputs = [pl.struct(column.alias(str(index)) for index, column in enumerate(inputs))]
     return Call(inputs, description)
+
+
+def of_model(function: str, model: SupportsBytes | bytes) -> Any:
+    """Give the result of a function that takes nothing but a model. No query runs."""
+    call = {"function": function, "constants": "{}", "values": ["model"], "options": []}
+    return _native.of_models(json.dumps(call), pl.Series([bytes(model)], dtype=pl.Binary)).item()
 
 
 @contextmanager
@@ -141,6 +152,10 @@ def _column_name(value: pl.Expr) -> str | None:
     return value.meta.output_name() if value.meta.is_column() else None
 
 
+def _target_name(target: pl.Expr) -> str | None:
+    return target.meta.output_name(raise_if_undetermined=False) if is_column_or_field(target) else None
+
+
 def _is_bare(function: str, option: str, column: pl.Expr) -> bool:
     """Whether an option takes a column whole, which is then no feature."""
     return column.meta.is_column() and (option == _MODEL_OPTION or declaration(function)["options"][option]["per_row"])
@@ -151,5 +166,4 @@ def _features_to_score(model: object, features: Features | None) -> Features:
         return features
     if not isinstance(model, SupportsBytes | bytes):
         raise TypeError("features may be left out only when the model is bytes or a Model. Name them, or use pl.all().")
-    with plain_errors():
-        return columns_behind(pl.select(expression("summary", {}, model=model).struct.field("features")).item())
+    return columns_behind(of_model("summary", model)["features"])

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 import polars.selectors as cs
 
-from polars_gbm._call import expression, plain_errors
+from polars_gbm._call import expression, of_model, plain_errors
 from polars_gbm._features import Features, column_of, feature_struct
 
 
@@ -20,12 +20,12 @@ def value(description: pl.Expr) -> Any:
 
 def summary(model: bytes) -> dict[str, Any]:
     """Give a model's summary as a dict."""
-    return dict(value(expression("summary", {}, model=model)))
+    return dict(of_model("summary", model))
 
 
-def table(description: pl.Expr) -> pl.DataFrame:
-    """Evaluate a list of structs as a table."""
-    rows: pl.Series = value(description)
+def table(function: str, model: bytes) -> pl.DataFrame:
+    """Give a function's list of structs as a table."""
+    rows: pl.Series = of_model(function, model)
     return rows.struct.unnest()
 
 

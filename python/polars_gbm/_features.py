@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import reduce
 from operator import or_
 from typing import TypeAlias
@@ -48,6 +48,37 @@ def columns_behind(features: Iterable[str]) -> pl.Expr:
     return (cs.by_name(certain) if certain else cs.first()) | cs.by_name(sorted(possible), require_all=False)
 
 
+def is_column_or_field(expression: pl.Expr) -> bool:
+    """Whether an expression only picks a column, or fields of a struct column, which then keep their own names."""
+    if expression.meta.is_column():
+        return True
+    inputs = expression.meta.pop()
+    return _last_step(expression, inputs).startswith(".struct.field") and is_column_or_field(inputs[0])
+
+
+def shadows(features: pl.Expr) -> Iterator[str]:
+    """Describe each computed feature in a struct that has the name of a column which it reads.
+
+    A model keeps the name and not the expression. A cast is let pass: the plain column gives the same, or an error.
+    """
+    for feature in features.meta.pop():
+        bare, name = feature.meta.undo_aliases(), feature.meta.output_name(raise_if_undetermined=False)
+        if name is None or is_column_or_field(bare) or name not in bare.meta.root_names():
+            continue
+        inputs = bare.meta.pop()
+        if not (_last_step(bare, inputs).startswith((".cast(", ".strict_cast(")) and is_column_or_field(inputs[0])):
+            yield (
+                f"the computed feature '{name}' has the name of a column that it reads, so predicting with the plain "
+                "column would give wrong results and no error. Give the feature a name of its own."
+            )
+
+
+def _last_step(expression: pl.Expr, inputs: list[pl.Expr]) -> str:
+    """The text of the method that makes an expression from its one input, such as `.cast(Int64)`."""
+    text, before = str(expression), str(inputs[0]) if len(inputs) == 1 else None
+    return text.removeprefix(before) if before is not None and text.startswith(before) else ""
+
+
 def _read_by(expression: pl.Expr) -> cs.Selector:
     """Select the columns that an expression reads, by name or through selectors of its own."""
     if expression.meta.is_column_selection():
@@ -62,7 +93,7 @@ def _field(feature: object, target: pl.Expr | None, left_out: cs.Selector) -> pl
         raise TypeError(f"a feature must be a name, a selector or an expression, not {type(feature).__name__}")
     if target is not None and feature.meta.undo_aliases().meta.eq(target.meta.undo_aliases()):
         raise ValueError(f"the feature {feature} is the target itself. Leave it out of the features.")
-    if feature.meta.is_column() or _is_aliased(feature):
+    if is_column_or_field(feature) or _is_aliased(feature):
         return feature
     if feature.meta.is_column_selection():
         return (feature.meta.as_selector() - left_out).as_expr()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import shutil
 import uuid
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import TypeAlias
 
 import polars as pl
+
+from polars_gbm import _fork, _native
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
@@ -18,13 +21,17 @@ def write_model(model: bytes, path: FilePath) -> None:
     destination = Path(path).expanduser().resolve()
     if not destination.parent.is_dir():
         raise FileNotFoundError(f"cannot save to '{path}': there is no folder '{destination.parent}'")
+    _fork.check()
+    # Polars would report a failed write as a damaged file, so it writes only to memory.
+    table = io.BytesIO()
+    # Statistics would repeat the model as the column's minimum and maximum.
+    pl.DataFrame({"model": [model]}).write_parquet(table, statistics=False)
     partial = destination.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("xb") as file:
             if destination.is_file():
                 shutil.copymode(destination, partial)
-            # Statistics would repeat the model as the column's minimum and maximum.
-            pl.DataFrame({"model": [model]}).write_parquet(file, statistics=False)
+            file.write(table.getbuffer())
             file.flush()
             os.fsync(file.fileno())
         partial.replace(destination)
@@ -34,19 +41,7 @@ def write_model(model: bytes, path: FilePath) -> None:
 
 def read_model(path: FilePath) -> bytes:
     """Read the one model in a file."""
-    # One open file serves every read, whatever is renamed over it meanwhile.
-    with Path(path).expanduser().open("rb") as file:
-        try:
-            table = pl.scan_parquet(file).head(2).collect()
-        except pl.exceptions.PolarsError as error:
-            raise ValueError(
-                f"'{path}' is not a model file, which is a Parquet table: {error}. "
-                "Another library's model needs Model.from_lightgbm or Model.from_xgboost."
-            ) from error
-    if table.schema.get("model") != pl.Binary:
-        raise ValueError(f"'{path}' has no Binary column named 'model'. Its columns are {table.columns}.")
-    if table.height > 1:
-        raise ValueError(f"'{path}' holds several models. Read it with pl.read_parquet and pass one to Model().")
-    if table.is_empty() or table["model"].has_nulls():
-        raise ValueError(f"'{path}' holds no model. Training gives none when it has no usable row.")
-    return bytes(table["model"].item())
+    file = Path(path).expanduser()
+    if file.is_dir():
+        raise IsADirectoryError(f"'{path}' is a folder, not a model file")
+    return _native.read_model(file)

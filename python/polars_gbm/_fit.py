@@ -32,6 +32,8 @@ def fit(
 ) -> Model:
     """Train one model now. Ctrl-C stops it. The bytes are those that `train` gives.
 
+    Each of the model's notes is given as a `ModelWarning`.
+
     Parameters
     ----------
     frame
@@ -60,7 +62,7 @@ def fit(
             f"none of the {len(rows)} rows is usable. "
             "A row needs a target, a weight above zero and an offset that are neither null nor NaN."
         )
-    return Model(model)
+    return Model._new(model)
 
 
 def _collect(frame: pl.LazyFrame, inputs: list[pl.Expr]) -> pl.Series:

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import sys
+from importlib.util import find_spec
 from typing import Any, Protocol, TypeAlias
 
 import polars as pl
+
+from polars_gbm import _fork
 
 
 class ArrowStream(Protocol):
@@ -18,10 +22,45 @@ Frame: TypeAlias = pl.DataFrame | pl.LazyFrame | ArrowStream
 
 def to_lazy(frame: Frame) -> pl.LazyFrame:
     """View a table as a LazyFrame, so that only the columns in use are read."""
+    _fork.check()
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return frame.lazy()
     if not hasattr(frame, "__arrow_c_stream__"):
         raise TypeError(
             f"expected a DataFrame, a LazyFrame or a table with the Arrow stream interface, not {type(frame).__name__}"
         )
-    return pl.DataFrame(frame).lazy()
+    return to_eager(frame).lazy()
+
+
+def to_eager(frame: Any) -> pl.DataFrame:
+    """Convert any library's frame."""
+    _fork.check()
+    pandas = sys.modules.get("pandas")
+    if pandas is None or not isinstance(frame, pandas.DataFrame):
+        return pl.DataFrame(frame)
+    columns = [_plain(column, pandas) for _, column in frame.items()]
+    if find_spec("pyarrow"):
+        return pl.DataFrame(frame.__class__(dict(enumerate(columns)), copy=False).set_axis(frame.columns, axis=1))
+    return pl.DataFrame([_without_pyarrow(column, pandas) for column in columns])
+
+
+def _plain(column: Any, pandas: Any) -> Any:
+    """Give a pandas column a type that Polars has: sparse ones become dense, intervals text and periods their start."""
+    is_category = isinstance(column.dtype, pandas.CategoricalDtype)
+    values = column.dtype.categories.dtype if is_category else column.dtype
+    if isinstance(values, pandas.SparseDtype):
+        return column.sparse.to_dense()
+    if isinstance(values, pandas.IntervalDtype):
+        return column.astype("category").cat.rename_categories(str)
+    if isinstance(values, pandas.PeriodDtype):
+        return column.astype(values).dt.start_time
+    return column
+
+
+def _without_pyarrow(column: Any, pandas: Any) -> pl.Series:
+    """Polars converts only the columns that NumPy holds by itself."""
+    if isinstance(column.dtype, pandas.DatetimeTZDtype):
+        column = column.dt.tz_convert(None)
+    if pandas.api.types.is_extension_array_dtype(column.dtype) or column.dtype == object:
+        return pl.Series(str(column.name), column.astype(object).where(column.notna(), None).tolist())
+    return pl.Series(str(column.name), column.to_numpy())

@@ -72,7 +72,7 @@ def train(target: str | pl.Expr, features: Features, **options: Unpack[TrainOpti
 def predict(model: ModelSource, features: Features | None = None, **options: Unpack[PredictOptions]) -> pl.Expr:
     """Predict each row's value, or the probability of a class, as Float64.
 
-    A classifier gives P(true) for a boolean target and P(1) for a target of 0s and 1s. Any other needs `label`.
+    A classifier gives P(true), P(1) or P(Yes) where the other label is false, 0 or No. Any other needs `label`.
 
     Parameters
     ----------

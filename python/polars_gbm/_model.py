@@ -9,6 +9,7 @@ import polars as pl
 
 from polars_gbm import _boosters, _descriptions, _files, _functions, _native, _report
 from polars_gbm._frames import Frame, to_lazy
+from polars_gbm._warnings import warn
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -27,7 +28,7 @@ class Model:
         A value that `train` or `gbm_train` returned, or the result of `to_bytes`. It is validated.
     """
 
-    __slots__ = ("_data", "_description")
+    __slots__ = ("_data", "_description", "_notes")
     # Pickles name the public path, so they outlive any move of this file.
     __module__ = "polars_gbm"
 
@@ -41,7 +42,14 @@ class Model:
             }.get(type(data), "")
             raise TypeError(f"a Model is made from bytes, not {type(data).__name__}.{remedy}")
         self._data = bytes(data)
-        self._description = _native.describe(self._data)
+        self._description, self._notes = _native.describe(self._data)
+
+    @classmethod
+    def _new(cls, data: bytes) -> Model:
+        """Take a model that has just been made, whose notes nobody has seen."""
+        model = cls(data)
+        warn(model._notes)
+        return model
 
     def to_bytes(self) -> bytes:
         """Give the value that both Polars and SQL use as the model."""
@@ -64,6 +72,7 @@ class Model:
         features: Sequence[str] | None = None,
         labels: Sequence[Label] | None = None,
         categories: Mapping[str, Sequence[Label]] | None = None,
+        offset: bool = False,
     ) -> Model:
         """Import a LightGBM model.
 
@@ -77,8 +86,11 @@ class Model:
             A classifier's labels, in the order of its classes.
         categories
             For each categorical feature, its values in the order of their codes.
+        offset
+            Whether training had an `init_score` or a `base_margin`. Prediction then needs it, as its `offset`.
         """
-        return cls(_boosters.convert_lightgbm(source, features=features, labels=labels, categories=categories))
+        options = {"features": features, "labels": labels, "categories": categories, "offset": offset}
+        return cls._new(_boosters.convert_lightgbm(source, options))
 
     @classmethod
     def from_xgboost(
@@ -88,12 +100,14 @@ class Model:
         features: Sequence[str] | None = None,
         labels: Sequence[Label] | None = None,
         categories: Mapping[str, Sequence[Label]] | None = None,
+        offset: bool = False,
     ) -> Model:
         """Import an XGBoost Booster, a fitted scikit-learn wrapper, or the path or bytes of a JSON or UBJSON file.
 
         The other arguments are those of `from_lightgbm`.
         """
-        return cls(_boosters.convert_xgboost(source, features=features, labels=labels, categories=categories))
+        options = {"features": features, "labels": labels, "categories": categories, "offset": offset}
+        return cls._new(_boosters.convert_xgboost(source, options))
 
     def summary(self) -> dict[str, Any]:
         """Give the fields of `gbm.summary` as a dict."""
@@ -101,15 +115,15 @@ class Model:
 
     def history(self) -> pl.DataFrame:
         """Give the training and validation loss after each round."""
-        return _descriptions.table(_functions.history(self._data))
+        return _descriptions.table("history", self._data)
 
     def importance(self) -> pl.DataFrame:
         """Give each feature's gain, splits and cover, largest gain first."""
-        return _descriptions.table(_functions.importance(self._data))
+        return _descriptions.table("importance", self._data)
 
     def trees(self) -> pl.DataFrame:
         """Give a row for each node of each tree."""
-        return _descriptions.table(_functions.trees(self._data))
+        return _descriptions.table("trees", self._data)
 
     def explain(
         self, frame: Frame, features: Features | None = None, **options: Unpack[ExplainOptions]

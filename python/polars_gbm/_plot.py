@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import altair as alt
 import polars as pl
 
-from polars_gbm import _descriptions, _functions, _plot_data
+from polars_gbm import _descriptions, _plot_data
 from polars_gbm._frames import Frame, to_lazy
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Plots:
 
     def learning_curve(self) -> alt.Chart:
         """Draw the training and validation loss against the round."""
-        history = _descriptions.table(_functions.history(self._model))
+        history = _descriptions.table("history", self._model)
         losses = history.unpivot(index="round", variable_name="rows", value_name="loss").drop_nulls()
         if losses.is_empty():
             raise ValueError("this model has no history to draw: it was imported, or it has no trees")
@@ -45,7 +45,7 @@ class Plots:
 
     def importance(self, *, top: int = 20) -> alt.Chart:
         """Draw the share of the gain that each of the `top` features has."""
-        table = _descriptions.table(_functions.importance(self._model))
+        table = _descriptions.table("importance", self._model)
         shares = table.with_columns(share=(pl.col("gain") / pl.col("gain").sum()).fill_nan(0)).head(top)
         chart: alt.Chart = _chart(shares).mark_bar(color=_BLUE)
         return chart.encode(

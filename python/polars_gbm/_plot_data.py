@@ -102,7 +102,7 @@ def _is_ordered(values: pl.Series) -> bool:
 
 
 def _split_as_categories(model: bytes) -> set[str]:
-    nodes = _descriptions.table(expression("trees", {}, model=model))
+    nodes = _descriptions.table("trees", model)
     return set(nodes.filter(pl.col("categories").is_not_null())["feature"])
 
 

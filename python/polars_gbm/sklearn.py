@@ -8,19 +8,24 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 import polars as pl
+from joblib import effective_n_jobs
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 import polars_gbm as gbm
+from polars_gbm import _fork
 from polars_gbm._call import plain_errors
 from polars_gbm._features import column_of
+from polars_gbm._frames import to_eager
 from polars_gbm._options import Objective
 
 __all__ = ["GBMClassifier", "GBMRegressor"]
@@ -56,6 +61,9 @@ class _Booster(BaseEstimator):  # type: ignore[misc]
     interactions: Sequence[Sequence[str]] | None = None
     init_model: gbm.Model | None = None
     threads: int | None = None
+    # scikit-learn's names for `seed` and `threads`. Its ensembles and searches set them, so they come first.
+    random_state: int | np.random.RandomState | None = None
+    n_jobs: int | None = None
 
     def fit(self: _Self, X: Any, y: Any, sample_weight: Any = None) -> _Self:
         """Train, and keep the `polars_gbm.Model` as `model_`."""
@@ -64,8 +72,8 @@ class _Booster(BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         check_consistent_length(rows, y, sample_weight := _weights(sample_weight))
-        target, options = self._target(y)
-        options = self.get_params() | options | {"weight": sample_weight}
+        target, options = self._target(y, sample_weight)
+        options = self._options() | options
         self.model_ = gbm.fit(rows, pl.lit(target), progress=False, **options)
         self.n_iter_ = self.model_.summary()["n_trees"]
         return self
@@ -88,7 +96,15 @@ class _Booster(BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
-    def _target(self, y: NDArray[Any]) -> tuple[pl.Series, dict[str, Any]]:
+    def _options(self) -> dict[str, Any]:
+        options: dict[str, Any] = self.get_params()
+        if (state := options.pop("random_state")) is not None:
+            options["seed"] = state if isinstance(state, Integral) else check_random_state(state).randint(2**31)
+        if (jobs := options.pop("n_jobs")) is not None:
+            options["threads"] = min(effective_n_jobs(jobs), 1024)
+        return options
+
+    def _target(self, y: NDArray[Any], weights: Any) -> tuple[pl.Series, dict[str, Any]]:
         """Give the target column and the options that follow from it."""
         raise NotImplementedError
 
@@ -98,9 +114,10 @@ class _Booster(BaseEstimator):  # type: ignore[misc]
     def _rows(self, X: Any, *, reset: bool) -> pl.DataFrame:
         if hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
             validate_data(self, X, reset=reset, skip_check_array=True)
-            rows = pl.DataFrame(X)
+            rows = to_eager(X)
         else:
             array = validate_data(self, X, reset=reset, dtype=[np.float64, np.float32], ensure_all_finite=False)
+            _fork.check()
             rows = pl.DataFrame(array, orient="row")
         return rows.rename(dict(zip(rows.columns, self._names(), strict=True)))
 
@@ -122,8 +139,8 @@ class GBMRegressor(RegressorMixin, _Booster):  # type: ignore[misc]
         """Predict each row's value."""
         return self._score(X, gbm.predict).to_numpy(writable=True)
 
-    def _target(self, y: NDArray[Any]) -> tuple[pl.Series, dict[str, Any]]:
-        return pl.Series("y", y.astype(np.float64)), {}
+    def _target(self, y: NDArray[Any], weights: Any) -> tuple[pl.Series, dict[str, Any]]:
+        return pl.Series("y", y.astype(np.float64)), {"weight": weights}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -154,17 +171,37 @@ class GBMClassifier(ClassifierMixin, _Booster):  # type: ignore[misc]
     def _labels(self) -> list[str]:
         return [_label_text(label) for label in self.classes_.tolist()]
 
-    def _target(self, y: NDArray[Any]) -> tuple[pl.Series, dict[str, Any]]:
+    def _target(self, y: NDArray[Any], weights: Any) -> tuple[pl.Series, dict[str, Any]]:
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
-        return pl.Series("y", self._labels()).gather(codes), {"labels": self._labels()}
+        options: dict[str, Any] = {"labels": self._labels(), "weight": weights}
+        if isinstance(self.class_weight, Mapping):
+            factors = self._class_factors(self.class_weight)
+            options["class_weight"] = {label: factor for label, factor in factors.items() if factor != 0}
+            if 0 in factors.values():
+                counts = np.array([factors.get(label) != 0 for label in self._labels()], dtype=np.float64)[codes]
+                options["weight"] = counts if weights is None else counts * weights
+        return pl.Series("y", self._labels()).gather(codes), options
+
+    def _class_factors(self, given: Mapping[Any, float]) -> dict[str, float]:
+        """Key the weights by label. A key equals its class, as 1 does True, or is spelt as its label."""
+        labels = {label: label for label in self._labels()} | dict(
+            zip(self.classes_.tolist(), self._labels(), strict=True)
+        )
+        keys = {key: labels.get(key, labels.get(_label_text(key))) for key in given}
+        factors = {label: given[key] for key, label in keys.items() if label is not None}
+        # As in scikit-learn, a class that a fold lacks is passed over, unless it may be a slip for one with no weight.
+        if len(factors) < min(len(given), len(self.classes_)):
+            unknown = [key for key, label in keys.items() if label is None]
+            raise ValueError(f"class_weight names {unknown}, but the classes are {self.classes_.tolist()}")
+        return factors
 
 
 def _label_text(label: object) -> str:
     """Spell a class as the core does, so that `model_` serves in Polars and SQL as well."""
     if isinstance(label, bool):
         return str(label).lower()
-    return str(int(label) if isinstance(label, float) else label)
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
 def _weights(sample_weight: Any) -> Any:

@@ -64,7 +64,14 @@ def test_reasons_show_values_as_they_were_written():
     model = gbm.fit(table.with_columns(y=steps.sum(axis=0)), "y", n_trees=30)
     row = pl.DataFrame(values).tail(1).with_columns(kind=pl.lit("unseen").cast(pl.Categorical))
     shown = {reason["feature"]: reason["value"] for reason in row.select(gbm.reasons(model, top=6)).item()}
-    assert shown == {"flag": "true", "single": "0.1", "whole": "12", "day": "2024-02-29", "kind": "unseen", "gap": None}
+    assert shown == {
+        "flag": "true",
+        "single": "0.1",
+        "whole": "12",
+        "day": "2024-02-29",
+        "kind": "unseen (unseen)",
+        "gap": None,
+    }
 
 
 def test_walking_the_listed_trees_gives_the_score():

@@ -1,7 +1,10 @@
 """Models that the real LightGBM trained score and explain as they do there."""
 
+import re
+
 import lightgbm as lgb
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
@@ -151,3 +154,59 @@ def test_importance_and_trees_match():
 def test_what_cannot_be_carried_over_is_refused_by_name(target, parameters, name):
     with pytest.raises(ValueError, match=name):
         gbm.Model.from_lightgbm(train(target, rounds=2, **parameters))
+
+
+def test_the_first_rounds_of_a_forest_are_their_mean():
+    booster = train(rounds=20, boosting="rf", bagging_freq=1, bagging_fraction=0.5)
+    model = gbm.Model.from_lightgbm(booster)
+    for rounds in [1, 5, 20]:
+        theirs = booster.predict(to_pandas(TEST), num_iteration=rounds)
+        assert_allclose(predictions(model, TEST, n_trees=rounds), theirs, rtol=1e-10)
+        assert_allclose(contributions(model, TEST, n_trees=rounds).sum(axis=1), theirs, atol=1e-10)
+
+
+def test_a_classifier_with_its_own_objective_gives_its_scores():
+    def logistic(y, score):
+        chance = 1 / (1 + np.exp(-score))
+        return chance - y, chance * (1 - chance)
+
+    wrapper = lgb.LGBMClassifier(objective=logistic, n_estimators=3, verbose=-1).fit(
+        to_pandas(TRAIN), TARGETS["binary"]
+    )
+    assert_allclose(
+        predictions(gbm.Model.from_lightgbm(wrapper), TEST), wrapper.predict(to_pandas(TEST), raw_score=True)
+    )
+
+
+def test_a_file_of_version_two_has_no_line_that_ends_its_trees():
+    booster = train(data=TRAIN.select("x", "whole").to_pandas())
+    trees = booster.model_to_string().partition("end of trees")[0].replace("version=v4", "version=v2")
+    trees = re.sub(r"(?m)^(leaf_weight|internal_weight|is_linear)=.*\n", "", trees)
+    assert gbm.Model.from_lightgbm(f"{trees}feature importances:\nx=9\n".encode()) == gbm.Model.from_lightgbm(booster)
+    with pytest.raises(ValueError, match="cut short"):
+        gbm.Model.from_lightgbm(trees.encode())
+
+
+def shop_model(sizes, stores, **dataset):
+    """A booster on an ordered category `size` and on `store`, and the same rows in pandas and Polars."""
+    size, store = np.random.default_rng(0).integers(3, size=(2, 900))
+    frame = pd.DataFrame({"size": pd.Categorical.from_codes(size, sizes, ordered=True)})
+    frame["store"] = pd.Categorical.from_codes(store, stores) if stores else store
+    booster = lgb.train(QUIET, lgb.Dataset(frame, size + 3.0 * (store == 1), **dataset), 10)
+    return booster, frame, pl.DataFrame({name: column.tolist() for name, column in frame.items()})
+
+
+def test_a_list_that_two_features_might_own_is_refused_until_it_is_placed():
+    booster, frame, rows = shop_model([10, 20, 30], None, categorical_feature=["store"])
+    with pytest.raises(ValueError, match=r"\[10, 20, 30\] may be those of 'store' or of 'size'"):
+        gbm.Model.from_lightgbm(booster)
+    model = gbm.Model.from_lightgbm(booster, categories={"size": [10, 20, 30]})
+    assert_allclose(predictions(model, rows), booster.predict(frame))
+
+
+def test_the_lists_that_the_option_leaves_are_placed_or_refused():
+    booster, frame, rows = shop_model(["S", "M", "L"], [10, 20, 30])
+    model = gbm.Model.from_lightgbm(booster, categories={"size": ["S", "M", "L"]})
+    assert_allclose(predictions(model, rows), booster.predict(frame))
+    with pytest.raises(ValueError, match=r"\[S, M, L\]"):
+        gbm.Model.from_lightgbm(booster, categories={"store": [10, 20, 30]})

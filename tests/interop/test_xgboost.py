@@ -1,6 +1,12 @@
 """Models that the real XGBoost trained score and explain as they do there."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import xgboost as xgb
@@ -132,3 +138,79 @@ def test_what_cannot_be_carried_over_is_refused_by_name(parameters, columns, nam
     data = xgb.DMatrix(TRAIN.select("x").to_numpy(), np.tile(TARGETS["classes"], (columns, 1)).T)
     with pytest.raises(ValueError, match=name):
         gbm.Model.from_xgboost(xgb.train({"nthread": 1} | parameters, data, 2))
+
+
+def test_a_base_margin_takes_the_place_of_the_starting_score():
+    margins = [np.log(table["shop"].to_numpy() / 50 + 0.1) for table in (TRAIN, TEST)]
+    booster = xgb.train({"objective": "count:poisson"}, matrix(TRAIN, TARGETS["count"], base_margin=margins[0]), 5)
+    model = gbm.Model.from_xgboost(booster, offset=True)
+    theirs = booster.predict(matrix(TEST, base_margin=margins[1]))
+    assert_allclose(predictions(model, TEST, offset=margins[1]), theirs, **CLOSE)
+    with pytest.raises(pl.exceptions.ComputeError, match="needs the option 'offset'"):
+        predictions(model, TEST)
+
+
+def test_parallel_trees_are_one_round():
+    booster = train(num_parallel_tree=4, subsample=0.5)
+    model, first = gbm.Model.from_xgboost(booster), {"iteration_range": (0, 2)}
+    assert_allclose(predictions(model, TEST, n_trees=2), booster.predict(matrix(TEST), **first), **CLOSE)
+    assert_allclose(
+        contributions(model, TEST, n_trees=2), booster.predict(matrix(TEST), pred_contribs=True, **first), **CLOSE
+    )
+    more = gbm.fit(TRAIN.with_columns(y=TARGETS["real"]), "y", init_model=model, n_trees=3)
+    assert (more.summary()["n_trees"], more.history().height) == (13, 13)
+    assert_allclose(predictions(more, TEST, n_trees=10), predictions(model, TEST))
+
+
+def test_a_classifier_of_raw_scores_gives_them():
+    wrapper = xgb.XGBClassifier(objective="binary:logitraw", n_estimators=3, enable_categorical=True)
+    wrapper.fit(to_pandas(TRAIN), TARGETS["binary"])
+    theirs = wrapper.predict(to_pandas(TEST), output_margin=True)
+    assert_allclose(predictions(gbm.Model.from_xgboost(wrapper), TEST), theirs, **CLOSE)
+
+
+@pytest.mark.parametrize("kind", ["uint8", "uint16", "uint32", "int16"])
+def test_categories_keep_their_sign(kind):
+    values = np.array([10, np.iinfo(kind).min, np.iinfo(kind).max], dtype=kind)
+    data = xgb.DMatrix(
+        pd.DataFrame({"k": pd.Categorical.from_codes([0, 1, 2] * 9, values)}), [1, 5, 9] * 9, enable_categorical=True
+    )
+    booster = xgb.train({}, data, 3)
+    assert_allclose(
+        predictions(gbm.Model.from_xgboost(booster), pl.DataFrame({"k": values})), booster.predict(data)[:3], **CLOSE
+    )
+
+
+def from_older_xgboost(version, categories, folder):
+    """The file that an earlier XGBoost writes, and its predictions for the three categories."""
+    code = f"""
+import pandas, xgboost
+assert xgboost.__version__.startswith("{version}")
+frame = pandas.DataFrame({{"k": pandas.Categorical.from_codes([0, 1, 2] * 9, {categories!r})}})
+data = xgboost.DMatrix(frame, [1, 5, 9] * 9, enable_categorical=True)
+booster = xgboost.train({{}}, data, 3)
+booster.save_model("model.json")
+print(*booster.predict(data)[:3])"""
+    library = Path(__file__).parents[2] / f".venv/xgboost-{version}"
+    environment = os.environ | {"PYTHONPATH": str(library)}
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=folder, env=environment, text=True)
+    return folder / "model.json", list(map(float, printed.split()))
+
+
+@pytest.mark.parametrize("categories", [["Zürich", "Bern", "Genf"], ["café", "thé", "eau"]])
+def test_categories_that_xgboost_garbled_are_asked_for(tmp_path, categories):
+    file, theirs = from_older_xgboost("3.2", categories, tmp_path)
+    with pytest.raises(ValueError, match=r"garbled.*option 'categories'"):
+        gbm.Model.from_xgboost(file)
+    model = gbm.Model.from_xgboost(file, categories={"k": categories})
+    assert_allclose(predictions(model, pl.DataFrame({"k": categories})), theirs, **CLOSE)
+
+
+def test_categories_that_xgboost_did_not_keep_are_asked_for(tmp_path):
+    file, theirs = from_older_xgboost("3.0", [1, 2, 3], tmp_path)
+    with pytest.warns(gbm.ModelWarning) as caught:
+        gbm.Model.from_xgboost(file)
+    assert "option 'categories'" in str(caught[0].message)
+    model = gbm.Model.from_xgboost(file, categories={"k": [1, 2, 3]})
+    assert_allclose(predictions(model, pl.DataFrame({"k": [1, 2, 3]})), theirs, **CLOSE)
+    assert model.summary()["notes"] == ["Imported from XGBoost."]

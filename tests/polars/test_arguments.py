@@ -151,3 +151,23 @@ def test_list_and_map_options_may_be_expressions(table):
 def test_prediction_options_may_vary_by_row(table, model):
     varied = table.select(gbm.predict(model, n_trees=pl.col("shop") + 1)).to_series()
     assert_array_equal(varied, np.choose(table["shop"], [predictions(model, table, n_trees=n) for n in (1, 2, 3)]))
+
+
+def test_the_fields_of_a_struct_are_features_by_their_names(table, model):
+    packed = table.select("y", s=pl.struct(FEATURES))
+    for features in [
+        pl.col("s").struct.unnest(),
+        [pl.col("s").struct.field("a", "b"), pl.col("s").struct.field("kind")],
+    ]:
+        assert gbm.fit(packed, "y", features, n_trees=20) == model
+        assert packed.select(gbm.predict(model, features)).equals(table.select(gbm.predict(model)))
+    with pytest.raises(ValueError, match="needs an alias"):
+        gbm.train("y", pl.col("s").shift(1).struct.unnest())
+    with pytest.raises(ValueError, match="'a' is both the target and a feature"):
+        gbm.fit(packed, pl.col("s").struct.field("a"), pl.col("s").struct.unnest())
+
+
+def test_a_feature_is_found_in_another_case_if_one_column_fits(table, model):
+    assert table.rename({"a": " A"}).select(gbm.predict(model, pl.all())).equals(table.select(gbm.predict(model)))
+    with pytest.raises(pl.exceptions.ComputeError, match="needs the feature 'a'"):
+        table.rename({"a": " A", "y": "A"}).select(gbm.predict(model, pl.all()))

@@ -189,3 +189,33 @@ def test_a_text_target_with_thousands_of_values_is_refused():
     rows = pl.DataFrame({"x": range(5000), "name": [f"n{i}" for i in range(5000)]})
     with pytest.raises(ValueError, match=r"name.*5,?000"):
         gbm.fit(rows, "name")
+
+
+def test_an_embedding_with_null_rows_may_be_sliced(table):
+    rows = table.select("y", e=pl.when(pl.int_range(pl.len()) % 7 != 0).then(pl.concat_arr("a", "b")))
+    part, copy = rows.slice(3, 200), rows[list(range(3, 203))]
+    model = gbm.fit(part, "y", n_trees=3)
+    assert model == gbm.fit(copy, "y", n_trees=3)
+    assert part.lazy().select(gbm.predict(model)).collect(engine="streaming").equals(copy.select(gbm.predict(model)))
+
+
+@pytest.mark.parametrize(
+    "codes",
+    [
+        [f"10.{net}.0.{host}" for net in range(5) for host in range(100, 110)],
+        [f"{major}.{minor}.{patch}" for major in (1, 3) for minor in (0, 4, 12) for patch in range(8, 14)],
+        [f"{stem}.{end}" for stem in range(250, 270) for end in ("0", "01")] + ["V10.3", "E812.0"],
+    ],
+    ids=["addresses", "versions", "diagnoses"],
+)
+def test_codes_with_dots_are_categories(codes):
+    rows = pl.DataFrame(
+        {"code": codes * 30, "y": [float(len(code) + index % 3) for index, code in enumerate(codes)] * 30}
+    )
+    assert predictions(gbm.fit(rows, "y", n_trees=100), rows) == pytest.approx(rows["y"].to_list(), abs=0.05)
+
+
+@pytest.mark.parametrize("pair", [("No", "Yes"), ("no", "yes"), ("FALSE", "TRUE")])
+def test_yes_needs_no_label(table, pair):
+    model = gbm.fit(table, pl.when(pl.col("a") > 0).then(pl.lit(pair[1])).otherwise(pl.lit(pair[0])), "b", n_trees=3)
+    assert predictions(model, table).tolist() == predictions(model, table, label=pair[1]).tolist()

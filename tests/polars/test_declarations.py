@@ -37,7 +37,7 @@ def typed_options(function):
 
 
 def test_the_package_offers_every_function_and_little_else():
-    assert sorted(gbm.__all__) == sorted([*_native.functions(), "Model", "fit"])
+    assert sorted(gbm.__all__) == sorted([*_native.functions(), "Model", "ModelWarning", "fit"])
     assert {name for name in dir(gbm) if not name.startswith("_")} <= {*gbm.__all__, "sklearn"}
 
 
@@ -63,4 +63,5 @@ def test_fit_takes_the_options_of_train():
 def test_the_estimators_take_every_option_that_is_not_per_row():
     constants = {name for name, spec in _native.declaration("train")["options"].items() if not spec["per_row"]}
     # A classifier's labels are its `classes_`.
-    assert GBMRegressor().get_params().keys() | GBMClassifier().get_params().keys() == constants - {"labels"}
+    parameters = GBMRegressor().get_params().keys() | GBMClassifier().get_params().keys()
+    assert parameters == constants - {"labels"} | {"random_state", "n_jobs"}

@@ -169,3 +169,13 @@ def test_extreme_tables_lose_nothing_to_integer_gradients(case):
 def test_a_target_outside_the_domain_is_named_with_its_value(options, value):
     with pytest.raises(ValueError, match=f"(?s)amount.*{value}"):
         gbm.fit(pl.DataFrame({"x": [1, 1, 2], "amount": [1.0, value, 2.0]}), "amount", "x", **options)
+
+
+@pytest.mark.parametrize("top", [39, 1e9])
+def test_lambdarank_takes_grades_of_any_size(top):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(200 * 40, 2))
+    grades = (x[:, 0] - x[:, 1] / 2 + random.normal(size=len(x)) / 4).reshape(200, 40).argsort().argsort()
+    rows = pl.DataFrame(x).with_columns(list=np.arange(len(x)) // 40, y=grades.ravel() * top / 39)
+    model = gbm.fit(rows[:4000], "y", objective="lambdarank", group="list", n_trees=50)
+    assert metrics.ndcg_score(grades[100:], predictions(model, rows[4000:]).reshape(100, 40), k=10) > 0.97

@@ -1,13 +1,16 @@
 """The scikit-learn estimators."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.ensemble import BaggingRegressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
+from sklearn.utils.class_weight import compute_sample_weight
 
 import polars_gbm as gbm
 from polars_gbm.sklearn import GBMClassifier, GBMRegressor
@@ -64,3 +67,36 @@ def test_a_pipeline_in_a_grid_search(table):
     search.fit(table.select("a", "b", "shop").to_numpy(), table["y"].to_numpy())
     assert search.best_params_ == {"gbmregressor__n_trees": 100}
     assert search.best_score_ > 0.7
+
+
+def test_scikit_learn_can_seed_and_limit_an_estimator(table):
+    x, y, sampled = table.select("a", "b").to_numpy(), table["y"].to_numpy(), {"n_trees": 3, "row_sample": 0.5}
+    assert (
+        GBMRegressor(random_state=4, n_jobs=-1, **sampled).fit(x, y).model_
+        == GBMRegressor(seed=4, **sampled).fit(x, y).model_
+    )
+    bag = BaggingRegressor(GBMRegressor(seed=1, n_jobs=1, **sampled), n_estimators=3, bootstrap=False, random_state=0)
+    assert len({member.model_ for member in bag.fit(x, y).estimators_}) == 3
+
+
+@pytest.mark.parametrize(
+    ("classes", "weights"),
+    [([0, 1, 2], {0: 0, 1: 2, 2: 1}), ([0, 1, 1], {0: 1, 1: 3, 2: 9}), ([False, True, True], {0: 1, 1: 5})],
+)
+def test_class_weights_are_those_of_scikit_learn(table, classes, weights):
+    x, y = table.select("a", "b"), np.array(classes)[table["shop"]]
+    expected = GBMClassifier(n_trees=3).fit(x, y, sample_weight=compute_sample_weight(weights, y)).predict_proba(x)
+    assert_array_equal(GBMClassifier(n_trees=3, class_weight=weights).fit(x, y).predict_proba(x), expected)
+    with pytest.raises(ValueError, match="class_weight names"):
+        GBMClassifier(class_weight={7: 2}).fit(x, y)
+
+
+def test_pandas_sparse_columns_intervals_and_periods(table):
+    bands = pd.cut(table["a"].to_numpy(), [-1, 0, 1, 9])
+    months = pd.period_range("2024-01", periods=3, freq="M")[table["shop"].to_numpy()]
+    dummies = pd.get_dummies(table["kind"].to_pandas(), dtype=float, sparse=True)
+    frame = dummies.assign(band=bands, month=months)
+    plain = dummies.sparse.to_dense().assign(band=bands.rename_categories(str), month=months.start_time)
+    expected = GBMRegressor(n_trees=9).fit(plain, table["y"])
+    assert_array_equal(GBMRegressor(n_trees=9).fit(frame, table["y"]).predict(frame), expected.predict(plain))
+    assert gbm.fit(frame.assign(y=table["y"].to_numpy()), "y", n_trees=9) == expected.model_

@@ -17,10 +17,10 @@ class Shell:
         self.started = []
 
     def start(self, *arguments, **options):
-        streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        defaults = {"cwd": self.folder, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         environment = os.environ | {"HOME": str(self.folder), "TMPDIR": str(self.folder), "TERM": "xterm"}
         command = [self.binary, *map(str, arguments)]
-        self.started.append(psutil.Popen(command, cwd=self.folder, env=environment, text=True, **streams | options))
+        self.started.append(psutil.Popen(command, env=environment, text=True, **defaults | options))
         return self.started[-1]
 
     def run(self, *arguments, stdin=""):

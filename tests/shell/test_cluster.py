@@ -1,5 +1,7 @@
 """A real scheduler and two executors, as processes on loopback."""
 
+import gzip
+import signal
 import socket
 import time
 from dataclasses import dataclass
@@ -13,6 +15,7 @@ VIEW = "CREATE VIEW d AS SELECT * FROM 'parts/*.parquet';"
 @dataclass
 class Cluster:
     address: str
+    scheduler: object
     executors: list
 
 
@@ -21,15 +24,16 @@ def cluster(shell, diamonds):
     (shell.folder / "parts").mkdir()
     for number, part in enumerate(diamonds.gather_every(4).iter_slices(3500)):
         part.write_parquet(shell.folder / f"parts/{number}.parquet")
-    address = (
-        shell.start("scheduler", "--bind", "127.0.0.1:0", "--executor-timeout", 7, stderr=None)
-        .stdout.readline()
-        .split()[-1]
-    )
-    executors = [shell.start("executor", "--scheduler", address, "--tasks", 1, stderr=None) for _ in range(2)]
+    # The roles work in another folder than the shell does.
+    (elsewhere := shell.folder / "elsewhere").mkdir()
+    scheduler = shell.start("scheduler", "--bind", "127.0.0.1:0", "--executor-timeout", 7, stderr=None, cwd=elsewhere)
+    address = scheduler.stdout.readline().split()[-1]
+    executors = [
+        shell.start("executor", "--scheduler", address, "--tasks", 1, stderr=None, cwd=elsewhere) for _ in range(2)
+    ]
     for executor in executors:
         assert executor.stdout.readline().startswith("Executor listening on 127.0.0.1:")
-    return Cluster(address, executors)
+    return Cluster(address, scheduler, executors)
 
 
 def test_queries_give_what_they_give_locally(shell, cluster):
@@ -99,3 +103,82 @@ def test_an_unreachable_scheduler_is_named(shell, role):
         closed.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{closed.getsockname()[1]}"
         assert f"cannot reach the scheduler at {address}" in shell.error(*role, address)
+
+
+def test_what_a_plan_cannot_carry_gives_the_local_result_all_the_same(shell, cluster):
+    (shell.folder / "t.csv.gz").write_bytes(gzip.compress(b"a,b\n1,2\n3,4\n"))
+    (shell.folder / "titled.csv").write_text("Title\na;b\n1;2\n3;4\n5;6\n")
+    script = """
+        CREATE TABLE t AS SELECT value AS i, nullif(value % 3, 1) AS v FROM range(30);
+        COPY t TO 'hive/' STORED AS PARQUET PARTITIONED BY (i);
+        COPY t TO 'one.csv' OPTIONS (delimiter ';');
+        SELECT DISTINCT md5(gbm_train(i, v, {n_trees: 2}) FILTER (WHERE i < 10) OVER ()) AS m FROM t;
+        SELECT i, count(*) FILTER (WHERE i < 10) OVER (ORDER BY i) AS n FROM t ORDER BY i;
+        SELECT i, lag(v) IGNORE NULLS OVER (ORDER BY i) AS l, last_value(v) IGNORE NULLS OVER (ORDER BY i) AS z
+        FROM t ORDER BY i;
+        SELECT count(*) AS n, sum(price) AS total FROM 'parts/[01].parquet';
+        SELECT count(*) AS n, max(i::INT) AS i FROM 'hive/i=1*/*.parquet';
+        SELECT sum(b) AS b FROM 't.csv.gz';
+        SELECT sum(b) AS b FROM 'titled.csv';
+        SELECT gbm_train(i, v) IS NULL AS none FROM t WHERE false;
+        SELECT gbm_predict(model, v) AS p, gbm_explain(model, v)['baseline'] AS b,
+               gbm_explain(model, v)['contributions'] AS c
+        FROM t LEFT JOIN (SELECT gbm_train(i, v, {n_trees: 2}) AS model FROM t) ON true ORDER BY i;
+    """
+    remote = shell.results("--cluster", cluster.address, "-c", script)
+    assert (shell.folder / "one.csv").read_text().startswith("i;v\n")
+    assert len(list((shell.folder / "hive").iterdir())) == 30
+    assert list((shell.folder / "elsewhere").iterdir()) == []
+    (shell.folder / "hive").rename(shell.folder / "first")
+    assert remote == shell.results("-c", script)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT gbm_train(price, {'a \"b\"': x}, {weight: -x}) FROM d GROUP BY cut",
+        'SELECT gbm_train(price, x, {monotone: {"é\u200d": 1}}) FROM d',
+        "SELECT price / (price - price) FROM d",
+        "CREATE TABLE m AS SELECT gbm_train(price, x, {n_trees: 2, early_stopping: 5}) FROM d GROUP BY cut",
+        "COPY (SELECT gbm_train(price, x, {n_trees: 2, early_stopping: 5}) FROM d) TO 'm.parquet'",
+    ],
+)
+def test_errors_and_notes_read_as_they_do_locally(shell, cluster, sql):
+    told = [shell.run(*where, "-c", VIEW + sql).stderr for where in [["--cluster", cluster.address], []]]
+    assert told[0].split(" holds ")[0] == told[1].split(" holds ")[0] != ""
+
+
+def start_a_long_job(shell, cluster):
+    """Fifty tasks of a few seconds each. It returns once the first are running."""
+    train = "gbm_train(price, d.*, {n_trees: 1500})"
+    sql = f"SET datafusion.execution.target_partitions = 50; {VIEW} SELECT {train} FROM d GROUP BY price % 200"
+    idle = busy_seconds(cluster)
+    client = shell.start("--cluster", cluster.address, "-c", sql)
+    while busy_seconds(cluster) < idle + 2:
+        assert client.poll() is None
+        time.sleep(0.05)
+    return client
+
+
+def busy_seconds(cluster):
+    return sum(executor.cpu_times().user for executor in cluster.executors)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_a_job_ends_with_its_client(shell, cluster, ending):
+    client = start_a_long_job(shell, cluster)
+    client.send_signal(ending)
+    client.wait(60)
+    # A job that ran on would finish its last stage, and so write a file for each partition.
+    before = -1
+    while (now := busy_seconds(cluster)) > before + 0.2:
+        before = now
+        time.sleep(1.5)
+    assert len(list(shell.folder.glob("gbm-*/*/2/*"))) < 25
+    assert shell.rows(VIEW + "SELECT count(*) AS n FROM d", "--cluster", cluster.address) == [{"n": 13485}]
+
+
+def test_a_lost_scheduler_is_named(shell, cluster):
+    client = start_a_long_job(shell, cluster)
+    cluster.scheduler.kill()
+    assert client.communicate(timeout=90)[1].startswith(f"Error: the connection to the scheduler at {cluster.address}")

@@ -1,5 +1,7 @@
 """Scripts, formats, model files and exit codes."""
 
+import os
+
 import polars as pl
 import pytest
 
@@ -110,3 +112,57 @@ def test_one_group_past_the_memory_limit_says_what_to_do(shell, grouping):
     message = shell.error("--memory-limit", "32M", "-c", f"SELECT gbm_train(y, t.*) FROM {ROWS} {grouping}")
     assert "Resources exhausted" in message
     assert "Raise --memory-limit" in message
+
+
+def test_a_limit_that_is_set_works_as_the_flag_does(shell):
+    sql = f"SELECT g, md5(gbm_train(y, t.*, {{n_trees: 1}})) AS model FROM {ROWS} GROUP BY g ORDER BY g"
+    assert shell.rows(f"SET datafusion.runtime.memory_limit = '16M'; {sql}") == shell.rows(sql)
+    show = "SHOW datafusion.execution.target_partitions;"
+    limits = [f"SET datafusion.runtime.memory_limit = '{size}'; {show}" for size in ["64M", "1G"]]
+    shown = shell.results("-c", "SET datafusion.execution.target_partitions = 8;" + "".join(limits))
+    assert [rows[0]["value"] for rows in shown] == ["2", "8"]
+
+
+@pytest.mark.parametrize("threads", [1, 3, 1024])
+def test_groups_keep_the_threads_near_the_cores_whatever_they_ask_for(shell, threads):
+    train = f"gbm_train(value, {{x: value % 97}}, {{threads: {threads}, n_trees: 5}})"
+    process = shell.start(
+        "--format", "csv", "-c", f"SELECT count(m) FROM (SELECT {train} m FROM range(80000) GROUP BY value % 800)"
+    )
+    most = 0
+    while process.poll() is None:
+        most = max(most, process.num_threads())
+    assert process.stdout.read().split()[-1] == "800"
+    assert most <= 6 * os.cpu_count() + 8
+
+
+@pytest.mark.parametrize("table", ["range(20000) t", "(SELECT * FROM range(20000)) t", "'t.parquet' t"])
+def test_a_sample_is_a_sample(shell, table):
+    pl.select(value=pl.int_range(20_000)).write_parquet(shell.folder / "t.parquet")
+    count = f"SELECT count(t.value) AS n FROM {table} TABLESAMPLE"
+    # Seven standard deviations.
+    assert abs(shell.rows(f"{count} BERNOULLI (10)")[0]["n"] - 2000) < 300
+    assert shell.rows(f"{count} (50 ROWS)") == [{"n": 50}]
+    assert "with no seed" in shell.error("-c", f"{count} BERNOULLI (10) REPEATABLE (1)")
+
+
+@pytest.mark.parametrize(
+    ("sql", "advice"),
+    [
+        ("SELECT * FROM range(3) PREWHERE value > 1", "Write WHERE"),
+        ("SELECT gbm_train(value, * EXCEPT (value)) FROM range(3)", "FROM (SELECT * EXCEPT (id)"),
+        ("SELECT gbm_train(value, {s: 's' || value}, {monotone: {s: 1}}) FROM range(3)", "array_position"),
+    ],
+)
+def test_a_refusal_says_what_to_write(shell, sql, advice):
+    message = shell.error("-c", sql)
+    assert advice in message
+    assert len(message) < 300
+
+
+def test_scripts_take_commands(shell):
+    assert "gbm_train(target" in shell.run(stdin="\\h\n").stdout
+    script = "\\pset format csv\nSELECT 'é\n\\q' AS a; \\d\nSELECT 2 AS b;\n\\q\nSELECT 3 AS c"
+    done = shell.run(stdin=script)
+    assert (done.returncode, done.stdout.split("\n", 1)[1]) == (0, 'a\n"é\n\\q"\nb\n2\n')
+    assert "no command \\x" in shell.error("-c", "\\x")

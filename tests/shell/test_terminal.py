@@ -71,3 +71,15 @@ def test_commands_and_errors_leave_the_session_usable(shell):
         terminal.enter(line)
         terminal.expect(reply)
     assert "SELECT nothing;" in (shell.folder / ".gbm_history").read_text()
+
+
+def test_a_table_outlives_a_replacement_that_fails(shell):
+    terminal = Terminal(shell)
+    terminal.enter("CREATE TABLE m AS SELECT 40 + 2 AS answer;")
+    terminal.enter("CREATE OR REPLACE TABLE m AS SELECT gbm_train(value, {x: 1}, {weight: -1}) FROM range(3);")
+    terminal.expect("Error: ")
+    terminal.enter(f"CREATE OR REPLACE TABLE m AS SELECT {ENDLESS};")
+    terminal.expect("round ")
+    terminal.process.send_signal(signal.SIGINT)
+    terminal.enter("SELECT * FROM m;")
+    terminal.expect("| 42")

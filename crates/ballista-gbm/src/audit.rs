@@ -1,4 +1,4 @@
-//! Fails a job that has counted some rows twice.
+//! Watches the scheduler's jobs: it fails one that has counted some rows twice, and reports one that has no client.
 //!
 //! When an executor is lost, Ballista 55 rolls back the stages that were reading from it and runs all their tasks
 //! again, but keeps the output of those tasks that had already finished. The next stage then reads both copies.
@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use ballista_core::error::Result;
+use ballista_core::serde::protobuf::job_status::Status;
 use ballista_core::serde::protobuf::{JobStatus, task_status};
 use ballista_core::{JobId, JobStatusSubscriber};
 use ballista_scheduler::cluster::{JobState, JobStateEventStream};
@@ -16,14 +17,15 @@ use ballista_scheduler::state::execution_graph::ExecutionGraphBox;
 use ballista_scheduler::state::execution_stage::{ExecutionStage, SuccessfulStage};
 use datafusion::error::DataFusionError;
 use datafusion::prelude::{SessionConfig, SessionContext};
+use tokio::sync::mpsc::UnboundedSender;
 
 const REPEATED_ROWS: &str = "an executor was lost, and recovery repeated some rows. Run the query again";
 
 /// Whether a query failed only because recovery from a lost executor went wrong, so that it is worth running again.
 ///
-/// If the query was writing files, they may hold repeated rows.
+/// If the query was an `INSERT` into files, they may hold repeated rows. Give up after a few tries.
 pub fn should_rerun(error: &DataFusionError) -> bool {
-    error.to_string().contains(REPEATED_ROWS)
+    error.to_string().ends_with(REPEATED_ROWS)
 }
 
 /// Whether more pieces of some stage's output were passed on than its tasks wrote.
@@ -49,7 +51,11 @@ fn pieces_written(stage: &SuccessfulStage) -> usize {
 }
 
 /// Ballista's store of jobs, through which each result passes on its way to the client.
-pub struct Audited(pub Arc<dyn JobState>);
+pub struct Audited {
+    pub jobs: Arc<dyn JobState>,
+    /// Takes the jobs that nobody waits for any more. Ballista would run them to their end.
+    pub abandon: UnboundedSender<JobId>,
+}
 
 #[async_trait]
 impl JobState for Audited {
@@ -57,64 +63,71 @@ impl JobState for Audited {
         if job.is_successful() && repeats_rows(job) {
             let mut failed = job.cloned();
             failed.fail_job(REPEATED_ROWS.into());
-            return self.0.save_job(id, &failed).await;
+            return self.jobs.save_job(id, &failed).await;
         }
-        self.0.save_job(id, job).await
+        self.jobs.save_job(id, job).await
     }
 
     fn accept_job(&self, id: &JobId, name: &str, queued_at: u64) -> Result<()> {
-        self.0.accept_job(id, name, queued_at)
+        self.jobs.accept_job(id, name, queued_at)
     }
 
     fn pending_job_number(&self) -> usize {
-        self.0.pending_job_number()
+        self.jobs.pending_job_number()
     }
 
     async fn submit_job(&self, id: JobId, job: &ExecutionGraphBox, client: Option<JobStatusSubscriber>) -> Result<()> {
-        self.0.submit_job(id, job, client).await
+        self.jobs.submit_job(id.clone(), job, client.clone()).await?;
+        let (jobs, abandon) = (self.jobs.clone(), self.abandon.clone());
+        tokio::spawn(async move {
+            client?.closed().await;
+            let status = jobs.get_job_status(&id).await.ok()??.status?;
+            matches!(status, Status::Queued(_) | Status::Running(_)).then(|| abandon.send(id))
+        });
+        Ok(())
     }
 
     async fn get_jobs(&self) -> Result<HashSet<JobId>> {
-        self.0.get_jobs().await
+        self.jobs.get_jobs().await
     }
 
     async fn get_all_jobs(&self) -> Result<HashSet<JobId>> {
-        self.0.get_all_jobs().await
+        self.jobs.get_all_jobs().await
     }
 
     async fn get_job_status(&self, id: &JobId) -> Result<Option<JobStatus>> {
-        self.0.get_job_status(id).await
+        self.jobs.get_job_status(id).await
     }
 
     async fn get_execution_graph(&self, id: &JobId) -> Result<Option<ExecutionGraphBox>> {
-        self.0.get_execution_graph(id).await
+        self.jobs.get_execution_graph(id).await
     }
 
     async fn fail_unscheduled_job(&self, id: &JobId, reason: String) -> Result<()> {
-        self.0.fail_unscheduled_job(id, reason).await
+        self.jobs.fail_unscheduled_job(id, reason).await
     }
 
     async fn remove_job(&self, id: &JobId) -> Result<()> {
-        self.0.remove_job(id).await
+        self.jobs.remove_job(id).await
     }
 
     async fn try_acquire_job(&self, id: &JobId) -> Result<Option<ExecutionGraphBox>> {
-        self.0.try_acquire_job(id).await
+        self.jobs.try_acquire_job(id).await
     }
 
     async fn job_state_events(&self) -> Result<JobStateEventStream> {
-        self.0.job_state_events().await
+        self.jobs.job_state_events().await
     }
 
     async fn create_or_update_session(&self, id: &str, config: &SessionConfig) -> Result<Arc<SessionContext>> {
-        self.0.create_or_update_session(id, config).await
+        self.jobs.create_or_update_session(id, config).await
     }
 
     async fn remove_session(&self, id: &str) -> Result<()> {
-        self.0.remove_session(id).await
+        self.jobs.remove_session(id).await
     }
 
     fn produce_config(&self) -> SessionConfig {
-        self.0.produce_config()
+        self.jobs.produce_config()
     }
 }

@@ -22,7 +22,9 @@
 
 mod audit;
 mod codec;
+mod job;
 mod planner;
+mod scans;
 
 use std::sync::Arc;
 
@@ -38,6 +40,7 @@ use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service
 use datafusion::error::Result;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion_gbm::Monitor;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use tokio::net::TcpListener;
 
@@ -49,7 +52,7 @@ use crate::planner::ClientPlanner;
 /// The largest message between two processes. Ballista's own 16 MiB is less than one batch of models.
 const MESSAGE_BYTES: u32 = 1 << 30;
 
-/// Runs a scheduler that knows the functions, until it fails.
+/// Runs a scheduler that knows the functions, until it fails. It cancels a job whose client has gone.
 ///
 /// The session builder in `config` is kept. Its logical codec, config producer and message sizes are replaced.
 pub async fn run_scheduler(mut config: SchedulerConfig, listener: TcpListener) -> Result<(), BallistaError> {
@@ -69,9 +72,21 @@ pub async fn run_scheduler(mut config: SchedulerConfig, listener: TcpListener) -
         ..config
     };
     let cluster = BallistaCluster::new_from_config(&config).await?;
-    let cluster = BallistaCluster::new(cluster.cluster_state(), Arc::new(Audited(cluster.job_state())));
+    let (abandon, mut abandoned) = tokio::sync::mpsc::unbounded_channel();
+    let jobs = Audited { jobs: cluster.job_state(), abandon };
+    let cluster = BallistaCluster::new(cluster.cluster_state(), Arc::new(jobs));
     let scheduler = create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, Arc::new(config)).await?;
-    start_grpc_service_with_listener(listener, scheduler).await
+    let canceller = scheduler.clone();
+    let cancelling = async move {
+        while let Some(job) = abandoned.recv().await {
+            canceller.cancel_job(job).await?;
+        }
+        Ok(())
+    };
+    tokio::select! {
+        served = start_grpc_service_with_listener(listener, scheduler) => served,
+        Err(error) = cancelling => Err(error),
+    }
 }
 
 /// Runs an executor that knows the functions, until it is told to stop.
@@ -102,13 +117,27 @@ pub async fn run_executor(config: ExecutorProcessConfig) -> Result<(), BallistaE
 ///
 /// Tables in the session's memory, such as a table of models, are sent along with each query that reads them.
 /// The scheduler is first contacted by the first query.
-pub async fn connect(url: &str, mut state: SessionState) -> Result<SessionContext> {
+pub async fn connect(url: &str, state: SessionState) -> Result<SessionContext> {
+    connect_with_monitor(url, state, Arc::new(())).await
+}
+
+/// As [`connect`], with a monitor. It gets the notes of the new models that a query returns, and follows whatever
+/// training runs in this process.
+pub async fn connect_with_monitor(
+    url: &str,
+    mut state: SessionState,
+    monitor: Arc<dyn Monitor + Send>,
+) -> Result<SessionContext> {
     let config = session_config(state.config().clone());
     *state.config_mut() = config.with_ballista_logical_extension_codec(Arc::new(TableCodec::default()));
     let state = SessionContext::remote_with_state(url, state).await?.state();
-    let planner = Arc::new(ClientPlanner(state.query_planner().clone()));
+    let planner = Arc::new(ClientPlanner {
+        ballista: state.query_planner().clone(),
+        scheduler: url.trim_start_matches("df://").into(),
+        monitor: monitor.clone(),
+    });
     let ctx = SessionContext::new_with_state(SessionStateBuilder::from(state).with_query_planner(planner).build());
-    datafusion_gbm::register(&ctx)?;
+    datafusion_gbm::register_with_monitor(&ctx, monitor)?;
     Ok(ctx)
 }
 

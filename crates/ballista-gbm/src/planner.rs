@@ -1,36 +1,130 @@
-//! Makes a plan that runs on one machine fit to be sent to the scheduler, then hands it to Ballista's planner.
+//! Cuts a plan that runs on one machine into jobs for the scheduler, and the steps that must stay with the client.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::fmt;
 use std::sync::Arc;
 
+use arrow_gbm::Monitor;
 use async_trait::async_trait;
-use datafusion::catalog::{MemTable, Session, TableProvider};
+use datafusion::catalog::{MemTable, Session};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{ScalarValue, TableReference, exec_err, plan_err};
-use datafusion::datasource::listing::ListingTable;
-use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::common::{DFSchemaRef, ScalarValue, exec_err};
+use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
 use datafusion::execution::context::QueryPlanner;
+use datafusion::logical_expr::expr::NullTreatment;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{Expr, LogicalPlan, Subquery, TableScan, lit};
-use datafusion::physical_plan::{ExecutionPlan, collect, execute_stream};
-use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
-use futures::TryStreamExt;
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::logical_expr::{
+    Expr, Extension, LogicalPlan, Subquery, UserDefinedLogicalNode, UserDefinedLogicalNodeCore, lit,
+};
+use datafusion::physical_plan::{ExecutionPlan, collect};
+use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 
-use crate::MESSAGE_BYTES;
+use crate::job::Job;
+use crate::scans::with_sendable_scans;
 
-#[derive(Debug)]
-pub struct ClientPlanner(pub Arc<dyn QueryPlanner + Send + Sync>);
+type Plan = Arc<dyn ExecutionPlan>;
+
+#[derive(Clone)]
+pub struct ClientPlanner {
+    pub ballista: Arc<dyn QueryPlanner + Send + Sync>,
+    pub scheduler: String,
+    pub monitor: Arc<dyn Monitor + Send>,
+}
+
+impl fmt::Debug for ClientPlanner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.ballista.fmt(f)
+    }
+}
 
 #[async_trait]
 impl QueryPlanner for ClientPlanner {
-    async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
+    async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Plan> {
         if is_local(plan)? {
             return DefaultPhysicalPlanner::default().create_physical_plan(plan, session).await;
         }
         let plan = self.with_subqueries_answered(plan.clone(), session).await?;
-        self.0.create_physical_plan(&with_sendable_scans(plan, session).await?, session).await
+        if matches!(plan, LogicalPlan::Explain(_)) || is_sendable(&plan)? {
+            return self.job(plan, session).await;
+        }
+        let cut = plan.transform_down(|node| match is_sendable(&node)? {
+            true => Ok(Transformed::yes(LogicalPlan::Extension(Extension { node: Arc::new(OnCluster(node)) }))),
+            false => Ok(Transformed::no(node)),
+        })?;
+        let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(self.clone())]);
+        planner.create_physical_plan(&cut.data, session).await
+    }
+}
+
+/// Whether a plan means the same after it has been sent. DataFusion's encoding drops these parts without a word.
+fn is_sendable(plan: &LogicalPlan) -> Result<bool> {
+    let loses_a_clause = |expr: &Expr| {
+        let Expr::WindowFunction(call) = expr else { return false };
+        call.params.filter.is_some() || call.params.null_treatment == Some(NullTreatment::IgnoreNulls)
+    };
+    let is_damaged = plan.exists(|node| match node {
+        // Its options, and the folder that its path starts from.
+        LogicalPlan::Copy(_) => Ok(true),
+        // Its columns.
+        LogicalPlan::EmptyRelation(empty) => Ok(!empty.schema.fields().is_empty()),
+        _ => has_expression(node, loses_a_clause),
+    })?;
+    Ok(!is_damaged)
+}
+
+fn has_expression(node: &LogicalPlan, test: impl Fn(&Expr) -> bool) -> Result<bool> {
+    let search = node.apply_expressions(|expr| {
+        Ok(if expr.exists(|part| Ok(test(part)))? { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    });
+    Ok(search? == TreeNodeRecursion::Stop)
+}
+
+/// A part of a plan that runs as a job, beneath steps that the client runs.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Hash)]
+struct OnCluster(LogicalPlan);
+
+impl UserDefinedLogicalNodeCore for OnCluster {
+    fn name(&self) -> &str {
+        "OnCluster"
+    }
+
+    fn inputs(&self) -> Vec<&LogicalPlan> {
+        vec![]
+    }
+
+    fn schema(&self) -> &DFSchemaRef {
+        self.0.schema()
+    }
+
+    fn expressions(&self) -> Vec<Expr> {
+        vec![]
+    }
+
+    fn fmt_for_explain(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "OnCluster: {}", self.0.display())
+    }
+
+    fn with_exprs_and_inputs(&self, _: Vec<Expr>, _: Vec<LogicalPlan>) -> Result<Self> {
+        Ok(Self(self.0.clone()))
+    }
+}
+
+#[async_trait]
+impl ExtensionPlanner for ClientPlanner {
+    async fn plan_extension(
+        &self,
+        _: &dyn PhysicalPlanner,
+        node: &dyn UserDefinedLogicalNode,
+        _: &[&LogicalPlan],
+        _: &[Plan],
+        session: &dyn Session,
+        _: &PhysicalPlanningContext,
+    ) -> Result<Option<Plan>> {
+        let Some(OnCluster(plan)) = node.as_any().downcast_ref() else { return Ok(None) };
+        self.job(plan.clone(), session).await.map(Some)
     }
 }
 
@@ -44,6 +138,21 @@ fn is_local(plan: &LogicalPlan) -> Result<bool> {
 }
 
 impl ClientPlanner {
+    async fn job(&self, plan: LogicalPlan, session: &dyn Session) -> Result<Plan> {
+        // Ballista would give this no row, where it stands for one.
+        if let LogicalPlan::EmptyRelation(_) = plan {
+            return DefaultPhysicalPlanner::default().create_physical_plan(&plan, session).await;
+        }
+        let trains = |expr: &Expr| match expr {
+            Expr::AggregateFunction(call) => call.func.name() == "gbm_train",
+            Expr::WindowFunction(call) => call.fun.name() == "gbm_train",
+            _ => false,
+        };
+        let monitor = plan.exists(|node| has_expression(node, trains))?.then(|| self.monitor.clone());
+        let plan = self.ballista.create_physical_plan(&with_sendable_scans(plan, session).await?, session).await?;
+        Job { schema: plan.schema(), plan, scheduler: self.scheduler.clone(), monitor }.into_plan()
+    }
+
     /// Runs each scalar subquery as a job of its own and puts its value in its place. Ballista would make it a join,
     /// which fails inside an aggregate and puts a model on every row.
     async fn with_subqueries_answered(&self, plan: LogicalPlan, session: &dyn Session) -> Result<LogicalPlan> {
@@ -96,43 +205,4 @@ fn uncorrelated_subqueries(plan: &LogicalPlan) -> Result<Vec<Subquery>> {
     };
     plan.apply(|node| node.apply_expressions(|expr| expr.apply(&mut visit)))?;
     Ok(found)
-}
-
-/// Executors read files. Any other table, such as `range(10)`, is read here and travels with the plan.
-async fn with_sendable_scans(plan: LogicalPlan, session: &dyn Session) -> Result<LogicalPlan> {
-    let mut scans = Vec::new();
-    plan.apply(|node| {
-        if let LogicalPlan::TableScan(scan) = node {
-            scans.push(scan.clone());
-        }
-        Ok(TreeNodeRecursion::Continue)
-    })?;
-    for scan in &mut scans {
-        let table = source_as_provider(&scan.source)?;
-        if !table.is::<ListingTable>() && !table.is::<MemTable>() {
-            scan.source = provider_as_source(Arc::new(read_whole(scan, table.as_ref(), session).await?));
-        }
-        // A column's table is sent as text and parsed again, so 'sales.csv' arrives as the table csv in the schema
-        // sales. The scan must arrive under the same name.
-        scan.table_name = TableReference::parse_str_normalized(&scan.table_name.to_string(), true);
-    }
-    let mut scans = scans.into_iter();
-    let replaced = plan.transform_down(|node| match node {
-        LogicalPlan::TableScan(scan) => Ok(Transformed::yes(LogicalPlan::TableScan(scans.next().unwrap_or(scan)))),
-        other => Ok(Transformed::no(other)),
-    })?;
-    Ok(replaced.data)
-}
-
-async fn read_whole(scan: &TableScan, table: &dyn TableProvider, session: &dyn Session) -> Result<MemTable> {
-    let mut stream = execute_stream(table.scan(session, None, &scan.filters, scan.fetch).await?, session.task_ctx())?;
-    let (mut batches, mut bytes) = (Vec::new(), 0);
-    while let Some(batch) = stream.try_next().await? {
-        bytes += batch.get_array_memory_size();
-        if bytes > MESSAGE_BYTES as usize {
-            return plan_err!("'{}' is too large to send to a cluster. Put it in a Parquet file", scan.table_name);
-        }
-        batches.push(batch);
-    }
-    MemTable::try_new(table.schema(), vec![batches])
 }

@@ -109,6 +109,10 @@ impl SqlFunction {
         self.core.call(arguments, self.monitor.as_ref()).map_err(|error| translate(&self.name, error))
     }
 
+    pub fn warn(&self, warning: impl fmt::Display) {
+        self.monitor.warning(&format!("{}: {warning}", self.name));
+    }
+
     pub fn refuse(&self, reason: impl fmt::Display) -> DataFusionError {
         plan_datafusion_err!("{}: {reason}", self.name)
     }

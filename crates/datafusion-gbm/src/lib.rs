@@ -35,12 +35,12 @@ use crate::scalar::Scalar;
 
 /// Adds every `gbm_` function to a session, with the planner rules that they need.
 ///
-/// The rules leave queries without these functions as they were. If the session has a memory limit, set it first.
+/// The rules leave queries without these functions as they were.
 pub fn register(ctx: &SessionContext) -> Result<()> {
     register_with_monitor(ctx, Arc::new(()))
 }
 
-/// As [`register`], with a monitor that receives the progress of all the session's training and can stop it.
+/// As [`register`], with a monitor that receives the progress and the notes of the session's training, and can stop it.
 ///
 /// Dropping a query's stream does not interrupt a model that is being trained. The monitor does.
 pub fn register_with_monitor(ctx: &SessionContext, monitor: Arc<dyn Monitor + Send>) -> Result<()> {

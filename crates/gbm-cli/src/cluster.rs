@@ -4,6 +4,7 @@ use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ballista_core::config::TaskSchedulingPolicy;
@@ -16,6 +17,7 @@ use datafusion::execution::SessionState;
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::memory;
+use crate::watch::Watch;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How often a busy executor that pulls its tasks is heard from. Ballista fixes it.
@@ -150,9 +152,9 @@ impl Executor {
     }
 }
 
-pub async fn connect(scheduler: &Address, state: SessionState) -> Result<SessionState> {
+pub async fn connect(scheduler: &Address, state: SessionState, watch: Arc<Watch>) -> Result<SessionState> {
     reach(scheduler).await?;
-    Ok(ballista_gbm::connect(&format!("df://{scheduler}"), state).await?.state())
+    Ok(ballista_gbm::connect_with_monitor(&format!("df://{scheduler}"), state, watch).await?.state())
 }
 
 /// Ballista reports lost executors and failed tasks only in its log. `RUST_LOG` changes the level.

@@ -1,39 +1,180 @@
-//! Makes `COPY` to a local file all or nothing. When a query fails, DataFusion still finishes the file, and so
-//! replaces yesterday's model with an empty table.
+//! Makes `COPY` to local files all or nothing. Left alone, DataFusion finishes a file even when the query fails, and
+//! its writers outlive a query that is cancelled.
+//!
+//! The query writes to a store of drafts: hidden files that are renamed when it has succeeded, and otherwise deleted.
 
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
 
+use async_trait::async_trait;
+use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::object_store::local::LocalFileSystem;
+use datafusion::object_store::path::Path as Location;
+use datafusion::object_store::{self as store, MultipartUpload, ObjectMeta, ObjectStore, PutPayload, PutResult};
+use futures::future;
+use futures::stream::BoxStream;
 use tempfile::TempPath;
+use url::Url;
 
-/// A file beside the destination, which is deleted unless it is published.
-pub struct Draft {
-    file: TempPath,
-    destination: PathBuf,
+use crate::model_files;
+
+/// The drafts of one statement. Dropping it deletes those that were not published, and lets no more be made.
+pub struct Drafts {
+    store: Arc<DraftStore>,
+    url: Url,
+    runtime: Arc<RuntimeEnv>,
 }
 
-impl Draft {
-    /// Points a plan that writes one local file at a draft of that file.
-    pub fn redirect(plan: &mut LogicalPlan) -> Result<Option<Self>> {
+impl Drafts {
+    /// Points a plan that copies to local files at a new store of drafts.
+    pub fn redirect(plan: &mut LogicalPlan, runtime: Arc<RuntimeEnv>) -> Result<Option<Self>> {
+        static STATEMENTS: AtomicUsize = AtomicUsize::new(0);
         let LogicalPlan::Copy(copy) = plan else { return Ok(None) };
-        let (text, path) = (&copy.output_url, Path::new(&copy.output_url));
-        let is_file = path.extension().is_some() && !text.ends_with('/') && !path.is_dir();
-        // The option decides between a file and a folder, whatever the name looks like.
-        let is_plain = copy.partition_by.is_empty() && !copy.options.contains_key("single_file_output");
-        if !is_file || !is_plain || text.contains("://") {
-            return Ok(None);
-        }
-        let destination = std::path::absolute(path)?;
-        let name = destination.file_name().unwrap_or_default().display();
-        let file = destination.with_file_name(format!(".draft-{}-{name}", std::process::id()));
-        // As a URL, so that a bracket or a star in the name of a folder is not read as a pattern.
-        let Ok(url) = url::Url::from_file_path(&file) else { return Ok(None) };
-        copy.output_url = url.into();
-        Ok(Some(Self { file: TempPath::try_from_path(file)?, destination }))
+        let Some(destination) = local_url(&copy.output_url)? else { return Ok(None) };
+        let url = format!("draft://{}{}", STATEMENTS.fetch_add(1, Relaxed), destination.path());
+        let url = Url::parse(&url).map_err(|error| exec_datafusion_err!("cannot write {destination}: {error}"))?;
+        let store = Arc::new(DraftStore { files: Mutex::new(Some(Vec::new())), disk: LocalFileSystem::new() });
+        runtime.register_object_store(&url, store.clone());
+        copy.output_url = url.to_string();
+        Ok(Some(Self { store, url, runtime }))
     }
 
     pub fn publish(self) -> Result<()> {
-        Ok(self.file.persist(self.destination).map_err(|failed| failed.error)?)
+        let files = self.store.close();
+        files.iter().try_for_each(|(draft, destination)| model_files::check_replacement(draft, destination))?;
+        for (draft, destination) in files {
+            let moved = std::fs::create_dir_all(destination.parent().unwrap_or(&destination))
+                .and_then(|()| Ok(draft.persist(&destination)?));
+            moved.map_err(|error| exec_datafusion_err!("cannot write {}: {error}", destination.display()))?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Drafts {
+    fn drop(&mut self) {
+        self.store.close();
+        self.runtime.deregister_object_store(&self.url).ok();
+    }
+}
+
+/// As a URL, so that a bracket or a star in the name of a folder is not read as a pattern.
+fn local_url(text: &str) -> Result<Option<Url>> {
+    if text.contains("://") {
+        return Ok(Url::parse(text).ok().filter(|url| url.scheme() == "file"));
+    }
+    let path = std::path::absolute(text)?;
+    Ok(if text.ends_with('/') || path.is_dir() { Url::from_directory_path(path) } else { Url::from_file_path(path) }
+        .ok())
+}
+
+#[derive(Debug)]
+struct DraftStore {
+    /// Each draft and its destination. `None` once the statement has ended.
+    files: Mutex<Option<Vec<(TempPath, PathBuf)>>>,
+    disk: LocalFileSystem,
+}
+
+impl DraftStore {
+    fn close(&self) -> Vec<(TempPath, PathBuf)> {
+        self.files.lock().unwrap_or_else(PoisonError::into_inner).take().unwrap_or_default()
+    }
+
+    fn create(&self, location: &Location) -> store::Result<Upload> {
+        let destination = self.disk.path_to_filesystem(location)?;
+        let failed = |error| write_failure(&destination, error);
+        let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
+        let files = files.as_mut().ok_or_else(|| failed(io::ErrorKind::Interrupted.into()))?;
+        // Folders are made only on success.
+        let folder = destination.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(&destination);
+        let draft = tempfile::Builder::new().prefix(".draft-").make_in(folder, |name| File::create_new(name));
+        let (file, draft) = draft.map_err(failed)?.into_parts();
+        files.push((draft, destination.clone()));
+        Ok(Upload { file, destination })
+    }
+}
+
+fn write_failure(destination: &Path, error: io::Error) -> store::Error {
+    store::Error::Generic { store: "file", source: format!("cannot write {}: {error}", destination.display()).into() }
+}
+
+#[derive(Debug)]
+struct Upload {
+    file: File,
+    destination: PathBuf,
+}
+
+impl Upload {
+    fn write(&mut self, data: &PutPayload) -> store::Result<()> {
+        data.iter().try_for_each(|bytes| self.file.write_all(bytes)).map_err(|e| write_failure(&self.destination, e))
+    }
+}
+
+#[async_trait]
+impl MultipartUpload for Upload {
+    fn put_part(&mut self, data: PutPayload) -> store::UploadPart {
+        Box::pin(future::ready(self.write(&data)))
+    }
+
+    async fn complete(&mut self) -> store::Result<PutResult> {
+        Ok(PutResult { e_tag: None, version: None })
+    }
+
+    async fn abort(&mut self) -> store::Result<()> {
+        Ok(())
+    }
+}
+
+impl fmt::Display for DraftStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("drafts")
+    }
+}
+
+/// `COPY` only puts. The rest is the disk's.
+#[async_trait]
+impl ObjectStore for DraftStore {
+    async fn put_opts(&self, location: &Location, data: PutPayload, _: store::PutOptions) -> store::Result<PutResult> {
+        let mut upload = self.create(location)?;
+        upload.write(&data)?;
+        upload.complete().await
+    }
+
+    async fn put_multipart_opts(
+        &self,
+        location: &Location,
+        _: store::PutMultipartOptions,
+    ) -> store::Result<Box<dyn MultipartUpload>> {
+        Ok(Box::new(self.create(location)?))
+    }
+
+    async fn get_opts(&self, location: &Location, options: store::GetOptions) -> store::Result<store::GetResult> {
+        self.disk.get_opts(location, options).await
+    }
+
+    fn delete_stream(
+        &self,
+        all: BoxStream<'static, store::Result<Location>>,
+    ) -> BoxStream<'static, store::Result<Location>> {
+        self.disk.delete_stream(all)
+    }
+
+    fn list(&self, prefix: Option<&Location>) -> BoxStream<'static, store::Result<ObjectMeta>> {
+        self.disk.list(prefix)
+    }
+
+    async fn list_with_delimiter(&self, prefix: Option<&Location>) -> store::Result<store::ListResult> {
+        self.disk.list_with_delimiter(prefix).await
+    }
+
+    async fn copy_opts(&self, from: &Location, to: &Location, options: store::CopyOptions) -> store::Result<()> {
+        self.disk.copy_opts(from, to, options).await
     }
 }

@@ -1,14 +1,13 @@
 //! `gbm import`: a LightGBM or XGBoost model becomes a Parquet table with one row and a `model` column.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 
 use arrow_gbm::{Model, Options};
 use clap::Args;
-use datafusion::arrow::array::{ArrayRef, BinaryViewArray, RecordBatch};
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result;
-use datafusion::parquet::arrow::ArrowWriter;
+
+use crate::model_files::save;
 
 #[derive(Args)]
 pub struct Import {
@@ -25,6 +24,9 @@ pub struct Import {
     /// Each categorical feature's values, in the order of their codes: {"cut": ["Fair", "Good"]}
     #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<serde_json::Value>(text))]
     categories: Option<serde_json::Value>,
+    /// The model was trained with a base_margin or an init_score, which prediction then needs as its offset
+    #[arg(long)]
+    offset: bool,
 }
 
 impl Import {
@@ -34,26 +36,14 @@ impl Import {
         let options = Options::new()
             .with("features", self.features)
             .with("labels", self.labels)
-            .with("categories", self.categories);
+            .with("categories", self.categories)
+            .with("offset", self.offset);
         // Both of XGBoost's formats open with a brace.
         let read = if bytes.trim_ascii_start().starts_with(b"{") { Model::from_xgboost } else { Model::from_lightgbm };
         let model = read(&bytes, &options).map_err(|error| exec_datafusion_err!("cannot import {file}: {error}"))?;
         save(&model, &self.out).map_err(|error| exec_datafusion_err!("cannot write {out}: {error}"))?;
         println!("{model}");
+        model.notes().for_each(|note| eprintln!("Note: {note}"));
         Ok(())
     }
-}
-
-/// Leaves the old file or the new one, never a part of either.
-fn save(model: &Model, path: &Path) -> Result<()> {
-    let column: ArrayRef = Arc::new(BinaryViewArray::from_iter_values([model.to_bytes()]));
-    let table = RecordBatch::try_from_iter([("model", column)])?;
-    let folder = std::path::absolute(path)?.with_file_name("");
-    let draft = tempfile::Builder::new().make_in(folder, |name| std::fs::File::create_new(name))?;
-    let mut writer = ArrowWriter::try_new(draft.as_file(), table.schema(), None)?;
-    writer.write(&table)?;
-    writer.close()?;
-    draft.as_file().sync_all()?;
-    draft.persist(path).map_err(|failed| failed.error)?;
-    Ok(())
 }

@@ -2,24 +2,34 @@
 
 #[cfg(feature = "cluster")]
 mod cluster;
+mod commands;
 mod draft;
+mod failure;
+mod files;
 mod import;
 mod memory;
+mod model_files;
+mod notes;
 mod output;
+mod planning;
 mod repl;
+mod script;
 mod shell;
 mod watch;
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::{Args, Parser, Subcommand};
 use datafusion::error::Result;
 use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::MaxRows;
 
-use crate::shell::{Failure, Shell};
+use crate::failure::Failure;
+use crate::shell::Shell;
+use crate::watch::Watch;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -95,24 +105,26 @@ async fn run(cli: Cli) -> Result<(), Failure> {
 }
 
 async fn run_shell(args: ShellArgs) -> Result<(), Failure> {
-    let mut scripts = args.file.iter().map(|path| shell::read_script(path)).collect::<Result<Vec<_>>>()?;
+    let mut scripts = args.file.iter().map(|path| script::read(path)).collect::<Result<Vec<_>>>()?;
     scripts.extend(args.command);
     if scripts.is_empty() && !io::stdin().is_terminal() {
         scripts.push(io::read_to_string(io::stdin()).map_err(|error| Failure::Error(error.into()))?);
     }
 
-    let state = shell::session_state(args.memory_limit)?;
+    let (state, watch) = (shell::session_state(args.memory_limit)?, Arc::new(Watch::default()));
     #[cfg(feature = "cluster")]
     let state = match args.cluster {
-        Some(scheduler) => cluster::connect(&scheduler, state).await?,
+        Some(scheduler) => cluster::connect(&scheduler, state, watch.clone()).await?,
         None => state,
     };
-    let mut shell = Shell::new(state, args.format, args.maxrows)?;
+    let mut shell = Shell::new(state, watch, args.format, args.maxrows)?;
     if scripts.is_empty() {
         return repl::run(&mut shell).await;
     }
     for script in scripts {
-        shell.run(&script).await?;
+        if shell.run(&script).await?.is_break() {
+            break;
+        }
     }
     Ok(())
 }

@@ -1,6 +1,8 @@
 //! The memory limit: how it is written, and how it is shared.
 
-use datafusion::config::{ConfigOptions, MaxRowGroupBytes};
+use datafusion::config::MaxRowGroupBytes;
+use datafusion::execution::SessionState;
+use datafusion::execution::memory_pool::MemoryLimit;
 
 /// What a partition needs to sort and spill batches of ordinary rows.
 const PARTITION_BYTES: usize = 32 << 20;
@@ -16,15 +18,31 @@ pub fn parse_size(text: &str) -> Result<usize, String> {
     }
 }
 
-/// Keeps what DataFusion cannot spill within a limit.
-pub fn share(limit: usize, options: &mut ConfigOptions) {
-    let execution = &mut options.execution;
-    // Training uses every core regardless.
-    execution.target_partitions = execution.target_partitions.min(limit / PARTITION_BYTES).max(1);
-    // A row group stays in memory until it is full, which by default takes a million models.
-    // Only the sequential writer goes by bytes.
-    execution.parquet.allow_single_file_parallelism = false;
-    execution.parquet.max_row_group_bytes = MaxRowGroupBytes::try_new(limit / 16).ok();
+/// Keeps what DataFusion cannot spill within the session's limit, as that is set and set again.
+#[derive(Default)]
+pub struct Sharing {
+    /// The partitions that the session had, and those that the last limit left it.
+    partitions: Option<(usize, usize)>,
+}
+
+impl Sharing {
+    pub fn apply(&mut self, state: &mut SessionState) {
+        let limit = match state.runtime_env().memory_pool.memory_limit() {
+            MemoryLimit::Finite(limit) => limit,
+            _ => usize::MAX,
+        };
+        let execution = &mut state.config_mut().options_mut().execution;
+        let unchanged = self.partitions.filter(|&(_, left)| left == execution.target_partitions);
+        let wanted = unchanged.map_or(execution.target_partitions, |(had, _)| had);
+        // Training uses every core regardless.
+        execution.target_partitions = wanted.min(limit / PARTITION_BYTES).max(1);
+        self.partitions = Some((wanted, execution.target_partitions));
+        // A row group stays in memory until it is full, which by default takes a million models.
+        // Only the sequential writer goes by bytes.
+        execution.parquet.allow_single_file_parallelism = limit == usize::MAX;
+        execution.parquet.max_row_group_bytes =
+            MaxRowGroupBytes::try_new(limit / 16).ok().filter(|_| limit < usize::MAX);
+    }
 }
 
 pub const ADVICE: &str = "Raise --memory-limit. A query that trains needs all of a group's rows in memory at once: use \

@@ -1,24 +1,25 @@
 //! The session: it runs statements, stops at the first that fails, and stops on Ctrl-C.
 
-use std::io::ErrorKind;
-use std::path::Path;
-use std::process::ExitCode;
-use std::sync::Arc;
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_gbm::Monitor;
 use async_trait::async_trait;
 #[cfg(feature = "cluster")]
 use ballista_gbm::should_rerun;
-use datafusion::common::exec_datafusion_err;
+use datafusion::catalog::TableProvider;
+use datafusion::common::{TableReference, exec_err, plan_err};
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::memory_pool::GreedyMemoryPool;
+use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryLimit};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext};
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{DdlStatement, LogicalPlan, LogicalPlanBuilder, Statement as Setting};
 use datafusion::object_store::ObjectStore;
+use datafusion::physical_plan::common::collect;
+use datafusion::physical_plan::memory::MemoryStream;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
-use datafusion_cli::catalog::DynamicObjectStoreCatalog;
+use datafusion::sql::parser::Statement;
 use datafusion_cli::cli_context::CliSessionContext;
 use datafusion_cli::exec::exec_from_commands;
 use datafusion_cli::print_format::PrintFormat;
@@ -26,55 +27,24 @@ use datafusion_cli::print_options::{MaxRows, PrintOptions};
 use futures::StreamExt;
 use tokio::task::JoinSet;
 
-use crate::draft::Draft;
-use crate::memory;
+use crate::draft::Drafts;
+use crate::failure::Failure;
+use crate::memory::Sharing;
 use crate::output::Output;
+use crate::script::{self, Step};
 use crate::watch::Watch;
+use crate::{commands, files, planning};
 
-pub enum Failure {
-    Interrupted,
-    Error(DataFusionError),
-}
-
-impl From<DataFusionError> for Failure {
-    fn from(error: DataFusionError) -> Self {
-        Self::Error(error)
-    }
-}
-
-impl Failure {
-    /// Tells the user, and gives the code with which to exit.
-    pub fn report(&self) -> ExitCode {
-        let Self::Error(error) = self else {
-            eprintln!("Cancelled.");
-            return ExitCode::from(130);
-        };
-        let message = match error.find_root() {
-            // The reader of a pipe, such as `head`, has seen enough.
-            DataFusionError::IoError(error) if error.kind() == ErrorKind::BrokenPipe => return ExitCode::from(141),
-            // Around these, DataFusion adds only the name of the rule or the stage that was running.
-            DataFusionError::Plan(message) | DataFusionError::Execution(message) => message.clone(),
-            _ => error.strip_backtrace(),
-        };
-        eprintln!("Error: {message}");
-        if message.contains("Resources exhausted") {
-            eprintln!("{}", memory::ADVICE);
-        }
-        ExitCode::FAILURE
-    }
-}
-
-pub fn read_script(path: &Path) -> Result<String> {
-    std::fs::read_to_string(path).map_err(|error| exec_datafusion_err!("cannot read {}: {error}", path.display()))
-}
+/// How often a statement runs before a cluster that keeps losing executors is given up.
+const MOST_TRIES: usize = 3;
 
 pub fn session_state(memory_limit: Option<usize>) -> Result<SessionState> {
     let mut config = SessionConfig::from_env()?.with_information_schema(true);
     config.options_mut().format.null = "NULL".into();
-    let mut runtime = RuntimeEnvBuilder::new();
+    // By default a folder's list of files is kept for good, so a later query would miss the files added since.
+    let mut runtime = RuntimeEnvBuilder::new().with_object_list_cache_limit(0);
     if let Some(limit) = memory_limit {
         runtime = runtime.with_memory_pool(Arc::new(GreedyMemoryPool::new(limit)));
-        memory::share(limit, config.options_mut());
     }
     let builder = SessionStateBuilder::new().with_default_features();
     Ok(builder.with_config(config).with_runtime_env(runtime.build_arc()?).build())
@@ -83,24 +53,51 @@ pub fn session_state(memory_limit: Option<usize>) -> Result<SessionState> {
 pub struct Shell {
     ctx: SessionContext,
     watch: Arc<Watch>,
+    sharing: Mutex<Sharing>,
     pub printing: PrintOptions,
 }
 
 impl Shell {
-    pub fn new(state: SessionState, format: PrintFormat, maxrows: MaxRows) -> Result<Self> {
-        let ctx = SessionContext::new_with_state(state).enable_url_table();
-        let catalogs = DynamicObjectStoreCatalog::new(ctx.state().catalog_list().clone(), ctx.state_weak_ref());
-        ctx.register_catalog_list(Arc::new(catalogs));
-        let watch = Arc::new(Watch::default());
+    pub fn new(state: SessionState, watch: Arc<Watch>, format: PrintFormat, maxrows: MaxRows) -> Result<Self> {
+        let is_limited = matches!(state.runtime_env().memory_pool.memory_limit(), MemoryLimit::Finite(_));
+        let ctx = SessionContext::new_with_state(state);
+        files::register(&ctx)?;
         datafusion_gbm::register_with_monitor(&ctx, watch.clone())?;
         let printing =
             PrintOptions { format, maxrows, quiet: true, color: false, instrumented_registry: Arc::default() };
-        Ok(Self { ctx, watch, printing })
+        let shell = Self { ctx, watch, sharing: Mutex::default(), printing };
+        if is_limited {
+            shell.share_memory();
+        }
+        Ok(shell)
     }
 
-    pub async fn run(&self, script: &str) -> Result<(), Failure> {
-        let script = script.trim_start_matches('\u{feff}').to_owned();
-        let work = exec_from_commands(self, vec![script], &self.printing);
+    fn share_memory(&self) {
+        self.sharing.lock().unwrap_or_else(PoisonError::into_inner).apply(&mut self.ctx.state_ref().write());
+    }
+
+    /// Runs a script up to its first failure. It breaks if the shell is to end.
+    pub async fn run(&mut self, script: &str) -> Result<ControlFlow<()>, Failure> {
+        for step in script::steps(script, &self.ctx.copied_config().options().sql_parser.dialect)? {
+            match step {
+                Step::Sql(statement, text) => self.run_statement(&statement, text).await?,
+                Step::Command(command) if Box::pin(commands::run(self, command)).await?.is_break() => {
+                    return Ok(ControlFlow::Break(()));
+                }
+                Step::Command(_) => {}
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    async fn run_statement(&self, statement: &Statement, text: &str) -> Result<(), Failure> {
+        let work = async {
+            match names_a_store(statement) {
+                true => exec_from_commands(self, vec![text.into()], &self.printing).await,
+                false => self.execute(planning::plan(&self.ctx.state(), statement).await?).await,
+            }
+        };
+        self.watch.notes.clear();
         self.watch.set_cancelled(false);
         // A task of its own hears the signal even while this thread is inside a function.
         let (mut listener, watch) = (JoinSet::new(), self.watch.clone());
@@ -108,15 +105,44 @@ impl Shell {
         tokio::select! {
             biased;
             Some(Ok(Ok(()))) = listener.join_next() => Err(Failure::Interrupted),
-            done = work => done.map_err(|error| match self.watch.cancelled() {
+            done = work => done.map(|()| self.watch.notes.print()).map_err(|error| match self.watch.cancelled() {
                 true => Failure::Interrupted,
                 false => Failure::Error(error),
             }),
         }
     }
 
+    /// Runs a plan and prints its result. If it fails, the file or table that it was to replace is as it was.
+    async fn execute(&self, plan: LogicalPlan) -> Result<()> {
+        check_columns(&plan)?;
+        let _kept = Kept::new(&self.ctx, &plan).await;
+        let mut tries = 0;
+        loop {
+            tries += 1;
+            let mut plan = plan.clone();
+            let drafts = Drafts::redirect(&mut plan, self.ctx.runtime_env())?;
+            let may_have_written = drafts.is_none() && matches!(plan, LogicalPlan::Copy(_) | LogicalPlan::Dml(_));
+            match self.print(plan, drafts).await {
+                Err(error) if should_rerun(&error) && !may_have_written && tries < MOST_TRIES => {
+                    eprintln!("An executor was lost. Running the statement again.");
+                }
+                Err(error) if should_rerun(&error) && !may_have_written => {
+                    return exec_err!(
+                        "the cluster lost an executor in each of {tries} tries. If they run out of memory, \
+                         give them a lower --memory-limit or fewer --tasks"
+                    );
+                }
+                outcome => break outcome?,
+            }
+        }
+        if sets_memory_limit(&plan) {
+            self.share_memory();
+        }
+        Ok(())
+    }
+
     /// Runs on a task of its own, so that this one is free to draw progress and to be dropped.
-    async fn print(&self, plan: LogicalPlan) -> Result<()> {
+    async fn print(&self, plan: LogicalPlan, drafts: Option<Drafts>) -> Result<()> {
         let is_listing =
             matches!(plan, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_) | LogicalPlan::DescribeTable(_));
         let mut progress = Box::pin(self.watch.show());
@@ -137,7 +163,71 @@ impl Shell {
             maxrows: if is_listing { MaxRows::Unlimited } else { self.printing.maxrows },
             options: self.ctx.copied_config().options().format.clone(),
         };
-        output.print(detached(frame), progress).await
+        let Some(drafts) = drafts else { return output.print(detached(frame), progress).await };
+        // The count of rows is printed only once they are in their place.
+        let rows = detached(frame);
+        let (schema, count) =
+            (rows.schema(), tokio::select! { count = collect(rows) => count?, never = progress => never });
+        drafts.publish()?;
+        output.print(Box::pin(MemoryStream::try_new(count, schema, None)?), std::future::pending::<()>()).await
+    }
+}
+
+/// Whether datafusion-cli must run the statement, since only it can connect to an object store or standard input.
+fn names_a_store(statement: &Statement) -> bool {
+    let is_store = |place: &String| {
+        place.contains("://") && !place.starts_with("file://")
+            || place.starts_with("/dev/")
+            || place.starts_with("/proc/")
+    };
+    match statement {
+        Statement::CreateExternalTable(table) => table.locations.iter().any(is_store),
+        Statement::CopyTo(copy) => is_store(&copy.target),
+        _ => false,
+    }
+}
+
+fn sets_memory_limit(plan: &LogicalPlan) -> bool {
+    let variable = match plan {
+        LogicalPlan::Statement(Setting::SetVariable(set)) => &set.variable,
+        LogicalPlan::Statement(Setting::ResetVariable(reset)) => &reset.variable,
+        _ => return false,
+    };
+    variable == "datafusion.runtime.memory_limit"
+}
+
+/// Refuses to copy lists and structs to CSV before the query has run.
+fn check_columns(plan: &LogicalPlan) -> Result<()> {
+    let LogicalPlan::Copy(copy) = plan else { return Ok(()) };
+    match copy.input.schema().fields().iter().find(|field| field.data_type().is_nested()) {
+        Some(field) if ["csv", "tsv", "txt"].contains(&copy.file_type.get_ext().as_str()) => plan_err!(
+            "the column {} holds lists or structs, which CSV cannot. Select unnest(unnest(x)) for a list of structs, \
+             or unnest(x) for a list or a struct; or copy to a .json or .parquet file",
+            field.name()
+        ),
+        _ => Ok(()),
+    }
+}
+
+/// The table that `CREATE OR REPLACE` drops before its query runs. It is put back unless a new one has its name.
+struct Kept<'a>(&'a SessionContext, TableReference, Arc<dyn TableProvider>);
+
+impl<'a> Kept<'a> {
+    async fn new(ctx: &'a SessionContext, plan: &LogicalPlan) -> Option<Self> {
+        let name = match plan {
+            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(create)) if create.or_replace => &create.name,
+            LogicalPlan::Ddl(DdlStatement::CreateExternalTable(create)) if create.or_replace => &create.name,
+            _ => return None,
+        };
+        ctx.table_exist(name.clone()).ok().filter(|&exists| exists)?;
+        Some(Self(ctx, name.clone(), ctx.table_provider(name.clone()).await.ok()?))
+    }
+}
+
+impl Drop for Kept<'_> {
+    fn drop(&mut self) {
+        // This fails, and changes nothing, if the name is taken.
+        self.0.register_table(self.1.clone(), self.2.clone()).ok();
     }
 }
 
@@ -161,7 +251,7 @@ fn detached(frame: DataFrame) -> SendableRecordBatchStream {
     builder.build()
 }
 
-/// datafusion-cli parses and plans each statement, and connects to the object stores that it names.
+/// For the statements that datafusion-cli plans.
 #[async_trait]
 impl CliSessionContext for Shell {
     fn task_ctx(&self) -> Arc<TaskContext> {
@@ -181,16 +271,8 @@ impl CliSessionContext for Shell {
     }
 
     /// Prints the result here and leaves datafusion-cli none: it would hold every row, and show models as hex.
-    async fn execute_logical_plan(&self, mut plan: LogicalPlan) -> Result<DataFrame> {
-        let draft = Draft::redirect(&mut plan)?;
-        let mut outcome = self.print(plan.clone()).await;
-        let may_have_written = draft.is_none() && matches!(plan, LogicalPlan::Copy(_) | LogicalPlan::Dml(_));
-        while !may_have_written && outcome.as_ref().is_err_and(should_rerun) {
-            eprintln!("An executor was lost. Running the statement again.");
-            outcome = self.print(plan.clone()).await;
-        }
-        outcome?;
-        draft.map(Draft::publish).transpose()?;
+    async fn execute_logical_plan(&self, plan: LogicalPlan) -> Result<DataFrame> {
+        self.execute(plan).await?;
         let local = SessionStateBuilder::new().build();
         Ok(DataFrame::new(local, LogicalPlanBuilder::empty(false).build()?))
     }

@@ -1,4 +1,4 @@
-//! Shows the progress of training on a terminal, and carries Ctrl-C to the threads that train.
+//! Shows the progress of training on a terminal, takes its notes, and carries Ctrl-C to the threads that train.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -7,12 +7,15 @@ use std::time::Duration;
 use arrow_gbm::{Monitor, Progress};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::notes::Notes;
+
 /// A query that ends sooner shows no progress.
 const QUIET_START: Duration = Duration::from_millis(500);
 const REDRAW: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Watch {
+    pub notes: Notes,
     cancelled: AtomicBool,
     models: AtomicUsize,
     latest: Mutex<Option<Progress>>,
@@ -27,6 +30,14 @@ impl Monitor for Watch {
         if let Ok(mut latest) = self.latest.try_lock() {
             *latest = Some(progress.clone());
         }
+    }
+
+    fn note(&self, note: &str) {
+        self.notes.note(note);
+    }
+
+    fn warning(&self, warning: &str) {
+        self.notes.warning(warning);
     }
 
     fn cancelled(&self) -> bool {

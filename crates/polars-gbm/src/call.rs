@@ -2,9 +2,11 @@
 
 use arrow_array::ArrayRef;
 use arrow_gbm::query::{self, Arguments, Function};
-use arrow_gbm::{Column, Options};
+use arrow_gbm::{Column, Monitor, Options};
+use arrow_schema::DataType;
 use polars_arrow::array::StructArray;
-use polars_core::prelude::PolarsResult;
+use polars_arrow::datatypes::ArrowDataType;
+use polars_core::prelude::{DataType as PolarsType, PolarsResult};
 use serde::Deserialize;
 
 use crate::bridge::{self, Chunk, failure};
@@ -43,14 +45,21 @@ impl Call {
         text.map_or(Ok(()), |text| function.check_text(text)).map_err(failure)
     }
 
-    /// Sorts the inputs, each a list of one or more chunks, into the core's arguments.
-    pub fn arguments(&self, mut inputs: Vec<Vec<Chunk>>) -> PolarsResult<Arguments> {
+    /// Runs the function on its inputs, each a list of one or more chunks.
+    pub fn run(&self, inputs: Vec<Vec<Chunk>>, monitor: &dyn Monitor) -> PolarsResult<ArrayRef> {
+        crate::threads::follow_polars();
+        let mut types = Types::default();
+        let arguments = self.arguments(inputs, &mut types)?;
+        self.function()?.call(&arguments, monitor).map_err(|error| failure(types.reword(error.to_string())))
+    }
+
+    fn arguments(&self, mut inputs: Vec<Vec<Chunk>>, types: &mut Types) -> PolarsResult<Arguments> {
         // Polars runs groups in parallel only for a function of one input, so an aggregate's come in one struct.
         if self.function()?.is_aggregate() {
             inputs = fields(&inputs.concat())?.into_iter().map(|(_, chunks)| chunks).collect();
         }
         let mut inputs = inputs.into_iter();
-        let mut next = |name: &str| column(name, inputs.next().ok_or_else(|| failure("an input is missing"))?);
+        let mut next = |name: &str| types.column(name, inputs.next().ok_or_else(|| failure("an input is missing"))?);
 
         let values = self.values.iter().map(|name| next(name)).collect::<PolarsResult<_>>()?;
         let mut options = Options::from_json(&self.constants).map_err(failure)?;
@@ -61,7 +70,8 @@ impl Call {
         if let Some((name, _)) = features.iter().find(|(name, _)| Some(name) == self.target.as_ref()) {
             return Err(failure(format!("'{name}' is both the target and a feature. Leave it out of the features.")));
         }
-        let features = features.into_iter().map(|(name, chunks)| column(&name, chunks)).collect::<PolarsResult<_>>()?;
+        let features =
+            features.into_iter().map(|(name, chunks)| types.column(&name, chunks)).collect::<PolarsResult<_>>()?;
         Ok(Arguments::new(values, features, options))
     }
 }
@@ -70,9 +80,38 @@ pub fn find_function(name: &str) -> PolarsResult<&'static Function> {
     query::function(name).ok_or_else(|| failure(format!("there is no function `{name}`")))
 }
 
-fn column(name: &str, chunks: Vec<Chunk>) -> PolarsResult<Column> {
-    let chunks: PolarsResult<Vec<ArrayRef>> = chunks.into_iter().map(bridge::to_arrow).collect();
-    Ok(Column::chunked(name, chunks.map_err(|error| failure(format!("cannot read `{name}`: {error}")))?))
+/// The name of each input that is not a number, with its type in Arrow and as it came from Polars.
+#[derive(Default)]
+struct Types(Vec<(String, DataType, ArrowDataType)>);
+
+impl Types {
+    fn column(&mut self, name: &str, chunks: Vec<Chunk>) -> PolarsResult<Column> {
+        let sent = chunks.first().map(|chunk| chunk.dtype().clone());
+        let chunks: PolarsResult<Vec<ArrayRef>> = chunks.into_iter().map(bridge::to_arrow).collect();
+        let chunks = chunks.map_err(|error| failure(format!("cannot read `{name}`: {error}")))?;
+        if let Some((chunk, sent)) = chunks.first().filter(|chunk| !chunk.data_type().is_numeric()).zip(sent) {
+            self.0.push((name.into(), chunk.data_type().clone(), sent));
+        }
+        Ok(Column::chunked(name, chunks))
+    }
+
+    /// Puts one of the core's messages in Polars' words.
+    fn reword(&self, mut message: String) -> String {
+        for (name, arrow, sent) in &self.0 {
+            if !message.contains(&format!("'{name}'")) {
+                continue;
+            }
+            let (polars, is_coded) = (PolarsType::from_arrow_dtype(sent), matches!(arrow, DataType::Dictionary(..)));
+            for lead in ["the type", "its type is"] {
+                message = message.replace(&format!("{lead} {arrow}"), &format!("{lead} {polars:?}"));
+            }
+            if is_coded && message.contains("whose categories have no order") {
+                let alias = format!("{name}_rank");
+                message += &format!(" For the order of an Enum: pl.col({name:?}).to_physical().alias({alias:?}).");
+            }
+        }
+        message
+    }
 }
 
 /// The name and chunks of each field of a struct column. Polars has already copied its nulls into the fields.

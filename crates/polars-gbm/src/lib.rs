@@ -8,5 +8,7 @@
 mod bridge;
 mod call;
 mod interruptible;
+mod model_file;
 mod module;
 mod plugin;
+mod threads;

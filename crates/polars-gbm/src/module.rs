@@ -1,17 +1,21 @@
 //! `polars_gbm._native`: what Python asks of the core outside a query. The core's errors become `ValueError`.
 
+use std::fs::File;
+use std::path::PathBuf;
+
 use arrow_array::Array;
 use arrow_array::cast::AsArray;
 use arrow_gbm::{Model, Options};
 use polars_arrow::ffi::{ArrowArrayStream, ArrowArrayStreamReader};
 use polars_core::prelude::PolarsResult;
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule, PyDict};
+use pyo3_polars::PySeries;
 
-use crate::bridge::Chunk;
+use crate::bridge::{self, Chunk};
 use crate::call::{Call, find_function};
-use crate::interruptible;
+use crate::{interruptible, model_file, threads};
 
 fn refusal(error: impl ToString) -> PyErr {
     PyValueError::new_err(error.to_string())
@@ -54,14 +58,14 @@ fn check(call: &str, text: Option<&str>) -> PyResult<()> {
 #[pyfunction]
 fn train<'py>(call: &str, rows: &Bound<'py, PyAny>, on_progress: Py<PyAny>) -> PyResult<Option<Bound<'py, PyBytes>>> {
     let call = Call::parse(call).map_err(refusal)?;
-    let function = call.function().map_err(refusal)?;
-    let arguments = call.arguments(vec![read_stream(rows)?]).map_err(refusal)?;
-    let result = interruptible::run(rows.py(), &on_progress, move |monitor| function.call(&arguments, monitor))?;
+    let inputs = vec![read_stream(rows)?];
+    let result = interruptible::run(rows.py(), &on_progress, move |monitor| call.run(inputs, monitor))?;
     let models = result.map_err(refusal)?;
     Ok(models.is_valid(0).then(|| PyBytes::new(rows.py(), models.as_binary_view().value(0))))
 }
 
-/// The chunks of a Polars Series, which are shared and not copied.
+/// The chunks of a Polars Series, which are shared and not copied. As a `PySeries`, it would have
+/// every row of a Categorical or Enum column hashed again.
 fn read_stream(series: &Bound<'_, PyAny>) -> PyResult<Vec<Chunk>> {
     let capsule = series.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
     let mut stream = capsule.pointer_checked(Some(c"arrow_array_stream"))?.cast::<ArrowArrayStream>();
@@ -73,30 +77,56 @@ fn read_stream(series: &Bound<'_, PyAny>) -> PyResult<Vec<Chunk>> {
     chunks.map_err(refusal)
 }
 
-/// Validates a model and describes it in one line.
+/// Validates a model, and gives its description in one line and its notes.
 #[pyfunction]
-fn describe(py: Python<'_>, model: &[u8]) -> PyResult<String> {
-    py.detach(|| Model::from_bytes(model).map(|model| model.to_string())).map_err(refusal)
+fn describe(py: Python<'_>, model: &[u8]) -> PyResult<(String, Vec<String>)> {
+    let model = py.detach(|| Model::from_bytes(model)).map_err(refusal)?;
+    Ok((model.to_string(), model.notes().map(String::from).collect()))
+}
+
+/// Runs a function that takes nothing but models, such as `summary`, with no query.
+#[pyfunction]
+fn of_models(py: Python<'_>, call: &str, models: PySeries) -> PyResult<PySeries> {
+    let run = || bridge::to_series(&Call::parse(call)?.run(vec![models.0.chunks().clone()], &())?);
+    py.detach(run).map(PySeries).map_err(refusal)
+}
+
+/// The one model in a Parquet file.
+#[pyfunction]
+fn read_model(py: Python<'_>, path: PathBuf) -> PyResult<Vec<u8>> {
+    let file = File::open(&path).map_err(|error| match error.raw_os_error() {
+        Some(code) => PyOSError::new_err((code, error.kind().to_string(), path.clone().into_os_string())),
+        None => error.into(),
+    })?;
+    py.detach(|| model_file::read(file)).map_err(|fault| refusal(format!("'{}' {fault}", path.display())))
+}
+
+fn import(
+    py: Python<'_>,
+    read: fn(&[u8], &Options) -> arrow_gbm::Result<Model>,
+    file: &[u8],
+    options: &str,
+) -> PyResult<Vec<u8>> {
+    threads::follow_polars();
+    py.detach(|| read(file, &Options::from_json(options)?).map(|model| model.to_bytes())).map_err(refusal)
 }
 
 /// Converts a LightGBM text model.
 #[pyfunction]
 fn from_lightgbm(py: Python<'_>, file: &[u8], options: &str) -> PyResult<Vec<u8>> {
-    py.detach(|| Model::from_lightgbm(file, &Options::from_json(options)?).map(|model| model.to_bytes()))
-        .map_err(refusal)
+    import(py, Model::from_lightgbm, file, options)
 }
 
 /// Converts an XGBoost JSON or UBJSON model.
 #[pyfunction]
 fn from_xgboost(py: Python<'_>, file: &[u8], options: &str) -> PyResult<Vec<u8>> {
-    py.detach(|| Model::from_xgboost(file, &Options::from_json(options)?).map(|model| model.to_bytes()))
-        .map_err(refusal)
+    import(py, Model::from_xgboost, file, options)
 }
 
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{check, declaration, describe, from_lightgbm, from_xgboost, functions, train};
+    use super::{check, declaration, describe, from_lightgbm, from_xgboost, functions, of_models, read_model, train};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

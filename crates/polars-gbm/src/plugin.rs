@@ -98,8 +98,7 @@ unsafe extern "C" fn _polars_plugin_gbm(
         let inputs: Vec<_> = (0..n_inputs).map(|i| take_chunks(unsafe { inputs.add(i).read() })).collect();
         // SAFETY: the bytes outlive this call.
         let call = read_call(unsafe { slice::from_raw_parts(kwargs, kwargs_len) })?;
-        let arguments = call.arguments(inputs.into_iter().collect::<PolarsResult<_>>()?)?;
-        let values = call.function()?.call(&arguments, &()).map_err(failure)?;
+        let values = call.run(inputs.into_iter().collect::<PolarsResult<_>>()?, &())?;
         let series = export_series(&bridge::to_series(&values)?);
         // SAFETY: `result` points to an empty export, which needs no drop.
         unsafe { result.write(series) };

@@ -102,3 +102,16 @@ async fn groups_that_exceed_the_memory_limit_spill_and_give_the_same_models() {
     let error = query(&limited, &format!("SELECT gbm_train(y, t.*) FROM {rows}")).await.unwrap_err();
     assert!(error.to_string().contains("Resources exhausted"), "{error}");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_limit_that_is_set_later_sorts_the_groups_too_and_draws_a_random_key_once() {
+    let ctx = session(SessionConfig::new().with_target_partitions(2));
+    query(&ctx, "SET datafusion.runtime.memory_limit = '500M'").await.unwrap();
+    let sql = "SELECT floor(random() * 4), gbm_summary(gbm_train(value, {x: value % 7}, {n_trees: 1}))['rows']
+               FROM range(20000) GROUP BY 1";
+    let plan = ctx.sql(sql).await.unwrap().create_physical_plan().await.unwrap();
+    assert!(displayable(plan.as_ref()).indent(false).to_string().contains("GbmHeadroomExec"));
+    let groups = query(&ctx, sql).await.unwrap();
+    let rows = groups.column(1).as_primitive::<datafusion::arrow::datatypes::Int64Type>();
+    assert_eq!((rows.len(), rows.values().iter().sum::<i64>()), (4, 20_000));
+}

@@ -14,7 +14,7 @@ use datafusion::error::Result;
 use datafusion::functions::core::expr_fn::named_struct;
 use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{Expr, ExprSchemable, WindowFrame, cast, lit};
+use datafusion::logical_expr::{Cast, Expr, ExprSchemable, TryCast, WindowFrame, cast, lit};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
 use super::function_of;
@@ -65,6 +65,7 @@ impl Call<'_> {
                 _ => self.gather(features, &self.left_out(&arguments, options.as_ref()))?,
             };
             self.check_target(&arguments, &features)?;
+            self.warn_of_shadows(&features);
             arguments.push(features);
         }
         arguments.extend(options.map(|options| self.with_models_as_views(options)));
@@ -161,6 +162,23 @@ impl Call<'_> {
         match named_fields(features).find(|(_, value)| bare_column(value) == Some(target)) {
             Some((name, _)) => Err(self.function.target_is_feature(name)),
             None => Ok(()),
+        }
+    }
+
+    /// A model keeps a feature's name and not its expression, so prediction would take the plain column for it.
+    /// A cast is let pass: the plain column then gives the same values, or an error.
+    fn warn_of_shadows(&self, features: &Expr) {
+        for (name, value) in named_fields(features).filter(|_| self.function.core.name() == "train") {
+            let uncast = match value {
+                Expr::Cast(Cast { expr, .. }) | Expr::TryCast(TryCast { expr, .. }) => expr,
+                other => other,
+            };
+            if bare_column(uncast).is_none() && value.column_refs().iter().any(|column| column.name == name) {
+                self.function.warn(format!(
+                    "the computed feature '{name}' has the name of a column that it reads, so predicting with the plain \
+                     column would give wrong results and no error. Give the feature a name of its own."
+                ));
+            }
         }
     }
 

@@ -6,14 +6,23 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use datafusion::arrow::datatypes::DataType;
+use datafusion::catalog::Session;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::physical_expr::{LexOrdering, Partitioning, PhysicalSortExpr};
+use datafusion::execution::context::QueryPlanner;
+use datafusion::execution::memory_pool::MemoryLimit;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{LexOrdering, Partitioning, PhysicalExpr, PhysicalSortExpr};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrderMode};
@@ -23,8 +32,34 @@ use crate::aggregate::Aggregate;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
+/// The session with the rule added, if it has a memory limit and lacks the rule.
+pub fn within_limit(state: &SessionState) -> Option<SessionState> {
+    let is_limited = matches!(state.runtime_env().memory_pool.memory_limit(), MemoryLimit::Finite(_));
+    let has_rule = state.physical_optimizers().iter().any(|rule| rule.name() == OneGroupAtATime.name());
+    (is_limited && !has_rule).then(|| {
+        let builder = SessionStateBuilder::new_from_existing(state.clone()).with_session_id(state.session_id().into());
+        let mut limited = builder.with_physical_optimizer_rule(Arc::new(OneGroupAtATime)).build();
+        *limited.execution_props_mut() = state.execution_props().clone();
+        limited
+    })
+}
+
+/// A session's own planner, with the rule added once `SET` has given the session a limit. A rule cannot see the limit.
 #[derive(Debug)]
-pub struct OneGroupAtATime;
+pub struct WatchMemoryLimit(pub Arc<dyn QueryPlanner + Send + Sync>);
+
+#[async_trait]
+impl QueryPlanner for WatchMemoryLimit {
+    async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Plan> {
+        match session.as_any().downcast_ref().and_then(within_limit) {
+            Some(limited) => self.0.create_physical_plan(plan, &limited).await,
+            None => self.0.create_physical_plan(plan, session).await,
+        }
+    }
+}
+
+#[derive(Debug)]
+struct OneGroupAtATime;
 
 impl PhysicalOptimizerRule for OneGroupAtATime {
     fn name(&self) -> &str {
@@ -44,8 +79,8 @@ impl PhysicalOptimizerRule for OneGroupAtATime {
 fn sorted(plan: &Plan) -> Result<Option<Plan>> {
     let Some(last) = plan.downcast_ref::<AggregateExec>() else { return Ok(None) };
     let Some(first) = first_stage(last).filter(|first| gains_from_sorting(first)) else { return Ok(None) };
-    let keys = first.group_expr().input_exprs();
-    let mut rows = first.input().clone();
+    let (mut rows, groups) = with_fixed_keys(first)?;
+    let keys = groups.input_exprs();
     let partitions = plan.output_partitioning().partition_count();
     if *first.mode() == AggregateMode::Partial {
         rows = match partitions {
@@ -57,9 +92,24 @@ fn sorted(plan: &Plan) -> Result<Option<Plan>> {
         rows = Arc::new(HeadroomExec(Arc::new(SortExec::new(order, rows).with_preserve_partitioning(true))));
     }
     let mode = if partitions == 1 { AggregateMode::Single } else { AggregateMode::SinglePartitioned };
-    let (groups, calls, filters) =
-        (first.group_expr().clone(), first.aggr_expr().to_vec(), first.filter_expr().to_vec());
+    let (calls, filters) = (first.aggr_expr().to_vec(), first.filter_expr().to_vec());
     Ok(Some(Arc::new(AggregateExec::try_new(mode, groups, calls, filters, rows, first.input_schema())?)))
+}
+
+/// An aggregate's input and keys. The repartition, the sort and the aggregate each evaluate the keys, so one such as
+/// `random()` is computed beforehand, as a further column.
+fn with_fixed_keys(first: &AggregateExec) -> Result<(Plan, PhysicalGroupBy)> {
+    let (input, groups) = (first.input().clone(), first.group_expr());
+    if !groups.expr().iter().any(|(key, _)| is_volatile(key)) {
+        return Ok((input, groups.clone()));
+    }
+    let column =
+        |name: &str, place| -> (Arc<dyn PhysicalExpr>, String) { (Arc::new(Column::new(name, place)), name.into()) };
+    let mut columns: Vec<_> =
+        input.schema().fields().iter().zip(0..).map(|(field, at)| column(field.name(), at)).collect();
+    let keys = groups.expr().iter().zip(columns.len()..).map(|((_, name), place)| column(name, place)).collect();
+    columns.extend(groups.expr().iter().cloned());
+    Ok((Arc::new(ProjectionExec::try_new(columns, input)?), PhysicalGroupBy::new_single(keys)))
 }
 
 /// The stage that reads the rows, given the stage that gives the results.

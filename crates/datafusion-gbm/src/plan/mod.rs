@@ -1,5 +1,6 @@
-//! The planner rules. Each touches only the parts of a plan that call a `gbm_` function.
+//! The planner rules. None changes a query that calls no `gbm_` function.
 
+mod aliases;
 mod arguments;
 mod bounded;
 mod headroom;
@@ -9,13 +10,13 @@ mod prepared;
 use std::sync::Arc;
 
 use datafusion::error::Result;
-use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{Expr, WindowFunctionDefinition};
 use datafusion::optimizer::OptimizerRule;
 
+use self::aliases::SkipUsedAliases;
 use self::arguments::NameFeatures;
-use self::bounded::OneGroupAtATime;
+use self::bounded::{WatchMemoryLimit, within_limit};
 use self::once::EvaluateOnce;
 use self::prepared::NamePreparedFeatures;
 use crate::aggregate::Aggregate;
@@ -29,14 +30,12 @@ pub fn install(state: &mut SessionState) -> Result<()> {
     state.register_function_rewrite(Arc::new(NameFeatures))?;
     let mut rules = state.optimizers().to_vec();
     rules.insert(0, Arc::new(NamePreparedFeatures));
+    rules.insert(0, Arc::new(SkipUsedAliases));
     rules.push(Arc::new(EvaluateOnce));
-    let mut builder = SessionStateBuilder::new_from_existing(state.clone())
-        .with_session_id(state.session_id().into())
-        .with_optimizer_rules(rules);
-    if let MemoryLimit::Finite(_) = state.runtime_env().memory_pool.memory_limit() {
-        builder = builder.with_physical_optimizer_rule(Arc::new(OneGroupAtATime));
-    }
-    *state = builder.build();
+    let planner = Arc::new(WatchMemoryLimit(state.query_planner().clone()));
+    let builder = SessionStateBuilder::new_from_existing(state.clone()).with_session_id(state.session_id().into());
+    let installed = builder.with_optimizer_rules(rules).with_query_planner(planner).build();
+    *state = within_limit(&installed).unwrap_or(installed);
     Ok(())
 }
 

@@ -1,0 +1,111 @@
+//! Makes each scan of a plan read the same rows on a cluster as it would here.
+
+use std::sync::Arc;
+
+use datafusion::catalog::{MemTable, Session, TableProvider};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{TableReference, plan_err};
+use datafusion::datasource::file_format::csv::CsvFormat;
+use datafusion::datasource::file_format::json::JsonFormat;
+use datafusion::datasource::listing::{ListingTable, ListingTableConfig, ListingTableUrl};
+use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::error::Result;
+use datafusion::logical_expr::{LogicalPlan, TableScan};
+use datafusion::object_store::path::Path;
+use datafusion::physical_plan::execute_stream;
+use futures::TryStreamExt;
+
+use crate::MESSAGE_BYTES;
+
+/// Executors read files. Any other table, such as `range(10)`, is read here and travels with the plan.
+pub async fn with_sendable_scans(plan: LogicalPlan, session: &dyn Session) -> Result<LogicalPlan> {
+    let mut scans = Vec::new();
+    plan.apply(|node| {
+        if let LogicalPlan::TableScan(scan) = node {
+            scans.push(scan.clone());
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    for scan in &mut scans {
+        let table = source_as_provider(&scan.source)?;
+        let sendable = match table.downcast_ref::<ListingTable>() {
+            Some(files) if keeps_its_format(files) => without_globs(files, session).await?,
+            _ => table.is::<MemTable>().then(|| table.clone()),
+        };
+        scan.source = provider_as_source(match sendable {
+            Some(sendable) => sendable,
+            None => Arc::new(read_whole(scan, table.as_ref(), session).await?),
+        });
+        // A column's table is sent as text and parsed again, so 'sales.csv' arrives as the table csv in the schema
+        // sales. The scan must arrive under the same name.
+        scan.table_name = TableReference::parse_str_normalized(&scan.table_name.to_string(), true);
+    }
+    let mut scans = scans.into_iter();
+    let replaced = plan.transform_down(|node| match node {
+        LogicalPlan::TableScan(scan) => Ok(Transformed::yes(LogicalPlan::TableScan(scans.next().unwrap_or(scan)))),
+        other => Ok(Transformed::no(other)),
+    })?;
+    Ok(replaced.data)
+}
+
+/// Whether the executors will read the files as they are. A plan does not carry these settings to them.
+fn keeps_its_format(table: &ListingTable) -> bool {
+    let format = &table.options().format;
+    !format.compression_type().is_some_and(|compression| compression.is_compressed())
+        && format.downcast_ref::<CsvFormat>().is_none_or(|csv| csv.options().terminator.is_none())
+        && format.downcast_ref::<JsonFormat>().is_none_or(|json| json.options().newline_delimited)
+}
+
+/// A plan carries the folder of `sales/2024-*.parquet` but not the pattern, so the files are named one by one.
+/// `None` if that would lose the columns that come from the names of folders.
+async fn without_globs(table: &ListingTable, session: &dyn Session) -> Result<Option<Arc<dyn TableProvider>>> {
+    let options = table.options();
+    let list = async |url: &ListingTableUrl| -> Result<Vec<Path>> {
+        let store = session.runtime_env().object_store(url)?;
+        let files = url.list_all_files(session, store.as_ref(), &options.file_extension).await?;
+        files.map_ok(|file| file.location).try_collect().await
+    };
+    let mut paths = Vec::new();
+    for url in table.table_paths() {
+        let folder = ListingTableUrl::try_new(url.get_url().clone(), None)?;
+        if url.get_glob().is_none() {
+            paths.push(folder);
+            continue;
+        }
+        let mut files = list(url).await?;
+        let mut all = list(&folder).await?;
+        files.sort();
+        all.sort();
+        if files == all {
+            paths.push(folder);
+        } else if options.table_partition_cols.is_empty() && !files.is_empty() {
+            for file in files {
+                let mut named = url.get_url().clone();
+                named.set_path(&file.as_ref().replace('%', "%25"));
+                paths.push(ListingTableUrl::try_new(named, None)?);
+            }
+        } else {
+            return Ok(None);
+        }
+    }
+    if &paths == table.table_paths() {
+        return Ok(Some(Arc::new(table.clone())));
+    }
+    let columns = table.schema().fields().len() - options.table_partition_cols.len();
+    let schema = Arc::new(table.schema().project(&(0..columns).collect::<Vec<_>>())?);
+    let config = ListingTableConfig::new_with_multi_paths(paths).with_listing_options(options.clone());
+    Ok(Some(Arc::new(ListingTable::try_new(config.with_schema(schema))?)))
+}
+
+async fn read_whole(scan: &TableScan, table: &dyn TableProvider, session: &dyn Session) -> Result<MemTable> {
+    let mut stream = execute_stream(table.scan(session, None, &scan.filters, scan.fetch).await?, session.task_ctx())?;
+    let (mut batches, mut bytes) = (Vec::new(), 0);
+    while let Some(batch) = stream.try_next().await? {
+        bytes += batch.get_array_memory_size();
+        if bytes > MESSAGE_BYTES as usize {
+            return plan_err!("'{}' is too large to send to a cluster. Put it in a Parquet file", scan.table_name);
+        }
+        batches.push(batch);
+    }
+    MemTable::try_new(table.schema(), vec![batches])
+}

@@ -1,0 +1,73 @@
+//! Cuts a script into its SQL statements and backslash commands.
+
+use std::path::Path;
+
+use datafusion::common::{exec_datafusion_err, plan_datafusion_err};
+use datafusion::config::Dialect;
+use datafusion::error::Result;
+use datafusion::sql::parser::{DFParserBuilder, Statement};
+use datafusion::sql::sqlparser::dialect::dialect_from_str;
+use datafusion::sql::sqlparser::tokenizer::{Location, Token};
+
+pub enum Step<'a> {
+    /// A statement and its text.
+    Sql(Box<Statement>, &'a str),
+    /// The rest of a line that starts with a backslash.
+    Command(&'a str),
+}
+
+pub fn read(path: &Path) -> Result<String> {
+    std::fs::read_to_string(path).map_err(|error| exec_datafusion_err!("cannot read {}: {error}", path.display()))
+}
+
+/// All the steps, so that a syntax error anywhere runs none of them.
+pub fn steps<'a>(script: &'a str, dialect: &Dialect) -> Result<Vec<Step<'a>>> {
+    let script = script.trim_start_matches('\u{feff}');
+    let dialect = dialect_from_str(dialect).ok_or_else(|| plan_datafusion_err!("there is no SQL dialect {dialect}"))?;
+    let mut parser = DFParserBuilder::new(script).with_dialect(dialect.as_ref()).build()?;
+    let (mut steps, mut cursor) = (Vec::new(), Cursor { rest: script, at: Location::new(1, 1) });
+    loop {
+        while parser.parser.consume_token(&Token::SemiColon) {}
+        let first = parser.parser.peek_token();
+        if first.token == Token::EOF {
+            return Ok(steps);
+        }
+        cursor.advance(first.span.start);
+        if first.token == Token::Backslash {
+            steps.push(Step::Command(cursor.rest[1..].lines().next().unwrap_or_default()));
+            while parser.parser.peek_token().span.start.line == first.span.start.line {
+                parser.parser.next_token();
+            }
+            continue;
+        }
+        let (statement, next) = (parser.parse_statement()?, parser.parser.peek_token());
+        let text = match next.token {
+            Token::SemiColon => cursor.advance(next.span.start),
+            Token::EOF => cursor.rest,
+            _ => parser.parser.expected("end of statement", next)?,
+        };
+        steps.push(Step::Sql(Box::new(statement), text));
+    }
+}
+
+/// Follows the tokenizer's lines and columns through the text.
+struct Cursor<'a> {
+    rest: &'a str,
+    at: Location,
+}
+
+impl<'a> Cursor<'a> {
+    /// Moves on to a place, and gives the text that it passed.
+    fn advance(&mut self, to: Location) -> &'a str {
+        let mut chars = self.rest.chars();
+        while self.at < to
+            && let Some(next) = chars.next()
+        {
+            let Location { line, column } = self.at;
+            self.at = if next == '\n' { Location::new(line + 1, 1) } else { Location::new(line, column + 1) };
+        }
+        let passed = &self.rest[..self.rest.len() - chars.as_str().len()];
+        self.rest = chars.as_str();
+        passed
+    }
+}

@@ -1,0 +1,74 @@
+"""Notes are given as warnings, and errors are short and in Polars' words."""
+
+import warnings
+
+import polars as pl
+import pytest
+
+import polars_gbm as gbm
+from polars_gbm.sklearn import GBMRegressor
+from tests.polars.tables import FEATURES
+
+CAPPED = {"n_trees": 2, "early_stopping": 5}
+
+
+def test_notes_are_warnings_from_the_callers_line(table):
+    with pytest.warns(gbm.ModelWarning, match="limit of 2 rounds") as caught:
+        model = gbm.fit(table, "y", **CAPPED)
+    assert [(str(w.message), w.filename) for w in caught] == [(note, __file__) for note in model.summary()["notes"]]
+    with pytest.warns(gbm.ModelWarning, match="limit of 2 rounds"):
+        GBMRegressor(**CAPPED).fit(table.select(FEATURES), table["y"])
+
+
+def test_a_sound_model_and_a_stored_one_are_silent(table):
+    noted = gbm.fit(table, "y", **CAPPED)
+    with warnings.catch_warnings(action="error"):
+        assert gbm.fit(table, "y").summary()["notes"] == []
+        assert gbm.Model(noted.to_bytes()) == noted
+
+
+def test_a_computed_feature_that_passes_for_a_column_is_warned_of(table):
+    with pytest.warns(gbm.ModelWarning, match="computed feature 'a'"):
+        model = gbm.fit(table, "y", ["b", pl.col("a").exp().alias("a")], n_trees=3)
+    assert model == gbm.fit(table.with_columns(pl.col("a").exp()), "y", ["a", "b"], n_trees=3)
+    with warnings.catch_warnings(action="error"):
+        gbm.train("y", [pl.col("a").exp().alias("e"), pl.col("a").cast(pl.Float32).alias("a"), pl.col("b").alias("b")])
+
+
+def test_a_reason_says_when_a_category_was_unseen(table):
+    rare = table.with_columns(kind=pl.when(pl.int_range(pl.len()) == 0).then(pl.lit("rare")).otherwise("kind"))
+    model = gbm.fit(rare, "y", ["kind"], n_trees=3)
+    reasons = pl.DataFrame({"kind": ["r", "rare", "new", None]}).select(gbm.reasons(model).list.first().struct[1])
+    assert reasons.to_series().to_list() == ["r", "rare", "new (unseen)", None]
+
+
+def test_long_values_are_cut_short():
+    rows = pl.DataFrame({"x": [1, 2, 3], "y": [letter * 1_000_000 for letter in "abc"]})
+    model = gbm.fit(rows, "y", n_trees=1)
+    for call, ending in [
+        (lambda: model.explain(rows), "option 'label'."),
+        (lambda: model.explain(rows, label="d" * 1_000_000), "c...'."),
+        (lambda: gbm.fit(rows, "y", labels=["a"]), "labels 'a'."),
+        (lambda: gbm.fit(rows, "y", **{"z" * 1_000_000: 1}), "'threads'."),
+    ]:
+        with pytest.raises(ValueError, match=ending) as caught:
+            call()
+        assert len(str(caught.value)) < 1500
+
+
+def test_types_have_polars_names_and_each_role_its_advice(table):
+    with pytest.raises(ValueError, match=r"feature 'raw' has the type List\(Binary\), .* leave it out"):
+        gbm.fit(table.with_columns(raw=pl.concat_list(pl.col("kind").cast(pl.Binary))), "y")
+    with pytest.raises(ValueError, match=r"target 'both' has the type Struct\(.*one of its fields"):
+        gbm.fit(table.select("a", both=pl.struct("y", "b")), "both")
+    with pytest.raises(ValueError, match="its type is String"):
+        gbm.fit(table, "y", validation="kind")
+
+
+def test_monotone_on_an_enum_shows_a_cast_that_works(table):
+    sized = table.with_columns(pl.col("kind").cast(pl.Enum(list("pqsr"))))
+    with pytest.raises(ValueError, match="no order") as caught:
+        gbm.fit(sized, "y", monotone={"kind": 1})
+    cast = eval(str(caught.value).rpartition(": ")[2].rstrip("."))
+    model = gbm.fit(sized, "y", [cast], monotone={"kind_rank": 1}, n_trees=30)
+    assert sized.sort("kind").select(gbm.predict(model, [cast])).to_series().is_sorted()

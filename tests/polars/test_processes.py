@@ -1,0 +1,115 @@
+"""Forks, thread counts, full disks and missing libraries, each in an interpreter of its own."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these read /proc, or fork")
+
+START = """
+import os, signal, sys
+import numpy as np
+import polars as pl
+import polars_gbm as gbm
+
+x = np.random.default_rng(0).normal(size=(40_000, 2))
+rows = pl.DataFrame({"a": x[:, 0], "b": x[:, 1], "kind": ["p"] * len(x), "y": x[:, 0]})
+
+def in_child(work):
+    sys.stdout.flush()
+    if not (child := os.fork()):
+        signal.alarm(60)
+        try:
+            print(work(), flush=True)
+        except RuntimeError as error:
+            print(error, flush=True)
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0, "the child hung"
+"""
+
+
+def run(code, *arguments, **variables):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | variables
+    command = [sys.executable, "-c", START + textwrap.dedent(code), *map(str, arguments)]
+    done = subprocess.run(command, env=environment, text=True, capture_output=True, timeout=200)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines()
+
+
+def test_a_child_forked_after_loading_scores_and_trains(model, tmp_path):
+    model.save(tmp_path / "m.parquet")
+    code = """
+        model = gbm.Model.load(sys.argv[1])
+        model.summary(), model.importance(), gbm.predict(model)
+        def work():
+            return rows.select(gbm.predict(model)).row(-1), gbm.fit(rows, "y", n_trees=3, threads=1).summary()
+        in_child(work)
+        print(work())
+    """
+    child, parent = run(code, tmp_path / "m.parquet")
+    assert child == parent
+
+
+def test_a_child_forked_after_a_query_gets_an_error():
+    code = """
+        from polars_gbm.sklearn import GBMRegressor
+        model, estimator = gbm.fit(rows, "y", n_trees=3), GBMRegressor(n_trees=3, threads=1).fit(x, x[:, 0])
+        in_child(lambda: gbm.fit(rows, "y"))
+        in_child(lambda: rows.select(gbm.predict(model)))
+        in_child(lambda: estimator.predict(x))
+        in_child(lambda: model.save("never.parquet"))
+        in_child(lambda: model.summary()["n_trees"])
+    """
+    *refused, described = run(code)
+    assert ['get_context("spawn")' in line for line in refused] == [True] * 4
+    assert described == "3"
+
+
+def test_training_takes_as_many_threads_as_polars():
+    code = """
+        rows.select(pl.struct("a", "b"), pl.col("b") + 1)
+        def ours():
+            names = [open(f"/proc/self/task/{task}/comm").read() for task in os.listdir("/proc/self/task")]
+            return sum(name.startswith("polars-0") or name.startswith("python") for name in names)
+        before = ours()
+        rows.select(gbm.train("y", ["a", "b"], n_trees=3))
+        print(ours() - before)
+    """
+    assert [run(code, POLARS_MAX_THREADS=count) for count in "15"] == [["1"], ["5"]]
+
+
+def test_a_failed_write_is_an_os_error_and_keeps_the_old_file(model, tmp_path):
+    model.save(tmp_path / "m.parquet")
+    code = """
+        import resource
+        model = gbm.fit(rows, "y", n_trees=20)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+        try:
+            model.save(sys.argv[1])
+        except OSError as error:
+            print(error.strerror, gbm.Model.load(sys.argv[1]) != model)
+    """
+    assert run(code, tmp_path / "m.parquet", PYTHONDONTWRITEBYTECODE="1") == ["File too large True"]
+    assert [path.name for path in tmp_path.iterdir()] == ["m.parquet"]
+
+
+def test_pandas_needs_no_pyarrow():
+    code = """
+        import pandas as pd
+        from polars_gbm.sklearn import GBMRegressor
+        step = np.arange(300)
+        frame = pd.DataFrame({
+            "text": [[None, "p", "q"][n % 3] for n in step],
+            "category": pd.Categorical([[None, "r", "s", "t"][n % 4] for n in step]),
+            "whole": pd.array([None if n % 7 == 0 else n % 5 for n in step], dtype="Int64"),
+            "flag": pd.array([[None, True, False][n % 11 % 3] for n in step], dtype="boolean"),
+            "time": pd.to_datetime(step % 13, unit="D").tz_localize("Asia/Tokyo"),
+            "number": step % 17 / 2,
+        })
+        y = step % 3 + step % 4 + step % 5 + step % 11 % 3 + step % 13 + step % 17
+        print(GBMRegressor(n_trees=30).fit(frame, y).model_.to_bytes().hex())
+    """
+    assert run("sys.modules['pyarrow'] = None\n" + textwrap.dedent(code)) == run(code)
