@@ -6,15 +6,16 @@ use std::time::Instant;
 
 use arrow_array::Float32Array;
 
-use crate::bins::{Binning, Panel};
-use crate::column::Rows;
-use crate::gradients::{Evaluator, Gradients};
-use crate::math::mix;
-use crate::model::Objective;
+use crate::binning::{Binning, RowMajorBins};
+use crate::data::Dataset;
+use crate::data::Rows;
+use crate::data::Source;
+use crate::loss::gradients::{Gradients, LossEvaluator};
+use crate::model::ObjectiveKind;
+use crate::numeric::math::mix;
 use crate::predict::{self, Frame};
-use crate::read::Source;
-use crate::sample::Sample;
-use crate::{Column, Options, Result, grow, loss, train};
+use crate::tree;
+use crate::{Column, Options, Result, loss, train};
 
 const ROWS: usize = 1_000_000;
 const FEATURES: usize = 28;
@@ -77,18 +78,20 @@ fn all() -> Result<()> {
 
     report.time("bare additions, in the first-level cache", 8 * 1000 * 1024, "addition", bare_additions);
 
-    let sample = Sample { target: Source::new(&target, "target")?.numbers(&rows), ..Sample::default() };
-    let mut evaluator =
-        Evaluator::new(loss::criterion(&Objective::LogLoss, 1, None, loss::Gain::Exponential, &sample), &sample);
+    let dataset = Dataset { target: Source::new(&target, "target")?.numbers(&rows), ..Dataset::default() };
+    let mut evaluator = LossEvaluator::new(
+        loss::objective(&ObjectiveKind::LogLoss, 1, None, loss::Gain::Exponential, &dataset),
+        &dataset,
+    );
     let (scores, mut gradients) = ([(0..ROWS).map(|row| uniform(row).into()).collect()], [Gradients::new(ROWS, false)]);
     report.time("gradients and loss", ROWS, "row", || evaluator.evaluate(&scores, &mut gradients));
 
     let (sources, categorical, gradients) = (Source::features(&features)?, &[false; FEATURES], &gradients);
-    let binning = Binning { sample: &sample, categorical, max_bins: 255, gradients, monitor: &() };
+    let binning = Binning { dataset: &dataset, categorical, max_bins: 255, gradients, monitor: &() };
     report.time("binning, edges included", cells, "row and feature", || binning.run(&sources, Vec::new));
-    let (schema, table) = binning.run(&sources, Vec::new)?;
-    report.time("rows from columns", cells, "row and feature", || Panel::all(&table, ROWS));
-    grow::time_kernels(&report, &schema.columns, &table, &gradients[0]);
+    let (mapper, table) = binning.run(&sources, Vec::new)?;
+    report.time("rows from columns", cells, "row and feature", || RowMajorBins::all(&table, ROWS));
+    tree::time_kernels(&report, &mapper.columns, &table, &gradients[0]);
 
     for leaves in [31, 255] {
         let options = Options::new().with("objective", "log_loss").with("n_trees", 100).with("max_leaves", leaves);

@@ -2,44 +2,36 @@
 //!
 //! [`train`] and [`Model::predict`] serve Rust programs, and [`query`] offers every function to query engines.
 
-mod binner;
-mod bins;
-mod column;
-mod describe;
+// Imports run one way, in the order of `LAYERS` in `tests/layers.rs`.
+mod binning;
+mod data;
 mod error;
 mod explain;
-mod export;
-mod format;
-mod gradients;
-mod grow;
-mod import;
+mod io;
 #[cfg(feature = "kernel-benchmarks")]
 #[doc(hidden)]
 pub mod kernel_benchmarks;
 mod limits;
 mod loss;
-mod math;
 mod metric;
 mod model;
 mod monitor;
+mod numeric;
 mod options;
-mod pages;
 mod predict;
 pub mod query;
-mod read;
-mod sample;
-mod simd;
 #[cfg(test)]
 mod tests;
 mod threads;
 mod train;
+mod tree;
 
-pub use column::Column;
+pub use data::Column;
 pub use error::{Error, ErrorKind, Result};
 pub use loss::Loss;
-pub use model::Model;
 pub use monitor::{Monitor, Progress};
 pub use options::Options;
+pub use predict::Model;
 pub use query::train::{train, train_with_loss};
 
 #[cfg(doctest)]

@@ -14,3 +14,5 @@ pub(crate) const ROWS: usize = 4_000_000_000;
 pub(crate) const MODEL_BYTES: usize = 1 << 30;
 /// Folds of a cross-validation.
 pub(crate) const FOLDS: usize = 1_000;
+/// Levels of a tree that is explained. It bounds the kernel's stack.
+pub(crate) const TREE_DEPTH: usize = 1024;

@@ -33,9 +33,9 @@ pub struct Progress {
     pub round: usize,
     /// The rounds planned, or `None` while early stopping searches for the number.
     pub rounds: Option<usize>,
-    /// The loss on the fitted rows.
+    /// The loss on the training rows.
     pub train_loss: f64,
-    /// The loss or metric on the watched rows, if there are any.
+    /// The loss or metric on the validation rows, if there are any.
     pub validation_loss: Option<f64>,
     /// Whether this is the second pass, over all rows.
     pub refitting: bool,

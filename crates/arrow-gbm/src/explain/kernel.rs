@@ -112,7 +112,7 @@ impl Stack {
             Route::AtMost(at_most) => lanes!(|i| only(values[i] <= *at_most, i)),
             Route::NotAbove(at_most) => lanes!(|i| only(!(values[i] > *at_most), i)),
             Route::Codes(bits) => lanes!(|i| {
-                let code = crate::math::round(if values[i] < 255.0 { values[i] } else { 255.0 }) as u8;
+                let code = crate::numeric::math::round(if values[i] < 255.0 { values[i] } else { 255.0 }) as u8;
                 only(bits[usize::from(code / 64)] >> (code % 64) & 1 == 1, i)
             }),
             Route::Other(split) => lanes!(|i| only(split.goes_left(values[i], encodings), i)),

@@ -30,8 +30,8 @@ use rayon::prelude::*;
 use tour::Tour;
 
 use crate::Result;
-use crate::model::{Encoding, Parts};
-use crate::simd::dispatch;
+use crate::model::{Encoding, ModelData};
+use crate::numeric::simd::dispatch;
 
 /// One output's trees, arranged for explaining.
 pub(crate) struct Explainer<'a> {
@@ -47,12 +47,12 @@ impl<'a> Explainer<'a> {
     pub const BLOCK: usize = 256;
 
     /// Prepares the trees of `output` in the first `layers`.
-    pub fn new(parts: &'a Parts, output: usize, layers: usize) -> Result<Self> {
-        let trees: Vec<_> = parts.trees.iter().skip(output).step_by(parts.outputs()).take(layers).collect();
-        let tours = trees.into_par_iter().with_min_len(16).map(|tree| Tour::new(tree, parts));
+    pub fn new(data: &'a ModelData, output: usize, layers: usize) -> Result<Self> {
+        let trees: Vec<_> = data.trees.iter().skip(output).step_by(data.outputs()).take(layers).collect();
+        let tours = trees.into_par_iter().with_min_len(16).map(|tree| Tour::new(tree, data));
         let tours = tours.collect::<Result<Vec<_>>>()?;
-        let baseline = tours.iter().fold(parts.base[output], |sum, tour| sum + tour.mean);
-        Ok(Self { baseline, tours, encodings: &parts.encodings, features: parts.features.len() })
+        let baseline = tours.iter().fold(data.base[output], |sum, tour| sum + tour.mean);
+        Ok(Self { baseline, tours, encodings: &data.encodings, features: data.features.len() })
     }
 
     /// Writes a block's contributions to `out`, row after row, one for each feature. `fill` writes a

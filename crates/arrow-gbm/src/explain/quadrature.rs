@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 /// Half as many points as factors are exact. From 76 factors on, fewer are enough: the error of `n`
 /// points falls as `exp(-2 n^2 / factors)`, which is below rounding at `4.3 * sqrt(factors)`.
 pub(super) fn rule_for(factors: usize) -> &'static [(f64, f64)] {
-    const MOST: usize = 5 * super::tour::DEEPEST.isqrt();
+    const MOST: usize = 5 * crate::limits::TREE_DEPTH.isqrt();
     static RULES: [OnceLock<Vec<(f64, f64)>>; MOST] = [const { OnceLock::new() }; MOST];
     let points = factors.div_ceil(2).min((4.3 * (factors as f64).sqrt()).ceil() as usize).max(1);
     RULES[points].get_or_init(|| (0..points).map(|index| point(index, points)).collect())
@@ -31,7 +31,7 @@ fn point(index: usize, n: usize) -> (f64, f64) {
 
 #[test]
 fn rules_integrate_products_of_linear_factors() {
-    for factors in [1, 2, 3, 8, 15, 74, 76, 100, super::tour::DEEPEST] {
+    for factors in [1, 2, 3, 8, 15, 74, 76, 100, crate::limits::TREE_DEPTH] {
         let degree = factors as i32 - 1;
         for k in [0, degree / 3, degree / 2] {
             // Each Bernstein polynomial integrates to 1 / (degree + 1).

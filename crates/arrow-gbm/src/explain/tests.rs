@@ -3,9 +3,11 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::model::{Child, Feature, Leaf, Model, Node, Objective, Record, Split, Test, Tree};
-use crate::read::{Categories, Family};
-use crate::simd::forced;
+use crate::Model;
+use crate::data::{Categories, Family};
+use crate::limits::TREE_DEPTH;
+use crate::model::{Child, Feature, Leaf, Node, ObjectiveKind, Split, Test, TrainingSummary, Tree};
+use crate::numeric::simd::forced;
 
 /// Feature 0 has few categories and feature 1 many, with an encoding. The others are numbers.
 const CATEGORIES: [usize; 2] = [70, 300];
@@ -41,9 +43,9 @@ fn model_of(random: &mut Rng, features: usize, trees: Vec<Tree>) -> Model {
         ..Feature::new(format!("x{index}"), Family::Number)
     };
     let values = (0..300).map(|code| if code % 9 == 0 { f32::NAN } else { random.f32() }).collect();
-    let parts = Parts {
+    let data = ModelData {
         features: (0..features).map(feature).collect(),
-        objective: Objective::SquaredError,
+        objective: ObjectiveKind::SquaredError,
         labels: vec![],
         needs_offset: false,
         base: vec![2.0],
@@ -51,9 +53,9 @@ fn model_of(random: &mut Rng, features: usize, trees: Vec<Tree>) -> Model {
         trees,
         forest: Default::default(),
         calibration: None,
-        record: Record::default(),
+        summary: TrainingSummary::default(),
     };
-    Model::new(parts).unwrap()
+    Model::new(data).unwrap()
 }
 
 fn random_rows(random: &mut Rng, features: usize, rows: usize) -> Vec<Vec<f64>> {
@@ -64,23 +66,23 @@ fn random_rows(random: &mut Rng, features: usize, rows: usize) -> Vec<Vec<f64>> 
     (0..rows).map(|_| (0..features).map(&mut value).collect()).collect()
 }
 
-fn explain(parts: &Parts, rows: &[Vec<f64>]) -> (f64, Vec<f64>) {
-    let explainer = Explainer::new(parts, 0, parts.layers()).unwrap();
-    let mut out = vec![0.0; rows.len() * parts.features.len()];
+fn explain(data: &ModelData, rows: &[Vec<f64>]) -> (f64, Vec<f64>) {
+    let explainer = Explainer::new(data, 0, data.layers()).unwrap();
+    let mut out = vec![0.0; rows.len() * data.features.len()];
     explainer.explain(|feature, out| out.iter_mut().zip(rows).for_each(|(slot, row)| *slot = row[feature]), &mut out);
     (explainer.baseline, out)
 }
 
 /// The expected value below a node when only the features in the bit set `known` are, and its cover.
-fn expected(parts: &Parts, tree: &Tree, node: Child, row: &[f64], known: usize) -> (f64, f64) {
+fn expected(data: &ModelData, tree: &Tree, node: Child, row: &[f64], known: usize) -> (f64, f64) {
     let split = match node.node() {
         Node::Leaf(leaf) => return (tree.leaves[leaf].value, tree.leaves[leaf].cover),
         Node::Split(split) => &tree.splits[split],
     };
-    let [left, right] = [split.left, split.right].map(|child| expected(parts, tree, child, row, known));
+    let [left, right] = [split.left, split.right].map(|child| expected(data, tree, child, row, known));
     let share = match left.1 + right.1 {
         _ if known >> split.feature & 1 == 1 => {
-            f64::from(split.goes_left(row[split.feature as usize], &parts.encodings))
+            f64::from(split.goes_left(row[split.feature as usize], &data.encodings))
         }
         0.0 => 0.5,
         cover => left.1 / cover,
@@ -88,8 +90,8 @@ fn expected(parts: &Parts, tree: &Tree, node: Child, row: &[f64], known: usize) 
     (share * left.0 + (1.0 - share) * right.0, left.1 + right.1)
 }
 
-fn shapley_values(parts: &Parts, row: &[f64]) -> Vec<f64> {
-    let worth = |known| parts.trees.iter().map(|tree| expected(parts, tree, tree.root(), row, known).0).sum();
+fn shapley_values(data: &ModelData, row: &[f64]) -> Vec<f64> {
+    let worth = |known| data.trees.iter().map(|tree| expected(data, tree, tree.root(), row, known).0).sum();
     let worths: Vec<f64> = (0..1 << row.len()).map(worth).collect();
     let factorial = |n: usize| (1..=n).product::<usize>() as f64;
     let value = |feature: usize| {
@@ -111,9 +113,9 @@ fn contributions_are_shapley_values_with_the_same_bits_on_every_instruction_set(
         let trees = [0, 1, 5, 30].map(|splits| random_tree(random, features, splits, seed % 4 == 0));
         let model = model_of(random, features, trees.into());
         let rows = random_rows(random, features, 1 + seed as usize % 37);
-        let results = forced::on_each(|| explain(&model.parts, &rows));
+        let results = forced::on_each(|| explain(&model.data, &rows));
         assert!(results.iter().all(|result| *result == results[0]), "seed {seed}");
-        let wanted = rows.iter().flat_map(|row| shapley_values(&model.parts, row));
+        let wanted = rows.iter().flat_map(|row| shapley_values(&model.data, row));
         for (found, wanted) in results[0].1.iter().zip(wanted) {
             assert!((found - wanted).abs() < 1e-13, "seed {seed}: {found} against {wanted}");
         }
@@ -123,14 +125,14 @@ fn contributions_are_shapley_values_with_the_same_bits_on_every_instruction_set(
 #[test]
 fn contributions_sum_to_the_score_in_large_and_deep_trees() {
     let (random, features) = (&mut Rng::with_seed(1), 400);
-    let trees = [(2000, false), (60, true), (tour::DEEPEST, true)];
+    let trees = [(2000, false), (60, true), (TREE_DEPTH, true)];
     let trees = trees.map(|(splits, chain)| random_tree(random, features, splits, chain));
-    let parts = model_of(random, features, trees.into()).parts;
+    let data = model_of(random, features, trees.into()).data;
     let rows = random_rows(random, features, 40);
-    let (baseline, contributions) = explain(&parts, &rows);
+    let (baseline, contributions) = explain(&data, &rows);
     for (row, contributions) in rows.iter().zip(contributions.chunks(features)) {
-        let leaf = |tree: &Tree| tree.leaves[tree.leaf_of(|feature| row[feature], &parts.encodings)].value;
-        let score = parts.base[0] + parts.trees.iter().map(leaf).sum::<f64>();
+        let leaf = |tree: &Tree| tree.leaves[tree.leaf_of(|feature| row[feature], &data.encodings)].value;
+        let score = data.base[0] + data.trees.iter().map(leaf).sum::<f64>();
         assert!((baseline + contributions.iter().sum::<f64>() - score).abs() < 1e-11);
     }
 }
@@ -138,20 +140,20 @@ fn contributions_sum_to_the_score_in_large_and_deep_trees() {
 #[test]
 fn a_tree_past_the_depth_limit_is_refused() {
     let random = &mut Rng::with_seed(2);
-    let tree = random_tree(random, 3, tour::DEEPEST + 1, true);
-    let refusal = Explainer::new(&model_of(random, 3, vec![tree]).parts, 0, 1).err().unwrap();
+    let tree = random_tree(random, 3, TREE_DEPTH + 1, true);
+    let refusal = Explainer::new(&model_of(random, 3, vec![tree]).data, 0, 1).err().unwrap();
     assert_eq!(refusal.kind(), crate::ErrorKind::Limit);
 }
 
 #[test]
 fn a_split_on_a_feature_with_no_categories_is_explained() {
     let random = &mut Rng::with_seed(3);
-    let mut parts = model_of(random, 2, vec![]).parts;
-    parts.features[1].categories = Some(Categories::Numbers(vec![]));
-    parts.encodings[0].values.clear();
+    let mut data = model_of(random, 2, vec![]).data;
+    data.features[1].categories = Some(Categories::Numbers(vec![]));
+    data.encodings[0].values.clear();
     let mut tree = random_tree(random, 2, 1, false);
     (tree.splits[0].feature, tree.splits[0].test) = (1, Test::Encoded { encoding: 0, at_most: 0.5 });
-    parts.trees.push(tree);
-    let (parts, row) = (Model::new(parts).unwrap().parts, vec![0.0, f64::NAN]);
-    assert!((explain(&parts, std::slice::from_ref(&row)).1[1] - shapley_values(&parts, &row)[1]).abs() < 1e-13);
+    data.trees.push(tree);
+    let (data, row) = (Model::new(data).unwrap().data, vec![0.0, f64::NAN]);
+    assert!((explain(&data, std::slice::from_ref(&row)).1[1] - shapley_values(&data, &row)[1]).abs() < 1e-13);
 }

@@ -5,10 +5,8 @@
 use super::quadrature::rule_for;
 use crate::Result;
 use crate::error::ensure;
-use crate::model::{Child, Leaf, Node, Parts, Split, Test, Tree};
-
-/// The levels of the deepest tree that is explained. It bounds the kernel's stack.
-pub(super) const DEEPEST: usize = 1024;
+use crate::limits::TREE_DEPTH;
+use crate::model::{Child, Leaf, ModelData, Node, Split, Test, Tree};
 
 pub(super) struct Tour<'a> {
     /// The tree's mean value by cover.
@@ -69,8 +67,8 @@ pub(super) enum Route<'a> {
 }
 
 impl<'a> Route<'a> {
-    fn new(split: &'a Split, parts: &Parts) -> Self {
-        let categories = parts.features[split.feature as usize].categories.as_ref().map_or(0, |c| c.len());
+    fn new(split: &'a Split, data: &ModelData) -> Self {
+        let categories = data.features[split.feature as usize].categories.as_ref().map_or(0, |c| c.len());
         match &split.test {
             Test::AtMost(at_most) if split.missing_left => Self::NotAbove(*at_most),
             Test::AtMost(at_most) => Self::AtMost(*at_most),
@@ -95,7 +93,7 @@ struct Passed {
 
 struct Builder<'a, 'p> {
     tree: &'a Tree,
-    parts: &'p Parts,
+    data: &'p ModelData,
     subtrees: Vec<Leaf>,
     path: Vec<Passed>,
     /// The `z` of each run of points. Until the order is known, an edge's `points` is an index here.
@@ -106,11 +104,11 @@ struct Builder<'a, 'p> {
 }
 
 impl<'a> Tour<'a> {
-    pub fn new(tree: &'a Tree, parts: &Parts) -> Result<Self> {
+    pub fn new(tree: &'a Tree, data: &ModelData) -> Result<Self> {
         let subtrees = tree.subtrees();
         let mean = tree.summary(tree.root(), &subtrees).value;
         let mut builder =
-            Builder { tree, parts, subtrees, path: vec![], zs: vec![1.0], most_distinct: 0, slots: 1, steps: vec![] };
+            Builder { tree, data, subtrees, path: vec![], zs: vec![1.0], most_distinct: 0, slots: 1, steps: vec![] };
         if !tree.splits.is_empty() {
             builder.visit(0, Edge { slot: 0, points: 0, share: 1.0, sign: 0.0 }, 1, 0)?;
         }
@@ -141,9 +139,9 @@ impl Builder<'_, '_> {
     /// Adds the steps of a split and all below it. `distinct` counts the features above it.
     fn visit(&mut self, index: usize, from: Edge, slot: usize, distinct: usize) -> Result<()> {
         ensure!(
-            self.path.len() < DEEPEST,
+            self.path.len() < TREE_DEPTH,
             Limit,
-            "a tree of more than {DEEPEST} levels is past the limit for explaining. Train with a lower 'max_depth'."
+            "a tree of more than {TREE_DEPTH} levels is past the limit for explaining. Train with a lower 'max_depth'."
         );
         let split = &self.tree.splits[index];
         let earlier = self.path.iter().rev().find(|passed| passed.feature == split.feature).copied();
@@ -158,7 +156,7 @@ impl Builder<'_, '_> {
         let share = if left.cover + right.cover > 0.0 { left.cover / (left.cover + right.cover) } else { 0.5 };
         let edges = [Edge { slot, points, share, sign: 1.0 }, Edge { slot, points, share: 1.0 - share, sign: -1.0 }];
         let feature = split.feature as usize;
-        let visit = Visit { from, left: edges[0], feature, route: Route::new(split, self.parts), guard };
+        let visit = Visit { from, left: edges[0], feature, route: Route::new(split, self.data), guard };
         let is_leaf = |child: Child| matches!(child.node(), Node::Leaf(_));
         let (edge, leaf) = match children.map(is_leaf) {
             [true, true] => {

@@ -4,21 +4,21 @@ use std::ops::Range;
 
 use libm::log;
 
-use super::pointwise::{Formula, minimiser};
-use super::{BLOCK, Criterion, Step, Terms};
-use crate::math::{exp, ln, ln_ratio};
-use crate::sample::Sample;
-use crate::simd::dispatch;
+use super::pointwise::{PointwiseLoss, minimiser};
+use super::{BLOCK, Objective, Step, Terms};
+use crate::data::Dataset;
+use crate::numeric::math::{exp, ln, ln_ratio};
+use crate::numeric::simd::dispatch;
 
 /// The share of the weight that has a label. A label with none still needs a finite score.
-fn prior(sample: &Sample, label: usize) -> f64 {
-    let share = sample.sum(|row| f64::from(sample.target[row] == label as f64)) / sample.total_weight();
+fn prior(dataset: &Dataset, label: usize) -> f64 {
+    let share = dataset.sum(|row| f64::from(dataset.target[row] == label as f64)) / dataset.total_weight();
     if share > 0.0 { share } else { 1e-9 }
 }
 
 pub(super) struct Logistic;
 
-impl Formula for Logistic {
+impl PointwiseLoss for Logistic {
     const STEP: Step = Step::BoundedNewton;
 
     #[inline(always)]
@@ -34,12 +34,12 @@ impl Formula for Logistic {
         (linear + ln_ratio(odds * (1.0 + odds) * inverse), -sign * wrong, larger * smaller)
     }
 
-    fn start(&self, sample: &Sample) -> f64 {
-        let mixed = || sample.target.iter().any(|&target| target != sample.target[0]);
-        if sample.offset.is_some() && mixed() {
-            minimiser(self, sample)
+    fn start(&self, dataset: &Dataset) -> f64 {
+        let mixed = || dataset.target.iter().any(|&target| target != dataset.target[0]);
+        if dataset.offset.is_some() && mixed() {
+            minimiser(self, dataset)
         } else {
-            log(prior(sample, 1) / prior(sample, 0))
+            log(prior(dataset, 1) / prior(dataset, 0))
         }
     }
 }
@@ -47,7 +47,7 @@ impl Formula for Logistic {
 /// The hinge has no curvature, so each row within the margin counts as one and the others as none.
 pub(super) struct Hinge;
 
-impl Formula for Hinge {
+impl PointwiseLoss for Hinge {
     #[inline(always)]
     fn at(&self, target: f64, score: f64) -> (f64, f64, f64) {
         let sign = 2.0 * target - 1.0;
@@ -57,24 +57,24 @@ impl Formula for Hinge {
 
     /// The constant that minimises the hinge itself is 1 or -1, from which the larger class gives no gradient.
     /// This one minimises its square.
-    fn start(&self, sample: &Sample) -> f64 {
-        sample.sum(|row| 2.0 * sample.target[row] - 1.0 - sample.offset_of(row)) / sample.total_weight()
+    fn start(&self, dataset: &Dataset) -> f64 {
+        dataset.sum(|row| 2.0 * dataset.target[row] - 1.0 - dataset.offset_of(row)) / dataset.total_weight()
     }
 }
 
 /// Log loss with one score for each label.
 pub(super) struct Softmax<'a> {
     pub labels: usize,
-    pub sample: &'a Sample,
+    pub dataset: &'a Dataset,
 }
 
-impl Criterion for Softmax<'_> {
+impl Objective for Softmax<'_> {
     fn start(&self) -> Vec<f64> {
-        (0..self.labels).map(|label| log(prior(self.sample, label))).collect()
+        (0..self.labels).map(|label| log(prior(self.dataset, label))).collect()
     }
 
     fn derive(&self, rows: Range<usize>, scores: &[Vec<f64>], terms: &mut Terms) {
-        let (target, count) = (&self.sample.target[rows.clone()], rows.len().min(BLOCK));
+        let (target, count) = (&self.dataset.target[rows.clone()], rows.len().min(BLOCK));
         // Every label's tree steps at once, so the diagonal of the hessian alone would overshoot.
         let damping = self.labels as f64 / (self.labels as f64 - 1.0);
         let (mut top, mut total) = ([f64::MIN; BLOCK], [0.0; BLOCK]);

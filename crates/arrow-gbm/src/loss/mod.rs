@@ -3,6 +3,7 @@
 //! Most judge a row by its own target and score. Such a loss implements [`Loss`] and needs nothing else.
 
 mod classification;
+pub(crate) mod gradients;
 mod pointwise;
 mod ranking;
 mod regression;
@@ -15,8 +16,8 @@ use std::ops::Range;
 pub(crate) use ranking::Gain;
 pub(crate) use robust::{Residual, weighted_quantile};
 
-use crate::model::Objective;
-use crate::sample::Sample;
+use crate::data::Dataset;
+use crate::model::ObjectiveKind;
 
 /// A differentiable loss of one row's target and raw score. See [`train_with_loss`](crate::train_with_loss).
 ///
@@ -53,8 +54,8 @@ impl Terms {
     }
 }
 
-/// A loss on one sample, as boosting uses it. Scores are given as a list of rows for each output.
-pub(crate) trait Criterion: Sync {
+/// A loss on one dataset, as boosting uses it. Scores are given as a list of rows for each output.
+pub(crate) trait Objective: Sync {
     /// The constant score of each output that minimises the loss.
     fn start(&self) -> Vec<f64>;
 
@@ -89,39 +90,29 @@ pub(crate) enum Step {
     Search,
 }
 
-/// The loss of an objective on a sample. `custom` is the loss of [`Objective::Custom`].
-pub(crate) fn criterion<'a>(
-    objective: &'a Objective,
+/// The loss of an objective on a dataset. `custom` is the loss of [`ObjectiveKind::Custom`].
+pub(crate) fn objective<'a>(
+    objective: &'a ObjectiveKind,
     outputs: usize,
     custom: Option<&'a dyn Loss>,
     gain: Gain,
-    sample: &'a Sample,
-) -> Box<dyn Criterion + 'a> {
+    dataset: &'a Dataset,
+) -> Box<dyn Objective + 'a> {
     use pointwise::Pointwise;
     match (objective, custom) {
-        (_, Some(loss)) => Box::new(Pointwise(loss, sample)),
-        (Objective::SquaredError | Objective::Custom { .. }, _) => Box::new(Pointwise(regression::Squared, sample)),
-        (Objective::Poisson, _) => Box::new(Pointwise(regression::Poisson, sample)),
-        (Objective::Gamma, _) => Box::new(Pointwise(regression::Gamma, sample)),
-        (&Objective::Tweedie { power }, _) => Box::new(Pointwise(regression::Tweedie(power), sample)),
-        (Objective::AbsoluteError, _) => Box::new(robust::Pinball { levels: &[0.5], factor: 2.0, sample }),
-        (Objective::Quantile { levels }, _) => Box::new(robust::Pinball { levels, factor: 1.0, sample }),
-        (&Objective::Huber { delta }, _) => Box::new(robust::Huber { delta, sample }),
-        (Objective::LogLoss, _) if outputs == 1 => Box::new(Pointwise(classification::Logistic, sample)),
-        (Objective::LogLoss, _) => Box::new(classification::Softmax { labels: outputs, sample }),
-        (Objective::Hinge, _) => Box::new(Pointwise(classification::Hinge, sample)),
-        (Objective::LambdaRank, _) => Box::new(ranking::LambdaRank::new(sample, gain)),
-    }
-}
-
-type Accepts = fn(f64) -> bool;
-
-/// The targets that an objective accepts, in words and as a test, if that is not every finite number.
-pub(crate) fn domain(objective: &Objective) -> Option<(&'static str, Accepts)> {
-    match objective {
-        Objective::Poisson | Objective::Tweedie { .. } => Some(("0 or more", |target| target >= 0.0)),
-        Objective::Gamma => Some(("above 0", |target| target > 0.0)),
-        Objective::LambdaRank => Some(("a relevance of 0 or more", |target| target >= 0.0)),
-        _ => None,
+        (_, Some(loss)) => Box::new(Pointwise(loss, dataset)),
+        (ObjectiveKind::SquaredError | ObjectiveKind::Custom { .. }, _) => {
+            Box::new(Pointwise(regression::Squared, dataset))
+        }
+        (ObjectiveKind::Poisson, _) => Box::new(Pointwise(regression::Poisson, dataset)),
+        (ObjectiveKind::Gamma, _) => Box::new(Pointwise(regression::Gamma, dataset)),
+        (&ObjectiveKind::Tweedie { power }, _) => Box::new(Pointwise(regression::Tweedie(power), dataset)),
+        (ObjectiveKind::AbsoluteError, _) => Box::new(robust::Pinball { levels: &[0.5], factor: 2.0, dataset }),
+        (ObjectiveKind::Quantile { levels }, _) => Box::new(robust::Pinball { levels, factor: 1.0, dataset }),
+        (&ObjectiveKind::Huber { delta }, _) => Box::new(robust::Huber { delta, dataset }),
+        (ObjectiveKind::LogLoss, _) if outputs == 1 => Box::new(Pointwise(classification::Logistic, dataset)),
+        (ObjectiveKind::LogLoss, _) => Box::new(classification::Softmax { labels: outputs, dataset }),
+        (ObjectiveKind::Hinge, _) => Box::new(Pointwise(classification::Hinge, dataset)),
+        (ObjectiveKind::LambdaRank, _) => Box::new(ranking::LambdaRank::new(dataset, gain)),
     }
 }

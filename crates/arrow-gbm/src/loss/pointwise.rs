@@ -1,13 +1,13 @@
-//! Makes a [`Criterion`] of a loss that judges each row alone.
+//! Makes a [`Objective`] of a loss that judges each row alone.
 
 use std::ops::Range;
 
-use super::{Criterion, Loss, Step, Terms};
-use crate::sample::Sample;
-use crate::simd::dispatch;
+use super::{Loss, Objective, Step, Terms};
+use crate::data::Dataset;
+use crate::numeric::simd::dispatch;
 
 /// [`Loss`], and what the built-in losses know beyond it.
-pub(super) trait Formula: Sync {
+pub(super) trait PointwiseLoss: Sync {
     const STEP: Step = Step::Newton;
     /// Multiplies the hessian, to shorten steps that tend to overshoot.
     const DAMPING: f64 = 1.0;
@@ -15,29 +15,29 @@ pub(super) trait Formula: Sync {
     /// As [`Loss::evaluate`]. It must be `#[inline(always)]` and free of branches to be vectorised.
     fn at(&self, target: f64, score: f64) -> (f64, f64, f64);
 
-    fn start(&self, sample: &Sample) -> f64 {
-        minimiser(self, sample)
+    fn start(&self, dataset: &Dataset) -> f64 {
+        minimiser(self, dataset)
     }
 
-    /// As [`Criterion::constant`].
-    fn constant(&self, _sample: &Sample) -> f64 {
+    /// As [`Objective::constant`].
+    fn constant(&self, _sample: &Dataset) -> f64 {
         0.0
     }
 }
 
-impl Formula for &dyn Loss {
+impl PointwiseLoss for &dyn Loss {
     fn at(&self, target: f64, score: f64) -> (f64, f64, f64) {
         self.evaluate(target, score)
     }
 }
 
 /// Finds where the total gradient crosses zero: Newton's method, which widens or halves a bracket when it strays.
-pub(super) fn minimiser<F: Formula + ?Sized>(formula: &F, sample: &Sample) -> f64 {
+pub(super) fn minimiser<F: PointwiseLoss + ?Sized>(loss: &F, dataset: &Dataset) -> f64 {
     let (mut low, mut high, mut score) = (f64::NEG_INFINITY, f64::INFINITY, 0.0_f64);
     let mut last_move = f64::INFINITY;
     for _ in 0..100 {
-        let at = |row| formula.at(sample.target[row], score + sample.offset_of(row));
-        let (gradient, hessian) = (sample.sum(|row| at(row).1), sample.sum(|row| at(row).2));
+        let at = |row| loss.at(dataset.target[row], score + dataset.offset_of(row));
+        let (gradient, hessian) = (dataset.sum(|row| at(row).1), dataset.sum(|row| at(row).2));
         *(if gradient < 0.0 { &mut low } else { &mut high }) = score;
         let (newton, reach) = (-gradient / hessian, 1.0 + 3.0 * score.abs());
         if gradient == 0.0 || gradient.is_nan() || newton.abs().min(high - low) <= 1e-12 * reach {
@@ -54,9 +54,9 @@ pub(super) fn minimiser<F: Formula + ?Sized>(formula: &F, sample: &Sample) -> f6
     score
 }
 
-pub(super) struct Pointwise<'a, F>(pub F, pub &'a Sample);
+pub(super) struct Pointwise<'a, F>(pub F, pub &'a Dataset);
 
-impl<F: Formula> Criterion for Pointwise<'_, F> {
+impl<F: PointwiseLoss> Objective for Pointwise<'_, F> {
     fn start(&self) -> Vec<f64> {
         vec![self.0.start(self.1)]
     }

@@ -7,10 +7,10 @@ use std::ops::Range;
 use libm::{exp2, log2};
 use rayon::prelude::*;
 
-use super::{Criterion, Step, Terms};
-use crate::column::rows_by_key;
-use crate::math::sigmoid;
-use crate::sample::Sample;
+use super::{Objective, Step, Terms};
+use crate::data::Dataset;
+use crate::data::rows_by_key;
+use crate::numeric::math::sigmoid;
 
 /// Only pairs with a row among this many at the top count, which keeps the work linear in a group's size.
 const TOP: usize = 30;
@@ -34,7 +34,7 @@ impl Gain {
 }
 
 pub(super) struct LambdaRank<'a> {
-    sample: &'a Sample,
+    dataset: &'a Dataset,
     groups: Vec<Group>,
     /// For each row, its group and its place among that group's members.
     places: Vec<(u32, u32)>,
@@ -63,16 +63,16 @@ pub(super) fn pair(lead: f64) -> (f64, f64) {
 }
 
 impl<'a> LambdaRank<'a> {
-    pub fn new(sample: &'a Sample, gain: Gain) -> Self {
-        let keys = sample.group.clone().unwrap_or_else(|| vec![0; sample.len()]);
+    pub fn new(dataset: &'a Dataset, gain: Gain) -> Self {
+        let keys = dataset.group.clone().unwrap_or_else(|| vec![0; dataset.len()]);
         let (rows, starts) = rows_by_key(&keys, keys.iter().max().map_or(0, |&key| key as usize + 1));
         let longest = starts.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(0);
         let discounts: Vec<f64> = (0..longest).map(|place| 1.0 / log2(place as f64 + 2.0)).collect();
-        let (mut groups, mut places) = (Vec::new(), vec![(0, 0); sample.len()]);
+        let (mut groups, mut places) = (Vec::new(), vec![(0, 0); dataset.len()]);
         for ends in starts.windows(2).filter(|ends| ends[0] < ends[1]) {
             let member = |&row: &u32| Member {
                 row: row as usize,
-                gain: gain.of(sample.target[row as usize]),
+                gain: gain.of(dataset.target[row as usize]),
                 gradient: 0.0,
                 hessian: 0.0,
             };
@@ -84,18 +84,18 @@ impl<'a> LambdaRank<'a> {
             let ideal = |top| members.iter().zip(&discounts).take(top).map(|(m, discount)| m.gain * discount).sum();
             groups.push(Group { ideal: [ideal(TOP), ideal(usize::MAX)], members, loss: 0.0 });
         }
-        Self { sample, groups, places, discounts }
+        Self { dataset, groups, places, discounts }
     }
 }
 
 impl Group {
-    fn update(&mut self, sample: &Sample, scores: &[f64], discounts: &[f64]) {
+    fn update(&mut self, dataset: &Dataset, scores: &[f64], discounts: &[f64]) {
         let members = &mut self.members;
         members.iter_mut().for_each(|member| (member.gradient, member.hessian) = (0.0, 0.0));
         if self.ideal[0] == 0.0 {
             return;
         }
-        let key = |member: &Member| (-scores[member.row], sample.chance(member.row, 0));
+        let key = |member: &Member| (-scores[member.row], dataset.row_hash(member.row, 0));
         let mut order: Vec<_> = members.iter().enumerate().map(|(place, member)| (key(member), place)).collect();
         order.sort_unstable_by(|(a, _), (b, _)| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
         let order: Vec<usize> = order.into_iter().map(|(_, place)| place).collect();
@@ -129,14 +129,14 @@ impl Group {
     }
 }
 
-impl Criterion for LambdaRank<'_> {
+impl Objective for LambdaRank<'_> {
     fn start(&self) -> Vec<f64> {
         vec![0.0]
     }
 
     fn prepare(&mut self, scores: &[Vec<f64>]) {
         let groups = self.groups.par_iter_mut().with_min_len(16);
-        groups.for_each(|group| group.update(self.sample, &scores[0], &self.discounts));
+        groups.for_each(|group| group.update(self.dataset, &scores[0], &self.discounts));
     }
 
     fn derive(&self, rows: Range<usize>, _: &[Vec<f64>], terms: &mut Terms) {

@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::{Criterion, Step, Terms};
-use crate::math::sum;
-use crate::sample::{Sample, TASK_ROWS};
+use super::{Objective, Step, Terms};
+use crate::data::Dataset;
+use crate::numeric::TASK_ROWS;
+use crate::numeric::math::sum;
 
 /// A row's target less its score, and its weight.
 #[derive(Clone, Copy, Debug)]
@@ -15,15 +16,17 @@ pub(crate) struct Residual {
     pub weight: f64,
 }
 
-fn residuals(sample: &Sample) -> Vec<Residual> {
-    let residual = |row| Residual { value: sample.target[row] - sample.offset_of(row), weight: sample.weight_of(row) };
-    (0..sample.len()).into_par_iter().with_min_len(TASK_ROWS).map(residual).collect()
+fn residuals(dataset: &Dataset) -> Vec<Residual> {
+    let residual =
+        |row| Residual { value: dataset.target[row] - dataset.offset_of(row), weight: dataset.weight_of(row) };
+    (0..dataset.len()).into_par_iter().with_min_len(TASK_ROWS).map(residual).collect()
 }
 
 /// The value with this share of the weight below it; between two values, the point halfway.
 pub(crate) fn weighted_quantile(mut residuals: &mut [Residual], level: f64) -> f64 {
     // As integers, the weights add up the same in any order.
-    let scale = crate::math::power_of_two_below(2e9 / residuals.iter().fold(0.0, |most, r| r.weight.max(most)));
+    let scale =
+        crate::numeric::math::power_of_two_below(2e9 / residuals.iter().fold(0.0, |most, r| r.weight.max(most)));
     let units = |part: &[Residual]| {
         part.iter().map(|r| (r.weight * scale) as i64 + i64::from(r.weight * scale < 1.0)).sum::<i64>()
     };
@@ -48,12 +51,12 @@ pub(crate) fn weighted_quantile(mut residuals: &mut [Residual], level: f64) -> f
 pub(super) struct Pinball<'a> {
     pub levels: &'a [f64],
     pub factor: f64,
-    pub sample: &'a Sample,
+    pub dataset: &'a Dataset,
 }
 
-impl Criterion for Pinball<'_> {
+impl Objective for Pinball<'_> {
     fn start(&self) -> Vec<f64> {
-        let mut residuals = residuals(self.sample);
+        let mut residuals = residuals(self.dataset);
         self.levels.iter().map(|&level| weighted_quantile(&mut residuals, level)).collect()
     }
 
@@ -61,7 +64,7 @@ impl Criterion for Pinball<'_> {
         let share = 1.0 / self.levels.len() as f64;
         terms.loss.fill(0.0);
         for (output, &level) in self.levels.iter().enumerate() {
-            let inputs = self.sample.target[rows.clone()].iter().zip(&scores[output][rows.clone()]);
+            let inputs = self.dataset.target[rows.clone()].iter().zip(&scores[output][rows.clone()]);
             for ((target, score), (loss, gradient)) in
                 inputs.zip(terms.loss.iter_mut().zip(&mut terms.gradients[output]))
             {
@@ -84,16 +87,16 @@ impl Criterion for Pinball<'_> {
 
 pub(super) struct Huber<'a> {
     pub delta: f64,
-    pub sample: &'a Sample,
+    pub dataset: &'a Dataset,
 }
 
-impl Criterion for Huber<'_> {
+impl Objective for Huber<'_> {
     fn start(&self) -> Vec<f64> {
-        vec![self.search(0, &mut residuals(self.sample))]
+        vec![self.search(0, &mut residuals(self.dataset))]
     }
 
     fn derive(&self, rows: Range<usize>, scores: &[Vec<f64>], terms: &mut Terms) {
-        let inputs = self.sample.target[rows.clone()].iter().zip(&scores[0][rows]);
+        let inputs = self.dataset.target[rows.clone()].iter().zip(&scores[0][rows]);
         for ((target, score), (loss, gradient)) in inputs.zip(terms.loss.iter_mut().zip(&mut terms.gradients[0])) {
             *gradient = (score - target).clamp(-self.delta, self.delta);
             *loss = *gradient * (score - target - *gradient / 2.0);

@@ -3,21 +3,21 @@
 use super::*;
 
 /// An objective with its outputs, a maker of targets, and the factor from its derivatives to those of its loss.
-type Case = (Objective, usize, fn(f64) -> f64, f64);
+type Case = (ObjectiveKind, usize, fn(f64) -> f64, f64);
 
 fn objectives() -> Vec<Case> {
     let count = |u: f64| (u * u * 6.0).floor();
     vec![
-        (Objective::SquaredError, 1, |u| 6.0 * u - 2.0, 2.0),
-        (Objective::AbsoluteError, 1, |u| 6.0 * u * u, 1.0),
-        (Objective::Huber { delta: 0.7 }, 1, |u| 6.0 * u * u, 1.0),
-        (Objective::Quantile { levels: vec![0.1, 0.8] }, 2, |u| 6.0 * u * u, 0.5),
-        (Objective::Poisson, 1, count, 2.0),
-        (Objective::Gamma, 1, |u| 0.1 + 5.0 * u, 2.0),
-        (Objective::Tweedie { power: 1.3 }, 1, count, 2.0),
-        (Objective::LogLoss, 1, |u| f64::from(u > 0.7), 1.0),
-        (Objective::LogLoss, 3, |u| (u * u * 3.0).floor(), 1.0),
-        (Objective::Hinge, 1, |u| f64::from(u > 0.7), 1.0),
+        (ObjectiveKind::SquaredError, 1, |u| 6.0 * u - 2.0, 2.0),
+        (ObjectiveKind::AbsoluteError, 1, |u| 6.0 * u * u, 1.0),
+        (ObjectiveKind::Huber { delta: 0.7 }, 1, |u| 6.0 * u * u, 1.0),
+        (ObjectiveKind::Quantile { levels: vec![0.1, 0.8] }, 2, |u| 6.0 * u * u, 0.5),
+        (ObjectiveKind::Poisson, 1, count, 2.0),
+        (ObjectiveKind::Gamma, 1, |u| 0.1 + 5.0 * u, 2.0),
+        (ObjectiveKind::Tweedie { power: 1.3 }, 1, count, 2.0),
+        (ObjectiveKind::LogLoss, 1, |u| f64::from(u > 0.7), 1.0),
+        (ObjectiveKind::LogLoss, 3, |u| (u * u * 3.0).floor(), 1.0),
+        (ObjectiveKind::Hinge, 1, |u| f64::from(u > 0.7), 1.0),
     ]
 }
 
@@ -25,9 +25,9 @@ fn draw(random: &mut fastrand::Rng, make: impl Fn(f64) -> f64) -> Vec<f64> {
     (0..BLOCK).map(|_| make(random.f64())).collect()
 }
 
-fn terms(criterion: &dyn Criterion, scores: &[Vec<f64>]) -> Terms {
+fn terms(objective_fn: &dyn Objective, scores: &[Vec<f64>]) -> Terms {
     let mut terms = Terms::new(scores.len());
-    criterion.derive(0..BLOCK, scores, &mut terms);
+    objective_fn.derive(0..BLOCK, scores, &mut terms);
     terms
 }
 
@@ -36,20 +36,20 @@ fn derivatives_match_finite_differences() {
     const STEP: f64 = 1e-6;
     let mut random = fastrand::Rng::with_seed(5);
     for (objective, outputs, target, factor) in objectives() {
-        let sample = Sample { target: draw(&mut random, target), ..Sample::default() };
-        let criterion = criterion(&objective, outputs, None, super::Gain::Exponential, &sample);
+        let dataset = Dataset { target: draw(&mut random, target), ..Dataset::default() };
+        let objective_fn = super::objective(&objective, outputs, None, super::Gain::Exponential, &dataset);
         let scores: Vec<Vec<f64>> = (0..outputs).map(|_| draw(&mut random, |u| 6.0 * u - 3.0)).collect();
         let damping = match objective {
-            Objective::Poisson => Some(2.0),
-            Objective::LogLoss if outputs == 3 => Some(1.5),
-            Objective::Hinge => None,
-            _ => (criterion.step() != Step::Search).then_some(1.0),
+            ObjectiveKind::Poisson => Some(2.0),
+            ObjectiveKind::LogLoss if outputs == 3 => Some(1.5),
+            ObjectiveKind::Hinge => None,
+            _ => (objective_fn.step() != Step::Search).then_some(1.0),
         };
         for output in 0..outputs {
             let [below, at, above] = [-STEP, 0.0, STEP].map(|shift| {
                 let mut moved = scores.clone();
                 moved[output].iter_mut().for_each(|score| *score += shift);
-                terms(&*criterion, &moved)
+                terms(&*objective_fn, &moved)
             });
             for row in 0..BLOCK {
                 let slope = (above.loss[row] - below.loss[row]) / (2.0 * STEP);
@@ -76,20 +76,20 @@ fn the_ranking_pair_matches_finite_differences() {
 #[test]
 fn the_start_minimises_the_loss_with_weights_and_offsets() {
     let mut random = fastrand::Rng::with_seed(6);
-    for (objective, outputs, target, _) in objectives().into_iter().filter(|case| case.0 != Objective::Hinge) {
+    for (objective, outputs, target, _) in objectives().into_iter().filter(|case| case.0 != ObjectiveKind::Hinge) {
         let (target, weight) = (draw(&mut random, target), Some(draw(&mut random, |u| 0.1 + 9.0 * u)));
         let offset = (outputs < 3).then(|| draw(&mut random, |u| u - 0.2));
-        let sample = Sample { target, weight, offset, ..Sample::default() };
-        let criterion = criterion(&objective, outputs, None, super::Gain::Exponential, &sample);
+        let dataset = Dataset { target, weight, offset, ..Dataset::default() };
+        let objective_fn = super::objective(&objective, outputs, None, super::Gain::Exponential, &dataset);
         let total = |start: &[f64]| {
-            let scores = |score: &f64| (0..BLOCK).map(|row| score + sample.offset_of(row)).collect();
-            let terms = terms(&*criterion, &start.iter().map(scores).collect::<Vec<_>>());
-            sample.sum(|row| terms.loss[row])
+            let scores = |score: &f64| (0..BLOCK).map(|row| score + dataset.offset_of(row)).collect();
+            let terms = terms(&*objective_fn, &start.iter().map(scores).collect::<Vec<_>>());
+            dataset.sum(|row| terms.loss[row])
         };
         for (output, shift) in (0..outputs).flat_map(|output| [(output, -1e-3), (output, 1e-3)]) {
-            let mut moved = criterion.start();
+            let mut moved = objective_fn.start();
             moved[output] += shift;
-            assert!(total(&criterion.start()) <= total(&moved), "{objective:?}");
+            assert!(total(&objective_fn.start()) <= total(&moved), "{objective:?}");
         }
     }
 }

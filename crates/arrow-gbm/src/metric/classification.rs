@@ -6,7 +6,8 @@
 use rayon::prelude::*;
 
 use super::{Metric, Scored, Settings, check_domain};
-use crate::{Result, math};
+use crate::Result;
+use crate::numeric::math;
 
 /// The metric, or NaN where it is undefined.
 pub(super) fn measure(metric: Metric, scored: &Scored, settings: &Settings) -> Result<f64> {
@@ -75,7 +76,7 @@ fn curve_area(metric: Metric, scored: &Scored, label: usize) -> f64 {
 
 /// The weights of the rows that have a label, that were given it, and both.
 #[derive(Clone, Default)]
-struct Tally {
+struct ConfusionCounts {
     actual: Vec<f64>,
     given: Vec<f64>,
     both: Vec<f64>,
@@ -95,17 +96,17 @@ pub(super) fn of_decisions(
     if metric == Metric::Accuracy {
         return scored.mean(|y, p| f64::from(merged(y as usize) == decide(p)));
     }
-    let mut tallies = vec![Tally::default(); labels + 1];
+    let mut all_counts = vec![ConfusionCounts::default(); labels + 1];
     for (row, &y) in scored.target.iter().enumerate() {
         let (actual, given, weight) = (merged(y as usize), decide(scored.row(row)), scored.weight_of(row));
-        tallies[actual].actual.push(weight);
-        tallies[given].given.push(weight);
+        all_counts[actual].actual.push(weight);
+        all_counts[given].given.push(weight);
         if actual == given {
-            tallies[actual].both.push(weight);
+            all_counts[actual].both.push(weight);
         }
     }
-    let ratio = |tally: &Tally| {
-        let [actual, given, both] = [&tally.actual, &tally.given, &tally.both].map(|w| math::sum(w.iter().copied()));
+    let ratio = |counts: &ConfusionCounts| {
+        let [actual, given, both] = [&counts.actual, &counts.given, &counts.both].map(|w| math::sum(w.iter().copied()));
         match metric {
             Metric::Precision => both / given,
             Metric::Recall => both / actual,
@@ -113,11 +114,11 @@ pub(super) fn of_decisions(
         }
     };
     match positive {
-        Some(label) => ratio(&tallies[label]),
+        Some(label) => ratio(&all_counts[label]),
         // A label that occurs but is never given, or the reverse, counts as 0: `max` turns its NaN into that.
         None => {
-            let occurring = tallies.iter().filter(|tally| tally.actual.len() + tally.given.len() > 0);
-            mean_of_defined(occurring.map(|tally| ratio(tally).max(0.0)))
+            let occurring = all_counts.iter().filter(|counts| counts.actual.len() + counts.given.len() > 0);
+            mean_of_defined(occurring.map(|counts| ratio(counts).max(0.0)))
         }
     }
 }

@@ -8,9 +8,10 @@ mod regression;
 
 use rayon::prelude::*;
 
+use crate::Result;
 use crate::error::{ensure, error, listed};
-use crate::model::Objective;
-use crate::{Result, math};
+use crate::model::ObjectiveKind;
+use crate::numeric::math;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Metric {
@@ -39,7 +40,7 @@ pub(crate) enum Metric {
 pub(crate) struct Scored<'a> {
     /// The value, or the label's index for a classifier.
     pub target: &'a [f64],
-    /// `width` for each row, as [`Objective::link`] writes them.
+    /// `width` for each row, as [`ObjectiveKind::link`] writes them.
     pub predictions: &'a [f64],
     pub width: usize,
     pub weight: Option<&'a [f64]>,
@@ -63,10 +64,10 @@ impl<'a> Settings<'a> {
     pub const DEFAULT: Self = Self { quantiles: &[0.5], tweedie_power: 1.5, threshold: None, label: None };
 
     /// The settings that a model was trained with.
-    pub fn of(objective: &'a Objective) -> Self {
+    pub fn of(objective: &'a ObjectiveKind) -> Self {
         match objective {
-            Objective::Quantile { levels } => Self { quantiles: levels, ..Self::DEFAULT },
-            Objective::Tweedie { power } => Self { tweedie_power: *power, ..Self::DEFAULT },
+            ObjectiveKind::Quantile { levels } => Self { quantiles: levels, ..Self::DEFAULT },
+            ObjectiveKind::Tweedie { power } => Self { tweedie_power: *power, ..Self::DEFAULT },
             _ => Self::DEFAULT,
         }
     }
@@ -118,29 +119,29 @@ impl Metric {
     }
 
     /// The metrics that say something about such a model, the one nearest to its loss first.
-    pub fn suited(objective: &Objective, n_labels: usize) -> Vec<Self> {
+    pub fn suited(objective: &ObjectiveKind, n_labels: usize) -> Vec<Self> {
         use Metric::*;
         match objective {
-            Objective::SquaredError | Objective::Huber { .. } | Objective::Custom { .. } => {
+            ObjectiveKind::SquaredError | ObjectiveKind::Huber { .. } | ObjectiveKind::Custom { .. } => {
                 vec![Mse, Rmse, Mae, Mape, R2]
             }
-            Objective::AbsoluteError => vec![Mae, Mse, Rmse, Mape, R2],
-            Objective::Quantile { .. } => vec![Pinball],
-            Objective::Poisson => vec![PoissonDeviance, Mse, Rmse, Mae, R2],
-            Objective::Gamma => vec![GammaDeviance, Mse, Rmse, Mae, Mape, R2],
-            Objective::Tweedie { .. } => vec![TweedieDeviance, Mse, Rmse, Mae, R2],
-            Objective::LogLoss if n_labels < 2 => vec![LogLoss, Brier, Accuracy],
-            Objective::LogLoss => vec![LogLoss, Brier, Auc, AveragePrecision, Accuracy, Precision, Recall, F1],
-            Objective::Hinge => vec![Accuracy, Precision, Recall, F1],
-            Objective::LambdaRank => vec![Ndcg],
+            ObjectiveKind::AbsoluteError => vec![Mae, Mse, Rmse, Mape, R2],
+            ObjectiveKind::Quantile { .. } => vec![Pinball],
+            ObjectiveKind::Poisson => vec![PoissonDeviance, Mse, Rmse, Mae, R2],
+            ObjectiveKind::Gamma => vec![GammaDeviance, Mse, Rmse, Mae, Mape, R2],
+            ObjectiveKind::Tweedie { .. } => vec![TweedieDeviance, Mse, Rmse, Mae, R2],
+            ObjectiveKind::LogLoss if n_labels < 2 => vec![LogLoss, Brier, Accuracy],
+            ObjectiveKind::LogLoss => vec![LogLoss, Brier, Auc, AveragePrecision, Accuracy, Precision, Recall, F1],
+            ObjectiveKind::Hinge => vec![Accuracy, Precision, Recall, F1],
+            ObjectiveKind::LambdaRank => vec![Ndcg],
         }
     }
 
     /// The metric of a model's predictions.
-    pub fn of_model(self, objective: &Objective, scored: &Scored) -> Result<Option<f64>> {
+    pub fn of_model(self, objective: &ObjectiveKind, scored: &Scored) -> Result<Option<f64>> {
         let fits = match objective {
-            Objective::LogLoss => self.is_for_labels() || (self == Self::Ndcg && scored.width == 2),
-            Objective::Hinge => self.counts_decisions(),
+            ObjectiveKind::LogLoss => self.is_for_labels() || (self == Self::Ndcg && scored.width == 2),
+            ObjectiveKind::Hinge => self.counts_decisions(),
             _ => !self.is_for_labels(),
         };
         ensure!(

@@ -3,7 +3,8 @@
 use rayon::prelude::*;
 
 use super::{Metric, Scored, Settings, check_domain};
-use crate::{Result, math};
+use crate::Result;
+use crate::numeric::math;
 
 struct Item {
     group: u32,

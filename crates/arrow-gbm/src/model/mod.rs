@@ -1,33 +1,21 @@
-//! A trained model: its features, trees and record. Nothing here knows how training works.
+//! A trained model: its features, trees and summary. Nothing here knows how to train or to score.
 
+pub(crate) mod describe;
 mod objective;
 mod tree;
-mod validate;
+pub(crate) mod validate;
 
-use std::fmt;
-use std::sync::OnceLock;
-
-pub(crate) use objective::Objective;
+pub(crate) use objective::ObjectiveKind;
 pub(crate) use tree::{Child, Encoding, Leaf, Node, Split, Test, Tree};
 
-use crate::Result;
-use crate::read::{Categories, Family, Lookup};
-
-/// A trained or imported model. It is self-contained, and valid by construction.
-#[derive(Debug)]
-pub struct Model {
-    pub(crate) parts: Parts,
-    lookups: OnceLock<Vec<Option<Lookup>>>,
-    /// The trees arranged for block prediction, once a batch is large enough to need them.
-    pub(crate) plan: OnceLock<Option<crate::predict::Plan>>,
-}
+use crate::data::{Categories, Family};
 
 /// All that a model stores.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Parts {
+pub(crate) struct ModelData {
     /// Sorted by name in a trained model; in the source's order in an imported one.
     pub features: Vec<Feature>,
-    pub objective: Objective,
+    pub objective: ObjectiveKind,
     /// Empty unless the objective is a classifier's.
     pub labels: Vec<String>,
     /// Whether training had an `offset`, so that prediction needs one.
@@ -39,7 +27,7 @@ pub(crate) struct Parts {
     pub trees: Vec<Tree>,
     pub forest: Forest,
     pub calibration: Option<Calibration>,
-    pub record: Record,
+    pub summary: TrainingSummary,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -79,8 +67,8 @@ pub(crate) struct Prefix {
 
 /// What training saw and chose. None of it changes a score.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Record {
-    /// The usable rows, fitted or watched. Unknown for an imported model.
+pub(crate) struct TrainingSummary {
+    /// The usable rows, for training or validation. Unknown for an imported model.
     pub rows: Option<u64>,
     pub skipped_rows: Option<u64>,
     pub train_loss: Option<f64>,
@@ -98,37 +86,16 @@ pub(crate) struct Round {
     pub validation_loss: Option<f64>,
 }
 
-/// How far the watched rows' targets fell outside their predictions, for conformal intervals.
+/// How far the validation rows' targets fell outside their predictions, for conformal intervals.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Calibration {
-    /// The number of watched rows.
+    /// The number of validation rows.
     pub rows: u64,
     /// In ascending order. Of `m` errors kept, the `i`th (from 1) has the rank `ceil(i * rows / m)`.
     pub errors: Vec<f64>,
 }
 
-impl Model {
-    /// Checks the parts, so that no later use can loop or read out of bounds.
-    pub(crate) fn new(parts: Parts) -> Result<Self> {
-        validate::check(&parts)?;
-        Ok(Self { parts, lookups: OnceLock::new(), plan: OnceLock::new() })
-    }
-
-    /// What training or an import found that its user might otherwise miss. A sound model has none.
-    pub fn notes(&self) -> impl Iterator<Item = &str> {
-        // An imported model's first note only names its source.
-        let record = &self.parts.record;
-        record.notes.iter().skip(usize::from(record.rows.is_none())).map(String::as_str)
-    }
-
-    /// The code finder of a categorical feature.
-    pub(crate) fn lookup(&self, feature: usize) -> Option<&Lookup> {
-        let build = || self.parts.features.iter().map(|f| f.categories.as_ref().map(Lookup::new)).collect();
-        self.lookups.get_or_init(build)[feature].as_ref()
-    }
-}
-
-impl Parts {
+impl ModelData {
     /// The scores on each row, and the trees in each round.
     pub fn outputs(&self) -> usize {
         self.base.len()
@@ -152,18 +119,8 @@ impl Parts {
         Prefix { layers, scale: if is_partial { f64::from(*averaged) / rounds as f64 } else { 1.0 } }
     }
 
-    /// The predictions on each row: see [`Objective::link`].
+    /// The predictions on each row: see [`ObjectiveKind::link`].
     pub fn width(&self) -> usize {
         self.outputs().max(self.labels.len())
-    }
-}
-
-/// One line, such as `gbm model: log_loss, 100 rounds, 10 features`.
-impl fmt::Display for Model {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let counted = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-        let parts = &self.parts;
-        let (rounds, features) = (counted(parts.rounds(), "round"), counted(parts.features.len(), "feature"));
-        write!(f, "gbm model: {}, {rounds}, {features}", parts.objective.name())
     }
 }

@@ -1,87 +1,137 @@
 //! What a model was trained to predict, and the link from its scores to its predictions.
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Objective {
-    SquaredError,
-    AbsoluteError,
-    Huber {
-        delta: f64,
-    },
-    /// One output for each level, in ascending order.
-    Quantile {
-        levels: Vec<f64>,
-    },
-    Poisson,
-    Gamma,
-    Tweedie {
-        power: f64,
-    },
-    /// One output, the log odds of the second of two labels, or one output for each label.
-    LogLoss,
-    /// One output, positive for the second of two labels.
-    Hinge,
-    LambdaRank,
-    /// A [`Loss`](crate::Loss) of the user's own. Its predictions are raw scores.
-    Custom {
-        name: String,
-    },
+use Link::*;
+
+/// Declares each built-in objective: `Variant { parameter } = "name", link, targets;`.
+macro_rules! objectives {
+    ($($(#[$doc:meta])* $variant:ident $({ $field:ident: $type:ty })? = $name:literal, $link:expr, $targets:expr;)+) => {
+        #[derive(Clone, Debug, PartialEq)]
+        pub(crate) enum ObjectiveKind {
+            $($(#[$doc])* $variant $({ $field: $type })?,)+
+            /// A [`Loss`](crate::Loss) of the user's own. Its predictions are raw scores.
+            Custom { name: String },
+        }
+
+        impl ObjectiveKind {
+            /// The values of the option `objective`.
+            pub const NAMES: &[&str] = &[$($name),+];
+
+            pub fn name(&self) -> &str {
+                match self {
+                    $(Self::$variant { .. } => $name,)+
+                    Self::Custom { name } => name,
+                }
+            }
+
+            /// The numbers that, with its name, make the objective.
+            pub fn parameters(&self) -> &[f64] {
+                match self {
+                    $($(Self::$variant { $field } => Parameter::numbers($field),)?)+
+                    _ => &[],
+                }
+            }
+
+            /// The built-in objective with this name and these [parameters](Self::parameters).
+            pub fn named(name: &str, parameters: &[f64]) -> Option<Self> {
+                let found = match name {
+                    $($name => Self::$variant $({ $field: Parameter::from_numbers(parameters)? })?,)+
+                    _ => return None,
+                };
+                (found.parameters().len() == parameters.len()).then_some(found)
+            }
+
+            #[inline]
+            fn link_kind(&self) -> Link {
+                match self {
+                    $(Self::$variant { .. } => $link,)+
+                    Self::Custom { .. } => Score,
+                }
+            }
+
+            /// The targets that it accepts, if that is not every finite number.
+            pub fn targets(&self) -> Option<Targets> {
+                match self {
+                    $(Self::$variant { .. } => $targets,)+
+                    Self::Custom { .. } => None,
+                }
+            }
+        }
+    };
 }
 
-impl Objective {
-    pub fn name(&self) -> &str {
-        match self {
-            Self::SquaredError => "squared_error",
-            Self::AbsoluteError => "absolute_error",
-            Self::Huber { .. } => "huber",
-            Self::Quantile { .. } => "quantile",
-            Self::Poisson => "poisson",
-            Self::Gamma => "gamma",
-            Self::Tweedie { .. } => "tweedie",
-            Self::LogLoss => "log_loss",
-            Self::Hinge => "hinge",
-            Self::LambdaRank => "lambdarank",
-            Self::Custom { name } => name,
-        }
+objectives! {
+    SquaredError = "squared_error", Identity, ANY;
+    AbsoluteError = "absolute_error", Identity, ANY;
+    Huber { delta: f64 } = "huber", Identity, ANY;
+    /// One output for each level, in ascending order.
+    Quantile { levels: Vec<f64> } = "quantile", Identity, ANY;
+    Poisson = "poisson", Log, NOT_NEGATIVE;
+    Gamma = "gamma", Log, Some(("above 0", |target| target > 0.0));
+    Tweedie { power: f64 } = "tweedie", Log, NOT_NEGATIVE;
+    /// One output, the log odds of the second of two labels, or one output for each label.
+    LogLoss = "log_loss", Labels, ANY;
+    /// One output, positive for the second of two labels.
+    Hinge = "hinge", Labels, ANY;
+    LambdaRank = "lambdarank", Score, Some(("a relevance of 0 or more", |target| target >= 0.0));
+}
+
+/// What a prediction is.
+#[derive(Clone, Copy, PartialEq)]
+enum Link {
+    /// The score, which is in the target's units.
+    Identity,
+    /// The exponential of the score.
+    Log,
+    /// A number for each label.
+    Labels,
+    /// The score, which is in no units.
+    Score,
+}
+
+/// Some numbers, in words and as a test.
+type Targets = (&'static str, fn(f64) -> bool);
+const ANY: Option<Targets> = None;
+const NOT_NEGATIVE: Option<Targets> = Some(("0 or more", |target| target >= 0.0));
+
+trait Parameter: Sized {
+    fn numbers(&self) -> &[f64];
+    fn from_numbers(numbers: &[f64]) -> Option<Self>;
+}
+
+impl Parameter for f64 {
+    fn numbers(&self) -> &[f64] {
+        std::slice::from_ref(self)
     }
 
-    /// The numbers that, with its name, make the objective.
-    pub fn parameters(&self) -> &[f64] {
-        match self {
-            Self::Huber { delta: number } | Self::Tweedie { power: number } => std::slice::from_ref(number),
-            Self::Quantile { levels } => levels,
-            _ => &[],
-        }
+    fn from_numbers(numbers: &[f64]) -> Option<Self> {
+        numbers.first().copied()
+    }
+}
+
+impl Parameter for Vec<f64> {
+    fn numbers(&self) -> &[f64] {
+        self
     }
 
-    /// The built-in objective with this name and these [parameters](Self::parameters).
-    pub fn named(name: &str, parameters: &[f64]) -> Option<Self> {
-        Some(match (name, parameters) {
-            ("squared_error", []) => Self::SquaredError,
-            ("absolute_error", []) => Self::AbsoluteError,
-            ("huber", &[delta]) => Self::Huber { delta },
-            ("quantile", levels) => Self::Quantile { levels: levels.into() },
-            ("poisson", []) => Self::Poisson,
-            ("gamma", []) => Self::Gamma,
-            ("tweedie", &[power]) => Self::Tweedie { power },
-            ("log_loss", []) => Self::LogLoss,
-            ("hinge", []) => Self::Hinge,
-            ("lambdarank", []) => Self::LambdaRank,
-            _ => return None,
-        })
+    fn from_numbers(numbers: &[f64]) -> Option<Self> {
+        Some(numbers.into())
     }
+}
 
+impl ObjectiveKind {
     pub fn is_classifier(&self) -> bool {
-        matches!(self, Self::LogLoss | Self::Hinge)
+        self.link_kind() == Labels
     }
 
     /// Whether a prediction is in the target's own units.
     pub fn predicts_the_target(&self) -> bool {
-        !matches!(self, Self::LogLoss | Self::Hinge | Self::LambdaRank | Self::Custom { .. })
+        matches!(self.link_kind(), Identity | Log)
     }
 
     /// Whether the prediction is the exponential of the score.
+    #[inline]
     pub fn has_log_link(&self) -> bool {
-        matches!(self, Self::Poisson | Self::Gamma | Self::Tweedie { .. })
+        self.link_kind() == Log
     }
 
     /// Turns one row's scores into its predictions: a value, a value for each quantile, or a
@@ -90,18 +140,20 @@ impl Objective {
     pub fn link(&self, scores: &[f64], predictions: &mut [f64]) {
         match (self, scores, predictions) {
             (Self::LogLoss, &[score], [first, second]) => {
-                (*first, *second) = (crate::math::sigmoid(-score), crate::math::sigmoid(score));
+                (*first, *second) = (crate::numeric::math::sigmoid(-score), crate::numeric::math::sigmoid(score));
             }
             (Self::Hinge, &[score], [first, second]) => {
                 (*first, *second) = if score > 0.0 { (0.0, 1.0) } else { (1.0, 0.0) };
             }
             (Self::LogLoss | Self::Hinge, _, predictions) => {
                 let top = scores.iter().copied().fold(f64::MIN, f64::max);
-                predictions.iter_mut().zip(scores).for_each(|(p, score)| *p = crate::math::exp(score - top));
+                predictions.iter_mut().zip(scores).for_each(|(p, score)| *p = crate::numeric::math::exp(score - top));
                 let total: f64 = predictions.iter().sum();
                 predictions.iter_mut().for_each(|p| *p /= total);
             }
-            (_, &[score], [value]) => *value = if self.has_log_link() { crate::math::exp(score) } else { score },
+            (_, &[score], [value]) => {
+                *value = if self.has_log_link() { crate::numeric::math::exp(score) } else { score }
+            }
             // Sorting is what keeps quantiles from crossing, and it never raises their total loss.
             (_, _, predictions) => {
                 predictions.copy_from_slice(scores);

@@ -7,9 +7,9 @@ use arrow_schema::DataType;
 use serde_json::{Map, Value};
 
 use super::spec::label;
-use crate::column::Rows;
+use crate::data::Rows;
+use crate::data::Source;
 use crate::error::{ensure, error};
-use crate::read::Source;
 use crate::{Column, Result};
 
 /// Whether every row holds the same value.

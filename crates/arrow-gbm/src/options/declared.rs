@@ -3,6 +3,7 @@
 use super::Kind::{self, *};
 use super::OptionSpec;
 use crate::limits;
+use crate::model::ObjectiveKind;
 
 /// Declares options under one heading, and a list of them: `NAME = "name", kind, "default", "description";`.
 macro_rules! options {
@@ -18,21 +19,8 @@ const NOT_NEGATIVE: Kind = Number("a number of 0 or more", |x| x >= 0.0);
 const SHARE: Kind = Number("a number above 0 and at most 1", |x| x > 0.0 && x <= 1.0);
 const FRACTION: Kind = Number("a number between 0 and 1", |x| x > 0.0 && x < 1.0);
 
-const OBJECTIVES: &[&str] = &[
-    "squared_error",
-    "absolute_error",
-    "huber",
-    "quantile",
-    "poisson",
-    "gamma",
-    "tweedie",
-    "log_loss",
-    "hinge",
-    "lambdarank",
-];
-
 options! { LOSS, "Loss":
-    OBJECTIVE = "objective", Choice(OBJECTIVES), "squared_error for numbers, log_loss for booleans and text",
+    OBJECTIVE = "objective", Choice(ObjectiveKind::NAMES), "squared_error for numbers, log_loss for booleans and text",
         "The loss to minimise.";
     QUANTILES = "quantile", Levels, "0.5", "The levels that the quantile objective predicts.";
     HUBER_DELTA = "huber_delta", POSITIVE, "the target's median absolute deviation",
@@ -46,6 +34,10 @@ options! { LOSS, "Loss":
     BASE_SCORE = "base_score", Number("a number", |_| true), "the constant that minimises the loss",
         "The raw score that boosting starts from.";
 }
+
+/// The objectives that have a parameter, each with its option and default. NaN leaves it to the data.
+pub(crate) const PARAMETERS: [(&str, &OptionSpec, f64); 3] =
+    [("quantile", QUANTILES, 0.5), ("huber", HUBER_DELTA, f64::NAN), ("tweedie", TWEEDIE_POWER, 1.5)];
 
 options! { SIZE, "Size":
     N_TREES = "n_trees", Integer(0, limits::ROUNDS as u64), "found by early stopping",

@@ -185,6 +185,11 @@ impl Settings {
         self.columns.get(spec.name)
     }
 
+    /// The options that were given as constants, by name.
+    pub fn values(&self) -> impl Iterator<Item = (&'static str, &Value)> {
+        self.values.iter().map(|(&name, value)| (name, value))
+    }
+
     pub fn columns(&self) -> impl Iterator<Item = &Column> {
         self.columns.values()
     }

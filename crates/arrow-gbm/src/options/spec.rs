@@ -3,8 +3,8 @@
 use serde_json::{Map, Value};
 
 use crate::Result;
+use crate::data::number_text;
 use crate::error::{error, listed, suggestion};
-use crate::read::number_text;
 
 /// The options of one function, in groups that functions share.
 pub(crate) type Specs = &'static [&'static [&'static OptionSpec]];
@@ -96,6 +96,10 @@ impl OptionSpec {
     /// Whether it has a value of its own on each row, as `weight` does.
     pub fn is_per_row(&self) -> bool {
         matches!(self.kind, Kind::PerRow(_))
+    }
+
+    pub(crate) fn takes_list(&self) -> bool {
+        matches!(self.kind, Kind::Labels | Kind::Names | Kind::NameLists | Kind::Levels)
     }
 
     pub(crate) fn takes_column(&self) -> bool {

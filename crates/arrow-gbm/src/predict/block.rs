@@ -9,8 +9,8 @@ use super::Inputs;
 use super::leaves::{self, BATCH};
 use super::mask::{Bytes, Mask, ROWS, scatter, select, transpose};
 use super::plan::{FeatureMasks, Ladder, Plan, TreePlan};
-use crate::column::Rows;
-use crate::simd::{Isa, dispatch, keep_loop};
+use crate::data::Rows;
+use crate::numeric::simd::{Isa, dispatch, keep_loop};
 
 /// Up to this many thresholds, comparing every row with each is faster than finding the rows' bins.
 const MOST_RUNGS_COMPARED: usize = 10;
@@ -29,7 +29,7 @@ struct Block {
 
 /// Writes, for each of `rows`, the score of each output after `layers` layers.
 pub(super) fn score(plan: &Plan, inputs: &Inputs, rows: &Rows, layers: usize, scores: &mut [f64]) {
-    let base = &inputs.model.parts.base;
+    let base = &inputs.model.data.base;
     let mut block = Block {
         values: Numbers([0.0; ROWS]),
         masks: vec![Mask::NONE; plan.masks],
@@ -54,15 +54,15 @@ pub(super) fn score(plan: &Plan, inputs: &Inputs, rows: &Rows, layers: usize, sc
 impl Block {
     /// Makes the masks of one feature.
     fn read(&mut self, masks: &FeatureMasks, inputs: &Inputs, rows: &Rows) {
-        let parts = &inputs.model.parts;
-        if parts.features[masks.feature].categories.is_none() {
+        let data = &inputs.model.data;
+        if data.features[masks.feature].categories.is_none() {
             inputs.fill(masks.feature, rows, &mut self.values.0[..rows.len()]);
             return self.climb(&masks.ladders[0], rows.len());
         }
         let codes = &mut [0; ROWS][..rows.len()];
         inputs.fill_codes(masks.feature, rows, codes);
         for (ladder, encoding) in masks.ladders.iter().filter_map(|ladder| Some((ladder, ladder.encoding?))) {
-            let encoded = &parts.encodings[encoding].values;
+            let encoded = &data.encodings[encoding].values;
             for (value, &code) in self.values.0.iter_mut().zip(&*codes) {
                 *value = encoded.get(code as usize).map_or(f64::NAN, |&number| number.into());
             }
@@ -176,7 +176,7 @@ impl Block {
     fn add(&mut self, isa: Isa, most_leaves: usize, trees: &[&TreePlan], sums: &mut Numbers, rows: usize) {
         match (isa.level(), most_leaves) {
             #[cfg(target_arch = "x86_64")]
-            (crate::simd::Level::Avx512, ..=leaves::MOST_IN_REGISTERS) => {
+            (crate::numeric::simd::Level::Avx512, ..=leaves::MOST_IN_REGISTERS) => {
                 let sums = &mut sums.0.as_chunks_mut().0[..rows.div_ceil(64)];
                 let mut planes = [Mask::NONE; 8];
                 for tree in trees {

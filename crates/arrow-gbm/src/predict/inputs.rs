@@ -5,9 +5,9 @@ use std::sync::OnceLock;
 use foldhash::HashSet;
 use rayon::prelude::*;
 
-use crate::column::Rows;
+use crate::data::Rows;
+use crate::data::{MISSING, Order, Source, check_distinct, folded};
 use crate::error::{ensure, error, listed};
-use crate::read::{MISSING, Order, Source, check_distinct, folded};
 use crate::{Column, Model, Result};
 
 /// The most memory that [`Frame::regroup`] spends on copies.
@@ -36,7 +36,7 @@ impl<'a> Frame<'a> {
 
     /// Prepares the columns that `model` reads for being read a stretch of `order` at a time.
     pub fn regroup(&mut self, model: &Model, order: &'a Order<'a>) {
-        let names: HashSet<_> = model.parts.features.iter().map(|feature| &feature.name).collect();
+        let names: HashSet<_> = model.data.features.iter().map(|feature| &feature.name).collect();
         let mut sources: Vec<_> = self.sources.iter_mut().filter_map(|(_, source, _)| source.as_mut().ok()).collect();
         let mut bytes = 0;
         sources.retain(|source| {
@@ -52,14 +52,14 @@ impl<'a> Frame<'a> {
         let wanted = folded(name);
         let is_alike = |other: &str| folded(other) == wanted;
         let mut columns = (0..self.sources.len()).filter(|&index| is_alike(&self.sources[index].0));
-        let features = || model.parts.features.iter().filter(|feature| is_alike(&feature.name)).count();
+        let features = || model.data.features.iter().filter(|feature| is_alike(&feature.name)).count();
         columns.next().filter(|_| columns.next().is_none() && features() == 1)
     }
 
     /// The column for each of the model's features, or an error that names the one that does not fit.
     pub fn inputs(&'a self, model: &'a Model) -> Result<Inputs<'a>> {
-        let mut sources = Vec::with_capacity(model.parts.features.len());
-        for feature in &model.parts.features {
+        let mut sources = Vec::with_capacity(model.data.features.len());
+        for feature in &model.data.features {
             let name = &feature.name;
             let found = self.sources.binary_search_by(|(other, ..)| other.cmp(name)).ok();
             let found = found.or_else(|| self.respelling(name, model)).ok_or_else(|| {
@@ -112,7 +112,7 @@ impl<'a> Inputs<'a> {
 
     /// Writes the values that splits route: numbers, or a category's code, or NaN for missing.
     pub fn fill(&self, feature: usize, rows: &Rows, out: &mut [f64]) {
-        let declared = &self.model.parts.features[feature];
+        let declared = &self.model.data.features[feature];
         let Some(source) = self.sources[feature] else { return out.fill(f64::NAN) };
         if declared.categories.is_some() {
             let mut codes = vec![0; out.len()];

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::simd::keep_loop;
+use crate::numeric::simd::keep_loop;
 
 /// The rows of a block.
 pub(super) const ROWS: usize = 512;

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::binner::Binner;
-use crate::model::{Child, Node, Parts, Split, Test, Tree};
+use crate::binning::Binner;
+use crate::model::{Child, ModelData, Node, Split, Test, Tree};
 
 /// The kernel's work grows with the leaves and a walk's with the depth, so past this a walk is faster.
 const MOST_LEAVES: usize = 4096;
@@ -61,10 +61,10 @@ pub(super) struct Step {
 
 impl Plan {
     /// `None` for a model that is better walked.
-    pub fn new(parts: &Parts) -> Option<Self> {
-        let most_leaves = parts.trees.iter().map(|tree| tree.leaves.len()).max().filter(|&n| n <= MOST_LEAVES)?;
+    pub fn new(data: &ModelData) -> Option<Self> {
+        let most_leaves = data.trees.iter().map(|tree| tree.leaves.len()).max().filter(|&n| n <= MOST_LEAVES)?;
         let mut used = BTreeMap::<u32, (BTreeMap<Option<usize>, Vec<f64>>, Vec<u32>)>::new();
-        for split in parts.trees.iter().flat_map(|tree| &tree.splits) {
+        for split in data.trees.iter().flat_map(|tree| &tree.splits) {
             let (thresholds, listed) = used.entry(split.feature).or_default();
             match (&split.test, ordered(split)) {
                 (Test::Apart(codes), _) => listed.extend(codes),
@@ -78,7 +78,7 @@ impl Plan {
         for (feature, (thresholds, listed)) in used {
             let feature = feature as usize;
             let ladders = thresholds.into_iter().map(|(encoding, at)| plan.ladder(encoding, at)).collect();
-            let categories = parts.features[feature].categories.as_ref().filter(|_| !listed.is_empty());
+            let categories = data.features[feature].categories.as_ref().filter(|_| !listed.is_empty());
             let mut category_masks = vec![spare; categories.map_or(0, |categories| categories.len() + 1)];
             for code in listed {
                 if category_masks[code as usize] == spare {
@@ -88,7 +88,7 @@ impl Plan {
             }
             plan.features.push(FeatureMasks { feature, ladders, category_masks });
         }
-        plan.trees = parts.trees.iter().map(|tree| plan.tree(tree)).collect();
+        plan.trees = data.trees.iter().map(|tree| plan.tree(tree)).collect();
         Some(plan)
     }
 

@@ -2,23 +2,23 @@
 
 use super::Inputs;
 use crate::Result;
-use crate::column::Rows;
+use crate::data::Rows;
+use crate::data::Source;
 use crate::error::{ensure, error, listed, shortened};
-use crate::model::{Objective, Parts, Prefix};
+use crate::model::{ModelData, ObjectiveKind, Prefix};
 use crate::options::Settings;
 use crate::options::declared::{FIRST_ROUNDS, LABEL, QUANTILE, SCORE_OFFSET};
-use crate::read::Source;
 
 /// The rounds to use. A model with fewer than were asked for uses all that it has.
-pub(crate) fn prefix(parts: &Parts, settings: &Settings) -> Prefix {
-    parts.prefix(settings.count(FIRST_ROUNDS).unwrap_or(usize::MAX))
+pub(crate) fn prefix(data: &ModelData, settings: &Settings) -> Prefix {
+    data.prefix(settings.count(FIRST_ROUNDS).unwrap_or(usize::MAX))
 }
 
 /// The offset on each row, if one was given: NaN where it is NULL.
-pub(crate) fn offsets(parts: &Parts, settings: &Settings, rows: &Rows) -> Result<Option<Vec<f64>>> {
+pub(crate) fn offsets(data: &ModelData, settings: &Settings, rows: &Rows) -> Result<Option<Vec<f64>>> {
     let Some(column) = settings.column(SCORE_OFFSET) else {
         ensure!(
-            !parts.needs_offset,
+            !data.needs_offset,
             Option,
             "the model was trained with an offset, so it needs the option 'offset'. An offset of 0 gives the plain rate."
         );
@@ -33,28 +33,28 @@ pub(crate) fn offsets(parts: &Parts, settings: &Settings, rows: &Rows) -> Result
 
 /// For each row, the score of each output, offset included: NaN where the offset is NULL.
 pub(crate) fn raw_scores(inputs: &Inputs, settings: &Settings, rows: &Rows) -> Result<Vec<f64>> {
-    let parts = &inputs.model.parts;
-    let offsets = offsets(parts, settings, rows)?;
-    let Prefix { layers, scale } = prefix(parts, settings);
+    let data = &inputs.model.data;
+    let offsets = offsets(data, settings, rows)?;
+    let Prefix { layers, scale } = prefix(data, settings);
     let mut scores = super::scores(inputs, rows, layers);
     if scale != 1.0 {
         scores
             .iter_mut()
-            .zip(parts.base.iter().cycle())
+            .zip(data.base.iter().cycle())
             .for_each(|(score, base)| *score = base + scale * (*score - base));
     }
-    for (scores, offset) in scores.chunks_mut(parts.outputs()).zip(offsets.unwrap_or_default()) {
+    for (scores, offset) in scores.chunks_mut(data.outputs()).zip(offsets.unwrap_or_default()) {
         scores.iter_mut().for_each(|score| *score += offset);
     }
     Ok(scores)
 }
 
-/// For each row of scores, its [`Parts::width`] predictions: NaN where the scores are.
-pub(crate) fn predictions(parts: &Parts, scores: &[f64]) -> Vec<f64> {
-    let mut predictions = vec![f64::NAN; scores.len() / parts.outputs() * parts.width()];
-    for (scores, predictions) in scores.chunks(parts.outputs()).zip(predictions.chunks_mut(parts.width())) {
+/// For each row of scores, its [`ModelData::width`] predictions: NaN where the scores are.
+pub(crate) fn predictions(data: &ModelData, scores: &[f64]) -> Vec<f64> {
+    let mut predictions = vec![f64::NAN; scores.len() / data.outputs() * data.width()];
+    for (scores, predictions) in scores.chunks(data.outputs()).zip(predictions.chunks_mut(data.width())) {
         if !scores[0].is_nan() {
-            parts.objective.link(scores, predictions);
+            data.objective.link(scores, predictions);
         }
     }
     predictions
@@ -63,15 +63,15 @@ pub(crate) fn predictions(parts: &Parts, scores: &[f64]) -> Vec<f64> {
 /// The place among a row's predictions of the label or quantile that the options mean.
 ///
 /// A binary classifier has one score, which is for place 1; the score for place 0 is its negative.
-pub(crate) fn chosen_output(parts: &Parts, settings: &Settings) -> Result<usize> {
-    let (label, level, objective) = (settings.text(LABEL), settings.number(QUANTILE), parts.objective.name());
-    let labels = &parts.labels;
+pub(crate) fn chosen_output(data: &ModelData, settings: &Settings) -> Result<usize> {
+    let (label, level, objective) = (settings.text(LABEL), settings.number(QUANTILE), data.objective.name());
+    let labels = &data.labels;
     ensure!(
         label.is_none() || !labels.is_empty(),
         Option,
         "option 'label' is for classifiers, and this model's objective is {objective}."
     );
-    if let Objective::Quantile { levels } = &parts.objective {
+    if let ObjectiveKind::Quantile { levels } = &data.objective {
         let known = || levels.iter().map(f64::to_string).collect::<Vec<_>>().join(", ");
         return match level {
             None if levels.len() == 1 => Ok(0),

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use lru::LruCache;
 
-use crate::format::Verified;
+use crate::io::format::Verified;
 use crate::{Model, Result};
 
 /// A decoded model with its prediction plan takes about this many times its stored size.

@@ -7,7 +7,8 @@ use super::Parameter::Model;
 use super::results::{counts, floats, list_type, one_list, struct_type, structs, texts};
 use super::scalar::Batch;
 use super::{Body, Function};
-use crate::{Result, describe};
+use crate::Result;
+use crate::model::describe;
 
 pub(super) const SUMMARY: Function = Function {
     name: "summary",
@@ -55,25 +56,25 @@ pub(super) const IMPORTANCE: Function = Function {
 };
 
 fn summary(batch: &Batch) -> Result<ArrayRef> {
-    let parts = &batch.model.parts;
-    let record = &parts.record;
+    let data = &batch.model.data;
+    let summary = &data.summary;
     let fields = vec![
-        ("objective", texts([parts.objective.name()])),
-        ("n_trees", counts([parts.rounds()])),
-        ("features", one_list(texts(parts.features.iter().map(|feature| &feature.name)))?),
-        ("labels", one_list(texts(&parts.labels))?),
-        ("rows", counts([record.rows.map(|rows| rows as usize)])),
-        ("skipped_rows", counts([record.skipped_rows.map(|rows| rows as usize)])),
-        ("train_loss", floats([record.train_loss])),
-        ("validation_loss", floats([record.validation_loss])),
-        ("options", texts([&record.options])),
-        ("notes", one_list(texts(&record.notes))?),
+        ("objective", texts([data.objective.name()])),
+        ("n_trees", counts([data.rounds()])),
+        ("features", one_list(texts(data.features.iter().map(|feature| &feature.name)))?),
+        ("labels", one_list(texts(&data.labels))?),
+        ("rows", counts([summary.rows.map(|rows| rows as usize)])),
+        ("skipped_rows", counts([summary.skipped_rows.map(|rows| rows as usize)])),
+        ("train_loss", floats([summary.train_loss])),
+        ("validation_loss", floats([summary.validation_loss])),
+        ("options", texts([&summary.options])),
+        ("notes", one_list(texts(&summary.notes))?),
     ];
     structs(fields, None)
 }
 
 fn history(batch: &Batch) -> Result<ArrayRef> {
-    let rounds = &batch.model.parts.record.history;
+    let rounds = &batch.model.data.summary.history;
     let fields = vec![
         ("round", counts(1..=rounds.len())),
         ("train_loss", floats(rounds.iter().map(|round| round.train_loss))),
@@ -83,10 +84,10 @@ fn history(batch: &Batch) -> Result<ArrayRef> {
 }
 
 fn importance(batch: &Batch) -> Result<ArrayRef> {
-    let parts = &batch.model.parts;
-    let totals = describe::importance(parts);
+    let data = &batch.model.data;
+    let totals = describe::importance(data);
     let fields = vec![
-        ("feature", texts(totals.iter().map(|total| &parts.features[total.feature].name))),
+        ("feature", texts(totals.iter().map(|total| &data.features[total.feature].name))),
         ("gain", floats(totals.iter().map(|total| total.gain))),
         ("splits", counts(totals.iter().map(|total| total.splits))),
         ("cover", floats(totals.iter().map(|total| total.cover))),

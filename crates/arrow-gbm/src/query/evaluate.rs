@@ -9,10 +9,10 @@ use super::judged::{Judged, Labelled, check_threshold, merged, place_of, positiv
 use super::models::Models;
 use super::results::{floats, list_type, one_list, struct_type, structs, texts};
 use super::{Arguments, Body, Function};
-use crate::column::Rows;
+use crate::data::Rows;
 use crate::error::ensure;
 use crate::metric::{self, Metric};
-use crate::model::Objective;
+use crate::model::ObjectiveKind;
 use crate::monitor::proceed;
 use crate::options::Settings;
 use crate::options::declared::{DECIDING, LIST, POSITIVE_LABEL, SCORE_OFFSET, SCORING, THRESHOLD, WEIGHT};
@@ -49,7 +49,7 @@ fn aggregate(arguments: &Arguments, settings: &Settings, rows: usize, monitor: &
     let mut own = metric::Settings { threshold: settings.number(THRESHOLD), ..metric::Settings::of(objective) };
     let (target, columns, width): (_, Vec<Vec<usize>>, _) = if objective.is_classifier() {
         let target = Labelled::read(target, "target", &rows)?;
-        let spelt = |(model, _): &Share| model.parts.labels.iter().map(|label| target.spelt(label)).collect();
+        let spelt = |(model, _): &Share| model.data.labels.iter().map(|label| target.spelt(label)).collect();
         let lists: Vec<Vec<String>> = shares.iter().map(spelt).collect();
         let mut labels = merged(lists.clone());
         own.label = positive_place(target.asked(settings), &labels)?;
@@ -58,7 +58,7 @@ fn aggregate(arguments: &Arguments, settings: &Settings, rows: usize, monitor: &
         check_threshold(&own, &labels)?;
         (target, columns, labels.len())
     } else {
-        let width = shares[0].0.parts.width();
+        let width = shares[0].0.data.width();
         (judged.numbers(target, "target")?, vec![(0..width).collect(); shares.len()], width)
     };
 
@@ -66,7 +66,7 @@ fn aggregate(arguments: &Arguments, settings: &Settings, rows: usize, monitor: &
     let predict = |(model, indices): &Share| {
         proceed(monitor)?;
         let picked: Vec<_> = indices.iter().map(|&index| rows.get(index) as u32).collect();
-        Ok(predictions(&model.parts, &raw_scores(&frame.inputs(model)?, settings, &Rows::Picked(&picked))?))
+        Ok(predictions(&model.data, &raw_scores(&frame.inputs(model)?, settings, &Rows::Picked(&picked))?))
     };
     let predicted: Vec<_> = shares.par_iter().map(predict).collect::<Result<_>>()?;
     let mut table = vec![0.0; rows.len() * width];
@@ -84,8 +84,8 @@ fn aggregate(arguments: &Arguments, settings: &Settings, rows: usize, monitor: &
 }
 
 /// The objective that all the models have, if there is any model. The options must suit it.
-fn shared_objective<'a>(shares: &[Share<'a>], settings: &Settings) -> Result<Option<&'a Objective>> {
-    let mut objectives = shares.iter().map(|(model, _)| &model.parts.objective);
+fn shared_objective<'a>(shares: &[Share<'a>], settings: &Settings) -> Result<Option<&'a ObjectiveKind>> {
+    let mut objectives = shares.iter().map(|(model, _)| &model.data.objective);
     let Some(first) = objectives.next() else { return Ok(None) };
     let name = first.name();
     for other in objectives {
@@ -98,9 +98,9 @@ fn shared_objective<'a>(shares: &[Share<'a>], settings: &Settings) -> Result<Opt
         );
     }
     let uses = [
-        (THRESHOLD, *first == Objective::LogLoss),
+        (THRESHOLD, *first == ObjectiveKind::LogLoss),
         (POSITIVE_LABEL, first.is_classifier()),
-        (LIST, *first == Objective::LambdaRank),
+        (LIST, *first == ObjectiveKind::LambdaRank),
     ];
     for (option, is_used) in uses {
         let (option, given) = (option.name(), settings.has(option));

@@ -11,14 +11,14 @@ use super::Parameter::{Features, Model};
 use super::results::{list_type, lists, names_at, nulls_at_nan, numbers, struct_type, structs};
 use super::scalar::Batch;
 use super::{Body, Function};
-use crate::column::Rows;
-use crate::describe::value_text;
+use crate::data::Rows;
+use crate::data::{Family, MISSING, Source};
 use crate::explain::Explainer;
-use crate::model::{Objective, Prefix};
+use crate::model::describe::value_text;
+use crate::model::{ObjectiveKind, Prefix};
 use crate::monitor::proceed;
 use crate::options::declared::{DIRECTION, FIRST_ROUNDS, OUTPUT, REASONING, SCORING, TOP};
 use crate::predict::{Inputs, chosen_output, offsets, prefix, scores};
-use crate::read::{Family, MISSING, Source};
 use crate::{Error, Result};
 
 pub(super) const EXPLAIN: Function = Function {
@@ -45,13 +45,13 @@ pub(super) const REASONS: Function = Function {
 };
 
 fn explain(batch: &Batch) -> Result<ArrayRef> {
-    let (parts, rows) = (&batch.model.parts, batch.rows.len());
-    let offsets = offsets(parts, batch.settings, &batch.rows)?;
+    let (data, rows) = (&batch.model.data, batch.rows.len());
+    let offsets = offsets(data, batch.settings, &batch.rows)?;
     let Explained { mut baselines, contributions, sign } = Explained::new(batch, &batch.inputs()?)?;
     baselines.iter_mut().zip(offsets.unwrap_or_default()).for_each(|(baseline, offset)| *baseline += sign * offset);
-    let features = parts.features.len();
+    let features = data.features.len();
     let places = UInt32Array::from((0..features as u32).collect::<Vec<_>>().repeat(rows));
-    let names = names_at(parts.features.iter().map(|feature| &feature.name), &places)?;
+    let names = names_at(data.features.iter().map(|feature| &feature.name), &places)?;
     let items = structs(vec![("feature", names), ("contribution", Arc::new(Float64Array::from(contributions)))], None)?;
     let nulls = nulls_at_nan(baselines.iter().copied());
     let contributions = lists(items, std::iter::repeat_n(features, rows), nulls.clone())?;
@@ -59,14 +59,14 @@ fn explain(batch: &Batch) -> Result<ArrayRef> {
 }
 
 fn reasons(batch: &Batch) -> Result<ArrayRef> {
-    let (parts, inputs) = (&batch.model.parts, batch.inputs()?);
+    let (data, inputs) = (&batch.model.data, batch.inputs()?);
     let top = batch.settings.count(TOP).unwrap_or(3);
     let strength: fn(f64) -> f64 = match batch.settings.text(DIRECTION) {
         Some("up") => |contribution| contribution,
         Some("down") => |contribution| -contribution,
         _ => f64::abs,
     };
-    let (all, features) = (Explained::new(batch, &inputs)?.contributions, parts.features.len());
+    let (all, features) = (Explained::new(batch, &inputs)?.contributions, data.features.len());
     let (mut places, mut values, mut contributions, mut lengths) = (vec![], vec![], vec![], vec![]);
     let mut ranked = Vec::new();
     for index in 0..batch.rows.len() {
@@ -83,7 +83,7 @@ fn reasons(batch: &Batch) -> Result<ArrayRef> {
         }
     }
     let fields: Vec<(_, ArrayRef)> = vec![
-        ("feature", names_at(parts.features.iter().map(|feature| &feature.name), &places.into())?),
+        ("feature", names_at(data.features.iter().map(|feature| &feature.name), &places.into())?),
         ("value", Arc::new(StringViewArray::from(values))),
         ("contribution", numbers(contributions)),
     ];
@@ -94,7 +94,7 @@ fn reasons(batch: &Batch) -> Result<ArrayRef> {
 fn reason_text(inputs: &Inputs, feature: usize, row: usize) -> Result<Option<String>> {
     let text = inputs.source(feature).map_or(Ok(None), |source| cell_text(source, row))?;
     let mut code = [0];
-    if inputs.model.parts.features[feature].lists_all_seen {
+    if inputs.model.data.features[feature].lists_all_seen {
         inputs.fill_codes(feature, &Rows::Range(row..row + 1), &mut code);
     }
     Ok(text.map(|text| if code == [MISSING] { format!("{text} (unseen)") } else { text }))
@@ -132,12 +132,12 @@ struct Explained {
 
 impl Explained {
     fn new(batch: &Batch, inputs: &Inputs) -> Result<Self> {
-        let (parts, rows) = (&batch.model.parts, &batch.rows);
-        let place = chosen_output(parts, batch.settings)?;
-        if parts.outputs() > 1 && matches!(parts.objective, Objective::Quantile { .. }) {
+        let (data, rows) = (&batch.model.data, &batch.rows);
+        let place = chosen_output(data, batch.settings)?;
+        if data.outputs() > 1 && matches!(data.objective, ObjectiveKind::Quantile { .. }) {
             return Self::of_rank(batch, inputs, place);
         }
-        let is_binary = parts.width() > parts.outputs();
+        let is_binary = data.width() > data.outputs();
         let (baseline, mut contributions) = of_output(batch, inputs, if is_binary { 0 } else { place }, rows)?;
         let sign = if is_binary && place == 0 { -1.0 } else { 1.0 };
         if sign < 0.0 {
@@ -148,11 +148,11 @@ impl Explained {
 
     /// A row's quantiles are its scores in order, so where they cross, another output is the one to explain.
     fn of_rank(batch: &Batch, inputs: &Inputs, rank: usize) -> Result<Self> {
-        let (parts, rows) = (&batch.model.parts, &batch.rows);
-        let features = parts.features.len();
-        let mut by_output = vec![Vec::new(); parts.outputs()];
+        let (data, rows) = (&batch.model.data, &batch.rows);
+        let features = data.features.len();
+        let mut by_output = vec![Vec::new(); data.outputs()];
         for (index, scores) in
-            scores(inputs, rows, prefix(parts, batch.settings).layers).chunks(parts.outputs()).enumerate()
+            scores(inputs, rows, prefix(data, batch.settings).layers).chunks(data.outputs()).enumerate()
         {
             let mut outputs: Vec<_> = (0..scores.len()).collect();
             outputs.sort_by(|&a, &b| scores[a].total_cmp(&scores[b]));
@@ -173,11 +173,11 @@ impl Explained {
 
 /// One output's baseline, and its contributions on `rows`.
 fn of_output(batch: &Batch, inputs: &Inputs, output: usize, rows: &Rows) -> Result<(f64, Vec<f64>)> {
-    let parts = &batch.model.parts;
-    let Prefix { layers, scale } = prefix(parts, batch.settings);
-    let explainer = Explainer::new(parts, output, layers)?;
-    let mut contributions = vec![0.0; rows.len() * parts.features.len()];
-    let blocks = contributions.par_chunks_mut(Explainer::BLOCK * parts.features.len().max(1));
+    let data = &batch.model.data;
+    let Prefix { layers, scale } = prefix(data, batch.settings);
+    let explainer = Explainer::new(data, output, layers)?;
+    let mut contributions = vec![0.0; rows.len() * data.features.len()];
+    let blocks = contributions.par_chunks_mut(Explainer::BLOCK * data.features.len().max(1));
     blocks.enumerate().try_for_each(|(index, out)| {
         let rows = rows.block(index, Explainer::BLOCK);
         proceed(batch.monitor).map(|()| explainer.explain(|feature, out| inputs.fill(feature, &rows, out), out))
@@ -186,5 +186,5 @@ fn of_output(batch: &Batch, inputs: &Inputs, output: usize, rows: &Rows) -> Resu
         return Ok((explainer.baseline, contributions));
     }
     contributions.iter_mut().for_each(|contribution| *contribution *= scale);
-    Ok((parts.base[output] + scale * (explainer.baseline - parts.base[output]), contributions))
+    Ok((data.base[output] + scale * (explainer.baseline - data.base[output]), contributions))
 }

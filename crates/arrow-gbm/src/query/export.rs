@@ -8,11 +8,12 @@ use super::Parameter::{Format, Model};
 use super::results::texts;
 use super::scalar::Batch;
 use super::{Body, Function};
+use crate::Result;
 use crate::error::{ensure, error};
+use crate::io::export;
 use crate::options::declared::{LABEL, LINK, RAW};
 use crate::options::value_at;
 use crate::predict::chosen_output;
-use crate::{Result, export};
 
 pub(super) const EXPORT: Function = Function {
     name: "export",
@@ -34,17 +35,17 @@ fn is_sql(format: &str) -> Result<bool> {
 }
 
 fn run(batch: &Batch) -> Result<ArrayRef> {
-    let (parts, settings) = (&batch.model.parts, batch.settings);
+    let (data, settings) = (&batch.model.data, batch.settings);
     let text = match value_at(&batch.values[1], batch.rows.get(0))? {
         Value::Null => return Ok(new_null_array(&DataType::Utf8View, 1)),
         Value::String(format) if is_sql(&format)? => {
-            export::check_single_quantile(parts, "sql")?;
-            export::sql(parts, chosen_output(parts, settings)?, settings.flag(RAW) == Some(true))?
+            export::check_single_quantile(data, "sql")?;
+            export::sql(data, chosen_output(data, settings)?, settings.flag(RAW) == Some(true))?
         }
         Value::String(_) => {
             let unused = settings.has(LABEL) || settings.has(RAW);
             ensure!(!unused, Option, "the options 'label' and 'raw' are for the format 'sql'. Leave them out.");
-            export::lightgbm(parts)?
+            export::lightgbm(data)?
         }
         other => return Err(error!(Option, "the format must be 'lightgbm' or 'sql', but it is {other}.")),
     };

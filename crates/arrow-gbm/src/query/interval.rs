@@ -25,14 +25,14 @@ pub(super) const PREDICT_INTERVAL: Function = Function {
 };
 
 fn interval(batch: &Batch) -> Result<ArrayRef> {
-    let parts = &batch.model.parts;
+    let data = &batch.model.data;
     ensure!(
-        parts.objective.predicts_the_target(),
+        data.objective.predicts_the_target(),
         Model,
         "predict_interval needs a regression model, and this model's objective is {}.",
-        parts.objective.name()
+        data.objective.name()
     );
-    let calibration = parts.calibration.as_ref().ok_or_else(|| {
+    let calibration = data.calibration.as_ref().ok_or_else(|| {
         error!(
             Model,
             "the model has no holdout to size an interval by. \
@@ -40,15 +40,15 @@ fn interval(batch: &Batch) -> Result<ArrayRef> {
         )
     })?;
     let margin = margin(calibration, batch.settings.number(COVERAGE).unwrap_or(0.9));
-    let predictions = predictions(parts, &raw_scores(&batch.inputs()?, batch.settings, &batch.rows)?);
+    let predictions = predictions(data, &raw_scores(&batch.inputs()?, batch.settings, &batch.rows)?);
     let bounds = |row: &[f64]| {
         let (low, high) = (row[0], row[row.len() - 1]);
         // A negative margin narrows quantiles that were too wide, down to the point between them.
         let margin = margin.max((low - high) / 2.0);
-        let lower = if parts.objective.has_log_link() && low < margin { 0.0 } else { low - margin };
+        let lower = if data.objective.has_log_link() && low < margin { 0.0 } else { low - margin };
         (lower, if high + margin < lower { lower } else { high + margin })
     };
-    let (lower, upper): (Vec<f64>, Vec<f64>) = predictions.chunks(parts.width()).map(bounds).unzip();
+    let (lower, upper): (Vec<f64>, Vec<f64>) = predictions.chunks(data.width()).map(bounds).unzip();
     let nulls = nulls_at_nan(lower.iter().copied());
     structs(vec![("lower", numbers(lower)), ("upper", numbers(upper))], nulls)
 }

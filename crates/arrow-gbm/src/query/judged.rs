@@ -1,11 +1,11 @@
 //! The rows that `metric` and `evaluate` judge: which count, and how labels in different columns match.
 
-use crate::column::Rows;
+use crate::data::Rows;
+use crate::data::{Family, Source, factorize};
 use crate::error::{ensure, error, listed};
 use crate::metric::Scored;
 use crate::options::Settings;
 use crate::options::declared::{LIST, POSITIVE_LABEL, WEIGHT};
-use crate::read::{Family, Source, factorize};
 use crate::{Column, Result, limits};
 
 /// The rows with a weight above zero and nothing missing.

@@ -8,12 +8,12 @@ use super::Parameter::{Name, Prediction, Target};
 use super::judged::{Judged, Labelled, check_threshold, merged, natural_positive, place_of, positive_place};
 use super::results::floats;
 use super::{Arguments, Body, Function};
-use crate::column::Rows;
+use crate::data::Rows;
+use crate::data::{Family, Source};
 use crate::error::{ensure, error, listed};
 use crate::metric::{self, Metric};
 use crate::options::declared::{DECIDING, LIST, MEASURING, PINBALL_LEVEL, POSITIVE_LABEL, POWER, THRESHOLD, WEIGHT};
 use crate::options::{Settings, constant};
-use crate::read::{Family, Source};
 use crate::{Column, Error, Monitor, Result};
 
 pub(super) const METRIC: Function = Function {
@@ -194,7 +194,7 @@ impl Entries {
         ranges.resize(rows.len(), 0..picked.len());
         let labels = Labelled::read(&labels, "prediction", &Rows::Picked(&picked))?;
         let probabilities = Source::numeric(&probabilities, "prediction")?.numbers(&Rows::Picked(&picked));
-        let is_whole = !labels.codes.contains(&crate::read::MISSING) && !probabilities.iter().any(|p| p.is_nan());
+        let is_whole = !labels.codes.contains(&crate::data::MISSING) && !probabilities.iter().any(|p| p.is_nan());
         ensure!(is_whole, Data, "prediction '{name}' has a list with a NULL label or probability in it.");
         Ok(Self { ranges, labels, probabilities })
     }

@@ -104,7 +104,7 @@ impl Arguments {
 
     fn rows(&self) -> Result<usize> {
         let options = self.options.columns().map(|(_, column)| column);
-        crate::column::row_count(self.values.iter().chain(&self.features).chain(options))
+        crate::data::row_count(self.values.iter().chain(&self.features).chain(options))
     }
 }
 

@@ -10,9 +10,9 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::cache;
+use crate::data::MISSING;
 use crate::error::ensure;
-use crate::format::Verified;
-use crate::read::MISSING;
+use crate::io::format::Verified;
 use crate::{Column, Model, Result};
 
 /// The distinct models of a column.

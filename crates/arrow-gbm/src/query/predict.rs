@@ -9,14 +9,14 @@ use super::Parameter::{Features, Model};
 use super::results::{list_type, lists, names_at, nulls_at_nan, numbers, struct_type, structs};
 use super::scalar::Batch;
 use super::{Body, Function};
-use crate::column::{Rows, row_count};
+use crate::data::{Rows, row_count};
 use crate::error::ensure;
-use crate::math::{exp, sigmoid};
-use crate::model::{Objective, Parts};
+use crate::model::{ModelData, ObjectiveKind};
+use crate::numeric::math::{exp, sigmoid};
+use crate::numeric::simd::dispatch;
 use crate::options::Settings;
 use crate::options::declared::{LINK, OUTPUT, RAW, SCORING};
 use crate::predict::{Frame, Inputs, chosen_output, predictions, raw_scores};
-use crate::simd::dispatch;
 use crate::threads::guarded;
 use crate::{Column, Options, Result};
 
@@ -60,22 +60,22 @@ impl crate::Model {
 }
 
 fn values(inputs: &Inputs, settings: &Settings, rows: &Rows) -> Result<ArrayRef> {
-    let parts = &inputs.model.parts;
-    let (place, raw) = (chosen_output(parts, settings)?, settings.flag(RAW) == Some(true));
+    let data = &inputs.model.data;
+    let (place, raw) = (chosen_output(data, settings)?, settings.flag(RAW) == Some(true));
     let mut scores = raw_scores(inputs, settings, rows)?;
-    let is_binary = parts.width() > parts.outputs();
+    let is_binary = data.width() > data.outputs();
     let sign = if is_binary && place == 0 { -1.0 } else { 1.0 };
-    match &parts.objective {
-        _ if raw && parts.outputs() == 1 => map(&mut scores, |score| sign * score),
-        Objective::LogLoss if raw => scores = scores.chunks(parts.outputs()).map(|row| row[place]).collect(),
-        Objective::LogLoss if is_binary => map(
+    match &data.objective {
+        _ if raw && data.outputs() == 1 => map(&mut scores, |score| sign * score),
+        ObjectiveKind::LogLoss if raw => scores = scores.chunks(data.outputs()).map(|row| row[place]).collect(),
+        ObjectiveKind::LogLoss if is_binary => map(
             &mut scores,
             #[inline(always)]
             |score| sigmoid(sign * score),
         ),
         objective if objective.has_log_link() => map(&mut scores, exp),
-        objective if objective.is_classifier() || parts.outputs() > 1 => {
-            scores = predictions(parts, &scores).chunks(parts.width()).map(|row| row[place]).collect();
+        objective if objective.is_classifier() || data.outputs() > 1 => {
+            scores = predictions(data, &scores).chunks(data.width()).map(|row| row[place]).collect();
         }
         _ => {}
     }
@@ -99,37 +99,37 @@ fn map(scores: &mut [f64], link: impl Fn(f64) -> f64 + Sync) {
 }
 
 /// For each row, the probability of each label.
-fn probabilities<'a>(batch: &Batch<'a>, function: &str) -> Result<(&'a Parts, Vec<f64>)> {
-    let parts = &batch.model.parts;
+fn probabilities<'a>(batch: &Batch<'a>, function: &str) -> Result<(&'a ModelData, Vec<f64>)> {
+    let data = &batch.model.data;
     ensure!(
-        parts.objective.is_classifier(),
+        data.objective.is_classifier(),
         Model,
         "{function} needs a classifier, and this model's objective is {}. \
          Use predict, or train with the objective 'log_loss'.",
-        parts.objective.name()
+        data.objective.name()
     );
-    Ok((parts, predictions(parts, &raw_scores(&batch.inputs()?, batch.settings, &batch.rows)?)))
+    Ok((data, predictions(data, &raw_scores(&batch.inputs()?, batch.settings, &batch.rows)?)))
 }
 
 fn classify(batch: &Batch) -> Result<ArrayRef> {
-    let (parts, probabilities) = probabilities(batch, "classify")?;
+    let (data, probabilities) = probabilities(batch, "classify")?;
     let likeliest = |row: &[f64]| {
         let first_best = (0..row.len()).fold(0, |best, place| if row[place] > row[best] { place } else { best });
         (!row[0].is_nan()).then_some(first_best as u32)
     };
-    names_at(&parts.labels, &probabilities.chunks(parts.width()).map(likeliest).collect())
+    names_at(&data.labels, &probabilities.chunks(data.width()).map(likeliest).collect())
 }
 
 fn predict_proba(batch: &Batch) -> Result<ArrayRef> {
-    let (parts, probabilities) = probabilities(batch, "predict_proba")?;
+    let (data, probabilities) = probabilities(batch, "predict_proba")?;
     ensure!(
-        parts.objective != Objective::Hinge,
+        data.objective != ObjectiveKind::Hinge,
         Model,
         "a hinge model has no probabilities. Use classify, or train with the objective 'log_loss'."
     );
-    let width = parts.width();
+    let width = data.width();
     let nulls = nulls_at_nan(probabilities.iter().copied().step_by(width));
     let places = UInt32Array::from_iter_values((0..width as u32).cycle().take(probabilities.len()));
-    let fields = vec![("label", names_at(&parts.labels, &places)?), ("probability", numbers(probabilities))];
+    let fields = vec![("label", names_at(&data.labels, &places)?), ("probability", numbers(probabilities))];
     lists(structs(fields, None)?, std::iter::repeat_n(width, batch.rows.len()), nulls)
 }

@@ -10,11 +10,11 @@ use rayon::prelude::*;
 
 use super::models::Models;
 use super::{Arguments, Body, Function};
-use crate::column::Rows;
+use crate::data::Rows;
+use crate::data::{MISSING, Order, Source, factorize};
 use crate::monitor::proceed;
 use crate::options::{self, Settings};
 use crate::predict::{Frame, Inputs};
-use crate::read::{MISSING, Order, Source, factorize};
 use crate::{Column, Error, Model, Monitor, Result};
 
 /// Rows with one model and one value of each option and parameter.
@@ -118,7 +118,7 @@ impl Batches {
             }
             count = pairs.len();
         }
-        let (rows, starts) = crate::column::rows_by_key(&keys, count);
+        let (rows, starts) = crate::data::rows_by_key(&keys, count);
         Ok(Self { rows, starts })
     }
 

@@ -10,10 +10,10 @@ use super::results::{counts, floats, list_type, lists, names_at, one_list, struc
 use super::scalar::Batch;
 use super::{Body, Function};
 use crate::Result;
-use crate::describe::{codes_apart, facing, node_number, value_text};
+use crate::data::Categories;
 use crate::error::ensure;
-use crate::model::{Leaf, Parts, Split, Test};
-use crate::read::Categories;
+use crate::model::describe::{codes_apart, facing, node_number, value_text};
+use crate::model::{Leaf, ModelData, Split, Test};
 
 pub(super) const TREES: Function = Function {
     name: "trees",
@@ -52,9 +52,9 @@ struct Listed<'a> {
 }
 
 fn trees(batch: &Batch) -> Result<ArrayRef> {
-    let parts = &batch.model.parts;
+    let data = &batch.model.data;
     let mut nodes = Vec::new();
-    for (index, tree) in parts.trees.iter().enumerate() {
+    for (index, tree) in data.trees.iter().enumerate() {
         let summaries = tree.subtrees().into_iter().chain(tree.leaves.iter().copied()).enumerate();
         nodes.extend(summaries.map(|(node, summary)| Listed {
             tree: index,
@@ -66,22 +66,20 @@ fn trees(batch: &Batch) -> Result<ArrayRef> {
     let splits = || nodes.iter().map(|node| node.split);
     let child = |side: usize| {
         counts(
-            nodes
-                .iter()
-                .map(|node| node.split.map(|split| node_number(&parts.trees[node.tree], facing(split).0[side]))),
+            nodes.iter().map(|node| node.split.map(|split| node_number(&data.trees[node.tree], facing(split).0[side]))),
         )
     };
     let threshold = |split: &Split| if let Test::AtMost(at_most) = split.test { Some(at_most) } else { None };
-    let names = parts.features.iter().map(|feature| &feature.name);
+    let names = data.features.iter().map(|feature| &feature.name);
     let fields: Vec<(_, ArrayRef)> = vec![
         ("tree", counts(nodes.iter().map(|node| node.tree))),
-        ("output", counts(nodes.iter().map(|node| node.tree % parts.outputs()))),
+        ("output", counts(nodes.iter().map(|node| node.tree % data.outputs()))),
         ("node", counts(nodes.iter().map(|node| node.node))),
         ("left", child(0)),
         ("right", child(1)),
         ("feature", names_at(names, &splits().map(|split| Some(split?.feature)).collect())?),
         ("threshold", floats(splits().map(|split| threshold(split?)))),
-        ("categories", left_categories(parts, splits())?),
+        ("categories", left_categories(data, splits())?),
         ("missing_left", Arc::new(splits().map(|split| Some(facing(split?).1)).collect::<BooleanArray>())),
         ("value", floats(nodes.iter().map(|node| node.summary.value))),
         ("gain", floats(splits().map(|split| Some(f64::from(split?.gain))))),
@@ -90,9 +88,9 @@ fn trees(batch: &Batch) -> Result<ArrayRef> {
     one_list(structs(fields, None)?)
 }
 
-fn left_categories<'a>(parts: &Parts, splits: impl Iterator<Item = Option<&'a Split>>) -> Result<ArrayRef> {
+fn left_categories<'a>(data: &ModelData, splits: impl Iterator<Item = Option<&'a Split>>) -> Result<ArrayRef> {
     let (mut names, mut firsts) = (Vec::new(), Vec::new());
-    for feature in &parts.features {
+    for feature in &data.features {
         firsts.push(names.len() as u32);
         match &feature.categories {
             Some(Categories::Text(values)) => names.extend_from_slice(values),
@@ -102,7 +100,7 @@ fn left_categories<'a>(parts: &Parts, splits: impl Iterator<Item = Option<&'a Sp
     }
     let (mut places, mut lengths) = (Vec::new(), Vec::new());
     for split in splits {
-        let codes = split.and_then(|split| Some((firsts[split.feature as usize], codes_apart(split, parts)?)));
+        let codes = split.and_then(|split| Some((firsts[split.feature as usize], codes_apart(split, data)?)));
         lengths.push(codes.as_ref().map(|(_, codes)| codes.len()));
         places.extend(codes.iter().flat_map(|(first, codes)| codes.iter().map(move |code| first + code)));
         ensure!(

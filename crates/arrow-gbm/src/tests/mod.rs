@@ -2,6 +2,7 @@
 
 mod awkward;
 mod cases;
+mod layers;
 mod many_models;
 mod properties;
 mod stored;

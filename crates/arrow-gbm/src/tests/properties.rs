@@ -3,12 +3,12 @@
 use serde_json::json;
 
 use super::awkward::Call;
-use crate::column::Rows;
-use crate::gradients::Evaluator;
+use crate::data::Rows;
 use crate::loss::Gain;
+use crate::loss::gradients::LossEvaluator;
+use crate::numeric::simd::forced;
 use crate::predict::{self, Frame};
 use crate::query::train::OPTIONS;
-use crate::simd::forced;
 use crate::train::Job;
 use crate::{Column, Model, Options, loss, train};
 
@@ -38,9 +38,8 @@ fn blocks_score_as_the_walk_does_and_storage_changes_nothing() {
         assert_eq!(model.to_bytes(), trained.to_bytes());
         // Other rows, so that some categories are new and some numbers lie between the edges.
         let (target, features, _) = Call::random(seed + 1).plain();
-        let (frame, rows, rounds) =
-            (Frame::new(&features).unwrap(), Rows::Range(0..target.len()), model.parts.layers());
-        let mut walked = vec![0.0; rows.len() * model.parts.outputs()];
+        let (frame, rows, rounds) = (Frame::new(&features).unwrap(), Rows::Range(0..target.len()), model.data.layers());
+        let mut walked = vec![0.0; rows.len() * model.data.outputs()];
         predict::walk(&frame.inputs(&trained).unwrap(), &rows, rounds, &mut walked);
         forced::on_each(|| {
             assert!(predict::scores(&frame.inputs(&model).unwrap(), &rows, rounds) == walked, "seed {seed}")
@@ -60,7 +59,7 @@ fn blocks_score_as_the_walk_does_at_every_size_of_tree_and_ladder() {
     for leaves in [2, 7, 8, 9, 16, 17, 32, 33, 64, 65, 255, 256, 257, 512, 513] {
         let options = Options::new().with("n_trees", 5).with("max_leaves", leaves).with("min_leaf_rows", 1);
         let model = train(&target, &fitted, &options.with("max_bins", 2000), &()).unwrap().unwrap();
-        assert_eq!(model.parts.trees[0].leaves.len(), leaves as usize);
+        assert_eq!(model.data.trees[0].leaves.len(), leaves as usize);
         let (inputs, mut walked) = (frame.inputs(&model).unwrap(), vec![0.0; rows.len()]);
         predict::walk(&inputs, &rows, 5, &mut walked);
         forced::on_each(|| assert!(predict::scores(&inputs, &rows, 5) == walked, "{leaves} leaves"));
@@ -84,24 +83,25 @@ fn recorded_losses_are_those_of_the_predictions() {
         let (target, features, options) = call.plain();
         let settings = &options.settings(OPTIONS).unwrap();
         let job = Job { target: &target, features: &features, settings, init: None, loss: None, monitor: &() };
-        let Some((model, (_, sample))) = job.train().unwrap().zip(job.prepare().unwrap()) else { continue };
-        let (parts, record) = (&model.parts, &model.parts.record);
-        let (sample, recorded) = match options.columns().find(|(name, _)| *name == "validation") {
+        let Some((model, (_, dataset))) = job.train().unwrap().zip(job.prepare().unwrap()) else { continue };
+        let (data, summary) = (&model.data, &model.data.summary);
+        let (dataset, recorded) = match options.columns().find(|(name, _)| *name == "validation") {
             Some((_, marks)) => {
-                let marks = crate::read::Source::new(marks, "").unwrap().numbers(&sample.rows());
-                (sample.subset(|row| marks[row] == 1.0), record.validation_loss)
+                let marks = crate::data::Source::new(marks, "").unwrap().numbers(&dataset.rows());
+                (dataset.subset(|row| marks[row] == 1.0), summary.validation_loss)
             }
-            None => (sample, record.train_loss),
+            None => (dataset, summary.train_loss),
         };
         // The ranking loss breaks ties by ranks that are training's own.
-        let Some(recorded) = recorded.filter(|_| parts.objective.name() != "lambdarank") else { continue };
+        let Some(recorded) = recorded.filter(|_| data.objective.name() != "lambdarank") else { continue };
         let frame = Frame::new(&features).unwrap();
-        let all = predict::scores(&frame.inputs(&model).unwrap(), &sample.rows(), parts.layers());
-        let of_output =
-            |output| (0..sample.len()).map(|row| all[row * parts.outputs() + output] + sample.offset_of(row)).collect();
-        let scores: Vec<Vec<f64>> = (0..parts.outputs()).map(of_output).collect();
-        let criterion = loss::criterion(&parts.objective, parts.outputs(), None, Gain::Exponential, &sample);
-        let found = Evaluator::new(criterion, &sample).evaluate(&scores, &mut []).unwrap();
+        let all = predict::scores(&frame.inputs(&model).unwrap(), &dataset.rows(), data.layers());
+        let of_output = |output| {
+            (0..dataset.len()).map(|row| all[row * data.outputs() + output] + dataset.offset_of(row)).collect()
+        };
+        let scores: Vec<Vec<f64>> = (0..data.outputs()).map(of_output).collect();
+        let objective_fn = loss::objective(&data.objective, data.outputs(), None, Gain::Exponential, &dataset);
+        let found = LossEvaluator::new(objective_fn, &dataset).evaluate(&scores, &mut []).unwrap();
         assert!((found - recorded).abs() < 1e-9 * (1.0 + recorded), "seed {seed}: {found} and {recorded}");
         compared += 1;
     }

@@ -17,8 +17,8 @@ fn body() -> Vec<u8> {
     let apart = [vec![0, 1, 1, 1, 1, 1, 3], short(1.0)].concat();
     let encoded = [vec![0, 2, 0], long(2.0), vec![0, 5, 7], short(1.0)].concat();
     let leaves = [1.0, 2.0, 3.0, 4.0].map(|value| [long(value), long(1.0)].concat()).concat();
-    let record = b"\x00\x00\x00\x00\x02{}\x00\x00\x00".to_vec();
-    [features, objective, encodings, vec![1, 3], at_most, apart, encoded, vec![4], leaves, record].concat()
+    let summary = b"\x00\x00\x00\x00\x02{}\x00\x00\x00".to_vec();
+    [features, objective, encodings, vec![1, 3], at_most, apart, encoded, vec![4], leaves, summary].concat()
 }
 
 #[test]
@@ -93,5 +93,5 @@ fn an_unknown_section_is_skipped_unless_it_is_required() {
 fn a_version_one_model_is_the_same_once_stored_again() {
     let first = Model::from_bytes(&sealed(1, &body())).unwrap();
     let second = Model::from_bytes(&first.to_bytes()).unwrap();
-    assert_eq!(format!("{:?}", first.parts), format!("{:?}", second.parts));
+    assert_eq!(format!("{:?}", first.data), format!("{:?}", second.data));
 }

@@ -1,0 +1,101 @@
+//! Binned rows side by side, for histograms.
+//!
+//! Columns with few bins share a byte, as the digits of a number. One addition then counts a row for all of them.
+
+use rayon::prelude::*;
+
+use super::column::{BLOCK, BinnedColumn};
+use crate::numeric::grain;
+
+/// The most bundles in a matrix: a row of it then lies within one cache line.
+pub(crate) const ROW_BYTES: usize = 32;
+/// Parting a shared bundle's sums takes a step for each code, so a table must have this many rows for each.
+const ROWS_FOR_A_CODE: usize = 256;
+
+/// The columns that have one code for each row between them.
+pub(crate) struct FeatureBundle {
+    /// Each column, and how many of its first bins have any rows. The first is the highest digit.
+    pub columns: Vec<(usize, usize)>,
+}
+
+impl FeatureBundle {
+    /// The column with the most bins starts a bundle, and those with the fewest join it while they fit.
+    fn share(mut columns: Vec<(usize, usize)>, most_codes: usize) -> Vec<Self> {
+        columns.sort_by_key(|&(_, bins)| bins);
+        let (mut left, mut bundles) = (columns.as_slice(), Vec::new());
+        while let Some(&largest) = left.split_off_last() {
+            let (mut bundle, mut codes) = (Self { columns: vec![largest] }, largest.1);
+            while let Some(&smallest) = left.first().filter(|&&(_, bins)| codes * bins <= most_codes) {
+                bundle.columns.push(smallest);
+                (left, codes) = (&left[1..], codes * smallest.1);
+            }
+            bundles.push(bundle);
+        }
+        bundles
+    }
+
+    /// Every code is below this.
+    pub fn codes(&self) -> usize {
+        self.columns.iter().map(|&(_, bins)| bins).product()
+    }
+
+    /// The bin that each code stands for in the `digit`th column.
+    pub fn bins_of(&self, digit: usize) -> Vec<u8> {
+        let step: usize = self.columns[digit + 1..].iter().map(|&(_, bins)| bins).product();
+        (0..self.codes()).map(|code| (code / step % self.columns[digit].1) as u8).collect()
+    }
+}
+
+/// Bundles whose histograms are built together: narrow ones side by side, row after row, or one wide one.
+pub(crate) struct RowMajorBins {
+    pub bundles: Vec<FeatureBundle>,
+    /// The bytes from one row to the next.
+    pub stride: usize,
+    bytes: Vec<u8>,
+    /// Where the first row begins, at a multiple of the widest stride.
+    start: usize,
+}
+
+impl RowMajorBins {
+    /// The matrices of a table.
+    pub fn all(table: &[BinnedColumn], rows: usize) -> Vec<Self> {
+        let used = table.par_iter().with_min_len(grain(rows * table.len() / 16)).map(BinnedColumn::used);
+        let columns: Vec<(usize, usize)> = used.enumerate().collect();
+        let (wide, narrow): (Vec<_>, _) = columns.iter().partition(|own| matches!(table[own.0], BinnedColumn::Wide(_)));
+        let alone =
+            |own| Self { bundles: vec![FeatureBundle { columns: vec![own] }], stride: 0, bytes: Vec::new(), start: 0 };
+        let mut matrices: Vec<Self> = wide.into_iter().map(alone).collect();
+        let mut bundles = FeatureBundle::share(narrow, (rows / ROWS_FOR_A_CODE).min(256)).into_iter();
+        while bundles.len() > 0 {
+            matrices.push(Self::new(bundles.by_ref().take(ROW_BYTES).collect(), table, rows));
+        }
+        matrices
+    }
+
+    fn new(bundles: Vec<FeatureBundle>, table: &[BinnedColumn], rows: usize) -> Self {
+        let stride = bundles.len().next_power_of_two();
+        let mut bytes: Vec<u8> = crate::numeric::pages::zeros(rows * stride + 2 * ROW_BYTES);
+        let start = bytes.as_ptr().addr().wrapping_neg() % ROW_BYTES;
+        let blocks = bytes[start..][..rows * stride].par_chunks_mut(BLOCK * stride).with_min_len(32);
+        blocks.enumerate().for_each(|(index, block)| {
+            for (place, bundle) in bundles.iter().enumerate() {
+                let mut codes = [0_u8; BLOCK];
+                for &(column, used) in &bundle.columns {
+                    let BinnedColumn::Narrow(bins) = &table[column] else {
+                        unreachable!("a wide column has its own matrix")
+                    };
+                    for (code, bin) in codes.iter_mut().zip(&bins[index * BLOCK..]) {
+                        *code = code.wrapping_mul(used as u8) + bin;
+                    }
+                }
+                block.chunks_exact_mut(stride).zip(&codes).for_each(|(row, &code)| row[place] = code);
+            }
+        });
+        Self { bundles, stride, bytes, start }
+    }
+
+    /// The rows, one after another, and then some spare bytes. A wide column's are in the table instead.
+    pub fn rows(&self) -> &[u8] {
+        &self.bytes[self.start..]
+    }
+}

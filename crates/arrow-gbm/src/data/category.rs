@@ -1,0 +1,68 @@
+//! The categories of a feature. A value's code is its place among the sorted distinct values.
+
+use rayon::prelude::*;
+
+use super::Family;
+
+/// The code of NULL, NaN and any value that is not among the categories.
+pub(crate) const MISSING: u32 = u32::MAX;
+
+/// Distinct values in ascending order.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Categories {
+    Text(Vec<String>),
+    Numbers(Vec<f64>),
+}
+
+impl Categories {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Text(values) => values.len(),
+            Self::Numbers(values) => values.len(),
+        }
+    }
+
+    /// The category with this code, as text.
+    pub fn text(&self, code: usize) -> String {
+        match self {
+            Self::Text(values) => values[code].clone(),
+            Self::Numbers(values) => number_text(values[code]),
+        }
+    }
+
+    /// The categories of all the lists, which are of `family`.
+    pub fn union<'a>(family: Family, lists: impl IntoIterator<Item = &'a Self>) -> Self {
+        let (mut texts, mut numbers) = (Vec::new(), Vec::new());
+        for list in lists {
+            match list {
+                Self::Text(values) => texts.extend(values),
+                Self::Numbers(values) => numbers.extend(values),
+            }
+        }
+        if family == Family::Text {
+            texts.par_sort_unstable();
+            texts.dedup();
+            return Self::Text(texts.into_iter().cloned().collect());
+        }
+        numbers.par_sort_unstable_by(f64::total_cmp);
+        numbers.dedup();
+        Self::Numbers(numbers)
+    }
+
+    /// The code in `other` of each of these categories.
+    pub fn codes_in(&self, other: &Self) -> Vec<u32> {
+        let code = |found: Result<usize, usize>| found.map_or(MISSING, |code| code as u32);
+        match (self, other) {
+            (Self::Text(own), Self::Text(all)) => own.iter().map(|v| code(all.binary_search(v))).collect(),
+            (Self::Numbers(own), Self::Numbers(all)) => {
+                own.iter().map(|v| code(all.binary_search_by(|a| a.total_cmp(v)))).collect()
+            }
+            _ => vec![MISSING; self.len()],
+        }
+    }
+}
+
+/// A number as a label or category: `1` rather than `1.0`.
+pub(crate) fn number_text(value: f64) -> String {
+    (value + 0.0).to_string()
+}

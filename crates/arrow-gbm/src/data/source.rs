@@ -1,0 +1,134 @@
+//! One feature's or option's value on each row, read a block at a time.
+
+use std::collections::HashSet;
+
+use arrow_schema::DataType;
+use rayon::prelude::*;
+
+use super::regrouped::{Order, Regrouped};
+use super::{Column, Family, Rows, number};
+use crate::error::{ensure, error};
+use crate::{Result, limits};
+
+/// One value per row: a whole column, or one position of an embedding.
+#[derive(Clone, Debug)]
+pub(crate) struct Source<'a> {
+    pub name: String,
+    pub family: Family,
+    pub column: &'a Column,
+    position: Option<usize>,
+    regrouped: Option<Regrouped<'a>>,
+}
+
+impl<'a> Source<'a> {
+    /// A plain column. `role` is its part in the call, such as "target", for messages.
+    pub fn new(column: &'a Column, role: &str) -> Result<Self> {
+        let (name, data_type) = (column.name(), column.value_type());
+        let family = Family::of(data_type).ok_or_else(|| {
+            let remedy = match (role, data_type) {
+                ("feature", _) => "Cast it to a number, a time, text or a fixed-size list of numbers, or leave it out.",
+                ("target", DataType::Struct(_)) => "A model learns one target: pass one of its fields.",
+                ("target", _) => "A target is one number, boolean or text on each row.",
+                _ => "It takes one plain value on each row.",
+            };
+            error!(Data, "{role} '{name}' has the type {data_type}, which cannot be used. {remedy}")
+        })?;
+        Ok(Self { name: name.into(), family, column, position: None, regrouped: None })
+    }
+
+    /// A plain column that must hold numbers or booleans.
+    pub fn numeric(column: &'a Column, role: &str) -> Result<Self> {
+        let source = Self::new(column, role)?;
+        ensure!(
+            source.family == Family::Number,
+            Data,
+            "{role} '{}' must hold numbers, but it holds {}. Cast it to a number.",
+            source.name,
+            source.family.plural()
+        );
+        Ok(source)
+    }
+
+    /// The features in a column: itself, or `name[0]`, `name[1]`, ... for an embedding.
+    pub fn features_of(column: &'a Column) -> Result<Vec<Self>> {
+        let name = column.name();
+        match column.value_type() {
+            DataType::FixedSizeList(item, width) if Family::of(item.data_type()) == Some(Family::Number) => {
+                check_feature_count(*width as usize)?;
+                let at = |position| Self {
+                    name: format!("{name}[{position}]"),
+                    family: Family::Number,
+                    column,
+                    position: Some(position),
+                    regrouped: None,
+                };
+                Ok((0..*width as usize).map(at).collect())
+            }
+            _ => Ok(vec![Self::new(column, "feature")?]),
+        }
+    }
+
+    /// All the features in `columns`, sorted by name so that their order changes nothing.
+    pub fn features(columns: &'a [Column]) -> Result<Vec<Self>> {
+        let mut sources = Vec::new();
+        for column in columns {
+            sources.extend(Self::features_of(column)?);
+            check_feature_count(sources.len())?;
+        }
+        sources.sort_by(|a, b| a.name.cmp(&b.name));
+        check_distinct(sources.iter().map(|source| source.name.as_str()))?;
+        Ok(sources)
+    }
+
+    /// The positions of the embedding that this is one of.
+    pub fn embedding_width(&self) -> Option<usize> {
+        match self.column.value_type() {
+            DataType::FixedSizeList(_, width) => Some(*width as usize),
+            _ => None,
+        }
+    }
+
+    pub fn is_boolean(&self) -> bool {
+        self.column.value_type() == &DataType::Boolean
+    }
+
+    /// Writes the number on each of `rows`: NaN where it is NULL or text, and never -0.0.
+    pub fn fill(&self, rows: &Rows, out: &mut [f64]) {
+        let together = self.regrouped.as_ref().and_then(|regrouped| regrouped.find(rows));
+        let (column, rows) = together.unwrap_or((self.column, rows.clone()));
+        column.read(&rows, out, |array, places, out| number::read(array, self.position, places, out));
+    }
+
+    /// Speeds up [`Self::fill`] for any stretch of `order`, at the cost of a copy.
+    pub fn regroup(&mut self, order: &'a Order<'a>) {
+        self.regrouped = Regrouped::new(self.column, order);
+    }
+
+    /// The number on each of `rows`, as [`Self::fill`] gives it.
+    pub fn numbers(&self, rows: &Rows) -> Vec<f64> {
+        let mut out = vec![0.0; rows.len()];
+        let tasks = out.par_chunks_mut(1 << 16).enumerate();
+        tasks.for_each(|(index, out)| self.fill(&rows.block(index, 1 << 16), out));
+        out
+    }
+}
+
+fn check_feature_count(count: usize) -> Result<()> {
+    let limit = limits::FEATURES;
+    ensure!(count <= limit, Limit, "{count} features are past the limit of {limit}");
+    Ok(())
+}
+
+/// Text without its case and outer spaces, in which people's spellings of one name differ.
+pub(crate) fn folded(text: &str) -> String {
+    text.trim().to_lowercase()
+}
+
+/// Refuses a feature name that is used twice.
+pub(crate) fn check_distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    let mut seen = HashSet::with_hasher(foldhash::fast::FixedState::default());
+    for name in names {
+        ensure!(seen.insert(name), Data, "the feature name '{name}' is used twice. Rename one of them.");
+    }
+    Ok(())
+}

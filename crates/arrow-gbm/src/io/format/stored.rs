@@ -1,0 +1,195 @@
+//! The pieces that both format versions store alike. The order of fields and variants is the format: never change it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::data;
+use crate::model;
+
+/// Converts each item of a list.
+pub(super) fn each<A, B: From<A>>(items: impl IntoIterator<Item = A>) -> Vec<B> {
+    items.into_iter().map(B::from).collect()
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Feature {
+    name: String,
+    family: Family,
+    categories: Option<Categories>,
+    zero_is_missing: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Family {
+    Number,
+    Timestamp,
+    Time,
+    Duration,
+    Text,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Categories {
+    Text(Vec<String>),
+    Numbers(Vec<f64>),
+}
+
+impl From<Feature> for model::Feature {
+    fn from(Feature { name, family, categories, zero_is_missing }: Feature) -> Self {
+        let family = match family {
+            Family::Number => data::Family::Number,
+            Family::Timestamp => data::Family::Timestamp,
+            Family::Time => data::Family::Time,
+            Family::Duration => data::Family::Duration,
+            Family::Text => data::Family::Text,
+        };
+        let categories = categories.map(|categories| match categories {
+            Categories::Text(values) => data::Categories::Text(values),
+            Categories::Numbers(values) => data::Categories::Numbers(values),
+        });
+        Self { categories, zero_is_missing, ..Self::new(name, family) }
+    }
+}
+
+impl From<&model::Feature> for Feature {
+    fn from(feature: &model::Feature) -> Self {
+        let family = match feature.family {
+            data::Family::Number => Family::Number,
+            data::Family::Timestamp => Family::Timestamp,
+            data::Family::Time => Family::Time,
+            data::Family::Duration => Family::Duration,
+            data::Family::Text => Family::Text,
+        };
+        let categories = feature.categories.clone().map(|categories| match categories {
+            data::Categories::Text(values) => Categories::Text(values),
+            data::Categories::Numbers(values) => Categories::Numbers(values),
+        });
+        Self { name: feature.name.clone(), family, categories, zero_is_missing: feature.zero_is_missing }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Encoding {
+    feature: u32,
+    values: Vec<f32>,
+}
+
+impl From<Encoding> for model::Encoding {
+    fn from(Encoding { feature, values }: Encoding) -> Self {
+        Self { feature, values }
+    }
+}
+
+impl From<&model::Encoding> for Encoding {
+    fn from(encoding: &model::Encoding) -> Self {
+        Self { feature: encoding.feature, values: encoding.values.clone() }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Tree {
+    splits: Vec<Split>,
+    /// The value and the cover of each.
+    leaves: Vec<(f64, f64)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Split {
+    feature: u32,
+    test: Test,
+    missing_left: bool,
+    /// Twice the index of a split, or twice that of a leaf plus one.
+    children: [u32; 2],
+    gain: f32,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Test {
+    AtMost(f64),
+    Apart(Box<[u32]>),
+    Encoded { encoding: u32, at_most: f64 },
+}
+
+impl From<Tree> for model::Tree {
+    fn from(Tree { splits, leaves }: Tree) -> Self {
+        let split = |Split { feature, test, missing_left, children, gain }| {
+            let test = match test {
+                Test::AtMost(at_most) => model::Test::AtMost(at_most),
+                Test::Apart(codes) => model::Test::Apart(codes),
+                Test::Encoded { encoding, at_most } => model::Test::Encoded { encoding, at_most },
+            };
+            let [left, right] = children.map(|child| match child % 2 {
+                0 => model::Child::split(child as usize / 2),
+                _ => model::Child::leaf(child as usize / 2),
+            });
+            model::Split { feature, test, missing_left, left, right, gain }
+        };
+        let leaves = leaves.into_iter().map(|(value, cover)| model::Leaf { value, cover }).collect();
+        Self { splits: splits.into_iter().map(split).collect(), leaves }
+    }
+}
+
+impl From<&model::Tree> for Tree {
+    fn from(tree: &model::Tree) -> Self {
+        let split = |split: &model::Split| {
+            let test = match split.test.clone() {
+                model::Test::AtMost(at_most) => Test::AtMost(at_most),
+                model::Test::Apart(codes) => Test::Apart(codes),
+                model::Test::Encoded { encoding, at_most } => Test::Encoded { encoding, at_most },
+            };
+            let children = [split.left, split.right].map(|child| match child.node() {
+                model::Node::Split(index) => 2 * index as u32,
+                model::Node::Leaf(index) => 2 * index as u32 + 1,
+            });
+            Split { feature: split.feature, test, missing_left: split.missing_left, children, gain: split.gain }
+        };
+        let leaves = tree.leaves.iter().map(|leaf| (leaf.value, leaf.cover)).collect();
+        Self { splits: tree.splits.iter().map(split).collect(), leaves }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Summary {
+    rows: Option<u64>,
+    skipped_rows: Option<u64>,
+    train_loss: Option<f64>,
+    validation_loss: Option<f64>,
+    options: String,
+    notes: Vec<String>,
+    /// The training and the validation loss after each round.
+    history: Vec<(Option<f64>, Option<f64>)>,
+}
+
+impl From<Summary> for model::TrainingSummary {
+    fn from(Summary { rows, skipped_rows, train_loss, validation_loss, options, notes, history }: Summary) -> Self {
+        let round = |(train_loss, validation_loss)| model::Round { train_loss, validation_loss };
+        let history = history.into_iter().map(round).collect();
+        Self { rows, skipped_rows, train_loss, validation_loss, options, notes, history }
+    }
+}
+
+impl From<&model::TrainingSummary> for Summary {
+    fn from(summary: &model::TrainingSummary) -> Self {
+        let model::TrainingSummary { rows, skipped_rows, train_loss, validation_loss, options, notes, history } =
+            summary.clone();
+        let history = history.iter().map(|round| (round.train_loss, round.validation_loss)).collect();
+        Self { rows, skipped_rows, train_loss, validation_loss, options, notes, history }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Calibration {
+    rows: u64,
+    errors: Vec<f64>,
+}
+
+impl From<Calibration> for model::Calibration {
+    fn from(Calibration { rows, errors }: Calibration) -> Self {
+        Self { rows, errors }
+    }
+}
+
+impl From<&model::Calibration> for Calibration {
+    fn from(calibration: &model::Calibration) -> Self {
+        Self { rows: calibration.rows, errors: calibration.errors.clone() }
+    }
+}

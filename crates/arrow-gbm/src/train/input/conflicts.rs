@@ -1,0 +1,55 @@
+//! Refuses options that conflict, or that could have no effect, whatever the rows.
+
+use super::job::Job;
+use crate::Result;
+use crate::error::ensure;
+use crate::metric::Metric;
+use crate::model::ObjectiveKind;
+use crate::options::declared::*;
+
+pub(super) fn check(job: &Job, objective: &ObjectiveKind) -> Result<()> {
+    let has = |option| job.settings.has(option);
+    let name = objective.name();
+    let of_parameters = PARAMETERS.map(|(owner, option, _)| (option, job.loss.is_none() && owner == name, owner));
+    let of_classifiers =
+        [LABELS, CLASS_WEIGHT].map(|option| (option, objective.is_classifier(), "log_loss' or 'hinge"));
+    let owners = of_parameters.into_iter().chain(of_classifiers);
+    for (option, applies, owner) in owners {
+        ensure!(
+            applies || !has(option),
+            Option,
+            "option '{}' needs the objective '{owner}', but the objective is '{name}'.",
+            option.name()
+        );
+    }
+    ensure!(
+        *objective != ObjectiveKind::LambdaRank || has(GROUP),
+        Option,
+        "the objective 'lambdarank' needs the option 'group': the rows to order together."
+    );
+    for (first, second) in [(VALIDATION, VALIDATION_FRACTION), (BASE_SCORE, INIT_MODEL), (FOLDS, FOLD)] {
+        ensure!(
+            !(has(first) && has(second)),
+            Option,
+            "options '{}' and '{}' conflict. Give one of them.",
+            first.name(),
+            second.name()
+        );
+    }
+    let watches = !has(N_TREES) || has(EARLY_STOPPING) || has(VALIDATION) || has(VALIDATION_FRACTION);
+    let refits = job.settings.flag(REFIT) == Some(true);
+    for (option, given) in [(METRIC, has(METRIC)), (REFIT, refits)] {
+        ensure!(
+            watches || !given,
+            Option,
+            "option '{}' needs a holdout, and 'n_trees' alone carves none. Add 'early_stopping', 'validation_fraction' or 'validation'.",
+            option.name()
+        );
+    }
+    ensure!(
+        has(OFFSET) || !job.init.is_some_and(|init| init.data.needs_offset),
+        Option,
+        "'init_model' was trained with an offset, so going on from it needs the option 'offset'."
+    );
+    job.settings.text(METRIC).map(Metric::parse).transpose().map(drop)
+}

@@ -1,0 +1,107 @@
+//! The features of a job, and what its options say about each.
+
+use super::job::Job;
+use crate::Result;
+use crate::data::{Family, Source};
+use crate::error::{ensure, error, suggestion};
+use crate::options::OptionSpec;
+use crate::options::declared::{CATEGORICAL, INTERACTIONS, MONOTONE};
+use crate::predict::Frame;
+use crate::tree::Constraints;
+
+pub(crate) struct Features<'a> {
+    /// In the order of their names.
+    pub sources: Vec<Source<'a>>,
+    pub categorical: Vec<bool>,
+    /// Whether the user said that the feature is categorical, rather than its type.
+    pub declared: Vec<bool>,
+    pub constraints: Constraints,
+}
+
+impl<'a> Features<'a> {
+    pub fn new(job: &Job<'a>) -> Result<Self> {
+        let (sources, settings) = (Source::features(job.features)?, job.settings);
+        ensure!(!sources.is_empty(), Data, "training needs at least one feature beside the target.");
+        // An embedding's name stands for all its positions.
+        let named = |option: &OptionSpec, name: &str| -> Result<Vec<usize>> {
+            if let Ok(index) = sources.binary_search_by(|source| source.name.as_str().cmp(name)) {
+                return Ok(vec![index]);
+            }
+            let found: Vec<usize> = (0..sources.len()).filter(|&index| sources[index].column.name() == name).collect();
+            let advice = || suggestion(name, sources.iter().map(|source| source.name.as_str()));
+            ensure!(
+                !found.is_empty(),
+                Option,
+                "option '{}' names '{name}', which is not a feature. {}",
+                option.name(),
+                advice()
+            );
+            Ok(found)
+        };
+
+        let mut declared = vec![false; sources.len()];
+        for name in settings.texts(CATEGORICAL).unwrap_or_default() {
+            named(CATEGORICAL, name)?.into_iter().for_each(|index| declared[index] = true);
+        }
+        if let Some(init) = job.init {
+            Frame::new(job.features)?.inputs(init)?;
+            for feature in &init.data.features {
+                let (name, index) = (&feature.name, named(CATEGORICAL, &feature.name)?[0]);
+                let is_categorical = feature.categories.is_some();
+                ensure!(
+                    is_categorical || !declared[index],
+                    Option,
+                    "option 'categorical' names '{name}', which is a number to 'init_model'."
+                );
+                ensure!(
+                    !feature.zero_is_missing,
+                    Model,
+                    "'init_model' reads a zero in '{name}' as missing, which training cannot do."
+                );
+                ensure!(
+                    feature.family == sources[index].family,
+                    Data,
+                    "feature '{name}' must hold {} for 'init_model'.",
+                    feature.family.plural()
+                );
+                declared[index] = is_categorical;
+            }
+        }
+        let categorical: Vec<bool> = sources
+            .iter()
+            .zip(&declared)
+            .map(|(source, &declared)| declared || source.family == Family::Text)
+            .collect();
+
+        let mut constraints = Constraints { directions: vec![0; sources.len()], interactions: Vec::new() };
+        for (name, direction) in settings.entries(MONOTONE).unwrap_or_default() {
+            for index in named(MONOTONE, name)? {
+                if categorical[index] && direction != 0.0 {
+                    let remedy = match declared[index] {
+                        true => "Leave it out of 'categorical' or of 'monotone'.",
+                        false => "Pass it as a number that rises in the order that you mean.",
+                    };
+                    return Err(error!(
+                        Option,
+                        "option 'monotone' names '{name}', whose categories have no order. {remedy}"
+                    ));
+                }
+                constraints.directions[index] = direction as i8;
+            }
+        }
+        if let Some(lists) = settings.value(INTERACTIONS).and_then(|lists| lists.as_array()) {
+            let mut unlisted = vec![true; sources.len()];
+            for names in lists.iter().filter_map(|names| names.as_array()) {
+                let mut set = Vec::new();
+                for name in names.iter().filter_map(|name| name.as_str()) {
+                    set.extend(named(INTERACTIONS, name)?);
+                }
+                set.sort_unstable();
+                set.iter().for_each(|&index| unlisted[index] = false);
+                constraints.interactions.push(set);
+            }
+            constraints.interactions.push((0..sources.len()).filter(|&index| unlisted[index]).collect());
+        }
+        Ok(Self { sources, categorical, declared, constraints })
+    }
+}
