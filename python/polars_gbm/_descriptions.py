@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 import polars.selectors as cs
 
+from polars_gbm import _fork
 from polars_gbm._call import expression, of_model, plain_errors
 from polars_gbm._features import Features, column_of, feature_struct
 
@@ -15,6 +16,7 @@ from polars_gbm._features import Features, column_of, feature_struct
 @plain_errors()
 def value(description: pl.Expr) -> Any:
     """Evaluate an expression that reads no column."""
+    _fork.check()
     return pl.select(description).item()
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import altair as alt
 import polars as pl
 
-from polars_gbm import _descriptions, _plot_data
+from polars_gbm import _descriptions, _fork, _plot_data
 from polars_gbm._frames import Frame, to_lazy
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ class Plots:
     """The charts of `Model.plot`. Each is an Altair chart, to be shown, changed or saved."""
 
     def __init__(self, model: bytes) -> None:
+        _fork.check()
         self._model = model
 
     def learning_curve(self) -> alt.Chart:

@@ -43,11 +43,11 @@ def _rows(values: dict[str, Any]) -> str:
 
 
 def _gains(importance: pl.DataFrame) -> str:
-    total = float(importance["gain"].sum())
+    total = sum(importance["gain"])
     if not total > 0:
         return ""
     rows = [f'<tr><th style="{_LEFT}">feature</th><th colspan="2" style="{_LEFT}">share of gain</th></tr>']
-    for feature, gain in importance.select("feature", "gain").head(_SHOWN).iter_rows():
+    for feature, gain, *_ in importance.rows()[:_SHOWN]:
         share = gain / total
         bar = f'<div style="width:{10 * share:.2f}em;height:0.8em;background:#4c78a8"></div>'
         rows.append(f'<tr><td style="{_LEFT}">{_text(feature)}</td><td>{share:.1%}</td><td>{bar}</td></tr>')

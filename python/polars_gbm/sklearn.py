@@ -83,7 +83,7 @@ class _Booster(BaseEstimator):  # type: ignore[misc]
         """Each column's share of the gain."""
         check_is_fitted(self)
         gains = dict.fromkeys(self._names(), 0.0)
-        for feature, gain in self.model_.importance().select("feature", "gain").iter_rows():
+        for feature, gain, *_ in self.model_.importance().iter_rows():
             gains[feature if feature in gains else column_of(feature)[0]] += gain
         shares: NDArray[np.float64] = np.array(list(gains.values()))
         return shares / (float(shares.sum()) or 1.0)

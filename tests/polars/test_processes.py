@@ -61,10 +61,12 @@ def test_a_child_forked_after_a_query_gets_an_error():
         in_child(lambda: rows.select(gbm.predict(model)))
         in_child(lambda: estimator.predict(x))
         in_child(lambda: model.save("never.parquet"))
-        in_child(lambda: model.summary()["n_trees"])
+        in_child(lambda: model.export("sql"))
+        in_child(lambda: model.plot.importance())
+        in_child(lambda: (model.summary()["n_trees"], estimator.feature_importances_, model._repr_html_())[0])
     """
     *refused, described = run(code)
-    assert ['get_context("spawn")' in line for line in refused] == [True] * 4
+    assert ['get_context("spawn")' in line for line in refused] == [True] * 6
     assert described == "3"
 
 

@@ -118,6 +118,13 @@ def test_what_a_plan_cannot_carry_gives_the_local_result_all_the_same(shell, clu
         FROM t ORDER BY i;
         SELECT count(*) AS n, sum(price) AS total FROM 'parts/[01].parquet';
         SELECT count(*) AS n, max(i::INT) AS i FROM 'hive/i=1*/*.parquet';
+        SELECT i, lead(i) OVER (ORDER BY i) AS a, lead(i) OVER (ORDER BY i DESC) AS b FROM t ORDER BY i;
+        SELECT i, lag(i) OVER (ORDER BY i DESC) AS a, nth_value(i, 2) OVER (ORDER BY i DESC) AS b,
+               first_value(i) OVER (ORDER BY i DESC) AS c, sum(i) OVER (ORDER BY i DESC) AS d
+        FROM (SELECT * FROM t ORDER BY i LIMIT 5) ORDER BY i;
+        WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r JOIN t ON n = i WHERE n < 4) SELECT * FROM r;
+        SET datafusion.execution.time_zone = 'America/New_York';
+        SELECT max(to_timestamp(i))::TEXT AS last FROM t;
         SELECT sum(b) AS b FROM 't.csv.gz';
         SELECT sum(b) AS b FROM 'titled.csv';
         SELECT gbm_train(i, v) IS NULL AS none FROM t WHERE false;

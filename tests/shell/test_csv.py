@@ -39,6 +39,7 @@ FORMS = {
     "tabs": SALES.write_csv(separator="\t"),
     "bars": SALES.write_csv(separator="|"),
     "spaces after separators": CLEAN.replace(",", ", "),
+    "spaces before quotes": SALES.write_csv(quote_style="always").replace(",", ", "),
     "title": "Sales\n\n" + CLEAN,
     "comments": "# Sales\n\n# of 2024\n" + CLEAN,
     "title and semicolons": "sep=;\n" + SEMICOLONS.replace("\n", "\r\n"),
@@ -160,3 +161,17 @@ def test_an_encoding_that_shows_late_is_named_by_an_option(shell):
     assert "encoding 'windows-1252'" in shell.error("-c", "SELECT max(town) FROM 't.csv'")
     table = "CREATE EXTERNAL TABLE t STORED AS CSV LOCATION 't.csv' OPTIONS (encoding 'windows-1252');"
     assert shell.rows(f"{table} SELECT max(town) AS town FROM t") == [{"town": "Zürich"}]
+
+
+def test_a_guessed_encoding_is_told_and_never_spread_over_other_files(shell):
+    (shell.folder / "1.csv").write_bytes("a,b\ncafé,1\n".encode("cp1252"))
+    (shell.folder / "2.csv").write_bytes("a,b\ncafé,2\n".encode())
+    assert "1.csv is not UTF-8, and was read as windows-125" in shell.run("-c", "SELECT * FROM '1.csv'").stderr
+    assert "If all the files have one encoding" in shell.error("-c", "SELECT * FROM '*.csv'")
+
+
+def test_a_padded_file_keeps_the_columns_of_its_folders(shell):
+    (shell.folder / "p/k=7").mkdir(parents=True)
+    (shell.folder / "p/k=7/x.csv").write_text("a, b\n1, x\n")
+    table = "CREATE EXTERNAL TABLE t STORED AS CSV LOCATION 'p/' PARTITIONED BY (k);"
+    assert shell.results("-c", f"{table} SELECT a, k FROM t; SELECT a, k FROM 'p/'") == [[{"a": 1, "k": "7"}]] * 2

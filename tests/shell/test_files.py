@@ -58,6 +58,8 @@ def test_a_folder_is_listed_afresh_for_each_query(shell):
     [
         ("plain/*/*/*.parquet", {"n": 24}),
         ("plain/2024/1?/part.parquet", {"n": 3}),
+        ("plain/**/*.parquet", {"n": 25}),
+        ("plain/all[1].parquet", {"n": 1}),
         ("hive/*/*/*.parquet", {"n": 24, "last": 12}),
         ("hive/year=2024/month=1*/*.parquet", {"n": 4, "last": 12}),
         ("hive/*/month=[2-4]/*.parquet", {"n": 6, "last": 4}),
@@ -69,5 +71,21 @@ def test_patterns_span_folders(shell, pattern, expected):
             for folder in [f"plain/{year}/{month}", f"hive/year={year}/month={month}"]:
                 (shell.folder / folder).mkdir(parents=True)
                 pl.DataFrame({"x": [month]}).write_parquet(shell.folder / folder / "part.parquet")
+    pl.DataFrame({"x": [0]}).write_parquet(shell.folder / "plain/all[1].parquet")
     last = ", max(month::INT) AS last" * ("last" in expected)
     assert shell.rows(f"SELECT count(x) AS n {last} FROM '{pattern}'") == [expected]
+
+
+def test_a_pattern_finds_folders_whose_values_are_escaped(shell):
+    towns = "VALUES (1, 'Zürich'), (2, 'Bern'), (3, '5%'), (4, 'a/b')"
+    copy = f"COPY ({towns}) TO 'd/' STORED AS PARQUET PARTITIONED BY (column2)"
+    found = shell.rows(f"{copy}; SELECT * FROM 'd/*/*.parquet' ORDER BY 1")
+    assert len(found) == 4
+    assert found == shell.rows("SELECT * FROM 'd/' ORDER BY 1")
+
+
+def test_copy_keeps_a_link_and_a_files_mode(shell):
+    (target := shell.folder / "private.csv").touch(0o600)
+    (shell.folder / "link.csv").symlink_to(target)
+    shell.rows("COPY (SELECT 1 AS n) TO 'link.csv'")
+    assert (target.read_text(), target.stat().st_mode & 0o777) == ("n\n1\n", 0o600)

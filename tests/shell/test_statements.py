@@ -165,4 +165,19 @@ def test_scripts_take_commands(shell):
     script = "\\pset format csv\nSELECT 'é\n\\q' AS a; \\d\nSELECT 2 AS b;\n\\q\nSELECT 3 AS c"
     done = shell.run(stdin=script)
     assert (done.returncode, done.stdout.split("\n", 1)[1]) == (0, 'a\n"é\n\\q"\nb\n2\n')
+    (shell.folder / "loop.sql").write_text("\\i loop.sql")
+    assert "Does it run itself?" in shell.error("-f", "loop.sql")
     assert "no command \\x" in shell.error("-c", "\\x")
+
+
+def test_a_change_never_loses_its_condition(shell):
+    table = "CREATE TABLE t AS SELECT value AS a FROM range(10);"
+    changes = "DELETE FROM t WHERE false; UPDATE t SET a = -a WHERE a > 7; DELETE FROM t WHERE a < 0; DELETE FROM t"
+    assert shell.results("-c", table + changes) == [[{"count": count}] for count in [0, 2, 2, 8]]
+    for change in [
+        "DELETE FROM t WHERE a IN (SELECT 3)",
+        "UPDATE t SET a = 0 WHERE EXISTS (SELECT 1 FROM range(3) WHERE value = a)",
+        "DELETE FROM t WHERE a > 1 LIMIT 2",
+        "DELETE FROM t TABLESAMPLE BERNOULLI (10)",
+    ]:
+        assert "take a plain WHERE" in shell.error("-c", table + change)

@@ -25,6 +25,7 @@ mod codec;
 mod job;
 mod planner;
 mod scans;
+mod windows;
 
 use std::sync::Arc;
 
@@ -61,6 +62,7 @@ pub async fn run_scheduler(mut config: SchedulerConfig, listener: TcpListener) -
         override_session_builder: Some(Arc::new(move |config| {
             let ctx = SessionContext::new_with_state(build_session(config)?);
             datafusion_gbm::register(&ctx)?;
+            windows::forbid_reversal(&ctx);
             Ok(ctx.state())
         })),
         override_config_producer: Some(Arc::new(|| session_config(SessionConfig::new()))),

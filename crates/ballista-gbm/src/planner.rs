@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow_gbm::Monitor;
 use async_trait::async_trait;
+use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::catalog::{MemTable, Session};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchemaRef, ScalarValue, exec_err};
+use datafusion::config::ConfigOptions;
 use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
 use datafusion::execution::context::QueryPlanner;
@@ -61,15 +63,23 @@ impl QueryPlanner for ClientPlanner {
 
 /// Whether a plan means the same after it has been sent. DataFusion's encoding drops these parts without a word.
 fn is_sendable(plan: &LogicalPlan) -> Result<bool> {
-    let loses_a_clause = |expr: &Expr| {
-        let Expr::WindowFunction(call) = expr else { return false };
-        call.params.filter.is_some() || call.params.null_treatment == Some(NullTreatment::IgnoreNulls)
+    static DEFAULTS: LazyLock<ConfigOptions> = LazyLock::new(ConfigOptions::default);
+    let loses_a_clause = |expr: &Expr| match expr {
+        Expr::WindowFunction(call) => {
+            call.params.filter.is_some() || call.params.null_treatment == Some(NullTreatment::IgnoreNulls)
+        }
+        // The session's time zone, which `to_timestamp` holds within it.
+        Expr::ScalarFunction(call) => call.func.inner().with_updated_config(&DEFAULTS).is_some_and(|f| f != *call.func),
+        _ => false,
     };
     let is_damaged = plan.exists(|node| match node {
         // Its options, and the folder that its path starts from.
         LogicalPlan::Copy(_) => Ok(true),
         // Its columns.
         LogicalPlan::EmptyRelation(empty) => Ok(!empty.schema.fields().is_empty()),
+        // The table that its steps share.
+        LogicalPlan::RecursiveQuery(_) => Ok(true),
+        LogicalPlan::TableScan(scan) if source_as_provider(&scan.source)?.is::<CteWorkTable>() => Ok(true),
         _ => has_expression(node, loses_a_clause),
     })?;
     Ok(!is_damaged)

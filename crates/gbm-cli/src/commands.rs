@@ -10,6 +10,8 @@ use crate::failure::Failure;
 use crate::script;
 use crate::shell::Shell;
 
+const MOST_DEPTH: usize = 16;
+
 const HELP: &str = r"End a statement with a semicolon. Query a file by its path: SELECT * FROM 'sales.csv';
   \d [TABLE]           list the tables, or a table's columns
   \h [FUNCTION]        list the gbm functions, or describe a function
@@ -27,7 +29,18 @@ pub async fn run(shell: &mut Shell, command: &str) -> Result<ControlFlow<()>, Fa
         }
         ("d", table) => return shell.run(&format!("DESCRIBE {table}")).await,
         ("h", function) => describe_functions(shell, function),
-        ("i", path) => return shell.run(&script::read(path.as_ref())?).await,
+        ("i", path) if shell.depth == MOST_DEPTH => {
+            return Err(
+                plan_datafusion_err!("{path} lies within {MOST_DEPTH} other scripts. Does it run itself?").into()
+            );
+        }
+        ("i", path) => {
+            let script = script::read(path.as_ref())?;
+            shell.depth += 1;
+            let outcome = shell.run(&script).await;
+            shell.depth -= 1;
+            return outcome;
+        }
         ("pset", setting) => {
             let format: OutputFormat =
                 setting.parse().map_err(|()| plan_datafusion_err!(r"write \pset format NAME"))?;

@@ -89,6 +89,8 @@ impl DraftStore {
 
     fn create(&self, location: &Location) -> store::Result<Upload> {
         let destination = self.disk.path_to_filesystem(location)?;
+        // A link stays a link, to the new file.
+        let destination = destination.canonicalize().unwrap_or(destination);
         let failed = |error| write_failure(&destination, error);
         let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
         let files = files.as_mut().ok_or_else(|| failed(io::ErrorKind::Interrupted.into()))?;
@@ -96,6 +98,9 @@ impl DraftStore {
         let folder = destination.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(&destination);
         let draft = tempfile::Builder::new().prefix(".draft-").make_in(folder, |name| File::create_new(name));
         let (file, draft) = draft.map_err(failed)?.into_parts();
+        if let Ok(old) = destination.metadata() {
+            file.set_permissions(old.permissions()).map_err(failed)?;
+        }
         files.push((draft, destination.clone()));
         Ok(Upload { file, destination })
     }

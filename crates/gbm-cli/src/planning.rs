@@ -8,7 +8,7 @@ use datafusion::common::{Column, SchemaError, plan_datafusion_err, plan_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{DmlStatement, LogicalPlan, LogicalPlanBuilder, WriteOp};
 use datafusion::prelude::{Expr, lit, random};
 use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::sqlparser::ast::{
@@ -26,7 +26,7 @@ pub async fn plan(state: &SessionState, statement: &Statement) -> Result<Logical
         let mut state = state.clone();
         state.register_relation_planner(Arc::new(Relations { renames: renames.clone() }))?;
         let error = match state.statement_to_plan(statement.clone()).await {
-            Ok(plan) => return Ok(plan),
+            Ok(plan) => return with_sound_condition(plan, &state),
             Err(error) => error,
         };
         let known = renames.len();
@@ -38,6 +38,28 @@ pub async fn plan(state: &SessionState, statement: &Statement) -> Result<Logical
         }
     }
 }
+
+/// DataFusion hands a table only the plain filters of a `DELETE` or an `UPDATE`. With none left, every row is hit.
+fn with_sound_condition(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+    if !matches!(&plan, LogicalPlan::Dml(DmlStatement { op: WriteOp::Delete | WriteOp::Update, .. })) {
+        return Ok(plan);
+    }
+    let optimized = state.optimize(&plan)?;
+    let mut step = optimized.inputs()[0];
+    loop {
+        step = match step {
+            LogicalPlan::TableScan(_) => return Ok(plan),
+            LogicalPlan::EmptyRelation(_) => {
+                return LogicalPlanBuilder::empty(true).project([lit(0_u64).alias("count")])?.build();
+            }
+            LogicalPlan::Filter(_) | LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) => step.inputs()[0],
+            _ => return plan_err!("{PLAIN_CONDITIONS}"),
+        };
+    }
+}
+
+const PLAIN_CONDITIONS: &str = "DELETE and UPDATE take a plain WHERE, with no join, IN (SELECT ...), EXISTS, LIMIT or \
+    sample. Write CREATE OR REPLACE TABLE t AS SELECT ... FROM t";
 
 fn missing_column(error: &DataFusionError) -> Option<(&Column, &[Column])> {
     let DataFusionError::SchemaError(error, _) = error.find_root() else { return None };
@@ -68,8 +90,8 @@ fn with_header_advice(error: DataFusionError) -> DataFusionError {
         return error;
     }
     plan_datafusion_err!(
-        "{}\nIf this is a CSV file with lines above its header, pass over them: \
-         CREATE EXTERNAL TABLE t STORED AS CSV LOCATION '...' OPTIONS (skip_rows 1).",
+        "{}\nIf this is a CSV file with lines above its header or another separator, say so: \
+         CREATE EXTERNAL TABLE t STORED AS CSV LOCATION '...' OPTIONS (skip_rows 1, delimiter ';').",
         error.strip_backtrace()
     )
 }
@@ -91,6 +113,15 @@ struct Unsupported;
 
 impl Visitor for Unsupported {
     type Break = &'static str;
+
+    fn pre_visit_statement(&mut self, statement: &ast::Statement) -> ControlFlow<Self::Break> {
+        let ast::Statement::Delete(delete) = statement else { return ControlFlow::Continue(()) };
+        let (ast::FromTable::WithFromKeyword(tables) | ast::FromTable::WithoutKeyword(tables)) = &delete.from;
+        match tables.iter().any(|table| matches!(table.relation, TableFactor::Table { sample: Some(_), .. })) {
+            true => ControlFlow::Break(PLAIN_CONDITIONS),
+            false => ControlFlow::Continue(()),
+        }
+    }
 
     fn pre_visit_select(&mut self, select: &ast::Select) -> ControlFlow<Self::Break> {
         match select {

@@ -54,18 +54,21 @@ pub struct Shell {
     ctx: SessionContext,
     watch: Arc<Watch>,
     sharing: Mutex<Sharing>,
+    /// How many files are running within each other.
+    pub depth: usize,
     pub printing: PrintOptions,
 }
 
 impl Shell {
-    pub fn new(state: SessionState, watch: Arc<Watch>, format: PrintFormat, maxrows: MaxRows) -> Result<Self> {
+    pub fn new(mut state: SessionState, watch: Arc<Watch>, format: PrintFormat, maxrows: MaxRows) -> Result<Self> {
         let is_limited = matches!(state.runtime_env().memory_pool.memory_limit(), MemoryLimit::Finite(_));
+        state.config_mut().set_extension(watch.clone());
         let ctx = SessionContext::new_with_state(state);
         files::register(&ctx)?;
         datafusion_gbm::register_with_monitor(&ctx, watch.clone())?;
         let printing =
             PrintOptions { format, maxrows, quiet: true, color: false, instrumented_registry: Arc::default() };
-        let shell = Self { ctx, watch, sharing: Mutex::default(), printing };
+        let shell = Self { ctx, watch, sharing: Mutex::default(), depth: 0, printing };
         if is_limited {
             shell.share_memory();
         }

@@ -79,6 +79,12 @@ pub(crate) struct TrainingSummary {
     pub history: Vec<Round>,
 }
 
+impl TrainingSummary {
+    pub fn is_imported(&self) -> bool {
+        self.rows.is_none()
+    }
+}
+
 /// The losses after one round.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Round {

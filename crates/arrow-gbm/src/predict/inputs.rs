@@ -13,6 +13,9 @@ use crate::{Column, Model, Result};
 /// The most memory that [`Frame::regroup`] spends on copies.
 const REGROUPED_BYTES: usize = 256 << 20;
 
+const MISPLACED: &str =
+    " If the import gave some categories to the wrong feature, place them with its option 'categories'.";
+
 /// The feature columns of one call, ready for any number of models.
 pub(crate) struct Frame<'a> {
     /// By name. A column that cannot be a feature is an error only to a model that needs it.
@@ -73,9 +76,10 @@ impl<'a> Frame<'a> {
             ensure!(
                 fits || *all_null.get_or_init(|| source.column.is_all_null()),
                 Data,
-                "feature '{name}' held {} in training, but now it holds {}. Cast it to the type it had.",
+                "feature '{name}' held {} in training, but now it holds {}. Cast it to the type it had.{}",
                 feature.family.plural(),
-                source.family.plural()
+                source.family.plural(),
+                if model.data.summary.is_imported() { MISPLACED } else { "" }
             );
             sources.push(fits.then_some(source));
         }

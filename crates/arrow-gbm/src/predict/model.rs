@@ -28,7 +28,7 @@ impl Model {
     pub fn notes(&self) -> impl Iterator<Item = &str> {
         // An imported model's first note only names its source.
         let summary = &self.data.summary;
-        summary.notes.iter().skip(usize::from(summary.rows.is_none())).map(String::as_str)
+        summary.notes.iter().skip(usize::from(summary.is_imported())).map(String::as_str)
     }
 
     /// `None` for trees too large for block prediction.

@@ -71,7 +71,7 @@ impl Resolver<'_> {
 }
 
 impl Params {
-    /// `marked` of the sample's rows are marked for validation.
+    /// `marked` of the dataset's rows are marked for validation.
     pub fn new(prepared: &Prepared, dataset: &Dataset, marked: usize, notes: &mut Vec<String>) -> Result<Self> {
         let settings = prepared.job.settings;
         let (rows, features) = ((dataset.len() - marked) as f64, prepared.features.sources.len());
@@ -141,7 +141,7 @@ impl Params {
         self.patience.is_some() && self.tree.feature_sample < 1.0 && round % 5 != 1
     }
 
-    /// The rounds for all the rows, when `found` were best for the training ones: more rows bear a few more.
+    /// The rounds for all the rows, when `found` were best for the training rows alone: more rows bear a few more.
     pub fn refit_rounds(&self, found: usize, train: usize, all: usize) -> usize {
         let growth = if self.patience.is_some() { libm::pow(all as f64 / train as f64, 0.8) } else { 1.0 };
         ((found as f64 * growth).round() as usize).min(self.rounds)

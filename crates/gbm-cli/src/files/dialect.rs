@@ -68,5 +68,6 @@ pub fn reads_well(table: &dyn TableProvider) -> bool {
         table.downcast_ref::<ListingTable>().map_or(0, |files| files.options().table_partition_cols.len());
     let schema = table.schema();
     let names = schema.fields()[..schema.fields().len() - from_folders].iter().map(|field| field.name().as_bytes());
-    names.len() > 1 && !is_padded(names)
+    // Trimming a padded file would lose the columns of its folders.
+    names.len() > 1 && (from_folders > 0 || !is_padded(names))
 }

@@ -5,11 +5,12 @@ mod pattern;
 mod tidy;
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::{DynamicFileCatalog, Session, TableProvider, TableProviderFactory, UrlTableFactory};
-use datafusion::common::{GetExt, internal_datafusion_err};
+use datafusion::common::{GetExt, internal_datafusion_err, plan_err};
 use datafusion::datasource::file_format::csv::{CsvFormat, CsvFormatFactory};
 use datafusion::datasource::file_format::{FileFormat, FileFormatFactory};
 use datafusion::datasource::listing::{
@@ -24,6 +25,7 @@ use datafusion_cli::catalog::DynamicObjectStoreCatalog;
 
 use self::dialect::Dialect;
 use self::tidy::Tidy;
+use crate::watch::Watch;
 
 type Table = Arc<dyn TableProvider>;
 
@@ -74,8 +76,12 @@ impl std::fmt::Debug for ByPath {
 impl UrlTableFactory for ByPath {
     async fn try_new(&self, path: &str) -> Result<Option<Table>> {
         let state = &self.0().ok_or_else(|| internal_datafusion_err!("the session has ended"))?;
-        let Ok(url) = ListingTableUrl::parse(path) else { return Ok(None) };
-        if let Ok(config) = ListingTableConfig::new(url).infer_options(state).await {
+        let url =
+            if Path::new(path).is_file() { pattern::exactly(path.as_ref()) } else { ListingTableUrl::parse(path) };
+        let Ok(url) = url else { return Ok(None) };
+        // To DataFusion, `**` stands for no folder at all.
+        let is_deep = url.get_glob().is_some() && path.contains("**");
+        if !is_deep && let Ok(config) = ListingTableConfig::new(url).infer_options(state).await {
             return open(config, state).await.map(Some);
         }
         let Some(matches) = pattern::expand(path)? else { return Ok(None) };
@@ -108,7 +114,9 @@ async fn reread(
     }
     let Some(mut tidy) = Tidy::new(&config, given, state).await? else { return plain };
     let delimiter = tidy.options.delimiter;
-    tidy.sniff()?;
+    if let Some((warning, watch)) = tidy.sniff()?.zip(state.config().get_extension::<Watch>()) {
+        watch.notes.warning(&warning);
+    }
     if tidy.dialect == Dialect::default() && tidy.options.delimiter != delimiter {
         // DataFusion's own reader is parallel, and runs on a cluster.
         let format = Arc::new(CsvFormat::default().with_options(tidy.options.clone()));
@@ -139,11 +147,15 @@ impl TableProviderFactory for ExternalCsv {
         let config =
             ListingTableConfig::new_with_multi_paths(paths).with_listing_options(options.with_file_extension(""));
         let columns = Some(command.schema.inner().clone()).filter(|schema| !schema.fields().is_empty());
-        if columns.is_none() && command.options.is_empty() {
+        let has_folders = !command.table_partition_cols.is_empty();
+        if columns.is_none() && command.options.is_empty() && !has_folders {
             return reread(plain, config, given, state).await;
         }
         if given == Dialect::default() {
             return plain;
+        }
+        if has_folders {
+            return plan_err!("the options skip_rows and encoding cannot be used with PARTITIONED BY");
         }
         match Tidy::new(&config, given, state).await? {
             Some(tidy) => tidy.into_table(columns, state).await,

@@ -12,6 +12,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::prelude::{Expr, lit};
+use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::Table;
@@ -41,17 +42,24 @@ pub fn expand(pattern: &str) -> Result<Option<Matches>> {
             if values.len() == place {
                 values.push((column.into(), BTreeSet::new()));
             }
-            values[place].1.insert(value.into());
+            // `COPY` writes a value as in a URL, and DataFusion reads it so.
+            values[place].1.extend([value.into(), percent_decode_str(value).decode_utf8_lossy().into()]);
         }
     }
     let url = |root: PathBuf| {
-        let root = std::path::absolute(Path::new(".").join(root))?;
-        let url = if root.is_dir() { Url::from_directory_path(&root) } else { Url::from_file_path(&root) };
-        let url = ListingTableUrl::parse(url.map_err(|()| exec_datafusion_err!("cannot read {}", root.display()))?)?;
+        let root = Path::new(".").join(root);
+        let url = exactly(&root)?;
         if root.is_dir() { url.with_glob(name_pattern) } else { Ok(url) }
     };
     let paths: Vec<_> = roots.into_iter().map(url).collect::<Result<_>>()?;
     Ok((!paths.is_empty()).then_some(Matches { paths, values }))
+}
+
+/// A file or folder, even one with a bracket or a star in its name.
+pub fn exactly(path: &Path) -> Result<ListingTableUrl> {
+    let path = std::path::absolute(path)?;
+    let url = if path.is_dir() { Url::from_directory_path(&path) } else { Url::from_file_path(&path) };
+    ListingTableUrl::parse(url.map_err(|()| exec_datafusion_err!("cannot read {}", path.display()))?)
 }
 
 impl Matches {

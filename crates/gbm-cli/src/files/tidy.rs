@@ -20,6 +20,7 @@ use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext
 use datafusion::object_store::local::LocalFileSystem;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::streaming::PartitionStream;
+use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use futures::{TryStreamExt, stream};
 
@@ -59,9 +60,9 @@ impl Tidy {
         Ok((!files.is_empty()).then_some(Self { files, options, dialect }))
     }
 
-    /// Takes the dialect from the first file.
-    pub fn sniff(&mut self) -> Result<()> {
-        let mut sample = Vec::new();
+    /// Takes the dialect from the first file. It gives a warning if that meant guessing the encoding.
+    pub fn sniff(&mut self) -> Result<Option<String>> {
+        let (mut sample, given) = (Vec::new(), self.dialect.encoding);
         self.text(&self.files[0])?.take(SAMPLE_BYTES).read_to_end(&mut sample)?;
         if self.options.has_header == Some(true)
             && let Some(delimiter) = self.dialect.sniff(&sample)
@@ -69,7 +70,15 @@ impl Tidy {
             self.options.delimiter = delimiter;
             self.dialect.is_padded = is_padded(self.rows(&self.files[0])?.first.iter());
         }
-        Ok(())
+        let Some(guess) = self.dialect.encoding.filter(|_| given.is_none()).map(Encoding::name) else {
+            return Ok(None);
+        };
+        let name = self.files[0].display();
+        let remedy = format!("CREATE EXTERNAL TABLE t STORED AS CSV LOCATION '...' OPTIONS (encoding '{guess}')");
+        match self.files.len() {
+            1 => Ok(Some(format!("{name} is not UTF-8, and was read as {guess}. To name its encoding: {remedy}."))),
+            _ => exec_err!("{name} is not UTF-8. If all the files have one encoding, name it: {remedy}"),
+        }
     }
 
     /// A file's text in UTF-8, after the lines to pass over.
@@ -103,8 +112,9 @@ impl Tidy {
             return exec_err!("{name} has no header, or not that of the other files");
         };
         let first = first.map_err(|error| exec_datafusion_err!("cannot read {name}: {error}"))?;
+        let padded_quote = self.dialect.is_padded.then_some(quote);
         let (pads, skipped) = (self.options.truncated_rows == Some(true), self.dialect.skip_rows);
-        Ok(Rows { records, first, has_begun: false, pads, name, skipped })
+        Ok(Rows { records, first: unquoted(first, padded_quote), has_begun: false, pads, padded_quote, name, skipped })
     }
 
     /// The table of all the files, with these columns or else with those of the first.
@@ -133,8 +143,24 @@ struct Rows {
     has_begun: bool,
     /// Whether a short row is filled with empty fields.
     pads: bool,
+    /// The quote of a file that has a space after each separator.
+    padded_quote: Option<u8>,
     name: String,
     skipped: usize,
+}
+
+/// The reader takes a quote that follows a space for part of the field.
+fn unquoted(record: ByteRecord, quote: Option<u8>) -> ByteRecord {
+    let Some(quote) = quote else { return record };
+    let inner = |field: &[u8]| match field {
+        [first, inner @ .., last] if [*first, *last] == [quote; 2] => {
+            // Within quotes, two stand for one.
+            let runs = inner.chunk_by(|a, b| [*a, *b] == [quote; 2]);
+            runs.flat_map(|run| &run[..run.len().div_ceil(2)]).copied().collect()
+        }
+        _ => field.to_vec(),
+    };
+    record.iter().map(inner).collect()
 }
 
 impl Rows {
@@ -158,7 +184,7 @@ impl Rows {
                     record.len()
                 );
             }
-            writer.write_byte_record(&record).map_err(failed)?;
+            writer.write_byte_record(&unquoted(record, self.padded_quote)).map_err(failed)?;
         }
         Ok(writer.into_inner().map_err(|error| error.into_error())?)
     }
