@@ -21,6 +21,8 @@ pub enum ErrorKind {
     Cancelled,
     /// A fault in this crate.
     Internal,
+    /// The [`Monitor`](crate::Monitor) refused memory that the call needs.
+    Memory,
 }
 
 /// An error whose message names the column or option, what arrived, and what to do.

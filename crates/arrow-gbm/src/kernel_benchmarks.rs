@@ -1,21 +1,25 @@
-//! Times each kernel alone, on one thread: `make bench-kernels`.
+//! Times each kernel alone on one thread, and the serial share of each phase of training: `make bench-kernels`.
 
+use std::cell::RefCell;
 use std::hint::black_box;
 use std::sync::Arc;
 use std::time::Instant;
 
 use arrow_array::Float32Array;
 
-use crate::binning::{Binning, RowMajorBins};
-use crate::data::Dataset;
-use crate::data::Rows;
-use crate::data::Source;
-use crate::loss::gradients::{Gradients, LossEvaluator};
+use crate::binning::{BinMapper, BinnedColumn, FeatureProfile, RowMajorBins, ValueSketch};
+use crate::data::{Dataset, Rows, Source};
+use crate::loss::gradients::{Gradients, Pass};
+use crate::loss::{self, Gain, LossEvaluator};
 use crate::model::ObjectiveKind;
 use crate::numeric::math::mix;
+use crate::numeric::meter::clock;
+use crate::options::Settings;
 use crate::predict::{self, Frame};
-use crate::tree;
-use crate::{Column, Options, Result, loss, train};
+use crate::query::train::OPTIONS;
+use crate::shard::{Request, Shard};
+use crate::train::Job;
+use crate::{Column, Options, Result, train, tree};
 
 const ROWS: usize = 1_000_000;
 const FEATURES: usize = 28;
@@ -64,39 +68,92 @@ fn bare_additions() -> [[u64; 264]; 8] {
 
 /// Runs them all.
 pub fn run() -> Result<()> {
-    rayon::ThreadPoolBuilder::new().num_threads(1).build().expect("one thread").install(all)
+    let (target, features) = table();
+    if std::env::args().all(|argument| argument != "serial") {
+        let one_thread = rayon::ThreadPoolBuilder::new().num_threads(1).build().expect("one thread");
+        one_thread.install(|| kernels(&target, &features))?;
+    }
+    let options = Options::new().with("objective", "log_loss");
+    let fixed = |leaves| options.clone().with("n_trees", 100).with("max_leaves", leaves).with("feature_sample", 1);
+    for (title, options) in [("31 leaves", fixed(31)), ("255 leaves", fixed(255)), ("no options", options.clone())] {
+        serial_share(title, (target.clone(), features.clone()), &options.settings(OPTIONS)?)?;
+    }
+    Ok(())
 }
 
-fn all() -> Result<()> {
-    let uniform = |index: usize| (mix(index as u64) >> 40) as f32 / (1 << 24) as f32;
+/// Names the phase after the request that is being answered.
+struct Metered<'a, S>(&'a S);
+
+const BETWEEN_REQUESTS: &str = "split search, and all else";
+
+impl<S: Shard> Shard for Metered<'_, S> {
+    fn ask<R: Request>(&self, request: &R) -> Result<R::Answer> {
+        let name = std::any::type_name::<R>();
+        clock::enter(name.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or(name));
+        let answer = self.0.ask(request);
+        clock::enter(BETWEEN_REQUESTS);
+        answer
+    }
+}
+
+fn serial_share(title: &str, table: (Column, Vec<Column>), settings: &Settings) -> Result<()> {
+    let (model, phases) = clock::measure(BETWEEN_REQUESTS, || {
+        Job::in_process(table, settings, (None, None), &(), |job, shard| job.train(&Metered(shard)))
+    });
+    let all = phases.values().fold([0.0; 2], |all, own| [all[0] + own[0], all[1] + own[1]]);
+    println!("\n## serial time, {title}\n\n| phase | seconds | with one thread at work, % of all |\n|---|--:|--:|");
+    for (phase, [seconds, serial]) in phases.into_iter().chain([("all", all)]) {
+        println!("| {phase} | {seconds:.3} | {:.2} |", 100.0 * serial / all[0]);
+    }
+    model.map(drop)
+}
+
+fn uniform(index: usize) -> f32 {
+    (mix(index as u64) >> 40) as f32 / (1 << 24) as f32
+}
+
+fn table() -> (Column, Vec<Column>) {
     let column = |name: String, values: Float32Array| Column::new(name, Arc::new(values));
     let feature = |at: usize| column(format!("x{at}"), (0..ROWS).map(|row| uniform(at * ROWS + row)).collect());
     let features: Vec<Column> = (0..FEATURES).map(feature).collect();
     let label = |row: usize| f32::from((0..=FEATURES).map(|at| uniform(at * ROWS + row)).sum::<f32>() > 14.5);
-    let target = column("y".into(), (0..ROWS).map(label).collect());
+    (column("y".into(), (0..ROWS).map(label).collect()), features)
+}
+
+fn kernels(target: &Column, features: &[Column]) -> Result<()> {
     let (report, rows, cells) = (Report::new(), Rows::Range(0..ROWS), ROWS * FEATURES);
 
     report.time("bare additions, in the first-level cache", 8 * 1000 * 1024, "addition", bare_additions);
 
-    let dataset = Dataset { target: Source::new(&target, "target")?.numbers(&rows), ..Dataset::default() };
-    let mut evaluator = LossEvaluator::new(
-        loss::objective(&ObjectiveKind::LogLoss, 1, None, loss::Gain::Exponential, &dataset),
-        &dataset,
-    );
-    let (scores, mut gradients) = ([(0..ROWS).map(|row| uniform(row).into()).collect()], [Gradients::new(ROWS, false)]);
-    report.time("gradients and loss", ROWS, "row", || evaluator.evaluate(&scores, &mut gradients));
+    let dataset = &Dataset { target: Source::new(target, "target")?.numbers(&rows), ..Dataset::default() };
+    let objective = &*loss::objective(&ObjectiveKind::LogLoss, 1, None, Gain::Exponential);
+    let (scores, gradients) =
+        ((0..ROWS).map(|row| uniform(row).into()).collect::<Vec<_>>(), RefCell::new(Gradients::default()));
+    let mut evaluator = LossEvaluator::new(ROWS, [0.0, ROWS as f64], 1, false);
+    report.time("gradients and loss", ROWS, "row", || {
+        evaluator.evaluate(|rounding| {
+            Ok(Pass { objective, dataset, scores: &[&scores], rounding }.run(vec![&mut gradients.borrow_mut()]))
+        })
+    });
 
-    let (sources, categorical, gradients) = (Source::features(&features)?, &[false; FEATURES], &gradients);
-    let binning = Binning { dataset: &dataset, categorical, max_bins: 255, gradients, monitor: &() };
-    report.time("binning, edges included", cells, "row and feature", || binning.run(&sources, Vec::new));
-    let (mapper, table) = binning.run(&sources, Vec::new)?;
+    let sources = Source::features(features)?;
+    let bin = |(index, source): (usize, &Source)| {
+        let fill = |first: usize, out: &mut [f64]| source.fill(&Rows::Range(first..first + out.len()), out);
+        let profile = FeatureProfile::Numbers(ValueSketch::new(ROWS, &fill, 255));
+        let feature_bins = BinMapper::of(index, source, profile, 255).columns.remove(0);
+        let column = BinnedColumn::of_numbers(ROWS, &fill, &feature_bins.edges.as_ref().expect("a number").edges);
+        (feature_bins, Arc::new(column))
+    };
+    let bin_all = || -> (Vec<_>, Vec<_>) { sources.iter().enumerate().map(bin).unzip() };
+    report.time("binning, edges included", cells, "row and feature", bin_all);
+    let (column_bins, table) = bin_all();
     report.time("rows from columns", cells, "row and feature", || RowMajorBins::all(&table, ROWS));
-    tree::time_kernels(&report, &mapper.columns, &table, &gradients[0]);
+    tree::time_kernels(&report, &column_bins, &table, &gradients.borrow().words);
 
     for leaves in [31, 255] {
         let options = Options::new().with("objective", "log_loss").with("n_trees", 100).with("max_leaves", leaves);
-        let model = train(&target, &features, &options, &())?.expect("every row is usable");
-        let frame = Frame::new(&features)?;
+        let model = train(target, features, &options, &())?.expect("every row is usable");
+        let frame = Frame::new(features)?;
         let (inputs, kernel) = (frame.inputs(&model)?, format!("prediction, {leaves} leaves"));
         report.time(&kernel, ROWS * 100, "row and tree", || predict::scores(&inputs, &rows, 100));
     }

@@ -13,6 +13,7 @@ mod io;
 pub mod kernel_benchmarks;
 mod limits;
 mod loss;
+mod memory;
 mod metric;
 mod model;
 mod monitor;
@@ -20,6 +21,7 @@ mod numeric;
 mod options;
 mod predict;
 pub mod query;
+mod shard;
 #[cfg(test)]
 mod tests;
 mod threads;

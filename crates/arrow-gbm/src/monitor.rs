@@ -1,4 +1,4 @@
-//! How a caller watches and stops a long call.
+//! How a caller watches a long call, stops it, and limits its memory.
 
 use crate::Result;
 use crate::error::ensure;
@@ -21,6 +21,15 @@ pub trait Monitor: Sync {
     fn cancelled(&self) -> bool {
         false
     }
+
+    /// Asked before training takes about this many more bytes. On a refusal it does without them if it can, and
+    /// otherwise ends with [`ErrorKind::Memory`](crate::ErrorKind::Memory). No answer changes a model.
+    fn reserve(&self, _bytes: usize) -> bool {
+        true
+    }
+
+    /// Gives back bytes that [`Self::reserve`] granted. By the end of a call, all have come back.
+    fn release(&self, _bytes: usize) {}
 }
 
 impl Monitor for () {}

@@ -22,8 +22,13 @@ struct Pools {
 static POOLS: Mutex<Pools> = Mutex::new(Pools { process: 0, after_fork: None, idle: Vec::new(), lent: 0 });
 static RETURNED: Condvar = Condvar::new();
 
+/// A panic ends the call that it is in, so what it leaves behind a lock needs no mark.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 fn pools() -> MutexGuard<'static, Pools> {
-    let mut pools = POOLS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut pools = lock(&POOLS);
     if pools.process != process::id() {
         // Dropping a parent's pools would signal threads that are not there.
         let own = Pools { process: process::id(), after_fork: None, idle: Vec::new(), lent: 0 };

@@ -41,6 +41,7 @@ use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service
 use datafusion::error::Result;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion_gbm::Monitor;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use tokio::net::TcpListener;
@@ -95,9 +96,11 @@ pub async fn run_scheduler(mut config: SchedulerConfig, listener: TcpListener) -
 ///
 /// The functions in `config`'s registry are kept. Its config producer and message sizes are replaced.
 pub async fn run_executor(config: ExecutorProcessConfig) -> Result<(), BallistaError> {
-    // Ballista's default registry lacks the functions on lists, with which results are read.
-    let ctx = SessionContext::new();
+    // A function cannot reach its task's memory pool, so training shares one of the executor's whole size.
+    let runtime = config.memory_pool_size.into_iter().fold(RuntimeEnvBuilder::new(), |runtime, bytes| runtime.with_memory_limit(bytes as usize, 1.0));
+    let ctx = SessionContext::new_with_config_rt(SessionConfig::new(), runtime.build_arc()?);
     datafusion_gbm::register(&ctx)?;
+    // Ballista's default registry lacks the functions on lists, with which results are read.
     let mut registry = BallistaFunctionRegistry::from(&ctx.state());
     if let Some(own) = &config.override_function_registry {
         registry.scalar_functions.extend(own.scalar_functions.clone());

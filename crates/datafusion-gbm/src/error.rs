@@ -11,6 +11,7 @@ pub fn translate(function: &str, error: Error) -> DataFusionError {
     let message = format!("{function}: {error}");
     match error.kind() {
         ErrorKind::Option => DataFusionError::Plan(message),
+        ErrorKind::Memory => DataFusionError::ResourcesExhausted(message),
         _ => DataFusionError::Execution(message),
     }
 }

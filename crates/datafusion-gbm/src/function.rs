@@ -14,6 +14,7 @@ use datafusion::logical_expr::{Documentation, Signature, Volatility};
 
 use crate::documentation::{document, syntax};
 use crate::error::translate;
+use crate::memory::{Budget, Reported, SessionPool};
 
 /// The ways in which a query may give the features.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,17 +30,19 @@ pub struct SqlFunction {
     pub name: String,
     pub signature: Signature,
     pub documentation: Arc<Documentation>,
+    pub pool: SessionPool,
     features: Features,
     monitor: Arc<dyn Monitor + Send>,
 }
 
 impl SqlFunction {
-    pub fn all(features: Features, monitor: Arc<dyn Monitor + Send>) -> impl Iterator<Item = Self> {
+    pub fn all(features: Features, monitor: Arc<dyn Monitor + Send>, pool: SessionPool) -> impl Iterator<Item = Self> {
         query::functions().iter().map(move |core| Self {
             core,
             name: format!("gbm_{}", core.name()),
             signature: Signature::user_defined(Volatility::Immutable),
             documentation: Arc::new(document(core)),
+            pool: pool.clone(),
             features,
             monitor: monitor.clone(),
         })
@@ -107,6 +110,14 @@ impl SqlFunction {
 
     pub fn call(&self, arguments: &Arguments) -> Result<ArrayRef> {
         self.core.call(arguments, self.monitor.as_ref()).map_err(|error| translate(&self.name, error))
+    }
+
+    pub fn budget(&self, reported: Reported) -> Budget<'_> {
+        Budget::new(&self.name, self.monitor.as_ref(), &self.pool, reported)
+    }
+
+    pub fn aggregate(&self, arguments: Arguments, budget: &Budget) -> Result<ArrayRef> {
+        self.core.consume(arguments, budget).map_err(|error| translate(&self.name, error))
     }
 
     pub fn warn(&self, warning: impl fmt::Display) {

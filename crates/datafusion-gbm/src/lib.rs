@@ -18,6 +18,7 @@ mod documentation;
 mod error;
 mod function;
 mod layout;
+mod memory;
 mod plan;
 mod scalar;
 
@@ -31,6 +32,7 @@ use datafusion::prelude::SessionContext;
 
 use crate::aggregate::Aggregate;
 use crate::function::{Features, SqlFunction};
+use crate::memory::SessionPool;
 use crate::scalar::Scalar;
 
 /// Adds every `gbm_` function to a session, with the planner rules that they need.
@@ -46,24 +48,25 @@ pub fn register(ctx: &SessionContext) -> Result<()> {
 pub fn register_with_monitor(ctx: &SessionContext, monitor: Arc<dyn Monitor + Send>) -> Result<()> {
     let state = ctx.state_ref();
     let mut state = state.write();
-    for function in SqlFunction::all(Features::AnyForm, monitor) {
+    let pool = plan::session_pool(&state);
+    for function in SqlFunction::all(Features::AnyForm, monitor, pool.clone()) {
         if function.core.is_aggregate() {
             state.register_udaf(Arc::new(Aggregate(function).into()))?;
         } else {
             state.register_udf(Arc::new(Scalar(function).into()))?;
         }
     }
-    plan::install(&mut state)
+    plan::install(&mut state, pool)
 }
 
 /// The scalar functions alone, for a registry that takes no planner rules. They take features only as a struct.
 pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
-    let functions = SqlFunction::all(Features::StructOnly, Arc::new(()));
+    let functions = SqlFunction::all(Features::StructOnly, Arc::new(()), SessionPool::default());
     functions.filter(|f| !f.core.is_aggregate()).map(|f| Arc::new(Scalar(f).into())).collect()
 }
 
 /// The aggregates alone, for a registry that takes no planner rules. They take features only as a struct.
 pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
-    let functions = SqlFunction::all(Features::StructOnly, Arc::new(()));
+    let functions = SqlFunction::all(Features::StructOnly, Arc::new(()), SessionPool::default());
     functions.filter(|f| f.core.is_aggregate()).map(|f| Arc::new(Aggregate(f).into())).collect()
 }

@@ -50,7 +50,7 @@ impl Call {
         crate::threads::follow_polars();
         let mut types = Types::default();
         let arguments = self.arguments(inputs, &mut types)?;
-        self.function()?.call(&arguments, monitor).map_err(|error| failure(types.reword(error.to_string())))
+        self.function()?.consume(arguments, monitor).map_err(|error| failure(types.reword(error.to_string())))
     }
 
     fn arguments(&self, mut inputs: Vec<Vec<Chunk>>, types: &mut Types) -> PolarsResult<Arguments> {

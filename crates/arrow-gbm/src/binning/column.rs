@@ -1,6 +1,9 @@
 //! Binned rows by column, for partitioning.
 
-use rayon::prelude::*;
+use super::Binner;
+use super::sketch::Fill;
+use crate::data::take;
+use crate::numeric::{TASK_ROWS, tasks};
 
 /// The bin of each row in one column.
 pub(crate) enum BinnedColumn {
@@ -9,7 +12,7 @@ pub(crate) enum BinnedColumn {
 }
 
 impl BinnedColumn {
-    #[inline(always)]
+    #[cfg(test)]
     pub fn get(&self, row: usize) -> usize {
         match self {
             Self::Narrow(bins) => bins[row].into(),
@@ -25,6 +28,37 @@ impl BinnedColumn {
         }
     }
 
+    /// The memory that each row takes, with this many bins.
+    pub fn row_bytes(bins: usize) -> usize {
+        if bins <= 256 { 1 } else { 2 }
+    }
+
+    /// A copy of some rows.
+    pub fn take(&self, rows: &[u32]) -> Self {
+        match self {
+            Self::Narrow(bins) => Self::Narrow(take(bins, rows)),
+            Self::Wide(bins) => Self::Wide(take(bins, rows)),
+        }
+    }
+
+    pub fn of_numbers(rows: usize, fill: Fill, edges: &[f64]) -> Self {
+        let binner = Binner::new(edges.to_vec());
+        Self::new(rows, edges.len() + 1, |first, bins| {
+            let values = &mut [0.0; BLOCK][..bins.len()];
+            fill(first, values);
+            binner.fill(values, bins);
+        })
+    }
+
+    /// Of `count` categories, those in `own` have a bin each, and the others share that of the missing values.
+    pub fn of_categories(codes: &[u32], own: &[u32], count: usize) -> Self {
+        let mut bin_of = vec![own.len() as u32; count + 1];
+        own.iter().enumerate().for_each(|(bin, &code)| bin_of[code as usize] = bin as u32);
+        Self::new(codes.len(), own.len(), |first, bins| {
+            bins.iter_mut().zip(&codes[first..]).for_each(|(bin, &code)| *bin = bin_of[count.min(code as usize)]);
+        })
+    }
+
     /// `fill` writes the bins, none above `last`, of the rows from the given one on.
     pub fn new(rows: usize, last: usize, fill: impl Fn(usize, &mut [u32]) + Sync) -> Self {
         fn build<T: Copy + Default + Send>(
@@ -33,10 +67,12 @@ impl BinnedColumn {
             cast: impl Fn(u32) -> T + Sync,
         ) -> Vec<T> {
             let mut all = vec![T::default(); rows];
-            all.par_chunks_mut(BLOCK).with_min_len(128).enumerate().for_each(|(index, out)| {
-                let bins = &mut [0; BLOCK][..out.len()];
-                fill(index * BLOCK, bins);
-                out.iter_mut().zip(bins).for_each(|(slot, bin)| *slot = cast(*bin));
+            tasks::each(all.chunks_mut(TASK_ROWS).enumerate(), rows, |(task, out)| {
+                for (index, out) in out.chunks_mut(BLOCK).enumerate() {
+                    let bins = &mut [0; BLOCK][..out.len()];
+                    fill(task * TASK_ROWS + index * BLOCK, bins);
+                    out.iter_mut().zip(bins).for_each(|(slot, bin)| *slot = cast(*bin));
+                }
             });
             all
         }

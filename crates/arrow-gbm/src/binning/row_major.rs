@@ -2,15 +2,16 @@
 //!
 //! Columns with few bins share a byte, as the digits of a number. One addition then counts a row for all of them.
 
-use rayon::prelude::*;
+use std::sync::Arc;
 
 use super::column::{BLOCK, BinnedColumn};
-use crate::numeric::grain;
+use crate::numeric::tasks;
 
 /// The most bundles in a matrix: a row of it then lies within one cache line.
 pub(crate) const ROW_BYTES: usize = 32;
 /// Parting a shared bundle's sums takes a step for each code, so a table must have this many rows for each.
 const ROWS_FOR_A_CODE: usize = 256;
+const TASK_BLOCKS: usize = 32;
 
 /// The columns that have one code for each row between them.
 pub(crate) struct FeatureBundle {
@@ -58,10 +59,10 @@ pub(crate) struct RowMajorBins {
 
 impl RowMajorBins {
     /// The matrices of a table.
-    pub fn all(table: &[BinnedColumn], rows: usize) -> Vec<Self> {
-        let used = table.par_iter().with_min_len(grain(rows * table.len() / 16)).map(BinnedColumn::used);
-        let columns: Vec<(usize, usize)> = used.enumerate().collect();
-        let (wide, narrow): (Vec<_>, _) = columns.iter().partition(|own| matches!(table[own.0], BinnedColumn::Wide(_)));
+    pub fn all(table: &[Arc<BinnedColumn>], rows: usize) -> Vec<Self> {
+        let columns = tasks::map(0..table.len(), rows * table.len() / 16, |column| (column, table[column].used()));
+        let (wide, narrow): (Vec<_>, _) =
+            columns.iter().partition(|own| matches!(*table[own.0], BinnedColumn::Wide(_)));
         let alone =
             |own| Self { bundles: vec![FeatureBundle { columns: vec![own] }], stride: 0, bytes: Vec::new(), start: 0 };
         let mut matrices: Vec<Self> = wide.into_iter().map(alone).collect();
@@ -72,16 +73,20 @@ impl RowMajorBins {
         matrices
     }
 
-    fn new(bundles: Vec<FeatureBundle>, table: &[BinnedColumn], rows: usize) -> Self {
+    /// The most memory that each row takes in the matrices of so many columns.
+    pub fn row_bytes(columns: usize) -> usize {
+        columns / ROW_BYTES * ROW_BYTES + (columns % ROW_BYTES).next_power_of_two()
+    }
+
+    fn new(bundles: Vec<FeatureBundle>, table: &[Arc<BinnedColumn>], rows: usize) -> Self {
         let stride = bundles.len().next_power_of_two();
         let mut bytes: Vec<u8> = crate::numeric::pages::zeros(rows * stride + 2 * ROW_BYTES);
         let start = bytes.as_ptr().addr().wrapping_neg() % ROW_BYTES;
-        let blocks = bytes[start..][..rows * stride].par_chunks_mut(BLOCK * stride).with_min_len(32);
-        blocks.enumerate().for_each(|(index, block)| {
+        let fill = |(index, block): (usize, &mut [u8])| {
             for (place, bundle) in bundles.iter().enumerate() {
                 let mut codes = [0_u8; BLOCK];
                 for &(column, used) in &bundle.columns {
-                    let BinnedColumn::Narrow(bins) = &table[column] else {
+                    let BinnedColumn::Narrow(bins) = &*table[column] else {
                         unreachable!("a wide column has its own matrix")
                     };
                     for (code, bin) in codes.iter_mut().zip(&bins[index * BLOCK..]) {
@@ -90,6 +95,10 @@ impl RowMajorBins {
                 }
                 block.chunks_exact_mut(stride).zip(&codes).for_each(|(row, &code)| row[place] = code);
             }
+        };
+        let stretches = bytes[start..][..rows * stride].chunks_mut(TASK_BLOCKS * BLOCK * stride).enumerate();
+        tasks::each(stretches, rows * stride, |(task, bytes)| {
+            (task * TASK_BLOCKS..).zip(bytes.chunks_mut(BLOCK * stride)).for_each(fill);
         });
         Self { bundles, stride, bytes, start }
     }

@@ -1,14 +1,16 @@
 //! The categories of a feature. A value's code is its place among the sorted distinct values.
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::Family;
+use crate::numeric::Merge;
 
 /// The code of NULL, NaN and any value that is not among the categories.
 pub(crate) const MISSING: u32 = u32::MAX;
 
 /// Distinct values in ascending order.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Categories {
     Text(Vec<String>),
     Numbers(Vec<f64>),
@@ -19,6 +21,14 @@ impl Categories {
         match self {
             Self::Text(values) => values.len(),
             Self::Numbers(values) => values.len(),
+        }
+    }
+
+    /// The memory that they take.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Text(values) => values.iter().map(|value| size_of::<String>() + value.len().max(16)).sum(),
+            Self::Numbers(values) => size_of_val(values.as_slice()),
         }
     }
 
@@ -59,6 +69,13 @@ impl Categories {
             }
             _ => vec![MISSING; self.len()],
         }
+    }
+}
+
+impl Merge for Categories {
+    fn merge(&mut self, other: Self) {
+        *self =
+            Self::union(if matches!(self, Self::Text(_)) { Family::Text } else { Family::Number }, [&*self, &other]);
     }
 }
 

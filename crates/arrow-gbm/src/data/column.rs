@@ -37,6 +37,11 @@ impl Column {
         Self { name: name.into(), data_type, ends: ends.collect(), chunks }
     }
 
+    /// The same name and type, with no rows.
+    pub(crate) fn emptied(&self) -> Self {
+        Self { name: self.name.clone(), data_type: self.data_type.clone(), chunks: Vec::new(), ends: Vec::new() }
+    }
+
     pub(crate) fn name(&self) -> &str {
         &self.name
     }
@@ -116,6 +121,11 @@ pub(crate) enum Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
+    /// The `picked` rows, or else all `count` of them.
+    pub fn of(picked: &'a Option<Vec<u32>>, count: usize) -> Self {
+        picked.as_deref().map_or(Self::Range(0..count), Self::Picked)
+    }
+
     pub fn len(&self) -> usize {
         match self {
             Self::Range(range) => range.len(),
@@ -123,6 +133,7 @@ impl<'a> Rows<'a> {
         }
     }
 
+    #[inline]
     pub fn get(&self, index: usize) -> usize {
         match self {
             Self::Range(range) => range.start + index,

@@ -1,9 +1,10 @@
 //! The kinds of value that a feature may hold.
 
 use arrow_schema::DataType;
+use serde::{Deserialize, Serialize};
 
 /// What a column's values mean, apart from how they are stored. Times of any kind are in seconds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Family {
     Number,
     Timestamp,

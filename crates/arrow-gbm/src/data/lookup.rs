@@ -5,9 +5,9 @@ use arrow_array::{Array, downcast_dictionary_array};
 use arrow_buffer::ArrowNativeType;
 use arrow_schema::DataType;
 use foldhash::HashMap;
-use rayon::prelude::*;
 
 use super::{Categories, Family, MISSING, Places, Rows, Source};
+use crate::numeric::tasks;
 
 /// A value as a hash key. Short text is laid out as an Arrow view, so views need no decoding.
 #[derive(Clone, Copy)]
@@ -98,16 +98,16 @@ impl Lookup {
 
 /// The distinct values on `rows`, and each row's code among them.
 pub(crate) fn factorize(source: &Source, rows: &Rows) -> (Categories, Vec<u32>) {
-    let part = rows.len().div_ceil(rayon::current_num_threads()).max(1 << 16);
+    let part = rows.len().div_ceil(tasks::threads()).max(1 << 16);
     let mut codes = vec![0; rows.len()];
     let found = |(index, codes): (usize, &mut [u32])| {
         let mut lookup = Lookup::default();
         fill(source, &rows.block(index, part), codes, &mut |key| lookup.intern(key));
         lookup.into_values(source.family)
     };
-    let parts: Vec<_> = codes.par_chunks_mut(part).enumerate().map(found).collect();
+    let parts = tasks::map(codes.chunks_mut(part).enumerate(), rows.len(), found);
     let categories = Categories::union(source.family, &parts);
-    codes.par_chunks_mut(part).zip(&parts).for_each(|(codes, found)| {
+    tasks::each(codes.chunks_mut(part).zip(&parts), rows.len(), |(codes, found)| {
         let sorted = found.codes_in(&categories);
         for code in codes {
             *code = sorted.get(*code as usize).copied().unwrap_or(MISSING);

@@ -14,7 +14,7 @@ mod source;
 pub(crate) use category::{Categories, MISSING, number_text};
 pub use column::Column;
 pub(crate) use column::{Places, Rows, row_count, rows_by_key};
-pub(crate) use dataset::Dataset;
+pub(crate) use dataset::{Dataset, take};
 pub(crate) use family::Family;
 pub(crate) use lookup::{Lookup, factorize};
 pub(crate) use regrouped::Order;

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use arrow_schema::DataType;
-use rayon::prelude::*;
 
 use super::regrouped::{Order, Regrouped};
 use super::{Column, Family, Rows, number};
 use crate::error::{ensure, error};
+use crate::numeric::{TASK_ROWS, tasks};
 use crate::{Result, limits};
 
 /// One value per row: a whole column, or one position of an embedding.
@@ -107,8 +107,8 @@ impl<'a> Source<'a> {
     /// The number on each of `rows`, as [`Self::fill`] gives it.
     pub fn numbers(&self, rows: &Rows) -> Vec<f64> {
         let mut out = vec![0.0; rows.len()];
-        let tasks = out.par_chunks_mut(1 << 16).enumerate();
-        tasks.for_each(|(index, out)| self.fill(&rows.block(index, 1 << 16), out));
+        let parts = out.chunks_mut(TASK_ROWS).enumerate();
+        tasks::each(parts, rows.len(), |(index, out)| self.fill(&rows.block(index, TASK_ROWS), out));
         out
     }
 }

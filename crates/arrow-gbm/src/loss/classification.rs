@@ -4,15 +4,15 @@ use std::ops::Range;
 
 use libm::log;
 
-use super::pointwise::{PointwiseLoss, minimiser};
-use super::{BLOCK, Objective, Step, Terms};
-use crate::data::Dataset;
+use super::pointwise::{PointwiseLoss, minimiser, ratio};
+use super::{BLOCK, Objective, Step, Terms, Totals};
+use crate::Result;
 use crate::numeric::math::{exp, ln, ln_ratio};
 use crate::numeric::simd::dispatch;
 
 /// The share of the weight that has a label. A label with none still needs a finite score.
-fn prior(dataset: &Dataset, label: usize) -> f64 {
-    let share = dataset.sum(|row| f64::from(dataset.target[row] == label as f64)) / dataset.total_weight();
+fn prior(rows: &dyn Totals, label: usize) -> f64 {
+    let share = rows.label_shares().get(label).copied().unwrap_or(0.0);
     if share > 0.0 { share } else { 1e-9 }
 }
 
@@ -34,13 +34,9 @@ impl PointwiseLoss for Logistic {
         (linear + ln_ratio(odds * (1.0 + odds) * inverse), -sign * wrong, larger * smaller)
     }
 
-    fn start(&self, dataset: &Dataset) -> f64 {
-        let mixed = || dataset.target.iter().any(|&target| target != dataset.target[0]);
-        if dataset.offset.is_some() && mixed() {
-            minimiser(self, dataset)
-        } else {
-            log(prior(dataset, 1) / prior(dataset, 0))
-        }
+    fn start(&self, rows: &dyn Totals) -> Result<f64> {
+        let is_mixed = rows.label_shares().iter().all(|&share| share > 0.0);
+        if rows.has_offset() && is_mixed { minimiser(rows) } else { Ok(log(prior(rows, 1) / prior(rows, 0))) }
     }
 }
 
@@ -57,24 +53,27 @@ impl PointwiseLoss for Hinge {
 
     /// The constant that minimises the hinge itself is 1 or -1, from which the larger class gives no gradient.
     /// This one minimises its square.
-    fn start(&self, dataset: &Dataset) -> f64 {
-        dataset.sum(|row| 2.0 * dataset.target[row] - 1.0 - dataset.offset_of(row)) / dataset.total_weight()
+    fn start(&self, rows: &dyn Totals) -> Result<f64> {
+        ratio(rows)
+    }
+
+    fn moments(&self, target: f64, score: f64) -> [f64; 2] {
+        [2.0 * target - 1.0 - score, 1.0]
     }
 }
 
 /// Log loss with one score for each label.
-pub(super) struct Softmax<'a> {
+pub(super) struct Softmax {
     pub labels: usize,
-    pub dataset: &'a Dataset,
 }
 
-impl Objective for Softmax<'_> {
-    fn start(&self) -> Vec<f64> {
-        (0..self.labels).map(|label| log(prior(self.dataset, label))).collect()
+impl Objective for Softmax {
+    fn start(&self, rows: &dyn Totals) -> Result<Vec<f64>> {
+        Ok((0..self.labels).map(|label| log(prior(rows, label))).collect())
     }
 
-    fn derive(&self, rows: Range<usize>, scores: &[Vec<f64>], terms: &mut Terms) {
-        let (target, count) = (&self.dataset.target[rows.clone()], rows.len().min(BLOCK));
+    fn derive(&self, target: &[f64], rows: Range<usize>, scores: &[&[f64]], terms: &mut Terms) {
+        let (target, count) = (&target[rows.clone()], rows.len().min(BLOCK));
         // Every label's tree steps at once, so the diagonal of the hessian alone would overshoot.
         let damping = self.labels as f64 / (self.labels as f64 - 1.0);
         let (mut top, mut total) = ([f64::MIN; BLOCK], [0.0; BLOCK]);

@@ -1,18 +1,14 @@
 //! Evaluates a loss on every row and rounds its derivatives to integers, whose sums are exact in any order.
-//!
-//! Each scale is a power of two that follows from the values alone. A pass tries the last round's scales and
-//! gathers statistics of the values as it goes; it runs again only if a scale turns out not to suit them.
 
 use std::ops::{Add, Range, Sub};
 
-use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
-use crate::Result;
+use super::{BLOCK, Objective, Rounding, Terms};
 use crate::data::Dataset;
-use crate::error::ensure;
-use crate::loss::{BLOCK, Objective, Terms};
-use crate::numeric::math::{power_of_two_below, round};
+use crate::numeric::math::round;
 use crate::numeric::simd::dispatch;
+use crate::numeric::{Merge, pages, tasks};
 
 /// A row's word holds its gradient in 26 signed bits, its hessian in 24, and a count of one in 14.
 /// Adding words adds all three, so a histogram takes one addition for each row and feature.
@@ -21,12 +17,12 @@ pub(crate) const HESSIAN_SHIFT: u32 = 14;
 pub(crate) const GRADIENT_SHIFT: u32 = 38;
 
 /// The bits after the point in [`Gradients::high_precision`].
-const HIGH_PRECISION: f64 = (1 << 22) as f64;
+pub(crate) const HIGH_PRECISION: f64 = (1 << 22) as f64;
 /// The rows of one task. Their losses, each below 2^46, add up within 64 bits.
 const TASK_ROWS: usize = 1 << 13;
 
 /// The sums over a set of rows, in units of the scales.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct GradientSum<T = f64> {
     pub gradient: T,
     pub hessian: T,
@@ -89,162 +85,82 @@ pub(crate) fn unpack(word: PackedGradient) -> (f64, f64) {
 }
 
 /// The derivatives of one output.
+#[derive(Default)]
 pub(crate) struct Gradients {
     pub words: Vec<PackedGradient>,
     /// Each row's gradient and hessian with 22 more bits, or empty. Leaf values use them where rounding would show.
-    high_precision: Vec<[i64; 2]>,
-    pub gradient_scale: f64,
-    pub hessian_scale: f64,
-    /// The sum of squared gradients over the sum of hessians, in units of the scales: what a split gains by chance.
-    pub dispersion: f64,
-    next_scales: [f64; 2],
-}
-
-impl Gradients {
-    /// `always_high_precision` asks for [`Self::precise_sums`] on every round.
-    pub fn new(rows: usize, always_high_precision: bool) -> Self {
-        let high_precision = vec![[0; 2]; if always_high_precision { rows } else { 0 }];
-        let words = crate::numeric::pages::zeros(rows);
-        Self { words, high_precision, gradient_scale: 1.0, hessian_scale: 1.0, dispersion: 0.0, next_scales: [1.0; 2] }
-    }
-
-    pub fn is_high_precision(&self) -> bool {
-        !self.high_precision.is_empty()
-    }
-
-    /// The gradient and hessian of some rows, more exactly than a histogram has them, if that was kept.
-    pub fn precise_sums(&self, rows: impl Iterator<Item = usize>) -> Option<(f64, f64)> {
-        let add = |(g, h): (i128, i128), row: usize| {
-            (g + i128::from(self.high_precision[row][0]), h + i128::from(self.high_precision[row][1]))
-        };
-        let (gradient, hessian) = self.is_high_precision().then(|| rows.fold((0, 0), add))?;
-        Some((gradient as f64 / HIGH_PRECISION, hessian as f64 / HIGH_PRECISION))
-    }
+    pub high_precision: Vec<[i64; 2]>,
 }
 
 /// What a pass learns about a set of scaled values.
-#[derive(Clone, Copy, Default)]
-struct GradientStats {
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct GradientStats {
     /// The bits of the largest size. Those of NaN are larger than any.
-    largest: i64,
-    total: i128,
+    pub(super) largest: i64,
+    pub(super) total: i128,
     /// The squares, in sixteens.
-    squares: i128,
+    pub(super) squares: i128,
 }
 
-impl GradientStats {
-    fn merge(&mut self, other: &Self) {
+impl Merge for GradientStats {
+    #[inline(always)]
+    fn merge(&mut self, other: Self) {
         *self = Self {
             largest: self.largest.max(other.largest),
             total: self.total + other.total,
             squares: self.squares + other.squares,
         };
     }
-
-    /// The best scale, and whether the one that was used is near enough. At the best, the mean size is about
-    /// `mean`, unless that would take the largest near `limit`.
-    fn judge(&self, scale: f64, limit: f64, mean: f64, rows: usize) -> (f64, bool) {
-        let largest = f64::from_bits(self.largest as u64);
-        if largest == 0.0 {
-            return (scale, true);
-        }
-        let widest = power_of_two_below(scale * (limit / 2.0 / largest));
-        if largest > limit {
-            return (widest, false);
-        }
-        let best = widest.min(power_of_two_below(scale * (mean * rows as f64 / (self.total as f64).abs())));
-        (best, (best / 4.0..=best * 4.0).contains(&scale))
-    }
 }
 
-/// Finds a dataset's mean loss, and on request its derivatives, round after round.
-pub(crate) struct LossEvaluator<'a> {
-    pub objective: Box<dyn Objective + 'a>,
-    dataset: &'a Dataset,
-    constant: f64,
-    total_weight: f64,
-    loss_scale: f64,
+/// One evaluation of a loss on a dataset.
+pub(crate) struct Pass<'a> {
+    pub objective: &'a dyn Objective,
+    pub dataset: &'a Dataset,
+    pub scores: &'a [&'a [f64]],
+    pub rounding: &'a Rounding,
 }
 
-impl<'a> LossEvaluator<'a> {
-    pub fn new(objective: Box<dyn Objective + 'a>, dataset: &'a Dataset) -> Self {
-        Self {
-            constant: objective.constant(),
-            objective,
-            dataset,
-            total_weight: dataset.total_weight(),
-            loss_scale: 1.0,
-        }
+impl Pass<'_> {
+    /// The memory that [`Self::run`] will add to these gradients.
+    pub fn added_bytes(&self, outputs: &[&mut Gradients]) -> usize {
+        let missing = outputs.iter().zip(&self.rounding.outputs).map(|(output, scales)| {
+            8 * usize::from(output.words.is_empty())
+                + 16 * usize::from(scales.high_precision && output.high_precision.is_empty())
+        });
+        self.dataset.len() * missing.sum::<usize>()
     }
 
-    /// The mean loss at these scores. `outputs` is empty, or receives the derivatives of each output.
-    pub fn evaluate(&mut self, scores: &[Vec<f64>], outputs: &mut [Gradients]) -> Result<f64> {
+    /// Writes the derivatives of each output that has scales. It returns the statistics of the loss, then those of
+    /// each such output's gradient and hessian.
+    pub fn run(&self, outputs: Vec<&mut Gradients>) -> Vec<GradientStats> {
         let rows = self.dataset.len();
-        // A small table gets all the bits that let its sums still fit in one word.
-        let mean = (f64::from(1 << 24) / rows as f64).max(1024.0);
-        self.objective.prepare(scores);
-        for attempt in 0.. {
-            outputs.iter_mut().for_each(|output| [output.gradient_scale, output.hessian_scale] = output.next_scales);
-            let (all_stats, used) = (self.pass(scores, outputs), self.loss_scale);
-            ensure!(
-                attempt < 20 && all_stats.iter().all(|stats| f64::from_bits(stats.largest as u64).is_finite()),
-                Data,
-                "the loss or its derivatives are not finite. Rescale the target, the weight or the offset."
-            );
-            let mut suited;
-            (self.loss_scale, suited) = all_stats[0].judge(used, (1_u64 << 46) as f64, f64::INFINITY, rows);
-            for (output, [gradient, hessian]) in outputs.iter_mut().zip(all_stats[1..].as_chunks().0) {
-                let first = gradient.judge(output.gradient_scale, f64::from(1 << 24), mean, rows);
-                let second = hessian.judge(output.hessian_scale, f64::from(1 << 23), mean / 2.0, rows);
-                output.next_scales = [first.0, second.0];
-                output.dispersion = 16.0 * gradient.squares as f64 / (hessian.total as f64).max(1.0);
-                suited &= first.1 && second.1;
-                // Where a few rows hold much of the total, the others are left with too few bits.
-                if first.1
-                    && output.high_precision.is_empty()
-                    && gradient.squares as f64 * 16.0 * rows as f64 > 100.0 * (gradient.total as f64).powi(2)
-                {
-                    (output.high_precision, suited) = (vec![[0; 2]; rows], false);
-                }
+        let mut parts: Vec<Vec<Part>> = (0..rows.div_ceil(TASK_ROWS)).map(|_| Vec::new()).collect();
+        for (output, scales) in outputs.into_iter().zip(&self.rounding.outputs) {
+            if output.words.is_empty() {
+                output.words = pages::zeros(rows);
             }
-            if suited {
-                return Ok((all_stats[0].total as f64 / used + self.constant) / self.total_weight);
+            if scales.high_precision && output.high_precision.is_empty() {
+                output.high_precision = vec![[0; 2]; rows];
             }
-        }
-        unreachable!("the attempts are bounded above")
-    }
-
-    /// Returns the statistics of the loss, then those of each output's gradient and hessian.
-    fn pass(&self, scores: &[Vec<f64>], outputs: &mut [Gradients]) -> Vec<GradientStats> {
-        let rows = self.dataset.len();
-        let mut tasks: Vec<Vec<Part>> = (0..rows.div_ceil(TASK_ROWS)).map(|_| Vec::new()).collect();
-        for output in outputs {
             let mut high_precision = output.high_precision.chunks_mut(TASK_ROWS);
-            for (task, words) in tasks.iter_mut().zip(output.words.chunks_mut(TASK_ROWS)) {
-                task.push(Part {
-                    words,
-                    high_precision: high_precision.next().unwrap_or_default(),
-                    scales: output.next_scales,
-                });
+            for (parts, words) in parts.iter_mut().zip(output.words.chunks_mut(TASK_ROWS)) {
+                let high_precision = high_precision.next().unwrap_or_default();
+                parts.push(Part { words, high_precision, scales: [scales.gradient, scales.hessian] });
             }
         }
-        let run = |(index, mut parts): (usize, Vec<Part>)| {
-            self.task(index * TASK_ROWS..rows.min((index + 1) * TASK_ROWS), scores, &mut parts)
-        };
-        let merge = |mut all: Vec<GradientStats>, more: Vec<GradientStats>| {
-            all.iter_mut().zip(&more).for_each(|(all, more)| all.merge(more));
-            all
-        };
-        tasks.into_par_iter().enumerate().map(run).reduce_with(merge).unwrap_or_default()
+        let each = tasks::ranges(rows, TASK_ROWS).zip(parts);
+        Merge::merge_all(tasks::map(each, 8 * rows, |(rows, mut parts)| self.task(rows, &mut parts)))
+            .unwrap_or_default()
     }
 
-    fn task(&self, rows: Range<usize>, scores: &[Vec<f64>], parts: &mut [Part]) -> Vec<GradientStats> {
-        let (mut terms, mut all_stats) =
-            (Terms::new(scores.len()), vec![GradientStats::default(); 1 + 2 * parts.len()]);
+    fn task(&self, rows: Range<usize>, parts: &mut [Part]) -> Vec<GradientStats> {
+        let mut terms = Terms::new(self.scores.len());
+        let mut all_stats = vec![GradientStats::default(); 1 + 2 * parts.len()];
         for first in rows.clone().step_by(BLOCK) {
             let block = first..rows.end.min(first + BLOCK);
             let (at, count) = (first - rows.start, block.len());
-            self.objective.derive(block.clone(), scores, &mut terms);
+            self.objective.derive(&self.dataset.target, block.clone(), self.scores, &mut terms);
             dispatch(
                 #[inline(always)]
                 |_| {
@@ -253,11 +169,11 @@ impl<'a> LossEvaluator<'a> {
                             values.iter_mut().zip(&weight[block.clone()]).for_each(|(value, weight)| *value *= weight);
                         }
                     }
-                    all_stats[0].merge(&loss_stats(&terms.loss[..count], self.loss_scale));
+                    all_stats[0].merge(loss_stats(&terms.loss[..count], self.rounding.loss));
                     for (output, part) in parts.iter_mut().enumerate() {
                         let found = part.round(at, &terms.gradients[output][..count], &terms.hessians[output]);
-                        all_stats[1 + 2 * output].merge(&found[0]);
-                        all_stats[2 + 2 * output].merge(&found[1]);
+                        all_stats[1 + 2 * output].merge(found[0]);
+                        all_stats[2 + 2 * output].merge(found[1]);
                     }
                 },
             );

@@ -8,14 +8,16 @@ mod pointwise;
 mod ranking;
 mod regression;
 mod robust;
+mod scales;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
 
 pub(crate) use ranking::Gain;
-pub(crate) use robust::{Residual, weighted_quantile};
+pub(crate) use scales::{LossEvaluator, Rounding, Scales};
 
+use crate::Result;
 use crate::data::Dataset;
 use crate::model::ObjectiveKind;
 
@@ -54,19 +56,16 @@ impl Terms {
     }
 }
 
-/// A loss on one dataset, as boosting uses it. Scores are given as a list of rows for each output.
-pub(crate) trait Objective: Sync {
-    /// The constant score of each output that minimises the loss.
-    fn start(&self) -> Vec<f64>;
+/// A loss as boosting uses it. Scores are given as a list of rows for each output.
+///
+/// [`Self::start`] and [`Self::search`] see rows only through a [`Totals`]. The other methods run beside the rows.
+pub(crate) trait Objective: Send + Sync {
+    /// The constant score of each output that minimises the loss. `rows` has one set, whose scores are the offsets.
+    fn start(&self, rows: &dyn Totals) -> Result<Vec<f64>>;
 
-    /// Called with all the scores before [`Self::derive`] is called with blocks of them.
-    fn prepare(&mut self, _scores: &[Vec<f64>]) {}
-
-    fn derive(&self, rows: Range<usize>, scores: &[Vec<f64>], terms: &mut Terms);
-
-    /// The part of the weighted total loss that no score changes, which [`Self::derive`] leaves out.
-    fn constant(&self) -> f64 {
-        0.0
+    /// For [`Step::Search`]: the step that minimises the loss of each set.
+    fn search(&self, _output: usize, _leaves: &dyn Totals) -> Result<Vec<f64>> {
+        Ok(Vec::new())
     }
 
     /// How a leaf's step is set.
@@ -74,10 +73,39 @@ pub(crate) trait Objective: Sync {
         Step::Newton
     }
 
-    /// For [`Step::Search`]: the constant that minimises the loss of these residuals.
-    fn search(&self, _output: usize, _residuals: &mut [Residual]) -> f64 {
-        0.0
+    /// One row's part in [`Totals::moments`].
+    fn moments(&self, _target: f64, _score: f64) -> [f64; 2] {
+        [0.0; 2]
     }
+
+    /// Called with all the scores of a dataset before [`Self::derive`] is called with blocks of them.
+    fn prepare(&mut self, _dataset: &Dataset, _scores: &[&[f64]]) {}
+
+    fn derive(&self, target: &[f64], rows: Range<usize>, scores: &[&[f64]], terms: &mut Terms);
+
+    /// The part of a row's loss that no score changes, which [`Self::derive`] leaves out, if there is such a part.
+    fn constant(&self, _target: f64) -> Option<f64> {
+        None
+    }
+
+    /// The share of a row in the mean loss before its weight, if that is not 1. It is known after [`Self::prepare`].
+    fn share(&self, _row: usize) -> Option<f64> {
+        None
+    }
+}
+
+/// What a loss may ask about some sets of training rows, wherever those are: all the rows, or each leaf's.
+pub(crate) trait Totals {
+    /// For each set, the weighted quantile of the targets less the scores. Between two values, it is halfway.
+    fn quantiles(&self, level: f64) -> Result<Vec<f64>>;
+
+    /// For each set that has a step, the weighted sums of [`Objective::moments`] with that added to the scores.
+    fn moments(&self, steps: &[Option<f64>]) -> Result<Vec<[f64; 2]>>;
+
+    /// Each label's share of the weight of all the rows.
+    fn label_shares(&self) -> &[f64];
+
+    fn has_offset(&self) -> bool;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,29 +118,26 @@ pub(crate) enum Step {
     Search,
 }
 
-/// The loss of an objective on a dataset. `custom` is the loss of [`ObjectiveKind::Custom`].
+/// The loss of an objective. `custom` is the loss of [`ObjectiveKind::Custom`].
 pub(crate) fn objective<'a>(
-    objective: &'a ObjectiveKind,
+    objective: &ObjectiveKind,
     outputs: usize,
     custom: Option<&'a dyn Loss>,
     gain: Gain,
-    dataset: &'a Dataset,
 ) -> Box<dyn Objective + 'a> {
     use pointwise::Pointwise;
     match (objective, custom) {
-        (_, Some(loss)) => Box::new(Pointwise(loss, dataset)),
-        (ObjectiveKind::SquaredError | ObjectiveKind::Custom { .. }, _) => {
-            Box::new(Pointwise(regression::Squared, dataset))
-        }
-        (ObjectiveKind::Poisson, _) => Box::new(Pointwise(regression::Poisson, dataset)),
-        (ObjectiveKind::Gamma, _) => Box::new(Pointwise(regression::Gamma, dataset)),
-        (&ObjectiveKind::Tweedie { power }, _) => Box::new(Pointwise(regression::Tweedie(power), dataset)),
-        (ObjectiveKind::AbsoluteError, _) => Box::new(robust::Pinball { levels: &[0.5], factor: 2.0, dataset }),
-        (ObjectiveKind::Quantile { levels }, _) => Box::new(robust::Pinball { levels, factor: 1.0, dataset }),
-        (&ObjectiveKind::Huber { delta }, _) => Box::new(robust::Huber { delta, dataset }),
-        (ObjectiveKind::LogLoss, _) if outputs == 1 => Box::new(Pointwise(classification::Logistic, dataset)),
-        (ObjectiveKind::LogLoss, _) => Box::new(classification::Softmax { labels: outputs, dataset }),
-        (ObjectiveKind::Hinge, _) => Box::new(Pointwise(classification::Hinge, dataset)),
-        (ObjectiveKind::LambdaRank, _) => Box::new(ranking::LambdaRank::new(dataset, gain)),
+        (_, Some(loss)) => Box::new(Pointwise(loss)),
+        (ObjectiveKind::SquaredError | ObjectiveKind::Custom { .. }, _) => Box::new(Pointwise(regression::Squared)),
+        (ObjectiveKind::Poisson, _) => Box::new(Pointwise(regression::Poisson)),
+        (ObjectiveKind::Gamma, _) => Box::new(Pointwise(regression::Gamma)),
+        (&ObjectiveKind::Tweedie { power }, _) => Box::new(Pointwise(regression::Tweedie(power))),
+        (ObjectiveKind::AbsoluteError, _) => Box::new(robust::Pinball { levels: vec![0.5], factor: 2.0 }),
+        (ObjectiveKind::Quantile { levels }, _) => Box::new(robust::Pinball { levels: levels.clone(), factor: 1.0 }),
+        (&ObjectiveKind::Huber { delta }, _) => Box::new(robust::Huber { delta }),
+        (ObjectiveKind::LogLoss, _) if outputs == 1 => Box::new(Pointwise(classification::Logistic)),
+        (ObjectiveKind::LogLoss, _) => Box::new(classification::Softmax { labels: outputs }),
+        (ObjectiveKind::Hinge, _) => Box::new(Pointwise(classification::Hinge)),
+        (ObjectiveKind::LambdaRank, _) => Box::new(ranking::LambdaRank::new(gain)),
     }
 }

@@ -1,13 +1,13 @@
-//! Makes a [`Objective`] of a loss that judges each row alone.
+//! Makes an [`Objective`] of a loss that judges each row alone.
 
 use std::ops::Range;
 
-use super::{Loss, Objective, Step, Terms};
-use crate::data::Dataset;
+use super::{Loss, Objective, Step, Terms, Totals};
+use crate::Result;
 use crate::numeric::simd::dispatch;
 
 /// [`Loss`], and what the built-in losses know beyond it.
-pub(super) trait PointwiseLoss: Sync {
+pub(super) trait PointwiseLoss: Send + Sync {
     const STEP: Step = Step::Newton;
     /// Multiplies the hessian, to shorten steps that tend to overshoot.
     const DAMPING: f64 = 1.0;
@@ -15,13 +15,19 @@ pub(super) trait PointwiseLoss: Sync {
     /// As [`Loss::evaluate`]. It must be `#[inline(always)]` and free of branches to be vectorised.
     fn at(&self, target: f64, score: f64) -> (f64, f64, f64);
 
-    fn start(&self, dataset: &Dataset) -> f64 {
-        minimiser(self, dataset)
+    fn start(&self, rows: &dyn Totals) -> Result<f64> {
+        minimiser(rows)
+    }
+
+    /// The two terms whose sums [`Self::start`] needs. They are the derivatives, unless it knows a shorter way.
+    fn moments(&self, target: f64, score: f64) -> [f64; 2] {
+        let (_, gradient, hessian) = self.at(target, score);
+        [gradient, hessian]
     }
 
     /// As [`Objective::constant`].
-    fn constant(&self, _sample: &Dataset) -> f64 {
-        0.0
+    fn constant(&self, _target: f64) -> Option<f64> {
+        None
     }
 }
 
@@ -31,13 +37,17 @@ impl PointwiseLoss for &dyn Loss {
     }
 }
 
+/// The sum of the first moments over that of the second, at a score of zero.
+pub(super) fn ratio(rows: &dyn Totals) -> Result<f64> {
+    rows.moments(&[Some(0.0)]).map(|sums| sums[0][0] / sums[0][1])
+}
+
 /// Finds where the total gradient crosses zero: Newton's method, which widens or halves a bracket when it strays.
-pub(super) fn minimiser<F: PointwiseLoss + ?Sized>(loss: &F, dataset: &Dataset) -> f64 {
+pub(super) fn minimiser(rows: &dyn Totals) -> Result<f64> {
     let (mut low, mut high, mut score) = (f64::NEG_INFINITY, f64::INFINITY, 0.0_f64);
     let mut last_move = f64::INFINITY;
     for _ in 0..100 {
-        let at = |row| loss.at(dataset.target[row], score + dataset.offset_of(row));
-        let (gradient, hessian) = (dataset.sum(|row| at(row).1), dataset.sum(|row| at(row).2));
+        let [gradient, hessian] = rows.moments(&[Some(score)])?[0];
         *(if gradient < 0.0 { &mut low } else { &mut high }) = score;
         let (newton, reach) = (-gradient / hessian, 1.0 + 3.0 * score.abs());
         if gradient == 0.0 || gradient.is_nan() || newton.abs().min(high - low) <= 1e-12 * reach {
@@ -51,18 +61,22 @@ pub(super) fn minimiser<F: PointwiseLoss + ?Sized>(loss: &F, dataset: &Dataset) 
         };
         (last_move, score) = ((next - score).abs(), next);
     }
-    score
+    Ok(score)
 }
 
-pub(super) struct Pointwise<'a, F>(pub F, pub &'a Dataset);
+pub(super) struct Pointwise<F>(pub F);
 
-impl<F: PointwiseLoss> Objective for Pointwise<'_, F> {
-    fn start(&self) -> Vec<f64> {
-        vec![self.0.start(self.1)]
+impl<F: PointwiseLoss> Objective for Pointwise<F> {
+    fn start(&self, rows: &dyn Totals) -> Result<Vec<f64>> {
+        Ok(vec![self.0.start(rows)?])
     }
 
-    fn derive(&self, rows: Range<usize>, scores: &[Vec<f64>], terms: &mut Terms) {
-        let inputs = self.1.target[rows.clone()].iter().zip(&scores[0][rows]);
+    fn moments(&self, target: f64, score: f64) -> [f64; 2] {
+        self.0.moments(target, score)
+    }
+
+    fn derive(&self, target: &[f64], rows: Range<usize>, scores: &[&[f64]], terms: &mut Terms) {
+        let inputs = target[rows.clone()].iter().zip(&scores[0][rows]);
         let outputs = terms.loss.iter_mut().zip(&mut terms.gradients[0]).zip(&mut terms.hessians[0]);
         dispatch(
             #[inline(always)]
@@ -75,8 +89,8 @@ impl<F: PointwiseLoss> Objective for Pointwise<'_, F> {
         );
     }
 
-    fn constant(&self) -> f64 {
-        self.0.constant(self.1)
+    fn constant(&self, target: f64) -> Option<f64> {
+        self.0.constant(target)
     }
 
     fn step(&self) -> Step {

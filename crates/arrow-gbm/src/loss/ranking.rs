@@ -5,18 +5,19 @@
 use std::ops::Range;
 
 use libm::{exp2, log2};
-use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
-use super::{Objective, Step, Terms};
-use crate::data::Dataset;
-use crate::data::rows_by_key;
+use super::{Objective, Step, Terms, Totals};
+use crate::Result;
+use crate::data::{Dataset, rows_by_key};
 use crate::numeric::math::sigmoid;
+use crate::numeric::tasks;
 
 /// Only pairs with a row among this many at the top count, which keeps the work linear in a group's size.
 const TOP: usize = 30;
 
 /// What a row's relevance is worth at the top of a list.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Gain {
     /// `2^relevance - 1`.
     Exponential,
@@ -33,8 +34,8 @@ impl Gain {
     }
 }
 
-pub(super) struct LambdaRank<'a> {
-    dataset: &'a Dataset,
+pub(super) struct LambdaRank {
+    gain: Gain,
     groups: Vec<Group>,
     /// For each row, its group and its place among that group's members.
     places: Vec<(u32, u32)>,
@@ -62,8 +63,12 @@ pub(super) fn pair(lead: f64) -> (f64, f64) {
     (-wrong, wrong * (1.0 - wrong))
 }
 
-impl<'a> LambdaRank<'a> {
-    pub fn new(dataset: &'a Dataset, gain: Gain) -> Self {
+impl LambdaRank {
+    pub fn new(gain: Gain) -> Self {
+        Self { gain, groups: Vec::new(), places: Vec::new(), discounts: Vec::new() }
+    }
+
+    fn with_groups(gain: Gain, dataset: &Dataset) -> Self {
         let keys = dataset.group.clone().unwrap_or_else(|| vec![0; dataset.len()]);
         let (rows, starts) = rows_by_key(&keys, keys.iter().max().map_or(0, |&key| key as usize + 1));
         let longest = starts.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(0);
@@ -84,7 +89,7 @@ impl<'a> LambdaRank<'a> {
             let ideal = |top| members.iter().zip(&discounts).take(top).map(|(m, discount)| m.gain * discount).sum();
             groups.push(Group { ideal: [ideal(TOP), ideal(usize::MAX)], members, loss: 0.0 });
         }
-        Self { dataset, groups, places, discounts }
+        Self { gain, groups, places, discounts }
     }
 }
 
@@ -129,22 +134,30 @@ impl Group {
     }
 }
 
-impl Objective for LambdaRank<'_> {
-    fn start(&self) -> Vec<f64> {
-        vec![0.0]
+impl Objective for LambdaRank {
+    fn start(&self, _: &dyn Totals) -> Result<Vec<f64>> {
+        Ok(vec![0.0])
     }
 
-    fn prepare(&mut self, scores: &[Vec<f64>]) {
-        let groups = self.groups.par_iter_mut().with_min_len(16);
-        groups.for_each(|group| group.update(self.dataset, &scores[0], &self.discounts));
+    fn prepare(&mut self, dataset: &Dataset, scores: &[&[f64]]) {
+        if self.places.is_empty() {
+            *self = Self::with_groups(self.gain, dataset);
+        }
+        tasks::each(self.groups.chunks_mut(16), 100 * dataset.len(), |groups| {
+            groups.iter_mut().for_each(|group| group.update(dataset, scores[0], &self.discounts));
+        });
     }
 
-    fn derive(&self, rows: Range<usize>, _: &[Vec<f64>], terms: &mut Terms) {
-        let mean_size = self.places.len() as f64 / self.groups.len() as f64;
+    /// Each group counts once, whatever its size.
+    fn share(&self, row: usize) -> Option<f64> {
+        Some(1.0 / self.groups[self.places[row].0 as usize].members.len() as f64)
+    }
+
+    fn derive(&self, _: &[f64], rows: Range<usize>, _: &[&[f64]], terms: &mut Terms) {
         for (index, &(group, place)) in self.places[rows].iter().enumerate() {
             let group = &self.groups[group as usize];
             let member = &group.members[place as usize];
-            terms.loss[index] = group.loss * mean_size / group.members.len() as f64;
+            terms.loss[index] = group.loss / group.members.len() as f64;
             (terms.gradients[0][index], terms.hessians[0][index]) = (member.gradient, member.hessian);
         }
     }

@@ -2,9 +2,9 @@
 
 use libm::{log, pow};
 
-use super::Step;
-use super::pointwise::PointwiseLoss;
-use crate::data::Dataset;
+use super::pointwise::{PointwiseLoss, ratio};
+use super::{Step, Totals};
+use crate::Result;
 use crate::numeric::math::exp;
 
 /// Its derivatives are those of half the squared error, so that the hessian counts rows.
@@ -17,18 +17,20 @@ impl PointwiseLoss for Squared {
         (error * error, error, 1.0)
     }
 
-    fn start(&self, dataset: &Dataset) -> f64 {
-        dataset.sum(|row| dataset.target[row] - dataset.offset_of(row)) / dataset.total_weight()
+    fn start(&self, rows: &dyn Totals) -> Result<f64> {
+        Ok(0.0 - ratio(rows)?)
     }
 }
 
-/// The best constant under the Tweedie deviance, of which Poisson's is power 1 and gamma's power 2.
-fn log_mean(dataset: &Dataset, power: f64) -> f64 {
-    let scaled =
-        |row, exponent: f64| if dataset.offset.is_some() { exp(exponent * dataset.offset_of(row)) } else { 1.0 };
-    let observed = dataset.sum(|row| dataset.target[row] * scaled(row, 1.0 - power));
-    let mean = observed / dataset.sum(|row| scaled(row, 2.0 - power));
-    log(if mean > 0.0 { mean } else { 1e-9 })
+/// The best constant under the Tweedie deviance, from the sums of [`observed_and_expected`].
+fn log_mean(rows: &dyn Totals) -> Result<f64> {
+    ratio(rows).map(|mean| log(if mean > 0.0 { mean } else { 1e-9 }))
+}
+
+/// The two parts of the Tweedie gradient. Poisson's is that of power 1, and gamma's that of power 2.
+#[inline(always)]
+fn observed_and_expected(target: f64, score: f64, power: f64) -> [f64; 2] {
+    [target * exp((1.0 - power) * score), exp((2.0 - power) * score)]
 }
 
 /// As for the two below, the derivatives are those of half the deviance.
@@ -44,13 +46,16 @@ impl PointwiseLoss for Poisson {
         (2.0 * (mean - target * score), mean - target, mean)
     }
 
-    fn start(&self, dataset: &Dataset) -> f64 {
-        log_mean(dataset, 1.0)
+    fn start(&self, rows: &dyn Totals) -> Result<f64> {
+        log_mean(rows)
     }
 
-    fn constant(&self, dataset: &Dataset) -> f64 {
-        let term = |target: f64| if target > 0.0 { target * (log(target) - 1.0) } else { 0.0 };
-        2.0 * dataset.sum(|row| term(dataset.target[row]))
+    fn moments(&self, target: f64, score: f64) -> [f64; 2] {
+        observed_and_expected(target, score, 1.0)
+    }
+
+    fn constant(&self, target: f64) -> Option<f64> {
+        Some(if target > 0.0 { 2.0 * target * (log(target) - 1.0) } else { 0.0 })
     }
 }
 
@@ -65,12 +70,16 @@ impl PointwiseLoss for Gamma {
         (2.0 * (ratio + score), 1.0 - ratio, ratio)
     }
 
-    fn start(&self, dataset: &Dataset) -> f64 {
-        log_mean(dataset, 2.0)
+    fn start(&self, rows: &dyn Totals) -> Result<f64> {
+        log_mean(rows)
     }
 
-    fn constant(&self, dataset: &Dataset) -> f64 {
-        -2.0 * dataset.sum(|row| log(dataset.target[row]) + 1.0)
+    fn moments(&self, target: f64, score: f64) -> [f64; 2] {
+        observed_and_expected(target, score, 2.0)
+    }
+
+    fn constant(&self, target: f64) -> Option<f64> {
+        Some(-2.0 * (log(target) + 1.0))
     }
 }
 
@@ -82,16 +91,20 @@ impl PointwiseLoss for Tweedie {
     #[inline(always)]
     fn at(&self, target: f64, score: f64) -> (f64, f64, f64) {
         let (a, b) = (1.0 - self.0, 2.0 - self.0);
-        let (observed, expected) = (target * exp(a * score), exp(b * score));
+        let [observed, expected] = observed_and_expected(target, score, self.0);
         (expected * (2.0 / b) - observed * (2.0 / a), expected - observed, b * expected - a * observed)
     }
 
-    fn start(&self, dataset: &Dataset) -> f64 {
-        log_mean(dataset, self.0)
+    fn start(&self, rows: &dyn Totals) -> Result<f64> {
+        log_mean(rows)
     }
 
-    fn constant(&self, dataset: &Dataset) -> f64 {
+    fn moments(&self, target: f64, score: f64) -> [f64; 2] {
+        observed_and_expected(target, score, self.0)
+    }
+
+    fn constant(&self, target: f64) -> Option<f64> {
         let (a, b) = (1.0 - self.0, 2.0 - self.0);
-        2.0 / (a * b) * dataset.sum(|row| pow(dataset.target[row], b))
+        Some(2.0 / (a * b) * pow(target, b))
     }
 }

@@ -1,6 +1,7 @@
 //! The derivatives against finite differences, and the starting scores against their neighbours.
 
 use super::*;
+use crate::tests::tables::{fit, numbers, options};
 
 /// An objective with its outputs, a maker of targets, and the factor from its derivatives to those of its loss.
 type Case = (ObjectiveKind, usize, fn(f64) -> f64, f64);
@@ -25,9 +26,9 @@ fn draw(random: &mut fastrand::Rng, make: impl Fn(f64) -> f64) -> Vec<f64> {
     (0..BLOCK).map(|_| make(random.f64())).collect()
 }
 
-fn terms(objective_fn: &dyn Objective, scores: &[Vec<f64>]) -> Terms {
+fn terms(objective: &dyn Objective, target: &[f64], scores: &[Vec<f64>]) -> Terms {
     let mut terms = Terms::new(scores.len());
-    objective_fn.derive(0..BLOCK, scores, &mut terms);
+    objective.derive(target, 0..BLOCK, &scores.iter().map(Vec::as_slice).collect::<Vec<_>>(), &mut terms);
     terms
 }
 
@@ -36,8 +37,8 @@ fn derivatives_match_finite_differences() {
     const STEP: f64 = 1e-6;
     let mut random = fastrand::Rng::with_seed(5);
     for (objective, outputs, target, factor) in objectives() {
-        let dataset = Dataset { target: draw(&mut random, target), ..Dataset::default() };
-        let objective_fn = super::objective(&objective, outputs, None, super::Gain::Exponential, &dataset);
+        let target = draw(&mut random, target);
+        let objective_fn = super::objective(&objective, outputs, None, Gain::Exponential);
         let scores: Vec<Vec<f64>> = (0..outputs).map(|_| draw(&mut random, |u| 6.0 * u - 3.0)).collect();
         let damping = match objective {
             ObjectiveKind::Poisson => Some(2.0),
@@ -49,7 +50,7 @@ fn derivatives_match_finite_differences() {
             let [below, at, above] = [-STEP, 0.0, STEP].map(|shift| {
                 let mut moved = scores.clone();
                 moved[output].iter_mut().for_each(|score| *score += shift);
-                terms(&*objective_fn, &moved)
+                terms(&*objective_fn, &target, &moved)
             });
             for row in 0..BLOCK {
                 let slope = (above.loss[row] - below.loss[row]) / (2.0 * STEP);
@@ -77,32 +78,44 @@ fn the_ranking_pair_matches_finite_differences() {
 fn the_start_minimises_the_loss_with_weights_and_offsets() {
     let mut random = fastrand::Rng::with_seed(6);
     for (objective, outputs, target, _) in objectives().into_iter().filter(|case| case.0 != ObjectiveKind::Hinge) {
-        let (target, weight) = (draw(&mut random, target), Some(draw(&mut random, |u| 0.1 + 9.0 * u)));
-        let offset = (outputs < 3).then(|| draw(&mut random, |u| u - 0.2));
-        let dataset = Dataset { target, weight, offset, ..Dataset::default() };
-        let objective_fn = super::objective(&objective, outputs, None, super::Gain::Exponential, &dataset);
+        let (target, weight) = (draw(&mut random, target), draw(&mut random, |u| 0.1 + 9.0 * u));
+        let offset = draw(&mut random, |u| if outputs < 3 { u - 0.2 } else { 0.0 });
+        let objective_fn = super::objective(&objective, outputs, None, Gain::Exponential);
         let total = |start: &[f64]| {
-            let scores = |score: &f64| (0..BLOCK).map(|row| score + dataset.offset_of(row)).collect();
-            let terms = terms(&*objective_fn, &start.iter().map(scores).collect::<Vec<_>>());
-            dataset.sum(|row| terms.loss[row])
+            let scores = |score: &f64| offset.iter().map(|offset| score + offset).collect();
+            let terms = terms(&*objective_fn, &target, &start.iter().map(scores).collect::<Vec<_>>());
+            terms.loss.iter().zip(&weight).map(|(loss, weight)| loss * weight).sum::<f64>()
         };
+        let start = start(&objective, &target, &weight, (outputs < 3).then_some(&offset));
         for (output, shift) in (0..outputs).flat_map(|output| [(output, -1e-3), (output, 1e-3)]) {
-            let mut moved = objective_fn.start();
+            let mut moved = start.clone();
             moved[output] += shift;
-            assert!(total(&objective_fn.start()) <= total(&moved), "{objective:?}");
+            assert!(total(&start) <= total(&moved), "{objective:?}");
         }
     }
 }
 
 #[test]
 fn a_weighted_quantile_is_that_of_repeated_values() {
-    let quantile = |pairs: &[(f64, f64)], level| {
-        weighted_quantile(
-            &mut pairs.iter().map(|&(value, weight)| Residual { value, weight }).collect::<Vec<_>>(),
-            level,
-        )
+    let quantile = |weights: [f64; 4], level| {
+        start(&ObjectiveKind::Quantile { levels: vec![level] }, &[4.0, 1.0, 2.0, 9.0], &weights, None)[0]
     };
-    assert_eq!(quantile(&[(4.0, 1.0), (1.0, 1.0), (2.0, 1.0), (9.0, 1.0)], 0.5), 3.0);
-    assert_eq!(quantile(&[(4.0, 1.0), (1.0, 1.0), (2.0, 1.0), (9.0, 4.0)], 0.5), 9.0);
-    assert_eq!(quantile(&[(4.0, 1.0), (1.0, 3.0), (2.0, 5.0), (9.0, 1.0)], 0.25), 1.0);
+    assert_eq!(quantile([1.0; 4], 0.5), 3.0);
+    assert_eq!(quantile([1.0, 1.0, 1.0, 4.0], 0.5), 9.0);
+    assert_eq!(quantile([1.0, 3.0, 5.0, 1.0], 0.25), 1.0);
+}
+
+/// The scores of a model with no trees.
+fn start(objective: &ObjectiveKind, target: &[f64], weight: &[f64], offset: Option<&Vec<f64>>) -> Vec<f64> {
+    let column = |name, values: &[f64]| numbers(name, values.iter().copied());
+    let mut options = options(serde_json::json!({"objective": objective.name(), "n_trees": 0}));
+    options = match objective {
+        ObjectiveKind::Huber { delta } => options.with("huber_delta", *delta),
+        ObjectiveKind::Quantile { levels } => options.with("quantile", levels.clone()),
+        ObjectiveKind::Tweedie { power } => options.with("tweedie_power", *power),
+        _ => options,
+    };
+    options = options.with_column("weight", column("w", weight));
+    options = offset.into_iter().fold(options, |options, offset| options.with_column("offset", column("o", offset)));
+    fit(&column("y", target), &[column("x", weight)], &options).data.base.clone()
 }

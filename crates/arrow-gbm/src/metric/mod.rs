@@ -7,11 +7,12 @@ mod ranking;
 mod regression;
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::error::{ensure, error, listed};
 use crate::model::ObjectiveKind;
-use crate::numeric::math;
+use crate::numeric::{Merge, math};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Metric {
@@ -46,6 +47,32 @@ pub(crate) struct Scored<'a> {
     pub weight: Option<&'a [f64]>,
     /// The list that each row is ranked in. Without it, all rows form one.
     pub group: Option<&'a [u32]>,
+}
+
+/// The same as [`Scored`], but owned. The order of the rows means nothing.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Predicted {
+    pub target: Vec<f64>,
+    pub predictions: Vec<f64>,
+    pub width: usize,
+    pub weight: Option<Vec<f64>>,
+    pub group: Option<Vec<u32>>,
+}
+
+impl Predicted {
+    pub fn scored(&self) -> Scored<'_> {
+        let Self { target, predictions, width, weight, group } = self;
+        Scored { target, predictions, width: *width, weight: weight.as_deref(), group: group.as_deref() }
+    }
+}
+
+impl Merge for Predicted {
+    fn merge(&mut self, other: Self) {
+        self.target.extend(other.target);
+        self.predictions.extend(other.predictions);
+        self.weight.iter_mut().zip(other.weight).for_each(|(own, other)| own.extend(other));
+        self.group.iter_mut().zip(other.group).for_each(|(own, other)| own.extend(other));
+    }
 }
 
 /// What some metrics need beside the rows.

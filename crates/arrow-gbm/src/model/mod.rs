@@ -8,6 +8,8 @@ pub(crate) mod validate;
 pub(crate) use objective::ObjectiveKind;
 pub(crate) use tree::{Child, Encoding, Leaf, Node, Split, Test, Tree};
 
+use serde::{Deserialize, Serialize};
+
 use crate::data::{Categories, Family};
 
 /// All that a model stores.
@@ -30,7 +32,7 @@ pub(crate) struct ModelData {
     pub summary: TrainingSummary,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Feature {
     pub name: String,
     pub family: Family,

@@ -5,7 +5,7 @@ use Link::*;
 /// Declares each built-in objective: `Variant { parameter } = "name", link, targets;`.
 macro_rules! objectives {
     ($($(#[$doc:meta])* $variant:ident $({ $field:ident: $type:ty })? = $name:literal, $link:expr, $targets:expr;)+) => {
-        #[derive(Clone, Debug, PartialEq)]
+        #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
         pub(crate) enum ObjectiveKind {
             $($(#[$doc])* $variant $({ $field: $type })?,)+
             /// A [`Loss`](crate::Loss) of the user's own. Its predictions are raw scores.

@@ -2,8 +2,6 @@
 
 use std::f64::consts::{LN_2, LOG2_E};
 
-use rayon::prelude::*;
-
 /// Adding this to a float below 2^51 in size leaves its nearest integer in the low bits.
 pub(crate) const ROUNDER: f64 = (3_u64 << 51) as f64;
 
@@ -89,16 +87,16 @@ pub(crate) fn sum(terms: impl Iterator<Item = f64> + Clone) -> f64 {
     terms.map(|term| i128::from((term * scale) as i64)).sum::<i128>() as f64 / scale
 }
 
-/// [`sum`] of `term(0)` to `term(count - 1)`, on all threads.
-pub(crate) fn sum_of(count: usize, term: impl Fn(usize) -> f64 + Sync) -> f64 {
-    let terms = || (0..count).into_par_iter().with_min_len(1 << 15).map(&term);
-    // As bits, NaN is the largest of all.
-    let largest = f64::from_bits(terms().map(|term| term.abs().to_bits()).max().unwrap_or(0));
-    if !largest.is_finite() {
-        return terms().filter(|term| !term.is_finite()).sum();
-    }
-    let scale = power_of_two_below((1_u64 << 62) as f64 / largest);
-    terms().map(|term| i128::from((term * scale) as i64)).sum::<i128>() as f64 / scale
+/// An integer in the numbers' own order.
+#[inline(always)]
+pub(crate) fn key_of(number: f64) -> u64 {
+    let bits = number.to_bits();
+    bits ^ ((bits as i64 >> 63) as u64 | 1 << 63)
+}
+
+/// The inverse of [`key_of`].
+pub(crate) fn number_of(key: u64) -> f64 {
+    f64::from_bits(key ^ ((!key as i64 >> 63) as u64 | 1 << 63))
 }
 
 /// Scrambles a counter or a hash into bits that look random (SplitMix64's finaliser).

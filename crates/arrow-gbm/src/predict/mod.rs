@@ -17,7 +17,6 @@ pub(crate) use inputs::{Frame, Inputs};
 pub use model::Model;
 pub(crate) use request::{chosen_output, offsets, predictions, prefix, raw_scores};
 
-use crate::data::Dataset;
 use crate::data::Rows;
 
 /// Fewer rows than this are walked: a block costs the same however empty it is.
@@ -42,14 +41,6 @@ pub(crate) fn scores(inputs: &Inputs, rows: &Rows, layers: usize) -> Vec<f64> {
         tasks.for_each(|(index, scores)| task(&rows.block(index, TASK_ROWS), scores));
     }
     scores
-}
-
-/// The predictions of all the rounds for each row of a dataset, with its offset.
-pub(crate) fn of_dataset(inputs: &Inputs, dataset: &Dataset) -> Vec<f64> {
-    let data = &inputs.model.data;
-    let mut scores = scores(inputs, &dataset.rows(), data.layers());
-    scores.iter_mut().enumerate().for_each(|(index, score)| *score += dataset.offset_of(index / data.outputs()));
-    predictions(data, &scores)
 }
 
 /// Follows each row down each tree.

@@ -32,7 +32,7 @@ pub(super) const EVALUATE: Function = Function {
 /// A model, and the places of its rows among those judged.
 type Share<'a> = (&'a crate::Model, Vec<usize>);
 
-fn aggregate(arguments: &Arguments, settings: &Settings, rows: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
+fn aggregate(arguments: Arguments, settings: &Settings, rows: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
     let (model, target) = (&arguments.values[0], &arguments.values[1]);
     let models = Models::read(model)?;
     let needed: Vec<_> = [model, target].into_iter().chain(settings.column(SCORE_OFFSET)).collect();

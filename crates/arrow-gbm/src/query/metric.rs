@@ -26,7 +26,7 @@ pub(super) const METRIC: Function = Function {
     body: Body::Aggregate(aggregate),
 };
 
-fn aggregate(arguments: &Arguments, settings: &Settings, rows: usize, _: &dyn Monitor) -> Result<ArrayRef> {
+fn aggregate(arguments: Arguments, settings: &Settings, rows: usize, _: &dyn Monitor) -> Result<ArrayRef> {
     let (name, target, prediction) = (&arguments.values[0], &arguments.values[1], &arguments.values[2]);
     let metric = match constant("name", name)? {
         serde_json::Value::Null => return Ok(floats([None])),

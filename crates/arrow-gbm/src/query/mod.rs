@@ -19,6 +19,8 @@ mod scalar;
 pub(crate) mod train;
 mod trees;
 
+use std::borrow::Cow;
+
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 
@@ -102,6 +104,11 @@ impl Arguments {
         Self { values, features, options }
     }
 
+    /// The target and the features.
+    fn into_table(mut self) -> (Column, Vec<Column>) {
+        (self.values.swap_remove(0), self.features)
+    }
+
     fn rows(&self) -> Result<usize> {
         let options = self.options.columns().map(|(_, column)| column);
         crate::data::row_count(self.values.iter().chain(&self.features).chain(options))
@@ -124,7 +131,7 @@ pub struct Function {
 #[derive(Debug)]
 enum Body {
     /// Gives one value for a group, whose number of rows is the third argument.
-    Aggregate(fn(&Arguments, &Settings, usize, &dyn Monitor) -> Result<ArrayRef>),
+    Aggregate(fn(Arguments, &Settings, usize, &dyn Monitor) -> Result<ArrayRef>),
     /// Gives a value for each row of a batch. The first parameter is the model.
     Scalar(fn(&scalar::Batch) -> Result<ArrayRef>),
     /// Gives one value for a model, which every row with that model repeats.
@@ -183,15 +190,25 @@ impl Function {
 
     /// Runs the function. An aggregate gives an array of one value.
     pub fn call(&self, arguments: &Arguments, monitor: &dyn Monitor) -> Result<ArrayRef> {
+        self.run(Cow::Borrowed(arguments), monitor)
+    }
+
+    /// As [`Self::call`], but training lets the target and the features go as soon as it has binned them.
+    pub fn consume(&self, arguments: Arguments, monitor: &dyn Monitor) -> Result<ArrayRef> {
+        self.run(Cow::Owned(arguments), monitor)
+    }
+
+    fn run(&self, arguments: Cow<Arguments>, monitor: &dyn Monitor) -> Result<ArrayRef> {
         let name = self.name;
         let expected = self.parameters.iter().filter(|&&parameter| parameter != Parameter::Features).count();
         let given = arguments.values.len();
         ensure!(given == expected, Data, "{name} takes {expected} columns beside its features, but it got {given}");
         guarded(|| match self.body {
             Body::Aggregate(run) => {
-                run(arguments, &arguments.options.settings(self.options)?, arguments.rows()?, monitor)
+                let (settings, rows) = (arguments.options.settings(self.options)?, arguments.rows()?);
+                run(arguments.into_owned(), &settings, rows, monitor)
             }
-            Body::Scalar(run) | Body::OfModel(run) => scalar::call(self, run, arguments, monitor),
+            Body::Scalar(run) | Body::OfModel(run) => scalar::call(self, run, &arguments, monitor),
         })
     }
 }

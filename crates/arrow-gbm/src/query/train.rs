@@ -28,10 +28,8 @@ pub(super) const TRAIN: Function = Function {
     body: Body::Aggregate(aggregate),
 };
 
-fn aggregate(arguments: &Arguments, settings: &Settings, _: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
-    let init = init_model(settings)?;
-    let (target, features) = (&arguments.values[0], &arguments.features[..]);
-    let model = Job { target, features, settings, init: init.as_deref(), loss: None, monitor }.train()?;
+fn aggregate(arguments: Arguments, settings: &Settings, _: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
+    let model = in_process(arguments.into_table(), None, settings, monitor)?;
     let bytes = model.map(|model| model.to_bytes());
     let (size, limit) = (bytes.as_ref().map_or(0, Vec::len), limits::MODEL_BYTES);
     ensure!(size <= limit, Limit, "a model of {size} bytes is past the limit of {limit}. Use fewer trees or leaves.");
@@ -77,6 +75,15 @@ fn run(
     monitor: &dyn Monitor,
 ) -> Result<Option<Model>> {
     let settings = &options.settings(OPTIONS)?;
+    guarded(|| in_process((target.clone(), features.into()), loss, settings, monitor))
+}
+
+fn in_process(
+    table: (Column, Vec<Column>),
+    loss: Option<&dyn Loss>,
+    settings: &Settings,
+    monitor: &dyn Monitor,
+) -> Result<Option<Model>> {
     let init = init_model(settings)?;
-    guarded(|| Job { target, features, settings, init: init.as_deref(), loss, monitor }.train())
+    Job::in_process(table, settings, (init.as_deref(), loss), monitor, |job, shard| job.train(shard))
 }

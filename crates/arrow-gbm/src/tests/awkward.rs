@@ -1,7 +1,10 @@
 //! Random tables and options, and the same values in other physical forms.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int32Type;
 use arrow_array::{Array, ArrayRef, BooleanArray, Float64Array, Int32Array, StringArray, UInt32Array};
 use arrow_schema::{DataType, TimeUnit};
 use fastrand::Rng;
@@ -15,7 +18,7 @@ pub(super) struct Call {
     pub constants: Value,
 }
 
-const PER_ROW: [&str; 4] = ["weight", "offset", "group", "validation"];
+const PER_ROW: [&str; 5] = ["weight", "offset", "group", "validation", "fold"];
 
 fn pick<T: Clone>(random: &mut Rng, choices: &[T]) -> T {
     choices[random.usize(..choices.len())].clone()
@@ -87,6 +90,92 @@ impl Call {
             }
         }
         Self { columns, constants }
+    }
+
+    /// Adds some of the remaining options, and may repeat rows as a join does.
+    pub fn with_more(mut self, random: &mut Rng) -> Self {
+        let (objective, has) = (self.constants["objective"].clone(), |name| self.column(name).is_some());
+        let (is_classifier, is_multiclass) =
+            (objective == "log_loss" || objective == "hinge", self.columns[0].1.data_type() == &DataType::Utf8);
+        let metrics: &[&str] = match objective.as_str() {
+            Some("log_loss") => &["auc", "f1", "brier", "average_precision"],
+            Some("hinge") => &["accuracy"],
+            Some("lambdarank") => &["ndcg"],
+            _ => &["mae", "r2", "ndcg"],
+        };
+        let is_watched = random.bool();
+        let choices = [
+            ("learning_rate", true, json!(0.7)),
+            ("min_gain", true, json!(0.01)),
+            ("min_leaf_hessian", true, json!(2)),
+            ("row_sample", true, json!(0.6)),
+            ("feature_sample", true, json!(0.3)),
+            ("threads", true, json!(1)),
+            ("base_score", !is_multiclass, json!(0.25)),
+            ("huber_delta", objective == "huber", json!(0.3)),
+            ("tweedie_power", objective == "tweedie", json!(1.2)),
+            ("class_weight", is_classifier, json!("balanced")),
+            ("class_weight", is_classifier && !is_multiclass, json!({"true": 3})),
+            ("labels", is_multiclass, (0..6).rev().map(|label| format!("class {label}")).collect()),
+            ("validation_fraction", !has("validation"), json!(0.3)),
+            ("metric", is_watched, json!(pick(random, metrics))),
+            ("refit", is_watched, json!(random.bool())),
+        ];
+        for (name, _, value) in choices.into_iter().filter(|&(_, applies, _)| applies && random.u8(..3) == 0) {
+            self.constants[name] = value;
+        }
+        if is_watched {
+            self.constants["early_stopping"] = json!(2);
+        }
+        let rows = self.columns[0].1.len() as u32;
+        match random.u8(..6) {
+            0 => self.take((0..rows).map(|_| random.u32(..rows.div_ceil(4))).collect()),
+            1 => self.without("smooth").without("wild").without("many").without("day").unconstrained(),
+            _ => self,
+        }
+    }
+
+    fn unconstrained(mut self) -> Self {
+        (self.constants["monotone"], self.constants["interactions"]) = (Value::Null, Value::Null);
+        self
+    }
+
+    /// Gives most rows a fold, by their group if they have one.
+    pub fn with_fold_column(mut self) -> Self {
+        let values = self.column("group").or(self.column("count")).unwrap().as_primitive::<Int32Type>();
+        self.columns.push(("fold", Arc::new(values.unary::<_, Int32Type>(|value| value % 3))));
+        self
+    }
+
+    /// Deals the rows out at random, but keeps together each group or else the rows with the same features.
+    pub fn divided(&self, count: usize, random: &mut Rng) -> Vec<Self> {
+        let is_key = |name: &str| match self.column("group") {
+            Some(_) => name == "group",
+            None => name != "y" && !PER_ROW.contains(&name),
+        };
+        // NaN is read as NULL, and -0 as 0.
+        let text = |(_, values): &(_, ArrayRef)| arrow_cast::cast(values, &DataType::Utf8).unwrap();
+        let keys: Vec<ArrayRef> = self.columns.iter().filter(|(name, _)| is_key(name)).map(text).collect();
+        let (mut shards, mut known) = (vec![Vec::new(); count], HashMap::new());
+        for row in 0..self.columns[0].1.len() {
+            let values = keys.iter().map(|key| key.is_valid(row).then(|| key.as_string::<i32>().value(row)));
+            let key: Vec<_> =
+                values.map(|value| value.filter(|&v| v != "NaN").map(|v| v.trim_start_matches('-'))).collect();
+            // The first shards get the most, and the last often none.
+            let shard = *known.entry(key).or_insert_with(|| (random.f64().powi(3) * count as f64) as usize);
+            shards[shard].push(row as u32);
+        }
+        shards.into_iter().map(|rows| self.take(rows)).collect()
+    }
+
+    pub fn take(&self, rows: Vec<u32>) -> Self {
+        let rows = UInt32Array::from(rows);
+        let take = |(name, values): &(_, ArrayRef)| (*name, arrow_select::take::take(values, &rows, None).unwrap());
+        Self { columns: self.columns.iter().map(take).collect(), constants: self.constants.clone() }
+    }
+
+    fn column(&self, name: &str) -> Option<&ArrayRef> {
+        self.columns.iter().find(|column| column.0 == name).map(|column| &column.1)
     }
 
     pub fn without(mut self, name: &str) -> Self {

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 /// The crate's modules. Each may use only those before it.
-const LAYERS: [&str; 17] = [
-    "limits", "error", "monitor", "threads", "numeric", "data", "model", "options", "loss", "metric", "binning",
-    "predict", "explain", "tree", "train", "io", "query",
+const LAYERS: [&str; 19] = [
+    "limits", "error", "monitor", "memory", "threads", "numeric", "data", "model", "options", "loss", "metric",
+    "binning", "predict", "explain", "tree", "shard", "train", "io", "query",
 ];
 
 /// The module that each of the crate's public names comes from.

@@ -4,6 +4,8 @@ mod awkward;
 mod cases;
 mod layers;
 mod many_models;
+mod memory;
 mod properties;
+mod shards;
 mod stored;
 pub(crate) mod tables;

@@ -3,13 +3,10 @@
 use serde_json::json;
 
 use super::awkward::Call;
-use crate::data::Rows;
-use crate::loss::Gain;
-use crate::loss::gradients::LossEvaluator;
+use crate::data::{Categories, Family, Lookup, MISSING, Rows, Source};
+use crate::loss::{Gain, Terms};
 use crate::numeric::simd::forced;
 use crate::predict::{self, Frame};
-use crate::query::train::OPTIONS;
-use crate::train::Job;
 use crate::{Column, Model, Options, loss, train};
 
 fn bytes((target, features, options): (Column, Vec<Column>, Options), threads: usize) -> Option<Vec<u8>> {
@@ -81,27 +78,38 @@ fn recorded_losses_are_those_of_the_predictions() {
             call = call.without("many").without("few");
         }
         let (target, features, options) = call.plain();
-        let settings = &options.settings(OPTIONS).unwrap();
-        let job = Job { target: &target, features: &features, settings, init: None, loss: None, monitor: &() };
-        let Some((model, (_, dataset))) = job.train().unwrap().zip(job.prepare().unwrap()) else { continue };
-        let (data, summary) = (&model.data, &model.data.summary);
-        let (dataset, recorded) = match options.columns().find(|(name, _)| *name == "validation") {
-            Some((_, marks)) => {
-                let marks = crate::data::Source::new(marks, "").unwrap().numbers(&dataset.rows());
-                (dataset.subset(|row| marks[row] == 1.0), summary.validation_loss)
-            }
-            None => (dataset, summary.train_loss),
-        };
-        // The ranking loss breaks ties by ranks that are training's own.
+        let Some(model) = train(&target, &features, &options, &()).unwrap() else { continue };
+        let (data, summary, all) = (&model.data, &model.data.summary, Rows::Range(0..target.len()));
+        let recorded = if is_watched { summary.validation_loss } else { summary.train_loss };
+        // The ranking loss breaks ties by keys that are training's own.
         let Some(recorded) = recorded.filter(|_| data.objective.name() != "lambdarank") else { continue };
-        let frame = Frame::new(&features).unwrap();
-        let all = predict::scores(&frame.inputs(&model).unwrap(), &dataset.rows(), data.layers());
-        let of_output = |output| {
-            (0..dataset.len()).map(|row| all[row * data.outputs() + output] + dataset.offset_of(row)).collect()
+        let option = |wanted: &str, default: f64| match options.columns().find(|(name, _)| *name == wanted) {
+            Some((_, column)) => Source::new(column, "").unwrap().numbers(&all),
+            None => vec![default; all.len()],
         };
-        let scores: Vec<Vec<f64>> = (0..data.outputs()).map(of_output).collect();
-        let objective_fn = loss::objective(&data.objective, data.outputs(), None, Gain::Exponential, &dataset);
-        let found = LossEvaluator::new(objective_fn, &dataset).evaluate(&scores, &mut []).unwrap();
+        let (weight, offset, marks) = (option("weight", 1.0), option("offset", 0.0), option("validation", 1.0));
+        let (source, labels) = (Source::new(&target, "").unwrap(), Categories::Text(data.labels.clone()));
+        let mut target = source.numbers(&all);
+        if source.family == Family::Text {
+            let mut codes = vec![0; all.len()];
+            Lookup::new(&labels).fill(&source, &all, &mut codes);
+            target = codes.into_iter().map(|code| if code == MISSING { f64::NAN } else { code.into() }).collect();
+        }
+        let scores = predict::scores(&Frame::new(&features).unwrap().inputs(&model).unwrap(), &all, data.layers());
+        let objective = loss::objective(&data.objective, data.outputs(), None, Gain::Exponential);
+        let (mut terms, mut total, mut weights) = (Terms::new(data.outputs()), 0.0, 0.0);
+        for row in
+            (0..all.len()).filter(|&row| marks[row] == 1.0 && (target[row] + weight[row] + offset[row]).is_finite())
+        {
+            let own: Vec<f64> =
+                scores[row * data.outputs()..][..data.outputs()].iter().map(|own| own + offset[row]).collect();
+            if weight[row] > 0.0 {
+                objective.derive(&target[row..], 0..1, &own.chunks(1).collect::<Vec<_>>(), &mut terms);
+                total += weight[row] * (terms.loss[0] + objective.constant(target[row]).unwrap_or(0.0));
+                weights += weight[row];
+            }
+        }
+        let found = total / weights;
         assert!((found - recorded).abs() < 1e-9 * (1.0 + recorded), "seed {seed}: {found} and {recorded}");
         compared += 1;
     }

@@ -1,22 +1,22 @@
-//! From columns and options to a model.
+//! From a shard of rows and some options to a model.
 //!
-//! [`input`] reads and checks a job, [`params`] resolves its options, [`holdout`] chooses the validation rows,
-//! [`boost`] grows the trees, and [`finish`] makes a model of them.
+//! [`input`] checks a job and has its rows binned, [`params`] resolves its options, [`holdout`] chooses the validation
+//! rows, [`boost`] grows the trees, and [`finish`] makes a model of them. [`cross_validation`] does so for each fold.
 
 mod boost;
+mod cross_validation;
 mod finish;
+mod fit;
 mod holdout;
 mod input;
 mod params;
 
-use boost::Booster;
-use finish::Finisher;
-pub(crate) use holdout::{folds, rank};
-pub(crate) use input::{Job, Prepared};
-use params::{Holdout, Params};
+pub(crate) use cross_validation::Score;
+pub(crate) use input::Job;
+use input::Prepared;
 
-use crate::data::Dataset;
-use crate::monitor::proceed;
+use crate::shard::Shard;
+use crate::shard::selection::Selection;
 use crate::{Model, Result};
 
 /// Roughly the most that training holds beside its input: two bins for each cell, and some numbers for each row.
@@ -26,48 +26,11 @@ pub(crate) fn working_bytes(rows: usize, features: usize) -> usize {
 }
 
 impl Job<'_> {
-    /// `None` if no row is usable.
-    pub fn train(self) -> Result<Option<Model>> {
-        let model = self.on_threads(|| self.prepare()?.map_or(Ok(None), |(prepared, all)| prepared.fit(all)))?;
+    /// `None` if no row is usable, or all are marked for validation.
+    pub fn train(self, shard: &impl Shard) -> Result<Option<Model>> {
+        let Some(prepared) = Prepared::new(self, shard, false)? else { return Ok(None) };
+        let model = prepared.fit(&Selection::default(), None)?.map(|fit| fit.model(&prepared)).transpose()?;
         model.iter().flat_map(Model::notes).for_each(|note| self.monitor.note(note));
         Ok(model)
-    }
-}
-
-impl Prepared<'_> {
-    /// Trains on some of the usable rows. `None` if all of them are marked for validation.
-    pub fn fit(&self, mut all: Dataset) -> Result<Option<Model>> {
-        let mut notes = self.notes.clone();
-        let marks = input::marks(&self.job, &all)?;
-        let marked = marks.iter().filter(|&&mark| mark).count();
-        if marked == all.len() {
-            return Ok(None);
-        }
-        let params = &Params::new(self, &all, marked, &mut notes)?;
-        let booster = Booster { prepared: self, params };
-        let finisher = Finisher { prepared: self, params, rows: all.len(), notes };
-        let is_held_out = match params.holdout {
-            Holdout::None => {
-                let run = booster.run(&mut all, None, params.rounds, false)?;
-                return finisher.model(run, None, None).map(Some);
-            }
-            Holdout::Marked => marks,
-            Holdout::Carved(share) => {
-                proceed(self.job.monitor)?;
-                rank(self, &mut all);
-                proceed(self.job.monitor)?;
-                holdout::carve(&all, share, params.seed)
-            }
-        };
-
-        let (mut train, mut validation) = (all.subset(|row| !is_held_out[row]), all.subset(|row| is_held_out[row]));
-        let all = params.refit.then_some(all);
-        let search = booster.run(&mut train, Some(&mut validation), params.rounds, false)?;
-        let refit = all.map(|mut all| {
-            let rounds = params.refit_rounds(search.rounds(), train.len(), all.len());
-            drop(train);
-            booster.run(&mut all, None, rounds, true)
-        });
-        finisher.model(search, Some(&validation), refit.transpose()?).map(Some)
     }
 }

@@ -3,13 +3,14 @@
 use serde_json::{Map, Value};
 
 use super::holdout;
-use super::input::Prepared;
+use super::input::{Goal, Prepared};
 use crate::Result;
-use crate::data::Dataset;
 use crate::metric::Metric;
 use crate::model::ObjectiveKind;
 use crate::options::declared::*;
 use crate::options::{OptionSpec, Settings};
+use crate::shard::Shard;
+use crate::shard::selection::{RowCounts, Selection};
 use crate::tree::TreeParams;
 
 /// With fewer rows or groups than these, a holdout would cost more than it tells.
@@ -38,7 +39,6 @@ pub(super) struct Params {
     pub metric: Option<Metric>,
     pub learning_rate: f64,
     pub row_sample: f64,
-    pub max_bins: usize,
     pub seed: u64,
     pub tree: TreeParams,
     /// The options as the model's summary shows them.
@@ -71,13 +71,19 @@ impl Resolver<'_> {
 }
 
 impl Params {
-    /// `marked` of the dataset's rows are marked for validation.
-    pub fn new(prepared: &Prepared, dataset: &Dataset, marked: usize, notes: &mut Vec<String>) -> Result<Self> {
+    /// `counts` are those of the selected rows.
+    pub fn new<S: Shard>(
+        prepared: &Prepared<S>,
+        goal: &Goal,
+        selection: &Selection,
+        counts: &RowCounts,
+        notes: &mut Vec<String>,
+    ) -> Result<Self> {
         let settings = prepared.job.settings;
-        let (rows, features) = ((dataset.len() - marked) as f64, prepared.features.sources.len());
+        let (rows, features) = ((counts.len() - counts.marked) as f64, prepared.mapper.features.len());
         let n_trees = settings.count(N_TREES);
         let wants_to_stop = n_trees.is_none() || settings.has(EARLY_STOPPING);
-        let holdout = choose_holdout(prepared, dataset, marked, wants_to_stop, notes);
+        let holdout = choose_holdout(prepared, selection, counts, wants_to_stop, notes)?;
         let stops = wants_to_stop && holdout != Holdout::None;
 
         // These change no model.
@@ -101,7 +107,7 @@ impl Params {
         // Without early stopping, larger leaves are the only guard against fitting noise.
         let leaf_rows = if stops { (rows.sqrt() / 4.0).min(10.0) } else { (rows / 20.0).min(20.0) };
         let leaf_rows = leaf_rows.max((rows / 10_000.0).clamp(1.0, 20.0)) as usize;
-        let mean_weight = dataset.total_weight() / dataset.len() as f64;
+        let mean_weight = goal.weights(counts, prepared.weight_scale()).iter().sum::<f64>() / counts.len() as f64;
         let tree = TreeParams {
             max_leaves: resolve.count(MAX_LEAVES, leaves),
             max_depth,
@@ -111,10 +117,11 @@ impl Params {
             l1: resolve.number(L1, 0.0),
             l2: resolve.number(L2, mean_weight),
             feature_sample: resolve.number(FEATURE_SAMPLE, if features > 2 { 0.5 } else { 1.0 }),
-            constraints: prepared.features.constraints.clone(),
+            constraints: prepared.constraints.clone(),
         };
         let patience = settings.count(EARLY_STOPPING);
         let refit = (holdout != Holdout::None).then(|| settings.flag(REFIT).unwrap_or(holdout != Holdout::Marked));
+        resolve.set(MAX_BINS, prepared.max_bins);
         resolve.set(VALIDATION_FRACTION, if let Holdout::Carved(share) = holdout { Some(share) } else { None });
         Ok(Self {
             rounds: n_trees.unwrap_or(if stops { MOST_ROUNDS } else { BLIND_ROUNDS }),
@@ -128,7 +135,6 @@ impl Params {
             metric: settings.text(METRIC).map(Metric::parse).transpose()?,
             learning_rate,
             row_sample: resolve.number(ROW_SAMPLE, 1.0),
-            max_bins: resolve.count(MAX_BINS, 255),
             seed: resolve.count(SEED, 0) as u64,
             tree,
             options: resolve.options,
@@ -148,17 +154,17 @@ impl Params {
     }
 }
 
-fn choose_holdout(
-    prepared: &Prepared,
-    dataset: &Dataset,
-    marked: usize,
+fn choose_holdout<S: Shard>(
+    prepared: &Prepared<S>,
+    selection: &Selection,
+    counts: &RowCounts,
     wants_to_stop: bool,
     notes: &mut Vec<String>,
-) -> Holdout {
+) -> Result<Holdout> {
     let settings = prepared.job.settings;
     let share = settings.number(VALIDATION_FRACTION);
-    if marked > 0 {
-        return Holdout::Marked;
+    if counts.marked > 0 {
+        return Ok(Holdout::Marked);
     }
     if settings.has(VALIDATION) {
         notes.push("The option validation marks no usable row.".into());
@@ -168,16 +174,16 @@ fn choose_holdout(
             notes
                 .push("With no holdout, the option group only affects features with more categories than bins.".into());
         }
-        return Holdout::None;
+        return Ok(Holdout::None);
     }
-    let units = holdout::units(dataset);
-    let suffices = dataset.len() >= FEWEST_ROWS_TO_CARVE && units >= FEWEST_GROUPS_TO_CARVE;
+    let units = if settings.has(GROUP) { holdout::groups(prepared, selection)?.len() } else { counts.len() };
+    let suffices = counts.len() >= FEWEST_ROWS_TO_CARVE && units >= FEWEST_GROUPS_TO_CARVE;
     if suffices || (share.is_some() && units >= 2) {
-        return Holdout::Carved(share.unwrap_or((100_000.0 / dataset.len() as f64).clamp(0.05, 0.2)));
+        return Ok(Holdout::Carved(share.unwrap_or((100_000.0 / counts.len() as f64).clamp(0.05, 0.2))));
     }
-    let scarce = if units < dataset.len() { "groups" } else { "rows" };
+    let scarce = if units < counts.len() { "groups" } else { "rows" };
     notes.push(format!(
         "There were too few {scarce} for a holdout, so nothing was validated and training did not stop early."
     ));
-    Holdout::None
+    Ok(Holdout::None)
 }

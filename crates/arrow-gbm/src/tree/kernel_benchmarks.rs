@@ -1,34 +1,34 @@
 //! Times the kernels that grow a tree.
 
-use super::histogram::{CumulativeHistogram, HistogramBuilder, LeafRows};
+use std::sync::Arc;
+
+use super::histogram::{HistogramBuilder, LeafRows};
 use super::split::{Bounds, Search, SplitParams};
 use super::{BinSplit, Partition};
-use crate::binning::{BinnedColumn, FeatureBins, RowMajorBins};
+use crate::binning::{BinnedColumn, FeatureBins};
 use crate::kernel_benchmarks::Report;
-use crate::loss::gradients::Gradients;
+use crate::loss::gradients::PackedGradient;
 
 pub(crate) fn time_kernels(
     report: &Report,
     column_bins: &[FeatureBins],
-    table: &[BinnedColumn],
-    gradients: &Gradients,
+    table: &[Arc<BinnedColumn>],
+    words: &[PackedGradient],
 ) {
-    let rows = gradients.words.len();
-    let (matrices, mut partition) = (RowMajorBins::all(table, rows), Partition::new(rows));
-    let mut builder = HistogramBuilder::new(&matrices, column_bins, rows, partition.blocks());
-    let halve = |column| BinSplit { leaf: 0, column, left: (0..256).map(|bin| bin < 128).collect(), parted: None };
+    let (rows, mut partition, mut out) = (words.len(), Partition::new(words.len()), [Vec::new()]);
+    let builder = HistogramBuilder::new(table, column_bins.iter().map(FeatureBins::bins).collect(), rows);
+    let halve = |column| BinSplit { leaf: 0, column, left: (0..256).map(|bin| bin < 128).collect() };
     report.time("partition", rows, "row", || {
         partition.reset();
-        partition.apply(&[halve(0)], table, rows);
+        partition.apply(&[halve(0)], table);
     });
     for (kernel, depth) in
         [("histogram, all rows", 0), ("histogram, one row in 8", 3), ("histogram, one row in 128", 7)]
     {
         partition.reset();
-        partition.apply(&(0..depth).map(halve).collect::<Vec<_>>(), table, rows);
-        let (count, leaf_rows) =
-            (partition.count(0), LeafRows { table, words: &gradients.words, partition: &partition, leaf: 0 });
-        report.time(kernel, count * column_bins.len(), "row and feature", || builder.build(leaf_rows, count));
+        partition.apply(&(0..depth).map(halve).collect::<Vec<_>>(), table);
+        let (count, leaf_rows) = (partition.count(0), LeafRows { table, words, partition: &partition, leaf: 0 });
+        report.time(kernel, count * column_bins.len(), "row and feature", || builder.build(|_| leaf_rows, &mut out));
     }
 
     let split_params = &SplitParams {
@@ -40,7 +40,7 @@ pub(crate) fn time_kernels(
         category_penalty: 0.0,
         extra_trees: false,
     };
-    let (mut totals, bins) = (CumulativeHistogram::new(&column_bins[0]), column_bins[0].missing);
+    let (totals, bins) = (&out[0][0], column_bins[0].missing);
     let search = Search {
         split_params,
         bounds: Bounds::NONE,
@@ -50,6 +50,5 @@ pub(crate) fn time_kernels(
         to_beat: 0.0,
         seed: 0,
     };
-    report.time("running totals", 1000 * bins, "bin", || (0..1000).for_each(|_| builder.totals(0, &mut totals)));
-    report.time("split search", 1000 * bins, "bin", || (0..1000).filter_map(|_| search.best(&totals)).count());
+    report.time("split search", 1000 * bins, "bin", || (0..1000).filter_map(|_| search.best(totals)).count());
 }

@@ -1,45 +1,54 @@
 //! Sets the value and cover of each leaf of a grown tree.
 
-use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::params::TreeParams;
-use super::partition::Partition;
 use super::split::Bounds;
 use super::structure::TreeStructure;
-use crate::data::Dataset;
-use crate::loss::gradients::Gradients;
-use crate::loss::{Objective, Residual, Step};
+use crate::loss::gradients::HIGH_PRECISION;
+use crate::loss::{Scales, Step};
 use crate::model::{Leaf, Node, Tree};
-use crate::numeric::grain;
-use crate::numeric::math::sum;
+use crate::numeric::merge_fields;
 
 /// The bounds of [`Step::BoundedNewton`], before and after the learning rate.
 const LONGEST_STEP: f64 = 20.0;
 const LARGEST_VALUE: f64 = 5.0;
 
-/// Sets the leaves of one tree, from what it was grown on.
+/// What a leaf's rows tell beyond its histogram.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct LeafSums {
+    /// In units of weight. It counts the rows that the round's sample left out, too.
+    pub cover: i128,
+    /// In high precision, if that is kept.
+    pub gradient: i128,
+    pub hessian: i128,
+}
+
+merge_fields!(LeafSums { cover, gradient, hessian });
+
+/// Sets the leaves of one tree.
 pub(crate) struct LeafEstimator<'a> {
     pub params: &'a TreeParams,
     pub learning_rate: f64,
-    pub objective: &'a dyn Objective,
-    pub output: usize,
-    pub dataset: &'a Dataset,
-    pub scores: &'a [f64],
-    pub gradients: &'a Gradients,
-    pub in_bag: &'a Partition,
-    /// The rows that the round's sample left out. They count towards covers only.
-    pub out_of_bag: Option<&'a Partition>,
+    pub step: Step,
+    pub scales: Scales,
+    /// For each leaf, or empty where the histograms' own sums will do.
+    pub sums: &'a [LeafSums],
+    /// The units of [`LeafSums::cover`] in a weight of 1.
+    pub weight_scale: f64,
+    /// For [`Step::Search`], the step of each leaf.
+    pub searched: &'a [f64],
 }
 
 impl LeafEstimator<'_> {
-    pub fn tree(&self, structure: TreeStructure) -> Tree {
-        let leaf = |leaf| Leaf { value: self.value(&structure, leaf), cover: self.cover(leaf) };
-        let reads_rows = self.objective.step() == Step::Search
-            || self.dataset.weight.is_some()
-            || self.gradients.is_high_precision();
-        let leaves =
-            (0..structure.sums.len()).into_par_iter().with_min_len(grain(usize::from(reads_rows) * self.dataset.len()));
-        let mut tree = Tree { leaves: leaves.map(leaf).collect(), splits: structure.splits };
+    /// Takes the splits out of the structure.
+    pub fn tree(&self, structure: &mut TreeStructure) -> Tree {
+        let leaf = |leaf: usize| Leaf {
+            value: self.value(structure, leaf) + 0.0,
+            cover: self.sums.get(leaf).map_or(structure.sums[leaf].rows, |sums| sums.cover as f64 / self.weight_scale),
+        };
+        let leaves = (0..structure.leaves()).map(leaf).collect();
+        let mut tree = Tree { leaves, splits: std::mem::take(&mut structure.splits) };
         let directions = &self.params.constraints.directions;
         if tree.splits.iter().any(|split| directions[split.feature as usize] != 0) {
             make_monotone(&mut tree, directions);
@@ -48,30 +57,19 @@ impl LeafEstimator<'_> {
     }
 
     fn value(&self, structure: &TreeStructure, leaf: usize) -> f64 {
-        let (dataset, gradients, rows) = (self.dataset, self.gradients, self.in_bag.rows(leaf));
-        if self.objective.step() == Step::Search {
-            let residual =
-                |row| Residual { value: dataset.target[row] - self.scores[row], weight: dataset.weight_of(row) };
-            return self.learning_rate
-                * self.objective.search(self.output, &mut rows.map(residual).collect::<Vec<_>>())
-                + 0.0;
+        if self.step == Step::Search {
+            return self.learning_rate * self.searched[leaf];
         }
-        let sums = structure.sums[leaf];
-        let (gradient, hessian) = gradients.precise_sums(rows).unwrap_or((sums.gradient, sums.hessian));
-        let step = self.params.split_params(gradients).step(gradient, hessian) * gradients.hessian_scale
-            / gradients.gradient_scale;
-        if self.objective.step() == Step::Newton {
-            return self.learning_rate * step + 0.0;
-        }
-        (self.learning_rate * step.clamp(-LONGEST_STEP, LONGEST_STEP)).clamp(-LARGEST_VALUE, LARGEST_VALUE) + 0.0
-    }
-
-    fn cover(&self, leaf: usize) -> f64 {
-        let of = |partition: &Partition| match &self.dataset.weight {
-            Some(weight) => sum(partition.rows(leaf).map(|row| weight[row])),
-            None => partition.count(leaf) as f64,
+        let (gradient, hessian) = match self.sums.get(leaf).filter(|_| self.scales.high_precision) {
+            Some(sums) => (sums.gradient as f64 / HIGH_PRECISION, sums.hessian as f64 / HIGH_PRECISION),
+            None => (structure.sums[leaf].gradient, structure.sums[leaf].hessian),
         };
-        of(self.in_bag) + self.out_of_bag.map_or(0.0, of)
+        let step =
+            self.params.split_params(&self.scales).step(gradient, hessian) * self.scales.hessian / self.scales.gradient;
+        if self.step == Step::Newton {
+            return self.learning_rate * step;
+        }
+        (self.learning_rate * step.clamp(-LONGEST_STEP, LONGEST_STEP)).clamp(-LARGEST_VALUE, LARGEST_VALUE)
     }
 }
 

@@ -1,23 +1,28 @@
 //! Grows one tree from binned rows and their gradients.
 //!
-//! The [`grower`] has a [`histogram`] built for a leaf, finds its best [`split`], and has the [`partition`] move its
-//! rows. When the [`structure`] is whole, [`leaves`] gives it values.
+//! Beside the rows, a [`partition`] keeps those of each leaf together, and a [`histogram`] sums them. The rest sees only
+//! sums: the [`grower`] chooses which leaves to split, the [`finder`] searches for each one's best [`split`], and when
+//! the [`structure`] is whole, [`leaves`] gives it values.
 
 mod constraints;
+mod finder;
 mod grower;
 mod histogram;
 #[cfg(feature = "kernel-benchmarks")]
 mod kernel_benchmarks;
 mod leaves;
+mod node;
 mod params;
 mod partition;
 mod split;
 mod structure;
 
 pub(crate) use constraints::Constraints;
-pub(crate) use grower::TreeGrower;
+pub(crate) use grower::{TreeGrower, TreeSpec};
+pub(crate) use histogram::{Histogram, HistogramBuilder, LeafRows};
 #[cfg(feature = "kernel-benchmarks")]
 pub(crate) use kernel_benchmarks::time_kernels;
-pub(crate) use leaves::LeafEstimator;
+pub(crate) use leaves::{LeafEstimator, LeafSums};
 pub(crate) use params::TreeParams;
 pub(crate) use partition::{BinSplit, Partition};
+pub(crate) use structure::TreeStructure;

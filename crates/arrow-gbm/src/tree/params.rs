@@ -2,7 +2,7 @@
 
 use super::constraints::Constraints;
 use super::split::SplitParams;
-use crate::loss::gradients::Gradients;
+use crate::loss::Scales;
 
 #[derive(Clone, Debug)]
 pub(crate) struct TreeParams {
@@ -18,9 +18,9 @@ pub(crate) struct TreeParams {
 }
 
 impl TreeParams {
-    /// The same in the units of these gradients.
-    pub(super) fn split_params(&self, gradients: &Gradients) -> SplitParams {
-        let (g, h) = (gradients.gradient_scale, gradients.hessian_scale);
+    /// The same in the units of gradients with these scales.
+    pub(super) fn split_params(&self, scales: &Scales) -> SplitParams {
+        let (g, h) = (scales.gradient, scales.hessian);
         SplitParams {
             min_rows: self.min_leaf_rows as f64,
             min_hessian: (self.min_leaf_hessian * h).max(1.0),
@@ -28,7 +28,7 @@ impl TreeParams {
             l1: self.l1 * g,
             extra_trees: false,
             l2: (self.l2 * h).min(1e100),
-            category_penalty: if self.l2 > 0.0 { gradients.dispersion } else { 0.0 },
+            category_penalty: if self.l2 > 0.0 { scales.dispersion } else { 0.0 },
         }
     }
 }

@@ -3,65 +3,115 @@
 use super::partition::BinSplit;
 use super::split::{SplitCondition, SplitInfo};
 use crate::binning::FeatureBins;
-use crate::loss::gradients::{GradientSum, Gradients};
+use crate::loss::Scales;
+use crate::loss::gradients::GradientSum;
 use crate::model::{Child, Split, Test};
 
-#[derive(Default)]
 pub(crate) struct TreeStructure {
-    pub splits: Vec<Split>,
-    /// The splits again, for routing binned rows.
-    pub bin_splits: Vec<BinSplit>,
+    pub(super) splits: Vec<Split>,
     /// For each leaf, the sums of its fitted rows.
     pub(super) sums: Vec<GradientSum>,
+    /// The splits that the partition has made: those of the tree in another order, and any whose turn never came.
+    pub bin_splits: Vec<BinSplit>,
+    /// For each leaf, the partition's number for it before any such extra splits.
+    parts: Vec<usize>,
+}
+
+/// Where a leaf is in the tree.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Place {
+    leaf: usize,
+    /// The split above it, and which side of that it is.
+    parent: Option<(usize, usize)>,
+}
+
+impl Place {
+    pub const ROOT: Self = Self { leaf: 0, parent: None };
+
+    /// Rises in the order in which leaves were made.
+    pub fn age(self) -> usize {
+        self.parent.map_or(0, |(split, side)| 2 * split + side + 1)
+    }
 }
 
 impl TreeStructure {
-    /// Splits a leaf, which is one side of its `parent` split, and returns the new split's index.
-    /// Its left side keeps the leaf's number.
+    /// One leaf.
+    pub(super) fn new(sums: GradientSum) -> Self {
+        Self { splits: Vec::new(), sums: vec![sums], bin_splits: Vec::new(), parts: vec![0] }
+    }
+
+    pub fn leaves(&self) -> usize {
+        self.sums.len()
+    }
+
+    /// For each leaf of the partition, the tree's leaf that it is all or part of.
+    pub fn leaf_of_part(&self) -> Vec<u32> {
+        let mut leaves = vec![None; self.bin_splits.len() + 1];
+        self.parts.iter().zip(0..).for_each(|(&part, leaf)| leaves[part] = Some(leaf));
+        for (index, split) in self.bin_splits.iter().enumerate() {
+            leaves[index + 1] = leaves[index + 1].or(leaves[split.leaf]);
+        }
+        leaves.into_iter().flatten().collect()
+    }
+
+    /// Gives the partition's number for the right side.
+    pub(super) fn add_bin_split(&mut self, split: BinSplit) -> usize {
+        self.bin_splits.push(split);
+        self.bin_splits.len()
+    }
+
+    pub(super) fn set_part(&mut self, place: Place, part: usize) {
+        self.parts[place.leaf] = part;
+    }
+
+    /// Splits a leaf, and gives the places of the two sides. The left one keeps the leaf's number.
     pub(super) fn add_split(
         &mut self,
-        leaf: usize,
-        parent: Option<(usize, usize)>,
-        best: SplitInfo,
-        feature_bins: &FeatureBins,
-        gradients: &Gradients,
-    ) -> usize {
-        let (index, missing_left) = (self.splits.len(), best.missing_left);
-        let mut left = vec![missing_left; (feature_bins.missing + 1).max(256)];
-        let mut parted = None;
-        let test = match best.condition {
-            SplitCondition::UpTo(first, last) => {
-                let edges = feature_bins.edges.as_ref().expect("only a number has thresholds");
-                let (at_most, bin) = edges.threshold(first, last);
-                left[..=bin].fill(true);
-                left[bin + 1..feature_bins.missing].fill(false);
-                if edges.edges.get(bin).is_some_and(|&edge| edge != at_most) {
-                    parted = Some((edges.edges.partition_point(|&edge| edge < at_most), at_most));
-                }
-                feature_bins.encoding.map_or(Test::AtMost(at_most), |at| Test::Encoded { encoding: at as u32, at_most })
-            }
-            SplitCondition::Apart(mut bins) => {
-                bins.sort_unstable();
-                bins.iter().for_each(|&bin| left[bin as usize] = !missing_left);
-                Test::Apart(bins.iter().map(|&bin| feature_bins.codes[bin as usize]).collect())
-            }
-        };
+        Place { leaf, parent }: Place,
+        feature: usize,
+        test: Test,
+        best: &SplitInfo,
+        scales: &Scales,
+    ) -> [Place; 2] {
+        let index = self.splits.len();
         if let Some((above, side)) = parent {
             let above = &mut self.splits[above];
             *[&mut above.left, &mut above.right][side] = Child::split(index);
         }
-        let gain = best.gain / gradients.gradient_scale * gradients.hessian_scale / gradients.gradient_scale;
         self.splits.push(Split {
-            feature: feature_bins.feature as u32,
+            feature: feature as u32,
             test,
-            missing_left,
+            missing_left: best.missing_left,
             left: Child::leaf(leaf),
             right: Child::leaf(index + 1),
-            gain: (gain as f32).min(f32::MAX),
+            gain: (scales.true_gain(best.gain) as f32).min(f32::MAX),
         });
-        self.bin_splits.push(BinSplit { leaf, column: best.column, left, parted });
         self.sums[leaf] = best.sides[0];
         self.sums.push(best.sides[1]);
-        index
+        self.parts.push(0);
+        [Place { leaf, parent: Some((index, 0)) }, Place { leaf: index + 1, parent: Some((index, 1)) }]
+    }
+}
+
+impl BinSplit {
+    /// A split of one of the partition's leaves, as a test of values and in terms of bins.
+    pub(super) fn of(leaf: usize, best: &SplitInfo, feature_bins: &FeatureBins) -> (Test, Self) {
+        let mut left = vec![best.missing_left; feature_bins.bins().max(256)];
+        let test = match &best.condition {
+            &SplitCondition::UpTo(first, last) => {
+                let edges = feature_bins.edges.as_ref().expect("only a number has thresholds");
+                let (at_most, bin) = edges.threshold(first, last);
+                left[..=bin].fill(true);
+                left[bin + 1..feature_bins.missing].fill(false);
+                feature_bins.encoding.map_or(Test::AtMost(at_most), |at| Test::Encoded { encoding: at as u32, at_most })
+            }
+            SplitCondition::Apart(bins) => {
+                bins.iter().for_each(|&bin| left[bin as usize] = !best.missing_left);
+                let mut codes: Box<[u32]> = bins.iter().map(|&bin| feature_bins.codes[bin as usize]).collect();
+                codes.sort_unstable();
+                Test::Apart(codes)
+            }
+        };
+        (test, Self { leaf, column: best.column, left })
     }
 }

@@ -1,6 +1,7 @@
 //! The accumulator: it stores the rows of many groups, passes them on as state, and evaluates the groups in parallel.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, LargeListArray, UInt32Array, new_empty_array, new_null_array,
@@ -8,7 +9,7 @@ use datafusion::arrow::array::{
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::compute::{concat, take};
 use datafusion::arrow::datatypes::{DataType, Field};
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use rayon::prelude::*;
 use tokio::runtime::{Handle, RuntimeFlavor};
@@ -18,6 +19,7 @@ use super::store::{Batch, Grouped, Run, Store, Values};
 use crate::error::contained;
 use crate::function::SqlFunction;
 use crate::layout::{Layout, is_repeated};
+use crate::memory::Reported;
 
 #[derive(Debug)]
 pub struct Groups {
@@ -94,12 +96,43 @@ impl Groups {
         constant.map_or_else(|| self.store.gather(place, runs), |value| Ok(vec![value]))
     }
 
-    fn evaluate_group(&self, runs: &[Run]) -> Result<ArrayRef> {
-        if runs.is_empty() {
-            return Ok(new_null_array(&self.function.core.result_type(), 1));
-        }
-        let columns = (0..self.layout.slots.len()).map(|place| self.column(place, runs)).collect::<Result<Vec<_>>>()?;
-        self.function.call(&self.layout.arguments(columns))
+    fn columns(&self, runs: &[Run]) -> Result<Vec<Vec<ArrayRef>>> {
+        (0..self.layout.slots.len()).map(|place| self.column(place, runs)).collect()
+    }
+
+    fn reported(&self) -> Reported {
+        Reported { rows: self.store.bytes(), estimate: self.working_bytes(), witness: None }
+    }
+
+    /// Hands over the rows of the one group that there is, so that they go as soon as training has binned them.
+    fn evaluate_only(&mut self, runs: &[Run]) -> Result<ArrayRef> {
+        let (columns, mut reported) = (self.columns(runs)?, self.reported());
+        (0..columns.len()).for_each(|place| self.store.free_column(place));
+        let feature = self.layout.slots.iter().position(|slot| slot.is_feature());
+        reported.witness = feature.and_then(|place| columns[place].first()).map(Arc::downgrade);
+        blocking(|| self.function.aggregate(self.layout.arguments(columns), &self.function.budget(reported)))
+    }
+
+    fn evaluate_each(&self, grouped: &Grouped) -> Result<ArrayRef> {
+        let (result_type, budget) = (self.function.core.result_type(), self.function.budget(self.reported()));
+        let evaluate = |group: usize| match grouped.runs(group..group + 1) {
+            [] => Ok(new_null_array(&result_type, 1)),
+            runs => self.function.aggregate(self.layout.arguments(self.columns(runs)?), &budget),
+        };
+        // A group that has too little memory beside others may have enough alone. Those after it wait as well.
+        let is_crowded = AtomicBool::new(grouped.count() == 1);
+        let beside_others = |group| match (!is_crowded.load(Relaxed)).then(|| evaluate(group)) {
+            Some(Err(DataFusionError::ResourcesExhausted(_))) => {
+                is_crowded.store(true, Relaxed);
+                Ok(None)
+            }
+            result => result.transpose(),
+        };
+        let results = blocking(|| {
+            let first: Vec<_> = (0..grouped.count()).into_par_iter().with_max_len(1).map(beside_others).collect::<Result<_>>()?;
+            first.into_iter().enumerate().map(|(group, result)| result.map_or_else(|| evaluate(group), Ok)).collect::<Result<Vec<_>>>()
+        });
+        join(&results?, &result_type)
     }
 
     /// One column of the state: a list for each group.
@@ -166,10 +199,9 @@ impl GroupsAccumulator for Groups {
     }
 
     fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
-        self.emit(emit_to, |this, grouped| {
-            let each = (0..grouped.count()).into_par_iter().with_max_len(1);
-            let results = each.map(|group| this.evaluate_group(grouped.runs(group..group + 1)));
-            join(&blocking(|| results.collect::<Result<Vec<_>>>())?, &this.function.core.result_type())
+        self.emit(emit_to, |this, grouped| match (grouped.count(), this.store.rows()) {
+            (1, [1..]) => this.evaluate_only(grouped.runs(0..1)),
+            _ => this.evaluate_each(grouped),
         })
     }
 

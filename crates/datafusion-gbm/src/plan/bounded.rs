@@ -29,6 +29,7 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrd
 
 use super::headroom::HeadroomExec;
 use crate::aggregate::Aggregate;
+use crate::memory::SessionPool;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -45,12 +46,14 @@ pub fn within_limit(state: &SessionState) -> Option<SessionState> {
 }
 
 /// A session's own planner, with the rule added once `SET` has given the session a limit. A rule cannot see the limit.
+/// It also tells the functions which pool the session has now.
 #[derive(Debug)]
-pub struct WatchMemoryLimit(pub Arc<dyn QueryPlanner + Send + Sync>);
+pub struct WatchMemoryLimit(pub Arc<dyn QueryPlanner + Send + Sync>, pub SessionPool);
 
 #[async_trait]
 impl QueryPlanner for WatchMemoryLimit {
     async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Plan> {
+        self.1.set(&session.runtime_env().memory_pool);
         match session.as_any().downcast_ref().and_then(within_limit) {
             Some(limited) => self.0.create_physical_plan(plan, &limited).await,
             None => self.0.create_physical_plan(plan, session).await,

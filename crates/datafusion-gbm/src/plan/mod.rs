@@ -21,9 +21,18 @@ use self::once::EvaluateOnce;
 use self::prepared::NamePreparedFeatures;
 use crate::aggregate::Aggregate;
 use crate::function::SqlFunction;
+use crate::memory::SessionPool;
 use crate::scalar::Scalar;
 
-pub fn install(state: &mut SessionState) -> Result<()> {
+/// The pool that the session's planner keeps up to date, or will once the rules are installed.
+pub fn session_pool(state: &SessionState) -> SessionPool {
+    let registered = state.aggregate_functions().values().find_map(|function| function.inner().downcast_ref());
+    let pool = registered.map(|Aggregate(function)| function.pool.clone()).unwrap_or_default();
+    pool.set(&state.runtime_env().memory_pool);
+    pool
+}
+
+pub fn install(state: &mut SessionState, pool: SessionPool) -> Result<()> {
     if state.optimizers().iter().any(|rule| rule.name() == EvaluateOnce.name()) {
         return Ok(());
     }
@@ -32,7 +41,7 @@ pub fn install(state: &mut SessionState) -> Result<()> {
     rules.insert(0, Arc::new(NamePreparedFeatures));
     rules.insert(0, Arc::new(SkipUsedAliases));
     rules.push(Arc::new(EvaluateOnce));
-    let planner = Arc::new(WatchMemoryLimit(state.query_planner().clone()));
+    let planner = Arc::new(WatchMemoryLimit(state.query_planner().clone(), pool));
     let builder = SessionStateBuilder::new_from_existing(state.clone()).with_session_id(state.session_id().into());
     let installed = builder.with_optimizer_rules(rules).with_query_planner(planner).build();
     *state = within_limit(&installed).unwrap_or(installed);

@@ -1,61 +1,176 @@
-//! The raw scores of a set of rows, and the loss and gradients at those scores.
+//! The raw scores of a run's rows, which the shards hold, and the losses and gradients at those scores.
 
-use crate::data::Dataset;
-use crate::loss::gradients::{Gradients, LossEvaluator};
+use std::borrow::Cow;
+
+use super::totals::LeafTotals;
+use crate::Result;
+use crate::loss::{self, LossEvaluator, Objective, Scales, Totals};
+use crate::metric::{Metric, Predicted};
+use crate::numeric::tasks;
 use crate::options::declared::BASE_SCORE;
-use crate::predict::{self, Frame};
-use crate::train::input::Prepared;
-use crate::{Result, loss};
+use crate::shard::Shard;
+use crate::shard::run::{AddBase, EndRun, Evaluate, KeepScores, Predict, Role, RunId, StartRun};
+use crate::shard::selection::{RowCounts, Selection};
+use crate::shard::tree::TreeId;
+use crate::train::input::{Goal, Prepared};
 
 /// Up to this many rows, leaf values are summed again from unrounded gradients, which costs little.
 const MOST_ROWS_ALWAYS_PRECISE: usize = 1 << 16;
 
-pub(super) struct Scores<'a> {
-    pub dataset: &'a Dataset,
-    pub evaluator: LossEvaluator<'a>,
-    /// The starting score of each output.
-    pub base: Vec<f64>,
-    /// For each output, the score of each row.
-    pub values: Vec<Vec<f64>>,
-    /// One for each output. Empty for rows that are only measured.
-    pub gradients: Vec<Gradients>,
+/// The rows of a run. `counts` are those of `train`.
+#[derive(Clone, Copy)]
+pub(in crate::train) struct Sets<'a> {
+    pub train: &'a Selection,
+    pub counts: &'a RowCounts,
+    pub validation: Option<&'a Selection>,
+    pub test: Option<&'a Selection>,
 }
 
-impl<'a> Scores<'a> {
-    /// The scores before any new tree: those of `init_model`, or a constant, plus the offsets.
-    /// With no `base`, the constant is the option `base_score`, or else the best one for these rows.
-    pub fn new(Prepared { job, task, .. }: &'a Prepared, dataset: &'a Dataset, base: Option<&[f64]>) -> Result<Self> {
-        let objective = loss::objective(&task.objective, task.outputs, job.loss, task.gain, dataset);
-        let base = match (base, job.init, job.settings.number(BASE_SCORE)) {
-            (Some(base), ..) => base.to_vec(),
-            (_, Some(init), _) => init.data.base.clone(),
-            (.., Some(base)) => vec![base; task.outputs],
-            _ => objective.start(),
+/// The shards let the run go when this is dropped.
+pub(super) struct Scores<'a, S: Shard> {
+    pub run: RunId,
+    pub objective: Box<dyn Objective + 'a>,
+    /// The training rows.
+    pub rows: usize,
+    /// How many trees may grow at once.
+    pub lanes: usize,
+    prepared: &'a Prepared<'a, S>,
+    goal: &'a Goal,
+    label_shares: Vec<f64>,
+    roles: [bool; 3],
+    train: LossEvaluator,
+    validation: LossEvaluator,
+}
+
+impl<'a, S: Shard> Scores<'a, S> {
+    /// The scores are those of `init_model`, if any, plus the offsets.
+    pub fn new(prepared: &'a Prepared<'a, S>, goal: &'a Goal, sets: Sets) -> Result<Self> {
+        let (task, rows, run) = (&prepared.task, sets.counts.len(), prepared.next_run());
+        let lanes = if rayon::current_thread_index().is_some() { task.outputs.min(tasks::threads()) } else { 1 };
+        let selections = [Some(sets.train), sets.validation, sets.test];
+        let [train, validation, _] = prepared.shard.ask(&StartRun {
+            run,
+            objective: Cow::Borrowed(&goal.objective),
+            outputs: task.outputs,
+            gain: task.gain,
+            selections: selections.map(|selection| selection.map(Cow::Borrowed)),
+            class_weights: Cow::Borrowed(&goal.class_weights),
+            lanes,
+        })?;
+        // With no column there is no histogram to give the sums of the one leaf.
+        let high_precision =
+            rows <= MOST_ROWS_ALWAYS_PRECISE || goal.heaviest.is_some() || prepared.mapper.columns.is_empty();
+        let weights = goal.weights(sets.counts, prepared.weight_scale());
+        let total: f64 = weights.iter().sum();
+        Ok(Self {
+            run,
+            objective: loss::objective(&goal.objective, task.outputs, prepared.job.loss, task.gain),
+            rows,
+            lanes,
+            prepared,
+            goal,
+            label_shares: weights.iter().map(|weight| weight / total).collect(),
+            roles: selections.map(|selection| selection.is_some()),
+            train: LossEvaluator::new(rows, train.map(|sum| sum.value()), task.outputs, high_precision),
+            validation: LossEvaluator::new(rows, validation.map(|sum| sum.value()), 0, false),
+        })
+    }
+
+    pub fn has(&self, role: Role) -> bool {
+        self.roles[role as usize]
+    }
+
+    /// Gives the starting score of each output: that of `init_model`, the option `base_score`, or the best constant.
+    pub fn start(&self) -> Result<Vec<f64>> {
+        let job = &self.prepared.job;
+        let base = match (job.init, job.settings.number(BASE_SCORE)) {
+            (Some(init), _) => return Ok(init.data.base.clone()),
+            (_, Some(base)) => vec![base; self.prepared.task.outputs],
+            _ => self.objective.start(&self.totals(self.tree(0, 0), &[0]))?,
         };
-        let mut values: Vec<Vec<f64>> = match job.init {
-            Some(init) => {
-                let all =
-                    predict::scores(&Frame::new(job.features)?.inputs(init)?, &dataset.rows(), init.data.layers());
-                (0..base.len()).map(|output| all[output..].iter().copied().step_by(base.len()).collect()).collect()
-            }
-            None => base.iter().map(|&base| vec![base; dataset.len()]).collect(),
-        };
-        for scores in &mut values {
-            scores.iter_mut().zip(dataset.offset.iter().flatten()).for_each(|(score, offset)| *score += offset);
+        self.add(&base).and(Ok(base))
+    }
+
+    fn add(&self, base: &[f64]) -> Result<()> {
+        self.prepared.shard.ask(&AddBase { run: self.run, base: base.into() })
+    }
+
+    pub fn tree(&self, lane: usize, output: usize) -> TreeId {
+        TreeId { run: self.run, lane, output }
+    }
+
+    /// What the loss may ask about the leaves of a tree. Before the first tree, all the rows are in one.
+    pub fn totals<'b>(&'b self, tree: TreeId, leaf_of_part: &'b [u32]) -> LeafTotals<'b, S> {
+        LeafTotals {
+            shard: self.prepared.shard,
+            tree,
+            leaf_of_part,
+            absolute: false,
+            weight_scale: self.goal.weight_scale(2e9),
+            label_shares: &self.label_shares,
+            has_offset: self.prepared.job.has_offset(),
         }
-        Ok(Self { dataset, evaluator: LossEvaluator::new(objective, dataset), base, values, gradients: Vec::new() })
     }
 
-    /// Makes the gradients afresh, and gives the mean loss.
-    pub fn start_gradients(&mut self, high_precision: bool) -> Result<f64> {
-        let rows = self.dataset.len();
-        let high_precision = high_precision || rows <= MOST_ROWS_ALWAYS_PRECISE || self.dataset.weight.is_some();
-        self.gradients = self.base.iter().map(|_| Gradients::new(rows, high_precision)).collect();
-        self.evaluate()
+    /// Those of an output's gradients.
+    pub fn scales(&self, output: usize) -> Scales {
+        self.train.scales[output]
     }
 
-    /// Gives the mean loss, and brings any gradients up to date.
-    pub fn evaluate(&mut self) -> Result<f64> {
-        self.evaluator.evaluate(&self.values, &mut self.gradients)
+    /// Gives the mean loss of the training rows too.
+    pub fn update_gradients(&mut self) -> Result<f64> {
+        self.evaluate(Role::Train)
     }
+
+    /// The mean loss, or else the metric. `None` where that is undefined, or there are no such rows.
+    pub fn validation_loss(&mut self, metric: Option<Metric>) -> Result<Option<f64>> {
+        match metric {
+            _ if !self.has(Role::Validation) => Ok(None),
+            Some(metric) => metric.of_model(&self.goal.objective, &self.predict(Role::Validation, false)?.scored()),
+            None => self.evaluate(Role::Validation).map(Some),
+        }
+    }
+
+    fn evaluate(&mut self, role: Role) -> Result<f64> {
+        let (shard, run) = (self.prepared.shard, self.run);
+        let evaluator = if role == Role::Train { &mut self.train } else { &mut self.validation };
+        evaluator.evaluate(|rounding| shard.ask(&Evaluate { run, role, rounding: Cow::Borrowed(rounding) }))
+    }
+
+    /// Remembers the scores of the rows that are not fitted, if their predictions will be wanted.
+    pub fn keep(&self) -> Result<()> {
+        let is_wanted =
+            self.has(Role::Test) || (self.has(Role::Validation) && self.goal.objective.predicts_the_target());
+        if is_wanted { self.prepared.shard.ask(&KeepScores { run: self.run }) } else { Ok(()) }
+    }
+
+    pub fn kept_predictions(&self, role: Role) -> Result<Option<Predicted>> {
+        self.has(role).then(|| self.predict(role, true)).transpose()
+    }
+
+    fn predict(&self, role: Role, kept: bool) -> Result<Predicted> {
+        self.prepared.shard.ask(&Predict { run: self.run, role, kept, width: self.prepared.task.width() })
+    }
+}
+
+impl<S: Shard> Drop for Scores<'_, S> {
+    fn drop(&mut self) {
+        // A shard that cannot be reached has nothing more to give, and the cause is already on its way up.
+        _ = self.prepared.shard.ask(&EndRun { run: self.run });
+    }
+}
+
+/// The median distance of the targets from their median, or the mean distance where that is zero.
+/// The goal must be the absolute error.
+pub(in crate::train) fn typical_deviation<S: Shard>(
+    prepared: &Prepared<S>,
+    goal: &Goal,
+    train: &Selection,
+    counts: &RowCounts,
+) -> Result<f64> {
+    let mut scores = Scores::new(prepared, goal, Sets { train, counts, validation: None, test: None })?;
+    let all = || scores.totals(scores.tree(0, 0), &[0]);
+    scores.add(&all().quantiles(0.5)?)?;
+    let median = LeafTotals { absolute: true, ..all() }.quantiles(0.5)?[0];
+    Ok([median, scores.update_gradients()?].into_iter().find(|&size| size > 0.0).unwrap_or(1.0))
 }

@@ -1,20 +1,30 @@
-//! The features of a job, and what its options say about each.
+//! The features of a job: what its options say about each, and the bins that their values call for.
+
+use std::borrow::Cow;
 
 use super::job::Job;
+use super::misread;
 use crate::Result;
-use crate::data::{Family, Source};
+use crate::binning::{BinMapper, FeatureProfile};
+use crate::data::{Categories, Family, Source};
 use crate::error::{ensure, error, suggestion};
+use crate::numeric::tasks;
 use crate::options::OptionSpec;
 use crate::options::declared::{CATEGORICAL, INTERACTIONS, MONOTONE};
 use crate::predict::Frame;
+use crate::shard::Shard;
+use crate::shard::read::ProfileFeatures;
 use crate::tree::Constraints;
 
-pub(crate) struct Features<'a> {
+/// The most bins whose features are profiled at once, which bounds the memory that their sketches take.
+const BINS_AT_ONCE: usize = 1 << 14;
+
+pub(super) struct Features<'a> {
     /// In the order of their names.
-    pub sources: Vec<Source<'a>>,
-    pub categorical: Vec<bool>,
+    sources: Vec<Source<'a>>,
+    categorical: Vec<bool>,
     /// Whether the user said that the feature is categorical, rather than its type.
-    pub declared: Vec<bool>,
+    declared: Vec<bool>,
     pub constraints: Constraints,
 }
 
@@ -103,5 +113,43 @@ impl<'a> Features<'a> {
             constraints.interactions.push((0..sources.len()).filter(|&index| unlisted[index]).collect());
         }
         Ok(Self { sources, categorical, declared, constraints })
+    }
+
+    /// It also gives the chance that two rows have the same features, were those independent.
+    pub fn choose_bins(
+        &self,
+        shard: &impl Shard,
+        max_bins: usize,
+        notes: &mut Vec<String>,
+    ) -> Result<(BinMapper, f64)> {
+        let (mut mapper, mut collision_rate) = (BinMapper::default(), 1.0);
+        for features in tasks::ranges(self.sources.len(), (BINS_AT_ONCE / max_bins).max(2 * tasks::threads())) {
+            let categorical = Cow::Borrowed(&self.categorical[..]);
+            let profiles = shard.ask(&ProfileFeatures { features: features.clone(), categorical, max_bins })?;
+            profiles.iter().for_each(|profile| collision_rate *= profile.collision_rate());
+            let operations = 4 * profiles.iter().map(FeatureProfile::len).sum::<usize>();
+            let of_each = |(index, profile)| BinMapper::of(index, &self.sources[index], profile, max_bins);
+            tasks::map(features.zip(profiles), operations, of_each).into_iter().for_each(|own| mapper.append(own));
+        }
+        self.check_categories(&mapper, notes)?;
+        Ok((mapper, collision_rate))
+    }
+
+    /// Refuses text that was meant as numbers or dates, and makes the notes on the categorical features.
+    fn check_categories(&self, mapper: &BinMapper, notes: &mut Vec<String>) -> Result<()> {
+        for (index, feature) in mapper.features.iter().enumerate() {
+            let name = &feature.name;
+            if let (Some(Categories::Text(values)), false) = (&feature.categories, self.declared[index]) {
+                notes.extend(misread::respelt(name, values));
+                notes.extend(misread::check("feature", name, values, "name it in the option 'categorical'")?);
+            }
+            if mapper.encoded.binary_search(&index).is_ok() {
+                notes.push(format!(
+                    "Feature '{name}' has more categories than max_bins, so rare ones were pooled, \
+                     and are told apart only by their counts and their targets."
+                ));
+            }
+        }
+        Ok(())
     }
 }

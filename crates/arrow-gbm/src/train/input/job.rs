@@ -1,9 +1,12 @@
 //! A request for a model.
 
+use crate::numeric::tasks;
 use crate::options::Settings;
-use crate::options::declared::THREADS;
+use crate::options::declared::{OFFSET, THREADS};
+use crate::shard::{LocalShard, RawColumns};
 use crate::{Column, Loss, Model, Monitor, Result, threads};
 
+/// All that training knows before it asks a shard. Of the columns, it reads only the names and types.
 #[derive(Clone, Copy)]
 pub(crate) struct Job<'a> {
     pub target: &'a Column,
@@ -15,13 +18,26 @@ pub(crate) struct Job<'a> {
 }
 
 impl Job<'_> {
-    /// Runs work on the threads that the options ask for.
-    pub fn on_threads<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        match self.settings.count(THREADS).filter(|&threads| threads < rayon::current_num_threads()) {
-            Some(fewer) => threads::on_fewer(fewer, work),
+    pub fn has_offset(&self) -> bool {
+        self.settings.has(OFFSET)
+    }
+
+    /// Puts the columns in a shard, and works on it with the threads that the options ask for.
+    pub fn in_process<T: Send>(
+        (target, features): (Column, Vec<Column>),
+        settings: &Settings,
+        (init, loss): (Option<&Model>, Option<&dyn Loss>),
+        monitor: &dyn Monitor,
+        work: impl FnOnce(Job, &LocalShard) -> Result<T> + Send,
+    ) -> Result<T> {
+        let (rows, emptied) = (target.len(), features.iter().map(Column::emptied).collect::<Vec<_>>());
+        let job = Job { target: &target.emptied(), features: &emptied, settings, init, loss, monitor };
+        let shard = LocalShard::new(RawColumns::new(target, features, settings), init, loss, monitor);
+        match settings.count(THREADS).filter(|&threads| threads < tasks::threads()) {
+            Some(fewer) => threads::on_fewer(fewer, || work(job, &shard)),
             // A thread outside the pool would sleep through each parallel step, and be slow to wake.
-            None if self.target.len() > 2_048 => rayon::scope(|_| work()),
-            None => work(),
+            None if rows > 2_048 => rayon::scope(|_| work(job, &shard)),
+            None => work(job, &shard),
         }
     }
 }

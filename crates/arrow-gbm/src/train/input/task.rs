@@ -1,18 +1,13 @@
 //! Settles what is to be learned: the objective, and a classifier's labels.
 
-use rayon::prelude::*;
-
 use super::job::Job;
-use super::{misread, rows};
-use crate::data::Dataset;
-use crate::data::rows_by_key;
-use crate::data::{Categories, Family, Source, factorize};
+use super::misread;
+use crate::data::{Categories, Family, Source};
 use crate::error::{ensure, error, listed, shortened};
-use crate::loss::{Gain, Residual, weighted_quantile};
+use crate::loss::Gain;
 use crate::model::ObjectiveKind;
-use crate::numeric::TASK_ROWS;
-use crate::numeric::math;
 use crate::options::declared::*;
+use crate::shard::read::RowSummary;
 use crate::{Result, limits};
 
 pub(crate) struct Task {
@@ -20,6 +15,8 @@ pub(crate) struct Task {
     pub labels: Vec<String>,
     pub outputs: usize,
     pub gain: Gain,
+    /// The factor on the weight of each label, or empty. `None` where they are to be balanced.
+    pub class_weights: Option<Vec<f64>>,
 }
 
 /// The objective that the options and the target's type ask for. A Huber delta that is left to the data is NaN.
@@ -56,50 +53,26 @@ pub(super) fn objective(job: &Job) -> Result<ObjectiveKind> {
             "'init_model' has the objective {inherited:?}, but the options ask for {objective:?}. Leave 'objective' and its settings out."
         ));
     }
-    ensure!(
-        target.family != Family::Text || objective.is_classifier() || job.target.is_all_null(),
-        Data,
-        "target '{}' holds text, but the objective '{}' needs numbers. Cast it to a number, or use 'log_loss'.",
-        target.name,
-        objective.name()
-    );
     Ok(objective)
 }
 
 impl Task {
-    /// Checks the targets. For a classifier, it turns them into label indexes and applies `class_weight`.
+    /// It also gives the index of the label of each of a classifier's distinct targets.
     pub(super) fn new(
         job: &Job,
-        mut objective: ObjectiveKind,
-        texts: Option<Categories>,
-        dataset: &mut Dataset,
+        objective: ObjectiveKind,
+        summary: &RowSummary,
         notes: &mut Vec<String>,
-    ) -> Result<Self> {
-        let needs = |what| format!("{what} for the objective '{}'", objective.name());
-        if let Some((what, test)) = objective.targets() {
-            rows::require(job.target, "target", &dataset.target, &needs(what), test)?;
-        }
-        if let Some(loss) = job.loss {
-            rows::require(job.target, "target", &dataset.target, &needs("in the domain"), |target| {
-                loss.accepts(target)
-            })?;
-        }
-        let outputs = match &mut objective {
-            ObjectiveKind::Huber { delta } if delta.is_nan() => {
-                *delta = typical_deviation(dataset);
-                1
-            }
-            ObjectiveKind::Quantile { levels } => levels.len(),
-            _ => 1,
-        };
-        let is_steep =
-            objective == ObjectiveKind::LambdaRank && dataset.target.iter().any(|&grade| grade > Gain::MOST_GRADE);
+    ) -> Result<(Self, Vec<f64>)> {
+        let is_steep = objective == ObjectiveKind::LambdaRank && summary.values.target.high > Gain::MOST_GRADE;
         let gain = if is_steep { Gain::Linear } else { Gain::Exponential };
-        if !objective.is_classifier() {
-            return Ok(Self { objective, labels: Vec::new(), outputs, gain });
-        }
+        let Some(values) = &summary.labels else {
+            let outputs = if let ObjectiveKind::Quantile { levels } = &objective { levels.len() } else { 1 };
+            let task = Self { objective, labels: Vec::new(), outputs, gain, class_weights: Some(Vec::new()) };
+            return Ok((task, Vec::new()));
+        };
 
-        let labels = label(job, texts, dataset, notes)?;
+        let (labels, indexes) = labels(job, values, notes)?;
         let count = labels.len();
         let outputs = job.init.map_or(if count == 2 { 1 } else { count }, |init| init.data.outputs());
         ensure!(
@@ -120,24 +93,18 @@ impl Task {
                 option.name()
             );
         }
-        weigh_classes(job, &labels, dataset, notes)?;
-        Ok(Self { objective, labels, outputs, gain })
+        let class_weights = class_weights(job, &labels, notes)?;
+        Ok((Self { objective, labels, outputs, gain, class_weights }, indexes))
+    }
+
+    /// The predictions on each row.
+    pub fn width(&self) -> usize {
+        self.outputs.max(self.labels.len())
     }
 }
 
-/// The median distance of the targets from their median, or the mean distance where that is zero.
-fn typical_deviation(dataset: &Dataset) -> f64 {
-    let residual =
-        |row| Residual { value: dataset.target[row] - dataset.offset_of(row), weight: dataset.weight_of(row) };
-    let mut residuals: Vec<Residual> = (0..dataset.len()).map(residual).collect();
-    let median = weighted_quantile(&mut residuals, 0.5);
-    residuals.iter_mut().for_each(|residual| residual.value = (residual.value - median).abs());
-    let mean = math::sum(residuals.iter().map(|r| r.weight * r.value)) / dataset.total_weight();
-    [weighted_quantile(&mut residuals, 0.5), mean].into_iter().find(|&size| size > 0.0).unwrap_or(1.0)
-}
-
-/// Finds the labels, and replaces each target with its label's index.
-fn label(job: &Job, texts: Option<Categories>, dataset: &mut Dataset, notes: &mut Vec<String>) -> Result<Vec<String>> {
+/// The labels, and the index among them of each of the target's distinct `values`.
+fn labels(job: &Job, values: &Categories, notes: &mut Vec<String>) -> Result<(Vec<String>, Vec<f64>)> {
     let source = Source::new(job.target, "target")?;
     let (name, limit) = (&source.name, limits::LABELS);
     let fixed: Option<Vec<String>> =
@@ -150,13 +117,10 @@ fn label(job: &Job, texts: Option<Categories>, dataset: &mut Dataset, notes: &mu
     );
     let fixed = fixed.or(inherited);
 
-    let is_binary = texts.is_none() && dataset.target.par_iter().with_min_len(TASK_ROWS).all(|&y| y == 0.0 || y == 1.0);
+    let is_binary = matches!(values, Categories::Numbers(values) if values.iter().all(|&y| y == 0.0 || y == 1.0));
     let pair = if source.is_boolean() { ["false", "true"] } else { ["0", "1"] }.map(String::from);
-    if is_binary && fixed.is_none() {
-        return Ok(pair.into());
-    }
-    let (values, codes) = factorize(&source, &dataset.rows());
-    if let (Categories::Text(values), None) = (&values, &fixed) {
+    let fixed = fixed.or(is_binary.then(|| pair.into()));
+    if let (Categories::Text(values), None) = (values, &fixed) {
         notes.extend(misread::check("target", name, values, "list them in the option 'labels'")?);
     }
     let count = fixed.as_ref().map_or(0, Vec::len).max(values.len());
@@ -180,41 +144,29 @@ fn label(job: &Job, texts: Option<Categories>, dataset: &mut Dataset, notes: &mu
             )
         })
     };
-    let indexes: Vec<f64> = found.iter().map(index).collect::<Result<_>>()?;
-    dataset.target = codes.into_par_iter().with_min_len(TASK_ROWS).map(|code| indexes[code as usize]).collect();
-    Ok(labels)
+    let indexes = found.iter().map(index).collect::<Result<_>>()?;
+    Ok((labels, indexes))
 }
 
-fn weigh_classes(job: &Job, labels: &[String], dataset: &mut Dataset, notes: &mut Vec<String>) -> Result<()> {
+fn class_weights(job: &Job, labels: &[String], notes: &mut Vec<String>) -> Result<Option<Vec<f64>>> {
     if !job.settings.has(CLASS_WEIGHT) {
-        return Ok(());
+        return Ok(Some(Vec::new()));
     }
-    let mut factors = vec![1.0; labels.len()];
-    if let Some(entries) = job.settings.entries(CLASS_WEIGHT) {
-        for (label, factor) in entries {
-            let index = labels.iter().position(|known| known == label).ok_or_else(|| {
-                error!(
-                    Option,
-                    "option 'class_weight' names the label '{label}', but the labels are {}. \
-                     The option 'labels' fixes them for groups that lack one.",
-                    listed(labels)
-                )
-            })?;
-            factors[index] = factor;
-        }
-    } else {
-        let (rows, starts) =
-            rows_by_key(&dataset.target.iter().map(|&label| label as u32).collect::<Vec<_>>(), labels.len());
-        let total =
-            |ends: &[usize]| math::sum(rows[ends[0]..ends[1]].iter().map(|&row| dataset.weight_of(row as usize)));
-        let totals: Vec<f64> = starts.windows(2).map(total).collect();
-        let share = dataset.total_weight() / totals.iter().filter(|&&total| total > 0.0).count() as f64;
-        factors = totals.iter().map(|total| share / total).collect();
-    }
-    let weight = |row| dataset.weight_of(row) * factors[dataset.target[row] as usize];
-    dataset.weight = Some((0..dataset.len()).into_par_iter().with_min_len(TASK_ROWS).map(weight).collect());
     notes.push(
         "class_weight has shifted the probabilities: they are those of the reweighted labels, not of the data.".into(),
     );
-    Ok(())
+    let Some(entries) = job.settings.entries(CLASS_WEIGHT) else { return Ok(None) };
+    let mut factors = vec![1.0; labels.len()];
+    for (label, factor) in entries {
+        let index = labels.iter().position(|known| known == label).ok_or_else(|| {
+            error!(
+                Option,
+                "option 'class_weight' names the label '{label}', but the labels are {}. \
+                 The option 'labels' fixes them for groups that lack one.",
+                listed(labels)
+            )
+        })?;
+        factors[index] = factor;
+    }
+    Ok(Some(factors))
 }

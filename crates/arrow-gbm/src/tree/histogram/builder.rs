@@ -1,13 +1,21 @@
-//! Builds a leaf's histogram on all threads, and then gives the totals column by column.
+//! Builds the histograms of some leaves: side by side, and a large leaf's in shares of its rows.
 
-use rayon::prelude::*;
+use std::sync::{Arc, Mutex};
 
-use super::cumulative::CumulativeHistogram;
-use super::partial::{Chunk, LeafRows, PartialHistogram};
+use super::cumulative::{CumulativeHistogram, Histogram};
+use super::partial::{Chunk, LeafRows, PartialHistogram, SLOTS};
+use super::pool::BIN_BYTES;
 use super::sums::{add_words, run_packed, run_wide};
-use crate::binning::{FeatureBins, RowMajorBins};
+use crate::binning::{BinnedColumn, ROW_BYTES, RowMajorBins};
 use crate::loss::gradients::{GradientSum, PackedGradient};
-use crate::numeric::grain;
+use crate::numeric::tasks;
+use crate::threads::lock;
+
+/// A share costs a set of bins, which takes about as long as this many rows do.
+const FEWEST_ROWS_FOR_A_SHARE: usize = 512;
+/// Shares at least this large are made smaller than a thread's part, so that the threads finish together.
+const ROWS_OF_A_SMALL_SHARE: usize = 1 << 14;
+const MOST_SHARES_FOR_A_THREAD: usize = 8;
 
 /// Where a column is summed.
 #[derive(Clone, Default)]
@@ -18,27 +26,20 @@ struct Place {
     bins: Option<Vec<u8>>,
 }
 
-pub(crate) struct HistogramBuilder<'a> {
-    matrices: &'a [RowMajorBins],
-    /// For each matrix, a partial histogram for each share of the rows.
-    partials: Vec<Vec<PartialHistogram>>,
-    /// One for each share of the rows and each stretch of matrices.
-    chunks: Vec<Chunk>,
-    /// The shares of the last build.
-    shares: usize,
+pub(crate) struct HistogramBuilder {
+    matrices: Vec<RowMajorBins>,
+    rows: usize,
+    /// The bins of each column.
+    column_bins: Vec<usize>,
     places: Vec<Place>,
+    /// Those that no task is using: partial histograms for each matrix, and chunks.
+    partials: Vec<Mutex<Vec<PartialHistogram>>>,
+    chunks: Mutex<Vec<Chunk>>,
 }
 
-impl<'a> HistogramBuilder<'a> {
-    pub fn new(matrices: &'a [RowMajorBins], column_bins: &[FeatureBins], rows: usize, blocks: usize) -> Self {
-        let threads = rayon::current_num_threads();
-        // Each share costs a set of bins, so with many matrices the threads divide those instead.
-        let shares = (4 * threads).div_ceil(matrices.len().max(1)).min(threads).min(blocks);
-        let partials = matrices
-            .iter()
-            .map(|matrix| (0..shares).map(|_| PartialHistogram::new(matrix, column_bins)).collect())
-            .collect();
-        let mut places = vec![Place::default(); column_bins.len()];
+impl HistogramBuilder {
+    pub fn new(table: &[Arc<BinnedColumn>], column_bins: Vec<usize>, rows: usize) -> Self {
+        let (matrices, mut places) = (RowMajorBins::all(table, rows), vec![Place::default(); table.len()]);
         for (matrix, bundles) in matrices.iter().map(|matrix| &matrix.bundles).enumerate() {
             for (bundle, own) in bundles.iter().enumerate() {
                 for (digit, &(column, _)) in own.columns.iter().enumerate() {
@@ -47,53 +48,94 @@ impl<'a> HistogramBuilder<'a> {
                 }
             }
         }
-        let chunks = (0..(shares * matrices.len()).min(4 * threads)).map(|_| Chunk::new(rows)).collect();
-        Self { matrices, partials, chunks, shares, places }
+        let partials = matrices.iter().map(|_| Mutex::default()).collect();
+        Self { matrices, rows, column_bins, places, partials, chunks: Mutex::default() }
     }
 
-    /// The sums that it takes to give every column's totals, beyond one for each bin.
-    pub fn shared_codes(&self) -> usize {
-        self.places.iter().flat_map(|place| &place.bins).map(Vec::len).sum()
+    /// Roughly the memory of the partial histograms, for columns with these bins.
+    pub fn scratch_bytes(column_bins: &[usize], rows: usize) -> usize {
+        let slots: usize = column_bins.iter().map(|&bins| bins.max(SLOTS)).sum();
+        let (threads, shares) = (tasks::threads(), rows.div_ceil(FEWEST_ROWS_FOR_A_SHARE));
+        let of_one_matrix = slots.min(ROW_BYTES * SLOTS) * (MOST_SHARES_FOR_A_THREAD * threads).min(shares);
+        BIN_BYTES * (slots * threads.min(shares)).max(of_one_matrix)
     }
 
-    /// Sums the `rows` rows of a leaf.
-    pub fn build(&mut self, leaf_rows: LeafRows, rows: usize) {
-        let Some(most) = self.partials.first().map(Vec::len) else { return };
-        let (blocks, shares) = (leaf_rows.partition.blocks(), (rows / 512).clamp(1, most));
-        self.shares = shares;
-        if shares * self.matrices.len() == 1 {
-            return self.partials[0][0].build(&self.matrices[0], leaf_rows, 0..blocks, &mut self.chunks[0]);
-        }
-        let mut tasks: Vec<(usize, &RowMajorBins, &mut PartialHistogram)> =
-            Vec::with_capacity(shares * self.matrices.len());
-        for (matrix, partials) in self.matrices.iter().zip(&mut self.partials) {
-            tasks.extend(partials.iter_mut().take(shares).enumerate().map(|(share, partial)| (share, matrix, partial)));
-        }
-        // A thread then tends to sum the blocks that it partitioned.
-        tasks.sort_by_key(|task| task.0);
-        let size = tasks.len().div_ceil(self.chunks.len());
-        let stretches = tasks.par_chunks_mut(size).zip(&mut self.chunks);
-        stretches.with_min_len(grain((rows + 64) * self.places.len())).for_each(|(tasks, chunk)| {
-            for (share, matrix, partial) in tasks {
-                partial.build(matrix, leaf_rows, *share * blocks / shares..(*share + 1) * blocks / shares, chunk);
+    /// Writes the histogram of each leaf over what `out` has, which may be empty.
+    pub fn build<'a>(&self, leaf_rows: impl Fn(usize) -> LeafRows<'a> + Sync, out: &mut [Histogram]) {
+        let count = |index| leaf_rows(index).partition.count(leaf_rows(index).leaf);
+        let (all, threads) = ((0..out.len()).map(count).sum::<usize>(), tasks::threads());
+        let operations = if threads == 1 { 0 } else { (all + 256 * out.len()) * self.places.len() };
+        let wanted =
+            (all * self.matrices.len() / ROWS_OF_A_SMALL_SHARE).clamp(threads, MOST_SHARES_FOR_A_THREAD * threads);
+        tasks::each(out.iter_mut().enumerate(), operations, |(index, histogram)| {
+            if histogram.is_empty() {
+                *histogram = self.column_bins.iter().map(|&bins| CumulativeHistogram::new(bins)).collect();
+            }
+            let (rows, leaf_rows) = (count(index), leaf_rows(index));
+            let own = if threads == 1 { 1 } else { (wanted * rows).div_ceil(all.max(1)) };
+            let most = (rows / FEWEST_ROWS_FOR_A_SHARE).min(leaf_rows.partition.blocks());
+            let shares = own.div_ceil(self.matrices.len().max(1)).min(most).max(1);
+            match self.matrices.len() {
+                0 => {}
+                1 => self.build_matrix(0, leaf_rows, shares, histogram.iter_mut().enumerate()),
+                _ => {
+                    let mut columns: Vec<_> = histogram.iter_mut().enumerate().collect();
+                    columns.sort_by_key(|&(column, _)| self.places[column].matrix);
+                    let matrices = columns.chunk_by_mut(|a, b| self.places[a.0].matrix == self.places[b.0].matrix);
+                    tasks::each(matrices.enumerate(), if own > 1 { operations } else { 0 }, |(matrix, columns)| {
+                        self.build_matrix(
+                            matrix,
+                            leaf_rows,
+                            shares,
+                            columns.iter_mut().map(|(at, out)| (*at, &mut **out)),
+                        )
+                    });
+                }
             }
         });
     }
 
-    /// Writes one column's totals from the last build.
-    pub fn totals(&self, column: usize, out: &mut CumulativeHistogram) {
-        let place = &self.places[column];
-        let partials = &self.partials[place.matrix][..self.shares];
-        let load =
-            partials.iter().try_fold(GradientSum::default(), |load, partial| Some(load + partial.packed_load()?));
-        match load.is_some_and(GradientSum::fits) {
-            true => place.packed_totals(partials, out.make_packed()),
-            false => place.wide_totals(partials, out.make_wide()),
+    /// Writes the totals of one matrix's columns.
+    fn build_matrix<'a>(
+        &self,
+        matrix: usize,
+        leaf_rows: LeafRows,
+        shares: usize,
+        columns: impl Iterator<Item = (usize, &'a mut CumulativeHistogram)>,
+    ) {
+        let (bins, blocks) = (&self.matrices[matrix], leaf_rows.partition.blocks());
+        let sum = |share: usize| {
+            let (partial, chunk) = (lock(&self.partials[matrix]).pop(), lock(&self.chunks).pop());
+            let mut partial = partial.unwrap_or_else(|| PartialHistogram::new(bins, &self.column_bins));
+            let mut chunk = chunk.unwrap_or_else(|| Chunk::new(self.rows));
+            partial.build(bins, leaf_rows, share * blocks / shares..(share + 1) * blocks / shares, &mut chunk);
+            lock(&self.chunks).push(chunk);
+            partial
+        };
+        if shares == 1 {
+            let partials = [sum(0)];
+            columns.for_each(|(column, out)| self.places[column].totals(&partials, out));
+            return lock(&self.partials[matrix]).extend(partials);
         }
+        let (partials, mut columns) = (tasks::map(0..shares, usize::MAX, sum), columns.collect::<Vec<_>>());
+        let (size, operations) = (columns.len().div_ceil(tasks::threads()), 256 * shares * columns.len());
+        tasks::each(columns.chunks_mut(size), operations, |columns| {
+            columns.iter_mut().for_each(|(column, out)| self.places[*column].totals(&partials, out));
+        });
+        lock(&self.partials[matrix]).extend(partials);
     }
 }
 
 impl Place {
+    fn totals(&self, partials: &[PartialHistogram], out: &mut CumulativeHistogram) {
+        let load =
+            partials.iter().try_fold(GradientSum::default(), |load, partial| Some(load + partial.packed_load()?));
+        match load.is_some_and(GradientSum::fits) {
+            true => self.packed_totals(partials, out.make_packed()),
+            false => self.wide_totals(partials, out.make_wide()),
+        }
+    }
+
     fn packed_totals(&self, partials: &[PartialHistogram], totals: &mut [PackedGradient]) {
         let words = |partial| PartialHistogram::bundle(partial, self.bundle).0;
         if let Some(bins) = &self.bins {
@@ -137,7 +179,6 @@ impl Place {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::binning::BinnedColumn;
     use crate::loss::gradients::{GRADIENT_SHIFT, HESSIAN_SHIFT};
     use crate::tree::histogram::{Cumulative, Form};
     use crate::tree::{BinSplit, Partition};
@@ -147,46 +188,33 @@ mod tests {
         const ROWS: usize = 70_000;
         let mut random = fastrand::Rng::with_seed(5);
         let sizes = [255, 2, 2, 3, 300, 1, 17, 2, 5, 128, 256, 13].repeat(6);
-        let feature_bins =
-            |(feature, &missing)| FeatureBins { feature, missing, edges: None, encoding: None, codes: Vec::new() };
-        let column_bins: Vec<FeatureBins> = sizes.iter().enumerate().map(feature_bins).collect();
-        let column = |feature_bins: &FeatureBins| {
-            let used = feature_bins.missing + random.usize(..2);
+        let column = |&missing: &usize| {
+            let used = missing + random.usize(..2);
             let bins: Vec<u32> = (0..ROWS).map(|_| random.usize(..used) as u32).collect();
-            BinnedColumn::new(ROWS, feature_bins.missing, |first, out| {
+            Arc::new(BinnedColumn::new(ROWS, missing, |first, out| {
                 out.copy_from_slice(&bins[first..first + out.len()])
-            })
+            }))
         };
-        let table: Vec<BinnedColumn> = column_bins.iter().map(column).collect();
+        let table: Vec<_> = sizes.iter().map(column).collect();
         let word = |_| (random.i64(-2000..2000) as u64) << GRADIENT_SHIFT | random.u64(..1000) << HESSIAN_SHIFT | 1;
         let words: Vec<PackedGradient> = (0..ROWS).map(word).collect();
-        let matrices = RowMajorBins::all(&table, ROWS);
-        assert!(matrices.iter().flat_map(|matrix| &matrix.bundles).any(|bundle| bundle.columns.len() > 2));
+        let builder = HistogramBuilder::new(&table, sizes.iter().map(|missing| missing + 1).collect(), ROWS);
+        assert!(builder.matrices.iter().flat_map(|matrix| &matrix.bundles).any(|bundle| bundle.columns.len() > 2));
 
         let mut partition = Partition::new(ROWS);
         partition.reset();
-        partition.apply(
-            &[BinSplit { leaf: 0, column: 0, left: (0..256).map(|bin| bin < 9).collect(), parted: None }],
-            &table,
-            0,
-        );
-        let mut builder = HistogramBuilder::new(&matrices, &column_bins, ROWS, partition.blocks());
-        for leaf in 0..2 {
-            crate::numeric::simd::forced::on_each(|| {
-                builder.build(
-                    LeafRows { table: &table, words: &words, partition: &partition, leaf },
-                    partition.count(leaf),
-                );
-                for (column, feature_bins) in column_bins.iter().enumerate() {
-                    let (mut expected, mut totals) = (
-                        vec![GradientSum::default(); feature_bins.missing + 1],
-                        CumulativeHistogram::new(feature_bins),
-                    );
+        partition.apply(&[BinSplit { leaf: 0, column: 0, left: (0..256).map(|bin| bin < 9).collect() }], &table);
+        let mut histograms = [Vec::new(), Vec::new()];
+        crate::numeric::simd::forced::on_each(|| {
+            builder
+                .build(|leaf| LeafRows { table: &table, words: &words, partition: &partition, leaf }, &mut histograms);
+            for (leaf, histogram) in histograms.iter().enumerate() {
+                for (column, totals) in histogram.iter().enumerate() {
+                    let mut expected = vec![GradientSum::default(); sizes[column] + 1];
                     for row in partition.rows(leaf) {
                         let sums = &mut expected[table[column].get(row)];
                         *sums = *sums + words.as_slice().at(row);
                     }
-                    builder.totals(column, &mut totals);
                     let bins = 0..expected.len();
                     let found: Vec<GradientSum> = match (leaf, totals.form()) {
                         (0, Form::Packed(totals)) => bins.map(|bin| totals.bin(bin)).collect(),
@@ -195,7 +223,7 @@ mod tests {
                     };
                     assert_eq!(found, expected, "column {column}");
                 }
-            });
-        }
+            }
+        });
     }
 }

@@ -2,15 +2,18 @@
 //!
 //! A leaf whose sums fit in a word keeps them packed. A larger one keeps integers in floats, so both are exact.
 
+use serde::{Deserialize, Serialize};
+
 use super::sums::add_words;
-use crate::binning::FeatureBins;
 use crate::loss::gradients::{GradientSum, PackedGradient, unpack};
+use crate::numeric::Merge;
 use crate::numeric::simd::dispatch;
 
 /// One [`CumulativeHistogram`] for each column.
 pub(crate) type Histogram = Vec<CumulativeHistogram>;
 
 /// For each bin of a column, the sums of it and all before it. One of the two forms is in use, and the other empty.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct CumulativeHistogram {
     bins: usize,
     packed: Vec<PackedGradient>,
@@ -94,8 +97,8 @@ pub(crate) enum Form<'a> {
 }
 
 impl CumulativeHistogram {
-    pub fn new(feature_bins: &FeatureBins) -> Self {
-        Self { bins: feature_bins.missing + 1, packed: Vec::new(), wide: Vec::new() }
+    pub fn new(bins: usize) -> Self {
+        Self { bins, packed: Vec::new(), wide: Vec::new() }
     }
 
     /// Takes the packed form, with any contents.
@@ -142,5 +145,15 @@ impl CumulativeHistogram {
         if !self.wide.is_empty() {
             add_words(&mut self.wide, -1.0, &child.packed);
         }
+    }
+}
+
+/// The sum is always wide, since it may not fit in a word.
+impl Merge for CumulativeHistogram {
+    fn merge(&mut self, other: Self) {
+        self.wide.resize(3 * self.bins, 0.0);
+        self.wide.iter_mut().zip(&other.wide).for_each(|(own, other)| *own += other);
+        add_words(&mut self.wide, 1.0, &std::mem::take(&mut self.packed));
+        add_words(&mut self.wide, 1.0, &other.packed);
     }
 }

@@ -3,8 +3,11 @@
 mod builder;
 mod cumulative;
 mod partial;
+mod pool;
 mod sums;
 
-pub(super) use builder::HistogramBuilder;
-pub(super) use cumulative::{Cumulative, CumulativeHistogram, Form, Histogram};
-pub(super) use partial::LeafRows;
+pub(crate) use builder::HistogramBuilder;
+pub(crate) use cumulative::Histogram;
+pub(super) use cumulative::{Cumulative, CumulativeHistogram, Form};
+pub(crate) use partial::LeafRows;
+pub(super) use pool::HistogramPool;

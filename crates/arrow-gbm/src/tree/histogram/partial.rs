@@ -4,15 +4,16 @@
 //! first-level cache together. Before the packed sums can overflow they spill into wide ones.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::sums::add_words;
-use crate::binning::{BinnedColumn, FeatureBins, ROW_BYTES, RowMajorBins};
+use crate::binning::{BinnedColumn, ROW_BYTES, RowMajorBins};
 use crate::loss::gradients::{GradientSum, PackedGradient};
 use crate::numeric::simd::{dispatch, opaque, prefetch, prefetch_far};
 use crate::tree::partition::Partition;
 
 /// The slots of a narrow bundle. The extra cache line keeps the bundles' first bins out of the same cache sets.
-const SLOTS: usize = 256 + 8;
+pub(super) const SLOTS: usize = 256 + 8;
 const CHUNK_ROWS: usize = 2048;
 const TILE_BUNDLES: usize = 16;
 const TILE_BINS: usize = 3600;
@@ -49,18 +50,19 @@ impl Chunk {
 /// Where a partial histogram's rows come from.
 #[derive(Clone, Copy)]
 pub(crate) struct LeafRows<'a> {
-    pub table: &'a [BinnedColumn],
+    pub table: &'a [Arc<BinnedColumn>],
     pub words: &'a [PackedGradient],
     pub partition: &'a Partition,
     pub leaf: usize,
 }
 
 impl PartialHistogram {
-    pub fn new(matrix: &RowMajorBins, column_bins: &[FeatureBins]) -> Self {
+    /// `column_bins` has the bins of each column of the table.
+    pub fn new(matrix: &RowMajorBins, column_bins: &[usize]) -> Self {
         let (bins, width) = (matrix.bundles.iter().map(|bundle| bundle.codes()).sum::<usize>(), matrix.bundles.len());
         let count = bins.div_ceil(TILE_BINS).max(width.div_ceil(TILE_BUNDLES)).min(width);
         let tiles = (0..count).map(|tile| tile * width / count..(tile + 1) * width / count).collect();
-        let slots = if matrix.stride == 0 { column_bins[matrix.bundles[0].columns[0].0].missing + 1 } else { SLOTS };
+        let slots = if matrix.stride == 0 { column_bins[matrix.bundles[0].columns[0].0] } else { SLOTS };
         Self { slots, tiles, packed: vec![0; width * slots], load: GradientSum::default(), spilled: Vec::new() }
     }
 
@@ -111,7 +113,7 @@ impl PartialHistogram {
             self.spill();
         }
         self.load = self.load + load;
-        if let BinnedColumn::Wide(bins) = &leaf_rows.table[matrix.bundles[0].columns[0].0] {
+        if let BinnedColumn::Wide(bins) = &*leaf_rows.table[matrix.bundles[0].columns[0].0] {
             for (&row, word) in rows.iter().zip(words) {
                 let slot = &mut self.packed[usize::from(bins[row as usize])];
                 *slot = slot.wrapping_add(*word);

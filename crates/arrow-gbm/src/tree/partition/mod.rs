@@ -11,28 +11,24 @@ mod kernel;
 mod order;
 mod scratch;
 
-use rayon::prelude::*;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
 
 use crate::binning::BinnedColumn;
-use crate::model::Leaf;
-use crate::numeric::grain;
 use crate::numeric::simd::prefetch_far;
+use crate::numeric::tasks;
 use order::RowOrder;
 use scratch::MOST_ROWS;
 
 /// A split as the partition sees it. The left rows keep the leaf's number, and the right ones take the next free one.
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct BinSplit {
     pub leaf: usize,
     pub column: usize,
     /// For each bin, whether it goes left. There are at least 256.
     pub left: Vec<bool>,
-    /// The bin that the threshold lies within, if it is no edge, and the threshold. The fitted rows of that bin
-    /// have one value, but other rows may lie on either side.
-    pub parted: Option<(usize, f64)>,
 }
-
-type Value<'a> = &'a (dyn Fn(usize, usize) -> f64 + Sync);
 
 pub(crate) struct Partition {
     blocks: Vec<RowBlock>,
@@ -47,7 +43,7 @@ struct RowBlock {
 
 impl Partition {
     pub fn new(rows: usize) -> Self {
-        let count = rows.div_ceil(MOST_ROWS).next_multiple_of(rayon::current_num_threads());
+        let count = rows.div_ceil(MOST_ROWS).next_multiple_of(tasks::threads());
         let block_rows = rows.div_ceil(count.min(rows / 2048).max(1)).max(1);
         let block = |first: usize| RowBlock { first, order: RowOrder::new(block_rows.min(rows - first)) };
         Self { blocks: (0..rows).step_by(block_rows).map(block).collect(), block_rows, rows }
@@ -55,28 +51,25 @@ impl Partition {
 
     /// Puts every row in leaf 0.
     pub fn reset(&mut self) {
-        self.blocks.par_iter_mut().with_min_len(grain(self.rows / 16)).for_each(|block| block.order.reset());
+        tasks::each(&mut self.blocks, self.rows / 16, |block| block.order.reset());
     }
 
     /// Puts the rows that pass a test in leaf 0, and the rest in leaf 0 of `others`.
     pub fn reset_to(&mut self, others: &mut Self, chosen: impl Fn(usize) -> bool + Sync) {
-        let blocks = self.blocks.par_iter_mut().zip(&mut others.blocks).with_min_len(grain(4 * self.rows));
-        blocks.for_each(|(RowBlock { first, order }, other)| {
-            order.reset_to(&mut other.order, |row| chosen(*first + row))
-        });
+        tasks::each(
+            self.blocks.iter_mut().zip(&mut others.blocks),
+            4 * self.rows,
+            |(RowBlock { first, order }, other)| order.reset_to(&mut other.order, |row| chosen(*first + row)),
+        );
     }
 
-    /// Makes some splits, which move about `moved` rows in all.
-    pub fn apply(&mut self, bin_splits: &[BinSplit], table: &[BinnedColumn], moved: usize) {
-        let blocks = self.blocks.par_iter_mut().with_min_len(grain(4 * moved));
-        blocks.for_each(|block| bin_splits.iter().for_each(|split| block.split(split, &table[split.column], None)));
-    }
-
-    /// Makes a tree's splits on rows that were not fitted. `value` reads a column's number on a row.
-    pub fn route(&mut self, bin_splits: &[BinSplit], table: &[BinnedColumn], value: Value) {
-        let blocks = self.blocks.par_iter_mut().with_min_len(grain(16 * self.rows));
-        blocks.for_each(|block| {
-            bin_splits.iter().for_each(|split| block.split(split, &table[split.column], Some(value)))
+    /// Makes some splits, in order.
+    pub fn apply(&mut self, bin_splits: &[BinSplit], table: &[Arc<BinnedColumn>]) {
+        let Some(first) = self.blocks.first() else { return };
+        let in_first: usize = bin_splits.iter().map(|split| first.order.count(split.leaf)).sum();
+        let operations = self.blocks.len() * (4 * in_first + 200 * bin_splits.len());
+        tasks::each(&mut self.blocks, operations, |block| {
+            bin_splits.iter().for_each(|split| block.split(split, &table[split.column]))
         });
     }
 
@@ -90,7 +83,7 @@ impl Partition {
     }
 
     pub fn count(&self, leaf: usize) -> usize {
-        self.blocks.iter().map(|block| block.order.rows(leaf).len()).sum()
+        self.blocks.iter().map(|block| block.order.count(leaf)).sum()
     }
 
     pub fn rows(&self, leaf: usize) -> impl Iterator<Item = usize> + Clone {
@@ -100,30 +93,41 @@ impl Partition {
     }
 
     /// Adds to each row's score the value of its leaf.
-    pub fn add(&self, leaves: &[Leaf], scores: &mut [f64]) {
-        let blocks = self.blocks.par_iter().zip(scores.par_chunks_mut(self.block_rows));
-        blocks.with_min_len(grain(2 * self.rows)).for_each(|(block, scores)| {
-            // Memory is far faster read in order than leaf by leaf.
-            (0..scores.len()).step_by(8).for_each(|row| prefetch_far(scores, row));
-            for (leaf, &Leaf { value, .. }) in leaves.iter().enumerate() {
-                block.order.rows(leaf).iter().for_each(|&row| scores[usize::from(row)] += value);
-            }
-        });
+    pub fn add(&self, values: &[f64], scores: &mut [f64]) {
+        let blocks = self.blocks.iter().zip(scores.chunks_mut(self.block_rows));
+        tasks::each(blocks, 2 * self.rows, |(block, scores)| block.add(values, scores));
+    }
+
+    /// Sends all the rows down a whole tree, and adds their leaves' values to their scores.
+    pub fn route(&mut self, bin_splits: &[BinSplit], table: &[Arc<BinnedColumn>], values: &[f64], scores: &mut [f64]) {
+        tasks::each(
+            self.blocks.iter_mut().zip(scores.chunks_mut(self.block_rows)),
+            16 * self.rows,
+            |(block, scores)| {
+                block.order.reset();
+                bin_splits.iter().for_each(|split| block.split(split, &table[split.column]));
+                block.add(values, scores);
+            },
+        );
     }
 }
 
 impl RowBlock {
-    fn split(&mut self, split: &BinSplit, bins: &BinnedColumn, value: Option<Value>) {
+    fn add(&self, values: &[f64], scores: &mut [f64]) {
+        // Memory is far faster read in order than leaf by leaf.
+        (0..scores.len()).step_by(8).for_each(|row| prefetch_far(scores, row));
+        for (leaf, &value) in values.iter().enumerate() {
+            self.order.rows(leaf).iter().for_each(|&row| scores[usize::from(row)] += value);
+        }
+    }
+
+    fn split(&mut self, split: &BinSplit, bins: &BinnedColumn) {
         let block = self.first..self.first + self.order.len();
-        match (bins, split.parted.zip(value)) {
-            (BinnedColumn::Narrow(bins), None) => self.order.split_by_bins(split.leaf, &bins[block], &split.left),
-            (_, parted) => self.order.split_by(split.leaf, |offset| {
-                let row = block.start + usize::from(offset);
-                match parted {
-                    Some(((bin, at_most), value)) if bin == bins.get(row) => value(split.column, row) <= at_most,
-                    _ => split.left[bins.get(row)],
-                }
-            }),
+        match bins {
+            BinnedColumn::Narrow(bins) => self.order.split_by_bins(split.leaf, &bins[block], &split.left),
+            BinnedColumn::Wide(bins) => {
+                self.order.split_by(split.leaf, |row| split.left[usize::from(bins[block.start + usize::from(row)])])
+            }
         }
     }
 }

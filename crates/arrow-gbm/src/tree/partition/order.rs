@@ -38,6 +38,11 @@ impl RowOrder {
         &self.rows[self.leaves[leaf].start as usize..self.leaves[leaf].end as usize]
     }
 
+    /// A leaf that is not there yet has no rows.
+    pub fn count(&self, leaf: usize) -> usize {
+        self.leaves.get(leaf).map_or(0, Range::len)
+    }
+
     /// Puts every row in leaf 0.
     pub fn reset(&mut self) {
         self.rows.iter_mut().enumerate().for_each(|(row, slot)| *slot = row as u16);

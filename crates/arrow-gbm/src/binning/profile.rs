@@ -1,0 +1,81 @@
+//! What one pass over a feature learns about it.
+
+use serde::{Deserialize, Serialize};
+
+use super::ValueSketch;
+use crate::data::{Categories, MISSING};
+use crate::numeric::{Merge, tasks};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum FeatureProfile {
+    Numbers(ValueSketch),
+    Categories(CategoryCounts),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CategoryCounts {
+    pub categories: Categories,
+    /// The rows of each category, and then those with none.
+    pub rows: Vec<usize>,
+}
+
+impl CategoryCounts {
+    pub fn new(categories: Categories, codes: &[u32]) -> Self {
+        let count = categories.len();
+        let of_part = |codes: &[u32]| {
+            let mut rows = vec![0; count + 1];
+            codes.iter().for_each(|&code| rows[if code == MISSING { count } else { code as usize }] += 1);
+            rows
+        };
+        let parts = tasks::map(codes.chunks((8 * count).max(1 << 16)), codes.len(), of_part);
+        Self { categories, rows: Merge::merge_all(parts).unwrap_or_else(|| of_part(&[])) }
+    }
+}
+
+impl Merge for CategoryCounts {
+    fn merge(&mut self, other: Self) {
+        let mut categories = self.categories.clone();
+        categories.merge(other.categories.clone());
+        let mut rows = vec![0; categories.len() + 1];
+        for part in [&*self, &other] {
+            let codes = part.categories.codes_in(&categories).into_iter().chain([categories.len() as u32]);
+            codes.zip(&part.rows).for_each(|(code, count)| rows[code as usize] += count);
+        }
+        *self = Self { categories, rows };
+    }
+}
+
+impl Merge for FeatureProfile {
+    fn merge(&mut self, other: Self) {
+        match (self, other) {
+            (Self::Numbers(own), Self::Numbers(other)) => own.merge(other),
+            (Self::Categories(own), Self::Categories(other)) => own.merge(other),
+            _ => unreachable!("the request says which features are categorical"),
+        }
+    }
+}
+
+impl FeatureProfile {
+    /// The values that it lists.
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Numbers(sketch) => sketch.len(),
+            Self::Categories(counts) => counts.rows.len(),
+        }
+    }
+
+    /// The chance that two rows have the same value. A number with many values counts as continuous.
+    pub fn collision_rate(&self) -> f64 {
+        const MOST_LEVELS: usize = 255;
+        match self {
+            Self::Numbers(sketch) if sketch.distinct().is_some_and(|count| count <= MOST_LEVELS) => {
+                sketch.collision_rate()
+            }
+            Self::Numbers(_) => 0.0,
+            Self::Categories(CategoryCounts { rows, .. }) => {
+                let all = rows.iter().sum::<usize>() as f64;
+                rows.iter().map(|&count| (count as f64 / all).powi(2)).sum()
+            }
+        }
+    }
+}

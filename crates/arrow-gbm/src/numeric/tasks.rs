@@ -1,0 +1,94 @@
+//! Spreads work over the threads, where there is enough of it.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use rayon::prelude::*;
+
+use super::{Merge, TASK_ROWS, meter};
+
+/// With fewer simple operations than this, work is over before another thread could join it.
+const FEWEST_OPERATIONS: usize = 20_000;
+
+/// The result for each item, in order. `operations` is roughly the number of simple steps in all of them.
+#[inline]
+pub(crate) fn map<T: Send, R: Send>(
+    items: impl IntoIterator<Item = T>,
+    operations: usize,
+    work: impl Fn(T) -> R + Sync,
+) -> Vec<R> {
+    let items = items.into_iter();
+    if operations < FEWEST_OPERATIONS || items.size_hint().1.is_some_and(|count| count < 2) || threads() == 1 {
+        return items.map(work).collect();
+    }
+    let items: Vec<T> = items.collect();
+    meter::waiting(|| items.into_par_iter().with_max_len(1).map(|item| meter::working(|| work(item))).collect())
+}
+
+/// As [`map`], for work that gives nothing.
+#[inline]
+pub(crate) fn each<T: Send>(items: impl IntoIterator<Item = T>, operations: usize, work: impl Fn(T) + Sync) {
+    map(items, operations, work);
+}
+
+pub(crate) fn threads() -> usize {
+    rayon::current_num_threads()
+}
+
+/// The numbers below `count`, in runs of `size`.
+pub(crate) fn ranges(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..count).step_by(size).map(move |first| first..count.min(first + size))
+}
+
+/// The merged results for stretches of the rows.
+pub(crate) fn merged<R: Merge + Send>(rows: usize, work: impl Fn(Range<usize>) -> R + Sync) -> R {
+    R::merge_all(map(ranges(rows, TASK_ROWS), rows, &work)).unwrap_or_else(|| work(0..0))
+}
+
+/// Calls `work` with each row's number and its place in `values`.
+pub(crate) fn update<T: Send>(values: &mut [T], work: impl Fn(usize, &mut T) + Sync) {
+    let rows = values.len();
+    each(values.chunks_mut(TASK_ROWS).enumerate(), rows, |(index, values)| {
+        values.iter_mut().enumerate().for_each(|(place, value)| work(index * TASK_ROWS + place, value));
+    });
+}
+
+/// A value for each row.
+pub(crate) fn collect<T: Clone + Default + Send>(rows: usize, value: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let mut values = vec![T::default(); rows];
+    update(&mut values, |row, slot| *slot = value(row));
+    values
+}
+
+/// The rows that pass a test, in ascending order.
+pub(crate) fn filter(rows: usize, keep: impl Fn(usize) -> bool + Sync) -> Vec<u32> {
+    let part = |rows: Range<usize>| {
+        let (mut kept, mut count) = (vec![0; rows.len()], 0);
+        for row in rows {
+            kept[count] = row as u32;
+            count += usize::from(keep(row));
+        }
+        kept.truncate(count);
+        kept
+    };
+    map(ranges(rows, TASK_ROWS), rows, part).concat()
+}
+
+/// Runs `count` long jobs side by side, but no more at once than there are `workers`. Each job has one to itself.
+pub(crate) fn side_by_side<W: Send, R: Send>(
+    workers: &mut [W],
+    count: usize,
+    job: impl Fn(&mut W, usize) -> R + Sync,
+) -> Vec<R> {
+    if let [worker] = workers {
+        return (0..count).map(|index| job(worker, index)).collect();
+    }
+    let next = AtomicUsize::new(0);
+    let work = |worker: &mut W| {
+        let indexes = std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&index| index < count);
+        indexes.map(|index| (index, job(worker, index))).collect::<Vec<_>>()
+    };
+    let mut results: Vec<_> = map(workers, usize::MAX, work).into_iter().flatten().collect();
+    results.sort_unstable_by_key(|result| result.0);
+    results.into_iter().map(|result| result.1).collect()
+}

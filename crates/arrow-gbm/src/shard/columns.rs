@@ -1,0 +1,110 @@
+//! Gathers the bins of a run's rows, with those of its encodings.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::keys::Deal;
+use super::run::{RowSet, RunId};
+use super::table::Table;
+use super::{LocalShard, Request, out_of_turn};
+use crate::Result;
+use crate::binning::encode::{CellSums, EncodedBins, FOLDS, MOST_OUTPUTS};
+use crate::binning::{BinnedColumn, RowMajorBins};
+use crate::data::{Rows, take};
+use crate::memory::{Purpose, Reservation};
+use crate::numeric::tasks;
+use crate::threads::lock;
+use crate::tree::HistogramBuilder;
+
+pub(super) struct Columns {
+    /// For each set of rows: the table's columns, and then the encoded ones.
+    pub sets: [Vec<Arc<BinnedColumn>>; 3],
+    /// Of the training rows.
+    pub builder: HistogramBuilder,
+}
+
+impl RowSet<'_> {
+    fn codes<'a>(&self, table: &'a Table, feature: usize) -> Cow<'a, [u32]> {
+        let all = &table.codes[feature];
+        self.picked.as_ref().map_or(all.into(), |rows| take(all, rows).into())
+    }
+
+    fn encoding_folds(&self, table: &Table, deal: Deal) -> Vec<u8> {
+        let rows = Rows::of(&self.picked, self.dataset.len());
+        tasks::collect(rows.len(), |row| (deal.key(table, rows.get(row)) % FOLDS as u64) as u8)
+    }
+}
+
+/// Asks for the gradients of the training rows, by category and fold.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SumCells {
+    pub run: RunId,
+    pub feature: usize,
+    pub categories: usize,
+    /// Chooses the folds.
+    pub deal: Deal,
+}
+
+impl Request for SumCells {
+    type Answer = CellSums;
+
+    fn answer(&self, shard: &LocalShard) -> Result<CellSums> {
+        shard.proceed()?;
+        let (run, table) = (shard.run(self.run)?, shard.table()?);
+        let (train, outputs) = (&run.sets[0], run.outputs.iter().take(MOST_OUTPUTS).map(lock).collect::<Vec<_>>());
+        let bytes = CellSums::bytes(train.dataset.len(), self.categories, outputs.len());
+        let _sums = Reservation::of(shard.monitor, bytes, Purpose::Rows)?;
+        let words: Vec<_> = outputs.iter().map(|output| &output.gradients.words[..]).collect();
+        let (codes, folds) = (train.codes(table, self.feature), train.encoding_folds(table, self.deal));
+        Ok(CellSums::new(&codes, self.categories, &folds, &words))
+    }
+}
+
+/// Makes a run ready to grow trees.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct GatherColumns {
+    pub run: RunId,
+    pub encoded: Vec<EncodedBins>,
+    /// The one that [`SumCells`] had.
+    pub deal: Deal,
+}
+
+impl Request for GatherColumns {
+    type Answer = ();
+
+    fn answer(&self, shard: &LocalShard) -> Result<()> {
+        shard.proceed()?;
+        let (run, table) = (shard.run(self.run)?, shard.table()?);
+        let (train, encoded) = (&run.sets[0], self.encoded.iter().flat_map(EncodedBins::bins));
+        let column_bins: Vec<usize> = table.column_bins.iter().copied().chain(encoded).collect();
+        let copied = run.sets.iter().map(|set| {
+            let shared = if set.picked.is_some() { 0 } else { table.columns.len() };
+            set.dataset.len() * column_bins[shared..].iter().map(|&bins| BinnedColumn::row_bytes(bins)).sum::<usize>()
+        });
+        let narrow = column_bins.iter().filter(|&&bins| BinnedColumn::row_bytes(bins) == 1).count();
+        let mut reservation = lock(&run.reservation);
+        reservation
+            .grow(copied.sum::<usize>() + train.dataset.len() * RowMajorBins::row_bytes(narrow), Purpose::Rows)?;
+        reservation.grow(HistogramBuilder::scratch_bytes(&column_bins, train.dataset.len()), Purpose::Bins)?;
+        drop(reservation);
+
+        let folds = (!self.encoded.is_empty()).then(|| train.encoding_folds(table, self.deal));
+        let sets = [0, 1, 2].map(|role| {
+            let set = &run.sets[role];
+            let mut columns = match &set.picked {
+                None => table.columns.clone(),
+                Some(rows) if rows.is_empty() && role > 0 => return Vec::new(),
+                Some(rows) => tasks::map(&table.columns, rows.len() * table.columns.len(), |all| all.take(rows).into()),
+            };
+            for encoded in &self.encoded {
+                let own = encoded.apply(&set.codes(table, encoded.feature), folds.as_deref().filter(|_| role == 0));
+                columns.extend(own.into_iter().map(Arc::new));
+            }
+            columns
+        });
+        let builder = HistogramBuilder::new(&sets[0], column_bins, train.dataset.len());
+        run.columns.set(Columns { sets, builder }).map_err(|_| out_of_turn())
+    }
+}

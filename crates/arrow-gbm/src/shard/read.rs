@@ -1,0 +1,244 @@
+//! The first look at the rows: which can be used, and what their targets and features hold.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::{LocalShard, RawColumns, Request, out_of_turn};
+use crate::binning::{CategoryCounts, FeatureProfile, ValueSketch};
+use crate::data::{Categories, Dataset, Family, MISSING, Rows, Source, factorize, row_count};
+use crate::error::ensure;
+use crate::memory::{Purpose, Reservation};
+use crate::model::ObjectiveKind;
+use crate::numeric::{Extent, merge_fields, tasks};
+use crate::threads::lock;
+use crate::{Column, Result, limits};
+
+/// The rows that have a target and a weight, before they are binned. Codes are among this shard's own categories.
+pub(super) struct Usable<'a> {
+    pub raw: RawColumns,
+    /// Where the rows are in the columns. `None` means all of them.
+    pub picked: Option<Vec<u32>>,
+    pub dataset: Dataset,
+    /// What a classifier's targets and the groups are codes of.
+    pub labels: Option<Categories>,
+    pub groups: Option<Categories>,
+    /// The options `validation` and `fold` on each row, or empty.
+    pub marks: Vec<bool>,
+    pub folds: Vec<f64>,
+    /// For each feature that has been profiled as categorical, its categories and each row's code.
+    pub codes: Vec<Option<(Categories, Vec<u32>)>>,
+    pub reservation: Reservation<'a>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ReadRows {
+    pub objective: ObjectiveKind,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct RowSummary {
+    pub rows: usize,
+    /// The rows with a NULL or NaN target, weight or offset.
+    pub skipped: usize,
+    pub values: ValueSummary,
+    /// A classifier's distinct targets.
+    pub labels: Option<Categories>,
+    /// The distinct groups, but for NULL.
+    pub groups: Option<Categories>,
+    pub folds: FoldSummary,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct ValueSummary {
+    pub target: Extent,
+    pub weight: Extent,
+    pub offset: Extent,
+    /// The targets that the loss does not accept.
+    pub refused: Extent,
+    /// Whether any target is neither 0 nor 1.
+    pub is_not_binary: bool,
+}
+
+/// What the option `fold` holds.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct FoldSummary {
+    /// All of them, or enough to pass the limit.
+    pub numbers: BTreeSet<i64>,
+    pub has_fraction: bool,
+    pub parts_a_group: bool,
+}
+
+merge_fields!(RowSummary { rows, skipped, values, labels, groups, folds });
+merge_fields!(ValueSummary { target, weight, offset, refused, is_not_binary });
+merge_fields!(FoldSummary { numbers, has_fraction, parts_a_group });
+
+impl Request for ReadRows {
+    type Answer = RowSummary;
+
+    fn answer(&self, shard: &LocalShard) -> Result<RowSummary> {
+        let raw = lock(&shard.raw).take().ok_or_else(out_of_turn)?;
+        let count = row_count(raw.all())?;
+        let reservation =
+            Reservation::of(shard.monitor, count * 8 * (raw.all().count() - raw.features.len()), Purpose::Rows)?;
+        let (mut dataset, mut labels) = read_numbers(&raw, &Rows::Range(0..count))?;
+        let (picked, skipped) = usable_rows(&dataset);
+        if let Some(picked) = &picked {
+            dataset = dataset.take(picked);
+        }
+        let rows = Rows::of(&picked, count);
+        let values = self.summarise(shard, &dataset);
+
+        let mut found_labels = None;
+        if self.objective.is_classifier() && labels.is_none() && !values.is_not_binary {
+            let present =
+                [0.0, 1.0].into_iter().filter(|label| [values.target.low, values.target.high].contains(label));
+            (labels, found_labels) =
+                (Some(Categories::Numbers(vec![0.0, 1.0])), Some(Categories::Numbers(present.collect())));
+        } else if self.objective.is_classifier() {
+            if labels.is_none() || picked.is_some() {
+                let (own, codes) = factorize(&Source::new(&raw.target, "target")?, &rows);
+                (labels, dataset.target) = (Some(own), tasks::collect(codes.len(), |row| codes[row].into()));
+            }
+            found_labels = labels.clone();
+        }
+        let group = raw.group.as_ref().map(|column| Source::new(column, "group")).transpose()?;
+        let groups;
+        (groups, dataset.group) = group.map(|source| factorize(&source, &rows)).unzip();
+        let marks = raw.validation.as_ref().map_or(Ok(Vec::new()), |column| marks(column, &rows))?;
+        let folds = numbers(&raw.fold, "fold", &rows)?.unwrap_or_default();
+        let summary = RowSummary {
+            rows: dataset.len(),
+            skipped,
+            values,
+            labels: found_labels,
+            groups: groups.clone(),
+            folds: FoldSummary::new(&folds, &dataset),
+        };
+        let codes = Vec::new();
+        *lock(&shard.usable) = Some(Usable { raw, picked, dataset, labels, groups, marks, folds, codes, reservation });
+        Ok(summary)
+    }
+}
+
+impl ReadRows {
+    fn summarise(&self, shard: &LocalShard, dataset: &Dataset) -> ValueSummary {
+        let test = self.objective.targets().map(|(_, test)| test);
+        let accepts =
+            |target| test.is_none_or(|test| test(target)) && shard.loss.is_none_or(|loss| loss.accepts(target));
+        tasks::merged(dataset.len(), |rows| {
+            let of =
+                |values: &Option<Vec<f64>>| Extent::of(values.iter().flat_map(|values| &values[rows.clone()]).copied());
+            let target = || dataset.target[rows.clone()].iter().copied();
+            ValueSummary {
+                target: Extent::of(target()),
+                weight: of(&dataset.weight),
+                offset: of(&dataset.offset),
+                refused: Extent::of(target().filter(|&target| target.is_finite() && !accepts(target))),
+                is_not_binary: target().any(|target| (target != 0.0) & (target != 1.0)),
+            }
+        })
+    }
+}
+
+fn numbers(column: &Option<Column>, role: &str, rows: &Rows) -> Result<Option<Vec<f64>>> {
+    column.as_ref().map(|column| Ok(Source::numeric(column, role)?.numbers(rows))).transpose()
+}
+
+/// The target, weight and offset, with NaN for NULL. A text target is given as codes among its categories.
+fn read_numbers(raw: &RawColumns, rows: &Rows) -> Result<(Dataset, Option<Categories>)> {
+    let source = Source::new(&raw.target, "target")?;
+    let (texts, target) = match source.family {
+        Family::Text => {
+            let (texts, codes) = factorize(&source, rows);
+            (
+                Some(texts),
+                tasks::collect(codes.len(), |row| if codes[row] == MISSING { f64::NAN } else { codes[row].into() }),
+            )
+        }
+        _ => (None, Source::numeric(&raw.target, "target")?.numbers(rows)),
+    };
+    let (weight, offset) = (numbers(&raw.weight, "weight", rows)?, numbers(&raw.offset, "offset", rows)?);
+    Ok((Dataset { target, weight, offset, ..Dataset::default() }, texts))
+}
+
+/// The usable rows, unless those are all, and the number of others that have a weight.
+fn usable_rows(dataset: &Dataset) -> (Option<Vec<u32>>, usize) {
+    let is_null =
+        |row: usize| dataset.target[row].is_nan() | dataset.weight_of(row).is_nan() | dataset.offset_of(row).is_nan();
+    let is_absent = |row: usize| dataset.weight_of(row) == 0.0;
+    if !tasks::merged(dataset.len(), |mut rows| rows.any(|row| is_null(row) | is_absent(row))) {
+        return (None, 0);
+    }
+    let skipped = tasks::merged(dataset.len(), |rows| rows.filter(|&row| is_null(row) & !is_absent(row)).count());
+    (Some(tasks::filter(dataset.len(), |row| !(is_null(row) | is_absent(row)))), skipped)
+}
+
+fn marks(column: &Column, rows: &Rows) -> Result<Vec<bool>> {
+    let source = Source::new(column, "validation")?;
+    ensure!(
+        source.is_boolean() || column.is_all_null(),
+        Data,
+        "validation '{}' must hold booleans, but its type is {}. Compare it with something, as in x > 0. \
+         To hold out a share of the rows, use 'validation_fraction'.",
+        column.name(),
+        column.value_type()
+    );
+    Ok(source.numbers(rows).into_iter().map(|mark| mark == 1.0).collect())
+}
+
+impl FoldSummary {
+    fn new(folds: &[f64], dataset: &Dataset) -> Self {
+        let (mut summary, mut of_group) = (Self::default(), foldhash::HashMap::default());
+        for (row, &fold) in folds.iter().enumerate() {
+            let number = (!fold.is_nan()).then_some(fold as i64);
+            summary.numbers.extend(number.filter(|_| summary.numbers.len() <= limits::FOLDS));
+            summary.has_fraction |= number.is_some() && fold.fract() != 0.0;
+            if let Some(group) = &dataset.group {
+                summary.parts_a_group |= *of_group.entry(group[row]).or_insert(number) != number;
+            }
+        }
+        summary
+    }
+}
+
+/// Asks for the profiles of some features, in the order of their names.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ProfileFeatures<'a> {
+    pub features: Range<usize>,
+    /// For each of all the features.
+    pub categorical: Cow<'a, [bool]>,
+    pub max_bins: usize,
+}
+
+impl Request for ProfileFeatures<'_> {
+    type Answer = Vec<FeatureProfile>;
+
+    fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
+        let mut usable = lock(&shard.usable);
+        let Usable { raw, picked, dataset, codes, reservation, .. } = usable.as_mut().ok_or_else(out_of_turn)?;
+        let (sources, rows) = (Source::features(&raw.features)?, Rows::of(picked, dataset.len()));
+        let categorical = self.features.clone().filter(|&feature| self.categorical[feature]).count();
+        reservation.grow(4 * categorical * rows.len(), Purpose::Rows)?;
+        let sketches = (self.features.len() - categorical) * ValueSketch::bytes(rows.len(), self.max_bins);
+        let _sketches = Reservation::of(shard.monitor, sketches, Purpose::Bins)?;
+        let profile = |feature: usize| {
+            shard.proceed()?;
+            let source = &sources[feature];
+            if !self.categorical[feature] {
+                let fill = |first: usize, out: &mut [f64]| source.fill(&rows.slice(first..first + out.len()), out);
+                return Ok((FeatureProfile::Numbers(ValueSketch::new(rows.len(), &fill, self.max_bins)), None));
+            }
+            let (categories, codes) = factorize(source, &rows);
+            Ok((FeatureProfile::Categories(CategoryCounts::new(categories.clone(), &codes)), Some((categories, codes))))
+        };
+        let found = tasks::map(self.features.clone(), rows.len() * self.features.len(), profile);
+        let (profiles, own): (_, Vec<_>) = found.into_iter().collect::<Result<_>>()?;
+        // Training holds the categories too.
+        reservation.grow(own.iter().flatten().map(|(categories, _)| 3 * categories.bytes()).sum(), Purpose::Rows)?;
+        codes.extend(own);
+        Ok(profiles)
+    }
+}

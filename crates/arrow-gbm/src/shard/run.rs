@@ -1,0 +1,272 @@
+//! One run of boosting, as a shard holds it: the scores of some sets of rows, and the gradients of those that it fits.
+
+use std::borrow::Cow;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard};
+
+use serde::{Deserialize, Serialize};
+
+use super::columns::Columns;
+use super::selection::Selection;
+use super::table::Table;
+use super::tree::Lane;
+use super::{LocalShard, Request, out_of_turn};
+use crate::Result;
+use crate::data::{Dataset, Rows};
+use crate::loss::gradients::{GradientStats, Gradients, Pass};
+use crate::loss::{self, Gain, Objective, Rounding};
+use crate::memory::{Purpose, Reservation};
+use crate::metric::Predicted;
+use crate::model::ObjectiveKind;
+use crate::numeric::{ExactSum, tasks};
+use crate::threads::lock;
+
+pub(crate) type RunId = u32;
+
+/// What a set of rows is to a run.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Role {
+    /// Trees are fitted to them.
+    Train,
+    /// They are measured after each round.
+    Validation,
+    /// They are predicted at the end.
+    Test,
+}
+
+pub(super) struct Run<'a> {
+    /// One for each role, in its order. A role that has no part in the run has no rows.
+    pub sets: [RowSet<'a>; 3],
+    pub outputs: Vec<Mutex<Output>>,
+    /// One for each tree that may grow at once.
+    pub lanes: Vec<Mutex<Lane>>,
+    pub columns: OnceLock<Columns>,
+    pub reservation: Mutex<Reservation<'a>>,
+    kind: ObjectiveKind,
+}
+
+pub(super) struct RowSet<'a> {
+    /// Where the rows are in the table. `None` means all of them.
+    pub picked: Option<Vec<u32>>,
+    pub dataset: Arc<Dataset>,
+    objective: RwLock<Box<dyn Objective + 'a>>,
+}
+
+#[derive(Default)]
+pub(super) struct Output {
+    /// For each set, the score of each row.
+    pub scores: [Vec<f64>; 3],
+    /// Those of the sets that are not fitted, at the best round.
+    kept: [Vec<f64>; 3],
+    pub gradients: Gradients,
+}
+
+impl<'a> RowSet<'a> {
+    pub fn objective(&self) -> RwLockReadGuard<'_, Box<dyn Objective + 'a>> {
+        self.objective.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn prepare(&self, scores: &[&[f64]]) {
+        self.objective.write().unwrap_or_else(PoisonError::into_inner).prepare(&self.dataset, scores);
+    }
+
+    /// The scores before any new tree or constant: those of `init_model`, plus the offsets.
+    fn first_scores(&self, table: &Table, output: usize, outputs: usize) -> Vec<f64> {
+        let (dataset, rows) = (&self.dataset, Rows::of(&self.picked, self.dataset.len()));
+        if table.init_scores.is_empty() {
+            return dataset.offset.clone().unwrap_or_else(|| vec![0.0; rows.len()]);
+        }
+        tasks::collect(rows.len(), |row| table.init_scores[rows.get(row) * outputs + output] + dataset.offset_of(row))
+    }
+
+    /// The constant part of the total loss, and the weight that makes it a mean.
+    fn loss_totals(&self) -> [ExactSum; 2] {
+        let (dataset, objective) = (&self.dataset, self.objective());
+        tasks::merged(dataset.len(), |rows| {
+            let constants =
+                rows.clone().map_while(|row| Some(dataset.weight_of(row) * objective.constant(dataset.target[row])?));
+            let weights = match dataset.weight.is_none()
+                && rows.clone().next().is_none_or(|row| objective.share(row).is_none())
+            {
+                true => [rows.len() as f64].into_iter().collect(),
+                false => rows.clone().map(|row| dataset.weight_of(row) * objective.share(row).unwrap_or(1.0)).collect(),
+            };
+            [constants.collect(), weights]
+        })
+    }
+}
+
+/// Its answer is each set's [constant loss and weight](RowSet::loss_totals).
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StartRun<'a> {
+    pub run: RunId,
+    pub objective: Cow<'a, ObjectiveKind>,
+    pub outputs: usize,
+    pub gain: Gain,
+    /// For each role.
+    pub selections: [Option<Cow<'a, Selection>>; 3],
+    /// The factor on the weight of each label, or empty. It is a way to train, so test rows go without.
+    pub class_weights: Cow<'a, [f64]>,
+    pub lanes: usize,
+}
+
+impl Request for StartRun<'_> {
+    type Answer = [[ExactSum; 2]; 3];
+
+    fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
+        let table = shard.table()?;
+        let picked = self.selections.each_ref().map(|own| own.as_ref().map_or(Some(Vec::new()), |own| own.rows(table)));
+        let counts = picked.each_ref().map(|picked| Rows::of(picked, table.dataset.len()).len());
+        let copied =
+            if picked[0].is_some() || !self.class_weights.is_empty() { table.dataset.row_bytes() + 12 } else { 0 };
+        let ranked = if *self.objective == ObjectiveKind::LambdaRank { 48 } else { 0 };
+        let mut reservation =
+            Reservation::of(shard.monitor, counts.iter().sum::<usize>() * (copied + ranked), Purpose::Rows)?;
+        let scores = (counts[0] + 2 * (counts[1] + counts[2])) * (8 * self.outputs + 4 * self.lanes);
+        reservation.grow(scores, Purpose::Scores(self.outputs))?;
+
+        let [train, validation, test] = picked;
+        let sets = [(Role::Train, train), (Role::Validation, validation), (Role::Test, test)].map(|(role, picked)| {
+            let mut dataset =
+                picked.as_ref().map_or_else(|| table.dataset.clone(), |rows| table.dataset.take(rows).into());
+            if role != Role::Test && !self.class_weights.is_empty() {
+                let weight = |row| dataset.weight_of(row) * self.class_weights[dataset.target[row] as usize];
+                Arc::make_mut(&mut dataset).weight = Some(tasks::collect(dataset.len(), weight));
+            }
+            let objective = RwLock::new(loss::objective(&self.objective, self.outputs, shard.loss, self.gain));
+            RowSet { picked, dataset, objective }
+        });
+        let scores = |output| sets.each_ref().map(|set| set.first_scores(table, output, self.outputs));
+        let outputs: Vec<_> =
+            (0..self.outputs).map(|output| Output { scores: scores(output), ..Output::default() }).collect();
+        let totals = [0, 1, 2].map(|role| {
+            sets[role].prepare(&outputs.iter().map(|output| &output.scores[role][..]).collect::<Vec<_>>());
+            sets[role].loss_totals()
+        });
+        let run = Run {
+            sets,
+            outputs: outputs.into_iter().map(Mutex::new).collect(),
+            lanes: (0..self.lanes).map(|_| Mutex::new(Lane::new(counts))).collect(),
+            columns: OnceLock::new(),
+            reservation: Mutex::new(reservation),
+            kind: self.objective.clone().into_owned(),
+        };
+        lock(&shard.runs).insert(self.run, Arc::new(run));
+        Ok(totals)
+    }
+}
+
+/// Adds a constant to all the scores of each output.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct AddBase<'a> {
+    pub run: RunId,
+    pub base: Cow<'a, [f64]>,
+}
+
+impl Request for AddBase<'_> {
+    type Answer = ();
+
+    fn answer(&self, shard: &LocalShard) -> Result<()> {
+        for (output, &base) in shard.run(self.run)?.outputs.iter().zip(&*self.base) {
+            lock(output).scores.iter_mut().for_each(|scores| tasks::update(scores, |_, score| *score += base));
+        }
+        Ok(())
+    }
+}
+
+/// Evaluates the loss on one set of rows, and the gradients of those that are fitted.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Evaluate<'a> {
+    pub run: RunId,
+    pub role: Role,
+    pub rounding: Cow<'a, Rounding>,
+}
+
+impl Request for Evaluate<'_> {
+    type Answer = Vec<GradientStats>;
+
+    fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
+        let (run, role) = (shard.run(self.run)?, self.role as usize);
+        let (set, mut outputs) = (&run.sets[role], run.outputs.iter().map(lock).collect::<Vec<_>>());
+        let (scores, gradients): (Vec<_>, Vec<_>) = outputs
+            .iter_mut()
+            .map(|output| &mut **output)
+            .map(|output| (&output.scores[role][..], &mut output.gradients))
+            .unzip();
+        set.prepare(&scores);
+        let pass =
+            Pass { objective: &**set.objective(), dataset: &set.dataset, scores: &scores, rounding: &self.rounding };
+        if let bytes @ 1.. = pass.added_bytes(&gradients) {
+            lock(&run.reservation).grow(bytes, Purpose::Scores(scores.len()))?;
+        }
+        Ok(pass.run(gradients))
+    }
+}
+
+/// Remembers the scores of the rows that are not fitted.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct KeepScores {
+    pub run: RunId,
+}
+
+impl Request for KeepScores {
+    type Answer = ();
+
+    fn answer(&self, shard: &LocalShard) -> Result<()> {
+        for output in &shard.run(self.run)?.outputs {
+            let Output { scores, kept, .. } = &mut *lock(output);
+            for (kept, scores) in kept.iter_mut().zip(&*scores).skip(1) {
+                kept.resize(scores.len(), 0.0);
+                tasks::update(kept, |row, kept| *kept = scores[row]);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Asks for the targets and predictions of rows that are not fitted.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Predict {
+    pub run: RunId,
+    pub role: Role,
+    /// Whether to use the scores that were kept, rather than the latest.
+    pub kept: bool,
+    /// The predictions on each row.
+    pub width: usize,
+}
+
+impl Request for Predict {
+    type Answer = Predicted;
+
+    fn answer(&self, shard: &LocalShard) -> Result<Predicted> {
+        let (run, role, width) = (shard.run(self.run)?, self.role as usize, self.width);
+        let (dataset, outputs) = (&run.sets[role].dataset, run.outputs.iter().map(lock).collect::<Vec<_>>());
+        let scores: Vec<_> =
+            outputs.iter().map(|output| &(if self.kept { &output.kept } else { &output.scores })[role]).collect();
+        scores.iter().all(|scores| scores.len() == dataset.len()).then_some(()).ok_or_else(out_of_turn)?;
+        let mut predictions = vec![0.0; dataset.len() * width];
+        tasks::each(predictions.chunks_mut(4096 * width).enumerate(), 8 * dataset.len(), |(index, predictions)| {
+            let mut own = vec![0.0; scores.len()];
+            for (row, predictions) in (4096 * index..).zip(predictions.chunks_mut(width)) {
+                own.iter_mut().zip(&scores).for_each(|(own, scores)| *own = scores[row]);
+                run.kind.link(&own, predictions);
+            }
+        });
+        let (target, weight, group) = (dataset.target.clone(), dataset.weight.clone(), dataset.group.clone());
+        Ok(Predicted { target, predictions, width, weight, group })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct EndRun {
+    pub run: RunId,
+}
+
+impl Request for EndRun {
+    type Answer = ();
+
+    fn answer(&self, shard: &LocalShard) -> Result<()> {
+        let ended = lock(&shard.runs).remove(&self.run);
+        drop(ended);
+        Ok(())
+    }
+}

@@ -1,0 +1,152 @@
+//! Bins the usable rows, once, and lets their raw columns go.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::keys::{self, Repeats};
+use super::read::Usable;
+use super::{LocalShard, Request, out_of_turn};
+use crate::Result;
+use crate::binning::{BinMapper, BinnedColumn, FeatureBins, ValueSketch};
+use crate::data::{Categories, Dataset, MISSING, Rows, Source};
+use crate::memory::{Purpose, Reservation};
+use crate::numeric::tasks;
+use crate::predict::{self, Frame};
+use crate::threads::lock;
+
+/// All that a shard keeps of its rows. Labels, groups and categories have the same codes in every shard.
+pub(super) struct Table<'a> {
+    pub dataset: Arc<Dataset>,
+    pub columns: Vec<Arc<BinnedColumn>>,
+    /// The bins of each column.
+    pub column_bins: Vec<usize>,
+    /// For each feature that is encoded, each row's code. Empty for the others.
+    pub codes: Vec<Vec<u32>>,
+    /// Which copy of its contents each row is, from 0. Empty if no row repeats.
+    pub copies: Vec<u32>,
+    /// The options `validation` and `fold` on each row, or empty.
+    pub marks: Vec<bool>,
+    pub folds: Vec<f64>,
+    /// The scores from `init_model`: for each row, one for each output. Empty without it.
+    pub init_scores: Vec<f64>,
+    _reservation: Reservation<'a>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct BinRows<'a> {
+    pub mapper: Cow<'a, BinMapper>,
+    /// A classifier's distinct targets, and the index of each one's label.
+    pub labels: Option<(Categories, Vec<f64>)>,
+    pub groups: Option<Categories>,
+    /// False if every weight is 1.
+    pub is_weighted: bool,
+    /// Whether rows will be drawn at random.
+    pub needs_keys: bool,
+}
+
+impl Request for BinRows<'_> {
+    type Answer = Repeats;
+
+    fn answer(&self, shard: &LocalShard) -> Result<Repeats> {
+        let usable = lock(&shard.usable).take().ok_or_else(out_of_turn)?;
+        let Usable { raw, picked, mut dataset, labels, groups, marks, folds, codes, reservation: _raw } = usable;
+        let (sources, rows, mapper) =
+            (Source::features(&raw.features)?, Rows::of(&picked, dataset.len()), &*self.mapper);
+        self.recode(&mut dataset, labels, groups);
+        let column_bins: Vec<usize> = mapper.columns.iter().map(FeatureBins::bins).collect();
+        let row_bytes = column_bins.iter().map(|&bins| BinnedColumn::row_bytes(bins)).sum::<usize>()
+            + dataset.row_bytes()
+            + 4 * mapper.encoded.len()
+            + 12 * usize::from(self.needs_keys);
+        let mut reservation = Reservation::of(shard.monitor, rows.len() * row_bytes, Purpose::Rows)?;
+
+        let recode = |(own, feature): (Option<(Categories, Vec<u32>)>, &crate::model::Feature)| {
+            let Some(((own, mut codes), all)) = own.zip(feature.categories.as_ref()) else { return Vec::new() };
+            translate(&mut codes, &own, all, MISSING);
+            codes
+        };
+        let mut codes: Vec<Vec<u32>> = codes.into_iter().zip(&mapper.features).map(recode).collect();
+        let bin = |column: &FeatureBins| {
+            shard.proceed()?;
+            let (feature, source) = (column.feature, &sources[column.feature]);
+            let fill = |first: usize, out: &mut [f64]| source.fill(&rows.slice(first..first + out.len()), out);
+            let count = mapper.features[feature].categories.as_ref().map_or(0, Categories::len);
+            Ok(Arc::new(match &column.edges {
+                Some(edges) => BinnedColumn::of_numbers(rows.len(), &fill, &edges.edges),
+                None => BinnedColumn::of_categories(&codes[feature], &column.codes, count),
+            }))
+        };
+        let columns = tasks::map(&mapper.columns, rows.len() * mapper.columns.len(), bin);
+        let columns = columns.into_iter().collect::<Result<_>>()?;
+
+        let mut init_scores = Vec::new();
+        if let Some(init) = shard.init {
+            reservation.grow(8 * rows.len() * init.data.outputs(), Purpose::Scores(init.data.outputs()))?;
+            init_scores = predict::scores(&Frame::new(&raw.features)?.inputs(init)?, &rows, init.data.layers());
+        }
+        let hashes = self.needs_keys.then(|| keys::hash_features(&sources, &codes, &rows, &dataset));
+        drop(sources);
+        drop(raw);
+        codes
+            .iter_mut()
+            .zip(0..)
+            .filter(|(_, at)| mapper.encoded.binary_search(at).is_err())
+            .for_each(|(codes, _)| *codes = Vec::new());
+
+        let (mut copies, mut repeats) = (Vec::new(), Repeats::default());
+        if let Some(hashes) = hashes {
+            let _sorting = Reservation::of(shard.monitor, 16 * dataset.len(), Purpose::Rows)?;
+            shard.proceed()?;
+            let keys;
+            (keys, copies, repeats) = keys::number_copies(hashes, &dataset, &marks, &folds);
+            dataset.keys = Some(keys);
+        }
+        let (dataset, _reservation) = (Arc::new(dataset), reservation);
+        let table = Table { dataset, columns, column_bins, codes, copies, marks, folds, init_scores, _reservation };
+        shard.table.set(table).map_err(|_| out_of_turn())?;
+        Ok(repeats)
+    }
+}
+
+impl BinRows<'_> {
+    /// Turns the shard's own codes of `labels` and `groups` into those of the whole table.
+    fn recode(&self, dataset: &mut Dataset, labels: Option<Categories>, groups: Option<Categories>) {
+        if let Some((own, (all, indexes))) = labels.zip(self.labels.as_ref()) {
+            let index = |code: u32| indexes.get(code as usize).copied().unwrap_or(f64::NAN);
+            let own: Vec<f64> = own.codes_in(all).into_iter().map(index).collect();
+            if own.iter().zip(0..).any(|(&index, code)| index != f64::from(code)) {
+                tasks::update(&mut dataset.target, |_, target| *target = own[*target as usize]);
+            }
+        }
+        if let (Some(codes), Some(own), Some(all)) = (&mut dataset.group, groups, &self.groups) {
+            // As in GROUP BY, the NULLs form one group.
+            translate(codes, &own, all, all.len() as u32);
+        }
+        dataset.weight.take_if(|_| !self.is_weighted);
+    }
+}
+
+/// Turns codes among some categories into codes among all.
+fn translate(codes: &mut [u32], own: &Categories, all: &Categories, missing: u32) {
+    if own.len() < all.len() {
+        let known = own.codes_in(all);
+        tasks::update(codes, |_, code| *code = known.get(*code as usize).copied().unwrap_or(missing));
+    } else if missing != MISSING {
+        tasks::update(codes, |_, code| *code = missing.min(*code));
+    }
+}
+
+/// Asks for a sketch of the targets.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ProfileTarget;
+
+impl Request for ProfileTarget {
+    type Answer = ValueSketch;
+
+    fn answer(&self, shard: &LocalShard) -> Result<ValueSketch> {
+        let target = &shard.table()?.dataset.target;
+        Ok(ValueSketch::new(target.len(), &|first, out| out.copy_from_slice(&target[first..first + out.len()]), 255))
+    }
+}

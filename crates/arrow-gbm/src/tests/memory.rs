@@ -1,0 +1,98 @@
+//! Training under a limit on its memory, and how long it holds its input.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Weak};
+
+use arrow_array::{Array, ArrayRef, Float64Array};
+use serde_json::{Value, json};
+
+use super::tables::{numbers, options, texts};
+use crate::query::{Arguments, function};
+use crate::{Column, ErrorKind, Monitor, Progress, Result};
+
+#[derive(Default)]
+struct Limit {
+    bytes: usize,
+    used: AtomicUsize,
+    peak: AtomicUsize,
+    rounds: AtomicUsize,
+}
+
+impl Monitor for Limit {
+    fn progress(&self, _: &Progress) {
+        self.rounds.fetch_add(1, Relaxed);
+    }
+
+    fn reserve(&self, bytes: usize) -> bool {
+        let grown =
+            self.used.fetch_update(Relaxed, Relaxed, |used| Some(used + bytes).filter(|&used| used <= self.bytes));
+        grown.map(|used| self.peak.fetch_max(used + bytes, Relaxed)).is_ok()
+    }
+
+    fn release(&self, bytes: usize) {
+        self.used.fetch_sub(bytes, Relaxed);
+    }
+}
+
+fn call(name: &str, bytes: usize, target: &Column, features: &[Column], constants: Value) -> (Result<ArrayRef>, Limit) {
+    let (limit, arguments) = (
+        Limit { bytes, ..Limit::default() },
+        Arguments::new(vec![target.clone()], features.into(), options(constants)),
+    );
+    let result = function(name).unwrap().call(&arguments, &limit);
+    assert_eq!(limit.used.load(Relaxed), 0);
+    (result, limit)
+}
+
+fn noise(name: &str, rows: usize, seed: u64) -> Column {
+    let mut random = fastrand::Rng::with_seed(seed);
+    numbers(name, (0..rows).map(|_| random.f64()))
+}
+
+#[test]
+fn labels_quantiles_bins_and_trees_are_refused_by_name() {
+    let (y, x) = (noise("y", 20_000, 1), [noise("a", 20_000, 2), noise("b", 20_000, 3)]);
+    let labels = texts("y", (0..20_000).map(|row| Some(format!("l{}", row % 200))));
+    let levels: Vec<f64> = (1..200).map(|step| f64::from(step) / 200.0).collect();
+    let wide: Vec<Column> = (0..40).map(|index| noise(&format!("x{index}"), 20_000, index)).collect();
+    for (target, features, constants, cause) in [
+        (&labels, &x[..], json!({"n_trees": 1}), "200 labels"),
+        (&y, &x, json!({"objective": "quantile", "quantile": levels}), "199 labels or quantiles"),
+        (&y, &wide, json!({"max_bins": 65_535}), "'max_bins'"),
+        (&y, &x, json!({"n_trees": 1_000_000, "max_leaves": 500, "min_leaf_rows": 1}), "'n_trees'"),
+    ] {
+        let (result, limit) = call("train", 20 << 20, target, features, constants);
+        let error = result.unwrap_err();
+        assert!(error.kind() == ErrorKind::Memory && error.to_string().contains(cause), "{error}");
+        assert!(limit.rounds.into_inner() < 300);
+    }
+}
+
+#[test]
+fn a_tight_limit_changes_no_result() {
+    let target = texts("y", (0..6_000).map(|row| Some(["a", "b", "c"][row % 3])));
+    let features: Vec<Column> = (0..12).map(|index| noise(&format!("x{index}"), 6_000, index)).collect();
+    for name in ["train", "cross_validate"] {
+        let constants = json!({"n_trees": 2, "max_leaves": 400, "min_leaf_rows": 1});
+        let (expected, ample) = call(name, usize::MAX, &target, &features, constants.clone());
+        let (found, _) = call(name, ample.peak.into_inner() / 4, &target, &features, constants);
+        assert_eq!(found.unwrap().to_data(), expected.unwrap().to_data());
+    }
+}
+
+#[test]
+fn the_columns_are_let_go_before_the_first_round() {
+    struct Watch([Weak<dyn Array>; 2], Mutex<Vec<usize>>);
+    impl Monitor for Watch {
+        fn progress(&self, _: &Progress) {
+            self.1.lock().unwrap().push(self.0.iter().map(Weak::strong_count).sum());
+        }
+    }
+    let [y, x] = [7, 3]
+        .map(|step| Arc::new(Float64Array::from_iter_values((0..99).map(|row| f64::from(row % step)))) as ArrayRef);
+    let watch = Watch([&y, &x].map(Arc::downgrade), Mutex::default());
+    let arguments =
+        Arguments::new(vec![Column::new("y", y)], vec![Column::new("x", x)], options(json!({"n_trees": 2})));
+    function("train").unwrap().consume(arguments, &watch).unwrap();
+    assert_eq!(watch.1.into_inner().unwrap(), [0, 0]);
+}

@@ -1,0 +1,49 @@
+//! The parts of a loss that follow from the rows that are fitted: the weights of the classes, and Huber's delta.
+
+use super::Prepared;
+use crate::Result;
+use crate::model::ObjectiveKind;
+use crate::numeric::math::power_of_two_below;
+use crate::shard::Shard;
+use crate::shard::selection::{RowCounts, Selection};
+use crate::train::boost::typical_deviation;
+
+pub(in crate::train) struct Goal {
+    pub objective: ObjectiveKind,
+    /// The factor on the weight of each label, or empty.
+    pub class_weights: Vec<f64>,
+    /// No row weighs more than this, unless all weigh 1.
+    pub heaviest: Option<f64>,
+}
+
+impl Goal {
+    pub fn new<S: Shard>(prepared: &Prepared<S>, rows: &Selection, counts: &RowCounts) -> Result<Self> {
+        let class_weights = prepared.task.class_weights.clone().unwrap_or_else(|| balanced(counts));
+        let factor = class_weights.iter().copied().reduce(f64::max);
+        let heaviest = factor.map(|factor| factor * prepared.heaviest.unwrap_or(1.0)).or(prepared.heaviest);
+        let mut goal = Self { objective: prepared.task.objective.clone(), class_weights, heaviest };
+        if matches!(goal.objective, ObjectiveKind::Huber { delta } if delta.is_nan()) {
+            goal.objective = ObjectiveKind::AbsoluteError;
+            goal.objective = ObjectiveKind::Huber { delta: typical_deviation(prepared, &goal, rows, counts)? };
+        }
+        Ok(goal)
+    }
+
+    /// The weight of each stratum, with its class weight. `scale` is that of the counts.
+    pub fn weights(&self, counts: &RowCounts, scale: f64) -> Vec<f64> {
+        let factor = |label: usize| self.class_weights.get(label).copied().unwrap_or(1.0);
+        counts.weights.iter().enumerate().map(|(label, &units)| factor(label) * (units as f64 / scale)).collect()
+    }
+
+    /// The units in a weight of 1 that give no row more than `most`.
+    pub fn weight_scale(&self, most: f64) -> f64 {
+        power_of_two_below(most / self.heaviest.unwrap_or(1.0))
+    }
+}
+
+/// The factors that give each label that occurs the same weight, and leave the total as it is.
+fn balanced(counts: &RowCounts) -> Vec<f64> {
+    let present = counts.weights.iter().filter(|&&units| units > 0).count();
+    let share = counts.weights.iter().sum::<i128>() as f64 / present as f64;
+    counts.weights.iter().map(|&units| if units > 0 { share / units as f64 } else { 1.0 }).collect()
+}

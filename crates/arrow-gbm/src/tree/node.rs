@@ -1,0 +1,34 @@
+//! A node of a tree that is still growing.
+
+use super::constraints::FeatureSample;
+use super::histogram::Histogram;
+use super::split::{Bounds, SplitInfo};
+use crate::model::Test;
+
+pub(super) struct TreeNode {
+    /// Its number among the leaves of the partition, while it is one.
+    pub part: usize,
+    pub depth: usize,
+    /// It follows from the path to the node, so the order of the splits changes no draw.
+    pub seed: u64,
+    pub bounds: Bounds,
+    /// The sets of interactions that are still open.
+    pub sets: Vec<usize>,
+    pub feature_sample: FeatureSample,
+    /// Empty if it has none.
+    pub histogram: Histogram,
+    pub best: Option<SplitInfo>,
+    /// Once its rows are split: the first of its two children, and the test between them.
+    pub children: Option<(usize, Test)>,
+}
+
+impl TreeNode {
+    /// Orders nodes by what their splits gain.
+    pub fn priority(&self) -> Option<u64> {
+        self.best.as_ref().map(|best| best.penalized_gain.to_bits())
+    }
+
+    pub fn may_split(&self) -> bool {
+        self.feature_sample != FeatureSample::NONE
+    }
+}
