@@ -25,20 +25,24 @@ def main() -> None:
         "imported": lambda repeats: speed.imported(dense(), repeats),
         "rows": growth.by_rows,
         "threads": growth.by_threads,
-        **{f"accuracy-{name}": partial(accuracy.compare, tables) for name, tables in SETS.items()},
     }
-    known = [*WORKLOADS, *others]
+    single: dict[str, Callable[[], pl.DataFrame]] = {
+        f"accuracy-{name}": partial(accuracy.compare, tables) for name, tables in SETS.items()
+    }
+    usual = [*WORKLOADS, *others, *single]
+    single["record-rivals"] = accuracy.record_rivals
+    known = [*usual, "record-rivals"]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", choices=known, help=f"any of: {', '.join(known)}")
-    parser.add_argument("--repeats", type=int, default=3, help="timed turns after the warm-up, or splits for accuracy")
+    parser.add_argument("--repeats", type=int, default=3, help="timed turns after the warm-up")
     parser.add_argument("--no-memory", action="store_true", help="skip the extra training that measures peak memory")
     parser.add_argument("--chart", type=Path, help="draw the speed results to this file")
     arguments = parser.parse_args()
 
     speeds = {}
-    for name in arguments.names or known:
-        if name in others:
-            show(name, others[name](arguments.repeats))
+    for name in arguments.names or usual:
+        if name not in WORKLOADS:
+            show(name, others[name](arguments.repeats) if name in others else single[name]())
             continue
         explain = name.startswith("dense")
         speeds[name] = speed.compare(WORKLOADS[name](), arguments.repeats, explain, not arguments.no_memory)

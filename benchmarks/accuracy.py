@@ -1,22 +1,27 @@
-"""Held-out loss with no options, against the best of the peers at their defaults."""
+"""Held-out loss and CPU time of each effort, against the rivals' recorded ones."""
 
 import time
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 from sklearn import metrics
 
-from .defaults import PEERS, Contender, labels, ours
-from .tables import Table
+from .defaults import RIVALS, Contender, labels, ours
+from .tables import FEWEST_ROWS_FOR_ONE_SPLIT, SETS, Table
+
+RECORD = Path(__file__).with_name("rivals.csv")
+EFFORTS = ("fast", "normal", "best")
 
 
 def judge(contender: Contender, table: Table, frame: pl.DataFrame, split: int) -> tuple[float, float]:
-    """The loss on a random quarter of the rows, and the seconds that training and prediction took."""
+    """The loss on a random quarter of the rows, and the CPU seconds that training and prediction took."""
     held = pl.Series(np.random.default_rng(split).permutation(frame.height) < frame.height // 4)
     train, test = frame.filter(~held), frame.filter(held)
-    start = time.perf_counter()
+    start = time.process_time()
     predictions = np.asarray(contender(table, train, test), dtype=float)
-    seconds, y = time.perf_counter() - start, test[table.target].to_numpy()
+    seconds, y = time.process_time() - start, test[table.target].to_numpy()
     if table.objective == "log_loss":
         predictions /= predictions.sum(axis=1, keepdims=True)
         return metrics.log_loss(y, predictions, labels=labels(table, train)), seconds
@@ -24,18 +29,40 @@ def judge(contender: Contender, table: Table, frame: pl.DataFrame, split: int) -
     return loss(y, predictions), seconds
 
 
-def compare(tables: list[Table], splits: int) -> pl.DataFrame:
-    """A row for each table, with the mean over the splits, then the geometric mean ratio and the total seconds."""
+def measure(contender: Contender, table: Table, frame: pl.DataFrame) -> tuple[float, float]:
+    """The same, as the mean of three splits if the table is small."""
+    splits = range(3 if frame.height < FEWEST_ROWS_FOR_ONE_SPLIT else 1)
+    loss, seconds = np.mean([judge(contender, table, frame, split) for split in splits], axis=0)
+    return loss, seconds
+
+
+def record_rivals() -> pl.DataFrame:
+    """Runs the rivals on every table, and keeps their results for `compare`."""
     rows = []
+    for table in (table for tables in SETS.values() for table in tables):
+        frame = table.load()
+        results = {name: measure(rival, table, frame) for name, rival in RIVALS.items()}
+        losses = {name: loss for name, (loss, _) in results.items()}
+        rows.append({"table": table.name, **losses, "CatBoost s": results["CatBoost"][1]})
+    record = pl.DataFrame(rows).with_columns(pl.col(pl.Float64).round_sig_figs(6))
+    record.write_csv(RECORD)
+    return record
+
+
+def compare(tables: list[Table]) -> pl.DataFrame:
+    """For each table and effort, the loss over the best rival's and the CPU seconds. Then the same of all tables."""
+    recorded, rows = {row["table"]: row for row in pl.read_csv(RECORD).iter_rows(named=True)}, []
     for table in tables:
-        frame, contenders = table.load(), {"gbm": ours, **PEERS}
-        results = [
-            [judge(contender, table, frame, split) for contender in contenders.values()] for split in range(splits)
-        ]
-        losses, seconds = (dict(zip(contenders, means, strict=True)) for means in np.mean(results, axis=0).T)
-        ratio = losses["gbm"] / min(losses[peer] for peer in PEERS)
-        times = {"gbm s": seconds["gbm"], "CatBoost s": seconds["CatBoost"]}
-        rows.append({"table": table.source, "rows": frame.height, **losses, "ratio": ratio, **times})
-    each = pl.DataFrame(rows)
-    total = each.select(pl.col("ratio").log().mean().exp(), pl.col("gbm s", "CatBoost s").sum(), table=pl.lit("all"))
-    return pl.concat([each, total], how="diagonal")
+        frame, rivals = table.load(), recorded[table.name]
+        best = min(RIVALS, key=rivals.__getitem__)
+        results = {effort: measure(partial(ours, effort=effort), table, frame) for effort in EFFORTS}
+        ratios = {effort: loss / rivals[best] for effort, (loss, _) in results.items()}
+        times = {f"{effort} s": seconds for effort, (_, seconds) in results.items()}
+        about = {"table": table.name, "rows": frame.height, "best rival": best}
+        rows.append({**about, **ratios, **times, "CatBoost s": rivals["CatBoost s"]})
+    each, ratio, seconds = pl.DataFrame(rows), pl.col(EFFORTS), pl.col("^.* s$")
+    summaries = [
+        each.select(ratio.log().mean().exp(), seconds.sum(), table=pl.lit("geometric mean, total seconds")),
+        each.select(ratio.max(), table=pl.lit("worst")),
+    ]
+    return pl.concat([each, *summaries], how="diagonal")

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import catboost
+import chimeraboost
 import lightgbm
+import numpy as np
 import polars as pl
-import xgboost
+from sklearn.model_selection import KFold, StratifiedKFold
 
 import polars_gbm as gbm
 
@@ -37,31 +39,42 @@ def for_peers(table: Table, train: pl.DataFrame, test: pl.DataFrame, missing: st
     return x, y.to_numpy(), new, [names[name] for name in texts]
 
 
-def ours(table: Table, train: pl.DataFrame, test: pl.DataFrame) -> Any:
+def ours(table: Table, train: pl.DataFrame, test: pl.DataFrame, **options: Any) -> Any:
     """This library."""
-    options: dict[str, Any] = {"objective": "poisson"} if table.objective == "poisson" else {}
+    options |= {"objective": "poisson"} if table.objective == "poisson" else {}
     model = gbm.Model(train.select(gbm.train(table.target, pl.all(), **options)).item())
     if table.objective != "log_loss":
         return test.select(gbm.predict(model)).to_series().to_numpy()
     return test.select(gbm.predict(model, label=label).alias(label) for label in labels(table, train)).to_numpy()
 
 
-def with_lightgbm(table: Table, train: pl.DataFrame, test: pl.DataFrame) -> Any:
-    """LightGBM."""
+def with_bagged_lightgbm(table: Table, train: pl.DataFrame, test: pl.DataFrame) -> Any:
+    """The mean of five LightGBM models, each stopped early on its own fold."""
     x, y, new, _ = for_peers(table, train, test)
-    if table.objective == "log_loss":
-        return lightgbm.LGBMClassifier(verbose=-1).fit(x, y).predict_proba(new)
-    objective = "poisson" if table.objective == "poisson" else "regression"
-    return lightgbm.LGBMRegressor(objective=objective, verbose=-1).fit(x, y).predict(new)
+    shared = {"n_estimators": 1000, "subsample": 0.75, "subsample_freq": 1, "colsample_bynode": 0.5, "verbose": -1}
+    is_classifier = table.objective == "log_loss"
+    model: Any = lightgbm.LGBMClassifier(learning_rate=0.04, num_leaves=50, min_child_samples=40)
+    if not is_classifier:
+        objective = "poisson" if table.objective == "poisson" else "regression"
+        model = lightgbm.LGBMRegressor(objective=objective, learning_rate=0.05, num_leaves=100, min_child_samples=3)
+    model.set_params(**shared)
+    predictions = []
+    for fit, held in (StratifiedKFold if is_classifier else KFold)(5, shuffle=True, random_state=0).split(x, y):
+        stopping = lightgbm.early_stopping(50, verbose=False)
+        model.fit(x.iloc[fit], y[fit], eval_set=[(x.iloc[held], y[held])], callbacks=[stopping])
+        predictions.append(model.predict_proba(new) if is_classifier else model.predict(new))
+    return np.mean(predictions, axis=0)
 
 
-def with_xgboost(table: Table, train: pl.DataFrame, test: pl.DataFrame) -> Any:
-    """XGBoost."""
-    x, y, new, _ = for_peers(table, train, test)
+def with_chimeraboost(table: Table, train: pl.DataFrame, test: pl.DataFrame) -> Any:
+    """Chimeraboost."""
+    x, y, new, texts = for_peers(table, train, test, missing="(missing)")
+    categorical = [x.columns.get_loc(name) for name in texts] or None
     if table.objective == "log_loss":
-        return xgboost.XGBClassifier(enable_categorical=True).fit(x, y).predict_proba(new)
-    objective = "count:poisson" if table.objective == "poisson" else "reg:squarederror"
-    return xgboost.XGBRegressor(objective=objective, enable_categorical=True).fit(x, y).predict(new)
+        model = chimeraboost.ChimeraBoostClassifier(random_state=0)
+        return model.fit(x, y, cat_features=categorical).predict_proba(new)
+    model = chimeraboost.ChimeraBoostRegressor(loss="Poisson" if table.objective == "poisson" else "RMSE", random_state=0)
+    return model.fit(x, y, cat_features=categorical).predict(new)
 
 
 def with_catboost(table: Table, train: pl.DataFrame, test: pl.DataFrame) -> Any:
@@ -74,4 +87,8 @@ def with_catboost(table: Table, train: pl.DataFrame, test: pl.DataFrame) -> Any:
     return catboost.CatBoostRegressor(loss_function=loss, **quiet).fit(x, y).predict(new)
 
 
-PEERS: dict[str, Contender] = {"LightGBM": with_lightgbm, "XGBoost": with_xgboost, "CatBoost": with_catboost}
+RIVALS: dict[str, Contender] = {
+    "CatBoost": with_catboost,
+    "chimeraboost": with_chimeraboost,
+    "bagged LightGBM": with_bagged_lightgbm,
+}
