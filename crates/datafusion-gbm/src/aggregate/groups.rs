@@ -200,7 +200,7 @@ impl GroupsAccumulator for Groups {
 
     fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
         self.emit(emit_to, |this, grouped| match (grouped.count(), this.store.rows()) {
-            (1, [1..]) => this.evaluate_only(grouped.runs(0..1)),
+            (1, &[rows]) if rows > 0 => this.evaluate_only(grouped.runs(0..1)),
             _ => this.evaluate_each(grouped),
         })
     }
