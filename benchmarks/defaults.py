@@ -73,7 +73,9 @@ def with_chimeraboost(table: Table, train: pl.DataFrame, test: pl.DataFrame) -> 
     if table.objective == "log_loss":
         model = chimeraboost.ChimeraBoostClassifier(random_state=0)
         return model.fit(x, y, cat_features=categorical).predict_proba(new)
-    model = chimeraboost.ChimeraBoostRegressor(loss="Poisson" if table.objective == "poisson" else "RMSE", random_state=0)
+    model = chimeraboost.ChimeraBoostRegressor(
+        loss="Poisson" if table.objective == "poisson" else "RMSE", random_state=0
+    )
     return model.fit(x, y, cat_features=categorical).predict(new)
 
 
