@@ -13,6 +13,7 @@ import polars as pl
 
 Label: TypeAlias = str | bool | int | float
 ModelSource: TypeAlias = str | pl.Expr | bytes | SupportsBytes
+Effort: TypeAlias = Literal["fast", "normal", "best"]
 Objective: TypeAlias = Literal[
     "squared_error",
     "absolute_error",
@@ -41,6 +42,7 @@ class TrainOptions(TypedDict, total=False):
     labels: Sequence[Label] | _Given
     class_weight: Literal["balanced"] | Mapping[Any, float] | _Given
     base_score: float | _Given
+    effort: Effort | _Given
     n_trees: int | _Given
     learning_rate: float | _Given
     max_leaves: int | _Given

@@ -26,7 +26,7 @@ from polars_gbm import _fork
 from polars_gbm._call import plain_errors
 from polars_gbm._features import column_of
 from polars_gbm._frames import to_eager
-from polars_gbm._options import Objective
+from polars_gbm._options import Effort, Objective
 
 __all__ = ["GBMClassifier", "GBMRegressor"]
 
@@ -39,6 +39,7 @@ class _Booster(BaseEstimator):  # type: ignore[misc]
 
     objective: Objective | None = None
     base_score: float | None = None
+    effort: Effort | None = None
     n_trees: int | None = None
     learning_rate: float | None = None
     max_leaves: int | None = None

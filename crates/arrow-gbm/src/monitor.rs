@@ -38,7 +38,7 @@ impl Monitor for () {}
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Progress {
-    /// The rounds finished, from 1.
+    /// The rounds finished, from 1. They are counted through all the runs of a search, and afresh for the refit.
     pub round: usize,
     /// The rounds planned, or `None` while early stopping searches for the number.
     pub rounds: Option<usize>,

@@ -39,9 +39,9 @@ use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::config::SchedulerConfig;
 use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
 use datafusion::error::Result;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion_gbm::Monitor;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use tokio::net::TcpListener;
@@ -97,7 +97,10 @@ pub async fn run_scheduler(mut config: SchedulerConfig, listener: TcpListener) -
 /// The functions in `config`'s registry are kept. Its config producer and message sizes are replaced.
 pub async fn run_executor(config: ExecutorProcessConfig) -> Result<(), BallistaError> {
     // A function cannot reach its task's memory pool, so training shares one of the executor's whole size.
-    let runtime = config.memory_pool_size.into_iter().fold(RuntimeEnvBuilder::new(), |runtime, bytes| runtime.with_memory_limit(bytes as usize, 1.0));
+    let runtime = config
+        .memory_pool_size
+        .into_iter()
+        .fold(RuntimeEnvBuilder::new(), |runtime, bytes| runtime.with_memory_limit(bytes as usize, 1.0));
     let ctx = SessionContext::new_with_config_rt(SessionConfig::new(), runtime.build_arc()?);
     datafusion_gbm::register(&ctx)?;
     // Ballista's default registry lacks the functions on lists, with which results are read.

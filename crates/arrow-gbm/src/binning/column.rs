@@ -12,11 +12,22 @@ pub(crate) enum BinnedColumn {
 }
 
 impl BinnedColumn {
-    #[cfg(test)]
+    #[inline]
     pub fn get(&self, row: usize) -> usize {
         match self {
             Self::Narrow(bins) => bins[row].into(),
             Self::Wide(bins) => bins[row].into(),
+        }
+    }
+
+    /// Adds to the score of each row from the `first` on the value of its bin.
+    pub fn add(&self, first: usize, values: &[f64], scores: &mut [f64]) {
+        fn add<T: Copy + Into<usize>>(bins: &[T], values: &[f64], scores: &mut [f64]) {
+            scores.iter_mut().zip(bins).for_each(|(score, &bin)| *score += values[bin.into()]);
+        }
+        match self {
+            Self::Narrow(bins) => add(&bins[first..], values, scores),
+            Self::Wide(bins) => add(&bins[first..], values, scores),
         }
     }
 

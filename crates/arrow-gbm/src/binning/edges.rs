@@ -27,6 +27,18 @@ impl Edges {
         Self { edges, values }
     }
 
+    /// A typical value of each bin. Those of the outer bins are as far from their edges as their neighbours' are.
+    pub fn centres(&self) -> Vec<f64> {
+        let edges = &self.edges;
+        let (Some(first), Some(last), true) = (edges.first(), edges.last(), self.values.is_empty()) else {
+            return if self.values.is_empty() { vec![0.0] } else { self.values.clone() };
+        };
+        let inner: Vec<f64> = edges.windows(2).map(|pair| pair[0].midpoint(pair[1])).collect();
+        let low = inner.first().map_or(first.next_down(), |next| first - (next - first));
+        let high = inner.last().map_or(last.next_up(), |next| last + (last - next));
+        [&[low], &inner[..], &[high]].concat()
+    }
+
     /// The threshold for a leaf that has rows in bin `first` and then none up to bin `last`: the middle of that gap.
     /// Also the last bin whose rows are at most that.
     pub fn threshold(&self, first: usize, last: usize) -> (f64, usize) {
@@ -54,15 +66,34 @@ fn between(low: f64, high: f64) -> f64 {
 
 /// The runs that begin each bin but the first. Bins get equal mass, and a run with more than that gets its own.
 ///
-/// Mass is mostly rows, and partly width, so that a sparse tail is not left in a single bin.
+/// Mass is mostly rows, and partly width, so that a sparse tail is not left in a single bin. Far from the median, width
+/// is measured on a log scale: otherwise the last few values of a heavy tail would have all of it.
 fn cuts(runs: &[Run], rows: usize, bins: usize) -> Vec<usize> {
-    const WIDTH_SHARE: f64 = 0.2;
+    const WIDTH_SHARE: f64 = 0.25;
     let finite = |x: f64| if x.is_finite() { x } else { 0.0 };
-    let gap = |index: usize| finite(runs[index].values.high - runs[index.saturating_sub(1)].values.high);
+    let quantile = |tenths: usize| {
+        let mut below = 0;
+        let has_passed = |run: &&Run| {
+            below += run.count;
+            10 * below > tenths * rows
+        };
+        runs.iter().find(has_passed).map_or(0.0, |run| finite(run.values.high))
+    };
+    // Where one value fills the middle, there is no spread to go by, and its neighbours' distance must do.
+    let ([low, median, high], next) = ([1, 5, 9].map(quantile), |run: &Run| finite(run.values.high));
+    let nearest =
+        || runs.iter().map(|run| (next(run) - median).abs()).filter(|&gap| gap > 0.0).fold(f64::MAX, f64::min);
+    let spread = if high > low { high - low } else { nearest() };
+    let gap = |index: usize| {
+        let (from, to) = (runs[index.saturating_sub(1)].values.high, runs[index].values.high);
+        finite((to - from) / (spread + (from.midpoint(to) - median).abs()))
+    };
     let span: f64 = (0..runs.len()).map(gap).sum();
+    // No bin need have fewer than three rows.
+    let most = (rows as f64 / bins as f64 / 3.0).max(1.0);
     let mass = |(index, run): (usize, &Run)| {
         let count = run.count as f64;
-        count + (WIDTH_SHARE * rows as f64 * finite(gap(index) / span)).min(10.0 * count)
+        count + (WIDTH_SHARE * rows as f64 * finite(gap(index) / span)).min(most * count)
     };
     let masses: Vec<f64> = runs.iter().enumerate().map(mass).collect();
     // The share of each bin, once the runs above it have had a bin each.

@@ -27,6 +27,11 @@ use crate::model::Feature;
 /// Of more categories than bins, one with fewer rows than this gets no bin of its own.
 const FEWEST_ROWS_FOR_A_BIN: usize = 10;
 
+/// With no `max_bins`, numbers get this many bins, and so do categories unless more are well filled.
+pub(crate) const USUAL_BINS: usize = 255;
+const MOST_CATEGORY_BINS: usize = 4_095;
+const ROWS_OF_A_FILLED_BIN: usize = 20;
+
 /// What the bins of one column mean.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct FeatureBins {
@@ -52,14 +57,15 @@ pub(crate) struct BinMapper {
 
 impl BinMapper {
     /// The mapper of one feature, which is the `index`th.
-    pub fn of(index: usize, source: &Source, profile: FeatureProfile, max_bins: usize) -> Self {
+    pub fn of(index: usize, source: &Source, profile: FeatureProfile, given_bins: Option<usize>) -> Self {
+        let max_bins = given_bins.unwrap_or(USUAL_BINS);
         let mut feature = Feature::new(source.name.clone(), source.family);
         let column = match profile {
             FeatureProfile::Numbers(sketch) => FeatureBins::of_numbers(index, &sketch, max_bins),
             FeatureProfile::Categories(CategoryCounts { categories, rows }) => {
                 let (counts, missing) = (&rows[..categories.len()], rows[categories.len()]);
                 (feature.categories, feature.lists_all_seen) = (Some(categories), true);
-                let codes = commonest(counts, max_bins);
+                let codes = commonest(counts, given_bins.unwrap_or_else(|| category_bins(counts)));
                 let varies = codes.len() > 1 || (codes.len() == 1 && missing > 0);
                 varies.then_some(FeatureBins {
                     feature: index,
@@ -98,6 +104,14 @@ impl FeatureBins {
     pub fn bins(&self) -> usize {
         self.missing + 1
     }
+}
+
+/// Where well-filled categories hold most of the rows, each can have effects of its own, which pooling would hide.
+fn category_bins(rows: &[usize]) -> usize {
+    let filled = || rows.iter().filter(|&&rows| rows >= ROWS_OF_A_FILLED_BIN);
+    let are_usual = 4 * filled().sum::<usize>() >= 3 * rows.iter().sum::<usize>();
+    let worthy = rows.iter().filter(|&&rows| rows >= FEWEST_ROWS_FOR_A_BIN).count();
+    if are_usual { worthy.clamp(USUAL_BINS, MOST_CATEGORY_BINS) } else { USUAL_BINS }
 }
 
 /// The categories that get a bin of their own: all if they fit, or else the commonest if those hold much of the rows.

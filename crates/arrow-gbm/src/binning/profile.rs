@@ -64,6 +64,12 @@ impl FeatureProfile {
         }
     }
 
+    /// Of a number whose values mostly repeat, as the traits of a customer with many rows do: how many there are.
+    pub fn repeated_values(&self, rows: usize) -> Option<usize> {
+        let Self::Numbers(sketch) = self else { return None };
+        Some(sketch.estimated_distinct()).filter(|&distinct| 3 * distinct <= rows)
+    }
+
     /// The chance that two rows have the same value. A number with many values counts as continuous.
     pub fn collision_rate(&self) -> f64 {
         const MOST_LEVELS: usize = 255;

@@ -95,6 +95,10 @@ impl ValueSketch {
         (self.level == 0).then_some(self.sample.len())
     }
 
+    pub fn estimated_distinct(&self) -> usize {
+        self.sample.len() << self.level
+    }
+
     /// The chance that two rows have the same value. Of very many values, only the sampled ones and zero count.
     pub fn collision_rate(&self) -> f64 {
         let counts = || self.sample.iter().map(|&(_, count)| count).chain([self.missing]);

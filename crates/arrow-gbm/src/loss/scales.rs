@@ -22,6 +22,9 @@ pub(crate) struct Scales {
 }
 
 impl Scales {
+    /// Those that change nothing.
+    pub const ONE: Self = Self { gradient: 1.0, hessian: 1.0, high_precision: false, dispersion: 0.0 };
+
     /// A gain in units of the scales, as a change in the loss.
     pub fn true_gain(&self, gain: f64) -> f64 {
         gain / self.gradient * self.hessian / self.gradient
@@ -49,7 +52,7 @@ pub(crate) struct LossEvaluator {
 impl LossEvaluator {
     /// `outputs` is zero for rows that need no derivatives.
     pub fn new(rows: usize, [constant, weight]: [f64; 2], outputs: usize, high_precision: bool) -> Self {
-        let scales = vec![Scales { gradient: 1.0, hessian: 1.0, high_precision, dispersion: 0.0 }; outputs];
+        let scales = vec![Scales { high_precision, ..Scales::ONE }; outputs];
         Self { rows, constant, weight, next: Rounding { loss: 1.0, outputs: scales.clone() }, scales }
     }
 

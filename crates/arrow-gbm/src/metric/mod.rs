@@ -182,6 +182,11 @@ impl Metric {
         self.of(scored, &Settings::of(objective))
     }
 
+    /// The factor that makes it something to minimise.
+    pub fn sign(self) -> f64 {
+        if self.is_higher_better() { -1.0 } else { 1.0 }
+    }
+
     /// The metric of predictions from anywhere.
     pub fn of(self, scored: &Scored, settings: &Settings) -> Result<Option<f64>> {
         if scored.target.is_empty() {

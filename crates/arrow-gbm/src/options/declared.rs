@@ -40,27 +40,29 @@ pub(crate) const PARAMETERS: [(&str, &OptionSpec, f64); 3] =
     [("quantile", QUANTILES, 0.5), ("huber", HUBER_DELTA, f64::NAN), ("tweedie", TWEEDIE_POWER, 1.5)];
 
 options! { SIZE, "Size":
+    EFFORT = "effort", Choice(&["fast", "normal", "best"]), "normal; with n_trees, nothing is searched",
+        "How widely training searches and averages the settings that are not given.";
     N_TREES = "n_trees", Integer(0, limits::ROUNDS as u64), "found by early stopping",
         "The number of rounds; with early_stopping, the most to try.";
     LEARNING_RATE = "learning_rate", SHARE, "from the rows, or from n_trees",
         "The share of each tree's step that is taken.";
-    MAX_LEAVES = "max_leaves", Integer(2, limits::LEAVES as u64), "from the rows, or from max_depth",
+    MAX_LEAVES = "max_leaves", Integer(2, limits::LEAVES as u64), "chosen by validation, or from max_depth",
         "The most leaves in a tree.";
     MAX_DEPTH = "max_depth", Integer(1, limits::LEAVES as u64), "no limit", "The most splits above a leaf.";
-    MAX_BINS = "max_bins", Integer(2, 65_535), "255",
+    MAX_BINS = "max_bins", Integer(2, 65_535), "255, or more for well-filled categories",
         "The most bins for a feature's values. Splits are exact where it has no more values than this.";
 }
 
 options! { REGULARISATION, "Regularisation":
-    MIN_LEAF_ROWS = "min_leaf_rows", Integer(1, limits::ROWS as u64), "from the rows", "The fewest rows in a leaf.";
+    MIN_LEAF_ROWS = "min_leaf_rows", Integer(1, limits::ROWS as u64), "chosen by validation", "The fewest rows in a leaf.";
     MIN_LEAF_HESSIAN = "min_leaf_hessian", NOT_NEGATIVE, "0.001 times the mean weight",
         "The least sum of second derivatives in a leaf.";
     MIN_GAIN = "min_gain", NOT_NEGATIVE, "0", "The gain that a split must exceed.";
     L1 = "l1", NOT_NEGATIVE, "0", "A penalty on the size of leaf values.";
-    L2 = "l2", NOT_NEGATIVE, "the mean weight", "A penalty on the square of leaf values.";
-    ROW_SAMPLE = "row_sample", SHARE, "1", "The share of rows that each round fits.";
-    FEATURE_SAMPLE = "feature_sample", SHARE, "0.5, or 1 with one or two features",
-        "The share of features that each split tries. Below 1, with early stopping, most rounds also guess thresholds.";
+    L2 = "l2", NOT_NEGATIVE, "the mean weight; from the dispersion for a log link", "A penalty on the square of leaf values.";
+    ROW_SAMPLE = "row_sample", SHARE, "chosen by validation, or 1", "The share of rows that each round fits.";
+    FEATURE_SAMPLE = "feature_sample", SHARE, "chosen by validation, or 0.5",
+        "The share of features that each split tries. Given as 1, every threshold is tried too.";
     SEED = "seed", Integer(0, 1 << 53), "0", "Chooses the samples, holdout and folds.";
 }
 
@@ -71,7 +73,7 @@ options! { STOPPING, "Stopping":
         "The share of rows to hold out and watch.";
     METRIC = "metric", Text, "the objective's loss", "The metric to watch on the validation rows.";
     REFIT = "refit", Flag, "true for a holdout that training carved, false for marked rows",
-        "Trains again on all rows once the number of rounds is known.";
+        "Trains again on all rows once the rounds and settings are known. Averaging needs this.";
 }
 
 options! { STRUCTURE, "Structure":

@@ -108,3 +108,27 @@ impl Request for GatherColumns {
         run.columns.set(Columns { sets, builder }).map_err(|_| out_of_turn())
     }
 }
+
+/// Adds a value for each bin of some columns to one output's scores of the training rows.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct AddEffects<'a> {
+    pub run: RunId,
+    pub output: usize,
+    /// Each with its column.
+    pub effects: Cow<'a, [(usize, Vec<f64>)]>,
+}
+
+impl Request for AddEffects<'_> {
+    type Answer = ();
+
+    fn answer(&self, shard: &LocalShard) -> Result<()> {
+        const ROWS: usize = 4_096;
+        let run = shard.run(self.run)?;
+        let (columns, mut output) = (run.columns.get().ok_or_else(out_of_turn)?, lock(&run.outputs[self.output]));
+        let operations = output.scores[0].len() * self.effects.len();
+        tasks::each(output.scores[0].chunks_mut(ROWS).enumerate(), operations, |(index, scores)| {
+            self.effects.iter().for_each(|(column, values)| columns.sets[0][*column].add(index * ROWS, values, scores));
+        });
+        Ok(())
+    }
+}

@@ -8,17 +8,21 @@
 //! |---|---|---|
 //! | [`read`] | `ReadRows`, `ProfileFeatures` | The usable rows, and their raw columns |
 //! | [`table`] | `BinRows`, `ProfileTarget` | Bins and [`keys`]. The raw columns go. |
+//! | [`survey`] | `SumTarget`, `TargetsByBin`, `MarkCombinations` | |
 //! | [`selection`] | `CountRows`, `CountGroups`, `KeySpans` | |
 //! | [`run`] | `StartRun`, `AddBase`, `Evaluate`, `KeepScores`, `Predict`, `EndRun` | For each run, its rows' scores and gradients |
-//! | [`columns`] | `SumCells`, `GatherColumns` | For each run, its rows' bins |
+//! | [`columns`] | `SumCells`, `GatherColumns`, `AddEffects` | For each run, its rows' bins |
 //! | [`tree`] | `StartTree`, `SplitLeaves`, `SumLeaves`, `ResidualSpans`, `SumMoments`, `AddTree` | For each tree, the rows of its leaves |
+//! | [`blend`] | `EndBoosting`, `Blend`, `SumPredictions` | For each run, only its scores |
 
+pub(crate) mod blend;
 pub(crate) mod columns;
 pub(crate) mod keys;
 mod local;
 pub(crate) mod read;
 pub(crate) mod run;
 pub(crate) mod selection;
+pub(crate) mod survey;
 pub(crate) mod table;
 pub(crate) mod tree;
 

@@ -41,7 +41,7 @@ pub(super) struct Run<'a> {
     pub lanes: Vec<Mutex<Lane>>,
     pub columns: OnceLock<Columns>,
     pub reservation: Mutex<Reservation<'a>>,
-    kind: ObjectiveKind,
+    pub kind: ObjectiveKind,
 }
 
 pub(super) struct RowSet<'a> {
@@ -55,12 +55,17 @@ pub(super) struct RowSet<'a> {
 pub(super) struct Output {
     /// For each set, the score of each row.
     pub scores: [Vec<f64>; 3],
-    /// Those of the sets that are not fitted, at the best round.
-    kept: [Vec<f64>; 3],
+    /// The same at the best round.
+    pub kept: [Vec<f64>; 3],
     pub gradients: Gradients,
 }
 
 impl<'a> RowSet<'a> {
+    pub fn empty() -> Self {
+        let objective = RwLock::new(loss::objective(&ObjectiveKind::SquaredError, 1, None, Gain::Linear));
+        Self { picked: Some(Vec::new()), dataset: Arc::default(), objective }
+    }
+
     pub fn objective(&self) -> RwLockReadGuard<'_, Box<dyn Objective + 'a>> {
         self.objective.read().unwrap_or_else(PoisonError::into_inner)
     }
@@ -70,7 +75,7 @@ impl<'a> RowSet<'a> {
     }
 
     /// The scores before any new tree or constant: those of `init_model`, plus the offsets.
-    fn first_scores(&self, table: &Table, output: usize, outputs: usize) -> Vec<f64> {
+    pub fn first_scores(&self, table: &Table, output: usize, outputs: usize) -> Vec<f64> {
         let (dataset, rows) = (&self.dataset, Rows::of(&self.picked, self.dataset.len()));
         if table.init_scores.is_empty() {
             return dataset.offset.clone().unwrap_or_else(|| vec![0.0; rows.len()]);
@@ -206,15 +211,21 @@ impl Request for Evaluate<'_> {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct KeepScores {
     pub run: RunId,
+    /// Whether to remember those of the training rows too.
+    pub train: bool,
 }
 
 impl Request for KeepScores {
     type Answer = ();
 
     fn answer(&self, shard: &LocalShard) -> Result<()> {
-        for output in &shard.run(self.run)?.outputs {
+        let run = shard.run(self.run)?;
+        for output in &run.outputs {
             let Output { scores, kept, .. } = &mut *lock(output);
-            for (kept, scores) in kept.iter_mut().zip(&*scores).skip(1) {
+            if self.train && kept[0].is_empty() {
+                lock(&run.reservation).grow(8 * scores[0].len(), Purpose::Scores(run.outputs.len()))?;
+            }
+            for (kept, scores) in kept.iter_mut().zip(&*scores).skip(usize::from(!self.train)) {
                 kept.resize(scores.len(), 0.0);
                 tasks::update(kept, |row, kept| *kept = scores[row]);
             }
@@ -228,8 +239,6 @@ impl Request for KeepScores {
 pub(crate) struct Predict {
     pub run: RunId,
     pub role: Role,
-    /// Whether to use the scores that were kept, rather than the latest.
-    pub kept: bool,
     /// The predictions on each row.
     pub width: usize,
 }
@@ -240,8 +249,7 @@ impl Request for Predict {
     fn answer(&self, shard: &LocalShard) -> Result<Predicted> {
         let (run, role, width) = (shard.run(self.run)?, self.role as usize, self.width);
         let (dataset, outputs) = (&run.sets[role].dataset, run.outputs.iter().map(lock).collect::<Vec<_>>());
-        let scores: Vec<_> =
-            outputs.iter().map(|output| &(if self.kept { &output.kept } else { &output.scores })[role]).collect();
+        let scores: Vec<_> = outputs.iter().map(|output| &output.scores[role]).collect();
         scores.iter().all(|scores| scores.len() == dataset.len()).then_some(()).ok_or_else(out_of_turn)?;
         let mut predictions = vec![0.0; dataset.len() * width];
         tasks::each(predictions.chunks_mut(4096 * width).enumerate(), 8 * dataset.len(), |(index, predictions)| {

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use super::keys::Deal;
+use super::survey::combination;
 use super::table::Table;
 use super::{LocalShard, Request};
 use crate::Result;
@@ -23,6 +24,8 @@ pub(crate) enum Division {
     Keys(Deal, Vec<Vec<u64>>),
     /// The part of each group.
     Groups(Vec<u16>),
+    /// Into so many parts, keeping together the rows that have the same bins in some columns.
+    Combinations(Vec<usize>, u64),
 }
 
 impl Division {
@@ -39,6 +42,7 @@ impl Division {
                 let group = table.dataset.group.as_ref().map_or(0, |group| group[row] as usize);
                 parts.get(group).is_some_and(|&own| i64::from(own) == part)
             }
+            Self::Combinations(columns, parts) => (combination(table, columns, row) % parts) as i64 == part,
         }
     }
 }
@@ -87,9 +91,11 @@ pub(crate) struct RowCounts {
     /// The rows that the option `validation` marks.
     pub marked: usize,
     pub target: Extent,
+    /// The rows whose target is 0.
+    pub zeros: usize,
 }
 
-merge_fields!(RowCounts { rows, weights, marked, target });
+merge_fields!(RowCounts { rows, weights, marked, target, zeros });
 
 impl RowCounts {
     pub fn len(&self) -> usize {
@@ -113,7 +119,14 @@ impl Request for CountRows<'_> {
                 weights[label] += i128::from((dataset.weight_of(row) * self.weight_scale) as i64);
             }
             let marked = if table.marks.is_empty() { 0 } else { each().filter(|&row| table.marks[row]).count() };
-            RowCounts { rows, weights, marked, target: Extent::of(each().map(|row| dataset.target[row])) }
+            let targets = || each().map(|row| dataset.target[row]);
+            RowCounts {
+                rows,
+                weights,
+                marked,
+                target: Extent::of(targets()),
+                zeros: targets().filter(|&own| own == 0.0).count(),
+            }
         }))
     }
 }

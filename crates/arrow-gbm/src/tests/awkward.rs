@@ -103,8 +103,9 @@ impl Call {
             Some("lambdarank") => &["ndcg"],
             _ => &["mae", "r2", "ndcg"],
         };
-        let is_watched = random.bool();
+        let (is_watched, rows) = (random.bool(), self.columns[0].1.len() as u32);
         let choices = [
+            ("effort", rows <= 5_000, json!(pick(random, &["fast", "normal", "best"]))),
             ("learning_rate", true, json!(0.7)),
             ("min_gain", true, json!(0.01)),
             ("min_leaf_hessian", true, json!(2)),
@@ -127,7 +128,9 @@ impl Call {
         if is_watched {
             self.constants["early_stopping"] = json!(2);
         }
-        let rows = self.columns[0].1.len() as u32;
+        if rows <= 300 && random.bool() {
+            self.constants["n_trees"] = Value::Null;
+        }
         match random.u8(..6) {
             0 => self.take((0..rows).map(|_| random.u32(..rows.div_ceil(4))).collect()),
             1 => self.without("smooth").without("wild").without("many").without("day").unconstrained(),

@@ -83,7 +83,7 @@ fn any_shards_give_the_same_model_for_every_objective_and_option() {
             };
             (model.map_err(|error| error.to_string()), options.settings(OPTIONS).unwrap())
         };
-        let init = (seed % 5 == 0).then(|| whole(&call, None).0.unwrap()).flatten();
+        let init = (seed % 5 == 0).then(|| whole(&call, None).0.unwrap_or_default()).flatten();
         if init.is_some() {
             call.constants["base_score"] = Value::Null;
         }

@@ -1,14 +1,13 @@
 //! Fits all the folds but one, for each in turn, and measures the predictions on that one.
 
-use super::holdout;
 use super::input::{Job, Prepared};
+use super::{holdout, runner};
 use crate::error::ensure;
 use crate::metric::Metric;
-use crate::numeric::tasks;
 use crate::options::declared::{FOLD, FOLDS, METRIC, SEED};
 use crate::shard::Shard;
 use crate::shard::selection::{Division, Selection};
-use crate::{ErrorKind, Result, limits};
+use crate::{Result, limits};
 
 /// A fold's number, a metric, and its value there.
 pub(crate) type Score = (i64, Metric, Option<f64>);
@@ -29,18 +28,13 @@ impl Job<'_> {
                 return Ok(Vec::new());
             }
             let Some(fit) = prepared.fit(&others, Some(&test))? else { return Ok(Vec::new()) };
-            let predicted = fit.refit.unwrap_or(fit.first).test.expect("the last run predicts the test rows");
+            let predicted = fit.ensemble.test.expect("there are test rows");
             let score =
                 |&metric: &Metric| Ok((number, metric, metric.of_model(&fit.goal.objective, &predicted.scored())?));
             metrics.iter().map(score).collect()
         };
-        let found = tasks::side_by_side(&mut vec![(); tasks::threads()], folds.len(), |(), index| of_fold(index));
-        // A fold that had too little memory beside the others may have enough alone.
-        let alone = |(index, found): (usize, Result<Vec<Score>>)| match found {
-            Err(error) if error.kind() == ErrorKind::Memory => of_fold(index),
-            found => found,
-        };
-        Ok(found.into_iter().enumerate().map(alone).collect::<Result<Vec<_>>>()?.concat())
+        // Even on many rows, whole folds share threads better than the steps of one tree do.
+        Ok(runner::each(folds.len(), 0, |index, _| of_fold(index))?.concat())
     }
 }
 
@@ -49,7 +43,10 @@ fn folds<S: Shard>(prepared: &Prepared<S>) -> Result<(Division, Vec<(i64, i64)>)
     let settings = prepared.job.settings;
     let Some(column) = settings.column(FOLD) else {
         let (count, seed) = (settings.count(FOLDS).unwrap_or(5), settings.count(SEED).unwrap_or(0) as u64);
-        return Ok((holdout::folds(prepared, count, seed)?, (0..count as i64).map(|part| (part + 1, part)).collect()));
+        return Ok((
+            holdout::folds(prepared, &Selection::default(), count, seed)?,
+            (0..count as i64).map(|part| (part + 1, part)).collect(),
+        ));
     };
     let (name, given, limit) = (column.name(), &prepared.folds, limits::FOLDS);
     ensure!(!given.has_fraction, Data, "fold '{name}' must hold whole numbers.");

@@ -1,55 +1,132 @@
-//! Fits some of the rows: one run of boosting, or one that stops early on a holdout and then a refit.
+//! Fits some of the rows: one run of boosting, or a search on holdouts and then a refit of what it chose.
 
-use super::boost::{Booster, Run, Sets};
-use super::holdout;
+use super::boost::{Booster, Sets};
+use super::ensemble::Ensemble;
 use super::input::{Goal, Prepared};
-use super::params::{Holdout, Params};
+use super::params::Params;
+use super::plan::{Holdout, Plan};
+use super::progress::Reporter;
+use super::search::Search;
+use super::{notes, runner};
 use crate::Result;
+use crate::metric::Predicted;
+use crate::model::Round;
 use crate::shard::Shard;
-use crate::shard::selection::{Division, Selection};
+use crate::shard::run::Role;
+use crate::shard::selection::{RowCounts, Selection};
 
 pub(super) struct Fit<'a> {
     pub goal: Goal,
-    pub params: Params,
     pub rows: usize,
     pub notes: Vec<String>,
-    pub first: Run<'a>,
-    pub refit: Option<Run<'a>>,
+    pub ensemble: Ensemble<'a>,
+    pub report: Report,
+}
+
+/// What a model tells of its training.
+pub(super) struct Report {
+    /// Those of the heaviest member.
+    pub params: Params,
+    /// The losses after each round of that member's first trial or, with no holdout, of the one run.
+    pub history: Vec<Round>,
+    pub validation_loss: Option<f64>,
+    /// The predictions for the held-out rows, where they are in the target's units.
+    pub validation: Option<Predicted>,
+    /// The share of the rows that the trials of a search went without, and its refit had. Zero if there was none.
+    pub regained_share: f64,
+}
+
+pub(super) struct Fitter<'a, 'b, S> {
+    pub prepared: &'b Prepared<'a, S>,
+    pub goal: &'b Goal,
+    pub plan: &'b Plan,
+    pub rows: &'b Selection,
+    pub counts: &'b RowCounts,
+    /// Rows to predict at the end.
+    pub test: Option<&'b Selection>,
 }
 
 impl<'a, S: Shard> Prepared<'a, S> {
-    /// The last run also predicts the `test` rows. `None` if there is no row to fit.
+    /// `None` if there is no row to fit.
     pub fn fit(&self, rows: &Selection, test: Option<&Selection>) -> Result<Option<Fit<'a>>> {
-        let (all, mut notes) = (self.count(rows)?, self.notes.clone());
-        if all.marked == all.len() {
+        let (counts, mut notes) = (&self.count(rows)?, self.notes.clone());
+        if counts.marked == counts.len() {
             return Ok(None);
         }
-        let goal = Goal::new(self, rows, &all)?;
-        let params = Params::new(self, &goal, rows, &all, &mut notes)?;
-        let booster = Booster { prepared: self, goal: &goal, params: &params };
-        let on_all = |rounds, refitting| {
-            booster.run(Sets { train: rows, counts: &all, validation: None, test }, rounds, refitting)
+        let (goal, plan) = (Goal::new(self, rows, counts)?, &Plan::new(self, rows, counts, &mut notes)?);
+        let fitter = Fitter { prepared: self, goal: &goal, plan, rows, counts, test };
+        let (ensemble, report) = match &plan.holdouts(self, rows, counts)?[..] {
+            [] => fitter.without_holdout()?,
+            holdouts => fitter.with_holdouts(holdouts, &mut notes)?,
         };
+        notes.extend(notes::on_splits(&ensemble, &report));
+        Ok(Some(Fit { goal, rows: counts.len(), notes, ensemble, report }))
+    }
+}
 
-        let held_out = match params.holdout {
-            Holdout::None => None,
-            Holdout::Marked => Some(rows.split(&Division::Marks, 1)),
-            Holdout::Carved(share) => Some(holdout::carve(self, rows, &all, share, params.seed)?),
-        };
-        let (first, refit) = match &held_out {
-            None => (on_all(params.rounds, false)?, None),
-            Some([validation, train]) => {
-                let (counts, test) = (&self.count(train)?, test.filter(|_| !params.refit));
-                let mut search =
-                    booster.run(Sets { train, counts, validation: Some(validation), test }, params.rounds, false)?;
-                let rounds = params.refit_rounds(search.rounds, counts.len(), all.len());
-                let refit = params.refit.then(|| {
-                    search.trees.clear();
-                    on_all(rounds, true)
-                });
-                (search, refit.transpose()?)
+impl<'a, S: Shard> Fitter<'a, '_, S> {
+    fn without_holdout(&self) -> Result<(Ensemble<'a>, Report)> {
+        let params = self.distinct_params()?.remove(0);
+        let ensemble = self.on_all_rows(&[(1.0, params.clone(), 0)], false)?;
+        let history = ensemble.members[0].1.losses[1..].into();
+        Ok((ensemble, Report { params, history, validation_loss: None, validation: None, regained_share: 0.0 }))
+    }
+
+    fn with_holdouts(&self, holdouts: &[[Selection; 2]], notes: &mut Vec<String>) -> Result<(Ensemble<'a>, Report)> {
+        let all = self.distinct_params()?;
+        let planned = all.iter().map(|params| params.rounds * holdouts.len()).sum();
+        let reporter = Reporter::new(self.prepared.job.monitor, (!self.plan.stops).then_some(planned), false);
+        let mut search = Search::new(self, all, holdouts, &reporter)?;
+        let (validation_loss, validation) = search.validate(self)?;
+        // Cross-validation has no model to carry notes.
+        if self.test.is_none() {
+            notes.extend(notes::on_search(self, &search, validation_loss, &reporter)?);
+        }
+        let (params, history) = (search.lead().params.clone(), search.lead().trials[0].0.losses[1..].into());
+        let mut report = Report { params, history, validation_loss, validation, regained_share: 0.0 };
+        if self.plan.refit {
+            let refits = search.refits(self);
+            if self.plan.effort.is_some() && self.plan.holdout != Holdout::Marked {
+                report.regained_share = search.held_out[0] as f64 / self.counts.len() as f64;
             }
-        };
-        Ok(Some(Fit { goal, params, rows: all.len(), notes, first, refit }))
+            drop(search);
+            report.params = refits[0].1.clone();
+            return Ok((self.on_all_rows(&refits, true)?, report));
+        }
+        let (run, scores) = search.candidates.swap_remove(0).trials.swap_remove(0);
+        let mut scores = [scores];
+        let ensemble = Ensemble::new(vec![(1.0, run)], &mut scores, self.plan.matches_total)?;
+        if ensemble.shift != 0.0 {
+            report.validation_loss = scores[0].validation_loss(report.params.metric)?;
+            report.validation = Some(scores[0].predict(Role::Validation)?);
+        }
+        Ok((ensemble, report))
+    }
+
+    /// Each member has a weight, and the rounds that its smooth start is likely to take.
+    fn on_all_rows(&self, members: &[(f64, Params, usize)], refitting: bool) -> Result<Ensemble<'a>> {
+        let &Self { prepared, goal, plan, rows, counts, test } = self;
+        let planned = members.iter().map(|(_, params, smooth_rounds)| params.rounds + smooth_rounds).sum();
+        let reporter = &Reporter::new(prepared.job.monitor, Some(planned), refitting);
+        let runs = runner::each(members.len(), counts.len(), |index, threads| {
+            let (weight, params, _) = &members[index];
+            let booster = Booster { prepared, goal, reporter, threads, keeps_train: true };
+            let (run, scores) = booster.run(params, Sets { train: rows, counts, validation: None, test })?;
+            Ok(((*weight, run), scores))
+        })?;
+        let (members, mut scores): (Vec<_>, Vec<_>) = runs.into_iter().unzip();
+        Ensemble::new(members, &mut scores, plan.matches_total)
+    }
+
+    /// The options that the user gave may leave recipes alike. Each that is left gets random draws of its own.
+    fn distinct_params(&self) -> Result<Vec<Params>> {
+        let mut all: Vec<Params> = Vec::new();
+        for recipe in &self.plan.budget.recipes {
+            let params = Params::new(self.prepared, self.goal, self.plan, recipe)?;
+            if !all.iter().any(|known| Params { rounds: params.rounds, ..known.clone() } == params) {
+                all.push(params);
+            }
+        }
+        Ok(all.iter().enumerate().map(|(index, params)| params.redrawn(index << 8)).collect())
     }
 }

@@ -1,15 +1,24 @@
 //! From a shard of rows and some options to a model.
 //!
-//! [`input`] checks a job and has its rows binned, [`params`] resolves its options, [`holdout`] chooses the validation
-//! rows, [`boost`] grows the trees, and [`finish`] makes a model of them. [`cross_validation`] does so for each fold.
+//! [`input`] checks a job and has its rows binned. To [`fit`] them, a [`plan`] says what to hold out and, by its
+//! [`effort`], each [`recipe`] to try. A [`search`] resolves their [`params`], has [`boost`] grow their trees, and weighs
+//! them into an [`ensemble`], of which [`finish`] makes a model. [`cross_validation`] fits all but each fold.
 
 mod boost;
 mod cross_validation;
+mod effort;
+mod ensemble;
 mod finish;
 mod fit;
 mod holdout;
 mod input;
+mod notes;
 mod params;
+mod plan;
+mod progress;
+mod recipe;
+mod runner;
+mod search;
 
 pub(crate) use cross_validation::Score;
 pub(crate) use input::Job;
@@ -29,8 +38,10 @@ impl Job<'_> {
     /// `None` if no row is usable, or all are marked for validation.
     pub fn train(self, shard: &impl Shard) -> Result<Option<Model>> {
         let Some(prepared) = Prepared::new(self, shard, false)? else { return Ok(None) };
-        let model = prepared.fit(&Selection::default(), None)?.map(|fit| fit.model(&prepared)).transpose()?;
-        model.iter().flat_map(Model::notes).for_each(|note| self.monitor.note(note));
-        Ok(model)
+        let Some(mut fit) = prepared.fit(&Selection::default(), None)? else { return Ok(None) };
+        fit.notes.extend(notes::on_table(&prepared, fit.rows)?);
+        let model = fit.model(&prepared)?;
+        model.notes().for_each(|note| self.monitor.note(note));
+        Ok(Some(model))
     }
 }

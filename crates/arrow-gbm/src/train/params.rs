@@ -1,46 +1,55 @@
-//! Resolves the options: takes those that were given, and derives the rest from the data's size and shape.
+//! Resolves the options of one run: takes those that were given, and the rest from a recipe and the table's size.
 
 use serde_json::{Map, Value};
 
-use super::holdout;
 use super::input::{Goal, Prepared};
+use super::plan::{Holdout, Plan};
+use super::recipe::Recipe;
 use crate::Result;
 use crate::metric::Metric;
 use crate::model::ObjectiveKind;
+use crate::numeric::math::mix;
 use crate::options::declared::*;
 use crate::options::{OptionSpec, Settings};
-use crate::shard::Shard;
-use crate::shard::selection::{RowCounts, Selection};
 use crate::tree::TreeParams;
 
-/// With fewer rows or groups than these, a holdout would cost more than it tells.
-const FEWEST_ROWS_TO_CARVE: usize = 50;
-const FEWEST_GROUPS_TO_CARVE: usize = 4;
 /// The rounds to grow when nothing can tell the right number, and the most that early stopping tries.
-const BLIND_ROUNDS: usize = 100;
+pub(super) const BLIND_ROUNDS: usize = 100;
 const MOST_ROUNDS: usize = 5_000;
+const MOST_LEAVES: f64 = 512.0;
+/// Giving any of these says what the trees are to be like, which the trees of a smooth start would not be.
+const TREE_OPTIONS: &[&OptionSpec] = &[
+    N_TREES,
+    LEARNING_RATE,
+    MAX_LEAVES,
+    MAX_DEPTH,
+    MIN_LEAF_ROWS,
+    MIN_LEAF_HESSIAN,
+    MIN_GAIN,
+    L1,
+    L2,
+    ROW_SAMPLE,
+    FEATURE_SAMPLE,
+];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Holdout {
-    None,
-    Marked,
-    Carved(f64),
-}
-
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Params {
-    /// With `patience`, the most to try.
+    /// With `patience`, the most to try. A smooth start adds its own.
     pub rounds: usize,
     pub patience: Option<usize>,
-    /// The relative improvement that renews the patience.
-    pub tolerance: f64,
-    pub holdout: Holdout,
-    pub refit: bool,
+    /// Whether the patience is ours rather than the user's, and so may follow how the loss falls.
+    pub is_patience_free: bool,
     pub metric: Option<Metric>,
     pub learning_rate: f64,
     pub row_sample: f64,
     pub seed: u64,
     pub tree: TreeParams,
+    /// As in a [`Recipe`].
+    pub exact_every: usize,
+    pub focus: f64,
+    /// What each feature gained in earlier runs, or empty.
+    pub known_gains: Vec<f64>,
+    pub starts_smooth: bool,
     /// The options as the model's summary shows them.
     pub options: Map<String, Value>,
 }
@@ -71,119 +80,113 @@ impl Resolver<'_> {
 }
 
 impl Params {
-    /// `counts` are those of the selected rows.
-    pub fn new<S: Shard>(
-        prepared: &Prepared<S>,
-        goal: &Goal,
-        selection: &Selection,
-        counts: &RowCounts,
-        notes: &mut Vec<String>,
-    ) -> Result<Self> {
-        let settings = prepared.job.settings;
-        let (rows, features) = ((counts.len() - counts.marked) as f64, prepared.mapper.features.len());
-        let n_trees = settings.count(N_TREES);
-        let wants_to_stop = n_trees.is_none() || settings.has(EARLY_STOPPING);
-        let holdout = choose_holdout(prepared, selection, counts, wants_to_stop, notes)?;
-        let stops = wants_to_stop && holdout != Holdout::None;
-
+    pub fn new<S>(prepared: &Prepared<S>, goal: &Goal, plan: &Plan, recipe: &Recipe) -> Result<Self> {
+        let (settings, stops) = (prepared.job.settings, plan.stops);
         // These change no model.
         let given = settings.values().filter(|(name, _)| ![THREADS.name(), FOLDS.name()].contains(name));
         let mut resolve =
             Resolver { settings, options: given.map(|(name, value)| (name.into(), value.clone())).collect() };
 
+        let n_trees = settings.count(N_TREES);
+        // Without a refit, the trials must learn as slowly as the model is to.
+        let slowdown = if plan.refit { 1.0 } else { plan.budget.slowdown.min(2.0) };
         let learning_rate = resolve.number(
             LEARNING_RATE,
             match n_trees {
                 Some(rounds) => (10.0 / rounds as f64).clamp(0.03, 0.3),
-                None if stops => (0.045 * libm::pow(rows / 30_000.0, 0.25)).clamp(0.03, 0.2),
+                None if stops => plan.budget.learning_rate / slowdown,
                 None => 0.05,
             },
         );
-        let max_depth = settings.count(MAX_DEPTH);
-        let leaves = match max_depth {
-            Some(depth) => 1 << depth.min(10),
-            None => (rows.sqrt() / 8.0).clamp(8.0, 127.0) as usize,
-        };
-        // Without early stopping, larger leaves are the only guard against fitting noise.
-        let leaf_rows = if stops { (rows.sqrt() / 4.0).min(10.0) } else { (rows / 20.0).min(20.0) };
-        let leaf_rows = leaf_rows.max((rows / 10_000.0).clamp(1.0, 20.0)) as usize;
-        let mean_weight = goal.weights(counts, prepared.weight_scale()).iter().sum::<f64>() / counts.len() as f64;
-        let tree = TreeParams {
-            max_leaves: resolve.count(MAX_LEAVES, leaves),
-            max_depth,
-            min_leaf_rows: resolve.count(MIN_LEAF_ROWS, leaf_rows),
-            min_leaf_hessian: resolve.number(MIN_LEAF_HESSIAN, 1e-3 * mean_weight),
-            min_gain: resolve.number(MIN_GAIN, 0.0),
-            l1: resolve.number(L1, 0.0),
-            l2: resolve.number(L2, mean_weight),
-            feature_sample: resolve.number(FEATURE_SAMPLE, if features > 2 { 0.5 } else { 1.0 }),
-            constraints: prepared.constraints.clone(),
-        };
-        let patience = settings.count(EARLY_STOPPING);
-        let refit = (holdout != Holdout::None).then(|| settings.flag(REFIT).unwrap_or(holdout != Holdout::Marked));
+        let most_rounds = plan.budget.stamina * recipe.most_rounds as f64 * (0.2 / learning_rate).max(1.0);
+        let most_rounds =
+            if settings.has(EARLY_STOPPING) { MOST_ROUNDS } else { MOST_ROUNDS.min(most_rounds as usize) };
+        let patience = settings.count(EARLY_STOPPING).unwrap_or((2.5 / learning_rate).clamp(10.0, 500.0) as usize);
+
+        let tree = tree_params(prepared, goal, plan, recipe, &mut resolve);
         resolve.set(MAX_BINS, prepared.max_bins);
-        resolve.set(VALIDATION_FRACTION, if let Holdout::Carved(share) = holdout { Some(share) } else { None });
+        resolve.set(EFFORT, plan.effort.map(|effort| effort.name()).or(settings.text(EFFORT)));
+        resolve.set(REFIT, (plan.holdout != Holdout::None).then_some(plan.refit));
+        resolve.set(VALIDATION_FRACTION, if let Holdout::Carved(share) = plan.holdout { Some(share) } else { None });
         Ok(Self {
-            rounds: n_trees.unwrap_or(if stops { MOST_ROUNDS } else { BLIND_ROUNDS }),
-            patience: resolve.set(
-                EARLY_STOPPING,
-                stops.then(|| patience.unwrap_or((2.5 / learning_rate).clamp(10.0, 500.0) as usize)),
-            ),
-            tolerance: if patience.is_some() { 0.0 } else { 1e-4 },
-            holdout,
-            refit: resolve.set(REFIT, refit) == Some(true),
+            rounds: n_trees.unwrap_or(if stops { most_rounds } else { BLIND_ROUNDS }),
+            patience: resolve.set(EARLY_STOPPING, stops.then_some(patience)),
+            is_patience_free: !settings.has(EARLY_STOPPING),
             metric: settings.text(METRIC).map(Metric::parse).transpose()?,
             learning_rate,
-            row_sample: resolve.number(ROW_SAMPLE, 1.0),
-            seed: resolve.count(SEED, 0) as u64,
+            row_sample: resolve.number(ROW_SAMPLE, recipe.row_sample),
+            seed: resolve.set(SEED, plan.seed),
             tree,
+            exact_every: if settings.number(FEATURE_SAMPLE) == Some(1.0) { 1 } else { recipe.exact_every },
+            focus: recipe.focus,
+            known_gains: Vec::new(),
+            starts_smooth: recipe.starts_smooth && !TREE_OPTIONS.iter().any(|option| settings.has(option)),
             options: resolve.options,
         })
     }
 
-    /// Whether a round tries one random threshold on each number. That smooths the steps that trees make, at the price
-    /// of more rounds, so it needs early stopping. Every fifth round still searches, and finds what is sharp.
+    /// Whether a round tries one random threshold on each number, rather than all.
     pub fn uses_extra_trees(&self, round: usize) -> bool {
-        self.patience.is_some() && self.tree.feature_sample < 1.0 && round % 5 != 1
+        !(round - 1).is_multiple_of(self.exact_every)
     }
 
-    /// The rounds for all the rows, when `found` were best for the training rows alone: more rows bear a few more.
-    pub fn refit_rounds(&self, found: usize, train: usize, all: usize) -> usize {
-        let growth = if self.patience.is_some() { libm::pow(all as f64 / train as f64, 0.8) } else { 1.0 };
-        ((found as f64 * growth).round() as usize).min(self.rounds)
+    /// The same with other random draws, unless `draw` is zero.
+    pub fn redrawn(&self, draw: usize) -> Self {
+        Self { seed: if draw == 0 { self.seed } else { mix(self.seed) ^ draw as u64 }, ..self.clone() }
+    }
+
+    /// The same for so many rounds, at a learning rate that is `slowdown` times as low.
+    pub fn for_refit(&self, rounds: usize, slowdown: f64) -> Self {
+        let mut refit = Self { rounds, patience: None, learning_rate: self.learning_rate / slowdown, ..self.clone() };
+        refit.options.insert(LEARNING_RATE.name().into(), refit.learning_rate.into());
+        refit
     }
 }
 
-fn choose_holdout<S: Shard>(
+fn tree_params<S>(
     prepared: &Prepared<S>,
-    selection: &Selection,
-    counts: &RowCounts,
-    wants_to_stop: bool,
-    notes: &mut Vec<String>,
-) -> Result<Holdout> {
-    let settings = prepared.job.settings;
-    let share = settings.number(VALIDATION_FRACTION);
-    if counts.marked > 0 {
-        return Ok(Holdout::Marked);
+    goal: &Goal,
+    plan: &Plan,
+    recipe: &Recipe,
+    resolve: &mut Resolver,
+) -> TreeParams {
+    let (rows, max_depth) = (plan.rows as f64, prepared.job.settings.count(MAX_DEPTH));
+    let usual_leaves = (rows.sqrt() / 8.0).clamp((rows / 250.0).clamp(4.0, 8.0), 127.0).floor();
+    let leaves = match max_depth {
+        Some(depth) => 1 << depth.min(10),
+        None => (recipe.leaves * usual_leaves).clamp(8.0, MOST_LEAVES) as usize,
+    };
+    // Without early stopping, larger leaves are the only guard against fitting noise.
+    let leaf_rows = if plan.stops { (rows.sqrt() / 4.0).min(10.0) } else { (rows / 20.0).min(20.0) };
+    let leaf_rows = leaf_rows.max((rows / 10_000.0).clamp(1.0, 20.0)) as usize;
+    let has_few_features = prepared.mapper.features.len() <= 2;
+    // A log link's hessians are in the target's units, and one as large as the dispersion stands for one event. Where
+    // events are rare, most leaves have none, and would push their rows towards zero for ever.
+    let events = goal.sparsity.clamp(1.0, if plan.stops { 20.0 } else { 100.0 });
+    TreeParams {
+        max_leaves: resolve.count(MAX_LEAVES, leaves),
+        max_depth,
+        min_leaf_rows: resolve.count(
+            MIN_LEAF_ROWS,
+            recipe.leaf_rows.unwrap_or(leaf_rows).max(robust_leaf_rows(&goal.objective).min(plan.rows / 10)),
+        ),
+        min_leaf_hessian: resolve.number(MIN_LEAF_HESSIAN, 1e-3 * goal.mean_weight),
+        min_gain: resolve.number(MIN_GAIN, 0.0),
+        l1: resolve.number(L1, 0.0),
+        l2: resolve.number(L2, recipe.l2 * goal.dispersion.map_or(goal.mean_weight, |dispersion| events * dispersion)),
+        feature_sample: resolve.number(FEATURE_SAMPLE, if has_few_features { 1.0 } else { recipe.feature_sample }),
+        by_level: recipe.by_level,
+        constraints: prepared.constraints.clone(),
     }
-    if settings.has(VALIDATION) {
-        notes.push("The option validation marks no usable row.".into());
-    }
-    if share.is_none() && !wants_to_stop {
-        if settings.has(GROUP) && prepared.task.objective != ObjectiveKind::LambdaRank {
-            notes
-                .push("With no holdout, the option group only affects features with more categories than bins.".into());
-        }
-        return Ok(Holdout::None);
-    }
-    let units = if settings.has(GROUP) { holdout::groups(prepared, selection)?.len() } else { counts.len() };
-    let suffices = counts.len() >= FEWEST_ROWS_TO_CARVE && units >= FEWEST_GROUPS_TO_CARVE;
-    if suffices || (share.is_some() && units >= 2) {
-        return Ok(Holdout::Carved(share.unwrap_or((100_000.0 / counts.len() as f64).clamp(0.05, 0.2))));
-    }
-    let scarce = if units < counts.len() { "groups" } else { "rows" };
-    notes.push(format!(
-        "There were too few {scarce} for a holdout, so nothing was validated and training did not stop early."
-    ));
-    Ok(Holdout::None)
+}
+
+/// The fewest rows in which no single target sets the step of a line search, however wild it is.
+fn robust_leaf_rows(objective: &ObjectiveKind) -> usize {
+    const MOST: usize = 100;
+    let tail = match objective {
+        ObjectiveKind::AbsoluteError | ObjectiveKind::Huber { .. } => 0.5,
+        ObjectiveKind::Quantile { levels } => levels.iter().map(|level| level.min(1.0 - level)).fold(0.5, f64::min),
+        _ => return 1,
+    };
+    MOST.min((2.0 / tail + 1.5) as usize)
 }

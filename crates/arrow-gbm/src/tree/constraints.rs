@@ -2,7 +2,7 @@
 
 use crate::numeric::math::mix;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Constraints {
     /// For each feature: 1 if the score may only rise with it, -1 if only fall, or 0.
     pub directions: Vec<i8>,

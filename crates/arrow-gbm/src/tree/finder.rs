@@ -1,22 +1,40 @@
 //! Finds the best split of new leaves among all the columns.
 
-use super::constraints::{Candidacy, Constraints};
+use super::constraints::Candidacy;
 use super::histogram::CumulativeHistogram;
 use super::node::TreeNode;
+use super::params::TreeParams;
 use super::split::{Search, SplitInfo, SplitParams};
 use crate::binning::FeatureBins;
+use crate::numeric::math::mix;
 use crate::numeric::tasks;
 
 /// With fewer bins than this, a search is over before another thread could join it.
 const FEWEST_BINS_FOR_A_TASK: usize = 2_000;
 
 pub(super) struct SplitFinder<'a> {
+    pub params: &'a TreeParams,
     pub split_params: SplitParams,
-    pub constraints: &'a Constraints,
+    /// The factor on each feature's penalized gains, or empty.
+    pub favour: &'a [f64],
     pub column_bins: &'a [FeatureBins],
     /// The bins of all the columns.
     pub bins: usize,
     pub threads: usize,
+}
+
+/// What a node has among some columns: the best split or, in a tree that grows by level, that of each column.
+#[derive(Default)]
+struct Found {
+    best: Option<SplitInfo>,
+    each: Vec<SplitInfo>,
+}
+
+impl Found {
+    fn and(mut self, later: Self) -> Self {
+        self.each.extend(later.each);
+        Self { best: better(self.best, later.best), ..self }
+    }
 }
 
 impl SplitFinder<'_> {
@@ -44,15 +62,29 @@ impl SplitFinder<'_> {
                 .step_by(size)
                 .map(|first| (first, [left.next(), right.next()].map(Option::unwrap_or_default)));
             let found = tasks::map(parts, usize::MAX, |(first, own)| self.search_columns(siblings, heir, first, own));
-            found.into_iter().fold([None, None], |[a, b], [c, d]| [better(a, c), better(b, d)])
+            found.into_iter().fold(Default::default(), |[a, b]: [Found; 2], [c, d]| [a.and(c), b.and(d)])
         };
-        for ((node, histogram), mut best) in siblings.iter_mut().zip(histograms).zip(found) {
+        for ((node, histogram), Found { best, each }) in siblings.iter_mut().zip(histograms).zip(found) {
+            let top = each.iter().reduce(|a, b| if b.penalized_gain > a.bar_for(b.column) { b } else { a });
+            let mut best = best.or(top.cloned());
             if best.is_none() && node.may_split() {
                 let columns = histogram.iter().enumerate();
                 columns.for_each(|(column, totals)| self.search(node, Candidacy::Fallback, column, totals, &mut best));
+                node.probe = best.is_none().then(|| self.probe(node, &histogram)).flatten().map(Box::new);
             }
-            (node.best, node.histogram) = (best, histogram);
+            (node.best, node.splits, node.histogram) = (best, each, histogram);
         }
+    }
+
+    /// A split with two equal sides, on a random column.
+    fn probe(&self, node: &TreeNode, histogram: &[CumulativeHistogram]) -> Option<SplitInfo> {
+        let first =
+            mix(node.seed).checked_rem(histogram.len() as u64).filter(|_| self.params.min_gain == 0.0)? as usize;
+        let searches = (first..histogram.len()).chain(0..first).map(|column| self.of(node, column, 0.0));
+        let is_free = |own: &Search| {
+            own.direction == 0 && node.feature_sample.of(own.feature_bins.feature) != Candidacy::Excluded
+        };
+        searches.filter(is_free).find_map(|search| search.probe(&histogram[search.column]))
     }
 
     /// Searches the sampled ones among some columns, from the `first` on.
@@ -62,16 +94,22 @@ impl SplitFinder<'_> {
         heir: Option<usize>,
         first: usize,
         [left, right]: [&mut [CumulativeHistogram]; 2],
-    ) -> [Option<SplitInfo>; 2] {
-        let mut found = [None, None];
+    ) -> [Found; 2] {
+        let room = if self.params.by_level { left.len().max(right.len()) } else { 0 };
+        let mut found = [(); 2].map(|()| Found { best: None, each: Vec::with_capacity(room) });
         for index in 0..left.len().max(right.len()) {
             match heir {
                 Some(0) => left[index].subtract(&right[index]),
                 Some(_) => right[index].subtract(&left[index]),
                 None => {}
             }
-            for ((node, totals), best) in siblings.iter().zip([left.get(index), right.get(index)]).zip(&mut found) {
+            for ((node, totals), Found { best, each }) in
+                siblings.iter().zip([left.get(index), right.get(index)]).zip(&mut found)
+            {
                 totals.inspect(|totals| self.search(node, Candidacy::Sampled, first + index, totals, best));
+                if self.params.by_level && best.is_some() {
+                    each.extend(best.take());
+                }
             }
         }
         found
@@ -87,17 +125,25 @@ impl SplitFinder<'_> {
         totals: &CumulativeHistogram,
         best: &mut Option<SplitInfo>,
     ) {
-        let (feature_bins, split_params) = (&self.column_bins[column], &self.split_params);
-        if node.feature_sample.of(feature_bins.feature) == candidacy {
-            let direction = self.constraints.directions[feature_bins.feature];
-            let to_beat = best.as_ref().map_or(0.0, |best| best.bar_for(column));
-            let seed = node.seed ^ column as u64;
-            let found = Search { split_params, bounds: node.bounds, column, feature_bins, direction, to_beat, seed }
-                .best(totals);
-            if found.as_ref().is_some_and(|found| found.penalized_gain > to_beat) {
-                *best = found;
+        let feature = self.column_bins[column].feature;
+        if node.feature_sample.of(feature) == candidacy {
+            let (bar, favour) = (best.as_ref().map_or(0.0, |best| best.bar_for(column)), self.favour.get(feature));
+            // A little lower, so that rounding cannot hide a split that would pass the bar.
+            let to_beat = favour.map_or(bar, |favour| bar / favour * (1.0 - 1e-12));
+            if let Some(mut found) = self.of(node, column, to_beat).best(totals) {
+                found.penalized_gain *= favour.unwrap_or(&1.0);
+                if found.penalized_gain > bar {
+                    *best = Some(found);
+                }
             }
         }
+    }
+
+    #[inline(always)]
+    fn of(&self, node: &TreeNode, column: usize, to_beat: f64) -> Search<'_> {
+        let (feature_bins, split_params) = (&self.column_bins[column], &self.split_params);
+        let (direction, seed) = (self.params.constraints.directions[feature_bins.feature], node.seed ^ column as u64);
+        Search { split_params, bounds: node.bounds, column, feature_bins, direction, to_beat, seed }
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Beside the rows, a [`partition`] keeps those of each leaf together, and a [`histogram`] sums them. The rest sees only
 //! sums: the [`grower`] chooses which leaves to split, the [`finder`] searches for each one's best [`split`], and when
-//! the [`structure`] is whole, [`leaves`] gives it values.
+//! the [`structure`] is whole, [`leaves`] gives it values. A [`staircase`] is a tree whose values are known beforehand.
 
 mod constraints;
 mod finder;
@@ -15,6 +15,7 @@ mod node;
 mod params;
 mod partition;
 mod split;
+mod staircase;
 mod structure;
 
 pub(crate) use constraints::Constraints;
@@ -25,4 +26,5 @@ pub(crate) use kernel_benchmarks::time_kernels;
 pub(crate) use leaves::{LeafEstimator, LeafSums};
 pub(crate) use params::TreeParams;
 pub(crate) use partition::{BinSplit, Partition};
+pub(crate) use staircase::Staircase;
 pub(crate) use structure::TreeStructure;

@@ -18,11 +18,27 @@ pub(super) struct TreeNode {
     /// Empty if it has none.
     pub histogram: Histogram,
     pub best: Option<SplitInfo>,
+    /// In a tree that grows by level, its best split on each sampled column that has one.
+    pub splits: Vec<SplitInfo>,
+    /// Where no split gains, one with two equal sides.
+    pub probe: Option<Box<SplitInfo>>,
     /// Once its rows are split: the first of its two children, and the test between them.
     pub children: Option<(usize, Test)>,
 }
 
 impl TreeNode {
+    pub fn new(
+        part: usize,
+        depth: usize,
+        seed: u64,
+        bounds: Bounds,
+        sets: Vec<usize>,
+        feature_sample: FeatureSample,
+    ) -> Self {
+        let (histogram, best, splits, probe, children) = Default::default();
+        Self { part, depth, seed, bounds, sets, feature_sample, histogram, best, splits, probe, children }
+    }
+
     /// Orders nodes by what their splits gain.
     pub fn priority(&self) -> Option<u64> {
         self.best.as_ref().map(|best| best.penalized_gain.to_bits())

@@ -4,7 +4,7 @@ use super::constraints::Constraints;
 use super::split::SplitParams;
 use crate::loss::Scales;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct TreeParams {
     pub max_leaves: usize,
     pub max_depth: Option<usize>,
@@ -14,6 +14,8 @@ pub(crate) struct TreeParams {
     pub l1: f64,
     pub l2: f64,
     pub feature_sample: f64,
+    /// Whether a tree grows level by level, rather than best leaf first.
+    pub by_level: bool,
     pub constraints: Constraints,
 }
 

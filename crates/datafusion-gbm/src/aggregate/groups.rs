@@ -129,8 +129,13 @@ impl Groups {
             result => result.transpose(),
         };
         let results = blocking(|| {
-            let first: Vec<_> = (0..grouped.count()).into_par_iter().with_max_len(1).map(beside_others).collect::<Result<_>>()?;
-            first.into_iter().enumerate().map(|(group, result)| result.map_or_else(|| evaluate(group), Ok)).collect::<Result<Vec<_>>>()
+            let first: Vec<_> =
+                (0..grouped.count()).into_par_iter().with_max_len(1).map(beside_others).collect::<Result<_>>()?;
+            first
+                .into_iter()
+                .enumerate()
+                .map(|(group, result)| result.map_or_else(|| evaluate(group), Ok))
+                .collect::<Result<Vec<_>>>()
         });
         join(&results?, &result_type)
     }

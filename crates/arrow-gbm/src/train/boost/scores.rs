@@ -4,11 +4,12 @@ use std::borrow::Cow;
 
 use super::totals::LeafTotals;
 use crate::Result;
-use crate::loss::{self, LossEvaluator, Objective, Scales, Totals};
+use crate::loss::{self, LossEvaluator, Objective, Scales};
 use crate::metric::{Metric, Predicted};
 use crate::numeric::tasks;
 use crate::options::declared::BASE_SCORE;
 use crate::shard::Shard;
+use crate::shard::blend::{Blend, EndBoosting, SumPredictions};
 use crate::shard::run::{AddBase, EndRun, Evaluate, KeepScores, Predict, Role, RunId, StartRun};
 use crate::shard::selection::{RowCounts, Selection};
 use crate::shard::tree::TreeId;
@@ -27,7 +28,7 @@ pub(in crate::train) struct Sets<'a> {
 }
 
 /// The shards let the run go when this is dropped.
-pub(super) struct Scores<'a, S: Shard> {
+pub(in crate::train) struct Scores<'a, S: Shard> {
     pub run: RunId,
     pub objective: Box<dyn Objective + 'a>,
     /// The training rows.
@@ -36,6 +37,8 @@ pub(super) struct Scores<'a, S: Shard> {
     pub lanes: usize,
     prepared: &'a Prepared<'a, S>,
     goal: &'a Goal,
+    /// What was added to each output's scores before the first tree.
+    base: Vec<f64>,
     label_shares: Vec<f64>,
     roles: [bool; 3],
     train: LossEvaluator,
@@ -69,6 +72,7 @@ impl<'a, S: Shard> Scores<'a, S> {
             lanes,
             prepared,
             goal,
+            base: vec![0.0; task.outputs],
             label_shares: weights.iter().map(|weight| weight / total).collect(),
             roles: selections.map(|selection| selection.is_some()),
             train: LossEvaluator::new(rows, train.map(|sum| sum.value()), task.outputs, high_precision),
@@ -81,18 +85,19 @@ impl<'a, S: Shard> Scores<'a, S> {
     }
 
     /// Gives the starting score of each output: that of `init_model`, the option `base_score`, or the best constant.
-    pub fn start(&self) -> Result<Vec<f64>> {
+    pub fn start(&mut self) -> Result<Vec<f64>> {
         let job = &self.prepared.job;
         let base = match (job.init, job.settings.number(BASE_SCORE)) {
             (Some(init), _) => return Ok(init.data.base.clone()),
             (_, Some(base)) => vec![base; self.prepared.task.outputs],
             _ => self.objective.start(&self.totals(self.tree(0, 0), &[0]))?,
         };
-        self.add(&base).and(Ok(base))
+        self.add(base.clone()).and(Ok(base))
     }
 
-    fn add(&self, base: &[f64]) -> Result<()> {
-        self.prepared.shard.ask(&AddBase { run: self.run, base: base.into() })
+    pub(super) fn add(&mut self, base: Vec<f64>) -> Result<()> {
+        self.base = base;
+        self.prepared.shard.ask(&AddBase { run: self.run, base: Cow::Borrowed(&self.base) })
     }
 
     pub fn tree(&self, lane: usize, output: usize) -> TreeId {
@@ -100,7 +105,7 @@ impl<'a, S: Shard> Scores<'a, S> {
     }
 
     /// What the loss may ask about the leaves of a tree. Before the first tree, all the rows are in one.
-    pub fn totals<'b>(&'b self, tree: TreeId, leaf_of_part: &'b [u32]) -> LeafTotals<'b, S> {
+    pub(super) fn totals<'b>(&'b self, tree: TreeId, leaf_of_part: &'b [u32]) -> LeafTotals<'b, S> {
         LeafTotals {
             shard: self.prepared.shard,
             tree,
@@ -117,6 +122,11 @@ impl<'a, S: Shard> Scores<'a, S> {
         self.train.scales[output]
     }
 
+    /// What a split on an output's gradients gains by chance.
+    pub fn dispersion(&self, output: usize) -> f64 {
+        self.scales(output).true_gain(self.scales(output).dispersion)
+    }
+
     /// Gives the mean loss of the training rows too.
     pub fn update_gradients(&mut self) -> Result<f64> {
         self.evaluate(Role::Train)
@@ -126,7 +136,7 @@ impl<'a, S: Shard> Scores<'a, S> {
     pub fn validation_loss(&mut self, metric: Option<Metric>) -> Result<Option<f64>> {
         match metric {
             _ if !self.has(Role::Validation) => Ok(None),
-            Some(metric) => metric.of_model(&self.goal.objective, &self.predict(Role::Validation, false)?.scored()),
+            Some(metric) => metric.of_model(&self.goal.objective, &self.predict(Role::Validation)?.scored()),
             None => self.evaluate(Role::Validation).map(Some),
         }
     }
@@ -137,19 +147,32 @@ impl<'a, S: Shard> Scores<'a, S> {
         evaluator.evaluate(|rounding| shard.ask(&Evaluate { run, role, rounding: Cow::Borrowed(rounding) }))
     }
 
-    /// Remembers the scores of the rows that are not fitted, if their predictions will be wanted.
-    pub fn keep(&self) -> Result<()> {
-        let is_wanted =
-            self.has(Role::Test) || (self.has(Role::Validation) && self.goal.objective.predicts_the_target());
-        if is_wanted { self.prepared.shard.ask(&KeepScores { run: self.run }) } else { Ok(()) }
+    /// Remembers the scores of the rows that are not fitted, and perhaps those of the `train` rows.
+    pub fn keep(&self, train: bool) -> Result<()> {
+        let is_wanted = self.has(Role::Test) || self.has(Role::Validation);
+        if is_wanted { self.prepared.shard.ask(&KeepScores { run: self.run, train }) } else { Ok(()) }
     }
 
-    pub fn kept_predictions(&self, role: Role) -> Result<Option<Predicted>> {
-        self.has(role).then(|| self.predict(role, true)).transpose()
+    /// Lets go of all but the scores that were kept, and perhaps those of the training rows.
+    pub fn end_boosting(&mut self, keeps_train: bool) -> Result<()> {
+        self.roles[Role::Train as usize] = keeps_train;
+        self.prepared.shard.ask(&EndBoosting { run: self.run, keeps_train })
     }
 
-    fn predict(&self, role: Role, kept: bool) -> Result<Predicted> {
-        self.prepared.shard.ask(&Predict { run: self.run, role, kept, width: self.prepared.task.width() })
+    /// Sets the scores of some rows to a weighted sum of those that runs on the same rows have kept.
+    pub fn blend(&self, role: Role, members: &[(RunId, f64)], shift: f64) -> Result<()> {
+        let (base, members) = (Cow::Borrowed(&self.base[..]), members.into());
+        self.prepared.shard.ask(&Blend { run: self.run, role, base, members, shift })
+    }
+
+    /// Under a log link, what the training rows' scores lack for their predictions to add up to their targets.
+    pub fn shortfall(&self) -> Result<f64> {
+        let [targets, predictions] = self.prepared.shard.ask(&SumPredictions { run: self.run })?;
+        Ok(Some(libm::log(targets.value() / predictions.value())).filter(|own| own.is_finite()).unwrap_or(0.0))
+    }
+
+    pub fn predict(&self, role: Role) -> Result<Predicted> {
+        self.prepared.shard.ask(&Predict { run: self.run, role, width: self.prepared.task.width() })
     }
 }
 
@@ -158,19 +181,4 @@ impl<S: Shard> Drop for Scores<'_, S> {
         // A shard that cannot be reached has nothing more to give, and the cause is already on its way up.
         _ = self.prepared.shard.ask(&EndRun { run: self.run });
     }
-}
-
-/// The median distance of the targets from their median, or the mean distance where that is zero.
-/// The goal must be the absolute error.
-pub(in crate::train) fn typical_deviation<S: Shard>(
-    prepared: &Prepared<S>,
-    goal: &Goal,
-    train: &Selection,
-    counts: &RowCounts,
-) -> Result<f64> {
-    let mut scores = Scores::new(prepared, goal, Sets { train, counts, validation: None, test: None })?;
-    let all = || scores.totals(scores.tree(0, 0), &[0]);
-    scores.add(&all().quantiles(0.5)?)?;
-    let median = LeafTotals { absolute: true, ..all() }.quantiles(0.5)?[0];
-    Ok([median, scores.update_gradients()?].into_iter().find(|&size| size > 0.0).unwrap_or(1.0))
 }

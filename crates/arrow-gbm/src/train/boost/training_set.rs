@@ -3,12 +3,14 @@
 use std::borrow::Cow;
 
 use super::Booster;
+use super::favour::Favour;
 use super::scores::Scores;
+use super::smooth::Layer;
 use super::totals::by_leaf;
 use crate::Result;
 use crate::binning::FeatureBins;
 use crate::data::Categories;
-use crate::loss::Step;
+use crate::loss::{Scales, Step};
 use crate::model::{Encoding, Tree};
 use crate::monitor::proceed;
 use crate::numeric::math::mix;
@@ -17,7 +19,9 @@ use crate::shard::Shard;
 use crate::shard::columns::{GatherColumns, SumCells};
 use crate::shard::keys::Deal;
 use crate::shard::tree::{AddTree, SplitLeaves, StartTree, SumLeaves, TreeId};
-use crate::tree::{LeafEstimator, TreeGrower, TreeSpec, TreeStructure};
+use crate::train::input::{Goal, Prepared};
+use crate::train::params::Params;
+use crate::tree::{LeafEstimator, LeafSums, TreeGrower, TreeSpec, TreeStructure};
 
 /// A tree is worth several threads with this many rows, or this many bins.
 const FEWEST_ROWS_FOR_THREADS: usize = 4_096;
@@ -25,7 +29,8 @@ const FEWEST_BINS_FOR_THREADS: usize = 20_000;
 
 /// Makes the run's encodings, and has the shards gather its columns. It gives what the bins of each column mean.
 pub(super) fn gather_columns<'a, S: Shard>(
-    Booster { prepared, params, .. }: &Booster<'_, 'a, S>,
+    prepared: &'a Prepared<S>,
+    params: &Params,
     scores: &Scores<S>,
 ) -> Result<(Cow<'a, [FeatureBins]>, Vec<Encoding>)> {
     let (mapper, run, deal) = (&prepared.mapper, scores.run, Deal { seed: !params.seed, copies: prepared.copies });
@@ -44,51 +49,79 @@ pub(super) fn gather_columns<'a, S: Shard>(
     Ok((column_bins, encodings))
 }
 
-pub(super) struct TrainingSet<'a> {
+pub(super) struct TrainingSet<'a, S> {
+    builder: TreeBuilder<'a, S>,
     /// One for each tree that grows at once, with the number of its lane.
     growers: Vec<(usize, TreeGrower<'a>)>,
+    /// The rounds of a smooth start that are yet to be added.
+    smooth: std::vec::IntoIter<Layer>,
 }
 
-impl<'a> TrainingSet<'a> {
-    pub fn new<S: Shard>(
-        booster: &Booster<'a, 'a, S>,
+struct TreeBuilder<'a, S> {
+    prepared: &'a Prepared<'a, S>,
+    goal: &'a Goal,
+    params: &'a Params,
+    favour: Favour,
+    /// The latest round that has grown trees, from 1.
+    round: usize,
+}
+
+impl<'a, S: Shard> TrainingSet<'a, S> {
+    pub fn new(
+        &Booster { prepared, goal, threads, .. }: &Booster<'a, 'a, S>,
+        params: &'a Params,
         scores: &Scores<S>,
         column_bins: &'a [FeatureBins],
+        smooth: Vec<Layer>,
     ) -> Result<Self> {
         let bins: usize = column_bins.iter().map(FeatureBins::bins).sum();
         let is_large = scores.rows >= FEWEST_ROWS_FOR_THREADS || bins >= FEWEST_BINS_FOR_THREADS;
-        let threads = if is_large { tasks::threads().div_ceil(scores.lanes) } else { 1 };
-        let grower = || TreeGrower::new(&booster.params.tree, column_bins, threads, booster.prepared.job.monitor);
+        let lanes = scores.lanes.min(threads);
+        let threads = if is_large { threads.div_ceil(lanes) } else { 1 };
+        let grower = || TreeGrower::new(&params.tree, column_bins, threads, prepared.job.monitor);
         // Where memory is short, fewer trees grow at once.
         let first = grower()?;
-        let others = (1..scores.lanes).map_while(|_| grower().ok());
-        Ok(Self { growers: [first].into_iter().chain(others).enumerate().collect() })
+        let others = (1..lanes).map_while(|_| grower().ok());
+        let favour = Favour::new(params.focus, prepared.mapper.features.len(), &params.known_gains);
+        Ok(Self {
+            builder: TreeBuilder { prepared, goal, params, favour, round: 0 },
+            growers: [first].into_iter().chain(others).enumerate().collect(),
+            smooth: smooth.into_iter(),
+        })
     }
 
     /// Fits a tree to each output's gradients, and adds it to the scores.
-    pub fn add_trees<S: Shard>(&mut self, booster: &Booster<S>, scores: &Scores<S>, round: usize) -> Result<Vec<Tree>> {
-        let trees = tasks::side_by_side(&mut self.growers, booster.prepared.task.outputs, |(lane, grower), output| {
+    pub fn add_trees(&mut self, scores: &Scores<S>) -> Result<Vec<Tree>> {
+        if let Some(layer) = self.smooth.next() {
+            let trees = layer.into_iter().enumerate();
+            return trees
+                .map(|(output, (structure, values))| self.builder.add_known(scores.tree(0, output), structure, &values))
+                .collect();
+        }
+        self.builder.round += 1;
+        let builder = &self.builder;
+        let trees = tasks::side_by_side(&mut self.growers, builder.prepared.task.outputs, |(lane, grower), output| {
             let id = scores.tree(*lane, output);
-            let mut structure = booster.grow(grower, scores, id, round)?;
+            let mut structure = builder.grow(grower, scores, id)?;
             let leaf_of_part = structure.leaf_of_part();
-            let tree = booster.set_leaves(&mut structure, &leaf_of_part, scores, id)?;
-            let values = leaf_of_part.iter().map(|&leaf| tree.leaves[leaf as usize].value).collect();
-            booster.prepared.shard.ask(&AddTree { tree: id, splits: structure.bin_splits.into(), values })?;
-            Ok(tree)
+            let tree = builder.set_leaves(&mut structure, &leaf_of_part, scores, id)?;
+            builder.add(id, structure, &leaf_of_part, tree)
         });
-        trees.into_iter().collect()
+        let trees = trees.into_iter().collect::<Result<Vec<_>>>()?;
+        self.builder.favour.learn(&trees);
+        Ok(trees)
     }
 }
 
-impl<S: Shard> Booster<'_, '_, S> {
-    fn grow(&self, grower: &mut TreeGrower, scores: &Scores<S>, tree: TreeId, round: usize) -> Result<TreeStructure> {
+impl<S: Shard> TreeBuilder<'_, S> {
+    fn grow(&self, grower: &mut TreeGrower, scores: &Scores<S>, tree: TreeId) -> Result<TreeStructure> {
         let (shard, monitor, params) = (self.prepared.shard, self.prepared.job.monitor, self.params);
-        let seed = mix(mix(params.seed).wrapping_add(round as u64));
+        let seed = mix(mix(params.seed).wrapping_add(self.round as u64));
         proceed(monitor)?;
         shard.ask(&StartTree { tree, bag: (params.row_sample < 1.0).then_some((seed, params.row_sample)) })?;
-        let (scales, extra_trees) = (scores.scales(tree.output), params.uses_extra_trees(round));
+        let (scales, extra_trees) = (scores.scales(tree.output), params.uses_extra_trees(self.round));
         grower.grow(
-            &TreeSpec { scales, seed: mix(seed ^ tree.output as u64), extra_trees },
+            &TreeSpec { scales, seed: mix(seed ^ tree.output as u64), extra_trees, favour: &self.favour.factors },
             &|splits, leaves, spare| {
                 proceed(monitor)?;
                 shard.ask(&SplitLeaves { tree, splits: splits.into(), leaves: leaves.into(), spare: spare.into() })
@@ -104,17 +137,49 @@ impl<S: Shard> Booster<'_, '_, S> {
         tree: TreeId,
     ) -> Result<Tree> {
         let (params, step, scales) = (self.params, scores.objective.step(), scores.scales(tree.output));
-        let weight_scale = self.goal.weight_scale((1_u64 << 62) as f64);
         let (mut sums, mut searched) = (Vec::new(), Vec::new());
         if scales.high_precision || params.row_sample < 1.0 {
-            let parts = self.prepared.shard.ask(&SumLeaves { tree, leaves: leaf_of_part.len(), weight_scale })?;
-            sums = by_leaf(parts, leaf_of_part);
+            sums = self.sum_leaves(tree, leaf_of_part)?;
         }
         if step == Step::Search {
             searched = scores.objective.search(tree.output, &scores.totals(tree, leaf_of_part))?;
         }
-        let (params, learning_rate) = (&params.tree, params.learning_rate);
+        let (params, learning_rate, weight_scale) = (&params.tree, params.learning_rate, self.weight_scale());
         Ok(LeafEstimator { params, learning_rate, step, scales, sums: &sums, weight_scale, searched: &searched }
             .tree(structure))
+    }
+
+    /// Adds a tree whose leaves have their values already.
+    fn add_known(&self, tree: TreeId, mut structure: TreeStructure, values: &[f64]) -> Result<Tree> {
+        let (shard, leaf_of_part) = (self.prepared.shard, structure.leaf_of_part());
+        proceed(self.prepared.job.monitor)?;
+        shard.ask(&StartTree { tree, bag: None })?;
+        let splits = Cow::Borrowed(&structure.bin_splits[..]);
+        shard.ask(&SplitLeaves { tree, splits, leaves: Cow::default(), spare: Default::default() })?;
+        let estimator = LeafEstimator {
+            params: &self.params.tree,
+            learning_rate: 1.0,
+            step: Step::Search,
+            scales: Scales::ONE,
+            sums: &self.sum_leaves(tree, &leaf_of_part)?,
+            weight_scale: self.weight_scale(),
+            searched: values,
+        };
+        let made = estimator.tree(&mut structure);
+        self.add(tree, structure, &leaf_of_part, made)
+    }
+
+    fn add(&self, id: TreeId, structure: TreeStructure, leaf_of_part: &[u32], tree: Tree) -> Result<Tree> {
+        let values = leaf_of_part.iter().map(|&leaf| tree.leaves[leaf as usize].value).collect();
+        self.prepared.shard.ask(&AddTree { tree: id, splits: structure.bin_splits.into(), values }).and(Ok(tree))
+    }
+
+    fn sum_leaves(&self, tree: TreeId, leaf_of_part: &[u32]) -> Result<Vec<LeafSums>> {
+        let request = SumLeaves { tree, leaves: leaf_of_part.len(), weight_scale: self.weight_scale() };
+        Ok(by_leaf(self.prepared.shard.ask(&request)?, leaf_of_part))
+    }
+
+    fn weight_scale(&self) -> f64 {
+        self.goal.weight_scale((1_u64 << 62) as f64)
     }
 }

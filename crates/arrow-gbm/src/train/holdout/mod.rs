@@ -37,16 +37,15 @@ pub(super) fn carve<S: Shard>(
     if prepared.copies > 1 && prepared.count(&sides[0])?.len() == 0 { divide(1) } else { Ok(sides) }
 }
 
-/// Divides all the rows into `count` parts.
-pub(super) fn folds<S: Shard>(prepared: &Prepared<S>, count: usize, seed: u64) -> Result<Division> {
-    let all = &Selection::default();
+/// Divides some rows into `count` parts.
+pub(super) fn folds<S: Shard>(prepared: &Prepared<S>, rows: &Selection, count: usize, seed: u64) -> Result<Division> {
     if prepared.job.settings.has(GROUP) {
-        return Ok(groups::folds(groups(prepared, all)?, count, prepared.strata(), seed));
+        return Ok(groups::folds(groups(prepared, rows)?, count, prepared.strata(), seed));
     }
     // As when cards are dealt: each label goes on from the fold at which the last one stopped.
     let dealt = |rows: usize, fold: usize| (rows + count - 1 - fold) / count;
     let sizes = |before, own| (0..count - 1).map(|fold| dealt(before + own, fold) - dealt(before, fold)).collect();
-    by_keys(prepared, all, &prepared.count(all)?, Deal { seed: mix(seed), copies: prepared.copies }, sizes)
+    by_keys(prepared, rows, &prepared.count(rows)?, Deal { seed: mix(seed), copies: prepared.copies }, sizes)
 }
 
 /// Cuts each stratum in the order of its keys. From the rows of the earlier strata and its own, `sizes` gives those of

@@ -36,7 +36,7 @@ pub(super) fn check(job: &Job, objective: &ObjectiveKind) -> Result<()> {
             second.name()
         );
     }
-    let watches = !has(N_TREES) || has(EARLY_STOPPING) || has(VALIDATION) || has(VALIDATION_FRACTION);
+    let watches = job.carves() || has(VALIDATION);
     let refits = job.settings.flag(REFIT) == Some(true);
     for (option, given) in [(METRIC, has(METRIC)), (REFIT, refits)] {
         ensure!(

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::job::Job;
 use super::misread;
 use crate::Result;
-use crate::binning::{BinMapper, FeatureProfile};
+use crate::binning::{BinMapper, FeatureProfile, USUAL_BINS};
 use crate::data::{Categories, Family, Source};
 use crate::error::{ensure, error, suggestion};
 use crate::numeric::tasks;
@@ -26,6 +26,13 @@ pub(super) struct Features<'a> {
     /// Whether the user said that the feature is categorical, rather than its type.
     declared: Vec<bool>,
     pub constraints: Constraints,
+}
+
+pub(super) struct ChosenBins {
+    pub mapper: BinMapper,
+    /// The chance that two rows have the same features, were those independent.
+    pub collision_rate: f64,
+    pub repeated_values: Vec<Option<usize>>,
 }
 
 impl<'a> Features<'a> {
@@ -115,35 +122,39 @@ impl<'a> Features<'a> {
         Ok(Self { sources, categorical, declared, constraints })
     }
 
-    /// It also gives the chance that two rows have the same features, were those independent.
     pub fn choose_bins(
         &self,
         shard: &impl Shard,
-        max_bins: usize,
+        rows: usize,
+        given_bins: Option<usize>,
         notes: &mut Vec<String>,
-    ) -> Result<(BinMapper, f64)> {
-        let (mut mapper, mut collision_rate) = (BinMapper::default(), 1.0);
+    ) -> Result<ChosenBins> {
+        let max_bins = given_bins.unwrap_or(USUAL_BINS);
+        let (mut mapper, mut collision_rate, mut repeated_values) = (BinMapper::default(), 1.0, Vec::new());
         for features in tasks::ranges(self.sources.len(), (BINS_AT_ONCE / max_bins).max(2 * tasks::threads())) {
             let categorical = Cow::Borrowed(&self.categorical[..]);
             let profiles = shard.ask(&ProfileFeatures { features: features.clone(), categorical, max_bins })?;
             profiles.iter().for_each(|profile| collision_rate *= profile.collision_rate());
+            repeated_values.extend(profiles.iter().map(|profile| profile.repeated_values(rows)));
             let operations = 4 * profiles.iter().map(FeatureProfile::len).sum::<usize>();
-            let of_each = |(index, profile)| BinMapper::of(index, &self.sources[index], profile, max_bins);
+            let of_each = |(index, profile)| BinMapper::of(index, &self.sources[index], profile, given_bins);
             tasks::map(features.zip(profiles), operations, of_each).into_iter().for_each(|own| mapper.append(own));
         }
-        self.check_categories(&mapper, notes)?;
-        Ok((mapper, collision_rate))
+        self.check_categories(&mapper, given_bins.is_some(), notes)?;
+        Ok(ChosenBins { mapper, collision_rate, repeated_values })
     }
 
     /// Refuses text that was meant as numbers or dates, and makes the notes on the categorical features.
-    fn check_categories(&self, mapper: &BinMapper, notes: &mut Vec<String>) -> Result<()> {
+    fn check_categories(&self, mapper: &BinMapper, are_bins_given: bool, notes: &mut Vec<String>) -> Result<()> {
         for (index, feature) in mapper.features.iter().enumerate() {
             let name = &feature.name;
             if let (Some(Categories::Text(values)), false) = (&feature.categories, self.declared[index]) {
                 notes.extend(misread::respelt(name, values));
                 notes.extend(misread::check("feature", name, values, "name it in the option 'categorical'")?);
             }
-            if mapper.encoded.binary_search(&index).is_ok() {
+            // Pooling a tail of rare categories is routine. Pooling all of them suggests an id.
+            let is_all_pooled = mapper.columns.binary_search_by_key(&index, |column| column.feature).is_err();
+            if mapper.encoded.binary_search(&index).is_ok() && (is_all_pooled || are_bins_given) {
                 notes.push(format!(
                     "Feature '{name}' has more categories than max_bins, so rare ones were pooled, \
                      and are told apart only by their counts and their targets."

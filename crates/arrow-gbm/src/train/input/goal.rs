@@ -1,12 +1,13 @@
-//! The parts of a loss that follow from the rows that are fitted: the weights of the classes, and Huber's delta.
+//! The parts of a loss that follow from the rows that are fitted: the weights of the classes, Huber's delta, and the dispersion.
 
 use super::Prepared;
 use crate::Result;
 use crate::model::ObjectiveKind;
 use crate::numeric::math::power_of_two_below;
+use crate::options::declared::L2;
 use crate::shard::Shard;
 use crate::shard::selection::{RowCounts, Selection};
-use crate::train::boost::typical_deviation;
+use crate::train::boost::{dispersion, typical_deviation};
 
 pub(in crate::train) struct Goal {
     pub objective: ObjectiveKind,
@@ -14,6 +15,11 @@ pub(in crate::train) struct Goal {
     pub class_weights: Vec<f64>,
     /// No row weighs more than this, unless all weigh 1.
     pub heaviest: Option<f64>,
+    pub mean_weight: f64,
+    /// For a log link with no `l2`: the squared gradients over the hessians, before the first tree.
+    pub dispersion: Option<f64>,
+    /// The targets that are 0, for each that is not.
+    pub sparsity: f64,
 }
 
 impl Goal {
@@ -21,7 +27,19 @@ impl Goal {
         let class_weights = prepared.task.class_weights.clone().unwrap_or_else(|| balanced(counts));
         let factor = class_weights.iter().copied().reduce(f64::max);
         let heaviest = factor.map(|factor| factor * prepared.heaviest.unwrap_or(1.0)).or(prepared.heaviest);
-        let mut goal = Self { objective: prepared.task.objective.clone(), class_weights, heaviest };
+        let sparsity = counts.zeros as f64 / (counts.len() - counts.zeros) as f64;
+        let mut goal = Self {
+            objective: prepared.task.objective.clone(),
+            class_weights,
+            heaviest,
+            mean_weight: 1.0,
+            dispersion: None,
+            sparsity,
+        };
+        goal.mean_weight = goal.weights(counts, prepared.weight_scale()).iter().sum::<f64>() / counts.len() as f64;
+        if goal.objective.has_log_link() && !prepared.job.settings.has(L2) {
+            goal.dispersion = Some(dispersion(prepared, &goal, rows, counts)?).filter(|own| own.is_normal());
+        }
         if matches!(goal.objective, ObjectiveKind::Huber { delta } if delta.is_nan()) {
             goal.objective = ObjectiveKind::AbsoluteError;
             goal.objective = ObjectiveKind::Huber { delta: typical_deviation(prepared, &goal, rows, counts)? };

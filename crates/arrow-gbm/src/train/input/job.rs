@@ -2,8 +2,9 @@
 
 use crate::numeric::tasks;
 use crate::options::Settings;
-use crate::options::declared::{OFFSET, THREADS};
+use crate::options::declared::*;
 use crate::shard::{LocalShard, RawColumns};
+use crate::train::effort::Effort;
 use crate::{Column, Loss, Model, Monitor, Result, threads};
 
 /// All that training knows before it asks a shard. Of the columns, it reads only the names and types.
@@ -20,6 +21,15 @@ pub(crate) struct Job<'a> {
 impl Job<'_> {
     pub fn has_offset(&self) -> bool {
         self.settings.has(OFFSET)
+    }
+
+    /// Whether the options call for a holdout where no rows are marked as one.
+    pub(in crate::train) fn carves(&self) -> bool {
+        let has = |option| self.settings.has(option);
+        !has(N_TREES)
+            || has(EARLY_STOPPING)
+            || has(VALIDATION_FRACTION)
+            || Effort::of(self.settings).is_some_and(Effort::searches)
     }
 
     /// Puts the columns in a shard, and works on it with the threads that the options ask for.

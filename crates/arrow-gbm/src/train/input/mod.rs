@@ -11,19 +11,20 @@ mod values;
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use features::Features;
+use features::{ChosenBins, Features};
 pub(super) use goal::Goal;
 pub(crate) use job::Job;
 use task::Task;
 
+use super::effort::Effort;
 use super::holdout::copies_together;
 use crate::Result;
-use crate::binning::BinMapper;
+use crate::binning::{BinMapper, USUAL_BINS};
 use crate::model::ObjectiveKind;
 use crate::numeric::math::power_of_two_below;
 use crate::options::declared::*;
 use crate::shard::Shard;
-use crate::shard::read::{FoldSummary, ReadRows};
+use crate::shard::read::{FoldSummary, ReadRows, ValueSummary};
 use crate::shard::run::RunId;
 use crate::shard::selection::{CountRows, RowCounts, Selection};
 use crate::shard::table::{BinRows, ProfileTarget};
@@ -37,6 +38,9 @@ pub(super) struct Prepared<'a, S> {
     pub mapper: BinMapper,
     pub constraints: Constraints,
     pub max_bins: usize,
+    /// For each feature that is a number whose values mostly repeat, how many values it has.
+    pub repeated_values: Vec<Option<usize>>,
+    pub values: ValueSummary,
     /// How many copies of a row stay together in holdouts and folds.
     pub copies: u32,
     /// The greatest weight, unless all are 1.
@@ -57,9 +61,10 @@ impl<'a, S: Shard> Prepared<'a, S> {
         if summary.rows == 0 {
             return Ok(None);
         }
-        let (mut notes, max_bins) = (Vec::new(), job.settings.count(MAX_BINS).unwrap_or(255));
+        let (mut notes, max_bins) = (Vec::new(), job.settings.count(MAX_BINS));
         let (task, indexes) = Task::new(&job, objective, &summary, &mut notes)?;
-        let (mapper, collision_rate) = features.choose_bins(shard, max_bins, &mut notes)?;
+        let ChosenBins { mapper, collision_rate, repeated_values } =
+            features.choose_bins(shard, summary.rows, max_bins, &mut notes)?;
 
         let weight = summary.values.weight;
         let heaviest = weight.least().filter(|&low| low != 1.0 || weight.high != 1.0).and(Some(weight.high));
@@ -80,7 +85,9 @@ impl<'a, S: Shard> Prepared<'a, S> {
             task,
             mapper,
             constraints,
-            max_bins,
+            max_bins: max_bins.unwrap_or(USUAL_BINS),
+            repeated_values,
+            values: summary.values,
             copies,
             heaviest,
             folds,
@@ -115,8 +122,8 @@ impl<'a, S: Shard> Prepared<'a, S> {
 
 /// Whether single rows may be drawn at random. Hashing them takes time, so it is left out where none can be.
 fn draws_rows(job: &Job, task: &Task, has_folds: bool) -> bool {
-    let has = |option| job.settings.has(option);
-    let is_divided = has_folds || !has(N_TREES) || has(EARLY_STOPPING) || has(VALIDATION_FRACTION);
-    let is_sampled = job.settings.number(ROW_SAMPLE).is_some_and(|share| share < 1.0);
-    is_sampled || task.objective == ObjectiveKind::LambdaRank || (is_divided && !has(GROUP))
+    let may_sample = Effort::of(job.settings).is_some_and(Effort::searches);
+    let is_sampled = job.settings.number(ROW_SAMPLE).map_or(may_sample, |share| share < 1.0);
+    let is_divided = (has_folds || job.carves()) && !job.settings.has(GROUP);
+    is_sampled || is_divided || task.objective == ObjectiveKind::LambdaRank
 }

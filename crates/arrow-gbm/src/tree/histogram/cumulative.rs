@@ -133,6 +133,14 @@ impl CumulativeHistogram {
         }
     }
 
+    /// The sums of each bin alone.
+    pub fn each_bin(&self) -> impl Iterator<Item = GradientSum> {
+        (0..self.bins).map(|bin| match self.form() {
+            Form::Packed(totals) => totals.bin(bin),
+            Form::Wide(totals) => totals.bin(bin),
+        })
+    }
+
     /// Turns a parent's totals into those of the sibling of `child`. A child is packed whenever its parent is.
     pub fn subtract(&mut self, child: &Self) {
         dispatch(

@@ -5,6 +5,7 @@
 
 mod category;
 mod ordered;
+mod probe;
 #[cfg(target_arch = "x86_64")]
 mod shortlist;
 
@@ -151,6 +152,13 @@ impl Search<'_> {
             (Form::Wide(totals), true) => ordered::best(self, totals),
             (Form::Packed(totals), false) => category::best(self, totals),
             (Form::Wide(totals), false) => category::best(self, totals),
+        }
+    }
+
+    pub fn probe(&self, totals: &CumulativeHistogram) -> Option<SplitInfo> {
+        match totals.form() {
+            Form::Packed(totals) => probe::random(self, totals),
+            Form::Wide(totals) => probe::random(self, totals),
         }
     }
 }

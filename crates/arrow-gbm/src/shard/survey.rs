@@ -1,0 +1,117 @@
+//! Looks through the binned rows for signs that the data is not what its user thinks.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use super::table::Table;
+use super::{LocalShard, Request};
+use crate::Result;
+use crate::numeric::math::mix;
+use crate::numeric::{Extent, Merge, tasks};
+
+/// Asks for the sums of the targets and of their squares, each less `centre` and then in `UNITS` of `radius`.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SumTarget {
+    pub centre: f64,
+    /// No target is further from the centre.
+    pub radius: f64,
+}
+
+impl SumTarget {
+    pub const UNITS: f64 = (1_u64 << 62) as f64;
+}
+
+impl Request for SumTarget {
+    type Answer = [i128; 2];
+
+    fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
+        let (target, scale) = (&shard.table()?.dataset.target, 1.0 / self.radius);
+        Ok(tasks::merged(target.len(), |rows| {
+            let (sizes, units) =
+                (target[rows].iter().map(|own| (own - self.centre) * scale), |x| (x * Self::UNITS) as i64);
+            sizes.fold([0, 0], |[sum, squares], size| {
+                [sum + i128::from(units(size)), squares + i128::from(units(size * size))]
+            })
+        }))
+    }
+}
+
+/// Asks, of each column, for the targets in each bin.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct TargetsByBin;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct BinTargets {
+    /// Whether the targets of two bins overlap, leaving that of missing values out. If so, the rest is incomplete.
+    pub overlap: bool,
+    pub targets: Vec<Extent>,
+    pub rows: Vec<usize>,
+}
+
+impl BinTargets {
+    /// Bins of one and the same target do not count as overlapping.
+    fn check(&mut self) {
+        let values = &self.targets[..self.targets.len() - 1];
+        let mut filled: Vec<&Extent> = values.iter().filter(|own| own.least().is_some()).collect();
+        filled.sort_unstable_by(|a, b| a.low.total_cmp(&b.low).then(a.high.total_cmp(&b.high)));
+        self.overlap |= filled.windows(2).any(|pair| pair[0].high > pair[1].low);
+    }
+}
+
+impl Merge for BinTargets {
+    fn merge(&mut self, other: Self) {
+        self.overlap |= other.overlap;
+        self.targets.merge(other.targets);
+        self.rows.merge(other.rows);
+        self.check();
+    }
+}
+
+impl Request for TargetsByBin {
+    type Answer = Vec<BinTargets>;
+
+    fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
+        let table = shard.table()?;
+        let target = &table.dataset.target;
+        Ok(tasks::map(table.columns.iter().zip(&table.column_bins), 1_000 * table.columns.len(), |(column, &bins)| {
+            let mut found = BinTargets { overlap: false, targets: vec![Extent::EMPTY; bins], rows: vec![0; bins] };
+            // The first few rows clear nearly every column.
+            let mut rows = 0..target.len().min(32);
+            while !rows.is_empty() && !found.overlap {
+                for row in rows.clone() {
+                    found.targets[column.get(row)].merge(Extent { low: target[row], high: target[row] });
+                    found.rows[column.get(row)] += 1;
+                }
+                found.check();
+                rows = rows.end..target.len().min(4 * rows.end);
+            }
+            found
+        }))
+    }
+}
+
+/// A number that looks random, and is the same for rows that have the same bins in some columns.
+pub(super) fn combination(table: &Table, columns: &[usize], row: usize) -> u64 {
+    columns.iter().fold(0, |hash, &column| mix(hash ^ (1 + table.columns[column].get(row) as u64)))
+}
+
+/// Asks which of so many slots the rows' combinations of bins fall in. Their number tells how many there are.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct MarkCombinations<'a> {
+    pub columns: Cow<'a, [usize]>,
+    pub slots: usize,
+}
+
+impl Request for MarkCombinations<'_> {
+    type Answer = Vec<bool>;
+
+    fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
+        shard.proceed()?;
+        let (table, mut slots) = (shard.table()?, vec![false; self.slots]);
+        for row in 0..table.dataset.len() {
+            slots[(((combination(table, &self.columns, row) >> 32) * self.slots as u64) >> 32) as usize] = true;
+        }
+        Ok(slots)
+    }
+}

@@ -1,0 +1,42 @@
+//! The runs that make a model, each with its weight.
+
+use super::boost::{Run, Scores};
+use crate::Result;
+use crate::metric::Predicted;
+use crate::shard::Shard;
+use crate::shard::run::Role;
+
+pub(super) struct Ensemble<'a> {
+    /// The heaviest is first. All have the same base.
+    pub members: Vec<(f64, Run<'a>)>,
+    /// What the trees are to add to every score, beside their own values.
+    pub shift: f64,
+    pub train_loss: Option<f64>,
+    pub test: Option<Predicted>,
+}
+
+impl<'a> Ensemble<'a> {
+    /// The runs must have had the same rows. It leaves their weighted sum as the first one's scores.
+    pub fn new<S: Shard>(members: Vec<(f64, Run<'a>)>, scores: &mut [Scores<S>], matches_total: bool) -> Result<Self> {
+        let weights: Vec<_> = scores.iter().zip(&members).map(|(scores, &(weight, _))| (scores.run, weight)).collect();
+        let (scores, (weight, lead)) = (&mut scores[0], &members[0]);
+        let (mut shift, mut train_loss) = (0.0, lead.losses[lead.rounds].train_loss);
+        if matches_total && members.iter().any(|(_, run)| run.rounds > 0) {
+            scores.blend(Role::Train, &weights, 0.0)?;
+            shift = scores.shortfall()?;
+        }
+        if members.len() > 1 || *weight != 1.0 || shift != 0.0 {
+            scores.blend(Role::Train, &weights, shift)?;
+            train_loss = Some(scores.update_gradients()?);
+        }
+        for role in [Role::Validation, Role::Test].into_iter().filter(|&role| scores.has(role)) {
+            scores.blend(role, &weights, shift)?;
+        }
+        let test = scores.has(Role::Test).then(|| scores.predict(Role::Test)).transpose()?;
+        Ok(Self { members, shift, train_loss, test })
+    }
+
+    pub fn rounds(&self) -> usize {
+        self.members.iter().map(|(_, run)| run.rounds).sum()
+    }
+}

@@ -1,0 +1,64 @@
+//! Notices a feature that gives the target away.
+
+use crate::Result;
+use crate::numeric::{Extent, Merge};
+use crate::shard::Shard;
+use crate::shard::survey::{BinTargets, TargetsByBin};
+use crate::train::input::Prepared;
+
+const FEWEST_ROWS: usize = 50;
+/// Chance can give a few rows one target, or put a few bins in order.
+const FEWEST_ROWS_OF_A_VALUE: usize = 5;
+const FEWEST_ORDERED_BINS: usize = 16;
+
+/// With one feature, nothing else could have been meant to predict the target.
+pub(super) fn check<S: Shard>(prepared: &Prepared<S>, rows: usize) -> Result<Option<String>> {
+    let mapper = &prepared.mapper;
+    if rows < FEWEST_ROWS || mapper.features.len() < 2 {
+        return Ok(None);
+    }
+    let found = prepared.shard.ask(&TargetsByBin)?;
+    let leak = mapper.columns.iter().zip(&found).filter(|(_, own)| !own.overlap).find_map(|(column, own)| {
+        let how = match () {
+            _ if is_copy(own, column.edges.is_some(), rows) => "is a copy of",
+            _ if is_missing_for_one_target(own) && !mapper.encoded.contains(&column.feature) => {
+                "is missing for just one value of"
+            }
+            _ => return None,
+        };
+        Some((&mapper.features[column.feature].name, how))
+    });
+    Ok(leak.map(|(feature, how)| {
+        format!(
+            "Feature '{feature}' {how} target '{}', or follows it as closely. \
+             If it will not be known when you predict, it is a leak: leave it out.",
+            prepared.job.target.name()
+        )
+    }))
+}
+
+/// Whether each value stands for one target, or the targets only rise or only fall with it.
+fn is_copy(BinTargets { targets, rows: in_bins, .. }: &BinTargets, is_ordered: bool, rows: usize) -> bool {
+    let filled: Vec<&Extent> = targets[..targets.len() - 1].iter().filter(|own| own.least().is_some()).collect();
+    let present = rows - in_bins[in_bins.len() - 1];
+    let mut lows: Vec<f64> = filled.iter().map(|own| own.low).collect();
+    let is_monotone = lows.is_sorted() || lows.iter().rev().is_sorted();
+    lows.sort_unstable_by(f64::total_cmp);
+    lows.dedup();
+    let is_one_to_one = lows.len() == filled.len().max(2)
+        && filled.iter().all(|own| own.low == own.high)
+        && present >= FEWEST_ROWS_OF_A_VALUE * filled.len();
+    let is_smooth = is_ordered && is_monotone && lows.len() >= FEWEST_ORDERED_BINS;
+    2 * present >= rows && (is_one_to_one || is_smooth)
+}
+
+/// As the date of leaving is for those who stayed.
+fn is_missing_for_one_target(BinTargets { targets, rows, .. }: &BinTargets) -> bool {
+    let Some(((missing, others), (&missing_rows, other_rows))) = targets.split_last().zip(rows.split_last()) else {
+        return false;
+    };
+    let others = Extent::merge_all(others.iter().copied()).unwrap_or_default();
+    missing_rows.min(other_rows.iter().sum()) >= 2 * FEWEST_ROWS_OF_A_VALUE
+        && missing.low == missing.high
+        && !(others.low..=others.high).contains(&missing.low)
+}

@@ -1,0 +1,79 @@
+//! Weighs the candidates of a search by their predictions for the rows that they did not fit.
+
+use super::Search;
+use crate::Result;
+use crate::model::ObjectiveKind;
+use crate::shard::Shard;
+use crate::shard::run::Role;
+use crate::train::fit::Fitter;
+
+/// The factors to try on a classifier's trees. A mean of runs that each stopped early is less sure than it could be.
+const SHARPNESSES: [f64; 8] = [1.0, 1.05, 1.1, 1.15, 1.2, 1.3, 0.95, 0.9];
+/// With this many held-out rows, the model goes half of the way to their best factor.
+const ROWS_FOR_HALF_TRUST: f64 = 1_000.0;
+
+impl<S: Shard> Search<'_, '_, S> {
+    /// Casts votes one at a time, each for the candidate that makes the mean of those so far best. That leaves out
+    /// the candidates that add nothing, and cannot fit a holdout as closely as free weights would.
+    fn vote(&mut self, all: usize) -> Result<Vec<f64>> {
+        let mut votes = vec![0.0; self.candidates.len()];
+        for cast in 1..=all {
+            let with = |index: usize| -> Vec<f64> {
+                votes.iter().enumerate().map(|(own, votes)| (votes + f64::from(own == index)) / cast as f64).collect()
+            };
+            let best = self.best_of((0..votes.len()).map(with).collect())?;
+            votes[best] += 1.0;
+        }
+        Ok(votes)
+    }
+
+    /// Keeps the candidates that could earn even half of the least weight.
+    pub(super) fn drop_useless(&mut self, fitter: &Fitter<S>) -> Result<()> {
+        let mut votes = self.vote(2 * fitter.plan.budget.votes)?.into_iter();
+        self.candidates.retain(|_| votes.next().is_some_and(|votes| votes > 0.0));
+        Ok(())
+    }
+
+    /// Keeps the candidates that earn a weight.
+    pub(super) fn weigh(&mut self, fitter: &Fitter<S>) -> Result<()> {
+        let all = fitter.plan.budget.votes;
+        let votes = self.vote(all)?;
+        self.candidates.iter_mut().zip(votes).for_each(|(own, votes)| own.weight = votes / all as f64);
+        self.candidates.retain(|own| own.weight > 0.0);
+        self.candidates.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+
+        if all > 1 && fitter.goal.objective == ObjectiveKind::LogLoss && self.lead().params.metric.is_none() {
+            let scaled = |factor| self.candidates.iter().map(|own| own.weight * factor).collect();
+            let best = SHARPNESSES[self.best_of(SHARPNESSES.map(scaled).into())?];
+            let rows = self.held_out.iter().sum::<usize>() as f64;
+            self.sharpness = 1.0 + (best - 1.0) * rows / (rows + ROWS_FOR_HALF_TRUST);
+        }
+        Ok(())
+    }
+
+    /// The first of the choices of weights that has the least loss.
+    fn best_of(&mut self, choices: Vec<Vec<f64>>) -> Result<usize> {
+        let (sign, mut best) = (self.lead().params.metric.map_or(1.0, |metric| metric.sign()), (f64::INFINITY, 0));
+        for (index, weights) in choices.iter().enumerate().filter(|_| choices.len() > 1) {
+            if let Some(loss) = self.loss(weights)?.map(|loss| sign * loss).filter(|&loss| loss < best.0) {
+                best = (loss, index);
+            }
+        }
+        Ok(best.1)
+    }
+
+    /// The loss or metric of a weighted sum of the candidates, over the holdouts on which it is defined.
+    /// It leaves that sum as the first candidate's scores.
+    pub(super) fn loss(&mut self, weights: &[f64]) -> Result<Option<f64>> {
+        let (metric, mut found) = (self.lead().params.metric, Vec::new());
+        for (fold, &rows) in self.held_out.iter().enumerate().take(self.lead().trials.len()) {
+            let members = self.candidates.iter().zip(weights).filter(|(_, weight)| **weight > 0.0);
+            let members: Vec<_> = members.map(|(own, &weight)| (own.trials[fold].1.run, weight)).collect();
+            let scores = &mut self.candidates[0].trials[fold].1;
+            scores.blend(Role::Validation, &members, 0.0)?;
+            found.extend(scores.validation_loss(metric)?.map(|loss| (loss, rows as f64)));
+        }
+        let rows: f64 = found.iter().map(|(_, rows)| rows).sum();
+        Ok(found.iter().map(|(loss, own)| loss * (own / rows)).reduce(|a, b| a + b))
+    }
+}

@@ -1,0 +1,103 @@
+"""Notes on data that is at fault, and their absence where it is sound."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import polars_gbm as gbm
+from tests.polars.tables import generated, real
+
+
+def notes(table, target="y", **options):
+    return gbm.fit(table, target, **options).summary()["notes"]
+
+
+def the_note(table, **options):
+    (note,) = notes(table, **options)
+    return note
+
+
+@pytest.mark.parametrize(
+    ("package", "name", "target"),
+    [("ISLR", "Carseats", "Sales"), ("modeldata", "credit_data", "Status"), ("modeldata", "Sacramento", "price")],
+)
+def test_a_sound_table_gets_none(package, name, target):
+    assert notes(real(package, name), target) == []
+
+
+def test_a_target_of_zeros_and_ones_is_still_a_number(table):
+    flags = table.with_columns((pl.col("y") > 1).cast(pl.Int8))
+    assert "'log_loss'" in the_note(flags, n_trees=5)
+    assert gbm.fit(flags, "y", n_trees=5).summary()["objective"] == "squared_error"
+    assert notes(flags, n_trees=5, objective="squared_error") == []
+
+
+@pytest.mark.parametrize(
+    ("target", "leak"),
+    [
+        (pl.col("y"), pl.col("y")),
+        (pl.col("y"), -pl.col("y").exp()),
+        (pl.col("y"), (1.19 * pl.col("y")).round(2)),
+        (pl.col("y") > 1, pl.when(pl.col("y") > 1).then(pl.lit("left")).otherwise(pl.lit("stayed"))),
+        (pl.col("y") > 1, pl.when(pl.col("y") > 1).then("b")),
+        (pl.format("grade {}", pl.col("y").clip(0, 3).cast(int)), 7 * pl.col("y").clip(0, 3).cast(int) % 5),
+    ],
+)
+def test_a_feature_that_gives_the_target_away(table, target, leak):
+    note = the_note(table.with_columns(y=target, outcome=leak), n_trees=5)
+    assert note.startswith("Feature 'outcome'")
+    assert "leak" in note
+
+
+def test_a_strong_feature_or_an_id_is_no_leak(table):
+    assert notes(table.with_columns(guess=pl.col("y") + pl.col("b") / 10), n_trees=5) == []
+    assert notes(table.head(100).with_row_index().with_columns(code=pl.format("c{}", "index")), n_trees=5) == []
+
+
+@pytest.mark.parametrize("options", [{}, {"objective": "absolute_error"}])
+@pytest.mark.parametrize("rows", [12, 1_000])
+def test_a_row_of_totals(rows, options):
+    table = generated(rows).with_columns(pl.col("y").abs())
+    total = pl.DataFrame({"y": [round(table["y"].sum(), 2)]})
+    assert "row of totals" in the_note(pl.concat([table, total], how="diagonal"), n_trees=5, **options)
+
+
+@pytest.mark.parametrize("value", [999_999, -9_999])
+def test_a_wild_target_under_squared_error(table, value):
+    wild = table.with_columns(table["y"].clone().scatter(7, value))
+    assert f"holds {value}" in the_note(wild, n_trees=5)
+    assert notes(wild, objective="huber") == []
+
+
+@pytest.mark.parametrize("target", [pl.col("y"), pl.col("y") > 1])
+@pytest.mark.parametrize("rows", [300, 5_000])
+def test_a_model_no_better_than_a_constant(rows, target):
+    shuffled = generated(rows).with_columns(target.shuffle(0))
+    assert "no better than a constant" in the_note(shuffled)
+
+
+def visits(customers, each, target):
+    rng = np.random.default_rng(0)
+    age, income, tenure = (
+        rng.integers(18, 80, customers),
+        rng.lognormal(size=customers),
+        rng.integers(99, size=customers),
+    )
+    table = pl.DataFrame({"age": age, "income": income, "tenure": tenure, "luck": rng.normal(size=customers)})
+    table = table.with_row_index("customer")[np.repeat(np.arange(customers), each)]
+    table = table.with_columns(basket=rng.normal(size=len(table)), weekday=rng.integers(7, size=len(table)))
+    return table.with_columns(y=target).drop("luck")
+
+
+@pytest.mark.parametrize("target", [pl.col("age") / 20 + pl.col("luck"), pl.col("age") / 20 + pl.col("luck") > 2.5])
+@pytest.mark.parametrize("dropped", [[], ["income"]])
+@pytest.mark.parametrize("each", [4, 20])
+def test_many_rows_for_each_customer(target, dropped, each):
+    table = visits(300, each, target).drop(dropped)
+    assert "'group'" in notes(table.drop("customer"), effort="fast")[-1]
+    assert notes(table, group="customer", effort="fast") == []
+
+
+def test_customers_whose_traits_tell_all_need_no_group():
+    table = visits(300, 10, pl.col("age") / 20 + pl.col("basket").round() / 2 + pl.col("luck").shuffle(0) / 2)
+    assert notes(table.drop("customer")) == []
