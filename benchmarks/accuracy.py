@@ -50,16 +50,22 @@ def record_rivals() -> pl.DataFrame:
 
 
 def compare(tables: list[Table]) -> pl.DataFrame:
-    """For each table and effort, the loss over the best rival's and the CPU seconds. Then the same of all tables."""
+    """For each table and effort, the loss over the best rival's and the CPU seconds. Then the same of all tables.
+
+    It prints the notes of the models with no options, which should be few.
+    """
     recorded, rows = {row["table"]: row for row in pl.read_csv(RECORD).iter_rows(named=True)}, []
     for table in tables:
         frame, rivals = table.load(), recorded[table.name]
         best = min(RIVALS, key=rivals.__getitem__)
-        results = {effort: measure(partial(ours, effort=effort), table, frame) for effort in EFFORTS}
+        notes: dict[str, set[str]] = {effort: set() for effort in EFFORTS}
+        results = {e: measure(partial(ours, notes=notes[e], effort=e), table, frame) for e in EFFORTS}
         ratios = {effort: loss / rivals[best] for effort, (loss, _) in results.items()}
         times = {f"{effort} s": seconds for effort, (_, seconds) in results.items()}
         about = {"table": table.name, "rows": frame.height, "best rival": best}
         rows.append({**about, **ratios, **times, "CatBoost s": rivals["CatBoost s"]})
+        for note in sorted(notes["normal"]):
+            print(f"{table.name}: {note}", flush=True)
     each, ratio, seconds = pl.DataFrame(rows), pl.col(EFFORTS), pl.col("^.* s$")
     summaries = [
         each.select(ratio.log().mean().exp(), seconds.sum(), table=pl.lit("geometric mean, total seconds")),

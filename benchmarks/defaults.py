@@ -39,10 +39,11 @@ def for_peers(table: Table, train: pl.DataFrame, test: pl.DataFrame, missing: st
     return x, y.to_numpy(), new, [names[name] for name in texts]
 
 
-def ours(table: Table, train: pl.DataFrame, test: pl.DataFrame, **options: Any) -> Any:
-    """This library."""
+def ours(table: Table, train: pl.DataFrame, test: pl.DataFrame, notes: set[str], **options: Any) -> Any:
+    """This library. It adds the model's notes to `notes`."""
     options |= {"objective": "poisson"} if table.objective == "poisson" else {}
     model = gbm.Model(train.select(gbm.train(table.target, pl.all(), **options)).item())
+    notes.update(model.summary()["notes"])
     if table.objective != "log_loss":
         return test.select(gbm.predict(model)).to_series().to_numpy()
     return test.select(gbm.predict(model, label=label).alias(label) for label in labels(table, train)).to_numpy()
