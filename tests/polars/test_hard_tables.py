@@ -30,11 +30,12 @@ def test_the_parity_of_balanced_flags_is_learned(options, flags, kind):
     assert log_loss(table["y"], predictions(gbm.fit(table, "y", **options), table)) < 0.1
 
 
-def test_each_of_more_categories_than_the_usual_bins_gets_its_own_slope():
+@pytest.mark.parametrize(("stores", "most_error"), [(330, 0.15), (900, 0.35)])
+def test_each_of_more_categories_than_the_usual_bins_gets_its_own_slope(stores, most_error):
     rng = np.random.default_rng(0)
-    store, x = rng.integers(330, size=20_000), rng.uniform(-1, 1, size=(20_000, 1))
-    table = frame(x, store=[f"store {code}" for code in store], y=rng.choice([-2, 2], size=330)[store] * x[:, 0])
-    assert rmse(gbm.fit(table[:15_000], "y", effort="fast"), table[15_000:]) < 0.15
+    store, x = rng.integers(stores, size=20_000), rng.uniform(-1, 1, size=(20_000, 1))
+    table = frame(x, store=[f"store {code}" for code in store], y=rng.choice([-2, 2], size=stores)[store] * x[:, 0])
+    assert rmse(gbm.fit(table[:15_000], "y", effort="fast"), table[15_000:]) < most_error
 
 
 @pytest.mark.parametrize(

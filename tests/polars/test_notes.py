@@ -40,6 +40,9 @@ def test_a_target_of_zeros_and_ones_is_still_a_number(table):
         (pl.col("y"), (1.19 * pl.col("y")).round(2)),
         (pl.col("y") > 1, pl.when(pl.col("y") > 1).then(pl.lit("left")).otherwise(pl.lit("stayed"))),
         (pl.col("y") > 1, pl.when(pl.col("y") > 1).then("b")),
+        (pl.col("y") > 1, pl.col("y")),
+        (pl.col("y") > 1, (pl.col("y") > 1) * pl.col("b").exp()),
+        (pl.col("y") > 1, pl.when(pl.col("y") > 1).then(pl.format("reason {}", pl.col("b") > 0)).otherwise(pl.lit(""))),
         (pl.format("grade {}", pl.col("y").clip(0, 3).cast(int)), 7 * pl.col("y").clip(0, 3).cast(int) % 5),
     ],
 )
@@ -62,11 +65,22 @@ def test_a_row_of_totals(rows, options):
     assert "row of totals" in the_note(pl.concat([table, total], how="diagonal"), n_trees=5, **options)
 
 
-@pytest.mark.parametrize("value", [999_999, -9_999])
-def test_a_wild_target_under_squared_error(table, value):
-    wild = table.with_columns(table["y"].clone().scatter(7, value))
-    assert f"holds {value}" in the_note(wild, n_trees=5)
+def test_a_row_of_totals_below_subtotals():
+    table = generated(600).with_columns(pl.col("y").abs())
+    subtotals = [part["y"].sum() for part in table.iter_slices(200)]
+    totals = pl.DataFrame({"y": [*subtotals, sum(subtotals)]})
+    assert "subtotals" in the_note(pl.concat([table, totals], how="diagonal"), n_trees=5)
+
+
+@pytest.mark.parametrize(("value", "copies"), [(999_999, 1), (-9_999, 1), (99_999, 3), (-999, 40)])
+def test_a_wild_target_under_squared_error(table, value, copies):
+    wild = table.with_columns(table["y"].clone().scatter(range(copies), value))
+    assert f" {value}, so far from the others" in the_note(wild, n_trees=5)
     assert notes(wild, objective="huber") == []
+
+
+def test_a_rare_value_of_two_is_not_wild(table):
+    assert notes(table.with_columns(y=100.0 * (pl.col("y") > pl.col("y").quantile(0.99))), n_trees=5) == []
 
 
 @pytest.mark.parametrize("target", [pl.col("y"), pl.col("y") > 1])
@@ -96,6 +110,15 @@ def test_many_rows_for_each_customer(target, dropped, each):
     table = visits(300, each, target).drop(dropped)
     assert "'group'" in notes(table.drop("customer"), effort="fast")[-1]
     assert notes(table, group="customer", effort="fast") == []
+
+
+def test_customers_who_are_known_by_categories():
+    table = visits(250, 20, pl.col("basket") + 2 * pl.col("luck"))
+    codes = {f"code {seed}": pl.format("kind {}", pl.col("customer").hash(seed) % 6) for seed in range(5)}
+    coded = table.select("y", "basket", weekend=pl.col("weekday") > 4, **codes)
+    assert "'group'" in the_note(coded, effort="fast")
+    named = table.select("y", "basket", "age", name=pl.format("customer {}", "customer"))
+    assert "'group'" in the_note(named, effort="fast")
 
 
 def test_customers_whose_traits_tell_all_need_no_group():

@@ -140,7 +140,7 @@ fn kernels(target: &Column, features: &[Column]) -> Result<()> {
     let bin = |(index, source): (usize, &Source)| {
         let fill = |first: usize, out: &mut [f64]| source.fill(&Rows::Range(first..first + out.len()), out);
         let profile = FeatureProfile::Numbers(ValueSketch::new(ROWS, &fill, 255));
-        let feature_bins = BinMapper::of(index, source, profile, 255).columns.remove(0);
+        let feature_bins = BinMapper::of(index, source, profile, None).columns.remove(0);
         let column = BinnedColumn::of_numbers(ROWS, &fill, &feature_bins.edges.as_ref().expect("a number").edges);
         (feature_bins, Arc::new(column))
     };

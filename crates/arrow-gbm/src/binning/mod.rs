@@ -30,7 +30,6 @@ const FEWEST_ROWS_FOR_A_BIN: usize = 10;
 /// With no `max_bins`, numbers get this many bins, and so do categories unless more are well filled.
 pub(crate) const USUAL_BINS: usize = 255;
 const MOST_CATEGORY_BINS: usize = 4_095;
-const ROWS_OF_A_FILLED_BIN: usize = 20;
 
 /// What the bins of one column mean.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -108,10 +107,9 @@ impl FeatureBins {
 
 /// Where well-filled categories hold most of the rows, each can have effects of its own, which pooling would hide.
 fn category_bins(rows: &[usize]) -> usize {
-    let filled = || rows.iter().filter(|&&rows| rows >= ROWS_OF_A_FILLED_BIN);
-    let are_usual = 4 * filled().sum::<usize>() >= 3 * rows.iter().sum::<usize>();
-    let worthy = rows.iter().filter(|&&rows| rows >= FEWEST_ROWS_FOR_A_BIN).count();
-    if are_usual { worthy.clamp(USUAL_BINS, MOST_CATEGORY_BINS) } else { USUAL_BINS }
+    let filled = || rows.iter().filter(|&&rows| rows >= FEWEST_ROWS_FOR_A_BIN);
+    let are_usual = 5 * filled().sum::<usize>() >= 4 * rows.iter().sum::<usize>();
+    if are_usual { filled().count().clamp(USUAL_BINS, MOST_CATEGORY_BINS) } else { USUAL_BINS }
 }
 
 /// The categories that get a bin of their own: all if they fit, or else the commonest if those hold much of the rows.

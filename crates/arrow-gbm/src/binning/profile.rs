@@ -64,10 +64,13 @@ impl FeatureProfile {
         }
     }
 
-    /// Of a number whose values mostly repeat, as the traits of a customer with many rows do: how many there are.
+    /// If the values mostly repeat, as the traits of a customer with many rows do: how many there are.
     pub fn repeated_values(&self, rows: usize) -> Option<usize> {
-        let Self::Numbers(sketch) = self else { return None };
-        Some(sketch.estimated_distinct()).filter(|&distinct| 3 * distinct <= rows)
+        let distinct = match self {
+            Self::Numbers(sketch) => sketch.estimated_distinct(),
+            Self::Categories(counts) => counts.categories.len(),
+        };
+        (3 * distinct <= rows).then_some(distinct)
     }
 
     /// The chance that two rows have the same value. A number with many values counts as continuous.

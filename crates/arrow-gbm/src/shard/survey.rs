@@ -8,31 +8,48 @@ use super::table::Table;
 use super::{LocalShard, Request};
 use crate::Result;
 use crate::numeric::math::mix;
-use crate::numeric::{Extent, Merge, tasks};
+use crate::numeric::{Extent, Merge, merge_fields, tasks};
 
-/// Asks for the sums of the targets and of their squares, each less `centre` and then in `UNITS` of `radius`.
+/// Asks for the moments of the targets, whose extent this is.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct SumTarget {
-    pub centre: f64,
-    /// No target is further from the centre.
-    pub radius: f64,
+pub(crate) struct SumTarget(pub Extent);
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct TargetSums {
+    /// Of the targets and of their squares, with their extent mapped to -1 to 1, in `UNITS`.
+    pub sum: i128,
+    pub squares: i128,
+    /// The rows that have the least target, and the greatest.
+    pub lowest: usize,
+    pub highest: usize,
 }
+
+merge_fields!(TargetSums { sum, squares, lowest, highest });
 
 impl SumTarget {
     pub const UNITS: f64 = (1_u64 << 62) as f64;
+
+    pub fn centre_and_radius(&self) -> (f64, f64) {
+        (self.0.low.midpoint(self.0.high), self.0.high / 2.0 - self.0.low / 2.0)
+    }
 }
 
 impl Request for SumTarget {
-    type Answer = [i128; 2];
+    type Answer = TargetSums;
 
-    fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
-        let (target, scale) = (&shard.table()?.dataset.target, 1.0 / self.radius);
+    fn answer(&self, shard: &LocalShard) -> Result<TargetSums> {
+        let (target, (centre, radius)) = (&shard.table()?.dataset.target, self.centre_and_radius());
+        let (scale, units) = (1.0 / radius, |x| i128::from((x * Self::UNITS) as i64));
         Ok(tasks::merged(target.len(), |rows| {
-            let (sizes, units) =
-                (target[rows].iter().map(|own| (own - self.centre) * scale), |x| (x * Self::UNITS) as i64);
-            sizes.fold([0, 0], |[sum, squares], size| {
-                [sum + i128::from(units(size)), squares + i128::from(units(size * size))]
-            })
+            let mut sums = TargetSums::default();
+            for &own in &target[rows] {
+                let size = (own - centre) * scale;
+                sums.sum += units(size);
+                sums.squares += units(size * size);
+                sums.lowest += usize::from(own == self.0.low);
+                sums.highest += usize::from(own == self.0.high);
+            }
+            sums
         }))
     }
 }

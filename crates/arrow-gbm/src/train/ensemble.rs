@@ -22,8 +22,7 @@ impl<'a> Ensemble<'a> {
         let (scores, (weight, lead)) = (&mut scores[0], &members[0]);
         let (mut shift, mut train_loss) = (0.0, lead.losses[lead.rounds].train_loss);
         if matches_total && members.iter().any(|(_, run)| run.rounds > 0) {
-            scores.blend(Role::Train, &weights, 0.0)?;
-            shift = scores.shortfall()?;
+            shift = scores.shortfall(&weights)?;
         }
         if members.len() > 1 || *weight != 1.0 || shift != 0.0 {
             scores.blend(Role::Train, &weights, shift)?;

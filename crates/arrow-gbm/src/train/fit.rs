@@ -12,7 +12,6 @@ use crate::Result;
 use crate::metric::Predicted;
 use crate::model::Round;
 use crate::shard::Shard;
-use crate::shard::run::Role;
 use crate::shard::selection::{RowCounts, Selection};
 
 pub(super) struct Fit<'a> {
@@ -94,13 +93,7 @@ impl<'a, S: Shard> Fitter<'a, '_, S> {
             return Ok((self.on_all_rows(&refits, true)?, report));
         }
         let (run, scores) = search.candidates.swap_remove(0).trials.swap_remove(0);
-        let mut scores = [scores];
-        let ensemble = Ensemble::new(vec![(1.0, run)], &mut scores, self.plan.matches_total)?;
-        if ensemble.shift != 0.0 {
-            report.validation_loss = scores[0].validation_loss(report.params.metric)?;
-            report.validation = Some(scores[0].predict(Role::Validation)?);
-        }
-        Ok((ensemble, report))
+        Ok((Ensemble::new(vec![(1.0, run)], &mut [scores], self.plan.matches_total)?, report))
     }
 
     /// Each member has a weight, and the rounds that its smooth start is likely to take.

@@ -165,8 +165,9 @@ impl<'a, S: Shard> Scores<'a, S> {
         self.prepared.shard.ask(&Blend { run: self.run, role, base, members, shift })
     }
 
-    /// Under a log link, what the training rows' scores lack for their predictions to add up to their targets.
-    pub fn shortfall(&self) -> Result<f64> {
+    /// Under a log link, what a blend's scores lack for the training rows' predictions to add up to their targets.
+    pub fn shortfall(&self, members: &[(RunId, f64)]) -> Result<f64> {
+        self.blend(Role::Train, members, 0.0)?;
         let [targets, predictions] = self.prepared.shard.ask(&SumPredictions { run: self.run })?;
         Ok(Some(libm::log(targets.value() / predictions.value())).filter(|own| own.is_finite()).unwrap_or(0.0))
     }

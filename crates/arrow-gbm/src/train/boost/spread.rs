@@ -5,31 +5,20 @@ use super::totals::LeafTotals;
 use crate::Result;
 use crate::loss::Totals;
 use crate::shard::Shard;
-use crate::shard::selection::{RowCounts, Selection};
 use crate::train::input::{Goal, Prepared};
 
 /// The median distance of the targets from their median, or the mean distance where that is zero.
 /// The goal must be the absolute error.
-pub(in crate::train) fn typical_deviation<S: Shard>(
-    prepared: &Prepared<S>,
-    goal: &Goal,
-    train: &Selection,
-    counts: &RowCounts,
-) -> Result<f64> {
-    let mut scores = Scores::new(prepared, goal, Sets { train, counts, validation: None, test: None })?;
+pub(in crate::train) fn typical_deviation<S: Shard>(prepared: &Prepared<S>, goal: &Goal, sets: Sets) -> Result<f64> {
+    let mut scores = Scores::new(prepared, goal, sets)?;
     scores.add(scores.totals(scores.tree(0, 0), &[0]).quantiles(0.5)?)?;
     let median = LeafTotals { absolute: true, ..scores.totals(scores.tree(0, 0), &[0]) }.quantiles(0.5)?[0];
     Ok([median, scores.update_gradients()?].into_iter().find(|&size| size > 0.0).unwrap_or(1.0))
 }
 
 /// The sum of the squared gradients over that of the hessians, at the starting scores.
-pub(in crate::train) fn dispersion<S: Shard>(
-    prepared: &Prepared<S>,
-    goal: &Goal,
-    train: &Selection,
-    counts: &RowCounts,
-) -> Result<f64> {
-    let mut scores = Scores::new(prepared, goal, Sets { train, counts, validation: None, test: None })?;
+pub(in crate::train) fn dispersion<S: Shard>(prepared: &Prepared<S>, goal: &Goal, sets: Sets) -> Result<f64> {
+    let mut scores = Scores::new(prepared, goal, sets)?;
     scores.start()?;
     scores.update_gradients()?;
     Ok(scores.dispersion(0))

@@ -7,7 +7,7 @@ use crate::numeric::math::power_of_two_below;
 use crate::options::declared::L2;
 use crate::shard::Shard;
 use crate::shard::selection::{RowCounts, Selection};
-use crate::train::boost::{dispersion, typical_deviation};
+use crate::train::boost::{Sets, dispersion, typical_deviation};
 
 pub(in crate::train) struct Goal {
     pub objective: ObjectiveKind,
@@ -37,12 +37,13 @@ impl Goal {
             sparsity,
         };
         goal.mean_weight = goal.weights(counts, prepared.weight_scale()).iter().sum::<f64>() / counts.len() as f64;
+        let sets = || Sets { train: rows, counts, validation: None, test: None };
         if goal.objective.has_log_link() && !prepared.job.settings.has(L2) {
-            goal.dispersion = Some(dispersion(prepared, &goal, rows, counts)?).filter(|own| own.is_normal());
+            goal.dispersion = Some(dispersion(prepared, &goal, sets())?).filter(|own| own.is_normal());
         }
         if matches!(goal.objective, ObjectiveKind::Huber { delta } if delta.is_nan()) {
             goal.objective = ObjectiveKind::AbsoluteError;
-            goal.objective = ObjectiveKind::Huber { delta: typical_deviation(prepared, &goal, rows, counts)? };
+            goal.objective = ObjectiveKind::Huber { delta: typical_deviation(prepared, &goal, sets())? };
         }
         Ok(goal)
     }

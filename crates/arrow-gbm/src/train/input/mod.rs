@@ -38,7 +38,7 @@ pub(super) struct Prepared<'a, S> {
     pub mapper: BinMapper,
     pub constraints: Constraints,
     pub max_bins: usize,
-    /// For each feature that is a number whose values mostly repeat, how many values it has.
+    /// For each feature whose values mostly repeat, how many values it has.
     pub repeated_values: Vec<Option<usize>>,
     pub values: ValueSummary,
     /// How many copies of a row stay together in holdouts and folds.

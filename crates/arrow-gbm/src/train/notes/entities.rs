@@ -1,7 +1,7 @@
 //! Notices many rows for each customer, machine or patient, where no `group` says so.
 //!
 //! The traits of one customer are a fingerprint that trees learn by heart, and a holdout of rows rewards them for it.
-//! So where a few numbers come in far fewer combinations than they could, one more run holds out whole combinations.
+//! So where a few features come in far fewer combinations than they could, more runs hold out whole combinations.
 
 use std::cmp::Reverse;
 
@@ -19,16 +19,20 @@ use crate::train::plan::Holdout;
 use crate::train::progress::Reporter;
 use crate::train::search::Search;
 
-/// A trait has more values than a month or a weekday, which change from one of a customer's rows to the next.
-const FEWEST_VALUES: usize = 13;
+/// A number with this many values is no month or weekday, which change from one of a customer's rows to the next.
+const MANY_VALUES: usize = 13;
 const MOST_TRAITS: usize = 8;
 const FEWEST_ENTITIES: f64 = 30.0;
 const FEWEST_ROWS_OF_AN_ENTITY: f64 = 2.5;
 /// How many times as many combinations the traits could have made.
 const SPARSITY: f64 = 8.0;
-/// The note needs a loss on new entities that is this many times that on new rows, and lower by this share of the first.
+/// A column changes within an entity if it multiplies the combinations of the others by this.
+const VARYING: f64 = 1.5;
+/// The note needs a loss on new entities that is this many times that on new rows, and higher by this share of the first.
 const LOSS_RATIO: f64 = 1.5;
 const LOSS_GAP: f64 = 0.15;
+/// Categories are there to be learned one by one, so they need this wider gap.
+const LOSS_GAP_OF_CATEGORIES: f64 = 0.4;
 
 pub(super) fn check<'a, S: Shard>(
     fitter: &Fitter<'a, '_, S>,
@@ -41,65 +45,94 @@ pub(super) fn check<'a, S: Shard>(
         return Ok(None);
     }
     let Some((columns, entities)) = fingerprint(prepared, counts.len())? else { return Ok(None) };
-    let [validation, train] = &rows.split(&Division::Combinations(columns.clone(), 4), 0);
-    let sets = Sets { train, counts: &prepared.count(train)?, validation: Some(validation), test: None };
-    if !(1..counts.len()).contains(&sets.counts.len()) {
-        return Ok(None);
-    }
-    let booster = Booster { prepared, goal, reporter, threads: tasks::threads(), keeps_train: false };
-    let (on_entities, _) = booster.run(&lead.params, sets)?;
+    let are_numbers = columns.iter().all(|&column| prepared.mapper.columns[column].edges.is_some());
+    let gap = if are_numbers { LOSS_GAP } else { LOSS_GAP_OF_CATEGORIES };
 
-    // Each is the share of the constant's loss that is left. A metric may be better higher, and then 1 is its best.
+    // The share of the constant's loss that is left. A metric may be better higher, and then 1 is its best.
     let left = |run: &Run| {
         let as_loss =
             |value: f64| if lead.params.metric.is_some_and(|own| own.sign() < 0.0) { 1.0 - value } else { value };
         Some(as_loss(run.validation_loss()?) / as_loss(run.losses[0].validation_loss?))
     };
-    let (Some(on_rows), Some(on_entities)) = (left(&lead.trials[0].0), left(&on_entities)) else { return Ok(None) };
-    Ok((on_entities > LOSS_RATIO * on_rows && on_entities > on_rows + LOSS_GAP).then(|| {
-        let name = |&column: &usize| &prepared.mapper.features[prepared.mapper.columns[column].feature].name;
-        format!(
-            "The rows repeat about {entities:.0} combinations of {}, as when each customer has many rows. The model \
-             does far worse on new combinations than its validation loss says. If those are what you will predict, \
-             give the id in the option 'group'.",
-            listed(columns.iter().map(name))
-        )
-    }))
+    let on_rows = lead.trials.iter().map(|(run, _)| Some(left(run)? / lead.trials.len() as f64)).sum();
+    let Some::<f64>(on_rows) = on_rows else { return Ok(None) };
+
+    // One quarter of the entities may be hard by chance, so a second must agree.
+    let division = Division::Combinations(columns.clone(), 4);
+    for [validation, train] in (0..2).map(|part| rows.split(&division, part)) {
+        let sets = Sets { train: &train, counts: &prepared.count(&train)?, validation: Some(&validation), test: None };
+        if !(1..counts.len()).contains(&sets.counts.len()) {
+            return Ok(None);
+        }
+        let booster = Booster { prepared, goal, reporter, threads: tasks::threads(), keeps_train: false };
+        let on_entities = left(&booster.run(&lead.params, sets)?.0);
+        if !on_entities.is_some_and(|own| own > LOSS_RATIO * on_rows && own > on_rows + gap) {
+            return Ok(None);
+        }
+    }
+    let name = |&column: &usize| &prepared.mapper.features[prepared.mapper.columns[column].feature].name;
+    Ok(Some(format!(
+        "The rows repeat about {entities:.0} combinations of {}, as when each customer has many rows. The model does \
+         far worse on new combinations than its validation loss says. If those are what you will predict, give the id \
+         in the option 'group'.",
+        listed(columns.iter().map(name))
+    )))
 }
+
+/// A column, and how many values it has.
+type Trait = (usize, usize);
 
 /// The columns that make a fingerprint, and roughly how many combinations they have.
 fn fingerprint<S: Shard>(prepared: &Prepared<S>, rows: usize) -> Result<Option<(Vec<usize>, f64)>> {
-    let values = |column: usize| prepared.repeated_values[prepared.mapper.columns[column].feature];
-    let mut traits: Vec<(usize, usize)> =
-        (0..prepared.mapper.columns.len()).filter_map(|column| Some((column, values(column)?))).collect();
-    traits.retain(|&(_, values)| values >= FEWEST_VALUES);
-    traits.sort_by_key(|&(_, values)| Reverse(values));
-    traits.truncate(MOST_TRAITS);
+    let columns = &prepared.mapper.columns;
+    let with_values = |column: usize| Some((column, prepared.repeated_values[columns[column].feature]?));
+    let mut all: Vec<Trait> = (0..columns.len()).filter_map(with_values).collect();
+    all.sort_by_key(|&(_, values)| Reverse(values));
+    let mut numbers = all.clone();
+    numbers.retain(|&(column, values)| columns[column].edges.is_some() && values >= MANY_VALUES);
 
-    // The first may itself change from row to row, as an amount in whole dollars does.
-    for first in 0..traits.len().saturating_sub(1).min(3) {
-        let (mut columns, mut possible, mut found) = (vec![traits[first].0], traits[first].1 as f64, 0.0);
-        for &(column, values) in &traits[first + 1..] {
-            columns.push(column);
-            match combinations(prepared, &columns, rows)? {
-                count if count * FEWEST_ROWS_OF_AN_ENTITY <= rows as f64 => {
-                    (possible, found) = (possible * values as f64, count)
-                }
-                _ => drop(columns.pop()),
+    // Categories such as cities are few beside their rows, and are expected to come again.
+    for (traits, fewest) in [(numbers, FEWEST_ENTITIES), (all, FEWEST_ENTITIES.max(2.0 * (rows as f64).sqrt()))] {
+        let traits = &traits[..traits.len().min(MOST_TRAITS)];
+        // The first may itself change from row to row, as an amount in whole dollars does.
+        for first in 0..traits.len().saturating_sub(1).min(3) {
+            let (traits, found) = repeating_together(prepared, &traits[first..], rows)?;
+            let possible: f64 = traits.iter().map(|&(_, values)| values as f64).product();
+            if found >= fewest && possible >= SPARSITY * found {
+                let mut columns: Vec<usize> = traits.iter().map(|&(column, _)| column).collect();
+                columns.sort_unstable();
+                return Ok(Some((columns, found)));
             }
-        }
-        if found >= FEWEST_ENTITIES && possible >= SPARSITY * found {
-            columns.sort_unstable();
-            return Ok(Some((columns, found)));
         }
     }
     Ok(None)
 }
 
+/// The first trait with those that leave several rows to a combination, less any with few values that varies within one.
+fn repeating_together<S: Shard>(prepared: &Prepared<S>, traits: &[Trait], rows: usize) -> Result<(Vec<Trait>, f64)> {
+    let (mut kept, mut found) = (vec![traits[0]], 0.0);
+    for &next in &traits[1..] {
+        kept.push(next);
+        match combinations(prepared, &kept, rows)? {
+            count if count * FEWEST_ROWS_OF_AN_ENTITY <= rows as f64 => found = count,
+            _ => drop(kept.pop()),
+        }
+    }
+    for index in (1..kept.len()).rev() {
+        if kept[index].1 < MANY_VALUES {
+            let others = [&kept[..index], &kept[index + 1..]].concat();
+            let count = combinations(prepared, &others, rows)?;
+            if count * VARYING <= found {
+                (kept, found) = (others, count);
+            }
+        }
+    }
+    Ok((kept, found))
+}
+
 /// An estimate, by linear counting.
-fn combinations<S: Shard>(prepared: &Prepared<S>, columns: &[usize], rows: usize) -> Result<f64> {
-    let slots = rows.clamp(1 << 12, 1 << 22);
-    let empty =
-        prepared.shard.ask(&MarkCombinations { columns: columns.into(), slots })?.iter().filter(|used| !**used).count();
+fn combinations<S: Shard>(prepared: &Prepared<S>, traits: &[Trait], rows: usize) -> Result<f64> {
+    let (columns, slots) = (traits.iter().map(|&(column, _)| column).collect(), rows.clamp(1 << 12, 1 << 22));
+    let empty = prepared.shard.ask(&MarkCombinations { columns, slots })?.iter().filter(|used| !**used).count();
     Ok(slots as f64 * libm::log(slots as f64 / empty as f64))
 }

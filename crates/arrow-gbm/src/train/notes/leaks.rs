@@ -1,5 +1,7 @@
 //! Notices a feature that gives the target away.
 
+use std::collections::BTreeMap;
+
 use crate::Result;
 use crate::numeric::{Extent, Merge};
 use crate::shard::Shard;
@@ -21,8 +23,10 @@ pub(super) fn check<S: Shard>(prepared: &Prepared<S>, rows: usize) -> Result<Opt
     let leak = mapper.columns.iter().zip(&found).filter(|(_, own)| !own.overlap).find_map(|(column, own)| {
         let how = match () {
             _ if is_copy(own, column.edges.is_some(), rows) => "is a copy of",
-            _ if is_missing_for_one_target(own) && !mapper.encoded.contains(&column.feature) => {
-                "is missing for just one value of"
+            _ if mapper.encoded.contains(&column.feature) => return None,
+            _ if is_missing_for_one_target(own) => "is missing for just one value of",
+            _ if !prepared.task.labels.is_empty() && parts_labels(own, column.edges.is_some(), rows) => {
+                "settles every label of"
             }
             _ => return None,
         };
@@ -50,6 +54,24 @@ fn is_copy(BinTargets { targets, rows: in_bins, .. }: &BinTargets, is_ordered: b
         && present >= FEWEST_ROWS_OF_A_VALUE * filled.len();
     let is_smooth = is_ordered && is_monotone && lows.len() >= FEWEST_ORDERED_BINS;
     2 * present >= rows && (is_one_to_one || is_smooth)
+}
+
+/// As a refund's amount does for whether there was one, or the reason for it. A threshold may fall within a bin.
+fn parts_labels(BinTargets { targets, rows: in_bins, .. }: &BinTargets, is_ordered: bool, rows: usize) -> bool {
+    let filled: Vec<_> = targets[..targets.len() - 1].iter().zip(in_bins).filter(|(_, rows)| **rows > 0).collect();
+    let (present, mixed) = (rows - in_bins[in_bins.len() - 1], filled.iter().filter(|(own, _)| own.low < own.high));
+    let mut by_label = BTreeMap::<u64, usize>::new();
+    for (own, rows) in filled.iter().filter(|(own, _)| own.low == own.high) {
+        *by_label.entry(own.low as u64).or_default() += **rows;
+    }
+    let is_sorted_by = |order: fn(&f64, &f64) -> bool| filled.iter().map(|(own, _)| own.low).is_sorted_by(order);
+    let is_no_chance = match is_ordered {
+        true => is_sorted_by(f64::le) || is_sorted_by(f64::ge),
+        false => present >= FEWEST_ROWS_OF_A_VALUE * filled.len(),
+    };
+    let unsettled = rows - present + mixed.map(|(_, rows)| **rows).sum::<usize>();
+    let is_common = |rows: &usize| *rows >= (2 * FEWEST_ROWS_OF_A_VALUE).max(5 * unsettled);
+    is_no_chance && by_label.len() >= 2 && by_label.values().all(is_common)
 }
 
 /// As the date of leaving is for those who stayed.

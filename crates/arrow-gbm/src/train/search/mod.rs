@@ -65,7 +65,7 @@ impl<'a, 'b, S: Shard> Search<'a, 'b, S> {
         counts: &[RowCounts],
         reporter: &'b Reporter<'a>,
     ) -> Result<()> {
-        let (candidates, keeps_train) = (&self.candidates, !plan.refit && plan.matches_total);
+        let (candidates, keeps_train) = (&self.candidates, plan.matches_total);
         let trials = runner::each(candidates.len() * holdouts.len(), plan.rows, |index, threads| {
             let (candidate, fold) = (&candidates[index / holdouts.len()], index % holdouts.len());
             let ([validation, train], test) = (&holdouts[fold], test.filter(|_| !plan.refit));
@@ -91,7 +91,7 @@ impl<'a, 'b, S: Shard> Search<'a, 'b, S> {
     /// The weighted mean's loss on the holdouts and, where they are in the target's units, its predictions.
     pub fn validate(&mut self, fitter: &Fitter<S>) -> Result<(Option<f64>, Option<Predicted>)> {
         let weights: Vec<f64> = self.candidates.iter().map(|own| own.weight * self.sharpness).collect();
-        let loss = self.loss(&weights)?;
+        let loss = self.loss(&weights, fitter.plan.matches_total)?;
         if !fitter.goal.objective.predicts_the_target() {
             return Ok((loss, None));
         }

@@ -55,7 +55,7 @@ impl<S: Shard> Search<'_, '_, S> {
     fn best_of(&mut self, choices: Vec<Vec<f64>>) -> Result<usize> {
         let (sign, mut best) = (self.lead().params.metric.map_or(1.0, |metric| metric.sign()), (f64::INFINITY, 0));
         for (index, weights) in choices.iter().enumerate().filter(|_| choices.len() > 1) {
-            if let Some(loss) = self.loss(weights)?.map(|loss| sign * loss).filter(|&loss| loss < best.0) {
+            if let Some(loss) = self.loss(weights, false)?.map(|loss| sign * loss).filter(|&loss| loss < best.0) {
                 best = (loss, index);
             }
         }
@@ -63,14 +63,16 @@ impl<S: Shard> Search<'_, '_, S> {
     }
 
     /// The loss or metric of a weighted sum of the candidates, over the holdouts on which it is defined.
-    /// It leaves that sum as the first candidate's scores.
-    pub(super) fn loss(&mut self, weights: &[f64]) -> Result<Option<f64>> {
+    /// It leaves that sum as the first candidate's scores, shifted as an ensemble's would be if it `matches_total`.
+    pub(super) fn loss(&mut self, weights: &[f64], matches_total: bool) -> Result<Option<f64>> {
         let (metric, mut found) = (self.lead().params.metric, Vec::new());
         for (fold, &rows) in self.held_out.iter().enumerate().take(self.lead().trials.len()) {
             let members = self.candidates.iter().zip(weights).filter(|(_, weight)| **weight > 0.0);
+            let is_shifted = matches_total && members.clone().any(|(own, _)| own.trials[fold].0.rounds > 0);
             let members: Vec<_> = members.map(|(own, &weight)| (own.trials[fold].1.run, weight)).collect();
             let scores = &mut self.candidates[0].trials[fold].1;
-            scores.blend(Role::Validation, &members, 0.0)?;
+            let shift = if is_shifted { scores.shortfall(&members)? } else { 0.0 };
+            scores.blend(Role::Validation, &members, shift)?;
             found.extend(scores.validation_loss(metric)?.map(|loss| (loss, rows as f64)));
         }
         let rows: f64 = found.iter().map(|(_, rows)| rows).sum();
