@@ -88,18 +88,23 @@ fn cuts(runs: &[Run], rows: usize, bins: usize) -> Vec<usize> {
         let (from, to) = (runs[index.saturating_sub(1)].values.high, runs[index].values.high);
         finite((to - from) / (spread + (from.midpoint(to) - median).abs()))
     };
-    let span: f64 = (0..runs.len()).map(gap).sum();
+    let gaps: Vec<f64> = (0..runs.len()).map(gap).collect();
+    let span: f64 = gaps.iter().sum();
     // No bin need have fewer than three rows.
     let most = (rows as f64 / bins as f64 / 3.0).max(1.0);
-    let mass = |(index, run): (usize, &Run)| {
+    let mass = |(gap, run): (&f64, &Run)| {
         let count = run.count as f64;
-        count + (WIDTH_SHARE * rows as f64 * finite(gap(index) / span)).min(most * count)
+        count + (WIDTH_SHARE * rows as f64 * finite(gap / span)).min(most * count)
     };
-    let masses: Vec<f64> = runs.iter().enumerate().map(mass).collect();
+    let masses: Vec<f64> = gaps.iter().zip(runs).map(mass).collect();
     // The share of each bin, once the runs above it have had a bin each.
     let mut share = masses.iter().sum::<f64>() / bins as f64;
+    let mut known = 0;
     for _ in 0..8 {
         let heavy = masses.iter().filter(|&&mass| mass > share).count();
+        if std::mem::replace(&mut known, heavy) == heavy {
+            break;
+        }
         share = masses.iter().filter(|&&mass| mass <= share).sum::<f64>() / bins.saturating_sub(heavy).max(1) as f64;
     }
     let (mut cuts, mut before, mut last_bin) = (Vec::new(), 0.0, 0);

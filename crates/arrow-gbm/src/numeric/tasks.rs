@@ -1,6 +1,8 @@
 //! Spreads work over the threads, where there is enough of it.
 
+use std::cell::RefCell;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rayon::prelude::*;
@@ -10,6 +12,17 @@ use super::{Merge, TASK_ROWS, meter};
 /// With fewer simple operations than this, work is over before another thread could join it.
 const FEWEST_OPERATIONS: usize = 20_000;
 
+/// The threads that some jobs which run [`side_by_side`] have between them, and how many of those are still running.
+struct Sharing {
+    threads: usize,
+    running: AtomicUsize,
+}
+
+thread_local! {
+    /// That of the job which this thread is doing.
+    static SHARING: RefCell<Option<Arc<Sharing>>> = const { RefCell::new(None) };
+}
+
 /// The result for each item, in order. `operations` is roughly the number of simple steps in all of them.
 #[inline]
 pub(crate) fn map<T: Send, R: Send>(
@@ -18,7 +31,7 @@ pub(crate) fn map<T: Send, R: Send>(
     work: impl Fn(T) -> R + Sync,
 ) -> Vec<R> {
     let items = items.into_iter();
-    if operations < FEWEST_OPERATIONS || items.size_hint().1.is_some_and(|count| count < 2) || threads() == 1 {
+    if items.size_hint().1.is_some_and(|count| count < 2) || threads_for(operations) == 1 {
         return items.map(work).collect();
     }
     let items: Vec<T> = items.collect();
@@ -33,6 +46,13 @@ pub(crate) fn each<T: Send>(items: impl IntoIterator<Item = T>, operations: usiz
 
 pub(crate) fn threads() -> usize {
     rayon::current_num_threads()
+}
+
+/// The threads that so many simple operations can keep busy now. Those that have long jobs of their own do not count.
+#[inline]
+pub(crate) fn threads_for(operations: usize) -> usize {
+    let share = |own: &Arc<Sharing>| own.threads.div_ceil(own.running.load(Relaxed).max(1));
+    if operations < FEWEST_OPERATIONS { 1 } else { SHARING.with_borrow(|own| own.as_ref().map_or_else(threads, share)) }
 }
 
 /// The numbers below `count`, in runs of `size`.
@@ -80,15 +100,27 @@ pub(crate) fn side_by_side<W: Send, R: Send>(
     count: usize,
     job: impl Fn(&mut W, usize) -> R + Sync,
 ) -> Vec<R> {
-    if let [worker] = workers {
-        return (0..count).map(|index| job(worker, index)).collect();
+    let threads = if workers.len() > 1 { threads_for(usize::MAX) } else { 1 };
+    let at_once = threads.min(workers.len()).min(count);
+    if at_once <= 1 {
+        return (0..count).map(|index| job(&mut workers[0], index)).collect();
     }
-    let next = AtomicUsize::new(0);
+    let (next, sharing) = (AtomicUsize::new(0), Arc::new(Sharing { threads, running: at_once.into() }));
     let work = |worker: &mut W| {
+        let _turn = Turn(SHARING.replace(Some(sharing.clone())));
         let indexes = std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&index| index < count);
         indexes.map(|index| (index, job(worker, index))).collect::<Vec<_>>()
     };
-    let mut results: Vec<_> = map(workers, usize::MAX, work).into_iter().flatten().collect();
+    let mut results: Vec<_> = map(&mut workers[..at_once], usize::MAX, work).into_iter().flatten().collect();
     results.sort_unstable_by_key(|result| result.0);
     results.into_iter().map(|result| result.1).collect()
+}
+
+/// A worker's time among the running ones. It holds what its thread was sharing before.
+struct Turn(Option<Arc<Sharing>>);
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        SHARING.replace(self.0.take()).inspect(|own| _ = own.running.fetch_sub(1, Relaxed));
+    }
 }

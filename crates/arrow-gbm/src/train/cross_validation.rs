@@ -4,6 +4,7 @@ use super::input::{Job, Prepared};
 use super::{holdout, runner};
 use crate::error::ensure;
 use crate::metric::Metric;
+use crate::numeric::tasks;
 use crate::options::declared::{FOLD, FOLDS, METRIC, SEED};
 use crate::shard::Shard;
 use crate::shard::selection::{Division, Selection};
@@ -34,7 +35,7 @@ impl Job<'_> {
             metrics.iter().map(score).collect()
         };
         // Even on many rows, whole folds share threads better than the steps of one tree do.
-        Ok(runner::each(folds.len(), 0, |index, _| of_fold(index))?.concat())
+        Ok(runner::each(folds.len(), tasks::threads(), of_fold)?.concat())
     }
 }
 

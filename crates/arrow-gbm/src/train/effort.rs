@@ -23,6 +23,10 @@ pub(super) struct Budget {
     pub slowdown: f64,
     /// The most for any one recipe.
     pub most_slowdown: f64,
+    /// The rounds past which the final model learns no more slowly than its trials, shared out in the same way.
+    pub final_rounds: f64,
+    /// The share by which a trial's validation loss must fall for it to go on.
+    pub tolerance: f64,
     /// The weights are multiples of one over this.
     pub votes: usize,
     /// A multiple of each recipe's limit on rounds.
@@ -55,7 +59,9 @@ impl Effort {
 
     /// Trials learn fast, since that ranks recipes and counts rounds as well as learning slowly does. On few rows,
     /// more folds do more good than more recipes.
-    pub fn budget(self, rows: usize) -> Budget {
+    pub fn budget(self, rows: usize, outputs: usize) -> Budget {
+        // A round grows a tree for each output, so with many outputs fewer rounds are grown.
+        let cost = libm::pow(outputs as f64, 0.75);
         let rate = (0.2 * libm::pow(rows as f64 / 100_000.0, 0.25)).clamp(0.2, 0.3);
         let folds_for = |held_out: f64| (5.0 * held_out / rows as f64).round().clamp(1.0, 5.0) as usize;
         let open = |folds: usize| ((2 * folds + 2) / 5).max(1);
@@ -66,10 +72,12 @@ impl Effort {
                 folds: 1,
                 open_folds: 1,
                 learning_rate: 0.7 * rate,
-                slowdown: 2.5,
-                most_slowdown: 2.5,
+                slowdown: 4.0,
+                most_slowdown: 4.0,
+                final_rounds: 700.0 / cost,
+                tolerance: 1e-3 * outputs as f64,
                 votes: 1,
-                stamina: 0.6,
+                stamina: 0.65 / cost.sqrt(),
             },
             Self::Normal => Budget {
                 recipes: match rows {
@@ -83,8 +91,10 @@ impl Effort {
                 learning_rate: rate,
                 slowdown: 9.0,
                 most_slowdown: 5.0,
+                final_rounds: 5_000.0 / cost,
+                tolerance: 5e-4 * outputs as f64,
                 votes: 6,
-                stamina: 1.0,
+                stamina: 1.0 / cost.sqrt(),
             },
             Self::Best => Budget {
                 recipes: [&usual[..], &[SMOOTH_THEN_DEEP, SHALLOW, SPREAD, DAMPED]].concat(),
@@ -93,8 +103,10 @@ impl Effort {
                 learning_rate: rate / 2.0,
                 slowdown: 10.0,
                 most_slowdown: 4.0,
+                final_rounds: 12_000.0 / cost,
+                tolerance: 5e-4 * outputs as f64,
                 votes: 12,
-                stamina: 1.0,
+                stamina: 1.0 / cost.sqrt(),
             },
         }
     }

@@ -28,10 +28,8 @@ impl<'a> Ensemble<'a> {
             scores.blend(Role::Train, &weights, shift)?;
             train_loss = Some(scores.update_gradients()?);
         }
-        for role in [Role::Validation, Role::Test].into_iter().filter(|&role| scores.has(role)) {
-            scores.blend(role, &weights, shift)?;
-        }
-        let test = scores.has(Role::Test).then(|| scores.predict(Role::Test)).transpose()?;
+        let predict = || scores.blend(Role::Test, &weights, shift).and_then(|()| scores.predict(Role::Test));
+        let test = scores.has(Role::Test).then(predict).transpose()?;
         Ok(Self { members, shift, train_loss, test })
     }
 

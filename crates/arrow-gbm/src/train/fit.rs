@@ -101,9 +101,9 @@ impl<'a, S: Shard> Fitter<'a, '_, S> {
         let &Self { prepared, goal, plan, rows, counts, test } = self;
         let planned = members.iter().map(|(_, params, smooth_rounds)| params.rounds + smooth_rounds).sum();
         let reporter = &Reporter::new(prepared.job.monitor, Some(planned), refitting);
-        let runs = runner::each(members.len(), counts.len(), |index, threads| {
+        let runs = runner::each(members.len(), runner::runs_at_once(counts.len()), |index| {
             let (weight, params, _) = &members[index];
-            let booster = Booster { prepared, goal, reporter, threads, keeps_train: true };
+            let booster = Booster { prepared, goal, reporter, keeps_train: true };
             let (run, scores) = booster.run(params, Sets { train: rows, counts, validation: None, test })?;
             Ok(((*weight, run), scores))
         })?;

@@ -37,8 +37,8 @@ pub(super) struct Params {
     /// With `patience`, the most to try. A smooth start adds its own.
     pub rounds: usize,
     pub patience: Option<usize>,
-    /// Whether the patience is ours rather than the user's, and so may follow how the loss falls.
-    pub is_patience_free: bool,
+    /// The share of the loss that an improvement must be to renew the patience. `None` if the patience is the user's.
+    pub tolerance: Option<f64>,
     pub metric: Option<Metric>,
     pub learning_rate: f64,
     pub row_sample: f64,
@@ -111,7 +111,7 @@ impl Params {
         Ok(Self {
             rounds: n_trees.unwrap_or(if stops { most_rounds } else { BLIND_ROUNDS }),
             patience: resolve.set(EARLY_STOPPING, stops.then_some(patience)),
-            is_patience_free: !settings.has(EARLY_STOPPING),
+            tolerance: (!settings.has(EARLY_STOPPING)).then_some(plan.budget.tolerance),
             metric: settings.text(METRIC).map(Metric::parse).transpose()?,
             learning_rate,
             row_sample: resolve.number(ROW_SAMPLE, recipe.row_sample),
@@ -128,6 +128,11 @@ impl Params {
     /// Whether a round tries one random threshold on each number, rather than all.
     pub fn uses_extra_trees(&self, round: usize) -> bool {
         !(round - 1).is_multiple_of(self.exact_every)
+    }
+
+    /// The factor that turns the validation loss, or the metric in its place, into something to minimise.
+    pub fn sign(&self) -> f64 {
+        self.metric.map_or(1.0, |metric| metric.sign())
     }
 
     /// The same with other random draws, unless `draw` is zero.

@@ -50,7 +50,7 @@ impl Plan {
         let effort = Effort::of(settings).filter(|effort| holdout != Holdout::None && (stops || effort.searches()));
         let refit = holdout != Holdout::None && settings.flag(REFIT).unwrap_or(holdout != Holdout::Marked);
 
-        let mut budget = effort.unwrap_or(Effort::Fast).budget(rows);
+        let mut budget = effort.unwrap_or(Effort::Fast).budget(rows, prepared.task.outputs);
         match effort {
             None => budget.recipes = vec![PLAIN],
             Some(effort) if effort.searches() && settings.has(N_TREES) => budget.recipes.insert(0, PLAIN),

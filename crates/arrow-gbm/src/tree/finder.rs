@@ -12,6 +12,9 @@ use crate::numeric::tasks;
 /// With fewer bins than this, a search is over before another thread could join it.
 const FEWEST_BINS_FOR_A_TASK: usize = 2_000;
 
+/// A node with less than this share of the rows is not worth a probe.
+const LEAST_SHARE_TO_PROBE: f64 = 1.0 / 32.0;
+
 pub(super) struct SplitFinder<'a> {
     pub params: &'a TreeParams,
     pub split_params: SplitParams,
@@ -20,6 +23,8 @@ pub(super) struct SplitFinder<'a> {
     pub column_bins: &'a [FeatureBins],
     /// The bins of all the columns.
     pub bins: usize,
+    pub root_rows: f64,
+    /// The threads that the tree should keep busy. With one, no node is split before its turn.
     pub threads: usize,
 }
 
@@ -78,8 +83,9 @@ impl SplitFinder<'_> {
 
     /// A split with two equal sides, on a random column.
     fn probe(&self, node: &TreeNode, histogram: &[CumulativeHistogram]) -> Option<SplitInfo> {
+        let is_large = histogram.first()?.all().rows >= LEAST_SHARE_TO_PROBE * self.root_rows;
         let first =
-            mix(node.seed).checked_rem(histogram.len() as u64).filter(|_| self.params.min_gain == 0.0)? as usize;
+            (is_large && self.params.min_gain == 0.0).then(|| mix(node.seed) % histogram.len() as u64)? as usize;
         let searches = (first..histogram.len()).chain(0..first).map(|column| self.of(node, column, 0.0));
         let is_free = |own: &Search| {
             own.direction == 0 && node.feature_sample.of(own.feature_bins.feature) != Candidacy::Excluded
@@ -97,16 +103,14 @@ impl SplitFinder<'_> {
     ) -> [Found; 2] {
         let room = if self.params.by_level { left.len().max(right.len()) } else { 0 };
         let mut found = [(); 2].map(|()| Found { best: None, each: Vec::with_capacity(room) });
-        for index in 0..left.len().max(right.len()) {
-            match heir {
-                Some(0) => left[index].subtract(&right[index]),
-                Some(_) => right[index].subtract(&left[index]),
-                None => {}
-            }
-            for ((node, totals), Found { best, each }) in
-                siblings.iter().zip([left.get(index), right.get(index)]).zip(&mut found)
-            {
-                totals.inspect(|totals| self.search(node, Candidacy::Sampled, first + index, totals, best));
+        match heir {
+            Some(0) => CumulativeHistogram::subtract(left, right),
+            Some(_) => CumulativeHistogram::subtract(right, left),
+            None => {}
+        }
+        for ((node, histogram), Found { best, each }) in siblings.iter().zip([left, right]).zip(&mut found) {
+            for (column, totals) in (first..).zip(&*histogram).take_while(|_| node.may_split()) {
+                self.search(node, Candidacy::Sampled, column, totals, best);
                 if self.params.by_level && best.is_some() {
                     each.extend(best.take());
                 }
@@ -127,12 +131,12 @@ impl SplitFinder<'_> {
     ) {
         let feature = self.column_bins[column].feature;
         if node.feature_sample.of(feature) == candidacy {
-            let (bar, favour) = (best.as_ref().map_or(0.0, |best| best.bar_for(column)), self.favour.get(feature));
-            // A little lower, so that rounding cannot hide a split that would pass the bar.
-            let to_beat = favour.map_or(bar, |favour| bar / favour * (1.0 - 1e-12));
+            let (gain, favour) = (best.as_ref().map_or(0.0, |best| best.penalized_gain), self.favour.get(feature));
+            // A little lower, so that neither rounding nor a tie can hide a split that would pass the bar.
+            let to_beat = favour.map_or(gain, |favour| gain / favour) * (1.0 - 1e-12);
             if let Some(mut found) = self.of(node, column, to_beat).best(totals) {
                 found.penalized_gain *= favour.unwrap_or(&1.0);
-                if found.penalized_gain > bar {
+                if found.penalized_gain > best.as_ref().map_or(0.0, |best| best.bar_for(column)) {
                     *best = Some(found);
                 }
             }

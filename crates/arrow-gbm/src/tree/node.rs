@@ -27,6 +27,7 @@ pub(super) struct TreeNode {
 }
 
 impl TreeNode {
+    #[inline(always)]
     pub fn new(
         part: usize,
         depth: usize,

@@ -63,8 +63,7 @@ pub(super) struct Booster<'a, 'b, S> {
     pub prepared: &'b Prepared<'a, S>,
     pub goal: &'b Goal,
     pub reporter: &'b Reporter<'a>,
-    /// The threads that it should keep busy.
-    pub threads: usize,
+
     /// Whether the training rows' scores are wanted at the end.
     pub keeps_train: bool,
 }

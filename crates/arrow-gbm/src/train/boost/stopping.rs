@@ -3,15 +3,14 @@
 use super::Ending;
 use crate::train::params::Params;
 
-/// With our own patience: the relative improvement that renews it, and its least share of the rounds so far.
-const TOLERANCE: f64 = 5e-4;
+/// Our own patience is at least this share of the rounds so far.
 const OVERSHOOT: f64 = 0.15;
 /// A loss that fell by this share in the last fifth of the rounds was still falling fast.
 const FAST_FALL: f64 = 0.05;
 
 pub(super) struct EarlyStopping {
     patience: usize,
-    is_patience_free: bool,
+    tolerance: Option<f64>,
     /// Turns a metric into something to minimise.
     sign: f64,
     /// The rounds of a smooth start, which count all together or not at all.
@@ -26,11 +25,11 @@ pub(super) struct EarlyStopping {
 impl EarlyStopping {
     /// `None` if training is not to stop early. `start` is the validation loss before the first round.
     pub fn new(params: &Params, start: Option<f64>, first: usize) -> Option<Self> {
-        let sign = params.metric.map_or(1.0, |metric| metric.sign());
+        let sign = params.sign();
         let loss = start.map_or(f64::INFINITY, |start| sign * start);
         Some(Self {
             patience: params.patience?,
-            is_patience_free: params.is_patience_free,
+            tolerance: params.tolerance,
             sign,
             first,
             least: vec![loss],
@@ -46,7 +45,7 @@ impl EarlyStopping {
         self.least.push(loss.min(least));
         if loss < least {
             self.best_round = Some(round);
-            let tolerance = if self.is_patience_free { TOLERANCE * self.scale() } else { 0.0 };
+            let tolerance = self.tolerance.map_or(0.0, |share| share * self.scale());
             if loss + tolerance < self.milestone.0 {
                 self.milestone = (loss, round);
             }
@@ -61,7 +60,7 @@ impl EarlyStopping {
     }
 
     pub fn has_stopped(&self) -> bool {
-        let overshoot = if self.is_patience_free { OVERSHOOT * (self.milestone.1 - self.first) as f64 } else { 0.0 };
+        let overshoot = if self.tolerance.is_some() { OVERSHOOT * (self.milestone.1 - self.first) as f64 } else { 0.0 };
         self.least.len() > self.milestone.1 + self.patience.max(overshoot as usize)
     }
 

@@ -68,7 +68,7 @@ struct TreeBuilder<'a, S> {
 
 impl<'a, S: Shard> TrainingSet<'a, S> {
     pub fn new(
-        &Booster { prepared, goal, threads, .. }: &Booster<'a, 'a, S>,
+        &Booster { prepared, goal, .. }: &Booster<'a, 'a, S>,
         params: &'a Params,
         scores: &Scores<S>,
         column_bins: &'a [FeatureBins],
@@ -76,12 +76,11 @@ impl<'a, S: Shard> TrainingSet<'a, S> {
     ) -> Result<Self> {
         let bins: usize = column_bins.iter().map(FeatureBins::bins).sum();
         let is_large = scores.rows >= FEWEST_ROWS_FOR_THREADS || bins >= FEWEST_BINS_FOR_THREADS;
-        let lanes = scores.lanes.min(threads);
-        let threads = if is_large { threads.div_ceil(lanes) } else { 1 };
-        let grower = || TreeGrower::new(&params.tree, column_bins, threads, prepared.job.monitor);
+
+        let grower = || TreeGrower::new(&params.tree, column_bins, is_large, prepared.job.monitor);
         // Where memory is short, fewer trees grow at once.
         let first = grower()?;
-        let others = (1..lanes).map_while(|_| grower().ok());
+        let others = (1..scores.lanes).map_while(|_| grower().ok());
         let favour = Favour::new(params.focus, prepared.mapper.features.len(), &params.known_gains);
         Ok(Self {
             builder: TreeBuilder { prepared, goal, params, favour, round: 0 },

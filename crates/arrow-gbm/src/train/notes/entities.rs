@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use crate::Result;
 use crate::error::listed;
-use crate::numeric::tasks;
+
 use crate::options::declared::GROUP;
 use crate::shard::Shard;
 use crate::shard::selection::Division;
@@ -50,8 +50,7 @@ pub(super) fn check<'a, S: Shard>(
 
     // The share of the constant's loss that is left. A metric may be better higher, and then 1 is its best.
     let left = |run: &Run| {
-        let as_loss =
-            |value: f64| if lead.params.metric.is_some_and(|own| own.sign() < 0.0) { 1.0 - value } else { value };
+        let as_loss = |value: f64| if lead.params.sign() < 0.0 { 1.0 - value } else { value };
         Some(as_loss(run.validation_loss()?) / as_loss(run.losses[0].validation_loss?))
     };
     let on_rows = lead.trials.iter().map(|(run, _)| Some(left(run)? / lead.trials.len() as f64)).sum();
@@ -64,7 +63,7 @@ pub(super) fn check<'a, S: Shard>(
         if !(1..counts.len()).contains(&sets.counts.len()) {
             return Ok(None);
         }
-        let booster = Booster { prepared, goal, reporter, threads: tasks::threads(), keeps_train: false };
+        let booster = Booster { prepared, goal, reporter, keeps_train: false };
         let on_entities = left(&booster.run(&lead.params, sets)?.0);
         if !on_entities.is_some_and(|own| own > LOSS_RATIO * on_rows && own > on_rows + gap) {
             return Ok(None);

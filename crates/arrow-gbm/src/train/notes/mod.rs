@@ -10,9 +10,9 @@ use super::fit::{Fitter, Report};
 use super::input::Prepared;
 use super::progress::Reporter;
 use super::search::Search;
-use crate::Result;
 use crate::options::declared::{LEARNING_RATE, N_TREES};
 use crate::shard::Shard;
+use crate::{ErrorKind, Result};
 
 /// On what is odd in the table itself.
 pub(super) fn on_table<S: Shard>(prepared: &Prepared<S>, rows: usize) -> Result<Vec<String>> {
@@ -51,7 +51,11 @@ pub(super) fn on_search<'a, S: Shard>(
                 .into(),
         });
     } else {
-        notes.extend(entities::check(fitter, search, reporter)?);
+        // A note is not worth failing for.
+        match entities::check(fitter, search, reporter) {
+            Err(error) if error.kind() == ErrorKind::Memory => {}
+            found => notes.extend(found?),
+        }
     }
     Ok(notes)
 }
@@ -62,7 +66,7 @@ fn has_learned_nothing<S: Shard>(search: &Search<S>, loss: Option<f64>) -> bool 
     let starts = lead.trials.iter().zip(&search.held_out);
     let start = starts.map(|((run, _), &own)| Some(run.losses[0].validation_loss? * (own as f64 / rows))).sum();
     let (Some::<f64>(start), Some(loss)) = (start, loss) else { return false };
-    let improvement = lead.params.metric.map_or(1.0, |metric| metric.sign()) * (start - loss) / start.abs();
+    let improvement = lead.params.sign() * (start - loss) / start.abs();
     // A loss that fell for long has met a signal, though one wild target may dwarf it.
     let rounds: usize = lead.trials.iter().map(|(run, _)| run.rounds.saturating_sub(run.smooth_rounds)).sum();
     let is_brief = lead.params.patience.is_some_and(|patience| rounds < 2 * patience * lead.trials.len());

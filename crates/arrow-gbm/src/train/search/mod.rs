@@ -66,12 +66,12 @@ impl<'a, 'b, S: Shard> Search<'a, 'b, S> {
         reporter: &'b Reporter<'a>,
     ) -> Result<()> {
         let (candidates, keeps_train) = (&self.candidates, plan.matches_total);
-        let trials = runner::each(candidates.len() * holdouts.len(), plan.rows, |index, threads| {
+        let trials = runner::each(candidates.len() * holdouts.len(), runner::runs_at_once(plan.rows), |index| {
             let (candidate, fold) = (&candidates[index / holdouts.len()], index % holdouts.len());
             let ([validation, train], test) = (&holdouts[fold], test.filter(|_| !plan.refit));
             let sets = Sets { train, counts: &counts[fold], validation: Some(validation), test };
             let params = candidate.params.redrawn(candidate.trials.len() + fold);
-            let (mut run, scores) = Booster { prepared, goal, reporter, threads, keeps_train }.run(&params, sets)?;
+            let (mut run, scores) = Booster { prepared, goal, reporter, keeps_train }.run(&params, sets)?;
             if plan.refit {
                 run.trees.clear();
             }
@@ -122,9 +122,11 @@ impl<'a, 'b, S: Shard> Search<'a, 'b, S> {
         let refit = |own: &Candidate<S>| {
             let runs = || own.trials.iter().map(|(run, _)| run);
             let grown = runs().map(|run| run.rounds.saturating_sub(run.smooth_rounds)).sum::<usize>() as f64;
-            let slowdown = if may_slow { (budget.slowdown * own.weight).clamp(1.0, budget.most_slowdown) } else { 1.0 };
+            let grown = grown / own.trials.len() as f64 * growth;
+            let affordable = budget.slowdown.min(budget.final_rounds / grown);
+            let slowdown = if may_slow { (affordable * own.weight).clamp(1.0, budget.most_slowdown) } else { 1.0 };
             let rounds = match self.found_split {
-                true => (grown / own.trials.len() as f64 * growth * libm::pow(slowdown, 1.05)).round() as usize,
+                true => (grown * libm::pow(slowdown, 1.05)).round() as usize,
                 // Only the held-out rows can be told apart, if any can.
                 false if fitter.plan.stops => BLIND_ROUNDS,
                 false => own.params.rounds,

@@ -53,7 +53,7 @@ impl<S: Shard> Search<'_, '_, S> {
 
     /// The first of the choices of weights that has the least loss.
     fn best_of(&mut self, choices: Vec<Vec<f64>>) -> Result<usize> {
-        let (sign, mut best) = (self.lead().params.metric.map_or(1.0, |metric| metric.sign()), (f64::INFINITY, 0));
+        let (sign, mut best) = (self.lead().params.sign(), (f64::INFINITY, 0));
         for (index, weights) in choices.iter().enumerate().filter(|_| choices.len() > 1) {
             if let Some(loss) = self.loss(weights, false)?.map(|loss| sign * loss).filter(|&loss| loss < best.0) {
                 best = (loss, index);

@@ -10,6 +10,16 @@ use crate::tree::constraints::FeatureSample;
 use crate::tree::node::TreeNode;
 use crate::tree::partition::BinSplit;
 
+/// The lists of one call, which the next one fills again.
+#[derive(Default)]
+pub(super) struct Batch {
+    /// The nodes whose histograms are built, and their numbers in the partition.
+    to_build: Vec<usize>,
+    parts: Vec<usize>,
+    /// For each split, the side that inherits a histogram.
+    heirs: Vec<Option<usize>>,
+}
+
 impl TreeGrower<'_> {
     /// Does so for the node that is `due` and, while there is memory, for those that `more` gives.
     pub(super) fn make_children(
@@ -19,16 +29,19 @@ impl TreeGrower<'_> {
         mut more: impl FnMut(&mut Growth) -> Option<usize>,
     ) -> Result<()> {
         let (first_node, first_split) = (growth.nodes.len(), growth.structure.bin_splits.len());
-        let (mut to_build, mut heirs, mut next) = (Vec::new(), Vec::new(), Some(due));
+        let (Batch { mut to_build, mut parts, mut heirs }, mut next) = (std::mem::take(&mut self.batch), Some(due));
+        heirs.clear();
+        parts.clear();
         while let Some(node) = next {
             heirs.push(self.split(node, growth, &mut to_build));
-            next = if self.threads > 1 && self.pool.has(to_build.len() + 2) { more(growth) } else { None };
+            next = if growth.finder.threads > 1 && self.pool.has(to_build.len() + 2) { more(growth) } else { None };
         }
-        let parts: Vec<usize> = to_build.iter().map(|&node| growth.nodes[node].part).collect();
+        parts.extend(to_build.iter().map(|&node| growth.nodes[node].part));
         let histograms =
             (growth.build)(&growth.structure.bin_splits[first_split..], &parts, self.pool.take(parts.len()))?;
-        to_build.into_iter().zip(histograms).for_each(|(node, histogram)| growth.nodes[node].histogram = histogram);
+        to_build.drain(..).zip(histograms).for_each(|(node, histogram)| growth.nodes[node].histogram = histogram);
         growth.finder.examine(&mut growth.nodes[first_node..], &heirs);
+        self.batch = Batch { to_build, parts, heirs };
 
         for (index, node) in growth.nodes.iter_mut().enumerate().skip(first_node) {
             if node.best.is_none() || !self.pool.has(2) {
@@ -54,18 +67,20 @@ impl TreeGrower<'_> {
         let (bounds, depth) = (parent.bounds.divided(steps[0].midpoint(steps[1]), direction), parent.depth + 1);
         let has_room = growth.structure.leaves() + growth.pending < params.max_leaves
             && params.max_depth.is_none_or(|most| depth < most);
-        let mut children = [0, 1].map(|side| {
-            let sets = params.constraints.narrowed(&parent.sets, feature_bins.feature);
+        let (sets, seed) = (params.constraints.narrowed(&parent.sets, feature_bins.feature), mix(parent.seed));
+        let (larger, inherited) = (usize::from(sides[0].rows <= sides[1].rows), std::mem::take(&mut parent.histogram));
+        parent.children = Some((first, test));
+        for (side, sets) in [sets.clone(), sets].into_iter().enumerate() {
             let half = GradientSum { hessian: sides[side].hessian / 2.0, rows: sides[side].rows / 2.0, gradient: 0.0 };
-            let seed = mix(mix(parent.seed) ^ if params.by_level { 0 } else { side as u64 });
+            let seed = mix(seed ^ if params.by_level { 0 } else { side as u64 });
             let feature_sample = match has_room && split_params.allows(half) {
                 true => params.constraints.feature_sample(&self.usable, &sets, params.feature_sample, seed),
                 false => FeatureSample::NONE,
             };
-            TreeNode::new(parts[side], depth, seed, bounds[side], sets, feature_sample)
-        });
+            growth.nodes.push(TreeNode::new(parts[side], depth, seed, bounds[side], sets, feature_sample));
+        }
 
-        let (larger, inherited) = (usize::from(sides[0].rows <= sides[1].rows), std::mem::take(&mut parent.histogram));
+        let children = &mut growth.nodes[first..];
         let heir = (!inherited.is_empty() && children[larger].may_split()).then_some(larger);
         match heir {
             Some(heir) => children[heir].histogram = inherited,
@@ -73,8 +88,7 @@ impl TreeGrower<'_> {
         }
         let needs_own = |&side: &usize| heir.map_or(children[side].may_split(), |heir| side != heir);
         to_build.extend((0..2).filter(needs_own).map(|side| first + side));
-        parent.children = Some((first, test));
-        growth.nodes.extend(children);
+
         heir
     }
 }

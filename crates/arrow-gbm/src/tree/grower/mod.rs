@@ -20,6 +20,7 @@ use super::structure::{Place, TreeStructure};
 use crate::binning::FeatureBins;
 use crate::loss::Scales;
 use crate::numeric::math::mix;
+use crate::numeric::tasks;
 use crate::{Monitor, Result};
 
 /// Makes some splits in the partition, and gives the histograms of some of its leaves. It may reuse the spare ones.
@@ -42,8 +43,9 @@ pub(crate) struct TreeGrower<'a> {
     /// The features that have a column.
     usable: Vec<usize>,
     pool: HistogramPool<'a>,
-    /// The threads that it should keep busy. With one, it splits no node before its turn.
-    threads: usize,
+    batch: children::Batch,
+    /// Whether a tree is worth several threads.
+    is_large: bool,
     /// The least gain that earned a place in the last tree, with and without `extra_trees`.
     least_gain: [f64; 2],
 }
@@ -71,14 +73,14 @@ impl<'a> TreeGrower<'a> {
     pub fn new(
         params: &'a TreeParams,
         column_bins: &'a [FeatureBins],
-        threads: usize,
+        is_large: bool,
         monitor: &'a dyn Monitor,
     ) -> Result<Self> {
         let mut usable: Vec<usize> = column_bins.iter().map(|feature_bins| feature_bins.feature).collect();
         usable.sort_unstable();
         usable.dedup();
         let pool = HistogramPool::new(column_bins.iter().map(FeatureBins::bins).sum(), monitor)?;
-        Ok(Self { params, column_bins, usable, pool, threads, least_gain: [0.0; 2] })
+        Ok(Self { params, column_bins, usable, pool, batch: Default::default(), is_large, least_gain: [0.0; 2] })
     }
 
     /// Grows a tree on rows that are all in leaf 0 of their partition.
@@ -100,7 +102,7 @@ impl<'a> TreeGrower<'a> {
             growth.add_split(node, place);
         }
         self.least_gain[kind] = if growth.structure.leaves() == max_leaves { least_gain } else { 0.0 };
-        growth.nodes.into_iter().for_each(|node| self.pool.give(node.histogram));
+        growth.nodes.iter_mut().for_each(|node| self.pool.give(std::mem::take(&mut node.histogram)));
         Ok(growth.structure)
     }
 
@@ -108,10 +110,10 @@ impl<'a> TreeGrower<'a> {
     where
         'a: 'b,
     {
-        let (params, column_bins, threads, seed) = (self.params, self.column_bins, self.threads, mix(spec.seed));
+        let (params, column_bins, seed) = (self.params, self.column_bins, mix(spec.seed));
+        let threads = if self.is_large { tasks::threads_for(usize::MAX) } else { 1 };
         let &TreeSpec { scales, extra_trees, favour, .. } = spec;
         let split_params = SplitParams { extra_trees, ..params.split_params(&scales) };
-        let finder = SplitFinder { params, split_params, favour, column_bins, bins: self.pool.bins, threads };
 
         let sets = params.constraints.all_sets();
         let feature_sample = params.constraints.feature_sample(&self.usable, &sets, params.feature_sample, seed);
@@ -120,6 +122,8 @@ impl<'a> TreeGrower<'a> {
         nodes[0].histogram = build(&[], &[0], self.pool.take(1))?.remove(0);
         let structure =
             TreeStructure::new(nodes[0].histogram.first().map(CumulativeHistogram::all).unwrap_or_default());
+        let (bins, root_rows) = (self.pool.bins, structure.sums[0].rows);
+        let finder = SplitFinder { params, split_params, favour, column_bins, bins, root_rows, threads };
         finder.examine(&mut nodes, &[None]);
 
         let bar = match threads > 1 && !params.by_level {

@@ -5,17 +5,12 @@ use std::sync::{Arc, Mutex};
 use super::cumulative::{CumulativeHistogram, Histogram};
 use super::partial::{Chunk, LeafRows, PartialHistogram, SLOTS};
 use super::pool::BIN_BYTES;
+use super::queue::{FEWEST_ROWS_TO_HELP, Queue};
 use super::sums::{add_words, run_packed, run_wide};
-use crate::binning::{BinnedColumn, ROW_BYTES, RowMajorBins};
+use crate::binning::{BinnedColumn, RowMajorBins};
 use crate::loss::gradients::{GradientSum, PackedGradient};
 use crate::numeric::tasks;
 use crate::threads::lock;
-
-/// A share costs a set of bins, which takes about as long as this many rows do.
-const FEWEST_ROWS_FOR_A_SHARE: usize = 512;
-/// Shares at least this large are made smaller than a thread's part, so that the threads finish together.
-const ROWS_OF_A_SMALL_SHARE: usize = 1 << 14;
-const MOST_SHARES_FOR_A_THREAD: usize = 8;
 
 /// Where a column is summed.
 #[derive(Clone, Default)]
@@ -55,74 +50,87 @@ impl HistogramBuilder {
     /// Roughly the memory of the partial histograms, for columns with these bins.
     pub fn scratch_bytes(column_bins: &[usize], rows: usize) -> usize {
         let slots: usize = column_bins.iter().map(|&bins| bins.max(SLOTS)).sum();
-        let (threads, shares) = (tasks::threads(), rows.div_ceil(FEWEST_ROWS_FOR_A_SHARE));
-        let of_one_matrix = slots.min(ROW_BYTES * SLOTS) * (MOST_SHARES_FOR_A_THREAD * threads).min(shares);
-        BIN_BYTES * (slots * threads.min(shares)).max(of_one_matrix)
+        // A thread may hold one of a leaf that it began, and one of a leaf that it helps with.
+        BIN_BYTES * slots * (2 * tasks::threads()).min(rows.div_ceil(FEWEST_ROWS_TO_HELP))
     }
 
     /// Writes the histogram of each leaf over what `out` has, which may be empty.
     pub fn build<'a>(&self, leaf_rows: impl Fn(usize) -> LeafRows<'a> + Sync, out: &mut [Histogram]) {
-        let count = |index| leaf_rows(index).partition.count(leaf_rows(index).leaf);
-        let (all, threads) = ((0..out.len()).map(count).sum::<usize>(), tasks::threads());
-        let operations = if threads == 1 { 0 } else { (all + 256 * out.len()) * self.places.len() };
-        let wanted =
-            (all * self.matrices.len() / ROWS_OF_A_SMALL_SHARE).clamp(threads, MOST_SHARES_FOR_A_THREAD * threads);
-        tasks::each(out.iter_mut().enumerate(), operations, |(index, histogram)| {
-            if histogram.is_empty() {
-                *histogram = self.column_bins.iter().map(|&bins| CumulativeHistogram::new(bins)).collect();
-            }
-            let (rows, leaf_rows) = (count(index), leaf_rows(index));
-            let own = if threads == 1 { 1 } else { (wanted * rows).div_ceil(all.max(1)) };
-            let most = (rows / FEWEST_ROWS_FOR_A_SHARE).min(leaf_rows.partition.blocks());
-            let shares = own.div_ceil(self.matrices.len().max(1)).min(most).max(1);
-            match self.matrices.len() {
-                0 => {}
-                1 => self.build_matrix(0, leaf_rows, shares, histogram.iter_mut().enumerate()),
-                _ => {
-                    let mut columns: Vec<_> = histogram.iter_mut().enumerate().collect();
-                    columns.sort_by_key(|&(column, _)| self.places[column].matrix);
-                    let matrices = columns.chunk_by_mut(|a, b| self.places[a.0].matrix == self.places[b.0].matrix);
-                    tasks::each(matrices.enumerate(), if own > 1 { operations } else { 0 }, |(matrix, columns)| {
-                        self.build_matrix(
-                            matrix,
-                            leaf_rows,
-                            shares,
-                            columns.iter_mut().map(|(at, out)| (*at, &mut **out)),
-                        )
-                    });
+        for histogram in out.iter_mut().filter(|histogram| histogram.is_empty()) {
+            *histogram = self.column_bins.iter().map(|&bins| CumulativeHistogram::new(bins)).collect();
+        }
+        let rows: usize = (0..out.len()).map(|index| leaf_rows(index).count()).sum();
+        let threads = tasks::threads_for((rows + 256 * out.len()) * self.places.len());
+        if threads > 1 && (rows >= 2 * FEWEST_ROWS_TO_HELP || out.len() * self.matrices.len() > 1) {
+            return self.build_side_by_side(&leaf_rows, out, threads);
+        }
+        for (index, histogram) in out.iter_mut().enumerate() {
+            for (matrix, bins) in self.matrices.iter().enumerate() {
+                let partials = [self.sum(matrix, leaf_rows(index), leaf_rows(index).parts())];
+                for &(column, _) in bins.bundles.iter().flat_map(|bundle| &bundle.columns) {
+                    self.places[column].totals(&partials, &mut histogram[column]);
                 }
+                lock(&self.partials[matrix]).extend(partials);
             }
-        });
+        }
     }
 
-    /// Writes the totals of one matrix's columns.
-    fn build_matrix<'a>(
+    fn build_side_by_side<'a>(
+        &self,
+        leaf_rows: &(dyn Fn(usize) -> LeafRows<'a> + Sync),
+        out: &mut [Histogram],
+        threads: usize,
+    ) {
+        let matrices = self.matrices.len();
+        let queue = Queue::new((0..out.len()).map(leaf_rows), matrices, threads);
+        // For each leaf and matrix: the columns to write, and the sums of the threads that shared its rows.
+        let mut sums: Vec<Mutex<(Vec<_>, Vec<_>)>> = (0..queue.jobs.len()).map(|_| Mutex::default()).collect();
+        for (histogram, sums) in out.iter_mut().zip(sums.chunks(matrices.max(1))) {
+            self.places.iter().zip(histogram).for_each(|own| lock(&sums[own.0.matrix]).0.push(own));
+        }
+        let work = |_| {
+            while let Some(job) = queue.next().map(|index| &queue.jobs[index]) {
+                let mut rows = 0;
+                let pieces = queue.take(job).inspect(|(_, own)| rows += own.len());
+                let partials = [self.sum(job.matrix, leaf_rows(job.leaf), pieces)];
+                let (columns, shares) = &mut *lock(&sums[job.leaf * matrices + job.matrix]);
+                if rows == job.rows {
+                    columns.drain(..).for_each(|(place, out)| place.totals(&partials, out));
+                    lock(&self.partials[job.matrix]).extend(partials);
+                } else {
+                    shares.extend(partials);
+                }
+            }
+        };
+        tasks::each(0..threads, usize::MAX, work);
+
+        let shared = sums.iter_mut().filter_map(|own| own.get_mut().ok()).filter(|(columns, _)| !columns.is_empty());
+        let mut rest = Vec::new();
+        for (columns, shares) in shared {
+            let size = columns.len().div_ceil(threads);
+            rest.extend(columns.chunks_mut(size).map(|columns| (columns, &*shares)));
+        }
+        let operations = rest.iter().map(|(columns, shares)| 1_024 * columns.len() * shares.len()).sum();
+        tasks::each(rest, operations, |(columns, shares)| {
+            columns.iter_mut().for_each(|(place, out)| place.totals(shares, out));
+        });
+        sums.iter().zip(self.partials.iter().cycle()).for_each(|(own, spare)| lock(spare).append(&mut lock(own).1));
+    }
+
+    /// The sums of some parts of a leaf's rows, over one matrix.
+    fn sum<'a>(
         &self,
         matrix: usize,
         leaf_rows: LeafRows,
-        shares: usize,
-        columns: impl Iterator<Item = (usize, &'a mut CumulativeHistogram)>,
-    ) {
-        let (bins, blocks) = (&self.matrices[matrix], leaf_rows.partition.blocks());
-        let sum = |share: usize| {
-            let (partial, chunk) = (lock(&self.partials[matrix]).pop(), lock(&self.chunks).pop());
-            let mut partial = partial.unwrap_or_else(|| PartialHistogram::new(bins, &self.column_bins));
-            let mut chunk = chunk.unwrap_or_else(|| Chunk::new(self.rows));
-            partial.build(bins, leaf_rows, share * blocks / shares..(share + 1) * blocks / shares, &mut chunk);
-            lock(&self.chunks).push(chunk);
-            partial
-        };
-        if shares == 1 {
-            let partials = [sum(0)];
-            columns.for_each(|(column, out)| self.places[column].totals(&partials, out));
-            return lock(&self.partials[matrix]).extend(partials);
-        }
-        let (partials, mut columns) = (tasks::map(0..shares, usize::MAX, sum), columns.collect::<Vec<_>>());
-        let (size, operations) = (columns.len().div_ceil(tasks::threads()), 256 * shares * columns.len());
-        tasks::each(columns.chunks_mut(size), operations, |columns| {
-            columns.iter_mut().for_each(|(column, out)| self.places[*column].totals(&partials, out));
-        });
-        lock(&self.partials[matrix]).extend(partials);
+        parts: impl Iterator<Item = (usize, &'a [u16])>,
+    ) -> PartialHistogram {
+        let (bins, partial, chunk) =
+            (&self.matrices[matrix], lock(&self.partials[matrix]).pop(), lock(&self.chunks).pop());
+        let mut partial = partial.unwrap_or_else(|| PartialHistogram::new(bins, &self.column_bins));
+        let mut chunk = chunk.unwrap_or_else(|| Chunk::new(self.rows));
+        partial.build(bins, leaf_rows, parts, &mut chunk);
+        lock(&self.chunks).push(chunk);
+        partial
     }
 }
 

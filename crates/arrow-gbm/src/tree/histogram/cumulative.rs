@@ -141,18 +141,20 @@ impl CumulativeHistogram {
         })
     }
 
-    /// Turns a parent's totals into those of the sibling of `child`. A child is packed whenever its parent is.
-    pub fn subtract(&mut self, child: &Self) {
+    /// Turns a parent's totals of some columns into those of the sibling of `child`, which is packed if its parent is.
+    pub fn subtract(parent: &mut [Self], child: &[Self]) {
         dispatch(
             #[inline(always)]
             |_| {
-                self.packed.iter_mut().zip(&child.packed).for_each(|(own, child)| *own = own.wrapping_sub(*child));
-                self.wide.iter_mut().zip(&child.wide).for_each(|(own, child)| *own -= child);
+                for (own, child) in parent.iter_mut().zip(child) {
+                    own.packed.iter_mut().zip(&child.packed).for_each(|(own, child)| *own = own.wrapping_sub(*child));
+                    if !own.wide.is_empty() {
+                        own.wide.iter_mut().zip(&child.wide).for_each(|(own, child)| *own -= child);
+                        add_words(&mut own.wide, -1.0, &child.packed);
+                    }
+                }
             },
         );
-        if !self.wide.is_empty() {
-            add_words(&mut self.wide, -1.0, &child.packed);
-        }
     }
 }
 

@@ -4,6 +4,7 @@ mod builder;
 mod cumulative;
 mod partial;
 mod pool;
+mod queue;
 mod sums;
 
 pub(crate) use builder::HistogramBuilder;

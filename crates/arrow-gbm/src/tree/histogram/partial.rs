@@ -56,6 +56,16 @@ pub(crate) struct LeafRows<'a> {
     pub leaf: usize,
 }
 
+impl<'a> LeafRows<'a> {
+    pub(super) fn count(self) -> usize {
+        self.partition.count(self.leaf)
+    }
+
+    pub(super) fn parts(self) -> impl Iterator<Item = (usize, &'a [u16])> {
+        (0..self.partition.blocks()).map(move |block| self.partition.part(block, self.leaf))
+    }
+}
+
 impl PartialHistogram {
     /// `column_bins` has the bins of each column of the table.
     pub fn new(matrix: &RowMajorBins, column_bins: &[usize]) -> Self {
@@ -66,14 +76,20 @@ impl PartialHistogram {
         Self { slots, tiles, packed: vec![0; width * slots], load: GradientSum::default(), spilled: Vec::new() }
     }
 
-    /// Starts again, with the leaf's rows in some of the blocks.
-    pub fn build(&mut self, matrix: &RowMajorBins, leaf_rows: LeafRows, blocks: Range<usize>, chunk: &mut Chunk) {
+    /// Starts again, with some [parts](Partition::part) of the leaf's rows, which must ascend.
+    pub fn build<'a>(
+        &mut self,
+        matrix: &RowMajorBins,
+        leaf_rows: LeafRows,
+        mut parts: impl Iterator<Item = (usize, &'a [u16])>,
+        chunk: &mut Chunk,
+    ) {
         for (slots, bundle) in self.packed.chunks_mut(self.slots).zip(&matrix.bundles) {
             slots[..bundle.codes()].fill(0);
         }
         self.spilled.clear();
         self.load = GradientSum::default();
-        let mut parts = blocks.map(|block| leaf_rows.partition.part(block, leaf_rows.leaf));
+
         let (size, mut filled, mut part) = (chunk.words.len(), 0, parts.next());
         while filled > 0 || part.is_some() {
             while let Some((first, offsets)) = part.filter(|_| filled < 2 * size) {

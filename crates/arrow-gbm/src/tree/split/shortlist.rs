@@ -4,6 +4,7 @@
 //! come that near the best estimate are then valued exactly, and the choice is the one that a full scan makes.
 
 use std::arch::x86_64::*;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::SplitParams;
@@ -49,19 +50,26 @@ pub(super) fn shortlist(
         _mm512_maskz_mul_ps(allowed, above, _mm512_rcp14_ps(_mm512_mul_ps(left_mass, right_mass)))
     };
 
-    // The last stretch may overlap the one before it.
+    // The last stretch may overlap the one before it. In a small leaf, many at each end leave one side too few rows.
     let first_of = |stretch: usize| (16 * stretch).min(totals.len() - 16);
-    let (mut estimates, mut tops) = ([_mm512_setzero_ps(); MOST_BINS / 16], _mm512_setzero_ps());
-    let estimates = &mut estimates[..totals.len().div_ceil(16)];
+    let (least, most) = ((split_params.min_rows - extra.rows) as i64, (rest.rows - split_params.min_rows) as i64);
+    let (mut skipped, mut end) = (0, 1);
+    for word in totals.iter().step_by(16).skip(1) {
+        let rows = GradientSum::of(*word).rows;
+        (skipped, end) = (skipped + usize::from(rows < least), end + usize::from(rows <= most));
+    }
+    let first_of = |stretch: usize| first_of(skipped + stretch);
+    let (mut estimates, mut tops) = ([MaybeUninit::uninit(); MOST_BINS / 16], _mm512_setzero_ps());
+    let estimates = &mut estimates[..end.checked_sub(skipped)?];
     for (stretch, slot) in estimates.iter_mut().enumerate() {
-        *slot = estimate(totals[first_of(stretch)..].first_chunk()?);
-        tops = _mm512_max_ps(tops, *slot);
+        tops = _mm512_max_ps(tops, *slot.write(estimate(totals[first_of(stretch)..].first_chunk()?)));
     }
     let top = Some(_mm512_reduce_max_ps(tops)).filter(|&top| top > 0.0 && is_enough((top * (1.0 + ERROR)).into()))?;
     let (near, mut listed) = (_mm512_set1_ps(top * (1.0 - ERROR)), [0_u16; MOST_BINS / 16]);
     let mut stretches = 0_u32;
-    for (stretch, (listed, &estimate)) in listed.iter_mut().zip(&*estimates).enumerate() {
-        *listed = _mm512_cmp_ps_mask::<_CMP_GE_OQ>(estimate, near);
+    for (stretch, (listed, estimate)) in listed.iter_mut().zip(&*estimates).enumerate() {
+        // SAFETY: the loop above wrote every one.
+        *listed = _mm512_cmp_ps_mask::<_CMP_GE_OQ>(unsafe { estimate.assume_init() }, near);
         stretches |= u32::from(*listed != 0) << stretch;
     }
     let (low, high) = (stretches.trailing_zeros() as usize, stretches.ilog2() as usize);

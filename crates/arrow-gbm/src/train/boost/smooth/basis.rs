@@ -2,6 +2,7 @@
 
 use std::f64::consts::PI;
 
+use super::lbfgs::dot;
 use crate::binning::FeatureBins;
 
 /// A number has this many curves: a flag for missing values, a straight line, and then waves along its ranks.
@@ -85,11 +86,10 @@ impl Basis {
 
     /// The effect in each bin.
     pub fn effect(&self, coefficients: &[f64]) -> Vec<f64> {
-        let dot = |heights: &[f64]| heights.iter().zip(coefficients).map(|(a, b)| a * b).sum::<f64>();
         match self {
-            Self::Curves(heights) => heights.iter().map(|heights| dot(heights)).collect(),
+            Self::Curves(heights) => heights.iter().map(|heights| dot(heights, coefficients)).collect(),
             Self::Categories(shares) => {
-                let mean = dot(shares);
+                let mean = dot(shares, coefficients);
                 coefficients.iter().map(|own| own - mean).collect()
             }
         }
