@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from . import accuracy, chart, growth, speed
+from . import accuracy, chart, growth, intervals, speed, text
 from .tables import SETS
 from .workloads import WORKLOADS, dense
 
@@ -29,6 +29,7 @@ def main() -> None:
     single: dict[str, Callable[[], pl.DataFrame]] = {
         f"accuracy-{name}": partial(accuracy.compare, tables) for name, tables in SETS.items()
     }
+    single |= {"text": text.compare, "text-million": text.million, "intervals": intervals.compare}
     usual = [*WORKLOADS, *others, *single]
     single["record-rivals"] = accuracy.record_rivals
     known = [*usual, "record-rivals"]

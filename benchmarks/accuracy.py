@@ -3,10 +3,12 @@
 import time
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 from sklearn import metrics
+from tqdm import tqdm
 
 from .defaults import RIVALS, Contender, labels, ours
 from .tables import FEWEST_ROWS_FOR_ONE_SPLIT, SETS, Table
@@ -49,13 +51,22 @@ def record_rivals() -> pl.DataFrame:
     return record
 
 
+def catboost_pace(tables: list[Table], recorded: dict[str, dict[str, Any]]) -> float:
+    """CatBoost's CPU time on this machine over its recorded time, on every fifth table of those that are quick."""
+    quick = [table for table in tables if recorded[table.name]["CatBoost s"] < 20][::5]
+    now = sum(judge(RIVALS["CatBoost"], table, table.load(), 0)[1] for table in quick)
+    return now / float(sum(recorded[table.name]["CatBoost s"] for table in quick))
+
+
 def compare(tables: list[Table]) -> pl.DataFrame:
     """For each table and effort, the loss over the best rival's and the CPU seconds. Then the same of all tables.
 
     It prints the notes of the models with no options, which should be few.
     """
     recorded, rows = {row["table"]: row for row in pl.read_csv(RECORD).iter_rows(named=True)}, []
-    for table in tables:
+    pace = catboost_pace(tables, recorded)
+    print(f"CatBoost takes {pace:.2f} times its recorded time.", flush=True)
+    for table in tqdm(tables, leave=False):
         frame, rivals = table.load(), recorded[table.name]
         best = min(RIVALS, key=rivals.__getitem__)
         notes: dict[str, set[str]] = {effort: set() for effort in EFFORTS}
@@ -63,7 +74,7 @@ def compare(tables: list[Table]) -> pl.DataFrame:
         ratios = {effort: loss / rivals[best] for effort, (loss, _) in results.items()}
         times = {f"{effort} s": seconds for effort, (_, seconds) in results.items()}
         about = {"table": table.name, "rows": frame.height, "best rival": best}
-        rows.append({**about, **ratios, **times, "CatBoost s": rivals["CatBoost s"]})
+        rows.append({**about, **ratios, **times, "CatBoost s": pace * rivals["CatBoost s"]})
         for note in sorted(notes["normal"]):
             print(f"{table.name}: {note}", flush=True)
     each, ratio, seconds = pl.DataFrame(rows), pl.col(EFFORTS), pl.col("^.* s$")

@@ -22,6 +22,13 @@ def megabytes(field: str) -> float:
     return int(re.findall(rf"{field}:\s+(\d+)", STATUS.read_text())[0]) / 1024
 
 
+def reset_peak() -> None:
+    """Gives freed memory back, and has the kernel count the peak from now."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+
+
 def measure(contender: Any, empty: Workload, path: Path) -> float:
     """Runs in the new process. Reading the file leaves no freed memory that training could reuse unseen."""
     frame = pl.read_ipc(path)
@@ -29,9 +36,7 @@ def measure(contender: Any, empty: Workload, path: Path) -> float:
     contender(replace(empty, train=one_group, rounds=2)).train()
     ready = contender(replace(empty, train=frame))
     frame.select(pl.all().to_physical().max())
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")
+    reset_peak()
     before = megabytes("VmRSS")
     ready.train()
     return megabytes("VmHWM") - before

@@ -13,10 +13,11 @@ def table(package: str, name: str) -> pl.DataFrame:
 
 
 def write_tables(folder: Path) -> None:
-    """Write the 327,346 flights that arrived, and the 53,940 diamonds."""
+    """Write the 327,346 flights that arrived, the 53,940 diamonds, and 4,000 reviews of fine foods."""
     folder.mkdir(parents=True, exist_ok=True)
     table("nycflights13", "flights").drop_nulls("arr_delay").write_parquet(folder / "flights.parquet")
     table("ggplot2", "diamonds").write_parquet(folder / "diamonds.parquet")
+    table("modeldata", "training_data").write_parquet(folder / "reviews.parquet")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
--- Claim frequency with exposure: a Poisson model whose offset is the log of the years insured.
+-- Claim frequency with exposure: a Poisson model of the claims for each year insured.
 
 -- Made-up policies, at 0.1 claims a year: twice that for drivers under 25, and 1.5 times in the city.
 CREATE TABLE policies AS
@@ -14,13 +14,13 @@ FROM (SELECT *, 0.1 * years * (CASE WHEN age < 25 THEN 2 ELSE 1 END)
             FROM range(60000)));
 
 CREATE TABLE m AS
-SELECT gbm_train(claims, age, region, {objective: 'poisson', offset: ln(years)}) AS model
+SELECT gbm_train(claims, age, region, {objective: 'poisson', exposure: years}) AS model
 FROM policies WHERE id % 5 <> 0;
 
--- With its offset the model gives a policy's expected claims. With an offset of 0 it gives the yearly rate.
+-- With its exposure the model gives a policy's expected claims. With an exposure of 1 it gives the yearly rate.
 CREATE VIEW priced AS
-SELECT *, gbm_predict((SELECT model FROM m), age, region, {offset: ln(years)}) AS expected,
-          gbm_predict((SELECT model FROM m), age, region, {offset: 0}) AS rate
+SELECT *, gbm_predict((SELECT model FROM m), age, region, {exposure: years}) AS expected,
+          gbm_predict((SELECT model FROM m), age, region, {exposure: 1}) AS rate
 FROM policies WHERE id % 5 = 0;
 
 SELECT age < 25 AS young, region = 'city' AS city,

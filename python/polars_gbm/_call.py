@@ -15,11 +15,12 @@ from functools import cache
 from typing import Any, SupportsBytes
 
 import polars as pl
+import polars.selectors as cs
 from polars.plugins import register_plugin_function
 
 from polars_gbm import _fork, _native
-from polars_gbm._constants import to_json
-from polars_gbm._features import Features, columns_behind, feature_struct, is_column_or_field, shadows
+from polars_gbm._constants import excluded_names, to_json
+from polars_gbm._features import Features, columns_behind, feature_struct, is_column_or_field, read_by, shadows
 from polars_gbm._warnings import warn
 
 declaration = cache(_native.declaration)
@@ -80,7 +81,10 @@ def describe_call(function: str, options: Mapping[str, object], **arguments: Any
         # `frame["y"]` means the column y, although the expression made from it reads none.
         given: list[Any] = [arguments["target"], *(options[name] for name in columns)]
         bare += [value.name for value in given if _is_named_series(value)]
-        inputs.append(feature_struct(arguments["features"], values["target"], bare))
+        reserved = cs.by_name(bare, require_all=False)
+        if "exposure" in columns:
+            reserved |= read_by(columns["exposure"])
+        inputs.append(feature_struct(arguments["features"], values["target"], reserved, excluded_names(constants)))
         if function == "train":
             warn(shadows(inputs[-1]))
     if declared["aggregate"]:

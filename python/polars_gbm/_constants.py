@@ -15,6 +15,13 @@ def to_json(options: Mapping[str, object]) -> str:
     return json.dumps({name: _plain(name, value) for name, value in options.items()})
 
 
+def excluded_names(options: Mapping[str, object]) -> list[str]:
+    """Give the names in the option `exclude`, where it is a constant."""
+    value = options.get("exclude")
+    names = [value] if isinstance(value, str) else value if isinstance(value, Iterable) else []
+    return [name for name in names if isinstance(name, str)]
+
+
 def _plain(option: str, value: Any) -> Any:
     """Reduce NumPy values, Series, tuples and sets to what JSON holds."""
     if value is None or isinstance(value, str | bool):

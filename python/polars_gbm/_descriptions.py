@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import polars as pl
@@ -34,16 +34,25 @@ def table(function: str, model: bytes) -> pl.DataFrame:
 def feature_columns(model: bytes, rows: pl.LazyFrame, features: Features | None) -> dict[str, pl.Expr]:
     """Map each of a model's features to its values, in the order that the rows or `features` give them."""
     packed = feature_struct(cs.all() if features is None else features)
-    columns = pl.Series(dtype=rows.select(packed).collect_schema().dtypes()[0]).struct.fields
+    columns = dict(_leaves(packed, rows.select(packed).collect_schema().dtypes()[0], ""))
     place = {name: index for index, name in enumerate(columns)}
     found = []
     for name in summary(model)["features"]:
         column, position = (name, None) if name in place else column_of(name)
         if column not in place:
-            raise ValueError(f"the model needs the feature '{name}', which is not among {columns}")
-        values = packed.struct[place[column]]
+            raise ValueError(f"the model needs the feature '{name}', which is not among {list(columns)}")
+        values = columns[column]
         found.append((place[column], position, name, values if position is None else values.arr.get(position)))
     return {name: values for _, _, name, values in sorted(found, key=lambda entry: entry[:2])}
+
+
+def _leaves(values: pl.Expr, dtype: Any, prefix: str) -> Iterator[tuple[str, pl.Expr]]:
+    """Give the name and the values of each field of a struct, at any depth."""
+    for index, field in enumerate(dtype.fields):
+        if field.dtype == pl.Struct:
+            yield from _leaves(values.struct[index], field.dtype, f"{prefix}{field.name}.")
+        else:
+            yield prefix + field.name, values.struct[index]
 
 
 @plain_errors()

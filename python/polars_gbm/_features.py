@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from operator import or_
 from typing import TypeAlias
@@ -14,8 +14,13 @@ import polars.selectors as cs
 Features: TypeAlias = str | pl.Expr | Iterable[str | pl.Expr]
 
 
-def feature_struct(features: Features, target: pl.Expr | None = None, reserved: Collection[str] = ()) -> pl.Expr:
-    """Pack the features. In training, selectors leave out what `target` reads and the `reserved` columns."""
+def feature_struct(
+    features: Features, target: pl.Expr | None = None, reserved: cs.Selector | None = None, excluded: Sequence[str] = ()
+) -> pl.Expr:
+    """Pack the features. In training, selectors leave out what `target` reads and the `reserved` columns.
+
+    An `excluded` column is passed as a flag in its place: the core checks its name, and it may be of any type.
+    """
     if isinstance(features, pl.DataFrame | pl.LazyFrame):
         raise TypeError("features must be names or expressions, not a frame. Write frame.select(gbm.predict(model)).")
     if isinstance(features, Mapping) or not isinstance(features, pl.Expr | Iterable):
@@ -23,10 +28,14 @@ def feature_struct(features: Features, target: pl.Expr | None = None, reserved: 
     listed = [features] if isinstance(features, str | pl.Expr) else list(features)
     if not listed:
         raise ValueError("features is empty. Name at least one column.")
-    left_out = cs.by_name(reserved, require_all=False)
-    if target is not None:
-        left_out |= _read_by(target)
-    return pl.struct(_field(feature, target, left_out) for feature in listed)
+    read = cs.by_name([]) if target is None else read_by(target)
+    hidden = cs.by_name(excluded, require_all=False) - read
+    fields = [_field(feature, target, read if reserved is None else read | reserved | hidden) for feature in listed]
+    if excluded:
+        selections = (pl.col(feature) if isinstance(feature, str) else feature for feature in listed)
+        chosen = [feature.meta.as_selector() for feature in selections if _is_selector(feature)]
+        fields += [(selector & hidden).as_expr().is_null() for selector in chosen]
+    return pl.struct(fields)
 
 
 def column_of(feature: str) -> tuple[str, int | None]:
@@ -35,15 +44,21 @@ def column_of(feature: str) -> tuple[str, int | None]:
     return (position[1], int(position[2])) if position else (feature, None)
 
 
+def holders_of(feature: str) -> list[str]:
+    """List the embedding and the structs that a feature may be a part of, the nearest first."""
+    column, position = column_of(feature)
+    structs = [column[:end] for end, character in enumerate(column) if character == "."]
+    return ([] if position is None else [column]) + structs[::-1]
+
+
 def columns_behind(features: Iterable[str]) -> pl.Expr:
     """Select the columns that hold a model's features, and no others, so that a scan reads only those."""
     certain, possible = [], set()
     for feature in features:
-        column, position = column_of(feature)
-        if position is None:
-            certain.append(feature)
+        if holders := holders_of(feature):
+            possible |= {feature, *holders}
         else:
-            possible |= {feature, column}
+            certain.append(feature)
     # Polars refuses an empty struct. Given any column at all, the core names the one that is missing.
     return (cs.by_name(certain) if certain else cs.first()) | cs.by_name(sorted(possible), require_all=False)
 
@@ -79,11 +94,11 @@ def _last_step(expression: pl.Expr, inputs: list[pl.Expr]) -> str:
     return text.removeprefix(before) if before is not None and text.startswith(before) else ""
 
 
-def _read_by(expression: pl.Expr) -> cs.Selector:
+def read_by(expression: pl.Expr) -> cs.Selector:
     """Select the columns that an expression reads, by name or through selectors of its own."""
     if expression.meta.is_column_selection():
         return expression.meta.as_selector()
-    return reduce(or_, map(_read_by, expression.meta.pop()), cs.by_name([]))
+    return reduce(or_, map(read_by, expression.meta.pop()), cs.by_name([]))
 
 
 def _field(feature: object, target: pl.Expr | None, left_out: cs.Selector) -> pl.Expr:
@@ -101,6 +116,10 @@ def _field(feature: object, target: pl.Expr | None, left_out: cs.Selector) -> pl
         f"the computed feature {feature} needs an alias, or it would pass for the column that it reads. "
         'Add .alias("name"), or .name.suffix("_x") for several columns.'
     )
+
+
+def _is_selector(expression: pl.Expr) -> bool:
+    return expression.meta.is_column_selection() and not is_column_or_field(expression)
 
 
 def _is_aliased(expression: pl.Expr) -> bool:

@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from polars_gbm import _native
 from polars_gbm._call import describe_call
+from polars_gbm._constants import excluded_names
 from polars_gbm._frames import Frame, to_lazy
 from polars_gbm._functions import lists_options
 from polars_gbm._model import Model
@@ -42,7 +43,7 @@ def fit(
         What to predict. Numbers give a regression; booleans and text give a classifier.
     features
         A name, a selector, an aliased expression, or a list of them. By default, every column but those that the
-        target reads and those given bare as `weight`, `validation`, `offset` or `group`.
+        target reads and those given bare as `weight`, `validation`, `offset` or `group`, or read by `exposure`.
     progress
         Whether to show a progress bar. By default there is one in terminals and notebooks.
 
@@ -51,7 +52,7 @@ def fit(
     >>> gbm.fit(diamonds, "price", ["carat", "cut", "color"], n_trees=50)
     """
     call = describe_call("train", options, target=target, features=pl.all() if features is None else features)
-    rows = _collect(to_lazy(frame), call.inputs)
+    rows = _collect(to_lazy(frame, excluded_names(options)), call.inputs)
     bar = _ProgressBar(_is_interactive() if progress is None else progress)
     try:
         model = _native.train(call.description, rows, bar.show)
@@ -60,7 +61,7 @@ def fit(
     if model is None:
         raise ValueError(
             f"none of the {len(rows)} rows is usable. "
-            "A row needs a target, a weight above zero and an offset that are neither null nor NaN."
+            "A row needs a target, a weight and an exposure above zero and an offset that are neither null nor NaN."
         )
     return Model._new(model)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Collection
 from importlib.util import find_spec
 from typing import Any, Protocol, TypeAlias
 
@@ -20,7 +21,7 @@ class ArrowStream(Protocol):
 Frame: TypeAlias = pl.DataFrame | pl.LazyFrame | ArrowStream
 
 
-def to_lazy(frame: Frame) -> pl.LazyFrame:
+def to_lazy(frame: Frame, excluded: Collection[str] = ()) -> pl.LazyFrame:
     """View a table as a LazyFrame, so that only the columns in use are read."""
     _fork.check()
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
@@ -29,19 +30,28 @@ def to_lazy(frame: Frame) -> pl.LazyFrame:
         raise TypeError(
             f"expected a DataFrame, a LazyFrame or a table with the Arrow stream interface, not {type(frame).__name__}"
         )
-    return to_eager(frame).lazy()
+    return to_eager(frame, excluded).lazy()
 
 
-def to_eager(frame: Any) -> pl.DataFrame:
-    """Convert any library's frame."""
+def to_eager(frame: Any, excluded: Collection[str] = ()) -> pl.DataFrame:
+    """Convert any library's frame. An `excluded` column of pandas may hold any objects, which become text."""
     _fork.check()
     pandas = sys.modules.get("pandas")
     if pandas is None or not isinstance(frame, pandas.DataFrame):
         return pl.DataFrame(frame)
-    columns = [_plain(column, pandas) for _, column in frame.items()]
+    columns = [
+        column.map(str, na_action="ignore")
+        if name in excluded and _is_mixed(column, pandas)
+        else _plain(column, pandas)
+        for name, column in frame.items()
+    ]
     if find_spec("pyarrow"):
         return pl.DataFrame(frame.__class__(dict(enumerate(columns)), copy=False).set_axis(frame.columns, axis=1))
     return pl.DataFrame([_without_pyarrow(column, pandas) for column in columns])
+
+
+def _is_mixed(column: Any, pandas: Any) -> bool:
+    return pandas.api.types.infer_dtype(column) in ("mixed", "mixed-integer", "unknown-array")
 
 
 def _plain(column: Any, pandas: Any) -> Any:

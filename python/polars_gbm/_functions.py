@@ -59,7 +59,7 @@ def train(target: str | pl.Expr, features: Features, **options: Unpack[TrainOpti
         What to predict. Numbers give a regression; booleans and text give a classifier.
     features
         A name, a selector, an aliased expression, or a list of them. A selector leaves out the columns that the
-        target reads and those given bare as `weight`, `validation`, `offset` or `group`.
+        target reads and those given bare as `weight`, `validation`, `offset` or `group`, or read by `exposure`.
 
     Examples
     --------

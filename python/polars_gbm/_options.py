@@ -60,13 +60,16 @@ class TrainOptions(TypedDict, total=False):
     validation_fraction: float | _Given
     metric: str | _Given
     refit: bool | _Given
+    exclude: Sequence[str] | _Given
     categorical: Sequence[str] | _Given
+    text: Sequence[str] | _Given
     monotone: Mapping[str, int] | _Given
     interactions: Sequence[Sequence[str]] | _Given
     init_model: ModelSource | None
     weight: float | _PerRow
     validation: _PerRow
     offset: float | _PerRow
+    exposure: float | _PerRow
     group: _PerRow
     threads: int | _Given
 
@@ -83,6 +86,7 @@ class ScoreOptions(TypedDict, total=False):
 
     n_trees: int | _Given
     offset: float | _PerRow
+    exposure: float | _PerRow
 
 
 class ExplainOptions(ScoreOptions, total=False):
@@ -113,6 +117,7 @@ class IntervalOptions(TypedDict, total=False):
 
     coverage: float | _Given
     offset: float | _PerRow
+    exposure: float | _PerRow
 
 
 class MetricOptions(TypedDict, total=False):

@@ -21,6 +21,10 @@ def partial_dependence(
     known = _descriptions.summary(model)["features"]
     if feature not in known:
         raise ValueError(f"'{feature}' is not a feature of this model. It has {known}.")
+    # A column hides the field of a struct that has its name.
+    rows = rows.with_columns(_descriptions.feature_columns(model, rows.lazy(), None)[feature].alias(feature))
+    if rows[feature].dtype.is_nested():
+        raise ValueError(f"'{feature}' holds lists, which make no grid. Use gbm.reasons to see the tags that count.")
     values = rows[feature].drop_nulls().drop_nans().rename("value")
     categorical = not _is_ordered(values) or feature in _split_as_categories(model)
     if categorical:
@@ -87,7 +91,7 @@ def waterfall(model: bytes, row: pl.DataFrame, top: int, options: Mapping[str, o
     steps = []
     for part in parts[:top]:
         value = _as_text(row.select(columns[part["feature"]]).to_series()).item()
-        steps.append((f"{part['feature']} = {value}", part["contribution"]))
+        steps.append((f"{part['feature']} = {value if len(value) <= 60 else value[:57] + '...'}", part["contribution"]))
     if rest := parts[top:]:
         steps.append((f"{len(rest)} more", sum(part["contribution"] for part in rest)))
     end = explained["baseline"] + pl.col("contribution").cum_sum()
@@ -117,5 +121,6 @@ def _for_json(grid: pl.Series, categorical: bool) -> pl.Series:
 
 
 def _as_text(values: pl.Series) -> pl.Series:
-    text = ["null" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value) for value in values]
+    cells = values.to_list()
+    text = ["null" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value) for value in cells]
     return pl.Series(text, dtype=pl.String)

@@ -24,7 +24,8 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 import polars_gbm as gbm
 from polars_gbm import _fork
 from polars_gbm._call import plain_errors
-from polars_gbm._features import column_of
+from polars_gbm._constants import excluded_names
+from polars_gbm._features import holders_of
 from polars_gbm._frames import to_eager
 from polars_gbm._options import Effort, Objective
 
@@ -57,7 +58,9 @@ class _Booster(BaseEstimator):  # type: ignore[misc]
     validation_fraction: float | None = None
     metric: str | None = None
     refit: bool | None = None
+    exclude: Sequence[str] | None = None
     categorical: Sequence[str] | None = None
+    text: Sequence[str] | None = None
     monotone: Mapping[str, int] | None = None
     interactions: Sequence[Sequence[str]] | None = None
     init_model: gbm.Model | None = None
@@ -85,7 +88,7 @@ class _Booster(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         gains = dict.fromkeys(self._names(), 0.0)
         for feature, gain, *_ in self.model_.importance().iter_rows():
-            gains[feature if feature in gains else column_of(feature)[0]] += gain
+            gains[next(name for name in (feature, *holders_of(feature)) if name in gains)] += gain
         shares: NDArray[np.float64] = np.array(list(gains.values()))
         return shares / (float(shares.sum()) or 1.0)
 
@@ -115,7 +118,7 @@ class _Booster(BaseEstimator):  # type: ignore[misc]
     def _rows(self, X: Any, *, reset: bool) -> pl.DataFrame:
         if hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
             validate_data(self, X, reset=reset, skip_check_array=True)
-            rows = to_eager(X)
+            rows = to_eager(X, excluded_names({"exclude": self.exclude}))
         else:
             array = validate_data(self, X, reset=reset, dtype=[np.float64, np.float32], ensure_all_finite=False)
             _fork.check()
@@ -130,15 +133,19 @@ class _Booster(BaseEstimator):  # type: ignore[misc]
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class GBMRegressor(RegressorMixin, _Booster):  # type: ignore[misc]
-    """Gradient boosting for a numeric target. The parameters are the options of `polars_gbm.train`."""
+    """Gradient boosting for a numeric target. The parameters are the options of `polars_gbm.train`.
 
+    `exposure` names a column of `X`, which is then no feature, and which `predict` reads too.
+    """
+
+    exposure: str | None = None
     quantile: float | None = None
     huber_delta: float | None = None
     tweedie_power: float | None = None
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         """Predict each row's value."""
-        return self._score(X, gbm.predict).to_numpy(writable=True)
+        return self._score(X, gbm.predict, exposure=self.exposure).to_numpy(writable=True)
 
     def _target(self, y: NDArray[Any], weights: Any) -> tuple[pl.Series, dict[str, Any]]:
         return pl.Series("y", y.astype(np.float64)), {"weight": weights}

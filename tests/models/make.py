@@ -1,6 +1,7 @@
 """Writes small models of each kind, and their results, to a new folder: `python tests/models/make.py v3`.
 
-Run it once for each new format version. A folder that a release has shipped with never changes.
+Run it once for each new format version or, with the names of some kinds after the folder's, for new sections. A folder
+that a release has shipped with never changes.
 """
 
 import json
@@ -15,6 +16,7 @@ import xgboost
 import polars_gbm as gbm
 
 FEATURES = ["size", "colour", "shop", "code", "day", "pair"]
+WORDS = ["", "Don’t", "STRAßE", "很好吃", "cafe\u0301", "ดีมาก", "ホテル👍"]  # noqa: RUF001
 
 
 def table(rows, seed):
@@ -33,6 +35,13 @@ def table(rows, seed):
             "pair": pair,
             "y": np.exp((effects + random.normal(size=rows)) / 4),
             "exposure": random.random(rows),
+            "review": [
+                f"{WORDS[a]}, {WORDS[4 + b % 3]} no.{b}" if a else None for a, b in zip(colour, shop, strict=True)
+            ],
+            "record": [
+                {"tags": [a, 100 + b][: 1 + b % 2], "late": c > 19_200}
+                for a, b, c in zip(code, shop, day.tolist(), strict=True)
+            ],
         }
     )
 
@@ -52,8 +61,10 @@ def models(train):
         "hinge": (y > 2, {"objective": "hinge"}),
         "lambdarank": (y.clip(0, 4).floor(), {"objective": "lambdarank", "group": pl.col("code") + 0}),
         "constant": (y * 0, {}),
+        "exposure": (y, {"objective": "gamma", "exposure": "exposure", "validation_fraction": 0.5}),
     }
     found = {kind: gbm.fit(train, target, FEATURES, **small, **options) for kind, (target, options) in kinds.items()}
+    found["bags"] = gbm.fit(train, y, ["review", "record", "size"], text=["review"], n_trees=8, max_leaves=8)
     x, names = train.select("size", "code").to_numpy(), ["size", "code"]
     booster = lightgbm.train(
         {"zero_as_missing": True, "num_leaves": 4, "verbose": -1}, lightgbm.Dataset(x, train["y"].to_numpy()), 3
@@ -71,13 +82,17 @@ def models(train):
 def results(kind, model, rows):
     """What a release must give from a model."""
     chosen = {"multiclass": {"label": "1"}, "quantile": {"quantile": 0.9}}.get(kind, {})
-    offset = {"offset": "exposure"} if kind == "poisson" else {}
+    offset = {"poisson": {"offset": "exposure"}, "exposure": {"exposure": "exposure"}}.get(kind, {})
     columns = {
         "prediction": gbm.predict(model, **chosen, **offset),
         "raw": gbm.predict(model, raw=True, **chosen, **offset),
     }
     if kind in ("squared_error", "quantile"):
         columns["upper"] = gbm.predict_interval(model, coverage=0.8).struct.field("upper")
+    if kind == "exposure":
+        columns["bounds"] = gbm.predict_interval(model, coverage=0.8, **offset)
+    if kind == "bags":
+        columns["explained"] = gbm.explain(model)
     if kind in ("parallel_trees", "forest"):
         columns["two_rounds"] = gbm.predict(model, n_trees=2)
     return {
@@ -94,5 +109,7 @@ if __name__ == "__main__":
     rows = table(16, 1)
     rows.write_parquet(folder / "rows.parquet")
     for kind, model in models(table(600, 0)).items():
+        if kind not in (sys.argv[2:] or [kind]):
+            continue
         model.save(folder / f"{kind}.parquet")
         (folder / f"{kind}.json").write_text(json.dumps(results(kind, model, rows), ensure_ascii=False) + "\n")

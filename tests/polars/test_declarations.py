@@ -62,6 +62,6 @@ def test_fit_takes_the_options_of_train():
 
 def test_the_estimators_take_every_option_that_is_not_per_row():
     constants = {name for name, spec in _native.declaration("train")["options"].items() if not spec["per_row"]}
-    # A classifier's labels are its `classes_`.
+    # A classifier's labels are its `classes_`. The exposure is a column of X, so that it follows the rows in a search.
     parameters = GBMRegressor().get_params().keys() | GBMClassifier().get_params().keys()
-    assert parameters == constants - {"labels"} | {"random_state", "n_jobs"}
+    assert parameters == constants - {"labels"} | {"exposure", "random_state", "n_jobs"}

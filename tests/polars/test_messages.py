@@ -57,7 +57,7 @@ def test_long_values_are_cut_short():
 
 
 def test_types_have_polars_names_and_each_role_its_advice(table):
-    with pytest.raises(ValueError, match=r"feature 'raw' has the type List\(Binary\), .* leave it out"):
+    with pytest.raises(ValueError, match=r"feature 'raw' has the type List\(Binary\), .* option 'exclude'"):
         gbm.fit(table.with_columns(raw=pl.concat_list(pl.col("kind").cast(pl.Binary))), "y")
     with pytest.raises(ValueError, match=r"target 'both' has the type Struct\(.*one of its fields"):
         gbm.fit(table.select("a", both=pl.struct("y", "b")), "both")

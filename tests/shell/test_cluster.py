@@ -63,6 +63,21 @@ def test_queries_give_what_they_give_locally(shell, cluster):
     assert "'weight'" in message
 
 
+def test_text_tags_structs_and_intervals_give_what_they_give_locally(shell, cluster):
+    script = f"""{VIEW}
+        CREATE VIEW n AS SELECT price, x, carat, cut || ' and ' || clarity AS review, [color, clarity] AS tags,
+                                {{depth: depth, cut: cut}} AS shape FROM d;
+        CREATE TABLE m AS SELECT gbm_train(price, n.*, {{
+            objective: 'gamma', exposure: carat, exclude: ['x'], text: ['review'], n_trees: 10, validation_fraction: 0.2
+        }}) AS model FROM n;
+        SELECT md5(model) AS model, gbm_summary(model)['features'] AS features FROM m;
+        SELECT max(gbm_predict_interval(model, n.*, {{exposure: carat}})['upper']) AS upper FROM n LEFT JOIN m ON true;
+    """
+    found = shell.results("--cluster", cluster.address, "-c", script)
+    assert found == shell.results("-c", script)
+    assert found[0][0]["features"] == ["review", "shape.cut", "shape.depth", "tags"]
+
+
 def test_large_models_get_through_and_are_not_copied_per_row(shell, cluster):
     options = "{n_trees: 60, max_leaves: 2000, min_leaf_rows: 1, seed: value}"
     train = f"SELECT value AS k, gbm_train(price, carat, x, y, z, {options}) AS model FROM d, range(4) GROUP BY k"

@@ -47,6 +47,28 @@ def test_every_engine_gives_the_same_bytes(shell, table, group, target, features
     assert ctx.sql(sql).to_pydict()["model"] == expected
 
 
+def test_every_engine_reads_text_tags_and_structs_alike(shell):
+    reviews, path = pl.read_parquet(shell.folder / "data/reviews.parquet")[:900], shell.folder / "nested.parquet"
+    words = pl.col("review").str.split(" ")
+    first = pl.when(words.list.len() % 7 > 0).then(
+        pl.struct(word=words.list.first().cast(pl.Categorical), rest=words.list.slice(1, 3))
+    )
+    frame = reviews.select("review", "score", part=pl.int_range(pl.len()) % 2, tags=words.list.tail(4), first=first)
+    frame.write_parquet(path)
+    names = ["review", "tags", "first"]
+    expected = (
+        frame.reverse().group_by("part").agg(gbm.train("score", names, n_trees=9)).sort("part")["model"].to_list()
+    )
+
+    call = f"gbm_train(score, {datafusion_gbm.features_sql(names)}, {{n_trees: 9}})"
+    sql = f"SELECT {call} AS model FROM '{path}' GROUP BY part ORDER BY part"
+    shell.rows(f"COPY ({sql}) TO 'models.parquet'")
+    assert pl.read_parquet(shell.folder / "models.parquet")["model"].to_list() == expected
+    ctx = datafusion.SessionContext().enable_url_table()
+    datafusion_gbm.register(ctx)
+    assert ctx.sql(sql).to_pydict()["model"] == expected
+
+
 def test_the_residual_loop(shell):
     x, y = make_classification(n_samples=500, n_features=10, random_state=42)
     train, test = train_test_split(np.arange(500), test_size=0.3, random_state=42)

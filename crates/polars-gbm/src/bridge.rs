@@ -63,6 +63,8 @@ fn make_portable(chunk: Chunk) -> PolarsResult<Chunk> {
 fn portable_type(dtype: &DataType) -> DataType {
     match dtype {
         DataType::Null | DataType::Int128 | DataType::UInt128 => DataType::Float64,
+        // Lists that are all empty have no type of their own, and must still pass for tags.
+        DataType::List(item) if item.is_null() => DataType::List(Box::new(DataType::Int64)),
         DataType::List(item) => DataType::List(Box::new(portable_type(item))),
         DataType::Array(item, width) => DataType::Array(Box::new(portable_type(item)), *width),
         DataType::Struct(fields) => {

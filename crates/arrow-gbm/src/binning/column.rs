@@ -1,11 +1,14 @@
 //! Binned rows by column, for partitioning.
 
+use serde::{Deserialize, Serialize};
+
 use super::Binner;
 use super::sketch::Fill;
 use crate::data::take;
 use crate::numeric::{TASK_ROWS, tasks};
 
 /// The bin of each row in one column.
+#[derive(Serialize, Deserialize)]
 pub(crate) enum BinnedColumn {
     Narrow(Vec<u8>),
     Wide(Vec<u16>),
@@ -52,6 +55,15 @@ impl BinnedColumn {
         }
     }
 
+    /// Adds later rows of the same column.
+    pub fn append(&mut self, later: Self) {
+        match (self, later) {
+            (Self::Narrow(own), Self::Narrow(later)) => own.extend(later),
+            (Self::Wide(own), Self::Wide(later)) => own.extend(later),
+            _ => unreachable!("a column's bins settle its width"),
+        }
+    }
+
     pub fn of_numbers(rows: usize, fill: Fill, edges: &[f64]) -> Self {
         let binner = Binner::new(edges.to_vec());
         Self::new(rows, edges.len() + 1, |first, bins| {
@@ -59,6 +71,10 @@ impl BinnedColumn {
             fill(first, values);
             binner.fill(values, bins);
         })
+    }
+
+    pub fn of_values(values: &[f64], edges: &[f64]) -> Self {
+        Self::of_numbers(values.len(), &|first, out| out.copy_from_slice(&values[first..first + out.len()]), edges)
     }
 
     /// Of `count` categories, those in `own` have a bin each, and the others share that of the missing values.

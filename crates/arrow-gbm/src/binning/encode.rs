@@ -122,7 +122,7 @@ impl CellSums {
         let (mut columns, mut encodings) = (Vec::new(), Vec::new());
         for (column, feature_bins, values) in found.into_iter().flatten() {
             let feature_bins = FeatureBins { encoding: Some(first + columns.len()), ..feature_bins };
-            encodings.push((feature_bins, Encoding { feature: feature as u32, values }));
+            encodings.push((feature_bins, Encoding { feature: feature as u32, values, rule: None }));
             columns.push(column);
         }
         (EncodedBins { feature, cells: self.cells, columns }, encodings)
@@ -148,11 +148,8 @@ impl CellSums {
         of_cell.iter().any(|number| !number.is_nan()).then_some(())?;
         let counts =
             of_cell.iter().chain(&[f32::NAN]).zip(sums).map(|(&number, sum)| (number.into(), sum.rows as usize));
-        let mut feature_bins = FeatureBins::of_numbers(feature, &ValueSketch::of_counts(counts, max_bins), max_bins)?;
-        let edges = feature_bins.edges.as_mut()?;
-        // A training row's number is not its category's, so there is no exact middle to find.
-        edges.values.clear();
-        let binner = Binner::new(edges.edges.clone());
+        let feature_bins = FeatureBins::out_of_fold(feature, &ValueSketch::of_counts(counts, max_bins), max_bins)?;
+        let binner = Binner::new(feature_bins.edges().into());
         let bins = |numbers: &[f32]| {
             let numbers: Vec<f64> = numbers.iter().chain(&[f32::NAN]).map(|&number| number.into()).collect();
             let mut bins = vec![0; numbers.len()];

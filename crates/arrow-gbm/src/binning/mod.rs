@@ -2,7 +2,7 @@
 //!
 //! A feature's [profile] decides its bins, once for all the rows. It gives one column, or none if it is constant. One
 //! with more categories than bins is also [encoded](encode) as numbers, afresh for each set of training rows.
-//! A column's last bin holds the missing values.
+//! Free text and tags get only such columns. A column's last bin holds the missing values.
 
 mod binner;
 mod column;
@@ -21,7 +21,7 @@ pub(crate) use profile::{CategoryCounts, FeatureProfile};
 pub(crate) use row_major::{ROW_BYTES, RowMajorBins};
 pub(crate) use sketch::ValueSketch;
 
-use crate::data::Source;
+use crate::data::{Categories, Family, Source};
 use crate::model::Feature;
 
 /// Of more categories than bins, one with fewer rows than this gets no bin of its own.
@@ -52,6 +52,8 @@ pub(crate) struct BinMapper {
     pub columns: Vec<FeatureBins>,
     /// The features with more categories than bins.
     pub encoded: Vec<usize>,
+    /// The features that are free text or tags.
+    pub bags: Vec<usize>,
 }
 
 impl BinMapper {
@@ -80,7 +82,15 @@ impl BinMapper {
             features: vec![feature],
             columns: Vec::from_iter(column),
             encoded: Vec::from_iter(is_encoded.then_some(index)),
+            bags: Vec::new(),
         }
+    }
+
+    /// The same for free text or tags with these terms.
+    pub fn of_bag(index: usize, source: &Source, terms: Categories) -> Self {
+        let (categories, is_free_text) = (Some(terms), source.family == Family::Text);
+        let feature = Feature { categories, is_free_text, ..Feature::new(source.name.clone(), source.family) };
+        Self { features: vec![feature], bags: vec![index], ..Self::default() }
     }
 
     /// Adds later features.
@@ -88,15 +98,28 @@ impl BinMapper {
         self.features.extend(later.features);
         self.columns.extend(later.columns);
         self.encoded.extend(later.encoded);
+        self.bags.extend(later.bags);
     }
 }
 
 impl FeatureBins {
     /// `None` if all the rows would share a bin.
-    fn of_numbers(feature: usize, sketch: &ValueSketch, max_bins: usize) -> Option<Self> {
+    pub fn of_numbers(feature: usize, sketch: &ValueSketch, max_bins: usize) -> Option<Self> {
         let edges = Edges::choose(sketch, max_bins);
         let (missing, varies) = (edges.edges.len() + 1, sketch.missing > 0 || !edges.edges.is_empty());
         varies.then_some(Self { feature, missing, edges: Some(edges), encoding: None, codes: Vec::new() })
+    }
+
+    /// The same for numbers that other folds gave the training rows. New rows get others, so no value is exact.
+    pub fn out_of_fold(feature: usize, sketch: &ValueSketch, max_bins: usize) -> Option<Self> {
+        let mut own = Self::of_numbers(feature, sketch, max_bins)?;
+        own.edges.as_mut()?.values.clear();
+        Some(own)
+    }
+
+    /// Empty for categories.
+    pub fn edges(&self) -> &[f64] {
+        self.edges.as_ref().map_or(&[], |own| &own.edges)
     }
 
     /// The bins, with that of the missing values.

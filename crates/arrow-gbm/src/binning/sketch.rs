@@ -73,6 +73,10 @@ impl ValueSketch {
         Self::merge_all(parts).unwrap_or(empty)
     }
 
+    pub fn of(values: &[f64], max_bins: usize) -> Self {
+        Self::new(values.len(), &|first, out| out.copy_from_slice(&values[first..first + out.len()]), max_bins)
+    }
+
     /// The sketch of values that each stand for some rows.
     pub fn of_counts(counts: impl Iterator<Item = (f64, usize)>, max_bins: usize) -> Self {
         let mut counter = Counter::new(max_bins);

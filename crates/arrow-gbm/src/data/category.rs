@@ -49,7 +49,7 @@ impl Categories {
                 Self::Numbers(values) => numbers.extend(values),
             }
         }
-        if family == Family::Text {
+        if matches!(family, Family::Text | Family::Tags) {
             texts.par_sort_unstable();
             texts.dedup();
             return Self::Text(texts.into_iter().cloned().collect());

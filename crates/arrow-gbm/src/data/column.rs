@@ -1,12 +1,14 @@
-//! A named column in any chunking, and the sets of rows that are read from one.
+//! A named column in any chunking.
 
 use std::ops::Range;
 
-use arrow_array::{Array, ArrayRef};
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_schema::DataType;
 
+use super::{Places, Rows};
 use crate::error::ensure;
-use crate::numeric::simd::prefetch_far;
+
 use crate::{Result, limits};
 
 /// A named Arrow column, read in place. A column of one value stands for that value on every row.
@@ -18,6 +20,10 @@ pub struct Column {
     chunks: Vec<ArrayRef>,
     /// The row at which each chunk ends.
     ends: Vec<usize>,
+    /// A struct's fields, named `name.field`. Each is NULL where the struct is.
+    fields: Vec<Column>,
+    /// For a field, the length of the name of each struct that it lies in.
+    parents: Vec<usize>,
 }
 
 impl Column {
@@ -27,19 +33,57 @@ impl Column {
     }
 
     /// A column of several arrays of one type, end to end.
-    pub fn chunked(name: impl Into<String>, mut chunks: Vec<ArrayRef>) -> Self {
+    pub fn chunked(name: impl Into<String>, chunks: Vec<ArrayRef>) -> Self {
+        Self::within(name.into(), chunks, Vec::new())
+    }
+
+    fn within(name: String, mut chunks: Vec<ArrayRef>, parents: Vec<usize>) -> Self {
         let data_type = chunks.first().map_or(DataType::Null, |chunk| chunk.data_type().clone());
+        let mut fields = Vec::new();
+        if let DataType::Struct(declared) = &data_type {
+            for (index, field) in declared.iter().enumerate() {
+                let values = chunks.iter().filter_map(|chunk| field_of(chunk, index)).collect();
+                fields.push(Self::within(
+                    format!("{name}.{}", field.name()),
+                    values,
+                    [&parents[..], &[name.len()]].concat(),
+                ));
+            }
+        }
         chunks.retain(|chunk| !chunk.is_empty());
         let ends = chunks.iter().scan(0, |end, chunk| {
             *end += chunk.len();
             Some(*end)
         });
-        Self { name: name.into(), data_type, ends: ends.collect(), chunks }
+        Self { name, data_type, ends: ends.collect(), chunks, fields, parents }
     }
 
     /// The same name and type, with no rows.
     pub(crate) fn emptied(&self) -> Self {
-        Self { name: self.name.clone(), data_type: self.data_type.clone(), chunks: Vec::new(), ends: Vec::new() }
+        let (name, data_type, parents) = (self.name.clone(), self.data_type.clone(), self.parents.clone());
+        let fields = self.fields.iter().map(Self::emptied).collect();
+        Self { name, data_type, chunks: Vec::new(), ends: Vec::new(), fields, parents }
+    }
+
+    /// The columns, with each struct replaced by its fields.
+    pub(crate) fn leaves(columns: &[Self]) -> Vec<&Self> {
+        let mut leaves = Vec::with_capacity(columns.len());
+        for column in columns {
+            match column.data_type {
+                DataType::Struct(_) => leaves.extend(Self::leaves(&column.fields)),
+                _ => leaves.push(column),
+            }
+        }
+        leaves
+    }
+
+    /// The names that stand for it: those of the structs that it lies in, and then its own.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.parents.iter().map(|&end| &self.name[..end]).chain([self.name()])
+    }
+
+    pub(crate) fn is_field(&self) -> bool {
+        !self.parents.is_empty()
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -79,6 +123,16 @@ impl Column {
         (&self.chunks[chunk], self.ends[..chunk].last().copied().unwrap_or(0)..self.ends[chunk])
     }
 
+    /// Calls `visit` with the chunk that holds each of `rows`, and the row's place in it.
+    pub(crate) fn each<'a>(&'a self, rows: &Rows, mut visit: impl FnMut(&'a dyn Array, usize)) {
+        let mut current: Option<(&ArrayRef, Range<usize>)> = None;
+        for row in (0..rows.len()).map(|index| if self.len() == 1 { 0 } else { rows.get(index) }) {
+            current.take_if(|(_, span)| row >= span.end);
+            let (chunk, span) = current.get_or_insert_with(|| self.chunk_of(row));
+            visit(&**chunk, row - span.start);
+        }
+    }
+
     /// Fills `out`, one value for each of `rows`, by calling `read` on each chunk that they touch.
     pub(crate) fn read<T: Copy>(
         &self,
@@ -100,6 +154,23 @@ impl Column {
     }
 }
 
+/// The [leaves](Column::leaves) for which none of the `excluded` names stands.
+pub(crate) fn kept<'a>(columns: &'a [Column], excluded: &[&str]) -> Vec<&'a Column> {
+    let mut leaves = Column::leaves(columns);
+    leaves.retain(|leaf| !leaf.names().any(|name| excluded.contains(&name)));
+    leaves
+}
+
+/// One field of a struct array. What lies under a NULL struct means nothing.
+fn field_of(array: &ArrayRef, index: usize) -> Option<ArrayRef> {
+    let values = array.as_struct_opt()?.columns().get(index)?;
+    let has_own_nulls = !matches!(values.data_type(), DataType::Union(..) | DataType::RunEndEncoded(..));
+    match array.nulls().filter(|nulls| nulls.null_count() > 0 && has_own_nulls) {
+        Some(nulls) => arrow_select::nullif::nullif(values, &BooleanArray::new(!nulls.inner(), None)).ok(),
+        None => Some(values.clone()),
+    }
+}
+
 /// The number of rows that columns share.
 pub(crate) fn row_count<'a>(columns: impl IntoIterator<Item = &'a Column>) -> Result<usize> {
     let mut full = columns.into_iter().filter(|column| column.len() != 1);
@@ -111,115 +182,4 @@ pub(crate) fn row_count<'a>(columns: impl IntoIterator<Item = &'a Column>) -> Re
     }
     ensure!(rows <= limits::ROWS, Limit, "{rows} rows are past the limit of {}", limits::ROWS);
     Ok(rows)
-}
-
-/// Row numbers in ascending order.
-#[derive(Clone, Debug)]
-pub(crate) enum Rows<'a> {
-    Range(Range<usize>),
-    Picked(&'a [u32]),
-}
-
-impl<'a> Rows<'a> {
-    /// The `picked` rows, or else all `count` of them.
-    pub fn of(picked: &'a Option<Vec<u32>>, count: usize) -> Self {
-        picked.as_deref().map_or(Self::Range(0..count), Self::Picked)
-    }
-
-    pub fn len(&self) -> usize {
-        match self {
-            Self::Range(range) => range.len(),
-            Self::Picked(rows) => rows.len(),
-        }
-    }
-
-    #[inline]
-    pub fn get(&self, index: usize) -> usize {
-        match self {
-            Self::Range(range) => range.start + index,
-            Self::Picked(rows) => rows[index] as usize,
-        }
-    }
-
-    pub fn slice(&self, part: Range<usize>) -> Rows<'a> {
-        match self {
-            Self::Range(range) => Self::Range(range.start + part.start..range.start + part.end),
-            Self::Picked(rows) => Self::Picked(&rows[part]),
-        }
-    }
-
-    /// The `index`th run of `size` rows; the last may be shorter.
-    pub fn block(&self, index: usize, size: usize) -> Rows<'a> {
-        self.slice(index * size..self.len().min((index + 1) * size))
-    }
-
-    fn count_below(&self, end: usize) -> usize {
-        match self {
-            Self::Range(range) => range.end.min(end) - range.start,
-            Self::Picked(rows) => rows.partition_point(|&row| (row as usize) < end),
-        }
-    }
-}
-
-/// Places within one chunk: `rows`, less the chunk's `first` row.
-pub(crate) struct Places<'a> {
-    rows: Rows<'a>,
-    first: usize,
-}
-
-impl Places<'_> {
-    /// The one place `place`.
-    pub fn single(place: usize) -> Self {
-        Self { rows: Rows::Range(place..place + 1), first: 0 }
-    }
-
-    /// Calls `visit` with each place and its slot in `out`.
-    #[inline(always)]
-    pub fn each<T>(&self, out: &mut [T], mut visit: impl FnMut(usize, &mut T)) {
-        for (index, slot) in out.iter_mut().enumerate() {
-            visit(self.rows.get(index) - self.first, slot);
-        }
-    }
-
-    /// Converts the value at each place. A range becomes a loop that the compiler vectorises.
-    #[inline(always)]
-    pub fn map<V: Copy, T>(&self, values: &[V], out: &mut [T], mut convert: impl FnMut(V) -> T) {
-        match &self.rows {
-            Rows::Range(range) => {
-                // Blocks of many columns are read in turn, which is more streams than a processor follows.
-                let (values, line) = (&values[range.start - self.first..], 64 / size_of::<V>());
-                (0..out.len().min(512) / line).for_each(|index| prefetch_far(values, out.len() + index * line));
-                for (slot, &value) in out.iter_mut().zip(values) {
-                    *slot = convert(value);
-                }
-            }
-            Rows::Picked(rows) => {
-                for (slot, &row) in out.iter_mut().zip(*rows) {
-                    *slot = convert(values[row as usize - self.first]);
-                }
-            }
-        }
-    }
-
-    /// Writes `missing` where the array is NULL, whatever bytes lie under it.
-    pub fn mask<T: Copy>(&self, array: &dyn Array, out: &mut [T], missing: T) {
-        if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
-            self.each(out, |place, slot| *slot = if nulls.is_valid(place) { *slot } else { missing });
-        }
-    }
-}
-
-/// The rows in order of their key, and where each key's rows start, with the end last.
-/// Rows whose key is `count` or more are left out.
-pub(crate) fn rows_by_key(keys: &[u32], count: usize) -> (Vec<u32>, Vec<usize>) {
-    let keyed = || keys.iter().enumerate().filter(|&(_, &key)| (key as usize) < count);
-    let mut starts = vec![0; count + 1];
-    keyed().for_each(|(_, &key)| starts[key as usize + 1] += 1);
-    (0..count).for_each(|key| starts[key + 1] += starts[key]);
-    let (mut rows, mut next) = (vec![0; starts[count]], starts.clone());
-    for (row, &key) in keyed() {
-        rows[next[key as usize]] = row as u32;
-        next[key as usize] += 1;
-    }
-    (rows, starts)
 }

@@ -11,6 +11,8 @@ pub(crate) enum Family {
     Time,
     Duration,
     Text,
+    /// A list of text or integers, which only a feature may be.
+    Tags,
 }
 
 impl Family {
@@ -27,6 +29,17 @@ impl Family {
         })
     }
 
+    /// As [`Self::of`], for a feature.
+    pub fn of_feature(data_type: &DataType) -> Option<Self> {
+        use DataType::*;
+        let (List(item) | LargeList(item) | ListView(item) | LargeListView(item) | FixedSizeList(item, _)) = data_type
+        else {
+            return Self::of(data_type);
+        };
+        let item = if let Dictionary(_, values) = item.data_type() { values } else { item.data_type() };
+        (item.is_integer() || item.is_null() || Self::of(item) == Some(Self::Text)).then_some(Self::Tags)
+    }
+
     pub fn plural(self) -> &'static str {
         match self {
             Self::Number => "numbers",
@@ -34,6 +47,7 @@ impl Family {
             Self::Time => "times of day",
             Self::Duration => "durations",
             Self::Text => "text",
+            Self::Tags => "lists of tags",
         }
     }
 }

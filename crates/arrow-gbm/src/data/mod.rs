@@ -1,7 +1,8 @@
-//! Reads Arrow columns in place, as numbers or categories.
+//! Reads Arrow columns in place, as numbers, categories, or bags of words or tags.
 //!
 //! Equal values read the same whatever their physical type, chunking or dictionary.
 
+mod bag;
 mod category;
 mod column;
 mod dataset;
@@ -9,13 +10,20 @@ mod family;
 mod lookup;
 mod number;
 mod regrouped;
+mod rows;
 mod source;
+mod terms;
+mod words;
 
+pub(crate) use bag::{Bag, Bags, Vocabulary};
 pub(crate) use category::{Categories, MISSING, number_text};
 pub use column::Column;
-pub(crate) use column::{Places, Rows, row_count, rows_by_key};
+pub(crate) use column::{kept, row_count};
 pub(crate) use dataset::{Dataset, take};
 pub(crate) use family::Family;
 pub(crate) use lookup::{Lookup, factorize};
 pub(crate) use regrouped::Order;
+pub(crate) use rows::{Places, Rows, rows_by_key};
 pub(crate) use source::{Source, check_distinct, folded};
+pub(crate) use terms::{Terms, text_at};
+pub(crate) use words::{WORD, as_written, wordiness};

@@ -18,22 +18,28 @@ pub(crate) struct Source<'a> {
     pub column: &'a Column,
     position: Option<usize>,
     regrouped: Option<Regrouped<'a>>,
+    /// The rows of the call that the column has values for, unless it has one for each.
+    only_on: Option<&'a Rows<'a>>,
 }
 
 impl<'a> Source<'a> {
     /// A plain column. `role` is its part in the call, such as "target", for messages.
     pub fn new(column: &'a Column, role: &str) -> Result<Self> {
         let (name, data_type) = (column.name(), column.value_type());
-        let family = Family::of(data_type).ok_or_else(|| {
+        let family = if role == "feature" { Family::of_feature(data_type) } else { Family::of(data_type) };
+        let family = family.ok_or_else(|| {
             let remedy = match (role, data_type) {
-                ("feature", _) => "Cast it to a number, a time, text or a fixed-size list of numbers, or leave it out.",
+                ("feature", _) => {
+                    "Cast it to a number, a time, text, a list of text or integers, or a fixed-size list of numbers; \
+                     or train with it in the option 'exclude'."
+                }
                 ("target", DataType::Struct(_)) => "A model learns one target: pass one of its fields.",
                 ("target", _) => "A target is one number, boolean or text on each row.",
                 _ => "It takes one plain value on each row.",
             };
             error!(Data, "{role} '{name}' has the type {data_type}, which cannot be used. {remedy}")
         })?;
-        Ok(Self { name: name.into(), family, column, position: None, regrouped: None })
+        Ok(Self { name: name.into(), family, column, position: None, regrouped: None, only_on: None })
     }
 
     /// A plain column that must hold numbers or booleans.
@@ -61,6 +67,7 @@ impl<'a> Source<'a> {
                     column,
                     position: Some(position),
                     regrouped: None,
+                    only_on: None,
                 };
                 Ok((0..*width as usize).map(at).collect())
             }
@@ -68,8 +75,8 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// All the features in `columns`, sorted by name so that their order changes nothing.
-    pub fn features(columns: &'a [Column]) -> Result<Vec<Self>> {
+    /// All the features in some [leaves](Column::leaves), sorted by name so that their order changes nothing.
+    pub fn features(columns: impl IntoIterator<Item = &'a Column>) -> Result<Vec<Self>> {
         let mut sources = Vec::new();
         for column in columns {
             sources.extend(Self::features_of(column)?);
@@ -83,7 +90,7 @@ impl<'a> Source<'a> {
     /// The positions of the embedding that this is one of.
     pub fn embedding_width(&self) -> Option<usize> {
         match self.column.value_type() {
-            DataType::FixedSizeList(_, width) => Some(*width as usize),
+            DataType::FixedSizeList(_, width) => self.position.and(Some(*width as usize)),
             _ => None,
         }
     }
@@ -95,8 +102,17 @@ impl<'a> Source<'a> {
     /// Writes the number on each of `rows`: NaN where it is NULL or text, and never -0.0.
     pub fn fill(&self, rows: &Rows, out: &mut [f64]) {
         let together = self.regrouped.as_ref().and_then(|regrouped| regrouped.find(rows));
-        let (column, rows) = together.unwrap_or((self.column, rows.clone()));
+        let (column, mut rows) = together.unwrap_or((self.column, rows.clone()));
+        if let Some(all) = self.only_on.filter(|_| rows.len() > 0) {
+            let first = all.count_below(rows.get(0));
+            rows = Rows::Range(first..first + rows.len());
+        }
         column.read(&rows, out, |array, places, out| number::read(array, self.position, places, out));
+    }
+
+    /// The same, for a column whose values are those of just these rows. It is then filled by stretches of them.
+    pub fn only_on(self, rows: &'a Rows<'a>) -> Self {
+        Self { only_on: Some(rows), ..self }
     }
 
     /// Speeds up [`Self::fill`] for any stretch of `order`, at the cost of a copy.

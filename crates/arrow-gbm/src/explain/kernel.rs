@@ -48,7 +48,7 @@ impl Stack {
         self.passages.resize(self.passages.len().max(tour.slots), Passage { u: Lanes::ZERO, follows: [Lanes::ONE; 2] });
     }
 
-    /// Adds one tree's contributions to `sums`. Both it and `values` have an entry for each feature.
+    /// Adds one tree's contributions to `sums`. It has an entry for each feature, and `values` one for each input.
     #[inline(always)]
     pub fn run(&mut self, tour: &Tour, encodings: &[Encoding], values: &[Lanes], sums: &mut [Lanes]) {
         let order = tour.order;
@@ -56,13 +56,13 @@ impl Stack {
         for step in &tour.steps {
             match step {
                 Step::Enter(visit) => {
-                    self.passages[visit.left.slot] = self.pass(visit, &values[visit.feature], encodings);
+                    self.passages[visit.left.slot] = self.pass(visit, &values[visit.input], encodings);
                     let (from, pull) = (&visit.from, self.pull(&visit.from));
                     let (above, own) = self.curves.split_at_mut(visit.left.slot * order);
                     enter(from.share, &pull, points(from), &above[from.slot * order..], own);
                 }
                 Step::Twig { visit, mean, gap } => {
-                    let u = self.pass(visit, &values[visit.feature], encodings).u;
+                    let u = self.pass(visit, &values[visit.input], encodings).u;
                     let (from, pull) = (&visit.from, self.pull(&visit.from));
                     let (above, own) = self.curves.split_at_mut(visit.left.slot * order);
                     let reach =

@@ -23,10 +23,12 @@
 
 mod kernel;
 mod quadrature;
+mod terms;
 mod tour;
 
 use kernel::{LANES, Lanes, Stack};
 use rayon::prelude::*;
+pub(crate) use terms::TermExplainer;
 use tour::Tour;
 
 use crate::Result;
@@ -40,6 +42,7 @@ pub(crate) struct Explainer<'a> {
     tours: Vec<Tour<'a>>,
     encodings: &'a [Encoding],
     features: usize,
+    inputs: usize,
 }
 
 impl<'a> Explainer<'a> {
@@ -48,26 +51,32 @@ impl<'a> Explainer<'a> {
 
     /// Prepares the trees of `output` in the first `layers`.
     pub fn new(data: &'a ModelData, output: usize, layers: usize) -> Result<Self> {
-        let trees: Vec<_> = data.trees.iter().skip(output).step_by(data.outputs()).take(layers).collect();
-        let tours = trees.into_par_iter().with_min_len(16).map(|tree| Tour::new(tree, data));
-        let tours = tours.collect::<Result<Vec<_>>>()?;
-        let baseline = tours.iter().fold(data.base[output], |sum, tour| sum + tour.mean);
-        Ok(Self { baseline, tours, encodings: &data.encodings, features: data.features.len() })
+        Self::of(data, output, layers, false)
     }
 
-    /// Writes a block's contributions to `out`, row after row, one for each feature. `fill` writes a
-    /// feature's value on each row of the block.
+    /// With `by_input`, each encoding of free text or tags counts as a feature of its own.
+    fn of(data: &'a ModelData, output: usize, layers: usize, by_input: bool) -> Result<Self> {
+        let trees: Vec<_> = data.trees.iter().skip(output).step_by(data.outputs()).take(layers).collect();
+        let tours = trees.into_par_iter().with_min_len(16).map(|tree| Tour::new(tree, data, by_input));
+        let tours = tours.collect::<Result<Vec<_>>>()?;
+        let baseline = tours.iter().fold(data.base[output], |sum, tour| sum + tour.mean);
+        let features = if by_input { data.inputs() } else { data.features.len() };
+        Ok(Self { baseline, tours, encodings: &data.encodings, features, inputs: data.inputs() })
+    }
+
+    /// Writes a block's contributions to `out`, row after row, one for each feature. `fill` writes an
+    /// input's value on each row of the block.
     pub fn explain(&self, mut fill: impl FnMut(usize, &mut [f64]), out: &mut [f64]) {
-        let features = self.features;
+        let Self { features, inputs, .. } = *self;
         let Some(rows) = out.len().checked_div(features) else { return };
         // A tile is `LANES` rows of every feature. Spare lanes hold a missing value, the one that every split takes.
-        let mut values = vec![Lanes([f64::NAN; LANES]); rows.div_ceil(LANES) * features];
-        let mut sums = vec![Lanes::ZERO; values.len()];
+        let mut values = vec![Lanes([f64::NAN; LANES]); rows.div_ceil(LANES) * inputs];
+        let mut sums = vec![Lanes::ZERO; rows.div_ceil(LANES) * features];
         let mut column = vec![0.0; rows];
-        for feature in 0..features {
-            fill(feature, &mut column);
+        for input in 0..inputs {
+            fill(input, &mut column);
             for (tile, part) in column.chunks(LANES).enumerate() {
-                values[tile * features + feature].0[..part.len()].copy_from_slice(part);
+                values[tile * inputs + input].0[..part.len()].copy_from_slice(part);
             }
         }
         self.add_trees(&values, &mut sums);
@@ -84,7 +93,7 @@ impl<'a> Explainer<'a> {
             |_| {
                 for tour in &self.tours {
                     stack.prepare(tour);
-                    for (values, sums) in values.chunks(self.features).zip(sums.chunks_mut(self.features)) {
+                    for (values, sums) in values.chunks(self.inputs).zip(sums.chunks_mut(self.features)) {
                         stack.run(tour, self.encodings, values, sums);
                     }
                 }

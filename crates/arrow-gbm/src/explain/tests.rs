@@ -48,8 +48,9 @@ fn model_of(random: &mut Rng, features: usize, trees: Vec<Tree>) -> Model {
         objective: ObjectiveKind::SquaredError,
         labels: vec![],
         needs_offset: false,
+        needs_exposure: false,
         base: vec![2.0],
-        encodings: vec![Encoding { feature: 1, values }],
+        encodings: vec![Encoding { feature: 1, values, rule: None }],
         trees,
         forest: Default::default(),
         calibration: None,
@@ -131,7 +132,7 @@ fn contributions_sum_to_the_score_in_large_and_deep_trees() {
     let rows = random_rows(random, features, 40);
     let (baseline, contributions) = explain(&data, &rows);
     for (row, contributions) in rows.iter().zip(contributions.chunks(features)) {
-        let leaf = |tree: &Tree| tree.leaves[tree.leaf_of(|feature| row[feature], &data.encodings)].value;
+        let leaf = |tree: &Tree| tree.leaves[tree.leaf_of(|split| row[split.feature as usize], &data.encodings)].value;
         let score = data.base[0] + data.trees.iter().map(leaf).sum::<f64>();
         assert!((baseline + contributions.iter().sum::<f64>() - score).abs() < 1e-11);
     }

@@ -42,6 +42,8 @@ pub(super) struct Visit<'a> {
     pub from: Edge,
     pub left: Edge,
     pub feature: usize,
+    /// Where the split's value is among a row's.
+    pub input: usize,
     pub route: Route<'a>,
     /// The slot and side of the last edge above on this feature, or slot 0.
     pub guard: (usize, usize),
@@ -69,9 +71,10 @@ pub(super) enum Route<'a> {
 impl<'a> Route<'a> {
     fn new(split: &'a Split, data: &ModelData) -> Self {
         let categories = data.features[split.feature as usize].categories.as_ref().map_or(0, |c| c.len());
+        let compare = |at_most| if split.missing_left { Self::NotAbove(at_most) } else { Self::AtMost(at_most) };
         match &split.test {
-            Test::AtMost(at_most) if split.missing_left => Self::NotAbove(*at_most),
-            Test::AtMost(at_most) => Self::AtMost(*at_most),
+            Test::AtMost(at_most) => compare(*at_most),
+            Test::Encoded { at_most, .. } if data.rule_of(split).is_some() => compare(*at_most),
             Test::Apart(codes) if categories < 256 => {
                 let mut bits = [if split.missing_left { u64::MAX } else { 0 }; 4];
                 codes.iter().for_each(|&code| bits[code as usize / 64] ^= 1 << (code % 64));
@@ -85,7 +88,7 @@ impl<'a> Route<'a> {
 /// An edge on the path from the root.
 #[derive(Clone, Copy)]
 struct Passed {
-    feature: u32,
+    feature: usize,
     guard: (usize, usize),
     /// The product of the shares on this feature, this edge's included.
     z: f64,
@@ -94,6 +97,7 @@ struct Passed {
 struct Builder<'a, 'p> {
     tree: &'a Tree,
     data: &'p ModelData,
+    by_input: bool,
     subtrees: Vec<Leaf>,
     path: Vec<Passed>,
     /// The `z` of each run of points. Until the order is known, an edge's `points` is an index here.
@@ -104,11 +108,21 @@ struct Builder<'a, 'p> {
 }
 
 impl<'a> Tour<'a> {
-    pub fn new(tree: &'a Tree, data: &ModelData) -> Result<Self> {
+    /// With `by_input`, each of the model's inputs counts as a feature.
+    pub fn new(tree: &'a Tree, data: &ModelData, by_input: bool) -> Result<Self> {
         let subtrees = tree.subtrees();
         let mean = tree.summary(tree.root(), &subtrees).value;
-        let mut builder =
-            Builder { tree, data, subtrees, path: vec![], zs: vec![1.0], most_distinct: 0, slots: 1, steps: vec![] };
+        let mut builder = Builder {
+            tree,
+            data,
+            by_input,
+            subtrees,
+            path: vec![],
+            zs: vec![1.0],
+            most_distinct: 0,
+            slots: 1,
+            steps: vec![],
+        };
         if !tree.splits.is_empty() {
             builder.visit(0, Edge { slot: 0, points: 0, share: 1.0, sign: 0.0 }, 1, 0)?;
         }
@@ -144,7 +158,9 @@ impl Builder<'_, '_> {
             "a tree of more than {TREE_DEPTH} levels is past the limit for explaining. Train with a lower 'max_depth'."
         );
         let split = &self.tree.splits[index];
-        let earlier = self.path.iter().rev().find(|passed| passed.feature == split.feature).copied();
+        let input = self.data.input_of(split);
+        let feature = if self.by_input { input } else { split.feature as usize };
+        let earlier = self.path.iter().rev().find(|passed| passed.feature == feature).copied();
         let (guard, z) = earlier.map_or(((0, 0), 1.0), |passed| (passed.guard, passed.z));
         let points = if earlier.is_some() { self.zs.len() } else { 0 };
         self.zs.extend(earlier.map(|_| z));
@@ -155,8 +171,7 @@ impl Builder<'_, '_> {
         let [left, right] = children.map(|child| self.tree.summary(child, &self.subtrees));
         let share = if left.cover + right.cover > 0.0 { left.cover / (left.cover + right.cover) } else { 0.5 };
         let edges = [Edge { slot, points, share, sign: 1.0 }, Edge { slot, points, share: 1.0 - share, sign: -1.0 }];
-        let feature = split.feature as usize;
-        let visit = Visit { from, left: edges[0], feature, route: Route::new(split, self.data), guard };
+        let visit = Visit { from, left: edges[0], feature, input, route: Route::new(split, self.data), guard };
         let is_leaf = |child: Child| matches!(child.node(), Node::Leaf(_));
         let (edge, leaf) = match children.map(is_leaf) {
             [true, true] => {
@@ -171,7 +186,7 @@ impl Builder<'_, '_> {
         let mut next_slot = slot + 1;
         for (side, child) in children.into_iter().enumerate() {
             if let Node::Split(below) = child.node() {
-                self.path.push(Passed { feature: split.feature, guard: (slot, side), z: z * edges[side].share });
+                self.path.push(Passed { feature, guard: (slot, side), z: z * edges[side].share });
                 self.visit(below, edges[side], next_slot, distinct)?;
                 self.path.pop();
                 next_slot += 1;

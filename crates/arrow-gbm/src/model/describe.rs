@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use arrow_array::temporal_conversions::{time64us_to_time, timestamp_us_to_datetime};
 
 use crate::data::{Family, number_text};
-use crate::model::{Child, ModelData, Node, Split, Test, Tree};
+use crate::model::{BagRule, Child, ModelData, Node, Split, Test, Tree};
 
 /// The totals over the splits on one feature.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -40,20 +40,24 @@ pub(crate) fn node_number(tree: &Tree, child: Child) -> usize {
     }
 }
 
-/// The codes of the categories that go the way that missing values do not. None for a split of numbers.
+/// The codes of the categories that go the way that missing values do not, or that of a flag's term.
+/// None for a split of numbers.
 pub(crate) fn codes_apart<'a>(split: &'a Split, data: &ModelData) -> Option<Cow<'a, [u32]>> {
     let count = data.features[split.feature as usize].categories.as_ref()?.len() as u32;
-    Some(match &split.test {
-        Test::Apart(codes) => Cow::Borrowed(codes),
+    Some(match (&split.test, data.rule_of(split)) {
+        (Test::Apart(codes), _) => Cow::Borrowed(codes),
+        (_, Some(BagRule::Flag(code))) => vec![code].into(),
+        (_, Some(_)) => return None,
         _ => (0..count).filter(|&code| split.goes_left(code.into(), &data.encodings) != split.missing_left).collect(),
     })
 }
 
 /// A split's children and whether missing values go to the first, turned so that [`codes_apart`] go left.
 /// The other side cannot be listed: it takes every category that the model does not name.
-pub(crate) fn facing(split: &Split) -> ([Child; 2], bool) {
-    match split.test {
-        Test::Apart(_) | Test::Encoded { .. } if split.missing_left => ([split.right, split.left], false),
+pub(crate) fn facing(split: &Split, data: &ModelData) -> ([Child; 2], bool) {
+    match (&split.test, data.rule_of(split)) {
+        (_, Some(BagRule::Flag(_))) => ([split.right, split.left], false),
+        (Test::Apart(_) | Test::Encoded { .. }, None) if split.missing_left => ([split.right, split.left], false),
         _ => ([split.left, split.right], split.missing_left),
     }
 }

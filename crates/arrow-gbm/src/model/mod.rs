@@ -1,12 +1,14 @@
 //! A trained model: its features, trees and summary. Nothing here knows how to train or to score.
 
+mod calibration;
 pub(crate) mod describe;
 mod objective;
 mod tree;
 pub(crate) mod validate;
 
-pub(crate) use objective::ObjectiveKind;
-pub(crate) use tree::{Child, Encoding, Leaf, Node, Split, Test, Tree};
+pub(crate) use calibration::{Calibration, IntervalShape};
+pub(crate) use objective::{ObjectiveKind, mean_of};
+pub(crate) use tree::{BagRule, Child, Encoding, Leaf, Node, Split, Test, Tree};
 
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +24,8 @@ pub(crate) struct ModelData {
     pub labels: Vec<String>,
     /// Whether training had an `offset`, so that prediction needs one.
     pub needs_offset: bool,
+    /// Likewise for `exposure`.
+    pub needs_exposure: bool,
     /// The starting score of each output.
     pub base: Vec<f64>,
     pub encodings: Vec<Encoding>,
@@ -36,17 +40,24 @@ pub(crate) struct ModelData {
 pub(crate) struct Feature {
     pub name: String,
     pub family: Family,
-    /// Present for text, and for numbers that are categories.
+    /// Present for text, and for numbers that are categories. For free text and tags, these are the terms.
     pub categories: Option<Categories>,
     /// LightGBM's `zero_as_missing`: numbers within 1e-35 of zero are read as missing.
     pub zero_is_missing: bool,
     /// Whether `categories` holds all that training saw, and not only those that splits name.
     pub lists_all_seen: bool,
+    /// Whether text is read as words, rather than as one category.
+    pub is_free_text: bool,
 }
 
 impl Feature {
     pub fn new(name: String, family: Family) -> Self {
-        Self { name, family, categories: None, zero_is_missing: false, lists_all_seen: false }
+        Self { name, family, categories: None, zero_is_missing: false, lists_all_seen: false, is_free_text: false }
+    }
+
+    /// Whether a row has any number of its terms, which splits see only through encodings.
+    pub fn is_bag(&self) -> bool {
+        self.is_free_text || self.family == Family::Tags
     }
 }
 
@@ -94,16 +105,47 @@ pub(crate) struct Round {
     pub validation_loss: Option<f64>,
 }
 
-/// How far the validation rows' targets fell outside their predictions, for conformal intervals.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Calibration {
-    /// The number of validation rows.
-    pub rows: u64,
-    /// In ascending order. Of `m` errors kept, the `i`th (from 1) has the rank `ceil(i * rows / m)`.
-    pub errors: Vec<f64>,
-}
-
 impl ModelData {
+    /// A model of one output with no trees, and no record of any training.
+    pub fn constant(objective: ObjectiveKind, base: f64) -> Self {
+        let (features, labels, encodings, trees, forest, calibration, summary) = Default::default();
+        let (needs_offset, needs_exposure, base) = (false, false, vec![base]);
+        Self {
+            features,
+            objective,
+            labels,
+            needs_offset,
+            needs_exposure,
+            base,
+            encodings,
+            trees,
+            forest,
+            calibration,
+            summary,
+        }
+    }
+
+    /// How many numbers splits read from a row: one for each feature and, if there are bags, one for each encoding.
+    pub fn inputs(&self) -> usize {
+        self.features.len() + self.encodings.iter().rposition(|own| own.rule.is_some()).map_or(0, |last| last + 1)
+    }
+
+    /// Which of the [inputs](Self::inputs) a split reads.
+    #[inline(always)]
+    pub fn input_of(&self, split: &Split) -> usize {
+        match split.test {
+            Test::Encoded { encoding, .. } if self.encodings[encoding as usize].rule.is_some() => {
+                self.features.len() + encoding as usize
+            }
+            _ => split.feature as usize,
+        }
+    }
+
+    /// The rule of the encoding that a split on a bag reads.
+    pub fn rule_of(&self, split: &Split) -> Option<BagRule> {
+        self.encodings[self.input_of(split).checked_sub(self.features.len())?].rule
+    }
+
     /// The scores on each row, and the trees in each round.
     pub fn outputs(&self) -> usize {
         self.base.len()

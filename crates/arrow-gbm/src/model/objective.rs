@@ -151,9 +151,7 @@ impl ObjectiveKind {
                 let total: f64 = predictions.iter().sum();
                 predictions.iter_mut().for_each(|p| *p /= total);
             }
-            (_, &[score], [value]) => {
-                *value = if self.has_log_link() { crate::numeric::math::exp(score) } else { score }
-            }
+            (_, &[score], [value]) => *value = if self.has_log_link() { mean_of(score) } else { score },
             // Sorting is what keeps quantiles from crossing, and it never raises their total loss.
             (_, _, predictions) => {
                 predictions.copy_from_slice(scores);
@@ -161,4 +159,10 @@ impl ObjectiveKind {
             }
         }
     }
+}
+
+/// The inverse of the log link. No exposure gives a score of minus infinity, and a mean of exactly zero.
+#[inline(always)]
+pub(crate) fn mean_of(score: f64) -> f64 {
+    if score == f64::NEG_INFINITY { 0.0 } else { crate::numeric::math::exp(score) }
 }

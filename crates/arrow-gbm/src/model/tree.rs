@@ -1,6 +1,9 @@
 //! One tree, and the one rule that routes a value at a split.
 //!
-//! A feature's value is a number, or a category's code as a number, or NaN when it is missing.
+//! A feature's value is a number, or a category's code as a number, or NaN when it is missing. Free text and tags have
+//! no one value: a split on them is given the number that its encoding makes of the row.
+
+use crate::data::Bag;
 
 /// A binary tree with one more leaf than splits. A split's children come after it.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,12 +46,34 @@ pub(crate) enum Test {
 pub(crate) struct Encoding {
     pub feature: u32,
     pub values: Vec<f32>,
+    /// For free text and tags: what makes one number of a row's terms.
+    pub rule: Option<BagRule>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum BagRule {
+    /// 1 if the row has the term with this code, and otherwise 0.
+    Flag(u32),
+    /// The [sum](Bag::score) of its terms' values. No other rule has values.
+    Score,
+    /// The number of its terms.
+    Count,
 }
 
 impl Encoding {
-    /// The number for a category's code, or NaN.
+    /// The number for a category's code, or NaN. That of a bag is already made.
     pub fn get(&self, code: f64) -> f64 {
-        if code.is_nan() { code } else { self.values[code as usize].into() }
+        if code.is_nan() || self.rule.is_some() { code } else { self.values[code as usize].into() }
+    }
+
+    /// The number for a row of free text or tags.
+    pub fn of_bag(&self, bag: Option<Bag>) -> f64 {
+        match (self.rule, bag) {
+            (Some(BagRule::Flag(code)), _) => bag.is_some_and(|bag| bag.codes.binary_search(&code).is_ok()).into(),
+            (Some(BagRule::Score), Some(bag)) => bag.score(&self.values).into(),
+            (Some(BagRule::Count), Some(bag)) => bag.terms as f64,
+            _ => f64::NAN,
+        }
     }
 }
 
@@ -98,16 +123,16 @@ impl Tree {
         if self.splits.is_empty() { Child::leaf(0) } else { Child::split(0) }
     }
 
-    /// The index of the leaf that a row reaches, given its value of each feature.
+    /// The index of the leaf that a row reaches, given the value that each split reads.
     #[inline(always)]
-    pub fn leaf_of(&self, value: impl Fn(usize) -> f64, encodings: &[Encoding]) -> usize {
+    pub fn leaf_of(&self, value: impl Fn(&Split) -> f64, encodings: &[Encoding]) -> usize {
         let mut child = self.root();
         loop {
             match child.node() {
                 Node::Leaf(leaf) => return leaf,
                 Node::Split(index) => {
                     let split = &self.splits[index];
-                    let left = split.goes_left(value(split.feature as usize), encodings);
+                    let left = split.goes_left(value(split), encodings);
                     child = if left { split.left } else { split.right };
                 }
             }

@@ -1,6 +1,6 @@
 //! The checks that every model passes before use, wherever it came from.
 
-use super::{Feature, ModelData, Node, ObjectiveKind, Split, Test, Tree};
+use super::{BagRule, Calibration, Encoding, Feature, ModelData, Node, ObjectiveKind, Split, Test, Tree};
 use crate::data::{Categories, Family, check_distinct};
 use crate::error::ensure;
 use crate::{Result, limits};
@@ -19,26 +19,58 @@ pub(crate) fn check(data: &ModelData) -> Result<()> {
     let ends = &data.forest.ends;
     let fits = ends.is_sorted() && ends.last().is_none_or(|&end| end as usize <= data.layers());
     require(fits && data.forest.averaged as usize <= data.rounds(), "its rounds do not fit its trees")?;
-    for encoding in &data.encodings {
-        let categories = data.features.get(encoding.feature as usize).and_then(|f| f.categories.as_ref());
-        require(categories.is_some_and(|c| c.len() == encoding.values.len()), "an encoding does not fit its feature")?;
-    }
-    if let Some(calibration) = &data.calibration {
-        let kept = calibration.errors.len() as u64;
-        let counted = (1..=calibration.rows).contains(&kept) && calibration.rows <= limits::ROWS as u64;
-        require(counted && calibration.errors.is_sorted(), "its holdout errors are out of order")?;
-    }
+    require(
+        data.encodings.iter().all(|encoding| fits_encoding(encoding, data)),
+        "an encoding does not fit its feature",
+    )?;
+    require(data.objective.has_log_link() || !data.needs_exposure, "its objective takes no exposure")?;
+    data.calibration.iter().try_for_each(|calibration| check_calibration(calibration, data))?;
     data.trees.iter().try_for_each(|tree| check_tree(tree, data))
 }
 
+fn fits_encoding(encoding: &Encoding, data: &ModelData) -> bool {
+    let Some(feature) = data.features.get(encoding.feature as usize) else { return false };
+    let Some(count) = feature.categories.as_ref().map(Categories::len) else { return false };
+    feature.is_bag() == encoding.rule.is_some()
+        && match encoding.rule {
+            None | Some(BagRule::Score) => encoding.values.len() == count,
+            Some(BagRule::Flag(code)) => (code as usize) < count,
+            Some(BagRule::Count) => true,
+        }
+}
+
+/// The model of the scale is checked as any other is.
+fn check_calibration(Calibration { rows, errors, shape, scale }: &Calibration, data: &ModelData) -> Result<()> {
+    let counted = (1..=*rows).contains(&(errors.len() as u64)) && *rows <= limits::ROWS as u64;
+    require(counted && errors.is_sorted(), "its holdout errors are out of order")?;
+    let is_sound = shape.is_none_or(|own| {
+        own.sides.iter().all(|side| side.is_normal() && *side > 0.0)
+            && own.range[0] <= own.range[1]
+            && own.floor > 0.0
+            && (0.0..=1.0).contains(&own.power)
+    });
+    let is_known = |own: &Feature| {
+        data.features
+            .binary_search_by(|other| other.name.cmp(&own.name))
+            .is_ok_and(|at| data.features[at].family == own.family)
+    };
+    let fits = |scale: &ModelData| {
+        scale
+            .features
+            .split_last()
+            .is_some_and(|(last, others)| last.categories.is_none() && data.width() == 1 && others.iter().all(is_known))
+    };
+    require(is_sound && scale.as_deref().is_none_or(fits), "its intervals do not fit it")
+}
+
 fn check_feature(feature: &Feature) -> Result<()> {
-    let is_text = feature.family == Family::Text;
+    let is_text = matches!(feature.family, Family::Text | Family::Tags);
     let sound = match &feature.categories {
         None => !is_text,
         Some(Categories::Text(values)) => is_text && values.is_sorted_by(|a, b| a < b),
         Some(Categories::Numbers(values)) => !is_text && values.is_sorted_by(|a, b| a < b),
     };
-    require(sound, "a feature's categories are of the wrong kind or out of order")
+    require(sound && (is_text || !feature.is_free_text), "a feature's categories are of the wrong kind or out of order")
 }
 
 fn check_outputs(data: &ModelData) -> Result<()> {
@@ -84,7 +116,7 @@ fn fits_feature(split: &Split, data: &ModelData) -> bool {
     let Some(feature) = data.features.get(split.feature as usize) else { return false };
     match (&split.test, &feature.categories) {
         (Test::AtMost(at_most), None) => !at_most.is_nan(),
-        (Test::Apart(codes), Some(categories)) => {
+        (Test::Apart(codes), Some(categories)) if !feature.is_bag() => {
             codes.is_sorted_by(|a, b| a < b) && codes.last().is_none_or(|&last| (last as usize) < categories.len())
         }
         (Test::Encoded { encoding, at_most }, Some(_)) => {

@@ -44,6 +44,13 @@ impl Merge for usize {
     }
 }
 
+impl Merge for i64 {
+    #[inline(always)]
+    fn merge(&mut self, other: Self) {
+        *self = self.wrapping_add(other);
+    }
+}
+
 impl Merge for i128 {
     fn merge(&mut self, other: Self) {
         *self += other;
@@ -77,6 +84,7 @@ impl<T: Merge> Merge for Vec<T> {
 }
 
 impl<T: Merge, const N: usize> Merge for [T; N] {
+    #[inline(always)]
     fn merge(&mut self, other: Self) {
         self.iter_mut().zip(other).for_each(|(own, other)| own.merge(other));
     }

@@ -77,7 +77,9 @@ options! { STOPPING, "Stopping":
 }
 
 options! { STRUCTURE, "Structure":
-    CATEGORICAL = "categorical", Names, "text features only", "Features whose values are categories.";
+    EXCLUDE = "exclude", Names, "none", "Columns, or fields of structs, to leave out of the features.";
+    CATEGORICAL = "categorical", Names, "text that is not prose", "Features whose values are categories.";
+    TEXT = "text", Names, "text that is plainly prose", "Features to read as free text, by their words and word pairs.";
     MONOTONE = "monotone", Directions, "none",
         "Features with which the score may only rise (1) or only fall (-1).";
     INTERACTIONS = "interactions", NameLists, "any",
@@ -90,6 +92,8 @@ options! { PER_ROW, "Per row":
     VALIDATION = "validation", PerRow("booleans"), "false", "True to watch the row rather than fit it.";
     OFFSET = "offset", PerRow("numbers"), "none",
         "Added to the raw score. A model trained with one needs one to predict.";
+    EXPOSURE = "exposure", PerRow("numbers of 0 or more"), "none",
+        "For a log link: the time or amount at risk, which multiplies the prediction. A row with 0 is skipped.";
     GROUP = "group", PerRow("any values"), "each row alone",
         "Rows that stay together in holdouts and folds, and that lambdarank orders.";
 }
@@ -108,6 +112,8 @@ options! { SCORING, "Prediction":
     FIRST_ROUNDS = "n_trees", Integer(0, limits::ROUNDS as u64), "all", "Uses only this many of the first rounds.";
     SCORE_OFFSET = "offset", PerRow("numbers"), "none",
         "Added to the raw score. A model trained with one needs one; 0 gives the plain rate.";
+    SCORE_EXPOSURE = "exposure", PerRow("numbers of 0 or more"), "none",
+        "Multiplies the prediction of a log link. A model trained with one needs one; 1 gives the rate.";
 }
 
 options! { OUTPUT, "Prediction":

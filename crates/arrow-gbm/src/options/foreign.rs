@@ -30,6 +30,8 @@ pub(super) fn our_name(foreign: &str) -> Option<&'static str> {
         "tweedie_variance_power" => "tweedie_power",
         "scale_pos_weight" | "is_unbalance" | "class_weights" | "auto_class_weights" => "class_weight",
         "categorical_feature" | "categorical_features" | "cat_features" => "categorical",
+        "text_features" => "text",
+        "ignored_features" | "ignore_column" | "ignored_columns" => "exclude",
         "monotone_constraints" | "monotonic_cst" => "monotone",
         "interaction_constraints" | "interaction_cst" => "interactions",
         "xgb_model" | "warm_start" => "init_model",

@@ -141,6 +141,8 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    pub const NONE: Self = Self { values: BTreeMap::new(), columns: BTreeMap::new() };
+
     pub fn has(&self, spec: &OptionSpec) -> bool {
         self.values.contains_key(spec.name) || self.columns.contains_key(spec.name)
     }

@@ -59,6 +59,14 @@ impl Block {
             inputs.fill(masks.feature, rows, &mut self.values.0[..rows.len()]);
             return self.climb(&masks.ladders[0], rows.len());
         }
+        if data.features[masks.feature].is_bag() {
+            let mut read = inputs.reader(rows);
+            for (ladder, encoding) in masks.ladders.iter().filter_map(|ladder| Some((ladder, ladder.encoding?))) {
+                read(data.features.len() + encoding, &mut self.values.0[..rows.len()]);
+                self.climb(ladder, rows.len());
+            }
+            return;
+        }
         let codes = &mut [0; ROWS][..rows.len()];
         inputs.fill_codes(masks.feature, rows, codes);
         for (ladder, encoding) in masks.ladders.iter().filter_map(|ladder| Some((ladder, ladder.encoding?))) {

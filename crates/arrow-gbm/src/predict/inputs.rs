@@ -1,13 +1,14 @@
 //! Matches a model's features to the columns at hand, by name.
 
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use foldhash::HashSet;
 use rayon::prelude::*;
 
-use crate::data::Rows;
-use crate::data::{MISSING, Order, Source, check_distinct, folded};
-use crate::error::{ensure, error, listed};
+use crate::data::{Bags, MISSING, Order, Rows, Source, check_distinct, folded};
+use crate::error::{ensure, listed};
+use crate::model::Feature;
 use crate::{Column, Model, Result};
 
 /// The most memory that [`Frame::regroup`] spends on copies.
@@ -26,10 +27,20 @@ pub(crate) struct Frame<'a> {
 impl<'a> Frame<'a> {
     pub fn new(columns: &'a [Column]) -> Result<Self> {
         let mut sources = Vec::new();
-        for column in columns {
+        for column in Column::leaves(columns) {
+            // A column hides the field of a struct that has its name.
+            if column.is_field() && columns.iter().any(|own| own.name() == column.name()) {
+                continue;
+            }
             match Source::features_of(column) {
                 Ok(found) => sources.extend(found.into_iter().map(|s| (s.name.clone(), Ok(s), OnceLock::new()))),
                 Err(error) => sources.push((column.name().into(), Err(error), OnceLock::new())),
+            }
+            // To a model that knows it as tags, a list of integers is that even if all have one length.
+            if sources.last().is_some_and(|(name, ..)| name != column.name()) {
+                sources.extend(
+                    Source::new(column, "feature").ok().map(|tags| (column.name().into(), Ok(tags), OnceLock::new())),
+                );
             }
         }
         sources.sort_by(|a, b| a.0.cmp(&b.0));
@@ -59,16 +70,28 @@ impl<'a> Frame<'a> {
         columns.next().filter(|_| columns.next().is_none() && features() == 1)
     }
 
+    /// Whether a feature is a field of a struct for which there is a column of nothing but NULLs, of any type.
+    fn lies_in_nulls(&self, name: &str) -> bool {
+        let is_parent = |column: &Column| name.strip_prefix(column.name()).is_some_and(|rest| rest.starts_with('.'));
+        Column::leaves(self.columns).into_iter().any(|column| is_parent(column) && column.is_all_null())
+    }
+
     /// The column for each of the model's features, or an error that names the one that does not fit.
     pub fn inputs(&'a self, model: &'a Model) -> Result<Inputs<'a>> {
         let mut sources = Vec::with_capacity(model.data.features.len());
         for feature in &model.data.features {
             let name = &feature.name;
             let found = self.sources.binary_search_by(|(other, ..)| other.cmp(name)).ok();
-            let found = found.or_else(|| self.respelling(name, model)).ok_or_else(|| {
-                let given = listed(self.columns.iter().map(Column::name));
-                error!(Data, "the model needs the feature '{name}', which is not among those given: {given}.")
-            })?;
+            let Some(found) = found.or_else(|| self.respelling(name, model)) else {
+                let given = listed(Column::leaves(self.columns).into_iter().map(Column::name));
+                ensure!(
+                    self.lies_in_nulls(name),
+                    Data,
+                    "the model needs the feature '{name}', which is not among those given: {given}."
+                );
+                sources.push(None);
+                continue;
+            };
             let (_, source, all_null) = &self.sources[found];
             let source = source.as_ref().map_err(Clone::clone)?;
             let fits = source.family == feature.family;
@@ -112,6 +135,36 @@ impl<'a> Inputs<'a> {
     /// The column of a feature, unless it holds only NULLs of another type.
     pub fn source(&self, feature: usize) -> Option<&'a Source<'a>> {
         self.sources[feature]
+    }
+
+    /// The inputs of the model of the errors' scale, whose last feature is the `prediction`.
+    pub fn of_scale<'b>(&self, scale: &'b Model, prediction: &'b Source<'b>) -> Inputs<'b>
+    where
+        'a: 'b,
+    {
+        let (all, own) = (&self.model.data.features, &scale.data.features);
+        let source = |own: &Feature| self.sources[all.binary_search_by(|other| other.name.cmp(&own.name)).ok()?];
+        let sources = own[..own.len() - 1].iter().map(source).chain([Some(prediction)]).collect();
+        Inputs { model: scale, sources }
+    }
+
+    /// The terms on some rows of free text or tags.
+    pub fn bags(&self, feature: usize, rows: &Rows) -> Bags {
+        self.sources[feature].map_or(Bags::EMPTY, |source| Bags::read(source, rows, self.model.vocabulary(feature)))
+    }
+
+    /// Gives what writes any of the model's [inputs](crate::model::ModelData::inputs) on some rows.
+    pub fn reader(&self, rows: &Rows) -> impl FnMut(usize, &mut [f64]) {
+        let (data, mut read) = (&self.model.data, BTreeMap::new());
+        move |input, out| match input.checked_sub(data.features.len()).map(|at| &data.encodings[at]) {
+            None if !data.features[input].is_bag() => self.fill(input, rows, out),
+            Some(encoding) if encoding.rule.is_some() => {
+                let feature = encoding.feature as usize;
+                let bags = read.entry(feature).or_insert_with(|| self.bags(feature, rows));
+                out.iter_mut().enumerate().for_each(|(row, slot)| *slot = encoding.of_bag(bags.get(row)));
+            }
+            _ => out.fill(f64::NAN),
+        }
     }
 
     /// Writes the values that splits route: numbers, or a category's code, or NaN for missing.

@@ -47,16 +47,15 @@ pub(crate) fn scores(inputs: &Inputs, rows: &Rows, layers: usize) -> Vec<f64> {
 pub(crate) fn walk(inputs: &Inputs, rows: &Rows, layers: usize, scores: &mut [f64]) {
     let data = &inputs.model.data;
     let (outputs, size) = (data.outputs(), rows.len().clamp(1, 64));
-    let mut values = vec![0.0; data.features.len() * size];
+    let mut values = vec![0.0; data.inputs() * size];
     for (index, scores) in scores.chunks_mut(size * outputs).enumerate() {
         let rows = rows.block(index, size);
-        for (feature, values) in values.chunks_mut(size).enumerate() {
-            inputs.fill(feature, &rows, &mut values[..rows.len()]);
-        }
+        let mut read = inputs.reader(&rows);
+        values.chunks_mut(size).enumerate().for_each(|(input, values)| read(input, &mut values[..rows.len()]));
         scores.chunks_mut(outputs).for_each(|scores| scores.copy_from_slice(&data.base));
         for (index, tree) in data.trees[..layers * outputs].iter().enumerate() {
             for row in 0..rows.len() {
-                let leaf = tree.leaf_of(|feature| values[feature * size + row], &data.encodings);
+                let leaf = tree.leaf_of(|split| values[data.input_of(split) * size + row], &data.encodings);
                 scores[row * outputs + index % outputs] += tree.leaves[leaf].value;
             }
         }

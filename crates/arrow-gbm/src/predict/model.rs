@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 
 use super::plan::Plan;
 use crate::Result;
-use crate::data::Lookup;
-use crate::model::{ModelData, validate};
+use crate::data::{Lookup, Vocabulary};
+use crate::model::{Feature, ModelData, validate};
 
 /// A trained or imported model. It is self-contained, and valid by construction.
 #[derive(Debug)]
@@ -15,13 +15,18 @@ pub struct Model {
     lookups: OnceLock<Vec<Option<Lookup>>>,
     /// The trees arranged for block prediction, once a batch is large enough to need them.
     plan: OnceLock<Option<Plan>>,
+    vocabularies: OnceLock<Vec<Vocabulary>>,
+    /// The calibration's model of the errors' scale.
+    pub(crate) scale: Option<Box<Model>>,
 }
 
 impl Model {
     /// Checks the data, so that no later use can loop or read out of bounds.
     pub(crate) fn new(data: ModelData) -> Result<Self> {
         validate::check(&data)?;
-        Ok(Self { data, lookups: OnceLock::new(), plan: OnceLock::new() })
+        let scale = data.calibration.as_ref().and_then(|calibration| calibration.scale.clone());
+        let scale = scale.map(|scale| Self::new(*scale).map(Box::new)).transpose()?;
+        Ok(Self { data, lookups: OnceLock::new(), plan: OnceLock::new(), vocabularies: OnceLock::new(), scale })
     }
 
     /// What training or an import found that its user might otherwise miss. A sound model has none.
@@ -38,8 +43,15 @@ impl Model {
 
     /// The code finder of a categorical feature.
     pub(crate) fn lookup(&self, feature: usize) -> Option<&Lookup> {
-        let build = || self.data.features.iter().map(|f| f.categories.as_ref().map(Lookup::new)).collect();
-        self.lookups.get_or_init(build)[feature].as_ref()
+        let lookup = |own: &Feature| own.categories.as_ref().filter(|_| !own.is_bag()).map(Lookup::new);
+        self.lookups.get_or_init(|| self.data.features.iter().map(lookup).collect())[feature].as_ref()
+    }
+
+    /// The code finder of free text or tags.
+    pub(super) fn vocabulary(&self, feature: usize) -> &Vocabulary {
+        let vocabulary =
+            |own: &Feature| own.categories.as_ref().filter(|_| own.is_bag()).map(Vocabulary::new).unwrap_or_default();
+        &self.vocabularies.get_or_init(|| self.data.features.iter().map(vocabulary).collect())[feature]
     }
 }
 

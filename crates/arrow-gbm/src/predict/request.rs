@@ -1,34 +1,52 @@
 //! Applies the prediction options: which rounds, which output, and the offset.
 
 use super::Inputs;
-use crate::Result;
 use crate::data::Rows;
 use crate::data::Source;
 use crate::error::{ensure, error, listed, shortened};
 use crate::model::{ModelData, ObjectiveKind, Prefix};
 use crate::options::Settings;
-use crate::options::declared::{FIRST_ROUNDS, LABEL, QUANTILE, SCORE_OFFSET};
+use crate::options::declared::{FIRST_ROUNDS, LABEL, QUANTILE, SCORE_EXPOSURE, SCORE_OFFSET};
+use crate::{Column, Result};
 
 /// The rounds to use. A model with fewer than were asked for uses all that it has.
 pub(crate) fn prefix(data: &ModelData, settings: &Settings) -> Prefix {
     data.prefix(settings.count(FIRST_ROUNDS).unwrap_or(usize::MAX))
 }
 
-/// The offset on each row, if one was given: NaN where it is NULL.
+/// The offset on each row plus the logarithm of its exposure, if either was given: NaN where one is NULL.
 pub(crate) fn offsets(data: &ModelData, settings: &Settings, rows: &Rows) -> Result<Option<Vec<f64>>> {
-    let Some(column) = settings.column(SCORE_OFFSET) else {
-        ensure!(
-            !data.needs_offset,
-            Option,
-            "the model was trained with an offset, so it needs the option 'offset'. An offset of 0 gives the plain rate."
-        );
-        return Ok(None);
+    let (offset, exposure) = (settings.column(SCORE_OFFSET), settings.column(SCORE_EXPOSURE));
+    ensure!(
+        exposure.is_none() || data.objective.has_log_link(),
+        Option,
+        "option 'exposure' is for poisson, gamma and tweedie models, and this model's objective is {}.",
+        data.objective.name()
+    );
+    ensure!(
+        exposure.is_some() || !data.needs_exposure,
+        Option,
+        "the model was trained with an exposure, so it needs the option 'exposure'. An exposure of 1 gives the rate."
+    );
+    ensure!(
+        offset.is_some() || !data.needs_offset || (exposure.is_some() && !data.needs_exposure),
+        Option,
+        "the model was trained with an offset, so it needs the option 'offset'. An offset of 0 gives the plain rate."
+    );
+    let read = |column: &Column, role: &str, needs: &str, least: f64| {
+        let values = Source::numeric(column, role)?.numbers(rows);
+        match values.iter().find(|value| **value < least || value.is_infinite()) {
+            Some(value) => Err(error!(Data, "{role} '{}' must be {needs}, but it holds {value}.", column.name())),
+            None => Ok(values),
+        }
     };
-    let offsets = Source::numeric(column, "offset")?.numbers(rows);
-    match offsets.iter().find(|offset| offset.is_infinite()) {
-        Some(offset) => Err(error!(Data, "offset '{}' must be finite, but it holds {offset}.", column.name())),
-        None => Ok(Some(offsets)),
+    let mut offsets = offset.map(|column| read(column, "offset", "finite", f64::MIN)).transpose()?;
+    if let Some(column) = exposure {
+        let exposures = read(column, "exposure", "finite and 0 or more", 0.0)?;
+        let offsets = offsets.get_or_insert_with(|| vec![0.0; rows.len()]);
+        offsets.iter_mut().zip(exposures).for_each(|(offset, exposure)| *offset += libm::log(exposure));
     }
+    Ok(offsets)
 }
 
 /// For each row, the score of each output, offset included: NaN where the offset is NULL.

@@ -3,23 +3,23 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float64Array, StringViewArray, UInt32Array};
-use arrow_cast::display::array_value_to_string;
-use arrow_schema::DataType::{self, Float64, Utf8View};
+use arrow_schema::DataType::{Float64, Utf8View};
 use rayon::prelude::*;
 
 use super::Parameter::{Features, Model};
+use super::reason_values::{CountedTerms, reason_text};
 use super::results::{list_type, lists, names_at, nulls_at_nan, numbers, struct_type, structs};
 use super::scalar::Batch;
 use super::{Body, Function};
 use crate::data::Rows;
-use crate::data::{Family, MISSING, Source};
+
 use crate::explain::Explainer;
-use crate::model::describe::value_text;
+
+use crate::Result;
 use crate::model::{ObjectiveKind, Prefix};
 use crate::monitor::proceed;
 use crate::options::declared::{DIRECTION, FIRST_ROUNDS, OUTPUT, REASONING, SCORING, TOP};
 use crate::predict::{Inputs, chosen_output, offsets, prefix, scores};
-use crate::{Error, Result};
 
 pub(super) const EXPLAIN: Function = Function {
     name: "explain",
@@ -68,7 +68,7 @@ fn reasons(batch: &Batch) -> Result<ArrayRef> {
     };
     let (all, features) = (Explained::new(batch, &inputs)?.contributions, data.features.len());
     let (mut places, mut values, mut contributions, mut lengths) = (vec![], vec![], vec![], vec![]);
-    let mut ranked = Vec::new();
+    let (mut ranked, terms) = (Vec::new(), CountedTerms::new(batch, &inputs)?);
     for index in 0..batch.rows.len() {
         let own = &all[index * features..][..features];
         ranked.clear();
@@ -78,7 +78,10 @@ fn reasons(batch: &Batch) -> Result<ArrayRef> {
         lengths.push(ranked.len());
         for &feature in &ranked {
             places.push(feature as u32);
-            values.push(reason_text(&inputs, feature, batch.rows.get(index))?);
+            values.push(match data.features[feature].is_bag() {
+                true => terms.text(data, feature, index),
+                false => reason_text(&inputs, feature, batch.rows.get(index)),
+            });
             contributions.push(own[feature]);
         }
     }
@@ -88,37 +91,6 @@ fn reasons(batch: &Batch) -> Result<ArrayRef> {
         ("contribution", numbers(contributions)),
     ];
     lists(structs(fields, None)?, lengths, None)
-}
-
-/// A row's value. One that training never saw is marked, since its contribution is that of a missing value.
-fn reason_text(inputs: &Inputs, feature: usize, row: usize) -> Result<Option<String>> {
-    let text = inputs.source(feature).map_or(Ok(None), |source| cell_text(source, row))?;
-    let mut code = [0];
-    if inputs.model.data.features[feature].lists_all_seen {
-        inputs.fill_codes(feature, &Rows::Range(row..row + 1), &mut code);
-    }
-    Ok(text.map(|text| if code == [MISSING] { format!("{text} (unseen)") } else { text }))
-}
-
-/// The value that a row really holds, even a category that the model does not know.
-fn cell_text(source: &Source, row: usize) -> Result<Option<String>> {
-    if source.family == Family::Text {
-        let (chunk, place) = source.column.locate(row);
-        let is_present = chunk.slice(place, 1).logical_null_count() == 0;
-        return is_present.then(|| array_value_to_string(chunk, place)).transpose().map_err(Error::arrow);
-    }
-    let mut value = [0.0];
-    source.fill(&Rows::Range(row..row + 1), &mut value);
-    let [value] = value;
-    let is_float32 = match source.column.value_type() {
-        DataType::FixedSizeList(item, _) => item.data_type() == &DataType::Float32,
-        plain => plain == &DataType::Float32,
-    };
-    Ok((!value.is_nan()).then(|| match source.is_boolean() {
-        true => (value == 1.0).to_string(),
-        false if is_float32 => (value as f32).to_string(),
-        false => value_text(source.family, value),
-    }))
 }
 
 /// The explanation of the raw score that `predict` gives with the same options, but for the offset.
@@ -180,7 +152,7 @@ fn of_output(batch: &Batch, inputs: &Inputs, output: usize, rows: &Rows) -> Resu
     let blocks = contributions.par_chunks_mut(Explainer::BLOCK * data.features.len().max(1));
     blocks.enumerate().try_for_each(|(index, out)| {
         let rows = rows.block(index, Explainer::BLOCK);
-        proceed(batch.monitor).map(|()| explainer.explain(|feature, out| inputs.fill(feature, &rows, out), out))
+        proceed(batch.monitor).map(|()| explainer.explain(inputs.reader(&rows), out))
     })?;
     if scale == 1.0 {
         return Ok((explainer.baseline, contributions));

@@ -39,7 +39,7 @@ fn run(batch: &Batch) -> Result<ArrayRef> {
     let text = match value_at(&batch.values[1], batch.rows.get(0))? {
         Value::Null => return Ok(new_null_array(&DataType::Utf8View, 1)),
         Value::String(format) if is_sql(&format)? => {
-            export::check_single_quantile(data, "sql")?;
+            export::check(data, "sql")?;
             export::sql(data, chosen_output(data, settings)?, settings.flag(RAW) == Some(true))?
         }
         Value::String(_) => {

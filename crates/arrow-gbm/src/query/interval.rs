@@ -1,24 +1,25 @@
 //! `predict_interval`: split conformal intervals from the errors that training kept from its holdout.
 
-use arrow_array::ArrayRef;
+use arrow_array::{ArrayRef, Float64Array};
 use arrow_schema::DataType;
 
 use super::Parameter::{Features, Model};
 use super::results::{nulls_at_nan, numbers, struct_type, structs};
 use super::scalar::Batch;
 use super::{Body, Function};
-use crate::Result;
+use crate::data::{Rows, Source};
 use crate::error::{ensure, error};
-use crate::model::Calibration;
-use crate::options::declared::{COVERAGE, INTERVAL, SCORE_OFFSET};
-use crate::predict::{predictions, raw_scores};
+use crate::model::{IntervalShape, mean_of};
+use crate::options::declared::{COVERAGE, INTERVAL, SCORE_EXPOSURE, SCORE_OFFSET};
+use crate::predict::{Inputs, predictions, raw_scores, scores};
+use crate::{Column, Result};
 
 pub(super) const PREDICT_INTERVAL: Function = Function {
     name: "predict_interval",
     description: "A range for each row that holds the target as often as the option coverage says, \
                   if the rows are like the model's holdout.",
     parameters: &[Model, Features],
-    options: &[INTERVAL, &[SCORE_OFFSET]],
+    options: &[INTERVAL, &[SCORE_OFFSET, SCORE_EXPOSURE]],
     result_type: || struct_type(&[("lower", DataType::Float64), ("upper", DataType::Float64)]),
     check_text: None,
     body: Body::Scalar(interval),
@@ -39,23 +40,24 @@ fn interval(batch: &Batch) -> Result<ArrayRef> {
              Train it with the option 'validation_fraction', or mark rows with the option 'validation'."
         )
     })?;
-    let margin = margin(calibration, batch.settings.number(COVERAGE).unwrap_or(0.9));
-    let predictions = predictions(data, &raw_scores(&batch.inputs()?, batch.settings, &batch.rows)?);
-    let bounds = |row: &[f64]| {
-        let (low, high) = (row[0], row[row.len() - 1]);
-        // A negative margin narrows quantiles that were too wide, down to the point between them.
-        let margin = margin.max((low - high) / 2.0);
-        let lower = if data.objective.has_log_link() && low < margin { 0.0 } else { low - margin };
-        (lower, if high + margin < lower { lower } else { high + margin })
+    let margin = calibration.margin(batch.settings.number(COVERAGE).unwrap_or(0.9));
+    let (shape, inputs) = (calibration.shape.unwrap_or(IntervalShape::even(&data.objective)), batch.inputs()?);
+    let predictions = predictions(data, &raw_scores(&inputs, batch.settings, &batch.rows)?);
+    let bounds = |(row, scale): (&[f64], f64)| match row {
+        // With no exposure, nothing can happen.
+        [0.0] if data.objective.has_log_link() => (0.0, 0.0),
+        _ => shape.bounds([row[0], row[row.len() - 1]], margin * scale * shape.growth(row[0])).into(),
     };
-    let (lower, upper): (Vec<f64>, Vec<f64>) = predictions.chunks(data.width()).map(bounds).unzip();
+    let scales = scales(&inputs, &predictions, &batch.rows)?;
+    let (lower, upper): (Vec<f64>, Vec<f64>) = predictions.chunks(data.width()).zip(scales).map(bounds).unzip();
     let nulls = nulls_at_nan(lower.iter().copied());
     structs(vec![("lower", numbers(lower)), ("upper", numbers(upper))], nulls)
 }
 
-/// The error of rank `(rows + 1) * coverage`, or the next one kept. It is infinite for a holdout too small to have one.
-fn margin(calibration: &Calibration, coverage: f64) -> f64 {
-    let (rows, kept) = (u128::from(calibration.rows), calibration.errors.len() as u128);
-    let rank = (((rows + 1) as f64 * coverage - 1e-9).ceil() as u128).max(1);
-    calibration.errors.get(((rank - 1) * kept / rows) as usize).copied().unwrap_or(f64::INFINITY)
+/// The factor on each row's margin.
+fn scales(inputs: &Inputs, predictions: &[f64], rows: &Rows) -> Result<Vec<f64>> {
+    let Some(scale) = &inputs.model.scale else { return Ok(vec![1.0; rows.len()]) };
+    let predictions = Column::new("prediction", std::sync::Arc::new(Float64Array::from(predictions.to_vec())));
+    let source = Source::new(&predictions, "prediction")?.only_on(rows);
+    Ok(scores(&inputs.of_scale(scale, &source), rows, scale.data.layers()).into_iter().map(mean_of).collect())
 }

@@ -5,10 +5,10 @@ use crate::data::{Family, Source, factorize};
 use crate::error::{ensure, error, listed};
 use crate::metric::Scored;
 use crate::options::Settings;
-use crate::options::declared::{LIST, POSITIVE_LABEL, WEIGHT};
+use crate::options::declared::{LIST, POSITIVE_LABEL, SCORE_EXPOSURE, WEIGHT};
 use crate::{Column, Result, limits};
 
-/// The rows with a weight above zero and nothing missing.
+/// The rows with a weight and an exposure above zero, and nothing missing.
 pub(super) struct Judged {
     rows: Vec<u32>,
     weight: Option<Vec<f64>>,
@@ -32,6 +32,10 @@ impl Judged {
                 }
             });
             kept.iter_mut().zip(present).for_each(|(kept, present)| *kept &= present);
+        }
+        if let Some(column) = settings.column(SCORE_EXPOSURE) {
+            let exposures = Source::numeric(column, "exposure")?.numbers(&all);
+            kept.iter_mut().zip(exposures).for_each(|(kept, exposure)| *kept &= exposure != 0.0 && !exposure.is_nan());
         }
         let mut weight = None;
         if let Some(column) = settings.column(WEIGHT) {

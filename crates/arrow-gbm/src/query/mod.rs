@@ -14,6 +14,7 @@ mod judged;
 mod metric;
 mod models;
 mod predict;
+mod reason_values;
 mod results;
 mod scalar;
 pub(crate) mod train;

@@ -11,8 +11,8 @@ use super::scalar::Batch;
 use super::{Body, Function};
 use crate::data::{Rows, row_count};
 use crate::error::ensure;
-use crate::model::{ModelData, ObjectiveKind};
-use crate::numeric::math::{exp, sigmoid};
+use crate::model::{ModelData, ObjectiveKind, mean_of};
+use crate::numeric::math::sigmoid;
 use crate::numeric::simd::dispatch;
 use crate::options::Settings;
 use crate::options::declared::{LINK, OUTPUT, RAW, SCORING};
@@ -73,7 +73,7 @@ fn values(inputs: &Inputs, settings: &Settings, rows: &Rows) -> Result<ArrayRef>
             #[inline(always)]
             |score| sigmoid(sign * score),
         ),
-        objective if objective.has_log_link() => map(&mut scores, exp),
+        objective if objective.has_log_link() => map(&mut scores, mean_of),
         objective if objective.is_classifier() || data.outputs() > 1 => {
             scores = predictions(data, &scores).chunks(data.width()).map(|row| row[place]).collect();
         }

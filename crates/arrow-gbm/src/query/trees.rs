@@ -13,7 +13,7 @@ use crate::Result;
 use crate::data::Categories;
 use crate::error::ensure;
 use crate::model::describe::{codes_apart, facing, node_number, value_text};
-use crate::model::{Leaf, ModelData, Split, Test};
+use crate::model::{BagRule, Leaf, ModelData, Split, Test};
 
 pub(super) const TREES: Function = Function {
     name: "trees",
@@ -66,10 +66,17 @@ fn trees(batch: &Batch) -> Result<ArrayRef> {
     let splits = || nodes.iter().map(|node| node.split);
     let child = |side: usize| {
         counts(
-            nodes.iter().map(|node| node.split.map(|split| node_number(&data.trees[node.tree], facing(split).0[side]))),
+            nodes
+                .iter()
+                .map(|node| node.split.map(|split| node_number(&data.trees[node.tree], facing(split, data).0[side]))),
         )
     };
-    let threshold = |split: &Split| if let Test::AtMost(at_most) = split.test { Some(at_most) } else { None };
+    let threshold = |split: &Split| match (&split.test, data.rule_of(split)) {
+        (Test::AtMost(at_most), _) | (Test::Encoded { at_most, .. }, Some(BagRule::Score | BagRule::Count)) => {
+            Some(*at_most)
+        }
+        _ => None,
+    };
     let names = data.features.iter().map(|feature| &feature.name);
     let fields: Vec<(_, ArrayRef)> = vec![
         ("tree", counts(nodes.iter().map(|node| node.tree))),
@@ -80,7 +87,7 @@ fn trees(batch: &Batch) -> Result<ArrayRef> {
         ("feature", names_at(names, &splits().map(|split| Some(split?.feature)).collect())?),
         ("threshold", floats(splits().map(|split| threshold(split?)))),
         ("categories", left_categories(data, splits())?),
-        ("missing_left", Arc::new(splits().map(|split| Some(facing(split?).1)).collect::<BooleanArray>())),
+        ("missing_left", Arc::new(splits().map(|split| Some(facing(split?, data).1)).collect::<BooleanArray>())),
         ("value", floats(nodes.iter().map(|node| node.summary.value))),
         ("gain", floats(splits().map(|split| Some(f64::from(split?.gain))))),
         ("cover", floats(nodes.iter().map(|node| node.summary.cover))),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::bags::BagColumns;
 use super::keys::Deal;
 use super::run::{RowSet, RunId};
 use super::table::Table;
@@ -31,7 +32,7 @@ impl RowSet<'_> {
         self.picked.as_ref().map_or(all.into(), |rows| take(all, rows).into())
     }
 
-    fn encoding_folds(&self, table: &Table, deal: Deal) -> Vec<u8> {
+    pub(super) fn encoding_folds(&self, table: &Table, deal: Deal) -> Vec<u8> {
         let rows = Rows::of(&self.picked, self.dataset.len());
         tasks::collect(rows.len(), |row| (deal.key(table, rows.get(row)) % FOLDS as u64) as u8)
     }
@@ -64,21 +65,28 @@ impl Request for SumCells {
 
 /// Makes a run ready to grow trees.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct GatherColumns {
+pub(crate) struct GatherColumns<'a> {
     pub run: RunId,
     pub encoded: Vec<EncodedBins>,
+    pub bags: Vec<Cow<'a, BagColumns>>,
     /// The one that [`SumCells`] had.
     pub deal: Deal,
 }
 
-impl Request for GatherColumns {
+impl Request for GatherColumns<'_> {
     type Answer = ();
 
     fn answer(&self, shard: &LocalShard) -> Result<()> {
         shard.proceed()?;
         let (run, table) = (shard.run(self.run)?, shard.table()?);
         let (train, encoded) = (&run.sets[0], self.encoded.iter().flat_map(EncodedBins::bins));
-        let column_bins: Vec<usize> = table.column_bins.iter().copied().chain(encoded).collect();
+        let column_bins: Vec<usize> = table
+            .column_bins
+            .iter()
+            .copied()
+            .chain(encoded)
+            .chain(self.bags.iter().flat_map(|own| own.bins()))
+            .collect();
         let copied = run.sets.iter().map(|set| {
             let shared = if set.picked.is_some() { 0 } else { table.columns.len() };
             set.dataset.len() * column_bins[shared..].iter().map(|&bins| BinnedColumn::row_bytes(bins)).sum::<usize>()
@@ -102,6 +110,7 @@ impl Request for GatherColumns {
                 let own = encoded.apply(&set.codes(table, encoded.feature), folds.as_deref().filter(|_| role == 0));
                 columns.extend(own.into_iter().map(Arc::new));
             }
+            columns.extend(self.bags.iter().flat_map(|own| own.apply(table, set, role == 0)).map(Arc::new));
             columns
         });
         let builder = HistogramBuilder::new(&sets[0], column_bins, train.dataset.len());

@@ -3,10 +3,12 @@
 //! A key is a hash of the row's features, group and target, plus which copy of those it is. Which of two identical rows
 //! is the first cannot matter, since they are identical.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::table::Table;
-use crate::data::{Dataset, Rows, Source};
+use crate::data::{Bags, Dataset, Rows, Source};
 use crate::numeric::math::mix;
 use crate::numeric::simd::dispatch;
 use crate::numeric::{Merge, TASK_ROWS, merge_fields, tasks};
@@ -67,7 +69,13 @@ fn absorb(hash: u64, value: f64) -> u64 {
 }
 
 /// A hash of each row's features and group. `codes` has those of each categorical feature.
-pub(super) fn hash_features(sources: &[Source], codes: &[Vec<u32>], rows: &Rows, dataset: &Dataset) -> Vec<u64> {
+pub(super) fn hash_features(
+    sources: &[Source],
+    codes: &[Vec<u32>],
+    bags: &BTreeMap<usize, Bags>,
+    rows: &Rows,
+    dataset: &Dataset,
+) -> Vec<u64> {
     let mut hashes = vec![0; rows.len()];
     let of_block = |(index, hashes): (usize, &mut [u64])| {
         let values = &mut [0.0; BLOCK][..hashes.len()];
@@ -78,6 +86,9 @@ pub(super) fn hash_features(sources: &[Source], codes: &[Vec<u32>], rows: &Rows,
         for (source, _) in sources.iter().zip(codes).filter(|(_, codes)| codes.is_empty()) {
             source.fill(&rows.block(index, BLOCK), values);
             absorb_all(hashes, values);
+        }
+        for bags in bags.values() {
+            (index * BLOCK..).zip(&mut *hashes).for_each(|(row, hash)| *hash = mix(*hash ^ bags.digest(row)));
         }
     };
     tasks::each(hashes.chunks_mut(TASK_ROWS).enumerate(), rows.len() * sources.len(), |(task, hashes)| {

@@ -7,9 +7,10 @@ use super::read::Usable;
 use super::run::{Run, RunId};
 use super::table::Table;
 use super::{Request, Shard, out_of_turn};
+use crate::data::kept;
 use crate::monitor::proceed;
 use crate::options::Settings;
-use crate::options::declared::{FOLD, GROUP, OFFSET, VALIDATION, WEIGHT};
+use crate::options::declared::{EXCLUDE, EXPOSURE, FOLD, GROUP, OFFSET, VALIDATION, WEIGHT};
 use crate::threads::lock;
 use crate::{Column, Loss, Model, Monitor, Result};
 
@@ -19,6 +20,7 @@ pub(crate) struct RawColumns {
     pub(super) features: Vec<Column>,
     pub(super) weight: Option<Column>,
     pub(super) offset: Option<Column>,
+    pub(super) exposure: Option<Column>,
     pub(super) group: Option<Column>,
     pub(super) validation: Option<Column>,
     pub(super) fold: Option<Column>,
@@ -26,13 +28,14 @@ pub(crate) struct RawColumns {
 
 impl RawColumns {
     pub fn new(target: Column, features: Vec<Column>, settings: &Settings) -> Self {
-        let [weight, offset, group, validation, fold] =
-            [WEIGHT, OFFSET, GROUP, VALIDATION, FOLD].map(|option| settings.column(option).cloned());
-        Self { target, features, weight, offset, group, validation, fold }
+        let features = kept(&features, &settings.texts(EXCLUDE).unwrap_or_default()).into_iter().cloned().collect();
+        let [weight, offset, exposure, group, validation, fold] =
+            [WEIGHT, OFFSET, EXPOSURE, GROUP, VALIDATION, FOLD].map(|option| settings.column(option).cloned());
+        Self { target, features, weight, offset, exposure, group, validation, fold }
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &Column> {
-        let options = [&self.fold, &self.group, &self.offset, &self.validation, &self.weight];
+        let options = [&self.exposure, &self.fold, &self.group, &self.offset, &self.validation, &self.weight];
         self.features.iter().chain(options.into_iter().flatten()).chain([&self.target])
     }
 }
@@ -53,6 +56,12 @@ impl<'a> LocalShard<'a> {
     pub fn new(raw: RawColumns, init: Option<&'a Model>, loss: Option<&'a dyn Loss>, monitor: &'a dyn Monitor) -> Self {
         let (raw, usable, table, runs) = (Mutex::new(Some(raw)), Mutex::default(), OnceLock::new(), Mutex::default());
         Self { init, loss, monitor, raw, usable, table, runs }
+    }
+
+    /// A shard of rows that are binned already.
+    pub(super) fn of_table(table: Table<'a>, monitor: &'a dyn Monitor) -> Self {
+        let (init, loss, raw, usable, runs) = Default::default();
+        Self { init, loss, monitor, raw, usable, table: table.into(), runs }
     }
 
     pub(super) fn table(&self) -> Result<&Table<'a>> {

@@ -6,17 +6,22 @@
 //!
 //! | Stage | Requests | What the shard keeps |
 //! |---|---|---|
-//! | [`read`] | `ReadRows`, `ProfileFeatures` | The usable rows, and their raw columns |
+//! | [`read`] | `ReadRows`, `CompareOffsets`, `ProfileFeatures` | The usable rows, and their raw columns |
+//! | [`terms`] | `CountLengths`, `SampleTexts`, `TallyTerms`, `CountTerms` | |
 //! | [`table`] | `BinRows`, `ProfileTarget` | Bins and [`keys`]. The raw columns go. |
 //! | [`survey`] | `SumTarget`, `TargetsByBin`, `MarkCombinations` | |
 //! | [`selection`] | `CountRows`, `CountGroups`, `KeySpans` | |
 //! | [`run`] | `StartRun`, `AddBase`, `Evaluate`, `KeepScores`, `Predict`, `EndRun` | For each run, its rows' scores and gradients |
+//! | [`bags`] | `SumTerms`, `TermGradients`, `SketchBags` | |
 //! | [`columns`] | `SumCells`, `GatherColumns`, `AddEffects` | For each run, its rows' bins |
 //! | [`tree`] | `StartTree`, `SplitLeaves`, `SumLeaves`, `ResidualSpans`, `SumMoments`, `AddTree` | For each tree, the rows of its leaves |
 //! | [`blend`] | `EndBoosting`, `Blend`, `SumPredictions` | For each run, only its scores |
+//! | [`held_out`] | `SampleHeldOut` | |
 
+pub(crate) mod bags;
 pub(crate) mod blend;
 pub(crate) mod columns;
+pub(crate) mod held_out;
 pub(crate) mod keys;
 mod local;
 pub(crate) mod read;
@@ -24,6 +29,7 @@ pub(crate) mod run;
 pub(crate) mod selection;
 pub(crate) mod survey;
 pub(crate) mod table;
+pub(crate) mod terms;
 pub(crate) mod tree;
 
 use serde::Serialize;

@@ -1,8 +1,7 @@
 //! The first look at the rows: which can be used, and what their targets and features hold.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
-use std::ops::Range;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +11,7 @@ use crate::data::{Categories, Dataset, Family, MISSING, Rows, Source, factorize,
 use crate::error::ensure;
 use crate::memory::{Purpose, Reservation};
 use crate::model::ObjectiveKind;
-use crate::numeric::{Extent, merge_fields, tasks};
+use crate::numeric::{Extent, Merge, merge_fields, tasks};
 use crate::threads::lock;
 use crate::{Column, Result, limits};
 
@@ -29,7 +28,7 @@ pub(super) struct Usable<'a> {
     pub marks: Vec<bool>,
     pub folds: Vec<f64>,
     /// For each feature that has been profiled as categorical, its categories and each row's code.
-    pub codes: Vec<Option<(Categories, Vec<u32>)>>,
+    pub codes: BTreeMap<usize, (Categories, Vec<u32>)>,
     pub reservation: Reservation<'a>,
 }
 
@@ -41,7 +40,7 @@ pub(crate) struct ReadRows {
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct RowSummary {
     pub rows: usize,
-    /// The rows with a NULL or NaN target, weight or offset.
+    /// The rows with a NULL or NaN target, weight or offset, or with no exposure.
     pub skipped: usize,
     pub values: ValueSummary,
     /// A classifier's distinct targets.
@@ -56,6 +55,7 @@ pub(crate) struct ValueSummary {
     pub target: Extent,
     pub weight: Extent,
     pub offset: Extent,
+    pub exposure: Extent,
     /// The targets that the loss does not accept.
     pub refused: Extent,
     /// Whether any target is neither 0 nor 1.
@@ -72,7 +72,7 @@ pub(crate) struct FoldSummary {
 }
 
 merge_fields!(RowSummary { rows, skipped, values, labels, groups, folds });
-merge_fields!(ValueSummary { target, weight, offset, refused, is_not_binary });
+merge_fields!(ValueSummary { target, weight, offset, exposure, refused, is_not_binary });
 merge_fields!(FoldSummary { numbers, has_fraction, parts_a_group });
 
 impl Request for ReadRows {
@@ -89,7 +89,8 @@ impl Request for ReadRows {
             dataset = dataset.take(picked);
         }
         let rows = Rows::of(&picked, count);
-        let values = self.summarise(shard, &dataset);
+        let exposure = Extent::of(numbers(&raw.exposure, "exposure", &rows)?.into_iter().flatten());
+        let values = ValueSummary { exposure, ..self.summarise(shard, &dataset) };
 
         let mut found_labels = None;
         if self.objective.is_classifier() && labels.is_none() && !values.is_not_binary {
@@ -117,7 +118,7 @@ impl Request for ReadRows {
             groups: groups.clone(),
             folds: FoldSummary::new(&folds, &dataset),
         };
-        let codes = Vec::new();
+        let codes = Default::default();
         *lock(&shard.usable) = Some(Usable { raw, picked, dataset, labels, groups, marks, folds, codes, reservation });
         Ok(summary)
     }
@@ -136,6 +137,7 @@ impl ReadRows {
                 target: Extent::of(target()),
                 weight: of(&dataset.weight),
                 offset: of(&dataset.offset),
+                exposure: Extent::EMPTY,
                 refused: Extent::of(target().filter(|&target| target.is_finite() && !accepts(target))),
                 is_not_binary: target().any(|target| (target != 0.0) & (target != 1.0)),
             }
@@ -147,7 +149,8 @@ fn numbers(column: &Option<Column>, role: &str, rows: &Rows) -> Result<Option<Ve
     column.as_ref().map(|column| Ok(Source::numeric(column, role)?.numbers(rows))).transpose()
 }
 
-/// The target, weight and offset, with NaN for NULL. A text target is given as codes among its categories.
+/// The target, weight and offset, with NaN for NULL. The offset takes in any exposure.
+/// A text target is given as codes among its categories.
 fn read_numbers(raw: &RawColumns, rows: &Rows) -> Result<(Dataset, Option<Categories>)> {
     let source = Source::new(&raw.target, "target")?;
     let (texts, target) = match source.family {
@@ -160,7 +163,12 @@ fn read_numbers(raw: &RawColumns, rows: &Rows) -> Result<(Dataset, Option<Catego
         }
         _ => (None, Source::numeric(&raw.target, "target")?.numbers(rows)),
     };
-    let (weight, offset) = (numbers(&raw.weight, "weight", rows)?, numbers(&raw.offset, "offset", rows)?);
+    let (weight, mut offset) = (numbers(&raw.weight, "weight", rows)?, numbers(&raw.offset, "offset", rows)?);
+    if let Some(exposure) = numbers(&raw.exposure, "exposure", rows)? {
+        // A negative exposure keeps its row, so that it is seen and refused.
+        let logarithm = |own: f64| if own == 0.0 { f64::NAN } else { libm::log(own.abs()) };
+        tasks::update(offset.get_or_insert_with(|| vec![0.0; rows.len()]), |row, own| *own += logarithm(exposure[row]));
+    }
     Ok((Dataset { target, weight, offset, ..Dataset::default() }, texts))
 }
 
@@ -204,12 +212,53 @@ impl FoldSummary {
     }
 }
 
+impl LocalShard<'_> {
+    /// Works on the features of the usable rows, before they are binned.
+    pub(super) fn with_features<T>(&self, work: impl FnOnce(&[Source], &Rows, &Dataset) -> Result<T>) -> Result<T> {
+        let usable = lock(&self.usable);
+        let Usable { raw, picked, dataset, .. } = usable.as_ref().ok_or_else(out_of_turn)?;
+        work(&Source::features(&raw.features)?, &Rows::of(picked, dataset.len()), dataset)
+    }
+}
+
+/// Asks, of each feature, how far the offsets lie from its logarithm. Once that is plain to vary, the rest go unread.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CompareOffsets;
+
+impl CompareOffsets {
+    /// Whether the offsets are a feature's logarithm plus a constant, but for rounding in single precision.
+    pub fn is_steady(gaps: &Extent) -> bool {
+        gaps.high - gaps.low < 1e-5
+    }
+}
+
+impl Request for CompareOffsets {
+    type Answer = Vec<Extent>;
+
+    fn answer(&self, shard: &LocalShard) -> Result<Vec<Extent>> {
+        shard.with_features(|sources, rows, dataset| {
+            let compare = |source: &Source| {
+                let mut gaps = Extent::EMPTY;
+                for part in tasks::ranges(rows.len(), 64) {
+                    let values = source.numbers(&rows.slice(part.clone()));
+                    let each = part.zip(values).map(|(row, value)| dataset.offset_of(row) - libm::log(value));
+                    gaps.merge(Extent::of(each.map(|gap| if gap.is_nan() { f64::INFINITY } else { gap })));
+                    if !Self::is_steady(&gaps) {
+                        break;
+                    }
+                }
+                gaps
+            };
+            Ok(sources.iter().map(compare).collect())
+        })
+    }
+}
+
 /// Asks for the profiles of some features, in the order of their names.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ProfileFeatures<'a> {
-    pub features: Range<usize>,
-    /// For each of all the features.
-    pub categorical: Cow<'a, [bool]>,
+    /// Each with whether it is categorical.
+    pub features: Cow<'a, [(usize, bool)]>,
     pub max_bins: usize,
 }
 
@@ -220,25 +269,29 @@ impl Request for ProfileFeatures<'_> {
         let mut usable = lock(&shard.usable);
         let Usable { raw, picked, dataset, codes, reservation, .. } = usable.as_mut().ok_or_else(out_of_turn)?;
         let (sources, rows) = (Source::features(&raw.features)?, Rows::of(picked, dataset.len()));
-        let categorical = self.features.clone().filter(|&feature| self.categorical[feature]).count();
+        let categorical = self.features.iter().filter(|(_, is_categorical)| *is_categorical).count();
         reservation.grow(4 * categorical * rows.len(), Purpose::Rows)?;
         let sketches = (self.features.len() - categorical) * ValueSketch::bytes(rows.len(), self.max_bins);
         let _sketches = Reservation::of(shard.monitor, sketches, Purpose::Bins)?;
-        let profile = |feature: usize| {
+        let profile = |&(feature, is_categorical): &(usize, bool)| {
             shard.proceed()?;
             let source = &sources[feature];
-            if !self.categorical[feature] {
+            if !is_categorical {
                 let fill = |first: usize, out: &mut [f64]| source.fill(&rows.slice(first..first + out.len()), out);
                 return Ok((FeatureProfile::Numbers(ValueSketch::new(rows.len(), &fill, self.max_bins)), None));
             }
             let (categories, codes) = factorize(source, &rows);
-            Ok((FeatureProfile::Categories(CategoryCounts::new(categories.clone(), &codes)), Some((categories, codes))))
+            Ok((
+                FeatureProfile::Categories(CategoryCounts::new(categories.clone(), &codes)),
+                Some((feature, (categories, codes))),
+            ))
         };
-        let found = tasks::map(self.features.clone(), rows.len() * self.features.len(), profile);
+        let found = tasks::map(&*self.features, rows.len() * self.features.len(), profile);
         let (profiles, own): (_, Vec<_>) = found.into_iter().collect::<Result<_>>()?;
         // Training holds the categories too.
-        reservation.grow(own.iter().flatten().map(|(categories, _)| 3 * categories.bytes()).sum(), Purpose::Rows)?;
-        codes.extend(own);
+        reservation
+            .grow(own.iter().flatten().map(|(_, (categories, _))| 3 * categories.bytes()).sum(), Purpose::Rows)?;
+        codes.extend(own.into_iter().flatten());
         Ok(profiles)
     }
 }

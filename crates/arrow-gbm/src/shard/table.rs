@@ -1,6 +1,7 @@
 //! Bins the usable rows, once, and lets their raw columns go.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -10,11 +11,14 @@ use super::read::Usable;
 use super::{LocalShard, Request, out_of_turn};
 use crate::Result;
 use crate::binning::{BinMapper, BinnedColumn, FeatureBins, ValueSketch};
-use crate::data::{Categories, Dataset, MISSING, Rows, Source};
+use crate::data::{Bags, Categories, Dataset, MISSING, Rows, Source, Vocabulary};
 use crate::memory::{Purpose, Reservation};
 use crate::numeric::tasks;
 use crate::predict::{self, Frame};
 use crate::threads::lock;
+
+/// Between so many rows of text, a shard asks for their memory and whether to stop.
+const BAGS_AT_ONCE: usize = 1 << 15;
 
 /// All that a shard keeps of its rows. Labels, groups and categories have the same codes in every shard.
 pub(super) struct Table<'a> {
@@ -24,6 +28,8 @@ pub(super) struct Table<'a> {
     pub column_bins: Vec<usize>,
     /// For each feature that is encoded, each row's code. Empty for the others.
     pub codes: Vec<Vec<u32>>,
+    /// For each feature that is free text or tags.
+    pub bags: BTreeMap<usize, Bags>,
     /// Which copy of its contents each row is, from 0. Empty if no row repeats.
     pub copies: Vec<u32>,
     /// The options `validation` and `fold` on each row, or empty.
@@ -32,6 +38,31 @@ pub(super) struct Table<'a> {
     /// The scores from `init_model`: for each row, one for each output. Empty without it.
     pub init_scores: Vec<f64>,
     _reservation: Reservation<'a>,
+}
+
+impl<'a> Table<'a> {
+    /// Plain rows, of which some are marked for validation.
+    pub fn of_columns(
+        dataset: Dataset,
+        columns: Vec<(BinnedColumn, usize)>,
+        marks: Vec<bool>,
+        reservation: Reservation<'a>,
+    ) -> Self {
+        let (columns, column_bins) = columns.into_iter().map(|(column, bins)| (Arc::new(column), bins)).unzip();
+        let (codes, bags, copies, folds, init_scores) = Default::default();
+        Self {
+            dataset: dataset.into(),
+            columns,
+            column_bins,
+            codes,
+            bags,
+            copies,
+            marks,
+            folds,
+            init_scores,
+            _reservation: reservation,
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,7 +82,7 @@ impl Request for BinRows<'_> {
 
     fn answer(&self, shard: &LocalShard) -> Result<Repeats> {
         let usable = lock(&shard.usable).take().ok_or_else(out_of_turn)?;
-        let Usable { raw, picked, mut dataset, labels, groups, marks, folds, codes, reservation: _raw } = usable;
+        let Usable { raw, picked, mut dataset, labels, groups, marks, folds, mut codes, reservation: _raw } = usable;
         let (sources, rows, mapper) =
             (Source::features(&raw.features)?, Rows::of(&picked, dataset.len()), &*self.mapper);
         self.recode(&mut dataset, labels, groups);
@@ -62,12 +93,14 @@ impl Request for BinRows<'_> {
             + 12 * usize::from(self.needs_keys);
         let mut reservation = Reservation::of(shard.monitor, rows.len() * row_bytes, Purpose::Rows)?;
 
-        let recode = |(own, feature): (Option<(Categories, Vec<u32>)>, &crate::model::Feature)| {
-            let Some(((own, mut codes), all)) = own.zip(feature.categories.as_ref()) else { return Vec::new() };
+        let recode = |(index, feature): (usize, &crate::model::Feature)| {
+            let Some(((own, mut codes), all)) = codes.remove(&index).zip(feature.categories.as_ref()) else {
+                return Vec::new();
+            };
             translate(&mut codes, &own, all, MISSING);
             codes
         };
-        let mut codes: Vec<Vec<u32>> = codes.into_iter().zip(&mapper.features).map(recode).collect();
+        let mut codes: Vec<Vec<u32>> = mapper.features.iter().enumerate().map(recode).collect();
         let bin = |column: &FeatureBins| {
             shard.proceed()?;
             let (feature, source) = (column.feature, &sources[column.feature]);
@@ -81,12 +114,22 @@ impl Request for BinRows<'_> {
         let columns = tasks::map(&mapper.columns, rows.len() * mapper.columns.len(), bin);
         let columns = columns.into_iter().collect::<Result<_>>()?;
 
+        let mut bags = BTreeMap::<usize, Bags>::new();
+        for &feature in &mapper.bags {
+            let vocabulary = mapper.features[feature].categories.as_ref().map(Vocabulary::new).unwrap_or_default();
+            for part in tasks::ranges(rows.len(), BAGS_AT_ONCE) {
+                shard.proceed()?;
+                let part = Bags::read(&sources[feature], &rows.slice(part), &vocabulary);
+                reservation.grow(part.bytes(), Purpose::Rows)?;
+                bags.entry(feature).or_insert(Bags::EMPTY).append(part);
+            }
+        }
         let mut init_scores = Vec::new();
         if let Some(init) = shard.init {
             reservation.grow(8 * rows.len() * init.data.outputs(), Purpose::Scores(init.data.outputs()))?;
             init_scores = predict::scores(&Frame::new(&raw.features)?.inputs(init)?, &rows, init.data.layers());
         }
-        let hashes = self.needs_keys.then(|| keys::hash_features(&sources, &codes, &rows, &dataset));
+        let hashes = self.needs_keys.then(|| keys::hash_features(&sources, &codes, &bags, &rows, &dataset));
         drop(sources);
         drop(raw);
         codes
@@ -104,7 +147,8 @@ impl Request for BinRows<'_> {
             dataset.keys = Some(keys);
         }
         let (dataset, _reservation) = (Arc::new(dataset), reservation);
-        let table = Table { dataset, columns, column_bins, codes, copies, marks, folds, init_scores, _reservation };
+        let table =
+            Table { dataset, columns, column_bins, codes, bags, copies, marks, folds, init_scores, _reservation };
         shard.table.set(table).map_err(|_| out_of_turn())?;
         Ok(repeats)
     }
@@ -146,7 +190,6 @@ impl Request for ProfileTarget {
     type Answer = ValueSketch;
 
     fn answer(&self, shard: &LocalShard) -> Result<ValueSketch> {
-        let target = &shard.table()?.dataset.target;
-        Ok(ValueSketch::new(target.len(), &|first, out| out.copy_from_slice(&target[first..first + out.len()]), 255))
+        Ok(ValueSketch::of(&shard.table()?.dataset.target, 255))
     }
 }

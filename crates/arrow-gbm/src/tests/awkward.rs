@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
-use arrow_array::{Array, ArrayRef, BooleanArray, Float64Array, Int32Array, StringArray, UInt32Array};
+use arrow_array::{Array, ArrayRef, BooleanArray, Float64Array, Int32Array, ListArray, StringArray, UInt32Array};
 use arrow_schema::{DataType, TimeUnit};
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -18,7 +18,7 @@ pub(super) struct Call {
     pub constants: Value,
 }
 
-const PER_ROW: [&str; 5] = ["weight", "offset", "group", "validation", "fold"];
+const PER_ROW: [&str; 6] = ["weight", "offset", "group", "validation", "fold", "exposure"];
 
 fn pick<T: Clone>(random: &mut Rng, choices: &[T]) -> T {
     choices[random.usize(..choices.len())].clone()
@@ -28,6 +28,9 @@ impl Call {
     pub fn random(seed: u64) -> Self {
         let random = &mut Rng::with_seed(seed);
         let rows = pick(random, &[1, 2, 7, 60, 300, 300, 900, 5_000, 5_000, 40_000]);
+        // Seeds that are next to each other have the same columns, so that one's model can score the other's rows.
+        let has_bags = (seed / 2).is_multiple_of(4);
+        let rows = if has_bags { rows.min(5_000) } else { rows };
         let mut values = |nulls: f64, make: &dyn Fn(f64) -> f64| -> Vec<Option<f64>> {
             (0..rows).map(|_| (random.f64() >= nulls).then(|| make(random.f64()))).collect()
         };
@@ -63,8 +66,26 @@ impl Call {
         columns.extend([("few", texts(&few, "a rather long name ")), ("many", texts(&many, "é"))]);
         columns.push(("day", arrow_cast::cast(&integers(&many), &DataType::Date32).unwrap()));
 
+        if has_bags {
+            // They follow from other features, so rows that are alike without them are alike with them.
+            let code = |values: &[Option<f64>], row: usize| values[row].map_or(99, |value| value as usize);
+            let few = &few;
+            let words =
+                |row: usize| (1..2 + code(&count, row) % 9).map(move |at: usize| (at * 7 + code(few, row) * at) % 41);
+            let review =
+                |row: usize| few[row].map(|_| words(row).map(|word| format!("Wörd{word}, ")).collect::<String>());
+            let tags = |row: usize| {
+                count[row].map(|_| words(row).map(|word| (word > 0).then_some(word as i32 / 2)).collect::<Vec<_>>())
+            };
+            columns.push(("review", Arc::new((0..rows).map(review).collect::<StringArray>())));
+            columns.push(("tags", Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>((0..rows).map(tags)))));
+        }
+
         let objective = objective.replace("multiclass", "log_loss");
         let mut constants = json!({"objective": objective, "n_trees": 4, "seed": seed});
+        if has_bags {
+            constants["text"] = json!(["review"]);
+        }
         let is_multiclass = columns[0].1.data_type() == &DataType::Utf8;
         let choices = [
             ("max_leaves", json!(pick(random, &[2, 5, 300]))),
@@ -89,6 +110,9 @@ impl Call {
                 columns.push((name, column));
             }
         }
+        if ["poisson", "gamma", "tweedie"].contains(&objective.as_str()) && random.u8(..3) == 0 {
+            columns.push(("exposure", floats(&weight)));
+        }
         Self { columns, constants }
     }
 
@@ -112,6 +136,7 @@ impl Call {
             ("row_sample", true, json!(0.6)),
             ("feature_sample", true, json!(0.3)),
             ("threads", true, json!(1)),
+            ("exclude", true, json!("day")),
             ("base_score", !is_multiclass, json!(0.25)),
             ("huber_delta", objective == "huber", json!(0.3)),
             ("tweedie_power", objective == "tweedie", json!(1.2)),
@@ -139,7 +164,7 @@ impl Call {
     }
 
     fn unconstrained(mut self) -> Self {
-        (self.constants["monotone"], self.constants["interactions"]) = (Value::Null, Value::Null);
+        ["monotone", "interactions", "exclude"].into_iter().for_each(|name| self.constants[name] = Value::Null);
         self
     }
 
@@ -154,7 +179,7 @@ impl Call {
     pub fn divided(&self, count: usize, random: &mut Rng) -> Vec<Self> {
         let is_key = |name: &str| match self.column("group") {
             Some(_) => name == "group",
-            None => name != "y" && !PER_ROW.contains(&name),
+            None => !["y", "review", "tags"].contains(&name) && !PER_ROW.contains(&name),
         };
         // NaN is read as NULL, and -0 as 0.
         let text = |(_, values): &(_, ArrayRef)| arrow_cast::cast(values, &DataType::Utf8).unwrap();
@@ -202,6 +227,9 @@ impl Call {
                 DataType::Utf8 => vec![DataType::LargeUtf8, DataType::Utf8View, dictionary(DataType::Utf8)],
                 DataType::Int32 => {
                     vec![DataType::Int64, DataType::Float32, DataType::Decimal128(12, 2), dictionary(DataType::Int32)]
+                }
+                DataType::List(_) => {
+                    [DataType::Int64, DataType::Utf8View].map(|item| DataType::new_large_list(item, true)).into()
                 }
                 DataType::Date32 => vec![DataType::Date64, DataType::Timestamp(TimeUnit::Nanosecond, None)],
                 other => vec![other.clone()],

@@ -34,7 +34,7 @@ fn blocks_score_as_the_walk_does_and_storage_changes_nothing() {
         let model = Model::from_bytes(&trained.to_bytes()).unwrap();
         assert_eq!(model.to_bytes(), trained.to_bytes());
         // Other rows, so that some categories are new and some numbers lie between the edges.
-        let (target, features, _) = Call::random(seed + 1).plain();
+        let (target, features, _) = Call::random(seed ^ 1).plain();
         let (frame, rows, rounds) = (Frame::new(&features).unwrap(), Rows::Range(0..target.len()), model.data.layers());
         let mut walked = vec![0.0; rows.len() * model.data.outputs()];
         predict::walk(&frame.inputs(&trained).unwrap(), &rows, rounds, &mut walked);
@@ -68,14 +68,15 @@ fn blocks_score_as_the_walk_does_at_every_size_of_tree_and_ladder() {
 fn recorded_losses_are_those_of_the_predictions() {
     let mut compared = 0;
     for seed in 300..400 {
-        let mut call = Call::random(seed);
+        let mut call = Call::random(seed).without("exposure");
         call.constants["early_stopping"] = json!(null);
         // A fitted row's encoding leaves out the row itself, so only watched rows can be compared there.
         let is_watched = call.plain().2.columns().any(|(name, _)| name == "validation");
         if !is_watched {
             call.constants["max_bins"] = json!(pick_bins(seed));
             call.constants["interactions"] = json!(null);
-            call = call.without("many").without("few");
+            call.constants["text"] = json!(null);
+            call = call.without("many").without("few").without("review").without("tags");
         }
         let (target, features, options) = call.plain();
         let Some(model) = train(&target, &features, &options, &()).unwrap() else { continue };

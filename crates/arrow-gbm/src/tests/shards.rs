@@ -65,6 +65,7 @@ fn on_shards<T>(
 #[test]
 fn any_shards_give_the_same_model_for_every_objective_and_option() {
     let (mut random, mut objectives, mut given) = (Rng::with_seed(13), BTreeSet::new(), BTreeSet::new());
+    let mut refused = 0;
     for seed in 1000..1250 {
         let mut call = Call::random(seed).with_more(&mut random);
         let loss = (call.constants["objective"] == "squared_error" && random.bool()).then_some(&LogCosh as &dyn Loss);
@@ -83,11 +84,13 @@ fn any_shards_give_the_same_model_for_every_objective_and_option() {
             };
             (model.map_err(|error| error.to_string()), options.settings(OPTIONS).unwrap())
         };
-        let init = (seed % 5 == 0).then(|| whole(&call, None).0.unwrap_or_default()).flatten();
+        // A call that is refused is compared as it is, and must be refused alike.
+        let init = (seed % 5 == 0).then(|| whole(&call, None).0.ok()).flatten().flatten();
         if init.is_some() {
             call.constants["base_score"] = Value::Null;
         }
         let (expected, settings) = whole(&call, init.as_ref());
+        refused += usize::from(expected.is_err());
         let count = random.usize(1..=8);
         let found =
             on_shards(&call, OPTIONS, (init.as_ref(), loss), (count, &mut random), |job, shards| job.train(shards));
@@ -101,6 +104,7 @@ fn any_shards_give_the_same_model_for_every_objective_and_option() {
         let bytes = |model: Result<Option<Model>, _>| model.map(|model| model.map(|model| model.to_bytes()));
         assert!(bytes(found) == bytes(expected), "seed {seed}, {count} shards: {}", call.constants);
     }
+    assert!(refused < 25, "{refused} calls were refused");
     assert_eq!(objectives, ObjectiveKind::NAMES.iter().chain(&["log_cosh"]).map(|name| name.to_string()).collect());
     assert_eq!(given, OPTIONS.concat().into_iter().map(|option| option.name()).collect());
 }

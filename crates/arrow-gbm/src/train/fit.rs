@@ -9,9 +9,10 @@ use super::progress::Reporter;
 use super::search::Search;
 use super::{notes, runner};
 use crate::Result;
-use crate::metric::Predicted;
+
 use crate::model::Round;
 use crate::shard::Shard;
+use crate::shard::held_out::HeldOut;
 use crate::shard::selection::{RowCounts, Selection};
 
 pub(super) struct Fit<'a> {
@@ -29,8 +30,8 @@ pub(super) struct Report {
     /// The losses after each round of that member's first trial or, with no holdout, of the one run.
     pub history: Vec<Round>,
     pub validation_loss: Option<f64>,
-    /// The predictions for the held-out rows, where they are in the target's units.
-    pub validation: Option<Predicted>,
+    /// The predictions for held-out rows, where they are in the target's units.
+    pub validation: Option<HeldOut>,
     /// The share of the rows that the trials of a search went without, and its refit had. Zero if there was none.
     pub regained_share: f64,
 }
@@ -101,10 +102,11 @@ impl<'a, S: Shard> Fitter<'a, '_, S> {
         let &Self { prepared, goal, plan, rows, counts, test } = self;
         let planned = members.iter().map(|(_, params, smooth_rounds)| params.rounds + smooth_rounds).sum();
         let reporter = &Reporter::new(prepared.job.monitor, Some(planned), refitting);
+        let bags = &self.encode_bags(rows, counts)?;
         let runs = runner::each(members.len(), runner::runs_at_once(counts.len()), |index| {
             let (weight, params, _) = &members[index];
             let booster = Booster { prepared, goal, reporter, keeps_train: true };
-            let (run, scores) = booster.run(params, Sets { train: rows, counts, validation: None, test })?;
+            let (run, scores) = booster.run(params, Sets { train: rows, counts, validation: None, test, bags })?;
             Ok(((*weight, run), scores))
         })?;
         let (members, mut scores): (Vec<_>, Vec<_>) = runs.into_iter().unzip();

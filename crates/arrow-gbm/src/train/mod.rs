@@ -3,7 +3,9 @@
 //! [`input`] checks a job and has its rows binned. To [`fit`] them, a [`plan`] says what to hold out and, by its
 //! [`effort`], each [`recipe`] to try. A [`search`] resolves their [`params`], has [`boost`] grow their trees, and weighs
 //! them into an [`ensemble`], of which [`finish`] makes a model. [`cross_validation`] fits all but each fold.
+//! [`bags`] makes numbers of free text and tags for each set of rows, and [`intervals`] learns from the held-out errors.
 
+mod bags;
 mod boost;
 mod cross_validation;
 mod effort;
@@ -12,6 +14,7 @@ mod finish;
 mod fit;
 mod holdout;
 mod input;
+mod intervals;
 mod notes;
 mod params;
 mod plan;

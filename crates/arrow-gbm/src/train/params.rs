@@ -82,8 +82,9 @@ impl Resolver<'_> {
 impl Params {
     pub fn new<S>(prepared: &Prepared<S>, goal: &Goal, plan: &Plan, recipe: &Recipe) -> Result<Self> {
         let (settings, stops) = (prepared.job.settings, plan.stops);
-        // These change no model.
-        let given = settings.values().filter(|(name, _)| ![THREADS.name(), FOLDS.name()].contains(name));
+        // These change no model: an excluded column might as well not have been given.
+        let given =
+            settings.values().filter(|(name, _)| ![THREADS.name(), FOLDS.name(), EXCLUDE.name()].contains(name));
         let mut resolve =
             Resolver { settings, options: given.map(|(name, value)| (name.into(), value.clone())).collect() };
 
@@ -123,6 +124,26 @@ impl Params {
             starts_smooth: recipe.starts_smooth && !TREE_OPTIONS.iter().any(|option| settings.has(option)),
             options: resolve.options,
         })
+    }
+
+    /// Plain boosting of a few small trees, for training's own purposes. Every split tries every feature.
+    pub fn rough(rounds: usize, learning_rate: f64, tree: TreeParams) -> Self {
+        let (patience, tolerance, metric, seed, focus, known_gains, starts_smooth, options) = Default::default();
+        Self {
+            rounds,
+            learning_rate,
+            tree,
+            row_sample: 1.0,
+            exact_every: 1,
+            patience,
+            tolerance,
+            metric,
+            seed,
+            focus,
+            known_gains,
+            starts_smooth,
+            options,
+        }
     }
 
     /// Whether a round tries one random threshold on each number, rather than all.
@@ -181,6 +202,22 @@ fn tree_params<S>(
         l2: resolve.number(L2, recipe.l2 * goal.dispersion.map_or(goal.mean_weight, |dispersion| events * dispersion)),
         feature_sample: resolve.number(FEATURE_SAMPLE, if has_few_features { 1.0 } else { recipe.feature_sample }),
         by_level: recipe.by_level,
+        constraints: prepared.constraints.clone(),
+    }
+}
+
+/// The trees of [`Params::rough`].
+pub(super) fn rough_trees<S>(prepared: &Prepared<S>, goal: &Goal, max_leaves: usize, leaf_rows: usize) -> TreeParams {
+    TreeParams {
+        max_leaves,
+        max_depth: None,
+        min_leaf_rows: leaf_rows,
+        min_leaf_hessian: 1e-3 * goal.mean_weight,
+        min_gain: 0.0,
+        l1: 0.0,
+        l2: goal.dispersion.unwrap_or(goal.mean_weight),
+        feature_sample: 1.0,
+        by_level: false,
         constraints: prepared.constraints.clone(),
     }
 }

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_gbm::query::Parameter;
+use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Column, DFSchema, ScalarValue, TableReference};
@@ -55,7 +56,7 @@ struct Call<'a> {
 impl Call<'_> {
     fn rewrite(&self, mut arguments: Vec<Expr>) -> Result<Vec<Expr>> {
         let has_options = arguments.len() > self.function.core.parameters().len()
-            && arguments.last().is_some_and(|last| self.is_struct(last));
+            && arguments.last().is_some_and(|last| self.is_options(last));
         let options = arguments.pop_if(|_| has_options);
         if let Some(place) = self.function.position(Parameter::Features).filter(|&place| place < arguments.len()) {
             let features = arguments.split_off(place);
@@ -97,6 +98,18 @@ impl Call<'_> {
         matches!(expr.get_type(self.schema), Ok(DataType::Struct(_)))
     }
 
+    /// A struct that is written out holds options. A column of structs is a feature, unless its fields look like options.
+    fn is_options(&self, expr: &Expr) -> bool {
+        let Ok(DataType::Struct(fields)) = expr.get_type(self.schema) else { return false };
+        let options = self.function.core.options();
+        let known: Vec<_> =
+            fields.iter().filter(|field| options.iter().any(|option| option.name() == field.name())).collect();
+        // A record may well have a field `weight` or `text`, but hardly `n_trees`.
+        bare_column(expr).is_none()
+            || 2 * known.len() > fields.len()
+            || known.iter().any(|field| field.name().contains('_'))
+    }
+
     /// The columns that a wildcard skips.
     fn left_out(&self, values: &[Expr], options: Option<&Expr>) -> HashSet<Column> {
         let Some(target) = self.function.learned_target() else {
@@ -104,8 +117,17 @@ impl Call<'_> {
         };
         let declared = self.function.core.options();
         let is_per_row = |name: &str| declared.iter().any(|option| option.name() == name && option.is_per_row());
-        let per_row = options.into_iter().flat_map(named_fields).filter(|(name, _)| is_per_row(name));
-        per_row.filter_map(|(_, value)| bare_column(value)).chain(values[target].column_refs()).cloned().collect()
+        let (mut per_row, mut excluded) = (HashSet::new(), Vec::new());
+        for (name, value) in options.into_iter().flat_map(named_fields) {
+            match name {
+                "exposure" => value.add_column_refs(&mut per_row),
+                "exclude" => excluded = constant(value).and_then(texts).unwrap_or_default(),
+                _ => per_row.extend(bare_column(value).filter(|_| is_per_row(name))),
+            }
+        }
+        // The core must see a column that it is to exclude, or it would take the name for a slip.
+        per_row.retain(|column| !excluded.contains(&column.name));
+        per_row.into_iter().chain(values[target].column_refs()).cloned().collect()
     }
 
     /// The struct of plain columns, aliased expressions and wildcards.
@@ -113,9 +135,6 @@ impl Call<'_> {
         let mut fields = Vec::new();
         for feature in features {
             match feature {
-                _ if self.is_struct(&feature) => {
-                    return Err(self.function.needs_struct("a struct stands beside other features"));
-                }
                 Expr::Column(ref column) | Expr::OuterReferenceColumn(_, ref column) => {
                     fields.push((column.name.clone(), feature));
                 }
@@ -124,6 +143,9 @@ impl Call<'_> {
                 Expr::Wildcard { qualifier, .. } => {
                     let columns = self.expand(qualifier.as_ref()).filter(|column| !left_out.contains(column));
                     fields.extend(columns.map(|column| (column.name.clone(), Expr::Column(column))));
+                }
+                _ if self.is_struct(&feature) => {
+                    return Err(self.function.needs_struct("a struct stands beside other features"));
                 }
                 _ => {
                     return Err(self
@@ -243,4 +265,10 @@ fn constant(expr: &Expr) -> Option<ScalarValue> {
     let schema = Arc::new(DFSchema::empty());
     let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_schema(schema.clone()).build());
     simplifier.simplify(simplifier.coerce(expr.clone(), &schema).ok()?).ok()?.as_literal().cloned()
+}
+
+/// One text, or those of a list.
+fn texts(value: ScalarValue) -> Option<Vec<String>> {
+    let list = value.cast_to(&DataType::new_list(DataType::Utf8, true)).ok()?.to_array().ok()?;
+    Some(list.as_list::<i32>().value(0).as_string::<i32>().iter().flatten().map(String::from).collect())
 }

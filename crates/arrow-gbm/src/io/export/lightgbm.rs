@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 use std::fmt::Debug;
 
-use super::{check_length, check_single_quantile};
+use super::{check, check_length};
 use crate::Result;
 use crate::data::{Categories, number_text};
 use crate::error::{ensure, error};
@@ -13,9 +13,10 @@ use crate::model::describe::{codes_apart, facing};
 use crate::model::{Child, Feature, Leaf, ModelData, Node, ObjectiveKind, Test, Tree};
 
 pub(crate) fn lightgbm(data: &ModelData) -> Result<String> {
-    check_single_quantile(data, "lightgbm")?;
+    check(data, "lightgbm")?;
     let refusal = "the format 'lightgbm' cannot express a model";
     ensure!(!data.needs_offset, Model, "{refusal} that needs an offset. The format 'sql' can.");
+    ensure!(!data.needs_exposure, Model, "{refusal} that needs an exposure. The format 'sql' can.");
     ensure!(!data.features.is_empty(), Model, "{refusal} with no features.");
     let (objective, parameter) =
         objective(data).map_err(|kind| error!(Model, "{refusal} {kind}. The format 'sql' can."))?;
@@ -136,8 +137,8 @@ fn write_tree(text: &mut String, data: &ModelData, tree: &Tree, base: f64) -> Re
     write_line(text, "split_gain", tree.splits.iter().map(|split| split.gain));
     write_line(text, "threshold", thresholds);
     write_line(text, "decision_type", kinds);
-    write_line(text, "left_child", tree.splits.iter().map(|split| number(facing(split).0[0])));
-    write_line(text, "right_child", tree.splits.iter().map(|split| number(facing(split).0[1])));
+    write_line(text, "left_child", tree.splits.iter().map(|split| number(facing(split, data).0[0])));
+    write_line(text, "right_child", tree.splits.iter().map(|split| number(facing(split, data).0[1])));
     for (kind, nodes) in [("leaf", &tree.leaves), ("internal", &subtrees)] {
         write_line(text, &format!("{kind}_value"), nodes.iter().map(|node| node.value + base));
         write_line(text, &format!("{kind}_weight"), nodes.iter().map(|node| node.cover));

@@ -7,7 +7,7 @@ pub(crate) use lightgbm::lightgbm;
 pub(crate) use sql::sql;
 
 use crate::Result;
-use crate::error::ensure;
+use crate::error::{ensure, error};
 use crate::model::{ModelData, ObjectiveKind};
 
 /// The longest text. A split on a large feature stores one number, and is written as thousands of categories.
@@ -18,12 +18,16 @@ fn check_length(bytes: usize) -> Result<()> {
     Ok(())
 }
 
-/// No format can sort a row's scores, as a model of several quantiles does.
-pub(crate) fn check_single_quantile(data: &ModelData, format: &str) -> Result<()> {
+/// Refuses what neither format can do: sort a row's scores, as several quantiles need, or read words and tags.
+pub(crate) fn check(data: &ModelData, format: &str) -> Result<()> {
     ensure!(
         data.outputs() == 1 || !matches!(data.objective, ObjectiveKind::Quantile { .. }),
         Model,
         "the format '{format}' cannot express a model of several quantiles. Train a model for each."
     );
-    Ok(())
+    let mut used = data.trees.iter().flat_map(|tree| &tree.splits).map(|split| &data.features[split.feature as usize]);
+    used.find(|feature| feature.is_bag()).map_or(Ok(()), |feature| {
+let (name, what) = (&feature.name, if feature.is_free_text { "words of the text" } else { "tags" });
+Err(error!(Model, "the format '{format}' cannot express the {what} in '{name}'. To export, train with it in the option 'exclude'."))
+})
 }

@@ -12,16 +12,20 @@ use crate::model::{Child, Feature, ModelData, Node, ObjectiveKind, Split, Test, 
 
 /// The expression for the prediction at `place` among a row's, or for its score if `raw`.
 pub(crate) fn sql(data: &ModelData, place: usize, raw: bool) -> Result<String> {
-    ensure!(
-        !data.needs_offset || data.features.iter().all(|feature| !feature.name.eq_ignore_ascii_case("offset")),
-        Model,
-        "the format 'sql' reads the model's offset from a column named 'offset', but a feature has that name."
-    );
+    for (is_needed, option) in [(data.needs_offset, "offset"), (data.needs_exposure, "exposure")] {
+        ensure!(
+            !is_needed || data.features.iter().all(|feature| !feature.name.eq_ignore_ascii_case(option)),
+            Model,
+            "the format 'sql' reads the model's {option} from a column named '{option}', but a feature has that name."
+        );
+    }
     let is_binary = data.width() > data.outputs();
     let own = score(data, if is_binary { 0 } else { place })?;
     let for_place = |own| if is_binary && place == 0 { format!("(0e0 - {own})") } else { own };
     let text = match &data.objective {
+        _ if raw && data.needs_exposure => format!("({own} + LN(\"exposure\"))"),
         _ if raw => for_place(own),
+        _ if data.needs_exposure => format!("(\"exposure\" * EXP({own}))"),
         ObjectiveKind::Hinge if is_binary => format!("CASE WHEN {own} > 0 THEN {place}e0 ELSE {}e0 END", 1 - place),
         ObjectiveKind::LogLoss if is_binary => format!("(1e0 / (1e0 + EXP(0e0 - {})))", for_place(own)),
         ObjectiveKind::LogLoss | ObjectiveKind::Hinge => {

@@ -2,6 +2,8 @@
 //!
 //! The bodies have structs of their own, so the model in memory may change without changing what is stored.
 
+mod bags;
+mod intervals;
 mod stored;
 mod v1;
 mod v2;

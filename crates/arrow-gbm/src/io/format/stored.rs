@@ -57,7 +57,7 @@ impl From<&model::Feature> for Feature {
             data::Family::Timestamp => Family::Timestamp,
             data::Family::Time => Family::Time,
             data::Family::Duration => Family::Duration,
-            data::Family::Text => Family::Text,
+            data::Family::Text | data::Family::Tags => Family::Text,
         };
         let categories = feature.categories.clone().map(|categories| match categories {
             data::Categories::Text(values) => Categories::Text(values),
@@ -75,7 +75,7 @@ pub(super) struct Encoding {
 
 impl From<Encoding> for model::Encoding {
     fn from(Encoding { feature, values }: Encoding) -> Self {
-        Self { feature, values }
+        Self { feature, values, rule: None }
     }
 }
 
@@ -184,7 +184,7 @@ pub(super) struct Calibration {
 
 impl From<Calibration> for model::Calibration {
     fn from(Calibration { rows, errors }: Calibration) -> Self {
-        Self { rows, errors }
+        Self { rows, errors, shape: None, scale: None }
     }
 }
 

@@ -54,6 +54,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
         objective,
         labels: body.labels,
         needs_offset: body.needs_offset,
+        needs_exposure: false,
         base: body.base,
         encodings: each(body.encodings),
         trees: each(body.trees),

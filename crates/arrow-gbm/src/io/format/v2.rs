@@ -5,7 +5,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::bags::Bags;
 use super::decode;
+use super::intervals::Intervals;
 use super::stored::{Calibration, Encoding, Feature, Summary, Tree, each};
 use crate::Result;
 use crate::error::{ensure, error, shortened};
@@ -18,6 +20,9 @@ const FOREST: &str = "forest";
 const ALL_SEEN: &str = "all_seen";
 const SUMMARY: &str = "summary";
 const CALIBRATION: &str = "calibration";
+const INTERVALS: &str = "intervals";
+const BAGS: &str = "bags";
+const EXPOSURE: &str = "exposure";
 
 #[derive(Serialize, Deserialize)]
 struct Section<'a> {
@@ -49,6 +54,8 @@ pub(super) fn write(data: &ModelData) -> Vec<u8> {
     let trees: (Vec<Encoding>, Vec<Tree>) = (each(&data.encodings), each(&data.trees));
     let all_seen: Vec<u32> = (0..).zip(&data.features).filter(|(_, f)| f.lists_all_seen).map(|(at, _)| at).collect();
     let Forest { ends, averaged } = &data.forest;
+    let intervals = data.calibration.as_ref().and_then(Intervals::of);
+    let calibration = data.calibration.as_ref().filter(|_| intervals.is_none());
     let contents = [
         (FEATURES, true, Some(encode(&each::<_, Feature>(&data.features)))),
         (OUTPUTS, true, Some(encode(&outputs))),
@@ -56,7 +63,10 @@ pub(super) fn write(data: &ModelData) -> Vec<u8> {
         (FOREST, true, (data.forest != Forest::default()).then(|| encode(&(ends, averaged)))),
         (ALL_SEEN, false, (!all_seen.is_empty()).then(|| encode(&all_seen))),
         (SUMMARY, true, Some(encode(&Summary::from(&data.summary)))),
-        (CALIBRATION, false, data.calibration.as_ref().map(|calibration| encode(&Calibration::from(calibration)))),
+        (CALIBRATION, false, calibration.map(|calibration| encode(&Calibration::from(calibration)))),
+        (INTERVALS, false, intervals.as_ref().map(encode)),
+        (BAGS, true, Bags::of(data).as_ref().map(encode)),
+        (EXPOSURE, true, data.needs_exposure.then(Vec::new)),
     ];
     let sections = contents
         .iter()
@@ -70,8 +80,9 @@ fn encode(value: &impl Serialize) -> Vec<u8> {
 
 pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
     let mut sections = Sections(decode(bytes)?);
-    let [features, outputs, trees, forest, all_seen, summary, calibration] =
-        [FEATURES, OUTPUTS, TREES, FOREST, ALL_SEEN, SUMMARY, CALIBRATION].map(|tag| (tag, sections.take(tag)));
+    let [features, outputs, trees, forest, all_seen, summary, calibration, intervals, bags, exposure] =
+        [FEATURES, OUTPUTS, TREES, FOREST, ALL_SEEN, SUMMARY, CALIBRATION, INTERVALS, BAGS, EXPOSURE]
+            .map(|tag| (tag, sections.take(tag)));
     sections.refuse_unknown()?;
 
     let outputs: Outputs = needed(outputs)?;
@@ -88,17 +99,21 @@ pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
         objective,
         labels: outputs.labels,
         needs_offset: outputs.needs_offset,
+        needs_exposure: optional::<()>(exposure)?.is_some(),
         base: outputs.base,
         encodings: each(encodings),
         trees: each(trees),
         forest: optional(forest)?.map(|(ends, averaged)| Forest { ends, averaged }).unwrap_or_default(),
-        calibration: optional::<Calibration>(calibration)?.map(Into::into),
+        calibration: optional::<Intervals>(intervals)?
+            .map(Into::into)
+            .or(optional::<Calibration>(calibration)?.map(Into::into)),
         summary: needed::<Summary>(summary)?.into(),
     };
     for index in optional::<Vec<u32>>(all_seen)?.unwrap_or_default() {
         let feature = data.features.get_mut(index as usize);
         feature.ok_or_else(|| error!(Model, "the model is damaged: it has no feature {index}"))?.lists_all_seen = true;
     }
+    optional::<Bags>(bags)?.map_or(Ok(()), |bags| bags.apply(&mut data))?;
     Ok(data)
 }
 

@@ -37,6 +37,7 @@ pub(super) fn model(mut foreign: Foreign, settings: &Settings, file_bytes: usize
         objective,
         labels,
         needs_offset,
+        needs_exposure: false,
         base,
         encodings,
         trees,
@@ -185,7 +186,7 @@ impl Converter {
             let mut values = vec![0.0; pairs.len()];
             let number = |code: u32| if code == 0 && foreign.zero_is_missing { f32::NAN } else { code as f32 };
             pairs.iter().for_each(|&(theirs, ours)| values[ours as usize] = number(theirs));
-            self.encodings.push(Encoding { feature: self.codings.len() as u32, values });
+            self.encodings.push(Encoding { feature: self.codings.len() as u32, values, rule: None });
         }
         self.codings.push(Some(Coding { pairs, encoding }));
         Ok(Feature { categories: Some(sorted), lists_all_seen: foreign.values.is_some(), ..Feature::new(name, family) })

@@ -12,6 +12,7 @@ mod trees;
 pub(super) use scores::{Scores, Sets};
 pub(super) use spread::{dispersion, typical_deviation};
 use stopping::EarlyStopping;
+pub(super) use training_set::BagEncodings;
 use training_set::{TrainingSet, gather_columns};
 use trees::Trees;
 
@@ -35,7 +36,7 @@ pub(super) struct Run<'a> {
     pub smooth_rounds: usize,
     /// The losses before the first round and after each one tried.
     pub losses: Vec<Round>,
-    /// Whether any tree that was tried has a split.
+    /// Whether any tree that was tried has a split, even one that was not kept.
     pub found_split: bool,
     /// What each feature's splits gained, in the trees that were kept.
     pub gains: Vec<f64>,
@@ -109,7 +110,7 @@ impl<'a, 'b, S: Shard> Booster<'a, 'b, S> {
         let base = scores.start()?;
         let (train_loss, validation_loss) = (scores.update_gradients()?, scores.validation_loss(params.metric)?);
         scores.keep(self.keeps_train && scores.has(Role::Validation))?;
-        let (column_bins, encodings) = gather_columns(prepared, params, &scores)?;
+        let (column_bins, encodings) = gather_columns(prepared, params, &scores, sets.bags)?;
         let mut run = Run {
             base,
             encodings,
@@ -123,8 +124,11 @@ impl<'a, 'b, S: Shard> Booster<'a, 'b, S> {
         };
         let is_constant = !job.has_offset() && sets.counts.target.low == sets.counts.target.high;
         if !(is_constant && self.starts_at_best()) {
-            let smooth =
-                if params.starts_smooth { smooth::fit(prepared, &mut scores, train_loss)? } else { Vec::new() };
+            let smooth = if params.starts_smooth {
+                smooth::fit(prepared, &column_bins, &mut scores, train_loss)?
+            } else {
+                Vec::new()
+            };
             run.smooth_rounds = smooth.len();
             let train = TrainingSet::new(self, params, &scores, &column_bins, smooth)?;
             self.boost(params, &mut scores, train, &mut run)?;

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::BagEncodings;
 use super::totals::LeafTotals;
 use crate::Result;
 use crate::loss::{self, LossEvaluator, Objective, Scales};
@@ -25,6 +26,15 @@ pub(in crate::train) struct Sets<'a> {
     pub counts: &'a RowCounts,
     pub validation: Option<&'a Selection>,
     pub test: Option<&'a Selection>,
+    /// Those that were fitted to `train`.
+    pub bags: &'a [BagEncodings],
+}
+
+impl<'a> Sets<'a> {
+    /// Training rows alone, without their free text and tags.
+    pub fn only(train: &'a Selection, counts: &'a RowCounts) -> Self {
+        Self { train, counts, validation: None, test: None, bags: &[] }
+    }
 }
 
 /// The shards let the run go when this is dropped.

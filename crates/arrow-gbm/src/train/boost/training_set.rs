@@ -16,6 +16,7 @@ use crate::monitor::proceed;
 use crate::numeric::math::mix;
 use crate::numeric::tasks;
 use crate::shard::Shard;
+use crate::shard::bags::BagColumns;
 use crate::shard::columns::{GatherColumns, SumCells};
 use crate::shard::keys::Deal;
 use crate::shard::tree::{AddTree, SplitLeaves, StartTree, SumLeaves, TreeId};
@@ -27,11 +28,19 @@ use crate::tree::{LeafEstimator, LeafSums, TreeGrower, TreeSpec, TreeStructure};
 const FEWEST_ROWS_FOR_THREADS: usize = 4_096;
 const FEWEST_BINS_FOR_THREADS: usize = 20_000;
 
+/// The encodings of one feature that is free text or tags.
+pub(in crate::train) struct BagEncodings {
+    pub columns: BagColumns,
+    /// For each of those columns.
+    pub meanings: Vec<(FeatureBins, Encoding)>,
+}
+
 /// Makes the run's encodings, and has the shards gather its columns. It gives what the bins of each column mean.
 pub(super) fn gather_columns<'a, S: Shard>(
     prepared: &'a Prepared<S>,
     params: &Params,
     scores: &Scores<S>,
+    bags: &[BagEncodings],
 ) -> Result<(Cow<'a, [FeatureBins]>, Vec<Encoding>)> {
     let (mapper, run, deal) = (&prepared.mapper, scores.run, Deal { seed: !params.seed, copies: prepared.copies });
     let (mut column_bins, mut encodings, mut encoded) = (Cow::from(&mapper.columns), Vec::new(), Vec::new());
@@ -45,7 +54,12 @@ pub(super) fn gather_columns<'a, S: Shard>(
             encodings.push(encoding);
         }
     }
-    prepared.shard.ask(&GatherColumns { run, encoded, deal })?;
+    for (feature_bins, encoding) in bags.iter().flat_map(|own| &own.meanings).cloned() {
+        column_bins.to_mut().push(FeatureBins { encoding: Some(encodings.len()), ..feature_bins });
+        encodings.push(encoding);
+    }
+    let bags = bags.iter().map(|own| Cow::Borrowed(&own.columns)).collect();
+    prepared.shard.ask(&GatherColumns { run, encoded, bags, deal })?;
     Ok((column_bins, encodings))
 }
 

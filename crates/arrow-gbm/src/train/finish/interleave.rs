@@ -29,7 +29,7 @@ pub(super) fn interleave(ensemble: &mut Ensemble, outputs: usize) -> (Vec<Encodi
 /// Members that had the same rows mostly have the same encodings.
 fn place(encodings: &mut Vec<Encoding>, own: Encoding) -> u32 {
     let is_same = |known: &Encoding| {
-        known.feature == own.feature
+        (known.feature, known.rule) == (own.feature, own.rule)
             && known.values.iter().map(|x| x.to_bits()).eq(own.values.iter().map(|x| x.to_bits()))
     };
     encodings.iter().position(is_same).unwrap_or_else(|| {

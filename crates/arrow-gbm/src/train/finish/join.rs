@@ -1,9 +1,10 @@
 //! Joins new trees to those of `init_model`, keeping only the encodings that some split uses.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::data::{Categories, MISSING};
-use crate::model::{Encoding, Feature, ModelData, Test, Tree};
+use crate::model::{BagRule, Encoding, Feature, ModelData, Test, Tree};
 
 /// Trees, and the features and encodings that they refer to.
 #[derive(Clone, Copy)]
@@ -22,25 +23,63 @@ impl<'a> From<&'a ModelData> for TreeSet<'a> {
 /// A feature that no split uses keeps its categories only if they are this few. More are likely to be ids.
 const MOST_UNUSED_CATEGORIES: usize = 255;
 
+impl<'a> TreeSet<'a> {
+    /// For each feature, the categories or terms that the model must keep.
+    fn kept_categories(self) -> impl Iterator<Item = Option<Cow<'a, Categories>>> {
+        let (mut used, mut encodings) = (vec![false; self.features.len()], BTreeSet::new());
+        for split in self.trees.iter().flat_map(|tree| &tree.splits) {
+            used[split.feature as usize] = true;
+            if let Test::Encoded { encoding, .. } = split.test {
+                encodings.insert(encoding as usize);
+            }
+        }
+        let mut terms = vec![BTreeSet::new(); self.features.len()];
+        for Encoding { feature, values, rule } in encodings.into_iter().map(|at| &self.encodings[at]) {
+            match rule {
+                Some(BagRule::Flag(code)) => terms[*feature as usize].extend([*code as usize]),
+                Some(BagRule::Score) => {
+                    terms[*feature as usize].extend((0..values.len()).filter(|&at| values[at] != 0.0))
+                }
+                _ => {}
+            }
+        }
+        self.features.iter().zip(used).zip(terms).map(|((feature, used), terms)| {
+            let all = feature.categories.as_ref()?;
+            match feature.is_bag() {
+                true => Some(Cow::Owned(Categories::Text(terms.into_iter().map(|code| all.text(code)).collect()))),
+                false => (used || all.len() <= MOST_UNUSED_CATEGORIES).then_some(Cow::Borrowed(all)),
+            }
+        })
+    }
+}
+
+/// An encoding for the feature at `place`, which has `count` categories. `codes` has the new code of each old one.
+fn recoded(encoding: &Encoding, place: usize, codes: &[u32], count: usize) -> Encoding {
+    let (mut values, rule) = match encoding.rule {
+        None => (vec![f32::NAN; count], None),
+        Some(BagRule::Score) => (vec![0.0; count], encoding.rule),
+        Some(BagRule::Flag(code)) => (Vec::new(), Some(BagRule::Flag(codes[code as usize]))),
+        Some(BagRule::Count) => (Vec::new(), encoding.rule),
+    };
+    let known = codes.iter().zip(&encoding.values).filter(|(code, _)| **code != MISSING);
+    known.for_each(|(&code, &value)| values[code as usize] = value);
+    Encoding { feature: place as u32, values, rule }
+}
+
 /// The features, encodings and trees of all the sets. The last has every feature, in the order of their names.
 pub(super) fn join(sets: &[TreeSet]) -> (Vec<Feature>, Vec<Encoding>, Vec<Tree>) {
     let all = sets.last().map_or(&[][..], |set| set.features);
     let place = |feature: &Feature| all.partition_point(|other| other.name < feature.name);
-    let mut versions: Vec<Vec<(&Feature, bool)>> = vec![Vec::new(); all.len()];
+    let mut versions: Vec<Vec<(&Feature, Option<Cow<Categories>>)>> = vec![Vec::new(); all.len()];
     for set in sets {
-        let mut used = vec![false; set.features.len()];
-        set.trees.iter().flat_map(|tree| &tree.splits).for_each(|split| used[split.feature as usize] = true);
-        for (feature, used) in set.features.iter().zip(used) {
-            let is_few = feature.categories.as_ref().is_some_and(|own| own.len() <= MOST_UNUSED_CATEGORIES);
-            versions[place(feature)].push((feature, used || is_few));
-        }
+        set.features.iter().zip(set.kept_categories()).for_each(|own| versions[place(own.0)].push(own));
     }
-    let feature = |(feature, versions): (&Feature, Vec<(&Feature, bool)>)| {
-        let kept = versions.iter().filter(|(_, kept)| *kept).filter_map(|(own, _)| own.categories.as_ref());
+    let feature = |(feature, versions): (&Feature, Vec<(&Feature, Option<Cow<Categories>>)>)| {
+        let kept = versions.iter().filter_map(|(_, kept)| kept.as_deref());
         Feature {
             name: feature.name.clone(),
             categories: feature.categories.as_ref().map(|_| Categories::union(feature.family, kept)),
-            lists_all_seen: versions.iter().all(|(own, kept)| *kept && own.lists_all_seen),
+            lists_all_seen: versions.iter().all(|(own, kept)| kept.is_some() && own.lists_all_seen),
             ..*feature
         }
     };
@@ -64,13 +103,8 @@ pub(super) fn join(sets: &[TreeSet]) -> (Vec<Feature>, Vec<Encoding>, Vec<Tree>)
                     Test::Apart(listed) => listed.iter_mut().for_each(|code| *code = codes[*code as usize]),
                     Test::Encoded { encoding, .. } => {
                         *encoding = *moved.entry(*encoding).or_insert_with(|| {
-                            let mut values =
-                                vec![f32::NAN; features[place].categories.as_ref().map_or(0, Categories::len)];
-                            let known = codes.iter().zip(&set.encodings[*encoding as usize].values);
-                            known
-                                .filter(|(code, _)| **code != MISSING)
-                                .for_each(|(&code, &value)| values[code as usize] = value);
-                            encodings.push(Encoding { feature: place as u32, values });
+                            let count = features[place].categories.as_ref().map_or(0, Categories::len);
+                            encodings.push(recoded(&set.encodings[*encoding as usize], place, codes, count));
                             encodings.len() as u32 - 1
                         });
                     }

@@ -1,6 +1,5 @@
 //! Makes the model from the runs, with its summary of what training saw and chose.
 
-mod calibration;
 mod interleave;
 mod join;
 
@@ -13,17 +12,20 @@ use super::input::Prepared;
 use crate::model::{ModelData, Round, TrainingSummary};
 use crate::options::OptionSpec;
 use crate::options::declared::*;
+use crate::shard::Shard;
 use crate::{Model, Result};
 
 impl Fit<'_> {
-    pub fn model<S>(mut self, Prepared { job, task, mapper, skipped, .. }: &Prepared<S>) -> Result<Model> {
+    pub fn model<S: Shard>(mut self, prepared: &Prepared<S>) -> Result<Model> {
+        let Prepared { job, task, mapper, skipped, .. } = prepared;
         let mut history = Vec::new();
         if let Some(init) = job.init {
             history.clone_from(&init.data.summary.history);
             history.resize(init.data.rounds(), Round { train_loss: None, validation_loss: None });
         }
         history.extend(&self.report.history);
-        let calibration = self.calibration();
+
+        let calibration = self.calibration(prepared)?;
         let summary = TrainingSummary {
             rows: Some(self.rows as u64),
             skipped_rows: Some(*skipped as u64),
@@ -41,7 +43,8 @@ impl Fit<'_> {
             features,
             objective: self.goal.objective,
             labels: task.labels.clone(),
-            needs_offset: job.has_offset(),
+            needs_offset: job.settings.has(OFFSET),
+            needs_exposure: job.settings.has(EXPOSURE),
             base: self.ensemble.members[0].1.base.clone(),
             encodings,
             trees,

@@ -47,9 +47,18 @@ pub(super) fn check(job: &Job, objective: &ObjectiveKind) -> Result<()> {
         );
     }
     ensure!(
-        has(OFFSET) || !job.init.is_some_and(|init| init.data.needs_offset),
+        objective.has_log_link() || !has(EXPOSURE),
         Option,
-        "'init_model' was trained with an offset, so going on from it needs the option 'offset'."
+        "option 'exposure' needs the objective 'poisson', 'gamma' or 'tweedie', but the objective is '{name}'."
     );
+    let needs = job.init.map_or([false; 2], |init| [init.data.needs_offset, init.data.needs_exposure]);
+    for (option, is_needed) in [OFFSET, EXPOSURE].into_iter().zip(needs) {
+        let (name, is_given) = (option.name(), has(option));
+        ensure!(
+            is_given || !is_needed,
+            Option,
+            "'init_model' was trained with an {name}, so going on from it needs the option '{name}'."
+        );
+    }
     job.settings.text(METRIC).map(Metric::parse).transpose().map(drop)
 }

@@ -37,7 +37,7 @@ impl Goal {
             sparsity,
         };
         goal.mean_weight = goal.weights(counts, prepared.weight_scale()).iter().sum::<f64>() / counts.len() as f64;
-        let sets = || Sets { train: rows, counts, validation: None, test: None };
+        let sets = || Sets::only(rows, counts);
         if goal.objective.has_log_link() && !prepared.job.settings.has(L2) {
             goal.dispersion = Some(dispersion(prepared, &goal, sets())?).filter(|own| own.is_normal());
         }

@@ -19,8 +19,9 @@ pub(crate) struct Job<'a> {
 }
 
 impl Job<'_> {
+    /// An exposure is an offset too.
     pub fn has_offset(&self) -> bool {
-        self.settings.has(OFFSET)
+        self.settings.has(OFFSET) || self.settings.has(EXPOSURE)
     }
 
     /// Whether the options call for a holdout where no rows are marked as one.

@@ -1,5 +1,6 @@
 //! Checks a job and its rows, settles what is to be learned from them, and has them binned.
 
+mod bins;
 mod conflicts;
 mod features;
 mod goal;
@@ -11,7 +12,9 @@ mod values;
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use features::{ChosenBins, Features};
+use bins::ChosenBins;
+pub(super) use bins::FEWEST_ROWS_OF_A_TERM;
+use features::Features;
 pub(super) use goal::Goal;
 pub(crate) use job::Job;
 use task::Task;
@@ -22,9 +25,10 @@ use crate::Result;
 use crate::binning::{BinMapper, USUAL_BINS};
 use crate::model::ObjectiveKind;
 use crate::numeric::math::power_of_two_below;
+use crate::options::Settings;
 use crate::options::declared::*;
 use crate::shard::Shard;
-use crate::shard::read::{FoldSummary, ReadRows, ValueSummary};
+use crate::shard::read::{CompareOffsets, FoldSummary, ReadRows, ValueSummary};
 use crate::shard::run::RunId;
 use crate::shard::selection::{CountRows, RowCounts, Selection};
 use crate::shard::table::{BinRows, ProfileTarget};
@@ -54,7 +58,8 @@ pub(super) struct Prepared<'a, S> {
 impl<'a, S: Shard> Prepared<'a, S> {
     /// `None` if no row is usable.
     pub fn new(job: Job<'a>, shard: &'a S, cross_validates: bool) -> Result<Option<Self>> {
-        let (objective, features) = (task::objective(&job)?, Features::new(&job)?);
+        let (objective, mut features) = (task::objective(&job)?, Features::new(&job)?);
+        let constraints = features.constraints(job.settings)?;
         let summary = shard.ask(&ReadRows { objective: objective.clone() })?;
         values::check(&job, &objective, &summary)?;
         conflicts::check(&job, &objective)?;
@@ -63,6 +68,8 @@ impl<'a, S: Shard> Prepared<'a, S> {
         }
         let (mut notes, max_bins) = (Vec::new(), job.settings.count(MAX_BINS));
         let (task, indexes) = Task::new(&job, objective, &summary, &mut notes)?;
+        notes.extend(offset_note(&job, shard, &features, &task, &summary.values)?);
+        features.find_prose(shard, &mut notes)?;
         let ChosenBins { mapper, collision_rate, repeated_values } =
             features.choose_bins(shard, summary.rows, max_bins, &mut notes)?;
 
@@ -73,12 +80,16 @@ impl<'a, S: Shard> Prepared<'a, S> {
             labels: summary.labels.map(|values| (values, indexes)),
             groups: summary.groups,
             is_weighted: heaviest.is_some(),
-            needs_keys: draws_rows(&job, &task, cross_validates || !mapper.encoded.is_empty()),
+            needs_keys: draws_rows(
+                &job,
+                &task,
+                cross_validates || !mapper.encoded.is_empty() || !mapper.bags.is_empty(),
+            ),
         })?;
         let copies = copies_together(&repeats, summary.rows, collision_rate, || {
             Ok(shard.ask(&ProfileTarget)?.collision_rate())
         })?;
-        let (constraints, folds, skipped, runs) = (features.constraints, summary.folds, summary.skipped, 0.into());
+        let (folds, skipped, runs) = (summary.folds, summary.skipped, 0.into());
         Ok(Some(Self {
             job,
             shard,
@@ -95,6 +106,37 @@ impl<'a, S: Shard> Prepared<'a, S> {
             notes,
             runs,
         }))
+    }
+
+    /// A job with no options, for another objective on a shard that has been binned already.
+    pub fn beside<'b, T>(&self, shard: &'b T, mapper: BinMapper, objective: ObjectiveKind) -> Prepared<'b, T>
+    where
+        'a: 'b,
+    {
+        static NONE: Settings = Settings::NONE;
+        let (repeated_values, values, folds, skipped, notes, runs) = Default::default();
+        Prepared {
+            job: Job { settings: &NONE, init: None, loss: None, ..self.job },
+            shard,
+            task: Task {
+                objective,
+                labels: Vec::new(),
+                outputs: 1,
+                gain: self.task.gain,
+                class_weights: Some(Vec::new()),
+            },
+            constraints: Constraints { directions: vec![0; mapper.features.len()], interactions: Vec::new() },
+            mapper,
+            max_bins: self.max_bins,
+            copies: 1,
+            heaviest: self.heaviest,
+            repeated_values,
+            values,
+            folds,
+            skipped,
+            notes,
+            runs,
+        }
     }
 
     /// Holdouts and folds are stratified by a classifier's labels.
@@ -125,5 +167,30 @@ fn draws_rows(job: &Job, task: &Task, has_folds: bool) -> bool {
     let may_sample = Effort::of(job.settings).is_some_and(Effort::searches);
     let is_sampled = job.settings.number(ROW_SAMPLE).map_or(may_sample, |share| share < 1.0);
     let is_divided = (has_folds || job.carves()) && !job.settings.has(GROUP);
-    is_sampled || is_divided || task.objective == ObjectiveKind::LambdaRank
+    let has_intervals = task.objective.predicts_the_target() && (job.carves() || job.settings.has(VALIDATION));
+    is_sampled || is_divided || has_intervals || task.objective == ObjectiveKind::LambdaRank
+}
+
+/// A note if the offset is the logarithm of a feature, as when a wildcard has taken in the time at risk.
+fn offset_note(
+    job: &Job,
+    shard: &impl Shard,
+    features: &Features,
+    task: &Task,
+    values: &ValueSummary,
+) -> Result<Option<String>> {
+    if !task.objective.has_log_link() || !job.has_offset() || CompareOffsets::is_steady(&values.offset) {
+        return Ok(None);
+    }
+    let found = shard.ask(&CompareOffsets)?.iter().position(CompareOffsets::is_steady);
+    Ok(found.map(|index| &features.sources[index].name).map(|name| match job.settings.has(EXPOSURE) {
+        true => format!(
+            "Feature '{name}' is also the exposure, so an exposure of 1 will not give the plain rate. \
+             Unless that is meant, name it in the option 'exclude'."
+        ),
+        false => format!(
+            "The offset is the logarithm of feature '{name}', so an offset of 0 will not give the plain rate. \
+             Give '{name}' as the option 'exposure' instead, and leave it out of the features."
+        ),
+    }))
 }

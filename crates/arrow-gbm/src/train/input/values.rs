@@ -1,11 +1,12 @@
-//! Refuses targets, weights and offsets that cannot be used. It shows the least, so row order changes no message.
+//! Refuses targets, weights, offsets and exposures that cannot be used.
+//! It shows the least, so row order changes no message.
 
 use super::job::Job;
 use crate::data::{Family, Source};
 use crate::error::{ensure, error};
 use crate::model::ObjectiveKind;
 use crate::numeric::Extent;
-use crate::options::declared::{OFFSET, WEIGHT};
+use crate::options::declared::{EXPOSURE, OFFSET, WEIGHT};
 use crate::shard::read::RowSummary;
 use crate::{Column, Result};
 
@@ -22,6 +23,7 @@ pub(super) fn check(job: &Job, objective: &ObjectiveKind, summary: &RowSummary) 
     };
     refuse(Some(job.target), "target", "finite", outside(values.target, f64::MIN))?;
     refuse(job.settings.column(WEIGHT), "weight", "finite and 0 or more", outside(values.weight, 0.0))?;
+    refuse(job.settings.column(EXPOSURE), "exposure", "finite and 0 or more", outside(values.exposure, 0.0))?;
     refuse(job.settings.column(OFFSET), "offset", "finite", outside(values.offset, f64::MIN))?;
     let domain = objective.targets().map_or("in the domain", |(what, _)| what);
     refuse(Some(job.target), "target", &format!("{domain} for the objective '{name}'"), values.refused.least())

@@ -59,10 +59,12 @@ pub(super) fn check<'a, S: Shard>(
     // One quarter of the entities may be hard by chance, so a second must agree.
     let division = Division::Combinations(columns.clone(), 4);
     for [validation, train] in (0..2).map(|part| rows.split(&division, part)) {
-        let sets = Sets { train: &train, counts: &prepared.count(&train)?, validation: Some(&validation), test: None };
-        if !(1..counts.len()).contains(&sets.counts.len()) {
+        let fitted = prepared.count(&train)?;
+        if !(1..counts.len()).contains(&fitted.len()) {
             return Ok(None);
         }
+        let bags = &fitter.encode_bags(&train, &fitted)?;
+        let sets = Sets { validation: Some(&validation), bags, ..Sets::only(&train, &fitted) };
         let booster = Booster { prepared, goal, reporter, keeps_train: false };
         let on_entities = left(&booster.run(&lead.params, sets)?.0);
         if !on_entities.is_some_and(|own| own > LOSS_RATIO * on_rows && own > on_rows + gap) {

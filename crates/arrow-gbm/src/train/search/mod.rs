@@ -6,13 +6,12 @@ use super::boost::{Booster, Ending, Run, Scores, Sets};
 use super::fit::Fitter;
 use super::params::{BLIND_ROUNDS, Params};
 use super::progress::Reporter;
-use super::runner;
+use super::{intervals, runner};
 use crate::Result;
-use crate::metric::Predicted;
-use crate::numeric::Merge;
+
 use crate::options::declared::{LEARNING_RATE, N_TREES};
 use crate::shard::Shard;
-use crate::shard::run::Role;
+use crate::shard::held_out::HeldOut;
 use crate::shard::selection::{RowCounts, Selection};
 
 /// A recipe, and what came of it on each holdout.
@@ -60,16 +59,18 @@ impl<'a, 'b, S: Shard> Search<'a, 'b, S> {
 
     fn try_on(
         &mut self,
-        &Fitter { prepared, goal, plan, test, .. }: &Fitter<'a, 'b, S>,
+        fitter @ &Fitter { prepared, goal, plan, test, .. }: &Fitter<'a, 'b, S>,
         holdouts: &[[Selection; 2]],
         counts: &[RowCounts],
         reporter: &'b Reporter<'a>,
     ) -> Result<()> {
         let (candidates, keeps_train) = (&self.candidates, plan.matches_total);
-        let trials = runner::each(candidates.len() * holdouts.len(), runner::runs_at_once(plan.rows), |index| {
+        let at_once = runner::runs_at_once(plan.rows);
+        let bags = runner::each(holdouts.len(), at_once, |fold| fitter.encode_bags(&holdouts[fold][1], &counts[fold]))?;
+        let trials = runner::each(candidates.len() * holdouts.len(), at_once, |index| {
             let (candidate, fold) = (&candidates[index / holdouts.len()], index % holdouts.len());
             let ([validation, train], test) = (&holdouts[fold], test.filter(|_| !plan.refit));
-            let sets = Sets { train, counts: &counts[fold], validation: Some(validation), test };
+            let sets = Sets { train, counts: &counts[fold], validation: Some(validation), test, bags: &bags[fold] };
             let params = candidate.params.redrawn(candidate.trials.len() + fold);
             let (mut run, scores) = Booster { prepared, goal, reporter, keeps_train }.run(&params, sets)?;
             if plan.refit {
@@ -88,15 +89,15 @@ impl<'a, 'b, S: Shard> Search<'a, 'b, S> {
         &self.candidates[0]
     }
 
-    /// The weighted mean's loss on the holdouts and, where they are in the target's units, its predictions.
-    pub fn validate(&mut self, fitter: &Fitter<S>) -> Result<(Option<f64>, Option<Predicted>)> {
+    /// The weighted mean's loss on the holdouts and, where it is to have intervals, a sample of its predictions.
+    pub fn validate(&mut self, fitter: &Fitter<S>) -> Result<(Option<f64>, Option<HeldOut>)> {
         let weights: Vec<f64> = self.candidates.iter().map(|own| own.weight * self.sharpness).collect();
         let loss = self.loss(&weights, fitter.plan.matches_total)?;
-        if !fitter.goal.objective.predicts_the_target() {
+        if !fitter.goal.objective.predicts_the_target() || fitter.test.is_some() {
             return Ok((loss, None));
         }
-        let predictions = self.lead().trials.iter().map(|(_, scores)| scores.predict(Role::Validation));
-        Ok((loss, Merge::merge_all(predictions.collect::<Result<Vec<_>>>()?)))
+        let runs = self.lead().trials.iter().map(|(_, scores)| scores.run);
+        Ok((loss, intervals::sample(fitter.prepared, runs, self.held_out.iter().sum())?))
     }
 
     /// What each feature gained. A refit starts from these, or it might miss a feature that the trials were lucky to find.

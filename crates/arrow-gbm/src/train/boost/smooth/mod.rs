@@ -12,6 +12,7 @@ mod solver;
 use regression::Regression;
 
 use super::scores::Scores;
+use crate::binning::FeatureBins;
 use crate::loss::Step;
 use crate::model::ObjectiveKind;
 use crate::shard::Shard;
@@ -27,14 +28,19 @@ const LEAST_GAIN: f64 = 0.05;
 pub(super) type Layer = Vec<(TreeStructure, Vec<f64>)>;
 
 /// The gradients must be up to date, with `loss` as that of the training rows. It leaves them as they were.
-pub(super) fn fit<S: Shard>(prepared: &Prepared<S>, scores: &mut Scores<S>, loss: f64) -> Result<Vec<Layer>> {
+pub(super) fn fit<S: Shard>(
+    prepared: &Prepared<S>,
+    column_bins: &[FeatureBins],
+    scores: &mut Scores<S>,
+    loss: f64,
+) -> Result<Vec<Layer>> {
     let kind = &prepared.task.objective;
     let has_no_curvature = scores.objective.step() == Step::Search
         || matches!(kind, ObjectiveKind::Hinge | ObjectiveKind::LambdaRank | ObjectiveKind::Custom { .. });
     if has_no_curvature {
         return Ok(Vec::new());
     }
-    let Some(mut regression) = Regression::new(prepared, scores)? else { return Ok(Vec::new()) };
+    let Some(mut regression) = Regression::new(prepared, column_bins, scores)? else { return Ok(Vec::new()) };
     let solved = solver::solve(&mut regression, scores, loss);
     scores.blend(Role::Train, &[], 0.0)?;
     scores.update_gradients()?;
@@ -53,7 +59,7 @@ pub(super) fn fit<S: Shard>(prepared: &Prepared<S>, scores: &mut Scores<S>, loss
             values.iter_mut().filter(|_| layers.is_empty()).for_each(|value| *value += own[0]);
             Staircase {
                 column: term.column,
-                feature_bins: &prepared.mapper.columns[term.column],
+                feature_bins: &column_bins[term.column],
                 rows: &term.rows,
                 values: &values,
                 curvature: curvature / scores.rows as f64,

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::basis::{Basis, Kind};
 use crate::Result;
+use crate::binning::FeatureBins;
 use crate::monitor::proceed;
 use crate::shard::Shard;
 use crate::shard::columns::AddEffects;
@@ -50,10 +51,10 @@ pub(super) struct Regression<'a, S> {
 }
 
 impl<'a, S: Shard> Regression<'a, S> {
-    /// `None` if no feature can have a term. Those that are monotone or encoded are left to the trees.
-    pub fn new(prepared: &'a Prepared<'a, S>, scores: &Scores<S>) -> Result<Option<Self>> {
+    /// `None` if no feature can have a term. Those that are monotone, or encoded categories, are left to the trees.
+    pub fn new(prepared: &'a Prepared<'a, S>, column_bins: &[FeatureBins], scores: &Scores<S>) -> Result<Option<Self>> {
         let mut own = Self { prepared, terms: Vec::new(), squares: vec![1.0], spare: Vec::new() };
-        for ((column, feature_bins), totals) in prepared.mapper.columns.iter().enumerate().zip(own.root(scores, 0)?) {
+        for ((column, feature_bins), totals) in column_bins.iter().enumerate().zip(own.root(scores, 0)?) {
             let feature = feature_bins.feature;
             if prepared.constraints.directions[feature] != 0 || prepared.mapper.encoded.contains(&feature) {
                 continue;

@@ -1,0 +1,76 @@
+//! The value that a reason shows for its feature.
+
+use arrow_schema::DataType;
+use rayon::prelude::*;
+
+use super::scalar::Batch;
+use crate::Result;
+use crate::data::{Family, MISSING, Rows, Source, as_written, text_at};
+use crate::explain::{Explainer, TermExplainer};
+use crate::model::ModelData;
+use crate::model::describe::value_text;
+use crate::monitor::proceed;
+use crate::predict::{Inputs, chosen_output, prefix};
+
+/// The words and tags that counted on each row of a batch.
+pub(super) struct CountedTerms {
+    /// Those of free text and tags.
+    features: Vec<usize>,
+    /// Row after row, one for each of those.
+    codes: Vec<Option<Vec<u32>>>,
+}
+
+impl CountedTerms {
+    pub fn new(batch: &Batch, inputs: &Inputs) -> Result<Self> {
+        let (data, rows) = (&batch.model.data, &batch.rows);
+        let features: Vec<usize> = (0..data.features.len()).filter(|&at| data.features[at].is_bag()).collect();
+        if features.is_empty() {
+            return Ok(Self { features, codes: Vec::new() });
+        }
+        let output = chosen_output(data, batch.settings)?.min(data.outputs() - 1);
+        let explainer = TermExplainer::new(data, output, prefix(data, batch.settings).layers)?;
+        let blocks = (0..rows.len().div_ceil(Explainer::BLOCK)).into_par_iter().map(|index| {
+            proceed(batch.monitor).map(|()| explainer.explain(inputs, &rows.block(index, Explainer::BLOCK), &features))
+        });
+        let codes = blocks.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        Ok(Self { features, codes })
+    }
+
+    /// For the batch's `index`th row. It is empty where only what the row lacks counted, or its length.
+    pub fn text(&self, data: &ModelData, feature: usize, index: usize) -> Option<String> {
+        let codes = self.codes[index * self.features.len() + self.features.binary_search(&feature).ok()?].as_ref()?;
+        let (terms, is_free_text) = (data.features[feature].categories.as_ref()?, data.features[feature].is_free_text);
+        let texts = codes.iter().map(|&code| terms.text(code as usize));
+        Some(texts.map(|term| if is_free_text { as_written(&term) } else { term }).collect::<Vec<_>>().join(", "))
+    }
+}
+
+/// A row's value. One that training never saw is marked, since its contribution is that of a missing value.
+pub(super) fn reason_text(inputs: &Inputs, feature: usize, row: usize) -> Option<String> {
+    let text = cell_text(inputs.source(feature)?, row)?;
+    let mut code = [0];
+    if inputs.model.data.features[feature].lists_all_seen {
+        inputs.fill_codes(feature, &Rows::Range(row..row + 1), &mut code);
+    }
+    Some(if code == [MISSING] { format!("{text} (unseen)") } else { text })
+}
+
+/// The value that a row really holds, even a category that the model does not know.
+fn cell_text(source: &Source, row: usize) -> Option<String> {
+    if source.family == Family::Text {
+        let (chunk, place) = source.column.locate(row);
+        return text_at(chunk, place).map(String::from);
+    }
+    let mut value = [0.0];
+    source.fill(&Rows::Range(row..row + 1), &mut value);
+    let [value] = value;
+    let is_float32 = match source.column.value_type() {
+        DataType::FixedSizeList(item, _) => item.data_type() == &DataType::Float32,
+        plain => plain == &DataType::Float32,
+    };
+    (!value.is_nan()).then(|| match source.is_boolean() {
+        true => (value == 1.0).to_string(),
+        false if is_float32 => (value as f32).to_string(),
+        false => value_text(source.family, value),
+    })
+}

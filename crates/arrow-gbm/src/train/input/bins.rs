@@ -1,0 +1,141 @@
+//! The bins that the features' values call for, and the terms of those that are free text or tags.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::features::{Features, Reading};
+use super::misread;
+use crate::Result;
+use crate::binning::{BinMapper, CategoryCounts, FeatureProfile, USUAL_BINS};
+use crate::data::{Categories, Family, WORD};
+use crate::numeric::tasks;
+use crate::shard::Shard;
+use crate::shard::read::ProfileFeatures;
+use crate::shard::terms::{CountLengths, CountTerms, DistinctSample, SampleTexts, TallyTerms};
+
+/// The most bins whose features are profiled at once, which bounds the memory that their sketches take.
+const BINS_AT_ONCE: usize = 1 << 14;
+/// The most terms of one feature, and the fewest rows that each must have.
+const MOST_TERMS: usize = 1 << 16;
+pub(in crate::train) const FEWEST_ROWS_OF_A_TERM: usize = 2;
+
+pub(super) struct ChosenBins {
+    pub mapper: BinMapper,
+    /// The chance that two rows have the same features, were those independent.
+    pub collision_rate: f64,
+    pub repeated_values: Vec<Option<usize>>,
+}
+
+impl Features<'_> {
+    /// Reads as words the text that is plainly prose, unless an option says what it is.
+    pub fn find_prose(&mut self, shard: &impl Shard, notes: &mut Vec<String>) -> Result<()> {
+        let is_open = |&index: &usize| self.sources[index].family == Family::Text && !self.declared[index];
+        let open = CountLengths((0..self.sources.len()).filter(is_open).collect());
+        let lengths = if open.0.is_empty() { Vec::new() } else { shard.ask(&open)? };
+        let candidates = open.0.into_iter().zip(lengths).filter(|(_, [short, long])| 20 * long > *short);
+        let (features, long): (Vec<_>, Vec<_>) = candidates.map(|(index, [_, long])| (index, long)).unzip();
+        let samples = if features.is_empty() { Vec::new() } else { shard.ask(&SampleTexts(features.clone()))? };
+        for ((index, _), _) in
+            features.into_iter().zip(long).zip(samples).filter(|((_, long), sample)| is_prose(*long, sample))
+        {
+            self.readings[index] = Reading::Bag;
+            notes.push(format!(
+                "Feature '{}' looks like prose, and was read by its words. \
+                 Name it in the option 'text' to confirm that, or in 'categorical' to keep each value whole.",
+                self.sources[index].name
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn choose_bins(
+        &self,
+        shard: &impl Shard,
+        rows: usize,
+        given_bins: Option<usize>,
+        notes: &mut Vec<String>,
+    ) -> Result<ChosenBins> {
+        let (max_bins, mut mappers, mut plain) = (given_bins.unwrap_or(USUAL_BINS), BTreeMap::new(), Vec::new());
+        let (mut collision_rate, mut repeated_values) = (1.0, vec![None; self.sources.len()]);
+        for (index, &reading) in self.readings.iter().enumerate() {
+            if reading == Reading::Bag {
+                let (terms, distinct) = common_terms(shard, index, rows)?;
+                mappers.insert(index, BinMapper::of_bag(index, &self.sources[index], terms));
+                // As with a number, many values count as continuous.
+                collision_rate *=
+                    if self.sources[index].family == Family::Tags && distinct <= 255.0 { 1.0 / distinct } else { 0.0 };
+            } else {
+                plain.push((index, reading == Reading::Category));
+            }
+        }
+        for features in plain.chunks((BINS_AT_ONCE / max_bins).max(2 * tasks::threads())) {
+            let profiles = shard.ask(&ProfileFeatures { features: features.into(), max_bins })?;
+            for (&(index, _), profile) in features.iter().zip(&profiles) {
+                collision_rate *= profile.collision_rate();
+                repeated_values[index] = profile.repeated_values(rows);
+            }
+            let operations = 4 * profiles.iter().map(FeatureProfile::len).sum::<usize>();
+            let of_each =
+                |(&(index, _), profile)| (index, BinMapper::of(index, &self.sources[index], profile, given_bins));
+            mappers.extend(tasks::map(features.iter().zip(profiles), operations, of_each));
+        }
+        let mut mapper = BinMapper::default();
+        mappers.into_values().for_each(|own| mapper.append(own));
+        self.check_categories(&mapper, given_bins.is_some(), notes)?;
+        Ok(ChosenBins { mapper, collision_rate, repeated_values })
+    }
+
+    /// Refuses text that was meant as numbers or dates, and makes the notes on the categorical features.
+    fn check_categories(&self, mapper: &BinMapper, are_bins_given: bool, notes: &mut Vec<String>) -> Result<()> {
+        for (index, feature) in mapper.features.iter().enumerate() {
+            let name = &feature.name;
+            if let (Some(Categories::Text(values)), false) =
+                (&feature.categories, self.declared[index] || feature.is_bag())
+            {
+                notes.extend(misread::respelt(name, values));
+                notes.extend(misread::check("feature", name, values, "name it in the option 'categorical'")?);
+            }
+            // Pooling a tail of rare categories is routine. Pooling all of them suggests an id.
+            let is_all_pooled = mapper.columns.binary_search_by_key(&index, |column| column.feature).is_err();
+            if mapper.encoded.binary_search(&index).is_ok() && (is_all_pooled || are_bins_given) {
+                notes.push(format!(
+                    "Feature '{name}' has more categories than max_bins, so rare ones were pooled, \
+                     and are told apart only by their counts and their targets.{}",
+                    if is_all_pooled && feature.family == Family::Text {
+                        " If it holds phrases, name it in the option 'text'."
+                    } else {
+                        ""
+                    }
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Names and codes have few words. Categories of a few more have few values, beside the texts that are `long`; but
+/// whole paragraphs are prose however often a join has repeated them.
+fn is_prose(long: usize, sample: &DistinctSample) -> bool {
+    let (words, distinct) = (sample.mean_size() / WORD as f64, sample.distinct());
+    (words >= 5.0 && distinct >= (long as f64 / 5.0).max(20.0)) || (words >= 12.0 && distinct >= 100.0)
+}
+
+/// A feature's commonest terms, and roughly how many distinct values it has.
+fn common_terms(shard: &impl Shard, feature: usize, rows: usize) -> Result<(Categories, f64)> {
+    let tally = shard.ask(&TallyTerms { feature, slots: (256 * rows).next_power_of_two().min(1 << 22) })?;
+    let mut common: Vec<usize> = tally.slots.iter().copied().filter(|&rows| rows >= FEWEST_ROWS_OF_A_TERM).collect();
+    let least = match common.len() > MOST_TERMS {
+        true => *common.select_nth_unstable_by_key(MOST_TERMS, |&rows| Reverse(rows)).1,
+        false => FEWEST_ROWS_OF_A_TERM,
+    };
+    // Where slots are crowded, those that tie at the limit could hold most of the table's terms.
+    let ties = common.iter().filter(|&&rows| rows >= least).count() > 4 * MOST_TERMS;
+    let chosen = tally.slots.iter().map(|&rows| rows >= least + usize::from(ties)).collect();
+
+    let CategoryCounts { categories, rows } = shard.ask(&CountTerms { feature, chosen })?;
+    let mut codes: Vec<usize> = (0..categories.len()).filter(|&code| rows[code] >= FEWEST_ROWS_OF_A_TERM).collect();
+    codes.sort_by_key(|&code| Reverse(rows[code]));
+    codes.truncate(MOST_TERMS);
+    codes.sort_unstable();
+    Ok((Categories::Text(codes.into_iter().map(|code| categories.text(code)).collect()), tally.cells.distinct()))
+}
