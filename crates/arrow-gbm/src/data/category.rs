@@ -40,6 +40,14 @@ impl Categories {
         }
     }
 
+    /// Those with some codes, which ascend.
+    pub fn take(&self, codes: impl IntoIterator<Item = usize>) -> Self {
+        match self {
+            Self::Text(values) => Self::Text(codes.into_iter().map(|code| values[code].clone()).collect()),
+            Self::Numbers(values) => Self::Numbers(codes.into_iter().map(|code| values[code]).collect()),
+        }
+    }
+
     /// The categories of all the lists, which are of `family`.
     pub fn union<'a>(family: Family, lists: impl IntoIterator<Item = &'a Self>) -> Self {
         let (mut texts, mut numbers) = (Vec::new(), Vec::new());

@@ -46,7 +46,7 @@ impl<'a> TreeSet<'a> {
         self.features.iter().zip(used).zip(terms).map(|((feature, used), terms)| {
             let all = feature.categories.as_ref()?;
             match feature.is_bag() {
-                true => Some(Cow::Owned(Categories::Text(terms.into_iter().map(|code| all.text(code)).collect()))),
+                true => Some(Cow::Owned(all.take(terms))),
                 false => (used || all.len() <= MOST_UNUSED_CATEGORIES).then_some(Cow::Borrowed(all)),
             }
         })

@@ -137,5 +137,5 @@ fn common_terms(shard: &impl Shard, feature: usize, rows: usize) -> Result<(Cate
     codes.sort_by_key(|&code| Reverse(rows[code]));
     codes.truncate(MOST_TERMS);
     codes.sort_unstable();
-    Ok((Categories::Text(codes.into_iter().map(|code| categories.text(code)).collect()), tally.cells.distinct()))
+    Ok((categories.take(codes), tally.cells.distinct()))
 }

@@ -6,7 +6,7 @@
 use crate::Result;
 use crate::binning::{BinMapper, BinnedColumn, FeatureBins, ValueSketch};
 use crate::data::Family;
-use crate::model::{Feature, IntervalShape, ModelData, ObjectiveKind, Tree};
+use crate::model::{Feature, IntervalShape, ModelData, ObjectiveKind, Test, Tree};
 use crate::numeric::math;
 use crate::shard::Shard;
 use crate::shard::held_out::HeldOut;
@@ -92,7 +92,7 @@ fn boost<S: Shard>(prepared: &Prepared<S>, rows: usize) -> Result<Vec<Half>> {
     })
 }
 
-/// The model of trees that split on `all` the features and then the prediction. It keeps only the features that they use.
+/// The model of trees that split on `all` the features and then the prediction. It keeps only what they use.
 pub(super) fn model(base: f64, mut trees: Vec<Tree>, all: &[Feature]) -> ModelData {
     let splits = trees.iter().flat_map(|tree| &tree.splits).map(|split| split.feature as usize);
     let mut used: Vec<usize> = splits.filter(|&feature| feature < all.len()).collect();
@@ -102,9 +102,22 @@ pub(super) fn model(base: f64, mut trees: Vec<Tree>, all: &[Feature]) -> ModelDa
         split.feature = used.partition_point(|&feature| feature < split.feature as usize) as u32;
     }
     let mut features: Vec<Feature> =
-        used.iter().map(|&at| Feature { lists_all_seen: false, ..all[at].clone() }).collect();
+        used.iter().enumerate().map(|(place, &at)| with_named_categories(&all[at], place, &mut trees)).collect();
     // It is known by its place, and needs only a name that no other has.
     let name = format!("{}.prediction", features.last().map_or("", |last| &last.name));
     features.push(Feature::new(name, Family::Number));
     ModelData { features, trees, ..ModelData::constant(ObjectiveKind::Gamma, base) }
+}
+
+/// The feature at some place, with only the categories that splits name. It gives the splits their new codes.
+fn with_named_categories(feature: &Feature, place: usize, trees: &mut [Tree]) -> Feature {
+    let splits = trees.iter_mut().flat_map(|tree| &mut tree.splits).filter(|split| split.feature as usize == place);
+    let lists = splits.filter_map(|split| if let Test::Apart(codes) = &mut split.test { Some(codes) } else { None });
+    let codes: Vec<&mut u32> = lists.flatten().collect();
+    let mut named: Vec<u32> = codes.iter().map(|code| **code).collect();
+    named.sort_unstable();
+    named.dedup();
+    codes.into_iter().for_each(|code| *code = named.partition_point(|other| other < code) as u32);
+    let categories = feature.categories.as_ref().map(|all| all.take(named.into_iter().map(|code| code as usize)));
+    Feature { name: feature.name.clone(), categories, lists_all_seen: false, ..*feature }
 }
