@@ -81,7 +81,8 @@ def test_a_few_hundred_rows_are_enough_for_the_width_to_follow_the_prediction():
 @pytest.mark.parametrize("exposure", [3, 20])
 def test_intervals_scale_beyond_the_exposures_of_training(exposure):
     rng = np.random.default_rng(1)
-    x, years = rng.random(10_000), rng.uniform(0.5, 1, 10_000)
+    # Two values leave the model little error of its own, which would grow faster than the noise.
+    x, years = rng.integers(2, size=10_000), rng.uniform(0.5, 1, 10_000)
     rows = pl.DataFrame({"x": x, "years": years, "y": rng.poisson(years * np.where(x > 0.5, 12, 6))})
     model = gbm.fit(rows, "y", objective="poisson", exposure="years", effort="fast")
     bounds = rows.select(gbm.predict_interval(model, exposure=exposure).struct.unnest())
