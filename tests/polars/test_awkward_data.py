@@ -133,7 +133,7 @@ def test_an_embedding_is_a_feature_per_position(table):
 
 @pytest.mark.parametrize(
     "values",
-    [pl.Series([[1], [2]]), pl.Series([{"a": None}] * 2), pl.Series([b"a", b"b"]), pl.Series([[None], [None]])],
+    [pl.Series([[1.5], [2.5]]), pl.Series([{"a": b"a"}] * 2), pl.Series([b"a", b"b"]), pl.Series([[["a"]], [["b"]]])],
     ids=lambda values: str(values.dtype),
 )
 def test_a_column_of_no_usable_type_is_named_in_training_and_ignored_in_prediction(values):
@@ -141,6 +141,12 @@ def test_a_column_of_no_usable_type_is_named_in_training_and_ignored_in_predicti
     with pytest.raises(ValueError, match="odd"):
         gbm.fit(rows, "y")
     assert rows.select(gbm.predict(gbm.fit(rows, "y", "x", **EXACT), pl.all()))["predict"].to_list() == [1, 2]
+
+
+@pytest.mark.parametrize("value", [{"a": None}, [None], []], ids=str)
+def test_a_nested_column_that_holds_nothing_does_no_harm(value):
+    rows = pl.DataFrame({"x": [1, 2], "empty": [value, value], "y": [1, 2]})
+    assert rows.select(gbm.predict(gbm.fit(rows, "y", **EXACT)))["predict"].to_list() == [1, 2]
 
 
 @pytest.mark.parametrize("labels", [[0, 1, 3], [0.0, 1.0, 3.0], ["no", "yes"], [False, True]])

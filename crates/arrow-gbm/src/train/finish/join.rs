@@ -66,15 +66,18 @@ fn recoded(encoding: &Encoding, place: usize, codes: &[u32], count: usize) -> En
     Encoding { feature: place as u32, values, rule }
 }
 
+/// A feature as one set has it, and what that set keeps of its categories.
+type Version<'a> = (&'a Feature, Option<Cow<'a, Categories>>);
+
 /// The features, encodings and trees of all the sets. The last has every feature, in the order of their names.
 pub(super) fn join(sets: &[TreeSet]) -> (Vec<Feature>, Vec<Encoding>, Vec<Tree>) {
     let all = sets.last().map_or(&[][..], |set| set.features);
     let place = |feature: &Feature| all.partition_point(|other| other.name < feature.name);
-    let mut versions: Vec<Vec<(&Feature, Option<Cow<Categories>>)>> = vec![Vec::new(); all.len()];
+    let mut versions: Vec<Vec<Version>> = vec![Vec::new(); all.len()];
     for set in sets {
         set.features.iter().zip(set.kept_categories()).for_each(|own| versions[place(own.0)].push(own));
     }
-    let feature = |(feature, versions): (&Feature, Vec<(&Feature, Option<Cow<Categories>>)>)| {
+    let feature = |(feature, versions): (&Feature, Vec<Version>)| {
         let kept = versions.iter().filter_map(|(_, kept)| kept.as_deref());
         Feature {
             name: feature.name.clone(),
