@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{Objective, Step, Terms, Totals};
 use crate::Result;
+use crate::numeric::simd::dispatch;
 
 /// The mean pinball loss over the levels, times `factor`. Twice the median's is the absolute error.
 pub(super) struct Pinball {
@@ -21,13 +22,17 @@ impl Objective for Pinball {
         terms.loss.fill(0.0);
         for (output, &level) in self.levels.iter().enumerate() {
             let inputs = target[rows.clone()].iter().zip(&scores[output][rows.clone()]);
-            for ((target, score), (loss, gradient)) in
-                inputs.zip(terms.loss.iter_mut().zip(&mut terms.gradients[output]))
-            {
-                let slope = if score > target { 1.0 - level } else { -level };
-                *gradient = if score == target { 0.0 } else { self.factor * slope };
-                *loss += share * *gradient * (score - target);
-            }
+            let (outputs, factor) = (terms.loss.iter_mut().zip(&mut terms.gradients[output]), self.factor);
+            dispatch(
+                #[inline(always)]
+                |_| {
+                    for ((&target, &score), (loss, gradient)) in inputs.zip(outputs) {
+                        let slope = if score > target { 1.0 - level } else { -level };
+                        let own = if score == target { 0.0 } else { factor * slope };
+                        (*gradient, *loss) = (own, *loss + share * own * (score - target));
+                    }
+                },
+            );
             terms.hessians[output].fill(1.0);
         }
     }

@@ -10,7 +10,7 @@ use super::{LocalShard, Request, out_of_turn};
 use crate::Result;
 use crate::data::rows_by_key;
 use crate::numeric::math::key_of;
-use crate::numeric::quantile::{Item, Probe, Span};
+use crate::numeric::quantile::{Probe, Span, Stretch};
 use crate::numeric::{ExactSum, Merge, Unordered, tasks};
 use crate::threads::lock;
 use crate::tree::{BinSplit, Histogram, LeafRows, LeafSums, Partition};
@@ -160,16 +160,39 @@ impl Request for ResidualSpans<'_> {
         self.tree.with(shard, |run, Lane { partitions: [in_bag, ..], .. }, Output { scores: [scores, ..], .. }| {
             let (dataset, (parts, starts)) =
                 (&run.sets[0].dataset, rows_by_key(&self.leaf_of_part, self.leaf_of_part.len()));
-            let item = |row: usize| {
-                let residual = dataset.target[row] - scores[row] + 0.0;
-                let key = key_of(if self.absolute { residual.abs() } else { residual });
-                Item { key, weight: ((dataset.weight_of(row) * self.weight_scale) as i64).max(1) as u64 }
+            let units = |weight: f64| ((weight * self.weight_scale) as i64).max(1) as u64;
+            // A block's residuals are found in the order of memory, and then listed part after part.
+            let of_block = |block: usize| {
+                let rows = in_bag.block_rows(block);
+                let key = |(target, score): (&f64, &f64)| {
+                    let residual = target - score + 0.0;
+                    key_of(if self.absolute { residual.abs() } else { residual })
+                };
+                let own: Vec<u64> = dataset.target[rows.clone()].iter().zip(&scores[rows.clone()]).map(key).collect();
+                let (mut keys, mut weights, mut ends) = (Vec::with_capacity(own.len()), Vec::new(), vec![0]);
+                for part in 0..self.leaf_of_part.len() {
+                    let offsets = in_bag.part(block, part).1.iter().map(|&offset| usize::from(offset));
+                    keys.extend(offsets.clone().map(|offset| own[offset]));
+                    if let Some(weight) = &dataset.weight {
+                        weights.extend(offsets.map(|offset| units(weight[rows.start + offset])));
+                    }
+                    ends.push(keys.len());
+                }
+                (keys, weights, ends)
             };
-            Ok(tasks::map(&*self.probes, 16 * dataset.len(), |probe| {
-                let parts = parts[starts[probe.set]..starts[probe.set + 1]].iter().map(|&part| part as usize);
-                let mut items = Vec::with_capacity(parts.clone().map(|part| in_bag.count(part)).sum());
-                parts.for_each(|part| in_bag.rows(part).for_each(|row| items.push(item(row))));
-                probe.spans(&mut items)
+            let (blocks, unit) = (tasks::map(0..in_bag.blocks(), 4 * dataset.len(), of_block), [units(1.0)]);
+            Ok(tasks::map(&*self.probes, 4 * dataset.len(), |probe| {
+                let mut stretches = Vec::new();
+                for &part in &parts[starts[probe.set]..starts[probe.set + 1]] {
+                    stretches.extend(blocks.iter().map(|(keys, weights, ends)| {
+                        let own = ends[part as usize]..ends[part as usize + 1];
+                        Stretch {
+                            keys: &keys[own.clone()],
+                            weights: if weights.is_empty() { &unit } else { &weights[own] },
+                        }
+                    }));
+                }
+                probe.spans_among(&stretches)
             }))
         })
     }

@@ -77,6 +77,11 @@ impl Partition {
         self.blocks.len()
     }
 
+    /// The rows that a block has room for.
+    pub fn block_rows(&self, block: usize) -> std::ops::Range<usize> {
+        self.blocks[block].first..self.blocks[block].first + self.blocks[block].order.len()
+    }
+
     /// A leaf's rows in one block, as offsets from the first number.
     pub fn part(&self, block: usize, leaf: usize) -> (usize, &[u16]) {
         (self.blocks[block].first, self.blocks[block].order.rows(leaf))
@@ -86,6 +91,7 @@ impl Partition {
         self.blocks.iter().map(|block| block.order.count(leaf)).sum()
     }
 
+    #[cfg(test)]
     pub fn rows(&self, leaf: usize) -> impl Iterator<Item = usize> + Clone {
         self.blocks
             .iter()
