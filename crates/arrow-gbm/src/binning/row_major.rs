@@ -5,10 +5,13 @@
 use std::sync::Arc;
 
 use super::column::{BLOCK, BinnedColumn};
+use crate::numeric::simd::dispatch;
 use crate::numeric::tasks;
 
 /// The most bundles in a matrix: a row of it then lies within one cache line.
-pub(crate) const ROW_BYTES: usize = 32;
+const ROW_BYTES: usize = 64;
+/// More bundles than half a line, but fewer than this, are not worth padding to a whole one.
+const FEWEST_FOR_A_LINE: usize = 40;
 /// Parting a shared bundle's sums takes a step for each code, so a table must have this many rows for each.
 const ROWS_FOR_A_CODE: usize = 256;
 const TASK_BLOCKS: usize = 32;
@@ -40,6 +43,19 @@ impl FeatureBundle {
         self.columns.iter().map(|&(_, bins)| bins).product()
     }
 
+    /// The codes of a block of rows.
+    #[inline(always)]
+    fn codes_of(&self, table: &[Arc<BinnedColumn>], first: usize) -> [u8; BLOCK] {
+        let mut codes = [0_u8; BLOCK];
+        for &(column, used) in &self.columns {
+            let BinnedColumn::Narrow(bins) = &*table[column] else { unreachable!("a wide column has its own matrix") };
+            for (code, bin) in codes.iter_mut().zip(&bins[first..]) {
+                *code = code.wrapping_mul(used as u8) + bin;
+            }
+        }
+        codes
+    }
+
     /// The bin that each code stands for in the `digit`th column.
     pub fn bins_of(&self, digit: usize) -> Vec<u8> {
         let step: usize = self.columns[digit + 1..].iter().map(|&(_, bins)| bins).product();
@@ -68,14 +84,16 @@ impl RowMajorBins {
         let mut matrices: Vec<Self> = wide.into_iter().map(alone).collect();
         let mut bundles = FeatureBundle::share(narrow, (rows / ROWS_FOR_A_CODE).min(256)).into_iter();
         while bundles.len() > 0 {
-            matrices.push(Self::new(bundles.by_ref().take(ROW_BYTES).collect(), table, rows));
+            let width = width_among(bundles.len());
+            matrices.push(Self::new(bundles.by_ref().take(width).collect(), table, rows));
         }
         matrices
     }
 
     /// The most memory that each row takes in the matrices of so many columns.
     pub fn row_bytes(columns: usize) -> usize {
-        columns / ROW_BYTES * ROW_BYTES + (columns % ROW_BYTES).next_power_of_two()
+        let (rest, width) = (columns % ROW_BYTES, width_among(columns % ROW_BYTES));
+        columns - rest + width.next_power_of_two() + (rest - width).next_power_of_two()
     }
 
     fn new(bundles: Vec<FeatureBundle>, table: &[Arc<BinnedColumn>], rows: usize) -> Self {
@@ -83,18 +101,22 @@ impl RowMajorBins {
         let mut bytes: Vec<u8> = crate::numeric::pages::zeros(rows * stride + 2 * ROW_BYTES);
         let start = bytes.as_ptr().addr().wrapping_neg() % ROW_BYTES;
         let fill = |(index, block): (usize, &mut [u8])| {
-            for (place, bundle) in bundles.iter().enumerate() {
-                let mut codes = [0_u8; BLOCK];
-                for &(column, used) in &bundle.columns {
-                    let BinnedColumn::Narrow(bins) = &*table[column] else {
-                        unreachable!("a wide column has its own matrix")
-                    };
-                    for (code, bin) in codes.iter_mut().zip(&bins[index * BLOCK..]) {
-                        *code = code.wrapping_mul(used as u8) + bin;
+            dispatch(
+                #[inline(always)]
+                |_| {
+                    for (first, bundles) in (0..).step_by(8).zip(bundles.chunks(8)) {
+                        let mut words = [0_u64; BLOCK];
+                        for (place, bundle) in bundles.iter().enumerate() {
+                            let codes = bundle.codes_of(table, index * BLOCK);
+                            words
+                                .iter_mut()
+                                .zip(&codes)
+                                .for_each(|(word, &code)| *word |= u64::from(code) << (8 * place));
+                        }
+                        write_bytes(&words, &mut block[first..], stride);
                     }
-                }
-                block.chunks_exact_mut(stride).zip(&codes).for_each(|(row, &code)| row[place] = code);
-            }
+                },
+            );
         };
         let stretches = bytes[start..][..rows * stride].chunks_mut(TASK_BLOCKS * BLOCK * stride).enumerate();
         tasks::each(stretches, rows * stride, |(task, bytes)| {
@@ -106,5 +128,27 @@ impl RowMajorBins {
     /// The rows, one after another, and then some spare bytes. A wide column's are in the table instead.
     pub fn rows(&self) -> &[u8] {
         &self.bytes[self.start..]
+    }
+}
+
+/// How many of the bundles that are left go in the next matrix.
+fn width_among(left: usize) -> usize {
+    left.min(if left < FEWEST_FOR_A_LINE { ROW_BYTES / 2 } else { ROW_BYTES })
+}
+
+/// Writes each word at the start of its row, or as much of it as a row holds.
+#[inline(always)]
+fn write_bytes(words: &[u64], rows: &mut [u8], stride: usize) {
+    #[inline(always)]
+    fn of_width<const WIDTH: usize>(words: &[u64], rows: &mut [u8], stride: usize) {
+        for (row, word) in rows.chunks_mut(stride).zip(words) {
+            row[..WIDTH].copy_from_slice(&word.to_le_bytes()[..WIDTH]);
+        }
+    }
+    match stride {
+        1 => of_width::<1>(words, rows, 1),
+        2 => of_width::<2>(words, rows, 2),
+        4 => of_width::<4>(words, rows, 4),
+        _ => of_width::<8>(words, rows, stride),
     }
 }

@@ -3,7 +3,8 @@
 use std::sync::{Arc, Mutex};
 
 use super::cumulative::{CumulativeHistogram, Histogram};
-use super::partial::{Chunk, LeafRows, PartialHistogram, SLOTS};
+use super::partial::{Chunk, LeafRows, PartialHistogram};
+use super::passes::SLOTS;
 use super::pool::BIN_BYTES;
 use super::queue::{FEWEST_ROWS_TO_HELP, Queue};
 use super::sums::{add_words, run_packed, run_wide};
@@ -193,9 +194,9 @@ mod tests {
 
     #[test]
     fn each_instruction_set_counts_as_a_plain_loop_would() {
-        const ROWS: usize = 70_000;
+        const ROWS: usize = 40_000;
         let mut random = fastrand::Rng::with_seed(5);
-        let sizes = [255, 2, 2, 3, 300, 1, 17, 2, 5, 128, 256, 13].repeat(6);
+        let sizes = [255, 2, 2, 3, 300, 1, 17, 2, 5, 128, 256, 13].repeat(18);
         let column = |&missing: &usize| {
             let used = missing + random.usize(..2);
             let bins: Vec<u32> = (0..ROWS).map(|_| random.usize(..used) as u32).collect();
@@ -207,6 +208,7 @@ mod tests {
         let word = |_| (random.i64(-2000..2000) as u64) << GRADIENT_SHIFT | random.u64(..1000) << HESSIAN_SHIFT | 1;
         let words: Vec<PackedGradient> = (0..ROWS).map(word).collect();
         let builder = HistogramBuilder::new(&table, sizes.iter().map(|missing| missing + 1).collect(), ROWS);
+        assert!(builder.matrices.iter().any(|matrix| matrix.stride == 64));
         assert!(builder.matrices.iter().flat_map(|matrix| &matrix.bundles).any(|bundle| bundle.columns.len() > 2));
 
         let mut partition = Partition::new(ROWS);

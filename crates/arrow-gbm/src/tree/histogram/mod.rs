@@ -3,6 +3,7 @@
 mod builder;
 mod cumulative;
 mod partial;
+mod passes;
 mod pool;
 mod queue;
 mod sums;

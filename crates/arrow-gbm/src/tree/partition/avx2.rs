@@ -27,14 +27,18 @@ pub(super) fn narrow(leaf: LeafBins, scratch: &mut Scratch, left: &[bool; 256]) 
     // SAFETY: every row of a `LeafBins` is within its bins.
     let bin = |row: u16| unsafe { *bins.get_unchecked(usize::from(row)) };
     let (eights, rest) = rows.as_chunks::<8>();
-    for (own, rows) in scratch.bins.as_chunks_mut::<8>().0.iter_mut().zip(eights) {
-        keep_loop();
-        for (own, &row) in own.iter_mut().zip(rows) {
-            // SAFETY: the place is a reference. A volatile store keeps the compiler from assembling a word first.
-            unsafe { std::ptr::write_volatile(own, bin(row)) };
+    if rows.len() == bins.len() {
+        scratch.bins[..bins.len()].copy_from_slice(bins);
+    } else {
+        for (own, rows) in scratch.bins.as_chunks_mut::<8>().0.iter_mut().zip(eights) {
+            keep_loop();
+            for (own, &row) in own.iter_mut().zip(rows) {
+                // SAFETY: the place is a reference. A volatile store keeps the compiler from assembling a word first.
+                unsafe { std::ptr::write_volatile(own, bin(row)) };
+            }
         }
+        scratch.bins[8 * eights.len()..].iter_mut().zip(rest).for_each(|(own, &row)| *own = bin(row));
     }
-    scratch.bins[8 * eights.len()..].iter_mut().zip(rest).for_each(|(own, &row)| *own = bin(row));
     let sides = cast_slice_mut(&mut scratch.sides);
     find_sides(&scratch.bins.as_chunks().0[..rows.len().div_ceil(32)], left, sides);
     move_rows(rows, &mut scratch.spare, sides)
@@ -60,7 +64,7 @@ fn find_sides(bins: &[[u8; 32]], left: &[bool; 256], sides: &mut [u8]) {
 
 /// Moves the rows whose bit is set to the front, and counts them.
 #[target_feature(enable = "avx2,popcnt")]
-fn move_rows(rows: &mut [u16], spare: &mut [u16], sides: &[u8]) -> usize {
+pub(super) fn move_rows(rows: &mut [u16], spare: &mut [u16], sides: &[u8]) -> usize {
     let (count, mut kept) = (rows.len(), 0);
     assert!(spare.len() >= count);
     for (at, &sides) in (0..).step_by(8).zip(&sides[..count / 8]) {

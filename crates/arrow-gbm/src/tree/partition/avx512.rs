@@ -1,4 +1,4 @@
-//! Partitions sixteen rows at a time with AVX-512, and without its gather, which many processors run slowly.
+//! Partitions rows with AVX-512, and without its gather, which many processors run slowly.
 //!
 //! Where a leaf's rows lie close together, the whole stretch of the column becomes a bit for each row. Sixteen rows
 //! then find their bits within two registers.
@@ -16,7 +16,7 @@ use crate::numeric::simd::prefetch;
 const SPARSEST: usize = 40;
 
 /// As [`super::kernel::narrow`].
-#[target_feature(enable = "avx512f,avx512bw,avx512vl,bmi2,popcnt")]
+#[target_feature(enable = "avx512f,avx512bw,avx512vl,avx2,bmi2,popcnt")]
 pub(super) fn narrow(leaf: LeafBins, scratch: &mut Scratch, left: &[bool; 256]) -> usize {
     let (rows, bins) = leaf.into_parts();
     let (Some(&first), Some(&last)) = (rows.first(), rows.last()) else { return 0 };
@@ -27,16 +27,25 @@ pub(super) fn narrow(leaf: LeafBins, scratch: &mut Scratch, left: &[bool; 256]) 
     let (sides, (sixteens, rest)) = (&mut scratch.sides[..rows.len().div_ceil(16)], rows.as_chunks::<16>());
     if rows.len() * SPARSEST >= end - first {
         column_bits(&bins[first..end], left, &mut scratch.bits[first / 64..]);
-        let bits = cast_slice(&scratch.bits);
-        for (sides, rows) in sides.iter_mut().zip(sixteens) {
-            *sides = look_up(rows, bits).unwrap_or_else(|| each(rows));
+        // Where the leaf has every row, the bits are its sides already.
+        if rows.len() == bins.len() {
+            sides.copy_from_slice(&cast_slice(&scratch.bits)[..sides.len()]);
+        } else {
+            let bits = cast_slice(&scratch.bits);
+            for (sides, rows) in sides.iter_mut().zip(sixteens) {
+                *sides = look_up(rows, bits).unwrap_or_else(|| each(rows));
+            }
         }
     } else {
         rows.iter().for_each(|&row| prefetch(bins, row.into()));
         sides.iter_mut().zip(sixteens).for_each(|(sides, rows)| *sides = each(rows));
     }
     sides[sixteens.len()..].fill(each(rest));
-    move_rows(rows, &mut scratch.spare, sides)
+    if is_x86_feature_detected!("avx512vbmi2") {
+        // SAFETY: the machine has the one feature that this function lacks.
+        return unsafe { move_rows(rows, &mut scratch.spare, cast_slice(&scratch.sides)) };
+    }
+    super::avx2::move_rows(rows, &mut scratch.spare, cast_slice(sides))
 }
 
 /// Writes a bit for each bin: whether it goes left.
@@ -75,24 +84,24 @@ fn look_up(rows: &[u16; 16], bits: &[u32]) -> Option<u16> {
 }
 
 /// Moves the rows whose bit is set to the front, and counts them.
-#[target_feature(enable = "avx512f,avx512bw,avx512vl,bmi2,popcnt")]
-fn move_rows(rows: &mut [u16], spare: &mut [u16], sides: &[u16]) -> usize {
+#[target_feature(enable = "avx512f,avx512bw,avx512vbmi2,bmi2,popcnt")]
+fn move_rows(rows: &mut [u16], spare: &mut [u16], sides: &[[u8; 4]]) -> usize {
     let (count, mut kept) = (rows.len(), 0);
-    assert!(sides.len() == count.div_ceil(16) && spare.len() >= 16 * sides.len());
+    assert!(spare.len() >= count.next_multiple_of(32));
     let (rows, spare) = (rows.as_mut_ptr().cast::<i16>(), spare.as_mut_ptr().cast::<i16>());
-    let mut step = |at: usize, present: u16, sides: u16| {
+    let mut step = |at: usize, present: u32, sides: [u8; 4]| {
+        let sides = u32::from_le_bytes(sides);
         // SAFETY: `kept` is at most `at`, and `present` has no bit for a place at or past `count`.
         unsafe {
-            let own = _mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16(present, rows.add(at)));
-            let pick = |set| _mm512_cvtepi32_epi16(_mm512_mask_compress_epi32(own, set, own));
-            _mm256_mask_storeu_epi16(rows.add(kept), present, pick(sides));
-            _mm256_storeu_epi16(spare.add(at - kept), pick(!sides));
+            let own = _mm512_maskz_loadu_epi16(present, rows.add(at));
+            _mm512_mask_storeu_epi16(rows.add(kept), present, _mm512_mask_compress_epi16(own, sides, own));
+            _mm512_storeu_epi16(spare.add(at - kept), _mm512_mask_compress_epi16(own, !sides, own));
         }
         kept += (sides & present).count_ones() as usize;
     };
-    let (whole, rest) = sides.split_at(count / 16);
-    whole.iter().enumerate().for_each(|(index, &sides)| step(16 * index, u16::MAX, sides));
-    rest.iter().for_each(|&sides| step(16 * whole.len(), (1 << (count % 16)) - 1, sides));
+    let (whole, rest) = sides[..count.div_ceil(32)].split_at(count / 32);
+    whole.iter().enumerate().for_each(|(index, &sides)| step(32 * index, u32::MAX, sides));
+    rest.iter().for_each(|&sides| step(32 * whole.len(), (1 << (count % 32)) - 1, sides));
     // SAFETY: the two slices are distinct, and each has this many places.
     unsafe { rows.add(kept).copy_from_nonoverlapping(spare, count - kept) };
     kept

@@ -19,9 +19,9 @@ pub(super) struct Scratch {
 
 thread_local! {
     pub(super) static SCRATCH: RefCell<Scratch> = RefCell::new(Scratch {
-        spare: vec![0; MOST_ROWS + 16],
+        spare: vec![0; MOST_ROWS + 32],
         bits: vec![0; MOST_ROWS / 64 + 16],
         sides: vec![0; MOST_ROWS / 16],
         bins: vec![0; MOST_ROWS],
-    });
+});
 }
