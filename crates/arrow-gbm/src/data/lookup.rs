@@ -51,7 +51,13 @@ impl Lookup {
 
     /// Writes the code of the value on each of `rows`.
     pub fn fill(&self, source: &Source, rows: &Rows, out: &mut [u32]) {
-        fill(source, rows, out, &mut |key| self.get(key));
+        fill(
+            source,
+            rows,
+            out,
+            #[inline(always)]
+            |key| self.get(key),
+        );
     }
 
     #[inline(always)]
@@ -102,7 +108,13 @@ pub(crate) fn factorize(source: &Source, rows: &Rows) -> (Categories, Vec<u32>) 
     let mut codes = vec![0; rows.len()];
     let found = |(index, codes): (usize, &mut [u32])| {
         let mut lookup = Lookup::default();
-        fill(source, &rows.block(index, part), codes, &mut |key| lookup.intern(key));
+        fill(
+            source,
+            &rows.block(index, part),
+            codes,
+            #[inline(always)]
+            |key| lookup.intern(key),
+        );
         lookup.into_values(source.family)
     };
     let parts = tasks::map(codes.chunks_mut(part).enumerate(), rows.len(), found);
@@ -116,9 +128,9 @@ pub(crate) fn factorize(source: &Source, rows: &Rows) -> (Categories, Vec<u32>) 
     (categories, codes)
 }
 
-fn fill(source: &Source, rows: &Rows, out: &mut [u32], code: &mut impl FnMut(Key) -> u32) {
+fn fill(source: &Source, rows: &Rows, out: &mut [u32], mut code: impl FnMut(Key) -> u32) {
     if source.family == Family::Text {
-        return source.column.read(rows, out, |array, places, out| read_text(array, places, out, code));
+        return source.column.read(rows, out, |array, places, out| read_text(array, places, out, &mut code));
     }
     let mut values = [0.0; 512];
     for (index, out) in out.chunks_mut(values.len()).enumerate() {

@@ -124,7 +124,7 @@ impl Tree {
     }
 
     /// The index of the leaf that a row reaches, given the value that each split reads.
-    #[inline(always)]
+    #[cfg(test)]
     pub fn leaf_of(&self, value: impl Fn(&Split) -> f64, encodings: &[Encoding]) -> usize {
         let mut child = self.root();
         loop {

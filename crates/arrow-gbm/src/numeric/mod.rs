@@ -1,5 +1,6 @@
 //! What the kernels stand on: portable maths, exact merges, dispatch by instruction set, and parallel tasks.
 
+pub(crate) mod crowd;
 pub(crate) mod math;
 mod merge;
 pub(crate) mod meter;

@@ -36,7 +36,8 @@ static AVAILABLE: LazyLock<Vec<Level>> = LazyLock::new(|| {
         use std::arch::is_x86_feature_detected as has;
         if has!("avx2") && has!("fma") && has!("bmi2") && has!("popcnt") {
             levels.push(Level::Avx2);
-            if has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") {
+            let is_wanted = std::env::var_os("GBM_DISABLE_AVX512").is_none_or(|value| value.is_empty() || value == "0");
+            if is_wanted && has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") {
                 levels.push(Level::Avx512);
             }
         }

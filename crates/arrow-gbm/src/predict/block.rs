@@ -5,6 +5,8 @@
 //! operations for the whole block. One bit of the Gray code changes at each `k`, so XOR-ing each `Q[k]` into that
 //! bit's plane spells out every row's leaf, and a transposition turns the planes into a byte for each row.
 
+use std::cell::Cell;
+
 use super::Inputs;
 use super::leaves::{self, BATCH};
 use super::mask::{Bytes, Mask, ROWS, scatter, select, transpose};
@@ -15,43 +17,58 @@ use crate::numeric::simd::{Isa, dispatch, keep_loop};
 /// Up to this many thresholds, comparing every row with each is faster than finding the rows' bins.
 const MOST_RUNGS_COMPARED: usize = 10;
 
+/// A thread keeps a block of up to a megabyte for its next call.
+const MOST_MASKS_KEPT: usize = 1 << 14;
+
 /// A number for each row of a block.
 #[repr(align(64))]
 struct Numbers([f64; ROWS]);
 
 struct Block {
-    /// Those of the feature being read.
+    /// Those of the feature being read, and then the scores of each output.
     values: Numbers,
+    sets: RowSets,
+}
+
+/// Each is written before it is read, except the first of either list, which nothing writes.
+struct RowSets {
     masks: Vec<Mask>,
     /// `Q` of the module's header.
     from_leaf: Vec<Mask>,
 }
 
+thread_local! {
+    /// With a model for every few rows, making a block would take as long as scoring it.
+    static SPARE: Cell<Option<Box<Block>>> = const { Cell::new(None) };
+}
+
 /// Writes, for each of `rows`, the score of each output after `layers` layers.
 pub(super) fn score(plan: &Plan, inputs: &Inputs, rows: &Rows, layers: usize, scores: &mut [f64]) {
     let base = &inputs.model.data.base;
-    let mut block = Block {
-        values: Numbers([0.0; ROWS]),
-        masks: vec![Mask::NONE; plan.masks],
-        from_leaf: vec![Mask::ALL; plan.most_leaves + 8],
-    };
-    let by_output = |output| plan.trees[..layers * base.len()].iter().skip(output).step_by(base.len()).collect();
-    let trees: Vec<Vec<&TreePlan>> = (0..base.len()).map(by_output).collect();
+    let mut block = SPARE.take().unwrap_or_else(Block::new);
+    block.sets.masks.resize(plan.masks.max(block.sets.masks.len()), Mask::NONE);
+    block.sets.from_leaf.resize((plan.most_leaves + 8).max(block.sets.from_leaf.len()), Mask::ALL);
+
     for (index, scores) in scores.chunks_mut(ROWS * base.len()).enumerate() {
         let rows = rows.block(index, ROWS);
         plan.features.iter().for_each(|feature| block.read(feature, inputs, &rows));
-        for (output, trees) in trees.iter().enumerate() {
-            let mut sums = Numbers([base[output]; ROWS]);
+        for (output, trees) in plan.trees.iter().map(|trees| &trees[..layers]).enumerate() {
+            block.values.0[..rows.len().next_multiple_of(64)].fill(base[output]);
             dispatch(
                 #[inline(always)]
-                |isa| block.add(isa, plan.most_leaves, trees, &mut sums, rows.len()),
+                |isa| block.sets.add(isa, plan.most_leaves, trees, &mut block.values, rows.len()),
             );
-            scores[output..].iter_mut().step_by(base.len()).zip(&sums.0).for_each(|(score, sum)| *score = *sum);
+            scores[output..].iter_mut().step_by(base.len()).zip(&block.values.0).for_each(|(score, sum)| *score = *sum);
         }
     }
+    SPARE.set((block.sets.masks.len() <= MOST_MASKS_KEPT).then_some(block));
 }
 
 impl Block {
+    fn new() -> Box<Self> {
+        Box::new(Self { values: Numbers([0.0; ROWS]), sets: RowSets { masks: Vec::new(), from_leaf: Vec::new() } })
+    }
+
     /// Makes the masks of one feature.
     fn read(&mut self, masks: &FeatureMasks, inputs: &Inputs, rows: &Rows) {
         let data = &inputs.model.data;
@@ -77,9 +94,9 @@ impl Block {
             self.climb(ladder, rows.len());
         }
         if let Some(missing) = masks.category_masks.len().checked_sub(1) {
-            masks.category_masks.iter().for_each(|&mask| self.masks[mask as usize] = Mask::NONE);
+            masks.category_masks.iter().for_each(|&mask| self.sets.masks[mask as usize] = Mask::NONE);
             codes.iter_mut().for_each(|code| *code = masks.category_masks[missing.min(*code as usize)]);
-            scatter(codes, &mut self.masks);
+            scatter(codes, &mut self.sets.masks);
         }
     }
 
@@ -90,7 +107,7 @@ impl Block {
         if rungs > MOST_RUNGS_COMPARED {
             return self.climb_by_bins(ladder, rows);
         }
-        let masks = &mut self.masks[ladder.first_mask..][..=rungs];
+        let masks = &mut self.sets.masks[ladder.first_mask..][..=rungs];
         dispatch(
             #[inline(always)]
             |_| {
@@ -106,7 +123,7 @@ impl Block {
     fn climb_by_bins(&mut self, ladder: &Ladder, rows: usize) {
         let (rungs, bins) = (ladder.binner.edges().len(), &mut [0; ROWS]);
         ladder.binner.fill(&self.values.0[..rows], &mut bins[..rows]);
-        let masks = &mut self.masks[ladder.first_mask..][..=rungs];
+        let masks = &mut self.sets.masks[ladder.first_mask..][..=rungs];
         dispatch(
             #[inline(always)]
             |_| {
@@ -127,7 +144,9 @@ impl Block {
             },
         );
     }
+}
 
+impl RowSets {
     /// Fills `from_leaf` for one tree.
     #[inline(always)]
     fn route(&mut self, tree: &TreePlan) {
@@ -181,7 +200,7 @@ impl Block {
 
     /// Adds trees of up to `most_leaves` leaves to the first `rows` sums, or to a few more.
     #[inline(always)]
-    fn add(&mut self, isa: Isa, most_leaves: usize, trees: &[&TreePlan], sums: &mut Numbers, rows: usize) {
+    fn add(&mut self, isa: Isa, most_leaves: usize, trees: &[TreePlan], sums: &mut Numbers, rows: usize) {
         match (isa.level(), most_leaves) {
             #[cfg(target_arch = "x86_64")]
             (crate::numeric::simd::Level::Avx512, ..=leaves::MOST_IN_REGISTERS) => {
@@ -201,7 +220,7 @@ impl Block {
 
     /// Adds trees of up to 256 leaves.
     #[inline(always)]
-    fn add_small(&mut self, trees: &[&TreePlan], sums: &mut [f64]) {
+    fn add_small(&mut self, trees: &[TreePlan], sums: &mut [f64]) {
         let (batches, rest) = trees.as_chunks::<BATCH>();
         let (mut planes, mut values) = ([[Mask::NONE; 8]; BATCH], [[0.0; 256]; BATCH]);
         for batch in batches {
@@ -217,7 +236,7 @@ impl Block {
 
     /// Adds trees of any size.
     #[inline(always)]
-    fn add_large(&mut self, trees: &[&TreePlan], sums: &mut [f64]) {
+    fn add_large(&mut self, trees: &[TreePlan], sums: &mut [f64]) {
         let (mut low, mut high) = ([Mask::NONE; 8], [Mask::NONE; 8]);
         for tree in trees {
             self.route(tree);

@@ -1,28 +1,29 @@
 //! Raw scores for rows of features.
 //!
-//! A score is the starting score plus each tree's leaf, added in the order of the trees. The plain walk
-//! and the block kernel both do exactly that, so a row's score does not depend on its batch.
+//! A score is the starting score plus each tree's leaf, added in the order of the trees. The kernel for a few
+//! rows and the one for blocks both do exactly that, so a row's score does not depend on its batch.
 
 mod block;
 mod inputs;
+mod lanes;
 mod leaves;
 mod mask;
 mod model;
 mod plan;
 mod request;
 
-use rayon::prelude::*;
-
 pub(crate) use inputs::{Frame, Inputs};
 pub use model::Model;
 pub(crate) use request::{chosen_output, offsets, predictions, prefix, raw_scores};
 
 use crate::data::Rows;
+use crate::numeric::{crowd, tasks};
 
 /// Fewer rows than this are walked: a block costs the same however empty it is.
-const FEWEST_FOR_BLOCKS: usize = 4;
-/// The rows of one parallel task. Engines run smaller batches side by side themselves.
+const FEWEST_FOR_BLOCKS: usize = 16;
+/// The most rows of one task, and the fewest pairs of a row and a tree that are worth waking a thread for.
 const TASK_ROWS: usize = 32 * mask::ROWS;
+const LEAST_WORK: usize = 100_000;
 
 /// The scores after the first `layers` layers: for each of `rows`, one for each output.
 pub(crate) fn scores(inputs: &Inputs, rows: &Rows, layers: usize) -> Vec<f64> {
@@ -32,18 +33,21 @@ pub(crate) fn scores(inputs: &Inputs, rows: &Rows, layers: usize) -> Vec<f64> {
     let plan = (rows.len() >= FEWEST_FOR_BLOCKS).then(|| model.plan());
     let task = |rows: &Rows, scores: &mut [f64]| match plan.flatten() {
         Some(plan) => block::score(plan, inputs, rows, layers, scores),
-        None => walk(inputs, rows, layers, scores),
+        None => model.lanes().score(inputs, rows, layers, scores),
     };
-    if rows.len() <= TASK_ROWS {
+    let fewest = LEAST_WORK.div_ceil((layers * outputs).max(1));
+    let size = (rows.len() / (8 * tasks::threads())).max(fewest).next_multiple_of(mask::ROWS).min(TASK_ROWS);
+    if rows.len() < 2 * size || rows.len() <= TASK_ROWS && crowd::is_busy() {
         task(rows, &mut scores);
     } else {
-        let tasks = scores.par_chunks_mut(TASK_ROWS * outputs).enumerate();
-        tasks.for_each(|(index, scores)| task(&rows.block(index, TASK_ROWS), scores));
+        let tasks = scores.chunks_mut(size * outputs).enumerate();
+        crowd::share(tasks, |(index, scores)| task(&rows.block(index, size), scores));
     }
     scores
 }
 
-/// Follows each row down each tree.
+/// Follows each row down each tree: the plain twin of both kernels.
+#[cfg(test)]
 pub(crate) fn walk(inputs: &Inputs, rows: &Rows, layers: usize, scores: &mut [f64]) {
     let data = &inputs.model.data;
     let (outputs, size) = (data.outputs(), rows.len().clamp(1, 64));

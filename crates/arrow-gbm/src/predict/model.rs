@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::OnceLock;
 
+use super::lanes::Lanes;
 use super::plan::Plan;
 use crate::Result;
 use crate::data::{Lookup, Vocabulary};
@@ -15,6 +16,8 @@ pub struct Model {
     lookups: OnceLock<Vec<Option<Lookup>>>,
     /// The trees arranged for block prediction, once a batch is large enough to need them.
     plan: OnceLock<Option<Plan>>,
+    /// The same for walking, once there is a batch too small for that.
+    lanes: OnceLock<Lanes>,
     vocabularies: OnceLock<Vec<Vocabulary>>,
     /// The calibration's model of the errors' scale.
     pub(crate) scale: Option<Box<Model>>,
@@ -26,7 +29,8 @@ impl Model {
         validate::check(&data)?;
         let scale = data.calibration.as_ref().and_then(|calibration| calibration.scale.clone());
         let scale = scale.map(|scale| Self::new(*scale).map(Box::new)).transpose()?;
-        Ok(Self { data, lookups: OnceLock::new(), plan: OnceLock::new(), vocabularies: OnceLock::new(), scale })
+        let (lookups, plan, lanes, vocabularies) = Default::default();
+        Ok(Self { data, lookups, plan, lanes, vocabularies, scale })
     }
 
     /// What training or an import found that its user might otherwise miss. A sound model has none.
@@ -39,6 +43,10 @@ impl Model {
     /// `None` for trees too large for block prediction.
     pub(super) fn plan(&self) -> Option<&Plan> {
         self.plan.get_or_init(|| Plan::new(&self.data)).as_ref()
+    }
+
+    pub(super) fn lanes(&self) -> &Lanes {
+        self.lanes.get_or_init(|| Lanes::new(&self.data))
     }
 
     /// The code finder of a categorical feature.

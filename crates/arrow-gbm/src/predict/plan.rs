@@ -17,7 +17,8 @@ pub(super) const NO_ROWS: u32 = 0;
 #[derive(Debug)]
 pub(crate) struct Plan {
     pub(super) features: Vec<FeatureMasks>,
-    pub(super) trees: Vec<TreePlan>,
+    /// For each output.
+    pub(super) trees: Vec<Vec<TreePlan>>,
     pub(super) masks: usize,
     pub(super) most_leaves: usize,
 }
@@ -88,7 +89,9 @@ impl Plan {
             }
             plan.features.push(FeatureMasks { feature, ladders, category_masks });
         }
-        plan.trees = data.trees.iter().map(|tree| plan.tree(tree)).collect();
+        let of_output =
+            |output| data.trees.iter().skip(output).step_by(data.outputs()).map(|tree| plan.tree(tree)).collect();
+        plan.trees = (0..data.outputs()).map(of_output).collect();
         Some(plan)
     }
 

@@ -7,7 +7,7 @@ use lru::LruCache;
 use crate::io::format::Verified;
 use crate::{Model, Result};
 
-/// A decoded model with its prediction plan takes about this many times its stored size.
+/// A decoded model with what prediction builds from it takes about this many times its stored size.
 const GROWTH: usize = 5;
 const LEAST_ROOM: usize = 32 << 20;
 const MOST_ROOM: usize = 2 << 30;
@@ -24,6 +24,12 @@ static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(|| Mutex::new(Cache::new())
 
 fn cache() -> MutexGuard<'static, Cache> {
     CACHE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The model of each identity, where it is held.
+pub(super) fn held(identities: &[Option<u128>]) -> Vec<Option<(u128, Arc<Model>)>> {
+    let mut cache = cache();
+    identities.iter().map(|&own| Some((own?, cache.models.get(&own?)?.0.clone()))).collect()
 }
 
 pub(super) fn model(stored: &Verified) -> Result<Arc<Model>> {

@@ -4,6 +4,7 @@
 //! Defaults, NULL rules, result types and messages are decided here, so every engine agrees on them.
 
 mod cache;
+mod checked;
 mod cross_validate;
 mod describe;
 mod evaluate;

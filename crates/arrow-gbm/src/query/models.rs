@@ -9,7 +9,7 @@ use arrow_schema::DataType;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::cache;
+use super::{cache, checked};
 use crate::data::MISSING;
 use crate::error::ensure;
 use crate::io::format::Verified;
@@ -33,14 +33,19 @@ impl Models {
             column.name()
         );
         let (places, mut codes) = distinct_places(column);
-        let decode = |bytes: &&[u8]| {
-            let stored = Verified::new(bytes)?;
-            Ok((stored.identity(), cache::model(&stored)?))
+        let held = cache::held(&checked::identities(&places));
+        let unread = held.iter().filter(|held| held.is_none()).count();
+        let decode = |(bytes, held): (&&[u8], Option<_>)| match held {
+            Some(held) => Ok(held),
+            None => Verified::new(bytes).and_then(|stored| Ok((stored.identity(), cache::model(&stored)?))),
         };
-        let decoded: Vec<_> = match places.len() {
-            ..64 => places.iter().map(decode).collect::<Result<_>>()?,
-            _ => places.par_iter().map(decode).collect::<Result<_>>()?,
+        let decoded: Vec<_> = match unread {
+            ..64 => places.iter().zip(held).map(decode).collect::<Result<_>>()?,
+            _ => places.par_iter().zip(held).map(decode).collect::<Result<_>>()?,
         };
+        if unread > 0 {
+            checked::remember(column, places.iter().copied().zip(decoded.iter().map(|own| own.0)));
+        }
         let (mut distinct, mut by_digest) = (Vec::new(), HashMap::default());
         let merge = |(digest, model)| {
             *by_digest.entry(digest).or_insert_with(|| {
@@ -73,7 +78,7 @@ fn distinct_places(column: &Column) -> (Vec<&[u8]>, Vec<u32>) {
                 codes.push(MISSING);
                 continue;
             };
-            let address = (bytes.as_ptr().addr(), bytes.len());
+            let address = checked::address(bytes);
             if address != last.0 {
                 let code = *known.entry(address).or_insert_with(|| {
                     places.push(bytes);

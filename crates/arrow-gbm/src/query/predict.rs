@@ -1,17 +1,17 @@
 //! `predict`, `classify` and `predict_proba`.
 
 use arrow_array::cast::AsArray;
-use arrow_array::{ArrayRef, Float64Array, UInt32Array};
+use arrow_array::{ArrayRef, Float64Array};
 use arrow_schema::DataType;
-use rayon::prelude::*;
 
 use super::Parameter::{Features, Model};
-use super::results::{list_type, lists, names_at, nulls_at_nan, numbers, struct_type, structs};
+use super::results::{list_type, lists, names_at, nulls_at_nan, numbers, repeated_names, struct_type, structs};
 use super::scalar::Batch;
 use super::{Body, Function};
 use crate::data::{Rows, row_count};
 use crate::error::ensure;
 use crate::model::{ModelData, ObjectiveKind, mean_of};
+use crate::numeric::crowd;
 use crate::numeric::math::sigmoid;
 use crate::numeric::simd::dispatch;
 use crate::options::Settings;
@@ -66,12 +66,12 @@ fn values(inputs: &Inputs, settings: &Settings, rows: &Rows) -> Result<ArrayRef>
     let is_binary = data.width() > data.outputs();
     let sign = if is_binary && place == 0 { -1.0 } else { 1.0 };
     match &data.objective {
-        _ if raw && data.outputs() == 1 => map(&mut scores, |score| sign * score),
+        _ if raw && data.outputs() == 1 => map(&mut scores, move |score| sign * score),
         ObjectiveKind::LogLoss if raw => scores = scores.chunks(data.outputs()).map(|row| row[place]).collect(),
         ObjectiveKind::LogLoss if is_binary => map(
             &mut scores,
             #[inline(always)]
-            |score| sigmoid(sign * score),
+            move |score| sigmoid(sign * score),
         ),
         objective if objective.has_log_link() => map(&mut scores, mean_of),
         objective if objective.is_classifier() || data.outputs() > 1 => {
@@ -83,19 +83,25 @@ fn values(inputs: &Inputs, settings: &Settings, rows: &Rows) -> Result<ArrayRef>
 }
 
 /// Applies a link with vector instructions, and with threads where there are many scores.
-fn map(scores: &mut [f64], link: impl Fn(f64) -> f64 + Sync) {
+fn map(scores: &mut [f64], link: impl Fn(f64) -> f64 + Copy + Sync) {
     const TASK: usize = 1 << 15;
     let apply = |scores: &mut [f64]| {
         dispatch(
             #[inline(always)]
             |_| {
-                for score in scores {
-                    *score = link(*score);
-                }
+                // With its own copy of the link, the compiler knows that no store changes what that holds.
+                apply_each(scores, link);
             },
         );
     };
-    if scores.len() <= TASK { apply(scores) } else { scores.par_chunks_mut(TASK).for_each(apply) }
+    crowd::share(scores.chunks_mut(TASK), apply);
+}
+
+#[inline(always)]
+fn apply_each(scores: &mut [f64], link: impl Fn(f64) -> f64) {
+    for score in scores {
+        *score = link(*score);
+    }
 }
 
 /// For each row, the probability of each label.
@@ -129,7 +135,8 @@ fn predict_proba(batch: &Batch) -> Result<ArrayRef> {
     );
     let width = data.width();
     let nulls = nulls_at_nan(probabilities.iter().copied().step_by(width));
-    let places = UInt32Array::from_iter_values((0..width as u32).cycle().take(probabilities.len()));
-    let fields = vec![("label", names_at(&data.labels, &places)?), ("probability", numbers(probabilities))];
+
+    let fields =
+        vec![("label", repeated_names(&data.labels, batch.rows.len())), ("probability", numbers(probabilities))];
     lists(structs(fields, None)?, std::iter::repeat_n(width, batch.rows.len()), nulls)
 }

@@ -53,6 +53,13 @@ pub(crate) fn names_at<S: AsRef<str>>(names: impl IntoIterator<Item = S>, places
     arrow_select::take::take(&StringViewArray::from_iter_values(names), places, None).map_err(Error::arrow)
 }
 
+/// All the names in turn, so many times. The text is stored once.
+pub(crate) fn repeated_names(names: &[String], times: usize) -> ArrayRef {
+    let (views, buffers, _) = StringViewArray::from_iter_values(names).into_parts();
+    // SAFETY: each view is one of a valid array with these buffers.
+    Arc::new(unsafe { StringViewArray::new_unchecked(views.repeat(times).into(), buffers, None) })
+}
+
 pub(crate) fn texts<S: AsRef<str>>(values: impl IntoIterator<Item = S>) -> ArrayRef {
     Arc::new(StringViewArray::from_iter_values(values))
 }

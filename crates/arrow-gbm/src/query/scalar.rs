@@ -13,6 +13,7 @@ use super::{Arguments, Body, Function};
 use crate::data::Rows;
 use crate::data::{MISSING, Order, Source, factorize};
 use crate::monitor::proceed;
+use crate::numeric::crowd;
 use crate::options::{self, Settings};
 use crate::predict::{Frame, Inputs};
 use crate::{Column, Error, Model, Monitor, Result};
@@ -46,7 +47,7 @@ pub(super) fn call(
     arguments: &Arguments,
     monitor: &dyn Monitor,
 ) -> Result<ArrayRef> {
-    let rows = arguments.rows()?;
+    let (_running, rows) = (crowd::Call::begin(), arguments.rows()?);
     let shared = arguments.options.settings_at(function.options, 0)?;
     if rows == 0 {
         return Ok(new_empty_array(&function.result_type()));

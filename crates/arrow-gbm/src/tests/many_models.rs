@@ -55,3 +55,35 @@ fn each_shuffled_row_is_scored_by_its_own_model() {
         assert!(found.as_primitive::<Float64Type>() == &expected, "{rows} rows");
     }
 }
+
+/// The allocator is likely to give each copy the address of the one before it, unless that is still held.
+#[test]
+fn a_model_is_never_taken_for_one_that_lay_at_its_address() {
+    let features = vec![numbers("x", [1.0, 2.0])];
+    let call = |stored: &[u8]| {
+        let column = Column::new("model", Arc::new(BinaryArray::from_iter_values([stored])));
+        let arguments = Arguments::new(vec![column], features.clone(), Options::new());
+        let twice = [(); 2].map(|()| function("predict").unwrap().call(&arguments, &()).map_err(|e| e.to_string()));
+        assert_eq!(twice[0], twice[1]);
+        twice[0].clone().map(|values| values.as_primitive::<Float64Type>().value(0))
+    };
+    for constant in (10..40).map(f64::from) {
+        let mut stored = fit(&numbers("y", [constant; 2]), &features, &options(json!({"n_trees": 1}))).to_bytes();
+        assert_eq!(call(&stored), Ok(constant));
+        *stored.last_mut().unwrap() ^= 1;
+        assert!(call(&stored).unwrap_err().contains("damaged"));
+    }
+}
+
+#[test]
+fn only_the_latest_columns_of_models_are_held() {
+    let (stored, features) = (super::tables::small_model().to_bytes(), vec![numbers("x", [1.0])]);
+    let call = |_| {
+        let models: ArrayRef = Arc::new(BinaryArray::from_iter_values([&stored]));
+        let arguments = Arguments::new(vec![Column::new("model", models.clone())], features.clone(), Options::new());
+        function("predict").unwrap().call(&arguments, &()).unwrap();
+        Arc::downgrade(&models)
+    };
+    let all: Vec<_> = (0..30).map(call).collect();
+    assert!(all[..20].iter().all(|models| models.strong_count() == 0));
+}

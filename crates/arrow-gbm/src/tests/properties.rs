@@ -27,7 +27,7 @@ fn order_chunks_types_threads_and_instructions_change_no_byte() {
 }
 
 #[test]
-fn blocks_score_as_the_walk_does_and_storage_changes_nothing() {
+fn blocks_and_lanes_score_as_the_walk_does_and_storage_changes_nothing() {
     for seed in 200..280 {
         let (target, features, options) = Call::random(seed).plain();
         let Some(trained) = train(&target, &features, &options.with("n_trees", 6), &()).unwrap() else { continue };
@@ -41,6 +41,8 @@ fn blocks_score_as_the_walk_does_and_storage_changes_nothing() {
         forced::on_each(|| {
             assert!(predict::scores(&frame.inputs(&model).unwrap(), &rows, rounds) == walked, "seed {seed}")
         });
+        let few = |index| predict::scores(&frame.inputs(&model).unwrap(), &rows.block(index, 7), rounds);
+        assert!((0..rows.len().div_ceil(7)).flat_map(few).eq(walked), "seed {seed}");
     }
 }
 
@@ -60,6 +62,44 @@ fn blocks_score_as_the_walk_does_at_every_size_of_tree_and_ladder() {
         let (inputs, mut walked) = (frame.inputs(&model).unwrap(), vec![0.0; rows.len()]);
         predict::walk(&inputs, &rows, 5, &mut walked);
         forced::on_each(|| assert!(predict::scores(&inputs, &rows, 5) == walked, "{leaves} leaves"));
+    }
+}
+
+#[test]
+fn trees_too_large_for_blocks_and_calls_that_threads_share_score_as_the_walk_does() {
+    let mut random = fastrand::Rng::with_seed(8);
+    let mut column = |name: &str| {
+        let values: arrow_array::Float64Array = (0..9_000).map(|_| Some(random.f64()).filter(|&x| x < 0.97)).collect();
+        Column::new(name, std::sync::Arc::new(values))
+    };
+    let (target, fitted, others) = (column("y"), [column("a"), column("b")], [column("a"), column("b")]);
+    let (frame, rows) = (Frame::new(&others).unwrap(), Rows::Range(0..9_000));
+    for (trees, leaves) in [(2, 4_200), (101, 5)] {
+        let options = Options::new().with("n_trees", trees).with("max_leaves", leaves).with("min_leaf_rows", 1);
+        let model = train(&target, &fitted, &options.with("row_sample", 1), &()).unwrap().unwrap();
+        assert_eq!(model.data.trees[0].leaves.len(), leaves);
+        let (inputs, mut walked) = (frame.inputs(&model).unwrap(), vec![0.0; rows.len()]);
+        predict::walk(&inputs, &rows, trees, &mut walked);
+        assert!(predict::scores(&inputs, &rows, trees) == walked, "{leaves} leaves");
+    }
+}
+
+#[test]
+fn the_link_of_many_rows_is_that_of_each() {
+    for seed in 400..460 {
+        let (target, features, options) = Call::random(seed).plain();
+        let Some(Model { data, .. }) = train(&target, &features, &options.with("n_trees", 1), &()).unwrap() else {
+            continue;
+        };
+        let mut random = fastrand::Rng::with_seed(seed);
+        let scores: Vec<f64> =
+            (0..50 * data.outputs()).map(|_| (random.f64() - 0.5) * 2_000.0 * random.f64().powi(8)).collect();
+        let mut expected = vec![0.0; 50 * data.width()];
+        scores
+            .chunks(data.outputs())
+            .zip(expected.chunks_mut(data.width()))
+            .for_each(|(own, out)| data.objective.link(own, out));
+        forced::on_each(|| assert_eq!(predict::predictions(&data, &scores), expected, "seed {seed}"));
     }
 }
 

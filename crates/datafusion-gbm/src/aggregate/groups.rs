@@ -110,6 +110,7 @@ impl Groups {
         (0..columns.len()).for_each(|place| self.store.free_column(place));
         let feature = self.layout.slots.iter().position(|slot| slot.is_feature());
         reported.witness = feature.and_then(|place| columns[place].first()).map(Arc::downgrade);
+
         blocking(|| self.function.aggregate(self.layout.arguments(columns), &self.function.budget(reported)))
     }
 
@@ -137,7 +138,7 @@ impl Groups {
                 .map(|(group, result)| result.map_or_else(|| evaluate(group), Ok))
                 .collect::<Result<Vec<_>>>()
         });
-        join(&results?, &result_type)
+        pack(results?, &result_type)
     }
 
     /// One column of the state: a list for each group.
@@ -244,6 +245,24 @@ fn new_batch(groups: Vec<usize>, bounds: OffsetBuffer<i64>) -> Batch {
 /// A slice of a list would keep the other rows' items.
 fn first_value(array: &dyn Array) -> Result<ArrayRef> {
     Ok(take(array, &UInt32Array::from(vec![0]), None)?)
+}
+
+/// Joins the groups' results, with models in a few large buffers. A join's every batch copies the list of buffers.
+fn pack(results: Vec<ArrayRef>, data_type: &DataType) -> Result<ArrayRef> {
+    const BUFFER_BYTES: usize = 4 << 20;
+    if data_type != &DataType::BinaryView || results.len() < 2 {
+        return join(&results, data_type);
+    }
+    let (mut packed, mut waiting, mut bytes, last) = (Vec::new(), Vec::new(), 0, results.len() - 1);
+    for (group, result) in results.into_iter().enumerate() {
+        bytes += result.get_buffer_memory_size();
+        waiting.push(result);
+        if bytes >= BUFFER_BYTES || group == last {
+            packed.push(Arc::new(join(&std::mem::take(&mut waiting), data_type)?.as_binary_view().gc()) as ArrayRef);
+            bytes = 0;
+        }
+    }
+    join(&packed, data_type)
 }
 
 fn join(chunks: &[ArrayRef], data_type: &DataType) -> Result<ArrayRef> {
