@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, SupportsBytes
+from functools import cache, lru_cache
+from typing import Any, SupportsBytes, TypeGuard
 
 import polars as pl
 import polars.selectors as cs
@@ -28,6 +28,8 @@ declaration = cache(_native.declaration)
 # The parameters whose strings are text. Any other string argument names a column.
 _TEXT_PARAMETERS = ("name", "format")
 _MODEL_OPTION = "init_model"
+_PLAIN_TYPES = (type(None), bool, int, float, str)
+_LARGEST_RECENT_MODEL = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,34 @@ class Call:
 
 def expression(function: str, options: Mapping[str, object], **arguments: Any) -> pl.Expr:
     """Make the plugin expression that runs `function`."""
+    if key := _scoring_key(options, arguments):
+        _fork.check()
+        return _recent_expression(function, *key)
+    return _new_expression(function, options, **arguments)
+
+
+def _scoring_key(options: Mapping[str, object], arguments: Mapping[str, Any]) -> tuple[Hashable, ...] | None:
+    """The parts of a call that scores with a model of modest size, if they are all plain values."""
+    if arguments.keys() != {"model", "features"} or not _is_model(arguments["model"]):
+        return None
+    model, features = bytes(arguments["model"]), arguments["features"]
+    if type(features) in (list, tuple) and all(type(feature) is str for feature in features):
+        features = tuple(features)
+    elif not (features is None or type(features) is str):
+        return None
+    if len(model) > _LARGEST_RECENT_MODEL or any(type(value) not in _PLAIN_TYPES for value in options.values()):
+        return None
+    # 1, 1.0 and True are equal, but an option may take only one of them.
+    return model, features, tuple((name, value, type(value)) for name, value in options.items())
+
+
+@lru_cache(maxsize=8)
+def _recent_expression(function: str, model: bytes, features: Any, options: Any) -> pl.Expr:
+    """A loop that scores a few rows at a time would otherwise spend most of its time here."""
+    return _new_expression(function, {name: value for name, value, _ in options}, model=model, features=features)
+
+
+def _new_expression(function: str, options: Mapping[str, object], **arguments: Any) -> pl.Expr:
     call = describe_call(function, options, **arguments)
     aggregate = declaration(function)["aggregate"]
     result = register_plugin_function(
@@ -56,7 +86,12 @@ def expression(function: str, options: Mapping[str, object], **arguments: Any) -
 def describe_call(function: str, options: Mapping[str, object], **arguments: Any) -> Call:
     """Check a call as far as is possible without its rows, and lay out its inputs."""
     declared = declaration(function)
-    values = {name: _value(name, arguments[name]) for name in declared["parameters"] if name != "features"}
+    is_wrapped = not declared["aggregate"] and "features" in arguments and _is_model(arguments["model"])
+    if is_wrapped:
+        # Polars copies and hashes a binary literal several times in each query, but not one in a list of lists.
+        values = {"model": pl.lit([[bytes(arguments["model"])]], pl.List(pl.List(pl.Binary)))}
+    else:
+        values = {name: _value(name, arguments[name]) for name in declared["parameters"] if name != "features"}
     constants, columns = _split_options(function, options)
     trains = "target" in values and "model" not in values
     description = json.dumps(
@@ -65,6 +100,7 @@ def describe_call(function: str, options: Mapping[str, object], **arguments: Any
             "constants": to_json(constants),
             "values": [_column_name(value) or parameter for parameter, value in values.items()],
             "options": [[option, _column_name(column) or option] for option, column in columns.items()],
+            "wrapped_model": is_wrapped,
             "target": _target_name(values["target"]) if trains else None,
         }
     )
@@ -132,7 +168,7 @@ def _value(parameter: str, value: Any) -> pl.Expr:
         value = pl.lit(value) if parameter in _TEXT_PARAMETERS else pl.col(value)
     elif _is_series(value):
         value = pl.lit(pl.Series(parameter, value))
-    elif takes_model and isinstance(value, SupportsBytes | bytes):
+    elif takes_model and _is_model(value):
         value = pl.lit(bytes(value))
     if not isinstance(value, pl.Expr):
         wanted = "text" if parameter in _TEXT_PARAMETERS else "a column name"
@@ -141,6 +177,10 @@ def _value(parameter: str, value: Any) -> pl.Expr:
     if value.meta.is_column_selection() and not value.meta.is_column():
         raise ValueError(f"{parameter} must be one column, but {value} may select several. Name the column.")
     return value
+
+
+def _is_model(value: object) -> TypeGuard[SupportsBytes | bytes]:
+    return isinstance(value, bytes) or hasattr(type(value), "__bytes__")
 
 
 def _is_series(value: object) -> bool:
@@ -168,6 +208,6 @@ def _is_bare(function: str, option: str, column: pl.Expr) -> bool:
 def _features_to_score(model: object, features: Features | None) -> Features:
     if features is not None:
         return features
-    if not isinstance(model, SupportsBytes | bytes):
+    if not _is_model(model):
         raise TypeError("features may be left out only when the model is bytes or a Model. Name them, or use pl.all().")
     return columns_behind(of_model("summary", model)["features"])

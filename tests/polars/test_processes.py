@@ -115,3 +115,12 @@ def test_pandas_needs_no_pyarrow():
         print(GBMRegressor(n_trees=30).fit(frame, y).model_.to_bytes().hex())
     """
     assert run("sys.modules['pyarrow'] = None\n" + textwrap.dedent(code)) == run(code)
+
+
+def test_leaving_out_avx512_changes_no_model_and_no_prediction():
+    code = """
+    import hashlib
+    model = gbm.fit(rows, "y", ["a", "b"], n_trees=10)
+    print(hashlib.sha256(model.to_bytes() + rows.select(gbm.predict(model)).to_numpy().tobytes()).hexdigest())
+    """
+    assert run(code, GBM_DISABLE_AVX512="1") == run(code, GBM_DISABLE_AVX512="0")

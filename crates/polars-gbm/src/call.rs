@@ -4,7 +4,7 @@ use arrow_array::ArrayRef;
 use arrow_gbm::query::{self, Arguments, Function};
 use arrow_gbm::{Column, Monitor, Options};
 use arrow_schema::DataType;
-use polars_arrow::array::StructArray;
+use polars_arrow::array::{Array, ListArray, StructArray};
 use polars_arrow::datatypes::ArrowDataType;
 use polars_core::prelude::{DataType as PolarsType, PolarsResult};
 use serde::Deserialize;
@@ -21,6 +21,9 @@ pub struct Call {
     values: Vec<String>,
     /// The option that each next input holds, and what errors call it. One more input is the struct of features.
     options: Vec<(String, String)>,
+    /// Whether the first input is one model, inside a list of lists.
+    #[serde(default)]
+    wrapped_model: bool,
     /// In training, the column that is the target. Only the query knows what a computed selector's columns are called.
     target: Option<String>,
 }
@@ -57,6 +60,9 @@ impl Call {
         // Polars runs groups in parallel only for a function of one input, so an aggregate's come in one struct.
         if self.function()?.is_aggregate() {
             inputs = fields(&inputs.concat())?.into_iter().map(|(_, chunks)| chunks).collect();
+        }
+        if let Some(model) = inputs.first_mut().filter(|_| self.wrapped_model) {
+            *model = vec![unwrapped(model)?];
         }
         let mut inputs = inputs.into_iter();
         let mut next = |name: &str| types.column(name, inputs.next().ok_or_else(|| failure("an input is missing"))?);
@@ -112,6 +118,16 @@ impl Types {
         }
         message
     }
+}
+
+/// The one value that every row of a list of lists holds. There is none if there is no row.
+fn unwrapped(chunks: &[Chunk]) -> PolarsResult<Chunk> {
+    let items = |lists: Option<&Chunk>| {
+        let lists: &ListArray<i64> = lists?.as_any().downcast_ref()?;
+        Some(if lists.is_empty() { lists.values().sliced(0, 0) } else { lists.value(0) })
+    };
+    let outer = chunks.iter().find(|chunk| !chunk.is_empty()).or(chunks.first());
+    items(items(outer).as_ref()).ok_or_else(|| failure("expected a list of lists"))
 }
 
 /// The name and chunks of each field of a struct column. Polars has already copied its nulls into the fields.
