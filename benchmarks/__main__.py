@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from . import accuracy, chart, growth, intervals, speed, text
+from . import accuracy, chart, everyday, growth, intervals, speed, text
 from .tables import SETS
 from .workloads import WORKLOADS, dense
 
@@ -23,6 +23,8 @@ def main() -> None:
     """Parse the arguments and run."""
     others: dict[str, Callable[[int], pl.DataFrame]] = {
         "imported": lambda repeats: speed.imported(dense(), repeats),
+        "no-options": everyday.no_options,
+        "one-row": everyday.one_row,
         "rows": growth.by_rows,
         "threads": growth.by_threads,
     }
@@ -37,6 +39,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", choices=known, help=f"any of: {', '.join(known)}")
     parser.add_argument("--repeats", type=int, default=3, help="timed turns after the warm-up")
     parser.add_argument("--no-memory", action="store_true", help="skip the extra training that measures peak memory")
+    parser.add_argument("--shell", type=Path, help="time this build of the program gbm too")
     parser.add_argument("--chart", type=Path, help="draw the speed results to this file")
     arguments = parser.parse_args()
 
@@ -46,7 +49,9 @@ def main() -> None:
             show(name, others[name](arguments.repeats) if name in others else single[name]())
             continue
         explain = name.startswith("dense")
-        speeds[name] = speed.compare(WORKLOADS[name](), arguments.repeats, explain, not arguments.no_memory)
+        speeds[name] = speed.compare(
+            WORKLOADS[name](), arguments.repeats, explain, not arguments.no_memory, arguments.shell
+        )
         show(name, speeds[name])
     if arguments.chart and speeds:
         chart.draw(speeds, arguments.chart)

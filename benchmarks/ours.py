@@ -8,53 +8,65 @@ import polars as pl
 import datafusion_gbm
 import polars_gbm as gbm
 
-from .workloads import Workload
+from .workloads import QUANTILE, Workload
 
 
 def equal_work(workload: Workload) -> dict[str, Any]:
     """The options that match the peers' settings."""
     size = {"n_trees": workload.rounds, "max_leaves": workload.leaves, "max_bins": 255}
-    return size | {"learning_rate": 0.1, "row_sample": 1, "feature_sample": 1}
+    objectives: dict[str, dict[str, Any]] = {
+        "multiclass": {"objective": "log_loss"},
+        "quantile": {"objective": "quantile", "quantile": QUANTILE},
+    }
+    return size | {"learning_rate": 0.1, "row_sample": 1, "feature_sample": 1} | objectives.get(workload.objective, {})
 
 
 class Polars:
-    """Polars expressions."""
+    """Polars expressions. A model for each row comes by a lazy join, as it does in a pipeline."""
 
     name = "gbm, Polars"
 
     def __init__(self, workload: Workload) -> None:
         self.workload = workload
-        self.grouped = "group" in workload.train.columns
         self.model: Any = None
 
     def train(self) -> None:
         """Train on the workload."""
-        model = gbm.train("y", self.workload.features, **equal_work(self.workload))
-        frame = self.workload.train
-        self.model = frame.group_by("group").agg(model=model) if self.grouped else frame.select(model).item()
+        model, frame = gbm.train("y", self.workload.features, **equal_work(self.workload)), self.workload.train
+        self.model = (
+            frame.group_by("group").agg(model=model) if self.workload.is_grouped else frame.select(model).item()
+        )
 
-    def predict(self) -> Any:
-        """Predict the held-out rows, in their order."""
-        frame, features = self.workload.test, self.workload.features
-        if self.grouped:
-            joined = frame.join(self.model, on="group", how="left", maintain_order="left")
-            return joined.select(gbm.predict("model", features)).to_series()
-        return frame.select(gbm.predict(self.model, features)).to_series()
+    def predict(self, rows: int | None = None) -> Any:
+        """Predict the held-out rows, or the first ones, in their order."""
+        frame, features = self.workload.test[:rows], self.workload.features
+        if self.workload.is_grouped:
+            joined = frame.lazy().join(self.model.lazy(), on="group", how="left", maintain_order="left")
+            return joined.select(gbm.predict("model", features)).collect().to_series()
+        predict = gbm.predict_proba if self.workload.objective == "multiclass" else gbm.predict
+        return frame.select(predict(self.model, features)).to_series()
 
     def explain(self, rows: int) -> Any:
         """Explain the first held-out rows."""
         return self.workload.test.head(rows).select(gbm.explain(self.model, self.workload.features))
 
 
-class LazyPolars(Polars):
-    """A model for each row in a lazy query, whose join hands over the rows a part at a time."""
+class Queries:
+    """The SQL of a workload, on the tables `train`, `test` and `models`."""
 
-    name = "gbm, lazy Polars"
-
-    def predict(self) -> Any:
-        """Predict the held-out rows, in their order."""
-        joined = self.workload.test.lazy().join(self.model.lazy(), on="group", how="left", maintain_order="left")
-        return joined.select(gbm.predict("model", self.workload.features)).collect().to_series()
+    def __init__(self, workload: Workload) -> None:
+        features = datafusion_gbm.features_sql(workload.features)
+        options = ", ".join(f"{name}: {value!r}" for name, value in equal_work(workload).items())
+        trained = f"gbm_train(y, {features}, {{{options}}}) AS model"
+        model, test, models = "(SELECT model FROM models)", "test", f"SELECT {trained} FROM train"
+        if workload.is_grouped:
+            model, test = "model", 'test JOIN models USING ("group")'
+            models = f'SELECT "group", {trained} FROM train GROUP BY 1'
+        predict = "gbm_predict_proba" if workload.objective == "multiclass" else "gbm_predict"
+        self.train = f"CREATE OR REPLACE TABLE models AS {models}"
+        # SQL keeps no order, so each prediction comes with its target.
+        self.predict = f"SELECT y, {predict}({model}, {features}) AS p FROM {test}"
+        self.explain = f"SELECT gbm_explain({model}, {features}) AS shap FROM {test}"
 
 
 class Sql:
@@ -64,8 +76,7 @@ class Sql:
 
     def __init__(self, workload: Workload) -> None:
         self.workload = workload
-        self.grouped = "group" in workload.train.columns
-        self.features = datafusion_gbm.features_sql(workload.features)
+        self.queries = Queries(workload)
         self.context = datafusion.SessionContext()
         datafusion_gbm.register(self.context)
 
@@ -77,18 +88,14 @@ class Sql:
     def train(self) -> None:
         """Train on the workload."""
         self.register("train", self.workload.train)
-        options = ", ".join(f"{name}: {value}" for name, value in equal_work(self.workload).items())
-        model = f"gbm_train(y, {self.features}, {{{options}}}) AS model"
-        query = f'SELECT "group", {model} FROM train GROUP BY 1' if self.grouped else f"SELECT {model} FROM train"
-        self.context.sql(f"CREATE OR REPLACE TABLE models AS {query}").collect()
+        self.context.sql(self.queries.train).collect()
 
-    def predict(self) -> Any:
-        """Predict the held-out rows. SQL keeps no order, so each comes with its target."""
-        self.register("test", self.workload.test)
-        model, join = ("model", 'JOIN models USING ("group")') if self.grouped else ("(SELECT model FROM models)", "")
-        return self.context.sql(f"SELECT y, gbm_predict({model}, {self.features}) AS p FROM test {join}").collect()
+    def predict(self, rows: int | None = None) -> Any:
+        """Predict the held-out rows, or the first ones."""
+        self.register("test", self.workload.test[:rows])
+        return self.context.sql(self.queries.predict).collect()
 
     def explain(self, rows: int) -> Any:
         """Explain the first held-out rows."""
         self.register("test", self.workload.test.head(rows))
-        return self.context.sql(f"SELECT gbm_explain((SELECT model FROM models), {self.features}) FROM test").collect()
+        return self.context.sql(self.queries.explain).collect()

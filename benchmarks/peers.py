@@ -1,19 +1,23 @@
 """The other boosters, each called in its fastest ordinary way, from a Polars frame."""
 
 import os
+import tempfile
 from abc import ABC, abstractmethod
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
+import bonsai
 import catboost
 import hessboost
 import lightgbm
+import lignum
 import numpy as np
 import polars as pl
 import xgboost
 from numpy.typing import NDArray
 
-from .workloads import Workload
+from .workloads import CLASSES, QUANTILE, Workload
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 Matrix = NDArray[np.float32]
@@ -27,7 +31,7 @@ class Peer(ABC):
 
     def __init__(self, workload: Workload) -> None:
         self.workload = workload
-        self.grouped = "group" in workload.train.columns
+        self.grouped = workload.is_grouped
         self.threads = 1 if self.grouped else CORES
         self.texts = [name for name in workload.features if workload.train.schema[name] == pl.String]
         self.enums: dict[str, pl.Enum] = {}
@@ -39,16 +43,20 @@ class Peer(ABC):
 
     @abstractmethod
     def predict_one(self, model: Any, x: Matrix) -> Any:
-        """The probability for each row."""
+        """The value, the probability, or the probability of each class, for each row."""
 
     @abstractmethod
     def explain_one(self, model: Any, x: Matrix) -> Any:
         """Exact SHAP values."""
 
-    def matrix(self, frame: pl.DataFrame) -> Matrix:
+    def coded(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The features as numbers, with text as the codes that training gave it."""
         codes = (pl.col(name).cast(enum, strict=False).to_physical() for name, enum in self.enums.items())
-        return frame.select(self.workload.features).with_columns(codes).cast(pl.Float32).to_numpy(order=self.order)
+        return frame.select(self.workload.features).with_columns(codes)
+
+    def matrix(self, frame: pl.DataFrame) -> Matrix:
+        """The same as one array."""
+        return self.coded(frame).cast(pl.Float32).to_numpy(order=self.order)
 
     def train(self) -> None:
         """Train on the workload."""
@@ -61,17 +69,17 @@ class Peer(ABC):
         with ThreadPoolExecutor(CORES) as pool:
             self.model = list(pool.map(lambda rows: self.train_one(x[rows], y[rows]), rows_of_groups(frame)))
 
-    def predict(self) -> Any:
-        """Predict the held-out rows, in their order."""
-        frame = self.workload.test
+    def predict(self, rows: int | None = None) -> Any:
+        """Predict the held-out rows, or the first ones, in their order."""
+        frame = self.workload.test[:rows]
         x = self.matrix(frame)
         if not self.grouped:
             return self.predict_one(self.model, x)
         groups, result = rows_of_groups(frame), np.empty(frame.height)
         with ThreadPoolExecutor(CORES) as pool:
-            parts = pool.map(lambda model, rows: self.predict_one(model, x[rows]), self.model, groups)
-            for rows, part in zip(groups, parts, strict=True):
-                result[rows] = part
+            parts = pool.map(lambda model, own: self.predict_one(model, x[own]), self.model, groups)
+            for own, part in zip(groups, parts, strict=True):
+                result[own] = part
         return result
 
     def explain(self, rows: int) -> Any:
@@ -93,7 +101,9 @@ class LightGBM(Peer):
 
     def train_one(self, x: Matrix, y: Matrix) -> Any:
         texts = [self.workload.features.index(name) for name in self.texts]
-        params = {"objective": "binary", "num_leaves": self.workload.leaves, "learning_rate": 0.1, "max_bin": 255}
+        own: dict[str, Any] = {"multiclass": {"num_class": CLASSES}, "quantile": {"alpha": QUANTILE}}
+        params = {"objective": self.workload.objective, **own.get(self.workload.objective, {})}
+        params |= {"num_leaves": self.workload.leaves, "learning_rate": 0.1, "max_bin": 255}
         params |= {"use_quantized_grad": self.quantized, "num_threads": self.threads, "verbose": -1}
         data = lightgbm.Dataset(x, y, categorical_feature=texts)
         return lightgbm.train(params, data, self.workload.rounds, keep_training_booster=True)
@@ -112,6 +122,57 @@ class QuantizedLightGBM(LightGBM):
     quantized = True
 
 
+class Lignum(LightGBM):
+    """pylignum, which only predicts. It compiles LightGBM's model, unless there is one for each group."""
+
+    name = "pylignum"
+
+    def train_one(self, x: Matrix, y: Matrix) -> Any:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.txt")
+            super().train_one(x, y).save_model(path)
+            model = lignum.load(str(path))
+            if not self.grouped:
+                model.compile(work_dir=folder, autotune=x[:20_000])
+        return model
+
+    def predict_one(self, model: Any, x: Matrix) -> Any:
+        return model.predict(x, n_jobs=self.threads)
+
+    def predict(self, rows: int | None = None) -> Any:
+        """It reads a whole frame as Arrow, with no copy."""
+        if self.grouped:
+            return super().predict(rows)
+        return self.model.predict(self.coded(self.workload.test[:rows]), n_jobs=self.threads)
+
+
+class Bonsai(Peer):
+    """bonsai, grown leaf by leaf. It has no category splits, so it takes the codes for quantities."""
+
+    name = "bonsai"
+
+    def train_one(self, x: Matrix, y: Matrix) -> Any:
+        objective = {"binary": "logloss", "multiclass": "softmax", "quantile": "quantile"}[self.workload.objective]
+        params: dict[str, object] = {
+            "dispatch.grower_name": "leafwise",
+            "dispatch.objective_name": objective,
+            "objective.n_classes": CLASSES,
+            "objective.quantile_alpha": QUANTILE,
+            "booster.n_iters": self.workload.rounds,
+            "booster.learning_rate": 0.1,
+            "tree.max_leaves": self.workload.leaves,
+            "tree.max_depth": min(self.workload.leaves, 64),
+            "parallel.n_threads": self.threads,
+        }
+        return bonsai.train(params, x, y)
+
+    def predict_one(self, model: Any, x: Matrix) -> Any:
+        return model.predict_proba(x) if self.workload.objective == "multiclass" else model.predict(x)
+
+    def explain_one(self, model: Any, x: Matrix) -> Any:
+        return model.pred_contribs(x)
+
+
 class XGBoost(Peer):
     """XGBoost, grown leaf by leaf."""
 
@@ -124,7 +185,12 @@ class XGBoost(Peer):
     def params(self) -> dict[str, Any]:
         """The settings of equal work."""
         size = {"grow_policy": "lossguide", "max_depth": 0, "max_leaves": self.workload.leaves, "max_bin": 255}
-        return size | {"objective": "binary:logistic", "tree_method": "hist", "eta": 0.1, "nthread": self.threads}
+        objectives: dict[str, dict[str, Any]] = {
+            "binary": {"objective": "binary:logistic"},
+            "multiclass": {"objective": "multi:softprob", "num_class": CLASSES},
+            "quantile": {"objective": "reg:quantileerror", "quantile_alpha": QUANTILE},
+        }
+        return size | objectives[self.workload.objective] | {"tree_method": "hist", "eta": 0.1, "nthread": self.threads}
 
     def train_one(self, x: Matrix, y: Matrix) -> Any:
         data = xgboost.QuantileDMatrix(
@@ -169,18 +235,21 @@ class CatBoost(Peer):
             "learning_rate": 0.1,
         }
         params |= {"border_count": 254, "bootstrap_type": "No", "leaf_estimation_iterations": 1}
-        model = catboost.CatBoostClassifier(
-            **params, thread_count=self.threads, logging_level="Silent", allow_writing_files=False
-        )
-        return model.fit(x, y)
+        params |= {"thread_count": self.threads, "logging_level": "Silent", "allow_writing_files": False}
+        if self.workload.objective == "quantile":
+            return catboost.CatBoostRegressor(loss_function=f"Quantile:alpha={QUANTILE}", **params).fit(x, y)
+        return catboost.CatBoostClassifier(**params).fit(x, y)
 
     def predict_one(self, model: Any, x: Matrix) -> Any:
-        return model.predict_proba(x, thread_count=self.threads)[:, 1]
+        if self.workload.objective == "quantile":
+            return model.predict(x, thread_count=self.threads)
+        probabilities = model.predict_proba(x, thread_count=self.threads)
+        return probabilities[:, 1] if self.workload.objective == "binary" else probabilities
 
     def explain_one(self, model: Any, x: Matrix) -> Any:
         return model.get_feature_importance(catboost.Pool(x), type="ShapValues", thread_count=self.threads)
 
 
 #: Those that grow the same kind of tree as we do. The best peer is the fastest of these.
-LEAF_WISE: list[type[Peer]] = [LightGBM, QuantizedLightGBM, XGBoost, Hessboost]
+LEAF_WISE: list[type[Peer]] = [LightGBM, QuantizedLightGBM, XGBoost, Hessboost, Bonsai, Lignum]
 PEERS: list[type[Peer]] = [*LEAF_WISE, CatBoost]

@@ -1,6 +1,7 @@
 """Training, prediction and SHAP at equal work, for one workload."""
 
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,46 +11,58 @@ import pyarrow as pa
 import polars_gbm as gbm
 
 from .memory import peak_megabytes
-from .ours import LazyPolars, Polars, Sql
-from .peers import LEAF_WISE, PEERS, LightGBM, XGBoost
+from .ours import Polars, Sql
+from .peers import LEAF_WISE, PEERS, LightGBM, Lignum, Peer, XGBoost
+from .processes import Shell, WithoutAvx512
 from .timing import interleaved
-from .workloads import Workload
+from .workloads import QUANTILE, Workload
 
 #: SHAP's cost grows with the leaves, so larger trees explain fewer rows.
 EXPLAINED_LEAF_ROWS = 250_000
+#: A modest batch.
+FEW_ROWS = 10_000
 #: Peak memory takes a training of its own, so only these are measured.
 WEIGHED = (Polars, Sql, LightGBM)
 
 
-def log_loss(contender: Any) -> float:
-    """The held-out loss of a contender that has trained."""
-    y, p = contender.workload.test["y"], contender.predict()
+def held_out_loss(contender: Any) -> float:
+    """The log loss or the pinball loss of a contender that has trained."""
+    objective, y, p = contender.workload.objective, contender.workload.test["y"], contender.predict()
     if isinstance(contender, Sql):
-        y, p = pa.Table.from_batches(p).columns
-    return float(-np.log(np.where(np.asarray(y), np.asarray(p), 1 - np.asarray(p, dtype=float))).mean())
+        y, p = pl.DataFrame(pa.Table.from_batches(p))
+    if isinstance(p, pl.Series) and objective == "multiclass":
+        p = p.explode().struct.field("probability").to_numpy().reshape(len(y), -1)
+    y, p = np.asarray(y), np.asarray(p, dtype=float)
+    if objective == "quantile":
+        return float(np.maximum(QUANTILE * (y - p), (QUANTILE - 1) * (y - p)).mean())
+    return float(-np.log(np.where(y, p, 1 - p) if objective == "binary" else p[np.arange(len(y)), y]).mean())
 
 
-def compare(workload: Workload, repeats: int, explain: bool, memory: bool) -> pl.DataFrame:
+def compare(workload: Workload, repeats: int, explain: bool, memory: bool, shell: Path | None) -> pl.DataFrame:
     """A row for each contender. `x` columns give the best peer's time over the contender's."""
-    contenders: list[Any] = [Polars(workload), Sql(workload), *(peer(workload) for peer in PEERS)]
-    if "group" in workload.train.columns:
-        contenders.append(LazyPolars(workload))
-    rivals = [peer.name for peer in LEAF_WISE]
+    contenders: list[Any] = [Polars(workload), Sql(workload), *([Shell(shell, workload)] if shell else [])]
+    contenders += [WithoutAvx512(engine, workload) for engine in (Polars, Sql)]
+    trainers = contenders + [peer(workload) for peer in PEERS if peer is not Lignum]
+    contenders, rivals = [*trainers, Lignum(workload)], [peer.name for peer in LEAF_WISE]
+    contenders[-1].train()
     tasks = {
-        "train": interleaved({c.name: c.train for c in contenders}, repeats, rivals),
+        "train": interleaved({c.name: c.train for c in trainers}, repeats, rivals),
         "predict": interleaved({c.name: c.predict for c in contenders}, 2 * repeats + 1, rivals),
     }
+    if not workload.is_grouped:
+        tasks["10k"] = interleaved({c.name: partial(c.predict, FEW_ROWS) for c in contenders}, 3 * repeats + 1, rivals)
     if explain:
         rows = EXPLAINED_LEAF_ROWS // workload.leaves
-        tasks["shap"] = interleaved({c.name: partial(c.explain, rows) for c in contenders}, repeats, rivals)
-    columns: dict[str, Any] = {"contender": [c.name for c in contenders]}
-    for task, seconds in tasks.items():
-        best = min(seconds[name] for name in rivals)
-        columns |= {f"{task} s": list(seconds.values()), f"{task} x": [best / own for own in seconds.values()]}
-    columns["log loss"] = [log_loss(c) for c in contenders]
-    if memory:
-        columns["peak MB"] = [peak_megabytes(type(c), workload) if type(c) in WEIGHED else None for c in contenders]
-    return pl.DataFrame(columns)
+        tasks["shap"] = interleaved({c.name: partial(c.explain, rows) for c in trainers}, repeats, rivals)
+    results: list[dict[str, Any]] = [{"contender": c.name} for c in contenders]
+    for result, contender in zip(results, contenders, strict=True):
+        for task, seconds in tasks.items():
+            if own := seconds.get(contender.name):
+                result |= {f"{task} s": own, f"{task} x": min(seconds.get(name, np.inf) for name in rivals) / own}
+        result["loss"] = held_out_loss(contender) if isinstance(contender, Polars | Sql | Peer) else None
+        if memory:
+            result["peak MB"] = peak_megabytes(type(contender), workload) if type(contender) in WEIGHED else None
+    return pl.DataFrame(results)
 
 
 def imported(workload: Workload, repeats: int) -> pl.DataFrame:
