@@ -2,6 +2,8 @@
 
 use Link::*;
 
+use crate::numeric::math::{exp, sigmoid};
+
 /// Declares each built-in objective: `Variant { parameter } = "name", link, targets;`.
 macro_rules! objectives {
     ($($(#[$doc:meta])* $variant:ident $({ $field:ident: $type:ty })? = $name:literal, $link:expr, $targets:expr;)+) => {
@@ -134,28 +136,45 @@ impl ObjectiveKind {
         self.link_kind() == Log
     }
 
-    /// Turns one row's scores into its predictions: a value, a value for each quantile, or a
-    /// probability for each label. Hinge has no probabilities and gives 1 to the label it picks.
-    #[inline]
-    pub fn link(&self, scores: &[f64], predictions: &mut [f64]) {
-        match (self, scores, predictions) {
-            (Self::LogLoss, &[score], [first, second]) => {
-                (*first, *second) = (crate::numeric::math::sigmoid(-score), crate::numeric::math::sigmoid(score));
+    /// Turns each row's `outputs` scores into its `width` predictions: a value, a value for each quantile, or a
+    /// probability for each label. Hinge has no probabilities and gives 1 to the label it picks. NaN stays NaN.
+    ///
+    /// The exponentials have loops of their own, which vectorise.
+    #[inline(always)]
+    pub fn link(&self, (scores, outputs): (&[f64], usize), (predictions, width): (&mut [f64], usize)) {
+        match self {
+            Self::LogLoss if outputs < width => {
+                for (pair, &score) in predictions.as_chunks_mut().0.iter_mut().zip(scores) {
+                    *pair = [sigmoid(-score), sigmoid(score)];
+                }
             }
-            (Self::Hinge, &[score], [first, second]) => {
-                (*first, *second) = if score > 0.0 { (0.0, 1.0) } else { (1.0, 0.0) };
+            Self::Hinge if outputs < width => {
+                for (pair, &score) in predictions.as_chunks_mut().0.iter_mut().zip(scores) {
+                    *pair = if score.is_nan() { [score; 2] } else { [score <= 0.0, score > 0.0].map(f64::from) };
+                }
             }
-            (Self::LogLoss | Self::Hinge, _, predictions) => {
-                let top = scores.iter().copied().fold(f64::MIN, f64::max);
-                predictions.iter_mut().zip(scores).for_each(|(p, score)| *p = crate::numeric::math::exp(score - top));
-                let total: f64 = predictions.iter().sum();
-                predictions.iter_mut().for_each(|p| *p /= total);
+            Self::LogLoss | Self::Hinge => {
+                for (row, scores) in predictions.chunks_mut(width).zip(scores.chunks(width)) {
+                    let top = scores.iter().fold(f64::MIN, |top, &score| if score > top { score } else { top });
+                    row.iter_mut().zip(scores).for_each(|(own, score)| *own = score - top);
+                }
+                for own in &mut *predictions {
+                    *own = exp(*own);
+                }
+                for row in predictions.chunks_mut(width) {
+                    let total: f64 = row.iter().sum();
+                    row.iter_mut().for_each(|own| *own /= total);
+                }
             }
-            (_, &[score], [value]) => *value = if self.has_log_link() { mean_of(score) } else { score },
+            _ if self.has_log_link() => {
+                for (own, &score) in predictions.iter_mut().zip(scores) {
+                    *own = mean_of(score);
+                }
+            }
             // Sorting is what keeps quantiles from crossing, and it never raises their total loss.
-            (_, _, predictions) => {
+            _ => {
                 predictions.copy_from_slice(scores);
-                predictions.sort_unstable_by(f64::total_cmp);
+                predictions.chunks_mut(width).for_each(|row| row.sort_unstable_by(f64::total_cmp));
             }
         }
     }
@@ -164,5 +183,5 @@ impl ObjectiveKind {
 /// The inverse of the log link. No exposure gives a score of minus infinity, and a mean of exactly zero.
 #[inline(always)]
 pub(crate) fn mean_of(score: f64) -> f64 {
-    if score == f64::NEG_INFINITY { 0.0 } else { crate::numeric::math::exp(score) }
+    if score == f64::NEG_INFINITY { 0.0 } else { exp(score) }
 }

@@ -8,6 +8,8 @@ use crate::threads::lock;
 
 /// The milliseconds for which two calls at once show that an engine is busy. It has other work between its calls.
 const MEMORY: u64 = 20;
+/// A call on more rows than this takes threads even from a busy engine.
+const MODEST_ROWS: usize = 1 << 14;
 
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
 static BUSY_UNTIL: AtomicU64 = AtomicU64::new(0);
@@ -35,14 +37,14 @@ impl Drop for Call {
     }
 }
 
-pub(crate) fn is_busy() -> bool {
+fn is_busy() -> bool {
     RUNNING.load(Relaxed) > 1 || now() < BUSY_UNTIL.load(Relaxed)
 }
 
-/// Does some tasks. The caller begins at once, and the pool's threads join it as they wake.
-pub(crate) fn share<T>(tasks: impl ExactSizeIterator<Item = T> + Send, work: impl Fn(T) + Sync) {
+/// Does the tasks of a call on so many rows. The caller begins at once, and the pool's threads join it as they wake.
+pub(crate) fn share<T>(rows: usize, tasks: impl ExactSizeIterator<Item = T> + Send, work: impl Fn(T) + Sync) {
     let helpers = super::tasks::threads().min(tasks.len()).saturating_sub(1);
-    if helpers == 0 {
+    if helpers == 0 || rows <= MODEST_ROWS && is_busy() {
         return tasks.for_each(work);
     }
     let tasks = Mutex::new(tasks);

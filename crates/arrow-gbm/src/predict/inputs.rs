@@ -81,10 +81,7 @@ impl<'a> Frame<'a> {
         let mut sources = Vec::with_capacity(model.data.features.len());
         for feature in &model.data.features {
             let name = &feature.name;
-            // Both lists are usually in the order of the names, and have the same ones.
-            let in_turn =
-                Some(sources.len()).filter(|&at| self.sources.get(at).is_some_and(|(other, ..)| other == name));
-            let found = in_turn.or_else(|| self.sources.binary_search_by(|(other, ..)| other.cmp(name)).ok());
+            let found = self.sources.binary_search_by(|(other, ..)| other.cmp(name)).ok();
             let Some(found) = found.or_else(|| self.respelling(name, model)) else {
                 let given = listed(Column::leaves(self.columns).into_iter().map(Column::name));
                 ensure!(

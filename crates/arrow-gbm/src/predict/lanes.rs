@@ -111,8 +111,11 @@ impl Lanes {
     /// Fills the slots of each row in turn.
     fn read(&self, inputs: &Inputs, rows: &Rows, values: &mut [f64]) {
         let (column, mut read) = (&mut [0.0; ROWS][..rows.len()], inputs.reader(rows));
+        let mut last = None;
         for (&(input, encoding), &slot) in &self.slots {
-            read(input, column);
+            if last.replace(input) != Some(input) {
+                read(input, column);
+            }
             for (values, &value) in values.chunks_mut(1 + 2 * self.slots.len()).zip(&*column) {
                 let value = encoding.map_or(value, |encoding| inputs.model.data.encodings[encoding].get(value));
                 values[slot as usize] = value;

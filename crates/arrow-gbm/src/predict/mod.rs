@@ -37,11 +37,11 @@ pub(crate) fn scores(inputs: &Inputs, rows: &Rows, layers: usize) -> Vec<f64> {
     };
     let fewest = LEAST_WORK.div_ceil((layers * outputs).max(1));
     let size = (rows.len() / (8 * tasks::threads())).max(fewest).next_multiple_of(mask::ROWS).min(TASK_ROWS);
-    if rows.len() < 2 * size || rows.len() <= TASK_ROWS && crowd::is_busy() {
+    if rows.len() < 2 * size {
         task(rows, &mut scores);
     } else {
         let tasks = scores.chunks_mut(size * outputs).enumerate();
-        crowd::share(tasks, |(index, scores)| task(&rows.block(index, size), scores));
+        crowd::share(rows.len(), tasks, |(index, scores)| task(&rows.block(index, size), scores));
     }
     scores
 }

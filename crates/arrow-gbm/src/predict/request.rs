@@ -6,14 +6,13 @@ use crate::data::Source;
 use crate::error::{ensure, error, listed, shortened};
 use crate::model::{ModelData, ObjectiveKind, Prefix};
 use crate::numeric::crowd;
-use crate::numeric::math::{exp, sigmoid};
 use crate::numeric::simd::dispatch;
 use crate::options::Settings;
 use crate::options::declared::{FIRST_ROUNDS, LABEL, QUANTILE, SCORE_EXPOSURE, SCORE_OFFSET};
 use crate::{Column, Result};
 
 /// The predictions that one task of a link makes.
-const LINK_TASK: usize = 1 << 13;
+const LINK_TASK: usize = 1 << 14;
 
 /// The rounds to use. A model with fewer than were asked for uses all that it has.
 pub(crate) fn prefix(data: &ModelData, settings: &Settings) -> Prefix {
@@ -75,53 +74,17 @@ pub(crate) fn raw_scores(inputs: &Inputs, settings: &Settings, rows: &Rows) -> R
 
 /// For each row of scores, its [`ModelData::width`] predictions: NaN where the scores are.
 pub(crate) fn predictions(data: &ModelData, scores: &[f64]) -> Vec<f64> {
-    let mut predictions = vec![f64::NAN; scores.len() / data.outputs() * data.width()];
+    let mut predictions = vec![0.0; scores.len() / data.outputs() * data.width()];
     let rows = (LINK_TASK / data.width()).max(1);
     let tasks = scores.chunks(rows * data.outputs()).zip(predictions.chunks_mut(rows * data.width()));
     let task = |(scores, predictions)| {
         dispatch(
             #[inline(always)]
-            |_| link(data, scores, predictions),
+            |_| data.objective.link((scores, data.outputs()), (predictions, data.width())),
         );
     };
-    if scores.len() < 4 * LINK_TASK || crowd::is_busy() {
-        tasks.for_each(task)
-    } else {
-        crowd::share(tasks, task)
-    }
+    crowd::share(scores.len() / data.outputs(), tasks, task);
     predictions
-}
-
-/// [`ObjectiveKind::link`] on each row, with the exponentials in loops of their own, which vectorise.
-#[inline(always)]
-fn link(data: &ModelData, scores: &[f64], predictions: &mut [f64]) {
-    match (&data.objective, data.outputs()) {
-        (ObjectiveKind::LogLoss, 1) if data.width() == 2 => {
-            for (pair, &score) in predictions.as_chunks_mut().0.iter_mut().zip(scores) {
-                *pair = [sigmoid(-score), sigmoid(score)];
-            }
-        }
-        (ObjectiveKind::LogLoss, labels) => {
-            for (row, scores) in predictions.chunks_mut(labels).zip(scores.chunks(labels)) {
-                let top = scores.iter().fold(f64::MIN, |top, &score| if score > top { score } else { top });
-                row.iter_mut().zip(scores).for_each(|(own, score)| *own = score - top);
-            }
-            for own in &mut *predictions {
-                *own = exp(*own);
-            }
-            for row in predictions.chunks_mut(labels) {
-                let total: f64 = row.iter().sum();
-                row.iter_mut().for_each(|own| *own /= total);
-            }
-        }
-        (objective, outputs) => {
-            for (scores, predictions) in scores.chunks(outputs).zip(predictions.chunks_mut(data.width())) {
-                if !scores[0].is_nan() {
-                    objective.link(scores, predictions);
-                }
-            }
-        }
-    }
 }
 
 /// The place among a row's predictions of the label or quantile that the options mean.

@@ -8,7 +8,7 @@ use crate::io::format::Verified;
 use crate::{Model, Result};
 
 /// A decoded model with what prediction builds from it takes about this many times its stored size.
-const GROWTH: usize = 5;
+const GROWTH: usize = 6;
 const LEAST_ROOM: usize = 32 << 20;
 const MOST_ROOM: usize = 2 << 30;
 

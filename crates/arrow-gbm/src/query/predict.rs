@@ -94,7 +94,7 @@ fn map(scores: &mut [f64], link: impl Fn(f64) -> f64 + Copy + Sync) {
             },
         );
     };
-    crowd::share(scores.chunks_mut(TASK), apply);
+    crowd::share(scores.len(), scores.chunks_mut(TASK), apply);
 }
 
 #[inline(always)]

@@ -253,11 +253,9 @@ impl Request for Predict {
         scores.iter().all(|scores| scores.len() == dataset.len()).then_some(()).ok_or_else(out_of_turn)?;
         let mut predictions = vec![0.0; dataset.len() * width];
         tasks::each(predictions.chunks_mut(4096 * width).enumerate(), 8 * dataset.len(), |(index, predictions)| {
-            let mut own = vec![0.0; scores.len()];
-            for (row, predictions) in (4096 * index..).zip(predictions.chunks_mut(width)) {
-                own.iter_mut().zip(&scores).for_each(|(own, scores)| *own = scores[row]);
-                run.kind.link(&own, predictions);
-            }
+            let rows = (4096 * index..).take(predictions.len() / width);
+            let own: Vec<f64> = rows.flat_map(|row| scores.iter().map(move |scores| scores[row])).collect();
+            run.kind.link((&own, scores.len()), (predictions, width));
         });
         let (target, weight, group) = (dataset.target.clone(), dataset.weight.clone(), dataset.group.clone());
         Ok(Predicted { target, predictions, width, weight, group })

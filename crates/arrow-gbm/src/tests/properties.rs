@@ -46,14 +46,19 @@ fn blocks_and_lanes_score_as_the_walk_does_and_storage_changes_nothing() {
     }
 }
 
-#[test]
-fn blocks_score_as_the_walk_does_at_every_size_of_tree_and_ladder() {
-    let mut random = fastrand::Rng::with_seed(7);
+/// A target, two features to fit, and the same two with other values. Some of each are NULL.
+fn noise(seed: u64, rows: usize) -> (Column, [Column; 2], [Column; 2]) {
+    let mut random = fastrand::Rng::with_seed(seed);
     let mut column = |name: &str| {
-        let values: arrow_array::Float64Array = (0..1300).map(|_| Some(random.f64()).filter(|&x| x < 0.97)).collect();
+        let values: arrow_array::Float64Array = (0..rows).map(|_| Some(random.f64()).filter(|&x| x < 0.97)).collect();
         Column::new(name, std::sync::Arc::new(values))
     };
-    let (target, fitted, others) = (column("y"), [column("a"), column("b")], [column("a"), column("b")]);
+    (column("y"), [column("a"), column("b")], [column("a"), column("b")])
+}
+
+#[test]
+fn blocks_score_as_the_walk_does_at_every_size_of_tree_and_ladder() {
+    let (target, fitted, others) = noise(7, 1300);
     let (frame, rows) = (Frame::new(&others).unwrap(), Rows::Range(0..1300));
     for leaves in [2, 7, 8, 9, 16, 17, 32, 33, 64, 65, 255, 256, 257, 512, 513] {
         let options = Options::new().with("n_trees", 5).with("max_leaves", leaves).with("min_leaf_rows", 1);
@@ -67,12 +72,7 @@ fn blocks_score_as_the_walk_does_at_every_size_of_tree_and_ladder() {
 
 #[test]
 fn trees_too_large_for_blocks_and_calls_that_threads_share_score_as_the_walk_does() {
-    let mut random = fastrand::Rng::with_seed(8);
-    let mut column = |name: &str| {
-        let values: arrow_array::Float64Array = (0..9_000).map(|_| Some(random.f64()).filter(|&x| x < 0.97)).collect();
-        Column::new(name, std::sync::Arc::new(values))
-    };
-    let (target, fitted, others) = (column("y"), [column("a"), column("b")], [column("a"), column("b")]);
+    let (target, fitted, others) = noise(8, 9_000);
     let (frame, rows) = (Frame::new(&others).unwrap(), Rows::Range(0..9_000));
     for (trees, leaves) in [(2, 4_200), (101, 5)] {
         let options = Options::new().with("n_trees", trees).with("max_leaves", leaves).with("min_leaf_rows", 1);
@@ -92,14 +92,17 @@ fn the_link_of_many_rows_is_that_of_each() {
             continue;
         };
         let mut random = fastrand::Rng::with_seed(seed);
-        let scores: Vec<f64> =
-            (0..50 * data.outputs()).map(|_| (random.f64() - 0.5) * 2_000.0 * random.f64().powi(8)).collect();
-        let mut expected = vec![0.0; 50 * data.width()];
-        scores
-            .chunks(data.outputs())
-            .zip(expected.chunks_mut(data.width()))
-            .for_each(|(own, out)| data.objective.link(own, out));
-        forced::on_each(|| assert_eq!(predict::predictions(&data, &scores), expected, "seed {seed}"));
+        let (outputs, width) = (data.outputs(), data.width());
+        let mut scores: Vec<f64> =
+            (0..50 * outputs).map(|_| (random.f64() - 0.5) * 2_000.0 * random.f64().powi(8)).collect();
+        scores[7 * outputs..][..outputs].fill(f64::NAN);
+        let mut expected = vec![0.0; 50 * width];
+        for (own, out) in scores.chunks(outputs).zip(expected.chunks_mut(width)) {
+            data.objective.link((own, outputs), (out, width));
+        }
+        let known = |values: &[f64]| values.iter().map(|&own| (!own.is_nan()).then_some(own)).collect::<Vec<_>>();
+        assert!(known(&expected).iter().enumerate().all(|(at, own)| own.is_none() == (at / width == 7)), "seed {seed}");
+        forced::on_each(|| assert_eq!(known(&predict::predictions(&data, &scores)), known(&expected), "seed {seed}"));
     }
 }
 

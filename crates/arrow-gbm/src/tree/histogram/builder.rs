@@ -194,7 +194,7 @@ mod tests {
 
     #[test]
     fn each_instruction_set_counts_as_a_plain_loop_would() {
-        const ROWS: usize = 40_000;
+        const ROWS: usize = 70_000;
         let mut random = fastrand::Rng::with_seed(5);
         let sizes = [255, 2, 2, 3, 300, 1, 17, 2, 5, 128, 256, 13].repeat(18);
         let column = |&missing: &usize| {

@@ -23,5 +23,5 @@ thread_local! {
         bits: vec![0; MOST_ROWS / 64 + 16],
         sides: vec![0; MOST_ROWS / 16],
         bins: vec![0; MOST_ROWS],
-});
+    });
 }
