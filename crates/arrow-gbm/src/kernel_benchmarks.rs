@@ -147,7 +147,9 @@ fn kernels(target: &Column, features: &[Column]) -> Result<()> {
     let bin_all = || -> (Vec<_>, Vec<_>) { sources.iter().enumerate().map(bin).unzip() };
     report.time("binning, edges included", cells, "row and feature", bin_all);
     let (column_bins, table) = bin_all();
-    report.time("rows from columns", cells, "row and feature", || RowMajorBins::all(&table, ROWS));
+    report.time("rows from columns", cells, "row and feature", || {
+        RowMajorBins::all(&table, ROWS, crate::binning::Copied::All)
+    });
     tree::time_kernels(&report, &column_bins, &table, &gradients.borrow().words);
 
     for leaves in [31, 255] {

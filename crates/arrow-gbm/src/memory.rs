@@ -54,6 +54,11 @@ impl<'a> Reservation<'a> {
         Ok(())
     }
 
+    /// Grows to so many bytes, unless it has them.
+    pub fn grow_to(&mut self, bytes: usize, purpose: Purpose) -> Result<()> {
+        self.grow(bytes.saturating_sub(self.bytes), purpose)
+    }
+
     /// Takes bytes that only save time. They must leave as many free as this reservation then has.
     pub fn grow_if_plenty(&mut self, bytes: usize) -> bool {
         let margin = self.bytes + bytes;

@@ -60,10 +60,19 @@ pub(crate) fn guarded<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Resul
     })
 }
 
+/// Runs work within a pool of at most so many threads.
+/// A thread outside the pool would sleep through each parallel step, and be slow to wake.
+pub(crate) fn within<T: Send>(most: Option<usize>, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    match most.filter(|&threads| threads < rayon::current_num_threads()) {
+        Some(fewer) => on_fewer(fewer, work),
+        None => rayon::scope(|_| work()),
+    }
+}
+
 /// Runs work on so many threads, which are fewer than the current pool has.
 ///
 /// The pools are kept for the next call, and together never have more threads than the current one.
-pub(crate) fn on_fewer<T: Send>(threads: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+fn on_fewer<T: Send>(threads: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     let loan = Loan::new(threads, rayon::current_num_threads())?;
     let pool = loan.0.as_ref().expect("a loan has its pool until it is dropped");
     if rayon::current_thread_index().is_none() {

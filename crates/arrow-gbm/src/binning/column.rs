@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Binner;
 use super::sketch::Fill;
-use crate::data::take;
-use crate::numeric::{TASK_ROWS, tasks};
+use crate::data::{append, swap, take};
+use crate::numeric::{TASK_ROWS, pages, tasks};
 
 /// The bin of each row in one column.
 #[derive(Serialize, Deserialize)]
@@ -55,12 +55,20 @@ impl BinnedColumn {
         }
     }
 
-    /// Adds later rows of the same column.
-    pub fn append(&mut self, later: Self) {
+    /// Adds later rows of the same column, which will have at least `total` in the end.
+    pub fn append(&mut self, later: Self, total: usize) {
         match (self, later) {
-            (Self::Narrow(own), Self::Narrow(later)) => own.extend(later),
-            (Self::Wide(own), Self::Wide(later)) => own.extend(later),
+            (Self::Narrow(own), Self::Narrow(later)) => append(own, later, total),
+            (Self::Wide(own), Self::Wide(later)) => append(own, later, total),
             _ => unreachable!("a column's bins settle its width"),
+        }
+    }
+
+    /// Exchanges the rows of each pair.
+    pub fn swap(&mut self, pairs: &[[u32; 2]]) {
+        match self {
+            Self::Narrow(bins) => swap(bins, pairs),
+            Self::Wide(bins) => swap(bins, pairs),
         }
     }
 
@@ -93,7 +101,7 @@ impl BinnedColumn {
             fill: impl Fn(usize, &mut [u32]) + Sync,
             cast: impl Fn(u32) -> T + Sync,
         ) -> Vec<T> {
-            let mut all = vec![T::default(); rows];
+            let mut all: Vec<T> = pages::zeros(rows);
             tasks::each(all.chunks_mut(TASK_ROWS).enumerate(), rows, |(task, out)| {
                 for (index, out) in out.chunks_mut(BLOCK).enumerate() {
                     let bins = &mut [0; BLOCK][..out.len()];

@@ -18,7 +18,7 @@ pub(crate) use binner::Binner;
 pub(crate) use column::BinnedColumn;
 use edges::Edges;
 pub(crate) use profile::{CategoryCounts, FeatureProfile};
-pub(crate) use row_major::RowMajorBins;
+pub(crate) use row_major::{Copied, RowMajorBins};
 pub(crate) use sketch::ValueSketch;
 
 use crate::data::{Categories, Family, Source};

@@ -34,14 +34,12 @@ impl CategoryCounts {
 
 impl Merge for CategoryCounts {
     fn merge(&mut self, other: Self) {
-        let mut categories = self.categories.clone();
-        categories.merge(other.categories.clone());
-        let mut rows = vec![0; categories.len() + 1];
-        for part in [&*self, &other] {
-            let codes = part.categories.codes_in(&categories).into_iter().chain([categories.len() as u32]);
-            codes.zip(&part.rows).for_each(|(code, count)| rows[code as usize] += count);
+        let codes = self.categories.absorb(other.categories);
+        let (count, mut rows) = (self.categories.len(), vec![0; self.categories.len() + 1]);
+        for (codes, part) in codes.into_iter().zip([&self.rows, &other.rows]) {
+            codes.into_iter().chain([count as u32]).zip(part).for_each(|(code, own)| rows[code as usize] += own);
         }
-        *self = Self { categories, rows };
+        self.rows = rows;
     }
 }
 
@@ -62,6 +60,11 @@ impl FeatureProfile {
             Self::Numbers(sketch) => sketch.len(),
             Self::Categories(counts) => counts.rows.len(),
         }
+    }
+
+    /// The memory that its categories take.
+    pub fn category_bytes(&self) -> usize {
+        if let Self::Categories(counts) = self { counts.categories.bytes() } else { 0 }
     }
 
     /// If the values mostly repeat, as the traits of a customer with many rows do: how many there are.

@@ -14,6 +14,8 @@ const ROW_BYTES: usize = 64;
 const FEWEST_FOR_A_LINE: usize = 40;
 /// Parting a shared bundle's sums takes a step for each code, so a table must have this many rows for each.
 const ROWS_FOR_A_CODE: usize = 256;
+/// The most columns of a matrix that is read in place. Each takes a register.
+const MOST_IN_PLACE: usize = 4;
 const TASK_BLOCKS: usize = 32;
 
 /// The columns that have one code for each row between them.
@@ -63,7 +65,36 @@ impl FeatureBundle {
     }
 }
 
-/// Bundles whose histograms are built together: narrow ones side by side, row after row, or one wide one.
+/// Which of a table's narrow columns are copied by row. That takes memory, and halves the time of their histograms.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Copied {
+    All,
+    /// Three in five, with no padding.
+    Most,
+    /// Only those that share a byte.
+    Few,
+}
+
+impl Copied {
+    /// Of the columns that have a byte to themselves.
+    fn count(self, columns: usize) -> usize {
+        match self {
+            Self::All => columns,
+            Self::Most => columns * 3 / 5 / MOST_IN_PLACE * MOST_IN_PLACE,
+            Self::Few => 0,
+        }
+    }
+
+    /// Roughly the memory that each row of so many columns takes.
+    pub fn row_bytes(self, columns: usize) -> usize {
+        let (rest, width) = (columns % ROW_BYTES, width_among(columns % ROW_BYTES));
+        let padded = columns - rest + width.next_power_of_two() + (rest - width).next_power_of_two();
+        if self == Self::All { padded } else { self.count(columns) }
+    }
+}
+
+/// Bundles whose histograms are built together: narrow ones side by side, row after row. With a stride of 0 they are
+/// read from the table's own columns, and are one wide column or some narrow ones.
 pub(crate) struct RowMajorBins {
     pub bundles: Vec<FeatureBundle>,
     /// The bytes from one row to the next.
@@ -74,30 +105,32 @@ pub(crate) struct RowMajorBins {
 }
 
 impl RowMajorBins {
-    /// The matrices of a table.
-    pub fn all(table: &[Arc<BinnedColumn>], rows: usize) -> Vec<Self> {
+    /// The matrices of a table's first rows.
+    pub fn all(table: &[Arc<BinnedColumn>], rows: usize, copied: Copied) -> Vec<Self> {
         let columns = tasks::map(0..table.len(), rows * table.len() / 16, |column| (column, table[column].used()));
         let (wide, narrow): (Vec<_>, _) =
             columns.iter().partition(|own| matches!(*table[own.0], BinnedColumn::Wide(_)));
-        let alone =
-            |own| Self { bundles: vec![FeatureBundle { columns: vec![own] }], stride: 0, bytes: Vec::new(), start: 0 };
-        let mut matrices: Vec<Self> = wide.into_iter().map(alone).collect();
-        let mut bundles = FeatureBundle::share(narrow, (rows / ROWS_FOR_A_CODE).min(256)).into_iter();
+        let in_place = |bundles| Self { bundles, stride: 0, bytes: Vec::new(), start: 0 };
+        let mut matrices: Vec<Self> =
+            wide.into_iter().map(|own| in_place(vec![FeatureBundle { columns: vec![own] }])).collect();
+        let mut bundles = FeatureBundle::share(narrow, (rows / ROWS_FOR_A_CODE).min(256));
+        let alone = bundles.iter().filter(|own| own.columns.len() == 1).count();
+        let mut uncopied =
+            bundles.extract_if(.., |own| own.columns.len() == 1).take(alone - copied.count(alone)).peekable();
+        while uncopied.peek().is_some() {
+            matrices.push(in_place(uncopied.by_ref().take(MOST_IN_PLACE).collect()));
+        }
+        drop(uncopied);
+        let mut bundles = bundles.into_iter();
         while bundles.len() > 0 {
             let width = width_among(bundles.len());
-            matrices.push(Self::new(bundles.by_ref().take(width).collect(), table, rows));
+            let stride = if copied == Copied::All { width.next_power_of_two() } else { width.next_multiple_of(4) };
+            matrices.push(Self::new(bundles.by_ref().take(width).collect(), stride, table, rows));
         }
         matrices
     }
 
-    /// The most memory that each row takes in the matrices of so many columns.
-    pub fn row_bytes(columns: usize) -> usize {
-        let (rest, width) = (columns % ROW_BYTES, width_among(columns % ROW_BYTES));
-        columns - rest + width.next_power_of_two() + (rest - width).next_power_of_two()
-    }
-
-    fn new(bundles: Vec<FeatureBundle>, table: &[Arc<BinnedColumn>], rows: usize) -> Self {
-        let stride = bundles.len().next_power_of_two();
+    fn new(bundles: Vec<FeatureBundle>, stride: usize, table: &[Arc<BinnedColumn>], rows: usize) -> Self {
         let mut bytes: Vec<u8> = crate::numeric::pages::zeros(rows * stride + 2 * ROW_BYTES);
         let start = bytes.as_ptr().addr().wrapping_neg() % ROW_BYTES;
         let fill = |(index, block): (usize, &mut [u8])| {
@@ -113,7 +146,7 @@ impl RowMajorBins {
                                 .zip(&codes)
                                 .for_each(|(word, &code)| *word |= u64::from(code) << (8 * place));
                         }
-                        write_bytes(&words, &mut block[first..], stride);
+                        write_bytes(&words, &mut block[first..], stride, stride - first);
                     }
                 },
             );
@@ -125,7 +158,7 @@ impl RowMajorBins {
         Self { bundles, stride, bytes, start }
     }
 
-    /// The rows, one after another, and then some spare bytes. A wide column's are in the table instead.
+    /// The rows, one after another, and then some spare bytes.
     pub fn rows(&self) -> &[u8] {
         &self.bytes[self.start..]
     }
@@ -136,19 +169,19 @@ fn width_among(left: usize) -> usize {
     left.min(if left < FEWEST_FOR_A_LINE { ROW_BYTES / 2 } else { ROW_BYTES })
 }
 
-/// Writes each word at the start of its row, or as much of it as a row holds.
+/// Writes each word at the start of its row, or as much of it as the row has `room` for.
 #[inline(always)]
-fn write_bytes(words: &[u64], rows: &mut [u8], stride: usize) {
+fn write_bytes(words: &[u64], rows: &mut [u8], stride: usize, room: usize) {
     #[inline(always)]
     fn of_width<const WIDTH: usize>(words: &[u64], rows: &mut [u8], stride: usize) {
         for (row, word) in rows.chunks_mut(stride).zip(words) {
             row[..WIDTH].copy_from_slice(&word.to_le_bytes()[..WIDTH]);
         }
     }
-    match stride {
+    match room {
         1 => of_width::<1>(words, rows, 1),
         2 => of_width::<2>(words, rows, 2),
-        4 => of_width::<4>(words, rows, 4),
+        4 => of_width::<4>(words, rows, stride),
         _ => of_width::<8>(words, rows, stride),
     }
 }

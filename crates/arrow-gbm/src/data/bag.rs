@@ -79,10 +79,24 @@ impl Bags {
         Self { blocks, is_text: source.family == Family::Text }
     }
 
-    /// Adds later rows. Those so far must be a multiple of 1,024.
+    /// Adds later rows.
     pub fn append(&mut self, later: Self) {
-        self.blocks.extend(later.blocks);
-        self.is_text = later.is_text;
+        self.is_text |= later.is_text;
+        if self.blocks.last().is_none_or(|last| last.rows.len() == BLOCK) {
+            return self.blocks.extend(later.blocks);
+        }
+        for Block { codes, rows } in later.blocks {
+            let mut start = 0;
+            for row in rows {
+                if let Some(full) = self.blocks.last_mut().filter(|last| last.rows.len() == BLOCK) {
+                    full.codes.shrink_to_fit();
+                    self.blocks.push(Block::default());
+                }
+                let last = self.blocks.last_mut().expect("a block has room");
+                last.codes.extend(&codes[std::mem::replace(&mut start, row.end)..row.end]);
+                last.rows.push(Row { end: last.codes.len(), ..row });
+            }
+        }
     }
 
     /// `None` for NULL, and past the last row.

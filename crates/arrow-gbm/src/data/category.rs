@@ -1,5 +1,7 @@
 //! The categories of a feature. A value's code is its place among the sorted distinct values.
 
+use std::cmp::Ordering;
+
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -78,12 +80,38 @@ impl Categories {
             _ => vec![MISSING; self.len()],
         }
     }
+
+    /// Takes in other categories. It gives the new codes of its own, and those of the others.
+    pub fn absorb(&mut self, other: Self) -> [Vec<u32>; 2] {
+        fn join<T>(own: &mut Vec<T>, other: Vec<T>, compare: fn(&T, &T) -> Ordering) -> [Vec<u32>; 2] {
+            let mut lists = [std::mem::take(own), other].map(|list| list.into_iter().peekable());
+            let mut codes = [Vec::new(), Vec::new()];
+            loop {
+                let order = match lists.each_mut().map(|list| list.peek()) {
+                    [Some(first), Some(second)] => compare(first, second),
+                    [Some(_), None] => Ordering::Less,
+                    [None, Some(_)] => Ordering::Greater,
+                    [None, None] => return codes,
+                };
+                let mut least = None;
+                for (side, _) in [order.is_le(), order.is_ge()].into_iter().enumerate().filter(|own| own.1) {
+                    least = lists[side].next();
+                    codes[side].push(own.len() as u32);
+                }
+                own.extend(least);
+            }
+        }
+        match (self, other) {
+            (Self::Text(own), Self::Text(other)) => join(own, other, String::cmp),
+            (Self::Numbers(own), Self::Numbers(other)) => join(own, other, f64::total_cmp),
+            _ => unreachable!("the parts of a column have one type"),
+        }
+    }
 }
 
 impl Merge for Categories {
     fn merge(&mut self, other: Self) {
-        *self =
-            Self::union(if matches!(self, Self::Text(_)) { Family::Text } else { Family::Number }, [&*self, &other]);
+        self.absorb(other);
     }
 }
 

@@ -1,6 +1,6 @@
 //! A set of usable rows, with the target, weight, offset and group of each.
 
-use crate::numeric::{math, tasks};
+use crate::numeric::{math, pages, tasks};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Dataset {
@@ -47,6 +47,25 @@ impl Dataset {
         }
     }
 
+    /// Adds later rows, of which there will be `total` in the end.
+    pub fn append(&mut self, later: Self, total: usize) {
+        fn optional<T>(own: &mut Option<Vec<T>>, later: Option<Vec<T>>, total: usize) {
+            own.iter_mut().zip(later).for_each(|(own, later)| append(own, later, total));
+        }
+        append(&mut self.target, later.target, total);
+        optional(&mut self.weight, later.weight, total);
+        optional(&mut self.offset, later.offset, total);
+        optional(&mut self.group, later.group, total);
+        optional(&mut self.keys, later.keys, total);
+    }
+
+    /// Exchanges the rows of each pair.
+    pub fn swap(&mut self, pairs: &[[u32; 2]]) {
+        self.weight.iter_mut().chain(&mut self.offset).chain([&mut self.target]).for_each(|own| swap(own, pairs));
+        self.group.iter_mut().for_each(|group| swap(group, pairs));
+        self.keys.iter_mut().for_each(|keys| swap(keys, pairs));
+    }
+
     /// A number for each row that looks random, and differs with `seed`.
     #[inline]
     pub fn row_hash(&self, row: usize, seed: u64) -> u64 {
@@ -57,4 +76,22 @@ impl Dataset {
 /// The values on some rows.
 pub(crate) fn take<T: Copy + Default + Send + Sync>(values: &[T], rows: &[u32]) -> Vec<T> {
     tasks::collect(rows.len(), |index| values[rows[index] as usize])
+}
+
+/// Adds later values, and takes no more memory than the `total` will need.
+pub(crate) fn append<T>(values: &mut Vec<T>, later: Vec<T>, total: usize) {
+    if !later.is_empty() {
+        if values.capacity() < total {
+            values.reserve_exact(total - values.len());
+            pages::prefer_huge(values);
+        }
+        values.extend(later);
+    }
+}
+
+/// Exchanges the values of each pair of rows, unless there are no values.
+pub(crate) fn swap<T>(values: &mut [T], pairs: &[[u32; 2]]) {
+    if !values.is_empty() {
+        pairs.iter().for_each(|&[first, second]| values.swap(first as usize, second as usize));
+    }
 }

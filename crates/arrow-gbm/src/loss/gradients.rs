@@ -113,7 +113,7 @@ impl Merge for GradientStats {
     }
 }
 
-/// One evaluation of a loss on a dataset.
+/// One evaluation of a loss, on those first rows of a dataset that have scores.
 pub(crate) struct Pass<'a> {
     pub objective: &'a dyn Objective,
     pub dataset: &'a Dataset,
@@ -128,13 +128,13 @@ impl Pass<'_> {
             8 * usize::from(output.words.is_empty())
                 + 16 * usize::from(scales.high_precision && output.high_precision.is_empty())
         });
-        self.dataset.len() * missing.sum::<usize>()
+        self.scores[0].len() * missing.sum::<usize>()
     }
 
     /// Writes the derivatives of each output that has scales. It returns the statistics of the loss, then those of
     /// each such output's gradient and hessian.
     pub fn run(&self, outputs: Vec<&mut Gradients>) -> Vec<GradientStats> {
-        let rows = self.dataset.len();
+        let rows = self.scores[0].len();
         let mut parts: Vec<Vec<Part>> = (0..rows.div_ceil(TASK_ROWS)).map(|_| Vec::new()).collect();
         for (output, scales) in outputs.into_iter().zip(&self.rounding.outputs) {
             if output.words.is_empty() {

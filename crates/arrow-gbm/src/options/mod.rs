@@ -69,6 +69,18 @@ impl Options {
         })
     }
 
+    /// Those of its columns that must be constant, each with the values of some later rows.
+    pub(crate) fn followed_by(&self, later: &Self, specs: Specs) -> Result<Self> {
+        let mut joined = Self::new();
+        for (name, column) in later.columns() {
+            if let (Some(Given::Column(own)), false) = (self.given.get(name), find(specs, name)?.is_per_row()) {
+                joined =
+                    joined.with_column(name, Column::chunked(own.name(), [own.chunks(), column.chunks()].concat()));
+            }
+        }
+        Ok(joined)
+    }
+
     /// Checks the options, of which all but the per-row ones must be constant.
     pub(crate) fn settings(&self, specs: Specs) -> Result<Settings> {
         self.resolve(specs, constant)

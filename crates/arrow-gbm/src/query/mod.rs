@@ -12,6 +12,8 @@ mod explain;
 mod export;
 mod interval;
 mod judged;
+#[doc(hidden)]
+pub mod large;
 mod metric;
 mod models;
 mod predict;

@@ -29,7 +29,11 @@ pub(super) const TRAIN: Function = Function {
 };
 
 fn aggregate(arguments: Arguments, settings: &Settings, _: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
-    let model = in_process(arguments.into_table(), None, settings, monitor)?;
+    stored(in_process(arguments.into_table(), None, settings, monitor)?)
+}
+
+/// The function's result.
+pub(super) fn stored(model: Option<Model>) -> Result<ArrayRef> {
     let bytes = model.map(|model| model.to_bytes());
     let (size, limit) = (bytes.as_ref().map_or(0, Vec::len), limits::MODEL_BYTES);
     ensure!(size <= limit, Limit, "a model of {size} bytes is past the limit of {limit}. Use fewer trees or leaves.");

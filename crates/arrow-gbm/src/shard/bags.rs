@@ -82,7 +82,7 @@ struct SetBags<'a> {
 impl<'a> SetBags<'a> {
     fn new(table: &'a Table, set: &'a RowSet, feature: usize, deal: Option<Deal>) -> Self {
         static NONE: Bags = Bags::EMPTY;
-        let (bags, rows) = (table.bags.get(&feature).unwrap_or(&NONE), Rows::of(&set.picked, set.dataset.len()));
+        let (bags, rows) = (table.bags.get(&feature).unwrap_or(&NONE), Rows::of(&set.picked, set.rows));
         Self { bags, rows, folds: deal.map(|deal| set.encoding_folds(table, deal)).unwrap_or_default() }
     }
 
@@ -113,7 +113,7 @@ impl BagsId {
     ) -> Result<T> {
         shard.proceed()?;
         let run = shard.run(self.run)?;
-        let bags = SetBags::new(shard.table()?, &run.sets[0], self.feature, Some(self.deal));
+        let bags = SetBags::new(&run.table, &run.sets[0], self.feature, Some(self.deal));
         let (rows, output) = (bags.rows.len(), lock(&run.outputs[output]));
         let size = rows.div_ceil(tasks::threads_for(usize::MAX)).max(4_096);
         let _parts = Reservation::of(shard.monitor, bytes * rows.div_ceil(size), Purpose::Bins)?;
@@ -222,7 +222,7 @@ impl Request for SketchBags<'_> {
     type Answer = ValueSketch;
 
     fn answer(&self, shard: &LocalShard) -> Result<ValueSketch> {
-        let (BagsId { run, feature, deal }, table) = (self.bags, shard.table()?);
+        let (BagsId { run, feature, deal }, table) = (self.bags, &*shard.table()?);
         let numbers =
             SetBags::new(table, &shard.run(run)?.sets[0], feature, Some(deal)).numbers(self.weights.as_deref());
         Ok(ValueSketch::of(&numbers, self.max_bins))

@@ -39,7 +39,7 @@ impl Request for EndBoosting {
         }
         let bytes = |set: &RowSet| {
             let copied = if set.picked.is_some() { set.dataset.row_bytes() + 4 } else { 0 };
-            set.dataset.len() * (copied + 8 * run.outputs.len())
+            set.rows * (copied + 8 * run.outputs.len())
         };
         run.reservation = Mutex::new(Reservation::new(shard.monitor));
         lock(&run.reservation).grow(run.sets.iter().map(bytes).sum(), Purpose::Scores(run.outputs.len()))?;
@@ -68,7 +68,7 @@ impl Request for Blend<'_> {
         let (run, role, outputs) = (shard.run(self.run)?, self.role as usize, self.base.len());
         let rest = 1.0 - self.members.iter().map(|(_, weight)| weight).sum::<f64>();
         for (output, base) in self.base.iter().enumerate() {
-            let mut scores = run.sets[role].first_scores(shard.table()?, output, outputs);
+            let mut scores = run.sets[role].first_scores(&run.table, output, outputs);
             if lock(&run.outputs[output]).scores[role].is_empty() {
                 lock(&run.reservation).grow(8 * scores.len(), Purpose::Scores(outputs))?;
             }
@@ -97,7 +97,7 @@ impl Request for SumPredictions {
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         let run = shard.run(self.run)?;
         let (dataset, scores) = (&run.sets[0].dataset, &lock(&run.outputs[0]).scores[0]);
-        Ok(tasks::merged(dataset.len(), |rows| {
+        Ok(tasks::merged(scores.len(), |rows| {
             let targets = rows.clone().map(|row| dataset.weight_of(row) * dataset.target[row]);
             [targets.collect(), rows.map(|row| dataset.weight_of(row) * exp(scores[row])).collect()]
         }))

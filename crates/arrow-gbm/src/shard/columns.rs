@@ -12,7 +12,7 @@ use super::table::Table;
 use super::{LocalShard, Request, out_of_turn};
 use crate::Result;
 use crate::binning::encode::{CellSums, EncodedBins, FOLDS, MOST_OUTPUTS};
-use crate::binning::{BinnedColumn, RowMajorBins};
+use crate::binning::{BinnedColumn, Copied};
 use crate::data::{Rows, take};
 use crate::memory::{Purpose, Reservation};
 use crate::numeric::tasks;
@@ -29,11 +29,11 @@ pub(super) struct Columns {
 impl RowSet<'_> {
     fn codes<'a>(&self, table: &'a Table, feature: usize) -> Cow<'a, [u32]> {
         let all = &table.codes[feature];
-        self.picked.as_ref().map_or(all.into(), |rows| take(all, rows).into())
+        self.picked.as_ref().map_or(all[..self.rows].into(), |rows| take(all, rows).into())
     }
 
     pub(super) fn encoding_folds(&self, table: &Table, deal: Deal) -> Vec<u8> {
-        let rows = Rows::of(&self.picked, self.dataset.len());
+        let rows = Rows::of(&self.picked, self.rows);
         tasks::collect(rows.len(), |row| (deal.key(table, rows.get(row)) % FOLDS as u64) as u8)
     }
 }
@@ -53,9 +53,9 @@ impl Request for SumCells {
 
     fn answer(&self, shard: &LocalShard) -> Result<CellSums> {
         shard.proceed()?;
-        let (run, table) = (shard.run(self.run)?, shard.table()?);
+        let (run, table) = (shard.run(self.run)?, &*shard.table()?);
         let (train, outputs) = (&run.sets[0], run.outputs.iter().take(MOST_OUTPUTS).map(lock).collect::<Vec<_>>());
-        let bytes = CellSums::bytes(train.dataset.len(), self.categories, outputs.len());
+        let bytes = CellSums::bytes(train.rows, self.categories, outputs.len());
         let _sums = Reservation::of(shard.monitor, bytes, Purpose::Rows)?;
         let words: Vec<_> = outputs.iter().map(|output| &output.gradients.words[..]).collect();
         let (codes, folds) = (train.codes(table, self.feature), train.encoding_folds(table, self.deal));
@@ -78,7 +78,7 @@ impl Request for GatherColumns<'_> {
 
     fn answer(&self, shard: &LocalShard) -> Result<()> {
         shard.proceed()?;
-        let (run, table) = (shard.run(self.run)?, shard.table()?);
+        let (run, table) = (shard.run(self.run)?, &*shard.table()?);
         let (train, encoded) = (&run.sets[0], self.encoded.iter().flat_map(EncodedBins::bins));
         let column_bins: Vec<usize> = table
             .column_bins
@@ -89,13 +89,17 @@ impl Request for GatherColumns<'_> {
             .collect();
         let copied = run.sets.iter().map(|set| {
             let shared = if set.picked.is_some() { 0 } else { table.columns.len() };
-            set.dataset.len() * column_bins[shared..].iter().map(|&bins| BinnedColumn::row_bytes(bins)).sum::<usize>()
+            set.rows * column_bins[shared..].iter().map(|&bins| BinnedColumn::row_bytes(bins)).sum::<usize>()
         });
         let narrow = column_bins.iter().filter(|&&bins| BinnedColumn::row_bytes(bins) == 1).count();
         let mut reservation = lock(&run.reservation);
-        reservation
-            .grow(copied.sum::<usize>() + train.dataset.len() * RowMajorBins::row_bytes(narrow), Purpose::Rows)?;
-        reservation.grow(HistogramBuilder::scratch_bytes(&column_bins, train.dataset.len()), Purpose::Bins)?;
+        reservation.grow(copied.sum(), Purpose::Rows)?;
+        let mut has_room = |by_row: &Copied| {
+            let bytes = train.rows * by_row.row_bytes(narrow);
+            (*by_row != Copied::All || bytes <= shard.most_bytes_by_row) && reservation.grow_if_plenty(bytes)
+        };
+        let by_row = [Copied::All, Copied::Most].into_iter().find(&mut has_room).unwrap_or(Copied::Few);
+        reservation.grow(HistogramBuilder::scratch_bytes(&column_bins, train.rows), Purpose::Bins)?;
         drop(reservation);
 
         let folds = (!self.encoded.is_empty()).then(|| train.encoding_folds(table, self.deal));
@@ -113,7 +117,7 @@ impl Request for GatherColumns<'_> {
             columns.extend(self.bags.iter().flat_map(|own| own.apply(table, set, role == 0)).map(Arc::new));
             columns
         });
-        let builder = HistogramBuilder::new(&sets[0], column_bins, train.dataset.len());
+        let builder = HistogramBuilder::new(&sets[0], column_bins, train.rows, by_row);
         run.columns.set(Columns { sets, builder }).map_err(|_| out_of_turn())
     }
 }

@@ -39,7 +39,7 @@ impl Request for SampleHeldOut {
     type Answer = HeldOut;
 
     fn answer(&self, shard: &LocalShard) -> Result<HeldOut> {
-        let (run, table, width) = (shard.run(self.run)?, shard.table()?, self.width);
+        let (run, table, width) = (shard.run(self.run)?, &*shard.table()?, self.width);
         let (set, all) = (&run.sets[1], Predict { run: self.run, role: Role::Validation, width }.answer(shard)?);
         let cutoff = (self.share * u64::MAX as f64) as u64;
         let places = tasks::filter(all.target.len(), |place| set.dataset.row_hash(place, self.deal.seed) <= cutoff);
@@ -62,7 +62,7 @@ impl Merge for HeldOut {
         self.predictions.extend(other.predictions);
         self.weight.iter_mut().zip(other.weight).for_each(|(own, other)| own.extend(other));
         self.halves.extend(other.halves);
-        self.columns.iter_mut().zip(other.columns).for_each(|(own, other)| own.append(other));
+        self.columns.iter_mut().zip(other.columns).for_each(|(own, other)| own.append(other, 0));
     }
 }
 

@@ -8,9 +8,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::table::Table;
-use crate::data::{Bags, Dataset, Rows, Source};
+use crate::data::{Bags, Dataset, Rows, Source, absorb, absorb_all};
 use crate::numeric::math::mix;
-use crate::numeric::simd::dispatch;
 use crate::numeric::{Merge, TASK_ROWS, merge_fields, tasks};
 
 const BLOCK: usize = 512;
@@ -63,11 +62,6 @@ impl Deal {
     }
 }
 
-#[inline(always)]
-fn absorb(hash: u64, value: f64) -> u64 {
-    mix(hash ^ if value.is_nan() { u64::MAX } else { value.to_bits() })
-}
-
 /// A hash of each row's features and group. `codes` has those of each categorical feature.
 pub(super) fn hash_features(
     sources: &[Source],
@@ -95,13 +89,6 @@ pub(super) fn hash_features(
         (task * TASK_ROWS / BLOCK..).zip(hashes.chunks_mut(BLOCK)).for_each(of_block);
     });
     hashes
-}
-
-fn absorb_all(hashes: &mut [u64], values: &[f64]) {
-    dispatch(
-        #[inline(always)]
-        |_| hashes.iter_mut().zip(values).for_each(|(hash, &value)| *hash = absorb(*hash, value)),
-    );
 }
 
 /// From the hashes of the features: each row's key, which copy it is, and how the rows repeat.

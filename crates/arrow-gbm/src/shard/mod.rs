@@ -1,15 +1,15 @@
 //! The only way in which training sees rows: it sends requests to a shard, and gets answers that merge exactly.
 //!
-//! A [`LocalShard`] holds rows in this process and works on all its threads. A list of shards is itself a shard.
-//! Requests and answers serialize, so one may be anywhere. The table may be divided among shards in any way that keeps
-//! each `group` together or, without that option, the rows that have the same features.
+//! A [`LocalShard`] holds rows in this process and works on all its threads. A [`ScannedShard`] reads its raw rows again
+//! rather than hold them, and [`RemoteShards`] are in other processes. The table may be divided among shards in any way
+//! that keeps each `group` together or, without that option, the rows that have the same features.
 //!
 //! | Stage | Requests | What the shard keeps |
 //! |---|---|---|
 //! | [`read`] | `ReadRows`, `CompareOffsets`, `ProfileFeatures` | The usable rows, and their raw columns |
 //! | [`terms`] | `CountLengths`, `SampleTexts`, `TallyTerms`, `CountTerms` | |
-//! | [`table`] | `BinRows`, `ProfileTarget` | Bins and [`keys`]. The raw columns go. |
-//! | [`survey`] | `SumTarget`, `TargetsByBin`, `MarkCombinations` | |
+//! | [`bin`] | `BinRows` | A [`table`] of bins and [`keys`]. The raw columns go. |
+//! | [`survey`] | `ProfileTarget`, `SumTarget`, `TargetsByBin`, `MarkCombinations` | |
 //! | [`selection`] | `CountRows`, `CountGroups`, `KeySpans` | |
 //! | [`run`] | `StartRun`, `AddBase`, `Evaluate`, `KeepScores`, `Predict`, `EndRun` | For each run, its rows' scores and gradients |
 //! | [`bags`] | `SumTerms`, `TermGradients`, `SketchBags` | |
@@ -19,44 +19,59 @@
 //! | [`held_out`] | `SampleHeldOut` | |
 
 pub(crate) mod bags;
+pub(crate) mod bin;
 pub(crate) mod blend;
 pub(crate) mod columns;
 pub(crate) mod held_out;
 pub(crate) mod keys;
 mod local;
+mod raw;
 pub(crate) mod read;
+pub(crate) mod remote;
 pub(crate) mod run;
+pub(crate) mod scanned;
 pub(crate) mod selection;
 pub(crate) mod survey;
-pub(crate) mod table;
+mod table;
 pub(crate) mod terms;
 pub(crate) mod tree;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub(crate) use local::{LocalShard, RawColumns};
+pub(crate) use local::LocalShard;
+pub(crate) use raw::RawColumns;
+use remote::Named;
+pub(crate) use remote::RemoteShards;
+pub(crate) use scanned::ScannedShard;
 
 use crate::Result;
 use crate::error::error;
-use crate::numeric::{Merge, tasks};
+use crate::numeric::Merge;
 
-pub(crate) trait Request: Serialize + DeserializeOwned + Sync {
+pub(crate) trait Request: Named + Serialize + DeserializeOwned + Sync {
     type Answer: Merge + Serialize + DeserializeOwned + Send;
 
+    /// Whether it looks at the raw rows, between their reading and their binning.
+    const IS_RAW: bool = false;
+    /// Whether it may travel with the next request. It must have nothing to answer, and nothing to refuse.
+    const CAN_WAIT: bool = false;
+
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer>;
+
+    fn answer_by_scan(&self, shard: &ScannedShard) -> Result<Self::Answer> {
+        if Self::IS_RAW { shard.merged(self) } else { self.answer(&shard.binned) }
+    }
 }
 
 /// Some of a table's rows. Requests about different runs, or different trees, may come at the same time.
 pub(crate) trait Shard: Sync {
-    fn ask<R: Request>(&self, request: &R) -> Result<R::Answer>;
-}
+    /// Whether each request about the raw rows costs a scan, unless it was [foreseen](scanned::Foreseen).
+    const SCANS: bool = false;
+    /// Whether each request costs a round trip.
+    const IS_REMOTE: bool = false;
 
-impl<S: Shard> Shard for Vec<S> {
-    fn ask<R: Request>(&self, request: &R) -> Result<R::Answer> {
-        let answers = tasks::map(self, usize::MAX, |shard| shard.ask(request));
-        Merge::merge_all(answers.into_iter().collect::<Result<Vec<_>>>()?).ok_or_else(out_of_turn)
-    }
+    fn ask<R: Request>(&self, request: &R) -> Result<R::Answer>;
 }
 
 /// The error for a request about something that the shard does not have.

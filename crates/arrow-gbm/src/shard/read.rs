@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{LocalShard, RawColumns, Request, out_of_turn};
+use super::scanned::Foreseen;
+use super::{LocalShard, RawColumns, Request, ScannedShard, out_of_turn};
 use crate::binning::{CategoryCounts, FeatureProfile, ValueSketch};
 use crate::data::{Categories, Dataset, Family, MISSING, Rows, Source, factorize, row_count};
 use crate::error::ensure;
@@ -35,6 +36,7 @@ pub(super) struct Usable<'a> {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ReadRows {
     pub objective: ObjectiveKind,
+    pub next: Foreseen,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -121,6 +123,10 @@ impl Request for ReadRows {
         let codes = Default::default();
         *lock(&shard.usable) = Some(Usable { raw, picked, dataset, labels, groups, marks, folds, codes, reservation });
         Ok(summary)
+    }
+
+    fn answer_by_scan(&self, shard: &ScannedShard) -> Result<RowSummary> {
+        shard.read(self)
     }
 }
 
@@ -234,6 +240,7 @@ impl CompareOffsets {
 
 impl Request for CompareOffsets {
     type Answer = Vec<Extent>;
+    const IS_RAW: bool = true;
 
     fn answer(&self, shard: &LocalShard) -> Result<Vec<Extent>> {
         shard.with_features(|sources, rows, dataset| {
@@ -264,6 +271,7 @@ pub(crate) struct ProfileFeatures<'a> {
 
 impl Request for ProfileFeatures<'_> {
     type Answer = Vec<FeatureProfile>;
+    const IS_RAW: bool = true;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         let mut usable = lock(&shard.usable);

@@ -42,11 +42,15 @@ pub(super) struct Run<'a> {
     pub columns: OnceLock<Columns>,
     pub reservation: Mutex<Reservation<'a>>,
     pub kind: ObjectiveKind,
+    /// It comes last, so that it is let go after all that shares its parts.
+    pub table: Arc<Table<'a>>,
 }
 
 pub(super) struct RowSet<'a> {
-    /// Where the rows are in the table. `None` means all of them.
+    pub rows: usize,
+    /// Where they are in the table. `None` means that they are its first.
     pub picked: Option<Vec<u32>>,
+    /// It may go on past them.
     pub dataset: Arc<Dataset>,
     objective: RwLock<Box<dyn Objective + 'a>>,
 }
@@ -63,7 +67,7 @@ pub(super) struct Output {
 impl<'a> RowSet<'a> {
     pub fn empty() -> Self {
         let objective = RwLock::new(loss::objective(&ObjectiveKind::SquaredError, 1, None, Gain::Linear));
-        Self { picked: Some(Vec::new()), dataset: Arc::default(), objective }
+        Self { rows: 0, picked: Some(Vec::new()), dataset: Arc::default(), objective }
     }
 
     pub fn objective(&self) -> RwLockReadGuard<'_, Box<dyn Objective + 'a>> {
@@ -76,9 +80,9 @@ impl<'a> RowSet<'a> {
 
     /// The scores before any new tree or constant: those of `init_model`, plus the offsets.
     pub fn first_scores(&self, table: &Table, output: usize, outputs: usize) -> Vec<f64> {
-        let (dataset, rows) = (&self.dataset, Rows::of(&self.picked, self.dataset.len()));
+        let (dataset, rows) = (&self.dataset, Rows::of(&self.picked, self.rows));
         if table.init_scores.is_empty() {
-            return dataset.offset.clone().unwrap_or_else(|| vec![0.0; rows.len()]);
+            return dataset.offset.as_ref().map_or_else(|| vec![0.0; rows.len()], |offset| offset[..rows.len()].into());
         }
         tasks::collect(rows.len(), |row| table.init_scores[rows.get(row) * outputs + output] + dataset.offset_of(row))
     }
@@ -86,7 +90,7 @@ impl<'a> RowSet<'a> {
     /// The constant part of the total loss, and the weight that makes it a mean.
     fn loss_totals(&self) -> [ExactSum; 2] {
         let (dataset, objective) = (&self.dataset, self.objective());
-        tasks::merged(dataset.len(), |rows| {
+        tasks::merged(self.rows, |rows| {
             let constants =
                 rows.clone().map_while(|row| Some(dataset.weight_of(row) * objective.constant(dataset.target[row])?));
             let weights = match dataset.weight.is_none()
@@ -114,18 +118,52 @@ pub(crate) struct StartRun<'a> {
     pub lanes: usize,
 }
 
+type Picked = [Option<Vec<u32>>; 3];
+
+impl StartRun<'_> {
+    /// The table, where each set's rows are in it, and how many they are.
+    /// Training rows that lie first need no copy, so they are moved there if no other run is using the table.
+    fn select<'a>(&self, shard: &LocalShard<'a>) -> Result<(Arc<Table<'a>>, Picked, [usize; 3])> {
+        let rows_of = |role: usize, table: &Table| match &self.selections[role] {
+            Some(selection) => selection.rows(table),
+            None => Some(Vec::new()),
+        };
+        let mut table = shard.table()?;
+        let mut train = rows_of(0, &table);
+        let count = Rows::of(&train, table.dataset.len()).len();
+        // Ranking works on the whole of a dataset.
+        if *self.objective != ObjectiveKind::LambdaRank {
+            train.take_if(|rows| rows.last().is_some_and(|&last| last as usize + 1 == count));
+            let mut slot = lock(&shard.table);
+            if let Some(rows) = train.as_ref().filter(|_| Arc::strong_count(&table) == 2) {
+                *slot = None;
+                let is_moved = Arc::get_mut(&mut table).is_some_and(|table| table.bring_forward(rows));
+                train.take_if(|_| is_moved);
+                *slot = Some(table.clone());
+            }
+        }
+        let [validation, test] = [1, 2].map(|role| rows_of(role, &table));
+        let counts = [&validation, &test].map(|picked| Rows::of(picked, table.dataset.len()).len());
+        Ok((table, [train, validation, test], [count, counts[0], counts[1]]))
+    }
+}
+
 impl Request for StartRun<'_> {
     type Answer = [[ExactSum; 2]; 3];
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
-        let table = shard.table()?;
-        let picked = self.selections.each_ref().map(|own| own.as_ref().map_or(Some(Vec::new()), |own| own.rows(table)));
-        let counts = picked.each_ref().map(|picked| Rows::of(picked, table.dataset.len()).len());
-        let copied =
-            if picked[0].is_some() || !self.class_weights.is_empty() { table.dataset.row_bytes() + 12 } else { 0 };
+        let (shared, picked, counts) = self.select(shard)?;
+        let table = &*shared;
+        let copied = |role: usize| match picked[role].is_some() || !self.class_weights.is_empty() {
+            true => table.dataset.row_bytes() + 12,
+            false => 0,
+        };
         let ranked = if *self.objective == ObjectiveKind::LambdaRank { 48 } else { 0 };
-        let mut reservation =
-            Reservation::of(shard.monitor, counts.iter().sum::<usize>() * (copied + ranked), Purpose::Rows)?;
+        let mut reservation = Reservation::of(
+            shard.monitor,
+            (0..3).map(|role| counts[role] * (copied(role) + ranked)).sum(),
+            Purpose::Rows,
+        )?;
         let scores = (counts[0] + 2 * (counts[1] + counts[2])) * (8 * self.outputs + 4 * self.lanes);
         reservation.grow(scores, Purpose::Scores(self.outputs))?;
 
@@ -138,7 +176,7 @@ impl Request for StartRun<'_> {
                 Arc::make_mut(&mut dataset).weight = Some(tasks::collect(dataset.len(), weight));
             }
             let objective = RwLock::new(loss::objective(&self.objective, self.outputs, shard.loss, self.gain));
-            RowSet { picked, dataset, objective }
+            RowSet { rows: counts[role as usize], picked, dataset, objective }
         });
         let scores = |output| sets.each_ref().map(|set| set.first_scores(table, output, self.outputs));
         let outputs: Vec<_> =
@@ -154,6 +192,7 @@ impl Request for StartRun<'_> {
             columns: OnceLock::new(),
             reservation: Mutex::new(reservation),
             kind: self.objective.clone().into_owned(),
+            table: shared,
         };
         lock(&shard.runs).insert(self.run, Arc::new(run));
         Ok(totals)

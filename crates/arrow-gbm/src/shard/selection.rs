@@ -10,7 +10,7 @@ use super::table::Table;
 use super::{LocalShard, Request};
 use crate::Result;
 use crate::data::Rows;
-use crate::numeric::quantile::{Item, Probe, Span};
+use crate::numeric::quantile::{Probe, Span, Stretch};
 use crate::numeric::{Extent, Unordered, merge_fields, tasks};
 
 /// Puts each row in a numbered part.
@@ -107,7 +107,7 @@ impl Request for CountRows<'_> {
     type Answer = RowCounts;
 
     fn answer(&self, shard: &LocalShard) -> Result<RowCounts> {
-        let table = shard.table()?;
+        let table = &*shard.table()?;
         let (dataset, picked) = (&table.dataset, self.selection.rows(table));
         let selected = Rows::of(&picked, dataset.len());
         Ok(tasks::merged(selected.len(), |places| {
@@ -149,7 +149,7 @@ impl Request for CountGroups<'_> {
     type Answer = Unordered<GroupCount>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
-        let (table, mut counts) = (shard.table()?, foldhash::HashMap::default());
+        let (table, mut counts) = (&*shard.table()?, foldhash::HashMap::default());
         for (row, &group) in table.dataset.group.iter().flatten().enumerate() {
             if self.selection.has(table, row) {
                 *counts.entry((group, label_of(table, self.strata, row) as u32)).or_default() += 1;
@@ -172,7 +172,7 @@ impl Request for KeySpans<'_> {
     type Answer = Vec<Unordered<Span>>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
-        let table = shard.table()?;
+        let table = &*shard.table()?;
         let (rows, picked) = (table.dataset.len(), self.selection.rows(table));
         let selected = Rows::of(&picked, rows);
         let parts = tasks::map(tasks::ranges(selected.len(), 1 << 16), rows, |places| {
@@ -182,9 +182,8 @@ impl Request for KeySpans<'_> {
             keys
         });
         let of_stratum = |probes: &[Probe]| {
-            let keys = parts.iter().flat_map(|keys| &keys[probes[0].set]);
-            let mut items: Vec<Item> = keys.map(|&key| Item { key, weight: 1 }).collect();
-            probes.iter().map(|probe| shard.proceed().map(|()| probe.spans(&mut items))).collect::<Vec<_>>()
+            let keys: Vec<_> = parts.iter().map(|keys| Stretch { keys: &keys[probes[0].set], weights: &[1] }).collect();
+            probes.iter().map(|probe| shard.proceed().map(|()| probe.spans_among(&keys))).collect::<Vec<_>>()
         };
         tasks::map(self.probes.chunk_by(|a, b| a.set == b.set), rows, of_stratum).into_iter().flatten().collect()
     }

@@ -7,8 +7,21 @@ use serde::{Deserialize, Serialize};
 use super::table::Table;
 use super::{LocalShard, Request};
 use crate::Result;
+use crate::binning::ValueSketch;
 use crate::numeric::math::mix;
 use crate::numeric::{Extent, Merge, merge_fields, tasks};
+
+/// Asks for a sketch of the targets.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ProfileTarget;
+
+impl Request for ProfileTarget {
+    type Answer = ValueSketch;
+
+    fn answer(&self, shard: &LocalShard) -> Result<ValueSketch> {
+        Ok(ValueSketch::of(&shard.table()?.dataset.target, 255))
+    }
+}
 
 /// Asks for the moments of the targets, whose extent this is.
 #[derive(Serialize, Deserialize)]
@@ -125,7 +138,7 @@ impl Request for MarkCombinations<'_> {
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         shard.proceed()?;
-        let (table, mut slots) = (shard.table()?, vec![false; self.slots]);
+        let (table, mut slots) = (&*shard.table()?, vec![false; self.slots]);
         for row in 0..table.dataset.len() {
             slots[(((combination(table, &self.columns, row) >> 32) * self.slots as u64) >> 32) as usize] = true;
         }

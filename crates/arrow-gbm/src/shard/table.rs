@@ -1,24 +1,13 @@
-//! Bins the usable rows, once, and lets their raw columns go.
+//! The binned rows of a shard.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use crate::binning::BinnedColumn;
+use crate::data::{Bags, Dataset, append, swap};
+use crate::memory::Reservation;
 
-use super::keys::{self, Repeats};
-use super::read::Usable;
-use super::{LocalShard, Request, out_of_turn};
-use crate::Result;
-use crate::binning::{BinMapper, BinnedColumn, FeatureBins, ValueSketch};
-use crate::data::{Bags, Categories, Dataset, MISSING, Rows, Source, Vocabulary};
-use crate::memory::{Purpose, Reservation};
-use crate::numeric::tasks;
-use crate::predict::{self, Frame};
-use crate::threads::lock;
-
-/// Between so many rows of text, a shard asks for their memory and whether to stop.
-const BAGS_AT_ONCE: usize = 1 << 15;
+const UNSHARED: &str = "only a run shares a table's parts, and it holds the table too";
 
 /// All that a shard keeps of its rows. Labels, groups and categories have the same codes in every shard.
 pub(super) struct Table<'a> {
@@ -37,11 +26,13 @@ pub(super) struct Table<'a> {
     pub folds: Vec<f64>,
     /// The scores from `init_model`: for each row, one for each output. Empty without it.
     pub init_scores: Vec<f64>,
-    _reservation: Reservation<'a>,
+    /// Whether training knows its rows by their places.
+    pub keeps_order: bool,
+    pub _reservation: Reservation<'a>,
 }
 
 impl<'a> Table<'a> {
-    /// Plain rows, of which some are marked for validation.
+    /// Plain rows that keep their order, of which some are marked for validation.
     pub fn of_columns(
         dataset: Dataset,
         columns: Vec<(BinnedColumn, usize)>,
@@ -60,136 +51,54 @@ impl<'a> Table<'a> {
             marks,
             folds,
             init_scores,
+            keeps_order: true,
             _reservation: reservation,
         }
     }
-}
 
-#[derive(Serialize, Deserialize)]
-pub(crate) struct BinRows<'a> {
-    pub mapper: Cow<'a, BinMapper>,
-    /// A classifier's distinct targets, and the index of each one's label.
-    pub labels: Option<(Categories, Vec<f64>)>,
-    pub groups: Option<Categories>,
-    /// False if every weight is 1.
-    pub is_weighted: bool,
-    /// Whether rows will be drawn at random.
-    pub needs_keys: bool,
-}
-
-impl Request for BinRows<'_> {
-    type Answer = Repeats;
-
-    fn answer(&self, shard: &LocalShard) -> Result<Repeats> {
-        let usable = lock(&shard.usable).take().ok_or_else(out_of_turn)?;
-        let Usable { raw, picked, mut dataset, labels, groups, marks, folds, mut codes, reservation: _raw } = usable;
-        let (sources, rows, mapper) =
-            (Source::features(&raw.features)?, Rows::of(&picked, dataset.len()), &*self.mapper);
-        self.recode(&mut dataset, labels, groups);
-        let column_bins: Vec<usize> = mapper.columns.iter().map(FeatureBins::bins).collect();
-        let row_bytes = column_bins.iter().map(|&bins| BinnedColumn::row_bytes(bins)).sum::<usize>()
-            + dataset.row_bytes()
-            + 4 * mapper.encoded.len()
-            + 12 * usize::from(self.needs_keys);
-        let mut reservation = Reservation::of(shard.monitor, rows.len() * row_bytes, Purpose::Rows)?;
-
-        let recode = |(index, feature): (usize, &crate::model::Feature)| {
-            let Some(((own, mut codes), all)) = codes.remove(&index).zip(feature.categories.as_ref()) else {
-                return Vec::new();
-            };
-            translate(&mut codes, &own, all, MISSING);
-            codes
-        };
-        let mut codes: Vec<Vec<u32>> = mapper.features.iter().enumerate().map(recode).collect();
-        let bin = |column: &FeatureBins| {
-            shard.proceed()?;
-            let (feature, source) = (column.feature, &sources[column.feature]);
-            let fill = |first: usize, out: &mut [f64]| source.fill(&rows.slice(first..first + out.len()), out);
-            let count = mapper.features[feature].categories.as_ref().map_or(0, Categories::len);
-            Ok(Arc::new(match &column.edges {
-                Some(edges) => BinnedColumn::of_numbers(rows.len(), &fill, &edges.edges),
-                None => BinnedColumn::of_categories(&codes[feature], &column.codes, count),
-            }))
-        };
-        let columns = tasks::map(&mapper.columns, rows.len() * mapper.columns.len(), bin);
-        let columns = columns.into_iter().collect::<Result<_>>()?;
-
-        let mut bags = BTreeMap::<usize, Bags>::new();
-        for &feature in &mapper.bags {
-            let vocabulary = mapper.features[feature].categories.as_ref().map(Vocabulary::new).unwrap_or_default();
-            for part in tasks::ranges(rows.len(), BAGS_AT_ONCE) {
-                shard.proceed()?;
-                let part = Bags::read(&sources[feature], &rows.slice(part), &vocabulary);
-                reservation.grow(part.bytes(), Purpose::Rows)?;
-                bags.entry(feature).or_insert(Bags::EMPTY).append(part);
-            }
-        }
-        let mut init_scores = Vec::new();
-        if let Some(init) = shard.init {
-            reservation.grow(8 * rows.len() * init.data.outputs(), Purpose::Scores(init.data.outputs()))?;
-            init_scores = predict::scores(&Frame::new(&raw.features)?.inputs(init)?, &rows, init.data.layers());
-        }
-        let hashes = self.needs_keys.then(|| keys::hash_features(&sources, &codes, &bags, &rows, &dataset));
-        drop(sources);
-        drop(raw);
-        codes
-            .iter_mut()
-            .zip(0..)
-            .filter(|(_, at)| mapper.encoded.binary_search(at).is_err())
-            .for_each(|(codes, _)| *codes = Vec::new());
-
-        let (mut copies, mut repeats) = (Vec::new(), Repeats::default());
-        if let Some(hashes) = hashes {
-            let _sorting = Reservation::of(shard.monitor, 16 * dataset.len(), Purpose::Rows)?;
-            shard.proceed()?;
-            let keys;
-            (keys, copies, repeats) = keys::number_copies(hashes, &dataset, &marks, &folds);
-            dataset.keys = Some(keys);
-        }
-        let (dataset, _reservation) = (Arc::new(dataset), reservation);
-        let table =
-            Table { dataset, columns, column_bins, codes, bags, copies, marks, folds, init_scores, _reservation };
-        shard.table.set(table).map_err(|_| out_of_turn())?;
-        Ok(repeats)
+    /// The memory that each row takes, but for its words and tags.
+    pub fn row_bytes(&self) -> usize {
+        let per_row = |bytes: usize| bytes / self.dataset.len().max(1);
+        self.column_bins.iter().map(|&bins| BinnedColumn::row_bytes(bins)).sum::<usize>()
+            + self.dataset.row_bytes()
+            + per_row(self.codes.iter().map(|codes| size_of_val(&codes[..])).sum())
+            + per_row(self.marks.len() + size_of_val(&self.folds[..]) + size_of_val(&self.init_scores[..]))
     }
-}
 
-impl BinRows<'_> {
-    /// Turns the shard's own codes of `labels` and `groups` into those of the whole table.
-    fn recode(&self, dataset: &mut Dataset, labels: Option<Categories>, groups: Option<Categories>) {
-        if let Some((own, (all, indexes))) = labels.zip(self.labels.as_ref()) {
-            let index = |code: u32| indexes.get(code as usize).copied().unwrap_or(f64::NAN);
-            let own: Vec<f64> = own.codes_in(all).into_iter().map(index).collect();
-            if own.iter().zip(0..).any(|(&index, code)| index != f64::from(code)) {
-                tasks::update(&mut dataset.target, |_, target| *target = own[*target as usize]);
-            }
+    /// Adds later rows, of which there will be `total` in the end. Their copies must not have been numbered.
+    pub fn append(&mut self, later: Self, total: usize) {
+        let outputs = later.init_scores.len() / later.dataset.len().max(1);
+        Arc::get_mut(&mut self.dataset).expect(UNSHARED).append(Arc::unwrap_or_clone(later.dataset), total);
+        for (own, later) in self.columns.iter_mut().zip(later.columns) {
+            Arc::get_mut(own).expect(UNSHARED).append(Arc::into_inner(later).expect(UNSHARED), total);
         }
-        if let (Some(codes), Some(own), Some(all)) = (&mut dataset.group, groups, &self.groups) {
-            // As in GROUP BY, the NULLs form one group.
-            translate(codes, &own, all, all.len() as u32);
+        self.codes.iter_mut().zip(later.codes).for_each(|(own, later)| append(own, later, total));
+        later.bags.into_iter().for_each(|(feature, own)| self.bags.entry(feature).or_insert(Bags::EMPTY).append(own));
+        append(&mut self.marks, later.marks, total);
+        append(&mut self.folds, later.folds, total);
+        append(&mut self.init_scores, later.init_scores, total * outputs);
+    }
+
+    /// Moves some rows before all the others, and says whether it could.
+    pub fn bring_forward(&mut self, rows: &[u32]) -> bool {
+        if self.keeps_order || !self.bags.is_empty() {
+            return false;
         }
-        dataset.weight.take_if(|_| !self.is_weighted);
-    }
-}
+        let (in_place, late) = rows.split_at(rows.partition_point(|&row| (row as usize) < rows.len()));
+        let mut in_place = in_place.iter().peekable();
+        let gaps = (0..).filter(|row| in_place.next_if_eq(&row).is_none());
+        let pairs: Vec<[u32; 2]> = late.iter().zip(gaps).map(|(&late, gap)| [gap, late]).collect();
 
-/// Turns codes among some categories into codes among all.
-fn translate(codes: &mut [u32], own: &Categories, all: &Categories, missing: u32) {
-    if own.len() < all.len() {
-        let known = own.codes_in(all);
-        tasks::update(codes, |_, code| *code = known.get(*code as usize).copied().unwrap_or(missing));
-    } else if missing != MISSING {
-        tasks::update(codes, |_, code| *code = missing.min(*code));
-    }
-}
-
-/// Asks for a sketch of the targets.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct ProfileTarget;
-
-impl Request for ProfileTarget {
-    type Answer = ValueSketch;
-
-    fn answer(&self, shard: &LocalShard) -> Result<ValueSketch> {
-        Ok(ValueSketch::of(&shard.table()?.dataset.target, 255))
+        // This thread holds the shard's lock, so it must not take up other tasks.
+        self.columns.iter_mut().for_each(|column| Arc::get_mut(column).expect(UNSHARED).swap(&pairs));
+        let outputs = self.init_scores.len() / self.dataset.len().max(1);
+        Arc::get_mut(&mut self.dataset).expect(UNSHARED).swap(&pairs);
+        self.codes.iter_mut().chain([&mut self.copies]).for_each(|values| swap(values, &pairs));
+        swap(&mut self.marks, &pairs);
+        swap(&mut self.folds, &pairs);
+        for [first, second] in pairs.iter().map(|pair| pair.map(|row| row as usize * outputs)) {
+            (0..outputs).for_each(|output| self.init_scores.swap(first + output, second + output));
+        }
+        true
     }
 }

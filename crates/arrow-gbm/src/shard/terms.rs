@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{LocalShard, Request};
 use crate::Result;
 use crate::binning::CategoryCounts;
-use crate::data::{Categories, Rows, Source, Terms, text_at, wordiness};
+use crate::data::{Categories, Rows, Source, Terms, WORD, text_at, wordiness};
 use crate::memory::{Purpose, Reservation};
 use crate::numeric::{Merge, merge_fields, tasks};
 
@@ -27,6 +27,7 @@ pub(crate) struct CountLengths(pub Vec<usize>);
 
 impl Request for CountLengths {
     type Answer = Vec<[usize; 2]>;
+    const IS_RAW: bool = true;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         each_text(shard, &self.0, |counts: &mut [usize; 2], text| counts[usize::from(text.len() >= SHORT)] += 1)
@@ -39,6 +40,7 @@ pub(crate) struct SampleTexts(pub Vec<usize>);
 
 impl Request for SampleTexts {
     type Answer = Vec<DistinctSample>;
+    const IS_RAW: bool = true;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         each_text(shard, &self.0, |sample: &mut DistinctSample, text| {
@@ -93,8 +95,14 @@ impl DistinctSample {
         self.limit().map_or(self.0.len() as f64, |last| (SAMPLED - 1) as f64 * (u64::MAX as f64 / last as f64))
     }
 
-    pub fn mean_size(&self) -> f64 {
-        self.0.values().sum::<usize>() as f64 / self.0.len() as f64
+    /// Of a sample of texts: the mean of their words.
+    pub fn mean_words(&self) -> f64 {
+        self.0.values().sum::<usize>() as f64 / self.0.len() as f64 / WORD as f64
+    }
+
+    /// Names and codes have few words.
+    pub fn may_be_prose(&self) -> bool {
+        self.mean_words() >= 5.0
     }
 }
 
@@ -150,6 +158,7 @@ merge_fields!(TermTally { slots, cells });
 
 impl Request for TallyTerms {
     type Answer = TermTally;
+    const IS_RAW: bool = true;
 
     fn answer(&self, shard: &LocalShard) -> Result<TermTally> {
         let _tallies =
@@ -172,6 +181,7 @@ pub(crate) struct CountTerms<'a> {
 
 impl Request for CountTerms<'_> {
     type Answer = CategoryCounts;
+    const IS_RAW: bool = true;
 
     fn answer(&self, shard: &LocalShard) -> Result<CategoryCounts> {
         let parts = fold_terms(shard, self.feature, HashMap::<u64, (String, usize)>::default, |counts, terms| {

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 
-use super::run::{Output, Run, RunId};
+use super::run::{Output, RowSet, Run, RunId};
 use super::{LocalShard, Request, out_of_turn};
 use crate::Result;
 use crate::data::rows_by_key;
@@ -57,13 +57,14 @@ pub(crate) struct StartTree {
 
 impl Request for StartTree {
     type Answer = ();
+    const CAN_WAIT: bool = true;
 
     fn answer(&self, shard: &LocalShard) -> Result<()> {
         self.tree.with(shard, |run, Lane { partitions: [in_bag, ..], out_of_bag }, _| {
-            let dataset = &run.sets[0].dataset;
+            let RowSet { dataset, rows, .. } = &run.sets[0];
             match self.bag {
                 Some((seed, share)) => {
-                    let others = out_of_bag.get_or_insert_with(|| Partition::new(dataset.len()));
+                    let others = out_of_bag.get_or_insert_with(|| Partition::new(*rows));
                     let cutoff = (share * u64::MAX as f64) as u64;
                     in_bag.reset_to(others, |row| dataset.row_hash(row, seed) < cutoff);
                 }
@@ -245,6 +246,7 @@ pub(crate) struct AddTree<'a> {
 
 impl Request for AddTree<'_> {
     type Answer = ();
+    const CAN_WAIT: bool = true;
 
     fn answer(&self, shard: &LocalShard) -> Result<()> {
         self.tree.with(shard, |run, Lane { partitions, out_of_bag }, Output { scores, .. }| {

@@ -6,6 +6,7 @@ mod layers;
 mod many_models;
 mod memory;
 mod properties;
+mod scans;
 mod shards;
 mod stored;
 pub(crate) mod tables;

@@ -5,8 +5,6 @@ use std::sync::Arc;
 
 use arrow_array::BinaryArray;
 use fastrand::Rng;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::awkward::Call;
@@ -14,22 +12,10 @@ use crate::model::ObjectiveKind;
 use crate::options::Specs;
 use crate::options::declared::FOLDING;
 use crate::query::train::OPTIONS;
-use crate::shard::{LocalShard, RawColumns, Request, Shard};
+use crate::shard::remote::{refusal, reply};
+use crate::shard::{LocalShard, RawColumns, RemoteShards};
 use crate::train::Job;
 use crate::{Column, Loss, Model, Result, train, train_with_loss};
-
-/// A shard that is reached only through bytes.
-struct Distant<'a>(LocalShard<'a>);
-
-fn sent<T: Serialize + DeserializeOwned>(value: &T) -> T {
-    postcard::from_bytes(&postcard::to_stdvec(value).unwrap()).unwrap()
-}
-
-impl Shard for Distant<'_> {
-    fn ask<R: Request>(&self, request: &R) -> Result<R::Answer> {
-        self.0.ask(&sent(request)).map(|answer| sent(&answer))
-    }
-}
 
 struct LogCosh;
 
@@ -50,16 +36,23 @@ fn on_shards<T>(
     specs: Specs,
     (init, loss): (Option<&Model>, Option<&dyn Loss>),
     (count, random): (usize, &mut Rng),
-    work: impl FnOnce(Job, &Vec<Distant>) -> Result<T>,
+    work: impl FnOnce(Job, &RemoteShards) -> Result<T>,
 ) -> Result<T, String> {
     let shard = |part: Call| {
         let (target, features, options) = part.disguised(random);
-        Distant(LocalShard::new(RawColumns::new(target, features, &options.settings(specs).unwrap()), init, loss, &()))
+        LocalShard::new(RawColumns::new(target, features, &options.settings(specs).unwrap()), init, loss, &())
     };
-    let shards = call.divided(count, &mut Rng::with_seed(count as u64)).into_iter().map(shard).collect();
+    let shards: Vec<_> = call.divided(count, &mut Rng::with_seed(count as u64)).into_iter().map(shard).collect();
+    // The driver's threads wait for each other's messages, so the shards need others.
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+    let exchange = |message: Vec<u8>| {
+        let replies = || shards.iter().map(|shard| reply(shard, &message).unwrap_or_else(refusal)).collect();
+        std::thread::scope(|scope| scope.spawn(|| pool.install(replies)).join().ok())
+    };
     let (target, features, options) = &call.take(Vec::new()).plain();
     let settings = &options.settings(specs).unwrap();
-    work(Job { target, features, settings, init, loss, monitor: &() }, &shards).map_err(|error| error.to_string())
+    work(Job { target, features, settings, init, loss, monitor: &() }, &RemoteShards::new(&exchange))
+        .map_err(|error| error.to_string())
 }
 
 #[test]

@@ -27,9 +27,10 @@ pub(crate) use cross_validation::Score;
 pub(crate) use input::Job;
 use input::Prepared;
 
+use crate::options::declared::THREADS;
 use crate::shard::Shard;
 use crate::shard::selection::Selection;
-use crate::{Model, Result};
+use crate::{Model, Result, threads};
 
 /// Roughly the most that training holds beside its input: two bins for each cell, and some numbers for each row.
 pub(crate) fn working_bytes(rows: usize, features: usize) -> usize {
@@ -39,12 +40,16 @@ pub(crate) fn working_bytes(rows: usize, features: usize) -> usize {
 
 impl Job<'_> {
     /// `None` if no row is usable, or all are marked for validation.
-    pub fn train(self, shard: &impl Shard) -> Result<Option<Model>> {
+    pub fn train<S: Shard>(self, shard: &S) -> Result<Option<Model>> {
         let Some(prepared) = Prepared::new(self, shard, false)? else { return Ok(None) };
-        let Some(mut fit) = prepared.fit(&Selection::default(), None)? else { return Ok(None) };
-        fit.notes.extend(notes::on_table(&prepared, fit.rows)?);
-        let model = fit.model(&prepared)?;
-        model.notes().for_each(|note| self.monitor.note(note));
-        Ok(Some(model))
+        let finish = || {
+            let Some(mut fit) = prepared.fit(&Selection::default(), None)? else { return Ok(None) };
+            fit.notes.extend(notes::on_table(&prepared, fit.rows)?);
+            let model = fit.model(&prepared)?;
+            model.notes().for_each(|note| self.monitor.note(note));
+            Ok(Some(model))
+        };
+        // Scans are awaited outside the pool, and so are other processes.
+        if S::SCANS && !S::IS_REMOTE { threads::within(self.settings.count(THREADS), finish) } else { finish() }
     }
 }

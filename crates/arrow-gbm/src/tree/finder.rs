@@ -24,7 +24,7 @@ pub(super) struct SplitFinder<'a> {
     /// The bins of all the columns.
     pub bins: usize,
     pub root_rows: f64,
-    /// The threads that the tree should keep busy. With one, no node is split before its turn.
+    /// The threads that the tree should keep busy.
     pub threads: usize,
 }
 

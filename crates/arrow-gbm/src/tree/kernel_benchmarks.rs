@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::histogram::{HistogramBuilder, LeafRows};
 use super::split::{Bounds, Search, SplitParams};
 use super::{BinSplit, Partition};
-use crate::binning::{BinnedColumn, FeatureBins};
+use crate::binning::{BinnedColumn, Copied, FeatureBins};
 use crate::kernel_benchmarks::Report;
 use crate::loss::gradients::PackedGradient;
 
@@ -16,7 +16,7 @@ pub(crate) fn time_kernels(
     words: &[PackedGradient],
 ) {
     let (rows, mut partition, mut out) = (words.len(), Partition::new(words.len()), [Vec::new()]);
-    let builder = HistogramBuilder::new(table, column_bins.iter().map(FeatureBins::bins).collect(), rows);
+    let builder = HistogramBuilder::new(table, column_bins.iter().map(FeatureBins::bins).collect(), rows, Copied::All);
     let halve = |column| BinSplit { leaf: 0, column, left: (0..256).map(|bin| bin < 128).collect() };
     report.time("partition", rows, "row", || {
         partition.reset();

@@ -59,7 +59,11 @@ impl<'a, S: Shard> Scores<'a, S> {
     /// The scores are those of `init_model`, if any, plus the offsets.
     pub fn new(prepared: &'a Prepared<'a, S>, goal: &'a Goal, sets: Sets) -> Result<Self> {
         let (task, rows, run) = (&prepared.task, sets.counts.len(), prepared.next_run());
-        let lanes = if rayon::current_thread_index().is_some() { task.outputs.min(tasks::threads()) } else { 1 };
+        let lanes = if rayon::current_thread_index().is_some() && !S::IS_REMOTE {
+            task.outputs.min(tasks::threads())
+        } else {
+            1
+        };
         let selections = [Some(sets.train), sets.validation, sets.test];
         let [train, validation, _] = prepared.shard.ask(&StartRun {
             run,

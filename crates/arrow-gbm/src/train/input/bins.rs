@@ -7,14 +7,16 @@ use super::features::{Features, Reading};
 use super::misread;
 use crate::Result;
 use crate::binning::{BinMapper, CategoryCounts, FeatureProfile, USUAL_BINS};
-use crate::data::{Categories, Family, WORD};
+use crate::data::{Categories, Family};
 use crate::numeric::tasks;
 use crate::shard::Shard;
 use crate::shard::read::ProfileFeatures;
+use crate::shard::scanned::Foreseen;
 use crate::shard::terms::{CountLengths, CountTerms, DistinctSample, SampleTexts, TallyTerms};
 
 /// The most bins whose features are profiled at once, which bounds the memory that their sketches take.
 const BINS_AT_ONCE: usize = 1 << 14;
+const BINS_IN_A_SCAN: usize = 1 << 18;
 /// The most terms of one feature, and the fewest rows that each must have.
 const MOST_TERMS: usize = 1 << 16;
 pub(in crate::train) const FEWEST_ROWS_OF_A_TERM: usize = 2;
@@ -27,17 +29,33 @@ pub(super) struct ChosenBins {
 }
 
 impl Features<'_> {
+    /// The requests that [`Self::find_prose`] and [`Self::choose_bins`] will begin with, on a shard that scans.
+    pub fn foresee(&self, given_bins: Option<usize>, compares_offsets: bool) -> Foreseen {
+        let (max_bins, mut plain) = (given_bins.unwrap_or(USUAL_BINS), self.plain());
+        plain.truncate(features_at_once(max_bins, true));
+        let profile = Some(ProfileFeatures { features: plain.into(), max_bins });
+        Foreseen { compares_offsets, texts: self.undeclared_texts(), profile }
+    }
+
+    fn undeclared_texts(&self) -> Vec<usize> {
+        let is_open = |&index: &usize| self.sources[index].family == Family::Text && !self.declared[index];
+        (0..self.sources.len()).filter(is_open).collect()
+    }
+
+    /// The features that are not free text or tags, each with whether it is categorical.
+    fn plain(&self) -> Vec<(usize, bool)> {
+        let plain = self.readings.iter().enumerate().filter(|(_, reading)| **reading != Reading::Bag);
+        plain.map(|(index, &reading)| (index, reading == Reading::Category)).collect()
+    }
+
     /// Reads as words the text that is plainly prose, unless an option says what it is.
     pub fn find_prose(&mut self, shard: &impl Shard, notes: &mut Vec<String>) -> Result<()> {
-        let is_open = |&index: &usize| self.sources[index].family == Family::Text && !self.declared[index];
-        let open = CountLengths((0..self.sources.len()).filter(is_open).collect());
-        let lengths = if open.0.is_empty() { Vec::new() } else { shard.ask(&open)? };
-        let candidates = open.0.into_iter().zip(lengths).filter(|(_, [short, long])| 20 * long > *short);
-        let (features, long): (Vec<_>, Vec<_>) = candidates.map(|(index, [_, long])| (index, long)).unzip();
-        let samples = if features.is_empty() { Vec::new() } else { shard.ask(&SampleTexts(features.clone()))? };
-        for ((index, _), _) in
-            features.into_iter().zip(long).zip(samples).filter(|((_, long), sample)| is_prose(*long, sample))
-        {
+        let open = self.undeclared_texts();
+        let lengths = if open.is_empty() { Vec::new() } else { shard.ask(&CountLengths(open.clone()))? };
+        let has_long = |&[short, long]: &[usize; 2]| 20 * long > short;
+        let samples = if lengths.iter().any(has_long) { shard.ask(&SampleTexts(open.clone()))? } else { Vec::new() };
+        let found = lengths.iter().zip(samples).map(|(own, sample)| has_long(own) && is_prose(own[1], &sample));
+        for (index, _) in open.into_iter().zip(found).filter(|(_, is_prose)| *is_prose) {
             self.readings[index] = Reading::Bag;
             notes.push(format!(
                 "Feature '{}' looks like prose, and was read by its words. \
@@ -48,14 +66,14 @@ impl Features<'_> {
         Ok(())
     }
 
-    pub fn choose_bins(
+    pub fn choose_bins<S: Shard>(
         &self,
-        shard: &impl Shard,
+        shard: &S,
         rows: usize,
         given_bins: Option<usize>,
         notes: &mut Vec<String>,
     ) -> Result<ChosenBins> {
-        let (max_bins, mut mappers, mut plain) = (given_bins.unwrap_or(USUAL_BINS), BTreeMap::new(), Vec::new());
+        let (max_bins, mut mappers) = (given_bins.unwrap_or(USUAL_BINS), BTreeMap::new());
         let (mut collision_rate, mut repeated_values) = (1.0, vec![None; self.sources.len()]);
         for (index, &reading) in self.readings.iter().enumerate() {
             if reading == Reading::Bag {
@@ -64,11 +82,9 @@ impl Features<'_> {
                 // As with a number, many values count as continuous.
                 collision_rate *=
                     if self.sources[index].family == Family::Tags && distinct <= 255.0 { 1.0 / distinct } else { 0.0 };
-            } else {
-                plain.push((index, reading == Reading::Category));
             }
         }
-        for features in plain.chunks((BINS_AT_ONCE / max_bins).max(2 * tasks::threads())) {
+        for features in self.plain().chunks(features_at_once(max_bins, S::SCANS)) {
             let profiles = shard.ask(&ProfileFeatures { features: features.into(), max_bins })?;
             for (&(index, _), profile) in features.iter().zip(&profiles) {
                 collision_rate *= profile.collision_rate();
@@ -113,11 +129,16 @@ impl Features<'_> {
     }
 }
 
-/// Names and codes have few words. Categories of a few more have few values, beside the texts that are `long`; but
-/// whole paragraphs are prose however often a join has repeated them.
+fn features_at_once(max_bins: usize, scans: bool) -> usize {
+    (if scans { BINS_IN_A_SCAN } else { BINS_AT_ONCE } / max_bins).max(2 * tasks::threads())
+}
+
+/// Categories of several words have few values, beside the texts that are `long`; but whole paragraphs are prose
+/// however often a join has repeated them.
 fn is_prose(long: usize, sample: &DistinctSample) -> bool {
-    let (words, distinct) = (sample.mean_size() / WORD as f64, sample.distinct());
-    (words >= 5.0 && distinct >= (long as f64 / 5.0).max(20.0)) || (words >= 12.0 && distinct >= 100.0)
+    let distinct = sample.distinct();
+    sample.may_be_prose()
+        && (distinct >= (long as f64 / 5.0).max(20.0) || (sample.mean_words() >= 12.0 && distinct >= 100.0))
 }
 
 /// A feature's commonest terms, and roughly how many distinct values it has.

@@ -45,10 +45,8 @@ impl Job<'_> {
         let job = Job { target: &target.emptied(), features: &emptied, settings, init, loss, monitor };
         let shard = LocalShard::new(RawColumns::new(target, features, settings), init, loss, monitor);
         match settings.count(THREADS).filter(|&threads| threads < tasks::threads()) {
-            Some(fewer) => threads::on_fewer(fewer, || work(job, &shard)),
-            // A thread outside the pool would sleep through each parallel step, and be slow to wake.
-            None if rows > 2_048 => rayon::scope(|_| work(job, &shard)),
-            None => work(job, &shard),
+            None if rows <= 2_048 => work(job, &shard),
+            fewer => threads::within(fewer, || work(job, &shard)),
         }
     }
 }

@@ -28,10 +28,11 @@ use crate::numeric::math::power_of_two_below;
 use crate::options::Settings;
 use crate::options::declared::*;
 use crate::shard::Shard;
+use crate::shard::bin::BinRows;
 use crate::shard::read::{CompareOffsets, FoldSummary, ReadRows, ValueSummary};
 use crate::shard::run::RunId;
 use crate::shard::selection::{CountRows, RowCounts, Selection};
-use crate::shard::table::{BinRows, ProfileTarget};
+use crate::shard::survey::ProfileTarget;
 use crate::tree::Constraints;
 
 /// A job whose rows have been checked and binned.
@@ -60,15 +61,19 @@ impl<'a, S: Shard> Prepared<'a, S> {
     pub fn new(job: Job<'a>, shard: &'a S, cross_validates: bool) -> Result<Option<Self>> {
         let (objective, mut features) = (task::objective(&job)?, Features::new(&job)?);
         let constraints = features.constraints(job.settings)?;
-        let summary = shard.ask(&ReadRows { objective: objective.clone() })?;
+        let (max_bins, compares_offsets) = (job.settings.count(MAX_BINS), objective.has_log_link() && job.has_offset());
+        let next = if S::SCANS { features.foresee(max_bins, compares_offsets) } else { Default::default() };
+        let summary = shard.ask(&ReadRows { objective: objective.clone(), next })?;
         values::check(&job, &objective, &summary)?;
         conflicts::check(&job, &objective)?;
         if summary.rows == 0 {
             return Ok(None);
         }
-        let (mut notes, max_bins) = (Vec::new(), job.settings.count(MAX_BINS));
+        let mut notes = Vec::new();
         let (task, indexes) = Task::new(&job, objective, &summary, &mut notes)?;
-        notes.extend(offset_note(&job, shard, &features, &task, &summary.values)?);
+        if compares_offsets && !CompareOffsets::is_steady(&summary.values.offset) {
+            notes.extend(offset_note(&job, shard, &features)?);
+        }
         features.find_prose(shard, &mut notes)?;
         let ChosenBins { mapper, collision_rate, repeated_values } =
             features.choose_bins(shard, summary.rows, max_bins, &mut notes)?;
@@ -172,16 +177,7 @@ fn draws_rows(job: &Job, task: &Task, has_folds: bool) -> bool {
 }
 
 /// A note if the offset is the logarithm of a feature, as when a wildcard has taken in the time at risk.
-fn offset_note(
-    job: &Job,
-    shard: &impl Shard,
-    features: &Features,
-    task: &Task,
-    values: &ValueSummary,
-) -> Result<Option<String>> {
-    if !task.objective.has_log_link() || !job.has_offset() || CompareOffsets::is_steady(&values.offset) {
-        return Ok(None);
-    }
+fn offset_note(job: &Job, shard: &impl Shard, features: &Features) -> Result<Option<String>> {
     let found = shard.ask(&CompareOffsets)?.iter().position(CompareOffsets::is_steady);
     Ok(found.map(|index| &features.sources[index].name).map(|name| match job.settings.has(EXPOSURE) {
         true => format!(

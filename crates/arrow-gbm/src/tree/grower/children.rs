@@ -34,7 +34,7 @@ impl TreeGrower<'_> {
         parts.clear();
         while let Some(node) = next {
             heirs.push(self.split(node, growth, &mut to_build));
-            next = if growth.finder.threads > 1 && self.pool.has(to_build.len() + 2) { more(growth) } else { None };
+            next = if growth.looks_ahead && self.pool.has(to_build.len() + 2) { more(growth) } else { None };
         }
         parts.extend(to_build.iter().map(|&node| growth.nodes[node].part));
         let histograms =

@@ -46,6 +46,8 @@ pub(crate) struct TreeGrower<'a> {
     batch: children::Batch,
     /// Whether a tree is worth several threads.
     is_large: bool,
+    /// Whether to ask about several leaves at once even on one thread.
+    saves_requests: bool,
     /// The least gain that earned a place in the last tree, with and without `extra_trees`.
     least_gain: [f64; 2],
 }
@@ -65,6 +67,8 @@ struct Growth<'a> {
     balanced: BinaryHeap<(u64, usize, Place)>,
     /// Nodes that are worth splitting before their turn, by gain. Some may have been split since.
     likely: BinaryHeap<(u64, usize)>,
+    /// Whether any node is split before its turn.
+    looks_ahead: bool,
     /// The gain that makes a node likely.
     bar: f64,
 }
@@ -73,14 +77,23 @@ impl<'a> TreeGrower<'a> {
     pub fn new(
         params: &'a TreeParams,
         column_bins: &'a [FeatureBins],
-        is_large: bool,
+        (is_large, saves_requests): (bool, bool),
         monitor: &'a dyn Monitor,
     ) -> Result<Self> {
         let mut usable: Vec<usize> = column_bins.iter().map(|feature_bins| feature_bins.feature).collect();
         usable.sort_unstable();
         usable.dedup();
         let pool = HistogramPool::new(column_bins.iter().map(FeatureBins::bins).sum(), monitor)?;
-        Ok(Self { params, column_bins, usable, pool, batch: Default::default(), is_large, least_gain: [0.0; 2] })
+        Ok(Self {
+            params,
+            column_bins,
+            usable,
+            pool,
+            batch: Default::default(),
+            is_large,
+            saves_requests,
+            least_gain: [0.0; 2],
+        })
     }
 
     /// Grows a tree on rows that are all in leaf 0 of their partition.
@@ -126,12 +139,14 @@ impl<'a> TreeGrower<'a> {
         let finder = SplitFinder { params, split_params, favour, column_bins, bins, root_rows, threads };
         finder.examine(&mut nodes, &[None]);
 
-        let bar = match threads > 1 && !params.by_level {
+        let looks_ahead = threads > 1 || self.saves_requests;
+        let bar = match looks_ahead && !params.by_level {
             true => self.least_gain[usize::from(extra_trees)] / scales.true_gain(1.0),
             false => f64::INFINITY,
         };
         let (leaves, balanced, likely) = Default::default();
-        let mut growth = Growth { finder, build, scales, nodes, structure, pending: 1, leaves, balanced, likely, bar };
+        let mut growth =
+            Growth { finder, build, scales, nodes, structure, pending: 1, leaves, balanced, likely, looks_ahead, bar };
         growth.add_leaf(0, Place::ROOT);
         Ok(growth)
     }

@@ -8,7 +8,8 @@ use super::passes::SLOTS;
 use super::pool::BIN_BYTES;
 use super::queue::{FEWEST_ROWS_TO_HELP, Queue};
 use super::sums::{add_words, run_packed, run_wide};
-use crate::binning::{BinnedColumn, RowMajorBins};
+use super::sweep;
+use crate::binning::{BinnedColumn, Copied, RowMajorBins};
 use crate::loss::gradients::{GradientSum, PackedGradient};
 use crate::numeric::tasks;
 use crate::threads::lock;
@@ -25,6 +26,7 @@ struct Place {
 pub(crate) struct HistogramBuilder {
     matrices: Vec<RowMajorBins>,
     rows: usize,
+    copied: Copied,
     /// The bins of each column.
     column_bins: Vec<usize>,
     places: Vec<Place>,
@@ -34,8 +36,9 @@ pub(crate) struct HistogramBuilder {
 }
 
 impl HistogramBuilder {
-    pub fn new(table: &[Arc<BinnedColumn>], column_bins: Vec<usize>, rows: usize) -> Self {
-        let (matrices, mut places) = (RowMajorBins::all(table, rows), vec![Place::default(); table.len()]);
+    /// For the first `rows` rows of a table.
+    pub fn new(table: &[Arc<BinnedColumn>], column_bins: Vec<usize>, rows: usize, copied: Copied) -> Self {
+        let (matrices, mut places) = (RowMajorBins::all(table, rows, copied), vec![Place::default(); table.len()]);
         for (matrix, bundles) in matrices.iter().map(|matrix| &matrix.bundles).enumerate() {
             for (bundle, own) in bundles.iter().enumerate() {
                 for (digit, &(column, _)) in own.columns.iter().enumerate() {
@@ -45,7 +48,7 @@ impl HistogramBuilder {
             }
         }
         let partials = matrices.iter().map(|_| Mutex::default()).collect();
-        Self { matrices, rows, column_bins, places, partials, chunks: Mutex::default() }
+        Self { matrices, rows, copied, column_bins, places, partials, chunks: Mutex::default() }
     }
 
     /// Roughly the memory of the partial histograms, for columns with these bins.
@@ -62,15 +65,16 @@ impl HistogramBuilder {
         }
         let rows: usize = (0..out.len()).map(|index| leaf_rows(index).count()).sum();
         let threads = tasks::threads_for((rows + 256 * out.len()) * self.places.len());
+        if self.copied != Copied::All {
+            return self.build_in_sweeps(&leaf_rows, out, threads);
+        }
         if threads > 1 && (rows >= 2 * FEWEST_ROWS_TO_HELP || out.len() * self.matrices.len() > 1) {
             return self.build_side_by_side(&leaf_rows, out, threads);
         }
         for (index, histogram) in out.iter_mut().enumerate() {
-            for (matrix, bins) in self.matrices.iter().enumerate() {
+            for matrix in 0..self.matrices.len() {
                 let partials = [self.sum(matrix, leaf_rows(index), leaf_rows(index).parts())];
-                for &(column, _) in bins.bundles.iter().flat_map(|bundle| &bundle.columns) {
-                    self.places[column].totals(&partials, &mut histogram[column]);
-                }
+                self.write(matrix, &partials, histogram);
                 lock(&self.partials[matrix]).extend(partials);
             }
         }
@@ -116,6 +120,32 @@ impl HistogramBuilder {
             columns.iter_mut().for_each(|(place, out)| place.totals(shares, out));
         });
         sums.iter().zip(self.partials.iter().cycle()).for_each(|(own, spare)| lock(spare).append(&mut lock(own).1));
+    }
+
+    fn build_in_sweeps<'a>(&self, leaf_rows: &dyn Fn(usize) -> LeafRows<'a>, out: &mut [Histogram], threads: usize) {
+        for (first, out) in (0..).step_by(sweep::MOST_LEAVES).zip(out.chunks_mut(sweep::MOST_LEAVES)) {
+            let (leaves, mut done): (Vec<LeafRows>, _) = ((first..first + out.len()).map(leaf_rows).collect(), 0);
+            while done < self.matrices.len() {
+                let mut bundles = 0;
+                let fits = |matrix: &&RowMajorBins| {
+                    bundles += matrix.bundles.len();
+                    bundles <= sweep::MOST_BUNDLES
+                };
+                let count = self.matrices[done..].iter().take_while(fits).count();
+                let sums = sweep::sum(&self.matrices[done..done + count], &self.column_bins, &leaves, threads);
+                tasks::each(out.iter_mut().zip(sums.chunks(count)), usize::MAX, |(histogram, sums)| {
+                    (done..).zip(sums).for_each(|(matrix, partials)| self.write(matrix, partials, histogram));
+                });
+                done += count;
+            }
+        }
+    }
+
+    /// Writes the totals of one matrix's columns.
+    fn write(&self, matrix: usize, partials: &[PartialHistogram], histogram: &mut Histogram) {
+        for &(column, _) in self.matrices[matrix].bundles.iter().flat_map(|bundle| &bundle.columns) {
+            self.places[column].totals(partials, &mut histogram[column]);
+        }
     }
 
     /// The sums of some parts of a leaf's rows, over one matrix.
@@ -207,7 +237,10 @@ mod tests {
         let table: Vec<_> = sizes.iter().map(column).collect();
         let word = |_| (random.i64(-2000..2000) as u64) << GRADIENT_SHIFT | random.u64(..1000) << HESSIAN_SHIFT | 1;
         let words: Vec<PackedGradient> = (0..ROWS).map(word).collect();
-        let builder = HistogramBuilder::new(&table, sizes.iter().map(|missing| missing + 1).collect(), ROWS);
+        let [builder, mixed, in_place] = [Copied::All, Copied::Most, Copied::Few]
+            .map(|copy| HistogramBuilder::new(&table, sizes.iter().map(|own| own + 1).collect(), ROWS, copy));
+        assert!(mixed.matrices.iter().any(|matrix| matrix.stride % 8 == 4 && matrix.stride > 4));
+        assert!(in_place.matrices.iter().any(|matrix| matrix.stride == 0 && matrix.bundles.len() == 4));
         assert!(builder.matrices.iter().any(|matrix| matrix.stride == 64));
         assert!(builder.matrices.iter().flat_map(|matrix| &matrix.bundles).any(|bundle| bundle.columns.len() > 2));
 
@@ -215,7 +248,7 @@ mod tests {
         partition.reset();
         partition.apply(&[BinSplit { leaf: 0, column: 0, left: (0..256).map(|bin| bin < 9).collect() }], &table);
         let mut histograms = [Vec::new(), Vec::new()];
-        crate::numeric::simd::forced::on_each(|| {
+        let mut check = |builder: &HistogramBuilder| {
             builder
                 .build(|leaf| LeafRows { table: &table, words: &words, partition: &partition, leaf }, &mut histograms);
             for (leaf, histogram) in histograms.iter().enumerate() {
@@ -234,6 +267,7 @@ mod tests {
                     assert_eq!(found, expected, "column {column}");
                 }
             }
-        });
+        };
+        crate::numeric::simd::forced::on_each(|| [&builder, &mixed, &in_place].map(&mut check));
     }
 }

@@ -2,9 +2,9 @@
 //!
 //! A leaf whose sums fit in a word keeps them packed. A larger one keeps integers in floats, so both are exact.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::sums::add_words;
+use super::sums::{add_words, fields, run_wide};
 use crate::loss::gradients::{GradientSum, PackedGradient, unpack};
 use crate::numeric::Merge;
 use crate::numeric::simd::dispatch;
@@ -13,7 +13,6 @@ use crate::numeric::simd::dispatch;
 pub(crate) type Histogram = Vec<CumulativeHistogram>;
 
 /// For each bin of a column, the sums of it and all before it. One of the two forms is in use, and the other empty.
-#[derive(Serialize, Deserialize)]
 pub(crate) struct CumulativeHistogram {
     bins: usize,
     packed: Vec<PackedGradient>,
@@ -165,5 +164,25 @@ impl Merge for CumulativeHistogram {
         self.wide.iter_mut().zip(&other.wide).for_each(|(own, other)| *own += other);
         add_words(&mut self.wide, 1.0, &std::mem::take(&mut self.packed));
         add_words(&mut self.wide, 1.0, &other.packed);
+    }
+}
+
+/// It travels as the sums of each bin alone, which are small integers.
+impl Serialize for CumulativeHistogram {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.each_bin().map(|own| (own.gradient as i64, own.hessian as u64, own.rows as u64)))
+    }
+}
+
+impl<'de> Deserialize<'de> for CumulativeHistogram {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bins = Vec::<(i64, u64, u64)>::deserialize(deserializer)?;
+        let mut totals = Self::new(bins.len());
+        let sums = fields(totals.make_wide());
+        for (bin, (gradient, hessian, rows)) in bins.into_iter().enumerate() {
+            (sums.gradient[bin], sums.hessian[bin], sums.rows[bin]) = (gradient as f64, hessian as f64, rows as f64);
+        }
+        run_wide(&mut totals.wide);
+        Ok(totals)
     }
 }

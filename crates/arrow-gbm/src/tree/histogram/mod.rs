@@ -1,12 +1,14 @@
 //! Sums a leaf's gradients by bin. The sums are integers, so no order of rows or threads changes them.
 
 mod builder;
+mod by_column;
 mod cumulative;
 mod partial;
 mod passes;
 mod pool;
 mod queue;
 mod sums;
+mod sweep;
 
 pub(crate) use builder::HistogramBuilder;
 pub(crate) use cumulative::Histogram;

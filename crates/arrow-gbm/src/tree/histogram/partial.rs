@@ -13,7 +13,7 @@ use crate::loss::gradients::{GradientSum, PackedGradient};
 use crate::numeric::simd::{dispatch, prefetch_far};
 use crate::tree::partition::Partition;
 
-const CHUNK_ROWS: usize = 2048;
+pub(super) const CHUNK_ROWS: usize = 2048;
 const TILE_BINS: usize = 3600;
 
 /// The sums of one thread's share of a leaf's rows, over one matrix.
@@ -66,7 +66,7 @@ impl PartialHistogram {
         let (bins, width) = (matrix.bundles.iter().map(|bundle| bundle.codes()).sum::<usize>(), matrix.bundles.len());
         let count = bins.div_ceil(TILE_BINS).max(width.div_ceil(TILE_BUNDLES)).min(width);
         let tiles = (0..count).map(|tile| tile * width / count..(tile + 1) * width / count).collect();
-        let slots = if matrix.stride == 0 { column_bins[matrix.bundles[0].columns[0].0] } else { SLOTS };
+        let slots = if matrix.stride == 0 { column_bins[matrix.bundles[0].columns[0].0].max(SLOTS) } else { SLOTS };
         Self { slots, tiles, packed: vec![0; width * slots], load: GradientSum::default(), spilled: Vec::new() }
     }
 
@@ -140,20 +140,15 @@ impl PartialHistogram {
         }
     }
 
-    fn add(&mut self, matrix: &RowMajorBins, leaf_rows: LeafRows, rows: ChunkRows, words: &[PackedGradient]) {
-        let load = dispatch(
-            #[inline(always)]
-            |_| GradientSum::load(words),
-        );
+    /// Adds a chunk to a copy by row, or to a wide column.
+    pub fn add(&mut self, matrix: &RowMajorBins, leaf_rows: LeafRows, rows: ChunkRows, words: &[PackedGradient]) {
+        let load = load_of(words);
         if !load.fits() {
             let half = words.len() / 2;
             self.add(matrix, leaf_rows, rows, &words[..half]);
             return self.add(matrix, leaf_rows, rows.skip(half), &words[half..]);
         }
-        if !(self.load + load).fits() {
-            self.spill();
-        }
-        self.load = self.load + load;
+        self.with_room(load);
         if let BinnedColumn::Wide(bins) = &*leaf_rows.table[matrix.bundles[0].columns[0].0] {
             let mut add = |bin: u16, word: PackedGradient| {
                 let slot = &mut self.packed[usize::from(bin)];
@@ -170,6 +165,15 @@ impl PartialHistogram {
         for tile in &self.tiles {
             pass.add(&mut self.packed.as_chunks_mut().0[tile.clone()], tile.start);
         }
+    }
+
+    /// The slots of narrow bundles, ready for words whose sums are within `load`.
+    pub fn with_room(&mut self, load: GradientSum<i64>) -> &mut [[PackedGradient; SLOTS]] {
+        if !(self.load + load).fits() {
+            self.spill();
+        }
+        self.load = self.load + load;
+        self.packed.as_chunks_mut().0
     }
 
     fn spill(&mut self) {
@@ -193,8 +197,16 @@ impl PartialHistogram {
     }
 }
 
+#[inline]
+pub(super) fn load_of(words: &[PackedGradient]) -> GradientSum<i64> {
+    dispatch(
+        #[inline(always)]
+        |_| GradientSum::load(words),
+    )
+}
+
 /// Kept out of `dispatch`: gather instructions are slower here than plain loads.
 #[inline(never)]
-fn gather(rows: &[u32], all: &[PackedGradient], words: &mut [PackedGradient]) {
+pub(super) fn gather(rows: &[u32], all: &[PackedGradient], words: &mut [PackedGradient]) {
     words.iter_mut().zip(rows).for_each(|(word, &row)| *word = all[row as usize]);
 }
