@@ -43,7 +43,8 @@ test: test-rust test-python lint
 test-rust: build $(DATA)
 	cargo test --locked --workspace --no-fail-fast
 
-test-python: build $(DATA) .venv/tests/ready .venv/xgboost-3.0/ready .venv/xgboost-3.2/ready .venv/postgres/ready
+test-python: build $(DATA) .venv/tests/ready .venv/xgboost-3.0/ready .venv/xgboost-3.2/ready .venv/postgres/ready \
+		.venv/minio/ready
 	$(TOOLS)/pytest $(ARGS)
 
 # Clippy runs inside a build, which reuses the compiled engines. `cargo clippy` would go through all of them again.
@@ -102,4 +103,9 @@ $(DATA): examples/fetch_data.py .venv/examples/ready
 .venv/postgres/ready:
 	command -v initdb || ls /usr/lib/postgresql/*/bin/initdb || \
 		micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) --channel conda-forge postgresql
+	mkdir -p $(@D) && touch $@
+
+# They read and write S3 on a MinIO server: the machine's own, or else conda-forge's.
+.venv/minio/ready:
+	command -v minio || micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) --channel conda-forge minio-server
 	mkdir -p $(@D) && touch $@

@@ -8,14 +8,13 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-BUILT = Path(os.environ.get("CARGO_TARGET_DIR", Path.home() / ".cache/gbm-target"))
-SHELL = os.environ.get("GBM", str(BUILT / "debug/gbm"))
+from .cluster import SHELL, cluster
+
 BLOCK = 1_000_000
 
 
@@ -54,9 +53,42 @@ def train_sql(features: int, options: str, grouped: bool) -> str:
 
 
 def large() -> None:
-    """One model on more than 2 GiB of rows."""
+    """One model on more than 2 GiB of rows: scanned twice, and held in memory."""
     write_table(30_000_000, 20)
-    measure("30M rows x 20, 100 rounds", SHELL, "-c", train_sql(20, "{n_trees: 100, max_leaves: 31}", grouped=False))
+    sql = train_sql(20, "{n_trees: 100, max_leaves: 31}", grouped=False)
+    measure("30M rows x 20, 100 rounds, shell", SHELL, "-c", sql)
+    measure("The same, held in memory", SHELL, "-c", sql.replace("'t.parquet'", "'t.parquet' WHERE random() < 2"))
+    for label, rows in [("30M rows x 20, 100 rounds, Polars", "rows"), ("The same, collected first", "rows.collect()")]:
+        script = (
+            "import polars as pl, polars_gbm as gbm; rows = pl.scan_parquet('t.parquet').drop('g');"
+            f"assert gbm.fit({rows}, 'y', n_trees=100, max_leaves=31) == gbm.Model.load('m.parquet')"
+        )
+        measure(label, sys.executable, "-c", script)
+
+
+def shards() -> None:
+    """One model on executors of one thread each. A run of one round gives the time that is not the trees'."""
+    write_table(10_000_000, 28)
+    models = set()
+
+    def train(address: str, rounds: int) -> float:
+        sql = train_sql(28, f"{{n_trees: {rounds}, max_leaves: 31}}", grouped=False)
+        start = time.perf_counter()
+        subprocess.check_output([SHELL, "--cluster", address, "-c", sql])
+        return time.perf_counter() - start
+
+    for count, delay in [(1, None), (2, None), (2, 0.001)]:
+        with cluster(count, delay=delay) as (address, relays):
+            first = train(address, 1)
+            before = [relay.take_busiest() for relay in relays]
+            seconds = train(address, 100)
+        models.add(pq.read_table("m.parquet")["model"][0].as_py())
+        label = f"10M rows x 28, 100 rounds, {count} executors" + (", 1 ms added to each exchange" if delay else "")
+        print(f"| {label} | {seconds:.1f} s | {first:.1f} s for one round |", flush=True)
+        for relay, start in zip(relays, before, strict=True):
+            calls, sent, received = (np.array(relay.take_busiest()) - start) / 99
+            print(f"| A tree, on one executor | {calls:.1f} round trips | {sent:,.0f} bytes out, {received:,.0f} in |")
+    assert len(models) == 1
 
 
 def groups() -> None:
@@ -101,36 +133,22 @@ def latency() -> None:
     Path("parts").mkdir()
     for part in "ab":
         os.link("t.parquet", f"parts/{part}.parquet")
-    started: list[subprocess.Popen[str]] = []
-
-    def start(*arguments: str) -> IO[str]:
-        started.append(subprocess.Popen([SHELL, *arguments], stdout=subprocess.PIPE, text=True))
-        assert started[-1].stdout
-        return started[-1].stdout
-
-    def cluster(*mode: str) -> list[str]:
-        address = start("scheduler", "--bind", "127.0.0.1:0", *mode).readline().split()[-1]
-        for _ in range(2):
-            start("executor", "--scheduler", address, "--tasks", "1", *mode).readline()
-        return ["--cluster", address]
-
     for place, mode in [("local", None), ("push", ["--push"]), ("pull", [])]:
-        try:
-            where = [] if mode is None else cluster(*mode)
+        with cluster(0 if mode is None else 2, *mode or []) as (address, _):
+            where = [] if mode is None else ["--cluster", address]
             for label, sql in [("one stage", "SELECT y FROM t WHERE y > 0;"), ("two stages", "SELECT sum(y) FROM t;")]:
                 script = "CREATE VIEW t AS SELECT * FROM 'parts/*.parquet';" + sql * 60
-                ends = [time.perf_counter() for _ in start(*where, "--format", "json", "-c", script)]
+                with subprocess.Popen(
+                    [SHELL, *where, "--format", "json", "-c", script], stdout=subprocess.PIPE
+                ) as client:
+                    ends = [time.perf_counter() for _ in client.stdout or []]
                 median = statistics.median(np.diff(ends[10:]))
                 print(f"| Near-empty job, {label}, {place} | {1000 * median:.0f} ms | |", flush=True)
-        finally:
-            while started:
-                started[-1].terminate()
-                started.pop().wait()
 
 
 def main() -> None:
     """Parse the arguments and run."""
-    cases = {case.__name__: case for case in (large, groups, streaming, models, latency)}
+    cases = {case.__name__: case for case in (large, shards, groups, streaming, models, latency)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(cases)}; all by default")
     names = parser.parse_args().cases or cases

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 from tqdm import tqdm
 
-from polars_gbm import _native
+from polars_gbm import _native, _scans
 from polars_gbm._call import describe_call
 from polars_gbm._constants import excluded_names
 from polars_gbm._frames import Frame, to_lazy
@@ -38,7 +40,8 @@ def fit(
     Parameters
     ----------
     frame
-        A DataFrame, a LazyFrame, or any table with the Arrow stream interface (pandas, PyArrow, DuckDB).
+        A DataFrame, a LazyFrame, or any table with the Arrow stream interface (pandas, PyArrow, DuckDB). A
+        LazyFrame over files is scanned twice rather than held in memory, unless its rows could differ between scans.
     target
         What to predict. Numbers give a regression; booleans and text give a classifier.
     features
@@ -52,25 +55,38 @@ def fit(
     >>> gbm.fit(diamonds, "price", ["carat", "cut", "color"], n_trees=50)
     """
     call = describe_call("train", options, target=target, features=pl.all() if features is None else features)
-    rows = _collect(to_lazy(frame, excluded_names(options)), call.inputs)
-    bar = _ProgressBar(_is_interactive() if progress is None else progress)
-    try:
-        model = _native.train(call.description, rows, bar.show)
-    finally:
-        bar.close()
+    source = to_lazy(frame, excluded_names(options))
+    rows, count = source.select(call.inputs), 0
+
+    def scan() -> Iterator[pl.Series]:
+        nonlocal count
+        count = 0
+        for block in _scans.blocks(rows):
+            count += len(block)
+            yield block
+
+    with _explained(source), closing(_ProgressBar(_is_interactive() if progress is None else progress)) as bar:
+        if isinstance(frame, pl.LazyFrame) and _scans.can_rescan(rows):
+            _check_names(rows.collect_schema().dtypes()[0])
+            model = _native.train_in_scans(call.description, scan, bar.show)
+        else:
+            # The streaming engine would cut the columns into many small chunks.
+            held = rows.collect(engine="in-memory").to_series()
+            _check_names(held.dtype)
+            count, model = len(held), _native.train(call.description, held, bar.show)
     if model is None:
         raise ValueError(
-            f"none of the {len(rows)} rows is usable. "
+            f"none of the {count} rows is usable. "
             "A row needs a target, a weight and an exposure above zero and an offset that are neither null nor NaN."
         )
     return Model._new(model)
 
 
-def _collect(frame: pl.LazyFrame, inputs: list[pl.Expr]) -> pl.Series:
-    """Gather a call's one input: a struct whose last field is the struct of features."""
+@contextmanager
+def _explained(frame: pl.LazyFrame) -> Iterator[None]:
+    """Add their causes to Polars' errors in gathering a call's input."""
     try:
-        # The streaming engine would cut the columns into many small chunks.
-        rows = frame.select(inputs).collect(engine="in-memory").to_series()
+        yield
     except pl.exceptions.ColumnNotFoundError as error:
         # The names show the cause where a CSV file had another separator, or a title above its header.
         reason, columns = str(error).splitlines()[0], frame.collect_schema().names()
@@ -81,10 +97,13 @@ def _collect(frame: pl.LazyFrame, inputs: list[pl.Expr]) -> pl.Series:
         if "at least 1 input in as_struct" not in str(error):
             raise
         raise ValueError("no column is left to be a feature, beside the target and the per-row options") from None
-    for name in rows.struct.unnest().to_series(-1).struct.fields:
+
+
+def _check_names(input_type: Any) -> None:
+    """A call's one input is a struct, whose last field is the struct of features."""
+    for name in (field.name for field in input_type.fields[-1].dtype.fields):
         if "\0" in name:
             raise ValueError(f"the feature name {name!r} has a NUL character, which Arrow cannot pass on. Rename it.")
-    return rows
 
 
 def _is_interactive() -> bool:

@@ -56,12 +56,15 @@ class Model:
         return self._data
 
     def save(self, path: _files.FilePath) -> None:
-        """Write a Parquet table with one row and a `model` column. An old file is replaced whole or not at all."""
+        """Write a Parquet table with one row and a `model` column, to a file or to `s3://bucket/key`.
+
+        An old file is replaced whole or not at all.
+        """
         _files.write_model(self._data, path)
 
     @classmethod
     def load(cls, path: _files.FilePath) -> Model:
-        """Read a file that `save`, `write_parquet` or SQL's `COPY` wrote."""
+        """Read a file, or an `s3://bucket/key`, that `save`, `write_parquet` or SQL's `COPY` wrote."""
         return cls(_files.read_model(path))
 
     @classmethod

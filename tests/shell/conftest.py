@@ -3,10 +3,23 @@
 import json
 import os
 import subprocess
+import time
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 import pytest
+
+
+@dataclass
+class Cluster:
+    address: str
+    scheduler: object
+    executors: list
+
+    @property
+    def port(self):
+        return int(self.address.split(":")[1])
 
 
 class Shell:
@@ -15,10 +28,12 @@ class Shell:
     def __init__(self, folder):
         self.folder = folder
         self.started = []
+        self.variables = {}
 
     def start(self, *arguments, **options):
         defaults = {"cwd": self.folder, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         environment = os.environ | {"HOME": str(self.folder), "TMPDIR": str(self.folder), "TERM": "xterm"}
+        environment |= self.variables
         command = [self.binary, *map(str, arguments)]
         self.started.append(psutil.Popen(command, env=environment, text=True, **defaults | options))
         return self.started[-1]
@@ -42,6 +57,25 @@ class Shell:
         assert done.returncode == 1, done
         assert "panicked" not in done.stderr
         return done.stderr
+
+    def start_cluster(self, executors, *arguments, **options):
+        """A scheduler, and executors of one task each that take these arguments."""
+        options = {"stderr": None} | options
+        scheduler = self.start("scheduler", "--bind", "127.0.0.1:0", "--executor-timeout", 7, **options)
+        cluster = Cluster(scheduler.stdout.readline().split()[-1], scheduler, [])
+        for _ in range(executors):
+            self.add_executor(cluster, *arguments, **options)
+        return cluster
+
+    def add_executor(self, cluster, *arguments, **options):
+        options = {"stderr": None} | options
+        executor = self.start("executor", "--scheduler", cluster.address, "--tasks", 1, *arguments, **options)
+        assert executor.stdout.readline().startswith("Executor listening on 127.0.0.1:")
+        cluster.executors.append(executor)
+        # It is known to the scheduler once it has asked for work.
+        while not any(link.raddr and link.raddr.port == cluster.port for link in executor.net_connections()):
+            time.sleep(0.01)
+        time.sleep(0.2)
 
     def stop(self):
         for process in self.started:

@@ -4,19 +4,11 @@ import gzip
 import signal
 import socket
 import time
-from dataclasses import dataclass
 
 import polars as pl
 import pytest
 
 VIEW = "CREATE VIEW d AS SELECT * FROM 'parts/*.parquet';"
-
-
-@dataclass
-class Cluster:
-    address: str
-    scheduler: object
-    executors: list
 
 
 @pytest.fixture
@@ -26,14 +18,7 @@ def cluster(shell, diamonds):
         part.write_parquet(shell.folder / f"parts/{number}.parquet")
     # The roles work in another folder than the shell does.
     (elsewhere := shell.folder / "elsewhere").mkdir()
-    scheduler = shell.start("scheduler", "--bind", "127.0.0.1:0", "--executor-timeout", 7, stderr=None, cwd=elsewhere)
-    address = scheduler.stdout.readline().split()[-1]
-    executors = [
-        shell.start("executor", "--scheduler", address, "--tasks", 1, stderr=None, cwd=elsewhere) for _ in range(2)
-    ]
-    for executor in executors:
-        assert executor.stdout.readline().startswith("Executor listening on 127.0.0.1:")
-    return Cluster(address, scheduler, executors)
+    return shell.start_cluster(2, cwd=elsewhere)
 
 
 def test_queries_give_what_they_give_locally(shell, cluster):

@@ -1,9 +1,12 @@
 //! Sends in-memory tables to the scheduler inside the plan, so that `CREATE TABLE m AS SELECT gbm_train(...)` can be
 //! read by the next query. All else is left to Ballista's codec.
 
+use std::fmt;
 use std::sync::Arc;
 
 use ballista_core::serde::BallistaLogicalExtensionCodec;
+use ballista_scheduler::cluster::ClusterState;
+use datafusion::arrow::array::{RecordBatch, StringArray};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::ipc::reader::StreamReader;
 use datafusion::arrow::ipc::writer::StreamWriter;
@@ -15,8 +18,23 @@ use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{Extension, LogicalPlan};
 use datafusion_proto::logical_plan::LogicalExtensionCodec;
 
-#[derive(Debug, Default)]
-pub struct TableCodec(BallistaLogicalExtensionCodec);
+use crate::shards::EXECUTORS;
+
+/// A scheduler's has the state of its cluster too.
+#[derive(Default)]
+pub struct TableCodec(BallistaLogicalExtensionCodec, Option<Arc<dyn ClusterState>>);
+
+impl TableCodec {
+    pub fn of_scheduler(cluster: Arc<dyn ClusterState>) -> Self {
+        Self(BallistaLogicalExtensionCodec::default(), Some(cluster))
+    }
+}
+
+impl fmt::Debug for TableCodec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
 
 impl LogicalExtensionCodec for TableCodec {
     fn try_encode_table_provider(
@@ -39,11 +57,19 @@ impl LogicalExtensionCodec for TableCodec {
     fn try_decode_table_provider(
         &self,
         bytes: &[u8],
-        _: &TableReference,
+        name: &TableReference,
         _: SchemaRef,
         _: &TaskContext,
     ) -> Result<Arc<dyn TableProvider>> {
         let reader = StreamReader::try_new(bytes, None)?;
+        // Ballista has no call that lists its executors.
+        if let Some(cluster) = self.1.as_ref().filter(|_| name.table() == EXECUTORS) {
+            let executors = futures::executor::block_on(cluster.registered_executor_metadata());
+            let addresses =
+                StringArray::from_iter_values(executors.iter().map(|own| format!("{}:{}", own.host, own.port)));
+            let batch = RecordBatch::try_new(reader.schema(), vec![Arc::new(addresses)])?;
+            return Ok(Arc::new(MemTable::try_new(reader.schema(), vec![vec![batch]])?));
+        }
         Ok(Arc::new(MemTable::try_new(reader.schema(), vec![reader.collect::<Result<_, _>>()?])?))
     }
 

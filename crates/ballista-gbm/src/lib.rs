@@ -1,6 +1,7 @@
 //! The `gbm_` functions on an Apache Ballista cluster: one call for each of the three roles.
 //!
-//! Scheduling, shuffling and retries are Ballista's. Groups train on different executors; one model trains on one.
+//! Scheduling, shuffling and retries are Ballista's. Groups train on different executors, and a model of a large table
+//! trains on all of them.
 //! To survive a lost executor, give both roles `TaskSchedulingPolicy::PullStaged`, and see [`should_rerun`].
 //!
 //! ```no_run
@@ -25,6 +26,7 @@ mod codec;
 mod job;
 mod planner;
 mod scans;
+mod shards;
 mod windows;
 
 use std::sync::Arc;
@@ -63,11 +65,11 @@ pub async fn run_scheduler(mut config: SchedulerConfig, listener: TcpListener) -
         override_session_builder: Some(Arc::new(move |config| {
             let ctx = SessionContext::new_with_state(build_session(config)?);
             datafusion_gbm::register(&ctx)?;
+            ctx.register_udaf(shards::load_function());
             windows::forbid_reversal(&ctx);
             Ok(ctx.state())
         })),
         override_config_producer: Some(Arc::new(|| session_config(SessionConfig::new()))),
-        override_logical_codec: Some(Arc::new(TableCodec::default())),
         grpc_server_max_decoding_message_size: MESSAGE_BYTES,
         grpc_server_max_encoding_message_size: MESSAGE_BYTES,
         grpc_client_max_message_size: MESSAGE_BYTES,
@@ -75,6 +77,8 @@ pub async fn run_scheduler(mut config: SchedulerConfig, listener: TcpListener) -
         ..config
     };
     let cluster = BallistaCluster::new_from_config(&config).await?;
+    let codec = Arc::new(TableCodec::of_scheduler(cluster.cluster_state()));
+    let config = SchedulerConfig { override_logical_codec: Some(codec), ..config };
     let (abandon, mut abandoned) = tokio::sync::mpsc::unbounded_channel();
     let jobs = Audited { jobs: cluster.job_state(), abandon };
     let cluster = BallistaCluster::new(cluster.cluster_state(), Arc::new(jobs));
@@ -94,7 +98,8 @@ pub async fn run_scheduler(mut config: SchedulerConfig, listener: TcpListener) -
 
 /// Runs an executor that knows the functions, until it is told to stop.
 ///
-/// The functions in `config`'s registry are kept. Its config producer and message sizes are replaced.
+/// The functions in `config`'s registry are kept. Its config producer and message sizes are replaced. With a Flight
+/// service of its own, it holds no shards, and so takes no part in a model that trains on all the executors.
 pub async fn run_executor(config: ExecutorProcessConfig) -> Result<(), BallistaError> {
     // A function cannot reach its task's memory pool, so training shares one of the executor's whole size.
     let runtime = config
@@ -103,6 +108,7 @@ pub async fn run_executor(config: ExecutorProcessConfig) -> Result<(), BallistaE
         .fold(RuntimeEnvBuilder::new(), |runtime, bytes| runtime.with_memory_limit(bytes as usize, 1.0));
     let ctx = SessionContext::new_with_config_rt(SessionConfig::new(), runtime.build_arc()?);
     datafusion_gbm::register(&ctx)?;
+    ctx.register_udaf(shards::load_function());
     // Ballista's default registry lacks the functions on lists, with which results are read.
     let mut registry = BallistaFunctionRegistry::from(&ctx.state());
     if let Some(own) = &config.override_function_registry {
@@ -111,7 +117,9 @@ pub async fn run_executor(config: ExecutorProcessConfig) -> Result<(), BallistaE
         registry.window_functions.extend(own.window_functions.clone());
         registry.higher_order_functions.extend(own.higher_order_functions.clone());
     }
+    let serve_shards = shards::serve(ctx.runtime_env().memory_pool.clone());
     let config = ExecutorProcessConfig {
+        override_arrow_flight_service: config.override_arrow_flight_service.clone().or(Some(serve_shards)),
         override_function_registry: Some(Arc::new(registry)),
         override_config_producer: Some(Arc::new(|| session_config(SessionConfig::new()))),
         grpc_max_decoding_message_size: MESSAGE_BYTES,
@@ -136,7 +144,7 @@ pub async fn connect_with_monitor(
     mut state: SessionState,
     monitor: Arc<dyn Monitor + Send>,
 ) -> Result<SessionContext> {
-    let config = session_config(state.config().clone());
+    let config = session_config(state.config().clone()).with_option_extension(shards::Settings::default());
     *state.config_mut() = config.with_ballista_logical_extension_codec(Arc::new(TableCodec::default()));
     let state = SessionContext::remote_with_state(url, state).await?.state();
     let planner = Arc::new(ClientPlanner {

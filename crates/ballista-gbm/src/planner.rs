@@ -23,9 +23,11 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
+use datafusion_gbm::large::TRAIN;
 
 use crate::job::Job;
 use crate::scans::with_sendable_scans;
+use crate::shards::with_models_trained;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -48,8 +50,12 @@ impl QueryPlanner for ClientPlanner {
         if is_local(plan)? {
             return DefaultPhysicalPlanner::default().create_physical_plan(plan, session).await;
         }
+        if let LogicalPlan::Explain(_) = plan {
+            return self.job(plan.clone(), session).await;
+        }
         let plan = self.with_subqueries_answered(plan.clone(), session).await?;
-        if matches!(plan, LogicalPlan::Explain(_)) || is_sendable(&plan)? {
+        let plan = with_models_trained(plan, self, session).await?;
+        if is_sendable(&plan)? {
             return self.job(plan, session).await;
         }
         let cut = plan.transform_down(|node| match is_sendable(&node)? {
@@ -62,7 +68,7 @@ impl QueryPlanner for ClientPlanner {
 }
 
 /// Whether a plan means the same after it has been sent. DataFusion's encoding drops these parts without a word.
-fn is_sendable(plan: &LogicalPlan) -> Result<bool> {
+pub fn is_sendable(plan: &LogicalPlan) -> Result<bool> {
     static DEFAULTS: LazyLock<ConfigOptions> = LazyLock::new(ConfigOptions::default);
     let loses_a_clause = |expr: &Expr| match expr {
         Expr::WindowFunction(call) => {
@@ -148,14 +154,14 @@ fn is_local(plan: &LogicalPlan) -> Result<bool> {
 }
 
 impl ClientPlanner {
-    async fn job(&self, plan: LogicalPlan, session: &dyn Session) -> Result<Plan> {
+    pub async fn job(&self, plan: LogicalPlan, session: &dyn Session) -> Result<Plan> {
         // Ballista would give this no row, where it stands for one.
         if let LogicalPlan::EmptyRelation(_) = plan {
             return DefaultPhysicalPlanner::default().create_physical_plan(&plan, session).await;
         }
         let trains = |expr: &Expr| match expr {
-            Expr::AggregateFunction(call) => call.func.name() == "gbm_train",
-            Expr::WindowFunction(call) => call.fun.name() == "gbm_train",
+            Expr::AggregateFunction(call) => call.func.name() == TRAIN,
+            Expr::WindowFunction(call) => call.fun.name() == TRAIN,
             _ => false,
         };
         let monitor = plan.exists(|node| has_expression(node, trains))?.then(|| self.monitor.clone());
@@ -166,9 +172,6 @@ impl ClientPlanner {
     /// Runs each scalar subquery as a job of its own and puts its value in its place. Ballista would make it a join,
     /// which fails inside an aggregate and puts a model on every row.
     async fn with_subqueries_answered(&self, plan: LogicalPlan, session: &dyn Session) -> Result<LogicalPlan> {
-        if let LogicalPlan::Explain(_) = plan {
-            return Ok(plan);
-        }
         let mut answers = HashMap::new();
         for subquery in uncorrelated_subqueries(&plan)? {
             if let Entry::Vacant(entry) = answers.entry(subquery) {

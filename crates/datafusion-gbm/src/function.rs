@@ -32,7 +32,7 @@ pub struct SqlFunction {
     pub documentation: Arc<Documentation>,
     pub pool: SessionPool,
     features: Features,
-    monitor: Arc<dyn Monitor + Send>,
+    pub monitor: Arc<dyn Monitor + Send>,
 }
 
 impl SqlFunction {

@@ -5,7 +5,7 @@ use arrow_gbm::query::{Arguments, Parameter};
 use arrow_gbm::{Column, Options};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::compute::{is_null, nullif};
-use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::arrow::datatypes::{DataType, FieldRef, Schema};
 use datafusion::error::Result;
 
 use crate::function::SqlFunction;
@@ -20,7 +20,7 @@ enum Role {
 /// One column of the flat list.
 #[derive(Debug)]
 pub struct Slot {
-    name: String,
+    pub name: String,
     role: Role,
     pub data_type: DataType,
 }
@@ -33,6 +33,10 @@ impl Slot {
 
     pub fn is_feature(&self) -> bool {
         self.role == Role::Feature
+    }
+
+    pub fn is_option(&self) -> bool {
+        self.role == Role::Option
     }
 }
 
@@ -100,6 +104,11 @@ impl Layout {
         }
         Arguments::new(values, features, options)
     }
+}
+
+/// Whether an argument is one of the input's columns, rather than an expression whose name the planner made up.
+pub fn is_column(name: &str, input: &Schema) -> bool {
+    !name.starts_with("__") && input.column_with_name(name).is_some()
 }
 
 /// Whether an array is one value, repeated. Models count as equal only as views of the same bytes.

@@ -17,6 +17,8 @@ mod aggregate;
 mod documentation;
 mod error;
 mod function;
+#[doc(hidden)]
+pub mod large;
 mod layout;
 mod memory;
 mod plan;

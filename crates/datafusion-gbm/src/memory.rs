@@ -24,6 +24,7 @@ impl SessionPool {
 }
 
 /// What an accumulator has already reported as its size.
+#[derive(Default)]
 pub struct Reported {
     pub rows: usize,
     pub estimate: usize,
@@ -34,6 +35,8 @@ pub struct Reported {
 /// The session's monitor, with the memory of the calls that one accumulator makes at once.
 pub struct Budget<'a> {
     monitor: &'a dyn Monitor,
+    /// Once this has no owner, nobody waits for the result.
+    pub wanted: Option<Weak<()>>,
     reported: Reported,
     limit: usize,
     /// The bytes granted, and the reservation for those of them that were not reported. `None` with no limit.
@@ -48,7 +51,7 @@ impl<'a> Budget<'a> {
             _ => usize::MAX,
         };
         let granted = pool.map(|pool| Mutex::new((0, MemoryConsumer::new(name).register(&pool))));
-        Self { monitor, reported, limit, granted }
+        Self { monitor, wanted: None, reported, limit, granted }
     }
 
     /// Changes the bytes granted, unless the pool refuses.
@@ -91,6 +94,6 @@ impl Monitor for Budget<'_> {
     }
 
     fn cancelled(&self) -> bool {
-        self.monitor.cancelled()
+        self.monitor.cancelled() || self.wanted.as_ref().is_some_and(|wanted| wanted.strong_count() == 0)
     }
 }

@@ -8,15 +8,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ballista_core::config::TaskSchedulingPolicy;
+use ballista_core::utils::default_session_builder;
 use ballista_executor::executor_process::ExecutorProcessConfig;
 use ballista_scheduler::config::SchedulerConfig;
 use clap::Args;
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::SessionState;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::memory;
+use crate::stores::Buckets;
 use crate::watch::Watch;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -89,6 +92,10 @@ impl Scheduler {
             executor_timeout_seconds: self.executor_timeout,
             expire_dead_executor_interval_seconds: 1,
             no_executors_grace_period_seconds: self.executor_timeout,
+            override_session_builder: Some(Arc::new(|config| {
+                let builder = SessionStateBuilder::new_from_existing(default_session_builder(config)?);
+                Ok(builder.with_runtime_env(runtime().build_arc()?).build())
+            })),
             ..SchedulerConfig::default()
         };
         println!("Scheduler listening on {address}");
@@ -113,10 +120,10 @@ pub struct Executor {
     /// How many tasks to run at once [default: one for each core]
     #[arg(long, value_name = "COUNT")]
     tasks: Option<usize>,
-    /// The memory that those tasks share equally [default: most of the machine's]
+    /// The memory that those tasks share equally, and as much again for shards [default: most of the machine's]
     #[arg(short, long, value_name = "SIZE", value_parser = memory::parse_size)]
     memory_limit: Option<usize>,
-    /// Where to make the folder for shuffled and spilled rows [default: the temporary folder]
+    /// Where to make the folder for shuffled, spilled and sharded rows [default: the temporary folder]
     #[arg(long, value_name = "FOLDER")]
     work_dir: Option<PathBuf>,
     #[command(flatten)]
@@ -132,7 +139,9 @@ impl Executor {
         let address = results.local_addr()?;
         let tasks = listen(&SocketAddr::new(address.ip(), self.task_port.unwrap_or(0)).to_string()).await?;
         let work_dir = tempfile::TempDir::with_prefix_in("gbm-", self.work_dir.unwrap_or_else(std::env::temp_dir))?;
+        let spills = work_dir.path().to_owned();
         let config = ExecutorProcessConfig {
+            override_runtime_producer: Some(Arc::new(move |_| runtime().with_temp_file_path(&spills).build_arc())),
             scheduler_host: self.scheduler.host.clone(),
             scheduler_port: self.scheduler.port,
             bind_host: url_host(address.ip()),
@@ -155,6 +164,10 @@ impl Executor {
 pub async fn connect(scheduler: &Address, state: SessionState, watch: Arc<Watch>) -> Result<SessionState> {
     reach(scheduler).await?;
     Ok(ballista_gbm::connect_with_monitor(&format!("df://{scheduler}"), state, watch).await?.state())
+}
+
+fn runtime() -> RuntimeEnvBuilder {
+    RuntimeEnvBuilder::new().with_object_store_registry(Arc::new(Buckets::default()))
 }
 
 /// Ballista reports lost executors and failed tasks only in its log. `RUST_LOG` changes the level.

@@ -1,7 +1,8 @@
-//! Makes `COPY` to local files all or nothing. Left alone, DataFusion finishes a file even when the query fails, and
+//! Makes `COPY` all or nothing. Left alone, DataFusion finishes a file even when the query fails, and
 //! its writers outlive a query that is cancelled.
 //!
-//! The query writes to a store of drafts: hidden files that are renamed when it has succeeded, and otherwise deleted.
+//! The query writes to a store of drafts: hidden files that are renamed or uploaded when it has succeeded, and otherwise
+//! deleted.
 
 use std::fmt;
 use std::fs::File;
@@ -24,6 +25,7 @@ use tempfile::TempPath;
 use url::Url;
 
 use crate::model_files;
+use crate::stores::Object;
 
 /// The drafts of one statement. Dropping it deletes those that were not published, and lets no more be made.
 pub struct Drafts {
@@ -33,26 +35,43 @@ pub struct Drafts {
 }
 
 impl Drafts {
-    /// Points a plan that copies to local files at a new store of drafts.
+    /// Points a plan that copies at a new store of drafts.
     pub fn redirect(plan: &mut LogicalPlan, runtime: Arc<RuntimeEnv>) -> Result<Option<Self>> {
         static STATEMENTS: AtomicUsize = AtomicUsize::new(0);
         let LogicalPlan::Copy(copy) = plan else { return Ok(None) };
-        let Some(destination) = local_url(&copy.output_url)? else { return Ok(None) };
+        let Some(destination) = url_of(&copy.output_url)? else { return Ok(None) };
+        let remote = (destination.scheme() != "file").then(|| runtime.object_store_registry.get_store(&destination));
         let url = format!("draft://{}{}", STATEMENTS.fetch_add(1, Relaxed), destination.path());
         let url = Url::parse(&url).map_err(|error| exec_datafusion_err!("cannot write {destination}: {error}"))?;
-        let store = Arc::new(DraftStore { files: Mutex::new(Some(Vec::new())), disk: LocalFileSystem::new() });
+        let (files, disk) = (Mutex::new(Some(Vec::new())), LocalFileSystem::new());
+        let store = Arc::new(DraftStore { files, disk, remote: remote.transpose()? });
         runtime.register_object_store(&url, store.clone());
         copy.output_url = url.to_string();
         Ok(Some(Self { store, url, runtime }))
     }
 
-    pub fn publish(self) -> Result<()> {
+    pub async fn publish(self) -> Result<()> {
         let files = self.store.close();
-        files.iter().try_for_each(|(draft, destination)| model_files::check_replacement(draft, destination))?;
+        for (_, destination) in files.iter().filter(|(draft, _)| model_files::lacks_model(draft)).collect::<Vec<_>>() {
+            match destination {
+                Destination::File(path) => model_files::check_loss(path, path.display())?,
+                Destination::Object(object) => match object.read().await {
+                    Err(store::Error::NotFound { .. }) => {}
+                    old => {
+                        let copy = tempfile::NamedTempFile::new()?;
+                        std::fs::write(&copy, old?)?;
+                        model_files::check_loss(copy.path(), &object.location)?;
+                    }
+                },
+            }
+        }
         for (draft, destination) in files {
-            let moved = std::fs::create_dir_all(destination.parent().unwrap_or(&destination))
-                .and_then(|()| Ok(draft.persist(&destination)?));
-            moved.map_err(|error| exec_datafusion_err!("cannot write {}: {error}", destination.display()))?;
+            match destination {
+                Destination::File(path) => std::fs::create_dir_all(path.parent().unwrap_or(&path))
+                    .and_then(|()| Ok(draft.persist(&path)?))
+                    .map_err(|error| exec_datafusion_err!("cannot write {}: {error}", path.display()))?,
+                Destination::Object(object) => object.write(&draft).await?,
+            }
         }
         Ok(())
     }
@@ -66,9 +85,9 @@ impl Drop for Drafts {
 }
 
 /// As a URL, so that a bracket or a star in the name of a folder is not read as a pattern.
-fn local_url(text: &str) -> Result<Option<Url>> {
+fn url_of(text: &str) -> Result<Option<Url>> {
     if text.contains("://") {
-        return Ok(Url::parse(text).ok().filter(|url| url.scheme() == "file"));
+        return Ok(Url::parse(text).ok());
     }
     let path = std::path::absolute(text)?;
     Ok(if text.ends_with('/') || path.is_dir() { Url::from_directory_path(path) } else { Url::from_file_path(path) }
@@ -76,19 +95,30 @@ fn local_url(text: &str) -> Result<Option<Url>> {
 }
 
 #[derive(Debug)]
+enum Destination {
+    File(PathBuf),
+    Object(Object),
+}
+
+#[derive(Debug)]
 struct DraftStore {
     /// Each draft and its destination. `None` once the statement has ended.
-    files: Mutex<Option<Vec<(TempPath, PathBuf)>>>,
+    files: Mutex<Option<Vec<(TempPath, Destination)>>>,
     disk: LocalFileSystem,
+    /// Where the drafts go, if not to the disk.
+    remote: Option<Arc<dyn ObjectStore>>,
 }
 
 impl DraftStore {
-    fn close(&self) -> Vec<(TempPath, PathBuf)> {
+    fn close(&self) -> Vec<(TempPath, Destination)> {
         self.files.lock().unwrap_or_else(PoisonError::into_inner).take().unwrap_or_default()
     }
 
     fn create(&self, location: &Location) -> store::Result<Upload> {
-        let destination = self.disk.path_to_filesystem(location)?;
+        let destination = match self.remote {
+            Some(_) => std::env::temp_dir().join(".draft"),
+            None => self.disk.path_to_filesystem(location)?,
+        };
         // A link stays a link, to the new file.
         let destination = destination.canonicalize().unwrap_or(destination);
         let failed = |error| write_failure(&destination, error);
@@ -101,7 +131,8 @@ impl DraftStore {
         if let Ok(old) = destination.metadata() {
             file.set_permissions(old.permissions()).map_err(failed)?;
         }
-        files.push((draft, destination.clone()));
+        let object = self.remote.clone().map(|store| Destination::Object(Object { store, location: location.clone() }));
+        files.push((draft, object.unwrap_or_else(|| Destination::File(destination.clone()))));
         Ok(Upload { file, destination })
     }
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use datafusion::error::DataFusionError;
 
-use crate::memory;
+use crate::{memory, stores};
 
 pub enum Failure {
     Interrupted,
@@ -32,7 +32,7 @@ impl Failure {
             DataFusionError::Plan(message) | DataFusionError::Execution(message) => message.clone(),
             _ => error.strip_backtrace(),
         };
-        eprintln!("Error: {message}");
+        eprintln!("Error: {}", stores::without_credentials(&message));
         if let Some((_, advice)) = ADVICE.iter().find(|(signs, _)| signs.iter().any(|sign| message.contains(sign))) {
             eprintln!("{advice}");
         }
@@ -67,6 +67,10 @@ const ADVICE: &[(&[&str], &str)] = &[
     (
         &["values look like dates"],
         "to_date(x, '%d/%m/%Y') or to_timestamp(x, '%m/%d/%Y %H:%M') reads them by a format.",
+    ),
+    (
+        &["BadScheme", "HTTP error: builder error"],
+        "For an S3 server whose address begins with http://, set AWS_ALLOW_HTTP=true.",
     ),
     (&["whose categories have no order. Pass"], "For example: {size_rank: array_position(['S', 'M', 'L'], size)}."),
 ];

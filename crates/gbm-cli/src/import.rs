@@ -8,6 +8,7 @@ use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result;
 
 use crate::model_files::save;
+use crate::stores::Object;
 
 #[derive(Args)]
 pub struct Import {
@@ -30,9 +31,13 @@ pub struct Import {
 }
 
 impl Import {
-    pub fn run(self) -> Result<()> {
+    pub async fn run(self) -> Result<()> {
         let (file, out) = (self.file.display(), self.out.display());
-        let bytes = std::fs::read(&self.file).map_err(|error| exec_datafusion_err!("cannot read {file}: {error}"))?;
+        let bytes = match Object::on_s3(&self.file)? {
+            Some(object) => object.read().await.map_err(std::io::Error::from),
+            None => std::fs::read(&self.file),
+        };
+        let bytes = bytes.map_err(|error| exec_datafusion_err!("cannot read {file}: {error}"))?;
         let options = Options::new()
             .with("features", self.features)
             .with("labels", self.labels)
@@ -41,7 +46,13 @@ impl Import {
         // Both of XGBoost's formats open with a brace.
         let read = if bytes.trim_ascii_start().starts_with(b"{") { Model::from_xgboost } else { Model::from_lightgbm };
         let model = read(&bytes, &options).map_err(|error| exec_datafusion_err!("cannot import {file}: {error}"))?;
-        save(&model, &self.out).map_err(|error| exec_datafusion_err!("cannot write {out}: {error}"))?;
+        if let Some(object) = Object::on_s3(&self.out)? {
+            let draft = tempfile::NamedTempFile::new()?.into_temp_path();
+            save(&model, &draft)?;
+            object.write(&draft).await?;
+        } else {
+            save(&model, &self.out).map_err(|error| exec_datafusion_err!("cannot write {out}: {error}"))?;
+        }
         println!("{model}");
         model.notes().for_each(|note| eprintln!("Note: {note}"));
         Ok(())

@@ -15,6 +15,7 @@ mod planning;
 mod repl;
 mod script;
 mod shell;
+mod stores;
 mod watch;
 
 use std::io::{self, IsTerminal};
@@ -96,7 +97,7 @@ fn main() -> ExitCode {
 async fn run(cli: Cli) -> Result<(), Failure> {
     match cli.tool {
         None => run_shell(cli.shell).await,
-        Some(Tool::Import(import)) => Ok(import.run()?),
+        Some(Tool::Import(import)) => Ok(import.run().await?),
         #[cfg(feature = "cluster")]
         Some(Tool::Scheduler(scheduler)) => Ok(scheduler.run().await?),
         #[cfg(feature = "cluster")]

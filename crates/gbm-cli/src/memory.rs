@@ -45,5 +45,6 @@ impl Sharing {
     }
 }
 
-pub const ADVICE: &str = "Raise --memory-limit. A query that trains needs all of a group's rows in memory at once: use \
-    a sample (WHERE random() < 0.1), fewer features, or a GROUP BY that makes smaller groups.";
+pub const ADVICE: &str = "Raise --memory-limit, or add executors to a cluster. Training needs all of a group's rows in \
+    memory at once, if only as bins: use fewer rows (WHERE id % 10 = 0), fewer features, or a GROUP BY that makes \
+    smaller groups.";

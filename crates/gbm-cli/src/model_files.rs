@@ -1,5 +1,6 @@
 //! Model files: Parquet tables with a column of models.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
@@ -27,16 +28,17 @@ pub fn save(model: &Model, path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Refuses to replace a file that holds a model with one whose column for models is empty.
-pub fn check_replacement(new: &Path, old: &Path) -> Result<()> {
-    let is_empty = || first_values(new).is_ok_and(|values| !values.is_empty() && values.iter().all(Option::is_none));
-    let holds_model =
-        || first_values(old).is_ok_and(|values| values.iter().flatten().any(|bytes| Model::is_model(bytes)));
-    if old.is_file() && is_empty() && holds_model() {
+/// Whether a file has a column for models, and no model.
+pub fn lacks_model(path: &Path) -> bool {
+    first_values(path).is_ok_and(|values| !values.is_empty() && values.iter().all(Option::is_none))
+}
+
+/// Refuses to replace a file that holds a model with one that [lacks one](lacks_model). `old` may be a copy of `name`.
+pub fn check_loss(old: &Path, name: impl Display) -> Result<()> {
+    if old.is_file() && first_values(old).is_ok_and(|values| values.iter().flatten().any(|own| Model::is_model(own))) {
         return exec_err!(
-            "the query gave no model, so {} keeps the one that it has. Training gives none when no row is usable. \
-             To replace the file all the same, delete it first",
-            old.display()
+            "the query gave no model, so {name} keeps the one that it has. Training gives none when no row is usable. \
+             To replace the file all the same, delete it first"
         );
     }
     Ok(())

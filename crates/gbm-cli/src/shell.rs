@@ -32,6 +32,7 @@ use crate::failure::Failure;
 use crate::memory::Sharing;
 use crate::output::Output;
 use crate::script::{self, Step};
+use crate::stores::{self, Buckets};
 use crate::watch::Watch;
 use crate::{commands, files, planning};
 
@@ -43,6 +44,9 @@ pub fn session_state(memory_limit: Option<usize>) -> Result<SessionState> {
     config.options_mut().format.null = "NULL".into();
     // By default a folder's list of files is kept for good, so a later query would miss the files added since.
     let mut runtime = RuntimeEnvBuilder::new().with_object_list_cache_limit(0);
+    if stores::has_own_server() {
+        runtime = runtime.with_object_store_registry(Arc::new(Buckets::default()));
+    }
     if let Some(limit) = memory_limit {
         runtime = runtime.with_memory_pool(Arc::new(GreedyMemoryPool::new(limit)));
     }
@@ -171,23 +175,24 @@ impl Shell {
         let rows = detached(frame);
         let (schema, count) =
             (rows.schema(), tokio::select! { count = collect(rows) => count?, never = progress => never });
-        drafts.publish()?;
+        drafts.publish().await?;
         output.print(Box::pin(MemoryStream::try_new(count, schema, None)?), std::future::pending::<()>()).await
     }
 }
 
-/// Whether datafusion-cli must run the statement, since only it can connect to an object store or standard input.
+/// Whether datafusion-cli must run the statement, to connect to standard input or to a store that [`Buckets`] lacks.
 fn names_a_store(statement: &Statement) -> bool {
-    let is_store = |place: &String| {
-        place.contains("://") && !place.starts_with("file://")
-            || place.starts_with("/dev/")
-            || place.starts_with("/proc/")
+    let (places, options) = match statement {
+        Statement::CreateExternalTable(table) => (&table.locations[..], &table.options),
+        Statement::CopyTo(copy) => (std::slice::from_ref(&copy.target), &copy.options),
+        _ => return false,
     };
-    match statement {
-        Statement::CreateExternalTable(table) => table.locations.iter().any(is_store),
-        Statement::CopyTo(copy) => is_store(&copy.target),
-        _ => false,
-    }
+    let is_known = stores::has_own_server() && !options.iter().any(|(key, _)| key.to_lowercase().starts_with("aws."));
+    places.iter().any(|place| match place.split_once("://") {
+        Some(("s3", _)) => !is_known,
+        Some((scheme, _)) => scheme != "file",
+        None => place.starts_with("/dev/") || place.starts_with("/proc/"),
+    })
 }
 
 fn sets_memory_limit(plan: &LogicalPlan) -> bool {

@@ -1,5 +1,7 @@
 //! A call of one of the core's functions, as `polars_gbm/_call.py` describes it.
 
+use std::sync::OnceLock;
+
 use arrow_array::ArrayRef;
 use arrow_gbm::query::{self, Arguments, Function};
 use arrow_gbm::{Column, Monitor, Options};
@@ -54,6 +56,24 @@ impl Call {
         let mut types = Types::default();
         let arguments = self.arguments(inputs, &mut types)?;
         self.function()?.consume(arguments, monitor).map_err(|error| failure(types.reword(error.to_string())))
+    }
+
+    /// Trains on blocks of the one input, which `scan` gives each time that it is called. `None` if there is none.
+    pub fn train_in_scans<Blocks: Iterator<Item = Result<Vec<Chunk>, String>> + Send>(
+        &self,
+        scan: impl Fn() -> Blocks + Sync,
+        monitor: &dyn Monitor,
+    ) -> PolarsResult<Option<ArrayRef>> {
+        crate::threads::follow_polars();
+        let first_types = OnceLock::new();
+        let arguments = |block: Result<Vec<Chunk>, String>| {
+            let mut types = Types::default();
+            let arguments = self.arguments(vec![block?], &mut types).map_err(|error| error.to_string());
+            first_types.get_or_init(|| types);
+            arguments
+        };
+        let model = query::large::train(&|| Box::new(scan().map(&arguments)), monitor);
+        model.map_err(|error| failure(first_types.into_inner().unwrap_or_default().reword(error.to_string())))
     }
 
     fn arguments(&self, mut inputs: Vec<Vec<Chunk>>, types: &mut Types) -> PolarsResult<Arguments> {

@@ -7,6 +7,7 @@
 
 mod bridge;
 mod call;
+mod fit;
 mod interruptible;
 mod model_file;
 mod module;

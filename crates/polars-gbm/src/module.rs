@@ -3,21 +3,17 @@
 use std::fs::File;
 use std::path::PathBuf;
 
-use arrow_array::Array;
-use arrow_array::cast::AsArray;
 use arrow_gbm::{Model, Options};
-use polars_arrow::ffi::{ArrowArrayStream, ArrowArrayStreamReader};
-use polars_core::prelude::PolarsResult;
 use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyCapsule, PyDict};
+use pyo3::types::PyDict;
 use pyo3_polars::PySeries;
 
-use crate::bridge::{self, Chunk};
+use crate::bridge;
 use crate::call::{Call, find_function};
-use crate::{interruptible, model_file, threads};
+use crate::{model_file, threads};
 
-fn refusal(error: impl ToString) -> PyErr {
+pub fn refusal(error: impl ToString) -> PyErr {
     PyValueError::new_err(error.to_string())
 }
 
@@ -54,29 +50,6 @@ fn check(call: &str, text: Option<&str>) -> PyResult<()> {
     Call::parse(call).and_then(|call| call.check(text)).map_err(refusal)
 }
 
-/// Runs a call of `train` on its one input, with progress and Ctrl-C. Gives `None` when no row was usable.
-#[pyfunction]
-fn train<'py>(call: &str, rows: &Bound<'py, PyAny>, on_progress: Py<PyAny>) -> PyResult<Option<Bound<'py, PyBytes>>> {
-    let call = Call::parse(call).map_err(refusal)?;
-    let inputs = vec![read_stream(rows)?];
-    let result = interruptible::run(rows.py(), &on_progress, move |monitor| call.run(inputs, monitor))?;
-    let models = result.map_err(refusal)?;
-    Ok(models.is_valid(0).then(|| PyBytes::new(rows.py(), models.as_binary_view().value(0))))
-}
-
-/// The chunks of a Polars Series, which are shared and not copied. As a `PySeries`, it would have
-/// every row of a Categorical or Enum column hashed again.
-fn read_stream(series: &Bound<'_, PyAny>) -> PyResult<Vec<Chunk>> {
-    let capsule = series.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
-    let mut stream = capsule.pointer_checked(Some(c"arrow_array_stream"))?.cast::<ArrowArrayStream>();
-    // SAFETY: a capsule of this name holds a stream of the C interface. It is ours alone and outlives the reader.
-    let chunks = unsafe {
-        ArrowArrayStreamReader::try_new(stream.as_mut())
-            .and_then(|mut reader| std::iter::from_fn(|| reader.next()).collect::<PolarsResult<_>>())
-    };
-    chunks.map_err(refusal)
-}
-
 /// Validates a model, and gives its description in one line and its notes.
 #[pyfunction]
 fn describe(py: Python<'_>, model: &[u8]) -> PyResult<(String, Vec<String>)> {
@@ -91,14 +64,14 @@ fn of_models(py: Python<'_>, call: &str, models: PySeries) -> PyResult<PySeries>
     py.detach(run).map(PySeries).map_err(refusal)
 }
 
-/// The one model in a Parquet file.
+/// The one model in a Parquet file, which messages call `shown`.
 #[pyfunction]
-fn read_model(py: Python<'_>, path: PathBuf) -> PyResult<Vec<u8>> {
+fn read_model(py: Python<'_>, path: PathBuf, shown: &str) -> PyResult<Vec<u8>> {
     let file = File::open(&path).map_err(|error| match error.raw_os_error() {
         Some(code) => PyOSError::new_err((code, error.kind().to_string(), path.clone().into_os_string())),
         None => error.into(),
     })?;
-    py.detach(|| model_file::read(file)).map_err(|fault| refusal(format!("'{}' {fault}", path.display())))
+    py.detach(|| model_file::read(file)).map_err(|fault| refusal(format!("'{shown}' {fault}")))
 }
 
 fn import(
@@ -126,7 +99,9 @@ fn from_xgboost(py: Python<'_>, file: &[u8], options: &str) -> PyResult<Vec<u8>>
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{check, declaration, describe, from_lightgbm, from_xgboost, functions, of_models, read_model, train};
+    use super::{check, declaration, describe, from_lightgbm, from_xgboost, functions, of_models, read_model};
+    #[pymodule_export]
+    use crate::fit::{train, train_in_scans};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

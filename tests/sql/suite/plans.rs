@@ -76,6 +76,29 @@ async fn a_monitor_sees_rounds_and_stops_training() {
     assert_eq!(monitor.0.load(Relaxed), 10);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_file_that_changes_between_the_scans_is_an_error() {
+    /// The first scan has opened its file by the time that training asks for memory.
+    struct Replaces(std::path::PathBuf, std::path::PathBuf);
+    impl Monitor for Replaces {
+        fn reserve(&self, _: usize) -> bool {
+            std::fs::rename(&self.0, &self.1).ok();
+            true
+        }
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let [new, old] = ["new.csv", "old.csv"].map(|name| folder.path().join(name));
+    let rows = |odd| (0..100_000).map(move |row| format!("{},{}\n", row % 7, if row == odd { 9 } else { row % 5 }));
+    std::fs::write(&old, ["y,x\n".into()].into_iter().chain(rows(-1)).collect::<String>()).unwrap();
+    std::fs::write(&new, ["y,x\n".into()].into_iter().chain(rows(77)).collect::<String>()).unwrap();
+    let ctx = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(1));
+    datafusion_gbm::register_with_monitor(&ctx, Arc::new(Replaces(new, old.clone()))).unwrap();
+    ctx.register_csv("t", old.to_str().unwrap(), Default::default()).await.unwrap();
+    query(&ctx, "SET datafusion.runtime.memory_limit = '8M'").await.unwrap();
+    let error = query(&ctx, "SELECT gbm_train(y, x, {n_trees: 1}) FROM t").await.unwrap_err();
+    assert!(error.to_string().contains("the input changed between the two scans"), "{error}");
+}
+
 fn spills(plan: &Arc<dyn ExecutionPlan>) -> usize {
     let own = plan.metrics().and_then(|metrics| metrics.spill_count()).unwrap_or(0);
     own + plan.children().into_iter().map(spills).sum::<usize>()

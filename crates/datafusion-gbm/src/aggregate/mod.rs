@@ -21,7 +21,7 @@ use self::groups::Groups;
 use self::single::Single;
 use crate::error::contained;
 use crate::function::SqlFunction;
-use crate::layout::Layout;
+use crate::layout::{Layout, is_column};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Aggregate(pub SqlFunction);
@@ -31,7 +31,7 @@ impl Aggregate {
         if call.is_distinct {
             return Err(self.0.refuse("DISTINCT is not supported. Use SELECT DISTINCT in a subquery"));
         }
-        let is_column = |name: &str| !name.starts_with("__") && call.schema.column_with_name(name).is_some();
+        let is_column = |name: &str| is_column(name, call.schema);
         contained(|| Ok(Groups::new(self.0.clone(), Layout::new(&self.0, call.expr_fields, is_column)?)))
     }
 }

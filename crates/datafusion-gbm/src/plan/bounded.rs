@@ -116,7 +116,7 @@ fn with_fixed_keys(first: &AggregateExec) -> Result<(Plan, PhysicalGroupBy)> {
 }
 
 /// The stage that reads the rows, given the stage that gives the results.
-fn first_stage(last: &AggregateExec) -> Option<&AggregateExec> {
+pub fn first_stage(last: &AggregateExec) -> Option<&AggregateExec> {
     match last.mode() {
         AggregateMode::Single | AggregateMode::SinglePartitioned => Some(last),
         AggregateMode::Final | AggregateMode::FinalPartitioned => {

@@ -6,6 +6,8 @@ mod bounded;
 mod headroom;
 mod once;
 mod prepared;
+mod rescan;
+mod train_exec;
 
 use std::sync::Arc;
 
@@ -19,6 +21,7 @@ use self::arguments::NameFeatures;
 use self::bounded::{WatchMemoryLimit, within_limit};
 use self::once::EvaluateOnce;
 use self::prepared::NamePreparedFeatures;
+use self::rescan::TrainInScans;
 use crate::aggregate::Aggregate;
 use crate::function::SqlFunction;
 use crate::memory::SessionPool;
@@ -43,6 +46,7 @@ pub fn install(state: &mut SessionState, pool: SessionPool) -> Result<()> {
     rules.push(Arc::new(EvaluateOnce));
     let planner = Arc::new(WatchMemoryLimit(state.query_planner().clone(), pool));
     let builder = SessionStateBuilder::new_from_existing(state.clone()).with_session_id(state.session_id().into());
+    let builder = builder.with_physical_optimizer_rule(Arc::new(TrainInScans));
     let installed = builder.with_optimizer_rules(rules).with_query_planner(planner).build();
     *state = within_limit(&installed).unwrap_or(installed);
     Ok(())
