@@ -140,7 +140,8 @@ class RepeatsTheKey(BaseHTTPRequestHandler):
 
     def do_PUT(self):
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        body = f"<Error><Code>InvalidAccessKeyId</Code><Message>No.</Message><AWSAccessKeyId>{KEY}</AWSAccessKeyId></Error>"
+        body = "<Error><Code>InvalidAccessKeyId</Code><Message>No.</Message>"
+        body += f"<AWSAccessKeyId>{KEY}</AWSAccessKeyId></Error>"
         self.send_response(403)
         self.send_header("Content-Length", len(body))
         self.end_headers()

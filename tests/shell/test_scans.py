@@ -49,7 +49,8 @@ def test_two_scans_give_the_model_of_rows_that_are_held(shell, rows):
         "SELECT gbm_train(y, {noise: random()}, {n_trees: 1}) FROM 't.parquet'",
         "SELECT gbm_train(y, noise, {n_trees: 1}) FROM (SELECT y, random() AS noise FROM 't.parquet')",
         "SELECT gbm_train(y, r, {n_trees: 1}) FROM (SELECT y, row_number() OVER (ORDER BY b) AS r FROM 't.parquet')",
-        f"SELECT {CALL} FROM 't.parquet' JOIN (SELECT b, avg(y) AS mean FROM 't.parquet' GROUP BY b) u USING (b) WHERE y > mean",
+        f"SELECT {CALL} FROM 't.parquet' "
+        "JOIN (SELECT b, avg(y) AS mean FROM 't.parquet' GROUP BY b) u USING (b) WHERE y > mean",
     ],
 )
 def test_rows_that_may_differ_between_scans_are_read_once(shell, sql):

@@ -10,8 +10,8 @@ import polars as pl
 import pytest
 
 ALWAYS = "SET gbm.min_rows_to_distribute = 0;"
-VIEW = """CREATE VIEW d AS SELECT *, cut || ' and ' || clarity AS review, [color, clarity] AS tags, {a: x, b: cut} AS shape
-          FROM 'parts/*.parquet';"""
+VIEW = """CREATE VIEW d AS SELECT *, cut || ' and ' || clarity AS review, [color, clarity] AS tags,
+          {a: x, b: cut} AS shape FROM 'parts/*.parquet';"""
 PLAIN = "carat, cut, color, clarity"
 LONG = f"{VIEW} SELECT md5(gbm_train(price, {PLAIN}, {{n_trees: 300, max_leaves: 7}})) AS model FROM d"
 
@@ -94,7 +94,7 @@ def test_every_objective_and_kind_of_option_gives_the_local_bytes(shell):
         SELECT md5(gbm_train(value, {{x: value + 1}})) AS one_row FROM range(1);
     """
     cluster = shell.start_cluster(2)
-    assert shell.results("--cluster", cluster.address, "-c", ALWAYS + script) == shell.results("-c", script)
+    assert shell.results("--cluster", cluster.address, "-c", ALWAYS + script) == shell.results("-c", ALWAYS + script)
 
     for call in ["price, x, {weight: -x}", "price, x, {seed: price}", "price, {b: arrow_cast(cut, 'Binary')}"]:
         sql = f"{VIEW} SELECT gbm_train({call}) FROM d"

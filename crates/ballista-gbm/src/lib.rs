@@ -45,6 +45,7 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_gbm::Monitor;
+use datafusion_gbm::large::Settings;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use tokio::net::TcpListener;
 
@@ -144,7 +145,7 @@ pub async fn connect_with_monitor(
     mut state: SessionState,
     monitor: Arc<dyn Monitor + Send>,
 ) -> Result<SessionContext> {
-    let config = session_config(state.config().clone()).with_option_extension(shards::Settings::default());
+    let config = session_config(state.config().clone()).with_option_extension(Settings::default());
     *state.config_mut() = config.with_ballista_logical_extension_codec(Arc::new(TableCodec::default()));
     let state = SessionContext::remote_with_state(url, state).await?.state();
     let planner = Arc::new(ClientPlanner {

@@ -18,6 +18,7 @@ use crate::error::translate;
 use crate::function::{Features, SqlFunction};
 use crate::layout::{Layout, Slot, is_column};
 use crate::memory::{Budget, Reported, SessionPool};
+pub use crate::settings::Settings;
 
 /// The function's name.
 pub const TRAIN: &str = "gbm_train";

@@ -23,6 +23,7 @@ mod layout;
 mod memory;
 mod plan;
 mod scalar;
+mod settings;
 
 use std::sync::Arc;
 

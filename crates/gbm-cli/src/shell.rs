@@ -24,6 +24,7 @@ use datafusion_cli::cli_context::CliSessionContext;
 use datafusion_cli::exec::exec_from_commands;
 use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::{MaxRows, PrintOptions};
+use datafusion_gbm::large::Settings;
 use futures::StreamExt;
 use tokio::task::JoinSet;
 
@@ -40,7 +41,8 @@ use crate::{commands, files, planning};
 const MOST_TRIES: usize = 3;
 
 pub fn session_state(memory_limit: Option<usize>) -> Result<SessionState> {
-    let mut config = SessionConfig::from_env()?.with_information_schema(true);
+    let mut config =
+        SessionConfig::from_env()?.with_information_schema(true).with_option_extension(Settings::default());
     config.options_mut().format.null = "NULL".into();
     // By default a folder's list of files is kept for good, so a later query would miss the files added since.
     let mut runtime = RuntimeEnvBuilder::new().with_object_list_cache_limit(0);

@@ -12,5 +12,5 @@ mod spool;
 mod wire;
 
 pub use load::load_function;
-pub use plan::{EXECUTORS, Settings, with_models_trained};
+pub use plan::{EXECUTORS, with_models_trained};
 pub use service::serve;

@@ -1,22 +1,20 @@
 //! Works out each ungrouped `gbm_train` of a plan beforehand: on shards if it has many rows, or too many for one
 //! executor. Its one row then takes its place.
 
-use std::any::Any;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Field, Int64Type, Schema};
 use datafusion::catalog::{MemTable, Session};
+use datafusion::common::exec_err;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{config_datafusion_err, config_err, exec_err};
-use datafusion::config::{ConfigEntry, ConfigExtension, ExtensionOptions};
 use datafusion::datasource::provider_as_source;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, LogicalPlanBuilder, col, lit};
 use datafusion::physical_plan::collect;
-use datafusion_gbm::large::TRAIN;
+use datafusion_gbm::large::{Settings, TRAIN};
 use futures::future::select_all;
 
 use super::driver::Shards;
@@ -30,52 +28,6 @@ pub const EXECUTORS: &str = "__gbm_executors";
 
 /// How often training begins before a cluster that keeps losing executors is given up.
 const MOST_TRIES: usize = 3;
-const MIN_ROWS: &str = "min_rows_to_distribute";
-
-/// What `SET gbm.min_rows_to_distribute = ...` changes.
-#[derive(Clone, Debug)]
-pub struct Settings {
-    min_rows: usize,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { min_rows: 1_000_000 }
-    }
-}
-
-impl ConfigExtension for Settings {
-    const PREFIX: &'static str = "gbm";
-}
-
-impl ExtensionOptions for Settings {
-    fn as_any(&self) -> &dyn Any {
-        self
-    }
-
-    fn as_any_mut(&mut self) -> &mut dyn Any {
-        self
-    }
-
-    fn cloned(&self) -> Box<dyn ExtensionOptions> {
-        Box::new(self.clone())
-    }
-
-    fn set(&mut self, key: &str, value: &str) -> Result<()> {
-        if key != MIN_ROWS {
-            return config_err!("there is no setting gbm.{key}. There is gbm.{MIN_ROWS}");
-        }
-        let rows =
-            value.parse::<u64>().map_err(|_| config_datafusion_err!("gbm.{key} takes a number of rows, not {value}"));
-        self.min_rows = rows?.min(i64::MAX as u64) as usize;
-        Ok(())
-    }
-
-    fn entries(&self) -> Vec<ConfigEntry> {
-        let description = "An ungrouped gbm_train over at least this many rows trains on all the executors";
-        vec![ConfigEntry { key: format!("gbm.{MIN_ROWS}"), value: Some(self.min_rows.to_string()), description }]
-    }
-}
 
 pub async fn with_models_trained(
     mut plan: LogicalPlan,

@@ -43,6 +43,8 @@ pub fn serve(pool: Arc<dyn MemoryPool>) -> Arc<ArrowFlightServerProvider> {
     })
 }
 
+/// One of the core's messages, and what takes its reply.
+type Question = (Vec<u8>, oneshot::Sender<Vec<u8>>);
 type Answer = BoxStream<'static, Result<Message, Status>>;
 
 #[derive(Clone)]
@@ -57,8 +59,8 @@ struct Shards {
 struct Shard {
     spool: Arc<Spool>,
     renewed: Instant,
-    /// To its thread, once that has started: a message, and what takes the reply.
-    messages: OnceLock<mpsc::Sender<(Vec<u8>, oneshot::Sender<Vec<u8>>)>>,
+    /// To its thread, once that has started.
+    messages: OnceLock<mpsc::Sender<Question>>,
     wanted: Arc<()>,
 }
 

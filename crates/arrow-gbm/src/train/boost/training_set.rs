@@ -27,8 +27,8 @@ use crate::tree::{LeafEstimator, LeafSums, TreeGrower, TreeSpec, TreeStructure};
 /// A tree is worth several threads with this many rows, or this many bins.
 const FEWEST_ROWS_FOR_THREADS: usize = 4_096;
 const FEWEST_BINS_FOR_THREADS: usize = 20_000;
-/// From this many rows on, a request may cost a pass over the whole table, however few leaves it is about.
-const FEWEST_ROWS_TO_SAVE_REQUESTS: usize = 1 << 21;
+/// On a scanned table of this many cells, a request may cost a pass over it, however few leaves it is about.
+const FEWEST_CELLS_TO_SAVE_REQUESTS: usize = 1 << 28;
 
 /// The encodings of one feature that is free text or tags.
 pub(in crate::train) struct BagEncodings {
@@ -92,7 +92,8 @@ impl<'a, S: Shard> TrainingSet<'a, S> {
     ) -> Result<Self> {
         let bins: usize = column_bins.iter().map(FeatureBins::bins).sum();
         let is_large = scores.rows >= FEWEST_ROWS_FOR_THREADS || bins >= FEWEST_BINS_FOR_THREADS;
-        let saves_requests = S::IS_REMOTE || scores.rows >= FEWEST_ROWS_TO_SAVE_REQUESTS;
+        let saves_requests =
+            S::IS_REMOTE || (S::SCANS && scores.rows * column_bins.len() >= FEWEST_CELLS_TO_SAVE_REQUESTS);
         let grower = || TreeGrower::new(&params.tree, column_bins, (is_large, saves_requests), prepared.job.monitor);
         // Where memory is short, fewer trees grow at once.
         let first = grower()?;

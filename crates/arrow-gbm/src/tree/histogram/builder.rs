@@ -224,9 +224,20 @@ mod tests {
 
     #[test]
     fn each_instruction_set_counts_as_a_plain_loop_would() {
+        let [copied, _, in_place] = checked(&[255, 2, 2, 3, 300, 1, 17, 2, 5, 128, 256, 13].repeat(18));
+        assert!(copied.matrices.iter().any(|matrix| matrix.stride == 64));
+        assert!(copied.matrices.iter().flat_map(|matrix| &matrix.bundles).any(|bundle| bundle.columns.len() > 2));
+        assert!(in_place.matrices.iter().any(|matrix| matrix.stride == 0 && matrix.bundles.len() == 4));
+
+        let [_, mixed, _] = checked(&[200; 23]);
+        let shapes: Vec<_> = mixed.matrices.iter().map(|matrix| (matrix.stride, matrix.bundles.len())).collect();
+        assert_eq!(shapes, [(0, 4), (0, 4), (0, 3), (12, 12)]);
+    }
+
+    /// A builder for each share of copied columns, once its histograms of columns of these sizes have been checked.
+    fn checked(sizes: &[usize]) -> [HistogramBuilder; 3] {
         const ROWS: usize = 70_000;
         let mut random = fastrand::Rng::with_seed(5);
-        let sizes = [255, 2, 2, 3, 300, 1, 17, 2, 5, 128, 256, 13].repeat(18);
         let column = |&missing: &usize| {
             let used = missing + random.usize(..2);
             let bins: Vec<u32> = (0..ROWS).map(|_| random.usize(..used) as u32).collect();
@@ -237,12 +248,8 @@ mod tests {
         let table: Vec<_> = sizes.iter().map(column).collect();
         let word = |_| (random.i64(-2000..2000) as u64) << GRADIENT_SHIFT | random.u64(..1000) << HESSIAN_SHIFT | 1;
         let words: Vec<PackedGradient> = (0..ROWS).map(word).collect();
-        let [builder, mixed, in_place] = [Copied::All, Copied::Most, Copied::Few]
-            .map(|copy| HistogramBuilder::new(&table, sizes.iter().map(|own| own + 1).collect(), ROWS, copy));
-        assert!(mixed.matrices.iter().any(|matrix| matrix.stride % 8 == 4 && matrix.stride > 4));
-        assert!(in_place.matrices.iter().any(|matrix| matrix.stride == 0 && matrix.bundles.len() == 4));
-        assert!(builder.matrices.iter().any(|matrix| matrix.stride == 64));
-        assert!(builder.matrices.iter().flat_map(|matrix| &matrix.bundles).any(|bundle| bundle.columns.len() > 2));
+        let builders = [Copied::All, Copied::Most, Copied::Few]
+            .map(|copied| HistogramBuilder::new(&table, sizes.iter().map(|own| own + 1).collect(), ROWS, copied));
 
         let mut partition = Partition::new(ROWS);
         partition.reset();
@@ -268,6 +275,7 @@ mod tests {
                 }
             }
         };
-        crate::numeric::simd::forced::on_each(|| [&builder, &mixed, &in_place].map(&mut check));
+        crate::numeric::simd::forced::on_each(|| builders.iter().for_each(&mut check));
+        builders
     }
 }

@@ -1,0 +1,55 @@
+//! The session's `gbm.` settings. A shell with no cluster takes them too, so that one script runs in both.
+
+use std::any::Any;
+
+use datafusion::common::{config_datafusion_err, config_err};
+use datafusion::config::{ConfigEntry, ConfigExtension, ExtensionOptions};
+use datafusion::error::Result;
+
+const MIN_ROWS: &str = "min_rows_to_distribute";
+
+/// What `SET gbm.min_rows_to_distribute = ...` changes.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The fewest rows that train on all of a cluster's executors.
+    pub min_rows: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { min_rows: 1_000_000 }
+    }
+}
+
+impl ConfigExtension for Settings {
+    const PREFIX: &'static str = "gbm";
+}
+
+impl ExtensionOptions for Settings {
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+
+    fn as_any_mut(&mut self) -> &mut dyn Any {
+        self
+    }
+
+    fn cloned(&self) -> Box<dyn ExtensionOptions> {
+        Box::new(self.clone())
+    }
+
+    fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        if key != MIN_ROWS {
+            return config_err!("there is no setting gbm.{key}. There is gbm.{MIN_ROWS}");
+        }
+        let rows =
+            value.parse::<u64>().map_err(|_| config_datafusion_err!("gbm.{key} takes a number of rows, not {value}"));
+        self.min_rows = rows?.min(i64::MAX as u64) as usize;
+        Ok(())
+    }
+
+    fn entries(&self) -> Vec<ConfigEntry> {
+        let description = "An ungrouped gbm_train over at least this many rows trains on all the executors";
+        vec![ConfigEntry { key: format!("gbm.{MIN_ROWS}"), value: Some(self.min_rows.to_string()), description }]
+    }
+}
