@@ -23,11 +23,6 @@ use crate::numeric::math::mix;
 use crate::numeric::tasks;
 use crate::{Monitor, Result};
 
-/// Where requests are costly: the splits that one may have despite earlier wrong guesses, and the share of the last
-/// tree's least gain that makes a node likely. These save about a quarter of the requests, for a few percent more rows.
-const SPLITS_OF_A_COSTLY_REQUEST: usize = 4;
-const BAR_OF_A_COSTLY_REQUEST: f64 = 0.6;
-
 /// Makes some splits in the partition, and gives the histograms of some of its leaves. It may reuse the spare ones.
 pub(crate) type BuildHistograms<'a> = &'a dyn Fn(&[BinSplit], &[usize], Vec<Histogram>) -> Result<Vec<Histogram>>;
 
@@ -51,7 +46,7 @@ pub(crate) struct TreeGrower<'a> {
     batch: children::Batch,
     /// Whether a tree is worth several threads.
     is_large: bool,
-    /// Whether a request costs so much that more wrong guesses are worth making, even on one thread.
+    /// Whether to ask about several leaves at once even on one thread.
     saves_requests: bool,
     /// The least gain that earned a place in the last tree, with and without `extra_trees`.
     least_gain: [f64; 2],
@@ -113,11 +108,7 @@ impl<'a> TreeGrower<'a> {
             let (gain, _, node, place) = growth.leaves.pop().expect("a leaf is waiting");
             if growth.nodes[node].children.is_none() {
                 // The children of these nodes may be better still, so half of the free places are left for them.
-                let mut most = (max_leaves - 1).saturating_sub(growth.structure.bin_splits.len()).div_ceil(2);
-                if self.saves_requests {
-                    most = most.max(SPLITS_OF_A_COSTLY_REQUEST.min(max_leaves - growth.structure.leaves()));
-                }
-                let mut others = 1..most;
+                let mut others = 1..(max_leaves - 1).saturating_sub(growth.structure.bin_splits.len()).div_ceil(2);
                 self.make_children(node, &mut growth, |growth| others.next().and_then(|_| growth.next_likely()))?;
             }
             least_gain = least_gain.min(spec.scales.true_gain(f64::from_bits(gain)));
@@ -149,9 +140,8 @@ impl<'a> TreeGrower<'a> {
         finder.examine(&mut nodes, &[None]);
 
         let looks_ahead = threads > 1 || self.saves_requests;
-        let share = if self.saves_requests { BAR_OF_A_COSTLY_REQUEST } else { 1.0 };
         let bar = match looks_ahead && !params.by_level {
-            true => share * self.least_gain[usize::from(extra_trees)] / scales.true_gain(1.0),
+            true => self.least_gain[usize::from(extra_trees)] / scales.true_gain(1.0),
             false => f64::INFINITY,
         };
         let (leaves, balanced, likely) = Default::default();
