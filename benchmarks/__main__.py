@@ -40,6 +40,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3, help="timed turns after the warm-up")
     parser.add_argument("--no-memory", action="store_true", help="skip the extra training that measures peak memory")
     parser.add_argument("--shell", type=Path, help="time this build of the program gbm too")
+    parser.add_argument("--no-peers", action="store_true", help="with --shell, compare only our own engines")
     parser.add_argument("--chart", type=Path, help="draw the speed results to this file")
     arguments = parser.parse_args()
 
@@ -47,6 +48,9 @@ def main() -> None:
     for name in arguments.names or usual:
         if name not in WORKLOADS:
             show(name, others[name](arguments.repeats) if name in others else single[name]())
+            continue
+        if arguments.no_peers and arguments.shell:
+            show(name, speed.engines(WORKLOADS[name](), arguments.repeats, arguments.shell))
             continue
         explain = name.startswith("dense")
         speeds[name] = speed.compare(

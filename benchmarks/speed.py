@@ -65,6 +65,17 @@ def compare(workload: Workload, repeats: int, explain: bool, memory: bool, shell
     return pl.DataFrame(results)
 
 
+def engines(workload: Workload, repeats: int, shell: Path) -> pl.DataFrame:
+    """Milliseconds in Polars, over FFI and in the shell, with no peer."""
+    contenders: list[Any] = [Polars(workload), Sql(workload), Shell(shell, workload)]
+    tasks = {"train": interleaved({c.name: c.train for c in contenders}, repeats)}
+    for task, rows in [("predict", None), ("10k", FEW_ROWS)]:
+        tasks[task] = interleaved({c.name: partial(c.predict, rows) for c in contenders}, 2 * repeats + 3)
+    return pl.DataFrame(
+        [{"contender": c.name} | {t: 1e3 * own[c.name] for t, own in tasks.items()} for c in contenders]
+    )
+
+
 def imported(workload: Workload, repeats: int) -> pl.DataFrame:
     """Each library's model, scored by that library and by ours."""
     rows = []
