@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from . import accuracy, chart, everyday, growth, intervals, speed, text
+from . import accuracy, chart, everyday, growth, intervals, shipping, speed, text
 from .tables import SETS
 from .workloads import WORKLOADS, dense
 
@@ -25,6 +25,8 @@ def main() -> None:
         "imported": lambda repeats: speed.imported(dense(), repeats),
         "no-options": everyday.no_options,
         "one-row": everyday.one_row,
+        "latency": shipping.latency,
+        "judging": shipping.judging,
         "rows": growth.by_rows,
         "threads": growth.by_threads,
     }

@@ -13,11 +13,12 @@ def table(package: str, name: str) -> pl.DataFrame:
 
 
 def write_tables(folder: Path) -> None:
-    """Write the 327,346 flights that arrived, the 53,940 diamonds, and 4,000 reviews of fine foods."""
+    """Write 327,346 flights that arrived, 53,940 diamonds, 4,000 reviews of fine foods, and 7,043 customers."""
     folder.mkdir(parents=True, exist_ok=True)
     table("nycflights13", "flights").drop_nulls("arr_delay").write_parquet(folder / "flights.parquet")
     table("ggplot2", "diamonds").write_parquet(folder / "diamonds.parquet")
     table("modeldata", "training_data").write_parquet(folder / "reviews.parquet")
+    table("modeldata", "wa_churn").with_row_index("customer").write_parquet(folder / "churn.parquet")
 
 
 if __name__ == "__main__":

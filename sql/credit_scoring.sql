@@ -19,10 +19,9 @@ SELECT *, gbm_predict((SELECT model FROM m), l.*) AS risk FROM loans l WHERE id 
 
 -- A default costs four times what a good loan earns.
 CREATE TABLE policy AS
-SELECT t.value / 20.0 AS threshold,
-       sum(CASE WHEN risk >= t.value / 20.0 THEN 0 WHEN defaulted THEN -4 ELSE 1 END) AS profit
-FROM scored, range(1, 20) t WHERE id % 5 = 1
-GROUP BY t.value ORDER BY profit DESC, threshold LIMIT 1;
+SELECT t.threshold AS threshold, t.cost AS cost
+FROM (SELECT unnest(gbm_thresholds(defaulted, risk, {false_negative_cost: 4})) AS t FROM scored WHERE id % 5 = 1)
+ORDER BY cost, threshold LIMIT 1;
 
 SELECT * FROM policy;
 

@@ -1,12 +1,10 @@
--- Partial dependence: give every row each value of a grid in turn, and average the predictions.
+-- Partial dependence: the mean prediction, as every row is given each of eight weights in turn.
 
 CREATE TABLE m AS
 SELECT gbm_train(price, carat, cut, color, clarity, {n_trees: 100, monotone: {carat: 1}}) AS model
 FROM 'data/diamonds.parquet';
 
-CREATE VIEW curves AS
-SELECT grid.carat, gbm_predict((SELECT model FROM m), grid.carat, cut, color, clarity) AS estimate
-FROM (SELECT cut, color, clarity FROM 'data/diamonds.parquet' WHERE price % 20 = 0) AS sample,
-     (SELECT value / 4.0 AS carat FROM range(1, 9)) AS grid;
-
-SELECT carat, round(avg(estimate)) AS price FROM curves GROUP BY carat ORDER BY carat;
+SELECT point.number AS carat, round(point.prediction) AS price FROM (
+  SELECT unnest(gbm_dependence(model, d.*, {feature: 'carat', points: 8})) AS point
+  FROM 'data/diamonds.parquet' d LEFT JOIN m ON true)
+ORDER BY carat;

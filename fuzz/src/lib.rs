@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BinaryArray, Float64Array, NullArray, StringArray};
 use arrow_gbm::query::{Arguments, Parameter, function, functions};
-use arrow_gbm::{Column, ErrorKind, Model, Options, Result};
+use arrow_gbm::{Column, ErrorKind, Model, Options, Result, Value};
 
 /// Enough rows for the block kernels.
 const NUMBERS: [f64; 8] = [0.0, 1.0, 2.0, -0.5, 1e300, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
@@ -35,11 +35,15 @@ pub fn exercise(model: &Model) {
     let features = fitting(model, &listed("features"));
     let label = listed("labels").pop();
 
+    let row = listed("features").into_iter().map(|name| (name, Value::NULL));
+    allowed(model.predict_row(row, &Options::new().with("label", label.clone())));
+
     for function in functions().iter().filter(|function| function.parameters()[0] == Parameter::Model) {
         let mut options = Options::new();
         for option in function.options() {
             options = match option.name() {
                 "label" => options.with("label", label.clone()),
+                "feature" => options.with("feature", listed("features").pop()),
                 "offset" => options.with("offset", 0),
                 _ => options,
             };

@@ -166,7 +166,7 @@ def _value(parameter: str, value: Any) -> pl.Expr:
     takes_model = parameter in ("model", _MODEL_OPTION)
     if isinstance(value, str):
         value = pl.lit(value) if parameter in _TEXT_PARAMETERS else pl.col(value)
-    elif _is_series(value):
+    elif is_series(value):
         value = pl.lit(pl.Series(parameter, value))
     elif takes_model and _is_model(value):
         value = pl.lit(bytes(value))
@@ -183,13 +183,13 @@ def _is_model(value: object) -> TypeGuard[SupportsBytes | bytes]:
     return isinstance(value, bytes) or hasattr(type(value), "__bytes__")
 
 
-def _is_series(value: object) -> bool:
+def is_series(value: object) -> bool:
     """Whether this is a Series of Polars or pandas, or an array of one dimension."""
     return len(getattr(value, "shape", ())) == 1
 
 
 def _is_named_series(value: object) -> bool:
-    return _is_series(value) and isinstance(getattr(value, "name", None), str)
+    return is_series(value) and isinstance(getattr(value, "name", None), str)
 
 
 def _column_name(value: pl.Expr) -> str | None:

@@ -12,7 +12,7 @@ from typing import Any
 
 def to_json(options: Mapping[str, object]) -> str:
     """Write constant options as the JSON object that the core parses."""
-    return json.dumps({name: _plain(name, value) for name, value in options.items()})
+    return json.dumps({name: plain_option(name, value) for name, value in options.items()})
 
 
 def excluded_names(options: Mapping[str, object]) -> list[str]:
@@ -22,12 +22,12 @@ def excluded_names(options: Mapping[str, object]) -> list[str]:
     return [name for name in names if isinstance(name, str)]
 
 
-def _plain(option: str, value: Any) -> Any:
+def plain_option(option: str, value: Any) -> Any:
     """Reduce NumPy values, Series, tuples and sets to what JSON holds."""
     if value is None or isinstance(value, str | bool):
         return value
     if hasattr(value, "tolist"):
-        return _plain(option, value.tolist())
+        return plain_option(option, value.tolist())
     if isinstance(value, Integral):
         return int(value)
     if isinstance(value, float | Decimal):
@@ -35,13 +35,13 @@ def _plain(option: str, value: Any) -> Any:
             raise ValueError(f"option '{option}' must be finite, but it is {value}")
         return float(value)
     if isinstance(value, Mapping):
-        return {_key(option, key): _plain(option, item) for key, item in value.items()}
+        return {_key(option, key): plain_option(option, item) for key, item in value.items()}
     if isinstance(value, Iterable) and not isinstance(value, bytes):
-        return [_plain(option, item) for item in value]
+        return [plain_option(option, item) for item in value]
     raise TypeError(f"option '{option}' cannot hold a value of type {type(value).__name__}")
 
 
 def _key(option: str, key: object) -> Any:
     """A key may be a label, and the label 1.0 is spelled `1`."""
-    plain = _plain(option, key)
+    plain = plain_option(option, key)
     return int(plain) if isinstance(plain, float) and plain.is_integer() else plain

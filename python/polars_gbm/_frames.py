@@ -33,12 +33,17 @@ def to_lazy(frame: Frame, excluded: Collection[str] = ()) -> pl.LazyFrame:
     return to_eager(frame, excluded).lazy()
 
 
-def to_eager(frame: Any, excluded: Collection[str] = ()) -> pl.DataFrame:
-    """Convert any library's frame. An `excluded` column of pandas may hold any objects, which become text."""
+def to_eager(frame: Any, excluded: Collection[str] = (), wanted: Collection[str] | None = None) -> pl.DataFrame:
+    """Convert any library's frame. An `excluded` column of pandas may hold any objects, which become text.
+
+    Its columns that are not `wanted` may be left out.
+    """
     _fork.check()
     pandas = sys.modules.get("pandas")
     if pandas is None or not isinstance(frame, pandas.DataFrame):
         return pl.DataFrame(frame)
+    if wanted is not None and any(is_wanted := [str(name) in wanted for name in frame.columns]):
+        frame = frame.loc[:, is_wanted]
     columns = [
         column.map(str, na_action="ignore")
         if name in excluded and _is_mixed(column, pandas)

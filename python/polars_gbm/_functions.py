@@ -16,15 +16,20 @@ if TYPE_CHECKING:
     from polars_gbm._features import Features
     from polars_gbm._options import (
         CrossValidateOptions,
+        DependenceOptions,
+        DriversOptions,
         EvaluateOptions,
         ExplainOptions,
         ExportOptions,
+        HashOptions,
         IntervalOptions,
+        LiftOptions,
         MetricOptions,
         ModelSource,
         PredictOptions,
         ReasonsOptions,
         ScoreOptions,
+        ThresholdsOptions,
         TrainOptions,
     )
 
@@ -171,6 +176,74 @@ def cross_validate(target: str | pl.Expr, features: Features, **options: Unpack[
     The arguments are those of `train`. Folds are stratified for classifiers and keep each `group` whole.
     """
     return expression("cross_validate", options, target=target, features=features)
+
+
+@lists_options("thresholds")
+def thresholds(target: str | pl.Expr, prediction: str | pl.Expr, **options: Unpack[ThresholdsOptions]) -> pl.Expr:
+    """Tabulate the decisions at a range of thresholds, the highest first. An aggregate: a list of structs.
+
+    Their fields are `threshold`, `true_positives`, `false_positives`, `false_negatives`, `true_negatives`,
+    `precision`, `recall` and `cost`. A row gets the label from the threshold upward. The cheapest is always listed.
+
+    Examples
+    --------
+    >>> scored.select(gbm.thresholds("churn", "risk", false_negative_cost=5).explode().struct.unnest()).sort("cost")
+    """
+    return expression("thresholds", options, target=target, prediction=prediction)
+
+
+@lists_options("lift")
+def lift(target: str | pl.Expr, prediction: str | pl.Expr, **options: Unpack[LiftOptions]) -> pl.Expr:
+    """Tabulate gains and calibration in bins of equal size, the highest predictions first. An aggregate.
+
+    It gives a list of `{bin, rows, mean_prediction, mean_target, lift, captured}`. `captured` is the share of the
+    target's total that lies in this bin and those before it.
+    """
+    return expression("lift", options, target=target, prediction=prediction)
+
+
+@lists_options("drivers")
+def drivers(model: ModelSource, features: Features | None = None, **options: Unpack[DriversOptions]) -> pl.Expr:
+    """Give each feature's mean absolute SHAP value. An aggregate: a list of `{feature, effect, share}`, largest first.
+
+    The arguments are those of `predict`.
+    """
+    return expression("drivers", options, model=model, features=features)
+
+
+@lists_options("dependence")
+def dependence(model: ModelSource, features: Features | None = None, **options: Unpack[DependenceOptions]) -> pl.Expr:
+    """Give the mean prediction as one `feature` is set to each of its values in turn. An aggregate.
+
+    It gives a list of `{value, number, prediction, rows}`. The arguments are those of `predict`.
+
+    Examples
+    --------
+    >>> diamonds.select(gbm.dependence(model, feature="carat").explode().struct.unnest())
+    """
+    return expression("dependence", options, model=model, features=features)
+
+
+def drift(model: ModelSource, features: Features | None = None) -> pl.Expr:
+    """Compare the rows with those of training. An aggregate: a list with an entry for each feature, the worst first.
+
+    Its fields are `feature`, `psi` (the population stability index), and four shares of the rows: `missing`,
+    `trained_missing`, `unseen` and `out_of_range`. The arguments are those of `predict`.
+    """
+    return expression("drift", {}, model=model, features=features)
+
+
+@lists_options("hash")
+def hash(key: str | pl.Expr, **options: Unpack[HashOptions]) -> pl.Expr:
+    """Give a Float64 from 0 up to 1 that depends on the key's value alone, in every engine and release.
+
+    A null key gives null. For several columns, pass `pl.struct` of them.
+
+    Examples
+    --------
+    >>> test = customers.filter(gbm.hash("customer") < 0.2)
+    """
+    return expression("hash", options, key=key)
 
 
 def summary(model: ModelSource) -> pl.Expr:

@@ -3,20 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import polars as pl
 
 from polars_gbm import _boosters, _descriptions, _files, _functions, _native, _report
 from polars_gbm._frames import Frame, to_lazy
+from polars_gbm._scoring import Row, Rows, score
+from polars_gbm._values import plain
 from polars_gbm._warnings import warn
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from polars_gbm._features import Features
-    from polars_gbm._options import ExplainOptions, ExportOptions, Label
+    from polars_gbm._options import (
+        ExplainOptions,
+        ExportOptions,
+        IntervalOptions,
+        Label,
+        PredictOptions,
+        ReasonsOptions,
+        ReportOptions,
+        ScoreOptions,
+    )
     from polars_gbm._plot import Plots
+    from polars_gbm._rows_report import Report
 
 
 class Model:
@@ -28,7 +40,7 @@ class Model:
         A value that `train` or `gbm_train` returned, or the result of `to_bytes`. It is validated.
     """
 
-    __slots__ = ("_data", "_description", "_notes")
+    __slots__ = ("_data", "_description", "_notes", "_scorer")
     # Pickles name the public path, so they outlive any move of this file.
     __module__ = "polars_gbm"
 
@@ -42,7 +54,8 @@ class Model:
             }.get(type(data), "")
             raise TypeError(f"a Model is made from bytes, not {type(data).__name__}.{remedy}")
         self._data = bytes(data)
-        self._description, self._notes = _native.describe(self._data)
+        self._scorer = _native.Scorer(self._data, plain)
+        self._description, self._notes = self._scorer.describe()
 
     @classmethod
     def _new(cls, data: bytes) -> Model:
@@ -112,6 +125,60 @@ class Model:
         options = {"features": features, "labels": labels, "categories": categories, "offset": offset}
         return cls._new(_boosters.convert_xgboost(source, options))
 
+    @overload
+    def predict(self, rows: Row, **options: Unpack[PredictOptions]) -> float: ...
+    @overload
+    def predict(self, rows: Rows, **options: Unpack[PredictOptions]) -> pl.Series: ...
+    def predict(self, rows: Row | Rows, **options: Unpack[PredictOptions]) -> Any:
+        """Predict with no query. The results are those of `gbm.predict`, bit for bit, and so are the options.
+
+        Any number of threads may call it at once. With a mapping it starts no thread, so it works after a fork.
+
+        Parameters
+        ----------
+        rows
+            A mapping gives a float. A list of mappings, a frame of any library, or a 2-D NumPy array with its columns
+            in the order of `summary()["features"]` gives a Series. A mapping must have every feature, with None for
+            one that is missing. Text for `offset` or `exposure` names a key or a column.
+
+        Examples
+        --------
+        >>> model.predict({"carat": 0.7, "cut": "Ideal", "color": None})
+        """
+        return score(self._scorer, "predict", rows, options)
+
+    @overload
+    def classify(self, rows: Row, **options: Unpack[ScoreOptions]) -> str: ...
+    @overload
+    def classify(self, rows: Rows, **options: Unpack[ScoreOptions]) -> pl.Series: ...
+    def classify(self, rows: Row | Rows, **options: Unpack[ScoreOptions]) -> Any:
+        """Give the likeliest label, as text. The arguments are those of `predict`."""
+        return score(self._scorer, "classify", rows, options)
+
+    @overload
+    def predict_proba(self, rows: Row, **options: Unpack[ScoreOptions]) -> list[dict[str, Any]]: ...
+    @overload
+    def predict_proba(self, rows: Rows, **options: Unpack[ScoreOptions]) -> pl.Series: ...
+    def predict_proba(self, rows: Row | Rows, **options: Unpack[ScoreOptions]) -> Any:
+        """Give a list of `{label, probability}`. The arguments are those of `predict`."""
+        return score(self._scorer, "predict_proba", rows, options)
+
+    @overload
+    def predict_interval(self, rows: Row, **options: Unpack[IntervalOptions]) -> dict[str, float]: ...
+    @overload
+    def predict_interval(self, rows: Rows, **options: Unpack[IntervalOptions]) -> pl.Series: ...
+    def predict_interval(self, rows: Row | Rows, **options: Unpack[IntervalOptions]) -> Any:
+        """Give a conformal interval, `{lower, upper}`. The arguments are those of `predict`."""
+        return score(self._scorer, "predict_interval", rows, options)
+
+    @overload
+    def reasons(self, rows: Row, **options: Unpack[ReasonsOptions]) -> list[dict[str, Any]]: ...
+    @overload
+    def reasons(self, rows: Rows, **options: Unpack[ReasonsOptions]) -> pl.Series: ...
+    def reasons(self, rows: Row | Rows, **options: Unpack[ReasonsOptions]) -> Any:
+        """Give a list of `{feature, value, contribution}`, strongest first. The arguments are those of `predict`."""
+        return score(self._scorer, "reasons", rows, options)
+
     def summary(self) -> dict[str, Any]:
         """Give the fields of `gbm.summary` as a dict."""
         return _descriptions.summary(self._data)
@@ -149,6 +216,18 @@ class Model:
         except ModuleNotFoundError as error:
             raise ModuleNotFoundError("Model.plot needs Altair: pip install altair") from error
         return Plots(self._data)
+
+    def report(self, frame: Frame, target: str | pl.Expr | None = None, **options: Unpack[ReportOptions]) -> Report:
+        """Add to the model's notebook report the charts of some rows: drivers, dependence and drift.
+
+        With a `target` it has lift too, and a classifier's thresholds. `save(path)` writes the result as one HTML
+        file. It needs the `plot` extra.
+        """
+        try:
+            from polars_gbm._rows_report import Report
+        except ModuleNotFoundError as error:
+            raise ModuleNotFoundError("Model.report needs these: pip install altair vl-convert-python") from error
+        return Report(self._repr_html_(), self._data, to_lazy(frame).collect(), target, options)
 
     def __bytes__(self) -> bytes:
         return self._data

@@ -87,6 +87,7 @@ class ScoreOptions(TypedDict, total=False):
     n_trees: int | _Given
     offset: float | _PerRow
     exposure: float | _PerRow
+    unseen: Literal["missing", "error"] | _Given
 
 
 class ExplainOptions(ScoreOptions, total=False):
@@ -108,6 +109,7 @@ class ReasonsOptions(TypedDict, total=False):
     n_trees: int | _Given
     label: Label | _Given
     quantile: float | _Given
+    unseen: Literal["missing", "error"] | _Given
     top: int | _Given
     direction: Literal["up", "down", "both"] | _Given
 
@@ -116,6 +118,7 @@ class IntervalOptions(TypedDict, total=False):
     """Options of `predict_interval`."""
 
     coverage: float | _Given
+    unseen: Literal["missing", "error"] | _Given
     offset: float | _PerRow
     exposure: float | _PerRow
 
@@ -145,3 +148,60 @@ class ExportOptions(TypedDict, total=False):
 
     label: Label | _Given
     raw: bool | _Given
+
+
+class ThresholdsOptions(TypedDict, total=False):
+    """Options of `thresholds`."""
+
+    weight: float | _PerRow
+    label: Label | _Given
+    points: int | _Given
+    false_positive_cost: float | _Given
+    false_negative_cost: float | _Given
+
+
+class LiftOptions(TypedDict, total=False):
+    """Options of `lift`."""
+
+    weight: float | _PerRow
+    label: Label | _Given
+    bins: int | _Given
+
+
+class DriversOptions(TypedDict, total=False):
+    """Options of `drivers`."""
+
+    weight: float | _PerRow
+    label: Label | _Given
+    quantile: float | _Given
+
+
+class GridOptions(PredictOptions, total=False):
+    """Options of `dependence`, but for the feature."""
+
+    points: int | _Given
+    weight: float | _PerRow
+
+
+class DependenceOptions(GridOptions, total=False):
+    """Options of `dependence`."""
+
+    feature: str | _Given
+
+
+class HashOptions(TypedDict, total=False):
+    """Options of `hash`."""
+
+    seed: int | _Given
+
+
+class ThresholdsChartOptions(ThresholdsOptions, PredictOptions, total=False):
+    """Options of the chart of thresholds, which predicts first."""
+
+
+class LiftChartOptions(LiftOptions, PredictOptions, total=False):
+    """Options of the chart of lift."""
+
+
+class ReportOptions(ThresholdsChartOptions, LiftChartOptions, total=False):
+    """Options of `Model.report`."""

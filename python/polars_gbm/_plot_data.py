@@ -8,40 +8,54 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_gbm import _descriptions
-from polars_gbm._call import expression, plain_errors
+from polars_gbm._call import declaration, expression, plain_errors
+from polars_gbm._frames import Frame, to_lazy
 
-_GRID_POINTS = 30
+
+def sample(frame: Frame, rows: int) -> pl.DataFrame:
+    """Draw at most so many rows."""
+    whole = to_lazy(frame).collect()
+    if whole.is_empty():
+        raise ValueError("the frame has no rows to draw")
+    return whole.sample(min(rows, whole.height), seed=0)
+
+
+def table(function: str, model: bytes, rows: pl.LazyFrame, options: Mapping[str, object]) -> pl.DataFrame:
+    """Give the list of an aggregate that takes a model and its features."""
+    return _listed(rows, expression(function, options, model=model, features=None))
+
+
+def judged(
+    function: str, model: bytes, rows: pl.LazyFrame, target: str | pl.Expr, options: Mapping[str, object]
+) -> pl.DataFrame:
+    """Give the list of an aggregate that takes a target and the model's predictions. Each takes its own options."""
+    of_predict, own = declaration("predict")["options"], declaration(function)["options"]
+    predicted = expression("predict", {k: v for k, v in options.items() if k in of_predict}, model=model, features=None)
+    options = {name: value for name, value in options.items() if name in own or name not in of_predict}
+    return _listed(rows, expression(function, options, target=target, prediction=predicted))
 
 
 @plain_errors()
-def partial_dependence(
-    model: bytes, rows: pl.DataFrame, feature: str, options: Mapping[str, object]
-) -> tuple[pl.DataFrame, bool]:
-    """Give `value` and `mean` along a grid of a feature, and whether its values are categories."""
-    known = _descriptions.summary(model)["features"]
-    if feature not in known:
-        raise ValueError(f"'{feature}' is not a feature of this model. It has {known}.")
-    # A column hides the field of a struct that has its name.
-    rows = rows.with_columns(_descriptions.feature_columns(model, rows.lazy(), None)[feature].alias(feature))
-    if rows[feature].dtype.is_nested():
-        raise ValueError(f"'{feature}' holds lists, which make no grid. Use gbm.reasons to see the tags that count.")
-    values = rows[feature].drop_nulls().drop_nans().rename("value")
-    categorical = not _is_ordered(values) or feature in _split_as_categories(model)
-    if categorical:
-        grid = values.sort().value_counts().sort("count", "value", descending=True)["value"].head(_GRID_POINTS)
-    else:
-        values = values.filter(values.is_finite()) if values.dtype.is_float() else values
-        grid = values.unique().sort()
-        if len(grid) > _GRID_POINTS:
-            places = [len(values) * (2 * step + 1) // (2 * _GRID_POINTS) for step in range(_GRID_POINTS)]
-            grid = values.sort().gather(places).unique(maintain_order=True)
-    mean = expression("predict", options, model=model, features=None).mean()
-    means = [
-        rows.with_columns(pl.lit(grid.slice(i, 1)).first().alias(feature)).select(mean).item() for i in range(len(grid))
-    ]
-    return pl.DataFrame(
-        {"value": _for_json(grid, categorical), "mean": pl.Series(means, dtype=pl.Float64)}
-    ), categorical
+def _listed(rows: pl.LazyFrame, aggregate: pl.Expr) -> pl.DataFrame:
+    entries: pl.Series | None = rows.select(aggregate).collect().item()
+    if entries is None:
+        raise ValueError("the frame has no rows to draw, or none with the label")
+    return entries.struct.unnest()
+
+
+def dependence(
+    model: bytes, rows: pl.LazyFrame, feature: str, options: Mapping[str, object]
+) -> tuple[pl.DataFrame, str, str]:
+    """Give `value`, `mean` and `rows` along a feature's grid, the feature, and the Vega-Lite type of its values."""
+    grid = table("dependence", model, rows, {**options, "feature": feature}).rename({"prediction": "mean"})
+    dtype = rows.select(_descriptions.feature_columns(model, rows, None)[feature]).collect_schema().dtypes()[0]
+    if grid["number"].is_null().all() or dtype == pl.Boolean:
+        return grid.drop("number"), feature, "N"
+    grid = grid.filter(pl.col("number").is_finite().fill_null(True))
+    is_dated = dtype in (pl.Date, pl.Datetime)
+    # Vega-Lite counts a moment in milliseconds.
+    values = pl.col("number") * (1000 if is_dated else 1 / 3600 if dtype == pl.Time else 1)
+    return grid.with_columns(value=values).drop("number"), feature, "T" if is_dated else "Q"
 
 
 def swarm(model: bytes, rows: pl.DataFrame, top: int, options: Mapping[str, object]) -> pl.DataFrame:
@@ -108,16 +122,6 @@ def _is_ordered(values: pl.Series) -> bool:
 def _split_as_categories(model: bytes) -> set[str]:
     nodes = _descriptions.table("trees", model)
     return set(nodes.filter(pl.col("categories").is_not_null())["feature"])
-
-
-def _for_json(grid: pl.Series, categorical: bool) -> pl.Series:
-    if categorical:
-        return _as_text(grid)
-    if grid.dtype == pl.Duration:
-        return grid.dt.total_microseconds() / 1e6
-    if grid.dtype == pl.Time:
-        return grid.to_physical() / 3.6e12
-    return grid.cast(pl.Float64) if grid.dtype.is_numeric() else grid
 
 
 def _as_text(values: pl.Series) -> pl.Series:

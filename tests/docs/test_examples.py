@@ -1,12 +1,19 @@
 """Runs every ```python and ```sql block of the manual: a page's blocks in order, in a folder of their own."""
 
+import json
 import os
 import re
+import socket
 import subprocess
 import sys
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
+import polars as pl
 import pytest
+
+import polars_gbm as gbm
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
@@ -67,3 +74,38 @@ def test_links_lead_to_files(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_web_service_runs_under_gunicorn(tmp_path, data_folder):
+    customers = pl.read_parquet(data_folder / "churn.parquet")
+    model = gbm.fit(customers, "churn", ["tenure", "contract"], n_trees=9)
+    model.save(tmp_path / "churn_model.parquet")
+    source = re.search(r"# service\.py\n.*?(?=```)", (ROOT / "docs/shipping.md").read_text(), re.DOTALL)[0]
+    (tmp_path / "service.py").write_text(source)
+    listener = socket.create_server(("127.0.0.1", 0))
+
+    def post(body):
+        with closing(HTTPConnection(*listener.getsockname(), timeout=60)) as connection:
+            connection.request("POST", "/", body)
+            response = connection.getresponse()
+            return response.status, json.load(response)
+
+    command = [sys.executable, "-m", "gunicorn", "--preload", "--workers", "2", "--bind", f"fd://{listener.fileno()}"]
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "python"), "HOME": str(tmp_path)}
+    with (
+        listener,
+        subprocess.Popen([*command, "service"], cwd=tmp_path, env=environment, pass_fds=[listener.fileno()]) as server,
+    ):
+        try:
+            rows = customers[:20]
+            expected = [(200, {"risk": risk}) for risk in rows.select(gbm.predict(model)).to_series()]
+            assert [post(json.dumps(row)) for row in rows.to_dicts()] == expected
+            for body, named in [
+                ('{"tenure": 1}', "'contract'"),
+                ('{"tenure": 1, "contract": "x"}', "'x'"),
+                ("{", "line 1"),
+            ]:
+                status, answer = post(body)
+                assert (status, named in answer["error"]) == (400, True)
+        finally:
+            server.terminate()

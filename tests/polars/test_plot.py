@@ -1,6 +1,9 @@
 """The charts, rendered as Vega-Lite renders them, and the shap package's plots."""
 
+import base64
+import re
 from datetime import date
+from pathlib import Path
 from xml.etree import ElementTree
 
 import matplotlib
@@ -83,3 +86,56 @@ def test_the_shap_package_draws_explanations(table, model):
         draw(argument, show=False)
         assert any("kind" in label.get_text() for axes in pyplot.gcf().axes for label in axes.get_yticklabels())
         pyplot.close("all")
+
+
+def test_the_charts_of_rows_render_with_names_as_text(odd):
+    rows, model = odd
+    assert NAME in texts(model.plot.drivers(rows))
+    assert {NAME, "unseen"} <= set(texts(model.plot.drift(rows.with_columns(pl.col("kind").str.to_uppercase()))))
+    assert {"Lift", "Gains", "Calibration"} <= set(texts(model.plot.lift(rows, "y", bins=5, n_trees=9)))
+    for feature in model.summary()["features"]:
+        shown = texts(model.plot.dependence(rows, feature))
+        assert feature in shown
+        assert ("missing" in shown) == (feature == "b")
+
+
+def test_the_chart_of_thresholds_marks_the_cheapest(table):
+    rows = table.with_columns(size=pl.when(pl.col("y") > 2).then(pl.lit("big")).otherwise(pl.lit("small")))
+    model, options = gbm.fit(rows, "size", FEATURES, n_trees=10), {"label": "big", "false_negative_cost": 4}
+    found = rows.select(gbm.thresholds("size", gbm.predict(model, label="big"), **options)).item().struct.unnest()
+    best = found.sort("cost").row(0, named=True)
+    title = f"Cost: {best['cost']:g}, cheapest at {best['threshold']:.4g}"
+    assert title in texts(model.plot.thresholds(rows, "size", **options))
+    assert "Cost: 0, cheapest to flag no row" in texts(
+        model.plot.thresholds(rows.filter(size="small"), "size", **options)
+    )
+    with pytest.raises(ValueError, match="Did you mean 'points'"):
+        model.plot.thresholds(rows, "size", label="big", pionts=3)
+
+
+def test_drift_is_drawn_for_a_model_that_remembers_nothing():
+    folder = Path(__file__).parents[1] / "models/v1"
+    assert "colour" in texts(
+        gbm.Model.load(folder / "huber.parquet").plot.drift(pl.read_parquet(folder / "rows.parquet"))
+    )
+
+
+def test_the_report_on_rows(odd, tmp_path):
+    rows = odd[0].with_columns(tags=pl.concat_list("kind", "flag"), high=pl.col("y") > 1).drop("y", "kind")
+    model = gbm.fit(rows, "high", n_trees=10)
+
+    def pictures(page):
+        found = re.findall(r'<img alt="(\w+)"[^>]*base64,([^"]+)">', page)
+        return {title: "".join(ElementTree.fromstring(base64.b64decode(data)).itertext()) for title, data in found}
+
+    report = model.report(rows, "high", false_negative_cost=3, bins=4)
+    report.save(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert page.endswith(report._repr_html_())
+    assert model._repr_html_() in page
+    assert list(pictures(page)) == ["Thresholds", "Lift", "Drivers", "Dependence", "Drift"]
+    assert NAME in pictures(page)["Drivers"]
+    assert NAME not in page
+    assert list(pictures(model.report(rows)._repr_html_())) == ["Drivers", "Dependence", "Drift"]
+    with pytest.raises(ValueError, match="unknown option 'bin'"):
+        model.report(rows, "high", bin=4)

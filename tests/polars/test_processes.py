@@ -5,7 +5,10 @@ import subprocess
 import sys
 import textwrap
 
+import polars as pl
 import pytest
+
+import polars_gbm as gbm
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these read /proc, or fork")
 
@@ -124,3 +127,33 @@ def test_leaving_out_avx512_changes_no_model_and_no_prediction():
     print(hashlib.sha256(model.to_bytes() + rows.select(gbm.predict(model)).to_numpy().tobytes()).hexdigest())
     """
     assert run(code, GBM_DISABLE_AVX512="1") == run(code, GBM_DISABLE_AVX512="0")
+
+
+@pytest.mark.parametrize("variables", [{}, {"POLARS_MAX_THREADS": "2"}])
+def test_scoring_a_mapping_starts_no_thread(table, tmp_path, variables):
+    rows = table.with_columns(tags=pl.concat_list("kind"))
+    gbm.fit(rows, "y", n_trees=40, validation_fraction=0.5).save(tmp_path / "number.parquet")
+    gbm.fit(rows, pl.col("y") > 1, n_trees=40).save(tmp_path / "label.parquet")
+    code = """
+        threads = lambda: len(os.listdir("/proc/self/task"))
+        before, row = threads(), {"a": 1.0, "b": None, "kind": "q", "shop": 2, "tags": ["q"]}
+        number, label = gbm.Model.load(sys.argv[1] + "/number.parquet"), gbm.Model.load(sys.argv[1] + "/label.parquet")
+        def work():
+            methods = [number.predict, number.predict_interval, number.reasons, label.classify, label.predict_proba]
+            before = threads()
+            return [method(row) for method in methods], threads() - before
+        print(work())
+        print(threads() - before)
+        in_child(work)
+        many = lambda: number.predict([row] * 20_000)[-1]
+        in_child(many)
+        print(many())
+        rows.select(pl.all().sort())
+        in_child(many)
+        in_child(work)
+    """
+    parent, started, child, *many, late_child = run(code, tmp_path, **variables)
+    assert started == "0"
+    assert parent == child == late_child
+    assert parent.endswith(", 0)")
+    assert many == [parent[2 : parent.index(",")]] * 3

@@ -1,5 +1,6 @@
 """Each file in sql/ runs, and its results are what its comments promise."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -54,3 +55,14 @@ def check_partial_dependence(curve):
 @pytest.mark.parametrize("recipe", sorted(RECIPES.glob("*.sql")), ids=lambda path: path.stem)
 def test_recipe(shell, recipe):
     globals()[f"check_{recipe.stem}"](*shell.results("-f", recipe))
+
+
+def test_the_churn_recipe_of_the_manual(shell):
+    script = re.search(r"```sql\n(.*?)```", (RECIPES.parent / "docs/recipes.md").read_text(), re.DOTALL)[1]
+    (champion, challenger), *_, lift, drivers, months = shell.results("-c", script)
+    assert challenger["cost"] < champion["cost"]
+    # An offer breaks even where 100p = 20(1 - p).
+    assert challenger["threshold"] == pytest.approx(1 / 6, abs=0.08)
+    assert lift[0]["lift"] > 2
+    assert drivers[0]["feature"] in ("contract", "tenure")
+    assert [(row["month"], row["feature"]) for row in months if row["psi"] > 0.1] == [(3, "contract")]

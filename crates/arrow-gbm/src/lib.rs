@@ -28,7 +28,7 @@ mod threads;
 mod train;
 mod tree;
 
-pub use data::Column;
+pub use data::{Column, Value};
 pub use error::{Error, ErrorKind, Result};
 pub use loss::Loss;
 pub use monitor::{Monitor, Progress};

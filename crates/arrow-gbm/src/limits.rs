@@ -16,3 +16,5 @@ pub(crate) const MODEL_BYTES: usize = 1 << 30;
 pub(crate) const FOLDS: usize = 1_000;
 /// Levels of a tree that is explained. It bounds the kernel's stack.
 pub(crate) const TREE_DEPTH: usize = 1024;
+/// Bins of a lift table, and values of a dependence grid.
+pub(crate) const POINTS: usize = 10_000;

@@ -20,6 +20,8 @@ struct Pools {
 }
 
 static POOLS: Mutex<Pools> = Mutex::new(Pools { process: 0, after_fork: None, idle: Vec::new(), lent: 0 });
+/// The process that first called this crate, which alone may use Rayon's own pool.
+static FIRST_PROCESS: OnceLock<u32> = OnceLock::new();
 static RETURNED: Condvar = Condvar::new();
 
 /// A panic ends the call that it is in, so what it leaves behind a lock needs no mark.
@@ -43,9 +45,8 @@ fn start(threads: usize) -> Result<ThreadPool> {
 
 /// Runs a call from outside this crate. A panic becomes an error, and in a forked child the work gets live threads.
 pub(crate) fn guarded<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    static FIRST_PROCESS: OnceLock<u32> = OnceLock::new();
-    let run = || {
-        if rayon::current_thread_index().is_some() || *FIRST_PROCESS.get_or_init(process::id) == process::id() {
+    contained(|| {
+        if rayon::current_thread_index().is_some() || FIRST_PROCESS.get() == Some(&process::id()) {
             return work();
         }
         let mut pools = pools();
@@ -53,8 +54,13 @@ pub(crate) fn guarded<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Resul
         pools.after_fork = Some(pool.clone());
         drop(pools);
         pool.install(work)
-    };
-    catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| {
+    })
+}
+
+/// Runs a call from outside this crate that needs no other thread. A panic becomes an error.
+pub(crate) fn contained<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    FIRST_PROCESS.get_or_init(process::id);
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         Err(error!(Internal, "a fault in arrow-gbm, please report it: {}", text.unwrap_or("no message")))
     })

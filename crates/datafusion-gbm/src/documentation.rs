@@ -34,6 +34,7 @@ fn describe(parameter: &Parameter) -> &'static str {
         Parameter::Target => "The known outcome: a number, a boolean or text.",
         Parameter::Features => "Plain columns and `alias.*`, or one struct that names them: `{km: miles * 1.609}`.",
         Parameter::Prediction => "A predicted value, label or probability, or the result of `gbm_predict_proba`.",
+        Parameter::Key => "A value of any type. For several columns, a struct of them.",
         _ => "Text.",
     }
 }

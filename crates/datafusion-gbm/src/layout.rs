@@ -28,7 +28,7 @@ pub struct Slot {
 impl Slot {
     /// Whether one value may stand for all rows. The other columns keep their length, which tells the number of rows.
     pub fn may_collapse(&self) -> bool {
-        !matches!(self.role, Role::Feature | Role::Value(Parameter::Target | Parameter::Prediction))
+        !matches!(self.role, Role::Feature | Role::Value(Parameter::Target | Parameter::Prediction | Parameter::Key))
     }
 
     pub fn is_feature(&self) -> bool {
@@ -89,6 +89,14 @@ impl Layout {
             }
         }
         Ok(columns)
+    }
+
+    /// The core's arguments for one batch. Whatever DataFusion has repeated for every row becomes one value again.
+    pub fn of_batch(&self, arguments: &[ArrayRef]) -> Result<Arguments> {
+        let columns = self.flatten(arguments)?.into_iter().zip(&self.slots).map(|(column, slot)| {
+            vec![if slot.may_collapse() && is_repeated(&column) { column.slice(0, 1) } else { column }]
+        });
+        Ok(self.arguments(columns))
     }
 
     /// The core's arguments, from the chunks of each slot.

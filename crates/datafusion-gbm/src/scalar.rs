@@ -10,7 +10,7 @@ use datafusion::logical_expr::{
 
 use crate::error::contained;
 use crate::function::SqlFunction;
-use crate::layout::{Layout, is_repeated};
+use crate::layout::Layout;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Scalar(pub SqlFunction);
@@ -21,12 +21,9 @@ impl Scalar {
         if call.number_rows == 0 {
             return Ok(ColumnarValue::Array(new_empty_array(call.return_type())));
         }
-        // A scalar stays one value, and so does whatever DataFusion has already repeated for every row.
+        // A scalar stays one value.
         let arrays = call.args.into_iter().map(|argument| argument.into_array(1)).collect::<Result<Vec<_>>>()?;
-        let columns = layout.flatten(&arrays)?.into_iter().zip(&layout.slots).map(|(column, slot)| {
-            vec![if slot.may_collapse() && is_repeated(&column) { column.slice(0, 1) } else { column }]
-        });
-        let result = self.0.call(&layout.arguments(columns))?;
+        let result = self.0.call(&layout.of_batch(&arrays)?)?;
         if result.len() == call.number_rows {
             Ok(ColumnarValue::Array(result))
         } else {

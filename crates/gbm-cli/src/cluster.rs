@@ -120,7 +120,7 @@ pub struct Executor {
     /// How many tasks to run at once [default: one for each core]
     #[arg(long, value_name = "COUNT")]
     tasks: Option<usize>,
-    /// The memory that those tasks share equally, and the most that training takes [default: most of the machine's]
+    /// The memory that those tasks share equally [default: most of the machine's]. If given, it limits training too
     #[arg(short, long, value_name = "SIZE", value_parser = memory::parse_size)]
     memory_limit: Option<usize>,
     /// Where to make the folder for shuffled, spilled and sharded rows [default: the temporary folder]

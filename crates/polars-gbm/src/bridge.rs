@@ -17,13 +17,13 @@ pub fn failure(error: impl ToString) -> PolarsError {
     PolarsError::ComputeError(error.to_string().into())
 }
 
-/// Gives arrow-rs a view of a chunk.
-pub fn to_arrow(chunk: Chunk) -> PolarsResult<ArrayRef> {
+/// Gives arrow-rs a view of a chunk. Integers of 128 bits become floats or, if they are kept, decimals with their bits.
+pub fn to_arrow(chunk: Chunk, keeps_wide_integers: bool) -> PolarsResult<ArrayRef> {
     if chunk.dtype() == &ArrowDataType::Null {
         return Ok(Arc::new(NullArray::new(chunk.len())));
     }
-    let chunk = if is_portable(chunk.dtype()) { chunk } else { make_portable(chunk)? };
-    let schema = ffi::export_field_to_c(&Field::new(PlSmallStr::EMPTY, chunk.dtype().clone(), true));
+    let chunk = if is_portable(chunk.dtype()) { chunk } else { make_portable(chunk, keeps_wide_integers)? };
+    let schema = ffi::export_field_to_c(&Field::new(PlSmallStr::EMPTY, relabelled(chunk.dtype()), true));
     let array = ffi::export_array_to_c(chunk);
     // SAFETY: both crates define these structs as the C data interface does, and the schema describes the array.
     let data = unsafe {
@@ -53,15 +53,29 @@ fn is_portable(dtype: &ArrowDataType) -> bool {
     }
 }
 
-fn make_portable(chunk: Chunk) -> PolarsResult<Chunk> {
+/// The same layout, with no type of Polars' own.
+fn relabelled(dtype: &ArrowDataType) -> ArrowDataType {
+    let field = |field: &Field| Field { dtype: relabelled(&field.dtype), ..field.clone() };
+    match dtype {
+        ArrowDataType::Int128 | ArrowDataType::UInt128 => ArrowDataType::Decimal(38, 0),
+        ArrowDataType::LargeList(item) => ArrowDataType::LargeList(Box::new(field(item))),
+        ArrowDataType::FixedSizeList(item, width) => ArrowDataType::FixedSizeList(Box::new(field(item)), *width),
+        ArrowDataType::Struct(fields) => ArrowDataType::Struct(fields.iter().map(field).collect()),
+        other => other.clone(),
+    }
+}
+
+fn make_portable(chunk: Chunk, keeps_wide_integers: bool) -> PolarsResult<Chunk> {
     let series = Series::from_arrow(PlSmallStr::EMPTY, chunk)?;
-    let portable = series.cast(&portable_type(series.dtype()))?;
+    let portable = series.cast(&portable_type(series.dtype(), keeps_wide_integers))?;
     Ok(portable.rechunk().to_arrow(0, CompatLevel::newest()))
 }
 
-/// The core compares numbers as Float64, so it loses nothing by this cast.
-fn portable_type(dtype: &DataType) -> DataType {
+/// A model compares numbers as Float64, so it loses nothing by this cast.
+fn portable_type(dtype: &DataType, keeps_wide_integers: bool) -> DataType {
+    let portable_type = |inner| portable_type(inner, keeps_wide_integers);
     match dtype {
+        DataType::Int128 | DataType::UInt128 if keeps_wide_integers => dtype.clone(),
         DataType::Null | DataType::Int128 | DataType::UInt128 => DataType::Float64,
         // Lists that are all empty have no type of their own, and must still pass for tags.
         DataType::List(item) if item.is_null() => DataType::List(Box::new(DataType::Int64)),

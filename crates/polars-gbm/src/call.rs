@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use arrow_array::ArrayRef;
-use arrow_gbm::query::{self, Arguments, Function};
+use arrow_gbm::query::{self, Arguments, Function, Parameter};
 use arrow_gbm::{Column, Monitor, Options};
 use arrow_schema::DataType;
 use polars_arrow::array::{Array, ListArray, StructArray};
@@ -84,6 +84,9 @@ impl Call {
         if let Some(model) = inputs.first_mut().filter(|_| self.wrapped_model) {
             *model = vec![unwrapped(model)?];
         }
+        if self.function()?.parameters() == [Parameter::Key] {
+            types.keeps_wide_integers = true;
+        }
         let mut inputs = inputs.into_iter();
         let mut next = |name: &str| types.column(name, inputs.next().ok_or_else(|| failure("an input is missing"))?);
 
@@ -106,24 +109,29 @@ pub fn find_function(name: &str) -> PolarsResult<&'static Function> {
     query::function(name).ok_or_else(|| failure(format!("there is no function `{name}`")))
 }
 
-/// The name of each input that is not a number, with its type in Arrow and as it came from Polars.
+/// Makes the core's columns, and remembers their types for its messages.
 #[derive(Default)]
-struct Types(Vec<(String, DataType, ArrowDataType)>);
+pub struct Types {
+    /// The name of each input that is not a number, with its type in Arrow and as it came from Polars.
+    seen: Vec<(String, DataType, ArrowDataType)>,
+    keeps_wide_integers: bool,
+}
 
 impl Types {
-    fn column(&mut self, name: &str, chunks: Vec<Chunk>) -> PolarsResult<Column> {
+    pub fn column(&mut self, name: &str, chunks: Vec<Chunk>) -> PolarsResult<Column> {
         let sent = chunks.first().map(|chunk| chunk.dtype().clone());
-        let chunks: PolarsResult<Vec<ArrayRef>> = chunks.into_iter().map(bridge::to_arrow).collect();
+        let chunks: PolarsResult<Vec<ArrayRef>> =
+            chunks.into_iter().map(|chunk| bridge::to_arrow(chunk, self.keeps_wide_integers)).collect();
         let chunks = chunks.map_err(|error| failure(format!("cannot read `{name}`: {error}")))?;
         if let Some((chunk, sent)) = chunks.first().filter(|chunk| !chunk.data_type().is_numeric()).zip(sent) {
-            self.0.push((name.into(), chunk.data_type().clone(), sent));
+            self.seen.push((name.into(), chunk.data_type().clone(), sent));
         }
         Ok(Column::chunked(name, chunks))
     }
 
     /// Puts one of the core's messages in Polars' words.
-    fn reword(&self, mut message: String) -> String {
-        for (name, arrow, sent) in &self.0 {
+    pub fn reword(&self, mut message: String) -> String {
+        for (name, arrow, sent) in &self.seen {
             if !message.contains(&format!("'{name}'")) {
                 continue;
             }

@@ -71,7 +71,7 @@ fn model<'py>(py: Python<'py>, models: &ArrayRef) -> Option<Bound<'py, PyBytes>>
 
 /// The chunks of a Polars Series, which are shared and not copied. As a `PySeries`, it would have
 /// every row of a Categorical or Enum column hashed again.
-fn read_stream(series: &Bound<'_, PyAny>) -> PyResult<Vec<Chunk>> {
+pub fn read_stream(series: &Bound<'_, PyAny>) -> PyResult<Vec<Chunk>> {
     let capsule = series.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
     let mut stream = capsule.pointer_checked(Some(c"arrow_array_stream"))?.cast::<ArrowArrayStream>();
     // SAFETY: a capsule of this name holds a stream of the C interface. It is ours alone and outlives the reader.

@@ -50,13 +50,6 @@ fn check(call: &str, text: Option<&str>) -> PyResult<()> {
     Call::parse(call).and_then(|call| call.check(text)).map_err(refusal)
 }
 
-/// Validates a model, and gives its description in one line and its notes.
-#[pyfunction]
-fn describe(py: Python<'_>, model: &[u8]) -> PyResult<(String, Vec<String>)> {
-    let model = py.detach(|| Model::from_bytes(model)).map_err(refusal)?;
-    Ok((model.to_string(), model.notes().map(String::from).collect()))
-}
-
 /// Runs a function that takes nothing but models, such as `summary`, with no query.
 #[pyfunction]
 fn of_models(py: Python<'_>, call: &str, models: PySeries) -> PyResult<PySeries> {
@@ -99,9 +92,11 @@ fn from_xgboost(py: Python<'_>, file: &[u8], options: &str) -> PyResult<Vec<u8>>
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{check, declaration, describe, from_lightgbm, from_xgboost, functions, of_models, read_model};
+    use super::{check, declaration, from_lightgbm, from_xgboost, functions, of_models, read_model};
     #[pymodule_export]
     use crate::fit::{train, train_in_scans};
+    #[pymodule_export]
+    use crate::scorer::Scorer;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

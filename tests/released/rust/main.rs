@@ -3,3 +3,4 @@
 mod core;
 mod engines;
 mod memory;
+mod rows;

@@ -101,3 +101,29 @@ async fn partitions_batches_and_skipped_partial_aggregation_change_no_byte() {
         assert_eq!(query(&session(config), sql).await.unwrap(), expected);
     }
 }
+
+#[tokio::test]
+async fn drift_holds_counts_and_not_rows() {
+    let sql = "SELECT gbm_train(value, {x: value % 51}, {n_trees: 1}) FROM range(1000)";
+    let model = query(&session(SessionConfig::new()), sql).await.unwrap().column(0).clone();
+    let models = datafusion::arrow::compute::take(&model, &Int32Array::from(vec![0; ROWS]), None).unwrap();
+    let arguments = [models, structure("x", numbers(ROWS))];
+    let schema =
+        RecordBatch::try_from_iter(["model", "features"].into_iter().zip(arguments.to_vec())).unwrap().schema();
+    let drift = datafusion_gbm::aggregate_functions().into_iter().find(|f| f.name() == "gbm_drift").unwrap();
+    let columns = vec![col("model", &schema).unwrap(), col("features", &schema).unwrap()];
+    let call = AggregateExprBuilder::new(drift, columns).schema(schema).alias("drift").build().unwrap();
+    let after = |batches| {
+        let mut accumulator = call.create_accumulator().unwrap();
+        (0..batches).for_each(|_| accumulator.update_batch(&arguments).unwrap());
+        accumulator
+    };
+    assert_eq!(after(1).size(), after(50).size());
+    let mut merged = after(0);
+    for batches in [0, 20, 30] {
+        let state = after(batches).state().unwrap()[0].to_array().unwrap();
+        assert!(state.as_binary::<i64>().value(0).len() < 500);
+        merged.merge_batch(&[state]).unwrap();
+    }
+    assert_eq!(merged.evaluate().unwrap(), after(50).evaluate().unwrap());
+}

@@ -59,7 +59,7 @@ impl Edges {
 }
 
 /// A number that is at least `low` and below `high`. An infinity takes all that lies beyond the finite values.
-fn between(low: f64, high: f64) -> f64 {
+pub(super) fn between(low: f64, high: f64) -> f64 {
     let middle = if low == f64::NEG_INFINITY { high.next_down() } else { low.midpoint(high) };
     (if middle < high { middle } else { low }) + 0.0
 }

@@ -6,6 +6,7 @@
 
 mod binner;
 mod column;
+mod distribution;
 mod edges;
 pub(crate) mod encode;
 mod profile;

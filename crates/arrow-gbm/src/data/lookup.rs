@@ -6,7 +6,7 @@ use arrow_buffer::ArrowNativeType;
 use arrow_schema::DataType;
 use foldhash::HashMap;
 
-use super::{Categories, Family, MISSING, Places, Rows, Source};
+use super::{Categories, Family, MISSING, Places, Rows, Source, Value};
 use crate::numeric::tasks;
 
 /// A value as a hash key. Short text is laid out as an Arrow view, so views need no decoding.
@@ -58,6 +58,14 @@ impl Lookup {
             #[inline(always)]
             |key| self.get(key),
         );
+    }
+
+    pub fn code(&self, value: &Value) -> u32 {
+        match (value.text(), value.number()) {
+            (Some(text), _) => self.get(Key::text(text)),
+            (None, number) if number.is_nan() => MISSING,
+            (None, number) => self.get(Key::number(number)),
+        }
     }
 
     #[inline(always)]

@@ -3,17 +3,20 @@
 //! Equal values read the same whatever their physical type, chunking or dictionary.
 
 mod bag;
+pub(crate) mod canonical;
 mod category;
 mod column;
 mod dataset;
 mod family;
 mod hashes;
+mod input;
 mod lookup;
 mod number;
 mod regrouped;
 mod rows;
 mod source;
 mod terms;
+mod value;
 mod words;
 
 pub(crate) use bag::{Bag, Bags, Vocabulary};
@@ -23,9 +26,12 @@ pub(crate) use column::{kept, row_count};
 pub(crate) use dataset::{Dataset, append, swap, take};
 pub(crate) use family::Family;
 pub(crate) use hashes::{SameText, absorb, absorb_all, hash_rows};
+pub(crate) use input::Input;
 pub(crate) use lookup::{Lookup, factorize};
 pub(crate) use regrouped::Order;
 pub(crate) use rows::{Places, Rows, rows_by_key};
 pub(crate) use source::{Source, check_distinct, folded};
 pub(crate) use terms::{Terms, text_at};
+pub(crate) use value::Cell;
+pub use value::Value;
 pub(crate) use words::{WORD, as_written, wordiness};

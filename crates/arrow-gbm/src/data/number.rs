@@ -109,7 +109,7 @@ fn seconds<const PER_SECOND: i64>(ticks: i64) -> f64 {
 }
 
 /// The float nearest to `digits / 10^scale`.
-fn decimal(mut digits: i128, mut scale: i8) -> f64 {
+pub(super) fn decimal(mut digits: i128, mut scale: i8) -> f64 {
     const EXACT: u128 = 1 << 53;
     while digits.unsigned_abs() > EXACT && scale > 0 && digits % 10 == 0 {
         (digits, scale) = (digits / 10, scale - 1);
@@ -123,6 +123,6 @@ fn decimal(mut digits: i128, mut scale: i8) -> f64 {
 }
 
 #[cold]
-fn long_decimal(digits: impl Display, scale: i8) -> f64 {
+pub(super) fn long_decimal(digits: impl Display, scale: i8) -> f64 {
     format!("{digits}e{}", -i32::from(scale)).parse().unwrap_or(f64::NAN)
 }

@@ -19,6 +19,16 @@ impl<'a> Rows<'a> {
         picked.as_deref().map_or(Self::Range(0..count), Self::Picked)
     }
 
+    /// The same rows, as a range if they have no gap.
+    pub fn of_picked(rows: &'a [u32]) -> Self {
+        match (rows.first(), rows.last()) {
+            (Some(&first), Some(&last)) if (last - first) as usize + 1 == rows.len() => {
+                Self::Range(first as usize..last as usize + 1)
+            }
+            _ => Self::Picked(rows),
+        }
+    }
+
     pub fn len(&self) -> usize {
         match self {
             Self::Range(range) => range.len(),

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use arrow_schema::DataType;
 
 use super::regrouped::{Order, Regrouped};
-use super::{Column, Family, Rows, number};
+use super::{Cell, Column, Family, Rows, Value, number};
 use crate::error::{ensure, error};
 use crate::numeric::{TASK_ROWS, tasks};
 use crate::{Result, limits};
@@ -97,6 +97,20 @@ impl<'a> Source<'a> {
 
     pub fn is_boolean(&self) -> bool {
         self.column.value_type() == &DataType::Boolean
+    }
+
+    /// One of its numbers, with the type that says how to write it.
+    pub fn value_of(&self, number: f64) -> Value {
+        let data_type = match self.column.value_type() {
+            DataType::FixedSizeList(item, _) => item.data_type(),
+            plain => plain,
+        };
+        match data_type {
+            _ if number.is_nan() => Value::NULL,
+            DataType::Boolean => (number == 1.0).into(),
+            DataType::Float32 => (number as f32).into(),
+            _ => Value(Cell::Number(self.family, number)),
+        }
     }
 
     /// Writes the number on each of `rows`: NaN where it is NULL or text, and never -0.0.

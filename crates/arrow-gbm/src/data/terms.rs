@@ -97,7 +97,7 @@ pub(crate) fn text_at(array: &dyn Array, place: usize) -> Option<&str> {
 }
 
 /// The items of all the lists, and the places of one list's among them.
-fn items_at(array: &dyn Array, place: usize) -> Option<(&dyn Array, Range<usize>)> {
+pub(super) fn items_at(array: &dyn Array, place: usize) -> Option<(&dyn Array, Range<usize>)> {
     macro_rules! span {
         ($lists:expr, |$own:ident| $start:expr, $length:expr) => {{
             let $own = $lists;

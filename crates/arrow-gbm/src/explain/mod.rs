@@ -27,13 +27,13 @@ mod terms;
 mod tour;
 
 use kernel::{LANES, Lanes, Stack};
-use rayon::prelude::*;
 pub(crate) use terms::TermExplainer;
 use tour::Tour;
 
 use crate::Result;
 use crate::model::{Encoding, ModelData};
 use crate::numeric::simd::dispatch;
+use crate::numeric::tasks;
 
 /// One output's trees, arranged for explaining.
 pub(crate) struct Explainer<'a> {
@@ -57,8 +57,10 @@ impl<'a> Explainer<'a> {
     /// With `by_input`, each encoding of free text or tags counts as a feature of its own.
     fn of(data: &'a ModelData, output: usize, layers: usize, by_input: bool) -> Result<Self> {
         let trees: Vec<_> = data.trees.iter().skip(output).step_by(data.outputs()).take(layers).collect();
-        let tours = trees.into_par_iter().with_min_len(16).map(|tree| Tour::new(tree, data, by_input));
-        let tours = tours.collect::<Result<Vec<_>>>()?;
+        let tours = tasks::map(trees.chunks(16), usize::MAX, |trees| {
+            trees.iter().map(|tree| Tour::new(tree, data, by_input)).collect::<Vec<_>>()
+        });
+        let tours = tours.into_iter().flatten().collect::<Result<Vec<_>>>()?;
         let baseline = tours.iter().fold(data.base[output], |sum, tour| sum + tour.mean);
         let features = if by_input { data.inputs() } else { data.features.len() };
         Ok(Self { baseline, tours, encodings: &data.encodings, features, inputs: data.inputs() })

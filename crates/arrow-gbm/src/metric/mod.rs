@@ -3,11 +3,14 @@
 //! The order of the rows changes no bit of a result. A metric that the rows leave undefined is `None`.
 
 mod classification;
+pub(crate) mod ranked;
 mod ranking;
 mod regression;
+mod stability;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+pub(crate) use stability::Observed;
 
 use crate::Result;
 use crate::error::{ensure, error, listed};

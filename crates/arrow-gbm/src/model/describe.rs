@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use arrow_array::temporal_conversions::{time64us_to_time, timestamp_us_to_datetime};
 
-use crate::data::{Family, number_text};
+use crate::data::{Cell, Family, Value, number_text};
 use crate::model::{BagRule, Child, ModelData, Node, Split, Test, Tree};
 
 /// The totals over the splits on one feature.
@@ -84,6 +84,16 @@ pub(crate) fn value_text(family: Family, value: f64) -> String {
         (Family::Duration, None) => format!("{}s", number_text(value)),
         (_, None) => number_text(value),
     }
+}
+
+/// A plain value as a person would write it. `None` if it is missing.
+pub(crate) fn text_of(value: &Value) -> Option<String> {
+    Some(match &value.0 {
+        Cell::Text(text) => text.to_string(),
+        Cell::Flag(flag) => flag.to_string(),
+        Cell::Float32(number) => (number + 0.0).to_string(),
+        _ => value_text(value.family()?, value.number()),
+    })
 }
 
 #[test]

@@ -2,11 +2,13 @@
 
 mod calibration;
 pub(crate) mod describe;
+mod distribution;
 mod objective;
 mod tree;
 pub(crate) mod validate;
 
 pub(crate) use calibration::{Calibration, IntervalShape};
+pub(crate) use distribution::{Buckets, Distribution};
 pub(crate) use objective::{ObjectiveKind, mean_of};
 pub(crate) use tree::{BagRule, Child, Encoding, Leaf, Node, Split, Test, Tree};
 
@@ -90,6 +92,8 @@ pub(crate) struct TrainingSummary {
     pub options: String,
     pub notes: Vec<String>,
     pub history: Vec<Round>,
+    /// One for each feature, or none in a model that remembers nothing of its rows.
+    pub distributions: Vec<Distribution>,
 }
 
 impl TrainingSummary {

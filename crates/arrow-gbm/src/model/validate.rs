@@ -1,6 +1,8 @@
 //! The checks that every model passes before use, wherever it came from.
 
-use super::{BagRule, Calibration, Encoding, Feature, ModelData, Node, ObjectiveKind, Split, Test, Tree};
+use super::{
+    BagRule, Buckets, Calibration, Distribution, Encoding, Feature, ModelData, Node, ObjectiveKind, Split, Test, Tree,
+};
 use crate::data::{Categories, Family, check_distinct};
 use crate::error::ensure;
 use crate::{Result, limits};
@@ -25,6 +27,9 @@ pub(crate) fn check(data: &ModelData) -> Result<()> {
     )?;
     require(data.objective.has_log_link() || !data.needs_exposure, "its objective takes no exposure")?;
     data.calibration.iter().try_for_each(|calibration| check_calibration(calibration, data))?;
+    let remembered = &data.summary.distributions;
+    let fits = remembered.len() == data.features.len() && remembered.iter().zip(&data.features).all(fits_distribution);
+    require(fits || remembered.is_empty(), "what it remembers of its rows does not fit its features")?;
     data.trees.iter().try_for_each(|tree| check_tree(tree, data))
 }
 
@@ -37,6 +42,31 @@ fn fits_encoding(encoding: &Encoding, data: &ModelData) -> bool {
             Some(BagRule::Flag(code)) => (code as usize) < count,
             Some(BagRule::Count) => true,
         }
+}
+
+fn fits_distribution((own, feature): (&Distribution, &Feature)) -> bool {
+    const MOST_BUCKETS: usize = 1_000;
+    let is_sound = match &own.buckets {
+        Buckets::Numbers { range, edges } => {
+            let is_ordered = edges.is_sorted() && !edges.iter().chain(range).any(|number| number.is_nan());
+            is_ordered && feature.categories.is_none()
+        }
+        Buckets::Categories { commonest, .. } | Buckets::Terms { commonest } => {
+            let is_bag = matches!(own.buckets, Buckets::Terms { .. });
+            feature.categories.is_some() && feature.is_bag() == is_bag && are_of(commonest, feature.family)
+        }
+    };
+    let count = own.buckets.len();
+    is_sound && own.counts.len() == count && count <= MOST_BUCKETS && own.rows > 0 && own.missing <= own.rows
+}
+
+/// Whether some categories are in order, and of the kind that a family has.
+fn are_of(categories: &Categories, family: Family) -> bool {
+    let is_text = matches!(family, Family::Text | Family::Tags);
+    match categories {
+        Categories::Text(values) => is_text && values.is_sorted_by(|a, b| a < b),
+        Categories::Numbers(values) => !is_text && values.is_sorted_by(|a, b| a < b),
+    }
 }
 
 /// The model of the scale is checked as any other is.
@@ -65,11 +95,7 @@ fn check_calibration(Calibration { rows, errors, shape, scale }: &Calibration, d
 
 fn check_feature(feature: &Feature) -> Result<()> {
     let is_text = matches!(feature.family, Family::Text | Family::Tags);
-    let sound = match &feature.categories {
-        None => !is_text,
-        Some(Categories::Text(values)) => is_text && values.is_sorted_by(|a, b| a < b),
-        Some(Categories::Numbers(values)) => !is_text && values.is_sorted_by(|a, b| a < b),
-    };
+    let sound = feature.categories.as_ref().map_or(!is_text, |categories| are_of(categories, feature.family));
     require(sound && (is_text || !feature.is_free_text), "a feature's categories are of the wrong kind or out of order")
 }
 

@@ -1,6 +1,6 @@
 //! Spreads work over the threads, where there is enough of it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -21,6 +21,7 @@ struct Sharing {
 thread_local! {
     /// That of the job which this thread is doing.
     static SHARING: RefCell<Option<Arc<Sharing>>> = const { RefCell::new(None) };
+    static IS_ALONE: Cell<bool> = const { Cell::new(false) };
 }
 
 /// The result for each item, in order. `operations` is roughly the number of simple steps in all of them.
@@ -45,7 +46,19 @@ pub(crate) fn each<T: Send>(items: impl IntoIterator<Item = T>, operations: usiz
 }
 
 pub(crate) fn threads() -> usize {
-    rayon::current_num_threads()
+    if IS_ALONE.get() { 1 } else { rayon::current_num_threads() }
+}
+
+/// Keeps the tasks of some work on this thread. Even to ask for the size of Rayon's pool would start it.
+pub(crate) fn alone<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_ALONE.set(self.0);
+        }
+    }
+    let _restore = Restore(IS_ALONE.replace(true));
+    work()
 }
 
 /// The threads that so many simple operations can keep busy now. Those that have long jobs of their own do not count.

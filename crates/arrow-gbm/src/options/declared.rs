@@ -114,6 +114,7 @@ options! { SCORING, "Prediction":
         "Added to the raw score. A model trained with one needs one; 0 gives the plain rate.";
     SCORE_EXPOSURE = "exposure", PerRow("numbers of 0 or more"), "none",
         "Multiplies the prediction of a log link. A model trained with one needs one; 1 gives the rate.";
+    UNSEEN = "unseen", Choice(&["missing", "error"]), "missing", "What a category that training never saw counts as.";
 }
 
 options! { OUTPUT, "Prediction":
@@ -147,6 +148,30 @@ options! { MEASURING, "Metrics":
     PINBALL_LEVEL = "quantile", FRACTION, "0.5", "The level of the predictions, for pinball.";
     POWER = "tweedie_power", Number("a number from 1 to 2", |x| (1.0..=2.0).contains(&x)), "1.5",
         "The variance power, for tweedie_deviance.";
+}
+
+options! { RANKING, "Thresholds and lift":
+    EVENT_LABEL = "label", Label, "true, 1 or yes; for lift, a numeric target itself",
+        "The label that high predictions stand for.";
+}
+
+options! { COSTS, "Thresholds and lift":
+    THRESHOLD_POINTS = "points", Integer(1, limits::ROWS as u64), "100", "The most thresholds in the result.";
+    FALSE_POSITIVE_COST = "false_positive_cost", NOT_NEGATIVE, "1", "The cost of giving the label to a row that lacks it.";
+    FALSE_NEGATIVE_COST = "false_negative_cost", NOT_NEGATIVE, "1", "The cost of missing a row that has the label.";
+}
+
+options! { GAINS, "Thresholds and lift":
+    BINS = "bins", Integer(1, limits::POINTS as u64), "10", "The number of bins. Tied predictions may leave fewer.";
+}
+
+options! { VARYING, "Dependence":
+    FEATURE = "feature", Text, "none: it is required", "The feature to vary.";
+    GRID_POINTS = "points", Integer(2, limits::POINTS as u64), "20", "The most values of the feature in the result.";
+}
+
+options! { HASHING, "Hash":
+    HASH_SEED = "seed", Integer(0, 1 << 53), "0", "Each seed gives hashes that are independent of the others'.";
 }
 
 options! { IMPORTING, "Import":

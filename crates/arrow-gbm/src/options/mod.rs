@@ -203,8 +203,4 @@ impl Settings {
     pub fn values(&self) -> impl Iterator<Item = (&'static str, &Value)> {
         self.values.iter().map(|(&name, value)| (name, value))
     }
-
-    pub fn columns(&self) -> impl Iterator<Item = &Column> {
-        self.columns.values()
-    }
 }

@@ -1,140 +1,58 @@
-//! Matches a model's features to the columns at hand, by name.
+//! Reads a model's features as the numbers that its splits route.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
 
-use foldhash::HashSet;
-use rayon::prelude::*;
-
-use crate::data::{Bags, MISSING, Order, Rows, Source, check_distinct, folded};
-use crate::error::{ensure, listed};
+use crate::data::{Bags, Input, MISSING, Rows, Source};
+use crate::error::{error, shortened};
 use crate::model::Feature;
-use crate::{Column, Model, Result};
+use crate::model::describe::text_of;
+use crate::options::Settings;
+use crate::options::declared::UNSEEN;
+use crate::{Model, Result};
 
-/// The most memory that [`Frame::regroup`] spends on copies.
-const REGROUPED_BYTES: usize = 256 << 20;
-
-const MISPLACED: &str =
-    " If the import gave some categories to the wrong feature, place them with its option 'categories'.";
-
-/// The feature columns of one call, ready for any number of models.
-pub(crate) struct Frame<'a> {
-    /// By name. A column that cannot be a feature is an error only to a model that needs it.
-    sources: Vec<(String, Result<Source<'a>>, OnceLock<bool>)>,
-    columns: &'a [Column],
-}
-
-impl<'a> Frame<'a> {
-    pub fn new(columns: &'a [Column]) -> Result<Self> {
-        let mut sources = Vec::new();
-        for column in Column::leaves(columns) {
-            // A column hides the field of a struct that has its name.
-            if column.is_field() && columns.iter().any(|own| own.name() == column.name()) {
-                continue;
-            }
-            match Source::features_of(column) {
-                Ok(found) => sources.extend(found.into_iter().map(|s| (s.name.clone(), Ok(s), OnceLock::new()))),
-                Err(error) => sources.push((column.name().into(), Err(error), OnceLock::new())),
-            }
-            // To a model that knows it as tags, a list of integers is that even if all have one length.
-            if sources.last().is_some_and(|(name, ..)| name != column.name()) {
-                sources.extend(
-                    Source::new(column, "feature").ok().map(|tags| (column.name().into(), Ok(tags), OnceLock::new())),
-                );
-            }
-        }
-        sources.sort_by(|a, b| a.0.cmp(&b.0));
-        check_distinct(sources.iter().map(|(name, ..)| name.as_str()))?;
-        Ok(Self { sources, columns })
-    }
-
-    /// Prepares the columns that `model` reads for being read a stretch of `order` at a time.
-    pub fn regroup(&mut self, model: &Model, order: &'a Order<'a>) {
-        let names: HashSet<_> = model.data.features.iter().map(|feature| &feature.name).collect();
-        let mut sources: Vec<_> = self.sources.iter_mut().filter_map(|(_, source, _)| source.as_mut().ok()).collect();
-        let mut bytes = 0;
-        sources.retain(|source| {
-            let width = source.column.value_type().primitive_width().filter(|_| names.contains(&source.name));
-            bytes += width.unwrap_or(0) * source.column.len();
-            width.is_some() && bytes <= REGROUPED_BYTES
-        });
-        sources.into_par_iter().for_each(|source| source.regroup(order));
-    }
-
-    /// The one column whose name differs from `name` only in case or outer spaces, unless it is another feature.
-    fn respelling(&self, name: &str, model: &Model) -> Option<usize> {
-        let wanted = folded(name);
-        let is_alike = |other: &str| folded(other) == wanted;
-        let mut columns = (0..self.sources.len()).filter(|&index| is_alike(&self.sources[index].0));
-        let features = || model.data.features.iter().filter(|feature| is_alike(&feature.name)).count();
-        columns.next().filter(|_| columns.next().is_none() && features() == 1)
-    }
-
-    /// Whether a feature is a field of a struct for which there is a column of nothing but NULLs, of any type.
-    fn lies_in_nulls(&self, name: &str) -> bool {
-        let is_parent = |column: &Column| name.strip_prefix(column.name()).is_some_and(|rest| rest.starts_with('.'));
-        Column::leaves(self.columns).into_iter().any(|column| is_parent(column) && column.is_all_null())
-    }
-
-    /// The column for each of the model's features, or an error that names the one that does not fit.
-    pub fn inputs(&'a self, model: &'a Model) -> Result<Inputs<'a>> {
-        let mut sources = Vec::with_capacity(model.data.features.len());
-        for feature in &model.data.features {
-            let name = &feature.name;
-            let found = self.sources.binary_search_by(|(other, ..)| other.cmp(name)).ok();
-            let Some(found) = found.or_else(|| self.respelling(name, model)) else {
-                let given = listed(Column::leaves(self.columns).into_iter().map(Column::name));
-                ensure!(
-                    self.lies_in_nulls(name),
-                    Data,
-                    "the model needs the feature '{name}', which is not among those given: {given}."
-                );
-                sources.push(None);
-                continue;
-            };
-            let (_, source, all_null) = &self.sources[found];
-            let source = source.as_ref().map_err(Clone::clone)?;
-            let fits = source.family == feature.family;
-            // A column of nothing but NULLs has whatever type its reader guessed.
-            ensure!(
-                fits || *all_null.get_or_init(|| source.column.is_all_null()),
-                Data,
-                "feature '{name}' held {} in training, but now it holds {}. Cast it to the type it had.{}",
-                feature.family.plural(),
-                source.family.plural(),
-                if model.data.summary.is_imported() { MISPLACED } else { "" }
-            );
-            sources.push(fits.then_some(source));
-        }
-        check_embeddings(&sources)?;
-        Ok(Inputs { model, sources })
-    }
-}
-
-/// An embedding of another width is another embedding, so its extra positions are not ignored.
-fn check_embeddings(sources: &[Option<&Source>]) -> Result<()> {
-    for run in sources.chunk_by(|a, b| a.zip(*b).is_some_and(|(a, b)| std::ptr::eq(a.column, b.column))) {
-        let Some((source, width)) = run[0].and_then(|source| Some((source, source.embedding_width()?))) else {
-            continue;
-        };
-        let used = sources.iter().flatten().filter(|other| std::ptr::eq(other.column, source.column)).count();
-        let name = source.column.name();
-        ensure!(used == width, Data, "feature '{name}' had {used} positions in training, but now it has {width}.");
-    }
-    Ok(())
-}
-
-/// A model with a column for each of its features.
+/// A model with the values of each of its features.
 pub(crate) struct Inputs<'a> {
     pub model: &'a Model,
-    /// `None` where every value is missing.
-    sources: Vec<Option<&'a Source<'a>>>,
+    sources: Vec<Input<'a>>,
 }
 
 impl<'a> Inputs<'a> {
-    /// The column of a feature, unless it holds only NULLs of another type.
-    pub fn source(&self, feature: usize) -> Option<&'a Source<'a>> {
+    pub(super) fn new(model: &'a Model, sources: Vec<Input<'a>>) -> Self {
+        Self { model, sources }
+    }
+
+    pub fn input(&self, feature: usize) -> Input<'a> {
         self.sources[feature]
+    }
+
+    /// The same, but for the values of one feature.
+    pub fn with(&self, feature: usize, input: Input<'a>) -> Self {
+        let mut sources = self.sources.clone();
+        sources[feature] = input;
+        Self { sources, ..*self }
+    }
+
+    /// Refuses a category that training never saw, if the options ask for that.
+    pub fn check_unseen(&self, settings: &Settings, rows: &Rows) -> Result<()> {
+        if settings.text(UNSEEN) != Some("error") {
+            return Ok(());
+        }
+        for (index, (feature, input)) in self.model.data.features.iter().zip(&self.sources).enumerate() {
+            // A feature that no split uses may have had its categories dropped.
+            let is_listed = feature.lists_all_seen || feature.categories.as_ref().is_some_and(|own| own.len() > 0);
+            let lookup = self.model.lookup(index).filter(|_| is_listed);
+            let Some(row) = lookup.and_then(|lookup| input.unknown(lookup, rows).next()) else { continue };
+            let (name, value) = (shortened(&feature.name), shortened(&text_of(&input.value(row)).unwrap_or_default()));
+            let fault = match feature.lists_all_seen {
+                true => "training never saw. Mend the value",
+                false => "the model does not list, though it may not list all that training saw. Train it again",
+            };
+            return Err(error!(
+                Data,
+                "feature '{name}' holds '{value}', which {fault}, or leave out the option 'unseen' to score it as missing."
+            ));
+        }
+        Ok(())
     }
 
     /// The inputs of the model of the errors' scale, whose last feature is the `prediction`.
@@ -143,14 +61,15 @@ impl<'a> Inputs<'a> {
         'a: 'b,
     {
         let (all, own) = (&self.model.data.features, &scale.data.features);
-        let source = |own: &Feature| self.sources[all.binary_search_by(|other| other.name.cmp(&own.name)).ok()?];
-        let sources = own[..own.len() - 1].iter().map(source).chain([Some(prediction)]).collect();
+        let place = |own: &Feature| all.binary_search_by(|other| other.name.cmp(&own.name));
+        let source = |own: &Feature| place(own).map_or(Input::MISSING, |place| self.sources[place]);
+        let sources = own[..own.len() - 1].iter().map(source).chain([Input::Column(prediction)]).collect();
         Inputs { model: scale, sources }
     }
 
     /// The terms on some rows of free text or tags.
     pub fn bags(&self, feature: usize, rows: &Rows) -> Bags {
-        self.sources[feature].map_or(Bags::EMPTY, |source| Bags::read(source, rows, self.model.vocabulary(feature)))
+        self.sources[feature].bags(self.model.data.features[feature].family, self.model.vocabulary(feature), rows)
     }
 
     /// Gives what writes any of the model's [inputs](crate::model::ModelData::inputs) on some rows.
@@ -170,7 +89,6 @@ impl<'a> Inputs<'a> {
     /// Writes the values that splits route: numbers, or a category's code, or NaN for missing.
     pub fn fill(&self, feature: usize, rows: &Rows, out: &mut [f64]) {
         let declared = &self.model.data.features[feature];
-        let Some(source) = self.sources[feature] else { return out.fill(f64::NAN) };
         if declared.categories.is_some() {
             let mut codes = vec![0; out.len()];
             self.fill_codes(feature, rows, &mut codes);
@@ -179,7 +97,7 @@ impl<'a> Inputs<'a> {
             }
             return;
         }
-        source.fill(rows, out);
+        self.sources[feature].fill(rows, out);
         if declared.zero_is_missing {
             out.iter_mut().filter(|value| value.abs() <= f64::from(1e-35_f32)).for_each(|value| *value = f64::NAN);
         }
@@ -187,8 +105,8 @@ impl<'a> Inputs<'a> {
 
     /// Writes the codes of a categorical feature.
     pub fn fill_codes(&self, feature: usize, rows: &Rows, out: &mut [u32]) {
-        match self.sources[feature].zip(self.model.lookup(feature)) {
-            Some((source, lookup)) => lookup.fill(source, rows, out),
+        match self.model.lookup(feature) {
+            Some(lookup) => self.sources[feature].fill_codes(lookup, rows, out),
             None => out.fill(MISSING),
         }
     }

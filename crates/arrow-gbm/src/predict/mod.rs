@@ -4,17 +4,21 @@
 //! rows and the one for blocks both do exactly that, so a row's score does not depend on its batch.
 
 mod block;
+mod frame;
 mod inputs;
 mod lanes;
 mod leaves;
 mod mask;
 mod model;
 mod plan;
+mod records;
 mod request;
 
-pub(crate) use inputs::{Frame, Inputs};
+pub(crate) use frame::Frame;
+pub(crate) use inputs::Inputs;
 pub use model::Model;
-pub(crate) use request::{chosen_output, offsets, predictions, prefix, raw_scores};
+pub use records::{Records, Slot};
+pub(crate) use request::{chosen_output, default_label, offsets, predictions, prefix, raw_scores};
 
 use crate::data::Rows;
 use crate::numeric::{crowd, tasks};

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use super::lanes::Lanes;
 use super::plan::Plan;
+use super::records::Names;
 use crate::Result;
 use crate::data::{Lookup, Vocabulary};
 use crate::model::{Feature, ModelData, validate};
@@ -19,6 +20,7 @@ pub struct Model {
     /// The same for walking, once there is a batch too small for that.
     lanes: OnceLock<Lanes>,
     vocabularies: OnceLock<Vec<Vocabulary>>,
+    names: OnceLock<Names>,
     /// The calibration's model of the errors' scale.
     pub(crate) scale: Option<Box<Model>>,
 }
@@ -29,8 +31,8 @@ impl Model {
         validate::check(&data)?;
         let scale = data.calibration.as_ref().and_then(|calibration| calibration.scale.clone());
         let scale = scale.map(|scale| Self::new(*scale).map(Box::new)).transpose()?;
-        let (lookups, plan, lanes, vocabularies) = Default::default();
-        Ok(Self { data, lookups, plan, lanes, vocabularies, scale })
+        let (lookups, plan, lanes, vocabularies, names) = Default::default();
+        Ok(Self { data, lookups, plan, lanes, vocabularies, names, scale })
     }
 
     /// What training or an import found that its user might otherwise miss. A sound model has none.
@@ -47,6 +49,10 @@ impl Model {
 
     pub(super) fn lanes(&self) -> &Lanes {
         self.lanes.get_or_init(|| Lanes::new(&self.data))
+    }
+
+    pub(super) fn names(&self) -> &Names {
+        self.names.get_or_init(|| Names::new(&self.data))
     }
 
     /// The code finder of a categorical feature.

@@ -116,17 +116,23 @@ pub(crate) fn chosen_output(data: &ModelData, settings: &Settings) -> Result<usi
         "option 'quantile' is for quantile models, and this model's objective is {objective}."
     );
     let place = |label: &str| labels.iter().position(|known| known == label);
-    let in_any_case = |label: &str| labels.iter().position(|known| known.eq_ignore_ascii_case(label));
     match label {
         _ if labels.is_empty() => Ok(0),
         Some(label) => place(label).ok_or_else(|| {
             error!(Option, "the model has no label '{}'. Its labels are {}.", shortened(label), listed(labels))
         }),
-        None => [("false", "true"), ("0", "1"), ("no", "yes")]
-            .iter()
-            .find_map(|(no, yes)| in_any_case(no).and(in_any_case(yes)).filter(|_| labels.len() == 2))
-            .ok_or_else(|| {
-                error!(Option, "the model's labels are {}. Choose one with the option 'label'.", listed(labels))
-            }),
+        None => default_label(labels).and_then(place).filter(|_| labels.len() == 2).ok_or_else(|| {
+            error!(Option, "the model's labels are {}. Choose one with the option 'label'.", listed(labels))
+        }),
     }
+}
+
+/// The label that is meant where none is named: true, 1 or yes, if the other is false, 0 or no, in any case.
+/// Either may be absent.
+pub(crate) fn default_label(labels: &[String]) -> Option<&str> {
+    [["false", "true"], ["0", "1"], ["no", "yes"]].into_iter().find_map(|pair| {
+        let [no, yes] = pair.map(|word| labels.iter().find(|label| label.eq_ignore_ascii_case(word)));
+        let has_no_other = usize::from(no.is_some()) + usize::from(yes.is_some()) == labels.len();
+        has_no_other.then(|| yes.map_or(pair[1], String::as_str))
+    })
 }

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::Parameter::{Features, Model, Target};
 use super::judged::{Judged, Labelled, check_threshold, merged, place_of, positive_place};
-use super::models::Models;
+use super::models::{Models, Share};
 use super::results::{floats, list_type, one_list, struct_type, structs, texts};
 use super::{Arguments, Body, Function};
 use crate::data::Rows;
@@ -29,18 +29,13 @@ pub(super) const EVALUATE: Function = Function {
     body: Body::Aggregate(aggregate),
 };
 
-/// A model, and the places of its rows among those judged.
-type Share<'a> = (&'a crate::Model, Vec<usize>);
-
 fn aggregate(arguments: Arguments, settings: &Settings, rows: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
     let (model, target) = (&arguments.values[0], &arguments.values[1]);
     let models = Models::read(model)?;
     let needed: Vec<_> = [model, target].into_iter().chain(settings.column(SCORE_OFFSET)).collect();
     let judged = Judged::new(rows, &needed, settings)?;
     let rows = judged.rows();
-    let mut shares: Vec<Share> = models.distinct.iter().map(|model| (&**model, vec![])).collect();
-    (0..rows.len()).for_each(|index| shares[models.codes[rows.get(index) % model.len()] as usize].1.push(index));
-    shares.retain(|(_, indices)| !indices.is_empty());
+    let shares = models.shares(&rows);
     let Some(objective) = shared_objective(&shares, settings)? else {
         return Ok(new_null_array(&EVALUATE.result_type(), 1));
     };
@@ -66,7 +61,9 @@ fn aggregate(arguments: Arguments, settings: &Settings, rows: usize, monitor: &d
     let predict = |(model, indices): &Share| {
         proceed(monitor)?;
         let picked: Vec<_> = indices.iter().map(|&index| rows.get(index) as u32).collect();
-        Ok(predictions(&model.data, &raw_scores(&frame.inputs(model)?, settings, &Rows::Picked(&picked))?))
+        let (inputs, rows) = (frame.inputs(model)?, Rows::Picked(&picked));
+        inputs.check_unseen(settings, &rows)?;
+        Ok(predictions(&model.data, &raw_scores(&inputs, settings, &rows)?))
     };
     let predicted: Vec<_> = shares.par_iter().map(predict).collect::<Result<_>>()?;
     let mut table = vec![0.0; rows.len() * width];

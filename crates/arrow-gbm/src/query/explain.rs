@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float64Array, StringViewArray, UInt32Array};
 use arrow_schema::DataType::{Float64, Utf8View};
-use rayon::prelude::*;
 
 use super::Parameter::{Features, Model};
 use super::reason_values::{CountedTerms, reason_text};
@@ -18,7 +17,8 @@ use crate::explain::Explainer;
 use crate::Result;
 use crate::model::{ObjectiveKind, Prefix};
 use crate::monitor::proceed;
-use crate::options::declared::{DIRECTION, FIRST_ROUNDS, OUTPUT, REASONING, SCORING, TOP};
+use crate::numeric::tasks;
+use crate::options::declared::{DIRECTION, FIRST_ROUNDS, OUTPUT, REASONING, SCORING, TOP, UNSEEN};
 use crate::predict::{Inputs, chosen_output, offsets, prefix, scores};
 
 pub(super) const EXPLAIN: Function = Function {
@@ -38,7 +38,7 @@ pub(super) const REASONS: Function = Function {
     name: "reasons",
     description: "The features that moved each row's raw score the most, with their values, the strongest first.",
     parameters: &[Model, Features],
-    options: &[REASONING, OUTPUT, &[FIRST_ROUNDS]],
+    options: &[REASONING, OUTPUT, &[FIRST_ROUNDS, UNSEEN]],
     result_type: || list_type(struct_type(&[("feature", Utf8View), ("value", Utf8View), ("contribution", Float64)])),
     check_text: None,
     body: Body::Scalar(reasons),
@@ -47,7 +47,8 @@ pub(super) const REASONS: Function = Function {
 fn explain(batch: &Batch) -> Result<ArrayRef> {
     let (data, rows) = (&batch.model.data, batch.rows.len());
     let offsets = offsets(data, batch.settings, &batch.rows)?;
-    let Explained { mut baselines, contributions, sign } = Explained::new(batch, &batch.inputs()?)?;
+    let Explained { mut baselines, contributions, sign } =
+        Explained::new(batch, &batch.inputs()?, chosen_output(data, batch.settings)?)?;
     baselines.iter_mut().zip(offsets.unwrap_or_default()).for_each(|(baseline, offset)| *baseline += sign * offset);
     let features = data.features.len();
     let places = UInt32Array::from((0..features as u32).collect::<Vec<_>>().repeat(rows));
@@ -66,7 +67,8 @@ fn reasons(batch: &Batch) -> Result<ArrayRef> {
         Some("down") => |contribution| -contribution,
         _ => f64::abs,
     };
-    let (all, features) = (Explained::new(batch, &inputs)?.contributions, data.features.len());
+    let (all, features) =
+        (Explained::new(batch, &inputs, chosen_output(data, batch.settings)?)?.contributions, data.features.len());
     let (mut places, mut values, mut contributions, mut lengths) = (vec![], vec![], vec![], vec![]);
     let (mut ranked, terms) = (Vec::new(), CountedTerms::new(batch, &inputs)?);
     for index in 0..batch.rows.len() {
@@ -94,18 +96,18 @@ fn reasons(batch: &Batch) -> Result<ArrayRef> {
 }
 
 /// The explanation of the raw score that `predict` gives with the same options, but for the offset.
-struct Explained {
+pub(super) struct Explained {
     baselines: Vec<f64>,
     /// Row after row, one for each feature.
-    contributions: Vec<f64>,
+    pub contributions: Vec<f64>,
     /// -1 for the first label of two, whose score is the negative of the model's.
     sign: f64,
 }
 
 impl Explained {
-    fn new(batch: &Batch, inputs: &Inputs) -> Result<Self> {
+    /// Of the prediction at `place` among a row's.
+    pub fn new(batch: &Batch, inputs: &Inputs, place: usize) -> Result<Self> {
         let (data, rows) = (&batch.model.data, &batch.rows);
-        let place = chosen_output(data, batch.settings)?;
         if data.outputs() > 1 && matches!(data.objective, ObjectiveKind::Quantile { .. }) {
             return Self::of_rank(batch, inputs, place);
         }
@@ -149,11 +151,12 @@ fn of_output(batch: &Batch, inputs: &Inputs, output: usize, rows: &Rows) -> Resu
     let Prefix { layers, scale } = prefix(data, batch.settings);
     let explainer = Explainer::new(data, output, layers)?;
     let mut contributions = vec![0.0; rows.len() * data.features.len()];
-    let blocks = contributions.par_chunks_mut(Explainer::BLOCK * data.features.len().max(1));
-    blocks.enumerate().try_for_each(|(index, out)| {
+    let blocks = contributions.chunks_mut(Explainer::BLOCK * data.features.len().max(1));
+    let done = tasks::map(blocks.enumerate(), usize::MAX, |(index, out)| {
         let rows = rows.block(index, Explainer::BLOCK);
         proceed(batch.monitor).map(|()| explainer.explain(inputs.reader(&rows), out))
-    })?;
+    });
+    done.into_iter().collect::<Result<()>>()?;
     if scale == 1.0 {
         return Ok((explainer.baseline, contributions));
     }

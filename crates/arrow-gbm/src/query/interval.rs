@@ -10,7 +10,7 @@ use super::{Body, Function};
 use crate::data::{Rows, Source};
 use crate::error::{ensure, error};
 use crate::model::{IntervalShape, mean_of};
-use crate::options::declared::{COVERAGE, INTERVAL, SCORE_EXPOSURE, SCORE_OFFSET};
+use crate::options::declared::{COVERAGE, INTERVAL, SCORE_EXPOSURE, SCORE_OFFSET, UNSEEN};
 use crate::predict::{Inputs, predictions, raw_scores, scores};
 use crate::{Column, Result};
 
@@ -19,7 +19,7 @@ pub(super) const PREDICT_INTERVAL: Function = Function {
     description: "A range for each row that holds the target as often as the option coverage says, \
                   if the rows are like the model's holdout.",
     parameters: &[Model, Features],
-    options: &[INTERVAL, &[SCORE_OFFSET, SCORE_EXPOSURE]],
+    options: &[INTERVAL, &[SCORE_OFFSET, SCORE_EXPOSURE, UNSEEN]],
     result_type: || struct_type(&[("lower", DataType::Float64), ("upper", DataType::Float64)]),
     check_text: None,
     body: Body::Scalar(interval),

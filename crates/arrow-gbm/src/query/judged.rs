@@ -1,9 +1,10 @@
-//! The rows that `metric` and `evaluate` judge: which count, and how labels in different columns match.
+//! The rows that an aggregate judges: which count, and how labels in different columns match.
 
 use crate::data::Rows;
 use crate::data::{Family, Source, factorize};
 use crate::error::{ensure, error, listed};
 use crate::metric::Scored;
+use crate::numeric::ExactSum;
 use crate::options::Settings;
 use crate::options::declared::{LIST, POSITIVE_LABEL, SCORE_EXPOSURE, WEIGHT};
 use crate::{Column, Result, limits};
@@ -18,6 +19,15 @@ pub(super) struct Judged {
 impl Judged {
     /// Picks from the first `rows` those on which each of `needed` has a value.
     pub fn new(rows: usize, needed: &[&Column], settings: &Settings) -> Result<Self> {
+        Self::of(rows, needed, settings, false)
+    }
+
+    /// The same where predictions are averaged rather than judged, so that one of zero counts too.
+    pub fn with_zero_exposure(rows: usize, needed: &[&Column], settings: &Settings) -> Result<Self> {
+        Self::of(rows, needed, settings, true)
+    }
+
+    fn of(rows: usize, needed: &[&Column], settings: &Settings, keeps_zero: bool) -> Result<Self> {
         let (all, mut kept) = (Rows::Range(0..rows), vec![true; rows]);
         for column in needed {
             if Family::of(column.value_type()).is_some_and(|family| family != Family::Text) {
@@ -35,7 +45,9 @@ impl Judged {
         }
         if let Some(column) = settings.column(SCORE_EXPOSURE) {
             let exposures = Source::numeric(column, "exposure")?.numbers(&all);
-            kept.iter_mut().zip(exposures).for_each(|(kept, exposure)| *kept &= exposure != 0.0 && !exposure.is_nan());
+            kept.iter_mut()
+                .zip(exposures)
+                .for_each(|(kept, exposure)| *kept &= (keeps_zero || exposure != 0.0) && !exposure.is_nan());
         }
         let mut weight = None;
         if let Some(column) = settings.column(WEIGHT) {
@@ -54,7 +66,18 @@ impl Judged {
     }
 
     pub fn rows(&self) -> Rows<'_> {
-        Rows::Picked(&self.rows)
+        Rows::of_picked(&self.rows)
+    }
+
+    /// That of the `index`th of its rows.
+    pub fn weight(&self, index: usize) -> f64 {
+        self.weight.as_ref().map_or(1.0, |weight| weight[index])
+    }
+
+    pub fn total_weight(&self) -> f64 {
+        self.weight
+            .as_ref()
+            .map_or(self.rows.len() as f64, |weight| ExactSum::from_iter(weight.iter().copied()).value())
     }
 
     /// A column's numbers, which must be finite.

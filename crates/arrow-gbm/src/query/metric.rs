@@ -1,20 +1,19 @@
 //! `metric`.
 
-use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef};
+use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 
 use super::Parameter::{Name, Prediction, Target};
 use super::judged::{Judged, Labelled, check_threshold, merged, natural_positive, place_of, positive_place};
+use super::probabilities::Entries;
 use super::results::floats;
 use super::{Arguments, Body, Function};
-use crate::data::Rows;
 use crate::data::{Family, Source};
 use crate::error::{ensure, error, listed};
 use crate::metric::{self, Metric};
 use crate::options::declared::{DECIDING, LIST, MEASURING, PINBALL_LEVEL, POSITIVE_LABEL, POWER, THRESHOLD, WEIGHT};
 use crate::options::{Settings, constant};
-use crate::{Column, Error, Monitor, Result};
+use crate::{Column, Monitor, Result};
 
 pub(super) const METRIC: Function = Function {
     name: "metric",
@@ -157,45 +156,5 @@ impl Call<'_> {
             range.for_each(|at| row[places[entries.codes[at] as usize].unwrap_or(0)] += probabilities[at]);
         }
         self.metric.of(&self.judged.scored(&target, &table, labels.len()), &own)
-    }
-}
-
-/// The entries of the lists that `predict_proba` gives.
-struct Entries {
-    /// Where each row's entries lie.
-    ranges: Vec<std::ops::Range<usize>>,
-    labels: Labelled,
-    probabilities: Vec<f64>,
-}
-
-impl Entries {
-    fn read(column: &Column, rows: &Rows) -> Result<Self> {
-        let name = column.name();
-        let chunks: Vec<&dyn Array> = column.chunks().iter().map(AsRef::as_ref).collect();
-        let lists = arrow_select::concat::concat(&chunks).map_err(Error::arrow)?;
-        let (offsets, items): (Vec<usize>, _) = match (lists.as_list_opt::<i32>(), lists.as_list_opt::<i64>()) {
-            (Some(lists), _) => (lists.offsets().iter().map(|&at| at as usize).collect(), Some(lists.values())),
-            (_, Some(lists)) => (lists.offsets().iter().map(|&at| at as usize).collect(), Some(lists.values())),
-            _ => (vec![], None),
-        };
-        let field = |field| Some(Column::new(name, items?.as_struct_opt()?.column_by_name(field)?.clone()));
-        let (labels, probabilities) = field("label").zip(field("probability")).ok_or_else(|| {
-            error!(
-                Data,
-                "prediction '{name}' is a list, so it must hold {{label, probability}}, as predict_proba gives."
-            )
-        })?;
-        let (mut picked, mut ranges) = (Vec::new(), Vec::new());
-        for index in 0..if column.len() == 1 { 1 } else { rows.len() } {
-            let (row, start) = (rows.get(index) % column.len(), picked.len());
-            picked.extend(offsets[row] as u32..offsets[row + 1] as u32);
-            ranges.push(start..picked.len());
-        }
-        ranges.resize(rows.len(), 0..picked.len());
-        let labels = Labelled::read(&labels, "prediction", &Rows::Picked(&picked))?;
-        let probabilities = Source::numeric(&probabilities, "prediction")?.numbers(&Rows::Picked(&picked));
-        let is_whole = !labels.codes.contains(&crate::data::MISSING) && !probabilities.iter().any(|p| p.is_nan());
-        ensure!(is_whole, Data, "prediction '{name}' has a list with a NULL label or probability in it.");
-        Ok(Self { ranges, labels, probabilities })
     }
 }

@@ -6,10 +6,17 @@
 mod cache;
 mod checked;
 mod cross_validate;
+mod dependence;
 mod describe;
+#[doc(hidden)]
+pub mod direct;
+#[doc(hidden)]
+pub mod drift;
+mod drivers;
 mod evaluate;
 mod explain;
 mod export;
+mod hash;
 mod interval;
 mod judged;
 #[doc(hidden)]
@@ -17,9 +24,12 @@ pub mod large;
 mod metric;
 mod models;
 mod predict;
+mod probabilities;
+mod ranked;
 mod reason_values;
 mod results;
 mod scalar;
+mod thresholds;
 pub(crate) mod train;
 mod trees;
 
@@ -50,6 +60,12 @@ static FUNCTIONS: &[Function] = &[
     describe::IMPORTANCE,
     trees::TREES,
     export::EXPORT,
+    thresholds::THRESHOLDS,
+    thresholds::LIFT,
+    drivers::DRIVERS,
+    dependence::DEPENDENCE,
+    drift::DRIFT,
+    hash::HASH,
 ];
 
 /// Every function.
@@ -78,6 +94,8 @@ pub enum Parameter {
     Name,
     /// The name of an export format.
     Format,
+    /// A value of any type.
+    Key,
 }
 
 impl Parameter {
@@ -90,6 +108,7 @@ impl Parameter {
             Self::Prediction => "prediction",
             Self::Name => "name",
             Self::Format => "format",
+            Self::Key => "key",
         }
     }
 }
@@ -140,6 +159,8 @@ enum Body {
     Scalar(fn(&scalar::Batch) -> Result<ArrayRef>),
     /// Gives one value for a model, which every row with that model repeats.
     OfModel(fn(&scalar::Batch) -> Result<ArrayRef>),
+    /// Gives a value for each of so many rows, with no model.
+    Plain(fn(&Arguments, usize) -> Result<ArrayRef>),
 }
 
 impl Function {
@@ -213,6 +234,7 @@ impl Function {
                 run(arguments.into_owned(), &settings, rows, monitor)
             }
             Body::Scalar(run) | Body::OfModel(run) => scalar::call(self, run, &arguments, monitor),
+            Body::Plain(run) => run(&arguments, arguments.rows()?),
         })
     }
 }

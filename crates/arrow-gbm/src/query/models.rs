@@ -10,14 +10,19 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::{cache, checked};
-use crate::data::MISSING;
+use crate::data::{MISSING, Rows};
 use crate::error::ensure;
 use crate::io::format::Verified;
 use crate::{Column, Model, Result};
 
+/// A model, and the places of its rows among some.
+pub(super) type Share<'a> = (&'a Model, Vec<usize>);
+
 /// The distinct models of a column.
 pub(crate) struct Models {
     pub distinct: Vec<Arc<Model>>,
+    /// Their [identities](Verified::identity).
+    pub identities: Vec<u128>,
     /// For each value of the column, its place in `distinct`, or [`MISSING`] for NULL.
     pub codes: Vec<u32>,
 }
@@ -46,10 +51,11 @@ impl Models {
         if unread > 0 {
             checked::remember(column, places.iter().copied().zip(decoded.iter().map(|own| own.0)));
         }
-        let (mut distinct, mut by_digest) = (Vec::new(), HashMap::default());
+        let (mut distinct, mut identities, mut by_digest) = (Vec::new(), Vec::new(), HashMap::default());
         let merge = |(digest, model)| {
             *by_digest.entry(digest).or_insert_with(|| {
                 distinct.push(model);
+                identities.push(digest);
                 distinct.len() as u32 - 1
             })
         };
@@ -57,7 +63,15 @@ impl Models {
         if distinct.len() < places.len() {
             codes.iter_mut().for_each(|code| *code = merged.get(*code as usize).copied().unwrap_or(MISSING));
         }
-        Ok(Self { distinct, codes })
+        Ok(Self { distinct, identities, codes })
+    }
+
+    /// The models of some rows, none of which is NULL.
+    pub fn shares(&self, rows: &Rows) -> Vec<Share<'_>> {
+        let mut shares: Vec<Share> = self.distinct.iter().map(|model| (&**model, vec![])).collect();
+        (0..rows.len()).for_each(|index| shares[self.codes[rows.get(index) % self.codes.len()] as usize].1.push(index));
+        shares.retain(|(_, indices)| !indices.is_empty());
+        shares
     }
 }
 

@@ -1,14 +1,14 @@
 //! `predict`, `classify` and `predict_proba`.
 
-use arrow_array::cast::AsArray;
-use arrow_array::{ArrayRef, Float64Array};
+use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 
 use super::Parameter::{Features, Model};
 use super::results::{list_type, lists, names_at, nulls_at_nan, numbers, repeated_names, struct_type, structs};
 use super::scalar::Batch;
 use super::{Body, Function};
-use crate::data::{Rows, row_count};
+use crate::Result;
+use crate::data::Rows;
 use crate::error::ensure;
 use crate::model::{ModelData, ObjectiveKind, mean_of};
 use crate::numeric::crowd;
@@ -16,9 +16,7 @@ use crate::numeric::math::sigmoid;
 use crate::numeric::simd::dispatch;
 use crate::options::Settings;
 use crate::options::declared::{LINK, OUTPUT, RAW, SCORING};
-use crate::predict::{Frame, Inputs, chosen_output, predictions, raw_scores};
-use crate::threads::guarded;
-use crate::{Column, Options, Result};
+use crate::predict::{Inputs, chosen_output, predictions, raw_scores};
 
 pub(super) const PREDICT: Function = Function {
     name: "predict",
@@ -27,7 +25,7 @@ pub(super) const PREDICT: Function = Function {
     options: &[OUTPUT, LINK, SCORING],
     result_type: || DataType::Float64,
     check_text: None,
-    body: Body::Scalar(|batch| values(&batch.inputs()?, batch.settings, &batch.rows)),
+    body: Body::Scalar(|batch| values(&batch.inputs()?, batch.settings, &batch.rows).map(numbers)),
 };
 
 pub(super) const CLASSIFY: Function = Function {
@@ -50,16 +48,8 @@ pub(super) const PREDICT_PROBA: Function = Function {
     body: Body::Scalar(predict_proba),
 };
 
-impl crate::Model {
-    /// The prediction for each row, as the query function `predict` gives it.
-    pub fn predict(&self, features: &[Column], options: &Options) -> Result<Float64Array> {
-        let settings = options.settings(PREDICT.options)?;
-        let rows = Rows::Range(0..row_count(features.iter().chain(settings.columns()))?);
-        guarded(|| Ok(values(&Frame::new(features)?.inputs(self)?, &settings, &rows)?.as_primitive().clone()))
-    }
-}
-
-fn values(inputs: &Inputs, settings: &Settings, rows: &Rows) -> Result<ArrayRef> {
+/// The prediction for each of `rows`: NaN where its offset is NULL.
+pub(super) fn values(inputs: &Inputs, settings: &Settings, rows: &Rows) -> Result<Vec<f64>> {
     let data = &inputs.model.data;
     let (place, raw) = (chosen_output(data, settings)?, settings.flag(RAW) == Some(true));
     let mut scores = raw_scores(inputs, settings, rows)?;
@@ -79,7 +69,7 @@ fn values(inputs: &Inputs, settings: &Settings, rows: &Rows) -> Result<ArrayRef>
         }
         _ => {}
     }
-    Ok(numbers(scores))
+    Ok(scores)
 }
 
 /// Applies a link with vector instructions, and with threads where there are many scores.

@@ -1,15 +1,13 @@
 //! The value that a reason shows for its feature.
 
-use arrow_schema::DataType;
-use rayon::prelude::*;
-
 use super::scalar::Batch;
 use crate::Result;
-use crate::data::{Family, MISSING, Rows, Source, as_written, text_at};
+use crate::data::{MISSING, Rows, as_written};
 use crate::explain::{Explainer, TermExplainer};
 use crate::model::ModelData;
-use crate::model::describe::value_text;
+use crate::model::describe::text_of;
 use crate::monitor::proceed;
+use crate::numeric::tasks;
 use crate::predict::{Inputs, chosen_output, prefix};
 
 /// The words and tags that counted on each row of a batch.
@@ -29,10 +27,10 @@ impl CountedTerms {
         }
         let output = chosen_output(data, batch.settings)?.min(data.outputs() - 1);
         let explainer = TermExplainer::new(data, output, prefix(data, batch.settings).layers)?;
-        let blocks = (0..rows.len().div_ceil(Explainer::BLOCK)).into_par_iter().map(|index| {
+        let blocks = tasks::map(0..rows.len().div_ceil(Explainer::BLOCK), usize::MAX, |index| {
             proceed(batch.monitor).map(|()| explainer.explain(inputs, &rows.block(index, Explainer::BLOCK), &features))
         });
-        let codes = blocks.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        let codes = blocks.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
         Ok(Self { features, codes })
     }
 
@@ -47,30 +45,10 @@ impl CountedTerms {
 
 /// A row's value. One that training never saw is marked, since its contribution is that of a missing value.
 pub(super) fn reason_text(inputs: &Inputs, feature: usize, row: usize) -> Option<String> {
-    let text = cell_text(inputs.source(feature)?, row)?;
+    let text = text_of(&inputs.input(feature).value(row))?;
     let mut code = [0];
     if inputs.model.data.features[feature].lists_all_seen {
         inputs.fill_codes(feature, &Rows::Range(row..row + 1), &mut code);
     }
     Some(if code == [MISSING] { format!("{text} (unseen)") } else { text })
-}
-
-/// The value that a row really holds, even a category that the model does not know.
-fn cell_text(source: &Source, row: usize) -> Option<String> {
-    if source.family == Family::Text {
-        let (chunk, place) = source.column.locate(row);
-        return text_at(chunk, place).map(String::from);
-    }
-    let mut value = [0.0];
-    source.fill(&Rows::Range(row..row + 1), &mut value);
-    let [value] = value;
-    let is_float32 = match source.column.value_type() {
-        DataType::FixedSizeList(item, _) => item.data_type() == &DataType::Float32,
-        plain => plain == &DataType::Float32,
-    };
-    (!value.is_nan()).then(|| match source.is_boolean() {
-        true => (value == 1.0).to_string(),
-        false if is_float32 => (value as f32).to_string(),
-        false => value_text(source.family, value),
-    })
 }

@@ -15,25 +15,36 @@ use crate::data::{MISSING, Order, Source, factorize};
 use crate::monitor::proceed;
 use crate::numeric::crowd;
 use crate::options::{self, Settings};
-use crate::predict::{Frame, Inputs};
+use crate::predict::{Frame, Inputs, Records};
 use crate::{Column, Error, Model, Monitor, Result};
 
 /// Rows with one model and one value of each option and parameter.
 pub(crate) struct Batch<'a> {
     pub model: &'a Model,
     pub settings: &'a Settings,
-    /// Never empty.
     pub rows: Rows<'a>,
     /// The call's parameters other than its features.
     pub values: &'a [Column],
     pub monitor: &'a dyn Monitor,
-    frame: &'a Frame<'a>,
+    pub given: Given<'a>,
+}
+
+/// The features of a call.
+#[derive(Clone, Copy)]
+pub(crate) enum Given<'a> {
+    Columns(&'a Frame<'a>),
+    Records(&'a Records<'a>),
 }
 
 impl<'a> Batch<'a> {
     /// The model's features among the call's.
     pub fn inputs(&self) -> Result<Inputs<'a>> {
-        self.frame.inputs(self.model)
+        let inputs = match self.given {
+            Given::Columns(frame) => frame.inputs(self.model)?,
+            Given::Records(records) => records.inputs(),
+        };
+        inputs.check_unseen(self.settings, &self.rows)?;
+        Ok(inputs)
     }
 }
 
@@ -62,7 +73,7 @@ pub(super) fn call(
         let own = (!varying.is_empty()).then(|| arguments.options.settings_at(function.options, first)).transpose()?;
         let model = &models.distinct[models.codes[first % models.codes.len()] as usize];
         let settings = own.as_ref().unwrap_or(&shared);
-        run(&Batch { model, settings, rows, values: &arguments.values, monitor, frame })
+        run(&Batch { model, settings, rows, values: &arguments.values, monitor, given: Given::Columns(frame) })
     };
 
     if models.distinct.is_empty() {

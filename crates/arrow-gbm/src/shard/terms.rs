@@ -112,12 +112,12 @@ impl Merge for DistinctSample {
     }
 }
 
-/// Folds the terms of each row into one value for each thread.
+/// Folds the terms of each row, and whether it is not NULL, into one value for each thread.
 fn fold_terms<T: Send>(
     shard: &LocalShard,
     feature: usize,
     empty: impl Fn() -> T + Sync,
-    add: impl Fn(&mut T, &Terms) + Sync,
+    add: impl Fn(&mut T, &Terms, bool) + Sync,
 ) -> Result<Vec<T>> {
     shard.with_features(|sources, rows, _| {
         let fold = |part| {
@@ -125,8 +125,8 @@ fn fold_terms<T: Send>(
             for part in tasks::ranges(rows.len(), 4_096) {
                 shard.proceed()?;
                 sources[feature].column.each(&rows.slice(part), |array, place| {
-                    terms.read(array, place);
-                    add(&mut found, &terms);
+                    let is_present = terms.read(array, place);
+                    add(&mut found, &terms, is_present);
                 });
             }
             Ok(found)
@@ -150,11 +150,12 @@ pub(crate) struct TallyTerms {
 pub(crate) struct TermTally {
     /// Empty if there are no rows.
     pub slots: Vec<usize>,
-
+    /// The rows that are NULL, and the others that have no term.
+    pub bare: [usize; 2],
     pub cells: DistinctSample,
 }
 
-merge_fields!(TermTally { slots, cells });
+merge_fields!(TermTally { slots, bare, cells });
 
 impl Request for TallyTerms {
     type Answer = TermTally;
@@ -164,7 +165,8 @@ impl Request for TallyTerms {
         let _tallies =
             Reservation::of(shard.monitor, 8 * self.slots * tasks::threads().min(MOST_THREADS), Purpose::Rows)?;
         let empty = || TermTally { slots: vec![0; self.slots], ..TermTally::default() };
-        let tallies = fold_terms(shard, self.feature, empty, |tally, terms| {
+        let tallies = fold_terms(shard, self.feature, empty, |tally, terms, is_present| {
+            tally.bare[usize::from(is_present)] += usize::from(terms.hashes().len() == 0);
             terms.hashes().for_each(|hash| tally.slots[hash as usize & (self.slots - 1)] += 1);
             tally.cells.add(terms.digest(), || terms.hashes().len());
         })?;
@@ -184,7 +186,7 @@ impl Request for CountTerms<'_> {
     const IS_RAW: bool = true;
 
     fn answer(&self, shard: &LocalShard) -> Result<CategoryCounts> {
-        let parts = fold_terms(shard, self.feature, HashMap::<u64, (String, usize)>::default, |counts, terms| {
+        let parts = fold_terms(shard, self.feature, HashMap::<u64, (String, usize)>::default, |counts, terms, _| {
             for (hash, term) in terms.iter().filter(|(hash, _)| self.chosen[*hash as usize & (self.chosen.len() - 1)]) {
                 counts.entry(hash).or_insert_with(|| (term.into(), 0)).1 += 1;
             }

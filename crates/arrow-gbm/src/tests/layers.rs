@@ -13,7 +13,7 @@ fn home(name: &str) -> &str {
     match name {
         "Error" | "ErrorKind" | "Result" => "error",
         "Monitor" | "Progress" => "monitor",
-        "Column" => "data",
+        "Column" | "Value" => "data",
         "Options" => "options",
         "Loss" => "loss",
         "Model" => "predict",

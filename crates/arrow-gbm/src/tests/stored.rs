@@ -1,6 +1,7 @@
 //! The stored format, against bytes written by hand from its specification.
 
 use super::tables::{numbers, predict, texts};
+use crate::model::{Buckets, Distribution};
 use crate::{ErrorKind, Model, Options};
 
 fn sealed(version: u32, body: &[u8]) -> Vec<u8> {
@@ -94,4 +95,23 @@ fn a_version_one_model_is_the_same_once_stored_again() {
     let first = Model::from_bytes(&sealed(1, &body())).unwrap();
     let second = Model::from_bytes(&first.to_bytes()).unwrap();
     assert_eq!(format!("{:?}", first.data), format!("{:?}", second.data));
+}
+
+#[test]
+fn the_distributions_read_as_specified() {
+    let edges = [&0_f64.to_le_bytes()[..], &9_f64.to_le_bytes(), &[1], &4_f64.to_le_bytes()].concat();
+    let with = |counts: &[u8]| {
+        let mut sections = sections();
+        sections[0].2 = b"\x01\x01x\x00\x00\x00".to_vec();
+        sections.push(("distributions", false, [&[1, 100, 20, 0], &edges[..], counts].concat()));
+        version_two(&sections)
+    };
+    let model = Model::from_bytes(&with(&[2, 30, 50])).unwrap();
+    let buckets = Buckets::Numbers { range: [0.0, 9.0], edges: vec![4.0] };
+    assert_eq!(
+        model.data.summary.distributions,
+        [Distribution { rows: 100, missing: 20, buckets, counts: vec![30, 50] }]
+    );
+    assert_eq!(model.to_bytes(), with(&[2, 30, 50]));
+    assert!(Model::from_bytes(&with(&[1, 80])).unwrap_err().to_string().contains("remembers"));
 }

@@ -1,9 +1,10 @@
 //! An aggregate of the core as a DataFusion UDAF.
 //!
 //! Boosting needs all of a group's rows at once, so the state is the rows: one list for each column of the
-//! [`Layout`]. A list of one value stands for that value on every row.
+//! [`Layout`]. A list of one value stands for that value on every row. Only `gbm_drift` keeps [`counts`] instead.
 
 mod compact;
+mod counts;
 mod groups;
 mod single;
 mod store;
@@ -17,6 +18,7 @@ use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_na
 use datafusion::logical_expr::{Accumulator, AggregateUDFImpl, Documentation, GroupsAccumulator, Signature};
 
 use self::compact::stored_type;
+use self::counts::Counts;
 use self::groups::Groups;
 use self::single::Single;
 use crate::error::contained;
@@ -27,12 +29,21 @@ use crate::layout::{Layout, is_column};
 pub struct Aggregate(pub SqlFunction);
 
 impl Aggregate {
+    /// Whether its state is the rows themselves.
+    pub fn holds_rows(&self) -> bool {
+        self.0.core.name() != "drift"
+    }
+
     fn groups(&self, call: &AccumulatorArgs) -> Result<Groups> {
+        Ok(Groups::new(self.0.clone(), self.layout(call)?))
+    }
+
+    fn layout(&self, call: &AccumulatorArgs) -> Result<Layout> {
         if call.is_distinct {
             return Err(self.0.refuse("DISTINCT is not supported. Use SELECT DISTINCT in a subquery"));
         }
         let is_column = |name: &str| is_column(name, call.schema);
-        contained(|| Ok(Groups::new(self.0.clone(), Layout::new(&self.0, call.expr_fields, is_column)?)))
+        contained(|| Layout::new(&self.0, call.expr_fields, is_column))
     }
 }
 
@@ -66,6 +77,9 @@ impl AggregateUDFImpl for Aggregate {
     }
 
     fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        if !self.holds_rows() {
+            return Ok(vec![Arc::new(Field::new(format_state_name(call.name, "counts"), DataType::LargeBinary, true))]);
+        }
         let layout = contained(|| Layout::new(&self.0, call.input_fields, |_| false))?;
         let lists = layout.slots.iter().enumerate().map(|(place, slot)| {
             let list = DataType::new_large_list(stored_type(&slot.data_type), true);
@@ -75,7 +89,10 @@ impl AggregateUDFImpl for Aggregate {
     }
 
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        Ok(Box::new(Single::new(self.groups(&call)?)))
+        Ok(match self.holds_rows() {
+            true => Box::new(Single::new(self.groups(&call)?)),
+            false => Box::new(Counts::new(self.0.clone(), self.layout(&call)?)),
+        })
     }
 
     fn create_sliding_accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
@@ -83,7 +100,7 @@ impl AggregateUDFImpl for Aggregate {
     }
 
     fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
-        true
+        self.holds_rows()
     }
 
     fn create_groups_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {

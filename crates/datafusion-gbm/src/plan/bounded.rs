@@ -134,7 +134,7 @@ fn gains_from_sorting(first: &AggregateExec) -> bool {
     let is_grouped = !first.group_expr().is_empty();
     // A sort that spills would write a model out once for every row that it stands beside.
     let has_models = first.input().schema().fields().iter().any(|field| *field.data_type() == DataType::BinaryView);
-    first.aggr_expr().iter().any(|call| call.fun().inner().is::<Aggregate>())
+    first.aggr_expr().iter().any(|call| call.fun().inner().downcast_ref().is_some_and(Aggregate::holds_rows))
         && first.aggr_expr().iter().all(|call| call.order_bys().is_empty())
         && *first.input_order_mode() == InputOrderMode::Linear
         && !first.group_expr().has_grouping_set()

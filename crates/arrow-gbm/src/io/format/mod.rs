@@ -3,6 +3,7 @@
 //! The bodies have structs of their own, so the model in memory may change without changing what is stored.
 
 mod bags;
+mod distributions;
 mod intervals;
 mod stored;
 mod v1;

@@ -28,9 +28,27 @@ enum Family {
 }
 
 #[derive(Serialize, Deserialize)]
-enum Categories {
+pub(super) enum Categories {
     Text(Vec<String>),
     Numbers(Vec<f64>),
+}
+
+impl From<Categories> for data::Categories {
+    fn from(categories: Categories) -> Self {
+        match categories {
+            Categories::Text(values) => Self::Text(values),
+            Categories::Numbers(values) => Self::Numbers(values),
+        }
+    }
+}
+
+impl From<data::Categories> for Categories {
+    fn from(categories: data::Categories) -> Self {
+        match categories {
+            data::Categories::Text(values) => Self::Text(values),
+            data::Categories::Numbers(values) => Self::Numbers(values),
+        }
+    }
 }
 
 impl From<Feature> for model::Feature {
@@ -42,10 +60,7 @@ impl From<Feature> for model::Feature {
             Family::Duration => data::Family::Duration,
             Family::Text => data::Family::Text,
         };
-        let categories = categories.map(|categories| match categories {
-            Categories::Text(values) => data::Categories::Text(values),
-            Categories::Numbers(values) => data::Categories::Numbers(values),
-        });
+        let categories = categories.map(Into::into);
         Self { categories, zero_is_missing, ..Self::new(name, family) }
     }
 }
@@ -59,10 +74,7 @@ impl From<&model::Feature> for Feature {
             data::Family::Duration => Family::Duration,
             data::Family::Text | data::Family::Tags => Family::Text,
         };
-        let categories = feature.categories.clone().map(|categories| match categories {
-            data::Categories::Text(values) => Categories::Text(values),
-            data::Categories::Numbers(values) => Categories::Numbers(values),
-        });
+        let categories = feature.categories.clone().map(Into::into);
         Self { name: feature.name.clone(), family, categories, zero_is_missing: feature.zero_is_missing }
     }
 }
@@ -163,13 +175,13 @@ impl From<Summary> for model::TrainingSummary {
     fn from(Summary { rows, skipped_rows, train_loss, validation_loss, options, notes, history }: Summary) -> Self {
         let round = |(train_loss, validation_loss)| model::Round { train_loss, validation_loss };
         let history = history.into_iter().map(round).collect();
-        Self { rows, skipped_rows, train_loss, validation_loss, options, notes, history }
+        Self { rows, skipped_rows, train_loss, validation_loss, options, notes, history, ..Self::default() }
     }
 }
 
 impl From<&model::TrainingSummary> for Summary {
     fn from(summary: &model::TrainingSummary) -> Self {
-        let model::TrainingSummary { rows, skipped_rows, train_loss, validation_loss, options, notes, history } =
+        let model::TrainingSummary { rows, skipped_rows, train_loss, validation_loss, options, notes, history, .. } =
             summary.clone();
         let history = history.iter().map(|round| (round.train_loss, round.validation_loss)).collect();
         Self { rows, skipped_rows, train_loss, validation_loss, options, notes, history }

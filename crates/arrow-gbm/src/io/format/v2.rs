@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bags::Bags;
 use super::decode;
+use super::distributions::Distribution;
 use super::intervals::Intervals;
 use super::stored::{Calibration, Encoding, Feature, Summary, Tree, each};
 use crate::Result;
@@ -23,6 +24,7 @@ const CALIBRATION: &str = "calibration";
 const INTERVALS: &str = "intervals";
 const BAGS: &str = "bags";
 const EXPOSURE: &str = "exposure";
+const DISTRIBUTIONS: &str = "distributions";
 
 #[derive(Serialize, Deserialize)]
 struct Section<'a> {
@@ -56,6 +58,7 @@ pub(super) fn write(data: &ModelData) -> Vec<u8> {
     let Forest { ends, averaged } = &data.forest;
     let intervals = data.calibration.as_ref().and_then(Intervals::of);
     let calibration = data.calibration.as_ref().filter(|_| intervals.is_none());
+    let distributions: Vec<Distribution> = each(&data.summary.distributions);
     let contents = [
         (FEATURES, true, Some(encode(&each::<_, Feature>(&data.features)))),
         (OUTPUTS, true, Some(encode(&outputs))),
@@ -67,6 +70,7 @@ pub(super) fn write(data: &ModelData) -> Vec<u8> {
         (INTERVALS, false, intervals.as_ref().map(encode)),
         (BAGS, true, Bags::of(data).as_ref().map(encode)),
         (EXPOSURE, true, data.needs_exposure.then(Vec::new)),
+        (DISTRIBUTIONS, false, (!distributions.is_empty()).then(|| encode(&distributions))),
     ];
     let sections = contents
         .iter()
@@ -80,8 +84,8 @@ fn encode(value: &impl Serialize) -> Vec<u8> {
 
 pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
     let mut sections = Sections(decode(bytes)?);
-    let [features, outputs, trees, forest, all_seen, summary, calibration, intervals, bags, exposure] =
-        [FEATURES, OUTPUTS, TREES, FOREST, ALL_SEEN, SUMMARY, CALIBRATION, INTERVALS, BAGS, EXPOSURE]
+    let [features, outputs, trees, forest, all_seen, summary, calibration, intervals, bags, exposure, distributions] =
+        [FEATURES, OUTPUTS, TREES, FOREST, ALL_SEEN, SUMMARY, CALIBRATION, INTERVALS, BAGS, EXPOSURE, DISTRIBUTIONS]
             .map(|tag| (tag, sections.take(tag)));
     sections.refuse_unknown()?;
 
@@ -109,6 +113,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
             .or(optional::<Calibration>(calibration)?.map(Into::into)),
         summary: needed::<Summary>(summary)?.into(),
     };
+    data.summary.distributions = each(optional::<Vec<Distribution>>(distributions)?.unwrap_or_default());
     for index in optional::<Vec<u32>>(all_seen)?.unwrap_or_default() {
         let feature = data.features.get_mut(index as usize);
         feature.ok_or_else(|| error!(Model, "the model is damaged: it has no feature {index}"))?.lists_all_seen = true;

@@ -12,16 +12,20 @@ pub(super) struct TreeSet<'a> {
     pub features: &'a [Feature],
     pub encodings: &'a [Encoding],
     pub trees: &'a [Tree],
+    /// For each feature, how many values it has if those mostly repeat. Empty if that is not known.
+    pub repeated_values: &'a [Option<usize>],
 }
 
 impl<'a> From<&'a ModelData> for TreeSet<'a> {
     fn from(data: &'a ModelData) -> Self {
-        Self { features: &data.features, encodings: &data.encodings, trees: &data.trees }
+        Self { features: &data.features, encodings: &data.encodings, trees: &data.trees, repeated_values: &[] }
     }
 }
 
-/// A feature that no split uses keeps its categories only if they are this few. More are likely to be ids.
+/// A feature that no split uses keeps its categories, to tell unseen ones by, only if they are this few. More are
+/// likely to be ids, unless they repeat.
 const MOST_UNUSED_CATEGORIES: usize = 255;
+const MOST_UNUSED_REPEATED: usize = 10_000;
 
 impl<'a> TreeSet<'a> {
     /// For each feature, the categories or terms that the model must keep.
@@ -43,11 +47,13 @@ impl<'a> TreeSet<'a> {
                 _ => {}
             }
         }
-        self.features.iter().zip(used).zip(terms).map(|((feature, used), terms)| {
+        self.features.iter().zip(used).zip(terms).enumerate().map(move |(index, ((feature, used), terms))| {
+            let repeats = self.repeated_values.get(index).is_some_and(Option::is_some);
+            let most = if repeats { MOST_UNUSED_REPEATED } else { MOST_UNUSED_CATEGORIES };
             let all = feature.categories.as_ref()?;
             match feature.is_bag() {
                 true => Some(Cow::Owned(all.take(terms))),
-                false => (used || all.len() <= MOST_UNUSED_CATEGORIES).then_some(Cow::Borrowed(all)),
+                false => (used || all.len() <= most).then_some(Cow::Borrowed(all)),
             }
         })
     }

@@ -17,7 +17,7 @@ use crate::{Model, Result};
 
 impl Fit<'_> {
     pub fn model<S: Shard>(mut self, prepared: &Prepared<S>) -> Result<Model> {
-        let Prepared { job, task, mapper, skipped, .. } = prepared;
+        let Prepared { job, task, mapper, skipped, repeated_values, .. } = prepared;
         let mut history = Vec::new();
         if let Some(init) = job.init {
             history.clone_from(&init.data.summary.history);
@@ -34,9 +34,10 @@ impl Fit<'_> {
             options: self.options(&task.labels, self.ensemble.rounds()).to_string(),
             notes: self.notes,
             history,
+            distributions: prepared.distributions.clone(),
         };
         let (encodings, trees) = interleave(&mut self.ensemble, task.outputs);
-        let new = TreeSet { features: &mapper.features, encodings: &encodings, trees: &trees };
+        let new = TreeSet { features: &mapper.features, encodings: &encodings, trees: &trees, repeated_values };
         let sets: Vec<TreeSet> = job.init.map(|init| TreeSet::from(&init.data)).into_iter().chain([new]).collect();
         let (features, encodings, trees) = join(&sets);
         Model::new(ModelData {

@@ -8,6 +8,7 @@ use super::misread;
 use crate::Result;
 use crate::binning::{BinMapper, CategoryCounts, FeatureProfile, USUAL_BINS};
 use crate::data::{Categories, Family};
+use crate::model::Distribution;
 use crate::numeric::tasks;
 use crate::shard::Shard;
 use crate::shard::read::ProfileFeatures;
@@ -26,6 +27,7 @@ pub(super) struct ChosenBins {
     /// The chance that two rows have the same features, were those independent.
     pub collision_rate: f64,
     pub repeated_values: Vec<Option<usize>>,
+    pub distributions: Vec<Distribution>,
 }
 
 impl Features<'_> {
@@ -77,8 +79,8 @@ impl Features<'_> {
         let (mut collision_rate, mut repeated_values) = (1.0, vec![None; self.sources.len()]);
         for (index, &reading) in self.readings.iter().enumerate() {
             if reading == Reading::Bag {
-                let (terms, distinct) = common_terms(shard, index, rows)?;
-                mappers.insert(index, BinMapper::of_bag(index, &self.sources[index], terms));
+                let (terms, distinct, distribution) = common_terms(shard, index, rows)?;
+                mappers.insert(index, (distribution, BinMapper::of_bag(index, &self.sources[index], terms)));
                 // As with a number, many values count as continuous.
                 collision_rate *=
                     if self.sources[index].family == Family::Tags && distinct <= 255.0 { 1.0 / distinct } else { 0.0 };
@@ -91,14 +93,16 @@ impl Features<'_> {
                 repeated_values[index] = profile.repeated_values(rows);
             }
             let operations = 4 * profiles.iter().map(FeatureProfile::len).sum::<usize>();
-            let of_each =
-                |(&(index, _), profile)| (index, BinMapper::of(index, &self.sources[index], profile, given_bins));
+            let of_each = |(&(index, _), profile): (_, FeatureProfile)| {
+                (index, (profile.distribution(rows), BinMapper::of(index, &self.sources[index], profile, given_bins)))
+            };
             mappers.extend(tasks::map(features.iter().zip(profiles), operations, of_each));
         }
-        let mut mapper = BinMapper::default();
-        mappers.into_values().for_each(|own| mapper.append(own));
+        let (mut mapper, (distributions, mappers)): (_, (_, Vec<_>)) =
+            (BinMapper::default(), mappers.into_values().unzip());
+        mappers.into_iter().for_each(|own| mapper.append(own));
         self.check_categories(&mapper, given_bins.is_some(), notes)?;
-        Ok(ChosenBins { mapper, collision_rate, repeated_values })
+        Ok(ChosenBins { mapper, collision_rate, repeated_values, distributions })
     }
 
     /// Refuses text that was meant as numbers or dates, and makes the notes on the categorical features.
@@ -141,8 +145,8 @@ fn is_prose(long: usize, sample: &DistinctSample) -> bool {
         && (distinct >= (long as f64 / 5.0).max(20.0) || (sample.mean_words() >= 12.0 && distinct >= 100.0))
 }
 
-/// A feature's commonest terms, and roughly how many distinct values it has.
-fn common_terms(shard: &impl Shard, feature: usize, rows: usize) -> Result<(Categories, f64)> {
+/// A feature's commonest terms, roughly how many distinct values it has, and what the model will remember of it.
+fn common_terms(shard: &impl Shard, feature: usize, rows: usize) -> Result<(Categories, f64, Distribution)> {
     let tally = shard.ask(&TallyTerms { feature, slots: (256 * rows).next_power_of_two().min(1 << 22) })?;
     let mut common: Vec<usize> = tally.slots.iter().copied().filter(|&rows| rows >= FEWEST_ROWS_OF_A_TERM).collect();
     let least = match common.len() > MOST_TERMS {
@@ -153,10 +157,12 @@ fn common_terms(shard: &impl Shard, feature: usize, rows: usize) -> Result<(Cate
     let ties = common.iter().filter(|&&rows| rows >= least).count() > 4 * MOST_TERMS;
     let chosen = tally.slots.iter().map(|&rows| rows >= least + usize::from(ties)).collect();
 
-    let CategoryCounts { categories, rows } = shard.ask(&CountTerms { feature, chosen })?;
+    let counts = shard.ask(&CountTerms { feature, chosen })?;
+    let distribution = counts.term_distribution(rows, tally.bare, tally.slots.iter().sum());
+    let CategoryCounts { categories, rows } = counts;
     let mut codes: Vec<usize> = (0..categories.len()).filter(|&code| rows[code] >= FEWEST_ROWS_OF_A_TERM).collect();
     codes.sort_by_key(|&code| Reverse(rows[code]));
     codes.truncate(MOST_TERMS);
     codes.sort_unstable();
-    Ok((categories.take(codes), tally.cells.distinct()))
+    Ok((categories.take(codes), tally.cells.distinct(), distribution))
 }

@@ -23,7 +23,7 @@ use super::effort::Effort;
 use super::holdout::copies_together;
 use crate::Result;
 use crate::binning::{BinMapper, USUAL_BINS};
-use crate::model::ObjectiveKind;
+use crate::model::{Distribution, ObjectiveKind};
 use crate::numeric::math::power_of_two_below;
 use crate::options::Settings;
 use crate::options::declared::*;
@@ -45,6 +45,7 @@ pub(super) struct Prepared<'a, S> {
     pub max_bins: usize,
     /// For each feature whose values mostly repeat, how many values it has.
     pub repeated_values: Vec<Option<usize>>,
+    pub distributions: Vec<Distribution>,
     pub values: ValueSummary,
     /// How many copies of a row stay together in holdouts and folds.
     pub copies: u32,
@@ -75,7 +76,7 @@ impl<'a, S: Shard> Prepared<'a, S> {
             notes.extend(offset_note(&job, shard, &features)?);
         }
         features.find_prose(shard, &mut notes)?;
-        let ChosenBins { mapper, collision_rate, repeated_values } =
+        let ChosenBins { mapper, collision_rate, repeated_values, distributions } =
             features.choose_bins(shard, summary.rows, max_bins, &mut notes)?;
 
         let weight = summary.values.weight;
@@ -103,6 +104,7 @@ impl<'a, S: Shard> Prepared<'a, S> {
             constraints,
             max_bins: max_bins.unwrap_or(USUAL_BINS),
             repeated_values,
+            distributions,
             values: summary.values,
             copies,
             heaviest,
@@ -119,7 +121,7 @@ impl<'a, S: Shard> Prepared<'a, S> {
         'a: 'b,
     {
         static NONE: Settings = Settings::NONE;
-        let (repeated_values, values, folds, skipped, notes, runs) = Default::default();
+        let (repeated_values, distributions, values, folds, skipped, notes, runs) = Default::default();
         Prepared {
             job: Job { settings: &NONE, init: None, loss: None, ..self.job },
             shard,
@@ -136,6 +138,7 @@ impl<'a, S: Shard> Prepared<'a, S> {
             copies: 1,
             heaviest: self.heaviest,
             repeated_values,
+            distributions,
             values,
             folds,
             skipped,
