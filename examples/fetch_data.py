@@ -13,12 +13,16 @@ def table(package: str, name: str) -> pl.DataFrame:
 
 
 def write_tables(folder: Path) -> None:
-    """Write 327,346 flights that arrived, 53,940 diamonds, 4,000 reviews of fine foods, and 7,043 customers."""
+    """Write flights that arrived, diamonds, reviews of fine foods, customers, Texan home sales and cancer patients."""
     folder.mkdir(parents=True, exist_ok=True)
     table("nycflights13", "flights").drop_nulls("arr_delay").write_parquet(folder / "flights.parquet")
     table("ggplot2", "diamonds").write_parquet(folder / "diamonds.parquet")
     table("modeldata", "training_data").write_parquet(folder / "reviews.parquet")
     table("modeldata", "wa_churn").with_row_index("customer").write_parquet(folder / "churn.parquet")
+    housing = table("ggplot2", "txhousing").select("city", pl.date("year", "month", 1).alias("month"), "sales")
+    housing.write_parquet(folder / "housing.parquet")
+    patients = table("survival", "rotterdam").drop("pid", "rtime", "recur").cast({"death": pl.Boolean})
+    patients.rename({"dtime": "days", "death": "died"}).write_parquet(folder / "rotterdam.parquet")
 
 
 if __name__ == "__main__":

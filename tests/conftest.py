@@ -5,6 +5,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from tests.postgres import started
+
 DATA = Path(__file__).parent.parent / "data"
 
 
@@ -22,3 +24,9 @@ def diamonds(data_folder):
 @pytest.fixture(scope="session")
 def flights(data_folder):
     return pl.read_parquet(data_folder / "flights.parquet")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with started() as server:
+        yield server

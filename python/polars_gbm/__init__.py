@@ -12,6 +12,7 @@ Training is an aggregate, a model is one binary value, and prediction is an expr
 
 from polars_gbm import _native
 from polars_gbm._fit import fit
+from polars_gbm._forecast import backtest, forecast, plot_forecast
 from polars_gbm._functions import (
     classify,
     cross_validate,
@@ -29,6 +30,7 @@ from polars_gbm._functions import (
     predict,
     predict_interval,
     predict_proba,
+    predict_survival,
     reasons,
     summary,
     thresholds,
@@ -43,6 +45,7 @@ __version__: str = _native.VERSION
 __all__ = [
     "Model",
     "ModelWarning",
+    "backtest",
     "classify",
     "cross_validate",
     "dependence",
@@ -52,14 +55,17 @@ __all__ = [
     "explain",
     "export",
     "fit",
+    "forecast",
     "hash",
     "history",
     "importance",
     "lift",
     "metric",
+    "plot_forecast",
     "predict",
     "predict_interval",
     "predict_proba",
+    "predict_survival",
     "reasons",
     "summary",
     "thresholds",

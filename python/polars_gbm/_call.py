@@ -118,8 +118,8 @@ def describe_call(function: str, options: Mapping[str, object], **arguments: Any
         given: list[Any] = [arguments["target"], *(options[name] for name in columns)]
         bare += [value.name for value in given if _is_named_series(value)]
         reserved = cs.by_name(bare, require_all=False)
-        if "exposure" in columns:
-            reserved |= read_by(columns["exposure"])
+        for name in columns.keys() & {"exposure", "event"}:
+            reserved |= read_by(columns[name])
         inputs.append(feature_struct(arguments["features"], values["target"], reserved, excluded_names(constants)))
         if function == "train":
             warn(shadows(inputs[-1]))

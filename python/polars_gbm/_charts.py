@@ -168,3 +168,31 @@ def _dotted(table: pl.DataFrame) -> alt.Chart:
 def _diagonal(low: float, high: float, x: str, y: str) -> alt.Chart:
     line: alt.Chart = _panel(pl.DataFrame({x: [low, high], y: [low, high]})).mark_line(color=GREY, strokeDash=[4, 3])
     return line
+
+
+def forecasts(past: pl.DataFrame, future: pl.DataFrame, keys: pl.Series, value: str, time: str) -> Any:
+    """Draw a panel for each series among `keys`, with at most five horizons of its history."""
+    is_temporal, panels = future["time"].dtype.is_temporal(), []
+    scale = alt.Scale(type="utc") if is_temporal else alt.Scale(zero=False, nice=False)
+    x = alt.X("time:T" if is_temporal else "time:Q", scale=scale, title=time, axis=alt.Axis(tickCount=6))
+    # A browser reads text that has no zone as its own local time, and would shift it.
+    shown = pl.col("time").cast(future["time"].dtype)
+    if is_temporal:
+        shown = shown.dt.to_string("%FT%T%.3fZ" if future["time"].dtype == pl.Datetime else "%F")
+    for index, key in enumerate(keys):
+        before, after = (own.filter(own["series"].eq_missing(keys[index : index + 1])) for own in (past, future))
+        before = before.filter(pl.col("time") < after["time"][:1]).sort("time").tail(max(5 * len(after), 60))
+        history = chart(before.select(shown, pl.col("value").fill_nan(None)), height=160)
+        ahead = chart(after.select(shown, "forecast", "lower", "upper"), height=160)
+        y: dict[str, Any] = {"title": value, "scale": alt.Scale(zero=False)}
+        band = ahead.mark_area(color=BLUE, opacity=0.2) if len(after) > 1 else ahead.mark_rule(color=BLUE)
+        layers = [
+            history.mark_line(color="#555", strokeWidth=1.2).encode(x, alt.Y("value:Q", **y)),
+            band.encode(x, alt.Y("lower:Q", **y), alt.Y2("upper:Q")),
+            ahead.mark_line(color=BLUE, point={"color": BLUE, "size": 12 if len(after) < 40 else 0}).encode(
+                x, alt.Y("forecast:Q", **y), tooltip=["time:N", "forecast:Q", "lower:Q", "upper:Q"]
+            ),
+        ]
+        title = ", ".join(map(str, key.values())) if isinstance(key, dict) else "" if key is None else str(key)
+        panels.append(alt.layer(*layers, title=title))
+    return alt.concat(*panels, columns=2)

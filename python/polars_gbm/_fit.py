@@ -46,7 +46,8 @@ def fit(
         What to predict. Numbers give a regression; booleans and text give a classifier.
     features
         A name, a selector, an aliased expression, or a list of them. By default, every column but those that the
-        target reads and those given bare as `weight`, `validation`, `offset` or `group`, or read by `exposure`.
+        target reads and those given bare as `weight`, `validation`, `offset` or `group`, or read by `exposure`
+        or `event`.
     progress
         Whether to show a progress bar. By default there is one in terminals and notebooks.
 

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         PredictOptions,
         ReasonsOptions,
         ScoreOptions,
+        SurvivalOptions,
         ThresholdsOptions,
         TrainOptions,
     )
@@ -64,7 +65,8 @@ def train(target: str | pl.Expr, features: Features, **options: Unpack[TrainOpti
         What to predict. Numbers give a regression; booleans and text give a classifier.
     features
         A name, a selector, an aliased expression, or a list of them. A selector leaves out the columns that the
-        target reads and those given bare as `weight`, `validation`, `offset` or `group`, or read by `exposure`.
+        target reads and those given bare as `weight`, `validation`, `offset` or `group`, or read by `exposure`
+        or `event`.
 
     Examples
     --------
@@ -116,6 +118,17 @@ def predict_interval(
     return expression("predict_interval", options, model=model, features=features)
 
 
+@lists_options("predict_survival")
+def predict_survival(
+    model: ModelSource, features: Features | None = None, **options: Unpack[SurvivalOptions]
+) -> pl.Expr:
+    """Give a Cox model's probability that each row has had no event by the time `at`, a number or a column.
+
+    The arguments are those of `predict`, which gives the hazard ratio.
+    """
+    return expression("predict_survival", options, model=model, features=features)
+
+
 @lists_options("explain")
 def explain(model: ModelSource, features: Features | None = None, **options: Unpack[ExplainOptions]) -> pl.Expr:
     """Give each row's SHAP values as `{baseline, contributions: list of {feature, contribution}}`.
@@ -145,7 +158,7 @@ def metric(
     ----------
     name
         One of mse, rmse, mae, mape, r2, pinball, poisson_deviance, gamma_deviance, tweedie_deviance, log_loss,
-        brier, auc, average_precision, accuracy, precision, recall, f1, ndcg.
+        brier, auc, average_precision, accuracy, precision, recall, f1, ndcg, concordance.
     target
         The true values.
     prediction

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         ReasonsOptions,
         ReportOptions,
         ScoreOptions,
+        SurvivalOptions,
     )
     from polars_gbm._plot import Plots
     from polars_gbm._rows_report import Report
@@ -178,6 +179,14 @@ class Model:
     def reasons(self, rows: Row | Rows, **options: Unpack[ReasonsOptions]) -> Any:
         """Give a list of `{feature, value, contribution}`, strongest first. The arguments are those of `predict`."""
         return score(self._scorer, "reasons", rows, options)
+
+    @overload
+    def predict_survival(self, rows: Row, **options: Unpack[SurvivalOptions]) -> float: ...
+    @overload
+    def predict_survival(self, rows: Rows, **options: Unpack[SurvivalOptions]) -> pl.Series: ...
+    def predict_survival(self, rows: Row | Rows, **options: Unpack[SurvivalOptions]) -> Any:
+        """Give a Cox model's probability of no event by the time `at`. The arguments are those of `predict`."""
+        return score(self._scorer, "predict_survival", rows, options)
 
     def summary(self) -> dict[str, Any]:
         """Give the fields of `gbm.summary` as a dict."""

@@ -14,6 +14,7 @@ import polars as pl
 Label: TypeAlias = str | bool | int | float
 ModelSource: TypeAlias = str | pl.Expr | bytes | SupportsBytes
 Effort: TypeAlias = Literal["fast", "normal", "best"]
+Link: TypeAlias = Literal["identity", "log", "logit"]
 Objective: TypeAlias = Literal[
     "squared_error",
     "absolute_error",
@@ -25,6 +26,7 @@ Objective: TypeAlias = Literal[
     "log_loss",
     "hinge",
     "lambdarank",
+    "cox",
 ]
 
 _Given: TypeAlias = pl.Expr | None
@@ -36,6 +38,8 @@ class TrainOptions(TypedDict, total=False):
     """Options of `train` and `fit`."""
 
     objective: Objective | _Given
+    loss: str | _Given
+    link: Link | _Given
     quantile: float | Sequence[float] | _Given
     huber_delta: float | _Given
     tweedie_power: float | _Given
@@ -70,6 +74,7 @@ class TrainOptions(TypedDict, total=False):
     validation: _PerRow
     offset: float | _PerRow
     exposure: float | _PerRow
+    event: bool | _PerRow
     group: _PerRow
     threads: int | _Given
 
@@ -123,9 +128,18 @@ class IntervalOptions(TypedDict, total=False):
     exposure: float | _PerRow
 
 
+class SurvivalOptions(TypedDict, total=False):
+    """Options of `predict_survival`."""
+
+    at: float | _PerRow
+    offset: float | _PerRow
+    unseen: Literal["missing", "error"] | _Given
+
+
 class MetricOptions(TypedDict, total=False):
     """Options of `metric`."""
 
+    event: bool | _PerRow
     weight: float | _PerRow
     group: _PerRow
     threshold: float | _Given
@@ -137,6 +151,7 @@ class MetricOptions(TypedDict, total=False):
 class EvaluateOptions(ScoreOptions, total=False):
     """Options of `evaluate`."""
 
+    event: bool | _PerRow
     weight: float | _PerRow
     group: _PerRow
     threshold: float | _Given
@@ -193,6 +208,26 @@ class HashOptions(TypedDict, total=False):
     """Options of `hash`."""
 
     seed: int | _Given
+
+
+class ForecastOptions(TypedDict, total=False):
+    """Options of `forecast`."""
+
+    horizon: int | _Given
+    series: _PerRow | Sequence[str | pl.Expr]
+    every: str | int | _Given
+    season: int | Sequence[int] | _Given
+    features: _PerRow | Sequence[str | pl.Expr]
+    effort: Effort | _Given
+    seed: int | _Given
+    coverage: float | _Given
+    threads: int | _Given
+
+
+class BacktestOptions(ForecastOptions, total=False):
+    """Options of `backtest`."""
+
+    folds: int | _Given
 
 
 class ThresholdsChartOptions(ThresholdsOptions, PredictOptions, total=False):

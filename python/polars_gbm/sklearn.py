@@ -27,7 +27,7 @@ from polars_gbm._call import plain_errors
 from polars_gbm._constants import excluded_names
 from polars_gbm._features import holders_of
 from polars_gbm._frames import to_eager
-from polars_gbm._options import Effort, Objective
+from polars_gbm._options import Effort, Link, Objective
 
 __all__ = ["GBMClassifier", "GBMRegressor"]
 
@@ -138,6 +138,8 @@ class GBMRegressor(RegressorMixin, _Booster):  # type: ignore[misc]
     `exposure` names a column of `X`, which is then no feature, and which `predict` reads too.
     """
 
+    loss: str | None = None
+    link: Link | None = None
     exposure: str | None = None
     quantile: float | None = None
     huber_delta: float | None = None

@@ -26,6 +26,7 @@ TYPES = {
     "'balanced', or a map": Mapping[typing.Any, float],
     "a map from feature name to 1": Mapping[str, int],
     "a model": bytes,
+    "a duration": str,
     "a column": str,
 }
 
@@ -37,7 +38,7 @@ def typed_options(function):
 
 
 def test_the_package_offers_every_function_and_little_else():
-    assert sorted(gbm.__all__) == sorted([*_native.functions(), "Model", "ModelWarning", "fit"])
+    assert sorted(gbm.__all__) == sorted([*_native.functions(), "Model", "ModelWarning", "fit", "plot_forecast"])
     assert {name for name in dir(gbm) if not name.startswith("_")} <= {*gbm.__all__, "sklearn"}
 
 

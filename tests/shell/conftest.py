@@ -2,13 +2,17 @@
 
 import json
 import os
+import shutil
 import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+import psycopg
 import pytest
+
+from tests.postgres import program
 
 
 @dataclass
@@ -90,3 +94,38 @@ def shell(tmp_path, data_folder):
     shell = Shell(tmp_path)
     yield shell
     shell.stop()
+
+
+class Server:
+    """`gbm serve` on a free port of loopback, with the folder `root`."""
+
+    def __init__(self, shell):
+        self.shell, self.root = shell, shell.folder / "root"
+        shutil.copytree(shell.folder / "data", self.root / "data")
+        shell.variables["GBM_PASSWORD"] = self.password = "open sesame"
+
+    def start(self, *arguments, setup=""):
+        (self.shell.folder / "setup.sql").write_text(setup)
+        command = ["serve", "--bind", "127.0.0.1:0", "--root", "root", "-f", "setup.sql", *arguments]
+        self.process, self.printed = self.shell.start(*command, stderr=None), ""
+        while not (line := self.process.stdout.readline()).startswith("Listening on"):
+            assert line
+            self.printed += line
+        self.port = int(line.split(":")[1])
+        return self
+
+    def connect(self, **options):
+        login = {"host": "127.0.0.1", "port": self.port, "user": "ann", "dbname": "any", "password": self.password}
+        return psycopg.connect(**login | {"autocommit": True} | options)
+
+    def psql(self, *arguments):
+        command = [program("psql"), "-XA", "-v", "ON_ERROR_STOP=1", f"postgres://ann@127.0.0.1:{self.port}/any"]
+        environment = os.environ | {"PGPASSWORD": self.password}
+        done = subprocess.run([*command, *arguments], env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done
+
+
+@pytest.fixture
+def server(shell):
+    return Server(shell)

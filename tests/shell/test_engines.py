@@ -11,6 +11,7 @@ from sklearn.tree import DecisionTreeRegressor
 import datafusion_gbm
 import polars_gbm as gbm
 
+LOSS = "abs(prediction - target) / target"
 FLIGHTS = ["month", "day", "sched_dep_time", "carrier", "flight", "origin", "dest", "tailnum", "air_time"]
 
 
@@ -19,6 +20,22 @@ FLIGHTS = ["month", "day", "sched_dep_time", "carrier", "flight", "origin", "des
     [
         ("flights", "year", "arr_delay > 15", FLIGHTS, "{n_trees: 20}", {"n_trees": 20}),
         ("diamonds", "cut", "price", ["carat", "color", "table"], "{seed: NULL}", {}),
+        (
+            "diamonds",
+            "cut",
+            "price",
+            ["carat", "color"],
+            f"{{loss: '{LOSS}', n_trees: 9}}",
+            {"loss": LOSS, "n_trees": 9},
+        ),
+        (
+            "rotterdam",
+            "meno",
+            "days",
+            ["age", "size"],
+            "{objective: 'cox', event: died}",
+            {"objective": "cox", "event": "died"},
+        ),
         (
             "diamonds",
             "color",
@@ -67,6 +84,42 @@ def test_every_engine_reads_text_tags_and_structs_alike(shell):
     ctx = datafusion.SessionContext().enable_url_table()
     datafusion_gbm.register(ctx)
     assert ctx.sql(sql).to_pydict()["model"] == expected
+
+
+@pytest.mark.parametrize("function", ["forecast", "backtest"])
+def test_every_engine_and_a_cluster_forecast_alike(shell, function):
+    rows = pl.read_parquet(shell.folder / "data/housing.parquet").filter(pl.col("city") < "C")
+    rows = rows.with_columns(pl.col("city").cast(pl.Categorical), spring=pl.col("month").dt.quarter() == 2)
+    rows = rows.with_columns(pl.when(pl.col("month").dt.year() < 2015).then("sales"))
+    rows.write_parquet(path := shell.folder / "rows.parquet")
+    call = getattr(gbm, function)("sales", "month", horizon=3, series="city", features="spring", effort="fast")
+    expected = rows.reverse().select(call.explode().struct.unnest()).rows()
+    options = "{horizon: 3, series: city, features: {spring: spring}, effort: 'fast'}"
+    sql = f"SELECT unnest(unnest(gbm_{function}(sales, month, {options}))) FROM '{path}'"
+    for arguments in [[], ["--cluster", shell.start_cluster(1).address]]:
+        shell.rows(f"COPY ({sql}) TO 'found.parquet'", *arguments)
+        assert pl.read_parquet(shell.folder / "found.parquet").rows() == expected
+    ctx = datafusion.SessionContext().enable_url_table()
+    datafusion_gbm.register(ctx)
+    assert pl.DataFrame(ctx.sql(sql)).rows() == expected
+
+
+def test_a_forecast_in_sql_keeps_the_types_of_its_series_and_times(shell):
+    kinds = shell.rows("""
+        WITH t AS (
+            SELECT value % 2 AS g, arrow_cast('a', 'Utf8') AS s, to_timestamp_seconds(value * 60) AS t, value AS y
+            FROM range(20)
+        ), f AS (
+            SELECT g, gbm_forecast(y, t, {horizon: 1, series: s}) FILTER (WHERE g = 0) AS plain,
+                   gbm_forecast(y, y::INT, {horizon: 1, series: {s: s, g: g}}) AS nested
+            FROM t GROUP BY g
+        )
+        SELECT arrow_typeof(plain[1]['series']) AS series, plain[1]['time'] AS time, nested[1]['series'] AS key,
+               arrow_typeof(nested[1]['time']) AS number
+        FROM f ORDER BY g""")
+    common = {"series": "Utf8", "number": "Int32"}
+    assert kinds[0] == common | {"time": "1970-01-01T00:20:00", "key": {"s": "a", "g": 0}}
+    assert kinds[1].get("time") is None
 
 
 def test_the_residual_loop(shell):

@@ -16,9 +16,9 @@ def check_quickstart(_model, quality, riskiest, importance):
     assert "sched_dep_time" in [row["feature"] for row in importance]
 
 
-def check_forecast(airports):
-    assert [row["origin"] for row in airports] == ["EWR", "JFK", "LGA"]
-    assert sum(row["model_mae"] for row in airports) < sum(row["naive_mae"] for row in airports)
+def check_forecast(ahead, methods):
+    assert len({(row["series"], row["time"]) for row in ahead}) == 46 * 12
+    assert [row["method"] for row in methods] == ["gbm", "seasonal_naive"]
 
 
 def check_claims(segments):

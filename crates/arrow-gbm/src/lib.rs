@@ -7,6 +7,8 @@ mod binning;
 mod data;
 mod error;
 mod explain;
+mod forecast;
+mod formula;
 mod io;
 #[cfg(feature = "kernel-benchmarks")]
 #[doc(hidden)]

@@ -18,3 +18,10 @@ pub(crate) const FOLDS: usize = 1_000;
 pub(crate) const TREE_DEPTH: usize = 1024;
 /// Bins of a lift table, and values of a dependence grid.
 pub(crate) const POINTS: usize = 10_000;
+/// The length of a loss's formula, and how deep its operations may nest.
+pub(crate) const FORMULA_BYTES: usize = 2_000;
+pub(crate) const FORMULA_DEPTH: usize = 64;
+/// Steps of a forecast, and of one of its seasons.
+pub(crate) const STEPS: usize = 20_000;
+/// Forecasts of one call: its series times its horizon.
+pub(crate) const FORECASTS: usize = 100_000_000;

@@ -35,6 +35,8 @@ fn describe(parameter: &Parameter) -> &'static str {
         Parameter::Features => "Plain columns and `alias.*`, or one struct that names them: `{km: miles * 1.609}`.",
         Parameter::Prediction => "A predicted value, label or probability, or the result of `gbm_predict_proba`.",
         Parameter::Key => "A value of any type. For several columns, a struct of them.",
+        Parameter::Value => "The number to forecast. NULL is a gap, or a step in the future.",
+        Parameter::Time => "A date, a timestamp or an integer.",
         _ => "Text.",
     }
 }

@@ -77,7 +77,33 @@ impl SqlFunction {
         if self.position(Parameter::Features).is_some_and(|place| arguments[place].name().starts_with("struct(")) {
             return Err(self.needs_struct("struct(a, b) gives the features no names"));
         }
-        Ok(Arc::new(Field::new(&self.name, self.core.result_type(), true)))
+        Ok(Arc::new(Field::new(&self.name, self.result_type(arguments), true)))
+    }
+
+    /// The core's, in which a forecast's series and times have the types of their arguments.
+    pub fn result_type(&self, arguments: &[FieldRef]) -> DataType {
+        let (declared, parameters) = (self.core.result_type(), self.core.parameters());
+        let given = |name: &str| match parameters.iter().position(|own| own.name() == name) {
+            Some(place) => arguments.get(place),
+            None => match arguments.get(parameters.len())?.data_type() {
+                DataType::Struct(options) => options.iter().find(|option| option.name() == name),
+                _ => None,
+            },
+        };
+        let kept = |field: &FieldRef| {
+            let source = self.core.kept_types().iter().find(|own| own.0 == field.name()).and_then(|own| given(own.1));
+            let source = source.filter(|source| !source.data_type().is_null()).unwrap_or(field);
+            field.as_ref().clone().with_data_type(source.data_type().clone())
+        };
+        match &declared {
+            DataType::LargeList(item) => match item.data_type() {
+                DataType::Struct(fields) => {
+                    DataType::new_large_list(DataType::Struct(fields.iter().map(kept).collect()), true)
+                }
+                _ => declared,
+            },
+            _ => declared,
+        }
     }
 
     /// Accepts only what execution does: the parameters, with the features as a struct, then a struct of options.

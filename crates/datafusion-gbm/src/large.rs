@@ -19,6 +19,7 @@ use crate::function::{Features, SqlFunction};
 use crate::layout::{Layout, Slot, is_column};
 use crate::memory::{Budget, Reported, SessionPool};
 pub use crate::settings::Settings;
+pub use crate::threads::give_each_call_its_own_threads;
 
 /// The function's name.
 pub const TRAIN: &str = "gbm_train";

@@ -28,7 +28,8 @@ pub struct Slot {
 impl Slot {
     /// Whether one value may stand for all rows. The other columns keep their length, which tells the number of rows.
     pub fn may_collapse(&self) -> bool {
-        !matches!(self.role, Role::Feature | Role::Value(Parameter::Target | Parameter::Prediction | Parameter::Key))
+        use Parameter::{Key, Prediction, Target, Time, Value};
+        !matches!(self.role, Role::Feature | Role::Value(Target | Prediction | Key | Value | Time))
     }
 
     pub fn is_feature(&self) -> bool {
@@ -43,6 +44,7 @@ impl Slot {
 #[derive(Debug)]
 pub struct Layout {
     pub slots: Vec<Slot>,
+    pub result_type: DataType,
     /// For each argument, whether it is a struct whose fields are the columns.
     spread: Vec<bool>,
 }
@@ -69,7 +71,7 @@ impl Layout {
             }
             spread.push(!matches!(role, Role::Value(_)));
         }
-        Ok(Self { slots, spread })
+        Ok(Self { slots, result_type: function.result_type(arguments), spread })
     }
 
     /// One array for each slot.

@@ -24,6 +24,7 @@ mod memory;
 mod plan;
 mod scalar;
 mod settings;
+mod threads;
 
 use std::sync::Arc;
 

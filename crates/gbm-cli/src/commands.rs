@@ -12,6 +12,10 @@ use crate::shell::Shell;
 
 const MOST_DEPTH: usize = 16;
 
+const TABLES: &str = "
+    SELECT concat(nullif(table_schema, 'public') || '.', table_name) AS table_name
+    FROM information_schema.tables WHERE table_schema != 'information_schema' ORDER BY 1";
+
 const HELP: &str = r"End a statement with a semicolon. Query a file by its path: SELECT * FROM 'sales.csv';
   \d [TABLE]           list the tables, or a table's columns
   \h [FUNCTION]        list the gbm functions, or describe a function
@@ -25,7 +29,7 @@ pub async fn run(shell: &mut Shell, command: &str) -> Result<ControlFlow<()>, Fa
     let (name, argument) = command.split_once(' ').map_or((command, ""), |(name, rest)| (name, rest.trim()));
     match (name, argument) {
         ("d", "") => {
-            return shell.run("SELECT table_name FROM information_schema.tables WHERE table_schema = 'public'").await;
+            return shell.run(TABLES).await;
         }
         ("d", table) => return shell.run(&format!("DESCRIBE {table}")).await,
         ("h", function) => describe_functions(shell, function),

@@ -14,6 +14,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use async_trait::async_trait;
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result;
+use datafusion::execution::SessionState;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::object_store::local::LocalFileSystem;
@@ -25,7 +26,10 @@ use tempfile::TempPath;
 use url::Url;
 
 use crate::model_files;
+use crate::root::Root;
 use crate::stores::Object;
+
+pub const SCHEME: &str = "draft";
 
 /// The drafts of one statement. Dropping it deletes those that were not published, and lets no more be made.
 pub struct Drafts {
@@ -36,15 +40,16 @@ pub struct Drafts {
 
 impl Drafts {
     /// Points a plan that copies at a new store of drafts.
-    pub fn redirect(plan: &mut LogicalPlan, runtime: Arc<RuntimeEnv>) -> Result<Option<Self>> {
+    pub fn redirect(plan: &mut LogicalPlan, state: &SessionState) -> Result<Option<Self>> {
         static STATEMENTS: AtomicUsize = AtomicUsize::new(0);
         let LogicalPlan::Copy(copy) = plan else { return Ok(None) };
         let Some(destination) = url_of(&copy.output_url)? else { return Ok(None) };
+        let (runtime, root) = (state.runtime_env().clone(), state.config().get_extension());
         let remote = (destination.scheme() != "file").then(|| runtime.object_store_registry.get_store(&destination));
-        let url = format!("draft://{}{}", STATEMENTS.fetch_add(1, Relaxed), destination.path());
+        let url = format!("{SCHEME}://{}{}", STATEMENTS.fetch_add(1, Relaxed), destination.path());
         let url = Url::parse(&url).map_err(|error| exec_datafusion_err!("cannot write {destination}: {error}"))?;
         let (files, disk) = (Mutex::new(Some(Vec::new())), LocalFileSystem::new());
-        let store = Arc::new(DraftStore { files, disk, remote: remote.transpose()? });
+        let store = Arc::new(DraftStore { files, disk, root, remote: remote.transpose()? });
         runtime.register_object_store(&url, store.clone());
         copy.output_url = url.to_string();
         Ok(Some(Self { store, url, runtime }))
@@ -105,6 +110,7 @@ struct DraftStore {
     /// Each draft and its destination. `None` once the statement has ended.
     files: Mutex<Option<Vec<(TempPath, Destination)>>>,
     disk: LocalFileSystem,
+    root: Option<Arc<Root>>,
     /// Where the drafts go, if not to the disk.
     remote: Option<Arc<dyn ObjectStore>>,
 }
@@ -117,7 +123,10 @@ impl DraftStore {
     fn create(&self, location: &Location) -> store::Result<Upload> {
         let destination = match self.remote {
             Some(_) => std::env::temp_dir().join(".draft"),
-            None => self.disk.path_to_filesystem(location)?,
+            None => {
+                self.root.iter().try_for_each(|root| root.admit(location))?;
+                self.disk.path_to_filesystem(location)?
+            }
         };
         // A link stays a link, to the new file.
         let destination = destination.canonicalize().unwrap_or(destination);

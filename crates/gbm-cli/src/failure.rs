@@ -1,10 +1,14 @@
 //! How a statement ends badly: its message, advice in the shell's own terms, and the exit code.
 
+use std::error::Error;
+use std::fmt;
 use std::io::ErrorKind;
+use std::iter::successors;
 use std::process::ExitCode;
 
 use datafusion::error::DataFusionError;
 
+use crate::passwords::without_passwords;
 use crate::{memory, stores};
 
 pub enum Failure {
@@ -25,20 +29,53 @@ impl Failure {
             eprintln!("Cancelled.");
             return ExitCode::from(130);
         };
-        let message = match error.find_root() {
-            // The reader of a pipe, such as `head`, has seen enough.
-            DataFusionError::IoError(error) if error.kind() == ErrorKind::BrokenPipe => return ExitCode::from(141),
-            // Around these, DataFusion adds only the name of the rule or the stage that was running.
-            DataFusionError::Plan(message) | DataFusionError::Execution(message) => message.clone(),
-            _ => error.strip_backtrace(),
-        };
-        eprintln!("Error: {}", stores::without_credentials(&message));
-        if let Some((_, advice)) = ADVICE.iter().find(|(signs, _)| signs.iter().any(|sign| message.contains(sign))) {
-            eprintln!("{advice}");
+        // The reader of a pipe, such as `head`, has seen enough.
+        if matches!(error.find_root(), DataFusionError::IoError(error) if error.kind() == ErrorKind::BrokenPipe) {
+            return ExitCode::from(141);
         }
+        let (message, advice) = describe(error);
+        eprintln!("Error: {message}");
+        advice.inspect(|advice| eprintln!("{advice}"));
         ExitCode::FAILURE
     }
 }
+
+/// An error's message, which holds no secret, and any advice.
+pub fn describe(error: &DataFusionError) -> (String, Option<&'static str>) {
+    let message = match (Coded::within(error), error.find_root()) {
+        (Some(coded), _) => coded.message.clone(),
+        // Around these, DataFusion adds only the name of the rule or the stage that was running.
+        (_, DataFusionError::Plan(message) | DataFusionError::Execution(message)) => message.clone(),
+        _ => error.strip_backtrace(),
+    };
+    let advice = ADVICE.iter().find(|(signs, _)| signs.iter().any(|sign| message.contains(sign)));
+    (without_passwords(stores::without_credentials(&message)), advice.map(|own| own.1))
+}
+
+/// An error whose SQLSTATE is known.
+#[derive(Debug)]
+pub struct Coded {
+    pub code: String,
+    message: String,
+}
+
+pub fn coded(code: &str, message: impl Into<String>) -> DataFusionError {
+    DataFusionError::External(Box::new(Coded { code: code.into(), message: message.into() }))
+}
+
+impl Coded {
+    pub fn within(error: &DataFusionError) -> Option<&Self> {
+        successors(Some(error as &dyn Error), |&own| own.source()).find_map(|own| own.downcast_ref())
+    }
+}
+
+impl fmt::Display for Coded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl Error for Coded {}
 
 /// For what the engine or the core may say, the remedy in SQL.
 const ADVICE: &[(&[&str], &str)] = &[

@@ -1,9 +1,13 @@
-//! `gbm`: a SQL shell with gradient boosting built in, the roles of a cluster, and an importer of models.
+//! `gbm`: a SQL shell with gradient boosting built in, a server of it, the roles of a cluster, and an importer of models.
 
+mod attach;
+mod catalogs;
+mod cells;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod commands;
 mod draft;
+mod execution;
 mod failure;
 mod files;
 mod import;
@@ -11,12 +15,16 @@ mod memory;
 mod model_files;
 mod notes;
 mod output;
+mod passwords;
 mod planning;
 mod repl;
+mod root;
 mod script;
+mod serve;
 mod shell;
 mod stores;
 mod watch;
+mod wire;
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -72,6 +80,8 @@ struct ShellArgs {
 enum Tool {
     /// Convert a LightGBM or XGBoost model to a model file
     Import(import::Import),
+    /// Answer psql, DBeaver and other clients of Postgres. The password is GBM_PASSWORD, or is made and printed
+    Serve(serve::Serve),
     /// Run the scheduler of a cluster. It has no authentication
     #[cfg(feature = "cluster")]
     Scheduler(cluster::Scheduler),
@@ -98,6 +108,7 @@ async fn run(cli: Cli) -> Result<(), Failure> {
     match cli.tool {
         None => run_shell(cli.shell).await,
         Some(Tool::Import(import)) => Ok(import.run().await?),
+        Some(Tool::Serve(serve)) => serve.run().await,
         #[cfg(feature = "cluster")]
         Some(Tool::Scheduler(scheduler)) => Ok(scheduler.run().await?),
         #[cfg(feature = "cluster")]

@@ -9,6 +9,11 @@ const MOST_KINDS: usize = 20;
 #[derive(Default)]
 pub struct Notes(Mutex<Gathered>);
 
+pub struct Note {
+    pub is_warning: bool,
+    pub text: String,
+}
+
 #[derive(Default)]
 struct Gathered {
     warnings: BTreeSet<String>,
@@ -42,17 +47,24 @@ impl Notes {
         *self.gathered() = Gathered::default();
     }
 
-    pub fn print(&self) {
+    pub fn take(&self) -> Vec<Note> {
         let Gathered { warnings, notes } = std::mem::take(&mut *self.gathered());
-        warnings.iter().for_each(|warning| eprintln!("Warning: {warning}"));
-        for (note, count) in notes.values().take(MOST_KINDS) {
-            match count {
-                1 => eprintln!("Note: {note}"),
-                _ => eprintln!("Note, on {count} models: {note}"),
-            }
-        }
-        if notes.len() > MOST_KINDS {
-            eprintln!("There are {} more kinds of note. gbm_summary(model) has them all.", notes.len() - MOST_KINDS);
-        }
+        let note = |text: String| Note { is_warning: false, text };
+        let mut all: Vec<Note> = warnings.into_iter().map(|text| Note { is_warning: true, text }).collect();
+        all.extend(notes.values().take(MOST_KINDS).map(|(text, count)| match count {
+            1 => note(format!("Note: {text}")),
+            _ => note(format!("Note, on {count} models: {text}")),
+        }));
+        let more = notes.len().saturating_sub(MOST_KINDS);
+        all.extend(
+            (more > 0).then(|| note(format!("There are {more} more kinds of note. gbm_summary(model) has them all."))),
+        );
+        all
+    }
+
+    pub fn print(&self) {
+        self.take()
+            .iter()
+            .for_each(|note| eprintln!("{}{}", if note.is_warning { "Warning: " } else { "" }, note.text));
     }
 }

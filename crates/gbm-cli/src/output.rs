@@ -92,7 +92,7 @@ impl Output {
 }
 
 /// `unnest` of a struct names each column after the whole expression. The field's name will do, if it is unique.
-fn headings(schema: &Schema) -> impl Iterator<Item = &str> {
+pub fn headings(schema: &Schema) -> impl Iterator<Item = &str> {
     fn short(name: &str) -> &str {
         let is_unnested = ["UNNEST(", "__unnest_placeholder(", "gbm_"].iter().any(|start| name.starts_with(start));
         name.rsplit_once(").").filter(|_| is_unnested).map_or(name, |(_, field)| field)

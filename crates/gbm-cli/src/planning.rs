@@ -16,12 +16,14 @@ use datafusion::sql::sqlparser::ast::{
     Visit, Visitor,
 };
 
+use crate::catalogs::TEMPORARY;
+
 /// Plans a statement. A name that no column has stands for the one column that differs only in case or outer spaces.
 pub async fn plan(state: &SessionState, statement: &Statement) -> Result<LogicalPlan> {
     if let ControlFlow::Break(refusal) = check(statement) {
         return plan_err!("{refusal}");
     }
-    let mut renames = BTreeMap::new();
+    let (statement, mut renames) = (in_temporary_schema(statement.clone()), BTreeMap::new());
     loop {
         let mut state = state.clone();
         state.register_relation_planner(Arc::new(Relations { renames: renames.clone() }))?;
@@ -37,6 +39,20 @@ pub async fn plan(state: &SessionState, statement: &Statement) -> Result<Logical
             return Err(with_header_advice(error));
         }
     }
+}
+
+/// DataFusion has no temporary tables or views, so they become plain ones in a schema of the session's own.
+fn in_temporary_schema(mut statement: Statement) -> Statement {
+    if let Statement::Statement(own) = &mut statement
+        && let ast::Statement::CreateTable(ast::CreateTable { temporary, name, .. })
+        | ast::Statement::CreateView(ast::CreateView { temporary, name, .. }) = own.as_mut()
+        && *temporary
+        && name.0.len() == 1
+    {
+        *temporary = false;
+        name.0.insert(0, ast::ObjectNamePart::Identifier(TEMPORARY.into()));
+    }
+    statement
 }
 
 /// DataFusion hands a table only the plain filters of a `DELETE` or an `UPDATE`. With none left, every row is hit.

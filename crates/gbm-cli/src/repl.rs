@@ -10,6 +10,7 @@ use rustyline::error::ReadlineError;
 
 use crate::commands;
 use crate::failure::Failure;
+use crate::passwords::without_passwords;
 use crate::shell::Shell;
 
 pub async fn run(shell: &mut Shell) -> Result<(), Failure> {
@@ -27,7 +28,9 @@ pub async fn run(shell: &mut Shell) -> Result<(), Failure> {
             Err(ReadlineError::Eof) => return Ok(()),
             Err(error) => return Err(external(error).into()),
         };
-        editor.add_history_entry(line.trim_end()).and_then(|_| editor.append_history(&history)).ok();
+        if without_passwords(&line) == line {
+            editor.add_history_entry(line.trim_end()).and_then(|_| editor.append_history(&history)).ok();
+        }
         let started = Instant::now();
         let outcome = match line.trim().strip_prefix('\\') {
             Some(command) => commands::run(shell, command).await,

@@ -7,19 +7,20 @@ use arrow_gbm::Monitor;
 use async_trait::async_trait;
 #[cfg(feature = "cluster")]
 use ballista_gbm::should_rerun;
-use datafusion::catalog::TableProvider;
-use datafusion::common::{TableReference, exec_err, plan_err};
+use datafusion::common::exec_err;
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryLimit};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext};
-use datafusion::logical_expr::{DdlStatement, LogicalPlan, LogicalPlanBuilder, Statement as Setting};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Statement as Setting};
 use datafusion::object_store::ObjectStore;
 use datafusion::physical_plan::common::collect;
 use datafusion::physical_plan::memory::MemoryStream;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
-use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use datafusion::prelude::{DataFrame, SessionConfig, SessionContext, lit};
 use datafusion::sql::parser::Statement;
+use datafusion_cli::catalog::DynamicObjectStoreCatalog;
 use datafusion_cli::cli_context::CliSessionContext;
 use datafusion_cli::exec::exec_from_commands;
 use datafusion_cli::print_format::PrintFormat;
@@ -28,7 +29,10 @@ use datafusion_gbm::large::Settings;
 use futures::StreamExt;
 use tokio::task::JoinSet;
 
+use crate::attach::Write;
+use crate::catalogs::Catalogs;
 use crate::draft::Drafts;
+use crate::execution::{Kept, check_columns};
 use crate::failure::Failure;
 use crate::memory::Sharing;
 use crate::output::Output;
@@ -58,6 +62,7 @@ pub fn session_state(memory_limit: Option<usize>) -> Result<SessionState> {
 
 pub struct Shell {
     ctx: SessionContext,
+    catalogs: Catalogs,
     watch: Arc<Watch>,
     sharing: Mutex<Sharing>,
     /// How many files are running within each other.
@@ -69,16 +74,24 @@ impl Shell {
     pub fn new(mut state: SessionState, watch: Arc<Watch>, format: PrintFormat, maxrows: MaxRows) -> Result<Self> {
         let is_limited = matches!(state.runtime_env().memory_pool.memory_limit(), MemoryLimit::Finite(_));
         state.config_mut().set_extension(watch.clone());
-        let ctx = SessionContext::new_with_state(state);
+        let (catalogs, ctx) = (Catalogs::new(&state)?, SessionContext::new_with_state(state));
+        ctx.register_catalog_list(Arc::new(catalogs.clone()));
         files::register(&ctx)?;
+        // It connects to the store of any URL that a query names.
+        let with_stores = DynamicObjectStoreCatalog::new(ctx.state().catalog_list().clone(), ctx.state_weak_ref());
+        ctx.register_catalog_list(Arc::new(with_stores));
         datafusion_gbm::register_with_monitor(&ctx, watch.clone())?;
         let printing =
             PrintOptions { format, maxrows, quiet: true, color: false, instrumented_registry: Arc::default() };
-        let shell = Self { ctx, watch, sharing: Mutex::default(), depth: 0, printing };
+        let shell = Self { ctx, catalogs, watch, sharing: Mutex::default(), depth: 0, printing };
         if is_limited {
             shell.share_memory();
         }
         Ok(shell)
+    }
+
+    pub fn into_parts(self) -> (SessionState, Catalogs) {
+        (self.ctx.state(), self.catalogs)
     }
 
     fn share_memory(&self) {
@@ -101,9 +114,18 @@ impl Shell {
 
     async fn run_statement(&self, statement: &Statement, text: &str) -> Result<(), Failure> {
         let work = async {
-            match names_a_store(statement) {
-                true => exec_from_commands(self, vec![text.into()], &self.printing).await,
-                false => self.execute(planning::plan(&self.ctx.state(), statement).await?).await,
+            let state = self.ctx.state();
+            if self.catalogs.attach_or_detach(statement).await? {
+                return Ok(());
+            }
+            self.catalogs.refresh(statement, &state).await?;
+            if names_a_store(statement) {
+                return exec_from_commands(self, vec![text.into()], &self.printing).await;
+            }
+            let plan = planning::plan(&state, statement).await?;
+            match Write::of(&plan, statement, &self.catalogs, &state)? {
+                Some(write) => self.write(write, matches!(plan, LogicalPlan::Dml(_))).await,
+                None => self.execute(plan).await,
             }
         };
         self.watch.notes.clear();
@@ -121,6 +143,16 @@ impl Shell {
         }
     }
 
+    /// Changes an attached database, and prints the number of rows if the statement `counts` them.
+    async fn write(&self, write: Write, counts: bool) -> Result<()> {
+        let count = tokio::select! {
+            count = SpawnedTask::spawn(write.run(self.ctx.state())) => count.map_err(|error| DataFusionError::ExecutionJoin(error.into()))??,
+            never = self.watch.show() => never,
+        };
+        let row = LogicalPlanBuilder::empty(true).project([lit(count).alias("count")])?.build()?;
+        if counts { self.print(row, None).await } else { Ok(()) }
+    }
+
     /// Runs a plan and prints its result. If it fails, the file or table that it was to replace is as it was.
     async fn execute(&self, plan: LogicalPlan) -> Result<()> {
         check_columns(&plan)?;
@@ -129,7 +161,7 @@ impl Shell {
         loop {
             tries += 1;
             let mut plan = plan.clone();
-            let drafts = Drafts::redirect(&mut plan, self.ctx.runtime_env())?;
+            let drafts = Drafts::redirect(&mut plan, &self.ctx.state())?;
             let may_have_written = drafts.is_none() && matches!(plan, LogicalPlan::Copy(_) | LogicalPlan::Dml(_));
             match self.print(plan, drafts).await {
                 Err(error) if should_rerun(&error) && !may_have_written && tries < MOST_TRIES => {
@@ -204,41 +236,6 @@ fn sets_memory_limit(plan: &LogicalPlan) -> bool {
         _ => return false,
     };
     variable == "datafusion.runtime.memory_limit"
-}
-
-/// Refuses to copy lists and structs to CSV before the query has run.
-fn check_columns(plan: &LogicalPlan) -> Result<()> {
-    let LogicalPlan::Copy(copy) = plan else { return Ok(()) };
-    match copy.input.schema().fields().iter().find(|field| field.data_type().is_nested()) {
-        Some(field) if ["csv", "tsv", "txt"].contains(&copy.file_type.get_ext().as_str()) => plan_err!(
-            "the column {} holds lists or structs, which CSV cannot. Select unnest(unnest(x)) for a list of structs, \
-             or unnest(x) for a list or a struct; or copy to a .json or .parquet file",
-            field.name()
-        ),
-        _ => Ok(()),
-    }
-}
-
-/// The table that `CREATE OR REPLACE` drops before its query runs. It is put back unless a new one has its name.
-struct Kept<'a>(&'a SessionContext, TableReference, Arc<dyn TableProvider>);
-
-impl<'a> Kept<'a> {
-    async fn new(ctx: &'a SessionContext, plan: &LogicalPlan) -> Option<Self> {
-        let name = match plan {
-            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(create)) if create.or_replace => &create.name,
-            LogicalPlan::Ddl(DdlStatement::CreateExternalTable(create)) if create.or_replace => &create.name,
-            _ => return None,
-        };
-        ctx.table_exist(name.clone()).ok().filter(|&exists| exists)?;
-        Some(Self(ctx, name.clone(), ctx.table_provider(name.clone()).await.ok()?))
-    }
-}
-
-impl Drop for Kept<'_> {
-    fn drop(&mut self) {
-        // This fails, and changes nothing, if the name is taken.
-        self.0.register_table(self.1.clone(), self.2.clone()).ok();
-    }
 }
 
 #[cfg(not(feature = "cluster"))]

@@ -43,6 +43,12 @@ pub fn to_series(array: &dyn Array) -> PolarsResult<Series> {
     Series::from_arrow(PlSmallStr::EMPTY, chunk)
 }
 
+pub fn to_schema(field: arrow_schema::Field) -> PolarsResult<ArrowSchema> {
+    let schema = FFI_ArrowSchema::try_from(field).map_err(failure)?;
+    // SAFETY: as in `to_arrow`.
+    Ok(unsafe { transmute::<FFI_ArrowSchema, ArrowSchema>(schema) })
+}
+
 /// 128-bit integers are Polars' own extension of Arrow, and its Null arrays have a buffer that arrow-rs refuses.
 fn is_portable(dtype: &ArrowDataType) -> bool {
     match dtype {

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use arrow_array::ArrayRef;
+use arrow_array::{ArrayRef, new_empty_array};
 use arrow_gbm::query::{self, Arguments, Function, Parameter};
 use arrow_gbm::{Column, Monitor, Options};
 use arrow_schema::DataType;
@@ -50,6 +50,20 @@ impl Call {
         text.map_or(Ok(()), |text| function.check_text(text)).map_err(failure)
     }
 
+    /// The type of the result, if some of its fields have the types of columns in `input`, which is an aggregate's.
+    pub fn kept_type(&self, input: &ArrowDataType) -> PolarsResult<Option<PolarsType>> {
+        let function = self.function()?;
+        let (ArrowDataType::Struct(inputs), kept @ [_, ..]) = (input, function.kept_types()) else { return Ok(None) };
+        let declared = bridge::to_series(&new_empty_array(&function.result_type()))?;
+        let Some(PolarsType::Struct(mut fields)) = declared.dtype().inner_dtype().cloned() else { return Ok(None) };
+        let names = function.parameters().iter().map(|own| own.name()).chain(self.options.iter().map(|own| &*own.0));
+        for (name, input) in names.zip(inputs).filter(|(_, input)| input.dtype != ArrowDataType::Null) {
+            let keeping = fields.iter_mut().filter(|field| kept.contains(&(field.name.as_str(), name)));
+            keeping.for_each(|field| field.dtype = PolarsType::from_arrow_field(input));
+        }
+        Ok(Some(PolarsType::List(Box::new(PolarsType::Struct(fields)))))
+    }
+
     /// Runs the function on its inputs, each a list of one or more chunks.
     pub fn run(&self, inputs: Vec<Vec<Chunk>>, monitor: &dyn Monitor) -> PolarsResult<ArrayRef> {
         crate::threads::follow_polars();
@@ -84,9 +98,7 @@ impl Call {
         if let Some(model) = inputs.first_mut().filter(|_| self.wrapped_model) {
             *model = vec![unwrapped(model)?];
         }
-        if self.function()?.parameters() == [Parameter::Key] {
-            types.keeps_wide_integers = true;
-        }
+        types.keeps_wide_integers = matches!(self.function()?.parameters(), [Parameter::Key] | [_, Parameter::Time]);
         let mut inputs = inputs.into_iter();
         let mut next = |name: &str| types.column(name, inputs.next().ok_or_else(|| failure("an input is missing"))?);
 

@@ -9,10 +9,9 @@ use std::ffi::{CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{ptr, slice};
 
-use arrow_array::ffi::FFI_ArrowSchema;
 use arrow_schema::Field;
-use polars_arrow::ffi::{ArrowArray, ArrowSchema, import_array_from_c, import_field_from_c};
-use polars_core::prelude::PolarsResult;
+use polars_arrow::ffi::{ArrowArray, ArrowSchema, export_field_to_c, import_array_from_c, import_field_from_c};
+use polars_core::prelude::{CompatLevel, PolarsResult};
 use polars_ffi::version_0::{CallerContext, SeriesExport, export_series};
 use serde::Deserialize;
 
@@ -98,23 +97,25 @@ unsafe extern "C" fn _polars_plugin_gbm(
         let inputs: Vec<_> = (0..n_inputs).map(|i| take_chunks(unsafe { inputs.add(i).read() })).collect();
         // SAFETY: the bytes outlive this call.
         let call = read_call(unsafe { slice::from_raw_parts(kwargs, kwargs_len) })?;
-        let values = call.run(inputs.into_iter().collect::<PolarsResult<_>>()?, &())?;
-        let series = export_series(&bridge::to_series(&values)?);
+        let inputs: Vec<_> = inputs.into_iter().collect::<PolarsResult<_>>()?;
+        let kept = inputs.iter().flatten().next().map_or(Ok(None), |chunk| call.kept_type(chunk.dtype()))?;
+        let values = bridge::to_series(&call.run(inputs, &())?)?;
+        let series = export_series(&kept.map_or(Ok(values.clone()), |kept| values.strict_cast(&kept))?);
         // SAFETY: `result` points to an empty export, which needs no drop.
         unsafe { result.write(series) };
         Ok(())
     });
 }
 
-/// Gives the type of a function's result, which depends on no input.
+/// Gives the type of a function's result.
 ///
 /// # Safety
 /// The arguments must follow version 0.1 of Polars' plugin interface.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn _polars_plugin_field_gbm(
-    _inputs: *const FFI_ArrowSchema,
+    inputs: *const ArrowSchema,
     _n_inputs: usize,
-    result: *mut FFI_ArrowSchema,
+    result: *mut ArrowSchema,
     kwargs: *const u8,
     kwargs_len: usize,
 ) {
@@ -122,8 +123,13 @@ unsafe extern "C" fn _polars_plugin_field_gbm(
         // SAFETY: the bytes outlive this call.
         let call = read_call(unsafe { slice::from_raw_parts(kwargs, kwargs_len) })?;
         let function = call.function()?;
-        let field = Field::new(function.name(), function.result_type(), true);
-        let schema = FFI_ArrowSchema::try_from(field).map_err(failure)?;
+        // SAFETY: every call has an input, whose schema outlives it.
+        let first =
+            (!function.kept_types().is_empty()).then(|| unsafe { import_field_from_c(&*inputs) }).transpose()?;
+        let schema = match first.map_or(Ok(None), |first| call.kept_type(&first.dtype))? {
+            Some(kept) => export_field_to_c(&kept.to_arrow_field(function.name().into(), CompatLevel::newest())),
+            None => bridge::to_schema(Field::new(function.name(), function.result_type(), true))?,
+        };
         // SAFETY: `result` points to an empty schema, which needs no drop.
         unsafe { result.write(schema) };
         Ok(())

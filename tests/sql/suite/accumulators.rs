@@ -65,8 +65,8 @@ fn a_few_categories_of_a_huge_dictionary_cost_only_their_own_bytes() {
     assert!(accumulator.size() < plain_size(1) + 60 * ROWS);
     let model = accumulator.evaluate(EmitTo::All).unwrap();
     let names = model.as_binary_view().value(0).windows(8).filter(|bytes| bytes == b"category").count();
-    // The intervals may name each once more.
-    assert!((1..=2 * 51).contains(&names), "the model names {names} categories");
+    // The intervals and the distribution for drift may each name them once more.
+    assert!((1..=3 * 51).contains(&names), "the model names {names} categories");
 }
 
 #[test]

@@ -126,6 +126,23 @@ impl ValueSketch {
         runs
     }
 
+    /// Cuts the values from `least` on into at most so many spans of about equal rows. Few values get one each.
+    pub fn spans_from(&self, least: f64, most: usize) -> Vec<Extent> {
+        let mut runs = self.runs();
+        runs.retain(|run| run.values.low >= least && run.count > 0);
+        let (total, mut below) = (runs.iter().map(|run| run.count).sum::<usize>(), 0);
+        let (mut spans, mut last) = (Vec::<Extent>::new(), None);
+        for (index, run) in runs.iter().enumerate() {
+            let part = if runs.len() <= most { index } else { (below + run.count / 2) * most / total };
+            match spans.last_mut().filter(|_| last == Some(part)) {
+                Some(span) => span.merge(run.values),
+                None => spans.push(run.values),
+            }
+            (last, below) = (Some(part), below + run.count);
+        }
+        spans
+    }
+
     fn shift(&self) -> u32 {
         cell_shift(self.max_bins)
     }

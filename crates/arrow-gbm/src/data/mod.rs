@@ -15,6 +15,7 @@ mod number;
 mod regrouped;
 mod rows;
 mod source;
+pub(crate) mod survival;
 mod terms;
 mod value;
 mod words;

@@ -54,6 +54,7 @@ fn model_of(random: &mut Rng, features: usize, trees: Vec<Tree>) -> Model {
         trees,
         forest: Default::default(),
         calibration: None,
+        baseline: None,
         summary: TrainingSummary::default(),
     };
     Model::new(data).unwrap()

@@ -3,7 +3,10 @@
 //! Most judge a row by its own target and score. Such a loss implements [`Loss`] and needs nothing else.
 
 mod classification;
+pub(crate) mod cox;
+mod formula;
 pub(crate) mod gradients;
+mod line_search;
 mod pointwise;
 mod ranking;
 mod regression;
@@ -19,6 +22,7 @@ pub(crate) use scales::{LossEvaluator, Rounding, Scales};
 
 use crate::Result;
 use crate::data::Dataset;
+use crate::formula::Shape;
 use crate::model::ObjectiveKind;
 
 /// A differentiable loss of one row's target and raw score. See [`train_with_loss`](crate::train_with_loss).
@@ -56,6 +60,22 @@ impl Terms {
     }
 }
 
+/// Three numbers for each row of a block, whose meaning is the loss's own. If it has the last, that is the loss.
+pub(crate) type Moments = [[f64; BLOCK]; 3];
+
+/// The first two moments, from those of each row.
+fn two_moments(
+    targets: &[f64],
+    scores: &[f64],
+    out: &mut Moments,
+    of: impl Fn(f64, f64) -> [f64; 2],
+) -> &'static [usize] {
+    for (row, (&target, &score)) in targets.iter().zip(scores).enumerate() {
+        [out[0][row], out[1][row]] = of(target, score);
+    }
+    &[0, 1]
+}
+
 /// A loss as boosting uses it. Scores are given as a list of rows for each output.
 ///
 /// [`Self::start`] and [`Self::search`] see rows only through a [`Totals`]. The other methods run beside the rows.
@@ -73,9 +93,9 @@ pub(crate) trait Objective: Send + Sync {
         Step::Newton
     }
 
-    /// One row's part in [`Totals::moments`].
-    fn moments(&self, _target: f64, _score: f64) -> [f64; 2] {
-        [0.0; 2]
+    /// Writes the parts of up to a block of rows in [`Totals::moments`], and says which moments it has.
+    fn moments(&self, _targets: &[f64], _scores: &[f64], _out: &mut Moments) -> &'static [usize] {
+        &[]
     }
 
     /// Called with all the scores of a dataset before [`Self::derive`] is called with blocks of them.
@@ -100,7 +120,15 @@ pub(crate) trait Totals {
     fn quantiles(&self, level: f64) -> Result<Vec<f64>>;
 
     /// For each set that has a step, the weighted sums of [`Objective::moments`] with that added to the scores.
-    fn moments(&self, steps: &[Option<f64>]) -> Result<Vec<[f64; 2]>>;
+    fn moments(&self, steps: &[Option<f64>]) -> Result<Vec<[f64; 3]>>;
+
+    /// For each set, the weighted median of the distances between the targets and the scores.
+    fn deviations(&self) -> Result<Vec<f64>>;
+
+    /// The least target and score at which the loss is not finite, with a step added to the scores.
+    fn first_fault(&self, step: f64) -> Result<Option<[f64; 2]>>;
+
+    fn has_one_target(&self) -> bool;
 
     /// Each label's share of the weight of all the rows.
     fn label_shares(&self) -> &[f64];
@@ -139,5 +167,10 @@ pub(crate) fn objective<'a>(
         (ObjectiveKind::LogLoss, _) => Box::new(classification::Softmax { labels: outputs }),
         (ObjectiveKind::Hinge, _) => Box::new(Pointwise(classification::Hinge)),
         (ObjectiveKind::LambdaRank, _) => Box::new(ranking::LambdaRank::new(gain)),
+        (ObjectiveKind::Cox, _) => Box::new(cox::Cox::default()),
+        (ObjectiveKind::Formula(own), _) => match own.shape {
+            Shape::Pinball { level, factor } => Box::new(robust::Pinball { levels: vec![level], factor }),
+            _ => Box::new(formula::FormulaLoss(own.clone())),
+        },
     }
 }

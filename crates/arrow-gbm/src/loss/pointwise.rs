@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Loss, Objective, Step, Terms, Totals};
+use super::{Loss, Moments, Objective, Step, Terms, Totals, two_moments};
 use crate::Result;
 use crate::numeric::simd::dispatch;
 
@@ -47,7 +47,7 @@ pub(super) fn minimiser(rows: &dyn Totals) -> Result<f64> {
     let (mut low, mut high, mut score) = (f64::NEG_INFINITY, f64::INFINITY, 0.0_f64);
     let mut last_move = f64::INFINITY;
     for _ in 0..100 {
-        let [gradient, hessian] = rows.moments(&[Some(score)])?[0];
+        let [gradient, hessian, _] = rows.moments(&[Some(score)])?[0];
         *(if gradient < 0.0 { &mut low } else { &mut high }) = score;
         let (newton, reach) = (-gradient / hessian, 1.0 + 3.0 * score.abs());
         if gradient == 0.0 || gradient.is_nan() || newton.abs().min(high - low) <= 1e-12 * reach {
@@ -71,8 +71,8 @@ impl<F: PointwiseLoss> Objective for Pointwise<F> {
         Ok(vec![self.0.start(rows)?])
     }
 
-    fn moments(&self, target: f64, score: f64) -> [f64; 2] {
-        self.0.moments(target, score)
+    fn moments(&self, targets: &[f64], scores: &[f64], out: &mut Moments) -> &'static [usize] {
+        two_moments(targets, scores, out, |target, score| self.0.moments(target, score))
     }
 
     fn derive(&self, target: &[f64], rows: Range<usize>, scores: &[&[f64]], terms: &mut Terms) {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Objective, Step, Terms, Totals};
+use super::{Moments, Objective, Step, Terms, Totals, two_moments};
 use crate::Result;
 use crate::numeric::simd::dispatch;
 
@@ -69,8 +69,10 @@ impl Objective for Huber {
     }
 
     /// The pull of a row on the step, and whether the row is in the squared part.
-    fn moments(&self, target: f64, score: f64) -> [f64; 2] {
-        [(target - score).clamp(-self.delta, self.delta), f64::from((target - score).abs() <= self.delta)]
+    fn moments(&self, targets: &[f64], scores: &[f64], out: &mut Moments) -> &'static [usize] {
+        two_moments(targets, scores, out, |target, score| {
+            [(target - score).clamp(-self.delta, self.delta), f64::from((target - score).abs() <= self.delta)]
+        })
     }
 
     /// The minimum is within `delta` of the median, and the gradient is linear in pieces, so Newton's method lands on it.
@@ -82,7 +84,8 @@ impl Objective for Huber {
             if open.iter().all(Option::is_none) {
                 break;
             }
-            for ((step, bracket), [pull, stiffness]) in steps.iter_mut().zip(&mut brackets).zip(leaves.moments(&open)?)
+            for ((step, bracket), [pull, stiffness, _]) in
+                steps.iter_mut().zip(&mut brackets).zip(leaves.moments(&open)?)
             {
                 let Some((low, high)) = *bracket else { continue };
                 let (low, high) = if pull > 0.0 { (*step, high) } else { (low, *step) };

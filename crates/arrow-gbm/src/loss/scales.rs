@@ -47,17 +47,27 @@ pub(crate) struct LossEvaluator {
     next: Rounding,
     /// The scales of the derivatives as they are now.
     pub scales: Vec<Scales>,
+    /// The weighted mean of the first output's hessians.
+    pub mean_hessian: f64,
 }
 
 impl LossEvaluator {
     /// `outputs` is zero for rows that need no derivatives.
     pub fn new(rows: usize, [constant, weight]: [f64; 2], outputs: usize, high_precision: bool) -> Self {
         let scales = vec![Scales { high_precision, ..Scales::ONE }; outputs];
-        Self { rows, constant, weight, next: Rounding { loss: 1.0, outputs: scales.clone() }, scales }
+        Self {
+            rows,
+            constant,
+            weight,
+            next: Rounding { loss: 1.0, outputs: scales.clone() },
+            scales,
+            mean_hessian: 0.0,
+        }
     }
 
-    /// The mean loss. `pass` evaluates all the rows, and gives their merged statistics.
-    pub fn evaluate(&mut self, pass: impl Fn(&Rounding) -> Result<Vec<GradientStats>>) -> Result<f64> {
+    /// The mean loss. `pass` evaluates all the rows, and gives their merged statistics. `shared` is a part of the total
+    /// that belongs to no one row.
+    pub fn evaluate(&mut self, shared: f64, pass: impl Fn(&Rounding) -> Result<Vec<GradientStats>>) -> Result<f64> {
         let not_finite = "the loss or its derivatives are not finite. Rescale the target, the weight or the offset.";
         let rows = self.rows as f64;
         // A small table gets all the bits that let its sums still fit in one word.
@@ -82,7 +92,9 @@ impl LossEvaluator {
                 }
             }
             if suited {
-                return Ok((all_stats[0].total as f64 / loss_scale + self.constant) / self.weight);
+                let hessian = self.scales.first().map_or(0.0, |scales| all_stats[2].total as f64 / scales.hessian);
+                self.mean_hessian = hessian / self.weight;
+                return Ok((all_stats[0].total as f64 / loss_scale + self.constant + shared) / self.weight);
             }
         }
         Err(error!(Data, "{not_finite}"))

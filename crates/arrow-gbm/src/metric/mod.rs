@@ -7,6 +7,7 @@ pub(crate) mod ranked;
 mod ranking;
 mod regression;
 mod stability;
+mod survival;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,7 @@ pub(crate) use stability::Observed;
 
 use crate::Result;
 use crate::error::{ensure, error, listed};
+use crate::formula::Formula;
 use crate::model::ObjectiveKind;
 use crate::numeric::{Merge, math};
 
@@ -37,12 +39,15 @@ pub(crate) enum Metric {
     Recall,
     F1,
     Ndcg,
+    Concordance,
+    /// The mean of a model's own formula.
+    Loss,
 }
 
 /// Rows to measure. None has a NaN or a weight of zero.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Scored<'a> {
-    /// The value, or the label's index for a classifier.
+    /// The value, the label's index for a classifier, or a [time with its event](crate::data::survival).
     pub target: &'a [f64],
     /// `width` for each row, as [`ObjectiveKind::link`] writes them.
     pub predictions: &'a [f64],
@@ -88,22 +93,24 @@ pub(crate) struct Settings<'a> {
     pub threshold: Option<f64>,
     /// The label to set against all others. Without it, that is the second of two, or each of more in turn.
     pub label: Option<usize>,
+    pub formula: Option<&'a Formula>,
 }
 
 impl<'a> Settings<'a> {
-    pub const DEFAULT: Self = Self { quantiles: &[0.5], tweedie_power: 1.5, threshold: None, label: None };
+    pub const DEFAULT: Self =
+        Self { quantiles: &[0.5], tweedie_power: 1.5, threshold: None, label: None, formula: None };
 
     /// The settings that a model was trained with.
     pub fn of(objective: &'a ObjectiveKind) -> Self {
         match objective {
             ObjectiveKind::Quantile { levels } => Self { quantiles: levels, ..Self::DEFAULT },
             ObjectiveKind::Tweedie { power } => Self { tweedie_power: *power, ..Self::DEFAULT },
-            _ => Self::DEFAULT,
+            _ => Self { formula: objective.formula(), ..Self::DEFAULT },
         }
     }
 }
 
-const NAMES: [(Metric, &str); 18] = [
+const NAMES: [(Metric, &str); 19] = [
     (Metric::Mse, "mse"),
     (Metric::Rmse, "rmse"),
     (Metric::Mae, "mae"),
@@ -122,6 +129,7 @@ const NAMES: [(Metric, &str); 18] = [
     (Metric::Recall, "recall"),
     (Metric::F1, "f1"),
     (Metric::Ndcg, "ndcg"),
+    (Metric::Concordance, "concordance"),
 ];
 
 impl Metric {
@@ -131,11 +139,12 @@ impl Metric {
     }
 
     pub fn name(self) -> &'static str {
-        NAMES[self as usize].1
+        NAMES.get(self as usize).map_or("loss", |own| own.1)
     }
 
     pub fn is_higher_better(self) -> bool {
-        matches!(self, Self::R2 | Self::Auc | Self::AveragePrecision | Self::Ndcg) || self.counts_decisions()
+        matches!(self, Self::R2 | Self::Auc | Self::AveragePrecision | Self::Ndcg | Self::Concordance)
+            || self.counts_decisions()
     }
 
     /// Whether the target is a label rather than a number.
@@ -164,6 +173,8 @@ impl Metric {
             ObjectiveKind::LogLoss => vec![LogLoss, Brier, Auc, AveragePrecision, Accuracy, Precision, Recall, F1],
             ObjectiveKind::Hinge => vec![Accuracy, Precision, Recall, F1],
             ObjectiveKind::LambdaRank => vec![Ndcg],
+            ObjectiveKind::Cox => vec![Concordance],
+            ObjectiveKind::Formula(_) => vec![Loss, Mse, Rmse, Mae, R2],
         }
     }
 
@@ -172,7 +183,8 @@ impl Metric {
         let fits = match objective {
             ObjectiveKind::LogLoss => self.is_for_labels() || (self == Self::Ndcg && scored.width == 2),
             ObjectiveKind::Hinge => self.counts_decisions(),
-            _ => !self.is_for_labels(),
+            ObjectiveKind::Cox => self == Self::Concordance,
+            _ => !self.is_for_labels() && self != Self::Concordance,
         };
         ensure!(
             fits,
@@ -180,7 +192,7 @@ impl Metric {
             "the metric '{}' does not suit the objective '{}'. Use one of {}.",
             self.name(),
             objective.name(),
-            listed(Self::suited(objective, scored.width).into_iter().map(Self::name))
+            listed(Self::suited(objective, scored.width).into_iter().filter(|own| *own != Self::Loss).map(Self::name))
         );
         self.of(scored, &Settings::of(objective))
     }
@@ -197,6 +209,8 @@ impl Metric {
         }
         let value = match self {
             Self::Ndcg => ranking::ndcg(scored, settings)?,
+            Self::Concordance => survival::concordance(scored),
+            Self::Loss => settings.formula.map_or(Ok(f64::NAN), |formula| mean_loss(formula, scored))?,
             _ if self.is_for_labels() => classification::measure(self, scored, settings)?,
             _ => regression::measure(self, scored, settings)?,
         };
@@ -207,6 +221,16 @@ impl Metric {
     /// the label that it was given. Without a `positive` label, the mean is over all that occur.
     pub fn of_decisions(self, scored: &Scored, labels: usize, positive: Option<usize>) -> Option<f64> {
         defined(classification::of_decisions(self, scored, labels, positive, |given| given[0] as usize))
+    }
+}
+
+fn mean_loss(formula: &Formula, scored: &Scored) -> Result<f64> {
+    let mut losses = vec![0.0; scored.target.len()];
+    formula.loss.run(scored.target, scored.predictions, &mut [&mut losses]);
+    let faults = (0..losses.len()).filter(|&row| !losses[row].is_finite());
+    match faults.map(|row| [scored.target[row], scored.predictions[row]]).min_by_key(|own| own.map(math::key_of)) {
+        Some([target, prediction]) => Err(formula.fault(target, prediction)),
+        None => Ok(Scored { predictions: &losses, ..*scored }.mean(|_, loss| loss[0])),
     }
 }
 

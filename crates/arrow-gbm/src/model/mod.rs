@@ -1,5 +1,6 @@
 //! A trained model: its features, trees and summary. Nothing here knows how to train or to score.
 
+mod baseline;
 mod calibration;
 pub(crate) mod describe;
 mod distribution;
@@ -7,6 +8,7 @@ mod objective;
 mod tree;
 pub(crate) mod validate;
 
+pub(crate) use baseline::Baseline;
 pub(crate) use calibration::{Calibration, IntervalShape};
 pub(crate) use distribution::{Buckets, Distribution};
 pub(crate) use objective::{ObjectiveKind, mean_of};
@@ -35,6 +37,8 @@ pub(crate) struct ModelData {
     pub trees: Vec<Tree>,
     pub forest: Forest,
     pub calibration: Option<Calibration>,
+    /// Present in a Cox model, and in no other.
+    pub baseline: Option<Baseline>,
     pub summary: TrainingSummary,
 }
 
@@ -112,7 +116,7 @@ pub(crate) struct Round {
 impl ModelData {
     /// A model of one output with no trees, and no record of any training.
     pub fn constant(objective: ObjectiveKind, base: f64) -> Self {
-        let (features, labels, encodings, trees, forest, calibration, summary) = Default::default();
+        let (features, labels, encodings, trees, forest, calibration, baseline, summary) = Default::default();
         let (needs_offset, needs_exposure, base) = (false, false, vec![base]);
         Self {
             features,
@@ -125,6 +129,7 @@ impl ModelData {
             trees,
             forest,
             calibration,
+            baseline,
             summary,
         }
     }

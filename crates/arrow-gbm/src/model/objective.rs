@@ -2,6 +2,7 @@
 
 use Link::*;
 
+use crate::formula::{self, Formula};
 use crate::numeric::math::{exp, sigmoid};
 
 /// Declares each built-in objective: `Variant { parameter } = "name", link, targets;`.
@@ -12,6 +13,8 @@ macro_rules! objectives {
             $($(#[$doc])* $variant $({ $field: $type })?,)+
             /// A [`Loss`](crate::Loss) of the user's own. Its predictions are raw scores.
             Custom { name: String },
+            /// The option `loss`.
+            Formula(Formula),
         }
 
         impl ObjectiveKind {
@@ -22,6 +25,7 @@ macro_rules! objectives {
                 match self {
                     $(Self::$variant { .. } => $name,)+
                     Self::Custom { name } => name,
+                    Self::Formula(_) => "formula",
                 }
             }
 
@@ -47,6 +51,11 @@ macro_rules! objectives {
                 match self {
                     $(Self::$variant { .. } => $link,)+
                     Self::Custom { .. } => Score,
+                    Self::Formula(formula) => match formula.link {
+                        formula::Link::Identity => Identity,
+                        formula::Link::Log => Log,
+                        formula::Link::Logit => Logit,
+                    },
                 }
             }
 
@@ -54,7 +63,7 @@ macro_rules! objectives {
             pub fn targets(&self) -> Option<Targets> {
                 match self {
                     $(Self::$variant { .. } => $targets,)+
-                    Self::Custom { .. } => None,
+                    Self::Custom { .. } | Self::Formula(_) => None,
                 }
             }
         }
@@ -75,6 +84,8 @@ objectives! {
     /// One output, positive for the second of two labels.
     Hinge = "hinge", Labels, ANY;
     LambdaRank = "lambdarank", Score, Some(("a relevance of 0 or more", |target| target >= 0.0));
+    /// Its target is a time, and its prediction a hazard ratio.
+    Cox = "cox", Ratio, Some(("a time of 0 or more", |target| target >= 0.0));
 }
 
 /// What a prediction is.
@@ -84,6 +95,10 @@ enum Link {
     Identity,
     /// The exponential of the score.
     Log,
+    /// The same, but in no units.
+    Ratio,
+    /// The sigmoid of the score.
+    Logit,
     /// A number for each label.
     Labels,
     /// The score, which is in no units.
@@ -130,7 +145,22 @@ impl ObjectiveKind {
         matches!(self.link_kind(), Identity | Log)
     }
 
+    pub fn formula(&self) -> Option<&Formula> {
+        if let Self::Formula(formula) = self { Some(formula) } else { None }
+    }
+
+    /// Whether a formula's prediction is the sigmoid of the score.
+    pub fn has_logit_link(&self) -> bool {
+        self.link_kind() == Logit
+    }
+
     /// Whether the prediction is the exponential of the score.
+    #[inline]
+    pub fn is_exponential(&self) -> bool {
+        matches!(self.link_kind(), Log | Ratio)
+    }
+
+    /// Whether it is, and in the target's units too.
     #[inline]
     pub fn has_log_link(&self) -> bool {
         self.link_kind() == Log
@@ -166,7 +196,12 @@ impl ObjectiveKind {
                     row.iter_mut().for_each(|own| *own /= total);
                 }
             }
-            _ if self.has_log_link() => {
+            _ if self.has_logit_link() => {
+                for (own, &score) in predictions.iter_mut().zip(scores) {
+                    *own = sigmoid(score);
+                }
+            }
+            _ if self.is_exponential() => {
                 for (own, &score) in predictions.iter_mut().zip(scores) {
                     *own = mean_of(score);
                 }

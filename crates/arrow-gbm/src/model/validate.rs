@@ -27,6 +27,11 @@ pub(crate) fn check(data: &ModelData) -> Result<()> {
     )?;
     require(data.objective.has_log_link() || !data.needs_exposure, "its objective takes no exposure")?;
     data.calibration.iter().try_for_each(|calibration| check_calibration(calibration, data))?;
+    let is_cox = data.objective == ObjectiveKind::Cox;
+    require(
+        data.baseline.as_ref().map_or(!is_cox, |own| is_cox && own.is_sound()),
+        "its baseline hazard does not fit it",
+    )?;
     let remembered = &data.summary.distributions;
     let fits = remembered.len() == data.features.len() && remembered.iter().zip(&data.features).all(fits_distribution);
     require(fits || remembered.is_empty(), "what it remembers of its rows does not fit its features")?;

@@ -1,6 +1,6 @@
 //! Elementary functions that give the same bits on every machine and vectorise inside a kernel.
 
-use std::f64::consts::{LN_2, LOG2_E};
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
 /// Adding this to a float below 2^51 in size leaves its nearest integer in the low bits.
 pub(crate) const ROUNDER: f64 = (3_u64 << 51) as f64;
@@ -65,6 +65,33 @@ pub(crate) fn ln(x: f64) -> f64 {
     float((x.to_bits() >> 52) as i64 - 1023).mul_add(LN_2, ln_ratio((mantissa - 1.0) / (mantissa + 1.0)))
 }
 
+/// `ln(x)` for any `x`, to a relative error below 1e-14.
+#[inline(always)]
+pub(crate) fn log(x: f64) -> f64 {
+    const SERIES: [[f64; 4]; 3] = {
+        let (mut terms, mut k) = ([[0.0; 4]; 3], 0);
+        while k < 12 {
+            terms[2 - k / 4][3 - k % 4] = 2.0 / (2 * k + 1) as f64;
+            k += 1;
+        }
+        terms
+    };
+    let (normal, lost) = if x < f64::MIN_POSITIVE { (x * (1_u64 << 54) as f64, 54) } else { (x, 0) };
+    // x = 2^k * m, with m within a factor of the root of two from 1.
+    let bits = normal.to_bits().wrapping_add(1_f64.to_bits() - FRAC_1_SQRT_2.to_bits());
+    let mantissa = f64::from_bits((bits << 12 >> 12) + FRAC_1_SQRT_2.to_bits());
+    let s = (mantissa - 1.0) / (mantissa + 1.0);
+    let found = float((bits >> 52) as i64 - 1023 - lost).mul_add(LN_2, s * polynomial(s * s, SERIES));
+    let edge = if x == 0.0 {
+        f64::NEG_INFINITY
+    } else if x < 0.0 {
+        f64::NAN
+    } else {
+        x
+    };
+    if (x > 0.0) & (x < f64::INFINITY) { found } else { edge }
+}
+
 #[inline(always)]
 pub(crate) fn sigmoid(x: f64) -> f64 {
     1.0 / (1.0 + exp(-x))
@@ -120,6 +147,10 @@ mod tests {
             let above_one = 1.001 + (x / 10.0).exp();
             assert!((ln(above_one) / above_one.ln() - 1.0).abs() < 1e-9, "ln({above_one})");
         }
+        for x in (-744..=709).map(|power| f64::from(power).exp()).chain([1.0 + 1e-12, 0.9999, 1.41, 0.71]) {
+            assert!((log(x) - x.ln()).abs() <= 1e-14 * x.ln().abs(), "log({x})");
+        }
+        assert!(log(0.0) == f64::NEG_INFINITY && log(f64::INFINITY) == f64::INFINITY && log(-1e-9).is_nan());
         assert!(exp(f64::INFINITY).is_finite() && exp(f64::NAN).is_nan());
     }
 

@@ -2,6 +2,7 @@
 
 use super::Kind::{self, *};
 use super::OptionSpec;
+use crate::formula::Link;
 use crate::limits;
 use crate::model::ObjectiveKind;
 
@@ -22,6 +23,9 @@ const FRACTION: Kind = Number("a number between 0 and 1", |x| x > 0.0 && x < 1.0
 options! { LOSS, "Loss":
     OBJECTIVE = "objective", Choice(ObjectiveKind::NAMES), "squared_error for numbers, log_loss for booleans and text",
         "The loss to minimise.";
+    FORMULA = "loss", Formula, "none",
+        "A loss of your own, in place of an objective, such as 'abs(prediction - target) / target'.";
+    FORMULA_LINK = "link", Choice(Link::NAMES), "identity", "For loss: what makes the prediction of the raw score.";
     QUANTILES = "quantile", Levels, "0.5", "The levels that the quantile objective predicts.";
     HUBER_DELTA = "huber_delta", POSITIVE, "the target's median absolute deviation",
         "The error at which the huber loss turns from squared to linear.";
@@ -94,6 +98,8 @@ options! { PER_ROW, "Per row":
         "Added to the raw score. A model trained with one needs one to predict.";
     EXPOSURE = "exposure", PerRow("numbers of 0 or more"), "none",
         "For a log link: the time or amount at risk, which multiplies the prediction. A row with 0 is skipped.";
+    EVENT = "event", PerRow("booleans"), "none",
+        "For cox and concordance: true if the target is the time of an event, false if the row is still waiting then.";
     GROUP = "group", PerRow("any values"), "each row alone",
         "Rows that stay together in holdouts and folds, and that lambdarank orders.";
 }
@@ -124,6 +130,10 @@ options! { OUTPUT, "Prediction":
 
 options! { LINK, "Prediction":
     RAW = "raw", Flag, "false", "Gives the score before the link, such as log odds.";
+}
+
+options! { SURVIVING, "Prediction":
+    AT = "at", PerRow("numbers"), "none: it is required", "The time to survive to, in the units of the target.";
 }
 
 options! { INTERVAL, "Prediction":
@@ -172,6 +182,23 @@ options! { VARYING, "Dependence":
 
 options! { HASHING, "Hash":
     HASH_SEED = "seed", Integer(0, 1 << 53), "0", "Each seed gives hashes that are independent of the others'.";
+}
+
+options! { FORECASTING, "Forecasts":
+    HORIZON = "horizon", Integer(1, limits::STEPS as u64), "none: it is required", "The steps after each series' last value.";
+    SERIES = "series", PerRow("any values"), "one series", "Tells many series apart. They are learned together.";
+    EVERY = "every", Step, "the longest step that reaches all the times",
+        "The step, such as '15m', '1h', '1d', '1bd' for business days, '1w', '1mo', '1q' or '1y'.";
+    SEASON = "season", Seasons, "a day and a week, or a year; for integer times, found from the values",
+        "The steps in each season. 1 means none.";
+    KNOWN = "features", PerRow("structs"), "none",
+        "Columns that are known in advance. Each step ahead needs a row that has them and a NULL value.";
+    FORECAST_EFFORT = "effort", Choice(&["fast", "normal", "best"]), "normal", "How many examples the trees learn from.";
+    FORECAST_SEED = "seed", Integer(0, 1 << 53), "0", "Chooses those examples.";
+}
+
+options! { BACKTESTING, "Forecasts":
+    CUTOFFS = "folds", Integer(1, limits::FOLDS as u64), "3", "The number of cutoffs, which lie a horizon apart.";
 }
 
 options! { IMPORTING, "Import":

@@ -24,7 +24,7 @@ pub(super) fn our_name(foreign: &str) -> Option<&'static str> {
         "random_state" | "random_seed" => "seed",
         "early_stopping_rounds" | "early_stopping_round" | "n_iter_no_change" | "patience" => "early_stopping",
         "eval_metric" | "scoring" => "metric",
-        "loss" | "loss_function" => "objective",
+        "loss_function" => "objective",
         "quantile_alpha" | "quantiles" => "quantile",
         "huber_slope" => "huber_delta",
         "tweedie_variance_power" => "tweedie_power",

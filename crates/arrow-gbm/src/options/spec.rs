@@ -1,10 +1,16 @@
 //! What an option accepts, and the normal form of its value.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Map, Value};
 
-use crate::Result;
 use crate::data::number_text;
-use crate::error::{error, listed, suggestion};
+use crate::error::{ensure, error, listed, suggestion};
+use crate::formula::{Formula, Link};
+use crate::model::ObjectiveKind;
+use crate::{Result, limits};
+
+const MOST_SEASONS: usize = 4;
 
 /// The options of one function, in groups that functions share.
 pub(crate) type Specs = &'static [&'static [&'static OptionSpec]];
@@ -28,6 +34,8 @@ pub(crate) enum Kind {
     Number(&'static str, fn(f64) -> bool),
     Flag,
     Text,
+    /// Text that is a loss.
+    Formula,
     Choice(&'static [&'static str]),
     /// Text, a number or a boolean; as text.
     Label,
@@ -39,6 +47,10 @@ pub(crate) enum Kind {
     NameLists,
     /// One level between 0 and 1 or a list of them; as an ascending list.
     Levels,
+    /// A duration or a count of units; as text.
+    Step,
+    /// One number of steps or a list of them; as an ascending list.
+    Seasons,
     /// `balanced`, or a map from label to weight.
     ClassWeights,
     /// A map from name to 1, -1 or 0.
@@ -70,11 +82,14 @@ impl OptionSpec {
             Kind::Number(text, _) => (*text).into(),
             Kind::Flag => "true or false".into(),
             Kind::Text => "text".into(),
+            Kind::Formula => "text: a SQL expression of target and prediction".into(),
             Kind::Label => "a label".into(),
             Kind::Labels => "a list of distinct labels".into(),
             Kind::Names => "a list of feature names".into(),
             Kind::NameLists => "a list of lists of feature names".into(),
             Kind::Levels => "a number between 0 and 1, or a list of distinct ones".into(),
+            Kind::Step => "a duration as text, or an integer for integer times".into(),
+            Kind::Seasons => format!("an integer from 1 to {}, or a list of up to {MOST_SEASONS}", limits::STEPS),
             Kind::ClassWeights => "'balanced', or a map from label to a positive number".into(),
             Kind::Directions => "a map from feature name to 1 or -1".into(),
             Kind::LabelLists => "a map from feature name to a list of distinct values".into(),
@@ -99,7 +114,7 @@ impl OptionSpec {
     }
 
     pub(crate) fn takes_list(&self) -> bool {
-        matches!(self.kind, Kind::Labels | Kind::Names | Kind::NameLists | Kind::Levels)
+        matches!(self.kind, Kind::Labels | Kind::Names | Kind::NameLists | Kind::Levels | Kind::Seasons)
     }
 
     pub(crate) fn takes_column(&self) -> bool {
@@ -108,6 +123,9 @@ impl OptionSpec {
 
     /// The value in its normal form, or an error that says what the option takes.
     pub(crate) fn accept(&self, value: &Value) -> Result<Value> {
+        if let (Kind::Formula, Some(text)) = (&self.kind, value.as_str()) {
+            check_formula(text)?;
+        }
         self.kind.normal(value).ok_or_else(|| {
             let shown: String = value.to_string().chars().take(200).collect();
             let advice = match (&self.kind, value) {
@@ -134,12 +152,12 @@ impl Kind {
             }
             Self::Number(_, test) => number(value, *test).map(Value::from),
             Self::Flag => value.as_bool().map(Value::from),
-            Self::Text => value.as_str().map(Value::from),
+            Self::Text | Self::Formula => value.as_str().map(Value::from),
             Self::Choice(choices) => value.as_str().filter(|text| choices.contains(text)).map(Value::from),
-            Self::Label => label(value).map(Value::from),
+            Self::Label | Self::Step => label(value).map(Value::from),
             Self::Labels => {
                 let labels: Vec<String> = value.as_array()?.iter().map(label).collect::<Option<_>>()?;
-                let distinct = labels.iter().collect::<std::collections::BTreeSet<_>>().len();
+                let distinct = labels.iter().collect::<BTreeSet<_>>().len();
                 (distinct == labels.len() && distinct > 0).then(|| labels.into())
             }
             Self::Names => one_or_list(value).iter().map(|name| Self::Text.normal(name)).collect(),
@@ -150,6 +168,11 @@ impl Kind {
                 levels.sort_by(f64::total_cmp);
                 (!levels.is_empty() && levels.is_sorted_by(|a, b| a < b)).then(|| levels.into())
             }
+            Self::Seasons => {
+                let season = |own| Self::Integer(1, limits::STEPS as u64).normal(own)?.as_u64();
+                let seasons: BTreeSet<u64> = one_or_list(value).iter().map(season).collect::<Option<_>>()?;
+                (seasons.len() <= MOST_SEASONS).then(|| Value::from_iter(seasons))
+            }
             Self::ClassWeights if value == "balanced" => Some(value.clone()),
             Self::ClassWeights => map(value, |weight| number(weight, |x| x > 0.0).map(Value::from)),
             Self::Directions => {
@@ -159,6 +182,17 @@ impl Kind {
             Self::Model | Self::PerRow(_) => None,
         }
     }
+}
+
+/// Other libraries take an objective's name here.
+fn check_formula(text: &str) -> Result<()> {
+    let objective = super::foreign::our_objective(text).unwrap_or(text);
+    ensure!(
+        !ObjectiveKind::NAMES.contains(&objective),
+        Option,
+        "option 'loss' takes a formula, and '{text}' is a name. Give the option 'objective' as '{objective}'."
+    );
+    Formula::new(text, Link::Identity).map(drop)
 }
 
 fn one_or_list(value: &Value) -> &[Value] {

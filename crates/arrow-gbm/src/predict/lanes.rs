@@ -129,7 +129,9 @@ impl Lanes {
         loop {
             let mut slots = NAN;
             for place in &mut places {
-                let Node { number, slot, first } = self.nodes[*place as usize];
+                // SAFETY: a walk starts at a root. A split's two children are nodes, and a leaf, whose slot holds NaN, leads
+                // to itself.
+                let Node { number, slot, first } = *unsafe { self.nodes.get_unchecked(*place as usize) };
                 let goes_first = match values.get(slot as usize) {
                     Some(&value) => value <= number,
                     None => self.is_listed(number.to_bits() as usize, values),

@@ -25,7 +25,7 @@ pub(crate) fn offsets(data: &ModelData, settings: &Settings, rows: &Rows) -> Res
     ensure!(
         exposure.is_none() || data.objective.has_log_link(),
         Option,
-        "option 'exposure' is for poisson, gamma and tweedie models, and this model's objective is {}.",
+        "option 'exposure' is for models with a log link, such as poisson, and this model's objective is {}.",
         data.objective.name()
     );
     ensure!(

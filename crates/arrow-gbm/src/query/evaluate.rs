@@ -15,7 +15,7 @@ use crate::metric::{self, Metric};
 use crate::model::ObjectiveKind;
 use crate::monitor::proceed;
 use crate::options::Settings;
-use crate::options::declared::{DECIDING, LIST, POSITIVE_LABEL, SCORE_OFFSET, SCORING, THRESHOLD, WEIGHT};
+use crate::options::declared::{DECIDING, EVENT, LIST, POSITIVE_LABEL, SCORE_OFFSET, SCORING, THRESHOLD, WEIGHT};
 use crate::predict::{Frame, predictions, raw_scores};
 use crate::{Monitor, Result};
 
@@ -23,7 +23,7 @@ pub(super) const EVALUATE: Function = Function {
     name: "evaluate",
     description: "Every metric that suits the model, on the rows of a group. The model may differ from row to row.",
     parameters: &[Model, Target, Features],
-    options: &[&[WEIGHT], DECIDING, SCORING],
+    options: &[&[WEIGHT, EVENT], DECIDING, SCORING],
     result_type: || list_type(struct_type(&[("metric", Utf8View), ("value", Float64)])),
     check_text: None,
     body: Body::Aggregate(aggregate),
@@ -54,7 +54,9 @@ fn aggregate(arguments: Arguments, settings: &Settings, rows: usize, monitor: &d
         (target, columns, labels.len())
     } else {
         let width = shares[0].0.data.width();
-        (judged.numbers(target, "target")?, vec![(0..width).collect(); shares.len()], width)
+        let is_time = *objective == ObjectiveKind::Cox;
+        let target = if is_time { judged.times(target, settings) } else { judged.numbers(target, "target") }?;
+        (target, vec![(0..width).collect(); shares.len()], width)
     };
 
     let frame = Frame::new(&arguments.features)?;
@@ -89,7 +91,7 @@ fn shared_objective<'a>(shares: &[Share<'a>], settings: &Settings) -> Result<Opt
         ensure!(
             other.name() == name && metric::Settings::of(other) == metric::Settings::of(first),
             Model,
-            "the models of one group must share an objective, with its quantiles or power, \
+            "the models of one group must share an objective, with its quantiles, power or formula, \
              but here are {name} and {}. Group by the column that they come from.",
             other.name()
         );
@@ -98,6 +100,7 @@ fn shared_objective<'a>(shares: &[Share<'a>], settings: &Settings) -> Result<Opt
         (THRESHOLD, *first == ObjectiveKind::LogLoss),
         (POSITIVE_LABEL, first.is_classifier()),
         (LIST, *first == ObjectiveKind::LambdaRank),
+        (EVENT, *first == ObjectiveKind::Cox),
     ];
     for (option, is_used) in uses {
         let (option, given) = (option.name(), settings.has(option));

@@ -1,12 +1,12 @@
 //! The rows that an aggregate judges: which count, and how labels in different columns match.
 
 use crate::data::Rows;
-use crate::data::{Family, Source, factorize};
+use crate::data::{Family, Source, factorize, survival};
 use crate::error::{ensure, error, listed};
 use crate::metric::Scored;
 use crate::numeric::ExactSum;
 use crate::options::Settings;
-use crate::options::declared::{LIST, POSITIVE_LABEL, SCORE_EXPOSURE, WEIGHT};
+use crate::options::declared::{EVENT, LIST, POSITIVE_LABEL, SCORE_EXPOSURE, WEIGHT};
 use crate::{Column, Result, limits};
 
 /// The rows with a weight and an exposure above zero, and nothing missing.
@@ -29,7 +29,7 @@ impl Judged {
 
     fn of(rows: usize, needed: &[&Column], settings: &Settings, keeps_zero: bool) -> Result<Self> {
         let (all, mut kept) = (Rows::Range(0..rows), vec![true; rows]);
-        for column in needed {
+        for column in needed.iter().copied().chain(settings.column(EVENT)) {
             if Family::of(column.value_type()).is_some_and(|family| family != Family::Text) {
                 let values = Source::new(column, "column")?.numbers(&all);
                 kept.iter_mut().zip(values).for_each(|(kept, value)| *kept &= !value.is_nan());
@@ -89,6 +89,17 @@ impl Judged {
             Some(value) => Err(error!(Data, "{role} '{}' must be finite, but it holds {value}.", column.name())),
             None => Ok(values),
         }
+    }
+
+    /// The targets as times, each with its event.
+    pub fn times(&self, column: &Column, settings: &Settings) -> Result<Vec<f64>> {
+        let advice = "true for a row whose time ended in the event, false for one that is still waiting";
+        let events =
+            settings.column(EVENT).ok_or_else(|| error!(Option, "concordance needs the option 'event': {advice}."))?;
+        let (times, events) = (self.numbers(column, "target")?, survival::events(events, &self.rows())?);
+        let least = times.iter().fold(0.0, |least: f64, &time| least.min(time));
+        ensure!(least == 0.0, Data, "target '{}' must be a time of 0 or more, but it holds {least}.", column.name());
+        Ok(times.into_iter().zip(events).map(|(time, event)| survival::target(time, event == 1.0)).collect())
     }
 
     pub fn scored<'a>(&'a self, target: &'a [f64], predictions: &'a [f64], width: usize) -> Scored<'a> {

@@ -11,7 +11,9 @@ use super::{Arguments, Body, Function};
 use crate::data::{Family, Source};
 use crate::error::{ensure, error, listed};
 use crate::metric::{self, Metric};
-use crate::options::declared::{DECIDING, LIST, MEASURING, PINBALL_LEVEL, POSITIVE_LABEL, POWER, THRESHOLD, WEIGHT};
+use crate::options::declared::{
+    DECIDING, EVENT, LIST, MEASURING, PINBALL_LEVEL, POSITIVE_LABEL, POWER, THRESHOLD, WEIGHT,
+};
 use crate::options::{Settings, constant};
 use crate::{Column, Monitor, Result};
 
@@ -19,7 +21,7 @@ pub(super) const METRIC: Function = Function {
     name: "metric",
     description: "One metric of predictions from any source, such as 'rmse' or 'auc'. It is NULL where undefined.",
     parameters: &[Name, Target, Prediction],
-    options: &[&[WEIGHT], DECIDING, MEASURING],
+    options: &[&[WEIGHT, EVENT], DECIDING, MEASURING],
     result_type: || DataType::Float64,
     check_text: Some(|name| Metric::parse(name).map(drop)),
     body: Body::Aggregate(aggregate),
@@ -50,7 +52,9 @@ fn aggregate(arguments: Arguments, settings: &Settings, rows: usize, _: &dyn Mon
         tweedie_power: settings.number(POWER).unwrap_or(defaults.tweedie_power),
         ..defaults
     };
-    let (target, prediction) = (judged.numbers(target, "target")?, judged.numbers(prediction, "prediction")?);
+    let target =
+        if metric == Metric::Concordance { judged.times(target, settings) } else { judged.numbers(target, "target") }?;
+    let prediction = judged.numbers(prediction, "prediction")?;
     Ok(floats([metric.of(&judged.scored(&target, &prediction, 1), &own)?]))
 }
 
@@ -61,6 +65,7 @@ fn check_options(metric: Metric, settings: &Settings) -> Result<()> {
         (PINBALL_LEVEL, metric == Metric::Pinball, "pinball"),
         (POWER, metric == Metric::TweedieDeviance, "tweedie_deviance"),
         (LIST, metric == Metric::Ndcg, "ndcg"),
+        (EVENT, metric == Metric::Concordance, "concordance"),
     ];
     for (option, is_used, users) in uses {
         let (option, given) = (option.name(), settings.has(option));

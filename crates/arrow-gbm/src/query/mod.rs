@@ -16,6 +16,7 @@ mod drivers;
 mod evaluate;
 mod explain;
 mod export;
+mod forecast;
 mod hash;
 mod interval;
 mod judged;
@@ -23,12 +24,14 @@ mod judged;
 pub mod large;
 mod metric;
 mod models;
+mod observations;
 mod predict;
 mod probabilities;
 mod ranked;
 mod reason_values;
 mod results;
 mod scalar;
+mod survival;
 mod thresholds;
 pub(crate) mod train;
 mod trees;
@@ -50,6 +53,7 @@ static FUNCTIONS: &[Function] = &[
     predict::CLASSIFY,
     predict::PREDICT_PROBA,
     interval::PREDICT_INTERVAL,
+    survival::PREDICT_SURVIVAL,
     explain::EXPLAIN,
     explain::REASONS,
     metric::METRIC,
@@ -66,6 +70,8 @@ static FUNCTIONS: &[Function] = &[
     dependence::DEPENDENCE,
     drift::DRIFT,
     hash::HASH,
+    forecast::FORECAST,
+    forecast::BACKTEST,
 ];
 
 /// Every function.
@@ -96,6 +102,10 @@ pub enum Parameter {
     Format,
     /// A value of any type.
     Key,
+    /// The number to forecast.
+    Value,
+    /// A date, a timestamp or an integer.
+    Time,
 }
 
 impl Parameter {
@@ -109,6 +119,8 @@ impl Parameter {
             Self::Name => "name",
             Self::Format => "format",
             Self::Key => "key",
+            Self::Value => "value",
+            Self::Time => "time",
         }
     }
 }
@@ -189,9 +201,19 @@ impl Function {
         self.options.concat()
     }
 
-    /// The type of its result, which depends on no argument.
+    /// The type of its result. That of a forecast or a backtest is for integer times and no series.
     pub fn result_type(&self) -> DataType {
         (self.result_type)()
+    }
+
+    /// The fields of the result's structs that have an argument's type, each with that parameter's or option's name.
+    /// A dictionary comes back as its values.
+    #[doc(hidden)]
+    pub fn kept_types(&self) -> &'static [(&'static str, &'static str)] {
+        match self.parameters {
+            [_, Parameter::Time] => &[("series", "series"), ("time", "time"), ("cutoff", "time")],
+            _ => &[],
+        }
     }
 
     /// Checks the names of options and the values of those that are known, for an engine that is planning.
@@ -209,6 +231,7 @@ impl Function {
     pub fn working_bytes(&self, rows: usize, features: usize) -> usize {
         match self.parameters {
             [Parameter::Target, Parameter::Features] => crate::train::working_bytes(rows, features),
+            [_, Parameter::Time] => crate::forecast::working_bytes(rows),
             _ => rows.saturating_mul(48),
         }
     }

@@ -63,7 +63,8 @@ pub(super) fn values(inputs: &Inputs, settings: &Settings, rows: &Rows) -> Resul
             #[inline(always)]
             move |score| sigmoid(sign * score),
         ),
-        objective if objective.has_log_link() => map(&mut scores, mean_of),
+        objective if objective.is_exponential() => map(&mut scores, mean_of),
+        objective if objective.has_logit_link() => map(&mut scores, sigmoid),
         objective if objective.is_classifier() || data.outputs() > 1 => {
             scores = predictions(data, &scores).chunks(data.width()).map(|row| row[place]).collect();
         }

@@ -12,9 +12,10 @@
 //! | [`survey`] | `ProfileTarget`, `SumTarget`, `TargetsByBin`, `MarkCombinations` | |
 //! | [`selection`] | `CountRows`, `CountGroups`, `KeySpans` | |
 //! | [`run`] | `StartRun`, `AddBase`, `Evaluate`, `KeepScores`, `Predict`, `EndRun` | For each run, its rows' scores and gradients |
+//! | [`survival`] | `SumRisks` | |
 //! | [`bags`] | `SumTerms`, `TermGradients`, `SketchBags` | |
 //! | [`columns`] | `SumCells`, `GatherColumns`, `AddEffects` | For each run, its rows' bins |
-//! | [`tree`] | `StartTree`, `SplitLeaves`, `SumLeaves`, `ResidualSpans`, `SumMoments`, `AddTree` | For each tree, the rows of its leaves |
+//! | [`tree`] | `StartTree`, `SplitLeaves`, `SumLeaves`, `ResidualSpans`, `SumMoments`, `FindFault`, `AddTree` | For each tree, the rows of its leaves |
 //! | [`blend`] | `EndBoosting`, `Blend`, `SumPredictions` | For each run, only its scores |
 //! | [`held_out`] | `SampleHeldOut` | |
 
@@ -32,6 +33,7 @@ pub(crate) mod run;
 pub(crate) mod scanned;
 pub(crate) mod selection;
 pub(crate) mod survey;
+pub(crate) mod survival;
 mod table;
 pub(crate) mod terms;
 pub(crate) mod tree;

@@ -3,7 +3,7 @@
 use crate::data::{SameText, Source, hash_rows, kept, row_count};
 use crate::numeric::math::mix;
 use crate::options::Settings;
-use crate::options::declared::{EXCLUDE, EXPOSURE, FOLD, GROUP, OFFSET, VALIDATION, WEIGHT};
+use crate::options::declared::{EVENT, EXCLUDE, EXPOSURE, FOLD, GROUP, OFFSET, VALIDATION, WEIGHT};
 use crate::{Column, Result};
 
 /// The columns of a training call.
@@ -13,6 +13,7 @@ pub(crate) struct RawColumns {
     pub(super) weight: Option<Column>,
     pub(super) offset: Option<Column>,
     pub(super) exposure: Option<Column>,
+    pub(super) event: Option<Column>,
     pub(super) group: Option<Column>,
     pub(super) validation: Option<Column>,
     pub(super) fold: Option<Column>,
@@ -21,21 +22,22 @@ pub(crate) struct RawColumns {
 impl RawColumns {
     pub fn new(target: Column, features: Vec<Column>, settings: &Settings) -> Self {
         let features = kept(&features, &settings.texts(EXCLUDE).unwrap_or_default()).into_iter().cloned().collect();
-        let [weight, offset, exposure, group, validation, fold] =
-            [WEIGHT, OFFSET, EXPOSURE, GROUP, VALIDATION, FOLD].map(|option| settings.column(option).cloned());
-        Self { target, features, weight, offset, exposure, group, validation, fold }
+        let [weight, offset, exposure, event, group, validation, fold] =
+            [WEIGHT, OFFSET, EXPOSURE, EVENT, GROUP, VALIDATION, FOLD].map(|option| settings.column(option).cloned());
+        Self { target, features, weight, offset, exposure, event, group, validation, fold }
     }
 
     /// The same columns, with no rows.
     pub fn emptied(mut self) -> Self {
-        let Self { target, features, weight, offset, exposure, group, validation, fold } = &mut self;
-        let options = [weight, offset, exposure, group, validation, fold].into_iter().flatten();
+        let Self { target, features, weight, offset, exposure, event, group, validation, fold } = &mut self;
+        let options = [weight, offset, exposure, event, group, validation, fold].into_iter().flatten();
         options.chain(features).chain([target]).for_each(|column| *column = column.emptied());
         self
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &Column> {
-        let options = [&self.exposure, &self.fold, &self.group, &self.offset, &self.validation, &self.weight];
+        let options =
+            [&self.event, &self.exposure, &self.fold, &self.group, &self.offset, &self.validation, &self.weight];
         self.features.iter().chain(options.into_iter().flatten()).chain([&self.target])
     }
 

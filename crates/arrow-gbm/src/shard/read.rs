@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::scanned::Foreseen;
 use super::{LocalShard, RawColumns, Request, ScannedShard, out_of_turn};
 use crate::binning::{CategoryCounts, FeatureProfile, ValueSketch};
-use crate::data::{Categories, Dataset, Family, MISSING, Rows, Source, factorize, row_count};
+use crate::data::{Categories, Dataset, Family, MISSING, Rows, Source, factorize, row_count, survival};
 use crate::error::ensure;
 use crate::memory::{Purpose, Reservation};
 use crate::model::ObjectiveKind;
@@ -94,6 +94,10 @@ impl Request for ReadRows {
         let exposure = Extent::of(numbers(&raw.exposure, "exposure", &rows)?.into_iter().flatten());
         let values = ValueSummary { exposure, ..self.summarise(shard, &dataset) };
 
+        if let Some(column) = &raw.event {
+            let events = survival::events(column, &rows)?;
+            tasks::update(&mut dataset.target, |row, time| *time = survival::target(*time, events[row] == 1.0));
+        }
         let mut found_labels = None;
         if self.objective.is_classifier() && labels.is_none() && !values.is_not_binary {
             let present =
@@ -155,11 +159,12 @@ fn numbers(column: &Option<Column>, role: &str, rows: &Rows) -> Result<Option<Ve
     column.as_ref().map(|column| Ok(Source::numeric(column, role)?.numbers(rows))).transpose()
 }
 
-/// The target, weight and offset, with NaN for NULL. The offset takes in any exposure.
+/// The target, weight and offset, with NaN for NULL. The offset takes in any exposure, and a NULL event
+/// makes the target NaN.
 /// A text target is given as codes among its categories.
 fn read_numbers(raw: &RawColumns, rows: &Rows) -> Result<(Dataset, Option<Categories>)> {
     let source = Source::new(&raw.target, "target")?;
-    let (texts, target) = match source.family {
+    let (texts, mut target) = match source.family {
         Family::Text => {
             let (texts, codes) = factorize(&source, rows);
             (
@@ -169,6 +174,9 @@ fn read_numbers(raw: &RawColumns, rows: &Rows) -> Result<(Dataset, Option<Catego
         }
         _ => (None, Source::numeric(&raw.target, "target")?.numbers(rows)),
     };
+    if let Some(events) = numbers(&raw.event, "event", rows)? {
+        tasks::update(&mut target, |row, time| *time = if events[row].is_nan() { f64::NAN } else { *time });
+    }
     let (weight, mut offset) = (numbers(&raw.weight, "weight", rows)?, numbers(&raw.offset, "offset", rows)?);
     if let Some(exposure) = numbers(&raw.exposure, "exposure", rows)? {
         // A negative exposure keeps its row, so that it is seen and refused.

@@ -8,7 +8,8 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Request, Shard, bags, bin, blend, columns, held_out, out_of_turn, read, run, selection, survey, terms, tree,
+    Request, Shard, bags, bin, blend, columns, held_out, out_of_turn, read, run, selection, survey, survival, terms,
+    tree,
 };
 use crate::error::error;
 use crate::numeric::{Merge, tasks};
@@ -52,8 +53,10 @@ requests! {
     run::StartRun<'_>, run::AddBase<'_>, run::Evaluate<'_>, run::KeepScores, run::Predict, run::EndRun,
     selection::CountRows<'_>, selection::CountGroups<'_>, selection::KeySpans<'_>,
     survey::ProfileTarget, survey::SumTarget, survey::TargetsByBin, survey::MarkCombinations<'_>,
+    survival::SumRisks,
     terms::CountLengths, terms::SampleTexts, terms::TallyTerms, terms::CountTerms<'_>,
-    tree::StartTree, tree::SplitLeaves<'_>, tree::SumLeaves, tree::ResidualSpans<'_>, tree::SumMoments, tree::AddTree<'_>,
+    tree::StartTree, tree::SplitLeaves<'_>, tree::SumLeaves, tree::ResidualSpans<'_>, tree::SumMoments,
+    tree::FindFault, tree::AddTree<'_>,
 }
 
 /// Sends a message to every shard, and gives their replies. `None` means that training is to end.

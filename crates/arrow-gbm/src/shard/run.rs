@@ -12,6 +12,7 @@ use super::tree::Lane;
 use super::{LocalShard, Request, out_of_turn};
 use crate::Result;
 use crate::data::{Dataset, Rows};
+use crate::loss::cox::{self, Cox};
 use crate::loss::gradients::{GradientStats, Gradients, Pass};
 use crate::loss::{self, Gain, Objective, Rounding};
 use crate::memory::{Purpose, Reservation};
@@ -42,6 +43,8 @@ pub(super) struct Run<'a> {
     pub columns: OnceLock<Columns>,
     pub reservation: Mutex<Reservation<'a>>,
     pub kind: ObjectiveKind,
+    /// For Cox's loss, how many cells there are.
+    pub cells: usize,
     /// It comes last, so that it is let go after all that shares its parts.
     pub table: Arc<Table<'a>>,
 }
@@ -52,6 +55,8 @@ pub(super) struct RowSet<'a> {
     pub picked: Option<Vec<u32>>,
     /// It may go on past them.
     pub dataset: Arc<Dataset>,
+    /// For Cox's loss, each row's [cell](cox::cells).
+    pub cells: Vec<u16>,
     objective: RwLock<Box<dyn Objective + 'a>>,
 }
 
@@ -67,7 +72,7 @@ pub(super) struct Output {
 impl<'a> RowSet<'a> {
     pub fn empty() -> Self {
         let objective = RwLock::new(loss::objective(&ObjectiveKind::SquaredError, 1, None, Gain::Linear));
-        Self { rows: 0, picked: Some(Vec::new()), dataset: Arc::default(), objective }
+        Self { rows: 0, picked: Some(Vec::new()), dataset: Arc::default(), cells: Vec::new(), objective }
     }
 
     pub fn objective(&self) -> RwLockReadGuard<'_, Box<dyn Objective + 'a>> {
@@ -116,6 +121,8 @@ pub(crate) struct StartRun<'a> {
     /// The factor on the weight of each label, or empty. It is a way to train, so test rows go without.
     pub class_weights: Cow<'a, [f64]>,
     pub lanes: usize,
+    /// For Cox's loss, the time at which each slot begins.
+    pub slots: Cow<'a, [f64]>,
 }
 
 type Picked = [Option<Vec<u32>>; 3];
@@ -159,9 +166,10 @@ impl Request for StartRun<'_> {
             false => 0,
         };
         let ranked = if *self.objective == ObjectiveKind::LambdaRank { 48 } else { 0 };
+        let is_cox = *self.objective == ObjectiveKind::Cox;
         let mut reservation = Reservation::of(
             shard.monitor,
-            (0..3).map(|role| counts[role] * (copied(role) + ranked)).sum(),
+            (0..3).map(|role| counts[role] * (copied(role) + ranked + 2 * usize::from(is_cox))).sum(),
             Purpose::Rows,
         )?;
         let scores = (counts[0] + 2 * (counts[1] + counts[2])) * (8 * self.outputs + 4 * self.lanes);
@@ -176,7 +184,9 @@ impl Request for StartRun<'_> {
                 Arc::make_mut(&mut dataset).weight = Some(tasks::collect(dataset.len(), weight));
             }
             let objective = RwLock::new(loss::objective(&self.objective, self.outputs, shard.loss, self.gain));
-            RowSet { rows: counts[role as usize], picked, dataset, objective }
+            let rows = counts[role as usize];
+            let cells = if is_cox { cox::cells(&self.slots, &dataset.target[..rows]) } else { Vec::new() };
+            RowSet { rows, picked, dataset, cells, objective }
         });
         let scores = |output| sets.each_ref().map(|set| set.first_scores(table, output, self.outputs));
         let outputs: Vec<_> =
@@ -192,6 +202,7 @@ impl Request for StartRun<'_> {
             columns: OnceLock::new(),
             reservation: Mutex::new(reservation),
             kind: self.objective.clone().into_owned(),
+            cells: 2 * (self.slots.len() + 1),
             table: shared,
         };
         lock(&shard.runs).insert(self.run, Arc::new(run));
@@ -223,6 +234,8 @@ pub(crate) struct Evaluate<'a> {
     pub run: RunId,
     pub role: Role,
     pub rounding: Cow<'a, Rounding>,
+    /// For Cox's loss, those of each cell. Otherwise empty.
+    pub hazards: Cow<'a, [f64]>,
 }
 
 impl Request for Evaluate<'_> {
@@ -237,8 +250,9 @@ impl Request for Evaluate<'_> {
             .map(|output| (&output.scores[role][..], &mut output.gradients))
             .unzip();
         set.prepare(&scores);
-        let pass =
-            Pass { objective: &**set.objective(), dataset: &set.dataset, scores: &scores, rounding: &self.rounding };
+        let (own, cox) = (set.objective(), Cox { cells: &set.cells, hazards: &self.hazards });
+        let objective: &dyn Objective = if self.hazards.is_empty() { &**own } else { &cox };
+        let pass = Pass { objective, dataset: &set.dataset, scores: &scores, rounding: &self.rounding };
         if let bytes @ 1.. = pass.added_bytes(&gradients) {
             lock(&run.reservation).grow(bytes, Purpose::Scores(scores.len()))?;
         }

@@ -5,10 +5,11 @@ use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 
-use super::run::{Output, RowSet, Run, RunId};
+use super::run::{Output, Role, RowSet, Run, RunId};
 use super::{LocalShard, Request, out_of_turn};
 use crate::Result;
 use crate::data::rows_by_key;
+use crate::loss::BLOCK;
 use crate::numeric::math::key_of;
 use crate::numeric::quantile::{Probe, Span, Stretch};
 use crate::numeric::{ExactSum, Merge, Unordered, tasks};
@@ -207,23 +208,27 @@ pub(crate) struct SumMoments {
 }
 
 impl Request for SumMoments {
-    type Answer = Vec<[ExactSum; 2]>;
+    type Answer = Vec<[ExactSum; 3]>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         self.tree.with(shard, |run, Lane { partitions: [in_bag, ..], .. }, Output { scores: [scores, ..], .. }| {
             let (dataset, objective) = (&run.sets[0].dataset, run.sets[0].objective());
             let of_blocks = |blocks: std::ops::Range<usize>| {
                 let mut sums: Self::Answer = vec![Default::default(); self.steps.len()];
+                let ([mut targets, mut stepped], mut moments) = ([[0.0; BLOCK]; 2], [[0.0; BLOCK]; 3]);
                 for (block, (leaf, step)) in
                     blocks.flat_map(|block| self.steps.iter().enumerate().map(move |own| (block, own)))
                 {
                     let (Some(step), (first, rows)) = (step, in_bag.part(block, leaf)) else { continue };
-                    for row in rows.iter().map(|&row| first + usize::from(row)) {
-                        let moments = objective.moments(dataset.target[row], scores[row] + step);
-                        sums[leaf]
-                            .iter_mut()
-                            .zip(moments)
-                            .for_each(|(sum, term)| sum.add(dataset.weight_of(row) * term));
+                    for rows in rows.chunks(BLOCK) {
+                        let each = || rows.iter().map(|&row| first + usize::from(row));
+                        for (row, (target, score)) in each().zip(targets.iter_mut().zip(&mut stepped)) {
+                            (*target, *score) = (dataset.target[row], scores[row] + step);
+                        }
+                        for &own in objective.moments(&targets[..rows.len()], &stepped[..rows.len()], &mut moments) {
+                            let sum = &mut sums[leaf][own];
+                            each().zip(&moments[own]).for_each(|(row, term)| sum.add(dataset.weight_of(row) * term));
+                        }
                     }
                 }
                 sums
@@ -231,6 +236,30 @@ impl Request for SumMoments {
             let stretches = tasks::ranges(in_bag.blocks(), in_bag.blocks().div_ceil(tasks::threads()).max(1));
             Ok(Merge::merge_all(tasks::map(stretches, 8 * dataset.len(), of_blocks)).unwrap_or_default())
         })
+    }
+}
+
+/// Asks for the least target and score, in each shard, at which the loss is not finite once `step` is added.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct FindFault {
+    pub run: RunId,
+    pub role: Role,
+    pub step: f64,
+}
+
+impl Request for FindFault {
+    type Answer = Unordered<[f64; 2]>;
+
+    fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
+        let (run, mut moments, mut least) = (shard.run(self.run)?, [[0.0; BLOCK]; 3], None);
+        let (set, scores) = (&run.sets[self.role as usize], &lock(&run.outputs[0]).scores[self.role as usize]);
+        for (targets, scores) in set.dataset.target[..scores.len()].chunks(BLOCK).zip(scores.chunks(BLOCK)) {
+            let scores: Vec<f64> = scores.iter().map(|score| score + self.step).collect();
+            set.objective().moments(targets, &scores, &mut moments);
+            let faults = (0..targets.len()).filter(|&row| !moments[2][row].is_finite());
+            least = faults.map(|row| [targets[row], scores[row]]).chain(least).min_by_key(|own| own.map(key_of));
+        }
+        Ok(Unordered(Vec::from_iter(least)))
     }
 }
 

@@ -18,7 +18,14 @@ pub(super) struct Call {
     pub constants: Value,
 }
 
-const PER_ROW: [&str; 6] = ["weight", "offset", "group", "validation", "fold", "exposure"];
+const PER_ROW: [&str; 7] = ["weight", "offset", "group", "validation", "fold", "exposure", "event"];
+/// One of each shape, with its link.
+const FORMULAS: [[&str; 2]; 4] = [
+    ["CASE WHEN prediction < target THEN 3 ELSE 1 END * power(prediction - target, 2)", "identity"],
+    ["prediction - target * ln(prediction)", "log"],
+    ["ln(1 + power(prediction - target, 2))", "identity"],
+    ["abs(4 * prediction - target)", "logit"],
+];
 
 fn pick<T: Clone>(random: &mut Rng, choices: &[T]) -> T {
     choices[random.usize(..choices.len())].clone()
@@ -52,7 +59,10 @@ impl Call {
         };
 
         let objectives = ["squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"];
-        let objective = pick(random, &[&objectives[..], &["log_loss", "multiclass", "hinge", "lambdarank"]].concat());
+        let objective = pick(
+            random,
+            &[&objectives[..], &["log_loss", "multiclass", "hinge", "lambdarank", "cox", "formula"]].concat(),
+        );
         let target: Vec<Option<f64>> = (0..rows).map(signal).collect();
         let levels: Vec<Option<f64>> = target.iter().map(|y| y.map(f64::floor)).collect();
         let target = match objective {
@@ -83,6 +93,13 @@ impl Call {
 
         let objective = objective.replace("multiclass", "log_loss");
         let mut constants = json!({"objective": objective, "n_trees": 4, "seed": seed});
+        if objective == "formula" {
+            let [loss, link] = pick(random, &FORMULAS);
+            (constants["objective"], constants["loss"], constants["link"]) = (Value::Null, loss.into(), link.into());
+        }
+        if objective == "cox" {
+            columns.push(("event", Arc::new(count.iter().map(|v| v.map(|v| v != 3.0)).collect::<BooleanArray>())));
+        }
         if has_bags {
             constants["text"] = json!(["review"]);
         }
@@ -125,6 +142,7 @@ impl Call {
             Some("log_loss") => &["auc", "f1", "brier", "average_precision"],
             Some("hinge") => &["accuracy"],
             Some("lambdarank") => &["ndcg"],
+            Some("cox") => &["concordance"],
             _ => &["mae", "r2", "ndcg"],
         };
         let (is_watched, rows) = (random.bool(), self.columns[0].1.len() as u32);

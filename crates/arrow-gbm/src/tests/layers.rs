@@ -3,9 +3,9 @@
 use std::path::Path;
 
 /// The crate's modules. Each may use only those before it.
-const LAYERS: [&str; 19] = [
-    "limits", "error", "monitor", "memory", "threads", "numeric", "data", "model", "options", "loss", "metric",
-    "binning", "predict", "explain", "tree", "shard", "train", "io", "query",
+const LAYERS: [&str; 21] = [
+    "limits", "error", "monitor", "memory", "threads", "numeric", "data", "formula", "model", "options", "loss",
+    "metric", "binning", "predict", "explain", "tree", "shard", "train", "io", "forecast", "query",
 ];
 
 /// The module that each of the crate's public names comes from.
@@ -49,4 +49,12 @@ fn no_module_uses_a_later_one() {
         }
     }
     assert!(uses > 300);
+}
+
+#[test]
+fn forecasts_use_only_the_public_interface_and_the_macros_for_errors() {
+    let code = code(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src/forecast"));
+    for module in LAYERS.iter().filter(|&&module| module != "error") {
+        assert!(!code.contains(&format!("crate::{module}::")), "forecasts use crate::{module}");
+    }
 }

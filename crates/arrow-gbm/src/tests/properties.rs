@@ -125,8 +125,10 @@ fn recorded_losses_are_those_of_the_predictions() {
         let Some(model) = train(&target, &features, &options, &()).unwrap() else { continue };
         let (data, summary, all) = (&model.data, &model.data.summary, Rows::Range(0..target.len()));
         let recorded = if is_watched { summary.validation_loss } else { summary.train_loss };
-        // The ranking loss breaks ties by keys that are training's own.
-        let Some(recorded) = recorded.filter(|_| data.objective.name() != "lambdarank") else { continue };
+        // The ranking loss breaks ties by keys that are training's own, and Cox's is no sum over single rows.
+        let Some(recorded) = recorded.filter(|_| !["lambdarank", "cox"].contains(&data.objective.name())) else {
+            continue;
+        };
         let option = |wanted: &str, default: f64| match options.columns().find(|(name, _)| *name == wanted) {
             Some((_, column)) => Source::new(column, "").unwrap().numbers(&all),
             None => vec![default; all.len()],

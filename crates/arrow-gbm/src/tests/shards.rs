@@ -98,7 +98,10 @@ fn any_shards_give_the_same_model_for_every_objective_and_option() {
         assert!(bytes(found) == bytes(expected), "seed {seed}, {count} shards: {}", call.constants);
     }
     assert!(refused < 25, "{refused} calls were refused");
-    assert_eq!(objectives, ObjectiveKind::NAMES.iter().chain(&["log_cosh"]).map(|name| name.to_string()).collect());
+    assert_eq!(
+        objectives,
+        ObjectiveKind::NAMES.iter().chain(&["log_cosh", "formula"]).map(|name| name.to_string()).collect()
+    );
     assert_eq!(given, OPTIONS.concat().into_iter().map(|option| option.name()).collect());
 }
 

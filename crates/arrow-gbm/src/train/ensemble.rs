@@ -1,8 +1,11 @@
 //! The runs that make a model, each with its weight.
 
 use super::boost::{Run, Scores};
+use super::fit::Fitter;
+use super::survival::Exposure;
 use crate::Result;
 use crate::metric::Predicted;
+use crate::model::ObjectiveKind;
 use crate::shard::Shard;
 use crate::shard::run::Role;
 
@@ -13,24 +16,28 @@ pub(super) struct Ensemble<'a> {
     pub shift: f64,
     pub train_loss: Option<f64>,
     pub test: Option<Predicted>,
+    /// For Cox's loss, that of the fitted rows.
+    pub exposure: Option<Exposure>,
 }
 
 impl<'a> Ensemble<'a> {
     /// The runs must have had the same rows. It leaves their weighted sum as the first one's scores.
-    pub fn new<S: Shard>(members: Vec<(f64, Run<'a>)>, scores: &mut [Scores<S>], matches_total: bool) -> Result<Self> {
+    pub fn new<S: Shard>(members: Vec<(f64, Run<'a>)>, scores: &mut [Scores<S>], fitter: &Fitter<S>) -> Result<Self> {
         let weights: Vec<_> = scores.iter().zip(&members).map(|(scores, &(weight, _))| (scores.run, weight)).collect();
         let (scores, (weight, lead)) = (&mut scores[0], &members[0]);
         let (mut shift, mut train_loss) = (0.0, lead.losses[lead.rounds].train_loss);
-        if matches_total && members.iter().any(|(_, run)| run.rounds > 0) {
+        if fitter.plan.matches_total && members.iter().any(|(_, run)| run.rounds > 0) {
             shift = scores.shortfall(&weights)?;
         }
-        if members.len() > 1 || *weight != 1.0 || shift != 0.0 {
+        let mut exposure = (fitter.goal.objective == ObjectiveKind::Cox).then(Exposure::default);
+        if exposure.is_some() || members.len() > 1 || *weight != 1.0 || shift != 0.0 {
             scores.blend(Role::Train, &weights, shift)?;
             train_loss = Some(scores.update_gradients()?);
         }
+        exposure.iter_mut().try_for_each(|exposure| scores.add_exposure(Role::Train, exposure))?;
         let predict = || scores.blend(Role::Test, &weights, shift).and_then(|()| scores.predict(Role::Test));
         let test = scores.has(Role::Test).then(predict).transpose()?;
-        Ok(Self { members, shift, train_loss, test })
+        Ok(Self { members, shift, train_loss, test, exposure })
     }
 
     pub fn rounds(&self) -> usize {

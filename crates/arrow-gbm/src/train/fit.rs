@@ -7,10 +7,11 @@ use super::params::Params;
 use super::plan::{Holdout, Plan};
 use super::progress::Reporter;
 use super::search::Search;
+use super::survival::Exposure;
 use super::{notes, runner};
 use crate::Result;
 
-use crate::model::Round;
+use crate::model::{ObjectiveKind, Round};
 use crate::shard::Shard;
 use crate::shard::held_out::HeldOut;
 use crate::shard::selection::{RowCounts, Selection};
@@ -34,6 +35,8 @@ pub(super) struct Report {
     pub validation: Option<HeldOut>,
     /// The share of the rows that the trials of a search went without, and its refit had. Zero if there was none.
     pub regained_share: f64,
+    /// For Cox's loss, that of the rows that were held out at random.
+    pub exposure: Option<Exposure>,
 }
 
 pub(super) struct Fitter<'a, 'b, S> {
@@ -69,7 +72,10 @@ impl<'a, S: Shard> Fitter<'a, '_, S> {
         let params = self.distinct_params()?.remove(0);
         let ensemble = self.on_all_rows(&[(1.0, params.clone(), 0)], false)?;
         let history = ensemble.members[0].1.losses[1..].into();
-        Ok((ensemble, Report { params, history, validation_loss: None, validation: None, regained_share: 0.0 }))
+        Ok((
+            ensemble,
+            Report { params, history, validation_loss: None, validation: None, regained_share: 0.0, exposure: None },
+        ))
     }
 
     fn with_holdouts(&self, holdouts: &[[Selection; 2]], notes: &mut Vec<String>) -> Result<(Ensemble<'a>, Report)> {
@@ -78,12 +84,14 @@ impl<'a, S: Shard> Fitter<'a, '_, S> {
         let reporter = Reporter::new(self.prepared.job.monitor, (!self.plan.stops).then_some(planned), false);
         let mut search = Search::new(self, all, holdouts, &reporter)?;
         let (validation_loss, validation) = search.validate(self)?;
+        let needs_baseline = self.goal.objective == ObjectiveKind::Cox && self.plan.holdout != Holdout::Marked;
+        let exposure = needs_baseline.then(|| search.exposure()).transpose()?;
         // Cross-validation has no model to carry notes.
         if self.test.is_none() {
             notes.extend(notes::on_search(self, &search, validation_loss, &reporter)?);
         }
         let (params, history) = (search.lead().params.clone(), search.lead().trials[0].0.losses[1..].into());
-        let mut report = Report { params, history, validation_loss, validation, regained_share: 0.0 };
+        let mut report = Report { params, history, validation_loss, validation, regained_share: 0.0, exposure };
         if self.plan.refit {
             let refits = search.refits(self);
             if self.plan.effort.is_some() && self.plan.holdout != Holdout::Marked {
@@ -94,12 +102,12 @@ impl<'a, S: Shard> Fitter<'a, '_, S> {
             return Ok((self.on_all_rows(&refits, true)?, report));
         }
         let (run, scores) = search.candidates.swap_remove(0).trials.swap_remove(0);
-        Ok((Ensemble::new(vec![(1.0, run)], &mut [scores], self.plan.matches_total)?, report))
+        Ok((Ensemble::new(vec![(1.0, run)], &mut [scores], self)?, report))
     }
 
     /// Each member has a weight, and the rounds that its smooth start is likely to take.
     fn on_all_rows(&self, members: &[(f64, Params, usize)], refitting: bool) -> Result<Ensemble<'a>> {
-        let &Self { prepared, goal, plan, rows, counts, test } = self;
+        let &Self { prepared, goal, rows, counts, test, .. } = self;
         let planned = members.iter().map(|(_, params, smooth_rounds)| params.rounds + smooth_rounds).sum();
         let reporter = &Reporter::new(prepared.job.monitor, Some(planned), refitting);
         let bags = &self.encode_bags(rows, counts)?;
@@ -110,7 +118,7 @@ impl<'a, S: Shard> Fitter<'a, '_, S> {
             Ok(((*weight, run), scores))
         })?;
         let (members, mut scores): (Vec<_>, Vec<_>) = runs.into_iter().unzip();
-        Ensemble::new(members, &mut scores, plan.matches_total)
+        Ensemble::new(members, &mut scores, self)
     }
 
     /// The options that the user gave may leave recipes alike. Each that is left gets random draws of its own.

@@ -22,6 +22,7 @@ mod progress;
 mod recipe;
 mod runner;
 mod search;
+mod survival;
 
 pub(crate) use cross_validation::Score;
 pub(crate) use input::Job;

@@ -6,6 +6,7 @@ use super::input::{Goal, Prepared};
 use super::plan::{Holdout, Plan};
 use super::recipe::Recipe;
 use crate::Result;
+use crate::formula::Shape;
 use crate::metric::Metric;
 use crate::model::ObjectiveKind;
 use crate::numeric::math::mix;
@@ -196,10 +197,10 @@ fn tree_params<S>(
             MIN_LEAF_ROWS,
             recipe.leaf_rows.unwrap_or(leaf_rows).max(robust_leaf_rows(&goal.objective).min(plan.rows / 10)),
         ),
-        min_leaf_hessian: resolve.number(MIN_LEAF_HESSIAN, 1e-3 * goal.mean_weight),
+        min_leaf_hessian: resolve.number(MIN_LEAF_HESSIAN, 1e-3 * goal.unit),
         min_gain: resolve.number(MIN_GAIN, 0.0),
         l1: resolve.number(L1, 0.0),
-        l2: resolve.number(L2, recipe.l2 * goal.dispersion.map_or(goal.mean_weight, |dispersion| events * dispersion)),
+        l2: resolve.number(L2, recipe.l2 * goal.dispersion.map_or(goal.unit, |dispersion| events * dispersion)),
         feature_sample: resolve.number(FEATURE_SAMPLE, if has_few_features { 1.0 } else { recipe.feature_sample }),
         by_level: recipe.by_level,
         constraints: prepared.constraints.clone(),
@@ -212,10 +213,10 @@ pub(super) fn rough_trees<S>(prepared: &Prepared<S>, goal: &Goal, max_leaves: us
         max_leaves,
         max_depth: None,
         min_leaf_rows: leaf_rows,
-        min_leaf_hessian: 1e-3 * goal.mean_weight,
+        min_leaf_hessian: 1e-3 * goal.unit,
         min_gain: 0.0,
         l1: 0.0,
-        l2: goal.dispersion.unwrap_or(goal.mean_weight),
+        l2: goal.dispersion.unwrap_or(goal.unit),
         feature_sample: 1.0,
         by_level: false,
         constraints: prepared.constraints.clone(),
@@ -228,6 +229,11 @@ fn robust_leaf_rows(objective: &ObjectiveKind) -> usize {
     let tail = match objective {
         ObjectiveKind::AbsoluteError | ObjectiveKind::Huber { .. } => 0.5,
         ObjectiveKind::Quantile { levels } => levels.iter().map(|level| level.min(1.0 - level)).fold(0.5, f64::min),
+        ObjectiveKind::Formula(formula) => match formula.shape {
+            Shape::Pinball { level, .. } => level.min(1.0 - level),
+            Shape::Curved { .. } => return 1,
+            Shape::Other => 0.5,
+        },
         _ => return 1,
     };
     MOST.min((2.0 / tail + 1.5) as usize)

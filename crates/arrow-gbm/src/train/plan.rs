@@ -65,7 +65,9 @@ impl Plan {
         }
         // Where the user has set the start, or every step, the model is what those make.
         let is_set = settings.has(BASE_SCORE) || (settings.has(N_TREES) && settings.has(LEARNING_RATE));
-        let matches_total = prepared.task.objective.has_log_link() && !is_set;
+        let objective = &prepared.task.objective;
+        // The best predictions under a formula need not add up to the targets.
+        let matches_total = objective.has_log_link() && objective.formula().is_none() && !is_set;
         Ok(Self {
             holdout,
             effort,

@@ -7,19 +7,19 @@ use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, LargeListArray, UInt32Array, new_empty_array, new_null_array,
 };
 use datafusion::arrow::buffer::OffsetBuffer;
-use datafusion::arrow::compute::{concat, take};
+use datafusion::arrow::compute::{cast, concat, take};
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use rayon::prelude::*;
-use tokio::runtime::{Handle, RuntimeFlavor};
 
 use super::compact::{Compactor, stored_type};
 use super::store::{Batch, Grouped, Run, Store, Values};
 use crate::error::contained;
 use crate::function::SqlFunction;
 use crate::layout::{Layout, is_repeated};
-use crate::memory::Reported;
+use crate::memory::{Budget, Reported};
+use crate::threads::blocking;
 
 #[derive(Debug)]
 pub struct Groups {
@@ -111,14 +111,19 @@ impl Groups {
         let feature = self.layout.slots.iter().position(|slot| slot.is_feature());
         reported.witness = feature.and_then(|place| columns[place].first()).map(Arc::downgrade);
 
-        blocking(|| self.function.aggregate(self.layout.arguments(columns), &self.function.budget(reported)))
+        blocking(|| self.aggregate(columns, &self.function.budget(reported)))
+    }
+
+    /// A result that repeats an argument gets back the type which that had before it was stored.
+    fn aggregate(&self, columns: Vec<Vec<ArrayRef>>, budget: &Budget) -> Result<ArrayRef> {
+        Ok(cast(&self.function.aggregate(self.layout.arguments(columns), budget)?, &self.layout.result_type)?)
     }
 
     fn evaluate_each(&self, grouped: &Grouped) -> Result<ArrayRef> {
-        let (result_type, budget) = (self.function.core.result_type(), self.function.budget(self.reported()));
+        let (result_type, budget) = (&self.layout.result_type, self.function.budget(self.reported()));
         let evaluate = |group: usize| match grouped.runs(group..group + 1) {
-            [] => Ok(new_null_array(&result_type, 1)),
-            runs => self.function.aggregate(self.layout.arguments(self.columns(runs)?), &budget),
+            [] => Ok(new_null_array(result_type, 1)),
+            runs => self.aggregate(self.columns(runs)?, &budget),
         };
         // A group that has too little memory beside others may have enough alone. Those after it wait as well.
         let is_crowded = AtomicBool::new(grouped.count() == 1);
@@ -138,7 +143,7 @@ impl Groups {
                 .map(|(group, result)| result.map_or_else(|| evaluate(group), Ok))
                 .collect::<Result<Vec<_>>>()
         });
-        pack(results?, &result_type)
+        pack(results?, result_type)
     }
 
     /// One column of the state: a list for each group.
@@ -268,12 +273,4 @@ fn pack(results: Vec<ArrayRef>, data_type: &DataType) -> Result<ArrayRef> {
 fn join(chunks: &[ArrayRef], data_type: &DataType) -> Result<ArrayRef> {
     let chunks: Vec<_> = chunks.iter().map(AsRef::as_ref).collect();
     Ok(if chunks.is_empty() { new_empty_array(data_type) } else { concat(&chunks)? })
-}
-
-/// Hands this worker's other tasks to another thread, so that timers, signals and other queries go on meanwhile.
-fn blocking<T>(work: impl FnOnce() -> T) -> T {
-    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
-        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
-        _ => work(),
-    }
 }

@@ -120,7 +120,7 @@ impl Call<'_> {
         let (mut per_row, mut excluded) = (HashSet::new(), Vec::new());
         for (name, value) in options.into_iter().flat_map(named_fields) {
             match name {
-                "exposure" => value.add_column_refs(&mut per_row),
+                "exposure" | "event" => value.add_column_refs(&mut per_row),
                 "exclude" => excluded = constant(value).and_then(texts).unwrap_or_default(),
                 _ => per_row.extend(bare_column(value).filter(|_| is_per_row(name))),
             }

@@ -118,7 +118,7 @@ impl Scans {
             };
             blocks(batches.into_iter().flatten().chain(refused).map(move |rows| rows.map_err(keep)), pool.as_ref())
         };
-        let model = large::train(&scan, &monitor);
+        let model = crate::threads::pooled(|| large::train(&scan, &monitor));
         match first_failure.into_inner() {
             Some(error) => Err(Arc::try_unwrap(error).unwrap_or_else(DataFusionError::Shared)),
             None => Ok(model.map_err(failure)?.unwrap_or_else(|| new_null_array(&function.core.result_type(), 1))),
@@ -126,6 +126,8 @@ impl Scans {
     }
 
     fn batches(&self, is_first: bool) -> Result<impl Iterator<Item = Result<Rows>> + Send> {
+        // A pool's thread belongs to no runtime, and a plan spawns tasks as it starts.
+        let _entered = self.runtime.enter();
         let ((call, filter), schema) = (&self.call, self.input.schema());
         let mut plan = if is_first { self.input.clone() } else { reset_plan_states(self.input.clone())? };
         if let Some(filter) = filter {

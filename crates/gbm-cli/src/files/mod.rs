@@ -21,10 +21,10 @@ use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::CreateExternalTable;
 use datafusion::prelude::SessionContext;
-use datafusion_cli::catalog::DynamicObjectStoreCatalog;
 
 use self::dialect::Dialect;
 use self::tidy::Tidy;
+use crate::root;
 use crate::watch::Watch;
 
 type Table = Arc<dyn TableProvider>;
@@ -32,8 +32,7 @@ type Table = Arc<dyn TableProvider>;
 pub fn register(ctx: &SessionContext) -> Result<()> {
     let weak = ctx.state_weak_ref();
     let by_path = Arc::new(ByPath(Box::new(move || weak.upgrade().map(|state| state.read().clone()))));
-    let catalogs = Arc::new(DynamicFileCatalog::new(ctx.state().catalog_list().clone(), by_path));
-    ctx.register_catalog_list(Arc::new(DynamicObjectStoreCatalog::new(catalogs, ctx.state_weak_ref())));
+    ctx.register_catalog_list(Arc::new(DynamicFileCatalog::new(ctx.state().catalog_list().clone(), by_path)));
     let state = ctx.state_ref();
     let mut state = state.write();
     state.table_factories_mut().insert("CSV".into(), Arc::new(ExternalCsv));
@@ -76,6 +75,7 @@ impl std::fmt::Debug for ByPath {
 impl UrlTableFactory for ByPath {
     async fn try_new(&self, path: &str) -> Result<Option<Table>> {
         let state = &self.0().ok_or_else(|| internal_datafusion_err!("the session has ended"))?;
+        root::check(path, state)?;
         let url =
             if Path::new(path).is_file() { pattern::exactly(path.as_ref()) } else { ListingTableUrl::parse(path) };
         let Ok(url) = url else { return Ok(None) };

@@ -26,6 +26,7 @@ use futures::{TryStreamExt, stream};
 
 use super::Table;
 use super::dialect::{Dialect, is_padded};
+use crate::root::Root;
 
 const SAMPLE_BYTES: u64 = 1 << 20;
 const CHUNK_ROWS: usize = 8_192;
@@ -45,9 +46,12 @@ impl Tidy {
         let Some(format) = listing.format.downcast_ref::<CsvFormat>() else { return Ok(None) };
         let (disk, mut files) = (LocalFileSystem::new(), Vec::new());
         for url in config.table_paths.iter().filter(|url| url.scheme() == "file") {
+            let store = state.runtime_env().object_store(url)?;
             let found =
-                url.list_all_files(state, &disk, &listing.file_extension).await?.try_collect::<Vec<_>>().await?;
+                url.list_all_files(state, &store, &listing.file_extension).await?.try_collect::<Vec<_>>().await?;
             for file in found.iter().filter(|file| file.size > 0) {
+                // The file is opened without the store.
+                state.config().get_extension::<Root>().map_or(Ok(()), |root| root.admit(&file.location))?;
                 files.push(disk.path_to_filesystem(&file.location)?);
             }
         }

@@ -55,7 +55,10 @@ fn objective(data: &ModelData) -> Result<(Option<String>, Option<Parameter>), &'
         ObjectiveKind::LogLoss if data.labels.len() == 1 => return Err("with one label"),
         ObjectiveKind::LogLoss if data.outputs() == 1 => ("binary sigmoid:1", None),
         ObjectiveKind::LogLoss => return Ok((Some(format!("multiclass num_class:{}", data.outputs())), None)),
-        ObjectiveKind::Custom { .. } => return Ok((None, None)),
+        // These names stand only for their links.
+        objective @ (ObjectiveKind::Cox | ObjectiveKind::Formula(_)) if objective.is_exponential() => ("poisson", None),
+        objective if objective.has_logit_link() => ("cross_entropy", None),
+        ObjectiveKind::Custom { .. } | ObjectiveKind::Cox | ObjectiveKind::Formula(_) => return Ok((None, None)),
     };
     Ok((Some(name.into()), parameter))
 }

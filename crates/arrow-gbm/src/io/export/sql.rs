@@ -37,7 +37,8 @@ pub(crate) fn sql(data: &ModelData, place: usize, raw: bool) -> Result<String> {
             }
             format!("(EXP({own}) / {})", sum(&terms))
         }
-        objective if objective.has_log_link() => format!("EXP({own})"),
+        objective if objective.has_logit_link() => format!("(1e0 / (1e0 + EXP(0e0 - {own})))"),
+        objective if objective.is_exponential() => format!("EXP({own})"),
         _ => own,
     };
     ensure!(!text.contains('\0'), Model, "the format 'sql' cannot express a name or category with a NUL character.");

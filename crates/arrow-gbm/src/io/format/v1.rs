@@ -50,6 +50,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
         ObjectiveKind::Custom(name) => model::ObjectiveKind::Custom { name },
     };
     Ok(ModelData {
+        baseline: None,
         features: each(body.features),
         objective,
         labels: body.labels,

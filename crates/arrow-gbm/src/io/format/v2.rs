@@ -12,7 +12,8 @@ use super::intervals::Intervals;
 use super::stored::{Calibration, Encoding, Feature, Summary, Tree, each};
 use crate::Result;
 use crate::error::{ensure, error, shortened};
-use crate::model::{Forest, ModelData, ObjectiveKind};
+use crate::formula::{Formula, Link};
+use crate::model::{Baseline, Forest, ModelData, ObjectiveKind};
 
 const FEATURES: &str = "features";
 const OUTPUTS: &str = "outputs";
@@ -24,6 +25,8 @@ const CALIBRATION: &str = "calibration";
 const INTERVALS: &str = "intervals";
 const BAGS: &str = "bags";
 const EXPOSURE: &str = "exposure";
+const FORMULA: &str = "formula";
+const BASELINE: &str = "baseline";
 const DISTRIBUTIONS: &str = "distributions";
 
 #[derive(Serialize, Deserialize)]
@@ -70,6 +73,8 @@ pub(super) fn write(data: &ModelData) -> Vec<u8> {
         (INTERVALS, false, intervals.as_ref().map(encode)),
         (BAGS, true, Bags::of(data).as_ref().map(encode)),
         (EXPOSURE, true, data.needs_exposure.then(Vec::new)),
+        (FORMULA, true, data.objective.formula().map(|formula| encode(&(&formula.text, formula.link.name())))),
+        (BASELINE, true, data.baseline.as_ref().map(|baseline| encode(&baseline.steps))),
         (DISTRIBUTIONS, false, (!distributions.is_empty()).then(|| encode(&distributions))),
     ];
     let sections = contents
@@ -87,12 +92,19 @@ pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
     let [features, outputs, trees, forest, all_seen, summary, calibration, intervals, bags, exposure, distributions] =
         [FEATURES, OUTPUTS, TREES, FOREST, ALL_SEEN, SUMMARY, CALIBRATION, INTERVALS, BAGS, EXPOSURE, DISTRIBUTIONS]
             .map(|tag| (tag, sections.take(tag)));
+    let [formula, baseline] = [FORMULA, BASELINE].map(|tag| (tag, sections.take(tag)));
     sections.refuse_unknown()?;
 
     let outputs: Outputs = needed(outputs)?;
-    let objective = match outputs.is_custom {
-        true => ObjectiveKind::Custom { name: outputs.objective },
-        false => ObjectiveKind::named(&outputs.objective, &outputs.parameters).ok_or_else(|| {
+    let objective = match optional::<(&str, &str)>(formula)? {
+        Some((text, link)) => {
+            let link = Link::named(link)
+                .ok_or_else(|| error!(Model, "this release does not know the model's link. {UPGRADE}"))?;
+            let unreadable = |fault| error!(Model, "this release cannot read the model's loss: {fault} {UPGRADE}");
+            ObjectiveKind::Formula(Formula::new(text, link).map_err(unreadable)?)
+        }
+        None if outputs.is_custom => ObjectiveKind::Custom { name: outputs.objective },
+        None => ObjectiveKind::named(&outputs.objective, &outputs.parameters).ok_or_else(|| {
             let name = shortened(&outputs.objective);
             error!(Model, "this release does not know the model's objective, '{name}'. {UPGRADE}")
         })?,
@@ -111,6 +123,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
         calibration: optional::<Intervals>(intervals)?
             .map(Into::into)
             .or(optional::<Calibration>(calibration)?.map(Into::into)),
+        baseline: optional(baseline)?.map(|steps| Baseline { steps }),
         summary: needed::<Summary>(summary)?.into(),
     };
     data.summary.distributions = each(optional::<Vec<Distribution>>(distributions)?.unwrap_or_default());

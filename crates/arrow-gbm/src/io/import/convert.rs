@@ -43,6 +43,7 @@ pub(super) fn model(mut foreign: Foreign, settings: &Settings, file_bytes: usize
         trees,
         forest,
         calibration,
+        baseline: None,
         summary,
     })
 }

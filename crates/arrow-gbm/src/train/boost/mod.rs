@@ -1,6 +1,7 @@
 //! The boosting loop: fit a tree to the gradients, step its leaves, add it to the scores, and measure the losses.
 
 mod favour;
+mod risks;
 mod scores;
 mod smooth;
 mod spread;
@@ -10,7 +11,7 @@ mod training_set;
 mod trees;
 
 pub(super) use scores::{Scores, Sets};
-pub(super) use spread::{dispersion, typical_deviation};
+pub(super) use spread::{dispersion, mean_hessian, typical_deviation};
 use stopping::EarlyStopping;
 pub(super) use training_set::BagEncodings;
 use training_set::{TrainingSet, gather_columns};

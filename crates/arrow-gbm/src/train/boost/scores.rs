@@ -3,18 +3,22 @@
 use std::borrow::Cow;
 
 use super::BagEncodings;
-use super::totals::LeafTotals;
-use crate::Result;
+use super::risks::RiskSets;
+use super::totals::{LeafTotals, first_fault};
+use crate::loss::cox::Hazards;
 use crate::loss::{self, LossEvaluator, Objective, Scales};
 use crate::metric::{Metric, Predicted};
+use crate::model::ObjectiveKind;
 use crate::numeric::tasks;
 use crate::options::declared::BASE_SCORE;
 use crate::shard::Shard;
 use crate::shard::blend::{Blend, EndBoosting, SumPredictions};
 use crate::shard::run::{AddBase, EndRun, Evaluate, KeepScores, Predict, Role, RunId, StartRun};
 use crate::shard::selection::{RowCounts, Selection};
-use crate::shard::tree::TreeId;
+use crate::shard::tree::{FindFault, TreeId};
 use crate::train::input::{Goal, Prepared};
+use crate::train::survival::Exposure;
+use crate::{ErrorKind, Result};
 
 /// Up to this many rows, leaf values are summed again from unrounded gradients, which costs little.
 const MOST_ROWS_ALWAYS_PRECISE: usize = 1 << 16;
@@ -53,6 +57,9 @@ pub(in crate::train) struct Scores<'a, S: Shard> {
     roles: [bool; 3],
     train: LossEvaluator,
     validation: LossEvaluator,
+    has_one_target: bool,
+    /// For Cox's loss, those of the training and the validation rows, once they are needed.
+    risk_sets: [Option<RiskSets>; 2],
 }
 
 impl<'a, S: Shard> Scores<'a, S> {
@@ -73,6 +80,7 @@ impl<'a, S: Shard> Scores<'a, S> {
             selections: selections.map(|selection| selection.map(Cow::Borrowed)),
             class_weights: Cow::Borrowed(&goal.class_weights),
             lanes,
+            slots: prepared.slots.iter().map(|times| times.low).collect(),
         })?;
         // With no column there is no histogram to give the sums of the one leaf.
         let high_precision =
@@ -91,6 +99,8 @@ impl<'a, S: Shard> Scores<'a, S> {
             roles: selections.map(|selection| selection.is_some()),
             train: LossEvaluator::new(rows, train.map(|sum| sum.value()), task.outputs, high_precision),
             validation: LossEvaluator::new(rows, validation.map(|sum| sum.value()), 0, false),
+            has_one_target: sets.counts.target.low == sets.counts.target.high,
+            risk_sets: Default::default(),
         })
     }
 
@@ -128,6 +138,7 @@ impl<'a, S: Shard> Scores<'a, S> {
             weight_scale: self.goal.weight_scale(2e9),
             label_shares: &self.label_shares,
             has_offset: self.prepared.job.has_offset(),
+            has_one_target: self.has_one_target,
         }
     }
 
@@ -139,6 +150,10 @@ impl<'a, S: Shard> Scores<'a, S> {
     /// What a split on an output's gradients gains by chance.
     pub fn dispersion(&self, output: usize) -> f64 {
         self.scales(output).true_gain(self.scales(output).dispersion)
+    }
+
+    pub fn mean_hessian(&self) -> f64 {
+        self.train.mean_hessian
     }
 
     /// Gives the mean loss of the training rows too.
@@ -157,8 +172,41 @@ impl<'a, S: Shard> Scores<'a, S> {
 
     fn evaluate(&mut self, role: Role) -> Result<f64> {
         let (shard, run) = (self.prepared.shard, self.run);
+        let mut hazards = Hazards::default();
+        if self.goal.objective == ObjectiveKind::Cox {
+            let sets = self.risk_sets(role)?;
+            hazards = Hazards::new(&sets.risks(shard)?, &sets.events);
+        }
         let evaluator = if role == Role::Train { &mut self.train } else { &mut self.validation };
-        evaluator.evaluate(|rounding| shard.ask(&Evaluate { run, role, rounding: Cow::Borrowed(rounding) }))
+        let found = evaluator.evaluate(hazards.loss, |rounding| {
+            shard.ask(&Evaluate {
+                run,
+                role,
+                rounding: Cow::Borrowed(rounding),
+                hazards: Cow::Borrowed(&hazards.by_cell),
+            })
+        });
+        match (found, self.goal.objective.formula()) {
+            (Err(error), Some(formula)) if error.kind() == ErrorKind::Data => {
+                let fault = first_fault(shard, &FindFault { run, role, step: 0.0 })?;
+                Err(fault.map_or(error, |[target, score]| formula.fault_at_score(target, score)))
+            }
+            (found, _) => found,
+        }
+    }
+
+    fn risk_sets(&mut self, role: Role) -> Result<&mut RiskSets> {
+        let (slot, heaviest) = (&mut self.risk_sets[role as usize], self.goal.heaviest.unwrap_or(1.0));
+        match slot {
+            Some(sets) => Ok(sets),
+            None => Ok(slot.insert(RiskSets::new(self.prepared.shard, self.run, role, heaviest)?)),
+        }
+    }
+
+    /// Adds the events and the risks of some rows, at their present scores.
+    pub fn add_exposure(&mut self, role: Role, exposure: &mut Exposure) -> Result<()> {
+        let (shard, sets) = (self.prepared.shard, self.risk_sets(role)?);
+        sets.risks(shard).map(|risks| exposure.add(&risks, &sets.events))
     }
 
     /// Remembers the scores of the rows that are not fitted, and perhaps those of the `train` rows.

@@ -1,7 +1,6 @@
 //! Measures how widely the targets vary, for the defaults that must be in their units.
 
 use super::scores::{Scores, Sets};
-use super::totals::LeafTotals;
 use crate::Result;
 use crate::loss::Totals;
 use crate::shard::Shard;
@@ -12,14 +11,22 @@ use crate::train::input::{Goal, Prepared};
 pub(in crate::train) fn typical_deviation<S: Shard>(prepared: &Prepared<S>, goal: &Goal, sets: Sets) -> Result<f64> {
     let mut scores = Scores::new(prepared, goal, sets)?;
     scores.add(scores.totals(scores.tree(0, 0), &[0]).quantiles(0.5)?)?;
-    let median = LeafTotals { absolute: true, ..scores.totals(scores.tree(0, 0), &[0]) }.quantiles(0.5)?[0];
+    let median = scores.totals(scores.tree(0, 0), &[0]).deviations()?[0];
     Ok([median, scores.update_gradients()?].into_iter().find(|&size| size > 0.0).unwrap_or(1.0))
+}
+
+fn at_start<'a, S: Shard>(prepared: &'a Prepared<S>, goal: &'a Goal, sets: Sets) -> Result<Scores<'a, S>> {
+    let mut scores = Scores::new(prepared, goal, sets)?;
+    scores.start()?;
+    scores.update_gradients().and(Ok(scores))
 }
 
 /// The sum of the squared gradients over that of the hessians, at the starting scores.
 pub(in crate::train) fn dispersion<S: Shard>(prepared: &Prepared<S>, goal: &Goal, sets: Sets) -> Result<f64> {
-    let mut scores = Scores::new(prepared, goal, sets)?;
-    scores.start()?;
-    scores.update_gradients()?;
-    Ok(scores.dispersion(0))
+    Ok(at_start(prepared, goal, sets)?.dispersion(0))
+}
+
+/// At the starting scores, or 1 if there is no curvature there.
+pub(in crate::train) fn mean_hessian<S: Shard>(prepared: &Prepared<S>, goal: &Goal, sets: Sets) -> Result<f64> {
+    Ok(Some(at_start(prepared, goal, sets)?.mean_hessian()).filter(|own| own.is_normal()).unwrap_or(1.0))
 }

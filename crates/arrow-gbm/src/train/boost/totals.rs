@@ -2,10 +2,11 @@
 
 use crate::Result;
 use crate::loss::Totals;
-use crate::numeric::math::number_of;
-use crate::numeric::{Merge, quantile};
+use crate::numeric::math::{key_of, number_of};
+use crate::numeric::{ExactSum, Merge, quantile};
 use crate::shard::Shard;
-use crate::shard::tree::{ResidualSpans, SumMoments, TreeId};
+use crate::shard::run::Role;
+use crate::shard::tree::{FindFault, ResidualSpans, SumMoments, TreeId};
 
 pub(super) struct LeafTotals<'a, S> {
     pub shard: &'a S,
@@ -16,6 +17,7 @@ pub(super) struct LeafTotals<'a, S> {
     pub weight_scale: f64,
     pub label_shares: &'a [f64],
     pub has_offset: bool,
+    pub has_one_target: bool,
 }
 
 impl<S: Shard> Totals for LeafTotals<'_, S> {
@@ -36,10 +38,22 @@ impl<S: Shard> Totals for LeafTotals<'_, S> {
             .collect())
     }
 
-    fn moments(&self, steps: &[Option<f64>]) -> Result<Vec<[f64; 2]>> {
+    fn moments(&self, steps: &[Option<f64>]) -> Result<Vec<[f64; 3]>> {
         let steps = self.leaf_of_part.iter().map(|&leaf| steps[leaf as usize]).collect();
         let sums = by_leaf(self.shard.ask(&SumMoments { tree: self.tree, steps })?, self.leaf_of_part);
-        Ok(sums.iter().map(|[first, second]| [first.value(), second.value()]).collect())
+        Ok(sums.iter().map(|sums| sums.each_ref().map(ExactSum::value)).collect())
+    }
+
+    fn deviations(&self) -> Result<Vec<f64>> {
+        Self { absolute: true, ..*self }.quantiles(0.5)
+    }
+
+    fn first_fault(&self, step: f64) -> Result<Option<[f64; 2]>> {
+        first_fault(self.shard, &FindFault { run: self.tree.run, role: Role::Train, step })
+    }
+
+    fn has_one_target(&self) -> bool {
+        self.has_one_target
     }
 
     fn label_shares(&self) -> &[f64] {
@@ -49,6 +63,10 @@ impl<S: Shard> Totals for LeafTotals<'_, S> {
     fn has_offset(&self) -> bool {
         self.has_offset
     }
+}
+
+pub(super) fn first_fault(shard: &impl Shard, request: &FindFault) -> Result<Option<[f64; 2]>> {
+    Ok(shard.ask(request)?.0.into_iter().min_by_key(|own| own.map(key_of)))
 }
 
 fn leaves(leaf_of_part: &[u32]) -> usize {

@@ -40,6 +40,7 @@ impl Fit<'_> {
         let new = TreeSet { features: &mapper.features, encodings: &encodings, trees: &trees, repeated_values };
         let sets: Vec<TreeSet> = job.init.map(|init| TreeSet::from(&init.data)).into_iter().chain([new]).collect();
         let (features, encodings, trees) = join(&sets);
+        let exposure = self.ensemble.exposure.as_ref().map(|own| own.or_held_out(self.report.exposure.as_ref()));
         Model::new(ModelData {
             features,
             objective: self.goal.objective,
@@ -51,6 +52,7 @@ impl Fit<'_> {
             trees,
             forest: job.init.map(|init| init.data.forest.clone()).unwrap_or_default(),
             calibration,
+            baseline: exposure.map(|exposure| exposure.baseline(&prepared.slots)),
             summary,
         })
     }
@@ -59,7 +61,10 @@ impl Fit<'_> {
     fn options(&self, labels: &[String], rounds: usize) -> Value {
         let (objective, mut options) = (&self.goal.objective, self.report.params.options.clone());
         let mut set = |option: &OptionSpec, value| options.insert(option.name().into(), value);
-        set(OBJECTIVE, json!(objective.name()));
+        match objective.formula() {
+            Some(formula) => set(FORMULA, json!(formula.text)).and(set(FORMULA_LINK, json!(formula.link.name()))),
+            None => set(OBJECTIVE, json!(objective.name())),
+        };
         set(N_TREES, json!(rounds));
         if !labels.is_empty() {
             set(LABELS, json!(labels));

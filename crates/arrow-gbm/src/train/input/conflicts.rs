@@ -13,7 +13,8 @@ pub(super) fn check(job: &Job, objective: &ObjectiveKind) -> Result<()> {
     let of_parameters = PARAMETERS.map(|(owner, option, _)| (option, job.loss.is_none() && owner == name, owner));
     let of_classifiers =
         [LABELS, CLASS_WEIGHT].map(|option| (option, objective.is_classifier(), "log_loss' or 'hinge"));
-    let owners = of_parameters.into_iter().chain(of_classifiers);
+    let is_cox = *objective == ObjectiveKind::Cox;
+    let owners = of_parameters.into_iter().chain(of_classifiers).chain([(EVENT, is_cox, "cox")]);
     for (option, applies, owner) in owners {
         ensure!(
             applies || !has(option),
@@ -26,6 +27,11 @@ pub(super) fn check(job: &Job, objective: &ObjectiveKind) -> Result<()> {
         *objective != ObjectiveKind::LambdaRank || has(GROUP),
         Option,
         "the objective 'lambdarank' needs the option 'group': the rows to order together."
+    );
+    ensure!(
+        !is_cox || has(EVENT),
+        Option,
+        "the objective 'cox' needs the option 'event': true for a row whose time ended in the event, false for one that is still waiting."
     );
     for (first, second) in [(VALIDATION, VALIDATION_FRACTION), (BASE_SCORE, INIT_MODEL), (FOLDS, FOLD)] {
         ensure!(
@@ -49,7 +55,7 @@ pub(super) fn check(job: &Job, objective: &ObjectiveKind) -> Result<()> {
     ensure!(
         objective.has_log_link() || !has(EXPOSURE),
         Option,
-        "option 'exposure' needs the objective 'poisson', 'gamma' or 'tweedie', but the objective is '{name}'."
+        "option 'exposure' needs the objective 'poisson', 'gamma' or 'tweedie', or the link 'log', but the objective is '{name}'."
     );
     let needs = job.init.map_or([false; 2], |init| [init.data.needs_offset, init.data.needs_exposure]);
     for (option, is_needed) in [OFFSET, EXPOSURE].into_iter().zip(needs) {

@@ -2,12 +2,13 @@
 
 use super::Prepared;
 use crate::Result;
+use crate::formula::{Link, Shape};
 use crate::model::ObjectiveKind;
 use crate::numeric::math::power_of_two_below;
 use crate::options::declared::L2;
 use crate::shard::Shard;
 use crate::shard::selection::{RowCounts, Selection};
-use crate::train::boost::{Sets, dispersion, typical_deviation};
+use crate::train::boost::{Sets, dispersion, mean_hessian, typical_deviation};
 
 pub(in crate::train) struct Goal {
     pub objective: ObjectiveKind,
@@ -16,6 +17,8 @@ pub(in crate::train) struct Goal {
     /// No row weighs more than this, unless all weigh 1.
     pub heaviest: Option<f64>,
     pub mean_weight: f64,
+    /// The hessian of an ordinary row, with its weight. A formula may be any multiple of its loss.
+    pub unit: f64,
     /// For a log link with no `l2`: the squared gradients over the hessians, before the first tree.
     pub dispersion: Option<f64>,
     /// The targets that are 0, for each that is not.
@@ -33,12 +36,21 @@ impl Goal {
             class_weights,
             heaviest,
             mean_weight: 1.0,
+            unit: 1.0,
             dispersion: None,
             sparsity,
         };
         goal.mean_weight = goal.weights(counts, prepared.weight_scale()).iter().sum::<f64>() / counts.len() as f64;
         let sets = || Sets::only(rows, counts);
-        if goal.objective.has_log_link() && !prepared.job.settings.has(L2) {
+        let formula = goal.objective.formula().map(|own| (own.link, own.shape));
+        goal.unit = goal.mean_weight
+            * match formula {
+                Some((Link::Identity, Shape::Curved { .. })) => mean_hessian(prepared, &goal, sets())?,
+                Some((Link::Logit, Shape::Curved { unit, .. })) => unit,
+                _ => 1.0,
+            };
+        let is_curved = formula.is_none_or(|(_, shape)| matches!(shape, Shape::Curved { .. }));
+        if goal.objective.has_log_link() && is_curved && !prepared.job.settings.has(L2) {
             goal.dispersion = Some(dispersion(prepared, &goal, sets())?).filter(|own| own.is_normal());
         }
         if matches!(goal.objective, ObjectiveKind::Huber { delta } if delta.is_nan()) {

@@ -24,6 +24,7 @@ use super::holdout::copies_together;
 use crate::Result;
 use crate::binning::{BinMapper, USUAL_BINS};
 use crate::model::{Distribution, ObjectiveKind};
+use crate::numeric::Extent;
 use crate::numeric::math::power_of_two_below;
 use crate::options::Settings;
 use crate::options::declared::*;
@@ -46,6 +47,8 @@ pub(super) struct Prepared<'a, S> {
     /// For each feature whose values mostly repeat, how many values it has.
     pub repeated_values: Vec<Option<usize>>,
     pub distributions: Vec<Distribution>,
+    /// For Cox's loss, the times of each slot's events.
+    pub slots: Vec<Extent>,
     pub values: ValueSummary,
     /// How many copies of a row stay together in holdouts and folds.
     pub copies: u32,
@@ -95,6 +98,7 @@ impl<'a, S: Shard> Prepared<'a, S> {
         let copies = copies_together(&repeats, summary.rows, collision_rate, || {
             Ok(shard.ask(&ProfileTarget)?.collision_rate())
         })?;
+        let slots = if task.objective == ObjectiveKind::Cox { super::survival::slots(shard)? } else { Vec::new() };
         let (folds, skipped, runs) = (summary.folds, summary.skipped, 0.into());
         Ok(Some(Self {
             job,
@@ -105,6 +109,7 @@ impl<'a, S: Shard> Prepared<'a, S> {
             max_bins: max_bins.unwrap_or(USUAL_BINS),
             repeated_values,
             distributions,
+            slots,
             values: summary.values,
             copies,
             heaviest,
@@ -121,7 +126,7 @@ impl<'a, S: Shard> Prepared<'a, S> {
         'a: 'b,
     {
         static NONE: Settings = Settings::NONE;
-        let (repeated_values, distributions, values, folds, skipped, notes, runs) = Default::default();
+        let (repeated_values, distributions, slots, values, folds, skipped, notes, runs) = Default::default();
         Prepared {
             job: Job { settings: &NONE, init: None, loss: None, ..self.job },
             shard,
@@ -139,6 +144,7 @@ impl<'a, S: Shard> Prepared<'a, S> {
             heaviest: self.heaviest,
             repeated_values,
             distributions,
+            slots,
             values,
             folds,
             skipped,

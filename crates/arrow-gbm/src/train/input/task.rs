@@ -4,6 +4,7 @@ use super::job::Job;
 use super::misread;
 use crate::data::{Categories, Family, Source};
 use crate::error::{ensure, error, listed, shortened};
+use crate::formula::{Formula, Link};
 use crate::loss::Gain;
 use crate::model::ObjectiveKind;
 use crate::options::declared::*;
@@ -25,18 +26,21 @@ pub(super) fn objective(job: &Job) -> Result<ObjectiveKind> {
     let inherited = job.init.map(|init| &init.data.objective);
     let by_type = if target.family == Family::Text || target.is_boolean() { "log_loss" } else { "squared_error" };
     let named = settings.text(OBJECTIVE);
-    let objective = match (job.loss, named.or(inherited.map(ObjectiveKind::name)).unwrap_or(by_type), inherited) {
+    let formula = formula(job)?;
+    let objective = match (job.loss, formula, inherited) {
         (Some(loss), ..) => {
             ensure!(named.is_none(), Option, "option 'objective' conflicts with a loss of your own. Leave it out.");
             ObjectiveKind::Custom { name: loss.name().into() }
         }
+        (_, Some(formula), _) => ObjectiveKind::Formula(formula),
         (_, _, Some(ObjectiveKind::Custom { name })) => {
             return Err(error!(
                 Option,
                 "'init_model' was trained with the loss '{name}', which only its author's program has."
             ));
         }
-        (_, name, inherited) => {
+        _ => {
+            let name = named.or(inherited.map(ObjectiveKind::name)).unwrap_or(by_type);
             let parameters = PARAMETERS.iter().find(|(owner, ..)| *owner == name).map(|&(_, option, default)| {
                 let given = settings.numbers(option).or(settings.number(option).map(|number| vec![number]));
                 let known = inherited.filter(|own| own.name() == name).map(|own| own.parameters().to_vec());
@@ -54,6 +58,24 @@ pub(super) fn objective(job: &Job) -> Result<ObjectiveKind> {
         ));
     }
     Ok(objective)
+}
+
+/// That of the option `loss` or, unless an objective is named, of `init_model`.
+fn formula(job: &Job) -> Result<Option<Formula>> {
+    let (settings, inherited) = (job.settings, job.init.and_then(|init| init.data.objective.formula()));
+    let text = settings.text(FORMULA).or(inherited.filter(|_| !settings.has(OBJECTIVE)).map(|own| own.text.as_str()));
+    let link = settings.text(FORMULA_LINK).and_then(Link::named);
+    ensure!(
+        link.is_none() || text.is_some(),
+        Option,
+        "option 'link' needs the option 'loss'. An objective has its own link."
+    );
+    ensure!(
+        text.is_none() || (job.loss.is_none() && !settings.has(OBJECTIVE)),
+        Option,
+        "options 'loss' and 'objective' conflict. Give one of them."
+    );
+    text.map(|text| Formula::new(text, link.or(inherited.map(|own| own.link)).unwrap_or(Link::Identity))).transpose()
 }
 
 impl Task {

@@ -6,12 +6,15 @@ use super::boost::{Booster, Ending, Run, Scores, Sets};
 use super::fit::Fitter;
 use super::params::{BLIND_ROUNDS, Params};
 use super::progress::Reporter;
+use super::survival::Exposure;
 use super::{intervals, runner};
 use crate::Result;
 
+use crate::model::ObjectiveKind;
 use crate::options::declared::{LEARNING_RATE, N_TREES};
 use crate::shard::Shard;
 use crate::shard::held_out::HeldOut;
+use crate::shard::run::Role;
 use crate::shard::selection::{RowCounts, Selection};
 
 /// A recipe, and what came of it on each holdout.
@@ -64,7 +67,8 @@ impl<'a, 'b, S: Shard> Search<'a, 'b, S> {
         counts: &[RowCounts],
         reporter: &'b Reporter<'a>,
     ) -> Result<()> {
-        let (candidates, keeps_train) = (&self.candidates, plan.matches_total);
+        let (candidates, keeps_train) =
+            (&self.candidates, plan.matches_total || (goal.objective == ObjectiveKind::Cox && !plan.refit));
         let at_once = runner::runs_at_once(plan.rows);
         let bags = runner::each(holdouts.len(), at_once, |fold| fitter.encode_bags(&holdouts[fold][1], &counts[fold]))?;
         let trials = runner::each(candidates.len() * holdouts.len(), at_once, |index| {
@@ -98,6 +102,13 @@ impl<'a, 'b, S: Shard> Search<'a, 'b, S> {
         }
         let runs = self.lead().trials.iter().map(|(_, scores)| scores.run);
         Ok((loss, intervals::sample(fitter.prepared, runs, self.held_out.iter().sum())?))
+    }
+
+    /// That of the held-out rows, once they have been [validated](Self::validate).
+    pub fn exposure(&mut self) -> Result<Exposure> {
+        let mut exposure = Exposure::default();
+        let mut trials = self.candidates[0].trials.iter_mut();
+        trials.try_for_each(|(_, scores)| scores.add_exposure(Role::Validation, &mut exposure)).and(Ok(exposure))
     }
 
     /// What each feature gained. A refit starts from these, or it might miss a feature that the trials were lucky to find.

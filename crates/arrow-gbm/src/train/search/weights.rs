@@ -42,7 +42,8 @@ impl<S: Shard> Search<'_, '_, S> {
         self.candidates.retain(|own| own.weight > 0.0);
         self.candidates.sort_by(|a, b| b.weight.total_cmp(&a.weight));
 
-        if all > 1 && fitter.goal.objective == ObjectiveKind::LogLoss && self.lead().params.metric.is_none() {
+        let is_chance = fitter.goal.objective == ObjectiveKind::LogLoss || fitter.goal.objective.has_logit_link();
+        if all > 1 && is_chance && self.lead().params.metric.is_none() {
             let scaled = |factor| self.candidates.iter().map(|own| own.weight * factor).collect();
             let best = SHARPNESSES[self.best_of(SHARPNESSES.map(scaled).into())?];
             let rows = self.held_out.iter().sum::<usize>() as f64;

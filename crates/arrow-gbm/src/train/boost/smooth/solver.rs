@@ -38,8 +38,11 @@ pub(super) fn solve<S: Shard>(
             freedom = prior.update(&coefficients, &penalties, &curvatures) / outputs;
         }
         let residual_dispersion = slope.dispersion / (1.0 - freedom / rows).max(0.5);
-        penalties =
-            prior.penalties(if task.objective.is_classifier() { first_dispersion } else { residual_dispersion });
+        penalties = prior.penalties(if task.objective.is_classifier() || task.objective.has_logit_link() {
+            first_dispersion
+        } else {
+            residual_dispersion
+        });
 
         let gradient = penalized(&slope, &coefficients, &penalties);
         let mut step = lbfgs.step(&gradient, &penalties, &curvatures);

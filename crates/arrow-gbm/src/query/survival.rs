@@ -1,0 +1,37 @@
+//! `predict_survival`.
+
+use arrow_array::ArrayRef;
+use arrow_schema::DataType;
+
+use super::Parameter::{Features, Model};
+use super::results::numbers;
+use super::scalar::Batch;
+use super::{Body, Function};
+use crate::Result;
+use crate::data::Source;
+use crate::error::error;
+use crate::options::declared::{AT, SCORE_OFFSET, SURVIVING, UNSEEN};
+use crate::predict::{predictions, raw_scores};
+
+pub(super) const PREDICT_SURVIVAL: Function = Function {
+    name: "predict_survival",
+    description: "A Cox model's probability that each row has had no event by the time in the option at.",
+    parameters: &[Model, Features],
+    options: &[SURVIVING, &[SCORE_OFFSET, UNSEEN]],
+    result_type: || DataType::Float64,
+    check_text: None,
+    body: Body::Scalar(survival),
+};
+
+fn survival(batch: &Batch) -> Result<ArrayRef> {
+    let data = &batch.model.data;
+    let baseline = data.baseline.as_ref().ok_or_else(|| {
+        let name = data.objective.name();
+        error!(Model, "predict_survival needs a model with the objective 'cox', and this model's is {name}.")
+    })?;
+    let at =
+        batch.settings.column(AT).ok_or_else(|| error!(Option, "the option 'at' must give the time to survive to."))?;
+    let times = Source::numeric(at, "at")?.numbers(&batch.rows);
+    let ratios = predictions(data, &raw_scores(&batch.inputs()?, batch.settings, &batch.rows)?);
+    Ok(numbers(times.into_iter().zip(ratios).map(|(time, ratio)| baseline.survival(time, ratio)).collect()))
+}

@@ -1,0 +1,164 @@
+//! The parameters `$1`, `$2`, ... of the extended protocol. Each is cast to its type where it stands in the statement,
+//! and its value enters only the plan.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::error::Result;
+use datafusion::logical_expr::{self, LogicalPlan};
+use datafusion::sql::parser::{CopyToSource, Statement};
+use datafusion::sql::sqlparser::ast::{self, Expr, Value, ValueWithSpan, VisitMut, visit_expressions_mut};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+use pgwire::api::Type;
+use pgwire::types::FromSqlText;
+use pgwire::types::format::FormatOptions;
+use tokio_postgres::types::{FromSql, Kind};
+
+use crate::cells::{Cell, Cells};
+use crate::failure::coded;
+
+/// The most that the protocol can count.
+const MOST: usize = u16::MAX as usize;
+
+/// Calls `visit` with each placeholder and its place among the parameters. Those of a `PREPARE` are its own.
+fn each_placeholder(statement: &mut Statement, visit: &mut impl FnMut(&mut Expr, usize)) {
+    fn within(node: &mut impl VisitMut, visit: &mut impl FnMut(&mut Expr, usize)) {
+        let _ = visit_expressions_mut(node, |expr| {
+            if let Expr::Value(ValueWithSpan { value: Value::Placeholder(name), .. }) = expr
+                && let Some(number @ 1..=MOST) = name.strip_prefix('$').and_then(|digits| digits.parse().ok())
+            {
+                visit(expr, number - 1);
+            }
+            ControlFlow::<()>::Continue(())
+        });
+    }
+    match statement {
+        Statement::Statement(own) if !matches!(**own, ast::Statement::Prepare { .. }) => within(own, visit),
+        Statement::Explain(own) => each_placeholder(&mut own.statement, visit),
+        Statement::CopyTo(copy) => {
+            if let CopyToSource::Query(query) = &mut copy.source {
+                within(query, visit);
+            }
+        }
+        _ => {}
+    }
+}
+
+pub fn count(statement: &mut Statement) -> usize {
+    let mut count = 0;
+    each_placeholder(statement, &mut |_, place| count = count.max(place + 1));
+    count
+}
+
+/// The type that a plan wants of each placeholder, by its name.
+pub fn used_types(plan: &LogicalPlan) -> Result<HashMap<String, Option<DataType>>> {
+    let mut types = plan.get_parameter_types()?;
+    let mut note_cast = |expr: &logical_expr::Expr| {
+        if let logical_expr::Expr::Cast(cast) = expr
+            && let logical_expr::Expr::Placeholder(own) = cast.expr.as_ref()
+        {
+            types.insert(own.id.clone(), Some(cast.field.data_type().clone()));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    };
+    plan.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(&mut note_cast)))?;
+    Ok(types)
+}
+
+/// Casts the placeholders whose types are known. A decimal gets the scale of its value, if that is known too.
+pub fn typed(mut statement: Statement, types: &[Option<Type>], values: &[ScalarValue]) -> Statement {
+    each_placeholder(&mut statement, &mut |expr, place| {
+        let name = match (values.get(place).map(ScalarValue::data_type), types.get(place)) {
+            (Some(DataType::Decimal128(precision, scale)), _) => format!("DECIMAL({precision}, {scale})"),
+            (_, Some(Some(kind))) => types_of(kind).0,
+            _ => return,
+        };
+        let data_type =
+            Parser::new(&GenericDialect).try_with_sql(&name).and_then(|mut parser| parser.parse_data_type());
+        let data_type = data_type.expect("the names of types are valid");
+        *expr = Expr::Cast {
+            kind: ast::CastKind::Cast,
+            expr: Box::new(expr.clone()),
+            data_type,
+            array: false,
+            format: None,
+        };
+    });
+    statement
+}
+
+/// Its name in DataFusion's SQL, the type of its cells in the binary format, and its type in Arrow.
+fn types_of(kind: &Type) -> (String, DataType, DataType) {
+    use DataType::*;
+    let micros = TimeUnit::Microsecond;
+    let (name, sent, own) = match *kind {
+        Type::BOOL => ("BOOLEAN", Int64, Boolean),
+        Type::INT2 => ("SMALLINT", Int64, Int16),
+        Type::INT4 => ("INT", Int64, Int32),
+        Type::INT8 | Type::OID => ("BIGINT", Int64, Int64),
+        Type::FLOAT4 => ("REAL", Float64, Float32),
+        Type::FLOAT8 => ("DOUBLE", Float64, Float64),
+        Type::NUMERIC => ("DECIMAL(38, 10)", Utf8, Decimal128(38, 10)),
+        Type::DATE => ("DATE", Int64, Date32),
+        Type::TIME => ("TIME", Int64, Time64(micros)),
+        Type::TIMESTAMP => ("TIMESTAMP(6)", Int64, Timestamp(micros, None)),
+        Type::TIMESTAMPTZ => ("TIMESTAMPTZ(6)", Int64, Timestamp(micros, Some("UTC".into()))),
+        Type::INTERVAL => ("INTERVAL", Utf8, Utf8),
+        Type::BYTEA => ("BYTEA", Binary, Binary),
+        _ => ("TEXT", Utf8, Utf8),
+    };
+    let Kind::Array(item) = kind.kind() else { return (name.into(), sent, own) };
+    let (name, sent, own) = types_of(item);
+    (format!("{name}[]"), DataType::new_list(sent, true), DataType::new_list(own, true))
+}
+
+pub fn value(kind: &Type, raw: Option<&[u8]>, is_binary: bool) -> Result<ScalarValue> {
+    let invalid = |error| coded("22P02", format!("a parameter is no valid {}: {error}", kind.name()));
+    let ((_, mut sent, mut data_type), format, bytes) =
+        (types_of(kind), FormatOptions::default(), std::cell::OnceCell::new());
+    let cell = match raw {
+        None => Cell::Null,
+        Some(raw) if is_binary => Cell::from_sql(kind, raw).map_err(invalid)?,
+        Some(raw) if kind == &Type::BYTEA => {
+            let decoded = Vec::<u8>::from_sql_text(kind, raw, &format).map_err(invalid)?;
+            Cell::Bytes(bytes.get_or_init(|| decoded))
+        }
+        Some(raw) if matches!(sent, DataType::List(_)) => {
+            let items = Vec::<Option<String>>::from_sql_text(&Type::TEXT_ARRAY, raw, &format).map_err(invalid)?;
+            sent = DataType::new_list(DataType::Utf8, true);
+            Cell::List(items.into_iter().map(|item| item.map_or(Cell::Null, |text| Cell::Text(text.into()))).collect())
+        }
+        Some(raw) if kind == &Type::INTERVAL => Cell::Text(in_words(&String::from_utf8_lossy(raw)).into()),
+        Some(raw) => {
+            sent = DataType::Utf8;
+            let text = str::from_utf8(raw).map_err(|error| invalid(error.into()))?;
+            // JDBC adds its zone to a date, and to a timestamp that has none.
+            let end = text.rfind(['+', '-']).filter(|&at| at > 10 && matches!(*kind, Type::DATE | Type::TIMESTAMP));
+            Cell::Text(text[..end.unwrap_or(text.len())].trim_end_matches(|own| end.is_some() && own == ' ').into())
+        }
+    };
+    if let (&Type::NUMERIC, Cell::Text(text)) = (kind, &cell)
+        && !text.contains(['e', 'E'])
+    {
+        data_type = DataType::Decimal128(38, text.split_once('.').map_or(0, |own| own.1.len().min(38) as i8));
+    }
+    let mut cells = Cells::new(&sent);
+    cells.push(&cell)?;
+    ScalarValue::try_from_array(&cells.finish(&data_type)?, 0)
+}
+
+/// Arrow reads an interval's `1 hours 2 minutes 3 seconds`, but not its `1:02:03`.
+fn in_words(interval: &str) -> String {
+    let word = |word: &str| match word.split(':').collect::<Vec<_>>()[..] {
+        [hours, minutes, seconds] => {
+            let sign = if hours.starts_with('-') { "-" } else { "" };
+            format!("{} hours {sign}{minutes} minutes {sign}{seconds} seconds", hours.trim_start_matches('+'))
+        }
+        _ => word.into(),
+    };
+    Vec::from_iter(interval.split(' ').map(word)).join(" ")
+}

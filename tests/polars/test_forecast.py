@@ -1,0 +1,267 @@
+"""`forecast` and `backtest`: on series whose future is known by construction, and on real ones."""
+
+import datetime as dt
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+import pytest
+from numpy.testing import assert_allclose
+from polars.testing import assert_frame_equal
+
+import polars_gbm as gbm
+
+
+def forecast(rows, horizon, **options):
+    return rows.select(gbm.forecast("y", "t", horizon=horizon, **options).explode().struct.unnest())
+
+
+def backtest(rows, horizon, **options):
+    return rows.select(gbm.backtest("y", "t", horizon=horizon, **options).explode().struct.unnest())
+
+
+def table(times, values=None, **columns):
+    times = pl.Series(times)
+    return pl.DataFrame({"t": times, "y": np.arange(len(times)) + 1.0 if values is None else values, **columns})
+
+
+def months(count):
+    return pl.Series([dt.date(2010 + month // 12, month % 12 + 1, 1) for month in range(count)])
+
+
+def panel(count=30, length=72, seed=0):
+    """Monthly series of many sizes, with a trend, a season, and noise of 3%."""
+    random, month = np.random.default_rng(seed), np.arange(length)
+    shapes = [(1 + month / 40) * (1 + np.sin(np.pi * (month + own) / 6) / 4) * 3.0 ** (own % 9) for own in range(count)]
+    return pl.concat(table(months(length), own * random.normal(1, 0.03, length), s=s) for s, own in enumerate(shapes))
+
+
+def test_it_follows_a_trend_and_a_season_with_a_band_that_holds_and_widens():
+    rows = panel(60, 84)
+    found = forecast(rows.filter(pl.col("t").dt.year() < 2016), 12, series="s")
+    found = found.join(rows, left_on=["series", "time"], right_on=["s", "t"])
+    assert len(found) == 720
+    assert (found["forecast"] / found["y"] - 1).abs().mean() < 0.04
+    assert 0.85 < found.select(pl.col("y").is_between("lower", "upper").mean()).item() < 0.98
+    widths = found.group_by("step").agg(width=((pl.col("upper") - pl.col("lower")) / pl.col("y")).mean()).sort("step")
+    assert widths["width"][-1] > widths["width"][0]
+
+
+def test_it_beats_last_year_on_texan_housing(data_folder):
+    rows = pl.read_parquet(data_folder / "housing.parquet").rename({"sales": "y", "month": "t"})
+    found = backtest(rows, 12, series="city").filter(metric="mase").pivot("method", index="cutoff", values="value")
+    assert found["cutoff"].to_list() == [dt.date(year, 7, 1) for year in (2012, 2013, 2014)]
+    assert (found["gbm"] < found["seasonal_naive"]).all()
+
+
+def test_the_backtest_measures_what_a_forecast_from_the_cutoff_gives():
+    rows, cutoff = panel(12), dt.date(2015, 6, 1)
+    found = backtest(rows, 6, series="s", folds=1)
+    assert found["cutoff"].unique().to_list() == [cutoff]
+    scale = pl.col("y").diff(12).abs().filter(pl.col("t") <= cutoff).mean().over("s")
+    known = rows.with_columns(scale=scale, naive=pl.col("y").shift(12).over("s"))
+    ahead = forecast(rows.filter(pl.col("t") <= cutoff), 6, series="s")
+    ahead = ahead.join(known, left_on=["series", "time"], right_on=["s", "t"])
+    for method, column in [("gbm", "forecast"), ("seasonal_naive", "naive")]:
+        error, values = (ahead[column] - ahead["y"]).abs(), dict(found.filter(method=method)["metric", "value"].rows())
+        expected = [
+            error.mean(),
+            (error**2).mean() ** 0.5,
+            (error / ahead["scale"]).mean(),
+            error.sum() / ahead["y"].sum(),
+        ]
+        assert_allclose([values[name] for name in ("mae", "rmse", "mase", "wape")], expected, rtol=1e-12)
+    covered = ahead.select(pl.col("y").is_between("lower", "upper").mean()).item()
+    assert found.filter(method="gbm", metric="coverage")["value"].item() == pytest.approx(covered)
+
+
+@pytest.mark.parametrize("features", [None, ["x"]])
+def test_nothing_leaks_from_after_a_cutoff(features):
+    rows = panel(12).with_columns(x=np.random.default_rng(0).random(12 * 72))
+    changed = rows.with_columns(
+        pl.when(pl.col("t") > dt.date(2015, 6, 1)).then(-100 * pl.col("y", "x")).otherwise(pl.col("y", "x")).name.keep()
+    )
+    before, after = (backtest(own, 6, series="s", features=features) for own in (rows, changed))
+    assert_frame_equal(before[:20], after[:20], check_exact=True)
+    assert after["value"][20] > 10 * before["value"][20]
+
+
+def test_the_result_is_the_same_for_any_order_threads_and_chunks():
+    rows = panel().with_columns(pl.col("s").cast(pl.String))
+    shuffled = rows.sample(fraction=1, shuffle=True, seed=1)
+    other = forecast(pl.concat([shuffled[:99], shuffled[99:]], rechunk=False), 5, series="s", threads=1)
+    assert_frame_equal(forecast(rows, 5, series="s"), other, check_exact=True)
+
+
+def test_known_features_move_the_forecast():
+    random, days = np.random.default_rng(0), pl.date_range(dt.date(2023, 1, 1), dt.date(2024, 2, 4), eager=True)
+    offer, price = random.choice(["none", "flyer"], 400, p=[0.8, 0.2]), random.uniform(1, 2, 400)
+    truth = 100 * np.where(offer == "flyer", 2, 1) / price
+    rows = table(days, truth * random.normal(1, 0.02, 400), offer=offer, price=price)
+    rows = rows.with_columns(pl.when(pl.int_range(400) < 380).then("y"))
+    found = forecast(rows, 20, features=["offer", "price"], effort="fast")
+    assert_allclose(found["forecast"], truth[380:], rtol=0.12)
+    assert_frame_equal(found, forecast(rows, 20, features=cs.all(), effort="fast"))
+    with pytest.raises(pl.exceptions.ComputeError, match="no row has the time 2024-02-05, which is step 21"):
+        forecast(rows, 21, features="price")
+
+
+def zoned(start, end, step):
+    return pl.datetime_range(start, end, step, time_zone="America/New_York", eager=True)
+
+
+DAYS = pl.date_range(dt.date(2024, 1, 1), dt.date(2024, 3, 12), eager=True)
+CALENDARS = {
+    "month ends": months(28).dt.month_end(),
+    "the 30th": pl.Series([dt.date(2023, 3, 30)] * 14).dt.offset_by(pl.Series([f"{own}mo" for own in range(14)])),
+    "quarters": months(60).gather_every(3),
+    "years": months(120).gather_every(12),
+    "weeks": DAYS.gather_every(7),
+    "business days": DAYS.filter(DAYS.dt.weekday() < 6),
+    "hours into summer": zoned(dt.datetime(2024, 3, 5), dt.datetime(2024, 3, 10, 4), "1h"),
+    "hours into winter": zoned(dt.datetime(2024, 10, 30), dt.datetime(2024, 11, 3, 2), "1h"),
+    "days into summer": zoned(dt.datetime(2024, 2, 1), dt.datetime(2024, 3, 12), "1d"),
+    "days past winter": zoned(dt.datetime(2024, 10, 1, 9), dt.datetime(2024, 11, 20, 9), "1d"),
+    "minutes": pl.datetime_range(dt.datetime(2024, 1, 1), dt.datetime(2024, 1, 2), "15m", time_unit="ns", eager=True),
+    "fives": pl.Series(range(-50, 50, 5), dtype=pl.Int16),
+}
+
+
+@pytest.mark.parametrize("name", CALENDARS)
+def test_the_steps_continue_the_calendar_across_a_gap(name):
+    times = CALENDARS[name]
+    found = forecast(table(times)[:-4].filter(pl.int_range(pl.len()) != 2), 4)
+    assert found.schema["time"] == times.dtype
+    assert found["time"].to_list() == times[-4:].to_list()
+    assert found["step"].to_list() == [1, 2, 3, 4]
+    assert found["series"].dtype == pl.String
+    assert found["series"].is_null().all()
+    assert_allclose(found["forecast"], np.arange(len(times))[-4:] + 1, rtol=0.2)
+
+
+def test_a_given_step_and_season_are_used_and_a_season_is_found_in_integers():
+    assert forecast(table([dt.date(2024, 1, 5)]), 2, every="1bd")["time"].dt.day().to_list() == [8, 9]
+    assert forecast(table([0, 10, 20]), 2, every=5)["time"].to_list() == [25, 30]
+    pattern = np.tile([5.0, 9, 2, 7, 3], 21)
+    for season in [5, [5, 10], None]:
+        assert_allclose(
+            forecast(table(range(100), pattern[:100]), 5, season=season)["forecast"], pattern[100:], rtol=0.02
+        )
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        pl.Series(["b", None, "a"]),
+        pl.Series(["b", None, "a"], dtype=pl.Categorical),
+        pl.Series(["b", None, "a"], dtype=pl.Enum(["z", "b", "a"])),
+        pl.Series([2**62 + 1, None, 2**62], dtype=pl.UInt64),
+        pl.Series([2**100 + 1, None, 2**100], dtype=pl.Int128),
+        pl.Series([Decimal("1.5"), None, Decimal("0.5")]),
+        pl.Series(
+            [{"a": "x", "b": 2}, {"a": None, "b": 1}, {"a": "x", "b": 1}],
+            dtype=pl.Struct({"a": pl.Categorical, "b": pl.Int8}),
+        ),
+    ],
+    ids=lambda keys: str(keys.dtype),
+)
+def test_series_keep_their_type_and_each_ends_at_its_own_time(keys):
+    rows = table([1, 2, 3, 1, 1, 2], [5.0, 5, 5, 6, 7, 7], s=keys.gather([0, 0, 0, 1, 2, 2]))
+    query = rows.lazy().select(gbm.forecast("y", "t", horizon=1, series="s").explode().struct.unnest())
+    assert query.collect_schema()["series"] == keys.dtype
+    found = query.collect().sort("forecast")
+    assert found["series"].dtype == keys.dtype
+    assert found["series", "time", "forecast"].rows() == list(zip(keys, [4, 2, 3], [5, 6, 7], strict=True))
+
+
+def test_several_columns_name_a_series_and_groups_are_forecast_apart():
+    rows = panel(6).with_columns(shop=pl.col("s") % 2, item=pl.col("s") // 2)
+    assert forecast(rows, 1, series=["shop", "item"])["series"][1] == {"shop": 0, "item": 1}
+    groups = rows.group_by("shop").agg(gbm.forecast("y", "t", horizon=3, series="item")).filter(shop=1)
+    assert_frame_equal(groups["forecast"].explode().struct.unnest(), forecast(rows.filter(shop=1), 3, series="item"))
+
+
+def test_zeros_negatives_and_short_series():
+    random = np.random.default_rng(0)
+    values = {
+        "rare": random.poisson(0.2, 120),
+        "none": np.zeros(50),
+        "falling": np.linspace(60, 1, 60),
+        "negative": np.linspace(-1, -60, 60),
+        "one": [4],
+        "two": [4, 6],
+        "empty": [np.nan],
+    }
+    rows = pl.concat(
+        table(range(len(own)), np.array(own, float), s=pl.Series([name] * len(own))) for name, own in values.items()
+    )
+    found = forecast(rows, 8, series="s")
+    assert (
+        found.select((pl.col("lower") <= pl.col("forecast")) & (pl.col("forecast") <= pl.col("upper")))
+        .to_series()
+        .all(ignore_nulls=False)
+    )
+    assert found.filter(pl.col("series") != "negative")["lower"].min() == 0
+    last = dict(found.filter(step=8)["series", "forecast"].rows())
+    assert last == pytest.approx(
+        {"rare": 0.2, "none": 0, "falling": 0, "negative": -68, "one": 4, "two": 5.5}, rel=0.15, abs=0.25
+    )
+
+
+def test_no_value_gives_null():
+    for rows in [
+        table([1, 2]).clear(),
+        table([1, 2], [None, None]),
+        table([None, None]),
+        table(pl.Series([None], dtype=pl.Date)),
+    ]:
+        assert rows.select(a=gbm.forecast("y", "t", horizon=2), b=gbm.backtest("y", "t", horizon=2)).row(0) == (
+            None,
+            None,
+        )
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "message"),
+    [
+        (
+            table(months(2).gather([0, 1, 1]), s="Waco"),
+            {"series": "s"},
+            'rows of series "Waco" have the time 2010-02-01, with the values 2 and 3',
+        ),
+        (table([1, 2]), {"horizon": None}, "'horizon' must give the steps"),
+        (table(["2024-01-01"]), {}, "time 't' has the type String. Cast it"),
+        (table([1, 2], ["a", "b"]), {}, "value 'y' must hold numbers"),
+        (table([1, 2], [1.0, np.inf]), {}, "infinite"),
+        (table([0, 1, 10**15]), {}, "nearly all of which are gaps"),
+        (table(pl.Series([126, 127], dtype=pl.Int8)), {}, "128 is past the range of Int8"),
+        (table(DAYS), {"every": "1mo"}, "2024-01-02 is not a whole number of steps"),
+        (table(DAYS), {"every": "fortnight"}, "a count and a unit"),
+        (table(DAYS), {"every": "1h"}, "finer than the times"),
+        (table(range(6000), s=range(6000)), {"series": "s", "horizon": 20_000}, "past the limit of 100000000"),
+    ],
+)
+def test_bad_input_names_its_cause(rows, options, message):
+    with pytest.raises(pl.exceptions.ComputeError, match=message):
+        forecast(rows, **{"horizon": 2} | options)
+
+
+def test_any_series_gets_a_finite_forecast_within_its_band():
+    random = np.random.default_rng(0)
+    for _ in range(150):
+        count, size = random.integers(1, 120), 10.0 ** random.choice([-200, -9, 0, 9, 90])
+        values = [random.normal(size=count), random.poisson(0.1, count), np.ones(count), random.lognormal(0, 6, count)][
+            random.integers(4)
+        ] * size
+        values[:-1][random.random(count - 1) < random.choice([0, 0.5, 0.9])] = np.nan
+        found = forecast(table(months(count), values), int(random.integers(1, 30)), effort="fast")
+        bounds = found["lower", "forecast", "upper"].to_numpy()
+        assert np.isfinite(bounds).all(), values
+        assert (np.diff(bounds) >= 0).all(), values
+
+
+def test_the_chart_draws_the_largest_series():
+    chart = gbm.plot_forecast(panel(9), "y", "t", horizon=12, series="s", top=2).to_dict()
+    assert [own["title"] for own in chart["concat"]] == ["8", "7"]
+    assert [layer["mark"]["type"] for layer in chart["concat"][0]["layer"]] == ["line", "area", "line"]

@@ -1,0 +1,329 @@
+"""`ATTACH`, with a real Postgres and Python's SQLite."""
+
+import datetime as dt
+import json
+import signal
+import sqlite3
+import time
+import uuid
+from contextlib import closing
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+import pytest
+
+import polars_gbm as gbm
+from tests.docs.test_examples import ROOT, script
+from tests.postgres import PASSWORD, certificate
+
+
+class Sqlite:
+    def __init__(self, folder):
+        self.path = folder / "crm.sqlite"
+        self.attach = "ATTACH 'crm.sqlite' AS db;"
+        self.run("PRAGMA user_version = 1")
+
+    def run(self, sql):
+        with closing(sqlite3.connect(self.path, isolation_level=None, timeout=60)) as connection:
+            return [connection.execute(part).fetchall() for part in sql.split(";")][-1]
+
+    def is_writing(self):
+        return self.path.with_name("crm.sqlite-journal").exists()
+
+
+class Postgres:
+    def __init__(self, server):
+        self.server, self.name = server, f"d{uuid.uuid4().hex}"
+        server.psql(f"CREATE DATABASE {self.name}")
+        self.attach = f"ATTACH '{server.url(self.name)}' AS db;"
+
+    def run(self, sql):
+        with self.server.connect(self.name) as connection:
+            cursor = connection.execute(sql)
+            return cursor.fetchall() if cursor.description else None
+
+    def is_writing(self):
+        return self.run("SELECT 1 FROM pg_stat_progress_copy WHERE tuples_processed > 0")
+
+    def cut_off(self):
+        self.run(
+            f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{self.name}' AND pid != pg_backend_pid()"
+        )
+
+
+@pytest.fixture
+def lite(shell):
+    return Sqlite(shell.folder)
+
+
+@pytest.fixture
+def shop(shell, postgres):
+    shell.variables["PGPASSWORD"] = PASSWORD
+    return Postgres(postgres)
+
+
+@pytest.fixture(params=["lite", "shop"])
+def db(request):
+    return request.getfixturevalue(request.param)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def customers():
+    random, start = np.random.default_rng(0), dt.datetime(2024, 3, 30, tzinfo=dt.UTC)
+    rows = [
+        {
+            "Spend": Decimal(int(cents)) / 100,
+            "ratio": int(cents) / 7,
+            "visits": int(a),
+            "Is Member": bool(b % 2),
+            "seen": start + dt.timedelta(hours=int(cents), microseconds=int(a)),
+            "joined": dt.date(2020, 1, 1) + dt.timedelta(int(b)),
+            "tier": ["gold", 'it\'s "free"', "東京"][c % 3],
+            "shop": str(uuid.UUID(int=(0xA + int(a % 4)) << 124)),
+            "extra": json.dumps({"k": "abc"[b % 3]}),
+            "y": float(cents / 300 + a + 3 * (b % 2) + 4 * (c % 3) + 5 * (a % 4 == 1) + 2 * (b % 3)),
+        }
+        for cents, a, b, c in random.integers(0, [2000, 12, 50, 9], (600, 4))
+    ]
+    return [dict.fromkeys(rows[0]) | {"y": 1.0}, *rows]
+
+
+def test_a_table_gives_the_same_model_from_postgres_sqlite_and_parquet(shell, lite, shop):
+    rows = customers()
+    frame = pl.DataFrame(rows, schema_overrides={"Spend": pl.Decimal(8, 2)})
+    frame.write_parquet(shell.folder / "customers.parquet")
+    columns = '"Spend" NUMERIC(8, 2), ratio NUMERIC, visits {}, "Is Member" BOOLEAN, seen TIMESTAMPTZ, joined DATE, tier tier, shop UUID, extra JSONB, y FLOAT8'
+    shop.run(
+        f"""CREATE TYPE tier AS ENUM ('gold', 'it''s "free"', '東京'); CREATE TABLE "Customers" ({columns.format("SMALLINT")})"""
+    )
+    with shop.server.connect(shop.name) as connection, connection.cursor().copy('COPY "Customers" FROM STDIN') as copy:
+        for row in rows:
+            copy.write_row(list(row.values()))
+    # `visits` has no declared type, and its first value is NULL.
+    lite.run(f'CREATE TABLE "Customers" ({columns.format("")})')
+    india = dt.timezone(dt.timedelta(hours=5.5))
+    texts = {Decimal: str, dt.date: str, dt.datetime: lambda own: own.astimezone(india).isoformat()}
+    with closing(sqlite3.connect(lite.path)) as connection, connection:
+        stored = [[texts.get(type(own), lambda same: same)(own) for own in row.values()] for row in rows]
+        connection.executemany(f"INSERT INTO customers VALUES ({', '.join('?' * 10)})", stored)
+
+    expected = gbm.fit(frame, "y", n_trees=30)
+    assert len(expected.importance().filter(pl.col("gain") > 0)) == 9
+    for attach, table in [(shop.attach, "db.Customers"), (lite.attach, "db.customers"), ("", "'customers.parquet'")]:
+        shell.rows(f"{attach} COPY (SELECT gbm_train(y, c.*, {{n_trees: 30}}) AS model FROM {table} c) TO 'm.parquet'")
+        assert pl.read_parquet(shell.folder / "m.parquet").item() == bytes(expected), attach
+
+
+def test_models_and_scores_are_written_back(shell, db):
+    call = "gbm_train(price, carat, cut, {n_trees: 5})"
+    *_, count, tables = shell.results(
+        "-c",
+        rf"""{db.attach}
+        CREATE TABLE db.stones AS SELECT row_number() OVER () AS id, carat, cut, price FROM 'data/diamonds.parquet';
+        CREATE TABLE db.models AS SELECT {call} AS model FROM db.stones;
+        CREATE TABLE db."Scores ""1"";" (id BIGINT NOT NULL, estimate DOUBLE);
+        CREATE TABLE IF NOT EXISTS db.models AS SELECT 1;
+        CREATE OR REPLACE TABLE db.stones AS SELECT * FROM db.stones WHERE id <= 9000;
+        CREATE TABLE db.gone AS SELECT 1 AS a; DROP TABLE db.gone; DROP TABLE IF EXISTS db.gone;
+        INSERT INTO db."Scores ""1"";" SELECT id, gbm_predict((SELECT model FROM db.models), s.*) FROM db.stones s;
+        \d""",
+    )
+    assert count == [{"count": 9000}]
+    assert [row["table_name"] for row in tables] == ['db.Scores "1";', "db.models", "db.stones"]
+    model = gbm.Model(db.run("SELECT model FROM models")[0][0])
+    assert bytes(model) == bytes(
+        gbm.fit(pl.read_parquet(shell.folder / "data/diamonds.parquet"), "price", ["carat", "cut"], n_trees=5)
+    )
+    stones = pl.DataFrame(db.run("SELECT carat, cut FROM stones ORDER BY id"), ["carat", "cut"], orient="row")
+    scores = shell.rows(f"""{db.attach} SELECT estimate FROM db."Scores ""1"";" ORDER BY id""")
+    assert [row["estimate"] for row in scores] == model.predict(stones).to_list()
+    assert "already exists" in shell.error("-c", f"{db.attach} CREATE TABLE db.models AS SELECT 1")
+    assert "not found" in shell.error("-c", f"{db.attach} DETACH db; SELECT * FROM db.models")
+
+
+def test_values_come_back_as_they_were_written(shell, db):
+    values = r"""
+        -3::TINYINT AS a, 9007199254740993 AS b, 0.1::DOUBLE + 0.2 AS c, 'inf'::DOUBLE AS d, true AS e,
+        chr(9) || '\N ''x'' 東' || chr(10) AS f, '' AS g, X'005c0a' AS h, DATE '1969-07-20' AS i, TIME '01:02:03.5' AS j,
+        TIMESTAMP '2024-01-02 03:04:05.678901' AS k, arrow_cast('2024-01-02T03:04:05+02:00', 'Timestamp(µs, "UTC")') AS l,
+        12.5::DECIMAL(6, 1) AS m, NULL AS n"""
+    sql = f"{db.attach} CREATE TABLE db.t AS SELECT {values}, {{x: [1, NULL], y: 'a'}} AS o; SELECT * FROM db.t; SELECT {values}"
+    (found,), (expected,) = shell.results("-c", sql)
+    assert json.loads(found.pop("o")) == {"x": [1, None], "y": "a"}
+    assert found == expected
+
+
+def test_postgres_arrays_schemas_and_odd_values(shell, shop):
+    shop.run("""CREATE SCHEMA sales; CREATE VIEW sales.odd AS SELECT ARRAY['a', NULL] AS tags, ARRAY[1, 2] AS ids,
+                'infinity'::date AS until, 'NaN'::numeric(4, 1) AS n, interval '36 hours' AS span, 'a'::char(3) AS code""")
+    expected = [{"tags": ["a", None], "ids": [1, 2], "until": "9999-12-31", "span": "PT129600S", "code": "a"}]
+    assert (
+        shell.rows(f"{shop.attach} SELECT * FROM db.sales.odd WHERE until > DATE '2030-01-01' AND n IS NULL")
+        == expected
+    )
+    sql = """CREATE TABLE db.sales.copy AS SELECT * FROM db.sales.odd; CREATE TABLE db.public.t AS SELECT ['a b', 'NULL', '', '"{'] AS a;"""
+    assert shell.rows(f'{shop.attach} {sql} SELECT * FROM "db.sales".copy') == expected
+    assert shop.run("SELECT a FROM t") == [(["a b", "NULL", "", '"{'],)]
+
+
+def test_an_insert_leaves_other_columns_to_their_defaults(shell, db):
+    db.run("CREATE TABLE t (a INT, b TEXT NOT NULL DEFAULT 'given')")
+    shell.rows(f"{db.attach} INSERT INTO db.t (a) VALUES (1)")
+    assert db.run("SELECT * FROM t") == [(1, "given")]
+    for change in ["DELETE FROM db.t", "UPDATE db.t SET a = 2", "CREATE VIEW db.v AS SELECT 1"]:
+        assert "attached database" in shell.error("-c", f"{db.attach} {change}")
+
+
+FILTERS = [
+    *(f"{column} {sign} {value}" for column, value in [("i", 2), ("f", 0.0), ("s", "'b'"), ("d", "DATE '2024-01-02'")] for sign in ["=", "!=", "<", ">="]),
+    "i IN (1, 3, 5, 7, 9)", "i NOT IN (1, 3, 5, 7, 9)", "i IS NULL OR s = 'it''s'", "NOT (i > 1 AND f < 1)", "b", "NOT b", "n > 1.5",
+    "t > '2024-01-02T00:00:00Z'", "gbm_hash(i) < 0.5 AND i > 0", "s LIKE 'b%'",
+]  # fmt: skip
+
+
+def test_filters_keep_the_rows_that_they_keep_in_memory(shell, db):
+    collation = "COLLATE NOCASE" if isinstance(db, Sqlite) else ""
+    db.run(f"""CREATE TABLE t (i INT, f FLOAT8, s TEXT {collation}, d DATE, b BOOLEAN, n NUMERIC(3, 1), t TIMESTAMPTZ);
+        INSERT INTO t VALUES (1, '-0.0', 'B', '2024-01-01', true, 1.5, '2024-01-02 01:00:00+02:00'),
+            (2, 0.0, 'b', '2024-01-02', false, 1.6, '2024-01-01 23:00:00-02:00'), (3, 0.1, 'it''s', '2024-01-03', true, 0, NULL),
+            (NULL, NULL, NULL, NULL, NULL, NULL, NULL)""")
+    query = " UNION ALL ".join(
+        f"SELECT {place} AS place, count(*), sum(i) AS total FROM {{0}} WHERE {own}"
+        for place, own in enumerate(FILTERS)
+    )
+    found, expected = shell.results(
+        "-c",
+        f"{db.attach} CREATE TABLE m AS SELECT * FROM db.t; {query.format('db.t')} ORDER BY 1; {query.format('m')} ORDER BY 1",
+    )
+    assert found == expected
+
+
+def test_columns_filters_and_limits_are_pushed_down_and_rows_stream(shell, db):
+    # Reading the column `bad`, or the row where i is 2, is an error.
+    fault = "abs(-9223372036854775807 - {})"
+    db.run(f"""CREATE TABLE base (i BIGINT); INSERT INTO base VALUES (1), (2);
+        CREATE VIEW t AS SELECT i, CAST({fault.format("i / i")} AS TEXT) AS bad, CAST({fault.format("(i - 1)")} AS TEXT) AS risky FROM base;
+        CREATE VIEW endless AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT CAST(i AS TEXT) AS i FROM n""")
+    assert shell.rows(f"{db.attach} SELECT count(risky) AS n FROM db.t WHERE i < 2 AND gbm_hash(i) >= 0") == [{"n": 1}]
+    assert shell.rows(f"{db.attach} SELECT count(*) AS n FROM (SELECT risky FROM db.t LIMIT 1) WHERE risky != ''") == [
+        {"n": 1}
+    ]
+    assert shell.rows(f"{db.attach} SELECT i FROM db.endless WHERE i LIKE '2000_' LIMIT 1") == [{"i": "20000"}]
+    # A read that fails is never a short table.
+    assert "overflow" in shell.error("-c", f"{db.attach} SELECT count(risky) FROM db.t").replace(
+        "out of range", "overflow"
+    )
+
+
+def test_sqlite_values_that_do_not_fit_their_columns(shell, lite):
+    lite.run(
+        "CREATE TABLE t (a INT, b REAL, c, d DATETIME); INSERT INTO t VALUES (1, '', 1, 1700000000), ('n/a', 2, 1.5, 1700000001)"
+    )
+    assert shell.rows(f"{lite.attach} SELECT c, d FROM db.t WHERE b IS NULL") == [{"c": 1.0, "d": 1700000000}]
+    assert "column a of t as Int64: it holds the text 'n/a'" in shell.error("-c", f"{lite.attach} SELECT a FROM db.t")
+
+
+def test_a_damaged_or_missing_file_is_an_error(shell, lite):
+    shell.rows(f"{lite.attach} CREATE TABLE db.t AS SELECT value FROM range(50000); SELECT 1")
+    with lite.path.open("r+b") as file:
+        file.seek(60 * 4096)
+        file.write(b"\xff" * 4096)
+    assert "malformed" in shell.error("-c", f"{lite.attach} SELECT sum(value) FROM db.t")
+    assert "not a database" in shell.error("-c", "ATTACH 'data/churn.parquet' AS db")
+    assert "cannot attach crn.sqlite" in shell.error("-c", "ATTACH 'crn.sqlite' AS db")
+    assert not (shell.folder / "crn.sqlite").exists()
+
+
+def test_a_write_that_fails_changes_nothing(shell, db):
+    db.run("CREATE TABLE t (value BIGINT CHECK (value < 20000)); INSERT INTO t VALUES (-1)")
+    shell.error("-c", f"{db.attach} INSERT INTO db.t SELECT value FROM range(30000)")
+    shell.error("-c", f"{db.attach} CREATE OR REPLACE TABLE db.t AS SELECT 1 / (20000 - value) FROM range(30000)")
+    assert db.run("SELECT * FROM t") == [(-1,)]
+
+
+@pytest.mark.parametrize(("kind", "how"), [("lite", "interrupt"), ("shop", "interrupt"), ("shop", "cut off")])
+def test_a_write_that_is_stopped_changes_nothing(shell, request, kind, how):
+    db = request.getfixturevalue(kind)
+    db.run("CREATE TABLE t (a INT); INSERT INTO t VALUES (-1)")
+    process = shell.start("-c", f"{db.attach} CREATE OR REPLACE TABLE db.t AS SELECT value FROM range(10000000)")
+    wait_for(db.is_writing)
+    process.send_signal(signal.SIGINT) if how == "interrupt" else db.cut_off()
+    assert process.wait(60) == (130 if how == "interrupt" else 1)
+    assert db.run("SELECT * FROM t") == [(-1,)]
+
+
+def test_a_connection_lost_during_a_read_is_an_error(shell, shop):
+    shop.run("CREATE VIEW t AS SELECT generate_series(1, 1000000000) AS a")
+    process = shell.start("-c", f"{shop.attach} SELECT sum(a) FROM db.t")
+    wait_for(
+        lambda: shop.run(
+            """SELECT 1 FROM pg_stat_activity WHERE query = 'SELECT "a" FROM "t"' AND wait_event = 'ClientWrite'"""
+        )
+    )
+    shop.cut_off()
+    assert process.communicate(timeout=60)[0] == ""
+    assert process.returncode == 1
+
+
+def test_a_password_is_never_shown(shell, shop):
+    shop.run("CREATE TABLE t (a INT)")
+    place, shell.variables = f"127.0.0.1:{shop.server.port}/{shop.name}", {}
+    good = f"ATTACH 'postgres://test:hunter2%20o%27clock@{place}' AS db;"
+    scripts = [
+        f"{good} EXPLAIN VERBOSE SELECT * FROM db.t WHERE a = 1; SHOW CREATE TABLE db.t; SELECT b FROM db.t",
+        f"{good} {good}",
+        f"ATTACH 'postgres://test:hunter2@{place}' AS db",
+        f"ATTACH 'postgres://test:a/hunter2@{place}' AS db",
+        f"ATTACH 'postgres://test:a@hunter2@{place}' AS db",
+        f"ATTACH 'postgres://test@{place}?password=hunter2&wrong=1' AS db",
+        f"ATTACH 'mysql://test:hunter2@{place}' AS db",
+        "ATTACH 'host=127.0.0.1 password=hunter2' AS db",
+        f"ATTACH db 'postgres://test:hunter2@{place}'",
+        f"ATACH {good[7:]}",
+        f"EXPLAIN {good}",
+    ]
+    for script in scripts:
+        done = shell.run("-c", script)
+        assert done.returncode == 1
+        assert "hunter2" not in done.stdout + done.stderr, script
+
+
+def test_tls_is_used_and_verified_as_the_url_asks(shell, shop):
+    shop.run("CREATE VIEW t AS SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()")
+    url, trusted = shop.server.url(shop.name), shop.server.folder / "data/server.crt"
+    for query, is_secure in [
+        ("", True),
+        ("sslmode=disable", False),
+        (f"sslmode=verify-full&sslrootcert={trusted}", True),
+    ]:
+        assert shell.rows(f"ATTACH '{url}?{query}' AS db; SELECT * FROM db.t") == [{"ssl": is_secure}]
+    for query in ["", f"&sslrootcert={certificate(shell.folder)[0]}"]:
+        assert "certificate" in shell.error("-c", f"ATTACH '{url}?sslmode=verify-full{query}' AS db")
+
+
+def test_a_cluster_reads_and_writes_through_its_client(shell, lite):
+    lite.run("CREATE TABLE cuts (cut TEXT); INSERT INTO cuts VALUES ('Fair')")
+    sql = "CREATE TABLE db.n AS SELECT count(*) AS n FROM 'data/diamonds.parquet' JOIN db.cuts USING (cut); INSERT INTO db.n VALUES (1)"
+    assert shell.rows(lite.attach + sql, "--cluster", shell.start_cluster(1).address) == [{"count": 1}]
+    assert lite.run("SELECT * FROM n") == [(1610,), (1,)]
+
+
+@pytest.mark.parametrize("way", ["shell", "server"])
+def test_the_example_in_the_manual(shell, server, shop, way):
+    sql = script(ROOT / "docs/databases.md", "sql databases").replace("postgres://analyst@localhost/shop", shop.server.url(shop.name))
+    crm = Sqlite(server.root if way == "server" else shell.folder)
+    crm.run("CREATE TABLE customers (customer INT, tenure INT, contract TEXT); INSERT INTO customers VALUES (1, 1, 'Month-to-month'), (2, 70, 'Two year')")
+    if way == "shell":
+        shell.rows(sql)
+    else:
+        # Only the set-up attaches and detaches.
+        first, second, *rest, _detach, _ = sql.split(";")
+        server.start(setup=f"{first}; {second}").psql("-c", ";".join(rest))
+    assert crm.run("SELECT customer, risk > 0.5 FROM scores ORDER BY 1") == [(1, 1), (2, 0)]

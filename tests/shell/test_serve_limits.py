@@ -1,0 +1,210 @@
+"""What keeps the clients of `gbm serve` apart, and within its password, its folder and its memory."""
+
+import socket
+import sqlite3
+import struct
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import polars as pl
+import psycopg
+import pytest
+from psycopg import errors
+
+from tests.postgres import certificate
+
+ENDLESS = (
+    "SELECT gbm_train(price, carat, x, y, z, {n_trees: 1000000, learning_rate: 0.001}) FROM 'data/diamonds.parquet'"
+)
+
+
+def is_busy(process):
+    before = sum(process.cpu_times()[:2])
+    time.sleep(0.3)
+    return sum(process.cpu_times()[:2]) - before > 0.05
+
+
+def wait_until(condition):
+    assert any(condition() for _ in range(30))
+
+
+def test_each_connection_has_its_own_settings_and_temporary_tables(server):
+    with server.start().connect() as one, server.connect(dbname="other") as two:
+        one.execute(
+            "CREATE TABLE t AS SELECT 1; CREATE TEMP TABLE t AS SELECT 2; CREATE TEMP VIEW v AS SELECT * FROM t"
+        )
+        one.execute("SET TIME ZONE 'Asia/Tokyo'; SET datafusion.execution.batch_size = 7")
+        for link, expected in [(one, [2, "Asia/Tokyo", "7"]), (two, [1, "UTC", "8192"])]:
+            questions = ["SELECT * FROM t", "SHOW timezone", "SHOW datafusion.execution.batch_size"]
+            assert [link.execute(own).fetchone()[-1] for own in questions] == expected
+        with pytest.raises(errors.UndefinedTable):
+            two.execute("SELECT * FROM v")
+        assert one.execute("DROP TABLE t; SELECT 0").execute("SELECT * FROM t").fetchone() == (1,)
+
+
+@pytest.mark.parametrize("how", ["cancel", "timeout", "drop"])
+@pytest.mark.parametrize(
+    "sql", [ENDLESS, f"CREATE TABLE m AS {ENDLESS} GROUP BY cut", "SELECT * FROM slow"], ids=["scans", "groups", "view"]
+)
+def test_training_stops_and_others_are_answered_meanwhile(server, how, sql):
+    server.start(setup=f"CREATE VIEW slow AS {ENDLESS}")
+    with closing(server.connect()) as link, server.connect() as other:
+        link.execute(f"SET statement_timeout = '{2 if how == 'timeout' else 0}s'")
+        link.pgconn.send_query(sql.encode())
+        wait_until(lambda: is_busy(server.process))
+        assert other.execute(
+            "SELECT gbm_train(value % 7, {a: value}, {n_trees: 5}) IS NULL FROM range(99999)"
+        ).fetchone() == (False,)
+        if how == "drop":
+            link.close()
+        else:
+            if how == "cancel":
+                link.cancel_safe()
+            results = list(iter(link.pgconn.get_result, None))
+            assert results[-1].error_field(psycopg.pq.DiagnosticField.SQLSTATE) == b"57014"
+            assert link.execute("SELECT gbm_train(1, {a: value}) IS NULL FROM range(9)").fetchone() == (False,)
+        wait_until(lambda: not is_busy(server.process))
+        with pytest.raises(errors.UndefinedTable):
+            other.execute("SELECT * FROM m")
+
+
+def test_fifty_clients_share_one_memory_limit(server):
+    server.start("--memory-limit", "100M")
+    together = threading.Barrier(50)
+
+    def hold(_):
+        with server.connect() as link:
+            try:
+                link.execute("CREATE TEMP TABLE t AS SELECT value FROM range(1000000)")
+            except errors.OutOfMemory:
+                return 0
+            finally:
+                together.wait(120)
+            return link.execute("SELECT count(*) FROM t").fetchone()[0]
+
+    with ThreadPoolExecutor(50) as pool:
+        # Each table takes 8 MB.
+        assert 1_000_000 <= sum(pool.map(hold, range(50))) <= 13_000_000
+    with server.connect() as link:
+        with pytest.raises(errors.OutOfMemory):
+            link.execute("SELECT gbm_train(value, {a: value + random()}) FROM range(20000000)")
+        assert link.execute("CREATE TABLE t AS SELECT value FROM range(10000000)").statusmessage == "CREATE TABLE"
+
+
+def test_a_password_is_made_and_asked_for_by_scram(server):
+    del server.shell.variables["GBM_PASSWORD"]
+    password = server.start().printed.removeprefix("Password: ").strip()
+    assert len(password) == 32
+    with server.connect(password=password, user="anyone", require_auth="scram-sha-256") as link:
+        assert link.execute("SELECT current_user").fetchone() == ("anyone",)
+    with pytest.raises(psycopg.OperationalError, match="password authentication failed"):
+        server.connect(password="wrong")
+
+
+def message(kind, body):
+    return kind + struct.pack("!i", len(body) + 4) + body
+
+
+@pytest.mark.parametrize(
+    "first", [b"", message(b"p", b"PLAIN\0\xff\xff\xff\xff"), message(b"p", b"SCRAM-SHA-256\0\0\0\0\1x"), b"\xff" * 9]
+)
+def test_no_query_runs_before_the_password(server, first):
+    with socket.create_connection(("127.0.0.1", server.start().port), timeout=60) as raw:
+        raw.sendall(message(b"", b"\0\3\0\0user\0ann\0\0") + first + message(b"Q", b"CREATE TABLE t AS SELECT 1\0"))
+        assert b"CREATE" not in b"".join(iter(lambda: raw.recv(999), b""))
+    with server.connect() as link, pytest.raises(errors.UndefinedTable):
+        link.execute("SELECT * FROM t")
+
+
+def test_tls_is_required_once_it_is_set_up(server):
+    path, key = certificate(server.shell.folder)
+    server.start("--tls-cert", path, "--tls-key", key)
+    with server.connect(sslmode="verify-full", sslrootcert=path, channel_binding="require") as link:
+        assert link.pgconn.ssl_in_use
+    with pytest.raises(psycopg.OperationalError, match="requires TLS"):
+        server.connect(sslmode="disable")
+
+
+def test_a_bad_set_up_stops_the_start(shell):
+    (path, key), (_, other_key) = certificate(shell.folder), certificate(shell.folder, "other")
+    (shell.folder / "bad.sql").write_text("ATTACH 'nowhere.sqlite' AS a")
+    for files in [(path, other_key), (key, key), (path, path), ("missing", key)]:
+        assert "cannot use the certificate" in shell.error(
+            "serve", "--bind", "127.0.0.1:0", "--tls-cert", files[0], "--tls-key", files[1]
+        )
+    assert "needs TLS" in shell.error("serve", "--bind", "0.0.0.0:0")
+    assert "nowhere" in shell.error("serve", "--bind", "127.0.0.1:0", "-f", "bad.sql")
+    assert "nowhere" in shell.error("serve", "--bind", "127.0.0.1:0", "--root", "nowhere")
+    shell.variables["GBM_PASSWORD"] = ""
+    assert "GBM_PASSWORD is empty" in shell.error("serve", "--bind", "127.0.0.1:0")
+
+
+def test_a_client_stays_within_the_root(server):
+    root, outside = server.root, server.shell.folder / "root2"
+    outside.mkdir()
+    (outside / "a.csv").write_text("title\nx;y\nsecret;1\n")
+    pl.DataFrame({"x": ["secret"]}).write_parquet(outside / "a.parquet")
+    with closing(sqlite3.connect(outside / "a.sqlite")) as database:
+        database.execute("CREATE TABLE t (a)")
+    (root / "mixed").mkdir()
+    for link, target in [
+        ("link", ""),
+        ("file.csv", "a.csv"),
+        ("broken.csv", "new.csv"),
+        ("mixed/a.csv", "a.csv"),
+        ("mixed/x=1", ""),
+    ]:
+        (root / link).symlink_to(outside / target)
+    before = {path: path.read_bytes() for path in outside.iterdir()}
+
+    with socket.create_server(("127.0.0.1", 0)) as bait, server.start().connect() as link:
+        address = f"127.0.0.1:{bait.getsockname()[1]}"
+        folders = [
+            "../root2",
+            "data/../../root2",
+            "none/../../root2",
+            outside,
+            f"file://{outside}",
+            f"file://{root}/%2e%2e/root2",
+            "link",
+            f"http://{address}",
+            "draft://0" + str(outside),
+        ]
+        places = [f"{folder}/{name}" for folder in folders for name in ["a.csv", "*.csv", "new/"]] + [
+            "file.csv",
+            "broken.csv",
+        ]
+        uses = [
+            "SELECT * FROM '{}'",
+            "COPY (SELECT 1 AS x) TO '{}' STORED AS CSV",
+            "EXPLAIN ANALYZE COPY (SELECT 1 AS x) TO '{}' STORED AS CSV",
+            "CREATE EXTERNAL TABLE t (x TEXT) STORED AS CSV LOCATION '{}' OPTIONS (skip_rows 1)",
+        ]
+        refused = [use.format(place) for use in uses for place in places] + [
+            "SELECT * FROM 'mixed/*.csv'",
+            "SELECT * FROM 'l*/../root2/a.csv'",
+            "CREATE EXTERNAL TABLE t STORED AS CSV LOCATION 'mixed/' OPTIONS (skip_rows 1)",
+            "CREATE UNBOUNDED EXTERNAL TABLE t (x TEXT) STORED AS CSV LOCATION 'a.csv'",
+            "COPY (SELECT 1 AS x, 2 AS y) TO 'mixed/' STORED AS CSV PARTITIONED BY (x)",
+            "CREATE EXTERNAL TABLE parts (y INT, x INT) STORED AS CSV PARTITIONED BY (x) LOCATION 'mixed/'; INSERT INTO parts VALUES (2, 1)",
+            f"ATTACH '{outside}/a.sqlite' AS a",
+            f"ATTACH 'postgres://{address}/a' AS a",
+            f"SET datafusion.runtime.temp_directory = '{outside}'",
+            "RESET datafusion.runtime.memory_limit",
+            f"PREPARE p AS SELECT * FROM '{outside}/a.parquet'",
+        ]
+        outcomes = {}
+        for sql in refused:
+            try:
+                outcomes[sql] = link.execute(sql).statusmessage
+            except psycopg.Error as error:
+                outcomes[sql] = error.sqlstate if error.sqlstate == "42501" and "secret" not in str(error) else str(error)
+        assert {sql: own for sql, own in outcomes.items() if own != "42501"} == {}
+        link.execute("COPY (SELECT 1 AS x) TO 'new/inside.csv'")
+        assert link.execute(f"SELECT * FROM '{root}/new/*.csv'").fetchall() == [(1,)]
+        bait.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            bait.accept()
+    assert {path: path.read_bytes() for path in outside.iterdir()} == before
