@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -40,12 +40,13 @@ def latency(repeats: int) -> pl.DataFrame:
         starts = [turn * rows % (len(test) - rows) for turn in range(turns)]
         dicts = [records[start] if rows == 1 else records[start : start + rows] for start in starts]
         arrays, threads = [matrix[start : start + rows] for start in starts], 1 if rows < 10_000 else 2
-        peers = {
+        contenders: dict[str, Callable[..., object]] = {
+            "gbm": model.predict,
             "LightGBM": partial(booster.predict, num_threads=threads),
             "pylignum": partial(compiled.predict, n_jobs=threads),
         }
         calls: dict[tuple[str, str], list[Call]] = {}
-        for name, predict in {"gbm": model.predict, **peers}.items():
+        for name, predict in contenders.items():
             calls[name, "array"] = [partial(predict, own) for own in arrays]
             calls[name, "dicts"] = [
                 partial(predict, own) if name == "gbm" else partial(lambda f, own: f(array_of(own)), predict, own)

@@ -40,7 +40,7 @@ def statistical(model: Any, collection: Collection, rows: pl.DataFrame) -> pl.Da
 
 
 def recursive(differenced: bool, collection: Collection, rows: pl.DataFrame) -> pl.DataFrame:
-    """LightGBM on lags, rolling means, the calendar and the known features, of scaled values or their seasonal changes."""
+    """LightGBM on lags, rolling means, the calendar and the known features, of scaled values or their changes."""
     season, is_daily = collection.season, collection.every == "1d"
     transforms = [Differences([season])] * differenced + [LocalStandardScaler()]
     models = MLForecast(

@@ -1,4 +1,4 @@
-"""Collections of real series. Each is a table of `series`, `time`, `value` and any features that are known in advance."""
+"""Collections of real series. Each has `series`, `time`, `value` and any features that are known in advance."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

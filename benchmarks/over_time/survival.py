@@ -71,7 +71,7 @@ def concordance() -> pl.DataFrame:
 
 
 def speed(repeats: int) -> pl.DataFrame:
-    """Seconds for 100 rounds on 1M x 20. scikit-survival's time grows with the square of the rows, so it is left out."""
+    """Seconds for 100 rounds on 1M x 20. scikit-survival is left out, as its time is quadratic in the rows."""
     tables = []
     for seed, count in enumerate([1_000_000, 200_000]):
         (features, signal), random = generated(count, seed), np.random.default_rng(seed + 100)

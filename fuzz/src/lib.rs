@@ -45,6 +45,7 @@ pub fn exercise(model: &Model) {
                 "label" => options.with("label", label.clone()),
                 "feature" => options.with("feature", listed("features").pop()),
                 "offset" => options.with("offset", 0),
+                "at" => options.with("at", 1),
                 _ => options,
             };
         }

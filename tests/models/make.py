@@ -62,9 +62,13 @@ def models(train):
         "lambdarank": (y.clip(0, 4).floor(), {"objective": "lambdarank", "group": pl.col("code") + 0}),
         "constant": (y * 0, {}),
         "exposure": (y, {"objective": "gamma", "exposure": "exposure", "validation_fraction": 0.5}),
+        "formula": (y, {"loss": "CASE WHEN prediction < target THEN 3 ELSE 1 END * abs(ln(prediction / target))"}),
+        "formula_link": (y, {"loss": "prediction - target * ln(prediction)", "link": "log"}),
+        "cox": (y, {"objective": "cox", "event": pl.col("exposure") < 0.7}),
     }
     found = {kind: gbm.fit(train, target, FEATURES, **small, **options) for kind, (target, options) in kinds.items()}
     found["bags"] = gbm.fit(train, y, ["review", "record", "size"], text=["review"], n_trees=8, max_leaves=8)
+    found["distributions"] = gbm.fit(train, y, [*FEATURES, "review", "record"], text=["review"], **small)
     x, names = train.select("size", "code").to_numpy(), ["size", "code"]
     booster = lightgbm.train(
         {"zero_as_missing": True, "num_leaves": 4, "verbose": -1}, lightgbm.Dataset(x, train["y"].to_numpy()), 3
@@ -93,6 +97,12 @@ def results(kind, model, rows):
         columns["bounds"] = gbm.predict_interval(model, coverage=0.8, **offset)
     if kind == "bags":
         columns["explained"] = gbm.explain(model)
+    if kind.startswith("formula"):
+        columns["metrics"] = gbm.evaluate(model, "y")
+    if kind == "cox":
+        columns["survival"] = gbm.predict_survival(model, at="y")
+    if kind == "distributions":
+        columns["drift"] = gbm.drift(model)
     if kind in ("parallel_trees", "forest"):
         columns["two_rounds"] = gbm.predict(model, n_trees=2)
     return {

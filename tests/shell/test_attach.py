@@ -48,7 +48,8 @@ class Postgres:
 
     def cut_off(self):
         self.run(
-            f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{self.name}' AND pid != pg_backend_pid()"
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+            f"WHERE datname = '{self.name}' AND pid != pg_backend_pid()"
         )
 
 
@@ -99,9 +100,12 @@ def test_a_table_gives_the_same_model_from_postgres_sqlite_and_parquet(shell, li
     rows = customers()
     frame = pl.DataFrame(rows, schema_overrides={"Spend": pl.Decimal(8, 2)})
     frame.write_parquet(shell.folder / "customers.parquet")
-    columns = '"Spend" NUMERIC(8, 2), ratio NUMERIC, visits {}, "Is Member" BOOLEAN, seen TIMESTAMPTZ, joined DATE, tier tier, shop UUID, extra JSONB, y FLOAT8'
+    columns = """
+        "Spend" NUMERIC(8, 2), ratio NUMERIC, visits {}, "Is Member" BOOLEAN, seen TIMESTAMPTZ, joined DATE,
+        tier tier, shop UUID, extra JSONB, y FLOAT8"""
     shop.run(
-        f"""CREATE TYPE tier AS ENUM ('gold', 'it''s "free"', '東京'); CREATE TABLE "Customers" ({columns.format("SMALLINT")})"""
+        f"""CREATE TYPE tier AS ENUM ('gold', 'it''s "free"', '東京');
+        CREATE TABLE "Customers" ({columns.format("SMALLINT")})"""
     )
     with shop.server.connect(shop.name) as connection, connection.cursor().copy('COPY "Customers" FROM STDIN') as copy:
         for row in rows:
@@ -151,10 +155,12 @@ def test_models_and_scores_are_written_back(shell, db):
 def test_values_come_back_as_they_were_written(shell, db):
     values = r"""
         -3::TINYINT AS a, 9007199254740993 AS b, 0.1::DOUBLE + 0.2 AS c, 'inf'::DOUBLE AS d, true AS e,
-        chr(9) || '\N ''x'' 東' || chr(10) AS f, '' AS g, X'005c0a' AS h, DATE '1969-07-20' AS i, TIME '01:02:03.5' AS j,
-        TIMESTAMP '2024-01-02 03:04:05.678901' AS k, arrow_cast('2024-01-02T03:04:05+02:00', 'Timestamp(µs, "UTC")') AS l,
+        chr(9) || '\N ''x'' 東' || chr(10) AS f, '' AS g, X'005c0a' AS h, DATE '1969-07-20' AS i,
+        TIME '01:02:03.5' AS j, TIMESTAMP '2024-01-02 03:04:05.678901' AS k,
+        arrow_cast('2024-01-02T03:04:05+02:00', 'Timestamp(µs, "UTC")') AS l,
         12.5::DECIMAL(6, 1) AS m, NULL AS n"""
-    sql = f"{db.attach} CREATE TABLE db.t AS SELECT {values}, {{x: [1, NULL], y: 'a'}} AS o; SELECT * FROM db.t; SELECT {values}"
+    sql = f"""{db.attach} CREATE TABLE db.t AS SELECT {values}, {{x: [1, NULL], y: 'a'}} AS o;
+        SELECT * FROM db.t; SELECT {values}"""
     (found,), (expected,) = shell.results("-c", sql)
     assert json.loads(found.pop("o")) == {"x": [1, None], "y": "a"}
     assert found == expected
@@ -162,13 +168,14 @@ def test_values_come_back_as_they_were_written(shell, db):
 
 def test_postgres_arrays_schemas_and_odd_values(shell, shop):
     shop.run("""CREATE SCHEMA sales; CREATE VIEW sales.odd AS SELECT ARRAY['a', NULL] AS tags, ARRAY[1, 2] AS ids,
-                'infinity'::date AS until, 'NaN'::numeric(4, 1) AS n, interval '36 hours' AS span, 'a'::char(3) AS code""")
+        'infinity'::date AS until, 'NaN'::numeric(4, 1) AS n, interval '36 hours' AS span, 'a'::char(3) AS code""")
     expected = [{"tags": ["a", None], "ids": [1, 2], "until": "9999-12-31", "span": "PT129600S", "code": "a"}]
     assert (
         shell.rows(f"{shop.attach} SELECT * FROM db.sales.odd WHERE until > DATE '2030-01-01' AND n IS NULL")
         == expected
     )
-    sql = """CREATE TABLE db.sales.copy AS SELECT * FROM db.sales.odd; CREATE TABLE db.public.t AS SELECT ['a b', 'NULL', '', '"{'] AS a;"""
+    sql = """CREATE TABLE db.sales.copy AS SELECT * FROM db.sales.odd;
+        CREATE TABLE db.public.t AS SELECT ['a b', 'NULL', '', '"{'] AS a;"""
     assert shell.rows(f'{shop.attach} {sql} SELECT * FROM "db.sales".copy') == expected
     assert shop.run("SELECT a FROM t") == [(["a b", "NULL", "", '"{'],)]
 
@@ -182,9 +189,13 @@ def test_an_insert_leaves_other_columns_to_their_defaults(shell, db):
 
 
 FILTERS = [
-    *(f"{column} {sign} {value}" for column, value in [("i", 2), ("f", 0.0), ("s", "'b'"), ("d", "DATE '2024-01-02'")] for sign in ["=", "!=", "<", ">="]),
-    "i IN (1, 3, 5, 7, 9)", "i NOT IN (1, 3, 5, 7, 9)", "i IS NULL OR s = 'it''s'", "NOT (i > 1 AND f < 1)", "b", "NOT b", "n > 1.5",
-    "t > '2024-01-02T00:00:00Z'", "gbm_hash(i) < 0.5 AND i > 0", "s LIKE 'b%'",
+    *(
+        f"{column} {sign} {value}"
+        for column, value in [("i", 2), ("f", 0.0), ("s", "'b'"), ("d", "DATE '2024-01-02'")]
+        for sign in ["=", "!=", "<", ">="]
+    ),
+    "i IN (1, 3, 5, 7, 9)", "i NOT IN (1, 3, 5, 7, 9)", "i IS NULL OR s = 'it''s'", "NOT (i > 1 AND f < 1)",
+    "b", "NOT b", "n > 1.5", "t > '2024-01-02T00:00:00Z'", "gbm_hash(i) < 0.5 AND i > 0", "s LIKE 'b%'",
 ]  # fmt: skip
 
 
@@ -192,16 +203,14 @@ def test_filters_keep_the_rows_that_they_keep_in_memory(shell, db):
     collation = "COLLATE NOCASE" if isinstance(db, Sqlite) else ""
     db.run(f"""CREATE TABLE t (i INT, f FLOAT8, s TEXT {collation}, d DATE, b BOOLEAN, n NUMERIC(3, 1), t TIMESTAMPTZ);
         INSERT INTO t VALUES (1, '-0.0', 'B', '2024-01-01', true, 1.5, '2024-01-02 01:00:00+02:00'),
-            (2, 0.0, 'b', '2024-01-02', false, 1.6, '2024-01-01 23:00:00-02:00'), (3, 0.1, 'it''s', '2024-01-03', true, 0, NULL),
-            (NULL, NULL, NULL, NULL, NULL, NULL, NULL)""")
+            (2, 0.0, 'b', '2024-01-02', false, 1.6, '2024-01-01 23:00:00-02:00'),
+            (3, 0.1, 'it''s', '2024-01-03', true, 0, NULL), (NULL, NULL, NULL, NULL, NULL, NULL, NULL)""")
     query = " UNION ALL ".join(
         f"SELECT {place} AS place, count(*), sum(i) AS total FROM {{0}} WHERE {own}"
         for place, own in enumerate(FILTERS)
     )
-    found, expected = shell.results(
-        "-c",
-        f"{db.attach} CREATE TABLE m AS SELECT * FROM db.t; {query.format('db.t')} ORDER BY 1; {query.format('m')} ORDER BY 1",
-    )
+    both = f"{query.format('db.t')} ORDER BY 1; {query.format('m')} ORDER BY 1"
+    found, expected = shell.results("-c", f"{db.attach} CREATE TABLE m AS SELECT * FROM db.t; {both}")
     assert found == expected
 
 
@@ -209,8 +218,10 @@ def test_columns_filters_and_limits_are_pushed_down_and_rows_stream(shell, db):
     # Reading the column `bad`, or the row where i is 2, is an error.
     fault = "abs(-9223372036854775807 - {})"
     db.run(f"""CREATE TABLE base (i BIGINT); INSERT INTO base VALUES (1), (2);
-        CREATE VIEW t AS SELECT i, CAST({fault.format("i / i")} AS TEXT) AS bad, CAST({fault.format("(i - 1)")} AS TEXT) AS risky FROM base;
-        CREATE VIEW endless AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT CAST(i AS TEXT) AS i FROM n""")
+        CREATE VIEW t AS SELECT i, CAST({fault.format("i / i")} AS TEXT) AS bad,
+            CAST({fault.format("(i - 1)")} AS TEXT) AS risky FROM base;
+        CREATE VIEW endless AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)
+            SELECT CAST(i AS TEXT) AS i FROM n""")
     assert shell.rows(f"{db.attach} SELECT count(risky) AS n FROM db.t WHERE i < 2 AND gbm_hash(i) >= 0") == [{"n": 1}]
     assert shell.rows(f"{db.attach} SELECT count(*) AS n FROM (SELECT risky FROM db.t LIMIT 1) WHERE risky != ''") == [
         {"n": 1}
@@ -224,7 +235,8 @@ def test_columns_filters_and_limits_are_pushed_down_and_rows_stream(shell, db):
 
 def test_sqlite_values_that_do_not_fit_their_columns(shell, lite):
     lite.run(
-        "CREATE TABLE t (a INT, b REAL, c, d DATETIME); INSERT INTO t VALUES (1, '', 1, 1700000000), ('n/a', 2, 1.5, 1700000001)"
+        "CREATE TABLE t (a INT, b REAL, c, d DATETIME);"
+        "INSERT INTO t VALUES (1, '', 1, 1700000000), ('n/a', 2, 1.5, 1700000001)"
     )
     assert shell.rows(f"{lite.attach} SELECT c, d FROM db.t WHERE b IS NULL") == [{"c": 1.0, "d": 1700000000}]
     assert "column a of t as Int64: it holds the text 'n/a'" in shell.error("-c", f"{lite.attach} SELECT a FROM db.t")
@@ -289,10 +301,10 @@ def test_a_password_is_never_shown(shell, shop):
         f"ATACH {good[7:]}",
         f"EXPLAIN {good}",
     ]
-    for script in scripts:
-        done = shell.run("-c", script)
+    for sql in scripts:
+        done = shell.run("-c", sql)
         assert done.returncode == 1
-        assert "hunter2" not in done.stdout + done.stderr, script
+        assert "hunter2" not in done.stdout + done.stderr, sql
 
 
 def test_tls_is_used_and_verified_as_the_url_asks(shell, shop):
@@ -310,16 +322,22 @@ def test_tls_is_used_and_verified_as_the_url_asks(shell, shop):
 
 def test_a_cluster_reads_and_writes_through_its_client(shell, lite):
     lite.run("CREATE TABLE cuts (cut TEXT); INSERT INTO cuts VALUES ('Fair')")
-    sql = "CREATE TABLE db.n AS SELECT count(*) AS n FROM 'data/diamonds.parquet' JOIN db.cuts USING (cut); INSERT INTO db.n VALUES (1)"
+    sql = "CREATE TABLE db.n AS SELECT count(*) AS n FROM 'data/diamonds.parquet' JOIN db.cuts USING (cut);"
+    sql += "INSERT INTO db.n VALUES (1)"
     assert shell.rows(lite.attach + sql, "--cluster", shell.start_cluster(1).address) == [{"count": 1}]
     assert lite.run("SELECT * FROM n") == [(1610,), (1,)]
 
 
 @pytest.mark.parametrize("way", ["shell", "server"])
 def test_the_example_in_the_manual(shell, server, shop, way):
-    sql = script(ROOT / "docs/databases.md", "sql databases").replace("postgres://analyst@localhost/shop", shop.server.url(shop.name))
+    sql = script(ROOT / "docs/databases.md", "sql databases").replace(
+        "postgres://analyst@localhost/shop", shop.server.url(shop.name)
+    )
     crm = Sqlite(server.root if way == "server" else shell.folder)
-    crm.run("CREATE TABLE customers (customer INT, tenure INT, contract TEXT); INSERT INTO customers VALUES (1, 1, 'Month-to-month'), (2, 70, 'Two year')")
+    crm.run(
+        "CREATE TABLE customers (customer INT, tenure INT, contract TEXT);"
+        "INSERT INTO customers VALUES (1, 1, 'Month-to-month'), (2, 70, 'Two year')"
+    )
     if way == "shell":
         shell.rows(sql)
     else:

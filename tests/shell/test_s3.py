@@ -13,6 +13,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import lightgbm
+import psycopg
 import pytest
 
 MINIO = shutil.which("minio") or Path(__file__).parents[2] / ".venv/minio/bin/minio"
@@ -101,6 +102,16 @@ def test_a_copy_that_fails_or_has_no_model_leaves_the_old_one(shell, lake):
     for rows, message in [("WHERE 1 / (price - 2757) > 5", "Divide by zero"), ("WHERE price < 0", "keeps the one")]:
         assert message in shell.error("-c", f"COPY ({TRAINED} 'data/diamonds.parquet' {rows}) TO '{lake}/m.parquet'")
         assert shell.rows(read) == before
+
+
+def test_a_server_shares_only_the_buckets_that_its_set_up_used(server, minio):
+    server.shell.variables |= variables(minio)
+    server.start(setup="COPY (SELECT 1 AS a) TO 's3://lake/served/a.parquet'")
+    with server.connect() as link:
+        link.execute("COPY (SELECT 2 AS a) TO 's3://lake/served/b.parquet'")
+        assert link.execute("SELECT sum(a) FROM 's3://lake/served/'").fetchone() == (3,)
+        with pytest.raises(psycopg.errors.InsufficientPrivilege):
+            link.execute("SELECT * FROM 's3://other/a.parquet'")
 
 
 def test_a_model_is_imported_to_a_bucket(shell, lake, diamonds):

@@ -17,7 +17,10 @@ import pytest
 import polars_gbm as gbm
 from tests.docs.test_examples import ROOT, pages_with, script
 
-STONES = "CREATE TABLE stones AS SELECT carat, cut, price FROM 'data/diamonds.parquet' LIMIT 999; CREATE VIEW dear AS SELECT * FROM stones WHERE price > 999;"
+STONES = """
+    CREATE TABLE stones AS SELECT carat, cut, price FROM 'data/diamonds.parquet' LIMIT 999;
+    CREATE VIEW dear AS SELECT * FROM stones WHERE price > 999;
+"""
 JDBC = Path(__file__).parents[2] / ".venv/jdbc"
 
 

@@ -188,7 +188,8 @@ def test_a_client_stays_within_the_root(server):
             "CREATE EXTERNAL TABLE t STORED AS CSV LOCATION 'mixed/' OPTIONS (skip_rows 1)",
             "CREATE UNBOUNDED EXTERNAL TABLE t (x TEXT) STORED AS CSV LOCATION 'a.csv'",
             "COPY (SELECT 1 AS x, 2 AS y) TO 'mixed/' STORED AS CSV PARTITIONED BY (x)",
-            "CREATE EXTERNAL TABLE parts (y INT, x INT) STORED AS CSV PARTITIONED BY (x) LOCATION 'mixed/'; INSERT INTO parts VALUES (2, 1)",
+            "CREATE EXTERNAL TABLE parts (y INT, x INT) STORED AS CSV PARTITIONED BY (x) LOCATION 'mixed/';"
+            "INSERT INTO parts VALUES (2, 1)",
             f"ATTACH '{outside}/a.sqlite' AS a",
             f"ATTACH 'postgres://{address}/a' AS a",
             f"SET datafusion.runtime.temp_directory = '{outside}'",
@@ -200,7 +201,9 @@ def test_a_client_stays_within_the_root(server):
             try:
                 outcomes[sql] = link.execute(sql).statusmessage
             except psycopg.Error as error:
-                outcomes[sql] = error.sqlstate if error.sqlstate == "42501" and "secret" not in str(error) else str(error)
+                outcomes[sql] = (
+                    error.sqlstate if error.sqlstate == "42501" and "secret" not in str(error) else str(error)
+                )
         assert {sql: own for sql, own in outcomes.items() if own != "42501"} == {}
         link.execute("COPY (SELECT 1 AS x) TO 'new/inside.csv'")
         assert link.execute(f"SELECT * FROM '{root}/new/*.csv'").fetchall() == [(1,)]

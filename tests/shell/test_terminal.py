@@ -73,6 +73,17 @@ def test_commands_and_errors_leave_the_session_usable(shell):
     assert "SELECT nothing;" in (shell.folder / ".gbm_history").read_text()
 
 
+def test_the_history_has_no_password(shell):
+    terminal = Terminal(shell)
+    for url in ["ann:hunter2@127.0.0.1:x/shop", "127.0.0.1:x/shop?password=hunter2"]:
+        terminal.enter(f"ATTACH 'postgres://{url}' AS shop;")
+        terminal.expect("Error: ")
+    terminal.enter("SELECT 6 * 7;")
+    terminal.expect("| 42")
+    history = (shell.folder / ".gbm_history").read_text()
+    assert ("6 * 7" in history, "hunter2" in history) == (True, False)
+
+
 def test_a_table_outlives_a_replacement_that_fails(shell):
     terminal = Terminal(shell)
     terminal.enter("CREATE TABLE m AS SELECT 40 + 2 AS answer;")

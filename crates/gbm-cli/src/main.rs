@@ -17,6 +17,7 @@ mod notes;
 mod output;
 mod passwords;
 mod planning;
+mod refusals;
 mod repl;
 mod root;
 mod script;

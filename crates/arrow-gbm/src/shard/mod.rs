@@ -6,7 +6,8 @@
 //!
 //! | Stage | Requests | What the shard keeps |
 //! |---|---|---|
-//! | [`read`] | `ReadRows`, `CompareOffsets`, `ProfileFeatures` | The usable rows, and their raw columns |
+//! | [`read`] | `ReadRows` | The usable rows, and their raw columns |
+//! | [`features`] | `CompareOffsets`, `ProfileFeatures` | Each category's code |
 //! | [`terms`] | `CountLengths`, `SampleTexts`, `TallyTerms`, `CountTerms` | |
 //! | [`bin`] | `BinRows` | A [`table`] of bins and [`keys`]. The raw columns go. |
 //! | [`survey`] | `ProfileTarget`, `SumTarget`, `TargetsByBin`, `MarkCombinations` | |
@@ -15,7 +16,8 @@
 //! | [`survival`] | `SumRisks` | |
 //! | [`bags`] | `SumTerms`, `TermGradients`, `SketchBags` | |
 //! | [`columns`] | `SumCells`, `GatherColumns`, `AddEffects` | For each run, its rows' bins |
-//! | [`tree`] | `StartTree`, `SplitLeaves`, `SumLeaves`, `ResidualSpans`, `SumMoments`, `FindFault`, `AddTree` | For each tree, the rows of its leaves |
+//! | [`tree`] | `StartTree`, `SplitLeaves`, `SumLeaves`, `AddTree` | For each tree, the rows of its leaves |
+//! | [`steps`] | `ResidualSpans`, `SumMoments`, `FindFault` | |
 //! | [`blend`] | `EndBoosting`, `Blend`, `SumPredictions` | For each run, only its scores |
 //! | [`held_out`] | `SampleHeldOut` | |
 
@@ -23,6 +25,7 @@ pub(crate) mod bags;
 pub(crate) mod bin;
 pub(crate) mod blend;
 pub(crate) mod columns;
+pub(crate) mod features;
 pub(crate) mod held_out;
 pub(crate) mod keys;
 mod local;
@@ -32,6 +35,7 @@ pub(crate) mod remote;
 pub(crate) mod run;
 pub(crate) mod scanned;
 pub(crate) mod selection;
+pub(crate) mod steps;
 pub(crate) mod survey;
 pub(crate) mod survival;
 mod table;

@@ -8,8 +8,8 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Request, Shard, bags, bin, blend, columns, held_out, out_of_turn, read, run, selection, survey, survival, terms,
-    tree,
+    Request, Shard, bags, bin, blend, columns, features, held_out, out_of_turn, read, run, selection, steps, survey,
+    survival, terms, tree,
 };
 use crate::error::error;
 use crate::numeric::{Merge, tasks};
@@ -48,15 +48,16 @@ requests! {
     bin::BinRows<'_>,
     blend::EndBoosting, blend::Blend<'_>, blend::SumPredictions,
     columns::SumCells, columns::GatherColumns<'_>, columns::AddEffects<'_>,
+    features::CompareOffsets, features::ProfileFeatures<'_>,
     held_out::SampleHeldOut,
-    read::ReadRows, read::CompareOffsets, read::ProfileFeatures<'_>,
+    read::ReadRows,
     run::StartRun<'_>, run::AddBase<'_>, run::Evaluate<'_>, run::KeepScores, run::Predict, run::EndRun,
     selection::CountRows<'_>, selection::CountGroups<'_>, selection::KeySpans<'_>,
+    steps::ResidualSpans<'_>, steps::SumMoments, steps::FindFault,
     survey::ProfileTarget, survey::SumTarget, survey::TargetsByBin, survey::MarkCombinations<'_>,
     survival::SumRisks,
     terms::CountLengths, terms::SampleTexts, terms::TallyTerms, terms::CountTerms<'_>,
-    tree::StartTree, tree::SplitLeaves<'_>, tree::SumLeaves, tree::ResidualSpans<'_>, tree::SumMoments,
-    tree::FindFault, tree::AddTree<'_>,
+    tree::StartTree, tree::SplitLeaves<'_>, tree::SumLeaves, tree::AddTree<'_>,
 }
 
 /// Sends a message to every shard, and gives their replies. `None` means that training is to end.

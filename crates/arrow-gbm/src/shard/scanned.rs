@@ -9,8 +9,9 @@ use std::sync::{Mutex, OnceLock};
 use serde::{Deserialize, Serialize};
 
 use super::bin::{BinRows, keep};
+use super::features::{CompareOffsets, ProfileFeatures};
 use super::keys::Repeats;
-use super::read::{CompareOffsets, ProfileFeatures, ReadRows, RowSummary};
+use super::read::{ReadRows, RowSummary};
 use super::remote::{decode, encode, encode_request};
 use super::table::Table;
 use super::terms::{CountLengths, DistinctSample, SampleTexts};

@@ -6,7 +6,8 @@ use crate::numeric::math::{key_of, number_of};
 use crate::numeric::{ExactSum, Merge, quantile};
 use crate::shard::Shard;
 use crate::shard::run::Role;
-use crate::shard::tree::{FindFault, ResidualSpans, SumMoments, TreeId};
+use crate::shard::steps::{FindFault, ResidualSpans, SumMoments};
+use crate::shard::tree::TreeId;
 
 pub(super) struct LeafTotals<'a, S> {
     pub shard: &'a S,

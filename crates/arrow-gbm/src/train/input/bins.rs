@@ -11,7 +11,7 @@ use crate::data::{Categories, Family};
 use crate::model::Distribution;
 use crate::numeric::tasks;
 use crate::shard::Shard;
-use crate::shard::read::ProfileFeatures;
+use crate::shard::features::ProfileFeatures;
 use crate::shard::scanned::Foreseen;
 use crate::shard::terms::{CountLengths, CountTerms, DistinctSample, SampleTexts, TallyTerms};
 

@@ -1,0 +1,95 @@
+//! Refuses the parts of a statement that DataFusion would silently leave out.
+
+use std::ops::ControlFlow;
+
+use datafusion::common::plan_err;
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{DmlStatement, LogicalPlan, LogicalPlanBuilder, WriteOp};
+use datafusion::prelude::lit;
+use datafusion::sql::parser::{CopyToSource, Statement};
+use datafusion::sql::sqlparser::ast::{
+    self, FunctionArg, FunctionArgExpr, FunctionArguments, TableFactor, Visit, Visitor,
+};
+
+pub fn check(statement: &Statement) -> ControlFlow<&'static str> {
+    match statement {
+        Statement::Statement(statement) => statement.visit(&mut Unsupported),
+        Statement::Explain(explain) => check(&explain.statement),
+        Statement::CopyTo(copy) => match &copy.source {
+            CopyToSource::Query(query) => query.visit(&mut Unsupported),
+            CopyToSource::Relation(_) => ControlFlow::Continue(()),
+        },
+        _ => ControlFlow::Continue(()),
+    }
+}
+
+/// Finds clauses that DataFusion parses, and then ignores or refuses with a dump of its syntax tree.
+struct Unsupported;
+
+impl Visitor for Unsupported {
+    type Break = &'static str;
+
+    fn pre_visit_statement(&mut self, statement: &ast::Statement) -> ControlFlow<Self::Break> {
+        let ast::Statement::Delete(delete) = statement else { return ControlFlow::Continue(()) };
+        let (ast::FromTable::WithFromKeyword(tables) | ast::FromTable::WithoutKeyword(tables)) = &delete.from;
+        match tables.iter().any(|table| matches!(table.relation, TableFactor::Table { sample: Some(_), .. })) {
+            true => ControlFlow::Break(PLAIN_CONDITIONS),
+            false => ControlFlow::Continue(()),
+        }
+    }
+
+    fn pre_visit_select(&mut self, select: &ast::Select) -> ControlFlow<Self::Break> {
+        match select {
+            ast::Select { prewhere: Some(_), .. } => ControlFlow::Break("PREWHERE is not supported. Write WHERE"),
+            ast::Select { connect_by, .. } if !connect_by.is_empty() => {
+                ControlFlow::Break("CONNECT BY is not supported. Write WITH RECURSIVE")
+            }
+            _ => ControlFlow::Continue(()),
+        }
+    }
+
+    fn pre_visit_table_factor(&mut self, table: &TableFactor) -> ControlFlow<Self::Break> {
+        match table {
+            TableFactor::Table { version, partitions, .. } if version.is_some() || !partitions.is_empty() => {
+                ControlFlow::Break("a table's versions and partitions cannot be named. Choose rows with WHERE")
+            }
+            _ => ControlFlow::Continue(()),
+        }
+    }
+
+    fn pre_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<Self::Break> {
+        let ast::Expr::Function(ast::Function { args: FunctionArguments::List(list), .. }) = expr else {
+            return ControlFlow::Continue(());
+        };
+        match list.args.iter().any(|arg| matches!(arg, FunctionArg::Unnamed(FunctionArgExpr::WildcardWithOptions(_)))) {
+            true => ControlFlow::Break(EXCEPT_IN_A_CALL),
+            false => ControlFlow::Continue(()),
+        }
+    }
+}
+
+const EXCEPT_IN_A_CALL: &str = "EXCEPT, EXCLUDE and REPLACE cannot follow a * inside a call. Put them in a subquery: \
+    SELECT gbm_train(y, t.*) FROM (SELECT * EXCEPT (id) FROM sales) t";
+
+/// DataFusion hands a table only the plain filters of a `DELETE` or an `UPDATE`. With none left, every row is hit.
+pub fn with_sound_condition(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+    if !matches!(&plan, LogicalPlan::Dml(DmlStatement { op: WriteOp::Delete | WriteOp::Update, .. })) {
+        return Ok(plan);
+    }
+    let optimized = state.optimize(&plan)?;
+    let mut step = optimized.inputs()[0];
+    loop {
+        step = match step {
+            LogicalPlan::TableScan(_) => return Ok(plan),
+            LogicalPlan::EmptyRelation(_) => {
+                return LogicalPlanBuilder::empty(true).project([lit(0_u64).alias("count")])?.build();
+            }
+            LogicalPlan::Filter(_) | LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) => step.inputs()[0],
+            _ => return plan_err!("{PLAIN_CONDITIONS}"),
+        };
+    }
+}
+
+const PLAIN_CONDITIONS: &str = "DELETE and UPDATE take a plain WHERE, with no join, IN (SELECT ...), EXISTS, LIMIT or \
+    sample. Write CREATE OR REPLACE TABLE t AS SELECT ... FROM t";

@@ -1,0 +1,1 @@
+CASE WHEN prediction < target THEN 3 ELSE 1 END * power(prediction - target, 2)

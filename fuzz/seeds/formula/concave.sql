@@ -1,0 +1,1 @@
+CASE WHEN NOT target BETWEEN 0 AND 0.5 OR prediction <> 1 THEN sqrt(abs(prediction - target)) ELSE exp(prediction) / target END

@@ -1,0 +1,1 @@
+-target * ln(prediction) - (1 - target) * ln(1 - prediction)

@@ -1,0 +1,1 @@
+greatest(0.9 * (target - prediction), least(0.1 * (prediction - target), 1e3))
