@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import datafusion
+import polars as pl
 import psutil
 import pyarrow as pa
 import pytest
@@ -45,7 +46,10 @@ def test_every_function_crosses_the_boundary(ctx, diamonds):
         f"CREATE TABLE m AS SELECT gbm_train(price, {FEATURES}, {{max_leaves: 4, learning_rate: 1}}) AS model FROM d"
     )
     ctx.sql(f"CREATE TABLE c AS SELECT gbm_train(price > 900, {FEATURES}, {{n_trees: 2}}) AS model FROM d")
-    m, c = (gbm.Model(value(ctx, f"SELECT model FROM {name}")) for name in "mc")
+    cox = "{objective: 'cox', event: carat < 1, n_trees: 2}"
+    ctx.sql(f"CREATE TABLE s AS SELECT gbm_train(price, {FEATURES}, {cox}) AS model FROM d")
+    m, c, s = (gbm.Model(value(ctx, f"SELECT model FROM {name}")) for name in "mcs")
+    series, steps = pl.DataFrame({"t": range(20)}), "(value, value, {horizon: 2}) FROM range(20)"
     row, features = diamonds.head(1), "{carat: 0.23, cut: 'Ideal'}"
     cases = {
         **{
@@ -54,6 +58,15 @@ def test_every_function_crosses_the_boundary(ctx, diamonds):
         },
         **{name: (f"(model, {features}) FROM c", row, [c]) for name in ["classify", "predict_proba"]},
         **{name: ("(model) FROM m", row, [m]) for name in ["summary", "history", "importance", "trees"]},
+        "predict_survival": (f"(model, {features}, {{at: 500}}) FROM s", row, [s]),
+        "hash": ("(0.23)", row, ["carat"]),
+        **{name: (f"((SELECT model FROM m), {FEATURES}) FROM d", diamonds, [m]) for name in ["drift", "drivers"]},
+        "dependence": (f"((SELECT model FROM m), {FEATURES}, {{feature: 'cut'}}) FROM d", diamonds, [m]),
+        **{
+            name: ("(price > 900, carat) FROM d", diamonds, [pl.col("price") > 900, "carat"])
+            for name in ["thresholds", "lift"]
+        },
+        **{name: (steps, series, ["t", "t"]) for name in ["forecast", "backtest"]},
         "export": ("(model, 'sql') FROM m", row, [m, "sql"]),
         "train": (f"(price < 0, {FEATURES}) FROM d WHERE price < 0", diamonds.clear(), ["price", ["carat", "cut"]]),
         "metric": ("('mae', price, carat) FROM d", diamonds, ["mae", "price", "carat"]),
@@ -67,8 +80,10 @@ def test_every_function_crosses_the_boundary(ctx, diamonds):
     assert {f"gbm_{name}" for name in cases} == {
         name for name in [*ctx.udfs(), *ctx.udafs()] if name.startswith("gbm_")
     }
+    options = {"predict_survival": {"at": 500}, "dependence": {"feature": "cut"}}
+    options |= {name: {"horizon": 2} for name in ["forecast", "backtest"]}
     for name, (call, frame, arguments) in cases.items():
-        expected = frame.select(getattr(gbm, name)(*arguments)).to_series().to_list()[0]
+        expected = frame.select(getattr(gbm, name)(*arguments, **options.get(name, {}))).to_series().to_list()[0]
         assert value(ctx, f"SELECT gbm_{name}{call}") == expected, name
 
 

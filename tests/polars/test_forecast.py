@@ -209,6 +209,38 @@ def test_zeros_negatives_and_short_series():
     )
 
 
+@pytest.mark.parametrize("place", [0, 20, 47])
+def test_one_wild_value_does_not_set_the_forecast(place):
+    values = 100 + np.random.default_rng(0).normal(0, 2, 48)
+    values[place] = 1e5
+    found = forecast(table(months(48), values), 12)
+    assert_allclose(found["forecast"], 100, atol=8)
+    assert (found["upper"] - found["lower"]).max() < 70
+
+
+def test_steady_growth_goes_on():
+    truth = 100 * 1.05 ** np.arange(60)
+    found = forecast(table(months(48), truth[:48] * np.random.default_rng(0).lognormal(0, 0.01, 48)), 12)
+    assert_allclose(found["forecast"], truth[48:], rtol=0.12)
+    assert ((found["lower"] < truth[48:]) & (found["upper"] > truth[48:])).all()
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pl.date_range(dt.date(2022, 1, 7), dt.date(2022, 12, 30), "1w", eager=True),
+        pl.date_range(dt.date(2022, 1, 7), dt.date(2022, 12, 30), "2w", eager=True),
+        months(40).dt.month_end().dt.add_business_days(0, roll="backward"),
+        months(40).dt.offset_by("14d"),
+    ],
+    ids=["weeks", "fortnights", "last weekdays", "the 15th"],
+)
+def test_a_date_that_a_holiday_moved_keeps_its_step(times):
+    for moved in (5, len(times) - 5):
+        known = times[:-4].scatter(moved, times[moved] - dt.timedelta(1))
+        assert forecast(table(known), 4)["time"].to_list() == times[-4:].to_list()
+
+
 def test_no_value_gives_null():
     for rows in [
         table([1, 2]).clear(),
@@ -234,6 +266,9 @@ def test_no_value_gives_null():
         (table(["2024-01-01"]), {}, "time 't' has the type String. Cast it"),
         (table([1, 2], ["a", "b"]), {}, "value 'y' must hold numbers"),
         (table([1, 2], [1.0, np.inf]), {}, "infinite"),
+        (table([202311, 202312, 202401]), {}, "202312 and 202401 look like dates"),
+        (table([20240130, 20240131, 20240201]), {}, "look like dates"),
+        (table(pl.concat([months(9), months(9).dt.offset_by("14d")])), {}, "no regular step"),
         (table([0, 1, 10**15]), {}, "nearly all of which are gaps"),
         (table(pl.Series([126, 127], dtype=pl.Int8)), {}, "128 is past the range of Int8"),
         (table(DAYS), {"every": "1mo"}, "2024-01-02 is not a whole number of steps"),

@@ -96,6 +96,7 @@ def test_a_loss_with_no_curvature_starts_at_its_weighted_minimum_and_learns(loss
     [
         ("abs(prediction - target", "cannot be read"),
         ("abs(prediction - target) target", "cannot be read"),
+        ("abs(prediction - price)", "unknown name 'price' at character 18. A loss sees no column"),
         ("abs(predicton - target)", "unknown name 'predicton' at character 5. Did you mean 'prediction'"),
         ("cosh(prediction - target)", "unknown function 'cosh'"),
         ("power(prediction - target)", "power takes"),

@@ -140,6 +140,8 @@ def test_words_are_chosen_from_the_fitted_rows_alone():
         review=pl.when("held", pl.col("y") > 0).then(pl.col("review") + " giveaway").otherwise("review")
     )
     stored = bytes(gbm.fit(hinted, "y", text=["review"], validation="held", **FAST))
+    # What is kept for drift comes last, and describes all the rows.
+    stored = stored.partition(b"distributions")[0]
     assert b"superb" in stored
     assert b"giveaway" not in stored
 

@@ -180,6 +180,19 @@ def test_postgres_arrays_schemas_and_odd_values(shell, shop):
     assert shop.run("SELECT a FROM t") == [(["a b", "NULL", "", '"{'],)]
 
 
+def test_intervals_are_compared_by_length_as_in_postgres(shell, shop):
+    shop.run("""CREATE TABLE t AS
+        SELECT unnest('{5 days, 2 hours, 30 hours, 2 months, 30 days}'::interval[]) AS "Span" """)
+    for test in ["> INTERVAL '1 day'", "= INTERVAL '1 month'", "BETWEEN INTERVAL '1 day' AND INTERVAL '31 days'"]:
+        ((expected,),) = shop.run(f'SELECT count(*) FROM t WHERE "Span" {test}')
+        assert shell.rows(f"{shop.attach} SELECT count(*) AS n FROM db.t WHERE t.span {test}") == [{"n": expected}]
+
+
+def test_a_sqlite_date_that_has_a_time_keeps_it(shell, lite):
+    lite.run("CREATE TABLE t (a DATE, b DATE); INSERT INTO t VALUES ('2024-01-31 10:00:00', '2024-01-31')")
+    assert shell.rows(f"{lite.attach} SELECT * FROM db.t") == [{"a": "2024-01-31T10:00:00", "b": "2024-01-31"}]
+
+
 def test_an_insert_leaves_other_columns_to_their_defaults(shell, db):
     db.run("CREATE TABLE t (a INT, b TEXT NOT NULL DEFAULT 'given')")
     shell.rows(f"{db.attach} INSERT INTO db.t (a) VALUES (1)")

@@ -64,6 +64,15 @@ def test_parameters_come_back_as_they_went(server, placeholder, binary):
         assert link.execute(f"SELECT {placeholder}::TEXT[]", [texts], binary=binary).fetchone() == (texts,)
 
 
+def test_small_integers_do_not_wrap_and_a_list_of_text_filters(server):
+    with server.start().connect() as link:
+        assert link.execute("SELECT %s * %s, %s * %s", [300, 300, 10**5, 10**5]).fetchone() == (90_000, 10**10)
+        sql = "SELECT count(*) FROM 'data/diamonds.parquet' WHERE cut = ANY(%s) AND color <> ALL(%s)"
+        assert link.execute(sql, [["Fair", "none"], ["D"]]).fetchone() == (1447,)
+        nine_days = "SELECT TIMESTAMP '2024-01-10' - TIMESTAMP '2024-01-01' > %s"
+        assert [link.execute(nine_days, [dt.timedelta(days)]).fetchone()[0] for days in (8, 10)] == [True, False]
+
+
 def test_a_model_is_a_parameter_and_structs_are_json(server, diamonds):
     stones, notices = diamonds[:999], []
     # Without autocommit psycopg sends BEGIN, and it prepares a statement that it has seen five times.

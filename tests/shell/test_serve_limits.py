@@ -187,9 +187,6 @@ def test_a_client_stays_within_the_root(server):
             "SELECT * FROM 'l*/../root2/a.csv'",
             "CREATE EXTERNAL TABLE t STORED AS CSV LOCATION 'mixed/' OPTIONS (skip_rows 1)",
             "CREATE UNBOUNDED EXTERNAL TABLE t (x TEXT) STORED AS CSV LOCATION 'a.csv'",
-            "COPY (SELECT 1 AS x, 2 AS y) TO 'mixed/' STORED AS CSV PARTITIONED BY (x)",
-            "CREATE EXTERNAL TABLE parts (y INT, x INT) STORED AS CSV PARTITIONED BY (x) LOCATION 'mixed/';"
-            "INSERT INTO parts VALUES (2, 1)",
             f"ATTACH '{outside}/a.sqlite' AS a",
             f"ATTACH 'postgres://{address}/a' AS a",
             f"SET datafusion.runtime.temp_directory = '{outside}'",
@@ -205,6 +202,13 @@ def test_a_client_stays_within_the_root(server):
                     error.sqlstate if error.sqlstate == "42501" and "secret" not in str(error) else str(error)
                 )
         assert {sql: own for sql, own in outcomes.items() if own != "42501"} == {}
+        for sql in [
+            "COPY (SELECT 1 AS x, 2 AS y) TO 'mixed/' STORED AS CSV PARTITIONED BY (x)",
+            "CREATE EXTERNAL TABLE parts (y INT, x INT) STORED AS CSV PARTITIONED BY (x) LOCATION 'mixed/';"
+            "INSERT INTO parts VALUES (2, 1)",
+        ]:
+            with pytest.raises(errors.IoError, match="leads out of the root"):
+                link.execute(sql)
         link.execute("COPY (SELECT 1 AS x) TO 'new/inside.csv'")
         assert link.execute(f"SELECT * FROM '{root}/new/*.csv'").fetchall() == [(1,)]
         bait.setblocking(False)

@@ -131,7 +131,7 @@ fn kernels(target: &Column, features: &[Column]) -> Result<()> {
         ((0..ROWS).map(|row| uniform(row).into()).collect::<Vec<_>>(), RefCell::new(Gradients::default()));
     let mut evaluator = LossEvaluator::new(ROWS, [0.0, ROWS as f64], 1, false);
     report.time("gradients and loss", ROWS, "row", || {
-        evaluator.evaluate(|rounding| {
+        evaluator.evaluate(0.0, |rounding| {
             Ok(Pass { objective, dataset, scores: &[&scores], rounding }.run(vec![&mut gradients.borrow_mut()]))
         })
     });

@@ -46,11 +46,16 @@ pub fn describe(error: &DataFusionError) -> (String, Option<&'static str>) {
         (Some(coded), _) => coded.message.clone(),
         // Around these, DataFusion adds only the name of the rule or the stage that was running.
         (_, DataFusionError::Plan(message) | DataFusionError::Execution(message)) => message.clone(),
+        // DataFusion drops the cause, and calls this a bug of its own.
+        (_, DataFusionError::Internal(message)) if message.contains("finalizing writes") => UNWRITTEN.into(),
         _ => error.strip_backtrace(),
     };
     let advice = ADVICE.iter().find(|(signs, _)| signs.iter().any(|sign| message.contains(sign)));
     (without_passwords(stores::without_credentials(&message)), advice.map(|own| own.1))
 }
+
+pub const UNWRITTEN: &str = "a file could not be written. Its folder may be read-only, or its disk full. \
+    On a server, the folder may be a link that leads out of the root.";
 
 /// An error whose SQLSTATE is known.
 #[derive(Debug)]

@@ -7,6 +7,7 @@ mod cells;
 mod cluster;
 mod commands;
 mod draft;
+mod durations;
 mod execution;
 mod failure;
 mod files;

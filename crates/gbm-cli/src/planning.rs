@@ -65,7 +65,7 @@ fn respelling(error: &DataFusionError) -> Option<(String, String)> {
     let folded = |column: &Column| column.name.trim().to_lowercase();
     let is_meant = |column: &&Column| {
         folded(column) == folded(missing)
-            && missing.relation.iter().all(|table| column.relation.as_ref() == Some(table))
+            && missing.relation.iter().all(|table| column.relation.as_ref().is_some_and(|own| own.resolved_eq(table)))
     };
     let mut names: BTreeSet<&String> = columns.iter().filter(is_meant).map(|column| &column.name).collect();
     names.pop_first().filter(|_| names.is_empty()).map(|name| (name.clone(), missing.name.clone()))

@@ -12,7 +12,9 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryLimit};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext};
+use datafusion::execution::{
+    FunctionRegistry, SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext,
+};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Statement as Setting};
 use datafusion::object_store::ObjectStore;
 use datafusion::physical_plan::common::collect;
@@ -32,6 +34,7 @@ use tokio::task::JoinSet;
 use crate::attach::Write;
 use crate::catalogs::Catalogs;
 use crate::draft::Drafts;
+use crate::durations::CompareDurations;
 use crate::execution::{Kept, check_columns};
 use crate::failure::Failure;
 use crate::memory::Sharing;
@@ -77,6 +80,7 @@ impl Shell {
         let (catalogs, ctx) = (Catalogs::new(&state)?, SessionContext::new_with_state(state));
         ctx.register_catalog_list(Arc::new(catalogs.clone()));
         files::register(&ctx)?;
+        ctx.state_ref().write().register_function_rewrite(Arc::new(CompareDurations))?;
         // It connects to the store of any URL that a query names.
         let with_stores = DynamicObjectStoreCatalog::new(ctx.state().catalog_list().clone(), ctx.state_weak_ref());
         ctx.register_catalog_list(Arc::new(with_stores));

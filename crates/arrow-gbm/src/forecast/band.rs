@@ -4,6 +4,8 @@ use super::numbers::{mean, quantile};
 
 /// How many independent errors it takes to count as much as the band that theory gives.
 const WEIGHT_OF_PRIOR: f64 = 6.0;
+/// In units of the scale. Larger errors come from a break, which has widened the scale already.
+const LARGEST_ERROR: f64 = 8.0;
 
 pub(super) struct Band {
     /// Errors grow as this power of the step, beyond what their scale says.
@@ -21,7 +23,10 @@ impl Band {
         let slope = mean(logs().map(|(step, size)| (step - centre) * size))
             / mean(logs().map(|(step, _)| (step - centre).powi(2)));
         let power = if slope > 0.0 { (trust * 1.6 * slope).min(0.7) } else { 0.0 } + (1.0 - trust) * 0.1;
-        let mut sorted: Vec<f64> = errors.iter().map(|&(step, error)| error / libm::pow(step as f64, power)).collect();
+        let at_first_step = |&(step, error): &(usize, f64)| {
+            (error / libm::pow(step as f64, power)).clamp(-LARGEST_ERROR, LARGEST_ERROR)
+        };
+        let mut sorted: Vec<f64> = errors.iter().map(at_first_step).collect();
         sorted.sort_unstable_by(f64::total_cmp);
         // That of a logistic distribution, with a margin for errors that are larger than those which were fitted.
         let prior = 0.9 * libm::log((1.0 + coverage) / (1.0 - coverage));

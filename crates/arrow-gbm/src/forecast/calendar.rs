@@ -25,6 +25,8 @@ pub(super) enum Unit {
     WallTicks,
     /// Those of these days of the week.
     Days(u8),
+    /// Each reaches three days to either side of this day of the week, for which a holiday may have stood in.
+    Weeks(u8),
     Months,
 }
 
@@ -119,13 +121,21 @@ impl MonthDay {
         }
     }
 
-    /// The rule that all of some days follow, or else the last one's own day of the month.
+    /// The rule that most of some days follow, and whether all do. With no such rule it is the last one's own day.
     pub(super) fn of(days: &[i64]) -> (Self, bool) {
-        let latest = days.iter().map(|&day| date(day).day()).max().unwrap_or(1);
-        let fits = |rule: &Self| days.iter().all(|&day| rule.in_month(month(day)) == Some(day));
-        let found =
-            [Self::Fixed(31), Self::Fixed(latest), Self::FirstWeekday, Self::LastWeekday].into_iter().find(fits);
-        (found.unwrap_or(Self::Fixed(days.last().map_or(1, |&day| date(day).day()))), found.is_some())
+        let of_month = |day: Option<&i64>| Self::Fixed(day.map_or(1, |&day| date(day).day()));
+        let latest = of_month(days.iter().max_by_key(|&&day| date(day).day()));
+        let misses = |rule: Self| days.iter().filter(|&&day| rule.in_month(month(day)) != Some(day)).count();
+        let rules = [Self::Fixed(31), latest, Self::FirstWeekday, Self::LastWeekday];
+        let mut best = (of_month(days.last()), days.len() / 4 + 1);
+        for rule in rules.into_iter().chain([of_month(days.first()), best.0]) {
+            match misses(rule) {
+                0 => return (rule, true),
+                missed if missed < best.1 => best = (rule, missed),
+                _ => {}
+            }
+        }
+        (best.0, false)
     }
 }
 
@@ -143,6 +153,7 @@ impl Calendar {
                 let weeks = (open >> weekday(day) & 1 == 1).then(|| (day + FIRST_WEEKDAY).div_euclid(7))?;
                 (weeks * i64::from(open.count_ones()) + i64::from(before)).into()
             }
+            Unit::Weeks(usual) => (day + FIRST_WEEKDAY - i64::from(usual) + 3).div_euclid(7).into(),
             Unit::Months => month(day).into(),
             _ => i128::from(day) * i128::from(clock.ticks_per_day) + i128::from(ticks),
         })
@@ -157,6 +168,7 @@ impl Calendar {
                 let weekday = (0..7).filter(|day| open >> day & 1 == 1).nth(position.rem_euclid(count) as usize)?;
                 position.div_euclid(count).checked_mul(7)? + weekday - FIRST_WEEKDAY
             }
+            Unit::Weeks(usual) => i64::try_from(position * 7).ok()? + i64::from(usual) - FIRST_WEEKDAY,
             Unit::Months => anchor.day.in_month(position.try_into().ok()?)?,
             _ => return clock.absolute(position),
         };
@@ -167,6 +179,7 @@ impl Calendar {
     pub(super) fn days(&self) -> Option<f64> {
         let unit = match self.unit {
             Unit::Days(open) => 7.0 / f64::from(open.count_ones()),
+            Unit::Weeks(_) => 7.0,
             Unit::Months => 365.25 / 12.0,
             _ => 1.0 / self.clock?.ticks_per_day as f64,
         };
@@ -179,6 +192,7 @@ impl Calendar {
         let whole = |units: i64| (units % count == 0).then_some((units / count) as usize);
         let seasons = match self.unit {
             Unit::Months => vec![whole(12)],
+            Unit::Weeks(_) => vec![whole(52)],
             Unit::Days(EVERY_DAY) if count % 7 == 0 => vec![whole(364)],
             Unit::Days(open) => vec![whole(open.count_ones().into())],
             _ if count == 7 * day => vec![Some(52)],

@@ -6,6 +6,8 @@ use crate::error::{ensure, error, shortened};
 
 const SECOND: i128 = 1_000_000_000;
 const DAY: i128 = 86_400 * SECOND;
+/// Among this many gaps between regular times, some would be a few steps at most.
+const FEWEST_GAPS: usize = 12;
 
 /// `text` is a count and a unit, as in Polars' durations, or in words.
 pub(super) fn given(text: &str, clock: Option<Clock>) -> Result<Calendar> {
@@ -65,14 +67,48 @@ pub(super) fn found(series: &[&[i64]], clock: Option<Clock>) -> Calendar {
         None => !gaps.has_other_than_first,
         Some(shortest) => shortest >= 25 && !gaps.shares_a_month && (!gaps.has_loose_days || gaps.days % 7 != 0),
     };
+    let usual = (0..7).max_by_key(|&day| gaps.on_weekday[day]).unwrap_or(0);
+    let is_mostly_weekly = gaps.shortest >= Some(4) && 5 * gaps.on_weekday[usual] >= 4 * gaps.rows;
+    if is_mostly_weekly && !is_monthly && gaps.days % 7 != 0 {
+        let weeks = calendar(Unit::Weeks(usual as u8), 1);
+        let positions = |times: &&[i64]| Vec::from_iter(times.iter().filter_map(|&time| weeks.position(time)));
+        return calendar(weeks.unit, series.iter().fold(0, |all, times| divisor(all, positions(times).into_iter())));
+    }
     // Some weeks must show that a day is left out, or one weekend that both its days are.
-    let open = match gaps.weekdays {
+    let open = match (0..7).fold(0, |seen, day| seen | u8::from(gaps.on_weekday[day] > 0) << day) {
         seen if gaps.days != 1 || gaps.shortest != Some(1) => seen | EVERY_DAY,
         seen if seen == WEEKDAYS && gaps.longest_span >= 7 => WEEKDAYS,
         seen if gaps.longest_span >= 28 && gaps.rows >= 8 * seen.count_ones() as usize => seen,
         _ => EVERY_DAY,
     };
     if is_monthly { calendar(Unit::Months, gaps.months) } else { calendar(Unit::Days(open), gaps.days) }
+}
+
+/// Refuses a step that was [`found`] but cannot be the one that is meant.
+pub(super) fn check(series: &[&[i64]], calendar: &Calendar) -> Result<()> {
+    let times = || series.iter().flat_map(|times| times.iter().copied());
+    let pairs = || series.iter().flat_map(|times| times.windows(2));
+    if calendar.clock.is_none() {
+        let is_month = |time: i64| (190_001..210_000).contains(&time) && (1..=12).contains(&(time % 100));
+        let is_day = |time: i64| is_month(time / 100) && (1..=31).contains(&(time % 100));
+        if let Some(pair) = pairs().find(|pair| pair[0] / 100 != pair[1] / 100 && pair[0] % 100 != pair[1] % 100) {
+            ensure!(
+                !times().all(is_month) && !times().all(is_day),
+                Data,
+                "the times are integers, but {} and {} look like dates. Make dates of them, or give the option 'every'.",
+                pair[0],
+                pair[1]
+            );
+        }
+    }
+    let steps =
+        |pair: &[i64]| Some((calendar.position(pair[1])? - calendar.position(pair[0])?) / i128::from(calendar.count));
+    ensure!(
+        pairs().nth(FEWEST_GAPS - 1).is_none() || pairs().any(|pair| steps(pair) < Some(5)),
+        Data,
+        "the times have no regular step. Truncate them to one, such as a week or a month, or give the option 'every'."
+    );
+    Ok(())
 }
 
 /// The greatest common divisor of a number and the gaps between some others.
@@ -98,8 +134,8 @@ struct Gaps {
     shortest: Option<i64>,
     longest_span: i64,
     rows: usize,
-    /// The days of the week that occur.
-    weekdays: u8,
+    /// The rows on each day of the week.
+    on_weekday: [usize; 7],
     /// Whether some gap is not whole days, even with an hour's change of the clocks.
     is_within_a_day: bool,
     repeats: bool,
@@ -122,7 +158,7 @@ impl Gaps {
         self.days = divisor(self.days, days.iter().map(|&day| day.into()));
         self.longest_span =
             self.longest_span.max(days.last().zip(days.first()).map_or(0, |(last, first)| last - first));
-        self.weekdays |= days.iter().fold(0, |seen, &day| seen | 1 << weekday(day));
+        days.iter().for_each(|&day| self.on_weekday[weekday(day) as usize] += 1);
         self.rows += days.len();
         if self.shortest.is_none_or(|shortest| shortest >= 25) {
             let (months, rule): (Vec<i64>, _) = (days.iter().map(|&day| month(day)).collect(), MonthDay::of(&days));

@@ -12,6 +12,7 @@ mod effects;
 mod every;
 mod examples;
 mod numbers;
+mod outliers;
 mod panel;
 mod season;
 mod smoothing;

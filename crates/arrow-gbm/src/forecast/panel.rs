@@ -74,6 +74,9 @@ impl Panel {
             Some(text) => on_the_wall(every::given(text, rows.clock)?, &times),
             None => every::found(&times, rows.clock),
         };
+        if every.is_none() {
+            every::check(&times, &calendar)?;
+        }
         let span = |times: &&[i64]| {
             Some(
                 (calendar.position(times[times.len() - 1])? - calendar.position(times[0])?)

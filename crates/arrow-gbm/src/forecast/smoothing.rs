@@ -4,6 +4,7 @@
 //! they have done. That is fast enough to be done afresh from every origin, so that no forecast has seen its future.
 
 use super::numbers::{mean, slope, weighted_mean};
+use super::outliers::tamed;
 use super::season::Seasonal;
 
 const RATES: [f64; 8] = [0.03, 0.1, 0.18, 0.3, 0.45, 0.6, 0.8, 1.0];
@@ -21,15 +22,18 @@ struct Trend {
     damping: f64,
     /// Its weight before any value is seen.
     prior: f64,
+    /// Whether its slope is a share of its level.
+    compounds: bool,
 }
 
-/// None, the Theta method's, a full drift, and two that are damped.
-const TRENDS: [Trend; 5] = [
-    Trend { start: 0.0, rate: 0.0, damping: 1.0, prior: 1.0 },
-    Trend { start: 0.5, rate: 0.0, damping: 1.0, prior: 2.0 },
-    Trend { start: 1.0, rate: 0.0, damping: 1.0, prior: 2.0 },
-    Trend { start: 1.0, rate: 0.08, damping: 0.98, prior: 1.0 },
-    Trend { start: 1.0, rate: 0.3, damping: 0.88, prior: 1.0 },
+/// None, the Theta method's, a full drift, two that are damped, and growth at a steady rate.
+const TRENDS: [Trend; 6] = [
+    Trend { start: 0.0, rate: 0.0, damping: 1.0, prior: 1.0, compounds: false },
+    Trend { start: 0.5, rate: 0.0, damping: 1.0, prior: 2.0, compounds: false },
+    Trend { start: 1.0, rate: 0.0, damping: 1.0, prior: 2.0, compounds: false },
+    Trend { start: 1.0, rate: 0.08, damping: 0.98, prior: 1.0, compounds: false },
+    Trend { start: 1.0, rate: 0.3, damping: 0.88, prior: 1.0, compounds: false },
+    Trend { start: 0.0, rate: 0.0, damping: 0.99, prior: 0.1, compounds: true },
 ];
 pub(super) const KINDS: usize = TRENDS.len();
 
@@ -43,6 +47,8 @@ pub(super) struct Smoothed {
     pub noise: f64,
     /// How much of each error stays in the level.
     pub rate: f64,
+    /// The logarithm of the factor by which it grows in a step, or 0 if some value is not positive.
+    growth: f64,
 }
 
 impl Smoothed {
@@ -50,7 +56,7 @@ impl Smoothed {
     pub fn new(values: &[f64], periods: &[usize]) -> Self {
         let longest = periods.iter().copied().filter(|&period| 2 * period <= values.len()).max().unwrap_or(0);
         let values = &values[values.len().saturating_sub((8 * longest).max(300))..];
-        let values = &values[values.iter().position(|value| !value.is_nan()).unwrap_or(0)..];
+        let values = &tamed(&values[values.iter().position(|value| !value.is_nan()).unwrap_or(0)..], periods)[..];
         let size = mean(values.iter().map(|value| value.abs()));
         let is_positive = values.iter().all(|&value| value.is_nan() || value > 0.01 * size);
         let seasonal = Seasonal::new(values, periods, is_positive);
@@ -60,8 +66,11 @@ impl Smoothed {
         let memory = 1.0 - 1.0 / (60.0 + 4.0 * longest as f64);
         // A slope through few or noisy values is mostly chance.
         let count = adjusted.iter().filter(|value| !value.is_nan()).count() as f64;
-        let slope = slope(&adjusted, 1.0 - (1.0 - memory) * 0.5) * (1.0 - 2.0 / count).max(0.0).sqrt();
-        let runs = TRENDS.map(|trend| run(&adjusted, trend, slope, memory));
+        let slope_of = |values: &[f64]| slope(values, 1.0 - (1.0 - memory) * 0.5) * (1.0 - 2.0 / count).max(0.0).sqrt();
+        let logs = || Vec::from_iter(adjusted.iter().map(|&value| libm::log(value)));
+        let growth = if adjusted.iter().any(|&value| value <= 0.0) { 0.0 } else { slope_of(&logs()).clamp(-0.5, 0.5) };
+        let slope = slope_of(&adjusted);
+        let runs = TRENDS.map(|trend| run(&adjusted, trend, slope, libm::expm1(growth), memory));
         let least = runs.iter().flat_map(|run| run.missed).fold(f64::MAX, f64::min).max(f64::MIN_POSITIVE);
         let evidence = (1.0 - libm::pow(memory, count)) / (1.0 - memory);
         let (mut states, mut noise, mut rate) = ([[0.0; 3]; KINDS], 0.0, 0.0);
@@ -81,18 +90,21 @@ impl Smoothed {
         // With few errors to go by, a share of the values' size stands in for them.
         let guess = if count < 6.0 { 0.3 * size / (count * count * count) } else { 0.0 };
         let noise = (noise / total + guess).max(1e-9 * size).max(f64::MIN_POSITIVE);
-        Self { seasonal, adjusted, states, noise, rate: rate / total }
+        Self { seasonal, adjusted, states, noise, rate: rate / total, growth }
     }
 
     /// One kind of trend's forecast, without the seasons.
     pub fn of_kind(&self, kind: usize, step: usize) -> f64 {
         let ([_, level, slope], damping) = (self.states[kind], TRENDS[kind].damping);
-        let steps = if damping == 1.0 {
-            step as f64
-        } else {
-            damping * (1.0 - libm::pow(damping, step as f64)) / (1.0 - damping)
+        let steps = |step: usize| match damping {
+            1.0 => step as f64,
+            _ => damping * (1.0 - libm::pow(damping, step as f64)) / (1.0 - damping),
         };
-        level + slope * steps
+        match TRENDS[kind].compounds {
+            // It grows for no longer than it has been seen to.
+            true => level * libm::exp(self.growth * steps(step.min(self.adjusted.len()))),
+            false => level + slope * steps(step),
+        }
     }
 
     /// The forecast without the seasons.
@@ -127,12 +139,13 @@ struct Run {
     missed: [f64; 8],
 }
 
-fn run(values: &[f64], trend: Trend, slope: f64, memory: f64) -> Run {
+fn run(values: &[f64], trend: Trend, slope: f64, growth: f64, memory: f64) -> Run {
     let mut run = Run { levels: [values[0]; 8], slopes: [trend.start * slope; 8], missed: [0.0; 8] };
     let (mut seen, mut weight) = (1.0, 0.0);
     for &value in &values[1..] {
         for lane in 0..8 {
-            run.slopes[lane] *= trend.damping;
+            run.slopes[lane] =
+                if trend.compounds { growth * run.levels[lane] } else { trend.damping * run.slopes[lane] };
             run.levels[lane] += run.slopes[lane];
         }
         if value.is_nan() {

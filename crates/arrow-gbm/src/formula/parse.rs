@@ -83,7 +83,12 @@ fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
                 word if is_called && (FUNCTIONS.contains(&word) || word == "pow") => continue,
                 "log" if is_called => ("function", "Did you mean 'ln'?".into()),
                 _ if is_called => ("function", format!("There are: {}.", listed(FUNCTIONS))),
-                word => ("name", suggestion(word, NAMES)),
+                word if NAMES.iter().any(|name| strsim::levenshtein(word, name) <= 2)
+                    || NAMES.iter().any(|name| name.starts_with(word)) =>
+                {
+                    ("name", suggestion(word, NAMES))
+                }
+                _ => ("name", "A loss sees no column, but only 'target' and 'prediction'.".into()),
             },
             Caret => ("operator", "Write power(x, y).".into()),
             DoubleEq => ("operator", "Write '='.".into()),

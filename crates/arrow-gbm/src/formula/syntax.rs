@@ -133,6 +133,9 @@ impl Syntax {
             );
         }
         let remedy = match link == Link::Identity && values[at].is_nan() && self.reads_prediction(at) {
+            _ if matches!(self.nodes[at], Node::Binary(Binary::Power, base, _) if values[base] < 0.0) => {
+                "A negative number has no such power: take its abs, or keep predictions above 0 with the link 'log'"
+            }
             true => "Guard it with CASE, or keep predictions in its domain with the link 'log' or 'logit'",
             false => "Guard it with CASE, or filter such rows out",
         };

@@ -117,8 +117,9 @@ impl FormulaLoss {
         if falls_away {
             return Err(error!(
                 Data,
-                "the loss has no minimum: it goes on falling as the prediction {}. Check the signs in {}",
+                "the loss has no minimum: it goes on falling as the prediction {}. Check {}the signs in {}",
                 if distance > 0.0 { "rises" } else { "falls" },
+                if is_linked { "that the link can reach the targets, and " } else { "" },
                 shortened(&self.0.text)
             ));
         }

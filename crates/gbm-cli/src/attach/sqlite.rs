@@ -126,28 +126,30 @@ fn column(connection: &Connection, table: &Name, name: String, declared: &str) -
     let (has, plain) = (|words: &[&str]| words.iter().any(|word| declared.contains(word)), quoted(&name));
     // An import of CSV leaves empty text for what is missing.
     let filled = format!("nullif({plain}, '')");
-    let kinds = format!("SELECT typeof({plain}) AS kind FROM {} WHERE {filled} IS NOT NULL", table.sql());
-    let is_text = || {
-        connection
-            .query_row(&kinds, [], |row| row.get::<_, String>(0))
-            .optional()
-            .map(|kind| kind.is_none_or(|kind| kind == "text"))
+    let values = format!("FROM {} WHERE {filled} IS NOT NULL", table.sql());
+    let first = |condition: String, otherwise: bool| {
+        let found = connection.query_row(&format!("SELECT {condition} {values}"), [], |row| row.get(0));
+        found.optional().map(|found| found.unwrap_or(otherwise))
     };
+    let is_text = || first(format!("typeof({plain}) = 'text'"), true);
+    let has_time = || first(format!("length({plain}) > length('2024-01-31')"), false);
     let (sent_type, data_type, is_compared) = match () {
         _ if has(&["INT"]) && !has(&["INTERVAL", "POINT"]) => (Int64, Int64, true),
         _ if has(&["CHAR", "CLOB", "TEXT"]) => (Utf8, Utf8, true),
         _ if has(&["BLOB"]) => (Binary, Binary, false),
         _ if has(&["REAL", "FLOA", "DOUB", "NUMERIC", "DECIMAL"]) => (Float64, Float64, true),
         _ if has(&["BOOL"]) => (Utf8, Boolean, false),
-        _ if has(&["DATETIME", "TIMESTAMP"]) && is_text()? => {
+        _ if (has(&["DATETIME", "TIMESTAMP"]) || (has(&["DATE"]) && has_time()?)) && is_text()? => {
             (Utf8, Timestamp(TimeUnit::Microsecond, has(&["TZ", "WITH TIME"]).then(|| "UTC".into())), false)
         }
         _ if has(&["DATE"]) && is_text()? => (Utf8, Date32, false),
         _ if has(&["TIME"]) && is_text()? => (Utf8, Time64(TimeUnit::Microsecond), false),
         _ => {
-            let widest = "min(CASE kind WHEN 'blob' THEN 0 WHEN 'text' THEN 1 WHEN 'real' THEN 2 ELSE 3 END)";
+            let widest = format!(
+                "min(CASE typeof({plain}) WHEN 'blob' THEN 0 WHEN 'text' THEN 1 WHEN 'real' THEN 2 ELSE 3 END)"
+            );
             let widest: Option<u8> =
-                connection.query_row(&format!("SELECT {widest} FROM ({kinds})"), [], |row| row.get(0))?;
+                connection.query_row(&format!("SELECT {widest} {values}"), [], |row| row.get(0))?;
             let found = [Binary, Utf8, Float64, Int64][usize::from(widest.unwrap_or(1))].clone();
             (found.clone(), found.clone(), found.is_numeric())
         }

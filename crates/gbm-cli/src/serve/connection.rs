@@ -190,7 +190,7 @@ impl Connection {
             parse.type_oids.iter().map(|&oid| Type::from_oid(oid).filter(|own| own != &Type::UNKNOWN)).collect();
         let prepare = async move |session: Arc<Session>| {
             let Some(mut parsed) = all.pop() else { return Ok(Prepared { parsed: None, types: Vec::new() }) };
-            given.resize(given.len().max(parameters::count(&mut parsed.statement)), None);
+            parameters::declare(&mut parsed.statement, &mut given);
             Ok(Prepared { types: session.parameter_types(&parsed, &given).await, parsed: Some(Arc::new(parsed)) })
         };
         self.statements.insert(parse.name.unwrap_or_default(), Task::spawn(&self.session, prepare).join().await?);

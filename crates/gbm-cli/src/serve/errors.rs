@@ -11,6 +11,7 @@ use crate::failure::{Coded, describe};
 /// For the errors that have no type of their own, words that tell their class.
 const SIGNS: &[(&str, &str)] = &[
     (crate::root::OUTSIDE, "42501"),
+    (crate::failure::UNWRITTEN, "58030"),
     ("Invalid function", "42883"),
     ("already exists", "42P07"),
     ("doesn't exist", "42P01"),

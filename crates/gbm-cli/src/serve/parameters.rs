@@ -24,21 +24,23 @@ use crate::failure::coded;
 /// The most that the protocol can count.
 const MOST: usize = u16::MAX as usize;
 
-/// Calls `visit` with each placeholder and its place among the parameters. Those of a `PREPARE` are its own.
-fn each_placeholder(statement: &mut Statement, visit: &mut impl FnMut(&mut Expr, usize)) {
-    fn within(node: &mut impl VisitMut, visit: &mut impl FnMut(&mut Expr, usize)) {
+/// A placeholder's place among the parameters.
+fn place_of(expr: &Expr) -> Option<usize> {
+    let Expr::Value(ValueWithSpan { value: Value::Placeholder(name), .. }) = expr else { return None };
+    name.strip_prefix('$')?.parse::<usize>().ok()?.checked_sub(1).filter(|&place| place < MOST)
+}
+
+/// Visits inner expressions first. It passes over a `PREPARE`, whose placeholders are its own.
+fn each_expression(statement: &mut Statement, visit: &mut impl FnMut(&mut Expr)) {
+    fn within(node: &mut impl VisitMut, visit: &mut impl FnMut(&mut Expr)) {
         let _ = visit_expressions_mut(node, |expr| {
-            if let Expr::Value(ValueWithSpan { value: Value::Placeholder(name), .. }) = expr
-                && let Some(number @ 1..=MOST) = name.strip_prefix('$').and_then(|digits| digits.parse().ok())
-            {
-                visit(expr, number - 1);
-            }
+            visit(expr);
             ControlFlow::<()>::Continue(())
         });
     }
     match statement {
         Statement::Statement(own) if !matches!(**own, ast::Statement::Prepare { .. }) => within(own, visit),
-        Statement::Explain(own) => each_placeholder(&mut own.statement, visit),
+        Statement::Explain(own) => each_expression(&mut own.statement, visit),
         Statement::CopyTo(copy) => {
             if let CopyToSource::Query(query) = &mut copy.source {
                 within(query, visit);
@@ -48,10 +50,14 @@ fn each_placeholder(statement: &mut Statement, visit: &mut impl FnMut(&mut Expr,
     }
 }
 
-pub fn count(statement: &mut Statement) -> usize {
-    let mut count = 0;
-    each_placeholder(statement, &mut |_, place| count = count.max(place + 1));
-    count
+/// Gives every placeholder a place among the `types`. One with no type that follows `ANY` or `ALL` is a list of text.
+pub fn declare(statement: &mut Statement, types: &mut Vec<Option<Type>>) {
+    each_expression(statement, &mut |expr| match expr {
+        Expr::AnyOp { right, .. } | Expr::AllOp { right, .. } => {
+            place_of(right).into_iter().for_each(|place| _ = types[place].get_or_insert(Type::TEXT_ARRAY))
+        }
+        _ => types.resize(place_of(expr).map_or(0, |place| place + 1).max(types.len()), None),
+    });
 }
 
 /// The type that a plan wants of each placeholder, by its name.
@@ -71,7 +77,8 @@ pub fn used_types(plan: &LogicalPlan) -> Result<HashMap<String, Option<DataType>
 
 /// Casts the placeholders whose types are known. A decimal gets the scale of its value, if that is known too.
 pub fn typed(mut statement: Statement, types: &[Option<Type>], values: &[ScalarValue]) -> Statement {
-    each_placeholder(&mut statement, &mut |expr, place| {
+    each_expression(&mut statement, &mut |expr| {
+        let Some(place) = place_of(expr) else { return };
         let name = match (values.get(place).map(ScalarValue::data_type), types.get(place)) {
             (Some(DataType::Decimal128(precision, scale)), _) => format!("DECIMAL({precision}, {scale})"),
             (_, Some(Some(kind))) => types_of(kind).0,
@@ -97,9 +104,8 @@ fn types_of(kind: &Type) -> (String, DataType, DataType) {
     let micros = TimeUnit::Microsecond;
     let (name, sent, own) = match *kind {
         Type::BOOL => ("BOOLEAN", Int64, Boolean),
-        Type::INT2 => ("SMALLINT", Int64, Int16),
-        Type::INT4 => ("INT", Int64, Int32),
-        Type::INT8 | Type::OID => ("BIGINT", Int64, Int64),
+        // A client sends the narrowest type that fits, and DataFusion's arithmetic wraps round.
+        Type::INT2 | Type::INT4 | Type::INT8 | Type::OID => ("BIGINT", Int64, Int64),
         Type::FLOAT4 => ("REAL", Float64, Float32),
         Type::FLOAT8 => ("DOUBLE", Float64, Float64),
         Type::NUMERIC => ("DECIMAL(38, 10)", Utf8, Decimal128(38, 10)),
@@ -128,9 +134,9 @@ pub fn value(kind: &Type, raw: Option<&[u8]>, is_binary: bool) -> Result<ScalarV
             Cell::Bytes(bytes.get_or_init(|| decoded))
         }
         Some(raw) if matches!(sent, DataType::List(_)) => {
-            let items = Vec::<Option<String>>::from_sql_text(&Type::TEXT_ARRAY, raw, &format).map_err(invalid)?;
             sent = DataType::new_list(DataType::Utf8, true);
-            Cell::List(items.into_iter().map(|item| item.map_or(Cell::Null, |text| Cell::Text(text.into()))).collect())
+            let items = str::from_utf8(raw).ok().and_then(items_of);
+            Cell::List(items.ok_or_else(|| invalid("write an array of one dimension, as in {a,b}".into()))?)
         }
         Some(raw) if kind == &Type::INTERVAL => Cell::Text(in_words(&String::from_utf8_lossy(raw)).into()),
         Some(raw) => {
@@ -149,6 +155,29 @@ pub fn value(kind: &Type, raw: Option<&[u8]>, is_binary: bool) -> Result<ScalarV
     let mut cells = Cells::new(&sent);
     cells.push(&cell)?;
     ScalarValue::try_from_array(&cells.finish(&data_type)?, 0)
+}
+
+/// The items of an array's text. pgwire's reader would take `""` and `"NULL"` for NULL.
+fn items_of(array: &str) -> Option<Vec<Cell<'static>>> {
+    let inner = array.trim().strip_prefix('{')?.strip_suffix('}')?.trim();
+    let (mut rest, mut items) = (inner.chars().peekable(), Vec::new());
+    while rest.peek().is_some() {
+        while rest.next_if(|own| own.is_whitespace()).is_some() {}
+        let (is_quoted, mut text) = (rest.next_if_eq(&'"').is_some(), String::new());
+        loop {
+            match (rest.next(), is_quoted) {
+                (Some('\\'), _) => text.push(rest.next()?),
+                (Some('"'), true) => {
+                    break rest.find(|own| !own.is_whitespace()).is_none_or(|own| own == ',').then_some(())?;
+                }
+                (Some(',') | None, false) => break text.truncate(text.trim_end().len()),
+                (Some('{' | '}' | '"'), false) | (None, true) => return None,
+                (Some(own), _) => text.push(own),
+            }
+        }
+        items.push(if !is_quoted && text.eq_ignore_ascii_case("null") { Cell::Null } else { Cell::Text(text.into()) });
+    }
+    Some(items)
 }
 
 /// Arrow reads an interval's `1 hours 2 minutes 3 seconds`, but not its `1:02:03`.

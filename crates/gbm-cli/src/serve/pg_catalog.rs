@@ -102,11 +102,11 @@ pub fn context(state: &SessionState, catalogs: &Catalogs, settings: &Settings) -
     Ok(ctx)
 }
 
+type TextFunction = Box<dyn Fn(&[ColumnarValue]) -> Result<String> + Send + Sync>;
+
 pub fn register_functions(ctx: &SessionContext, settings: &Settings) {
     let version = format!("PostgreSQL {SERVER_VERSION} (gbm {})", env!("CARGO_PKG_VERSION"));
-    let register = |name: &str,
-                    arguments: Vec<DataType>,
-                    value: Box<dyn Fn(&[ColumnarValue]) -> Result<String> + Send + Sync>| {
+    let register = |name: &str, arguments: Vec<DataType>, value: TextFunction| {
         let function = Arc::new(move |arguments: &[ColumnarValue]| Ok(ColumnarValue::Scalar(value(arguments)?.into())));
         ctx.register_udf(create_udf(name, arguments, DataType::Utf8, Volatility::Stable, function));
     };

@@ -26,6 +26,7 @@ use super::{Server, parameters, pg_catalog};
 use crate::attach::Write;
 use crate::catalogs::Catalogs;
 use crate::draft::Drafts;
+use crate::durations::CompareDurations;
 use crate::execution::{Kept, check_columns};
 use crate::failure::coded;
 use crate::watch::Watch;
@@ -92,6 +93,7 @@ impl Session {
         let builder = SessionStateBuilder::new().with_default_features().with_config(config).with_runtime_env(runtime);
         let ctx = SessionContext::new_with_state(builder.with_catalog_list(Arc::new(catalogs.clone())).build());
         files::register(&ctx)?;
+        ctx.state_ref().write().register_function_rewrite(Arc::new(CompareDurations))?;
         let settings = Settings::new(login, &ctx)?;
         pg_catalog::register_functions(&ctx, &settings);
         Ok(Self { server, ctx, settings, catalogs, catalog_ctx: OnceLock::new() })
