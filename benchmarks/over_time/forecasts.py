@@ -41,12 +41,13 @@ def statistical(model: Any, collection: Collection, rows: pl.DataFrame) -> pl.Da
 
 def recursive(differenced: bool, collection: Collection, rows: pl.DataFrame) -> pl.DataFrame:
     """LightGBM on lags, rolling means, the calendar and the known features, of scaled values or their changes."""
-    season, is_daily = collection.season, collection.every == "1d"
+    season, is_daily = collection.season, collection.every in ("1d", "1w")
+    lags = [1, 2, 3, season, 2 * season, *([28, 364] if is_daily else [7 * season])]
     transforms = [Differences([season])] * differenced + [LocalStandardScaler()]
     models = MLForecast(
         {"forecast": lightgbm.LGBMRegressor(n_estimators=500, learning_rate=0.05, verbose=-1)},
         collection.every,
-        lags=[1, 2, 3, season, 2 * season, *([28, 364] if is_daily else [7 * season])],
+        lags=[lag for lag in lags if 2 * lag < rows["time"].n_unique()],
         lag_transforms={1: [RollingMean(season)], season: [RollingMean(4 * season)]},
         date_features=["weekday", "month", "ordinal_day"] if is_daily else ["weekday", "hour"],
         target_transforms=transforms,
