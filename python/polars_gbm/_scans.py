@@ -22,7 +22,7 @@ _FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS = 1 << 13, 1 << 18
 def can_rescan(rows: pl.LazyFrame) -> bool:
     """Tell whether a query reads files, and gives the same rows each time. Of one that it cannot follow, it says no."""
     graph = rows.show_graph(plan_stage="physical", engine="streaming", raw_output=True) or ""
-    nodes = re.findall(r'^\d+ \[label="(.*)"[^"]*$', graph, re.MULTILINE)
+    nodes = re.findall(r'^\d+ \[label="((?:[^"\\]|\\.)*)"', graph, re.MULTILINE)
     return (
         any(node.startswith("multi-scan") for node in nodes)
         and all(_REPEATABLE.match(node) for node in nodes)

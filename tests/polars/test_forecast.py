@@ -222,7 +222,7 @@ def test_steady_growth_goes_on():
     truth = 100 * 1.05 ** np.arange(60)
     found = forecast(table(months(48), truth[:48] * np.random.default_rng(0).lognormal(0, 0.01, 48)), 12)
     assert_allclose(found["forecast"], truth[48:], rtol=0.12)
-    assert ((found["lower"] < truth[48:]) & (found["upper"] > truth[48:])).mean() > 0.8
+    assert pl.Series(truth[48:]).is_between(found["lower"], found["upper"]).mean() > 0.8
 
 
 @pytest.mark.parametrize(
