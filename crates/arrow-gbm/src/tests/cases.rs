@@ -126,9 +126,13 @@ fn a_monitor_stops_training() {
             self.0.load(std::sync::atomic::Ordering::Relaxed) >= 3
         }
     }
-    let monitor = StopAtThree(0.into());
-    let stopped = train(&numbers("y", uniform(8, 99)), &[numbers("x", uniform(9, 99))], &Options::new(), &monitor);
-    assert_eq!((stopped.unwrap_err().kind(), monitor.0.into_inner()), (ErrorKind::Cancelled, 3));
+    // Runs that go side by side each finish the round that they are in.
+    for threads in [1, 2] {
+        let (monitor, options) = (StopAtThree(0.into()), Options::new().with("threads", threads));
+        let stopped = train(&numbers("y", uniform(8, 99)), &[numbers("x", uniform(9, 99))], &options, &monitor);
+        assert_eq!(stopped.unwrap_err().kind(), ErrorKind::Cancelled);
+        assert!((3..3 + threads).contains(&monitor.0.into_inner()));
+    }
 }
 
 #[test]
