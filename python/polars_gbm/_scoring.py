@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any, Protocol, TypeAlias
 
@@ -30,6 +31,8 @@ def score(scorer: Scorer, function: str, rows: Any, options: Any) -> Any:
     """Give a function's value for a mapping, and otherwise a Series of its values."""
     if type(rows) is dict or isinstance(rows, Mapping):
         return scorer.of_mapping(function, rows, options and _options(function, options, [rows]))
+    if _is_row_of_pandas(rows):
+        return score(scorer, function, dict(rows.items()), options)
     if hasattr(type(rows), "__array_interface__"):
         return _of_matrix(scorer, function, rows, options)
     if isinstance(rows, pl.LazyFrame) or (hasattr(type(rows), "__arrow_c_stream__") and not is_series(rows)):
@@ -38,6 +41,12 @@ def score(scorer: Scorer, function: str, rows: Any, options: Any) -> Any:
         raise TypeError(f"rows must be a mapping, a list of them, a frame or a 2-D array, not {type(rows).__name__}")
     listed = rows if type(rows) is list else list(rows)
     return scorer.of_mappings(function, listed, _options(function, options, listed))
+
+
+def _is_row_of_pandas(rows: Any) -> bool:
+    """Whether this is what `frame.iloc[0]` gives, rather than a column of mappings."""
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(rows, pandas.Series) and not all(isinstance(own, Mapping) for own in rows)
 
 
 def _of_matrix(scorer: Scorer, function: str, rows: Any, options: Mapping[str, Any]) -> pl.Series:

@@ -175,6 +175,15 @@ def test_frames_of_other_libraries_and_arrays(table, model):
             numeric.predict(wrong)
 
 
+def test_a_row_of_pandas_is_a_mapping(table, model):
+    expected, pandas = predictions(model, table[:50]).tolist(), table[:50].to_pandas()
+    assert model.predict(pandas.iloc[7]) == expected[7]
+    assert pandas.apply(model.predict, axis=1).tolist() == expected
+    assert model.predict(pd.Series(table[:50].to_dicts())).to_list() == expected
+    with pytest.raises(ValueError, match="'kind'"):
+        model.predict(pandas.iloc[7].drop("kind"))
+
+
 def test_per_row_options(table):
     rows = table.with_columns(n=pl.col("y").abs().round(), years=pl.col("shop") + 1)
     model = gbm.fit(rows, "n", FEATURES, objective="poisson", exposure="years", n_trees=5)
