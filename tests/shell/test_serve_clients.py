@@ -51,6 +51,7 @@ def test_psql_lists_and_describes_tables(server):
 VALUES = [
     True, -3, 2**40, 2**70, 0.1 + 0.2, math.inf, 1e-300, Decimal("-12.50"), "it's $1; \\ 東", "", b"\0\xff", None,
     dt.date(1969, 7, 20), dt.time(1, 2, 3, 4), dt.datetime(2024, 2, 29, 1, 2, 3, 4), dt.timedelta(1, 2, 3),
+    Decimal("1e-12"), Decimal("-2.5E-7"), Decimal("1.5e+20"),
     dt.datetime(2024, 7, 1, tzinfo=dt.timezone(dt.timedelta(hours=5.5))), [1, None, 3], [0.5],
 ]  # fmt: skip
 

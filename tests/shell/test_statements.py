@@ -160,6 +160,15 @@ def test_a_refusal_says_what_to_write(shell, sql, advice):
     assert len(message) < 300
 
 
+def test_from_alone_gives_every_column(shell):
+    script = """
+        COPY (FROM (VALUES (1, 'x')) v(a, b)) TO 't.csv';
+        CREATE TABLE t AS FROM 't.csv';
+        FROM t UNION ALL FROM (FROM t) UNION ALL FROM t SELECT a, b
+    """
+    assert shell.rows(script) == [{"a": 1, "b": "x"}] * 3
+
+
 def test_scripts_take_commands(shell):
     assert "gbm_train(target" in shell.run(stdin="\\h\n").stdout
     script = "\\pset format csv\nSELECT 'é\n\\q' AS a; \\d\nSELECT 2 AS b;\n\\q\nSELECT 3 AS c"

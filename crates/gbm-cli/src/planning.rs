@@ -6,22 +6,34 @@ use std::sync::Arc;
 
 use datafusion::common::{Column, SchemaError, plan_datafusion_err, plan_err};
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::SessionState;
+use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
-use datafusion::prelude::{Expr, lit, random};
+use datafusion::prelude::{Expr, SessionContext, lit, random};
 use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast::{self, TableFactor, TableSample, TableSampleKind, TableSampleUnit};
+use datafusion::sql::sqlparser::ast::{
+    self, TableFactor, TableSample, TableSampleKind, TableSampleUnit, VisitMut, VisitorMut,
+};
 
 use crate::catalogs::TEMPORARY;
+use crate::durations::CompareDurations;
+use crate::files;
 use crate::refusals::{check, with_sound_condition};
+use crate::script::SyntaxTree;
+
+/// Teaches a session of the shell or of the server to read files by their paths, and to compare durations.
+pub fn register(ctx: &SessionContext) -> Result<()> {
+    files::register(ctx)?;
+    ctx.state_ref().write().register_function_rewrite(Arc::new(CompareDurations))
+}
 
 /// Plans a statement. A name that no column has stands for the one column that differs only in case or outer spaces.
 pub async fn plan(state: &SessionState, statement: &Statement) -> Result<LogicalPlan> {
-    if let ControlFlow::Break(refusal) = check(statement) {
+    let (mut statement, mut renames) = (in_temporary_schema(statement.clone()), BTreeMap::new());
+    if let ControlFlow::Break(refusal) = check(&mut statement) {
         return plan_err!("{refusal}");
     }
-    let (statement, mut renames) = (in_temporary_schema(statement.clone()), BTreeMap::new());
+    let _ = SyntaxTree(&mut statement).visit(&mut AllColumns);
     loop {
         let mut state = state.clone();
         state.register_relation_planner(Arc::new(Relations { renames: renames.clone() }))?;
@@ -51,6 +63,21 @@ fn in_temporary_schema(mut statement: Statement) -> Statement {
         name.0.insert(0, ast::ObjectNamePart::Identifier(TEMPORARY.into()));
     }
     statement
+}
+
+/// `FROM t` alone means `SELECT * FROM t`. DataFusion would give it no columns.
+struct AllColumns;
+
+impl VisitorMut for AllColumns {
+    type Break = ();
+
+    fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<()> {
+        if select.flavor == ast::SelectFlavor::FromFirstNoSelect {
+            select.flavor = ast::SelectFlavor::Standard;
+            select.projection.push(ast::SelectItem::Wildcard(Default::default()));
+        }
+        ControlFlow::Continue(())
+    }
 }
 
 fn missing_column(error: &DataFusionError) -> Option<(&Column, &[Column])> {

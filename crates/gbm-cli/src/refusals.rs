@@ -7,30 +7,24 @@ use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{DmlStatement, LogicalPlan, LogicalPlanBuilder, WriteOp};
 use datafusion::prelude::lit;
-use datafusion::sql::parser::{CopyToSource, Statement};
+use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
-    self, FunctionArg, FunctionArgExpr, FunctionArguments, TableFactor, Visit, Visitor,
+    self, FunctionArg, FunctionArgExpr, FunctionArguments, TableFactor, VisitMut, VisitorMut,
 };
 
-pub fn check(statement: &Statement) -> ControlFlow<&'static str> {
-    match statement {
-        Statement::Statement(statement) => statement.visit(&mut Unsupported),
-        Statement::Explain(explain) => check(&explain.statement),
-        Statement::CopyTo(copy) => match &copy.source {
-            CopyToSource::Query(query) => query.visit(&mut Unsupported),
-            CopyToSource::Relation(_) => ControlFlow::Continue(()),
-        },
-        _ => ControlFlow::Continue(()),
-    }
+use crate::script::SyntaxTree;
+
+pub fn check(statement: &mut Statement) -> ControlFlow<&'static str> {
+    SyntaxTree(statement).visit(&mut Unsupported)
 }
 
 /// Finds clauses that DataFusion parses, and then ignores or refuses with a dump of its syntax tree.
 struct Unsupported;
 
-impl Visitor for Unsupported {
+impl VisitorMut for Unsupported {
     type Break = &'static str;
 
-    fn pre_visit_statement(&mut self, statement: &ast::Statement) -> ControlFlow<Self::Break> {
+    fn pre_visit_statement(&mut self, statement: &mut ast::Statement) -> ControlFlow<Self::Break> {
         let ast::Statement::Delete(delete) = statement else { return ControlFlow::Continue(()) };
         let (ast::FromTable::WithFromKeyword(tables) | ast::FromTable::WithoutKeyword(tables)) = &delete.from;
         match tables.iter().any(|table| matches!(table.relation, TableFactor::Table { sample: Some(_), .. })) {
@@ -39,7 +33,7 @@ impl Visitor for Unsupported {
         }
     }
 
-    fn pre_visit_select(&mut self, select: &ast::Select) -> ControlFlow<Self::Break> {
+    fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Self::Break> {
         match select {
             ast::Select { prewhere: Some(_), .. } => ControlFlow::Break("PREWHERE is not supported. Write WHERE"),
             ast::Select { connect_by, .. } if !connect_by.is_empty() => {
@@ -49,7 +43,7 @@ impl Visitor for Unsupported {
         }
     }
 
-    fn pre_visit_table_factor(&mut self, table: &TableFactor) -> ControlFlow<Self::Break> {
+    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Self::Break> {
         match table {
             TableFactor::Table { version, partitions, .. } if version.is_some() || !partitions.is_empty() => {
                 ControlFlow::Break("a table's versions and partitions cannot be named. Choose rows with WHERE")
@@ -58,7 +52,7 @@ impl Visitor for Unsupported {
         }
     }
 
-    fn pre_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<Self::Break> {
+    fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Self::Break> {
         let ast::Expr::Function(ast::Function { args: FunctionArguments::List(list), .. }) = expr else {
             return ControlFlow::Continue(());
         };

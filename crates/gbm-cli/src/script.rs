@@ -1,11 +1,13 @@
 //! Cuts a script into its SQL statements and backslash commands.
 
+use std::ops::ControlFlow;
 use std::path::Path;
 
 use datafusion::common::{exec_datafusion_err, plan_datafusion_err};
 use datafusion::config::Dialect;
 use datafusion::error::Result;
-use datafusion::sql::parser::{DFParserBuilder, Statement};
+use datafusion::sql::parser::{CopyToSource, DFParserBuilder, Statement};
+use datafusion::sql::sqlparser::ast::{VisitMut, VisitorMut};
 use datafusion::sql::sqlparser::dialect::dialect_from_str;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token};
 
@@ -14,6 +16,23 @@ pub enum Step<'a> {
     Sql(Box<Statement>, &'a str),
     /// The rest of a line that starts with a backslash.
     Command(&'a str),
+}
+
+/// A statement for sqlparser's visitors, which do not know DataFusion's `EXPLAIN` and `COPY`.
+pub struct SyntaxTree<'a>(pub &'a mut Statement);
+
+impl VisitMut for SyntaxTree<'_> {
+    fn visit<V: VisitorMut>(&mut self, visitor: &mut V) -> ControlFlow<V::Break> {
+        match &mut *self.0 {
+            Statement::Statement(statement) => statement.visit(visitor),
+            Statement::Explain(explain) => SyntaxTree(&mut explain.statement).visit(visitor),
+            Statement::CopyTo(copy) => match &mut copy.source {
+                CopyToSource::Query(query) => query.visit(visitor),
+                CopyToSource::Relation(_) => ControlFlow::Continue(()),
+            },
+            _ => ControlFlow::Continue(()),
+        }
+    }
 }
 
 pub fn read(path: &Path) -> Result<String> {

@@ -12,9 +12,7 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryLimit};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{
-    FunctionRegistry, SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext,
-};
+use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Statement as Setting};
 use datafusion::object_store::ObjectStore;
 use datafusion::physical_plan::common::collect;
@@ -34,7 +32,6 @@ use tokio::task::JoinSet;
 use crate::attach::Write;
 use crate::catalogs::Catalogs;
 use crate::draft::Drafts;
-use crate::durations::CompareDurations;
 use crate::execution::{Kept, check_columns};
 use crate::failure::Failure;
 use crate::memory::Sharing;
@@ -42,7 +39,7 @@ use crate::output::Output;
 use crate::script::{self, Step};
 use crate::stores::{self, Buckets};
 use crate::watch::Watch;
-use crate::{commands, files, planning};
+use crate::{commands, planning};
 
 /// How often a statement runs before a cluster that keeps losing executors is given up.
 const MOST_TRIES: usize = 3;
@@ -79,8 +76,7 @@ impl Shell {
         state.config_mut().set_extension(watch.clone());
         let (catalogs, ctx) = (Catalogs::new(&state)?, SessionContext::new_with_state(state));
         ctx.register_catalog_list(Arc::new(catalogs.clone()));
-        files::register(&ctx)?;
-        ctx.state_ref().write().register_function_rewrite(Arc::new(CompareDurations))?;
+        planning::register(&ctx)?;
         // It connects to the store of any URL that a query names.
         let with_stores = DynamicObjectStoreCatalog::new(ctx.state().catalog_list().clone(), ctx.state_weak_ref());
         ctx.register_catalog_list(Arc::new(with_stores));

@@ -9,17 +9,19 @@ use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::logical_expr::{self, LogicalPlan};
-use datafusion::sql::parser::{CopyToSource, Statement};
-use datafusion::sql::sqlparser::ast::{self, Expr, Value, ValueWithSpan, VisitMut, visit_expressions_mut};
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast::{self, Expr, Value, ValueWithSpan, visit_expressions_mut};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use pgwire::api::Type;
 use pgwire::types::FromSqlText;
 use pgwire::types::format::FormatOptions;
+use rust_decimal::Decimal;
 use tokio_postgres::types::{FromSql, Kind};
 
 use crate::cells::{Cell, Cells};
 use crate::failure::coded;
+use crate::script::SyntaxTree;
 
 /// The most that the protocol can count.
 const MOST: usize = u16::MAX as usize;
@@ -32,22 +34,13 @@ fn place_of(expr: &Expr) -> Option<usize> {
 
 /// Visits inner expressions first. It passes over a `PREPARE`, whose placeholders are its own.
 fn each_expression(statement: &mut Statement, visit: &mut impl FnMut(&mut Expr)) {
-    fn within(node: &mut impl VisitMut, visit: &mut impl FnMut(&mut Expr)) {
-        let _ = visit_expressions_mut(node, |expr| {
-            visit(expr);
-            ControlFlow::<()>::Continue(())
-        });
+    if matches!(statement, Statement::Statement(own) if matches!(**own, ast::Statement::Prepare { .. })) {
+        return;
     }
-    match statement {
-        Statement::Statement(own) if !matches!(**own, ast::Statement::Prepare { .. }) => within(own, visit),
-        Statement::Explain(own) => each_expression(&mut own.statement, visit),
-        Statement::CopyTo(copy) => {
-            if let CopyToSource::Query(query) = &mut copy.source {
-                within(query, visit);
-            }
-        }
-        _ => {}
-    }
+    let _ = visit_expressions_mut(&mut SyntaxTree(statement), |expr| {
+        visit(expr);
+        ControlFlow::<()>::Continue(())
+    });
 }
 
 /// Gives every placeholder a place among the `types`. One with no type that follows `ANY` or `ALL` is a list of text.
@@ -139,6 +132,11 @@ pub fn value(kind: &Type, raw: Option<&[u8]>, is_binary: bool) -> Result<ScalarV
             Cell::List(items.ok_or_else(|| invalid("write an array of one dimension, as in {a,b}".into()))?)
         }
         Some(raw) if kind == &Type::INTERVAL => Cell::Text(in_words(&String::from_utf8_lossy(raw)).into()),
+        // Python writes a small decimal as `1E-7`, which Arrow does not read.
+        Some(raw) if kind == &Type::NUMERIC && raw.iter().any(|byte| byte.eq_ignore_ascii_case(&b'e')) => {
+            let number = Decimal::from_scientific(&String::from_utf8_lossy(raw));
+            Cell::Text(number.map_err(|error| invalid(error.to_string().into()))?.to_string().into())
+        }
         Some(raw) => {
             sent = DataType::Utf8;
             let text = str::from_utf8(raw).map_err(|error| invalid(error.into()))?;
@@ -147,9 +145,7 @@ pub fn value(kind: &Type, raw: Option<&[u8]>, is_binary: bool) -> Result<ScalarV
             Cell::Text(text[..end.unwrap_or(text.len())].trim_end_matches(|own| end.is_some() && own == ' ').into())
         }
     };
-    if let (&Type::NUMERIC, Cell::Text(text)) = (kind, &cell)
-        && !text.contains(['e', 'E'])
-    {
+    if let (&Type::NUMERIC, Cell::Text(text)) = (kind, &cell) {
         data_type = DataType::Decimal128(38, text.split_once('.').map_or(0, |own| own.1.len().min(38) as i8));
     }
     let mut cells = Cells::new(&sent);

@@ -26,12 +26,11 @@ use super::{Server, parameters, pg_catalog};
 use crate::attach::Write;
 use crate::catalogs::Catalogs;
 use crate::draft::Drafts;
-use crate::durations::CompareDurations;
 use crate::execution::{Kept, check_columns};
 use crate::failure::coded;
 use crate::watch::Watch;
 use crate::wire::{self, Rows};
-use crate::{files, planning, root};
+use crate::{planning, root};
 
 /// Rows go to the connection in parcels of about this size.
 const PARCEL_BYTES: usize = 64 << 10;
@@ -92,8 +91,7 @@ impl Session {
         let runtime = server.stores.confined(server.state.runtime_env(), server.root.clone())?;
         let builder = SessionStateBuilder::new().with_default_features().with_config(config).with_runtime_env(runtime);
         let ctx = SessionContext::new_with_state(builder.with_catalog_list(Arc::new(catalogs.clone())).build());
-        files::register(&ctx)?;
-        ctx.state_ref().write().register_function_rewrite(Arc::new(CompareDurations))?;
+        planning::register(&ctx)?;
         let settings = Settings::new(login, &ctx)?;
         pg_catalog::register_functions(&ctx, &settings);
         Ok(Self { server, ctx, settings, catalogs, catalog_ctx: OnceLock::new() })
