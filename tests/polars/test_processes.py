@@ -76,9 +76,14 @@ def test_a_child_forked_after_a_query_gets_an_error():
 def test_training_takes_as_many_threads_as_polars():
     code = """
         rows.select(pl.struct("a", "b"), pl.col("b") + 1)
+        def others():
+            tasks = set(os.listdir("/proc/self/task")) - {str(os.getpid())}
+            return [open(f"/proc/self/task/{task}/stat").read() for task in tasks]
         def ours():
-            names = [open(f"/proc/self/task/{task}/comm").read() for task in os.listdir("/proc/self/task")]
-            return sum(name.startswith("polars-0") or name.startswith("python") for name in names)
+            # A thread has its parent's name until it has run, so Polars' own are told from ours once all sleep.
+            while not all(") S " in stat for stat in others()):
+                os.sched_yield()
+            return sum("(polars-0" in stat or "(python" in stat for stat in others())
         before = ours()
         rows.select(gbm.train("y", ["a", "b"], n_trees=3))
         print(ours() - before)
