@@ -1,0 +1,1 @@
+//! Reads CSV, JSON and Excel files as Arrow batches, with types that fit every row.
