@@ -1,5 +1,6 @@
-//! Sends in-memory tables to the scheduler inside the plan, so that `CREATE TABLE m AS SELECT gbm_train(...)` can be
-//! read by the next query. All else is left to Ballista's codec.
+//! Sends tables to the scheduler inside the plan: those in memory with their rows, so that
+//! `CREATE TABLE m AS SELECT gbm_train(...)` can be read by the next query, and those in files with their list of files.
+//! All else is left to Ballista's codec.
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,8 +18,12 @@ use datafusion::error::Result;
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{Extension, LogicalPlan};
 use datafusion_proto::logical_plan::LogicalExtensionCodec;
+use gbm_files::Snapshot;
 
 use crate::shards::EXECUTORS;
+
+/// What a table of files begins with. Rows in memory begin with the four bytes 0xFF of an Arrow stream.
+const SNAPSHOT: &[u8] = b"files";
 
 /// A scheduler's has the state of its cluster too.
 #[derive(Default)]
@@ -43,6 +48,10 @@ impl LogicalExtensionCodec for TableCodec {
         table: Arc<dyn TableProvider>,
         out: &mut Vec<u8>,
     ) -> Result<()> {
+        if let Some(files) = table.downcast_ref::<Snapshot>() {
+            out.extend([SNAPSHOT, &files.to_bytes()?].concat());
+            return Ok(());
+        }
         let Some(table) = table.downcast_ref::<MemTable>() else {
             return self.0.try_encode_table_provider(name, table, out);
         };
@@ -58,9 +67,12 @@ impl LogicalExtensionCodec for TableCodec {
         &self,
         bytes: &[u8],
         name: &TableReference,
-        _: SchemaRef,
+        schema: SchemaRef,
         _: &TaskContext,
     ) -> Result<Arc<dyn TableProvider>> {
+        if let Some(files) = bytes.strip_prefix(SNAPSHOT) {
+            return Ok(Arc::new(Snapshot::from_bytes(files, schema)?));
+        }
         let reader = StreamReader::try_new(bytes, None)?;
         // Ballista has no call that lists its executors.
         if let Some(cluster) = self.1.as_ref().filter(|_| name.table() == EXECUTORS) {

@@ -25,6 +25,7 @@ mod audit;
 mod codec;
 mod job;
 mod planner;
+mod scan_codec;
 mod scans;
 mod shards;
 mod windows;
@@ -53,13 +54,14 @@ use crate::audit::Audited;
 pub use crate::audit::should_rerun;
 use crate::codec::TableCodec;
 use crate::planner::ClientPlanner;
+use crate::scan_codec::ScanCodec;
 
 /// The largest message between two processes. Ballista's own 16 MiB is less than one batch of models.
 const MESSAGE_BYTES: u32 = 1 << 30;
 
 /// Runs a scheduler that knows the functions, until it fails. It cancels a job whose client has gone.
 ///
-/// The session builder in `config` is kept. Its logical codec, config producer and message sizes are replaced.
+/// The session builder and the physical codec in `config` are kept. Its logical codec, config producer and message sizes are replaced.
 pub async fn run_scheduler(mut config: SchedulerConfig, listener: TcpListener) -> Result<(), BallistaError> {
     let build_session = config.override_session_builder.take().unwrap_or_else(|| Arc::new(default_session_builder));
     let config = SchedulerConfig {
@@ -71,6 +73,7 @@ pub async fn run_scheduler(mut config: SchedulerConfig, listener: TcpListener) -
             Ok(ctx.state())
         })),
         override_config_producer: Some(Arc::new(|| session_config(SessionConfig::new()))),
+        override_physical_codec: Some(Arc::new(ScanCodec::around(config.override_physical_codec.clone()))),
         grpc_server_max_decoding_message_size: MESSAGE_BYTES,
         grpc_server_max_encoding_message_size: MESSAGE_BYTES,
         grpc_client_max_message_size: MESSAGE_BYTES,
@@ -123,6 +126,7 @@ pub async fn run_executor(config: ExecutorProcessConfig) -> Result<(), BallistaE
         override_arrow_flight_service: config.override_arrow_flight_service.clone().or(Some(serve_shards)),
         override_function_registry: Some(Arc::new(registry)),
         override_config_producer: Some(Arc::new(|| session_config(SessionConfig::new()))),
+        override_physical_codec: Some(Arc::new(ScanCodec::around(config.override_physical_codec.clone()))),
         grpc_max_decoding_message_size: MESSAGE_BYTES,
         grpc_max_encoding_message_size: MESSAGE_BYTES,
         ..config

@@ -14,6 +14,7 @@ use datafusion::logical_expr::{LogicalPlan, TableScan};
 use datafusion::object_store::path::Path;
 use datafusion::physical_plan::execute_stream;
 use futures::TryStreamExt;
+use gbm_files::FileTable;
 
 use crate::MESSAGE_BYTES;
 
@@ -28,8 +29,11 @@ pub async fn with_sendable_scans(plan: LogicalPlan, session: &dyn Session) -> Re
     })?;
     for scan in &mut scans {
         let table = source_as_provider(&scan.source)?;
-        let sendable = match table.downcast_ref::<ListingTable>() {
-            Some(files) if keeps_its_format(files) => without_globs(files, session).await?,
+        let sendable = match (table.downcast_ref::<ListingTable>(), table.downcast_ref::<FileTable>()) {
+            (Some(files), _) if keeps_its_format(files) => without_globs(files, session).await?,
+            (_, Some(files)) if files.is_shared() => {
+                Some(Arc::new(files.snapshot(scan.projection.as_ref(), session).await?) as _)
+            }
             _ => table.is::<MemTable>().then(|| table.clone()),
         };
         scan.source = provider_as_source(match sendable {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ballista_core::config::TaskSchedulingPolicy;
+use ballista_core::registry::BallistaFunctionRegistry;
 use ballista_core::utils::default_session_builder;
 use ballista_executor::executor_process::ExecutorProcessConfig;
 use ballista_scheduler::config::SchedulerConfig;
@@ -16,11 +17,12 @@ use datafusion::common::exec_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::prelude::SessionContext;
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::memory;
 use crate::stores::Buckets;
 use crate::watch::Watch;
+use crate::{memory, sql};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How often a busy executor that pulls its tasks is heard from. Ballista fixes it.
@@ -94,7 +96,9 @@ impl Scheduler {
             no_executors_grace_period_seconds: self.executor_timeout,
             override_session_builder: Some(Arc::new(|config| {
                 let builder = SessionStateBuilder::new_from_existing(default_session_builder(config)?);
-                Ok(builder.with_runtime_env(runtime().build_arc()?).build())
+                let ctx = SessionContext::new_with_state(builder.with_runtime_env(runtime().build_arc()?).build());
+                sql::functions().into_iter().for_each(|function| ctx.register_udf(function));
+                Ok(ctx.state())
             })),
             ..SchedulerConfig::default()
         };
@@ -140,7 +144,10 @@ impl Executor {
         let tasks = listen(&SocketAddr::new(address.ip(), self.task_port.unwrap_or(0)).to_string()).await?;
         let work_dir = tempfile::TempDir::with_prefix_in("gbm-", self.work_dir.unwrap_or_else(std::env::temp_dir))?;
         let spills = work_dir.path().to_owned();
+        let mut functions = BallistaFunctionRegistry::default();
+        functions.scalar_functions = sql::functions().map(|function| (function.name().into(), function.into())).into();
         let config = ExecutorProcessConfig {
+            override_function_registry: Some(Arc::new(functions)),
             override_runtime_producer: Some(Arc::new(move |_| runtime().with_temp_file_path(&spills).build_arc())),
             scheduler_host: self.scheduler.host.clone(),
             scheduler_port: self.scheduler.port,

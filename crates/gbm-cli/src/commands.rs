@@ -3,7 +3,6 @@
 use std::ops::ControlFlow;
 
 use datafusion::common::plan_datafusion_err;
-use datafusion_cli::cli_context::CliSessionContext;
 use datafusion_cli::command::OutputFormat;
 
 use crate::failure::Failure;

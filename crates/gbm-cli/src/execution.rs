@@ -3,22 +3,25 @@
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
-use datafusion::common::{TableReference, plan_err};
+use datafusion::common::{TableReference, not_impl_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::prelude::SessionContext;
 
-/// Refuses to copy lists and structs to CSV before the query has run.
-pub fn check_columns(plan: &LogicalPlan) -> Result<()> {
-    let LogicalPlan::Copy(copy) = plan else { return Ok(()) };
-    match copy.input.schema().fields().iter().find(|field| field.data_type().is_nested()) {
-        Some(field) if ["csv", "tsv", "txt"].contains(&copy.file_type.get_ext().as_str()) => plan_err!(
-            "the column {} holds lists or structs, which CSV cannot. Select unnest(unnest(x)) for a list of structs, \
-             or unnest(x) for a list or a struct; or copy to a .json or .parquet file",
-            field.name()
-        ),
-        _ => Ok(()),
+/// Refuses `PRIMARY KEY` and `UNIQUE`. DataFusion never checks them, but relies on them to skip `DISTINCT` and `GROUP BY`.
+pub fn refuse_keys(plan: &LogicalPlan) -> Result<()> {
+    let has_key = match plan {
+        LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(create)) => !create.constraints.is_empty(),
+        LogicalPlan::Ddl(DdlStatement::CreateExternalTable(create)) => !create.constraints.is_empty(),
+        _ => false,
+    };
+    if has_key {
+        return not_impl_err!(
+            "PRIMARY KEY and UNIQUE, which would not be enforced. Leave them out. To find repeated keys: \
+             SELECT id FROM t GROUP BY id HAVING count(*) > 1"
+        );
     }
+    Ok(())
 }
 
 /// The table that `CREATE OR REPLACE` drops before its query runs. It is put back unless a new one has its name.

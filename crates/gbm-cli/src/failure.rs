@@ -9,6 +9,7 @@ use std::process::ExitCode;
 use datafusion::error::DataFusionError;
 
 use crate::passwords::without_passwords;
+use crate::terminal::visible;
 use crate::{memory, stores};
 
 pub enum Failure {
@@ -34,7 +35,7 @@ impl Failure {
             return ExitCode::from(141);
         }
         let (message, advice) = describe(error);
-        eprintln!("Error: {message}");
+        eprintln!("Error: {}", visible(&message));
         advice.inspect(|advice| eprintln!("{advice}"));
         ExitCode::FAILURE
     }
@@ -46,16 +47,11 @@ pub fn describe(error: &DataFusionError) -> (String, Option<&'static str>) {
         (Some(coded), _) => coded.message.clone(),
         // Around these, DataFusion adds only the name of the rule or the stage that was running.
         (_, DataFusionError::Plan(message) | DataFusionError::Execution(message)) => message.clone(),
-        // DataFusion drops the cause, and calls this a bug of its own.
-        (_, DataFusionError::Internal(message)) if message.contains("finalizing writes") => UNWRITTEN.into(),
         _ => error.strip_backtrace(),
     };
     let advice = ADVICE.iter().find(|(signs, _)| signs.iter().any(|sign| message.contains(sign)));
     (without_passwords(stores::without_credentials(&message)), advice.map(|own| own.1))
 }
-
-pub const UNWRITTEN: &str = "a file could not be written. Its folder may be read-only, or its disk full. \
-    On a server, the folder may be a link that leads out of the root.";
 
 /// An error whose SQLSTATE is known.
 #[derive(Debug)]
@@ -86,29 +82,15 @@ impl Error for Coded {}
 const ADVICE: &[(&[&str], &str)] = &[
     (&["Resources exhausted"], memory::ADVICE),
     (
-        &["unequal lengths", "incorrect number of fields", "fields, but its header"],
-        "The rows of a CSV file differ in length. Read it with CREATE EXTERNAL TABLE t STORED AS CSV LOCATION '...' \
-         OPTIONS (...): skip_rows 2 passes over lines above the header, delimiter ';' names the separator, \
-         truncated_rows true allows short rows, and newlines_in_values true allows line breaks within quotes.",
-    ),
-    (
-        &["invalid UTF-8", "invalid utf-8"],
-        "If a CSV file has another encoding, name it: \
-         CREATE EXTERNAL TABLE t STORED AS CSV LOCATION '...' OPTIONS (encoding 'windows-1252').",
-    ),
-    (
-        &["Error while parsing value"],
-        "A CSV column's type comes from its first 1,000 rows. To look further, use CREATE EXTERNAL TABLE t STORED AS \
-         CSV LOCATION '...' OPTIONS (schema_infer_max_rec 1000000), and then try_cast the column.",
-    ),
-    (
         &["values look like numbers"],
-        "try_cast(x AS DOUBLE) makes NULL of what is no number. Before it, replace(x, ',', '.') mends decimal commas, \
-         and regexp_replace(x, '[^0-9.-]', '', 'g') takes out thousands separators, currencies and units.",
+        "The reader options null_values and decimal_mark say how a CSV file writes its numbers. In a query, \
+         regexp_replace(x, '[^0-9.-]', '', 'g') takes out currencies and units, and try_cast(x AS DOUBLE) makes NULL \
+         of what is still no number.",
     ),
     (
         &["values look like dates"],
-        "to_date(x, '%d/%m/%Y') or to_timestamp(x, '%m/%d/%Y %H:%M') reads them by a format.",
+        "The reader option date_format says how a CSV file writes its dates. In a query, to_date(x, '%d/%m/%Y') or \
+         to_timestamp(x, '%m/%d/%Y %H:%M') reads them by a format.",
     ),
     (
         &["BadScheme", "HTTP error: builder error"],

@@ -1,21 +1,25 @@
 //! `gbm import`: a LightGBM or XGBoost model becomes a Parquet table with one row and a `model` column.
 
-use std::path::PathBuf;
+use std::sync::Arc;
 
 use arrow_gbm::{Model, Options};
 use clap::Args;
+use datafusion::arrow::array::{ArrayRef, BinaryViewArray, RecordBatch};
 use datafusion::common::exec_datafusion_err;
+use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::prelude::SessionContext;
+use object_store::ObjectStoreExt;
 
-use crate::model_files::save;
-use crate::stores::Object;
+use crate::{shell, stores};
 
 #[derive(Args)]
 pub struct Import {
     /// LightGBM's text, or XGBoost's JSON or UBJSON
-    file: PathBuf,
+    file: String,
     /// The Parquet file to write
-    out: PathBuf,
+    out: String,
     /// The names of the features, in the model's order
     #[arg(long, value_delimiter = ',', value_name = "NAME,...")]
     features: Option<Vec<String>>,
@@ -32,12 +36,8 @@ pub struct Import {
 
 impl Import {
     pub async fn run(self) -> Result<()> {
-        let (file, out) = (self.file.display(), self.out.display());
-        let bytes = match Object::on_s3(&self.file)? {
-            Some(object) => object.read().await.map_err(std::io::Error::from),
-            None => std::fs::read(&self.file),
-        };
-        let bytes = bytes.map_err(|error| exec_datafusion_err!("cannot read {file}: {error}"))?;
+        let (file, state) = (&self.file, shell::session_state(None)?);
+        let bytes = read(file, &state).await.map_err(|error| exec_datafusion_err!("cannot read {file}: {error}"))?;
         let options = Options::new()
             .with("features", self.features)
             .with("labels", self.labels)
@@ -46,15 +46,28 @@ impl Import {
         // Both of XGBoost's formats open with a brace.
         let read = if bytes.trim_ascii_start().starts_with(b"{") { Model::from_xgboost } else { Model::from_lightgbm };
         let model = read(&bytes, &options).map_err(|error| exec_datafusion_err!("cannot import {file}: {error}"))?;
-        if let Some(object) = Object::on_s3(&self.out)? {
-            let draft = tempfile::NamedTempFile::new()?.into_temp_path();
-            save(&model, &draft)?;
-            object.write(&draft).await?;
-        } else {
-            save(&model, &self.out).map_err(|error| exec_datafusion_err!("cannot write {out}: {error}"))?;
-        }
+        save(&model, &self.out, &state).await?;
         println!("{model}");
         model.notes().for_each(|note| eprintln!("Note: {note}"));
         Ok(())
     }
+}
+
+async fn read(place: &str, state: &SessionState) -> Result<Vec<u8>> {
+    if !place.contains("://") {
+        return Ok(std::fs::read(place)?);
+    }
+    stores::connect(place, &[], state).await?;
+    let url = ListingTableUrl::parse(place)?;
+    Ok(state.runtime_env().object_store(&url)?.get(url.prefix()).await?.bytes().await?.into())
+}
+
+/// Writes a model file as `COPY` does, whole or not at all.
+async fn save(model: &Model, place: &str, state: &SessionState) -> Result<()> {
+    stores::connect(place, &[], state).await?;
+    let column: ArrayRef = Arc::new(BinaryViewArray::from_iter_values([model.to_bytes()]));
+    let ctx = SessionContext::new_with_state(state.clone());
+    let rows = ctx.read_batch(RecordBatch::try_from_iter([("model", column)])?)?.into_unoptimized_plan();
+    ctx.execute_logical_plan(gbm_files::copy_to_parquet_file(rows, place, state)?).await?.collect().await?;
+    Ok(())
 }

@@ -6,14 +6,11 @@ mod cells;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod commands;
-mod draft;
-mod durations;
+mod depth;
 mod execution;
 mod failure;
-mod files;
 mod import;
 mod memory;
-mod model_files;
 mod notes;
 mod output;
 mod passwords;
@@ -24,7 +21,9 @@ mod root;
 mod script;
 mod serve;
 mod shell;
+mod sql;
 mod stores;
+mod terminal;
 mod watch;
 mod wire;
 
@@ -94,16 +93,19 @@ enum Tool {
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    let outcome = match tokio::runtime::Runtime::new() {
-        Ok(runtime) => {
-            let outcome = runtime.block_on(run(cli));
-            // Dropping the runtime would wait for the tasks of a cancelled query.
-            runtime.shutdown_background();
-            outcome
-        }
-        Err(error) => Err(Failure::Error(error.into())),
-    };
+    let outcome = std::thread::Builder::new().stack_size(depth::STACK_BYTES).spawn(|| run_to_the_end(cli));
+    let outcome = outcome.map_err(|error| Failure::Error(error.into()));
+    let outcome = outcome.and_then(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
     outcome.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)
+}
+
+fn run_to_the_end(cli: Cli) -> Result<(), Failure> {
+    let runtime = depth::runtime()?;
+    let outcome = runtime.block_on(run(cli));
+    runtime.block_on(gbm_files::wait_for_cleanup());
+    // Dropping the runtime would wait for the tasks of a cancelled query.
+    runtime.shutdown_background();
+    outcome
 }
 
 async fn run(cli: Cli) -> Result<(), Failure> {

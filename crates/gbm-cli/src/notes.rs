@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use crate::terminal::visible;
+
 /// The most kinds that are told. A table of many features may have a note for each.
 const MOST_KINDS: usize = 20;
 
@@ -50,7 +52,10 @@ impl Notes {
     pub fn take(&self) -> Vec<Note> {
         let Gathered { warnings, notes } = std::mem::take(&mut *self.gathered());
         let note = |text: String| Note { is_warning: false, text };
-        let mut all: Vec<Note> = warnings.into_iter().map(|text| Note { is_warning: true, text }).collect();
+        let n_more_warnings = warnings.len().saturating_sub(MOST_KINDS);
+        let more_warnings = (n_more_warnings > 0).then(|| format!("There are {n_more_warnings} more warnings."));
+        let warnings = warnings.into_iter().take(MOST_KINDS).chain(more_warnings);
+        let mut all: Vec<Note> = warnings.map(|text| Note { is_warning: true, text }).collect();
         all.extend(notes.values().take(MOST_KINDS).map(|(text, count)| match count {
             1 => note(format!("Note: {text}")),
             _ => note(format!("Note, on {count} models: {text}")),
@@ -63,8 +68,8 @@ impl Notes {
     }
 
     pub fn print(&self) {
-        self.take()
-            .iter()
-            .for_each(|note| eprintln!("{}{}", if note.is_warning { "Warning: " } else { "" }, note.text));
+        for note in self.take() {
+            eprintln!("{}{}", if note.is_warning { "Warning: " } else { "" }, visible(&note.text));
+        }
     }
 }

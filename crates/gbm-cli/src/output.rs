@@ -1,7 +1,7 @@
 //! Prints a query's result, with each model as its one-line description.
 
 use std::collections::HashMap;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
 use arrow_gbm::Model;
@@ -16,10 +16,14 @@ use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::MaxRows;
 use futures::TryStreamExt;
 
+use crate::terminal::visible;
+
 pub struct Output {
     pub format: PrintFormat,
     pub maxrows: MaxRows,
     pub options: FormatOptions,
+    /// The zone in which instants are shown, if the session has set one.
+    pub time_zone: Option<String>,
 }
 
 impl Output {
@@ -49,7 +53,8 @@ impl Output {
             _ = waiting => {}
         }
 
-        let (format, schema) = (if is_table { PrintFormat::Table } else { self.format }, stream.schema());
+        let format = if is_table { PrintFormat::Table } else { self.format };
+        let schema = self.readable(&RecordBatch::new_empty(stream.schema()))?.schema();
         let write = |batches: &[RecordBatch], header| {
             let mut text = Vec::new();
             format.print_batches(&mut text, schema.clone(), batches, MaxRows::Unlimited, header, &self.options)?;
@@ -70,18 +75,37 @@ impl Output {
 
     fn readable(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let is_flat = matches!(self.format, PrintFormat::Csv | PrintFormat::Tsv);
+        // Into a pipe or a file, CSV stays exact. JSON escapes control characters itself.
+        let is_for_people = matches!(self.format, PrintFormat::Table | PrintFormat::Automatic)
+            || (is_flat && io::stdout().is_terminal());
         let (mut fields, mut columns) = (Vec::new(), Vec::new());
         for (heading, column) in headings(batch.schema_ref()).zip(batch.columns()) {
             let column = match column.data_type() {
                 DataType::Binary | DataType::LargeBinary | DataType::BinaryView => describe_models(column)?,
                 nested if nested.is_nested() && is_flat => self.as_text(column)?,
+                DataType::Timestamp(unit, Some(zone)) => {
+                    cast(column, &DataType::Timestamp(*unit, Some(self.time_zone.as_deref().unwrap_or(zone).into())))?
+                }
                 _ => column.clone(),
+            };
+            let (heading, column) = if is_for_people {
+                (visible(heading), self.without_controls(column)?)
+            } else {
+                (heading.into(), column)
             };
             fields.push(Field::new(heading, column.data_type().clone(), true));
             columns.push(column);
         }
         let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
         Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &rows)?)
+    }
+
+    fn without_controls(&self, column: ArrayRef) -> Result<ArrayRef> {
+        if column.data_type().is_primitive() || column.data_type().is_null() {
+            return Ok(column);
+        }
+        let texts = self.as_text(&column)?;
+        Ok(Arc::new(texts.as_string::<i32>().iter().map(|text| text.map(visible)).collect::<StringArray>()))
     }
 
     fn as_text(&self, column: &dyn Array) -> Result<ArrayRef> {

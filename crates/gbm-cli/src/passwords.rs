@@ -1,4 +1,17 @@
-//! Keeps the passwords of URLs out of messages and out of the history.
+//! Keeps passwords and keys out of messages and out of the history.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// Whether a statement may hold a secret: in a URL, in `OPTIONS`, or in a setting for encrypted files.
+pub fn may_hold_secret(statement: &str) -> bool {
+    static SECRET: LazyLock<Regex> = LazyLock::new(|| {
+        let name = "(secret|token|password|credential|signature|key)";
+        Regex::new(&format!(r"(?is)\boptions\b.*{name}|://\S*\?\S*{name}|key_as_hex")).expect("the pattern is valid")
+    });
+    SECRET.is_match(statement) || without_passwords(statement) != statement
+}
 
 /// Hides whatever may be one: from the colon after a URL's user to its line's last `@`, and what follows `password=`.
 pub fn without_passwords(text: &str) -> String {

@@ -6,25 +6,26 @@ use std::sync::Arc;
 
 use datafusion::common::{Column, SchemaError, plan_datafusion_err, plan_err};
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::{FunctionRegistry, SessionState};
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::{Expr, SessionContext, lit, random};
 use datafusion::sql::parser::Statement;
+use datafusion::sql::planner::IdentNormalizer;
 use datafusion::sql::sqlparser::ast::{
     self, TableFactor, TableSample, TableSampleKind, TableSampleUnit, VisitMut, VisitorMut,
 };
 
 use crate::catalogs::TEMPORARY;
-use crate::durations::CompareDurations;
-use crate::files;
 use crate::refusals::{check, with_sound_condition};
-use crate::script::SyntaxTree;
+use crate::root;
+use crate::script::{SyntaxTree, explained};
+use crate::sql::{self, joins, zones};
 
-/// Teaches a session of the shell or of the server to read files by their paths, and to compare durations.
+/// Teaches a session of the shell or of the server to read files, and mends its SQL.
 pub fn register(ctx: &SessionContext) -> Result<()> {
-    files::register(ctx)?;
-    ctx.state_ref().write().register_function_rewrite(Arc::new(CompareDurations))
+    gbm_files::register_external_tables(&mut ctx.state_ref().write());
+    sql::register(ctx)
 }
 
 /// Plans a statement. A name that no column has stands for the one column that differs only in case or outer spaces.
@@ -33,12 +34,20 @@ pub async fn plan(state: &SessionState, statement: &Statement) -> Result<Logical
     if let ControlFlow::Break(refusal) = check(&mut statement) {
         return plan_err!("{refusal}");
     }
-    let _ = SyntaxTree(&mut statement).visit(&mut AllColumns);
+    _ = SyntaxTree(&mut statement).visit(&mut AllColumns);
+    _ = SyntaxTree(&mut statement).visit(&mut joins::MarkJoins::default());
+    _ = SyntaxTree(&mut statement).visit(&mut zones::AtTimeZone);
+    if let Statement::CopyTo(copy) = explained(&mut statement) {
+        gbm_files::prepare_copy(copy);
+    }
+    let with_paths = with_paths_as_tables(state, &statement);
     loop {
-        let mut state = state.clone();
+        let mut state = with_paths.clone();
+        // With no zone, DataFusion would plan `TIMESTAMPTZ` as a plain timestamp.
+        state.config_mut().options_mut().execution.time_zone.get_or_insert("UTC".into());
         state.register_relation_planner(Arc::new(Relations { renames: renames.clone() }))?;
         let error = match state.statement_to_plan(statement.clone()).await {
-            Ok(plan) => return with_sound_condition(plan, &state),
+            Ok(plan) => return with_sound_condition(gbm_files::plan_copy(plan, &with_paths)?, &with_paths),
             Err(error) => error,
         };
         let known = renames.len();
@@ -49,6 +58,24 @@ pub async fn plan(state: &SessionState, statement: &Statement) -> Result<Logical
             return Err(with_header_advice(error));
         }
     }
+}
+
+/// Returns a state in which a name that no table has may be the path of files that the session may read.
+fn with_paths_as_tables(state: &SessionState, statement: &Statement) -> SessionState {
+    // DataFusion also looks up the table that a statement creates, and the functions in `FROM`.
+    let mut not_paths: Vec<String> = state.table_functions().keys().cloned().collect();
+    if let Statement::Statement(statement) = statement
+        && let ast::Statement::CreateTable(ast::CreateTable { name, .. })
+        | ast::Statement::CreateView(ast::CreateView { name, .. }) = statement.as_ref()
+    {
+        let created = name.0.last().and_then(|part| part.as_ident()).cloned();
+        not_paths.extend(created.map(|name| IdentNormalizer::new(true).normalize(name)));
+    }
+    let session = state.clone();
+    gbm_files::with_paths_as_tables(state, move |name| match not_paths.iter().any(|other| other == name) {
+        true => Ok(false),
+        false => root::check(name, &session).map(|()| true),
+    })
 }
 
 /// DataFusion has no temporary tables or views, so they become plain ones in a schema of the session's own.
@@ -98,14 +125,10 @@ fn respelling(error: &DataFusionError) -> Option<(String, String)> {
     names.pop_first().filter(|_| names.is_empty()).map(|name| (name.clone(), missing.name.clone()))
 }
 
-/// A title that a spreadsheet has padded with separators reads as a header with few names.
+/// A CSV file with an unusual delimiter, or with a title that the reader could not tell, has one column or unnamed ones.
 fn with_header_advice(error: DataFusionError) -> DataFusionError {
     let lacks_names = |columns: &[Column]| columns.len() == 1 || columns.iter().any(|column| column.name.is_empty());
-    let is_repeated = matches!(
-        error.find_root(),
-        DataFusionError::SchemaError(error, _) if matches!(error.as_ref(), SchemaError::DuplicateQualifiedField { .. })
-    );
-    if !is_repeated && !missing_column(&error).is_some_and(|(_, columns)| lacks_names(columns)) {
+    if !missing_column(&error).is_some_and(|(_, columns)| lacks_names(columns)) {
         return error;
     }
     plan_datafusion_err!(
@@ -115,7 +138,7 @@ fn with_header_advice(error: DataFusionError) -> DataFusionError {
     )
 }
 
-/// Plans samples of tables, and gives columns the names that the query uses for them.
+/// Plans joins by name and samples of tables, and gives columns the names that the query uses for them.
 #[derive(Debug)]
 struct Relations {
     renames: BTreeMap<String, String>,
@@ -128,6 +151,9 @@ impl RelationPlanner for Relations {
         context: &mut dyn RelationPlannerContext,
     ) -> Result<RelationPlanning> {
         let planned = |plan| Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(plan, None))));
+        if let Some(join) = joins::plan(&table, context)? {
+            return planned(join);
+        }
         if let TableFactor::Table { sample, .. } | TableFactor::Derived { sample, .. } = &mut table
             && let Some(TableSampleKind::BeforeTableAlias(sample) | TableSampleKind::AfterTableAlias(sample)) =
                 sample.take()

@@ -3,14 +3,13 @@
 use std::time::Instant;
 
 use datafusion::error::DataFusionError;
-use datafusion_cli::cli_context::CliSessionContext;
 use datafusion_cli::helper::CliHelper;
 use rustyline::Editor;
 use rustyline::error::ReadlineError;
 
 use crate::commands;
 use crate::failure::Failure;
-use crate::passwords::without_passwords;
+use crate::passwords::may_hold_secret;
 use crate::shell::Shell;
 
 pub async fn run(shell: &mut Shell) -> Result<(), Failure> {
@@ -28,7 +27,7 @@ pub async fn run(shell: &mut Shell) -> Result<(), Failure> {
             Err(ReadlineError::Eof) => return Ok(()),
             Err(error) => return Err(external(error).into()),
         };
-        if without_passwords(&line) == line {
+        if !may_hold_secret(&line) {
             editor.add_history_entry(line.trim_end()).and_then(|_| editor.append_history(&history)).ok();
         }
         let started = Instant::now();

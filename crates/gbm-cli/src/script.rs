@@ -11,6 +11,8 @@ use datafusion::sql::sqlparser::ast::{VisitMut, VisitorMut};
 use datafusion::sql::sqlparser::dialect::dialect_from_str;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token};
 
+use crate::depth;
+
 pub enum Step<'a> {
     /// A statement and its text.
     Sql(Box<Statement>, &'a str),
@@ -35,6 +37,14 @@ impl VisitMut for SyntaxTree<'_> {
     }
 }
 
+/// Returns the statement under `EXPLAIN`, or else the statement itself.
+pub fn explained(statement: &mut Statement) -> &mut Statement {
+    match statement {
+        Statement::Explain(explain) => &mut explain.statement,
+        other => other,
+    }
+}
+
 pub fn read(path: &Path) -> Result<String> {
     std::fs::read_to_string(path).map_err(|error| exec_datafusion_err!("cannot read {}: {error}", path.display()))
 }
@@ -44,6 +54,7 @@ pub fn steps<'a>(script: &'a str, dialect: &Dialect) -> Result<Vec<Step<'a>>> {
     let script = script.trim_start_matches('\u{feff}');
     let dialect = dialect_from_str(dialect).ok_or_else(|| plan_datafusion_err!("there is no SQL dialect {dialect}"))?;
     let mut parser = DFParserBuilder::new(script).with_dialect(dialect.as_ref()).build()?;
+    depth::check((0..).map(|index| &parser.parser.token_at(index).token).take_while(|&token| token != &Token::EOF))?;
     let (mut steps, mut cursor) = (Vec::new(), Cursor { rest: script, at: Location::new(1, 1) });
     loop {
         while parser.parser.consume_token(&Token::SemiColon) {}

@@ -1,10 +1,11 @@
 //! Shows the progress of training on a terminal, takes its notes, and carries Ctrl-C to the threads that train.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use arrow_gbm::{Monitor, Progress};
+use datafusion::prelude::SessionConfig;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::notes::Notes;
@@ -46,6 +47,12 @@ impl Monitor for Watch {
 }
 
 impl Watch {
+    /// Makes it the one that a session's files and statements report to.
+    pub fn install(self: &Arc<Self>, config: &mut SessionConfig) {
+        config.set_extension(self.clone());
+        config.set_extension(Arc::new(gbm_files::Warnings(self.clone())));
+    }
+
     pub fn set_cancelled(&self, cancelled: bool) {
         self.cancelled.store(cancelled, Relaxed);
     }

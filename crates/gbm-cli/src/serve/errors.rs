@@ -11,7 +11,9 @@ use crate::failure::{Coded, describe};
 /// For the errors that have no type of their own, words that tell their class.
 const SIGNS: &[(&str, &str)] = &[
     (crate::root::OUTSIDE, "42501"),
-    (crate::failure::UNWRITTEN, "58030"),
+    ("cannot write", "58030"),
+    ("there is no file", "42P01"),
+    ("no file matches", "42P01"),
     ("Invalid function", "42883"),
     ("already exists", "42P07"),
     ("doesn't exist", "42P01"),
@@ -48,6 +50,7 @@ fn code<'a>(error: &'a DataFusionError, message: &str) -> &'a str {
     }
     let signed = SIGNS.iter().find(|own| message.contains(own.0)).map(|own| own.1);
     match error.find_root() {
+        _ if signed == Some("42501") => "42501",
         SQL(..) => "42601",
         SchemaError(error, _) => match error.as_ref() {
             self::SchemaError::FieldNotFound { .. } => "42703",

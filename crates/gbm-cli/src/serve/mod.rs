@@ -25,7 +25,7 @@ use datafusion::execution::SessionState;
 use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::MaxRows;
 use tokio::net::TcpListener;
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 use self::login::Door;
@@ -35,11 +35,9 @@ use crate::catalogs::Catalogs;
 use crate::failure::Failure;
 use crate::root::Root;
 use crate::shell::{self, Shell};
-use crate::{memory, script};
+use crate::{depth, memory, script};
 
 const MOST_CLIENTS: usize = 200;
-/// Enough for the deepest statement that [`syntax`] lets pass. Only the part in use takes memory.
-const STACK_BYTES: usize = 512 << 20;
 
 #[derive(Args)]
 pub struct Serve {
@@ -79,15 +77,9 @@ struct Server {
 
 impl Serve {
     pub async fn run(self) -> Result<(), Failure> {
-        let [engine, connections] =
-            [(); 2].map(|()| Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build());
         // They last as long as the process.
-        let [engine, connections] =
-            [engine, connections].map(|runtime| runtime.map(|own| Box::leak(Box::new(own)).handle().clone()));
-        let (engine, connections) = (
-            engine.map_err(|error| Failure::Error(error.into()))?,
-            connections.map_err(|error| Failure::Error(error.into()))?,
-        );
+        let lasting_runtime = || depth::runtime().map(|runtime| Box::leak(Box::new(runtime)).handle().clone());
+        let (engine, connections) = (lasting_runtime()?, lasting_runtime()?);
         let (listener, server) = self.start(engine).await?;
         connections.spawn(accept(listener, Arc::new(server)));
         tokio::signal::ctrl_c().await.map_err(|error| Failure::Error(error.into()))?;

@@ -15,6 +15,7 @@ use datafusion::logical_expr::{
 use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::Statement;
 use futures::TryStreamExt;
+use gbm_files::Destination;
 use pgwire::api::Type;
 use pgwire::api::results::{DataRowEncoder, FieldInfo};
 use pgwire::messages::data::DataRow;
@@ -25,8 +26,7 @@ use super::syntax::{self, Parsed};
 use super::{Server, parameters, pg_catalog};
 use crate::attach::Write;
 use crate::catalogs::Catalogs;
-use crate::draft::Drafts;
-use crate::execution::{Kept, check_columns};
+use crate::execution::{Kept, refuse_keys};
 use crate::failure::coded;
 use crate::watch::Watch;
 use crate::wire::{self, Rows};
@@ -54,19 +54,16 @@ pub struct Planned {
 
 impl Planned {
     pub fn is_query(&self) -> bool {
-        !matches!(
-            self.plan,
-            LogicalPlan::Ddl(_) | LogicalPlan::Dml(_) | LogicalPlan::Copy(_) | LogicalPlan::Statement(_)
-        )
+        !matches!(self.plan, LogicalPlan::Ddl(_) | LogicalPlan::Dml(_) | LogicalPlan::Statement(_))
     }
 
     /// What Postgres calls it, before any count of rows.
     pub fn tag(&self) -> &'static str {
         match &self.plan {
+            plan if Destination::of_copy(plan).is_some() => "COPY",
             LogicalPlan::Dml(own) if matches!(own.op, WriteOp::Insert(_)) => "INSERT 0",
             LogicalPlan::Dml(own) if own.op == WriteOp::Update => "UPDATE",
             LogicalPlan::Dml(_) => "DELETE",
-            LogicalPlan::Copy(_) => "COPY",
             LogicalPlan::Ddl(DdlStatement::CreateView(_)) => "CREATE VIEW",
             LogicalPlan::Ddl(DdlStatement::CreateCatalogSchema(_)) => "CREATE SCHEMA",
             LogicalPlan::Ddl(DdlStatement::DropTable(_)) => "DROP TABLE",
@@ -111,10 +108,15 @@ impl Session {
 
     /// With no values, the plan keeps its placeholders.
     pub async fn plan(&self, parsed: &Parsed, types: &[Option<Type>], values: Vec<ScalarValue>) -> Result<Planned> {
+        if let Statement::CopyTo(copy) = &parsed.statement
+            && copy.target.eq_ignore_ascii_case("stdout")
+        {
+            return Err(coded("0A000", "COPY writes only files. Use SELECT"));
+        }
         let (statement, watch) =
             (parameters::typed(parsed.statement.clone(), types, &values), Arc::new(Watch::default()));
         // Each statement has a monitor of its own, so that one which is cancelled stays so.
-        self.ctx.state_ref().write().config_mut().set_extension(watch.clone());
+        watch.install(self.ctx.state_ref().write().config_mut());
         datafusion_gbm::register_with_monitor(&self.ctx, watch.clone())?;
         let state = if parsed.is_catalog { self.catalog_state()? } else { self.ctx.state() };
         self.catalogs.refresh(&statement, &state).await?;
@@ -169,19 +171,15 @@ impl Session {
         Ok(None)
     }
 
-    async fn change(&self, Planned { mut plan, statement, state, .. }: Planned) -> Result<Option<u64>> {
-        let counts = matches!(plan, LogicalPlan::Dml(_) | LogicalPlan::Copy(_));
+    async fn change(&self, Planned { plan, statement, state, .. }: Planned) -> Result<Option<u64>> {
+        let counts = matches!(plan, LogicalPlan::Dml(_));
         if let Some(write) = Write::of(&plan, &statement, &self.catalogs, &state)? {
             return Ok(Some(write.run(state).await?).filter(|_| counts));
         }
-        check_columns(&plan)?;
+        refuse_keys(&plan)?;
         let is_external = matches!(plan, LogicalPlan::Ddl(DdlStatement::CreateExternalTable(_)));
         let _kept = if is_external { Kept::new(&self.ctx, &plan).await } else { None };
-        let drafts = Drafts::redirect(&mut plan, &state)?;
         let outcome = self.server.ledger.run(plan, &self.ctx).await?;
-        if let Some(drafts) = drafts {
-            drafts.publish().await?;
-        }
         let counted = outcome.iter().filter_map(|batch| batch.columns().first()?.as_primitive_opt::<UInt64Type>());
         Ok(counts.then(|| counted.flat_map(|counts| counts.values()).sum()))
     }
@@ -195,11 +193,10 @@ impl Drop for Session {
 }
 
 fn check(node: &LogicalPlan, state: &SessionState) -> Result<()> {
+    if let Some(place) = Destination::of_copy(node) {
+        return root::check(&place, state);
+    }
     match node {
-        LogicalPlan::Copy(copy) if copy.output_url.eq_ignore_ascii_case("stdout") => {
-            Err(coded("0A000", "COPY writes only files. Use SELECT"))
-        }
-        LogicalPlan::Copy(copy) => root::check(&copy.output_url, state),
         // DataFusion opens these without its object stores.
         LogicalPlan::Ddl(DdlStatement::CreateExternalTable(table)) if table.unbounded => {
             Err(coded("42501", "a client cannot make an unbounded table"))

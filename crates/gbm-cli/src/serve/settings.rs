@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::array::{RecordBatch, StringArray};
 use datafusion::error::Result;
 use datafusion::prelude::SessionContext;
 
 use crate::failure::coded;
+use crate::sql::zones;
 
 /// The version of Postgres whose catalog is imitated.
 pub const SERVER_VERSION: &str = "16.6";
@@ -104,8 +104,7 @@ impl Settings {
                     .ok_or(invalid);
             }
             "statement_timeout" if duration(value).is_none() => return Err(invalid),
-            "timezone" if value.parse::<Tz>().is_err() => return Err(invalid),
-            "timezone" => state.write().config_mut().options_mut().execution.time_zone = Some(value.into()),
+            "timezone" => zones::set(&mut state.write(), Some(value)).map_err(|_| invalid)?,
             "search_path" => {
                 // Only one schema is searched.
                 let mut schemas = value.split(',').map(|own| own.trim().trim_matches('"'));

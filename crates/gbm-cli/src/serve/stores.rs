@@ -10,7 +10,6 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use object_store::ObjectStore;
 use url::Url;
 
-use crate::draft;
 use crate::root::Root;
 
 #[derive(Debug)]
@@ -49,7 +48,7 @@ impl ObjectStoreRegistry for Stores {
 
     fn get_store(&self, url: &Url) -> Result<Arc<dyn ObjectStore>> {
         let store = self.all.get_store(url)?;
-        if !["file", draft::SCHEME].contains(&url.scheme()) {
+        if url.scheme() != "file" {
             self.used.lock().unwrap_or_else(PoisonError::into_inner).insert(url.clone(), store.clone());
         }
         Ok(store)

@@ -1,0 +1,210 @@
+//! Gives `JOIN ... USING` and `NATURAL JOIN` one key column, which is filled from whichever side has the row.
+//!
+//! DataFusion keeps both sides' keys. It resolves the plain name to the left one, and `*` to the one whose table comes
+//! first in the alphabet, so an outer join shows NULL for a key that it has.
+//!
+//! [`MarkJoins`] puts each such join in brackets, under an alias such as `#join1`. [`plan`] then plans it with the merged
+//! key as a column of that alias, beside each side's own.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::Field;
+use datafusion::common::{
+    Column, DFSchema, JoinConstraint, JoinType, NullEquality, TableReference, plan_datafusion_err,
+};
+use datafusion::error::Result;
+use datafusion::functions::core::expr_fn::coalesce;
+use datafusion::logical_expr::expr_rewriter::normalize_col;
+use datafusion::logical_expr::planner::RelationPlannerContext;
+use datafusion::logical_expr::{EmptyRelation, Expr, ExprSchemable, Join, LogicalPlan, LogicalPlanBuilder};
+use datafusion::sql::sqlparser::ast::{
+    self, JoinOperator, SelectItem, TableFactor, TableWithJoins, VisitMut, VisitorMut,
+};
+
+/// It sorts before any name that needs no quotes, so `*` prefers the merged key to the tables' own.
+const ALIAS_PREFIX: &str = "#join";
+
+/// Returns a join's type and its keys, if it joins by name. A natural join lists no keys.
+fn by_name(join: &ast::Join) -> Option<(JoinType, Option<Vec<&ast::Ident>>)> {
+    let (join_type, constraint) = match &join.join_operator {
+        JoinOperator::Join(constraint) | JoinOperator::Inner(constraint) => (JoinType::Inner, constraint),
+        JoinOperator::Left(constraint) | JoinOperator::LeftOuter(constraint) => (JoinType::Left, constraint),
+        JoinOperator::Right(constraint) | JoinOperator::RightOuter(constraint) => (JoinType::Right, constraint),
+        JoinOperator::FullOuter(constraint) => (JoinType::Full, constraint),
+        _ => return None,
+    };
+    let keys = match constraint {
+        ast::JoinConstraint::Using(names) => {
+            Some(names.iter().map(|name| name.0.last()?.as_ident()).collect::<Option<_>>()?)
+        }
+        ast::JoinConstraint::Natural => None,
+        _ => return None,
+    };
+    let is_lateral = matches!(join.relation, TableFactor::Derived { lateral: true, .. } | TableFactor::UNNEST { .. });
+    (!is_lateral).then_some((join_type, keys))
+}
+
+/// For each key of `USING`, in lower case, the alias of its merged column.
+type Aliases = HashMap<String, ast::Ident>;
+
+/// Marks the joins for [`plan`], and points the plain names of their keys in `WHERE` and `ON` at the merged columns.
+#[derive(Default)]
+pub struct MarkJoins {
+    n_marked: usize,
+}
+
+impl VisitorMut for MarkJoins {
+    type Break = ();
+
+    fn post_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<()> {
+        let has_wildcard = select.projection.iter().any(|item| matches!(item, SelectItem::Wildcard(_)));
+        for table in &mut select.from {
+            // Where DataFusion is right it is left alone, since it also lets `GROUP BY t.key` stand for the plain name.
+            let mut is_needed = has_wildcard;
+            let (mut marked, mut selection) = (table.clone(), select.selection.clone());
+            let aliases = self.mark(&mut marked, &mut is_needed);
+            if qualify_keys(&mut selection, &aliases) || is_needed {
+                (*table, select.selection) = (marked, selection);
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+impl MarkJoins {
+    /// Sets `is_needed` if DataFusion would misread the joins or refuse them.
+    fn mark(&mut self, table: &mut TableWithJoins, is_needed: &mut bool) -> Aliases {
+        let mut aliases = self.mark_within(&mut table.relation, is_needed);
+        for mut join in std::mem::take(&mut table.joins) {
+            aliases.extend(self.mark_within(&mut join.relation, is_needed));
+            let Some((join_type, keys)) = by_name(&join) else {
+                *is_needed |= qualify_keys(&mut join.join_operator, &aliases);
+                table.joins.push(join);
+                continue;
+            };
+            *is_needed |=
+                matches!(join_type, JoinType::Right | JoinType::Full) || !aliases.is_empty() || keys.is_none();
+            self.n_marked += 1;
+            let name = ast::Ident::with_quote('"', format!("{ALIAS_PREFIX}{}", self.n_marked));
+            aliases.extend(keys.into_iter().flatten().map(|key| (key.value.to_lowercase(), name.clone())));
+            let left = match table.joins.is_empty() {
+                true => table.relation.clone(),
+                false => TableFactor::NestedJoin { table_with_joins: Box::new(table.clone()), alias: None },
+            };
+            let alias = Some(ast::TableAlias { explicit: true, name, columns: Vec::new(), at: None });
+            let table_with_joins = Box::new(TableWithJoins { relation: left, joins: vec![join] });
+            *table =
+                TableWithJoins { relation: TableFactor::NestedJoin { table_with_joins, alias }, joins: Vec::new() };
+        }
+        aliases
+    }
+
+    fn mark_within(&mut self, factor: &mut TableFactor, is_needed: &mut bool) -> Aliases {
+        match factor {
+            TableFactor::NestedJoin { table_with_joins, alias: None } => self.mark(table_with_joins, is_needed),
+            // The alias hides the tables within, and so the merged keys' own aliases too.
+            TableFactor::NestedJoin { table_with_joins, .. } => {
+                self.mark(table_with_joins, is_needed);
+                Aliases::new()
+            }
+            _ => Aliases::new(),
+        }
+    }
+}
+
+/// Qualifies each plain name of a key outside subqueries, and returns whether there was one.
+fn qualify_keys(tree: &mut impl VisitMut, aliases: &Aliases) -> bool {
+    struct Qualify<'a> {
+        aliases: &'a Aliases,
+        query_depth: usize,
+        has_changed: bool,
+    }
+    impl VisitorMut for Qualify<'_> {
+        type Break = ();
+
+        fn pre_visit_query(&mut self, _: &mut ast::Query) -> ControlFlow<()> {
+            self.query_depth += 1;
+            ControlFlow::Continue(())
+        }
+
+        fn post_visit_query(&mut self, _: &mut ast::Query) -> ControlFlow<()> {
+            self.query_depth -= 1;
+            ControlFlow::Continue(())
+        }
+
+        fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<()> {
+            if let (ast::Expr::Identifier(name), 0) = (&expr, self.query_depth)
+                && let Some(alias) = self.aliases.get(&name.value.to_lowercase())
+            {
+                (*expr, self.has_changed) = (ast::Expr::CompoundIdentifier(vec![alias.clone(), name.clone()]), true);
+            }
+            ControlFlow::Continue(())
+        }
+    }
+    let mut visitor = Qualify { aliases, query_depth: 0, has_changed: false };
+    _ = tree.visit(&mut visitor);
+    visitor.has_changed
+}
+
+/// Plans a join that [`MarkJoins`] has marked. Returns `None` for any other table.
+pub fn plan(table: &TableFactor, context: &mut dyn RelationPlannerContext) -> Result<Option<LogicalPlan>> {
+    let TableFactor::NestedJoin { table_with_joins, alias: Some(alias) } = table else { return Ok(None) };
+    let ([join], true) = (&table_with_joins.joins[..], alias.name.value.starts_with(ALIAS_PREFIX)) else {
+        return Ok(None);
+    };
+    let (join_type, keys) =
+        by_name(join).ok_or_else(|| plan_datafusion_err!("the alias {} is reserved", alias.name))?;
+    let (left, right) = (context.plan(table_with_joins.relation.clone())?, context.plan(join.relation.clone())?);
+    let mut keys: Vec<String> = match keys {
+        Some(keys) => keys.into_iter().map(|key| context.normalize_ident(key.clone())).collect(),
+        None => {
+            let names = left.schema().fields().iter().map(|field| field.name().clone());
+            names.filter(|name| right.schema().has_column_with_unqualified_name(name)).collect()
+        }
+    };
+    keys.sort();
+    keys.dedup();
+
+    let (mut conditions, mut merged) = (Vec::new(), HashMap::new());
+    for key in &keys {
+        let resolve = |side| normalize_col(Expr::Column(Column::new_unqualified(key)), side);
+        let (left_key, right_key) = (resolve(&left)?, resolve(&right)?);
+        conditions.push(left_key.clone().eq(right_key.clone()));
+        let value = match join_type {
+            JoinType::Full => coalesce(vec![left_key, right_key]),
+            JoinType::Right => right_key,
+            _ => left_key,
+        };
+        merged.insert(key, value.alias_qualified(Some(TableReference::bare(alias.name.value.as_str())), key));
+    }
+    let joined = LogicalPlanBuilder::from(left).join_on(right, join_type, conditions)?;
+    // The merged key comes just before the first column of its name, and replaces that of an earlier join.
+    let mut columns = Vec::new();
+    for column in joined.schema().columns() {
+        columns.extend(merged.remove(&column.name));
+        let is_merged = column.relation.as_ref().is_some_and(|table| table.table().starts_with(ALIAS_PREFIX));
+        if !(is_merged && keys.contains(&column.name)) {
+            columns.push(Expr::Column(column));
+        }
+    }
+    as_one_column(joined.project(columns)?.build()?, &keys).map(Some)
+}
+
+/// Tells DataFusion that the columns with the name of a key are one column, for `*` and for that plain name.
+///
+/// It learns that only from the keys of a `USING` join. So this adds an anti-join with no rows, which changes nothing and
+/// which the optimizer removes.
+fn as_one_column(plan: LogicalPlan, keys: &[String]) -> Result<LogicalPlan> {
+    let (mut pairs, mut fields) = (Vec::new(), Vec::new());
+    for column in plan.schema().columns().into_iter().filter(|column| keys.contains(&column.name)).map(Expr::Column) {
+        let name = format!("{ALIAS_PREFIX} key {}", fields.len());
+        fields.push(Field::new(&name, column.get_type(plan.schema())?, true));
+        pairs.push((column, Expr::Column(Column::new_unqualified(name))));
+    }
+    let schema = Arc::new(DFSchema::from_unqualified_fields(fields.into(), HashMap::new())?);
+    let no_rows = Arc::new(LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: false, schema }));
+    let (anti, using, nulls) = (JoinType::LeftAnti, JoinConstraint::Using, NullEquality::NullEqualsNothing);
+    Ok(LogicalPlan::Join(Join::try_new(Arc::new(plan), no_rows, pairs, None, anti, using, nulls, false)?))
+}

@@ -1,0 +1,261 @@
+//! Makes the session's time zone decide which date and hour an instant falls on, as it does in Postgres.
+//!
+//! DataFusion goes by the zone in a column's type, and by UTC when it drops that zone. Where no zone has been set, the
+//! column's own still decides. No rewrite changes a value's type, so a model gets the same columns in any session.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use chrono::{DateTime, NaiveDateTime, Offset, TimeDelta, TimeZone as _};
+use datafusion::arrow::array::timezone::Tz;
+use datafusion::arrow::array::{AsArray, Int64Array};
+use datafusion::arrow::compute::cast as cast_array;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Int64Type, TimeUnit};
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, ScalarValue, exec_datafusion_err, internal_err, plan_datafusion_err, plan_err};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::execution::{FunctionRegistry, SessionState};
+use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
+use datafusion::logical_expr::{
+    BinaryExpr, Cast, ColumnarValue, Expr, ExprSchemable, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, TryCast, Volatility, cast, lit, try_cast,
+};
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArguments, Set, VisitorMut};
+
+/// The functions that read the calendar or the clock from a timestamp.
+const CALENDAR_FUNCTIONS: [&str; 5] = ["date_part", "date_trunc", "to_char", "to_date", "to_time"];
+
+fn parse_zone(name: &str) -> Result<Tz> {
+    name.parse().map_err(|_| {
+        plan_datafusion_err!("there is no time zone '{name}'. Write one such as 'America/Denver' or '+02:00'")
+    })
+}
+
+/// Sets a session's zone, or takes it away.
+pub fn set(state: &mut SessionState, zone: Option<&str>) -> Result<()> {
+    zone.map(parse_zone).transpose()?;
+    state.config_mut().options_mut().execution.time_zone = zone.map(String::from);
+    // `now` and `to_timestamp` hold the zone within them.
+    let functions = state.scalar_functions().values();
+    for function in
+        Vec::from_iter(functions.filter_map(|function| function.inner().with_updated_config(state.config_options())))
+    {
+        state.register_udf(Arc::new(function))?;
+    }
+    Ok(())
+}
+
+/// Returns the zone that a statement sets, if it sets one. The inner `None` takes the zone away.
+pub fn set_by(statement: &Statement) -> Option<Option<String>> {
+    let Statement::Statement(statement) = statement else { return None };
+    let is_zone = |name: String| {
+        ["timezone", "time.zone", "datafusion.execution.time_zone"].contains(&name.to_lowercase().as_str())
+    };
+    let value = match statement.as_ref() {
+        ast::Statement::Set(Set::SetTimeZone { value, .. }) => value,
+        ast::Statement::Set(Set::SingleAssignment { variable, values, .. }) if is_zone(variable.to_string()) => {
+            values.first()?
+        }
+        _ => return None,
+    };
+    let zone = value.to_string().trim_matches(['\'', '"']).to_owned();
+    Some(Some(zone).filter(|zone| !["default", "local"].contains(&zone.to_lowercase().as_str())))
+}
+
+/// Writes `t AT TIME ZONE z` as `timezone(z, t)`. DataFusion would make it a cast, like those that [`InSessionZone`] rewrites.
+pub struct AtTimeZone;
+
+impl VisitorMut for AtTimeZone {
+    type Break = ();
+
+    fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<()> {
+        if let ast::Expr::AtTimeZone { timestamp, time_zone } = expr {
+            let args = [time_zone, timestamp].map(|argument| FunctionArg::Unnamed((**argument).clone().into())).into();
+            *expr = ast::Expr::Function(ast::Function {
+                name: ast::Ident::new("timezone").into(),
+                args: FunctionArguments::List(ast::FunctionArgumentList {
+                    duplicate_treatment: None,
+                    args,
+                    clauses: Vec::new(),
+                }),
+                parameters: FunctionArguments::None,
+                uses_odbc_syntax: false,
+                filter: None,
+                null_treatment: None,
+                over: None,
+                within_group: Vec::new(),
+            });
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+#[derive(Debug)]
+pub struct InSessionZone;
+
+impl FunctionRewrite for InSessionZone {
+    fn name(&self) -> &str {
+        "in_session_zone"
+    }
+
+    fn rewrite(&self, expr: Expr, schema: &DFSchema, options: &ConfigOptions) -> Result<Transformed<Expr>> {
+        let session_zone = options.execution.time_zone.as_deref();
+        let rewritten = match &expr {
+            Expr::Cast(Cast { expr: value, field }) => converted(value, field.data_type(), cast, schema, session_zone),
+            Expr::TryCast(TryCast { expr: value, field }) => {
+                converted(value, field.data_type(), try_cast, schema, session_zone)
+            }
+            Expr::ScalarFunction(call) if CALENDAR_FUNCTIONS.contains(&call.name()) => {
+                with_arguments_in_zone(&expr, &call.args, |args| call.func.call(args), schema, session_zone)
+            }
+            // A day has 23 or 25 hours when the clocks change.
+            Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::Plus | Operator::Minus), right })
+                if [left, right]
+                    .iter()
+                    .any(|operand| matches!(operand.get_type(schema), Ok(DataType::Interval(_)))) =>
+            {
+                let rebuild = |args: Vec<Expr>| {
+                    Expr::BinaryExpr(BinaryExpr::new(args[0].clone().into(), *op, args[1].clone().into()))
+                };
+                with_arguments_in_zone(&expr, &[(**left).clone(), (**right).clone()], rebuild, schema, session_zone)
+            }
+            _ => None,
+        };
+        Ok(rewritten.map_or(Transformed::no(expr), Transformed::yes))
+    }
+}
+
+/// Returns an instant with the session's zone in its type, or `None` if it has that zone or is no instant.
+fn relabelled(value: &Expr, schema: &DFSchema, session_zone: &str) -> Option<Expr> {
+    match value.get_type(schema).ok()? {
+        DataType::Timestamp(unit, Some(zone)) if *zone != *session_zone => {
+            Some(cast(value.clone(), DataType::Timestamp(unit, Some(session_zone.into()))))
+        }
+        _ => None,
+    }
+}
+
+/// Returns `call` with its instants in the session's zone, and with the type that it had.
+fn with_arguments_in_zone(
+    call: &Expr,
+    args: &[Expr],
+    rebuild: impl Fn(Vec<Expr>) -> Expr,
+    schema: &DFSchema,
+    session_zone: Option<&str>,
+) -> Option<Expr> {
+    let session_zone = session_zone?;
+    let new_args: Vec<Option<Expr>> = args.iter().map(|argument| relabelled(argument, schema, session_zone)).collect();
+    new_args.iter().flatten().next()?;
+    let new_args = new_args.into_iter().zip(args).map(|(new, old)| new.unwrap_or_else(|| old.clone()));
+    rebuild(new_args.collect()).cast_to(&call.get_type(schema).ok()?, schema).ok()
+}
+
+/// Returns a cast between an instant and a local date, time or text, by way of the session's zone.
+fn converted(
+    value: &Expr,
+    target: &DataType,
+    cast_as: fn(Expr, DataType) -> Expr,
+    schema: &DFSchema,
+    session_zone: Option<&str>,
+) -> Option<Expr> {
+    use DataType::{Date32, Date64, Time32, Time64, Timestamp};
+    let in_zone = |zone: &str, value: Expr| ScalarUDF::from(TimeZone::default()).call(vec![lit(zone), value]);
+    let between = match (value.get_type(schema).ok()?, target) {
+        (Timestamp(_, Some(zone)), Timestamp(_, None)) => in_zone(session_zone.unwrap_or(&zone), value.clone()),
+        (Timestamp(_, Some(_)), Date32 | Date64 | Time32(_) | Time64(_)) => relabelled(value, schema, session_zone?)?,
+        (Timestamp(_, Some(_)), _) if target.is_string() => relabelled(value, schema, session_zone?)?,
+        (Timestamp(_, None), Timestamp(_, Some(zone))) => in_zone(session_zone.unwrap_or(zone), value.clone()),
+        (Date32 | Date64, Timestamp(unit, Some(zone))) => {
+            in_zone(session_zone.unwrap_or(zone), cast_as(value.clone(), Timestamp(*unit, None)))
+        }
+        (source, Timestamp(unit, Some(zone))) if source.is_string() && session_zone? != &**zone => {
+            cast_as(value.clone(), Timestamp(*unit, session_zone.map(Into::into)))
+        }
+        _ => return None,
+    };
+    Some(cast_as(between, target.clone()))
+}
+
+/// Postgres' `timezone(zone, time)`: the time on that zone's clocks at an instant, or the instant at which they show a time.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct TimeZone(Signature);
+
+impl Default for TimeZone {
+    fn default() -> Self {
+        Self(Signature::user_defined(Volatility::Immutable))
+    }
+}
+
+impl ScalarUDFImpl for TimeZone {
+    fn name(&self) -> &str {
+        "timezone"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
+        match types {
+            [_, time @ DataType::Timestamp(..)] => Ok(vec![DataType::Utf8, time.clone()]),
+            [_, _] => Ok(vec![DataType::Utf8, DataType::Timestamp(TimeUnit::Nanosecond, None)]),
+            _ => plan_err!("timezone takes a zone and a timestamp"),
+        }
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        internal_err!("the type of timezone depends on its zone")
+    }
+
+    fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
+        let zone = call.scalar_arguments[0].and_then(ScalarValue::try_as_str).flatten();
+        let zone =
+            zone.ok_or_else(|| plan_datafusion_err!("a time zone must be a constant, such as 'America/Denver'"))?;
+        parse_zone(zone)?;
+        let DataType::Timestamp(unit, has_zone) = call.arg_fields[1].data_type() else {
+            return internal_err!("the time was not coerced");
+        };
+        let data_type = DataType::Timestamp(*unit, has_zone.is_none().then(|| zone.into()));
+        Ok(Arc::new(Field::new(self.name(), data_type, call.arg_fields[1].is_nullable())))
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let (ColumnarValue::Scalar(zone), DataType::Timestamp(unit, result_zone)) = (&call.args[0], call.return_type())
+        else {
+            return internal_err!("timezone was not planned");
+        };
+        let zone = parse_zone(&zone.to_string())?;
+        let ticks_per_second = match unit {
+            TimeUnit::Second => 1,
+            TimeUnit::Millisecond => 1_000,
+            TimeUnit::Microsecond => 1_000_000,
+            TimeUnit::Nanosecond => 1_000_000_000,
+        };
+        let shift = |ticks: i64| {
+            let time = DateTime::from_timestamp(ticks.div_euclid(ticks_per_second), 0)?.naive_utc();
+            let seconds = if result_zone.is_some() { -offset_of_local(zone, time)? } else { offset_at(zone, time) };
+            ticks.checked_add(seconds * ticks_per_second)
+        };
+        let ticks = cast_array(&call.args[1].to_array(call.number_rows)?, &DataType::Int64)?;
+        let out_of_range = || exec_datafusion_err!("a timestamp is out of range");
+        let shifted: Int64Array =
+            ticks.as_primitive::<Int64Type>().try_unary(|ticks| shift(ticks).ok_or_else(out_of_range))?;
+        Ok(ColumnarValue::Array(cast_array(&shifted, call.return_type())?))
+    }
+}
+
+/// Returns the seconds by which a zone is ahead of UTC at an instant.
+fn offset_at(zone: Tz, utc: NaiveDateTime) -> i64 {
+    zone.offset_from_utc_datetime(&utc).fix().local_minus_utc().into()
+}
+
+/// Returns that offset for a time on the zone's clocks. As in Postgres, a time that they repeat is the later one, and a
+/// time that they skip has the offset from before the change.
+fn offset_of_local(zone: Tz, local: NaiveDateTime) -> Option<i64> {
+    match zone.offset_from_local_datetime(&local).latest() {
+        Some(offset) => Some(offset.fix().local_minus_utc().into()),
+        None => Some(offset_at(zone, local.checked_sub_signed(TimeDelta::days(1))?)),
+    }
+}

@@ -1,0 +1,72 @@
+//! Folders such as `month=1`, whose names hold a column's value for the files in them.
+
+use datafusion::arrow::array::{ArrayRef, AsArray, StringArray};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
+use datafusion::object_store::path::PathPart;
+use percent_encoding::percent_decode_str;
+
+use crate::listing::ListedFile;
+
+/// What Hive, Spark and Polars write for NULL.
+const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+/// What DuckDB writes. In a column of text it is text.
+const NULL_WORD: &str = "NULL";
+
+/// Returns the name of the folder for one value. It is escaped as in a URL.
+pub(crate) fn folder_name(column: &str, value: Option<&str>) -> String {
+    let escape = |text: &str| PathPart::from(text).as_ref().replace('=', "%3D");
+    let value = match value {
+        None => NULL.into(),
+        Some(NULL) => NULL.replacen('_', "%5F", 1),
+        Some(value) => escape(value),
+    };
+    format!("{}={value}", escape(column))
+}
+
+/// Returns each column that a file's folders name, with its value.
+fn keys(file: &ListedFile) -> impl Iterator<Item = (String, Option<String>)> {
+    let unescape = |text: &str| percent_decode_str(text).decode_utf8().map_or_else(|_| text.to_owned(), String::from);
+    let pairs = file.folders.iter().filter_map(|folder| folder.split_once('='));
+    pairs.map(move |(column, value)| (unescape(column), (value != NULL).then(|| unescape(value))))
+}
+
+/// Returns the columns that the files' folders name, in the order in which they first appear.
+pub(crate) fn column_names(files: &[ListedFile]) -> Vec<String> {
+    let mut names = Vec::new();
+    for (name, _) in files.iter().flat_map(keys) {
+        if !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    names
+}
+
+/// Returns a file's value in a column, as text. It is NULL if no folder names that column.
+pub(crate) fn value(file: &ListedFile, column: &Field) -> Option<String> {
+    let (_, value) = keys(file).filter(|(name, _)| name.eq_ignore_ascii_case(column.name())).last()?;
+    value.filter(|value| column.data_type().is_string() || !(value == NULL_WORD || value.is_empty()))
+}
+
+/// Returns a column with the first type in which each value is written as it stands. So `01` and `1.10` stay text.
+pub(crate) fn infer_field(files: &[ListedFile], name: &str) -> Field {
+    let types = [
+        DataType::Int64,
+        DataType::Float64,
+        DataType::Boolean,
+        DataType::Date32,
+        DataType::Timestamp(TimeUnit::Microsecond, None),
+    ];
+    let fits = |field: &Field| {
+        let texts: StringArray = files.iter().map(|file| value(file, field)).collect();
+        let rewritten: Option<ArrayRef> =
+            cast(&texts, field.data_type()).and_then(|values| cast(&values, &DataType::Utf8)).ok();
+        let is_same = |(old, new): (Option<&str>, Option<&str>)| {
+            old == new || old == new.and_then(|new| new.strip_suffix(".0")).or(Some(""))
+        };
+        texts.iter().any(|text| text.is_some())
+            && rewritten.is_some_and(|rewritten| texts.iter().zip(rewritten.as_string::<i32>()).all(is_same))
+    };
+    let mut fields = types.into_iter().map(|data_type| Field::new(name, data_type, true));
+    fields.find(fits).unwrap_or_else(|| Field::new(name, DataType::Utf8, true))
+}

@@ -1,0 +1,67 @@
+//! Reads the rows of a profiled CSV file as Arrow arrays.
+
+use std::ops::{ControlFlow, Range};
+
+use arrow_array::ArrayRef;
+use arrow_schema::Field;
+use serde::{Deserialize, Serialize};
+
+use super::rows::RowFormat;
+use crate::blocks::{Block, read_blocks};
+use crate::cells::{CellParser, ColumnBuilder, Style};
+use crate::error::{error, excerpt};
+use crate::source::{Source, Text};
+use crate::{ReadOptions, Result};
+
+/// Where a file's rows are, and how they are written.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct CsvLayout {
+    /// The name of the file's encoding, unless it is UTF-8.
+    pub(super) encoding: Option<String>,
+    pub(super) format: RowFormat,
+    pub(super) blocks: Vec<Block>,
+}
+
+impl CsvLayout {
+    pub fn delimiter(&self) -> u8 {
+        self.format.dialect.delimiter
+    }
+
+    /// Gives `emit` the arrays and the number of rows of each block in `range`, until it breaks.
+    ///
+    /// Each of `columns` is a field to make, with the position and the style of its cells.
+    pub fn read(
+        &self,
+        source: &dyn Source,
+        range: Range<u64>,
+        columns: &[(&Field, usize, Style)],
+        options: &ReadOptions,
+        mut emit: impl FnMut(Vec<ArrayRef>, usize) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let parser = CellParser::new(options)?;
+        let builders = columns.iter().map(|&(field, _, style)| ColumnBuilder::new(field.data_type(), style, &parser));
+        let mut builders = builders.collect::<Result<Vec<_>>>()?;
+        read_blocks(Text::new(source, self.encoding.as_deref()), &self.blocks, range, |block, start| {
+            let mut n_rows = 0;
+            self.format.for_each_row(block, start, |row| {
+                for (builder, &(field, position, _)) in builders.iter_mut().zip(columns) {
+                    let cell = row.fields.get(position).unwrap_or_default();
+                    if !builder.push(if self.format.dialect.is_padded { cell.trim() } else { cell }) {
+                        let (line, cell, name, data_type) =
+                            (row.line(), excerpt(cell), field.name(), field.data_type());
+                        return Err(error!(
+                            "line {line} has '{cell}' in the column {name}, whose type is {data_type}. Declare the \
+                             column as TEXT, or give the option null_values, date_format or decimal_mark"
+                        ));
+                    }
+                }
+                n_rows += 1;
+                Ok(())
+            })?;
+            let finish = |(builder, (field, ..)): (&mut ColumnBuilder, &(&Field, usize, Style))| {
+                builder.finish().map_err(|cause| error!("a value does not fit the column {}: {cause}", field.name()))
+            };
+            emit(builders.iter_mut().zip(columns).map(finish).collect::<Result<_>>()?, n_rows)
+        })
+    }
+}

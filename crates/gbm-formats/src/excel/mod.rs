@@ -1,0 +1,7 @@
+//! Excel workbooks.
+
+mod read;
+mod write;
+
+pub(crate) use self::read::Sheet;
+pub use self::write::ExcelWriter;

@@ -1,0 +1,91 @@
+//! Reads a worksheet with `calamine`, as CSV text. Titles, totals and words for NULL are then found as in any CSV file.
+
+use std::io::Cursor;
+
+use calamine::{Data, ExcelDateTime, Range, Reader, SheetVisible, open_workbook_auto_from_rs};
+use chrono::NaiveTime;
+
+use crate::Result;
+use crate::error::error;
+use crate::source::Source;
+
+pub(crate) struct Sheet {
+    pub csv: Vec<u8>,
+    /// For each column, the last line of `csv` on which it has a cell that Excel does not store as text.
+    pub last_typed_lines: Vec<usize>,
+    /// The number of empty rows above the first line of `csv`.
+    pub n_rows_above: usize,
+    pub warning: Option<String>,
+}
+
+impl Sheet {
+    /// Reads the sheet of this name, or else the first visible one that is not empty.
+    pub fn read(source: &dyn Source, name: Option<&str>) -> Result<Self> {
+        let mut bytes = Vec::new();
+        source.open(0)?.read_to_end(&mut bytes)?;
+        let mut workbook = open_workbook_auto_from_rs(Cursor::new(&bytes[..]))
+            .map_err(|_| error!("it is no Excel workbook, or it is damaged or has a password"))?;
+        let all = workbook.sheets_metadata().to_vec();
+        let visible: Vec<&str> = all
+            .iter()
+            .filter(|sheet| sheet.visible == SheetVisible::Visible)
+            .map(|sheet| sheet.name.as_str())
+            .collect();
+        if let Some(name) = name {
+            let Some(sheet) = all.iter().find(|sheet| sheet.name.to_lowercase() == name.to_lowercase()) else {
+                return Err(error!("it has no sheet '{name}'. Its sheets are: {}", visible.join(", ")));
+            };
+            return Self::of_cells(&workbook.worksheet_range(&sheet.name)?, None);
+        }
+        for (position, name) in visible.iter().enumerate() {
+            let (cells, later) = (workbook.worksheet_range(name)?, visible[position + 1..].join(", "));
+            if !cells.is_empty() {
+                let remedy = "CREATE EXTERNAL TABLE t STORED AS XLSX LOCATION '...' OPTIONS (sheet '...')";
+                let warning =
+                    format!("its sheet {name} was read. It also has: {later}. To read one of those: {remedy}");
+                return Self::of_cells(&cells, Some(warning).filter(|_| !later.is_empty()));
+            }
+        }
+        Self::of_cells(&Range::empty(), None)
+    }
+
+    fn of_cells(cells: &Range<Data>, warning: Option<String>) -> Result<Self> {
+        let (mut writer, mut last_typed_lines, mut line) =
+            (csv::Writer::from_writer(Vec::new()), vec![0; cells.width()], 1);
+        for row in cells.rows() {
+            let texts: Vec<String> = row.iter().map(cell_text).collect();
+            for (last_typed_line, cell) in last_typed_lines.iter_mut().zip(row) {
+                if !matches!(cell, Data::String(_) | Data::Empty | Data::Error(_)) {
+                    *last_typed_line = line;
+                }
+            }
+            line += 1 + texts.iter().map(|text| text.matches('\n').count()).sum::<usize>();
+            writer.write_record(&texts)?;
+        }
+        let csv = writer.into_inner().map_err(|failure| failure.into_error())?;
+        Ok(Self { csv, last_typed_lines, n_rows_above: cells.start().map_or(0, |(row, _)| row as usize), warning })
+    }
+}
+
+fn cell_text(cell: &Data) -> String {
+    // Past this, Excel's floats are no longer exact whole numbers, and their digits would be taken for a code.
+    const MAX_WHOLE_NUMBER: f64 = 1e15;
+    match cell {
+        Data::DateTime(time) => time_text(time).unwrap_or_else(|| time.as_f64().to_string()),
+        Data::Float(number) if number.abs() >= MAX_WHOLE_NUMBER => format!("{number:e}"),
+        other => other.to_string(),
+    }
+}
+
+/// Returns a date, a timestamp or a time of day in ISO 8601, and a longer duration as hours, minutes and seconds.
+fn time_text(time: &ExcelDateTime) -> Option<String> {
+    if (0.0..1.0).contains(&time.as_f64()) {
+        return Some((NaiveTime::MIN + time.as_duration()?).to_string());
+    }
+    if time.is_duration() {
+        let (sign, seconds) = (if time.as_f64() < 0.0 { "-" } else { "" }, time.as_duration()?.num_seconds().abs());
+        return Some(format!("{sign}{:02}:{:02}:{:02}", seconds / 3_600, seconds / 60 % 60, seconds % 60));
+    }
+    let time = time.as_datetime()?;
+    Some(if time.time() == NaiveTime::MIN { time.date().to_string() } else { time.to_string() })
+}

@@ -1,0 +1,134 @@
+//! JSON files: an object on each line, or one array of objects.
+
+mod shape;
+
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+use arrow_schema::{Field, Schema};
+use encoding_rs::{Encoding, UTF_8};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+pub(crate) use self::shape::Shape;
+use crate::Result;
+use crate::blocks::{Block, Mapped, Position, map_blocks, read_blocks};
+use crate::error::{error, excerpt};
+use crate::source::{Source, Text, mark_length, read_more};
+
+const BATCH_ROWS: usize = 8_192;
+
+/// Where a file's rows are.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct JsonLayout {
+    /// The name of the file's encoding, unless it is UTF-8.
+    encoding: Option<String>,
+    blocks: Vec<Block>,
+}
+
+pub(crate) struct JsonProfile {
+    pub layout: JsonLayout,
+    pub columns: IndexMap<String, Shape>,
+    pub n_rows: usize,
+}
+
+/// Reads a whole file once, to check it and to learn what each key holds.
+pub(crate) fn profile(source: &dyn Source, n_threads: usize) -> Result<JsonProfile> {
+    const SAMPLE_BYTES: usize = 4_096;
+    let mut sample = Vec::new();
+    read_more(&mut source.open(0)?, SAMPLE_BYTES, &mut sample)?;
+    let encoding =
+        Encoding::for_bom(&sample).filter(|&(found, _)| found != UTF_8).map(|(found, _)| found.name().to_owned());
+    let text = Text::new(source, encoding.as_deref());
+    sample.clear();
+    read_more(&mut text.open(0)?, SAMPLE_BYTES, &mut sample)?;
+    let (mark, sample) = sample.split_at(mark_length(&sample));
+    let start = Position::START.after(mark);
+
+    let Mapped { mut blocks, tail, tail_start } = if sample.trim_ascii_start().starts_with(b"[") {
+        // An array has no line at which it could be cut, so it is one block.
+        let mut tail = Vec::new();
+        text.open(start.offset)?.read_to_end(&mut tail)?;
+        Mapped { blocks: Vec::new(), tail, tail_start: start }
+    } else {
+        map_blocks(text, start, n_threads, |text, _| Ok(whole_rows(text)), summarise)?
+    };
+    blocks.push((Block::new(tail_start, &tail), summarise(&tail, tail_start)?));
+
+    let mut whole = Shape::Object(IndexMap::new());
+    blocks.iter().for_each(|(_, (shape, _))| whole.merge(shape));
+    let Shape::Object(columns) = whole else { unreachable!("every row is an object") };
+    let n_rows = blocks.iter().map(|(_, (_, n_rows))| n_rows).sum();
+    let layout = JsonLayout { encoding, blocks: blocks.into_iter().map(|(block, _)| block).collect() };
+    Ok(JsonProfile { layout, columns, n_rows })
+}
+
+/// Returns the length of the whole rows with which `text` begins: those before a line that opens an object, and follows
+/// one that closes an object. Within a row, a comma would stand between the two.
+fn whole_rows(text: &[u8]) -> usize {
+    let mut line_starts = memchr::memrchr_iter(b'\n', text).map(|end| end + 1);
+    let is_between_rows = |&start: &usize| {
+        text[start..].trim_ascii_start().starts_with(b"{") && text[..start].trim_ascii_end().ends_with(b"}")
+    };
+    line_starts.find(is_between_rows).unwrap_or(0)
+}
+
+/// Returns the shape of a block's rows, and their number.
+fn summarise(block: &[u8], start: Position) -> Result<(Shape, usize)> {
+    let (mut shape, rows) = (Shape::Unknown, rows_of(block, start)?);
+    for row in &rows {
+        if !row.get().starts_with('{') {
+            return Err(error!("each row must be a JSON object, but one is {}", excerpt(row.get())));
+        }
+        shape.add(row, 0).map_err(|cause| error!("a row is not valid JSON: {cause}: {}", excerpt(row.get())))?;
+    }
+    Ok((shape, rows.len()))
+}
+
+fn rows_of(block: &[u8], start: Position) -> Result<Vec<&RawValue>> {
+    let rows = match block.trim_ascii_start().starts_with(b"[") {
+        true => serde_json::from_slice(block),
+        false => serde_json::Deserializer::from_slice(block).into_iter().collect(),
+    };
+    rows.map_err(|cause| {
+        // The parser's message ends with a line that it counts from the start of the block.
+        let message = cause.to_string();
+        let problem = message.split(" at line ").next().unwrap_or_default();
+        error!(
+            "line {} is not valid JSON at column {}: {problem}",
+            start.line + cause.line().max(1) - 1,
+            cause.column()
+        )
+    })
+}
+
+impl JsonLayout {
+    /// Gives `emit` the arrays and the number of rows of each batch in `range`, until it breaks.
+    ///
+    /// Each of `fields` has the name of a key.
+    pub fn read(
+        &self,
+        source: &dyn Source,
+        range: Range<u64>,
+        fields: Vec<Field>,
+        mut emit: impl FnMut(Vec<ArrayRef>, usize) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let builder = arrow_json::ReaderBuilder::new(Arc::new(Schema::new(fields)));
+        // A key that holds both numbers and strings is text.
+        let mut decoder = builder.with_batch_size(BATCH_ROWS).with_coerce_primitive(true).build_decoder()?;
+        read_blocks(Text::new(source, self.encoding.as_deref()), &self.blocks, range, |block, start| {
+            for rows in rows_of(block, start)?.chunks(BATCH_ROWS) {
+                for row in rows {
+                    decoder.decode(row.get().as_bytes())?;
+                }
+                let arrays = decoder.flush()?.map(|batch| batch.columns().to_vec()).unwrap_or_default();
+                if emit(arrays, rows.len())?.is_break() {
+                    return Ok(ControlFlow::Break(()));
+                }
+            }
+            Ok(ControlFlow::Continue(()))
+        })
+    }
+}

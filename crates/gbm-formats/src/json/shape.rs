@@ -1,0 +1,94 @@
+//! What the values under one JSON key look like, and the Arrow type that holds them all.
+
+use std::borrow::Cow;
+
+use arrow_schema::{DataType, Field};
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::cells::{CellStats, Look};
+
+/// Arrow's own walks through a type are recursive, so a deeper value would overflow the stack.
+const MAX_DEPTH: usize = 64;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Shape {
+    /// Only `null` so far.
+    #[default]
+    Unknown,
+    Scalar(CellStats),
+    List(Box<Shape>),
+    /// The keys are in the order in which they first appear.
+    Object(IndexMap<String, Shape>),
+    /// No one type holds the values: they mix objects, lists and scalars, or are nested too deeply.
+    Irregular,
+}
+
+/// A key that borrows from the text unless it has an escape.
+#[derive(Deserialize, PartialEq, Eq, Hash)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl Shape {
+    /// Adds a value. It is kept as text until here, since parsing it would round a long whole number.
+    pub fn add(&mut self, value: &RawValue, depth: usize) -> serde_json::Result<()> {
+        let text = value.get();
+        let first = text.as_bytes()[0];
+        if let (Self::Unknown, false) = (&self, first == b'n') {
+            *self = match first {
+                b'{' => Self::Object(IndexMap::new()),
+                b'[' => Self::List(Box::default()),
+                _ => Self::Scalar(CellStats::default()),
+            };
+        }
+        match (&mut *self, first) {
+            (_, b'n') => {}
+            _ if depth > MAX_DEPTH => *self = Self::Irregular,
+            (Self::Object(fields), b'{') => {
+                for (Key(key), value) in serde_json::from_str::<IndexMap<Key, &RawValue>>(text)? {
+                    let position = fields.get_index_of(&*key);
+                    let position = position.unwrap_or_else(|| fields.insert_full(key.into(), Self::Unknown).0);
+                    fields[position].add(value, depth + 1)?;
+                }
+            }
+            (Self::List(item), b'[') => {
+                serde_json::from_str::<Vec<&RawValue>>(text)?
+                    .into_iter()
+                    .try_for_each(|value| item.add(value, depth + 1))?;
+            }
+            (Self::Scalar(cells), b'"') => cells.add(&text[1..text.len() - 1], Look::of_json_string),
+            (Self::Scalar(cells), b't' | b'f') => cells.add(text, |_| Look::BOOLEAN),
+            (Self::Scalar(cells), b'-' | b'0'..=b'9') => cells.add(text, Look::of_json_number),
+            _ => *self = Self::Irregular,
+        }
+        Ok(())
+    }
+
+    /// Adds the values of a later block or file.
+    pub fn merge(&mut self, later: &Self) {
+        match (&mut *self, later) {
+            (_, Self::Unknown) => {}
+            (Self::Unknown, _) => *self = later.clone(),
+            (Self::Scalar(cells), Self::Scalar(later)) => cells.merge(later),
+            (Self::List(item), Self::List(later)) => item.merge(later),
+            (Self::Object(fields), Self::Object(later)) => {
+                later.iter().for_each(|(key, later)| fields.entry(key.clone()).or_default().merge(later));
+            }
+            _ => *self = Self::Irregular,
+        }
+    }
+
+    /// Returns `None` if the shape, or a part of it, is irregular.
+    pub fn data_type(&self) -> Option<DataType> {
+        Some(match self {
+            Self::Unknown => DataType::Null,
+            Self::Scalar(cells) => cells.data_type(),
+            Self::List(item) => DataType::new_list(item.data_type()?, true),
+            Self::Object(fields) => {
+                let fields = fields.iter().map(|(key, shape)| Some(Field::new(key, shape.data_type()?, true)));
+                DataType::Struct(fields.collect::<Option<_>>()?)
+            }
+            Self::Irregular => return None,
+        })
+    }
+}
