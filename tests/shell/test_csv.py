@@ -1,14 +1,14 @@
-"""CSV files as people save them give the clean file's trees, or an error that the manual's remedy mends."""
+"""CSV files as people save them give the clean file's trees, or a message that names the option to give."""
 
+import csv
 import gzip
+import json
 import re
 
 import polars as pl
 import pytest
 
 TRAIN = "SELECT gbm_trees(gbm_train(price, t.*, {n_trees: 3})) AS trees FROM "
-AS_TEXT = "(größe TEXT, area TEXT, sold TEXT, town TEXT, price TEXT)"
-RECAST = "try_cast(größe AS DOUBLE) AS größe, try_cast(area AS INT) AS area, try_cast(sold AS DATE) AS sold"
 
 SALES = pl.select(row=pl.int_range(1500)).select(
     größe=pl.when(pl.col("row") != 1400).then(pl.col("row") * 37 % 881 / 8),
@@ -24,6 +24,29 @@ CLEAN = SALES.write_csv()
 def expected(shell):
     SALES.write_parquet(shell.folder / "clean.parquet")
     return shell.rows(TRAIN + "'clean.parquet' t")
+
+
+def with_areas(write):
+    return SALES.with_columns(area=pl.Series(list(map(write, SALES["area"]))))
+
+
+def read(shell, text, sql="SELECT * FROM t", columns="", options=""):
+    """Run a query on a file with this text, and return the finished process."""
+    (shell.folder / "t.csv").write_bytes(text.encode() if isinstance(text, str) else text)
+    table = f"CREATE EXTERNAL TABLE t {columns} STORED AS CSV LOCATION 't.csv' {options and f'OPTIONS ({options})'}"
+    return shell.run("--format", "json", "-c", f"{table}; {sql}")
+
+
+def rows(*arguments, **options):
+    done = read(*arguments, **options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout or "[]")
+
+
+def refusal(*arguments, **options):
+    done = read(*arguments, **options)
+    assert (done.returncode, done.stdout) == (1, "")
+    return done.stderr
 
 
 SEMICOLONS, (HEADER, BODY) = SALES.write_csv(separator=";"), CLEAN.split("\n", 1)
@@ -47,6 +70,28 @@ FORMS = {
     "spaces around the target's name": CLEAN.replace("price", " price "),
     "Windows' encoding": SEMICOLONS.encode("cp1252"),
     "UTF-16": SALES.write_csv(separator="\t").encode("utf-16"),
+    "old Mac line ends": CLEAN.replace("\n", "\r"),
+    "padded title": "Sales,,,,\n,,,,\n" + CLEAN,
+    "details of the export": "Exported;2024-01-31\nBy;accounts\n" + SEMICOLONS,
+    "names of groups": "Size,,Sale,,\n" + CLEAN,
+    "units": f"{HEADER}\nm,m2,,,CHF\n{BODY}",
+    "totals": CLEAN + f"Total,{SALES['area'].sum()},,,{SALES['price'].sum()}\n",
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "late NA": SALES.write_csv(null_value="NA"),
+    "early n/a": SALES.reverse().write_csv(null_value="n/a"),
+    "error cells": SALES.write_csv(null_value="#DIV/0!"),
+    "decimal commas": SALES.write_csv(separator=";", decimal_comma=True),
+    "decimal commas and tabs": SALES.write_csv(separator="\t", decimal_comma=True),
+    "commas for thousands": with_areas("{:,}".format).write_csv(),
+    "points for thousands": with_areas(lambda area: f"{area:,}".replace(",", ".")).write_csv(
+        separator=";", decimal_comma=True
+    ),
+    "spaces for thousands": with_areas(lambda area: f"{area:,}".replace(",", "\u202f")).write_csv(),
+    **{
+        f"dates as {form}": SALES.write_csv(date_format=form)
+        for form in ["%Y/%m/%d", "%d/%m/%Y", "%-m/%-d/%Y", "%d.%m.%Y", "%-d %b %Y", "%d-%b-%Y"]
+    },
+    "dates in words": SALES.with_columns(pl.col("sold").dt.to_string("%B %-d, %Y")).write_csv(),
 }
 
 
@@ -69,23 +114,6 @@ def test_other_names(shell, expected, name):
     assert shell.rows(f"{TRAIN} '{name}' t") == expected
 
 
-def test_a_tidied_file_streams_and_a_view_of_it_follows_the_file(shell):
-    rows = "".join(f"{row}, x\n" for row in range(20_000))
-    (shell.folder / "t.csv").write_text(f"n, text\n{rows}")
-    replace = "COPY (SELECT 7 AS n, 'y' AS text) TO 't.csv'"
-    ask = "SELECT sum(n) AS n, max(text) AS text FROM v"
-    first, _, second = shell.results("-c", f"CREATE VIEW v AS SELECT * FROM 't.csv'; {ask}; {replace}; {ask}")
-    assert (first, second) == ([{"n": sum(range(20_000)), "text": "x"}], [{"n": 7, "text": "y"}])
-
-
-@pytest.mark.parametrize(
-    "text", ["#,b\n1,2\n3,4\n5,6\n", "a\nx y\nz w\nu v\n", "a,b\n1,x;y;z;w\n2,x;y;z;w\n3,x;y;z;w\n"]
-)
-def test_a_file_that_is_plain_csv_is_read_as_that(shell, text):
-    (shell.folder / "t.csv").write_text(text)
-    assert shell.rows("SELECT * FROM 't.csv'") == pl.read_csv(text.encode()).to_dicts()
-
-
 def test_a_name_in_another_case_must_fit_one_column(shell):
     (shell.folder / "t.csv").write_text("Price,PRICE,Area,id\n1,2,3,7\n4,5,-6,8\n")
     assert "No field named price" in shell.error("-c", "SELECT price FROM 't.csv'")
@@ -98,80 +126,211 @@ def test_a_name_in_another_case_must_fit_one_column(shell):
     ]
 
 
+def test_a_view_follows_its_file(shell):
+    (shell.folder / "t.csv").write_text("n, text\n" + "".join(f"{row}, x\n" for row in range(20_000)))
+    replace = "COPY (SELECT 'y' AS text, 7 AS n) TO 't.csv'"
+    view, ask = "CREATE VIEW v AS SELECT * FROM 't.csv'", "SELECT sum(n) AS n, max(text) AS text FROM v"
+    first, _, second = shell.results("-c", f"{view}; {ask}; {replace}; {ask}")
+    assert (first, second) == ([{"n": sum(range(20_000)), "text": "x"}], [{"n": 7, "text": "y"}])
+    for columns, message in [
+        ("'007' AS n, 'y' AS text", "was Int64, and now holds Utf8"),
+        ("7 AS n", "no longer have"),
+    ]:
+        assert message in shell.error("-c", f"{replace}; {view}; COPY (SELECT {columns}) TO 't.csv'; {ask}")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "#,b\n1,2\n3,4\n5,6\n",
+        "a\nx y\nz w\nu v\n",
+        "a,b\n1,x;y;z;w\n2,x;y;z;w\n3,x;y;z;w\n",
+        "tags\na;b;c\nd;e;f\ng;h;i\nj;k;l\n",
+        ",a\n0,x\n1,y\n",
+        "country,2020,2021\nFR,1.5,2.5\nNA,3.5,4.5\n",
+        'part,n\npipe 12" long,1\n"a ""b"", c",2\n',
+        "company,sales\nShell,1\nBP,2\nTotal,7\n",
+        "name,a,b\nann,unknown,unknown\n" + "bob,1,2\n" * 5,
+    ],
+)
+def test_a_file_that_is_plain_csv_is_read_as_that(shell, text):
+    (shell.folder / "t.csv").write_text(text)
+    found = shell.run("--format", "csv", "-c", "SELECT * FROM 't.csv'").stdout
+    assert list(csv.reader(found.splitlines())) == list(csv.reader(text.splitlines()))
+
+
 REMEDIES = {
-    "decimal commas": (
+    "decimal commas between commas": (
         SALES.write_csv(decimal_comma=True),
-        "is text.*,(.|\n)*replace",
-        "",
-        "",
-        "replace(größe, ',', '.')::DOUBLE AS größe, replace(price, ',', '.')::DOUBLE AS price",
+        "größe .*decimal_mark ','",
+        "decimal_mark ','",
     ),
-    "late NA": (
-        SALES.write_csv(null_value="NA"),
-        "parsing value 'NA'.*\n.*schema_infer_max_rec",
-        "",
-        "schema_infer_max_rec 1000000",
-        RECAST,
+    "another word for NULL": (SALES.write_csv(null_value="k.A."), "'k.A.'(.|\n)*null_values", "null_values 'x,k.A.'"),
+    "years of two digits": (
+        SALES.write_csv(date_format="%d/%m/%y"),
+        "'sold' is text(.|\n)*date_format",
+        "date_format '%d/%m/%y'",
     ),
-    "early NA": (SALES.reverse().write_csv(null_value="NA"), "'größe' is text.*'NA'", "", "", RECAST),
-    "thousands": (
-        SALES.with_columns(area=pl.Series(f"${area:,}" for area in SALES["area"])).write_csv(),
-        "'area' is text",
-        "",
-        "",
-        "translate(area, ',$', '')::DOUBLE AS area",
-    ),
-    "day first": (
-        SALES.write_csv(date_format="%d/%m/%Y"),
-        "'sold' is text.*dates.*\n.*to_date",
-        "",
-        "",
-        "to_date(sold, '%d/%m/%Y') AS sold",
-    ),
-    "padded title": ("Sales,,,,\n\n" + CLEAN, "skip_rows", "", "skip_rows 2", "town AS town"),
-    "padded title and declared columns": (
-        "Sales,,,,\n" + CLEAN,
-        "skip_rows",
-        AS_TEXT,
-        "skip_rows 1",
-        RECAST + ", try_cast(price AS DOUBLE) AS price",
-    ),
-    "footer": (CLEAN + "The end\n", "truncated_rows", "", "truncated_rows true, schema_infer_max_rec 9999", RECAST),
-    "units": (
-        SALES.with_columns(area=pl.format("{} m2", "area")).write_csv(),
-        "'area' is text.*m2",
-        "",
-        "",
-        "split_part(area, ' ', 1)::INT AS area",
-    ),
+    "footer": (CLEAN + "The end\n\n", "line 1502 has 1 fields.*The end\n.*skip_footer 1", "skip_footer 1"),
 }
 
 
 @pytest.mark.parametrize("form", REMEDIES)
-def test_forms_that_need_a_remedy(shell, expected, form):
-    text, message, columns, option, casts = REMEDIES[form]
-    (shell.folder / "t.csv").write_bytes(text.encode())
-    assert re.search(message, shell.error("-c", TRAIN + "'t.csv' t"))
-    table = f"CREATE EXTERNAL TABLE raw {columns} STORED AS CSV LOCATION 't.csv' {option and f'OPTIONS ({option})'};"
-    assert shell.rows(f"{table} {TRAIN} (SELECT * REPLACE ({casts}) FROM raw) t") == expected
+def test_forms_that_need_an_option(shell, expected, form):
+    text, message, option = REMEDIES[form]
+    assert re.search(message, refusal(shell, text, TRAIN + "t"))
+    assert rows(shell, text, TRAIN + "t", options=option) == expected
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "data_type", "value"),
+    [
+        ("", "5", "Int64", 5),
+        ("1", "0.75", "Float64", 0.75),
+        ("1", "HQ", "Utf8", "HQ"),
+        ("1", "00740", "Utf8", "00740"),
+        ("1", "123456789012345678901", "Utf8", "123456789012345678901"),
+        ("0.5", "9007199254740993", "Utf8", "9007199254740993"),
+        ("1", "(12)", "Int64", -12),
+        ("+41", "+44", "Utf8", "+44"),
+        ("true", "FALSE", "Boolean", False),
+        ("true", "maybe", "Utf8", "maybe"),
+        ("x", "NA", "Utf8", "NA"),
+        ("2024-01-31", "2024-01-31 10:30", "Timestamp(µs)", "2024-01-31T10:30:00"),
+        ("2024-01-31", "2024-02-30", "Utf8", "2024-02-30"),
+        ("2024-01-31T00:00:00", "2024-01-31T00:00:00.123456789", "Timestamp(ns)", "2024-01-31T00:00:00.123456789"),
+        ("2024-01-31T00:00:00Z", "2024-01-31 02:00:00+02", 'Timestamp(µs, "UTC")', "2024-01-31T00:00:00Z"),
+        ("01/02/2024", "1/31/2024 1:05 PM", "Timestamp(µs)", "2024-01-31T13:05:00"),
+        ("31/01/2024", "01/31/2024", "Utf8", "01/31/2024"),
+        ("2024.1.2", "2024.1.3", "Utf8", "2024.1.3"),
+        ("10:30:00", "23:59:59.5", "Time64(ns)", "23:59:59.500"),
+    ],
+)
+def test_a_type_fits_the_last_row_of_a_large_file_too(shell, first, last, data_type, value):
+    text = "filler,x\n" + f"{'a' * 1000},{first}\n" * 3000 + f"last,{last}\n"
+    found = rows(shell, text, "SELECT arrow_typeof(x) AS type, x FROM t WHERE filler = 'last'")
+    assert found == [{"type": data_type, "x": value}]
+
+
+def test_points_beside_semicolons_are_refused_until_something_settles_them(shell):
+    text = "id;sales\n1;5.177\n2;980\n"
+    assert "sales of t.csv is ambiguous" in refusal(shell, text)
+    assert rows(shell, text, "SELECT sum(id) AS n FROM t") == [{"n": 3}]
+    first = "SELECT sales FROM t WHERE id = 1"
+    for more, options, sales in [
+        ("", "decimal_mark ','", 5177),
+        ("", "decimal_mark '.'", 5.177),
+        ("3;1.5\n", "", 5.177),
+        ("3;1,5\n", "", 5177.0),
+    ]:
+        assert rows(shell, text + more, first, options=options) == [{"sales": sales}]
+    assert rows(shell, text, first, columns="(id INT, sales TEXT)") == [{"sales": "5.177"}]
+
+
+def test_dates_that_read_both_ways_stay_text_until_something_settles_them(shell):
+    text = "a,sold\n1,01/02/2024\n2,03/04/2024\n"
+    done = read(shell, text)
+    assert json.loads(done.stdout)[0]["sold"] == "01/02/2024"
+    assert "date_format" in done.stderr
+    assert "is ambiguous" in refusal(shell, text, columns="(a INT, sold DATE)")
+    assert rows(shell, "sold,paid\n01/02/2024,13/02/2024\n")[0]["sold"] == "2024-02-01"
+    assert rows(shell, text, options="date_format '%m/%d/%Y'")[0]["sold"] == "2024-01-02"
+    (shell.folder / "u.csv").write_text("a,sold\n3,02/13/2024\n")
+    assert shell.rows("SELECT sold FROM '*.csv' WHERE a = 1") == [{"sold": "2024-01-02"}]
+    found = rows(shell, "day,n\n20240131,20240131\n20240201,5\n", options="date_format '%Y%m%d'")
+    assert found[0] == {"day": "2024-01-31", "n": 20240131}
+
+
+def test_the_words_for_null_replace_the_usual_ones_and_hold_for_text_too(shell):
+    found = rows(shell, "a,b,c\n-999,none,NA\n1,x,1\n", options="null_values '-999, none'")
+    assert found == [{"c": "NA"}, {"a": 1, "b": "x", "c": "1"}]
+
+
+@pytest.mark.parametrize("delimiter", ["\t", ","])
+@pytest.mark.parametrize("closing", ['pipe 12" long', 'pipe 12"', "pipe"])
+def test_a_stray_quote_swallows_no_rows(shell, delimiter, closing):
+    names = [f"part {number}" for number in range(200)]
+    names[20], names[150] = '"Handy hook', closing
+    text = f"name{delimiter}stock\n" + "".join(f"{name}{delimiter}1\n" for name in names)
+    assert "a quote on line 22" in refusal(shell, text)
+    assert [row["name"] for row in rows(shell, text, options="quote ''")] == names
+
+
+def test_line_breaks_within_quotes_make_no_rows_in_a_file_of_many_blocks(shell):
+    frame = pl.select(n=pl.int_range(200_000)).with_columns(text=pl.format('say "hi"\n{},looks like a row', "n"))
+    sql = "SELECT count(text) AS n, sum(n) AS total, sum(length(text)) AS length FROM t"
+    expected = {"n": 200_000, "total": frame["n"].sum(), "length": frame["text"].str.len_chars().sum()}
+    assert rows(shell, frame.write_csv(), f"SET datafusion.optimizer.repartition_file_min_size = 1; {sql}") == [
+        expected
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "t.csv is empty"),
+        ("\n \n", "t.csv is empty"),
+        ("remark,remark,total\na,x,1\n", "the name remark twice"),
+        ("Names,,\nann,bob,cy\ndee,ed,flo\n", "skip_rows 1"),
+        ("a,b\n1,2\n3,4,5\n", "line 3 has 3 fields, but the header has 2: 3,4,5"),
+        ("a,b\r\n" + "1,2\r\n" * 500_000 + "3\r\n4,5\r\n", "line 500002 has 1 fields"),
+        ("a,b\nr1,1,2\nr2,3,4\nr3,5,6\n", "line 2 has 3 fields"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_malformed_file_is_refused_with_the_cause(shell, text, message):
+    assert message in refusal(shell, text)
+
+
+def test_a_title_above_text_is_skipped_by_an_option(shell):
+    assert rows(shell, "Names,,\nann,bob,cy\nd,e,f\n", options="skip_rows 1") == [{"ann": "d", "bob": "e", "cy": "f"}]
+
+
+def test_a_file_with_no_header_is_told(shell):
+    assert "has_header false" in read(shell, "5.1,3.5,setosa\n4.9,3.0,setosa\n4.7,3.2,setosa\n").stderr
+    assert rows(shell, "5.1,setosa\n", options="has_header false") == [{"column_1": 5.1, "column_2": "setosa"}]
+
+
+def test_a_row_of_totals_is_left_out_unless_an_option_keeps_it(shell):
+    text = "town,n\nBern,1\nChur,2\nTotal,3\n"
+    assert "total of the others" in read(shell, text).stderr
+    assert [len(rows(shell, text, options=options)) for options in ["", "skip_footer 0"]] == [2, 3]
+
+
+def test_files_join_by_name_whatever_their_order_case_and_style(shell):
+    (shell.folder / "a.csv").write_text("price,rooms\n100.5,1\n")
+    (shell.folder / "b.csv").write_bytes("Rooms;town;PRICE\n2;Zürich;1.200,5\n".encode("cp1252"))
+    (shell.folder / "c.csv").touch()
+    done = shell.run("--format", "csv", "-c", "SELECT * FROM '*.csv' ORDER BY rooms")
+    assert done.stdout == "price,rooms,town\n100.5,1,\n1200.5,2,Zürich\n"
+    assert "a.csv has no column town" in done.stderr
+    assert "b.csv: it is not UTF-8, and was read as windows-125" in done.stderr
+    (shell.folder / "d.csv").write_text("other,names\n1,2\n")
+    assert "d.csv: it has no column in common" in shell.error("-c", "SELECT * FROM '*.csv'")
+
+
+def test_declared_columns_match_by_name_and_else_in_order(shell):
+    columns, sql = "(price DECIMAL(20, 2), rooms SMALLINT)", "SELECT price::TEXT AS price, rooms FROM t"
+    for text in ["rooms,id,Price\n3.0,9,{}", "cost,beds\n{},3", "x,x\n{},3"]:
+        found = rows(shell, text.format("123456789012345678.91"), sql, columns=columns)
+        assert found == [{"price": "123456789012345678.91", "rooms": 3}]
+    assert "neither by name nor in order" in refusal(shell, "rooms,cost\n3,1\n", columns=columns)
+    assert "line 3 has '2.5' in the column rooms" in refusal(shell, "price,rooms\n1,2\n1,2.5\n", columns=columns)
+    assert "does not fit the column rooms" in refusal(shell, "price,rooms\n1,70000\n", columns=columns)
 
 
 def test_an_encoding_that_shows_late_is_named_by_an_option(shell):
-    (shell.folder / "t.csv").write_bytes(("n,town\n" + "1,Bern\n" * 2000 + "2,Zürich\n").encode("cp1252"))
-    assert "encoding 'windows-1252'" in shell.error("-c", "SELECT max(town) FROM 't.csv'")
-    table = "CREATE EXTERNAL TABLE t STORED AS CSV LOCATION 't.csv' OPTIONS (encoding 'windows-1252');"
-    assert shell.rows(f"{table} SELECT max(town) AS town FROM t") == [{"town": "Zürich"}]
+    text = ("n,town\n" + "1,Bern\n" * 200_000 + "2,Zürich\n").encode("cp1252")
+    assert re.search("line 200002 is invalid UTF-8.*encoding 'windows-1252'", refusal(shell, text))
+    assert rows(shell, text, "SELECT max(town) AS town FROM t", options="encoding 'latin1'") == [{"town": "Zürich"}]
 
 
-def test_a_guessed_encoding_is_told_and_never_spread_over_other_files(shell):
-    (shell.folder / "1.csv").write_bytes("a,b\ncafé,1\n".encode("cp1252"))
-    (shell.folder / "2.csv").write_bytes("a,b\ncafé,2\n".encode())
-    assert "1.csv is not UTF-8, and was read as windows-125" in shell.run("-c", "SELECT * FROM '1.csv'").stderr
-    assert "If all the files have one encoding" in shell.error("-c", "SELECT * FROM '*.csv'")
+def test_datafusions_own_options_still_apply(shell):
+    options = "delimiter '|', quote '''', escape '\\', comment '#', truncated_rows true, null_regex '^x+$'"
+    assert rows(shell, "a|b\n# skip\n'1|\\'2'|xx\n3\n", options=options) == [{"a": "1|'2"}, {"a": "3"}]
+    assert "there is no option delimeter" in refusal(shell, "a\n1\n", options="delimeter ';'")
 
 
-def test_a_padded_file_keeps_the_columns_of_its_folders(shell):
-    (shell.folder / "p/k=7").mkdir(parents=True)
-    (shell.folder / "p/k=7/x.csv").write_text("a, b\n1, x\n")
-    table = "CREATE EXTERNAL TABLE t STORED AS CSV LOCATION 'p/' PARTITIONED BY (k);"
-    assert shell.results("-c", f"{table} SELECT a, k FROM t; SELECT a, k FROM 'p/'") == [[{"a": 1, "k": "7"}]] * 2
+def test_a_pipe_is_read_once_and_queried_twice(shell):
+    sql = "CREATE EXTERNAL TABLE t STORED AS CSV LOCATION '/dev/stdin'; SELECT * FROM t UNION ALL SELECT * FROM t"
+    assert shell.run("--format", "csv", "-c", sql, stdin="a;b\n1;2,5\n").stdout == "a,b\n1,2.5\n1,2.5\n"

@@ -9,7 +9,7 @@ import threading
 import time
 import urllib.request
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, HTTPServer, ThreadingHTTPServer
 from pathlib import Path
 
 import lightgbm
@@ -158,7 +158,7 @@ class RepeatsTheKey(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body.encode())
 
-    do_GET = do_POST = do_PUT
+    do_GET = do_HEAD = do_POST = do_PUT
 
 
 def test_a_refusal_that_repeats_the_key_is_cut_short(shell):
@@ -172,3 +172,53 @@ def test_a_refusal_that_repeats_the_key_is_cut_short(shell):
         ]
         server.shutdown()
     assert [("InvalidAccessKeyId" in text, KEY in text) for text in told] == [(True, False)] * 2
+
+
+def test_a_copy_to_a_bucket_is_planned_and_replaced_as_one_to_a_disk_is(shell, lake):
+    sample = "SELECT value AS n, value % 2 AS k FROM range(1000) TABLESAMPLE (10 ROWS)"
+    options = f"OPTIONS (aws.access_key_id '{KEY}', aws.secret_access_key '{SECRET}')"
+    copy = f"COPY ({sample}) TO '{lake}/out/' STORED AS CSV PARTITIONED BY (k) {options};"
+    counts = f"SELECT count(n) AS n FROM '{lake}/out/'; SELECT count(k) AS n FROM '{lake}/*/k=*/*.csv'"
+    assert shell.results("-c", copy + copy + counts)[2:] == [[{"n": 10}]] * 2
+    assert SECRET not in str(shell.rows(f"EXPLAIN VERBOSE {copy}"))
+
+
+def test_a_large_file_is_uploaded_and_read_in_parts(shell, lake):
+    rows = "SELECT value AS n, repeat('x', 1000) AS filler FROM range(25000)"
+    sql = f"COPY ({rows}) TO '{lake}/big.csv'; SELECT sum(n) AS n FROM '{lake}/big.csv'"
+    assert shell.rows(sql) == [{"n": sum(range(25000))}]
+
+
+class FullBucket(BaseHTTPRequestHandler):
+    """Begins an upload and refuses its parts, which MinIO cannot be made to do on demand."""
+
+    def answer(self, status, body=""):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.requests.append(f"{self.command} {self.path}")
+        self.send_response(status)
+        self.send_header("Content-Length", len(body))
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    def do_HEAD(self):
+        self.answer(404)
+
+    def do_POST(self):
+        self.answer(200, "<InitiateMultipartUploadResult><UploadId>7</UploadId></InitiateMultipartUploadResult>")
+
+    def do_PUT(self):
+        self.answer(400, "<Error><Code>QuotaExceeded</Code></Error>")
+
+    def do_DELETE(self):
+        self.answer(204)
+
+
+def test_an_upload_that_fails_is_aborted(shell):
+    with ThreadingHTTPServer(("127.0.0.1", 0), FullBucket) as server:
+        server.requests = []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        shell.variables = variables(server.server_port)
+        message = shell.error("-c", "COPY (SELECT repeat('x', 1000) FROM range(25000)) TO 's3://lake/x.csv'")
+        server.shutdown()
+    assert "QuotaExceeded" in message
+    assert "DELETE /lake/x.csv?uploadId=7" in server.requests

@@ -190,3 +190,37 @@ def test_a_change_never_loses_its_condition(shell):
         "DELETE FROM t TABLESAMPLE BERNOULLI (10)",
     ]:
         assert "take a plain WHERE" in shell.error("-c", table + change)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "CREATE TABLE t (id INT PRIMARY KEY) AS VALUES (1), (1)",
+        "CREATE TABLE t (id INT, UNIQUE (id))",
+        "CREATE EXTERNAL TABLE t (id INT PRIMARY KEY) STORED AS CSV LOCATION 't.csv'",
+    ],
+)
+def test_a_key_that_would_not_be_enforced_is_refused(shell, sql):
+    assert "would not be enforced" in shell.error("-c", sql)
+
+
+def test_a_claimed_order_is_never_relied_on(shell):
+    (shell.folder / "t.csv").write_text("n\n2\n1\n")
+    table = "CREATE EXTERNAL TABLE t (n INT) STORED AS CSV LOCATION 't.csv' WITH ORDER (n)"
+    assert shell.rows(f"{table}; SELECT n FROM t ORDER BY n") == [{"n": 1}, {"n": 2}]
+
+
+def test_a_long_chain_is_answered_or_refused_by_the_limit(shell):
+    assert shell.rows(f"SELECT {' + '.join(['value'] * 600)} AS n FROM range(1, 2)") == [{"n": 600}]
+    arms = " ".join(f"WHEN {number} THEN {-number}" for number in range(3000))
+    assert shell.rows(f"SELECT CASE value {arms} END AS n FROM range(7, 8)") == [{"n": -7}]
+    assert "over 10000 parts" in shell.error("-c", f"SELECT {'+'.join(['1'] * 20_000)}")
+
+
+def test_control_characters_are_shown_as_text_except_in_data_for_programs(shell):
+    (shell.folder / "t.csv").write_text("a\x1b[2J,b\n\x1b]0;title\x07,\x9b1m\n")
+    table = shell.run("-c", "SELECT *, [b] AS list FROM 't.csv'").stdout
+    error = shell.error("-c", "SELECT b::INT FROM 't.csv'")
+    assert all(character.isprintable() or character == "\n" for character in table + error)
+    assert r"\u{1b}]0;title" in table
+    assert shell.run("--format", "csv", "-c", "FROM 't.csv'").stdout == (shell.folder / "t.csv").read_text()
