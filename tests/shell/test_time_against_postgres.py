@@ -43,7 +43,7 @@ ZONED = [
     "extract(hour FROM to_timestamp(id * 3600))",
     "substr(t::TEXT, 12, 5)",
     "count(*) OVER (PARTITION BY t::DATE)",
-    "(SELECT count(*) FROM t AS other WHERE other.t::DATE = t.due)",
+    "(SELECT count(*) FROM t AS other WHERE other.tokyo::DATE = mine.due)",
 ]
 INTERVALS = [
     "wait > sla",
@@ -61,7 +61,7 @@ INTERVALS = [
     "extract(day FROM coalesce(wait, INTERVAL '1 day'))",
     "(SELECT extract(epoch FROM max(sla)) + extract(epoch FROM min(coalesce(wait, sla))) FROM t)",
     "extract(epoch FROM max(sla) OVER (PARTITION BY id / 4))",
-    "rank() OVER (ORDER BY sla DESC)",
+    "count(*) OVER (ORDER BY sla DESC, id ROWS UNBOUNDED PRECEDING)",
     "(SELECT id FROM t ORDER BY sla DESC, id LIMIT 1)",
     "(SELECT (array_agg(id ORDER BY sla, id))[1] FROM t)",
     "(SELECT count(*) FROM t a JOIN t b ON a.wait = b.sla)",
@@ -72,7 +72,7 @@ INTERVALS = [
 
 
 def query(expressions):
-    return f"SELECT {', '.join(f'{sql} AS c{number}' for number, sql in enumerate(expressions))} FROM t ORDER BY id"
+    return f"SELECT {', '.join(f'{sql} AS c{number}' for number, sql in enumerate(expressions))} FROM t AS mine ORDER BY id"
 
 
 def by_expression(expressions, rows):

@@ -29,32 +29,38 @@ pub fn register(ctx: &SessionContext) -> Result<()> {
 }
 
 /// Plans a statement. A name that no column has stands for the one column that differs only in case or outer spaces.
+///
+/// Such names, and the keys of natural joins, show only in planning. So a failed attempt that learns any is repeated.
 pub async fn plan(state: &SessionState, statement: &Statement) -> Result<LogicalPlan> {
     let (mut statement, mut renames) = (in_temporary_schema(statement.clone()), BTreeMap::new());
     if let ControlFlow::Break(refusal) = check(&mut statement) {
         return plan_err!("{refusal}");
     }
     _ = SyntaxTree(&mut statement).visit(&mut AllColumns);
-    _ = SyntaxTree(&mut statement).visit(&mut joins::MarkJoins::default());
     _ = SyntaxTree(&mut statement).visit(&mut zones::AtTimeZone);
     if let Statement::CopyTo(copy) = explained(&mut statement) {
-        gbm_files::prepare_copy(copy);
+        gbm_files::prepare_copy(copy)?;
     }
     let with_paths = with_paths_as_tables(state, &statement);
+    let natural_keys = Arc::new(joins::NaturalKeys::default());
     loop {
-        let mut state = with_paths.clone();
+        let (mut state, mut statement) = (with_paths.clone(), statement.clone());
+        let n_known = renames.len() + natural_keys.n_joins();
+        _ = SyntaxTree(&mut statement).visit(&mut joins::MarkJoins::new(&natural_keys));
         // With no zone, DataFusion would plan `TIMESTAMPTZ` as a plain timestamp.
         state.config_mut().options_mut().execution.time_zone.get_or_insert("UTC".into());
-        state.register_relation_planner(Arc::new(Relations { renames: renames.clone() }))?;
-        let error = match state.statement_to_plan(statement.clone()).await {
+        state.register_relation_planner(Arc::new(Relations {
+            renames: renames.clone(),
+            natural_keys: natural_keys.clone(),
+        }))?;
+        let error = match state.statement_to_plan(statement).await {
             Ok(plan) => return with_sound_condition(gbm_files::plan_copy(plan, &with_paths)?, &with_paths),
             Err(error) => error,
         };
-        let known = renames.len();
         for (column, wanted) in error.iter().filter_map(respelling) {
             renames.entry(column).or_insert(wanted);
         }
-        if renames.len() == known {
+        if renames.len() + natural_keys.n_joins() == n_known {
             return Err(with_header_advice(error));
         }
     }
@@ -142,6 +148,7 @@ fn with_header_advice(error: DataFusionError) -> DataFusionError {
 #[derive(Debug)]
 struct Relations {
     renames: BTreeMap<String, String>,
+    natural_keys: Arc<joins::NaturalKeys>,
 }
 
 impl RelationPlanner for Relations {
@@ -151,7 +158,7 @@ impl RelationPlanner for Relations {
         context: &mut dyn RelationPlannerContext,
     ) -> Result<RelationPlanning> {
         let planned = |plan| Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(plan, None))));
-        if let Some(join) = joins::plan(&table, context)? {
+        if let Some(join) = joins::plan(&table, &self.natural_keys, context)? {
             return planned(join);
         }
         if let TableFactor::Table { sample, .. } | TableFactor::Derived { sample, .. } = &mut table

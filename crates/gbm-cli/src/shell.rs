@@ -125,10 +125,11 @@ impl Shell {
         tokio::select! {
             biased;
             Some(Ok(Ok(()))) = listener.join_next() => Err(Failure::Interrupted),
-            done = work => done.map(|()| self.watch.notes.print()).map_err(|error| match self.watch.cancelled() {
-                true => Failure::Interrupted,
-                false => Failure::Error(error),
-            }),
+            done = work => {
+                // A warning about a file may explain an error, so it is told either way.
+                self.watch.notes.print();
+                done.map_err(|error| if self.watch.cancelled() { Failure::Interrupted } else { Failure::Error(error) })
+            }
         }
     }
 

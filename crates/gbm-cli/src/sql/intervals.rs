@@ -88,9 +88,7 @@ impl FunctionRewrite for ByLength {
                 let params = &mut call.params;
                 let extremes = params.args.iter_mut().filter(|value| is_extreme && is_interval(value, schema));
                 let n_changed = extremes.map(|value| *value = justified(value.clone())).count();
-                // The bounds of a frame such as `RANGE INTERVAL '1 day' PRECEDING` need the key's own type.
-                let keys = params.order_by.iter_mut().filter(|key| is_interval(&key.expr, schema));
-                n_changed + keys.map(|key| key.expr = justified(key.expr.clone())).count() > 0
+                measure_order(&mut params.order_by, schema) || n_changed > 0
             }
             _ => false,
         };

@@ -22,6 +22,7 @@ use datafusion::logical_expr::{EmptyRelation, Expr, ExprSchemable, Join, Logical
 use datafusion::sql::sqlparser::ast::{
     self, JoinOperator, SelectItem, TableFactor, TableWithJoins, VisitMut, VisitorMut,
 };
+use parking_lot::Mutex;
 
 /// It sorts before any name that needs no quotes, so `*` prefers the merged key to the tables' own.
 const ALIAS_PREFIX: &str = "#join";
@@ -46,16 +47,26 @@ fn by_name(join: &ast::Join) -> Option<(JoinType, Option<Vec<&ast::Ident>>)> {
     (!is_lateral).then_some((join_type, keys))
 }
 
-/// For each key of `USING`, in lower case, the alias of its merged column.
+/// For each key, in lower case, the alias of its merged column.
 type Aliases = HashMap<String, ast::Ident>;
 
+/// The keys of each natural join that [`plan`] has seen, by the join's alias.
+#[derive(Debug, Default)]
+pub struct NaturalKeys(Mutex<HashMap<String, Vec<String>>>);
+
+impl NaturalKeys {
+    pub fn n_joins(&self) -> usize {
+        self.0.lock().len()
+    }
+}
+
 /// Marks the joins for [`plan`], and points the plain names of their keys in `WHERE` and `ON` at the merged columns.
-#[derive(Default)]
-pub struct MarkJoins {
+pub struct MarkJoins<'a> {
+    natural_keys: &'a NaturalKeys,
     n_marked: usize,
 }
 
-impl VisitorMut for MarkJoins {
+impl VisitorMut for MarkJoins<'_> {
     type Break = ();
 
     fn post_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<()> {
@@ -73,7 +84,11 @@ impl VisitorMut for MarkJoins {
     }
 }
 
-impl MarkJoins {
+impl<'a> MarkJoins<'a> {
+    pub fn new(natural_keys: &'a NaturalKeys) -> Self {
+        Self { natural_keys, n_marked: 0 }
+    }
+
     /// Sets `is_needed` if DataFusion would misread the joins or refuse them.
     fn mark(&mut self, table: &mut TableWithJoins, is_needed: &mut bool) -> Aliases {
         let mut aliases = self.mark_within(&mut table.relation, is_needed);
@@ -88,7 +103,11 @@ impl MarkJoins {
                 matches!(join_type, JoinType::Right | JoinType::Full) || !aliases.is_empty() || keys.is_none();
             self.n_marked += 1;
             let name = ast::Ident::with_quote('"', format!("{ALIAS_PREFIX}{}", self.n_marked));
-            aliases.extend(keys.into_iter().flatten().map(|key| (key.value.to_lowercase(), name.clone())));
+            let keys = match keys {
+                Some(keys) => keys.into_iter().map(|key| key.value.clone()).collect(),
+                None => self.natural_keys.0.lock().get(&name.value).cloned().unwrap_or_default(),
+            };
+            aliases.extend(keys.into_iter().map(|key| (key.to_lowercase(), name.clone())));
             let left = match table.joins.is_empty() {
                 true => table.relation.clone(),
                 false => TableFactor::NestedJoin { table_with_joins: Box::new(table.clone()), alias: None },
@@ -149,7 +168,11 @@ fn qualify_keys(tree: &mut impl VisitMut, aliases: &Aliases) -> bool {
 }
 
 /// Plans a join that [`MarkJoins`] has marked. Returns `None` for any other table.
-pub fn plan(table: &TableFactor, context: &mut dyn RelationPlannerContext) -> Result<Option<LogicalPlan>> {
+pub fn plan(
+    table: &TableFactor,
+    natural_keys: &NaturalKeys,
+    context: &mut dyn RelationPlannerContext,
+) -> Result<Option<LogicalPlan>> {
     let TableFactor::NestedJoin { table_with_joins, alias: Some(alias) } = table else { return Ok(None) };
     let ([join], true) = (&table_with_joins.joins[..], alias.name.value.starts_with(ALIAS_PREFIX)) else {
         return Ok(None);
@@ -161,7 +184,9 @@ pub fn plan(table: &TableFactor, context: &mut dyn RelationPlannerContext) -> Re
         Some(keys) => keys.into_iter().map(|key| context.normalize_ident(key.clone())).collect(),
         None => {
             let names = left.schema().fields().iter().map(|field| field.name().clone());
-            names.filter(|name| right.schema().has_column_with_unqualified_name(name)).collect()
+            let keys: Vec<_> = names.filter(|name| right.schema().has_column_with_unqualified_name(name)).collect();
+            natural_keys.0.lock().insert(alias.name.value.clone(), keys.clone());
+            keys
         }
     };
     keys.sort();

@@ -12,8 +12,10 @@ use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::dml::{CopyTo, InsertOp};
 use datafusion::logical_expr::{DmlStatement, LogicalPlan, WriteOp};
-use datafusion::sql::parser::CopyToStatement;
+use datafusion::sql::parser::{CopyToSource, CopyToStatement};
 use datafusion::sql::sqlparser::ast::Value;
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
 
 use super::destination::Destination;
 use crate::format::Format;
@@ -21,10 +23,16 @@ use crate::format::Format;
 const STORED_AS: &str = "gbm.stored_as";
 
 /// Readies a statement for DataFusion's planner, which refuses the formats that it lacks. [`plan_copy`] must follow.
-pub fn prepare_copy(copy: &mut CopyToStatement) {
+pub fn prepare_copy(copy: &mut CopyToStatement) -> Result<()> {
     if let Some(format) = copy.stored_as.replace("CSV".into()) {
         copy.options.push((STORED_AS.into(), Value::SingleQuotedString(format)));
     }
+    // DataFusion does not find the columns of `PARTITIONED BY` in a table that is named by its path.
+    if let CopyToSource::Relation(name) = &copy.source {
+        let query = Parser::new(&GenericDialect).try_with_sql(&format!("SELECT * FROM {name}"))?.parse_query()?;
+        copy.source = CopyToSource::Query(query);
+    }
+    Ok(())
 }
 
 /// Replaces the plan of a `COPY`, also under `EXPLAIN`.

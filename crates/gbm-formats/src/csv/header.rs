@@ -166,8 +166,10 @@ fn count_title_rows(rows: &[SampledRow], parser: &CellParser) -> usize {
 
 /// Whether a row has no value of its own, but only words such as `kg` above columns of numbers.
 fn is_row_of_units(row: &SampledRow, below: &[SampledRow], parser: &CellParser) -> bool {
+    const MIN_ROWS_BELOW: usize = 5;
     let is_typed = |column: usize| typed_look(below, column, parser).is_some();
-    row.filled().all(|(_, cell)| !parser.look(cell).is_typed())
+    below.len() >= MIN_ROWS_BELOW
+        && row.filled().all(|(_, cell)| !parser.look(cell).is_typed())
         && row.filled().any(|(_, cell)| parser.look(cell).is_text())
         && row.filled().all(|(column, cell)| is_typed(column) || !parser.look(cell).is_text())
         && (0..row.fields.len()).filter(|&column| is_typed(column)).count() > 1
