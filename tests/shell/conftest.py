@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import subprocess
-import time
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,12 @@ import psutil
 import psycopg
 import pytest
 
-from tests.postgres import program
+from tests.postgres import PASSWORD, program
+from tests.shell.databases import Postgres, Sqlite
+from tests.shell.holding import Gate, Relay, wait_until
+
+# The scheduler fills a table of this name with the executors that it knows.
+EXECUTORS = "CREATE TABLE __gbm_executors AS SELECT '' AS address; SELECT address FROM __gbm_executors"
 
 
 @dataclass
@@ -20,6 +25,13 @@ class Cluster:
     address: str
     scheduler: object
     executors: list
+    # Which messages pass through the gate: those "from executors" to the scheduler, or those "to executors".
+    gated: str | None = None
+    gate: Gate | None = None
+
+    def hold_when(self, condition):
+        self.gate = Gate(condition)
+        return self.gate
 
     @property
     def port(self):
@@ -32,6 +44,7 @@ class Shell:
     def __init__(self, folder):
         self.folder = folder
         self.started = []
+        self.relays = []
         self.variables = {}
 
     def start(self, *arguments, **options):
@@ -62,30 +75,40 @@ class Shell:
         assert "panicked" not in done.stderr
         return done.stderr
 
-    def start_cluster(self, executors, *arguments, **options):
+    def start_cluster(self, executors, *arguments, gated=None, **options):
         """A scheduler, and executors of one task each that take these arguments."""
         options = {"stderr": None} | options
         scheduler = self.start("scheduler", "--bind", "127.0.0.1:0", "--executor-timeout", 7, **options)
-        cluster = Cluster(scheduler.stdout.readline().split()[-1], scheduler, [])
+        cluster = Cluster(scheduler.stdout.readline().split()[-1], scheduler, [], gated)
         for _ in range(executors):
             self.add_executor(cluster, *arguments, **options)
         return cluster
 
     def add_executor(self, cluster, *arguments, **options):
-        options = {"stderr": None} | options
-        executor = self.start("executor", "--scheduler", cluster.address, "--tasks", 1, *arguments, **options)
-        assert executor.stdout.readline().startswith("Executor listening on 127.0.0.1:")
+        def relay(address, port):
+            self.relays.append(Relay(address, port, lambda: cluster.gate and cluster.gate.pass_through(executor)))
+            return self.relays[-1].address
+
+        scheduler = relay(("127.0.0.1", 0), cluster.port) if cluster.gated == "from executors" else cluster.address
+        host = "127.0.0.2" if cluster.gated == "to executors" else "127.0.0.1"
+        work_folder = self.folder / f"executor-{len(self.started)}"
+        work_folder.mkdir()
+        arguments = ["--scheduler", scheduler, "--advertise", host, "--work-dir", work_folder, "--tasks", 1, *arguments]
+        executor = self.start("executor", *arguments, **{"stderr": None} | options)
+        executor.work_folder = work_folder
+        port = int(executor.stdout.readline().removeprefix("Executor listening on 127.0.0.1:").split(",")[0])
+        if cluster.gated == "to executors":
+            relay((host, port), port)
         cluster.executors.append(executor)
-        # It is known to the scheduler once it has asked for work.
-        while not any(link.raddr and link.raddr.port == cluster.port for link in executor.net_connections()):
-            time.sleep(0.01)
-        time.sleep(0.2)
+        wait_until(lambda: {"address": f"{host}:{port}"} in self.rows(EXECUTORS, "--cluster", cluster.address))
 
     def stop(self):
         for process in self.started:
             if process.poll() is None:
                 process.kill()
                 process.wait()
+        for relay in self.relays:
+            relay.close()
 
 
 @pytest.fixture
@@ -94,6 +117,33 @@ def shell(tmp_path, data_folder):
     shell = Shell(tmp_path)
     yield shell
     shell.stop()
+
+
+@pytest.fixture
+def lite(shell):
+    return Sqlite(shell.folder)
+
+
+@pytest.fixture
+def shop(shell, postgres):
+    shell.variables["PGPASSWORD"] = PASSWORD
+    with closing(Postgres(postgres)) as database:
+        yield database
+
+
+@pytest.fixture(params=["lite", "shop"])
+def db(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def twin(shell, db):
+    """A second database of the same kind as `db`, for its own client to change."""
+    if isinstance(db, Sqlite):
+        yield Sqlite(shell.folder, "twin.sqlite")
+    else:
+        with closing(Postgres(db.server)) as database:
+            yield database
 
 
 class Server:

@@ -3,22 +3,58 @@
 import gzip
 import signal
 import socket
-import time
 
 import polars as pl
 import pytest
+
+from tests.shell.holding import TIMEOUT, wait_until
 
 VIEW = "CREATE VIEW d AS SELECT * FROM 'parts/*.parquet';"
 
 
 @pytest.fixture
-def cluster(shell, diamonds):
+def parts(shell, diamonds):
     (shell.folder / "parts").mkdir()
     for number, part in enumerate(diamonds.gather_every(4).iter_slices(3500)):
         part.write_parquet(shell.folder / f"parts/{number}.parquet")
+
+
+@pytest.fixture
+def cluster(shell, parts):
     # The roles work in another folder than the shell does.
     (elsewhere := shell.folder / "elsewhere").mkdir()
     return shell.start_cluster(2, cwd=elsewhere)
+
+
+@pytest.fixture
+def gated_cluster(shell, parts):
+    """A cluster whose executors can be kept from reporting to the scheduler. Its log is the file `log`."""
+    shell.variables["RUST_LOG"] = "ballista_scheduler=info"
+    with (shell.folder / "log").open("w") as log:
+        return shell.start_cluster(2, gated="from executors", stderr=log)
+
+
+def trained_partitions(executor):
+    """The files of a job's second stage, which trains. A task writes them before it reports."""
+    return list(executor.work_folder.glob("*/*/2/*"))
+
+
+def training(partitions, ending=""):
+    query = f"SELECT price % 200 AS k, md5(gbm_train(price, x, {{n_trees: 2}})) AS model FROM d GROUP BY 1 {ending}"
+    return f"SET datafusion.execution.target_partitions = {partitions}; {VIEW}", query
+
+
+def lose_an_executor(shell, cluster, sql):
+    """Kills an executor that has trained and cannot report it, once the other has trained too. Returns the output."""
+    victim, survivor = cluster.executors
+    gate = cluster.hold_when(lambda executor: bool(trained_partitions(executor)))
+    client = shell.start("--cluster", cluster.address, "--format", "csv", "-c", sql)
+    wait_until(lambda: victim in gate.reached_by and survivor in gate.reached_by)
+    victim.kill()
+    gate.open()
+    printed, warned = client.communicate(timeout=TIMEOUT)
+    assert client.returncode == 0, warned
+    return sorted(printed.splitlines())
 
 
 def test_queries_give_what_they_give_locally(shell, cluster):
@@ -81,20 +117,21 @@ def test_large_models_get_through_and_are_not_copied_per_row(shell, cluster):
 
 
 @pytest.mark.parametrize("order", ["ORDER BY 1", ""], ids=["inner stage", "last stage"])
-def test_killing_an_executor_in_the_middle_of_a_job_changes_no_model(shell, cluster, order):
-    train = "md5(gbm_train(price, d.*, {n_trees: 2500}))"
-    sql = f"SET datafusion.execution.target_partitions = 4; {VIEW} SELECT color, {train} FROM d GROUP BY color {order}"
-    idle = [executor.cpu_times().user for executor in cluster.executors]
-    client = shell.start("--cluster", cluster.address, "--format", "csv", "-c", sql)
-    busy = []
-    while not busy:
-        assert client.poll() is None, "the job ended before an executor could be killed"
-        time.sleep(0.01)
-        busy = [e for e, before in zip(cluster.executors, idle, strict=True) if e.cpu_times().user > before + 0.4]
-    busy[0].kill()
-    printed, warned = client.communicate(timeout=90)
-    assert client.returncode == 0, warned
-    assert sorted(printed.splitlines()) == sorted(shell.run("--format", "csv", "-c", sql).stdout.splitlines())
+def test_killing_an_executor_in_the_middle_of_a_job_changes_no_model(shell, gated_cluster, order):
+    sql = "".join(training(4, order))
+    expected = sorted(shell.run("--format", "csv", "-c", sql).stdout.splitlines())
+    assert len(expected) == 201
+    assert lose_an_executor(shell, gated_cluster, sql) == expected
+
+
+@pytest.mark.parametrize("target", ["files", "db.models"])
+def test_killing_an_executor_in_the_middle_of_an_insert_repeats_no_row(shell, gated_cluster, lite, target):
+    lite.script("CREATE TABLE models (k INT, model TEXT)")
+    (shell.folder / "models").mkdir()
+    tables = f"{lite.attach} CREATE EXTERNAL TABLE files (k BIGINT, model TEXT) STORED AS PARQUET LOCATION 'models/';"
+    setup, query = training(4)
+    assert lose_an_executor(shell, gated_cluster, f"{setup} {tables} INSERT INTO {target} {query}") == ["200", "count"]
+    assert shell.rows(f"{tables} SELECT * FROM {target} ORDER BY k") == shell.rows(f"{setup} {query} ORDER BY k")
 
 
 @pytest.mark.parametrize("role", [["-c", "SELECT 1", "--cluster"], ["executor", "--scheduler"]])
@@ -155,37 +192,26 @@ def test_errors_and_notes_read_as_they_do_locally(shell, cluster, sql):
     assert told[0].split(" holds ")[0] == told[1].split(" holds ")[0] != ""
 
 
-def start_a_long_job(shell, cluster):
-    """Fifty tasks of a few seconds each. It returns once the first are running."""
-    train = "gbm_train(price, d.*, {n_trees: 1500})"
-    sql = f"SET datafusion.execution.target_partitions = 50; {VIEW} SELECT {train} FROM d GROUP BY price % 200"
-    idle = busy_seconds(cluster)
-    client = shell.start("--cluster", cluster.address, "-c", sql)
-    while busy_seconds(cluster) < idle + 2:
-        assert client.poll() is None
-        time.sleep(0.05)
+def start_a_held_job(shell, cluster):
+    """Starts fifty tasks that train, and holds each executor after its first."""
+    gate = cluster.hold_when(lambda executor: bool(trained_partitions(executor)))
+    client = shell.start("--cluster", cluster.address, "-c", "".join(training(50)))
+    gate.wait(client)
     return client
 
 
-def busy_seconds(cluster):
-    return sum(executor.cpu_times().user for executor in cluster.executors)
-
-
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
-def test_a_job_ends_with_its_client(shell, cluster, ending):
-    client = start_a_long_job(shell, cluster)
+def test_a_job_ends_with_its_client(shell, gated_cluster, ending):
+    client = start_a_held_job(shell, gated_cluster)
     client.send_signal(ending)
-    client.wait(60)
-    # A job that ran on would finish its last stage, and so write a file for each partition.
-    before = -1
-    while (now := busy_seconds(cluster)) > before + 0.2:
-        before = now
-        time.sleep(1.5)
-    assert len(list(shell.folder.glob("gbm-*/*/2/*"))) < 25
-    assert shell.rows(VIEW + "SELECT count(*) AS n FROM d", "--cluster", cluster.address) == [{"n": 13485}]
+    wait_until(lambda: "Job cancelled" in (shell.folder / "log").read_text())
+    gated_cluster.gate.open()
+    assert shell.rows(VIEW + "SELECT count(*) AS n FROM d", "--cluster", gated_cluster.address) == [{"n": 13485}]
+    assert sum(len(trained_partitions(executor)) for executor in gated_cluster.executors) < 25
 
 
-def test_a_lost_scheduler_is_named(shell, cluster):
-    client = start_a_long_job(shell, cluster)
-    cluster.scheduler.kill()
-    assert client.communicate(timeout=90)[1].startswith(f"Error: the connection to the scheduler at {cluster.address}")
+def test_a_lost_scheduler_is_named(shell, gated_cluster):
+    client = start_a_held_job(shell, gated_cluster)
+    gated_cluster.scheduler.kill()
+    message = client.communicate(timeout=TIMEOUT)[1]
+    assert message.startswith(f"Error: the connection to the scheduler at {gated_cluster.address}")

@@ -4,7 +4,6 @@ import socket
 import sqlite3
 import struct
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -14,20 +13,22 @@ import pytest
 from psycopg import errors
 
 from tests.postgres import certificate
+from tests.shell.holding import read_each, wait_until
 
 ENDLESS = (
     "SELECT gbm_train(price, carat, x, y, z, {n_trees: 1000000, learning_rate: 0.001}) FROM 'data/diamonds.parquet'"
 )
 
 
-def is_busy(process):
-    before = sum(process.cpu_times()[:2])
-    time.sleep(0.3)
-    return sum(process.cpu_times()[:2]) - before > 0.05
+def is_working(process):
+    """Whether a thread is running or waits for a core, which does not depend on how fast or how busy the machine is."""
+    return any(read_each(process, "task", lambda thread: "State:\tR" in (thread / "status").read_text()))
 
 
-def wait_until(condition):
-    assert any(condition() for _ in range(30))
+def wait_until_steadily(condition):
+    """Waits until a condition holds at twenty looks in a row. One look may fall between two pieces of work."""
+    looks = []
+    wait_until(lambda: looks.append(condition()) or looks[-20:] == [True] * 20)
 
 
 def test_each_connection_has_its_own_settings_and_temporary_tables(server):
@@ -53,7 +54,9 @@ def test_training_stops_and_others_are_answered_meanwhile(server, how, sql):
     with closing(server.connect()) as link, server.connect() as other:
         link.execute(f"SET statement_timeout = '{2 if how == 'timeout' else 0}s'")
         link.pgconn.send_query(sql.encode())
-        wait_until(lambda: is_busy(server.process))
+        # A timeout comes whether or not the work has begun.
+        if how != "timeout":
+            wait_until_steadily(lambda: is_working(server.process))
         assert other.execute(
             "SELECT gbm_train(value % 7, {a: value}, {n_trees: 5}) IS NULL FROM range(99999)"
         ).fetchone() == (False,)
@@ -65,7 +68,7 @@ def test_training_stops_and_others_are_answered_meanwhile(server, how, sql):
             results = list(iter(link.pgconn.get_result, None))
             assert results[-1].error_field(psycopg.pq.DiagnosticField.SQLSTATE) == b"57014"
             assert link.execute("SELECT gbm_train(1, {a: value}) IS NULL FROM range(9)").fetchone() == (False,)
-        wait_until(lambda: not is_busy(server.process))
+        wait_until_steadily(lambda: not is_working(server.process))
         with pytest.raises(errors.UndefinedTable):
             other.execute("SELECT * FROM m")
 

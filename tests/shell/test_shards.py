@@ -1,19 +1,19 @@
 """One model on real executors, as processes on loopback."""
 
 import signal
-import time
-from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 
+from tests.shell.holding import TIMEOUT, read_each, thread_names, wait_until
+
 ALWAYS = "SET gbm.min_rows_to_distribute = 0;"
 VIEW = """CREATE VIEW d AS SELECT *, cut || ' and ' || clarity AS review, [color, clarity] AS tags,
           {a: x, b: cut} AS shape FROM 'parts/*.parquet';"""
 PLAIN = "carat, cut, color, clarity"
-LONG = f"{VIEW} SELECT md5(gbm_train(price, {PLAIN}, {{n_trees: 300, max_leaves: 7}})) AS model FROM d"
+TRAINING = f"{VIEW} SELECT md5(gbm_train(price, {PLAIN}, {{n_trees: 20, max_leaves: 7}})) AS model FROM d"
+ENDLESS = TRAINING.replace("n_trees: 20", "n_trees: 1000000, learning_rate: 0.001")
 
 
 @pytest.fixture(autouse=True)
@@ -23,36 +23,21 @@ def parts(shell, diamonds):
         part.write_parquet(shell.folder / f"parts/{number}.parquet")
 
 
-def each_entry(executor, folder, read):
-    """Threads and files come and go meanwhile."""
-    for entry in Path(f"/proc/{executor.pid}/{folder}").iterdir():
-        with suppress(FileNotFoundError, ProcessLookupError):
-            yield read(entry)
-
-
-def has_begun(executor):
-    return any(each_entry(executor, "task", lambda thread: (thread / "comm").read_text() == "gbm-shard\n"))
-
-
 def shards(executor):
     """Each has a file with no name, until the last of its memory has gone."""
-    return sum(each_entry(executor, "fd", lambda file: file.readlink().match("gbm-*/* (deleted)")))
+    return sum(read_each(executor, "fd", lambda file: file.readlink().match("gbm-*/* (deleted)")))
 
 
-def wait_until(is_so, seconds=40):
-    deadline = time.monotonic() + seconds
-    while not is_so():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+def is_training(cluster, jobs=1):
+    """Whether every executor has begun to train, and has a shard for each of so many jobs."""
+    return all(shards(executor) == jobs and "gbm-shard" in thread_names(executor) for executor in cluster.executors)
 
 
-def start_training(shell, cluster, sql=LONG, jobs=1):
-    """It returns once every executor has so many shards."""
+def hold_training(shell, cluster, sql, jobs=1):
+    """Starts a job, and returns its client once it trains on every executor. It is held until the gate is opened."""
+    gate = cluster.hold_when(lambda _: is_training(cluster, jobs))
     client = shell.start("--cluster", cluster.address, "--format", "csv", "-c", ALWAYS + sql)
-    wait_until(
-        lambda: client.poll() is not None or all(shards(own) == jobs and has_begun(own) for own in cluster.executors)
-    )
-    assert client.poll() is None, client.communicate()
+    gate.wait(client)
     return client
 
 
@@ -62,10 +47,13 @@ def printed(shell, sql):
 
 def test_one_two_and_three_executors_give_the_local_bytes(shell):
     sql = f"{VIEW} SELECT md5(gbm_train(price, d.*, {{n_trees: 20, early_stopping: 5, text: 'review'}})) FROM d"
-    expected, cluster = printed(shell, sql), shell.start_cluster(0)
+    expected, cluster = printed(shell, sql), shell.start_cluster(0, gated="to executors")
     for _ in range(3):
         shell.add_executor(cluster)
-        assert start_training(shell, cluster, sql).communicate(timeout=120)[0] == expected
+        client = hold_training(shell, cluster, sql)
+        cluster.gate.open()
+        assert client.communicate(timeout=TIMEOUT)[0] == expected
+        wait_until(lambda: not any(map(shards, cluster.executors)))
 
 
 def test_every_objective_and_kind_of_option_gives_the_local_bytes(shell):
@@ -106,14 +94,13 @@ def test_every_objective_and_kind_of_option_gives_the_local_bytes(shell):
 
 
 def test_a_table_below_the_threshold_stays_on_one_executor(shell):
-    cluster = shell.start_cluster(2)
+    cluster, shard_counts = shell.start_cluster(2, gated="to executors"), []
+    # This gate holds nothing. It counts the shards at each message, and no shard can train without one.
+    cluster.hold_when(lambda _: shard_counts.append(sum(map(shards, cluster.executors))))
     for rows, expected in [(5395, 0), (5394, 2)]:
-        client = shell.start("--cluster", cluster.address, "-c", f"SET gbm.min_rows_to_distribute = {rows}; {LONG}")
-        most = 0
-        while client.poll() is None:
-            most = max(most, sum(map(shards, cluster.executors)))
-            time.sleep(0.01)
-        assert (client.returncode, most) == (0, expected)
+        sql = TRAINING.replace("n_trees: 20", "n_trees: 2")
+        shell.rows(f"SET gbm.min_rows_to_distribute = {rows}; {sql}", "--cluster", cluster.address)
+        assert max(shard_counts) == expected
     assert "a number of rows" in shell.error("--cluster", cluster.address, "-c", "SET gbm.min_rows_to_distribute = 'x'")
 
 
@@ -129,26 +116,30 @@ def test_a_table_that_one_executor_refuses_trains_on_three(shell):
 
 
 def test_an_executor_that_is_killed_in_training_changes_no_byte(shell):
-    cluster = shell.start_cluster(3)
-    client = start_training(shell, cluster)
-    time.sleep(0.3)
+    cluster = shell.start_cluster(3, gated="to executors")
+    client = hold_training(shell, cluster, TRAINING)
     cluster.executors[1].kill()
-    found, warned = client.communicate(timeout=120)
+    cluster.gate.open()
+    found, warned = client.communicate(timeout=TIMEOUT)
     assert "An executor was lost" in warned
-    assert found == printed(shell, LONG)
+    assert found == printed(shell, TRAINING)
     wait_until(lambda: shards(cluster.executors[0]) + shards(cluster.executors[2]) == 0)
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL, signal.SIGSTOP])
 def test_shards_go_with_their_client(shell, ending):
-    cluster = shell.start_cluster(2)
-    client = start_training(shell, cluster, LONG.replace("300", "1000000"))
+    cluster = shell.start_cluster(2, gated="to executors")
+    client = hold_training(shell, cluster, ENDLESS)
     client.send_signal(ending)
+    cluster.gate.open()
     wait_until(lambda: not any(map(shards, cluster.executors)))
 
 
 def test_two_jobs_at_once_do_not_mix(shell):
-    cluster, other = shell.start_cluster(2), LONG.replace("price", "depth")
-    first = start_training(shell, cluster)
-    second = start_training(shell, cluster, other, jobs=2)
-    assert [own.communicate(timeout=120)[0] for own in (first, second)] == [printed(shell, LONG), printed(shell, other)]
+    cluster = shell.start_cluster(2, gated="to executors")
+    first = hold_training(shell, cluster, ENDLESS.replace("price", "depth"))
+    cluster.gate.open()
+    second = hold_training(shell, cluster, TRAINING, jobs=2)
+    cluster.gate.open()
+    assert second.communicate(timeout=TIMEOUT)[0] == printed(shell, TRAINING)
+    assert first.poll() is None
