@@ -21,9 +21,9 @@ use tokio::sync::mpsc::UnboundedSender;
 
 const REPEATED_ROWS: &str = "an executor was lost, and recovery repeated some rows. Run the query again";
 
-/// Whether a query failed only because recovery from a lost executor went wrong, so that it is worth running again.
+/// Whether a job failed only because recovery from a lost executor went wrong, so that it is worth running again.
 ///
-/// If the query was an `INSERT` into files, they may hold repeated rows. Give up after a few tries.
+/// A session made by [`crate::connect`] does that itself. Any other client of the scheduler must check for it.
 pub fn should_rerun(error: &DataFusionError) -> bool {
     error.to_string().ends_with(REPEATED_ROWS)
 }

@@ -7,26 +7,51 @@ use std::sync::Arc;
 use arrow_gbm::{Model, Monitor};
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::exec_datafusion_err;
+use datafusion::common::{exec_datafusion_err, exec_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
-use futures::{TryStreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 
+use crate::should_rerun;
+
+/// How often a job runs before a cluster that keeps losing executors is given up.
+const MAX_TRIES: usize = 3;
+
+#[derive(Clone)]
 pub struct Job {
     /// Ballista's plan, which submits the job and fetches its rows.
     pub plan: Arc<dyn ExecutionPlan>,
     pub schema: SchemaRef,
     pub scheduler: String,
-    /// Present if the job trains.
-    pub monitor: Option<Arc<dyn Monitor + Send>>,
+    pub monitor: Arc<dyn Monitor + Send>,
+    /// Whether its rows may hold new models.
+    pub trains: bool,
 }
 
 impl Job {
     pub fn into_plan(self) -> Result<Arc<dyn ExecutionPlan>> {
         Ok(Arc::new(StreamingTableExec::try_new(self.schema.clone(), vec![Arc::new(self)], None, [], false, None)?))
+    }
+
+    /// Returns the job's rows. If recovery from a lost executor has repeated some, it runs the job again. That is safe
+    /// under any statement, because a job writes nothing, and gives its first row only once it has passed the audit.
+    async fn run(self, task: Arc<TaskContext>) -> Result<impl Stream<Item = Result<RecordBatch>>> {
+        for _ in 0..MAX_TRIES {
+            let mut batches = execute_stream(self.plan.clone(), task.clone())?;
+            match batches.next().await {
+                Some(Err(error)) if should_rerun(&error) => {
+                    self.monitor.warning("An executor was lost, so a job began again.");
+                }
+                first => return Ok(stream::iter(first).chain(batches)),
+            }
+        }
+        exec_err!(
+            "the cluster lost an executor in each of {MAX_TRIES} tries. If they run out of memory, \
+             give them a lower --memory-limit or fewer --tasks"
+        )
     }
 }
 
@@ -42,10 +67,13 @@ impl PartitionStream for Job {
     }
 
     fn execute(&self, task: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let (scheduler, monitor, mut seen) = (self.scheduler.clone(), self.monitor.clone(), HashSet::new());
-        let batches = stream::iter([execute_stream(self.plan.clone(), task)]).try_flatten();
-        let batches = batches.map_err(move |error| reworded(error, &scheduler)).inspect_ok(move |batch| {
-            monitor.iter().for_each(|monitor| pass_on_notes(batch, &mut seen, monitor.as_ref()));
+        let (job, mut seen) = (self.clone(), HashSet::new());
+        let batches = stream::once(self.clone().run(task)).try_flatten().map(move |batch| {
+            let batch = batch.map_err(|error| reworded(error, &job.scheduler))?;
+            if job.trains {
+                pass_on_notes(&batch, &mut seen, job.monitor.as_ref());
+            }
+            Ok(batch)
         });
         Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), batches))
     }

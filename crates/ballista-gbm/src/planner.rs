@@ -81,6 +81,8 @@ pub fn is_sendable(plan: &LogicalPlan) -> Result<bool> {
     let is_damaged = plan.exists(|node| match node {
         // Its options, and the folder that its path starts from.
         LogicalPlan::Copy(_) => Ok(true),
+        // An executor that is lost would leave its files behind, and its successor would write the rows again.
+        LogicalPlan::Dml(_) => Ok(true),
         // Its columns.
         LogicalPlan::EmptyRelation(empty) => Ok(!empty.schema.fields().is_empty()),
         // The table that its steps share.
@@ -164,9 +166,10 @@ impl ClientPlanner {
             Expr::WindowFunction(call) => call.fun.name() == TRAIN,
             _ => false,
         };
-        let monitor = plan.exists(|node| has_expression(node, trains))?.then(|| self.monitor.clone());
+        let trains = plan.exists(|node| has_expression(node, trains))?;
         let plan = self.ballista.create_physical_plan(&with_sendable_scans(plan, session).await?, session).await?;
-        Job { schema: plan.schema(), plan, scheduler: self.scheduler.clone(), monitor }.into_plan()
+        let (scheduler, monitor) = (self.scheduler.clone(), self.monitor.clone());
+        Job { schema: plan.schema(), plan, scheduler, monitor, trains }.into_plan()
     }
 
     /// Runs each scalar subquery as a job of its own and puts its value in its place. Ballista would make it a join,

@@ -34,7 +34,12 @@ pub async fn with_sendable_scans(plan: LogicalPlan, session: &dyn Session) -> Re
         };
         scan.source = provider_as_source(match sendable {
             Some(sendable) => sendable,
-            None => Arc::new(read_whole(scan, table.as_ref(), session).await?),
+            None => {
+                let rows = read_here(scan, table.as_ref(), session).await?;
+                // The new table has only the columns and rows that the scan asked for.
+                (scan.projection, scan.filters) = (None, Vec::new());
+                Arc::new(rows)
+            }
         });
         // A column's table is sent as text and parsed again, so 'sales.csv' arrives as the table csv in the schema
         // sales. The scan must arrive under the same name.
@@ -97,8 +102,10 @@ async fn without_globs(table: &ListingTable, session: &dyn Session) -> Result<Op
     Ok(Some(Arc::new(ListingTable::try_new(config.with_schema(schema))?)))
 }
 
-async fn read_whole(scan: &TableScan, table: &dyn TableProvider, session: &dyn Session) -> Result<MemTable> {
-    let mut stream = execute_stream(table.scan(session, None, &scan.filters, scan.fetch).await?, session.task_ctx())?;
+/// Reads only the columns in use, since a database may deny the others.
+async fn read_here(scan: &TableScan, table: &dyn TableProvider, session: &dyn Session) -> Result<MemTable> {
+    let plan = table.scan(session, scan.projection.as_ref(), &scan.filters, scan.fetch).await?;
+    let (schema, mut stream) = (plan.schema(), execute_stream(plan, session.task_ctx())?);
     let (mut batches, mut bytes) = (Vec::new(), 0);
     while let Some(batch) = stream.try_next().await? {
         bytes += batch.get_array_memory_size();
@@ -107,5 +114,5 @@ async fn read_whole(scan: &TableScan, table: &dyn TableProvider, session: &dyn S
         }
         batches.push(batch);
     }
-    MemTable::try_new(table.schema(), vec![batches])
+    MemTable::try_new(schema, vec![batches])
 }
