@@ -12,6 +12,8 @@ from pathlib import Path
 import psycopg
 
 PASSWORD = "hunter2 o'clock"
+# A second address of the server. The shell takes it for another machine's, though it is on loopback too.
+OTHER_HOST = "127.0.0.2"
 INSTALLED = [*Path("/usr/lib/postgresql").glob("*/bin"), Path(__file__).parents[1] / ".venv/postgres/bin"]
 
 
@@ -20,9 +22,10 @@ def program(name):
 
 
 def certificate(folder, name="server"):
-    """Write a certificate for 127.0.0.1 that signs itself, and its key."""
+    """Write a certificate for the server's addresses that signs itself, and its key."""
     paths = Path(folder, f"{name}.crt"), Path(folder, f"{name}.key")
-    subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
+    hosts = f"subjectAltName=IP:127.0.0.1,IP:{OTHER_HOST}"
+    subject = ["-subj", "/CN=test", "-addext", hosts, "-addext", "basicConstraints=CA:FALSE"]
     command = [program("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject]
     subprocess.run([*command, "-out", paths[0], "-keyout", paths[1]], check=True, capture_output=True)
     return paths
@@ -61,7 +64,8 @@ def started():
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
         probe.close()
-        settings = f"-k {folder} -h 127.0.0.1 -p {port} -c ssl=on -c fsync=off -c log_statement=all"
+        settings = f"-k {folder} -h 127.0.0.1,{OTHER_HOST} -p {port} -c fsync=off -c log_statement=all"
+        settings += " -c ssl=on -c ssl_ca_file=server.crt"
         run("pg_ctl", "start", "-D", "data", "-l", "log", "-o", settings)
         try:
             yield Postgres(port, Path(folder))

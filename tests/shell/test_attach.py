@@ -4,7 +4,6 @@ import datetime as dt
 import json
 import signal
 import sqlite3
-import time
 import uuid
 from contextlib import closing
 from decimal import Decimal
@@ -15,65 +14,8 @@ import pytest
 
 import polars_gbm as gbm
 from tests.docs.test_examples import ROOT, script
-from tests.postgres import PASSWORD, certificate
-
-
-class Sqlite:
-    def __init__(self, folder):
-        self.path = folder / "crm.sqlite"
-        self.attach = "ATTACH 'crm.sqlite' AS db;"
-        self.run("PRAGMA user_version = 1")
-
-    def run(self, sql):
-        with closing(sqlite3.connect(self.path, isolation_level=None, timeout=60)) as connection:
-            return [connection.execute(part).fetchall() for part in sql.split(";")][-1]
-
-    def is_writing(self):
-        return self.path.with_name("crm.sqlite-journal").exists()
-
-
-class Postgres:
-    def __init__(self, server):
-        self.server, self.name = server, f"d{uuid.uuid4().hex}"
-        server.psql(f"CREATE DATABASE {self.name}")
-        self.attach = f"ATTACH '{server.url(self.name)}' AS db;"
-
-    def run(self, sql):
-        with self.server.connect(self.name) as connection:
-            cursor = connection.execute(sql)
-            return cursor.fetchall() if cursor.description else None
-
-    def is_writing(self):
-        return self.run("SELECT 1 FROM pg_stat_progress_copy WHERE tuples_processed > 0")
-
-    def cut_off(self):
-        self.run(
-            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
-            f"WHERE datname = '{self.name}' AND pid != pg_backend_pid()"
-        )
-
-
-@pytest.fixture
-def lite(shell):
-    return Sqlite(shell.folder)
-
-
-@pytest.fixture
-def shop(shell, postgres):
-    shell.variables["PGPASSWORD"] = PASSWORD
-    return Postgres(postgres)
-
-
-@pytest.fixture(params=["lite", "shop"])
-def db(request):
-    return request.getfixturevalue(request.param)
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+from tests.shell.databases import Sqlite
+from tests.shell.holding import TIMEOUT, wait_until
 
 
 def customers():
@@ -103,19 +45,19 @@ def test_a_table_gives_the_same_model_from_postgres_sqlite_and_parquet(shell, li
     columns = """
         "Spend" NUMERIC(8, 2), ratio NUMERIC, visits {}, "Is Member" BOOLEAN, seen TIMESTAMPTZ, joined DATE,
         tier tier, shop UUID, extra JSONB, y FLOAT8"""
-    shop.run(
+    shop.script(
         f"""CREATE TYPE tier AS ENUM ('gold', 'it''s "free"', '東京');
         CREATE TABLE "Customers" ({columns.format("SMALLINT")})"""
     )
-    with shop.server.connect(shop.name) as connection, connection.cursor().copy('COPY "Customers" FROM STDIN') as copy:
+    with shop.connect() as connection, connection.cursor().copy('COPY "Customers" FROM STDIN') as copy:
         for row in rows:
             copy.write_row(list(row.values()))
     # `visits` has no declared type, and its first value is NULL.
-    lite.run(f'CREATE TABLE "Customers" ({columns.format("")})')
+    lite.script(f'CREATE TABLE "Customers" ({columns.format("")})')
     india = dt.timezone(dt.timedelta(hours=5.5))
-    texts = {Decimal: str, dt.date: str, dt.datetime: lambda own: own.astimezone(india).isoformat()}
+    texts = {Decimal: str, dt.date: str, dt.datetime: lambda moment: moment.astimezone(india).isoformat()}
     with closing(sqlite3.connect(lite.path)) as connection, connection:
-        stored = [[texts.get(type(own), lambda same: same)(own) for own in row.values()] for row in rows]
+        stored = [[texts.get(type(value), lambda same: same)(value) for value in row.values()] for row in rows]
         connection.executemany(f"INSERT INTO customers VALUES ({', '.join('?' * 10)})", stored)
 
     expected = gbm.fit(frame, "y", n_trees=30)
@@ -141,11 +83,11 @@ def test_models_and_scores_are_written_back(shell, db):
     )
     assert count == [{"count": 9000}]
     assert [row["table_name"] for row in tables] == ['db.Scores "1";', "db.models", "db.stones"]
-    model = gbm.Model(db.run("SELECT model FROM models")[0][0])
+    model = gbm.Model(db.rows("SELECT model FROM models")[0][0])
     assert bytes(model) == bytes(
         gbm.fit(pl.read_parquet(shell.folder / "data/diamonds.parquet"), "price", ["carat", "cut"], n_trees=5)
     )
-    stones = pl.DataFrame(db.run("SELECT carat, cut FROM stones ORDER BY id"), ["carat", "cut"], orient="row")
+    stones = pl.DataFrame(db.rows("SELECT carat, cut FROM stones ORDER BY id"), ["carat", "cut"], orient="row")
     scores = shell.rows(f"""{db.attach} SELECT estimate FROM db."Scores ""1"";" ORDER BY id""")
     assert [row["estimate"] for row in scores] == model.predict(stones).to_list()
     assert "already exists" in shell.error("-c", f"{db.attach} CREATE TABLE db.models AS SELECT 1")
@@ -167,7 +109,7 @@ def test_values_come_back_as_they_were_written(shell, db):
 
 
 def test_postgres_arrays_schemas_and_odd_values(shell, shop):
-    shop.run("""CREATE SCHEMA sales; CREATE VIEW sales.odd AS SELECT ARRAY['a', NULL] AS tags, ARRAY[1, 2] AS ids,
+    shop.script("""CREATE SCHEMA sales; CREATE VIEW sales.odd AS SELECT ARRAY['a', NULL] AS tags, ARRAY[1, 2] AS ids,
         'infinity'::date AS until, 'NaN'::numeric(4, 1) AS n, interval '36 hours' AS span, 'a'::char(3) AS code""")
     expected = [{"tags": ["a", None], "ids": [1, 2], "until": "9999-12-31", "span": "PT129600S", "code": "a"}]
     assert (
@@ -177,26 +119,26 @@ def test_postgres_arrays_schemas_and_odd_values(shell, shop):
     sql = """CREATE TABLE db.sales.copy AS SELECT * FROM db.sales.odd;
         CREATE TABLE db.public.t AS SELECT ['a b', 'NULL', '', '"{'] AS a;"""
     assert shell.rows(f'{shop.attach} {sql} SELECT * FROM "db.sales".copy') == expected
-    assert shop.run("SELECT a FROM t") == [(["a b", "NULL", "", '"{'],)]
+    assert shop.rows("SELECT a FROM t") == [(["a b", "NULL", "", '"{'],)]
 
 
 def test_intervals_are_compared_by_length_as_in_postgres(shell, shop):
-    shop.run("""CREATE TABLE t AS
+    shop.script("""CREATE TABLE t AS
         SELECT unnest('{5 days, 2 hours, 30 hours, 2 months, 30 days}'::interval[]) AS "Span" """)
     for test in ["> INTERVAL '1 day'", "= INTERVAL '1 month'", "BETWEEN INTERVAL '1 day' AND INTERVAL '31 days'"]:
-        ((expected,),) = shop.run(f'SELECT count(*) FROM t WHERE "Span" {test}')
+        ((expected,),) = shop.rows(f'SELECT count(*) FROM t WHERE "Span" {test}')
         assert shell.rows(f"{shop.attach} SELECT count(*) AS n FROM db.t WHERE t.span {test}") == [{"n": expected}]
 
 
 def test_a_sqlite_date_that_has_a_time_keeps_it(shell, lite):
-    lite.run("CREATE TABLE t (a DATE, b DATE); INSERT INTO t VALUES ('2024-01-31 10:00:00', '2024-01-31')")
+    lite.script("CREATE TABLE t (a DATE, b DATE); INSERT INTO t VALUES ('2024-01-31 10:00:00', '2024-01-31')")
     assert shell.rows(f"{lite.attach} SELECT * FROM db.t") == [{"a": "2024-01-31T10:00:00", "b": "2024-01-31"}]
 
 
 def test_an_insert_leaves_other_columns_to_their_defaults(shell, db):
-    db.run("CREATE TABLE t (a INT, b TEXT NOT NULL DEFAULT 'given')")
+    db.script("CREATE TABLE t (a INT, b TEXT NOT NULL DEFAULT 'given')")
     shell.rows(f"{db.attach} INSERT INTO db.t (a) VALUES (1)")
-    assert db.run("SELECT * FROM t") == [(1, "given")]
+    assert db.rows("SELECT * FROM t") == [(1, "given")]
     for change in ["DELETE FROM db.t", "UPDATE db.t SET a = 2", "CREATE VIEW db.v AS SELECT 1"]:
         assert "attached database" in shell.error("-c", f"{db.attach} {change}")
 
@@ -214,13 +156,13 @@ FILTERS = [
 
 def test_filters_keep_the_rows_that_they_keep_in_memory(shell, db):
     collation = "COLLATE NOCASE" if isinstance(db, Sqlite) else ""
-    db.run(f"""CREATE TABLE t (i INT, f FLOAT8, s TEXT {collation}, d DATE, b BOOLEAN, n NUMERIC(3, 1), t TIMESTAMPTZ);
+    db.script(f"""CREATE TABLE t (i INT, f FLOAT8, s TEXT {collation}, d DATE, b BOOLEAN, n NUMERIC(3, 1), t TIMESTAMPTZ);
         INSERT INTO t VALUES (1, '-0.0', 'B', '2024-01-01', true, 1.5, '2024-01-02 01:00:00+02:00'),
             (2, 0.0, 'b', '2024-01-02', false, 1.6, '2024-01-01 23:00:00-02:00'),
             (3, 0.1, 'it''s', '2024-01-03', true, 0, NULL), (NULL, NULL, NULL, NULL, NULL, NULL, NULL)""")
     query = " UNION ALL ".join(
-        f"SELECT {place} AS place, count(*), sum(i) AS total FROM {{0}} WHERE {own}"
-        for place, own in enumerate(FILTERS)
+        f"SELECT {place} AS place, count(*), sum(i) AS total FROM {{0}} WHERE {condition}"
+        for place, condition in enumerate(FILTERS)
     )
     both = f"{query.format('db.t')} ORDER BY 1; {query.format('m')} ORDER BY 1"
     found, expected = shell.results("-c", f"{db.attach} CREATE TABLE m AS SELECT * FROM db.t; {both}")
@@ -230,7 +172,7 @@ def test_filters_keep_the_rows_that_they_keep_in_memory(shell, db):
 def test_columns_filters_and_limits_are_pushed_down_and_rows_stream(shell, db):
     # Reading the column `bad`, or the row where i is 2, is an error.
     fault = "abs(-9223372036854775807 - {})"
-    db.run(f"""CREATE TABLE base (i BIGINT); INSERT INTO base VALUES (1), (2);
+    db.script(f"""CREATE TABLE base (i BIGINT); INSERT INTO base VALUES (1), (2);
         CREATE VIEW t AS SELECT i, CAST({fault.format("i / i")} AS TEXT) AS bad,
             CAST({fault.format("(i - 1)")} AS TEXT) AS risky FROM base;
         CREATE VIEW endless AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)
@@ -247,7 +189,7 @@ def test_columns_filters_and_limits_are_pushed_down_and_rows_stream(shell, db):
 
 
 def test_sqlite_values_that_do_not_fit_their_columns(shell, lite):
-    lite.run(
+    lite.script(
         "CREATE TABLE t (a INT, b REAL, c, d DATETIME);"
         "INSERT INTO t VALUES (1, '', 1, 1700000000), ('n/a', 2, 1.5, 1700000001)"
     )
@@ -267,87 +209,95 @@ def test_a_damaged_or_missing_file_is_an_error(shell, lite):
 
 
 def test_a_write_that_fails_changes_nothing(shell, db):
-    db.run("CREATE TABLE t (value BIGINT CHECK (value < 20000)); INSERT INTO t VALUES (-1)")
+    db.script("CREATE TABLE t (value BIGINT CHECK (value < 20000)); INSERT INTO t VALUES (-1)")
     shell.error("-c", f"{db.attach} INSERT INTO db.t SELECT value FROM range(30000)")
     shell.error("-c", f"{db.attach} CREATE OR REPLACE TABLE db.t AS SELECT 1 / (20000 - value) FROM range(30000)")
-    assert db.run("SELECT * FROM t") == [(-1,)]
+    assert db.rows("SELECT * FROM t") == [(-1,)]
 
 
-@pytest.mark.parametrize(("kind", "how"), [("lite", "interrupt"), ("shop", "interrupt"), ("shop", "cut off")])
-def test_a_write_that_is_stopped_changes_nothing(shell, request, kind, how):
-    db = request.getfixturevalue(kind)
-    db.run("CREATE TABLE t (a INT); INSERT INTO t VALUES (-1)")
-    process = shell.start("-c", f"{db.attach} CREATE OR REPLACE TABLE db.t AS SELECT value FROM range(10000000)")
-    wait_for(db.is_writing)
-    process.send_signal(signal.SIGINT) if how == "interrupt" else db.cut_off()
-    assert process.wait(60) == (130 if how == "interrupt" else 1)
-    assert db.run("SELECT * FROM t") == [(-1,)]
+def test_a_sqlite_write_that_is_interrupted_changes_nothing(shell, lite):
+    # The trigger never ends.
+    lite.script("""CREATE TABLE t (a INT); INSERT INTO t VALUES (-1);
+        CREATE TRIGGER endless AFTER INSERT ON t WHEN new.a = 20000 BEGIN
+            SELECT count(*) FROM (WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n);
+        END""")
+    process = shell.start("-c", f"{lite.attach} INSERT INTO db.t SELECT value FROM range(30000)")
+    wait_until(lite.path.with_name("crm.sqlite-journal").exists)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(TIMEOUT) == 130
+    assert lite.rows("SELECT * FROM t") == [(-1,)]
 
 
-def test_a_connection_lost_during_a_read_is_an_error(shell, shop):
-    shop.run("CREATE VIEW t AS SELECT generate_series(1, 1000000000) AS a")
-    process = shell.start("-c", f"{shop.attach} SELECT sum(a) FROM db.t")
-    wait_for(
-        lambda: shop.run(
-            """SELECT 1 FROM pg_stat_activity WHERE query = 'SELECT "a" FROM "t"' AND wait_event = 'ClientWrite'"""
-        )
-    )
-    shop.cut_off()
-    assert process.communicate(timeout=60)[0] == ""
-    assert process.returncode == 1
+@pytest.mark.parametrize("how", ["interrupt", "cut off"])
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "CREATE OR REPLACE TABLE db.t AS SELECT value AS a FROM range(30000)",
+        "INSERT INTO db.t SELECT value + 0.25 FROM range(30000)",
+        "SELECT sum(a) FROM db.held",
+        "DROP TABLE db.locked",
+    ],
+)
+def test_postgres_work_that_is_stopped_ends_on_the_server_and_changes_nothing(shell, shop, how, sql):
+    shop.script("""
+        CREATE FUNCTION pass(a int8) RETURNS bool LANGUAGE sql
+            AS 'SELECT CASE a WHEN 20000 THEN pg_advisory_xact_lock(1) IS NOT NULL ELSE true END';
+        CREATE TABLE t (a int8 CHECK (pass(a))); INSERT INTO t VALUES (-1); CREATE TABLE locked (a int);
+        CREATE VIEW held AS SELECT a FROM generate_series(1, 30000) a WHERE pass(a)""")
+    before = shop.dump()
+    with shop.connect() as holder:
+        holder.execute("BEGIN; SELECT pg_advisory_xact_lock(1); SELECT * FROM locked")
+        process = shell.start("-c", f"{shop.attach} {sql}")
+        wait_until(shop.waiting)
+        if how == "interrupt":
+            process.send_signal(signal.SIGINT)
+        else:
+            shop.script(f"SELECT pg_terminate_backend({shop.waiting()[0][0]})")
+        assert process.communicate(timeout=TIMEOUT)[0] == ""
+        assert process.returncode == (130 if how == "interrupt" else 1)
+        # The locks are still held, so only a cancel request ends the wait.
+        wait_until(lambda: not shop.waiting())
+    assert shop.dump() == before
 
 
-def test_a_password_is_never_shown(shell, shop):
-    shop.run("CREATE TABLE t (a INT)")
-    place, shell.variables = f"127.0.0.1:{shop.server.port}/{shop.name}", {}
-    good = f"ATTACH 'postgres://test:hunter2%20o%27clock@{place}' AS db;"
-    scripts = [
-        f"{good} EXPLAIN VERBOSE SELECT * FROM db.t WHERE a = 1; SHOW CREATE TABLE db.t; SELECT b FROM db.t",
-        f"{good} {good}",
-        f"ATTACH 'postgres://test:hunter2@{place}' AS db",
-        f"ATTACH 'postgres://test:a/hunter2@{place}' AS db",
-        f"ATTACH 'postgres://test:a@hunter2@{place}' AS db",
-        f"ATTACH 'postgres://test@{place}?password=hunter2&wrong=1' AS db",
-        f"ATTACH 'mysql://test:hunter2@{place}' AS db",
-        "ATTACH 'host=127.0.0.1 password=hunter2' AS db",
-        f"ATTACH db 'postgres://test:hunter2@{place}'",
-        f"ATACH {good[7:]}",
-        f"EXPLAIN {good}",
-    ]
-    for sql in scripts:
-        done = shell.run("-c", sql)
-        assert done.returncode == 1
-        assert "hunter2" not in done.stdout + done.stderr, sql
+def test_a_clients_cancel_request_reaches_the_attached_database(server, shop):
+    shop.script("CREATE TABLE t (a int)")
+    with shop.connect() as holder, server.start(setup=shop.attach).connect() as link:
+        holder.execute("BEGIN; SELECT * FROM t")
+        link.pgconn.send_query(b"DROP TABLE db.t")
+        wait_until(shop.waiting)
+        link.cancel_safe()
+        (result,) = iter(link.pgconn.get_result, None)
+        assert b"cancel" in result.error_message
+        wait_until(lambda: not shop.waiting())
+    assert shop.rows("SELECT * FROM t") == []
 
 
-def test_tls_is_used_and_verified_as_the_url_asks(shell, shop):
-    shop.run("CREATE VIEW t AS SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()")
-    url, trusted = shop.server.url(shop.name), shop.server.folder / "data/server.crt"
-    for query, is_secure in [
-        ("", True),
-        ("sslmode=disable", False),
-        (f"sslmode=verify-full&sslrootcert={trusted}", True),
-    ]:
-        assert shell.rows(f"ATTACH '{url}?{query}' AS db; SELECT * FROM db.t") == [{"ssl": is_secure}]
-    for query in ["", f"&sslrootcert={certificate(shell.folder)[0]}"]:
-        assert "certificate" in shell.error("-c", f"ATTACH '{url}?sslmode=verify-full{query}' AS db")
+def test_a_cluster_reads_only_the_columns_in_use(shell, shop):
+    role, attach = shop.add_role()
+    shop.script(f"""CREATE TABLE t AS SELECT i, i % 2 AS k, 0.5 * i AS salary FROM generate_series(1, 10) i;
+        GRANT SELECT (i, k) ON t TO {role}""")
+    sql = f"""{attach} SELECT sum(i) AS n FROM db.t WHERE k = 1; SELECT count(*) AS n FROM db.t;
+        SELECT max(k) AS n FROM db.t WHERE i IN (SELECT k + 1 FROM db.t);
+        SELECT gbm_summary(gbm_train(i, k, {{n_trees: 1}}))['rows'] AS n FROM db.t"""
+    expected, cluster = [[{"n": n}] for n in [25, 10, 1, 10]], shell.start_cluster(1)
+    assert shell.results("--cluster", cluster.address, "-c", sql) == shell.results("-c", sql) == expected
+    assert "permission denied" in shell.error("--cluster", cluster.address, "-c", f"{attach} SELECT salary FROM db.t")
 
 
 def test_a_cluster_reads_and_writes_through_its_client(shell, lite):
-    lite.run("CREATE TABLE cuts (cut TEXT); INSERT INTO cuts VALUES ('Fair')")
+    lite.script("CREATE TABLE cuts (cut TEXT); INSERT INTO cuts VALUES ('Fair')")
     sql = "CREATE TABLE db.n AS SELECT count(*) AS n FROM 'data/diamonds.parquet' JOIN db.cuts USING (cut);"
-    sql += "INSERT INTO db.n VALUES (1)"
-    assert shell.rows(lite.attach + sql, "--cluster", shell.start_cluster(1).address) == [{"count": 1}]
-    assert lite.run("SELECT * FROM n") == [(1610,), (1,)]
+    sql += "INSERT INTO db.n VALUES (1), (1 + 1)"
+    assert shell.rows(lite.attach + sql, "--cluster", shell.start_cluster(1).address) == [{"count": 2}]
+    assert lite.rows("SELECT * FROM n") == [(1610,), (1,), (2,)]
 
 
 @pytest.mark.parametrize("way", ["shell", "server"])
 def test_the_example_in_the_manual(shell, server, shop, way):
-    sql = script(ROOT / "docs/databases.md", "sql databases").replace(
-        "postgres://analyst@localhost/shop", shop.server.url(shop.name)
-    )
+    sql = script(ROOT / "docs/databases.md", "sql databases").replace("postgres://analyst@localhost/shop", shop.url)
     crm = Sqlite(server.root if way == "server" else shell.folder)
-    crm.run(
+    crm.script(
         "CREATE TABLE customers (customer INT, tenure INT, contract TEXT);"
         "INSERT INTO customers VALUES (1, 1, 'Month-to-month'), (2, 70, 'Two year')"
     )
@@ -357,4 +307,4 @@ def test_the_example_in_the_manual(shell, server, shop, way):
         # Only the set-up attaches and detaches.
         first, second, *rest, _detach, _ = sql.split(";")
         server.start(setup=f"{first}; {second}").psql("-c", ";".join(rest))
-    assert crm.run("SELECT customer, risk > 0.5 FROM scores ORDER BY 1") == [(1, 1), (2, 0)]
+    assert crm.rows("SELECT customer, risk > 0.5 FROM scores ORDER BY 1") == [(1, 1), (2, 0)]

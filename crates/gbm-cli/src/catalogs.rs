@@ -114,9 +114,8 @@ impl Catalogs {
     fn parts(&self, table: &TableReference, state: &SessionState) -> (String, Option<String>) {
         let schema = table.schema().unwrap_or(&state.config_options().catalog.default_schema);
         match (table.catalog(), split(schema)) {
-            (Some(catalog), (database, _)) if catalog != self.name || !self.attached().contains_key(database) => {
-                (catalog.into(), Some(schema.into()))
-            }
+            // A client of the server may give the default catalog the name of an attached database, which it then hides.
+            (Some(catalog), _) if catalog != self.name => (catalog.into(), Some(schema.into())),
             (_, (database, schema)) => (database.into(), schema.map(String::from)),
         }
     }
@@ -135,7 +134,8 @@ impl CatalogProviderList for Catalogs {
     }
 
     fn catalog_names(&self) -> Vec<String> {
-        let is_default = |name: &String| self.others.catalog(name).is_some_and(|own| Arc::ptr_eq(&own, &self.shared));
+        let is_default =
+            |name: &String| self.others.catalog(name).is_some_and(|catalog| Arc::ptr_eq(&catalog, &self.shared));
         self.others.catalog_names().into_iter().filter(|name| !is_default(name)).chain([self.name.clone()]).collect()
     }
 
@@ -144,7 +144,7 @@ impl CatalogProviderList for Catalogs {
             return Some(Arc::new(self.clone()));
         }
         let attached = self.attached().get(name).cloned();
-        attached.map(|own| Arc::new(attach::Catalog(own)) as _).or_else(|| self.others.catalog(name))
+        attached.map(|attached| Arc::new(attach::Catalog(attached)) as _).or_else(|| self.others.catalog(name))
     }
 }
 

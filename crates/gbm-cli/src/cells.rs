@@ -17,7 +17,7 @@ use tokio_postgres::types::{FromSql, Kind, Type};
 
 /// The days from 1970 to 2000, from which Postgres counts.
 const POSTGRES_EPOCH: i64 = 10_957;
-/// The years 1 to 9999, whose ends stand for Postgres' infinities.
+/// The days of the years 1 to 9999, whose ends stand for Postgres' infinities.
 const DAYS: RangeInclusive<i64> = -719_162..=2_932_896;
 const DAY: i64 = 86_400_000_000;
 
@@ -32,22 +32,39 @@ pub enum Cell<'a> {
     List(Vec<Cell<'a>>),
 }
 
+impl Cell<'_> {
+    /// A date or a timestamp, which must lie in the `range` unless it is infinite.
+    fn moment(value: i64, is_infinite: bool, range: RangeInclusive<i64>) -> Result<Self, &'static str> {
+        if !is_infinite && !range.contains(&value) {
+            return Err("a date is outside the years 1 to 9999");
+        }
+        Ok(Self::Integer(value.clamp(*range.start(), *range.end())))
+    }
+}
+
 /// Postgres' binary format.
 impl<'a> FromSql<'a> for Cell<'a> {
     fn from_sql(kind: &Type, raw: &'a [u8]) -> Result<Self, Box<dyn Error + Sync + Send>> {
-        let (first, last) = DAYS.into_inner();
         Ok(match *kind {
             _ if matches!(kind.kind(), Kind::Array(_)) => Self::List(Vec::from_sql(kind, raw)?),
             Type::BOOL => Self::Integer(bool::from_sql(kind, raw)?.into()),
             Type::INT2 => Self::Integer(i16::from_sql(kind, raw)?.into()),
             Type::INT4 | Type::OID => Self::Integer(i32::from_sql(kind, raw)?.into()),
-            Type::INT8 | Type::TIME => Self::Integer(i64::from_sql(kind, raw)?),
+            Type::INT8 => Self::Integer(i64::from_sql(kind, raw)?),
+            Type::TIME => match i64::from_sql(kind, raw)? {
+                DAY => return Err("the time 24:00:00 is past the end of a day".into()),
+                micros => Self::Integer(micros),
+            },
             Type::FLOAT4 => Self::Float(f32::from_sql(kind, raw)?.into()),
             Type::FLOAT8 => Self::Float(f64::from_sql(kind, raw)?),
-            Type::DATE => Self::Integer((i64::from(i32::from_sql(kind, raw)?) + POSTGRES_EPOCH).clamp(first, last)),
+            Type::DATE => {
+                let days = i32::from_sql(kind, raw)?;
+                Self::moment(i64::from(days) + POSTGRES_EPOCH, matches!(days, i32::MIN | i32::MAX), DAYS)?
+            }
             Type::TIMESTAMP | Type::TIMESTAMPTZ => {
-                let micros = i64::from_sql(kind, raw)?.saturating_add(POSTGRES_EPOCH * DAY);
-                Self::Integer(micros.clamp(first * DAY, (last + 1) * DAY - 1))
+                let micros = i64::from_sql(kind, raw)?;
+                let range = DAYS.start() * DAY..=(DAYS.end() + 1) * DAY - 1;
+                Self::moment(micros.saturating_add(POSTGRES_EPOCH * DAY), matches!(micros, i64::MIN | i64::MAX), range)?
             }
             Type::INTERVAL if raw.len() == 16 => {
                 let (micros, days, months) = (
@@ -105,7 +122,9 @@ impl Cells {
             (Self::Bytes(all), Cell::Null) => all.append_null(),
             (Self::Lists(lengths, _), Cell::Null) => lengths.push(None),
             (Self::Integers(all), &Cell::Integer(number)) => all.append_value(number),
-            (Self::Floats(all), &Cell::Integer(number)) => all.append_value(number as f64),
+            (Self::Floats(all), &Cell::Integer(number)) if number.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS => {
+                all.append_value(number as f64);
+            }
             (Self::Floats(all), &Cell::Float(number)) => all.append_value(number),
             (Self::Texts(all), Cell::Integer(number)) => all.append_value(number.to_string()),
             (Self::Texts(all), Cell::Float(number)) => all.append_value(number.to_string()),
@@ -133,7 +152,8 @@ impl Cells {
         strict_cast(&self.take()?, data_type)
     }
 
-    fn take(&mut self) -> Result<ArrayRef> {
+    /// Takes them out, in the type in which they came.
+    pub fn take(&mut self) -> Result<ArrayRef> {
         Ok(match self {
             Self::Integers(all) => Arc::new(all.finish()),
             Self::Floats(all) => Arc::new(all.finish()),

@@ -1,4 +1,4 @@
-//! Arrow's values in Postgres' types, for a client of the server and for an attached database.
+//! Arrow's values in Postgres' types, for a client of the server. An attached database shares the types.
 
 use std::sync::Arc;
 
@@ -99,11 +99,11 @@ impl<'a> Rows<'a> {
             let values = match plain_type(values.data_type()) {
                 _ if column.datatype() == &Type::JSON => json(values)?,
                 // The encoder's own decimals have at most 28 digits.
-                own if own.is_decimal() && column.format() == FieldFormat::Text => {
+                plain if plain.is_decimal() && column.format() == FieldFormat::Text => {
                     strict_cast(values, &DataType::Utf8View)?
                 }
                 DataType::Timestamp(_, Some(_)) if column.format() == FieldFormat::Text => in_zone(values, zone)?,
-                own => strict_cast(values, &own)?,
+                plain => strict_cast(values, &plain)?,
             };
             Ok((values.clone(), Field::new("", values.data_type().clone(), true), column))
         };

@@ -8,7 +8,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use super::{Column, Database};
 
 /// SQLite limits the depth of an expression, and both databases the number of parameters.
-const MOST_PARAMETERS: usize = 500;
+const MAX_PARAMETERS: usize = 500;
 
 pub struct Conditions<'a> {
     database: &'a dyn Database,
@@ -63,7 +63,15 @@ impl<'a> Conditions<'a> {
     }
 
     fn value(&mut self, expr: &Expr, column: &Column) -> Option<String> {
-        let mut value = expr.as_literal().filter(|own| own.data_type() == column.data_type)?.clone();
+        let literal = expr.as_literal()?;
+        let mut value = match (literal.data_type(), &column.data_type) {
+            // An instant is the same whichever zone it is shown in.
+            (DataType::Timestamp(unit, Some(_)), DataType::Timestamp(column_unit, Some(_))) if unit == *column_unit => {
+                literal.cast_to(&column.data_type).ok()?
+            }
+            (literal_type, column_type) if literal_type == *column_type => literal.clone(),
+            _ => return None,
+        };
         if column.data_type.is_floating() {
             value = value.cast_to(&DataType::Float64).ok()?;
         }
@@ -74,7 +82,7 @@ impl<'a> Conditions<'a> {
             _ if column.data_type.is_temporal() => ("0002".."9999").contains(&text.as_str()),
             _ => !text.contains('\0'),
         };
-        (is_plain && self.parameters.len() < MOST_PARAMETERS).then(|| {
+        (is_plain && self.parameters.len() < MAX_PARAMETERS).then(|| {
             self.parameters.push(value);
             self.database.parameter(self.parameters.len(), &column.data_type)
         })

@@ -1,33 +1,60 @@
 //! `ATTACH`: the tables of SQLite and Postgres databases, as schemas of the session.
+//!
+//! Reading goes through [`catalog`] and [`table`]. A write is planned by [`statement`] and run by [`write`], which hands
+//! a [`Change`] to the database. Values reach the database in their own types, and it converts them to its columns'.
 
+mod catalog;
+mod change;
+mod digits;
+mod enums;
 mod filters;
+mod literals;
 mod postgres;
-mod postgres_url;
+mod replace;
 mod sqlite;
+mod statement;
 mod table;
 mod write;
 
 use std::fmt::Debug;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::arrow::datatypes::DataType;
-use datafusion::catalog::{CatalogProvider, SchemaProvider, TableProvider};
-use datafusion::common::{ScalarValue, not_impl_err, plan_err};
-use datafusion::datasource::TableType;
+use datafusion::common::ScalarValue;
 use datafusion::error::Result;
+use datafusion::sql::sqlparser::ast;
 
-use self::table::{Batches, Table};
-use self::write::Change;
+pub use self::catalog::{Attached, Catalog, Schema};
+use self::change::Change;
+pub use self::postgres::wait_for_cancel_requests;
+pub use self::statement::plan;
+use self::table::Batches;
 pub use self::write::Write;
+use crate::cells::strict_cast;
+
+/// How many of a table's rows are read to see whether a column of numbers needs a wider type than it declares.
+const SAMPLED_ROWS: usize = 1_000;
 
 /// What differs between kinds of database.
 #[async_trait]
 trait Database: Debug + Send + Sync {
-    /// Its tables and views.
-    async fn tables(&self) -> Result<Vec<Name>>;
+    async fn list(&self) -> Result<Listing>;
 
     async fn columns(&self, table: &Name) -> Result<Vec<Column>>;
+
+    /// Whether the database itself takes two names of tables for the same.
+    fn is_same_name(&self, left: &str, right: &str) -> bool;
+
+    /// Whether a literal such as `2.5` is an exact decimal in the database's SQL, rather than a double.
+    fn has_decimal_literals(&self) -> bool;
+
+    /// The SQL type of a new column that is to hold these values.
+    fn type_for_values(&self, data_type: &DataType) -> String;
+
+    /// The database's name for a type that only DataFusion knows. `None` means that the type is sent as it is written.
+    fn translated_type(&self, declared: &ast::DataType) -> Option<String>;
 
     /// The SQL for a query's parameter. They count from 1.
     fn parameter(&self, number: usize, data_type: &DataType) -> String;
@@ -35,20 +62,28 @@ trait Database: Debug + Send + Sync {
     /// Gives every row of a query to `batches`, or fails.
     async fn read(&self, sql: String, parameters: Vec<ScalarValue>, batches: Batches) -> Result<()>;
 
-    /// Makes all of a change or, if it fails or is dropped, none of it.
-    async fn write(&self, change: Change) -> Result<()>;
+    /// Returns the number of rows written. It makes all of a change or, if it fails or is dropped, none of it.
+    async fn write(&self, change: Change) -> Result<u64>;
 }
 
-/// A table, with its schema unless that is the database's default.
+/// A database's tables and views.
+#[derive(Clone, Debug, Default)]
+struct Listing {
+    /// The schema that a name of two parts is in. Postgres has none if no schema of its `search_path` exists.
+    default_schema: Option<String>,
+    tables: Vec<Name>,
+}
+
+/// A table and its schema, as the database spells them.
 #[derive(Clone, Debug, PartialEq)]
 struct Name {
-    schema: Option<String>,
+    schema: String,
     table: String,
 }
 
 impl Name {
     fn sql(&self) -> String {
-        self.schema.iter().chain([&self.table]).map(|part| quoted(part)).collect::<Vec<_>>().join(".")
+        format!("{}.{}", quoted(&self.schema), quoted(&self.table))
     }
 }
 
@@ -56,120 +91,31 @@ fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
+fn comma_separated(parts: impl IntoIterator<Item = String>) -> String {
+    Vec::from_iter(parts).join(", ")
+}
+
+/// How one column of a table is read.
 #[derive(Clone, Debug)]
 struct Column {
     name: String,
-    /// The SQL that reads it, the type in which that comes, and the type that it is then cast to.
+    /// The SQL that selects it.
     sql: String,
+    /// The type in which its values arrive.
     sent_type: DataType,
+    /// The type that queries see.
     data_type: DataType,
+    /// Takes values from `sent_type` to `data_type`, and fails on one that does not fit.
+    convert: fn(&dyn Array, &DataType) -> Result<ArrayRef>,
     /// The SQL to compare it by, if the database orders its values as DataFusion does.
     compared: Option<String>,
+    /// An enum's labels, in their order.
+    labels: Option<Arc<[String]>>,
 }
 
-/// An attached database.
-#[derive(Debug)]
-pub struct Attached {
-    database: Box<dyn Database>,
-    /// As they were at the last [`Self::refresh`]. DataFusion asks for names where it cannot wait or fail.
-    tables: Mutex<Vec<Name>>,
-}
-
-impl Attached {
-    /// `place` is a SQLite file or the URL of a Postgres database.
-    pub async fn open(place: &str) -> Result<Arc<Self>> {
-        let database: Box<dyn Database> = match place.split_once("://") {
-            Some(("postgres" | "postgresql", _)) => Box::new(postgres::Postgres::new(place)?),
-            Some(_) => {
-                return plan_err!("ATTACH takes the path of a SQLite file, or a URL that begins with postgres://");
-            }
-            None => Box::new(sqlite::Sqlite::new(place.as_ref())?),
-        };
-        let attached = Self { database, tables: Mutex::default() };
-        attached.refresh().await?;
-        Ok(Arc::new(attached))
-    }
-
-    pub async fn refresh(&self) -> Result<()> {
-        let tables = self.database.tables().await?;
-        *self.tables.lock().unwrap_or_else(PoisonError::into_inner) = tables;
-        Ok(())
-    }
-
-    fn tables(&self) -> Vec<Name> {
-        self.tables.lock().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
-    /// Those that have tables, other than the default.
-    pub fn schema_names(&self) -> Vec<String> {
-        let mut names: Vec<String> = self.tables().into_iter().filter_map(|name| name.schema).collect();
-        names.sort();
-        names.dedup();
-        names
-    }
-
-    /// `None` is the default schema.
-    pub fn schema(self: &Arc<Self>, name: Option<&str>) -> Arc<Schema> {
-        let name = name.filter(|&name| name != "public" || self.schema_names().iter().any(|own| own == name));
-        Arc::new(Schema { attached: self.clone(), name: name.map(String::from) })
-    }
-}
-
-/// An attached database as a catalog, for names of three parts.
-#[derive(Debug)]
-pub struct Catalog(pub Arc<Attached>);
-
-impl CatalogProvider for Catalog {
-    fn schema_names(&self) -> Vec<String> {
-        self.0.schema_names()
-    }
-
-    fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
-        Some(self.0.schema(Some(name)))
-    }
-}
-
-#[derive(Debug)]
-pub struct Schema {
-    attached: Arc<Attached>,
-    name: Option<String>,
-}
-
-impl Schema {
-    fn name_of(&self, table: &str) -> Name {
-        Name { schema: self.name.clone(), table: table.into() }
-    }
-
-    /// The table of this name, or else the only one whose name differs in case alone.
-    fn find(&self, table: &str) -> Option<Name> {
-        let (wanted, mut tables) = (self.name_of(table), self.attached.tables());
-        let folded = wanted.sql().to_lowercase();
-        tables.retain(|own| own.sql().to_lowercase() == folded);
-        if tables.contains(&wanted) { Some(wanted) } else { tables.pop().filter(|_| tables.is_empty()) }
-    }
-}
-
-#[async_trait]
-impl SchemaProvider for Schema {
-    fn table_names(&self) -> Vec<String> {
-        self.attached.tables().into_iter().filter(|name| name.schema == self.name).map(|name| name.table).collect()
-    }
-
-    async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        let Some(name) = self.find(name) else { return Ok(None) };
-        let columns = self.attached.database.columns(&name).await?;
-        Ok(Some(Arc::new(Table::new(self.attached.clone(), name, columns))))
-    }
-
-    async fn table_type(&self, name: &str) -> Result<Option<TableType>> {
-        Ok(self.find(name).map(|_| TableType::Base))
-    }
-
-    fn register_table(&self, _: String, _: Arc<dyn TableProvider>) -> Result<Option<Arc<dyn TableProvider>>> {
-        not_impl_err!("an attached database takes CREATE TABLE, INSERT and DROP TABLE, but no view or external table")
-    }
-
-    fn table_exist(&self, name: &str) -> bool {
-        self.find(name).is_some()
+impl Column {
+    /// A column that is converted by a cast, and whose filters stay with DataFusion.
+    fn new(name: &str, sql: String, sent_type: DataType, data_type: DataType) -> Self {
+        Self { name: name.into(), sql, sent_type, data_type, convert: strict_cast, compared: None, labels: None }
     }
 }

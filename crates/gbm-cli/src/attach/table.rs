@@ -35,13 +35,19 @@ impl Table {
         Self { attached, name, columns }
     }
 
+    /// The labels of a column, in their order, if it is an enum.
+    pub fn labels(&self, column_name: &str) -> Option<Arc<[String]>> {
+        self.columns.iter().find(|column| column.name == column_name)?.labels.clone()
+    }
+
     fn conditions(&self) -> Conditions<'_> {
         Conditions::new(self.attached.database.as_ref(), &self.columns)
     }
 }
 
 fn schema_of(columns: &[Column]) -> SchemaRef {
-    Arc::new(Schema::new(Vec::from_iter(columns.iter().map(|own| Field::new(&own.name, own.data_type.clone(), true)))))
+    let fields = columns.iter().map(|column| Field::new(&column.name, column.data_type.clone(), true));
+    Arc::new(Schema::new(Vec::from_iter(fields)))
 }
 
 #[async_trait]
@@ -104,8 +110,8 @@ impl PartitionStream for Scan {
     fn execute(&self, task: Arc<TaskContext>) -> SendableRecordBatchStream {
         let mut stream = RecordBatchReceiverStreamBuilder::new(self.schema.clone(), 1);
         let cells = self.columns.iter().map(|column| Cells::new(&column.sent_type)).collect();
-        let most_rows = task.session_config().batch_size();
-        let batches = Batches { scan: self.clone(), cells, rows: 0, bytes: 0, most_rows, sender: stream.tx() };
+        let max_rows = task.session_config().batch_size();
+        let batches = Batches { scan: self.clone(), cells, rows: 0, bytes: 0, max_rows, sender: stream.tx() };
         let Self { attached, sql, parameters, .. } = self.clone();
         stream.spawn(async move { attached.database.read(sql, parameters, batches).await });
         stream.build()
@@ -118,24 +124,25 @@ pub struct Batches {
     cells: Vec<Cells>,
     rows: usize,
     bytes: usize,
-    most_rows: usize,
+    max_rows: usize,
     sender: Sender<Result<RecordBatch>>,
 }
 
 impl Batches {
     /// Adds a row, whose value in each column `cell` gives. It is true if it is time to [`Self::send`].
-    pub fn push<'a>(&mut self, cell: impl Fn(usize, &Column) -> Result<Cell<'a>>) -> Result<bool> {
+    pub fn push<'a>(&mut self, cell: impl Fn(usize) -> Result<Cell<'a>>) -> Result<bool> {
         for (place, (cells, column)) in self.cells.iter_mut().zip(&self.scan.columns).enumerate() {
-            let pushed = cell(place, column).and_then(|cell| cells.push(&cell));
+            let pushed = cell(place).and_then(|cell| cells.push(&cell));
             self.bytes += pushed.map_err(|error| self.scan.unreadable(column, error))?;
         }
         self.rows += 1;
-        Ok(self.rows >= self.most_rows || self.bytes >= BATCH_BYTES)
+        Ok(self.rows >= self.max_rows || self.bytes >= BATCH_BYTES)
     }
 
     pub async fn send(&mut self) -> Result<()> {
         let finish = |(cells, column): (&mut Cells, &Column)| {
-            cells.finish(&column.data_type).map_err(|error| self.scan.unreadable(column, error))
+            let converted = cells.take().and_then(|values| (column.convert)(&values, &column.data_type));
+            converted.map_err(|error| self.scan.unreadable(column, error))
         };
         let columns = self.cells.iter_mut().zip(&self.scan.columns).map(finish).collect::<Result<_>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(self.rows));
@@ -149,8 +156,8 @@ impl Scan {
     fn unreadable(&self, column: &Column, error: DataFusionError) -> DataFusionError {
         let (Column { name, data_type, .. }, table) = (column, &self.table);
         exec_datafusion_err!(
-            "cannot read the column {name} of {table} as {data_type}: {}. Mend the value, or cast the column in a view \
-             in that database",
+            "cannot read the column {name} of {table} as {data_type}: {}. Correct the value, or cast the column to a type \
+             that holds it, in a view in that database",
             error.message()
         )
     }

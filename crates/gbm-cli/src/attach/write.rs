@@ -1,160 +1,185 @@
-//! `CREATE TABLE`, `INSERT` and `DROP TABLE` in an attached database.
+//! Runs `CREATE TABLE`, `INSERT` and `DROP TABLE` in an attached database.
 //!
 //! The query runs first, into a temporary file. So the transaction is short however long a model trains, and it never
 //! waits for a lock that its own query holds.
 
-use std::fs::File;
-use std::io::{BufReader, Seek};
+use std::io::Seek;
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::{self, DataType, Field, FieldRef};
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::datatypes::{self, Field, FieldRef};
 use datafusion::arrow::ipc::reader::StreamReader;
 use datafusion::arrow::ipc::writer::StreamWriter;
-use datafusion::common::{exec_err, not_impl_err};
-use datafusion::error::Result;
+use datafusion::common::{not_impl_err, plan_err};
+use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::dml::InsertOp;
-use datafusion::logical_expr::{DdlStatement, Expr, LogicalPlan, LogicalPlanBuilder, WriteOp};
+use datafusion::logical_expr::{DdlStatement, LogicalPlan, WriteOp};
 use datafusion::prelude::DataFrame;
 use datafusion::sql::parser::Statement;
-use datafusion::sql::planner::object_name_to_table_reference;
+use datafusion::sql::planner::IdentNormalizer;
 use datafusion::sql::sqlparser::ast;
 use futures::TryStreamExt;
 
-use super::{Name, Schema, quoted};
+use super::change::{Action, Change, Definition, NewColumn, Rows, Spool};
+use super::statement::inserted_columns;
+use super::{Database, Name, Schema, literals};
 use crate::catalogs::Catalogs;
+use crate::failure::coded;
 use crate::output::headings;
 
 pub struct Write {
     schema: Arc<Schema>,
-    table: String,
+    table: Name,
     kind: Kind,
-    rows: LogicalPlan,
 }
 
-#[derive(Clone, Copy)]
 enum Kind {
-    Create { or_replace: bool, if_not_exists: bool },
-    Insert,
+    Create { or_replace: bool, if_not_exists: bool, columns: Vec<ast::ColumnDef>, query: Option<LogicalPlan> },
+    Insert { insert: Box<ast::Insert>, query: LogicalPlan },
     Drop { if_exists: bool },
 }
 
-/// What one transaction does to one table.
-pub struct Change {
-    pub(super) table: Name,
-    drops: bool,
-    creates: bool,
-    /// The columns of the rows. A drop has none.
-    pub(super) fields: Vec<FieldRef>,
-    pub(super) rows: StreamReader<BufReader<File>>,
-}
-
-impl Change {
-    /// The statements that come before the rows.
-    pub(super) fn definitions(&self, type_name: fn(&DataType) -> String) -> String {
-        let column = |field: &FieldRef| {
-            let constraint = if field.is_nullable() { "" } else { " NOT NULL" };
-            format!("{} {}{constraint}", quoted(field.name()), type_name(field.data_type()))
-        };
-        let (table, columns) = (self.table.sql(), Vec::from_iter(self.fields.iter().map(column)).join(", "));
-        let drop = self.drops.then(|| format!("DROP TABLE {table};"));
-        drop.into_iter().chain(self.creates.then(|| format!("CREATE TABLE {table} ({columns});"))).collect()
-    }
-
-    /// The table and its columns, as `INSERT` and `COPY` name them.
-    pub(super) fn target(&self) -> String {
-        format!(
-            "{} ({})",
-            self.table.sql(),
-            Vec::from_iter(self.fields.iter().map(|own| quoted(own.name()))).join(", ")
-        )
-    }
-}
-
 impl Write {
-    /// `None` unless the plan, which is that of `statement`, changes an attached database.
+    /// `None` unless the plan, which [`super::plan`] made of `statement`, changes an attached database.
     pub fn of(
         plan: &LogicalPlan,
         statement: &Statement,
         catalogs: &Catalogs,
         state: &SessionState,
     ) -> Result<Option<Self>> {
-        let (name, kind, rows) = match plan {
-            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(own)) => (
-                &own.name,
-                Kind::Create { or_replace: own.or_replace, if_not_exists: own.if_not_exists },
-                own.input.as_ref().clone(),
-            ),
-            LogicalPlan::Ddl(DdlStatement::DropTable(own)) => {
-                (&own.name, Kind::Drop { if_exists: own.if_exists }, LogicalPlanBuilder::empty(false).build()?)
-            }
-            LogicalPlan::Dml(own) => (&own.table_name, Kind::Insert, own.input.as_ref().clone()),
+        let name = match plan {
+            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(create)) => &create.name,
+            LogicalPlan::Ddl(DdlStatement::DropTable(drop)) => &drop.name,
+            LogicalPlan::Ddl(DdlStatement::DropView(drop)) => &drop.name,
+            LogicalPlan::Dml(change) => &change.table_name,
             _ => return Ok(None),
         };
-        let Some(schema) = catalogs.attached_schema(name, state) else { return Ok(None) };
-        let rows = match plan {
-            LogicalPlan::Dml(own) if own.op == WriteOp::Insert(InsertOp::Append) => named_columns(rows, statement)?,
-            LogicalPlan::Dml(own) => return not_impl_err!("{} in an attached database. Use its own client", own.op),
-            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(own))
-                if !own.constraints.is_empty() || !own.column_defaults.is_empty() =>
-            {
-                return not_impl_err!(
-                    "keys and defaults in an attached database. Create the table with its own client"
-                );
-            }
-            _ => rows,
+        let (Some(schema), Statement::Statement(statement)) = (catalogs.attached_schema(name, state), statement) else {
+            return Ok(None);
         };
-        Ok(Some(Self { schema, table: name.table().into(), kind, rows }))
+        let kind = match (plan, statement.as_ref()) {
+            (LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(create)), statement) => {
+                let (columns, has_query) = match statement {
+                    ast::Statement::CreateTable(written) => (written.columns.clone(), written.query.is_some()),
+                    // `SELECT ... INTO`
+                    _ => (Vec::new(), true),
+                };
+                let query = has_query.then(|| create.input.as_ref().clone());
+                Kind::Create { or_replace: create.or_replace, if_not_exists: create.if_not_exists, columns, query }
+            }
+            (LogicalPlan::Ddl(DdlStatement::DropTable(drop)), _) => Kind::Drop { if_exists: drop.if_exists },
+            (LogicalPlan::Dml(change), ast::Statement::Insert(insert)) => {
+                Kind::Insert { insert: Box::new(insert.clone()), query: change.input.as_ref().clone() }
+            }
+            (LogicalPlan::Dml(change), _) if matches!(change.op, WriteOp::Insert(_)) => {
+                return not_impl_err!("a prepared INSERT in an attached database. Run it as it is");
+            }
+            (LogicalPlan::Dml(change), _) => {
+                return not_impl_err!("{} in an attached database. Use its own client", change.op);
+            }
+            _ => return not_impl_err!("DROP VIEW in an attached database. Use its own client"),
+        };
+        Ok(Some(Self { table: schema.full_name(name.table())?, schema, kind }))
     }
 
-    /// Gives the number of rows.
+    /// Returns the number of rows written.
     pub async fn run(self, state: SessionState) -> Result<u64> {
-        let Self { schema, table, kind, rows } = self;
+        let Self { schema, table, kind } = self;
         schema.attached.refresh().await?;
-        let known = schema.find(&table);
-        let (drops, creates) = match (kind, known.is_some()) {
-            (Kind::Create { if_not_exists: true, .. }, true) | (Kind::Drop { if_exists: true }, false) => return Ok(0),
-            (Kind::Create { or_replace: false, .. }, true) => return exec_err!("Table '{table}' already exists"),
-            (Kind::Create { .. }, exists) => (exists, true),
-            (_, false) => return exec_err!("Table '{table}' doesn't exist"),
-            (kind, true) => (matches!(kind, Kind::Drop { .. }), false),
-        };
-        // A query's column may happen to hold no NULL, but only a declared one forbids it.
-        let (given, is_declared) = (rows.schema().inner().clone(), matches!(rows, LogicalPlan::EmptyRelation(_)));
-        let field = |(name, own): (&str, &FieldRef)| {
-            Field::new(name, own.data_type().clone(), own.is_nullable() || !is_declared)
-        };
-        let columns = Arc::new(datatypes::Schema::new(Vec::from_iter(headings(&given).zip(given.fields()).map(field))));
-
-        let (mut spool, mut count) = (StreamWriter::try_new_buffered(tempfile::tempfile()?, &columns)?, 0);
-        if !is_declared {
-            let mut batches = DataFrame::new(state, rows).execute_stream().await?;
-            while let Some(batch) = batches.try_next().await? {
-                spool.write(&RecordBatch::try_new(columns.clone(), batch.columns().into())?)?;
-                count += batch.num_rows() as u64;
+        let exists = schema.has_exactly(&table);
+        let action = match kind {
+            Kind::Create { if_not_exists: true, .. } if exists => return Ok(0),
+            Kind::Create { or_replace: false, .. } if exists => {
+                return Err(coded("42P07", format!("Table '{}' already exists", table.table)));
             }
-        }
-        let mut file = spool.into_inner()?.into_inner().map_err(|error| error.into_error())?;
-        file.rewind()?;
-        let (table, rows) = (known.unwrap_or(schema.name_of(&table)), StreamReader::try_new_buffered(file, None)?);
-        schema
-            .attached
-            .database
-            .write(Change { table, drops, creates, fields: columns.fields().to_vec(), rows })
-            .await?;
-        Ok(count)
+            Kind::Create { columns, query, .. } => {
+                let declared = columns.iter().map(|column| declared_column(column, schema.database(), &state));
+                let declared = declared.collect::<Result<Vec<_>>>()?;
+                let rows = match query {
+                    Some(query) => Some(spool(query, &state).await?),
+                    None => None,
+                };
+                let definition = definition(declared, rows.as_ref(), schema.database())?;
+                Action::Create { definition, replaces: exists, rows }
+            }
+            Kind::Drop { if_exists: true } if !exists => return Ok(0),
+            _ if !exists => return Err(missing_table(&table, &schema)),
+            Kind::Drop { .. } => Action::Drop,
+            Kind::Insert { insert, query } => {
+                let rows = match insert.source.as_deref().map(literals::values_list) {
+                    Some(Some(rows)) => Rows::Values(literals::values(&rows, struct_fields(query, &state).await?)?),
+                    Some(None) => Rows::Query(spool(query, &state).await?),
+                    None => Rows::Values(vec![Vec::new()]),
+                };
+                Action::Insert { columns: inserted_columns(&insert, &state)?, rows }
+            }
+        };
+        let time_zone = state.config_options().execution.time_zone.clone();
+        schema.database().write(Change { table, action, time_zone }).await
     }
 }
 
-/// DataFusion fills the columns that an `INSERT` leaves out with NULL, where the database may have defaults.
-fn named_columns(rows: LogicalPlan, statement: &Statement) -> Result<LogicalPlan> {
-    let Statement::Statement(statement) = statement else { return Ok(rows) };
-    let ast::Statement::Insert(insert) = statement.as_ref() else {
-        return not_impl_err!("a prepared INSERT in an attached database. Run it as it is");
-    };
-    let names = insert.columns.iter().map(|name| object_name_to_table_reference(name.clone(), true));
-    let (names, mut columns) = (names.collect::<Result<Vec<_>>>()?, rows.schema().columns());
-    columns.retain(|column| names.is_empty() || names.iter().any(|name| name.table() == column.name));
-    LogicalPlanBuilder::from(rows).project(columns.into_iter().map(Expr::Column))?.build()
+fn missing_table(table: &Name, schema: &Schema) -> DataFusionError {
+    let advice = schema.find_for_reading(&table.table).map(|similar| {
+        format!(". A write needs the exact name. If you mean {}, write it with its quotes", similar.sql())
+    });
+    let (Name { schema, table }, advice) = (table, advice.unwrap_or_default());
+    coded("42P01", format!("Table '{table}' doesn't exist in the schema {schema}{advice}"))
+}
+
+fn declared_column(column: &ast::ColumnDef, database: &dyn Database, state: &SessionState) -> Result<NewColumn> {
+    let sql_type = database.translated_type(&column.data_type).unwrap_or_else(|| column.data_type.to_string());
+    // The parser takes any quoted text for a type's argument, and prints it without its quotes.
+    let is_plain = sql_type.chars().all(|character| character.is_alphanumeric() || " _.,()[]\"".contains(character));
+    if !is_plain || sql_type.matches(['(', ')']).count() > 2 {
+        return plan_err!("the column {} cannot have the type {sql_type} in an attached database", column.name);
+    }
+    let normalizer = IdentNormalizer::new(state.config_options().sql_parser.enable_ident_normalization);
+    let is_not_null = column.options.iter().any(|option| option.option == ast::ColumnOption::NotNull);
+    Ok(NewColumn { name: normalizer.normalize(column.name.clone()), sql_type, is_not_null })
+}
+
+/// The columns that a statement declares, or else those of its rows.
+fn definition(declared: Vec<NewColumn>, rows: Option<&Spool>, database: &dyn Database) -> Result<Definition> {
+    match rows.map(Spool::schema) {
+        Some(schema) if declared.is_empty() => {
+            let column = |field: &FieldRef| NewColumn {
+                name: field.name().clone(),
+                sql_type: database.type_for_values(field.data_type()),
+                is_not_null: false,
+            };
+            Ok(Definition { columns: schema.fields().iter().map(column).collect(), is_declared: false })
+        }
+        Some(schema) if schema.fields().len() != declared.len() => {
+            plan_err!("the table has {} columns, but its query gives {}", declared.len(), schema.fields().len())
+        }
+        _ => Ok(Definition { columns: declared, is_declared: true }),
+    }
+}
+
+/// Runs a query to its end.
+async fn spool(query: LogicalPlan, state: &SessionState) -> Result<Spool> {
+    let planned = query.schema().inner().clone();
+    let mut batches = DataFrame::new(state.clone(), query).execute_stream().await?;
+    // The plan has the names, but the types are final only once the operands of its expressions have been coerced.
+    let computed = batches.schema();
+    let field = |(name, field): (&str, &FieldRef)| Field::new(name, field.data_type().clone(), true);
+    let schema = Arc::new(datatypes::Schema::new(Vec::from_iter(headings(&planned).zip(computed.fields()).map(field))));
+    let mut writer = StreamWriter::try_new_buffered(tempfile::tempfile()?, &schema)?;
+    while let Some(batch) = batches.try_next().await? {
+        writer.write(&RecordBatch::try_new(schema.clone(), batch.columns().into())?)?;
+    }
+    let mut file = writer.into_inner()?.into_inner().map_err(|error| error.into_error())?;
+    file.rewind()?;
+    Ok(StreamReader::try_new_buffered(file, None)?)
+}
+
+/// The fields of the one struct that a query gives. There are none if the query has no columns.
+async fn struct_fields(query: LogicalPlan, state: &SessionState) -> Result<Vec<ArrayRef>> {
+    if query.schema().fields().is_empty() {
+        return Ok(Vec::new());
+    }
+    let batches = DataFrame::new(state.clone(), query).collect().await?;
+    let rows = batches.iter().filter(|batch| batch.num_rows() > 0);
+    Ok(rows.flat_map(|batch| batch.column(0).as_struct().columns()).cloned().collect())
 }

@@ -1,127 +1,148 @@
-//! Reads the URL of a Postgres database as libpq does: with the `PG` variables for what it leaves out, and `sslmode`.
+//! Reads the URL of a Postgres database as libpq does, with the `PG` variables for what it leaves out.
+//!
+//! tokio-postgres' own reader of URLs fills in the port 5432 and cannot tell that from a port that was given.
+//! No error repeats any of the URL, since a misplaced character can put the password in any part of it.
 
-use std::env::var;
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::error::Result;
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
-use tokio_postgres::config::SslMode;
-use tokio_postgres_rustls::MakeRustlsConnect;
-use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use tokio_rustls::rustls::crypto::{self, WebPkiSupportedAlgorithms};
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use tokio_rustls::rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+
+use super::tls::TlsSettings;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// No error repeats any of the URL, since a misplaced character can put the password in any part of it.
-pub fn parse(url: &str) -> Result<(Config, MakeRustlsConnect)> {
-    let (place, query) = url.split_once('?').unwrap_or((url, ""));
-    let mut pairs: Vec<&str> = query.split('&').filter(|pair| !pair.is_empty()).collect();
-    let mut take = |key: &str| {
-        let given = pairs
-            .extract_if(.., |pair| pair.split('=').next() == Some(key))
-            .last()
-            .and_then(|pair| pair.split_once('='));
-        given.map(|pair| percent_decode_str(pair.1).decode_utf8_lossy().into_owned()).or(var(format!(
-            "PG{}",
-            key.to_uppercase()
-        ))
-        .ok())
-    };
-    let (mode, roots) = (take("sslmode"), take("sslrootcert"));
-    let is_clear = place.matches('@').count() <= 1
-        && !place.split("://").skip(1).any(|rest| rest.split_once('/').is_some_and(|own| own.1.contains('@')));
-    let config = format!("{place}?{}", pairs.join("&")).parse::<Config>().ok().filter(|_| is_clear);
-    let mut config = config.ok_or_else(|| {
+/// Each of libpq's keywords that a variable can set, and that variable.
+const VARIABLES: [(&str, &str); 17] = [
+    ("application_name", "PGAPPNAME"),
+    ("channel_binding", "PGCHANNELBINDING"),
+    ("connect_timeout", "PGCONNECT_TIMEOUT"),
+    ("dbname", "PGDATABASE"),
+    ("host", "PGHOST"),
+    ("hostaddr", "PGHOSTADDR"),
+    ("load_balance_hosts", "PGLOADBALANCEHOSTS"),
+    ("options", "PGOPTIONS"),
+    ("password", "PGPASSWORD"),
+    ("port", "PGPORT"),
+    ("sslcert", "PGSSLCERT"),
+    ("sslkey", "PGSSLKEY"),
+    ("sslmode", "PGSSLMODE"),
+    ("sslnegotiation", "PGSSLNEGOTIATION"),
+    ("sslrootcert", "PGSSLROOTCERT"),
+    ("target_session_attrs", "PGTARGETSESSIONATTRS"),
+    ("user", "PGUSER"),
+];
+
+/// Each of the server's settings that a variable can set, and that variable.
+const SERVER_VARIABLES: [(&str, &str); 2] = [("DateStyle", "PGDATESTYLE"), ("TimeZone", "PGTZ")];
+
+/// The variables that are not supported, each with the values that ask for nothing. To ignore one could reach another
+/// database than the user's, or reach it less safely.
+const REFUSED_VARIABLES: [(&str, &[&str]); 8] = [
+    ("PGGSSENCMODE", &["disable", "prefer"]),
+    ("PGREQUIREAUTH", &[]),
+    ("PGREQUIREPEER", &[]),
+    ("PGREQUIRESSL", &["0"]),
+    ("PGSERVICE", &[]),
+    ("PGSSLCRL", &[]),
+    ("PGSSLCRLDIR", &[]),
+    ("PGSSLMINPROTOCOLVERSION", &["TLSv1", "TLSv1.1", "TLSv1.2"]),
+];
+
+pub struct Settings {
+    pub config: Config,
+    pub tls: TlsSettings,
+}
+
+/// `address` is what follows `postgres://`.
+pub fn settings(address: &str) -> Result<Settings> {
+    let unreadable = || {
         plan_datafusion_err!(
             "the URL cannot be read. Write postgres://USER@HOST:PORT/DATABASE, with the password in PGPASSWORD"
         )
-    })?;
-    if config.get_hosts().is_empty() {
-        config.host(var("PGHOST").unwrap_or("localhost".into()));
-    }
-    if let (true, Some(port)) = (config.get_ports().is_empty(), var("PGPORT").ok().and_then(|port| port.parse().ok())) {
-        config.port(port);
-    }
-    if let (None, Ok(user)) = (config.get_user(), var("PGUSER")) {
-        config.user(user);
-    }
-    if let (None, Ok(password)) = (config.get_password(), var("PGPASSWORD")) {
-        config.password(password);
-    }
-    if let (None, Ok(database)) = (config.get_dbname(), var("PGDATABASE")) {
-        config.dbname(database);
-    }
-    config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT));
-    let (mode, verifies) = match mode.as_deref() {
-        Some("disable") => (SslMode::Disable, false),
-        None | Some("prefer" | "allow") => (SslMode::Prefer, false),
-        Some("require") => (SslMode::Require, roots.is_some()),
-        Some("verify-ca" | "verify-full") => (SslMode::Require, true),
-        Some(_) => return plan_err!("sslmode must be disable, prefer, require or verify-full"),
     };
-    config.ssl_mode(mode);
-    Ok((config, MakeRustlsConnect::new(tls(verifies, roots)?)))
+    let mut keywords = keywords(address).ok_or_else(unreadable)?;
+    add_variables(&mut keywords)?;
+    let tls = TlsSettings {
+        mode: keywords.remove("sslmode"),
+        roots: keywords.remove("sslrootcert"),
+        certificate: keywords.remove("sslcert"),
+        key: keywords.remove("sslkey"),
+    };
+    let default_host = keywords.get("hostaddr").cloned().unwrap_or("localhost".into());
+    keywords.entry("host".into()).or_insert(default_host);
+    let pairs: String = keywords.iter().map(|(keyword, value)| pair(keyword, value)).collect();
+    let mut config: Config = pairs.parse().map_err(|_| unreadable())?;
+    config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT));
+    Ok(Settings { config, tls })
 }
 
-fn tls(verifies: bool, roots: Option<String>) -> Result<ClientConfig> {
-    let provider = Arc::new(crypto::aws_lc_rs::default_provider());
-    let unchecked = Arc::new(AnyCertificate(provider.signature_verification_algorithms));
-    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let builder = builder.map_err(|error| plan_datafusion_err!("{error}"))?;
-    if !verifies {
-        return Ok(builder.dangerous().with_custom_certificate_verifier(unchecked).with_no_client_auth());
-    }
-    let mut trusted = RootCertStore::empty();
-    trusted.add_parsable_certificates(match roots.filter(|path| path != "system") {
-        Some(path) => CertificateDer::pem_file_iter(path)
-            .and_then(Iterator::collect)
-            .map_err(|error| plan_datafusion_err!("cannot read sslrootcert: {error}"))?,
-        None => rustls_native_certs::load_native_certs().certs,
-    });
-    Ok(builder.with_root_certificates(trusted).with_no_client_auth())
+/// A setting in the `keyword='value'` form that [`Config`] reads.
+fn pair(keyword: &str, value: &str) -> String {
+    let pair = |value: &str| format!("{keyword}='{}' ", value.replace('\\', r"\\").replace('\'', r"\'"));
+    if keyword == "host" { value.split(',').map(pair).collect() } else { pair(value) }
 }
 
-/// `prefer` and `require` encrypt, but do not ask who the server is.
-#[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
-
-impl ServerCertVerifier for AnyCertificate {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer,
-        _: &[CertificateDer],
-        _: &ServerName,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        Ok(ServerCertVerified::assertion())
+/// The settings that a URL gives, by libpq's keywords. `None` if it is malformed.
+fn keywords(address: &str) -> Option<BTreeMap<String, String>> {
+    let (place, query) = address.split_once('?').unwrap_or((address, ""));
+    let (authority, database) = place.split_once('/').unwrap_or((place, ""));
+    let (login, servers) = authority.split_once('@').unwrap_or(("", authority));
+    let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    if servers.contains('@') || database.contains('@') {
+        return None;
     }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.0)
+    let (hosts, ports): (Vec<&str>, Vec<&str>) = servers.split(',').map(host_and_port).unzip();
+    let (hosts, ports) = (hosts.join(","), ports.join(","));
+    let mut given = vec![("user", user), ("password", password), ("dbname", database), ("host", &hosts)];
+    given.push(("port", &ports));
+    for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+        given.push(pair.split_once('=').filter(|(keyword, _)| is_keyword(keyword))?);
     }
+    given.retain(|(_, value)| !value.trim_matches(',').is_empty());
+    let decoded = |(keyword, value): (&str, &str)| {
+        Some((keyword.to_owned(), percent_decode_str(value).decode_utf8().ok()?.into_owned()))
+    };
+    given.into_iter().map(decoded).collect()
+}
 
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.0)
-    }
+fn is_keyword(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
+}
 
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
+/// Splits `host`, `host:5432` or `[::1]:5432`. The port may be empty.
+fn host_and_port(server: &str) -> (&str, &str) {
+    match server.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+        Some((host, port)) => (host, port.strip_prefix(':').unwrap_or(port)),
+        None => server.split_once(':').unwrap_or((server, "")),
     }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn add_variables(keywords: &mut BTreeMap<String, String>) -> Result<()> {
+    for (name, harmless) in REFUSED_VARIABLES {
+        if variable(name).is_some_and(|value| !harmless.contains(&value.as_str())) {
+            return plan_err!("ATTACH does not support {name}. Unset it, and put the connection's settings in the URL");
+        }
+    }
+    for (keyword, name) in VARIABLES {
+        let Some(value) = variable(name).filter(|_| !keywords.contains_key(keyword)) else { continue };
+        if !keyword.starts_with("ssl") && pair(keyword, &value).parse::<Config>().is_err() {
+            return plan_err!("{name} is not a valid {keyword}. Correct it or unset it");
+        }
+        keywords.insert(keyword.into(), value);
+    }
+    for (setting, name) in SERVER_VARIABLES {
+        if let Some(value) = variable(name) {
+            let escaped = value.replace('\\', r"\\").replace(' ', r"\ ");
+            *keywords.entry("options".into()).or_default() += &format!(" -c {setting}={escaped}");
+        }
+    }
+    Ok(())
 }

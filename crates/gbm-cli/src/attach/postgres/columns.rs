@@ -1,0 +1,89 @@
+//! How each of Postgres' types is read.
+
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::error::Result;
+use tokio_postgres::types::{Kind, Type};
+use tokio_postgres::{Client, Statement};
+
+use super::connection::failed;
+use super::numeric;
+use crate::attach::{Column, Name, quoted};
+
+/// A statement whose result has a table's columns. A domain appears in it as its base type. Preparing it takes no
+/// privilege on the columns.
+pub async fn select_all(client: &Client, table: &Name) -> Result<Statement> {
+    client.prepare(&format!("SELECT * FROM {}", table.sql())).await.map_err(failed)
+}
+
+pub async fn describe(client: &Client, table: &Name) -> Result<Vec<Column>> {
+    let statement = select_all(client, table).await?;
+    let is_undeclared = |column: &&tokio_postgres::Column| {
+        matches!(*column.type_(), Type::NUMERIC | Type::MONEY) && numeric::declared_decimal(column).is_none()
+    };
+    let undeclared: Vec<&str> = statement.columns().iter().filter(is_undeclared).map(|column| column.name()).collect();
+    let decimals = numeric::needed_decimals(client, table, &undeclared).await?;
+    let describe = |column: &tokio_postgres::Column| {
+        describe_column(column, numeric::declared_decimal(column).or_else(|| decimals.get(column.name()).cloned()))
+    };
+    Ok(statement.columns().iter().map(describe).collect())
+}
+
+/// The type of a column's values or, for an array, of their items.
+pub fn item_type(column_type: &Type) -> &Type {
+    match column_type.kind() {
+        Kind::Array(inner) | Kind::Domain(inner) => item_type(inner),
+        _ => column_type,
+    }
+}
+
+/// `decimal` is the type for a column of `numeric` or `money`, unless it is to be read as doubles.
+fn describe_column(column: &tokio_postgres::Column, decimal: Option<DataType>) -> Column {
+    use DataType::*;
+    let (name, item, micros) = (quoted(column.name()), item_type(column.type_()), TimeUnit::Microsecond);
+    let is_list = matches!(column.type_().kind(), Kind::Array(_));
+    let cast = |to: &str| format!("::{to}{}", if is_list { "[]" } else { "" });
+    // The cast takes an array of a domain to an array of its base type.
+    let plain = if is_list { format!("{name}{}", cast(&quoted(item.name()))) } else { name.clone() };
+    let is_numeric = matches!(*item, Type::NUMERIC | Type::MONEY);
+    let numeric = format!("{name}{}", cast("numeric"));
+    let (sql, sent_type, data_type) = match *item {
+        Type::BOOL => (plain, Int64, Boolean),
+        Type::INT2 => (plain, Int64, Int16),
+        Type::INT4 => (plain, Int64, Int32),
+        Type::INT8 => (plain, Int64, Int64),
+        Type::OID => (format!("{name}{}", cast("int8")), Int64, Int64),
+        Type::FLOAT4 => (plain, Float64, Float32),
+        Type::FLOAT8 => (plain, Float64, Float64),
+        _ if is_numeric => match decimal {
+            Some(decimal) if is_list => (format!("array_replace({numeric}, 'NaN', NULL)::text[]"), Utf8, decimal),
+            Some(decimal) => (format!("nullif({numeric}, 'NaN')::text"), Utf8, decimal),
+            None => (format!("{numeric}{}", cast("text")), Utf8, Float64),
+        },
+        Type::DATE => (plain, Int64, Date32),
+        Type::TIME => (plain, Int64, Time64(micros)),
+        Type::TIMESTAMP => (plain, Int64, Timestamp(micros, None)),
+        Type::TIMESTAMPTZ => (plain, Int64, Timestamp(micros, Some("UTC".into()))),
+        // Postgres compares intervals as if a year had 360 days, but `epoch` gives it 5.25 days more.
+        Type::INTERVAL if !is_list => {
+            let seconds = format!("extract(epoch FROM {name}) - extract(year FROM {name}) * 5.25 * 86400");
+            (format!("(({seconds}) * 1000000)::int8"), Int64, Duration(micros))
+        }
+        Type::BYTEA => (plain, Binary, Binary),
+        _ => (format!("{name}{}", cast("text")), Utf8, Utf8),
+    };
+    let compared = match data_type {
+        _ if is_list => None,
+        Binary | Time64(_) | Duration(_) => None,
+        Decimal128(..) => Some(numeric),
+        Float64 if is_numeric => Some(format!("{numeric}::float8")),
+        _ => Some(sql.clone()),
+    };
+    let labels = match item.kind() {
+        Kind::Enum(labels) if !is_list && !labels.is_empty() => Some(labels[..].into()),
+        _ => None,
+    };
+    let [sent_type, data_type] =
+        [sent_type, data_type].map(|item| if is_list { DataType::new_list(item, true) } else { item });
+    let column = Column { compared, labels, ..Column::new(column.name(), sql, sent_type, data_type) };
+    if is_numeric { Column { convert: numeric::convert, ..column } } else { column }
+}

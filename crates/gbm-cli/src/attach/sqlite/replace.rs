@@ -1,0 +1,107 @@
+//! Finds what `CREATE OR REPLACE TABLE` would do to a table of SQLite.
+//!
+//! SQLite keeps constraints, and what views and triggers use, only as the text of their statements. So that is searched.
+
+use datafusion::common::exec_datafusion_err;
+use datafusion::sql::sqlparser::dialect::SQLiteDialect;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
+use rusqlite::Connection;
+
+use super::Outcome;
+use super::columns::{Declaration, Declared, declarations, is_view};
+use crate::attach::Name;
+use crate::attach::change::{Definition, NewColumn};
+use crate::attach::replace::Comparison;
+
+/// The words by which `CREATE TABLE` gives a table more than its columns, and what each gives it.
+const CLAUSES: [(&str, &str); 9] = [
+    ("AS", "its generated columns"),
+    ("CHECK", "its checks"),
+    ("COLLATE", "its collations"),
+    ("DEFAULT", "its defaults"),
+    ("PRIMARY", "its primary key"),
+    ("REFERENCES", "its foreign keys"),
+    ("STRICT", "its strict typing"),
+    ("UNIQUE", "its unique keys"),
+    ("VIRTUAL", "the module of the virtual table"),
+];
+
+/// The other tables that have a foreign key to this one.
+pub fn referring_tables(connection: &Connection, table: &Name) -> Outcome<Vec<String>> {
+    let mut query = connection.prepare(
+        r#"SELECT DISTINCT child.name FROM sqlite_schema child, pragma_foreign_key_list(child.name) foreign_key
+           WHERE child.type = 'table' AND foreign_key."table" = ?1 COLLATE NOCASE AND child.name != ?1 COLLATE NOCASE"#,
+    )?;
+    let names = query.query_map([&table.table], |row| row.get(0))?;
+    Ok(names.collect::<Result<_, _>>()?)
+}
+
+/// Compares a table with the one that is to replace it.
+pub fn compare(connection: &Connection, table: &Name, definition: &Definition) -> Outcome<Comparison> {
+    if is_view(connection, table)? {
+        return Err(exec_datafusion_err!("cannot replace {}: it is a view", table.table).into());
+    }
+    let (old_columns, new_columns) = (declarations(connection, table)?, &definition.columns);
+    let children = referring_tables(connection, table)?;
+    let mut side_effects = Vec::from_iter(children.iter().map(|child| format!("a foreign key from the table {child}")));
+    let (mut losses, mut dependents) = (Vec::new(), Vec::new());
+    let mut query = connection.prepare("SELECT type, name, tbl_name, sql FROM sqlite_schema WHERE sql IS NOT NULL")?;
+    let mut objects = query.query([])?;
+    while let Some(object) = objects.next()? {
+        let (kind, name, parent, sql): (String, String, String, String) = object.try_into()?;
+        match (kind.as_str(), parent.eq_ignore_ascii_case(&table.table)) {
+            ("table", true) => losses.extend(tokens(&sql)?.iter().filter_map(clause).map(String::from)),
+            ("index", true) => losses.push(format!("the index {name}")),
+            ("trigger", true) => side_effects.push(format!("the trigger {name}")),
+            ("view" | "trigger", false) if mentions(&sql, table)? => dependents.push(format!("the {kind} {name}")),
+            _ => {}
+        }
+    }
+    let mut pairs = old_columns.iter().zip(new_columns);
+    let has_same_names = old_columns.len() == new_columns.len()
+        && pairs.clone().all(|(old, new)| old.name.eq_ignore_ascii_case(&new.name));
+    let is_worth_keeping = !dependents.is_empty() || old_columns.iter().any(|column| column.is_not_null);
+    // They outlive a table that is dropped, but would fail on other columns.
+    if !has_same_names {
+        losses.append(&mut dependents);
+    }
+    let columns_fit =
+        has_same_names && pairs.all(|(old, new)| !old.is_generated && holds(old, new, definition.is_declared));
+    Ok(Comparison { losses, side_effects, columns_fit, is_worth_keeping })
+}
+
+fn tokens(sql: &str) -> Outcome<Vec<Token>> {
+    Ok(Tokenizer::new(&SQLiteDialect {}, sql).tokenize()?)
+}
+
+/// What a token of `CREATE TABLE` gives the table, if it begins one of the [`CLAUSES`] or is a comment.
+fn clause(token: &Token) -> Option<&'static str> {
+    match token {
+        Token::Word(word) if word.quote_style.is_none() => {
+            CLAUSES.iter().find(|(keyword, _)| word.value.eq_ignore_ascii_case(keyword)).map(|&(_, meaning)| meaning)
+        }
+        Token::Whitespace(Whitespace::SingleLineComment { .. } | Whitespace::MultiLineComment(_)) => {
+            Some("its comments")
+        }
+        _ => None,
+    }
+}
+
+fn mentions(sql: &str, table: &Name) -> Outcome<bool> {
+    let is_name = |token: &Token| matches!(token, Token::Word(word) if word.value.eq_ignore_ascii_case(&table.table));
+    Ok(tokens(sql)?.iter().any(is_name))
+}
+
+/// Whether the old column stores the new one's values unchanged. A declared column must also match in `NOT NULL`.
+fn holds(old: &Declaration, new: &NewColumn, is_declared: bool) -> bool {
+    use Declared::{Date, Integer, Numeric, Other, Real, Text, Timestamp};
+    match (Declared::of(&old.sql_type), Declared::of(&new.sql_type)) {
+        (old_type, new_type) if is_declared => old_type == new_type && old.is_not_null == new.is_not_null,
+        (Numeric { .. }, Numeric { .. } | Integer | Real) | (Date, Timestamp { has_zone: false }) => true,
+        // A column with no type converts nothing, and the text of a UUID or of a JSON document is not a number.
+        (Other, new_type) => {
+            old.sql_type.is_empty() || (new_type == Text && ["UUID", "JSON"].contains(&&*old.sql_type.to_uppercase()))
+        }
+        (old_type, new_type) => old_type == new_type,
+    }
+}
