@@ -97,6 +97,7 @@ fn main() -> ExitCode {
     let outcome = match tokio::runtime::Runtime::new() {
         Ok(runtime) => {
             let outcome = runtime.block_on(run(cli));
+            runtime.block_on(attach::wait_for_cancel_requests());
             // Dropping the runtime would wait for the tasks of a cancelled query.
             runtime.shutdown_background();
             outcome

@@ -122,7 +122,7 @@ impl Shell {
             if names_a_store(statement) {
                 return exec_from_commands(self, vec![text.into()], &self.printing).await;
             }
-            let plan = planning::plan(&state, statement).await?;
+            let plan = crate::attach::plan(&self.catalogs, &state, statement).await?;
             match Write::of(&plan, statement, &self.catalogs, &state)? {
                 Some(write) => self.write(write, matches!(plan, LogicalPlan::Dml(_))).await,
                 None => self.execute(plan).await,

@@ -121,7 +121,7 @@ impl Session {
         let mut plan = match parsed.is_catalog.then(|| pg_catalog::nothing_for(&statement)) {
             Some(Some(nothing)) => nothing,
             Some(None) => state.statement_to_plan(statement.clone()).await?,
-            None => planning::plan(&state, &statement).await?,
+            None => crate::attach::plan(&self.catalogs, &state, &statement).await?,
         };
         if !values.is_empty() {
             plan = plan.with_param_values(values)?;
