@@ -156,7 +156,8 @@ FILTERS = [
 
 def test_filters_keep_the_rows_that_they_keep_in_memory(shell, db):
     collation = "COLLATE NOCASE" if isinstance(db, Sqlite) else ""
-    db.script(f"""CREATE TABLE t (i INT, f FLOAT8, s TEXT {collation}, d DATE, b BOOLEAN, n NUMERIC(3, 1), t TIMESTAMPTZ);
+    db.script(f"""
+        CREATE TABLE t (i INT, f FLOAT8, s TEXT {collation}, d DATE, b BOOLEAN, n NUMERIC(3, 1), t TIMESTAMPTZ);
         INSERT INTO t VALUES (1, '-0.0', 'B', '2024-01-01', true, 1.5, '2024-01-02 01:00:00+02:00'),
             (2, 0.0, 'b', '2024-01-02', false, 1.6, '2024-01-01 23:00:00-02:00'),
             (3, 0.1, 'it''s', '2024-01-03', true, 0, NULL), (NULL, NULL, NULL, NULL, NULL, NULL, NULL)""")

@@ -20,9 +20,8 @@ def test_long_ids_stay_distinct(shell, db, kind):
 
 
 def test_a_long_id_is_refused_where_it_would_be_rounded(shell, lite, shop):
-    lite.script(
-        f"CREATE TABLE t (id NUMERIC, amount NUMERIC(20, 2)); INSERT INTO t VALUES (0.5, 1), ({LONG_IDS[1]}, {LONG_IDS[1]})"
-    )
+    lite.script(f"""CREATE TABLE t (id NUMERIC, amount NUMERIC(20, 2));
+        INSERT INTO t VALUES (0.5, 1), ({LONG_IDS[1]}, {LONG_IDS[1]})""")
     shop.script(f"""CREATE TABLE late AS SELECT generate_series(1, 2000)::numeric AS id UNION ALL SELECT {LONG_IDS[1]};
         CREATE VIEW v AS SELECT {LONG_IDS[1]}::numeric AS id, ARRAY[{LONG_IDS[1]}::numeric] AS ids""")
     for db, column, table in [

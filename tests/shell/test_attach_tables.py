@@ -121,6 +121,13 @@ def test_rows_that_a_kept_table_would_round_or_refuse_leave_it_as_it_was(shell, 
     assert db.dump() == before
 
 
+def test_row_numbers_fill_a_kept_column_of_integers(shell, db):
+    db.script(KEPT["index"] + ROWS)
+    query = "SELECT row_number() OVER (ORDER BY id DESC) AS id, name FROM db.t"
+    shell.results("-c", f"{db.attach} CREATE OR REPLACE TABLE db.t AS {query}")
+    assert db.rows("SELECT * FROM t ORDER BY id") == [(1, "b"), (2, "a")]
+
+
 def test_a_declared_replacement_keeps_the_index_of_the_same_columns(shell, db):
     db.script(KEPT["index"])
     empty = db.dump()

@@ -73,12 +73,22 @@ def test_postgres_converts_every_type_to_every_other(run_on_both, form):
     run_on_both(POSTGRES_SETUP + setup, [sql for sql in statements if not ("ARRAY" in sql and "into jsonb" in sql)])
 
 
+@only("shop")
+def test_postgres_reads_the_typed_literals_of_values_itself(run_on_both):
+    values = [
+        "2.7::INT", "CAST(0.12345678901234567890123 AS NUMERIC)", "0.1::FLOAT", "TIMESTAMP '9999-12-31'", "'sad'::mood",
+        "TIMESTAMPTZ '2024-01-02 03:04:05+02'", r"'\x0102'::BYTEA", "'{}'::JSONB", "'abcd'::VARCHAR(2)", "NULL::DATE",
+    ]  # fmt: skip
+    setup, statements = every_pair(["text", "numeric", "timestamptz"], values, ["VALUES ({}, {})"])
+    run_on_both(POSTGRES_SETUP + setup, statements)
+
+
 @only("lite")
 def test_sqlite_converts_every_type_to_every_other(run_on_both):
     types = ["INTEGER", "REAL", "NUMERIC(18)", "TEXT", "BLOB", "", "BOOLEAN", "DATE", "DATETIME"]
     values = [
-        "NULL", "true", "1", "2.7", "-2.0", "1e3", "9007199254740993", "'007'", "'n/a'", "''", r"'it''s \ 東'", "X'00ff'",
-        "'2024-01-02 03:04:05'", "'2024-01-02T03:04:05+02:00'", "1 + 1", "0.5 * 3", "'a' || 'b'",
+        "NULL", "true", "1", "2.7", "-2.0", "1e3", "9007199254740993", "'007'", "'n/a'", "''", r"'it''s \ 東'",
+        "X'00ff'", "'2024-01-02 03:04:05'", "'2024-01-02T03:04:05+02:00'", "1 + 1", "0.5 * 3", "'a' || 'b'",
     ]  # fmt: skip
     run_on_both(*every_pair(types, values, ["VALUES ({}, {})", "SELECT {}, {}"]))
 
@@ -112,7 +122,7 @@ def test_random_values_go_from_lists_and_tables_into_other_types(run_on_both, db
     for place, (kind, make, targets) in enumerate(sources):
         columns = ", ".join(f"c{position} {target}" for position, target in enumerate(targets))
         setup += f"CREATE TABLE s{place} (v {kind}); CREATE TABLE t{place} ({columns});"
-        selected = ", ".join(f"v AS c{position}" for position in range(len(targets)))
+        selected = ", ".join("v" for _ in targets)
         statements.append(f"INSERT INTO db.s{place} VALUES (NULL)" + "".join(f", ({make()})" for _ in range(50)))
         statements.append(f"INSERT INTO db.t{place} SELECT {selected} FROM db.s{place}")
     run_on_both(setup, statements)
@@ -127,9 +137,11 @@ def test_postgres_views_rules_triggers_and_generated_columns_act_as_for_psql(run
         CREATE TABLE log (n int8);
         CREATE TABLE ruled (n int8); CREATE RULE r AS ON INSERT TO ruled DO INSTEAD INSERT INTO log VALUES (new.n);
         CREATE TABLE made (id int8 GENERATED ALWAYS AS IDENTITY, a int8, twice int8 GENERATED ALWAYS AS (2 * a) STORED);
-        CREATE FUNCTION count_it() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO log VALUES (0); RETURN NULL; END';
+        CREATE FUNCTION count_it() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN INSERT INTO log VALUES (0); RETURN NULL; END';
         CREATE TRIGGER counted AFTER INSERT ON made EXECUTE FUNCTION count_it();
-        CREATE TABLE parts (n int8) PARTITION BY RANGE (n); CREATE TABLE low PARTITION OF parts FOR VALUES FROM (0) TO (5);
+        CREATE TABLE parts (n int8) PARTITION BY RANGE (n);
+        CREATE TABLE low PARTITION OF parts FOR VALUES FROM (0) TO (5);
         CREATE TABLE source AS SELECT generate_series(1, 9000)::int8 AS n;"""
     statements = [
         """INSERT INTO db.t VALUES (100, DEFAULT, 101, 'a'), (101, 2.5, NULL, NULL), (102, '3', 100, 4)""",
@@ -156,7 +168,8 @@ def test_postgres_views_rules_triggers_and_generated_columns_act_as_for_psql(run
 @only("lite")
 def test_sqlite_views_triggers_and_keys_act_as_for_its_own_client(run_on_both):
     setup = """
-        CREATE TABLE "People" (id INTEGER PRIMARY KEY, "Name" TEXT DEFAULT 'x', boss REFERENCES "People", twice AS (2 * id));
+        CREATE TABLE "People" (id INTEGER PRIMARY KEY, "Name" TEXT DEFAULT 'x',
+            boss REFERENCES "People", twice AS (2 * id));
         CREATE VIEW names AS SELECT "Name" FROM "People";
         CREATE TRIGGER named INSTEAD OF INSERT ON names BEGIN INSERT INTO "People" ("Name") VALUES (new."Name"); END;
         CREATE TABLE once (a UNIQUE ON CONFLICT IGNORE); CREATE TABLE exact (a INT) STRICT;"""

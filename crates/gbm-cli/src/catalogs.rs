@@ -114,7 +114,7 @@ impl Catalogs {
     fn parts(&self, table: &TableReference, state: &SessionState) -> (String, Option<String>) {
         let schema = table.schema().unwrap_or(&state.config_options().catalog.default_schema);
         match (table.catalog(), split(schema)) {
-            // A client of the server may give the default catalog the name of an attached database, which it then hides.
+            // The default catalog hides an attached database of the same name, as it does for a query.
             (Some(catalog), _) if catalog != self.name => (catalog.into(), Some(schema.into())),
             (_, (database, schema)) => (database.into(), schema.map(String::from)),
         }

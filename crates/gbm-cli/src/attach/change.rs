@@ -54,7 +54,7 @@ impl Definition {
 }
 
 /// A query's result, in a temporary file.
-pub type Spool = StreamReader<BufReader<File>>;
+pub type Spool = Box<StreamReader<BufReader<File>>>;
 
 pub enum Rows {
     Query(Spool),
@@ -66,6 +66,8 @@ pub enum Value {
     Default,
     /// A literal as it is written, so that the database reads every digit.
     Number(String),
+    /// A literal, and the SQL type that it is cast to.
+    Typed(Box<Value>, String),
     /// An array of one value.
     Scalar(ArrayRef),
 }

@@ -3,6 +3,8 @@
 //! DataFusion reads `2.5` as a double, and casts all of a column of `VALUES` to one type. So the literals of a `VALUES`
 //! list bypass it, and it computes only the list's other expressions.
 
+use std::collections::HashSet;
+
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DECIMAL256_MAX_PRECISION;
 use datafusion::common::{ScalarValue, internal_datafusion_err};
@@ -10,6 +12,7 @@ use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{self, Expr, Query, SelectItem, SetExpr, UnaryOperator};
 
 use super::change::Value;
+use super::{Database, declared_type_sql};
 
 /// The rows of a query that is nothing but a `VALUES` list.
 pub fn values_list(query: &Query) -> Option<Vec<&[Expr]>> {
@@ -24,20 +27,26 @@ pub fn values_list(query: &Query) -> Option<Vec<&[Expr]>> {
 }
 
 /// The expressions of a `VALUES` list that DataFusion must compute, row by row.
-pub fn computed_expressions(rows: &[&[Expr]]) -> Vec<Expr> {
-    rows.iter().copied().flatten().filter(|expr| literal(expr).is_none()).cloned().collect()
+pub fn computed_expressions(rows: &[&[Expr]], database: &dyn Database) -> Vec<Expr> {
+    rows.iter().copied().flatten().filter(|expr| literal(expr, database).is_none()).cloned().collect()
 }
 
 /// A `VALUES` list, given the results of its [`computed_expressions`].
-pub fn values(rows: &[&[Expr]], computed: Vec<ArrayRef>) -> Result<Vec<Vec<Value>>> {
+pub fn values(rows: &[&[Expr]], computed: Vec<ArrayRef>, database: &dyn Database) -> Result<Vec<Vec<Value>>> {
     let mut computed = computed.into_iter().map(Value::Scalar);
     let mut value = |expr: &Expr| {
-        literal(expr).or_else(|| computed.next()).ok_or_else(|| internal_datafusion_err!("{expr} was not computed"))
+        literal(expr, database)
+            .or_else(|| computed.next())
+            .ok_or_else(|| internal_datafusion_err!("{expr} was not computed"))
     };
     rows.iter().map(|row| row.iter().map(&mut value).collect()).collect()
 }
 
-fn literal(expr: &Expr) -> Option<Value> {
+fn literal(expr: &Expr, database: &dyn Database) -> Option<Value> {
+    let typed = |value: &Expr, data_type: &ast::DataType| {
+        let value = literal(value, database).filter(|_| database.has_typed_literals())?;
+        Some(Value::Typed(Box::new(value), declared_type_sql(data_type, database)?))
+    };
     let scalar = |value: ScalarValue| value.to_array().ok().map(Value::Scalar);
     match expr {
         Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default") => {
@@ -47,6 +56,10 @@ fn literal(expr: &Expr) -> Option<Value> {
         Expr::Value(ast::ValueWithSpan { value: ast::Value::SingleQuotedString(text), .. }) => {
             scalar(text.as_str().into())
         }
+        Expr::Cast {
+            kind: ast::CastKind::Cast | ast::CastKind::DoubleColon, expr, data_type, format: None, ..
+        } => typed(expr, data_type),
+        Expr::TypedString(text) => typed(&Expr::Value(text.value.clone()), &text.data_type),
         _ => number(expr).map(Value::Number),
     }
 }
@@ -63,20 +76,23 @@ fn number(expr: &Expr) -> Option<String> {
     }
 }
 
-/// Readies the literals that the `SELECT` of an `INSERT` returns. Each gets a name, since DataFusion refuses the same
-/// literal twice. With `as_decimals`, a number that would be a double becomes an exact decimal.
+/// Readies the columns that the `SELECT` of an `INSERT` returns. Those that may share a name get one each, since
+/// DataFusion refuses two of a name. With `as_decimals`, a literal that would be a double becomes an exact decimal.
 pub fn prepare_selected(query: &mut Query, as_decimals: bool) {
     let select = match query.body.as_mut() {
         SetExpr::Select(select) => select,
         SetExpr::Query(inner) => return prepare_selected(inner, as_decimals),
         _ => return,
     };
+    let mut seen = HashSet::new();
     for (position, item) in select.projection.iter_mut().enumerate() {
         if let SelectItem::UnnamedExpr(expr) = item
-            && (matches!(expr, Expr::Value(_)) || number(expr).is_some())
+            && (matches!(expr, Expr::Cast { .. } | Expr::TypedString(_))
+                || number(expr).is_some()
+                || !seen.insert(expr.to_string()))
         {
             *item =
-                SelectItem::ExprWithAlias { expr: expr.clone(), alias: format!("literal_{position}").as_str().into() };
+                SelectItem::ExprWithAlias { expr: expr.clone(), alias: format!("inserted_{position}").as_str().into() };
         }
         if let SelectItem::ExprWithAlias { expr, .. } = item
             && as_decimals

@@ -1,7 +1,7 @@
 //! `ATTACH`: the tables of SQLite and Postgres databases, as schemas of the session.
 //!
-//! Reading goes through [`catalog`] and [`table`]. A write is planned by [`statement`] and run by [`write`], which hands
-//! a [`Change`] to the database. Values reach the database in their own types, and it converts them to its columns'.
+//! Reading goes through [`catalog`] and [`table`]. A write is planned by [`plan`] and run by [`Write`], which hands a
+//! [`Change`] to the database. Values reach the database in their own types, and it converts them to its columns'.
 
 mod catalog;
 mod change;
@@ -47,8 +47,8 @@ trait Database: Debug + Send + Sync {
     /// Whether the database itself takes two names of tables for the same.
     fn is_same_name(&self, left: &str, right: &str) -> bool;
 
-    /// Whether a literal such as `2.5` is an exact decimal in the database's SQL, rather than a double.
-    fn has_decimal_literals(&self) -> bool;
+    /// Whether the database's SQL has literals of every type: `2.5` is a decimal, and `'2024-01-31'::date` a date.
+    fn has_typed_literals(&self) -> bool;
 
     /// The SQL type of a new column that is to hold these values.
     fn type_for_values(&self, data_type: &DataType) -> String;
@@ -64,6 +64,14 @@ trait Database: Debug + Send + Sync {
 
     /// Returns the number of rows written. It makes all of a change or, if it fails or is dropped, none of it.
     async fn write(&self, change: Change) -> Result<u64>;
+}
+
+/// The SQL for a type that a statement names. `None` if it is not safe to send.
+fn declared_type_sql(declared: &ast::DataType, database: &dyn Database) -> Option<String> {
+    let sql = database.translated_type(declared).unwrap_or_else(|| declared.to_string());
+    // The parser takes any quoted text for a type's argument, and prints it without its quotes.
+    let is_plain = sql.chars().all(|character| character.is_alphanumeric() || " _.,()[]\"".contains(character));
+    (is_plain && sql.matches(['(', ')']).count() <= 2 && sql.matches('"').count().is_multiple_of(2)).then_some(sql)
 }
 
 /// A database's tables and views.

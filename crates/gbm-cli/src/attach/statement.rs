@@ -136,11 +136,11 @@ async fn plan_insert(
     }
     let input = match (insert.source.as_deref().and_then(literals::values_list), source) {
         (Some(rows), _) => {
-            let plan = plan_computed_values(&rows, state).await?;
+            let plan = plan_struct(literals::computed_expressions(&rows, schema.database()), state).await?;
             with_parameter_types(plan, &rows, &inserted_columns(insert, state)?, name.table(), schema).await?
         }
         (None, Some(mut query)) => {
-            literals::prepare_selected(&mut query, schema.database().has_decimal_literals());
+            literals::prepare_selected(&mut query, schema.database().has_typed_literals());
             plan_query(*query, state).await?
         }
         (None, None) => LogicalPlanBuilder::empty(false).build()?,
@@ -149,10 +149,9 @@ async fn plan_insert(
     Ok(LogicalPlan::Dml(DmlStatement::new(name, target, WriteOp::Insert(InsertOp::Append), Arc::new(input))))
 }
 
-/// Plans one struct whose fields are the expressions of a `VALUES` list, or nothing if the list has only literals.
+/// Plans one struct whose fields are some expressions, or no columns if there are none.
 /// DataFusion plans a struct of thousands of fields much faster than as many columns.
-async fn plan_computed_values(rows: &[&[ast::Expr]], state: &SessionState) -> Result<LogicalPlan> {
-    let values = literals::computed_expressions(rows);
+async fn plan_struct(values: Vec<ast::Expr>, state: &SessionState) -> Result<LogicalPlan> {
     if values.is_empty() {
         return LogicalPlanBuilder::empty(false).build();
     }

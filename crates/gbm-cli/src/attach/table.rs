@@ -156,8 +156,8 @@ impl Scan {
     fn unreadable(&self, column: &Column, error: DataFusionError) -> DataFusionError {
         let (Column { name, data_type, .. }, table) = (column, &self.table);
         exec_datafusion_err!(
-            "cannot read the column {name} of {table} as {data_type}: {}. Correct the value, or cast the column to a type \
-             that holds it, in a view in that database",
+            "cannot read the column {name} of {table} as {data_type}: {}. Correct the value, or cast the column to a \
+             type that holds it, in a view in that database",
             error.message()
         )
     }

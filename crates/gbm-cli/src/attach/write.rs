@@ -22,7 +22,7 @@ use futures::TryStreamExt;
 
 use super::change::{Action, Change, Definition, NewColumn, Rows, Spool};
 use super::statement::inserted_columns;
-use super::{Database, Name, Schema, literals};
+use super::{Database, Name, Schema, declared_type_sql, literals};
 use crate::catalogs::Catalogs;
 use crate::failure::coded;
 use crate::output::headings;
@@ -107,7 +107,10 @@ impl Write {
             Kind::Drop { .. } => Action::Drop,
             Kind::Insert { insert, query } => {
                 let rows = match insert.source.as_deref().map(literals::values_list) {
-                    Some(Some(rows)) => Rows::Values(literals::values(&rows, struct_fields(query, &state).await?)?),
+                    Some(Some(rows)) => {
+                        let computed = struct_fields(query, &state).await?;
+                        Rows::Values(literals::values(&rows, computed, schema.database())?)
+                    }
                     Some(None) => Rows::Query(spool(query, &state).await?),
                     None => Rows::Values(vec![Vec::new()]),
                 };
@@ -128,12 +131,13 @@ fn missing_table(table: &Name, schema: &Schema) -> DataFusionError {
 }
 
 fn declared_column(column: &ast::ColumnDef, database: &dyn Database, state: &SessionState) -> Result<NewColumn> {
-    let sql_type = database.translated_type(&column.data_type).unwrap_or_else(|| column.data_type.to_string());
-    // The parser takes any quoted text for a type's argument, and prints it without its quotes.
-    let is_plain = sql_type.chars().all(|character| character.is_alphanumeric() || " _.,()[]\"".contains(character));
-    if !is_plain || sql_type.matches(['(', ')']).count() > 2 {
-        return plan_err!("the column {} cannot have the type {sql_type} in an attached database", column.name);
-    }
+    let Some(sql_type) = declared_type_sql(&column.data_type, database) else {
+        return plan_err!(
+            "the column {} cannot have the type {} in an attached database",
+            column.name,
+            column.data_type
+        );
+    };
     let normalizer = IdentNormalizer::new(state.config_options().sql_parser.enable_ident_normalization);
     let is_not_null = column.options.iter().any(|option| option.option == ast::ColumnOption::NotNull);
     Ok(NewColumn { name: normalizer.normalize(column.name.clone()), sql_type, is_not_null })
@@ -141,7 +145,7 @@ fn declared_column(column: &ast::ColumnDef, database: &dyn Database, state: &Ses
 
 /// The columns that a statement declares, or else those of its rows.
 fn definition(declared: Vec<NewColumn>, rows: Option<&Spool>, database: &dyn Database) -> Result<Definition> {
-    match rows.map(Spool::schema) {
+    match rows.map(|rows| rows.schema()) {
         Some(schema) if declared.is_empty() => {
             let column = |field: &FieldRef| NewColumn {
                 name: field.name().clone(),
@@ -171,7 +175,7 @@ async fn spool(query: LogicalPlan, state: &SessionState) -> Result<Spool> {
     }
     let mut file = writer.into_inner()?.into_inner().map_err(|error| error.into_error())?;
     file.rewind()?;
-    Ok(StreamReader::try_new_buffered(file, None)?)
+    Ok(Box::new(StreamReader::try_new_buffered(file, None)?))
 }
 
 /// The fields of the one struct that a query gives. There are none if the query has no columns.

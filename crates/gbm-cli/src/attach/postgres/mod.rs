@@ -19,6 +19,7 @@ use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast;
 use futures::TryStreamExt;
 use tokio_postgres::Client;
+use tokio_postgres::types::Type;
 
 pub use self::connection::wait_for_cancel_requests;
 use self::connection::{Pool, failed};
@@ -72,7 +73,7 @@ impl Database for Postgres {
         left == right
     }
 
-    fn has_decimal_literals(&self) -> bool {
+    fn has_typed_literals(&self) -> bool {
         true
     }
 
@@ -139,6 +140,10 @@ fn type_name(data_type: &DataType) -> String {
     match wire::plain_type(data_type) {
         DataType::Decimal128(precision, scale @ 0..) | DataType::Decimal256(precision, scale @ 0..) => {
             format!("numeric({precision}, {scale})")
+        }
+        DataType::UInt64 => "numeric(20, 0)".into(),
+        DataType::List(item) if wire::postgres_type(data_type) == Type::NUMERIC_ARRAY => {
+            format!("{}[]", type_name(item.data_type()))
         }
         _ => wire::postgres_type(data_type).name().into(),
     }

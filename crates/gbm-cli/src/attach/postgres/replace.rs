@@ -28,14 +28,16 @@ const PROPERTIES: &str = "
     WHERE refclassid = 'pg_class'::regclass AND refobjid = id AND classid != 'pg_type'::regclass
       AND (classid, objid) NOT IN (('pg_class'::regclass, reltoastrelid), ('pg_class'::regclass, id))
       AND NOT EXISTS (
-        SELECT FROM pg_catalog.pg_constraint k WHERE classid = 'pg_constraint'::regclass AND k.oid = objid AND contype = 'n')
+        SELECT FROM pg_catalog.pg_constraint k
+        WHERE classid = 'pg_constraint'::regclass AND k.oid = objid AND contype = 'n')
     UNION SELECT format('the grant of %s%s to %s', privilege_type, place,
                         CASE grantee WHEN 0 THEN 'PUBLIC' ELSE pg_get_userbyid(grantee) END)
                  || CASE WHEN is_grantable THEN ' with grant option' ELSE '' END
           FROM grants, t WHERE grantee != relowner
     UNION SELECT 'its owner ' || pg_get_userbyid(relowner) FROM t
     UNION SELECT 'its comments' FROM pg_catalog.pg_description, t WHERE classoid = 'pg_class'::regclass AND objoid = id
-    UNION SELECT 'its security labels' FROM pg_catalog.pg_seclabel, t WHERE classoid = 'pg_class'::regclass AND objoid = id
+    UNION SELECT 'its security labels' FROM pg_catalog.pg_seclabel, t
+          WHERE classoid = 'pg_class'::regclass AND objoid = id
     UNION SELECT 'its row-level security' FROM t WHERE relrowsecurity OR relforcerowsecurity
     UNION SELECT 'its partitioning' FROM t WHERE relkind = 'p'
     UNION SELECT 'its place under ' || inhparent::regclass::text FROM pg_catalog.pg_inherits, t WHERE inhrelid = id
@@ -54,7 +56,8 @@ const SIDE_EFFECTS: &str = "
     UNION SELECT format('the rule %I', rulename) FROM pg_catalog.pg_rewrite, t WHERE ev_class = id
     UNION SELECT 'a foreign key from the table ' || conrelid::regclass::text
           FROM pg_catalog.pg_constraint, t WHERE confrelid = id AND conrelid != id
-    UNION SELECT 'the partition or child ' || inhrelid::regclass::text FROM pg_catalog.pg_inherits, t WHERE inhparent = id
+    UNION SELECT 'the partition or child ' || inhrelid::regclass::text FROM pg_catalog.pg_inherits, t
+          WHERE inhparent = id
     UNION SELECT 'row-level security that applies to you' FROM t WHERE row_security_active(id)
     ORDER BY 1";
 
@@ -127,6 +130,7 @@ fn holds(old: &Column, new: &Column) -> bool {
     let (old_item, is_unlimited) = (item_type(old.type_()), old.type_modifier() < 0);
     let items_fit = match (old_item, item_type(new.type_())) {
         (&(Type::INT2 | Type::INT4 | Type::INT8), &(Type::INT2 | Type::INT4 | Type::INT8)) => true,
+        (&(Type::INT2 | Type::INT4 | Type::INT8), &Type::NUMERIC) => scale(new) == Some(0),
         (&Type::NUMERIC, &(Type::INT2 | Type::INT4 | Type::INT8)) => is_unlimited || scale(old).is_some(),
         (&Type::NUMERIC, &Type::NUMERIC) => is_unlimited || (scale(new).is_some() && scale(old) >= scale(new)),
         (&Type::NUMERIC, &(Type::FLOAT4 | Type::FLOAT8)) => is_unlimited,

@@ -178,20 +178,25 @@ fn values_sql(target: &Target, rows: &[Vec<Value>]) -> Result<String> {
     if target.columns.is_empty() {
         return Ok(format!("INSERT INTO {} DEFAULT VALUES", target.sql()));
     }
-    let value_sql = |(value, column): (&Value, &&Column)| match value {
-        Value::Default => Ok("DEFAULT".into()),
-        Value::Number(digits) => Ok(digits.clone()),
-        Value::Scalar(value) => scalar_sql(value, column.type_()),
-    };
     let row_sql = |row: &Vec<Value>| {
         if row.len() != target.columns.len() {
             return plan_err!("the rows of VALUES differ in length");
         }
-        let values = row.iter().zip(&target.columns).map(value_sql).collect::<Result<Vec<_>>>()?;
+        let values = row.iter().zip(&target.columns).map(|(value, column)| value_sql(value, column.type_()));
+        let values = values.collect::<Result<Vec<_>>>()?;
         Ok(format!("({})", values.join(", ")))
     };
     let rows = rows.iter().map(row_sql).collect::<Result<Vec<_>>>()?;
     Ok(format!("INSERT INTO {} VALUES {}", target.sql(), rows.join(", ")))
+}
+
+fn value_sql(value: &Value, target: &Type) -> Result<String> {
+    match value {
+        Value::Default => Ok("DEFAULT".into()),
+        Value::Number(digits) => Ok(digits.clone()),
+        Value::Typed(value, sql_type) => Ok(format!("CAST({} AS {sql_type})", value_sql(value, target)?)),
+        Value::Scalar(value) => scalar_sql(value, target),
+    }
 }
 
 fn scalar_sql(value: &ArrayRef, target: &Type) -> Result<String> {

@@ -86,7 +86,7 @@ impl Database for Sqlite {
         left.eq_ignore_ascii_case(right)
     }
 
-    fn has_decimal_literals(&self) -> bool {
+    fn has_typed_literals(&self) -> bool {
         false
     }
 

@@ -1,6 +1,7 @@
 //! Finds what `CREATE OR REPLACE TABLE` would do to a table of SQLite.
 //!
-//! SQLite keeps constraints, and what views and triggers use, only as the text of their statements. So that is searched.
+//! SQLite keeps constraints, and what views and triggers use, only as the text of their statements.
+//! That text is searched word by word.
 
 use datafusion::common::exec_datafusion_err;
 use datafusion::sql::sqlparser::dialect::SQLiteDialect;

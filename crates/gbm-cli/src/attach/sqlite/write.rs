@@ -133,6 +133,7 @@ impl<'a> Inserter<'a> {
                 Value::Default => {
                     return Err(plan_datafusion_err!("SQLite has no DEFAULT in VALUES. Leave the column out").into());
                 }
+                Value::Typed(..) => unreachable!("SQLite has no typed literals"),
                 Value::Number(digits) => digits.as_str(),
                 Value::Scalar(value) => {
                     parameters.push(Stored::new(value, self.is_text(position))?);
