@@ -102,6 +102,7 @@ fn main() -> ExitCode {
 fn run_to_the_end(cli: Cli) -> Result<(), Failure> {
     let runtime = depth::runtime()?;
     let outcome = runtime.block_on(run(cli));
+    runtime.block_on(attach::wait_for_cancel_requests());
     runtime.block_on(gbm_files::wait_for_cleanup());
     // Dropping the runtime would wait for the tasks of a cancelled query.
     runtime.shutdown_background();

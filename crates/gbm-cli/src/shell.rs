@@ -19,7 +19,7 @@ use datafusion_gbm::large::Settings;
 use futures::StreamExt;
 use tokio::task::JoinSet;
 
-use crate::attach::Write;
+use crate::attach::{self, Write};
 use crate::catalogs::Catalogs;
 use crate::execution::{Kept, refuse_keys};
 use crate::failure::Failure;
@@ -111,7 +111,7 @@ impl Shell {
             }
             self.catalogs.refresh(statement, &state).await?;
             let statement = &stores::connect_all(statement, &state).await?;
-            let plan = planning::plan(&state, statement).await?;
+            let plan = attach::plan(&self.catalogs, &state, statement).await?;
             match Write::of(&plan, statement, &self.catalogs, &state)? {
                 Some(write) => self.write(write, matches!(plan, LogicalPlan::Dml(_))).await,
                 None => self.execute(plan).await,

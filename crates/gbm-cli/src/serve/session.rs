@@ -24,7 +24,7 @@ use tokio::sync::mpsc::Sender;
 use super::settings::{Settings, check_engine_setting};
 use super::syntax::{self, Parsed};
 use super::{Server, parameters, pg_catalog};
-use crate::attach::Write;
+use crate::attach::{self, Write};
 use crate::catalogs::Catalogs;
 use crate::execution::{Kept, refuse_keys};
 use crate::failure::coded;
@@ -123,7 +123,7 @@ impl Session {
         let mut plan = match parsed.is_catalog.then(|| pg_catalog::nothing_for(&statement)) {
             Some(Some(nothing)) => nothing,
             Some(None) => state.statement_to_plan(statement.clone()).await?,
-            None => planning::plan(&state, &statement).await?,
+            None => attach::plan(&self.catalogs, &state, &statement).await?,
         };
         if !values.is_empty() {
             plan = plan.with_param_values(values)?;
