@@ -10,7 +10,7 @@ from typing import Any
 
 from polars_gbm import _native
 from polars_gbm._call import of_model
-from polars_gbm._constants import to_json
+from polars_gbm._constants import plain_option, to_json
 
 
 def convert_lightgbm(source: Any, options: Mapping[str, object]) -> bytes:
@@ -45,9 +45,16 @@ def _read(source: object, library: str) -> bytes:
     raise TypeError(f"expected a fitted {library} model, the path of its file, or bytes, not {type(source).__name__}")
 
 
-def _convert(read: Callable[[bytes, str], bytes], file: bytes, source: object, options: Mapping[str, object]) -> bytes:
-    model = read(file, to_json(options))
+def _convert(
+    read: Callable[[bytes, str, bool], bytes], file: bytes, source: object, options: Mapping[str, Any]
+) -> bytes:
+    def with_labels(labels: Any) -> bytes:
+        listed = plain_option("labels", labels)
+        has_text_labels = isinstance(listed, list) and any(isinstance(label, str) for label in listed)
+        return read(file, to_json({**options, "labels": listed}), has_text_labels)
+
+    model = with_labels(options["labels"])
     # A scikit-learn wrapper knows the labels that its booster lacks. Under some objectives there is only a score.
     if options["labels"] is None and hasattr(source, "classes_") and of_model("summary", model)["labels"]:
-        return read(file, to_json({**options, "labels": source.classes_}))
+        return with_labels(source.classes_)
     return model

@@ -18,10 +18,9 @@ import polars as pl
 import polars.selectors as cs
 from polars.plugins import register_plugin_function
 
-from polars_gbm import _fork, _native
+from polars_gbm import _computed, _fork, _native
 from polars_gbm._constants import excluded_names, to_json
-from polars_gbm._features import Features, columns_behind, feature_struct, is_column_or_field, read_by, shadows
-from polars_gbm._warnings import warn
+from polars_gbm._features import Features, columns_behind, feature_struct, is_column_or_field, read_by
 
 declaration = cache(_native.declaration)
 
@@ -94,18 +93,16 @@ def describe_call(function: str, options: Mapping[str, object], **arguments: Any
         values = {name: _value(name, arguments[name]) for name in declared["parameters"] if name != "features"}
     constants, columns = _split_options(function, options)
     trains = "target" in values and "model" not in values
-    description = json.dumps(
-        {
-            "function": function,
-            "constants": to_json(constants),
-            "values": [_column_name(value) or parameter for parameter, value in values.items()],
-            "options": [[option, _column_name(column) or option] for option, column in columns.items()],
-            "wrapped_model": is_wrapped,
-            "target": _target_name(values["target"]) if trains else None,
-        }
-    )
+    description: dict[str, object] = {
+        "function": function,
+        "constants": to_json(constants),
+        "values": [_column_name(value) or parameter for parameter, value in values.items()],
+        "options": [[option, _column_name(column) or option] for option, column in columns.items()],
+        "wrapped_model": is_wrapped,
+        "target": _target_name(values["target"]) if trains else None,
+    }
     text = next((arguments[name] for name in _TEXT_PARAMETERS if isinstance(arguments.get(name), str)), None)
-    _native.check(description, text)
+    _native.check(json.dumps(description), text)
 
     inputs = [*values.values(), *columns.values()]
     if declared["aggregate"] or "features" in arguments:
@@ -113,20 +110,27 @@ def describe_call(function: str, options: Mapping[str, object], **arguments: Any
     if "model" in values and "features" in arguments:
         inputs.append(feature_struct(_features_to_score(arguments["model"], arguments["features"])))
     elif "features" in arguments:
-        bare = [column.meta.output_name() for name, column in columns.items() if _is_bare(function, name, column)]
-        # `frame["y"]` means the column y, although the expression made from it reads none.
-        given: list[Any] = [arguments["target"], *(options[name] for name in columns)]
-        bare += [value.name for value in given if _is_named_series(value)]
-        reserved = cs.by_name(bare, require_all=False)
-        for name in columns.keys() & {"exposure", "event"}:
-            reserved |= read_by(columns[name])
-        inputs.append(feature_struct(arguments["features"], values["target"], reserved, excluded_names(constants)))
-        if function == "train":
-            warn(shadows(inputs[-1]))
+        reserved = _reserved_columns(function, columns, [arguments["target"], *(options[name] for name in columns)])
+        features = feature_struct(arguments["features"], values["target"], reserved, excluded_names(constants))
+        leaked = _computed.leaked_columns(features, values["target"])
+        casts = _computed.check_names(features) if function == "train" else {}
+        description |= {"has_leaks": leaked is not None, "casts": list(casts)}
+        inputs += [*([] if leaked is None else [leaked]), *casts.values(), features]
     if declared["aggregate"]:
         # Polars runs groups in parallel only for a function of one input.
         inputs = [pl.struct(column.alias(str(index)) for index, column in enumerate(inputs))]
-    return Call(inputs, description)
+    return Call(inputs, json.dumps(description))
+
+
+def _reserved_columns(function: str, options: Mapping[str, pl.Expr], given: list[Any]) -> cs.Selector:
+    """Select the columns that have another part in training. `given` has the target and options as they were passed."""
+    names = [column.meta.output_name() for name, column in options.items() if _is_bare(function, name, column)]
+    # `frame["y"]` means the column y, although the expression made from it reads none.
+    names += [value.name for value in given if _is_named_series(value)]
+    reserved = cs.by_name(names, require_all=False)
+    for name in options.keys() & _native.OPTIONS_THAT_RESERVE_COLUMNS:
+        reserved |= read_by(options[name])
+    return reserved
 
 
 def of_model(function: str, model: SupportsBytes | bytes) -> Any:

@@ -1,4 +1,8 @@
-"""Draws the tables that the aggregates give. Names and values are only ever data, never part of a field."""
+"""Draws the tables that the aggregates give.
+
+Names and values are only ever data or an axis' title, and pass through `displayed`. They are never a field or a
+channel's `title`, which Vega-Lite pastes into an expression without escaping its backslashes.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +10,8 @@ from typing import Any
 
 import altair as alt
 import polars as pl
+
+from polars_gbm._display import displayed
 
 WIDTH = 480
 BLUE, RED, GREY = "#3b75af", "#d1495b", "#9a9a9a"
@@ -18,6 +24,9 @@ _UNIT = alt.Scale(domain=[0, 1])
 def chart(table: pl.DataFrame, width: int = WIDTH, **size: Any) -> alt.Chart:
     """Give Altair plain records: it refuses a frame of more than 5,000 rows, and a long history has more."""
     records = table.with_columns(pl.selectors.temporal().cast(pl.String)).to_dicts()
+    for name in table.select(pl.selectors.string(include_categorical=True), pl.selectors.enum()).columns:
+        for record in records:
+            record[name] = record[name] and displayed(record[name])
     return alt.Chart({"values": records}, width=width, **size)
 
 
@@ -39,12 +48,16 @@ def curve(table: pl.DataFrame, feature: str, kind: str, width: int = WIDTH) -> a
     tooltip = [f"value:{kind}", "mean:Q", "rows:Q"]
     if kind == "N":
         dots: alt.Chart = chart(table, width).mark_point(color=BLUE, filled=True, size=80, opacity=1)
-        return dots.encode(alt.X("mean:Q", **mean), alt.Y("value:N", sort="-x", title=feature), tooltip=tooltip)
+        return dots.encode(
+            alt.X("mean:Q", **mean),
+            alt.Y("value:N", sort="-x", axis=alt.Axis(title=displayed(feature))),
+            tooltip=tooltip,
+        )
     line: alt.Chart = chart(table, width, height=width * 7 // 12).mark_line(
         color=BLUE, point={"color": BLUE, "size": 15}
     )
     scale = alt.Scale(type="utc") if kind == "T" else alt.Scale(zero=False)
-    x = alt.X(f"value:{kind}", scale=scale, title=feature, axis=alt.Axis(tickCount=5))
+    x = alt.X(f"value:{kind}", scale=scale, axis=alt.Axis(title=displayed(feature), tickCount=5))
     return line.encode(x, alt.Y("mean:Q", **mean), tooltip=tooltip)
 
 
@@ -127,7 +140,9 @@ def lift(table: pl.DataFrame) -> Any:
 
 def drift(table: pl.DataFrame) -> Any:
     """Draw each feature's index, beside the shares of the rows that the model has no experience of."""
-    y, levels = alt.Y("feature:N", sort=table["feature"].to_list(), title=None), ["below 0.1", "to 0.25", "above 0.25"]
+    names = [displayed(name) for name in table["feature"]]
+    # A list under `sort` would become an expression too, so the scale's domain gives the order.
+    y, levels = alt.Y("feature:N", scale=alt.Scale(domain=names), title=None), ["below 0.1", "to 0.25", "above 0.25"]
     psi, step = pl.col("psi"), alt.Step(24)
     graded = table.with_columns(level=((psi >= 0.1).cast(pl.Int8) + (psi > 0.25)).replace_strict(range(3), levels))
     # A broken column has an index of 10 or more, which would hide all others on a linear scale.
@@ -146,7 +161,7 @@ def drift(table: pl.DataFrame) -> Any:
     marks = chart(shares.filter(pl.col("value") > 0), 260, height=step).mark_point(size=70, strokeWidth=2)
     marks = marks.encode(
         alt.X("value:Q", scale=_UNIT, axis=_PERCENT, title="share of the rows"),
-        y.scale(domain=table["feature"].to_list()).axis(labels=table["psi"].is_null().all(), grid=True),
+        y.axis(labels=table["psi"].is_null().all(), grid=True),
         alt.Color("variable:N", scale=alt.Scale(domain=kinds, range=[BLUE, GREY, RED, _AMBER]), legend=below),
         alt.Shape("variable:N", scale=alt.Scale(domain=kinds), legend=below),
         tooltip=["feature:N", "variable:N", alt.Tooltip("value:Q", format=".2%")],
@@ -174,7 +189,7 @@ def forecasts(past: pl.DataFrame, future: pl.DataFrame, keys: pl.Series, value: 
     """Draw a panel for each series among `keys`, with at most five horizons of its history."""
     is_temporal, panels = future["time"].dtype.is_temporal(), []
     scale = alt.Scale(type="utc") if is_temporal else alt.Scale(zero=False, nice=False)
-    x = alt.X("time:T" if is_temporal else "time:Q", scale=scale, title=time, axis=alt.Axis(tickCount=6))
+    x = alt.X("time:T" if is_temporal else "time:Q", scale=scale, axis=alt.Axis(title=displayed(time), tickCount=6))
     # A browser reads text that has no zone as its own local time, and would shift it.
     shown = pl.col("time").cast(future["time"].dtype)
     if is_temporal:
@@ -184,7 +199,7 @@ def forecasts(past: pl.DataFrame, future: pl.DataFrame, keys: pl.Series, value: 
         before = before.filter(pl.col("time") < after["time"][:1]).sort("time").tail(max(5 * len(after), 60))
         history = chart(before.select(shown, pl.col("value").fill_nan(None)), height=160)
         ahead = chart(after.select(shown, "forecast", "lower", "upper"), height=160)
-        y: dict[str, Any] = {"title": value, "scale": alt.Scale(zero=False)}
+        y: dict[str, Any] = {"axis": alt.Axis(title=displayed(value)), "scale": alt.Scale(zero=False)}
         band = ahead.mark_area(color=BLUE, opacity=0.2) if len(after) > 1 else ahead.mark_rule(color=BLUE)
         layers = [
             history.mark_line(color="#555", strokeWidth=1.2).encode(x, alt.Y("value:Q", **y)),
@@ -194,5 +209,5 @@ def forecasts(past: pl.DataFrame, future: pl.DataFrame, keys: pl.Series, value: 
             ),
         ]
         title = ", ".join(map(str, key.values())) if isinstance(key, dict) else "" if key is None else str(key)
-        panels.append(alt.layer(*layers, title=title))
+        panels.append(alt.layer(*layers, title=displayed(title)))
     return alt.concat(*panels, columns=2)

@@ -17,7 +17,11 @@ def to_json(options: Mapping[str, object]) -> str:
 
 def excluded_names(options: Mapping[str, object]) -> list[str]:
     """Give the names in the option `exclude`, where it is a constant."""
-    value = options.get("exclude")
+    return listed_names(options.get("exclude"))
+
+
+def listed_names(value: object) -> list[str]:
+    """Give the names in a constant option that is one name, a list of them, or a mapping from them."""
     names = [value] if isinstance(value, str) else value if isinstance(value, Iterable) else []
     return [name for name in names if isinstance(name, str)]
 

@@ -10,7 +10,7 @@ import polars.selectors as cs
 
 from polars_gbm import _fork
 from polars_gbm._call import expression, of_model, plain_errors
-from polars_gbm._features import Features, column_of, feature_struct
+from polars_gbm._features import Features, column_of, feature_struct, folded
 
 
 @plain_errors()
@@ -36,9 +36,14 @@ def feature_columns(model: bytes, rows: pl.LazyFrame, features: Features | None)
     packed = feature_struct(cs.all() if features is None else features)
     columns = dict(_leaves(packed, rows.select(packed).collect_schema().dtypes()[0], ""))
     place = {name: index for index, name in enumerate(columns)}
+    spellings: dict[str, list[str]] = {}
+    for name in columns:
+        spellings.setdefault(folded(name), []).append(name)
     found = []
     for name in summary(model)["features"]:
-        column, position = (name, None) if name in place else column_of(name)
+        column, position = (name, None) if folded(name) in spellings else column_of(name)
+        if column not in place and len(spellings.get(folded(column), [])) == 1:
+            [column] = spellings[folded(column)]
         if column not in place:
             raise ValueError(f"the model needs the feature '{name}', which is not among {list(columns)}")
         values = columns[column]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from operator import or_
 from typing import TypeAlias
@@ -11,13 +11,18 @@ from typing import TypeAlias
 import polars as pl
 import polars.selectors as cs
 
+from polars_gbm import _native
+
 Features: TypeAlias = str | pl.Expr | Iterable[str | pl.Expr]
+
+# Polars limits the size of a regular expression.
+_MAX_NAMES_IN_A_PATTERN = 200
 
 
 def feature_struct(
     features: Features, target: pl.Expr | None = None, reserved: cs.Selector | None = None, excluded: Sequence[str] = ()
 ) -> pl.Expr:
-    """Pack the features. In training, selectors leave out what `target` reads and the `reserved` columns.
+    """Pack the features. In training, selectors leave out what `target` reads, the `reserved` columns and row indexes.
 
     An `excluded` column is passed as a flag in its place: the core checks its name, and it may be of any type.
     """
@@ -30,7 +35,8 @@ def feature_struct(
         raise ValueError("features is empty. Name at least one column.")
     read = cs.by_name([]) if target is None else read_by(target)
     hidden = cs.by_name(excluded, require_all=False) - read
-    fields = [_field(feature, target, read if reserved is None else read | reserved | hidden) for feature in listed]
+    left_out = read if reserved is None else read | reserved | hidden | cs.matches(_native.ROW_INDEX_NAMES)
+    fields = [_field(feature, target, left_out) for feature in listed]
     if excluded:
         selections = (pl.col(feature) if isinstance(feature, str) else feature for feature in listed)
         chosen = [feature.meta.as_selector() for feature in selections if _is_selector(feature)]
@@ -51,16 +57,34 @@ def holders_of(feature: str) -> list[str]:
     return ([] if position is None else [column]) + structs[::-1]
 
 
-def columns_behind(features: Iterable[str]) -> pl.Expr:
-    """Select the columns that hold a model's features, and no others, so that a scan reads only those."""
-    certain, possible = [], set()
-    for feature in features:
-        if holders := holders_of(feature):
-            possible |= {feature, *holders}
-        else:
-            certain.append(feature)
-    # Polars refuses an empty struct. Given any column at all, the core names the one that is missing.
-    return (cs.by_name(certain) if certain else cs.first()) | cs.by_name(sorted(possible), require_all=False)
+def folded(name: str) -> str:
+    """Give a name without its case and outer spaces. A column stands for a feature whose name folds alike."""
+    return name.strip().lower()
+
+
+def names_behind(features: Sequence[str]) -> set[str]:
+    """Give the names of all the columns that may hold a model's features: their own, and those of their holders."""
+    nested = (feature for feature in features if "." in feature or "[" in feature)
+    return {*features, *(holder for feature in nested for holder in holders_of(feature))}
+
+
+def columns_behind(features: Sequence[str]) -> list[pl.Expr]:
+    """Select the columns that hold a model's features, in any case, and no others, so that a scan reads only those."""
+    if not features:
+        return [cs.first()]
+    # An embedding's positions are many, and are found through its own name unless the columns have their very names.
+    names = names_behind(features)
+    positions = {name for name in names if column_of(name)[1] is not None}
+    patterns = sorted(pl.escape_regex(name.strip()) for name in names - positions)
+    selector = cs.by_name(sorted(positions), require_all=False)
+    for start in range(0, len(patterns), _MAX_NAMES_IN_A_PATTERN):
+        selector |= cs.matches(rf"^\s*(?i:{'|'.join(patterns[start : start + _MAX_NAMES_IN_A_PATTERN])})\s*$")
+    return [selector, placeholder()]
+
+
+def placeholder() -> pl.Expr:
+    """Make the field that keeps a struct of selected columns from being empty, which Polars would refuse."""
+    return pl.lit(False).alias(_native.PLACEHOLDER)
 
 
 def is_column_or_field(expression: pl.Expr) -> bool:
@@ -68,27 +92,10 @@ def is_column_or_field(expression: pl.Expr) -> bool:
     if expression.meta.is_column():
         return True
     inputs = expression.meta.pop()
-    return _last_step(expression, inputs).startswith(".struct.field") and is_column_or_field(inputs[0])
+    return last_step(expression, inputs).startswith(".struct.field") and is_column_or_field(inputs[0])
 
 
-def shadows(features: pl.Expr) -> Iterator[str]:
-    """Describe each computed feature in a struct that has the name of a column which it reads.
-
-    A model keeps the name and not the expression. A cast is let pass: the plain column gives the same, or an error.
-    """
-    for feature in features.meta.pop():
-        bare, name = feature.meta.undo_aliases(), feature.meta.output_name(raise_if_undetermined=False)
-        if name is None or is_column_or_field(bare) or name not in bare.meta.root_names():
-            continue
-        inputs = bare.meta.pop()
-        if not (_last_step(bare, inputs).startswith((".cast(", ".strict_cast(")) and is_column_or_field(inputs[0])):
-            yield (
-                f"the computed feature '{name}' has the name of a column that it reads, so predicting with the plain "
-                "column would give wrong results and no error. Give the feature a name of its own."
-            )
-
-
-def _last_step(expression: pl.Expr, inputs: list[pl.Expr]) -> str:
+def last_step(expression: pl.Expr, inputs: list[pl.Expr]) -> str:
     """The text of the method that makes an expression from its one input, such as `.cast(Int64)`."""
     text, before = str(expression), str(inputs[0]) if len(inputs) == 1 else None
     return text.removeprefix(before) if before is not None and text.startswith(before) else ""

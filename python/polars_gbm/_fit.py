@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 from tqdm import tqdm
 
-from polars_gbm import _native, _scans
-from polars_gbm._call import describe_call
+from polars_gbm import _native, _pandas_categories, _scans
+from polars_gbm._call import Call, describe_call
 from polars_gbm._constants import excluded_names
 from polars_gbm._frames import Frame, to_lazy
 from polars_gbm._functions import lists_options
@@ -43,11 +43,12 @@ def fit(
         A DataFrame, a LazyFrame, or any table with the Arrow stream interface (pandas, PyArrow, DuckDB). A
         LazyFrame over files is scanned twice rather than held in memory, unless its rows could differ between scans.
     target
-        What to predict. Numbers give a regression; booleans and text give a classifier.
+        What to predict. Booleans, text, a pandas `category` or only 0 and 1 give a classifier, and other numbers a
+        regression.
     features
-        A name, a selector, an aliased expression, or a list of them. By default, every column but those that the
-        target reads and those given bare as `weight`, `validation`, `offset` or `group`, or read by `exposure`
-        or `event`.
+        A name, a selector, an aliased expression, or a list of them. By default, every column but pandas' row
+        index, those that the target, `weight`, `offset`, `exposure` or `event` reads, and those given bare as
+        `validation` or `group`.
     progress
         Whether to show a progress bar. By default there is one in terminals and notebooks.
 
@@ -55,8 +56,15 @@ def fit(
     --------
     >>> gbm.fit(diamonds, "price", ["carat", "cut", "color"], n_trees=50)
     """
-    call = describe_call("train", options, target=target, features=pl.all() if features is None else features)
+    features = pl.all() if features is None else list(features) if isinstance(features, Iterator) else features
+    call = describe_call("train", options, target=target, features=features)
     source = to_lazy(frame, excluded_names(options))
+    with _explained(source):
+        categories = _pandas_categories.category_columns(frame)
+        implied = _pandas_categories.target_options(target, categories, options)
+        implied |= _pandas_categories.feature_options(_features_among(categories, call, source, features), options)
+    if implied:
+        call = describe_call("train", {**options, **implied}, target=target, features=features)
     rows, count = source.select(call.inputs), 0
 
     def scan() -> Iterator[pl.Series]:
@@ -83,6 +91,29 @@ def fit(
     return Model._new(model)
 
 
+def _features_among(columns: set[str], call: Call, frame: pl.LazyFrame, features: Features) -> list[str]:
+    """Name the features that are one of some columns as it stands, under its own name or an alias."""
+    if not columns:
+        return []
+    schema, input_type = frame.collect_schema(), frame.select(call.inputs).collect_schema().dtypes()[0]
+    names = [
+        field.name
+        for field in _feature_fields(input_type)
+        if field.name in columns and field.dtype == schema[field.name]
+    ]
+    listed = [features] if isinstance(features, str | pl.Expr) else features
+    for feature in (feature for feature in listed if isinstance(feature, pl.Expr)):
+        bare = feature.meta.undo_aliases()
+        if bare.meta.is_column() and bare.meta.output_name() in columns:
+            names.append(feature.meta.output_name())
+    return names
+
+
+def _feature_fields(input_type: Any) -> list[pl.Field]:
+    """A call's one input is a struct, whose last field is the struct of features."""
+    return list(input_type.fields[-1].dtype.fields)
+
+
 @contextmanager
 def _explained(frame: pl.LazyFrame) -> Iterator[None]:
     """Add their causes to Polars' errors in gathering a call's input."""
@@ -101,8 +132,7 @@ def _explained(frame: pl.LazyFrame) -> Iterator[None]:
 
 
 def _check_names(input_type: Any) -> None:
-    """A call's one input is a struct, whose last field is the struct of features."""
-    for name in (field.name for field in input_type.fields[-1].dtype.fields):
+    for name in (field.name for field in _feature_fields(input_type)):
         if "\0" in name:
             raise ValueError(f"the feature name {name!r} has a NUL character, which Arrow cannot pass on. Rename it.")
 

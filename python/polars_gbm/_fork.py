@@ -9,6 +9,12 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from polars_gbm import _native
+
+_MESSAGE = (
+    "this process was forked after Polars had run a query, so its own queries would hang. "
+    'Start processes with multiprocessing.get_context("spawn"), or fork before the first query.'
+)
 _parent_had_threads = False
 _threads_are_lost = False
 
@@ -16,10 +22,7 @@ _threads_are_lost = False
 def check() -> None:
     """Raise if this process is a child whose Polars cannot run a query."""
     if _threads_are_lost:
-        raise RuntimeError(
-            "this process was forked after Polars had run a query, so its own queries would hang. "
-            'Start processes with multiprocessing.get_context("spawn"), or fork before the first query.'
-        )
+        raise RuntimeError(_MESSAGE)
 
 
 def _before() -> None:
@@ -33,6 +36,8 @@ def _before() -> None:
 def _in_child() -> None:
     global _threads_are_lost
     _threads_are_lost = _parent_had_threads
+    if _threads_are_lost:
+        _native.refuse_queries(_MESSAGE)
 
 
 if hasattr(os, "register_at_fork"):

@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeAlias
 import polars as pl
 
 from polars_gbm import _fork
+from polars_gbm._features import folded
 
 
 class ArrowStream(Protocol):
@@ -36,13 +37,13 @@ def to_lazy(frame: Frame, excluded: Collection[str] = ()) -> pl.LazyFrame:
 def to_eager(frame: Any, excluded: Collection[str] = (), wanted: Collection[str] | None = None) -> pl.DataFrame:
     """Convert any library's frame. An `excluded` column of pandas may hold any objects, which become text.
 
-    Its columns that are not `wanted` may be left out.
+    Its columns whose folded names are not `wanted` may be left out.
     """
     _fork.check()
-    pandas = sys.modules.get("pandas")
-    if pandas is None or not isinstance(frame, pandas.DataFrame):
+    if not is_pandas(frame):
         return pl.DataFrame(frame)
-    if wanted is not None and any(is_wanted := [str(name) in wanted for name in frame.columns]):
+    pandas = sys.modules["pandas"]
+    if wanted is not None and any(is_wanted := [folded(str(name)) in wanted for name in frame.columns]):
         frame = frame.loc[:, is_wanted]
     columns = [
         column.map(str, na_action="ignore")
@@ -53,6 +54,11 @@ def to_eager(frame: Any, excluded: Collection[str] = (), wanted: Collection[str]
     if find_spec("pyarrow"):
         return pl.DataFrame(frame.__class__(dict(enumerate(columns)), copy=False).set_axis(frame.columns, axis=1))
     return pl.DataFrame([_without_pyarrow(column, pandas) for column in columns])
+
+
+def is_pandas(frame: object) -> bool:
+    """Whether this is a pandas DataFrame. It does not import pandas."""
+    return isinstance(frame, getattr(sys.modules.get("pandas"), "DataFrame", ()))
 
 
 def _is_mixed(column: Any, pandas: Any) -> bool:
@@ -69,6 +75,8 @@ def _plain(column: Any, pandas: Any) -> Any:
         return column.astype("category").cat.rename_categories(str)
     if isinstance(values, pandas.PeriodDtype):
         return column.astype(values).dt.start_time
+    if is_category and _is_mixed(column.dtype.categories, pandas):
+        return column.astype(object).map(str, na_action="ignore")
     return column
 
 

@@ -58,15 +58,16 @@ def train(target: str | pl.Expr, features: Features, **options: Unpack[TrainOpti
     """Train a model on the rows of a frame or of each group. An aggregate, named `model`.
 
     The result is one Binary value, or null where no row is usable. `fit` does the same eagerly, with a progress bar.
+    The models' notes are given as `ModelWarning`s when the query ends.
 
     Parameters
     ----------
     target
-        What to predict. Numbers give a regression; booleans and text give a classifier.
+        What to predict. Booleans, text or only 0 and 1 give a classifier, and other numbers a regression.
     features
-        A name, a selector, an aliased expression, or a list of them. A selector leaves out the columns that the
-        target reads and those given bare as `weight`, `validation`, `offset` or `group`, or read by `exposure`
-        or `event`.
+        A name, a selector, an aliased expression, or a list of them. A selector leaves out pandas' row index, the
+        columns that the target, `weight`, `offset`, `exposure` or `event` reads, and those given bare as `validation`
+        or `group`.
 
     Examples
     --------

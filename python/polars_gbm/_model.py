@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 import polars as pl
 
-from polars_gbm import _boosters, _descriptions, _files, _functions, _native, _report
+from polars_gbm import _boosters, _descriptions, _files, _fork, _functions, _native, _report
 from polars_gbm._frames import Frame, to_lazy
-from polars_gbm._scoring import Row, Rows, score
+from polars_gbm._scoring import Columns, Matrix, Row, Rows, array_columns, is_array, score
 from polars_gbm._values import plain
-from polars_gbm._warnings import warn
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -62,7 +61,7 @@ class Model:
     def _new(cls, data: bytes) -> Model:
         """Take a model that has just been made, whose notes nobody has seen."""
         model = cls(data)
-        warn(model._notes)
+        _native.warn(model._notes)
         return model
 
     def to_bytes(self) -> bytes:
@@ -129,8 +128,8 @@ class Model:
     @overload
     def predict(self, rows: Row, **options: Unpack[PredictOptions]) -> float: ...
     @overload
-    def predict(self, rows: Rows, **options: Unpack[PredictOptions]) -> pl.Series: ...
-    def predict(self, rows: Row | Rows, **options: Unpack[PredictOptions]) -> Any:
+    def predict(self, rows: Rows, *, columns: Columns = None, **options: Unpack[PredictOptions]) -> pl.Series: ...
+    def predict(self, rows: Row | Rows, *, columns: Columns = None, **options: Unpack[PredictOptions]) -> Any:
         """Predict with no query. The results are those of `gbm.predict`, bit for bit, and so are the options.
 
         Any number of threads may call it at once. With a mapping it starts no thread, so it works after a fork.
@@ -138,55 +137,61 @@ class Model:
         Parameters
         ----------
         rows
-            A mapping gives a float. A list of mappings, a frame of any library, or a 2-D NumPy array with its columns
-            in the order of `summary()["features"]` gives a Series. A mapping must have every feature, with None for
-            one that is missing. Text for `offset` or `exposure` names a key or a column.
+            A mapping gives a float. A list of mappings, a frame of any library, or a 2-D NumPy array gives a Series.
+            A mapping must have every feature, with None for one that is missing. Text for `offset` or `exposure`
+            names a key or a column.
+        columns
+            The names of an array's columns, in their order. An array needs them unless the model was trained on one.
 
         Examples
         --------
         >>> model.predict({"carat": 0.7, "cut": "Ideal", "color": None})
         """
-        return score(self._scorer, "predict", rows, options)
+        return score(self._scorer, "predict", rows, columns, options)
 
     @overload
-    def classify(self, rows: Row, **options: Unpack[ScoreOptions]) -> str: ...
+    def classify(self, rows: Row, **options: Unpack[ScoreOptions]) -> Label: ...
     @overload
-    def classify(self, rows: Rows, **options: Unpack[ScoreOptions]) -> pl.Series: ...
-    def classify(self, rows: Row | Rows, **options: Unpack[ScoreOptions]) -> Any:
-        """Give the likeliest label, as text. The arguments are those of `predict`."""
-        return score(self._scorer, "classify", rows, options)
+    def classify(self, rows: Rows, *, columns: Columns = None, **options: Unpack[ScoreOptions]) -> pl.Series: ...
+    def classify(self, rows: Row | Rows, *, columns: Columns = None, **options: Unpack[ScoreOptions]) -> Any:
+        """Give the likeliest label, in the target's type. The arguments are those of `predict`."""
+        return score(self._scorer, "classify", rows, columns, options)
 
     @overload
     def predict_proba(self, rows: Row, **options: Unpack[ScoreOptions]) -> list[dict[str, Any]]: ...
     @overload
-    def predict_proba(self, rows: Rows, **options: Unpack[ScoreOptions]) -> pl.Series: ...
-    def predict_proba(self, rows: Row | Rows, **options: Unpack[ScoreOptions]) -> Any:
+    def predict_proba(self, rows: Rows, *, columns: Columns = None, **options: Unpack[ScoreOptions]) -> pl.Series: ...
+    def predict_proba(self, rows: Row | Rows, *, columns: Columns = None, **options: Unpack[ScoreOptions]) -> Any:
         """Give a list of `{label, probability}`. The arguments are those of `predict`."""
-        return score(self._scorer, "predict_proba", rows, options)
+        return score(self._scorer, "predict_proba", rows, columns, options)
 
     @overload
     def predict_interval(self, rows: Row, **options: Unpack[IntervalOptions]) -> dict[str, float]: ...
     @overload
-    def predict_interval(self, rows: Rows, **options: Unpack[IntervalOptions]) -> pl.Series: ...
-    def predict_interval(self, rows: Row | Rows, **options: Unpack[IntervalOptions]) -> Any:
+    def predict_interval(
+        self, rows: Rows, *, columns: Columns = None, **options: Unpack[IntervalOptions]
+    ) -> pl.Series: ...
+    def predict_interval(self, rows: Row | Rows, *, columns: Columns = None, **options: Unpack[IntervalOptions]) -> Any:
         """Give a conformal interval, `{lower, upper}`. The arguments are those of `predict`."""
-        return score(self._scorer, "predict_interval", rows, options)
+        return score(self._scorer, "predict_interval", rows, columns, options)
 
     @overload
     def reasons(self, rows: Row, **options: Unpack[ReasonsOptions]) -> list[dict[str, Any]]: ...
     @overload
-    def reasons(self, rows: Rows, **options: Unpack[ReasonsOptions]) -> pl.Series: ...
-    def reasons(self, rows: Row | Rows, **options: Unpack[ReasonsOptions]) -> Any:
+    def reasons(self, rows: Rows, *, columns: Columns = None, **options: Unpack[ReasonsOptions]) -> pl.Series: ...
+    def reasons(self, rows: Row | Rows, *, columns: Columns = None, **options: Unpack[ReasonsOptions]) -> Any:
         """Give a list of `{feature, value, contribution}`, strongest first. The arguments are those of `predict`."""
-        return score(self._scorer, "reasons", rows, options)
+        return score(self._scorer, "reasons", rows, columns, options)
 
     @overload
     def predict_survival(self, rows: Row, **options: Unpack[SurvivalOptions]) -> float: ...
     @overload
-    def predict_survival(self, rows: Rows, **options: Unpack[SurvivalOptions]) -> pl.Series: ...
-    def predict_survival(self, rows: Row | Rows, **options: Unpack[SurvivalOptions]) -> Any:
+    def predict_survival(
+        self, rows: Rows, *, columns: Columns = None, **options: Unpack[SurvivalOptions]
+    ) -> pl.Series: ...
+    def predict_survival(self, rows: Row | Rows, *, columns: Columns = None, **options: Unpack[SurvivalOptions]) -> Any:
         """Give a Cox model's probability of no event by the time `at`. The arguments are those of `predict`."""
-        return score(self._scorer, "predict_survival", rows, options)
+        return score(self._scorer, "predict_survival", rows, columns, options)
 
     def summary(self) -> dict[str, Any]:
         """Give the fields of `gbm.summary` as a dict."""
@@ -205,13 +210,23 @@ class Model:
         return _descriptions.table("trees", self._data)
 
     def explain(
-        self, frame: Frame, features: Features | None = None, **options: Unpack[ExplainOptions]
+        self,
+        frame: Frame | Matrix,
+        features: Features | None = None,
+        *,
+        columns: Columns = None,
+        **options: Unpack[ExplainOptions],
     ) -> pl.DataFrame:
         """Give SHAP values on the raw score: a row for each row, and a column for each feature in the frame's order.
 
         The baseline that they are added to is in `gbm.explain`, whose arguments and options these are.
+        `columns` names those of a NumPy array, as in `predict`.
         """
-        return _descriptions.contributions(self._data, to_lazy(frame), features, options)
+        rows: Any = frame
+        if is_array(rows):
+            _fork.check()
+            rows = pl.DataFrame(dict(zip(array_columns(self._scorer, rows, columns), rows.T.tolist(), strict=True)))
+        return _descriptions.contributions(self._data, to_lazy(rows), features, options)
 
     def export(self, format: Literal["lightgbm", "sql"], **options: Unpack[ExportOptions]) -> str:
         """Write the model as LightGBM's text format, or as one portable SQL expression."""
@@ -227,16 +242,17 @@ class Model:
         return Plots(self._data)
 
     def report(self, frame: Frame, target: str | pl.Expr | None = None, **options: Unpack[ReportOptions]) -> Report:
-        """Add to the model's notebook report the charts of some rows: drivers, dependence and drift.
+        """Describe the model on some rows: its strongest features by SHAP value, and charts of dependence and drift.
 
-        With a `target` it has lift too, and a classifier's thresholds. `save(path)` writes the result as one HTML
+        With a `target` it says how good the predictions are, and draws lift and a classifier's thresholds.
+        `save(path)` writes the result as one HTML
         file. It needs the `plot` extra.
         """
         try:
             from polars_gbm._rows_report import Report
         except ModuleNotFoundError as error:
             raise ModuleNotFoundError("Model.report needs these: pip install altair vl-convert-python") from error
-        return Report(self._repr_html_(), self._data, to_lazy(frame).collect(), target, options)
+        return Report(self._description, self._data, to_lazy(frame).collect(), target, options)
 
     def __bytes__(self) -> bytes:
         return self._data
@@ -254,4 +270,5 @@ class Model:
         return f"<{self._description}>"
 
     def _repr_html_(self) -> str:
-        return _report.html(self._description, self.summary(), self.importance())
+        gains = {feature: gain for feature, gain, *_ in self.importance().rows()}
+        return _report.html(self._description, self.summary(), gains, "share of gain")

@@ -22,7 +22,7 @@ def sample(frame: Frame, rows: int) -> pl.DataFrame:
 
 def table(function: str, model: bytes, rows: pl.LazyFrame, options: Mapping[str, object]) -> pl.DataFrame:
     """Give the list of an aggregate that takes a model and its features."""
-    return _listed(rows, expression(function, options, model=model, features=None))
+    return listed(rows, expression(function, options, model=model, features=None))
 
 
 def judged(
@@ -32,11 +32,12 @@ def judged(
     of_predict, own = declaration("predict")["options"], declaration(function)["options"]
     predicted = expression("predict", {k: v for k, v in options.items() if k in of_predict}, model=model, features=None)
     options = {name: value for name, value in options.items() if name in own or name not in of_predict}
-    return _listed(rows, expression(function, options, target=target, prediction=predicted))
+    return listed(rows, expression(function, options, target=target, prediction=predicted))
 
 
 @plain_errors()
-def _listed(rows: pl.LazyFrame, aggregate: pl.Expr) -> pl.DataFrame:
+def listed(rows: pl.LazyFrame, aggregate: pl.Expr) -> pl.DataFrame:
+    """Give an aggregate's list of structs as a table."""
     entries: pl.Series | None = rows.select(aggregate).collect().item()
     if entries is None:
         raise ValueError("the frame has no rows to draw, or none with the label")

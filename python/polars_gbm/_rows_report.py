@@ -1,9 +1,10 @@
-"""The report on a model and some rows: the model's own, and then a picture of each chart."""
+"""The report on a model and some rows: a few sentences, the strongest features, and then a picture of each chart."""
 
 from __future__ import annotations
 
 import base64
 from collections.abc import Iterator, Mapping
+from functools import partial
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,22 +13,30 @@ import altair as alt
 import polars as pl
 import vl_convert
 
-from polars_gbm import _charts, _descriptions, _plot_data
+from polars_gbm import _charts, _descriptions, _plot_data, _report, _verdict
 from polars_gbm._call import declaration
 
 if TYPE_CHECKING:
     from polars_gbm._files import FilePath
 
 _CURVES = 3
+_SAMPLED_ROWS = 2000
 
 
 class Report:
     """A page that a notebook shows. It holds its pictures, and needs no script or network."""
 
     def __init__(
-        self, head: str, model: bytes, rows: pl.DataFrame, target: str | pl.Expr | None, options: Mapping[str, object]
+        self, title: str, model: bytes, rows: pl.DataFrame, target: str | pl.Expr | None, options: Mapping[str, object]
     ) -> None:
-        self._html = head + "".join(_picture(*entry) for entry in _charts_of(model, rows, target, options))
+        if unknown := options.keys() - _taken_by(options, "predict", "thresholds", "lift").keys():
+            raise ValueError(f"unknown option '{min(unknown)}'. A report takes those of predict, thresholds and lift.")
+        sample = _plot_data.sample(rows, _SAMPLED_ROWS)
+        drivers = _plot_data.table("drivers", model, sample.lazy(), _taken_by(options, "drivers"))
+        effects = dict(drivers.select("feature", "effect").rows())
+        lead = _verdict.describe(model, rows, target, effects, _taken_by(options, "evaluate"))
+        self._html = _report.html(title, _descriptions.summary(model), effects, "share of mean |SHAP|", lead)
+        self._html += "".join(_picture(*entry) for entry in _charts_of(model, rows, sample, drivers, target, options))
 
     def save(self, path: FilePath) -> None:
         """Write it as one HTML file."""
@@ -38,21 +47,26 @@ class Report:
         return self._html
 
 
-def _charts_of(
-    model: bytes, rows: pl.DataFrame, target: str | pl.Expr | None, options: Mapping[str, object]
-) -> Iterator[tuple[str, Any]]:
-    def taken_by(*functions: str) -> dict[str, Any]:
-        return {k: v for k, v in options.items() if any(k in declaration(own)["options"] for own in functions)}
+def _taken_by(options: Mapping[str, object], *functions: str) -> dict[str, Any]:
+    """Keep the options that any of some functions takes."""
+    names = {name for function in functions for name in declaration(function)["options"]}
+    return {name: value for name, value in options.items() if name in names}
 
-    if unknown := options.keys() - taken_by("predict", "thresholds", "lift").keys():
-        raise ValueError(f"unknown option '{min(unknown)}'. A report takes those of predict, thresholds and lift.")
+
+def _charts_of(
+    model: bytes,
+    rows: pl.DataFrame,
+    sample: pl.DataFrame,
+    drivers: pl.DataFrame,
+    target: str | pl.Expr | None,
+    options: Mapping[str, object],
+) -> Iterator[tuple[str, Any]]:
+    taken_by = partial(_taken_by, options)
     if target is not None:
         if _descriptions.summary(model)["labels"]:
             table = _plot_data.judged("thresholds", model, rows.lazy(), target, taken_by("predict", "thresholds"))
             yield "Thresholds", _charts.thresholds(table)
         yield "Lift", _charts.lift(_plot_data.judged("lift", model, rows.lazy(), target, taken_by("predict", "lift")))
-    sample = _plot_data.sample(rows, 2000)
-    drivers = _plot_data.table("drivers", model, sample.lazy(), taken_by("drivers"))
     yield "Drivers", _charts.drivers(drivers.head(10))
     curves, grid = [], taken_by("dependence") | {"points": 12}
     for name in drivers["feature"]:

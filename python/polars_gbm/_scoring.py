@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import polars as pl
 
 from polars_gbm._call import declaration, is_series
 from polars_gbm._constants import plain_option
-from polars_gbm._features import holders_of
+from polars_gbm._features import folded, names_behind
 from polars_gbm._frames import Frame, to_eager, to_lazy
 from polars_gbm._native import Scorer
 
@@ -25,16 +25,19 @@ class Matrix(Protocol):
 
 Row: TypeAlias = Mapping[str, Any]
 Rows: TypeAlias = Iterable[Row] | Frame | Matrix
+Columns: TypeAlias = Sequence[str] | None
 
 
-def score(scorer: Scorer, function: str, rows: Any, options: Any) -> Any:
+def score(scorer: Scorer, function: str, rows: Any, columns: Columns, options: Any) -> Any:
     """Give a function's value for a mapping, and otherwise a Series of its values."""
+    if columns is not None and not is_array(rows):
+        raise TypeError(f"columns names the columns of a NumPy array, but the rows are a {type(rows).__name__}")
     if type(rows) is dict or isinstance(rows, Mapping):
         return scorer.of_mapping(function, rows, options and _options(function, options, [rows]))
     if _is_row_of_pandas(rows):
-        return score(scorer, function, dict(rows.items()), options)
-    if hasattr(type(rows), "__array_interface__"):
-        return _of_matrix(scorer, function, rows, options)
+        return score(scorer, function, dict(rows.items()), None, options)
+    if is_array(rows):
+        return _of_matrix(scorer, function, rows, array_columns(scorer, rows, columns), options)
     if isinstance(rows, pl.LazyFrame) or (hasattr(type(rows), "__arrow_c_stream__") and not is_series(rows)):
         return _of_frame(scorer, function, rows, options)
     if not isinstance(rows, Iterable) or isinstance(rows, str | bytes):
@@ -49,35 +52,63 @@ def _is_row_of_pandas(rows: Any) -> bool:
     return pandas is not None and isinstance(rows, pandas.Series) and not all(isinstance(own, Mapping) for own in rows)
 
 
-def _of_matrix(scorer: Scorer, function: str, rows: Any, options: Mapping[str, Any]) -> pl.Series:
-    names = scorer.features()
-    if rows.ndim != 2 or rows.shape[1] != len(names):
+def is_array(rows: object) -> bool:
+    """Whether the rows are a NumPy array."""
+    return hasattr(type(rows), "__array_interface__")
+
+
+def array_columns(scorer: Scorer, array: Any, columns: Columns) -> list[str]:
+    """Give the name of each of an array's columns. A model knows them only if it was trained on an array."""
+    if isinstance(columns, str):
+        raise TypeError(f"columns must be a list of names, not the text '{columns}'")
+    names = scorer.array_columns() if columns is None else [str(name) for name in columns]
+    if names is None:
+        features = scorer.features()
         raise ValueError(
-            f"an array must have a row for each row and {len(names)} columns, in the order of summary()['features'], "
-            f"but its shape is {rows.shape}"
+            "an array has no names, and this model finds its features by name. "
+            f"Name the array's columns, in their order, with columns=[...]. The features are {features[:20]}"
+            + (f" and {len(features) - 20} more." if len(features) > 20 else ".")
         )
-    options = _options(function, options, None)
+    if array.ndim != 2 or array.shape[1] != len(names):
+        source = "as it had in training" if columns is None else "one for each name in columns"
+        raise ValueError(f"the array must have {len(names)} columns, {source}, but its shape is {array.shape}")
+    if len(set(names)) < len(names):
+        raise ValueError(f"columns holds '{next(name for name in names if names.count(name) > 1)}' twice")
+    return names
+
+
+def _of_matrix(scorer: Scorer, function: str, rows: Any, names: list[str], options: Mapping[str, Any]) -> pl.Series:
+    if options:
+        named = {
+            name: rows[:, names.index(name)].tolist()
+            for name in options.values()
+            if isinstance(name, str) and name in names
+        }
+        options = _options(function, options, pl.DataFrame(named))
     if rows.dtype.kind not in "fiu":
         # `tolist` would make integers of nanosecond times.
         cells = rows if rows.dtype.kind in "Mm" else rows.tolist()
-        return scorer.of_mappings(function, [dict(zip(names, row, strict=True)) for row in cells], options)
+        return scorer.of_mappings(function, [dict(zip(names, row, strict=True)) for row in cells], dict(options))
     numbers = rows if rows.dtype == "float32" else rows.astype("float64", copy=False)
     if hasattr(numbers, "mask"):
         numbers = numbers.filled(math.nan)
-    return scorer.of_matrix(function, numbers.tobytes(order="F"), numbers.itemsize, options)
+    return scorer.of_matrix(function, names, numbers.tobytes(order="F"), numbers.itemsize, dict(options))
 
 
 def _of_frame(scorer: Scorer, function: str, rows: Any, options: Mapping[str, Any]) -> pl.Series:
     """Only the columns in use are converted or read. With none of them, the first tells the number of rows."""
-    features = scorer.features()
-    used = {*features, *(holder for name in features if "." in name or "[" in name for holder in holders_of(name))}
-    wanted = used | {value for value in options.values() if isinstance(value, str)}
+    used = set(map(folded, names_behind(scorer.features())))
+    wanted = used | {folded(value) for value in options.values() if isinstance(value, str)}
     if isinstance(rows, pl.LazyFrame):
         names = rows.collect_schema().names()
-        rows = to_lazy(rows).select(pl.selectors.by_name([n for n in names if n in wanted] or names[:1])).collect()
+        rows = (
+            to_lazy(rows).select(pl.selectors.by_name([n for n in names if folded(n) in wanted] or names[:1])).collect()
+        )
     elif not isinstance(rows, pl.DataFrame):
         rows = to_eager(rows, wanted=wanted)
-    columns = [(name, column) for name, column in zip(rows.columns, rows.get_columns(), strict=True) if name in used]
+    columns = [
+        (name, column) for name, column in zip(rows.columns, rows.get_columns(), strict=True) if folded(name) in used
+    ]
     columns = columns or [(column.name, column) for column in rows.get_columns()[:1]]
     return scorer.of_columns(function, columns, _options(function, options, rows))
 

@@ -1,7 +1,7 @@
 """scikit-learn estimators, for `Pipeline`, `GridSearchCV` and the like. They need the `sklearn` extra.
 
 A DataFrame keeps its column names and types, so text and missing values need no encoding.
-The columns of an array are named `x0`, `x1` and so on.
+The columns of an array are named `x0`, `x1` and so on, and `model_` takes such an array as it is.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ from polars_gbm import _fork
 from polars_gbm._call import plain_errors
 from polars_gbm._constants import excluded_names
 from polars_gbm._features import holders_of
-from polars_gbm._frames import to_eager
+from polars_gbm._frames import is_pandas, to_eager
 from polars_gbm._options import Effort, Link, Objective
 
 __all__ = ["GBMClassifier", "GBMRegressor"]
@@ -112,12 +112,21 @@ class _Booster(BaseEstimator):  # type: ignore[misc]
         """Give the target column and the options that follow from it."""
         raise NotImplementedError
 
+    def _default_objective(self, objective: Objective) -> dict[str, Any]:
+        """The estimator's class settles the kind of model, so the target's values do not."""
+        is_open = self.objective is None and self.init_model is None and getattr(self, "loss", None) is None
+        return {"objective": objective} if is_open else {}
+
     def _names(self) -> list[str]:
         return list(getattr(self, "feature_names_in_", [f"x{index}" for index in range(self.n_features_in_)]))
 
-    def _rows(self, X: Any, *, reset: bool) -> pl.DataFrame:
+    def _rows(self, X: Any, *, reset: bool) -> Any:
+        """Give a frame whose columns have the features' names. It is a Polars frame, except for pandas in training."""
         if hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
             validate_data(self, X, reset=reset, skip_check_array=True)
+            if reset and is_pandas(X):
+                # `gbm.fit` needs to see which columns have the type `category`.
+                return X.set_axis(self._names(), axis=1)
             rows = to_eager(X, excluded_names({"exclude": self.exclude}))
         else:
             array = validate_data(self, X, reset=reset, dtype=[np.float64, np.float32], ensure_all_finite=False)
@@ -128,7 +137,8 @@ class _Booster(BaseEstimator):  # type: ignore[misc]
     @plain_errors()
     def _score(self, X: Any, function: Any, **options: Any) -> pl.Series:
         check_is_fitted(self)
-        return self._rows(X, reset=False).select(function(self.model_, pl.all(), **options)).to_series()
+        rows: pl.DataFrame = self._rows(X, reset=False)
+        return rows.select(function(self.model_, pl.all(), **options)).to_series()
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -150,7 +160,7 @@ class GBMRegressor(RegressorMixin, _Booster):  # type: ignore[misc]
         return self._score(X, gbm.predict, exposure=self.exposure).to_numpy(writable=True)
 
     def _target(self, y: NDArray[Any], weights: Any) -> tuple[pl.Series, dict[str, Any]]:
-        return pl.Series("y", y.astype(np.float64)), {"weight": weights}
+        return pl.Series("y", y.astype(np.float64)), {"weight": weights} | self._default_objective("squared_error")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -184,14 +194,17 @@ class GBMClassifier(ClassifierMixin, _Booster):  # type: ignore[misc]
     def _target(self, y: NDArray[Any], weights: Any) -> tuple[pl.Series, dict[str, Any]]:
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
-        options: dict[str, Any] = {"labels": self._labels(), "weight": weights}
+        options: dict[str, Any] = {"labels": self._labels(), "weight": weights} | self._default_objective("log_loss")
         if isinstance(self.class_weight, Mapping):
             factors = self._class_factors(self.class_weight)
             options["class_weight"] = {label: factor for label, factor in factors.items() if factor != 0}
             if 0 in factors.values():
                 counts = np.array([factors.get(label) != 0 for label in self._labels()], dtype=np.float64)[codes]
                 options["weight"] = counts if weights is None else counts * weights
-        return pl.Series("y", self._labels()).gather(codes), options
+        # `model_.classify` gives labels of the target's type. Numbers too long for a Float64 must go as text.
+        classes = self.classes_.tolist()
+        is_exact = all(isinstance(label, int | float) and abs(label) < 2**53 for label in classes)
+        return pl.Series("y", classes if is_exact else self._labels(), strict=False).gather(codes), options
 
     def _class_factors(self, given: Mapping[Any, float]) -> dict[str, float]:
         """Key the weights by label. A key equals its class, as 1 does True, or is spelt as its label."""

@@ -33,7 +33,7 @@ mod tree;
 pub use data::{Column, Value};
 pub use error::{Error, ErrorKind, Result};
 pub use loss::Loss;
-pub use monitor::{Monitor, Progress};
+pub use monitor::{Message, Messages, Monitor, Progress, ScoredRows};
 pub use options::Options;
 pub use predict::Model;
 pub use query::train::{train, train_with_loss};

@@ -4,8 +4,13 @@ use pyo3::prelude::*;
 
 #[pymodule(name = "_native")]
 mod native {
+    use std::sync::Arc;
+
     use datafusion_ffi::udaf::FFI_AggregateUDF;
     use datafusion_ffi::udf::FFI_ScalarUDF;
+    use gbm_python_warnings::QueryWarnings;
+    #[pymodule_export]
+    use gbm_python_warnings::set_warning_category;
     use pyo3::prelude::*;
     use pyo3::types::PyCapsule;
 
@@ -19,13 +24,13 @@ mod native {
 
     #[pyfunction]
     fn scalar_functions(py: Python<'_>) -> Capsules<'_> {
-        let functions = datafusion_gbm::scalar_functions().into_iter();
+        let functions = datafusion_gbm::scalar_functions_with_monitor(Arc::new(QueryWarnings)).into_iter();
         functions.map(|f| PyCapsule::new_with_value(py, FFI_ScalarUDF::from(f), c"datafusion_scalar_udf")).collect()
     }
 
     #[pyfunction]
     fn aggregate_functions(py: Python<'_>) -> Capsules<'_> {
-        let functions = datafusion_gbm::aggregate_functions().into_iter();
+        let functions = datafusion_gbm::aggregate_functions_with_monitor(Arc::new(QueryWarnings)).into_iter();
         functions
             .map(|f| PyCapsule::new_with_value(py, FFI_AggregateUDF::from(f), c"datafusion_aggregate_udf"))
             .collect()

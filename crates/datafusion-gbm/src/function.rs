@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arrow_gbm::query::{self, Arguments, Function, Parameter};
+use arrow_gbm::query::{self, Arguments, Function, Parameter, feature_rules};
 use arrow_gbm::{Monitor, Options};
 use datafusion::arrow::array::{ArrayRef, new_null_array};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
@@ -15,6 +15,7 @@ use datafusion::logical_expr::{Documentation, Signature, Volatility};
 use crate::documentation::{document, syntax};
 use crate::error::translate;
 use crate::memory::{Budget, Reported, SessionPool};
+use crate::struct_text;
 
 /// The ways in which a query may give the features.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,6 +58,11 @@ impl SqlFunction {
         self.position(Parameter::Target).filter(|_| self.position(Parameter::Model).is_none())
     }
 
+    /// Whether its result is a model, which will look for its features by name in other queries.
+    pub fn keeps_a_model(&self) -> bool {
+        self.core.name() == "train"
+    }
+
     /// Models become views: DataFusion repeats a scalar for every row of a batch, and only a view stays one copy.
     pub fn coerce(&self, types: &[DataType]) -> Vec<DataType> {
         let mut types = types.to_vec();
@@ -76,6 +82,14 @@ impl SqlFunction {
         // Only the planner's name for the argument tells `struct(a, b)` from columns that are called c0 and c1.
         if self.position(Parameter::Features).is_some_and(|place| arguments[place].name().starts_with("struct(")) {
             return Err(self.needs_struct("struct(a, b) gives the features no names"));
+        }
+        // With a planner rule the features' expressions are checked. Without one there is only the planner's name for them.
+        if self.features == Features::StructOnly
+            && self.keeps_a_model()
+            && let Some(features) = self.position(Parameter::Features).map(|place| &arguments[place])
+            && let Some(name) = struct_text::shadowing_field(features)
+        {
+            return Err(self.refuse(feature_rules::shadowing_error(name)));
         }
         Ok(Arc::new(Field::new(&self.name, self.result_type(arguments), true)))
     }
@@ -144,10 +158,6 @@ impl SqlFunction {
 
     pub fn aggregate(&self, arguments: Arguments, budget: &Budget) -> Result<ArrayRef> {
         self.core.consume(arguments, budget).map_err(|error| translate(&self.name, error))
-    }
-
-    pub fn warn(&self, warning: impl fmt::Display) {
-        self.monitor.warning(&format!("{}: {warning}", self.name));
     }
 
     pub fn refuse(&self, reason: impl fmt::Display) -> DataFusionError {

@@ -24,11 +24,12 @@ mod memory;
 mod plan;
 mod scalar;
 mod settings;
+mod struct_text;
 mod threads;
 
 use std::sync::Arc;
 
-pub use arrow_gbm::{Monitor, Progress};
+pub use arrow_gbm::{Message, Messages, Monitor, Progress, ScoredRows};
 use datafusion::error::Result;
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
@@ -65,12 +66,22 @@ pub fn register_with_monitor(ctx: &SessionContext, monitor: Arc<dyn Monitor + Se
 
 /// The scalar functions alone, for a registry that takes no planner rules. They take features only as a struct.
 pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
-    let functions = SqlFunction::all(Features::StructOnly, Arc::new(()), SessionPool::default());
+    scalar_functions_with_monitor(Arc::new(()))
+}
+
+/// As [`scalar_functions`], with a monitor that receives their warnings.
+pub fn scalar_functions_with_monitor(monitor: Arc<dyn Monitor + Send>) -> Vec<Arc<ScalarUDF>> {
+    let functions = SqlFunction::all(Features::StructOnly, monitor, SessionPool::default());
     functions.filter(|f| !f.core.is_aggregate()).map(|f| Arc::new(Scalar(f).into())).collect()
 }
 
 /// The aggregates alone, for a registry that takes no planner rules. They take features only as a struct.
 pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
-    let functions = SqlFunction::all(Features::StructOnly, Arc::new(()), SessionPool::default());
+    aggregate_functions_with_monitor(Arc::new(()))
+}
+
+/// As [`aggregate_functions`], with a monitor that receives their progress, notes and warnings.
+pub fn aggregate_functions_with_monitor(monitor: Arc<dyn Monitor + Send>) -> Vec<Arc<AggregateUDF>> {
+    let functions = SqlFunction::all(Features::StructOnly, monitor, SessionPool::default());
     functions.filter(|f| f.core.is_aggregate()).map(|f| Arc::new(Aggregate(f).into())).collect()
 }

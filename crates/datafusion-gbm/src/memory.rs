@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use arrow_gbm::{Monitor, Progress};
+use arrow_gbm::{Monitor, Progress, ScoredRows};
 use datafusion::arrow::array::Array;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
 
@@ -91,6 +91,14 @@ impl Monitor for Budget<'_> {
 
     fn note(&self, note: &str) {
         self.monitor.note(note);
+    }
+
+    fn warning(&self, warning: &str) {
+        self.monitor.warning(warning);
+    }
+
+    fn scored(&self, rows: &ScoredRows) {
+        self.monitor.scored(rows);
     }
 
     fn cancelled(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use arrow_array::{ArrayRef, new_empty_array};
-use arrow_gbm::query::{self, Arguments, Function, Parameter};
+use arrow_gbm::query::{self, Arguments, Function, Parameter, feature_rules};
 use arrow_gbm::{Column, Monitor, Options};
 use arrow_schema::DataType;
 use polars_arrow::array::{Array, ListArray, StructArray};
@@ -13,6 +13,9 @@ use serde::Deserialize;
 
 use crate::bridge::{self, Chunk, failure};
 
+/// The name of a field that only keeps a struct of selected columns from being empty, which Polars refuses.
+pub const PLACEHOLDER: &str = "(polars_gbm placeholder)";
+
 /// The function to run and the meaning of each input. Polars drops the names of inputs under `group_by`.
 #[derive(Deserialize)]
 pub struct Call {
@@ -21,8 +24,16 @@ pub struct Call {
     constants: String,
     /// What errors call the first inputs: the function's parameters other than its features.
     values: Vec<String>,
-    /// The option that each next input holds, and what errors call it. One more input is the struct of features.
+    /// The option that each next input holds, and what errors call it.
     options: Vec<(String, String)>,
+    /// Whether the next input is a struct of the columns that a selector within a computed feature has taken from the
+    /// target. Only the query knows what a selector matches. The struct has a [`PLACEHOLDER`] too.
+    #[serde(default)]
+    has_leaks: bool,
+    /// The features that are casts of a column of their own name. Each next input is one of those columns, uncast.
+    /// One more input is the struct of features.
+    #[serde(default)]
+    casts: Vec<String>,
     /// Whether the first input is one model, inside a list of lists.
     #[serde(default)]
     wrapped_model: bool,
@@ -107,13 +118,36 @@ impl Call {
         for (option, name) in &self.options {
             options = options.with_column(option, next(name)?);
         }
+        if self.has_leaks
+            && let Some((name, _)) = fields(&inputs.next().unwrap_or_default())?.first()
+        {
+            return Err(failure(format!(
+                "a selector within a computed feature takes in '{name}', which the target reads. \
+                 Leave it out of the selector, as in (cs.numeric() - cs.by_name({name:?}))."
+            )));
+        }
+        let uncast: Vec<_> = self.casts.iter().zip(inputs.by_ref()).collect();
         let features = fields(&inputs.next().unwrap_or_default())?;
+        for (name, column) in uncast {
+            let feature = features.iter().find(|(feature, _)| feature == name);
+            check_cast(name, &column, feature.map_or(&[], |(_, chunks)| chunks))?;
+        }
         if let Some((name, _)) = features.iter().find(|(name, _)| Some(name) == self.target.as_ref()) {
             return Err(failure(format!("'{name}' is both the target and a feature. Leave it out of the features.")));
         }
         let features =
             features.into_iter().map(|(name, chunks)| types.column(&name, chunks)).collect::<PolarsResult<_>>()?;
         Ok(Arguments::new(values, features, options))
+    }
+}
+
+/// Refuses a feature that has the name of a column, and is a cast that rounds that column's values.
+fn check_cast(name: &str, column: &[Chunk], feature: &[Chunk]) -> PolarsResult<()> {
+    let Some((column, feature)) = column.first().zip(feature.first()) else { return Ok(()) };
+    let [from, to] = [column, feature].map(|chunk| bridge::to_arrow(chunk.sliced(0, 0), false));
+    match feature_rules::may_cast_keep_name(from?.data_type(), to?.data_type()) {
+        true => Ok(()),
+        false => Err(failure(feature_rules::shadowing_error(name))),
     }
 }
 
@@ -170,7 +204,8 @@ fn unwrapped(chunks: &[Chunk]) -> PolarsResult<Chunk> {
     items(items(outer).as_ref()).ok_or_else(|| failure("expected a list of lists"))
 }
 
-/// The name and chunks of each field of a struct column. Polars has already copied its nulls into the fields.
+/// The name and chunks of each field of a struct column, but for a [`PLACEHOLDER`].
+/// Polars has already copied its nulls into the fields.
 fn fields(chunks: &[Chunk]) -> PolarsResult<Vec<(String, Vec<Chunk>)>> {
     let mut fields: Vec<(String, Vec<Chunk>)> = Vec::new();
     for chunk in chunks {
@@ -182,5 +217,6 @@ fn fields(chunks: &[Chunk]) -> PolarsResult<Vec<(String, Vec<Chunk>)>> {
             chunks.push(values.clone());
         }
     }
+    fields.retain(|(name, _)| name != PLACEHOLDER);
     Ok(fields)
 }

@@ -9,6 +9,7 @@
 mod bridge;
 mod call;
 mod fit;
+mod fork;
 mod interruptible;
 mod model_file;
 mod module;

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::path::PathBuf;
 
+use arrow_gbm::query::{direct, feature_rules};
 use arrow_gbm::{Model, Options};
 use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
@@ -50,6 +51,18 @@ fn check(call: &str, text: Option<&str>) -> PyResult<()> {
     Call::parse(call).and_then(|call| call.check(text)).map_err(refusal)
 }
 
+/// The error for a computed feature that has the name of a column which it reads.
+#[pyfunction]
+fn shadowing_error(feature: &str) -> String {
+    feature_rules::shadowing_error(feature)
+}
+
+/// Whether training would take these categories for numbers or dates that were left as text.
+#[pyfunction]
+fn look_misread(categories: Vec<String>) -> bool {
+    feature_rules::look_misread(&categories)
+}
+
 /// Runs a function that takes nothing but models, such as `summary`, with no query.
 #[pyfunction]
 fn of_models(py: Python<'_>, call: &str, models: PySeries) -> PyResult<PySeries> {
@@ -72,32 +85,47 @@ fn import(
     read: fn(&[u8], &Options) -> arrow_gbm::Result<Model>,
     file: &[u8],
     options: &str,
+    has_text_labels: bool,
 ) -> PyResult<Vec<u8>> {
     threads::follow_polars();
-    py.detach(|| read(file, &Options::from_json(options)?).map(|model| model.to_bytes())).map_err(refusal)
+    let typed = |model| if has_text_labels { direct::with_text_labels(model) } else { model };
+    py.detach(|| read(file, &Options::from_json(options)?).map(|model| typed(model).to_bytes())).map_err(refusal)
 }
 
 /// Converts a LightGBM text model.
 #[pyfunction]
-fn from_lightgbm(py: Python<'_>, file: &[u8], options: &str) -> PyResult<Vec<u8>> {
-    import(py, Model::from_lightgbm, file, options)
+fn from_lightgbm(py: Python<'_>, file: &[u8], options: &str, has_text_labels: bool) -> PyResult<Vec<u8>> {
+    import(py, Model::from_lightgbm, file, options, has_text_labels)
 }
 
 /// Converts an XGBoost JSON or UBJSON model.
 #[pyfunction]
-fn from_xgboost(py: Python<'_>, file: &[u8], options: &str) -> PyResult<Vec<u8>> {
-    import(py, Model::from_xgboost, file, options)
+fn from_xgboost(py: Python<'_>, file: &[u8], options: &str, has_text_labels: bool) -> PyResult<Vec<u8>> {
+    import(py, Model::from_xgboost, file, options, has_text_labels)
 }
 
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{check, declaration, from_lightgbm, from_xgboost, functions, of_models, read_model};
+    use super::{
+        check, declaration, from_lightgbm, from_xgboost, functions, look_misread, of_models, read_model,
+        shadowing_error,
+    };
     #[pymodule_export]
     use crate::fit::{train, train_in_scans};
     #[pymodule_export]
+    use crate::fork::refuse_queries;
+    #[pymodule_export]
     use crate::scorer::Scorer;
+    #[pymodule_export]
+    use gbm_python_warnings::{set_warning_category, warn};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
+    const PLACEHOLDER: &str = crate::call::PLACEHOLDER;
+    #[pymodule_export]
+    const ROW_INDEX_NAMES: &str = super::feature_rules::ROW_INDEX_NAMES;
+    #[pymodule_export]
+    const OPTIONS_THAT_RESERVE_COLUMNS: [&str; 4] = super::feature_rules::OPTIONS_THAT_RESERVE_COLUMNS;
 }

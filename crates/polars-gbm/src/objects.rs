@@ -4,7 +4,7 @@ use std::ptr::null_mut;
 
 use arrow_array::Array;
 use arrow_array::cast::AsArray;
-use arrow_array::types::Float64Type;
+use arrow_array::types::{Float64Type, Int64Type};
 use arrow_gbm::Value;
 use arrow_gbm::query::direct::Records;
 use arrow_schema::DataType;
@@ -31,6 +31,9 @@ impl<'a, 'py> Reader<'a, 'py> {
     pub fn read_row(&self, row: &Bound<'py, PyAny>, records: &mut Records) -> PyResult<()> {
         if !self.read_fields(row, "", 0, records)? {
             return Err(PyTypeError::new_err(format!("a row must be a mapping, not {}", row.get_type().name()?)));
+        }
+        if records.begin_respelling() {
+            self.read_fields(row, "", 0, records)?;
         }
         records.end_row().map_err(refusal)
     }
@@ -60,6 +63,7 @@ impl<'a, 'py> Reader<'a, 'py> {
 
     #[inline]
     fn read_field(&self, name: &str, value: &Bound<'py, PyAny>, depth: usize, records: &mut Records) -> PyResult<()> {
+        let name = records.model_spelling(name);
         if let Some(slot) = records.slot(name) {
             if depth == 0 && value.cast_exact::<PyFloat>().is_ok_and(|number| records.put_number(slot, number.value()))
             {
@@ -137,6 +141,8 @@ pub fn to_object<'py>(py: Python<'py>, array: &dyn Array, place: usize) -> PyRes
     match array.data_type() {
         _ if array.is_null(place) => Ok(py.None().into_bound(py)),
         DataType::Float64 => array.as_primitive::<Float64Type>().value(place).into_bound_py_any(py),
+        DataType::Int64 => array.as_primitive::<Int64Type>().value(place).into_bound_py_any(py),
+        DataType::Boolean => array.as_boolean().value(place).into_bound_py_any(py),
         DataType::Utf8View => array.as_string_view().value(place).into_bound_py_any(py),
         DataType::Struct(fields) => {
             let record = PyDict::new(py);

@@ -10,6 +10,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{ptr, slice};
 
 use arrow_schema::Field;
+use gbm_python_warnings::QueryWarnings;
 use polars_arrow::ffi::{ArrowArray, ArrowSchema, export_field_to_c, import_array_from_c, import_field_from_c};
 use polars_core::prelude::{CompatLevel, PolarsResult};
 use polars_ffi::version_0::{CallerContext, SeriesExport, export_series};
@@ -99,7 +100,7 @@ unsafe extern "C" fn _polars_plugin_gbm(
         let call = read_call(unsafe { slice::from_raw_parts(kwargs, kwargs_len) })?;
         let inputs: Vec<_> = inputs.into_iter().collect::<PolarsResult<_>>()?;
         let kept = inputs.iter().flatten().next().map_or(Ok(None), |chunk| call.kept_type(chunk.dtype()))?;
-        let values = bridge::to_series(&call.run(inputs, &())?)?;
+        let values = bridge::to_series(&call.run(inputs, &QueryWarnings)?)?;
         let series = export_series(&kept.map_or(Ok(values.clone()), |kept| values.strict_cast(&kept))?);
         // SAFETY: `result` points to an empty export, which needs no drop.
         unsafe { result.write(series) };
@@ -120,6 +121,7 @@ unsafe extern "C" fn _polars_plugin_field_gbm(
     kwargs_len: usize,
 ) {
     report_failure(|| {
+        crate::fork::check()?;
         // SAFETY: the bytes outlive this call.
         let call = read_call(unsafe { slice::from_raw_parts(kwargs, kwargs_len) })?;
         let function = call.function()?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, Float32Array, Float64Array};
 use arrow_gbm::query::Function;
 use arrow_gbm::query::direct::{self, Records};
-use arrow_gbm::{Column, Model, Options};
+use arrow_gbm::{Column, Messages, Model, Options};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyList, PyString};
@@ -46,6 +46,11 @@ impl Scorer {
         direct::features(&self.model).collect()
     }
 
+    /// The feature in each column of an array, if the model was trained on one.
+    fn array_columns(&self) -> Option<Vec<String>> {
+        direct::array_columns(&self.model)
+    }
+
     /// The result for one mapping, as a Python object.
     fn of_mapping<'py>(
         &self,
@@ -56,9 +61,10 @@ impl Scorer {
         let (py, mut records) = (row.py(), Records::new(&self.model, 1));
         Reader::new(self.plain.bind(py)).read_row(row, &mut records)?;
         let (core, options) = prepare(function, options)?;
-        let score = || direct::of_records(core, &self.model, &records, &options);
+        let score = || direct::of_records(core, &self.model, &records, &options, &());
         let is_quick = function != "reasons" && self.size <= LARGEST_QUICK_MODEL;
-        to_object(py, &if is_quick { score() } else { py.detach(score) }.map_err(refusal)?, 0)
+        let result = if is_quick { score() } else { py.detach(score) }.map_err(refusal)?;
+        to_object(py, &self.typed(function, result), 0)
     }
 
     fn of_mappings(&self, function: &str, rows: &Bound<'_, PyList>, options: &Bound<'_, PyDict>) -> PyResult<PySeries> {
@@ -73,8 +79,8 @@ impl Scorer {
             })?;
         }
         let (core, options) = prepare(function, options)?;
-        series(py, function, || {
-            direct::of_records(core, &self.model, &records, &options).map_err(|error| error.to_string())
+        self.series(py, function, |monitor| {
+            direct::of_records(core, &self.model, &records, &options, monitor).map_err(|error| error.to_string())
         })
     }
 
@@ -88,20 +94,23 @@ impl Scorer {
         let (py, (core, options), mut types) = (options.py(), prepare(function, options)?, Types::default());
         let read = |(name, series): &(String, _)| types.column(name, read_stream(series)?).map_err(refusal);
         let columns: Vec<Column> = columns.iter().map(read).collect::<PyResult<_>>()?;
-        let score = || direct::of_columns(core, &self.model, &columns, &options);
-        series(py, function, || score().map_err(|error| types.reword(error.to_string())))
+        self.series(py, function, |monitor| {
+            direct::of_columns(core, &self.model, &columns, &options, monitor)
+                .map_err(|error| types.reword(error.to_string()))
+        })
     }
 
-    /// The numbers are floats of `width` bytes: all those of the model's first feature, then of the next.
+    /// The numbers are floats of `width` bytes: all those of the column with the first of the `names`, then the next's.
     fn of_matrix(
         &self,
         function: &str,
+        names: Vec<String>,
         numbers: &[u8],
         width: usize,
         options: &Bound<'_, PyDict>,
     ) -> PyResult<PySeries> {
-        let (py, (core, options), names) = (options.py(), prepare(function, options)?, self.features());
-        series(py, function, || {
+        let (py, (core, options)) = (options.py(), prepare(function, options)?);
+        self.series(py, function, |monitor| {
             let all: ArrayRef = match width {
                 4 => Arc::new(Float32Array::from_iter_values(
                     numbers.as_chunks().0.iter().map(|b| f32::from_ne_bytes(*b)),
@@ -111,16 +120,32 @@ impl Scorer {
                 )),
             };
             let rows = all.len() / names.len().max(1);
-            let columns = names.iter().zip(0..).map(|(name, at)| Column::new(*name, all.slice(at * rows, rows)));
-            direct::of_columns(core, &self.model, &columns.collect::<Vec<_>>(), &options).map_err(|e| e.to_string())
+            let columns = names.iter().zip(0..).map(|(name, at)| Column::new(name, all.slice(at * rows, rows)));
+            direct::of_columns(core, &self.model, &columns.collect::<Vec<_>>(), &options, monitor)
+                .map_err(|e| e.to_string())
         })
     }
 }
 
-fn series(py: Python<'_>, name: &str, score: impl FnOnce() -> Result<ArrayRef, String> + Send) -> PyResult<PySeries> {
-    threads::follow_polars();
-    let results = bridge::to_series(&py.detach(score).map_err(refusal)?).map_err(refusal)?;
-    Ok(PySeries(results.with_name(name.into())))
+impl Scorer {
+    /// Runs `score` without the GIL, and then gives its warnings.
+    fn series(
+        &self,
+        py: Python<'_>,
+        function: &str,
+        score: impl FnOnce(&Messages) -> Result<ArrayRef, String> + Send,
+    ) -> PyResult<PySeries> {
+        threads::follow_polars();
+        let messages = Messages::default();
+        let results = py.detach(|| score(&messages).map(|results| self.typed(function, results))).map_err(refusal)?;
+        gbm_python_warnings::warn_of(py, &messages)?;
+        Ok(PySeries(bridge::to_series(&results).map_err(refusal)?.with_name(function.into())))
+    }
+
+    /// In a query the type of a result cannot depend on the model, so labels are text. Here they get the target's type.
+    fn typed(&self, function: &str, results: ArrayRef) -> ArrayRef {
+        if function == "classify" { direct::typed_labels(&self.model, results) } else { results }
+    }
 }
 
 /// An option is None, a boolean, a finite number, text or a Series.

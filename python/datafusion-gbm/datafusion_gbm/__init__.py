@@ -14,7 +14,17 @@ from datafusion import AggregateUDF, Expr, ScalarUDF, SessionContext
 
 from datafusion_gbm import _native
 
-__all__ = ["features", "features_sql", "register"]
+__all__ = ["ModelWarning", "features", "features_sql", "register"]
+
+
+class ModelWarning(UserWarning):
+    """The query worked, but its result may not be the one that was meant.
+
+    It carries a note on a new model, or names features that are unlike those of training on nearly every scored row.
+    """
+
+
+_native.set_warning_category(ModelWarning)
 
 
 def register(ctx: SessionContext) -> None:

@@ -1,11 +1,9 @@
 //! One feature's or option's value on each row, read a block at a time.
 
-use std::collections::HashSet;
-
 use arrow_schema::DataType;
 
 use super::regrouped::{Order, Regrouped};
-use super::{Cell, Column, Family, Rows, Value, number};
+use super::{Cell, Column, Family, Rows, Value, check_distinct, natural_order, number};
 use crate::error::{ensure, error};
 use crate::numeric::{TASK_ROWS, tasks};
 use crate::{Result, limits};
@@ -75,14 +73,14 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// All the features in some [leaves](Column::leaves), sorted by name so that their order changes nothing.
+    /// All the features in some [leaves](Column::leaves), in the natural order of their names, so that the columns' order changes nothing.
     pub fn features(columns: impl IntoIterator<Item = &'a Column>) -> Result<Vec<Self>> {
         let mut sources = Vec::new();
         for column in columns {
             sources.extend(Self::features_of(column)?);
             check_feature_count(sources.len())?;
         }
-        sources.sort_by(|a, b| a.name.cmp(&b.name));
+        sources.sort_by(|a, b| natural_order(&a.name, &b.name));
         check_distinct(sources.iter().map(|source| source.name.as_str()))?;
         Ok(sources)
     }
@@ -146,19 +144,5 @@ impl<'a> Source<'a> {
 fn check_feature_count(count: usize) -> Result<()> {
     let limit = limits::FEATURES;
     ensure!(count <= limit, Limit, "{count} features are past the limit of {limit}");
-    Ok(())
-}
-
-/// Text without its case and outer spaces, in which people's spellings of one name differ.
-pub(crate) fn folded(text: &str) -> String {
-    text.trim().to_lowercase()
-}
-
-/// Refuses a feature name that is used twice.
-pub(crate) fn check_distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
-    let mut seen = HashSet::with_hasher(foldhash::fast::FixedState::default());
-    for name in names {
-        ensure!(seen.insert(name), Data, "the feature name '{name}' is used twice. Rename one of them.");
-    }
     Ok(())
 }

@@ -49,6 +49,8 @@ fn model_of(random: &mut Rng, features: usize, trees: Vec<Tree>) -> Model {
         labels: vec![],
         needs_offset: false,
         needs_exposure: false,
+        label_type: crate::model::LabelType::Text,
+        is_inferred_classifier: false,
         base: vec![2.0],
         encodings: vec![Encoding { feature: 1, values, rule: None }],
         trees,

@@ -86,7 +86,10 @@ pub(super) fn learn(job: &Job, histories: &[History], seen: &[usize]) -> Result<
     };
     let (mut effects, (cells, (targets, blocks))): (Vec<Effects>, (Vec<_>, (Vec<_>, Vec<_>))) =
         histories.par_iter().zip(seen).enumerate().map(examples).unzip();
-    let options = Options::new().with("effort", job.effort.of_effects(total)).with("seed", job.seed);
+    let options = Options::new()
+        .with("objective", "squared_error")
+        .with("effort", job.effort.of_effects(total))
+        .with("seed", job.seed);
     let options = options.with_column("group", numbers("block", blocks.concat()));
     let table = Table { names: &names, cells: cells.concat() };
     drop(cells);

@@ -157,12 +157,15 @@ impl Metric {
         matches!(self, Self::Accuracy | Self::Precision | Self::Recall | Self::F1)
     }
 
+    /// The metrics of a regression with no objective of its user's choice. They also suit the probability of a 1.
+    pub const OF_REGRESSION: [Self; 5] = [Self::Mse, Self::Rmse, Self::Mae, Self::Mape, Self::R2];
+
     /// The metrics that say something about such a model, the one nearest to its loss first.
     pub fn suited(objective: &ObjectiveKind, n_labels: usize) -> Vec<Self> {
         use Metric::*;
         match objective {
             ObjectiveKind::SquaredError | ObjectiveKind::Huber { .. } | ObjectiveKind::Custom { .. } => {
-                vec![Mse, Rmse, Mae, Mape, R2]
+                Self::OF_REGRESSION.into()
             }
             ObjectiveKind::AbsoluteError => vec![Mae, Mse, Rmse, Mape, R2],
             ObjectiveKind::Quantile { .. } => vec![Pinball],

@@ -4,6 +4,7 @@ mod baseline;
 mod calibration;
 pub(crate) mod describe;
 mod distribution;
+mod label_type;
 mod objective;
 mod tree;
 pub(crate) mod validate;
@@ -11,9 +12,11 @@ pub(crate) mod validate;
 pub(crate) use baseline::Baseline;
 pub(crate) use calibration::{Calibration, IntervalShape};
 pub(crate) use distribution::{Buckets, Distribution};
+pub(crate) use label_type::LabelType;
 pub(crate) use objective::{ObjectiveKind, mean_of};
 pub(crate) use tree::{BagRule, Child, Encoding, Leaf, Node, Split, Test, Tree};
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::data::{Categories, Family};
@@ -21,11 +24,15 @@ use crate::data::{Categories, Family};
 /// All that a model stores.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ModelData {
-    /// Sorted by name in a trained model; in the source's order in an imported one.
+    /// Training puts them in the natural order of their names, but a stored or an imported model may have any order.
     pub features: Vec<Feature>,
     pub objective: ObjectiveKind,
     /// Empty unless the objective is a classifier's.
     pub labels: Vec<String>,
+    pub label_type: LabelType,
+    /// Whether it is a classifier only because its target held nothing but 0 and 1. That target may be a count, for
+    /// which other groups have regressions, so the model also answers the calls that a regression does.
+    pub is_inferred_classifier: bool,
     /// Whether training had an `offset`, so that prediction needs one.
     pub needs_offset: bool,
     /// Likewise for `exposure`.
@@ -122,6 +129,8 @@ impl ModelData {
             features,
             objective,
             labels,
+            label_type: LabelType::Text,
+            is_inferred_classifier: false,
             needs_offset,
             needs_exposure,
             base,
@@ -132,6 +141,11 @@ impl ModelData {
             baseline,
             summary,
         }
+    }
+
+    /// The place of each feature, by its name.
+    pub fn feature_places(&self) -> HashMap<&str, usize> {
+        self.features.iter().enumerate().map(|(place, feature)| (feature.name.as_str(), place)).collect()
     }
 
     /// How many numbers splits read from a row: one for each feature and, if there are bags, one for each encoding.

@@ -26,6 +26,8 @@ pub(crate) fn check(data: &ModelData) -> Result<()> {
         "an encoding does not fit its feature",
     )?;
     require(data.objective.has_log_link() || !data.needs_exposure, "its objective takes no exposure")?;
+    let is_binary = data.objective == ObjectiveKind::LogLoss && data.labels == ["0", "1"] && data.outputs() == 1;
+    require(is_binary || !data.is_inferred_classifier, "it is marked as a classifier of 0 and 1, but is none")?;
     data.calibration.iter().try_for_each(|calibration| check_calibration(calibration, data))?;
     let is_cox = data.objective == ObjectiveKind::Cox;
     require(
@@ -84,10 +86,9 @@ fn check_calibration(Calibration { rows, errors, shape, scale }: &Calibration, d
             && own.floor > 0.0
             && (0.0..=1.0).contains(&own.power)
     });
-    let is_known = |own: &Feature| {
-        data.features
-            .binary_search_by(|other| other.name.cmp(&own.name))
-            .is_ok_and(|at| data.features[at].family == own.family)
+    let places = data.feature_places();
+    let is_known = |feature: &Feature| {
+        places.get(feature.name.as_str()).is_some_and(|&place| data.features[place].family == feature.family)
     };
     let fits = |scale: &ModelData| {
         scale

@@ -21,7 +21,7 @@ const SHARE: Kind = Number("a number above 0 and at most 1", |x| x > 0.0 && x <=
 const FRACTION: Kind = Number("a number between 0 and 1", |x| x > 0.0 && x < 1.0);
 
 options! { LOSS, "Loss":
-    OBJECTIVE = "objective", Choice(ObjectiveKind::NAMES), "squared_error for numbers, log_loss for booleans and text",
+    OBJECTIVE = "objective", Choice(ObjectiveKind::NAMES), "log_loss for booleans, text, or only 0 and 1; squared_error for other numbers",
         "The loss to minimise.";
     FORMULA = "loss", Formula, "none",
         "A loss of your own, in place of an objective, such as 'abs(prediction - target) / target'.";

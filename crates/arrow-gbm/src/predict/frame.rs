@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::Inputs;
@@ -22,6 +22,8 @@ pub(crate) struct Frame<'a> {
     /// By name. A column that cannot be a feature is an error only to a model that needs it.
     sources: Vec<(String, Result<Source<'a>>, OnceLock<bool>)>,
     columns: &'a [Column],
+    /// `None` where the names of several sources fold alike.
+    places_by_folded_name: OnceLock<HashMap<String, Option<usize>>>,
 }
 
 impl<'a> Frame<'a> {
@@ -45,7 +47,7 @@ impl<'a> Frame<'a> {
         }
         sources.sort_by(|a, b| a.0.cmp(&b.0));
         check_distinct(sources.iter().map(|(name, ..)| name.as_str()))?;
-        Ok(Self { sources, columns })
+        Ok(Self { sources, columns, places_by_folded_name: OnceLock::new() })
     }
 
     /// Prepares the columns that `model` reads for being read a stretch of `order` at a time.
@@ -63,16 +65,21 @@ impl<'a> Frame<'a> {
 
     /// The one column whose name differs from `name` only in case or outer spaces, unless it is another feature.
     fn respelling(&self, name: &str, model: &Model) -> Option<usize> {
-        let wanted = folded(name);
-        let is_alike = |other: &str| folded(other) == wanted;
-        let mut columns = (0..self.sources.len()).filter(|&index| is_alike(&self.sources[index].0));
-        let features = || model.data.features.iter().filter(|feature| is_alike(&feature.name)).count();
-        columns.next().filter(|_| columns.next().is_none() && features() == 1)
+        let places = self.places_by_folded_name.get_or_init(|| {
+            let mut places = HashMap::default();
+            for (place, (name, ..)) in self.sources.iter().enumerate() {
+                places.entry(folded(name)).and_modify(|known| *known = None).or_insert(Some(place));
+            }
+            places
+        });
+        model.names().spelling(name).and(*places.get(&folded(name))?)
     }
 
     /// Whether a feature is a field of a struct for which there is a column of nothing but NULLs, of any type.
     fn lies_in_nulls(&self, name: &str) -> bool {
-        let is_parent = |column: &Column| name.strip_prefix(column.name()).is_some_and(|rest| rest.starts_with('.'));
+        let is_parent = |column: &Column| {
+            folded(name).strip_prefix(&folded(column.name())).is_some_and(|rest| rest.starts_with('.'))
+        };
         Column::leaves(self.columns).into_iter().any(|column| is_parent(column) && column.is_all_null())
     }
 

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use crate::data::{Bags, Input, MISSING, Rows, Source};
 use crate::error::{error, shortened};
-use crate::model::Feature;
 use crate::model::describe::text_of;
 use crate::options::Settings;
 use crate::options::declared::UNSEEN;
@@ -60,10 +59,8 @@ impl<'a> Inputs<'a> {
     where
         'a: 'b,
     {
-        let (all, own) = (&self.model.data.features, &scale.data.features);
-        let place = |own: &Feature| all.binary_search_by(|other| other.name.cmp(&own.name));
-        let source = |own: &Feature| place(own).map_or(Input::MISSING, |place| self.sources[place]);
-        let sources = own[..own.len() - 1].iter().map(source).chain([Input::Column(prediction)]).collect();
+        let features = self.model.scale_features.iter().map(|&place| self.sources[place]);
+        let sources = features.chain([Input::Column(prediction)]).collect();
         Inputs { model: scale, sources }
     }
 

@@ -4,6 +4,7 @@
 //! rows and the one for blocks both do exactly that, so a row's score does not depend on its batch.
 
 mod block;
+mod expectation;
 mod frame;
 mod inputs;
 mod lanes;
@@ -13,6 +14,7 @@ mod model;
 mod plan;
 mod records;
 mod request;
+mod unusual;
 
 pub(crate) use frame::Frame;
 pub(crate) use inputs::Inputs;

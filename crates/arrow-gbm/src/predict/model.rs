@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::OnceLock;
 
+use super::expectation::Expectation;
 use super::lanes::Lanes;
 use super::plan::Plan;
 use super::records::Names;
@@ -21,8 +22,11 @@ pub struct Model {
     lanes: OnceLock<Lanes>,
     vocabularies: OnceLock<Vec<Vocabulary>>,
     names: OnceLock<Names>,
+    expectations: OnceLock<Vec<Expectation>>,
     /// The calibration's model of the errors' scale.
     pub(crate) scale: Option<Box<Model>>,
+    /// The place in this model of each of the scale's features but its last, which is the prediction.
+    pub(super) scale_features: Vec<usize>,
 }
 
 impl Model {
@@ -31,8 +35,13 @@ impl Model {
         validate::check(&data)?;
         let scale = data.calibration.as_ref().and_then(|calibration| calibration.scale.clone());
         let scale = scale.map(|scale| Self::new(*scale).map(Box::new)).transpose()?;
-        let (lookups, plan, lanes, vocabularies, names) = Default::default();
-        Ok(Self { data, lookups, plan, lanes, vocabularies, names, scale })
+        let mut scale_features = Vec::new();
+        if let Some((_, shared)) = scale.as_ref().and_then(|scale| scale.data.features.split_last()) {
+            let places = data.feature_places();
+            scale_features.extend(shared.iter().map(|feature| places[feature.name.as_str()]));
+        }
+        let (lookups, plan, lanes, vocabularies, names, expectations) = Default::default();
+        Ok(Self { data, lookups, plan, lanes, vocabularies, names, expectations, scale, scale_features })
     }
 
     /// What training or an import found that its user might otherwise miss. A sound model has none.
@@ -53,6 +62,11 @@ impl Model {
 
     pub(super) fn names(&self) -> &Names {
         self.names.get_or_init(|| Names::new(&self.data))
+    }
+
+    /// What the values of each feature that splits use should look like.
+    pub(super) fn expectations(&self) -> &[Expectation] {
+        self.expectations.get_or_init(|| Expectation::of_used_features(&self.data))
     }
 
     /// The code finder of a categorical feature.

@@ -1,13 +1,15 @@
 //! Rows that come as named values, such as the fields of a request, matched to a model's features.
 
+use std::sync::OnceLock;
+
 use foldhash::HashMap;
 
 use super::Inputs;
 use super::frame::{wrong_family, wrong_width};
-use crate::data::{Family, Input, Value};
+use crate::data::{Family, Input, Value, folded};
 use crate::error::{ensure, error, shortened};
 use crate::model::ModelData;
-use crate::{Model, Result};
+use crate::{Error, Model, Result};
 
 /// What each name stands for in one model.
 #[derive(Debug, Default)]
@@ -15,6 +17,8 @@ pub(super) struct Names {
     slots: HashMap<Box<str>, Slot>,
     /// The features that may be fields of a struct, in the order of their names.
     dotted: Vec<usize>,
+    /// The [folded] name of each slot and struct, with its true spelling. `None` where several names fold alike.
+    spellings: OnceLock<HashMap<String, Option<Box<str>>>>,
 }
 
 /// The features that one name stands for.
@@ -45,6 +49,22 @@ impl Names {
         names.dotted.sort_by_key(|&index| &data.features[index].name);
         names
     }
+
+    /// The model's one name that differs from `name` at most in case or outer spaces.
+    pub fn spelling(&self, name: &str) -> Option<&str> {
+        let spellings = self.spellings.get_or_init(|| {
+            let mut spellings = HashMap::default();
+            for slot in self.slots.keys() {
+                for name in slot.match_indices('.').map(|(end, _)| &slot[..end]).chain([&**slot]) {
+                    let known: &mut Option<Box<str>> =
+                        spellings.entry(folded(name)).or_insert_with(|| Some(name.into()));
+                    known.take_if(|known| **known != *name);
+                }
+            }
+            spellings
+        });
+        spellings.get(&folded(name))?.as_deref()
+    }
 }
 
 /// Rows for one model, given a value at a time.
@@ -57,6 +77,8 @@ pub struct Records<'a> {
     rows: usize,
     /// The features that the next has been given.
     is_given: Vec<bool>,
+    /// While a row is read again for respelled names: the features that it gave under their exact names.
+    is_given_exactly: Option<Vec<bool>>,
 }
 
 impl<'a> Records<'a> {
@@ -64,13 +86,30 @@ impl<'a> Records<'a> {
     pub fn new(model: &'a Model, rows: usize) -> Self {
         let width = model.data.features.len();
         let values = std::iter::repeat_with(|| Value::NULL).take(rows * width).collect();
-        Self { model, names: model.names(), values, rows: 0, is_given: vec![false; width] }
+        Self { model, names: model.names(), values, rows: 0, is_given: vec![false; width], is_given_exactly: None }
     }
 
     /// `None` for a name that the model has no use for, unless it is a struct's.
     #[inline]
     pub fn slot(&self, name: &str) -> Option<&'a Slot> {
         self.names.slots.get(name)
+    }
+
+    /// Whether the next row still lacks a feature. If so, give its values again, under each name's
+    /// [spelling in the model](Self::model_spelling). A value that came under its exact name stays.
+    pub fn begin_respelling(&mut self) -> bool {
+        self.is_given_exactly = self.is_given.contains(&false).then(|| self.is_given.clone());
+        self.is_given_exactly.is_some()
+    }
+
+    /// Once [respelling has begun](Self::begin_respelling), the model's name that differs from `name` only in case or
+    /// outer spaces. Otherwise `name` itself.
+    #[inline]
+    pub fn model_spelling<'name>(&self, name: &'name str) -> &'name str
+    where
+        'a: 'name,
+    {
+        self.is_given_exactly.as_ref().and_then(|_| self.names.spelling(name)).unwrap_or(name)
     }
 
     /// Gives the next row a value. A field of a struct gives way to a value that has its whole name.
@@ -85,7 +124,9 @@ impl<'a> Records<'a> {
     /// A shortcut through [`Self::put`] for the commonest case. It is false, and does nothing, in any other.
     #[inline]
     pub fn put_number(&mut self, slot: &Slot, number: f64) -> bool {
-        let Some(feature) = slot.own.filter(|_| slot.is_number) else { return false };
+        let Some(feature) = slot.own.filter(|_| slot.is_number && self.is_given_exactly.is_none()) else {
+            return false;
+        };
         self.is_given[feature] = true;
         self.values[self.rows * self.is_given.len() + feature] = number.into();
         true
@@ -108,10 +149,15 @@ impl<'a> Records<'a> {
 
     #[inline]
     fn set(&mut self, feature: usize, value: Value, gives_way: bool) -> Result<()> {
-        if std::mem::replace(&mut self.is_given[feature], true) && gives_way {
-            return Ok(());
-        }
         let declared = &self.model.data.features[feature];
+        if std::mem::replace(&mut self.is_given[feature], true) {
+            match &self.is_given_exactly {
+                Some(is_given_exactly) if is_given_exactly[feature] => return Ok(()),
+                Some(_) => return Err(several_spellings(&declared.name)),
+                None if gives_way => return Ok(()),
+                None => {}
+            }
+        }
         match value.family() {
             Some(family) if family != declared.family => return Err(wrong_family(&self.model.data, declared, family)),
             Some(Family::Tags) => check_tags(&declared.name, &value)?,
@@ -152,6 +198,7 @@ impl<'a> Records<'a> {
             ));
         }
         self.is_given.fill(false);
+        self.is_given_exactly = None;
         self.rows += 1;
         Ok(())
     }
@@ -165,6 +212,15 @@ impl<'a> Records<'a> {
         let width = self.is_given.len();
         Inputs::new(self.model, (0..width).map(|feature| Input::Values(&self.values[feature..], width)).collect())
     }
+}
+
+#[cold]
+fn several_spellings(name: &str) -> Error {
+    let name = shortened(name);
+    error!(
+        Data,
+        "the model needs the feature '{name}', which the row spells in several other ways. Give it that very name."
+    )
 }
 
 fn check_tags(name: &str, list: &Value) -> Result<()> {

@@ -76,6 +76,7 @@ fn aggregate(arguments: Arguments, settings: &Settings, rows: usize, monitor: &d
                 let picked: Vec<_> = indices.iter().map(|&index| rows.get(index) as u32).collect();
                 let rows = Rows::of_picked(&picked);
                 inputs.check_unseen(settings, &rows)?;
+                inputs.report_unusual(&rows, monitor);
                 for (inputs, sum) in varied.iter().zip(&mut sums) {
                     proceed(monitor)?;
                     let predictions = tasks::alone(|| values(inputs, settings, &rows))?;

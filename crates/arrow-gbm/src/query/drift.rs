@@ -2,8 +2,6 @@
 //!
 //! [`Drift`] serves the adapters of this workspace. It is not part of the public interface.
 
-use std::collections::BTreeMap;
-
 use arrow_array::{ArrayRef, new_null_array};
 use arrow_schema::DataType::{Float64, Utf8View};
 use serde::{Deserialize, Serialize};
@@ -12,7 +10,7 @@ use super::Parameter::{Features, Model};
 use super::models::Models;
 use super::results::{floats, list_type, one_list, struct_type, structs, texts};
 use super::{Arguments, Body, Function};
-use crate::data::{Input, Lookup, MISSING, Rows, Vocabulary};
+use crate::data::{Input, Lookup, MISSING, Rows, Vocabulary, natural_order};
 use crate::error::{ensure, error};
 use crate::metric::Observed;
 use crate::model::{Buckets, Distribution};
@@ -125,8 +123,9 @@ impl Drift {
             return Ok(new_null_array(&DRIFT.result_type(), 1));
         }
         let entries = self.features.iter().zip(&self.observed);
-        let entries: BTreeMap<_, _> = entries.map(|(own, seen)| (&own.name, own.shares(seen, self.rows))).collect();
-        let mut entries = Vec::from_iter(entries);
+        let mut entries: Vec<_> =
+            entries.map(|(feature, seen)| (&feature.name, feature.shares(seen, self.rows))).collect();
+        entries.sort_by(|a, b| natural_order(a.0, b.0));
         // With no index to go by, the rows that the model must treat as missing come first.
         let rank =
             |[psi, missing, _, unseen, _]: [Option<f64>; 5]| (psi, missing.unwrap_or(0.0) + unseen.unwrap_or(0.0));

@@ -12,7 +12,7 @@ use super::models::Models;
 use super::results::{list_type, numbers, one_list, struct_type, structs, texts};
 use super::scalar::{Batch, Given};
 use super::{Arguments, Body, Function};
-use crate::data::Rows;
+use crate::data::{Rows, natural_order};
 use crate::numeric::ExactSum;
 use crate::options::Settings;
 use crate::options::declared::{LABEL, OUTPUT, QUANTILE, WEIGHT};
@@ -48,7 +48,8 @@ fn aggregate(arguments: Arguments, settings: &Settings, rows: usize, monitor: &d
         for indices in indices.chunks((VALUES_AT_ONCE / features.max(1)).max(64)) {
             let picked: Vec<_> = indices.iter().map(|&index| rows.get(index) as u32).collect();
             let (rows, given) = (Rows::Picked(&picked), Given::Columns(&frame));
-            let batch = Batch { model, settings, rows, values: &[], monitor, given };
+            let batch = Batch { model, settings, rows, values: &[], monitor, given, checks_inputs: false };
+            inputs.report_unusual(&batch.rows, monitor);
             let contributions = Explained::new(&batch, &inputs, place)?.contributions;
             for (at, feature) in data.features.iter().enumerate() {
                 let (sum, values) = (sums.entry(&feature.name).or_default(), contributions[at..].iter());
@@ -61,7 +62,7 @@ fn aggregate(arguments: Arguments, settings: &Settings, rows: usize, monitor: &d
     }
     let weight = judged.total_weight();
     let mut effects: Vec<_> = sums.into_iter().map(|(name, sum)| (name, sum.value() / weight)).collect();
-    effects.sort_by(|a, b| b.1.total_cmp(&a.1));
+    effects.sort_by(|a, b| b.1.total_cmp(&a.1).then_with(|| natural_order(a.0, b.0)));
     let total: f64 = effects.iter().map(|own| own.1).sum();
     let fields = vec![
         ("feature", texts(effects.iter().map(|own| own.0))),

@@ -9,7 +9,7 @@ use super::judged::{Judged, Labelled, check_threshold, merged, place_of, positiv
 use super::models::{Models, Share};
 use super::results::{floats, list_type, one_list, struct_type, structs, texts};
 use super::{Arguments, Body, Function};
-use crate::data::Rows;
+use crate::data::{Family, Rows, Source};
 use crate::error::ensure;
 use crate::metric::{self, Metric};
 use crate::model::ObjectiveKind;
@@ -17,7 +17,7 @@ use crate::monitor::proceed;
 use crate::options::Settings;
 use crate::options::declared::{DECIDING, EVENT, LIST, POSITIVE_LABEL, SCORE_OFFSET, SCORING, THRESHOLD, WEIGHT};
 use crate::predict::{Frame, predictions, raw_scores};
-use crate::{Monitor, Result};
+use crate::{Column, Monitor, Result};
 
 pub(super) const EVALUATE: Function = Function {
     name: "evaluate",
@@ -36,9 +36,14 @@ fn aggregate(arguments: Arguments, settings: &Settings, rows: usize, monitor: &d
     let judged = Judged::new(rows, &needed, settings)?;
     let rows = judged.rows();
     let shares = models.shares(&rows);
-    let Some(objective) = shared_objective(&shares, settings)? else {
+    let Some(objective) = shared_objective(&shares, target, &rows, settings)? else {
         return Ok(new_null_array(&EVALUATE.result_type(), 1));
     };
+
+    let is_target_numeric = Family::of(target.value_type()) == Some(Family::Number);
+    let is_also_regression = objective.is_classifier()
+        && is_target_numeric
+        && shares.iter().all(|(model, _)| model.data.is_inferred_classifier);
 
     // `columns` holds, for each model, where each of its predictions goes among a row's.
     let mut own = metric::Settings { threshold: settings.number(THRESHOLD), ..metric::Settings::of(objective) };
@@ -53,7 +58,7 @@ fn aggregate(arguments: Arguments, settings: &Settings, rows: usize, monitor: &d
         check_threshold(&own, &labels)?;
         (target, columns, labels.len())
     } else {
-        let width = shares[0].0.data.width();
+        let width = shares[0].0.data.outputs();
         let is_time = *objective == ObjectiveKind::Cox;
         let target = if is_time { judged.times(target, settings) } else { judged.numbers(target, "target") }?;
         (target, vec![(0..width).collect(); shares.len()], width)
@@ -65,7 +70,11 @@ fn aggregate(arguments: Arguments, settings: &Settings, rows: usize, monitor: &d
         let picked: Vec<_> = indices.iter().map(|&index| rows.get(index) as u32).collect();
         let (inputs, rows) = (frame.inputs(model)?, Rows::Picked(&picked));
         inputs.check_unseen(settings, &rows)?;
-        Ok(predictions(&model.data, &raw_scores(&inputs, settings, &rows)?))
+        inputs.report_unusual(&rows, monitor);
+        let predicted = predictions(&model.data, &raw_scores(&inputs, settings, &rows)?);
+        // The mean of a target of 0 and 1 is the probability of a 1.
+        let is_mean_wanted = model.data.is_inferred_classifier && !objective.is_classifier();
+        Ok(if is_mean_wanted { predicted.chunks(2).map(|row| row[1]).collect() } else { predicted })
     };
     let predicted: Vec<_> = shares.par_iter().map(predict).collect::<Result<_>>()?;
     let mut table = vec![0.0; rows.len() * width];
@@ -75,7 +84,8 @@ fn aggregate(arguments: Arguments, settings: &Settings, rows: usize, monitor: &d
         }
     }
 
-    let metrics = Metric::suited(objective, width);
+    let mut metrics = Metric::suited(objective, width);
+    metrics.extend(Metric::OF_REGRESSION.into_iter().filter(|_| is_also_regression));
     let scored = judged.scored(&target, &table, width);
     let values: Vec<_> = metrics.iter().map(|metric| metric.of(&scored, &own)).collect::<Result<_>>()?;
     let fields = vec![("metric", texts(metrics.iter().map(|metric| metric.name()))), ("value", floats(values))];
@@ -83,8 +93,22 @@ fn aggregate(arguments: Arguments, settings: &Settings, rows: usize, monitor: &d
 }
 
 /// The objective that all the models have, if there is any model. The options must suit it.
-fn shared_objective<'a>(shares: &[Share<'a>], settings: &Settings) -> Result<Option<&'a ObjectiveKind>> {
-    let mut objectives = shares.iter().map(|(model, _)| &model.data.objective);
+///
+/// A classifier that was inferred from a target of 0 and 1 counts as a regression beside other regressions, and where
+/// the target holds other numbers.
+fn shared_objective<'a>(
+    shares: &[Share<'a>],
+    target: &Column,
+    rows: &Rows,
+    settings: &Settings,
+) -> Result<Option<&'a ObjectiveKind>> {
+    static REGRESSION: ObjectiveKind = ObjectiveKind::SquaredError;
+    let models = || shares.iter().map(|(model, _)| &model.data);
+    let is_quantity = models().any(|data| data.is_inferred_classifier)
+        && (models().any(|data| data.objective == REGRESSION)
+            || Source::new(target, "target")?.numbers(rows).iter().any(|&y| y != 0.0 && y != 1.0 && !y.is_nan()));
+    let mut objectives =
+        models().map(|data| if is_quantity && data.is_inferred_classifier { &REGRESSION } else { &data.objective });
     let Some(first) = objectives.next() else { return Ok(None) };
     let name = first.name();
     for other in objectives {

@@ -26,7 +26,11 @@ pub(super) const PREDICT_INTERVAL: Function = Function {
 };
 
 fn interval(batch: &Batch) -> Result<ArrayRef> {
-    let data = &batch.model.data;
+    let (data, coverage) = (&batch.model.data, batch.settings.number(COVERAGE).unwrap_or(0.9));
+    if data.is_inferred_classifier {
+        let probabilities = predictions(data, &raw_scores(&batch.inputs()?, batch.settings, &batch.rows)?);
+        return intervals(probabilities.chunks(2).map(|row| bounds_of_zero_or_one(row[1], coverage)));
+    }
     ensure!(
         data.objective.predicts_the_target(),
         Model,
@@ -40,7 +44,7 @@ fn interval(batch: &Batch) -> Result<ArrayRef> {
              Train it with the option 'validation_fraction', or mark rows with the option 'validation'."
         )
     })?;
-    let margin = calibration.margin(batch.settings.number(COVERAGE).unwrap_or(0.9));
+    let margin = calibration.margin(coverage);
     let (shape, inputs) = (calibration.shape.unwrap_or(IntervalShape::even(&data.objective)), batch.inputs()?);
     let predictions = predictions(data, &raw_scores(&inputs, batch.settings, &batch.rows)?);
     let bounds = |(row, scale): (&[f64], f64)| match row {
@@ -49,7 +53,25 @@ fn interval(batch: &Batch) -> Result<ArrayRef> {
         _ => shape.bounds([row[0], row[row.len() - 1]], margin * scale * shape.growth(row[0])).into(),
     };
     let scales = scales(&inputs, &predictions, &batch.rows)?;
-    let (lower, upper): (Vec<f64>, Vec<f64>) = predictions.chunks(data.width()).zip(scales).map(bounds).unzip();
+    intervals(predictions.chunks(data.width()).zip(scales).map(bounds))
+}
+
+/// The narrowest bounds that hold the `probability` of a 1, and the target itself as often as `coverage` says.
+fn bounds_of_zero_or_one(probability: f64, coverage: f64) -> (f64, f64) {
+    if probability.is_nan() {
+        (f64::NAN, f64::NAN)
+    } else if probability.max(1.0 - probability) < coverage {
+        (0.0, 1.0)
+    } else if probability < 0.5 {
+        (0.0, probability)
+    } else {
+        (probability, 1.0)
+    }
+}
+
+/// The function's result, which is NULL where the bounds are NaN.
+fn intervals(bounds: impl Iterator<Item = (f64, f64)>) -> Result<ArrayRef> {
+    let (lower, upper): (Vec<f64>, Vec<f64>) = bounds.unzip();
     let nulls = nulls_at_nan(lower.iter().copied());
     structs(vec![("lower", numbers(lower)), ("upper", numbers(upper))], nulls)
 }

@@ -1,7 +1,7 @@
 //! The rows that an aggregate judges: which count, and how labels in different columns match.
 
 use crate::data::Rows;
-use crate::data::{Family, Source, factorize, survival};
+use crate::data::{Family, Source, check_long_integers, factorize, survival};
 use crate::error::{ensure, error, listed};
 use crate::metric::Scored;
 use crate::numeric::ExactSum;
@@ -61,8 +61,14 @@ impl Judged {
                 Some(weights.into_iter().zip(&kept).filter(|(_, kept)| **kept).map(|(weight, _)| weight).collect());
         }
         let rows: Vec<_> = (0..rows as u32).filter(|&row| kept[row as usize]).collect();
-        let group = settings.column(LIST).map(|column| Source::new(column, "group")).transpose()?;
-        Ok(Self { group: group.map(|source| factorize(&source, &Rows::Picked(&rows)).1), rows, weight })
+        let mut group = None;
+        if let Some(column) = settings.column(LIST) {
+            let (source, rows) = (Source::new(column, "group")?, Rows::Picked(&rows));
+            let (distinct, codes) = factorize(&source, &rows);
+            check_long_integers(&source, "group", &rows, &distinct, &codes)?;
+            group = Some(codes);
+        }
+        Ok(Self { group, rows, weight })
     }
 
     pub fn rows(&self) -> Rows<'_> {

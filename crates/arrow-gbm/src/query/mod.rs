@@ -16,6 +16,8 @@ mod drivers;
 mod evaluate;
 mod explain;
 mod export;
+#[doc(hidden)]
+pub mod feature_rules;
 mod forecast;
 mod hash;
 mod interval;

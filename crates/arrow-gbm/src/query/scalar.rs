@@ -12,7 +12,7 @@ use super::models::Models;
 use super::{Arguments, Body, Function};
 use crate::data::Rows;
 use crate::data::{MISSING, Order, Source, factorize};
-use crate::monitor::proceed;
+use crate::monitor::{MIN_ROWS_TO_WARN, proceed};
 use crate::numeric::crowd;
 use crate::options::{self, Settings};
 use crate::predict::{Frame, Inputs, Records};
@@ -27,6 +27,8 @@ pub(crate) struct Batch<'a> {
     pub values: &'a [Column],
     pub monitor: &'a dyn Monitor,
     pub given: Given<'a>,
+    /// Whether to compare the rows with those of training, and tell the monitor.
+    pub checks_inputs: bool,
 }
 
 /// The features of a call.
@@ -44,6 +46,9 @@ impl<'a> Batch<'a> {
             Given::Records(records) => records.inputs(),
         };
         inputs.check_unseen(self.settings, &self.rows)?;
+        if self.checks_inputs {
+            inputs.report_unusual(&self.rows, self.monitor);
+        }
         Ok(inputs)
     }
 }
@@ -51,6 +56,8 @@ impl<'a> Batch<'a> {
 /// Calls of fewer rows than this run on the caller's thread: engines run those side by side themselves.
 const FEWEST_FOR_THREADS: usize = 16_384;
 const FEWEST_TO_REGROUP: usize = 1 << 16;
+/// Where a call has many models with a few rows each, the inputs of about this many rows are checked.
+const MAX_CHECKED_ROWS: usize = 256;
 
 pub(super) fn call(
     function: &Function,
@@ -67,20 +74,28 @@ pub(super) fn call(
     let mut frame = Frame::new(&arguments.features)?;
     let varying = varying(function, arguments)?;
     let of_model = matches!(function.body, Body::OfModel(_));
-    let run = |frame: &Frame, rows: Rows| {
+    let run = |frame: &Frame, rows: Rows, checks_inputs: bool| {
         proceed(monitor)?;
         let first = rows.get(0);
         let own = (!varying.is_empty()).then(|| arguments.options.settings_at(function.options, first)).transpose()?;
         let model = &models.distinct[models.codes[first % models.codes.len()] as usize];
         let settings = own.as_ref().unwrap_or(&shared);
-        run(&Batch { model, settings, rows, values: &arguments.values, monitor, given: Given::Columns(frame) })
+        run(&Batch {
+            model,
+            settings,
+            rows,
+            values: &arguments.values,
+            monitor,
+            given: Given::Columns(frame),
+            checks_inputs,
+        })
     };
 
     if models.distinct.is_empty() {
         return Ok(new_null_array(&function.result_type(), rows));
     }
     if models.distinct.len() == 1 && varying.is_empty() && !models.codes.contains(&MISSING) {
-        let result = run(&frame, Rows::Range(0..rows))?;
+        let result = run(&frame, Rows::Range(0..rows), true)?;
         if !of_model || rows == 1 {
             return Ok(result);
         }
@@ -91,7 +106,11 @@ pub(super) fn call(
     if let Some(order) = &order {
         frame.regroup(&models.distinct[0], order);
     }
-    let run = |batch| run(&frame, Rows::Picked(batches.rows(batch)));
+    let step = (rows / MAX_CHECKED_ROWS).max(1);
+    let run = |batch: usize| {
+        let rows = batches.rows(batch);
+        run(&frame, Rows::Picked(rows), rows.len() >= MIN_ROWS_TO_WARN || batch.is_multiple_of(step))
+    };
     let results: Vec<ArrayRef> = match rows {
         ..FEWEST_FOR_THREADS => (0..batches.count()).map(run).collect::<Result<_>>()?,
         _ => (0..batches.count()).into_par_iter().map(run).collect::<Result<_>>()?,

@@ -8,7 +8,7 @@ use super::read::Usable;
 use super::{LocalShard, Request, out_of_turn};
 use crate::Result;
 use crate::binning::{CategoryCounts, FeatureProfile, ValueSketch};
-use crate::data::{Dataset, Rows, Source, factorize};
+use crate::data::{Dataset, Rows, Source, check_long_integers, factorize};
 use crate::memory::{Purpose, Reservation};
 use crate::numeric::{Extent, Merge, tasks};
 use crate::threads::lock;
@@ -84,6 +84,7 @@ impl Request for ProfileFeatures<'_> {
                 return Ok((FeatureProfile::Numbers(ValueSketch::new(rows.len(), &fill, self.max_bins)), None));
             }
             let (categories, codes) = factorize(source, &rows);
+            check_long_integers(source, "feature", &rows, &categories, &codes)?;
             Ok((
                 FeatureProfile::Categories(CategoryCounts::new(categories.clone(), &codes)),
                 Some((feature, (categories, codes))),

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::scanned::Foreseen;
 use super::{LocalShard, RawColumns, Request, ScannedShard, out_of_turn};
-use crate::data::{Categories, Dataset, Family, MISSING, Rows, Source, factorize, row_count, survival};
+use crate::data::{
+    Categories, Dataset, Family, MISSING, Rows, Source, check_long_integers, factorize, row_count, survival,
+};
 use crate::error::ensure;
 use crate::memory::{Purpose, Reservation};
 use crate::model::ObjectiveKind;
@@ -62,6 +64,14 @@ pub(crate) struct ValueSummary {
     pub is_not_binary: bool,
 }
 
+impl ValueSummary {
+    /// Which of 0 and 1 occur in a target that holds nothing else.
+    pub fn binary_labels(&self) -> Categories {
+        let ends = [self.target.low, self.target.high];
+        Categories::Numbers([0.0, 1.0].into_iter().filter(|label| ends.contains(label)).collect())
+    }
+}
+
 /// What the option `fold` holds.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct FoldSummary {
@@ -97,21 +107,26 @@ impl Request for ReadRows {
             tasks::update(&mut dataset.target, |row, time| *time = survival::target(*time, events[row] == 1.0));
         }
         let mut found_labels = None;
-        if self.objective.is_classifier() && labels.is_none() && !values.is_not_binary {
-            let present =
-                [0.0, 1.0].into_iter().filter(|label| [values.target.low, values.target.high].contains(label));
-            (labels, found_labels) =
-                (Some(Categories::Numbers(vec![0.0, 1.0])), Some(Categories::Numbers(present.collect())));
+        if labels.is_none() && !values.is_not_binary {
+            // These are kept under any objective, since a target of 0 and 1 may yet make the model a classifier.
+            labels = Some(Categories::Numbers(vec![0.0, 1.0]));
+            found_labels = self.objective.is_classifier().then(|| values.binary_labels());
         } else if self.objective.is_classifier() {
             if labels.is_none() || picked.is_some() {
-                let (own, codes) = factorize(&Source::new(&raw.target, "target")?, &rows);
-                (labels, dataset.target) = (Some(own), tasks::collect(codes.len(), |row| codes[row].into()));
+                let target = Source::new(&raw.target, "target")?;
+                let (distinct, codes) = factorize(&target, &rows);
+                check_long_integers(&target, "target", &rows, &distinct, &codes)?;
+                (labels, dataset.target) = (Some(distinct), tasks::collect(codes.len(), |row| codes[row].into()));
             }
             found_labels = labels.clone();
         }
         let group = raw.group.as_ref().map(|column| Source::new(column, "group")).transpose()?;
-        let groups;
-        (groups, dataset.group) = group.map(|source| factorize(&source, &rows)).unzip();
+        let mut groups = None;
+        if let Some(source) = group {
+            let (distinct, codes) = factorize(&source, &rows);
+            check_long_integers(&source, "group", &rows, &distinct, &codes)?;
+            (groups, dataset.group) = (Some(distinct), Some(codes));
+        }
         let marks = raw.validation.as_ref().map_or(Ok(Vec::new()), |column| marks(column, &rows))?;
         let folds = numbers(&raw.fold, "fold", &rows)?.unwrap_or_default();
         let summary = RowSummary {

@@ -3,7 +3,7 @@
 use super::input::{Job, Prepared};
 use super::{holdout, runner};
 use crate::error::ensure;
-use crate::metric::Metric;
+use crate::metric::{Metric, Settings};
 use crate::numeric::tasks;
 use crate::options::declared::{FOLD, FOLDS, METRIC, SEED};
 use crate::shard::Shard;
@@ -32,7 +32,10 @@ impl Job<'_> {
             let predicted = fit.ensemble.test.expect("there are test rows");
             let score =
                 |&metric: &Metric| Ok((number, metric, metric.of_model(&fit.goal.objective, &predicted.scored())?));
-            metrics.iter().map(score).collect()
+            let as_regression =
+                |&metric: &Metric| Ok((number, metric, metric.of(&predicted.scored(), &Settings::DEFAULT)?));
+            let of_regression = Metric::OF_REGRESSION.iter().filter(|_| prepared.task.is_inferred_classifier);
+            metrics.iter().map(score).chain(of_regression.map(as_regression)).collect()
         };
         // Even on many rows, whole folds share threads better than the steps of one tree do.
         Ok(runner::each(folds.len(), tasks::threads(), of_fold)?.concat())

@@ -25,8 +25,8 @@ mod search;
 mod survival;
 
 pub(crate) use cross_validation::Score;
-pub(crate) use input::Job;
 use input::Prepared;
+pub(crate) use input::{Job, misread};
 
 use crate::options::declared::THREADS;
 use crate::shard::Shard;

@@ -3,9 +3,12 @@
 //! This runs before any optimization, while the columns still have the names that the query gave them.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow_gbm::query::Parameter;
+use arrow_gbm::query::feature_rules::{
+    OPTIONS_THAT_RESERVE_COLUMNS, ROW_INDEX_NAMES, is_same_name, may_cast_keep_name, shadowing_error,
+};
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::Transformed;
@@ -17,10 +20,13 @@ use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Cast, Expr, ExprSchemable, TryCast, WindowFrame, cast, lit};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use regex::Regex;
 
 use super::function_of;
 use crate::error::translate;
 use crate::function::SqlFunction;
+
+static ROW_INDEX: LazyLock<Regex> = LazyLock::new(|| Regex::new(ROW_INDEX_NAMES).expect("it is valid"));
 
 #[derive(Debug)]
 pub struct NameFeatures;
@@ -66,7 +72,7 @@ impl Call<'_> {
                 _ => self.gather(features, &self.left_out(&arguments, options.as_ref()))?,
             };
             self.check_target(&arguments, &features)?;
-            self.warn_of_shadows(&features);
+            self.check_shadows(&features)?;
             arguments.push(features);
         }
         arguments.extend(options.map(|options| self.with_models_as_views(options)));
@@ -117,17 +123,18 @@ impl Call<'_> {
         };
         let declared = self.function.core.options();
         let is_per_row = |name: &str| declared.iter().any(|option| option.name() == name && option.is_per_row());
-        let (mut per_row, mut excluded) = (HashSet::new(), Vec::new());
+        let indexes: Vec<Column> = self.expand(None).filter(|column| ROW_INDEX.is_match(&column.name)).collect();
+        let (mut reserved, mut excluded) = (HashSet::from_iter(&indexes), Vec::new());
         for (name, value) in options.into_iter().flat_map(named_fields) {
             match name {
-                "exposure" | "event" => value.add_column_refs(&mut per_row),
+                _ if OPTIONS_THAT_RESERVE_COLUMNS.contains(&name) => value.add_column_refs(&mut reserved),
                 "exclude" => excluded = constant(value).and_then(texts).unwrap_or_default(),
-                _ => per_row.extend(bare_column(value).filter(|_| is_per_row(name))),
+                _ => reserved.extend(bare_column(value).filter(|_| is_per_row(name))),
             }
         }
         // The core must see a column that it is to exclude, or it would take the name for a slip.
-        per_row.retain(|column| !excluded.contains(&column.name));
-        per_row.into_iter().chain(values[target].column_refs()).cloned().collect()
+        reserved.retain(|column| !excluded.contains(&column.name));
+        reserved.into_iter().chain(values[target].column_refs()).cloned().collect()
     }
 
     /// The struct of plain columns, aliased expressions and wildcards.
@@ -187,20 +194,25 @@ impl Call<'_> {
         }
     }
 
-    /// A model keeps a feature's name and not its expression, so prediction would take the plain column for it.
-    /// A cast is let pass: the plain column then gives the same values, or an error.
-    fn warn_of_shadows(&self, features: &Expr) {
-        for (name, value) in named_fields(features).filter(|_| self.function.core.name() == "train") {
-            let uncast = match value {
-                Expr::Cast(Cast { expr, .. }) | Expr::TryCast(TryCast { expr, .. }) => expr,
-                other => other,
-            };
-            if bare_column(uncast).is_none() && value.column_refs().iter().any(|column| column.name == name) {
-                self.function.warn(format!(
-                    "the computed feature '{name}' has the name of a column that it reads, so predicting with the plain \
-                     column would give wrong results and no error. Give the feature a name of its own."
-                ));
+    /// Refuses a computed feature under the name of a column that it reads: a model keeps the name and not the expression.
+    fn check_shadows(&self, features: &Expr) -> Result<()> {
+        for (name, value) in named_fields(features).filter(|_| self.function.keeps_a_model()) {
+            let reads_its_name = value.column_refs().iter().any(|column| is_same_name(&column.name, name));
+            if reads_its_name && !self.stands_for_its_column(value)? {
+                return Err(self.function.refuse(shadowing_error(name)));
             }
+        }
+        Ok(())
+    }
+
+    /// Whether an expression is a plain column, under casts that change nothing for a model.
+    fn stands_for_its_column(&self, expr: &Expr) -> Result<bool> {
+        match expr {
+            Expr::Cast(Cast { expr: inner, .. }) | Expr::TryCast(TryCast { expr: inner, .. }) => {
+                let (from, to) = (inner.get_type(self.schema)?, expr.get_type(self.schema)?);
+                Ok(may_cast_keep_name(&from, &to) && self.stands_for_its_column(inner)?)
+            }
+            _ => Ok(bare_column(expr).is_some()),
         }
     }
 

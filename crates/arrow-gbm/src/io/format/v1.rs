@@ -53,6 +53,8 @@ pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
         baseline: None,
         features: each(body.features),
         objective,
+        label_type: model::LabelType::spelled_by(&body.labels),
+        is_inferred_classifier: false,
         labels: body.labels,
         needs_offset: body.needs_offset,
         needs_exposure: false,

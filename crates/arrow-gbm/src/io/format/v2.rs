@@ -13,7 +13,7 @@ use super::stored::{Calibration, Encoding, Feature, Summary, Tree, each};
 use crate::Result;
 use crate::error::{ensure, error, shortened};
 use crate::formula::{Formula, Link};
-use crate::model::{Baseline, Forest, ModelData, ObjectiveKind};
+use crate::model::{Baseline, Forest, LabelType, ModelData, ObjectiveKind};
 
 const FEATURES: &str = "features";
 const OUTPUTS: &str = "outputs";
@@ -28,6 +28,8 @@ const EXPOSURE: &str = "exposure";
 const FORMULA: &str = "formula";
 const BASELINE: &str = "baseline";
 const DISTRIBUTIONS: &str = "distributions";
+const TEXT_LABELS: &str = "text_labels";
+const INFERRED_CLASSIFIER: &str = "inferred_classifier";
 
 #[derive(Serialize, Deserialize)]
 struct Section<'a> {
@@ -76,6 +78,8 @@ pub(super) fn write(data: &ModelData) -> Vec<u8> {
         (FORMULA, true, data.objective.formula().map(|formula| encode(&(&formula.text, formula.link.name())))),
         (BASELINE, true, data.baseline.as_ref().map(|baseline| encode(&baseline.steps))),
         (DISTRIBUTIONS, false, (!distributions.is_empty()).then(|| encode(&distributions))),
+        (TEXT_LABELS, false, (data.label_type != LabelType::spelled_by(&data.labels)).then(Vec::new)),
+        (INFERRED_CLASSIFIER, false, data.is_inferred_classifier.then(Vec::new)),
     ];
     let sections = contents
         .iter()
@@ -92,7 +96,8 @@ pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
     let [features, outputs, trees, forest, all_seen, summary, calibration, intervals, bags, exposure, distributions] =
         [FEATURES, OUTPUTS, TREES, FOREST, ALL_SEEN, SUMMARY, CALIBRATION, INTERVALS, BAGS, EXPOSURE, DISTRIBUTIONS]
             .map(|tag| (tag, sections.take(tag)));
-    let [formula, baseline] = [FORMULA, BASELINE].map(|tag| (tag, sections.take(tag)));
+    let [formula, baseline, text_labels, inferred_classifier] =
+        [FORMULA, BASELINE, TEXT_LABELS, INFERRED_CLASSIFIER].map(|tag| (tag, sections.take(tag)));
     sections.refuse_unknown()?;
 
     let outputs: Outputs = needed(outputs)?;
@@ -113,6 +118,8 @@ pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
     let mut data = ModelData {
         features: each(needed::<Vec<Feature>>(features)?),
         objective,
+        label_type: optional::<()>(text_labels)?.map_or(LabelType::spelled_by(&outputs.labels), |()| LabelType::Text),
+        is_inferred_classifier: optional::<()>(inferred_classifier)?.is_some(),
         labels: outputs.labels,
         needs_offset: outputs.needs_offset,
         needs_exposure: optional::<()>(exposure)?.is_some(),

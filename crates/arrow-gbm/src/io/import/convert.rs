@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::{Doubt, Foreign, ForeignFeature, ForeignNode, ForeignTest, damaged, listed_values, pandas};
 use crate::data::{Categories, Family, check_distinct};
 use crate::error::{ensure, error, suggestion};
-use crate::model::{Child, Encoding, Feature, ModelData, Split, Test, TrainingSummary, Tree};
+use crate::model::{Child, Encoding, Feature, LabelType, ModelData, Split, Test, TrainingSummary, Tree};
 use crate::options::Settings;
 use crate::options::declared::{CATEGORIES, CLASSES, FEATURE_NAMES, HAD_OFFSET};
 use crate::{Model, Result};
@@ -35,6 +35,8 @@ pub(super) fn model(mut foreign: Foreign, settings: &Settings, file_bytes: usize
     Model::new(ModelData {
         features,
         objective,
+        label_type: LabelType::spelled_by(&labels),
+        is_inferred_classifier: false,
         labels,
         needs_offset,
         needs_exposure: false,

@@ -5,7 +5,7 @@ use std::ops::RangeTo;
 use std::str::FromStr;
 
 use super::{Foreign, ForeignFeature, ForeignNode, ForeignTest, damaged, json, refused};
-use crate::error::ensure;
+use crate::error::{ensure, error};
 use crate::model::{Forest, Leaf, ObjectiveKind};
 use crate::{Result, limits};
 
@@ -31,7 +31,14 @@ impl Block<'_> {
 }
 
 pub(super) fn read(file: &[u8]) -> Result<Foreign> {
-    let text = String::from_utf8_lossy(file);
+    let text = str::from_utf8(file).map_err(|fault| {
+        error!(
+            Model,
+            "this is not a LightGBM text model: it is not UTF-8 from byte {} on. \
+             Convert the file to UTF-8, or write it again with Booster.save_model.",
+            fault.valid_up_to()
+        )
+    })?;
     let mut lines = text.trim_start_matches('\u{feff}').lines();
     ensure!(
         lines.next() == Some("tree"),

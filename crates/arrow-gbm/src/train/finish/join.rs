@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::data::{Categories, MISSING};
+use crate::data::{Categories, MISSING, natural_order};
 use crate::model::{BagRule, Encoding, Feature, ModelData, Test, Tree};
 
 /// Trees, and the features and encodings that they refer to.
@@ -75,10 +75,10 @@ fn recoded(encoding: &Encoding, place: usize, codes: &[u32], count: usize) -> En
 /// A feature as one set has it, and what that set keeps of its categories.
 type Version<'a> = (&'a Feature, Option<Cow<'a, Categories>>);
 
-/// The features, encodings and trees of all the sets. The last has every feature, in the order of their names.
+/// The features, encodings and trees of all the sets. The last has every feature, in the natural order of their names.
 pub(super) fn join(sets: &[TreeSet]) -> (Vec<Feature>, Vec<Encoding>, Vec<Tree>) {
     let all = sets.last().map_or(&[][..], |set| set.features);
-    let place = |feature: &Feature| all.partition_point(|other| other.name < feature.name);
+    let place = |feature: &Feature| all.partition_point(|other| natural_order(&other.name, &feature.name).is_lt());
     let mut versions: Vec<Vec<Version>> = vec![Vec::new(); all.len()];
     for set in sets {
         set.features.iter().zip(set.kept_categories()).for_each(|own| versions[place(own.0)].push(own));

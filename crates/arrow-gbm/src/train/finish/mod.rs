@@ -45,6 +45,8 @@ impl Fit<'_> {
             features,
             objective: self.goal.objective,
             labels: task.labels.clone(),
+            label_type: task.label_type,
+            is_inferred_classifier: task.is_inferred_classifier,
             needs_offset: job.settings.has(OFFSET),
             needs_exposure: job.settings.has(EXPOSURE),
             base: self.ensemble.members[0].1.base.clone(),

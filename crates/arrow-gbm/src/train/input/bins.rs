@@ -101,12 +101,12 @@ impl Features<'_> {
         let (mut mapper, (distributions, mappers)): (_, (_, Vec<_>)) =
             (BinMapper::default(), mappers.into_values().unzip());
         mappers.into_iter().for_each(|own| mapper.append(own));
-        self.check_categories(&mapper, given_bins.is_some(), notes)?;
+        self.check_categories(&mapper, notes)?;
         Ok(ChosenBins { mapper, collision_rate, repeated_values, distributions })
     }
 
     /// Refuses text that was meant as numbers or dates, and makes the notes on the categorical features.
-    fn check_categories(&self, mapper: &BinMapper, are_bins_given: bool, notes: &mut Vec<String>) -> Result<()> {
+    fn check_categories(&self, mapper: &BinMapper, notes: &mut Vec<String>) -> Result<()> {
         for (index, feature) in mapper.features.iter().enumerate() {
             let name = &feature.name;
             if let (Some(Categories::Text(values)), false) =
@@ -114,19 +114,6 @@ impl Features<'_> {
             {
                 notes.extend(misread::respelt(name, values));
                 notes.extend(misread::check("feature", name, values, "name it in the option 'categorical'")?);
-            }
-            // Pooling a tail of rare categories is routine. Pooling all of them suggests an id.
-            let is_all_pooled = mapper.columns.binary_search_by_key(&index, |column| column.feature).is_err();
-            if mapper.encoded.binary_search(&index).is_ok() && (is_all_pooled || are_bins_given) {
-                notes.push(format!(
-                    "Feature '{name}' has more categories than max_bins, so rare ones were pooled, \
-                     and are told apart only by their counts and their targets.{}",
-                    if is_all_pooled && feature.family == Family::Text {
-                        " If it holds phrases, name it in the option 'text'."
-                    } else {
-                        ""
-                    }
-                ));
             }
         }
         Ok(())

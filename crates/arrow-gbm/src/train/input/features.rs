@@ -1,7 +1,7 @@
 //! The features of a job, and what its options say about each.
 
 use super::job::Job;
-use crate::data::{Family, Source, kept};
+use crate::data::{Family, Source, kept, natural_order};
 use crate::error::{ensure, error, suggestion};
 use crate::options::declared::{CATEGORICAL, EXCLUDE, INTERACTIONS, MONOTONE, TEXT};
 use crate::options::{OptionSpec, Settings};
@@ -19,7 +19,7 @@ pub(super) enum Reading {
 }
 
 pub(super) struct Features<'a> {
-    /// In the order of their names.
+    /// In the natural order of their names.
     pub sources: Vec<Source<'a>>,
     pub readings: Vec<Reading>,
     /// Whether an option or `init_model` said how to read the feature, rather than its type.
@@ -50,7 +50,7 @@ impl<'a> Features<'a> {
     /// The features that a name stands for: one, or all those of an embedding or a struct.
     fn named(&self, option: &OptionSpec, name: &str) -> Result<Vec<usize>> {
         let sources = &self.sources;
-        if let Ok(index) = sources.binary_search_by(|source| source.name.as_str().cmp(name)) {
+        if let Ok(index) = sources.binary_search_by(|source| natural_order(&source.name, name)) {
             return Ok(vec![index]);
         }
         let found: Vec<usize> =
@@ -95,7 +95,7 @@ impl<'a> Features<'a> {
     fn inherit(&mut self, init: &Model) -> Result<()> {
         for feature in &init.data.features {
             let name = &feature.name;
-            let index = self.sources.binary_search_by(|source| source.name.cmp(name)).map_err(|_| {
+            let index = self.sources.binary_search_by(|source| natural_order(&source.name, name)).map_err(|_| {
                 error!(Option, "'init_model' needs a feature named '{name}'. Give it that name, and do not exclude it.")
             })?;
             let (reading, held) = match &feature.categories {
@@ -168,11 +168,16 @@ fn check_excluded(job: &Job, excluded: &[&str]) -> Result<()> {
     let leaves = Column::leaves(job.features);
     let known = || leaves.iter().flat_map(|leaf| leaf.names()).chain(job.features.iter().map(Column::name));
     match excluded.iter().find(|&&name| name != job.target.name() && !known().any(|own| own == name)) {
-        Some(name) => Err(error!(
-            Option,
-            "option 'exclude' names '{name}', which is not among the features that were given. {}",
-            suggestion(name, known().collect::<std::collections::BTreeSet<_>>())
-        )),
+        Some(name) => {
+            let mut given: Vec<&str> = known().collect();
+            given.sort_by(|a, b| natural_order(a, b));
+            given.dedup();
+            let advice = suggestion(name, given);
+            Err(error!(
+                Option,
+                "option 'exclude' names '{name}', which is not among the features that were given. {advice}"
+            ))
+        }
         None => Ok(()),
     }
 }

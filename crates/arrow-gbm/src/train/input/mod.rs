@@ -5,7 +5,7 @@ mod conflicts;
 mod features;
 mod goal;
 mod job;
-mod misread;
+pub(crate) mod misread;
 mod task;
 mod values;
 
@@ -64,11 +64,14 @@ pub(super) struct Prepared<'a, S> {
 impl<'a, S: Shard> Prepared<'a, S> {
     /// `None` if no row is usable.
     pub fn new(job: Job<'a>, shard: &'a S, cross_validates: bool) -> Result<Option<Self>> {
-        let (objective, mut features) = (task::objective(&job)?, Features::new(&job)?);
+        let (mut objective, mut features) = (task::objective(&job)?, Features::new(&job)?);
         let constraints = features.constraints(job.settings)?;
         let (max_bins, compares_offsets) = (job.settings.count(MAX_BINS), objective.has_log_link() && job.has_offset());
         let next = if S::SCANS { features.foresee(max_bins, compares_offsets) } else { Default::default() };
-        let summary = shard.ask(&ReadRows { objective: objective.clone(), next })?;
+        let mut summary = shard.ask(&ReadRows { objective: objective.clone(), next })?;
+        if !objective.is_classifier() && !summary.values.is_not_binary && task::is_objective_open(&job)? {
+            (objective, summary.labels) = (ObjectiveKind::LogLoss, Some(summary.values.binary_labels()));
+        }
         values::check(&job, &objective, &summary)?;
         conflicts::check(&job, &objective)?;
         if summary.rows == 0 {
@@ -131,13 +134,7 @@ impl<'a, S: Shard> Prepared<'a, S> {
         Prepared {
             job: Job { settings: &NONE, init: None, loss: None, ..self.job },
             shard,
-            task: Task {
-                objective,
-                labels: Vec::new(),
-                outputs: 1,
-                gain: self.task.gain,
-                class_weights: Some(Vec::new()),
-            },
+            task: Task::without_labels(objective, 1, self.task.gain),
             constraints: Constraints { directions: vec![0; mapper.features.len()], interactions: Vec::new() },
             mapper,
             max_bins: self.max_bins,

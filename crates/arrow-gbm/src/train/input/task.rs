@@ -6,7 +6,8 @@ use crate::data::{Categories, Family, Source};
 use crate::error::{ensure, error, listed, shortened};
 use crate::formula::{Formula, Link};
 use crate::loss::Gain;
-use crate::model::ObjectiveKind;
+use crate::metric::Metric;
+use crate::model::{LabelType, ObjectiveKind};
 use crate::options::declared::*;
 use crate::shard::read::RowSummary;
 use crate::{Result, limits};
@@ -14,6 +15,9 @@ use crate::{Result, limits};
 pub(crate) struct Task {
     pub objective: ObjectiveKind,
     pub labels: Vec<String>,
+    pub label_type: LabelType,
+    /// Whether a target of only 0 and 1 made it a classifier, and no option did.
+    pub is_inferred_classifier: bool,
     pub outputs: usize,
     pub gain: Gain,
     /// The factor on the weight of each label, or empty. `None` where they are to be balanced.
@@ -60,6 +64,17 @@ pub(super) fn objective(job: &Job) -> Result<ObjectiveKind> {
     Ok(objective)
 }
 
+/// Whether the target's values decide between a regression and a classifier, since nothing else in the job does.
+/// A `metric` such as `rmse` says that the target is a quantity.
+pub(super) fn is_objective_open(job: &Job) -> Result<bool> {
+    let settings = job.settings;
+    let metric = settings.text(METRIC).map(Metric::parse).transpose()?;
+    let is_chosen = settings.has(OBJECTIVE) || settings.has(FORMULA) || job.loss.is_some();
+    Ok(!is_chosen
+        && job.init.is_none_or(|init| init.data.is_inferred_classifier)
+        && metric.is_none_or(Metric::is_for_labels))
+}
+
 /// That of the option `loss` or, unless an objective is named, of `init_model`.
 fn formula(job: &Job) -> Result<Option<Formula>> {
     let (settings, inherited) = (job.settings, job.init.and_then(|init| init.data.objective.formula()));
@@ -90,8 +105,7 @@ impl Task {
         let gain = if is_steep { Gain::Linear } else { Gain::Exponential };
         let Some(values) = &summary.labels else {
             let outputs = if let ObjectiveKind::Quantile { levels } = &objective { levels.len() } else { 1 };
-            let task = Self { objective, labels: Vec::new(), outputs, gain, class_weights: Some(Vec::new()) };
-            return Ok((task, Vec::new()));
+            return Ok((Self::without_labels(objective, outputs, gain), Vec::new()));
         };
 
         let (labels, indexes) = labels(job, values, notes)?;
@@ -116,7 +130,16 @@ impl Task {
             );
         }
         let class_weights = class_weights(job, &labels, notes)?;
-        Ok((Self { objective, labels, outputs, gain, class_weights }, indexes))
+        let is_text = matches!(values, Categories::Text(_));
+        let label_type = if is_text { LabelType::Text } else { LabelType::spelled_by(&labels) };
+        let is_inferred_classifier = !is_text && labels == ["0", "1"] && is_objective_open(job)?;
+        Ok((Self { objective, labels, label_type, is_inferred_classifier, outputs, gain, class_weights }, indexes))
+    }
+
+    /// The task of any objective but a classifier's.
+    pub(super) fn without_labels(objective: ObjectiveKind, outputs: usize, gain: Gain) -> Self {
+        let (labels, label_type, class_weights) = (Vec::new(), LabelType::Text, Some(Vec::new()));
+        Self { objective, labels, label_type, is_inferred_classifier: false, outputs, gain, class_weights }
     }
 
     /// The predictions on each row.
@@ -140,6 +163,12 @@ fn labels(job: &Job, values: &Categories, notes: &mut Vec<String>) -> Result<(Ve
     let fixed = fixed.or(inherited);
 
     let is_binary = matches!(values, Categories::Numbers(values) if values.iter().all(|&y| y == 0.0 || y == 1.0));
+    ensure!(
+        is_binary || job.init.is_none_or(|init| !init.data.is_inferred_classifier),
+        Data,
+        "'init_model' is a classifier, since its target held only 0 and 1, but target '{name}' holds other values. \
+         If the target is a quantity, train the first model again with the objective 'squared_error'."
+    );
     let pair = if source.is_boolean() { ["false", "true"] } else { ["0", "1"] }.map(String::from);
     let fixed = fixed.or(is_binary.then(|| pair.into()));
     if let (Categories::Text(values), None) = (values, &fixed) {

@@ -2,7 +2,6 @@
 
 use crate::Result;
 use crate::model::ObjectiveKind;
-use crate::options::declared::OBJECTIVE;
 use crate::shard::Shard;
 use crate::shard::survey::SumTarget;
 use crate::train::input::Prepared;
@@ -21,16 +20,8 @@ pub(super) fn check<S: Shard>(prepared: &Prepared<S>, rows: usize) -> Result<Opt
     let (job, objective, extent) = (&prepared.job, &prepared.task.objective, prepared.values.target);
     let (name, is_squared) = (job.target.name(), *objective == ObjectiveKind::SquaredError);
     let (centre, radius) = SumTarget(extent).centre_and_radius();
-    if !objective.predicts_the_target() || !radius.is_normal() {
+    if !objective.predicts_the_target() || !radius.is_normal() || !prepared.values.is_not_binary {
         return Ok(None);
-    }
-    if !prepared.values.is_not_binary {
-        return Ok((is_squared && !job.settings.has(OBJECTIVE) && job.init.is_none()).then(|| {
-            format!(
-                "Target '{name}' holds only 0 and 1, and was fitted as a number, so predictions may fall outside them. \
-                 For probabilities, cast it to a boolean or give the objective 'log_loss'."
-            )
-        }));
     }
 
     // Distances are in radii from the centre.

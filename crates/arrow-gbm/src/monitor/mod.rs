@@ -1,5 +1,13 @@
 //! How a caller watches a long call, stops it, and limits its memory.
 
+mod messages;
+mod unusual_inputs;
+
+pub use messages::{Message, Messages};
+pub use unusual_inputs::ScoredRows;
+use unusual_inputs::UnusualInputs;
+pub(crate) use unusual_inputs::{MIN_ROWS_TO_WARN, OddRows, Oddity};
+
 use crate::Result;
 use crate::error::ensure;
 
@@ -13,8 +21,18 @@ pub trait Monitor: Sync {
     /// Called with each of a new model's [notes](crate::Model::notes), once the model is trained.
     fn note(&self, _note: &str) {}
 
-    /// Called by an engine that is planning a call which is valid, but is likely to be a slip.
+    /// Called when a call is valid, but is likely to be a mistake. The same warning may come many times.
     fn warning(&self, _warning: &str) {}
+
+    /// Called with each batch of rows that a model scores. By default it gives a [warning](Self::warning) if a feature
+    /// is unlike its training values on nearly all of that batch. [`Messages`] judges a whole query instead.
+    fn scored(&self, rows: &ScoredRows) {
+        if !rows.unusual.is_empty() {
+            let mut inputs = UnusualInputs::default();
+            inputs.add(rows);
+            inputs.warning().inspect(|warning| self.warning(warning));
+        }
+    }
 
     /// Polled many times a second. Once it is true the call ends with
     /// [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled).
