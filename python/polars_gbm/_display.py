@@ -1,4 +1,4 @@
-"""Makes a user's names and values safe to show in a chart or a page."""
+"""Makes a user's names and values safe to show in a chart."""
 
 from __future__ import annotations
 

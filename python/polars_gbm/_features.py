@@ -35,13 +35,18 @@ def feature_struct(
         raise ValueError("features is empty. Name at least one column.")
     read = cs.by_name([]) if target is None else read_by(target)
     hidden = cs.by_name(excluded, require_all=False) - read
-    left_out = read if reserved is None else read | reserved | hidden | cs.matches(_native.ROW_INDEX_NAMES)
+    left_out = read if reserved is None else read | reserved | hidden | _row_indexes()
     fields = [_field(feature, target, left_out) for feature in listed]
     if excluded:
         selections = (pl.col(feature) if isinstance(feature, str) else feature for feature in listed)
         chosen = [feature.meta.as_selector() for feature in selections if _is_selector(feature)]
         fields += [(selector & hidden).as_expr().is_null() for selector in chosen]
     return pl.struct(fields)
+
+
+def _row_indexes() -> cs.Selector:
+    """Select the columns that hold a pandas frame's index. In a CSV file it is a column of integers with no name."""
+    return cs.matches(_native.ROW_INDEX_NAMES) | (cs.matches("^$") & cs.integer())
 
 
 def column_of(feature: str) -> tuple[str, int | None]:

@@ -6,8 +6,6 @@ import json
 from html import escape
 from typing import Any
 
-from polars_gbm._display import displayed
-
 _SHOWN = 10
 _LEFT = "text-align:left"
 
@@ -61,4 +59,4 @@ def _shares(strengths: dict[str, float], measure: str) -> str:
 def _text(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.6g}"
-    return escape(displayed(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)))
+    return escape(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))

@@ -1,5 +1,6 @@
 """The functions in a stock session of DataFusion for Python."""
 
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import datafusion
@@ -159,3 +160,53 @@ def test_ten_thousand_calls_leak_no_memory():
     warm = memory_after(5)
     # Leaking only the rows that were passed would cost 40 MB.
     assert memory_after(20) - warm < 16e6
+
+
+def told(ctx, sql):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        ctx.sql(sql).collect()
+    assert all((w.category, w.filename) == (datafusion_gbm.ModelWarning, __file__) for w in caught)
+    return [str(w.message) for w in caught]
+
+
+def test_notes_are_warnings(ctx):
+    train = f"gbm_train(price, {FEATURES}, {{n_trees: 2, early_stopping: 5}})"
+    assert [text[:21] for text in told(ctx, f"SELECT {train} FROM d")] == ["The limit of 2 rounds"]
+    assert [text[:26] for text in told(ctx, f"SELECT {train} FROM d GROUP BY color")] == ["On 7 models: The limit of "]
+    assert told(ctx, f"SELECT gbm_train(price, {FEATURES}, {{n_trees: 2}}) FROM d") == []
+
+
+@pytest.mark.parametrize(
+    "call", ["gbm_predict((SELECT model FROM m), %s)", "gbm_evaluate((SELECT model FROM m), price, %s)"]
+)
+def test_an_unusual_feature_gives_one_warning_for_the_query(ctx, call):
+    ctx.sql(f"CREATE TABLE m AS SELECT gbm_train(price, {FEATURES}, {{n_trees: 20}}) AS model FROM d")
+    (warning,) = told(ctx, f"SELECT {call % '{carat: carat, cut: upper(cut)}'} FROM d")
+    assert "feature 'cut' holds an unseen category" in warning
+    assert told(ctx, f"SELECT {call % FEATURES} FROM d") == []
+
+
+@pytest.mark.parametrize(
+    "feature",
+    [
+        "carat: ln(carat)",
+        "carat: carat * 2",
+        "carat: x + carat",
+        "carat: -carat",
+        "'Carat': power(carat, 2)",
+        "carat: CASE WHEN x > 4 THEN carat END",
+        "carat: carat IS NULL",
+        "'size (mm)': \"size (mm)\" / 2",
+    ],
+)
+def test_a_computed_feature_may_not_have_the_name_of_a_column_that_it_reads(ctx, feature):
+    with pytest.raises(Exception, match="has the name of a column that it reads"):
+        ctx.sql(f'SELECT gbm_train(price, {{cut: cut, {feature}, y: y}}) FROM (SELECT *, z AS "size (mm)" FROM d)')
+
+
+def test_other_computed_features_are_let_pass(ctx):
+    features = """{carat: carat::FLOAT, ln: ln(x), d: d.y + 1, ideal: cut = 'ideal', size: 2 * "shoe size", x: y * 2,
+        'shoe size': "shoe size", 'a - b': "a - b", z: z}"""
+    rows = '(SELECT carat, cut, price, x, y, ln(z + 1) AS z, z AS "shoe size", x - y AS "a - b" FROM d) d'
+    model = gbm.Model(value(ctx, f"SELECT gbm_train(price, {features}, {{n_trees: 1}}) FROM {rows}"))
+    assert len(model.summary()["features"]) == 9

@@ -210,3 +210,11 @@ def test_the_lists_that_the_option_leaves_are_placed_or_refused():
     assert_allclose(predictions(model, rows), booster.predict(frame))
     with pytest.raises(ValueError, match=r"\[S, M, L\]"):
         gbm.Model.from_lightgbm(booster, categories={"store": [10, 20, 30]})
+
+
+def test_a_file_that_is_not_utf8_is_refused():
+    x = np.random.default_rng(0).normal(size=(100, 1))
+    text = lgb.train({"verbose": -1}, lgb.Dataset(x, x[:, 0], feature_name=["größe"]), 2).model_to_string()
+    assert gbm.Model.from_lightgbm(text.encode()).summary()["features"] == ["größe"]
+    with pytest.raises(ValueError, match=f"not UTF-8 from byte {text.index('ö')} on"):
+        gbm.Model.from_lightgbm(text.encode("latin-1"))

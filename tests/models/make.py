@@ -16,6 +16,7 @@ import xgboost
 import polars_gbm as gbm
 
 FEATURES = ["size", "colour", "shop", "code", "day", "pair"]
+NUMBERED = [f"x{n}" for n in range(12)]
 WORDS = ["", "Don’t", "STRAßE", "很好吃", "cafe\u0301", "ดีมาก", "ホテル👍"]  # noqa: RUF001
 
 
@@ -42,6 +43,7 @@ def table(rows, seed):
                 {"tags": [a, 100 + b][: 1 + b % 2], "late": c > 19_200}
                 for a, b, c in zip(code, shop, day.tolist(), strict=True)
             ],
+            **{name: size * (n in (2, 10)) + random.normal(size=rows) for n, name in enumerate(NUMBERED)},
         }
     )
 
@@ -60,7 +62,9 @@ def models(train):
         "multiclass": (y.clip(0, 2).floor(), {"objective": "log_loss"}),
         "hinge": (y > 2, {"objective": "hinge"}),
         "lambdarank": (y.clip(0, 4).floor(), {"objective": "lambdarank", "group": pl.col("code") + 0}),
-        "constant": (y * 0, {}),
+        "constant": (y * 0, {"objective": "squared_error"}),
+        "inferred_classifier": ((y > 2).cast(pl.Int8), {}),
+        "text_labels": ((y > 2).cast(pl.String), {}),
         "exposure": (y, {"objective": "gamma", "exposure": "exposure", "validation_fraction": 0.5}),
         "formula": (y, {"loss": "CASE WHEN prediction < target THEN 3 ELSE 1 END * abs(ln(prediction / target))"}),
         "formula_link": (y, {"loss": "prediction - target * ln(prediction)", "link": "log"}),
@@ -69,6 +73,9 @@ def models(train):
     found = {kind: gbm.fit(train, target, FEATURES, **small, **options) for kind, (target, options) in kinds.items()}
     found["bags"] = gbm.fit(train, y, ["review", "record", "size"], text=["review"], n_trees=8, max_leaves=8)
     found["distributions"] = gbm.fit(train, y, [*FEATURES, "review", "record"], text=["review"], **small)
+    # The noise follows two features, so that the model of the intervals' scale has them.
+    noisy = (y - y.mean()) * (pl.col("x2").exp() + pl.col("x11").exp())
+    found["numbered"] = gbm.fit(train, noisy, NUMBERED, n_trees=4, max_leaves=8, validation_fraction=0.8)
     x, names = train.select("size", "code").to_numpy(), ["size", "code"]
     booster = lightgbm.train(
         {"zero_as_missing": True, "num_leaves": 4, "verbose": -1}, lightgbm.Dataset(x, train["y"].to_numpy()), 3
@@ -91,7 +98,7 @@ def results(kind, model, rows):
         "prediction": gbm.predict(model, **chosen, **offset),
         "raw": gbm.predict(model, raw=True, **chosen, **offset),
     }
-    if kind in ("squared_error", "quantile"):
+    if kind in ("squared_error", "quantile", "numbered", "inferred_classifier"):
         columns["upper"] = gbm.predict_interval(model, coverage=0.8).struct.field("upper")
     if kind == "exposure":
         columns["bounds"] = gbm.predict_interval(model, coverage=0.8, **offset)
@@ -105,7 +112,9 @@ def results(kind, model, rows):
         columns["drift"] = gbm.drift(model)
     if kind in ("parallel_trees", "forest"):
         columns["two_rounds"] = gbm.predict(model, n_trees=2)
+    is_typed = kind in ("inferred_classifier", "text_labels")
     return {
+        **({"labels": model.classify(rows).to_list()} if is_typed else {}),
         **rows.select(**columns).to_dict(as_series=False),
         "summary": model.summary(),
         "history": model.history().to_dict(as_series=False),

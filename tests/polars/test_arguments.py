@@ -7,7 +7,7 @@ import polars as pl
 import polars.selectors as cs
 import pytest
 from numpy.testing import assert_array_equal
-from polars.exceptions import ColumnNotFoundError, ComputeError, DuplicateError
+from polars.exceptions import ComputeError, DuplicateError
 
 import polars_gbm as gbm
 from tests.polars.tables import FEATURES, predictions
@@ -36,9 +36,10 @@ def test_forms_of_features(table, features, expected):
     assert features_of(table, "y", features) == expected
 
 
-def test_a_selector_leaves_out_what_the_target_reads_and_bare_per_row_options(table):
+def test_a_selector_leaves_out_the_columns_that_have_another_part(table):
     assert features_of(table, pl.col("y") > pl.col("b"), weight="shop") == ["a", "kind"]
-    assert features_of(table, "y", weight=pl.col("shop") + 1, offset=pl.col("b")) == ["a", "kind", "shop"]
+    assert features_of(table, "y", weight=pl.col("shop") + 1, offset=pl.col("b")) == ["a", "kind"]
+    assert features_of(table, "y", offset=pl.col("b") / 2, validation=pl.col("shop") == 0) == ["a", "kind", "shop"]
     assert features_of(table, pl.sum_horizontal(cs.float()).over("kind")) == ["shop"]
     assert features_of(table, table["y"], weight=table.to_pandas()["shop"]) == ["a", "b", "kind"]
     assert features_of(table, "y", ["a", "shop"], weight="shop") == ["a", "shop"]
@@ -73,8 +74,10 @@ def test_a_target_of_several_columns_is_refused():
 def test_a_missing_feature_or_one_of_another_family_is_named(table, model):
     with pytest.raises(ComputeError, match="'b'"):
         table.select(gbm.predict(model, ["a", "kind"]))
-    with pytest.raises(ColumnNotFoundError, match='"b"'):
+    with pytest.raises(ComputeError, match="needs the feature 'b'"):
         table.drop("b").select(gbm.predict(model))
+    with pytest.raises(ComputeError, match="needs the feature 'a'"):
+        table.select("y").select(gbm.predict(model))
     with pytest.raises(ComputeError, match=r"'b'.*text"):
         table.cast({"b": pl.String}).select(gbm.predict(model))
 

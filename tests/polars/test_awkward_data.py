@@ -87,8 +87,8 @@ def test_infinite_features_are_extreme_values(tmp_path):
 
 
 def test_neighbouring_large_features_stay_apart():
-    rows = pl.DataFrame({"day": [20180130, 20180131] * 20, "y": [0, 1] * 20})
-    assert predictions(gbm.fit(rows, "y", **EXACT), rows[:2]) == pytest.approx([0, 1])
+    rows = pl.DataFrame({"day": [20180130, 20180131] * 20, "y": [0, 2] * 20})
+    assert predictions(gbm.fit(rows, "y", **EXACT), rows[:2]) == pytest.approx([0, 2])
 
 
 def test_neighbouring_large_targets_stay_apart():

@@ -84,8 +84,8 @@ def test_the_regressor_reads_it_from_a_column(policies, frequency):
 @pytest.mark.parametrize("offset", [pl.col("years").log(), (pl.col("years") / 365).cast(pl.Float32).log()])
 def test_an_offset_that_is_also_a_feature_gets_a_note(policies, offset):
     with pytest.warns(gbm.ModelWarning, match="logarithm of feature 'years'.* 'exposure'"):
-        gbm.fit(policies, "claims", offset=offset, **POISSON)
-    assert gbm.fit(policies, "claims", "young", offset=offset, **POISSON).summary()["notes"] == []
+        gbm.fit(policies, "claims", ["young", "years"], offset=offset, **POISSON)
+    assert gbm.fit(policies, "claims", offset=offset, **POISSON).summary()["notes"] == []
 
 
 def test_slips_are_explained(policies, frequency, model, table):

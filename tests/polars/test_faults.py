@@ -3,8 +3,10 @@
 import gc
 import os
 import signal
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import polars as pl
 import psutil
@@ -12,24 +14,37 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import polars_gbm as gbm
+from polars_gbm._fit import _ProgressBar
 from tests.polars.tables import FEATURES, generated, predictions
 
 # Hours of work, so only an interruption ends it.
 ENDLESS = {"n_trees": 1_000_000, "learning_rate": 1e-5, "max_leaves": 4}
 
 
-@pytest.mark.parametrize("progress", [True, False])
-def test_ctrl_c_stops_fit_and_leaves_it_usable(table, model, progress):
-    rows = generated(200_000)
+@contextmanager
+def ctrl_c_at_the_first_report():
+    """Send this process a SIGINT once training has reported a round, which it does with or without a progress bar."""
+
+    def on_event(frame, event, _):
+        if event == "return" and frame.f_code is _ProgressBar.show.__code__:
+            sys.setprofile(None)
+            sender.start()
+
+    sender = threading.Thread(target=os.kill, args=[os.getpid(), signal.SIGINT])
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer = threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT])
-    timer.start()
+    sys.setprofile(on_event)
     try:
         with pytest.raises(KeyboardInterrupt):
-            gbm.fit(rows, "y", progress=progress, **ENDLESS)
+            yield
     finally:
-        timer.cancel()
+        sys.setprofile(None)
         signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.parametrize("progress", [True, False])
+def test_ctrl_c_stops_fit_and_leaves_it_usable(table, model, progress):
+    with ctrl_c_at_the_first_report():
+        gbm.fit(generated(200_000), "y", progress=progress, **ENDLESS)
     assert gbm.fit(table, "y", FEATURES, n_trees=20) == model
 
 
@@ -56,7 +71,8 @@ def test_the_progress_bar_shows_the_round_and_the_losses(monkeypatch):
 
 
 def test_fit_is_silent_outside_a_terminal(capfd):
-    gbm.fit(generated(100_000), "y", n_trees=200)
+    with ctrl_c_at_the_first_report():
+        gbm.fit(generated(200_000), "y", **ENDLESS)
     assert capfd.readouterr() == ("", "")
 
 

@@ -27,12 +27,24 @@ def test_a_sound_model_and_a_stored_one_are_silent(table):
         assert gbm.Model(noted.to_bytes()) == noted
 
 
-def test_a_computed_feature_that_passes_for_a_column_is_warned_of(table):
-    with pytest.warns(gbm.ModelWarning, match="computed feature 'a'"):
-        model = gbm.fit(table, "y", ["b", pl.col("a").exp().alias("a")], n_trees=3)
-    assert model == gbm.fit(table.with_columns(pl.col("a").exp()), "y", ["a", "b"], n_trees=3)
-    with warnings.catch_warnings(action="error"):
-        gbm.train("y", [pl.col("a").exp().alias("e"), pl.col("a").cast(pl.Float32).alias("a"), pl.col("b").alias("b")])
+@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+def test_a_train_expression_gives_its_notes_when_the_query_ends(table, engine):
+    with pytest.warns(gbm.ModelWarning) as caught:
+        model = gbm.Model(table.lazy().select(gbm.train("y", FEATURES, **CAPPED)).collect(engine=engine).item())
+    assert [(str(w.message), w.filename) for w in caught] == [(note, __file__) for note in model.summary()["notes"]]
+    with pytest.warns(gbm.ModelWarning) as caught:
+        table.lazy().group_by("shop").agg(gbm.train("y", FEATURES, **CAPPED)).collect(engine=engine)
+    assert [str(w.message)[:34] for w in caught] == ["On 3 models: The limit of 2 rounds"]
+    with warnings.catch_warnings(action="error"), pytest.raises(gbm.ModelWarning, match="limit of 2 rounds"):
+        table.select(gbm.train("y", FEATURES, **CAPPED))
+
+
+@pytest.mark.parametrize("options", [{}, {"max_bins": 16}])
+@pytest.mark.parametrize("pattern", ["c{}", "customer {}", "Ada Lovelace{}"])
+@pytest.mark.parametrize("rows_each", [1, 3])
+def test_an_id_gets_no_note(table, pattern, rows_each, options):
+    rows = table.with_columns(customer=pl.format(pattern, pl.int_range(pl.len()) // rows_each))
+    assert gbm.fit(rows, "y", n_trees=5, **options).summary()["notes"] == []
 
 
 def test_a_reason_says_when_a_category_was_unseen(table):

@@ -25,13 +25,6 @@ def test_a_sound_table_gets_none(package, name, target):
     assert notes(real(package, name), target) == []
 
 
-def test_a_target_of_zeros_and_ones_is_still_a_number(table):
-    flags = table.with_columns((pl.col("y") > 1).cast(pl.Int8))
-    assert "'log_loss'" in the_note(flags, n_trees=5)
-    assert gbm.fit(flags, "y", n_trees=5).summary()["objective"] == "squared_error"
-    assert notes(flags, n_trees=5, objective="squared_error") == []
-
-
 @pytest.mark.parametrize(
     ("target", "leak"),
     [

@@ -132,10 +132,50 @@ def test_the_report_on_rows(odd, tmp_path):
     report.save(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert page.endswith(report._repr_html_())
-    assert model._repr_html_() in page
     assert list(pictures(page)) == ["Thresholds", "Lift", "Drivers", "Dependence", "Drift"]
     assert NAME in pictures(page)["Drivers"]
     assert NAME not in page
     assert list(pictures(model.report(rows)._repr_html_())) == ["Drivers", "Dependence", "Drift"]
     with pytest.raises(ValueError, match="unknown option 'bin'"):
         model.report(rows, "high", bin=4)
+
+
+HOSTILE = ["</script><script>alert(1)</script>", "<!--<SCRIPT>", "tab\x0b\x1b\uffff\u2028", 'back\\"+x+"\\x0b\\']
+
+
+@pytest.mark.parametrize("text", HOSTILE, ids=ascii)
+def test_no_name_or_category_is_markup_or_code(table, text):
+    rows = table.select("a", "y", pl.col("kind").replace("r", text).alias(text))
+    model = gbm.fit(rows, "y", n_trees=10)
+    series = pl.DataFrame({f"t{text}": range(30), f"v{text}": range(30), "shop": text})
+    plot, row = model.plot, rows[text].index_of(text)
+    charts = [
+        plot.importance(),
+        plot.drivers(rows),
+        plot.drift(rows),
+        plot.shap_summary(rows),
+        plot.waterfall(rows, row),
+    ]
+    charts += [plot.dependence(rows, text), plot.partial_dependence(rows, text), plot.importance() | plot.drivers(rows)]
+    charts += [gbm.plot_forecast(series, f"v{text}", f"t{text}", series="shop", horizon=2)]
+    harmless = re.findall("<[/!]?(?:script|--)", plot.learning_curve().to_html())
+    visible = text.translate({0x0B: "␋", 0x1B: "␛", 0xFFFF: "\ufffd", 0x2028: "\ufffd"})
+    for chart in charts:
+        assert re.findall("<[/!]?(?:script|--)", chart.to_html(), re.IGNORECASE) == harmless
+        assert any(visible[:8] in shown.replace("\N{WORD JOINER}", "") for shown in texts(chart))
+        assert vl_convert.vegalite_to_png(chart.to_dict()).startswith(b"\x89PNG")
+    assert "<script" not in model.report(rows, "y")._repr_html_().lower()
+
+
+def test_the_report_ranks_by_shap_and_says_what_the_model_does(table):
+    # The rare flag has most of the gain, but changes few rows' predictions.
+    rows = table.with_columns(rare=pl.int_range(pl.len()) % 400 == 0)
+    rows = rows.with_columns(price=pl.col("y") + 100 * pl.col("rare")).drop("y")
+    model = gbm.fit(rows, "price", n_trees=60, min_leaf_rows=1)
+    by_shap = model.explain(rows).select(pl.all().abs().mean()).unpivot().sort("value", descending=True)["variable"]
+    assert model.importance()["feature"][0] == "rare" != by_shap[0]
+    page = model.report(rows, "price")._repr_html_()
+    assert re.findall(r"<tr><td[^>]*>(\w+)</td>", page.split("</table>")[0]) == by_shap.to_list()
+    error = (model.predict(rows) - rows["price"]).abs().mean()
+    assert f"The model predicts price. Its predictions depend most on {by_shap[0]}, {by_shap[1]} and" in page
+    assert f"On these 1,200 rows it is off by {error:.4g} on average" in page

@@ -27,8 +27,8 @@ def in_child(work):
         signal.alarm(60)
         try:
             print(work(), flush=True)
-        except RuntimeError as error:
-            print(error, flush=True)
+        except (RuntimeError, pl.exceptions.ComputeError) as error:
+            print(str(error).splitlines()[0], flush=True)
         os._exit(0)
     assert os.waitpid(child, 0)[1] == 0, "the child hung"
 """
@@ -71,6 +71,27 @@ def test_a_child_forked_after_a_query_gets_an_error():
     *refused, described = run(code)
     assert ['get_context("spawn")' in line for line in refused] == [True] * 6
     assert described == "3"
+
+
+def test_an_expression_built_before_the_fork_gets_that_error_too():
+    code = """
+        model = gbm.fit(rows, "y", n_trees=3)
+        predicted, trained, hashed = gbm.predict(model), gbm.train("y", "a"), gbm.hash("a")
+        query = rows.lazy().select(predicted)
+        query.collect_schema()
+        in_child(lambda: rows.with_columns(predicted))
+        in_child(lambda: rows.group_by("kind").agg(trained))
+        in_child(lambda: rows.filter(hashed < 0.5))
+        in_child(lambda: pl.select(gbm.summary(model)))
+        in_child(lambda: query.collect())
+        in_child(lambda: query.collect(engine="streaming"))
+        in_child(lambda: model.predict(rows.lazy()))
+        in_child(lambda: model.explain(x, columns=["a", "b"]))
+        print(len(query.collect()))
+    """
+    *refused, parent = run(code)
+    assert ['get_context("spawn")' in line for line in refused] == [True] * 8
+    assert parent == "40000"
 
 
 def test_training_takes_as_many_threads_as_polars():

@@ -71,6 +71,7 @@ def test_every_type_scores_as_in_an_expression(models, which, function):
     rows = rows.cast({"single": pl.Float64}) if function == "reasons" else rows
     assert model.importance()["splits"].min() > 0
     expected = rows.select(getattr(gbm, function)(model)).to_series()
+    expected = expected == "true" if function == "classify" else expected
     method, records = getattr(model, function), rows.to_dicts()
     assert [method(record) for record in records[:150]] == expected[:150].to_list()
     for given in [records, rows, rows.lazy(), rows.to_arrow()]:
@@ -158,21 +159,24 @@ def test_frames_of_other_libraries_and_arrays(table, model):
     pandas = table.to_pandas().assign(other=[object(), 1] * 600)
     for frame in [pandas, pandas.astype({"kind": "category"}), duckdb.from_arrow(table.to_arrow())]:
         assert model.predict(frame).to_list() == expected
-    assert model.predict(table.select(FEATURES).to_numpy()).to_list() == expected
+    assert model.predict(table.select(FEATURES).to_numpy(), columns=FEATURES).to_list() == expected
 
     numeric = gbm.fit(table, "y", ["shop", "b", "a"], n_trees=10)
-    names = numeric.summary()["features"]
+    names = ["shop", "a", "b"]
     for dtype in [pl.Float64, pl.Float32, pl.Int16]:
         rows = table.select(names).cast(dtype)
         for order in ["c", "fortran"]:
-            assert numeric.predict(rows.to_numpy(order=order)).to_list() == predictions(numeric, rows).tolist()
-            assert numeric.reasons(rows.to_numpy(order=order)[:5]).equals(numeric.reasons(rows[:5]))
+            assert (
+                numeric.predict(rows.to_numpy(order=order), columns=names).to_list()
+                == predictions(numeric, rows).tolist()
+            )
+            assert numeric.reasons(rows.to_numpy(order=order)[:5], columns=names).equals(numeric.reasons(rows[:5]))
     masked = np.ma.masked_equal([[1.0, -9, 2]], -9)
-    assert numeric.predict(masked).item() == numeric.predict(dict(zip(names, [1, None, 2], strict=True)))
-    assert numeric.predict(np.empty((0, 3))).to_list() == []
+    assert numeric.predict(masked, columns=names).item() == numeric.predict(dict(zip(names, [1, None, 2], strict=True)))
+    assert numeric.predict(np.empty((0, 3)), columns=names).to_list() == []
     for wrong in [np.zeros(3), np.zeros((2, 4))]:
         with pytest.raises(ValueError, match=r"3 columns.*shape is \("):
-            numeric.predict(wrong)
+            numeric.predict(wrong, columns=names)
 
 
 def test_a_row_of_pandas_is_a_mapping(table, model):

@@ -25,7 +25,8 @@ def test_the_residual_loop():
     rows = pl.DataFrame(np.vstack([x_train, x_test])).with_columns(
         y=np.concatenate([y_train, y_test]), test=pl.int_range(500) >= len(y_train)
     )
-    model = gbm.fit(rows, "y", **PLAIN, base_score=0, max_depth=2, max_bins=512, n_trees=100, validation="test")
+    options = {"objective": "squared_error", "base_score": 0, "max_depth": 2, "max_bins": 512, "n_trees": 100}
+    model = gbm.fit(rows, "y", **PLAIN, **options, validation="test")
 
     score, expected = np.zeros(len(y_train)), []
     for _ in range(100):

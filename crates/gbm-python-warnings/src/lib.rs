@@ -12,8 +12,8 @@ use arrow_gbm::{Message, Messages, Monitor, ScoredRows};
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 
-/// A warning points at the first line of Python that is outside these packages.
-const LIBRARIES: [&str; 4] = ["polars_gbm", "polars", "datafusion_gbm", "datafusion"];
+/// A warning points at the first line of Python that is outside these packages. `contextlib` runs their decorators.
+const LIBRARIES: [&str; 5] = ["polars_gbm", "polars", "datafusion_gbm", "datafusion", "contextlib"];
 
 static CATEGORY: OnceLock<Py<PyType>> = OnceLock::new();
 static MESSAGES: LazyLock<Messages> = LazyLock::new(Messages::default);

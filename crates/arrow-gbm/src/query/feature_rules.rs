@@ -9,7 +9,7 @@ use crate::train::misread;
 
 /// A regular expression for the names under which pandas and Dask write a frame's index to a file. An index follows
 /// the order of the rows, which often gives the target away, so a wildcard leaves it out in training.
-pub const ROW_INDEX_NAMES: &str = r"^(|__index_level_[0-9]+__|__null_dask_index__|Unnamed: 0(\.[0-9]+)*)$";
+pub const ROW_INDEX_NAMES: &str = r"^(__index_level_[0-9]+__|__null_dask_index__|Unnamed: 0(\.[0-9]+)*)$";
 
 /// The per-row options whose every column a wildcard leaves out in training. They scale the target or its loss. The
 /// other per-row options only divide the rows, and lose a column to the wildcard only if they are that column itself.

@@ -114,6 +114,13 @@ impl Features<'_> {
             {
                 notes.extend(misread::respelt(name, values));
                 notes.extend(misread::check("feature", name, values, "name it in the option 'categorical'")?);
+                let is_all_pooled = mapper.columns.binary_search_by_key(&index, |column| column.feature).is_err();
+                if is_all_pooled && mapper.encoded.binary_search(&index).is_ok() && are_phrases(values) {
+                    notes.push(format!(
+                        "Feature '{name}' has values of several words that seldom repeat, so it was of little use as \
+                         categories. If it holds phrases, name it in the option 'text'."
+                    ));
+                }
             }
         }
         Ok(())
@@ -122,6 +129,16 @@ impl Features<'_> {
 
 fn features_at_once(max_bins: usize, scans: bool) -> usize {
     (if scans { BINS_IN_A_SCAN } else { BINS_AT_ONCE } / max_bins).max(2 * tasks::threads())
+}
+
+/// Whether some texts have more words, on average, than ids and people's names do.
+fn are_phrases(texts: &[String]) -> bool {
+    const MAX_SAMPLED_TEXTS: usize = 1_000;
+    const MIN_MEAN_WORDS: f64 = 2.3;
+    let sample = texts.iter().step_by(texts.len() / MAX_SAMPLED_TEXTS + 1);
+    let words =
+        sample.clone().flat_map(|text| text.split_whitespace()).filter(|word| word.starts_with(char::is_alphabetic));
+    words.count() as f64 > MIN_MEAN_WORDS * sample.count() as f64
 }
 
 /// Categories of several words have few values, beside the texts that are `long`; but whole paragraphs are prose

@@ -1,0 +1,63 @@
+"""A pandas `category` is categories, whatever the type of its values."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+
+import polars_gbm as gbm
+from polars_gbm.sklearn import GBMClassifier, GBMRegressor
+
+RANDOM = np.random.default_rng(0)
+STORE, PRICE = RANDOM.integers(40, size=2000), RANDOM.normal(size=2000)
+Y = RANDOM.normal(size=40)[STORE] + PRICE
+VALUES = {
+    "integers": 1000 + STORE,
+    "floats": STORE / 4,
+    "dates": pd.to_datetime(STORE, unit="D"),
+    "text that spells numbers": [f"{store}.5" for store in STORE],
+}
+
+
+@pytest.mark.parametrize("is_ordered", [False, True])
+@pytest.mark.parametrize("kind", VALUES)
+def test_it_gives_the_model_that_the_option_categorical_does(kind, is_ordered):
+    plain = pd.DataFrame({"store": VALUES[kind], "price": PRICE})
+    x = plain.assign(store=pd.Categorical(plain["store"], ordered=is_ordered))
+    expected = gbm.fit(plain.assign(y=Y), "y", categorical=["store"], n_trees=10)
+    regressor = GBMRegressor(n_trees=10).fit(x, Y)
+    assert regressor.model_ == gbm.fit(x.assign(y=Y), "y", n_trees=10) == expected
+    assert_array_equal(regressor.predict(x), expected.predict(plain))
+    assert expected.predict(x.iloc[0]) == expected.predict(x)[0]
+
+
+def splits_on_categories(model):
+    return set(model.trees().drop_nulls("categories")["feature"])
+
+
+def test_other_options_and_the_choice_of_features_come_first():
+    rows = pd.DataFrame({"store": pd.Categorical(STORE), "size": pd.Categorical(STORE % 3), "price": PRICE, "y": Y})
+    for arguments, options, expected in [
+        ([["price"]], {}, set()),
+        ([[pl.col("store").alias("shop")]], {}, {"shop"}),
+        ([[pl.col("store").cast(pl.Float64).alias("store")]], {}, set()),
+        ([], {"exclude": ["store"]}, {"size"}),
+        ([], {"group": "store"}, {"size"}),
+        ([], {"monotone": {"store": 1}}, {"size"}),
+    ]:
+        assert splits_on_categories(gbm.fit(rows, "y", *arguments, n_trees=20, **options)) == expected
+
+
+def test_columns_with_no_names_and_categories_of_mixed_types():
+    x = pd.DataFrame({0: pd.Categorical(STORE), 1: pd.Categorical([[1, "a", None][n % 3] for n in range(2000)])})
+    classifier = GBMClassifier(n_trees=20).fit(x, (STORE % 2 == 0) & (np.arange(2000) % 3 == 0))
+    assert splits_on_categories(classifier.model_) == {"x0", "x1"}
+    assert classifier.predict(x).sum() == ((STORE % 2 == 0) & (np.arange(2000) % 3 == 0)).sum()
+
+
+def test_as_the_target_it_gives_a_classifier():
+    rows = pd.DataFrame({"store": STORE, "grade": pd.Categorical(10 * (STORE // 15))})
+    for target in ("grade", rows["grade"]):
+        assert gbm.fit(rows, target, n_trees=20).classify(rows).to_list() == rows["grade"].tolist()
+    assert gbm.fit(rows, "grade", n_trees=1, objective="huber").summary()["objective"] == "huber"
