@@ -77,11 +77,11 @@ def columns_behind(features: Sequence[str]) -> list[pl.Expr]:
     """Select the columns that hold a model's features, in any case, and no others, so that a scan reads only those."""
     if not features:
         return [cs.first()]
-    # An embedding's positions are many, and are found through its own name unless the columns have their very names.
-    names = names_behind(features)
-    positions = {name for name in names if column_of(name)[1] is not None}
-    patterns = sorted(pl.escape_regex(name.strip()) for name in names - positions)
-    selector = cs.by_name(sorted(positions), require_all=False)
+    names = sorted(names_behind(features))
+    # Under `group_by` a pattern skips the keys, so exact names are selected as such. That also serves for the positions
+    # of an embedding, which are many.
+    selector = cs.by_name(names, require_all=False)
+    patterns = [pl.escape_regex(name.strip()) for name in names if column_of(name)[1] is None]
     for start in range(0, len(patterns), _MAX_NAMES_IN_A_PATTERN):
         selector |= cs.matches(rf"^\s*(?i:{'|'.join(patterns[start : start + _MAX_NAMES_IN_A_PATTERN])})\s*$")
     return [selector, placeholder()]

@@ -206,7 +206,13 @@ def test_a_computed_feature_may_not_have_the_name_of_a_column_that_it_reads(ctx,
 
 def test_other_computed_features_are_let_pass(ctx):
     features = """{carat: carat::FLOAT, ln: ln(x), d: d.y + 1, ideal: cut = 'ideal', size: 2 * "shoe size", x: y * 2,
-        'shoe size': "shoe size", 'a - b': "a - b", z: z}"""
+        'shoe size': "shoe size", 'a - b': "a - b", z: z, cut: arrow_cast(cut, 'LargeUtf8')}"""
     rows = '(SELECT carat, cut, price, x, y, ln(z + 1) AS z, z AS "shoe size", x - y AS "a - b" FROM d) d'
     model = gbm.Model(value(ctx, f"SELECT gbm_train(price, {features}, {{n_trees: 1}}) FROM {rows}"))
-    assert len(model.summary()["features"]) == 9
+    assert len(model.summary()["features"]) == 10
+
+
+def test_the_dataframe_api_refuses_such_a_feature_too(ctx):
+    features = datafusion.functions.named_struct([("carat", datafusion.functions.ln(col("carat")))])
+    with pytest.raises(Exception, match="has the name of a column that it reads"):
+        ctx.table("d").aggregate([], [ctx.udaf("gbm_train")(col("price"), features)]).collect()

@@ -82,6 +82,7 @@ def test_an_array_of_which_a_column_was_no_feature_needs_columns():
 def test_a_booster_that_was_trained_on_an_array_takes_one():
     booster = lightgbm.train({"verbose": -1}, lightgbm.Dataset(X, Y), 5)
     assert_allclose(gbm.Model.from_lightgbm(booster).predict(X), booster.predict(X))
+    assert_allclose(gbm.Model.from_lightgbm(booster, features=list("lkjihgfedcba")).predict(X), booster.predict(X))
     regressor = xgboost.XGBRegressor(n_estimators=5).fit(X, Y)
     assert_allclose(gbm.Model.from_xgboost(regressor).predict(X), regressor.predict(X), atol=1e-5)
 
@@ -124,3 +125,8 @@ def test_thousands_of_features_are_selected_by_name():
     rows = pl.DataFrame(np.random.default_rng(1).normal(size=(20, 3000)), [f"größe (level {n})" for n in range(3000)])
     model = gbm.fit(rows, pl.Series(Y[:20]), n_trees=2, min_leaf_rows=1)
     assert_array_equal(predictions(model, rows.rename(str.title)), model.predict(rows))
+
+
+def test_a_key_of_group_by_is_still_a_feature(table, model):
+    found = table.group_by("kind").agg(gbm.evaluate(model, "y")).filter(kind="p").drop("kind")
+    assert found.equals(table.filter(kind="p").select(gbm.evaluate(model, "y")))

@@ -107,6 +107,7 @@ def test_hash(program):
 def test_methods_that_run_no_query(method, name, options):
     model = stored(name)
     expected, call = ROWS.select(getattr(gbm, method)(model, **options)).to_series().to_list(), getattr(model, method)
+    expected = [int(label) for label in expected] if method == "classify" else expected
     assert call(rows=ROWS.row(0, named=True), **options) == expected[0]
     assert call(ROWS.to_dicts(), **options).to_list() == call(ROWS, **options).to_list() == expected
 

@@ -36,7 +36,9 @@ fn is_computed_from(expression: &str, name: &str) -> bool {
     let simplified =
         |text: &str| SPACED_OPERATOR.replace_all(&TEXT_LITERAL.replace_all(text, "''"), ",").to_lowercase();
     let (expression, name) = (simplified(expression), simplified(name));
-    if expression.strip_suffix(&name).is_some_and(|qualifier| !qualifier.contains(',')) {
+    // The planner's names leave out every other kind of cast.
+    let uncast = expression.strip_prefix("arrow_cast(").and_then(|arguments| arguments.strip_suffix(",'')"));
+    if uncast.unwrap_or(&expression).strip_suffix(&name).is_some_and(|qualifier| !qualifier.contains(',')) {
         return false;
     }
     let mut ends = expression.match_indices([',', ')']).map(|(end, _)| end).chain([expression.len()]);

@@ -9,7 +9,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, OnceLock};
 
 use arrow_gbm::{Message, Messages, Monitor, ScoredRows};
+use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::PyType;
 
 /// A warning points at the first line of Python that is outside these packages. `contextlib` runs their decorators.
@@ -101,15 +103,16 @@ extern "C" fn deliver(_: *mut c_void) -> c_int {
 
 /// While it waits for a query, DataFusion runs an empty script every second so that Python notices Ctrl-C.
 fn is_datafusion_waiting(py: Python<'_>) -> bool {
-    current_frame(py).is_some_and(|frame| {
-        let file = frame.getattr("f_code").and_then(|code| code.getattr("co_filename"));
-        file.is_ok_and(|file| file.eq("<string>").unwrap_or(false))
-            && caller_of(&frame).and_then(|caller| package_of(&caller)).is_some_and(|name| name == "datafusion")
-    })
+    let is_script = |frame: &Bound<'_, PyAny>| {
+        frame.getattr(intern!(py, "f_code"))?.getattr(intern!(py, "co_filename"))?.eq(intern!(py, "<string>"))
+    };
+    let script = current_frame(py).filter(|frame| is_script(frame).unwrap_or(false));
+    script.and_then(|script| package_of(&caller_of(&script)?)).is_some_and(|name| name == "datafusion")
 }
 
 fn current_frame(py: Python<'_>) -> Option<Bound<'_, PyAny>> {
-    py.import("sys").and_then(|sys| sys.call_method0("_getframe")).ok()
+    static GET_FRAME: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    GET_FRAME.import(py, "sys", "_getframe").and_then(|get_frame| get_frame.call0()).ok()
 }
 
 fn caller_of<'py>(frame: &Bound<'py, PyAny>) -> Option<Bound<'py, PyAny>> {

@@ -71,13 +71,19 @@ pub fn features(model: &Model) -> impl Iterator<Item = &str> {
     model.data.features.iter().map(|feature| feature.name.as_str())
 }
 
-/// The feature in each column of an array, if the model's names are those that an array's columns are given: `x0`,
-/// `x1` and so on by the estimators, `Column_0` by LightGBM, and `f0` by XGBoost.
+/// The feature in each column of an array, where that is certain.
+///
+/// The estimators name an array's columns `x0`, `x1` and so on. An imported model takes the arrays that its source
+/// does, unless those hold codes in place of its categories.
 pub fn array_columns(model: &Model) -> Option<Vec<String>> {
-    let prefixes: &[&str] = if model.data.summary.is_imported() { &["x", "Column_", "f"] } else { &["x"] };
-    let places = model.data.feature_places();
-    let numbered = |prefix| (0..places.len()).map(|column| format!("{prefix}{column}")).collect::<Vec<_>>();
-    prefixes.iter().map(numbered).find(|names| names.iter().all(|name| places.contains_key(name.as_str())))
+    let data = &model.data;
+    if data.summary.is_imported() {
+        let has_codes = data.features.iter().any(|feature| feature.lists_all_seen);
+        return (!has_codes).then(|| features(model).map(String::from).collect());
+    }
+    let places = data.feature_places();
+    let numbered = (0..places.len()).map(|column| format!("x{column}"));
+    numbered.map(|name| places.contains_key(name.as_str()).then_some(name)).collect()
 }
 
 /// Converts the text that `classify` gives to the type of the model's target.

@@ -2,6 +2,7 @@
 
 mod awkward;
 mod cases;
+mod inputs;
 mod layers;
 mod many_models;
 mod memory;

@@ -207,13 +207,13 @@ impl Call<'_> {
 
     /// Whether an expression is a plain column, under casts that change nothing for a model.
     fn stands_for_its_column(&self, expr: &Expr) -> Result<bool> {
-        match expr {
-            Expr::Cast(Cast { expr: inner, .. }) | Expr::TryCast(TryCast { expr: inner, .. }) => {
-                let (from, to) = (inner.get_type(self.schema)?, expr.get_type(self.schema)?);
-                Ok(may_cast_keep_name(&from, &to) && self.stands_for_its_column(inner)?)
-            }
-            _ => Ok(bare_column(expr).is_some()),
-        }
+        let uncast = match expr {
+            Expr::Cast(Cast { expr, .. }) | Expr::TryCast(TryCast { expr, .. }) => expr,
+            Expr::ScalarFunction(call) if matches!(call.name(), "arrow_cast" | "arrow_try_cast") => &call.args[0],
+            _ => return Ok(bare_column(expr).is_some()),
+        };
+        let (from, to) = (uncast.get_type(self.schema)?, expr.get_type(self.schema)?);
+        Ok(may_cast_keep_name(&from, &to) && self.stands_for_its_column(uncast)?)
     }
 
     /// Inside the options' struct, a model is past the reach of [`SqlFunction::coerce`].
