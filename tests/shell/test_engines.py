@@ -129,7 +129,7 @@ def test_the_residual_loop(shell):
     history = shell.rows("""
         SELECT gbm_history(gbm_train(y, t.*, {
             n_trees: 100, learning_rate: 0.1, row_sample: 1, feature_sample: 1, l2: 0, min_leaf_rows: 1,
-            base_score: 0, max_depth: 2, max_bins: 512, validation: held
+            objective: 'squared_error', base_score: 0, max_depth: 2, max_bins: 512, validation: held
         })) AS history FROM 't.parquet' t""")[0]["history"]
 
     residuals, expected = y[train].astype(float), []

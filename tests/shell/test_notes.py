@@ -33,8 +33,16 @@ def test_a_thousand_groups_give_a_line_for_each_kind(shell):
     assert " models: The limit of 2 rounds" in lines[1]
 
 
-def test_a_computed_feature_that_passes_for_a_column_is_warned_of(shell):
+def test_a_computed_feature_that_would_pass_for_a_column_is_refused(shell):
     train = "CREATE TABLE m AS SELECT gbm_train(price, {%s}, {n_trees: 2}) " + DIAMONDS
-    (line,) = told(shell, train % "carat: ln(carat)")
-    assert line.startswith("Warning: gbm_train: the computed feature 'carat'")
-    assert told(shell, train % "size: ln(carat), carat: carat::FLOAT, x: y") == []
+    assert "the computed feature 'carat'" in shell.error("-c", train % "carat: ln(carat)")
+    assert told(shell, train % "size: ln(carat), carat: carat::DOUBLE, x: y") == []
+
+
+def test_inputs_are_judged_over_the_whole_query(shell):
+    train = f"CREATE TABLE m AS SELECT gbm_train(price, carat, {{n_trees: 2}}) AS model {DIAMONDS};"
+    score = "SELECT max(gbm_predict((SELECT model FROM m), {carat: CASE WHEN value >= %d THEN 0.7 END})) FROM range(40000)"
+    assert told(shell, train + score % 20_000) == []
+    (line,) = told(shell, train + score % 40_000)
+    assert line.startswith("Warning:")
+    assert "carat" in line

@@ -61,7 +61,7 @@ def test_every_objective_and_kind_of_option_gives_the_local_bytes(shell):
         *(f"price, {PLAIN}, {{objective: '{name}', n_trees: 3}}" for name in ["absolute_error", "huber", "tweedie"]),
         f"price, {PLAIN}, {{objective: 'quantile', quantile: [0.1, 0.9], n_trees: 3, weight: x}}",
         "price, cut, color, {objective: 'poisson', exposure: carat, n_trees: 3, validation: depth > 63}",
-        "price, d.*, {objective: 'gamma', offset: ln(carat), n_trees: 3, exclude: ['x'], monotone: {carat: 1}}",
+        "price, d.*, carat, {objective: 'gamma', offset: ln(carat), n_trees: 3, exclude: ['x'], monotone: {carat: 1}}",
         "cut, carat, depth, {n_trees: 3, class_weight: 'balanced', validation_fraction: 0.2, metric: 'accuracy'}",
         "price > 3000, cut, carat, {objective: 'hinge', n_trees: 3, row_sample: 0.5, threads: 1}",
         "price % 4, carat, depth, {objective: 'lambdarank', \"group\": round(x, 1), n_trees: 3}",

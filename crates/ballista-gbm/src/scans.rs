@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::catalog::{MemTable, Session, TableProvider};
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::common::{TableReference, plan_err};
 use datafusion::datasource::file_format::csv::CsvFormat;
 use datafusion::datasource::file_format::json::JsonFormat;
@@ -14,14 +14,14 @@ use datafusion::logical_expr::{LogicalPlan, TableScan};
 use datafusion::object_store::path::Path;
 use datafusion::physical_plan::execute_stream;
 use futures::TryStreamExt;
-use gbm_files::FileTable;
+use gbm_files::{FileTable, Snapshot};
 
 use crate::MESSAGE_BYTES;
 
 /// Executors read files. Any other table, such as `range(10)`, is read here and travels with the plan.
 pub async fn with_sendable_scans(plan: LogicalPlan, session: &dyn Session) -> Result<LogicalPlan> {
     let mut scans = Vec::new();
-    plan.apply(|node| {
+    plan.apply_with_subqueries(|node| {
         if let LogicalPlan::TableScan(scan) = node {
             scans.push(scan.clone());
         }
@@ -34,7 +34,7 @@ pub async fn with_sendable_scans(plan: LogicalPlan, session: &dyn Session) -> Re
             (_, Some(files)) if files.is_shared() => {
                 Some(Arc::new(files.snapshot(scan.projection.as_ref(), session).await?) as _)
             }
-            _ => table.is::<MemTable>().then(|| table.clone()),
+            _ => (table.is::<MemTable>() || table.is::<Snapshot>()).then(|| table.clone()),
         };
         scan.source = provider_as_source(match sendable {
             Some(sendable) => sendable,
@@ -50,7 +50,7 @@ pub async fn with_sendable_scans(plan: LogicalPlan, session: &dyn Session) -> Re
         scan.table_name = TableReference::parse_str_normalized(&scan.table_name.to_string(), true);
     }
     let mut scans = scans.into_iter();
-    let replaced = plan.transform_down(|node| match node {
+    let replaced = plan.transform_down_with_subqueries(|node| match node {
         LogicalPlan::TableScan(scan) => Ok(Transformed::yes(LogicalPlan::TableScan(scans.next().unwrap_or(scan)))),
         other => Ok(Transformed::no(other)),
     })?;

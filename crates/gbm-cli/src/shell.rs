@@ -29,7 +29,7 @@ use crate::script::{self, Step};
 use crate::sql::zones;
 use crate::stores::{self, Buckets};
 use crate::watch::Watch;
-use crate::{commands, planning};
+use crate::{commands, notes, planning};
 
 pub fn session_state(memory_limit: Option<usize>) -> Result<SessionState> {
     let mut config =
@@ -117,7 +117,8 @@ impl Shell {
                 None => self.execute(plan).await,
             }
         };
-        self.watch.notes.clear();
+        // A cancelled statement may have left some.
+        self.watch.messages.take();
         self.watch.set_cancelled(false);
         // A task of its own hears the signal even while this thread is inside a function.
         let (mut listener, watch) = (JoinSet::new(), self.watch.clone());
@@ -127,7 +128,7 @@ impl Shell {
             Some(Ok(Ok(()))) = listener.join_next() => Err(Failure::Interrupted),
             done = work => {
                 // A warning about a file may explain an error, so it is told either way.
-                self.watch.notes.print();
+                notes::print(&self.watch.messages);
                 done.map_err(|error| if self.watch.cancelled() { Failure::Interrupted } else { Failure::Error(error) })
             }
         }

@@ -4,11 +4,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use arrow_gbm::{Monitor, Progress};
+use arrow_gbm::{Messages, Monitor, Progress, ScoredRows};
 use datafusion::prelude::SessionConfig;
 use indicatif::{ProgressBar, ProgressStyle};
-
-use crate::notes::Notes;
 
 /// A query that ends sooner shows no progress.
 const QUIET_START: Duration = Duration::from_millis(500);
@@ -16,7 +14,7 @@ const REDRAW: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Watch {
-    pub notes: Notes,
+    pub messages: Messages,
     cancelled: AtomicBool,
     models: AtomicUsize,
     latest: Mutex<Option<Progress>>,
@@ -34,11 +32,15 @@ impl Monitor for Watch {
     }
 
     fn note(&self, note: &str) {
-        self.notes.note(note);
+        self.messages.note(note);
     }
 
     fn warning(&self, warning: &str) {
-        self.notes.warning(warning);
+        self.messages.warning(warning);
+    }
+
+    fn scored(&self, rows: &ScoredRows) {
+        self.messages.scored(rows);
     }
 
     fn cancelled(&self) -> bool {

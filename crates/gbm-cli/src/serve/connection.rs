@@ -27,6 +27,7 @@ use super::portal::{Portal, Running, Stage, Task, is_binary};
 use super::session::Session;
 use super::syntax::Parsed;
 use super::{MOST_CLIENTS, Server, errors, parameters};
+use crate::notes;
 use crate::failure::coded;
 
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(30);
@@ -259,14 +260,16 @@ impl Connection {
                 return self.reply(Reply::PortalSuspended(PortalSuspended::new())).await;
             }
         }
-        let changed = running.task.join().await?;
+        let changed = running.task.join().await;
+        // A warning about a file may explain an error, so it is sent either way.
         self.send_notes(&running).await?;
+        let changed = changed?;
         self.transaction = self.transaction.map(|has_changed| has_changed || !["SELECT", "SET"].contains(&running.tag));
         self.complete(portal, running.tag, changed.or(portal.columns.as_ref().map(|_| sent))).await
     }
 
     async fn send_notes(&mut self, running: &Running) -> Result<()> {
-        for note in running.watch.notes.take() {
+        for note in notes::take(&running.watch.messages) {
             self.reply(errors::notice(note.is_warning, note.text.trim_start_matches("Note: "))).await?;
         }
         Ok(())
