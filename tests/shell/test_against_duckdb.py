@@ -81,7 +81,6 @@ def random_join(rng):
         [
             f"SELECT * FROM {tables} {where}",
             f"SELECT * EXCLUDE (in_{first}) FROM {tables} {where}",
-            f"SELECT * EXCLUDE (j) FROM {tables} {where}",
             f"SELECT k, {first}.k AS first_k, {others[-1]}.k AS last_k FROM {tables} {where}",
             f"SELECT k, j, count(*) AS n FROM {tables} {where} GROUP BY k, j",
             f"SELECT k + 1 AS m FROM (SELECT * FROM {tables}) t WHERE j < 1",

@@ -41,7 +41,7 @@ def test_a_computed_feature_that_would_pass_for_a_column_is_refused(shell):
 
 def test_inputs_are_judged_over_the_whole_query(shell):
     train = f"CREATE TABLE m AS SELECT gbm_train(price, carat, {{n_trees: 2}}) AS model {DIAMONDS};"
-    score = "SELECT max(gbm_predict((SELECT model FROM m), {carat: CASE WHEN value >= %d THEN 0.7 END})) FROM range(40000)"
+    score = "SELECT max(gbm_predict((SELECT model FROM m), {carat: nullif(value >= %d, false)::INT})) FROM range(40000)"
     assert told(shell, train + score % 20_000) == []
     (line,) = told(shell, train + score % 40_000)
     assert line.startswith("Warning:")

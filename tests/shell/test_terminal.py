@@ -73,10 +73,13 @@ def test_commands_and_errors_leave_the_session_usable(shell):
     assert "SELECT nothing;" in (shell.folder / ".gbm_history").read_text()
 
 
-def test_the_history_has_no_password(shell):
+def test_the_history_has_no_password_or_key(shell):
     terminal = Terminal(shell)
     for url in ["ann:hunter2@127.0.0.1:x/shop", "127.0.0.1:x/shop?password=hunter2"]:
         terminal.enter(f"ATTACH 'postgres://{url}' AS shop;")
+        terminal.expect("Error: ")
+    for option in ["aws.secret_access_key", "'aws.session_token'", "GCP.SERVICE_ACCOUNT_KEY"]:
+        terminal.enter(f"COPY nothing TO 'x.csv' OPTIONS ({option} 'hunter2');")
         terminal.expect("Error: ")
     terminal.enter("SELECT 6 * 7;")
     terminal.expect("| 42")

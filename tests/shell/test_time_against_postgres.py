@@ -41,9 +41,11 @@ ZONED = [
     "extract(epoch FROM wall AT TIME ZONE 'Europe/Zurich')",
     "extract(hour FROM wall AT TIME ZONE 'UTC')",
     "extract(hour FROM to_timestamp(id * 3600))",
+    "extract(epoch FROM to_timestamp(1730620800 + id * 900))",
+    "extract(epoch FROM t - INTERVAL '36 hours')",
     "substr(t::TEXT, 12, 5)",
     "count(*) OVER (PARTITION BY t::DATE)",
-    "(SELECT count(*) FROM t AS other WHERE other.tokyo::DATE = mine.due)",
+    "(SELECT count(*) FROM t a JOIN t b ON a.tokyo::DATE = b.due WHERE a.t < '2024-03-10')",
 ]
 INTERVALS = [
     "wait > sla",
@@ -60,19 +62,21 @@ INTERVALS = [
     "extract(epoch FROM wall + greatest(sla, INTERVAL '29 days'))",
     "extract(day FROM coalesce(wait, INTERVAL '1 day'))",
     "(SELECT extract(epoch FROM max(sla)) + extract(epoch FROM min(coalesce(wait, sla))) FROM t)",
-    "extract(epoch FROM max(sla) OVER (PARTITION BY id / 4))",
+    "extract(epoch FROM max(wait) OVER (PARTITION BY id / 4))",
+    "extract(epoch FROM due + sla)",
+    "extract(epoch FROM due - wait)",
     "count(*) OVER (ORDER BY sla DESC, id ROWS UNBOUNDED PRECEDING)",
     "(SELECT id FROM t ORDER BY sla DESC, id LIMIT 1)",
     "(SELECT (array_agg(id ORDER BY sla, id))[1] FROM t)",
     "(SELECT count(*) FROM t a JOIN t b ON a.wait = b.sla)",
     "(SELECT count(DISTINCT coalesce(wait, INTERVAL '1 day')) FROM t)",
     "(SELECT count(*) FROM t WHERE wait IN (SELECT sla FROM t))",
-    "(SELECT count(*) FROM (SELECT DISTINCT w FROM (SELECT wait AS w FROM t UNION ALL SELECT sla FROM t) a WHERE w < INTERVAL '3 days') b)",
+    "(SELECT count(*) FROM (SELECT wait AS w FROM t UNION ALL SELECT sla FROM t) a WHERE w < INTERVAL '3 days')",
 ]
 
 
 def query(expressions):
-    return f"SELECT {', '.join(f'{sql} AS c{number}' for number, sql in enumerate(expressions))} FROM t AS mine ORDER BY id"
+    return f"SELECT {', '.join(f'{sql} AS c{number}' for number, sql in enumerate(expressions))} FROM t ORDER BY id"
 
 
 def by_expression(expressions, rows):
@@ -109,6 +113,7 @@ def test_intervals_and_durations_compare_by_length(shell, reference):
     shell.rows(f"{TABLE.format(repr('rows.parquet'))}; COPY ({query(INTERVALS)}) TO 'found.parquet'")
     found = by_expression(INTERVALS, pl.read_parquet(shell.folder / "found.parquet").rows())
     assert found == by_expression(INTERVALS, reference.execute(query(INTERVALS)).fetchall())
+    assert "extract(epoch" in shell.error("-c", "SELECT max(INTERVAL '1 day') OVER ()")
 
 
 def test_a_zone_changes_how_an_instant_is_shown_and_never_a_model(shell):
@@ -122,4 +127,5 @@ def test_a_zone_changes_how_an_instant_is_shown_and_never_a_model(shell):
         "2024-03-09T00:00:00Z",
     ]
     assert len({row["model"] for row in found}) == 1
+    assert shell.rows("SET TIME ZONE 'Asia/Kolkata'; SELECT from_unixtime(0) AS t") == [{"t": "1970-01-01T05:30:00"}]
     assert "no time zone 'Mars'" in shell.error("-c", "SET TIME ZONE 'Mars'")

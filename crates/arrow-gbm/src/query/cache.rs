@@ -38,7 +38,12 @@ pub(super) fn model(stored: &Verified) -> Result<Arc<Model>> {
         return Ok(model.clone());
     }
     let model = Arc::new(stored.model()?);
-    cache().insert(digest, &model, GROWTH * stored.size());
+    let mut cache = cache();
+    // Another thread may have decoded it meanwhile. A query's totals of unusual inputs are kept by the model's address.
+    if let Some((first, _)) = cache.models.get(&digest) {
+        return Ok(first.clone());
+    }
+    cache.insert(digest, &model, GROWTH * stored.size());
     Ok(model)
 }
 

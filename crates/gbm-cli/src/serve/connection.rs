@@ -27,8 +27,8 @@ use super::portal::{Portal, Running, Stage, Task, is_binary};
 use super::session::Session;
 use super::syntax::Parsed;
 use super::{MOST_CLIENTS, Server, errors, parameters};
-use crate::notes;
 use crate::failure::coded;
+use crate::notes;
 
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(30);
 /// Requests are read this far ahead, so that a closed socket is noticed while one of them runs.

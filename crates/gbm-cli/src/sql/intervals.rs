@@ -8,16 +8,16 @@ use std::sync::Arc;
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::{DataType, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit};
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{DFSchema, exec_datafusion_err};
+use datafusion::common::{DFSchema, exec_datafusion_err, plan_err};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::functions::datetime::expr_fn::date_part;
 use datafusion::functions_aggregate::first_last::first_value_udaf;
-use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::expr::{InSubquery, ScalarFunction, SetComparison};
 use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
 use datafusion::logical_expr::{
-    Between, BinaryExpr, Case, ColumnarValue, Distinct, Expr, ExprSchemable, JoinConstraint, LogicalPlan, Operator,
-    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, SortExpr, Volatility, lit,
+    Between, BinaryExpr, Case, ColumnarValue, Distinct, Expr, ExprSchemable, JoinConstraint, LogicalPlan,
+    LogicalPlanBuilder, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, SortExpr, Volatility, lit,
 };
 use datafusion::optimizer::AnalyzerRule;
 
@@ -68,6 +68,15 @@ impl FunctionRewrite for ByLength {
             }) => measure([&mut **left, right], schema),
             Expr::Between(Between { expr, low, high, .. }) => measure([&mut **expr, low, high], schema),
             Expr::InList(list) => measure([&mut *list.expr].into_iter().chain(&mut list.list), schema),
+            Expr::InSubquery(InSubquery { expr, subquery, .. })
+            | Expr::SetComparison(SetComparison { expr, subquery, .. })
+                if is_interval(expr, schema) =>
+            {
+                let lengths = subquery.subquery.schema().columns().into_iter().map(|column| seconds(&column.into()));
+                subquery.subquery =
+                    LogicalPlanBuilder::from(subquery.subquery.clone()).project(lengths)?.build()?.into();
+                measure([&mut **expr], schema)
+            }
             Expr::Case(Case { expr: Some(operand), when_then_expr, .. }) if is_interval(operand, schema) => measure(
                 [&mut **operand].into_iter().chain(when_then_expr.iter_mut().map(|(when, _)| &mut **when)),
                 schema,
@@ -83,13 +92,14 @@ impl FunctionRewrite for ByLength {
                 }
                 _ => measure_order(&mut call.params.order_by, schema),
             },
-            Expr::WindowFunction(call) => {
-                let is_extreme = ["min", "max"].contains(&call.fun.name());
-                let params = &mut call.params;
-                let extremes = params.args.iter_mut().filter(|value| is_extreme && is_interval(value, schema));
-                let n_changed = extremes.map(|value| *value = justified(value.clone())).count();
-                measure_order(&mut params.order_by, schema) || n_changed > 0
-            }
+            Expr::WindowFunction(call) => match (call.fun.name(), &call.params.args[..]) {
+                (name @ ("min" | "max"), [value]) if is_interval(value, schema) => {
+                    return plan_err!(
+                        "a window cannot find the {name} of intervals. Write {name}(extract(epoch FROM x))"
+                    );
+                }
+                _ => measure_order(&mut call.params.order_by, schema),
+            },
             _ => false,
         };
         Ok(Transformed::new_transformed(expr, is_changed))

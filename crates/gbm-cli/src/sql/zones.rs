@@ -16,13 +16,16 @@ use datafusion::common::{DFSchema, ScalarValue, exec_datafusion_err, internal_er
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{FunctionRegistry, SessionState};
+use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
 use datafusion::logical_expr::{
     BinaryExpr, Cast, ColumnarValue, Expr, ExprSchemable, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
-    ScalarUDFImpl, Signature, TryCast, Volatility, cast, lit, try_cast,
+    ScalarUDFImpl, Signature, TryCast, Volatility, binary_expr, cast, lit, try_cast,
 };
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArguments, Set, VisitorMut};
+
+use super::dates::is_whole_days;
 
 /// The functions that read the calendar or the clock from a timestamp.
 const CALENDAR_FUNCTIONS: [&str; 5] = ["date_part", "date_trunc", "to_char", "to_date", "to_time"];
@@ -110,21 +113,60 @@ impl FunctionRewrite for InSessionZone {
             Expr::ScalarFunction(call) if CALENDAR_FUNCTIONS.contains(&call.name()) => {
                 with_arguments_in_zone(&expr, &call.args, |args| call.func.call(args), schema, session_zone)
             }
+            // DataFusion would take a count of seconds since 1970 for a local time.
+            Expr::ScalarFunction(call) if call.name().starts_with("to_timestamp") => {
+                counted_from_utc(&expr, call, schema)
+            }
+            // Its result has no zone, so it must be the local time.
+            Expr::ScalarFunction(call) if call.name() == "from_unixtime" && call.args.len() == 1 => {
+                session_zone.map(|zone| in_zone(zone, call.func.call(vec![call.args[0].clone(), lit("UTC")])))
+            }
             // A day has 23 or 25 hours when the clocks change.
+            Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::Plus | Operator::Minus), right })
+                if is_whole_days(right) =>
+            {
+                on_local_clocks(left, |local| binary_expr(local, *op, (**right).clone()), schema, session_zone)
+            }
             Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::Plus | Operator::Minus), right })
                 if [left, right]
                     .iter()
                     .any(|operand| matches!(operand.get_type(schema), Ok(DataType::Interval(_)))) =>
             {
-                let rebuild = |args: Vec<Expr>| {
-                    Expr::BinaryExpr(BinaryExpr::new(args[0].clone().into(), *op, args[1].clone().into()))
-                };
+                let rebuild = |args: Vec<Expr>| binary_expr(args[0].clone(), *op, args[1].clone());
                 with_arguments_in_zone(&expr, &[(**left).clone(), (**right).clone()], rebuild, schema, session_zone)
             }
             _ => None,
         };
         Ok(rewritten.map_or(Transformed::no(expr), Transformed::yes))
     }
+}
+
+fn in_zone(zone: &str, time: Expr) -> Expr {
+    ScalarUDF::from(TimeZone::default()).call(vec![lit(zone), time])
+}
+
+/// Returns an instant after `change` has been made to its local time. Arrow fails where the clocks skip or repeat the result.
+fn on_local_clocks(
+    value: &Expr,
+    change: impl Fn(Expr) -> Expr,
+    schema: &DFSchema,
+    session_zone: Option<&str>,
+) -> Option<Expr> {
+    let data_type = value.get_type(schema).ok()?;
+    let DataType::Timestamp(_, Some(column_zone)) = &data_type else { return None };
+    let zone = session_zone.unwrap_or(column_zone);
+    Some(cast(in_zone(zone, change(in_zone(zone, value.clone()))), data_type.clone()))
+}
+
+/// Returns a call that makes an instant of a number, with that number counted in UTC.
+fn counted_from_utc(expr: &Expr, call: &ScalarFunction, schema: &DFSchema) -> Option<Expr> {
+    let (data_type, mut in_utc) = (expr.get_type(schema).ok()?, ConfigOptions::default());
+    let is_local = matches!(&data_type, DataType::Timestamp(_, Some(zone)) if &**zone != "UTC");
+    if !is_local || !call.args.first()?.get_type(schema).ok()?.is_numeric() {
+        return None;
+    }
+    in_utc.execution.time_zone = Some("UTC".into());
+    Some(cast(call.func.inner().with_updated_config(&in_utc)?.call(call.args.clone()), data_type))
 }
 
 /// Returns an instant with the session's zone in its type, or `None` if it has that zone or is no instant.
@@ -161,7 +203,6 @@ fn converted(
     session_zone: Option<&str>,
 ) -> Option<Expr> {
     use DataType::{Date32, Date64, Time32, Time64, Timestamp};
-    let in_zone = |zone: &str, value: Expr| ScalarUDF::from(TimeZone::default()).call(vec![lit(zone), value]);
     let between = match (value.get_type(schema).ok()?, target) {
         (Timestamp(_, Some(zone)), Timestamp(_, None)) => in_zone(session_zone.unwrap_or(&zone), value.clone()),
         (Timestamp(_, Some(_)), Date32 | Date64 | Time32(_) | Time64(_)) => relabelled(value, schema, session_zone?)?,

@@ -7,7 +7,7 @@ use std::io::Cursor;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::{AsArray, RecordBatch, UInt32Array};
+use datafusion::arrow::array::{AsArray, RecordBatch, RecordBatchOptions, UInt32Array};
 use datafusion::arrow::compute::{cast, take_record_batch};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::runtime::{JoinSet, SpawnedTask};
@@ -79,7 +79,7 @@ impl DataSink for Sink {
         'rows: while let Some(batch) = rows.try_next().await? {
             n_rows += batch.num_rows() as u64;
             has_bytes |= models::has_bytes(&batch);
-            for (folder, part) in split_by_folder(&batch.with_schema(destination.schema.clone())?, destination)? {
+            for (folder, part) in split_by_folder(&with_schema(&batch, &destination.schema)?, destination)? {
                 let sender = match senders.entry(folder) {
                     Entry::Occupied(entry) => entry.into_mut(),
                     Entry::Vacant(entry) => {
@@ -110,6 +110,13 @@ impl DataSink for Sink {
         Publication { destination: destination.clone(), store, drafts, old_files }.publish().await?;
         Ok(n_rows)
     }
+}
+
+/// Returns a batch with the statement's names and types. One from a cluster has its own, and no dictionaries.
+fn with_schema(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let columns = batch.columns().iter().zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_, _>>()?, &options)?)
 }
 
 /// Returns the rows for each folder, such as `year=2024/month=1/`, with only the columns that go in its file.

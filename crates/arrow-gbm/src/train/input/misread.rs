@@ -1,6 +1,7 @@
 //! Notices numbers and dates that a file reader left as text. As categories they would lose their order.
 
 use foldhash::HashMap;
+use unicode_normalization::UnicodeNormalization;
 
 use crate::Result;
 use crate::data::folded;
@@ -77,10 +78,12 @@ pub(crate) fn respelt(name: &str, values: &[String]) -> Option<String> {
     const MOST_VALUES: usize = 10_000;
     let mut seen = HashMap::default();
     let mut values = values.iter().take_while(|_| values.len() <= MOST_VALUES);
-    let (first, second) = values.find_map(|value| Some((seen.insert(folded(value), value)?, value)))?;
+    // macOS stores an accent as a character of its own, and Japanese keyboards type full-width letters.
+    let plain = |value: &String| folded(&value.nfkc().collect::<String>()).trim_end_matches('.').to_owned();
+    let (first, second) = values.find_map(|value| Some((seen.insert(plain(value), value)?, value)))?;
     Some(format!(
-        "Feature '{name}' has categories that differ only in case or spaces; two are '{}' and '{}'. \
-         If they mean the same, trim the column and put it in one case. If not, name it in the option 'categorical'.",
+        "Feature '{name}' has categories that differ only in case, spaces, a final period or Unicode form; two are \
+         '{}' and '{}'. If they mean the same, spell them alike. If not, name the column in the option 'categorical'.",
         shortened(first),
         shortened(second)
     ))
@@ -252,6 +255,9 @@ mod tests {
     fn spellings_of_one_category_get_a_note() {
         let note = |values: &[&str]| respelt("town", &values.iter().map(|v| v.to_string()).collect::<Vec<_>>());
         assert!(note(&[" Bern ", "Basel", "bern"]).unwrap().contains("' Bern ' and 'bern'"));
-        assert_eq!(note(&["Basel", "Bern", ""]), None);
+        for pair in [["Zürich", "Zu\u{308}rich"], ["Bern", "Ｂｅｒｎ"], ["Bern", "Bern."]] {
+            assert!(note(&pair).is_some(), "{pair:?}");
+        }
+        assert_eq!(note(&["Basel", "Bern", "", "Zürich", "Zurich"]), None);
     }
 }
