@@ -13,7 +13,7 @@ from tqdm import tqdm
 from polars_gbm import _native, _pandas_categories, _scans
 from polars_gbm._call import Call, describe_call
 from polars_gbm._constants import excluded_names
-from polars_gbm._frames import Frame, to_lazy
+from polars_gbm._frames import Frame, check_row_order, to_lazy
 from polars_gbm._functions import lists_options
 from polars_gbm._model import Model
 
@@ -58,6 +58,7 @@ def fit(
     """
     features = pl.all() if features is None else list(features) if isinstance(features, Iterator) else features
     call = describe_call("train", options, target=target, features=features)
+    check_row_order(frame, {"target": target, **options})
     source = to_lazy(frame, excluded_names(options))
     with _explained(source):
         categories = _pandas_categories.category_columns(frame)

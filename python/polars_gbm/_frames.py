@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from importlib.util import find_spec
 from typing import Any, Protocol, TypeAlias
 
@@ -35,9 +35,10 @@ def to_lazy(frame: Frame, excluded: Collection[str] = ()) -> pl.LazyFrame:
 
 
 def to_eager(frame: Any, excluded: Collection[str] = (), wanted: Collection[str] | None = None) -> pl.DataFrame:
-    """Convert any library's frame. An `excluded` column of pandas may hold any objects, which become text.
+    """Convert any library's frame. Its columns whose folded names are not `wanted` may be left out.
 
-    Its columns whose folded names are not `wanted` may be left out.
+    A column of pandas becomes text if it mixes text with other values, as it would in a CSV file. So does an `excluded`
+    one that holds any mixture.
     """
     _fork.check()
     if not is_pandas(frame):
@@ -47,7 +48,7 @@ def to_eager(frame: Any, excluded: Collection[str] = (), wanted: Collection[str]
         frame = frame.loc[:, is_wanted]
     columns = [
         column.map(str, na_action="ignore")
-        if name in excluded and _is_mixed(column, pandas)
+        if _is_mixed(column, pandas) and (name in excluded or any(isinstance(value, str) for value in column))
         else _plain(column, pandas)
         for name, column in frame.items()
     ]
@@ -59,6 +60,20 @@ def to_eager(frame: Any, excluded: Collection[str] = (), wanted: Collection[str]
 def is_pandas(frame: object) -> bool:
     """Whether this is a pandas DataFrame. It does not import pandas."""
     return isinstance(frame, getattr(sys.modules.get("pandas"), "DataFrame", ()))
+
+
+def check_row_order(frame: Any, columns: Mapping[str, Any]) -> None:
+    """Refuse a pandas Series with the frame's labels in another order. pandas would match the rows by label."""
+    if not is_pandas(frame):
+        return
+    for parameter, column in columns.items():
+        if not isinstance(column, sys.modules["pandas"].Series) or column.index.equals(frame.index):
+            continue
+        if len(column) == len(frame) and column.index.isin(frame.index).all() and frame.index.isin(column.index).all():
+            raise ValueError(
+                f"{parameter} has the frame's row labels in another order. Pass series.loc[frame.index] to match the "
+                "rows by label, or series.to_numpy() to match them by position."
+            )
 
 
 def _is_mixed(column: Any, pandas: Any) -> bool:

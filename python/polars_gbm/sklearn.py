@@ -129,6 +129,8 @@ class _Booster(BaseEstimator):  # type: ignore[misc]
                 return X.set_axis(self._names(), axis=1)
             rows = to_eager(X, excluded_names({"exclude": self.exclude}))
         else:
+            if np.ma.isMaskedArray(X):
+                X = np.ma.filled(X.astype(float), np.nan)
             array = validate_data(self, X, reset=reset, dtype=[np.float64, np.float32], ensure_all_finite=False)
             _fork.check()
             rows = pl.DataFrame(array, orient="row")

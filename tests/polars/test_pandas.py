@@ -1,4 +1,4 @@
-"""A pandas `category` is categories, whatever the type of its values."""
+"""Frames of pandas: a `category` is categories whatever its values, and rows and mixed columns keep their meaning."""
 
 import numpy as np
 import pandas as pd
@@ -61,3 +61,28 @@ def test_as_the_target_it_gives_a_classifier():
     for target in ("grade", rows["grade"]):
         assert gbm.fit(rows, target, n_trees=20).classify(rows).to_list() == rows["grade"].tolist()
     assert gbm.fit(rows, "grade", n_trees=1, objective="huber").summary()["objective"] == "huber"
+
+
+def test_a_column_of_text_and_numbers_is_text():
+    codes = [f"K{store}" if store % 2 else int(store) for store in STORE]
+    mixed = pd.DataFrame({"code": codes, "price": PRICE, "y": Y})
+    assert bytes(gbm.fit(mixed, "y", n_trees=5)) == bytes(gbm.fit(mixed.astype({"code": str}), "y", n_trees=5))
+    assert gbm.fit(mixed, "y", ["price"], n_trees=5).summary()["features"] == ["price"]
+
+
+def test_a_series_with_the_frames_labels_in_another_order_is_refused():
+    frame = pd.DataFrame({"price": PRICE, "y": Y})
+    by_price = frame.sort_values("price")
+    with pytest.raises(ValueError, match="target has the frame's row labels in another order"):
+        gbm.fit(by_price, frame["y"])
+    with pytest.raises(ValueError, match="weight has the frame's row labels"):
+        gbm.fit(by_price, "y", weight=frame["y"].abs())
+    assert bytes(gbm.fit(by_price, frame["y"].loc[by_price.index], n_trees=5)) == bytes(
+        gbm.fit(by_price, "y", n_trees=5)
+    )
+
+
+def test_masked_values_are_missing_to_an_estimator():
+    masked = np.ma.masked_greater(PRICE[:, None], 1)
+    models = [GBMRegressor(n_trees=5).fit(X, Y) for X in [masked, masked.filled(np.nan)]]
+    assert_array_equal(models[0].predict(masked), models[1].predict(masked.filled(np.nan)))
