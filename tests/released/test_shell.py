@@ -49,13 +49,13 @@ def test_other_flags_and_exit_codes(program):
 def test_files(program):
     for name, text in {"a.csv": "Name, x,#\nq, 1,a;b;c\n", "b.csv": "tags\na;b;c\nd;e;f\ng;h;i\nj;k;l\n"}.items():
         (program.folder / name).write_text(text)
-    assert program.rows("SELECT * FROM 'a.csv'") == [{"Name": "q", " x": " 1", "#": "a;b;c"}]
+    assert program.rows("SELECT * FROM 'a.csv'") == [{"Name": "q", "x": 1, "#": "a;b;c"}]
     assert program.rows("SELECT * FROM 'b.csv' LIMIT 1") == [{"tags": "a;b;c"}]
     copy = f"COPY ({TWO}) TO 'c.csv' OPTIONS (delimiter ';');"
     copy += f"COPY ({TWO}) TO 'parts/' STORED AS PARQUET PARTITIONED BY (n);"
     table = "CREATE EXTERNAL TABLE c STORED AS CSV LOCATION 'c.csv' OPTIONS (delimiter ';');"
     assert program.rows(f"{copy} {table} SELECT * FROM c") == program.rows(TWO)
-    assert program.rows("SELECT max(n) AS n FROM 'parts/'") == [{"n": "1"}]
+    assert program.rows("SELECT max(n) AS n FROM 'parts/'") == [{"n": 1}]
     piped = "CREATE EXTERNAL TABLE s STORED AS CSV LOCATION '/dev/stdin'; SELECT * FROM s"
     assert program.run("--format", "csv", "-c", piped, stdin="a,b\n1,2\n").stdout == "a,b\n1,2\n"
 

@@ -85,6 +85,9 @@ def random_join(rng):
             f"SELECT k, j, count(*) AS n FROM {tables} {where} GROUP BY k, j",
             f"SELECT k + 1 AS m FROM (SELECT * FROM {tables}) t WHERE j < 1",
             f"SELECT k, v FROM {tables} JOIN (VALUES (1), (2)) w(v) ON k = v {where}",
+            f"SELECT * FROM ({tables}) t WHERE j < 1",
+            f"SELECT v FROM (VALUES (1), (2), (5)) w(v) WHERE v IN (SELECT k FROM {tables})",
+            f"SELECT * EXCLUDE (j) FROM {tables}",
             f"SELECT DISTINCT k FROM {tables} {where} ORDER BY k",
         ]
     )
@@ -103,3 +106,18 @@ def test_joins_by_name(shell, seed):
         found, expected = pl.read_parquet(shell.folder / f"{number}.parquet"), reference.sql(query)
         assert found.columns == expected.columns, query
         assert sorted(found.rows(), key=str) == sorted(expected.fetchall(), key=str), query
+
+
+def test_a_wildcard_in_a_call_takes_the_key_once(shell):
+    join = "FROM (SELECT value AS k, value % 7 AS y FROM range(99)) a LEFT JOIN (SELECT 1 AS k, 2 AS x) b USING (k)"
+    features = "SELECT gbm_summary(gbm_train(y, *, {n_trees: 1}))['features'] AS features"
+    assert shell.rows(f"{features} {join}") == [{"features": ["k", "x"]}]
+
+
+@pytest.mark.parametrize("right", ['1 AS "ID", 5 AS b', "1 AS other, 5 AS b", "1 AS other WHERE false"])
+def test_a_natural_join_finds_its_keys_in_any_case_or_pairs_every_row(shell, right):
+    tables = f"CREATE TABLE a AS SELECT * FROM (VALUES (1), (2)) v(id); CREATE TABLE b AS SELECT {right};"
+    condition = "USING (id)" if "ID" in right else "ON true"
+    expected = duckdb.connect().execute(f"{tables} SELECT * FROM a LEFT JOIN b {condition} ORDER BY id").fetchall()
+    found = shell.rows(f"{tables} SELECT * FROM a NATURAL LEFT JOIN b ORDER BY id")
+    assert [list(row.values()) for row in found] == [[value for value in row if value is not None] for row in expected]

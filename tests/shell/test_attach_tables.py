@@ -47,6 +47,14 @@ KEPT_IN_POSTGRES = {
 }
 
 
+@pytest.mark.parametrize("db", ["lite", "shop"], indirect=True)
+def test_a_refused_replacement_names_the_column_that_differs(shell, db):
+    db.script("CREATE TABLE t (id int PRIMARY KEY, score int)")
+    replace = db.attach + "CREATE OR REPLACE TABLE db.t AS SELECT 1 AS id, "
+    assert "score would be " in shell.error("-c", replace + "0.5 AS score")
+    assert "they are now id, score" in shell.error("-c", replace + "1 AS risk")
+
+
 def cases(kind, setups):
     return [pytest.param(kind, setup, id=f"{kind} {name}") for name, setup in setups.items()]
 

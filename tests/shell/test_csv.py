@@ -147,6 +147,10 @@ def test_a_view_follows_its_file(shell):
         "a,b\n1,x;y;z;w\n2,x;y;z;w\n3,x;y;z;w\n",
         "tags\na;b;c\nd;e;f\ng;h;i\nj;k;l\n",
         ",a\n0,x\n1,y\n",
+        "# name,city\nAnn,Rome\nBob,Oslo\n",
+        'c,"a;b"\n1,"x;y"\n2,"z;w"\n',
+        "grade,a,b\nK,,\n" + "1,3,45\n" * 9,
+        "age,income\nunknown,refused\n" + "30,100\n" * 9,
         "country,2020,2021\nFR,1.5,2.5\nNA,3.5,4.5\n",
         'part,n\npipe 12" long,1\n"a ""b"", c",2\n',
         "company,sales\nShell,1\nBP,2\nTotal,7\n",
@@ -282,6 +286,17 @@ def test_a_malformed_file_is_refused_with_the_cause(shell, text, message):
     assert message in refusal(shell, text)
 
 
+def test_a_comma_in_every_row_is_no_delimiter_beside_a_rarer_one(shell):
+    assert rows(shell, "Name;Preis, EUR\nA;1,5\nB;2,5\n")[0] == {"Name": "A", "Preis, EUR": 1.5}
+    assert rows(shell, "id\tname, first\n1\tDoe, J\n")[0] == {"id": 1, "name, first": "Doe, J"}
+
+
+def test_a_first_row_that_may_be_the_header_is_not_left_out_in_silence(shell):
+    text = "name,\nAnn,absent\nBob,3\nCy,5\n"
+    assert "'name', was taken for a title" in read(shell, text).stderr
+    assert len(rows(shell, text, options="skip_rows 0")) == 3
+
+
 def test_a_title_above_text_is_skipped_by_an_option(shell):
     assert rows(shell, "Names,,\nann,bob,cy\nd,e,f\n", options="skip_rows 1") == [{"ann": "d", "bob": "e", "cy": "f"}]
 
@@ -304,6 +319,7 @@ def test_files_join_by_name_whatever_their_order_case_and_style(shell):
     done = shell.run("--format", "csv", "-c", "SELECT * FROM '*.csv' ORDER BY rooms")
     assert done.stdout == "price,rooms,town\n100.5,1,\n1200.5,2,Zürich\n"
     assert "a.csv has no column town" in done.stderr
+    assert "c.csv is empty" in done.stderr
     assert "b.csv: it is not UTF-8, and was read as windows-125" in done.stderr
     (shell.folder / "d.csv").write_text("other,names\n1,2\n")
     assert "d.csv: it has no column in common" in shell.error("-c", "SELECT * FROM '*.csv'")

@@ -84,3 +84,10 @@ def test_copy_writes_no_formula_and_changes_no_value(shell):
 def test_what_a_sheet_cannot_hold_is_refused(shell, query, message):
     assert message in shell.error("-c", f"COPY ({query}) TO 't.xlsx'")
     assert not (shell.folder / "t.xlsx").exists()
+
+
+def test_a_column_of_formulas_that_were_never_calculated_is_refused(shell):
+    save(shell, sales=[["n", "twice"], [1, "=A2*2"], [2, "=A3*2"]])
+    assert "its formula =A2*2 has no saved result" in shell.error("-c", "FROM 't.xlsx'")
+    save(shell, sales=[["n", "unused"], [1]])
+    assert shell.rows("FROM 't.xlsx'") == [{"n": 1}]

@@ -91,6 +91,8 @@ def test_a_filter_on_a_folder_keeps_just_its_rows(shell):
     table = "CREATE EXTERNAL TABLE declared STORED AS CSV LOCATION 't/' PARTITIONED BY (month);"
     queries = [f"SELECT sum(a) AS a FROM {name} WHERE month > 9;" for name in ["declared", "'t/'", "'t'"]]
     assert shell.results("-c", table + "".join(queries)) == [[{"a": 22}]] * 3
+    declared = "CREATE EXTERNAL TABLE t (a INT, b TEXT, month INT) STORED AS CSV LOCATION 't/';"
+    assert shell.rows(f"{declared} SELECT max(month) AS month FROM t") == [{"month": 12}]
     plan = str(shell.rows("EXPLAIN FORMAT indent SELECT a FROM 't/' WHERE month > 9"))
     assert ("month=9" in plan, "month=10" in plan) == (False, True)
 
@@ -168,6 +170,41 @@ def test_columns_that_cannot_join_are_named_with_their_files(shell):
     assert "b.parquet has Code" in shell.error("-c", "FROM '*.parquet'")
     declared = "CREATE EXTERNAL TABLE t (code INT) STORED AS PARQUET LOCATION 'b.parquet'; FROM t"
     assert "spells the column code as Code" in shell.error("-c", declared)
+
+
+def test_whole_numbers_join_floats_only_if_none_is_rounded(shell):
+    write(shell, "a.parquet", x=[1.5])
+    write(shell, "b.parquet", x=[2**40])
+    assert shell.rows("SELECT max(x) AS x FROM '*.parquet'") == [{"x": 2**40}]
+    write(shell, "b.parquet", x=[2**53 + 1])
+    assert "a float might round them" in shell.error("-c", "FROM '*.parquet'")
+
+
+@pytest.mark.parametrize(
+    ("narrow", "wide"),
+    [
+        (pl.Int8, pl.Int64),
+        (pl.UInt32, pl.Int32),
+        (pl.Int64, pl.Float64),
+        (pl.Float32, pl.Float64),
+        (pl.Int32, pl.Decimal(12, 2)),
+        (pl.Decimal(5, 1), pl.Decimal(12, 3)),
+        (pl.Date, pl.Datetime("us")),
+        (pl.Datetime("ms"), pl.Datetime("ns")),
+        (pl.Datetime("ms", "UTC"), pl.Datetime("ms", "Asia/Tokyo")),
+    ],
+    ids=str,
+)
+def test_aggregates_and_filters_see_a_file_of_another_type(shell, narrow, wide):
+    write(shell, "t/a.parquet", x=pl.Series([5, 6]).cast(wide))
+    write(shell, "t/b.parquet", x=pl.Series([0, None, 100]).cast(narrow))
+    queries = ["SELECT min(x), max(x), count(x) FROM {}", "SELECT x FROM {} ORDER BY x DESC NULLS LAST LIMIT 1"]
+    queries += ["SELECT count(*) FROM {0} WHERE x = (SELECT max(x) FROM m)", "SELECT count(*) FROM {} WHERE x IS NULL"]
+    for query in queries:
+        in_files, in_memory = (
+            shell.rows("CREATE TABLE m AS FROM 't/';" + query.format(table)) for table in ["'t/' m", "m"]
+        )
+        assert in_files == in_memory
 
 
 def test_a_file_that_outgrows_its_tables_types_is_refused(shell):

@@ -206,11 +206,11 @@ def test_a_client_stays_within_the_root(server):
                 )
         assert {sql: own for sql, own in outcomes.items() if own != "42501"} == {}
         for sql in [
-            "COPY (SELECT 1 AS x, 2 AS y) TO 'mixed/' STORED AS CSV PARTITIONED BY (x)",
+            "COPY (SELECT 1 AS x, 2 AS y) TO 'mixed/' STORED AS CSV PARTITIONED BY (x) OPTIONS (append true)",
             "CREATE EXTERNAL TABLE parts (y INT, x INT) STORED AS CSV PARTITIONED BY (x) LOCATION 'mixed/';"
             "INSERT INTO parts VALUES (2, 1)",
         ]:
-            with pytest.raises(errors.IoError, match="leads out of the root"):
+            with pytest.raises(errors.InsufficientPrivilege, match="outside the server's root"):
                 link.execute(sql)
         link.execute("COPY (SELECT 1 AS x) TO 'new/inside.csv'")
         assert link.execute(f"SELECT * FROM '{root}/new/*.csv'").fetchall() == [(1,)]

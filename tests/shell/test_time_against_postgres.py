@@ -129,3 +129,17 @@ def test_a_zone_changes_how_an_instant_is_shown_and_never_a_model(shell):
     assert len({row["model"] for row in found}) == 1
     assert shell.rows("SET TIME ZONE 'Asia/Kolkata'; SELECT from_unixtime(0) AS t") == [{"t": "1970-01-01T05:30:00"}]
     assert "no time zone 'Mars'" in shell.error("-c", "SET TIME ZONE 'Mars'")
+
+
+def test_a_pattern_of_postgres_is_refused_and_not_returned(shell):
+    assert "write '%Y-%m-%d'" in shell.error("-c", "SELECT to_char(DATE '2024-03-01', 'YYYY-MM')")
+    assert shell.rows("SELECT to_char(DATE '2024-03-01', '%Y-%m') AS month") == [{"month": "2024-03"}]
+
+
+@pytest.mark.parametrize("zone", ["'America/Denver'", "'+02:00'", "5.5"])
+def test_an_attached_instant_is_in_the_databases_zone_until_one_is_set(shell, shop, zone):
+    shop.script(f"""ALTER DATABASE {shop.name} SET TIME ZONE {zone}; SET TIME ZONE {zone};
+        CREATE TABLE t AS SELECT generate_series(timestamptz '2024-01-01Z', '2024-01-03Z', '1 hour') AS at""")
+    sql = """SELECT at::DATE::TEXT AS day, count(*) AS n, min(extract(hour FROM at))::INT AS first_hour FROM db.t
+        WHERE at >= '2024-01-01 09:00:00' GROUP BY 1 ORDER BY 1"""
+    assert [tuple(row.values()) for row in shell.rows(shop.attach + sql)] == shop.rows(sql.replace("db.", ""))

@@ -92,6 +92,7 @@ const ADVICE: &[(&[&str], &str)] = &[
         "The reader option date_format says how a CSV file writes its dates. In a query, to_date(x, '%d/%m/%Y') or \
          to_timestamp(x, '%m/%d/%Y %H:%M') reads them by a format.",
     ),
+    (&["error parsing time"], "Write a time with its seconds, as in '2024-03-09 12:00:00'."),
     (
         &["BadScheme", "HTTP error: builder error"],
         "For an S3 server whose address begins with http://, set AWS_ALLOW_HTTP=true.",

@@ -42,16 +42,16 @@ pub async fn plan(state: &SessionState, statement: &Statement) -> Result<Logical
         gbm_files::prepare_copy(copy)?;
     }
     let with_paths = with_paths_as_tables(state, &statement);
-    let natural_keys = Arc::new(joins::NaturalKeys::default());
+    let join_names = Arc::new(joins::JoinNames::of(&mut SyntaxTree(&mut statement)));
     loop {
         let (mut state, mut statement) = (with_paths.clone(), statement.clone());
-        let n_known = renames.len() + natural_keys.n_joins();
-        _ = SyntaxTree(&mut statement).visit(&mut joins::MarkJoins::new(&natural_keys));
+        let n_known = renames.len() + join_names.n_natural_joins();
+        _ = SyntaxTree(&mut statement).visit(&mut joins::MarkJoins::new(&join_names));
         // With no zone, DataFusion would plan `TIMESTAMPTZ` as a plain timestamp.
         state.config_mut().options_mut().execution.time_zone.get_or_insert("UTC".into());
         state.register_relation_planner(Arc::new(Relations {
             renames: renames.clone(),
-            natural_keys: natural_keys.clone(),
+            join_names: join_names.clone(),
         }))?;
         let error = match state.statement_to_plan(statement).await {
             Ok(plan) => return with_sound_condition(gbm_files::plan_copy(plan, &with_paths)?, &with_paths),
@@ -60,7 +60,7 @@ pub async fn plan(state: &SessionState, statement: &Statement) -> Result<Logical
         for (column, wanted) in error.iter().filter_map(respelling) {
             renames.entry(column).or_insert(wanted);
         }
-        if renames.len() + natural_keys.n_joins() == n_known {
+        if renames.len() + join_names.n_natural_joins() == n_known {
             return Err(with_header_advice(error));
         }
     }
@@ -148,7 +148,7 @@ fn with_header_advice(error: DataFusionError) -> DataFusionError {
 #[derive(Debug)]
 struct Relations {
     renames: BTreeMap<String, String>,
-    natural_keys: Arc<joins::NaturalKeys>,
+    join_names: Arc<joins::JoinNames>,
 }
 
 impl RelationPlanner for Relations {
@@ -158,7 +158,7 @@ impl RelationPlanner for Relations {
         context: &mut dyn RelationPlannerContext,
     ) -> Result<RelationPlanning> {
         let planned = |plan| Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(plan, None))));
-        if let Some(join) = joins::plan(&table, &self.natural_keys, context)? {
+        if let Some(join) = joins::plan(&table, &self.join_names, context)? {
             return planned(join);
         }
         if let TableFactor::Table { sample, .. } | TableFactor::Derived { sample, .. } = &mut table

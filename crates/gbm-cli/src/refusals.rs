@@ -53,14 +53,25 @@ impl VisitorMut for Unsupported {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Self::Break> {
-        let ast::Expr::Function(ast::Function { args: FunctionArguments::List(list), .. }) = expr else {
+        let ast::Expr::Function(ast::Function { name, args: FunctionArguments::List(list), .. }) = expr else {
             return ControlFlow::Continue(());
         };
+        if let [_, FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Value(pattern)))] = &list.args[..]
+            && ["to_char", "date_format"].contains(&name.to_string().to_lowercase().as_str())
+            && pattern.value.clone().into_string().is_some_and(|pattern| formats_nothing(&pattern))
+        {
+            return ControlFlow::Break("to_char takes a pattern of strftime: write '%Y-%m-%d' for 'YYYY-MM-DD'");
+        }
         match list.args.iter().any(|arg| matches!(arg, FunctionArg::Unnamed(FunctionArgExpr::WildcardWithOptions(_)))) {
             true => ControlFlow::Break(EXCEPT_IN_A_CALL),
             false => ControlFlow::Continue(()),
         }
     }
+}
+
+/// Whether `to_char` would return the pattern itself, as it would one of Postgres'. The two words are for durations.
+fn formats_nothing(pattern: &str) -> bool {
+    !pattern.contains('%') && !["pretty", "ISO8601"].contains(&pattern)
 }
 
 const EXCEPT_IN_A_CALL: &str = "EXCEPT, EXCLUDE and REPLACE cannot follow a * inside a call. Put them in a subquery: \

@@ -6,48 +6,53 @@ use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::object_store::ObjectStore;
 use datafusion::object_store::path::Path as Location;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::listing::ListedFile;
 
-/// Refuses files that belong to such a table, which only its log can say.
+const MAX_LISTINGS_AT_ONCE: usize = 32;
+
+/// Refuses files that belong to such a table.
 pub(crate) async fn check(store: &dyn ObjectStore, files: &[ListedFile]) -> Result<()> {
-    let roots: BTreeMap<Location, &ListedFile> =
-        files.iter().map(|file| (root_of(&file.meta.location), file)).collect();
-    for (root, file) in roots {
-        if let Some(format) = format_at(store, &root).await {
-            return plan_err!(
-                "{} belongs to a table of {format}, whose files may hold deleted rows. Read the table with a library \
-                 for {format}, and write its rows to a Parquet file",
-                file.shown
-            );
+    let mut roots = BTreeMap::new();
+    for file in files {
+        // The table may be the file's own folder, or the one that the user named.
+        for n_levels_up in [1, 1 + file.folders.len()] {
+            roots.entry(root_above(&file.meta.location, n_levels_up)).or_insert_with(|| file.shown.clone());
         }
     }
-    Ok(())
+    let check_root = |(root, file): (Location, String)| async move {
+        let Some(format) = format_at(store, &root).await else { return Ok(()) };
+        plan_err!(
+            "{file} belongs to a table of {format}, whose files may hold deleted rows. Read the table with a library \
+             for {format}, and write its rows to a Parquet file"
+        )
+    };
+    stream::iter(roots).map(check_root).buffered(MAX_LISTINGS_AT_ONCE).try_collect().await
 }
 
-/// Returns the folder above a file's partition folders.
-fn root_of(file: &Location) -> Location {
+/// Returns the folder some levels above a file, or the first one above that which is no partition.
+fn root_above(file: &Location, n_levels_up: usize) -> Location {
     let mut folders: Vec<_> = file.parts().collect();
-    folders.pop();
+    folders.truncate(folders.len().saturating_sub(n_levels_up));
     while folders.pop_if(|folder| folder.as_ref().contains('=')).is_some() {}
     folders.into_iter().collect()
 }
 
-/// A folder that cannot be listed is taken to hold no log.
 async fn format_at(store: &dyn ObjectStore, root: &Location) -> Option<&'static str> {
-    let has = async |folder: Location, ending: &str| {
-        let listing = store.list_with_delimiter(Some(&folder)).await;
-        listing.is_ok_and(|found| {
-            let names = found.common_prefixes.iter().chain(found.objects.iter().map(|object| &object.location));
-            names.filter_map(Location::filename).any(|name| name.ends_with(ending))
-        })
-    };
-    if has(root.clone(), "_delta_log").await {
-        return Some("Delta Lake");
+    let names = names_in(store, root).await;
+    for (log, format) in [("_delta_log", "Delta Lake"), (".hoodie", "Hudi")] {
+        if names.iter().any(|name| name == log) {
+            return Some(format);
+        }
     }
-    if has(root.clone().join(".hoodie"), "hoodie.properties").await {
-        return Some("Hudi");
-    }
-    let parent = root.parent().filter(|_| root.filename() == Some("data"))?;
-    has(parent.join("metadata"), ".metadata.json").await.then_some("Iceberg")
+    let metadata = root.parent().filter(|_| root.filename() == Some("data"))?.join("metadata");
+    names_in(store, &metadata).await.iter().any(|name| name.ends_with(".metadata.json")).then_some("Iceberg")
+}
+
+/// Returns the names of a folder's files and subfolders. A folder that cannot be listed is taken to hold no log.
+async fn names_in(store: &dyn ObjectStore, folder: &Location) -> Vec<String> {
+    let Ok(listing) = store.list_with_delimiter(Some(folder)).await else { return Vec::new() };
+    let locations = listing.common_prefixes.iter().chain(listing.objects.iter().map(|object| &object.location));
+    locations.filter_map(Location::filename).map(String::from).collect()
 }

@@ -11,8 +11,8 @@ pub struct Comparison {
     pub losses: Vec<String>,
     /// What makes a change of its rows reach further than the table, such as `the trigger audit`.
     pub side_effects: Vec<String>,
-    /// Whether the old columns have the names of the new ones, in order, and hold their values unchanged.
-    pub columns_fit: bool,
+    /// How the columns differ, unless the old ones have the names of the new ones, in order, and hold their values.
+    pub column_change: Option<String>,
     /// Whether to keep the table if its columns fit, even with no `losses`: for a column that is `NOT NULL`, say.
     pub is_worth_keeping: bool,
 }
@@ -25,22 +25,35 @@ pub enum Replacement {
     Refill,
 }
 
+/// Describes a column whose type would change.
+pub fn type_change(column: &str, old_type: &str, new_type: &str) -> String {
+    match old_type.eq_ignore_ascii_case(new_type) {
+        true => format!("{column} would be another kind of {old_type}"),
+        false => format!("{column} would be {new_type} and not {old_type}"),
+    }
+}
+
+/// Describes columns whose names or order would change.
+pub fn name_change<'a>(old_names: impl Iterator<Item = &'a str>) -> String {
+    format!("they are now {}", Vec::from_iter(old_names).join(", "))
+}
+
 impl Comparison {
     pub fn choose(mut self, table: &Name) -> Result<Replacement> {
         let reason = if !self.side_effects.is_empty() {
             format!("it has {}", self.side_effects.join(", "))
-        } else if self.columns_fit && (self.is_worth_keeping || !self.losses.is_empty()) {
-            return Ok(Replacement::Refill);
-        } else if self.losses.is_empty() {
+        } else if self.losses.is_empty() && (self.column_change.is_some() || !self.is_worth_keeping) {
             return Ok(Replacement::Recreate);
-        } else {
+        } else if let Some(change) = self.column_change {
             self.losses.sort();
             self.losses.dedup();
             format!(
-                "its columns would change, which would lose {}. To keep the table and replace only its rows, give the \
-                 new columns the names, order and types of the old ones",
+                "its columns would change ({change}), which would lose {}. To keep the table and replace only its \
+                 rows, give the new columns the names, order and types of the old ones",
                 self.losses.join(", ")
             )
+        } else {
+            return Ok(Replacement::Refill);
         };
         let advice = "You can also write to another table, or change this one with the database's own client";
         Err(coded("2BP01", format!("cannot replace the table {}: {reason}. {advice}", table.table)))

@@ -4,9 +4,9 @@
 //! first in the alphabet, so an outer join shows NULL for a key that it has.
 //!
 //! [`MarkJoins`] puts each such join in brackets, under an alias such as `#join1`. [`plan`] then plans it with the merged
-//! key as a column of that alias, beside each side's own.
+//! key as a column of that alias, and keeps each side's own key only if the statement may ask for it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -18,10 +18,13 @@ use datafusion::error::Result;
 use datafusion::functions::core::expr_fn::coalesce;
 use datafusion::logical_expr::expr_rewriter::normalize_col;
 use datafusion::logical_expr::planner::RelationPlannerContext;
-use datafusion::logical_expr::{EmptyRelation, Expr, ExprSchemable, Join, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{EmptyRelation, Expr, ExprSchemable, Join, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::sql::sqlparser::ast::{
-    self, JoinOperator, SelectItem, TableFactor, TableWithJoins, VisitMut, VisitorMut,
+    self, FunctionArg, FunctionArgExpr, FunctionArguments, JoinOperator, SelectItem, TableFactor, TableWithJoins,
+    VisitMut, VisitorMut,
 };
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
 use parking_lot::Mutex;
 
 /// It sorts before any name that needs no quotes, so `*` prefers the merged key to the tables' own.
@@ -50,19 +53,72 @@ fn by_name(join: &ast::Join) -> Option<(JoinType, Option<Vec<&ast::Ident>>)> {
 /// For each key, in lower case, the alias of its merged column.
 type Aliases = HashMap<String, ast::Ident>;
 
-/// The keys of each natural join that [`plan`] has seen, by the join's alias.
+/// What is known of the names in one statement's joins.
 #[derive(Debug, Default)]
-pub struct NaturalKeys(Mutex<HashMap<String, Vec<String>>>);
+pub struct JoinNames {
+    /// The names, in lower case, that the statement qualifies with a table's.
+    qualified: HashSet<String>,
+    has_qualified_wildcard: bool,
+    /// Whether a `gbm_` function takes `*`, or a subquery follows `IN`. DataFusion misplans its own `USING` in both.
+    needs_merged_keys: bool,
+    /// The keys of each natural join that [`plan`] has seen, by the join's alias.
+    natural_keys: Mutex<HashMap<String, Vec<String>>>,
+}
 
-impl NaturalKeys {
-    pub fn n_joins(&self) -> usize {
-        self.0.lock().len()
+impl JoinNames {
+    pub fn of(statement: &mut impl VisitMut) -> Self {
+        let mut names = Self::default();
+        _ = statement.visit(&mut names);
+        names
+    }
+
+    pub fn n_natural_joins(&self) -> usize {
+        self.natural_keys.lock().len()
+    }
+
+    /// Whether the statement may ask for one side's own key, as `t.key` and `t.*` do.
+    fn may_qualify(&self, key: &str) -> bool {
+        self.has_qualified_wildcard || self.qualified.contains(&key.to_lowercase())
+    }
+}
+
+impl VisitorMut for JoinNames {
+    type Break = ();
+
+    fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<()> {
+        self.has_qualified_wildcard |=
+            select.projection.iter().any(|item| matches!(item, SelectItem::QualifiedWildcard(..)));
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<()> {
+        match expr {
+            ast::Expr::CompoundIdentifier(parts) => {
+                self.qualified.extend(parts[1..].iter().map(|part| part.value.to_lowercase()))
+            }
+            // `t.key['field']` is parsed as a chain of accesses.
+            ast::Expr::CompoundFieldAccess { root, .. } if matches!(**root, ast::Expr::Identifier(_)) => {
+                self.has_qualified_wildcard = true
+            }
+            ast::Expr::QualifiedWildcard(..) => self.has_qualified_wildcard = true,
+            ast::Expr::InSubquery { .. } => self.needs_merged_keys = true,
+            ast::Expr::Function(ast::Function { name, args: FunctionArguments::List(list), .. }) => {
+                for argument in &list.args {
+                    self.has_qualified_wildcard |=
+                        matches!(argument, FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(_)));
+                    self.needs_merged_keys |= matches!(argument, FunctionArg::Unnamed(FunctionArgExpr::Wildcard))
+                        && name.to_string().to_lowercase().starts_with("gbm_");
+                }
+            }
+            _ => {}
+        }
+        ControlFlow::Continue(())
     }
 }
 
 /// Marks the joins for [`plan`], and points the plain names of their keys in `WHERE` and `ON` at the merged columns.
 pub struct MarkJoins<'a> {
-    natural_keys: &'a NaturalKeys,
+    names: &'a JoinNames,
     n_marked: usize,
 }
 
@@ -76,6 +132,7 @@ impl VisitorMut for MarkJoins<'_> {
             let mut is_needed = has_wildcard;
             let (mut marked, mut selection) = (table.clone(), select.selection.clone());
             let aliases = self.mark(&mut marked, &mut is_needed);
+            is_needed |= self.names.needs_merged_keys && !aliases.keys().any(|key| self.names.may_qualify(key));
             if qualify_keys(&mut selection, &aliases) || is_needed {
                 (*table, select.selection) = (marked, selection);
             }
@@ -85,8 +142,8 @@ impl VisitorMut for MarkJoins<'_> {
 }
 
 impl<'a> MarkJoins<'a> {
-    pub fn new(natural_keys: &'a NaturalKeys) -> Self {
-        Self { natural_keys, n_marked: 0 }
+    pub fn new(names: &'a JoinNames) -> Self {
+        Self { names, n_marked: 0 }
     }
 
     /// Sets `is_needed` if DataFusion would misread the joins or refuse them.
@@ -105,7 +162,7 @@ impl<'a> MarkJoins<'a> {
             let name = ast::Ident::with_quote('"', format!("{ALIAS_PREFIX}{}", self.n_marked));
             let keys = match keys {
                 Some(keys) => keys.into_iter().map(|key| key.value.clone()).collect(),
-                None => self.natural_keys.0.lock().get(&name.value).cloned().unwrap_or_default(),
+                None => self.names.natural_keys.lock().get(&name.value).cloned().unwrap_or_default(),
             };
             aliases.extend(keys.into_iter().map(|key| (key.to_lowercase(), name.clone())));
             let left = match table.joins.is_empty() {
@@ -123,14 +180,30 @@ impl<'a> MarkJoins<'a> {
     fn mark_within(&mut self, factor: &mut TableFactor, is_needed: &mut bool) -> Aliases {
         match factor {
             TableFactor::NestedJoin { table_with_joins, alias: None } => self.mark(table_with_joins, is_needed),
-            // The alias hides the tables within, and so the merged keys' own aliases too.
-            TableFactor::NestedJoin { table_with_joins, .. } => {
+            // The alias would make a column of each side's key too, so the join becomes a subquery.
+            TableFactor::NestedJoin { table_with_joins, alias } => {
+                let n_marked_before = self.n_marked;
                 self.mark(table_with_joins, is_needed);
+                if self.n_marked > n_marked_before {
+                    *is_needed = true;
+                    let subquery = select_all_from((**table_with_joins).clone());
+                    *factor = TableFactor::Derived { lateral: false, subquery, alias: alias.take(), sample: None };
+                }
                 Aliases::new()
             }
             _ => Aliases::new(),
         }
     }
+}
+
+fn select_all_from(table: TableWithJoins) -> Box<ast::Query> {
+    let query =
+        Parser::new(&GenericDialect).try_with_sql("SELECT * FROM t").and_then(|mut parser| parser.parse_query());
+    let mut query = query.expect("the query is valid");
+    if let ast::SetExpr::Select(select) = query.body.as_mut() {
+        select.from = vec![table];
+    }
+    query
 }
 
 /// Qualifies each plain name of a key outside subqueries, and returns whether there was one.
@@ -170,7 +243,7 @@ fn qualify_keys(tree: &mut impl VisitMut, aliases: &Aliases) -> bool {
 /// Plans a join that [`MarkJoins`] has marked. Returns `None` for any other table.
 pub fn plan(
     table: &TableFactor,
-    natural_keys: &NaturalKeys,
+    names: &JoinNames,
     context: &mut dyn RelationPlannerContext,
 ) -> Result<Option<LogicalPlan>> {
     let TableFactor::NestedJoin { table_with_joins, alias: Some(alias) } = table else { return Ok(None) };
@@ -183,16 +256,16 @@ pub fn plan(
     let mut keys: Vec<String> = match keys {
         Some(keys) => keys.into_iter().map(|key| context.normalize_ident(key.clone())).collect(),
         None => {
-            let names = left.schema().fields().iter().map(|field| field.name().clone());
-            let keys: Vec<_> = names.filter(|name| right.schema().has_column_with_unqualified_name(name)).collect();
-            natural_keys.0.lock().insert(alias.name.value.clone(), keys.clone());
+            let keys = shared_names(left.schema(), right.schema());
+            names.natural_keys.lock().insert(alias.name.value.clone(), keys.clone());
             keys
         }
     };
     keys.sort();
     keys.dedup();
 
-    let (mut conditions, mut merged) = (Vec::new(), HashMap::new());
+    // A natural join of tables that share no name pairs every row.
+    let (mut conditions, mut merged) = (Vec::from_iter(keys.is_empty().then(|| lit(true))), HashMap::new());
     for key in &keys {
         let resolve = |side| normalize_col(Expr::Column(Column::new_unqualified(key)), side);
         let (left_key, right_key) = (resolve(&left)?, resolve(&right)?);
@@ -210,11 +283,21 @@ pub fn plan(
     for column in joined.schema().columns() {
         columns.extend(merged.remove(&column.name));
         let is_merged = column.relation.as_ref().is_some_and(|table| table.table().starts_with(ALIAS_PREFIX));
-        if !(is_merged && keys.contains(&column.name)) {
+        if !keys.contains(&column.name) || (!is_merged && names.may_qualify(&column.name)) {
             columns.push(Expr::Column(column));
         }
     }
     as_one_column(joined.project(columns)?.build()?, &keys).map(Some)
+}
+
+/// The keys of a natural join. One that the right side spells in another case is then respelled, as in `USING`.
+fn shared_names(left: &DFSchema, right: &DFSchema) -> Vec<String> {
+    let only_right = right.fields().iter().filter(|field| !left.has_column_with_unqualified_name(field.name()));
+    let only_right: HashSet<String> = only_right.map(|field| field.name().trim().to_lowercase()).collect();
+    let is_shared = |name: &String| {
+        right.has_column_with_unqualified_name(name) || only_right.contains(&name.trim().to_lowercase())
+    };
+    left.fields().iter().map(|field| field.name().clone()).filter(is_shared).collect()
 }
 
 /// Tells DataFusion that the columns with the name of a key are one column, for `*` and for that plain name.

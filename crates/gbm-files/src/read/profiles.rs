@@ -94,6 +94,9 @@ pub(super) async fn join(
     for (file, profile) in &named {
         profile.warnings.iter().for_each(|warning| warn(session, &format!("{file}: {warning}.")));
     }
+    for file in listed.iter().filter(|file| file.meta.size == 0 && listed.len() > 1) {
+        warn(session, &format!("{} is empty.", file.shown));
+    }
     Table::join(&named, declared).map_err(|cause| plan_datafusion_err!("{cause}"))
 }
 

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use datafusion::catalog::Session;
-use datafusion::common::{plan_datafusion_err, plan_err};
+use datafusion::common::stats::Precision;
+use datafusion::common::{ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::type_coercion::binary::{binary_numeric_coercion, string_coercion};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -101,6 +102,7 @@ pub(super) async fn check_fit(
     let names: Names = fields.iter().map(|field| field.name()).collect();
     for (file, schema) in listed.iter().zip(declared_schemas(files, listed, session).await?) {
         let positions = names.positions_of(&schema.fields().iter().map(|field| field.name()).collect());
+        let mut as_floats = Vec::new();
         for (found, field) in
             schema.fields().iter().zip(positions).filter_map(|(found, at)| Some((found, &fields[at?])))
         {
@@ -111,6 +113,47 @@ pub(super) async fn check_fit(
             if !is_declared && !holds(field.data_type(), found.data_type()) {
                 return Err(changed_type(field, found.data_type()));
             }
+            if !is_declared
+                && field.data_type().is_floating()
+                && matches!(found.data_type(), DataType::Int64 | DataType::UInt64)
+            {
+                as_floats.push(found.clone());
+            }
+        }
+        if !as_floats.is_empty() {
+            check_exact_as_floats(files, file, Schema::new(as_floats).into(), session).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Refuses columns of whole numbers that another file has as floats, unless the file's statistics show that none is rounded.
+async fn check_exact_as_floats(
+    files: &FileSet,
+    file: &ListedFile,
+    columns: SchemaRef,
+    session: &dyn Session,
+) -> Result<()> {
+    const MAX_EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+    let (format, store) = (
+        files.format.in_engine(session, &files.options)?,
+        session.runtime_env().object_store(url_of(&files.places[0])?)?,
+    );
+    let statistics = format.infer_stats(session, &store, columns.clone(), &file.meta).await?;
+    for (field, column) in columns.fields().iter().zip(&statistics.column_statistics) {
+        let is_exact = |bound: &Precision<ScalarValue>| {
+            let bound = bound.get_value().and_then(|bound| bound.cast_to(&DataType::Float64).ok());
+            matches!(bound, Some(ScalarValue::Float64(bound)) if bound.is_none_or(|bound| bound.abs() < MAX_EXACT))
+        };
+        let has_no_values =
+            column.null_count.get_value().is_some_and(|n_nulls| Some(n_nulls) == statistics.num_rows.get_value());
+        if !(has_no_values || (is_exact(&column.min_value) && is_exact(&column.max_value))) {
+            return plan_err!(
+                "{} has whole numbers in the column {}, which another file has as floats, and a float might round them. \
+                 Read the files apart, cast the column, and join them with UNION ALL BY NAME",
+                file.shown,
+                field.name()
+            );
         }
     }
     Ok(())
@@ -156,6 +199,7 @@ fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
         (Timestamp(a_unit, zone), Timestamp(b_unit, other_zone)) if zone.is_some() == other_zone.is_some() => {
             Some(Timestamp(*a_unit.max(b_unit), zone.clone()))
         }
+        _ if (a.is_decimal() && b.is_floating()) || (a.is_floating() && b.is_decimal()) => None,
         // SQL's rules would give Float32 for it and Int64.
         _ if a.is_numeric() && b.is_numeric() && (a.is_floating() || b.is_floating()) => Some(Float64),
         _ if a.is_numeric() && b.is_numeric() => binary_numeric_coercion(a, b),

@@ -187,7 +187,9 @@ impl TableProvider for Snapshot {
         let store = &session.runtime_env().object_store(&store_url)?;
         let with_statistics = |(n_rows, file): (Option<usize>, PartitionedFile)| async move {
             let statistics = match engine_format.as_ref().filter(|_| session.config().collect_statistics()) {
-                Some(format) => format.infer_stats(session, store, file_schema.clone(), &file.object_meta).await?,
+                Some(format) => without_null_bounds(
+                    format.infer_stats(session, store, file_schema.clone(), &file.object_meta).await?,
+                ),
                 None => Statistics::new_unknown(file_schema)
                     .with_num_rows(n_rows.map_or(Precision::Absent, Precision::Exact)),
             };
@@ -209,4 +211,16 @@ impl TableProvider for Snapshot {
             None => Ok(DataSourceExec::from_data_source(scan)),
         }
     }
+}
+
+/// DataFusion gives NULL as the exact bounds of a column whose type is not the table's. `max` would then skip that file.
+fn without_null_bounds(mut statistics: Statistics) -> Statistics {
+    for column in &mut statistics.column_statistics {
+        for bound in [&mut column.min_value, &mut column.max_value] {
+            if bound.get_value().is_some_and(ScalarValue::is_null) {
+                *bound = Precision::Absent;
+            }
+        }
+    }
+    statistics
 }

@@ -144,7 +144,7 @@ impl FileTable {
             // This reports a wrong option now, rather than at the first query.
             profiles::read_options(&files, session)?;
         }
-        let in_folders = if partitioned_by.is_empty() && files.format.as_text().is_none() {
+        let in_folders = if partitioned_by.is_empty() {
             // Left among the files' columns, these would be NULL throughout.
             let listed = files.list(session).await?;
             let mut names = partitions::column_names(&listed);

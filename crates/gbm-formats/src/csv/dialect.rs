@@ -1,8 +1,6 @@
 //! A CSV file's encoding and punctuation, from the options and from a sample of its start.
 
-use std::borrow::Cow;
-
-use csv::{ReaderBuilder, Terminator};
+use csv::{ByteRecord, ReaderBuilder, Terminator};
 use encoding_rs::UTF_8;
 use serde::{Deserialize, Serialize};
 
@@ -13,8 +11,9 @@ const SAMPLE_BYTES: usize = 1 << 20;
 const MAX_SAMPLE_BYTES: usize = 64 << 20;
 /// The sample grows until it has this many lines, so that it holds the header of a very wide table and some rows.
 const MIN_SAMPLE_LINES: usize = 8;
-/// The sniffer also offers spaces and slashes, which a single column of text is full of.
-const DELIMITERS: &[u8] = b",;\t|";
+/// Those that names and values hold most seldom come first. The sniffer also offers spaces and slashes, which a single
+/// column of text is full of.
+const DELIMITERS: &[u8] = b"\t;|,";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Dialect {
@@ -96,16 +95,28 @@ fn first_lines(text: Text) -> Result<(Vec<u8>, bool)> {
 
 /// Returns the delimiter of the table in `text`. `usual` has the one that the file's extension suggests.
 pub(super) fn find_delimiter(text: &[u8], usual: &Dialect) -> u8 {
-    const N_ROWS: usize = 20;
     const SNIFFED_BYTES: usize = 64 << 10;
-    // The sniffer prefers many columns to few, so it would take `1,a;b;c` for three. It is asked only about a file
-    // whose first rows the usual delimiter does not split evenly.
-    let widths: Vec<usize> =
-        usual.reader(text).into_byte_records().take(N_ROWS).flatten().map(|row| row.len()).collect();
-    if widths.iter().all(|&width| width > 1 && width == widths[0]) {
-        return usual.delimiter;
+    // The sniffer prefers many columns to few, so it would take `1,a;b;c` for three. It is asked only about a file that
+    // no delimiter splits evenly, such as one with a title.
+    if let Some(delimiter) = even_delimiter(text, usual) {
+        return delimiter;
     }
-    let sample: Cow<str> = String::from_utf8_lossy(&text[..text.len().min(SNIFFED_BYTES)]);
+    let sample = String::from_utf8_lossy(&text[..text.len().min(SNIFFED_BYTES)]);
     let sniffed = csv_nose::Sniffer::new().sniff_bytes(sample.as_bytes()).ok().filter(|found| found.num_fields > 1);
     sniffed.map(|found| found.dialect.delimiter).filter(|found| DELIMITERS.contains(found)).unwrap_or(usual.delimiter)
+}
+
+/// Returns a delimiter that splits each of the first rows, with the header, into the same number of fields.
+fn even_delimiter(text: &[u8], usual: &Dialect) -> Option<u8> {
+    const N_ROWS: usize = 20;
+    let first_line = text.split(|&byte| usual.is_line_end(byte)).next()?;
+    let candidates = DELIMITERS.iter().filter(|delimiter| first_line.contains(delimiter));
+    let even = candidates.filter_map(|&delimiter| {
+        let reader = Dialect { delimiter, ..usual.clone() }.reader(text);
+        let rows: Vec<ByteRecord> = reader.into_byte_records().take(N_ROWS).flatten().collect();
+        // A delimiter that stands only within quotes leaves those quotes in the fields.
+        let cuts_quotes = rows.first().is_some_and(|header| usual.has_quote(header.as_slice()));
+        rows.iter().all(|row| row.len() > 1 && row.len() == rows[0].len()).then_some((delimiter, cuts_quotes))
+    });
+    even.min_by_key(|&(_, cuts_quotes)| cuts_quotes).map(|(delimiter, _)| delimiter)
 }

@@ -7,7 +7,7 @@ use super::quotes;
 use super::rows::{is_blank, not_in_encoding};
 use crate::blocks::Position;
 use crate::cells::{CellParser, Look};
-use crate::error::{error, with_option};
+use crate::error::{error, excerpt, with_option};
 use crate::source::mark_length;
 use crate::{ReadOptions, Result};
 
@@ -80,11 +80,19 @@ pub(super) fn find(sample: &Sample, usual_delimiter: u8, options: &ReadOptions) 
     }
 
     let (mut end, mut warnings) = (first.end, Vec::new());
+    // A header with a blank name looks the same as a title that a spreadsheet has padded.
+    if n_title_rows == 1 && rows[0].fields.len() == first.fields.len() && !first.follows_blank_line {
+        let title = excerpt(rows[0].filled().next().map_or("", |(_, cell)| cell));
+        warnings.push(format!(
+            "its first row, '{title}', was taken for a title. The option skip_rows 0 makes it the header"
+        ));
+    }
     if let [second, others @ ..] = below
+        && may_have_title
         && is_row_of_units(second, others, &parser)
     {
         end = second.end;
-        warnings.push("the row under its header holds units, and was left out".into());
+        warnings.push("the row under its header holds units, and was left out. The option skip_rows 0 keeps it".into());
     }
     if is_data(first, below, &parser) {
         let remedy = with_option("has_header false");
@@ -152,27 +160,38 @@ fn count_title_rows(rows: &[SampledRow], parser: &CellParser) -> usize {
     // pandas and R give their first column, which holds the rows' labels, no name.
     let in_use: Vec<usize> =
         (1..width).filter(|&column| later.iter().any(|row| !row.cell(column).is_empty())).collect();
-    let names_all = |row: &SampledRow| !is_comment(row) && in_use.iter().all(|&column| !row.cell(column).is_empty());
-    let Some(position @ 1..) = rows.iter().position(names_all) else { return 0 };
+    let names_all = |row: &SampledRow| in_use.iter().all(|&column| !row.cell(column).is_empty());
+    let Some(position @ 1..) = rows.iter().position(|row| names_all(row) && !is_comment(row)) else { return 0 };
 
     let (header, below) = (&rows[position], &rows[position + 1..]);
     let is_year = |cell: &str| cell.parse().is_ok_and(|year: u32| (1900..2100).contains(&year));
     let is_name = |(column, cell): (usize, &str)| parser.look(cell).is_text() || (column > 0 && is_year(cell));
     let is_above_values = || header.filled().any(|(column, _)| typed_look(below, column, parser).is_some());
-    let is_set_apart = header.follows_blank_line || is_comment(&rows[position - 1]);
+    // `# name,city` is a header itself.
+    let above = &rows[position - 1];
+    let is_set_apart = !names_all(above) && (header.follows_blank_line || is_comment(above));
     let is_header = header.fields.len() > 1 && header.filled().all(is_name) && (is_set_apart || is_above_values());
     if is_header { position } else { 0 }
 }
 
-/// Whether a row has no value of its own, but only words such as `kg` above columns of numbers.
+/// Whether a row has no value of its own, but only units above columns of numbers.
 fn is_row_of_units(row: &SampledRow, below: &[SampledRow], parser: &CellParser) -> bool {
-    const MIN_ROWS_BELOW: usize = 5;
-    let is_typed = |column: usize| typed_look(below, column, parser).is_some();
-    below.len() >= MIN_ROWS_BELOW
+    let mut words = row.filled().filter(|(_, cell)| parser.look(cell).is_text()).peekable();
+    words.peek().is_some()
+        && words.all(|(column, cell)| is_unit(cell) && typed_look(below, column, parser).is_some())
         && row.filled().all(|(_, cell)| !parser.look(cell).is_typed())
-        && row.filled().any(|(_, cell)| parser.look(cell).is_text())
-        && row.filled().all(|(column, cell)| is_typed(column) || !parser.look(cell).is_text())
-        && (0..row.fields.len()).filter(|&column| is_typed(column)).count() > 1
+        && row.fields.len() > 1
+}
+
+/// Only what is plainly a unit counts, since a row with `ND` or `refused` is data.
+fn is_unit(cell: &str) -> bool {
+    const UNITS: &str = "mg g kg t lb lbs oz mm cm m km in ft mi m2 m3 ha ml l ms s sec min h hours days weeks months years \
+        pcs units W kW kWh MWh Hz Pa hPa bar ppm rpm EUR USD GBP CHF JPY CAD AUD INR CNY";
+    let is_known = |word: &str| UNITS.split_whitespace().any(|unit| unit == word);
+    let without_brackets = cell.trim_matches(['(', ')', '[', ']']);
+    let is_symbol = without_brackets.chars().count() <= 3 && !without_brackets.contains(|c: char| c.is_ascii_digit());
+    without_brackets.split('/').all(is_known)
+        || (is_symbol && cell.contains(['%', '$', '€', '£', '¥', '°', '²', '³', 'µ']))
 }
 
 /// Whether a first row has numbers or dates wherever the rows below it do, as in a file with no header.

@@ -79,7 +79,9 @@ impl RowFormat {
 
     fn check_width(&self, row: &Row) -> Result<()> {
         let n_fields = row.fields.len();
-        let remedy = if row.fields.iter().skip(self.width).any(|field| !field.trim().is_empty()) {
+        let remedy = if n_fields == self.width + 1 && row.text().starts_with(br#""1""#) {
+            "R's write.table gives the column of row names no header. Write the file with write.csv".into()
+        } else if row.fields.iter().skip(self.width).any(|field| !field.trim().is_empty()) {
             let options = with_option("delimiter ';', skip_rows 2");
             format!(
                 "Quote the values that hold the delimiter, or give the delimiter and the lines above the header: {options}"

@@ -2,7 +2,7 @@
 
 use std::io::Cursor;
 
-use calamine::{Data, ExcelDateTime, Range, Reader, SheetVisible, open_workbook_auto_from_rs};
+use calamine::{Data, ExcelDateTime, Range, Reader, SheetVisible, Sheets, open_workbook_auto_from_rs};
 use chrono::NaiveTime;
 
 use crate::Result;
@@ -35,10 +35,10 @@ impl Sheet {
             let Some(sheet) = all.iter().find(|sheet| sheet.name.to_lowercase() == name.to_lowercase()) else {
                 return Err(error!("it has no sheet '{name}'. Its sheets are: {}", visible.join(", ")));
             };
-            return Self::of_cells(&workbook.worksheet_range(&sheet.name)?, None);
+            return Self::of_cells(&saved_values(&mut workbook, &sheet.name)?, None);
         }
         for (position, name) in visible.iter().enumerate() {
-            let (cells, later) = (workbook.worksheet_range(name)?, visible[position + 1..].join(", "));
+            let (cells, later) = (saved_values(&mut workbook, name)?, visible[position + 1..].join(", "));
             if !cells.is_empty() {
                 let remedy = "CREATE EXTERNAL TABLE t STORED AS XLSX LOCATION '...' OPTIONS (sheet '...')";
                 let warning =
@@ -65,6 +65,25 @@ impl Sheet {
         let csv = writer.into_inner().map_err(|failure| failure.into_error())?;
         Ok(Self { csv, last_typed_lines, n_rows_above: cells.start().map_or(0, |(row, _)| row as usize), warning })
     }
+}
+
+/// Returns a sheet's cells. Libraries that write workbooks save formulas with no results, which would be read as NULL.
+fn saved_values(workbook: &mut Sheets<Cursor<&[u8]>>, sheet: &str) -> Result<Range<Data>> {
+    let cells = workbook.worksheet_range(sheet)?;
+    // The formulas take a second pass, so they are read only if a column is empty under its name.
+    let is_unfilled = |column: usize| cells.rows().filter(|row| row[column] != Data::Empty).count() == 1;
+    if (0..cells.width()).any(is_unfilled) {
+        let formulas = workbook.worksheet_formula(sheet)?;
+        let (top, left) = formulas.start().unwrap_or_default();
+        for (row, column, formula) in formulas.used_cells() {
+            if cells.get_value((top + row as u32, left + column as u32)).is_none_or(|cell| *cell == Data::Empty) {
+                return Err(error!(
+                    "its formula ={formula} has no saved result. Open the workbook in Excel, and save it"
+                ));
+            }
+        }
+    }
+    Ok(cells)
 }
 
 fn cell_text(cell: &Data) -> String {

@@ -1,5 +1,6 @@
 //! How each of Postgres' types is read.
 
+use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::error::Result;
 use tokio_postgres::types::{Kind, Type};
@@ -22,10 +23,26 @@ pub async fn describe(client: &Client, table: &Name) -> Result<Vec<Column>> {
     };
     let undeclared: Vec<&str> = statement.columns().iter().filter(is_undeclared).map(|column| column.name()).collect();
     let decimals = numeric::needed_decimals(client, table, &undeclared).await?;
+    let zone = time_zone(client).await?;
     let describe = |column: &tokio_postgres::Column| {
-        describe_column(column, numeric::declared_decimal(column).or_else(|| decimals.get(column.name()).cloned()))
+        let decimal = numeric::declared_decimal(column).or_else(|| decimals.get(column.name()).cloned());
+        describe_column(column, decimal, &zone)
     };
     Ok(statement.columns().iter().map(describe).collect())
+}
+
+/// The zone in which `psql` would show the database's instants. One that has no name stands for its present offset.
+async fn time_zone(client: &Client) -> Result<String> {
+    let sql = "SELECT current_setting('TimeZone'), to_char(now(), 'TZH:TZM')";
+    let row = client.query_one(sql, &[]).await.map_err(failed)?;
+    let (name, offset): (String, String) = (row.get(0), row.get(1));
+    // Postgres reads a bare `+02:00` as POSIX does, with the opposite sign.
+    let is_named = name.starts_with(char::is_alphabetic) && name.parse::<Tz>().is_ok();
+    Ok(match name.as_str() {
+        "Etc/UTC" | "GMT" => "UTC".into(),
+        _ if is_named => name,
+        _ => offset,
+    })
 }
 
 /// The type of a column's values or, for an array, of their items.
@@ -37,7 +54,7 @@ pub fn item_type(column_type: &Type) -> &Type {
 }
 
 /// `decimal` is the type for a column of `numeric` or `money`, unless it is to be read as doubles.
-fn describe_column(column: &tokio_postgres::Column, decimal: Option<DataType>) -> Column {
+fn describe_column(column: &tokio_postgres::Column, decimal: Option<DataType>, zone: &str) -> Column {
     use DataType::*;
     let (name, item, micros) = (quoted(column.name()), item_type(column.type_()), TimeUnit::Microsecond);
     let is_list = matches!(column.type_().kind(), Kind::Array(_));
@@ -62,7 +79,7 @@ fn describe_column(column: &tokio_postgres::Column, decimal: Option<DataType>) -
         Type::DATE => (plain, Int64, Date32),
         Type::TIME => (plain, Int64, Time64(micros)),
         Type::TIMESTAMP => (plain, Int64, Timestamp(micros, None)),
-        Type::TIMESTAMPTZ => (plain, Int64, Timestamp(micros, Some("UTC".into()))),
+        Type::TIMESTAMPTZ => (plain, Int64, Timestamp(micros, Some(zone.into()))),
         // Postgres compares intervals as if a year had 360 days, but `epoch` gives it 5.25 days more.
         Type::INTERVAL if !is_list => {
             let seconds = format!("extract(epoch FROM {name}) - extract(year FROM {name}) * 5.25 * 86400");

@@ -13,7 +13,7 @@ use super::connection::failed;
 use super::numeric::declared_decimal;
 use crate::attach::Name;
 use crate::attach::change::Definition;
-use crate::attach::replace::Comparison;
+use crate::attach::replace::{Comparison, name_change, type_change};
 use crate::failure::coded;
 
 /// Everything about a table but its rows and the names, types and `NOT NULL` of its columns, each in words.
@@ -90,18 +90,24 @@ pub async fn compare(client: &Client, table: &Name, definition: &Definition) -> 
     let gained = new.properties.iter().filter(|property| !old.properties.contains(property));
     let revoked =
         gained.filter_map(|property| Some(format!("the lack of a grant {}", property.strip_prefix("the grant ")?)));
-    let (old_columns, new_columns) = (old.select_all.columns(), new.select_all.columns());
-    let fits = |(old, new): (&Column, &Column)| {
-        old.name() == new.name() && (is_same_type(old, new) || (!definition.is_declared && holds(old, new)))
-    };
     Ok(Comparison {
         losses: lost.chain(revoked).collect(),
         side_effects: texts(client, SIDE_EFFECTS, table).await?,
-        columns_fit: old_columns.len() == new_columns.len()
-            && old_columns.iter().zip(new_columns).all(fits)
-            && (!definition.is_declared || old.not_null_columns == new.not_null_columns),
+        column_change: column_change(&old, &new, definition.is_declared),
         is_worth_keeping: !old.not_null_columns.is_empty(),
     })
+}
+
+fn column_change(old: &Description, new: &Description, is_declared: bool) -> Option<String> {
+    let (old_columns, new_columns) = (old.select_all.columns(), new.select_all.columns());
+    if !old_columns.iter().map(Column::name).eq(new_columns.iter().map(Column::name)) {
+        return Some(name_change(old_columns.iter().map(Column::name)));
+    }
+    let fits = |(old, new): &(&Column, &Column)| is_same_type(old, new) || (!is_declared && holds(old, new));
+    if let Some((old, new)) = old_columns.iter().zip(new_columns).find(|pair| !fits(pair)) {
+        return Some(type_change(old.name(), old.type_().name(), new.type_().name()));
+    }
+    (is_declared && old.not_null_columns != new.not_null_columns).then(|| "others would be NOT NULL".into())
 }
 
 async fn describe(client: &Client, table: &Name) -> Result<Description> {

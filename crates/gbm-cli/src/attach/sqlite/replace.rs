@@ -12,7 +12,7 @@ use super::Outcome;
 use super::columns::{Declaration, Declared, declarations, is_view};
 use crate::attach::Name;
 use crate::attach::change::{Definition, NewColumn};
-use crate::attach::replace::Comparison;
+use crate::attach::replace::{Comparison, name_change, type_change};
 
 /// The words by which `CREATE TABLE` gives a table more than its columns, and what each gives it.
 const CLAUSES: [(&str, &str); 9] = [
@@ -66,9 +66,13 @@ pub fn compare(connection: &Connection, table: &Name, definition: &Definition) -
     if !has_same_names {
         losses.append(&mut dependents);
     }
-    let columns_fit =
-        has_same_names && pairs.all(|(old, new)| !old.is_generated && holds(old, new, definition.is_declared));
-    Ok(Comparison { losses, side_effects, columns_fit, is_worth_keeping })
+    let column_change = match has_same_names {
+        true => pairs
+            .find(|(old, new)| old.is_generated || !holds(old, new, definition.is_declared))
+            .map(|(old, new)| type_change(&old.name, &old.sql_type, &new.sql_type)),
+        false => Some(name_change(old_columns.iter().map(|column| column.name.as_str()))),
+    };
+    Ok(Comparison { losses, side_effects, column_change, is_worth_keeping })
 }
 
 fn tokens(sql: &str) -> Outcome<Vec<Token>> {
