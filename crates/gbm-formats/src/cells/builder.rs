@@ -67,7 +67,10 @@ impl<'a> ColumnBuilder<'a> {
         let has_point = self.style.mark == DecimalMark::Point;
         // Nearly every cell takes one of these three short ways.
         let pushed = match &mut self.values {
-            Values::Texts(texts) => Some(texts.append_value(cell)),
+            Values::Texts(texts) => {
+                texts.append_value(cell);
+                return true;
+            }
             Values::Integers(integers) => cell.parse().ok().map(|number| integers.append_value(number)),
             Values::Floats(floats) if has_point => cell.parse().ok().map(|number| floats.append_value(number)),
             _ => None,

@@ -122,7 +122,7 @@ impl Look {
         ] {
             let Some(plain_text) = number::to_plain(text, mark) else { continue };
             let plain = Plain::parse(&plain_text)?;
-            let is_clear = !text.ends_with([')', '-']) && !(text.starts_with('+') && plain.is_whole());
+            let is_clear = !(text.ends_with([')', '-']) || (text.starts_with('+') && plain.is_whole()));
             look.readings |= reading;
             look.features |=
                 Self::of_plain_number(&plain_text, &plain).features & (feature::CODE | feature::LONG_INTEGER);
