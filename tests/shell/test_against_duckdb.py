@@ -41,6 +41,21 @@ def as_frame(shell, sql):
     return pl.read_parquet(shell.folder / "found.parquet")
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_csv_file_of_several_blocks_with_a_few_irregular_rows(shell, seed):
+    rng, names = random.Random(seed), [f"c{column}" for column in range(1 + seed)]
+    plain = ["a", "Zürich", "x" * 70, '"a,b"', '","', '"q"']
+    irregular = ['"say ""hi"""', '"two\r\nlines"', '""""', 'pipe 12"', '"\n,"']
+    lines = [",".join(rng.choices(plain, k=len(names))) for _ in range(200_000 // len(names))]
+    for row in rng.sample(range(len(lines)), rng.choice([0, 3, 3000])):
+        lines[row] = ",".join(rng.choices(plain + irregular, k=len(names)))
+    ending = ["\n", "\r\n", "\r"][seed % 3]
+    (shell.folder / "t.csv").write_bytes((ending.join([",".join(names), *lines]) + rng.choice(["", ending])).encode())
+    with (shell.folder / "t.csv").open(newline="", encoding="utf-8") as file:
+        _, *expected = map(tuple, csv.reader(file, strict=True))
+    assert sorted(as_frame(shell, "FROM 't.csv'").rows()) == sorted(expected)
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_csv_files(shell, seed):
     rng = random.Random(seed)

@@ -41,13 +41,14 @@ impl FileReader {
     ///
     /// The batches have `schema`, whose fields are the table's columns at the positions in `projection`. Ranges that
     /// cover the file and do not overlap give each row once.
+    // A generic `emit` would compile the whole reader in the caller's crate, which may be unoptimised.
     pub fn read(
         &self,
         source: &dyn Source,
         range: Range<u64>,
         schema: &SchemaRef,
         projection: &[usize],
-        mut emit: impl FnMut(RecordBatch) -> ControlFlow<()>,
+        emit: &mut dyn FnMut(RecordBatch) -> ControlFlow<()>,
     ) -> Result<()> {
         let wanted = || schema.fields().iter().zip(projection.iter().map(|&position| self.columns[position].as_ref()));
         let present = || wanted().filter_map(|(field, column)| Some((field.as_ref(), column?)));

@@ -60,7 +60,6 @@ impl<'a> Text<'a> {
 
 /// Appends up to `n_bytes` to `buffer`, and returns whether the reader has ended.
 pub(crate) fn read_more(reader: &mut dyn Read, n_bytes: usize, buffer: &mut Vec<u8>) -> Result<bool> {
-    buffer.reserve(n_bytes);
     Ok(reader.take(n_bytes as u64).read_to_end(buffer)? < n_bytes)
 }
 

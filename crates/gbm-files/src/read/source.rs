@@ -136,10 +136,13 @@ impl FileOpener for Opener {
         let sender = batches.tx();
         batches.spawn_blocking(move || {
             // Sending fails once the query has ended.
-            let emit = |batch| sender.blocking_send(Ok(batch)).map_or(ControlFlow::Break(()), ControlFlow::Continue);
+            let mut emit =
+                |batch| sender.blocking_send(Ok(batch)).map_or(ControlFlow::Break(()), ControlFlow::Continue);
             let (shown, reader) = &readers.by_location[source.meta.location.as_ref()];
             let outcome = match reader {
-                Some(reader) => reader.read(&source, range, &schema, &columns, emit).map_err(|cause| cause.to_string()),
+                Some(reader) => {
+                    reader.read(&source, range, &schema, &columns, &mut emit).map_err(|cause| cause.to_string())
+                }
                 None if range.contains(&0) => {
                     arrow_files::read(&source, source.meta.size, &schema, emit).map_err(|cause| cause.strip_backtrace())
                 }

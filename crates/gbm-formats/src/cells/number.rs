@@ -22,7 +22,7 @@ pub(super) struct Plain {
 }
 
 impl Plain {
-    #[inline]
+    #[inline(always)]
     pub fn parse(text: &str) -> Option<Self> {
         let count_digits = |bytes: &[u8]| bytes.iter().take_while(|byte| byte.is_ascii_digit()).count();
         let unsigned = text.strip_prefix('-').unwrap_or(text).as_bytes();

@@ -1,8 +1,9 @@
-//! CSV files. The crate `csv` splits them into fields; this module finds the table in them, and checks its rows.
+//! CSV files. This module finds the table in them, splits it into fields, and checks its rows.
 
 mod dialect;
 mod footer;
 mod header;
+mod plain;
 mod profile;
 mod quotes;
 mod read;

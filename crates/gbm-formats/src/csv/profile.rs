@@ -109,10 +109,10 @@ impl Profiler<'_> {
         let may_swallow_rows = dialect.has_quote(block) && !self.options.newlines_in_values;
         let mut summary = Summary { columns: vec![CellStats::default(); *width], n_rows: 0 };
         self.format.for_each_row(block, start, |row| {
-            if may_swallow_rows && memchr::memchr2(b'\n', b'\r', row.fields.as_slice().as_bytes()).is_some() {
+            if may_swallow_rows && memchr::memchr2(b'\n', b'\r', row.text().trim_ascii_end()).is_some() {
                 quotes::check_swallowed_rows(row.text(), || row.line(), *width, dialect)?;
             }
-            for (column, cell) in summary.columns.iter_mut().zip(row.fields) {
+            for (column, cell) in summary.columns.iter_mut().zip(row.fields()) {
                 column.add(cell, |cell| self.parser.look(cell));
             }
             summary.n_rows += 1;
@@ -126,7 +126,7 @@ impl Profiler<'_> {
         let mut columns = vec![Sums::default(); totals.len()];
         read_blocks(self.text, blocks, 0..u64::MAX, |block, start| {
             self.format.for_each_row(block, start, |row| {
-                columns.iter_mut().zip(row.fields).for_each(|(sums, cell)| sums.add(numbers_under_each_mark(cell)));
+                columns.iter_mut().zip(row.fields()).for_each(|(sums, cell)| sums.add(numbers_under_each_mark(cell)));
                 Ok(())
             })?;
             Ok(ControlFlow::Continue(()))

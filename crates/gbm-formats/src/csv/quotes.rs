@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use regex::bytes::Regex;
 
 use super::dialect::Dialect;
+use super::plain;
 use crate::Result;
 use crate::blocks::Position;
 use crate::error::{error, excerpt, with_option};
@@ -60,8 +61,8 @@ pub(super) fn whole_rows(text: &[u8], start: Position, dialect: &Dialect) -> Res
     if !dialect.has_quote(text) {
         return Ok(text.iter().rposition(|&byte| dialect.is_line_end(byte)).map_or(0, |last| last + 1));
     }
-    let grammar = Grammar::of(dialect);
-    let length = grammar.rows.find(text).map_or(0, |rows| rows.end());
+    let (grammar, n_checked) = (Grammar::of(dialect), plain::well_quoted_rows(text, dialect));
+    let length = n_checked + grammar.rows.find(&text[n_checked..]).map_or(0, |rows| rows.end());
     match grammar.unfinished_row.is_match(&text[length..]) {
         true => Ok(length),
         false => Err(stray_quote(&text[length..], start.after(&text[..length]))),

@@ -45,7 +45,7 @@ impl CsvLayout {
             let mut n_rows = 0;
             self.format.for_each_row(block, start, |row| {
                 for (builder, &(field, position, _)) in builders.iter_mut().zip(columns) {
-                    let cell = row.fields.get(position).unwrap_or_default();
+                    let cell = row.field(position);
                     if !builder.push(if self.format.dialect.is_padded { cell.trim() } else { cell }) {
                         let (line, cell, name, data_type) =
                             (row.line(), excerpt(cell), field.name(), field.data_type());

@@ -1,12 +1,13 @@
 //! Walks the rows of a block, and checks that each has as many fields as the header.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use csv::{ErrorKind, StringRecord};
 use serde::{Deserialize, Serialize};
 
 use super::dialect::Dialect;
-use super::quotes;
+use super::{plain, quotes};
 use crate::Result;
 use crate::blocks::Position;
 use crate::error::{error, excerpt, with_option};
@@ -23,27 +24,34 @@ pub(crate) struct RowFormat {
 }
 
 pub(super) struct Row<'a> {
-    pub fields: &'a StringRecord,
+    /// The text that holds the fields, and the place of each in it.
+    source: &'a str,
+    fields: &'a [Range<usize>],
     block: &'a [u8],
     block_start: Position,
-    /// The offset in `block` of the row's end.
-    end: usize,
+    /// The row's place in `block`.
+    place: Range<usize>,
 }
 
 impl Row<'_> {
-    /// Returns the row's offset in its block. The reader counts the line ends before a row as part of it.
-    fn offset(&self) -> usize {
-        let after_previous = self.fields.position().map_or(0, |position| position.byte() as usize);
-        after_previous + self.block[after_previous..].iter().take_while(|byte| b"\r\n".contains(byte)).count()
+    #[inline]
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
+        self.fields.iter().map(|place| &self.source[place.clone()])
+    }
+
+    /// Returns a field, which is empty if the row is too short to have it.
+    #[inline]
+    pub fn field(&self, position: usize) -> &str {
+        self.fields.get(position).map_or("", |place| &self.source[place.clone()])
     }
 
     pub fn line(&self) -> usize {
-        self.block_start.after(&self.block[..self.offset()]).line
+        self.block_start.after(&self.block[..self.place.start]).line
     }
 
     /// Returns the row as it stands in the file.
     pub fn text(&self) -> &[u8] {
-        &self.block[self.offset().min(self.end)..self.end]
+        &self.block[self.place.clone()]
     }
 }
 
@@ -62,12 +70,34 @@ impl RowFormat {
         mut visit: impl FnMut(&Row) -> Result<()>,
     ) -> Result<()> {
         let block: Cow<[u8]> = quotes::without_padding(block, &self.dialect);
-        let (mut reader, mut fields) = (self.dialect.reader(&block), StringRecord::new());
-        while reader.read_record(&mut fields).map_err(|cause| unreadable(cause, &block, start))? {
-            let row =
-                Row { fields: &fields, block: &block, block_start: start, end: reader.position().byte() as usize };
+        let source = str::from_utf8(&block).unwrap_or_default();
+        let n_split = plain::split_rows(source.as_bytes(), &self.dialect, self.width, |place, fields| {
+            visit(&Row { source, fields, block: &block, block_start: start, place })
+        })?;
+        match n_split == block.len() {
+            true => Ok(()),
+            false => self.for_each_irregular_row(&block[n_split..], start.after(&block[..n_split]), &mut visit),
+        }
+    }
+
+    fn for_each_irregular_row(
+        &self,
+        block: &[u8],
+        start: Position,
+        visit: &mut dyn FnMut(&Row) -> Result<()>,
+    ) -> Result<()> {
+        let (mut reader, mut record, mut fields) = (self.dialect.reader(block), StringRecord::new(), Vec::new());
+        while reader.read_record(&mut record).map_err(|cause| unreadable(cause, block, start))? {
+            // The reader counts the line ends before a row as part of it.
+            let after_previous = record.position().map_or(0, |position| position.byte() as usize);
+            let n_line_ends = block[after_previous..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
+            let end = reader.position().byte() as usize;
+            let place = end.min(after_previous + n_line_ends)..end;
+            fields.clear();
+            fields.extend((0..record.len()).filter_map(|position| record.range(position)));
+            let row = Row { source: record.as_slice(), fields: &fields, block, block_start: start, place };
             if fields.len() != self.width {
-                if is_blank(&fields) && fields.len() < self.width {
+                if is_blank(&record) && fields.len() < self.width {
                     continue;
                 }
                 self.check_width(&row)?;
@@ -81,7 +111,7 @@ impl RowFormat {
         let n_fields = row.fields.len();
         let remedy = if n_fields == self.width + 1 && row.text().starts_with(br#""1""#) {
             "R's write.table gives the column of row names no header. Write the file with write.csv".into()
-        } else if row.fields.iter().skip(self.width).any(|field| !field.trim().is_empty()) {
+        } else if row.fields().skip(self.width).any(|field| !field.trim().is_empty()) {
             let options = with_option("delimiter ';', skip_rows 2");
             format!(
                 "Quote the values that hold the delimiter, or give the delimiter and the lines above the header: {options}"
