@@ -71,3 +71,13 @@ def test_a_declared_integer_loses_no_fraction(shell):
 def test_a_malformed_file_is_refused_with_the_cause(shell, text, message):
     (shell.folder / "t.json").write_text(text)
     assert message in shell.error("-c", "FROM 't.json'")
+
+
+@pytest.mark.parametrize("n_rows", [8192, 8193, 60_000])
+@pytest.mark.parametrize("form", ["{}\n\n", "[{}]"])
+def test_no_row_is_lost_between_batches_or_blocks(shell, form, n_rows):
+    rows = (f'{{"n": {row}, "m": 1}}' if row % 3 else f'{{"m": 1, "n": {row}}}' for row in range(n_rows))
+    (shell.folder / "t.json").write_text(form.format(("," if "[" in form else "\n").join(rows)))
+    (shell.folder / "u.json").write_text('{"m": 1, "other": 1}')
+    assert shell.rows("SELECT sum(n) AS n, sum(m) AS m FROM 't.json'") == [{"n": sum(range(n_rows)), "m": n_rows}]
+    assert shell.rows("SELECT count(*) AS n FROM '*.json' WHERE other IS NULL") == [{"n": n_rows}]

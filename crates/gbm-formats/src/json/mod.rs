@@ -47,7 +47,7 @@ pub(crate) fn profile(source: &dyn Source, n_threads: usize) -> Result<JsonProfi
     let (mark, sample) = sample.split_at(mark_length(&sample));
     let start = Position::START.after(mark);
 
-    let Mapped { mut blocks, tail, tail_start } = if sample.trim_ascii_start().starts_with(b"[") {
+    let Mapped { mut blocks, tail, tail_start } = if is_array(sample) {
         // An array has no line at which it could be cut, so it is one block.
         let mut tail = Vec::new();
         text.open(start.offset)?.read_to_end(&mut tail)?;
@@ -87,8 +87,12 @@ fn summarise(block: &[u8], start: Position) -> Result<(Shape, usize)> {
     Ok((shape, rows.len()))
 }
 
+fn is_array(text: &[u8]) -> bool {
+    text.trim_ascii_start().starts_with(b"[")
+}
+
 fn rows_of(block: &[u8], start: Position) -> Result<Vec<&RawValue>> {
-    let rows = match block.trim_ascii_start().starts_with(b"[") {
+    let rows = match is_array(block) {
         true => serde_json::from_slice(block),
         false => serde_json::Deserializer::from_slice(block).into_iter().collect(),
     };
@@ -119,13 +123,22 @@ impl JsonLayout {
         // A key that holds both numbers and strings is text.
         let mut decoder = builder.with_batch_size(BATCH_ROWS).with_coerce_primitive(true).build_decoder()?;
         read_blocks(Text::new(source, self.encoding.as_deref()), &self.blocks, range, |block, start| {
-            for rows in rows_of(block, start)?.chunks(BATCH_ROWS) {
-                for row in rows {
-                    decoder.decode(row.get().as_bytes())?;
-                }
-                let arrays = decoder.flush()?.map(|batch| batch.columns().to_vec()).unwrap_or_default();
-                if emit(arrays, rows.len())?.is_break() {
-                    return Ok(ControlFlow::Break(()));
+            // The decoder takes objects that follow one another, but not those of an array.
+            let texts = match is_array(block) {
+                true => rows_of(block, start)?.into_iter().map(|row| row.get().as_bytes()).collect(),
+                false => vec![block],
+            };
+            let mut texts = texts.into_iter().peekable();
+            while let Some(mut text) = texts.next() {
+                while !text.is_empty() {
+                    text = &text[decoder.decode(text)?..];
+                    let n_rows = decoder.len();
+                    if (n_rows == BATCH_ROWS || texts.peek().is_none())
+                        && let Some(batch) = decoder.flush()?
+                        && emit(batch.columns().to_vec(), n_rows)?.is_break()
+                    {
+                        return Ok(ControlFlow::Break(()));
+                    }
                 }
             }
             Ok(ControlFlow::Continue(()))

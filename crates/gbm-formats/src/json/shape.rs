@@ -1,10 +1,12 @@
 //! What the values under one JSON key look like, and the Arrow type that holds them all.
 
 use std::borrow::Cow;
+use std::fmt;
 
 use arrow_schema::{DataType, Field};
 use indexmap::IndexMap;
-use serde::Deserialize;
+use serde::de::{Error, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::cells::{CellStats, Look};
@@ -26,8 +28,36 @@ pub(crate) enum Shape {
 }
 
 /// A key that borrows from the text unless it has an escape.
-#[derive(Deserialize, PartialEq, Eq, Hash)]
+#[derive(Deserialize)]
 struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+/// Adds the values of one object to the shapes of their keys.
+struct AddEntries<'a> {
+    fields: &'a mut IndexMap<String, Shape>,
+    depth: usize,
+}
+
+impl<'de> Visitor<'de> for AddEntries<'_> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
+        let mut position = 0;
+        while let Some((Key(key), value)) = entries.next_entry::<Key, &RawValue>()? {
+            // Most rows have their keys in the same order, which saves hashing them.
+            if self.fields.get_index(position).is_none_or(|(expected, _)| *expected != key) {
+                let known = self.fields.get_index_of(&*key);
+                position = known.unwrap_or_else(|| self.fields.insert_full(key.into(), Shape::Unknown).0);
+            }
+            self.fields[position].add(value, self.depth + 1).map_err(A::Error::custom)?;
+            position += 1;
+        }
+        Ok(())
+    }
+}
 
 impl Shape {
     /// Adds a value. It is kept as text until here, since parsing it would round a long whole number.
@@ -45,11 +75,7 @@ impl Shape {
             (_, b'n') => {}
             _ if depth > MAX_DEPTH => *self = Self::Irregular,
             (Self::Object(fields), b'{') => {
-                for (Key(key), value) in serde_json::from_str::<IndexMap<Key, &RawValue>>(text)? {
-                    let position = fields.get_index_of(&*key);
-                    let position = position.unwrap_or_else(|| fields.insert_full(key.into(), Self::Unknown).0);
-                    fields[position].add(value, depth + 1)?;
-                }
+                serde_json::Deserializer::from_str(text).deserialize_map(AddEntries { fields, depth })?;
             }
             (Self::List(item), b'[') => {
                 serde_json::from_str::<Vec<&RawValue>>(text)?
