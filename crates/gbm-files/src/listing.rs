@@ -120,7 +120,7 @@ async fn matching_files(
     // The store has the last word on each file, since a server's store keeps its clients within the root folder.
     let head = |path: PathBuf| async move { Ok(store.head(url_of(&path.to_string_lossy())?.prefix()).await?) };
     // Each request in flight takes a thread, and each thread that later reads a file takes memory of its own.
-    stream::iter(paths).map(head).buffered(session.config().target_partitions()).map_ok(listed).try_collect().await
+    stream::iter(paths).map(head).buffered(4 * session.config().target_partitions()).map_ok(listed).try_collect().await
 }
 
 /// Returns how many files may be asked about at once.

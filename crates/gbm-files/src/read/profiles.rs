@@ -87,8 +87,9 @@ pub(super) async fn join(
 ) -> Result<Table> {
     let (options, n_threads) = (read_options(files, session)?, session.config().target_partitions());
     let profile = |file: ListedFile| profile(files, file, options.clone(), n_threads, session);
+    // A small file spends as long waiting to be opened as being read.
     let profiles: Vec<Arc<Profile>> =
-        stream::iter(listed.to_vec()).map(profile).buffered(n_threads).try_collect().await?;
+        stream::iter(listed.to_vec()).map(profile).buffered(2 * n_threads).try_collect().await?;
     let named: Vec<(&str, &Profile)> =
         listed.iter().zip(&profiles).map(|(file, profile)| (&*file.shown, &**profile)).collect();
     for (file, profile) in &named {

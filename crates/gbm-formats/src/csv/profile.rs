@@ -56,7 +56,9 @@ pub(crate) fn profile(
         min_width: header.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1),
         allows_short_rows: options.truncated_rows,
     };
-    let text = Text::new(source, sample.encoding.as_deref());
+    // A small file is not opened again, which on S3 would take another request.
+    let is_in_memory = sample.is_whole_file && sample.encoding.is_none();
+    let text = Text::new(if is_in_memory { &sample.text } else { source }, sample.encoding.as_deref());
     let profiler = Profiler { text, format: &format, parser: CellParser::new(options)?, options };
 
     let whole_rows = |text: &[u8], start| quotes::whole_rows(text, start, &format.dialect);
