@@ -297,6 +297,14 @@ def test_a_first_row_that_may_be_the_header_is_not_left_out_in_silence(shell):
     assert len(rows(shell, text, options="skip_rows 0")) == 3
 
 
+@pytest.mark.parametrize("footer", ["Exported,by,Finance\n", "Exported,by,Finance\nPage,one,of two\n"])
+def test_a_table_above_a_wider_footer_is_not_taken_for_a_title(shell, footer):
+    (shell.folder / "t.csv").write_text("name,n\n" + "a,1\n" * 20 + "\n" + footer)
+    assert "line 23 has 3 fields" in shell.error("-c", "FROM 't.csv'")
+    table = f"CREATE EXTERNAL TABLE t STORED AS CSV LOCATION 't.csv' OPTIONS (skip_footer {footer.count(chr(10))});"
+    assert shell.rows(f"{table} SELECT sum(n) AS n FROM t") == [{"n": 20}]
+
+
 def test_a_title_above_text_is_skipped_by_an_option(shell):
     assert rows(shell, "Names,,\nann,bob,cy\nd,e,f\n", options="skip_rows 1") == [{"ann": "d", "bob": "e", "cy": "f"}]
 

@@ -171,7 +171,9 @@ fn count_title_rows(rows: &[SampledRow], parser: &CellParser) -> usize {
     let above = &rows[position - 1];
     let is_set_apart = !names_all(above) && (header.follows_blank_line || is_comment(above));
     let is_header = header.fields.len() > 1 && header.filled().all(is_name) && (is_set_apart || is_above_values());
-    if is_header { position } else { 0 }
+    // Many rows of values above a few wider lines are the table itself, and those lines are its footer.
+    let is_footer = rows[..position].iter().filter(|row| row.filled().count() > 1).count() > 4 * below.len();
+    if is_header && !is_footer { position } else { 0 }
 }
 
 /// Whether a row has no value of its own, but only units above columns of numbers.

@@ -114,7 +114,8 @@ impl RowFormat {
         } else if row.fields().skip(self.width).any(|field| !field.trim().is_empty()) {
             let options = with_option("delimiter ';', skip_rows 2");
             format!(
-                "Quote the values that hold the delimiter, or give the delimiter and the lines above the header: {options}"
+                "Quote the values that hold the delimiter, or give the delimiter and the lines above the header: {options}. \
+                 skip_footer leaves out lines at the end"
             )
         } else if n_fields < self.min_width && !self.allows_short_rows {
             let options = with_option("skip_footer 1");
