@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use arrow_gbm::query::feature_rules::is_same_name;
 use datafusion::common::{Column, SchemaError, plan_datafusion_err, plan_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
@@ -122,9 +123,8 @@ fn missing_column(error: &DataFusionError) -> Option<(&Column, &[Column])> {
 /// The one column that a missing name may mean, and that name.
 fn respelling(error: &DataFusionError) -> Option<(String, String)> {
     let (missing, columns) = missing_column(error)?;
-    let folded = |column: &Column| column.name.trim().to_lowercase();
     let is_meant = |column: &&Column| {
-        folded(column) == folded(missing)
+        is_same_name(&column.name, &missing.name)
             && missing.relation.iter().all(|table| column.relation.as_ref().is_some_and(|own| own.resolved_eq(table)))
     };
     let mut names: BTreeSet<&String> = columns.iter().filter(is_meant).map(|column| &column.name).collect();

@@ -100,8 +100,8 @@ impl Schema {
 
     /// Whether there is a table that the database itself would find by this name.
     pub(super) fn has_exactly(&self, wanted: &Name) -> bool {
-        let is_same = |left, right| self.database().is_same_name(left, right);
-        let listing = self.attached.listing().clone();
+        let is_same = |left: &str, right: &str| self.database().is_same_name(left, right);
+        let listing = self.attached.listing();
         listing.tables.iter().any(|name| is_same(&name.schema, &wanted.schema) && is_same(&name.table, &wanted.table))
     }
 

@@ -10,6 +10,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use arrow_gbm::query::feature_rules::is_same_name;
 use datafusion::arrow::datatypes::Field;
 use datafusion::common::{
     Column, DFSchema, JoinConstraint, JoinType, NullEquality, TableReference, plan_datafusion_err,
@@ -290,12 +291,12 @@ pub fn plan(
     as_one_column(joined.project(columns)?.build()?, &keys).map(Some)
 }
 
-/// The keys of a natural join. One that the right side spells in another case is then respelled, as in `USING`.
+/// Returns the keys of a natural join, as the left side spells them. The right side may spell one in another case.
 fn shared_names(left: &DFSchema, right: &DFSchema) -> Vec<String> {
-    let only_right = right.fields().iter().filter(|field| !left.has_column_with_unqualified_name(field.name()));
-    let only_right: HashSet<String> = only_right.map(|field| field.name().trim().to_lowercase()).collect();
+    let only_right: Vec<_> =
+        right.fields().iter().filter(|field| !left.has_column_with_unqualified_name(field.name())).collect();
     let is_shared = |name: &String| {
-        right.has_column_with_unqualified_name(name) || only_right.contains(&name.trim().to_lowercase())
+        right.has_column_with_unqualified_name(name) || only_right.iter().any(|field| is_same_name(field.name(), name))
     };
     left.fields().iter().map(|field| field.name().clone()).filter(is_shared).collect()
 }
