@@ -35,10 +35,10 @@ def to_lazy(frame: Frame, excluded: Collection[str] = ()) -> pl.LazyFrame:
 
 
 def to_eager(frame: Any, excluded: Collection[str] = (), wanted: Collection[str] | None = None) -> pl.DataFrame:
-    """Convert any library's frame. Its columns whose folded names are not `wanted` may be left out.
+    """Convert any library's frame. If `wanted` lists some folded names, the other columns may be left out.
 
-    A column of pandas becomes text if it mixes text with other values, as it would in a CSV file. So does an `excluded`
-    one that holds any mixture.
+    A pandas column that mixes text with other values becomes text, as it would in a CSV file. An `excluded` column
+    becomes text whatever it mixes.
     """
     _fork.check()
     if not is_pandas(frame):

@@ -119,7 +119,7 @@ async fn matching_files(
     let paths = joined(paths).await?.map_err(|cause| exec_datafusion_err!("{cause}"))?;
     // The store has the last word on each file, since a server's store keeps its clients within the root folder.
     let head = |path: PathBuf| async move { Ok(store.head(url_of(&path.to_string_lossy())?.prefix()).await?) };
-    // Each request in flight takes a thread, and each thread that later reads a file takes memory of its own.
+    // Few requests run at once: each starts a thread, which stays and takes memory of its own when it reads files.
     stream::iter(paths).map(head).buffered(4 * session.config().target_partitions()).map_ok(listed).try_collect().await
 }
 

@@ -11,7 +11,7 @@ pub struct Comparison {
     pub losses: Vec<String>,
     /// What makes a change of its rows reach further than the table, such as `the trigger audit`.
     pub side_effects: Vec<String>,
-    /// How the columns differ, unless the old ones have the names of the new ones, in order, and hold their values.
+    /// How the columns would change. `None` if they keep their names and order, and the old types hold the new values.
     pub column_change: Option<String>,
     /// Whether to keep the table if its columns fit, even with no `losses`: for a column that is `NOT NULL`, say.
     pub is_worth_keeping: bool,
