@@ -4,7 +4,7 @@
 # bench-time compare forecasts, formulas and Cox's loss with other libraries
 # fuzz       fuzz each parser for FUZZ_SECONDS
 # packaging  install each package outside the checkout, from a built package and from a git URL
-# options    rewrite docs/options.md from the core's declaration
+# options    rewrite docs/reference/options.md from the core's declaration
 
 export CARGO_TARGET_DIR ?= $(HOME)/.cache/gbm-target
 export PYTHONPATH := $(CURDIR)/python:$(CURDIR)/python/datafusion-gbm

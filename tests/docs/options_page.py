@@ -1,11 +1,11 @@
-"""Writes docs/options.md from the core's declaration of the options. `make options` runs it."""
+"""Writes docs/reference/options.md from the core's declaration of the options. `make options` runs it."""
 
 from collections import defaultdict
 from pathlib import Path
 
 from polars_gbm import _native
 
-PAGE = Path(__file__).parents[2] / "docs/options.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/options.md"
 
 INTRODUCTION = """\
 # Options

@@ -16,7 +16,7 @@ import pytest
 import polars_gbm as gbm
 
 ROOT = Path(__file__).parents[2]
-PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*/*.md")])
 SHELL = Path(os.environ.get("CARGO_TARGET_DIR", Path.home() / ".cache/gbm-target")) / "debug/gbm"
 
 
@@ -32,7 +32,7 @@ def script(page, language):
 
 
 def pages_with(language):
-    return [pytest.param(page, id=page.name) for page in PAGES if script(page, language).strip()]
+    return [pytest.param(page, id=str(page.relative_to(ROOT))) for page in PAGES if script(page, language).strip()]
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ def test_the_demo_prints_held_out_quality(run):
     assert float(re.search(r"auc\W+(0\.\d+)", result.stdout)[1]) > 0.6
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_to_files_and_headings(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
@@ -84,7 +84,7 @@ def test_the_web_service_runs_under_gunicorn(tmp_path, data_folder):
     customers = pl.read_parquet(data_folder / "churn.parquet")
     model = gbm.fit(customers, "churn", ["tenure", "contract"], n_trees=9)
     model.save(tmp_path / "churn_model.parquet")
-    source = re.search(r"# service\.py\n.*?(?=```)", (ROOT / "docs/shipping.md").read_text(), re.DOTALL)[0]
+    source = re.search(r"# service\.py\n.*?(?=```)", (ROOT / "docs/reference/shipping.md").read_text(), re.DOTALL)[0]
     (tmp_path / "service.py").write_text(source)
     listener = socket.create_server(("127.0.0.1", 0))
 

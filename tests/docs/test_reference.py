@@ -20,7 +20,9 @@ def test_the_functions_page_gives_each_signature(function):
 
 
 def test_each_foreign_name_on_the_migrating_page_points_to_ours():
-    rows = re.findall(r"^\| `(\w+)` \|([^|]*\|[^|]*)\|", PAGE.with_name("migrating.md").read_text(), re.MULTILINE)
+    rows = re.findall(
+        r"^\| `(\w+)` \|([^|]*\|[^|]*)\|", (PAGE.parents[1] / "guides/from-lightgbm.md").read_text(), re.MULTILINE
+    )
     known = _native.declaration("train")["options"]
     pairs = [(ours, name) for ours, cells in rows if ours in known for name in re.findall(r"`(\w+)`", cells)]
     assert len(pairs) > 30

@@ -296,7 +296,9 @@ def test_a_cluster_reads_and_writes_through_its_client(shell, lite):
 
 @pytest.mark.parametrize("way", ["shell", "server"])
 def test_the_example_in_the_manual(shell, server, shop, way):
-    sql = script(ROOT / "docs/databases.md", "sql databases").replace("postgres://analyst@localhost/shop", shop.url)
+    sql = script(ROOT / "docs/reference/databases.md", "sql databases").replace(
+        "postgres://analyst@localhost/shop", shop.url
+    )
     crm = Sqlite(server.root if way == "server" else shell.folder)
     crm.script(
         "CREATE TABLE customers (customer INT, tenure INT, contract TEXT);"

@@ -58,7 +58,7 @@ def test_recipe(shell, recipe):
 
 
 def test_the_churn_recipe_of_the_manual(shell):
-    script = re.search(r"```sql\n(.*?)```", (RECIPES.parent / "docs/recipes.md").read_text(), re.DOTALL)[1]
+    script = re.search(r"```sql\n(.*?)```", (RECIPES.parent / "docs/guides/recipes.md").read_text(), re.DOTALL)[1]
     (champion, challenger), *_, lift, drivers, months = shell.results("-c", script)
     assert challenger["cost"] < champion["cost"]
     # An offer breaks even where 100p = 20(1 - p).

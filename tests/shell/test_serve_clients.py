@@ -31,7 +31,7 @@ def test_the_manual_runs_through_psql(server, page):
 
 
 def test_the_python_example_in_the_manual(server, capsys):
-    source = script(ROOT / "docs/server.md", "python server").replace("5433", str(server.start().port))
+    source = script(ROOT / "docs/reference/server.md", "python server").replace("5433", str(server.start().port))
     exec(source.replace("secret", server.password), {})
     assert 2000 < float(capsys.readouterr().out.strip("(,)\n")) < 4000
 

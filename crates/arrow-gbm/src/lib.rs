@@ -39,5 +39,5 @@ pub use predict::Model;
 pub use query::train::{train, train_with_loss};
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/rust.md")]
+#[doc = include_str!("../../../docs/reference/rust.md")]
 struct Manual;
