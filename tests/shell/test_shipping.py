@@ -7,7 +7,6 @@ import pytest
 import datafusion_gbm
 import polars_gbm as gbm
 from tests.polars.test_hash import PINNED, defined
-from tests.released.test_sql import without_nulls
 
 NAMES = ["tenure", "contract", "monthly_charges", "total_charges"]
 FEATURES = datafusion_gbm.features_sql(NAMES)
@@ -20,6 +19,13 @@ CALLS = {
     "lift": f"gbm_lift(churn, {RISK}, {{bins: 4}})",
     "hash": "min(gbm_hash({c: customer, k: contract}, {seed: 3}))",
 }
+
+
+def without_nulls(value):
+    """Removes the fields that are None at any depth, as the shell's JSON output does."""
+    if isinstance(value, dict):
+        return {name: without_nulls(item) for name, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def expressions(model):
