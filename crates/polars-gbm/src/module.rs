@@ -27,6 +27,8 @@ fn declaration<'py>(py: Python<'py>, function: &str) -> PyResult<Bound<'py, PyDi
         let option = PyDict::new(py);
         option.set_item("group", spec.group())?;
         option.set_item("kind", spec.kind())?;
+        option.set_item("value_type", spec.value_type())?;
+        option.set_item("choices", spec.choices())?;
         option.set_item("default", spec.default())?;
         option.set_item("description", spec.description())?;
         option.set_item("per_row", spec.is_per_row())?;

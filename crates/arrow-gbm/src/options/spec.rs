@@ -1,4 +1,4 @@
-//! What an option accepts, and the normal form of its value.
+//! The values that an option accepts. Takes a JSON value, and returns it in one normal form or refuses it.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use crate::formula::{Formula, Link};
 use crate::model::ObjectiveKind;
 use crate::{Result, limits};
 
-const MOST_SEASONS: usize = 4;
+const MAX_SEASONS: usize = 4;
 
 /// The options of one function, in groups that functions share.
 pub(crate) type Specs = &'static [&'static [&'static OptionSpec]];
@@ -25,31 +25,31 @@ pub struct OptionSpec {
     pub(crate) description: &'static str,
 }
 
-/// The values that an option accepts. Where several spellings are accepted, the comment gives the normal one.
+/// The values that an option accepts. Where a value has several spellings, its comment names the normal form.
 #[derive(Debug)]
 pub(crate) enum Kind {
-    /// From the first to the second.
+    /// An integer between a minimum and a maximum, both included.
     Integer(u64, u64),
-    /// A finite number that passes the test, which the text describes.
+    /// A finite number that passes a test. The text describes the test to users.
     Number(&'static str, fn(f64) -> bool),
     Flag,
     Text,
-    /// Text that is a loss.
+    /// A loss, written as a formula.
     Formula,
     Choice(&'static [&'static str]),
-    /// Text, a number or a boolean; as text.
+    /// Text, a number or a boolean. Normalised to text.
     Label,
     /// A list of distinct labels.
     Labels,
-    /// One name or a list of them; as a list.
+    /// One name or a list of them. Normalised to a list.
     Names,
     /// A list of lists of names.
     NameLists,
-    /// One level between 0 and 1 or a list of them; as an ascending list.
+    /// One quantile level between 0 and 1, or a list of them. Normalised to an ascending list.
     Levels,
-    /// A duration or a count of units; as text.
+    /// A duration or a count of units. Normalised to text.
     Step,
-    /// One number of steps or a list of them; as an ascending list.
+    /// One number of steps or a list of them. Normalised to an ascending list.
     Seasons,
     /// `balanced`, or a map from label to weight.
     ClassWeights,
@@ -59,22 +59,33 @@ pub(crate) enum Kind {
     LabelLists,
     /// A binary column.
     Model,
-    /// A column with a value on each row, which the text describes.
-    PerRow(&'static str),
+    /// A column with a value on each row.
+    PerRow(RowValues),
+}
+
+/// What the column of a per-row option holds.
+#[derive(Debug)]
+pub(crate) enum RowValues {
+    Numbers,
+    NonNegativeNumbers,
+    Integers,
+    Booleans,
+    Structs,
+    AnyValues,
 }
 
 impl OptionSpec {
-    /// The name, the same in every engine.
+    /// Returns the option's name, which is the same in every engine.
     pub fn name(&self) -> &'static str {
         self.name
     }
 
-    /// The heading that the manual lists it under.
+    /// Returns the heading under which the manual lists the option.
     pub fn group(&self) -> &'static str {
         self.group
     }
 
-    /// Its type and range, in words.
+    /// Describes the option's type and range in words, for the manual and for errors.
     pub fn kind(&self) -> String {
         match &self.kind {
             Kind::Integer(min, max) => format!("an integer from {min} to {max}"),
@@ -89,26 +100,64 @@ impl OptionSpec {
             Kind::NameLists => "a list of lists of feature names".into(),
             Kind::Levels => "a number between 0 and 1, or a list of distinct ones".into(),
             Kind::Step => "a duration as text, or an integer for integer times".into(),
-            Kind::Seasons => format!("an integer from 1 to {}, or a list of up to {MOST_SEASONS}", limits::STEPS),
+            Kind::Seasons => format!("an integer from 1 to {}, or a list of up to {MAX_SEASONS}", limits::STEPS),
             Kind::ClassWeights => "'balanced', or a map from label to a positive number".into(),
             Kind::Directions => "a map from feature name to 1 or -1".into(),
             Kind::LabelLists => "a map from feature name to a list of distinct values".into(),
             Kind::Model => "a model".into(),
-            Kind::PerRow(text) => format!("a column of {text}"),
+            Kind::PerRow(RowValues::Numbers) => "a column of numbers".into(),
+            Kind::PerRow(RowValues::NonNegativeNumbers) => "a column of numbers of 0 or more".into(),
+            Kind::PerRow(RowValues::Integers) => "a column of integers".into(),
+            Kind::PerRow(RowValues::Booleans) => "a column of booleans".into(),
+            Kind::PerRow(RowValues::Structs) => "a column of structs".into(),
+            Kind::PerRow(RowValues::AnyValues) => "a column of any values".into(),
         }
     }
 
-    /// What applies when it is left out or NULL, in words.
+    /// Returns the type of the option's value as an identifier, for programs that generate bindings.
+    /// For a per-row option, this is the type of one row's value.
+    pub fn value_type(&self) -> &'static str {
+        match &self.kind {
+            Kind::Integer(..) | Kind::PerRow(RowValues::Integers) => "integer",
+            Kind::Number(..) | Kind::PerRow(RowValues::Numbers | RowValues::NonNegativeNumbers) => "number",
+            Kind::Flag | Kind::PerRow(RowValues::Booleans) => "boolean",
+            Kind::Text | Kind::Formula => "text",
+            Kind::Choice(_) => "choice",
+            Kind::Label => "label",
+            Kind::Labels => "labels",
+            Kind::Names => "names",
+            Kind::NameLists => "name_lists",
+            Kind::Levels => "levels",
+            Kind::Step => "step",
+            Kind::Seasons => "seasons",
+            Kind::ClassWeights => "class_weights",
+            Kind::Directions => "directions",
+            Kind::LabelLists => "label_lists",
+            Kind::Model => "model",
+            Kind::PerRow(RowValues::Structs) => "struct",
+            Kind::PerRow(RowValues::AnyValues) => "any",
+        }
+    }
+
+    /// Returns the values that an option of type `choice` accepts. The list is empty for every other type.
+    pub fn choices(&self) -> &'static [&'static str] {
+        match self.kind {
+            Kind::Choice(choices) => choices,
+            _ => &[],
+        }
+    }
+
+    /// Describes in words what applies when the option is left out or NULL.
     pub fn default(&self) -> &'static str {
         self.default
     }
 
-    /// What it does.
+    /// Describes what the option does.
     pub fn description(&self) -> &'static str {
         self.description
     }
 
-    /// Whether it has a value of its own on each row, as `weight` does.
+    /// Returns whether the option has a value for each row, as `weight` does.
     pub fn is_per_row(&self) -> bool {
         matches!(self.kind, Kind::PerRow(_))
     }
@@ -121,7 +170,7 @@ impl OptionSpec {
         matches!(self.kind, Kind::PerRow(_) | Kind::Model)
     }
 
-    /// The value in its normal form, or an error that says what the option takes.
+    /// Returns the value in its normal form, or an error that says what the option takes.
     pub(crate) fn accept(&self, value: &Value) -> Result<Value> {
         if let (Kind::Formula, Some(text)) = (&self.kind, value.as_str()) {
             check_formula(text)?;
@@ -169,9 +218,9 @@ impl Kind {
                 (!levels.is_empty() && levels.is_sorted_by(|a, b| a < b)).then(|| levels.into())
             }
             Self::Seasons => {
-                let season = |own| Self::Integer(1, limits::STEPS as u64).normal(own)?.as_u64();
+                let season = |steps| Self::Integer(1, limits::STEPS as u64).normal(steps)?.as_u64();
                 let seasons: BTreeSet<u64> = one_or_list(value).iter().map(season).collect::<Option<_>>()?;
-                (seasons.len() <= MOST_SEASONS).then(|| Value::from_iter(seasons))
+                (seasons.len() <= MAX_SEASONS).then(|| Value::from_iter(seasons))
             }
             Self::ClassWeights if value == "balanced" => Some(value.clone()),
             Self::ClassWeights => map(value, |weight| number(weight, |x| x > 0.0).map(Value::from)),
@@ -184,7 +233,7 @@ impl Kind {
     }
 }
 
-/// Other libraries take an objective's name here.
+/// Checks that `text` parses as a loss. Other libraries take an objective's name in `loss`, so a name gets its own error.
 fn check_formula(text: &str) -> Result<()> {
     let objective = super::foreign::our_objective(text).unwrap_or(text);
     ensure!(
@@ -199,7 +248,7 @@ fn one_or_list(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
-/// A map with its keys in order and its NULL entries left out.
+/// Normalises each value of a map, sorts the keys, and leaves out NULL entries.
 fn map(value: &Value, normal: impl Fn(&Value) -> Option<Value>) -> Option<Value> {
     let entries = value.as_object()?.iter().filter(|(_, value)| !value.is_null());
     let mut map: Map<_, _> = entries.map(|(key, value)| Some((key.clone(), normal(value)?))).collect::<Option<_>>()?;
@@ -207,7 +256,7 @@ fn map(value: &Value, normal: impl Fn(&Value) -> Option<Value>) -> Option<Value>
     Some(map.into())
 }
 
-/// A label as text: `true`, `false`, and `1` rather than `1.0`.
+/// Returns a label as text: `true`, `false`, and `1` rather than `1.0`.
 pub(super) fn label(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
