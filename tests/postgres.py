@@ -1,4 +1,4 @@
-"""A real Postgres of the tests' own, on loopback. `make test` installs one."""
+"""Starts a real Postgres server on loopback for the tests. `make test` installs Postgres."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ from pathlib import Path
 import psycopg
 
 PASSWORD = "hunter2 o'clock"
-# A second address of the server. The shell takes it for another machine's, though it is on loopback too.
+# This second loopback address also reaches the server, but the shell treats it as a remote host.
 OTHER_HOST = "127.0.0.2"
 INSTALLED = [*Path("/usr/lib/postgresql").glob("*/bin"), Path(__file__).parents[1] / ".venv/postgres/bin"]
 
@@ -22,7 +22,7 @@ def program(name):
 
 
 def certificate(folder, name="server"):
-    """Write a certificate for the server's addresses that signs itself, and its key."""
+    """Writes a self-signed certificate for the server's addresses and its key, and returns both paths."""
     paths = Path(folder, f"{name}.crt"), Path(folder, f"{name}.key")
     hosts = f"subjectAltName=IP:127.0.0.1,IP:{OTHER_HOST}"
     subject = ["-subj", "/CN=test", "-addext", hosts, "-addext", "basicConstraints=CA:FALSE"]

@@ -1,4 +1,4 @@
-"""The functions in a stock session of DataFusion for Python."""
+"""The SQL functions in an unmodified session of DataFusion for Python, which calls them through the FFI."""
 
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -42,36 +42,39 @@ def test_the_dataframe_api(ctx, diamonds, model):
     assert predicted.to_polars()["p"].sort().equals(diamonds.select(gbm.predict(model)).to_series().sort())
 
 
-def test_every_function_crosses_the_boundary(ctx, diamonds):
+def test_every_function_gives_the_same_result_as_in_polars(ctx, diamonds):
     ctx.sql(
         f"CREATE TABLE m AS SELECT gbm_train(price, {FEATURES}, {{max_leaves: 4, learning_rate: 1}}) AS model FROM d"
     )
     ctx.sql(f"CREATE TABLE c AS SELECT gbm_train(price > 900, {FEATURES}, {{n_trees: 2}}) AS model FROM d")
     cox = "{objective: 'cox', event: carat < 1, n_trees: 2}"
     ctx.sql(f"CREATE TABLE s AS SELECT gbm_train(price, {FEATURES}, {cox}) AS model FROM d")
-    m, c, s = (gbm.Model(value(ctx, f"SELECT model FROM {name}")) for name in "mcs")
+    regressor, classifier, cox_model = (gbm.Model(value(ctx, f"SELECT model FROM {name}")) for name in "mcs")
     series, steps = pl.DataFrame({"t": range(20)}), "(value, value, {horizon: 2}) FROM range(20)"
     row, features = diamonds.head(1), "{carat: 0.23, cut: 'Ideal'}"
     cases = {
         **{
-            name: (f"(model, {features}) FROM m", row, [m])
+            name: (f"(model, {features}) FROM m", row, [regressor])
             for name in ["predict", "predict_interval", "explain", "reasons"]
         },
-        **{name: (f"(model, {features}) FROM c", row, [c]) for name in ["classify", "predict_proba"]},
-        **{name: ("(model) FROM m", row, [m]) for name in ["summary", "history", "importance", "trees"]},
-        "predict_survival": (f"(model, {features}, {{at: 500}}) FROM s", row, [s]),
+        **{name: (f"(model, {features}) FROM c", row, [classifier]) for name in ["classify", "predict_proba"]},
+        **{name: ("(model) FROM m", row, [regressor]) for name in ["summary", "history", "importance", "trees"]},
+        "predict_survival": (f"(model, {features}, {{at: 500}}) FROM s", row, [cox_model]),
         "hash": ("(0.23)", row, ["carat"]),
-        **{name: (f"((SELECT model FROM m), {FEATURES}) FROM d", diamonds, [m]) for name in ["drift", "drivers"]},
-        "dependence": (f"((SELECT model FROM m), {FEATURES}, {{feature: 'cut'}}) FROM d", diamonds, [m]),
+        **{
+            name: (f"((SELECT model FROM m), {FEATURES}) FROM d", diamonds, [regressor])
+            for name in ["drift", "drivers"]
+        },
+        "dependence": (f"((SELECT model FROM m), {FEATURES}, {{feature: 'cut'}}) FROM d", diamonds, [regressor]),
         **{
             name: ("(price > 900, carat) FROM d", diamonds, [pl.col("price") > 900, "carat"])
             for name in ["thresholds", "lift"]
         },
         **{name: (steps, series, ["t", "t"]) for name in ["forecast", "backtest"]},
-        "export": ("(model, 'sql') FROM m", row, [m, "sql"]),
+        "export": ("(model, 'sql') FROM m", row, [regressor, "sql"]),
         "train": (f"(price < 0, {FEATURES}) FROM d WHERE price < 0", diamonds.clear(), ["price", ["carat", "cut"]]),
         "metric": ("('mae', price, carat) FROM d", diamonds, ["mae", "price", "carat"]),
-        "evaluate": (f"((SELECT model FROM m), price, {FEATURES}) FROM d", diamonds, [m, "price"]),
+        "evaluate": (f"((SELECT model FROM m), price, {FEATURES}) FROM d", diamonds, [regressor, "price"]),
         "cross_validate": (
             "(price, {cut: cut}) FROM d WHERE price < 400",
             diamonds.filter(diamonds["price"] < 400),
@@ -94,7 +97,7 @@ def test_a_window_gives_the_models_of_group_by(ctx):
     assert window.to_pydict() == ctx.sql(f"SELECT color, {call} AS m FROM d GROUP BY color ORDER BY color").to_pydict()
 
 
-def test_awkward_names_stay_text(ctx):
+def test_names_with_quotes_are_escaped(ctx):
     names = ["it's", 'say "hi"', "a.b", "Größe", "x'); DROP TABLE d; --", "back\\slash", "select"]
     ctx.from_arrow(pa.table({name: [1, 2] for name in [*names, "y"]}), "odd")
     in_sql = value(ctx, f"SELECT gbm_train(y, {datafusion_gbm.features_sql(names)}) FROM odd")
@@ -127,7 +130,7 @@ def test_mistakes_raise_and_leave_the_session_usable(ctx, call, message):
     assert value(ctx, "SELECT gbm_metric('mae', price, price + 1) FROM d") == 1
 
 
-def test_several_fields_cost_one_call(ctx):
+def test_reading_several_fields_of_a_result_calls_the_function_once(ctx):
     ctx.sql(f"CREATE TABLE m AS SELECT gbm_train(price, {FEATURES}, {{n_trees: 1}}) AS model FROM d")
     frame = ctx.sql("SELECT s.rows AS a, s.n_trees AS b FROM (SELECT gbm_summary(model) AS s FROM m)")
     assert frame.execution_plan().display_indent().count("gbm_summary(") == 1
@@ -139,7 +142,7 @@ def test_another_major_version_is_refused(monkeypatch):
         datafusion_gbm.register(datafusion.SessionContext())
 
 
-def test_threads_agree(ctx, model):
+def test_concurrent_threads_give_the_same_model(ctx, model):
     sql = f"SELECT gbm_train(price, {FEATURES}, {{n_trees: 5}}) FROM d"
     with ThreadPoolExecutor(8) as threads:
         assert set(threads.map(lambda _: value(ctx, sql), range(16))) == {model.to_bytes()}
@@ -150,7 +153,7 @@ def test_ten_thousand_calls_leak_no_memory():
     datafusion_gbm.register(ctx)
     rows = "(SELECT value / 100 AS g, sin(value) AS x, cos(value) AS y FROM range(50000))"
     model = "gbm_train(y, {x: x}, {n_trees: 2}) OVER (PARTITION BY g)"
-    # 500 accumulators, each with a model of its own, and 500 batches to predict.
+    # The query makes 500 accumulators, each with a separate model, and predicts 500 batches.
     sql = f"SELECT count(p) FROM (SELECT gbm_predict({model}, {{x: x}}) AS p FROM {rows})"
 
     def memory_after(queries):
@@ -158,11 +161,11 @@ def test_ten_thousand_calls_leak_no_memory():
         return psutil.Process().memory_info().rss
 
     warm = memory_after(5)
-    # Leaking only the rows that were passed would cost 40 MB.
+    # Leaking just the input rows would add 40 MB.
     assert memory_after(20) - warm < 16e6
 
 
-def told(ctx, sql):
+def warnings_from(ctx, sql):
     with warnings.catch_warnings(record=True, action="always") as caught:
         ctx.sql(sql).collect()
     assert all((w.category, w.filename) == (datafusion_gbm.ModelWarning, __file__) for w in caught)
@@ -171,9 +174,11 @@ def told(ctx, sql):
 
 def test_notes_are_warnings(ctx):
     train = f"gbm_train(price, {FEATURES}, {{n_trees: 2, early_stopping: 5}})"
-    assert [text[:21] for text in told(ctx, f"SELECT {train} FROM d")] == ["The limit of 2 rounds"]
-    assert [text[:26] for text in told(ctx, f"SELECT {train} FROM d GROUP BY color")] == ["On 7 models: The limit of "]
-    assert told(ctx, f"SELECT gbm_train(price, {FEATURES}, {{n_trees: 2}}) FROM d") == []
+    assert [text[:21] for text in warnings_from(ctx, f"SELECT {train} FROM d")] == ["The limit of 2 rounds"]
+    assert [text[:26] for text in warnings_from(ctx, f"SELECT {train} FROM d GROUP BY color")] == [
+        "On 7 models: The limit of "
+    ]
+    assert warnings_from(ctx, f"SELECT gbm_train(price, {FEATURES}, {{n_trees: 2}}) FROM d") == []
 
 
 @pytest.mark.parametrize(
@@ -181,9 +186,9 @@ def test_notes_are_warnings(ctx):
 )
 def test_an_unusual_feature_gives_one_warning_for_the_query(ctx, call):
     ctx.sql(f"CREATE TABLE m AS SELECT gbm_train(price, {FEATURES}, {{n_trees: 20}}) AS model FROM d")
-    (warning,) = told(ctx, f"SELECT {call % '{carat: carat, cut: upper(cut)}'} FROM d")
+    (warning,) = warnings_from(ctx, f"SELECT {call % '{carat: carat, cut: upper(cut)}'} FROM d")
     assert "feature 'cut' holds an unseen category" in warning
-    assert told(ctx, f"SELECT {call % FEATURES} FROM d") == []
+    assert warnings_from(ctx, f"SELECT {call % FEATURES} FROM d") == []
 
 
 @pytest.mark.parametrize(
@@ -204,7 +209,7 @@ def test_a_computed_feature_may_not_have_the_name_of_a_column_that_it_reads(ctx,
         ctx.sql(f'SELECT gbm_train(price, {{cut: cut, {feature}, y: y}}) FROM (SELECT *, z AS "size (mm)" FROM d)')
 
 
-def test_other_computed_features_are_let_pass(ctx):
+def test_computed_features_with_new_names_are_accepted(ctx):
     features = """{carat: carat::FLOAT, ln: ln(x), d: d.y + 1, ideal: cut = 'ideal', size: 2 * "shoe size", x: y * 2,
         'shoe size': "shoe size", 'a - b': "a - b", z: z, cut: arrow_cast(cut, 'LargeUtf8')}"""
     rows = '(SELECT carat, cut, price, x, y, ln(z + 1) AS z, z AS "shoe size", x - y AS "a - b" FROM d) d'
@@ -212,7 +217,12 @@ def test_other_computed_features_are_let_pass(ctx):
     assert len(model.summary()["features"]) == 10
 
 
-def test_the_dataframe_api_refuses_such_a_feature_too(ctx):
+def test_the_dataframe_api_also_refuses_a_computed_feature_named_as_its_input(ctx):
     features = datafusion.functions.named_struct([("carat", datafusion.functions.ln(col("carat")))])
     with pytest.raises(Exception, match="has the name of a column that it reads"):
         ctx.table("d").aggregate([], [ctx.udaf("gbm_train")(col("price"), features)]).collect()
+
+
+def test_exported_sql_runs_in_datafusion(ctx, model):
+    difference = f"{model.export('sql')} - gbm_predict(X'{bytes(model).hex()}', {FEATURES})"
+    assert value(ctx, f"SELECT max(abs({difference})) FROM d") < 1e-9

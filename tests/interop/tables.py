@@ -1,4 +1,4 @@
-"""Generated rows with everything that makes models differ: missing values, zeros, ties and categories."""
+"""Generated rows with the values that libraries treat differently: missing values, zeros, ties and categories."""
 
 import numpy as np
 import polars as pl
@@ -26,7 +26,7 @@ def features(rows=1500, seed=0):
 
 
 def targets(table, seed=0):
-    """A target of each kind, all following one signal."""
+    """Returns a target of each kind, all derived from one signal."""
     signal = table.select(
         pl.col("x") * pl.col("whole") / 2
         + pl.col("gaps").fill_null(1.5)
@@ -45,7 +45,7 @@ def targets(table, seed=0):
 
 
 def to_pandas(table):
-    """With categories in an order that is not the sorted one."""
+    """Converts to pandas, with the categories deliberately not in sorted order."""
     frame = table.to_pandas()
     kinds = {"city": CITIES, "shop": list(np.arange(40)[::-1] * 7)}
     for name in kinds.keys() & set(table.columns):
@@ -54,7 +54,7 @@ def to_pandas(table):
 
 
 def predictions(model, table, **options):
-    """A number for each row, or for each row and label of a model with more than two."""
+    """Returns one prediction per row, or one per row and label if the model has more than two labels."""
     labels = model.summary()["labels"]
     if len(labels) > 2:
         return table.select(gbm.predict(model, label=label, **options).alias(label) for label in labels).to_numpy()
@@ -62,7 +62,7 @@ def predictions(model, table, **options):
 
 
 def contributions(model, table, **options):
-    """Each feature's contribution and then the baseline, as LightGBM and XGBoost lay them out."""
+    """Returns a column of SHAP values per feature and then the baseline, which is LightGBM's and XGBoost's layout."""
     explained = table.select(gbm.explain(model, **options).struct.unnest())
     values = explained["contributions"].explode().struct.field("contribution").to_numpy()
     return np.column_stack([values.reshape(len(table), -1), explained["baseline"]])

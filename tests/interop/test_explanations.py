@@ -25,7 +25,7 @@ def fit(target, **options):
         ("binary", {"objective": "log_loss"}, {"label": 0, "offset": "x"}),
         ("classes", {"objective": "log_loss"}, {"label": 2}),
         ("count", {"objective": "poisson", "offset": "x"}, {"offset": "gaps"}),
-        # Levels so close cross on many rows.
+        # Quantiles this close together cross on many rows.
         ("real", {"objective": "quantile", "quantile": [0.48, 0.5, 0.52]}, {"quantile": 0.52}),
     ],
     ids=str,
@@ -43,11 +43,11 @@ def test_reasons_are_the_strongest_contributions(direction, strength):
     model = fit("real")
     names = model.summary()["features"]
     reasons = TEST.select(gbm.reasons(model, top=2, direction=direction)).to_series().to_list()
-    for found, row in zip(reasons, contributions(model, TEST)[:, :-1], strict=True):
-        wanted = sorted(
+    for row_reasons, row in zip(reasons, contributions(model, TEST)[:, :-1], strict=True):
+        expected = sorted(
             (pair for pair in zip(names, row, strict=True) if strength(pair[1]) > 0), key=lambda p: -strength(p[1])
         )
-        assert [(reason["feature"], reason["contribution"]) for reason in found] == wanted[:2]
+        assert [(reason["feature"], reason["contribution"]) for reason in row_reasons] == expected[:2]
 
 
 def test_reasons_show_values_as_they_were_written():

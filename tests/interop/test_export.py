@@ -17,8 +17,13 @@ from tests.interop.tables import contributions, features, predictions, targets
 TRAIN = features()
 TARGETS = targets(TRAIN)
 # Missing values where training had none, NaN, infinities and unseen categories.
-ODD = {"x": [None, np.nan, np.inf, -np.inf], "gaps": [np.inf, -np.inf, np.nan, 0.0], "city": ["new"] * 4, "shop": 1}
-TEST = pl.concat([features(300, seed=1), features(4).with_columns(pl.DataFrame(ODD))], how="vertical_relaxed")
+EDGE_CASES = {
+    "x": [None, np.nan, np.inf, -np.inf],
+    "gaps": [np.inf, -np.inf, np.nan, 0.0],
+    "city": ["new"] * 4,
+    "shop": 1,
+}
+TEST = pl.concat([features(300, seed=1), features(4).with_columns(pl.DataFrame(EDGE_CASES))], how="vertical_relaxed")
 
 OBJECTIVES = [
     *[("real", name) for name in ["squared_error", "absolute_error", "huber", "quantile"]],
@@ -38,7 +43,7 @@ def fit(target="real", objective=None, table=TRAIN, **options):
 
 
 def in_lightgbm(model, table, **options):
-    """Scores an array of codes, found as the manual says."""
+    """Scores the exported model in LightGBM, with categories converted to codes as the manual describes."""
     booster = lgb.Booster(model_str=model.export("lightgbm"))
     names = model.summary()["features"]
     categorical = [name for name in names if name in ("city", "shop", "id")]
@@ -65,21 +70,21 @@ def in_sqlite(expression, table):
 
 
 def assert_sql_matches(model, table, offset=None, **options):
-    wanted = table.select(gbm.predict(model, offset=offset, **options)).to_series()
+    expected = table.select(gbm.predict(model, offset=offset, **options)).to_series()
     for engine in [in_duckdb, in_sqlite]:
-        assert_allclose(engine(model.export("sql", **options), table), wanted, rtol=1e-11, atol=1e-12)
+        assert_allclose(engine(model.export("sql", **options), table), expected, rtol=1e-11, atol=1e-12)
 
 
 @pytest.mark.parametrize(("target", "objective"), OBJECTIVES)
-def test_lightgbm_scores_alike_and_the_file_comes_back(target, objective):
+def test_lightgbm_predictions_match_and_the_export_can_be_imported(target, objective):
     model = fit(target, objective)
     assert_allclose(in_lightgbm(model, TEST), predictions(model, TEST), rtol=1e-11, atol=1e-12)
-    back = gbm.Model.from_lightgbm(model.export("lightgbm").encode())
-    assert back.summary()["objective"] == objective
-    assert_allclose(predictions(back, TEST), predictions(model, TEST), rtol=1e-11, atol=1e-12)
+    reimported = gbm.Model.from_lightgbm(model.export("lightgbm").encode())
+    assert reimported.summary()["objective"] == objective
+    assert_allclose(predictions(reimported, TEST), predictions(model, TEST), rtol=1e-11, atol=1e-12)
 
 
-def test_lightgbm_explains_alike_and_takes_pandas_categories():
+def test_lightgbm_contributions_match_and_pandas_categories_work():
     model = fit(weight=pl.col("x").abs() + 0.1)
     assert_allclose(in_lightgbm(model, TEST, pred_contrib=True), contributions(model, TEST), atol=1e-6)
     booster = lgb.Booster(model_str=model.export("lightgbm"))
@@ -89,7 +94,7 @@ def test_lightgbm_explains_alike_and_takes_pandas_categories():
 
 
 @pytest.mark.parametrize(("target", "objective"), [*OBJECTIVES, ("binary", "hinge")])
-def test_sql_scores_alike(target, objective):
+def test_sql_predictions_match(target, objective):
     model = fit(target, objective)
     for label in model.summary()["labels"] or [None]:
         assert_sql_matches(model, TEST, label=label)
@@ -114,7 +119,7 @@ def test_a_model_of_no_trees():
     assert_sql_matches(model, TEST)
 
 
-def test_names_with_quotes_stay_names():
+def test_names_with_quotes_are_escaped():
     names = {"x": 'x" + 1) --', "gaps": "it's", "whole": "a b", "shop": "a_b", "city": "select"}
     model = fit(table=TRAIN.rename(names))
     assert_sql_matches(model, TEST.rename(names))

@@ -1,4 +1,4 @@
-"""Models that the real LightGBM trained score and explain as they do there."""
+"""Models imported from LightGBM give the same predictions and SHAP values as in LightGBM."""
 
 import re
 
@@ -58,14 +58,14 @@ def test_models_that_scale_their_scores_match(parameters):
     assert_allclose(predictions(gbm.Model.from_lightgbm(booster), TEST), booster.predict(to_pandas(TEST)), rtol=1e-10)
 
 
-def test_a_multiclass_wrapper_brings_its_labels():
+def test_a_multiclass_wrapper_keeps_its_labels():
     labels = np.array(["high", "low", "mid"])[TARGETS["classes"]]
     wrapper = lgb.LGBMClassifier(n_estimators=8, verbose=-1, n_jobs=1).fit(to_pandas(TRAIN), labels)
     model = gbm.Model.from_lightgbm(wrapper)
     assert TEST.select(gbm.classify(model)).to_series().to_list() == list(wrapper.predict(to_pandas(TEST)))
     assert_allclose(predictions(model, TEST), wrapper.predict_proba(to_pandas(TEST)), rtol=1e-10)
-    theirs = wrapper.predict(to_pandas(TEST), pred_contrib=True).reshape(len(TEST), 3, -1)
-    assert_allclose(contributions(model, TEST, label="low"), theirs[:, 1], atol=1e-9)
+    expected = wrapper.predict(to_pandas(TEST), pred_contrib=True).reshape(len(TEST), 3, -1)
+    assert_allclose(contributions(model, TEST, label="low"), expected[:, 1], atol=1e-9)
 
 
 @pytest.mark.parametrize("parameters", [{}, {"zero_as_missing": True}], ids=str)
@@ -86,12 +86,12 @@ def test_unseen_categories_match():
 
 
 def test_an_early_stopped_model_keeps_its_best_round(tmp_path):
-    watched = lgb.Dataset(to_pandas(TEST), targets(TEST)["real"])
+    validation_set = lgb.Dataset(to_pandas(TEST), targets(TEST)["real"])
     booster = lgb.train(
         QUIET | {"learning_rate": 0.8, "early_stopping_round": 5},
         lgb.Dataset(to_pandas(TRAIN), TARGETS["real"]),
         200,
-        valid_sets=[watched],
+        valid_sets=[validation_set],
         keep_training_booster=True,
     )
     assert booster.best_iteration < booster.current_iteration()
@@ -100,7 +100,7 @@ def test_an_early_stopped_model_keeps_its_best_round(tmp_path):
     assert_allclose(predictions(model, TEST), booster.predict(to_pandas(TEST)))
 
 
-def test_options_name_what_an_array_did_not():
+def test_options_supply_the_names_and_categories_that_an_array_lacks():
     def coded(table):
         return table.select("x", pl.col("city").cast(pl.Enum(CITIES)).to_physical(), "shop").to_numpy()
 
@@ -109,7 +109,7 @@ def test_options_name_what_an_array_did_not():
     options = {"features": ["x", "city", "shop"], "labels": ["no", "yes"], "categories": {"city": CITIES}}
     model = gbm.Model.from_lightgbm(booster, **options)
     assert_allclose(predictions(model, TEST, label="yes"), booster.predict(coded(TEST)))
-    for wrong, message in [
+    for bad_options, message in [
         ({"features": ["x"]}, "1 names, but the model has 3"),
         ({"features": ["x", "x", "city"]}, "'x' is used twice"),
         ({"labels": [1, 2, 3]}, "3 labels, but the model has 2"),
@@ -117,7 +117,7 @@ def test_options_name_what_an_array_did_not():
         ({"categories": {"city": CITIES[:2]}}, "'city' has 2 categories"),
     ]:
         with pytest.raises(ValueError, match=message):
-            gbm.Model.from_lightgbm(booster, **options | wrong)
+            gbm.Model.from_lightgbm(booster, **options | bad_options)
 
 
 def test_an_ordered_category_needs_its_values_and_then_matches():
@@ -138,8 +138,8 @@ def test_importance_and_trees_match():
     assert ours["splits"].to_list() == list(booster.feature_importance("split"))
     assert_allclose(ours["gain"], booster.feature_importance("gain"), rtol=1e-5)
     assert model.importance()["gain"].is_sorted(descending=True)
-    theirs = booster.trees_to_dataframe()
-    assert sorted(model.trees()["cover"]) == sorted(theirs["count"])
+    expected = booster.trees_to_dataframe()
+    assert sorted(model.trees()["cover"]) == sorted(expected["count"])
 
 
 @pytest.mark.parametrize(
@@ -151,24 +151,24 @@ def test_importance_and_trees_match():
         ("binary", {"objective": "cross_entropy_lambda"}, "cross_entropy_lambda"),
     ],
 )
-def test_what_cannot_be_carried_over_is_refused_by_name(target, parameters, name):
+def test_an_unsupported_feature_is_refused_by_name(target, parameters, name):
     with pytest.raises(ValueError, match=name):
         gbm.Model.from_lightgbm(train(target, rounds=2, **parameters))
 
 
-def test_the_first_rounds_of_a_forest_are_their_mean():
+def test_the_first_rounds_of_a_random_forest_are_averaged():
     booster = train(rounds=20, boosting="rf", bagging_freq=1, bagging_fraction=0.5)
     model = gbm.Model.from_lightgbm(booster)
     for rounds in [1, 5, 20]:
-        theirs = booster.predict(to_pandas(TEST), num_iteration=rounds)
-        assert_allclose(predictions(model, TEST, n_trees=rounds), theirs, rtol=1e-10)
-        assert_allclose(contributions(model, TEST, n_trees=rounds).sum(axis=1), theirs, atol=1e-10)
+        expected = booster.predict(to_pandas(TEST), num_iteration=rounds)
+        assert_allclose(predictions(model, TEST, n_trees=rounds), expected, rtol=1e-10)
+        assert_allclose(contributions(model, TEST, n_trees=rounds).sum(axis=1), expected, atol=1e-10)
 
 
-def test_a_classifier_with_its_own_objective_gives_its_scores():
+def test_a_classifier_with_a_custom_objective_gives_raw_scores():
     def logistic(y, score):
-        chance = 1 / (1 + np.exp(-score))
-        return chance - y, chance * (1 - chance)
+        probability = 1 / (1 + np.exp(-score))
+        return probability - y, probability * (1 - probability)
 
     wrapper = lgb.LGBMClassifier(objective=logistic, n_estimators=3, verbose=-1).fit(
         to_pandas(TRAIN), TARGETS["binary"]
@@ -178,7 +178,7 @@ def test_a_classifier_with_its_own_objective_gives_its_scores():
     )
 
 
-def test_a_file_of_version_two_has_no_line_that_ends_its_trees():
+def test_a_version_two_file_needs_no_end_of_trees_line():
     booster = train(data=TRAIN.select("x", "whole").to_pandas())
     trees = booster.model_to_string().partition("end of trees")[0].replace("version=v4", "version=v2")
     trees = re.sub(r"(?m)^(leaf_weight|internal_weight|is_linear)=.*\n", "", trees)
@@ -188,7 +188,7 @@ def test_a_file_of_version_two_has_no_line_that_ends_its_trees():
 
 
 def shop_model(sizes, stores, **dataset):
-    """A booster on an ordered category `size` and on `store`, and the same rows in pandas and Polars."""
+    """Returns a booster trained on `store` and the ordered category `size`, and its rows in pandas and Polars."""
     size, store = np.random.default_rng(0).integers(3, size=(2, 900))
     frame = pd.DataFrame({"size": pd.Categorical.from_codes(size, sizes, ordered=True)})
     frame["store"] = pd.Categorical.from_codes(store, stores) if stores else store
@@ -196,7 +196,7 @@ def shop_model(sizes, stores, **dataset):
     return booster, frame, pl.DataFrame({name: column.tolist() for name, column in frame.items()})
 
 
-def test_a_list_that_two_features_might_own_is_refused_until_it_is_placed():
+def test_an_ambiguous_category_list_is_refused_until_the_option_assigns_it():
     booster, frame, rows = shop_model([10, 20, 30], None, categorical_feature=["store"])
     with pytest.raises(ValueError, match=r"\[10, 20, 30\] may be those of 'store' or of 'size'"):
         gbm.Model.from_lightgbm(booster)
@@ -204,7 +204,7 @@ def test_a_list_that_two_features_might_own_is_refused_until_it_is_placed():
     assert_allclose(predictions(model, rows), booster.predict(frame))
 
 
-def test_the_lists_that_the_option_leaves_are_placed_or_refused():
+def test_remaining_category_lists_are_assigned_or_refused():
     booster, frame, rows = shop_model(["S", "M", "L"], [10, 20, 30])
     model = gbm.Model.from_lightgbm(booster, categories={"size": ["S", "M", "L"]})
     assert_allclose(predictions(model, rows), booster.predict(frame))

@@ -13,8 +13,8 @@ from tests.interop.tables import features, predictions, targets
 random = np.random.default_rng(0)
 ROWS = 600
 LABELS = ["ant", "bee", "cat"]
-SHARES = random.integers(1, 6, (ROWS, 3))
-PROBABILITIES = SHARES / SHARES.sum(axis=1, keepdims=True)
+CLASS_COUNTS = random.integers(1, 6, (ROWS, 3))
+PROBABILITIES = CLASS_COUNTS / CLASS_COUNTS.sum(axis=1, keepdims=True)
 TABLE = pl.DataFrame(
     {
         "value": random.gamma(2, size=ROWS),
@@ -30,13 +30,13 @@ TABLE = pl.DataFrame(
         "weight": random.random(ROWS) * (random.random(ROWS) < 0.9),
     }
 )
-OF_PROBABILITIES = {
+PROBABILITY_METRICS = {
     "log_loss": metrics.log_loss,
     "brier": metrics.brier_score_loss,
     "auc": partial(metrics.roc_auc_score, multi_class="ovr"),
     "average_precision": metrics.average_precision_score,
 }
-OF_LABELS = {"precision": metrics.precision_score, "recall": metrics.recall_score, "f1": metrics.f1_score}
+LABEL_METRICS = {"precision": metrics.precision_score, "recall": metrics.recall_score, "f1": metrics.f1_score}
 
 
 def measure(name, target, prediction, table=TABLE, **options):
@@ -44,13 +44,14 @@ def measure(name, target, prediction, table=TABLE, **options):
 
 
 @pytest.fixture(params=[None, "weight"])
-def agrees(request):
+def assert_matches(request):
+    """Returns a function that compares one of our metrics with scikit-learn's `reference`."""
     weights = TABLE["weight"].to_numpy() if request.param else None
 
-    def check(name, target, prediction, reference, theirs=None, **options):
-        theirs = theirs or (TABLE[target], TABLE[prediction])
-        wanted = reference(*map(np.asarray, theirs), sample_weight=weights)
-        assert measure(name, target, prediction, weight=request.param, **options) == pytest.approx(wanted, rel=1e-10)
+    def check(name, target, prediction, reference, reference_inputs=None, **options):
+        reference_inputs = reference_inputs or (TABLE[target], TABLE[prediction])
+        expected = reference(*map(np.asarray, reference_inputs), sample_weight=weights)
+        assert measure(name, target, prediction, weight=request.param, **options) == pytest.approx(expected, rel=1e-10)
 
     return check
 
@@ -71,30 +72,32 @@ def agrees(request):
         ("tweedie_deviance", "count", partial(metrics.mean_tweedie_deviance, power=1.2), {"tweedie_power": 1.2}),
     ],
 )
-def test_regression(agrees, name, target, reference, options):
-    agrees(name, target, "estimate", reference, **options)
+def test_regression(assert_matches, name, target, reference, options):
+    assert_matches(name, target, "estimate", reference, **options)
 
 
-@pytest.mark.parametrize(("name", "reference"), OF_PROBABILITIES.items())
-def test_probabilities(agrees, name, reference):
-    agrees(name, "event", "chance", reference)
-    agrees(name, "animal", "chances", reference, (TABLE["animal"], PROBABILITIES))
-    agrees(name, "animal", "chances", reference, (TABLE["animal"] == "bee", PROBABILITIES[:, 1]), label="bee")
-    agrees(name, "animal", "chance", reference, (TABLE["animal"] == "ant", TABLE["chance"]), label="ant")
+@pytest.mark.parametrize(("name", "reference"), PROBABILITY_METRICS.items())
+def test_probabilities(assert_matches, name, reference):
+    assert_matches(name, "event", "chance", reference)
+    assert_matches(name, "animal", "chances", reference, (TABLE["animal"], PROBABILITIES))
+    assert_matches(name, "animal", "chances", reference, (TABLE["animal"] == "bee", PROBABILITIES[:, 1]), label="bee")
+    assert_matches(name, "animal", "chance", reference, (TABLE["animal"] == "ant", TABLE["chance"]), label="ant")
 
 
-@pytest.mark.parametrize(("name", "reference"), [*OF_LABELS.items(), ("accuracy", metrics.accuracy_score)])
-def test_decisions(agrees, name, reference):
+@pytest.mark.parametrize(("name", "reference"), [*LABEL_METRICS.items(), ("accuracy", metrics.accuracy_score)])
+def test_metrics_of_predicted_labels(assert_matches, name, reference):
     event, chance, animal = TABLE["event"], TABLE["chance"], TABLE["animal"]
-    agrees(name, "event", "chance", reference, (event, chance >= 0.5))
-    agrees(name, "event", "chance", reference, (event, chance >= 0.2), threshold=0.2)
-    agrees(name, "event", (pl.col("chance") > 0.7).cast(pl.Int8), reference, (event, chance > 0.7))
+    assert_matches(name, "event", "chance", reference, (event, chance >= 0.5))
+    assert_matches(name, "event", "chance", reference, (event, chance >= 0.2), threshold=0.2)
+    assert_matches(name, "event", (pl.col("chance") > 0.7).cast(pl.Int8), reference, (event, chance > 0.7))
     bee = (animal == "bee", PROBABILITIES[:, 1] >= 0.3)
-    agrees(name, "animal", "chances", reference, bee, label="bee", threshold=0.3)
-    macro = partial(reference, average="macro") if name in OF_LABELS else reference
+    assert_matches(name, "animal", "chances", reference, bee, label="bee", threshold=0.3)
+    macro = partial(reference, average="macro") if name in LABEL_METRICS else reference
     for prediction in ["chances", "likeliest"]:
-        agrees(name, "animal", prediction, macro, (animal, TABLE["likeliest"]))
-        agrees(name, "animal", prediction, reference, (animal == "cat", TABLE["likeliest"] == "cat"), label="cat")
+        assert_matches(name, "animal", prediction, macro, (animal, TABLE["likeliest"]))
+        assert_matches(
+            name, "animal", prediction, reference, (animal == "cat", TABLE["likeliest"] == "cat"), label="cat"
+        )
 
 
 def test_ndcg():
@@ -107,7 +110,7 @@ def test_ndcg():
     assert measure("ndcg", "count", "chance") == pytest.approx(metrics.ndcg_score([gains.ravel()], [scores.ravel()]))
 
 
-def test_each_group_is_measured_alone_and_may_be_undefined():
+def test_a_metric_is_computed_per_group_and_may_be_null():
     table = pl.DataFrame(
         {
             "group": [1, 1, 1, 1, 2, 2, 3],
@@ -158,17 +161,17 @@ def test_evaluate_gives_the_metrics_of_the_models_predictions():
     table = features().with_columns(**targets(features()), w=pl.col("x").abs())
     names, weights = features().columns, table["w"]
     model = gbm.fit(table, "classes", names, objective="log_loss", n_trees=5)
-    found, theirs = evaluate(table, model, "classes", weight="w"), predictions(model, table)
-    for name, reference in OF_PROBABILITIES.items():
-        assert found[name] == pytest.approx(reference(table["classes"], theirs, sample_weight=weights))
-    for name, reference in OF_LABELS.items():
-        assert found[name] == pytest.approx(
-            reference(table["classes"], theirs.argmax(1), average="macro", sample_weight=weights)
+    scores, probabilities = evaluate(table, model, "classes", weight="w"), predictions(model, table)
+    for name, reference in PROBABILITY_METRICS.items():
+        assert scores[name] == pytest.approx(reference(table["classes"], probabilities, sample_weight=weights))
+    for name, reference in LABEL_METRICS.items():
+        assert scores[name] == pytest.approx(
+            reference(table["classes"], probabilities.argmax(1), average="macro", sample_weight=weights)
         )
 
     model = gbm.fit(table, "count", names, objective="tweedie", tweedie_power=1.2, offset="w", n_trees=5)
-    wanted = metrics.mean_tweedie_deviance(table["count"], predictions(model, table, offset="w"), power=1.2)
-    assert evaluate(table, model, "count", offset="w")["tweedie_deviance"] == pytest.approx(wanted)
+    expected = metrics.mean_tweedie_deviance(table["count"], predictions(model, table, offset="w"), power=1.2)
+    assert evaluate(table, model, "count", offset="w")["tweedie_deviance"] == pytest.approx(expected)
 
     model = gbm.fit(table, "real", names, objective="quantile", quantile=[0.1, 0.8], n_trees=5)
     losses = [
@@ -181,9 +184,9 @@ def test_evaluate_pools_models_with_different_labels():
     table = pl.DataFrame({"shop": [1] * 4 + [2] * 4 + [3], "y": [*"aaabbccc", None], "x": 0.0})
     table = table.with_columns(model=gbm.train("y", "x", n_trees=0).over("shop"))
     table = table.with_columns(y=pl.col("y").fill_null("unseen"))
-    found = evaluate(table, "model", "y", "x")
-    assert found["accuracy"] == 0.75
-    assert found["log_loss"] == pytest.approx(-(0.75 * np.log(0.75) + 0.25 * np.log(0.25)))
+    scores = evaluate(table, "model", "y", "x")
+    assert scores["accuracy"] == 0.75
+    assert scores["log_loss"] == pytest.approx(-(0.75 * np.log(0.75) + 0.25 * np.log(0.25)))
 
 
 def test_true_and_one_are_the_same_label():
@@ -193,7 +196,7 @@ def test_true_and_one_are_the_same_label():
     assert measure("f1", "number", gbm.classify(model), table) == evaluate(table, model, "event")["f1"]
 
 
-def test_labels_that_match_nothing_give_no_plausible_number():
+def test_labels_that_match_nothing_give_null_or_an_error():
     assert measure("accuracy", "animal", "likeliest", label="Bee") is None
     with pytest.raises(pl.exceptions.ComputeError, match="the predictions are for 'ant', 'bee', 'cat'"):
         measure("auc", "event", "chances")

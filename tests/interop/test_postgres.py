@@ -35,7 +35,7 @@ def models():
 
 
 @pytest.mark.parametrize("zone", ["UTC", "America/New_York", "Asia/Kolkata"])
-def test_booleans_and_times_score_alike_in_any_zone(postgres, zone):
+def test_booleans_and_times_give_the_same_predictions_in_any_time_zone(postgres, zone):
     load = f"CREATE TEMP TABLE t {COLUMNS}; COPY t FROM STDIN CSV HEADER;\n{ROWS.write_csv()}\\.\n"
     for model in models():
         query = f"SET TimeZone = '{zone}'; SELECT {model.export('sql')} FROM t ORDER BY index"

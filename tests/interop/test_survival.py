@@ -1,4 +1,4 @@
-"""Cox's objective, its curves and concordance, against scikit-survival."""
+"""The Cox objective, survival curves and the concordance index, against scikit-survival."""
 
 import sys
 from pathlib import Path
@@ -18,11 +18,18 @@ COX = {"objective": "cox", "event": "event"}
 
 
 def table(count, seed=0):
-    """Times in whole days, so that many are tied. The hazard is three times as high where `a` is true."""
+    """Returns times in whole days, so that many are tied. The hazard is three times as high where `a` is true."""
     random = np.random.default_rng(seed)
     a, noise = random.random(count) < 0.5, random.normal(size=count)
-    end, cut = random.exponential(np.where(a, 20, 60)), random.exponential(80, count)
-    return pl.DataFrame({"a": a, "noise": noise, "time": np.ceil(np.minimum(end, cut)), "event": end <= cut})
+    event_time, censoring_time = random.exponential(np.where(a, 20, 60)), random.exponential(80, count)
+    return pl.DataFrame(
+        {
+            "a": a,
+            "noise": noise,
+            "time": np.ceil(np.minimum(event_time, censoring_time)),
+            "event": event_time <= censoring_time,
+        }
+    )
 
 
 def concordance(rows, prediction, **options):
@@ -40,7 +47,7 @@ def test_concordance_with_ties_and_weights():
     assert concordance(rows.with_columns(event=False), "risk") is None
 
 
-def test_it_finds_the_hazard_ratio_and_the_curves_and_stops_early():
+def test_cox_recovers_the_hazard_ratio_and_the_curves_and_stops_early():
     rows = table(20_000)
     model = gbm.fit(rows, "time", **COX, effort="fast")
     assert model.summary()["features"] == ["a", "noise"]
@@ -53,15 +60,15 @@ def test_it_finds_the_hazard_ratio_and_the_curves_and_stops_early():
     assert_allclose(grid.select(gbm.predict_survival(model, at="day")).to_series(), expected, atol=0.015)
 
 
-def test_with_no_trees_the_curve_is_kaplan_meiers():
+def test_with_no_trees_the_curve_matches_kaplan_meier():
     rows = table(3000)
     times, expected = kaplan_meier_estimator(rows["event"].to_numpy(), rows["time"].to_numpy())
     model = gbm.fit(rows, "time", **COX, n_trees=0)
-    found = pl.DataFrame({"a": True, "noise": 0.0, "at": times}).select(gbm.predict_survival(model, at="at"))
-    assert_allclose(found.to_series(), expected, atol=0.004)
+    actual = pl.DataFrame({"a": True, "noise": 0.0, "at": times}).select(gbm.predict_survival(model, at="at"))
+    assert_allclose(actual.to_series(), expected, atol=0.004)
 
 
-def test_a_weight_counts_as_copies_do():
+def test_a_weight_equals_repeated_rows():
     rows = table(4000).with_columns(copies=pl.when(pl.col("a") & ~pl.col("event")).then(5).otherwise(1))
     copied = rows[np.repeat(np.arange(4000), rows["copies"])]
     options = {**COX, "features": "a", "n_trees": 100, "learning_rate": 0.3}
@@ -70,15 +77,15 @@ def test_a_weight_counts_as_copies_do():
         gbm.fit(copied, "time", **options),
         gbm.fit(rows, "time", **options),
     ]
-    weighted, repeated, plain = (own.predict_survival({"a": True}, at=30) for own in models)
+    weighted, repeated, unweighted = (model.predict_survival({"a": True}, at=30) for model in models)
     assert weighted == pytest.approx(repeated, abs=0.005)
-    assert weighted > plain + 0.1
+    assert weighted > unweighted + 0.1
 
 
-def test_on_rotterdam_it_ranks_well_and_its_mean_curve_is_kaplan_meiers(data_folder):
+def test_on_rotterdam_concordance_is_high_and_the_mean_curve_matches_kaplan_meier(data_folder):
     rows = pl.read_parquet(data_folder / "rotterdam.parquet").rename({"days": "time", "died": "event"})
     times, expected = (
-        own[:-60:40] for own in kaplan_meier_estimator(rows["event"].to_numpy(), rows["time"].to_numpy())
+        values[:-60:40] for values in kaplan_meier_estimator(rows["event"].to_numpy(), rows["time"].to_numpy())
     )
     curves, scores = [], []
     for fold in range(3):
@@ -87,7 +94,7 @@ def test_on_rotterdam_it_ranks_well_and_its_mean_curve_is_kaplan_meiers(data_fol
         curves.append([model.predict_survival(test, at=float(time)) for time in times])
         scores.append(dict(test.select(gbm.evaluate(model, "time", event="event").explode().struct.unnest()).rows()))
         assert scores[-1]["concordance"] == concordance(test, gbm.predict(model))
-    assert np.mean([own["concordance"] for own in scores]) > 0.7
+    assert np.mean([score["concordance"] for score in scores]) > 0.7
     assert (np.diff(np.hstack(curves), axis=0) <= 0).all()
     assert_allclose(np.hstack(curves).mean(axis=1), expected, atol=0.03)
 
@@ -97,7 +104,7 @@ def test_on_rotterdam_it_ranks_well_and_its_mean_curve_is_kaplan_meiers(data_fol
     [
         ({}, {"event": None}, "event"),
         ({}, {"objective": None}, "cox"),
-        ({"time": -pl.col("time")}, {}, "-"),
+        ({"time": -pl.col("time")}, {}, "must be a time of 0 or more"),
         ({"event": pl.lit("yes")}, {}, "event"),
         ({"event": pl.col("event") + 1}, {}, "event"),
     ],

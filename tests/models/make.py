@@ -1,7 +1,7 @@
 """Writes small models of each kind, and their results, to a new folder: `python tests/models/make.py v3`.
 
-Run it once for each new format version or, with the names of some kinds after the folder's, for new sections. A folder
-that a release has shipped with never changes.
+Run it once for each new format version. To cover a new section of the format, list the kinds of model to write after
+the folder's name. Never change a folder that has been released.
 """
 
 import json
@@ -70,33 +70,33 @@ def models(train):
         "formula_link": (y, {"loss": "prediction - target * ln(prediction)", "link": "log"}),
         "cox": (y, {"objective": "cox", "event": pl.col("exposure") < 0.7}),
     }
-    found = {kind: gbm.fit(train, target, FEATURES, **small, **options) for kind, (target, options) in kinds.items()}
-    found["bags"] = gbm.fit(train, y, ["review", "record", "size"], text=["review"], n_trees=8, max_leaves=8)
-    found["distributions"] = gbm.fit(train, y, [*FEATURES, "review", "record"], text=["review"], **small)
-    # The noise follows two features, so that the model of the intervals' scale has them.
+    trained = {kind: gbm.fit(train, target, FEATURES, **small, **options) for kind, (target, options) in kinds.items()}
+    trained["bags"] = gbm.fit(train, y, ["review", "record", "size"], text=["review"], n_trees=8, max_leaves=8)
+    trained["distributions"] = gbm.fit(train, y, [*FEATURES, "review", "record"], text=["review"], **small)
+    # The noise depends on two features, so that the model which scales the intervals splits on them.
     noisy = (y - y.mean()) * (pl.col("x2").exp() + pl.col("x11").exp())
-    found["numbered"] = gbm.fit(train, noisy, NUMBERED, n_trees=4, max_leaves=8, validation_fraction=0.8)
+    trained["numbered"] = gbm.fit(train, noisy, NUMBERED, n_trees=4, max_leaves=8, validation_fraction=0.8)
     x, names = train.select("size", "code").to_numpy(), ["size", "code"]
     booster = lightgbm.train(
         {"zero_as_missing": True, "num_leaves": 4, "verbose": -1}, lightgbm.Dataset(x, train["y"].to_numpy()), 3
     )
-    found["lightgbm"] = gbm.Model.from_lightgbm(booster, features=names)
+    trained["lightgbm"] = gbm.Model.from_lightgbm(booster, features=names)
     booster = xgboost.train({"max_depth": 2}, xgboost.DMatrix(x, train["y"].to_numpy()), 3)
-    found["xgboost"] = gbm.Model.from_xgboost(booster, features=names)
+    trained["xgboost"] = gbm.Model.from_xgboost(booster, features=names)
     booster = xgboost.train({"max_depth": 2, "num_parallel_tree": 2}, xgboost.DMatrix(x, train["y"].to_numpy()), 3)
-    found["parallel_trees"] = gbm.Model.from_xgboost(booster, features=names)
+    trained["parallel_trees"] = gbm.Model.from_xgboost(booster, features=names)
     forest = {"boosting": "rf", "bagging_freq": 1, "bagging_fraction": 0.5, "num_leaves": 4, "verbose": -1}
     booster = lightgbm.train(forest, lightgbm.Dataset(x, train["y"].to_numpy()), 3)
-    return found | {"forest": gbm.Model.from_lightgbm(booster, features=names)}
+    return trained | {"forest": gbm.Model.from_lightgbm(booster, features=names)}
 
 
 def results(kind, model, rows):
-    """What a release must give from a model."""
-    chosen = {"multiclass": {"label": "1"}, "quantile": {"quantile": 0.9}}.get(kind, {})
+    """Returns the results that every later release must reproduce from this model."""
+    output_choice = {"multiclass": {"label": "1"}, "quantile": {"quantile": 0.9}}.get(kind, {})
     offset = {"poisson": {"offset": "exposure"}, "exposure": {"exposure": "exposure"}}.get(kind, {})
     columns = {
-        "prediction": gbm.predict(model, **chosen, **offset),
-        "raw": gbm.predict(model, raw=True, **chosen, **offset),
+        "prediction": gbm.predict(model, **output_choice, **offset),
+        "raw": gbm.predict(model, raw=True, **output_choice, **offset),
     }
     if kind in ("squared_error", "quantile", "numbered", "inferred_classifier"):
         columns["upper"] = gbm.predict_interval(model, coverage=0.8).struct.field("upper")

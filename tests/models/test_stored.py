@@ -1,4 +1,4 @@
-"""Models that earlier releases stored must open whole, and give the results that they gave then."""
+"""Models stored by earlier releases must load, and give the results that were recorded with them."""
 
 import json
 from pathlib import Path

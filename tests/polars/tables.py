@@ -10,13 +10,13 @@ import polars_gbm as gbm
 
 # Textbook boosting: no sampling and no regularisation.
 PLAIN = {"row_sample": 1, "feature_sample": 1, "l2": 0, "min_leaf_rows": 1, "learning_rate": 0.1}
-# One tree that fits a small table exactly.
+# These options grow one tree that fits a small table exactly.
 EXACT = PLAIN | {"n_trees": 1, "learning_rate": 1, "max_leaves": 64}
 FEATURES = ["a", "b", "kind"]
 
 
 def generated(rows=1200, seed=0):
-    """`y` follows `a`, `b` and `kind`, with a slope that differs between the three shops."""
+    """Returns rows where `y` depends on `a`, `b` and `kind`, and the slope of `a` differs between the three shops."""
     rng = np.random.default_rng(seed)
     a, b = rng.normal(size=(2, rows))
     kind, shop = rng.integers(4, size=rows), rng.integers(3, size=rows)
@@ -30,7 +30,7 @@ def real(package, name):
 
 
 def split(frame, seed=0):
-    """Three quarters to train on and a quarter to test on."""
+    """Returns a random train/test split, with a quarter of the rows in the test set."""
     shuffled = frame.sample(fraction=1, shuffle=True, seed=seed)
     return shuffled[len(frame) // 4 :], shuffled[: len(frame) // 4]
 

@@ -1,4 +1,4 @@
-"""How features, models and options may be given, and what is refused."""
+"""The accepted forms of features, models and options, and the errors for invalid ones."""
 
 import json
 
@@ -36,7 +36,7 @@ def test_forms_of_features(table, features, expected):
     assert features_of(table, "y", features) == expected
 
 
-def test_a_selector_leaves_out_the_columns_that_have_another_part(table):
+def test_a_wildcard_skips_columns_that_serve_as_target_weight_or_offset(table):
     assert features_of(table, pl.col("y") > pl.col("b"), weight="shop") == ["a", "kind"]
     assert features_of(table, "y", weight=pl.col("shop") + 1, offset=pl.col("b")) == ["a", "kind"]
     assert features_of(table, "y", offset=pl.col("b") / 2, validation=pl.col("shop") == 0) == ["a", "kind", "shop"]
@@ -56,7 +56,7 @@ def test_a_computed_feature_needs_an_alias(feature, model):
 
 
 @pytest.mark.parametrize("feature", ["y", pl.col("y").alias("z"), cs.float().fill_null(0).name.keep()], ids=str)
-def test_the_target_is_no_feature(table, feature):
+def test_the_target_is_refused_as_a_feature(table, feature):
     with pytest.raises(ValueError, match="target"):
         gbm.fit(table, "y", ["kind", feature])
 
@@ -71,7 +71,7 @@ def test_a_target_of_several_columns_is_refused():
         gbm.train(pl.col("y", "a"), "b")
 
 
-def test_a_missing_feature_or_one_of_another_family_is_named(table, model):
+def test_the_error_names_a_feature_that_is_missing_or_has_the_wrong_type(table, model):
     with pytest.raises(ComputeError, match="'b'"):
         table.select(gbm.predict(model, ["a", "kind"]))
     with pytest.raises(ComputeError, match="needs the feature 'b'"):
@@ -89,7 +89,7 @@ def test_forms_of_a_model(table, model):
         assert_array_equal(rows.select(form).to_series(), predictions(model, table))
 
 
-def test_a_model_of_one_embedding_names_it_when_it_is_missing(table):
+def test_the_error_names_a_missing_embedding_that_is_the_only_feature(table):
     model = gbm.fit(table, "y", pl.concat_arr("a", "b").alias("v"), n_trees=1)
     with pytest.raises(ComputeError, match=r"v\[0\]"):
         table.select(gbm.predict(model))
@@ -135,10 +135,10 @@ def test_a_column_that_holds_no_model_is_an_error(value):
 
 def test_options_may_be_numpy_values_series_and_none(table):
     weights = (table["shop"] + 1).to_numpy()
-    plain = gbm.fit(table, "y", FEATURES, n_trees=3, l2=0.5, monotone={"a": 1}, weight=pl.col("shop") + 1)
+    expected = gbm.fit(table, "y", FEATURES, n_trees=3, l2=0.5, monotone={"a": 1}, weight=pl.col("shop") + 1)
     options = {"n_trees": np.int32(3), "l2": np.float32(0.5), "monotone": {"a": np.int8(1)}, "max_depth": None}
     for weight in (weights, pl.Series(weights)):
-        assert gbm.fit(table, "y", FEATURES, weight=weight, **options) == plain
+        assert gbm.fit(table, "y", FEATURES, weight=weight, **options) == expected
     labelled = gbm.fit(table, "kind", "a", n_trees=1, labels=table["kind"].unique().sort())
     assert labelled.summary()["labels"] == list("pqrs")
 
@@ -170,7 +170,7 @@ def test_the_fields_of_a_struct_are_features_by_their_names(table, model):
         gbm.fit(packed, pl.col("s").struct.field("a"), pl.col("s").struct.unnest())
 
 
-def test_a_feature_is_found_in_another_case_if_one_column_fits(table, model):
+def test_a_feature_name_matches_in_another_case_unless_it_is_ambiguous(table, model):
     assert table.rename({"a": " A"}).select(gbm.predict(model, pl.all())).equals(table.select(gbm.predict(model)))
     with pytest.raises(pl.exceptions.ComputeError, match="needs the feature 'a'"):
         table.rename({"a": " A", "y": "A"}).select(gbm.predict(model, pl.all()))

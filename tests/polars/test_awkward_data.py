@@ -1,4 +1,4 @@
-"""Features and targets that trip other boosters."""
+"""Features and targets that other boosting libraries often mishandle."""
 
 import math
 from datetime import UTC, date, datetime, time, timedelta
@@ -31,7 +31,7 @@ def test_a_new_category_scores_as_null(table, model):
     assert_array_equal(predictions(model, new), predictions(model, null))
 
 
-def test_a_model_follows_the_categories_in_use_and_not_the_dictionary():
+def test_a_model_stores_only_the_categories_that_occur():
     dictionary = pl.int_range(2_500_000, eager=True).cast(pl.String) + "c"
     codes = np.arange(5100) % 51 * 49_000
     rows = pl.DataFrame({"kind": dictionary.gather(codes), "y": codes % 7})
@@ -53,7 +53,7 @@ def test_features_match_by_name(table, model):
     assert_array_equal(swapped, predictions(model, table))
 
 
-def test_odd_column_names_come_back_in_every_result(table):
+def test_unusual_column_names_are_preserved_in_every_result(table):
     names = ["distance, km", "a[0]", "Größe", "baseline", "^a.*$", "*", ""]
     rows = pl.DataFrame({name: table["a"].shift(lag) for lag, name in enumerate(names)})
     rows = rows.with_columns(y=sum(column for column in rows))
@@ -102,7 +102,7 @@ NUMBER_TYPES = [pl.Int8, pl.UInt16, pl.Int32, pl.UInt64, pl.Int128, pl.UInt128, 
 
 
 @pytest.mark.parametrize(
-    ("values", "other"),
+    ("values", "other_dtype"),
     [
         *[(pl.Series(STEPS), dtype) for dtype in [*NUMBER_TYPES, pl.Decimal(5, 1)]],
         (pl.Series([Decimal(step * 7) / 100 for step in STEPS], dtype=pl.Decimal(10, 2)), pl.Decimal(12, 4)),
@@ -115,20 +115,20 @@ NUMBER_TYPES = [pl.Int8, pl.UInt16, pl.Int32, pl.UInt64, pl.Int128, pl.UInt128, 
     ],
     ids=lambda value: str(getattr(value, "dtype", value)),
 )
-def test_the_storage_type_changes_nothing(values, other):
+def test_the_storage_type_does_not_change_the_model(values, other_dtype):
     rows = pl.DataFrame({"x": values}).with_columns(y=pl.col("x").to_physical().rank("dense"))
     model = gbm.fit(rows, "y", **EXACT)
-    assert gbm.fit(rows.cast({"x": other}), "y", **EXACT) == model
-    assert predictions(model, rows.cast({"x": other})) == pytest.approx(rows["y"].to_list())
+    assert gbm.fit(rows.cast({"x": other_dtype}), "y", **EXACT) == model
+    assert predictions(model, rows.cast({"x": other_dtype})) == pytest.approx(rows["y"].to_list())
 
 
 def test_an_embedding_is_a_feature_per_position(table):
     packed = table.select("y", v=pl.concat_arr("a", "b"))
-    apart = table.select("y", pl.col("a").alias("v[0]"), pl.col("b").alias("v[1]"))
+    separate = table.select("y", pl.col("a").alias("v[0]"), pl.col("b").alias("v[1]"))
     model = gbm.fit(packed, "y", n_trees=10)
-    assert model == gbm.fit(apart, "y", n_trees=10)
-    assert_array_equal(predictions(model, packed[7:90]), predictions(model, apart[7:90]))
-    assert model.explain(packed[:5]).equals(model.explain(apart[:5]))
+    assert model == gbm.fit(separate, "y", n_trees=10)
+    assert_array_equal(predictions(model, packed[7:90]), predictions(model, separate[7:90]))
+    assert model.explain(packed[:5]).equals(model.explain(separate[:5]))
 
 
 @pytest.mark.parametrize(
@@ -136,7 +136,7 @@ def test_an_embedding_is_a_feature_per_position(table):
     [pl.Series([[1.5], [2.5]]), pl.Series([{"a": b"a"}] * 2), pl.Series([b"a", b"b"]), pl.Series([[["a"]], [["b"]]])],
     ids=lambda values: str(values.dtype),
 )
-def test_a_column_of_no_usable_type_is_named_in_training_and_ignored_in_prediction(values):
+def test_an_unsupported_column_type_is_refused_in_training_and_ignored_in_prediction(values):
     rows = pl.DataFrame({"x": [1, 2], "odd": values, "y": [1, 2]})
     with pytest.raises(ValueError, match="odd"):
         gbm.fit(rows, "y")
@@ -144,7 +144,7 @@ def test_a_column_of_no_usable_type_is_named_in_training_and_ignored_in_predicti
 
 
 @pytest.mark.parametrize("value", [{"a": None}, [None], []], ids=str)
-def test_a_nested_column_that_holds_nothing_does_no_harm(value):
+def test_a_nested_column_of_nulls_or_empty_lists_is_accepted(value):
     rows = pl.DataFrame({"x": [1, 2], "empty": [value, value], "y": [1, 2]})
     assert rows.select(gbm.predict(gbm.fit(rows, "y", **EXACT)))["predict"].to_list() == [1, 2]
 
@@ -168,7 +168,7 @@ def test_ten_rows_are_enough_to_learn_from():
 
 
 @pytest.mark.parametrize(
-    "spell",
+    "to_text",
     [
         lambda i: "NA" if i % 10 == 0 else str(i / 4),
         lambda i: f"{i},5",
@@ -178,8 +178,8 @@ def test_ten_rows_are_enough_to_learn_from():
     ],
     ids=["NA", "decimal comma", "thousands", "currency", "dates"],
 )
-def test_numbers_left_as_text_are_refused_unless_declared_categories(spell):
-    rows = pl.DataFrame({"amount": [spell(i) for i in range(500)], "y": range(500)})
+def test_numbers_left_as_text_are_refused_unless_declared_categories(to_text):
+    rows = pl.DataFrame({"amount": [to_text(i) for i in range(500)], "y": range(500)})
     with pytest.raises(ValueError, match=r"(?is)amount.*cast.*categorical") as error:
         gbm.fit(rows, "y")
     assert any(value in str(error.value) for value in rows["amount"])
@@ -222,6 +222,6 @@ def test_codes_with_dots_are_categories(codes):
 
 
 @pytest.mark.parametrize("pair", [("No", "Yes"), ("no", "yes"), ("FALSE", "TRUE")])
-def test_yes_needs_no_label(table, pair):
+def test_yes_and_true_are_the_default_positive_labels(table, pair):
     model = gbm.fit(table, pl.when(pl.col("a") > 0).then(pl.lit(pair[1])).otherwise(pl.lit(pair[0])), "b", n_trees=3)
     assert predictions(model, table).tolist() == predictions(model, table, label=pair[1]).tolist()

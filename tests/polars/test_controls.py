@@ -43,7 +43,7 @@ def test_an_option_given_alone_takes_effect(table, option):
 
 
 @pytest.mark.parametrize(
-    ("options", "named"),
+    ("options", "message"),
     [
         ({"huber_delta": 1}, "huber_delta"),
         ({"objective": "poisson", "tweedie_power": 1.5}, "tweedie_power"),
@@ -61,12 +61,12 @@ def test_an_option_given_alone_takes_effect(table, option):
     ],
     ids=str,
 )
-def test_an_option_that_cannot_apply_is_named(table, options, named):
-    with pytest.raises(ValueError, match=named):
+def test_the_error_names_an_option_that_cannot_apply(table, options, message):
+    with pytest.raises(ValueError, match=message):
         gbm.fit(table, pl.col("y").abs().round(), **options)
 
 
-def test_a_weight_counts_as_repeated_rows_and_zero_as_none():
+def test_a_weight_equals_repeated_rows_and_zero_weight_drops_the_row():
     rows = generated(200)
     repeated = rows.filter(pl.col("shop") > 0).vstack(rows.filter(shop=2))
     options = PLAIN | {"n_trees": 5, "max_leaves": 4}
@@ -76,7 +76,7 @@ def test_a_weight_counts_as_repeated_rows_and_zero_as_none():
     assert weighted == gbm.fit(rows.filter(pl.col("shop") > 0), "y", FEATURES, weight="shop", **options)
 
 
-def test_an_offset_is_exposure():
+def test_a_log_offset_acts_as_an_exposure():
     rows = pl.DataFrame({"risky": [0, 0, 1, 1], "years": [1, 3, 2, 6], "claims": [2, 6, 10, 30]})
     exposure = pl.col("years").log()
     model = gbm.fit(rows, "claims", "risky", objective="poisson", offset=exposure, **PLAIN, n_trees=300)
@@ -88,7 +88,7 @@ def test_an_offset_is_exposure():
 
 
 @pytest.mark.parametrize(("class_weight", "expected"), [(None, 0.1), ("balanced", 0.5), ({True: 3}, 0.25)], ids=str)
-def test_class_weight_shifts_the_probability_and_says_so(class_weight, expected):
+def test_class_weight_shifts_the_probability_and_adds_a_note(class_weight, expected):
     rows = pl.DataFrame({"x": [0] * 100, "y": [True] * 10 + [False] * 90})
     model = gbm.fit(rows, "y", n_trees=3, class_weight=class_weight)
     assert predictions(model, rows)[0] == pytest.approx(expected, abs=1e-4)
@@ -97,10 +97,12 @@ def test_class_weight_shifts_the_probability_and_says_so(class_weight, expected)
 
 def test_labels_fix_the_classes_and_label_picks_one(table):
     model = gbm.fit(table, "kind", ["y", "a"], labels=list("pqrst"), n_trees=5)
-    listed = table[:1].select(gbm.predict_proba(model)).item().struct.unnest()
-    assert listed["label"].to_list() == list("pqrst")
-    assert listed["probability"].sum() == pytest.approx(1)
-    assert [predictions(model, table[:1], label=label)[0] for label in "pqrst"] == listed["probability"].to_list()
+    probabilities = table[:1].select(gbm.predict_proba(model)).item().struct.unnest()
+    assert probabilities["label"].to_list() == list("pqrst")
+    assert probabilities["probability"].sum() == pytest.approx(1)
+    assert [predictions(model, table[:1], label=label)[0] for label in "pqrst"] == probabilities[
+        "probability"
+    ].to_list()
     for label in (None, "z"):
         with pytest.raises(ComputeError, match="'p', 'q', 'r', 's', 't'"):
             predictions(model, table, label=label)
@@ -125,8 +127,10 @@ def test_labels_fix_the_classes_and_label_picks_one(table):
 def test_monotone_holds_on_a_dense_grid_with_nulls_in_training(table, objective, sign):
     rows = table.with_columns(b=pl.when(pl.int_range(pl.len()) % 9 > 0).then("b"))
     target = pl.col("y") > 1 if objective in ("log_loss", "hinge") else (pl.col("y") + 3).round().clip(1, 9)
-    needs = {"quantile": {"quantile": 0.8}, "lambdarank": {"group": pl.int_range(pl.len()) // 20}}.get(objective, {})
-    model = gbm.fit(rows, target, FEATURES, objective=objective, monotone={"b": sign}, n_trees=40, **needs)
+    extra_options = {"quantile": {"quantile": 0.8}, "lambdarank": {"group": pl.int_range(pl.len()) // 20}}.get(
+        objective, {}
+    )
+    model = gbm.fit(rows, target, FEATURES, objective=objective, monotone={"b": sign}, n_trees=40, **extra_options)
     grid = (
         rows[:40].drop("b").join(pl.DataFrame({"b": np.linspace(-4, 4, 400)}), how="cross", maintain_order="left_right")
     )
@@ -150,7 +154,7 @@ def test_quantiles_never_cross_on_few_rows(table):
     assert (predictions(model, table, quantile=0.05) <= predictions(model, table, quantile=0.5)).all()
 
 
-def test_quantiles_cover_their_share():
+def test_quantile_predictions_have_the_requested_coverage():
     train, test = split(generated(12_000))
     model = gbm.fit(train, "y", objective="quantile", quantile=[0.1, 0.9])
     for quantile in (0.1, 0.9):
@@ -159,12 +163,12 @@ def test_quantiles_cover_their_share():
         )
 
 
-def test_n_trees_at_prediction_is_the_shorter_model(table):
+def test_n_trees_at_prediction_equals_a_model_trained_with_fewer_trees(table):
     short, long = (gbm.fit(table, "y", **PLAIN, n_trees=n_trees) for n_trees in (4, 9))
     assert_array_equal(predictions(long, table, n_trees=4), predictions(short, table))
 
 
-def test_init_model_goes_on_boosting(table, model):
+def test_init_model_continues_training(table, model):
     new = generated(seed=1).with_columns(pl.col("y") + 5, old=pl.lit(model.to_bytes()))
     longer = gbm.fit(new, "y", FEATURES, init_model=model, n_trees=30)
     assert longer.summary()["n_trees"] == 50
@@ -173,20 +177,22 @@ def test_init_model_goes_on_boosting(table, model):
     assert gbm.fit(new.drop("shop"), "y", init_model="old", n_trees=30) == longer
 
 
-def test_marked_rows_are_watched_and_fitted_only_by_a_refit(table):
-    watched = pl.col("shop") == 0
-    model = gbm.fit(table, "y", FEATURES, validation=watched, **PLAIN)
+def test_validation_rows_are_trained_on_only_with_refit(table):
+    is_validation = pl.col("shop") == 0
+    model = gbm.fit(table, "y", FEATURES, validation=is_validation, **PLAIN)
     assert model.summary()["n_trees"] == model.history()["validation_loss"].arg_min() + 1
-    assert model.summary()["validation_loss"] == pytest.approx(rmse(model, table.filter(watched)) ** 2)
-    assert model.trees()["cover"][0] == len(table.filter(~watched))
-    assert gbm.fit(table, "y", FEATURES, validation=watched, refit=True, **PLAIN).trees()["cover"][0] == len(table)
+    assert model.summary()["validation_loss"] == pytest.approx(rmse(model, table.filter(is_validation)) ** 2)
+    assert model.trees()["cover"][0] == len(table.filter(~is_validation))
+    assert gbm.fit(table, "y", FEATURES, validation=is_validation, refit=True, **PLAIN).trees()["cover"][0] == len(
+        table
+    )
 
 
-def test_metric_chooses_the_round(table):
-    watched = pl.col("shop") == 0
-    model = gbm.fit(table, pl.col("y") > 1, FEATURES, validation=watched, metric="auc")
+def test_metric_chooses_the_best_round(table):
+    is_validation = pl.col("shop") == 0
+    model = gbm.fit(table, pl.col("y") > 1, FEATURES, validation=is_validation, metric="auc")
     assert model.summary()["n_trees"] == model.history()["validation_loss"].arg_max() + 1
-    held_out = table.filter(watched)
+    held_out = table.filter(is_validation)
     expected = metrics.roc_auc_score(held_out["y"] > 1, predictions(model, held_out))
     assert model.summary()["validation_loss"] == pytest.approx(expected)
 
@@ -194,7 +200,7 @@ def test_metric_chooses_the_round(table):
 @pytest.mark.parametrize(
     "options", [{"row_sample": 0.5}, {"validation_fraction": 0.5, "early_stopping": 1, "refit": False}], ids=str
 )
-def test_copies_of_a_row_are_divided_in_proportion(options):
+def test_duplicate_rows_are_sampled_and_held_out_in_proportion(options):
     rows = pl.DataFrame({"x": np.repeat(np.arange(100), 1000)}).with_columns(y=pl.col("x"))
     model = gbm.fit(rows, "y", **EXACT | {"max_leaves": 100} | options)
     covers = model.trees().filter(pl.col("left").is_null())["cover"]
@@ -203,7 +209,7 @@ def test_copies_of_a_row_are_divided_in_proportion(options):
 
 
 def test_a_group_stays_on_one_side_of_a_holdout_or_fold():
-    # A storm's target can be looked up from its other rows, and not learned otherwise.
+    # A storm's target is random, so a model can predict it only from other rows of the same storm.
     levels = np.random.default_rng(0).normal(size=200)
     rows = pl.DataFrame({"storm": np.repeat(np.arange(200), 30), "y": np.repeat(levels, 30)})
 
@@ -228,3 +234,12 @@ def test_tens_of_thousands_of_categories_are_learned_and_unique_ids_do_no_harm()
     # Ignoring the items gives 1.12. The mean target of an item's seven or eight rows gives about 0.64.
     assert without_ids < 0.67
     assert rmse(gbm.fit(train, "y"), test) < 1.01 * without_ids
+
+
+@pytest.mark.parametrize(
+    ("options", "folds"), [({}, [1, 2, 3, 4, 5]), ({"folds": 3}, [1, 2, 3]), ({"fold": pl.col("shop")}, [0, 1, 2])]
+)
+def test_cross_validation_numbers_its_folds_or_takes_them_from_a_column(table, options, folds):
+    scores = table.select(gbm.cross_validate(target="y", features=FEATURES, n_trees=5, **options))
+    assert scores.schema == {"cross_validate": pl.List(pl.Struct({"fold": int, "metric": str, "value": float}))}
+    assert scores.item().struct.unnest().filter(metric="r2")["fold"].to_list() == folds

@@ -1,4 +1,4 @@
-"""Scoring a few rows at a time, where the expression and the model are remembered from the last call."""
+"""Scoring a few rows at a time, where the expression and the model are cached between calls."""
 
 import pickle
 
@@ -10,13 +10,13 @@ import polars_gbm as gbm
 from tests.polars.tables import FEATURES, predictions
 
 
-def test_rows_one_by_one_get_their_batch_predictions_from_each_model_in_turn(table):
+def test_single_rows_match_batch_predictions_when_models_alternate(table):
     models = [gbm.fit(table, "y", FEATURES, n_trees=trees) for trees in range(9, 20)]
-    found = [[table[row].select(gbm.predict(model)).item() for model in models] for row in range(20)]
-    assert_array_equal(list(zip(*found, strict=True)), [predictions(model, table)[:20] for model in models])
+    actual = [[table[row].select(gbm.predict(model)).item() for model in models] for row in range(20)]
+    assert_array_equal(list(zip(*actual, strict=True)), [predictions(model, table)[:20] for model in models])
 
 
-def test_a_list_of_features_that_changes_is_read_again(table, model):
+def test_a_mutated_feature_list_is_not_served_from_the_cache(table, model):
     features = list(FEATURES)
     table.select(gbm.predict(model, features))
     dropped = features.pop()
@@ -24,7 +24,7 @@ def test_a_list_of_features_that_changes_is_read_again(table, model):
         table.select(gbm.predict(model, features))
 
 
-def test_options_that_are_equal_in_python_are_each_checked(table, model):
+def test_the_cache_does_not_confuse_true_with_one(table, model):
     assert table.select(gbm.predict(model, n_trees=1)).height == table.height
     with pytest.raises(ValueError, match="n_trees"):
         gbm.predict(model, n_trees=True)

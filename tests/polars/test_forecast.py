@@ -1,4 +1,4 @@
-"""`forecast` and `backtest`: on series whose future is known by construction, and on real ones."""
+"""`forecast` and `backtest`, on generated series whose future is known and on real series."""
 
 import datetime as dt
 from decimal import Decimal
@@ -31,40 +31,45 @@ def months(count):
 
 
 def panel(count=30, length=72, seed=0):
-    """Monthly series of many sizes, with a trend, a season, and noise of 3%."""
+    """Returns monthly series of many scales, each with a trend, a seasonal pattern and 3% noise."""
     random, month = np.random.default_rng(seed), np.arange(length)
-    shapes = [(1 + month / 40) * (1 + np.sin(np.pi * (month + own) / 6) / 4) * 3.0 ** (own % 9) for own in range(count)]
-    return pl.concat(table(months(length), own * random.normal(1, 0.03, length), s=s) for s, own in enumerate(shapes))
+    shapes = [
+        (1 + month / 40) * (1 + np.sin(np.pi * (month + series) / 6) / 4) * 3.0 ** (series % 9)
+        for series in range(count)
+    ]
+    return pl.concat(
+        table(months(length), shape * random.normal(1, 0.03, length), s=s) for s, shape in enumerate(shapes)
+    )
 
 
-def test_it_follows_a_trend_and_a_season_with_a_band_that_holds_and_widens():
+def test_a_forecast_follows_trend_and_season_and_its_interval_covers_and_widens():
     rows = panel(60, 84)
-    found = forecast(rows.filter(pl.col("t").dt.year() < 2016), 12, series="s")
-    found = found.join(rows, left_on=["series", "time"], right_on=["s", "t"])
-    assert len(found) == 720
-    assert (found["forecast"] / found["y"] - 1).abs().mean() < 0.04
-    assert 0.85 < found.select(pl.col("y").is_between("lower", "upper").mean()).item() < 0.98
-    widths = found.group_by("step").agg(width=((pl.col("upper") - pl.col("lower")) / pl.col("y")).mean()).sort("step")
+    result = forecast(rows.filter(pl.col("t").dt.year() < 2016), 12, series="s")
+    result = result.join(rows, left_on=["series", "time"], right_on=["s", "t"])
+    assert len(result) == 720
+    assert (result["forecast"] / result["y"] - 1).abs().mean() < 0.04
+    assert 0.85 < result.select(pl.col("y").is_between("lower", "upper").mean()).item() < 0.98
+    widths = result.group_by("step").agg(width=((pl.col("upper") - pl.col("lower")) / pl.col("y")).mean()).sort("step")
     assert widths["width"][-1] > widths["width"][0]
 
 
-def test_it_beats_last_year_on_texan_housing(data_folder):
+def test_a_forecast_beats_seasonal_naive_on_texas_housing(data_folder):
     rows = pl.read_parquet(data_folder / "housing.parquet").rename({"sales": "y", "month": "t"})
-    found = backtest(rows, 12, series="city").filter(metric="mase").pivot("method", index="cutoff", values="value")
-    assert found["cutoff"].to_list() == [dt.date(year, 7, 1) for year in (2012, 2013, 2014)]
-    assert (found["gbm"] < found["seasonal_naive"]).all()
+    result = backtest(rows, 12, series="city").filter(metric="mase").pivot("method", index="cutoff", values="value")
+    assert result["cutoff"].to_list() == [dt.date(year, 7, 1) for year in (2012, 2013, 2014)]
+    assert (result["gbm"] < result["seasonal_naive"]).all()
 
 
-def test_the_backtest_measures_what_a_forecast_from_the_cutoff_gives():
+def test_backtest_metrics_match_those_of_a_forecast_from_the_cutoff():
     rows, cutoff = panel(12), dt.date(2015, 6, 1)
-    found = backtest(rows, 6, series="s", folds=1)
-    assert found["cutoff"].unique().to_list() == [cutoff]
+    result = backtest(rows, 6, series="s", folds=1)
+    assert result["cutoff"].unique().to_list() == [cutoff]
     scale = pl.col("y").diff(12).abs().filter(pl.col("t") <= cutoff).mean().over("s")
     known = rows.with_columns(scale=scale, naive=pl.col("y").shift(12).over("s"))
     ahead = forecast(rows.filter(pl.col("t") <= cutoff), 6, series="s")
     ahead = ahead.join(known, left_on=["series", "time"], right_on=["s", "t"])
     for method, column in [("gbm", "forecast"), ("seasonal_naive", "naive")]:
-        error, values = (ahead[column] - ahead["y"]).abs(), dict(found.filter(method=method)["metric", "value"].rows())
+        error, values = (ahead[column] - ahead["y"]).abs(), dict(result.filter(method=method)["metric", "value"].rows())
         expected = [
             error.mean(),
             (error**2).mean() ** 0.5,
@@ -73,7 +78,7 @@ def test_the_backtest_measures_what_a_forecast_from_the_cutoff_gives():
         ]
         assert_allclose([values[name] for name in ("mae", "rmse", "mase", "wape")], expected, rtol=1e-12)
     covered = ahead.select(pl.col("y").is_between("lower", "upper").mean()).item()
-    assert found.filter(method="gbm", metric="coverage")["value"].item() == pytest.approx(covered)
+    assert result.filter(method="gbm", metric="coverage")["value"].item() == pytest.approx(covered)
 
 
 @pytest.mark.parametrize("features", [None, ["x"]])
@@ -82,7 +87,7 @@ def test_nothing_leaks_from_after_a_cutoff(features):
     changed = rows.with_columns(
         pl.when(pl.col("t") > dt.date(2015, 6, 1)).then(-100 * pl.col("y", "x")).otherwise(pl.col("y", "x")).name.keep()
     )
-    before, after = (backtest(own, 6, series="s", features=features) for own in (rows, changed))
+    before, after = (backtest(frame, 6, series="s", features=features) for frame in (rows, changed))
     assert_frame_equal(before[:20], after[:20], check_exact=True)
     assert after["value"][20] > 10 * before["value"][20]
 
@@ -100,9 +105,9 @@ def test_known_features_move_the_forecast():
     truth = 100 * np.where(offer == "flyer", 2, 1) / price
     rows = table(days, truth * random.normal(1, 0.02, 400), offer=offer, price=price)
     rows = rows.with_columns(pl.when(pl.int_range(400) < 380).then("y"))
-    found = forecast(rows, 20, features=["offer", "price"], effort="fast")
-    assert_allclose(found["forecast"], truth[380:], rtol=0.12)
-    assert_frame_equal(found, forecast(rows, 20, features=cs.all(), effort="fast"))
+    result = forecast(rows, 20, features=["offer", "price"], effort="fast")
+    assert_allclose(result["forecast"], truth[380:], rtol=0.12)
+    assert_frame_equal(result, forecast(rows, 20, features=cs.all(), effort="fast"))
     with pytest.raises(pl.exceptions.ComputeError, match="no row has the time 2024-02-05, which is step 21"):
         forecast(rows, 21, features="price")
 
@@ -114,7 +119,7 @@ def zoned(start, end, step):
 DAYS = pl.date_range(dt.date(2024, 1, 1), dt.date(2024, 3, 12), eager=True)
 CALENDARS = {
     "month ends": months(28).dt.month_end(),
-    "the 30th": pl.Series([dt.date(2023, 3, 30)] * 14).dt.offset_by(pl.Series([f"{own}mo" for own in range(14)])),
+    "the 30th": pl.Series([dt.date(2023, 3, 30)] * 14).dt.offset_by(pl.Series([f"{month}mo" for month in range(14)])),
     "quarters": months(60).gather_every(3),
     "years": months(120).gather_every(12),
     "weeks": DAYS.gather_every(7),
@@ -131,13 +136,13 @@ CALENDARS = {
 @pytest.mark.parametrize("name", CALENDARS)
 def test_the_steps_continue_the_calendar_across_a_gap(name):
     times = CALENDARS[name]
-    found = forecast(table(times)[:-4].filter(pl.int_range(pl.len()) != 2), 4)
-    assert found.schema["time"] == times.dtype
-    assert found["time"].to_list() == times[-4:].to_list()
-    assert found["step"].to_list() == [1, 2, 3, 4]
-    assert found["series"].dtype == pl.String
-    assert found["series"].is_null().all()
-    assert_allclose(found["forecast"], np.arange(len(times))[-4:] + 1, rtol=0.2)
+    result = forecast(table(times)[:-4].filter(pl.int_range(pl.len()) != 2), 4)
+    assert result.schema["time"] == times.dtype
+    assert result["time"].to_list() == times[-4:].to_list()
+    assert result["step"].to_list() == [1, 2, 3, 4]
+    assert result["series"].dtype == pl.String
+    assert result["series"].is_null().all()
+    assert_allclose(result["forecast"], np.arange(len(times))[-4:] + 1, rtol=0.2)
 
 
 def test_a_given_step_and_season_are_used_and_a_season_is_found_in_integers():
@@ -170,12 +175,12 @@ def test_series_keep_their_type_and_each_ends_at_its_own_time(keys):
     rows = table([1, 2, 3, 1, 1, 2], [5.0, 5, 5, 6, 7, 7], s=keys.gather([0, 0, 0, 1, 2, 2]))
     query = rows.lazy().select(gbm.forecast("y", "t", horizon=1, series="s").explode().struct.unnest())
     assert query.collect_schema()["series"] == keys.dtype
-    found = query.collect().sort("forecast")
-    assert found["series"].dtype == keys.dtype
-    assert found["series", "time", "forecast"].rows() == list(zip(keys, [4, 2, 3], [5, 6, 7], strict=True))
+    result = query.collect().sort("forecast")
+    assert result["series"].dtype == keys.dtype
+    assert result["series", "time", "forecast"].rows() == list(zip(keys, [4, 2, 3], [5, 6, 7], strict=True))
 
 
-def test_several_columns_name_a_series_and_groups_are_forecast_apart():
+def test_a_series_key_may_have_several_columns_and_groups_are_forecast_separately():
     rows = panel(6).with_columns(shop=pl.col("s") % 2, item=pl.col("s") // 2)
     assert forecast(rows, 1, series=["shop", "item"])["series"][1] == {"shop": 0, "item": 1}
     groups = rows.group_by("shop").agg(gbm.forecast("y", "t", horizon=3, series="item")).filter(shop=1)
@@ -194,35 +199,36 @@ def test_zeros_negatives_and_short_series():
         "empty": [np.nan],
     }
     rows = pl.concat(
-        table(range(len(own)), np.array(own, float), s=pl.Series([name] * len(own))) for name, own in values.items()
+        table(range(len(series)), np.array(series, float), s=pl.Series([name] * len(series)))
+        for name, series in values.items()
     )
-    found = forecast(rows, 8, series="s")
+    result = forecast(rows, 8, series="s")
     assert (
-        found.select((pl.col("lower") <= pl.col("forecast")) & (pl.col("forecast") <= pl.col("upper")))
+        result.select((pl.col("lower") <= pl.col("forecast")) & (pl.col("forecast") <= pl.col("upper")))
         .to_series()
         .all(ignore_nulls=False)
     )
-    assert found.filter(pl.col("series") != "negative")["lower"].min() == 0
-    last = dict(found.filter(step=8)["series", "forecast"].rows())
+    assert result.filter(pl.col("series") != "negative")["lower"].min() == 0
+    last = dict(result.filter(step=8)["series", "forecast"].rows())
     assert last == pytest.approx(
         {"rare": 0.2, "none": 0, "falling": 0, "negative": -68, "one": 4, "two": 5.5}, rel=0.15, abs=0.25
     )
 
 
-@pytest.mark.parametrize("place", [0, 20, 47])
-def test_one_wild_value_does_not_set_the_forecast(place):
+@pytest.mark.parametrize("index", [0, 20, 47])
+def test_one_outlier_does_not_distort_the_forecast(index):
     values = 100 + np.random.default_rng(0).normal(0, 2, 48)
-    values[place] = 1e5
-    found = forecast(table(months(48), values), 12)
-    assert_allclose(found["forecast"], 100, atol=8)
-    assert (found["upper"] - found["lower"]).max() < 70
+    values[index] = 1e5
+    result = forecast(table(months(48), values), 12)
+    assert_allclose(result["forecast"], 100, atol=8)
+    assert (result["upper"] - result["lower"]).max() < 70
 
 
-def test_steady_growth_goes_on():
+def test_exponential_growth_is_extrapolated():
     truth = 100 * 1.05 ** np.arange(60)
-    found = forecast(table(months(48), truth[:48] * np.random.default_rng(0).lognormal(0, 0.01, 48)), 12)
-    assert_allclose(found["forecast"], truth[48:], rtol=0.12)
-    assert pl.Series(truth[48:]).is_between(found["lower"], found["upper"]).mean() > 0.8
+    result = forecast(table(months(48), truth[:48] * np.random.default_rng(0).lognormal(0, 0.01, 48)), 12)
+    assert_allclose(result["forecast"], truth[48:], rtol=0.12)
+    assert pl.Series(truth[48:]).is_between(result["lower"], result["upper"]).mean() > 0.8
 
 
 @pytest.mark.parametrize(
@@ -241,7 +247,7 @@ def test_a_date_that_a_holiday_moved_keeps_its_step(times):
         assert forecast(table(known), 4)["time"].to_list() == times[-4:].to_list()
 
 
-def test_no_value_gives_null():
+def test_input_without_usable_rows_gives_null():
     for rows in [
         table([1, 2]).clear(),
         table([1, 2], [None, None]),
@@ -282,7 +288,7 @@ def test_bad_input_names_its_cause(rows, options, message):
         forecast(rows, **{"horizon": 2} | options)
 
 
-def test_any_series_gets_a_finite_forecast_within_its_band():
+def test_any_series_gets_a_finite_forecast_within_its_interval():
     random = np.random.default_rng(0)
     for _ in range(150):
         count, size = random.integers(1, 120), 10.0 ** random.choice([-200, -9, 0, 9, 90])
@@ -290,13 +296,13 @@ def test_any_series_gets_a_finite_forecast_within_its_band():
             random.integers(4)
         ] * size
         values[:-1][random.random(count - 1) < random.choice([0, 0.5, 0.9])] = np.nan
-        found = forecast(table(months(count), values), int(random.integers(1, 30)), effort="fast")
-        bounds = found["lower", "forecast", "upper"].to_numpy()
+        result = forecast(table(months(count), values), int(random.integers(1, 30)), effort="fast")
+        bounds = result["lower", "forecast", "upper"].to_numpy()
         assert np.isfinite(bounds).all(), values
         assert (np.diff(bounds) >= 0).all(), values
 
 
 def test_the_chart_draws_the_largest_series():
     chart = gbm.plot_forecast(panel(9), "y", "t", horizon=12, series="s", top=2).to_dict()
-    assert [own["title"] for own in chart["concat"]] == ["8", "7"]
+    assert [subplot["title"] for subplot in chart["concat"]] == ["8", "7"]
     assert [layer["mark"]["type"] for layer in chart["concat"][0]["layer"]] == ["line", "area", "line"]

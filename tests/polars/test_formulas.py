@@ -1,4 +1,4 @@
-"""The option `loss`, against the built-in objectives, SciPy's minimiser and LightGBM with a callback."""
+"""The option `loss`, against the built-in objectives, SciPy's minimiser and LightGBM with a custom objective."""
 
 import json
 
@@ -41,17 +41,17 @@ TRAIN, TEST = table(0), table(1, 30_000)
         ("flag", "-target * ln(prediction) - (1 - target) * ln(1 - prediction)", "logit", "log_loss", "log_loss"),
     ],
 )
-def test_a_formula_matches_its_objective(target, loss, link, objective, metric, options):
+def test_a_formula_is_as_accurate_as_the_built_in_objective(target, loss, link, objective, metric, options):
     level = {"quantile": 0.9} if objective == "quantile" else {}
     ours = gbm.fit(TRAIN, target, FEATURES, loss=loss, link=link, **options)
     built_in = gbm.fit(TRAIN, target, FEATURES, objective=objective, **level, **options)
-    found, expected = (
-        TEST.select(gbm.metric(metric, target, gbm.predict(own), **level)).item() for own in (ours, built_in)
+    actual, expected = (
+        TEST.select(gbm.metric(metric, target, gbm.predict(model), **level)).item() for model in (ours, built_in)
     )
-    assert found < 1.01 * expected
+    assert actual < 1.01 * expected
 
 
-def test_an_asymmetric_loss_matches_a_callback_and_is_stored_and_reported():
+def test_an_asymmetric_loss_matches_lightgbm_and_is_stored_and_reported():
     def derivatives(scores, rows):
         weights = np.where(scores < rows.get_label(), 6.0, 2.0)
         return weights * (scores - rows.get_label()), weights
@@ -70,7 +70,7 @@ def test_an_asymmetric_loss_matches_a_callback_and_is_stored_and_reported():
     assert (summary["objective"], json.loads(summary["options"])["loss"]) == ("formula", ASYMMETRIC)
 
 
-ODD = {
+UNUSUAL_LOSSES = {
     "abs(prediction - target) / target": lambda p, y: np.abs(p - y) / y,
     "ln(1 + power((prediction - target) / 10, 2))": lambda p, y: np.log1p(((p - y) / 10) ** 2),
     "power(abs(prediction - target), 1.5)": lambda p, y: np.abs(p - y) ** 1.5,
@@ -81,14 +81,19 @@ ODD = {
 }
 
 
-@pytest.mark.parametrize("loss", ODD)
-def test_a_loss_with_no_curvature_starts_at_its_weighted_minimum_and_learns(loss):
+@pytest.mark.parametrize("loss", UNUSUAL_LOSSES)
+def test_an_unusual_loss_starts_at_its_weighted_minimum_and_improves(loss):
     weights, targets = TRAIN["count"].to_numpy() + 1, TRAIN["size"].to_numpy()
-    best = minimize_scalar(lambda own: np.average(ODD[loss](own, targets), weights=weights), bounds=(1, 1000)).fun
+    best = minimize_scalar(
+        lambda prediction: np.average(UNUSUAL_LOSSES[loss](prediction, targets), weights=weights), bounds=(1, 1000)
+    ).fun
     start = gbm.fit(TRAIN, "size", FEATURES, loss=loss, n_trees=0, weight=pl.col("count") + 1).predict(TRAIN)[0]
-    assert np.average(ODD[loss](start, targets), weights=weights) == pytest.approx(best, rel=1e-4)
+    assert np.average(UNUSUAL_LOSSES[loss](start, targets), weights=weights) == pytest.approx(best, rel=1e-4)
     trained = gbm.fit(TRAIN, "size", FEATURES, loss=loss, effort="fast").predict(TEST).to_numpy()
-    assert ODD[loss](trained, TEST["size"].to_numpy()).mean() < 0.8 * ODD[loss](start, TEST["size"].to_numpy()).mean()
+    assert (
+        UNUSUAL_LOSSES[loss](trained, TEST["size"].to_numpy()).mean()
+        < 0.8 * UNUSUAL_LOSSES[loss](start, TEST["size"].to_numpy()).mean()
+    )
 
 
 @pytest.mark.parametrize(
@@ -110,7 +115,7 @@ def test_a_loss_with_no_curvature_starts_at_its_weighted_minimum_and_learns(loss
         ("(" * 500 + "prediction" + ")" * 500, "past the limit of 64"),
         ("prediction" + " + target" * 500, "past the limit of 2000"),
     ],
-    ids=lambda own: own[:30],
+    ids=lambda text: text[:30],
 )
 def test_an_error_points_at_its_cause(loss, message):
     with pytest.raises((ValueError, pl.exceptions.ComputeError), match=message):

@@ -1,4 +1,4 @@
-"""Ordinary tables on which greedy trees, bins or early stopping can fail without a sign."""
+"""Ordinary tables on which greedy splitting, binning or early stopping can fail silently."""
 
 from itertools import product
 
@@ -30,12 +30,12 @@ def test_the_parity_of_balanced_flags_is_learned(options, flags, kind):
     assert log_loss(table["y"], predictions(gbm.fit(table, "y", **options), table)) < 0.1
 
 
-@pytest.mark.parametrize(("stores", "most_error"), [(330, 0.15), (900, 0.35)])
-def test_each_of_more_categories_than_the_usual_bins_gets_its_own_slope(stores, most_error):
+@pytest.mark.parametrize(("stores", "max_error"), [(330, 0.15), (900, 0.35)])
+def test_each_category_gets_its_own_slope_when_there_are_more_than_the_default_bins(stores, max_error):
     rng = np.random.default_rng(0)
     store, x = rng.integers(stores, size=20_000), rng.uniform(-1, 1, size=(20_000, 1))
     table = frame(x, store=[f"store {code}" for code in store], y=rng.choice([-2, 2], size=stores)[store] * x[:, 0])
-    assert rmse(gbm.fit(table[:15_000], "y", effort="fast"), table[15_000:]) < most_error
+    assert rmse(gbm.fit(table[:15_000], "y", effort="fast"), table[15_000:]) < max_error
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_each_of_more_categories_than_the_usual_bins_gets_its_own_slope(stores, 
     [({"objective": "absolute_error"}, 0.5), ({"objective": "huber"}, 0.5), ({"objective": "quantile"}, 0.9)],
 )
 @pytest.mark.parametrize("effort", ["fast", "normal"])
-def test_one_wild_target_does_not_harm_a_robust_loss(options, level, effort):
+def test_one_outlier_target_does_not_harm_a_robust_loss(options, level, effort):
     rng = np.random.default_rng(1)
     x = rng.normal(size=(3_000, 3))
     table = frame(x, y=2 * x[:, 0] + np.abs(x[:, 1]) + rng.normal(scale=0.3, size=len(x)))
@@ -54,8 +54,8 @@ def test_one_wild_target_does_not_harm_a_robust_loss(options, level, effort):
         model = gbm.fit(rows, "y", effort=effort, **options)
         return mean_pinball_loss(test["y"], predictions(model, test), alpha=level)
 
-    wild = [loss(train.with_columns(train["y"].clone().scatter(row, 1e10))) for row in range(6)]
-    assert max(wild) < 1.25 * loss(train)
+    outlier_losses = [loss(train.with_columns(train["y"].clone().scatter(row, 1e10))) for row in range(6)]
+    assert max(outlier_losses) < 1.25 * loss(train)
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -77,29 +77,31 @@ def claims(rows, rate, seed):
 @pytest.mark.parametrize("options", [{}, {"n_trees": 100}])
 def test_tweedie_on_mostly_zeros_beats_the_mean(rows, rate, options):
     train, test = claims(rows, rate, 3), claims(40_000, rate, 4)
-    found = predictions(gbm.fit(train, "y", objective="tweedie", **options), test)
+    predicted = predictions(gbm.fit(train, "y", objective="tweedie", **options), test)
     mean = np.full(len(test), train["y"].mean())
-    assert mean_tweedie_deviance(test["y"], found, power=1.5) < mean_tweedie_deviance(test["y"], mean, power=1.5)
+    assert mean_tweedie_deviance(test["y"], predicted, power=1.5) < mean_tweedie_deviance(test["y"], mean, power=1.5)
 
 
 @pytest.mark.parametrize("objective", ["poisson", "gamma", "tweedie"])
 @pytest.mark.parametrize("options", [{}, {"n_trees": 50}, {"weight": pl.col("x1").abs()}])
-def test_a_log_link_predicts_its_own_training_total(objective, options):
+def test_with_a_log_link_the_training_predictions_sum_to_the_targets(objective, options):
     table = claims(2_000, 0.2, 5).with_columns(pl.col("y") + (objective == "gamma"))
     weights = table["x1"].abs().to_numpy() if "weight" in options else 1
-    found = predictions(gbm.fit(table, "y", objective=objective, **options), table)
-    assert (weights * found).sum() == pytest.approx((weights * table["y"].to_numpy()).sum(), rel=1e-6)
+    predicted = predictions(gbm.fit(table, "y", objective=objective, **options), table)
+    assert (weights * predicted).sum() == pytest.approx((weights * table["y"].to_numpy()).sum(), rel=1e-6)
 
 
-def test_early_stopping_does_not_harm_a_model_that_n_trees_cuts_short():
+def test_early_stopping_does_not_harm_a_model_that_reaches_n_trees():
     rng = np.random.default_rng(6)
     x = rng.normal(size=(12_000, 4))
     table = frame(x, y=3 * np.sin(5 * x[:, 0]) + 2 * np.cos(7 * x[:, 1]) + rng.normal(scale=0.3, size=len(x)))
-    alone, both = (gbm.fit(table[:8_000], "y", n_trees=80, **more) for more in ({}, {"early_stopping": 5}))
-    assert rmse(both, table[8_000:]) < 1.05 * rmse(alone, table[8_000:])
+    without_stopping, with_stopping = (
+        gbm.fit(table[:8_000], "y", n_trees=80, **options) for options in ({}, {"early_stopping": 5})
+    )
+    assert rmse(with_stopping, table[8_000:]) < 1.05 * rmse(without_stopping, table[8_000:])
 
 
-def test_no_round_is_kept_where_each_does_harm():
+def test_no_round_is_kept_if_every_round_raises_the_validation_loss():
     x = np.arange(400.0)[:, None]
     table = frame(x, y=np.where(x[:, 0] % 2, x[:, 0], -x[:, 0]), odd=x[:, 0] % 2 == 1)
     model = gbm.fit(table, "y", ["x0"], validation="odd")

@@ -29,7 +29,7 @@ def test_coverage_is_within_two_points(name):
         assert intervals(model, test, target, coverage)["covered"].mean() == pytest.approx(coverage, abs=0.02)
 
 
-def made(kind, rows=24_000):
+def simulated(kind, rows=24_000):
     rng = np.random.default_rng(1)
     x, z, noise = rng.normal(size=(3, rows))
     y = {
@@ -51,8 +51,8 @@ def made(kind, rows=24_000):
         ("spreading", "absolute_error", "z"),
     ],
 )
-def test_every_fifth_of_the_rows_is_covered_within_the_domain(kind, objective, order, diamonds):
-    train, test = split(diamonds.rename({"y": "width", "price": "y"}) if kind == "diamonds" else made(kind))
+def test_coverage_holds_in_every_quintile_and_bounds_stay_in_the_targets_domain(kind, objective, order, diamonds):
+    train, test = split(diamonds.rename({"y": "width", "price": "y"}) if kind == "diamonds" else simulated(kind))
     model = gbm.fit(train, "y", objective=objective, effort="fast")
     bounds = test.with_columns(gbm.predict(model), gbm.predict_interval(model).struct.unnest()).sort(order or "predict")
     covered = bounds.select(pl.col("y").is_between("lower", "upper")).to_series().to_numpy()
@@ -65,23 +65,23 @@ def test_every_fifth_of_the_rows_is_covered_within_the_domain(kind, objective, o
 
 
 def test_intervals_are_nearly_as_narrow_as_the_true_ones():
-    train, test = split(made("spreading"))
+    train, test = split(simulated("spreading"))
     true_width = (2 * 1.645 * (0.6 * test["z"]).exp()).mean()
     assert intervals(gbm.fit(train, "y"), test, "y", 0.9)["width"].mean() == pytest.approx(true_width, rel=0.06)
 
 
 def test_a_few_hundred_rows_are_enough_for_the_width_to_follow_the_prediction():
-    rows, tops = made("costs"), []
+    rows, high_end_coverages = simulated("costs"), []
     for first in range(0, 2400, 400):
         model, test = gbm.fit(rows[first : first + 400], "y"), rows[4000:].filter(pl.col("x") > 0.85)
-        tops.append(intervals(model, test, "y", 0.9)["covered"].mean())
-    assert np.mean(tops) > 0.84
+        high_end_coverages.append(intervals(model, test, "y", 0.9)["covered"].mean())
+    assert np.mean(high_end_coverages) > 0.84
 
 
 @pytest.mark.parametrize("exposure", [3, 20])
 def test_intervals_scale_beyond_the_exposures_of_training(exposure):
     rng = np.random.default_rng(1)
-    # Two values leave the model little error of its own, which would grow faster than the noise.
+    # A binary feature keeps the model's estimation error small. That error grows faster with exposure than the noise.
     x, years = rng.integers(2, size=10_000), rng.uniform(0.5, 1, 10_000)
     rows = pl.DataFrame({"x": x, "years": years, "y": rng.poisson(years * np.where(x > 0.5, 12, 6))})
     model = gbm.fit(rows, "y", objective="poisson", exposure="years", effort="fast")
@@ -90,8 +90,8 @@ def test_intervals_scale_beyond_the_exposures_of_training(exposure):
     assert later.is_between(bounds["lower"], bounds["upper"]).mean() == pytest.approx(0.9, abs=0.04)
 
 
-def test_wider_intervals_hold_narrower_ones_and_a_rows_does_not_depend_on_its_batch():
-    rows = made("spreading", 3000)
+def test_intervals_are_nested_and_do_not_depend_on_the_batch():
+    rows = simulated("spreading", 3000)
     model = gbm.fit(rows, "y", effort="fast")
     narrow, wide = (rows.select(gbm.predict_interval(model, coverage=c).struct.unnest()) for c in (0.5, 0.95))
     middle = pl.Series(predictions(model, rows))
@@ -103,12 +103,12 @@ def test_wider_intervals_hold_narrower_ones_and_a_rows_does_not_depend_on_its_ba
 
 
 def test_a_target_that_was_never_positive_gets_no_positive_bound():
-    rows = made("claims", 3000).with_columns(-pl.col("y"))
+    rows = simulated("claims", 3000).with_columns(-pl.col("y"))
     assert rows.select(gbm.predict_interval(gbm.fit(rows, "y", effort="fast")).struct.field("upper").max()).item() == 0
 
 
 @pytest.mark.parametrize("objective", ["squared_error", "tweedie"])
-def test_a_constant_models_interval_holds_the_zeros(objective):
+def test_a_constant_models_interval_covers_a_mostly_zero_target(objective):
     rng = np.random.default_rng(0)
     rows = pl.DataFrame({"x": np.ones(20_000), "y": rng.exponential(size=20_000) * (rng.random(20_000) < 0.06)})
     model = gbm.Model(rows.select(gbm.train("y", "x", objective=objective)).item())
@@ -116,7 +116,7 @@ def test_a_constant_models_interval_holds_the_zeros(objective):
 
 
 @pytest.mark.parametrize("options", [{}, {"objective": "quantile", "quantile": [0.2, 0.8]}])
-def test_the_stated_share_of_the_weight_is_covered(options):
+def test_coverage_is_weighted_by_the_training_weights(options):
     rng = np.random.default_rng(15)
     x, heavy = rng.normal(size=30_000), rng.random(30_000) < 0.2
     rows = pl.DataFrame({"x": x, "y": x + rng.normal(scale=np.where(heavy, 3, 0.3)), "w": np.where(heavy, 20.0, 1)})
@@ -133,6 +133,6 @@ def test_a_quantile_models_interval_adapts_to_the_row(diamonds):
     assert result.filter(test["carat"] > 1.5)["width"].mean() > 3 * result.filter(test["carat"] < 0.5)["width"].mean()
 
 
-def test_a_model_with_no_holdout_says_how_to_get_one(table, model):
+def test_intervals_without_a_validation_set_give_an_error_with_the_remedy(table, model):
     with pytest.raises(pl.exceptions.ComputeError, match="validation"):
         table.select(gbm.predict_interval(model))

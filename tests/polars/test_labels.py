@@ -24,11 +24,11 @@ def metrics(rows, aggregate):
 def test_classify_gives_labels_in_the_targets_type(table, labels):
     rows = table.select("shop", y=pl.Series(labels).gather((table["shop"] > 0).cast(pl.UInt8)))
     model = pickle.loads(pickle.dumps(gbm.fit(rows, "y", objective="log_loss", n_trees=10)))
-    for given in (rows, rows.to_dicts()):
-        assert model.classify(given).equals(rows["y"], check_dtypes=True)
+    for inputs in (rows, rows.to_dicts()):
+        assert model.classify(inputs).equals(rows["y"], check_dtypes=True)
     assert model.classify([]).dtype == rows["y"].dtype
-    found = [model.classify({"shop": shop}) for shop in (0, 1)]
-    assert [(label, type(label)) for label in found] == [(label, type(label)) for label in labels]
+    predicted = [model.classify({"shop": shop}) for shop in (0, 1)]
+    assert [(label, type(label)) for label in predicted] == [(label, type(label)) for label in labels]
     assert rows.select(gbm.classify(model)).dtypes == [pl.String]
 
 
@@ -43,15 +43,15 @@ def test_an_estimators_model_and_an_imported_one_keep_the_type_of_the_classes(ta
 @pytest.mark.parametrize("dtype", [pl.Int8, pl.Float64, pl.Decimal(5, 2)])
 def test_a_target_of_zeros_and_ones_is_a_classifier(table, dtype):
     rows = table.with_columns((pl.col("y") > 1).cast(pl.Int8).cast(dtype))
-    model, flags = (
+    model, boolean_model = (
         gbm.fit(rows, "y", effort="fast"),
         gbm.fit(rows.cast({"y": pl.Int8}), pl.col("y") == 1, effort="fast"),
     )
     assert (model.summary()["objective"], model.summary()["notes"]) == ("log_loss", [])
-    assert_array_equal(predictions(model, rows), predictions(flags, rows))
-    found, y = metrics(rows, gbm.evaluate(model, "y")), rows["y"].cast(pl.Int8)
-    assert found["log_loss"] == pytest.approx(log_loss(y, predictions(model, rows)))
-    assert found["rmse"] == pytest.approx(root_mean_squared_error(y, predictions(model, rows)))
+    assert_array_equal(predictions(model, rows), predictions(boolean_model, rows))
+    scores, y = metrics(rows, gbm.evaluate(model, "y")), rows["y"].cast(pl.Int8)
+    assert scores["log_loss"] == pytest.approx(log_loss(y, predictions(model, rows)))
+    assert scores["rmse"] == pytest.approx(root_mean_squared_error(y, predictions(model, rows)))
 
 
 def test_a_regression_on_zeros_and_ones_can_be_asked_for(table):
@@ -66,13 +66,13 @@ def test_a_regression_on_zeros_and_ones_can_be_asked_for(table):
 
 @pytest.fixture(scope="module")
 def counts():
-    """Shop 0 sold at most one of anything, and shop 1 nothing at all."""
+    """Returns sales counts where shop 0 has only zeros and ones, and shop 1 has only zeros."""
     rows = generated(3000)
     sold = pl.Series(np.random.default_rng(1).poisson(np.exp(rows["a"].to_numpy() / 2)))
     return rows.with_columns(y=pl.min_horizontal(sold, pl.Series([1, 0, 99]).gather(rows["shop"])))
 
 
-def test_a_group_whose_counts_are_all_zero_or_one_answers_the_calls_of_a_regression(counts):
+def test_a_classifier_inferred_from_zero_one_counts_supports_regression_functions(counts):
     models = counts.group_by("shop").agg(gbm.train("y", FEATURES, effort="fast")).sort("shop")
     objectives = models.select(gbm.summary("model").struct.field("objective")).to_series()
     assert objectives.to_list() == ["log_loss", "log_loss", "squared_error"]
@@ -85,24 +85,24 @@ def test_a_group_whose_counts_are_all_zero_or_one_answers_the_calls_of_a_regress
     assert rows.filter(shop=1)["upper"].max() < 1e-6
 
     later = rows.with_columns(pl.col("y") + (pl.col("b") > 2))
-    for judged in (rows, rows.filter(shop=0), rows.filter(shop=1), later, later.filter(shop=0)):
-        expected = root_mean_squared_error(judged["y"], judged["predict"])
-        assert metrics(judged, gbm.evaluate("model", "y", FEATURES))["rmse"] == pytest.approx(expected)
+    for subset in (rows, rows.filter(shop=0), rows.filter(shop=1), later, later.filter(shop=0)):
+        expected = root_mean_squared_error(subset["y"], subset["predict"])
+        assert metrics(subset, gbm.evaluate("model", "y", FEATURES))["rmse"] == pytest.approx(expected)
     folds = counts.group_by("shop").agg(gbm.cross_validate("y", FEATURES, n_trees=5, folds=2))
     errors = folds.explode("cross_validate").unnest("cross_validate").filter(metric="rmse")
     assert errors["value"].is_finite().to_list() == [True] * 6
 
 
-def test_going_on_from_such_a_classifier_with_other_counts_says_what_to_do(counts):
+def test_continuing_an_inferred_classifier_on_larger_counts_gives_an_error_with_the_remedy(counts):
     first = gbm.fit(counts.filter(shop=0), "y", FEATURES, n_trees=3)
-    more = gbm.fit(counts.filter(shop=0), "y", FEATURES, n_trees=3, init_model=first)
-    assert len(more.predict_interval(counts)) == len(counts)
+    continued = gbm.fit(counts.filter(shop=0), "y", FEATURES, n_trees=3, init_model=first)
+    assert len(continued.predict_interval(counts)) == len(counts)
     with pytest.raises(ValueError, match="again with the objective 'squared_error'"):
         gbm.fit(counts, "y", FEATURES, init_model=first)
 
 
 @pytest.mark.parametrize(("last", "objective"), [(1, "log_loss"), (2, "squared_error")])
-def test_every_block_of_a_scanned_table_counts(tmp_path, last, objective):
+def test_the_objective_is_inferred_from_every_block_of_a_scanned_table(tmp_path, last, objective):
     rows = pl.DataFrame({"x": np.arange(600_000) % 1000}).with_columns(y=(pl.int_range(pl.len()) > 400_000).cast(int))
     rows[-1, "y"] = last
     rows.write_parquet(tmp_path / "rows.parquet")

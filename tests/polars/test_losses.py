@@ -11,20 +11,20 @@ from sklearn import metrics
 import polars_gbm as gbm
 from tests.polars.tables import predictions, real, split
 
-OURS = {"n_trees": 100, "learning_rate": 0.1, "max_leaves": 31, "min_leaf_rows": 20, "min_leaf_hessian": 1e-3}
-OURS |= {"l2": 0, "row_sample": 1, "feature_sample": 1}
-THEIRS = {"learning_rate": 0.1, "num_leaves": 31, "min_data_in_leaf": 20, "verbose": -1, "num_threads": 1}
+GBM_OPTIONS = {"n_trees": 100, "learning_rate": 0.1, "max_leaves": 31, "min_leaf_rows": 20, "min_leaf_hessian": 1e-3}
+GBM_OPTIONS |= {"l2": 0, "row_sample": 1, "feature_sample": 1}
+LIGHTGBM_PARAMS = {"learning_rate": 0.1, "num_leaves": 31, "min_data_in_leaf": 20, "verbose": -1, "num_threads": 1}
 
 
-def for_peer(frame, target):
+def to_lightgbm_frame(frame, target):
     coded = frame.drop(target).with_columns(cs.string().cast(pl.Categorical))
     return coded.to_pandas()
 
 
 def lightgbm_predictions(train, test, target, weight=None, group=None, **settings):
-    x = for_peer(pl.concat([train, test]), target)
+    x = to_lightgbm_frame(pl.concat([train, test]), target)
     data = lightgbm.Dataset(x[: len(train)], train[target].to_numpy(), weight=weight, group=group)
-    return lightgbm.train(THEIRS | settings, data, 100).predict(x[len(train) :])
+    return lightgbm.train(LIGHTGBM_PARAMS | settings, data, 100).predict(x[len(train) :])
 
 
 def huber(y, predicted, delta=10):
@@ -65,7 +65,7 @@ def test_regression(source, ours, theirs, loss):
     train, test = split(real(*name).drop("logwage", strict=False))
     y = test[target].to_numpy()
     reference = loss(y, lightgbm_predictions(train, test, target, **theirs))
-    assert loss(y, predictions(gbm.fit(train, target, **OURS, **ours), test)) <= 1.02 * reference
+    assert loss(y, predictions(gbm.fit(train, target, **GBM_OPTIONS, **ours), test)) <= 1.02 * reference
 
 
 @pytest.fixture(scope="module")
@@ -88,13 +88,13 @@ def delays(flights):
 def test_binary_log_loss_on_flights(delays):
     train, test = split(delays)
     reference = metrics.log_loss(test["late"], lightgbm_predictions(train, test, "late", objective="binary"))
-    assert metrics.log_loss(test["late"], predictions(gbm.fit(train, "late", **OURS), test)) <= 1.005 * reference
+    assert metrics.log_loss(test["late"], predictions(gbm.fit(train, "late", **GBM_OPTIONS), test)) <= 1.005 * reference
 
 
 def test_multiclass_log_loss(diamonds):
     train, test = split(diamonds.with_columns(pl.col("cut").rank("dense") - 1))
     theirs = lightgbm_predictions(train, test, "cut", objective="multiclass", num_class=5)
-    model = gbm.fit(train, "cut", objective="log_loss", **OURS)
+    model = gbm.fit(train, "cut", objective="log_loss", **GBM_OPTIONS)
     ours = np.column_stack([predictions(model, test, label=label) for label in range(5)])
     assert metrics.log_loss(test["cut"], ours) <= 1.02 * metrics.log_loss(test["cut"], theirs)
 
@@ -106,7 +106,7 @@ def test_hinge(diamonds):
         settings | {"lambda": 0, "nthread": 1}, xgboost.DMatrix(train.drop("ideal"), train["ideal"]), 100
     )
     theirs = booster.predict(xgboost.DMatrix(test.drop("ideal")), output_margin=True)
-    ours = predictions(gbm.fit(train, "ideal", objective="hinge", **OURS), test, raw=True)
+    ours = predictions(gbm.fit(train, "ideal", objective="hinge", **GBM_OPTIONS), test, raw=True)
     assert metrics.hinge_loss(test["ideal"], ours) <= 1.02 * metrics.hinge_loss(test["ideal"], theirs)
 
 
@@ -120,7 +120,7 @@ def test_lambdarank():
     theirs = lightgbm_predictions(
         train.drop("userId"), test.drop("userId"), "grade", group=sizes, objective="lambdarank"
     )
-    ours = predictions(gbm.fit(train, "grade", objective="lambdarank", group="userId", **OURS), test)
+    ours = predictions(gbm.fit(train, "grade", objective="lambdarank", group="userId", **GBM_OPTIONS), test)
 
     def ndcg(scores):
         users = test.with_columns(score=scores).partition_by("userId")
@@ -150,7 +150,7 @@ def test_extreme_tables_lose_nothing_to_integer_gradients(case):
         weight = 10 ** rng.uniform(0, 6, rows)
     table, half = pl.DataFrame(x).with_columns(y=y), rows // 2
     reference = lightgbm_predictions(table[:half], table[half:], "y", weight=weight[:half], **theirs)
-    fitted = predictions(gbm.fit(table[:half], "y", weight=weight[:half], **OURS | ours), table[half:])
+    fitted = predictions(gbm.fit(table[:half], "y", weight=weight[:half], **GBM_OPTIONS | ours), table[half:])
     held_out = {"sample_weight": weight[half:]}
     assert loss(y[half:], fitted, **held_out) <= 1.01 * loss(y[half:], reference, **held_out)
 
@@ -166,16 +166,16 @@ def test_extreme_tables_lose_nothing_to_integer_gradients(case):
     ],
     ids=str,
 )
-def test_a_target_outside_the_domain_is_named_with_its_value(options, value):
+def test_the_error_shows_a_target_value_outside_the_domain(options, value):
     with pytest.raises(ValueError, match=f"(?s)amount.*{value}"):
         gbm.fit(pl.DataFrame({"x": [1, 1, 2], "amount": [1.0, value, 2.0]}), "amount", "x", **options)
 
 
-@pytest.mark.parametrize("top", [39, 1e9])
-def test_lambdarank_takes_grades_of_any_size(top):
+@pytest.mark.parametrize("max_grade", [39, 1e9])
+def test_lambdarank_takes_grades_of_any_size(max_grade):
     random = np.random.default_rng(0)
     x = random.normal(size=(200 * 40, 2))
     grades = (x[:, 0] - x[:, 1] / 2 + random.normal(size=len(x)) / 4).reshape(200, 40).argsort().argsort()
-    rows = pl.DataFrame(x).with_columns(list=np.arange(len(x)) // 40, y=grades.ravel() * top / 39)
+    rows = pl.DataFrame(x).with_columns(list=np.arange(len(x)) // 40, y=grades.ravel() * max_grade / 39)
     model = gbm.fit(rows[:4000], "y", objective="lambdarank", group="list", n_trees=50)
     assert metrics.ndcg_score(grades[100:], predictions(model, rows[4000:]).reshape(100, 40), k=10) > 0.97

@@ -1,4 +1,4 @@
-"""Notes are given as warnings, and errors are short and in Polars' words."""
+"""Notes are raised as warnings, and errors are short and use Polars' names for types."""
 
 import warnings
 
@@ -12,7 +12,7 @@ from tests.polars.tables import FEATURES
 CAPPED = {"n_trees": 2, "early_stopping": 5}
 
 
-def test_notes_are_warnings_from_the_callers_line(table):
+def test_notes_are_warnings_attributed_to_the_callers_line(table):
     with pytest.warns(gbm.ModelWarning, match="limit of 2 rounds") as caught:
         model = gbm.fit(table, "y", **CAPPED)
     assert [(str(w.message), w.filename) for w in caught] == [(note, __file__) for note in model.summary()["notes"]]
@@ -20,7 +20,7 @@ def test_notes_are_warnings_from_the_callers_line(table):
         GBMRegressor(**CAPPED).fit(table.select(FEATURES), table["y"])
 
 
-def test_a_sound_model_and_a_stored_one_are_silent(table):
+def test_a_model_without_notes_and_a_loaded_model_do_not_warn(table):
     noted = gbm.fit(table, "y", **CAPPED)
     with warnings.catch_warnings(action="error"):
         assert gbm.fit(table, "y").summary()["notes"] == []
@@ -41,9 +41,9 @@ def test_a_train_expression_gives_its_notes_when_the_query_ends(table, engine):
 
 @pytest.mark.parametrize("options", [{}, {"max_bins": 16}])
 @pytest.mark.parametrize("pattern", ["c{}", "customer {}", "Ada Lovelace{}"])
-@pytest.mark.parametrize("rows_each", [1, 3])
-def test_an_id_gets_no_note(table, pattern, rows_each, options):
-    rows = table.with_columns(customer=pl.format(pattern, pl.int_range(pl.len()) // rows_each))
+@pytest.mark.parametrize("rows_per_id", [1, 3])
+def test_an_id_gets_no_note(table, pattern, rows_per_id, options):
+    rows = table.with_columns(customer=pl.format(pattern, pl.int_range(pl.len()) // rows_per_id))
     assert gbm.fit(rows, "y", n_trees=5, **options).summary()["notes"] == []
 
 
@@ -54,7 +54,7 @@ def test_a_reason_says_when_a_category_was_unseen(table):
     assert reasons.to_series().to_list() == ["r", "rare", "new (unseen)", None]
 
 
-def test_long_values_are_cut_short():
+def test_long_values_are_truncated_in_errors():
     rows = pl.DataFrame({"x": [1, 2, 3], "y": [letter * 1_000_000 for letter in "abc"]})
     model = gbm.fit(rows, "y", n_trees=1)
     for call, ending in [
@@ -68,7 +68,7 @@ def test_long_values_are_cut_short():
         assert len(str(caught.value)) < 1500
 
 
-def test_types_have_polars_names_and_each_role_its_advice(table):
+def test_type_errors_use_polars_names_and_give_advice_for_the_columns_role(table):
     with pytest.raises(ValueError, match=r"feature 'raw' has the type List\(Binary\), .* option 'exclude'"):
         gbm.fit(table.with_columns(raw=pl.concat_list(pl.col("kind").cast(pl.Binary))), "y")
     with pytest.raises(ValueError, match=r"target 'both' has the type Struct\(.*one of its fields"):

@@ -31,7 +31,7 @@ def test_fit_takes_any_table(table, model, convert):
     assert gbm.fit(convert(table.drop("shop")), "y", n_trees=20) == model
 
 
-def test_fit_refuses_what_is_no_table_or_has_no_rows(table):
+def test_fit_refuses_a_non_table_and_a_table_without_usable_rows(table):
     with pytest.raises(TypeError, match="ndarray"):
         gbm.fit(np.zeros((3, 2)), "y")
     for rows in (table.clear(), table.clear(5)):
@@ -39,14 +39,14 @@ def test_fit_refuses_what_is_no_table_or_has_no_rows(table):
             gbm.fit(rows, "y")
 
 
-def test_fit_refuses_features_that_it_cannot_pass_on(table):
+def test_fit_refuses_no_features_and_a_name_with_a_nul_character(table):
     with pytest.raises(ValueError, match="no column is left"):
         gbm.fit(table.select("y"), "y")
     with pytest.raises(ValueError, match="NUL"):
         gbm.fit(table.rename({"a": "a\0"}), "y")
 
 
-def test_the_methods_of_a_model_raise_the_cores_message_alone(table, model):
+def test_model_methods_raise_the_core_error_without_polars_context(table, model):
     with pytest.raises(ValueError, match=r"^option 'label' is for classifiers[^\n]*$"):
         model.explain(table, label="x")
 
@@ -56,7 +56,7 @@ def test_saving_pickling_and_bytes_change_nothing(model, tmp_path):
     model.save(path)
     assert pl.read_parquet(path, glob=False).to_dicts() == [{"model": model.to_bytes()}]
     copies = [gbm.Model.load(path), pickle.loads(pickle.dumps(model)), copy.deepcopy(model), gbm.Model(bytes(model))]
-    assert set(copies) == {model}
+    assert set(copies) == {model} == {gbm.Model(bytearray(bytes(model)))}
     assert b"_model" not in pickle.dumps(model).replace(model.to_bytes(), b"")
 
 
@@ -73,7 +73,7 @@ def test_a_failed_save_leaves_the_old_file(table, model, tmp_path, monkeypatch):
     assert gbm.Model.load(tmp_path / "model") == model
 
 
-def test_save_keeps_a_link_and_the_permissions(model, tmp_path):
+def test_save_follows_a_symlink_and_keeps_the_permissions(model, tmp_path):
     (tmp_path / "real").touch(0o600)
     (tmp_path / "link").symlink_to("real")
     model.save(tmp_path / "link")
@@ -97,15 +97,15 @@ def test_load_says_what_is_wrong_with_a_file(model, tmp_path):
 
 def test_damaged_bytes_are_refused(model):
     data = model.to_bytes()
-    for place in range(0, len(data), 97):
-        for damaged in (data[:place], data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :]):
+    for index in range(0, len(data), 97):
+        for damaged in (data[:index], data[:index] + bytes([data[index] ^ 1]) + data[index + 1 :]):
             with pytest.raises(ValueError, match="model"):
                 gbm.Model(damaged)
     with pytest.raises(TypeError, match="no usable row"):
         gbm.Model(None)
 
 
-def test_descriptions(model):
+def test_summary_history_importance_and_repr_agree(model):
     summary = model.summary()
     assert (summary["objective"], summary["n_trees"], summary["rows"]) == ("squared_error", 20, 1200)
     assert summary["features"] == FEATURES
@@ -119,15 +119,15 @@ def test_explain_has_a_column_per_feature_in_the_order_of_the_frame(table, model
     rows = table.select("kind", "y", "b", "a")
     explained = model.explain(rows)
     assert explained.columns == ["kind", "b", "a"]
-    whole = rows.select(gbm.explain(model).struct.unnest())
-    assert explained.row(5, named=True) == dict(whole["contributions"][5].struct.unnest().iter_rows())
-    assert (explained.sum_horizontal() + whole["baseline"]).to_numpy() == pytest.approx(predictions(model, rows))
+    as_struct = rows.select(gbm.explain(model).struct.unnest())
+    assert explained.row(5, named=True) == dict(as_struct["contributions"][5].struct.unnest().iter_rows())
+    assert (explained.sum_horizontal() + as_struct["baseline"]).to_numpy() == pytest.approx(predictions(model, rows))
     assert model.explain(rows.clear()).schema == explained.schema
     computed = model.explain(rows.rename({"a": "z"}), ["kind", "b", pl.col("z").alias("a")])
     assert computed.equals(explained)
 
 
-def test_the_notebook_report_keeps_names_as_text(table):
+def test_the_notebook_report_escapes_html_in_names(table):
     name, label = "<img src=x onerror=alert(1)>", '</td><script>"&amp;'
     rows = table.select(pl.col("a").alias(name), y=pl.when(pl.col("y") > 1).then(pl.lit(label)).otherwise(pl.lit("b")))
     tags, texts = set(), []
@@ -139,7 +139,7 @@ def test_the_notebook_report_keeps_names_as_text(table):
     assert f"{label}, b" in texts
 
 
-@pytest.mark.parametrize("form", ["wrapper", "booster", "file"])
+@pytest.mark.parametrize("form", ["wrapper", "booster", "file", "file name", "bytes"])
 @pytest.mark.parametrize("library", ["lightgbm", "xgboost"])
 def test_each_form_of_another_librarys_model_is_imported(table, library, form, tmp_path):
     x, y = table.select("a", "b").to_pandas(), (table["y"] > 1).cast(int).to_numpy()
@@ -149,13 +149,14 @@ def test_each_form_of_another_librarys_model_is_imported(table, library, form, t
     else:
         wrapper = xgboost.XGBClassifier(n_estimators=5, n_jobs=1).fit(x, y)
         booster, convert = wrapper.get_booster(), gbm.Model.from_xgboost
-    booster.save_model(tmp_path / "model.json")
-    model = convert({"wrapper": wrapper, "booster": booster, "file": tmp_path / "model.json"}[form])
+    booster.save_model(path := tmp_path / "model.json")
+    sources = {"wrapper": wrapper, "booster": booster, "file": path, "file name": str(path), "bytes": path.read_bytes()}
+    model = convert(sources[form])
     assert predictions(model, table) == pytest.approx(wrapper.predict_proba(x)[:, 1], abs=1e-5)
     assert "log_loss" in model._repr_html_()
 
 
-def test_an_xgboost_wrapper_with_its_own_missing_value_is_refused(table):
+def test_an_xgboost_wrapper_with_a_custom_missing_value_is_refused(table):
     wrapper = xgboost.XGBRegressor(n_estimators=1, missing=-999, n_jobs=1).fit(table.select("a"), table["y"])
     with pytest.raises(ValueError, match="-999"):
         gbm.Model.from_xgboost(wrapper)
@@ -168,3 +169,16 @@ def test_an_early_stopped_xgboost_wrapper_keeps_its_best_rounds(table):
     model = gbm.Model.from_xgboost(wrapper)
     assert model.summary()["n_trees"] < wrapper.get_booster().num_boosted_rounds()
     assert predictions(model, table) == pytest.approx(wrapper.predict(x), abs=1e-5)
+
+
+def test_load_raises_the_usual_os_errors(tmp_path):
+    with pytest.raises(FileNotFoundError):
+        gbm.Model.load(tmp_path / "absent.parquet")
+    with pytest.raises(IsADirectoryError):
+        gbm.Model.load(tmp_path)
+
+
+def test_the_descriptive_methods_match_the_expressions(model):
+    assert model.summary() == pl.select(gbm.summary(model)).item()
+    for name in ["history", "importance", "trees"]:
+        assert getattr(model, name)().equals(pl.select(getattr(gbm, name)(model)).item().struct.unnest())

@@ -1,4 +1,4 @@
-"""Features are found by name: in natural order, in arrays, and in another case."""
+"""Matching features by name: natural sort order, NumPy arrays, and names that differ in case."""
 
 from pathlib import Path
 
@@ -30,7 +30,7 @@ def test_an_estimators_model_and_its_export_score_the_array_that_trained_it():
 
 def test_every_list_of_names_is_in_natural_order():
     rows = pl.DataFrame({"v": X, "lag 10": X[:, 0], "lag 9": X[:, 1], "y": 5.0})
-    model, expected = gbm.fit(rows, "y", n_trees=1), ["lag 9", "lag 10", *(f"v[{at}]" for at in range(12))]
+    model, expected = gbm.fit(rows, "y", n_trees=1), ["lag 9", "lag 10", *(f"v[{index}]" for index in range(12))]
     assert model.summary()["features"] == expected
     # A constant model gives every feature the same importance, so only their names order them.
     assert model.importance()["feature"].to_list() == expected
@@ -42,17 +42,17 @@ def test_every_list_of_names_is_in_natural_order():
 def test_options_and_init_model_find_numbered_names():
     rows = pl.DataFrame(X, NAMES).with_columns(y=Y)
     first = gbm.fit(rows, "y", NAMES[2:], n_trees=10, monotone={"x10": -1, "x2": 1})
-    both = gbm.fit(rows, "y", n_trees=5, init_model=first)
-    assert_allclose(predictions(both, rows, n_trees=10), predictions(first, rows))
+    continued = gbm.fit(rows, "y", n_trees=5, init_model=first)
+    assert_allclose(predictions(continued, rows, n_trees=10), predictions(first, rows))
 
 
-def test_a_model_stored_with_its_features_in_the_order_of_their_bytes():
+def test_a_stored_model_with_features_in_byte_order_still_works():
     folder = Path(__file__).parents[1] / "models/v2-numbered"
     model, rows = gbm.Model.load(folder / "numbered.parquet"), pl.read_parquet(folder / "rows.parquet")
     assert model.summary()["features"] == sorted(NAMES)
     assert_array_equal(model.predict(rows.select(NAMES).to_numpy()), predictions(model, rows))
-    more = gbm.fit(rows, "y", NAMES, n_trees=1, init_model=model)
-    assert_allclose(predictions(more, rows, n_trees=model.summary()["n_trees"]), predictions(model, rows))
+    continued = gbm.fit(rows, "y", NAMES, n_trees=1, init_model=model)
+    assert_allclose(predictions(continued, rows, n_trees=model.summary()["n_trees"]), predictions(model, rows))
 
 
 @pytest.mark.parametrize("names", [list("lkjihgfedcba"), [f"x{n}" for n in range(1, 13)], [f"f{n}" for n in range(12)]])
@@ -71,7 +71,7 @@ def test_an_array_needs_columns_if_the_model_was_trained_on_a_frame(names):
         model.predict(rows, columns=names)
 
 
-def test_an_array_of_which_a_column_was_no_feature_needs_columns():
+def test_an_array_needs_columns_if_one_column_was_not_a_feature():
     array = np.abs(X)
     regressor = GBMRegressor(objective="poisson", exposure="x3", n_trees=5).fit(array, np.abs(Y))
     with pytest.raises(ValueError, match=r"columns=\["):
@@ -79,7 +79,7 @@ def test_an_array_of_which_a_column_was_no_feature_needs_columns():
     assert_array_equal(regressor.model_.predict(array, columns=NAMES, exposure="x3"), regressor.predict(array))
 
 
-def test_a_booster_that_was_trained_on_an_array_takes_one():
+def test_an_imported_booster_trained_on_an_array_accepts_an_array():
     booster = lightgbm.train({"verbose": -1}, lightgbm.Dataset(X, Y), 5)
     assert_allclose(gbm.Model.from_lightgbm(booster).predict(X), booster.predict(X))
     assert_allclose(gbm.Model.from_lightgbm(booster, features=list("lkjihgfedcba")).predict(X), booster.predict(X))
@@ -101,8 +101,8 @@ def test_names_in_another_case_are_found_in_every_form_of_rows(nested):
     expected = predictions(model, rows).tolist()
     assert predictions(model, respelled).tolist() == expected
     assert [model.predict(row) for row in respelled.to_dicts()] == expected
-    for given in (respelled, respelled.lazy(), respelled.to_arrow(), respelled.to_dicts()):
-        assert model.predict(given).to_list() == expected
+    for inputs in (respelled, respelled.lazy(), respelled.to_arrow(), respelled.to_dicts()):
+        assert model.predict(inputs).to_list() == expected
     assert (
         model.explain(respelled)
         .select(model.summary()["features"])
@@ -111,14 +111,14 @@ def test_names_in_another_case_are_found_in_every_form_of_rows(nested):
     assert respelled.select(gbm.drift(model)).equals(rows.select(gbm.drift(model)))
 
 
-def test_an_exact_name_wins_and_two_other_spellings_are_refused(table, model):
+def test_an_exact_name_wins_and_two_inexact_matches_are_refused(table, model):
     rows, expected = table[:5].with_columns(A=9.0).rename({"b": "B"}), predictions(model, table[:5]).tolist()
     assert predictions(model, rows).tolist() == expected
-    for given in (rows, rows.to_pandas(), rows.to_dicts(), rows.select(rows.columns[::-1]).to_dicts()):
-        assert model.predict(given).to_list() == expected
-    for given in (rows.rename({"a": "a "}), rows.rename({"a": "a "}).row(0, named=True)):
+    for inputs in (rows, rows.to_pandas(), rows.to_dicts(), rows.select(rows.columns[::-1]).to_dicts()):
+        assert model.predict(inputs).to_list() == expected
+    for inputs in (rows.rename({"a": "a "}), rows.rename({"a": "a "}).row(0, named=True)):
         with pytest.raises(ValueError, match="needs the feature 'a'"):
-            model.predict(given)
+            model.predict(inputs)
 
 
 def test_thousands_of_features_are_selected_by_name():
@@ -128,5 +128,5 @@ def test_thousands_of_features_are_selected_by_name():
 
 
 def test_a_key_of_group_by_is_still_a_feature(table, model):
-    found = table.group_by("kind").agg(gbm.evaluate(model, "y")).filter(kind="p").drop("kind")
-    assert found.equals(table.filter(kind="p").select(gbm.evaluate(model, "y")))
+    result = table.group_by("kind").agg(gbm.evaluate(model, "y")).filter(kind="p").drop("kind")
+    assert result.equals(table.filter(kind="p").select(gbm.evaluate(model, "y")))

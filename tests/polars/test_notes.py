@@ -1,4 +1,4 @@
-"""Notes on data that is at fault, and their absence where it is sound."""
+"""Training adds a note when the data has a likely problem, and no note when the data is clean."""
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,7 @@ def notes(table, target="y", **options):
     return gbm.fit(table, target, **options).summary()["notes"]
 
 
-def the_note(table, **options):
+def only_note(table, **options):
     (note,) = notes(table, **options)
     return note
 
@@ -21,7 +21,7 @@ def the_note(table, **options):
     ("package", "name", "target"),
     [("ISLR", "Carseats", "Sales"), ("modeldata", "credit_data", "Status"), ("modeldata", "Sacramento", "price")],
 )
-def test_a_sound_table_gets_none(package, name, target):
+def test_a_clean_table_gets_no_note(package, name, target):
     assert notes(real(package, name), target) == []
 
 
@@ -39,51 +39,51 @@ def test_a_sound_table_gets_none(package, name, target):
         (pl.format("grade {}", pl.col("y").clip(0, 3).cast(int)), 7 * pl.col("y").clip(0, 3).cast(int) % 5),
     ],
 )
-def test_a_feature_that_gives_the_target_away(table, target, leak):
-    note = the_note(table.with_columns(y=target, outcome=leak), n_trees=5)
+def test_a_feature_that_leaks_the_target_gets_a_note(table, target, leak):
+    note = only_note(table.with_columns(y=target, outcome=leak), n_trees=5)
     assert note.startswith("Feature 'outcome'")
     assert "leak" in note
 
 
-def test_a_strong_feature_or_an_id_is_no_leak(table):
+def test_a_strong_feature_or_an_id_is_not_reported_as_a_leak(table):
     assert notes(table.with_columns(guess=pl.col("y") + pl.col("b") / 10), n_trees=5) == []
     assert notes(table.head(100).with_row_index().with_columns(code=pl.format("c{}", "index")), n_trees=5) == []
 
 
 @pytest.mark.parametrize("options", [{}, {"objective": "absolute_error"}])
 @pytest.mark.parametrize("rows", [12, 1_000])
-def test_a_row_of_totals(rows, options):
+def test_a_row_of_totals_gets_a_note(rows, options):
     table = generated(rows).with_columns(pl.col("y").abs())
     total = pl.DataFrame({"y": [round(table["y"].sum(), 2)]})
-    assert "row of totals" in the_note(pl.concat([table, total], how="diagonal"), n_trees=5, **options)
+    assert "row of totals" in only_note(pl.concat([table, total], how="diagonal"), n_trees=5, **options)
 
 
-def test_a_row_of_totals_below_subtotals():
+def test_a_row_of_totals_below_subtotals_gets_a_note():
     table = generated(600).with_columns(pl.col("y").abs())
     subtotals = [part["y"].sum() for part in table.iter_slices(200)]
     totals = pl.DataFrame({"y": [*subtotals, sum(subtotals)]})
-    assert "subtotals" in the_note(pl.concat([table, totals], how="diagonal"), n_trees=5)
+    assert "subtotals" in only_note(pl.concat([table, totals], how="diagonal"), n_trees=5)
 
 
 @pytest.mark.parametrize(("value", "copies"), [(999_999, 1), (-9_999, 1), (99_999, 3), (-999, 40)])
-def test_a_wild_target_under_squared_error(table, value, copies):
-    wild = table.with_columns(table["y"].clone().scatter(range(copies), value))
-    assert f" {value}, so far from the others" in the_note(wild, n_trees=5)
-    assert notes(wild, objective="huber") == []
+def test_an_outlier_target_gets_a_note_under_squared_error(table, value, copies):
+    with_outliers = table.with_columns(table["y"].clone().scatter(range(copies), value))
+    assert f" {value}, so far from the others" in only_note(with_outliers, n_trees=5)
+    assert notes(with_outliers, objective="huber") == []
 
 
-def test_a_rare_value_of_two_is_not_wild(table):
+def test_the_rarer_of_two_target_values_is_not_an_outlier(table):
     assert notes(table.with_columns(y=100.0 * (pl.col("y") > pl.col("y").quantile(0.99))), n_trees=5) == []
 
 
 @pytest.mark.parametrize("target", [pl.col("y"), pl.col("y") > 1])
 @pytest.mark.parametrize("rows", [300, 5_000])
-def test_a_model_no_better_than_a_constant(rows, target):
+def test_a_model_no_better_than_a_constant_gets_a_note(rows, target):
     shuffled = generated(rows).with_columns(target.shuffle(0))
-    assert "no better than a constant" in the_note(shuffled)
+    assert "no better than a constant" in only_note(shuffled)
 
 
-def visits(customers, each, target):
+def visits(customers, visits_each, target):
     rng = np.random.default_rng(0)
     age, income, tenure = (
         rng.integers(18, 80, customers),
@@ -91,29 +91,29 @@ def visits(customers, each, target):
         rng.integers(99, size=customers),
     )
     table = pl.DataFrame({"age": age, "income": income, "tenure": tenure, "luck": rng.normal(size=customers)})
-    table = table.with_row_index("customer")[np.repeat(np.arange(customers), each)]
+    table = table.with_row_index("customer")[np.repeat(np.arange(customers), visits_each)]
     table = table.with_columns(basket=rng.normal(size=len(table)), weekday=rng.integers(7, size=len(table)))
     return table.with_columns(y=target).drop("luck")
 
 
 @pytest.mark.parametrize("target", [pl.col("age") / 20 + pl.col("luck"), pl.col("age") / 20 + pl.col("luck") > 2.5])
 @pytest.mark.parametrize("dropped", [[], ["income"]])
-@pytest.mark.parametrize("each", [4, 20])
-def test_many_rows_for_each_customer(target, dropped, each):
-    table = visits(300, each, target).drop(dropped)
+@pytest.mark.parametrize("visits_each", [4, 20])
+def test_many_rows_per_customer_get_a_note_that_suggests_group(target, dropped, visits_each):
+    table = visits(300, visits_each, target).drop(dropped)
     assert "'group'" in notes(table.drop("customer"), effort="fast")[-1]
     assert notes(table, group="customer", effort="fast") == []
 
 
-def test_customers_who_are_known_by_categories():
+def test_customers_identified_by_categories_get_a_note_that_suggests_group():
     table = visits(250, 20, pl.col("basket") + 2 * pl.col("luck"))
     codes = {f"code {seed}": pl.format("kind {}", pl.col("customer").hash(seed) % 6) for seed in range(5)}
     coded = table.select("y", "basket", weekend=pl.col("weekday") > 4, **codes)
-    assert "'group'" in the_note(coded, effort="fast")
+    assert "'group'" in only_note(coded, effort="fast")
     named = table.select("y", "basket", "age", name=pl.format("customer {}", "customer"))
-    assert "'group'" in the_note(named, effort="fast")
+    assert "'group'" in only_note(named, effort="fast")
 
 
-def test_customers_whose_traits_tell_all_need_no_group():
+def test_customers_without_an_individual_effect_get_no_note():
     table = visits(300, 10, pl.col("age") / 20 + pl.col("basket").round() / 2 + pl.col("luck").shuffle(0) / 2)
     assert notes(table.drop("customer")) == []

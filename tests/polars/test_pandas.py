@@ -1,4 +1,4 @@
-"""Frames of pandas: a `category` is categories whatever its values, and rows and mixed columns keep their meaning."""
+"""pandas input: the `category` dtype, columns of mixed types, and alignment by index."""
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ VALUES = {
 
 @pytest.mark.parametrize("is_ordered", [False, True])
 @pytest.mark.parametrize("kind", VALUES)
-def test_it_gives_the_model_that_the_option_categorical_does(kind, is_ordered):
+def test_the_category_dtype_equals_the_option_categorical(kind, is_ordered):
     plain = pd.DataFrame({"store": VALUES[kind], "price": PRICE})
     x = plain.assign(store=pd.Categorical(plain["store"], ordered=is_ordered))
     expected = gbm.fit(plain.assign(y=Y), "y", categorical=["store"], n_trees=10)
@@ -36,7 +36,7 @@ def splits_on_categories(model):
     return set(model.trees().drop_nulls("categories")["feature"])
 
 
-def test_other_options_and_the_choice_of_features_come_first():
+def test_explicit_options_and_features_override_the_category_dtype():
     rows = pd.DataFrame({"store": pd.Categorical(STORE), "size": pd.Categorical(STORE % 3), "price": PRICE, "y": Y})
     for arguments, options, expected in [
         ([["price"]], {}, set()),
@@ -56,7 +56,7 @@ def test_columns_with_no_names_and_categories_of_mixed_types():
     assert classifier.predict(x).sum() == ((STORE % 2 == 0) & (np.arange(2000) % 3 == 0)).sum()
 
 
-def test_as_the_target_it_gives_a_classifier():
+def test_a_category_target_gives_a_classifier():
     rows = pd.DataFrame({"store": STORE, "grade": pd.Categorical(10 * (STORE // 15))})
     for target in ("grade", rows["grade"]):
         assert gbm.fit(rows, target, n_trees=20).classify(rows).to_list() == rows["grade"].tolist()
@@ -70,7 +70,7 @@ def test_a_column_of_text_and_numbers_is_text():
     assert gbm.fit(mixed, "y", ["price"], n_trees=5).summary()["features"] == ["price"]
 
 
-def test_a_series_with_the_frames_labels_in_another_order_is_refused():
+def test_a_series_whose_index_is_in_another_order_is_refused():
     frame = pd.DataFrame({"price": PRICE, "y": Y})
     by_price = frame.sort_values("price")
     with pytest.raises(ValueError, match="target has the frame's row labels in another order"):

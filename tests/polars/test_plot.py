@@ -1,4 +1,4 @@
-"""The charts, rendered as Vega-Lite renders them, and the shap package's plots."""
+"""The charts, rendered with Vega-Lite, and the shap package's plots of our explanations."""
 
 import base64
 import re
@@ -33,7 +33,8 @@ def records(chart):
 
 
 @pytest.fixture(scope="module")
-def odd(table):
+def mixed_types(table):
+    """Returns rows with features of many types, one of them named `NAME`, and a model trained on them."""
     rows = table.rename({"a": NAME}).with_columns(
         b=pl.when(pl.col("b") > -1).then("b"),
         day=pl.lit(date(2024, 1, 1)) + pl.duration(days=pl.col("shop")),
@@ -44,8 +45,8 @@ def odd(table):
     return rows, gbm.fit(rows, "y", n_trees=30, validation_fraction=0.2, categorical=["shop"])
 
 
-def test_every_chart_renders_with_names_as_text(odd):
-    rows, model = odd
+def test_every_chart_renders_with_names_as_text(mixed_types):
+    rows, model = mixed_types
     assert {"train", "validation"} <= set(texts(model.plot.learning_curve()))
     assert NAME in texts(model.plot.importance())
     assert NAME in texts(model.plot.shap_summary(rows))
@@ -88,8 +89,8 @@ def test_the_shap_package_draws_explanations(table, model):
         pyplot.close("all")
 
 
-def test_the_charts_of_rows_render_with_names_as_text(odd):
-    rows, model = odd
+def test_drivers_drift_lift_and_dependence_render_with_names_as_text(mixed_types):
+    rows, model = mixed_types
     assert NAME in texts(model.plot.drivers(rows))
     assert {NAME, "unseen"} <= set(texts(model.plot.drift(rows.with_columns(pl.col("kind").str.to_uppercase()))))
     assert {"Lift", "Gains", "Calibration"} <= set(texts(model.plot.lift(rows, "y", bins=5, n_trees=9)))
@@ -102,8 +103,8 @@ def test_the_charts_of_rows_render_with_names_as_text(odd):
 def test_the_chart_of_thresholds_marks_the_cheapest(table):
     rows = table.with_columns(size=pl.when(pl.col("y") > 2).then(pl.lit("big")).otherwise(pl.lit("small")))
     model, options = gbm.fit(rows, "size", FEATURES, n_trees=10), {"label": "big", "false_negative_cost": 4}
-    found = rows.select(gbm.thresholds("size", gbm.predict(model, label="big"), **options)).item().struct.unnest()
-    best = found.sort("cost").row(0, named=True)
+    thresholds = rows.select(gbm.thresholds("size", gbm.predict(model, label="big"), **options)).item().struct.unnest()
+    best = thresholds.sort("cost").row(0, named=True)
     title = f"Cost: {best['cost']:g}, cheapest at {best['threshold']:.4g}"
     assert title in texts(model.plot.thresholds(rows, "size", **options))
     assert "Cost: 0, cheapest to flag no row" in texts(
@@ -113,20 +114,20 @@ def test_the_chart_of_thresholds_marks_the_cheapest(table):
         model.plot.thresholds(rows, "size", label="big", pionts=3)
 
 
-def test_drift_is_drawn_for_a_model_that_remembers_nothing():
+def test_drift_is_drawn_for_a_model_without_stored_distributions():
     folder = Path(__file__).parents[1] / "models/v1"
     assert "colour" in texts(
         gbm.Model.load(folder / "huber.parquet").plot.drift(pl.read_parquet(folder / "rows.parquet"))
     )
 
 
-def test_the_report_on_rows(odd, tmp_path):
-    rows = odd[0].with_columns(tags=pl.concat_list("kind", "flag"), high=pl.col("y") > 1).drop("y", "kind")
+def test_the_report_has_its_charts_and_is_saved(mixed_types, tmp_path):
+    rows = mixed_types[0].with_columns(tags=pl.concat_list("kind", "flag"), high=pl.col("y") > 1).drop("y", "kind")
     model = gbm.fit(rows, "high", n_trees=10)
 
     def pictures(page):
-        found = re.findall(r'<img alt="(\w+)"[^>]*base64,([^"]+)">', page)
-        return {title: "".join(ElementTree.fromstring(base64.b64decode(data)).itertext()) for title, data in found}
+        images = re.findall(r'<img alt="(\w+)"[^>]*base64,([^"]+)">', page)
+        return {title: "".join(ElementTree.fromstring(base64.b64decode(data)).itertext()) for title, data in images}
 
     report = model.report(rows, "high", false_negative_cost=3, bins=4)
     report.save(tmp_path / "report.html")
@@ -140,11 +141,11 @@ def test_the_report_on_rows(odd, tmp_path):
         model.report(rows, "high", bin=4)
 
 
-HOSTILE = ["</script><script>alert(1)</script>", "<!--<SCRIPT>", "tab\x0b\x1b\uffff\u2028", 'back\\"+x+"\\x0b\\']
+MARKUP_STRINGS = ["</script><script>alert(1)</script>", "<!--<SCRIPT>", "tab\x0b\x1b\uffff\u2028", 'back\\"+x+"\\x0b\\']
 
 
-@pytest.mark.parametrize("text", HOSTILE, ids=ascii)
-def test_no_name_or_category_is_markup_or_code(table, text):
+@pytest.mark.parametrize("text", MARKUP_STRINGS, ids=ascii)
+def test_names_and_categories_are_escaped_in_charts(table, text):
     rows = table.select("a", "y", pl.col("kind").replace("r", text).alias(text))
     model = gbm.fit(rows, "y", n_trees=10)
     series = pl.DataFrame({f"t{text}": range(30), f"v{text}": range(30), "shop": text})
@@ -158,16 +159,16 @@ def test_no_name_or_category_is_markup_or_code(table, text):
     ]
     charts += [plot.dependence(rows, text), plot.partial_dependence(rows, text), plot.importance() | plot.drivers(rows)]
     charts += [gbm.plot_forecast(series, f"v{text}", f"t{text}", series="shop", horizon=2)]
-    harmless = re.findall("<[/!]?(?:script|--)", plot.learning_curve().to_html())
+    baseline_tags = re.findall("<[/!]?(?:script|--)", plot.learning_curve().to_html())
     visible = text.translate({0x0B: "␋", 0x1B: "␛", 0xFFFF: "\ufffd", 0x2028: "\ufffd"})
     for chart in charts:
-        assert re.findall("<[/!]?(?:script|--)", chart.to_html(), re.IGNORECASE) == harmless
+        assert re.findall("<[/!]?(?:script|--)", chart.to_html(), re.IGNORECASE) == baseline_tags
         assert any(visible[:8] in shown.replace("\N{WORD JOINER}", "") for shown in texts(chart))
         assert vl_convert.vegalite_to_png(chart.to_dict()).startswith(b"\x89PNG")
     assert "<script" not in model.report(rows, "y")._repr_html_().lower()
 
 
-def test_the_report_ranks_by_shap_and_says_what_the_model_does(table):
+def test_the_report_ranks_features_by_shap_and_summarises_the_model(table):
     # The rare flag has most of the gain, but changes few rows' predictions.
     rows = table.with_columns(rare=pl.int_range(pl.len()) % 400 == 0)
     rows = rows.with_columns(price=pl.col("y") + 100 * pl.col("rare")).drop("y")

@@ -1,4 +1,4 @@
-"""Forks, thread counts, full disks and missing libraries, each in an interpreter of its own."""
+"""Forks, thread counts, full disks and missing libraries. Each test runs in a separate interpreter."""
 
 import os
 import subprocess
@@ -12,7 +12,7 @@ import polars_gbm as gbm
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these read /proc, or fork")
 
-START = """
+PREAMBLE = """
 import os, signal, sys
 import numpy as np
 import polars as pl
@@ -36,7 +36,7 @@ def in_child(work):
 
 def run(code, *arguments, **variables):
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | variables
-    command = [sys.executable, "-c", START + textwrap.dedent(code), *map(str, arguments)]
+    command = [sys.executable, "-c", PREAMBLE + textwrap.dedent(code), *map(str, arguments)]
     done = subprocess.run(command, env=environment, text=True, capture_output=True, timeout=200)
     assert done.returncode == 0, done.stderr
     return done.stdout.splitlines()
@@ -73,7 +73,7 @@ def test_a_child_forked_after_a_query_gets_an_error():
     assert described == "3"
 
 
-def test_an_expression_built_before_the_fork_gets_that_error_too():
+def test_an_expression_built_before_the_fork_gets_an_error_in_the_child():
     code = """
         model = gbm.fit(rows, "y", n_trees=3)
         predicted, trained, hashed = gbm.predict(model), gbm.train("y", "a"), gbm.hash("a")
@@ -101,7 +101,7 @@ def test_training_takes_as_many_threads_as_polars():
             tasks = set(os.listdir("/proc/self/task")) - {str(os.getpid())}
             return [open(f"/proc/self/task/{task}/stat").read() for task in tasks]
         def ours():
-            # A thread has its parent's name until it has run, so Polars' own are told from ours once all sleep.
+            # A new thread has its parent's name until it has run, so wait until all sleep before counting by name.
             while not all(") S " in stat for stat in others()):
                 os.sched_yield()
             return sum("(polars-0" in stat or "(python" in stat for stat in others())
@@ -146,7 +146,7 @@ def test_pandas_needs_no_pyarrow():
     assert run("sys.modules['pyarrow'] = None\n" + textwrap.dedent(code)) == run(code)
 
 
-def test_leaving_out_avx512_changes_no_model_and_no_prediction():
+def test_disabling_avx512_changes_no_model_and_no_prediction():
     code = """
     import hashlib
     model = gbm.fit(rows, "y", ["a", "b"], n_trees=10)

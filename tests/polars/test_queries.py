@@ -16,7 +16,7 @@ TRAIN = gbm.train("y", FEATURES, n_trees=20)
 
 @pytest.fixture(params=["in-memory", "streaming"])
 def run(request):
-    """Collect a query, and check that it has the schema that was planned."""
+    """Returns a function that collects a query and checks that the result has the planned schema."""
 
     def collect(query):
         result = query.collect(engine=request.param)
@@ -99,17 +99,17 @@ def test_a_query_survives_pickling(table, model):
     assert_frame_equal(pickle.loads(pickle.dumps(query)).collect(), query.collect())
 
 
-def test_order_chunks_slices_and_threads_change_no_byte(table):
-    holes = table.with_columns(pl.when(pl.int_range(pl.len()) % 7 > 0).then(pl.col("a", "kind")).name.keep())
-    expected = gbm.fit(holes, "y")
-    shuffled = holes.sample(fraction=1, shuffle=True, seed=1)
+def test_order_chunks_slices_and_threads_do_not_change_the_model(table):
+    with_nulls = table.with_columns(pl.when(pl.int_range(pl.len()) % 7 > 0).then(pl.col("a", "kind")).name.keep())
+    expected = gbm.fit(with_nulls, "y")
+    shuffled = with_nulls.sample(fraction=1, shuffle=True, seed=1)
     ragged = pl.concat([shuffled[:3], shuffled[3:3], shuffled[3:701], shuffled[701:]], rechunk=False)
     assert ragged.n_chunks() > 1
     assert gbm.fit(ragged.select(reversed(ragged.columns)), "y", threads=1) == expected
     assert gbm.Model(ragged.select(gbm.train("y", pl.all(), threads=3)).item()) == expected
 
 
-def test_a_group_with_no_usable_row_gives_nulls_and_harms_no_other(table, fitted, run):
+def test_a_group_with_no_usable_row_gives_nulls_and_does_not_affect_other_groups(table, fitted, run):
     rows = table.lazy().with_columns(y=pl.when(pl.col("shop") > 0).then("y"))
     result = run(rows.select(gbm.predict(TRAIN, FEATURES).over("shop")))["predict"]
     assert result.is_null().equals(table["shop"] == 0)
@@ -118,8 +118,8 @@ def test_a_group_with_no_usable_row_gives_nulls_and_harms_no_other(table, fitted
 
 def test_a_group_with_one_class_gives_a_probability(table, run):
     target = (pl.col("y") > 1) & (pl.col("shop") > 0)
-    chance = gbm.predict(gbm.train(target, FEATURES, n_trees=5), FEATURES).over("shop")
-    result = run(table.lazy().with_columns(chance))
+    probability = gbm.predict(gbm.train(target, FEATURES, n_trees=5), FEATURES).over("shop")
+    result = run(table.lazy().with_columns(probability))
     assert result.filter(shop=0)["predict"].max() < 0.01
     assert result.filter(shop=1)["predict"].max() > 0.5
 
@@ -170,3 +170,23 @@ def test_each_aggregate_works_per_group_and_on_no_rows(table, model, run, functi
     assert_frame_equal(grouped.drop("shop"), pl.concat(table.filter(shop=shop).select(expression) for shop in range(3)))
     assert run(table.clear().lazy().select(expression)).item() is None
     assert_frame_equal(run(table.clear().lazy().group_by("shop").agg(expression)), grouped.clear())
+
+
+def test_the_fields_of_the_analysis_and_forecast_results(table, model):
+    counts = ["true_positives", "false_positives", "false_negatives", "true_negatives"]
+    bin_statistics = ["mean_prediction", "mean_target", "lift", "captured"]
+    drift_statistics = ["psi", "missing", "trained_missing", "unseen", "out_of_range"]
+    rows = table.lazy().with_columns(high=pl.col("y") > 1, day=pl.int_range(pl.len()).cast(pl.Date))
+    for expression, fields in [
+        (gbm.thresholds("high", "a"), dict.fromkeys(["threshold", *counts, "precision", "recall", "cost"], float)),
+        (gbm.lift("high", "a"), {"bin": int, "rows": int, **dict.fromkeys(bin_statistics, float)}),
+        (gbm.drivers(model), {"feature": str, "effect": float, "share": float}),
+        (gbm.dependence(model, feature="a"), {"value": str, "number": float, "prediction": float, "rows": int}),
+        (gbm.drift(model), {"feature": str, **dict.fromkeys(drift_statistics, float)}),
+        (
+            gbm.forecast("y", "day", horizon=2, series="shop"),
+            {"series": int, "time": pl.Date, "step": int, "forecast": float, "lower": float, "upper": float},
+        ),
+        (gbm.backtest("y", "day", horizon=2), {"cutoff": pl.Date, "method": str, "metric": str, "value": float}),
+    ]:
+        assert rows.select(expression.explode().struct.unnest()).collect_schema() == pl.Schema(fields)

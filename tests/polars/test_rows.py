@@ -1,4 +1,4 @@
-"""`Model.predict` and its siblings, against the expressions."""
+"""`Model.predict` and the other scoring methods, against the Polars expressions."""
 
 import datetime as dt
 import enum
@@ -19,66 +19,71 @@ import pytest
 import polars_gbm as gbm
 from tests.polars.tables import FEATURES, predictions
 
-REGRESSION, CLASSES = ["predict", "predict_interval", "reasons"], ["predict", "classify", "predict_proba", "reasons"]
+REGRESSOR_METHODS = ["predict", "predict_interval", "reasons"]
+CLASSIFIER_METHODS = ["predict", "classify", "predict_proba", "reasons"]
 
 
 def every_type(rows, seed):
     random = np.random.default_rng(seed)
     levels = random.integers(6, size=(16, rows))
-    fine = random.integers(10**6, size=rows)
+    jitter = random.integers(10**6, size=rows)
     words = np.array(["", "café", "東京", "a value of more than twelve bytes", "nan", "x"])
     frame = pl.DataFrame(
         {
             "float": levels[0] + random.normal(size=rows),
             "single": pl.Series(levels[1] / 10, dtype=pl.Float32),
-            "big": 2**60 + 2**10 * levels[2] + fine,
+            "big": 2**60 + 2**10 * levels[2] + jitter,
             "flag": levels[3] > 2,
             "text": words[levels[4]],
             "code": levels[5],
             "day": pl.Series(levels[6] * 9_000 - 20_000, dtype=pl.Int32).cast(pl.Date),
-            "naive": pl.Series((levels[7] - 3) * 10**15 + fine).cast(pl.Datetime("us")),
-            "zoned": pl.Series(1_698_537_600 * 10**6 + levels[8] * 18 * 10**8 + fine).cast(
+            "naive": pl.Series((levels[7] - 3) * 10**15 + jitter).cast(pl.Datetime("us")),
+            "zoned": pl.Series(1_698_537_600 * 10**6 + levels[8] * 18 * 10**8 + jitter).cast(
                 pl.Datetime("us", "Europe/Berlin")
             ),
-            "clock": pl.Series(levels[9] * 10**13 + fine * 1000).cast(pl.Time),
-            "wait": pl.Series((levels[10] - 3) * 10**11 + fine).cast(pl.Duration("us")),
+            "clock": pl.Series(levels[9] * 10**13 + jitter * 1000).cast(pl.Time),
+            "wait": pl.Series((levels[10] - 3) * 10**11 + jitter).cast(pl.Duration("us")),
             "money": pl.Series(
-                [Decimal(int(a * 10**18 + b)).scaleb(-9) for a, b in zip(levels[11], fine, strict=True)]
+                [Decimal(int(a * 10**18 + b)).scaleb(-9) for a, b in zip(levels[11], jitter, strict=True)]
             ),
             "tags": [[f"t{level}", "all"][: level % 3] for level in levels[12]],
             "ids": [[2**62 + int(level), None] for level in levels[13]],
-            "pair": np.c_[levels[14], fine] * 0.5,
+            "pair": np.c_[levels[14], jitter] * 0.5,
             "home": [{"city": words[level], "at": {"x.y": float(level)}} for level in levels[15]],
-            "review": [f"{['Great', 'awful'][a % 2]} food, no.{b}" for a, b in zip(levels[0], fine % 9, strict=True)],
+            "review": [f"{['Great', 'awful'][a % 2]} food, no.{b}" for a, b in zip(levels[0], jitter % 9, strict=True)],
         }
     )
-    holes = [pl.when(pl.Series(random.random(rows) > 0.1)).then(name) for name in frame.columns]
-    return frame.select(holes).with_columns(y=levels.sum(axis=0) + random.normal(size=rows))
+    with_nulls = [pl.when(pl.Series(random.random(rows) > 0.1)).then(name) for name in frame.columns]
+    return frame.select(with_nulls).with_columns(y=levels.sum(axis=0) + random.normal(size=rows))
 
 
 @pytest.fixture(scope="module")
 def models():
+    """Returns a regressor and a classifier, both trained on features of every type."""
     options = {"text": ["review"], "categorical": ["code"], "n_trees": 150, "validation_fraction": 0.3}
     train = every_type(3000, 0)
     return gbm.fit(train, "y", **options), gbm.fit(train, pl.col("y") > 40, **options)
 
 
-@pytest.mark.parametrize(("which", "function"), [*((0, own) for own in REGRESSION), *((1, own) for own in CLASSES)])
-def test_every_type_scores_as_in_an_expression(models, which, function):
-    model, rows = models[which], every_type(600, 1)
+@pytest.mark.parametrize(
+    ("model_index", "function"),
+    [*((0, name) for name in REGRESSOR_METHODS), *((1, name) for name in CLASSIFIER_METHODS)],
+)
+def test_every_type_scores_as_in_an_expression(models, model_index, function):
+    model, rows = models[model_index], every_type(600, 1)
     rows = rows.with_columns(pl.col("text").replace("x", "never seen"))
-    # A reason writes a Float32 with fewer digits than the float that a dict holds in its place.
+    # `reasons` prints a Float32 with fewer digits than the Python float that replaces it in a dict.
     rows = rows.cast({"single": pl.Float64}) if function == "reasons" else rows
     assert model.importance()["splits"].min() > 0
     expected = rows.select(getattr(gbm, function)(model)).to_series()
     expected = expected == "true" if function == "classify" else expected
     method, records = getattr(model, function), rows.to_dicts()
     assert [method(record) for record in records[:150]] == expected[:150].to_list()
-    for given in [records, rows, rows.lazy(), rows.to_arrow()]:
-        assert method(given).equals(expected, check_dtypes=True, check_names=True)
+    for inputs in [records, rows, rows.lazy(), rows.to_arrow()]:
+        assert method(inputs).equals(expected, check_dtypes=True, check_names=True)
     assert method(iter(records[:20])).equals(expected[:20])
-    for none in [[], rows[:0]]:
-        assert method(none).equals(expected[:0], check_dtypes=True)
+    for empty in [[], rows[:0]]:
+        assert method(empty).equals(expected[:0], check_dtypes=True)
 
 
 @pytest.mark.parametrize("path", sorted(Path(__file__).parents[1].glob("models/v*/*.json")), ids=lambda p: p.stem)
@@ -86,15 +91,15 @@ def test_every_kind_of_stored_model(path):
     model, rows = gbm.Model.load(path.with_suffix(".parquet")), pl.read_parquet(path.with_name("rows.parquet"))
     options = {"multiclass": {"label": 1}, "quantile": {"quantile": 0.9}, "poisson": {"offset": "exposure"}}
     options = (options | {"exposure": {"exposure": "exposure"}}).get(path.stem, {})
-    for more in [{}, {"raw": True}, {"n_trees": 2}]:
-        expected = predictions(model, rows, **options, **more).tolist()
-        assert [model.predict(row, **options, **more) for row in rows.to_dicts()] == expected
-        assert model.predict(rows.to_dicts(), **options, **more).to_list() == expected
-        assert model.predict(rows, **options, **more).to_list() == expected
+    for extra in [{}, {"raw": True}, {"n_trees": 2}]:
+        expected = predictions(model, rows, **options, **extra).tolist()
+        assert [model.predict(row, **options, **extra) for row in rows.to_dicts()] == expected
+        assert model.predict(rows.to_dicts(), **options, **extra).to_list() == expected
+        assert model.predict(rows, **options, **extra).to_list() == expected
 
 
 def exact_fit(values):
-    """A model that predicts each value's place."""
+    """Returns a model that predicts each value's index in `values`."""
     rows = pl.DataFrame({"x": values}).with_row_index("y")
     return gbm.fit(rows, "y", n_trees=1, learning_rate=1, l2=0, min_leaf_rows=1, feature_sample=1)
 
@@ -108,7 +113,7 @@ TICK = dt.timedelta(microseconds=1)
 
 
 @pytest.mark.parametrize(
-    ("trained", "given"),
+    ("trained", "inputs"),
     [
         ([0, 1, 2], [True, 1.0, np.int8(1), np.float32(1), np.longdouble(1), np.bool_(True), Decimal("1.00")]),
         ([0.0, None, 2.0], [None, float("nan"), pd.NA, Decimal("NaN"), np.float32("nan")]),
@@ -133,9 +138,9 @@ TICK = dt.timedelta(microseconds=1)
         (np.array([[0, 0], [0, 1], [1, 1.0]]), [(0, 1), np.array([0, 1], "float32"), pl.Series([0, 1])]),
     ],
 )
-def test_other_spellings_of_a_value(trained, given):
+def test_equivalent_python_numpy_and_pandas_values_score_alike(trained, inputs):
     model = exact_fit(trained)
-    assert [model.predict({"x": value}) for value in given] == pytest.approx([1] * len(given), abs=1e-6)
+    assert [model.predict({"x": value}) for value in inputs] == pytest.approx([1] * len(inputs), abs=1e-6)
 
 
 def test_any_mapping_and_extra_keys(table, model):
@@ -147,7 +152,7 @@ def test_any_mapping_and_extra_keys(table, model):
     assert pickle.loads(pickle.dumps(model)).predict(row) == expected
 
 
-def test_a_key_hides_the_field_of_its_name(models):
+def test_a_dotted_key_overrides_the_nested_field_of_that_name(models):
     row = every_type(1, 3).row(0, named=True) | {"home": {"city": "x", "at": {"x.y": 5.0}}}
     expected = models[0].predict(row | {"home": {"city": "", "at": {"x.y": 5.0}}})
     assert models[0].predict(row | {"home.city": ""}) == models[0].predict({"home.city": ""} | row) == expected
@@ -195,8 +200,8 @@ def test_per_row_options(table):
     expected = rows.select(gbm.predict(model, exposure="years")).to_series().to_list()
     assert [model.predict(row, exposure="years") for row in rows.to_dicts()] == expected
     for exposure in ["years", rows["years"], [2, None, 0, 1]]:
-        for given in [rows, rows.to_dicts(), rows.lazy(), rows.to_pandas()]:
-            assert model.predict(given, exposure=exposure).to_list() == expected
+        for inputs in [rows, rows.to_dicts(), rows.lazy(), rows.to_pandas()]:
+            assert model.predict(inputs, exposure=exposure).to_list() == expected
     assert model.predict(rows.row(0, named=True), exposure=np.float32(2)) == expected[0]
     for options, message in [
         ({}, "needs the option 'exposure'"),
@@ -213,7 +218,7 @@ def test_per_row_options(table):
 
 
 @pytest.mark.parametrize(
-    ("change", "kind", "message"),
+    ("change", "error_type", "message"),
     [
         ({"text": 3}, ValueError, "'text' held text in training, but now it holds numbers"),
         ({"day": "2024-01-31"}, ValueError, "'day' held dates or timestamps in training, but now it holds text"),
@@ -227,37 +232,37 @@ def test_per_row_options(table):
         ({"home": "x"}, ValueError, r"needs the feature 'home\."),
     ],
 )
-def test_a_wrong_value_is_an_error_that_names_it(models, change, kind, message):
+def test_a_wrong_value_is_an_error_that_names_it(models, change, error_type, message):
     row = every_type(1, 1).row(0, named=True)
-    with pytest.raises(kind, match=message):
+    with pytest.raises(error_type, match=message):
         models[0].predict(row | change)
-    with pytest.raises(kind, match=f"row 1: .*{message}"):
+    with pytest.raises(error_type, match=f"row 1: .*{message}"):
         models[0].predict([row, row | change])
 
 
 def test_a_missing_key_or_column_is_an_error_that_names_it(table, model):
     row = table.drop("b").row(0, named=True)
-    for given in [row, defaultdict(float, row), [row], table.drop("b"), table.drop("b").to_pandas()]:
+    for inputs in [row, defaultdict(float, row), [row], table.drop("b"), table.drop("b").to_pandas()]:
         with pytest.raises(ValueError, match="needs the feature 'b'"):
-            model.predict(given)
-    for given in [3, "a", [[1, 2, "p"]]]:
+            model.predict(inputs)
+    for inputs in [3, "a", [[1, 2, "p"]]]:
         with pytest.raises(TypeError, match="must be a mapping"):
-            model.predict(given)
+            model.predict(inputs)
 
 
 def test_threads_share_a_model(table, model):
-    fresh, rows = gbm.Model(bytes(model)), table.to_dicts()
+    reloaded, rows = gbm.Model(bytes(model)), table.to_dicts()
 
     def work(turn):
-        return [fresh.predict(row) for row in rows] if turn % 2 else fresh.predict(rows).to_list()
+        return [reloaded.predict(row) for row in rows] if turn % 2 else reloaded.predict(rows).to_list()
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(work, range(16))) == [predictions(model, table).tolist()] * 16
 
 
-@pytest.mark.parametrize("function", [*dict.fromkeys([*REGRESSION, *CLASSES]), "explain"])
+@pytest.mark.parametrize("function", [*dict.fromkeys([*REGRESSOR_METHODS, *CLASSIFIER_METHODS]), "explain"])
 def test_an_unseen_category_may_be_an_error(models, function):
-    model, rows = models[function in CLASSES], every_type(40, 1)
+    model, rows = models[function in CLASSIFIER_METHODS], every_type(40, 1)
     call = getattr(gbm, function)
     assert rows.select(call(model, unseen="error")).equals(rows.select(call(model, unseen="missing")))
     for name, value in [("text", "CAFÉ"), ("code", 17)]:

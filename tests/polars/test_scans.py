@@ -26,7 +26,7 @@ def file(table, tmp_path):
 
 @pytest.fixture
 def scans(monkeypatch):
-    """A list that grows at the start of each scan. Its attribute `before_second` is then called."""
+    """Returns a list that gets an item at the start of each scan. Its `before_second` runs before the second scan."""
 
     class Scans(list):
         def before_second(self):
@@ -106,7 +106,7 @@ def test_a_file_that_changes_between_the_scans_is_an_error(table, file, scans, c
         gbm.fit(pl.scan_parquet(file), "y", n_trees=1)
 
 
-def test_errors_read_as_they_do_in_memory(file):
+def test_errors_in_a_scan_match_those_in_memory(file):
     rows = pl.scan_parquet(file)
     with pytest.raises(pl.exceptions.InvalidOperationError, match="conversion from"):
         gbm.fit(rows.with_columns(pl.col("b").cast(pl.Int8)), "y")

@@ -16,7 +16,8 @@ import polars_gbm as gbm
 from polars_gbm.sklearn import GBMClassifier, GBMRegressor
 from tests.polars.tables import FEATURES, predictions
 
-# scikit-learn exempts its own boosters from this check too. test_controls.py compares the two without sampling.
+# scikit-learn exempts its own boosters from this check too. test_controls.py compares weights with repeated rows when
+# sampling is off.
 EXEMPT = {"check_sample_weight_equivalence_on_dense_data": "samples and leaf sizes count rows, not weights"}
 
 
@@ -43,14 +44,14 @@ def test_classes_keep_their_order_and_type(table):
     y = np.array([2, 10, 1])[table["shop"]]
     classifier = GBMClassifier(class_weight={10: 2}).fit(table.select("shop"), y)
     assert_array_equal(classifier.predict(table.select("shop")), y)
-    chances = classifier.predict_proba(table.select("shop"))
-    assert_array_equal(chances[:, 2], predictions(classifier.model_, table, label=10))
+    probabilities = classifier.predict_proba(table.select("shop"))
+    assert_array_equal(probabilities[:, 2], predictions(classifier.model_, table, label=10))
 
 
-def test_a_boolean_classifier_serves_in_polars(table):
+def test_a_boolean_classifiers_model_predicts_in_polars(table):
     classifier = GBMClassifier(n_trees=5).fit(table.select(FEATURES), table["y"] > 1)
-    chances = table.select(gbm.predict(classifier.model_)).to_series()
-    assert_array_equal(classifier.predict_proba(table.select(FEATURES))[:, 1], chances)
+    probabilities = table.select(gbm.predict(classifier.model_)).to_series()
+    assert_array_equal(classifier.predict_proba(table.select(FEATURES))[:, 1], probabilities)
 
 
 def test_a_hinge_classifier_has_scores_and_no_probabilities(table):
@@ -69,14 +70,16 @@ def test_a_pipeline_in_a_grid_search(table):
     assert search.best_score_ > 0.7
 
 
-def test_scikit_learn_can_seed_and_limit_an_estimator(table):
+def test_random_state_and_n_jobs_are_accepted(table):
     x, y, sampled = table.select("a", "b").to_numpy(), table["y"].to_numpy(), {"n_trees": 3, "row_sample": 0.5}
     assert (
         GBMRegressor(random_state=4, n_jobs=-1, **sampled).fit(x, y).model_
         == GBMRegressor(seed=4, **sampled).fit(x, y).model_
     )
-    bag = BaggingRegressor(GBMRegressor(seed=1, n_jobs=1, **sampled), n_estimators=3, bootstrap=False, random_state=0)
-    assert len({member.model_ for member in bag.fit(x, y).estimators_}) == 3
+    bagging = BaggingRegressor(
+        GBMRegressor(seed=1, n_jobs=1, **sampled), n_estimators=3, bootstrap=False, random_state=0
+    )
+    assert len({member.model_ for member in bagging.fit(x, y).estimators_}) == 3
 
 
 @pytest.mark.parametrize(
@@ -100,3 +103,13 @@ def test_pandas_sparse_columns_intervals_and_periods(table):
     expected = GBMRegressor(n_trees=9).fit(plain, table["y"])
     assert_array_equal(GBMRegressor(n_trees=9).fit(frame, table["y"]).predict(frame), expected.predict(plain))
     assert gbm.fit(frame.assign(y=table["y"].to_numpy()), "y", n_trees=9) == expected.model_
+
+
+def test_an_estimator_passes_its_options_and_sample_weights_to_fit(table):
+    options = {"objective": "huber", "huber_delta": 0.5, "metric": "mae", "n_trees": 4, "early_stopping": 9, "seed": 3}
+    options |= {"max_leaves": 5, "monotone": {"a": 1}, "interactions": [["a"], ["b", "kind"]], "refit": True}
+    weights = table["b"].abs().to_numpy()
+    regressor = GBMRegressor(**options).fit(table.select(FEATURES), table["y"], sample_weight=weights)
+    assert regressor.model_ == gbm.fit(table, "y", FEATURES, weight=weights, **options)
+    assert regressor.n_iter_ == regressor.model_.summary()["n_trees"]
+    assert regressor.feature_importances_.sum() == pytest.approx(1)

@@ -1,4 +1,4 @@
-"""Boosting worked by hand, and by scikit-learn's trees."""
+"""Boosting, against examples worked by hand and against a loop over scikit-learn's trees."""
 
 import numpy as np
 import polars as pl
@@ -19,7 +19,7 @@ def test_three_salaries(n_trees, expected):
     assert predictions(model, people, n_trees=0) == pytest.approx([60, 60, 60])
 
 
-def test_the_residual_loop():
+def test_training_matches_fitting_scikit_learn_trees_to_residuals():
     x, y = make_classification(n_samples=500, n_features=10, random_state=42)
     x_train, x_test, y_train, y_test = train_test_split(x, y, test_size=0.3, random_state=42)
     rows = pl.DataFrame(np.vstack([x_train, x_test])).with_columns(
@@ -38,11 +38,11 @@ def test_the_residual_loop():
     assert train.to_list() == pytest.approx(expected, abs=1e-5)
     assert [train[0], train[9], train[99]] == pytest.approx([0.4253906, 0.1074774, 0.0134025], abs=1e-5)
     assert [test[0], test[9]] == pytest.approx([0.3917602, 0.1069555], abs=1e-5)
-    # Splits that tie on the training rows differ on others. This is what scikit-learn spans over 40 seeds.
+    # Splits that tie on the training rows differ on the test rows. These bounds are scikit-learn's range over 40 seeds.
     assert 0.06198 <= test[99] <= 0.06308
 
 
-def test_features_that_tie_share_the_splits():
+def test_identical_features_are_split_on_about_equally_often():
     x = np.random.default_rng(0).normal(size=500)
     model = gbm.fit(pl.DataFrame({"a": x, "b": x, "y": np.sin(3 * x)}), "y", **PLAIN, n_trees=50)
     first, second = model.importance()["splits"]

@@ -1,4 +1,4 @@
-"""Columns that must not become features, and computed features that would pass for plain columns."""
+"""Columns that a wildcard must skip, and computed features that could be mistaken for plain columns."""
 
 import pandas as pd
 import polars as pl
@@ -59,7 +59,7 @@ def test_a_computed_feature_may_not_have_the_name_of_a_column_that_it_reads(tabl
         table.group_by("kind").agg(gbm.train("y", ["b", feature], n_trees=1))
 
 
-def test_a_cast_that_rounds_nothing_may_keep_the_name(table, tmp_path):
+def test_a_lossless_cast_may_keep_the_column_name(table, tmp_path):
     table.write_parquet(tmp_path / "rows.parquet")
     casts = [pl.col("shop").cast(pl.Int8).alias("shop"), pl.col("kind").cast(pl.Categorical).name.keep()]
     features = [*casts, pl.col("a", "b").cast(pl.Float64).name.keep()]
@@ -70,7 +70,7 @@ def test_a_cast_that_rounds_nothing_may_keep_the_name(table, tmp_path):
 @pytest.mark.parametrize(
     "feature", [pl.sum_horizontal(cs.float()).alias("total"), cs.float().abs().name.suffix("_abs")], ids=str
 )
-def test_a_wildcard_within_a_computed_feature_may_not_take_in_the_target(table, feature):
+def test_a_wildcard_within_a_computed_feature_may_not_match_the_target(table, feature):
     with pytest.raises(ValueError, match="takes in 'y', which the target reads"):
         gbm.fit(table, pl.col("y") > 1, feature, n_trees=1)
     with pytest.raises(pl.exceptions.ComputeError, match="takes in 'y'"):

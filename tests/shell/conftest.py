@@ -1,4 +1,4 @@
-"""The `gbm` binary, run as a user runs it, in a scratch folder that has data/."""
+"""Fixtures that run the `gbm` binary as a user would, in a temporary folder that links to data/."""
 
 import json
 import os
@@ -14,9 +14,9 @@ import pytest
 
 from tests.postgres import PASSWORD, program
 from tests.shell.databases import Postgres, Sqlite
-from tests.shell.holding import Gate, Relay, wait_until
+from tests.shell.synchronisation import Gate, Relay, wait_until
 
-# The scheduler fills a table of this name with the executors that it knows.
+# The scheduler fills a table of this name with its registered executors.
 EXECUTORS = "CREATE TABLE __gbm_executors AS SELECT '' AS address; SELECT address FROM __gbm_executors"
 
 
@@ -25,11 +25,12 @@ class Cluster:
     address: str
     scheduler: object
     executors: list
-    # Which messages pass through the gate: those "from executors" to the scheduler, or those "to executors".
+    # Which messages pass through the gate: "from executors" (to the scheduler), "to executors", or none.
     gated: str | None = None
     gate: Gate | None = None
 
     def hold_when(self, condition):
+        """Installs and returns a gate that blocks an executor's messages while `condition(executor)` is true."""
         self.gate = Gate(condition)
         return self.gate
 
@@ -61,22 +62,24 @@ class Shell:
         return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
 
     def results(self, *arguments):
-        """The rows of each statement that gave any."""
+        """Runs the shell, and returns the rows of each statement that produced any."""
         done = self.run("--format", "json", *arguments)
         assert done.returncode == 0, done.stderr
         return [json.loads(line) for line in done.stdout.splitlines()]
 
     def rows(self, sql, *arguments):
+        """Runs `sql`, and returns the last result that has rows."""
         return self.results("-c", sql, *arguments)[-1]
 
     def error(self, *arguments):
+        """Runs the shell, checks that it fails without a panic, and returns its standard error."""
         done = self.run(*arguments)
         assert done.returncode == 1, done
         assert "panicked" not in done.stderr
         return done.stderr
 
     def start_cluster(self, executors, *arguments, gated=None, **options):
-        """A scheduler, and executors of one task each that take these arguments."""
+        """Starts a scheduler and `executors` executors. Each has one task slot and receives `arguments`."""
         options = {"stderr": None} | options
         scheduler = self.start("scheduler", "--bind", "127.0.0.1:0", "--executor-timeout", 7, **options)
         cluster = Cluster(scheduler.stdout.readline().split()[-1], scheduler, [], gated)
@@ -120,25 +123,28 @@ def shell(tmp_path, data_folder):
 
 
 @pytest.fixture
-def lite(shell):
+def sqlite(shell):
+    """Returns an empty SQLite database."""
     return Sqlite(shell.folder)
 
 
 @pytest.fixture
-def shop(shell, postgres):
+def pg(shell, postgres):
+    """Yields an empty database on the Postgres server that the tests share."""
     shell.variables["PGPASSWORD"] = PASSWORD
     with closing(Postgres(postgres)) as database:
         yield database
 
 
-@pytest.fixture(params=["lite", "shop"])
+@pytest.fixture(params=["sqlite", "pg"])
 def db(request):
+    """Runs the test once with each kind of database."""
     return request.getfixturevalue(request.param)
 
 
 @pytest.fixture
 def twin(shell, db):
-    """A second database of the same kind as `db`, for its own client to change."""
+    """Yields a second database of the same kind as `db`. Tests change it with the native client, as a reference."""
     if isinstance(db, Sqlite):
         yield Sqlite(shell.folder, "twin.sqlite")
     else:
@@ -147,7 +153,7 @@ def twin(shell, db):
 
 
 class Server:
-    """`gbm serve` on a free port of loopback, with the folder `root`."""
+    """`gbm serve` on a free loopback port, serving the folder `root`."""
 
     def __init__(self, shell):
         self.shell, self.root = shell, shell.folder / "root"

@@ -1,4 +1,4 @@
-"""A SQLite file and a Postgres database to attach, each of which can also be reached by its own client."""
+"""A SQLite file and a Postgres database for the shell to attach. Each can also be used through its native client."""
 
 import os
 import sqlite3
@@ -27,7 +27,7 @@ class Sqlite:
             return connection.execute(sql).fetchall()
 
     def attempt(self, statements):
-        """Runs each statement with SQLite itself, and goes on after one that fails."""
+        """Runs each statement with SQLite itself, and ignores errors."""
         with self.connect() as connection:
             connection.execute("PRAGMA synchronous = OFF")
             for sql in statements:
@@ -37,13 +37,13 @@ class Sqlite:
                     continue
 
     def dump(self):
-        """Every object and every value. A table's statement is given without its quotes and spaces."""
-        found = []
+        """Returns every schema object and every row. Quotes and spaces are removed from CREATE statements."""
+        entries = []
         for kind, name, sql in self.rows("SELECT type, name, sql FROM sqlite_schema ORDER BY name"):
-            found.append((kind, name, "".join((sql or "").replace('"', "").split())))
+            entries.append((kind, name, "".join((sql or "").replace('"', "").split())))
             if kind == "table":
-                found += [f"{name}: {row!r}" for row in self.rows(f'SELECT * FROM "{name}"')]
-        return found
+                entries += [f"{name}: {row!r}" for row in self.rows(f'SELECT * FROM "{name}"')]
+        return entries
 
 
 class Postgres:
@@ -72,22 +72,22 @@ class Postgres:
         return subprocess.run(command, input=stdin, env=environment, text=True, capture_output=True, check=True).stdout
 
     def attempt(self, statements):
-        """Runs each statement with psql, and goes on after one that fails."""
+        """Runs each statement with psql, and ignores errors."""
         self.run_program("psql", "-Xq", stdin="".join(f"{sql};\n" for sql in statements))
 
     def dump(self):
-        """Every object and every value, without the random key that each dump has."""
+        """Returns the lines of `pg_dump`, without comments and the random key that differs between dumps."""
         lines = self.run_program("pg_dump", "--inserts").splitlines()
         return [line for line in lines if line and not line.startswith(("--", "\\restrict", "\\unrestrict"))]
 
     def add_role(self):
-        """A role that may log in and has no other privilege, and the statement that attaches as it."""
+        """Creates a role that may only log in. Returns its name and the ATTACH statement that uses it."""
         role, password = f"r{uuid.uuid4().hex}", PASSWORD.replace("'", "''")
         self.script(f"CREATE ROLE {role} LOGIN PASSWORD '{password}'")
         return role, self.attach.replace("//test@", f"//{role}@")
 
     def waiting(self):
-        """The processes that wait for a lock."""
+        """Returns the ids of the backend processes that are waiting for a lock."""
         return self.rows(
             "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
         )

@@ -1,4 +1,4 @@
-"""Seeded random files and joins give DuckDB's rows."""
+"""Seeded random files and joins give the same rows as in DuckDB."""
 
 import csv
 import datetime as dt
@@ -22,7 +22,7 @@ VALUES = {
 
 
 def random_rows(rng, first_id):
-    """Some of the columns in some order, each of which may be empty for long at its start."""
+    """Returns rows with a random subset of the columns in random order. A column may start with many NULLs."""
     names = ["id", *rng.sample(sorted(VALUES), rng.randint(1, len(VALUES)))]
     rng.shuffle(names)
     n_rows = rng.choice([5, 1500])
@@ -68,8 +68,8 @@ def test_csv_files(shell, seed):
             writer.writerows(rows)
     options = f"""union_by_name = true, sample_size = -1, delim = '{delimiter}', quote = '"', escape = '"' """
     expected = duckdb.sql(f"FROM read_csv('{shell.folder}/*.csv', {options}) ORDER BY id").pl()
-    found = as_frame(shell, "FROM '*.csv' ORDER BY id")
-    assert (found.columns, found.rows()) == (expected.columns, expected.rows())
+    actual = as_frame(shell, "FROM '*.csv' ORDER BY id")
+    assert (actual.columns, actual.rows()) == (expected.columns, expected.rows())
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -81,8 +81,8 @@ def test_json_files(shell, seed):
     expected = duckdb.sql(
         f"FROM read_json('{shell.folder}/*.json', union_by_name = true, sample_size = -1) ORDER BY id"
     ).pl()
-    found = as_frame(shell, "FROM '*.json' ORDER BY id")
-    assert (found.columns, found.rows()) == (expected.columns, expected.rows())
+    actual = as_frame(shell, "FROM '*.json' ORDER BY id")
+    assert (actual.columns, actual.rows()) == (expected.columns, expected.rows())
 
 
 def random_join(rng):
@@ -109,7 +109,7 @@ def random_join(rng):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_joins_by_name(shell, seed):
+def test_using_and_natural_joins(shell, seed):
     rng, reference, tables = random.Random(seed), duckdb.connect(), ""
     for name in ["snapshots", "orders", "zones", "accounts"]:
         rows = ", ".join(f"({row}, {rng.choice([1, 2, 3, 4, 5, 'NULL'])}, {rng.randint(0, 1)})" for row in range(6))
@@ -118,21 +118,21 @@ def test_joins_by_name(shell, seed):
     queries = [random_join(rng) for _ in range(40)]
     shell.rows(tables + "".join(f"COPY ({query}) TO '{number}.parquet';" for number, query in enumerate(queries)))
     for number, query in enumerate(queries):
-        found, expected = pl.read_parquet(shell.folder / f"{number}.parquet"), reference.sql(query)
-        assert found.columns == expected.columns, query
-        assert sorted(found.rows(), key=str) == sorted(expected.fetchall(), key=str), query
+        actual, expected = pl.read_parquet(shell.folder / f"{number}.parquet"), reference.sql(query)
+        assert actual.columns == expected.columns, query
+        assert sorted(actual.rows(), key=str) == sorted(expected.fetchall(), key=str), query
 
 
-def test_a_wildcard_in_a_call_takes_the_key_once(shell):
+def test_a_wildcard_in_a_call_includes_the_join_key_once(shell):
     join = "FROM (SELECT value AS k, value % 7 AS y FROM range(99)) a LEFT JOIN (SELECT 1 AS k, 2 AS x) b USING (k)"
     features = "SELECT gbm_summary(gbm_train(y, *, {n_trees: 1}))['features'] AS features"
     assert shell.rows(f"{features} {join}") == [{"features": ["k", "x"]}]
 
 
 @pytest.mark.parametrize("right", ['1 AS "ID", 5 AS b', "1 AS other, 5 AS b", "1 AS other WHERE false"])
-def test_a_natural_join_finds_its_keys_in_any_case_or_pairs_every_row(shell, right):
+def test_a_natural_join_matches_keys_in_any_case_or_becomes_a_cross_join(shell, right):
     tables = f"CREATE TABLE a AS SELECT * FROM (VALUES (1), (2)) v(id); CREATE TABLE b AS SELECT {right};"
     condition = "USING (id)" if "ID" in right else "ON true"
     expected = duckdb.connect().execute(f"{tables} SELECT * FROM a LEFT JOIN b {condition} ORDER BY id").fetchall()
-    found = shell.rows(f"{tables} SELECT * FROM a NATURAL LEFT JOIN b ORDER BY id")
-    assert [list(row.values()) for row in found] == [[value for value in row if value is not None] for row in expected]
+    actual = shell.rows(f"{tables} SELECT * FROM a NATURAL LEFT JOIN b ORDER BY id")
+    assert [list(row.values()) for row in actual] == [[value for value in row if value is not None] for row in expected]

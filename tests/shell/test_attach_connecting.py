@@ -1,4 +1,4 @@
-"""The URL of a Postgres database, the PG variables and TLS. Every connection goes to the tests' own Postgres."""
+"""Postgres URLs, the PG environment variables and TLS. Every connection goes to the server that the tests start."""
 
 import shutil
 
@@ -10,20 +10,20 @@ SETTINGS = """CREATE VIEW public.settings AS SELECT current_user::text AS role, 
     current_setting('application_name') AS application, current_setting('TimeZone') AS zone"""
 
 
-def test_a_password_is_never_shown(shell, shop):
-    shop.script("CREATE TABLE t (a INT)")
-    place, shell.variables = f"127.0.0.1:{shop.server.port}/{shop.name}", {}
-    good = f"ATTACH 'postgres://test:hunter2%20o%27clock@{place}' AS db;"
+def test_a_password_is_never_shown(shell, pg):
+    pg.script("CREATE TABLE t (a INT)")
+    address, shell.variables = f"127.0.0.1:{pg.server.port}/{pg.name}", {}
+    good = f"ATTACH 'postgres://test:hunter2%20o%27clock@{address}' AS db;"
     scripts = [
         f"{good} EXPLAIN VERBOSE SELECT * FROM db.t WHERE a = 1; SHOW CREATE TABLE db.t; SELECT b FROM db.t",
         f"{good} {good}",
-        f"ATTACH 'postgres://test:hunter2@{place}' AS db",
-        f"ATTACH 'postgres://test:a/hunter2@{place}' AS db",
-        f"ATTACH 'postgres://test:a@hunter2@{place}' AS db",
-        f"ATTACH 'postgres://test@{place}?password=hunter2&wrong=1' AS db",
-        f"ATTACH 'mysql://test:hunter2@{place}' AS db",
+        f"ATTACH 'postgres://test:hunter2@{address}' AS db",
+        f"ATTACH 'postgres://test:a/hunter2@{address}' AS db",
+        f"ATTACH 'postgres://test:a@hunter2@{address}' AS db",
+        f"ATTACH 'postgres://test@{address}?password=hunter2&wrong=1' AS db",
+        f"ATTACH 'mysql://test:hunter2@{address}' AS db",
         "ATTACH 'host=127.0.0.1 password=hunter2' AS db",
-        f"ATTACH db 'postgres://test:hunter2@{place}'",
+        f"ATTACH db 'postgres://test:hunter2@{address}'",
         f"ATACH {good[7:]}",
         f"EXPLAIN {good}",
     ]
@@ -33,9 +33,9 @@ def test_a_password_is_never_shown(shell, shop):
         assert "hunter2" not in done.stdout + done.stderr, sql
 
 
-def test_tls_is_used_and_verified_as_the_url_asks(shell, shop):
-    shop.script("CREATE VIEW t AS SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()")
-    url, trusted = shop.url, shop.server.folder / "data/server.crt"
+def test_tls_is_used_and_verified_as_the_url_asks(shell, pg):
+    pg.script("CREATE VIEW t AS SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()")
+    url, trusted = pg.url, pg.server.folder / "data/server.crt"
     for query, is_secure in [
         ("", True),
         ("sslmode=disable", False),
@@ -46,15 +46,15 @@ def test_tls_is_used_and_verified_as_the_url_asks(shell, shop):
         assert "certificate" in shell.error("-c", f"ATTACH '{url}?sslmode=verify-full{query}' AS db")
 
 
-def test_another_host_must_prove_who_it_is(shell, shop):
-    shop.script("CREATE VIEW t AS SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()")
-    url, trusted = shop.url.replace("127.0.0.1", OTHER_HOST), shop.server.folder / "data/server.crt"
-    for unproven in [
+def test_a_remote_host_needs_a_verified_certificate_by_default(shell, pg):
+    pg.script("CREATE VIEW t AS SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()")
+    url, trusted = pg.url.replace("127.0.0.1", OTHER_HOST), pg.server.folder / "data/server.crt"
+    for unverified_url in [
         url,
-        f"{shop.url}?hostaddr={OTHER_HOST}",
-        f"{shop.url}?sslrootcert={certificate(shell.folder)[0]}",
+        f"{pg.url}?hostaddr={OTHER_HOST}",
+        f"{pg.url}?sslrootcert={certificate(shell.folder)[0]}",
     ]:
-        message = shell.error("-c", f"ATTACH '{unproven}' AS db")
+        message = shell.error("-c", f"ATTACH '{unverified_url}' AS db")
         assert "certificate" in message
         assert "sslrootcert=FILE" in message
     for query in [f"sslrootcert={trusted}", "sslmode=require", "sslmode=prefer"]:
@@ -64,13 +64,13 @@ def test_another_host_must_prove_who_it_is(shell, shop):
     assert shell.rows(f"ATTACH '{url}' AS db; SELECT * FROM db.t") == [{"ssl": True}]
 
 
-def test_variables_fill_in_what_the_url_leaves_out(shell, shop):
-    shop.script(f"{SETTINGS}; CREATE SCHEMA sales")
+def test_variables_fill_in_what_the_url_leaves_out(shell, pg):
+    pg.script(f"{SETTINGS}; CREATE SCHEMA sales")
     shell.variables |= {
         "PGHOST": OTHER_HOST,
-        "PGPORT": str(shop.server.port),
+        "PGPORT": str(pg.server.port),
         "PGUSER": "test",
-        "PGDATABASE": shop.name,
+        "PGDATABASE": pg.name,
         "PGSSLMODE": "require",
         "PGAPPNAME": "it's nightly",
         "PGTZ": "Asia/Tokyo",
@@ -80,18 +80,18 @@ def test_variables_fill_in_what_the_url_leaves_out(shell, shop):
     for address, host in [
         ("", {"host": OTHER_HOST}),
         ("127.0.0.1", {"host": "127.0.0.1"}),
-        (f"test@127.0.0.1:/{shop.name}", {"host": "127.0.0.1"}),
-        (f"/?host={shop.server.folder}", {}),
+        (f"test@127.0.0.1:/{pg.name}", {"host": "127.0.0.1"}),
+        (f"/?host={pg.server.folder}", {}),
     ]:
         assert shell.rows(f"ATTACH 'postgres://{address}' AS db; SELECT * FROM db.public.settings") == [expected | host]
     shell.results("-c", "ATTACH 'postgres://' AS db; CREATE TABLE db.t AS SELECT 1 AS a")
-    assert shop.rows("SELECT * FROM sales.t") == [(1,)]
+    assert pg.rows("SELECT * FROM sales.t") == [(1,)]
 
 
-def test_the_url_comes_before_the_variables(shell, shop):
-    shop.script(SETTINGS)
+def test_the_url_overrides_the_variables(shell, pg):
+    pg.script(SETTINGS)
     shell.variables |= {"PGPORT": "none", "PGUSER": "nobody", "PGDATABASE": "nothing", "PGSSLMODE": "verify-full"}
-    for address in [shop.url + "?", f"postgres://127.0.0.1/{shop.name}?user=test&port={shop.server.port}&"]:
+    for address in [pg.url + "?", f"postgres://127.0.0.1/{pg.name}?user=test&port={pg.server.port}&"]:
         assert shell.rows(f"ATTACH '{address}sslmode=disable' AS db; SELECT role FROM db.settings") == [
             {"role": "test"}
         ]
@@ -100,13 +100,13 @@ def test_the_url_comes_before_the_variables(shell, shop):
 @pytest.mark.parametrize(
     ("name", "value"), [("PGSERVICE", "live"), ("PGREQUIRESSL", "1"), ("PGSSLCRL", "x"), ("PGCONNECT_TIMEOUT", "soon")]
 )
-def test_a_variable_that_cannot_be_followed_is_named(shell, shop, name, value):
+def test_the_error_names_an_unsupported_or_invalid_variable(shell, pg, name, value):
     shell.variables[name] = value
-    assert name in shell.error("-c", shop.attach)
+    assert name in shell.error("-c", pg.attach)
 
 
-def test_a_client_certificate_is_sent(shell, shop):
-    shop.script("CREATE VIEW t AS SELECT client_dn FROM pg_stat_ssl WHERE pid = pg_backend_pid()")
-    data = shop.server.folder / "data"
+def test_a_client_certificate_is_sent(shell, pg):
+    pg.script("CREATE VIEW t AS SELECT client_dn FROM pg_stat_ssl WHERE pid = pg_backend_pid()")
+    data = pg.server.folder / "data"
     shell.variables |= {"PGSSLCERT": str(data / "server.crt"), "PGSSLKEY": str(data / "server.key")}
-    assert shell.rows(f"{shop.attach} SELECT * FROM db.t") == [{"client_dn": "/CN=test"}]
+    assert shell.rows(f"{pg.attach} SELECT * FROM db.t") == [{"client_dn": "/CN=test"}]

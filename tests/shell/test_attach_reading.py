@@ -1,4 +1,4 @@
-"""A value is read as its database has it, or the query fails and names its column."""
+"""A value from an attached database is read exactly, or the query fails and names its column."""
 
 import random
 
@@ -12,24 +12,24 @@ def as_text(shell, db, column, table="t"):
     return [row.get("text") for row in rows]
 
 
-@pytest.mark.parametrize("kind", ["NUMERIC", "NUMERIC(18)", "DECIMAL(50, 0)"])
-def test_long_ids_stay_distinct(shell, db, kind):
-    db.script(f"CREATE TABLE t (id {kind}); INSERT INTO t VALUES (1), " + ", ".join(f"({id})" for id in LONG_IDS))
+@pytest.mark.parametrize("sql_type", ["NUMERIC", "NUMERIC(18)", "DECIMAL(50, 0)"])
+def test_long_ids_stay_distinct(shell, db, sql_type):
+    db.script(f"CREATE TABLE t (id {sql_type}); INSERT INTO t VALUES (1), " + ", ".join(f"({id})" for id in LONG_IDS))
     assert as_text(shell, db, "id") == ["1", *map(str, LONG_IDS)]
     assert shell.rows(f"{db.attach} SELECT count(*) AS n FROM db.t WHERE id = {LONG_IDS[1]}") == [{"n": 1}]
 
 
-def test_a_long_id_is_refused_where_it_would_be_rounded(shell, lite, shop):
-    lite.script(f"""CREATE TABLE t (id NUMERIC, amount NUMERIC(20, 2));
+def test_a_long_id_is_refused_where_it_would_be_rounded(shell, sqlite, pg):
+    sqlite.script(f"""CREATE TABLE t (id NUMERIC, amount NUMERIC(20, 2));
         INSERT INTO t VALUES (0.5, 1), ({LONG_IDS[1]}, {LONG_IDS[1]})""")
-    shop.script(f"""CREATE TABLE late AS SELECT generate_series(1, 2000)::numeric AS id UNION ALL SELECT {LONG_IDS[1]};
+    pg.script(f"""CREATE TABLE late AS SELECT generate_series(1, 2000)::numeric AS id UNION ALL SELECT {LONG_IDS[1]};
         CREATE VIEW v AS SELECT {LONG_IDS[1]}::numeric AS id, ARRAY[{LONG_IDS[1]}::numeric] AS ids""")
     for db, column, table in [
-        (lite, "id", "t"),
-        (lite, "amount", "t"),
-        (shop, "id", "late"),
-        (shop, "id", "v"),
-        (shop, "ids", "v"),
+        (sqlite, "id", "t"),
+        (sqlite, "amount", "t"),
+        (pg, "id", "late"),
+        (pg, "id", "v"),
+        (pg, "ids", "v"),
     ]:
         assert f"column {column} of {table}" in shell.error("-c", f"{db.attach} SELECT {column} FROM db.{table}")
 
@@ -57,34 +57,34 @@ def test_a_long_id_is_refused_where_it_would_be_rounded(shell, lite, shop):
         ("'10:00+02'::timetz", "10:00:00+02"),
     ],
 )
-def test_postgres_types_are_read_exactly(shell, shop, value, expected):
-    shop.script(
+def test_postgres_types_are_read_exactly(shell, pg, value, expected):
+    pg.script(
         f"CREATE DOMAIN whole AS int; CREATE DOMAIN price AS numeric(6, 2); CREATE TABLE t AS SELECT {value} AS v"
     )
-    assert as_text(shell, shop, "v") == [expected]
+    assert as_text(shell, pg, "v") == [expected]
 
 
 @pytest.mark.parametrize(
     "value", ["date '10000-01-01'", "timestamp '0044-03-15 BC'", "time '24:00'", "ARRAY[[1, 2], [3, 4]]"]
 )
-def test_a_postgres_value_that_has_no_match_is_refused(shell, shop, value):
-    shop.script(f"CREATE TABLE t AS SELECT {value} AS v")
-    assert "column v of t" in shell.error("-c", f"{shop.attach} SELECT * FROM db.t")
+def test_a_postgres_value_with_no_arrow_equivalent_is_refused(shell, pg, value):
+    pg.script(f"CREATE TABLE t AS SELECT {value} AS v")
+    assert "column v of t" in shell.error("-c", f"{pg.attach} SELECT * FROM db.t")
 
 
-def test_a_views_averages_are_read_as_doubles(shell, shop):
-    shop.script("CREATE VIEW t AS SELECT avg(i) AS mean, sum(i) AS total FROM unnest('{0, 0, 1}'::int8[]) i")
-    assert shell.rows(f"{shop.attach} SELECT * FROM db.t") == [{"mean": 1 / 3, "total": 1.0}]
+def test_a_views_averages_are_read_as_doubles(shell, pg):
+    pg.script("CREATE VIEW t AS SELECT avg(i) AS mean, sum(i) AS total FROM unnest('{0, 0, 1}'::int8[]) i")
+    assert shell.rows(f"{pg.attach} SELECT * FROM db.t") == [{"mean": 1 / 3, "total": 1.0}]
 
 
-def test_random_intervals_have_the_lengths_by_which_postgres_compares_them(shell, shop):
+def test_random_intervals_have_the_lengths_by_which_postgres_compares_them(shell, pg):
     generator = random.Random(0)
     parts = [(12, 0, 0), *(tuple(generator.randint(-400, 400) for _ in range(3)) for _ in range(50))]
     spans = ", ".join(f"(interval '{months} months {days:+} days {hours:+} hours')" for months, days, hours in parts)
-    shop.script(f"CREATE TABLE t (span) AS VALUES {spans}")
-    lengths = as_text(shell, shop, "arrow_cast(span, 'Int64')")
-    for (span,), microseconds in zip(shop.rows("SELECT span::text FROM t"), lengths, strict=True):
-        assert shop.rows(f"SELECT interval '{span}' = interval '{microseconds} microseconds'") == [(True,)]
+    pg.script(f"CREATE TABLE t (span) AS VALUES {spans}")
+    lengths = as_text(shell, pg, "arrow_cast(span, 'Int64')")
+    for (span,), microseconds in zip(pg.rows("SELECT span::text FROM t"), lengths, strict=True):
+        assert pg.rows(f"SELECT interval '{span}' = interval '{microseconds} microseconds'") == [(True,)]
 
 
 ENUM_QUERIES = [
@@ -108,45 +108,45 @@ ENUM_QUERIES = [
 ]
 
 
-def test_enums_are_ordered_as_postgres_orders_them(shell, shop):
-    shop.script("""CREATE TYPE level AS ENUM ('low', 'high'); ALTER TYPE level ADD VALUE 'medium' BEFORE 'high'""")
-    shop.script("""CREATE TABLE t (id int, level level);
+def test_enums_are_ordered_as_postgres_orders_them(shell, pg):
+    pg.script("""CREATE TYPE level AS ENUM ('low', 'high'); ALTER TYPE level ADD VALUE 'medium' BEFORE 'high'""")
+    pg.script("""CREATE TABLE t (id int, level level);
         INSERT INTO t VALUES (1, 'high'), (2, 'low'), (3, NULL), (4, 'medium'), (5, 'low'), (6, 'high')""")
-    for sql, found in zip(ENUM_QUERIES, shell.results("-c", shop.attach + ";".join(ENUM_QUERIES)), strict=True):
-        expected = shop.rows(f"SELECT json_strip_nulls(to_json(q)) FROM ({sql.replace('db.', '')}) q")
-        assert found == [row for (row,) in expected], sql
+    for sql, actual in zip(ENUM_QUERIES, shell.results("-c", pg.attach + ";".join(ENUM_QUERIES)), strict=True):
+        expected = pg.rows(f"SELECT json_strip_nulls(to_json(q)) FROM ({sql.replace('db.', '')}) q")
+        assert actual == [row for (row,) in expected], sql
     for expression in ["level > 'none'", "greatest(level, 'low')", "max(level) OVER ()"]:
-        assert "enum" in shell.error("-c", f"{shop.attach} SELECT {expression} FROM db.t")
+        assert "enum" in shell.error("-c", f"{pg.attach} SELECT {expression} FROM db.t")
 
 
-def test_a_sqlite_views_computed_columns_have_the_types_of_their_values(shell, lite):
-    lite.script("""CREATE TABLE t (a INT, b TEXT, c BLOB); INSERT INTO t VALUES (1, 'x', X'01'), (2, 'y', X'02');
+def test_a_sqlite_views_computed_columns_have_the_types_of_their_values(shell, sqlite):
+    sqlite.script("""CREATE TABLE t (a INT, b TEXT, c BLOB); INSERT INTO t VALUES (1, 'x', X'01'), (2, 'y', X'02');
         CREATE VIEW v AS SELECT sum(a) AS total, avg(a) AS mean, upper(max(b)) AS word, max(c) AS bytes FROM t""")
-    assert shell.rows(f"{lite.attach} SELECT total + 1 AS n, mean, word, bytes FROM db.v") == [
+    assert shell.rows(f"{sqlite.attach} SELECT total + 1 AS n, mean, word, bytes FROM db.v") == [
         {"n": 4, "mean": 1.5, "word": "Y", "bytes": "02"}
     ]
 
 
-def test_a_late_time_in_a_sqlite_date_is_kept(shell, lite):
-    lite.script("CREATE TABLE t (v DATE); INSERT INTO t VALUES ('2024-01-31'), ('2024-01-31 10:00:00')")
-    assert as_text(shell, lite, "v") == ["2024-01-31T00:00:00", "2024-01-31T10:00:00"]
+def test_a_time_in_a_later_row_of_a_sqlite_date_column_is_kept(shell, sqlite):
+    sqlite.script("CREATE TABLE t (v DATE); INSERT INTO t VALUES ('2024-01-31'), ('2024-01-31 10:00:00')")
+    assert as_text(shell, sqlite, "v") == ["2024-01-31T00:00:00", "2024-01-31T10:00:00"]
 
 
-def test_a_fraction_in_a_sqlite_column_of_integers_comes_back(shell, lite):
-    lite.script("CREATE TABLE t (v INTEGER)")
-    shell.rows(f"{lite.attach} INSERT INTO db.t VALUES (1), (2.7)")
-    assert as_text(shell, lite, "v") == ["1.0", "2.7"]
+def test_a_fraction_in_a_sqlite_integer_column_is_kept(shell, sqlite):
+    sqlite.script("CREATE TABLE t (v INTEGER)")
+    shell.rows(f"{sqlite.attach} INSERT INTO db.t VALUES (1), (2.7)")
+    assert as_text(shell, sqlite, "v") == ["1.0", "2.7"]
 
 
 @pytest.mark.parametrize(
-    ("kind", "first"), [("TIME", "'10:00'"), ("DATE", "'2024-01-31'"), ("DATETIME", "'2024-01-31'")]
+    ("sql_type", "first"), [("TIME", "'10:00'"), ("DATE", "'2024-01-31'"), ("DATETIME", "'2024-01-31'")]
 )
-def test_a_number_among_sqlite_times_is_refused(shell, lite, kind, first):
-    lite.script(f"CREATE TABLE t (v {kind}); INSERT INTO t VALUES ({first}), (1700000000)")
-    assert "column v of t" in shell.error("-c", f"{lite.attach} SELECT * FROM db.t")
+def test_a_number_among_sqlite_times_is_refused(shell, sqlite, sql_type, first):
+    sqlite.script(f"CREATE TABLE t (v {sql_type}); INSERT INTO t VALUES ({first}), (1700000000)")
+    assert "column v of t" in shell.error("-c", f"{sqlite.attach} SELECT * FROM db.t")
 
 
-def test_a_column_that_has_gone_is_an_error(shell, db):
+def test_reading_a_dropped_column_is_an_error(shell, db):
     db.script("CREATE TABLE t (gone TEXT); INSERT INTO t VALUES ('a')")
     sql = "CREATE VIEW v AS SELECT * FROM db.t; CREATE OR REPLACE TABLE db.t AS SELECT 1 AS a; SELECT * FROM v"
     assert "gone" in shell.error("-c", db.attach + sql)

@@ -11,7 +11,8 @@ OTHER_COLUMNS = [
 ]
 AUDIT = "CREATE TABLE log (n INT); INSERT INTO log VALUES (0);"
 
-KEPT = {
+# Each script gives the table `t` a property that CREATE OR REPLACE must preserve.
+PRESERVED = {
     "index": TABLE + "CREATE INDEX by_name ON t (name);",
     "primary key": "CREATE TABLE t (id INTEGER PRIMARY KEY, name TEXT);",
     "unique": "CREATE TABLE t (id INT, name VARCHAR(9) UNIQUE);",
@@ -21,13 +22,13 @@ KEPT = {
     "foreign key": """CREATE TABLE ids (id INT PRIMARY KEY); INSERT INTO ids VALUES (1), (2), (5);
         CREATE TABLE t (id INT REFERENCES ids, name TEXT);""",
 }
-KEPT_IN_SQLITE = {
+PRESERVED_IN_SQLITE = {
     "collation": "CREATE TABLE t (id INT, name TEXT COLLATE NOCASE);",
     "strict": "CREATE TABLE t (id INT, name TEXT) STRICT;",
     "comment": "CREATE TABLE t (id INT, /* as written */ name TEXT);",
     "another's trigger": TABLE + AUDIT + "CREATE TRIGGER g AFTER INSERT ON log BEGIN DELETE FROM t WHERE id = 1; END;",
 }
-KEPT_IN_POSTGRES = {
+PRESERVED_IN_POSTGRES = {
     "grant": TABLE + "GRANT SELECT ON t TO PUBLIC;",
     "column grant": TABLE + "GRANT SELECT (name) ON t TO pg_monitor;",
     "revoked default": TABLE + "ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC;",
@@ -47,7 +48,7 @@ KEPT_IN_POSTGRES = {
 }
 
 
-@pytest.mark.parametrize("db", ["lite", "shop"], indirect=True)
+@pytest.mark.parametrize("db", ["sqlite", "pg"], indirect=True)
 def test_a_refused_replacement_names_the_column_that_differs(shell, db):
     db.script("CREATE TABLE t (id int PRIMARY KEY, score int)")
     replace = db.attach + "CREATE OR REPLACE TABLE db.t AS SELECT 1 AS id, "
@@ -60,7 +61,9 @@ def cases(kind, setups):
 
 
 @pytest.mark.parametrize(
-    ("db", "setup"), cases("lite", KEPT | KEPT_IN_SQLITE) + cases("shop", KEPT | KEPT_IN_POSTGRES), indirect=["db"]
+    ("db", "setup"),
+    cases("sqlite", PRESERVED | PRESERVED_IN_SQLITE) + cases("pg", PRESERVED | PRESERVED_IN_POSTGRES),
+    indirect=["db"],
 )
 def test_a_replacement_changes_only_the_rows_or_is_refused(shell, db, twin, setup):
     for database in [db, twin]:
@@ -75,11 +78,12 @@ def test_a_replacement_changes_only_the_rows_or_is_refused(shell, db, twin, setu
 
 CASCADE = """CREATE TABLE t (id INT PRIMARY KEY, name TEXT); INSERT INTO t VALUES (9, 'i');
     CREATE TABLE orders (id INT REFERENCES T ON DELETE {}); INSERT INTO orders VALUES (9);"""
-REACHING = {"cascade": CASCADE.format("CASCADE"), "set null": CASCADE.format("SET NULL")}
-REACHING_IN_SQLITE = {
+# Each script sets up `t` so that emptying it would change another table.
+SIDE_EFFECTS = {"cascade": CASCADE.format("CASCADE"), "set null": CASCADE.format("SET NULL")}
+SIDE_EFFECTS_IN_SQLITE = {
     "trigger": TABLE + AUDIT + "CREATE TRIGGER g AFTER DELETE ON t BEGIN DELETE FROM log; END;",
 }
-REACHING_IN_POSTGRES = {
+SIDE_EFFECTS_IN_POSTGRES = {
     "trigger": f"""{TABLE} {AUDIT}
         CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN DELETE FROM log; RETURN NULL; END';
         CREATE TRIGGER g AFTER TRUNCATE ON t EXECUTE FUNCTION f();""",
@@ -92,10 +96,10 @@ REACHING_IN_POSTGRES = {
 
 @pytest.mark.parametrize(
     ("db", "setup"),
-    cases("lite", REACHING | REACHING_IN_SQLITE) + cases("shop", REACHING | REACHING_IN_POSTGRES),
+    cases("sqlite", SIDE_EFFECTS | SIDE_EFFECTS_IN_SQLITE) + cases("pg", SIDE_EFFECTS | SIDE_EFFECTS_IN_POSTGRES),
     indirect=["db"],
 )
-def test_a_replacement_that_would_reach_another_table_is_refused(shell, db, setup):
+def test_a_replacement_that_would_change_another_table_is_refused(shell, db, setup):
     db.script(setup + ROWS)
     before = db.dump()
     for sql in [SAME_COLUMNS, OTHER_COLUMNS[0]]:
@@ -121,7 +125,7 @@ def test_a_plain_table_is_replaced_by_any_columns(shell, db):
         assert db.rows("SELECT * FROM t") == [expected]
 
 
-def test_rows_that_a_kept_table_would_round_or_refuse_leave_it_as_it_was(shell, db):
+def test_a_replacement_with_rows_that_do_not_fit_changes_nothing(shell, db):
     db.script("CREATE TABLE t (id INT PRIMARY KEY, name TEXT);" + ROWS)
     before = db.dump()
     for query in ["2.7 AS id, 'e' AS name", "1 AS id, name FROM db.t", "name, id FROM db.t"]:
@@ -129,15 +133,15 @@ def test_rows_that_a_kept_table_would_round_or_refuse_leave_it_as_it_was(shell, 
     assert db.dump() == before
 
 
-def test_row_numbers_fill_a_kept_column_of_integers(shell, db):
-    db.script(KEPT["index"] + ROWS)
+def test_row_numbers_fit_a_preserved_integer_column(shell, db):
+    db.script(PRESERVED["index"] + ROWS)
     query = "SELECT row_number() OVER (ORDER BY id DESC) AS id, name FROM db.t"
     shell.results("-c", f"{db.attach} CREATE OR REPLACE TABLE db.t AS {query}")
     assert db.rows("SELECT * FROM t ORDER BY id") == [(1, "b"), (2, "a")]
 
 
 def test_a_declared_replacement_keeps_the_index_of_the_same_columns(shell, db):
-    db.script(KEPT["index"])
+    db.script(PRESERVED["index"])
     empty = db.dump()
     db.script(ROWS)
     shell.results("-c", f"{db.attach} CREATE OR REPLACE TABLE db.t (id INT, name TEXT)")
@@ -145,13 +149,13 @@ def test_a_declared_replacement_keeps_the_index_of_the_same_columns(shell, db):
     assert "by_name" in shell.error("-c", f"{db.attach} CREATE OR REPLACE TABLE db.t (id TEXT, name TEXT)")
 
 
-def test_writes_to_postgres_use_exact_names(shell, shop):
+def test_writes_to_postgres_use_exact_names(shell, pg):
     long_name = "n" * 63
-    shop.script(f"""CREATE TABLE "Orders" AS SELECT 1 AS "Id"; CREATE TABLE {long_name} AS SELECT 1 AS a;
+    pg.script(f"""CREATE TABLE "Orders" AS SELECT 1 AS "Id"; CREATE TABLE {long_name} AS SELECT 1 AS a;
         CREATE SCHEMA "Sales"; CREATE TABLE "Sales".t AS SELECT 1 AS a""")
-    before = shop.dump()
+    before = pg.dump()
     for name in ["orders", "sales.t", f"{long_name}x"]:
-        shell.results("-c", f"{shop.attach} DROP TABLE IF EXISTS db.{name}")
+        shell.results("-c", f"{pg.attach} DROP TABLE IF EXISTS db.{name}")
     for sql, cause in [
         ("DROP TABLE db.orders", '"Orders"'),
         ("INSERT INTO db.orders VALUES (2)", '"Orders"'),
@@ -162,37 +166,37 @@ def test_writes_to_postgres_use_exact_names(shell, shop):
         (f'CREATE TABLE db.t AS SELECT 2 AS "{"東" * 22}"', "63 bytes"),
         ("CREATE TABLE db.pg_temp.t AS SELECT 2 AS a", "pg_temp"),
     ]:
-        assert cause in shell.error("-c", shop.attach + sql), sql
-    assert shop.dump() == before
-    assert shell.rows(f"{shop.attach} SELECT id, a FROM db.orders, db.sales.t") == [{"id": 1, "a": 1}]
-    shell.results("-c", f"{shop.attach} CREATE OR REPLACE TABLE db.orders AS SELECT 2 AS id")
-    assert shop.rows('SELECT * FROM "Orders", orders') == [(1, 2)]
+        assert cause in shell.error("-c", pg.attach + sql), sql
+    assert pg.dump() == before
+    assert shell.rows(f"{pg.attach} SELECT id, a FROM db.orders, db.sales.t") == [{"id": 1, "a": 1}]
+    shell.results("-c", f"{pg.attach} CREATE OR REPLACE TABLE db.orders AS SELECT 2 AS id")
+    assert pg.rows('SELECT * FROM "Orders", orders') == [(1, 2)]
 
 
-def test_writes_to_sqlite_fold_only_the_case_that_sqlite_folds(shell, lite):
-    lite.script('CREATE TABLE "Été" (a); CREATE TABLE "Orders" (a); CREATE TABLE keep (a)')
+def test_writes_to_sqlite_fold_only_the_case_that_sqlite_folds(shell, sqlite):
+    sqlite.script('CREATE TABLE "Été" (a); CREATE TABLE "Orders" (a); CREATE TABLE keep (a)')
     drops = ['"été"', "orders", "public.keep"]
-    shell.results("-c", lite.attach + "".join(f"DROP TABLE IF EXISTS db.{name};" for name in drops))
-    assert "no schema temp" in shell.error("-c", f"{lite.attach} CREATE TABLE db.temp.t AS SELECT 1 AS a")
-    assert lite.rows("SELECT name FROM sqlite_schema") == [("Été",), ("keep",)]
+    shell.results("-c", sqlite.attach + "".join(f"DROP TABLE IF EXISTS db.{name};" for name in drops))
+    assert "no schema temp" in shell.error("-c", f"{sqlite.attach} CREATE TABLE db.temp.t AS SELECT 1 AS a")
+    assert sqlite.rows("SELECT name FROM sqlite_schema") == [("Été",), ("keep",)]
 
 
-def test_schemas_go_by_their_real_names(shell, shop):
-    shop.script("CREATE SCHEMA test; CREATE TABLE test.keep AS SELECT 1 AS a")
-    assert "doesn't exist" in shell.error("-c", f"{shop.attach} DROP TABLE db.public.keep")
-    assert "not found" in shell.error("-c", f"{shop.attach} SELECT * FROM db.public.keep")
+def test_public_is_not_an_alias_for_the_default_schema(shell, pg):
+    pg.script("CREATE SCHEMA test; CREATE TABLE test.keep AS SELECT 1 AS a")
+    assert "doesn't exist" in shell.error("-c", f"{pg.attach} DROP TABLE db.public.keep")
+    assert "not found" in shell.error("-c", f"{pg.attach} SELECT * FROM db.public.keep")
     sql = "CREATE OR REPLACE TABLE db.public.keep AS SELECT 2 AS a; INSERT INTO db.test.keep VALUES (3)"
-    assert shell.rows(f"{shop.attach} {sql}; SELECT sum(a) AS a FROM db.keep") == [{"a": 4}]
-    assert shop.rows("SELECT * FROM public.keep") == [(2,)]
+    assert shell.rows(f"{pg.attach} {sql}; SELECT sum(a) AS a FROM db.keep") == [{"a": 4}]
+    assert pg.rows("SELECT * FROM public.keep") == [(2,)]
 
 
-def test_a_clients_own_table_is_not_taken_for_an_attached_one(server, shop):
-    shop.script("CREATE TABLE t AS SELECT 1 AS a")
-    with server.start(setup=shop.attach).connect(dbname="db") as link:
-        link.execute("CREATE TABLE t AS SELECT 2 AS a")
-        assert link.execute("SELECT * FROM db.public.t").fetchall() == [(2,)]
-        link.execute("DROP TABLE db.public.t")
-    assert shop.rows("SELECT * FROM t") == [(1,)]
+def test_a_clients_table_is_not_mistaken_for_an_attached_one(server, pg):
+    pg.script("CREATE TABLE t AS SELECT 1 AS a")
+    with server.start(setup=pg.attach).connect(dbname="db") as connection:
+        connection.execute("CREATE TABLE t AS SELECT 2 AS a")
+        assert connection.execute("SELECT * FROM db.public.t").fetchall() == [(2,)]
+        connection.execute("DROP TABLE db.public.t")
+    assert pg.rows("SELECT * FROM t") == [(1,)]
 
 
 @pytest.mark.parametrize(
@@ -209,8 +213,8 @@ def test_a_clients_own_table_is_not_taken_for_an_attached_one(server, shop):
         "TRUNCATE db.t",
     ],
 )
-def test_a_clause_that_would_be_ignored_is_refused(shell, lite, sql):
-    lite.script(TABLE + ROWS)
-    before = lite.dump()
-    assert "attached database" in shell.error("-c", lite.attach + sql)
-    assert lite.dump() == before
+def test_a_clause_that_would_be_ignored_is_refused(shell, sqlite, sql):
+    sqlite.script(TABLE + ROWS)
+    before = sqlite.dump()
+    assert "attached database" in shell.error("-c", sqlite.attach + sql)
+    assert sqlite.dump() == before

@@ -1,4 +1,6 @@
-"""An INSERT stores what the database's own client would. Each statement runs through both, on twin databases."""
+"""An INSERT stores the same values as the database's native client. Each statement runs through both, on two identical
+databases.
+"""
 
 import random
 from contextlib import suppress
@@ -9,33 +11,35 @@ import pytest
 from tests.shell.databases import Sqlite
 
 
-def only(kind):
+def only_on(kind):
     return pytest.mark.parametrize("db", [kind], indirect=True)
 
 
 @pytest.fixture
 def run_on_both(server, db, twin):
-    """Runs statements, whose tables begin with `db.`, and compares the databases. One that fails must fail in both."""
+    """Returns a function that runs statements through `gbm serve` on `db` and natively on `twin`, and compares the two
+    databases. The statements name their tables with the prefix `db.`.
+    """
 
     def run(setup, statements):
         db.script(setup)
         twin.script(setup)
         before = db.dump()
-        # Unlike the shell, the server goes on after an error.
-        with server.start(setup=db.attach.replace("'crm", f"'{server.shell.folder}/crm")).connect() as link:
+        # Unlike the shell, the server continues after an error.
+        with server.start(setup=db.attach.replace("'crm", f"'{server.shell.folder}/crm")).connect() as connection:
             for sql in statements:
                 with suppress(psycopg.Error):
-                    link.execute(sql)
+                    connection.execute(sql)
         twin.attempt(sql.replace("db.", "") for sql in statements)
-        found, expected = db.dump(), twin.dump()
-        assert (set(found) - set(expected), set(expected) - set(found)) == (set(), set())
-        assert found == expected != before
+        actual, expected = db.dump(), twin.dump()
+        assert (set(actual) - set(expected), set(expected) - set(actual)) == (set(), set())
+        assert actual == expected != before
 
     return run
 
 
 def every_pair(types, values, forms):
-    """A table for each type, and the statements that insert each value into each."""
+    """Returns SQL that creates a table per type, and the statements that insert each value into each table."""
     setup = "".join(f"CREATE TABLE t{number} (label TEXT, v {kind});" for number, kind in enumerate(types))
     statements = [
         f"INSERT INTO db.t{number} " + form.format("'" + f"{value} into {kind}".replace("'", "''") + "'", value)
@@ -65,16 +69,16 @@ EXPRESSIONS = [
 ]  # fmt: skip
 
 
-@only("shop")
+@only_on("pg")
 @pytest.mark.parametrize("form", ["VALUES ({}, {})", "SELECT {}, {}"])
 def test_postgres_converts_every_type_to_every_other(run_on_both, form):
     setup, statements = every_pair(POSTGRES_TYPES, LITERALS + EXPRESSIONS, [form])
-    # A list goes into JSON here, where Postgres refuses an array.
+    # The shell stores a list as JSON, but Postgres refuses to insert an array into a JSON column.
     run_on_both(POSTGRES_SETUP + setup, [sql for sql in statements if not ("ARRAY" in sql and "into jsonb" in sql)])
 
 
-@only("shop")
-def test_postgres_reads_the_typed_literals_of_values_itself(run_on_both):
+@only_on("pg")
+def test_postgres_parses_typed_literals_in_a_values_list(run_on_both):
     values = [
         "2.7::INT", "CAST(0.12345678901234567890123 AS NUMERIC)", "0.1::FLOAT", "TIMESTAMP '9999-12-31'", "'sad'::mood",
         "TIMESTAMPTZ '2024-01-02 03:04:05+02'", r"'\x0102'::BYTEA", "'{}'::JSONB", "'abcd'::VARCHAR(2)", "NULL::DATE",
@@ -83,7 +87,7 @@ def test_postgres_reads_the_typed_literals_of_values_itself(run_on_both):
     run_on_both(POSTGRES_SETUP + setup, statements)
 
 
-@only("lite")
+@only_on("sqlite")
 def test_sqlite_converts_every_type_to_every_other(run_on_both):
     types = ["INTEGER", "REAL", "NUMERIC(18)", "TEXT", "BLOB", "", "BOOLEAN", "DATE", "DATETIME"]
     values = [
@@ -93,7 +97,7 @@ def test_sqlite_converts_every_type_to_every_other(run_on_both):
     run_on_both(*every_pair(types, values, ["VALUES ({}, {})", "SELECT {}, {}"]))
 
 
-def test_random_values_go_from_lists_and_tables_into_other_types(run_on_both, db):
+def test_random_values_are_converted_from_values_lists_and_from_tables(run_on_both, db):
     generator, is_sqlite = random.Random(0), isinstance(db, Sqlite)
 
     def number(whole_digits, scale):
@@ -119,17 +123,17 @@ def test_random_values_go_from_lists_and_tables_into_other_types(run_on_both, db
         sources += [(kind, lambda: number(16, 4), numbers) for kind in ["NUMERIC", "NUMERIC(30, 4)"]]
         sources += [("FLOAT8", lambda: number(3, 15), numbers), ("TIMESTAMPTZ", moment, ["DATE", "TIMESTAMP", "TIME"])]
     setup, statements = "", []
-    for place, (kind, make, targets) in enumerate(sources):
+    for index, (kind, make, targets) in enumerate(sources):
         columns = ", ".join(f"c{position} {target}" for position, target in enumerate(targets))
-        setup += f"CREATE TABLE s{place} (v {kind}); CREATE TABLE t{place} ({columns});"
+        setup += f"CREATE TABLE s{index} (v {kind}); CREATE TABLE t{index} ({columns});"
         selected = ", ".join("v" for _ in targets)
-        statements.append(f"INSERT INTO db.s{place} VALUES (NULL)" + "".join(f", ({make()})" for _ in range(50)))
-        statements.append(f"INSERT INTO db.t{place} SELECT {selected} FROM db.s{place}")
+        statements.append(f"INSERT INTO db.s{index} VALUES (NULL)" + "".join(f", ({make()})" for _ in range(50)))
+        statements.append(f"INSERT INTO db.t{index} SELECT {selected} FROM db.s{index}")
     run_on_both(setup, statements)
-    assert all(db.rows(f"SELECT count(*) FROM t{place}") == [(51,)] for place in range(len(sources)))
+    assert all(db.rows(f"SELECT count(*) FROM t{index}") == [(51,)] for index in range(len(sources)))
 
 
-@only("shop")
+@only_on("pg")
 def test_postgres_views_rules_triggers_and_generated_columns_act_as_for_psql(run_on_both):
     setup = """
         CREATE TABLE t (id serial PRIMARY KEY, "Big" int DEFAULT 7, parent int REFERENCES t, note varchar(2));
@@ -165,8 +169,8 @@ def test_postgres_views_rules_triggers_and_generated_columns_act_as_for_psql(run
     run_on_both(setup, statements)
 
 
-@only("lite")
-def test_sqlite_views_triggers_and_keys_act_as_for_its_own_client(run_on_both):
+@only_on("sqlite")
+def test_sqlite_views_triggers_and_keys_act_as_for_the_native_client(run_on_both):
     setup = """
         CREATE TABLE "People" (id INTEGER PRIMARY KEY, "Name" TEXT DEFAULT 'x',
             boss REFERENCES "People", twice AS (2 * id));
@@ -201,17 +205,17 @@ def test_declared_columns_take_a_querys_rows_and_datafusions_types(shell, db):
     assert "cannot have the type" in shell.error("-c", f"{db.attach} CREATE TABLE db.u (a x('1), b INT DEFAULT (2'))")
 
 
-def test_row_level_security_checks_inserted_rows(shell, shop):
-    role, attach = shop.add_role()
-    shop.script(f"""REVOKE TEMP ON DATABASE {shop.name} FROM PUBLIC;
+def test_row_level_security_checks_inserted_rows(shell, pg):
+    role, attach = pg.add_role()
+    pg.script(f"""REVOKE TEMP ON DATABASE {pg.name} FROM PUBLIC;
         CREATE TABLE t (n int8, secret text); GRANT INSERT (n) ON t TO {role};
         ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY small ON t WITH CHECK (n < 5)""")
     assert shell.rows(f"{attach} INSERT INTO db.t (n) SELECT value FROM range(3)") == [{"count": 3}]
     assert "row-level security" in shell.error("-c", f"{attach} INSERT INTO db.t (n) SELECT value FROM range(9)")
-    assert shop.rows("SELECT n FROM t") == [(0,), (1,), (2,)]
+    assert pg.rows("SELECT n FROM t") == [(0,), (1,), (2,)]
 
 
-@only("shop")
+@only_on("pg")
 @pytest.mark.parametrize(("zone", "in_postgres"), [("Asia/Kolkata", "'Asia/Kolkata'"), ("+05:30", "5.5")])
 def test_times_are_converted_in_the_sessions_zone(shell, db, twin, zone, in_postgres):
     for database in [db, twin]:
@@ -223,33 +227,33 @@ def test_times_are_converted_in_the_sessions_zone(shell, db, twin, zone, in_post
     assert db.dump() == twin.dump()
 
 
-def test_sqlite_gets_times_as_its_own_functions_write_them(shell, lite):
-    lite.script("CREATE TABLE t (at DATETIME); INSERT INTO t VALUES (1700000000)")
+def test_sqlite_gets_times_in_the_format_of_its_datetime_function(shell, sqlite):
+    sqlite.script("CREATE TABLE t (at DATETIME); INSERT INTO t VALUES (1700000000)")
     zoned = """arrow_cast('2024-01-02T03:04:05+02:00', 'Timestamp(ns, "Asia/Tokyo")')"""
-    shell.rows(f"""{lite.attach} INSERT INTO db.t VALUES (TIMESTAMP '2024-01-02 03:04:05'), ({zoned});
+    shell.rows(f"""{sqlite.attach} INSERT INTO db.t VALUES (TIMESTAMP '2024-01-02 03:04:05'), ({zoned});
         INSERT INTO db.t SELECT TIMESTAMP '2024-01-02 03:04:05.123456789'""")
-    expected = lite.rows(
+    expected = sqlite.rows(
         "SELECT datetime('2024-01-02T03:04:05') UNION ALL SELECT datetime('2024-01-02T03:04:05+02:00')"
     )
-    assert lite.rows("SELECT at FROM t") == [(1700000000,), *expected, ("2024-01-02 03:04:05.123456",)]
+    assert sqlite.rows("SELECT at FROM t") == [(1700000000,), *expected, ("2024-01-02 03:04:05.123456",)]
 
 
-def test_sqlite_keeps_the_digits_of_a_long_decimal_or_refuses_it(shell, lite):
-    lite.script("CREATE TABLE texts (a TEXT)")
+def test_sqlite_keeps_the_digits_of_a_long_decimal_or_refuses_it(shell, sqlite):
+    sqlite.script("CREATE TABLE texts (a TEXT)")
     long_id, longer_id = "400000000000000001", "40000000000000000000001"
-    shell.rows(f"""{lite.attach} CREATE TABLE db.t AS SELECT '{long_id}'::DECIMAL(30, 0) AS a;
+    shell.rows(f"""{sqlite.attach} CREATE TABLE db.t AS SELECT '{long_id}'::DECIMAL(30, 0) AS a;
         INSERT INTO db.texts SELECT '{longer_id}'::DECIMAL(30, 0)""")
     assert f"would round {longer_id}" in shell.error(
-        "-c", f"{lite.attach} INSERT INTO db.t SELECT a::DECIMAL(30, 0) FROM db.texts"
+        "-c", f"{sqlite.attach} INSERT INTO db.t SELECT a::DECIMAL(30, 0) FROM db.texts"
     )
-    assert lite.rows("SELECT * FROM t, texts") == [(int(long_id), longer_id)]
+    assert sqlite.rows("SELECT * FROM t, texts") == [(int(long_id), longer_id)]
 
 
-def test_a_clients_parameters_are_stored_like_literals(server, shop):
-    shop.script("CREATE TABLE t (a int, b text, c date)")
-    with server.start(setup=shop.attach).connect() as link:
-        link.execute("INSERT INTO db.t VALUES (%s, %s, %s), (1, %s, NULL)", [2.7, "it's", "2024-01-02", None])
-        link.pgconn.prepare(b"", b"INSERT INTO db.t (c, a) VALUES ($1, $2)")
-        described = link.pgconn.describe_prepared(b"")
-        assert [psycopg.postgres.types[described.param_type(place)].name for place in range(2)] == ["date", "int4"]
-    assert shop.rows("SELECT a, b, c::text FROM t") == [(3, "it's", "2024-01-02"), (1, None, None)]
+def test_a_clients_parameters_are_stored_like_literals(server, pg):
+    pg.script("CREATE TABLE t (a int, b text, c date)")
+    with server.start(setup=pg.attach).connect() as connection:
+        connection.execute("INSERT INTO db.t VALUES (%s, %s, %s), (1, %s, NULL)", [2.7, "it's", "2024-01-02", None])
+        connection.pgconn.prepare(b"", b"INSERT INTO db.t (c, a) VALUES ($1, $2)")
+        described = connection.pgconn.describe_prepared(b"")
+        assert [psycopg.postgres.types[described.param_type(index)].name for index in range(2)] == ["date", "int4"]
+    assert pg.rows("SELECT a, b, c::text FROM t") == [(3, "it's", "2024-01-02"), (1, None, None)]

@@ -7,7 +7,7 @@ import socket
 import polars as pl
 import pytest
 
-from tests.shell.holding import TIMEOUT, wait_until
+from tests.shell.synchronisation import TIMEOUT, wait_until
 
 VIEW = "CREATE VIEW d AS SELECT * FROM 'parts/*.parquet';"
 
@@ -21,43 +21,43 @@ def parts(shell, diamonds):
 
 @pytest.fixture
 def cluster(shell, parts):
-    # The roles work in another folder than the shell does.
+    # The scheduler and executors run in a different working directory from the shell.
     (elsewhere := shell.folder / "elsewhere").mkdir()
     return shell.start_cluster(2, cwd=elsewhere)
 
 
 @pytest.fixture
 def gated_cluster(shell, parts):
-    """A cluster whose executors can be kept from reporting to the scheduler. Its log is the file `log`."""
+    """Returns a cluster whose executors' reports to the scheduler can be blocked. It logs to the file `log`."""
     shell.variables["RUST_LOG"] = "ballista_scheduler=info"
     with (shell.folder / "log").open("w") as log:
         return shell.start_cluster(2, gated="from executors", stderr=log)
 
 
 def trained_partitions(executor):
-    """The files of a job's second stage, which trains. A task writes them before it reports."""
+    """Returns the output files of a job's second stage, which trains. A task writes them before it reports."""
     return list(executor.work_folder.glob("*/*/2/*"))
 
 
-def training(partitions, ending=""):
-    query = f"SELECT price % 200 AS k, md5(gbm_train(price, x, {{n_trees: 2}})) AS model FROM d GROUP BY 1 {ending}"
+def training(partitions, suffix=""):
+    query = f"SELECT price % 200 AS k, md5(gbm_train(price, x, {{n_trees: 2}})) AS model FROM d GROUP BY 1 {suffix}"
     return f"SET datafusion.execution.target_partitions = {partitions}; {VIEW}", query
 
 
 def lose_an_executor(shell, cluster, sql):
-    """Kills an executor that has trained and cannot report it, once the other has trained too. Returns the output."""
+    """Runs `sql`, kills one executor after both have trained but before they report, and returns the output."""
     victim, survivor = cluster.executors
     gate = cluster.hold_when(lambda executor: bool(trained_partitions(executor)))
     client = shell.start("--cluster", cluster.address, "--format", "csv", "-c", sql)
     wait_until(lambda: victim in gate.reached_by and survivor in gate.reached_by)
     victim.kill()
     gate.open()
-    printed, warned = client.communicate(timeout=TIMEOUT)
-    assert client.returncode == 0, warned
-    return sorted(printed.splitlines())
+    stdout, stderr = client.communicate(timeout=TIMEOUT)
+    assert client.returncode == 0, stderr
+    return sorted(stdout.splitlines())
 
 
-def test_queries_give_what_they_give_locally(shell, cluster):
+def test_queries_give_the_same_results_as_locally(shell, cluster):
     script = f"""{VIEW}
         CREATE TABLE models AS SELECT cut, gbm_train(price, d.*, {{n_trees: 10}}) AS model FROM d GROUP BY cut;
         CREATE TABLE one AS SELECT gbm_train(price, carat, color, {{n_trees: 10, weight: x}}) AS model FROM d;
@@ -84,7 +84,7 @@ def test_queries_give_what_they_give_locally(shell, cluster):
     assert "'weight'" in message
 
 
-def test_text_tags_structs_and_intervals_give_what_they_give_locally(shell, cluster):
+def test_text_tags_structs_and_intervals_give_the_same_results_as_locally(shell, cluster):
     script = f"""{VIEW}
         CREATE VIEW n AS SELECT price, x, carat, cut || ' and ' || clarity AS review, [color, clarity] AS tags,
                                 {{depth: depth, cut: cut}} AS shape FROM d;
@@ -94,12 +94,12 @@ def test_text_tags_structs_and_intervals_give_what_they_give_locally(shell, clus
         SELECT md5(model) AS model, gbm_summary(model)['features'] AS features FROM m;
         SELECT max(gbm_predict_interval(model, n.*, {{exposure: carat}})['upper']) AS upper FROM n LEFT JOIN m ON true;
     """
-    found = shell.results("--cluster", cluster.address, "-c", script)
-    assert found == shell.results("-c", script)
-    assert found[0][0]["features"] == ["review", "shape.cut", "shape.depth", "tags"]
+    remote = shell.results("--cluster", cluster.address, "-c", script)
+    assert remote == shell.results("-c", script)
+    assert remote[0][0]["features"] == ["review", "shape.cut", "shape.depth", "tags"]
 
 
-def test_large_models_get_through_and_are_not_copied_per_row(shell, cluster):
+def test_large_models_are_transferred_and_not_copied_per_row(shell, cluster):
     options = "{n_trees: 60, max_leaves: 2000, min_leaf_rows: 1, seed: value}"
     train = f"SELECT value AS k, gbm_train(price, carat, x, y, z, {options}) AS model FROM d, range(4) GROUP BY k"
     shell.rows(f"{VIEW} COPY ({train}) TO 'big.parquet'", "--cluster", cluster.address)
@@ -125,10 +125,10 @@ def test_killing_an_executor_in_the_middle_of_a_job_changes_no_model(shell, gate
 
 
 @pytest.mark.parametrize("target", ["files", "db.models"])
-def test_killing_an_executor_in_the_middle_of_an_insert_repeats_no_row(shell, gated_cluster, lite, target):
-    lite.script("CREATE TABLE models (k INT, model TEXT)")
+def test_killing_an_executor_in_the_middle_of_an_insert_repeats_no_row(shell, gated_cluster, sqlite, target):
+    sqlite.script("CREATE TABLE models (k INT, model TEXT)")
     (shell.folder / "models").mkdir()
-    tables = f"{lite.attach} CREATE EXTERNAL TABLE files (k BIGINT, model TEXT) STORED AS PARQUET LOCATION 'models/';"
+    tables = f"{sqlite.attach} CREATE EXTERNAL TABLE files (k BIGINT, model TEXT) STORED AS PARQUET LOCATION 'models/';"
     setup, query = training(4)
     assert lose_an_executor(shell, gated_cluster, f"{setup} {tables} INSERT INTO {target} {query}") == ["200", "count"]
     assert shell.rows(f"{tables} SELECT * FROM {target} ORDER BY k") == shell.rows(f"{setup} {query} ORDER BY k")
@@ -142,7 +142,7 @@ def test_an_unreachable_scheduler_is_named(shell, role):
         assert f"cannot reach the scheduler at {address}" in shell.error(*role, address)
 
 
-def test_what_a_plan_cannot_carry_gives_the_local_result_all_the_same(shell, cluster):
+def test_queries_that_ballista_cannot_serialise_give_the_same_results_as_locally(shell, cluster):
     (shell.folder / "t.csv.gz").write_bytes(gzip.compress(b"a,b\n1,2\n3,4\n"))
     (shell.folder / "titled.csv").write_text("Title\na;b\n1;2\n3;4\n5;6\n")
     script = """
@@ -187,23 +187,23 @@ def test_what_a_plan_cannot_carry_gives_the_local_result_all_the_same(shell, clu
         "COPY (SELECT gbm_train(price, x, {n_trees: 2, early_stopping: 5}) FROM d) TO 'm.parquet'",
     ],
 )
-def test_errors_and_notes_read_as_they_do_locally(shell, cluster, sql):
-    told = [shell.run(*where, "-c", VIEW + sql).stderr for where in [["--cluster", cluster.address], []]]
-    assert told[0].split(" holds ")[0] == told[1].split(" holds ")[0] != ""
+def test_errors_and_notes_are_the_same_as_locally(shell, cluster, sql):
+    messages = [shell.run(*where, "-c", VIEW + sql).stderr for where in [["--cluster", cluster.address], []]]
+    assert messages[0].split(" holds ")[0] == messages[1].split(" holds ")[0] != ""
 
 
-def start_a_held_job(shell, cluster):
-    """Starts fifty tasks that train, and holds each executor after its first."""
+def start_blocked_job(shell, cluster):
+    """Starts a job of fifty training tasks, and blocks each executor after its first task."""
     gate = cluster.hold_when(lambda executor: bool(trained_partitions(executor)))
     client = shell.start("--cluster", cluster.address, "-c", "".join(training(50)))
     gate.wait(client)
     return client
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
-def test_a_job_ends_with_its_client(shell, gated_cluster, ending):
-    client = start_a_held_job(shell, gated_cluster)
-    client.send_signal(ending)
+@pytest.mark.parametrize("stop_signal", [signal.SIGINT, signal.SIGKILL])
+def test_a_job_ends_with_its_client(shell, gated_cluster, stop_signal):
+    client = start_blocked_job(shell, gated_cluster)
+    client.send_signal(stop_signal)
     wait_until(lambda: "Job cancelled" in (shell.folder / "log").read_text())
     gated_cluster.gate.open()
     assert shell.rows(VIEW + "SELECT count(*) AS n FROM d", "--cluster", gated_cluster.address) == [{"n": 13485}]
@@ -211,7 +211,19 @@ def test_a_job_ends_with_its_client(shell, gated_cluster, ending):
 
 
 def test_a_lost_scheduler_is_named(shell, gated_cluster):
-    client = start_a_held_job(shell, gated_cluster)
+    client = start_blocked_job(shell, gated_cluster)
     gated_cluster.scheduler.kill()
     message = client.communicate(timeout=TIMEOUT)[1]
     assert message.startswith(f"Error: the connection to the scheduler at {gated_cluster.address}")
+
+
+def test_a_scheduler_that_pushes_tasks_gives_the_same_models_as_locally(shell, parts):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        task_port = probe.getsockname()[1]
+    flags = ["--bind", "127.0.0.1:0", "--advertise", "127.0.0.1", "--push"]
+    address = shell.start("scheduler", *flags, stderr=None).stdout.readline().split()[-1]
+    executor_flags = ["--scheduler", address, "--tasks", 1, "--work-dir", shell.folder, "--task-port", task_port]
+    executor = shell.start("executor", *flags, *executor_flags, stderr=None)
+    assert executor.stdout.readline().startswith("Executor listening on 127.0.0.1:")
+    sql = VIEW + "SELECT cut, md5(gbm_train(price, x, {n_trees: 3})) AS model FROM d GROUP BY cut ORDER BY cut"
+    assert shell.rows(sql, "--cluster", address) == shell.rows(sql)

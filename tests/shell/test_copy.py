@@ -1,4 +1,4 @@
-"""`COPY`, and `INSERT` into files: all or nothing, and never at the cost of another file."""
+"""`COPY` and `INSERT` into files are atomic, and never damage another file."""
 
 import gzip
 import resource
@@ -12,26 +12,26 @@ import pytest
 TRAIN = "SELECT gbm_train(2 * value, {x: value}, {n_trees: 1}) AS model FROM range(100)"
 
 
-def names(shell):
+def list_files(shell):
     return sorted(str(path.relative_to(shell.folder)) for path in shell.folder.rglob("*") if path.name != "data")
 
 
 @pytest.mark.parametrize("ending", ["WHERE false", "WHERE false GROUP BY value", "WHERE value < 0"])
-def test_no_model_never_replaces_a_model(shell, ending):
+def test_a_null_or_missing_model_never_replaces_a_model(shell, ending):
     shell.rows(f"COPY ({TRAIN}) TO 'keep.parquet'")
     before = (shell.folder / "keep.parquet").read_bytes()
     done = shell.run("-c", f"COPY ({TRAIN} {ending}) TO 'keep.parquet'")
     assert (done.returncode, done.stdout) == (1, "")
     assert "keep.parquet keeps the one that it has" in done.stderr
     assert (shell.folder / "keep.parquet").read_bytes() == before
-    assert names(shell) == ["keep.parquet"]
+    assert list_files(shell) == ["keep.parquet"]
     shell.rows(f"COPY ({TRAIN} {ending}) TO 'new.parquet'; COPY (SELECT 1 AS n) TO 'keep.parquet'")
     assert pl.read_parquet(shell.folder / "keep.parquet").columns == ["n"]
 
 
 def test_a_failed_copy_to_a_folder_adds_no_file(shell):
     assert "zero" in shell.error("-c", "COPY (SELECT 1 / (value - 99999) FROM range(100000)) TO 'out/' STORED AS CSV")
-    assert names(shell) == []
+    assert list_files(shell) == []
 
 
 def test_a_list_is_refused_by_csv_with_the_remedy(shell):
@@ -40,35 +40,35 @@ def test_a_list_is_refused_by_csv_with_the_remedy(shell):
     assert shell.rows(f"COPY (SELECT unnest(unnest(why)) FROM ({reasons})) TO 'why.csv'") == [{"count": 1}]
 
 
-def test_copy_keeps_a_link_and_a_files_mode(shell):
+def test_copy_follows_a_symlink_and_keeps_the_permissions(shell):
     (target := shell.folder / "private.csv").touch(0o600)
     (shell.folder / "link.csv").symlink_to(target)
     shell.rows("COPY (SELECT 1 AS n) TO 'link.csv'")
     assert (target.read_text(), target.stat().st_mode & 0o777) == ("n\n1\n", 0o600)
 
 
-def test_no_model_never_replaces_a_folder_of_models(shell):
+def test_a_null_model_never_replaces_a_folder_of_models(shell):
     shell.rows(f"COPY ({TRAIN}) TO 'models/' STORED AS PARQUET")
     assert "keeps the one that it has" in shell.error(
         "-c", f"COPY ({TRAIN} WHERE false) TO 'models/' STORED AS PARQUET"
     )
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("stop_signal", [signal.SIGINT, signal.SIGKILL])
 @pytest.mark.parametrize(
     "target", ["'old/big.csv'", "'big.arrow'", "'old/' STORED AS CSV", "'new/out/' STORED AS CSV PARTITIONED BY (k)"]
 )
-def test_a_copy_that_is_stopped_leaves_nothing(shell, target, how):
+def test_a_copy_that_is_stopped_leaves_nothing(shell, target, stop_signal):
     shell.rows("COPY (SELECT 1 AS x) TO 'old/' STORED AS CSV")
-    before = names(shell)
+    before = list_files(shell)
     endless = "SELECT repeat('x', 1000) AS x, value % 2 AS k FROM range(100000000000)"
     process = shell.start("-c", f"COPY ({endless}) TO {target}")
     while process.io_counters().write_chars < 1_000_000:
         assert process.poll() is None
         time.sleep(0.01)
-    process.send_signal(how)
-    assert process.wait(60) == (130 if how == signal.SIGINT else -how)
-    assert names(shell) == before
+    process.send_signal(stop_signal)
+    assert process.wait(60) == (130 if stop_signal == signal.SIGINT else -stop_signal)
+    assert list_files(shell) == before
 
 
 def test_a_full_disk_is_named_and_leaves_the_old_file(shell):
@@ -80,7 +80,7 @@ def test_a_full_disk_is_named_and_leaves_the_old_file(shell):
 
     process = shell.start("-c", "COPY (SELECT * FROM range(10000)) TO 'x.csv'", preexec_fn=limit_files)
     assert "cannot write x.csv: File too large" in process.communicate()[1]
-    assert (names(shell), (shell.folder / "x.csv").read_text()) == (["x.csv"], "x\n1\n")
+    assert (list_files(shell), (shell.folder / "x.csv").read_text()) == (["x.csv"], "x\n1\n")
 
 
 @pytest.mark.parametrize("partitions", ["", "PARTITIONED BY (k)"])
@@ -93,12 +93,12 @@ def test_a_second_copy_replaces_the_folders_rows_unless_it_appends(shell, partit
     steps = [copy.format(3, ""), copy.format(2, ""), copy.format(4, "OPTIONS (append true)")]
     counts = shell.results("-c", "".join(f"{step} SELECT sum(n) AS n FROM 'out/';" for step in steps))[1::2]
     assert counts == [[{"n": 3}], [{"n": 2}], [{"n": 6}]]
-    assert not [name for name in names(shell) if ".draft" in name]
+    assert not [name for name in list_files(shell) if ".draft" in name]
     assert not neighbour or (shell.folder / "out" / neighbour).read_text() == "mine"
 
 
 @pytest.mark.parametrize("folder", ["out/", "./"])
-def test_a_folder_with_other_data_is_neither_emptied_nor_doubled(shell, folder):
+def test_a_folder_with_foreign_files_is_refused_unless_copy_appends(shell, folder):
     pl.DataFrame({"n": [1]}).write_parquet(shell.folder / folder / "customerorders01.parquet", mkdir=True)
     copy = f"COPY (SELECT 2 AS n) TO '{folder}' STORED AS PARQUET"
     assert "customerorders01.parquet, which COPY did not write" in shell.error("-c", copy)
@@ -130,7 +130,7 @@ def test_many_partitions_need_few_open_files(shell):
 )
 def test_a_name_that_ends_with_gz_is_compressed(shell, target, text):
     shell.rows(f"COPY (SELECT 1 AS a, 'x' AS b) TO {target}")
-    assert gzip.decompress((shell.folder / names(shell)[0]).read_bytes()).decode() == text
+    assert gzip.decompress((shell.folder / list_files(shell)[0]).read_bytes()).decode() == text
 
 
 @pytest.mark.parametrize("name", ["t.tsv", "t.csv.zst", "t.csv.bz2", "t.ndjson", "t.feather", "t.xlsx", "t.PARQUET"])
@@ -140,7 +140,7 @@ def test_each_format_keeps_the_rows_and_their_order(shell, name):
 
 
 @pytest.mark.parametrize("target", ["'t.csv'", "'t.arrow'", "'t.xlsx'", "'t/' STORED AS PARQUET"])
-def test_no_rows_still_have_their_columns(shell, target):
+def test_an_empty_result_keeps_its_columns(shell, target):
     sql = f"COPY (SELECT 1 AS n WHERE false) TO {target}; SELECT count(n) AS n FROM {target.split()[0]}"
     assert shell.rows(sql) == [{"n": 0}]
 
@@ -156,6 +156,6 @@ def test_insert_adds_files_that_the_table_reads_and_is_all_or_nothing(shell):
     inserts = "SELECT count(*) AS n FROM t; INSERT INTO t (n, k) VALUES (1, NULL); INSERT INTO t VALUES (2, 'x', 5);"
     first, *_, last = shell.results("-c", f"{table} {inserts} SELECT * FROM t ORDER BY n")
     assert (first, last) == ([{"n": 0}], [{"n": 1, "note": "a;b"}, {"n": 2, "note": "x", "k": 5}])
-    before = names(shell)
+    before = list_files(shell)
     shell.error("-c", f"{table} INSERT INTO t SELECT 1 / (value - 99999), '', 1 FROM range(100000)")
-    assert names(shell) == before
+    assert list_files(shell) == before

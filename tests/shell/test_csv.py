@@ -1,4 +1,4 @@
-"""CSV files as people save them give the clean file's trees, or a message that names the option to give."""
+"""CSV files in common dialects give the same trees as the clean file, or an error that names the option to set."""
 
 import csv
 import gzip
@@ -31,7 +31,7 @@ def with_areas(write):
 
 
 def read(shell, text, sql="SELECT * FROM t", columns="", options=""):
-    """Run a query on a file with this text, and return the finished process."""
+    """Runs a query on a file with this text, and returns the finished process."""
     (shell.folder / "t.csv").write_bytes(text.encode() if isinstance(text, str) else text)
     table = f"CREATE EXTERNAL TABLE t {columns} STORED AS CSV LOCATION 't.csv' {options and f'OPTIONS ({options})'}"
     return shell.run("--format", "json", "-c", f"{table}; {sql}")
@@ -50,7 +50,7 @@ def refusal(*arguments, **options):
 
 
 SEMICOLONS, (HEADER, BODY) = SALES.write_csv(separator=";"), CLEAN.split("\n", 1)
-FORMS = {
+DIALECTS = {
     "plain": CLEAN,
     "byte-order mark": "\ufeff" + CLEAN,
     "CRLF": CLEAN.replace("\n", "\r\n"),
@@ -95,26 +95,26 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_forms_that_need_no_remedy(shell, expected, form):
-    text = FORMS[form]
+@pytest.mark.parametrize("form", DIALECTS)
+def test_dialects_that_need_no_option(shell, expected, form):
+    text = DIALECTS[form]
     (shell.folder / "t.csv").write_bytes(text.encode() if isinstance(text, str) else text)
     declared = "CREATE EXTERNAL TABLE t STORED AS CSV LOCATION 't.csv';"
     assert shell.results("-c", f"{TRAIN} 't.csv' t; {declared} {TRAIN} t") == [expected, expected]
 
 
 @pytest.mark.parametrize("name", ["t.tsv", "t.txt", "t.CSV", "t.csv.gz", "parts/*.csv"])
-def test_other_names(shell, expected, name):
+def test_other_extensions_compression_and_patterns(shell, expected, name):
     (shell.folder / "parts").mkdir()
     for part in [0, 1]:
         (shell.folder / f"parts/{part}.csv").write_text("Sales\n" + SALES.gather_every(2, part).write_csv())
-    for own in ["t.tsv", "t.txt", "t.CSV"]:
-        SALES.write_csv(shell.folder / own, separator="\t")
+    for file_name in ["t.tsv", "t.txt", "t.CSV"]:
+        SALES.write_csv(shell.folder / file_name, separator="\t")
     (shell.folder / "t.csv.gz").write_bytes(gzip.compress(f"Sales\n{SEMICOLONS}".encode()))
     assert shell.rows(f"{TRAIN} '{name}' t") == expected
 
 
-def test_a_name_in_another_case_must_fit_one_column(shell):
+def test_a_name_in_another_case_must_match_exactly_one_column(shell):
     (shell.folder / "t.csv").write_text("Price,PRICE,Area,id\n1,2,3,7\n4,5,-6,8\n")
     assert "No field named price" in shell.error("-c", "SELECT price FROM 't.csv'")
     assert shell.rows("SELECT -area AS area FROM 't.csv' ORDER BY area") == [{"area": -3}, {"area": 6}]
@@ -126,17 +126,17 @@ def test_a_name_in_another_case_must_fit_one_column(shell):
     ]
 
 
-def test_a_view_follows_its_file(shell):
+def test_a_view_rereads_its_file_after_a_change(shell):
     (shell.folder / "t.csv").write_text("n, text\n" + "".join(f"{row}, x\n" for row in range(20_000)))
     replace = "COPY (SELECT 'y' AS text, 7 AS n) TO 't.csv'"
-    view, ask = "CREATE VIEW v AS SELECT * FROM 't.csv'", "SELECT sum(n) AS n, max(text) AS text FROM v"
-    first, _, second = shell.results("-c", f"{view}; {ask}; {replace}; {ask}")
+    view, query = "CREATE VIEW v AS SELECT * FROM 't.csv'", "SELECT sum(n) AS n, max(text) AS text FROM v"
+    first, _, second = shell.results("-c", f"{view}; {query}; {replace}; {query}")
     assert (first, second) == ([{"n": sum(range(20_000)), "text": "x"}], [{"n": 7, "text": "y"}])
     for columns, message in [
         ("'007' AS n, 'y' AS text", "was Int64, and now holds Utf8"),
         ("7 AS n", "no longer have"),
     ]:
-        assert message in shell.error("-c", f"{replace}; {view}; COPY (SELECT {columns}) TO 't.csv'; {ask}")
+        assert message in shell.error("-c", f"{replace}; {view}; COPY (SELECT {columns}) TO 't.csv'; {query}")
 
 
 @pytest.mark.parametrize(
@@ -157,12 +157,13 @@ def test_a_view_follows_its_file(shell):
         "name,a,b\nann,unknown,unknown\n" + "bob,1,2\n" * 5,
     ],
 )
-def test_a_file_that_is_plain_csv_is_read_as_that(shell, text):
+def test_a_plain_csv_file_is_not_mistaken_for_another_dialect(shell, text):
     (shell.folder / "t.csv").write_text(text)
-    found = shell.run("--format", "csv", "-c", "SELECT * FROM 't.csv'").stdout
-    assert list(csv.reader(found.splitlines())) == list(csv.reader(text.splitlines()))
+    actual = shell.run("--format", "csv", "-c", "SELECT * FROM 't.csv'").stdout
+    assert list(csv.reader(actual.splitlines())) == list(csv.reader(text.splitlines()))
 
 
+# Each entry holds a file's text, a pattern for the error without an option, and the option that reads the file.
 REMEDIES = {
     "decimal commas between commas": (
         SALES.write_csv(decimal_comma=True),
@@ -180,7 +181,7 @@ REMEDIES = {
 
 
 @pytest.mark.parametrize("form", REMEDIES)
-def test_forms_that_need_an_option(shell, expected, form):
+def test_dialects_that_need_an_option(shell, expected, form):
     text, message, option = REMEDIES[form]
     assert re.search(message, refusal(shell, text, TRAIN + "t"))
     assert rows(shell, text, TRAIN + "t", options=option) == expected
@@ -210,28 +211,28 @@ def test_forms_that_need_an_option(shell, expected, form):
         ("10:30:00", "23:59:59.5", "Time64(ns)", "23:59:59.500"),
     ],
 )
-def test_a_type_fits_the_last_row_of_a_large_file_too(shell, first, last, data_type, value):
+def test_type_inference_covers_the_last_row_of_a_large_file(shell, first, last, data_type, value):
     text = "filler,x\n" + f"{'a' * 1000},{first}\n" * 3000 + f"last,{last}\n"
-    found = rows(shell, text, "SELECT arrow_typeof(x) AS type, x FROM t WHERE filler = 'last'")
-    assert found == [{"type": data_type, "x": value}]
+    actual = rows(shell, text, "SELECT arrow_typeof(x) AS type, x FROM t WHERE filler = 'last'")
+    assert actual == [{"type": data_type, "x": value}]
 
 
-def test_points_beside_semicolons_are_refused_until_something_settles_them(shell):
+def test_ambiguous_decimal_points_are_refused_until_an_option_or_a_row_resolves_them(shell):
     text = "id;sales\n1;5.177\n2;980\n"
     assert "sales of t.csv is ambiguous" in refusal(shell, text)
     assert rows(shell, text, "SELECT sum(id) AS n FROM t") == [{"n": 3}]
     first = "SELECT sales FROM t WHERE id = 1"
-    for more, options, sales in [
+    for extra_rows, options, sales in [
         ("", "decimal_mark ','", 5177),
         ("", "decimal_mark '.'", 5.177),
         ("3;1.5\n", "", 5.177),
         ("3;1,5\n", "", 5177.0),
     ]:
-        assert rows(shell, text + more, first, options=options) == [{"sales": sales}]
+        assert rows(shell, text + extra_rows, first, options=options) == [{"sales": sales}]
     assert rows(shell, text, first, columns="(id INT, sales TEXT)") == [{"sales": "5.177"}]
 
 
-def test_dates_that_read_both_ways_stay_text_until_something_settles_them(shell):
+def test_ambiguous_dates_stay_text_until_an_option_or_a_row_resolves_them(shell):
     text = "a,sold\n1,01/02/2024\n2,03/04/2024\n"
     done = read(shell, text)
     assert json.loads(done.stdout)[0]["sold"] == "01/02/2024"
@@ -241,13 +242,13 @@ def test_dates_that_read_both_ways_stay_text_until_something_settles_them(shell)
     assert rows(shell, text, options="date_format '%m/%d/%Y'")[0]["sold"] == "2024-01-02"
     (shell.folder / "u.csv").write_text("a,sold\n3,02/13/2024\n")
     assert shell.rows("SELECT sold FROM '*.csv' WHERE a = 1") == [{"sold": "2024-01-02"}]
-    found = rows(shell, "day,n\n20240131,20240131\n20240201,5\n", options="date_format '%Y%m%d'")
-    assert found[0] == {"day": "2024-01-31", "n": 20240131}
+    actual = rows(shell, "day,n\n20240131,20240131\n20240201,5\n", options="date_format '%Y%m%d'")
+    assert actual[0] == {"day": "2024-01-31", "n": 20240131}
 
 
-def test_the_words_for_null_replace_the_usual_ones_and_hold_for_text_too(shell):
-    found = rows(shell, "a,b,c\n-999,none,NA\n1,x,1\n", options="null_values '-999, none'")
-    assert found == [{"c": "NA"}, {"a": 1, "b": "x", "c": "1"}]
+def test_null_values_replaces_the_defaults_and_applies_to_text_columns(shell):
+    actual = rows(shell, "a,b,c\n-999,none,NA\n1,x,1\n", options="null_values '-999, none'")
+    assert actual == [{"c": "NA"}, {"a": 1, "b": "x", "c": "1"}]
 
 
 @pytest.mark.parametrize("delimiter", ["\t", ","])
@@ -286,12 +287,12 @@ def test_a_malformed_file_is_refused_with_the_cause(shell, text, message):
     assert message in refusal(shell, text)
 
 
-def test_a_comma_in_every_row_is_no_delimiter_beside_a_rarer_one(shell):
+def test_commas_in_every_row_do_not_hide_a_semicolon_or_tab_delimiter(shell):
     assert rows(shell, "Name;Preis, EUR\nA;1,5\nB;2,5\n")[0] == {"Name": "A", "Preis, EUR": 1.5}
     assert rows(shell, "id\tname, first\n1\tDoe, J\n")[0] == {"id": 1, "name, first": "Doe, J"}
 
 
-def test_a_first_row_that_may_be_the_header_is_not_left_out_in_silence(shell):
+def test_skipping_a_first_row_that_may_be_the_header_gives_a_warning(shell):
     text = "name,\nAnn,absent\nBob,3\nCy,5\n"
     assert "'name', was taken for a title" in read(shell, text).stderr
     assert len(rows(shell, text, options="skip_rows 0")) == 3
@@ -309,7 +310,7 @@ def test_a_title_above_text_is_skipped_by_an_option(shell):
     assert rows(shell, "Names,,\nann,bob,cy\nd,e,f\n", options="skip_rows 1") == [{"ann": "d", "bob": "e", "cy": "f"}]
 
 
-def test_a_file_with_no_header_is_told(shell):
+def test_a_file_with_no_header_gives_a_warning(shell):
     assert "has_header false" in read(shell, "5.1,3.5,setosa\n4.9,3.0,setosa\n4.7,3.2,setosa\n").stderr
     assert rows(shell, "5.1,setosa\n", options="has_header false") == [{"column_1": 5.1, "column_2": "setosa"}]
 
@@ -320,7 +321,7 @@ def test_a_row_of_totals_is_left_out_unless_an_option_keeps_it(shell):
     assert [len(rows(shell, text, options=options)) for options in ["", "skip_footer 0"]] == [2, 3]
 
 
-def test_files_join_by_name_whatever_their_order_case_and_style(shell):
+def test_files_are_unioned_by_column_name_whatever_their_order_case_and_dialect(shell):
     (shell.folder / "a.csv").write_text("price,rooms\n100.5,1\n")
     (shell.folder / "b.csv").write_bytes("Rooms;town;PRICE\n2;Zürich;1.200,5\n".encode("cp1252"))
     (shell.folder / "c.csv").touch()
@@ -333,17 +334,17 @@ def test_files_join_by_name_whatever_their_order_case_and_style(shell):
     assert "d.csv: it has no column in common" in shell.error("-c", "SELECT * FROM '*.csv'")
 
 
-def test_declared_columns_match_by_name_and_else_in_order(shell):
+def test_declared_columns_match_by_name_or_else_by_position(shell):
     columns, sql = "(price DECIMAL(20, 2), rooms SMALLINT)", "SELECT price::TEXT AS price, rooms FROM t"
     for text in ["rooms,id,Price\n3.0,9,{}", "cost,beds\n{},3", "x,x\n{},3"]:
-        found = rows(shell, text.format("123456789012345678.91"), sql, columns=columns)
-        assert found == [{"price": "123456789012345678.91", "rooms": 3}]
+        actual = rows(shell, text.format("123456789012345678.91"), sql, columns=columns)
+        assert actual == [{"price": "123456789012345678.91", "rooms": 3}]
     assert "neither by name nor in order" in refusal(shell, "rooms,cost\n3,1\n", columns=columns)
     assert "line 3 has '2.5' in the column rooms" in refusal(shell, "price,rooms\n1,2\n1,2.5\n", columns=columns)
     assert "does not fit the column rooms" in refusal(shell, "price,rooms\n1,70000\n", columns=columns)
 
 
-def test_an_encoding_that_shows_late_is_named_by_an_option(shell):
+def test_invalid_utf8_late_in_a_file_is_an_error_that_suggests_the_encoding_option(shell):
     text = ("n,town\n" + "1,Bern\n" * 200_000 + "2,Zürich\n").encode("cp1252")
     assert re.search("line 200002 is invalid UTF-8.*encoding 'windows-1252'", refusal(shell, text))
     assert rows(shell, text, "SELECT max(town) AS town FROM t", options="encoding 'latin1'") == [{"town": "Zürich"}]

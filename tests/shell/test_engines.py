@@ -64,7 +64,7 @@ def test_every_engine_gives_the_same_bytes(shell, table, group, target, features
     assert ctx.sql(sql).to_pydict()["model"] == expected
 
 
-def test_every_engine_reads_text_tags_and_structs_alike(shell):
+def test_every_engine_gives_the_same_bytes_for_text_tags_and_structs(shell):
     reviews, path = pl.read_parquet(shell.folder / "data/reviews.parquet")[:900], shell.folder / "nested.parquet"
     words = pl.col("review").str.split(" ")
     first = pl.when(words.list.len() % 7 > 0).then(
@@ -87,7 +87,7 @@ def test_every_engine_reads_text_tags_and_structs_alike(shell):
 
 
 @pytest.mark.parametrize("function", ["forecast", "backtest"])
-def test_every_engine_and_a_cluster_forecast_alike(shell, function):
+def test_every_engine_and_a_cluster_give_the_same_forecast(shell, function):
     rows = pl.read_parquet(shell.folder / "data/housing.parquet").filter(pl.col("city") < "C")
     rows = rows.with_columns(pl.col("city").cast(pl.Categorical), spring=pl.col("month").dt.quarter() == 2)
     rows = rows.with_columns(pl.when(pl.col("month").dt.year() < 2015).then("sales"))
@@ -105,7 +105,7 @@ def test_every_engine_and_a_cluster_forecast_alike(shell, function):
 
 
 def test_a_forecast_in_sql_keeps_the_types_of_its_series_and_times(shell):
-    kinds = shell.rows("""
+    rows = shell.rows("""
         WITH t AS (
             SELECT value % 2 AS g, arrow_cast('a', 'Utf8') AS s, to_timestamp_seconds(value * 60) AS t, value AS y
             FROM range(20)
@@ -118,11 +118,11 @@ def test_a_forecast_in_sql_keeps_the_types_of_its_series_and_times(shell):
                arrow_typeof(nested[1]['time']) AS number
         FROM f ORDER BY g""")
     common = {"series": "Utf8", "number": "Int32"}
-    assert kinds[0] == common | {"time": "1970-01-01T00:20:00", "key": {"s": "a", "g": 0}}
-    assert kinds[1].get("time") is None
+    assert rows[0] == common | {"time": "1970-01-01T00:20:00", "key": {"s": "a", "g": 0}}
+    assert rows[1].get("time") is None
 
 
-def test_the_residual_loop(shell):
+def test_training_matches_fitting_scikit_learn_trees_to_residuals(shell):
     x, y = make_classification(n_samples=500, n_features=10, random_state=42)
     train, test = train_test_split(np.arange(500), test_size=0.3, random_state=42)
     pl.DataFrame(x).with_columns(y=y, held=np.isin(np.arange(500), test)).write_parquet(shell.folder / "t.parquet")
@@ -138,5 +138,5 @@ def test_the_residual_loop(shell):
         expected.append(np.mean(residuals**2))
     assert [row["train_loss"] for row in history] == pytest.approx(expected, abs=1e-5)
     assert [history[i]["validation_loss"] for i in (0, 9)] == pytest.approx([0.3917602, 0.1069555], abs=1e-5)
-    # As ties fall: this is what scikit-learn spans over 40 seeds.
+    # Splits that tie on the training rows differ on the test rows. These bounds are scikit-learn's range over 40 seeds.
     assert 0.06198 <= history[99]["validation_loss"] <= 0.06308

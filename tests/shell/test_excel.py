@@ -1,4 +1,4 @@
-"""Workbooks that openpyxl writes are read, and those that `COPY` writes are read by openpyxl."""
+"""The shell reads workbooks that openpyxl writes, and openpyxl reads workbooks that `COPY` writes."""
 
 import datetime as dt
 

@@ -1,4 +1,4 @@
-"""Patterns, folders and partitions: which files a path stands for, and how their columns join."""
+"""Glob patterns, folders and partitions: which files a path matches, and how their columns are combined."""
 
 import datetime as dt
 import subprocess
@@ -38,16 +38,16 @@ def test_patterns_span_folders(shell, pattern, expected):
 def test_a_pattern_finds_folders_whose_values_are_escaped(shell):
     towns = "VALUES (1, 'Zürich'), (2, 'Bern'), (3, '5%'), (4, 'a/b')"
     copy = f"COPY ({towns}) TO 'd/' STORED AS PARQUET PARTITIONED BY (column2)"
-    found = shell.rows(f"{copy}; SELECT * FROM 'd/*/*.parquet' ORDER BY 1")
-    assert len(found) == 4
-    assert found == shell.rows("SELECT * FROM 'd/' ORDER BY 1")
+    actual = shell.rows(f"{copy}; SELECT * FROM 'd/*/*.parquet' ORDER BY 1")
+    assert len(actual) == 4
+    assert actual == shell.rows("SELECT * FROM 'd/' ORDER BY 1")
 
 
 @pytest.mark.parametrize(
     "pattern",
     ["h/*/final/*.parquet", "h/*/*.parquet", "h/**/*.parquet", "h/m=?/run=[12].parquet", "h/[!m]*/*", "*/*/r*"],
 )
-def test_a_pattern_matches_what_a_shell_does(shell, pattern):
+def test_a_pattern_matches_the_same_files_as_in_bash(shell, pattern):
     folders = [
         "m=1",
         "m=1/final",
@@ -77,14 +77,14 @@ def test_a_pattern_matches_what_a_shell_does(shell, pattern):
         (["NULL", "BE"], "Utf8", "NULL"),
     ],
 )
-def test_folders_give_typed_columns(shell, values, data_type, last):
+def test_partition_folders_give_typed_columns(shell, values, data_type, last):
     for value in values:
         write(shell, f"t/k={value}/part.parquet", x=[1])
-    found = shell.rows("SELECT arrow_typeof(max(k)) AS type, max(k) AS last, count(x) AS n FROM 't/'")
-    assert found == [{"type": data_type, "last": last, "n": len(values)}]
+    actual = shell.rows("SELECT arrow_typeof(max(k)) AS type, max(k) AS last, count(x) AS n FROM 't/'")
+    assert actual == [{"type": data_type, "last": last, "n": len(values)}]
 
 
-def test_a_filter_on_a_folder_keeps_just_its_rows(shell):
+def test_a_filter_on_a_partition_column_prunes_folders(shell):
     for month in [9, 10, 12]:
         (shell.folder / f"t/month={month}").mkdir(parents=True)
         (shell.folder / f"t/month={month}/x.csv").write_text(f"a, b\n{month}, x\n")
@@ -97,19 +97,21 @@ def test_a_filter_on_a_folder_keeps_just_its_rows(shell):
     assert ("month=9" in plan, "month=10" in plan) == (False, True)
 
 
-def test_a_folder_that_polars_partitioned_is_the_table_that_it_wrote(shell):
+def test_a_folder_partitioned_by_polars_is_read_and_appended_to(shell):
     frame = pl.DataFrame(
         {"day": [dt.date(2024, 1, 31), None, dt.date(2024, 2, 1)], "code": ["7", "a b", None], "n": [1, 2, 3]}
     )
     frame.write_parquet(shell.folder / "t", partition_by=["day", "code"])
     frame.write_parquet(shell.folder / "t.parquet")
     assert shell.rows("SELECT * FROM 't/' ORDER BY n") == shell.rows("SELECT * FROM 't.parquet'")
-    more = "SELECT DATE '2024-03-01' AS day, '8' AS code, 4 AS n"
-    shell.rows(f"COPY ({more}) TO 't/' STORED AS PARQUET PARTITIONED BY (day, code) OPTIONS (append true)")
-    assert shell.rows("SELECT * FROM 't/' ORDER BY n") == shell.rows(f"FROM 't.parquet' UNION ALL {more} ORDER BY n")
+    extra_row = "SELECT DATE '2024-03-01' AS day, '8' AS code, 4 AS n"
+    shell.rows(f"COPY ({extra_row}) TO 't/' STORED AS PARQUET PARTITIONED BY (day, code) OPTIONS (append true)")
+    assert shell.rows("SELECT * FROM 't/' ORDER BY n") == shell.rows(
+        f"FROM 't.parquet' UNION ALL {extra_row} ORDER BY n"
+    )
 
 
-def test_a_folder_is_read_beside_files_that_hold_no_rows(shell):
+def test_metadata_and_empty_files_in_a_folder_are_skipped(shell):
     write(shell, "t/a.parquet", x=[1])
     for name in ["_SUCCESS", "README.txt", ".draft-1", ".a.parquet.crc", "_metadata.json", "empty.parquet"]:
         (shell.folder / "t" / name).write_text("not data" * (name != "empty.parquet"))
@@ -128,7 +130,7 @@ def test_a_folder_is_read_beside_files_that_hold_no_rows(shell):
         ("../metadata/v1.metadata.json", "Iceberg"),
     ],
 )
-def test_a_table_with_a_log_is_refused_by_its_name(shell, log, name):
+def test_delta_hudi_and_iceberg_tables_are_refused_by_name(shell, log, name):
     write(shell, "t/data/m=1/part.parquet", x=[1])
     (shell.folder / "t/data" / log).parent.mkdir()
     (shell.folder / "t/data" / log).write_text("{}")
@@ -143,7 +145,7 @@ def test_a_table_with_a_log_is_refused_by_its_name(shell, log, name):
 
 
 @pytest.mark.parametrize("extension", ["parquet", "feather", "arrow", "avro"])
-def test_typed_files_join_by_name_with_types_that_fit_them_all(shell, extension):
+def test_typed_files_are_unioned_by_column_name_with_widened_types(shell, extension):
     writers = {"parquet": "write_parquet", "feather": "write_ipc", "arrow": "write_ipc_stream", "avro": "write_avro"}
     first = pl.DataFrame({"price": [100], "rooms": [1]}, schema={"price": pl.Int32, "rooms": pl.Int32})
     second = pl.DataFrame({"town": ["Bern"], "rooms": [2**40], "price": [0.5]})
@@ -162,7 +164,7 @@ def test_an_arrow_file_of_many_batches_is_read_once_by_many_threads(shell):
     assert shell.rows(sql) == [{"n": sum(range(0, 100_000, 2))}]
 
 
-def test_columns_that_cannot_join_are_named_with_their_files(shell):
+def test_the_error_names_incompatible_columns_and_their_files(shell):
     write(shell, "a.parquet", code=[1])
     write(shell, "b.parquet", code=["x"])
     assert "a.parquet has the column code as Int64, but b.parquet" in shell.error("-c", "FROM '*.parquet'")
@@ -172,7 +174,7 @@ def test_columns_that_cannot_join_are_named_with_their_files(shell):
     assert "spells the column code as Code" in shell.error("-c", declared)
 
 
-def test_whole_numbers_join_floats_only_if_none_is_rounded(shell):
+def test_integers_are_widened_to_floats_only_if_none_is_rounded(shell):
     write(shell, "a.parquet", x=[1.5])
     write(shell, "b.parquet", x=[2**40])
     assert shell.rows("SELECT max(x) AS x FROM '*.parquet'") == [{"x": 2**40}]
@@ -207,7 +209,7 @@ def test_aggregates_and_filters_see_a_file_of_another_type(shell, narrow, wide):
         assert in_files == in_memory
 
 
-def test_a_file_that_outgrows_its_tables_types_is_refused(shell):
+def test_a_new_file_with_a_wider_type_than_its_table_is_refused(shell):
     table = "COPY (SELECT 1 AS x) TO 't/a.parquet'; CREATE EXTERNAL TABLE t STORED AS PARQUET LOCATION 't/';"
     assert "x was Int64, and now holds Float64" in shell.error(
         "-c", f"{table} COPY (SELECT 0.5 AS x) TO 't/b.parquet'; FROM t"
@@ -239,9 +241,9 @@ def test_executors_read_every_format_as_the_shell_does(shell):
         (shell.folder / "t" / name / "part.csv").write_text(text)
     copies = [f"COPY (FROM 't/' LIMIT 100) TO 't.{ending}';" for ending in ["xlsx", "json.gz", "arrow", "parquet"]]
     shell.rows("".join(copies))
-    places = ["t/", "t/k=[2]/*.csv", "t.xlsx", "t.json.gz", "t.arrow", "t.parquet"]
+    paths = ["t/", "t/k=[2]/*.csv", "t.xlsx", "t.json.gz", "t.arrow", "t.parquet"]
     sql = "".join(
-        f"SELECT k, sum(half) AS half, max(text) AS text FROM '{place}' GROUP BY k ORDER BY k;" for place in places
+        f"SELECT k, sum(half) AS half, max(text) AS text FROM '{path}' GROUP BY k ORDER BY k;" for path in paths
     )
     sql += """SET TIME ZONE 'Asia/Tokyo';
         WITH t AS (SELECT (n * 3600)::TIMESTAMP AS wall FROM 't/')

@@ -35,20 +35,20 @@ def test_each_form_gives_the_rows(shell, name):
         ('{"a": 1}', '{"b": [true], "a": 0.5}', {"a": 0.5, "b": [True]}),
     ],
 )
-def test_a_type_fits_the_last_row_too(shell, first, last, value):
+def test_type_inference_covers_the_last_row(shell, first, last, value):
     early_rows = f'{{"x": {first}, "filler": "{"a" * 1000}"}}\n' * 3000
     (shell.folder / "t.json").write_text(early_rows + f'{{"late": 1, "x": {last}}}')
     assert shell.rows("SELECT x FROM 't.json' WHERE late = 1") == [{"x": value}]
 
 
-def test_columns_keep_the_order_of_the_keys_and_files_join_by_name(shell):
+def test_columns_keep_the_order_of_the_keys_and_files_are_unioned_by_name(shell):
     (shell.folder / "a.json").write_text('{"z": 1, "a": "2024-01-31"}')
     (shell.folder / "b.jsonl").write_text('[{"A": "2024-02-01", "z": 2.5}]')
     done = shell.run("--format", "csv", "-c", "SELECT *, arrow_typeof(a) AS type FROM '*.json*' ORDER BY z")
     assert done.stdout == "z,a,type\n1.0,2024-01-31,Date32\n2.5,2024-02-01,Date32\n"
 
 
-def test_a_declared_integer_loses_no_fraction(shell):
+def test_a_declared_integer_column_refuses_a_fraction(shell):
     table = "CREATE EXTERNAL TABLE t (rate INT) STORED AS JSON LOCATION 't.json'; FROM t"
     (shell.folder / "t.json").write_text('{"Rate": 1.0}')
     assert shell.rows(table) == [{"rate": 1}]

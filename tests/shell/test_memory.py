@@ -11,7 +11,7 @@ WIDE = ", ".join(f"x{k}: CAST(sin(value * {k}.1) AS REAL)" for k in range(1, 101
 TREES = "n_trees: 1000000, min_leaf_rows: 1, max_leaves: 32, learning_rate: 0.00001"
 
 
-# A child's peak starts at its parent's size, so the shell is started by a small process and not by the tests' own.
+# A child's peak memory starts at its parent's size, so a small process starts the shell instead of pytest.
 MEASURE = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL)
@@ -19,16 +19,16 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platfor
 """
 
 
-def peak(shell, *arguments):
-    """The process's greatest resident size, and what it wrote to standard error."""
+def peak_memory(shell, *arguments):
+    """Returns the shell's peak resident size in bytes, and its standard error."""
     command = [sys.executable, "-c", MEASURE, shell.binary, *arguments]
     done = subprocess.run(command, cwd=shell.folder, capture_output=True, text=True, check=True, timeout=300)
     return int(done.stdout), done.stderr
 
 
-def above_idle(shell, limit, sql):
-    idle, _ = peak(shell, "-c", "SELECT gbm_train(value, {x: value % 2}) FROM range(9)")
-    used, message = peak(shell, "--memory-limit", f"{limit}M", "-c", sql)
+def mib_above_idle(shell, limit, sql):
+    idle, _ = peak_memory(shell, "-c", "SELECT gbm_train(value, {x: value % 2}) FROM range(9)")
+    used, message = peak_memory(shell, "--memory-limit", f"{limit}M", "-c", sql)
     return (used - idle) / MIB, message
 
 
@@ -42,28 +42,28 @@ def above_idle(shell, limit, sql):
     ],
     ids=["labels", "quantiles", "bins", "trees"],
 )
-def test_what_the_rows_do_not_show_counts_too(shell, limit, call, rows, remedy):
-    used, message = above_idle(shell, limit, f"SELECT gbm_train({call}) FROM range({rows})")
+def test_memory_for_labels_quantiles_bins_and_trees_counts_against_the_limit(shell, limit, call, rows, remedy):
+    used, message = mib_above_idle(shell, limit, f"SELECT gbm_train({call}) FROM range({rows})")
     assert "Resources exhausted" in message
     assert remedy in message
     assert used < 1.25 * limit
 
 
-def test_leaves_do_without_histograms_rather_than_pass_the_limit(shell):
+def test_leaf_histograms_are_dropped_to_stay_within_the_limit(shell):
     options = "{n_trees: 1, max_leaves: 4000, min_leaf_rows: 1}"
     sql = f"SELECT md5(gbm_train(sin(value), {{{WIDE}}}, {options})) AS model FROM range(20000)"
-    used, message = above_idle(shell, 150, sql)
+    used, message = mib_above_idle(shell, 150, sql)
     assert (message, used < 1.25 * 150) == ("", True)
     assert shell.rows(sql, "--memory-limit", "150M") == shell.rows(sql)
 
 
-def test_groups_that_do_not_fit_side_by_side_take_turns(shell):
+def test_groups_that_do_not_fit_in_memory_together_train_in_turn(shell):
     call = "gbm_train('l' || (value % 49), {x: value % 49}, {n_trees: 1})"
     sql = f"SELECT md5({call}) AS model FROM range(80000) GROUP BY ROLLUP (value % 2) ORDER BY 1"
     one_partition = "SET datafusion.execution.target_partitions = 1;"
     assert shell.rows(one_partition + sql, "--memory-limit", "100M") == shell.rows(sql)
 
 
-def test_a_limit_that_is_set_later_holds_training_too(shell):
+def test_a_limit_from_a_set_statement_applies_to_training(shell):
     sql = "SELECT gbm_train('l' || (value % 200), {x: value % 200}, {n_trees: 1}) FROM range(200000)"
     assert "200 labels" in shell.error("-c", f"SET datafusion.runtime.memory_limit = '100M'; {sql}")

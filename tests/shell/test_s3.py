@@ -21,8 +21,8 @@ KEY, SECRET = "key-of-the-tests", "secret-of-the-tests"
 TRAINED = "SELECT gbm_train(price, carat, cut, {n_trees: 5}) AS model FROM"
 
 
-def variables(port):
-    """With all of these set, no client looks for AWS."""
+def aws_variables(port):
+    """Returns environment variables that point every client at the local port, so that none contacts AWS."""
     return {
         "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
         "AWS_ALLOW_HTTP": "true",
@@ -37,7 +37,7 @@ def variables(port):
 
 @pytest.fixture(scope="module")
 def minio(tmp_path_factory):
-    """The port of a server that has the bucket `lake`."""
+    """Yields the port of a MinIO server that has the bucket `lake`."""
     folder = tmp_path_factory.mktemp("minio")
     (folder / "data/lake").mkdir(parents=True)
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -60,12 +60,12 @@ def minio(tmp_path_factory):
 
 @pytest.fixture
 def lake(shell, minio):
-    """A folder in the bucket."""
-    shell.variables = variables(minio)
+    """Returns the URL of a folder in the bucket, and gives the shell the credentials."""
+    shell.variables = aws_variables(minio)
     return f"s3://lake/{shell.folder.name}"
 
 
-def python(shell, script):
+def run_python(shell, script):
     script = f"import polars as pl, polars_gbm as gbm\n{script}"
     environment = os.environ | shell.variables
     return subprocess.run(
@@ -83,7 +83,7 @@ def test_tables_and_models_pass_between_the_shell_and_python(shell, lake):
         SELECT md5(model) AS m FROM ({TRAINED} '{lake}/d.csv');
     """
     assert shell.rows(script) == expected
-    done = python(
+    done = run_python(
         shell,
         f"model = gbm.Model.load('{lake}/m.parquet')\n"
         f"assert model == gbm.fit(pl.scan_parquet('{lake}/d/'), 'price', ['carat', 'cut'], n_trees=5)\n"
@@ -91,9 +91,9 @@ def test_tables_and_models_pass_between_the_shell_and_python(shell, lake):
     )
     assert done.returncode == 0, done.stderr
     assert shell.rows(f"SELECT md5(model) AS m FROM '{lake}/saved.parquet'") == expected
-    assert "FileNotFoundError: cannot read 's3://" in python(shell, f"gbm.Model.load('{lake}/none.parquet')").stderr
+    assert "FileNotFoundError: cannot read 's3://" in run_python(shell, f"gbm.Model.load('{lake}/none.parquet')").stderr
     shell.rows(f"COPY (SELECT 1 AS a) TO '{lake}/a.parquet'")
-    assert f"'{lake}/a.parquet' has no Binary column" in python(shell, f"gbm.Model.load('{lake}/a.parquet')").stderr
+    assert f"'{lake}/a.parquet' has no Binary column" in run_python(shell, f"gbm.Model.load('{lake}/a.parquet')").stderr
 
 
 def test_a_copy_that_fails_or_has_no_model_leaves_the_old_one(shell, lake):
@@ -105,7 +105,7 @@ def test_a_copy_that_fails_or_has_no_model_leaves_the_old_one(shell, lake):
 
 
 def test_a_server_shares_only_the_buckets_that_its_set_up_used(server, minio):
-    server.shell.variables |= variables(minio)
+    server.shell.variables |= aws_variables(minio)
     server.start(setup="COPY (SELECT 1 AS a) TO 's3://lake/served/a.parquet'")
     with server.connect() as link:
         link.execute("COPY (SELECT 2 AS a) TO 's3://lake/served/b.parquet'")
@@ -122,7 +122,7 @@ def test_a_model_is_imported_to_a_bucket(shell, lake, diamonds):
     assert f"cannot read {lake}/none.txt" in shell.error("import", f"{lake}/none.txt", "m.parquet")
 
 
-def test_executors_read_a_bucket_with_their_own_credentials_and_show_none(shell, lake):
+def test_executors_read_a_bucket_with_their_own_credentials_and_never_print_them(shell, lake):
     shell.variables["RUST_LOG"] = "debug"
     with (shell.folder / "log").open("w") as log:
         cluster = shell.start_cluster(2, stderr=log)
@@ -139,15 +139,15 @@ def test_executors_read_a_bucket_with_their_own_credentials_and_show_none(shell,
     shown = str([shell.results("-c", explain), shell.results("-c", explain, *on_cluster)])
     shell.variables["AWS_SECRET_ACCESS_KEY"] = f"wrong-{SECRET}"
     shown += shell.error("-c", f"COPY (SELECT 1) TO '{lake}/x.parquet'")
-    shown += python(shell, f"gbm.Model.load('{lake}/m.parquet')").stderr + (shell.folder / "log").read_text()
+    shown += run_python(shell, f"gbm.Model.load('{lake}/m.parquet')").stderr + (shell.folder / "log").read_text()
     assert "403" in shown
     assert "d.parquet" in (shell.folder / "log").read_text()
     assert KEY not in shown
     assert SECRET not in shown
 
 
-class RepeatsTheKey(BaseHTTPRequestHandler):
-    """AWS puts the key in some refusals, and MinIO in none."""
+class EchoesAccessKey(BaseHTTPRequestHandler):
+    """Refuses every request with an error that includes the access key, as AWS sometimes does and MinIO never does."""
 
     def do_PUT(self):
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -161,20 +161,20 @@ class RepeatsTheKey(BaseHTTPRequestHandler):
     do_GET = do_HEAD = do_POST = do_PUT
 
 
-def test_a_refusal_that_repeats_the_key_is_cut_short(shell):
+def test_the_access_key_is_removed_from_a_servers_error(shell):
     shell.rows(f"COPY ({TRAINED} 'data/diamonds.parquet') TO 'm.parquet'")
-    with HTTPServer(("127.0.0.1", 0), RepeatsTheKey) as server:
+    with HTTPServer(("127.0.0.1", 0), EchoesAccessKey) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        shell.variables = variables(server.server_port)
-        told = [
+        shell.variables = aws_variables(server.server_port)
+        messages = [
             shell.error("-c", "COPY (SELECT 1) TO 's3://lake/x.parquet'"),
-            python(shell, "gbm.Model.load('m.parquet').save('s3://lake/m.parquet')").stderr,
+            run_python(shell, "gbm.Model.load('m.parquet').save('s3://lake/m.parquet')").stderr,
         ]
         server.shutdown()
-    assert [("InvalidAccessKeyId" in text, KEY in text) for text in told] == [(True, False)] * 2
+    assert [("InvalidAccessKeyId" in text, KEY in text) for text in messages] == [(True, False)] * 2
 
 
-def test_a_copy_to_a_bucket_is_planned_and_replaced_as_one_to_a_disk_is(shell, lake):
+def test_a_copy_to_a_bucket_samples_and_replaces_like_a_local_copy(shell, lake):
     sample = "SELECT value AS n, value % 2 AS k FROM range(1000) TABLESAMPLE (10 ROWS)"
     options = f"OPTIONS (aws.access_key_id '{KEY}', aws.secret_access_key '{SECRET}')"
     copy = f"COPY ({sample}) TO '{lake}/out/' STORED AS CSV PARTITIONED BY (k) {options};"
@@ -190,7 +190,7 @@ def test_a_large_file_is_uploaded_and_read_in_parts(shell, lake):
 
 
 class FullBucket(BaseHTTPRequestHandler):
-    """Begins an upload and refuses its parts, which MinIO cannot be made to do on demand."""
+    """Starts a multipart upload and then refuses its parts, which MinIO cannot be made to do on demand."""
 
     def answer(self, status, body=""):
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -217,7 +217,7 @@ def test_an_upload_that_fails_is_aborted(shell):
     with ThreadingHTTPServer(("127.0.0.1", 0), FullBucket) as server:
         server.requests = []
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        shell.variables = variables(server.server_port)
+        shell.variables = aws_variables(server.server_port)
         message = shell.error("-c", "COPY (SELECT repeat('x', 1000) FROM range(25000)) TO 's3://lake/x.csv'")
         server.shutdown()
     assert "QuotaExceeded" in message

@@ -1,11 +1,11 @@
-"""An ungrouped `gbm_train` scans its input twice where it can, and otherwise holds the rows."""
+"""An ungrouped `gbm_train` scans its input twice where it can, and otherwise buffers the rows in memory."""
 
 import numpy as np
 import polars as pl
 import pytest
 
 CALL = "gbm_train(y, a, b, c, {n_trees: 3, early_stopping: 2, weight: a})"
-#: It makes the blocks small enough for these rows to fill several.
+# This limit makes the blocks small enough that the table fills several.
 LIMIT = ("--memory-limit", "64M")
 
 
@@ -18,7 +18,7 @@ def table(shell):
     frame.write_csv(shell.folder / "t.csv")
 
 
-def scans(shell, sql):
+def scans_twice(shell, sql):
     return "GbmTrainExec" in str(shell.rows(f"EXPLAIN {sql}"))
 
 
@@ -33,11 +33,11 @@ def scans(shell, sql):
         "(SELECT * FROM 't.parquet' WHERE b < 300 UNION ALL SELECT * FROM 't.parquet' WHERE b > 200) WHERE true",
     ],
 )
-def test_two_scans_give_the_model_of_rows_that_are_held(shell, rows):
+def test_two_scans_give_the_same_model_as_buffered_rows(shell, rows):
     sql = f"SELECT count(*) AS n, md5({CALL}) AS m, md5({CALL} FILTER (WHERE b > 20)) AS f FROM {rows}"
-    held = f"{sql} {'AND' if 'WHERE' in rows else 'WHERE'} random() < 2"
-    assert (scans(shell, sql), scans(shell, held)) == (True, False)
-    assert shell.rows(sql, *LIMIT) == shell.rows(held)
+    buffered = f"{sql} {'AND' if 'WHERE' in rows else 'WHERE'} random() < 2"
+    assert (scans_twice(shell, sql), scans_twice(shell, buffered)) == (True, False)
+    assert shell.rows(sql, *LIMIT) == shell.rows(buffered)
 
 
 @pytest.mark.parametrize(
@@ -54,18 +54,18 @@ def test_two_scans_give_the_model_of_rows_that_are_held(shell, rows):
     ],
 )
 def test_rows_that_may_differ_between_scans_are_read_once(shell, sql):
-    assert not scans(shell, sql)
+    assert not scans_twice(shell, sql)
     assert shell.run("-c", sql).returncode == 0
 
 
-def test_rows_too_many_for_the_limit_train_as_bins(shell):
+def test_rows_that_exceed_the_limit_train_because_only_their_bins_are_kept(shell):
     wide = ", ".join(f"a * {k} % 1 AS x{k}" for k in range(1, 61))
     sql = f"SELECT md5(gbm_train(y, t.*, {{n_trees: 2}})) AS m FROM (SELECT y, {wide} FROM 't.parquet') t"
     assert "Resources exhausted" in shell.error(*LIMIT, "-c", f"{sql} WHERE random() < 2")
     assert shell.rows(sql, *LIMIT) == shell.rows(sql)
 
 
-def test_an_error_in_the_input_is_the_engines_own(shell):
+def test_an_error_in_the_input_is_passed_on_unchanged(shell):
     assert shell.error("-c", "SELECT gbm_train(y, {x: 1 / b}) FROM 't.parquet'") == shell.error(
         "-c", "SELECT sum(1 / b) FROM 't.parquet'"
     )

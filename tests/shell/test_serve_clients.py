@@ -58,50 +58,54 @@ VALUES = [
 
 @pytest.mark.parametrize("placeholder", ["%t", "%b"])
 @pytest.mark.parametrize("binary", [False, True])
-def test_parameters_come_back_as_they_went(server, placeholder, binary):
-    with server.start().connect(options="-c timezone=Asia/Kolkata") as link:
-        assert [link.execute(f"SELECT {placeholder}", [own], binary=binary).fetchone()[0] for own in VALUES] == VALUES
+def test_parameters_round_trip(server, placeholder, binary):
+    with server.start().connect(options="-c timezone=Asia/Kolkata") as connection:
+        assert [
+            connection.execute(f"SELECT {placeholder}", [value], binary=binary).fetchone()[0] for value in VALUES
+        ] == VALUES
         texts = ["a b", None, "NULL", '"{', ""]
-        assert link.execute(f"SELECT {placeholder}::TEXT[]", [texts], binary=binary).fetchone() == (texts,)
+        assert connection.execute(f"SELECT {placeholder}::TEXT[]", [texts], binary=binary).fetchone() == (texts,)
 
 
 def test_small_integers_do_not_wrap_and_a_list_of_text_filters(server):
-    with server.start().connect() as link:
-        assert link.execute("SELECT %s * %s, %s * %s", [300, 300, 10**5, 10**5]).fetchone() == (90_000, 10**10)
+    with server.start().connect() as connection:
+        assert connection.execute("SELECT %s * %s, %s * %s", [300, 300, 10**5, 10**5]).fetchone() == (90_000, 10**10)
         sql = "SELECT count(*) FROM 'data/diamonds.parquet' WHERE cut = ANY(%s) AND color <> ALL(%s)"
-        assert link.execute(sql, [["Fair", "none"], ["D"]]).fetchone() == (1447,)
+        assert connection.execute(sql, [["Fair", "none"], ["D"]]).fetchone() == (1447,)
         nine_days = "SELECT TIMESTAMP '2024-01-10' - TIMESTAMP '2024-01-01' > %s"
-        assert [link.execute(nine_days, [dt.timedelta(days)]).fetchone()[0] for days in (8, 10)] == [True, False]
+        assert [connection.execute(nine_days, [dt.timedelta(days)]).fetchone()[0] for days in (8, 10)] == [True, False]
 
 
 def test_a_model_is_a_parameter_and_structs_are_json(server, diamonds):
     stones, notices = diamonds[:999], []
     # Without autocommit psycopg sends BEGIN, and it prepares a statement that it has seen five times.
-    with server.start(setup=STONES).connect(autocommit=False) as link:
-        link.add_notice_handler(lambda own: notices.append((own.severity, own.message_primary)))
+    with server.start(setup=STONES).connect(autocommit=False) as connection:
+        connection.add_notice_handler(lambda notice: notices.append((notice.severity, notice.message_primary)))
         train = "SELECT gbm_train(price, s.*, {n_trees: %s, objective: %s}) FROM stones s WHERE cut != %s"
-        (model,) = link.execute(train, [5, "huber", "x"]).fetchone()
+        (model,) = connection.execute(train, [5, "huber", "x"]).fetchone()
         assert model == bytes(gbm.fit(stones, "price", ["carat", "cut"], n_trees=5, objective="huber"))
         for rows in range(1, 9):
-            found = link.execute("SELECT gbm_predict(%s, s.*) FROM stones s LIMIT %s", [model, rows]).fetchall()
-            assert [own for (own,) in found] == gbm.Model(model).predict(stones[:rows]).to_list()
-        importance, summary = link.execute(
+            rows_returned = connection.execute(
+                "SELECT gbm_predict(%s, s.*) FROM stones s LIMIT %s", [model, rows]
+            ).fetchall()
+            assert [prediction for (prediction,) in rows_returned] == gbm.Model(model).predict(stones[:rows]).to_list()
+        importance, summary = connection.execute(
             "SELECT gbm_importance(%(m)s) AS a, gbm_summary(%(m)s) AS b", {"m": model}
         ).fetchone()
         assert importance == gbm.Model(model).importance().to_dicts()
         assert summary["features"] == ["carat", "cut"]
-        cursor = link.execute("SELECT unnest(unnest(gbm_importance(%s)))", [model])
+        cursor = connection.execute("SELECT unnest(unnest(gbm_importance(%s)))", [model])
         assert [column.name for column in cursor.description] == ["feature", "gain", "splits", "cover"]
 
         notices.clear()
-        (model,) = link.execute("SELECT gbm_train(value, {a: 1}) FROM range(9)").fetchone()
+        (model,) = connection.execute("SELECT gbm_train(value, {a: 1}) FROM range(9)").fetchone()
         assert set(notices) == {("NOTICE", note) for note in gbm.Model(model).summary()["notes"]} != set()
-        link.execute("CREATE TABLE t (a INT, b TEXT)")
-        link.cursor().executemany("INSERT INTO t VALUES (%s, %s)", [(1, "x"), (None, None)])
-        assert link.execute("UPDATE t SET b = 'y' WHERE a = %s", ["1"]).rowcount == 1
-        link.rollback()
+        connection.execute("CREATE TABLE t (a INT, b TEXT)")
+        connection.cursor().executemany("INSERT INTO t VALUES (%s, %s)", [(1, "x"), (None, None)])
+        assert connection.execute("UPDATE t SET b = 'y' WHERE a = %s", ["1"]).rowcount == 1
+        connection.rollback()
         assert notices[-1] == ("WARNING", "nothing was rolled back: each statement takes effect as it ends")
-        assert pl.read_database("SELECT * FROM t ORDER BY a", link).rows() == [(1, "y"), (None, None)]
+        assert pl.read_database("SELECT * FROM t ORDER BY a", connection).rows() == [(1, "y"), (None, None)]
 
 
 ERRORS = {
@@ -125,14 +129,14 @@ ERRORS = {
 }
 
 
-def test_an_error_has_its_sqlstate_and_the_connection_goes_on(server):
-    with server.start(setup=STONES).connect() as link:
+def test_an_error_has_its_sqlstate_and_the_connection_stays_usable(server):
+    with server.start(setup=STONES).connect() as connection:
         for sql, code in ERRORS.items():
             for prepare in [False, True]:
                 with pytest.raises(psycopg.Error) as caught:
-                    link.execute(sql, prepare=prepare)
+                    connection.execute(sql, prepare=prepare)
                 assert caught.value.sqlstate == code, (sql[:80], str(caught.value))
-        assert link.execute("SELECT " + "1 + " * 300 + "1 AS n").fetchone() == (301,)
+        assert connection.execute("SELECT " + "1 + " * 300 + "1 AS n").fetchone() == (301,)
 
 
 def test_jdbc_browses_trains_and_scores(server):
@@ -148,9 +152,9 @@ def test_jdbc_browses_trains_and_scores(server):
     ]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    found = dict(line.split("=", 1) for line in done.stdout.splitlines())
-    assert {"int8", "text"} <= set(found.pop("types").split())
-    assert found == dict.fromkeys(["keys", "imported", "exported", "indexes", "functions"], "") | {
+    answers = dict(line.split("=", 1) for line in done.stdout.splitlines())
+    assert {"int8", "text"} <= set(answers.pop("types").split())
+    assert answers == dict.fromkeys(["keys", "imported", "exported", "indexes", "functions"], "") | {
         "session": "PostgreSQL public 2 true 63 false",
         "catalogs": "any",
         "schemas": "pg_catalog public",

@@ -1,4 +1,4 @@
-"""What keeps the clients of `gbm serve` apart, and within its password, its folder and its memory."""
+"""`gbm serve` isolates its clients, and enforces its password, its root folder and its memory limit."""
 
 import socket
 import sqlite3
@@ -13,7 +13,7 @@ import pytest
 from psycopg import errors
 
 from tests.postgres import certificate
-from tests.shell.holding import read_each, wait_until
+from tests.shell.synchronisation import read_each, wait_until
 
 ENDLESS = (
     "SELECT gbm_train(price, carat, x, y, z, {n_trees: 1000000, learning_rate: 0.001}) FROM 'data/diamonds.parquet'"
@@ -21,14 +21,14 @@ ENDLESS = (
 
 
 def is_working(process):
-    """Whether a thread is running or waits for a core, which does not depend on how fast or how busy the machine is."""
+    """Returns whether any thread is running or runnable. This does not depend on the machine's speed or load."""
     return any(read_each(process, "task", lambda thread: "State:\tR" in (thread / "status").read_text()))
 
 
 def wait_until_steadily(condition):
-    """Waits until a condition holds at twenty looks in a row. One look may fall between two pieces of work."""
-    looks = []
-    wait_until(lambda: looks.append(condition()) or looks[-20:] == [True] * 20)
+    """Waits until a condition holds on twenty consecutive polls, since one poll may fall between two tasks."""
+    polls = []
+    wait_until(lambda: polls.append(condition()) or polls[-20:] == [True] * 20)
 
 
 def test_each_connection_has_its_own_settings_and_temporary_tables(server):
@@ -37,9 +37,9 @@ def test_each_connection_has_its_own_settings_and_temporary_tables(server):
             "CREATE TABLE t AS SELECT 1; CREATE TEMP TABLE t AS SELECT 2; CREATE TEMP VIEW v AS SELECT * FROM t"
         )
         one.execute("SET TIME ZONE 'Asia/Tokyo'; SET datafusion.execution.batch_size = 7")
-        for link, expected in [(one, [2, "Asia/Tokyo", "7"]), (two, [1, "UTC", "8192"])]:
-            questions = ["SELECT * FROM t", "SHOW timezone", "SHOW datafusion.execution.batch_size"]
-            assert [link.execute(own).fetchone()[-1] for own in questions] == expected
+        for connection, expected in [(one, [2, "Asia/Tokyo", "7"]), (two, [1, "UTC", "8192"])]:
+            queries = ["SELECT * FROM t", "SHOW timezone", "SHOW datafusion.execution.batch_size"]
+            assert [connection.execute(sql).fetchone()[-1] for sql in queries] == expected
         with pytest.raises(errors.UndefinedTable):
             two.execute("SELECT * FROM v")
         assert one.execute("DROP TABLE t; SELECT 0").execute("SELECT * FROM t").fetchone() == (1,)
@@ -51,23 +51,23 @@ def test_each_connection_has_its_own_settings_and_temporary_tables(server):
 )
 def test_training_stops_and_others_are_answered_meanwhile(server, how, sql):
     server.start(setup=f"CREATE VIEW slow AS {ENDLESS}")
-    with closing(server.connect()) as link, server.connect() as other:
-        link.execute(f"SET statement_timeout = '{2 if how == 'timeout' else 0}s'")
-        link.pgconn.send_query(sql.encode())
-        # A timeout comes whether or not the work has begun.
+    with closing(server.connect()) as connection, server.connect() as other:
+        connection.execute(f"SET statement_timeout = '{2 if how == 'timeout' else 0}s'")
+        connection.pgconn.send_query(sql.encode())
+        # The timeout fires whether or not the work has begun.
         if how != "timeout":
             wait_until_steadily(lambda: is_working(server.process))
         assert other.execute(
             "SELECT gbm_train(value % 7, {a: value}, {n_trees: 5}) IS NULL FROM range(99999)"
         ).fetchone() == (False,)
         if how == "drop":
-            link.close()
+            connection.close()
         else:
             if how == "cancel":
-                link.cancel_safe()
-            results = list(iter(link.pgconn.get_result, None))
+                connection.cancel_safe()
+            results = list(iter(connection.pgconn.get_result, None))
             assert results[-1].error_field(psycopg.pq.DiagnosticField.SQLSTATE) == b"57014"
-            assert link.execute("SELECT gbm_train(1, {a: value}) IS NULL FROM range(9)").fetchone() == (False,)
+            assert connection.execute("SELECT gbm_train(1, {a: value}) IS NULL FROM range(9)").fetchone() == (False,)
         wait_until_steadily(lambda: not is_working(server.process))
         with pytest.raises(errors.UndefinedTable):
             other.execute("SELECT * FROM m")
@@ -75,33 +75,33 @@ def test_training_stops_and_others_are_answered_meanwhile(server, how, sql):
 
 def test_fifty_clients_share_one_memory_limit(server):
     server.start("--memory-limit", "100M")
-    together = threading.Barrier(50)
+    barrier = threading.Barrier(50)
 
-    def hold(_):
-        with server.connect() as link:
+    def create_table(_):
+        with server.connect() as connection:
             try:
-                link.execute("CREATE TEMP TABLE t AS SELECT value FROM range(1000000)")
+                connection.execute("CREATE TEMP TABLE t AS SELECT value FROM range(1000000)")
             except errors.OutOfMemory:
                 return 0
             finally:
-                together.wait(120)
-            return link.execute("SELECT count(*) FROM t").fetchone()[0]
+                barrier.wait(120)
+            return connection.execute("SELECT count(*) FROM t").fetchone()[0]
 
     with ThreadPoolExecutor(50) as pool:
         # Each table takes 8 MB.
-        assert 1_000_000 <= sum(pool.map(hold, range(50))) <= 13_000_000
-    with server.connect() as link:
+        assert 1_000_000 <= sum(pool.map(create_table, range(50))) <= 13_000_000
+    with server.connect() as connection:
         with pytest.raises(errors.OutOfMemory):
-            link.execute("SELECT gbm_train(value, {a: value + random()}) FROM range(20000000)")
-        assert link.execute("CREATE TABLE t AS SELECT value FROM range(10000000)").statusmessage == "CREATE TABLE"
+            connection.execute("SELECT gbm_train(value, {a: value + random()}) FROM range(20000000)")
+        assert connection.execute("CREATE TABLE t AS SELECT value FROM range(10000000)").statusmessage == "CREATE TABLE"
 
 
-def test_a_password_is_made_and_asked_for_by_scram(server):
+def test_a_password_is_generated_and_checked_with_scram(server):
     del server.shell.variables["GBM_PASSWORD"]
     password = server.start().printed.removeprefix("Password: ").strip()
     assert len(password) == 32
-    with server.connect(password=password, user="anyone", require_auth="scram-sha-256") as link:
-        assert link.execute("SELECT current_user").fetchone() == ("anyone",)
+    with server.connect(password=password, user="anyone", require_auth="scram-sha-256") as connection:
+        assert connection.execute("SELECT current_user").fetchone() == ("anyone",)
     with pytest.raises(psycopg.OperationalError, match="password authentication failed"):
         server.connect(password="wrong")
 
@@ -117,15 +117,15 @@ def test_no_query_runs_before_the_password(server, first):
     with socket.create_connection(("127.0.0.1", server.start().port), timeout=60) as raw:
         raw.sendall(message(b"", b"\0\3\0\0user\0ann\0\0") + first + message(b"Q", b"CREATE TABLE t AS SELECT 1\0"))
         assert b"CREATE" not in b"".join(iter(lambda: raw.recv(999), b""))
-    with server.connect() as link, pytest.raises(errors.UndefinedTable):
-        link.execute("SELECT * FROM t")
+    with server.connect() as connection, pytest.raises(errors.UndefinedTable):
+        connection.execute("SELECT * FROM t")
 
 
 def test_tls_is_required_once_it_is_set_up(server):
     path, key = certificate(server.shell.folder)
     server.start("--tls-cert", path, "--tls-key", key)
-    with server.connect(sslmode="verify-full", sslrootcert=path, channel_binding="require") as link:
-        assert link.pgconn.ssl_in_use
+    with server.connect(sslmode="verify-full", sslrootcert=path, channel_binding="require") as connection:
+        assert connection.pgconn.ssl_in_use
     with pytest.raises(psycopg.OperationalError, match="requires TLS"):
         server.connect(sslmode="disable")
 
@@ -152,18 +152,18 @@ def test_a_client_stays_within_the_root(server):
     with closing(sqlite3.connect(outside / "a.sqlite")) as database:
         database.execute("CREATE TABLE t (a)")
     (root / "mixed").mkdir()
-    for link, target in [
+    for link_name, target in [
         ("link", ""),
         ("file.csv", "a.csv"),
         ("broken.csv", "new.csv"),
         ("mixed/a.csv", "a.csv"),
         ("mixed/x=1", ""),
     ]:
-        (root / link).symlink_to(outside / target)
+        (root / link_name).symlink_to(outside / target)
     before = {path: path.read_bytes() for path in outside.iterdir()}
 
-    with socket.create_server(("127.0.0.1", 0)) as bait, server.start().connect() as link:
-        address = f"127.0.0.1:{bait.getsockname()[1]}"
+    with socket.create_server(("127.0.0.1", 0)) as listener, server.start().connect() as connection:
+        address = f"127.0.0.1:{listener.getsockname()[1]}"
         folders = [
             "../root2",
             "data/../../root2",
@@ -175,17 +175,17 @@ def test_a_client_stays_within_the_root(server):
             f"http://{address}",
             "draft://0" + str(outside),
         ]
-        places = [f"{folder}/{name}" for folder in folders for name in ["a.csv", "*.csv", "new/"]] + [
+        paths = [f"{folder}/{name}" for folder in folders for name in ["a.csv", "*.csv", "new/"]] + [
             "file.csv",
             "broken.csv",
         ]
-        uses = [
+        templates = [
             "SELECT * FROM '{}'",
             "COPY (SELECT 1 AS x) TO '{}' STORED AS CSV",
             "EXPLAIN ANALYZE COPY (SELECT 1 AS x) TO '{}' STORED AS CSV",
             "CREATE EXTERNAL TABLE t (x TEXT) STORED AS CSV LOCATION '{}' OPTIONS (skip_rows 1)",
         ]
-        refused = [use.format(place) for use in uses for place in places] + [
+        refused = [template.format(path) for template in templates for path in paths] + [
             "SELECT * FROM 'mixed/*.csv'",
             "SELECT * FROM 'l*/../root2/a.csv'",
             "CREATE EXTERNAL TABLE t STORED AS CSV LOCATION 'mixed/' OPTIONS (skip_rows 1)",
@@ -199,22 +199,22 @@ def test_a_client_stays_within_the_root(server):
         outcomes = {}
         for sql in refused:
             try:
-                outcomes[sql] = link.execute(sql).statusmessage
+                outcomes[sql] = connection.execute(sql).statusmessage
             except psycopg.Error as error:
                 outcomes[sql] = (
                     error.sqlstate if error.sqlstate == "42501" and "secret" not in str(error) else str(error)
                 )
-        assert {sql: own for sql, own in outcomes.items() if own != "42501"} == {}
+        assert {sql: outcome for sql, outcome in outcomes.items() if outcome != "42501"} == {}
         for sql in [
             "COPY (SELECT 1 AS x, 2 AS y) TO 'mixed/' STORED AS CSV PARTITIONED BY (x) OPTIONS (append true)",
             "CREATE EXTERNAL TABLE parts (y INT, x INT) STORED AS CSV PARTITIONED BY (x) LOCATION 'mixed/';"
             "INSERT INTO parts VALUES (2, 1)",
         ]:
             with pytest.raises(errors.InsufficientPrivilege, match="outside the server's root"):
-                link.execute(sql)
-        link.execute("COPY (SELECT 1 AS x) TO 'new/inside.csv'")
-        assert link.execute(f"SELECT * FROM '{root}/new/*.csv'").fetchall() == [(1,)]
-        bait.setblocking(False)
+                connection.execute(sql)
+        connection.execute("COPY (SELECT 1 AS x) TO 'new/inside.csv'")
+        assert connection.execute(f"SELECT * FROM '{root}/new/*.csv'").fetchall() == [(1,)]
+        listener.setblocking(False)
         with pytest.raises(BlockingIOError):
-            bait.accept()
+            listener.accept()
     assert {path: path.read_bytes() for path in outside.iterdir()} == before

@@ -1,4 +1,4 @@
-"""One model on real executors, as processes on loopback."""
+"""Distributed training of one model, on real executors that run as processes on loopback."""
 
 import signal
 
@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.shell.holding import TIMEOUT, read_each, thread_names, wait_until
+from tests.shell.synchronisation import TIMEOUT, read_each, thread_names, wait_until
 
-ALWAYS = "SET gbm.min_rows_to_distribute = 0;"
+ALWAYS_DISTRIBUTE = "SET gbm.min_rows_to_distribute = 0;"
 VIEW = """CREATE VIEW d AS SELECT *, cut || ' and ' || clarity AS review, [color, clarity] AS tags,
           {a: x, b: cut} AS shape FROM 'parts/*.parquet';"""
-PLAIN = "carat, cut, color, clarity"
-TRAINING = f"{VIEW} SELECT md5(gbm_train(price, {PLAIN}, {{n_trees: 20, max_leaves: 7}})) AS model FROM d"
+FEATURES = "carat, cut, color, clarity"
+TRAINING = f"{VIEW} SELECT md5(gbm_train(price, {FEATURES}, {{n_trees: 20, max_leaves: 7}})) AS model FROM d"
 ENDLESS = TRAINING.replace("n_trees: 20", "n_trees: 1000000, learning_rate: 0.001")
 
 
@@ -23,43 +23,45 @@ def parts(shell, diamonds):
         part.write_parquet(shell.folder / f"parts/{number}.parquet")
 
 
-def shards(executor):
-    """Each has a file with no name, until the last of its memory has gone."""
+def count_shards(executor):
+    """Returns the number of live shards. Each keeps an unlinked file open until its memory is freed."""
     return sum(read_each(executor, "fd", lambda file: file.readlink().match("gbm-*/* (deleted)")))
 
 
 def is_training(cluster, jobs=1):
-    """Whether every executor has begun to train, and has a shard for each of so many jobs."""
-    return all(shards(executor) == jobs and "gbm-shard" in thread_names(executor) for executor in cluster.executors)
+    """Returns whether every executor has begun to train and holds one shard for each of `jobs` jobs."""
+    return all(
+        count_shards(executor) == jobs and "gbm-shard" in thread_names(executor) for executor in cluster.executors
+    )
 
 
 def hold_training(shell, cluster, sql, jobs=1):
-    """Starts a job, and returns its client once it trains on every executor. It is held until the gate is opened."""
+    """Starts a job, and returns its client once every executor trains. The job is blocked until the gate opens."""
     gate = cluster.hold_when(lambda _: is_training(cluster, jobs))
-    client = shell.start("--cluster", cluster.address, "--format", "csv", "-c", ALWAYS + sql)
+    client = shell.start("--cluster", cluster.address, "--format", "csv", "-c", ALWAYS_DISTRIBUTE + sql)
     gate.wait(client)
     return client
 
 
-def printed(shell, sql):
+def local_output(shell, sql):
     return shell.run("--format", "csv", "-c", sql).stdout
 
 
 def test_one_two_and_three_executors_give_the_local_bytes(shell):
     sql = f"{VIEW} SELECT md5(gbm_train(price, d.*, {{n_trees: 20, early_stopping: 5, text: 'review'}})) FROM d"
-    expected, cluster = printed(shell, sql), shell.start_cluster(0, gated="to executors")
+    expected, cluster = local_output(shell, sql), shell.start_cluster(0, gated="to executors")
     for _ in range(3):
         shell.add_executor(cluster)
         client = hold_training(shell, cluster, sql)
         cluster.gate.open()
         assert client.communicate(timeout=TIMEOUT)[0] == expected
-        wait_until(lambda: not any(map(shards, cluster.executors)))
+        wait_until(lambda: not any(map(count_shards, cluster.executors)))
 
 
 def test_every_objective_and_kind_of_option_gives_the_local_bytes(shell):
     calls = [
-        *(f"price, {PLAIN}, {{objective: '{name}', n_trees: 3}}" for name in ["absolute_error", "huber", "tweedie"]),
-        f"price, {PLAIN}, {{objective: 'quantile', quantile: [0.1, 0.9], n_trees: 3, weight: x}}",
+        *(f"price, {FEATURES}, {{objective: '{name}', n_trees: 3}}" for name in ["absolute_error", "huber", "tweedie"]),
+        f"price, {FEATURES}, {{objective: 'quantile', quantile: [0.1, 0.9], n_trees: 3, weight: x}}",
         "price, cut, color, {objective: 'poisson', exposure: carat, n_trees: 3, validation: depth > 63}",
         "price, d.*, carat, {objective: 'gamma', offset: ln(carat), n_trees: 3, exclude: ['x'], monotone: {carat: 1}}",
         "cut, carat, depth, {n_trees: 3, class_weight: 'balanced', validation_fraction: 0.2, metric: 'accuracy'}",
@@ -70,8 +72,8 @@ def test_every_objective_and_kind_of_option_gives_the_local_bytes(shell):
     ]
     script = f"""{VIEW}
         {"".join(f"SELECT md5(gbm_train({call})) AS model FROM d;" for call in calls)}
-        CREATE TABLE m AS SELECT gbm_train(price, {PLAIN}, {{n_trees: 2}}) AS model FROM d;
-        SELECT md5(gbm_train(price, {PLAIN}, {{n_trees: 2, init_model: model}})) AS m FROM d LEFT JOIN m ON true;
+        CREATE TABLE m AS SELECT gbm_train(price, {FEATURES}, {{n_trees: 2}}) AS model FROM d;
+        SELECT md5(gbm_train(price, {FEATURES}, {{n_trees: 2, init_model: model}})) AS m FROM d LEFT JOIN m ON true;
         SELECT md5(gbm_train(price, x, {{n_trees: 2, init_model: (SELECT gbm_train(price, x, {{n_trees: 1}}) FROM d)}}))
         AS m FROM d;
         SELECT count(*) AS n, md5(gbm_train(price, x, {{n_trees: 2}}) FILTER (WHERE cut = 'Ideal')) AS ideal,
@@ -82,21 +84,23 @@ def test_every_objective_and_kind_of_option_gives_the_local_bytes(shell):
         SELECT md5(gbm_train(value, {{x: value + 1}})) AS one_row FROM range(1);
     """
     cluster = shell.start_cluster(2)
-    assert shell.results("--cluster", cluster.address, "-c", ALWAYS + script) == shell.results("-c", ALWAYS + script)
+    assert shell.results("--cluster", cluster.address, "-c", ALWAYS_DISTRIBUTE + script) == shell.results(
+        "-c", ALWAYS_DISTRIBUTE + script
+    )
 
     for call in ["price, x, {weight: -x}", "price, x, {seed: price}", "price, {b: arrow_cast(cut, 'Binary')}"]:
         sql = f"{VIEW} SELECT gbm_train({call}) FROM d"
-        told = [shell.error("--cluster", cluster.address, "-c", ALWAYS + sql), shell.error("-c", sql)]
-        assert told[0].split(" both ")[0] == told[1].split(" both ")[0]
+        messages = [shell.error("--cluster", cluster.address, "-c", ALWAYS_DISTRIBUTE + sql), shell.error("-c", sql)]
+        assert messages[0].split(" both ")[0] == messages[1].split(" both ")[0]
 
     sql = "SELECT gbm_summary(gbm_train(price, x, {n_trees: 1}))['rows'] - count(*) AS d FROM d WHERE random() < 0.5"
-    assert shell.rows(ALWAYS + VIEW + sql, "--cluster", cluster.address) == [{"d": 0}]
+    assert shell.rows(ALWAYS_DISTRIBUTE + VIEW + sql, "--cluster", cluster.address) == [{"d": 0}]
 
 
 def test_a_table_below_the_threshold_stays_on_one_executor(shell):
     cluster, shard_counts = shell.start_cluster(2, gated="to executors"), []
-    # This gate holds nothing. It counts the shards at each message, and no shard can train without one.
-    cluster.hold_when(lambda _: shard_counts.append(sum(map(shards, cluster.executors))))
+    # This gate never blocks. It counts the shards at each message, and a shard cannot train without messages.
+    cluster.hold_when(lambda _: shard_counts.append(sum(map(count_shards, cluster.executors))))
     for rows, expected in [(5395, 0), (5394, 2)]:
         sql = TRAINING.replace("n_trees: 20", "n_trees: 2")
         shell.rows(f"SET gbm.min_rows_to_distribute = {rows}; {sql}", "--cluster", cluster.address)
@@ -104,7 +108,7 @@ def test_a_table_below_the_threshold_stays_on_one_executor(shell):
     assert "a number of rows" in shell.error("--cluster", cluster.address, "-c", "SET gbm.min_rows_to_distribute = 'x'")
 
 
-def test_a_table_that_one_executor_refuses_trains_on_three(shell):
+def test_a_table_too_large_for_one_executor_trains_on_three(shell):
     values = np.random.default_rng(0).random((900_000, 21), dtype=np.float32)
     pl.DataFrame(values, schema=["y", *(f"x{k}" for k in range(20))]).write_parquet(shell.folder / "t.parquet")
     sql = "SELECT md5(gbm_train(y, t.*, {n_trees: 2, threads: 1})) AS model FROM 't.parquet' t"
@@ -115,24 +119,24 @@ def test_a_table_that_one_executor_refuses_trains_on_three(shell):
     assert shell.rows(sql, "--cluster", cluster.address) == shell.rows(sql)
 
 
-def test_an_executor_that_is_killed_in_training_changes_no_byte(shell):
+def test_killing_an_executor_during_training_does_not_change_the_model(shell):
     cluster = shell.start_cluster(3, gated="to executors")
     client = hold_training(shell, cluster, TRAINING)
     cluster.executors[1].kill()
     cluster.gate.open()
-    found, warned = client.communicate(timeout=TIMEOUT)
-    assert "An executor was lost" in warned
-    assert found == printed(shell, TRAINING)
-    wait_until(lambda: shards(cluster.executors[0]) + shards(cluster.executors[2]) == 0)
+    stdout, stderr = client.communicate(timeout=TIMEOUT)
+    assert "An executor was lost" in stderr
+    assert stdout == local_output(shell, TRAINING)
+    wait_until(lambda: count_shards(cluster.executors[0]) + count_shards(cluster.executors[2]) == 0)
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL, signal.SIGSTOP])
-def test_shards_go_with_their_client(shell, ending):
+@pytest.mark.parametrize("stop_signal", [signal.SIGINT, signal.SIGKILL, signal.SIGSTOP])
+def test_shards_are_freed_when_their_client_stops(shell, stop_signal):
     cluster = shell.start_cluster(2, gated="to executors")
     client = hold_training(shell, cluster, ENDLESS)
-    client.send_signal(ending)
+    client.send_signal(stop_signal)
     cluster.gate.open()
-    wait_until(lambda: not any(map(shards, cluster.executors)))
+    wait_until(lambda: not any(map(count_shards, cluster.executors)))
 
 
 def test_two_jobs_at_once_do_not_mix(shell):
@@ -141,5 +145,5 @@ def test_two_jobs_at_once_do_not_mix(shell):
     cluster.gate.open()
     second = hold_training(shell, cluster, TRAINING, jobs=2)
     cluster.gate.open()
-    assert second.communicate(timeout=TIMEOUT)[0] == printed(shell, TRAINING)
+    assert second.communicate(timeout=TIMEOUT)[0] == local_output(shell, TRAINING)
     assert first.poll() is None

@@ -29,7 +29,7 @@ def test_scripts_share_one_session(shell):
     ]
 
 
-def test_mistakes_are_named(shell):
+def test_errors_name_the_missing_file_or_misspelt_option(shell):
     assert "absent.sql" in shell.error("-f", "absent.sql")
     assert "absent.parquet" in shell.error("-c", "SELECT * FROM 'absent.parquet'")
     assert shell.error("-c", TRAIN.replace("n_trees", "max_dept")) == (
@@ -54,7 +54,7 @@ def test_two_unnests_print_a_list_under_its_field_names(shell):
     assert len(shell.rows(f"SELECT 1 AS gain, {listed} FROM ({TRAIN})")[0]) == 5
 
 
-def test_only_tables_are_cut_short(shell):
+def test_only_the_table_format_is_truncated(shell):
     sql = "SELECT value FROM range(20000)"
     assert shell.run("-c", sql).stdout.endswith("The first 40 of 20000 rows. --maxrows shows more.\n")
     assert shell.run("--maxrows", "inf", "-c", sql).stdout.count("\n") == 20004
@@ -114,7 +114,7 @@ def test_one_group_past_the_memory_limit_says_what_to_do(shell, grouping):
     assert "Raise --memory-limit" in message
 
 
-def test_a_limit_that_is_set_works_as_the_flag_does(shell):
+def test_a_memory_limit_from_a_set_statement_works_like_the_flag(shell):
     sql = f"SELECT g, md5(gbm_train(y, t.*, {{n_trees: 1}})) AS model FROM {ROWS} GROUP BY g ORDER BY g"
     assert shell.rows(f"SET datafusion.runtime.memory_limit = '16M'; {sql}") == shell.rows(sql)
     show = "SHOW datafusion.execution.target_partitions;"
@@ -124,23 +124,23 @@ def test_a_limit_that_is_set_works_as_the_flag_does(shell):
 
 
 @pytest.mark.parametrize("threads", [1, 3, 1024])
-def test_groups_keep_the_threads_near_the_cores_whatever_they_ask_for(shell, threads):
+def test_the_thread_count_stays_near_the_core_count_whatever_groups_ask_for(shell, threads):
     train = f"gbm_train(value, {{x: value % 97}}, {{threads: {threads}, n_trees: 5}})"
     process = shell.start(
         "--format", "csv", "-c", f"SELECT count(m) FROM (SELECT {train} m FROM range(80000) GROUP BY value % 800)"
     )
-    most = 0
+    max_threads = 0
     while process.poll() is None:
-        most = max(most, process.num_threads())
+        max_threads = max(max_threads, process.num_threads())
     assert process.stdout.read().split()[-1] == "800"
-    assert most <= 6 * os.cpu_count() + 8
+    assert max_threads <= 6 * os.cpu_count() + 8
 
 
 @pytest.mark.parametrize("table", ["range(20000) t", "(SELECT * FROM range(20000)) t", "'t.parquet' t"])
-def test_a_sample_is_a_sample(shell, table):
+def test_tablesample_returns_the_requested_number_of_rows(shell, table):
     pl.select(value=pl.int_range(20_000)).write_parquet(shell.folder / "t.parquet")
     count = f"SELECT count(t.value) AS n FROM {table} TABLESAMPLE"
-    # Seven standard deviations.
+    # The tolerance is seven standard deviations.
     assert abs(shell.rows(f"{count} BERNOULLI (10)")[0]["n"] - 2000) < 300
     assert shell.rows(f"{count} (50 ROWS)") == [{"n": 50}]
     assert "with no seed" in shell.error("-c", f"{count} BERNOULLI (10) REPEATABLE (1)")
@@ -169,7 +169,7 @@ def test_from_alone_gives_every_column(shell):
     assert shell.rows(script) == [{"a": 1, "b": "x"}] * 3
 
 
-def test_scripts_take_commands(shell):
+def test_scripts_accept_backslash_commands(shell):
     assert "gbm_train(target" in shell.run(stdin="\\h\n").stdout
     script = "\\pset format csv\nSELECT 'é\n\\q' AS a; \\d\nSELECT 2 AS b;\n\\q\nSELECT 3 AS c"
     done = shell.run(stdin=script)
@@ -179,7 +179,7 @@ def test_scripts_take_commands(shell):
     assert "no command \\x" in shell.error("-c", "\\x")
 
 
-def test_a_change_never_loses_its_condition(shell):
+def test_delete_and_update_never_ignore_their_condition(shell):
     table = "CREATE TABLE t AS SELECT value AS a FROM range(10);"
     changes = "DELETE FROM t WHERE false; UPDATE t SET a = -a WHERE a > 7; DELETE FROM t WHERE a < 0; DELETE FROM t"
     assert shell.results("-c", table + changes) == [[{"count": count}] for count in [0, 2, 2, 8]]
@@ -204,23 +204,60 @@ def test_a_key_that_would_not_be_enforced_is_refused(shell, sql):
     assert "would not be enforced" in shell.error("-c", sql)
 
 
-def test_a_claimed_order_is_never_relied_on(shell):
+def test_a_declared_sort_order_is_not_trusted(shell):
     (shell.folder / "t.csv").write_text("n\n2\n1\n")
     table = "CREATE EXTERNAL TABLE t (n INT) STORED AS CSV LOCATION 't.csv' WITH ORDER (n)"
     assert shell.rows(f"{table}; SELECT n FROM t ORDER BY n") == [{"n": 1}, {"n": 2}]
 
 
-def test_a_long_chain_is_answered_or_refused_by_the_limit(shell):
+def test_a_long_expression_works_up_to_the_limit(shell):
     assert shell.rows(f"SELECT {' + '.join(['value'] * 600)} AS n FROM range(1, 2)") == [{"n": 600}]
     arms = " ".join(f"WHEN {number} THEN {-number}" for number in range(3000))
     assert shell.rows(f"SELECT CASE value {arms} END AS n FROM range(7, 8)") == [{"n": -7}]
     assert "over 10000 parts" in shell.error("-c", f"SELECT {'+'.join(['1'] * 20_000)}")
 
 
-def test_control_characters_are_shown_as_text_except_in_data_for_programs(shell):
+def test_control_characters_are_escaped_in_tables_and_errors_but_not_in_csv(shell):
     (shell.folder / "t.csv").write_text("a\x1b[2J,b\n\x1b]0;title\x07,\x9b1m\n")
     table = shell.run("-c", "SELECT *, [b] AS list FROM 't.csv'").stdout
     error = shell.error("-c", "SELECT b::INT FROM 't.csv'")
     assert all(character.isprintable() or character == "\n" for character in table + error)
     assert r"\u{1b}]0;title" in table
     assert shell.run("--format", "csv", "-c", "FROM 't.csv'").stdout == (shell.folder / "t.csv").read_text()
+
+
+TWO_ROWS = "SELECT value AS n, 'a' AS t FROM range(2)"
+
+
+@pytest.mark.parametrize(
+    ("output_format", "text"),
+    [
+        ("table", "+---+---+\n| n | t |\n+---+---+\n| 0 | a |\n| 1 | a |\n+---+---+\n"),
+        ("automatic", "+---+---+\n| n | t |\n+---+---+\n| 0 | a |\n| 1 | a |\n+---+---+\n"),
+        ("csv", "n,t\n0,a\n1,a\n"),
+        ("tsv", "n\tt\n0\ta\n1\ta\n"),
+        ("json", '[{"n":0,"t":"a"},{"n":1,"t":"a"}]\n'),
+        ("nd-json", '{"n":0,"t":"a"}\n{"n":1,"t":"a"}\n'),
+    ],
+)
+def test_the_text_of_each_output_format(shell, output_format, text):
+    assert shell.run("--format", output_format, "--command", TWO_ROWS).stdout == text
+
+
+def test_files_run_in_order_and_before_commands(shell):
+    (shell.folder / "one.sql").write_text("CREATE TABLE u AS SELECT 1 AS n;")
+    (shell.folder / "two.sql").write_text("INSERT INTO u VALUES (2)")
+    assert shell.rows("SELECT sum(n) AS n FROM u", "-f", "one.sql", "--file", "two.sql") == [{"n": 3}]
+
+
+def test_flags_and_exit_codes(shell):
+    assert shell.run("--maxrows", 1, "-c", TWO_ROWS).stdout.count("| a |") == 1
+    assert shell.rows(TWO_ROWS, "-m", "500M") == shell.rows(TWO_ROWS, "-m", "1.5GiB") == shell.rows(TWO_ROWS)
+    assert shell.run("--version").stdout == shell.run("-V").stdout == f"gbm {gbm.__version__}\n"
+    assert "--cluster" in shell.run("--help").stdout
+    assert [shell.run(*call).returncode for call in [["-h"], ["-c", "SELECT nothing"], ["--nothing"]]] == [0, 1, 2]
+
+
+def test_the_setting_for_clusters_can_be_set_and_shown_locally(shell):
+    (row,) = shell.rows("SET gbm.min_rows_to_distribute = 5; SHOW gbm.min_rows_to_distribute")
+    assert row["value"] == "5"

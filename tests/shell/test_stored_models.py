@@ -10,7 +10,7 @@ import pytest
 
 import datafusion_gbm
 import polars_gbm as gbm
-from tests.shell.test_shipping import without_nulls
+from tests.shell.test_analysis_functions import without_nulls
 
 MODELS = Path(__file__).parents[1] / "models/v1"
 # For each call: its values on the first three rows, its type in Polars, and its type in SQL.

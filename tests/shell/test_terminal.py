@@ -13,10 +13,10 @@ ENDLESS = "gbm_train(price, d.*, {n_trees: 1000000}) FROM 'data/diamonds.parquet
 
 class Terminal:
     def __init__(self, shell, *arguments):
-        self.fd, other = pty.openpty()
-        termios.tcsetwinsize(other, (24, 200))
-        self.process = shell.start(*arguments, stdin=other, stdout=other, stderr=other)
-        os.close(other)
+        self.fd, child_fd = pty.openpty()
+        termios.tcsetwinsize(child_fd, (24, 200))
+        self.process = shell.start(*arguments, stdin=child_fd, stdout=child_fd, stderr=child_fd)
+        os.close(child_fd)
 
     def expect(self, text):
         seen = b""
@@ -33,7 +33,7 @@ class Terminal:
 @pytest.mark.parametrize(
     "statement", [f"SELECT {ENDLESS}", f"SELECT {ENDLESS} GROUP BY cut", f"CREATE TABLE m AS SELECT {ENDLESS}"]
 )
-def test_ctrl_c_stops_training_and_the_session_goes_on(shell, statement):
+def test_ctrl_c_stops_training_and_the_session_continues(shell, statement):
     terminal = Terminal(shell)
     terminal.enter("CREATE TABLE kept AS SELECT 6 AS y, 1 AS x;")
     terminal.enter(statement + ";")
@@ -87,7 +87,7 @@ def test_the_history_has_no_password_or_key(shell):
     assert ("6 * 7" in history, "hunter2" in history) == (True, False)
 
 
-def test_a_table_outlives_a_replacement_that_fails(shell):
+def test_a_table_survives_a_replacement_that_fails(shell):
     terminal = Terminal(shell)
     terminal.enter("CREATE TABLE m AS SELECT 40 + 2 AS answer;")
     terminal.enter("CREATE OR REPLACE TABLE m AS SELECT gbm_train(value, {x: 1}, {weight: -1}) FROM range(3);")

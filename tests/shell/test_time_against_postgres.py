@@ -5,7 +5,7 @@ import datetime as dt
 import polars as pl
 import pytest
 
-# Three days around each change of Denver's clocks.
+# The times cover three days around each of Denver's daylight saving changes.
 STARTS = [dt.datetime(2024, 3, 9, tzinfo=dt.UTC), dt.datetime(2024, 11, 2, tzinfo=dt.UTC)]
 TIMES = [start + dt.timedelta(minutes=90 * step) for start in STARTS for step in range(48)]
 WAITS = [None if step % 7 == 0 else dt.timedelta(hours=6 * step) for step in range(len(TIMES))]
@@ -85,12 +85,12 @@ def by_expression(expressions, rows):
 
 @pytest.fixture
 def reference(postgres):
-    with postgres.connect() as link:
+    with postgres.connect() as connection:
         columns = "id INT, t TIMESTAMPTZ, wait INTERVAL, wall TIMESTAMP, due DATE, tokyo TIMESTAMPTZ"
-        link.execute(f"CREATE TEMP TABLE raw ({columns})")
-        link.cursor().executemany("INSERT INTO raw VALUES (%s, %s, %s, %s, %s, %s)", ROWS.rows())
-        link.execute(TABLE.format("raw").replace("TABLE", "TEMP TABLE"))
-        yield link
+        connection.execute(f"CREATE TEMP TABLE raw ({columns})")
+        connection.cursor().executemany("INSERT INTO raw VALUES (%s, %s, %s, %s, %s, %s)", ROWS.rows())
+        connection.execute(TABLE.format("raw").replace("TABLE", "TEMP TABLE"))
+        yield connection
 
 
 @pytest.mark.parametrize("zone", ["America/Denver", "Asia/Kolkata", "UTC"])
@@ -99,9 +99,9 @@ def test_the_sessions_zone_decides_dates_and_hours(server, reference, zone):
     setting, shell = f"SET TIME ZONE '{zone}'", server.shell
     reference.execute(setting)
     expected = by_expression(ZONED, reference.execute(query(ZONED)).fetchall())
-    with server.start(setup=TABLE.format("'rows.parquet'")).connect() as link:
-        link.execute(setting)
-        assert by_expression(ZONED, link.execute(query(ZONED)).fetchall()) == expected
+    with server.start(setup=TABLE.format("'rows.parquet'")).connect() as connection:
+        connection.execute(setting)
+        assert by_expression(ZONED, connection.execute(query(ZONED)).fetchall()) == expected
     # `CREATE TABLE` analyses its query twice.
     table = TABLE.format("'root/rows.parquet'")
     shell.rows(f"{table}; {setting}; CREATE TABLE found AS {query(ZONED)}; COPY found TO 'found.parquet'")
@@ -111,8 +111,8 @@ def test_the_sessions_zone_decides_dates_and_hours(server, reference, zone):
 def test_intervals_and_durations_compare_by_length(shell, reference):
     ROWS.write_parquet(shell.folder / "rows.parquet")
     shell.rows(f"{TABLE.format(repr('rows.parquet'))}; COPY ({query(INTERVALS)}) TO 'found.parquet'")
-    found = by_expression(INTERVALS, pl.read_parquet(shell.folder / "found.parquet").rows())
-    assert found == by_expression(INTERVALS, reference.execute(query(INTERVALS)).fetchall())
+    actual = by_expression(INTERVALS, pl.read_parquet(shell.folder / "found.parquet").rows())
+    assert actual == by_expression(INTERVALS, reference.execute(query(INTERVALS)).fetchall())
     assert "extract(epoch" in shell.error("-c", "SELECT max(INTERVAL '1 day') OVER ()")
 
 
@@ -120,26 +120,26 @@ def test_a_zone_changes_how_an_instant_is_shown_and_never_a_model(shell):
     ROWS.write_parquet(shell.folder / "rows.parquet")
     sql = "SELECT min(t) AS first, md5(gbm_train(id, t, {n_trees: 3})) AS model FROM 'rows.parquet';"
     settings = ["", "SET TIME ZONE 'Asia/Kolkata';", "SET timezone = DEFAULT;"]
-    found = [rows[0] for rows in shell.results("-c", "".join(setting + sql for setting in settings))]
-    assert [row["first"] for row in found] == [
+    actual = [rows[0] for rows in shell.results("-c", "".join(setting + sql for setting in settings))]
+    assert [row["first"] for row in actual] == [
         "2024-03-09T00:00:00Z",
         "2024-03-09T05:30:00+05:30",
         "2024-03-09T00:00:00Z",
     ]
-    assert len({row["model"] for row in found}) == 1
+    assert len({row["model"] for row in actual}) == 1
     assert shell.rows("SET TIME ZONE 'Asia/Kolkata'; SELECT from_unixtime(0) AS t") == [{"t": "1970-01-01T05:30:00"}]
     assert "no time zone 'Mars'" in shell.error("-c", "SET TIME ZONE 'Mars'")
 
 
-def test_a_pattern_of_postgres_is_refused_and_not_returned(shell):
+def test_a_postgres_date_pattern_is_refused_and_not_returned_as_text(shell):
     assert "write '%Y-%m-%d'" in shell.error("-c", "SELECT to_char(DATE '2024-03-01', 'YYYY-MM')")
     assert shell.rows("SELECT to_char(DATE '2024-03-01', '%Y-%m') AS month") == [{"month": "2024-03"}]
 
 
 @pytest.mark.parametrize("zone", ["'America/Denver'", "'+02:00'", "5.5"])
-def test_an_attached_instant_is_in_the_databases_zone_until_one_is_set(shell, shop, zone):
-    shop.script(f"""ALTER DATABASE {shop.name} SET TIME ZONE {zone}; SET TIME ZONE {zone};
+def test_an_attached_timestamp_uses_the_databases_zone_until_one_is_set(shell, pg, zone):
+    pg.script(f"""ALTER DATABASE {pg.name} SET TIME ZONE {zone}; SET TIME ZONE {zone};
         CREATE TABLE t AS SELECT generate_series(timestamptz '2024-01-01Z', '2024-01-03Z', '1 hour') AS at""")
     sql = """SELECT at::DATE::TEXT AS day, count(*) AS n, min(extract(hour FROM at))::INT AS first_hour FROM db.t
         WHERE at >= '2024-01-01 09:00:00' GROUP BY 1 ORDER BY 1"""
-    assert [tuple(row.values()) for row in shell.rows(shop.attach + sql)] == shop.rows(sql.replace("db.", ""))
+    assert [tuple(row.values()) for row in shell.rows(pg.attach + sql)] == pg.rows(sql.replace("db.", ""))

@@ -1,4 +1,4 @@
-//! The aggregate's state: how much it holds, and that the way it is cut and merged changes no byte.
+//! The aggregates' state: its memory use, and that partitioning and merging it do not change the model.
 
 use std::sync::Arc;
 
@@ -19,12 +19,12 @@ fn numbers(rows: usize) -> ArrayRef {
     Arc::new(Float64Array::from_iter_values((0..rows).map(|row| (row % 51) as f64)))
 }
 
-fn structure(name: &str, values: ArrayRef) -> ArrayRef {
+fn struct_of(name: &str, values: ArrayRef) -> ArrayRef {
     Arc::new(StructArray::try_from(vec![(name, values)]).unwrap())
 }
 
-/// An accumulator of `gbm_train` that has taken these arguments, as one group, so many times.
-fn holding(arguments: &[ArrayRef], times: usize) -> Box<dyn GroupsAccumulator> {
+/// Returns an accumulator of `gbm_train` that has received these arguments `times` times, as one group.
+fn train_accumulator(arguments: &[ArrayRef], times: usize) -> Box<dyn GroupsAccumulator> {
     let names = &["target", "features", "options"][..arguments.len()];
     let schema = RecordBatch::try_from_iter(names.iter().zip(arguments.to_vec())).unwrap().schema();
     let train = datafusion_gbm::aggregate_functions().into_iter().find(|f| f.name() == "gbm_train").unwrap();
@@ -38,14 +38,14 @@ fn holding(arguments: &[ArrayRef], times: usize) -> Box<dyn GroupsAccumulator> {
 }
 
 fn plain_size(times: usize) -> usize {
-    holding(&[numbers(ROWS), structure("x", numbers(ROWS))], times).size()
+    train_accumulator(&[numbers(ROWS), struct_of("x", numbers(ROWS))], times).size()
 }
 
 #[test]
-fn size_counts_the_rows_and_the_working_set_and_falls_after_emitting() {
-    let mut accumulator = holding(&[numbers(ROWS), structure("x", numbers(ROWS))], 10);
-    let least = 10 * ROWS * 16 + arrow_gbm::query::function("train").unwrap().working_bytes(10 * ROWS, 1);
-    assert!((least..least + 20_000).contains(&accumulator.size()), "{} for {least}", accumulator.size());
+fn size_counts_the_rows_and_the_working_memory_and_falls_after_emitting() {
+    let mut accumulator = train_accumulator(&[numbers(ROWS), struct_of("x", numbers(ROWS))], 10);
+    let min_size = 10 * ROWS * 16 + arrow_gbm::query::function("train").unwrap().working_bytes(10 * ROWS, 1);
+    assert!((min_size..min_size + 20_000).contains(&accumulator.size()), "{} for {min_size}", accumulator.size());
     accumulator.state(EmitTo::All).unwrap();
     assert!(accumulator.size() < 1000);
 }
@@ -53,7 +53,7 @@ fn size_counts_the_rows_and_the_working_set_and_falls_after_emitting() {
 #[test]
 fn a_slice_does_not_pin_its_parent() {
     let slice = numbers(100 * ROWS).slice(5, ROWS);
-    assert!(holding(&[slice.clone(), structure("x", slice)], 1).size() < plain_size(1) + 1000);
+    assert!(train_accumulator(&[slice.clone(), struct_of("x", slice)], 1).size() < plain_size(1) + 1000);
 }
 
 #[test]
@@ -61,20 +61,20 @@ fn a_few_categories_of_a_huge_dictionary_cost_only_their_own_bytes() {
     let values = StringArray::from_iter_values((0..2_500_000).map(|code| format!("a rather long category {code}")));
     let keys = Int32Array::from_iter_values((0..ROWS as i32).map(|row| row % 51 * 40_000));
     let categories = Arc::new(DictionaryArray::new(keys, Arc::new(values)));
-    let mut accumulator = holding(&[numbers(ROWS), structure("x", categories)], 1);
+    let mut accumulator = train_accumulator(&[numbers(ROWS), struct_of("x", categories)], 1);
     assert!(accumulator.size() < plain_size(1) + 60 * ROWS);
     let model = accumulator.evaluate(EmitTo::All).unwrap();
     let names = model.as_binary_view().value(0).windows(8).filter(|bytes| bytes == b"category").count();
-    // The intervals and the distribution for drift may each name them once more.
+    // The intervals and the distribution for drift may each store the categories once more.
     assert!((1..=3 * 51).contains(&names), "the model names {names} categories");
 }
 
 #[test]
-fn a_repeated_option_is_held_once_and_passed_on_once() {
+fn an_option_repeated_on_every_row_is_stored_and_emitted_once() {
     let mut model = BinaryViewBuilder::new();
     model.try_append_value_n(vec![7; 1_000_000], ROWS).unwrap();
-    let options = structure("init_model", Arc::new(model.finish()));
-    let mut accumulator = holding(&[numbers(ROWS), structure("x", numbers(ROWS)), options], 10);
+    let options = struct_of("init_model", Arc::new(model.finish()));
+    let mut accumulator = train_accumulator(&[numbers(ROWS), struct_of("x", numbers(ROWS)), options], 10);
     assert!((1_000_000..1_020_000).contains(&(accumulator.size() - plain_size(10))));
     let state = accumulator.state(EmitTo::All).unwrap();
     assert_eq!(
@@ -84,7 +84,7 @@ fn a_repeated_option_is_held_once_and_passed_on_once() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn partitions_batches_and_skipped_partial_aggregation_change_no_byte() {
+async fn partitions_batches_and_skipped_partial_aggregation_do_not_change_the_model() {
     let sql = "SELECT g, gbm_train(y, t.*, {n_trees: 2 + g % 3, weight: w, categorical: ['a'], row_sample: 0.7})
                          FILTER (WHERE a <> 3)
                FROM (SELECT CASE WHEN value < 2000 THEN 0 ELSE value % 301 END AS g, sin(value) AS y, value % 11 AS a,
@@ -103,11 +103,11 @@ async fn partitions_batches_and_skipped_partial_aggregation_change_no_byte() {
 }
 
 #[tokio::test]
-async fn drift_holds_counts_and_not_rows() {
+async fn drift_stores_counts_and_not_rows() {
     let sql = "SELECT gbm_train(value, {x: value % 51}, {n_trees: 1}) FROM range(1000)";
     let model = query(&session(SessionConfig::new()), sql).await.unwrap().column(0).clone();
     let models = datafusion::arrow::compute::take(&model, &Int32Array::from(vec![0; ROWS]), None).unwrap();
-    let arguments = [models, structure("x", numbers(ROWS))];
+    let arguments = [models, struct_of("x", numbers(ROWS))];
     let schema =
         RecordBatch::try_from_iter(["model", "features"].into_iter().zip(arguments.to_vec())).unwrap().schema();
     let drift = datafusion_gbm::aggregate_functions().into_iter().find(|f| f.name() == "gbm_drift").unwrap();

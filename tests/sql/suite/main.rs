@@ -2,6 +2,7 @@
 
 mod accumulators;
 mod plans;
+mod single_rows;
 mod slt;
 
 use datafusion::arrow::array::RecordBatch;

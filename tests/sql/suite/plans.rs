@@ -15,7 +15,7 @@ use crate::{query, session};
 const TABLE: &str = "CREATE TABLE t AS SELECT value % 10 AS a, value % 7 AS b, value % 70 AS y FROM range(700)";
 
 #[tokio::test]
-async fn several_fields_of_a_result_cost_one_call() {
+async fn reading_several_fields_of_a_result_calls_the_function_once() {
     let ctx = session(SessionConfig::new());
     query(&ctx, TABLE).await.unwrap();
     query(&ctx, "CREATE TABLE m AS SELECT b, gbm_train(y, a, {n_trees: 2}) AS model FROM t GROUP BY b").await.unwrap();
@@ -78,7 +78,7 @@ async fn a_monitor_sees_rounds_and_stops_training() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_file_that_changes_between_the_scans_is_an_error() {
-    /// The first scan has opened its file by the time that training asks for memory.
+    /// Replaces the file when training first reserves memory. The first scan has opened the old file by then.
     struct Replaces(std::path::PathBuf, std::path::PathBuf);
     impl Monitor for Replaces {
         fn reserve(&self, _: usize) -> bool {
@@ -100,8 +100,8 @@ async fn a_file_that_changes_between_the_scans_is_an_error() {
 }
 
 fn spills(plan: &Arc<dyn ExecutionPlan>) -> usize {
-    let own = plan.metrics().and_then(|metrics| metrics.spill_count()).unwrap_or(0);
-    own + plan.children().into_iter().map(spills).sum::<usize>()
+    let spill_count = plan.metrics().and_then(|metrics| metrics.spill_count()).unwrap_or(0);
+    spill_count + plan.children().into_iter().map(spills).sum::<usize>()
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -127,7 +127,7 @@ async fn groups_that_exceed_the_memory_limit_spill_and_give_the_same_models() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_limit_that_is_set_later_sorts_the_groups_too_and_draws_a_random_key_once() {
+async fn a_limit_from_a_set_statement_sorts_the_groups_and_evaluates_a_random_key_once() {
     let ctx = session(SessionConfig::new().with_target_partitions(2));
     query(&ctx, "SET datafusion.runtime.memory_limit = '500M'").await.unwrap();
     let sql = "SELECT floor(random() * 4), gbm_summary(gbm_train(value, {x: value % 7}, {n_trees: 1}))['rows']

@@ -28,7 +28,7 @@ impl AsyncDB for Engine {
     async fn shutdown(&mut self) {}
 }
 
-/// Floats are shown to four places, without trailing zeros.
+/// Formats one value. Floats are rounded to four decimal places, without trailing zeros.
 fn cell(column: &dyn Array, row: usize) -> String {
     match column.as_primitive_opt::<Float64Type>() {
         Some(floats) if floats.is_valid(row) => ((floats.value(row) * 1e4).round() / 1e4).to_string(),

@@ -1,4 +1,4 @@
-"""Ways to wait for a process's progress, and to hold its work at a chosen point, so that no test races it."""
+"""Waits for a process, or pauses its work at a chosen point, so that tests have no race conditions."""
 
 import socket
 import threading
@@ -18,7 +18,7 @@ def wait_until(condition):
 
 
 def read_each(process, folder, read):
-    """What `read` gives for each thread or open file of a process. They come and go meanwhile."""
+    """Yields `read(entry)` for each entry of /proc/PID/`folder`, and skips entries that vanish meanwhile."""
     for entry in Path(f"/proc/{process.pid}/{folder}").iterdir():
         with suppress(FileNotFoundError, ProcessLookupError):
             yield read(entry)
@@ -29,7 +29,7 @@ def thread_names(process):
 
 
 class Gate:
-    """Holds an executor's messages whenever `condition(executor)` is true, until it is opened."""
+    """Blocks an executor's messages whenever `condition(executor)` is true, until the gate is opened."""
 
     def __init__(self, condition):
         self.condition = condition
@@ -42,7 +42,7 @@ class Gate:
             self.opened.wait()
 
     def wait(self, client):
-        """The first executor that is held, while the client's job is still running."""
+        """Returns the first executor that is blocked. Fails if the client exits first."""
         wait_until(lambda: self.reached_by or client.poll() is not None)
         assert client.poll() is None, client.communicate()
         return self.reached_by[0]
@@ -52,7 +52,7 @@ class Gate:
 
 
 class Relay:
-    """Passes TCP connections on to a port of 127.0.0.1. It calls `before_request` before each piece from a caller."""
+    """A TCP proxy to a port of 127.0.0.1. It calls `before_request` before it forwards each chunk from a caller."""
 
     def __init__(self, address, port, before_request):
         self.listener, self.port, self.before_request = socket.create_server(address), port, before_request
@@ -76,11 +76,11 @@ class Relay:
         self.listener.close()
 
 
-def forward(source, destination, before_piece):
+def forward(source, destination, before_chunk):
     with suppress(OSError):
         destination.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        while piece := source.recv(1 << 16):
-            before_piece()
-            destination.sendall(piece)
+        while chunk := source.recv(1 << 16):
+            before_chunk()
+            destination.sendall(chunk)
     with suppress(OSError):
         destination.shutdown(socket.SHUT_RDWR)

@@ -1,4 +1,4 @@
-"""The functions that follow training give the same results in every engine."""
+"""`drift`, `drivers`, `dependence`, `thresholds`, `lift` and `hash` give the same results in every engine."""
 
 import datafusion
 import polars as pl
@@ -6,7 +6,7 @@ import pytest
 
 import datafusion_gbm
 import polars_gbm as gbm
-from tests.polars.test_hash import PINNED, defined
+from tests.polars.test_hash import PINNED, reference_hash
 
 NAMES = ["tenure", "contract", "monthly_charges", "total_charges"]
 FEATURES = datafusion_gbm.features_sql(NAMES)
@@ -71,15 +71,15 @@ def test_every_engine_gives_the_same_results(shell, run):
 
 
 def test_drift_in_windows_with_filters_and_wildcards(shell):
-    (found,) = shell.rows("""
+    (row,) = shell.rows("""
         CREATE TABLE c AS SELECT * FROM 'data/churn.parquet';
         CREATE TABLE m AS SELECT gbm_train(churn, tenure, contract, {n_trees: 2}) AS model FROM c;
         SELECT (SELECT gbm_drift((SELECT model FROM m), c.*) FROM c WHERE partner = 1) AS plain,
                (SELECT gbm_drift(model, c.*) FILTER (WHERE partner = 1) FROM c LEFT JOIN m ON true) AS filtered,
                (SELECT gbm_drift(model, contract, tenure) OVER (PARTITION BY partner)
                 FROM c LEFT JOIN m ON true ORDER BY partner DESC LIMIT 1) AS windowed""")
-    assert found["plain"] == found["filtered"] == found["windowed"]
-    assert found["plain"][0]["psi"] > 0.1
+    assert row["plain"] == row["filtered"] == row["windowed"]
+    assert row["plain"][0]["psi"] > 0.1
 
 
 def test_drift_needs_no_memory_for_its_rows(shell):
@@ -89,7 +89,7 @@ def test_drift_needs_no_memory_for_its_rows(shell):
 
 
 def cast(value, *types):
-    return [f"arrow_cast({value}, '{own}')" for own in types]
+    return [f"arrow_cast({value}, '{data_type}')" for data_type in types]
 
 
 UNITS = ["Second", "Millisecond", "Microsecond", "Nanosecond"]
@@ -111,11 +111,17 @@ SPELLINGS = {
 
 
 def test_the_hash_of_each_of_sqls_types(shell):
-    calls = {f"{name}_{at}": (own, name) for name, listed in SPELLINGS.items() for at, own in enumerate(listed)}
-    (found,) = shell.rows("SELECT " + ", ".join(f"gbm_hash({own}) AS {alias}" for alias, (own, _) in calls.items()))
-    assert found == {alias: PINNED[name] for alias, (_, name) in calls.items()}
-    (found,) = shell.rows("""SELECT gbm_hash(NULL) IS NULL AS null, gbm_hash(INTERVAL '1 month') AS month,
+    calls = {
+        f"{name}_{index}": (spelling, name)
+        for name, spellings in SPELLINGS.items()
+        for index, spelling in enumerate(spellings)
+    }
+    (row,) = shell.rows(
+        "SELECT " + ", ".join(f"gbm_hash({spelling}) AS {alias}" for alias, (spelling, _) in calls.items())
+    )
+    assert row == {alias: PINNED[name] for alias, (_, name) in calls.items()}
+    (row,) = shell.rows("""SELECT gbm_hash(NULL) IS NULL AS null, gbm_hash(INTERVAL '1 month') AS month,
                                     gbm_hash(MAP {'a': 1}) = gbm_hash([{k: 'a', v: 1}]) AS map""")
     month = b"\n" + (1).to_bytes(16, "little") + b"\t" + bytes(16)
-    assert found == {"null": True, "month": defined(month), "map": True}
+    assert row == {"null": True, "month": reference_hash(month), "map": True}
     assert "call it as gbm_hash(key" in shell.error("-c", "SELECT gbm_hash(1, 2)")

@@ -1,4 +1,4 @@
-"""Ctrl-C, threads and leaks."""
+"""Ctrl-C, concurrent threads and memory leaks."""
 
 import gc
 import os
@@ -17,13 +17,13 @@ import polars_gbm as gbm
 from polars_gbm._fit import _ProgressBar
 from tests.polars.tables import FEATURES, generated, predictions
 
-# Hours of work, so only an interruption ends it.
+# Training with these options takes hours, so only an interruption ends it.
 ENDLESS = {"n_trees": 1_000_000, "learning_rate": 1e-5, "max_leaves": 4}
 
 
 @contextmanager
 def ctrl_c_at_the_first_report():
-    """Send this process a SIGINT once training has reported a round, which it does with or without a progress bar."""
+    """Sends this process a SIGINT once training reports a round, which happens with or without a progress bar."""
 
     def on_event(frame, event, _):
         if event == "return" and frame.f_code is _ProgressBar.show.__code__:
@@ -42,7 +42,7 @@ def ctrl_c_at_the_first_report():
 
 
 @pytest.mark.parametrize("progress", [True, False])
-def test_ctrl_c_stops_fit_and_leaves_it_usable(table, model, progress):
+def test_ctrl_c_stops_fit_and_a_later_fit_works(table, model, progress):
     with ctrl_c_at_the_first_report():
         gbm.fit(generated(200_000), "y", progress=progress, **ENDLESS)
     assert gbm.fit(table, "y", FEATURES, n_trees=20) == model
@@ -76,7 +76,7 @@ def test_fit_is_silent_outside_a_terminal(capfd):
     assert capfd.readouterr() == ("", "")
 
 
-def test_many_threads_give_the_results_of_one(table):
+def test_concurrent_threads_give_the_same_results_as_one(table):
     def work(seed):
         model = gbm.fit(table, "y", n_trees=10, row_sample=0.5, seed=seed % 8)
         grouped = gbm.predict(gbm.train("y", FEATURES, n_trees=5, seed=seed % 8), FEATURES).over("shop")
@@ -90,7 +90,7 @@ def test_many_threads_give_the_results_of_one(table):
             assert grouped.equals(expected[seed % 8][2])
 
 
-def test_a_reader_never_meets_half_a_saved_model(table, model, tmp_path):
+def test_a_reader_never_sees_a_partly_saved_model(table, model, tmp_path):
     models, path = [model, gbm.fit(table, "y", n_trees=200)], tmp_path / "model.parquet"
     model.save(path)
 
@@ -102,8 +102,8 @@ def test_a_reader_never_meets_half_a_saved_model(table, model, tmp_path):
         assert set(pool.map(save_then_load, range(60))) <= set(models)
 
 
-def growth(work, times):
-    """The bytes of memory that repeating some work adds, once the allocators have warmed up."""
+def memory_growth(work, times):
+    """Returns the bytes of memory that `times` calls of `work` add, after a warm-up for the allocators."""
     sizes = []
     for count in (times // 4, times):
         for _ in range(count):
@@ -114,10 +114,10 @@ def growth(work, times):
 
 
 def test_ten_thousand_plugin_calls_leak_nothing():
-    # Each group is a call of `train` and one of `predict`, on buffers of its own: 50 MB in all, were they kept.
+    # Each group calls `train` and `predict` once, on separate buffers. Leaking those buffers would add 50 MB.
     rows = generated(200).join(pl.DataFrame({"copy": range(500)}), how="cross")
     fitted = gbm.predict(gbm.train("y", FEATURES, n_trees=2), FEATURES).over("copy")
-    assert growth(lambda: rows.select(fitted), 20) < 15e6
+    assert memory_growth(lambda: rows.select(fitted), 20) < 15e6
 
 
 def test_fit_and_failed_calls_release_their_rows(model):
@@ -129,5 +129,5 @@ def test_fit_and_failed_calls_release_their_rows(model):
         with pytest.raises(pl.exceptions.ComputeError):
             fresh.select(gbm.predict(model, ["a", "b", "y"]))
 
-    # Kept, the fresh columns would add 120 MB.
-    assert growth(work, 100) < 30e6
+    # Leaking the fresh columns would add 120 MB.
+    assert memory_growth(work, 100) < 30e6
