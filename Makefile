@@ -1,5 +1,6 @@
 # demo       train and predict on the New York flights, from SQL and from Polars
 # test       every test and check
+# test-core  the Rust tests of the core alone, which builds no engine
 # bench      compare with the other boosters; ARGS is passed on. bench-kernels and bench-scale time this library alone
 # bench-time compare forecasts, formulas and Cox's loss with other libraries
 # fuzz       fuzz each parser for FUZZ_SECONDS
@@ -20,11 +21,12 @@ XGBOOST := $(if $(filter Darwin,$(shell uname)),xgboost,xgboost-cpu)
 TOOLS := .venv/tests/bin
 DATA := data/flights.parquet
 FUZZ_SECONDS ?= 600
+CORE := gbm-base gbm-model gbm-tree gbm-shard gbm-train gbm-interop gbm-forecast arrow-gbm
 
 # Tests run our crates with overflow checks and debug assertions; wheels, the demo and the benchmarks run them without.
 PROFILE := $(if $(filter test test-%,$(MAKECMDGOALS)),test,dev)
 
-.PHONY: demo build test lint test-rust test-python bench bench-kernels bench-scale bench-time fuzz packaging options which-python
+.PHONY: demo build test lint test-core test-rust test-python bench bench-kernels bench-scale bench-time fuzz packaging options which-python
 
 demo: build $(DATA)
 	$(BUILT)/gbm -f sql/quickstart.sql
@@ -40,6 +42,9 @@ build:
 place = cp $(BUILT)/lib$(1).$(LIBRARY) $(2)/_next.so && mv $(2)/_next.so $(2)/_native.abi3.so
 
 test: test-rust test-python lint
+
+test-core:
+	cargo test --locked --no-fail-fast $(addprefix --package ,$(CORE))
 
 test-rust: build $(DATA)
 	cargo test --locked --workspace --no-fail-fast
@@ -57,7 +62,7 @@ lint: .venv/tests/ready
 	RUSTC_WORKSPACE_WRAPPER=clippy-driver CLIPPY_ARGS=-Dwarnings CARGO_BUILD_BUILD_DIR=$(CARGO_TARGET_DIR) \
 		cargo build --locked --workspace --all-targets --features arrow-gbm/kernel-benchmarks \
 		--target-dir $(CARGO_TARGET_DIR)/clippy \
-		$(foreach crate,arrow-gbm datafusion-gbm polars-gbm,--config profile.dev.package.$(crate).opt-level=0)
+		$(foreach crate,$(CORE) datafusion-gbm polars-gbm,--config profile.dev.package.$(crate).opt-level=0)
 
 bench: build $(DATA) .venv/keel/ready
 	.venv/benchmarks/bin/python -m benchmarks $(ARGS)

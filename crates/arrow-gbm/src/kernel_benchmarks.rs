@@ -3,56 +3,29 @@
 use std::cell::RefCell;
 use std::hint::black_box;
 use std::sync::Arc;
-use std::time::Instant;
 
 use arrow_array::Float32Array;
+use gbm_base::data::{Dataset, Rows, Source};
+use gbm_base::numeric::math::mix;
+use gbm_base::numeric::meter::clock;
+use gbm_base::{Column, Result};
+use gbm_model::model::ObjectiveKind;
+use gbm_model::options::Settings;
+use gbm_model::options::declared::TRAINING;
+use gbm_model::predict::Frame;
+use gbm_model::{Options, predict};
+use gbm_shard::{Call, Shard};
+use gbm_train::Job;
+use gbm_tree::binning::{BinMapper, BinnedColumn, FeatureProfile, RowMajorBins, ValueSketch};
+use gbm_tree::loss::gradients::{Gradients, Pass};
+use gbm_tree::loss::{Gain, LossEvaluator};
+use gbm_tree::tree::Report;
+use gbm_tree::{loss, tree};
 
-use crate::binning::{BinMapper, BinnedColumn, FeatureProfile, RowMajorBins, ValueSketch};
-use crate::data::{Dataset, Rows, Source};
-use crate::loss::gradients::{Gradients, Pass};
-use crate::loss::{self, Gain, LossEvaluator};
-use crate::model::ObjectiveKind;
-use crate::numeric::math::mix;
-use crate::numeric::meter::clock;
-use crate::options::Settings;
-use crate::predict::{self, Frame};
-use crate::query::train::OPTIONS;
-use crate::shard::{Request, Shard};
-use crate::train::Job;
-use crate::{Column, Options, Result, train, tree};
+use crate::train;
 
 const ROWS: usize = 1_000_000;
 const FEATURES: usize = 28;
-
-/// The least seconds that `work` takes in five tries.
-fn seconds<T>(mut work: impl FnMut() -> T) -> f64 {
-    let time = |_| {
-        let start = Instant::now();
-        black_box(work());
-        start.elapsed().as_secs_f64()
-    };
-    (0..5).map(time).fold(f64::INFINITY, f64::min)
-}
-
-/// Prints kernels' times in cycles.
-pub(crate) struct Report {
-    hertz: f64,
-}
-
-impl Report {
-    fn new() -> Self {
-        // On x86-64, each step of this chain takes four cycles: three to multiply, and one for the rest.
-        let chain = || (0..20_000_000).fold(black_box(3_u64), |x, _| x.wrapping_mul(x) ^ 0x5555);
-        let hertz = 20e6 * 4.0 / seconds(chain);
-        println!("\n## kernels, at {:.2} GHz\n\n| kernel | cycles | for each |\n|---|--:|---|", hertz / 1e9);
-        Self { hertz }
-    }
-
-    /// Times work that handles `count` of `unit`.
-    pub fn time<T>(&self, kernel: &str, count: usize, unit: &str, work: impl FnMut() -> T) {
-        println!("| {kernel} | {:.2} | {unit} |", seconds(work) * self.hertz / count as f64);
-    }
-}
 
 /// The least that a histogram can cost: for each row and feature, a load of the bin and an addition to memory.
 fn bare_additions() -> [[u64; 264]; 8] {
@@ -76,23 +49,23 @@ pub fn run() -> Result<()> {
     let options = Options::new().with("objective", "log_loss");
     let fixed = |leaves| options.clone().with("n_trees", 100).with("max_leaves", leaves).with("feature_sample", 1);
     for (title, options) in [("31 leaves", fixed(31)), ("255 leaves", fixed(255)), ("no options", options.clone())] {
-        serial_share(title, (target.clone(), features.clone()), &options.settings(OPTIONS)?)?;
+        serial_share(title, (target.clone(), features.clone()), &options.settings(TRAINING)?)?;
     }
     Ok(())
 }
 
 /// Names the phase after the request that is being answered.
-struct Metered<'a, S>(&'a S);
+struct Metered<'a>(&'a dyn Shard);
 
 const BETWEEN_REQUESTS: &str = "split search, and all else";
 
-impl<S: Shard> Shard for Metered<'_, S> {
-    fn ask<R: Request>(&self, request: &R) -> Result<R::Answer> {
-        let name = std::any::type_name::<R>();
+impl Shard for Metered<'_> {
+    fn dispatch(&self, call: &mut dyn Call) -> Result<()> {
+        let name = call.request_name();
         clock::enter(name.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or(name));
-        let answer = self.0.ask(request);
+        let outcome = self.0.dispatch(call);
         clock::enter(BETWEEN_REQUESTS);
-        answer
+        outcome
     }
 }
 
@@ -121,7 +94,7 @@ fn table() -> (Column, Vec<Column>) {
 }
 
 fn kernels(target: &Column, features: &[Column]) -> Result<()> {
-    let (report, rows, cells) = (Report::new(), Rows::Range(0..ROWS), ROWS * FEATURES);
+    let (report, rows, cells) = (Report::measure_clock(), Rows::Range(0..ROWS), ROWS * FEATURES);
 
     report.time("bare additions, in the first-level cache", 8 * 1000 * 1024, "addition", bare_additions);
 
@@ -148,13 +121,13 @@ fn kernels(target: &Column, features: &[Column]) -> Result<()> {
     report.time("binning, edges included", cells, "row and feature", bin_all);
     let (column_bins, table) = bin_all();
     report.time("rows from columns", cells, "row and feature", || {
-        RowMajorBins::all(&table, ROWS, crate::binning::Copied::All)
+        RowMajorBins::all(&table, ROWS, gbm_tree::binning::Copied::All)
     });
     tree::time_kernels(&report, &column_bins, &table, &gradients.borrow().words);
 
     for leaves in [31, 255] {
         let options = Options::new().with("objective", "log_loss").with("n_trees", 100).with("max_leaves", leaves);
-        let model = train(target, features, &options, &())?.expect("every row is usable");
+        let model = train(target, features, &options, &())?.expect("every row is usable").inner;
         let frame = Frame::new(features)?;
         let (inputs, kernel) = (frame.inputs(&model)?, format!("prediction, {leaves} leaves"));
         report.time(&kernel, ROWS * 100, "row and tree", || predict::scores(&inputs, &rows, 100));

@@ -58,7 +58,7 @@ impl Scorer {
         row: &Bound<'py, PyAny>,
         options: &Bound<'py, PyDict>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (py, mut records) = (row.py(), Records::new(&self.model, 1));
+        let (py, mut records) = (row.py(), direct::records(&self.model, 1));
         Reader::new(self.plain.bind(py)).read_row(row, &mut records)?;
         let (core, options) = prepare(function, options)?;
         let score = || direct::of_records(core, &self.model, &records, &options, &());
@@ -69,7 +69,7 @@ impl Scorer {
 
     fn of_mappings(&self, function: &str, rows: &Bound<'_, PyList>, options: &Bound<'_, PyDict>) -> PyResult<PySeries> {
         let (py, count) = (rows.py(), rows.len());
-        let (mut records, reader) = (Records::new(&self.model, count), Reader::new(self.plain.bind(py)));
+        let (mut records, reader) = (direct::records(&self.model, count), Reader::new(self.plain.bind(py)));
         for (index, row) in rows.iter().take(count).enumerate() {
             reader.read_row(&row, &mut records).map_err(|error| {
                 let is_ours =

@@ -2,15 +2,15 @@
 
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
+use gbm_base::Result;
+use gbm_model::Model;
+use gbm_model::format::Verified;
 use lru::LruCache;
-
-use crate::io::format::Verified;
-use crate::{Model, Result};
 
 /// A decoded model with what prediction builds from it takes about this many times its stored size.
 const GROWTH: usize = 6;
-const LEAST_ROOM: usize = 32 << 20;
-const MOST_ROOM: usize = 2 << 30;
+const MIN_ROOM: usize = 32 << 20;
+const MAX_ROOM: usize = 2 << 30;
 
 struct Cache {
     models: LruCache<u128, (Arc<Model>, usize)>,
@@ -50,7 +50,7 @@ pub(super) fn model(stored: &Verified) -> Result<Arc<Model>> {
 impl Cache {
     fn new() -> Self {
         let dropped = LruCache::new((1 << 16).try_into().expect("not zero"));
-        Self { models: LruCache::unbounded(), bytes: 0, dropped, room: LEAST_ROOM }
+        Self { models: LruCache::unbounded(), bytes: 0, dropped, room: MIN_ROOM }
     }
 
     /// Models that are used once leave the room small; models that keep coming back widen it.
@@ -58,11 +58,11 @@ impl Cache {
         if self.dropped.pop(&digest).is_some() {
             // With all the room taken, a cycle of models would push each out just before its turn.
             // Turning most of the newcomers away keeps the others in.
-            if self.room == MOST_ROOM && self.bytes + bytes > self.room && !digest.is_multiple_of(16) {
+            if self.room == MAX_ROOM && self.bytes + bytes > self.room && !digest.is_multiple_of(16) {
                 self.dropped.put(digest, ());
                 return;
             }
-            self.room = (self.room + bytes).min(MOST_ROOM);
+            self.room = (self.room + bytes).min(MAX_ROOM);
         }
         if self.models.put(digest, (model.clone(), bytes)).is_none() {
             self.bytes += bytes;
@@ -83,7 +83,7 @@ mod tests {
 
     /// The misses in each of three passes over `count` models of `bytes` each, and the bytes then held.
     fn cycle(count: u128, bytes: usize) -> (Vec<u128>, usize) {
-        let (mut cache, model) = (Cache::new(), Arc::new(tables::small_model()));
+        let (mut cache, model) = (Cache::new(), Arc::new(tables::small_model().inner));
         let mut misses = vec![0; 3];
         for misses in &mut misses {
             for digest in 0..count {
@@ -104,6 +104,6 @@ mod tests {
     #[test]
     fn more_models_than_fit_stay_bounded_and_partly_cached() {
         let (misses, held) = cycle(10_000, 300_000);
-        assert!(held <= MOST_ROOM && misses[2] < 5_000, "{misses:?}");
+        assert!(held <= MAX_ROOM && misses[2] < 5_000, "{misses:?}");
     }
 }

@@ -8,13 +8,12 @@ use std::sync::{Arc, Mutex};
 
 use arrow_array::ArrayRef;
 use foldhash::HashMap;
+use gbm_base::Column;
+use gbm_base::threads::lock;
 
-use crate::Column;
-use crate::threads::lock;
-
-const MOST_CALLS: usize = 8;
+const MAX_CALLS: usize = 8;
 /// What their arrays may hold between them. Memory that several share counts for each.
-const MOST_BYTES: usize = 128 << 20;
+const MAX_BYTES: usize = 128 << 20;
 
 struct Checked {
     _arrays: Vec<ArrayRef>,
@@ -29,7 +28,7 @@ pub(super) fn address(stored: &[u8]) -> (usize, usize) {
     (stored.as_ptr().addr(), stored.len())
 }
 
-/// The [identity](crate::io::format::Verified::identity) of each model that a recent call had at the same address.
+/// The [identity](gbm_model::format::Verified::identity) of each model that a recent call had at the same address.
 pub(super) fn identities(models: &[&[u8]]) -> Vec<Option<u128>> {
     let calls = lock(&CALLS).clone();
     models.iter().map(|own| calls.iter().find_map(|call| call.identities.get(&address(own)).copied())).collect()
@@ -38,7 +37,7 @@ pub(super) fn identities(models: &[&[u8]]) -> Vec<Option<u128>> {
 /// `models` must lie in the column.
 pub(super) fn remember<'a>(column: &'a Column, models: impl Iterator<Item = (&'a [u8], u128)>) {
     let bytes = column.chunks().iter().map(|chunk| chunk.get_buffer_memory_size()).sum();
-    if bytes > MOST_BYTES {
+    if bytes > MAX_BYTES {
         return;
     }
     let identities = models.map(|(stored, identity)| (address(stored), identity)).collect();
@@ -48,9 +47,9 @@ pub(super) fn remember<'a>(column: &'a Column, models: impl Iterator<Item = (&'a
     let mut total = 0;
     let fits = |call: &&Arc<Checked>| {
         total += call.bytes;
-        total <= MOST_BYTES
+        total <= MAX_BYTES
     };
-    let kept = calls.iter().take(MOST_CALLS).take_while(fits).count();
+    let kept = calls.iter().take(MAX_CALLS).take_while(fits).count();
     // Freeing an array may call into its engine, which is not done under the lock.
     let _forgotten = calls.split_off(kept);
     drop(calls);

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float64Array, Int64Array, StringViewArray, new_null_array};
 use arrow_schema::DataType;
+use gbm_base::{Monitor, Result};
+use gbm_model::options::Settings;
+use gbm_model::options::declared::*;
+use gbm_train::{Job, Score};
 
 use super::Parameter::{Features, Target};
 use super::results::{list_type, lists, struct_type, structs};
 use super::train::init_model;
 use super::{Arguments, Body, Function};
-use crate::options::Settings;
-use crate::options::declared::*;
-use crate::train::{Job, Score};
-use crate::{Monitor, Result};
 
 pub(super) const CROSS_VALIDATE: Function = Function {
     name: "cross_validate",

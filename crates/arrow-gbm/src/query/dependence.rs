@@ -5,26 +5,25 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, StringViewArray, new_null_array};
 use arrow_schema::DataType::{Float64, Int64, Utf8View};
+use gbm_base::data::{Categories, Input, Rows, Source, factorize};
+use gbm_base::error::{shortened, suggestion};
+use gbm_base::monitor::check_cancelled;
+use gbm_base::numeric::math::key_of;
+use gbm_base::numeric::{ExactSum, Merge, tasks};
+use gbm_base::{Monitor, Result, Value, ensure, error};
+use gbm_model::model::ModelData;
+use gbm_model::model::describe::text_of;
+use gbm_model::options::Settings;
+use gbm_model::options::declared::*;
+use gbm_model::predict::{Frame, Inputs, predict_values};
+use gbm_tree::binning::CategoryCounts;
 use rayon::prelude::*;
 
 use super::Parameter::{Features, Model};
 use super::judged::Judged;
 use super::models::Models;
-use super::predict::values;
 use super::results::{counts, list_type, numbers, one_list, struct_type, structs};
 use super::{Arguments, Body, Function};
-use crate::binning::CategoryCounts;
-use crate::data::{Categories, Input, Rows, Source, factorize};
-use crate::error::{ensure, error, shortened, suggestion};
-use crate::model::ModelData;
-use crate::model::describe::text_of;
-use crate::monitor::proceed;
-use crate::numeric::math::key_of;
-use crate::numeric::{ExactSum, Merge, tasks};
-use crate::options::Settings;
-use crate::options::declared::*;
-use crate::predict::{Frame, Inputs};
-use crate::{Monitor, Result, Value};
 
 /// The rows that go through the whole grid together, while their columns are in a cache.
 const BLOCK: usize = 4_096;
@@ -78,8 +77,8 @@ fn aggregate(arguments: Arguments, settings: &Settings, rows: usize, monitor: &d
                 inputs.check_unseen(settings, &rows)?;
                 inputs.report_unusual(&rows, monitor);
                 for (inputs, sum) in varied.iter().zip(&mut sums) {
-                    proceed(monitor)?;
-                    let predictions = tasks::alone(|| values(inputs, settings, &rows))?;
+                    check_cancelled(monitor)?;
+                    let predictions = tasks::alone(|| predict_values(inputs, settings, &rows))?;
                     predictions.into_iter().zip(indices).for_each(|(own, &index)| sum.add(judged.weight(index) * own));
                 }
             }

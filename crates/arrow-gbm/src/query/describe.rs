@@ -2,13 +2,13 @@
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType::{Float64, Int64, Utf8View};
+use gbm_base::Result;
+use gbm_model::model::describe;
 
 use super::Parameter::Model;
 use super::results::{counts, floats, list_type, one_list, struct_type, structs, texts};
 use super::scalar::Batch;
 use super::{Body, Function};
-use crate::Result;
-use crate::model::describe;
 
 pub(super) const SUMMARY: Function = Function {
     name: "summary",

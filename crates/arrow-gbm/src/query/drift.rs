@@ -4,21 +4,20 @@
 
 use arrow_array::{ArrayRef, new_null_array};
 use arrow_schema::DataType::{Float64, Utf8View};
+use gbm_base::data::{Input, Lookup, MISSING, Rows, Vocabulary, natural_order};
+use gbm_base::monitor::check_cancelled;
+use gbm_base::numeric::{Merge, TASK_ROWS, tasks};
+use gbm_base::threads::guarded;
+use gbm_base::{Monitor, Result, ensure, error};
+use gbm_model::metric::Observed;
+use gbm_model::model::{Buckets, Distribution};
+use gbm_model::predict::{Frame, Inputs};
 use serde::{Deserialize, Serialize};
 
 use super::Parameter::{Features, Model};
 use super::models::Models;
 use super::results::{floats, list_type, one_list, struct_type, structs, texts};
 use super::{Arguments, Body, Function};
-use crate::data::{Input, Lookup, MISSING, Rows, Vocabulary, natural_order};
-use crate::error::{ensure, error};
-use crate::metric::Observed;
-use crate::model::{Buckets, Distribution};
-use crate::monitor::proceed;
-use crate::numeric::{Merge, TASK_ROWS, tasks};
-use crate::predict::{Frame, Inputs};
-use crate::threads::guarded;
-use crate::{Monitor, Result};
 
 const SHARES: [&str; 5] = ["psi", "missing", "trained_missing", "unseen", "out_of_range"];
 
@@ -77,7 +76,7 @@ impl Drift {
             let inputs = frame.inputs(model)?;
             let count = |part| {
                 let (rows, features) = (rows.slice(part), 0..self.features.len());
-                features.map(|feature| proceed(monitor).map(|()| observe(&inputs, feature, &rows))).collect()
+                features.map(|feature| check_cancelled(monitor).map(|()| observe(&inputs, feature, &rows))).collect()
             };
             let parts: Vec<Result<Vec<Observed>>> = tasks::map(tasks::ranges(rows.len(), TASK_ROWS), rows.len(), count);
             self.rows += rows.len();
@@ -163,7 +162,7 @@ fn observe(inputs: &Inputs, feature: usize, rows: &Rows) -> Observed {
     });
     match (model.lookup(feature), buckets) {
         _ if declared.is_bag() => {
-            let bags = input.bags(declared.family, &commonest.map(Vocabulary::new).unwrap_or_default(), rows);
+            let bags = input.bags(declared.feature_type, &commonest.map(Vocabulary::new).unwrap_or_default(), rows);
             let rest = found.counts.len() - 2;
             for row in 0..rows.len() {
                 found.missing += usize::from(bags.get(row).is_none());

@@ -4,6 +4,12 @@ use std::collections::BTreeMap;
 
 use arrow_array::{ArrayRef, new_null_array};
 use arrow_schema::DataType::{Float64, Utf8View};
+use gbm_base::data::{Rows, natural_order};
+use gbm_base::numeric::ExactSum;
+use gbm_base::{Monitor, Result};
+use gbm_model::options::Settings;
+use gbm_model::options::declared::{LABEL, OUTPUT, QUANTILE, WEIGHT};
+use gbm_model::predict::{Frame, chosen_output};
 
 use super::Parameter::{Features, Model};
 use super::explain::Explained;
@@ -12,12 +18,6 @@ use super::models::Models;
 use super::results::{list_type, numbers, one_list, struct_type, structs, texts};
 use super::scalar::{Batch, Given};
 use super::{Arguments, Body, Function};
-use crate::data::{Rows, natural_order};
-use crate::numeric::ExactSum;
-use crate::options::Settings;
-use crate::options::declared::{LABEL, OUTPUT, QUANTILE, WEIGHT};
-use crate::predict::{Frame, chosen_output};
-use crate::{Monitor, Result};
 
 /// The most SHAP values that are held at once.
 const VALUES_AT_ONCE: usize = 1 << 21;

@@ -2,6 +2,15 @@
 
 use arrow_array::{ArrayRef, new_null_array};
 use arrow_schema::DataType::{Float64, Utf8View};
+use gbm_base::data::{FeatureType, Rows, Source};
+use gbm_base::monitor::check_cancelled;
+use gbm_base::{Column, Monitor, Result, ensure};
+use gbm_model::metric;
+use gbm_model::metric::Metric;
+use gbm_model::model::ObjectiveKind;
+use gbm_model::options::Settings;
+use gbm_model::options::declared::{DECIDING, EVENT, LIST, POSITIVE_LABEL, SCORE_OFFSET, SCORING, THRESHOLD, WEIGHT};
+use gbm_model::predict::{Frame, predictions, raw_scores};
 use rayon::prelude::*;
 
 use super::Parameter::{Features, Model, Target};
@@ -9,15 +18,6 @@ use super::judged::{Judged, Labelled, check_threshold, merged, place_of, positiv
 use super::models::{Models, Share};
 use super::results::{floats, list_type, one_list, struct_type, structs, texts};
 use super::{Arguments, Body, Function};
-use crate::data::{Family, Rows, Source};
-use crate::error::ensure;
-use crate::metric::{self, Metric};
-use crate::model::ObjectiveKind;
-use crate::monitor::proceed;
-use crate::options::Settings;
-use crate::options::declared::{DECIDING, EVENT, LIST, POSITIVE_LABEL, SCORE_OFFSET, SCORING, THRESHOLD, WEIGHT};
-use crate::predict::{Frame, predictions, raw_scores};
-use crate::{Column, Monitor, Result};
 
 pub(super) const EVALUATE: Function = Function {
     name: "evaluate",
@@ -40,7 +40,7 @@ fn aggregate(arguments: Arguments, settings: &Settings, rows: usize, monitor: &d
         return Ok(new_null_array(&EVALUATE.result_type(), 1));
     };
 
-    let is_target_numeric = Family::of(target.value_type()) == Some(Family::Number);
+    let is_target_numeric = FeatureType::of(target.value_type()) == Some(FeatureType::Number);
     let is_also_regression = objective.is_classifier()
         && is_target_numeric
         && shares.iter().all(|(model, _)| model.data.is_inferred_classifier);
@@ -66,7 +66,7 @@ fn aggregate(arguments: Arguments, settings: &Settings, rows: usize, monitor: &d
 
     let frame = Frame::new(&arguments.features)?;
     let predict = |(model, indices): &Share| {
-        proceed(monitor)?;
+        check_cancelled(monitor)?;
         let picked: Vec<_> = indices.iter().map(|&index| rows.get(index) as u32).collect();
         let (inputs, rows) = (frame.inputs(model)?, Rows::Picked(&picked));
         inputs.check_unseen(settings, &rows)?;

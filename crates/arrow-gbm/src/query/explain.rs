@@ -4,22 +4,20 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float64Array, StringViewArray, UInt32Array};
 use arrow_schema::DataType::{Float64, Utf8View};
+use gbm_base::Result;
+use gbm_base::data::Rows;
+use gbm_base::monitor::check_cancelled;
+use gbm_base::numeric::tasks;
+use gbm_model::explain::Explainer;
+use gbm_model::model::{ObjectiveKind, Prefix};
+use gbm_model::options::declared::{DIRECTION, FIRST_ROUNDS, OUTPUT, REASONING, SCORING, TOP, UNSEEN};
+use gbm_model::predict::{Inputs, chosen_output, offsets, prefix, scores};
 
 use super::Parameter::{Features, Model};
 use super::reason_values::{CountedTerms, reason_text};
 use super::results::{list_type, lists, names_at, nulls_at_nan, numbers, struct_type, structs};
 use super::scalar::Batch;
 use super::{Body, Function};
-use crate::data::Rows;
-
-use crate::explain::Explainer;
-
-use crate::Result;
-use crate::model::{ObjectiveKind, Prefix};
-use crate::monitor::proceed;
-use crate::numeric::tasks;
-use crate::options::declared::{DIRECTION, FIRST_ROUNDS, OUTPUT, REASONING, SCORING, TOP, UNSEEN};
-use crate::predict::{Inputs, chosen_output, offsets, prefix, scores};
 
 pub(super) const EXPLAIN: Function = Function {
     name: "explain",
@@ -154,7 +152,7 @@ fn of_output(batch: &Batch, inputs: &Inputs, output: usize, rows: &Rows) -> Resu
     let blocks = contributions.chunks_mut(Explainer::BLOCK * data.features.len().max(1));
     let done = tasks::map(blocks.enumerate(), usize::MAX, |(index, out)| {
         let rows = rows.block(index, Explainer::BLOCK);
-        proceed(batch.monitor).map(|()| explainer.explain(inputs.reader(&rows), out))
+        check_cancelled(batch.monitor).map(|()| explainer.explain(inputs.reader(&rows), out))
     });
     done.into_iter().collect::<Result<()>>()?;
     if scale == 1.0 {

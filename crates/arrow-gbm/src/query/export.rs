@@ -2,18 +2,17 @@
 
 use arrow_array::{ArrayRef, new_null_array};
 use arrow_schema::DataType;
+use gbm_base::{Result, ensure, error};
+use gbm_interop::export;
+use gbm_model::options::declared::{LABEL, LINK, RAW};
+use gbm_model::options::value_at;
+use gbm_model::predict::chosen_output;
 use serde_json::Value;
 
 use super::Parameter::{Format, Model};
 use super::results::texts;
 use super::scalar::Batch;
 use super::{Body, Function};
-use crate::Result;
-use crate::error::{ensure, error};
-use crate::io::export;
-use crate::options::declared::{LABEL, LINK, RAW};
-use crate::options::value_at;
-use crate::predict::chosen_output;
 
 pub(super) const EXPORT: Function = Function {
     name: "export",

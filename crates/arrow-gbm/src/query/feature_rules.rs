@@ -3,9 +3,8 @@
 //! This serves the adapters of this workspace. It is not part of the public interface, and any release may change it.
 
 use arrow_schema::DataType;
-
-use crate::data::{Family, folded};
-use crate::train::misread;
+use gbm_base::data::{FeatureType, folded};
+use gbm_train::misread;
 
 /// A regular expression for the names under which pandas and Dask write a frame's index to a file. An index follows
 /// the order of the rows, which often gives the target away, so a wildcard leaves it out in training.
@@ -27,10 +26,13 @@ pub fn may_cast_keep_name(from: &DataType, to: &DataType) -> bool {
     match (from, to) {
         (Dictionary(_, values), _) => may_cast_keep_name(values, to),
         (_, Dictionary(_, values)) => may_cast_keep_name(from, values),
-        _ if from == to || Family::of(from) != Some(Family::Number) && Family::of(from) != Some(Family::Timestamp) => {
+        _ if from == to
+            || FeatureType::of(from) != Some(FeatureType::Number)
+                && FeatureType::of(from) != Some(FeatureType::Timestamp) =>
+        {
             true
         }
-        _ if Family::of(from) != Family::of(to) => true,
+        _ if FeatureType::of(from) != FeatureType::of(to) => true,
         (Timestamp(..), Date32 | Date64) => false,
         (Null | Boolean, _) => true,
         (_, Boolean) => false,

@@ -2,19 +2,18 @@
 
 use arrow_array::{ArrayRef, UInt32Array, new_null_array};
 use arrow_schema::DataType::{self, Float64, Int64, Utf8View};
+use gbm_base::{Monitor, Result, ensure, error, limits, threads};
+use gbm_forecast::{Effort, Panel, Request};
+use gbm_model::options::Settings;
+use gbm_model::options::declared::{
+    BACKTESTING, COVERAGE, CUTOFFS, EVERY, FORECAST_EFFORT, FORECAST_SEED, FORECASTING, HORIZON, KNOWN, SEASON, SERIES,
+    THREADS,
+};
 
 use super::Parameter::{Time, Value};
 use super::observations::{Keys, observations, time_array};
 use super::results::{counts, list_type, numbers, one_list, struct_type, structs, texts};
 use super::{Arguments, Body, Function};
-use crate::error::{ensure, error};
-use crate::forecast::{Effort, Panel, Request};
-use crate::options::Settings;
-use crate::options::declared::{
-    BACKTESTING, COVERAGE, CUTOFFS, EVERY, FORECAST_EFFORT, FORECAST_SEED, FORECASTING, HORIZON, KNOWN, SEASON, SERIES,
-    THREADS,
-};
-use crate::{Monitor, Result, forecast, limits, threads};
 
 pub(super) const FORECAST: Function = Function {
     name: "forecast",
@@ -88,7 +87,7 @@ fn run(
 }
 
 fn points(call: &Call) -> Result<ArrayRef> {
-    let points = forecast::forecast(&call.panel, &call.request, &|id| call.keys.words(id))?;
+    let points = gbm_forecast::forecast(&call.panel, &call.request, &|id| call.keys.words(id))?;
     let values = |at: usize| numbers(points.iter().map(|point| point.values[at]).collect());
     let fields = vec![
         ("series", call.keys.take(&UInt32Array::from_iter_values(points.iter().map(|point| point.series)))?),
@@ -102,7 +101,7 @@ fn points(call: &Call) -> Result<ArrayRef> {
 }
 
 fn entries(call: &Call) -> Result<ArrayRef> {
-    let entries = forecast::backtest(&call.panel, &call.request, call.settings.count(CUTOFFS).unwrap_or(3))?;
+    let entries = gbm_forecast::backtest(&call.panel, &call.request, call.settings.count(CUTOFFS).unwrap_or(3))?;
     let fields = vec![
         ("cutoff", time_array(entries.iter().map(|entry| entry.0), &call.time_type)?),
         ("method", texts(entries.iter().map(|entry| entry.1))),

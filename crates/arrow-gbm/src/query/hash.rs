@@ -2,16 +2,15 @@
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
+use gbm_base::data::canonical::{NOTHING, writer};
+use gbm_base::{Result, error};
+use gbm_model::options::declared::{HASH_SEED, HASHING};
+use gbm_model::options::is_constant;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Parameter::Key;
 use super::results::numbers;
 use super::{Arguments, Body, Function};
-use crate::Result;
-use crate::data::canonical::{NOTHING, writer};
-use crate::error::error;
-use crate::options::declared::{HASH_SEED, HASHING};
-use crate::options::is_constant;
 
 pub(super) const HASH: Function = Function {
     name: "hash",

@@ -2,17 +2,16 @@
 
 use arrow_array::{ArrayRef, Float64Array};
 use arrow_schema::DataType;
+use gbm_base::data::{Rows, Source};
+use gbm_base::{Column, Result, ensure, error};
+use gbm_model::model::{IntervalShape, mean_of};
+use gbm_model::options::declared::{COVERAGE, INTERVAL, SCORE_EXPOSURE, SCORE_OFFSET, UNSEEN};
+use gbm_model::predict::{Inputs, predictions, raw_scores, scores};
 
 use super::Parameter::{Features, Model};
 use super::results::{nulls_at_nan, numbers, struct_type, structs};
 use super::scalar::Batch;
 use super::{Body, Function};
-use crate::data::{Rows, Source};
-use crate::error::{ensure, error};
-use crate::model::{IntervalShape, mean_of};
-use crate::options::declared::{COVERAGE, INTERVAL, SCORE_EXPOSURE, SCORE_OFFSET, UNSEEN};
-use crate::predict::{Inputs, predictions, raw_scores, scores};
-use crate::{Column, Result};
 
 pub(super) const PREDICT_INTERVAL: Function = Function {
     name: "predict_interval",

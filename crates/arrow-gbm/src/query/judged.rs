@@ -1,13 +1,12 @@
 //! The rows that an aggregate judges: which count, and how labels in different columns match.
 
-use crate::data::Rows;
-use crate::data::{Family, Source, check_long_integers, factorize, survival};
-use crate::error::{ensure, error, listed};
-use crate::metric::Scored;
-use crate::numeric::ExactSum;
-use crate::options::Settings;
-use crate::options::declared::{EVENT, LIST, POSITIVE_LABEL, SCORE_EXPOSURE, WEIGHT};
-use crate::{Column, Result, limits};
+use gbm_base::data::{FeatureType, Rows, Source, check_long_integers, factorize, survival};
+use gbm_base::error::listed;
+use gbm_base::numeric::ExactSum;
+use gbm_base::{Column, Result, ensure, error, limits};
+use gbm_model::metric::Scored;
+use gbm_model::options::Settings;
+use gbm_model::options::declared::{EVENT, LIST, POSITIVE_LABEL, SCORE_EXPOSURE, WEIGHT};
 
 /// The rows with a weight and an exposure above zero, and nothing missing.
 pub(super) struct Judged {
@@ -30,7 +29,7 @@ impl Judged {
     fn of(rows: usize, needed: &[&Column], settings: &Settings, keeps_zero: bool) -> Result<Self> {
         let (all, mut kept) = (Rows::Range(0..rows), vec![true; rows]);
         for column in needed.iter().copied().chain(settings.column(EVENT)) {
-            if Family::of(column.value_type()).is_some_and(|family| family != Family::Text) {
+            if FeatureType::of(column.value_type()).is_some_and(|feature_type| feature_type != FeatureType::Text) {
                 let values = Source::new(column, "column")?.numbers(&all);
                 kept.iter_mut().zip(values).for_each(|(kept, value)| *kept &= !value.is_nan());
                 continue;
@@ -89,7 +88,7 @@ impl Judged {
     /// A column's numbers, which must be finite.
     pub fn numbers(&self, column: &Column, role: &str) -> Result<Vec<f64>> {
         let source = Source::new(column, role)?;
-        let source = if source.family == Family::Text { Source::numeric(column, role)? } else { source };
+        let source = if source.feature_type == FeatureType::Text { Source::numeric(column, role)? } else { source };
         let values = source.numbers(&self.rows());
         match values.iter().find(|value| value.is_infinite()) {
             Some(value) => Err(error!(Data, "{role} '{}' must be finite, but it holds {value}.", column.name())),
@@ -135,7 +134,7 @@ impl Labelled {
             "{role} '{}' has {count} distinct values, past the limit of {limit} labels. Is it a label?",
             column.name()
         );
-        let truths = (source.family != Family::Text).then(|| TRUTHS[usize::from(!source.is_boolean())]);
+        let truths = (source.feature_type != FeatureType::Text).then(|| TRUTHS[usize::from(!source.is_boolean())]);
         let mut labelled = Self { names: vec![], codes, truths };
         labelled.names = (0..count).map(|code| labelled.spelt(&categories.text(code))).collect();
         Ok(labelled)
@@ -209,7 +208,7 @@ pub(super) fn positive_place(asked: Option<String>, labels: &[String]) -> Result
 }
 
 /// A threshold is for one label, so among more than two it needs the option `label`.
-pub(super) fn check_threshold(settings: &crate::metric::Settings, labels: &[String]) -> Result<()> {
+pub(super) fn check_threshold(settings: &gbm_model::metric::Settings, labels: &[String]) -> Result<()> {
     ensure!(
         settings.threshold.is_none() || settings.label.is_some() || labels.len() <= 2,
         Option,

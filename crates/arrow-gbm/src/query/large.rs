@@ -5,19 +5,19 @@
 use std::sync::{Arc, Mutex};
 
 use arrow_array::ArrayRef;
+use gbm_base::threads::{guarded, lock, within};
+use gbm_base::{Column, Monitor, Result, ensure, error};
+use gbm_model::options::Settings;
+use gbm_model::options::declared::{THREADS, TRAINING};
+use gbm_model::{Model, Options};
+pub use gbm_shard::remote::Exchange;
+use gbm_shard::remote::{refusal, reply};
+use gbm_shard::scanned::Blocks;
+use gbm_shard::{RawColumns, RemoteShards, ScannedShard};
+use gbm_train::Job;
 
 use super::Arguments;
-use super::train::{OPTIONS, TRAIN, init_model, stored};
-use crate::error::{ensure, error};
-use crate::options::Settings;
-use crate::options::declared::THREADS;
-pub use crate::shard::remote::Exchange;
-use crate::shard::remote::{refusal, reply};
-use crate::shard::scanned::Blocks;
-use crate::shard::{RawColumns, RemoteShards, ScannedShard};
-use crate::threads::{guarded, lock, within};
-use crate::train::Job;
-use crate::{Column, Model, Monitor, Options, Result};
+use super::train::{TRAIN, init_model, stored};
 
 /// The rows of a call, a block at a time. An error is the engine's message.
 pub type Scan<'a> = Box<dyn Iterator<Item = Result<Arguments, String>> + Send + 'a>;
@@ -49,14 +49,14 @@ impl Training {
     /// From any of the call's rows, of which there must be one.
     pub fn new(rows: &Arguments) -> Result<Self> {
         ensure!(rows.values.len() == 1, Data, "train takes one column beside its features");
-        let (options, settings) = (rows.options.clone(), rows.options.settings(OPTIONS)?);
+        let (options, settings) = (rows.options.clone(), rows.options.settings(TRAINING)?);
         let (target, features) = (rows.values[0].emptied(), rows.features.iter().map(Column::emptied).collect());
         Ok(Self { target, features, options, init: guarded(|| init_model(&settings))?, settings })
     }
 
     /// Refuses rows whose options differ.
     pub fn check(&self, rows: &Arguments) -> Result<()> {
-        init_model(&self.options.followed_by(&rows.options, OPTIONS)?.settings(OPTIONS)?).map(drop)
+        init_model(&self.options.followed_by(&rows.options, TRAINING)?.settings(TRAINING)?).map(drop)
     }
 
     /// For each row, which of so many shards it belongs to.
@@ -102,7 +102,7 @@ impl Training {
 
     fn raw(&self, rows: Arguments) -> Result<RawColumns> {
         self.check(&rows)?;
-        let (settings, (target, features)) = (rows.options.settings(OPTIONS)?, rows.into_table());
+        let (settings, (target, features)) = (rows.options.settings(TRAINING)?, rows.into_table());
         Ok(RawColumns::new(target, features, &settings))
     }
 }

@@ -2,20 +2,21 @@
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
+use gbm_base::data::{FeatureType, Source};
+use gbm_base::error::listed;
+use gbm_base::{Column, Monitor, Result, ensure, error};
+use gbm_model::metric;
+use gbm_model::metric::Metric;
+use gbm_model::options::declared::{
+    DECIDING, EVENT, LIST, MEASURING, PINBALL_LEVEL, POSITIVE_LABEL, POWER, THRESHOLD, WEIGHT,
+};
+use gbm_model::options::{Settings, constant};
 
 use super::Parameter::{Name, Prediction, Target};
 use super::judged::{Judged, Labelled, check_threshold, merged, natural_positive, place_of, positive_place};
 use super::probabilities::Entries;
 use super::results::floats;
 use super::{Arguments, Body, Function};
-use crate::data::{Family, Source};
-use crate::error::{ensure, error, listed};
-use crate::metric::{self, Metric};
-use crate::options::declared::{
-    DECIDING, EVENT, LIST, MEASURING, PINBALL_LEVEL, POSITIVE_LABEL, POWER, THRESHOLD, WEIGHT,
-};
-use crate::options::{Settings, constant};
-use crate::{Column, Monitor, Result};
 
 pub(super) const METRIC: Function = Function {
     name: "metric",
@@ -88,7 +89,7 @@ impl Call<'_> {
         let decides = self.metric.counts_decisions() && !self.settings.has(THRESHOLD);
         match data_type {
             DataType::List(_) | DataType::LargeList(_) => self.of_probabilities(prediction),
-            _ if Family::of(data_type) == Some(Family::Text) => {
+            _ if FeatureType::of(data_type) == Some(FeatureType::Text) => {
                 ensure!(
                     decides,
                     Data,

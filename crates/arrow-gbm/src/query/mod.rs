@@ -27,7 +27,7 @@ pub mod large;
 mod metric;
 mod models;
 mod observations;
-mod predict;
+pub(crate) mod predict;
 mod probabilities;
 mod ranked;
 mod reason_values;
@@ -42,12 +42,11 @@ use std::borrow::Cow;
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
-
-use crate::error::ensure;
-pub use crate::options::OptionSpec;
-use crate::options::{Settings, Specs};
-use crate::threads::guarded;
-use crate::{Column, Monitor, Options, Result};
+use gbm_base::threads::guarded;
+use gbm_base::{Column, Monitor, Result, ensure};
+use gbm_model::Options;
+pub use gbm_model::options::OptionSpec;
+use gbm_model::options::{Settings, Specs};
 
 static FUNCTIONS: &[Function] = &[
     train::TRAIN,
@@ -148,7 +147,7 @@ impl Arguments {
 
     fn rows(&self) -> Result<usize> {
         let options = self.options.columns().map(|(_, column)| column);
-        crate::data::row_count(self.values.iter().chain(&self.features).chain(options))
+        gbm_base::data::row_count(self.values.iter().chain(&self.features).chain(options))
     }
 }
 
@@ -232,8 +231,8 @@ impl Function {
     /// Roughly the bytes that a call needs beside its input, for an engine that accounts for memory.
     pub fn working_bytes(&self, rows: usize, features: usize) -> usize {
         match self.parameters {
-            [Parameter::Target, Parameter::Features] => crate::train::working_bytes(rows, features),
-            [_, Parameter::Time] => crate::forecast::working_bytes(rows),
+            [Parameter::Target, Parameter::Features] => gbm_train::working_bytes(rows, features),
+            [_, Parameter::Time] => gbm_forecast::working_bytes(rows),
             _ => rows.saturating_mul(48),
         }
     }

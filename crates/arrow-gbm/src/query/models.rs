@@ -7,13 +7,13 @@ use arrow_array::{Array, downcast_dictionary_array};
 use arrow_buffer::ArrowNativeType;
 use arrow_schema::DataType;
 use foldhash::HashMap;
+use gbm_base::data::{MISSING, Rows};
+use gbm_base::{Column, Result, ensure};
+use gbm_model::Model;
+use gbm_model::format::Verified;
 use rayon::prelude::*;
 
 use super::{cache, checked};
-use crate::data::{MISSING, Rows};
-use crate::error::ensure;
-use crate::io::format::Verified;
-use crate::{Column, Model, Result};
 
 /// A model, and the places of its rows among some.
 pub(super) type Share<'a> = (&'a Model, Vec<usize>);

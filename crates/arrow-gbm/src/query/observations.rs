@@ -9,13 +9,12 @@ use arrow_buffer::ArrowNativeType;
 use arrow_row::{RowConverter, SortField};
 use arrow_schema::{DataType, TimeUnit};
 use arrow_select::take::take;
+use gbm_base::data::{FeatureType, Rows, Source, text_at};
+use gbm_base::error::shortened;
+use gbm_base::{Column, Error, Result, ensure, error};
+use gbm_forecast::{Clock, Observations};
+use gbm_model::options::value_at;
 use xxhash_rust::xxh3::xxh3_64;
-
-use crate::data::{Family, Rows, Source, text_at};
-use crate::error::{ensure, error, shortened};
-use crate::forecast::{Clock, Observations};
-use crate::options::value_at;
-use crate::{Column, Error, Result};
 
 /// The most rows whose keys are encoded at once.
 const KEYS_AT_ONCE: usize = 1 << 14;
@@ -146,8 +145,13 @@ fn clock(time: &Column) -> Result<Option<Clock>> {
 
 /// Its numbers, and whether they are categories. That of a text is its hash, which no other row has a part in.
 fn feature(source: &Source, rows: &Rows) -> Result<(Vec<f64>, bool)> {
-    ensure!(source.family != Family::Tags, Data, "feature '{}' holds lists, which a forecast cannot use.", source.name);
-    if source.family != Family::Text {
+    ensure!(
+        source.feature_type != FeatureType::Tags,
+        Data,
+        "feature '{}' holds lists, which a forecast cannot use.",
+        source.name
+    );
+    if source.feature_type != FeatureType::Text {
         return Ok((source.numbers(rows), false));
     }
     let mut codes = Vec::with_capacity(rows.len());

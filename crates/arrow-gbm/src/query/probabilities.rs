@@ -2,11 +2,10 @@
 
 use arrow_array::Array;
 use arrow_array::cast::AsArray;
+use gbm_base::data::{Rows, Source};
+use gbm_base::{Column, Error, Result, ensure, error};
 
 use super::judged::Labelled;
-use crate::data::{Rows, Source};
-use crate::error::{ensure, error};
-use crate::{Column, Error, Result};
 
 /// The entries of the lists that `predict_proba` gives.
 pub(super) struct Entries {
@@ -42,7 +41,7 @@ impl Entries {
         ranges.resize(rows.len(), 0..picked.len());
         let labels = Labelled::read(&labels, "prediction", &Rows::Picked(&picked))?;
         let probabilities = Source::numeric(&probabilities, "prediction")?.numbers(&Rows::Picked(&picked));
-        let is_whole = !labels.codes.contains(&crate::data::MISSING) && !probabilities.iter().any(|p| p.is_nan());
+        let is_whole = !labels.codes.contains(&gbm_base::data::MISSING) && !probabilities.iter().any(|p| p.is_nan());
         ensure!(is_whole, Data, "prediction '{name}' has a list with a NULL label or probability in it.");
         Ok(Self { ranges, labels, probabilities })
     }

@@ -1,18 +1,18 @@
 //! The rows of `thresholds` and `lift`, in the order of their predictions.
 
 use arrow_schema::DataType;
+use gbm_base::data::{FeatureType, Source};
+use gbm_base::error::listed;
+use gbm_base::{Result, error};
+use gbm_model::metric::ranked::Row;
+use gbm_model::options::Settings;
+use gbm_model::options::declared::EVENT_LABEL;
+use gbm_model::predict::default_label;
 use rayon::prelude::*;
 
 use super::Arguments;
 use super::judged::{Judged, Labelled};
 use super::probabilities::Entries;
-use crate::Result;
-use crate::data::{Family, Source};
-use crate::error::{error, listed};
-use crate::metric::ranked::Row;
-use crate::options::Settings;
-use crate::options::declared::EVENT_LABEL;
-use crate::predict::default_label;
 
 /// What the target is taken for.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,7 +32,7 @@ pub(super) fn ranked(arguments: &Arguments, settings: &Settings, rows: usize, ou
         return Ok(Vec::new());
     }
     let has_lists = matches!(prediction.value_type(), DataType::List(_) | DataType::LargeList(_));
-    let is_number = Source::new(target, "target")?.family == Family::Number;
+    let is_number = Source::new(target, "target")?.feature_type == FeatureType::Number;
     let (targets, predictions) = if outcome == Outcome::Amount && is_number && !has_lists && !settings.has(EVENT_LABEL)
     {
         (judged.numbers(target, "target")?, judged.numbers(prediction, "prediction")?)

@@ -1,14 +1,15 @@
 //! The value that a reason shows for its feature.
 
+use gbm_base::Result;
+use gbm_base::data::{MISSING, Rows, as_written};
+use gbm_base::monitor::check_cancelled;
+use gbm_base::numeric::tasks;
+use gbm_model::explain::{Explainer, TermExplainer};
+use gbm_model::model::ModelData;
+use gbm_model::model::describe::text_of;
+use gbm_model::predict::{Inputs, chosen_output, prefix};
+
 use super::scalar::Batch;
-use crate::Result;
-use crate::data::{MISSING, Rows, as_written};
-use crate::explain::{Explainer, TermExplainer};
-use crate::model::ModelData;
-use crate::model::describe::text_of;
-use crate::monitor::proceed;
-use crate::numeric::tasks;
-use crate::predict::{Inputs, chosen_output, prefix};
 
 /// The words and tags that counted on each row of a batch.
 pub(super) struct CountedTerms {
@@ -28,7 +29,8 @@ impl CountedTerms {
         let output = chosen_output(data, batch.settings)?.min(data.outputs() - 1);
         let explainer = TermExplainer::new(data, output, prefix(data, batch.settings).layers)?;
         let blocks = tasks::map(0..rows.len().div_ceil(Explainer::BLOCK), usize::MAX, |index| {
-            proceed(batch.monitor).map(|()| explainer.explain(inputs, &rows.block(index, Explainer::BLOCK), &features))
+            check_cancelled(batch.monitor)
+                .map(|()| explainer.explain(inputs, &rows.block(index, Explainer::BLOCK), &features))
         });
         let codes = blocks.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
         Ok(Self { features, codes })

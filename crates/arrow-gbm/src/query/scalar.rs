@@ -6,17 +6,17 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, Float64Array, UInt32Array, new_empty_array, new_null_array};
 use foldhash::HashMap;
+use gbm_base::data::{MISSING, Order, Rows, Source, factorize};
+use gbm_base::monitor::{MIN_ROWS_TO_WARN, check_cancelled};
+use gbm_base::numeric::crowd;
+use gbm_base::{Column, Error, Monitor, Result};
+use gbm_model::options::Settings;
+use gbm_model::predict::{Frame, Inputs, Records};
+use gbm_model::{Model, options};
 use rayon::prelude::*;
 
 use super::models::Models;
 use super::{Arguments, Body, Function};
-use crate::data::Rows;
-use crate::data::{MISSING, Order, Source, factorize};
-use crate::monitor::{MIN_ROWS_TO_WARN, proceed};
-use crate::numeric::crowd;
-use crate::options::{self, Settings};
-use crate::predict::{Frame, Inputs, Records};
-use crate::{Column, Error, Model, Monitor, Result};
 
 /// Rows with one model and one value of each option and parameter.
 pub(crate) struct Batch<'a> {
@@ -54,8 +54,8 @@ impl<'a> Batch<'a> {
 }
 
 /// Calls of fewer rows than this run on the caller's thread: engines run those side by side themselves.
-const FEWEST_FOR_THREADS: usize = 16_384;
-const FEWEST_TO_REGROUP: usize = 1 << 16;
+const MIN_FOR_THREADS: usize = 16_384;
+const MIN_TO_REGROUP: usize = 1 << 16;
 /// Where a call has many models with a few rows each, the inputs of about this many rows are checked.
 const MAX_CHECKED_ROWS: usize = 256;
 
@@ -75,7 +75,7 @@ pub(super) fn call(
     let varying = varying(function, arguments)?;
     let of_model = matches!(function.body, Body::OfModel(_));
     let run = |frame: &Frame, rows: Rows, checks_inputs: bool| {
-        proceed(monitor)?;
+        check_cancelled(monitor)?;
         let first = rows.get(0);
         let own = (!varying.is_empty()).then(|| arguments.options.settings_at(function.options, first)).transpose()?;
         let model = &models.distinct[models.codes[first % models.codes.len()] as usize];
@@ -112,7 +112,7 @@ pub(super) fn call(
         run(&frame, Rows::Picked(rows), rows.len() >= MIN_ROWS_TO_WARN || batch.is_multiple_of(step))
     };
     let results: Vec<ArrayRef> = match rows {
-        ..FEWEST_FOR_THREADS => (0..batches.count()).map(run).collect::<Result<_>>()?,
+        ..MIN_FOR_THREADS => (0..batches.count()).map(run).collect::<Result<_>>()?,
         _ => (0..batches.count()).into_par_iter().map(run).collect::<Result<_>>()?,
     };
     batches.reassemble(results, of_model, rows)
@@ -149,7 +149,7 @@ impl Batches {
             }
             count = pairs.len();
         }
-        let (rows, starts) = crate::data::rows_by_key(&keys, count);
+        let (rows, starts) = gbm_base::data::rows_by_key(&keys, count);
         Ok(Self { rows, starts })
     }
 
@@ -164,7 +164,7 @@ impl Batches {
     /// Whether the columns are too long to stay in a cache, and most rows lie far from the last of their batch.
     fn are_scattered(&self) -> bool {
         let jumps = || self.rows.windows(2).filter(|pair| pair[0].abs_diff(pair[1]) >= 8).count();
-        self.rows.len() >= FEWEST_TO_REGROUP && jumps() > self.rows.len() / 2
+        self.rows.len() >= MIN_TO_REGROUP && jumps() > self.rows.len() / 2
     }
 
     fn reassemble(&self, mut results: Vec<ArrayRef>, of_model: bool, rows: usize) -> Result<ArrayRef> {

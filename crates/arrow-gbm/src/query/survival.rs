@@ -2,16 +2,15 @@
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
+use gbm_base::data::Source;
+use gbm_base::{Result, error};
+use gbm_model::options::declared::{AT, SCORE_OFFSET, SURVIVING, UNSEEN};
+use gbm_model::predict::{predictions, raw_scores};
 
 use super::Parameter::{Features, Model};
 use super::results::numbers;
 use super::scalar::Batch;
 use super::{Body, Function};
-use crate::Result;
-use crate::data::Source;
-use crate::error::error;
-use crate::options::declared::{AT, SCORE_OFFSET, SURVIVING, UNSEEN};
-use crate::predict::{predictions, raw_scores};
 
 pub(super) const PREDICT_SURVIVAL: Function = Function {
     name: "predict_survival",

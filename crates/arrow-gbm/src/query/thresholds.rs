@@ -2,15 +2,15 @@
 
 use arrow_array::{ArrayRef, new_null_array};
 use arrow_schema::DataType::{Float64, Int64};
+use gbm_base::{Monitor, Result};
+use gbm_model::metric::ranked::{Bin, Flagged, Thresholds, bins};
+use gbm_model::options::Settings;
+use gbm_model::options::declared::*;
 
 use super::Parameter::{Prediction, Target};
 use super::ranked::{Outcome, ranked};
 use super::results::{counts, list_type, numbers, one_list, struct_type, structs};
 use super::{Arguments, Body, Function};
-use crate::metric::ranked::{Bin, Flagged, Thresholds, bins};
-use crate::options::Settings;
-use crate::options::declared::*;
-use crate::{Monitor, Result};
 
 const DECISIONS: [&str; 8] = [
     "threshold",

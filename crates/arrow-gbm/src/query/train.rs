@@ -4,25 +4,24 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BinaryViewArray};
 use arrow_schema::DataType;
+use gbm_base::data::MISSING;
+use gbm_base::threads::guarded;
+use gbm_base::{Column, Monitor, Result, ensure, limits};
+use gbm_model::options::Settings;
+use gbm_model::options::declared::*;
+use gbm_model::{Model, Options};
+use gbm_train::Job;
+use gbm_tree::Loss;
 
 use super::Parameter::{Features, Target};
 use super::models::Models;
 use super::{Arguments, Body, Function};
-use crate::data::MISSING;
-use crate::error::ensure;
-use crate::options::declared::*;
-use crate::options::{Settings, Specs};
-use crate::threads::guarded;
-use crate::train::Job;
-use crate::{Column, Loss, Model, Monitor, Options, Result, limits};
-
-pub(crate) const OPTIONS: Specs = &[LOSS, SIZE, REGULARISATION, STOPPING, STRUCTURE, PER_ROW, RESOURCES];
 
 pub(super) const TRAIN: Function = Function {
     name: "train",
     description: "Trains a gradient boosting model on the rows of a group. It is NULL if no row is usable.",
     parameters: &[Target, Features],
-    options: OPTIONS,
+    options: TRAINING,
     result_type: || DataType::BinaryView,
     check_text: None,
     body: Body::Aggregate(aggregate),
@@ -55,30 +54,15 @@ pub(super) fn init_model(settings: &Settings) -> Result<Option<Arc<Model>>> {
     Ok(models.distinct.pop())
 }
 
-/// Trains a model, as the query function `train` does. It is `None` if no row is usable.
-pub fn train(target: &Column, features: &[Column], options: &Options, monitor: &dyn Monitor) -> Result<Option<Model>> {
-    run(target, features, None, options, monitor)
-}
-
-/// Trains a model that minimises a loss of your own. Its predictions are raw scores.
-pub fn train_with_loss(
-    target: &Column,
-    features: &[Column],
-    loss: &dyn Loss,
-    options: &Options,
-    monitor: &dyn Monitor,
-) -> Result<Option<Model>> {
-    run(target, features, Some(loss), options, monitor)
-}
-
-fn run(
+/// Trains a model on columns in memory. Returns `None` if no row is usable.
+pub(crate) fn run(
     target: &Column,
     features: &[Column],
     loss: Option<&dyn Loss>,
     options: &Options,
     monitor: &dyn Monitor,
 ) -> Result<Option<Model>> {
-    let settings = &options.settings(OPTIONS)?;
+    let settings = &options.settings(TRAINING)?;
     guarded(|| in_process((target.clone(), features.into()), loss, settings, monitor))
 }
 

@@ -4,16 +4,15 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BooleanArray};
 use arrow_schema::DataType::{Boolean, Float64, Int64, Utf8View};
+use gbm_base::data::Categories;
+use gbm_base::{Result, ensure};
+use gbm_model::model::describe::{codes_apart, facing, node_number, value_text};
+use gbm_model::model::{Decision, Leaf, ModelData, Split, TokenRule};
 
 use super::Parameter::Model;
 use super::results::{counts, floats, list_type, lists, names_at, one_list, struct_type, structs};
 use super::scalar::Batch;
 use super::{Body, Function};
-use crate::Result;
-use crate::data::Categories;
-use crate::error::ensure;
-use crate::model::describe::{codes_apart, facing, node_number, value_text};
-use crate::model::{BagRule, Leaf, ModelData, Split, Test};
 
 pub(super) const TREES: Function = Function {
     name: "trees",
@@ -42,7 +41,7 @@ pub(super) const TREES: Function = Function {
 };
 
 /// The most categories that one result lists. A split on a large feature stores one number and lists thousands.
-const MOST_LISTED: usize = 50_000_000;
+const MAX_LISTED: usize = 50_000_000;
 
 struct Listed<'a> {
     tree: usize,
@@ -72,9 +71,8 @@ fn trees(batch: &Batch) -> Result<ArrayRef> {
         )
     };
     let threshold = |split: &Split| match (&split.test, data.rule_of(split)) {
-        (Test::AtMost(at_most), _) | (Test::Encoded { at_most, .. }, Some(BagRule::Score | BagRule::Count)) => {
-            Some(*at_most)
-        }
+        (Decision::Numerical(at_most), _)
+        | (Decision::Derived { at_most, .. }, Some(TokenRule::Score | TokenRule::Count)) => Some(*at_most),
         _ => None,
     };
     let names = data.features.iter().map(|feature| &feature.name);
@@ -101,7 +99,9 @@ fn left_categories<'a>(data: &ModelData, splits: impl Iterator<Item = Option<&'a
         firsts.push(names.len() as u32);
         match &feature.categories {
             Some(Categories::Text(values)) => names.extend_from_slice(values),
-            Some(Categories::Numbers(values)) => names.extend(values.iter().map(|&v| value_text(feature.family, v))),
+            Some(Categories::Numbers(values)) => {
+                names.extend(values.iter().map(|&v| value_text(feature.feature_type, v)))
+            }
             None => {}
         }
     }
@@ -111,9 +111,9 @@ fn left_categories<'a>(data: &ModelData, splits: impl Iterator<Item = Option<&'a
         lengths.push(codes.as_ref().map(|(_, codes)| codes.len()));
         places.extend(codes.iter().flat_map(|(first, codes)| codes.iter().map(move |code| first + code)));
         ensure!(
-            places.len() <= MOST_LISTED,
+            places.len() <= MAX_LISTED,
             Limit,
-            "the trees name more than {MOST_LISTED} categories, too many to list."
+            "the trees name more than {MAX_LISTED} categories, too many to list."
         );
     }
     let nulls = lengths.iter().map(Option::is_some).collect();

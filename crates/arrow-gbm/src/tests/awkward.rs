@@ -8,9 +8,9 @@ use arrow_array::types::Int32Type;
 use arrow_array::{Array, ArrayRef, BooleanArray, Float64Array, Int32Array, ListArray, StringArray, UInt32Array};
 use arrow_schema::{DataType, TimeUnit};
 use fastrand::Rng;
+use gbm_base::Column;
+use gbm_model::Options;
 use serde_json::{Value, json};
-
-use crate::{Column, Options};
 
 /// A training call. The first column is the target, and those named after options are per-row options.
 pub(super) struct Call {

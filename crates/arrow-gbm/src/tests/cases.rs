@@ -1,9 +1,12 @@
 //! Answers that are known by hand, or from a plain reference.
 
+use gbm_base::{Column, ErrorKind, Monitor, Progress};
+use gbm_model::Options;
+use gbm_tree::Loss;
 use serde_json::json;
 
 use super::tables::*;
-use crate::{Column, ErrorKind, Loss, Monitor, Options, Progress, train, train_with_loss};
+use crate::{train, train_with_loss};
 
 fn assert_near(found: &[f64], expected: &[f64], tolerance: f64) {
     assert_eq!(found.len(), expected.len());
@@ -74,10 +77,10 @@ fn many_categories_are_learned_without_leaking_the_target() {
     let error = |y: Vec<f64>, truth: &dyn Fn(usize) -> f64| {
         let ids = |rows: usize| texts("id", (0..rows).map(|row| Some(format!("row {row}"))));
         let model = fit(&numbers("y", y), &[names(&shops), ids(ROWS)], &options);
-        assert!(model.data.features[0].categories.as_ref().is_some_and(|ids| ids.len() == 0));
+        assert!(model.inner.data.features[0].categories.as_ref().is_some_and(|ids| ids.len() == 0));
         let found = predict(&model, &[names(&(0..4_000).collect::<Vec<_>>()), ids(4_000)], &Options::new());
         let squares: f64 = found.iter().enumerate().map(|(shop, found)| (found - truth(shop)).powi(2)).sum();
-        ((squares / 4_000.0).sqrt(), model.data.summary.train_loss.unwrap())
+        ((squares / 4_000.0).sqrt(), model.inner.data.summary.train_loss.unwrap())
     };
     // Ten rows with a noise of 0.29 fix a shop's effect to about 0.09.
     let signal = shops.iter().zip(&noise).map(|(&shop, noise)| effects[shop] + noise).collect();

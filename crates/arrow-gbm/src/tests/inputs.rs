@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use arrow_array::BinaryArray;
+use gbm_base::{Column, Message, Messages, Value};
+use gbm_model::Options;
 use serde_json::json;
 
 use super::tables::{fit, numbers, options};
+use crate::Model;
 use crate::query::{Arguments, function};
-use crate::{Column, Message, Messages, Model, Options, Value};
 
 fn model() -> Model {
     let values = || (0..200).map(|row| f64::from(row) / 7.0);

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
 use arrow_array::*;
+use gbm_base::Column;
+use gbm_model::Options;
 use serde_json::json;
 
 use super::tables::{fit, numbers, options, predict, texts};
+use crate::Model;
 use crate::query::{Arguments, function};
-use crate::{Column, Model, Options};
 
 /// Features of several types with NULLs, each cut into chunks at places of its own.
 fn features(rows: usize, random: &mut fastrand::Rng) -> Vec<Column> {

@@ -1,14 +1,15 @@
 //! Training under a limit on its memory, and how long it holds its input.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
 
 use arrow_array::{Array, ArrayRef, Float64Array};
+use gbm_base::{Column, ErrorKind, Monitor, Progress, Result};
 use serde_json::{Value, json};
 
 use super::tables::{numbers, options, texts};
 use crate::query::{Arguments, function};
-use crate::{Column, ErrorKind, Monitor, Progress, Result};
 
 #[derive(Default)]
 struct Limit {

@@ -2,8 +2,9 @@
 
 mod awkward;
 mod cases;
+mod imports;
 mod inputs;
-mod layers;
+mod losses;
 mod many_models;
 mod memory;
 mod properties;

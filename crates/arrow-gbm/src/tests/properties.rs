@@ -1,13 +1,16 @@
 //! What holds for every table and every set of options.
 
+use gbm_base::Column;
+use gbm_base::data::{Categories, FeatureType, Lookup, MISSING, Rows, Source};
+use gbm_base::numeric::simd::forced;
+use gbm_model::predict::Frame;
+use gbm_model::{Options, predict};
+use gbm_tree::loss;
+use gbm_tree::loss::{Gain, Terms};
 use serde_json::json;
 
 use super::awkward::Call;
-use crate::data::{Categories, Family, Lookup, MISSING, Rows, Source};
-use crate::loss::{Gain, Terms};
-use crate::numeric::simd::forced;
-use crate::predict::{self, Frame};
-use crate::{Column, Model, Options, loss, train};
+use crate::{Model, train};
 
 fn bytes((target, features, options): (Column, Vec<Column>, Options), threads: usize) -> Option<Vec<u8>> {
     train(&target, &features, &options.with("threads", threads), &()).unwrap().map(|model| model.to_bytes())
@@ -35,13 +38,14 @@ fn blocks_and_lanes_score_as_the_walk_does_and_storage_changes_nothing() {
         assert_eq!(model.to_bytes(), trained.to_bytes());
         // Other rows, so that some categories are new and some numbers lie between the edges.
         let (target, features, _) = Call::random(seed ^ 1).plain();
-        let (frame, rows, rounds) = (Frame::new(&features).unwrap(), Rows::Range(0..target.len()), model.data.layers());
-        let mut walked = vec![0.0; rows.len() * model.data.outputs()];
-        predict::walk(&frame.inputs(&trained).unwrap(), &rows, rounds, &mut walked);
+        let (frame, rows, rounds) =
+            (Frame::new(&features).unwrap(), Rows::Range(0..target.len()), model.inner.data.layers());
+        let mut walked = vec![0.0; rows.len() * model.inner.data.outputs()];
+        predict::walk(&frame.inputs(&trained.inner).unwrap(), &rows, rounds, &mut walked);
         forced::on_each(|| {
-            assert!(predict::scores(&frame.inputs(&model).unwrap(), &rows, rounds) == walked, "seed {seed}")
+            assert!(predict::scores(&frame.inputs(&model.inner).unwrap(), &rows, rounds) == walked, "seed {seed}")
         });
-        let few = |index| predict::scores(&frame.inputs(&model).unwrap(), &rows.block(index, 7), rounds);
+        let few = |index| predict::scores(&frame.inputs(&model.inner).unwrap(), &rows.block(index, 7), rounds);
         assert!((0..rows.len().div_ceil(7)).flat_map(few).eq(walked), "seed {seed}");
     }
 }
@@ -63,8 +67,8 @@ fn blocks_score_as_the_walk_does_at_every_size_of_tree_and_ladder() {
     for leaves in [2, 7, 8, 9, 16, 17, 32, 33, 64, 65, 255, 256, 257, 512, 513] {
         let options = Options::new().with("n_trees", 5).with("max_leaves", leaves).with("min_leaf_rows", 1);
         let model = train(&target, &fitted, &options.with("max_bins", 2000), &()).unwrap().unwrap();
-        assert_eq!(model.data.trees[0].leaves.len(), leaves as usize);
-        let (inputs, mut walked) = (frame.inputs(&model).unwrap(), vec![0.0; rows.len()]);
+        assert_eq!(model.inner.data.trees[0].leaves.len(), leaves as usize);
+        let (inputs, mut walked) = (frame.inputs(&model.inner).unwrap(), vec![0.0; rows.len()]);
         predict::walk(&inputs, &rows, 5, &mut walked);
         forced::on_each(|| assert!(predict::scores(&inputs, &rows, 5) == walked, "{leaves} leaves"));
     }
@@ -77,8 +81,8 @@ fn trees_too_large_for_blocks_and_calls_that_threads_share_score_as_the_walk_doe
     for (trees, leaves) in [(2, 4_200), (101, 5)] {
         let options = Options::new().with("n_trees", trees).with("max_leaves", leaves).with("min_leaf_rows", 1);
         let model = train(&target, &fitted, &options.with("row_sample", 1), &()).unwrap().unwrap();
-        assert_eq!(model.data.trees[0].leaves.len(), leaves);
-        let (inputs, mut walked) = (frame.inputs(&model).unwrap(), vec![0.0; rows.len()]);
+        assert_eq!(model.inner.data.trees[0].leaves.len(), leaves);
+        let (inputs, mut walked) = (frame.inputs(&model.inner).unwrap(), vec![0.0; rows.len()]);
         predict::walk(&inputs, &rows, trees, &mut walked);
         assert!(predict::scores(&inputs, &rows, trees) == walked, "{leaves} leaves");
     }
@@ -88,7 +92,9 @@ fn trees_too_large_for_blocks_and_calls_that_threads_share_score_as_the_walk_doe
 fn the_link_of_many_rows_is_that_of_each() {
     for seed in 400..460 {
         let (target, features, options) = Call::random(seed).plain();
-        let Some(Model { data, .. }) = train(&target, &features, &options.with("n_trees", 1), &()).unwrap() else {
+        let Some(Model { inner: gbm_model::Model { data, .. } }) =
+            train(&target, &features, &options.with("n_trees", 1), &()).unwrap()
+        else {
             continue;
         };
         let mut random = fastrand::Rng::with_seed(seed);
@@ -123,7 +129,7 @@ fn recorded_losses_are_those_of_the_predictions() {
         }
         let (target, features, options) = call.plain();
         let Some(model) = train(&target, &features, &options, &()).unwrap() else { continue };
-        let (data, summary, all) = (&model.data, &model.data.summary, Rows::Range(0..target.len()));
+        let (data, summary, all) = (&model.inner.data, &model.inner.data.summary, Rows::Range(0..target.len()));
         let recorded = if is_watched { summary.validation_loss } else { summary.train_loss };
         // The ranking loss breaks ties by keys that are training's own, and Cox's is no sum over single rows.
         let Some(recorded) = recorded.filter(|_| !["lambdarank", "cox"].contains(&data.objective.name())) else {
@@ -136,12 +142,13 @@ fn recorded_losses_are_those_of_the_predictions() {
         let (weight, offset, marks) = (option("weight", 1.0), option("offset", 0.0), option("validation", 1.0));
         let (source, labels) = (Source::new(&target, "").unwrap(), Categories::Text(data.labels.clone()));
         let mut target = source.numbers(&all);
-        if source.family == Family::Text {
+        if source.feature_type == FeatureType::Text {
             let mut codes = vec![0; all.len()];
             Lookup::new(&labels).fill(&source, &all, &mut codes);
             target = codes.into_iter().map(|code| if code == MISSING { f64::NAN } else { code.into() }).collect();
         }
-        let scores = predict::scores(&Frame::new(&features).unwrap().inputs(&model).unwrap(), &all, data.layers());
+        let scores =
+            predict::scores(&Frame::new(&features).unwrap().inputs(&model.inner).unwrap(), &all, data.layers());
         let objective = loss::objective(&data.objective, data.outputs(), None, Gain::Exponential);
         let (mut terms, mut total, mut weights) = (Terms::new(data.outputs()), 0.0, 0.0);
         for row in

@@ -1,19 +1,20 @@
 //! Rows that are scanned, here or on several shards, give the model that they give in memory.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Sender, channel};
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BinaryArray};
 use fastrand::Rng;
+use gbm_base::{Column, Result};
 use serde_json::{Value, json};
 
 use super::awkward::Call;
 use super::tables::{numbers, options, texts};
-use crate::query::large::{self, Scan, Training};
-use crate::query::{Arguments, function};
-use crate::{Column, Result};
+use crate::query::large::{Scan, Training};
+use crate::query::{Arguments, function, large};
 
 type Outcome = Result<Option<Vec<u8>>, String>;
 

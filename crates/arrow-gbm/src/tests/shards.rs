@@ -5,17 +5,18 @@ use std::sync::Arc;
 
 use arrow_array::BinaryArray;
 use fastrand::Rng;
+use gbm_base::{Column, Result};
+use gbm_model::model::ObjectiveKind;
+use gbm_model::options::Specs;
+use gbm_model::options::declared::{FOLDING, TRAINING};
+use gbm_shard::remote::{refusal, reply};
+use gbm_shard::{LocalShard, RawColumns, RemoteShards};
+use gbm_train::Job;
+use gbm_tree::Loss;
 use serde_json::{Value, json};
 
 use super::awkward::Call;
-use crate::model::ObjectiveKind;
-use crate::options::Specs;
-use crate::options::declared::FOLDING;
-use crate::query::train::OPTIONS;
-use crate::shard::remote::{refusal, reply};
-use crate::shard::{LocalShard, RawColumns, RemoteShards};
-use crate::train::Job;
-use crate::{Column, Loss, Model, Result, train, train_with_loss};
+use crate::{Model, train, train_with_loss};
 
 struct LogCosh;
 
@@ -38,6 +39,7 @@ fn on_shards<T>(
     (count, random): (usize, &mut Rng),
     work: impl FnOnce(Job, &RemoteShards) -> Result<T>,
 ) -> Result<T, String> {
+    let init = init.map(|model| &model.inner);
     let shard = |part: Call| {
         let (target, features, options) = part.disguised(random);
         LocalShard::new(RawColumns::new(target, features, &options.settings(specs).unwrap()), init, loss, &())
@@ -75,7 +77,7 @@ fn any_shards_give_the_same_model_for_every_objective_and_option() {
                 Some(loss) => train_with_loss(&target, &features, loss, &options, &()),
                 None => train(&target, &features, &options, &()),
             };
-            (model.map_err(|error| error.to_string()), options.settings(OPTIONS).unwrap())
+            (model.map_err(|error| error.to_string()), options.settings(TRAINING).unwrap())
         };
         // A call that is refused is compared as it is, and must be refused alike.
         let init = (seed % 5 == 0).then(|| whole(&call, None).0.ok()).flatten().flatten();
@@ -85,14 +87,16 @@ fn any_shards_give_the_same_model_for_every_objective_and_option() {
         let (expected, settings) = whole(&call, init.as_ref());
         refused += usize::from(expected.is_err());
         let count = random.usize(1..=8);
-        let found =
-            on_shards(&call, OPTIONS, (init.as_ref(), loss), (count, &mut random), |job, shards| job.train(shards));
+        let found = on_shards(&call, TRAINING, (init.as_ref(), loss), (count, &mut random), |job, shards| {
+            Ok(job.train(shards)?.map(|inner| Model { inner }))
+        });
         if let Some(model) =
-            found.iter().flatten().find(|model| model.data.trees.iter().any(|tree| tree.leaves.len() > 1))
+            found.iter().flatten().find(|model| model.inner.data.trees.iter().any(|tree| tree.leaves.len() > 1))
         {
-            objectives.insert(model.data.objective.name().to_owned());
-            given
-                .extend(OPTIONS.concat().into_iter().filter(|option| settings.has(option)).map(|option| option.name()));
+            objectives.insert(model.inner.data.objective.name().to_owned());
+            given.extend(
+                TRAINING.concat().into_iter().filter(|option| settings.has(option)).map(|option| option.name()),
+            );
         }
         let bytes = |model: Result<Option<Model>, _>| model.map(|model| model.map(|model| model.to_bytes()));
         assert!(bytes(found) == bytes(expected), "seed {seed}, {count} shards: {}", call.constants);
@@ -102,12 +106,12 @@ fn any_shards_give_the_same_model_for_every_objective_and_option() {
         objectives,
         ObjectiveKind::NAMES.iter().chain(&["log_cosh", "formula"]).map(|name| name.to_string()).collect()
     );
-    assert_eq!(given, OPTIONS.concat().into_iter().map(|option| option.name()).collect());
+    assert_eq!(given, TRAINING.concat().into_iter().map(|option| option.name()).collect());
 }
 
 #[test]
 fn any_shards_give_the_same_cross_validation() {
-    let specs: Specs = [OPTIONS, &[FOLDING]].concat().leak();
+    let specs: Specs = [TRAINING, &[FOLDING]].concat().leak();
     let (mut random, mut compared) = (Rng::with_seed(14), 0);
     for seed in 2000..2060 {
         let mut call = Call::random(seed).with_more(&mut random);

@@ -1,8 +1,11 @@
 //! The stored format, against bytes written by hand from its specification.
 
+use gbm_base::ErrorKind;
+use gbm_model::Options;
+use gbm_model::model::{Buckets, Distribution};
+
 use super::tables::{numbers, predict, texts};
-use crate::model::{Buckets, Distribution};
-use crate::{ErrorKind, Model, Options};
+use crate::Model;
 
 fn sealed(version: u32, body: &[u8]) -> Vec<u8> {
     [b"ARROWGBM", &version.to_le_bytes()[..], &xxhash_rust::xxh3::xxh3_128(body).to_le_bytes(), body].concat()
@@ -94,7 +97,7 @@ fn an_unknown_section_is_skipped_unless_it_is_required() {
 fn a_version_one_model_is_the_same_once_stored_again() {
     let first = Model::from_bytes(&sealed(1, &body())).unwrap();
     let second = Model::from_bytes(&first.to_bytes()).unwrap();
-    assert_eq!(format!("{:?}", first.data), format!("{:?}", second.data));
+    assert_eq!(format!("{:?}", first.inner.data), format!("{:?}", second.inner.data));
 }
 
 #[test]
@@ -109,7 +112,7 @@ fn the_distributions_read_as_specified() {
     let model = Model::from_bytes(&with(&[2, 30, 50])).unwrap();
     let buckets = Buckets::Numbers { range: [0.0, 9.0], edges: vec![4.0] };
     assert_eq!(
-        model.data.summary.distributions,
+        model.inner.data.summary.distributions,
         [Distribution { rows: 100, missing: 20, buckets, counts: vec![30, 50] }]
     );
     assert_eq!(model.to_bytes(), with(&[2, 30, 50]));

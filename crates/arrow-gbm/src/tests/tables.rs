@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float64Array, StringArray};
+use gbm_base::Column;
+use gbm_model::Options;
 use serde_json::Value;
 
-use crate::{Column, Model, Options};
+use crate::Model;
 
 pub(crate) fn numbers(name: &str, values: impl IntoIterator<Item = f64>) -> Column {
     Column::new(name, Arc::new(Float64Array::from_iter_values(values)) as ArrayRef)

@@ -1,0 +1,113 @@
+//! The derivatives against finite differences, and the starting scores against their neighbours.
+
+use gbm_model::model::ObjectiveKind;
+use gbm_tree::loss::{self, BLOCK, Gain, Objective, Step, Terms};
+
+use crate::tests::tables::{fit, numbers, options};
+
+/// An objective with its outputs, a maker of targets, and the factor from its derivatives to those of its loss.
+type Case = (ObjectiveKind, usize, fn(f64) -> f64, f64);
+
+fn objectives() -> Vec<Case> {
+    let count = |u: f64| (u * u * 6.0).floor();
+    vec![
+        (ObjectiveKind::SquaredError, 1, |u| 6.0 * u - 2.0, 2.0),
+        (ObjectiveKind::AbsoluteError, 1, |u| 6.0 * u * u, 1.0),
+        (ObjectiveKind::Huber { delta: 0.7 }, 1, |u| 6.0 * u * u, 1.0),
+        (ObjectiveKind::Quantile { levels: vec![0.1, 0.8] }, 2, |u| 6.0 * u * u, 0.5),
+        (ObjectiveKind::Poisson, 1, count, 2.0),
+        (ObjectiveKind::Gamma, 1, |u| 0.1 + 5.0 * u, 2.0),
+        (ObjectiveKind::Tweedie { power: 1.3 }, 1, count, 2.0),
+        (ObjectiveKind::LogLoss, 1, |u| f64::from(u > 0.7), 1.0),
+        (ObjectiveKind::LogLoss, 3, |u| (u * u * 3.0).floor(), 1.0),
+        (ObjectiveKind::Hinge, 1, |u| f64::from(u > 0.7), 1.0),
+    ]
+}
+
+fn draw(random: &mut fastrand::Rng, make: impl Fn(f64) -> f64) -> Vec<f64> {
+    (0..BLOCK).map(|_| make(random.f64())).collect()
+}
+
+fn terms(objective: &dyn Objective, target: &[f64], scores: &[Vec<f64>]) -> Terms {
+    let mut terms = Terms::new(scores.len());
+    objective.derive(target, 0..BLOCK, &scores.iter().map(Vec::as_slice).collect::<Vec<_>>(), &mut terms);
+    terms
+}
+
+#[test]
+fn derivatives_match_finite_differences() {
+    const STEP: f64 = 1e-6;
+    let mut random = fastrand::Rng::with_seed(5);
+    for (objective, outputs, target, factor) in objectives() {
+        let target = draw(&mut random, target);
+        let objective_fn = loss::objective(&objective, outputs, None, Gain::Exponential);
+        let scores: Vec<Vec<f64>> = (0..outputs).map(|_| draw(&mut random, |u| 6.0 * u - 3.0)).collect();
+        let damping = match objective {
+            ObjectiveKind::Poisson => Some(2.0),
+            ObjectiveKind::LogLoss if outputs == 3 => Some(1.5),
+            ObjectiveKind::Hinge => None,
+            _ => (objective_fn.step() != Step::Search).then_some(1.0),
+        };
+        for output in 0..outputs {
+            let [below, at, above] = [-STEP, 0.0, STEP].map(|shift| {
+                let mut moved = scores.clone();
+                moved[output].iter_mut().for_each(|score| *score += shift);
+                terms(&*objective_fn, &target, &moved)
+            });
+            for row in 0..BLOCK {
+                let slope = (above.loss[row] - below.loss[row]) / (2.0 * STEP);
+                assert!((slope - factor * at.gradients[output][row]).abs() < 1e-5, "{objective:?}");
+                let curvature = (above.gradients[output][row] - below.gradients[output][row]) / (2.0 * STEP);
+                let agrees =
+                    damping.is_none_or(|damping| (damping * curvature - at.hessians[output][row]).abs() < 1e-5);
+                assert!(agrees, "{objective:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_start_minimises_the_loss_with_weights_and_offsets() {
+    let mut random = fastrand::Rng::with_seed(6);
+    for (objective, outputs, target, _) in objectives().into_iter().filter(|case| case.0 != ObjectiveKind::Hinge) {
+        let (target, weight) = (draw(&mut random, target), draw(&mut random, |u| 0.1 + 9.0 * u));
+        let offset = draw(&mut random, |u| if outputs < 3 { u - 0.2 } else { 0.0 });
+        let objective_fn = loss::objective(&objective, outputs, None, Gain::Exponential);
+        let total = |start: &[f64]| {
+            let scores = |score: &f64| offset.iter().map(|offset| score + offset).collect();
+            let terms = terms(&*objective_fn, &target, &start.iter().map(scores).collect::<Vec<_>>());
+            terms.loss.iter().zip(&weight).map(|(loss, weight)| loss * weight).sum::<f64>()
+        };
+        let start = start(&objective, &target, &weight, (outputs < 3).then_some(&offset));
+        for (output, shift) in (0..outputs).flat_map(|output| [(output, -1e-3), (output, 1e-3)]) {
+            let mut moved = start.clone();
+            moved[output] += shift;
+            assert!(total(&start) <= total(&moved), "{objective:?}");
+        }
+    }
+}
+
+#[test]
+fn a_weighted_quantile_is_that_of_repeated_values() {
+    let quantile = |weights: [f64; 4], level| {
+        start(&ObjectiveKind::Quantile { levels: vec![level] }, &[4.0, 1.0, 2.0, 9.0], &weights, None)[0]
+    };
+    assert_eq!(quantile([1.0; 4], 0.5), 3.0);
+    assert_eq!(quantile([1.0, 1.0, 1.0, 4.0], 0.5), 9.0);
+    assert_eq!(quantile([1.0, 3.0, 5.0, 1.0], 0.25), 1.0);
+}
+
+/// The scores of a model with no trees.
+fn start(objective: &ObjectiveKind, target: &[f64], weight: &[f64], offset: Option<&Vec<f64>>) -> Vec<f64> {
+    let column = |name, values: &[f64]| numbers(name, values.iter().copied());
+    let mut options = options(serde_json::json!({"objective": objective.name(), "n_trees": 0}));
+    options = match objective {
+        ObjectiveKind::Huber { delta } => options.with("huber_delta", *delta),
+        ObjectiveKind::Quantile { levels } => options.with("quantile", levels.clone()),
+        ObjectiveKind::Tweedie { power } => options.with("tweedie_power", *power),
+        _ => options,
+    };
+    options = options.with_column("weight", column("w", weight));
+    options = offset.into_iter().fold(options, |options, offset| options.with_column("offset", column("o", offset)));
+    fit(&column("y", target), &[column("x", weight)], &options).inner.data.base.clone()
+}

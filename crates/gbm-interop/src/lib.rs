@@ -1,0 +1,6 @@
+//! Imports LightGBM and XGBoost models, and exports our models as LightGBM text or as SQL.
+//!
+//! This crate is a part of `arrow-gbm`. Programs depend on that crate, since any release may change this one.
+
+pub mod export;
+pub mod import;

@@ -1,0 +1,163 @@
+//! Contributions against Shapley values from their definition, over every subset of the features.
+
+use fastrand::Rng;
+use gbm_base::data::{Categories, FeatureType};
+use gbm_base::limits::TREE_DEPTH;
+use gbm_base::numeric::simd::forced;
+
+use super::*;
+use crate::Model;
+use crate::model::{Child, Decision, Feature, Leaf, Node, ObjectiveKind, Split, TrainingSummary, Tree};
+
+/// Feature 0 has few categories and feature 1 many, with an encoding. The others are numbers.
+const CATEGORIES: [usize; 2] = [70, 300];
+
+fn random_split(random: &mut Rng, features: usize, [left, right]: [Child; 2]) -> Split {
+    let feature = random.usize(..features);
+    let test = match CATEGORIES.get(feature) {
+        Some(300) if random.bool() => Decision::Derived { encoding: 0, at_most: random.f64() },
+        Some(&count) => Decision::Categorical((0..count as u32).filter(|_| random.bool()).collect()),
+        None => Decision::Numerical(f64::from(random.u8(0..8))),
+    };
+    Split { feature: feature as u32, test, missing_left: random.bool(), left, right, gain: 1.0 }
+}
+
+/// Splits a random leaf again and again, or always the newest for a `chain`. Some leaves have no cover.
+fn random_tree(random: &mut Rng, features: usize, splits: usize, chain: bool) -> Tree {
+    let mut leaf = || Leaf { value: random.f64() - 0.5, cover: f64::from(random.u8(0..9)).powi(3) };
+    let mut tree = Tree { splits: vec![], leaves: (0..=splits).map(|_| leaf()).collect() };
+    for index in 0..splits {
+        let old = Child::leaf(if chain { index } else { random.usize(..=index) });
+        let sides = tree.splits.iter_mut().flat_map(|split| [&mut split.left, &mut split.right]);
+        sides.filter(|side| **side == old).for_each(|side| *side = Child::split(index));
+        let mut children = [old, Child::leaf(index + 1)];
+        random.shuffle(&mut children);
+        tree.splits.push(random_split(random, features, children));
+    }
+    tree
+}
+
+fn model_of(random: &mut Rng, features: usize, trees: Vec<Tree>) -> Model {
+    let feature = |index: usize| Feature {
+        categories: CATEGORIES.get(index).map(|&count| Categories::Numbers((0..count).map(|c| c as f64).collect())),
+        ..Feature::new(format!("x{index}"), FeatureType::Number)
+    };
+    let values = (0..300).map(|code| if code % 9 == 0 { f32::NAN } else { random.f32() }).collect();
+    let data = ModelData {
+        features: (0..features).map(feature).collect(),
+        objective: ObjectiveKind::SquaredError,
+        labels: vec![],
+        needs_offset: false,
+        needs_exposure: false,
+        label_type: crate::model::LabelType::Text,
+        is_inferred_classifier: false,
+        base: vec![2.0],
+        encodings: vec![Encoding { feature: 1, values, rule: None }],
+        trees,
+        forest: Default::default(),
+        calibration: None,
+        baseline: None,
+        summary: TrainingSummary::default(),
+    };
+    Model::new(data).unwrap()
+}
+
+fn random_rows(random: &mut Rng, features: usize, rows: usize) -> Vec<Vec<f64>> {
+    let mut value = |feature| match random.u8(..6) {
+        0 => f64::NAN,
+        _ => random.usize(..*CATEGORIES.get(feature).unwrap_or(&9)) as f64,
+    };
+    (0..rows).map(|_| (0..features).map(&mut value).collect()).collect()
+}
+
+fn explain(data: &ModelData, rows: &[Vec<f64>]) -> (f64, Vec<f64>) {
+    let explainer = Explainer::new(data, 0, data.layers()).unwrap();
+    let mut out = vec![0.0; rows.len() * data.features.len()];
+    explainer.explain(|feature, out| out.iter_mut().zip(rows).for_each(|(slot, row)| *slot = row[feature]), &mut out);
+    (explainer.baseline, out)
+}
+
+/// The expected value below a node when only the features in the bit set `known` are, and its cover.
+fn expected(data: &ModelData, tree: &Tree, node: Child, row: &[f64], known: usize) -> (f64, f64) {
+    let split = match node.node() {
+        Node::Leaf(leaf) => return (tree.leaves[leaf].value, tree.leaves[leaf].cover),
+        Node::Split(split) => &tree.splits[split],
+    };
+    let [left, right] = [split.left, split.right].map(|child| expected(data, tree, child, row, known));
+    let share = match left.1 + right.1 {
+        _ if known >> split.feature & 1 == 1 => {
+            f64::from(split.goes_left(row[split.feature as usize], &data.encodings))
+        }
+        0.0 => 0.5,
+        cover => left.1 / cover,
+    };
+    (share * left.0 + (1.0 - share) * right.0, left.1 + right.1)
+}
+
+fn shapley_values(data: &ModelData, row: &[f64]) -> Vec<f64> {
+    let worth = |known| data.trees.iter().map(|tree| expected(data, tree, tree.root(), row, known).0).sum();
+    let worths: Vec<f64> = (0..1 << row.len()).map(worth).collect();
+    let factorial = |n: usize| (1..=n).product::<usize>() as f64;
+    let value = |feature: usize| {
+        let gain = |known: usize| {
+            let size = known.count_ones() as usize;
+            let orders = factorial(size) * factorial(row.len() - size - 1) / factorial(row.len());
+            orders * (worths[known | 1 << feature] - worths[known])
+        };
+        (0..worths.len()).filter(|known| known >> feature & 1 == 0).map(gain).sum()
+    };
+    (0..row.len()).map(value).collect()
+}
+
+#[test]
+fn contributions_are_shapley_values_with_the_same_bits_on_every_instruction_set() {
+    for seed in 0..60 {
+        let random = &mut Rng::with_seed(seed);
+        let features = random.usize(2..9);
+        let trees = [0, 1, 5, 30].map(|splits| random_tree(random, features, splits, seed % 4 == 0));
+        let model = model_of(random, features, trees.into());
+        let rows = random_rows(random, features, 1 + seed as usize % 37);
+        let results = forced::on_each(|| explain(&model.data, &rows));
+        assert!(results.iter().all(|result| *result == results[0]), "seed {seed}");
+        let wanted = rows.iter().flat_map(|row| shapley_values(&model.data, row));
+        for (found, wanted) in results[0].1.iter().zip(wanted) {
+            assert!((found - wanted).abs() < 1e-13, "seed {seed}: {found} against {wanted}");
+        }
+    }
+}
+
+#[test]
+fn contributions_sum_to_the_score_in_large_and_deep_trees() {
+    let (random, features) = (&mut Rng::with_seed(1), 400);
+    let trees = [(2000, false), (60, true), (TREE_DEPTH, true)];
+    let trees = trees.map(|(splits, chain)| random_tree(random, features, splits, chain));
+    let data = model_of(random, features, trees.into()).data;
+    let rows = random_rows(random, features, 40);
+    let (baseline, contributions) = explain(&data, &rows);
+    for (row, contributions) in rows.iter().zip(contributions.chunks(features)) {
+        let leaf = |tree: &Tree| tree.leaves[tree.leaf_of(|split| row[split.feature as usize], &data.encodings)].value;
+        let score = data.base[0] + data.trees.iter().map(leaf).sum::<f64>();
+        assert!((baseline + contributions.iter().sum::<f64>() - score).abs() < 1e-11);
+    }
+}
+
+#[test]
+fn a_tree_past_the_depth_limit_is_refused() {
+    let random = &mut Rng::with_seed(2);
+    let tree = random_tree(random, 3, TREE_DEPTH + 1, true);
+    let refusal = Explainer::new(&model_of(random, 3, vec![tree]).data, 0, 1).err().unwrap();
+    assert_eq!(refusal.kind(), gbm_base::ErrorKind::Limit);
+}
+
+#[test]
+fn a_split_on_a_feature_with_no_categories_is_explained() {
+    let random = &mut Rng::with_seed(3);
+    let mut data = model_of(random, 2, vec![]).data;
+    data.features[1].categories = Some(Categories::Numbers(vec![]));
+    data.encodings[0].values.clear();
+    let mut tree = random_tree(random, 2, 1, false);
+    (tree.splits[0].feature, tree.splits[0].test) = (1, Decision::Derived { encoding: 0, at_most: 0.5 });
+    data.trees.push(tree);
+    let (data, row) = (Model::new(data).unwrap().data, vec![0.0, f64::NAN]);
+    assert!((explain(&data, std::slice::from_ref(&row)).1[1] - shapley_values(&data, &row)[1]).abs() < 1e-13);
+}

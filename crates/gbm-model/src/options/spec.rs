@@ -1,0 +1,266 @@
+//! The values that an option accepts. Takes a JSON value, and returns it in one normal form or refuses it.
+
+use std::collections::BTreeSet;
+
+use gbm_base::data::number_text;
+use gbm_base::error::{listed, suggestion};
+use gbm_base::{Result, ensure, error, limits};
+use serde_json::{Map, Value};
+
+use crate::formula::{Formula, Link};
+use crate::model::ObjectiveKind;
+
+const MAX_SEASONS: usize = 4;
+
+/// The options of one function, in groups that functions share.
+pub type Specs = &'static [&'static [&'static OptionSpec]];
+
+/// The declaration of one option.
+#[derive(Debug)]
+pub struct OptionSpec {
+    pub name: &'static str,
+    pub group: &'static str,
+    pub kind: Kind,
+    pub default: &'static str,
+    pub description: &'static str,
+}
+
+/// The values that an option accepts. Where a value has several spellings, its comment names the normal form.
+#[derive(Debug)]
+pub enum Kind {
+    /// An integer between a minimum and a maximum, both included.
+    Integer(u64, u64),
+    /// A finite number that passes a test. The text describes the test to users.
+    Number(&'static str, fn(f64) -> bool),
+    Flag,
+    Text,
+    /// A loss, written as a formula.
+    Formula,
+    Choice(&'static [&'static str]),
+    /// Text, a number or a boolean. Normalised to text.
+    Label,
+    /// A list of distinct labels.
+    Labels,
+    /// One name or a list of them. Normalised to a list.
+    Names,
+    /// A list of lists of names.
+    NameLists,
+    /// One quantile level between 0 and 1, or a list of them. Normalised to an ascending list.
+    Levels,
+    /// A duration or a count of units. Normalised to text.
+    Step,
+    /// One number of steps or a list of them. Normalised to an ascending list.
+    Seasons,
+    /// `balanced`, or a map from label to weight.
+    ClassWeights,
+    /// A map from name to 1, -1 or 0.
+    Directions,
+    /// A map from name to a list of distinct labels, which keep their types.
+    LabelLists,
+    /// A binary column.
+    Model,
+    /// A column with a value on each row.
+    PerRow(RowValues),
+}
+
+/// What the column of a per-row option holds.
+#[derive(Debug)]
+pub enum RowValues {
+    Numbers,
+    NonNegativeNumbers,
+    Integers,
+    Booleans,
+    Structs,
+    AnyValues,
+}
+
+impl OptionSpec {
+    /// Returns the option's name, which is the same in every engine.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Returns the heading under which the manual lists the option.
+    pub fn group(&self) -> &'static str {
+        self.group
+    }
+
+    /// Describes the option's type and range in words, for the manual and for errors.
+    pub fn kind(&self) -> String {
+        match &self.kind {
+            Kind::Integer(min, max) => format!("an integer from {min} to {max}"),
+            Kind::Choice(choices) => format!("one of {}", listed(*choices)),
+            Kind::Number(text, _) => (*text).into(),
+            Kind::Flag => "true or false".into(),
+            Kind::Text => "text".into(),
+            Kind::Formula => "text: a SQL expression of target and prediction".into(),
+            Kind::Label => "a label".into(),
+            Kind::Labels => "a list of distinct labels".into(),
+            Kind::Names => "a list of feature names".into(),
+            Kind::NameLists => "a list of lists of feature names".into(),
+            Kind::Levels => "a number between 0 and 1, or a list of distinct ones".into(),
+            Kind::Step => "a duration as text, or an integer for integer times".into(),
+            Kind::Seasons => format!("an integer from 1 to {}, or a list of up to {MAX_SEASONS}", limits::STEPS),
+            Kind::ClassWeights => "'balanced', or a map from label to a positive number".into(),
+            Kind::Directions => "a map from feature name to 1 or -1".into(),
+            Kind::LabelLists => "a map from feature name to a list of distinct values".into(),
+            Kind::Model => "a model".into(),
+            Kind::PerRow(RowValues::Numbers) => "a column of numbers".into(),
+            Kind::PerRow(RowValues::NonNegativeNumbers) => "a column of numbers of 0 or more".into(),
+            Kind::PerRow(RowValues::Integers) => "a column of integers".into(),
+            Kind::PerRow(RowValues::Booleans) => "a column of booleans".into(),
+            Kind::PerRow(RowValues::Structs) => "a column of structs".into(),
+            Kind::PerRow(RowValues::AnyValues) => "a column of any values".into(),
+        }
+    }
+
+    /// Returns the type of the option's value as an identifier, for programs that generate bindings.
+    /// For a per-row option, this is the type of one row's value.
+    pub fn value_type(&self) -> &'static str {
+        match &self.kind {
+            Kind::Integer(..) | Kind::PerRow(RowValues::Integers) => "integer",
+            Kind::Number(..) | Kind::PerRow(RowValues::Numbers | RowValues::NonNegativeNumbers) => "number",
+            Kind::Flag | Kind::PerRow(RowValues::Booleans) => "boolean",
+            Kind::Text | Kind::Formula => "text",
+            Kind::Choice(_) => "choice",
+            Kind::Label => "label",
+            Kind::Labels => "labels",
+            Kind::Names => "names",
+            Kind::NameLists => "name_lists",
+            Kind::Levels => "levels",
+            Kind::Step => "step",
+            Kind::Seasons => "seasons",
+            Kind::ClassWeights => "class_weights",
+            Kind::Directions => "directions",
+            Kind::LabelLists => "label_lists",
+            Kind::Model => "model",
+            Kind::PerRow(RowValues::Structs) => "struct",
+            Kind::PerRow(RowValues::AnyValues) => "any",
+        }
+    }
+
+    /// Returns the values that an option of type `choice` accepts. The list is empty for every other type.
+    pub fn choices(&self) -> &'static [&'static str] {
+        match self.kind {
+            Kind::Choice(choices) => choices,
+            _ => &[],
+        }
+    }
+
+    /// Describes in words what applies when the option is left out or NULL.
+    pub fn default(&self) -> &'static str {
+        self.default
+    }
+
+    /// Describes what the option does.
+    pub fn description(&self) -> &'static str {
+        self.description
+    }
+
+    /// Returns whether the option has a value for each row, as `weight` does.
+    pub fn is_per_row(&self) -> bool {
+        matches!(self.kind, Kind::PerRow(_))
+    }
+
+    pub fn takes_list(&self) -> bool {
+        matches!(self.kind, Kind::Labels | Kind::Names | Kind::NameLists | Kind::Levels | Kind::Seasons)
+    }
+
+    pub(crate) fn takes_column(&self) -> bool {
+        matches!(self.kind, Kind::PerRow(_) | Kind::Model)
+    }
+
+    /// Returns the value in its normal form, or an error that says what the option takes.
+    pub(crate) fn accept(&self, value: &Value) -> Result<Value> {
+        if let (Kind::Formula, Some(text)) = (&self.kind, value.as_str()) {
+            check_formula(text)?;
+        }
+        self.kind.normal(value).ok_or_else(|| {
+            let shown: String = value.to_string().chars().take(200).collect();
+            let advice = match (&self.kind, value) {
+                (Kind::Choice(choices), Value::String(wrong)) => {
+                    let ours = super::foreign::our_objective(wrong).filter(|ours| choices.contains(ours));
+                    Some(suggestion(ours.unwrap_or(wrong), choices.iter().copied()))
+                        .filter(|advice| advice.ends_with('?'))
+                }
+                _ => None,
+            };
+            let advice = advice.map_or(String::new(), |advice| format!(" {advice}"));
+            error!(Option, "option '{}' must be {}, but it is {shown}.{advice}", self.name, self.kind())
+        })
+    }
+}
+
+impl Kind {
+    fn normal(&self, value: &Value) -> Option<Value> {
+        let number = |value: &Value, test: fn(f64) -> bool| value.as_f64().filter(|&x| test(x)).map(|x| x + 0.0);
+        match self {
+            &Self::Integer(min, max) => {
+                let whole = number(value, |x| x.fract() == 0.0)?;
+                (min as f64..=max as f64).contains(&whole).then(|| (whole as u64).into())
+            }
+            Self::Number(_, test) => number(value, *test).map(Value::from),
+            Self::Flag => value.as_bool().map(Value::from),
+            Self::Text | Self::Formula => value.as_str().map(Value::from),
+            Self::Choice(choices) => value.as_str().filter(|text| choices.contains(text)).map(Value::from),
+            Self::Label | Self::Step => label(value).map(Value::from),
+            Self::Labels => {
+                let labels: Vec<String> = value.as_array()?.iter().map(label).collect::<Option<_>>()?;
+                let distinct = labels.iter().collect::<BTreeSet<_>>().len();
+                (distinct == labels.len() && distinct > 0).then(|| labels.into())
+            }
+            Self::Names => one_or_list(value).iter().map(|name| Self::Text.normal(name)).collect(),
+            Self::NameLists => value.as_array()?.iter().map(|v| v.as_array().and(Self::Names.normal(v))).collect(),
+            Self::Levels => {
+                let levels = one_or_list(value).iter().map(|level| number(level, |q| q > 0.0 && q < 1.0));
+                let mut levels: Vec<f64> = levels.collect::<Option<_>>()?;
+                levels.sort_by(f64::total_cmp);
+                (!levels.is_empty() && levels.is_sorted_by(|a, b| a < b)).then(|| levels.into())
+            }
+            Self::Seasons => {
+                let season = |steps| Self::Integer(1, limits::STEPS as u64).normal(steps)?.as_u64();
+                let seasons: BTreeSet<u64> = one_or_list(value).iter().map(season).collect::<Option<_>>()?;
+                (seasons.len() <= MAX_SEASONS).then(|| Value::from_iter(seasons))
+            }
+            Self::ClassWeights if value == "balanced" => Some(value.clone()),
+            Self::ClassWeights => map(value, |weight| number(weight, |x| x > 0.0).map(Value::from)),
+            Self::Directions => {
+                map(value, |sign| number(sign, |x| [-1.0, 0.0, 1.0].contains(&x)).map(|x| (x as i64).into()))
+            }
+            Self::LabelLists => map(value, |labels| Self::Labels.normal(labels).map(|_| labels.clone())),
+            Self::Model | Self::PerRow(_) => None,
+        }
+    }
+}
+
+/// Checks that `text` parses as a loss. Other libraries take an objective's name in `loss`, so a name gets its own error.
+fn check_formula(text: &str) -> Result<()> {
+    let objective = super::foreign::our_objective(text).unwrap_or(text);
+    ensure!(
+        !ObjectiveKind::NAMES.contains(&objective),
+        Option,
+        "option 'loss' takes a formula, and '{text}' is a name. Give the option 'objective' as '{objective}'."
+    );
+    Formula::new(text, Link::Identity).map(drop)
+}
+
+fn one_or_list(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
+/// Normalises each value of a map, sorts the keys, and leaves out NULL entries.
+fn map(value: &Value, normal: impl Fn(&Value) -> Option<Value>) -> Option<Value> {
+    let entries = value.as_object()?.iter().filter(|(_, value)| !value.is_null());
+    let mut map: Map<_, _> = entries.map(|(key, value)| Some((key.clone(), normal(value)?))).collect::<Option<_>>()?;
+    map.sort_keys();
+    Some(map.into())
+}
+
+/// Returns a label as text: `true`, `false`, and `1` rather than `1.0`.
+pub(super) fn label(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Bool(flag) => Some(flag.to_string()),
+        _ => value.as_f64().map(number_text),
+    }
+}

@@ -1,0 +1,142 @@
+//! What a model expects of a feature's values at scoring, going by what it remembers of training.
+//!
+//! Times and ids are exempt, since later rows are meant to bring new ones.
+
+use std::sync::OnceLock;
+
+use foldhash::HashSet;
+use gbm_base::data::{Categories, FeatureType, folded};
+
+use crate::model::{Buckets, Distribution, Feature, ModelData};
+
+/// A feature that was missing more often than this in training may well be missing on nearly every scored row.
+const MAX_TRAINED_MISSING_SHARE: f64 = 0.75;
+/// Categories are taken for ids if there are more than this, or if this share of the rows had one to themselves.
+const MAX_CATEGORIES: usize = 100;
+const MAX_SINGLETON_SHARE: f64 = 0.3;
+/// A counter, such as a row number, spans at least this many integers. It may run on for this many times its span.
+const MIN_COUNTER_SPAN: f64 = 100.0;
+const MAX_COUNTER_GROWTH: f64 = 10.0;
+
+/// The last word of a name that marks an id or a part of a time, as in `customer_id` and `OrderYear`.
+const ID_AND_TIME_WORDS: [&str; 17] = [
+    "id",
+    "key",
+    "uuid",
+    "guid",
+    "index",
+    "year",
+    "yr",
+    "quarter",
+    "month",
+    "week",
+    "day",
+    "date",
+    "time",
+    "datetime",
+    "timestamp",
+    "ts",
+    "period",
+];
+
+/// What would be unusual in one feature.
+#[derive(Debug)]
+pub(super) struct Expectation {
+    pub feature: usize,
+    pub is_missing_unusual: bool,
+    pub values: ExpectedValues,
+}
+
+#[derive(Debug)]
+pub(super) enum ExpectedValues {
+    Any,
+    /// Numbers from the first to the second.
+    Within([f64; 2]),
+    /// The categories of training.
+    Known,
+    /// Any text, except a category of training in another case or with other outer spaces.
+    AnyButRespelled(FoldedCategories),
+}
+
+/// A feature's categories without their case and outer spaces. They are listed once an unseen value has come.
+#[derive(Debug, Default)]
+pub(super) struct FoldedCategories(OnceLock<HashSet<String>>);
+
+impl FoldedCategories {
+    pub fn contains(&self, feature: &Feature, text: &str) -> bool {
+        let Some(Categories::Text(categories)) = &feature.categories else { return false };
+        self.0.get_or_init(|| categories.iter().map(|category| folded(category)).collect()).contains(&folded(text))
+    }
+}
+
+impl Expectation {
+    /// One for each feature that some split uses, unless nothing about it could be unusual.
+    pub fn of_used_features(data: &ModelData) -> Vec<Self> {
+        let mut is_used = vec![false; data.features.len()];
+        data.trees.iter().flat_map(|tree| &tree.splits).for_each(|split| is_used[split.feature as usize] = true);
+        let is_time =
+            |index: usize| matches!(data.features[index].feature_type, FeatureType::Timestamp | FeatureType::Time);
+        let watched = (0..data.features.len()).filter(|&index| is_used[index] && !is_time(index));
+        let expectations = watched.map(|index| {
+            let trained = data.summary.distributions.get(index);
+            let is_missing_unusual = trained
+                .is_some_and(|trained| trained.missing as f64 <= MAX_TRAINED_MISSING_SHARE * trained.rows as f64);
+            Self { feature: index, is_missing_unusual, values: ExpectedValues::of(&data.features[index], trained) }
+        });
+        expectations
+            .filter(|expected| expected.is_missing_unusual || !matches!(expected.values, ExpectedValues::Any))
+            .collect()
+    }
+}
+
+impl ExpectedValues {
+    fn of(feature: &Feature, trained: Option<&Distribution>) -> Self {
+        let is_named_id_or_time = ID_AND_TIME_WORDS.contains(&last_word(&feature.name).as_str());
+        if let Some(categories) = &feature.categories {
+            let has_many_singletons = trained.is_some_and(|trained| {
+                matches!(trained.buckets, Buckets::Categories { singletons, .. }
+                    if singletons as f64 > MAX_SINGLETON_SHARE * trained.rows as f64)
+            });
+            let is_id = is_named_id_or_time || categories.len() > MAX_CATEGORIES || has_many_singletons;
+            return match feature.feature_type {
+                _ if feature.is_bag() || !feature.lists_all_seen => Self::Any,
+                _ if !is_id => Self::Known,
+                FeatureType::Text => Self::AnyButRespelled(FoldedCategories::default()),
+                _ => Self::Any,
+            };
+        }
+        match trained {
+            Some(Distribution { buckets: Buckets::Numbers { range, edges }, counts, .. }) if !is_named_id_or_time => {
+                let [low, high] = *range;
+                let is_counter = is_counter(*range, edges, counts);
+                Self::Within([low, if is_counter { high + MAX_COUNTER_GROWTH * (high - low) } else { high }])
+            }
+            _ => Self::Any,
+        }
+    }
+}
+
+/// Whether the numbers of training look like consecutive integers: whole, dense, and evenly spread.
+fn is_counter([low, high]: [f64; 2], edges: &[f64], counts: &[u64]) -> bool {
+    let (rows, span) = (counts.iter().map(|&count| count as f64).sum::<f64>(), high - low);
+    let mut rows_below = 0.0;
+    let is_even = edges.iter().zip(counts).all(|(edge, &count)| {
+        rows_below += count as f64;
+        ((edge - low) / span - rows_below / rows).abs() < 0.1
+    });
+    low.fract() == 0.0 && high.fract() == 0.0 && (MIN_COUNTER_SPAN..=3.0 * rows).contains(&span) && is_even
+}
+
+/// The last word of a name, in lower case. A word begins after anything but a letter, or at a capital after a small one.
+fn last_word(name: &str) -> String {
+    let word = name.rsplit(|letter: char| !letter.is_alphanumeric()).find(|word| !word.is_empty()).unwrap_or_default();
+    let pairs = word.chars().zip(word.char_indices().skip(1));
+    let capitals = pairs.filter(|(before, (_, letter))| before.is_lowercase() && letter.is_uppercase());
+    word[capitals.last().map_or(0, |(_, (start, _))| start)..].to_lowercase()
+}
+
+#[test]
+fn a_name_ends_in_its_last_word() {
+    let names = ["customer_id", "customerID", "OrderYear", "ORDER DATE ", "paid", "tenure_months", "day_charge", ""];
+    assert_eq!(names.map(last_word), ["id", "id", "year", "date", "paid", "months", "charge", ""]);
+}
