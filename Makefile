@@ -5,7 +5,7 @@
 # bench-time compare forecasts, formulas and Cox's loss with other libraries
 # fuzz       fuzz each parser for FUZZ_SECONDS
 # packaging  install each package outside the checkout, from a built package and from a git URL
-# options    rewrite docs/reference/options.md from the core's declaration
+# options    regenerate the Python option types and docs/reference/options.md from the core's declaration
 
 export CARGO_TARGET_DIR ?= $(HOME)/.cache/gbm-target
 export PYTHONPATH := $(CURDIR)/python:$(CURDIR)/python/datafusion-gbm
@@ -84,7 +84,7 @@ packaging:
 	PYTHON=$(PYTHON) tests/packaging/run $(ARGS)
 
 options: build .venv/tests/ready
-	$(TOOLS)/python tests/docs/options_page.py
+	$(TOOLS)/python tools/generate_options.py
 
 which-python:
 	@echo $(PYTHON)

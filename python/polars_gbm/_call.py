@@ -1,7 +1,7 @@
-"""Describes a call of one of the core's functions: its input expressions, and JSON that says what each one is.
+"""Builds a call of one of the core's functions: its input expressions, and JSON that says what each input is.
 
-Every expression of the package is made here, by the core's own declaration of the function.
-`crates/polars-gbm/src/call.rs` reads the description.
+Every expression of the package is made here, following the core's declaration of the function.
+`crates/polars-gbm/src/call.rs` reads the JSON, so the two files must agree on the order of the inputs.
 """
 
 from __future__ import annotations
@@ -18,17 +18,17 @@ import polars as pl
 import polars.selectors as cs
 from polars.plugins import register_plugin_function
 
-from polars_gbm import _computed, _fork, _native
-from polars_gbm._constants import excluded_names, to_json
-from polars_gbm._features import Features, columns_behind, feature_struct, is_column_or_field, read_by
+from polars_gbm import _computed_features, _fork, _native
+from polars_gbm._constant_options import excluded_names, to_json
+from polars_gbm._features import Features, columns_read_by, feature_struct, is_column_or_field, select_source_columns
 
 declaration = cache(_native.declaration)
 
-# The parameters whose strings are text. Any other string argument names a column.
+# A string passed for one of these parameters is literal text. Any other string argument names a column.
 _TEXT_PARAMETERS = ("name", "format")
 _MODEL_OPTION = "init_model"
 _PLAIN_TYPES = (type(None), bool, int, float, str)
-_LARGEST_RECENT_MODEL = 16 << 20
+_MAX_CACHED_MODEL_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -39,16 +39,16 @@ class Call:
     description: str
 
 
-def expression(function: str, options: Mapping[str, object], **arguments: Any) -> pl.Expr:
-    """Make the plugin expression that runs `function`."""
-    if key := _scoring_key(options, arguments):
+def make_expression(function: str, options: Mapping[str, object], **arguments: Any) -> pl.Expr:
+    """Return the plugin expression that runs `function`."""
+    if key := _cache_key(options, arguments):
         _fork.check()
-        return _recent_expression(function, *key)
+        return _cached_expression(function, *key)
     return _new_expression(function, options, **arguments)
 
 
-def _scoring_key(options: Mapping[str, object], arguments: Mapping[str, Any]) -> tuple[Hashable, ...] | None:
-    """The parts of a call that scores with a model of modest size, if they are all plain values."""
+def _cache_key(options: Mapping[str, object], arguments: Mapping[str, Any]) -> tuple[Hashable, ...] | None:
+    """Return a cache key for a scoring call, or None unless the model is small and all else is a plain value."""
     if arguments.keys() != {"model", "features"} or not _is_model(arguments["model"]):
         return None
     model, features = bytes(arguments["model"]), arguments["features"]
@@ -56,15 +56,15 @@ def _scoring_key(options: Mapping[str, object], arguments: Mapping[str, Any]) ->
         features = tuple(features)
     elif not (features is None or type(features) is str):
         return None
-    if len(model) > _LARGEST_RECENT_MODEL or any(type(value) not in _PLAIN_TYPES for value in options.values()):
+    if len(model) > _MAX_CACHED_MODEL_BYTES or any(type(value) not in _PLAIN_TYPES for value in options.values()):
         return None
-    # 1, 1.0 and True are equal, but an option may take only one of them.
+    # The key includes each type, because 1, 1.0 and True compare equal but an option may accept only one of them.
     return model, features, tuple((name, value, type(value)) for name, value in options.items())
 
 
 @lru_cache(maxsize=8)
-def _recent_expression(function: str, model: bytes, features: Any, options: Any) -> pl.Expr:
-    """A loop that scores a few rows at a time would otherwise spend most of its time here."""
+def _cached_expression(function: str, model: bytes, features: Any, options: Any) -> pl.Expr:
+    """Cache recent expressions: a loop that scores a few rows at a time would spend most of its time building them."""
     return _new_expression(function, {name: value for name, value, _ in options}, model=model, features=features)
 
 
@@ -83,14 +83,16 @@ def _new_expression(function: str, options: Mapping[str, object], **arguments: A
 
 
 def describe_call(function: str, options: Mapping[str, object], **arguments: Any) -> Call:
-    """Check a call as far as is possible without its rows, and lay out its inputs."""
+    """Check everything about a call that does not depend on its rows, and return its inputs and description."""
     declared = declaration(function)
     is_wrapped = not declared["aggregate"] and "features" in arguments and _is_model(arguments["model"])
     if is_wrapped:
-        # Polars copies and hashes a binary literal several times in each query, but not one in a list of lists.
+        # Polars copies and hashes a binary literal several times in each query, unless it is inside a list of lists.
         values = {"model": pl.lit([[bytes(arguments["model"])]], pl.List(pl.List(pl.Binary)))}
     else:
-        values = {name: _value(name, arguments[name]) for name in declared["parameters"] if name != "features"}
+        values = {
+            name: _column_expression(name, arguments[name]) for name in declared["parameters"] if name != "features"
+        }
     constants, columns = _split_options(function, options)
     trains = "target" in values and "model" not in values
     description: dict[str, object] = {
@@ -110,63 +112,71 @@ def describe_call(function: str, options: Mapping[str, object], **arguments: Any
     if "model" in values and "features" in arguments:
         inputs.append(feature_struct(_features_to_score(arguments["model"], arguments["features"])))
     elif "features" in arguments:
-        reserved = _reserved_columns(function, columns, [arguments["target"], *(options[name] for name in columns)])
+        passed = [arguments["target"], *(options[name] for name in columns)]
+        reserved = _reserved_columns(function, columns, passed)
         features = feature_struct(arguments["features"], values["target"], reserved, excluded_names(constants))
-        leaked = _computed.leaked_columns(features, values["target"])
-        casts = _computed.check_names(features) if function == "train" else {}
+        leaked = _computed_features.leaked_columns(features, values["target"])
+        casts = _computed_features.check_names(features) if function == "train" else {}
         description |= {"has_leaks": leaked is not None, "casts": list(casts)}
-        inputs += [*([] if leaked is None else [leaked]), *casts.values(), features]
+        if leaked is not None:
+            inputs.append(leaked)
+        inputs += [*casts.values(), features]
     if declared["aggregate"]:
         # Polars runs groups in parallel only for a function of one input.
         inputs = [pl.struct(column.alias(str(index)) for index, column in enumerate(inputs))]
     return Call(inputs, json.dumps(description))
 
 
-def _reserved_columns(function: str, options: Mapping[str, pl.Expr], given: list[Any]) -> cs.Selector:
-    """Select the columns that have another part in training. `given` has the target and options as they were passed."""
-    names = [column.meta.output_name() for name, column in options.items() if _is_bare(function, name, column)]
-    # `frame["y"]` means the column y, although the expression made from it reads none.
-    names += [value.name for value in given if _is_named_series(value)]
+def _reserved_columns(function: str, options: Mapping[str, pl.Expr], passed: list[Any]) -> cs.Selector:
+    """Select the columns that training uses for something other than features, such as the weight.
+
+    `passed` holds the target and the options' values as the caller wrote them.
+    """
+    names = [
+        column.meta.output_name() for name, column in options.items() if _is_plain_column_option(function, name, column)
+    ]
+    # The Series `frame["y"]` stands for the column y, although its literal expression reads no column.
+    names += [value.name for value in passed if _is_named_series(value)]
     reserved = cs.by_name(names, require_all=False)
     for name in options.keys() & _native.OPTIONS_THAT_RESERVE_COLUMNS:
-        reserved |= read_by(options[name])
+        reserved |= columns_read_by(options[name])
     return reserved
 
 
-def of_model(function: str, model: SupportsBytes | bytes) -> Any:
-    """Give the result of a function that takes nothing but a model. No query runs."""
+def call_on_model(function: str, model: SupportsBytes | bytes) -> Any:
+    """Return the result of a function whose only argument is a model, without running a query."""
     call = {"function": function, "constants": "{}", "values": ["model"], "options": []}
     return _native.of_models(json.dumps(call), pl.Series([bytes(model)], dtype=pl.Binary)).item()
 
 
 @contextmanager
-def plain_errors() -> Iterator[None]:
-    """Raise the core's message as a `ValueError`, where the query that met it is ours and not the caller's."""
+def unwrap_plugin_errors() -> Iterator[None]:
+    """Re-raise a plugin failure as a `ValueError` with the core's message. Use it around the package's own queries."""
     try:
         yield
     except pl.exceptions.ComputeError as error:
-        found = re.match(r"the plugin failed with message: (.*?)(\n\n|$)", str(error), re.DOTALL)
-        if not found:
+        matched = re.match(r"the plugin failed with message: (.*?)(\n\n|$)", str(error), re.DOTALL)
+        if not matched:
             raise
-        raise ValueError(found[1]) from None
+        raise ValueError(matched[1]) from None
 
 
 def _split_options(function: str, options: Mapping[str, object]) -> tuple[dict[str, object], dict[str, pl.Expr]]:
-    """Separate constants from options that the query computes."""
+    """Return the options that are constants, and the options that are expressions for the query to compute."""
     declared = declaration(function)["options"]
     constants, columns = {}, {}
     for name, value in options.items():
         per_row = name in declared and declared[name]["per_row"]
         is_model = name == _MODEL_OPTION and value is not None
         if isinstance(value, pl.Expr) or is_model or (per_row and isinstance(value, Iterable)):
-            columns[name] = _value(name, value)
+            columns[name] = _column_expression(name, value)
         else:
             constants[name] = value
     return constants, columns
 
 
-def _value(parameter: str, value: Any) -> pl.Expr:
-    """Make the expression for an argument that is one column."""
+def _column_expression(parameter: str, value: Any) -> pl.Expr:
+    """Return the expression for an argument that must be a single column."""
     takes_model = parameter in ("model", _MODEL_OPTION)
     if isinstance(value, str):
         value = pl.lit(value) if parameter in _TEXT_PARAMETERS else pl.col(value)
@@ -188,7 +198,7 @@ def _is_model(value: object) -> TypeGuard[SupportsBytes | bytes]:
 
 
 def is_series(value: object) -> bool:
-    """Whether this is a Series of Polars or pandas, or an array of one dimension."""
+    """Return whether the value is a Polars or pandas Series, or a one-dimensional array."""
     return len(getattr(value, "shape", ())) == 1
 
 
@@ -204,8 +214,8 @@ def _target_name(target: pl.Expr) -> str | None:
     return target.meta.output_name(raise_if_undetermined=False) if is_column_or_field(target) else None
 
 
-def _is_bare(function: str, option: str, column: pl.Expr) -> bool:
-    """Whether an option takes a column whole, which is then no feature."""
+def _is_plain_column_option(function: str, option: str, column: pl.Expr) -> bool:
+    """Return whether the option is `init_model` or a per-row option, and its value is a plain column."""
     return column.meta.is_column() and (option == _MODEL_OPTION or declaration(function)["options"][option]["per_row"])
 
 
@@ -214,4 +224,4 @@ def _features_to_score(model: object, features: Features | None) -> Features:
         return features
     if not _is_model(model):
         raise TypeError("features may be left out only when the model is bytes or a Model. Name them, or use pl.all().")
-    return columns_behind(of_model("summary", model)["features"])
+    return select_source_columns(call_on_model("summary", model)["features"])

@@ -1,4 +1,4 @@
-"""Runs the functions that describe one model at once, and shapes their results for Python."""
+"""Eagerly runs the functions that describe one model, and returns their results as dicts and tables."""
 
 from __future__ import annotations
 
@@ -9,68 +9,68 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_gbm import _fork
-from polars_gbm._call import expression, of_model, plain_errors
-from polars_gbm._features import Features, column_of, feature_struct, folded
+from polars_gbm._call import call_on_model, make_expression, unwrap_plugin_errors
+from polars_gbm._features import Features, feature_struct, fold_name, split_embedding_position
 
 
-@plain_errors()
-def value(description: pl.Expr) -> Any:
+@unwrap_plugin_errors()
+def evaluate_constant(description: pl.Expr) -> Any:
     """Evaluate an expression that reads no column."""
     _fork.check()
     return pl.select(description).item()
 
 
 def summary(model: bytes) -> dict[str, Any]:
-    """Give a model's summary as a dict."""
-    return dict(of_model("summary", model))
+    """Return a model's summary as a dict."""
+    return dict(call_on_model("summary", model))
 
 
-def table(function: str, model: bytes) -> pl.DataFrame:
-    """Give a function's list of structs as a table."""
-    rows: pl.Series = of_model(function, model)
+def model_table(function: str, model: bytes) -> pl.DataFrame:
+    """Run `history`, `importance` or `trees` on a model, and return its list of structs as a table."""
+    rows: pl.Series = call_on_model(function, model)
     return rows.struct.unnest()
 
 
 def feature_columns(model: bytes, rows: pl.LazyFrame, features: Features | None) -> dict[str, pl.Expr]:
-    """Map each of a model's features to its values, in the order that the rows or `features` give them."""
+    """Map each of a model's features to an expression for its values, ordered as in `features` or the rows."""
     packed = feature_struct(cs.all() if features is None else features)
-    columns = dict(_leaves(packed, rows.select(packed).collect_schema().dtypes()[0], ""))
-    place = {name: index for index, name in enumerate(columns)}
+    columns = dict(_leaf_fields(packed, rows.select(packed).collect_schema().dtypes()[0], ""))
+    column_index = {name: index for index, name in enumerate(columns)}
     spellings: dict[str, list[str]] = {}
     for name in columns:
-        spellings.setdefault(folded(name), []).append(name)
-    found = []
+        spellings.setdefault(fold_name(name), []).append(name)
+    entries = []
     for name in summary(model)["features"]:
-        column, position = (name, None) if folded(name) in spellings else column_of(name)
-        if column not in place and len(spellings.get(folded(column), [])) == 1:
-            [column] = spellings[folded(column)]
-        if column not in place:
+        column, position = (name, None) if fold_name(name) in spellings else split_embedding_position(name)
+        if column not in column_index and len(spellings.get(fold_name(column), [])) == 1:
+            [column] = spellings[fold_name(column)]
+        if column not in column_index:
             raise ValueError(f"the model needs the feature '{name}', which is not among {list(columns)}")
         values = columns[column]
-        found.append((place[column], position, name, values if position is None else values.arr.get(position)))
-    return {name: values for _, _, name, values in sorted(found, key=lambda entry: entry[:2])}
+        entries.append((column_index[column], position, name, values if position is None else values.arr.get(position)))
+    return {name: values for _, _, name, values in sorted(entries, key=lambda entry: entry[:2])}
 
 
-def _leaves(values: pl.Expr, dtype: Any, prefix: str) -> Iterator[tuple[str, pl.Expr]]:
-    """Give the name and the values of each field of a struct, at any depth."""
+def _leaf_fields(values: pl.Expr, dtype: Any, prefix: str) -> Iterator[tuple[str, pl.Expr]]:
+    """Yield the dotted name and the values of each field of a struct, descending into nested structs."""
     for index, field in enumerate(dtype.fields):
         if field.dtype == pl.Struct:
-            yield from _leaves(values.struct[index], field.dtype, f"{prefix}{field.name}.")
+            yield from _leaf_fields(values.struct[index], field.dtype, f"{prefix}{field.name}.")
         else:
             yield prefix + field.name, values.struct[index]
 
 
-@plain_errors()
-def contributions(
+@unwrap_plugin_errors()
+def shap_table(
     model: bytes, rows: pl.LazyFrame, features: Features | None, options: Mapping[str, object]
 ) -> pl.DataFrame:
-    """Give SHAP values with a column for each feature."""
+    """Return a table of SHAP values, with a column for each feature."""
     names = list(feature_columns(model, rows, features))
-    explained = expression("explain", options, model=model, features=features)
+    explained = make_expression("explain", options, model=model, features=features)
     lists = rows.select(explained.struct.field("contributions")).collect().to_series()
     scored = lists.drop_nulls()
     if scored.is_empty():
         return pl.DataFrame({name: pl.repeat(None, len(lists), dtype=pl.Float64, eager=True) for name in names})
-    place = {name: index for index, name in enumerate(scored[0].struct.field("feature"))}
+    feature_index = {name: index for index, name in enumerate(scored[0].struct.field("feature"))}
     numbers = lists.list.eval(pl.element().struct.field("contribution"))
-    return pl.DataFrame({name: numbers.list.get(place[name]) for name in names})
+    return pl.DataFrame({name: numbers.list.get(feature_index[name]) for name in names})

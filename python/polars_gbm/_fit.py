@@ -12,9 +12,9 @@ from tqdm import tqdm
 
 from polars_gbm import _native, _pandas_categories, _scans
 from polars_gbm._call import Call, describe_call
-from polars_gbm._constants import excluded_names
+from polars_gbm._constant_options import excluded_names
+from polars_gbm._docstrings import document_options
 from polars_gbm._frames import Frame, check_row_order, to_lazy
-from polars_gbm._functions import lists_options
 from polars_gbm._model import Model
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from polars_gbm._options import TrainOptions
 
 
-@lists_options("train")
+@document_options("train")
 def fit(
     frame: Frame,
     target: str | pl.Expr | pl.Series,
@@ -33,67 +33,75 @@ def fit(
     progress: bool | None = None,
     **options: Unpack[TrainOptions],
 ) -> Model:
-    """Train one model now. Ctrl-C stops it. The bytes are those that `train` gives.
+    """Train one model eagerly, and return it as a `Model`.
 
-    Each of the model's notes is given as a `ModelWarning`.
+    The model has the same bytes as one from `train`. Ctrl-C stops training. Each note on the model is issued as a
+    `ModelWarning`.
 
     Parameters
     ----------
     frame
-        A DataFrame, a LazyFrame, or any table with the Arrow stream interface (pandas, PyArrow, DuckDB). A
-        LazyFrame over files is scanned twice rather than held in memory, unless its rows could differ between scans.
+        A DataFrame, a LazyFrame, or any table with the Arrow stream interface (pandas, PyArrow, DuckDB). To save
+        memory, a LazyFrame over files is scanned twice. If its rows could differ between scans, it is collected.
     target
-        What to predict. Booleans, text, a pandas `category` or only 0 and 1 give a classifier, and other numbers a
-        regression.
+        The column to predict. Booleans, text, a pandas `category`, or only 0 and 1 train a classifier. Other numbers
+        train a regression.
     features
-        A name, a selector, an aliased expression, or a list of them. By default, every column but pandas' row
-        index, those that the target, `weight`, `offset`, `exposure` or `event` reads, and those given bare as
-        `validation` or `group`.
+        A column name, a selector, an aliased expression, or a list of them. The default is every column except pandas'
+        row index, any column that the target, `weight`, `offset`, `exposure` or `event` reads, and a plain column that
+        is passed as `validation` or `group`.
     progress
-        Whether to show a progress bar. By default there is one in terminals and notebooks.
+        Whether to show a progress bar. By default, terminals and notebooks show one.
 
     Examples
     --------
     >>> gbm.fit(diamonds, "price", ["carat", "cut", "color"], n_trees=50)
     """
-    features = pl.all() if features is None else list(features) if isinstance(features, Iterator) else features
+    if features is None:
+        features = pl.all()
+    elif isinstance(features, Iterator):
+        # The features are read more than once below.
+        features = list(features)
     call = describe_call("train", options, target=target, features=features)
     check_row_order(frame, {"target": target, **options})
     source = to_lazy(frame, excluded_names(options))
-    with _explained(source):
+    with _explain_input_errors(source):
         categories = _pandas_categories.category_columns(frame)
         implied = _pandas_categories.target_options(target, categories, options)
         implied |= _pandas_categories.feature_options(_features_among(categories, call, source, features), options)
     if implied:
         call = describe_call("train", {**options, **implied}, target=target, features=features)
-    rows, count = source.select(call.inputs), 0
+    rows, row_count = source.select(call.inputs), 0
 
     def scan() -> Iterator[pl.Series]:
-        nonlocal count
-        count = 0
+        nonlocal row_count
+        row_count = 0
         for block in _scans.blocks(rows):
-            count += len(block)
+            row_count += len(block)
             yield block
 
-    with _explained(source), closing(_ProgressBar(_is_interactive() if progress is None else progress)) as bar:
+    with (
+        _explain_input_errors(source),
+        closing(_ProgressBar(_is_interactive() if progress is None else progress)) as bar,
+    ):
         if isinstance(frame, pl.LazyFrame) and _scans.can_rescan(rows):
             _check_names(rows.collect_schema().dtypes()[0])
             model = _native.train_in_scans(call.description, scan, bar.show)
         else:
             # The streaming engine would cut the columns into many small chunks.
-            held = rows.collect(engine="in-memory").to_series()
-            _check_names(held.dtype)
-            count, model = len(held), _native.train(call.description, held, bar.show)
+            collected = rows.collect(engine="in-memory").to_series()
+            _check_names(collected.dtype)
+            row_count, model = len(collected), _native.train(call.description, collected, bar.show)
     if model is None:
         raise ValueError(
-            f"none of the {count} rows is usable. "
+            f"none of the {row_count} rows is usable. "
             "A row needs a target, a weight and an exposure above zero and an offset that are neither null nor NaN."
         )
     return Model._new(model)
 
 
 def _features_among(columns: set[str], call: Call, frame: pl.LazyFrame, features: Features) -> list[str]:
-    """Name the features that are one of some columns as it stands, under its own name or an alias."""
+    """Return the names of the features that are one of `columns` unchanged, under the column's name or an alias."""
     if not columns:
         return []
     schema, input_type = frame.collect_schema(), frame.select(call.inputs).collect_schema().dtypes()[0]
@@ -104,24 +112,24 @@ def _features_among(columns: set[str], call: Call, frame: pl.LazyFrame, features
     ]
     listed = [features] if isinstance(features, str | pl.Expr) else features
     for feature in (feature for feature in listed if isinstance(feature, pl.Expr)):
-        bare = feature.meta.undo_aliases()
-        if bare.meta.is_column() and bare.meta.output_name() in columns:
+        unaliased = feature.meta.undo_aliases()
+        if unaliased.meta.is_column() and unaliased.meta.output_name() in columns:
             names.append(feature.meta.output_name())
     return names
 
 
 def _feature_fields(input_type: Any) -> list[pl.Field]:
-    """A call's one input is a struct, whose last field is the struct of features."""
+    """Return the features' fields. A training call's one input is a struct, whose last field holds the features."""
     return list(input_type.fields[-1].dtype.fields)
 
 
 @contextmanager
-def _explained(frame: pl.LazyFrame) -> Iterator[None]:
-    """Add their causes to Polars' errors in gathering a call's input."""
+def _explain_input_errors(frame: pl.LazyFrame) -> Iterator[None]:
+    """Add the likely cause to an error that Polars raises while it gathers a call's input."""
     try:
         yield
     except pl.exceptions.ColumnNotFoundError as error:
-        # The names show the cause where a CSV file had another separator, or a title above its header.
+        # Listing the columns reveals a CSV file that had another separator, or a title above its header.
         reason, columns = str(error).splitlines()[0], frame.collect_schema().names()
         if "valid columns" in reason:
             raise
@@ -143,7 +151,7 @@ def _is_interactive() -> bool:
 
 
 class _ProgressBar:
-    """Appears at the first report, so a quick fit prints nothing, and starts again for the refit."""
+    """A bar that appears at the first progress report, so a quick fit prints nothing. It restarts for the refit."""
 
     def __init__(self, enabled: bool) -> None:
         self._enabled = enabled

@@ -1,6 +1,6 @@
-"""Refuses to start a query that can never end.
+"""Refuses to start a query that would hang in a forked process.
 
-A fork copies no thread but the caller's. If Polars had started its own, a query in the child waits for them for ever.
+A fork copies only the calling thread. If Polars had started its thread pool, a query in the child waits for it forever.
 """
 
 from __future__ import annotations
@@ -20,20 +20,20 @@ _threads_are_lost = False
 
 
 def check() -> None:
-    """Raise if this process is a child whose Polars cannot run a query."""
+    """Raise if this process is a forked child in which Polars cannot run a query."""
     if _threads_are_lost:
         raise RuntimeError(_MESSAGE)
 
 
-def _before() -> None:
-    """Look for the first of Polars' workers. Linux is the one system where Python forks by default."""
+def _before_fork() -> None:
+    """Record whether Polars' first worker thread exists. This needs Linux, where Python forks by default."""
     global _parent_had_threads
-    for name in () if _parent_had_threads else Path("/proc/self/task").glob("*/comm"):
+    for thread_name_file in () if _parent_had_threads else Path("/proc/self/task").glob("*/comm"):
         with suppress(OSError):
-            _parent_had_threads |= name.read_bytes() == b"polars-0\n"
+            _parent_had_threads |= thread_name_file.read_bytes() == b"polars-0\n"
 
 
-def _in_child() -> None:
+def _after_fork_in_child() -> None:
     global _threads_are_lost
     _threads_are_lost = _parent_had_threads
     if _threads_are_lost:
@@ -41,4 +41,4 @@ def _in_child() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before, after_in_child=_in_child)
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork_in_child)

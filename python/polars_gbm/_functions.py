@@ -1,20 +1,21 @@
-"""The expressions. `gbm.x` here is `gbm_x` in SQL, with the same arguments, options and results."""
+"""The Polars expressions. `gbm.x` here is `gbm_x` in SQL, with the same arguments, options and results."""
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, Literal
 
 import polars as pl
 
-from polars_gbm._call import declaration, expression
+from polars_gbm._call import make_expression
+from polars_gbm._docstrings import document_options
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+    from polars_gbm._argument_types import ModelSource
     from polars_gbm._features import Features
     from polars_gbm._options import (
+        ClassifyOptions,
         CrossValidateOptions,
         DependenceOptions,
         DriversOptions,
@@ -22,138 +23,148 @@ if TYPE_CHECKING:
         ExplainOptions,
         ExportOptions,
         HashOptions,
-        IntervalOptions,
         LiftOptions,
         MetricOptions,
-        ModelSource,
+        PredictIntervalOptions,
         PredictOptions,
+        PredictProbaOptions,
+        PredictSurvivalOptions,
         ReasonsOptions,
-        ScoreOptions,
-        SurvivalOptions,
         ThresholdsOptions,
         TrainOptions,
     )
 
-F = TypeVar("F", bound=Callable[..., object])
 
-
-def lists_options(name: str) -> Callable[[F], F]:
-    """Add the core's description of a function's options to a docstring, for `help`."""
-
-    def extend(function: F) -> F:
-        if function.__doc__:
-            entries = [
-                f"{option} : {spec['kind']}\n    {spec['description']} Default: {spec['default']}."
-                for option, spec in declaration(name)["options"].items()
-            ]
-            heading = "\n\nOther Parameters\n----------------\n"
-            function.__doc__ = inspect.cleandoc(function.__doc__) + heading + "\n".join(entries)
-        return function
-
-    return extend
-
-
-@lists_options("train")
+@document_options("train")
 def train(target: str | pl.Expr, features: Features, **options: Unpack[TrainOptions]) -> pl.Expr:
-    """Train a model on the rows of a frame or of each group. An aggregate, named `model`.
+    """Return an aggregate that trains a model on the rows of a frame, or of each group.
 
-    The result is one Binary value, or null where no row is usable. `fit` does the same eagerly, with a progress bar.
-    The models' notes are given as `ModelWarning`s when the query ends.
+    The result is a Binary value named `model`, or null if no row is usable. Notes on the models are issued as
+    `ModelWarning`s when the query ends. To train a single model eagerly, with a progress bar, use `fit`.
 
     Parameters
     ----------
     target
-        What to predict. Booleans, text or only 0 and 1 give a classifier, and other numbers a regression.
+        The column to predict. Booleans, text, or only 0 and 1 train a classifier. Other numbers train a regression.
     features
-        A name, a selector, an aliased expression, or a list of them. A selector leaves out pandas' row index, the
-        columns that the target, `weight`, `offset`, `exposure` or `event` reads, and those given bare as `validation`
-        or `group`.
+        A column name, a selector, an aliased expression, or a list of them. A selector skips pandas' row index, any
+        column that the target, `weight`, `offset`, `exposure` or `event` reads, and a plain column that is passed as
+        `validation` or `group`.
 
     Examples
     --------
     >>> diamonds.group_by("clarity").agg(gbm.train("price", ["carat", "cut"], n_trees=50))
     """
-    return expression("train", options, target=target, features=features)
+    return make_expression("train", options, target=target, features=features)
 
 
-@lists_options("predict")
+@document_options("predict")
 def predict(model: ModelSource, features: Features | None = None, **options: Unpack[PredictOptions]) -> pl.Expr:
-    """Predict each row's value, or the probability of a class, as Float64.
+    """Return each row's predicted value, or its probability of one label, as Float64.
 
-    A classifier gives P(true), P(1) or P(Yes) where the other label is false, 0 or No. Any other needs `label`.
+    For the labels true/false, 1/0 or yes/no, the probability is that of true, 1 or yes. With other labels, pass the
+    option `label`.
 
     Parameters
     ----------
     model
-        A `Model`, its bytes, a column name or an expression. It may differ on every row.
+        A `Model`, its bytes, a column name or an expression. A column may hold a different model on each row.
     features
-        Matched to the model's by name; extra ones are ignored. May be left out with a `Model` or bytes.
+        The columns to score, matched to the model's features by name. Extra columns are ignored. If `model` is a
+        `Model` or bytes, they default to the model's features.
 
     Examples
     --------
     >>> diamonds.with_columns(estimate=gbm.predict(model))
     """
-    return expression("predict", options, model=model, features=features)
+    return make_expression("predict", options, model=model, features=features)
 
 
-@lists_options("classify")
-def classify(model: ModelSource, features: Features | None = None, **options: Unpack[ScoreOptions]) -> pl.Expr:
-    """Give each row's likeliest label, as text. The arguments are those of `predict`."""
-    return expression("classify", options, model=model, features=features)
+@document_options("classify")
+def classify(model: ModelSource, features: Features | None = None, **options: Unpack[ClassifyOptions]) -> pl.Expr:
+    """Return each row's most likely label, as text.
+
+    `model` and `features` are as in `predict`.
+
+    Examples
+    --------
+    >>> diamonds.with_columns(likely_cut=gbm.classify(model))
+    """
+    return make_expression("classify", options, model=model, features=features)
 
 
-@lists_options("predict_proba")
-def predict_proba(model: ModelSource, features: Features | None = None, **options: Unpack[ScoreOptions]) -> pl.Expr:
-    """Give each row a list of `{label, probability}`. The arguments are those of `predict`."""
-    return expression("predict_proba", options, model=model, features=features)
+@document_options("predict_proba")
+def predict_proba(
+    model: ModelSource, features: Features | None = None, **options: Unpack[PredictProbaOptions]
+) -> pl.Expr:
+    """Return each row's probability of every label, as a list of `{label, probability}`.
+
+    `model` and `features` are as in `predict`.
+    """
+    return make_expression("predict_proba", options, model=model, features=features)
 
 
-@lists_options("predict_interval")
+@document_options("predict_interval")
 def predict_interval(
-    model: ModelSource, features: Features | None = None, **options: Unpack[IntervalOptions]
+    model: ModelSource, features: Features | None = None, **options: Unpack[PredictIntervalOptions]
 ) -> pl.Expr:
-    """Give each row a conformal interval `{lower, upper}`. The arguments are those of `predict`.
+    """Return each row's conformal prediction interval, as a struct `{lower, upper}`.
 
-    The model must have had a holdout. The coverage holds on average over rows that are drawn as the holdout's were.
+    The model must have been trained with a validation set. The coverage holds on average, over rows from the same
+    distribution as that set. `model` and `features` are as in `predict`.
+
+    Examples
+    --------
+    >>> diamonds.with_columns(gbm.predict_interval(model, coverage=0.8).struct.unnest())
     """
-    return expression("predict_interval", options, model=model, features=features)
+    return make_expression("predict_interval", options, model=model, features=features)
 
 
-@lists_options("predict_survival")
+@document_options("predict_survival")
 def predict_survival(
-    model: ModelSource, features: Features | None = None, **options: Unpack[SurvivalOptions]
+    model: ModelSource, features: Features | None = None, **options: Unpack[PredictSurvivalOptions]
 ) -> pl.Expr:
-    """Give a Cox model's probability that each row has had no event by the time `at`, a number or a column.
+    """Return each row's probability of having had no event by the time `at`, according to a Cox model.
 
-    The arguments are those of `predict`, which gives the hazard ratio.
+    `at` is a number or a column. `model` and `features` are as in `predict`, which returns the hazard ratio.
+
+    Examples
+    --------
+    >>> patients.with_columns(five_years=gbm.predict_survival(model, at=5 * 365))
     """
-    return expression("predict_survival", options, model=model, features=features)
+    return make_expression("predict_survival", options, model=model, features=features)
 
 
-@lists_options("explain")
+@document_options("explain")
 def explain(model: ModelSource, features: Features | None = None, **options: Unpack[ExplainOptions]) -> pl.Expr:
-    """Give each row's SHAP values as `{baseline, contributions: list of {feature, contribution}}`.
+    """Return each row's SHAP values, as a struct `{baseline, contributions: list of {feature, contribution}}`.
 
-    The baseline and the contributions sum to the raw score. The arguments are those of `predict`.
-    `Model.explain` gives a column per feature instead.
+    The baseline and the contributions add up to the raw score. `model` and `features` are as in `predict`.
+    For a table with one column per feature, use `Model.explain`.
     """
-    return expression("explain", options, model=model, features=features)
+    return make_expression("explain", options, model=model, features=features)
 
 
-@lists_options("reasons")
+@document_options("reasons")
 def reasons(model: ModelSource, features: Features | None = None, **options: Unpack[ReasonsOptions]) -> pl.Expr:
-    """Give each row a list of `{feature, value, contribution}`, strongest first.
+    """Return the features that moved each row's score most, as a list of `{feature, value, contribution}`.
 
-    The arguments are those of `predict`.
+    The strongest comes first. `model` and `features` are as in `predict`.
+
+    Examples
+    --------
+    >>> customers.with_columns(why=gbm.reasons(model, top=2, direction="up"))
     """
-    return expression("reasons", options, model=model, features=features)
+    return make_expression("reasons", options, model=model, features=features)
 
 
-@lists_options("metric")
+@document_options("metric")
 def metric(
     name: str | pl.Expr, target: str | pl.Expr, prediction: str | pl.Expr, **options: Unpack[MetricOptions]
 ) -> pl.Expr:
-    """Score predictions from any source. An aggregate: Float64, or null where the metric is undefined.
+    """Return an aggregate that computes a metric of predictions from any source.
+
+    The result is Float64, or null where the metric is undefined.
 
     Parameters
     ----------
@@ -163,134 +174,160 @@ def metric(
     target
         The true values.
     prediction
-        Values, probabilities of one class, or the result of `predict_proba`.
+        Predicted values, probabilities of one label, or the result of `predict_proba`.
 
     Examples
     --------
     >>> diamonds.group_by("cut").agg(rmse=gbm.metric("rmse", "price", gbm.predict(model)))
     """
-    return expression("metric", options, name=name, target=target, prediction=prediction)
+    return make_expression("metric", options, name=name, target=target, prediction=prediction)
 
 
-@lists_options("evaluate")
+@document_options("evaluate")
 def evaluate(
     model: ModelSource, target: str | pl.Expr, features: Features | None = None, **options: Unpack[EvaluateOptions]
 ) -> pl.Expr:
-    """Score a model by every metric that suits it. An aggregate: a list of `{metric, value}`.
+    """Return an aggregate that computes every metric that suits a model, as a list of `{metric, value}`.
 
-    `model` and `features` are as in `predict`.
+    `target` holds the true values. `model` and `features` are as in `predict`.
+
+    Examples
+    --------
+    >>> test.select(gbm.evaluate(model, "price").explode().struct.unnest())
     """
-    return expression("evaluate", options, model=model, target=target, features=features)
+    return make_expression("evaluate", options, model=model, target=target, features=features)
 
 
-@lists_options("cross_validate")
+@document_options("cross_validate")
 def cross_validate(target: str | pl.Expr, features: Features, **options: Unpack[CrossValidateOptions]) -> pl.Expr:
-    """Train and score once for each fold. An aggregate: a list of `{fold, metric, value}`.
+    """Return an aggregate that trains and evaluates a model for each fold, as a list of `{fold, metric, value}`.
 
-    The arguments are those of `train`. Folds are stratified for classifiers and keep each `group` whole.
+    `target` and `features` are as in `train`. A classifier's folds are stratified by label, and the rows of one
+    `group` share a fold.
+
+    Examples
+    --------
+    >>> diamonds.select(gbm.cross_validate("price", ["carat", "cut"], folds=3).explode().struct.unnest())
     """
-    return expression("cross_validate", options, target=target, features=features)
+    return make_expression("cross_validate", options, target=target, features=features)
 
 
-@lists_options("thresholds")
+@document_options("thresholds")
 def thresholds(target: str | pl.Expr, prediction: str | pl.Expr, **options: Unpack[ThresholdsOptions]) -> pl.Expr:
-    """Tabulate the decisions at a range of thresholds, the highest first. An aggregate: a list of structs.
+    """Return an aggregate that computes the confusion matrix and the cost at a range of decision thresholds.
 
-    Their fields are `threshold`, `true_positives`, `false_positives`, `false_negatives`, `true_negatives`,
-    `precision`, `recall` and `cost`. A row gets the label from the threshold upward. The cheapest is always listed.
+    The result is a list of `{threshold, true_positives, false_positives, false_negatives, true_negatives, precision,
+    recall, cost}`, highest threshold first. It always includes the threshold with the lowest cost.
+
+    Parameters
+    ----------
+    target
+        The true labels.
+    prediction
+        Probabilities or scores. A row is classified as positive if its prediction is at or above the threshold.
 
     Examples
     --------
     >>> scored.select(gbm.thresholds("churn", "risk", false_negative_cost=5).explode().struct.unnest()).sort("cost")
     """
-    return expression("thresholds", options, target=target, prediction=prediction)
+    return make_expression("thresholds", options, target=target, prediction=prediction)
 
 
-@lists_options("lift")
+@document_options("lift")
 def lift(target: str | pl.Expr, prediction: str | pl.Expr, **options: Unpack[LiftOptions]) -> pl.Expr:
-    """Tabulate gains and calibration in bins of equal size, the highest predictions first. An aggregate.
+    """Return an aggregate that computes lift, gains and calibration in equal-sized bins of the predictions.
 
-    It gives a list of `{bin, rows, mean_prediction, mean_target, lift, captured}`. `captured` is the share of the
-    target's total that lies in this bin and those before it.
+    The result is a list of `{bin, rows, mean_prediction, mean_target, lift, captured}`, highest predictions first.
+    `captured` is the fraction of the target's total that lies in this bin and the bins before it.
+
+    Examples
+    --------
+    >>> scored.select(gbm.lift("churn", "risk").explode().struct.unnest())
     """
-    return expression("lift", options, target=target, prediction=prediction)
+    return make_expression("lift", options, target=target, prediction=prediction)
 
 
-@lists_options("drivers")
+@document_options("drivers")
 def drivers(model: ModelSource, features: Features | None = None, **options: Unpack[DriversOptions]) -> pl.Expr:
-    """Give each feature's mean absolute SHAP value. An aggregate: a list of `{feature, effect, share}`, largest first.
+    """Return an aggregate that computes each feature's mean absolute SHAP value.
 
-    The arguments are those of `predict`.
+    The result is a list of `{feature, effect, share}`, largest first. `model` and `features` are as in `predict`.
     """
-    return expression("drivers", options, model=model, features=features)
+    return make_expression("drivers", options, model=model, features=features)
 
 
-@lists_options("dependence")
+@document_options("dependence")
 def dependence(model: ModelSource, features: Features | None = None, **options: Unpack[DependenceOptions]) -> pl.Expr:
-    """Give the mean prediction as one `feature` is set to each of its values in turn. An aggregate.
+    """Return an aggregate that computes partial dependence: the mean prediction as `feature` takes each value in turn.
 
-    It gives a list of `{value, number, prediction, rows}`. The arguments are those of `predict`.
+    The result is a list of `{value, number, prediction, rows}`. `model` and `features` are as in `predict`.
 
     Examples
     --------
     >>> diamonds.select(gbm.dependence(model, feature="carat").explode().struct.unnest())
     """
-    return expression("dependence", options, model=model, features=features)
+    return make_expression("dependence", options, model=model, features=features)
 
 
 def drift(model: ModelSource, features: Features | None = None) -> pl.Expr:
-    """Compare the rows with those of training. An aggregate: a list with an entry for each feature, the worst first.
+    """Return an aggregate that compares each feature's distribution with its distribution in training.
 
-    Its fields are `feature`, `psi` (the population stability index), and four shares of the rows: `missing`,
-    `trained_missing`, `unseen` and `out_of_range`. The arguments are those of `predict`.
+    The result is a list with a struct for each feature, largest change first. Its fields are `feature`, `psi` (the
+    population stability index), and four fractions of rows: `missing`, `trained_missing`, `unseen` and `out_of_range`.
+    `model` and `features` are as in `predict`.
     """
-    return expression("drift", {}, model=model, features=features)
+    return make_expression("drift", {}, model=model, features=features)
 
 
-@lists_options("hash")
+@document_options("hash")
 def hash(key: str | pl.Expr, **options: Unpack[HashOptions]) -> pl.Expr:
-    """Give a Float64 from 0 up to 1 that depends on the key's value alone, in every engine and release.
+    """Return a stable hash of each key, as a Float64 that is at least 0 and below 1.
 
-    A null key gives null. For several columns, pass `pl.struct` of them.
+    A key has the same hash in every engine and release, which makes a train/test split repeatable. A null key gives
+    null. To hash several columns, pass a `pl.struct` of them.
 
     Examples
     --------
     >>> test = customers.filter(gbm.hash("customer") < 0.2)
     """
-    return expression("hash", options, key=key)
+    return make_expression("hash", options, key=key)
 
 
 def summary(model: ModelSource) -> pl.Expr:
-    """Describe a model as a struct.
+    """Return a struct that describes a model.
 
     Its fields are `objective`, `n_trees`, `features`, `labels`, `rows`, `skipped_rows`, `train_loss`,
-    `validation_loss`, `options` (JSON text of what training chose) and `notes`.
+    `validation_loss`, `options` (the options that training used, as JSON text) and `notes`.
+
+    Examples
+    --------
+    >>> models.with_columns(gbm.summary("model").struct.field("n_trees", "validation_loss"))
     """
-    return expression("summary", {}, model=model)
+    return make_expression("summary", {}, model=model)
 
 
 def history(model: ModelSource) -> pl.Expr:
-    """Give a model's list of `{round, train_loss, validation_loss}`."""
-    return expression("history", {}, model=model)
+    """Return a model's loss after each round, as a list of `{round, train_loss, validation_loss}`."""
+    return make_expression("history", {}, model=model)
 
 
 def importance(model: ModelSource) -> pl.Expr:
-    """Give a model's list of `{feature, gain, splits, cover}`, largest gain first."""
-    return expression("importance", {}, model=model)
+    """Return a model's feature importances, as a list of `{feature, gain, splits, cover}`, largest gain first."""
+    return make_expression("importance", {}, model=model)
 
 
 def trees(model: ModelSource) -> pl.Expr:
-    """Give a model's nodes as a list of structs.
+    """Return every node of a model's trees, as a list of structs.
 
     Their fields are `tree`, `output`, `node`, `left`, `right`, `feature`, `threshold`, `categories`, `missing_left`,
     `value`, `gain` and `cover`.
     """
-    return expression("trees", {}, model=model)
+    return make_expression("trees", {}, model=model)
 
 
-@lists_options("export")
+@document_options("export")
 def export(
     model: ModelSource, format: Literal["lightgbm", "sql"] | pl.Expr, **options: Unpack[ExportOptions]
 ) -> pl.Expr:
-    """Write a model as LightGBM's text format, or as one portable SQL expression."""
-    return expression("export", options, model=model, format=format)
+    """Return a model as text: LightGBM's model format for `"lightgbm"`, or one portable SQL expression for `"sql"`."""
+    return make_expression("export", options, model=model, format=format)

@@ -1,4 +1,4 @@
-"""`Model`: one model's bytes, with the eager forms of the functions that describe it."""
+"""`Model`: a trained model's bytes, with eager methods that score rows and describe the model."""
 
 from __future__ import annotations
 
@@ -7,41 +7,44 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 import polars as pl
 
-from polars_gbm import _boosters, _descriptions, _files, _fork, _functions, _native, _report
+from polars_gbm import _descriptions, _files, _fork, _functions, _importers, _model_html, _native
 from polars_gbm._frames import Frame, to_lazy
+from polars_gbm._row_values import simplify_value
 from polars_gbm._scoring import Columns, Matrix, Row, Rows, array_columns, is_array, score
-from polars_gbm._values import plain
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+    from polars_gbm._argument_types import Label
     from polars_gbm._features import Features
     from polars_gbm._options import (
+        ClassifyOptions,
         ExplainOptions,
         ExportOptions,
-        IntervalOptions,
-        Label,
+        PredictIntervalOptions,
         PredictOptions,
+        PredictProbaOptions,
+        PredictSurvivalOptions,
         ReasonsOptions,
         ReportOptions,
-        ScoreOptions,
-        SurvivalOptions,
     )
     from polars_gbm._plot import Plots
-    from polars_gbm._rows_report import Report
+    from polars_gbm._report import Report
 
 
 class Model:
-    """A trained model. It is immutable, and every function that takes a model takes one.
+    """A trained model. It is immutable, and can be passed to every function that takes a model.
+
+    `fit`, `Model.load`, `Model.from_lightgbm` and `Model.from_xgboost` each return one.
 
     Parameters
     ----------
     data
-        A value that `train` or `gbm_train` returned, or the result of `to_bytes`. It is validated.
+        The bytes that `train`, SQL's `gbm_train` or `to_bytes` returned. Invalid bytes raise a `ValueError`.
     """
 
     __slots__ = ("_data", "_description", "_notes", "_scorer")
-    # Pickles name the public path, so they outlive any move of this file.
+    # Pickles record the public module, so they still load if this file moves.
     __module__ = "polars_gbm"
 
     def __init__(self, data: bytes) -> None:
@@ -54,30 +57,33 @@ class Model:
             }.get(type(data), "")
             raise TypeError(f"a Model is made from bytes, not {type(data).__name__}.{remedy}")
         self._data = bytes(data)
-        self._scorer = _native.Scorer(self._data, plain)
+        self._scorer = _native.Scorer(self._data, simplify_value)
         self._description, self._notes = self._scorer.describe()
 
     @classmethod
     def _new(cls, data: bytes) -> Model:
-        """Take a model that has just been made, whose notes nobody has seen."""
+        """Wrap a model that has just been trained or imported, and issue its notes as warnings."""
         model = cls(data)
         _native.warn(model._notes)
         return model
 
     def to_bytes(self) -> bytes:
-        """Give the value that both Polars and SQL use as the model."""
+        """Return the binary value that represents the model in both Polars and SQL."""
         return self._data
 
     def save(self, path: _files.FilePath) -> None:
-        """Write a Parquet table with one row and a `model` column, to a file or to `s3://bucket/key`.
+        """Save the model to a local path or to `s3://bucket/key`.
 
-        An old file is replaced whole or not at all.
+        The file is a Parquet table with one row and a `model` column. An existing file is replaced atomically.
         """
         _files.write_model(self._data, path)
 
     @classmethod
     def load(cls, path: _files.FilePath) -> Model:
-        """Read a file, or an `s3://bucket/key`, that `save`, `write_parquet` or SQL's `COPY` wrote."""
+        """Load a model from a local path or from `s3://bucket/key`.
+
+        The file may come from `save`, from Polars' `write_parquet` or from SQL's `COPY`. It must hold one model.
+        """
         return cls(_files.read_model(path))
 
     @classmethod
@@ -90,23 +96,23 @@ class Model:
         categories: Mapping[str, Sequence[Label]] | None = None,
         offset: bool = False,
     ) -> Model:
-        """Import a LightGBM model.
+        """Import a LightGBM model, and return it as a `Model`.
 
         Parameters
         ----------
         source
             A Booster, a fitted scikit-learn wrapper, or the path or bytes of a text model file.
         features
-            The names of the columns, in the booster's order, where it lacks them.
+            The features' names, in the booster's order. Give them if the booster has no names.
         labels
             A classifier's labels, in the order of its classes.
         categories
             For each categorical feature, its values in the order of their codes.
         offset
-            Whether training had an `init_score` or a `base_margin`. Prediction then needs it, as its `offset`.
+            Whether the model was trained with an `init_score` or a `base_margin`. Prediction then needs `offset`.
         """
         options = {"features": features, "labels": labels, "categories": categories, "offset": offset}
-        return cls._new(_boosters.convert_lightgbm(source, options))
+        return cls._new(_importers.convert_lightgbm(source, options))
 
     @classmethod
     def from_xgboost(
@@ -118,30 +124,32 @@ class Model:
         categories: Mapping[str, Sequence[Label]] | None = None,
         offset: bool = False,
     ) -> Model:
-        """Import an XGBoost Booster, a fitted scikit-learn wrapper, or the path or bytes of a JSON or UBJSON file.
+        """Import an XGBoost model, and return it as a `Model`.
 
-        The other arguments are those of `from_lightgbm`.
+        `source` is a Booster, a fitted scikit-learn wrapper, or the path or bytes of a JSON or UBJSON file.
+        The other arguments are as in `from_lightgbm`.
         """
         options = {"features": features, "labels": labels, "categories": categories, "offset": offset}
-        return cls._new(_boosters.convert_xgboost(source, options))
+        return cls._new(_importers.convert_xgboost(source, options))
 
     @overload
     def predict(self, rows: Row, **options: Unpack[PredictOptions]) -> float: ...
     @overload
     def predict(self, rows: Rows, *, columns: Columns = None, **options: Unpack[PredictOptions]) -> pl.Series: ...
     def predict(self, rows: Row | Rows, *, columns: Columns = None, **options: Unpack[PredictOptions]) -> Any:
-        """Predict with no query. The results are those of `gbm.predict`, bit for bit, and so are the options.
+        """Return predictions directly, without running a query.
 
-        Any number of threads may call it at once. With a mapping it starts no thread, so it works after a fork.
+        The options are those of `gbm.predict`, and the results are identical. Several threads may call this method at
+        once. Scoring a mapping starts no thread, so it also works in a forked process.
 
         Parameters
         ----------
         rows
-            A mapping gives a float. A list of mappings, a frame of any library, or a 2-D NumPy array gives a Series.
-            A mapping must have every feature, with None for one that is missing. Text for `offset` or `exposure`
-            names a key or a column.
+            One row as a mapping, which returns a float. Or a list of mappings, a frame of any library, or a 2-D NumPy
+            array, which returns a Series. A mapping needs a key for every feature; use None for a missing value. A
+            string passed as `offset` or `exposure` names a key or a column of the rows.
         columns
-            The names of an array's columns, in their order. An array needs them unless the model was trained on one.
+            The names of a NumPy array's columns, in order. They are required unless the model was trained on an array.
 
         Examples
         --------
@@ -150,29 +158,35 @@ class Model:
         return score(self._scorer, "predict", rows, columns, options)
 
     @overload
-    def classify(self, rows: Row, **options: Unpack[ScoreOptions]) -> Label: ...
+    def classify(self, rows: Row, **options: Unpack[ClassifyOptions]) -> Label: ...
     @overload
-    def classify(self, rows: Rows, *, columns: Columns = None, **options: Unpack[ScoreOptions]) -> pl.Series: ...
-    def classify(self, rows: Row | Rows, *, columns: Columns = None, **options: Unpack[ScoreOptions]) -> Any:
-        """Give the likeliest label, in the target's type. The arguments are those of `predict`."""
+    def classify(self, rows: Rows, *, columns: Columns = None, **options: Unpack[ClassifyOptions]) -> pl.Series: ...
+    def classify(self, rows: Row | Rows, *, columns: Columns = None, **options: Unpack[ClassifyOptions]) -> Any:
+        """Return each row's most likely label, in the target's type. `rows` and `columns` are as in `predict`."""
         return score(self._scorer, "classify", rows, columns, options)
 
     @overload
-    def predict_proba(self, rows: Row, **options: Unpack[ScoreOptions]) -> list[dict[str, Any]]: ...
+    def predict_proba(self, rows: Row, **options: Unpack[PredictProbaOptions]) -> list[dict[str, Any]]: ...
     @overload
-    def predict_proba(self, rows: Rows, *, columns: Columns = None, **options: Unpack[ScoreOptions]) -> pl.Series: ...
-    def predict_proba(self, rows: Row | Rows, *, columns: Columns = None, **options: Unpack[ScoreOptions]) -> Any:
-        """Give a list of `{label, probability}`. The arguments are those of `predict`."""
+    def predict_proba(
+        self, rows: Rows, *, columns: Columns = None, **options: Unpack[PredictProbaOptions]
+    ) -> pl.Series: ...
+    def predict_proba(
+        self, rows: Row | Rows, *, columns: Columns = None, **options: Unpack[PredictProbaOptions]
+    ) -> Any:
+        """Return a list of `{label, probability}` for each row. `rows` and `columns` are as in `predict`."""
         return score(self._scorer, "predict_proba", rows, columns, options)
 
     @overload
-    def predict_interval(self, rows: Row, **options: Unpack[IntervalOptions]) -> dict[str, float]: ...
+    def predict_interval(self, rows: Row, **options: Unpack[PredictIntervalOptions]) -> dict[str, float]: ...
     @overload
     def predict_interval(
-        self, rows: Rows, *, columns: Columns = None, **options: Unpack[IntervalOptions]
+        self, rows: Rows, *, columns: Columns = None, **options: Unpack[PredictIntervalOptions]
     ) -> pl.Series: ...
-    def predict_interval(self, rows: Row | Rows, *, columns: Columns = None, **options: Unpack[IntervalOptions]) -> Any:
-        """Give a conformal interval, `{lower, upper}`. The arguments are those of `predict`."""
+    def predict_interval(
+        self, rows: Row | Rows, *, columns: Columns = None, **options: Unpack[PredictIntervalOptions]
+    ) -> Any:
+        """Return each row's conformal interval, `{lower, upper}`. `rows` and `columns` are as in `predict`."""
         return score(self._scorer, "predict_interval", rows, columns, options)
 
     @overload
@@ -180,34 +194,46 @@ class Model:
     @overload
     def reasons(self, rows: Rows, *, columns: Columns = None, **options: Unpack[ReasonsOptions]) -> pl.Series: ...
     def reasons(self, rows: Row | Rows, *, columns: Columns = None, **options: Unpack[ReasonsOptions]) -> Any:
-        """Give a list of `{feature, value, contribution}`, strongest first. The arguments are those of `predict`."""
+        """Return the features that moved each row's score most, as a list of `{feature, value, contribution}`.
+
+        The strongest comes first. `rows` and `columns` are as in `predict`.
+        """
         return score(self._scorer, "reasons", rows, columns, options)
 
     @overload
-    def predict_survival(self, rows: Row, **options: Unpack[SurvivalOptions]) -> float: ...
+    def predict_survival(self, rows: Row, **options: Unpack[PredictSurvivalOptions]) -> float: ...
     @overload
     def predict_survival(
-        self, rows: Rows, *, columns: Columns = None, **options: Unpack[SurvivalOptions]
+        self, rows: Rows, *, columns: Columns = None, **options: Unpack[PredictSurvivalOptions]
     ) -> pl.Series: ...
-    def predict_survival(self, rows: Row | Rows, *, columns: Columns = None, **options: Unpack[SurvivalOptions]) -> Any:
-        """Give a Cox model's probability of no event by the time `at`. The arguments are those of `predict`."""
+    def predict_survival(
+        self, rows: Row | Rows, *, columns: Columns = None, **options: Unpack[PredictSurvivalOptions]
+    ) -> Any:
+        """Return each row's probability of having had no event by the time `at`, according to a Cox model.
+
+        `rows` and `columns` are as in `predict`.
+        """
         return score(self._scorer, "predict_survival", rows, columns, options)
 
     def summary(self) -> dict[str, Any]:
-        """Give the fields of `gbm.summary` as a dict."""
+        """Return a dict that describes the model.
+
+        Its keys are `objective`, `n_trees`, `features`, `labels`, `rows`, `skipped_rows`, `train_loss`,
+        `validation_loss`, `options` (the options that training used, as JSON text) and `notes`.
+        """
         return _descriptions.summary(self._data)
 
     def history(self) -> pl.DataFrame:
-        """Give the training and validation loss after each round."""
-        return _descriptions.table("history", self._data)
+        """Return a table of the training and validation loss after each round."""
+        return _descriptions.model_table("history", self._data)
 
     def importance(self) -> pl.DataFrame:
-        """Give each feature's gain, splits and cover, largest gain first."""
-        return _descriptions.table("importance", self._data)
+        """Return a table of each feature's gain, splits and cover, largest gain first."""
+        return _descriptions.model_table("importance", self._data)
 
     def trees(self) -> pl.DataFrame:
-        """Give a row for each node of each tree."""
-        return _descriptions.table("trees", self._data)
+        """Return a table with a row for each node of each tree."""
+        return _descriptions.model_table("trees", self._data)
 
     def explain(
         self,
@@ -217,24 +243,24 @@ class Model:
         columns: Columns = None,
         **options: Unpack[ExplainOptions],
     ) -> pl.DataFrame:
-        """Give SHAP values on the raw score: a row for each row, and a column for each feature in the frame's order.
+        """Return a table of SHAP values, with a row for each row and a column for each feature, in the frame's order.
 
-        The baseline that they are added to is in `gbm.explain`, whose arguments and options these are.
-        `columns` names those of a NumPy array, as in `predict`.
+        The values are in the units of the raw score. To get the baseline that they are added to, use `gbm.explain`,
+        which takes the same `features` and options. `columns` names the columns of a NumPy array, as in `predict`.
         """
         rows: Any = frame
         if is_array(rows):
             _fork.check()
             rows = pl.DataFrame(dict(zip(array_columns(self._scorer, rows, columns), rows.T.tolist(), strict=True)))
-        return _descriptions.contributions(self._data, to_lazy(rows), features, options)
+        return _descriptions.shap_table(self._data, to_lazy(rows), features, options)
 
     def export(self, format: Literal["lightgbm", "sql"], **options: Unpack[ExportOptions]) -> str:
-        """Write the model as LightGBM's text format, or as one portable SQL expression."""
-        return str(_descriptions.value(_functions.export(self._data, format, **options)))
+        """Return the model as text: LightGBM's format for `"lightgbm"`, or one portable SQL expression for `"sql"`."""
+        return str(_descriptions.evaluate_constant(_functions.export(self._data, format, **options)))
 
     @property
     def plot(self) -> Plots:
-        """Altair charts of the model. They need the `plot` extra."""
+        """Altair charts of the model, such as `model.plot.importance()`. They need the `plot` extra."""
         try:
             from polars_gbm._plot import Plots
         except ModuleNotFoundError as error:
@@ -242,17 +268,21 @@ class Model:
         return Plots(self._data)
 
     def report(self, frame: Frame, target: str | pl.Expr | None = None, **options: Unpack[ReportOptions]) -> Report:
-        """Describe the model on some rows: its strongest features by SHAP value, and charts of dependence and drift.
+        """Return a report on the model's behaviour on a frame, which a notebook displays.
 
-        With a `target` it says how good the predictions are, and draws lift and a classifier's thresholds.
-        `save(path)` writes the result as one HTML
-        file. It needs the `plot` extra.
+        The report shows the strongest features by SHAP value, and charts of partial dependence and drift. With a
+        `target`, it also shows how good the predictions are, their lift, and a classifier's thresholds. It needs the
+        `plot` extra.
+
+        Examples
+        --------
+        >>> model.report(test, "churn").save("report.html")
         """
         try:
-            from polars_gbm._rows_report import Report
+            from polars_gbm._report import build_report
         except ModuleNotFoundError as error:
             raise ModuleNotFoundError("Model.report needs these: pip install altair vl-convert-python") from error
-        return Report(self._description, self._data, to_lazy(frame).collect(), target, options)
+        return build_report(self._description, self._data, to_lazy(frame).collect(), target, options)
 
     def __bytes__(self) -> bytes:
         return self._data
@@ -271,4 +301,4 @@ class Model:
 
     def _repr_html_(self) -> str:
         gains = {feature: gain for feature, gain, *_ in self.importance().rows()}
-        return _report.html(self._description, self.summary(), gains, "share of gain")
+        return _model_html.html(self._description, self.summary(), gains, "share of gain")

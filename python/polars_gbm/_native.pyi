@@ -7,6 +7,8 @@ import polars as pl
 class Option(TypedDict):
     group: str
     kind: str
+    value_type: str
+    choices: list[str]
     default: str
     description: str
     per_row: bool

@@ -1,4 +1,4 @@
-"""Altair charts of a model. Names and values are only ever data in a chart, never part of a field or expression."""
+"""The methods of `Model.plot`. As in `_charts.py`, a user's text is never part of a field name or an expression."""
 
 from __future__ import annotations
 
@@ -15,17 +15,24 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from polars_gbm._options import (
+        DependenceChartOptions,
         DriversOptions,
         ExplainOptions,
-        GridOptions,
         LiftChartOptions,
         PredictOptions,
         ThresholdsChartOptions,
     )
 
+# The number of rows that a chart samples from the frame.
+_PARTIAL_DEPENDENCE_ROWS = 1000
+_SHAP_SUMMARY_ROWS = 500
+
 
 class Plots:
-    """The charts of `Model.plot`. Each is an Altair chart, to be shown, changed or saved."""
+    """The charts of `Model.plot`. Each method returns an Altair chart, which you can display, change or save.
+
+    Where a method takes a `frame`, the frame needs a column for each of the model's features.
+    """
 
     def __init__(self, model: bytes) -> None:
         _fork.check()
@@ -33,7 +40,7 @@ class Plots:
 
     def learning_curve(self) -> alt.Chart:
         """Draw the training and validation loss against the round."""
-        history = _descriptions.table("history", self._model)
+        history = _descriptions.model_table("history", self._model)
         losses = history.unpivot(index="round", variable_name="rows", value_name="loss").drop_nulls()
         if losses.is_empty():
             raise ValueError("this model has no history to draw: it was imported, or it has no trees")
@@ -50,10 +57,10 @@ class Plots:
         )
 
     def importance(self, *, top: int = 20) -> alt.Chart:
-        """Draw the share of the gain that each of the `top` features has."""
-        table = _descriptions.table("importance", self._model)
-        shares = table.with_columns(share=(pl.col("gain") / pl.col("gain").sum()).fill_nan(0)).head(top)
-        chart: alt.Chart = _charts.chart(shares).mark_bar(color=BLUE)
+        """Draw the fraction of the total gain that each of the `top` features has."""
+        table = _descriptions.model_table("importance", self._model)
+        fractions = table.with_columns(share=(pl.col("gain") / pl.col("gain").sum()).fill_nan(0)).head(top)
+        chart: alt.Chart = _charts.chart(fractions).mark_bar(color=BLUE)
         return chart.encode(
             alt.X("share:Q", axis=alt.Axis(format="%"), title="share of gain"),
             alt.Y("feature:N", sort=None, title=None),
@@ -61,40 +68,39 @@ class Plots:
         )
 
     def partial_dependence(self, frame: Frame, feature: str, **options: Unpack[PredictOptions]) -> alt.Chart:
-        """Draw the mean prediction as one feature is set to each of its values in turn.
-
-        The mean is over a sample of the frame, which has the model's features as columns.
-        """
-        rows = _plot_data.sample(frame, 1000).lazy()
+        """Draw the mean prediction as `feature` takes each of its values in turn, on a sample of 1,000 rows."""
+        rows = _plot_data.sample(frame, _PARTIAL_DEPENDENCE_ROWS).lazy()
         grid, _, kind = _plot_data.dependence(self._model, rows, feature, {**options, "points": 30})
         return _charts.curve(grid.drop_nulls("value"), feature, kind)
 
-    def dependence(self, frame: Frame, feature: str, **options: Unpack[GridOptions]) -> Any:
-        """Draw `gbm.dependence` on all the frame's rows. A point's area shows the rows near it."""
+    def dependence(self, frame: Frame, feature: str, **options: Unpack[DependenceChartOptions]) -> Any:
+        """Draw the partial dependence on `feature`, using all rows. A point's area shows how many rows are near it."""
         return _charts.dependence(*_plot_data.dependence(self._model, to_lazy(frame), feature, options))
 
     def drivers(self, frame: Frame, *, top: int = 20, **options: Unpack[DriversOptions]) -> alt.Chart:
-        """Draw `gbm.drivers` for the `top` features."""
-        return _charts.drivers(_plot_data.table("drivers", self._model, to_lazy(frame), options).head(top))
+        """Draw the mean absolute SHAP value of the `top` features."""
+        return _charts.drivers(_plot_data.aggregate_table("drivers", self._model, to_lazy(frame), options).head(top))
 
     def drift(self, frame: Frame, *, top: int = 20) -> Any:
-        """Draw `gbm.drift` for the `top` features."""
-        return _charts.drift(_plot_data.table("drift", self._model, to_lazy(frame), {}).head(top))
+        """Draw how far the `top` features have drifted from the training data, as `gbm.drift` measures it."""
+        return _charts.drift(_plot_data.aggregate_table("drift", self._model, to_lazy(frame), {}).head(top))
 
     def thresholds(self, frame: Frame, target: str | pl.Expr, **options: Unpack[ThresholdsChartOptions]) -> Any:
-        """Draw `gbm.thresholds` of the model's predictions: the cost, precision and recall, and the ROC curve."""
-        return _charts.thresholds(_plot_data.judged("thresholds", self._model, to_lazy(frame), target, options))
+        """Draw the cost, the precision and recall, and the ROC curve of the model's predictions of `target`."""
+        return _charts.thresholds(
+            _plot_data.prediction_table("thresholds", self._model, to_lazy(frame), target, options)
+        )
 
     def lift(self, frame: Frame, target: str | pl.Expr, **options: Unpack[LiftChartOptions]) -> Any:
-        """Draw `gbm.lift` of the model's predictions: each bin's lift, the gains curve, and the calibration."""
-        return _charts.lift(_plot_data.judged("lift", self._model, to_lazy(frame), target, options))
+        """Draw the lift of each bin, the gains curve and the calibration of the model's predictions of `target`."""
+        return _charts.lift(_plot_data.prediction_table("lift", self._model, to_lazy(frame), target, options))
 
     def shap_summary(self, frame: Frame, *, top: int = 10, **options: Unpack[ExplainOptions]) -> alt.Chart:
-        """Draw the SHAP values of the `top` features, with a point for each row of a sample of the frame.
+        """Draw the SHAP values of the `top` features, with a point for each of up to 500 sampled rows.
 
         Colour shows the rank of the feature's value. Categories and missing values are grey.
         """
-        points = _plot_data.swarm(self._model, _plot_data.sample(frame, 500), top, options)
+        points = _plot_data.swarm(self._model, _plot_data.sample(frame, _SHAP_SUMMARY_ROWS), top, options)
         ends = alt.Legend(values=[0, 1], labelExpr="datum.value ? 'high' : 'low'", gradientLength=120)
         rank = alt.Color(
             "rank:Q", scale=alt.Scale(range=[BLUE, RED], domain=[0, 1]), legend=ends, title="feature value"
@@ -109,7 +115,7 @@ class Plots:
         )
 
     def waterfall(self, frame: Frame, row: int = 0, *, top: int = 10, **options: Unpack[ExplainOptions]) -> Any:
-        """Draw how the features of one row of the frame move its score away from the baseline."""
+        """Draw how the `top` features move one row's raw score from the baseline. `row` is its index in the frame."""
         steps = _plot_data.waterfall(self._model, to_lazy(frame).slice(row, 1).collect(), top, options)
         title = f"baseline {steps['start'][0]:,.5g}, score {steps['end'][-1]:,.5g}"
         base = _charts.chart(steps, height=alt.Step(26)).encode(alt.Y("step:N", sort=None, title=None))

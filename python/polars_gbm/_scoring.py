@@ -1,4 +1,4 @@
-"""Scores rows in any form with a decoded model, and runs no query."""
+"""Scores mappings, frames and arrays with a decoded model, without running a query."""
 
 from __future__ import annotations
 
@@ -10,10 +10,12 @@ from typing import Any, Protocol, TypeAlias
 import polars as pl
 
 from polars_gbm._call import declaration, is_series
-from polars_gbm._constants import plain_option
-from polars_gbm._features import folded, names_behind
+from polars_gbm._constant_options import to_json_value
+from polars_gbm._features import fold_name, source_column_names
 from polars_gbm._frames import Frame, to_eager, to_lazy
 from polars_gbm._native import Scorer
+
+_MAX_FEATURES_IN_AN_ERROR = 20
 
 
 class Matrix(Protocol):
@@ -29,45 +31,48 @@ Columns: TypeAlias = Sequence[str] | None
 
 
 def score(scorer: Scorer, function: str, rows: Any, columns: Columns, options: Any) -> Any:
-    """Give a function's value for a mapping, and otherwise a Series of its values."""
+    """Run a scoring function. Return a single value for one mapping, and a Series for any other rows."""
     if columns is not None and not is_array(rows):
         raise TypeError(f"columns names the columns of a NumPy array, but the rows are a {type(rows).__name__}")
     if type(rows) is dict or isinstance(rows, Mapping):
-        return scorer.of_mapping(function, rows, options and _options(function, options, [rows]))
-    if _is_row_of_pandas(rows):
+        return scorer.of_mapping(function, rows, options and _native_options(function, options, [rows]))
+    if _is_pandas_row(rows):
         return score(scorer, function, dict(rows.items()), None, options)
     if is_array(rows):
-        return _of_matrix(scorer, function, rows, array_columns(scorer, rows, columns), options)
+        return _score_matrix(scorer, function, rows, array_columns(scorer, rows, columns), options)
     if isinstance(rows, pl.LazyFrame) or (hasattr(type(rows), "__arrow_c_stream__") and not is_series(rows)):
-        return _of_frame(scorer, function, rows, options)
+        return _score_frame(scorer, function, rows, options)
     if not isinstance(rows, Iterable) or isinstance(rows, str | bytes):
         raise TypeError(f"rows must be a mapping, a list of them, a frame or a 2-D array, not {type(rows).__name__}")
-    listed = rows if type(rows) is list else list(rows)
-    return scorer.of_mappings(function, listed, _options(function, options, listed))
+    row_list = rows if type(rows) is list else list(rows)
+    return scorer.of_mappings(function, row_list, _native_options(function, options, row_list))
 
 
-def _is_row_of_pandas(rows: Any) -> bool:
-    """Whether this is what `frame.iloc[0]` gives, rather than a column of mappings."""
+def _is_pandas_row(rows: Any) -> bool:
+    """Return whether this is a row such as `frame.iloc[0]`, rather than a pandas column of mappings."""
     pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(rows, pandas.Series) and not all(isinstance(own, Mapping) for own in rows)
+    return (
+        pandas is not None and isinstance(rows, pandas.Series) and not all(isinstance(cell, Mapping) for cell in rows)
+    )
 
 
 def is_array(rows: object) -> bool:
-    """Whether the rows are a NumPy array."""
+    """Return whether the rows are a NumPy array."""
     return hasattr(type(rows), "__array_interface__")
 
 
 def array_columns(scorer: Scorer, array: Any, columns: Columns) -> list[str]:
-    """Give the name of each of an array's columns. A model knows them only if it was trained on an array."""
+    """Return the name of each of an array's columns. A model knows the names only if it was trained on an array."""
     if isinstance(columns, str):
         raise TypeError(f"columns must be a list of names, not the text '{columns}'")
     names = scorer.array_columns() if columns is None else [str(name) for name in columns]
     if names is None:
         features = scorer.features()
+        shown, hidden = features[:_MAX_FEATURES_IN_AN_ERROR], features[_MAX_FEATURES_IN_AN_ERROR:]
         raise ValueError(
             "an array has no names, and this model finds its features by name. "
-            f"Name the array's columns, in their order, with columns=[...]. The features are {features[:20]}"
-            + (f" and {len(features) - 20} more." if len(features) > 20 else ".")
+            f"Name the array's columns, in their order, with columns=[...]. The features are {shown}"
+            + (f" and {len(hidden)} more." if hidden else ".")
         )
     if array.ndim != 2 or array.shape[1] != len(names):
         source = "as it had in training" if columns is None else "one for each name in columns"
@@ -77,16 +82,16 @@ def array_columns(scorer: Scorer, array: Any, columns: Columns) -> list[str]:
     return names
 
 
-def _of_matrix(scorer: Scorer, function: str, rows: Any, names: list[str], options: Mapping[str, Any]) -> pl.Series:
+def _score_matrix(scorer: Scorer, function: str, rows: Any, names: list[str], options: Mapping[str, Any]) -> pl.Series:
     if options:
-        named = {
+        option_columns = {
             name: rows[:, names.index(name)].tolist()
             for name in options.values()
             if isinstance(name, str) and name in names
         }
-        options = _options(function, options, pl.DataFrame(named))
+        options = _native_options(function, options, pl.DataFrame(option_columns))
     if rows.dtype.kind not in "fiu":
-        # `tolist` would make integers of nanosecond times.
+        # `tolist` would turn nanosecond times into integers.
         cells = rows if rows.dtype.kind in "Mm" else rows.tolist()
         return scorer.of_mappings(function, [dict(zip(names, row, strict=True)) for row in cells], dict(options))
     numbers = rows if rows.dtype == "float32" else rows.astype("float64", copy=False)
@@ -95,45 +100,48 @@ def _of_matrix(scorer: Scorer, function: str, rows: Any, names: list[str], optio
     return scorer.of_matrix(function, names, numbers.tobytes(order="F"), numbers.itemsize, dict(options))
 
 
-def _of_frame(scorer: Scorer, function: str, rows: Any, options: Mapping[str, Any]) -> pl.Series:
-    """Only the columns in use are converted or read. With none of them, the first tells the number of rows."""
-    used = set(map(folded, names_behind(scorer.features())))
-    wanted = used | {folded(value) for value in options.values() if isinstance(value, str)}
+def _score_frame(scorer: Scorer, function: str, rows: Any, options: Mapping[str, Any]) -> pl.Series:
+    """Score a frame, reading only the columns in use. If none is used, the first column supplies the row count."""
+    used = set(map(fold_name, source_column_names(scorer.features())))
+    wanted = used | {fold_name(value) for value in options.values() if isinstance(value, str)}
     if isinstance(rows, pl.LazyFrame):
         names = rows.collect_schema().names()
-        rows = (
-            to_lazy(rows).select(pl.selectors.by_name([n for n in names if folded(n) in wanted] or names[:1])).collect()
-        )
+        selected = [name for name in names if fold_name(name) in wanted] or names[:1]
+        rows = to_lazy(rows).select(pl.selectors.by_name(selected)).collect()
     elif not isinstance(rows, pl.DataFrame):
         rows = to_eager(rows, wanted=wanted)
     columns = [
-        (name, column) for name, column in zip(rows.columns, rows.get_columns(), strict=True) if folded(name) in used
+        (name, column) for name, column in zip(rows.columns, rows.get_columns(), strict=True) if fold_name(name) in used
     ]
     columns = columns or [(column.name, column) for column in rows.get_columns()[:1]]
-    return scorer.of_columns(function, columns, _options(function, options, rows))
+    return scorer.of_columns(function, columns, _native_options(function, options, rows))
 
 
-def _options(function: str, options: Mapping[str, Any], rows: list[Any] | pl.DataFrame | None) -> dict[str, Any]:
-    """Make each option a plain value or a Series. Text for a per-row option names a key or a column of the rows."""
-    declared, made = declaration(function)["options"], {}
+def _native_options(function: str, options: Mapping[str, Any], rows: list[Any] | pl.DataFrame | None) -> dict[str, Any]:
+    """Convert each option to a constant or a Series. A string for a per-row option names a key or a column."""
+    declared, converted = declaration(function)["options"], {}
     for name, value in options.items():
         if isinstance(value, pl.Expr):
             raise TypeError(f"option '{name}' is an expression, which needs a query: use gbm.{function}(model, ...)")
         if name in declared and declared[name]["per_row"] and isinstance(value, Iterable):
-            made[name] = _column(name, value, rows) if isinstance(value, str) else pl.Series(name, value, strict=False)
-        elif isinstance(plain := plain_option(name, value), list | dict):
-            raise ValueError(f"option '{name}' takes one value, but it is {plain}")
+            converted[name] = (
+                _option_column(name, value, rows) if isinstance(value, str) else pl.Series(name, value, strict=False)
+            )
+        elif isinstance(constant := to_json_value(name, value), list | dict):
+            raise ValueError(f"option '{name}' takes one value, but it is {constant}")
         else:
-            made[name] = plain
-    return made
+            converted[name] = constant
+    return converted
 
 
-def _column(option: str, name: str, rows: list[Any] | pl.DataFrame | None) -> pl.Series | float:
+def _option_column(option: str, name: str, rows: list[Any] | pl.DataFrame | None) -> pl.Series | float:
+    """Return the values that the rows hold under `name`, for a per-row option."""
     if isinstance(rows, pl.DataFrame) and name in rows.columns:
         return rows.get_column(name)
     if not isinstance(rows, list) or not all(isinstance(row, Mapping) and name in row for row in rows):
         raise ValueError(f"option '{option}' names '{name}', which the rows lack")
     values = [row[name] for row in rows]
+    # A single ordinary number goes as a constant, which avoids building a Series.
     if len(values) == 1 and type(values[0]) in (int, float) and 0 <= values[0] < 1e18:
         return float(values[0])
     if all(value is None or hasattr(value, "__float__") for value in values):

@@ -1,4 +1,4 @@
-"""The class of the package's warnings. The native library gives them, since many arise within a query."""
+"""The package's warning class. The native library issues the warnings, because many arise inside a query."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ from polars_gbm import _native
 
 
 class ModelWarning(UserWarning):
-    """The call worked, but its result may not be the one that was meant.
+    """The call succeeded, but its result may not be what you intended.
 
-    It carries a note on a new model, or names features that are unlike those of training on nearly every scored row.
+    The warning is either a note on a new model, or names features whose values are unlike the training data on nearly
+    every scored row.
     """
 
-    # Filters and pickles name the public path.
+    # Warning filters and pickles refer to the public module.
     __module__ = "polars_gbm"
 
 

@@ -18,9 +18,10 @@ __all__ = ["ModelWarning", "features", "features_sql", "register"]
 
 
 class ModelWarning(UserWarning):
-    """The query worked, but its result may not be the one that was meant.
+    """The query succeeded, but its result may not be what you intended.
 
-    It carries a note on a new model, or names features that are unlike those of training on nearly every scored row.
+    The warning is either a note on a new model, or names features whose values are unlike the training data on nearly
+    every scored row.
     """
 
 
@@ -31,13 +32,13 @@ def register(ctx: SessionContext) -> None:
     """Add every ``gbm_`` function to a session.
 
     SQL calls them by name. The DataFrame API gets them from ``ctx.udaf("gbm_train")`` and ``ctx.udf("gbm_predict")``.
-    Features go in one struct: see :func:`features` and :func:`features_sql`.
+    Pass the features as one struct: see :func:`features` and :func:`features_sql`.
 
     This also turns off ``datafusion.optimizer.enable_leaf_expression_pushdown``, which would run a function again for
     each field that a query reads from its result.
 
     Raises:
-        RuntimeError: The installed DataFusion is of another major version than this package was built for.
+        RuntimeError: This package was built for another major version of DataFusion than the one installed.
     """
     needed = _native.datafusion_major_version()
     if datafusion.__version__.partition(".")[0] != str(needed):
@@ -55,12 +56,15 @@ def register(ctx: SessionContext) -> None:
 
 
 def features(names: Iterable[str]) -> Expr:
-    """The struct of the named columns, for the DataFrame API. Names are taken exactly as they are spelt."""
+    """Return a struct expression of the named columns, for the DataFrame API. Names are case-sensitive."""
     return datafusion.functions.named_struct([(name, datafusion.col(_quoted(name, '"'))) for name in _checked(names)])
 
 
 def features_sql(names: Iterable[str]) -> str:
-    """The struct of the named columns, as text to put in a query. Names are taken exactly as they are spelt."""
+    """Return SQL text for a struct of the named columns. Names are case-sensitive and need no quotes.
+
+    >>> ctx.sql(f"SELECT gbm_train(price, {features_sql(['carat', 'cut'])}) FROM diamonds")
+    """
     fields = (_quoted(name, "'") + ", " + _quoted(name, '"') for name in _checked(names))
     return f"named_struct({', '.join(fields)})"
 

@@ -1,4 +1,4 @@
-"""Finds the computed features that would train a wrong model in silence. Each function takes the struct of features."""
+"""Detects computed features that would silently train a wrong model. Each function takes the struct of features."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from operator import or_
 import polars as pl
 
 from polars_gbm import _native
-from polars_gbm._features import folded, is_column_or_field, last_step, placeholder, read_by
+from polars_gbm._features import columns_read_by, fold_name, is_column_or_field, last_step, placeholder
 
 _STEPS_THAT_KEEP_NAMES = (".name.keep(", ".name.to_lowercase(", ".name.to_uppercase(")
 _CAST = re.compile(r"\.(strict_)?cast\(")
@@ -18,15 +18,15 @@ _CAST_THAT_NEVER_ROUNDS = re.compile(r"\.(strict_)?cast\((Float|String|Categoric
 
 
 def check_names(features: pl.Expr) -> dict[str, pl.Expr]:
-    """Refuse a computed feature that has the name of a column which it reads.
+    """Raise if a computed feature has the name of a column that it reads: prediction would use the plain column.
 
-    A cast may keep its column's name unless it rounds, and that depends on the column's type. So this returns each
-    such feature's name with its uncast column, for the plugin to compare once the types are known.
+    A cast may keep its column's name unless it rounds, which depends on the column's type. So this function returns
+    each such feature's name with its uncast column, for the plugin to check once the types are known.
     """
     casts = {}
-    for feature, bare in _computed(features):
-        name, inputs = feature.meta.output_name(raise_if_undetermined=False), bare.meta.pop()
-        step, columns = last_step(bare, inputs), bare.meta.root_names()
+    for feature, unaliased in _computed_features(features):
+        name, inputs = feature.meta.output_name(raise_if_undetermined=False), unaliased.meta.pop()
+        step, columns = last_step(unaliased, inputs), unaliased.meta.root_names()
         renaming = last_step(feature, feature.meta.pop())
         if name is None and renaming.startswith(".name.keep(") and columns:
             name = columns[0]
@@ -38,7 +38,7 @@ def check_names(features: pl.Expr) -> dict[str, pl.Expr]:
                     "would take the plain columns for them. Give them names of their own, as .name.suffix does, "
                     "and leave the target out of their selector."
                 )
-        elif folded(name) in map(folded, columns):
+        elif fold_name(name) in map(fold_name, columns):
             if not (_CAST.match(step) and is_column_or_field(inputs[0])):
                 raise ValueError(_native.shadowing_error(name))
             casts[name] = inputs[0]
@@ -46,26 +46,27 @@ def check_names(features: pl.Expr) -> dict[str, pl.Expr]:
 
 
 def leaked_columns(features: pl.Expr, target: pl.Expr) -> pl.Expr | None:
-    """Pack the columns that the target reads and that a wildcard within a computed feature takes in too.
+    """Return a struct of the columns that both the target and a wildcard inside a computed feature read.
 
-    The plugin refuses the call if there is any. This returns None if no computed feature holds a wildcard.
+    Such a column would leak the target, so the plugin refuses the call if there is one. The result is None if no
+    computed feature contains a wildcard.
     """
-    wildcards = [wildcard for _, bare in _computed(features) for wildcard in _wildcards(bare)]
+    wildcards = [wildcard for _, unaliased in _computed_features(features) for wildcard in _wildcards(unaliased)]
     if not wildcards:
         return None
-    return pl.struct((reduce(or_, wildcards) & read_by(target)).as_expr().is_null(), placeholder())
+    return pl.struct((reduce(or_, wildcards) & columns_read_by(target)).as_expr().is_null(), placeholder())
 
 
-def _computed(features: pl.Expr) -> Iterator[tuple[pl.Expr, pl.Expr]]:
-    """Give each feature that is more than a choice of columns, with and without the step that names it."""
+def _computed_features(features: pl.Expr) -> Iterator[tuple[pl.Expr, pl.Expr]]:
+    """Yield each feature that computes a value rather than selecting columns, with and without its alias."""
     for feature in features.meta.pop():
-        bare = feature.meta.undo_aliases()
-        if not (bare.meta.eq(feature) or is_column_or_field(bare) or bare.meta.is_column_selection()):
-            yield feature, bare
+        unaliased = feature.meta.undo_aliases()
+        if not (unaliased.meta.eq(feature) or is_column_or_field(unaliased) or unaliased.meta.is_column_selection()):
+            yield feature, unaliased
 
 
 def _wildcards(expression: pl.Expr) -> Iterator[pl.selectors.Selector]:
-    """Give the selectors within an expression, except those that list their columns by name."""
+    """Yield the selectors inside an expression, except those that list their columns by name."""
     if not expression.meta.is_column_selection():
         for part in expression.meta.pop():
             yield from _wildcards(part)

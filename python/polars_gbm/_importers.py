@@ -9,22 +9,22 @@ from pathlib import Path
 from typing import Any
 
 from polars_gbm import _native
-from polars_gbm._call import of_model
-from polars_gbm._constants import plain_option, to_json
+from polars_gbm._call import call_on_model
+from polars_gbm._constant_options import to_json, to_json_value
 
 
 def convert_lightgbm(source: Any, options: Mapping[str, object]) -> bytes:
-    """Convert a Booster, a scikit-learn wrapper, a path or a file's bytes."""
+    """Return the model bytes for a LightGBM Booster, a scikit-learn wrapper, a path or a file's bytes."""
     booster = getattr(source, "booster_", source)
     file = booster.model_to_string().encode() if hasattr(booster, "model_to_string") else _read(source, "LightGBM")
     return _convert(_native.from_lightgbm, file, source, options)
 
 
 def convert_xgboost(source: Any, options: Mapping[str, object]) -> bytes:
-    """Convert a Booster, a scikit-learn wrapper, a path or a file's bytes."""
+    """Return the model bytes for an XGBoost Booster, a scikit-learn wrapper, a path or a file's bytes."""
     booster = source
     if hasattr(source, "get_booster"):
-        # After early stopping a wrapper predicts with the rounds up to the best, and a Booster with all of them.
+        # After early stopping, a wrapper predicts with the rounds up to the best one, but its Booster uses all rounds.
         booster = source.get_booster()
         booster = booster[: source.best_iteration + 1] if hasattr(source, "best_iteration") else booster
     missing = getattr(source, "missing", None)
@@ -49,12 +49,12 @@ def _convert(
     read: Callable[[bytes, str, bool], bytes], file: bytes, source: object, options: Mapping[str, Any]
 ) -> bytes:
     def with_labels(labels: Any) -> bytes:
-        listed = plain_option("labels", labels)
-        has_text_labels = isinstance(listed, list) and any(isinstance(label, str) for label in listed)
-        return read(file, to_json({**options, "labels": listed}), has_text_labels)
+        label_list = to_json_value("labels", labels)
+        has_text_labels = isinstance(label_list, list) and any(isinstance(label, str) for label in label_list)
+        return read(file, to_json({**options, "labels": label_list}), has_text_labels)
 
     model = with_labels(options["labels"])
-    # A scikit-learn wrapper knows the labels that its booster lacks. Under some objectives there is only a score.
-    if options["labels"] is None and hasattr(source, "classes_") and of_model("summary", model)["labels"]:
+    # A scikit-learn wrapper knows the labels that its booster lacks. Some objectives give only a score, and no labels.
+    if options["labels"] is None and hasattr(source, "classes_") and call_on_model("summary", model)["labels"]:
         return with_labels(source.classes_)
     return model
