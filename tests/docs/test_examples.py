@@ -84,7 +84,7 @@ def test_the_web_service_runs_under_gunicorn(tmp_path, data_folder):
     customers = pl.read_parquet(data_folder / "churn.parquet")
     model = gbm.fit(customers, "churn", ["tenure", "contract"], n_trees=9)
     model.save(tmp_path / "churn_model.parquet")
-    source = re.search(r"# service\.py\n.*?(?=```)", (ROOT / "docs/reference/shipping.md").read_text(), re.DOTALL)[0]
+    source = re.search(r"# service\.py\n.*?(?=```)", (ROOT / "docs/guides/deploy.md").read_text(), re.DOTALL)[0]
     (tmp_path / "service.py").write_text(source)
     listener = socket.create_server(("127.0.0.1", 0))
 

@@ -1,11 +1,10 @@
-"""Each file in sql/ runs, and its results are what its comments promise."""
-
-import re
-from pathlib import Path
+"""The scripts in sql/ and the first three guides give the results that their comments and prose promise."""
 
 import pytest
 
-RECIPES = Path(__file__).parents[2] / "sql"
+from tests.docs.test_examples import ROOT, script
+
+RECIPES = ROOT / "sql"
 
 
 def check_quickstart(_model, quality, riskiest, importance):
@@ -57,12 +56,32 @@ def test_recipe(shell, recipe):
     globals()[f"check_{recipe.stem}"](*shell.results("-f", recipe))
 
 
-def test_the_churn_recipe_of_the_manual(shell):
-    script = re.search(r"```sql\n(.*?)```", (RECIPES.parent / "docs/guides/recipes.md").read_text(), re.DOTALL)[1]
-    (champion, challenger), *_, lift, drivers, months = shell.results("-c", script)
-    assert challenger["cost"] < champion["cost"]
-    # An offer breaks even where 100p = 20(1 - p).
-    assert challenger["threshold"] == pytest.approx(1 / 6, abs=0.08)
+def run_guide(shell, name):
+    """Run a guide's SQL, and return the rows of each query. The row counts that `COPY` reports are left out."""
+    results = shell.results("-c", script(ROOT / "docs/guides" / name, "sql"))
+    return [rows for rows in results if list(rows[0]) != ["count"]]
+
+
+def test_the_first_model_beats_its_baselines(shell):
+    _metrics, (aucs,), lift, (policy,), (costs,) = run_guide(shell, "first-model.md")
+    assert aucs["model_auc"] > aucs["rule_auc"] + 0.05
     assert lift[0]["lift"] > 2
-    assert drivers[0]["feature"] in ("contract", "tenure")
+    # An offer breaks even where 100p = 20(1 - p).
+    assert policy["threshold"] == pytest.approx(1 / 6, abs=0.08)
+    assert costs["offers_by_risk"] < costs["offers_to_all"] < costs["no_offers"]
+
+
+def test_the_explanations_find_the_drivers_and_the_leak(shell):
+    drivers, _by_contract, tenures, reasons, _explanation, (leak,) = run_guide(shell, "explain.md")
+    assert {row["feature"] for row in drivers[:2]} == {"contract", "tenure"}
+    assert tenures[0]["prediction"] > 2 * tenures[-1]["prediction"]
+    assert all(row["contribution"] > 0 for row in reasons)
+    assert leak["top_driver"] == "closing_fee"
+    assert leak["auc"] > 0.95
+
+
+def test_the_deployed_model_shows_drift_and_loses_to_its_challenger(shell):
+    _risk, months, (champion, challenger) = run_guide(shell, "deploy.md")
     assert [(row["month"], row["feature"]) for row in months if row["psi"] > 0.1] == [(3, "contract")]
+    assert challenger["cost"] < champion["cost"]
+    assert shell.rows("SELECT version FROM 'churn_model.parquet'") == [{"version": 2}]
