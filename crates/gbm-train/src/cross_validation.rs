@@ -4,8 +4,7 @@ use gbm_base::numeric::tasks;
 use gbm_base::{Result, ensure, limits};
 use gbm_model::metric::{Metric, Settings};
 use gbm_model::options::declared::{FOLD, FOLDS, METRIC, SEED};
-use gbm_shard::Shard;
-use gbm_shard::selection::{FoldAssignment, Selection};
+use gbm_shard::{FoldAssignment, RowSplit, Selection, Shard};
 
 use crate::input::{BinnedDataset, Job};
 use crate::{holdout, runner};
@@ -24,7 +23,7 @@ impl Job<'_> {
 
         let of_fold = |index: usize| -> Result<Vec<Score>> {
             let (number, part) = folds[index];
-            let [test, others] = Selection::default().split(&division, part);
+            let RowSplit { held_out: test, train: others } = Selection::default().split(&division, part);
             if prepared.count(&test)?.len() == 0 {
                 return Ok(Vec::new());
             }
@@ -54,7 +53,7 @@ fn folds(prepared: &BinnedDataset) -> Result<(FoldAssignment, Vec<(i64, i64)>)> 
     };
     let (name, given, limit) = (column.name(), &prepared.folds, limits::FOLDS);
     ensure!(!given.has_fraction, Data, "fold '{name}' must hold whole numbers.");
-    ensure!(!given.parts_a_group, Data, "fold '{name}' parts rows that the option 'group' keeps together.");
+    ensure!(!given.splits_a_group, Data, "fold '{name}' parts rows that the option 'group' keeps together.");
     ensure!(given.numbers.len() <= limit, Limit, "the folds in '{name}' are past the limit of {limit}");
-    Ok((FoldAssignment::Folds, given.numbers.iter().map(|&number| (number, number)).collect()))
+    Ok((FoldAssignment::FoldColumn, given.numbers.iter().map(|&number| (number, number)).collect()))
 }

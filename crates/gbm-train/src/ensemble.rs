@@ -3,7 +3,7 @@
 use gbm_base::Result;
 use gbm_model::metric::Predicted;
 use gbm_model::model::ObjectiveKind;
-use gbm_shard::run::Role;
+use gbm_shard::Role;
 
 use crate::boost::{Run, Scores};
 use crate::fit::Fitter;
@@ -35,8 +35,8 @@ impl<'a> Ensemble<'a> {
             train_loss = Some(scores.update_gradients()?);
         }
         exposure.iter_mut().try_for_each(|exposure| scores.add_exposure(Role::Train, exposure))?;
-        let predict = || scores.blend(Role::Decision, &weights, shift).and_then(|()| scores.predict(Role::Decision));
-        let test = scores.has(Role::Decision).then(predict).transpose()?;
+        let predict = || scores.blend(Role::Test, &weights, shift).and_then(|()| scores.predict(Role::Test));
+        let test = scores.has(Role::Test).then(predict).transpose()?;
         Ok(Self { members, shift, train_loss, test, exposure })
     }
 

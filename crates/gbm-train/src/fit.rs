@@ -2,8 +2,9 @@
 
 use gbm_base::Result;
 use gbm_model::model::{ObjectiveKind, Round};
-use gbm_shard::held_out::HeldOut;
-use gbm_shard::selection::{RowCounts, Selection};
+use gbm_shard::requests::counts::RowCounts;
+use gbm_shard::requests::validation_sample::ValidationSample;
+use gbm_shard::{RowSplit, Selection};
 
 use crate::boost::{Booster, Sets};
 use crate::ensemble::Ensemble;
@@ -31,7 +32,7 @@ pub struct Report {
     pub history: Vec<Round>,
     pub validation_loss: Option<f64>,
     /// The predictions for held-out rows, where they are in the target's units.
-    pub validation: Option<HeldOut>,
+    pub validation: Option<ValidationSample>,
     /// The share of the rows that the trials of a search went without, and its refit had. Zero if there was none.
     pub regained_share: f64,
     /// For Cox's loss, that of the rows that were held out at random.
@@ -52,7 +53,7 @@ impl<'a> BinnedDataset<'a> {
     /// `None` if there is no row to fit.
     pub fn fit(&self, rows: &Selection, test: Option<&Selection>) -> Result<Option<Fit<'a>>> {
         let (counts, mut notes) = (&self.count(rows)?, self.notes.clone());
-        if counts.marked == counts.len() {
+        if counts.validation_rows == counts.len() {
             return Ok(None);
         }
         let (goal, plan) = (LossStats::new(self, rows, counts)?, &Plan::new(self, rows, counts, &mut notes)?);
@@ -77,7 +78,7 @@ impl<'a> Fitter<'a, '_> {
         ))
     }
 
-    fn with_holdouts(&self, holdouts: &[[Selection; 2]], notes: &mut Vec<String>) -> Result<(Ensemble<'a>, Report)> {
+    fn with_holdouts(&self, holdouts: &[RowSplit], notes: &mut Vec<String>) -> Result<(Ensemble<'a>, Report)> {
         let all = self.distinct_params()?;
         let planned = all.iter().map(|params| params.rounds * holdouts.len()).sum();
         let reporter = Reporter::new(self.prepared.job.monitor, (!self.plan.stops).then_some(planned), false);

@@ -28,8 +28,7 @@ pub use cross_validation::Score;
 use gbm_base::{Result, threads};
 use gbm_model::Model;
 use gbm_model::options::declared::THREADS;
-use gbm_shard::Shard;
-use gbm_shard::selection::Selection;
+use gbm_shard::{Selection, Shard};
 use input::BinnedDataset;
 pub use input::{Job, misread};
 

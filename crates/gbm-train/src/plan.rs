@@ -3,7 +3,8 @@
 use gbm_base::Result;
 use gbm_model::model::ObjectiveKind;
 use gbm_model::options::declared::*;
-use gbm_shard::selection::{FoldAssignment, RowCounts, Selection};
+use gbm_shard::requests::counts::RowCounts;
+use gbm_shard::{FoldAssignment, RowSplit, Selection};
 
 use crate::effort::{Budget, Effort};
 use crate::holdout;
@@ -44,7 +45,7 @@ impl Plan {
         counts: &RowCounts,
         notes: &mut Vec<String>,
     ) -> Result<Self> {
-        let (settings, rows) = (prepared.job.settings, counts.len() - counts.marked);
+        let (settings, rows) = (prepared.job.settings, counts.len() - counts.validation_rows);
         let holdout = choose_holdout(prepared, selection, counts, notes)?;
         let stops = holdout != Holdout::None && (!settings.has(N_TREES) || settings.has(EARLY_STOPPING));
         let effort = Effort::of(settings).filter(|effort| holdout != Holdout::None && (stops || effort.searches()));
@@ -81,15 +82,10 @@ impl Plan {
     }
 
     /// The rows to validate on and the rows to fit, for each trial of a recipe.
-    pub fn holdouts(
-        &self,
-        prepared: &BinnedDataset,
-        rows: &Selection,
-        counts: &RowCounts,
-    ) -> Result<Vec<[Selection; 2]>> {
+    pub fn holdouts(&self, prepared: &BinnedDataset, rows: &Selection, counts: &RowCounts) -> Result<Vec<RowSplit>> {
         let share = match self.holdout {
             Holdout::None => return Ok(Vec::new()),
-            Holdout::Marked => return Ok(vec![rows.split(&FoldAssignment::Marks, 1)]),
+            Holdout::Marked => return Ok(vec![rows.split(&FoldAssignment::ValidationMask, 1)]),
             Holdout::Carved(share) => share,
         };
         let mut holdouts = Vec::new();
@@ -98,7 +94,7 @@ impl Plan {
             let division = holdout::folds(prepared, rows, FOLDS, !self.seed)?;
             for sides in (0..self.budget.folds).map(|fold| rows.split(&division, fold as i64)) {
                 // Large groups can leave a fold with no rows, or with most of them.
-                if (1..=counts.len() / 2).contains(&prepared.count(&sides[0])?.len()) {
+                if (1..=counts.len() / 2).contains(&prepared.count(&sides.held_out)?.len()) {
                     holdouts.push(sides);
                 }
             }
@@ -118,7 +114,7 @@ fn choose_holdout(
 ) -> Result<Holdout> {
     let settings = prepared.job.settings;
     let share = settings.number(VALIDATION_FRACTION);
-    if counts.marked > 0 {
+    if counts.validation_rows > 0 {
         return Ok(Holdout::Marked);
     }
     if settings.has(VALIDATION) {

@@ -4,7 +4,7 @@ use gbm_base::Result;
 use gbm_base::numeric::Extent;
 use gbm_model::model::Baseline;
 use gbm_shard::Shard;
-use gbm_shard::survey::ProfileTarget;
+use gbm_shard::requests::target::SketchTarget;
 use gbm_tree::loss::cox::{Events, Hazards};
 
 /// With more distinct times than this, neighbouring events count as tied.
@@ -13,7 +13,7 @@ const ENOUGH_EVENTS: usize = 1_000;
 
 /// The times of the events in each slot, in ascending order.
 pub fn slots(shard: &dyn Shard) -> Result<Vec<Extent>> {
-    Ok(shard.ask(&ProfileTarget)?.spans_from(0.0, MAX_SLOTS))
+    Ok(shard.ask(&SketchTarget)?.spans_from(0.0, MAX_SLOTS))
 }
 
 /// The sums from which a baseline is made, of one or more sets of rows.

@@ -10,10 +10,8 @@ use gbm_base::{Column, Monitor, Result, ensure, error};
 use gbm_model::options::Settings;
 use gbm_model::options::declared::{THREADS, TRAINING};
 use gbm_model::{Model, Options};
-pub use gbm_shard::remote::Exchange;
-use gbm_shard::remote::{refusal, reply};
-use gbm_shard::scanned::Blocks;
-use gbm_shard::{RawColumns, RemoteShards, ScannedShard};
+pub use gbm_shard::Exchange;
+use gbm_shard::{Blocks, RawColumns, RemoteShards, ScannedShard, error_reply, reply};
 use gbm_train::Job;
 
 use super::Arguments;
@@ -61,7 +59,7 @@ impl Training {
 
     /// For each row, which of so many shards it belongs to.
     pub fn shards(&self, rows: &Arguments, count: usize) -> Result<Vec<u32>> {
-        guarded(|| self.raw(rows.clone())?.shards(count))
+        guarded(|| self.raw(rows.clone())?.assign_shards(count))
     }
 
     /// Trains on shards that [serve](Self::serve) in other processes, and gives the function's result.
@@ -80,7 +78,7 @@ impl Training {
         let shard = self.shard(&scan, monitor);
         for (message, send) in messages {
             let answer = || within(self.settings.count(THREADS), || reply(&shard, message.as_ref()));
-            send(guarded(answer).unwrap_or_else(refusal));
+            send(guarded(answer).unwrap_or_else(error_reply));
         }
     }
 

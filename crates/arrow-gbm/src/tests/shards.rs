@@ -9,8 +9,7 @@ use gbm_base::{Column, Result};
 use gbm_model::model::ObjectiveKind;
 use gbm_model::options::Specs;
 use gbm_model::options::declared::{FOLDING, TRAINING};
-use gbm_shard::remote::{refusal, reply};
-use gbm_shard::{LocalShard, RawColumns, RemoteShards};
+use gbm_shard::{LocalShard, RawColumns, RemoteShards, error_reply, reply};
 use gbm_train::Job;
 use gbm_tree::Loss;
 use serde_json::{Value, json};
@@ -48,7 +47,7 @@ fn on_shards<T>(
     // The driver's threads wait for each other's messages, so the shards need others.
     let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
     let exchange = |message: Vec<u8>| {
-        let replies = || shards.iter().map(|shard| reply(shard, &message).unwrap_or_else(refusal)).collect();
+        let replies = || shards.iter().map(|shard| reply(shard, &message).unwrap_or_else(error_reply)).collect();
         std::thread::scope(|scope| scope.spawn(|| pool.install(replies)).join().ok())
     };
     let (target, features, options) = &call.take(Vec::new()).plain();

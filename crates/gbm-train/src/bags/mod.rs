@@ -11,10 +11,9 @@ use std::cmp::Reverse;
 use gbm_base::Result;
 use gbm_base::data::Categories;
 use gbm_model::model::{Encoding, TokenRule};
-use gbm_shard::bags::{BagColumns, BagsId, MAX_FLAGS, SketchBags, SumTerms};
-use gbm_shard::keys::RowShuffle;
-use gbm_shard::run::Role;
-use gbm_shard::selection::{RowCounts, Selection};
+use gbm_shard::requests::counts::RowCounts;
+use gbm_shard::requests::text_features::{SketchTextColumn, SumTermGradients, TextFeatureId};
+use gbm_shard::{MAX_FLAGS, NumericTextColumn, Role, RowShuffle, Selection, TextColumns};
 use gbm_tree::binning::{FeatureBins, ValueSketch};
 use gbm_tree::loss::gradients::GradientSum;
 
@@ -53,41 +52,47 @@ impl Fitter<'_, '_> {
     fn encode(&self, feature: usize, scores: &Scores) -> Result<BagEncodings> {
         let (prepared, max_bins) = (self.prepared, self.prepared.max_bins);
         let (shard, declared) = (prepared.shard, &prepared.mapper.features[feature]);
-        let (terms, deal) = (
+        let (terms, shuffle) = (
             declared.categories.as_ref().map_or(0, Categories::len),
-            RowShuffle { seed: !self.plan.seed, copies: prepared.copies },
+            RowShuffle { seed: !self.plan.seed, copies_together: prepared.copies },
         );
-        let bags = BagsId { run: scores.run, feature, deal };
-        let sums =
-            (0..prepared.task.outputs.min(MAX_SCORES)).map(|output| shard.ask(&SumTerms { bags, output, terms }));
+        let bags = TextFeatureId { run: scores.run, feature, shuffle };
+        let sums = (0..prepared.task.outputs.min(MAX_SCORES))
+            .map(|output| shard.ask(&SumTermGradients { text_feature: bags, output, terms }));
         let sums = sums.collect::<Result<Vec<_>>>()?;
         let chance: Vec<f64> = (0..sums.len()).map(|output| scores.scales(output).dispersion).collect();
 
         let is_known = |own: &GradientSum<i64>| (MIN_ROWS_OF_A_TERM..scores.rows).contains(&(own.rows as usize));
         let known: Vec<usize> = (0..terms).filter(|&code| is_known(&sums[0][code])).collect();
-        let mut columns = BagColumns { feature, deal, terms, flags: Vec::new(), numbers: Vec::new() };
+        let mut columns = TextColumns { feature, shuffle, terms, flag_terms: Vec::new(), numeric: Vec::new() };
         let mut meanings = Vec::new();
         let encoding = |values, rule| Encoding { feature: feature as u32, values, rule: Some(rule) };
         for code in flags(known.clone(), &sums, &chance, declared.is_free_text) {
             let rows = sums[0][code].rows as usize;
             let sketch = ValueSketch::of_counts([(0.0, scores.rows - rows), (1.0, rows)].into_iter(), max_bins);
             let bins = FeatureBins::of_numbers(feature, &sketch, max_bins).expect("some rows lack the term");
-            columns.flags.push(code as u32);
+            columns.flag_terms.push(code as u32);
             meanings.push((bins, encoding(Vec::new(), TokenRule::Flag(code as u32))));
         }
         for (output, sums) in sums.iter().enumerate().filter(|_| known.len() > MAX_TERMS_WITHOUT_A_SCORE) {
             let ridge = ridge::Ridge { shard, bags, output, sums, known: &known, is_free_text: declared.is_free_text };
             let Some(weights) = ridge.fit(chance[output])? else { continue };
-            let sketch = shard.ask(&SketchBags { bags, weights: Some(Cow::Borrowed(&weights)), max_bins })?;
+            let sketch = shard.ask(&SketchTextColumn {
+                text_feature: bags,
+                weights: Some(Cow::Borrowed(&weights)),
+                max_bins,
+            })?;
             let Some(bins) = FeatureBins::out_of_fold(feature, &sketch, max_bins) else { continue };
             let (values, edges) = (weights.means()[..terms].into(), bins.edges().into());
-            columns.numbers.push((Some(weights), edges));
+            columns.numeric.push(NumericTextColumn { weights: Some(weights), edges });
             meanings.push((bins, encoding(values, TokenRule::Score)));
         }
-        if let Some(bins) =
-            FeatureBins::of_numbers(feature, &shard.ask(&SketchBags { bags, weights: None, max_bins })?, max_bins)
-        {
-            columns.numbers.push((None, bins.edges().into()));
+        if let Some(bins) = FeatureBins::of_numbers(
+            feature,
+            &shard.ask(&SketchTextColumn { text_feature: bags, weights: None, max_bins })?,
+            max_bins,
+        ) {
+            columns.numeric.push(NumericTextColumn { weights: None, edges: bins.edges().into() });
             meanings.push((bins, encoding(Vec::new(), TokenRule::Count)));
         }
         Ok(BagEncodings { columns, meanings })

@@ -7,8 +7,8 @@ use std::array::from_fn;
 use std::borrow::Cow;
 
 use gbm_base::Result;
-use gbm_shard::Shard;
-use gbm_shard::bags::{BagsId, TermGradients, TermSlope, TermWeights};
+use gbm_shard::requests::text_features::{EvaluateTermWeights, TermWeightGradients, TextFeatureId};
+use gbm_shard::{Shard, TermWeights};
 use gbm_tree::binning::encode::FOLDS;
 use gbm_tree::loss::gradients::GradientSum;
 
@@ -24,7 +24,7 @@ type Lanes = [f64; FOLDS];
 
 pub(super) struct Ridge<'a> {
     pub shard: &'a dyn Shard,
-    pub bags: BagsId,
+    pub bags: TextFeatureId,
     pub output: usize,
     /// Of each term, and then of all the rows.
     pub sums: &'a [GradientSum<i64>],
@@ -98,7 +98,7 @@ impl Ridge<'_> {
             // The loss is quadratic, so the gradient one whole step on tells that at any step.
             let beyond = self.slope(self.weights(unknowns, 1.0))?.gradients;
             let change =
-                |own: &Unknown, at: usize| beyond[own.code][at] as f64 / TermGradients::UNITS - own.gradient[at];
+                |own: &Unknown, at: usize| beyond[own.code][at] as f64 / EvaluateTermWeights::UNITS - own.gradient[at];
             let curvature = total(unknowns, |own, at| {
                 own.direction[at] * (change(own, at) + penalty * own.penalty * own.direction[at])
             });
@@ -114,14 +114,18 @@ impl Ridge<'_> {
     /// Sets the gradients, and gives what the scores out of fold gain at their best scale.
     fn measure(&self, unknowns: &mut [Unknown]) -> Result<f64> {
         let slope = self.slope(self.weights(unknowns, 0.0))?;
-        unknowns
-            .iter_mut()
-            .for_each(|own| own.gradient = slope.gradients[own.code].map(|own| own as f64 / TermGradients::UNITS));
-        Ok((slope.products.min(0) as f64).powi(2) / slope.squares.max(1) as f64 / TermGradients::UNITS)
+        unknowns.iter_mut().for_each(|own| {
+            own.gradient = slope.gradients[own.code].map(|own| own as f64 / EvaluateTermWeights::UNITS)
+        });
+        Ok((slope.linear_term.min(0) as f64).powi(2) / slope.quadratic_term.max(1) as f64 / EvaluateTermWeights::UNITS)
     }
 
-    fn slope(&self, weights: TermWeights) -> Result<TermSlope> {
-        self.shard.ask(&TermGradients { bags: self.bags, output: self.output, weights: Cow::Owned(weights) })
+    fn slope(&self, weights: TermWeights) -> Result<TermWeightGradients> {
+        self.shard.ask(&EvaluateTermWeights {
+            text_feature: self.bags,
+            output: self.output,
+            weights: Cow::Owned(weights),
+        })
     }
 
     /// Those at a share of each direction further on.

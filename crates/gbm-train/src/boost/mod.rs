@@ -13,7 +13,7 @@ mod trees;
 use gbm_base::Result;
 use gbm_model::model::{Encoding, Round};
 use gbm_model::options::declared::BASE_SCORE;
-use gbm_shard::run::Role;
+use gbm_shard::Role;
 pub(crate) use scores::{Scores, Sets};
 pub(crate) use spread::{dispersion, mean_hessian, typical_deviation};
 use stopping::EarlyStopping;

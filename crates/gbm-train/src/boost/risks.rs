@@ -2,9 +2,8 @@
 
 use gbm_base::numeric::math::power_of_two_below;
 use gbm_base::{Result, error};
-use gbm_shard::Shard;
-use gbm_shard::run::{Role, RunId};
-use gbm_shard::survival::{SumRisks, Summand};
+use gbm_shard::requests::survival::{SumRisks, Summand};
+use gbm_shard::{Role, RunId, Shard};
 use gbm_tree::loss::cox::{Events, RISK_LIMIT};
 
 /// The largest risk is kept between the limit and this share of it.

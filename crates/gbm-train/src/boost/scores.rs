@@ -7,11 +7,12 @@ use gbm_base::{ErrorKind, Result};
 use gbm_model::metric::{Metric, Predicted};
 use gbm_model::model::ObjectiveKind;
 use gbm_model::options::declared::BASE_SCORE;
-use gbm_shard::blend::{Blend, EndBoosting, SumPredictions};
-use gbm_shard::run::{AddBase, EndRun, Evaluate, KeepScores, Predict, Role, RunId, StartRun};
-use gbm_shard::selection::{RowCounts, Selection};
-use gbm_shard::steps::FindFault;
-use gbm_shard::tree::TreeId;
+use gbm_shard::requests::blend::{BlendMember, BlendScores, PredictionTotals, SumPredictions};
+use gbm_shard::requests::counts::RowCounts;
+use gbm_shard::requests::line_search::FindNonFiniteLoss;
+use gbm_shard::requests::run::{EndBoosting, EndRun, StartRun};
+use gbm_shard::requests::scores::{AddBaseScores, EvaluateLoss, Predict, SaveBestScores};
+use gbm_shard::{PerSet, Role, RunId, Selection, TreeId};
 use gbm_tree::loss;
 use gbm_tree::loss::cox::Hazards;
 use gbm_tree::loss::{LossEvaluator, Objective, Scales};
@@ -56,7 +57,7 @@ pub(crate) struct Scores<'a> {
     /// What was added to each output's scores before the first tree.
     base: Vec<f64>,
     label_shares: Vec<f64>,
-    roles: [bool; 3],
+    roles: PerSet<bool>,
     train: LossEvaluator,
     validation: LossEvaluator,
     has_one_target: bool,
@@ -73,16 +74,16 @@ impl<'a> Scores<'a> {
         } else {
             1
         };
-        let selections = [Some(sets.train), sets.validation, sets.test];
-        let [train, validation, _] = prepared.shard.ask(&StartRun {
+        let selections = PerSet { train: Some(sets.train), validation: sets.validation, test: sets.test };
+        let PerSet { train, validation, .. } = prepared.shard.ask(&StartRun {
             run,
             objective: Cow::Borrowed(&goal.objective),
             outputs: task.outputs,
             gain: task.gain,
             selections: selections.map(|selection| selection.map(Cow::Borrowed)),
             class_weights: Cow::Borrowed(&goal.class_weights),
-            lanes,
-            slots: prepared.slots.iter().map(|times| times.low).collect(),
+            tree_slots: lanes,
+            time_slot_starts: prepared.slots.iter().map(|times| times.low).collect(),
         })?;
         // With no column there is no histogram to give the sums of the one leaf.
         let high_precision =
@@ -99,15 +100,20 @@ impl<'a> Scores<'a> {
             base: vec![0.0; task.outputs],
             label_shares: weights.iter().map(|weight| weight / total).collect(),
             roles: selections.map(|selection| selection.is_some()),
-            train: LossEvaluator::new(rows, train.map(|sum| sum.value()), task.outputs, high_precision),
-            validation: LossEvaluator::new(rows, validation.map(|sum| sum.value()), 0, false),
+            train: LossEvaluator::new(
+                rows,
+                [train.constant.value(), train.weight.value()],
+                task.outputs,
+                high_precision,
+            ),
+            validation: LossEvaluator::new(rows, [validation.constant.value(), validation.weight.value()], 0, false),
             has_one_target: sets.counts.target.low == sets.counts.target.high,
             risk_sets: Default::default(),
         })
     }
 
     pub fn has(&self, role: Role) -> bool {
-        self.roles[role as usize]
+        self.roles[role]
     }
 
     /// Gives the starting score of each output: that of `init_model`, the option `base_score`, or the best constant.
@@ -123,11 +129,11 @@ impl<'a> Scores<'a> {
 
     pub(super) fn add(&mut self, base: Vec<f64>) -> Result<()> {
         self.base = base;
-        self.prepared.shard.ask(&AddBase { run: self.run, base: Cow::Borrowed(&self.base) })
+        self.prepared.shard.ask(&AddBaseScores { run: self.run, base_scores: Cow::Borrowed(&self.base) })
     }
 
     pub fn tree(&self, lane: usize, output: usize) -> TreeId {
-        TreeId { run: self.run, lane, output }
+        TreeId { run: self.run, tree_slot: lane, output }
     }
 
     /// What the loss may ask about the leaves of a tree. Before the first tree, all the rows are in one.
@@ -181,7 +187,7 @@ impl<'a> Scores<'a> {
         }
         let evaluator = if role == Role::Train { &mut self.train } else { &mut self.validation };
         let found = evaluator.evaluate(hazards.loss, |rounding| {
-            shard.ask(&Evaluate {
+            shard.ask(&EvaluateLoss {
                 run,
                 role,
                 rounding: Cow::Borrowed(rounding),
@@ -190,7 +196,7 @@ impl<'a> Scores<'a> {
         });
         match (found, self.goal.objective.formula()) {
             (Err(error), Some(formula)) if error.kind() == ErrorKind::Data => {
-                let fault = first_fault(shard, &FindFault { run, role, step: 0.0 })?;
+                let fault = first_fault(shard, &FindNonFiniteLoss { run, role, step: 0.0 })?;
                 Err(fault.map_or(error, |[target, score]| formula.fault_at_score(target, score)))
             }
             (found, _) => found,
@@ -213,26 +219,31 @@ impl<'a> Scores<'a> {
 
     /// Remembers the scores of the rows that are not fitted, and perhaps those of the `train` rows.
     pub fn keep(&self, train: bool) -> Result<()> {
-        let is_wanted = self.has(Role::Decision) || self.has(Role::Validation);
-        if is_wanted { self.prepared.shard.ask(&KeepScores { run: self.run, train }) } else { Ok(()) }
+        let is_wanted = self.has(Role::Test) || self.has(Role::Validation);
+        if is_wanted {
+            self.prepared.shard.ask(&SaveBestScores { run: self.run, includes_train: train })
+        } else {
+            Ok(())
+        }
     }
 
     /// Lets go of all but the scores that were kept, and perhaps those of the training rows.
     pub fn end_boosting(&mut self, keeps_train: bool) -> Result<()> {
-        self.roles[Role::Train as usize] = keeps_train;
+        self.roles.train = keeps_train;
         self.prepared.shard.ask(&EndBoosting { run: self.run, keeps_train })
     }
 
     /// Sets the scores of some rows to a weighted sum of those that runs on the same rows have kept.
     pub fn blend(&self, role: Role, members: &[(RunId, f64)], shift: f64) -> Result<()> {
-        let (base, members) = (Cow::Borrowed(&self.base[..]), members.into());
-        self.prepared.shard.ask(&Blend { run: self.run, role, base, members, shift })
+        let (base, members) =
+            (Cow::Borrowed(&self.base[..]), members.iter().map(|&(run, weight)| BlendMember { run, weight }).collect());
+        self.prepared.shard.ask(&BlendScores { run: self.run, role, base_scores: base, members, shift })
     }
 
     /// Under a log link, what a blend's scores lack for the training rows' predictions to add up to their targets.
     pub fn shortfall(&self, members: &[(RunId, f64)]) -> Result<f64> {
         self.blend(Role::Train, members, 0.0)?;
-        let [targets, predictions] = self.prepared.shard.ask(&SumPredictions { run: self.run })?;
+        let PredictionTotals { targets, predictions } = self.prepared.shard.ask(&SumPredictions { run: self.run })?;
         Ok(Some(libm::log(targets.value() / predictions.value())).filter(|own| own.is_finite()).unwrap_or(0.0))
     }
 

@@ -3,10 +3,8 @@
 use gbm_base::Result;
 use gbm_base::numeric::math::{key_of, number_of};
 use gbm_base::numeric::{ExactSum, Merge, quantile};
-use gbm_shard::Shard;
-use gbm_shard::run::Role;
-use gbm_shard::steps::{FindFault, ResidualSpans, SumMoments};
-use gbm_shard::tree::TreeId;
+use gbm_shard::requests::line_search::{FindNonFiniteLoss, ProbeResiduals, SumMoments};
+use gbm_shard::{Role, Shard, TreeId};
 use gbm_tree::loss::Totals;
 
 pub(super) struct LeafTotals<'a> {
@@ -25,7 +23,7 @@ impl Totals for LeafTotals<'_> {
     fn quantiles(&self, level: f64) -> Result<Vec<f64>> {
         let Self { shard, tree, leaf_of_part, absolute, weight_scale, .. } = *self;
         let found = quantile::find((0..leaves(leaf_of_part)).map(|leaf| (leaf, level)), |probes| {
-            shard.ask(&ResidualSpans {
+            shard.ask(&ProbeResiduals {
                 tree,
                 leaf_of_part: leaf_of_part.into(),
                 absolute,
@@ -50,7 +48,7 @@ impl Totals for LeafTotals<'_> {
     }
 
     fn first_fault(&self, step: f64) -> Result<Option<[f64; 2]>> {
-        first_fault(self.shard, &FindFault { run: self.tree.run, role: Role::Train, step })
+        first_fault(self.shard, &FindNonFiniteLoss { run: self.tree.run, role: Role::Train, step })
     }
 
     fn has_one_target(&self) -> bool {
@@ -66,8 +64,8 @@ impl Totals for LeafTotals<'_> {
     }
 }
 
-pub(super) fn first_fault(shard: &dyn Shard, request: &FindFault) -> Result<Option<[f64; 2]>> {
-    Ok(shard.ask(request)?.0.into_iter().min_by_key(|own| own.map(key_of)))
+pub(super) fn first_fault(shard: &dyn Shard, request: &FindNonFiniteLoss) -> Result<Option<[f64; 2]>> {
+    Ok(shard.ask(request)?.0.into_iter().map(|row| [row.target, row.score]).min_by_key(|own| own.map(key_of)))
 }
 
 fn leaves(leaf_of_part: &[u32]) -> usize {

@@ -8,10 +8,9 @@ use gbm_base::monitor::check_cancelled;
 use gbm_base::numeric::math::mix;
 use gbm_base::numeric::tasks;
 use gbm_model::model::{Encoding, Tree};
-use gbm_shard::bags::BagColumns;
-use gbm_shard::columns::{GatherColumns, SumCells};
-use gbm_shard::keys::RowShuffle;
-use gbm_shard::tree::{AddTree, SplitLeaves, StartTree, SumLeaves, TreeId};
+use gbm_shard::requests::columns::{GatherColumns, SumCategoryGradients};
+use gbm_shard::requests::tree::{AddTree, RowSample, SplitLeaves, StartTree, SumLeaves};
+use gbm_shard::{RowShuffle, TextColumns, TreeId};
 use gbm_tree::binning::FeatureBins;
 use gbm_tree::loss::{Scales, Step};
 use gbm_tree::tree::{LeafEstimator, LeafSums, TreeGrower, TreeSpec, TreeStructure};
@@ -32,7 +31,7 @@ const MIN_CELLS_TO_SAVE_REQUESTS: usize = 1 << 28;
 
 /// The encodings of one feature that is free text or tags.
 pub(crate) struct BagEncodings {
-    pub columns: BagColumns,
+    pub columns: TextColumns,
     /// For each of those columns.
     pub meanings: Vec<(FeatureBins, Encoding)>,
 }
@@ -44,12 +43,12 @@ pub(super) fn gather_columns<'a>(
     scores: &Scores,
     bags: &[BagEncodings],
 ) -> Result<(Cow<'a, [FeatureBins]>, Vec<Encoding>)> {
-    let (mapper, run, deal) =
-        (&prepared.mapper, scores.run, RowShuffle { seed: !params.seed, copies: prepared.copies });
+    let (mapper, run, shuffle) =
+        (&prepared.mapper, scores.run, RowShuffle { seed: !params.seed, copies_together: prepared.copies });
     let (mut column_bins, mut encodings, mut encoded) = (Cow::from(&mapper.columns), Vec::new(), Vec::new());
     for &feature in &mapper.encoded {
         let categories = mapper.features[feature].categories.as_ref().map_or(0, Categories::len);
-        let sums = prepared.shard.ask(&SumCells { run, feature, categories, deal })?;
+        let sums = prepared.shard.ask(&SumCategoryGradients { run, feature, categories, shuffle })?;
         let (bins, columns) = sums.encode(feature, encodings.len(), prepared.max_bins);
         encoded.push(bins);
         for (feature_bins, encoding) in columns {
@@ -62,7 +61,7 @@ pub(super) fn gather_columns<'a>(
         encodings.push(encoding);
     }
     let bags = bags.iter().map(|own| Cow::Borrowed(&own.columns)).collect();
-    prepared.shard.ask(&GatherColumns { run, encoded, bags, deal })?;
+    prepared.shard.ask(&GatherColumns { run, encoded, text_columns: bags, shuffle })?;
     Ok((column_bins, encodings))
 }
 
@@ -135,13 +134,21 @@ impl TreeBuilder<'_> {
         let (shard, monitor, params) = (self.prepared.shard, self.prepared.job.monitor, self.params);
         let seed = mix(mix(params.seed).wrapping_add(self.round as u64));
         check_cancelled(monitor)?;
-        shard.ask(&StartTree { tree, bag: (params.row_sample < 1.0).then_some((seed, params.row_sample)) })?;
+        shard.ask(&StartTree {
+            tree,
+            row_sample: (params.row_sample < 1.0).then_some(RowSample { seed, fraction: params.row_sample }),
+        })?;
         let (scales, extra_trees) = (scores.scales(tree.output), params.uses_extra_trees(self.round));
         grower.grow(
             &TreeSpec { scales, seed: mix(seed ^ tree.output as u64), extra_trees, favour: &self.favour.factors },
             &|splits, leaves, spare| {
                 check_cancelled(monitor)?;
-                shard.ask(&SplitLeaves { tree, splits: splits.into(), leaves: leaves.into(), spare: spare.into() })
+                shard.ask(&SplitLeaves {
+                    tree,
+                    splits: splits.into(),
+                    leaves: leaves.into(),
+                    spare_histograms: spare.into(),
+                })
             },
         )
     }
@@ -170,9 +177,9 @@ impl TreeBuilder<'_> {
     fn add_known(&self, tree: TreeId, mut structure: TreeStructure, values: &[f64]) -> Result<Tree> {
         let (shard, leaf_of_part) = (self.prepared.shard, structure.leaf_of_part());
         check_cancelled(self.prepared.job.monitor)?;
-        shard.ask(&StartTree { tree, bag: None })?;
+        shard.ask(&StartTree { tree, row_sample: None })?;
         let splits = Cow::Borrowed(&structure.bin_splits[..]);
-        shard.ask(&SplitLeaves { tree, splits, leaves: Cow::default(), spare: Default::default() })?;
+        shard.ask(&SplitLeaves { tree, splits, leaves: Cow::default(), spare_histograms: Default::default() })?;
         let estimator = LeafEstimator {
             params: &self.params.tree,
             learning_rate: 1.0,

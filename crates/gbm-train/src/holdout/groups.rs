@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 
 use gbm_base::Result;
 use gbm_base::numeric::math::mix;
-use gbm_shard::selection::{CountGroups, FoldAssignment, GroupCount, Selection};
+use gbm_shard::requests::counts::{CountGroups, GroupCount};
+use gbm_shard::{FoldAssignment, Selection};
 
 use crate::input::BinnedDataset;
 
@@ -48,7 +49,7 @@ pub(super) fn carve(mut groups: Vec<Group>, wanted: usize, seed: u64) -> FoldAss
     if let Some(smallest) = groups.iter().min_by_key(|group| group.rows).filter(|_| taken == 0) {
         parts[smallest.code] = 0;
     }
-    FoldAssignment::Groups(parts)
+    FoldAssignment::ByGroup(parts)
 }
 
 /// The largest groups go first, each to the fold that has the least of its labels.
@@ -71,5 +72,5 @@ pub(super) fn folds(mut groups: Vec<Group>, count: usize, strata: usize, seed: u
         sizes[fold] += group.rows;
         parts[group.code] = fold as u16;
     }
-    FoldAssignment::Groups(parts)
+    FoldAssignment::ByGroup(parts)
 }

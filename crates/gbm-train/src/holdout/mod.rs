@@ -9,8 +9,8 @@ use gbm_base::Result;
 use gbm_base::numeric::math::mix;
 use gbm_base::numeric::quantile;
 use gbm_model::options::declared::GROUP;
-use gbm_shard::keys::RowShuffle;
-use gbm_shard::selection::{FoldAssignment, KeySpans, RowCounts, Selection};
+use gbm_shard::requests::counts::{ProbeKeys, RowCounts};
+use gbm_shard::{FoldAssignment, RowShuffle, RowSplit, Selection};
 pub(crate) use groups::groups;
 pub(crate) use repeats::copies_together;
 
@@ -23,18 +23,20 @@ pub(crate) fn carve(
     counts: &RowCounts,
     share: f64,
     seed: u64,
-) -> Result<[Selection; 2]> {
+) -> Result<RowSplit> {
     let wanted = ((counts.len() as f64 * share).round() as usize).clamp(1, counts.len() - 1);
     if prepared.job.settings.has(GROUP) {
         return Ok(rows.split(&groups::carve(groups(prepared, rows)?, wanted, seed), 0));
     }
     let held_out_of = |rows: usize| (rows as f64 * wanted as f64 / counts.len() as f64).round() as usize;
     let sizes = |before: usize, own: usize| vec![held_out_of(before + own) - held_out_of(before)];
-    let divide =
-        |copies| by_keys(prepared, rows, counts, RowShuffle { seed, copies }, sizes).map(|own| rows.split(&own, 0));
+    let divide = |copies| {
+        by_keys(prepared, rows, counts, RowShuffle { seed, copies_together: copies }, sizes)
+            .map(|own| rows.split(&own, 0))
+    };
     let sides = divide(prepared.copies)?;
     // A tiny holdout may be too small for all the copies of any row.
-    if prepared.copies > 1 && prepared.count(&sides[0])?.len() == 0 { divide(1) } else { Ok(sides) }
+    if prepared.copies > 1 && prepared.count(&sides.held_out)?.len() == 0 { divide(1) } else { Ok(sides) }
 }
 
 /// Divides some rows into `count` parts.
@@ -45,7 +47,13 @@ pub fn folds(prepared: &BinnedDataset, rows: &Selection, count: usize, seed: u64
     // As when cards are dealt: each label goes on from the fold at which the last one stopped.
     let dealt = |rows: usize, fold: usize| (rows + count - 1 - fold) / count;
     let sizes = |before, own| (0..count - 1).map(|fold| dealt(before + own, fold) - dealt(before, fold)).collect();
-    by_keys(prepared, rows, &prepared.count(rows)?, RowShuffle { seed: mix(seed), copies: prepared.copies }, sizes)
+    by_keys(
+        prepared,
+        rows,
+        &prepared.count(rows)?,
+        RowShuffle { seed: mix(seed), copies_together: prepared.copies },
+        sizes,
+    )
 }
 
 /// Cuts each stratum in the order of its keys. From the rows of the earlier strata and its own, `sizes` gives those of
@@ -54,7 +62,7 @@ fn by_keys(
     prepared: &BinnedDataset,
     rows: &Selection,
     counts: &RowCounts,
-    deal: RowShuffle,
+    shuffle: RowShuffle,
     sizes: impl Fn(usize, usize) -> Vec<usize>,
 ) -> Result<FoldAssignment> {
     let (strata, mut before, mut wanted) = (prepared.strata(), 0, Vec::new());
@@ -68,9 +76,9 @@ fn by_keys(
         before += own;
     }
     let found = quantile::find(wanted.iter().copied(), |probes| {
-        prepared.shard.ask(&KeySpans { selection: Cow::Borrowed(rows), strata, deal, probes: probes.into() })
+        prepared.shard.ask(&ProbeKeys { selection: Cow::Borrowed(rows), strata, shuffle, probes: probes.into() })
     })?;
     let mut starts = vec![Vec::new(); strata];
     wanted.iter().zip(found).for_each(|(&(stratum, _), keys)| starts[stratum].extend(keys.map(|[key, _]| key)));
-    Ok(FoldAssignment::Keys(deal, starts))
+    Ok(FoldAssignment::ByKey { shuffle, fold_starts: starts })
 }

@@ -8,9 +8,11 @@ use gbm_base::data::{Categories, FeatureType};
 use gbm_base::numeric::tasks;
 use gbm_model::model::Distribution;
 use gbm_shard::Shard;
-use gbm_shard::features::ProfileFeatures;
-use gbm_shard::scanned::Foreseen;
-use gbm_shard::terms::{CountLengths, CountTerms, DistinctSample, SampleTexts, TallyTerms};
+use gbm_shard::requests::profile::{FeatureToProfile, ProfileFeatures};
+use gbm_shard::requests::read::Prefetch;
+use gbm_shard::requests::vocabulary::{
+    CountTerms, CountTextLengths, DistinctSample, SampleTexts, TallyTermHashes, TextLengths,
+};
 use gbm_tree::binning::{BinMapper, CategoryCounts, FeatureProfile, USUAL_BINS};
 
 use super::features::{Features, Reading};
@@ -33,11 +35,11 @@ pub(super) struct ChosenBins {
 
 impl Features<'_> {
     /// The requests that [`Self::find_prose`] and [`Self::choose_bins`] will begin with, on a shard that scans.
-    pub fn foresee(&self, given_bins: Option<usize>, compares_offsets: bool) -> Foreseen {
+    pub fn foresee(&self, given_bins: Option<usize>, compares_offsets: bool) -> Prefetch {
         let (max_bins, mut plain) = (given_bins.unwrap_or(USUAL_BINS), self.plain());
         plain.truncate(features_at_once(max_bins, true));
         let profile = Some(ProfileFeatures { features: plain.into(), max_bins });
-        Foreseen { compares_offsets, texts: self.undeclared_texts(), profile }
+        Prefetch { compares_offsets, text_features: self.undeclared_texts(), profile }
     }
 
     fn undeclared_texts(&self) -> Vec<usize> {
@@ -46,18 +48,22 @@ impl Features<'_> {
     }
 
     /// The features that are not free text or tags, each with whether it is categorical.
-    fn plain(&self) -> Vec<(usize, bool)> {
+    fn plain(&self) -> Vec<FeatureToProfile> {
         let plain = self.readings.iter().enumerate().filter(|(_, reading)| **reading != Reading::TokenSet);
-        plain.map(|(index, &reading)| (index, reading == Reading::Category)).collect()
+        plain
+            .map(|(index, &reading)| FeatureToProfile { index, is_categorical: reading == Reading::Category })
+            .collect()
     }
 
     /// Reads as words the text that is plainly prose, unless an option says what it is.
     pub fn find_prose(&mut self, shard: &dyn Shard, notes: &mut Vec<String>) -> Result<()> {
         let open = self.undeclared_texts();
-        let lengths = if open.is_empty() { Vec::new() } else { shard.ask(&CountLengths(open.clone()))? };
-        let has_long = |&[short, long]: &[usize; 2]| 20 * long > short;
-        let samples = if lengths.iter().any(has_long) { shard.ask(&SampleTexts(open.clone()))? } else { Vec::new() };
-        let found = lengths.iter().zip(samples).map(|(own, sample)| has_long(own) && is_prose(own[1], &sample));
+        let lengths =
+            if open.is_empty() { Vec::new() } else { shard.ask(&CountTextLengths { features: open.clone() })? };
+        let has_long = |&TextLengths { short, long }: &TextLengths| 20 * long > short;
+        let samples =
+            if lengths.iter().any(has_long) { shard.ask(&SampleTexts { features: open.clone() })? } else { Vec::new() };
+        let found = lengths.iter().zip(samples).map(|(own, sample)| has_long(own) && is_prose(own.long, &sample));
         for (index, _) in open.into_iter().zip(found).filter(|(_, is_prose)| *is_prose) {
             self.readings[index] = Reading::TokenSet;
             notes.push(format!(
@@ -92,12 +98,12 @@ impl Features<'_> {
         }
         for features in self.plain().chunks(features_at_once(max_bins, shard.scans_input())) {
             let profiles = shard.ask(&ProfileFeatures { features: features.into(), max_bins })?;
-            for (&(index, _), profile) in features.iter().zip(&profiles) {
+            for (&FeatureToProfile { index, .. }, profile) in features.iter().zip(&profiles) {
                 collision_rate *= profile.collision_rate();
                 repeated_values[index] = profile.repeated_values(rows);
             }
             let operations = 4 * profiles.iter().map(FeatureProfile::len).sum::<usize>();
-            let of_each = |(&(index, _), profile): (_, FeatureProfile)| {
+            let of_each = |(&FeatureToProfile { index, .. }, profile): (_, FeatureProfile)| {
                 (index, (profile.distribution(rows), BinMapper::of(index, &self.sources[index], profile, given_bins)))
             };
             mappers.extend(tasks::map(features.iter().zip(profiles), operations, of_each));
@@ -148,29 +154,30 @@ fn are_phrases(texts: &[String]) -> bool {
 /// Categories of several words have few values, beside the texts that are `long`; but whole paragraphs are prose
 /// however often a join has repeated them.
 fn is_prose(long: usize, sample: &DistinctSample) -> bool {
-    let distinct = sample.distinct();
+    let distinct = sample.estimate_distinct();
     sample.may_be_prose()
         && (distinct >= (long as f64 / 5.0).max(20.0) || (sample.mean_words() >= 12.0 && distinct >= 100.0))
 }
 
 /// A feature's commonest terms, roughly how many distinct values it has, and what the model will remember of it.
 fn common_terms(shard: &dyn Shard, feature: usize, rows: usize) -> Result<(Categories, f64, Distribution)> {
-    let tally = shard.ask(&TallyTerms { feature, slots: (256 * rows).next_power_of_two().min(1 << 22) })?;
-    let mut common: Vec<usize> = tally.slots.iter().copied().filter(|&rows| rows >= MIN_ROWS_OF_A_TERM).collect();
+    let tally = shard.ask(&TallyTermHashes { feature, buckets: (256 * rows).next_power_of_two().min(1 << 22) })?;
+    let mut common: Vec<usize> = tally.bucket_rows.iter().copied().filter(|&rows| rows >= MIN_ROWS_OF_A_TERM).collect();
     let least = match common.len() > MAX_TERMS {
         true => *common.select_nth_unstable_by_key(MAX_TERMS, |&rows| Reverse(rows)).1,
         false => MIN_ROWS_OF_A_TERM,
     };
     // Where slots are crowded, those that tie at the limit could hold most of the table's terms.
     let ties = common.iter().filter(|&&rows| rows >= least).count() > 4 * MAX_TERMS;
-    let chosen = tally.slots.iter().map(|&rows| rows >= least + usize::from(ties)).collect();
+    let chosen = tally.bucket_rows.iter().map(|&rows| rows >= least + usize::from(ties)).collect();
 
-    let counts = shard.ask(&CountTerms { feature, chosen })?;
-    let distribution = counts.term_distribution(rows, tally.bare, tally.slots.iter().sum());
+    let counts = shard.ask(&CountTerms { feature, bucket_mask: chosen })?;
+    let distribution =
+        counts.term_distribution(rows, [tally.null_rows, tally.empty_rows], tally.bucket_rows.iter().sum());
     let CategoryCounts { categories, rows } = counts;
     let mut codes: Vec<usize> = (0..categories.len()).filter(|&code| rows[code] >= MIN_ROWS_OF_A_TERM).collect();
     codes.sort_by_key(|&code| Reverse(rows[code]));
     codes.truncate(MAX_TERMS);
     codes.sort_unstable();
-    Ok((categories.take(codes), tally.cells.distinct(), distribution))
+    Ok((categories.take(codes), tally.distinct_values.estimate_distinct(), distribution))
 }

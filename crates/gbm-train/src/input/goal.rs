@@ -5,7 +5,8 @@ use gbm_base::numeric::math::power_of_two_below;
 use gbm_model::formula::{Link, Shape};
 use gbm_model::model::ObjectiveKind;
 use gbm_model::options::declared::L2;
-use gbm_shard::selection::{RowCounts, Selection};
+use gbm_shard::Selection;
+use gbm_shard::requests::counts::RowCounts;
 
 use super::BinnedDataset;
 use crate::boost::{Sets, dispersion, mean_hessian, typical_deviation};
@@ -30,7 +31,7 @@ impl LossStats {
         let class_weights = prepared.task.class_weights.clone().unwrap_or_else(|| balanced(counts));
         let factor = class_weights.iter().copied().reduce(f64::max);
         let heaviest = factor.map(|factor| factor * prepared.heaviest.unwrap_or(1.0)).or(prepared.heaviest);
-        let sparsity = counts.zeros as f64 / (counts.len() - counts.zeros) as f64;
+        let sparsity = counts.zero_targets as f64 / (counts.len() - counts.zero_targets) as f64;
         let mut goal = Self {
             objective: prepared.task.objective.clone(),
             class_weights,

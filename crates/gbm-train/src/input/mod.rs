@@ -22,13 +22,12 @@ use gbm_base::numeric::math::power_of_two_below;
 use gbm_model::model::{Distribution, ObjectiveKind};
 use gbm_model::options::Settings;
 use gbm_model::options::declared::*;
-use gbm_shard::Shard;
-use gbm_shard::bin::BinRows;
-use gbm_shard::features::CompareOffsets;
-use gbm_shard::read::{FoldSummary, ReadRows, ValueSummary};
-use gbm_shard::run::RunId;
-use gbm_shard::selection::{CountRows, RowCounts, Selection};
-use gbm_shard::survey::ProfileTarget;
+use gbm_shard::requests::bin::{BinRows, LabelMapping};
+use gbm_shard::requests::counts::{CountRows, RowCounts};
+use gbm_shard::requests::profile::CompareOffsets;
+use gbm_shard::requests::read::{FoldSummary, ReadRows, ValueSummary};
+use gbm_shard::requests::target::SketchTarget;
+use gbm_shard::{RunId, Selection, Shard};
 use gbm_tree::binning::{BinMapper, USUAL_BINS};
 use gbm_tree::tree::Constraints;
 pub(crate) use goal::LossStats;
@@ -69,7 +68,7 @@ impl<'a> BinnedDataset<'a> {
         let constraints = features.constraints(job.settings)?;
         let (max_bins, compares_offsets) = (job.settings.count(MAX_BINS), objective.has_log_link() && job.has_offset());
         let next = if shard.scans_input() { features.foresee(max_bins, compares_offsets) } else { Default::default() };
-        let mut summary = shard.ask(&ReadRows { objective: objective.clone(), next })?;
+        let mut summary = shard.ask(&ReadRows { objective: objective.clone(), prefetch: next })?;
         if !objective.is_classifier() && !summary.values.is_not_binary && task::is_objective_open(&job)? {
             (objective, summary.labels) = (ObjectiveKind::LogLoss, Some(summary.values.binary_labels()));
         }
@@ -80,7 +79,7 @@ impl<'a> BinnedDataset<'a> {
         }
         let mut notes = Vec::new();
         let (task, indexes) = Task::new(&job, objective, &summary, &mut notes)?;
-        if compares_offsets && !CompareOffsets::is_steady(&summary.values.offset) {
+        if compares_offsets && !CompareOffsets::is_constant(&summary.values.offset) {
             notes.extend(offset_note(&job, shard, &features)?);
         }
         features.find_prose(shard, &mut notes)?;
@@ -91,7 +90,7 @@ impl<'a> BinnedDataset<'a> {
         let heaviest = weight.least().filter(|&low| low != 1.0 || weight.high != 1.0).and(Some(weight.high));
         let repeats = shard.ask(&BinRows {
             mapper: Cow::Borrowed(&mapper),
-            labels: summary.labels.map(|values| (values, indexes)),
+            labels: summary.labels.map(|values| LabelMapping { values, indices: indexes }),
             groups: summary.groups,
             is_weighted: heaviest.is_some(),
             needs_keys: draws_rows(
@@ -100,9 +99,8 @@ impl<'a> BinnedDataset<'a> {
                 cross_validates || !mapper.encoded.is_empty() || !mapper.bags.is_empty(),
             ),
         })?;
-        let copies = copies_together(&repeats, summary.rows, collision_rate, || {
-            Ok(shard.ask(&ProfileTarget)?.collision_rate())
-        })?;
+        let copies =
+            copies_together(&repeats, summary.rows, collision_rate, || Ok(shard.ask(&SketchTarget)?.collision_rate()))?;
         let slots = if task.objective == ObjectiveKind::Cox { super::survival::slots(shard)? } else { Vec::new() };
         let (folds, skipped, runs) = (summary.folds, summary.skipped, 0.into());
         Ok(Some(Self {
@@ -186,7 +184,7 @@ fn draws_rows(job: &Job, task: &Task, has_folds: bool) -> bool {
 
 /// A note if the offset is the logarithm of a feature, as when a wildcard has taken in the time at risk.
 fn offset_note(job: &Job, shard: &dyn Shard, features: &Features) -> Result<Option<String>> {
-    let found = shard.ask(&CompareOffsets)?.iter().position(CompareOffsets::is_steady);
+    let found = shard.ask(&CompareOffsets)?.iter().position(CompareOffsets::is_constant);
     Ok(found.map(|index| &features.sources[index].name).map(|name| match job.settings.has(EXPOSURE) {
         true => format!(
             "Feature '{name}' is also the exposure, so an exposure of 1 will not give the plain rate. \

@@ -7,7 +7,7 @@ use gbm_model::formula::{Formula, Link};
 use gbm_model::metric::Metric;
 use gbm_model::model::{LabelType, ObjectiveKind};
 use gbm_model::options::declared::*;
-use gbm_shard::read::RowSummary;
+use gbm_shard::requests::read::RowSummary;
 use gbm_tree::loss::Gain;
 
 use super::job::Job;

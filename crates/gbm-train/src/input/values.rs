@@ -6,7 +6,7 @@ use gbm_base::numeric::Extent;
 use gbm_base::{Column, Result, ensure, error};
 use gbm_model::model::ObjectiveKind;
 use gbm_model::options::declared::{EXPOSURE, OFFSET, WEIGHT};
-use gbm_shard::read::RowSummary;
+use gbm_shard::requests::read::RowSummary;
 
 use super::job::Job;
 
@@ -28,7 +28,7 @@ pub(super) fn check(job: &Job, objective: &ObjectiveKind, summary: &RowSummary) 
     refuse(job.settings.column(EXPOSURE), "exposure", "finite and 0 or more", outside(values.exposure, 0.0))?;
     refuse(job.settings.column(OFFSET), "offset", "finite", outside(values.offset, f64::MIN))?;
     let domain = objective.targets().map_or("in the domain", |(what, _)| what);
-    refuse(Some(job.target), "target", &format!("{domain} for the objective '{name}'"), values.refused.least())
+    refuse(Some(job.target), "target", &format!("{domain} for the objective '{name}'"), values.out_of_domain.least())
 }
 
 fn refuse(column: Option<&Column>, role: &str, needs: &str, value: Option<f64>) -> Result<()> {

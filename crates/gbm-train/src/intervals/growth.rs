@@ -4,7 +4,7 @@
 
 use gbm_base::numeric::math;
 use gbm_model::model::ObjectiveKind;
-use gbm_shard::held_out::HeldOut;
+use gbm_shard::requests::validation_sample::ValidationSample;
 
 /// The spread of the predictions' logarithms, summed over the rows, that takes a power halfway from 0 to its estimate.
 const PRIOR: f64 = 5.0;
@@ -12,7 +12,7 @@ const PRIOR: f64 = 5.0;
 const FLOOR: f64 = 0.1;
 
 /// The power of the prediction that errors grow as, and the least prediction that counts. The target is never negative.
-pub(super) fn fit(objective: &ObjectiveKind, held_out: &HeldOut) -> Option<(f64, f64)> {
+pub(super) fn fit(objective: &ObjectiveKind, held_out: &ValidationSample) -> Option<(f64, f64)> {
     let mean_of = |values: &[f64]| math::sum(values.iter().copied()) / values.len() as f64;
     let predictions: Vec<f64> = held_out.predictions.iter().map(|own| own[0]).collect();
     let mean = Some(mean_of(&predictions)).filter(|mean| mean.is_normal() && *mean > 0.0)?;

@@ -12,9 +12,8 @@ mod strata;
 use gbm_base::Result;
 use gbm_base::numeric::{Merge, math};
 use gbm_model::model::{Calibration, IntervalShape, ObjectiveKind};
-use gbm_shard::held_out::{HeldOut, SampleHeldOut};
-use gbm_shard::keys::RowShuffle;
-use gbm_shard::run::RunId;
+use gbm_shard::requests::validation_sample::{SampleValidationRows, ValidationSample};
+use gbm_shard::{RowShuffle, RunId};
 
 use crate::fit::Fit;
 use crate::input::BinnedDataset;
@@ -32,10 +31,17 @@ const MAX_ROWS_FOR_A_RATIO: usize = 4_000;
 const CAUTION_AT_AN_END: f64 = 1.05;
 
 /// Some of the `rows` that some runs held out.
-pub fn sample(prepared: &BinnedDataset, runs: impl Iterator<Item = RunId>, rows: usize) -> Result<Option<HeldOut>> {
+pub fn sample(
+    prepared: &BinnedDataset,
+    runs: impl Iterator<Item = RunId>,
+    rows: usize,
+) -> Result<Option<ValidationSample>> {
     let wanted = (MAX_CELLS / prepared.mapper.columns.len().max(1)).clamp(MAX_ROWS / 10, MAX_ROWS);
-    let (share, deal) = ((wanted as f64 / rows as f64).min(1.0), RowShuffle { seed: 1 << 60, copies: prepared.copies });
-    let samples = runs.map(|run| prepared.shard.ask(&SampleHeldOut { run, width: prepared.task.width(), share, deal }));
+    let (share, shuffle) =
+        ((wanted as f64 / rows as f64).min(1.0), RowShuffle { seed: 1 << 60, copies_together: prepared.copies });
+    let samples = runs.map(|run| {
+        prepared.shard.ask(&SampleValidationRows { run, width: prepared.task.width(), fraction: share, shuffle })
+    });
     Ok(Merge::merge_all(samples.collect::<Result<Vec<_>>>()?).filter(|own| !own.target.is_empty()))
 }
 

@@ -7,9 +7,8 @@ use gbm_base::Result;
 use gbm_base::data::FeatureType;
 use gbm_base::numeric::math;
 use gbm_model::model::{Decision, Feature, IntervalShape, ModelData, ObjectiveKind, Tree};
-use gbm_shard::held_out::HeldOut;
-use gbm_shard::run::Role;
-use gbm_shard::selection::{FoldAssignment, Selection};
+use gbm_shard::requests::validation_sample::ValidationSample;
+use gbm_shard::{FoldAssignment, Role, RowSplit, Selection};
 use gbm_tree::binning::{BinMapper, BinnedColumn, FeatureBins, ValueSketch};
 
 use crate::boost::{Booster, Sets};
@@ -26,10 +25,10 @@ const MIN_SIZE: f64 = 0.05;
 /// The model, and each row's scale. `None` if nothing tells of the errors.
 pub(super) fn fit(
     prepared: &BinnedDataset,
-    held_out: &mut HeldOut,
+    held_out: &mut ValidationSample,
     shape: &IntervalShape,
 ) -> Result<Option<(ModelData, Vec<f64>)>> {
-    let (rows, marked) = (held_out.target.len(), held_out.halves.iter().filter(|&&half| half).count());
+    let (rows, marked) = (held_out.target.len(), held_out.in_second_half.iter().filter(|&&half| half).count());
     let predictions: Vec<f64> = held_out.predictions.iter().map(|own| own[0]).collect();
     // Sizes are learned as square roots, which keeps a few wild errors from setting them.
     let sizes = predictions
@@ -51,15 +50,19 @@ pub(super) fn fit(
     };
     let (target, column_bins) =
         (sizes.map(|size| size / mean + MIN_SIZE).collect(), mapper.columns.iter().map(FeatureBins::bins));
-    let shard = held_out.shard(target, column, column_bins, prepared.job.monitor)?;
+    let shard = held_out.move_into_shard(target, column, column_bins, prepared.job.monitor)?;
     let halves = boost(&prepared.beside(&shard, mapper, ObjectiveKind::Gamma), rows)?;
     if halves.iter().all(|half| half.trees.is_empty()) {
         return Ok(None);
     }
 
     let mut sizes: Vec<_> = halves.iter().map(|half| half.sizes.iter()).collect();
-    let scales =
-        held_out.halves.iter().filter_map(|&half| sizes[usize::from(half)].next()).map(|size| size * size).collect();
+    let scales = held_out
+        .in_second_half
+        .iter()
+        .filter_map(|&half| sizes[usize::from(half)].next())
+        .map(|size| size * size)
+        .collect();
     let factor = 2.0 / halves.len() as f64;
     let base = factor * halves.iter().map(|half| half.base).sum::<f64>();
     let mut trees: Vec<Tree> = halves.into_iter().flat_map(|half| half.trees).collect();
@@ -82,7 +85,7 @@ fn boost(prepared: &BinnedDataset, rows: usize) -> Result<Vec<Half>> {
     let params = Params { patience: Some(3), tolerance: Some(1e-3), ..Params::rough(60, 0.3, tree) };
     let booster = Booster { prepared, goal, reporter: &Reporter::new(&(), None, false), keeps_train: false };
     runner::each(2, 2, |half| {
-        let [validation, train] = all.split(&FoldAssignment::Marks, half as i64);
+        let RowSplit { held_out: validation, train } = all.split(&FoldAssignment::ValidationMask, half as i64);
         let counts = prepared.count(&train)?;
         let (mut run, scores) =
             booster.run(&params, Sets { validation: Some(&validation), ..Sets::only(&train, &counts) })?;

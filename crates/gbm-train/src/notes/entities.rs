@@ -8,8 +8,8 @@ use std::cmp::Reverse;
 use gbm_base::Result;
 use gbm_base::error::listed;
 use gbm_model::options::declared::GROUP;
-use gbm_shard::selection::FoldAssignment;
-use gbm_shard::survey::MarkCombinations;
+use gbm_shard::requests::counts::HashCombinations;
+use gbm_shard::{FoldAssignment, RowSplit};
 
 use crate::boost::{Booster, Run, Sets};
 use crate::fit::Fitter;
@@ -52,8 +52,8 @@ pub(super) fn check<'a>(fitter: &Fitter<'a, '_>, search: &Search, reporter: &Rep
     let Some::<f64>(on_rows) = on_rows else { return Ok(None) };
 
     // One quarter of the entities may be hard by chance, so a second must agree.
-    let division = FoldAssignment::Combinations(columns.clone(), 4);
-    for [validation, train] in (0..2).map(|part| rows.split(&division, part)) {
+    let division = FoldAssignment::ByCombination { columns: columns.clone(), n_folds: 4 };
+    for RowSplit { held_out: validation, train } in (0..2).map(|part| rows.split(&division, part)) {
         let fitted = prepared.count(&train)?;
         if !(1..counts.len()).contains(&fitted.len()) {
             return Ok(None);
@@ -129,6 +129,7 @@ fn repeating_together(prepared: &BinnedDataset, traits: &[Trait], rows: usize) -
 /// An estimate, by linear counting.
 fn combinations(prepared: &BinnedDataset, traits: &[Trait], rows: usize) -> Result<f64> {
     let (columns, slots) = (traits.iter().map(|&(column, _)| column).collect(), rows.clamp(1 << 12, 1 << 22));
-    let empty = prepared.shard.ask(&MarkCombinations { columns, slots })?.iter().filter(|used| !**used).count();
+    let empty =
+        prepared.shard.ask(&HashCombinations { columns, buckets: slots })?.iter().filter(|used| !**used).count();
     Ok(slots as f64 * libm::log(slots as f64 / empty as f64))
 }

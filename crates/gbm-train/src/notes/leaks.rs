@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gbm_base::Result;
 use gbm_base::numeric::{Extent, Merge};
-use gbm_shard::survey::{BinTargets, TargetsByBin};
+use gbm_shard::requests::target::{BinTargets, TargetsByBin};
 
 use crate::input::BinnedDataset;
 
@@ -20,7 +20,7 @@ pub(super) fn check(prepared: &BinnedDataset, rows: usize) -> Result<Option<Stri
         return Ok(None);
     }
     let found = prepared.shard.ask(&TargetsByBin)?;
-    let leak = mapper.columns.iter().zip(&found).filter(|(_, own)| !own.overlap).find_map(|(column, own)| {
+    let leak = mapper.columns.iter().zip(&found).filter(|(_, own)| !own.has_overlap).find_map(|(column, own)| {
         let how = match () {
             _ if is_copy(own, column.edges.is_some(), rows) => "is a copy of",
             _ if mapper.encoded.contains(&column.feature) => return None,

@@ -2,7 +2,7 @@
 
 use gbm_base::Result;
 use gbm_model::model::ObjectiveKind;
-use gbm_shard::survey::SumTarget;
+use gbm_shard::requests::target::SumTarget;
 
 use crate::input::BinnedDataset;
 
@@ -19,17 +19,17 @@ const WILD_DEVIATIONS: f64 = 20.0;
 pub(super) fn check(prepared: &BinnedDataset, rows: usize) -> Result<Option<String>> {
     let (job, objective, extent) = (&prepared.job, &prepared.task.objective, prepared.values.target);
     let (name, is_squared) = (job.target.name(), *objective == ObjectiveKind::SquaredError);
-    let (centre, radius) = SumTarget(extent).centre_and_radius();
+    let (centre, radius) = SumTarget { extent }.centre_and_radius();
     if !objective.predicts_the_target() || !radius.is_normal() || !prepared.values.is_not_binary {
         return Ok(None);
     }
 
     // Distances are in radii from the centre.
-    let sums = prepared.shard.ask(&SumTarget(extent))?;
-    let [sum, squares] = [sums.sum, sums.squares].map(|own| own as f64 / SumTarget::UNITS);
+    let sums = prepared.shard.ask(&SumTarget { extent })?;
+    let [sum, squares] = [sums.sum, sums.sum_of_squares].map(|own| own as f64 / SumTarget::UNITS);
     let (count, mean) = (rows as f64, sum / rows as f64);
     let (far, end, copies) =
-        if mean < 0.0 { (extent.high, 1.0, sums.highest) } else { (extent.low, -1.0, sums.lowest) };
+        if mean < 0.0 { (extent.high, 1.0, sums.rows_at_max) } else { (extent.low, -1.0, sums.rows_at_min) };
     let others = (centre + mean * radius) * count - far;
     // Subtotals count each row a second time.
     let is_total = |times: f64| copies == 1 && (others / times - far).abs() < ROUNDING * far.abs();
@@ -50,8 +50,8 @@ pub(super) fn check(prepared: &BinnedDataset, rows: usize) -> Result<Option<Stri
     let rest_mean = (sum - wild * end) / rest;
     let (gap, rest_squares) = ((end - rest_mean).powi(2), squares - wild - rest * rest_mean * rest_mean);
     let outweighs = wild * rest / count * gap > WILD_SHARE * (squares - sum * mean);
-    let stands_apart =
-        copies == 1 || (gap * rest > WILD_DEVIATIONS.powi(2) * rest_squares && sums.lowest + sums.highest < rows);
+    let stands_apart = copies == 1
+        || (gap * rest > WILD_DEVIATIONS.powi(2) * rest_squares && sums.rows_at_min + sums.rows_at_max < rows);
     Ok((is_squared && rows >= MIN_ROWS_FOR_A_WILD_VALUE && outweighs && stands_apart).then(|| match copies {
         1 => format!(
             "One row of target '{name}' holds {far}, so far from the others that it outweighs them all. \

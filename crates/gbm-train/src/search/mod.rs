@@ -5,9 +5,9 @@ mod weights;
 use gbm_base::Result;
 use gbm_model::model::ObjectiveKind;
 use gbm_model::options::declared::{LEARNING_RATE, N_TREES};
-use gbm_shard::held_out::HeldOut;
-use gbm_shard::run::Role;
-use gbm_shard::selection::{RowCounts, Selection};
+use gbm_shard::requests::counts::RowCounts;
+use gbm_shard::requests::validation_sample::ValidationSample;
+use gbm_shard::{Role, RowSplit};
 
 use crate::boost::{Booster, Ending, Run, Scores, Sets};
 use crate::fit::Fitter;
@@ -39,10 +39,11 @@ impl<'a, 'b> Search<'a, 'b> {
     pub fn new(
         fitter: &Fitter<'a, 'b>,
         params: Vec<Params>,
-        holdouts: &[[Selection; 2]],
+        holdouts: &[RowSplit],
         reporter: &'b Reporter<'a>,
     ) -> Result<Self> {
-        let counts = holdouts.iter().map(|[_, train]| fitter.prepared.count(train)).collect::<Result<Vec<_>>>()?;
+        let counts =
+            holdouts.iter().map(|holdout| fitter.prepared.count(&holdout.train)).collect::<Result<Vec<_>>>()?;
         let held_out = counts.iter().map(|train| fitter.counts.len() - train.len()).collect();
         let candidate = |params| Candidate { params, trials: Vec::new(), weight: 0.0 };
         let candidates = params.into_iter().map(candidate).collect();
@@ -62,17 +63,18 @@ impl<'a, 'b> Search<'a, 'b> {
     fn try_on(
         &mut self,
         fitter @ &Fitter { prepared, goal, plan, test, .. }: &Fitter<'a, 'b>,
-        holdouts: &[[Selection; 2]],
+        holdouts: &[RowSplit],
         counts: &[RowCounts],
         reporter: &'b Reporter<'a>,
     ) -> Result<()> {
         let (candidates, keeps_train) =
             (&self.candidates, plan.matches_total || (goal.objective == ObjectiveKind::Cox && !plan.refit));
         let at_once = runner::runs_at_once(plan.rows);
-        let bags = runner::each(holdouts.len(), at_once, |fold| fitter.encode_bags(&holdouts[fold][1], &counts[fold]))?;
+        let bags =
+            runner::each(holdouts.len(), at_once, |fold| fitter.encode_bags(&holdouts[fold].train, &counts[fold]))?;
         let trials = runner::each(candidates.len() * holdouts.len(), at_once, |index| {
             let (candidate, fold) = (&candidates[index / holdouts.len()], index % holdouts.len());
-            let ([validation, train], test) = (&holdouts[fold], test.filter(|_| !plan.refit));
+            let (RowSplit { held_out: validation, train }, test) = (&holdouts[fold], test.filter(|_| !plan.refit));
             let sets = Sets { train, counts: &counts[fold], validation: Some(validation), test, bags: &bags[fold] };
             let params = candidate.params.redrawn(candidate.trials.len() + fold);
             let (mut run, scores) = Booster { prepared, goal, reporter, keeps_train }.run(&params, sets)?;
@@ -93,7 +95,7 @@ impl<'a, 'b> Search<'a, 'b> {
     }
 
     /// The weighted mean's loss on the holdouts and, where it is to have intervals, a sample of its predictions.
-    pub fn validate(&mut self, fitter: &Fitter) -> Result<(Option<f64>, Option<HeldOut>)> {
+    pub fn validate(&mut self, fitter: &Fitter) -> Result<(Option<f64>, Option<ValidationSample>)> {
         let weights: Vec<f64> = self.candidates.iter().map(|own| own.weight * self.sharpness).collect();
         let loss = self.loss(&weights, fitter.plan.matches_total)?;
         if !fitter.goal.objective.predicts_the_target() || fitter.test.is_some() {

@@ -2,7 +2,7 @@
 
 use gbm_base::Result;
 use gbm_model::model::ObjectiveKind;
-use gbm_shard::run::Role;
+use gbm_shard::Role;
 
 use super::Search;
 use crate::fit::Fitter;

@@ -11,7 +11,7 @@ mod solver;
 
 use gbm_base::{ErrorKind, Result};
 use gbm_model::model::ObjectiveKind;
-use gbm_shard::run::Role;
+use gbm_shard::Role;
 use gbm_tree::binning::FeatureBins;
 use gbm_tree::loss::Step;
 use gbm_tree::tree::{Staircase, TreeStructure};

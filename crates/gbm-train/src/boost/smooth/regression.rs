@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use gbm_base::Result;
 use gbm_base::monitor::check_cancelled;
-use gbm_shard::columns::AddEffects;
-use gbm_shard::tree::SplitLeaves;
+use gbm_shard::requests::scores::{AddBinEffects, BinEffects};
+use gbm_shard::requests::tree::SplitLeaves;
 use gbm_tree::binning::FeatureBins;
 use gbm_tree::tree::Histogram;
 
@@ -73,7 +73,7 @@ impl<'a> Regression<'a> {
     fn root(&mut self, scores: &Scores, output: usize) -> Result<Histogram> {
         check_cancelled(self.prepared.job.monitor)?;
         let (tree, spare) = (scores.tree(0, output), std::mem::take(&mut self.spare).into());
-        let request = SplitLeaves { tree, splits: Default::default(), leaves: [0][..].into(), spare };
+        let request = SplitLeaves { tree, splits: Default::default(), leaves: [0][..].into(), spare_histograms: spare };
         Ok(self.prepared.shard.ask(&request)?.remove(0))
     }
 
@@ -98,9 +98,10 @@ impl<'a> Regression<'a> {
     /// Moves the training rows' scores by a change in the coefficients, and gives the slope there.
     pub fn step(&mut self, scores: &mut Scores, change: &[f64]) -> Result<Slope> {
         for (output, own) in change.chunks(self.squares.len()).enumerate() {
-            let mut effects: Vec<_> = self.terms.iter().map(|term| (term.column, term.effect(own))).collect();
-            effects[0].1.iter_mut().for_each(|effect| *effect += own[0]);
-            self.prepared.shard.ask(&AddEffects { run: scores.run, output, effects: effects.into() })?;
+            let mut effects: Vec<_> =
+                self.terms.iter().map(|term| BinEffects { column: term.column, values: term.effect(own) }).collect();
+            effects[0].values.iter_mut().for_each(|effect| *effect += own[0]);
+            self.prepared.shard.ask(&AddBinEffects { run: scores.run, output, effects: effects.into() })?;
         }
         let loss = scores.update_gradients()?;
         self.slope(scores, loss)

@@ -1,6 +1,6 @@
 //! The shard that never holds its raw rows. It reads them a block at a time, and merges the blocks' answers.
 //!
-//! The first scan also answers the requests that are [`Foreseen`], so that most tables take only one more, to be binned.
+//! The first scan also answers the requests that are [`Prefetch`], so that most tables take only one more, to be binned.
 //! Every later scan must find the same rows as the first, in any order.
 
 use std::collections::HashMap;
@@ -14,16 +14,18 @@ use gbm_base::{ErrorKind, Monitor, Result, ensure, error, limits};
 use gbm_model::Model;
 use gbm_model::model::ObjectiveKind;
 use gbm_tree::binning::FeatureProfile;
-use serde::{Deserialize, Serialize};
 
-use crate::bin::{BinRows, keep};
-use crate::features::{CompareOffsets, ProfileFeatures};
-use crate::keys::Repeats;
-use crate::read::{ReadRows, RowSummary};
-use crate::remote::{decode, encode, encode_request};
-use crate::table::Table;
-use crate::terms::{CountLengths, DistinctSample, SampleTexts};
-use crate::{LocalShard, RawColumns, Request, out_of_turn};
+use crate::error::out_of_turn;
+use crate::requests::bin::{BinRows, keep};
+use crate::requests::profile::CompareOffsets;
+use crate::requests::read::{Prefetch, ReadRows, RowSummary};
+use crate::requests::request::Request;
+use crate::requests::vocabulary::{CountTextLengths, DistinctSample, SampleTexts};
+use crate::state::local_shard::LocalShard;
+use crate::state::raw_columns::RawColumns;
+use crate::state::row_keys::DuplicateStats;
+use crate::state::table::Table;
+use crate::transport::wire::{Named, decode, encode, encode_request};
 
 const CHANGED: &str = "the input changed between the two scans that training makes of it. \
     Train again once nothing is writing to it";
@@ -34,13 +36,8 @@ const MAX_BYTES_BY_ROW: usize = 512 << 20;
 /// All the rows, in at least one block.
 pub type Blocks<'a> = Box<dyn Iterator<Item = Result<RawColumns>> + 'a>;
 
-/// What will be asked after [`ReadRows`], unless some text turns out to be prose.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Foreseen {
-    pub compares_offsets: bool,
-    /// The features for [`CountLengths`] and [`SampleTexts`].
-    pub texts: Vec<usize>,
-    pub profile: Option<ProfileFeatures<'static>>,
+pub trait Scannable: Request {
+    fn answer_by_scan(&self, shard: &ScannedShard) -> Result<Self::Answer>;
 }
 
 struct FirstScan {
@@ -73,8 +70,8 @@ impl<'a> ScannedShard<'a> {
         Self { binned, scan, threads, first: OnceLock::new(), answers: Mutex::default(), categories }
     }
 
-    pub fn ask<R: Request>(&self, request: &R) -> Result<R::Answer> {
-        request.answer_by_scan(self)
+    pub(super) fn answer_from_state<R: Request>(&self, request: &R) -> Result<R::Answer> {
+        request.answer(&self.binned)
     }
 
     /// Works on each block, as a shard that has read its rows, and gives the checksum of them all.
@@ -83,7 +80,7 @@ impl<'a> ScannedShard<'a> {
         objective: &ObjectiveKind,
         mut work: impl FnMut(&LocalShard<'a>, RowSummary) -> Result<()> + Send,
     ) -> Result<u64> {
-        let (read, mut checksum) = (ReadRows { objective: objective.clone(), next: Foreseen::default() }, 0_u64);
+        let (read, mut checksum) = (ReadRows { objective: objective.clone(), prefetch: Prefetch::default() }, 0_u64);
         for raw in (self.scan)() {
             let block = LocalShard::new(raw?, self.binned.init, None, self.binned.monitor);
             within(self.threads, || {
@@ -96,11 +93,14 @@ impl<'a> ScannedShard<'a> {
         Ok(checksum)
     }
 
-    pub fn read(&self, ReadRows { objective, next }: &ReadRows) -> Result<RowSummary> {
-        let (mut summary, offsets) = (RowSummary::default(), next.compares_offsets.then_some(&CompareOffsets));
-        let (lengths, samples) = (CountLengths(next.texts.clone()), SampleTexts(next.texts.clone()));
+    pub fn read(&self, ReadRows { objective, prefetch }: &ReadRows) -> Result<RowSummary> {
+        let (mut summary, offsets) = (RowSummary::default(), prefetch.compares_offsets.then_some(&CompareOffsets));
+        let (lengths, samples) = (
+            CountTextLengths { features: prefetch.text_features.clone() },
+            SampleTexts { features: prefetch.text_features.clone() },
+        );
         let (mut offsets, mut lengths) = (Pending::new(offsets), Pending::new(Some(&lengths)));
-        let (mut samples, mut profiles) = (Pending::new(Some(&samples)), Pending::new(next.profile.as_ref()));
+        let (mut samples, mut profiles) = (Pending::new(Some(&samples)), Pending::new(prefetch.profile.as_ref()));
         let checksum = self.each_block(objective, |block, own| {
             summary.merge(own);
             ensure!(summary.rows <= limits::ROWS, Limit, "the rows are past the limit of {}", limits::ROWS);
@@ -138,7 +138,7 @@ impl<'a> ScannedShard<'a> {
     }
 
     /// The answer to a request about the raw rows.
-    pub fn merged<R: Request>(&self, request: &R) -> Result<R::Answer> {
+    pub fn merge_blocks<R: Named>(&self, request: &R) -> Result<R::Answer> {
         if let Some(answer) = lock(&self.answers).remove(&encode_request(request, Vec::new())?) {
             return Ok(decode(&answer)?.0);
         }
@@ -147,7 +147,7 @@ impl<'a> ScannedShard<'a> {
         pending.answer.ok_or_else(out_of_turn)
     }
 
-    pub fn bin(&self, request: &BinRows) -> Result<Repeats> {
+    pub fn bin(&self, request: &BinRows) -> Result<DuplicateStats> {
         lock(&self.answers).clear();
         let total = self.first.get().ok_or_else(out_of_turn)?.usable_rows;
         let (mut table, mut reservation) = (None::<Table>, Reservation::new(self.binned.monitor));
@@ -168,12 +168,12 @@ impl<'a> ScannedShard<'a> {
 }
 
 /// A request, if it is wanted, and its answer for the blocks so far.
-struct Pending<'a, R: Request> {
+struct Pending<'a, R: Named> {
     request: Option<&'a R>,
     answer: Option<R::Answer>,
 }
 
-impl<'a, R: Request> Pending<'a, R> {
+impl<'a, R: Named> Pending<'a, R> {
     fn new(request: Option<&'a R>) -> Self {
         Self { request, answer: None }
     }

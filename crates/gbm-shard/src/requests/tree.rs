@@ -9,51 +9,18 @@ use gbm_base::threads::lock;
 use gbm_tree::tree::{BinSplit, Histogram, LeafRows, LeafSums, Partition};
 use serde::{Deserialize, Serialize};
 
-use crate::run::{Output, RowSet, Run, RunId};
-use crate::{LocalShard, Request, out_of_turn};
-
-/// The rows of each leaf of the tree that is growing in one place.
-pub struct Lane {
-    /// For each set. Of the training rows, it has those that the tree is fitted to.
-    pub partitions: [Partition; 3],
-    /// With `row_sample`, the other training rows.
-    out_of_bag: Option<Partition>,
-}
-
-impl Lane {
-    /// It begins with all the training rows in one leaf.
-    pub fn new(rows: [usize; 3]) -> Self {
-        let mut partitions = rows.map(Partition::new);
-        partitions[0].reset();
-        Self { partitions, out_of_bag: None }
-    }
-}
-
-/// Names a growing tree. Trees that grow at the same time have different lanes and different outputs.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct TreeId {
-    pub run: RunId,
-    pub lane: usize,
-    pub output: usize,
-}
-
-impl TreeId {
-    pub fn with<T>(
-        self,
-        shard: &LocalShard,
-        work: impl FnOnce(&Run, &mut Lane, &mut Output) -> Result<T>,
-    ) -> Result<T> {
-        let run = shard.run(self.run)?;
-        work(&run, &mut lock(&run.lanes[self.lane]), &mut lock(&run.outputs[self.output]))
-    }
-}
+use crate::error::out_of_turn;
+use crate::requests::request::Request;
+use crate::state::local_shard::LocalShard;
+use crate::state::per_set::{PerSet, Role};
+use crate::state::run::{Output, RowSet, TreeId, TreeSlot};
 
 /// Puts the rows to fit in leaf 0.
 #[derive(Serialize, Deserialize)]
 pub struct StartTree {
     pub tree: TreeId,
     /// The seed and the share of a sample of the rows.
-    pub bag: Option<(u64, f64)>,
+    pub row_sample: Option<RowSample>,
 }
 
 impl Request for StartTree {
@@ -61,10 +28,10 @@ impl Request for StartTree {
     const CAN_WAIT: bool = true;
 
     fn answer(&self, shard: &LocalShard) -> Result<()> {
-        self.tree.with(shard, |run, Lane { partitions: [in_bag, ..], out_of_bag }, _| {
-            let RowSet { dataset, rows, .. } = &run.sets[0];
-            match self.bag {
-                Some((seed, share)) => {
+        shard.with_tree(self.tree, |run, TreeSlot { partitions: PerSet { train: in_bag, .. }, out_of_bag }, _| {
+            let RowSet { dataset, rows, .. } = &run.sets.train;
+            match self.row_sample {
+                Some(RowSample { seed, fraction: share }) => {
                     let others = out_of_bag.get_or_insert_with(|| Partition::new(*rows));
                     let cutoff = (share * u64::MAX as f64) as u64;
                     in_bag.reset_to(others, |row| dataset.row_hash(row, seed) < cutoff);
@@ -84,24 +51,27 @@ pub struct SplitLeaves<'a> {
     pub leaves: Cow<'a, [usize]>,
     /// Memory that a shard in the same process may write its answer in.
     #[serde(skip)]
-    pub spare: Mutex<Vec<Histogram>>,
+    pub spare_histograms: Mutex<Vec<Histogram>>,
 }
 
 impl Request for SplitLeaves<'_> {
     type Answer = Vec<Histogram>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
-        self.tree.with(shard, |run, Lane { partitions: [partition, ..], out_of_bag }, output| {
-            let columns = run.columns.get().ok_or_else(out_of_turn)?;
-            let (table, words) = (&columns.sets[0][..], &output.gradients.words[..]);
-            out_of_bag.iter_mut().chain([&mut *partition]).for_each(|rows| rows.apply(&self.splits, table));
-            let mut histograms = std::mem::take(&mut *lock(&self.spare));
-            histograms.resize_with(self.leaves.len(), Vec::new);
-            columns
-                .builder
-                .build(|index| LeafRows { table, words, partition, leaf: self.leaves[index] }, &mut histograms);
-            Ok(histograms)
-        })
+        shard.with_tree(
+            self.tree,
+            |run, TreeSlot { partitions: PerSet { train: partition, .. }, out_of_bag }, output| {
+                let columns = run.columns.get().ok_or_else(out_of_turn)?;
+                let (table, words) = (&columns.sets.train[..], &output.gradients.words[..]);
+                out_of_bag.iter_mut().chain([&mut *partition]).for_each(|rows| rows.apply(&self.splits, table));
+                let mut histograms = std::mem::take(&mut *lock(&self.spare_histograms));
+                histograms.resize_with(self.leaves.len(), Vec::new);
+                columns
+                    .builder
+                    .build(|index| LeafRows { table, words, partition, leaf: self.leaves[index] }, &mut histograms);
+                Ok(histograms)
+            },
+        )
     }
 }
 
@@ -118,8 +88,8 @@ impl Request for SumLeaves {
     type Answer = Vec<LeafSums>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
-        self.tree.with(shard, |run, Lane { partitions: [in_bag, ..], out_of_bag }, output| {
-            let (dataset, precise) = (&run.sets[0].dataset, &output.gradients.high_precision);
+        shard.with_tree(self.tree, |run, TreeSlot { partitions: PerSet { train: in_bag, .. }, out_of_bag }, output| {
+            let (dataset, precise) = (&run.sets.train.dataset, &output.gradients.high_precision);
             let cover = |partition: &Partition, block: usize, leaf: usize| {
                 let (first, rows) = partition.part(block, leaf);
                 let Some(weight) = &dataset.weight else {
@@ -158,13 +128,18 @@ impl Request for AddTree<'_> {
     const CAN_WAIT: bool = true;
 
     fn answer(&self, shard: &LocalShard) -> Result<()> {
-        self.tree.with(shard, |run, Lane { partitions, out_of_bag }, Output { scores, .. }| {
+        shard.with_tree(self.tree, |run, TreeSlot { partitions, out_of_bag }, Output { scores, .. }| {
             let columns = run.columns.get().ok_or_else(out_of_turn)?;
-            out_of_bag.iter().chain([&partitions[0]]).for_each(|rows| rows.add(&self.values, &mut scores[0]));
-            for ((partition, table), scores) in partitions.iter_mut().zip(&columns.sets).zip(scores).skip(1) {
-                partition.route(&self.splits, table, &self.values, scores);
+            out_of_bag.iter().chain([&partitions.train]).for_each(|rows| rows.add(&self.values, &mut scores.train));
+            for role in [Role::Validation, Role::Test] {
+                partitions[role].route(&self.splits, &columns.sets[role], &self.values, &mut scores[role]);
             }
             Ok(())
         })
     }
+}
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct RowSample {
+    pub seed: u64,
+    pub fraction: f64,
 }

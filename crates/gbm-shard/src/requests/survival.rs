@@ -5,8 +5,10 @@ use gbm_base::threads::lock;
 use gbm_tree::loss::cox::RiskSums;
 use serde::{Deserialize, Serialize};
 
-use crate::run::{Role, RunId};
-use crate::{LocalShard, Request};
+use crate::requests::request::Request;
+use crate::state::local_shard::LocalShard;
+use crate::state::per_set::Role;
+use crate::state::run::RunId;
 
 /// What each row adds to its cell.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -30,9 +32,9 @@ impl Request for SumRisks {
 
     fn answer(&self, shard: &LocalShard) -> Result<RiskSums> {
         let run = shard.run(self.run)?;
-        let (set, output) = (&run.sets[self.role as usize], lock(&run.outputs[0]));
+        let (set, output) = (&run.sets[self.role], lock(&run.outputs[0]));
         let weights = set.dataset.weight.as_deref().filter(|_| self.summand != Summand::Rows);
-        let scores = Some(&output.scores[self.role as usize][..]).filter(|_| self.summand == Summand::Risks);
+        let scores = Some(&output.scores[self.role][..]).filter(|_| self.summand == Summand::Risks);
         Ok(RiskSums::new(&set.cells, run.cells, weights, scores, self.scale))
     }
 }

@@ -15,7 +15,8 @@ use gbm_tree::binning::CategoryCounts;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{LocalShard, Request};
+use crate::requests::request::Request;
+use crate::state::local_shard::LocalShard;
 
 /// A text of fewer bytes is no sentence.
 const SHORT: usize = 16;
@@ -23,27 +24,33 @@ const SAMPLED: usize = 256;
 
 /// Asks, of some text features, for the texts that are short and for those that are not. Empty ones are neither.
 #[derive(Serialize, Deserialize)]
-pub struct CountLengths(pub Vec<usize>);
+pub struct CountTextLengths {
+    pub features: Vec<usize>,
+}
 
-impl Request for CountLengths {
-    type Answer = Vec<[usize; 2]>;
-    const IS_RAW: bool = true;
+impl Request for CountTextLengths {
+    type Answer = Vec<TextLengths>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
-        each_text(shard, &self.0, |counts: &mut [usize; 2], text| counts[usize::from(text.len() >= SHORT)] += 1)
+        each_text(shard, &self.features, |counts: &mut TextLengths, text| {
+            let is_long = text.len() >= SHORT;
+            counts.long += usize::from(is_long);
+            counts.short += usize::from(!is_long);
+        })
     }
 }
 
 /// Asks, of some text features, for a sample of the distinct texts with the [`wordiness`] of each.
 #[derive(Serialize, Deserialize)]
-pub struct SampleTexts(pub Vec<usize>);
+pub struct SampleTexts {
+    pub features: Vec<usize>,
+}
 
 impl Request for SampleTexts {
     type Answer = Vec<DistinctSample>;
-    const IS_RAW: bool = true;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
-        each_text(shard, &self.0, |sample: &mut DistinctSample, text| {
+        each_text(shard, &self.features, |sample: &mut DistinctSample, text| {
             sample.add(xxh3_64(text.as_bytes()), || wordiness(text))
         })
     }
@@ -93,7 +100,7 @@ impl DistinctSample {
     }
 
     /// An estimate, unless they are few.
-    pub fn distinct(&self) -> f64 {
+    pub fn estimate_distinct(&self) -> f64 {
         self.limit().map_or(self.0.len() as f64, |last| (SAMPLED - 1) as f64 * (u64::MAX as f64 / last as f64))
     }
 
@@ -143,34 +150,37 @@ const MAX_THREADS: usize = 8;
 
 /// Asks for the rows of the terms whose hashes fall in each of so many slots, which is a power of two.
 #[derive(Serialize, Deserialize)]
-pub struct TallyTerms {
+pub struct TallyTermHashes {
     pub feature: usize,
-    pub slots: usize,
+    pub buckets: usize,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct TermTally {
     /// Empty if there are no rows.
-    pub slots: Vec<usize>,
+    pub bucket_rows: Vec<usize>,
     /// The rows that are NULL, and the others that have no term.
-    pub bare: [usize; 2],
-    pub cells: DistinctSample,
+    pub null_rows: usize,
+    pub empty_rows: usize,
+    pub distinct_values: DistinctSample,
 }
 
-merge_fields!(TermTally { slots, bare, cells });
+merge_fields!(TermTally { bucket_rows, null_rows, empty_rows, distinct_values });
 
-impl Request for TallyTerms {
+impl Request for TallyTermHashes {
     type Answer = TermTally;
-    const IS_RAW: bool = true;
 
     fn answer(&self, shard: &LocalShard) -> Result<TermTally> {
         let _tallies =
-            Reservation::of(shard.monitor, 8 * self.slots * tasks::threads().min(MAX_THREADS), Purpose::Rows)?;
-        let empty = || TermTally { slots: vec![0; self.slots], ..TermTally::default() };
+            Reservation::of(shard.monitor, 8 * self.buckets * tasks::threads().min(MAX_THREADS), Purpose::Rows)?;
+        let empty = || TermTally { bucket_rows: vec![0; self.buckets], ..TermTally::default() };
         let tallies = fold_terms(shard, self.feature, empty, |tally, terms, is_present| {
-            tally.bare[usize::from(is_present)] += usize::from(terms.hashes().len() == 0);
-            terms.hashes().for_each(|hash| tally.slots[hash as usize & (self.slots - 1)] += 1);
-            tally.cells.add(terms.digest(), || terms.hashes().len());
+            if terms.hashes().len() == 0 {
+                tally.empty_rows += usize::from(is_present);
+                tally.null_rows += usize::from(!is_present);
+            }
+            terms.hashes().for_each(|hash| tally.bucket_rows[hash as usize & (self.buckets - 1)] += 1);
+            tally.distinct_values.add(terms.digest(), || terms.hashes().len());
         })?;
         Ok(Merge::merge_all(tallies).unwrap_or_default())
     }
@@ -180,16 +190,17 @@ impl Request for TallyTerms {
 #[derive(Serialize, Deserialize)]
 pub struct CountTerms<'a> {
     pub feature: usize,
-    pub chosen: Cow<'a, [bool]>,
+    pub bucket_mask: Cow<'a, [bool]>,
 }
 
 impl Request for CountTerms<'_> {
     type Answer = CategoryCounts;
-    const IS_RAW: bool = true;
 
     fn answer(&self, shard: &LocalShard) -> Result<CategoryCounts> {
         let parts = fold_terms(shard, self.feature, HashMap::<u64, (String, usize)>::default, |counts, terms, _| {
-            for (hash, term) in terms.iter().filter(|(hash, _)| self.chosen[*hash as usize & (self.chosen.len() - 1)]) {
+            for (hash, term) in
+                terms.iter().filter(|(hash, _)| self.bucket_mask[*hash as usize & (self.bucket_mask.len() - 1)])
+            {
                 counts.entry(hash).or_insert_with(|| (term.into(), 0)).1 += 1;
             }
         })?;
@@ -202,3 +213,9 @@ impl Request for CountTerms<'_> {
         Ok(Merge::merge_all(tasks::map(parts, usize::MAX, sorted)).unwrap_or_else(|| sorted(HashMap::default())))
     }
 }
+#[derive(Default, Serialize, Deserialize)]
+pub struct TextLengths {
+    pub short: usize,
+    pub long: usize,
+}
+merge_fields!(TextLengths { short, long });

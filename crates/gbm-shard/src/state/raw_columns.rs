@@ -52,7 +52,7 @@ impl RawColumns {
     }
 
     /// Deals the rows to so many shards. Those that must share one do, however their text comes to be read.
-    pub fn shards(&self, count: usize) -> Result<Vec<u32>> {
+    pub fn assign_shards(&self, count: usize) -> Result<Vec<u32>> {
         let sources = match &self.group {
             Some(group) => vec![Source::new(group, "group")?],
             None => Source::features(&self.features)?,

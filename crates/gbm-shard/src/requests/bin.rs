@@ -14,10 +14,12 @@ use gbm_model::predict::Frame;
 use gbm_tree::binning::{BinMapper, BinnedColumn, FeatureBins};
 use serde::{Deserialize, Serialize};
 
-use crate::keys::{self, Repeats};
-use crate::read::Usable;
-use crate::table::Table;
-use crate::{LocalShard, Request, ScannedShard, out_of_turn};
+use crate::error::out_of_turn;
+use crate::requests::request::Request;
+use crate::state::local_shard::LocalShard;
+use crate::state::row_keys::{DuplicateStats, hash_features, number_copies};
+use crate::state::table::Table;
+use crate::state::usable_rows::Usable;
 
 /// Between so many rows of text, a shard asks for their memory and whether to stop.
 const BAGS_AT_ONCE: usize = 1 << 15;
@@ -26,7 +28,7 @@ const BAGS_AT_ONCE: usize = 1 << 15;
 pub struct BinRows<'a> {
     pub mapper: Cow<'a, BinMapper>,
     /// A classifier's distinct targets, and the index of each one's label.
-    pub labels: Option<(Categories, Vec<f64>)>,
+    pub labels: Option<LabelMapping>,
     pub groups: Option<Categories>,
     /// False if every weight is 1.
     pub is_weighted: bool,
@@ -35,14 +37,10 @@ pub struct BinRows<'a> {
 }
 
 impl Request for BinRows<'_> {
-    type Answer = Repeats;
+    type Answer = DuplicateStats;
 
-    fn answer(&self, shard: &LocalShard) -> Result<Repeats> {
+    fn answer(&self, shard: &LocalShard) -> Result<DuplicateStats> {
         keep(shard, self.bin(shard)?)
-    }
-
-    fn answer_by_scan(&self, shard: &ScannedShard) -> Result<Repeats> {
-        shard.bin(self)
     }
 }
 
@@ -96,7 +94,7 @@ impl BinRows<'_> {
             reservation.grow(8 * rows.len() * init.data.outputs(), Purpose::Scores(init.data.outputs()))?;
             init_scores = predict::scores(&Frame::new(&raw.features)?.inputs(init)?, &rows, init.data.layers());
         }
-        dataset.keys = self.needs_keys.then(|| keys::hash_features(&sources, &codes, &bags, &rows, &dataset));
+        dataset.keys = self.needs_keys.then(|| hash_features(&sources, &codes, &bags, &rows, &dataset));
         drop(sources);
         drop(raw);
         codes
@@ -105,25 +103,12 @@ impl BinRows<'_> {
             .filter(|(_, at)| mapper.encoded.binary_search(at).is_err())
             .for_each(|(codes, _)| *codes = Vec::new());
 
-        let (dataset, copies) = (Arc::new(dataset), Vec::new());
-        Ok(Table {
-            dataset,
-            columns,
-            column_bins,
-            codes,
-            bags,
-            copies,
-            marks,
-            folds,
-            init_scores,
-            keeps_order: false,
-            _reservation: reservation,
-        })
+        Ok(Table { codes, bags, marks, folds, init_scores, ..Table::new(dataset, columns, column_bins, reservation) })
     }
 
     /// Turns the shard's own codes of `labels` and `groups` into those of the whole table.
     fn recode(&self, dataset: &mut Dataset, labels: Option<Categories>, groups: Option<Categories>) {
-        if let Some((own, (all, indexes))) = labels.zip(self.labels.as_ref()) {
+        if let Some((own, LabelMapping { values: all, indices: indexes })) = labels.zip(self.labels.as_ref()) {
             let index = |code: u32| indexes.get(code as usize).copied().unwrap_or(f64::NAN);
             let own: Vec<f64> = own.codes_in(all).into_iter().map(index).collect();
             if own.iter().zip(0..).any(|(&index, code)| index != f64::from(code)) {
@@ -139,13 +124,13 @@ impl BinRows<'_> {
 }
 
 /// Makes the keys of all a shard's rows, and gives it their table.
-pub fn keep<'a>(shard: &LocalShard<'a>, mut table: Table<'a>) -> Result<Repeats> {
-    let (dataset, mut repeats) = (Arc::make_mut(&mut table.dataset), Repeats::default());
+pub fn keep<'a>(shard: &LocalShard<'a>, mut table: Table<'a>) -> Result<DuplicateStats> {
+    let (dataset, mut repeats) = (Arc::make_mut(&mut table.dataset), DuplicateStats::default());
     if let Some(hashes) = dataset.keys.take() {
         let _sorting = Reservation::of(shard.monitor, 16 * dataset.len(), Purpose::Rows)?;
         shard.check_cancelled()?;
         let keys;
-        (keys, table.copies, repeats) = keys::number_copies(hashes, dataset, &table.marks, &table.folds);
+        (keys, table.copies, repeats) = number_copies(hashes, dataset, &table.marks, &table.folds);
         dataset.keys = Some(keys);
     }
     *lock(&shard.table) = Some(Arc::new(table));
@@ -160,4 +145,9 @@ fn translate(codes: &mut [u32], own: &Categories, all: &Categories, missing: u32
     } else if missing != MISSING {
         tasks::update(codes, |_, code| *code = missing.min(*code));
     }
+}
+#[derive(Serialize, Deserialize)]
+pub struct LabelMapping {
+    pub values: Categories,
+    pub indices: Vec<f64>,
 }

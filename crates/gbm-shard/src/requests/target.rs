@@ -1,21 +1,18 @@
 //! Looks through the binned rows for signs that the data is not what its user thinks.
 
-use std::borrow::Cow;
-
-use gbm_base::numeric::math::mix;
 use gbm_base::numeric::{Extent, Merge, tasks};
 use gbm_base::{Result, merge_fields};
 use gbm_tree::binning::ValueSketch;
 use serde::{Deserialize, Serialize};
 
-use crate::table::Table;
-use crate::{LocalShard, Request};
+use crate::requests::request::Request;
+use crate::state::local_shard::LocalShard;
 
 /// Asks for a sketch of the targets.
 #[derive(Serialize, Deserialize)]
-pub struct ProfileTarget;
+pub struct SketchTarget;
 
-impl Request for ProfileTarget {
+impl Request for SketchTarget {
     type Answer = ValueSketch;
 
     fn answer(&self, shard: &LocalShard) -> Result<ValueSketch> {
@@ -25,25 +22,27 @@ impl Request for ProfileTarget {
 
 /// Asks for the moments of the targets, whose extent this is.
 #[derive(Serialize, Deserialize)]
-pub struct SumTarget(pub Extent);
+pub struct SumTarget {
+    pub extent: Extent,
+}
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct TargetSums {
     /// Of the targets and of their squares, with their extent mapped to -1 to 1, in `UNITS`.
     pub sum: i128,
-    pub squares: i128,
+    pub sum_of_squares: i128,
     /// The rows that have the least target, and the greatest.
-    pub lowest: usize,
-    pub highest: usize,
+    pub rows_at_min: usize,
+    pub rows_at_max: usize,
 }
 
-merge_fields!(TargetSums { sum, squares, lowest, highest });
+merge_fields!(TargetSums { sum, sum_of_squares, rows_at_min, rows_at_max });
 
 impl SumTarget {
     pub const UNITS: f64 = (1_u64 << 62) as f64;
 
     pub fn centre_and_radius(&self) -> (f64, f64) {
-        (self.0.low.midpoint(self.0.high), self.0.high / 2.0 - self.0.low / 2.0)
+        (self.extent.low.midpoint(self.extent.high), self.extent.high / 2.0 - self.extent.low / 2.0)
     }
 }
 
@@ -58,9 +57,9 @@ impl Request for SumTarget {
             for &own in &target[rows] {
                 let size = (own - centre) * scale;
                 sums.sum += units(size);
-                sums.squares += units(size * size);
-                sums.lowest += usize::from(own == self.0.low);
-                sums.highest += usize::from(own == self.0.high);
+                sums.sum_of_squares += units(size * size);
+                sums.rows_at_min += usize::from(own == self.extent.low);
+                sums.rows_at_max += usize::from(own == self.extent.high);
             }
             sums
         }))
@@ -74,7 +73,7 @@ pub struct TargetsByBin;
 #[derive(Serialize, Deserialize)]
 pub struct BinTargets {
     /// Whether the targets of two bins overlap, leaving that of missing values out. If so, the rest is incomplete.
-    pub overlap: bool,
+    pub has_overlap: bool,
     pub targets: Vec<Extent>,
     pub rows: Vec<usize>,
 }
@@ -85,13 +84,13 @@ impl BinTargets {
         let values = &self.targets[..self.targets.len() - 1];
         let mut filled: Vec<&Extent> = values.iter().filter(|own| own.least().is_some()).collect();
         filled.sort_unstable_by(|a, b| a.low.total_cmp(&b.low).then(a.high.total_cmp(&b.high)));
-        self.overlap |= filled.windows(2).any(|pair| pair[0].high > pair[1].low);
+        self.has_overlap |= filled.windows(2).any(|pair| pair[0].high > pair[1].low);
     }
 }
 
 impl Merge for BinTargets {
     fn merge(&mut self, other: Self) {
-        self.overlap |= other.overlap;
+        self.has_overlap |= other.has_overlap;
         self.targets.merge(other.targets);
         self.rows.merge(other.rows);
         self.check();
@@ -105,10 +104,10 @@ impl Request for TargetsByBin {
         let table = shard.table()?;
         let target = &table.dataset.target;
         Ok(tasks::map(table.columns.iter().zip(&table.column_bins), 1_000 * table.columns.len(), |(column, &bins)| {
-            let mut found = BinTargets { overlap: false, targets: vec![Extent::EMPTY; bins], rows: vec![0; bins] };
+            let mut found = BinTargets { has_overlap: false, targets: vec![Extent::EMPTY; bins], rows: vec![0; bins] };
             // The first few rows clear nearly every column.
             let mut rows = 0..target.len().min(32);
-            while !rows.is_empty() && !found.overlap {
+            while !rows.is_empty() && !found.has_overlap {
                 for row in rows.clone() {
                     found.targets[column.get(row)].merge(Extent { low: target[row], high: target[row] });
                     found.rows[column.get(row)] += 1;
@@ -118,30 +117,5 @@ impl Request for TargetsByBin {
             }
             found
         }))
-    }
-}
-
-/// A number that looks random, and is the same for rows that have the same bins in some columns.
-pub(crate) fn combination(table: &Table, columns: &[usize], row: usize) -> u64 {
-    columns.iter().fold(0, |hash, &column| mix(hash ^ (1 + table.columns[column].get(row) as u64)))
-}
-
-/// Asks which of so many slots the rows' combinations of bins fall in. Their number tells how many there are.
-#[derive(Serialize, Deserialize)]
-pub struct MarkCombinations<'a> {
-    pub columns: Cow<'a, [usize]>,
-    pub slots: usize,
-}
-
-impl Request for MarkCombinations<'_> {
-    type Answer = Vec<bool>;
-
-    fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
-        shard.check_cancelled()?;
-        let (table, mut slots) = (&*shard.table()?, vec![false; self.slots]);
-        for row in 0..table.dataset.len() {
-            slots[(((combination(table, &self.columns, row) >> 32) * self.slots as u64) >> 32) as usize] = true;
-        }
-        Ok(slots)
     }
 }

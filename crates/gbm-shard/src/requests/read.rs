@@ -1,6 +1,6 @@
 //! The first look at the rows: which can be used, and what their targets hold.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use gbm_base::data::{
     Categories, Dataset, FeatureType, MISSING, Rows, Source, check_long_integers, factorize, row_count, survival,
@@ -12,30 +12,17 @@ use gbm_base::{Column, Result, ensure, limits, merge_fields};
 use gbm_model::model::ObjectiveKind;
 use serde::{Deserialize, Serialize};
 
-use crate::scanned::Foreseen;
-use crate::{LocalShard, RawColumns, Request, ScannedShard, out_of_turn};
-
-/// The rows that have a target and a weight, before they are binned. Codes are among this shard's own categories.
-pub struct Usable<'a> {
-    pub raw: RawColumns,
-    /// Where the rows are in the columns. `None` means all of them.
-    pub picked: Option<Vec<u32>>,
-    pub dataset: Dataset,
-    /// What a classifier's targets and the groups are codes of.
-    pub labels: Option<Categories>,
-    pub groups: Option<Categories>,
-    /// The options `validation` and `fold` on each row, or empty.
-    pub marks: Vec<bool>,
-    pub folds: Vec<f64>,
-    /// For each feature that has been profiled as categorical, its categories and each row's code.
-    pub codes: BTreeMap<usize, (Categories, Vec<u32>)>,
-    pub reservation: Reservation<'a>,
-}
+use crate::error::out_of_turn;
+use crate::requests::profile::ProfileFeatures;
+use crate::requests::request::Request;
+use crate::state::local_shard::LocalShard;
+use crate::state::raw_columns::RawColumns;
+use crate::state::usable_rows::Usable;
 
 #[derive(Serialize, Deserialize)]
 pub struct ReadRows {
     pub objective: ObjectiveKind,
-    pub next: Foreseen,
+    pub prefetch: Prefetch,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -58,7 +45,7 @@ pub struct ValueSummary {
     pub offset: Extent,
     pub exposure: Extent,
     /// The targets that the loss does not accept.
-    pub refused: Extent,
+    pub out_of_domain: Extent,
     /// Whether any target is neither 0 nor 1.
     pub is_not_binary: bool,
 }
@@ -77,12 +64,12 @@ pub struct FoldSummary {
     /// All of them, or enough to pass the limit.
     pub numbers: BTreeSet<i64>,
     pub has_fraction: bool,
-    pub parts_a_group: bool,
+    pub splits_a_group: bool,
 }
 
 merge_fields!(RowSummary { rows, skipped, values, labels, groups, folds });
-merge_fields!(ValueSummary { target, weight, offset, exposure, refused, is_not_binary });
-merge_fields!(FoldSummary { numbers, has_fraction, parts_a_group });
+merge_fields!(ValueSummary { target, weight, offset, exposure, out_of_domain, is_not_binary });
+merge_fields!(FoldSummary { numbers, has_fraction, splits_a_group });
 
 impl Request for ReadRows {
     type Answer = RowSummary;
@@ -140,10 +127,6 @@ impl Request for ReadRows {
         *lock(&shard.usable) = Some(Usable { raw, picked, dataset, labels, groups, marks, folds, codes, reservation });
         Ok(summary)
     }
-
-    fn answer_by_scan(&self, shard: &ScannedShard) -> Result<RowSummary> {
-        shard.read(self)
-    }
 }
 
 impl ReadRows {
@@ -160,7 +143,7 @@ impl ReadRows {
                 weight: of(&dataset.weight),
                 offset: of(&dataset.offset),
                 exposure: Extent::EMPTY,
-                refused: Extent::of(target().filter(|&target| target.is_finite() && !accepts(target))),
+                out_of_domain: Extent::of(target().filter(|&target| target.is_finite() && !accepts(target))),
                 is_not_binary: target().any(|target| (target != 0.0) & (target != 1.0)),
             }
         })
@@ -191,7 +174,7 @@ fn read_numbers(raw: &RawColumns, rows: &Rows) -> Result<(Dataset, Option<Catego
     }
     let (weight, mut offset) = (numbers(&raw.weight, "weight", rows)?, numbers(&raw.offset, "offset", rows)?);
     if let Some(exposure) = numbers(&raw.exposure, "exposure", rows)? {
-        // A negative exposure keeps its row, so that it is seen and refused.
+        // A negative exposure keeps its row, so that it is seen and out_of_domain.
         let logarithm = |own: f64| if own == 0.0 { f64::NAN } else { libm::log(own.abs()) };
         tasks::update(offset.get_or_insert_with(|| vec![0.0; rows.len()]), |row, own| *own += logarithm(exposure[row]));
     }
@@ -231,9 +214,17 @@ impl FoldSummary {
             summary.numbers.extend(number.filter(|_| summary.numbers.len() <= limits::FOLDS));
             summary.has_fraction |= number.is_some() && fold.fract() != 0.0;
             if let Some(group) = &dataset.group {
-                summary.parts_a_group |= *of_group.entry(group[row]).or_insert(number) != number;
+                summary.splits_a_group |= *of_group.entry(group[row]).or_insert(number) != number;
             }
         }
         summary
     }
+}
+/// What will be asked after [`ReadRows`], unless some text turns out to be prose.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Prefetch {
+    pub compares_offsets: bool,
+    /// The features for [`CountTextLengths`] and [`SampleTexts`].
+    pub text_features: Vec<usize>,
+    pub profile: Option<ProfileFeatures<'static>>,
 }

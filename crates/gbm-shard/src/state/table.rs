@@ -32,26 +32,23 @@ pub struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    /// Plain rows that keep their order, of which some are marked for validation.
-    pub fn of_columns(
+    pub fn new(
         dataset: Dataset,
-        columns: Vec<(BinnedColumn, usize)>,
-        marks: Vec<bool>,
+        columns: Vec<Arc<BinnedColumn>>,
+        column_bins: Vec<usize>,
         reservation: Reservation<'a>,
     ) -> Self {
-        let (columns, column_bins) = columns.into_iter().map(|(column, bins)| (Arc::new(column), bins)).unzip();
-        let (codes, bags, copies, folds, init_scores) = Default::default();
         Self {
-            dataset: dataset.into(),
+            dataset: Arc::new(dataset),
             columns,
             column_bins,
-            codes,
-            bags,
-            copies,
-            marks,
-            folds,
-            init_scores,
-            keeps_order: true,
+            codes: Vec::new(),
+            bags: BTreeMap::new(),
+            copies: Vec::new(),
+            marks: Vec::new(),
+            folds: Vec::new(),
+            init_scores: Vec::new(),
+            keeps_order: false,
             _reservation: reservation,
         }
     }

@@ -3,24 +3,17 @@
 use std::borrow::Cow;
 
 use gbm_base::Result;
-use gbm_base::data::{Dataset, Rows, Source, check_long_integers, factorize};
+use gbm_base::data::{Rows, Source, check_long_integers, factorize};
 use gbm_base::memory::{Purpose, Reservation};
 use gbm_base::numeric::{Extent, Merge, tasks};
 use gbm_base::threads::lock;
 use gbm_tree::binning::{CategoryCounts, FeatureProfile, ValueSketch};
 use serde::{Deserialize, Serialize};
 
-use crate::read::Usable;
-use crate::{LocalShard, Request, out_of_turn};
-
-impl LocalShard<'_> {
-    /// Works on the features of the usable rows, before they are binned.
-    pub(crate) fn with_features<T>(&self, work: impl FnOnce(&[Source], &Rows, &Dataset) -> Result<T>) -> Result<T> {
-        let usable = lock(&self.usable);
-        let Usable { raw, picked, dataset, .. } = usable.as_ref().ok_or_else(out_of_turn)?;
-        work(&Source::features(&raw.features)?, &Rows::of(picked, dataset.len()), dataset)
-    }
-}
+use crate::error::out_of_turn;
+use crate::requests::request::Request;
+use crate::state::local_shard::LocalShard;
+use crate::state::usable_rows::Usable;
 
 /// Asks, of each feature, how far the offsets lie from its logarithm. Once that is plain to vary, the rest go unread.
 #[derive(Serialize, Deserialize)]
@@ -28,14 +21,13 @@ pub struct CompareOffsets;
 
 impl CompareOffsets {
     /// Whether the offsets are a feature's logarithm plus a constant, but for rounding in single precision.
-    pub fn is_steady(gaps: &Extent) -> bool {
+    pub fn is_constant(gaps: &Extent) -> bool {
         gaps.high - gaps.low < 1e-5
     }
 }
 
 impl Request for CompareOffsets {
     type Answer = Vec<Extent>;
-    const IS_RAW: bool = true;
 
     fn answer(&self, shard: &LocalShard) -> Result<Vec<Extent>> {
         shard.with_features(|sources, rows, dataset| {
@@ -45,7 +37,7 @@ impl Request for CompareOffsets {
                     let values = source.numbers(&rows.slice(part.clone()));
                     let each = part.zip(values).map(|(row, value)| dataset.offset_of(row) - libm::log(value));
                     gaps.merge(Extent::of(each.map(|gap| if gap.is_nan() { f64::INFINITY } else { gap })));
-                    if !Self::is_steady(&gaps) {
+                    if !Self::is_constant(&gaps) {
                         break;
                     }
                 }
@@ -60,23 +52,22 @@ impl Request for CompareOffsets {
 #[derive(Serialize, Deserialize)]
 pub struct ProfileFeatures<'a> {
     /// Each with whether it is categorical.
-    pub features: Cow<'a, [(usize, bool)]>,
+    pub features: Cow<'a, [FeatureToProfile]>,
     pub max_bins: usize,
 }
 
 impl Request for ProfileFeatures<'_> {
     type Answer = Vec<FeatureProfile>;
-    const IS_RAW: bool = true;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         let mut usable = lock(&shard.usable);
         let Usable { raw, picked, dataset, codes, reservation, .. } = usable.as_mut().ok_or_else(out_of_turn)?;
         let (sources, rows) = (Source::features(&raw.features)?, Rows::of(picked, dataset.len()));
-        let categorical = self.features.iter().filter(|(_, is_categorical)| *is_categorical).count();
+        let categorical = self.features.iter().filter(|feature| feature.is_categorical).count();
         reservation.grow(4 * categorical * rows.len(), Purpose::Rows)?;
         let sketches = (self.features.len() - categorical) * ValueSketch::bytes(rows.len(), self.max_bins);
         let _sketches = Reservation::of(shard.monitor, sketches, Purpose::Bins)?;
-        let profile = |&(feature, is_categorical): &(usize, bool)| {
+        let profile = |&FeatureToProfile { index: feature, is_categorical }| {
             shard.check_cancelled()?;
             let source = &sources[feature];
             if !is_categorical {
@@ -98,4 +89,9 @@ impl Request for ProfileFeatures<'_> {
         codes.extend(own.into_iter().flatten());
         Ok(profiles)
     }
+}
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct FeatureToProfile {
+    pub index: usize,
+    pub is_categorical: bool,
 }

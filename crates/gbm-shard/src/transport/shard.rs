@@ -2,7 +2,11 @@
 
 use gbm_base::Result;
 
-use crate::{LocalShard, RemoteShards, Request, ScannedShard, out_of_turn};
+use crate::error::out_of_turn;
+use crate::state::local_shard::LocalShard;
+use crate::transport::remote::RemoteShards;
+use crate::transport::scanned::{Scannable, ScannedShard};
+use crate::transport::wire::Named;
 
 /// Some or all of a table's rows. Training holds a `&dyn Shard` and calls its `ask`.
 ///
@@ -24,7 +28,7 @@ pub trait Shard: Sync {
 
 impl dyn Shard + '_ {
     /// Sends a request, and returns the answer for all of the shard's rows.
-    pub fn ask<R: Request>(&self, request: &R) -> Result<R::Answer> {
+    pub fn ask<R: Named + Scannable>(&self, request: &R) -> Result<R::Answer> {
         let mut call = TypedCall { request, answer: None };
         self.dispatch(&mut call)?;
         call.answer.ok_or_else(out_of_turn)
@@ -41,12 +45,12 @@ pub trait Call {
     fn answer_remotely(&mut self, shards: &RemoteShards) -> Result<()>;
 }
 
-struct TypedCall<'a, R: Request> {
+struct TypedCall<'a, R: Named + Scannable> {
     request: &'a R,
     answer: Option<R::Answer>,
 }
 
-impl<R: Request> Call for TypedCall<'_, R> {
+impl<R: Named + Scannable> Call for TypedCall<'_, R> {
     fn request_name(&self) -> &'static str {
         R::NAME
     }
@@ -57,7 +61,7 @@ impl<R: Request> Call for TypedCall<'_, R> {
     }
 
     fn answer_by_scan(&mut self, shard: &ScannedShard) -> Result<()> {
-        self.answer = Some(shard.ask(self.request)?);
+        self.answer = Some(self.request.answer_by_scan(shard)?);
         Ok(())
     }
 

@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use gbm_base::data::{Dataset, Rows, Source};
 use gbm_base::monitor::check_cancelled;
 use gbm_base::threads::lock;
 use gbm_base::{Monitor, Result};
 use gbm_model::Model;
 use gbm_tree::Loss;
 
-use crate::read::Usable;
-use crate::run::{Run, RunId};
-use crate::table::Table;
-use crate::{RawColumns, Request, out_of_turn};
+use crate::error::out_of_turn;
+use crate::state::raw_columns::RawColumns;
+use crate::state::run::{Output, Run, RunId, TreeId, TreeSlot};
+use crate::state::table::Table;
+use crate::state::usable_rows::Usable;
 
 pub struct LocalShard<'a> {
     pub init: Option<&'a Model>,
@@ -55,8 +57,23 @@ impl<'a> LocalShard<'a> {
     pub fn check_cancelled(&self) -> Result<()> {
         check_cancelled(self.monitor)
     }
+}
+impl LocalShard<'_> {
+    /// Works on the features of the usable rows, before they are binned.
+    pub(crate) fn with_features<T>(&self, work: impl FnOnce(&[Source], &Rows, &Dataset) -> Result<T>) -> Result<T> {
+        let usable = lock(&self.usable);
+        let Usable { raw, picked, dataset, .. } = usable.as_ref().ok_or_else(out_of_turn)?;
+        work(&Source::features(&raw.features)?, &Rows::of(picked, dataset.len()), dataset)
+    }
+}
 
-    pub fn ask<R: Request>(&self, request: &R) -> Result<R::Answer> {
-        request.answer(self)
+impl LocalShard<'_> {
+    pub(crate) fn with_tree<T>(
+        &self,
+        tree: TreeId,
+        work: impl FnOnce(&Run, &mut TreeSlot, &mut Output) -> Result<T>,
+    ) -> Result<T> {
+        let run = self.run(tree.run)?;
+        work(&run, &mut lock(&run.tree_slots[tree.tree_slot]), &mut lock(&run.outputs[tree.output]))
     }
 }

@@ -11,55 +11,33 @@ use gbm_base::numeric::math::mix;
 use gbm_base::numeric::{Merge, TASK_ROWS, tasks};
 use serde::{Deserialize, Serialize};
 
-use crate::table::Table;
-
 const BLOCK: usize = 512;
 /// Shares of a row are counted in these parts.
 const PARTS: usize = 1 << 10;
 
 /// How the rows repeat. Rows are alike if they have the same features, and copies if they also have the same target.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Repeats {
+pub struct DuplicateStats {
     pub distinct_rows: usize,
     pub distinct_features: usize,
     /// Summed over the rows that are like any other: the shares of those others that are copies, and that are not.
-    pub copies: usize,
-    pub others: usize,
+    pub same_target: usize,
+    pub different_target: usize,
     /// What the number of copies of every row is a multiple of.
-    pub divisor: Divisor,
+    pub copies_gcd: Gcd,
 }
 
 /// A greatest common divisor.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Divisor(pub usize);
+pub struct Gcd(pub usize);
 
-merge_fields!(Repeats { distinct_rows, distinct_features, copies, others, divisor });
+merge_fields!(DuplicateStats { distinct_rows, distinct_features, same_target, different_target, copies_gcd });
 
-impl Merge for Divisor {
+impl Merge for Gcd {
     fn merge(&mut self, Self(mut other): Self) {
         while other > 0 && self.0 != 1 {
             (self.0, other) = (other, self.0 % other);
         }
-    }
-}
-
-/// A way to deal rows out at random. Copies of a row stay together in runs of `copies`, and so does each group.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct RowShuffle {
-    pub seed: u64,
-    pub copies: u32,
-}
-
-impl RowShuffle {
-    /// A number that looks random, and is the same for rows that stay together.
-    #[inline]
-    pub fn key(self, table: &Table, row: usize) -> u64 {
-        let unit = match (&table.dataset.group, &table.dataset.keys, table.copies.get(row)) {
-            (Some(group), ..) => group[row].into(),
-            (_, Some(keys), Some(&copy)) => keys[row].wrapping_sub((copy % self.copies).into()),
-            (_, keys, _) => keys.as_ref().map_or(0, |keys| keys[row]),
-        };
-        mix(mix(self.seed).wrapping_add(unit))
     }
 }
 
@@ -98,7 +76,7 @@ pub(crate) fn number_copies(
     dataset: &Dataset,
     marks: &[bool],
     folds: &[f64],
-) -> (Vec<u64>, Vec<u32>, Repeats) {
+) -> (Vec<u64>, Vec<u32>, DuplicateStats) {
     // Copies that differ in an option are numbered in the order of their options.
     let order = |row: usize| {
         let (mark, fold) = (marks.get(row).map_or(0.0, |&mark| mark.into()), folds.get(row).copied().unwrap_or(0.0));
@@ -118,7 +96,7 @@ pub(crate) fn number_copies(
         let members = scattered.iter().flat_map(|part| &part[bucket]);
         let mut members: Vec<(u64, u32)> = members.map(|&row| (hashes[row as usize], row)).collect();
         members.sort_unstable_by_key(|&(hash, _)| hash);
-        let (mut later_copies, mut repeats) = (Vec::new(), Repeats::default());
+        let (mut later_copies, mut repeats) = (Vec::new(), DuplicateStats::default());
         for alike in members.chunk_by_mut(|a, b| a.0 == b.0) {
             if alike.len() > 1 {
                 alike.sort_by_cached_key(|&(_, row)| order(row as usize));
@@ -128,20 +106,20 @@ pub(crate) fn number_copies(
                 later_copies.extend(copies.iter().map(|&(_, row)| row).zip(0..).skip(1));
                 pairs += copies.len() as u128 * (copies.len() - 1) as u128;
                 repeats.distinct_rows += 1;
-                repeats.divisor.merge(Divisor(copies.len()));
+                repeats.copies_gcd.merge(Gcd(copies.len()));
             }
             repeats.distinct_features += 1;
             if others > 0 {
                 let copies = (pairs * PARTS as u128 / others as u128) as usize;
-                (repeats.copies, repeats.others) =
-                    (repeats.copies + copies, repeats.others + alike.len() * PARTS - copies);
+                (repeats.same_target, repeats.different_target) =
+                    (repeats.same_target + copies, repeats.different_target + alike.len() * PARTS - copies);
             }
         }
         (later_copies, repeats)
     };
     let (later_copies, repeats): (Vec<Vec<(u32, u32)>>, Vec<_>) =
         tasks::map(0..buckets, rows, of_bucket).into_iter().unzip();
-    let repeats = Repeats::merge_all(repeats).unwrap_or_default();
+    let repeats = DuplicateStats::merge_all(repeats).unwrap_or_default();
     let mut copies = vec![0; if repeats.distinct_rows < rows { rows } else { 0 }];
     later_copies.into_iter().flatten().for_each(|(row, copy)| copies[row as usize] = copy);
     tasks::update(&mut hashes, |row, hash| {

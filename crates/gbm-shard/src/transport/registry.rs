@@ -1,0 +1,76 @@
+//! The list of all requests, and the server side of a remote shard, which finds a request in that list by its name.
+//!
+//! A request that is missing from the list cannot be passed to `ask`: the call does not compile.
+
+use gbm_base::{Result, error};
+
+use crate::requests::{
+    bin, blend, columns, counts, line_search, profile, read, run, scores, survival, target, text_features, tree,
+    validation_sample, vocabulary,
+};
+use crate::transport::scanned::{Scannable, ScannedShard};
+use crate::transport::shard::Shard;
+use crate::transport::wire::{Named, decode, encode};
+
+/// Takes groups of requests, each under the method of [`ScannedShard`] that answers them.
+macro_rules! register_requests {
+    ($($scan_method:ident { $($request:ty,)+ })+) => {
+        $($(
+            impl Named for $request {
+                const NAME: &'static str = stringify!($request);
+            }
+
+            impl Scannable for $request {
+                fn answer_by_scan(&self, shard: &ScannedShard) -> Result<Self::Answer> {
+                    shard.$scan_method(self)
+                }
+            }
+        )+)+
+
+        /// Answers the first request of a message. Returns the reply, and the rest of the message.
+        fn answer_first<'a>(shard: &dyn Shard, message: &'a [u8]) -> Result<(Vec<u8>, &'a [u8])> {
+            let (name, rest) = decode::<&str>(message)?;
+            $($(if name == <$request>::NAME {
+                let (request, rest) = decode::<$request>(rest)?;
+                return Ok((encode(&shard.ask(&request)?, vec![0])?, rest));
+            })+)+
+            Err(error!(Internal, "a shard got the unknown request '{name}'"))
+        }
+    };
+}
+
+register_requests! {
+    read { read::ReadRows, }
+    // These requests read the raw columns, so they come between `ReadRows` and `BinRows`.
+    merge_blocks {
+        profile::CompareOffsets, profile::ProfileFeatures<'_>,
+        vocabulary::CountTextLengths, vocabulary::SampleTexts, vocabulary::TallyTermHashes, vocabulary::CountTerms<'_>,
+    }
+    bin { bin::BinRows<'_>, }
+    // These requests come after `BinRows`.
+    answer_from_state {
+        blend::BlendScores<'_>, blend::SumPredictions,
+        columns::SumCategoryGradients, columns::GatherColumns<'_>,
+        counts::CountRows<'_>, counts::CountGroups<'_>, counts::ProbeKeys<'_>, counts::HashCombinations<'_>,
+        line_search::ProbeResiduals<'_>, line_search::SumMoments, line_search::FindNonFiniteLoss,
+        run::StartRun<'_>, run::EndBoosting, run::EndRun,
+        scores::AddBaseScores<'_>, scores::AddBinEffects<'_>, scores::EvaluateLoss<'_>, scores::SaveBestScores,
+        scores::Predict,
+        survival::SumRisks,
+        target::SketchTarget, target::SumTarget, target::TargetsByBin,
+        text_features::SumTermGradients, text_features::EvaluateTermWeights<'_>, text_features::SketchTextColumn<'_>,
+        tree::StartTree, tree::SplitLeaves<'_>, tree::SumLeaves, tree::AddTree<'_>,
+        validation_sample::SampleValidationRows,
+    }
+}
+
+/// Answers each request of a message in order, and returns the reply to the last one.
+pub fn reply(shard: &dyn Shard, mut message: &[u8]) -> Result<Vec<u8>> {
+    loop {
+        let (reply, rest) = answer_first(shard, message)?;
+        if rest.is_empty() {
+            return Ok(reply);
+        }
+        message = rest;
+    }
+}
