@@ -8,7 +8,7 @@ mod transport;
 pub use state::local_shard::LocalShard;
 pub use state::per_set::{PerSet, Role};
 pub use state::raw_columns::RawColumns;
-pub use state::row_keys::DuplicateStats;
+pub use state::row_keys::{DuplicateStats, Gcd};
 pub use state::run::{LossTotals, RunId, TreeId};
 pub use state::selection::{FoldAssignment, RowSplit, Selection};
 pub use state::shuffle::RowShuffle;

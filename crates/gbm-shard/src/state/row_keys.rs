@@ -34,9 +34,10 @@ pub struct Gcd(pub usize);
 merge_fields!(DuplicateStats { distinct_rows, distinct_features, same_target, different_target, copies_gcd });
 
 impl Merge for Gcd {
-    fn merge(&mut self, Self(mut other): Self) {
-        while other > 0 && self.0 != 1 {
-            (self.0, other) = (other, self.0 % other);
+    fn merge(&mut self, Self(other): Self) {
+        // This runs once for each distinct row, and the result is nearly always 1 already.
+        if self.0 != 1 {
+            self.0 = num_integer::gcd(self.0, other);
         }
     }
 }
