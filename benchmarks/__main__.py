@@ -13,7 +13,7 @@ from .workloads import WORKLOADS, dense
 
 
 def show(name: str, table: pl.DataFrame) -> None:
-    """Print one result whole."""
+    """Print a whole table as Markdown."""
     style = {"tbl_formatting": "MARKDOWN", "tbl_hide_column_data_types": True, "tbl_hide_dataframe_shape": True}
     with pl.Config(**style, tbl_rows=-1, tbl_cols=-1, tbl_width_chars=200, fmt_str_lengths=40, float_precision=4):  # type: ignore[arg-type]
         print(f"\n## {name}\n\n{table}", flush=True)
@@ -21,7 +21,7 @@ def show(name: str, table: pl.DataFrame) -> None:
 
 def main() -> None:
     """Parse the arguments and run."""
-    others: dict[str, Callable[[int], pl.DataFrame]] = {
+    repeated: dict[str, Callable[[int], pl.DataFrame]] = {
         "imported": lambda repeats: speed.imported(dense(), repeats),
         "no-options": everyday.no_options,
         "one-row": everyday.one_row,
@@ -30,26 +30,26 @@ def main() -> None:
         "rows": growth.by_rows,
         "threads": growth.by_threads,
     }
-    single: dict[str, Callable[[], pl.DataFrame]] = {
+    unrepeated: dict[str, Callable[[], pl.DataFrame]] = {
         f"accuracy-{name}": partial(accuracy.compare, tables) for name, tables in SETS.items()
     }
-    single |= {"text": text.compare, "text-million": text.million, "intervals": intervals.compare}
-    usual = [*WORKLOADS, *others, *single]
-    single["record-rivals"] = accuracy.record_rivals
-    known = [*usual, "record-rivals"]
+    unrepeated |= {"text": text.compare, "text-million": text.million, "intervals": intervals.compare}
+    default_names = [*WORKLOADS, *repeated, *unrepeated]
+    unrepeated["record-rivals"] = accuracy.record_rivals
+    all_names = [*default_names, "record-rivals"]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", choices=known, help=f"any of: {', '.join(known)}")
-    parser.add_argument("--repeats", type=int, default=3, help="timed turns after the warm-up")
+    parser.add_argument("names", nargs="*", metavar="NAME", choices=all_names, help=f"any of: {', '.join(all_names)}")
+    parser.add_argument("--repeats", type=int, default=3, help="the number of timed runs after the warm-up")
     parser.add_argument("--no-memory", action="store_true", help="skip the extra training that measures peak memory")
-    parser.add_argument("--shell", type=Path, help="time this build of the program gbm too")
+    parser.add_argument("--shell", type=Path, help="the path of a build of the gbm shell to time as well")
     parser.add_argument("--no-peers", action="store_true", help="with --shell, compare only our own engines")
     parser.add_argument("--chart", type=Path, help="draw the speed results to this file")
     arguments = parser.parse_args()
 
     speeds = {}
-    for name in arguments.names or usual:
+    for name in arguments.names or default_names:
         if name not in WORKLOADS:
-            show(name, others[name](arguments.repeats) if name in others else single[name]())
+            show(name, repeated[name](arguments.repeats) if name in repeated else unrepeated[name]())
             continue
         if arguments.no_peers and arguments.shell:
             show(name, speed.engines(WORKLOADS[name](), arguments.repeats, arguments.shell))

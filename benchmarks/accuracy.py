@@ -1,4 +1,4 @@
-"""Held-out loss and CPU time of each effort, against the rivals' recorded ones."""
+"""Measures the test loss and CPU time of each effort, against the rivals' results that `rivals.csv` records."""
 
 import time
 from functools import partial
@@ -11,16 +11,16 @@ from sklearn import metrics
 from tqdm import tqdm
 
 from .defaults import RIVALS, Contender, labels, ours
-from .tables import FEWEST_ROWS_FOR_ONE_SPLIT, SETS, Table
+from .tables import MIN_ROWS_FOR_ONE_SPLIT, SETS, Table
 
 RECORD = Path(__file__).with_name("rivals.csv")
 EFFORTS = ("fast", "normal", "best")
 
 
-def judge(contender: Contender, table: Table, frame: pl.DataFrame, split: int) -> tuple[float, float]:
-    """The loss on a random quarter of the rows, and the CPU seconds that training and prediction took."""
-    held = pl.Series(np.random.default_rng(split).permutation(frame.height) < frame.height // 4)
-    train, test = frame.filter(~held), frame.filter(held)
+def measure_split(contender: Contender, table: Table, frame: pl.DataFrame, split: int) -> tuple[float, float]:
+    """Return the loss on a random quarter of the rows, and the CPU seconds that training and prediction took."""
+    is_test = pl.Series(np.random.default_rng(split).permutation(frame.height) < frame.height // 4)
+    train, test = frame.filter(~is_test), frame.filter(is_test)
     start = time.process_time()
     predictions = np.asarray(contender(table, train, test), dtype=float)
     seconds, y = time.process_time() - start, test[table.target].to_numpy()
@@ -32,14 +32,14 @@ def judge(contender: Contender, table: Table, frame: pl.DataFrame, split: int) -
 
 
 def measure(contender: Contender, table: Table, frame: pl.DataFrame) -> tuple[float, float]:
-    """The same, as the mean of three splits if the table is small."""
-    splits = range(3 if frame.height < FEWEST_ROWS_FOR_ONE_SPLIT else 1)
-    loss, seconds = np.mean([judge(contender, table, frame, split) for split in splits], axis=0)
+    """Return the test loss and the CPU seconds. For a small table, each is the mean of three splits."""
+    splits = range(3 if frame.height < MIN_ROWS_FOR_ONE_SPLIT else 1)
+    loss, seconds = np.mean([measure_split(contender, table, frame, split) for split in splits], axis=0)
     return loss, seconds
 
 
 def record_rivals() -> pl.DataFrame:
-    """Runs the rivals on every table, and keeps their results for `compare`."""
+    """Run the rivals on every table, and write their results to `rivals.csv` for `compare`."""
     rows = []
     for table in (table for tables in SETS.values() for table in tables):
         frame = table.load()
@@ -52,16 +52,16 @@ def record_rivals() -> pl.DataFrame:
 
 
 def catboost_pace(tables: list[Table], recorded: dict[str, dict[str, Any]]) -> float:
-    """CatBoost's CPU time on this machine over its recorded time, on every fifth table of those that are quick."""
+    """Return CatBoost's CPU time on this machine divided by its recorded time, measured on every fifth quick table."""
     quick = [table for table in tables if recorded[table.name]["CatBoost s"] < 20][::5]
-    now = sum(judge(RIVALS["CatBoost"], table, table.load(), 0)[1] for table in quick)
-    return now / float(sum(recorded[table.name]["CatBoost s"] for table in quick))
+    seconds = sum(measure_split(RIVALS["CatBoost"], table, table.load(), 0)[1] for table in quick)
+    return seconds / float(sum(recorded[table.name]["CatBoost s"] for table in quick))
 
 
 def compare(tables: list[Table]) -> pl.DataFrame:
-    """For each table and effort, the loss over the best rival's and the CPU seconds. Then the same of all tables.
+    """Return each effort's loss divided by the best rival's, and its CPU seconds, for each table and in summary.
 
-    It prints the notes of the models with no options, which should be few.
+    This also prints the notes of the models trained at the default effort. There should be few.
     """
     recorded, rows = {row["table"]: row for row in pl.read_csv(RECORD).iter_rows(named=True)}, []
     pace = catboost_pace(tables, recorded)
@@ -70,16 +70,18 @@ def compare(tables: list[Table]) -> pl.DataFrame:
         frame, rivals = table.load(), recorded[table.name]
         best = min(RIVALS, key=rivals.__getitem__)
         notes: dict[str, set[str]] = {effort: set() for effort in EFFORTS}
-        results = {e: measure(partial(ours, notes=notes[e], effort=e), table, frame) for e in EFFORTS}
+        results = {
+            effort: measure(partial(ours, notes=notes[effort], effort=effort), table, frame) for effort in EFFORTS
+        }
         ratios = {effort: loss / rivals[best] for effort, (loss, _) in results.items()}
         times = {f"{effort} s": seconds for effort, (_, seconds) in results.items()}
-        about = {"table": table.name, "rows": frame.height, "best rival": best}
-        rows.append({**about, **ratios, **times, "CatBoost s": pace * rivals["CatBoost s"]})
+        description = {"table": table.name, "rows": frame.height, "best rival": best}
+        rows.append({**description, **ratios, **times, "CatBoost s": pace * rivals["CatBoost s"]})
         for note in sorted(notes["normal"]):
             print(f"{table.name}: {note}", flush=True)
-    each, ratio, seconds = pl.DataFrame(rows), pl.col(EFFORTS), pl.col("^.* s$")
+    by_table, ratio, seconds = pl.DataFrame(rows), pl.col(EFFORTS), pl.col("^.* s$")
     summaries = [
-        each.select(ratio.log().mean().exp(), seconds.sum(), table=pl.lit("geometric mean, total seconds")),
-        each.select(ratio.max(), table=pl.lit("worst")),
+        by_table.select(ratio.log().mean().exp(), seconds.sum(), table=pl.lit("geometric mean, total seconds")),
+        by_table.select(ratio.max(), table=pl.lit("worst")),
     ]
-    return pl.concat([each, *summaries], how="diagonal")
+    return pl.concat([by_table, *summaries], how="diagonal")

@@ -1,4 +1,4 @@
-"""Two calls as people write them: training with no options, and scoring one row."""
+"""Times two everyday calls: training with no options, and scoring one row."""
 
 import time
 from functools import partial
@@ -10,12 +10,12 @@ import polars as pl
 
 import polars_gbm as gbm
 
-from .timing import Call, once
+from .timing import Call, time_once
 from .workloads import dense, flights
 
 
 def no_options(repeats: int) -> pl.DataFrame:
-    """The time of CatBoost at its defaults on the flights, and ours to a held-out loss that is to be as low."""
+    """Return the training time and test loss on the flights, for CatBoost's defaults and for ours."""
     workload = flights()
     train, test, features = workload.train, workload.test, workload.features
 
@@ -24,21 +24,21 @@ def no_options(repeats: int) -> pl.DataFrame:
 
     texts = [name for name in features if train.schema[name] == pl.String]
     peer = catboost.CatBoostClassifier(cat_features=texts, logging_level="Silent", allow_writing_files=False)
-    seconds = once(lambda: peer.fit(train[features].to_pandas(), train["y"].to_numpy()))
+    seconds = time_once(lambda: peer.fit(train[features].to_pandas(), train["y"].to_numpy()))
     rows = [("CatBoost", seconds, loss(pl.Series(peer.predict_proba(test[features].to_pandas())[:, 1])))]
     for name, call in {"gbm": gbm.train("y", features), "gbm, fast": gbm.train("y", features, effort="fast")}.items():
-        own = loss(test.select(gbm.predict(train.select(call).item())).to_series())
-        rows.append((name, median(once(partial(train.select, call)) for _ in range(repeats)), own))
+        test_loss = loss(test.select(gbm.predict(train.select(call).item())).to_series())
+        rows.append((name, median(time_once(partial(train.select, call)) for _ in range(repeats)), test_loss))
     table = pl.DataFrame(rows, schema=["contender", "train s", "loss"], orient="row")
     return table.with_columns(x=seconds / pl.col("train s"))
 
 
 def one_row(repeats: int) -> pl.DataFrame:
-    """One row of 28 features, the expression made anew each time. A model of one tree shows what Polars takes."""
+    """Time a query on one row of 28 features, building the expression each time. One tree shows Polars' overhead."""
     workload = dense(20_000)
     row = workload.test[:1]
 
-    def of(trees: int) -> Call:
+    def predict_call(trees: int) -> Call:
         model = gbm.fit(workload.train, "y", workload.features, n_trees=trees, max_leaves=31)
         return lambda: row.select(gbm.predict(model))
 
@@ -47,10 +47,10 @@ def one_row(repeats: int) -> pl.DataFrame:
         call()
         return time.perf_counter() - start
 
-    calls: dict[str, Call] = {"1,000 trees": of(1000), "1 tree": of(1)}
+    calls: dict[str, Call] = {"1,000 trees": predict_call(1000), "1 tree": predict_call(1)}
     calls["no model, a struct of the features"] = lambda: row.select(pl.struct(workload.features))
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(20 * repeats):
         for name, call in calls.items():
             times[name] += [timed(call) for _ in range(50)]
-    return pl.DataFrame({"call": list(calls), "ms": [1e3 * median(own) for own in times.values()]})
+    return pl.DataFrame({"call": list(calls), "ms": [1e3 * median(seconds) for seconds in times.values()]})

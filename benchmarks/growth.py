@@ -1,4 +1,4 @@
-"""How training's time and memory grow with the rows, and how its time falls with the threads."""
+"""Measures how training's time and memory grow with the rows, and how its time falls with more threads."""
 
 from functools import partial
 
@@ -14,7 +14,7 @@ from .workloads import Workload, dense, generated
 
 
 def by_rows(repeats: int) -> pl.DataFrame:
-    """The dense workload at one and ten million rows."""
+    """Measure the dense workload at one million and at ten million rows."""
     tables = {f"{rows:,}": generated(rows, 28, 0) for rows in (1_000_000, 10_000_000)}
     workloads = {name: Workload(table, table.clear()) for name, table in tables.items()}
     seconds = interleaved({name: Polars(workload).train for name, workload in workloads.items()}, repeats)
@@ -24,7 +24,7 @@ def by_rows(repeats: int) -> pl.DataFrame:
 
 
 def by_threads(repeats: int) -> pl.DataFrame:
-    """The dense workload on one thread and on all. The serial share is what Amdahl's law makes of the ratio."""
+    """Time the dense workload on one thread and on all cores. Amdahl's law gives the serial share from the ratio."""
     workload = dense()
     train = partial(gbm.train, "y", workload.features, **equal_work(workload))
     seconds = interleaved({str(n): partial(workload.train.select, train(threads=n)) for n in (1, CORES)}, repeats)

@@ -9,19 +9,19 @@ import polars as pl
 import polars_gbm as gbm
 
 from .sources import RDataset
-from .text import quartered
+from .text import split_off_quarter
 
 COVERAGE = 0.9
 
 
 def tables() -> dict[str, pl.DataFrame]:
-    """Each has the target `y`. Text is given as codes, which both libraries take."""
+    """Return the tables by name. Each has the target `y`. Text is replaced with codes, which both libraries accept."""
     random = np.random.default_rng(0)
     x = random.normal(size=(6, 20_000))
     features = pl.DataFrame({f"x{index}": column for index, column in enumerate(x)})
 
     def real(name: str, target: str) -> pl.DataFrame:
-        table = pl.from_pandas(RDataset(name).read()).rename(lambda own: "y" if own == target else f"x_{own}")
+        table = pl.from_pandas(RDataset(name).read()).rename(lambda column: "y" if column == target else f"x_{column}")
         return table.with_columns(pl.col(pl.String).rank("dense"))
 
     return {
@@ -37,29 +37,34 @@ def tables() -> dict[str, pl.DataFrame]:
 
 
 def with_lightgbm(train: pl.DataFrame, test: pl.DataFrame) -> Any:
-    """Two quantile models on three quarters of the rows, widened by their errors on the rest, as in MAPIE."""
-    fit, held = quartered(train)
+    """Return the lower and upper bounds from two quantile models, computed as in MAPIE.
+
+    The models train on three quarters of the rows, and their errors on the other quarter widen the interval.
+    """
+    training, calibration = split_off_quarter(train)
     levels = ((1 - COVERAGE) / 2, (1 + COVERAGE) / 2)
-    settings = {"objective": "quantile", "n_estimators": 300, "learning_rate": 0.05, "verbose": -1}
-    models = [lightgbm.LGBMRegressor(alpha=level, **settings).fit(fit.drop("y"), fit["y"]) for level in levels]  # type: ignore[arg-type]
-    (low, high), y = (np.asarray(model.predict(held.drop("y"))) for model in models), held["y"].to_numpy()
+    settings: dict[str, Any] = {"objective": "quantile", "n_estimators": 300, "learning_rate": 0.05, "verbose": -1}
+    models = [
+        lightgbm.LGBMRegressor(alpha=level, **settings).fit(training.drop("y"), training["y"]) for level in levels
+    ]
+    (low, high), y = (np.asarray(model.predict(calibration.drop("y"))) for model in models), calibration["y"].to_numpy()
     margin = np.quantile(np.maximum(low - y, y - high), COVERAGE * (1 + 1 / len(y)), method="higher")
     low, high = (np.asarray(model.predict(test.drop("y"))) for model in models)
     return low - margin, high + margin
 
 
 def compare() -> pl.DataFrame:
-    """For each table: the share covered, the least and most in any fifth of the predictions, and the mean width."""
+    """Return each table's coverage, the lowest and highest in any fifth of the predictions, and the mean width."""
     rows = []
     for name, table in tables().items():
-        train, test = quartered(table)
+        train, test = split_off_quarter(table)
         model = train.select(gbm.train("y", pl.all())).item()
-        found = test.select("y", gbm.predict(model), gbm.predict_interval(model, coverage=COVERAGE).struct.unnest())
-        covered = found.sort("predict").select(pl.col("y").is_between("lower", "upper")).to_series().to_numpy()
+        predicted = test.select("y", gbm.predict(model), gbm.predict_interval(model, coverage=COVERAGE).struct.unnest())
+        covered = predicted.sort("predict").select(pl.col("y").is_between("lower", "upper")).to_series().to_numpy()
         fifths = [part.mean() for part in np.array_split(covered, 5)]
         low, high = with_lightgbm(train, test)
         ours = {"covered": covered.mean(), "least fifth": min(fifths), "most fifth": max(fifths)}
-        widths = {"width": (found["upper"] - found["lower"]).mean(), "LightGBM's width": np.mean(high - low)}
+        widths = {"width": (predicted["upper"] - predicted["lower"]).mean(), "LightGBM's width": np.mean(high - low)}
         rows.append(
             {
                 "table": name,

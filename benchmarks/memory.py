@@ -1,4 +1,4 @@
-"""Peak memory of one training above its input frame, in a process of its own. It needs Linux."""
+"""Measures the peak memory of one training, beyond its input frame, in a separate process. It needs Linux."""
 
 import ctypes
 import gc
@@ -18,32 +18,35 @@ STATUS = Path("/proc/self/status")
 
 
 def megabytes(field: str) -> float:
-    """One of the kernel's figures for this process."""
+    """Return one of the kernel's memory figures for this process, such as `VmRSS`."""
     return int(re.findall(rf"{field}:\s+(\d+)", STATUS.read_text())[0]) / 1024
 
 
 def reset_peak() -> None:
-    """Gives freed memory back, and has the kernel count the peak from now."""
+    """Return freed memory to the system, and make the kernel count the peak from this moment."""
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
 
 
 def measure(contender: Any, empty: Workload, path: Path) -> float:
-    """Runs in the new process. Reading the file leaves no freed memory that training could reuse unseen."""
+    """Return the peak megabytes of training. This runs in the new process.
+
+    The frame is read from a file, because generating it would leave freed memory that training could reuse uncounted.
+    """
     frame = pl.read_ipc(path)
     one_group = frame.head(2000).with_columns(pl.selectors.by_name("group", require_all=False) * 0)
     contender(replace(empty, train=one_group, rounds=2)).train()
-    ready = contender(replace(empty, train=frame))
+    prepared = contender(replace(empty, train=frame))
     frame.select(pl.all().to_physical().max())
     reset_peak()
     before = megabytes("VmRSS")
-    ready.train()
+    prepared.train()
     return megabytes("VmHWM") - before
 
 
 def peak_megabytes(contender: Any, workload: Workload) -> float | None:
-    """None where the system does not tell."""
+    """Return the peak megabytes of training on a workload, or None on a system that does not report them."""
     if not STATUS.exists():
         return None
     empty = replace(workload, train=workload.train.clear(), test=workload.test.clear())

@@ -12,7 +12,7 @@ from .workloads import QUANTILE, Workload
 
 
 def equal_work(workload: Workload) -> dict[str, Any]:
-    """The options that match the peers' settings."""
+    """Return the options that match the peers' settings."""
     size = {"n_trees": workload.rounds, "max_leaves": workload.leaves, "max_bins": 255}
     objectives: dict[str, dict[str, Any]] = {
         "multiclass": {"objective": "log_loss"},
@@ -22,7 +22,7 @@ def equal_work(workload: Workload) -> dict[str, Any]:
 
 
 class Polars:
-    """Polars expressions. A model for each row comes by a lazy join, as it does in a pipeline."""
+    """Runs the workload as Polars expressions. With groups, a lazy join gives each row its model, as in a pipeline."""
 
     name = "gbm, Polars"
 
@@ -70,7 +70,7 @@ class Queries:
 
 
 class Sql:
-    """SQL in DataFusion's own Python package, which is a release build."""
+    """Runs the workload as SQL in DataFusion's Python package, which is a release build of DataFusion."""
 
     name = "gbm, SQL"
 
@@ -81,7 +81,7 @@ class Sql:
         datafusion_gbm.register(self.context)
 
     def register(self, name: str, frame: pl.DataFrame) -> None:
-        """Show a frame to SQL without copying it."""
+        """Register a frame as a table, without copying it."""
         self.context.deregister_table(name)
         self.context.register_record_batches(name, [frame.to_arrow(compat_level=pl.CompatLevel.newest()).to_batches()])
 

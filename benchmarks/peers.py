@@ -24,9 +24,10 @@ Matrix = NDArray[np.float32]
 
 
 class Peer(ABC):
-    """Trains and predicts on one workload. With groups it loops over them, a thread for each core."""
+    """Trains and predicts on one workload. With groups, a pool with a thread per core loops over them."""
 
     name: str
+    #: The memory layout of the feature matrix.
     order: Any = "c"
 
     def __init__(self, workload: Workload) -> None:
@@ -39,24 +40,24 @@ class Peer(ABC):
 
     @abstractmethod
     def train_one(self, x: Matrix, y: Matrix) -> Any:
-        """One model."""
+        """Train and return one model."""
 
     @abstractmethod
     def predict_one(self, model: Any, x: Matrix) -> Any:
-        """The value, the probability, or the probability of each class, for each row."""
+        """Return each row's value, its probability, or its probability of each class."""
 
     @abstractmethod
     def explain_one(self, model: Any, x: Matrix) -> Any:
-        """Exact SHAP values."""
+        """Return exact SHAP values."""
 
-    def coded(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """The features as numbers, with text as the codes that training gave it."""
+    def encode(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Return the features as numbers, with text replaced by the codes from training."""
         codes = (pl.col(name).cast(enum, strict=False).to_physical() for name, enum in self.enums.items())
         return frame.select(self.workload.features).with_columns(codes)
 
     def matrix(self, frame: pl.DataFrame) -> Matrix:
-        """The same as one array."""
-        return self.coded(frame).cast(pl.Float32).to_numpy(order=self.order)
+        """Return the encoded features as one Float32 array."""
+        return self.encode(frame).cast(pl.Float32).to_numpy(order=self.order)
 
     def train(self) -> None:
         """Train on the workload."""
@@ -77,9 +78,9 @@ class Peer(ABC):
             return self.predict_one(self.model, x)
         groups, result = rows_of_groups(frame), np.empty(frame.height)
         with ThreadPoolExecutor(CORES) as pool:
-            parts = pool.map(lambda model, own: self.predict_one(model, x[own]), self.model, groups)
-            for own, part in zip(groups, parts, strict=True):
-                result[own] = part
+            parts = pool.map(lambda model, indices: self.predict_one(model, x[indices]), self.model, groups)
+            for indices, part in zip(groups, parts, strict=True):
+                result[indices] = part
         return result
 
     def explain(self, rows: int) -> Any:
@@ -88,7 +89,7 @@ class Peer(ABC):
 
 
 def rows_of_groups(frame: pl.DataFrame) -> list[Any]:
-    """The row numbers of each group, in the order of the groups."""
+    """Return the row indices of each group, in the order of the groups."""
     rows = frame.select("group").with_row_index().group_by("group").agg("index").sort("group")["index"]
     return np.split(rows.explode().to_numpy(), rows.list.len().cum_sum().to_numpy()[:-1])
 
@@ -101,8 +102,8 @@ class LightGBM(Peer):
 
     def train_one(self, x: Matrix, y: Matrix) -> Any:
         texts = [self.workload.features.index(name) for name in self.texts]
-        own: dict[str, Any] = {"multiclass": {"num_class": CLASSES}, "quantile": {"alpha": QUANTILE}}
-        params = {"objective": self.workload.objective, **own.get(self.workload.objective, {})}
+        objective_params: dict[str, Any] = {"multiclass": {"num_class": CLASSES}, "quantile": {"alpha": QUANTILE}}
+        params = {"objective": self.workload.objective, **objective_params.get(self.workload.objective, {})}
         params |= {"num_leaves": self.workload.leaves, "learning_rate": 0.1, "max_bin": 255}
         params |= {"use_quantized_grad": self.quantized, "num_threads": self.threads, "verbose": -1}
         data = lightgbm.Dataset(x, y, categorical_feature=texts)
@@ -140,14 +141,14 @@ class Lignum(LightGBM):
         return model.predict(x, n_jobs=self.threads)
 
     def predict(self, rows: int | None = None) -> Any:
-        """It reads a whole frame as Arrow, with no copy."""
+        """Predict from the frame, which pylignum reads as Arrow without a copy."""
         if self.grouped:
             return super().predict(rows)
-        return self.model.predict(self.coded(self.workload.test[:rows]), n_jobs=self.threads)
+        return self.model.predict(self.encode(self.workload.test[:rows]), n_jobs=self.threads)
 
 
 class Bonsai(Peer):
-    """bonsai, grown leaf by leaf. It has no category splits, so it takes the codes for quantities."""
+    """bonsai, grown leaf by leaf. It has no categorical splits, so it treats the codes as numbers."""
 
     name = "bonsai"
 
@@ -179,11 +180,11 @@ class XGBoost(Peer):
     name = "XGBoost"
 
     def types(self) -> list[str]:
-        """Whether each feature is a category or a quantity."""
+        """Return "c" for each categorical feature, and "q" for each numeric one."""
         return ["c" if name in self.texts else "q" for name in self.workload.features]
 
     def params(self) -> dict[str, Any]:
-        """The settings of equal work."""
+        """Return the settings that match the other contenders' work."""
         size = {"grow_policy": "lossguide", "max_depth": 0, "max_leaves": self.workload.leaves, "max_bin": 255}
         objectives: dict[str, dict[str, Any]] = {
             "binary": {"objective": "binary:logistic"},
@@ -250,6 +251,6 @@ class CatBoost(Peer):
         return model.get_feature_importance(catboost.Pool(x), type="ShapValues", thread_count=self.threads)
 
 
-#: Those that grow the same kind of tree as we do. The best peer is the fastest of these.
+#: The peers that grow trees leaf by leaf, as this library does. The "best peer" is the fastest of these.
 LEAF_WISE: list[type[Peer]] = [LightGBM, QuantizedLightGBM, XGBoost, Hessboost, Bonsai, Lignum]
 PEERS: list[type[Peer]] = [*LEAF_WISE, CatBoost]

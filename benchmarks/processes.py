@@ -1,4 +1,4 @@
-"""This library in another process, which times its own work: without AVX-512, or as the shell."""
+"""Runs this library in another process, which times its own work: a worker without AVX-512, or the shell."""
 
 import multiprocessing
 import os
@@ -12,10 +12,10 @@ from typing import Any
 import polars as pl
 
 from .ours import Queries
-from .timing import Seconds, once
+from .timing import Seconds, time_once
 from .workloads import Workload
 
-#: In a worker, the one contender that it runs.
+#: The contender that this process runs, if it is a worker.
 _contender: Any = None
 
 
@@ -26,11 +26,11 @@ def _start(contender: Any, workload: Workload) -> None:
 
 
 def _time(method: str, *arguments: Any) -> float:
-    return once(partial(getattr(_contender, method), *arguments))
+    return time_once(partial(getattr(_contender, method), *arguments))
 
 
 class WithoutAvx512:
-    """Another of our contenders, with the kernels that most laptops run."""
+    """Runs one of our contenders with the AVX2 kernels, which most laptops use."""
 
     def __init__(self, contender: Any, workload: Workload) -> None:
         self.name = f"{contender.name}, AVX2"
@@ -51,7 +51,7 @@ class WithoutAvx512:
 
 
 class Shell:
-    """The program `gbm`. It loads its tables into memory before the clock starts."""
+    """Runs the workload in the `gbm` shell. The tables are loaded into memory before the clock starts."""
 
     name = "gbm, shell"
 
@@ -60,23 +60,23 @@ class Shell:
         self.folder = tempfile.TemporaryDirectory()
 
     def load(self, name: str, frame: pl.DataFrame) -> str:
-        """The statement that puts a frame in a table."""
+        """Write a frame to a file, and return the statement that loads it into a table."""
         file = f"{name}-{frame.height}.parquet"
         if not Path(self.folder.name, file).exists():
             frame.write_parquet(Path(self.folder.name, file), compression="uncompressed")
         return f"CREATE TABLE {name} AS SELECT * FROM '{file}'"
 
     def time(self, before: list[str], statement: str, after: list[str]) -> Seconds:
-        """Run some statements, of which one is timed."""
+        """Run all the statements in one shell, and return the seconds that `statement` took."""
         clock = "SELECT 'clock', arrow_cast(now(), 'Int64')"
         script = ";".join([*before, clock, statement, clock, *after])
         command = [str(self.program.resolve()), "--format", "csv", "-c", script]
-        lines = subprocess.run(command, cwd=self.folder.name, check=True, stdout=subprocess.PIPE, text=True).stdout
-        start, end = (int(line.removeprefix("clock,")) for line in lines.splitlines() if line.startswith("clock,"))
+        output = subprocess.run(command, cwd=self.folder.name, check=True, stdout=subprocess.PIPE, text=True).stdout
+        start, end = (int(line.removeprefix("clock,")) for line in output.splitlines() if line.startswith("clock,"))
         return Seconds((end - start) / 1e9)
 
     def score(self, query: str, rows: int | None) -> Seconds:
-        """Time the second run of a query, as the others are timed with their model at hand."""
+        """Time the second run of a query, because the other contenders are also timed with their model loaded."""
         tables = [self.load("test", self.workload.test[:rows]), "CREATE TABLE models AS SELECT * FROM 'models.parquet'"]
         statement = f"CREATE OR REPLACE TABLE scored AS {query}"
         return self.time([*tables, statement], statement, [])

@@ -1,4 +1,4 @@
-"""Time and peak memory at scale. Each job is its own process, run once."""
+"""Measures time and peak memory at scale. Each job runs once, in a separate process."""
 
 import argparse
 import os
@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ BLOCK = 1_000_000
 
 
 def write_table(rows: int, features: int, groups: int = 1) -> None:
-    """Write t.parquet: Float32 features x0, x1, ..., a target y, and a group g in no order."""
+    """Write t.parquet: Float32 features x0, x1, ..., a target y, and a random group g."""
     random = np.random.default_rng(0)
     names = ["g", "y", *(f"x{i}" for i in range(features))]
     schema = pa.schema([(name, pa.int32() if name == "g" else pa.float32()) for name in names])
@@ -34,7 +35,7 @@ def write_table(rows: int, features: int, groups: int = 1) -> None:
 
 def measure(label: str, *command: str) -> None:
     """Run a command, and print its time and peak memory."""
-    # A child's peak starts from its parent's, so a fresh and small process starts it.
+    # A child's peak memory starts at its parent's, so a small fresh process launches the command.
     launcher = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
@@ -46,14 +47,14 @@ def measure(label: str, *command: str) -> None:
 
 
 def train_sql(features: int, options: str, grouped: bool) -> str:
-    """The statement that trains on t.parquet and writes m.parquet."""
+    """Return the statement that trains on t.parquet and writes m.parquet."""
     columns = ", ".join(f"x{i}" for i in range(features))
     key, grouping = ("g, ", "GROUP BY g") if grouped else ("", "")
     return f"COPY (SELECT {key}gbm_train(y, {columns}, {options}) AS model FROM 't.parquet' {grouping}) TO 'm.parquet'"
 
 
 def large() -> None:
-    """One model on more than 2 GiB of rows: scanned twice, and held in memory."""
+    """Train one model on more than 2 GiB of rows, first by scanning them twice and then by holding them in memory."""
     write_table(30_000_000, 20)
     sql = train_sql(20, "{n_trees: 100, max_leaves: 31}", grouped=False)
     measure("30M rows x 20, 100 rounds, shell", SHELL, "-c", sql)
@@ -67,7 +68,7 @@ def large() -> None:
 
 
 def shards() -> None:
-    """One model on executors of one thread each. A run of one round gives the time that is not the trees'."""
+    """Train one model on executors of one thread each. A run of one round shows the fixed cost."""
     write_table(10_000_000, 28)
     models = set()
 
@@ -85,14 +86,15 @@ def shards() -> None:
         models.add(pq.read_table("m.parquet")["model"][0].as_py())
         label = f"10M rows x 28, 100 rounds, {count} executors" + (", 1 ms added to each exchange" if delay else "")
         print(f"| {label} | {seconds:.1f} s | {first:.1f} s for one round |", flush=True)
-        for relay, start in zip(relays, before, strict=True):
-            calls, sent, received = (np.array(relay.take_busiest()) - start) / 99
+        for relay, one_round in zip(relays, before, strict=True):
+            # Subtracting the run of one round leaves the traffic of 99 trees.
+            calls, sent, received = (np.array(astuple(relay.take_busiest())) - astuple(one_round)) / 99
             print(f"| A tree, on one executor | {calls:.1f} round trips | {sent:,.0f} bytes out, {received:,.0f} in |")
     assert len(models) == 1
 
 
 def groups() -> None:
-    """Many small models, which must be the same when the rows spill."""
+    """Train many small models, and check that they are the same when the rows spill to disk."""
     write_table(10_000_000, 8, groups=100_000)
     sql = train_sql(8, "{n_trees: 20, max_leaves: 7}", grouped=True)
     measure("100,000 groups of 100 rows x 8, 20 rounds", SHELL, "-c", sql)
@@ -103,7 +105,7 @@ def groups() -> None:
 
 
 def streaming() -> None:
-    """Scoring from file to file, at two sizes."""
+    """Score from file to file, at two sizes."""
     write_table(100_000, 4)
     subprocess.check_output([SHELL, "-c", train_sql(4, "{n_trees: 100, max_leaves: 31}", grouped=False)])
     sql = "COPY (SELECT gbm_predict((SELECT model FROM 'm.parquet'), t.*) AS p FROM 't.parquet' t) TO 'p.parquet'"
@@ -118,7 +120,7 @@ def streaming() -> None:
 
 
 def models() -> None:
-    """Scoring with a different model on nearly every row of a batch, at two sizes."""
+    """Score with a different model on nearly every row of a batch, at two sizes."""
     write_table(1_000_000, 8, groups=10_000)
     subprocess.check_output([SHELL, "-c", train_sql(8, "{n_trees: 20, max_leaves: 7}", grouped=True)])
     sql = "SELECT avg(gbm_predict(model, t.*)) FROM 't.parquet' t JOIN 'm.parquet' m ON t.g = m.g"
@@ -128,12 +130,12 @@ def models() -> None:
 
 
 def latency() -> None:
-    """A one-stage and a two-stage job on two tiny files, timed between the results of one client."""
+    """Time a one-stage and a two-stage job on two tiny files, as the gap between one client's successive results."""
     write_table(100, 3)
     Path("parts").mkdir()
     for part in "ab":
         os.link("t.parquet", f"parts/{part}.parquet")
-    for place, mode in [("local", None), ("push", ["--push"]), ("pull", [])]:
+    for scheduling, mode in [("local", None), ("push", ["--push"]), ("pull", [])]:
         with cluster(0 if mode is None else 2, *mode or []) as (address, _):
             where = [] if mode is None else ["--cluster", address]
             for label, sql in [("one stage", "SELECT y FROM t WHERE y > 0;"), ("two stages", "SELECT sum(y) FROM t;")]:
@@ -143,7 +145,7 @@ def latency() -> None:
                 ) as client:
                     ends = [time.perf_counter() for _ in client.stdout or []]
                 median = statistics.median(np.diff(ends[10:]))
-                print(f"| Near-empty job, {label}, {place} | {1000 * median:.0f} ms | |", flush=True)
+                print(f"| Near-empty job, {label}, {scheduling} | {1000 * median:.0f} ms | |", flush=True)
 
 
 def main() -> None:

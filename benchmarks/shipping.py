@@ -1,4 +1,4 @@
-"""The calls that follow training: scoring with no query, thresholds, lift and partial dependence."""
+"""Times the calls that follow training: scoring without a query, thresholds, lift and partial dependence."""
 
 import tempfile
 import time
@@ -21,7 +21,7 @@ from .workloads import dense
 
 
 def latency(repeats: int) -> pl.DataFrame:
-    """Microseconds for LightGBM's model of 100 trees of 31 leaves on 28 features. Each call gets other rows."""
+    """Time the scoring of a LightGBM model of 100 trees, 31 leaves and 28 features, on new rows each call."""
     workload = dense(100_000)
     names, test = workload.features, workload.test.select(workload.features).cast(pl.Float64)
     train = lightgbm.Dataset(workload.train[names].to_numpy(), workload.train["y"].to_numpy(), feature_name=names)
@@ -35,7 +35,7 @@ def latency(repeats: int) -> pl.DataFrame:
     def array_of(rows: Mapping[str, float] | list[dict[str, float]]) -> np.ndarray:
         return np.array([[row[name] for name in names] for row in (rows if isinstance(rows, list) else [rows])])
 
-    found = []
+    results = []
     for rows, turns in [(1, 5000), (100, 300), (10_000, 10)]:
         starts = [turn * rows % (len(test) - rows) for turn in range(turns)]
         dicts = [records[start] if rows == 1 else records[start : start + rows] for start in starts]
@@ -47,19 +47,23 @@ def latency(repeats: int) -> pl.DataFrame:
         }
         calls: dict[tuple[str, str], list[Call]] = {}
         for name, predict in contenders.items():
-            calls[name, "array"] = [partial(predict, own) for own in arrays]
+            calls[name, "array"] = [partial(predict, array) for array in arrays]
             calls[name, "dicts"] = [
-                partial(predict, own) if name == "gbm" else partial(lambda f, own: f(array_of(own)), predict, own)
-                for own in dicts
+                partial(predict, batch)
+                if name == "gbm"
+                else partial(lambda score, batch: score(array_of(batch)), predict, batch)
+                for batch in dicts
             ]
         calls["gbm", "frame"] = [partial(model.predict, test[start : start + rows]) for start in starts]
         times: dict[tuple[str, str], list[float]] = {key: [] for key in calls}
         for turn in range(repeats + 1):
-            for key, listed in calls.items():
-                own = [_microseconds(call) for call in listed]
-                times[key] += own if turn else []
-        found += [(rows, *key, *np.percentile(own, [50, 99]).tolist()) for key, own in sorted(times.items())]
-    return pl.DataFrame(found, schema=["rows", "contender", "input", "median us", "p99 us"], orient="row")
+            for key, call_list in calls.items():
+                microseconds = [_microseconds(call) for call in call_list]
+                times[key] += microseconds if turn else []
+        results += [
+            (rows, *key, *np.percentile(microseconds, [50, 99]).tolist()) for key, microseconds in sorted(times.items())
+        ]
+    return pl.DataFrame(results, schema=["rows", "contender", "input", "median us", "p99 us"], orient="row")
 
 
 def _microseconds(call: Call) -> float:
@@ -69,11 +73,11 @@ def _microseconds(call: Call) -> float:
 
 
 def judging(repeats: int) -> pl.DataFrame:
-    """Seconds for thresholds and lift on 10M rows, and for 20 points of partial dependence on 100,000."""
+    """Time thresholds and lift on 10M rows, and 20 points of partial dependence on 100,000 rows."""
     random = np.random.default_rng(0)
     chance, weight = random.beta(1, 3, 10_000_000), random.exponential(size=10_000_000)
     happened = random.random(len(chance)) < chance
-    rows, found = pl.DataFrame({"y": happened, "p": chance, "w": weight}), []
+    rows, results = pl.DataFrame({"y": happened, "p": chance, "w": weight}), []
     for name, (column, values) in {"": (None, None), ", weighted": ("w", weight)}.items():
         calls: dict[str, Call] = {
             "peer": partial(precision_recall_curve, happened, chance, sample_weight=values),
@@ -81,7 +85,7 @@ def judging(repeats: int) -> pl.DataFrame:
             "lift": partial(rows.select, gbm.lift("y", "p", weight=column)),
         }
         seconds = interleaved(calls, repeats)
-        found += [(own + name, seconds[own], seconds["peer"]) for own in ("thresholds", "lift")]
+        results += [(call + name, seconds[call], seconds["peer"]) for call in ("thresholds", "lift")]
 
     workload = dense(100_000)
     table, first = workload.train, workload.features[0]
@@ -93,6 +97,6 @@ def judging(repeats: int) -> pl.DataFrame:
         "ours": partial(table.select, gbm.dependence(model, feature=first, points=20)),
     }
     seconds = interleaved(calls, repeats)
-    found.append(("dependence", seconds["ours"], seconds["peer"]))
-    result = pl.DataFrame(found, schema=["call", "gbm s", "scikit-learn s"], orient="row")
+    results.append(("dependence", seconds["ours"], seconds["peer"]))
+    result = pl.DataFrame(results, schema=["call", "gbm s", "scikit-learn s"], orient="row")
     return result.with_columns(x=pl.col("scikit-learn s") / pl.col("gbm s"))

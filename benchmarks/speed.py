@@ -1,4 +1,4 @@
-"""Training, prediction and SHAP at equal work, for one workload."""
+"""Times training, prediction and SHAP on one workload, with settings that give every library the same work."""
 
 from functools import partial
 from pathlib import Path
@@ -17,29 +17,33 @@ from .processes import Shell, WithoutAvx512
 from .timing import interleaved
 from .workloads import QUANTILE, Workload
 
-#: SHAP's cost grows with the leaves, so larger trees explain fewer rows.
+#: The rows to explain, times the leaves of a tree. SHAP's cost grows with the leaves, so larger trees get fewer rows.
 EXPLAINED_LEAF_ROWS = 250_000
-#: A modest batch.
+#: The rows of the small batch that the "10k" column times.
 FEW_ROWS = 10_000
-#: Peak memory takes a training of its own, so only these are measured.
-WEIGHED = (Polars, Sql, LightGBM)
+#: Measuring peak memory takes an extra training, so only these contenders are measured.
+MEMORY_CONTENDERS = (Polars, Sql, LightGBM)
 
 
 def held_out_loss(contender: Any) -> float:
-    """The log loss or the pinball loss of a contender that has trained."""
-    objective, y, p = contender.workload.objective, contender.workload.test["y"], contender.predict()
+    """Return the log loss or the pinball loss of a trained contender on the test rows."""
+    objective, y, predictions = contender.workload.objective, contender.workload.test["y"], contender.predict()
     if isinstance(contender, Sql):
-        y, p = pl.DataFrame(pa.Table.from_batches(p))
-    if isinstance(p, pl.Series) and objective == "multiclass":
-        p = p.explode().struct.field("probability").to_numpy().reshape(len(y), -1)
-    y, p = np.asarray(y), np.asarray(p, dtype=float)
+        y, predictions = pl.DataFrame(pa.Table.from_batches(predictions))
+    if isinstance(predictions, pl.Series) and objective == "multiclass":
+        predictions = predictions.explode().struct.field("probability").to_numpy().reshape(len(y), -1)
+    y, predictions = np.asarray(y), np.asarray(predictions, dtype=float)
     if objective == "quantile":
-        return float(np.maximum(QUANTILE * (y - p), (QUANTILE - 1) * (y - p)).mean())
-    return float(-np.log(np.where(y, p, 1 - p) if objective == "binary" else p[np.arange(len(y)), y]).mean())
+        return float(np.maximum(QUANTILE * (y - predictions), (QUANTILE - 1) * (y - predictions)).mean())
+    return float(
+        -np.log(
+            np.where(y, predictions, 1 - predictions) if objective == "binary" else predictions[np.arange(len(y)), y]
+        ).mean()
+    )
 
 
 def compare(workload: Workload, repeats: int, explain: bool, memory: bool, shell: Path | None) -> pl.DataFrame:
-    """A row for each contender. `x` columns give the best peer's time over the contender's."""
+    """Return a row for each contender. The `x` columns hold the best peer's time divided by the contender's."""
     contenders: list[Any] = [Polars(workload), Sql(workload), *([Shell(shell, workload)] if shell else [])]
     contenders += [WithoutAvx512(engine, workload) for engine in (Polars, Sql)]
     trainers = contenders + [peer(workload) for peer in PEERS if peer is not Lignum]
@@ -57,27 +61,32 @@ def compare(workload: Workload, repeats: int, explain: bool, memory: bool, shell
     results: list[dict[str, Any]] = [{"contender": c.name} for c in contenders]
     for result, contender in zip(results, contenders, strict=True):
         for task, seconds in tasks.items():
-            if own := seconds.get(contender.name):
-                result |= {f"{task} s": own, f"{task} x": min(seconds.get(name, np.inf) for name in rivals) / own}
+            if elapsed := seconds.get(contender.name):
+                result |= {
+                    f"{task} s": elapsed,
+                    f"{task} x": min(seconds.get(name, np.inf) for name in rivals) / elapsed,
+                }
         result["loss"] = held_out_loss(contender) if isinstance(contender, Polars | Sql | Peer) else None
         if memory:
-            result["peak MB"] = peak_megabytes(type(contender), workload) if type(contender) in WEIGHED else None
+            result["peak MB"] = (
+                peak_megabytes(type(contender), workload) if type(contender) in MEMORY_CONTENDERS else None
+            )
     return pl.DataFrame(results)
 
 
 def engines(workload: Workload, repeats: int, shell: Path) -> pl.DataFrame:
-    """Milliseconds in Polars, over FFI and in the shell, with no peer."""
+    """Return the milliseconds in Polars, in DataFusion for Python and in the shell, without the peers."""
     contenders: list[Any] = [Polars(workload), Sql(workload), Shell(shell, workload)]
     tasks = {"train": interleaved({c.name: c.train for c in contenders}, repeats)}
     for task, rows in [("predict", None), ("10k", FEW_ROWS)]:
         tasks[task] = interleaved({c.name: partial(c.predict, rows) for c in contenders}, 2 * repeats + 3)
     return pl.DataFrame(
-        [{"contender": c.name} | {t: 1e3 * own[c.name] for t, own in tasks.items()} for c in contenders]
+        [{"contender": c.name} | {task: 1e3 * seconds[c.name] for task, seconds in tasks.items()} for c in contenders]
     )
 
 
 def imported(workload: Workload, repeats: int) -> pl.DataFrame:
-    """Each library's model, scored by that library and by ours."""
+    """Time each library's model as scored by that library, and as imported and scored by ours."""
     rows = []
     for peer, convert in ((LightGBM(workload), gbm.Model.from_lightgbm), (XGBoost(workload), gbm.Model.from_xgboost)):
         peer.train()

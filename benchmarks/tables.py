@@ -7,7 +7,7 @@ import polars as pl
 from .sources import PackagedFile, RDataset, keel, uci
 
 #: Below this many rows, a table's loss is the mean of three splits.
-FEWEST_ROWS_FOR_ONE_SPLIT = 3_000
+MIN_ROWS_FOR_ONE_SPLIT = 3_000
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,13 @@ class Table:
         return self.source.name
 
     def load(self) -> pl.DataFrame:
-        """The rows that have a target. Categories are text, and so are labels."""
+        """Return the rows that have a target, with categories and labels as text."""
         frame = pl.from_pandas(self.source.read()).drop(self.drop).drop_nulls(self.target)
         frame = frame.with_columns(pl.col(self.categories).cast(pl.String))
         return frame.cast({self.target: pl.String if self.objective == "log_loss" else pl.Float64})
 
 
-#: The defaults were chosen on these.
+#: The defaults were tuned on these tables.
 TUNING = [
     Table(RDataset("ggplot2/diamonds"), "price"),
     Table(RDataset("modeldata/hotel_rates"), "avg_price_per_room", drop=("arrival_date",)),
@@ -81,7 +81,7 @@ TUNING = [
     Table(RDataset("AER/DoctorVisits"), "visits", "poisson"),
 ]
 
-#: These played no part in choosing the defaults.
+#: These tables played no part in choosing the defaults.
 UNTOUCHED = [
     Table(
         RDataset("nycflights13/flights"),

@@ -9,11 +9,11 @@ Call = Callable[[], object]
 
 
 class Seconds(float):
-    """What a call returns if it has timed its own work."""
+    """A call returns this type if it has timed its own work."""
 
 
-def once(call: Call) -> float:
-    """The seconds of one call."""
+def time_once(call: Call) -> float:
+    """Return the seconds that one call takes."""
     gc.collect()
     # The last call's threads may still be spinning.
     time.sleep(0.03)
@@ -23,12 +23,12 @@ def once(call: Call) -> float:
 
 
 def interleaved(calls: Mapping[str, Call], repeats: int, rivals: Collection[str] = ()) -> dict[str, float]:
-    """The median seconds of each call. They take turns, after one turn to warm up, so that noise hits all alike.
+    """Return the median seconds of each call. After a warm-up, the calls take turns, so noise affects them equally.
 
-    A slow call that is far behind the best of `rivals` in that first turn cannot be the best, so it is not repeated.
+    A call is not repeated if its warm-up took over 5 seconds and over 1.4 times as long as the best of `rivals`.
     """
-    first = {name: once(call) for name, call in calls.items()}
+    first = {name: time_once(call) for name, call in calls.items()}
     cutoff = max(5, 1.4 * min((first[name] for name in first if name in rivals), default=float("inf")))
     repeated = [name for name in calls if first[name] <= cutoff]
-    turns = [{name: once(calls[name]) for name in repeated} for _ in range(repeats)]
+    turns = [{name: time_once(calls[name]) for name in repeated} for _ in range(repeats)]
     return first | {name: median(turn[name] for turn in turns) for name in repeated}

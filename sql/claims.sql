@@ -1,9 +1,9 @@
--- Claim frequency with exposure: a Poisson model of the claims for each year insured.
+-- Claim frequency with exposure: a Poisson model of the number of claims per year insured.
 
 -- Made-up policies, at 0.1 claims a year: twice that for drivers under 25, and 1.5 times in the city.
 CREATE TABLE policies AS
 SELECT id, age, region, years,
-       -- The inverse of the Poisson distribution at u, up to three claims.
+       -- A Poisson count, capped at three, drawn by inverting the distribution at the pseudo-random number u.
        CASE WHEN u < exp(-mean) THEN 0
             WHEN u < exp(-mean) * (1 + mean) THEN 1
             WHEN u < exp(-mean) * (1 + mean + mean * mean / 2) THEN 2 ELSE 3 END AS claims
@@ -17,7 +17,7 @@ CREATE TABLE m AS
 SELECT gbm_train(claims, age, region, {objective: 'poisson', exposure: years}) AS model
 FROM policies WHERE id % 5 <> 0;
 
--- With its exposure the model gives a policy's expected claims. With an exposure of 1 it gives the yearly rate.
+-- With a policy's exposure, the model predicts its claims. With an exposure of 1, it predicts the yearly rate.
 CREATE VIEW priced AS
 SELECT *, gbm_predict((SELECT model FROM m), age, region, {exposure: years}) AS expected,
           gbm_predict((SELECT model FROM m), age, region, {exposure: 1}) AS rate

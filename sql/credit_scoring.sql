@@ -8,7 +8,7 @@ FROM (SELECT value AS id, 20000 + value * 7919 % 100003 AS income, value * 31 % 
              value % 7 / 2 AS late_payments, ['car', 'home', 'other'][value % 3 + 1] AS purpose
       FROM range(30000));
 
--- Three fifths train, one fifth chooses the threshold, and one fifth judges it.
+-- Three fifths of the loans train the model, one fifth chooses the threshold, and one fifth tests it.
 CREATE TABLE m AS
 SELECT gbm_train(defaulted, income, debt_ratio, late_payments, purpose,
                  {monotone: {income: -1, debt_ratio: 1, late_payments: 1}}) AS model

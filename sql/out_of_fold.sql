@@ -1,4 +1,4 @@
--- Out-of-fold predictions: each row is scored by a model that never saw it, as stacking and error analysis need.
+-- Out-of-fold predictions, for stacking or error analysis: each row is scored by a model that never saw it.
 
 CREATE TABLE diamonds AS
 SELECT *, row_number() OVER (ORDER BY carat, price, depth, x, y, z, cut, color, clarity) % 5 AS fold

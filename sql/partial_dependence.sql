@@ -1,4 +1,4 @@
--- Partial dependence: the mean prediction, as every row is given each of eight weights in turn.
+-- Partial dependence: the mean predicted price when every diamond is given each of eight carat values in turn.
 
 CREATE TABLE m AS
 SELECT gbm_train(price, carat, cut, color, clarity, {n_trees: 100, monotone: {carat: 1}}) AS model

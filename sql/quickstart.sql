@@ -12,7 +12,7 @@ SELECT gbm_train(late, f.*, {n_trees: 100}) AS model FROM flights f WHERE day % 
 
 SELECT model FROM m;
 
--- Quality on the held-out days. One unnest gives a row for each item of a list, and the other a column for each field.
+-- Metrics on the held-out days. The inner unnest turns the list into rows, and the outer one structs into columns.
 SELECT unnest(unnest(gbm_evaluate((SELECT model FROM m), late, f.*))) FROM flights f WHERE day % 4 = 0;
 
 -- Prediction is a scalar function.
@@ -21,5 +21,5 @@ SELECT carrier, flight, origin, dest, hour, late,
 FROM flights f WHERE month = 7 AND day = 8
 ORDER BY risk DESC, carrier, flight LIMIT 5;
 
--- What the model relies on.
+-- The most important features.
 SELECT unnest(unnest(gbm_importance(model))) FROM m LIMIT 5;

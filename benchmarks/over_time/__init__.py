@@ -1,1 +1,1 @@
-"""Benchmarks of forecasts, of Cox's loss and of losses as formulas. Their peers need an environment of their own."""
+"""Benchmarks of forecasts, of Cox's loss and of custom losses. Their peers need a separate Python environment."""

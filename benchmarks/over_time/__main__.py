@@ -17,7 +17,7 @@ parser.add_argument("--no-peers", action="store_true", help="forecast with this 
 
 if __name__ == "__main__":
     arguments = parser.parse_args()
-    # The first measures the peak memory of the process.
+    # many-series runs first, because it reports the peak memory of the whole process.
     others: dict[str, Callable[[], pl.DataFrame]] = {
         "many-series": forecasts.many_series,
         "formulas": lambda: formulas.formulas(arguments.repeats),

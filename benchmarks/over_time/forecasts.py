@@ -24,7 +24,7 @@ COLUMNS = {"id_col": "series", "time_col": "time", "target_col": "value"}
 
 
 def ours(collection: Collection, rows: pl.DataFrame) -> pl.DataFrame:
-    """One call, which is told neither the step nor the season."""
+    """Forecast with one call of this library, which is told neither the step nor the season."""
     call = gbm.forecast(
         "value", "time", horizon=collection.horizon, series="series", features=collection.features or None
     )
@@ -32,15 +32,18 @@ def ours(collection: Collection, rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def statistical(model: Any, collection: Collection, rows: pl.DataFrame) -> pl.DataFrame:
-    """One of statsforecast's models for each series, on every core."""
+    """Forecast with one of statsforecast's models for each series, using every core."""
     past = rows.drop_nulls("value").select("series", "time", "value")
     models = StatsForecast([model(season_length=collection.season, alias="forecast")], collection.every, n_jobs=-1)
-    found: pl.DataFrame = models.forecast(collection.horizon, past, level=[90], **COLUMNS)
-    return found.rename({"forecast-lo-90": "lower", "forecast-hi-90": "upper"})
+    forecasts: pl.DataFrame = models.forecast(collection.horizon, past, level=[90], **COLUMNS)
+    return forecasts.rename({"forecast-lo-90": "lower", "forecast-hi-90": "upper"})
 
 
 def recursive(differenced: bool, collection: Collection, rows: pl.DataFrame) -> pl.DataFrame:
-    """LightGBM on lags, rolling means, the calendar and the known features, of scaled values or their changes."""
+    """Forecast with LightGBM on lags, rolling means, the calendar and the known features.
+
+    The values are scaled within each series. With `differenced`, they are seasonally differenced first.
+    """
     season, is_daily = collection.season, collection.every in ("1d", "1w")
     lags = [1, 2, 3, season, 2 * season, *([28, 364] if is_daily else [7 * season])]
     transforms = [Differences([season])] * differenced + [LocalStandardScaler()]
@@ -54,8 +57,8 @@ def recursive(differenced: bool, collection: Collection, rows: pl.DataFrame) -> 
     )
     models.fit(rows.drop_nulls("value").drop("actual"), static_features=[], **COLUMNS)
     future = rows.filter(pl.col("value").is_null()).drop("value", "actual") if collection.features else None
-    found: pl.DataFrame = models.predict(collection.horizon, X_df=future)
-    return found.with_columns(lower=pl.lit(None, pl.Float64), upper=pl.lit(None, pl.Float64))
+    forecasts: pl.DataFrame = models.predict(collection.horizon, X_df=future)
+    return forecasts.with_columns(lower=pl.lit(None, pl.Float64), upper=pl.lit(None, pl.Float64))
 
 
 def _methods(name: str, collection: Collection) -> dict[str, Method]:
@@ -67,8 +70,8 @@ def _methods(name: str, collection: Collection) -> dict[str, Method]:
 
 
 def accuracy(names: Iterable[str], with_peers: bool) -> pl.DataFrame:
-    """Each method's mean MASE and MAPE, its 90% band's coverage and growth, and its seconds for one fold."""
-    found, error = [], (pl.col("actual") - pl.col("forecast")).abs()
+    """Return each method's mean MASE and MAPE, its 90% interval's coverage and widening, and its seconds per fold."""
+    results, error = [], (pl.col("actual") - pl.col("forecast")).abs()
     width, step = (pl.col("upper") - pl.col("lower")) / pl.col("scale"), pl.col("time").rank().over("fold", "series")
     for name in names:
         collection = COLLECTIONS[name]()
@@ -87,14 +90,14 @@ def accuracy(names: Iterable[str], with_peers: bool) -> pl.DataFrame:
                 coverage=pl.col("actual").is_between("lower", "upper").mean(),
                 widening=width.filter(step == collection.horizon).mean() / width.filter(step == 1).mean(),
             )
-            found.append(
+            results.append(
                 {"series": name, "method": method, **measures.row(0, named=True), "seconds": seconds / len(folds)}
             )
-    return pl.DataFrame(found)
+    return pl.DataFrame(results)
 
 
 def many_series() -> pl.DataFrame:
-    """Seconds and the process's peak memory for 12 steps of 100,000 generated monthly series of 100 points."""
+    """Measure the seconds and peak memory to forecast 12 steps of 100,000 generated monthly series of 100 points."""
     random, (series, month) = np.random.default_rng(0), np.divmod(np.arange(10_000_000), 100)
     wave = np.sin(np.pi * (month + series) / 6) / 5 + random.normal(0, 0.03, (100_000, 100)).cumsum(axis=1).ravel()
     rows = pl.DataFrame({"series": series, "month": month, "value": (1 + series % 50) * np.exp(wave)})

@@ -1,7 +1,7 @@
 """Losses written as formulas, against the built-in objectives and against LightGBM with a callback."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import lightgbm
 import numpy as np
@@ -19,19 +19,34 @@ EQUAL_WORK: dict[str, Any] = {
     "feature_sample": 1,
 }
 ASYMMETRIC = "CASE WHEN prediction < target THEN 3 ELSE 1 END * power(prediction - target, 2)"
-# The target, the formula and its link, the built-in objective, and the metric that judges both.
-CASES: dict[str, tuple[str, str, str, dict[str, Any], str]] = {
-    "squared": ("number", "power(prediction - target, 2)", "identity", {}, "mse"),
-    "absolute": ("number", "abs(prediction - target)", "identity", {"objective": "absolute_error"}, "mae"),
-    "pinball": (
+
+
+class Case(NamedTuple):
+    """A formula, and the built-in objective that has the same loss."""
+
+    target: str
+    formula: str
+    link: str
+    #: The options that select the built-in objective.
+    objective: dict[str, Any]
+    #: The metric that judges both.
+    metric: str
+
+
+CASES = {
+    "squared": Case("number", "power(prediction - target, 2)", "identity", {}, "mse"),
+    "absolute": Case("number", "abs(prediction - target)", "identity", {"objective": "absolute_error"}, "mae"),
+    "pinball": Case(
         "number",
         "greatest(0.9 * (target - prediction), 0.1 * (prediction - target))",
         "identity",
         {"objective": "quantile", "quantile": 0.9},
         "pinball",
     ),
-    "Poisson": ("count", "prediction - target * ln(prediction)", "log", {"objective": "poisson"}, "poisson_deviance"),
-    "log loss": (
+    "Poisson": Case(
+        "count", "prediction - target * ln(prediction)", "log", {"objective": "poisson"}, "poisson_deviance"
+    ),
+    "log loss": Case(
         "flag",
         "-target * ln(prediction) - (1 - target) * ln(1 - prediction)",
         "logit",
@@ -42,7 +57,7 @@ CASES: dict[str, tuple[str, str, str, dict[str, Any], str]] = {
 
 
 def generated(rows: int, seed: int) -> tuple[pl.DataFrame, np.ndarray]:
-    """Twenty features, and a signal in which some of them interact."""
+    """Return twenty features, and a signal in which some of them interact."""
     x = np.random.default_rng(seed).normal(size=(rows, 20)).astype(np.float32)
     signal = np.sin(2 * x[:, 0]) + x[:, 1] * x[:, 2] / 2 + np.abs(x[:, 3]) + x[:, 4:12].sum(axis=1) / 5 - 0.8
     return pl.DataFrame(x), signal.astype(float)
@@ -57,18 +72,18 @@ def _table(rows: int, seed: int) -> pl.DataFrame:
 
 
 def formulas(repeats: int) -> pl.DataFrame:
-    """Seconds to train on 500,000 rows, and the loss on 200,000 others."""
-    train, test, found = _table(500_000, 0), _table(200_000, 1), []
+    """Return the seconds to train on 500,000 rows, and the loss on 200,000 other rows."""
+    train, test, results = _table(500_000, 0), _table(200_000, 1), []
     names = train.columns[:20]
     fit = partial(gbm.fit, train, features=names, **EQUAL_WORK)
     for name, (target, formula, link, objective, metric) in CASES.items():
-        own: dict[str, Any] = {"loss": formula, "link": link}
-        calls = {"formula": partial(fit, target, **own), "other": partial(fit, target, **objective)}
+        formula_options: dict[str, Any] = {"loss": formula, "link": link}
+        calls = {"formula": partial(fit, target, **formula_options), "other": partial(fit, target, **objective)}
         level: dict[str, Any] = {"quantile": objective.get("quantile")}
         losses = [
             test.select(gbm.metric(metric, target, gbm.predict(call()), **level)).item() for call in calls.values()
         ]
-        found.append((name, "built in", *interleaved(calls, repeats).values(), *losses))
+        results.append((name, "built in", *interleaved(calls, repeats).values(), *losses))
 
     def derivatives(scores: np.ndarray, rows: lightgbm.Dataset) -> tuple[np.ndarray, np.ndarray]:
         gaps = scores - np.asarray(rows.get_label())
@@ -82,9 +97,9 @@ def formulas(repeats: int) -> pl.DataFrame:
     ours = partial(fit, "number", loss=ASYMMETRIC)
     predictions = [np.asarray(ours().predict(test)), np.asarray(callback().predict(test[names].to_numpy()))]
     losses = [np.mean(np.where(gaps < 0, 3, 1) * gaps**2) for gaps in np.array(predictions) - test["number"].to_numpy()]
-    found.append(
+    results.append(
         ("asymmetric", "LightGBM", *interleaved({"formula": ours, "other": callback}, repeats).values(), *losses)
     )
     return pl.DataFrame(
-        found, schema=["formula", "against", "seconds", "its seconds", "loss", "its loss"], orient="row"
+        results, schema=["formula", "against", "seconds", "its seconds", "loss", "its loss"], orient="row"
     )
