@@ -1,27 +1,24 @@
-//! `polars_gbm._native`: what Python asks of the core outside a query. The core's errors become `ValueError`.
+//! The Python module `polars_gbm._native`, which calls the core outside a query. The core's errors become `ValueError`.
 
 use std::fs::File;
 use std::path::PathBuf;
 
 use arrow_gbm::query::{direct, feature_rules};
 use arrow_gbm::{Model, Options};
-use pyo3::exceptions::{PyOSError, PyValueError};
+use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use pyo3_polars::PySeries;
 
 use crate::bridge;
 use crate::call::{Call, find_function};
+use crate::errors::value_error;
 use crate::{model_file, threads};
 
-pub fn refusal(error: impl ToString) -> PyErr {
-    PyValueError::new_err(error.to_string())
-}
-
-/// The core's declaration of a function and its options.
+/// Returns the core's declaration of a function and its options, as `Declaration` in `_native.pyi` describes it.
 #[pyfunction]
 fn declaration<'py>(py: Python<'py>, function: &str) -> PyResult<Bound<'py, PyDict>> {
-    let function = find_function(function).map_err(refusal)?;
+    let function = find_function(function).map_err(value_error)?;
     let options = PyDict::new(py);
     for spec in function.options() {
         let option = PyDict::new(py);
@@ -41,45 +38,45 @@ fn declaration<'py>(py: Python<'py>, function: &str) -> PyResult<Bound<'py, PyDi
     Ok(declared)
 }
 
-/// The names of the core's functions.
+/// Returns the names of the core's functions.
 #[pyfunction]
 fn functions() -> Vec<&'static str> {
     arrow_gbm::query::functions().iter().map(|function| function.name()).collect()
 }
 
-/// Checks what is known before any row is: option names, constant values, and a literal metric name or format.
+/// Checks the parts of a call that need no rows: option names, constant values, and a literal metric name or format.
 #[pyfunction]
 fn check(call: &str, text: Option<&str>) -> PyResult<()> {
-    Call::parse(call).and_then(|call| call.check(text)).map_err(refusal)
+    Call::parse(call).and_then(|call| call.check(text)).map_err(value_error)
 }
 
-/// The error for a computed feature that has the name of a column which it reads.
+/// Returns the error message for a computed feature that has the name of a column that it reads.
 #[pyfunction]
 fn shadowing_error(feature: &str) -> String {
     feature_rules::shadowing_error(feature)
 }
 
-/// Whether training would take these categories for numbers or dates that were left as text.
+/// Returns whether training would take these categories for numbers or dates that were misread as text.
 #[pyfunction]
 fn look_misread(categories: Vec<String>) -> bool {
     feature_rules::look_misread(&categories)
 }
 
-/// Runs a function that takes nothing but models, such as `summary`, with no query.
+/// Runs a function whose only argument is a model, such as `summary`, without a query.
 #[pyfunction]
 fn of_models(py: Python<'_>, call: &str, models: PySeries) -> PyResult<PySeries> {
     let run = || bridge::to_series(&Call::parse(call)?.run(vec![models.0.chunks().clone()], &())?);
-    py.detach(run).map(PySeries).map_err(refusal)
+    py.detach(run).map(PySeries).map_err(value_error)
 }
 
-/// The one model in a Parquet file, which messages call `shown`.
+/// Returns the bytes of the one model in a Parquet file. Errors call the file `shown_path`.
 #[pyfunction]
-fn read_model(py: Python<'_>, path: PathBuf, shown: &str) -> PyResult<Vec<u8>> {
+fn read_model(py: Python<'_>, path: PathBuf, shown_path: &str) -> PyResult<Vec<u8>> {
     let file = File::open(&path).map_err(|error| match error.raw_os_error() {
         Some(code) => PyOSError::new_err((code, error.kind().to_string(), path.clone().into_os_string())),
         None => error.into(),
     })?;
-    py.detach(|| model_file::read(file)).map_err(|fault| refusal(format!("'{shown}' {fault}")))
+    py.detach(|| model_file::read(file)).map_err(|reason| value_error(format!("'{shown_path}' {reason}")))
 }
 
 fn import(
@@ -90,8 +87,9 @@ fn import(
     has_text_labels: bool,
 ) -> PyResult<Vec<u8>> {
     threads::follow_polars();
-    let typed = |model| if has_text_labels { direct::with_text_labels(model) } else { model };
-    py.detach(|| read(file, &Options::from_json(options)?).map(|model| typed(model).to_bytes())).map_err(refusal)
+    let with_label_type = |model| if has_text_labels { direct::with_text_labels(model) } else { model };
+    py.detach(|| read(file, &Options::from_json(options)?).map(|model| with_label_type(model).to_bytes()))
+        .map_err(value_error)
 }
 
 /// Converts a LightGBM text model.

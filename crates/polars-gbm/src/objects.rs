@@ -1,4 +1,4 @@
-//! Between Python's objects and the core's values: a mapping as a row, and one cell of a result.
+//! Reads a Python mapping as one row for the core, and converts one value of a result to a Python object.
 
 use std::ptr::null_mut;
 
@@ -13,32 +13,36 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyMapping, PyString, PyTuple};
 
-use crate::module::refusal;
+use crate::errors::value_error;
 
-/// Mappings are followed this deep, which bounds the stack if one holds itself.
-const MOST_DEPTH: usize = 64;
+/// The maximum nesting of mappings, which bounds the recursion if a mapping contains itself.
+const MAX_DEPTH: usize = 64;
 
-/// Reads the commonest types itself. `plain` turns any other into one of those, or into a kind of time with its nanoseconds.
+/// Reads Python values. It reads the most common types directly, and calls back into Python for the others.
 pub struct Reader<'a, 'py> {
-    plain: &'a Bound<'py, PyAny>,
+    /// `polars_gbm._row_values.simplify_value`, which returns a common type, or `(tag, nanoseconds)` for a time.
+    simplify: &'a Bound<'py, PyAny>,
 }
 
 impl<'a, 'py> Reader<'a, 'py> {
-    pub fn new(plain: &'a Bound<'py, PyAny>) -> Self {
-        Self { plain }
+    pub fn new(simplify: &'a Bound<'py, PyAny>) -> Self {
+        Self { simplify }
     }
 
+    /// Appends a mapping to `records` as one row.
     pub fn read_row(&self, row: &Bound<'py, PyAny>, records: &mut Records) -> PyResult<()> {
         if !self.read_fields(row, "", 0, records)? {
             return Err(PyTypeError::new_err(format!("a row must be a mapping, not {}", row.get_type().name()?)));
         }
+        // If a feature is still missing, read the row again and match its keys ignoring case and outer spaces.
         if records.begin_respelling() {
             self.read_fields(row, "", 0, records)?;
         }
-        records.end_row().map_err(refusal)
+        records.end_row().map_err(value_error)
     }
 
-    /// False if it is not a mapping.
+    /// Reads each entry of a mapping, under the dotted name `parent.key` if the mapping is nested.
+    /// Returns false if `fields` is not a mapping.
     fn read_fields(
         &self,
         fields: &Bound<'py, PyAny>,
@@ -61,6 +65,7 @@ impl<'a, 'py> Reader<'a, 'py> {
         Ok(true)
     }
 
+    /// Stores one entry if the model has a feature of that name, or descends into it if the model has fields under it.
     #[inline]
     fn read_field(&self, name: &str, value: &Bound<'py, PyAny>, depth: usize, records: &mut Records) -> PyResult<()> {
         let name = records.model_spelling(name);
@@ -69,9 +74,9 @@ impl<'a, 'py> Reader<'a, 'py> {
             {
                 return Ok(());
             }
-            return records.put(name, slot, self.value(name, value, false)?, depth > 0).map_err(refusal);
+            return records.put(name, slot, self.value(name, value, false)?, depth > 0).map_err(value_error);
         }
-        if depth < MOST_DEPTH
+        if depth < MAX_DEPTH
             && records.has_fields(name)
             && !self.read_fields(value, name, depth + 1, records)?
             && self.value(name, value, false).is_ok_and(|value| value == Value::NULL)
@@ -81,17 +86,19 @@ impl<'a, 'py> Reader<'a, 'py> {
         Ok(())
     }
 
+    /// Converts any supported object. `is_item` says that the object is in a list, where it cannot be another list.
     #[inline]
     fn value(&self, name: &str, object: &Bound<'py, PyAny>, is_item: bool) -> PyResult<Value> {
-        if let Some(value) = self.common(name, object, is_item)? {
+        if let Some(value) = self.read_common_type(name, object, is_item)? {
             return Ok(value);
         }
-        let plain = self.plain.call1((object,))?;
-        if let Ok(time) = plain.cast::<PyTuple>() {
-            let (kind, nanoseconds): (u8, i128) = time.extract()?;
-            return Ok([Value::timestamp, Value::time, Value::duration][usize::from(kind)](nanoseconds));
+        let simplified = self.simplify.call1((object,))?;
+        if let Ok(time) = simplified.cast::<PyTuple>() {
+            // The tags are in the order that `_row_values.py` defines.
+            let (tag, nanoseconds): (u8, i128) = time.extract()?;
+            return Ok([Value::timestamp, Value::time, Value::duration][usize::from(tag)](nanoseconds));
         }
-        self.common(name, &plain, is_item)?.ok_or_else(|| match object.get_type().name() {
+        self.read_common_type(name, &simplified, is_item)?.ok_or_else(|| match object.get_type().name() {
             Ok(kind) => PyTypeError::new_err(format!(
                 "feature '{name}' holds a value of type {kind}, which cannot be used. \
                  Give a number, a boolean, text, a date or time, None, or a list of tags or numbers."
@@ -100,8 +107,9 @@ impl<'a, 'py> Reader<'a, 'py> {
         })
     }
 
+    /// Converts a number, text, `None`, a boolean or a list. Returns `None` for any other type.
     #[inline]
-    fn common(&self, name: &str, object: &Bound<'py, PyAny>, is_item: bool) -> PyResult<Option<Value>> {
+    fn read_common_type(&self, name: &str, object: &Bound<'py, PyAny>, is_item: bool) -> PyResult<Option<Value>> {
         Ok(Some(if let Ok(number) = object.cast_exact::<PyFloat>() {
             number.value().into()
         } else if let Ok(text) = object.cast::<PyString>() {
@@ -114,7 +122,8 @@ impl<'a, 'py> Reader<'a, 'py> {
             let integer =
                 object.extract::<i64>().map(Value::from).or_else(|_| object.extract::<u64>().map(Value::from));
             let integer = integer.or_else(|_| object.extract::<f64>().map(Value::from));
-            integer.map_err(|_| refusal(format!("feature '{name}' holds an integer that is too large for a float")))?
+            integer
+                .map_err(|_| value_error(format!("feature '{name}' holds an integer that is too large for a float")))?
         } else if let Ok(number) = object.cast::<PyFloat>() {
             number.value().into()
         } else if let (Ok(items), false) = (object.cast::<PyList>(), is_item) {
@@ -125,35 +134,35 @@ impl<'a, 'py> Reader<'a, 'py> {
     }
 }
 
-/// PyO3's own iterator panics if a dict changes size meanwhile, as another thread may make it do while `plain` runs.
+/// Iterates over a dict. PyO3's iterator would panic if another thread resized the dict while `simplify` runs.
 fn entries<'py>(dict: &Bound<'py, PyDict>) -> impl Iterator<Item = (Bound<'py, PyAny>, Bound<'py, PyAny>)> {
-    let (mut place, mut key, mut value) = (0, null_mut(), null_mut());
-    // SAFETY: the GIL is held. `PyDict_Next` checks the place against the dict as it is now, and what it lends is owned
-    // before any other code runs.
+    let (mut position, mut key, mut value) = (0, null_mut(), null_mut());
+    // SAFETY: the GIL is held. `PyDict_Next` checks the position against the dict's current state, and the references
+    // that it lends become owned before any other code runs.
     std::iter::from_fn(move || unsafe {
-        let has_more = pyo3::ffi::PyDict_Next(dict.as_ptr(), &mut place, &mut key, &mut value) != 0;
+        let has_more = pyo3::ffi::PyDict_Next(dict.as_ptr(), &mut position, &mut key, &mut value) != 0;
         has_more.then(|| (Bound::from_borrowed_ptr(dict.py(), key), Bound::from_borrowed_ptr(dict.py(), value)))
     })
 }
 
-/// One cell of a scoring function's result, as `Series.to_list` would give it.
-pub fn to_object<'py>(py: Python<'py>, array: &dyn Array, place: usize) -> PyResult<Bound<'py, PyAny>> {
+/// Returns one value of a scoring function's result, as `Series.to_list` would return it.
+pub fn to_object<'py>(py: Python<'py>, array: &dyn Array, index: usize) -> PyResult<Bound<'py, PyAny>> {
     match array.data_type() {
-        _ if array.is_null(place) => Ok(py.None().into_bound(py)),
-        DataType::Float64 => array.as_primitive::<Float64Type>().value(place).into_bound_py_any(py),
-        DataType::Int64 => array.as_primitive::<Int64Type>().value(place).into_bound_py_any(py),
-        DataType::Boolean => array.as_boolean().value(place).into_bound_py_any(py),
-        DataType::Utf8View => array.as_string_view().value(place).into_bound_py_any(py),
+        _ if array.is_null(index) => Ok(py.None().into_bound(py)),
+        DataType::Float64 => array.as_primitive::<Float64Type>().value(index).into_bound_py_any(py),
+        DataType::Int64 => array.as_primitive::<Int64Type>().value(index).into_bound_py_any(py),
+        DataType::Boolean => array.as_boolean().value(index).into_bound_py_any(py),
+        DataType::Utf8View => array.as_string_view().value(index).into_bound_py_any(py),
         DataType::Struct(fields) => {
             let record = PyDict::new(py);
             for (field, values) in fields.iter().zip(array.as_struct().columns()) {
-                record.set_item(field.name(), to_object(py, values, place)?)?;
+                record.set_item(field.name(), to_object(py, values, index)?)?;
             }
             Ok(record.into_any())
         }
         _ => {
-            let items = array.as_list::<i64>().value(place);
-            let items = (0..items.len()).map(|place| to_object(py, &items, place));
+            let items = array.as_list::<i64>().value(index);
+            let items = (0..items.len()).map(|index| to_object(py, &items, index));
             items.collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
         }
     }

@@ -1,8 +1,8 @@
 //! The symbols through which Polars plans and runs every function of the core.
 //!
-//! They stand in for pyo3-polars' `#[polars_expr]`. That macro turns each input into a `Series`, which hashes every row
-//! of a Categorical or Enum column again, and it has Polars' query planner compiled twice. Here the chunks stay the
-//! Arrow arrays that Polars sent.
+//! They replace pyo3-polars' `#[polars_expr]`. That macro turns each input into a `Series`, which hashes every row of a
+//! Categorical or Enum column again, and it makes the build compile Polars' query planner twice. Here the chunks stay
+//! the Arrow arrays that Polars sent.
 
 use std::cell::RefCell;
 use std::ffi::{CString, c_char};
@@ -16,8 +16,9 @@ use polars_core::prelude::{CompatLevel, PolarsResult};
 use polars_ffi::version_0::{CallerContext, SeriesExport, export_series};
 use serde::Deserialize;
 
-use crate::bridge::{self, Chunk, failure};
+use crate::bridge::{self, Chunk};
 use crate::call::Call;
+use crate::errors::compute_error;
 
 /// The leading fields of [`SeriesExport`], which are private there but fixed by version 0 of the plugin interface.
 #[repr(C)]
@@ -30,7 +31,7 @@ struct ExportedChunks {
 /// Takes the chunks out of a column that Polars sent.
 fn take_chunks(series: SeriesExport) -> PolarsResult<Vec<Chunk>> {
     // SAFETY: `SeriesExport` is `repr(C)` and starts with these fields, which live until it is dropped. Dropping it
-    // does not release the arrays: they are the receiver's, so each is read exactly once.
+    // does not release the arrays: the receiver owns them, so each is read exactly once.
     unsafe {
         let exported = &*ptr::from_ref(&series).cast::<ExportedChunks>();
         let arrays = slice::from_raw_parts(exported.arrays, exported.len);
@@ -40,21 +41,21 @@ fn take_chunks(series: SeriesExport) -> PolarsResult<Vec<Chunk>> {
     }
 }
 
-/// The keyword arguments are `{"call": JSON}`.
+/// Parses the call from the plugin's pickled keyword arguments, which are `{"call": JSON}`.
 fn read_call(pickled: &[u8]) -> PolarsResult<Call> {
     #[derive(Deserialize)]
     struct Kwargs {
         call: String,
     }
-    Call::parse(&serde_pickle::from_slice::<Kwargs>(pickled, Default::default()).map_err(failure)?.call)
+    Call::parse(&serde_pickle::from_slice::<Kwargs>(pickled, Default::default()).map_err(compute_error)?.call)
 }
 
 thread_local! {
-    /// Why this thread's last call wrote no result.
-    static FAILURE: RefCell<CString> = RefCell::default();
+    /// The error message of this thread's last failed call.
+    static LAST_ERROR: RefCell<CString> = RefCell::default();
 }
 
-/// Leaves an error or a panic where Polars looks when no result was written.
+/// Runs `work`, and stores the message of an error or a panic. Polars fetches it when a call writes no result.
 fn report_failure(work: impl FnOnce() -> PolarsResult<()>) {
     let message = match catch_unwind(AssertUnwindSafe(work)) {
         Ok(Ok(())) => return,
@@ -65,16 +66,16 @@ fn report_failure(work: impl FnOnce() -> PolarsResult<()>) {
         }
     };
     // A message may quote a value with a NUL in it.
-    FAILURE.set(CString::new(message.replace('\0', "\\0")).unwrap_or_default());
+    LAST_ERROR.set(CString::new(message.replace('\0', "\\0")).unwrap_or_default());
 }
 
-/// The message stays valid until this thread's next call.
+/// Returns the last error message, which stays valid until this thread's next call.
 #[unsafe(no_mangle)]
 extern "C" fn _polars_plugin_get_last_error_message() -> *const c_char {
-    FAILURE.with_borrow(|message| message.as_ptr())
+    LAST_ERROR.with_borrow(|message| message.as_ptr())
 }
 
-/// The version of the interface that these symbols follow, 0.1, with the major number in the high half.
+/// Returns the version of the interface that these symbols follow, 0.1. The major number is in the high 16 bits.
 #[unsafe(no_mangle)]
 extern "C" fn _polars_plugin_get_version() -> u32 {
     1
@@ -99,16 +100,22 @@ unsafe extern "C" fn _polars_plugin_gbm(
         // SAFETY: the bytes outlive this call.
         let call = read_call(unsafe { slice::from_raw_parts(kwargs, kwargs_len) })?;
         let inputs: Vec<_> = inputs.into_iter().collect::<PolarsResult<_>>()?;
-        let kept = inputs.iter().flatten().next().map_or(Ok(None), |chunk| call.kept_type(chunk.dtype()))?;
-        let values = bridge::to_series(&call.run(inputs, &QueryWarnings)?)?;
-        let series = export_series(&kept.map_or(Ok(values.clone()), |kept| values.strict_cast(&kept))?);
+        let result_type = match inputs.iter().flatten().next() {
+            Some(chunk) => call.input_dependent_type(chunk.dtype())?,
+            None => None,
+        };
+        let mut values = bridge::to_series(&call.run(inputs, &QueryWarnings)?)?;
+        if let Some(result_type) = result_type {
+            values = values.strict_cast(&result_type)?;
+        }
+        let series = export_series(&values);
         // SAFETY: `result` points to an empty export, which needs no drop.
         unsafe { result.write(series) };
         Ok(())
     });
 }
 
-/// Gives the type of a function's result.
+/// Writes the type of a function's result, which Polars needs to plan a query.
 ///
 /// # Safety
 /// The arguments must follow version 0.1 of Polars' plugin interface.
@@ -125,11 +132,15 @@ unsafe extern "C" fn _polars_plugin_field_gbm(
         // SAFETY: the bytes outlive this call.
         let call = read_call(unsafe { slice::from_raw_parts(kwargs, kwargs_len) })?;
         let function = call.function()?;
-        // SAFETY: every call has an input, whose schema outlives it.
-        let first =
-            (!function.kept_types().is_empty()).then(|| unsafe { import_field_from_c(&*inputs) }).transpose()?;
-        let schema = match first.map_or(Ok(None), |first| call.kept_type(&first.dtype))? {
-            Some(kept) => export_field_to_c(&kept.to_arrow_field(function.name().into(), CompatLevel::newest())),
+        let result_type = if function.kept_types().is_empty() {
+            None
+        } else {
+            // SAFETY: every call has an input, whose schema outlives the call.
+            let first_input = unsafe { import_field_from_c(&*inputs) }?;
+            call.input_dependent_type(&first_input.dtype)?
+        };
+        let schema = match result_type {
+            Some(dtype) => export_field_to_c(&dtype.to_arrow_field(function.name().into(), CompatLevel::newest())),
             None => bridge::to_schema(Field::new(function.name(), function.result_type(), true))?,
         };
         // SAFETY: `result` points to an empty schema, which needs no drop.

@@ -1,9 +1,8 @@
-//! The size of the core's pool of threads.
+//! Sizes the core's thread pool to match Polars'.
 
 use std::sync::Once;
 
-/// Gives the pool the size that `POLARS_MAX_THREADS` gives Polars' own, unless `RAYON_NUM_THREADS` gives it another.
-/// Call it before the core.
+/// Sizes the core's pool from `POLARS_MAX_THREADS`, unless `RAYON_NUM_THREADS` is set. Call it before using the core.
 pub fn follow_polars() {
     static DONE: Once = Once::new();
     DONE.call_once(|| {
