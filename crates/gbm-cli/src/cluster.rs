@@ -18,14 +18,13 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionContext;
+use gbm_session::{QueryMonitor, S3Registry};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::stores::Buckets;
-use crate::watch::Watch;
-use crate::{memory, sql};
+use crate::size::parse_size;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// How often a busy executor that pulls its tasks is heard from. Ballista fixes it.
+/// The interval between the heartbeats of a busy executor that pulls its tasks. Ballista hard-codes it.
 const HEARTBEAT_SECONDS: u64 = 5;
 
 #[derive(Clone)]
@@ -51,8 +50,8 @@ impl fmt::Display for Address {
     }
 }
 
-/// Executors pull their tasks by default. When Ballista 55 pushes them, it never frees the slots of a stage that it
-/// rolls back, so a busy cluster stops for good when it loses an executor.
+/// Executors pull their tasks by default. When Ballista 55 pushes tasks, it never frees the slots of a stage that it
+/// rolls back, so a busy cluster hangs when it loses an executor.
 #[derive(Args)]
 struct Scheduling {
     /// Push tasks to executors: short jobs end sooner, but a lost executor can hang the cluster. Give it to every role
@@ -89,21 +88,24 @@ impl Scheduler {
         let address = listener.local_addr()?;
         let config = SchedulerConfig {
             bind_host: self.bind.host,
-            external_host: advertised(self.advertise, address.ip())?,
+            external_host: advertised_host(self.advertise, address.ip())?,
             scheduling_policy: self.scheduling.policy(),
             executor_timeout_seconds: self.executor_timeout,
             expire_dead_executor_interval_seconds: 1,
             no_executors_grace_period_seconds: self.executor_timeout,
             override_session_builder: Some(Arc::new(|config| {
                 let builder = SessionStateBuilder::new_from_existing(default_session_builder(config)?);
-                let ctx = SessionContext::new_with_state(builder.with_runtime_env(runtime().build_arc()?).build());
-                sql::functions().into_iter().for_each(|function| ctx.register_udf(function));
+                let ctx =
+                    SessionContext::new_with_state(builder.with_runtime_env(runtime_builder().build_arc()?).build());
+                for function in gbm_sql::functions() {
+                    ctx.register_udf(function);
+                }
                 Ok(ctx.state())
             })),
             ..SchedulerConfig::default()
         };
         println!("Scheduler listening on {address}");
-        ballista_gbm::run_scheduler(config, listener).await.map_err(failure)
+        ballista_gbm::run_scheduler(config, listener).await.map_err(to_datafusion_error)
     }
 }
 
@@ -125,7 +127,7 @@ pub struct Executor {
     #[arg(long, value_name = "COUNT")]
     tasks: Option<usize>,
     /// The memory that those tasks share equally [default: most of the machine's]. If given, it limits training too
-    #[arg(short, long, value_name = "SIZE", value_parser = memory::parse_size)]
+    #[arg(short, long, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<usize>,
     /// Where to make the folder for shuffled, spilled and sharded rows [default: the temporary folder]
     #[arg(long, value_name = "FOLDER")]
@@ -137,24 +139,28 @@ pub struct Executor {
 impl Executor {
     pub async fn run(self) -> Result<()> {
         log_warnings();
-        reach(&self.scheduler).await?;
-        // Ballista announces the ports that it is given, so free ones are found first and released for it.
-        let results = listen(&self.bind.to_string()).await?;
-        let address = results.local_addr()?;
-        let tasks = listen(&SocketAddr::new(address.ip(), self.task_port.unwrap_or(0)).to_string()).await?;
+        check_reachable(&self.scheduler).await?;
+        // Ballista announces the port numbers that it is given, so it cannot be given port 0. Free ports are bound
+        // here to learn their numbers, and released just before Ballista binds them.
+        let result_listener = listen(&self.bind.to_string()).await?;
+        let address = result_listener.local_addr()?;
+        let task_listener = listen(&SocketAddr::new(address.ip(), self.task_port.unwrap_or(0)).to_string()).await?;
         let work_dir = tempfile::TempDir::with_prefix_in("gbm-", self.work_dir.unwrap_or_else(std::env::temp_dir))?;
-        let spills = work_dir.path().to_owned();
+        let spill_dir = work_dir.path().to_owned();
         let mut functions = BallistaFunctionRegistry::default();
-        functions.scalar_functions = sql::functions().map(|function| (function.name().into(), function.into())).into();
+        functions.scalar_functions =
+            gbm_sql::functions().map(|function| (function.name().into(), function.into())).into();
         let config = ExecutorProcessConfig {
             override_function_registry: Some(Arc::new(functions)),
-            override_runtime_producer: Some(Arc::new(move |_| runtime().with_temp_file_path(&spills).build_arc())),
+            override_runtime_producer: Some(Arc::new(move |_| {
+                runtime_builder().with_temp_file_path(&spill_dir).build_arc()
+            })),
             scheduler_host: self.scheduler.host.clone(),
             scheduler_port: self.scheduler.port,
             bind_host: url_host(address.ip()),
-            external_host: Some(advertised(self.advertise, address.ip())?),
+            external_host: Some(advertised_host(self.advertise, address.ip())?),
             port: address.port(),
-            grpc_port: tasks.local_addr()?.port(),
+            grpc_port: task_listener.local_addr()?.port(),
             task_scheduling_policy: self.scheduling.policy(),
             vcores: self.tasks.unwrap_or(0),
             memory_pool_size: self.memory_limit.map(|bytes| bytes as u64),
@@ -162,19 +168,20 @@ impl Executor {
             executor_heartbeat_interval_seconds: HEARTBEAT_SECONDS,
             ..ExecutorProcessConfig::default()
         };
-        drop((results, tasks));
+        drop((result_listener, task_listener));
         println!("Executor listening on {address}, for the scheduler at {}", self.scheduler);
-        ballista_gbm::run_executor(config).await.map_err(failure)
+        ballista_gbm::run_executor(config).await.map_err(to_datafusion_error)
     }
 }
 
-pub async fn connect(scheduler: &Address, state: SessionState, watch: Arc<Watch>) -> Result<SessionState> {
-    reach(scheduler).await?;
-    Ok(ballista_gbm::connect_with_monitor(&format!("df://{scheduler}"), state, watch).await?.state())
+/// Returns a state that runs its queries on the cluster.
+pub async fn connect(scheduler: &Address, state: SessionState, monitor: Arc<QueryMonitor>) -> Result<SessionState> {
+    check_reachable(scheduler).await?;
+    Ok(ballista_gbm::connect_with_monitor(&format!("df://{scheduler}"), state, monitor).await?.state())
 }
 
-fn runtime() -> RuntimeEnvBuilder {
-    RuntimeEnvBuilder::new().with_object_store_registry(Arc::new(Buckets::default()))
+fn runtime_builder() -> RuntimeEnvBuilder {
+    RuntimeEnvBuilder::new().with_object_store_registry(Arc::new(S3Registry::default()))
 }
 
 /// Ballista reports lost executors and failed tasks only in its log. `RUST_LOG` changes the level.
@@ -182,9 +189,9 @@ fn log_warnings() {
     env_logger::init_from_env(env_logger::Env::new().default_filter_or("warn"));
 }
 
-async fn reach(scheduler: &Address) -> Result<()> {
+async fn check_reachable(scheduler: &Address) -> Result<()> {
     let attempt = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(scheduler.to_string())).await;
-    attempt.unwrap_or_else(|late| Err(late.into())).map(drop).map_err(|error| {
+    attempt.unwrap_or_else(|elapsed| Err(elapsed.into())).map(drop).map_err(|error| {
         exec_datafusion_err!("cannot reach the scheduler at {scheduler}: {error}. Start one with `gbm scheduler`")
     })
 }
@@ -193,7 +200,8 @@ async fn listen(address: &str) -> Result<TcpListener> {
     TcpListener::bind(address).await.map_err(|error| exec_datafusion_err!("cannot listen on {address}: {error}"))
 }
 
-fn advertised(name: Option<String>, bound: IpAddr) -> Result<String> {
+/// Returns the host name by which other machines reach this one. Warns if the bound address is not loopback.
+fn advertised_host(name: Option<String>, bound: IpAddr) -> Result<String> {
     if !bound.is_loopback() {
         eprintln!("Warning: Ballista has no authentication. Whoever reaches this port can read and write your files.");
     }
@@ -206,6 +214,6 @@ fn url_host(address: IpAddr) -> String {
     if address.is_ipv6() { format!("[{address}]") } else { address.to_string() }
 }
 
-fn failure(error: ballista_core::error::BallistaError) -> DataFusionError {
+fn to_datafusion_error(error: ballista_core::error::BallistaError) -> DataFusionError {
     exec_datafusion_err!("{error}")
 }

@@ -1,18 +1,19 @@
-//! How a statement ends badly: its message, advice in the shell's own terms, and the exit code.
+//! Reports a failure on standard error, and chooses the exit code.
 
-use std::error::Error;
-use std::fmt;
-use std::io::ErrorKind;
-use std::iter::successors;
+use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
 use datafusion::error::DataFusionError;
+use gbm_session::{ErrorDescription, describe_error};
 
-use crate::passwords::without_passwords;
-use crate::terminal::visible;
-use crate::{memory, stores};
+use crate::terminal::escape_controls;
+
+/// By convention, a process that a signal stops exits with 128 plus the signal's number. These are SIGINT and SIGPIPE.
+const EXIT_INTERRUPTED: u8 = 130;
+const EXIT_BROKEN_PIPE: u8 = 141;
 
 pub enum Failure {
+    /// The user pressed Ctrl-C.
     Interrupted,
     Error(DataFusionError),
 }
@@ -23,79 +24,28 @@ impl From<DataFusionError> for Failure {
     }
 }
 
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Error(error.into())
+    }
+}
+
 impl Failure {
-    /// Tells the user, and gives the code with which to exit.
+    /// Prints the failure, and returns the exit code for it.
     pub fn report(&self) -> ExitCode {
         let Self::Error(error) = self else {
             eprintln!("Cancelled.");
-            return ExitCode::from(130);
+            return ExitCode::from(EXIT_INTERRUPTED);
         };
-        // The reader of a pipe, such as `head`, has seen enough.
+        // A reader such as `head` closes the pipe when it has read enough, which needs no message.
         if matches!(error.find_root(), DataFusionError::IoError(error) if error.kind() == ErrorKind::BrokenPipe) {
-            return ExitCode::from(141);
+            return ExitCode::from(EXIT_BROKEN_PIPE);
         }
-        let (message, advice) = describe(error);
-        eprintln!("Error: {}", visible(&message));
-        advice.inspect(|advice| eprintln!("{advice}"));
+        let ErrorDescription { message, advice } = describe_error(error);
+        eprintln!("Error: {}", escape_controls(&message));
+        if let Some(advice) = advice {
+            eprintln!("{advice}");
+        }
         ExitCode::FAILURE
     }
 }
-
-/// An error's message, which holds no secret, and any advice.
-pub fn describe(error: &DataFusionError) -> (String, Option<&'static str>) {
-    let message = match (Coded::within(error), error.find_root()) {
-        (Some(coded), _) => coded.message.clone(),
-        // Around these, DataFusion adds only the name of the rule or the stage that was running.
-        (_, DataFusionError::Plan(message) | DataFusionError::Execution(message)) => message.clone(),
-        _ => error.strip_backtrace(),
-    };
-    let advice = ADVICE.iter().find(|(signs, _)| signs.iter().any(|sign| message.contains(sign)));
-    (without_passwords(stores::without_credentials(&message)), advice.map(|own| own.1))
-}
-
-/// An error whose SQLSTATE is known.
-#[derive(Debug)]
-pub struct Coded {
-    pub code: String,
-    message: String,
-}
-
-pub fn coded(code: &str, message: impl Into<String>) -> DataFusionError {
-    DataFusionError::External(Box::new(Coded { code: code.into(), message: message.into() }))
-}
-
-impl Coded {
-    pub fn within(error: &DataFusionError) -> Option<&Self> {
-        successors(Some(error as &dyn Error), |&own| own.source()).find_map(|own| own.downcast_ref())
-    }
-}
-
-impl fmt::Display for Coded {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl Error for Coded {}
-
-/// For what the engine or the core may say, the remedy in SQL.
-const ADVICE: &[(&[&str], &str)] = &[
-    (&["Resources exhausted"], memory::ADVICE),
-    (
-        &["values look like numbers"],
-        "The reader options null_values and decimal_mark say how a CSV file writes its numbers. In a query, \
-         regexp_replace(x, '[^0-9.-]', '', 'g') takes out currencies and units, and try_cast(x AS DOUBLE) makes NULL \
-         of what is still no number.",
-    ),
-    (
-        &["values look like dates"],
-        "The reader option date_format says how a CSV file writes its dates. In a query, to_date(x, '%d/%m/%Y') or \
-         to_timestamp(x, '%m/%d/%Y %H:%M') reads them by a format.",
-    ),
-    (&["error parsing time"], "Write a time with its seconds, as in '2024-03-09 12:00:00'."),
-    (
-        &["BadScheme", "HTTP error: builder error"],
-        "For an S3 server whose address begins with http://, set AWS_ALLOW_HTTP=true.",
-    ),
-    (&["whose categories have no order. Pass"], "For example: {size_rank: array_position(['S', 'M', 'L'], size)}."),
-];

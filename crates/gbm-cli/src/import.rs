@@ -1,4 +1,4 @@
-//! `gbm import`: a LightGBM or XGBoost model becomes a Parquet table with one row and a `model` column.
+//! `gbm import`: converts a LightGBM or XGBoost model to a Parquet file with one row and a `model` column.
 
 use std::sync::Arc;
 
@@ -10,9 +10,8 @@ use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::prelude::SessionContext;
+use gbm_session::{connect_store, default_state};
 use object_store::ObjectStoreExt;
-
-use crate::{shell, stores};
 
 #[derive(Args)]
 pub struct Import {
@@ -36,16 +35,17 @@ pub struct Import {
 
 impl Import {
     pub async fn run(self) -> Result<()> {
-        let (file, state) = (&self.file, shell::session_state(None)?);
+        let (file, state) = (&self.file, default_state(None)?);
         let bytes = read(file, &state).await.map_err(|error| exec_datafusion_err!("cannot read {file}: {error}"))?;
         let options = Options::new()
             .with("features", self.features)
             .with("labels", self.labels)
             .with("categories", self.categories)
             .with("offset", self.offset);
-        // Both of XGBoost's formats open with a brace.
-        let read = if bytes.trim_ascii_start().starts_with(b"{") { Model::from_xgboost } else { Model::from_lightgbm };
-        let model = read(&bytes, &options).map_err(|error| exec_datafusion_err!("cannot import {file}: {error}"))?;
+        // Both of XGBoost's formats start with a brace.
+        let is_xgboost = bytes.trim_ascii_start().starts_with(b"{");
+        let parse = if is_xgboost { Model::from_xgboost } else { Model::from_lightgbm };
+        let model = parse(&bytes, &options).map_err(|error| exec_datafusion_err!("cannot import {file}: {error}"))?;
         save(&model, &self.out, &state).await?;
         println!("{model}");
         model.notes().for_each(|note| eprintln!("Note: {note}"));
@@ -53,21 +53,22 @@ impl Import {
     }
 }
 
-async fn read(place: &str, state: &SessionState) -> Result<Vec<u8>> {
-    if !place.contains("://") {
-        return Ok(std::fs::read(place)?);
+/// Reads a local file or a URL.
+async fn read(location: &str, state: &SessionState) -> Result<Vec<u8>> {
+    if !location.contains("://") {
+        return Ok(std::fs::read(location)?);
     }
-    stores::connect(place, &[], state).await?;
-    let url = ListingTableUrl::parse(place)?;
+    connect_store(location, &[], state).await?;
+    let url = ListingTableUrl::parse(location)?;
     Ok(state.runtime_env().object_store(&url)?.get(url.prefix()).await?.bytes().await?.into())
 }
 
-/// Writes a model file as `COPY` does, whole or not at all.
-async fn save(model: &Model, place: &str, state: &SessionState) -> Result<()> {
-    stores::connect(place, &[], state).await?;
+/// Writes a model file atomically, as `COPY` does.
+async fn save(model: &Model, location: &str, state: &SessionState) -> Result<()> {
+    connect_store(location, &[], state).await?;
     let column: ArrayRef = Arc::new(BinaryViewArray::from_iter_values([model.to_bytes()]));
     let ctx = SessionContext::new_with_state(state.clone());
     let rows = ctx.read_batch(RecordBatch::try_from_iter([("model", column)])?)?.into_unoptimized_plan();
-    ctx.execute_logical_plan(gbm_files::copy_to_parquet_file(rows, place, state)?).await?.collect().await?;
+    ctx.execute_logical_plan(gbm_files::copy_to_parquet_file(rows, location, state)?).await?.collect().await?;
     Ok(())
 }

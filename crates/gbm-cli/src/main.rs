@@ -1,31 +1,20 @@
-//! `gbm`: a SQL shell with gradient boosting built in, a server of it, the roles of a cluster, and an importer of models.
+//! The `gbm` program: a SQL shell with gradient boosting built in.
+//!
+//! Its subcommands import a model, serve Postgres clients, and run the roles of a cluster. This crate parses the
+//! command line and does all the printing. `gbm-session` runs the SQL, and `gbm-server` answers the clients.
 
-mod attach;
-mod catalogs;
-mod cells;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod commands;
-mod depth;
-mod execution;
 mod failure;
 mod import;
-mod memory;
-mod notes;
 mod output;
-mod passwords;
-mod planning;
-mod refusals;
+mod progress;
 mod repl;
-mod root;
-mod script;
 mod serve;
 mod shell;
-mod sql;
-mod stores;
+mod size;
 mod terminal;
-mod watch;
-mod wire;
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -36,10 +25,11 @@ use clap::{Args, Parser, Subcommand};
 use datafusion::error::Result;
 use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::MaxRows;
+use gbm_session::{QueryMonitor, Session};
 
 use crate::failure::Failure;
-use crate::shell::Shell;
-use crate::watch::Watch;
+use crate::shell::{Shell, read_script};
+use crate::size::parse_size;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -69,7 +59,7 @@ struct ShellArgs {
     #[arg(long, default_value = "40", value_name = "ROWS")]
     maxrows: MaxRows,
     /// Spill to disk, or fail with an error, rather than hold more than this: 500M, 8G
-    #[arg(short, long, value_name = "SIZE", value_parser = memory::parse_size)]
+    #[arg(short, long, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<usize>,
     /// Run the queries on the cluster whose scheduler is at this address
     #[cfg(feature = "cluster")]
@@ -93,17 +83,18 @@ enum Tool {
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    let outcome = std::thread::Builder::new().stack_size(depth::STACK_BYTES).spawn(|| run_to_the_end(cli));
-    let outcome = outcome.map_err(|error| Failure::Error(error.into()));
-    let outcome = outcome.and_then(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+    // The main thread's stack is too small for a deeply nested statement.
+    let outcome = match std::thread::Builder::new().stack_size(gbm_sql::STACK_BYTES).spawn(|| run_and_clean_up(cli)) {
+        Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        Err(error) => Err(error.into()),
+    };
     outcome.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)
 }
 
-fn run_to_the_end(cli: Cli) -> Result<(), Failure> {
-    let runtime = depth::runtime()?;
+fn run_and_clean_up(cli: Cli) -> Result<(), Failure> {
+    let runtime = gbm_sql::build_runtime()?;
     let outcome = runtime.block_on(run(cli));
-    runtime.block_on(attach::wait_for_cancel_requests());
-    runtime.block_on(gbm_files::wait_for_cleanup());
+    runtime.block_on(gbm_session::wait_for_cleanup());
     // Dropping the runtime would wait for the tasks of a cancelled query.
     runtime.shutdown_background();
     outcome
@@ -122,24 +113,25 @@ async fn run(cli: Cli) -> Result<(), Failure> {
 }
 
 async fn run_shell(args: ShellArgs) -> Result<(), Failure> {
-    let mut scripts = args.file.iter().map(|path| script::read(path)).collect::<Result<Vec<_>>>()?;
+    let mut scripts = args.file.iter().map(|path| read_script(path)).collect::<Result<Vec<_>>>()?;
     scripts.extend(args.command);
     if scripts.is_empty() && !io::stdin().is_terminal() {
-        scripts.push(io::read_to_string(io::stdin()).map_err(|error| Failure::Error(error.into()))?);
+        scripts.push(io::read_to_string(io::stdin())?);
     }
 
-    let (state, watch) = (shell::session_state(args.memory_limit)?, Arc::new(Watch::default()));
+    let state = gbm_session::default_state(args.memory_limit)?;
+    let monitor = Arc::new(QueryMonitor::default());
     #[cfg(feature = "cluster")]
     let state = match args.cluster {
-        Some(scheduler) => cluster::connect(&scheduler, state, watch.clone()).await?,
+        Some(scheduler) => cluster::connect(&scheduler, state, monitor.clone()).await?,
         None => state,
     };
-    let mut shell = Shell::new(state, watch, args.format, args.maxrows)?;
+    let mut shell = Shell::new(Session::start(state, monitor)?, args.format, args.maxrows);
     if scripts.is_empty() {
         return repl::run(&mut shell).await;
     }
     for script in scripts {
-        if shell.run(&script).await?.is_break() {
+        if shell.run_script(&script).await?.is_break() {
             break;
         }
     }

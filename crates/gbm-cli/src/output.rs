@@ -1,4 +1,4 @@
-//! Prints a query's result, with each model as its one-line description.
+//! Prints a statement's result and its notes. A model prints as its one-line description.
 
 use std::collections::HashMap;
 use std::io::{self, IsTerminal, Write};
@@ -15,34 +15,48 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::MaxRows;
 use futures::TryStreamExt;
+use gbm_session::Note;
+use gbm_sql::headings;
 
-use crate::terminal::visible;
+use crate::terminal::escape_controls;
 
+/// Prints warnings and notes on standard error.
+pub fn print_notes(notes: &[Note]) {
+    for note in notes {
+        let prefix = if note.is_warning { "Warning: " } else { "" };
+        eprintln!("{prefix}{}", escape_controls(&note.text));
+    }
+}
+
+/// The settings for printing one result.
 pub struct Output {
     pub format: PrintFormat,
     pub maxrows: MaxRows,
     pub options: FormatOptions,
-    /// The zone in which instants are shown, if the session has set one.
+    /// The session's time zone, if it has one. Timestamps with a zone are shown in it.
     pub time_zone: Option<String>,
 }
 
 impl Output {
-    /// Prints the rows. `waiting` runs until there is something to print.
-    pub async fn print(&self, mut stream: SendableRecordBatchStream, waiting: impl Future) -> Result<()> {
+    /// Prints the rows on standard output. `progress` runs until there is something to print, and is then dropped.
+    ///
+    /// A table or a JSON array is printed once the query has ended. The other formats are printed batch by batch.
+    pub async fn print(&self, mut stream: SendableRecordBatchStream, progress: impl Future) -> Result<()> {
         let is_table = matches!(self.format, PrintFormat::Table | PrintFormat::Automatic);
         let is_streamed = !is_table && self.format != PrintFormat::Json;
-        let shown = match self.maxrows {
-            MaxRows::Limited(rows) if is_table => rows,
+        let max_shown = match self.maxrows {
+            MaxRows::Limited(max_rows) if is_table => max_rows,
             _ => usize::MAX,
         };
-        let (mut first, mut rows) = (Vec::new(), 0);
+        let (mut first_batches, mut n_rows) = (Vec::new(), 0);
         let gather = async {
             while let Some(batch) = stream.try_next().await? {
-                if rows < shown {
-                    first.push(self.readable(&batch.slice(0, batch.num_rows().min(shown - rows)))?);
+                if n_rows < max_shown {
+                    let shown = batch.slice(0, batch.num_rows().min(max_shown - n_rows));
+                    first_batches.push(self.to_printable(&shown)?);
                 }
-                rows += batch.num_rows();
-                if is_streamed && rows > 0 {
+                n_rows += batch.num_rows();
+                if is_streamed && n_rows > 0 {
                     break;
                 }
             }
@@ -50,62 +64,63 @@ impl Output {
         };
         tokio::select! {
             gathered = gather => gathered?,
-            _ = waiting => {}
+            _ = progress => {}
         }
 
         let format = if is_table { PrintFormat::Table } else { self.format };
-        let schema = self.readable(&RecordBatch::new_empty(stream.schema()))?.schema();
+        let schema = self.to_printable(&RecordBatch::new_empty(stream.schema()))?.schema();
         let write = |batches: &[RecordBatch], header| {
             let mut text = Vec::new();
             format.print_batches(&mut text, schema.clone(), batches, MaxRows::Unlimited, header, &self.options)?;
             Result::<_>::Ok(io::stdout().write_all(&text)?)
         };
-        write(&first, true)?;
-        if rows > shown {
-            writeln!(io::stdout(), "The first {shown} of {rows} rows. --maxrows shows more.")?;
+        write(&first_batches, true)?;
+        if n_rows > max_shown {
+            writeln!(io::stdout(), "The first {max_shown} of {n_rows} rows. --maxrows shows more.")?;
         }
         while is_streamed
-            && rows > 0
+            && n_rows > 0
             && let Some(batch) = stream.try_next().await?
         {
-            write(&[self.readable(&batch)?], false)?;
+            write(&[self.to_printable(&batch)?], false)?;
         }
         Ok(())
     }
 
-    fn readable(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let is_flat = matches!(self.format, PrintFormat::Csv | PrintFormat::Tsv);
-        // Into a pipe or a file, CSV stays exact. JSON escapes control characters itself.
-        let is_for_people = matches!(self.format, PrintFormat::Table | PrintFormat::Automatic)
-            || (is_flat && io::stdout().is_terminal());
+    /// Converts a batch to the headings and the values that are printed.
+    fn to_printable(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let is_csv = matches!(self.format, PrintFormat::Csv | PrintFormat::Tsv);
+        // CSV into a pipe or a file must stay exact, and JSON escapes control characters itself.
+        let needs_escaping = matches!(self.format, PrintFormat::Table | PrintFormat::Automatic)
+            || (is_csv && io::stdout().is_terminal());
         let (mut fields, mut columns) = (Vec::new(), Vec::new());
         for (heading, column) in headings(batch.schema_ref()).zip(batch.columns()) {
             let column = match column.data_type() {
                 DataType::Binary | DataType::LargeBinary | DataType::BinaryView => describe_models(column)?,
-                nested if nested.is_nested() && is_flat => self.as_text(column)?,
+                nested if nested.is_nested() && is_csv => self.as_text(column)?,
                 DataType::Timestamp(unit, Some(zone)) => {
                     cast(column, &DataType::Timestamp(*unit, Some(self.time_zone.as_deref().unwrap_or(zone).into())))?
                 }
                 _ => column.clone(),
             };
-            let (heading, column) = if is_for_people {
-                (visible(heading), self.without_controls(column)?)
+            let (heading, column) = if needs_escaping {
+                (escape_controls(heading), self.escape_column(column)?)
             } else {
                 (heading.into(), column)
             };
             fields.push(Field::new(heading, column.data_type().clone(), true));
             columns.push(column);
         }
-        let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &rows)?)
+        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+        Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &options)?)
     }
 
-    fn without_controls(&self, column: ArrayRef) -> Result<ArrayRef> {
+    fn escape_column(&self, column: ArrayRef) -> Result<ArrayRef> {
         if column.data_type().is_primitive() || column.data_type().is_null() {
             return Ok(column);
         }
         let texts = self.as_text(&column)?;
-        Ok(Arc::new(texts.as_string::<i32>().iter().map(|text| text.map(visible)).collect::<StringArray>()))
+        Ok(Arc::new(texts.as_string::<i32>().iter().map(|text| text.map(escape_controls)).collect::<StringArray>()))
     }
 
     fn as_text(&self, column: &dyn Array) -> Result<ArrayRef> {
@@ -115,20 +130,7 @@ impl Output {
     }
 }
 
-/// `unnest` of a struct names each column after the whole expression. The field's name will do, if it is unique.
-pub fn headings(schema: &Schema) -> impl Iterator<Item = &str> {
-    fn short(name: &str) -> &str {
-        let is_unnested = ["UNNEST(", "__unnest_placeholder(", "gbm_"].iter().any(|start| name.starts_with(start));
-        name.rsplit_once(").").filter(|_| is_unnested).map_or(name, |(_, field)| field)
-    }
-    let names = || schema.fields().iter().map(|field| field.name().as_str());
-    names().map(move |name| {
-        let is_shared = short(name) != name && names().filter(|other| short(other) == short(name)).count() > 1;
-        if is_shared { name } else { short(name) }
-    })
-}
-
-/// Bytes that are not models stay as they are, and print as hex.
+/// Replaces each model with its description. A column that has no model is returned unchanged, and prints as hex.
 fn describe_models(column: &ArrayRef) -> Result<ArrayRef> {
     let views = cast(column, &DataType::BinaryView)?;
     let views = views.as_binary_view();
@@ -137,10 +139,11 @@ fn describe_models(column: &ArrayRef) -> Result<ArrayRef> {
     }
     let describe =
         |bytes| Model::from_bytes(bytes).map_or_else(|error| format!("<{error}>"), |model| model.to_string());
-    let mut known = HashMap::new();
+    // Rows that repeat a model share one view, so the cache lets that model be decoded only once.
+    let mut descriptions = HashMap::new();
     let text = views
         .iter()
         .zip(views.views())
-        .map(|(bytes, view)| bytes.map(|bytes| known.entry(view).or_insert_with(|| describe(bytes)).clone()));
+        .map(|(bytes, view)| bytes.map(|bytes| descriptions.entry(view).or_insert_with(|| describe(bytes)).clone()));
     Ok(Arc::new(text.collect::<StringArray>()))
 }

@@ -1,14 +1,14 @@
-//! Keeps text from a file or a database from acting on the terminal that shows it.
+//! Prevents text from a file or a database from sending control sequences to the terminal.
 
 use std::borrow::Cow;
 
-/// Returns the text with each control character but the line feed written out, as in `\u{1b}`.
-pub fn visible(text: &str) -> Cow<'_, str> {
+/// Escapes each control character except the line feed, as in `\u{1b}`.
+pub fn escape_controls(text: &str) -> Cow<'_, str> {
     let is_control = |character: char| character.is_control() && character != '\n';
     if !text.contains(is_control) {
         return text.into();
     }
-    let shown =
+    let escape =
         |character: char| if is_control(character) { character.escape_default().to_string() } else { character.into() };
-    text.chars().map(shown).collect()
+    text.chars().map(escape).collect()
 }

@@ -1,0 +1,195 @@
+//! Runs `CREATE TABLE`, `INSERT` and `DROP TABLE` in an attached database.
+//!
+//! The statement's query runs first, into a temporary file. So the transaction is short however long a model trains,
+//! and the write never waits for a lock that its own query holds.
+
+use std::io::Seek;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::datatypes::{self, Field, FieldRef};
+use datafusion::arrow::ipc::reader::StreamReader;
+use datafusion::arrow::ipc::writer::StreamWriter;
+use datafusion::common::{not_impl_err, plan_err};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{DdlStatement, LogicalPlan, WriteOp};
+use datafusion::prelude::DataFrame;
+use datafusion::sql::parser::Statement;
+use datafusion::sql::planner::IdentNormalizer;
+use datafusion::sql::sqlparser::ast;
+use futures::TryStreamExt;
+use gbm_postgres_types::{SqlState, sql_error};
+use gbm_sql::headings;
+
+use super::literals;
+use super::planner::inserted_columns;
+use crate::catalog::{AttachedSchema, SchemaResolver};
+use crate::database::change::{Action, Change, Definition, NewColumn, Rows, SpooledRows};
+use crate::database::names::TableName;
+use crate::database::{Database, declared_type_sql};
+
+/// A statement that changes one table of an attached database.
+pub struct AttachedWrite {
+    schema: Arc<AttachedSchema>,
+    table: TableName,
+    kind: Kind,
+}
+
+enum Kind {
+    Create { or_replace: bool, if_not_exists: bool, columns: Vec<ast::ColumnDef>, query: Option<LogicalPlan> },
+    Insert { insert: Box<ast::Insert>, query: LogicalPlan },
+    Drop { if_exists: bool },
+}
+
+impl AttachedWrite {
+    /// Returns the write for a statement and the plan that [`crate::plan`] made from it.
+    /// Returns `None` if the statement changes no attached database.
+    pub fn from_plan(
+        plan: &LogicalPlan,
+        statement: &Statement,
+        schemas: &dyn SchemaResolver,
+        state: &SessionState,
+    ) -> Result<Option<Self>> {
+        let name = match plan {
+            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(create)) => &create.name,
+            LogicalPlan::Ddl(DdlStatement::DropTable(drop)) => &drop.name,
+            LogicalPlan::Ddl(DdlStatement::DropView(drop)) => &drop.name,
+            LogicalPlan::Dml(change) => &change.table_name,
+            _ => return Ok(None),
+        };
+        let (Some(schema), Statement::Statement(statement)) = (schemas.attached_schema(name, state), statement) else {
+            return Ok(None);
+        };
+        let kind = match (plan, statement.as_ref()) {
+            (LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(create)), statement) => {
+                let (columns, has_query) = match statement {
+                    ast::Statement::CreateTable(parsed) => (parsed.columns.clone(), parsed.query.is_some()),
+                    // `SELECT ... INTO`
+                    _ => (Vec::new(), true),
+                };
+                let query = has_query.then(|| create.input.as_ref().clone());
+                Kind::Create { or_replace: create.or_replace, if_not_exists: create.if_not_exists, columns, query }
+            }
+            (LogicalPlan::Ddl(DdlStatement::DropTable(drop)), _) => Kind::Drop { if_exists: drop.if_exists },
+            (LogicalPlan::Dml(change), ast::Statement::Insert(insert)) => {
+                Kind::Insert { insert: Box::new(insert.clone()), query: change.input.as_ref().clone() }
+            }
+            (LogicalPlan::Dml(change), _) if matches!(change.op, WriteOp::Insert(_)) => {
+                return not_impl_err!("a prepared INSERT in an attached database. Run it as it is");
+            }
+            (LogicalPlan::Dml(change), _) => {
+                return not_impl_err!("{} in an attached database. Use its own client", change.op);
+            }
+            _ => return not_impl_err!("DROP VIEW in an attached database. Use its own client"),
+        };
+        Ok(Some(Self { table: schema.full_name(name.table())?, schema, kind }))
+    }
+
+    /// Runs the statement in one transaction, and returns the number of rows written.
+    pub async fn run(self, state: SessionState) -> Result<u64> {
+        let Self { schema, table, kind } = self;
+        schema.attached.refresh().await?;
+        let exists = schema.has_exactly(&table);
+        let action = match kind {
+            Kind::Create { if_not_exists: true, .. } if exists => return Ok(0),
+            Kind::Create { or_replace: false, .. } if exists => {
+                return Err(sql_error(SqlState::DUPLICATE_TABLE, format!("Table '{}' already exists", table.table)));
+            }
+            Kind::Create { columns, query, .. } => {
+                let declared = columns.iter().map(|column| declared_column(column, schema.database(), &state));
+                let declared = declared.collect::<Result<Vec<_>>>()?;
+                let rows = match query {
+                    Some(query) => Some(spool(query, &state).await?),
+                    None => None,
+                };
+                let definition = definition(declared, rows.as_ref(), schema.database())?;
+                Action::Create { definition, replaces: exists, rows }
+            }
+            Kind::Drop { if_exists: true } if !exists => return Ok(0),
+            _ if !exists => return Err(missing_table(&table, &schema)),
+            Kind::Drop { .. } => Action::Drop,
+            Kind::Insert { insert, query } => {
+                let rows = match insert.source.as_deref().map(literals::values_list) {
+                    Some(Some(rows)) => {
+                        let computed = struct_fields(query, &state).await?;
+                        Rows::Values(literals::values(&rows, computed, schema.database())?)
+                    }
+                    Some(None) => Rows::Query(spool(query, &state).await?),
+                    // `DEFAULT VALUES`
+                    None => Rows::Values(vec![Vec::new()]),
+                };
+                Action::Insert { columns: inserted_columns(&insert, &state)?, rows }
+            }
+        };
+        let time_zone = state.config_options().execution.time_zone.clone();
+        schema.database().write(Change { table, action, time_zone }).await
+    }
+}
+
+fn missing_table(table: &TableName, schema: &AttachedSchema) -> DataFusionError {
+    let advice = schema.find_for_reading(&table.table).map(|similar| {
+        format!(". A write needs the exact name. If you mean {}, write it with its quotes", similar.sql())
+    });
+    let (TableName { schema, table }, advice) = (table, advice.unwrap_or_default());
+    sql_error(SqlState::UNDEFINED_TABLE, format!("Table '{table}' doesn't exist in the schema {schema}{advice}"))
+}
+
+fn declared_column(column: &ast::ColumnDef, database: &dyn Database, state: &SessionState) -> Result<NewColumn> {
+    let Some(sql_type) = declared_type_sql(&column.data_type, database) else {
+        return plan_err!(
+            "the column {} cannot have the type {} in an attached database",
+            column.name,
+            column.data_type
+        );
+    };
+    let normalizer = IdentNormalizer::new(state.config_options().sql_parser.enable_ident_normalization);
+    let is_not_null = column.options.iter().any(|option| option.option == ast::ColumnOption::NotNull);
+    Ok(NewColumn { name: normalizer.normalize(column.name.clone()), sql_type, is_not_null })
+}
+
+/// Returns the columns of a new table: those that the statement declares, or else those of its query.
+fn definition(declared: Vec<NewColumn>, rows: Option<&SpooledRows>, database: &dyn Database) -> Result<Definition> {
+    match rows.map(|rows| rows.schema()) {
+        Some(schema) if declared.is_empty() => {
+            let column = |field: &FieldRef| NewColumn {
+                name: field.name().clone(),
+                sql_type: database.type_for_values(field.data_type()),
+                is_not_null: false,
+            };
+            Ok(Definition { columns: schema.fields().iter().map(column).collect(), is_declared: false })
+        }
+        Some(schema) if schema.fields().len() != declared.len() => {
+            plan_err!("the table has {} columns, but its query gives {}", declared.len(), schema.fields().len())
+        }
+        _ => Ok(Definition { columns: declared, is_declared: true }),
+    }
+}
+
+/// Runs a query to its end, and stores its rows in a temporary file.
+async fn spool(query: LogicalPlan, state: &SessionState) -> Result<SpooledRows> {
+    let planned = query.schema().inner().clone();
+    let mut batches = DataFrame::new(state.clone(), query).execute_stream().await?;
+    // The names come from the plan. The types come from the stream, because type coercion may still change the plan's.
+    let computed = batches.schema();
+    let field = |(name, field): (&str, &FieldRef)| Field::new(name, field.data_type().clone(), true);
+    let fields: Vec<Field> = headings(&planned).zip(computed.fields()).map(field).collect();
+    let schema = Arc::new(datatypes::Schema::new(fields));
+    let mut writer = StreamWriter::try_new_buffered(tempfile::tempfile()?, &schema)?;
+    while let Some(batch) = batches.try_next().await? {
+        writer.write(&RecordBatch::try_new(schema.clone(), batch.columns().into())?)?;
+    }
+    let mut file = writer.into_inner()?.into_inner().map_err(|error| error.into_error())?;
+    file.rewind()?;
+    Ok(Box::new(StreamReader::try_new_buffered(file, None)?))
+}
+
+/// Runs a query that returns one struct, and returns the struct's fields. A query without columns gives no fields.
+async fn struct_fields(query: LogicalPlan, state: &SessionState) -> Result<Vec<ArrayRef>> {
+    if query.schema().fields().is_empty() {
+        return Ok(Vec::new());
+    }
+    let batches = DataFrame::new(state.clone(), query).collect().await?;
+    let rows = batches.iter().filter(|batch| batch.num_rows() > 0);
+    Ok(rows.flat_map(|batch| batch.column(0).as_struct().columns()).cloned().collect())
+}

@@ -1,0 +1,6 @@
+//! What a session has to tell its user: progress, notes, warnings and errors.
+
+pub mod errors;
+pub mod monitor;
+pub mod notes;
+pub mod secrets;

@@ -1,0 +1,31 @@
+//! Reaches the sqlparser syntax tree inside one of DataFusion's statements.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::parser::{CopyToSource, Statement};
+use datafusion::sql::sqlparser::ast::{VisitMut, VisitorMut};
+
+/// Wraps a statement for sqlparser's visitors, which cannot enter DataFusion's `EXPLAIN` and `COPY` by themselves.
+pub struct SyntaxTree<'a>(pub &'a mut Statement);
+
+impl VisitMut for SyntaxTree<'_> {
+    fn visit<V: VisitorMut>(&mut self, visitor: &mut V) -> ControlFlow<V::Break> {
+        match &mut *self.0 {
+            Statement::Statement(statement) => statement.visit(visitor),
+            Statement::Explain(explain) => SyntaxTree(&mut explain.statement).visit(visitor),
+            Statement::CopyTo(copy) => match &mut copy.source {
+                CopyToSource::Query(query) => query.visit(visitor),
+                CopyToSource::Relation(_) => ControlFlow::Continue(()),
+            },
+            _ => ControlFlow::Continue(()),
+        }
+    }
+}
+
+/// Returns the statement under `EXPLAIN`, or else the statement itself.
+pub fn unwrap_explain(statement: &mut Statement) -> &mut Statement {
+    match statement {
+        Statement::Explain(explain) => &mut explain.statement,
+        other => other,
+    }
+}

@@ -1,0 +1,32 @@
+//! Rewrites expressions to give Postgres' answer where DataFusion's answer differs.
+
+mod dates;
+mod intervals;
+pub mod time_zones;
+
+use std::sync::Arc;
+
+use datafusion::error::Result;
+use datafusion::execution::FunctionRegistry;
+use datafusion::logical_expr::ScalarUDF;
+use datafusion::optimizer::analyzer::function_rewrite::ApplyFunctionRewrites;
+use datafusion::prelude::SessionContext;
+
+/// Adds the rewrites to a session.
+///
+/// Most of them run after DataFusion's type coercion, which turns every implicit conversion into a cast. DataFusion
+/// analyses some plans twice, so each rewrite must be idempotent.
+pub fn register(ctx: &SessionContext) -> Result<()> {
+    for function in functions() {
+        ctx.register_udf(function);
+    }
+    let rewrites = ApplyFunctionRewrites::new(vec![Arc::new(time_zones::InSessionZone), Arc::new(intervals::ByLength)]);
+    ctx.add_analyzer_rule(Arc::new(rewrites));
+    ctx.add_analyzer_rule(Arc::new(intervals::ByLength));
+    ctx.state_ref().write().register_expr_planner(Arc::new(dates::DatePlusTime))
+}
+
+/// Returns the functions that rewritten plans call. A cluster's scheduler and executors must register them too.
+pub fn functions() -> [ScalarUDF; 2] {
+    [time_zones::TimeZone::default().into(), intervals::JustifyHours::default().into()]
+}
