@@ -1,13 +1,13 @@
-//! Binned rows by column, for partitioning.
+//! Stores the bin of every row in one column. Partitioning reads bins in this form.
 
 use gbm_base::binner::Binner;
 use gbm_base::data::{append, swap, take};
 use gbm_base::numeric::{TASK_ROWS, pages, tasks};
 use serde::{Deserialize, Serialize};
 
-use super::sketch::Fill;
+use super::fill::{FILL_ROWS, FillValues};
 
-/// The bin of each row in one column.
+/// The bin of each row in one column. A column with at most 256 bins is narrow, and any other column is wide.
 #[derive(Serialize, Deserialize)]
 pub enum BinnedColumn {
     Narrow(Vec<u8>),
@@ -23,7 +23,8 @@ impl BinnedColumn {
         }
     }
 
-    /// Adds to the score of each row from the `first` on the value of its bin.
+    /// Adds to each row's score the value of that row's bin. `scores` starts at the row `first`.
+    // RENAME add_bin_values
     pub fn add(&self, first: usize, values: &[f64], scores: &mut [f64]) {
         fn add<T: Copy + Into<usize>>(bins: &[T], values: &[f64], scores: &mut [f64]) {
             scores.iter_mut().zip(bins).for_each(|(score, &bin)| *score += values[bin.into()]);
@@ -34,20 +35,20 @@ impl BinnedColumn {
         }
     }
 
-    /// The number of bins up to the last that has a row.
-    pub fn used(&self) -> usize {
+    /// Returns one more than the highest bin that has a row.
+    pub(crate) fn used_bins(&self) -> usize {
         1 + match self {
-            Self::Narrow(bins) => usize::from(bins.iter().fold(0, |last, &bin| bin.max(last))),
-            Self::Wide(bins) => usize::from(bins.iter().fold(0, |last, &bin| bin.max(last))),
+            Self::Narrow(bins) => usize::from(bins.iter().fold(0, |max_bin, &bin| bin.max(max_bin))),
+            Self::Wide(bins) => usize::from(bins.iter().fold(0, |max_bin, &bin| bin.max(max_bin))),
         }
     }
 
-    /// The memory that each row takes, with this many bins.
+    /// Returns the bytes that each row takes in a column with this many bins.
     pub fn row_bytes(bins: usize) -> usize {
         if bins <= 256 { 1 } else { 2 }
     }
 
-    /// A copy of some rows.
+    /// Returns a copy of the given rows.
     pub fn take(&self, rows: &[u32]) -> Self {
         match self {
             Self::Narrow(bins) => Self::Narrow(take(bins, rows)),
@@ -55,12 +56,12 @@ impl BinnedColumn {
         }
     }
 
-    /// Adds later rows of the same column, which will have at least `total` in the end.
-    pub fn append(&mut self, later: Self, total: usize) {
+    /// Appends later rows of the same column. The finished column will have at least `total_rows` rows.
+    pub fn append(&mut self, later: Self, total_rows: usize) {
         match (self, later) {
-            (Self::Narrow(own), Self::Narrow(later)) => append(own, later, total),
-            (Self::Wide(own), Self::Wide(later)) => append(own, later, total),
-            _ => unreachable!("a column's bins settle its width"),
+            (Self::Narrow(bins), Self::Narrow(later)) => append(bins, later, total_rows),
+            (Self::Wide(bins), Self::Wide(later)) => append(bins, later, total_rows),
+            _ => unreachable!("the number of bins decides a column's width"),
         }
     }
 
@@ -72,51 +73,58 @@ impl BinnedColumn {
         }
     }
 
-    pub fn of_numbers(rows: usize, fill: Fill, edges: &[f64]) -> Self {
+    /// Bins the numbers that `fill` writes, given the edges between the bins.
+    // RENAME from_numbers
+    pub fn of_numbers(rows: usize, fill: FillValues, edges: &[f64]) -> Self {
         let binner = Binner::new(edges.to_vec());
         Self::new(rows, edges.len() + 1, |first, bins| {
-            let values = &mut [0.0; BLOCK][..bins.len()];
+            let values = &mut [0.0; FILL_ROWS][..bins.len()];
             fill(first, values);
             binner.fill(values, bins);
         })
     }
 
+    // RENAME from_values
     pub fn of_values(values: &[f64], edges: &[f64]) -> Self {
         Self::of_numbers(values.len(), &|first, out| out.copy_from_slice(&values[first..first + out.len()]), edges)
     }
 
-    /// Of `count` categories, those in `own` have a bin each, and the others share that of the missing values.
-    pub fn of_categories(codes: &[u32], own: &[u32], count: usize) -> Self {
-        let mut bin_of = vec![own.len() as u32; count + 1];
-        own.iter().enumerate().for_each(|(bin, &code)| bin_of[code as usize] = bin as u32);
-        Self::new(codes.len(), own.len(), |first, bins| {
-            bins.iter_mut().zip(&codes[first..]).for_each(|(bin, &code)| *bin = bin_of[count.min(code as usize)]);
+    /// Bins category codes. Of the `category_count` categories, each one in `binned_codes` has a bin to itself. The
+    /// other categories share the bin of the missing values.
+    // RENAME from_categories
+    pub fn of_categories(codes: &[u32], binned_codes: &[u32], category_count: usize) -> Self {
+        let missing_bin = binned_codes.len();
+        let mut bin_of_code = vec![missing_bin as u32; category_count + 1];
+        binned_codes.iter().enumerate().for_each(|(bin, &code)| bin_of_code[code as usize] = bin as u32);
+        Self::new(codes.len(), missing_bin, |first, bins| {
+            bins.iter_mut()
+                .zip(&codes[first..])
+                .for_each(|(bin, &code)| *bin = bin_of_code[category_count.min(code as usize)]);
         })
     }
 
-    /// `fill` writes the bins, none above `last`, of the rows from the given one on.
-    pub fn new(rows: usize, last: usize, fill: impl Fn(usize, &mut [u32]) + Sync) -> Self {
-        fn build<T: Copy + Default + Send>(
+    /// Builds a column in parallel. `fill(first, out)` writes the bins of the rows from `first` on, none above
+    /// `last_bin`.
+    // RENAME build
+    pub fn new(rows: usize, last_bin: usize, fill: impl Fn(usize, &mut [u32]) + Sync) -> Self {
+        fn collect<T: Copy + Default + Send>(
             rows: usize,
             fill: impl Fn(usize, &mut [u32]) + Sync,
             cast: impl Fn(u32) -> T + Sync,
         ) -> Vec<T> {
-            let mut all: Vec<T> = pages::zeros(rows);
-            tasks::each(all.chunks_mut(TASK_ROWS).enumerate(), rows, |(task, out)| {
-                for (index, out) in out.chunks_mut(BLOCK).enumerate() {
-                    let bins = &mut [0; BLOCK][..out.len()];
-                    fill(task * TASK_ROWS + index * BLOCK, bins);
+            let mut column: Vec<T> = pages::zeros(rows);
+            tasks::each(column.chunks_mut(TASK_ROWS).enumerate(), rows, |(task, out)| {
+                for (index, out) in out.chunks_mut(FILL_ROWS).enumerate() {
+                    let bins = &mut [0; FILL_ROWS][..out.len()];
+                    fill(task * TASK_ROWS + index * FILL_ROWS, bins);
                     out.iter_mut().zip(bins).for_each(|(slot, bin)| *slot = cast(*bin));
                 }
             });
-            all
+            column
         }
-        match last {
-            ..256 => Self::Narrow(build(rows, fill, |bin| bin as u8)),
-            _ => Self::Wide(build(rows, fill, |bin| bin as u16)),
+        match last_bin {
+            ..256 => Self::Narrow(collect(rows, fill, |bin| bin as u8)),
+            _ => Self::Wide(collect(rows, fill, |bin| bin as u16)),
         }
     }
 }
-
-/// The most rows that `fill` is asked for at once.
-pub(super) const BLOCK: usize = 512;

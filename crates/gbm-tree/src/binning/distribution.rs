@@ -1,4 +1,4 @@
-//! Makes what a model remembers of a feature from its profile, with no further pass over the rows.
+//! Turns a feature's profile into the [`Distribution`] that the model stores, with no further pass over the rows.
 
 use std::cmp::Reverse;
 
@@ -6,22 +6,25 @@ use gbm_base::data::Categories;
 use gbm_model::model::{Buckets, Distribution};
 
 use super::edges::between;
-use super::{CategoryCounts, FeatureProfile, ValueSketch};
+use super::profile::{CategoryCounts, FeatureProfile};
+use super::sketch::ValueSketch;
 
-/// Numbers are cut at their deciles.
+/// A numeric feature is cut at its deciles.
 const NUMBER_BUCKETS: usize = 10;
+/// The maximum number of categories or terms that get a bucket each.
 const MAX_LISTED: usize = 19;
-/// A rarer value may be among the commonest by luck, and would then seem to have become rarer.
+/// A value with fewer rows may be among the most frequent by luck, and would then seem to have become rarer in new
+/// data. Small tables use a lower minimum.
 const MIN_ROWS_TO_LIST: usize = 10;
 
 impl FeatureProfile {
     pub fn distribution(&self, rows: usize) -> Distribution {
         match self {
-            Self::Numbers(sketch) => of_numbers(sketch, rows),
+            Self::Numbers(sketch) => numeric_distribution(sketch, rows),
             Self::Categories(CategoryCounts { categories, rows: counts }) => {
                 let (counts, missing) = (&counts[..categories.len()], counts[categories.len()]);
                 let singletons = counts.iter().filter(|&&count| count == 1).count() as u64;
-                let (commonest, counts) = commonest(categories, counts, rows, rows - missing);
+                let (commonest, counts) = most_frequent(categories, counts, rows, rows - missing);
                 let buckets = Buckets::Categories { commonest, singletons };
                 Distribution { rows: rows as u64, missing: missing as u64, buckets, counts }
             }
@@ -30,26 +33,29 @@ impl FeatureProfile {
 }
 
 impl CategoryCounts {
-    /// Of free text or tags, whose common terms these are. `terms` counts those of every row, rare ones too.
-    pub fn term_distribution(&self, rows: usize, [missing, empty]: [usize; 2], terms: usize) -> Distribution {
-        let (commonest, mut counts) = commonest(&self.categories, &self.rows[..self.categories.len()], rows, terms);
+    /// Returns the distribution of free text or tags, whose frequent terms are counted in `self`. `missing` rows are
+    /// NULL, and `empty` rows have no terms. `total_terms` counts the terms of every row, including the rare ones.
+    pub fn term_distribution(&self, rows: usize, [missing, empty]: [usize; 2], total_terms: usize) -> Distribution {
+        let term_counts = &self.rows[..self.categories.len()];
+        let (commonest, mut counts) = most_frequent(&self.categories, term_counts, rows, total_terms);
         counts.push(empty as u64);
         Distribution { rows: rows as u64, missing: missing as u64, buckets: Buckets::Terms { commonest }, counts }
     }
 }
 
-/// A value that fills a bucket by itself shares it with no other.
-fn of_numbers(sketch: &ValueSketch, rows: usize) -> Distribution {
+/// Cuts a numeric feature into buckets of about equal rows. A value that fills a bucket gets a bucket to itself.
+fn numeric_distribution(sketch: &ValueSketch, rows: usize) -> Distribution {
     let (runs, present) = (sketch.runs(), rows - sketch.missing);
-    let (mut edges, mut counts, mut below) = (Vec::new(), vec![0], 0);
+    let (mut edges, mut counts, mut rows_below) = (Vec::new(), vec![0], 0);
+    // The number of rows at which the next bucket starts, times `NUMBER_BUCKETS` so that it is an integer.
     let mut next_cut = present;
     for (index, run) in runs.iter().enumerate() {
-        if index > 0 && (NUMBER_BUCKETS * below >= next_cut || NUMBER_BUCKETS * run.count >= present) {
+        if index > 0 && (NUMBER_BUCKETS * rows_below >= next_cut || NUMBER_BUCKETS * run.count >= present) {
             edges.push(between(runs[index - 1].values.high, run.values.low));
             counts.push(0);
-            next_cut = (NUMBER_BUCKETS * below / present + 1) * present;
+            next_cut = (NUMBER_BUCKETS * rows_below / present + 1) * present;
         }
-        below += run.count;
+        rows_below += run.count;
         counts[edges.len()] += run.count as u64;
     }
     let ends = runs.first().zip(runs.last());
@@ -62,10 +68,10 @@ fn of_numbers(sketch: &ValueSketch, rows: usize) -> Distribution {
     }
 }
 
-/// The commonest values, and their counts followed by what is left of the `total`.
-fn commonest(values: &Categories, counts: &[usize], rows: usize, total: usize) -> (Categories, Vec<u64>) {
-    let fewest = (rows / 20).clamp(2, MIN_ROWS_TO_LIST);
-    let mut codes: Vec<usize> = (0..counts.len()).filter(|&code| counts[code] >= fewest).collect();
+/// Returns the most frequent values and their counts. One more count follows, for the remainder of `total`.
+fn most_frequent(values: &Categories, counts: &[usize], rows: usize, total: usize) -> (Categories, Vec<u64>) {
+    let min_count = (rows / 20).clamp(2, MIN_ROWS_TO_LIST);
+    let mut codes: Vec<usize> = (0..counts.len()).filter(|&code| counts[code] >= min_count).collect();
     if codes.len() > MAX_LISTED {
         codes.select_nth_unstable_by_key(MAX_LISTED, |&code| (Reverse(counts[code]), code));
         codes.truncate(MAX_LISTED);

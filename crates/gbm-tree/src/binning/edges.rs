@@ -1,33 +1,41 @@
-//! Chooses a number's bin edges from the sketch of its values. Edges fall midway between values.
+//! Chooses a numeric feature's bin edges from the sketch of its values. An edge lies midway between two values.
 
 use serde::{Deserialize, Serialize};
 
 use super::sketch::{Run, ValueSketch};
 
-/// Where a number's bins end.
+/// A bin of fewer rows than this costs time and tells little.
+const MIN_ROWS_PER_BIN: usize = 3;
+/// The total mass that width adds to the runs in [`choose_cuts`], as a fraction of the rows.
+const WIDTH_FRACTION: f64 = 0.25;
+
+/// The boundaries between a numeric feature's bins. A value equal to an edge belongs to the bin below that edge.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Edges {
-    /// In ascending order, and one fewer than the bins.
+    /// In ascending order. There is one fewer than there are bins of values that are not missing.
     pub edges: Vec<f64>,
-    /// The value in each bin, if each holds just one; otherwise empty.
+    /// The value in each bin, if every bin holds a single distinct value. Otherwise empty.
     pub(super) values: Vec<f64>,
 }
 
 impl Edges {
-    /// At most `max_bins` bins.
+    /// Chooses the edges of at most `max_bins` bins.
     pub(super) fn choose(sketch: &ValueSketch, max_bins: usize) -> Self {
         let runs = sketch.runs();
         let present: usize = runs.iter().map(|run| run.count).sum();
         let (cuts, values) = match sketch.distinct() {
             Some(count) if count <= max_bins => ((1..count).collect(), runs.iter().map(|run| run.values.low).collect()),
-            // A bin of fewer than three rows costs time and tells little.
-            _ => (cuts(&runs, present, max_bins.min(present.div_ceil(3)).max(2)), Vec::new()),
+            _ => {
+                let bins = max_bins.min(present.div_ceil(MIN_ROWS_PER_BIN)).max(2);
+                (choose_cuts(&runs, present, bins), Vec::new())
+            }
         };
         let edges = cuts.into_iter().map(|cut| between(runs[cut - 1].values.high, runs[cut].values.low)).collect();
         Self { edges, values }
     }
 
-    /// A typical value of each bin. Those of the outer bins are as far from their edges as their neighbours' are.
+    /// Returns a typical value for each bin. The first and last bins are unbounded, so each of their centres mirrors
+    /// the neighbouring centre across the edge between them.
     pub fn centres(&self) -> Vec<f64> {
         let edges = &self.edges;
         let (Some(first), Some(last), true) = (edges.first(), edges.last(), self.values.is_empty()) else {
@@ -39,8 +47,8 @@ impl Edges {
         [&[low], &inner[..], &[high]].concat()
     }
 
-    /// The threshold for a leaf that has rows in bin `first` and then none up to bin `last`: the middle of that gap.
-    /// Also the last bin whose rows are at most that.
+    /// Returns the threshold of a split, and the last bin that goes left. The leaf has rows in the bin `first`, and
+    /// none in the following bins up to and including `last`. The threshold is the middle of that gap.
     pub fn threshold(&self, first: usize, last: usize) -> (f64, usize) {
         let Self { edges, values } = self;
         if last == edges.len() {
@@ -50,72 +58,94 @@ impl Edges {
             let middle = between(values[first], values[last + 1]);
             return (middle, first + values[first + 1..=last].partition_point(|&value| value <= middle));
         }
-        // A bin of several values cannot be parted, so the nearest edge must do.
+        // A bin of several values cannot be divided, so the threshold is the edge nearest to the middle.
         let middle = edges[first].midpoint(edges[last]);
         let above = first + edges[first..last].partition_point(|&edge| edge < middle);
-        let bin = above - usize::from(above > first && middle - edges[above - 1] <= edges[above] - middle);
+        let is_lower_edge_nearer = above > first && middle - edges[above - 1] <= edges[above] - middle;
+        let bin = above - usize::from(is_lower_edge_nearer);
         (edges[bin], bin)
     }
 }
 
-/// A number that is at least `low` and below `high`. An infinity takes all that lies beyond the finite values.
+/// Returns a number that is at least `low` and below `high`: their midpoint, where there is one. If `low` or `high` is
+/// infinite, the result lies right beside the finite one.
 pub(super) fn between(low: f64, high: f64) -> f64 {
     let middle = if low == f64::NEG_INFINITY { high.next_down() } else { low.midpoint(high) };
+    // Adding zero turns a negative zero into a positive one.
     (if middle < high { middle } else { low }) + 0.0
 }
 
-/// The runs that begin each bin but the first. Bins get equal mass, and a run with more than that gets its own.
+/// Returns the index of the first run of each bin except the first bin.
 ///
-/// Mass is mostly rows, and partly width, so that a sparse tail is not left in a single bin. Far from the median, width
-/// is measured on a log scale: otherwise the last few values of a heavy tail would have all of it.
-fn cuts(runs: &[Run], rows: usize, bins: usize) -> Vec<usize> {
-    const WIDTH_SHARE: f64 = 0.25;
-    let finite = |x: f64| if x.is_finite() { x } else { 0.0 };
-    let quantile = |tenths: usize| {
-        let mut below = 0;
-        let has_passed = |run: &&Run| {
-            below += run.count;
-            10 * below > tenths * rows
-        };
-        runs.iter().find(has_passed).map_or(0.0, |run| finite(run.values.high))
-    };
-    // Where one value fills the middle, there is no spread to go by, and its neighbours' distance must do.
-    let ([low, median, high], next) = ([1, 5, 9].map(quantile), |run: &Run| finite(run.values.high));
-    let nearest =
-        || runs.iter().map(|run| (next(run) - median).abs()).filter(|&gap| gap > 0.0).fold(f64::MAX, f64::min);
-    let spread = if high > low { high - low } else { nearest() };
-    let gap = |index: usize| {
-        let (from, to) = (runs[index.saturating_sub(1)].values.high, runs[index].values.high);
-        finite((to - from) / (spread + (from.midpoint(to) - median).abs()))
-    };
-    let gaps: Vec<f64> = (0..runs.len()).map(gap).collect();
-    let span: f64 = gaps.iter().sum();
-    // No bin need have fewer than three rows.
-    let most = (rows as f64 / bins as f64 / 3.0).max(1.0);
-    let mass = |(gap, run): (&f64, &Run)| {
-        let count = run.count as f64;
-        count + (WIDTH_SHARE * rows as f64 * finite(gap / span)).min(most * count)
-    };
-    let masses: Vec<f64> = gaps.iter().zip(runs).map(mass).collect();
-    // The share of each bin, once the runs above it have had a bin each.
-    let mut share = masses.iter().sum::<f64>() / bins as f64;
-    let mut known = 0;
-    for _ in 0..8 {
-        let heavy = masses.iter().filter(|&&mass| mass > share).count();
-        if std::mem::replace(&mut known, heavy) == heavy {
-            break;
-        }
-        share = masses.iter().filter(|&&mass| mass <= share).sum::<f64>() / bins.saturating_sub(heavy).max(1) as f64;
-    }
-    let (mut cuts, mut before, mut last_bin) = (Vec::new(), 0.0, 0);
-    for (index, mass) in masses.iter().map(|mass| (mass / share).min(1.0)).enumerate() {
-        let bin = ((before + mass / 2.0) as usize).min(bins - 1);
+/// Bins get equal [mass](run_masses), and a run with more than one bin's mass gets a bin to itself.
+fn choose_cuts(runs: &[Run], rows: usize, bins: usize) -> Vec<usize> {
+    let masses = run_masses(runs, rows, bins);
+    let bin_mass = mass_per_bin(&masses, bins);
+    let (mut cuts, mut bins_before, mut last_bin) = (Vec::new(), 0.0, 0);
+    for (index, size_in_bins) in masses.iter().map(|mass| (mass / bin_mass).min(1.0)).enumerate() {
+        // A run belongs to the bin that holds its middle.
+        let bin = ((bins_before + size_in_bins / 2.0) as usize).min(bins - 1);
         if bin > last_bin && index > 0 {
             cuts.push(index);
         }
-        (before, last_bin) = (before + mass, bin);
+        (bins_before, last_bin) = (bins_before + size_in_bins, bin);
     }
     cuts
+}
+
+/// Returns each run's mass: its rows, plus a bonus for its width, so that a sparse tail is not left in a single bin.
+///
+/// A run's width is its distance from the previous run. Far from the median, width is measured on a log scale.
+/// Otherwise the last few values of a heavy tail would get the whole bonus.
+fn run_masses(runs: &[Run], rows: usize, bins: usize) -> Vec<f64> {
+    let finite_or_zero = |x: f64| if x.is_finite() { x } else { 0.0 };
+    let run_end = |run: &Run| finite_or_zero(run.values.high);
+    let decile = |tenths: usize| {
+        let mut rows_so_far = 0;
+        let has_passed = |run: &&Run| {
+            rows_so_far += run.count;
+            10 * rows_so_far > tenths * rows
+        };
+        runs.iter().find(has_passed).map_or(0.0, run_end)
+    };
+    let [low, median, high] = [1, 5, 9].map(decile);
+    let spread = if high > low {
+        high - low
+    } else {
+        // One value fills the middle of the distribution, so use the distance from it to the nearest other value.
+        runs.iter().map(|run| (run_end(run) - median).abs()).filter(|&gap| gap > 0.0).fold(f64::MAX, f64::min)
+    };
+    let width = |index: usize| {
+        let (from, to) = (runs[index.saturating_sub(1)].values.high, runs[index].values.high);
+        finite_or_zero((to - from) / (spread + (from.midpoint(to) - median).abs()))
+    };
+    let widths: Vec<f64> = (0..runs.len()).map(width).collect();
+    let total_width: f64 = widths.iter().sum();
+    // The bonus is capped, so that it does not aim for bins of fewer than `MIN_ROWS_PER_BIN` rows.
+    let max_bonus_per_row = (rows as f64 / bins as f64 / MIN_ROWS_PER_BIN as f64).max(1.0);
+    let mass = |(width, run): (&f64, &Run)| {
+        let count = run.count as f64;
+        let bonus = WIDTH_FRACTION * rows as f64 * finite_or_zero(width / total_width);
+        count + bonus.min(max_bonus_per_row * count)
+    };
+    widths.iter().zip(runs).map(mass).collect()
+}
+
+/// Returns the mass of an ordinary bin, once every run that is heavier than that has taken one bin.
+fn mass_per_bin(masses: &[f64], bins: usize) -> f64 {
+    const MAX_ITERATIONS: usize = 8;
+    let mut bin_mass = masses.iter().sum::<f64>() / bins as f64;
+    let mut previous_heavy_runs = 0;
+    for _ in 0..MAX_ITERATIONS {
+        let heavy_runs = masses.iter().filter(|&&mass| mass > bin_mass).count();
+        if heavy_runs == previous_heavy_runs {
+            break;
+        }
+        previous_heavy_runs = heavy_runs;
+        let light_mass: f64 = masses.iter().filter(|&&mass| mass <= bin_mass).sum();
+        bin_mass = light_mass / bins.saturating_sub(heavy_runs).max(1) as f64;
+    }
+    bin_mass
 }
 
 #[cfg(test)]
@@ -123,11 +153,11 @@ mod tests {
     use super::*;
 
     fn edges_of(values: &[f64], max_bins: usize) -> Vec<f64> {
-        Edges::choose(&crate::binning::sketch::tests::sketch(values, max_bins), max_bins).edges
+        Edges::choose(&ValueSketch::of(values, max_bins), max_bins).edges
     }
 
     #[test]
-    fn few_values_are_parted_at_their_midpoints_however_they_are_spread() {
+    fn few_distinct_values_get_edges_at_their_midpoints() {
         let mut distinct: Vec<f64> = (0..200).map(|step| 1.0 + f64::from(step) * 1e-13).collect();
         distinct.extend((1..56).map(|step| 10f64.powi(5 * step)));
         let values: Vec<f64> = distinct.iter().copied().chain([f64::NAN]).cycle().take(50_000).collect();
@@ -136,7 +166,7 @@ mod tests {
     }
 
     #[test]
-    fn many_values_are_spread_evenly_in_any_order() {
+    fn many_distinct_values_fill_the_bins_evenly_in_any_order() {
         let mut random = fastrand::Rng::with_seed(3);
         let mut values: Vec<f64> = (0..60_000).map(|_| (random.f64() * 40.0).exp()).collect();
         values.extend([0.0; 40_000].into_iter().chain([f64::INFINITY, f64::NEG_INFINITY]));
@@ -149,7 +179,7 @@ mod tests {
     }
 
     #[test]
-    fn a_tight_cluster_far_from_zero_gets_its_share_of_the_bins() {
+    fn a_tight_cluster_far_from_zero_gets_enough_bins() {
         let mut random = fastrand::Rng::with_seed(4);
         let mut draw = |row| if row % 2 == 0 { 1.7e9 + random.f64() } else { (random.f64() * 15.0).exp() };
         let values: Vec<f64> = (0..100_000).map(&mut draw).collect();

@@ -1,10 +1,10 @@
-//! What one pass over a feature learns about it.
+//! Summarises a feature's values in one pass. The profiles of different shards merge exactly.
 
 use gbm_base::data::{Categories, MISSING};
 use gbm_base::numeric::{Merge, tasks};
 use serde::{Deserialize, Serialize};
 
-use super::ValueSketch;
+use super::sketch::ValueSketch;
 
 #[derive(Serialize, Deserialize)]
 pub enum FeatureProfile {
@@ -15,29 +15,33 @@ pub enum FeatureProfile {
 #[derive(Serialize, Deserialize)]
 pub struct CategoryCounts {
     pub categories: Categories,
-    /// The rows of each category, and then those with none.
+    /// The number of rows in each category, followed by the number of rows whose value is missing.
     pub rows: Vec<usize>,
 }
 
 impl CategoryCounts {
+    /// Counts the rows of each category. `codes` holds each row's index in `categories`, or [`MISSING`].
+    // RENAME count
     pub fn new(categories: Categories, codes: &[u32]) -> Self {
         let count = categories.len();
-        let of_part = |codes: &[u32]| {
+        let count_chunk = |codes: &[u32]| {
             let mut rows = vec![0; count + 1];
             codes.iter().for_each(|&code| rows[if code == MISSING { count } else { code as usize }] += 1);
             rows
         };
-        let parts = tasks::map(codes.chunks((8 * count).max(1 << 16)), codes.len(), of_part);
-        Self { categories, rows: Merge::merge_all(parts).unwrap_or_else(|| of_part(&[])) }
+        let chunk_counts = tasks::map(codes.chunks((8 * count).max(1 << 16)), codes.len(), count_chunk);
+        Self { categories, rows: Merge::merge_all(chunk_counts).unwrap_or_else(|| count_chunk(&[])) }
     }
 }
 
 impl Merge for CategoryCounts {
     fn merge(&mut self, other: Self) {
-        let codes = self.categories.absorb(other.categories);
+        let new_codes = self.categories.absorb(other.categories);
+        // `new_codes` maps each side's old codes to the merged codes. The missing values stay last.
         let (count, mut rows) = (self.categories.len(), vec![0; self.categories.len() + 1]);
-        for (codes, part) in codes.into_iter().zip([&self.rows, &other.rows]) {
-            codes.into_iter().chain([count as u32]).zip(part).for_each(|(code, own)| rows[code as usize] += own);
+        for (new_codes, old_rows) in new_codes.into_iter().zip([&self.rows, &other.rows]) {
+            let new_codes = new_codes.into_iter().chain([count as u32]);
+            new_codes.zip(old_rows).for_each(|(code, old_rows)| rows[code as usize] += old_rows);
         }
         self.rows = rows;
     }
@@ -46,15 +50,15 @@ impl Merge for CategoryCounts {
 impl Merge for FeatureProfile {
     fn merge(&mut self, other: Self) {
         match (self, other) {
-            (Self::Numbers(own), Self::Numbers(other)) => own.merge(other),
-            (Self::Categories(own), Self::Categories(other)) => own.merge(other),
+            (Self::Numbers(sketch), Self::Numbers(other)) => sketch.merge(other),
+            (Self::Categories(counts), Self::Categories(other)) => counts.merge(other),
             _ => unreachable!("the request says which features are categorical"),
         }
     }
 }
 
 impl FeatureProfile {
-    /// The values that it lists.
+    /// Returns the number of entries that the profile stores.
     pub fn len(&self) -> usize {
         match self {
             Self::Numbers(sketch) => sketch.len(),
@@ -62,12 +66,13 @@ impl FeatureProfile {
         }
     }
 
-    /// The memory that its categories take.
+    /// Returns the bytes that the categories' names take.
     pub fn category_bytes(&self) -> usize {
         if let Self::Categories(counts) = self { counts.categories.bytes() } else { 0 }
     }
 
-    /// If the values mostly repeat, as the traits of a customer with many rows do: how many there are.
+    /// Returns the number of distinct values, if each appears in at least three rows on average. The attributes of a
+    /// customer with many rows repeat in that way.
     pub fn repeated_values(&self, rows: usize) -> Option<usize> {
         let distinct = match self {
             Self::Numbers(sketch) => sketch.estimated_distinct(),
@@ -76,17 +81,18 @@ impl FeatureProfile {
         (3 * distinct <= rows).then_some(distinct)
     }
 
-    /// The chance that two rows have the same value. A number with many values counts as continuous.
+    /// Returns the probability that two random rows have the same value. It is zero for a numeric feature with many
+    /// distinct values, which counts as continuous.
     pub fn collision_rate(&self) -> f64 {
-        const MAX_LEVELS: usize = 255;
+        const MAX_DISCRETE_VALUES: usize = 255;
         match self {
-            Self::Numbers(sketch) if sketch.distinct().is_some_and(|count| count <= MAX_LEVELS) => {
+            Self::Numbers(sketch) if sketch.distinct().is_some_and(|count| count <= MAX_DISCRETE_VALUES) => {
                 sketch.collision_rate()
             }
             Self::Numbers(_) => 0.0,
             Self::Categories(CategoryCounts { rows, .. }) => {
-                let all = rows.iter().sum::<usize>() as f64;
-                rows.iter().map(|&count| (count as f64 / all).powi(2)).sum()
+                let total_rows = rows.iter().sum::<usize>() as f64;
+                rows.iter().map(|&count| (count as f64 / total_rows).powi(2)).sum()
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Losses whose target is a label's index.
+//! The classification losses. Their target is the index of a row's label.
 
 use std::ops::Range;
 
@@ -7,54 +7,62 @@ use gbm_base::numeric::math::{exp, ln, ln_ratio};
 use gbm_base::numeric::simd::dispatch;
 use libm::log;
 
-use super::pointwise::{PointwiseLoss, minimiser, ratio};
-use super::{BLOCK, Objective, Step, Terms, Totals};
+use super::aggregates::Totals;
+use super::initial_score::{MIN_MEAN, find_zero_gradient, moment_ratio};
+use super::objective::{BLOCK, Objective, Step, Terms};
+use super::pointwise::PointwiseLoss;
 
-/// The share of the weight that has a label. A label with none still needs a finite score.
+/// Returns a label's fraction of the total weight, or a tiny fraction if the label has no weight.
 fn prior(rows: &dyn Totals, label: usize) -> f64 {
-    let share = rows.label_shares().get(label).copied().unwrap_or(0.0);
-    if share > 0.0 { share } else { 1e-9 }
+    let fraction = rows.label_shares().get(label).copied().unwrap_or(0.0);
+    if fraction > 0.0 { fraction } else { MIN_MEAN }
 }
 
+/// Binary log loss. The score is the log odds of label 1.
 pub(super) struct Logistic;
 
 impl PointwiseLoss for Logistic {
-    const STEP: Step = Step::BoundedNewton;
+    const LEAF_STEP: Step = Step::BoundedNewton;
 
     #[inline(always)]
-    fn at(&self, target: f64, score: f64) -> (f64, f64, f64) {
-        // Working from the smaller probability keeps it accurate however far out the score is.
+    fn evaluate(&self, target: f64, score: f64) -> (f64, f64, f64) {
+        // `odds` are those of the less likely label, which keeps the result accurate however large the score is.
         let sign = 2.0 * target - 1.0;
         let (margin, odds) = (sign * score, exp(-score.abs()));
-        // One division serves the probabilities and ln(1 + odds).
+        // One division gives both probabilities, and the argument from which `ln_ratio` computes ln(1 + odds).
         let inverse = 1.0 / ((1.0 + odds) * (2.0 + odds));
         let larger = (2.0 + odds) * inverse;
         let smaller = odds * larger;
-        let (wrong, linear) = if margin < 0.0 { (larger, -margin) } else { (smaller, 0.0) };
-        (linear + ln_ratio(odds * (1.0 + odds) * inverse), -sign * wrong, larger * smaller)
+        let (wrong_probability, linear) = if margin < 0.0 { (larger, -margin) } else { (smaller, 0.0) };
+        (linear + ln_ratio(odds * (1.0 + odds) * inverse), -sign * wrong_probability, larger * smaller)
     }
 
-    fn start(&self, rows: &dyn Totals) -> Result<f64> {
-        let is_mixed = rows.label_shares().iter().all(|&share| share > 0.0);
-        if rows.has_offset() && is_mixed { minimiser(rows) } else { Ok(log(prior(rows, 1) / prior(rows, 0))) }
+    /// Returns the log odds of the labels. With an offset there is no closed form, so the score is searched for.
+    fn initial_score(&self, rows: &dyn Totals) -> Result<f64> {
+        let has_every_label = rows.label_shares().iter().all(|&fraction| fraction > 0.0);
+        if rows.has_offset() && has_every_label {
+            find_zero_gradient(rows)
+        } else {
+            Ok(log(prior(rows, 1) / prior(rows, 0)))
+        }
     }
 }
 
-/// The hinge has no curvature, so each row within the margin counts as one and the others as none.
+/// The hinge loss. Its true hessian is zero, so a row within the margin gets a hessian of 1, and any other row gets 0.
 pub(super) struct Hinge;
 
 impl PointwiseLoss for Hinge {
     #[inline(always)]
-    fn at(&self, target: f64, score: f64) -> (f64, f64, f64) {
+    fn evaluate(&self, target: f64, score: f64) -> (f64, f64, f64) {
         let sign = 2.0 * target - 1.0;
-        let shortfall = 1.0 - sign * score;
-        if shortfall >= 0.0 { (shortfall, -sign, 1.0) } else { (0.0, 0.0, 0.0) }
+        let violation = 1.0 - sign * score;
+        if violation >= 0.0 { (violation, -sign, 1.0) } else { (0.0, 0.0, 0.0) }
     }
 
-    /// The constant that minimises the hinge itself is 1 or -1, from which the larger class gives no gradient.
-    /// This one minimises its square.
-    fn start(&self, rows: &dyn Totals) -> Result<f64> {
-        ratio(rows)
+    /// Returns the constant that minimises the squared hinge. The hinge itself is minimised at 1 or -1, where the
+    /// larger class would give no gradient.
+    fn initial_score(&self, rows: &dyn Totals) -> Result<f64> {
+        moment_ratio(rows)
     }
 
     fn moments(&self, target: f64, score: f64) -> [f64; 2] {
@@ -62,7 +70,7 @@ impl PointwiseLoss for Hinge {
     }
 }
 
-/// Log loss with one score for each label.
+/// Multiclass log loss, with one score for each label.
 pub(super) struct Softmax {
     pub labels: usize,
 }
@@ -72,37 +80,40 @@ impl Objective for Softmax {
         Ok((0..self.labels).map(|label| log(prior(rows, label))).collect())
     }
 
-    fn derive(&self, target: &[f64], rows: Range<usize>, scores: &[&[f64]], terms: &mut Terms) {
-        let (target, count) = (&target[rows.clone()], rows.len().min(BLOCK));
-        // Every label's tree steps at once, so the diagonal of the hessian alone would overshoot.
-        let damping = self.labels as f64 / (self.labels as f64 - 1.0);
-        let (mut top, mut total) = ([f64::MIN; BLOCK], [0.0; BLOCK]);
+    fn derive(&self, targets: &[f64], rows: Range<usize>, scores: &[&[f64]], out: &mut Terms) {
+        let (targets, count) = (&targets[rows.clone()], rows.len().min(BLOCK));
+        // The trees of all the labels step at once, so a step from the diagonal of the hessian alone would overshoot.
+        let hessian_factor = self.labels as f64 / (self.labels as f64 - 1.0);
+        let (mut max_score, mut total) = ([f64::MIN; BLOCK], [0.0; BLOCK]);
         dispatch(
             #[inline(always)]
             |_| {
+                // Subtracting each row's maximum score keeps the exponentials from overflowing.
                 for scores in scores {
-                    for (top, &score) in top.iter_mut().zip(&scores[rows.clone()]) {
-                        *top = if score > *top { score } else { *top };
+                    for (max_score, &score) in max_score.iter_mut().zip(&scores[rows.clone()]) {
+                        *max_score = if score > *max_score { score } else { *max_score };
                     }
                 }
-                for (scores, powers) in scores.iter().zip(&mut terms.gradients) {
+                // The gradients' buffers hold the exponentials until the last loop.
+                for (scores, exponentials) in scores.iter().zip(&mut out.gradients) {
                     for (row, &score) in (0..count).zip(&scores[rows.clone()]) {
-                        powers[row] = exp(score - top[row]);
-                        total[row] += powers[row];
+                        exponentials[row] = exp(score - max_score[row]);
+                        total[row] += exponentials[row];
                     }
                 }
-                for (row, &label) in (0..count).zip(target) {
-                    terms.loss[row] = top[row] - scores[label as usize][rows.start + row];
+                for (row, &label) in (0..count).zip(targets) {
+                    out.loss[row] = max_score[row] - scores[label as usize][rows.start + row];
                 }
-                for (loss, total) in terms.loss.iter_mut().zip(&mut total[..count]) {
+                // From here on, `total` holds the reciprocal of each row's sum of exponentials.
+                for (loss, total) in out.loss.iter_mut().zip(&mut total[..count]) {
                     *loss += ln(*total);
                     *total = 1.0 / *total;
                 }
-                for (label, (gradients, hessians)) in terms.gradients.iter_mut().zip(&mut terms.hessians).enumerate() {
-                    for (row, &target) in (0..count).zip(target) {
+                for (label, (gradients, hessians)) in out.gradients.iter_mut().zip(&mut out.hessians).enumerate() {
+                    for (row, &target) in (0..count).zip(targets) {
                         let probability = gradients[row] * total[row];
                         gradients[row] = probability - if target == label as f64 { 1.0 } else { 0.0 };
-                        hessians[row] = damping * probability * (1.0 - probability);
+                        hessians[row] = hessian_factor * probability * (1.0 - probability);
                     }
                 }
             },

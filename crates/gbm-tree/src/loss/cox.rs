@@ -1,7 +1,11 @@
 //! Cox's partial likelihood, with Efron's treatment of ties.
 //!
-//! Times are put in slots that each begin at an event's time. A row's loss depends on the other rows only through the
-//! [`RiskSums`] of each slot, which merge exactly. From those come the [`Hazards`], and from them each row's derivatives.
+//! Time is divided into slots, each of which begins at the time of an event. Slot 0 holds the times before the first
+//! event. Each slot has two cells: the even cell for its censored rows, and the odd cell for its events.
+//!
+//! A row's risk is its weight times the exponential of its score. A row's loss depends on the other rows only through
+//! each cell's total risk. Shards compute those totals as [`RiskSums`], which merge exactly. The totals give the
+//! [`Hazards`], and the hazards give each row's derivatives.
 
 use std::ops::Range;
 
@@ -12,113 +16,126 @@ use gbm_base::numeric::{Extent, Merge, tasks};
 use gbm_base::{Result, merge_fields};
 use serde::{Deserialize, Serialize};
 
-use super::{Objective, Step, Terms, Totals};
+use super::aggregates::Totals;
+use super::objective::{Objective, Step, Terms};
 
-/// Efron's sum has a term for each tied event. Past this many, they are spread over this many.
+/// Efron's sum has a term for each tied event. A slot with more events than this is approximated with this many terms.
 const MAX_TERMS: usize = 8;
-/// Every rounded risk is below this.
+/// Every scaled risk must be below this, so that it can be rounded to an integer.
 pub const RISK_LIMIT: f64 = (1_u64 << 62) as f64;
 
-/// Twice the number of slots that begin by a row's time, plus one for an event.
-pub fn cells(starts: &[f64], targets: &[f64]) -> Vec<u16> {
+/// Returns the cell of each row: twice its slot, plus one for an event. `slot_starts` must ascend.
+// RENAME assign_cells
+pub fn cells(slot_starts: &[f64], targets: &[f64]) -> Vec<u16> {
     tasks::collect(targets.len(), |row| {
         let (time, is_event) = survival::parts(targets[row]);
-        2 * starts.partition_point(|&start| start <= time) as u16 + u16::from(is_event)
+        2 * slot_starts.partition_point(|&start| start <= time) as u16 + u16::from(is_event)
     })
 }
 
-/// For each cell, the total of some number of its rows, in integers.
+/// The total risk of each cell, as scaled integers.
 #[derive(Default, Serialize, Deserialize)]
 pub struct RiskSums {
     pub sums: Vec<i128>,
-    /// Of the numbers before they were rounded. If one is past the limit, the sums mean nothing.
+    /// The range of the scaled risks before rounding. If it reaches [`RISK_LIMIT`], the sums are meaningless.
     pub extent: Extent,
 }
 
 merge_fields!(RiskSums { sums, extent });
 
 impl RiskSums {
-    /// The number of a row is `scale`, times its weight and the exponential of its score where those are given.
-    pub fn new(cells: &[u16], count: usize, weights: Option<&[f64]>, scores: Option<&[f64]>, scale: f64) -> Self {
-        let of_rows = |rows: Range<usize>| {
-            let (mut found, mut block) = (Self { sums: vec![0; count], extent: Extent::EMPTY }, [0.0; 512]);
+    /// Adds up each cell's risks, multiplied by `scale`. Absent weights count as 1, and absent scores as 0.
+    // RENAME compute
+    pub fn new(cells: &[u16], cell_count: usize, weights: Option<&[f64]>, scores: Option<&[f64]>, scale: f64) -> Self {
+        let sum_rows = |rows: Range<usize>| {
+            let (mut totals, mut block) = (Self { sums: vec![0; cell_count], extent: Extent::EMPTY }, [0.0; 512]);
             for first in rows.clone().step_by(block.len()) {
-                let part = first..rows.end.min(first + block.len());
-                let risks = &mut block[..part.len()];
-                let largest = dispatch(
+                let range = first..rows.end.min(first + block.len());
+                let risks = &mut block[..range.len()];
+                let max_bits = dispatch(
                     #[inline(always)]
                     |_| {
                         risks.fill(scale);
                         if let Some(scores) = scores {
-                            risks.iter_mut().zip(&scores[part.clone()]).for_each(|(risk, &score)| *risk *= exp(score));
+                            risks.iter_mut().zip(&scores[range.clone()]).for_each(|(risk, &score)| *risk *= exp(score));
                         }
                         if let Some(weights) = weights {
-                            risks.iter_mut().zip(&weights[part.clone()]).for_each(|(risk, weight)| *risk *= weight);
+                            risks.iter_mut().zip(&weights[range.clone()]).for_each(|(risk, weight)| *risk *= weight);
                         }
-                        risks.iter().fold(0, |largest, risk| largest.max(risk.to_bits()))
+                        // Risks are never negative, so their bits sort as they do. NaN sorts above every number.
+                        risks.iter().fold(0, |max_bits, risk| max_bits.max(risk.to_bits()))
                     },
                 );
-                found.extent.merge(Extent { low: 0.0, high: f64::from_bits(largest) });
-                for (&cell, &risk) in cells[part].iter().zip(&*risks) {
-                    found.sums[usize::from(cell)] += i128::from((risk as i64).max(1));
+                totals.extent.merge(Extent { low: 0.0, high: f64::from_bits(max_bits) });
+                for (&cell, &risk) in cells[range].iter().zip(&*risks) {
+                    totals.sums[usize::from(cell)] += i128::from((risk as i64).max(1));
                 }
             }
-            found
+            totals
         };
-        let size = cells.len().div_ceil(2 * tasks::threads()).max(1 << 14);
-        Self::merge_all(tasks::map(tasks::ranges(cells.len(), size), 8 * cells.len(), of_rows))
-            .unwrap_or_else(|| of_rows(0..0))
+        let task_rows = cells.len().div_ceil(2 * tasks::threads()).max(1 << 14);
+        Self::merge_all(tasks::map(tasks::ranges(cells.len(), task_rows), 8 * cells.len(), sum_rows))
+            .unwrap_or_else(|| sum_rows(0..0))
     }
 }
 
-/// The events of one slot.
+/// The number and the total weight of the events in one slot.
 #[derive(Clone, Copy)]
 pub struct Events {
     pub count: usize,
     pub weight: f64,
 }
 
+/// The baseline hazards at one round's scores.
 #[derive(Default)]
 pub struct Hazards {
-    /// For each cell, the cumulative hazard that its rows are exposed to, at a score of zero.
+    /// The cumulative hazard of a row with a score of zero, for each cell.
     pub by_cell: Vec<f64>,
-    /// The part of the total loss that belongs to no one row.
+    /// The part of the total loss that belongs to no single row.
     pub loss: f64,
 }
 
 impl Hazards {
-    /// `risks` has each cell's total of weight times hazard ratio, and `events` an entry for each pair of cells.
+    /// Estimates the hazards from the total risk of each cell and the events of each slot.
+    // RENAME estimate
     pub fn new(risks: &[f64], events: &[Events]) -> Self {
-        let (mut at_risk, mut later) = (vec![0.0; events.len()], 0.0);
-        for (slot, pair) in risks.as_chunks::<2>().0.iter().enumerate().rev() {
-            at_risk[slot] = later + pair[0];
-            later = at_risk[slot] + pair[1];
+        // For each slot, the total risk of its censored rows and of all later rows.
+        let (mut at_risk, mut later_risk) = (vec![0.0; events.len()], 0.0);
+        for (slot, &[censored_risk, event_risk]) in risks.as_chunks::<2>().0.iter().enumerate().rev() {
+            at_risk[slot] = later_risk + censored_risk;
+            later_risk = at_risk[slot] + event_risk;
         }
-        let (mut hazards, mut so_far) = (Self { by_cell: Vec::with_capacity(risks.len()), loss: 0.0 }, 0.0);
+        let (mut hazards, mut cumulative_hazard) = (Self { by_cell: Vec::with_capacity(risks.len()), loss: 0.0 }, 0.0);
         for (slot, &Events { count, weight }) in events.iter().enumerate() {
-            let (terms, mut own) = (count.min(MAX_TERMS), so_far);
+            let terms = count.min(MAX_TERMS);
+            // A row with an event is exposed to only a part of its own slot's hazard.
+            let mut event_hazard = cumulative_hazard;
             for term in 0..terms {
-                // The share of the tied events that are still at risk, as they leave one by one.
-                let staying = 1.0 - (term as f64 + 0.5) / terms as f64 + 0.5 / count as f64;
-                let (total, share) = (at_risk[slot] + staying * risks[2 * slot + 1], weight / terms as f64);
-                hazards.loss += share * log(total);
-                (so_far, own) = (so_far + share / total, own + staying * share / total);
+                // The fraction of the tied events that are still at risk, as they leave one by one.
+                let remaining = 1.0 - (term as f64 + 0.5) / terms as f64 + 0.5 / count as f64;
+                let total_risk = at_risk[slot] + remaining * risks[2 * slot + 1];
+                let term_weight = weight / terms as f64;
+                hazards.loss += term_weight * log(total_risk);
+                cumulative_hazard += term_weight / total_risk;
+                event_hazard += remaining * term_weight / total_risk;
             }
-            hazards.by_cell.extend([so_far, own]);
+            hazards.by_cell.extend([cumulative_hazard, event_hazard]);
         }
         hazards
     }
 }
 
-/// The loss of some rows while the hazards stand still.
+/// The Cox loss of some rows, with the hazards held fixed.
 #[derive(Default)]
 pub struct Cox<'a> {
+    /// The cell of each row.
     pub cells: &'a [u16],
+    /// The cumulative hazard of each cell, from [`Hazards::by_cell`].
     pub hazards: &'a [f64],
 }
 
 impl Objective for Cox<'_> {
-    /// No constant changes the loss.
+    /// Returns zero, because adding a constant to every score does not change the loss.
     fn start(&self, _: &dyn Totals) -> Result<Vec<f64>> {
         Ok(vec![0.0])
     }
@@ -127,9 +144,10 @@ impl Objective for Cox<'_> {
         Step::BoundedNewton
     }
 
-    /// The hessian is that of the events which a row is expected to have, which is a little above the true one.
-    fn derive(&self, _: &[f64], rows: Range<usize>, scores: &[&[f64]], terms: &mut Terms) {
-        let (cells, Terms { loss, gradients, hessians }) = (&self.cells[rows.clone()], terms);
+    /// Uses a row's expected number of events as its hessian, which is slightly above the true hessian.
+    fn derive(&self, _: &[f64], rows: Range<usize>, scores: &[&[f64]], out: &mut Terms) {
+        let (cells, Terms { loss, gradients, hessians }) = (&self.cells[rows.clone()], out);
+        // The hessians' buffer holds each row's hazard, until the loop below multiplies it by `exp(score)`.
         hessians[0].iter_mut().zip(cells).for_each(|(hazard, &cell)| *hazard = self.hazards[usize::from(cell)]);
         let outputs = loss.iter_mut().zip(&mut gradients[0]).zip(&mut hessians[0]);
         dispatch(

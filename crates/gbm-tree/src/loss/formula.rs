@@ -1,4 +1,4 @@
-//! A user's formula as an objective.
+//! Turns a loss that the user wrote as a formula into an [`Objective`].
 
 use std::ops::Range;
 
@@ -7,35 +7,48 @@ use gbm_base::numeric::simd::dispatch;
 use gbm_base::{Error, Result, error};
 use gbm_model::formula::{Formula, Link, Shape};
 
+use super::aggregates::Totals;
+use super::initial_score::find_zero_gradient;
 use super::line_search::{LineSearch, Precision};
-use super::pointwise::minimiser;
-use super::{Moments, Objective, Step, Terms, Totals};
+use super::objective::{Moments, Objective, Step, Terms};
 
-/// Under a link, a score where the targets are all at one end of its range: that of a prediction of a billionth.
-const FARTHEST_START: f64 = 20.7;
+/// The absolute initial score when every target is at one end of the link's range. It is about `-ln(1e-9)`.
+const MAX_INITIAL_SCORE: f64 = 20.7;
+/// The distances from the centre at which [`FormulaLoss::scan_for_minimum`] tries the loss, in both directions. With a
+/// link they are raw scores. Without one they are multiples of the residuals' spread.
+const LINK_DISTANCES: [f64; 7] = [0.0, 1.0, 3.0, 8.0, 20.0, 60.0, 200.0];
+const IDENTITY_DISTANCES: [f64; 7] = [0.0, 0.5, 2.0, 16.0, 1e3, 1e6, 1e12];
 
 pub(super) struct FormulaLoss(pub Formula);
 
 impl Objective for FormulaLoss {
+    /// Tries Newton's method if the loss has a useful hessian. Scans for the minimum if it has none, or if that fails.
     fn start(&self, rows: &dyn Totals) -> Result<Vec<f64>> {
         if self.step() != Step::Search {
-            let (score, at) = (minimiser(rows)?, |score| rows.moments(&[Some(score)]).map(|sums| sums[0][0]));
+            let score = find_zero_gradient(rows)?;
+            let gradient_at = |score| -> Result<f64> {
+                let [gradient, _, _] = rows.moments(&[Some(score)])?[0];
+                Ok(gradient)
+            };
             let margin = 1e-6 * (1.0 + score.abs());
-            if at(score - margin)? < 0.0 && at(score + margin)? > 0.0 {
+            let is_minimum = gradient_at(score - margin)? < 0.0 && gradient_at(score + margin)? > 0.0;
+            if is_minimum {
                 return Ok(vec![score]);
             }
         }
-        self.scan(rows).map(|score| vec![score])
+        Ok(vec![self.scan_for_minimum(rows)?])
     }
 
     fn search(&self, _: usize, leaves: &dyn Totals) -> Result<Vec<f64>> {
-        let mut scales = leaves.deviations()?;
-        let widest = Some(scales.iter().fold(0.0, |widest: f64, &own| widest.max(own))).filter(|&own| own > 0.0);
-        scales.iter_mut().filter(|own| **own == 0.0).for_each(|own| *own = widest.unwrap_or(1.0));
-        // A score on a log scale is not in the target's units, and a long step there would throw a prediction far out.
-        let (scales, reach) =
-            if self.0.link == Link::Identity { (scales, 64.0) } else { (vec![0.5; scales.len()], 8.0) };
-        LineSearch { origin: 0.0, reach, precision: Precision::LEAF }.run(leaves, &scales)
+        // A leaf's first stride is its median absolute residual. If that is zero, the largest among the leaves is used.
+        let mut strides = leaves.deviations()?;
+        let max_stride = strides.iter().copied().fold(0.0, f64::max);
+        let fallback = if max_stride > 0.0 { max_stride } else { 1.0 };
+        strides.iter_mut().filter(|stride| **stride == 0.0).for_each(|stride| *stride = fallback);
+        // A score on a log scale is not in the target's units, and a long step would give an extreme prediction.
+        let (strides, max_distance) =
+            if self.0.link == Link::Identity { (strides, 64.0) } else { (vec![0.5; strides.len()], 8.0) };
+        LineSearch { origin: 0.0, max_distance, precision: Precision::LEAF }.run(leaves, &strides)
     }
 
     fn step(&self) -> Step {
@@ -56,11 +69,11 @@ impl Objective for FormulaLoss {
         if self.step() == Step::Search { &[0, 2] } else { &[0, 1, 2] }
     }
 
-    fn derive(&self, target: &[f64], rows: Range<usize>, scores: &[&[f64]], terms: &mut Terms) {
-        let Terms { loss, gradients, hessians } = terms;
-        self.evaluate(&target[rows.clone()], &scores[0][rows], loss, &mut gradients[0], &mut hessians[0]);
+    fn derive(&self, targets: &[f64], rows: Range<usize>, scores: &[&[f64]], out: &mut Terms) {
+        let Terms { loss, gradients, hessians } = out;
+        self.evaluate(&targets[rows.clone()], &scores[0][rows], loss, &mut gradients[0], &mut hessians[0]);
         match self.0.shape {
-            // As for the built-in Poisson loss.
+            // The built-in Poisson loss doubles its hessian too, to shorten steps that tend to overshoot.
             Shape::Curved { is_count: true, .. } => hessians[0].iter_mut().for_each(|hessian| *hessian *= 2.0),
             Shape::Curved { .. } => {}
             _ => hessians[0].fill(1.0),
@@ -69,7 +82,7 @@ impl Objective for FormulaLoss {
 }
 
 impl FormulaLoss {
-    /// At a cusp, where the loss is finite and a derivative is not, that derivative counts as zero.
+    /// Runs the formula on some rows. A derivative that is not finite, as at a cusp, becomes zero.
     fn evaluate(
         &self,
         targets: &[f64],
@@ -89,46 +102,53 @@ impl FormulaLoss {
         );
     }
 
-    /// The best constant, from the best of some that lie ever farther from the targets.
-    fn scan(&self, rows: &dyn Totals) -> Result<f64> {
-        let (is_linked, mut centre, mut spread) = (self.0.link != Link::Identity, 0.0, 1.0);
-        let distances: &[f64] =
-            if is_linked { &[0.0, 1.0, 3.0, 8.0, 20.0, 60.0, 200.0] } else { &[0.0, 0.5, 2.0, 16.0, 1e3, 1e6, 1e12] };
-        if !is_linked {
-            let [low, middle, high] = [0.1, 0.5, 0.9].map(|level| rows.quantiles(level).map(|found| found[0]));
-            centre = middle?;
+    /// Returns the constant score that minimises the loss. It tries scores ever farther from the targets, and then runs
+    /// a line search from the best of them. It fails if the loss has no finite minimum.
+    fn scan_for_minimum(&self, rows: &dyn Totals) -> Result<f64> {
+        let has_link = self.0.link != Link::Identity;
+        let distances = if has_link { LINK_DISTANCES } else { IDENTITY_DISTANCES };
+        let (mut centre, mut spread) = (0.0, 1.0);
+        if !has_link {
+            let [low, median, high] = [0.1, 0.5, 0.9].map(|level| rows.quantiles(level).map(|by_set| by_set[0]));
+            centre = median?;
             spread = [high? - low?, centre.abs()].into_iter().find(|&size| size > 0.0).unwrap_or(1.0);
         }
-        let mut tried = Vec::new();
-        for distance in distances.iter().flat_map(|&own| [own, -own]).skip(1) {
-            tried.push((distance, rows.moments(&[Some(centre + spread * distance)])?[0][2]));
+        let mut trials = Vec::new();
+        // The first distance is zero, which needs only one trial.
+        for distance in distances.iter().flat_map(|&distance| [distance, -distance]).skip(1) {
+            let [_, _, loss] = rows.moments(&[Some(centre + spread * distance)])?[0];
+            trials.push((distance, loss));
         }
-        tried.retain(|(_, loss)| !loss.is_nan() && *loss != f64::INFINITY);
-        let Some(&(distance, least)) = tried.iter().min_by(|a, b| a.1.total_cmp(&b.1)) else {
-            return Err(self.fault(rows, centre)?);
+        trials.retain(|(_, loss)| !loss.is_nan() && *loss != f64::INFINITY);
+        let Some(&(distance, min_loss)) = trials.iter().min_by(|(_, a), (_, b)| a.total_cmp(b)) else {
+            return Err(self.non_finite_error(rows, centre)?);
         };
-        let is_farthest = |own: f64| own.abs() == distances[distances.len() - 1];
-        let falls_away = distance.abs() > 3.0 && tried.iter().any(|&(own, loss)| is_farthest(own) && loss <= least);
-        if least == f64::NEG_INFINITY && !falls_away {
-            return Err(self.fault(rows, centre + spread * distance)?);
+        let is_farthest = |distance: f64| distance.abs() == distances[distances.len() - 1];
+        let is_lowest_at_an_end = trials.iter().any(|&(distance, loss)| is_farthest(distance) && loss <= min_loss);
+        let keeps_falling = distance.abs() > 3.0 && is_lowest_at_an_end;
+        if min_loss == f64::NEG_INFINITY && !keeps_falling {
+            return Err(self.non_finite_error(rows, centre + spread * distance)?);
         }
-        if falls_away && is_linked && rows.has_one_target() {
-            return Ok(FARTHEST_START * distance.signum());
+        if keeps_falling && has_link && rows.has_one_target() {
+            return Ok(MAX_INITIAL_SCORE * distance.signum());
         }
-        if falls_away {
+        if keeps_falling {
             return Err(error!(
                 Data,
                 "the loss has no minimum: it goes on falling as the prediction {}. Check {}the signs in {}",
                 if distance > 0.0 { "rises" } else { "falls" },
-                if is_linked { "that the link can reach the targets, and " } else { "" },
+                if has_link { "that the link can reach the targets, and " } else { "" },
                 shortened(&self.0.text)
             ));
         }
-        let search = LineSearch { origin: centre + spread * distance, reach: 1e7, precision: Precision::START };
-        Ok(search.run(rows, &[spread * distance.abs().max(1.0) / 4.0])?[0])
+        let search =
+            LineSearch { origin: centre + spread * distance, max_distance: 1e7, precision: Precision::INITIAL_SCORE };
+        let first_stride = spread * distance.abs().max(1.0) / 4.0;
+        Ok(search.run(rows, &[first_stride])?[0])
     }
 
-    fn fault(&self, rows: &dyn Totals, step: f64) -> Result<Error> {
+    /// Returns the error that explains why the total loss is not finite with `step` added to the scores.
+    fn non_finite_error(&self, rows: &dyn Totals, step: f64) -> Result<Error> {
         let overflow = || error!(Data, "the loss is too large to add up. Rescale the target, the weight or the loss.");
         Ok(rows.first_fault(step)?.map_or_else(overflow, |[target, score]| self.0.fault_at_score(target, score)))
     }

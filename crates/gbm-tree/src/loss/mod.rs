@@ -1,162 +1,67 @@
-//! Losses: each gives its starting score, and its value and derivatives on every row.
+//! The losses. Given targets and raw scores, a loss computes its value, gradient and hessian on each row. It also
+//! chooses the initial score, and the method by which leaves get their values.
 //!
-//! Most judge a row by its own target and score. Such a loss implements [`Loss`] and needs nothing else.
+//! # Adding a loss
+//!
+//! 1. Add a line to `objectives!` in `gbm-model`, with the loss's name, link function and valid targets. That
+//!    declares a variant of [`ObjectiveKind`].
+//! 2. Implement one of two traits.
+//!    - If a row's loss depends only on that row's target and one score, implement `PointwiseLoss`. Only `evaluate` is
+//!      required. `Gamma`, in `regression.rs`, is a short example.
+//!    - Otherwise implement [`Objective`], which requires `initial_scores` and `evaluate_block`. For examples, see
+//!      `Softmax` (several scores for each row), `Pinball` (leaves set by a line search) and `LambdaRank` (rows that
+//!      depend on each other).
+//! 3. Add an arm to [`build_objective`], below.
+//! 4. Add the loss to `crates/arrow-gbm/src/tests/losses.rs`, which checks derivatives against finite differences.
+//! 5. Give the loss its metrics, its exported form and its name in Python, as `docs/internals/architecture.md`
+//!    explains.
+//!
+//! A loss does not apply row weights, and does not round. [`gradients`] multiplies the derivatives by the weights and
+//! rounds them to integers, at scales that [`LossEvaluator`] chooses.
+//!
+//! A program that only uses the library implements [`Loss`] instead, and changes nothing here.
 
+mod aggregates;
 mod classification;
 pub mod cox;
+mod custom;
+mod evaluator;
 mod formula;
 pub mod gradients;
+mod initial_score;
 mod line_search;
+mod objective;
 mod pointwise;
 mod ranking;
 mod regression;
 mod robust;
 mod scales;
 
-use std::ops::Range;
-
-use gbm_base::Result;
-use gbm_base::data::Dataset;
+pub use aggregates::Totals;
+pub use custom::Loss;
+pub use evaluator::LossEvaluator;
 use gbm_model::formula::Shape;
 use gbm_model::model::ObjectiveKind;
+pub use objective::{BLOCK, Objective, Step, Terms};
+use pointwise::Pointwise;
 pub use ranking::Gain;
-pub use scales::{LossEvaluator, Rounding, Scales};
+pub use scales::{Rounding, Scales};
 
-/// A differentiable loss of one row's target and raw score. See `train_with_loss`.
-///
-/// Models are repeatable to the extent that these methods are. They are called from many threads.
-pub trait Loss: Sync {
-    /// The name that the model records as its objective.
-    fn name(&self) -> &str;
-
-    /// The loss, then its first and second derivatives with respect to the score.
-    ///
-    /// Where the second is zero or unknown, give 1 for plain gradient descent. A negative one counts as zero.
-    fn evaluate(&self, target: f64, score: f64) -> (f64, f64, f64);
-
-    /// Whether a finite target is in the loss's domain. Training refuses a target that is not.
-    fn accepts(&self, _target: f64) -> bool {
-        true
-    }
-}
-
-/// The rows in a block of [`Terms`].
-pub const BLOCK: usize = 256;
-
-/// A loss and its derivatives on a block of rows, before weights.
-pub struct Terms {
-    pub loss: [f64; BLOCK],
-    /// For each output.
-    pub gradients: Vec<[f64; BLOCK]>,
-    pub hessians: Vec<[f64; BLOCK]>,
-}
-
-impl Terms {
-    pub fn new(outputs: usize) -> Self {
-        Self { loss: [0.0; BLOCK], gradients: vec![[0.0; BLOCK]; outputs], hessians: vec![[0.0; BLOCK]; outputs] }
-    }
-}
-
-/// Three numbers for each row of a block, whose meaning is the loss's own. If it has the last, that is the loss.
-pub(crate) type Moments = [[f64; BLOCK]; 3];
-
-/// The first two moments, from those of each row.
-fn two_moments(
-    targets: &[f64],
-    scores: &[f64],
-    out: &mut Moments,
-    of: impl Fn(f64, f64) -> [f64; 2],
-) -> &'static [usize] {
-    for (row, (&target, &score)) in targets.iter().zip(scores).enumerate() {
-        [out[0][row], out[1][row]] = of(target, score);
-    }
-    &[0, 1]
-}
-
-/// A loss as boosting uses it. Scores are given as a list of rows for each output.
-///
-/// [`Self::start`] and [`Self::search`] see rows only through a [`Totals`]. The other methods run beside the rows.
-pub trait Objective: Send + Sync {
-    /// The constant score of each output that minimises the loss. `rows` has one set, whose scores are the offsets.
-    fn start(&self, rows: &dyn Totals) -> Result<Vec<f64>>;
-
-    /// For [`Step::Search`]: the step that minimises the loss of each set.
-    fn search(&self, _output: usize, _leaves: &dyn Totals) -> Result<Vec<f64>> {
-        Ok(Vec::new())
-    }
-
-    /// How a leaf's step is set.
-    fn step(&self) -> Step {
-        Step::Newton
-    }
-
-    /// Writes the parts of up to a block of rows in [`Totals::moments`], and says which moments it has.
-    fn moments(&self, _targets: &[f64], _scores: &[f64], _out: &mut Moments) -> &'static [usize] {
-        &[]
-    }
-
-    /// Called with all the scores of a dataset before [`Self::derive`] is called with blocks of them.
-    fn prepare(&mut self, _dataset: &Dataset, _scores: &[&[f64]]) {}
-
-    fn derive(&self, target: &[f64], rows: Range<usize>, scores: &[&[f64]], terms: &mut Terms);
-
-    /// The part of a row's loss that no score changes, which [`Self::derive`] leaves out, if there is such a part.
-    fn constant(&self, _target: f64) -> Option<f64> {
-        None
-    }
-
-    /// The share of a row in the mean loss before its weight, if that is not 1. It is known after [`Self::prepare`].
-    fn share(&self, _row: usize) -> Option<f64> {
-        None
-    }
-}
-
-/// What a loss may ask about some sets of training rows, wherever those are: all the rows, or each leaf's.
-pub trait Totals {
-    /// For each set, the weighted quantile of the targets less the scores. Between two values, it is halfway.
-    fn quantiles(&self, level: f64) -> Result<Vec<f64>>;
-
-    /// For each set that has a step, the weighted sums of [`Objective::moments`] with that added to the scores.
-    fn moments(&self, steps: &[Option<f64>]) -> Result<Vec<[f64; 3]>>;
-
-    /// For each set, the weighted median of the distances between the targets and the scores.
-    fn deviations(&self) -> Result<Vec<f64>>;
-
-    /// The least target and score at which the loss is not finite, with a step added to the scores.
-    fn first_fault(&self, step: f64) -> Result<Option<[f64; 2]>>;
-
-    fn has_one_target(&self) -> bool;
-
-    /// Each label's share of the weight of all the rows.
-    fn label_shares(&self) -> &[f64];
-
-    fn has_offset(&self) -> bool;
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
-    /// Minus the sum of gradients over the sum of hessians.
-    Newton,
-    /// The same but bounded, for a score on a log scale, where a hessian near zero would throw it far out.
-    BoundedNewton,
-    /// A line search on the loss itself.
-    Search,
-}
-
-/// The loss of an objective. `custom` is the loss of [`ObjectiveKind::Custom`].
+/// Returns the implementation of an objective. `outputs` is the number of scores for each row, `custom` is the loss of
+/// [`ObjectiveKind::Custom`], and `gain` matters only for ranking.
+// RENAME build_objective
 pub fn objective<'a>(
-    objective: &ObjectiveKind,
+    kind: &ObjectiveKind,
     outputs: usize,
     custom: Option<&'a dyn Loss>,
     gain: Gain,
 ) -> Box<dyn Objective + 'a> {
-    use pointwise::Pointwise;
-    match (objective, custom) {
+    match (kind, custom) {
         (_, Some(loss)) => Box::new(Pointwise(loss)),
         (ObjectiveKind::SquaredError | ObjectiveKind::Custom { .. }, _) => Box::new(Pointwise(regression::Squared)),
         (ObjectiveKind::Poisson, _) => Box::new(Pointwise(regression::Poisson)),
         (ObjectiveKind::Gamma, _) => Box::new(Pointwise(regression::Gamma)),
-        (&ObjectiveKind::Tweedie { power }, _) => Box::new(Pointwise(regression::Tweedie(power))),
+        (&ObjectiveKind::Tweedie { power }, _) => Box::new(Pointwise(regression::Tweedie { power })),
         (ObjectiveKind::AbsoluteError, _) => Box::new(robust::Pinball { levels: vec![0.5], factor: 2.0 }),
         (ObjectiveKind::Quantile { levels }, _) => Box::new(robust::Pinball { levels: levels.clone(), factor: 1.0 }),
         (&ObjectiveKind::Huber { delta }, _) => Box::new(robust::Huber { delta }),
@@ -165,9 +70,9 @@ pub fn objective<'a>(
         (ObjectiveKind::Hinge, _) => Box::new(Pointwise(classification::Hinge)),
         (ObjectiveKind::LambdaRank, _) => Box::new(ranking::LambdaRank::new(gain)),
         (ObjectiveKind::Cox, _) => Box::new(cox::Cox::default()),
-        (ObjectiveKind::Formula(own), _) => match own.shape {
+        (ObjectiveKind::Formula(formula), _) => match formula.shape {
             Shape::Pinball { level, factor } => Box::new(robust::Pinball { levels: vec![level], factor }),
-            _ => Box::new(formula::FormulaLoss(own.clone())),
+            _ => Box::new(formula::FormulaLoss(formula.clone())),
         },
     }
 }

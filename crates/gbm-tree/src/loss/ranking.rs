@@ -1,6 +1,6 @@
-//! LambdaRank: a logistic loss on each pair of a group's rows, weighted by what swapping them does to NDCG.
+//! LambdaRank: a logistic loss on each pair of rows in a group, weighted by how much swapping the pair changes NDCG.
 //!
-//! The loss that it records is one minus the mean NDCG.
+//! The loss that training reports is one minus the mean NDCG.
 
 use std::ops::Range;
 
@@ -11,25 +11,28 @@ use gbm_base::numeric::tasks;
 use libm::{exp2, log2};
 use serde::{Deserialize, Serialize};
 
-use super::{Objective, Step, Terms, Totals};
+use super::aggregates::Totals;
+use super::objective::{Objective, Step, Terms};
 
-/// Only pairs with a row among this many at the top count, which keeps the work linear in a group's size.
-const TOP: usize = 30;
+/// A pair counts only if one of its rows ranks among this many at the top. That keeps the work linear in a group's
+/// size.
+const TRUNCATION_LEVEL: usize = 30;
 
-/// What a row's relevance is worth at the top of a list.
+/// The function that turns a row's relevance into its gain in the discounted cumulative gain (DCG).
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+// RENAME RelevanceGain
 pub enum Gain {
     /// `2^relevance - 1`.
     Exponential,
-    /// The relevance itself, for grades so many that under the other gain only a list's best row would count.
+    /// The relevance itself. With many grades, the exponential gain would let only a group's best row count.
     Linear,
 }
 
 impl Gain {
-    /// The highest grade that the exponential gain suits.
+    /// The highest relevance for which the exponential gain is suitable.
     pub const MAX_GRADE: f64 = 30.0;
 
-    fn of(self, relevance: f64) -> f64 {
+    fn apply(self, relevance: f64) -> f64 {
         if self == Self::Linear { relevance } else { exp2(relevance) - 1.0 }
     }
 }
@@ -37,15 +40,27 @@ impl Gain {
 pub(super) struct LambdaRank {
     gain: Gain,
     groups: Vec<Group>,
-    /// For each row, its group and its place among that group's members.
-    places: Vec<(u32, u32)>,
+    /// Where each row of the dataset is in `groups`. Empty until the first call of `prepare`.
+    row_positions: Vec<MemberPosition>,
+    /// The DCG discount of each rank, `1 / log2(rank + 2)`.
     discounts: Vec<f64>,
 }
 
+#[derive(Clone, Copy, Default)]
+struct MemberPosition {
+    group: u32,
+    member: u32,
+}
+
+/// The rows of one query.
 struct Group {
+    /// In descending order of gain.
     members: Vec<Member>,
-    /// The best possible discounted gain, of the top and of the whole.
-    ideal: [f64; 2],
+    /// The best possible DCG of the first [`TRUNCATION_LEVEL`] ranks.
+    ideal_top_dcg: f64,
+    /// The best possible DCG of the whole group.
+    ideal_dcg: f64,
+    /// One minus the NDCG at the latest scores.
     loss: f64,
 }
 
@@ -57,80 +72,91 @@ struct Member {
     hessian: f64,
 }
 
-/// The first and second derivatives of `ln(1 + exp(-lead))`, where `lead` is the better row's score less the other's.
-pub(super) fn pair(lead: f64) -> (f64, f64) {
-    let wrong = sigmoid(-lead);
-    (-wrong, wrong * (1.0 - wrong))
+/// Returns the gradient and hessian of `ln(1 + exp(-margin))`. `margin` is the more relevant row's score minus the
+/// other's.
+fn pair_derivatives(margin: f64) -> (f64, f64) {
+    let wrong_probability = sigmoid(-margin);
+    (-wrong_probability, wrong_probability * (1.0 - wrong_probability))
 }
 
 impl LambdaRank {
     pub fn new(gain: Gain) -> Self {
-        Self { gain, groups: Vec::new(), places: Vec::new(), discounts: Vec::new() }
+        Self { gain, groups: Vec::new(), row_positions: Vec::new(), discounts: Vec::new() }
     }
 
-    fn with_groups(gain: Gain, dataset: &Dataset) -> Self {
+    /// Sorts a dataset's rows into groups. Without a group column, all the rows form one group.
+    fn group_rows(gain: Gain, dataset: &Dataset) -> Self {
         let keys = dataset.group.clone().unwrap_or_else(|| vec![0; dataset.len()]);
         let (rows, starts) = rows_by_key(&keys, keys.iter().max().map_or(0, |&key| key as usize + 1));
-        let longest = starts.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(0);
-        let discounts: Vec<f64> = (0..longest).map(|place| 1.0 / log2(place as f64 + 2.0)).collect();
-        let (mut groups, mut places) = (Vec::new(), vec![(0, 0); dataset.len()]);
+        let max_group_size = starts.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(0);
+        let discounts: Vec<f64> = (0..max_group_size).map(|rank| 1.0 / log2(rank as f64 + 2.0)).collect();
+        let (mut groups, mut row_positions) = (Vec::new(), vec![MemberPosition::default(); dataset.len()]);
         for ends in starts.windows(2).filter(|ends| ends[0] < ends[1]) {
             let member = |&row: &u32| Member {
                 row: row as usize,
-                gain: gain.of(dataset.target[row as usize]),
+                gain: gain.apply(dataset.target[row as usize]),
                 gradient: 0.0,
                 hessian: 0.0,
             };
             let mut members: Vec<Member> = rows[ends[0]..ends[1]].iter().map(member).collect();
             members.sort_by(|a, b| b.gain.total_cmp(&a.gain));
-            for (place, member) in members.iter().enumerate() {
-                places[member.row] = (groups.len() as u32, place as u32);
+            for (index, member) in members.iter().enumerate() {
+                row_positions[member.row] = MemberPosition { group: groups.len() as u32, member: index as u32 };
             }
-            let ideal = |top| members.iter().zip(&discounts).take(top).map(|(m, discount)| m.gain * discount).sum();
-            groups.push(Group { ideal: [ideal(TOP), ideal(usize::MAX)], members, loss: 0.0 });
+            let dcg = |ranks| {
+                members.iter().zip(&discounts).take(ranks).map(|(member, discount)| member.gain * discount).sum()
+            };
+            groups.push(Group { ideal_top_dcg: dcg(TRUNCATION_LEVEL), ideal_dcg: dcg(usize::MAX), members, loss: 0.0 });
         }
-        Self { gain, groups, places, discounts }
+        Self { gain, groups, row_positions, discounts }
     }
 }
 
 impl Group {
+    /// Computes the group's loss, and each member's derivatives, at these scores.
     fn update(&mut self, dataset: &Dataset, scores: &[f64], discounts: &[f64]) {
         let members = &mut self.members;
         members.iter_mut().for_each(|member| (member.gradient, member.hessian) = (0.0, 0.0));
-        if self.ideal[0] == 0.0 {
+        if self.ideal_top_dcg == 0.0 {
             return;
         }
+        // Rank by descending score. A hash of each row breaks ties, so the order of the input does not matter.
         let key = |member: &Member| (-scores[member.row], dataset.row_hash(member.row, 0));
-        let mut order: Vec<_> = members.iter().enumerate().map(|(place, member)| (key(member), place)).collect();
-        order.sort_unstable_by(|(a, _), (b, _)| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-        let order: Vec<usize> = order.into_iter().map(|(_, place)| place).collect();
-        let reached: f64 = order.iter().zip(discounts).map(|(&place, discount)| members[place].gain * discount).sum();
-        self.loss = 1.0 - reached / self.ideal[1];
+        let mut order: Vec<_> = members.iter().enumerate().map(|(index, member)| (key(member), index)).collect();
+        order.sort_unstable_by(|((a_score, a_hash), _), ((b_score, b_hash), _)| {
+            a_score.total_cmp(b_score).then(a_hash.cmp(b_hash))
+        });
+        let order: Vec<usize> = order.into_iter().map(|(_, index)| index).collect();
+        let dcg: f64 = order.iter().zip(discounts).map(|(&index, discount)| members[index].gain * discount).sum();
+        self.loss = 1.0 - dcg / self.ideal_dcg;
 
         let all_tied = scores[members[order[0]].row] == scores[members[order[order.len() - 1]].row];
-        let mut total = 0.0;
-        for (i, &first) in order.iter().enumerate().take(TOP) {
+        let mut total_gradient = 0.0;
+        for (i, &first) in order.iter().enumerate().take(TRUNCATION_LEVEL) {
             for (j, &second) in order.iter().enumerate().skip(i + 1) {
-                let difference = members[first].gain - members[second].gain;
-                if difference == 0.0 {
+                let gain_difference = members[first].gain - members[second].gain;
+                if gain_difference == 0.0 {
                     continue;
                 }
-                let (better, worse) = if difference > 0.0 { (first, second) } else { (second, first) };
-                let lead = scores[members[better].row] - scores[members[worse].row];
-                // Pairs that are nearly level are the ones that a small step can swap.
-                let nearness = if all_tied { 1.0 } else { 1.0 / (0.01 + lead.abs()) };
-                let stake = difference.abs() * (discounts[i] - discounts[j]) / self.ideal[0] * nearness;
-                let (gradient, hessian) = pair(lead);
-                members[better].gradient += stake * gradient;
-                members[worse].gradient -= stake * gradient;
-                members[better].hessian += stake * hessian;
-                members[worse].hessian += stake * hessian;
-                total -= 2.0 * stake * gradient;
+                let (better, worse) = if gain_difference > 0.0 { (first, second) } else { (second, first) };
+                let margin = scores[members[better].row] - scores[members[worse].row];
+                // Pairs with nearly equal scores get more weight, because a small step can swap them.
+                let nearness = if all_tied { 1.0 } else { 1.0 / (0.01 + margin.abs()) };
+                let ndcg_change = gain_difference.abs() * (discounts[i] - discounts[j]) / self.ideal_top_dcg;
+                let pair_weight = ndcg_change * nearness;
+                let (gradient, hessian) = pair_derivatives(margin);
+                members[better].gradient += pair_weight * gradient;
+                members[worse].gradient -= pair_weight * gradient;
+                members[better].hessian += pair_weight * hessian;
+                members[worse].hessian += pair_weight * hessian;
+                total_gradient -= 2.0 * pair_weight * gradient;
             }
         }
-        // A group with many pairs counts for more, but only by the logarithm.
-        let factor = if total > 0.0 { log2(1.0 + total) / total } else { 0.0 };
-        members.iter_mut().for_each(|m| (m.gradient, m.hessian) = (factor * m.gradient, factor * m.hessian));
+        // Normalise, so that a group's influence grows only with the logarithm of its pairs' total gradient.
+        let factor = if total_gradient > 0.0 { log2(1.0 + total_gradient) / total_gradient } else { 0.0 };
+        for member in members {
+            (member.gradient, member.hessian) = (factor * member.gradient, factor * member.hessian);
+        }
     }
 }
 
@@ -140,25 +166,26 @@ impl Objective for LambdaRank {
     }
 
     fn prepare(&mut self, dataset: &Dataset, scores: &[&[f64]]) {
-        if self.places.is_empty() {
-            *self = Self::with_groups(self.gain, dataset);
+        if self.row_positions.is_empty() {
+            *self = Self::group_rows(self.gain, dataset);
         }
         tasks::each(self.groups.chunks_mut(16), 100 * dataset.len(), |groups| {
             groups.iter_mut().for_each(|group| group.update(dataset, scores[0], &self.discounts));
         });
     }
 
-    /// Each group counts once, whatever its size.
+    /// Makes each group count once in the mean loss, whatever its size.
     fn share(&self, row: usize) -> Option<f64> {
-        Some(1.0 / self.groups[self.places[row].0 as usize].members.len() as f64)
+        let group = &self.groups[self.row_positions[row].group as usize];
+        Some(1.0 / group.members.len() as f64)
     }
 
-    fn derive(&self, _: &[f64], rows: Range<usize>, _: &[&[f64]], terms: &mut Terms) {
-        for (index, &(group, place)) in self.places[rows].iter().enumerate() {
-            let group = &self.groups[group as usize];
-            let member = &group.members[place as usize];
-            terms.loss[index] = group.loss / group.members.len() as f64;
-            (terms.gradients[0][index], terms.hessians[0][index]) = (member.gradient, member.hessian);
+    fn derive(&self, _: &[f64], rows: Range<usize>, _: &[&[f64]], out: &mut Terms) {
+        for (index, position) in self.row_positions[rows].iter().enumerate() {
+            let group = &self.groups[position.group as usize];
+            let member = &group.members[position.member as usize];
+            out.loss[index] = group.loss / group.members.len() as f64;
+            (out.gradients[0][index], out.hessians[0][index]) = (member.gradient, member.hessian);
         }
     }
 
@@ -169,16 +196,17 @@ impl Objective for LambdaRank {
 
 #[cfg(test)]
 mod tests {
-    use super::pair;
+    use super::pair_derivatives;
 
     #[test]
     fn the_ranking_pair_matches_finite_differences() {
-        let loss = |lead: f64| (-lead).exp().ln_1p();
-        for lead in [-4.0, -0.3, 0.0, 2.5] {
-            let ((gradient, hessian), step) = (pair(lead), 1e-4);
-            assert!((gradient - (loss(lead + step) - loss(lead - step)) / (2.0 * step)).abs() < 1e-7);
+        let loss = |margin: f64| (-margin).exp().ln_1p();
+        for margin in [-4.0, -0.3, 0.0, 2.5] {
+            let ((gradient, hessian), step) = (pair_derivatives(margin), 1e-4);
+            assert!((gradient - (loss(margin + step) - loss(margin - step)) / (2.0 * step)).abs() < 1e-7);
             assert!(
-                (hessian - (loss(lead + step) - 2.0 * loss(lead) + loss(lead - step)) / (step * step)).abs() < 1e-6
+                (hessian - (loss(margin + step) - 2.0 * loss(margin) + loss(margin - step)) / (step * step)).abs()
+                    < 1e-6
             );
         }
     }

@@ -1,52 +1,56 @@
-//! Squared error, and the deviances whose mean is the exponential of the score.
+//! Squared error, and the Poisson, gamma and Tweedie deviances, which predict the exponential of the score.
+//!
+//! Each of these losses returns the derivatives of half its value. So the hessian of squared error counts rows.
 
 use gbm_base::Result;
 use gbm_base::numeric::math::exp;
 use libm::{log, pow};
 
-use super::pointwise::{PointwiseLoss, ratio};
-use super::{Step, Totals};
+use super::aggregates::Totals;
+use super::initial_score::{MIN_MEAN, moment_ratio};
+use super::objective::Step;
+use super::pointwise::PointwiseLoss;
 
-/// Its derivatives are those of half the squared error, so that the hessian counts rows.
 pub(super) struct Squared;
 
 impl PointwiseLoss for Squared {
     #[inline(always)]
-    fn at(&self, target: f64, score: f64) -> (f64, f64, f64) {
+    fn evaluate(&self, target: f64, score: f64) -> (f64, f64, f64) {
         let error = score - target;
         (error * error, error, 1.0)
     }
 
-    fn start(&self, rows: &dyn Totals) -> Result<f64> {
-        Ok(0.0 - ratio(rows)?)
+    /// Returns the mean residual. Subtracting from zero, unlike negating, never gives a negative zero.
+    fn initial_score(&self, rows: &dyn Totals) -> Result<f64> {
+        Ok(0.0 - moment_ratio(rows)?)
     }
 }
 
-/// The best constant under the Tweedie deviance, from the sums of [`observed_and_expected`].
+/// Returns the constant score that minimises a Tweedie deviance. The moments must be [`observed_and_expected`].
 fn log_mean(rows: &dyn Totals) -> Result<f64> {
-    ratio(rows).map(|mean| log(if mean > 0.0 { mean } else { 1e-9 }))
+    let mean = moment_ratio(rows)?;
+    Ok(log(if mean > 0.0 { mean } else { MIN_MEAN }))
 }
 
-/// The two parts of the Tweedie gradient. Poisson's is that of power 1, and gamma's that of power 2.
+/// Returns the two terms of the Tweedie gradient, `expected - observed`. The power is 1 for Poisson and 2 for gamma.
 #[inline(always)]
 fn observed_and_expected(target: f64, score: f64, power: f64) -> [f64; 2] {
     [target * exp((1.0 - power) * score), exp((2.0 - power) * score)]
 }
 
-/// As for the two below, the derivatives are those of half the deviance.
 pub(super) struct Poisson;
 
 impl PointwiseLoss for Poisson {
-    const STEP: Step = Step::BoundedNewton;
-    const DAMPING: f64 = 2.0;
+    const LEAF_STEP: Step = Step::BoundedNewton;
+    const HESSIAN_FACTOR: f64 = 2.0;
 
     #[inline(always)]
-    fn at(&self, target: f64, score: f64) -> (f64, f64, f64) {
+    fn evaluate(&self, target: f64, score: f64) -> (f64, f64, f64) {
         let mean = exp(score);
         (2.0 * (mean - target * score), mean - target, mean)
     }
 
-    fn start(&self, rows: &dyn Totals) -> Result<f64> {
+    fn initial_score(&self, rows: &dyn Totals) -> Result<f64> {
         log_mean(rows)
     }
 
@@ -54,7 +58,7 @@ impl PointwiseLoss for Poisson {
         observed_and_expected(target, score, 1.0)
     }
 
-    fn constant(&self, target: f64) -> Option<f64> {
+    fn constant_term(&self, target: f64) -> Option<f64> {
         Some(if target > 0.0 { 2.0 * target * (log(target) - 1.0) } else { 0.0 })
     }
 }
@@ -62,15 +66,15 @@ impl PointwiseLoss for Poisson {
 pub(super) struct Gamma;
 
 impl PointwiseLoss for Gamma {
-    const STEP: Step = Step::BoundedNewton;
+    const LEAF_STEP: Step = Step::BoundedNewton;
 
     #[inline(always)]
-    fn at(&self, target: f64, score: f64) -> (f64, f64, f64) {
+    fn evaluate(&self, target: f64, score: f64) -> (f64, f64, f64) {
         let ratio = target * exp(-score);
         (2.0 * (ratio + score), 1.0 - ratio, ratio)
     }
 
-    fn start(&self, rows: &dyn Totals) -> Result<f64> {
+    fn initial_score(&self, rows: &dyn Totals) -> Result<f64> {
         log_mean(rows)
     }
 
@@ -78,33 +82,36 @@ impl PointwiseLoss for Gamma {
         observed_and_expected(target, score, 2.0)
     }
 
-    fn constant(&self, target: f64) -> Option<f64> {
+    fn constant_term(&self, target: f64) -> Option<f64> {
         Some(-2.0 * (log(target) + 1.0))
     }
 }
 
-pub(super) struct Tweedie(pub f64);
+pub(super) struct Tweedie {
+    /// The variance is proportional to the mean raised to this power.
+    pub power: f64,
+}
 
 impl PointwiseLoss for Tweedie {
-    const STEP: Step = Step::BoundedNewton;
+    const LEAF_STEP: Step = Step::BoundedNewton;
 
     #[inline(always)]
-    fn at(&self, target: f64, score: f64) -> (f64, f64, f64) {
-        let (a, b) = (1.0 - self.0, 2.0 - self.0);
-        let [observed, expected] = observed_and_expected(target, score, self.0);
+    fn evaluate(&self, target: f64, score: f64) -> (f64, f64, f64) {
+        let (a, b) = (1.0 - self.power, 2.0 - self.power);
+        let [observed, expected] = observed_and_expected(target, score, self.power);
         (expected * (2.0 / b) - observed * (2.0 / a), expected - observed, b * expected - a * observed)
     }
 
-    fn start(&self, rows: &dyn Totals) -> Result<f64> {
+    fn initial_score(&self, rows: &dyn Totals) -> Result<f64> {
         log_mean(rows)
     }
 
     fn moments(&self, target: f64, score: f64) -> [f64; 2] {
-        observed_and_expected(target, score, self.0)
+        observed_and_expected(target, score, self.power)
     }
 
-    fn constant(&self, target: f64) -> Option<f64> {
-        let (a, b) = (1.0 - self.0, 2.0 - self.0);
+    fn constant_term(&self, target: f64) -> Option<f64> {
+        let (a, b) = (1.0 - self.power, 2.0 - self.power);
         Some(2.0 / (a * b) * pow(target, b))
     }
 }

@@ -1,13 +1,19 @@
-//! Losses without useful curvature. Trees are fitted to the gradient, and each leaf is set by a line search.
+//! The losses whose hessian is of no use. A tree is fitted to the gradient, and a line search sets each leaf's value.
 
 use std::ops::Range;
 
 use gbm_base::Result;
 use gbm_base::numeric::simd::dispatch;
 
-use super::{Moments, Objective, Step, Terms, Totals, two_moments};
+use super::aggregates::Totals;
+use super::objective::{Moments, Objective, Step, Terms, write_two_moments};
 
-/// The mean pinball loss over the levels, times `factor`. Twice the median's is the absolute error.
+const MAX_HUBER_ITERATIONS: usize = 30;
+/// The Huber line search ends when its next move is at most this fraction of `delta`.
+const HUBER_TOLERANCE: f64 = 1e-9;
+
+/// The pinball (quantile) loss, averaged over `levels` and multiplied by `factor`. Each level has an output.
+/// Absolute error is the level 0.5 with a factor of 2.
 pub(super) struct Pinball {
     pub levels: Vec<f64>,
     pub factor: f64,
@@ -18,23 +24,23 @@ impl Objective for Pinball {
         self.levels.iter().map(|&level| Ok(rows.quantiles(level)?[0])).collect()
     }
 
-    fn derive(&self, target: &[f64], rows: Range<usize>, scores: &[&[f64]], terms: &mut Terms) {
-        let share = 1.0 / self.levels.len() as f64;
-        terms.loss.fill(0.0);
+    fn derive(&self, targets: &[f64], rows: Range<usize>, scores: &[&[f64]], out: &mut Terms) {
+        let level_weight = 1.0 / self.levels.len() as f64;
+        out.loss.fill(0.0);
         for (output, &level) in self.levels.iter().enumerate() {
-            let inputs = target[rows.clone()].iter().zip(&scores[output][rows.clone()]);
-            let (outputs, factor) = (terms.loss.iter_mut().zip(&mut terms.gradients[output]), self.factor);
+            let inputs = targets[rows.clone()].iter().zip(&scores[output][rows.clone()]);
+            let (outputs, factor) = (out.loss.iter_mut().zip(&mut out.gradients[output]), self.factor);
             dispatch(
                 #[inline(always)]
                 |_| {
                     for ((&target, &score), (loss, gradient)) in inputs.zip(outputs) {
                         let slope = if score > target { 1.0 - level } else { -level };
-                        let own = if score == target { 0.0 } else { factor * slope };
-                        (*gradient, *loss) = (own, *loss + share * own * (score - target));
+                        let row_gradient = if score == target { 0.0 } else { factor * slope };
+                        (*gradient, *loss) = (row_gradient, *loss + level_weight * row_gradient * (score - target));
                     }
                 },
             );
-            terms.hessians[output].fill(1.0);
+            out.hessians[output].fill(1.0);
         }
     }
 
@@ -47,6 +53,7 @@ impl Objective for Pinball {
     }
 }
 
+/// The Huber loss, which is quadratic for residuals up to `delta` and linear beyond it.
 pub(super) struct Huber {
     pub delta: f64,
 }
@@ -56,44 +63,48 @@ impl Objective for Huber {
         self.search(0, rows)
     }
 
-    fn derive(&self, target: &[f64], rows: Range<usize>, scores: &[&[f64]], terms: &mut Terms) {
-        let inputs = target[rows.clone()].iter().zip(&scores[0][rows]);
-        for ((target, score), (loss, gradient)) in inputs.zip(terms.loss.iter_mut().zip(&mut terms.gradients[0])) {
+    fn derive(&self, targets: &[f64], rows: Range<usize>, scores: &[&[f64]], out: &mut Terms) {
+        let inputs = targets[rows.clone()].iter().zip(&scores[0][rows]);
+        for ((target, score), (loss, gradient)) in inputs.zip(out.loss.iter_mut().zip(&mut out.gradients[0])) {
             *gradient = (score - target).clamp(-self.delta, self.delta);
             *loss = *gradient * (score - target - *gradient / 2.0);
         }
-        terms.hessians[0].fill(1.0);
+        out.hessians[0].fill(1.0);
     }
 
     fn step(&self) -> Step {
         Step::Search
     }
 
-    /// The pull of a row on the step, and whether the row is in the squared part.
+    /// Writes minus the gradient, and the true hessian: 1 in the quadratic part of the loss, and 0 outside it.
     fn moments(&self, targets: &[f64], scores: &[f64], out: &mut Moments) -> &'static [usize] {
-        two_moments(targets, scores, out, |target, score| {
-            [(target - score).clamp(-self.delta, self.delta), f64::from((target - score).abs() <= self.delta)]
+        write_two_moments(targets, scores, out, |target, score| {
+            let residual = target - score;
+            [residual.clamp(-self.delta, self.delta), f64::from(residual.abs() <= self.delta)]
         })
     }
 
-    /// The minimum is within `delta` of the median, and the gradient is linear in pieces, so Newton's method lands on it.
+    /// Runs Newton's method from each leaf's median residual, and bisects when a step would leave the bracket. The
+    /// minimum is within `delta` of the median. The gradient is piecewise linear, so Newton's method ends exactly on
+    /// it.
     fn search(&self, _: usize, leaves: &dyn Totals) -> Result<Vec<f64>> {
         let (delta, mut steps) = (self.delta, leaves.quantiles(0.5)?);
+        // A leaf's bracket becomes `None` once its search has converged.
         let mut brackets: Vec<_> = steps.iter().map(|step| Some((step - delta, step + delta))).collect();
-        for _ in 0..30 {
-            let open: Vec<_> = steps.iter().zip(&brackets).map(|(&step, bracket)| bracket.and(Some(step))).collect();
-            if open.iter().all(Option::is_none) {
+        for _ in 0..MAX_HUBER_ITERATIONS {
+            let trial_steps: Vec<_> =
+                steps.iter().zip(&brackets).map(|(&step, bracket)| bracket.and(Some(step))).collect();
+            if trial_steps.iter().all(Option::is_none) {
                 break;
             }
-            for ((step, bracket), [pull, stiffness, _]) in
-                steps.iter_mut().zip(&mut brackets).zip(leaves.moments(&open)?)
-            {
+            let sums = leaves.moments(&trial_steps)?;
+            for ((step, bracket), [minus_gradient, hessian, _]) in steps.iter_mut().zip(&mut brackets).zip(sums) {
                 let Some((low, high)) = *bracket else { continue };
-                let (low, high) = if pull > 0.0 { (*step, high) } else { (low, *step) };
-                let newton = *step + pull / stiffness;
-                let has_landed = pull == 0.0 || (newton - *step).abs() <= 1e-9 * delta;
-                *bracket = (!has_landed).then_some((low, high));
-                if !has_landed {
+                let (low, high) = if minus_gradient > 0.0 { (*step, high) } else { (low, *step) };
+                let newton = *step + minus_gradient / hessian;
+                let has_converged = minus_gradient == 0.0 || (newton - *step).abs() <= HUBER_TOLERANCE * delta;
+                *bracket = (!has_converged).then_some((low, high));
+                if !has_converged {
                     *step = if low < newton && newton < high { newton } else { low.midpoint(high) };
                 }
             }

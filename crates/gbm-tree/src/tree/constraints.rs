@@ -1,68 +1,83 @@
-//! Which features a leaf may split on, and in which direction.
+//! Decides which features a node may split on, from the interaction constraints and the feature sampling.
 
 use gbm_base::numeric::math::mix;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Constraints {
-    /// For each feature: 1 if the score may only rise with it, -1 if only fall, or 0.
+    /// The monotone constraint of each feature: 1 if the score may only rise with it, -1 if it may only fall, or 0.
+    // RENAME monotone_directions
     pub directions: Vec<i8>,
-    /// The sets of features that may share a path, each in ascending order. Empty if any may.
+    /// The interaction constraints: sets of features, each in ascending order. All the features on a path from the root
+    /// must belong to one set. Empty if there are no such constraints.
     pub interactions: Vec<Vec<usize>>,
 }
 
 impl Constraints {
-    /// The sets of interactions that are open at the root.
+    /// Returns the indices of the interaction sets that are open at the root, which is all of them.
     pub(super) fn all_sets(&self) -> Vec<usize> {
         (0..self.interactions.len()).collect()
     }
 
-    /// Those of `sets` that stay open below a split on a feature.
-    pub(super) fn narrowed(&self, sets: &[usize], feature: usize) -> Vec<usize> {
-        sets.iter().copied().filter(|&set| self.interactions[set].binary_search(&feature).is_ok()).collect()
+    /// Returns those of `open_sets` that stay open below a split on `feature`, because they contain it.
+    pub(super) fn sets_open_below(&self, open_sets: &[usize], feature: usize) -> Vec<usize> {
+        open_sets.iter().copied().filter(|&set| self.interactions[set].binary_search(&feature).is_ok()).collect()
     }
 
-    /// Which features a leaf tries: the sampled `share` of the `usable` ones first, the other
-    /// allowed ones only if those give no split, and the rest never.
-    pub(super) fn feature_sample(&self, usable: &[usize], sets: &[usize], share: f64, seed: u64) -> FeatureSample {
-        if share == 1.0 && self.interactions.is_empty() {
-            return FeatureSample::All(Candidacy::Sampled);
+    /// Samples a node's features. The `usable` features that are in an open set are allowed. A random `fraction` of
+    /// those are [`Candidacy::Sampled`], and the others are [`Candidacy::Fallback`].
+    pub(super) fn sample_features(
+        &self,
+        usable: &[usize],
+        open_sets: &[usize],
+        fraction: f64,
+        seed: u64,
+    ) -> FeatureSample {
+        if fraction == 1.0 && self.interactions.is_empty() {
+            return FeatureSample::Uniform(Candidacy::Sampled);
         }
-        let is_open = |feature: &usize| sets.iter().any(|&set| self.interactions[set].binary_search(feature).is_ok());
+        let is_open =
+            |feature: &usize| open_sets.iter().any(|&set| self.interactions[set].binary_search(feature).is_ok());
         let mut allowed: Vec<usize> =
-            usable.iter().copied().filter(|f| self.interactions.is_empty() || is_open(f)).collect();
-        let sampled = ((allowed.len() as f64 * share).round() as usize).max(1);
+            usable.iter().copied().filter(|feature| self.interactions.is_empty() || is_open(feature)).collect();
+        let sampled = ((allowed.len() as f64 * fraction).round() as usize).max(1);
         if sampled < allowed.len() {
             allowed.select_nth_unstable_by_key(sampled, |&feature| mix(seed.wrapping_add(feature as u64)));
         }
-        let mut feature_sample = vec![Candidacy::Excluded; self.directions.len()];
+        let mut candidacies = vec![Candidacy::Excluded; self.directions.len()];
         for (index, feature) in allowed.into_iter().enumerate() {
-            feature_sample[feature] = if index < sampled { Candidacy::Sampled } else { Candidacy::Fallback };
+            candidacies[feature] = if index < sampled { Candidacy::Sampled } else { Candidacy::Fallback };
         }
-        FeatureSample::Each(feature_sample)
+        FeatureSample::ByFeature(candidacies)
     }
 }
 
+/// The candidacy of every feature at one node.
 #[derive(Debug, PartialEq)]
 pub(super) enum FeatureSample {
-    All(Candidacy),
-    Each(Vec<Candidacy>),
+    /// Every feature has the same candidacy.
+    Uniform(Candidacy),
+    ByFeature(Vec<Candidacy>),
 }
 
 impl FeatureSample {
-    /// That of a leaf that cannot be split.
-    pub const NONE: Self = Self::All(Candidacy::Excluded);
+    /// The sample of a node that cannot be split.
+    pub const NONE: Self = Self::Uniform(Candidacy::Excluded);
 
-    pub fn of(&self, feature: usize) -> Candidacy {
+    pub fn candidacy(&self, feature: usize) -> Candidacy {
         match self {
-            Self::All(candidacy) => *candidacy,
-            Self::Each(feature_sample) => feature_sample[feature],
+            Self::Uniform(candidacy) => *candidacy,
+            Self::ByFeature(candidacies) => candidacies[feature],
         }
     }
 }
 
+/// Whether a node tries to split on a feature.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Candidacy {
+    /// The feature is tried first.
     Sampled,
+    /// The feature is tried only if no sampled feature gives a split.
     Fallback,
+    /// The feature is never tried.
     Excluded,
 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::histogram::{HistogramBuilder, LeafRows};
-use super::split::{Bounds, Search, SplitParams};
+use super::split::{ColumnSearch, SplitParams, StepBounds};
 use super::{BinSplit, Partition};
 use crate::binning::{BinnedColumn, Copied, FeatureBins};
 use crate::loss::gradients::PackedGradient;
 
-/// The least seconds that `work` takes in five tries.
-fn seconds<T>(mut work: impl FnMut() -> T) -> f64 {
+/// Runs `work` five times, and returns the shortest time in seconds.
+fn min_seconds<T>(mut work: impl FnMut() -> T) -> f64 {
     let time = |_| {
         let start = Instant::now();
         black_box(work());
@@ -20,33 +20,36 @@ fn seconds<T>(mut work: impl FnMut() -> T) -> f64 {
     (0..5).map(time).fold(f64::INFINITY, f64::min)
 }
 
-/// Prints kernels' times in cycles.
+/// Prints a Markdown table of the kernels' times, in processor cycles.
 pub struct Report {
     hertz: f64,
 }
 
 impl Report {
+    /// Measures the processor's clock rate, and prints the table's header.
     pub fn measure_clock() -> Self {
-        // On x86-64, each step of this chain takes four cycles: three to multiply, and one for the rest.
+        // On x86-64, each step of this dependency chain takes four cycles: three for the multiplication and one for the
+        // xor.
         let chain = || (0..20_000_000).fold(black_box(3_u64), |x, _| x.wrapping_mul(x) ^ 0x5555);
-        let hertz = 20e6 * 4.0 / seconds(chain);
+        let hertz = 20e6 * 4.0 / min_seconds(chain);
         println!("\n## kernels, at {:.2} GHz\n\n| kernel | cycles | for each |\n|---|--:|---|", hertz / 1e9);
         Self { hertz }
     }
 
-    /// Times work that handles `count` of `unit`.
+    /// Times `work`, which processes `count` of `unit`, and prints the cycles for each unit.
     pub fn time<T>(&self, kernel: &str, count: usize, unit: &str, work: impl FnMut() -> T) {
-        println!("| {kernel} | {:.2} | {unit} |", seconds(work) * self.hertz / count as f64);
+        println!("| {kernel} | {:.2} | {unit} |", min_seconds(work) * self.hertz / count as f64);
     }
 }
 
+/// Times the partition, the histograms and the split search on a table.
 pub fn time_kernels(
     report: &Report,
     column_bins: &[FeatureBins],
     table: &[Arc<BinnedColumn>],
-    words: &[PackedGradient],
+    gradients: &[PackedGradient],
 ) {
-    let (rows, mut partition, mut out) = (words.len(), Partition::new(words.len()), [Vec::new()]);
+    let (rows, mut partition, mut out) = (gradients.len(), Partition::new(gradients.len()), [Vec::new()]);
     let builder = HistogramBuilder::new(table, column_bins.iter().map(FeatureBins::bins).collect(), rows, Copied::All);
     let halve = |column| BinSplit { leaf: 0, column, left: (0..256).map(|bin| bin < 128).collect() };
     report.time("partition", rows, "row", || {
@@ -58,7 +61,8 @@ pub fn time_kernels(
     {
         partition.reset();
         partition.apply(&(0..depth).map(halve).collect::<Vec<_>>(), table);
-        let (count, leaf_rows) = (partition.count(0), LeafRows { table, words, partition: &partition, leaf: 0 });
+        let (count, leaf_rows) =
+            (partition.count(0), LeafRows { table, words: gradients, partition: &partition, leaf: 0 });
         report.time(kernel, count * column_bins.len(), "row and feature", || builder.build(|_| leaf_rows, &mut out));
     }
 
@@ -72,14 +76,14 @@ pub fn time_kernels(
         extra_trees: false,
     };
     let (totals, bins) = (&out[0][0], column_bins[0].missing);
-    let search = Search {
+    let search = ColumnSearch {
         split_params,
-        bounds: Bounds::NONE,
+        bounds: StepBounds::UNBOUNDED,
         column: 0,
         feature_bins: &column_bins[0],
         direction: 0,
-        to_beat: 0.0,
+        gain_to_beat: 0.0,
         seed: 0,
     };
-    report.time("split search", 1000 * bins, "bin", || (0..1000).filter_map(|_| search.best(totals)).count());
+    report.time("split search", 1000 * bins, "bin", || (0..1000).filter_map(|_| search.best_split(totals)).count());
 }

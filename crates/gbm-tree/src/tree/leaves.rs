@@ -1,47 +1,50 @@
-//! Sets the value and cover of each leaf of a grown tree.
+//! Computes the value and the cover (the total weight) of each leaf of a grown tree.
 
 use gbm_base::merge_fields;
 use gbm_model::model::{Leaf, Node, Tree};
 use serde::{Deserialize, Serialize};
 
 use super::params::TreeParams;
-use super::split::Bounds;
+use super::split::StepBounds;
 use super::structure::TreeStructure;
 use crate::loss::gradients::HIGH_PRECISION;
 use crate::loss::{Scales, Step};
 
-/// The bounds of [`Step::BoundedNewton`], before and after the learning rate.
-const LONGEST_STEP: f64 = 20.0;
-const LARGEST_VALUE: f64 = 5.0;
+/// [`LeafStep::BoundedNewton`] limits the absolute step to this, before the learning rate is applied.
+const MAX_STEP: f64 = 20.0;
+/// It also limits the absolute leaf value to this, after the learning rate is applied.
+const MAX_VALUE: f64 = 5.0;
 
-/// What a leaf's rows tell beyond its histogram.
+/// The sums over a leaf's rows that its histogram does not provide.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct LeafSums {
-    /// In units of weight. It counts the rows that the round's sample left out, too.
+    /// The total weight, times [`LeafEstimator::weight_scale`]. It includes the rows that row sampling left out.
     pub cover: i128,
-    /// In high precision, if that is kept.
+    /// The total high-precision gradient and hessian. They are used only if the scales ask for high precision.
     pub gradient: i128,
     pub hessian: i128,
 }
 
 merge_fields!(LeafSums { cover, gradient, hessian });
 
-/// Sets the leaves of one tree.
+/// Turns the structure of one tree into a finished tree.
 pub struct LeafEstimator<'a> {
     pub params: &'a TreeParams,
     pub learning_rate: f64,
     pub step: Step,
     pub scales: Scales,
-    /// For each leaf, or empty where the histograms' own sums will do.
+    /// The sums of each leaf. Empty if the sums from the histograms are enough.
     pub sums: &'a [LeafSums],
-    /// The units of [`LeafSums::cover`] in a weight of 1.
+    /// The number of units of [`LeafSums::cover`] in a weight of 1.
     pub weight_scale: f64,
-    /// For [`Step::Search`], the step of each leaf.
+    /// The step that the line search found for each leaf. Only [`LeafStep::LineSearch`] uses these.
+    // RENAME searched_steps
     pub searched: &'a [f64],
 }
 
 impl LeafEstimator<'_> {
-    /// Takes the splits out of the structure.
+    /// Returns the finished tree. The splits are moved out of `structure`.
+    // RENAME finish_tree
     pub fn tree(&self, structure: &mut TreeStructure) -> Tree {
         let leaf = |leaf: usize| Leaf {
             value: self.value(structure, leaf) + 0.0,
@@ -64,30 +67,30 @@ impl LeafEstimator<'_> {
             Some(sums) => (sums.gradient as f64 / HIGH_PRECISION, sums.hessian as f64 / HIGH_PRECISION),
             None => (structure.sums[leaf].gradient, structure.sums[leaf].hessian),
         };
-        let step =
-            self.params.split_params(&self.scales).step(gradient, hessian) * self.scales.hessian / self.scales.gradient;
+        let scaled_step = self.params.split_params(&self.scales).newton_step(gradient, hessian);
+        let step = scaled_step * self.scales.hessian / self.scales.gradient;
         if self.step == Step::Newton {
             return self.learning_rate * step;
         }
-        (self.learning_rate * step.clamp(-LONGEST_STEP, LONGEST_STEP)).clamp(-LARGEST_VALUE, LARGEST_VALUE)
+        (self.learning_rate * step.clamp(-MAX_STEP, MAX_STEP)).clamp(-MAX_VALUE, MAX_VALUE)
     }
 }
 
-/// Holds the leaves on each side of a monotone split to their side of a point between the two.
+/// Clamps the leaves on each side of a monotone split to their side of the midpoint between the two sides' values.
 ///
-/// The search already kept its own steps within such bounds. Doing it again on the final values makes the
-/// constraint exact however they were set.
+/// The split search has already kept its own steps within such bounds. Clamping the final values as well makes the
+/// constraint exact, whichever method computed them.
 fn make_monotone(tree: &mut Tree, directions: &[i8]) {
     let subtrees = tree.subtrees();
-    let mut bounds = vec![Bounds::NONE; tree.splits.len()];
+    let mut bounds = vec![StepBounds::UNBOUNDED; tree.splits.len()];
     for (index, split) in tree.splits.iter().enumerate() {
         let children = [split.left, split.right];
-        let [left, right] = children.map(|child| bounds[index].hold(tree.summary(child, &subtrees).value));
-        let divided = bounds[index].divided(left.midpoint(right), directions[split.feature as usize]);
-        for (child, within) in children.into_iter().zip(divided) {
+        let [left, right] = children.map(|child| bounds[index].clamp(tree.summary(child, &subtrees).value));
+        let child_bounds = bounds[index].split_at(left.midpoint(right), directions[split.feature as usize]);
+        for (child, child_bounds) in children.into_iter().zip(child_bounds) {
             match child.node() {
-                Node::Split(next) => bounds[next] = within,
-                Node::Leaf(leaf) => tree.leaves[leaf].value = within.hold(tree.leaves[leaf].value),
+                Node::Split(next) => bounds[next] = child_bounds,
+                Node::Leaf(leaf) => tree.leaves[leaf].value = child_bounds.clamp(tree.leaves[leaf].value),
             }
         }
     }

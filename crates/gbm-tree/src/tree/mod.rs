@@ -1,8 +1,13 @@
 //! Grows one tree from binned rows and their gradients.
 //!
-//! Beside the rows, a [`partition`] keeps those of each leaf together, and a [`histogram`] sums them. The rest sees only
-//! sums: the [`grower`] chooses which leaves to split, the [`finder`] searches for each one's best [`split`], and when
-//! the [`structure`] is whole, [`leaves`] gives it values. A [`staircase`] is a tree whose values are known beforehand.
+//! Two modules run on each shard, beside the rows. The [`partition`] keeps the rows of each leaf together, and
+//! [`histogram`] sums their gradients by bin.
+//!
+//! The other modules see only those sums. The [`grower`] chooses which leaves to split, and the [`finder`] searches
+//! every column for each leaf's best [`split`]. When the tree's [`structure`] is complete, [`leaves`] computes the leaf
+//! values.
+//!
+//! [`step_function`] builds a tree in a different way, from a known value for each bin of one column.
 
 mod constraints;
 mod finder;
@@ -15,17 +20,16 @@ mod node;
 mod params;
 mod partition;
 mod split;
-mod staircase;
+mod step_function;
 mod structure;
 
 pub use constraints::Constraints;
 pub use grower::{TreeGrower, TreeSpec};
 pub use histogram::{Histogram, HistogramBuilder, LeafRows};
 #[cfg(feature = "kernel-benchmarks")]
-pub use kernel_benchmarks::Report;
-pub use kernel_benchmarks::time_kernels;
+pub use kernel_benchmarks::{Report, time_kernels};
 pub use leaves::{LeafEstimator, LeafSums};
-pub use params::TreeParams;
+pub use params::{GrowPolicy, TreeParams};
 pub use partition::{BinSplit, Partition};
-pub use staircase::Staircase;
+pub use step_function::Staircase;
 pub use structure::TreeStructure;

@@ -4,45 +4,63 @@ use gbm_model::model::Decision;
 
 use super::constraints::FeatureSample;
 use super::histogram::Histogram;
-use super::split::{Bounds, SplitInfo};
+use super::split::{SplitInfo, StepBounds};
 
 pub(super) struct TreeNode {
-    /// Its number among the leaves of the partition, while it is one.
-    pub part: usize,
+    /// The node's leaf number in the partition. When the node is split, its left child takes over the number.
+    pub partition_leaf: usize,
     pub depth: usize,
-    /// It follows from the path to the node, so the order of the splits changes no draw.
+    /// The seed depends only on the path to the node, so the order of the splits changes no random choice.
     pub seed: u64,
-    pub bounds: Bounds,
-    /// The sets of interactions that are still open.
-    pub sets: Vec<usize>,
+    pub bounds: StepBounds,
+    /// The indices of the interaction sets that contain every feature on the path to the node.
+    pub open_sets: Vec<usize>,
     pub feature_sample: FeatureSample,
-    /// Empty if it has none.
+    /// Empty if the node has no histogram.
     pub histogram: Histogram,
     pub best: Option<SplitInfo>,
-    /// In a tree that grows by level, its best split on each sampled column that has one.
-    pub splits: Vec<SplitInfo>,
-    /// Where no split gains, one with two equal sides.
-    pub probe: Option<Box<SplitInfo>>,
-    /// Once its rows are split: the first of its two children, and the test between them.
-    pub children: Option<(usize, Decision)>,
+    /// In depthwise growth, the best split on each sampled column that has one.
+    pub splits_by_column: Vec<SplitInfo>,
+    /// If no split gains anything, a split whose two sides have the same step.
+    pub zero_gain_split: Option<Box<SplitInfo>>,
+    /// Set once the node's rows have been split, which may be before the split enters the tree.
+    pub children: Option<Children>,
+}
+
+pub(super) struct Children {
+    /// The index of the left child among the nodes. The right child follows it.
+    pub left: usize,
+    pub decision: Decision,
 }
 
 impl TreeNode {
     #[inline(always)]
     pub fn new(
-        part: usize,
+        partition_leaf: usize,
         depth: usize,
         seed: u64,
-        bounds: Bounds,
-        sets: Vec<usize>,
+        bounds: StepBounds,
+        open_sets: Vec<usize>,
         feature_sample: FeatureSample,
     ) -> Self {
-        let (histogram, best, splits, probe, children) = Default::default();
-        Self { part, depth, seed, bounds, sets, feature_sample, histogram, best, splits, probe, children }
+        let (histogram, best, splits_by_column, zero_gain_split, children) = Default::default();
+        Self {
+            partition_leaf,
+            depth,
+            seed,
+            bounds,
+            open_sets,
+            feature_sample,
+            histogram,
+            best,
+            splits_by_column,
+            zero_gain_split,
+            children,
+        }
     }
 
-    /// Orders nodes by what their splits gain.
-    pub fn priority(&self) -> Option<u64> {
+    /// Returns the bits of the best split's penalized gain. Gains are never negative, so their bits sort as they do.
+    pub fn gain_bits(&self) -> Option<u64> {
         self.best.as_ref().map(|best| best.penalized_gain.to_bits())
     }
 

@@ -4,6 +4,15 @@ use super::constraints::Constraints;
 use super::split::SplitParams;
 use crate::loss::Scales;
 
+/// The order in which a tree's leaves are split.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GrowPolicy {
+    /// The leaf with the highest gain is split next, as in LightGBM.
+    Lossguide,
+    /// The tree grows level by level, and the nodes of a level split on the same column where they can.
+    Depthwise,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct TreeParams {
     pub max_leaves: usize,
@@ -13,23 +22,27 @@ pub struct TreeParams {
     pub min_gain: f64,
     pub l1: f64,
     pub l2: f64,
+    /// The fraction of the features that each node tries first.
     pub feature_sample: f64,
-    /// Whether a tree grows level by level, rather than best leaf first.
+    /// Whether the tree grows by [`GrowPolicy::Depthwise`].
     pub by_level: bool,
     pub constraints: Constraints,
 }
 
 impl TreeParams {
-    /// The same in the units of gradients with these scales.
+    pub(super) fn is_depthwise(&self) -> bool {
+        self.by_level
+    }
+
+    /// Converts the options that the split search needs to scaled units.
     pub(super) fn split_params(&self, scales: &Scales) -> SplitParams {
-        let (g, h) = (scales.gradient, scales.hessian);
         SplitParams {
             min_rows: self.min_leaf_rows as f64,
-            min_hessian: (self.min_leaf_hessian * h).max(1.0),
-            min_gain: self.min_gain * g / h * g,
-            l1: self.l1 * g,
+            min_hessian: (self.min_leaf_hessian * scales.hessian).max(1.0),
+            min_gain: self.min_gain * scales.gradient / scales.hessian * scales.gradient,
+            l1: self.l1 * scales.gradient,
             extra_trees: false,
-            l2: (self.l2 * h).min(1e100),
+            l2: (self.l2 * scales.hessian).min(1e100),
             category_penalty: if self.l2 > 0.0 { scales.dispersion } else { 0.0 },
         }
     }

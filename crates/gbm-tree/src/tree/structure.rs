@@ -1,4 +1,7 @@
-//! A tree's splits, as they are found and before its leaves have values.
+//! Records a tree's splits as they are chosen, before its leaves have values.
+//!
+//! The tree and the partition number their leaves separately. The partition makes the splits in a different order, and
+//! may make speculative splits that never enter the tree. So a tree leaf consists of one or more partition leaves.
 
 use gbm_model::model::{Child, Decision, Split};
 
@@ -10,111 +13,117 @@ use crate::loss::gradients::GradientSum;
 
 pub struct TreeStructure {
     pub(super) splits: Vec<Split>,
-    /// For each leaf, the sums of its fitted rows.
+    /// For each leaf, the sums of the rows that the tree was grown on.
     pub(super) sums: Vec<GradientSum>,
-    /// The splits that the partition has made: those of the tree in another order, and any whose turn never came.
+    /// The splits that the partition has made, in its own order, including the speculative ones.
     pub bin_splits: Vec<BinSplit>,
-    /// For each leaf, the partition's number for it before any such extra splits.
-    parts: Vec<usize>,
+    /// For each tree leaf, its leaf number in the partition, before any speculative split of it.
+    partition_leaves: Vec<usize>,
 }
 
-/// Where a leaf is in the tree.
+/// The position of a leaf in the tree.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place {
+pub(super) struct LeafPosition {
     leaf: usize,
-    /// The split above it, and which side of that it is.
+    /// The index of the split above the leaf, and the leaf's side of it: 0 for left and 1 for right.
     parent: Option<(usize, usize)>,
 }
 
-impl Place {
+impl LeafPosition {
     pub const ROOT: Self = Self { leaf: 0, parent: None };
 
-    /// Rises in the order in which leaves were made.
-    pub fn age(self) -> usize {
+    /// Returns a number that increases in the order in which the leaves were created.
+    pub fn creation_order(self) -> usize {
         self.parent.map_or(0, |(split, side)| 2 * split + side + 1)
     }
 }
 
 impl TreeStructure {
-    /// One leaf.
+    /// Returns a tree with a single leaf.
     pub(super) fn new(sums: GradientSum) -> Self {
-        Self { splits: Vec::new(), sums: vec![sums], bin_splits: Vec::new(), parts: vec![0] }
+        Self { splits: Vec::new(), sums: vec![sums], bin_splits: Vec::new(), partition_leaves: vec![0] }
     }
 
+    // RENAME leaf_count
     pub fn leaves(&self) -> usize {
         self.sums.len()
     }
 
-    /// For each leaf of the partition, the tree's leaf that it is all or part of.
+    /// Returns, for each partition leaf, the tree leaf that contains it.
+    // RENAME partition_to_tree_leaf
     pub fn leaf_of_part(&self) -> Vec<u32> {
         let mut leaves = vec![None; self.bin_splits.len() + 1];
-        self.parts.iter().zip(0..).for_each(|(&part, leaf)| leaves[part] = Some(leaf));
+        self.partition_leaves.iter().zip(0..).for_each(|(&partition_leaf, leaf)| leaves[partition_leaf] = Some(leaf));
+        // The split at `index` created the partition leaf `index + 1`. If that is not a tree leaf itself, then it
+        // belongs to the same tree leaf as the partition leaf that it was split from.
         for (index, split) in self.bin_splits.iter().enumerate() {
             leaves[index + 1] = leaves[index + 1].or(leaves[split.leaf]);
         }
         leaves.into_iter().flatten().collect()
     }
 
-    /// Gives the partition's number for the right side.
+    /// Records a split of the partition. Returns the partition's leaf number for the right side.
     pub(super) fn add_bin_split(&mut self, split: BinSplit) -> usize {
         self.bin_splits.push(split);
         self.bin_splits.len()
     }
 
-    pub(super) fn set_part(&mut self, place: Place, part: usize) {
-        self.parts[place.leaf] = part;
+    pub(super) fn set_partition_leaf(&mut self, position: LeafPosition, partition_leaf: usize) {
+        self.partition_leaves[position.leaf] = partition_leaf;
     }
 
-    /// Splits a leaf, and gives the places of the two sides. The left one keeps the leaf's number.
+    /// Splits a leaf, and returns the positions of the two sides. The left side keeps the leaf's number.
     pub(super) fn add_split(
         &mut self,
-        Place { leaf, parent }: Place,
+        LeafPosition { leaf, parent }: LeafPosition,
         feature: usize,
-        test: Decision,
-        best: &SplitInfo,
+        decision: Decision,
+        split: &SplitInfo,
         scales: &Scales,
-    ) -> [Place; 2] {
+    ) -> [LeafPosition; 2] {
         let index = self.splits.len();
-        if let Some((above, side)) = parent {
-            let above = &mut self.splits[above];
-            *[&mut above.left, &mut above.right][side] = Child::split(index);
+        if let Some((parent_index, side)) = parent {
+            let parent_split = &mut self.splits[parent_index];
+            *[&mut parent_split.left, &mut parent_split.right][side] = Child::split(index);
         }
         self.splits.push(Split {
             feature: feature as u32,
-            test,
-            missing_left: best.missing_left,
+            test: decision,
+            missing_left: split.missing_left,
             left: Child::leaf(leaf),
             right: Child::leaf(index + 1),
-            gain: (scales.true_gain(best.gain) as f32).min(f32::MAX),
+            gain: (scales.true_gain(split.gain) as f32).min(f32::MAX),
         });
-        self.sums[leaf] = best.sides[0];
-        self.sums.push(best.sides[1]);
-        self.parts.push(0);
-        [Place { leaf, parent: Some((index, 0)) }, Place { leaf: index + 1, parent: Some((index, 1)) }]
+        self.sums[leaf] = split.sides[0];
+        self.sums.push(split.sides[1]);
+        self.partition_leaves.push(0);
+        [LeafPosition { leaf, parent: Some((index, 0)) }, LeafPosition { leaf: index + 1, parent: Some((index, 1)) }]
     }
 }
 
 impl BinSplit {
-    /// A split of one of the partition's leaves, as a test of values and in terms of bins.
-    pub(super) fn of(leaf: usize, best: &SplitInfo, feature_bins: &FeatureBins) -> (Decision, Self) {
-        let mut left = vec![best.missing_left; feature_bins.bins().max(256)];
-        let test = match &best.condition {
-            &SplitCondition::UpTo(first, last) => {
-                let edges = feature_bins.edges.as_ref().expect("only a number has thresholds");
-                let (at_most, bin) = edges.threshold(first, last);
+    /// Converts a chosen split of the partition's `leaf` into the model's decision on values, and the partition's on
+    /// bins.
+    pub(super) fn from_split_info(leaf: usize, split: &SplitInfo, feature_bins: &FeatureBins) -> (Decision, Self) {
+        let mut left = vec![split.missing_left; feature_bins.bins().max(256)];
+        let decision = match &split.condition {
+            &SplitCondition::Numerical { bin, gap_end } => {
+                let edges = feature_bins.edges.as_ref().expect("only a numeric column has thresholds");
+                let (at_most, bin) = edges.threshold(bin, gap_end);
                 left[..=bin].fill(true);
                 left[bin + 1..feature_bins.missing].fill(false);
-                feature_bins
-                    .encoding
-                    .map_or(Decision::Numerical(at_most), |at| Decision::Derived { encoding: at as u32, at_most })
+                match feature_bins.encoding {
+                    Some(encoding) => Decision::Derived { encoding: encoding as u32, at_most },
+                    None => Decision::Numerical(at_most),
+                }
             }
-            SplitCondition::Apart(bins) => {
-                bins.iter().for_each(|&bin| left[bin as usize] = !best.missing_left);
+            SplitCondition::Categorical(bins) => {
+                bins.iter().for_each(|&bin| left[bin as usize] = !split.missing_left);
                 let mut codes: Box<[u32]> = bins.iter().map(|&bin| feature_bins.codes[bin as usize]).collect();
                 codes.sort_unstable();
                 Decision::Categorical(codes)
             }
         };
-        (test, Self { leaf, column: best.column, left })
+        (decision, Self { leaf, column: split.column, left })
     }
 }

@@ -1,95 +1,111 @@
-//! Splits the rows of some nodes, and finds the best splits of their children.
+//! Creates the children of a batch of nodes: splits their rows, builds their histograms and finds their best splits.
 //!
-//! Only the smaller child of a split has its histogram built: the larger one's is its parent's less that.
+//! Histogram subtraction saves most of the work. Only the smaller child's histogram is built from its rows. The larger
+//! child, the heir, inherits the parent's histogram and subtracts its sibling's.
 
 use gbm_base::Result;
 use gbm_base::numeric::math::mix;
 
-use super::{Growth, TreeGrower};
+use super::growth::{Growth, LikelyNode};
+use super::state::{Batch, TreeGrower};
 use crate::loss::gradients::GradientSum;
 use crate::tree::constraints::FeatureSample;
-use crate::tree::node::TreeNode;
+use crate::tree::node::{Children, TreeNode};
 use crate::tree::partition::BinSplit;
 
-/// The lists of one call, which the next one fills again.
-#[derive(Default)]
-pub(super) struct Batch {
-    /// The nodes whose histograms are built, and their numbers in the partition.
-    to_build: Vec<usize>,
-    parts: Vec<usize>,
-    /// For each split, the side that inherits a histogram.
-    heirs: Vec<Option<usize>>,
-}
-
 impl TreeGrower<'_> {
-    /// Does so for the node that is `due` and, while there is memory, for those that `more` gives.
+    /// Creates the children of the node `required`. If splits are batched, it also creates those of the nodes that
+    /// `next_optional` returns, for as long as there is memory for their histograms.
     pub(super) fn make_children(
         &mut self,
-        due: usize,
+        required: usize,
         growth: &mut Growth,
-        mut more: impl FnMut(&mut Growth) -> Option<usize>,
+        mut next_optional: impl FnMut(&mut Growth) -> Option<usize>,
     ) -> Result<()> {
-        let (first_node, first_split) = (growth.nodes.len(), growth.structure.bin_splits.len());
-        let (Batch { mut to_build, mut parts, mut heirs }, mut next) = (std::mem::take(&mut self.batch), Some(due));
+        let (first_child, first_split) = (growth.nodes.len(), growth.structure.bin_splits.len());
+        let Batch { mut nodes_to_build, mut partition_leaves, mut heirs } = std::mem::take(&mut self.batch);
         heirs.clear();
-        parts.clear();
+        partition_leaves.clear();
+        let mut next = Some(required);
         while let Some(node) = next {
-            heirs.push(self.split(node, growth, &mut to_build));
-            next = if growth.looks_ahead && self.pool.has(to_build.len() + 2) { more(growth) } else { None };
+            heirs.push(self.split_node(node, growth, &mut nodes_to_build));
+            let may_continue = growth.batches_splits && self.pool.try_reserve(nodes_to_build.len() + 2);
+            next = if may_continue { next_optional(growth) } else { None };
         }
-        parts.extend(to_build.iter().map(|&node| growth.nodes[node].part));
-        let histograms =
-            (growth.build)(&growth.structure.bin_splits[first_split..], &parts, self.pool.take(parts.len()))?;
-        to_build.drain(..).zip(histograms).for_each(|(node, histogram)| growth.nodes[node].histogram = histogram);
-        growth.finder.examine(&mut growth.nodes[first_node..], &heirs);
-        self.batch = Batch { to_build, parts, heirs };
 
-        for (index, node) in growth.nodes.iter_mut().enumerate().skip(first_node) {
-            if node.best.is_none() || !self.pool.has(2) {
-                self.pool.give(std::mem::take(&mut node.histogram));
+        partition_leaves.extend(nodes_to_build.iter().map(|&node| growth.nodes[node].partition_leaf));
+        let new_splits = &growth.structure.bin_splits[first_split..];
+        let histograms =
+            (growth.build_histograms)(new_splits, &partition_leaves, self.pool.take(partition_leaves.len()))?;
+        nodes_to_build.drain(..).zip(histograms).for_each(|(node, histogram)| growth.nodes[node].histogram = histogram);
+        growth.finder.find_splits(&mut growth.nodes[first_child..], &heirs);
+        self.batch = Batch { nodes_to_build, partition_leaves, heirs };
+
+        for (index, child) in growth.nodes.iter_mut().enumerate().skip(first_child) {
+            // A child keeps its histogram only if it has a split, and the pool still has the two that any split may
+            // need.
+            if child.best.is_none() || !self.pool.try_reserve(2) {
+                self.pool.recycle(std::mem::take(&mut child.histogram));
             }
-            let is_likely = node.best.as_ref().is_some_and(|best| best.penalized_gain >= growth.bar);
-            growth.likely.extend(node.priority().filter(|_| is_likely).map(|priority| (priority, index)));
+            let is_likely = child.best.as_ref().is_some_and(|best| best.penalized_gain >= growth.likely_gain);
+            if let Some(gain_bits) = child.gain_bits().filter(|_| is_likely) {
+                growth.likely_nodes.push(LikelyNode { gain_bits, node: index });
+            }
         }
         Ok(())
     }
 
-    /// Makes a node's children, and lists those that need a histogram built. It returns the side that inherits one.
-    fn split(&mut self, node: usize, growth: &mut Growth, to_build: &mut Vec<usize>) -> Option<usize> {
-        let (params, split_params, first) = (self.params, &growth.finder.split_params, growth.nodes.len());
+    /// Appends a node's two children to the nodes, and lists those whose histograms must be built from their rows.
+    /// Returns the side (0 or 1) that inherits the node's histogram, if either side does.
+    fn split_node(&mut self, node: usize, growth: &mut Growth, nodes_to_build: &mut Vec<usize>) -> Option<usize> {
+        let (params, split_params, left) = (self.params, &growth.finder.split_params, growth.nodes.len());
         let parent = &mut growth.nodes[node];
         let best = parent.best.as_ref().expect("only a node with a split is queued");
         let (feature_bins, sides) = (&self.column_bins[best.column], best.sides);
-        let (test, bin_split) = BinSplit::of(parent.part, best, feature_bins);
-        let parts = [parent.part, growth.structure.add_bin_split(bin_split)];
+        let (decision, bin_split) = BinSplit::from_split_info(parent.partition_leaf, best, feature_bins);
+        let partition_leaves = [parent.partition_leaf, growth.structure.add_bin_split(bin_split)];
 
-        let steps = sides.map(|sums| parent.bounds.hold(split_params.step(sums.gradient, sums.hessian)));
+        let [left_step, right_step] =
+            sides.map(|sums| parent.bounds.clamp(split_params.newton_step(sums.gradient, sums.hessian)));
         let direction = params.constraints.directions[feature_bins.feature];
-        let (bounds, depth) = (parent.bounds.divided(steps[0].midpoint(steps[1]), direction), parent.depth + 1);
-        let has_room = growth.structure.leaves() + growth.pending < params.max_leaves
-            && params.max_depth.is_none_or(|most| depth < most);
-        let (sets, seed) = (params.constraints.narrowed(&parent.sets, feature_bins.feature), mix(parent.seed));
-        let (larger, inherited) = (usize::from(sides[0].rows <= sides[1].rows), std::mem::take(&mut parent.histogram));
-        parent.children = Some((first, test));
-        for (side, sets) in [sets.clone(), sets].into_iter().enumerate() {
+        let bounds = parent.bounds.split_at(left_step.midpoint(right_step), direction);
+        let depth = parent.depth + 1;
+        let tree_has_room = growth.structure.leaves() + growth.pending_splits < params.max_leaves
+            && params.max_depth.is_none_or(|max_depth| depth < max_depth);
+        let open_sets = params.constraints.sets_open_below(&parent.open_sets, feature_bins.feature);
+        let parent_seed = mix(parent.seed);
+        let parent_histogram = std::mem::take(&mut parent.histogram);
+        parent.children = Some(Children { left, decision });
+        for (side, open_sets) in [open_sets.clone(), open_sets].into_iter().enumerate() {
+            // In depthwise growth, all the nodes of a level get the same seed, so that they can sample the same
+            // features.
+            let seed = mix(parent_seed ^ if params.is_depthwise() { 0 } else { side as u64 });
+            // A child can be split only if half of it would be enough for a leaf.
             let half = GradientSum { hessian: sides[side].hessian / 2.0, rows: sides[side].rows / 2.0, gradient: 0.0 };
-            let seed = mix(seed ^ if params.by_level { 0 } else { side as u64 });
-            let feature_sample = match has_room && split_params.allows(half) {
-                true => params.constraints.feature_sample(&self.usable, &sets, params.feature_sample, seed),
+            let feature_sample = match tree_has_room && split_params.allows_leaf(half) {
+                true => self.sample_features(&open_sets, seed),
                 false => FeatureSample::NONE,
             };
-            growth.nodes.push(TreeNode::new(parts[side], depth, seed, bounds[side], sets, feature_sample));
+            growth.nodes.push(TreeNode::new(
+                partition_leaves[side],
+                depth,
+                seed,
+                bounds[side],
+                open_sets,
+                feature_sample,
+            ));
         }
 
-        let children = &mut growth.nodes[first..];
-        let heir = (!inherited.is_empty() && children[larger].may_split()).then_some(larger);
+        let children = &mut growth.nodes[left..];
+        let larger = usize::from(sides[0].rows <= sides[1].rows);
+        let heir = (!parent_histogram.is_empty() && children[larger].may_split()).then_some(larger);
         match heir {
-            Some(heir) => children[heir].histogram = inherited,
-            None => self.pool.give(inherited),
+            Some(heir) => children[heir].histogram = parent_histogram,
+            None => self.pool.recycle(parent_histogram),
         }
-        let needs_own = |&side: &usize| heir.map_or(children[side].may_split(), |heir| side != heir);
-        to_build.extend((0..2).filter(needs_own).map(|side| first + side));
-
+        // An heir needs its sibling's histogram, even if the sibling cannot be split.
+        let needs_building = |&side: &usize| heir.map_or(children[side].may_split(), |heir| side != heir);
+        nodes_to_build.extend((0..2).filter(needs_building).map(|side| left + side));
         heir
     }
 }

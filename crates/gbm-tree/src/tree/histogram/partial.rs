@@ -1,51 +1,57 @@
-//! Sums some of a leaf's rows into the bins of one matrix.
+//! Sums some of a leaf's rows into the histograms of one matrix's bundles.
 //!
-//! Rows are taken in chunks. Each chunk is passed over once for each tile, a few bundles whose bins fit in the
-//! first-level cache together. Before the packed sums can overflow they spill into wide ones.
+//! Rows are taken in chunks. Each chunk is passed over once for each tile: a few bundles whose histograms fit in the
+//! first-level cache together. The sums are kept packed. Before they could overflow, they are spilled into floats.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use gbm_base::numeric::simd::{dispatch, prefetch_far};
 
-use super::passes::{ChunkRows, FAR_AHEAD, Pass, SLOTS, TILE_BUNDLES};
-use super::sums::add_words;
+use super::by_row::{BUNDLE_SLOTS, ChunkRows, FAR_AHEAD, MAX_TILE_BUNDLES, RowMajorChunk};
+use super::sums::add_packed;
 use crate::binning::{BinnedColumn, RowMajorBins};
 use crate::loss::gradients::{GradientSum, PackedGradient};
 use crate::tree::partition::Partition;
 
 pub(super) const CHUNK_ROWS: usize = 2048;
+/// A tile has about this many bins at most, which fit in the first-level cache.
 const TILE_BINS: usize = 3600;
 
-/// The sums of one thread's share of a leaf's rows, over one matrix.
+/// Some of a leaf's rows in one block of the partition: the block's first row, and ascending offsets from that row.
+pub(super) type RowSlice<'a> = (usize, &'a [u16]);
+
+/// The sums of the rows of one leaf that one thread has added, for each code of each bundle of one matrix.
 pub(super) struct PartialHistogram {
-    /// The slots from one bundle to the next.
-    slots: usize,
+    /// The number of slots that each bundle has in `packed`.
+    bundle_slots: usize,
+    /// The range of bundles in each tile.
     tiles: Vec<Range<usize>>,
     packed: Vec<PackedGradient>,
-    /// A bound on what any slot of `packed`, or any sum of one bundle's slots, holds.
-    load: GradientSum<i64>,
-    /// The wide sums of each bundle in turn. Empty until the first spill.
+    /// An upper bound on every slot of `packed`, and on every sum of one bundle's slots.
+    bound: GradientSum<i64>,
+    /// Each bundle's spilled sums, in the float form. Empty until the first spill.
     spilled: Vec<f64>,
 }
 
-/// Room for the rows of a chunk and of the next one, and for the first one's words.
-pub(super) struct Chunk {
+/// Buffers for the rows of the current chunk and the next one, and for the gradients of the current chunk.
+pub(super) struct ChunkBuffers {
     rows: Vec<u32>,
-    words: Vec<PackedGradient>,
+    gradients: Vec<PackedGradient>,
 }
 
-impl Chunk {
+impl ChunkBuffers {
     pub fn new(table_rows: usize) -> Self {
         let size = table_rows.min(CHUNK_ROWS);
-        Self { rows: vec![0; 2 * size + FAR_AHEAD], words: vec![0; size] }
+        Self { rows: vec![0; 2 * size + FAR_AHEAD], gradients: vec![0; size] }
     }
 }
 
-/// Where a partial histogram's rows come from.
+/// The input of a histogram: one leaf of a partition, with the bins and the gradients of the whole table.
 #[derive(Clone, Copy)]
 pub struct LeafRows<'a> {
     pub table: &'a [Arc<BinnedColumn>],
+    // RENAME gradients
     pub words: &'a [PackedGradient],
     pub partition: &'a Partition,
     pub leaf: usize,
@@ -56,158 +62,195 @@ impl<'a> LeafRows<'a> {
         self.partition.count(self.leaf)
     }
 
-    pub(super) fn parts(self) -> impl Iterator<Item = (usize, &'a [u16])> {
+    /// Returns the leaf's rows in each block of the partition.
+    pub(super) fn slices(self) -> impl Iterator<Item = RowSlice<'a>> {
         (0..self.partition.blocks()).map(move |block| self.partition.part(block, self.leaf))
     }
 }
 
 impl PartialHistogram {
-    /// `column_bins` has the bins of each column of the table.
-    pub fn new(matrix: &RowMajorBins, column_bins: &[usize]) -> Self {
-        let (bins, width) = (matrix.bundles.iter().map(|bundle| bundle.codes()).sum::<usize>(), matrix.bundles.len());
-        let count = bins.div_ceil(TILE_BINS).max(width.div_ceil(TILE_BUNDLES)).min(width);
-        let tiles = (0..count).map(|tile| tile * width / count..(tile + 1) * width / count).collect();
-        let slots = if matrix.stride == 0 { column_bins[matrix.bundles[0].columns[0].0].max(SLOTS) } else { SLOTS };
-        Self { slots, tiles, packed: vec![0; width * slots], load: GradientSum::default(), spilled: Vec::new() }
+    /// `bin_counts` has the number of bins in each column of the table.
+    pub fn new(matrix: &RowMajorBins, bin_counts: &[usize]) -> Self {
+        let width = matrix.bundles.len();
+        let total_codes: usize = matrix.bundles.iter().map(|bundle| bundle.code_count()).sum();
+        let tile_count = total_codes.div_ceil(TILE_BINS).max(width.div_ceil(MAX_TILE_BUNDLES)).min(width);
+        let tiles = (0..tile_count).map(|tile| tile * width / tile_count..(tile + 1) * width / tile_count).collect();
+        // Only a wide column, which is alone in its matrix and read in place, needs more than the usual slots.
+        let bundle_slots = match matrix.is_in_place() {
+            true => bin_counts[matrix.bundles[0].first_column()].max(BUNDLE_SLOTS),
+            false => BUNDLE_SLOTS,
+        };
+        let packed = vec![0; width * bundle_slots];
+        Self { bundle_slots, tiles, packed, bound: GradientSum::default(), spilled: Vec::new() }
     }
 
-    /// Starts again, with some [parts](Partition::part) of the leaf's rows, which must ascend.
+    /// Clears the sums, and then adds some slices of the leaf's rows. The slices must be in ascending order.
     pub fn build<'a>(
         &mut self,
         matrix: &RowMajorBins,
         leaf_rows: LeafRows,
-        parts: impl Iterator<Item = (usize, &'a [u16])>,
-        chunk: &mut Chunk,
+        slices: impl Iterator<Item = RowSlice<'a>>,
+        buffers: &mut ChunkBuffers,
     ) {
-        for (slots, bundle) in self.packed.chunks_mut(self.slots).zip(&matrix.bundles) {
-            slots[..bundle.codes()].fill(0);
+        for (slots, bundle) in self.packed.chunks_mut(self.bundle_slots).zip(&matrix.bundles) {
+            slots[..bundle.code_count()].fill(0);
         }
         self.spilled.clear();
-        self.load = GradientSum::default();
+        self.bound = GradientSum::default();
         match leaf_rows.count() == leaf_rows.words.len() {
-            true => self.add_ranges(matrix, leaf_rows, parts),
-            false => self.add_lists(matrix, leaf_rows, parts, chunk),
+            true => self.add_consecutive(matrix, leaf_rows, slices),
+            false => self.add_listed(matrix, leaf_rows, slices, buffers),
         }
     }
 
-    /// For a leaf that has all the rows.
-    fn add_ranges<'a>(
+    /// Adds rows of a leaf that has all the table's rows. Those are consecutive, so their gradients need no gathering.
+    fn add_consecutive<'a>(
         &mut self,
         matrix: &RowMajorBins,
         leaf_rows: LeafRows,
-        parts: impl Iterator<Item = (usize, &'a [u16])>,
+        slices: impl Iterator<Item = RowSlice<'a>>,
     ) {
-        let range = |(first, offsets): (usize, &[u16])| {
+        let range = |(first, offsets): RowSlice| {
             offsets.first().map(|&offset| first + usize::from(offset)).map(|start| start..start + offsets.len())
         };
-        let mut ranges = parts.filter_map(range).peekable();
+        let mut ranges = slices.filter_map(range).peekable();
         while let Some(mut rows) = ranges.next() {
             while let Some(next) = ranges.next_if(|next| next.start == rows.end && rows.len() < CHUNK_ROWS) {
                 rows.end = next.end;
             }
-            for (first, words) in rows.clone().step_by(CHUNK_ROWS).zip(leaf_rows.words[rows].chunks(CHUNK_ROWS)) {
-                self.add(matrix, leaf_rows, ChunkRows::From(first), words);
+            for (first, gradients) in rows.clone().step_by(CHUNK_ROWS).zip(leaf_rows.words[rows].chunks(CHUNK_ROWS)) {
+                self.add_chunk(matrix, leaf_rows, ChunkRows::Consecutive(first), gradients);
             }
         }
     }
 
-    fn add_lists<'a>(
+    /// Adds rows of any other leaf. It lists up to two chunks of rows at a time, so that the second can be prefetched.
+    fn add_listed<'a>(
         &mut self,
         matrix: &RowMajorBins,
         leaf_rows: LeafRows,
-        mut parts: impl Iterator<Item = (usize, &'a [u16])>,
-        chunk: &mut Chunk,
+        mut slices: impl Iterator<Item = RowSlice<'a>>,
+        buffers: &mut ChunkBuffers,
     ) {
-        let (size, mut filled, mut part) = (chunk.words.len(), 0, parts.next());
+        let (chunk_rows, mut filled, mut slice) = (buffers.gradients.len(), 0, slices.next());
         let mut is_first = true;
-        while filled > 0 || part.is_some() {
-            while let Some((first, offsets)) = part.filter(|_| filled < 2 * size) {
-                let (taken, rest) = offsets.split_at(offsets.len().min(2 * size - filled));
-                let rows = chunk.rows[filled..].iter_mut().zip(taken);
+        while filled > 0 || slice.is_some() {
+            while let Some((first, offsets)) = slice.filter(|_| filled < 2 * chunk_rows) {
+                let (taken, rest) = offsets.split_at(offsets.len().min(2 * chunk_rows - filled));
+                let rows = buffers.rows[filled..].iter_mut().zip(taken);
                 rows.for_each(|(row, &offset)| *row = first as u32 + u32::from(offset));
                 filled += taken.len();
-                part = if rest.is_empty() { parts.next() } else { Some((first, rest)) };
+                slice = if rest.is_empty() { slices.next() } else { Some((first, rest)) };
             }
-            let count = filled.min(size);
+            let count = filled.min(chunk_rows);
+            // No earlier chunk has prefetched the first chunk's first rows.
             if std::mem::take(&mut is_first) && leaf_rows.words.len() > CHUNK_ROWS {
-                let rows = &chunk.rows[..count.min(FAR_AHEAD)];
+                let rows = &buffers.rows[..count.min(FAR_AHEAD)];
                 rows.iter().for_each(|&row| prefetch_far(matrix.rows(), row as usize * matrix.stride));
             }
-            let words = &mut chunk.words[..count];
-            gather(&chunk.rows[..count], leaf_rows.words, words);
-            self.add(matrix, leaf_rows, ChunkRows::Listed(&chunk.rows), words);
-            chunk.rows.copy_within(count..filled, 0);
+            let gradients = &mut buffers.gradients[..count];
+            gather(&buffers.rows[..count], leaf_rows.words, gradients);
+            self.add_chunk(matrix, leaf_rows, ChunkRows::Listed(&buffers.rows), gradients);
+            buffers.rows.copy_within(count..filled, 0);
             filled -= count;
         }
     }
 
-    /// Adds a chunk to a copy by row, or to a wide column.
-    pub fn add(&mut self, matrix: &RowMajorBins, leaf_rows: LeafRows, rows: ChunkRows, words: &[PackedGradient]) {
-        let load = load_of(words);
-        if !load.fits() {
-            let half = words.len() / 2;
-            self.add(matrix, leaf_rows, rows, &words[..half]);
-            return self.add(matrix, leaf_rows, rows.skip(half), &words[half..]);
-        }
-        self.with_room(load);
-        if let BinnedColumn::Wide(bins) = &*leaf_rows.table[matrix.bundles[0].columns[0].0] {
-            let mut add = |bin: u16, word: PackedGradient| {
+    /// Adds a chunk of rows, in smaller pieces if its own sums might overflow a packed gradient.
+    fn add_chunk(&mut self, matrix: &RowMajorBins, leaf_rows: LeafRows, rows: ChunkRows, gradients: &[PackedGradient]) {
+        halve_until_fits(gradients, 0..gradients.len(), &mut |range, bound| {
+            self.add_bounded(matrix, leaf_rows, rows.skip(range.start), &gradients[range], bound);
+        });
+    }
+
+    /// Adds a chunk whose sums are within `bound`, which must fit in a packed gradient. The matrix must have a
+    /// row-major copy or a wide column.
+    pub fn add_bounded(
+        &mut self,
+        matrix: &RowMajorBins,
+        leaf_rows: LeafRows,
+        rows: ChunkRows,
+        gradients: &[PackedGradient],
+        bound: GradientSum<i64>,
+    ) {
+        self.make_room(bound);
+        if let BinnedColumn::Wide(bins) = &*leaf_rows.table[matrix.bundles[0].first_column()] {
+            let mut add = |bin: u16, packed: PackedGradient| {
                 let slot = &mut self.packed[usize::from(bin)];
-                *slot = slot.wrapping_add(word);
+                *slot = slot.wrapping_add(packed);
             };
             return match rows {
-                ChunkRows::From(first) => bins[first..].iter().zip(words).for_each(|(&bin, &word)| add(bin, word)),
+                ChunkRows::Consecutive(first) => {
+                    bins[first..].iter().zip(gradients).for_each(|(&bin, &packed)| add(bin, packed))
+                }
                 ChunkRows::Listed(rows) => {
-                    rows.iter().zip(words).for_each(|(&row, &word)| add(bins[row as usize], word))
+                    rows.iter().zip(gradients).for_each(|(&row, &packed)| add(bins[row as usize], packed))
                 }
             };
         }
-        let pass = Pass::new(matrix, rows, words, leaf_rows.words);
+        let chunk = RowMajorChunk::prepare(matrix, rows, gradients, leaf_rows.words);
         for tile in &self.tiles {
-            pass.add(&mut self.packed.as_chunks_mut().0[tile.clone()], tile.start);
+            chunk.add_to_tile(&mut self.packed.as_chunks_mut().0[tile.clone()], tile.start);
         }
     }
 
-    /// The slots of narrow bundles, ready for words whose sums are within `load`.
-    pub fn with_room(&mut self, load: GradientSum<i64>) -> &mut [[PackedGradient; SLOTS]] {
-        if !(self.load + load).fits() {
+    /// Makes room for rows whose sums are within `bound`, spilling if necessary. Returns the slots of each narrow
+    /// bundle.
+    pub fn make_room(&mut self, bound: GradientSum<i64>) -> &mut [[PackedGradient; BUNDLE_SLOTS]] {
+        if !(self.bound + bound).fits_packed() {
             self.spill();
         }
-        self.load = self.load + load;
+        self.bound = self.bound + bound;
         self.packed.as_chunks_mut().0
     }
 
+    /// Moves the packed sums into the float sums.
     fn spill(&mut self) {
         self.spilled.resize(3 * self.packed.len(), 0.0);
-        for (wide, packed) in self.spilled.chunks_mut(3 * self.slots).zip(self.packed.chunks_mut(self.slots)) {
-            add_words(wide, 1.0, packed);
+        for (floats, packed) in
+            self.spilled.chunks_mut(3 * self.bundle_slots).zip(self.packed.chunks_mut(self.bundle_slots))
+        {
+            add_packed(floats, 1.0, packed);
             packed.fill(0);
         }
-        self.load = GradientSum::default();
+        self.bound = GradientSum::default();
     }
 
-    /// The load, unless some sums have spilled.
-    pub fn packed_load(&self) -> Option<GradientSum<i64>> {
-        self.spilled.is_empty().then_some(self.load)
+    /// Returns the bound on the sums if they are all still packed, or `None` if some have spilled.
+    pub fn packed_bound(&self) -> Option<GradientSum<i64>> {
+        self.spilled.is_empty().then_some(self.bound)
     }
 
-    /// The packed and the spilled sums of the matrix's `place`th bundle. The second may be empty.
-    pub fn bundle(&self, place: usize) -> (&[PackedGradient], &[f64]) {
-        let slots = place * self.slots..(place + 1) * self.slots;
+    /// Returns the packed sums and the spilled sums of the bundle at `index`. The spilled sums may be empty.
+    pub fn bundle(&self, index: usize) -> (&[PackedGradient], &[f64]) {
+        let slots = index * self.bundle_slots..(index + 1) * self.bundle_slots;
         (&self.packed[slots.clone()], self.spilled.get(3 * slots.start..3 * slots.end).unwrap_or_default())
     }
 }
 
-#[inline]
-pub(super) fn load_of(words: &[PackedGradient]) -> GradientSum<i64> {
-    dispatch(
+/// Halves a range of `gradients` until the sums of each piece are sure to fit in a packed gradient. Calls `visit` on
+/// the pieces in order, each with the bound on its sums.
+pub(super) fn halve_until_fits(
+    gradients: &[PackedGradient],
+    range: Range<usize>,
+    visit: &mut impl FnMut(Range<usize>, GradientSum<i64>),
+) {
+    let piece = &gradients[range.clone()];
+    let bound = dispatch(
         #[inline(always)]
-        |_| GradientSum::load(words),
-    )
+        |_| GradientSum::bound(piece),
+    );
+    if bound.fits_packed() {
+        return visit(range, bound);
+    }
+    let middle = range.start.midpoint(range.end);
+    halve_until_fits(gradients, range.start..middle, visit);
+    halve_until_fits(gradients, middle..range.end, visit);
 }
 
-/// Kept out of `dispatch`: gather instructions are slower here than plain loads.
+/// Copies the gradient of each of `rows` to `out`. It is kept out of `dispatch`, because gather instructions are slower
+/// here than plain loads.
 #[inline(never)]
-pub(super) fn gather(rows: &[u32], all: &[PackedGradient], words: &mut [PackedGradient]) {
-    words.iter_mut().zip(rows).for_each(|(word, &row)| *word = all[row as usize]);
+pub(super) fn gather(rows: &[u32], all_gradients: &[PackedGradient], out: &mut [PackedGradient]) {
+    out.iter_mut().zip(rows).for_each(|(packed, &row)| *packed = all_gradients[row as usize]);
 }

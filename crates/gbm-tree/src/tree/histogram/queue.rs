@@ -1,26 +1,25 @@
-//! Hands out the rows of some leaves, so that the threads finish together.
+//! Hands out the rows of some leaves to threads, so that the threads finish at the same time.
 //!
-//! Each thread that sums some of a leaf's rows costs a set of bins. So a thread takes whole leaves while there are any,
-//! the largest first, and only then helps with another's.
+//! Every thread that works on a leaf needs a partial histogram, which takes time to clear and to merge. So a thread
+//! starts a new job while there is one, the largest first, and only then helps with another thread's job.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::LeafRows;
+use super::partial::{LeafRows, RowSlice};
 
-/// Rows are handed out in pieces of at most this many.
-const PIECE_ROWS: usize = 512;
-/// A set of bins takes about as long as half of these rows do.
+/// Rows are handed out in slices of at most this many.
+const SLICE_ROWS: usize = 512;
+/// A thread helps with a job only if this many rows remain. A partial histogram costs about as much as half of them.
 pub(super) const MIN_ROWS_TO_HELP: usize = 1_024;
 
-type Piece<'a> = (usize, &'a [u16]);
-
-pub(super) struct Queue<'a> {
-    /// For each leaf.
-    pieces: Vec<Vec<Piece<'a>>>,
-    /// The largest first.
+pub(super) struct JobQueue<'a> {
+    /// The rows of each leaf.
+    slices: Vec<Vec<RowSlice<'a>>>,
+    /// In descending order of rows.
     pub jobs: Vec<Job>,
-    begun: AtomicUsize,
+    /// The index of the first job that no thread has started.
+    next_unstarted: AtomicUsize,
     threads: usize,
 }
 
@@ -29,42 +28,44 @@ pub(super) struct Job {
     pub leaf: usize,
     pub matrix: usize,
     pub rows: usize,
-    /// The pieces that have been handed out.
-    taken: AtomicUsize,
+    /// The number of the leaf's slices that have been handed out.
+    claimed: AtomicUsize,
 }
 
-impl<'a> Queue<'a> {
+impl<'a> JobQueue<'a> {
     pub fn new(leaves: impl Iterator<Item = LeafRows<'a>>, matrices: usize, threads: usize) -> Self {
-        let (mut pieces, mut jobs) = (Vec::new(), Vec::new());
-        for (leaf, own) in leaves.enumerate() {
-            let cut = |(first, rows): Piece<'a>| rows.chunks(PIECE_ROWS).map(move |rows| (first, rows));
-            pieces.push(own.parts().flat_map(cut).collect());
-            jobs.extend((0..matrices).map(|matrix| Job { leaf, matrix, rows: own.count(), taken: 0.into() }));
+        let (mut slices, mut jobs) = (Vec::new(), Vec::new());
+        for (leaf, leaf_rows) in leaves.enumerate() {
+            let subdivide = |(first, rows): RowSlice<'a>| rows.chunks(SLICE_ROWS).map(move |rows| (first, rows));
+            slices.push(leaf_rows.slices().flat_map(subdivide).collect());
+            jobs.extend((0..matrices).map(|matrix| Job { leaf, matrix, rows: leaf_rows.count(), claimed: 0.into() }));
         }
         jobs.sort_by_key(|job| std::cmp::Reverse(job.rows));
-        Self { pieces, jobs, begun: 0.into(), threads }
+        Self { slices, jobs, next_unstarted: 0.into(), threads }
     }
 
-    /// The index of a job that no thread has begun, or else of the one with most left, if that is worth helping with.
-    pub fn next(&self) -> Option<usize> {
-        let left = |&index: &usize| {
+    /// Returns the index of a job that no thread has started. If there is none, returns the job with the most rows
+    /// left, provided that it is worth helping with.
+    pub fn next_job(&self) -> Option<usize> {
+        let rows_left = |&index: &usize| {
             let job = &self.jobs[index];
-            job.rows * self.pieces_left(job) / self.pieces[job.leaf].len().max(1)
+            job.rows * self.slices_left(job) / self.slices[job.leaf].len().max(1)
         };
-        let fresh = Some(self.begun.fetch_add(1, Relaxed)).filter(|&index| index < self.jobs.len());
-        fresh.or_else(|| (0..self.jobs.len()).max_by_key(left).filter(|index| left(index) >= MIN_ROWS_TO_HELP))
+        let unstarted = Some(self.next_unstarted.fetch_add(1, Relaxed)).filter(|&index| index < self.jobs.len());
+        unstarted
+            .or_else(|| (0..self.jobs.len()).max_by_key(rows_left).filter(|index| rows_left(index) >= MIN_ROWS_TO_HELP))
     }
 
-    /// Takes pieces of a job until none is left: long stretches at first, and shorter ones towards the end.
-    pub fn take<'b>(&'b self, job: &'b Job) -> impl Iterator<Item = Piece<'a>> + 'b {
-        let stretch = move || {
-            let count = (self.pieces_left(job) / (2 * self.threads)).max(1);
-            self.pieces[job.leaf].get(job.taken.fetch_add(count, Relaxed)..)?.chunks(count).next()
+    /// Claims a job's slices until none are left. It claims many at a time at first, and fewer towards the end.
+    pub fn take_slices<'b>(&'b self, job: &'b Job) -> impl Iterator<Item = RowSlice<'a>> + 'b {
+        let claim = move || {
+            let count = (self.slices_left(job) / (2 * self.threads)).max(1);
+            self.slices[job.leaf].get(job.claimed.fetch_add(count, Relaxed)..)?.chunks(count).next()
         };
-        std::iter::from_fn(stretch).flatten().copied()
+        std::iter::from_fn(claim).flatten().copied()
     }
 
-    fn pieces_left(&self, job: &Job) -> usize {
-        self.pieces[job.leaf].len().saturating_sub(job.taken.load(Relaxed))
+    fn slices_left(&self, job: &Job) -> usize {
+        self.slices[job.leaf].len().saturating_sub(job.claimed.load(Relaxed))
     }
 }

@@ -1,14 +1,17 @@
 //! Keeps the rows of each leaf together while a tree grows.
 //!
-//! The table is cut into blocks that are reordered independently, so threads share nothing and a row number takes
-//! two bytes. A leaf's rows are one range of each block, in ascending order.
+//! The table is divided into blocks that are reordered independently. So threads share nothing, and a row's offset
+//! within its block takes only two bytes. Within each block, a leaf's rows are one contiguous range, in ascending
+//! order.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod kernel;
+mod leaf_bins;
 mod order;
+mod portable;
 mod scratch;
 
 use std::sync::Arc;
@@ -16,37 +19,45 @@ use std::sync::Arc;
 use gbm_base::numeric::simd::prefetch_far;
 use gbm_base::numeric::tasks;
 use order::RowOrder;
-use scratch::MAX_ROWS;
+use scratch::MAX_BLOCK_ROWS;
 use serde::{Deserialize, Serialize};
 
 use crate::binning::BinnedColumn;
 
-/// A split as the partition sees it. The left rows keep the leaf's number, and the right ones take the next free one.
+/// A block has at least about this many rows, unless the whole table is smaller.
+const MIN_BLOCK_ROWS: usize = 2048;
+
+/// A split in terms of bins. The left rows keep the leaf's number, and the right rows get the next unused number.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BinSplit {
     pub leaf: usize,
     pub column: usize,
-    /// For each bin, whether it goes left. There are at least 256.
+    /// For each bin, whether its rows go left. It has at least 256 entries, so that any byte is a valid index.
+    // RENAME goes_left
     pub left: Vec<bool>,
 }
 
+/// Assigns each of a table's rows to a leaf.
 pub struct Partition {
     blocks: Vec<RowBlock>,
-    block_rows: usize,
+    /// The number of rows in every block but the last.
+    rows_per_block: usize,
     rows: usize,
 }
 
 struct RowBlock {
+    /// The block's first row in the table.
     first: usize,
     order: RowOrder,
 }
 
 impl Partition {
+    /// Returns a partition with no leaves. Call [`Self::reset`] or [`Self::reset_to_sample`] before splitting it.
     pub fn new(rows: usize) -> Self {
-        let count = rows.div_ceil(MAX_ROWS).next_multiple_of(tasks::threads());
-        let block_rows = rows.div_ceil(count.min(rows / 2048).max(1)).max(1);
-        let block = |first: usize| RowBlock { first, order: RowOrder::new(block_rows.min(rows - first)) };
-        Self { blocks: (0..rows).step_by(block_rows).map(block).collect(), block_rows, rows }
+        let block_count = rows.div_ceil(MAX_BLOCK_ROWS).next_multiple_of(tasks::threads());
+        let rows_per_block = rows.div_ceil(block_count.min(rows / MIN_BLOCK_ROWS).max(1)).max(1);
+        let block = |first: usize| RowBlock { first, order: RowOrder::new(rows_per_block.min(rows - first)) };
+        Self { blocks: (0..rows).step_by(rows_per_block).map(block).collect(), rows_per_block, rows }
     }
 
     /// Puts every row in leaf 0.
@@ -54,41 +65,50 @@ impl Partition {
         tasks::each(&mut self.blocks, self.rows / 16, |block| block.order.reset());
     }
 
-    /// Puts the rows that pass a test in leaf 0, and the rest in leaf 0 of `others`.
-    pub fn reset_to(&mut self, others: &mut Self, chosen: impl Fn(usize) -> bool + Sync) {
+    /// Puts the rows for which `is_sampled` is true in leaf 0, and the other rows in leaf 0 of `others`.
+    // RENAME reset_to_sample
+    pub fn reset_to(&mut self, others: &mut Self, is_sampled: impl Fn(usize) -> bool + Sync) {
         tasks::each(
             self.blocks.iter_mut().zip(&mut others.blocks),
             4 * self.rows,
-            |(RowBlock { first, order }, other)| order.reset_to(&mut other.order, |row| chosen(*first + row)),
+            |(RowBlock { first, order }, other)| {
+                order.reset_to_sample(&mut other.order, |row| is_sampled(*first + row))
+            },
         );
     }
 
-    /// Makes some splits, in order.
+    /// Applies the splits, in order.
     pub fn apply(&mut self, bin_splits: &[BinSplit], table: &[Arc<BinnedColumn>]) {
         let Some(first) = self.blocks.first() else { return };
-        let in_first: usize = bin_splits.iter().map(|split| first.order.count(split.leaf)).sum();
-        let operations = self.blocks.len() * (4 * in_first + 200 * bin_splits.len());
+        let rows_in_first_block: usize = bin_splits.iter().map(|split| first.order.row_count(split.leaf)).sum();
+        let operations = self.blocks.len() * (4 * rows_in_first_block + 200 * bin_splits.len());
         tasks::each(&mut self.blocks, operations, |block| {
             bin_splits.iter().for_each(|split| block.split(split, &table[split.column]))
         });
     }
 
+    #[inline]
+    // RENAME block_count
     pub fn blocks(&self) -> usize {
         self.blocks.len()
     }
 
-    /// The rows that a block has room for.
+    /// Returns the range of the table's rows that a block covers.
     pub fn block_rows(&self, block: usize) -> std::ops::Range<usize> {
         self.blocks[block].first..self.blocks[block].first + self.blocks[block].order.len()
     }
 
-    /// A leaf's rows in one block, as offsets from the first number.
+    /// Returns a block's first row, and a leaf's rows in that block as ascending offsets from the first row.
+    #[inline]
+    // RENAME rows_in_block
     pub fn part(&self, block: usize, leaf: usize) -> (usize, &[u16]) {
         (self.blocks[block].first, self.blocks[block].order.rows(leaf))
     }
 
+    /// Returns the number of rows in a leaf.
+    // RENAME row_count
     pub fn count(&self, leaf: usize) -> usize {
-        self.blocks.iter().map(|block| block.order.count(leaf)).sum()
+        self.blocks.iter().map(|block| block.order.row_count(leaf)).sum()
     }
 
     #[cfg(test)]
@@ -98,29 +118,30 @@ impl Partition {
             .flat_map(move |block| block.order.rows(leaf).iter().map(|&row| block.first + usize::from(row)))
     }
 
-    /// Adds to each row's score the value of its leaf.
+    /// Adds the value of each row's leaf to the row's score.
+    // RENAME add_leaf_values
     pub fn add(&self, values: &[f64], scores: &mut [f64]) {
-        let blocks = self.blocks.iter().zip(scores.chunks_mut(self.block_rows));
-        tasks::each(blocks, 2 * self.rows, |(block, scores)| block.add(values, scores));
+        let blocks = self.blocks.iter().zip(scores.chunks_mut(self.rows_per_block));
+        tasks::each(blocks, 2 * self.rows, |(block, scores)| block.add_leaf_values(values, scores));
     }
 
-    /// Sends all the rows down a whole tree, and adds their leaves' values to their scores.
+    /// Resets the partition, sends all the rows down a whole tree, and adds their leaves' values to their scores.
     pub fn route(&mut self, bin_splits: &[BinSplit], table: &[Arc<BinnedColumn>], values: &[f64], scores: &mut [f64]) {
         tasks::each(
-            self.blocks.iter_mut().zip(scores.chunks_mut(self.block_rows)),
+            self.blocks.iter_mut().zip(scores.chunks_mut(self.rows_per_block)),
             16 * self.rows,
             |(block, scores)| {
                 block.order.reset();
                 bin_splits.iter().for_each(|split| block.split(split, &table[split.column]));
-                block.add(values, scores);
+                block.add_leaf_values(values, scores);
             },
         );
     }
 }
 
 impl RowBlock {
-    fn add(&self, values: &[f64], scores: &mut [f64]) {
-        // Memory is far faster read in order than leaf by leaf.
+    fn add_leaf_values(&self, values: &[f64], scores: &mut [f64]) {
+        // Memory is read far faster in order than leaf by leaf, so all the block's scores are prefetched first.
         (0..scores.len()).step_by(8).for_each(|row| prefetch_far(scores, row));
         for (leaf, &value) in values.iter().enumerate() {
             self.order.rows(leaf).iter().for_each(|&row| scores[usize::from(row)] += value);

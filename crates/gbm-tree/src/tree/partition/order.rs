@@ -1,32 +1,23 @@
-//! The order of a stretch of rows, in which each leaf's rows are one range.
+//! The order of one block's rows, in which each leaf's rows form one range.
 
 use std::ops::Range;
 
-use super::kernel;
-use super::scratch::MAX_ROWS;
+use super::leaf_bins::LeafBins;
+use super::scratch::MAX_BLOCK_ROWS;
+use super::{kernel, portable};
 
-/// Only this type's methods write row numbers, and each keeps a leaf's rows ascending and below [`Self::len`].
+/// Invariant: each leaf's rows are ascending and below [`Self::len`]. Only this type's methods write row numbers.
 pub(super) struct RowOrder {
+    /// Offsets from the block's first row, grouped by leaf.
     rows: Vec<u16>,
+    /// The range of `rows` that each leaf has.
     leaves: Vec<Range<u32>>,
 }
 
-/// One leaf's rows beside their column. They ascend, and each is an index into `bins`: kernels need not check them.
-pub(super) struct LeafBins<'a> {
-    rows: &'a mut [u16],
-    bins: &'a [u8],
-}
-
-impl<'a> LeafBins<'a> {
-    pub fn into_parts(self) -> (&'a mut [u16], &'a [u8]) {
-        (self.rows, self.bins)
-    }
-}
-
 impl RowOrder {
-    /// An order with no leaf yet.
+    /// Returns an order with no leaves.
     pub fn new(len: usize) -> Self {
-        assert!(len <= MAX_ROWS);
+        assert!(len <= MAX_BLOCK_ROWS);
         Self { rows: vec![0; len], leaves: Vec::new() }
     }
 
@@ -38,46 +29,53 @@ impl RowOrder {
         &self.rows[self.leaves[leaf].start as usize..self.leaves[leaf].end as usize]
     }
 
-    /// A leaf that is not there yet has no rows.
-    pub fn count(&self, leaf: usize) -> usize {
+    /// Returns the number of rows in a leaf, or 0 if the leaf does not exist yet.
+    pub fn row_count(&self, leaf: usize) -> usize {
         self.leaves.get(leaf).map_or(0, Range::len)
     }
 
     /// Puts every row in leaf 0.
     pub fn reset(&mut self) {
         self.rows.iter_mut().enumerate().for_each(|(row, slot)| *slot = row as u16);
-        self.start(self.len());
+        self.set_single_leaf(self.len());
     }
 
-    /// Puts the rows that pass a test in leaf 0, and the rest in leaf 0 of `others`.
-    pub fn reset_to(&mut self, others: &mut Self, chosen: impl Fn(usize) -> bool) {
+    /// Puts the rows for which `is_sampled` is true in leaf 0, and the other rows in leaf 0 of `others`.
+    pub fn reset_to_sample(&mut self, others: &mut Self, is_sampled: impl Fn(usize) -> bool) {
         assert_eq!(self.len(), others.len());
-        let mut kept = 0;
+        let mut sampled = 0;
         for row in 0..self.len() {
-            (self.rows[kept], others.rows[row - kept]) = (row as u16, row as u16);
-            kept += usize::from(chosen(row));
+            (self.rows[sampled], others.rows[row - sampled]) = (row as u16, row as u16);
+            sampled += usize::from(is_sampled(row));
         }
-        self.start(kept);
-        others.start(self.len() - kept);
+        self.set_single_leaf(sampled);
+        others.set_single_leaf(self.len() - sampled);
     }
 
-    fn start(&mut self, rows: usize) {
+    fn set_single_leaf(&mut self, rows: usize) {
         self.leaves.clear();
         self.leaves.push(0..rows as u32);
     }
 
-    /// Splits a leaf by a column of bytes, with one for each row. The rows that go right become the last leaf.
-    pub fn split_by_bins(&mut self, leaf: usize, bins: &[u8], left: &[bool]) {
+    /// Splits a leaf by a narrow column, which has a bin for each row of the block. The right side becomes the last
+    /// leaf.
+    pub fn split_by_bins(&mut self, leaf: usize, bins: &[u8], goes_left: &[bool]) {
         assert_eq!(bins.len(), self.len());
-        self.split(leaf, |rows| kernel::narrow(LeafBins { rows, bins }, left));
+        self.split(leaf, |rows| {
+            // SAFETY: by this type's invariant, the rows ascend and are below `self.len()`, which is the length of
+            // `bins`.
+            let leaf_bins = unsafe { LeafBins::new(rows, bins) };
+            kernel::partition_narrow(leaf_bins, goes_left)
+        });
     }
 
-    /// Splits a leaf by any test.
+    /// Splits a leaf by any test of a row.
     #[inline(always)]
     pub fn split_by(&mut self, leaf: usize, goes_left: impl Fn(u16) -> bool) {
-        self.split(leaf, |rows| kernel::partition(rows, goes_left));
+        self.split(leaf, |rows| portable::partition(rows, goes_left));
     }
 
+    /// `partition` must move the left rows to the front, keep both sides in order, and return the number of left rows.
     #[inline(always)]
     fn split(&mut self, leaf: usize, partition: impl FnOnce(&mut [u16]) -> usize) {
         let Range { start, end } = self.leaves[leaf];

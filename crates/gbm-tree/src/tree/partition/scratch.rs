@@ -2,16 +2,17 @@
 
 use std::cell::RefCell;
 
-/// Row numbers are below this.
-pub(super) const MAX_ROWS: usize = 1 << 15;
+/// The maximum number of rows in a block.
+pub(super) const MAX_BLOCK_ROWS: usize = 1 << 15;
 
-/// What a thread needs while it partitions rows. Each part is longer than its contents by what a vector may overrun.
+/// One thread's buffers. A buffer is longer than its contents wherever a vector operation may run past their end.
 #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 pub(super) struct Scratch {
-    /// The rows that go right.
-    pub spare: Vec<u16>,
-    /// The side of each row of the column, and of each row of the leaf.
-    pub bits: Vec<u64>,
+    /// The rows that go right, until they are copied back after the left rows.
+    pub right_rows: Vec<u16>,
+    /// A bit for each row of the block, which is set if the row's bin goes left.
+    pub block_bits: Vec<u64>,
+    /// A bit for each row of the leaf, which is set if the row goes left.
     pub sides: Vec<u16>,
     /// The bin of each row of the leaf.
     pub bins: Vec<u8>,
@@ -19,9 +20,9 @@ pub(super) struct Scratch {
 
 thread_local! {
     pub(super) static SCRATCH: RefCell<Scratch> = RefCell::new(Scratch {
-        spare: vec![0; MAX_ROWS + 32],
-        bits: vec![0; MAX_ROWS / 64 + 16],
-        sides: vec![0; MAX_ROWS / 16],
-        bins: vec![0; MAX_ROWS],
+        right_rows: vec![0; MAX_BLOCK_ROWS + 32],
+        block_bits: vec![0; MAX_BLOCK_ROWS / 64 + 16],
+        sides: vec![0; MAX_BLOCK_ROWS / 16],
+        bins: vec![0; MAX_BLOCK_ROWS],
     });
 }

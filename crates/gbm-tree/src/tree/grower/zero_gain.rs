@@ -1,0 +1,36 @@
+//! Looks for gains below splits that gain nothing themselves.
+//!
+//! In a balanced design, a pure interaction such as XOR gives every single split two sides with the same step. So a
+//! tree that has leaves to spare tries such splits at random, and keeps them if a real gain lies below.
+
+use gbm_base::Result;
+
+use super::growth::{Growth, ZeroGainLeaf};
+use super::state::TreeGrower;
+
+/// The maximum number of zero-gain splits to try one below another. Three find interactions of up to four features.
+const MAX_ZERO_GAIN_DEPTH: usize = 3;
+
+impl TreeGrower<'_> {
+    /// Follows a chain of zero-gain splits down from one leaf. If that reveals a split that gains more than chance
+    /// would, it queues the leaf to be split and returns true.
+    pub(super) fn try_zero_gain_splits(&mut self, growth: &mut Growth) -> Result<bool> {
+        let Some(ZeroGainLeaf { node: leaf, position, .. }) = growth.zero_gain_leaves.pop() else { return Ok(false) };
+        // The tree must still have room for the split that gains.
+        let max_depth = MAX_ZERO_GAIN_DEPTH.min(self.params.max_leaves - growth.structure.leaves() - 1);
+        let mut node = leaf;
+        for _ in 0..max_depth {
+            let Some(split) = growth.nodes[node].zero_gain_split.take() else { break };
+            growth.nodes[node].best = Some(*split);
+            let left_child = growth.nodes.len();
+            self.make_children(node, growth, |_| None)?;
+            let mut child_splits = growth.nodes[left_child..].iter().flat_map(|child| &child.best);
+            if child_splits.any(|split| split.gain > growth.scales.dispersion) {
+                growth.add_leaf(leaf, position);
+                return Ok(true);
+            }
+            node = left_child;
+        }
+        Ok(false)
+    }
+}
