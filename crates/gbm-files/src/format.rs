@@ -1,4 +1,4 @@
-//! A file's format and compression, from its name or from `STORED AS`.
+//! Determines a file's format and compression, from its name or from `STORED AS`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ pub(crate) enum Format {
     Avro,
 }
 
-/// Each format's extensions, which are also its names in `STORED AS`. `COPY` gives a folder's files the first.
+/// The extensions of each format, which are also its names in `STORED AS`. `COPY` to a folder uses the first one.
 const EXTENSIONS: [(Format, &[&str]); 7] = [
     (Format::Csv, &["csv"]),
     (Format::Tsv, &["tsv", "tab", "txt"]),
@@ -41,28 +41,29 @@ const COMPRESSIONS: [(Compression, &[&str]); 4] = [
     (Compression::ZSTD, &["zst", "zstd"]),
 ];
 
-fn find<T: Copy>(table: &[(T, &[&str])], name: &str) -> Option<T> {
-    table.iter().find(|(_, names)| names.iter().any(|known| known.eq_ignore_ascii_case(name))).map(|&(found, _)| found)
+/// Returns the value for which `table` lists `name`, ignoring case.
+fn look_up<T: Copy>(table: &[(T, &[&str])], name: &str) -> Option<T> {
+    table.iter().find(|(_, names)| names.iter().any(|known| known.eq_ignore_ascii_case(name))).map(|&(value, _)| value)
 }
 
-/// Returns the compression that a file's name ends with, and the name without that ending.
+/// Returns the compression that a file's name indicates, and the name without the extension for that compression.
 pub(crate) fn split_compression(name: &str) -> (Compression, &str) {
-    let found = name.rsplit_once('.').and_then(|(stem, ending)| Some((find(&COMPRESSIONS, ending)?, stem)));
-    found.unwrap_or((Compression::UNCOMPRESSED, name))
+    let split = name.rsplit_once('.').and_then(|(stem, extension)| Some((look_up(&COMPRESSIONS, extension)?, stem)));
+    split.unwrap_or((Compression::UNCOMPRESSED, name))
 }
 
-/// Returns the extension of a file's name, before any that says how it is compressed.
+/// Returns a file's extension, ignoring any compression: `csv` for `sales.csv.gz`.
 pub(crate) fn extension_of(name: &str) -> &str {
     split_compression(name).1.rsplit_once('.').map_or("", |(_, extension)| extension)
 }
 
 impl Format {
     pub fn of_file(name: &str) -> Option<Self> {
-        find(&EXTENSIONS, extension_of(name))
+        look_up(&EXTENSIONS, extension_of(name))
     }
 
-    pub fn named(stored_as: &str) -> Result<Self> {
-        find(&EXTENSIONS, stored_as).ok_or_else(|| {
+    pub fn from_name(stored_as: &str) -> Result<Self> {
+        look_up(&EXTENSIONS, stored_as).ok_or_else(|| {
             plan_datafusion_err!(
                 "there is no format {stored_as}. Write STORED AS CSV, TSV, JSON, XLSX, ARROW or PARQUET"
             )
@@ -78,8 +79,8 @@ impl Format {
         EXTENSIONS.iter().find(|&&(format, _)| format == self).map_or("", |(_, names)| names[0])
     }
 
-    /// Whether files of the two formats can be one table.
-    pub fn is_like(self, other: Self) -> bool {
+    /// Returns whether files of the two formats can be read as one table.
+    pub fn is_compatible_with(self, other: Self) -> bool {
         self == other || (self.is_delimited() && other.is_delimited())
     }
 
@@ -87,24 +88,28 @@ impl Format {
         matches!(self, Self::Csv | Self::Tsv)
     }
 
-    /// Whether a whole file of this format may be compressed. The others compress their own contents.
+    /// Returns whether a whole file of this format may be compressed. The other formats compress data internally.
     pub fn is_compressible(self) -> bool {
         self.is_delimited() || self == Self::Json
     }
 
-    /// Returns `None` for a format whose files declare their types.
+    /// Returns the format for `gbm-formats`, or `None` for a format whose files store their own schema.
     pub fn as_text(self) -> Option<TextFormat> {
         match self {
-            Self::Csv => Some(TextFormat::Csv { usual_delimiter: b',' }),
-            Self::Tsv => Some(TextFormat::Csv { usual_delimiter: b'\t' }),
+            Self::Csv => Some(TextFormat::Csv { default_delimiter: b',' }),
+            Self::Tsv => Some(TextFormat::Csv { default_delimiter: b'\t' }),
             Self::Json => Some(TextFormat::Json),
             Self::Excel => Some(TextFormat::Excel),
             Self::Arrow | Self::Parquet | Self::Avro => None,
         }
     }
 
-    /// Returns DataFusion's implementation of the format, which checks the options. It has none for Excel.
-    pub fn in_engine(self, session: &dyn Session, options: &HashMap<String, String>) -> Result<Arc<dyn FileFormat>> {
+    /// Returns DataFusion's implementation of the format, and checks the options. DataFusion has none for Excel.
+    pub fn datafusion_format(
+        self,
+        session: &dyn Session,
+        options: &HashMap<String, String>,
+    ) -> Result<Arc<dyn FileFormat>> {
         let name = if self.is_delimited() { "csv" } else { self.extension() };
         let factory = state_of(session)?.get_file_format_factory(name);
         factory.ok_or_else(|| plan_datafusion_err!("this build lacks the format {name}"))?.create(session, options)

@@ -1,4 +1,4 @@
-//! Finds the files that a path stands for: one file, those of a folder, or those that a pattern matches.
+//! Lists the files at a path, which may name one file, a folder or a pattern.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,29 +15,30 @@ use glob::{MatchOptions, Pattern};
 use url::Url;
 
 use crate::format::{Format, extension_of};
+use crate::tasks::join_task;
 
-const WILDCARDS: [char; 3] = ['*', '?', '['];
-/// As in a shell, a wildcard matches neither a slash nor the dot that hides a name.
-const AS_IN_A_SHELL: MatchOptions =
+pub(crate) const WILDCARDS: [char; 3] = ['*', '?', '['];
+/// As in a shell, a wildcard matches neither a slash nor the leading dot of a hidden file.
+const SHELL_MATCHING: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
 
 #[derive(Clone, Debug)]
 pub(crate) struct ListedFile {
     pub meta: ObjectMeta,
-    /// The folders that lead to it, from the one that was named or from the pattern's first wildcard.
+    /// The folders above the file, below the folder that the user named or from the pattern's first wildcard on.
     pub folders: Vec<String>,
-    /// Its path as the user would write it.
-    pub shown: String,
+    /// The file's path as the user would write it, for messages.
+    pub display_path: String,
 }
 
 impl ListedFile {
-    /// `base` is a folder above the file, and `base_shown` is how the user wrote that folder.
-    fn new(meta: ObjectMeta, base: &Location, base_shown: &str) -> Self {
+    /// `base` is a folder above the file, and `base_display_path` is how the user wrote that folder.
+    fn new(meta: ObjectMeta, base: &Location, base_display_path: &str) -> Self {
         let parts = meta.location.prefix_match(base).into_iter().flatten();
         let mut folders: Vec<String> = parts.map(|part| part.as_ref().into()).collect();
-        let shown = format!("{base_shown}{}", folders.join("/"));
+        let display_path = format!("{base_display_path}{}", folders.join("/"));
         folders.pop();
-        Self { meta, folders, shown }
+        Self { meta, folders, display_path }
     }
 
     pub fn name(&self) -> &str {
@@ -45,57 +46,65 @@ impl ListedFile {
     }
 }
 
+/// What a path turned out to name.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Origin {
+pub(crate) enum PathKind {
     File,
     Folder,
     Pattern,
 }
 
-/// Returns the URL of a file or folder, even of one with a bracket or a star in its name.
-pub(crate) fn url_of(place: &str) -> Result<ListingTableUrl> {
-    if place.contains("://") {
-        return ListingTableUrl::parse(place);
+/// Returns the URL of a file or folder. A bracket or a star in a local path is not treated as a wildcard.
+pub(crate) fn url_of(path: &str) -> Result<ListingTableUrl> {
+    if path.contains("://") {
+        return ListingTableUrl::parse(path);
     }
-    let path = std::path::absolute(if place.is_empty() { "." } else { place })?;
-    let is_folder = place.ends_with('/') || path.is_dir();
-    let url = if is_folder { Url::from_directory_path(&path) } else { Url::from_file_path(&path) };
-    ListingTableUrl::parse(url.map_err(|()| plan_datafusion_err!("'{place}' is no path"))?)
+    let absolute = std::path::absolute(if path.is_empty() { "." } else { path })?;
+    let is_folder = path.ends_with('/') || absolute.is_dir();
+    let url = if is_folder { Url::from_directory_path(&absolute) } else { Url::from_file_path(&absolute) };
+    ListingTableUrl::parse(url.map_err(|()| plan_datafusion_err!("'{path}' is no path"))?)
 }
 
-/// Returns the files at `place`, in the order of their paths. There are none if nothing is there.
-pub(crate) async fn list(place: &str, session: &dyn Session) -> Result<(Origin, Vec<ListedFile>)> {
-    let url = url_of(place)?;
+/// Returns the files at `path`, sorted by location. The list is empty if nothing exists there.
+pub(crate) async fn list(path: &str, session: &dyn Session) -> Result<(PathKind, Vec<ListedFile>)> {
+    let url = url_of(path)?;
     let store = session.runtime_env().object_store(&url)?;
     if !url.is_collection() {
         match store.head(url.prefix()).await {
-            Ok(meta) => return Ok((Origin::File, vec![ListedFile { meta, folders: Vec::new(), shown: place.into() }])),
+            Ok(meta) => {
+                return Ok((PathKind::File, vec![ListedFile { meta, folders: Vec::new(), display_path: path.into() }]));
+            }
             Err(store::Error::NotFound { .. }) => {}
             Err(error) => return Err(error.into()),
         }
     }
-    let wildcard = place.find(WILDCARDS).filter(|_| !Path::new(place).is_dir());
-    let (origin, mut files) = match wildcard {
+    let wildcard = path.find(WILDCARDS).filter(|_| !Path::new(path).is_dir());
+    let (path_kind, mut files) = match wildcard {
         Some(wildcard) => {
-            let (base, pattern) = place.split_at(place[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
-            (Origin::Pattern, matching_files(&store, base, pattern, session).await?)
+            let (base, pattern) = path.split_at(path[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
+            (PathKind::Pattern, matching_files(&store, base, pattern, session).await?)
         }
-        None => (Origin::Folder, folder_files(&store, url.prefix(), place).await?),
+        None => (PathKind::Folder, folder_files(&store, url.prefix(), path).await?),
     };
     files.sort_by(|a, b| a.meta.location.cmp(&b.meta.location));
-    Ok((origin, files))
+    Ok((path_kind, files))
 }
 
-/// Returns the files in a folder and in its subfolders such as `month=1`, leaving out hidden ones.
-pub(crate) async fn folder_files(store: &dyn ObjectStore, folder: &Location, shown: &str) -> Result<Vec<ListedFile>> {
-    let shown = format!("{}/", shown.trim_end_matches('/'));
+/// Returns the files in a folder and in its partition subfolders, such as `month=1`. Hidden files are left out.
+pub(crate) async fn folder_files(
+    store: &dyn ObjectStore,
+    folder: &Location,
+    display_path: &str,
+) -> Result<Vec<ListedFile>> {
+    let display_path = format!("{}/", display_path.trim_end_matches('/'));
     let mut files: Vec<_> =
-        store.list(Some(folder)).map_ok(|meta| ListedFile::new(meta, folder, &shown)).try_collect().await?;
+        store.list(Some(folder)).map_ok(|meta| ListedFile::new(meta, folder, &display_path)).try_collect().await?;
     let is_partition = |folder: &String| folder.contains('=') && !folder.starts_with('.');
     files.retain(|file| !file.name().starts_with('.') && file.folders.iter().all(is_partition));
     Ok(files)
 }
 
+/// Returns the files below the folder `base` that match `pattern`.
 async fn matching_files(
     store: &Arc<dyn ObjectStore>,
     base: &str,
@@ -104,75 +113,86 @@ async fn matching_files(
 ) -> Result<Vec<ListedFile>> {
     let invalid = |cause| plan_datafusion_err!("'{base}{pattern}' is no valid pattern: {cause}");
     let (base_url, matcher) = (url_of(base)?, Pattern::new(pattern).map_err(invalid)?);
-    let listed = |meta| ListedFile::new(meta, base_url.prefix(), base);
+    let to_listed_file = |meta| ListedFile::new(meta, base_url.prefix(), base);
     if base_url.scheme() != "file" {
-        let mut files: Vec<_> = store.list(Some(base_url.prefix())).map_ok(listed).try_collect().await?;
-        files.retain(|file| matcher.matches_with(&file.shown[base.len()..], AS_IN_A_SHELL));
+        let mut files: Vec<_> = store.list(Some(base_url.prefix())).map_ok(to_listed_file).try_collect().await?;
+        files.retain(|file| matcher.matches_with(&file.display_path[base.len()..], SHELL_MATCHING));
         return Ok(files);
     }
-    // A store lists everything under a folder, where `glob` enters only the folders that can match.
+    // A store would list everything under the folder, whereas `glob` enters only the folders that can match.
     let folder = base_url.get_url().to_file_path().map_err(|()| plan_datafusion_err!("'{base}' is no local folder"))?;
     let whole_pattern = format!("{}{pattern}", Pattern::escape(&folder.to_string_lossy()));
-    let paths = glob::glob_with(&whole_pattern, AS_IN_A_SHELL).map_err(invalid)?;
+    let paths = glob::glob_with(&whole_pattern, SHELL_MATCHING).map_err(invalid)?;
     let is_file = |path: &glob::GlobResult| path.as_ref().map_or(true, |path| path.is_file());
     let paths = SpawnedTask::spawn_blocking(move || paths.filter(is_file).collect::<Result<Vec<PathBuf>, _>>());
-    let paths = joined(paths).await?.map_err(|cause| exec_datafusion_err!("{cause}"))?;
-    // The store has the last word on each file, since a server's store keeps its clients within the root folder.
+    let paths = join_task(paths).await?.map_err(|cause| exec_datafusion_err!("{cause}"))?;
+    // Each file is still looked up in the store, because a server's store refuses paths outside its root folder.
     let head = |path: PathBuf| async move { Ok(store.head(url_of(&path.to_string_lossy())?.prefix()).await?) };
-    // Few requests run at once: each starts a thread, which stays and takes memory of its own when it reads files.
-    stream::iter(paths).map(head).buffered(4 * session.config().target_partitions()).map_ok(listed).try_collect().await
+    // Few requests run at once. Each starts a thread, which stays alive and takes memory when it later reads files.
+    let max_requests = 4 * session.config().target_partitions();
+    stream::iter(paths).map(head).buffered(max_requests).map_ok(to_listed_file).try_collect().await
 }
 
-/// Returns how many files may be asked about at once.
-pub(crate) fn concurrency(session: &dyn Session) -> usize {
-    session.config_options().execution.meta_fetch_concurrency.get()
+/// How likely a file is to hold a table's rows, from the most likely to the least.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    /// Its extension is that of a data format.
+    Data,
+    /// It has such an extension, but that is `.txt`, or its name begins with an underscore.
+    Doubtful,
+    /// Its extension is unknown, and only `STORED AS` gives it a format.
+    UnknownExtension,
 }
 
-pub(crate) async fn joined<T: 'static>(task: SpawnedTask<T>) -> Result<T> {
-    task.join_unwind().await.map_err(|cause| datafusion::error::DataFusionError::ExecutionJoin(cause.into()))
+/// Returns a file's rank, or `None` if the file is certainly not part of the table.
+fn rank(file: &ListedFile, stored_as: Option<Format>) -> Option<Rank> {
+    let is_marker = file.name().starts_with('_');
+    match Format::of_file(file.name()) {
+        Some(format) if stored_as.is_some_and(|stored_as| !stored_as.is_compatible_with(format)) => None,
+        Some(_) if is_marker || extension_of(file.name()).eq_ignore_ascii_case("txt") => Some(Rank::Doubtful),
+        Some(_) => Some(Rank::Data),
+        None => (stored_as.is_some() && !is_marker).then_some(Rank::UnknownExtension),
+    }
 }
 
-/// Keeps the files that hold a table's rows, and returns their format unless none is left.
+/// Keeps only the files that hold a table's rows, and returns their format, or `None` if no file is left.
 ///
-/// Beside them a folder may hold a `README.txt`, a `_SUCCESS` or a checksum. Data files of two formats are an error.
+/// A folder may also hold a `README.txt`, a `_SUCCESS` or a checksum. Data files of two formats are an error.
 pub(crate) fn keep_data_files(
-    place: &str,
-    origin: Origin,
+    path: &str,
+    path_kind: PathKind,
     files: &mut Vec<ListedFile>,
     stored_as: Option<Format>,
 ) -> Result<Option<Format>> {
-    if stored_as.is_some() && origin != Origin::Folder {
+    if stored_as.is_some() && path_kind != PathKind::Folder {
         return Ok(stored_as);
     }
-    // The lower a file's rank, the more surely it holds rows.
-    let rank = |file: &ListedFile| match (Format::of_file(file.name()), file.name().starts_with('_')) {
-        (Some(format), _) if stored_as.is_some_and(|wanted| !wanted.is_like(format)) => None,
-        (Some(_), false) if !extension_of(file.name()).eq_ignore_ascii_case("txt") => Some(0),
-        (Some(_), _) => Some(1),
-        (None, is_marker) => stored_as.filter(|_| !is_marker).map(|_| 2),
-    };
-    let Some(best) = files.iter().filter_map(rank).min() else {
+    let rank = |file: &ListedFile| rank(file, stored_as);
+    let Some(best_rank) = files.iter().filter_map(rank).min() else {
         if let (Some(file), None) = (files.iter().find(|file| !file.name().starts_with('_')), stored_as) {
             return plan_err!(
                 "the name of {} does not tell its format. Give it: \
-                 CREATE EXTERNAL TABLE t STORED AS CSV LOCATION '{place}'",
-                file.shown
+                 CREATE EXTERNAL TABLE t STORED AS CSV LOCATION '{path}'",
+                file.display_path
             );
         }
         files.clear();
         return Ok(None);
     };
-    let leaders: Vec<&ListedFile> = files.iter().filter(|file| rank(file) == Some(best)).collect();
-    let Some(format) = stored_as.or(Format::of_file(leaders[0].name())) else { return Ok(None) };
-    if let Some(other) =
-        leaders.iter().find(|file| Format::of_file(file.name()).is_some_and(|found| !found.is_like(format)))
-    {
-        let (first, other, extension) = (&leaders[0].shown, &other.shown, extension_of(leaders[0].name()));
+    let best_files: Vec<&ListedFile> = files.iter().filter(|file| rank(file) == Some(best_rank)).collect();
+    let Some(format) = stored_as.or(Format::of_file(best_files[0].name())) else { return Ok(None) };
+    let extension = extension_of(best_files[0].name()).to_owned();
+    let has_other_format =
+        |file: &ListedFile| Format::of_file(file.name()).is_some_and(|other| !other.is_compatible_with(format));
+    if let Some(other) = best_files.iter().find(|file| has_other_format(file)) {
+        let (first, other) = (&best_files[0].display_path, &other.display_path);
         return plan_err!(
             "{first} and {other} have different formats. Choose one with a pattern such as '*.{extension}'"
         );
     }
-    let extension = extension_of(leaders[0].name()).to_owned();
-    files.retain(|file| rank(file) == Some(best) || (rank(file).is_some() && extension_of(file.name()) == extension));
+    // A lower-ranked file, such as `_old.csv`, is kept only if it has the same extension as the best files.
+    files.retain(|file| {
+        rank(file) == Some(best_rank) || (rank(file).is_some() && extension_of(file.name()) == extension)
+    });
     Ok(Some(format))
 }

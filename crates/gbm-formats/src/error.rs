@@ -1,4 +1,4 @@
-//! The crate's error: a sentence for the user.
+//! The crate's error type, which holds a message for the user.
 
 use arrow_schema::ArrowError;
 
@@ -26,12 +26,12 @@ macro_rules! from_library_errors {
 }
 from_library_errors!(std::io::Error, ArrowError, csv::Error, calamine::Error, rust_xlsxwriter::XlsxError);
 
-/// Returns the statement that gives a reader option, for the end of a message.
-pub(crate) fn with_option(option: &str) -> String {
+/// Returns an example statement that sets a reader option, to end a message with.
+pub(crate) fn example_statement(option: &str) -> String {
     format!("CREATE EXTERNAL TABLE t STORED AS CSV LOCATION '...' OPTIONS ({option})")
 }
 
-/// Returns the start of a value or a line, short enough to quote in a message.
+/// Shortens a value or a line, so that it can be quoted in a message.
 pub(crate) fn excerpt(text: &str) -> String {
     const MAX_CHARACTERS: usize = 60;
     match text.char_indices().nth(MAX_CHARACTERS) {

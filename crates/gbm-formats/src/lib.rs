@@ -1,12 +1,13 @@
-//! Reads CSV, JSON and Excel files as Arrow batches, with types that fit every row, and writes Excel files.
+//! Reads CSV, JSON and Excel files as Arrow batches, with types that are inferred from every row. Also writes Excel
+//! files.
 //!
 //! Reading takes three steps:
 //!
-//! 1. [`profile`] reads one whole file, and records its columns and what their values look like.
-//! 2. [`Table::join`] matches the columns of several profiles by name, and chooses one type for each.
-//! 3. A [`FileReader`] of that table turns a file, or a range of its bytes, into batches.
+//! 1. [`profile`] reads one whole file, and records its columns and the types that their values could have.
+//! 2. [`Table::join`] matches the columns of several profiles by name, and chooses one type for each column.
+//! 3. One of that table's [`FileReader`]s converts a file, or a range of its bytes, to batches.
 //!
-//! The crate knows no query engine and opens no file: the caller supplies each file as a [`Source`].
+//! The crate depends on no query engine, and opens no files itself: the caller supplies each file as a [`Source`].
 
 mod blocks;
 mod cells;
@@ -23,7 +24,7 @@ mod table;
 
 pub use crate::error::{Error, Result};
 pub use crate::excel::ExcelWriter;
-pub use crate::names::Names;
+pub use crate::names::ColumnNames;
 pub use crate::options::ReadOptions;
 pub use crate::profile::{Profile, TextFormat, profile};
 pub use crate::reader::FileReader;

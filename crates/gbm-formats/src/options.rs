@@ -7,7 +7,8 @@ use crate::Result;
 use crate::cells::{CellParser, DecimalMark};
 use crate::error::error;
 
-/// What the user has said about a file. The reader finds out whatever is left as `None`.
+/// The options that the user has given for a file. The reader detects the delimiter, the encoding and the other
+/// properties that are left as `None`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ReadOptions {
     pub(crate) delimiter: Option<u8>,
@@ -24,7 +25,7 @@ pub struct ReadOptions {
     pub(crate) encoding: Option<String>,
     pub(crate) date_formats: Vec<String>,
     pub(crate) decimal_mark: Option<DecimalMark>,
-    /// Regular expressions for the values that stand for NULL.
+    /// Regular expressions for the values that mean NULL.
     pub(crate) null_patterns: Vec<String>,
     pub(crate) sheet: Option<String>,
 }
@@ -57,6 +58,7 @@ impl ReadOptions {
         let invalid = |expected: &str| error!("the option {name} must be {expected}, not '{value}'");
         let flag = || value.to_lowercase().parse().map_err(|_| invalid("true or false"));
         let n_lines = || value.parse().map_err(|_| invalid("a number of lines"));
+        // A character may be given as its ASCII code, as itself, or as `\t`.
         let character = || match (value.parse(), value.as_bytes()) {
             (Ok(code @ ..=127), _) | (_, &[code]) => Ok(code),
             (_, br"\t") => Ok(b'\t'),
@@ -95,8 +97,12 @@ impl ReadOptions {
             "sheet" => self.sheet = Some(value.into()),
             _ => return Ok(false),
         }
-        // This reports a format or a pattern that cannot be parsed.
-        CellParser::new(self)?;
+        // This reports an invalid date format or pattern.
+        self.cell_parser()?;
         Ok(true)
+    }
+
+    pub(crate) fn cell_parser(&self) -> Result<CellParser> {
+        CellParser::compile(&self.null_patterns, &self.date_formats)
     }
 }

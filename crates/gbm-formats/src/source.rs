@@ -1,4 +1,4 @@
-//! Where a file's bytes come from.
+//! Opens a file's bytes, and decodes them to UTF-8.
 
 use std::io::{self, Read};
 
@@ -12,7 +12,7 @@ pub trait Source: Sync {
     /// Returns the file's bytes from `offset` on, decompressed. A compressed file is only ever opened at 0.
     fn open(&self, offset: u64) -> io::Result<Box<dyn Read + Send + '_>>;
 
-    /// Whether the file is compressed, so that it must be read from its start.
+    /// Returns whether the file is compressed, and so must be read from its start.
     fn is_compressed(&self) -> bool;
 }
 
@@ -26,21 +26,22 @@ impl Source for Vec<u8> {
     }
 }
 
-/// A file's text in UTF-8. Offsets count bytes of that text, which are the file's own only if it is plain UTF-8.
+/// A file's text in UTF-8. Offsets count the bytes of that text, so they match the file's own offsets only if the file
+/// is uncompressed UTF-8.
 #[derive(Clone, Copy)]
 pub(crate) struct Text<'a> {
     pub source: &'a dyn Source,
-    /// The file's encoding, unless it is UTF-8.
+    /// The file's encoding, or `None` for UTF-8.
     pub encoding: Option<&'static Encoding>,
 }
 
 impl<'a> Text<'a> {
-    /// `encoding` is the name of the file's encoding, unless that is UTF-8.
+    /// `encoding` is the name of the file's encoding, or `None` for UTF-8.
     pub fn new(source: &'a dyn Source, encoding: Option<&str>) -> Self {
         Self { source, encoding: encoding.and_then(|name| Encoding::for_label(name.as_bytes())) }
     }
 
-    /// Whether reading can begin at any offset, without going through the bytes before it.
+    /// Returns whether reading can begin at any offset without decoding the bytes before it.
     pub fn is_seekable(&self) -> bool {
         self.encoding.is_none() && !self.source.is_compressed()
     }
@@ -63,7 +64,7 @@ pub(crate) fn read_more(reader: &mut dyn Read, n_bytes: usize, buffer: &mut Vec<
     Ok(reader.take(n_bytes as u64).read_to_end(buffer)? < n_bytes)
 }
 
-/// Returns the length of the byte-order mark with which UTF-8 text begins, or 0.
-pub(crate) fn mark_length(text: &[u8]) -> usize {
+/// Returns the length of the byte-order mark at the start of `text`, or 0 if there is none.
+pub(crate) fn bom_length(text: &[u8]) -> usize {
     Encoding::for_bom(text).map_or(0, |(_, length)| length)
 }

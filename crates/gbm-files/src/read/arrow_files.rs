@@ -1,4 +1,4 @@
-//! Reads an Arrow file or stream, which is also what Feather is, taking its columns by name.
+//! Reads an Arrow IPC file (also called Feather) or stream, and matches its columns by name.
 
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::ControlFlow;
@@ -13,16 +13,16 @@ use gbm_formats::Source;
 
 const FILE_MAGIC: [u8; 6] = *b"ARROW1";
 
-/// Gives `emit` the file's batches in `schema`, until it breaks.
+/// Calls `emit` with each batch of the file, cast to `schema`, until `emit` returns `Break`.
 pub(super) fn read(
     source: &dyn Source,
     size: u64,
     schema: &SchemaRef,
     mut emit: impl FnMut(RecordBatch) -> ControlFlow<()>,
 ) -> Result<()> {
-    let mut start = [0; FILE_MAGIC.len()];
-    source.open(0)?.read_exact(&mut start)?;
-    let batches: Box<dyn RecordBatchReader> = match start {
+    let mut magic = [0; FILE_MAGIC.len()];
+    source.open(0)?.read_exact(&mut magic)?;
+    let batches: Box<dyn RecordBatchReader> = match magic {
         FILE_MAGIC => Box::new(FileReader::try_new(Seekable { source, size, position: 0, bytes: None }, None)?),
         _ => Box::new(StreamReader::try_new_buffered(source.open(0)?, None)?),
     };
@@ -35,15 +35,16 @@ pub(super) fn read(
             None => Ok(new_null_array(field.data_type(), batch.num_rows())),
         };
         let columns = schema.fields().iter().map(column).collect::<Result<_>>()?;
-        let n_rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        if emit(RecordBatch::try_new_with_options(schema.clone(), columns, &n_rows)?).is_break() {
+        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+        if emit(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?).is_break() {
             break;
         }
     }
     Ok(())
 }
 
-/// Seeks by opening the source again. Arrow's reader jumps to the footer, and then reads the batches in order.
+/// Implements `Seek` by reopening the source. That is rare: Arrow's reader jumps to the footer, and then reads the
+/// batches in order.
 struct Seekable<'a> {
     source: &'a dyn Source,
     size: u64,

@@ -1,4 +1,4 @@
-//! The two ways to name files as a table: a path in `FROM`, and `CREATE EXTERNAL TABLE`.
+//! Registers the two ways to use files as a table: a path in `FROM`, and `CREATE EXTERNAL TABLE`.
 
 use std::sync::Arc;
 
@@ -13,16 +13,16 @@ use datafusion::prelude::SessionContext;
 use super::table::FileTable;
 use crate::format::Format;
 
-/// Makes `CREATE EXTERNAL TABLE` give a [`FileTable`].
+/// Makes `CREATE EXTERNAL TABLE` create a [`FileTable`].
 pub fn register_external_tables(state: &mut SessionState) {
     for name in Format::names() {
         state.table_factories_mut().insert(name, Arc::new(ExternalTables));
     }
 }
 
-/// Returns a state for planning one statement, in which a name that no table has may be a path.
+/// Returns a state for planning one statement, in which an unknown table name may be a path.
 ///
-/// `is_path` says whether a name is to be looked for among the files, or refuses it.
+/// `is_path` returns whether to look for a name among the files, or an error if that name is forbidden.
 pub fn with_paths_as_tables(
     state: &SessionState,
     is_path: impl Fn(&str) -> Result<bool> + Send + Sync + 'static,
@@ -52,7 +52,7 @@ impl UrlTableFactory for Paths {
         if !(self.is_path)(path)? {
             return Ok(None);
         }
-        Ok(FileTable::at_path(path, &self.state).await?.map(|table| Arc::new(table) as _))
+        Ok(FileTable::open_path(path, &self.state).await?.map(|table| Arc::new(table) as _))
     }
 }
 
@@ -62,10 +62,10 @@ struct ExternalTables;
 #[async_trait]
 impl TableProviderFactory for ExternalTables {
     async fn create(&self, session: &dyn Session, command: &CreateExternalTable) -> Result<Arc<dyn TableProvider>> {
-        // An unbounded table is a stream, such as a named pipe, which cannot be read twice.
+        // An unbounded table is a stream, such as a named pipe. A `FileTable` would need to read it twice.
         if command.unbounded {
             return DefaultTableFactory::new().create(session, command).await;
         }
-        Ok(Arc::new(FileTable::external(command, session).await?))
+        Ok(Arc::new(FileTable::open_external(command, session).await?))
     }
 }

@@ -1,4 +1,4 @@
-//! A table of files: where they are, and the columns that they had when it was opened.
+//! A table of files. It remembers where the files are, and the columns that they had when the table was opened.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,96 +13,51 @@ use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{CreateExternalTable, Expr, TableProviderFilterPushDown};
 use datafusion::physical_plan::ExecutionPlan;
 
+use super::file_set::FileSet;
 use super::profiles;
 use super::schemas::{self, FileColumns};
 use super::snapshot::{Snapshot, SnapshotFile};
 use crate::format::Format;
-use crate::listing::{self, ListedFile, Origin, url_of};
+use crate::listing::{self, ListedFile, url_of};
+use crate::partitions;
 use crate::write::Destination;
-use crate::{partitions, table_formats};
 
-/// The files at some places, as one table. Each scan reads the files that are there at the time.
+/// The files at one or more paths, as a table. Each scan reads the files that exist at the time.
 #[derive(Debug)]
 pub struct FileTable {
     files: FileSet,
-    /// The columns in the files, and then those in the names of their folders.
+    /// The columns in the files, followed by the partition columns.
     schema: SchemaRef,
-    n_folder_columns: usize,
-    /// Whether the user gave the columns.
+    n_partition_columns: usize,
+    /// Whether the user declared the columns. Otherwise they were inferred from the files.
     is_declared: bool,
     column_defaults: HashMap<String, Expr>,
+    /// The SQL of the `CREATE EXTERNAL TABLE` statement, if there was one.
     definition: Option<String>,
 }
 
-/// Where a table's files are, and how to read them.
-#[derive(Debug)]
-pub(super) struct FileSet {
-    /// Paths, folders or patterns, all in one store.
-    pub places: Vec<String>,
-    pub format: Format,
-    pub is_format_given: bool,
-    pub options: HashMap<String, String>,
-}
-
-impl FileSet {
-    async fn list(&self, session: &dyn Session) -> Result<Vec<ListedFile>> {
-        let mut all = Vec::new();
-        for place in &self.places {
-            let (origin, mut files) = listing::list(place, session).await?;
-            let format =
-                listing::keep_data_files(place, origin, &mut files, self.is_format_given.then_some(self.format))?;
-            if format.is_some_and(|format| !format.is_like(self.format)) {
-                return plan_err!("the files at '{place}' have changed their format. Create the view again");
-            }
-            if self.format == Format::Parquet && origin != Origin::File {
-                table_formats::check(session.runtime_env().object_store(url_of(place)?)?.as_ref(), &files).await?;
-            }
-            if let ([file], Origin::File, None) = (&files[..], origin, self.format.as_text())
-                && file.meta.size == 0
-            {
-                return plan_err!("{} is empty", file.shown);
-            }
-            all.extend(files.into_iter().filter(|file| file.meta.size > 0 || self.format.as_text().is_some()));
-        }
-        all.sort_by(|a, b| a.meta.location.cmp(&b.meta.location));
-        all.dedup_by(|a, b| a.meta.location == b.meta.location);
-        Ok(all)
-    }
-
-    fn no_files<T>(&self) -> Result<T> {
-        let place = self.places.join("', '");
-        match place.contains(['*', '?', '[']) {
-            true => plan_err!("no file matches '{place}'"),
-            false if place.ends_with('/') || std::path::Path::new(&place).is_dir() => plan_err!(
-                "there are no data files in '{place}'. To read its subfolders, use a pattern such as '{}/**/*.parquet'",
-                place.trim_end_matches('/')
-            ),
-            false => plan_err!("there is no file '{place}'"),
-        }
-    }
-}
-
 impl FileTable {
-    /// Opens the files at a path. Returns `None` for a plain word that names none, since it was meant as a table.
-    pub(super) async fn at_path(path: &str, session: &dyn Session) -> Result<Option<Self>> {
-        let (origin, mut listed) = listing::list(path, session).await?;
-        let format = listing::keep_data_files(path, origin, &mut listed, None)?;
-        let (places, options) = (vec![path.to_owned()], HashMap::new());
-        let files = FileSet { places, format: format.unwrap_or(Format::Parquet), is_format_given: false, options };
+    /// Opens the files at a path. Returns `None` if there are none and the path is a plain word, which was probably
+    /// meant as the name of a table.
+    pub(super) async fn open_path(path: &str, session: &dyn Session) -> Result<Option<Self>> {
+        let (path_kind, mut listed) = listing::list(path, session).await?;
+        let format = listing::keep_data_files(path, path_kind, &mut listed, None)?;
+        let (paths, options) = (vec![path.to_owned()], HashMap::new());
+        let files = FileSet { paths, format: format.unwrap_or(Format::Parquet), is_format_given: false, options };
         match format {
             Some(_) => Self::infer(files, &[], session).await.map(Some),
-            None if path.contains(['/', '.', '*']) => files.no_files(),
+            None if path.contains(['/', '.', '*']) => files.no_files_error(),
             None => Ok(None),
         }
     }
 
-    pub(super) async fn external(command: &CreateExternalTable, session: &dyn Session) -> Result<Self> {
-        let (places, format) = (command.locations.clone(), Format::named(&command.file_type)?);
-        let stores = places.iter().map(|place| Ok(url_of(place)?.object_store())).collect::<Result<Vec<_>>>()?;
+    pub(super) async fn open_external(command: &CreateExternalTable, session: &dyn Session) -> Result<Self> {
+        let (paths, format) = (command.locations.clone(), Format::from_name(&command.file_type)?);
+        let stores = paths.iter().map(|path| Ok(url_of(path)?.object_store())).collect::<Result<Vec<_>>>()?;
         if stores.iter().any(|store| store != &stores[0]) {
             return plan_err!("all the locations of a table must be in one store");
         }
-        let files = FileSet { places, format, is_format_given: true, options: command.options.clone() };
+        let files = FileSet { paths, format, is_format_given: true, options: command.options.clone() };
         let table = match command.schema.fields().is_empty() {
             true => Self::infer(files, &command.table_partition_cols, session).await?,
             false => Self::declare(files, command.schema.as_arrow(), &command.table_partition_cols, session).await?,
@@ -111,29 +66,32 @@ impl FileTable {
         Ok(Self { column_defaults, definition: command.definition.clone(), ..table })
     }
 
-    /// Takes the columns from the files. `partitioned_by` has the folders' columns, or is empty for all that they name.
+    /// Infers the columns from the files. If `partitioned_by` is empty, the folders' names decide the partition
+    /// columns.
     async fn infer(files: FileSet, partitioned_by: &[String], session: &dyn Session) -> Result<Self> {
         let listed = files.list(session).await?;
         if listed.is_empty() {
-            return files.no_files();
+            return files.no_files_error();
         }
         let FileColumns { mut fields, in_every_file } = schemas::infer(&files, &listed, session).await?;
-        let mut folder_fields = Vec::new();
+        let mut partition_fields = Vec::new();
         let names = if partitioned_by.is_empty() { partitions::column_names(&listed) } else { partitioned_by.to_vec() };
         for name in names {
-            // Polars keeps the column in the files too. A folder may be coarser than it, such as a month for a date.
-            match fields.iter().position(|field| field.name() == &name) {
-                Some(_) if in_every_file.contains(&name) => {}
-                Some(position) if files.format.as_text().is_none() => folder_fields.push(fields.remove(position)),
-                position => {
-                    position.map(|position| fields.remove(position));
-                    folder_fields.push(partitions::infer_field(&listed, &name).into());
-                }
+            let position = fields.iter().position(|field| field.name() == &name);
+            // Polars writes the column into the files too. The files' values are used then, because a folder may be
+            // coarser than the column, such as a month for a date.
+            if position.is_some() && in_every_file.contains(&name) {
+                continue;
+            }
+            match position.map(|position| fields.remove(position)) {
+                Some(stored_field) if files.format.as_text().is_none() => partition_fields.push(stored_field),
+                _ => partition_fields.push(partitions::infer_field(&listed, &name).into()),
             }
         }
-        Ok(Self::new(files, fields, folder_fields, false))
+        Ok(Self::new(files, fields, partition_fields, false))
     }
 
+    /// Uses the columns that the user declared.
     async fn declare(
         files: FileSet,
         declared: &Schema,
@@ -141,11 +99,12 @@ impl FileTable {
         session: &dyn Session,
     ) -> Result<Self> {
         if files.format.as_text().is_some() {
-            // This reports a wrong option now, rather than at the first query.
-            profiles::read_options(&files, session)?;
+            // This reports an invalid option at once, rather than at the first query.
+            files.read_options(session)?;
         }
-        let in_folders = if partitioned_by.is_empty() {
-            // Left among the files' columns, these would be NULL throughout.
+        let partition_names = if partitioned_by.is_empty() {
+            // A declared column that appears in the folders' names, but not in every file, is a partition column. Read
+            // from the files, it would be NULL.
             let listed = files.list(session).await?;
             let mut names = partitions::column_names(&listed);
             names.retain(|name| declared.column_with_name(name).is_some());
@@ -157,50 +116,51 @@ impl FileTable {
         } else {
             partitioned_by.to_vec()
         };
-        let folder_fields = in_folders.iter().map(|name| Ok(declared.field_with_name(name)?.clone().into()));
-        let fields = declared.fields().iter().filter(|field| !in_folders.contains(field.name())).cloned().collect();
-        Ok(Self::new(files, fields, folder_fields.collect::<Result<_>>()?, true))
+        let partition_fields = partition_names.iter().map(|name| Ok(declared.field_with_name(name)?.clone().into()));
+        let fields =
+            declared.fields().iter().filter(|field| !partition_names.contains(field.name())).cloned().collect();
+        Ok(Self::new(files, fields, partition_fields.collect::<Result<_>>()?, true))
     }
 
-    fn new(files: FileSet, mut fields: Vec<FieldRef>, folder_fields: Vec<FieldRef>, is_declared: bool) -> Self {
-        let n_folder_columns = folder_fields.len();
-        fields.extend(folder_fields.iter().map(|field| Arc::new(Field::clone(field).with_nullable(true))));
+    fn new(files: FileSet, mut fields: Vec<FieldRef>, partition_fields: Vec<FieldRef>, is_declared: bool) -> Self {
+        let n_partition_columns = partition_fields.len();
+        fields.extend(partition_fields.iter().map(|field| Arc::new(Field::clone(field).with_nullable(true))));
         let schema = Arc::new(Schema::new(fields));
-        Self { files, schema, n_folder_columns, is_declared, column_defaults: HashMap::new(), definition: None }
+        Self { files, schema, n_partition_columns, is_declared, column_defaults: HashMap::new(), definition: None }
     }
 
-    /// Whether other processes can reach the files: on a disk that they share, or on S3.
+    /// Returns whether other processes can reach the files, on a shared disk or on S3.
     pub fn is_shared(&self) -> bool {
-        url_of(&self.files.places[0]).is_ok_and(|url| ["file", "s3"].contains(&url.scheme()))
+        url_of(&self.files.paths[0]).is_ok_and(|url| ["file", "s3"].contains(&url.scheme()))
     }
 
-    /// Returns the files as they are now. The columns at `projection`, or all of them, must be readable.
+    /// Lists the current files. Fails if a column in `projection`, or any column if that is `None`, cannot be read.
     pub async fn snapshot(&self, projection: Option<&Vec<usize>>, session: &dyn Session) -> Result<Snapshot> {
         let listed = self.files.list(session).await?;
-        // A declared table may be a folder that `INSERT` has yet to fill.
-        if listed.is_empty()
-            && !self.files.places.iter().all(|place| url_of(place).is_ok_and(|url| url.is_collection()))
-        {
-            return self.files.no_files();
+        // A folder may be empty, because a declared table can wait for `INSERT` to fill it.
+        let is_folder = |path: &String| url_of(path).is_ok_and(|url| url.is_collection());
+        if listed.is_empty() && !self.files.paths.iter().all(is_folder) {
+            return self.files.no_files_error();
         }
-        let (fields, folder_fields) = self.schema.fields().split_at(self.schema.fields().len() - self.n_folder_columns);
+        let (fields, partition_fields) =
+            self.schema.fields().split_at(self.schema.fields().len() - self.n_partition_columns);
         let readers = match self.files.format.as_text() {
             Some(_) => {
                 let used = projection.cloned().unwrap_or_else(|| (0..fields.len()).collect());
-                let table = profiles::Columns { fields, used: &used, is_declared: self.is_declared };
-                profiles::readers(&self.files, &listed, table, session).await?.into_iter().map(Some).collect()
+                let columns = profiles::ExpectedColumns { fields, used: &used, is_declared: self.is_declared };
+                profiles::readers(&self.files, &listed, columns, session).await?.into_iter().map(Some).collect()
             }
             None => {
-                schemas::check_fit(&self.files, &listed, fields, self.is_declared, session).await?;
+                schemas::check_stored_schemas(&self.files, &listed, fields, self.is_declared, session).await?;
                 vec![None; listed.len()]
             }
         };
         let snapshot_file = |(file, reader): (&ListedFile, _)| {
-            let folder_values = folder_fields.iter().map(|field| partitions::value(file, field)).collect();
-            SnapshotFile::new(file, folder_values, reader)
+            let partition_values = partition_fields.iter().map(|field| partitions::value(file, field)).collect();
+            SnapshotFile::new(file, partition_values, reader)
         };
         let files = listed.iter().zip(readers).map(snapshot_file).collect();
-        Snapshot::new(&self.files, files, self.schema.clone(), self.n_folder_columns)
+        Snapshot::new(&self.files, files, self.schema.clone(), self.n_partition_columns)
     }
 }
 
@@ -242,18 +202,18 @@ impl TableProvider for FileTable {
         rows: Arc<dyn ExecutionPlan>,
         operation: InsertOp,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let folder = &self.files.places[0];
+        let folder = &self.files.paths[0];
         if !url_of(folder)?.is_collection() || operation == InsertOp::Replace {
             return plan_err!(
                 "INSERT adds files to a folder, whose LOCATION ends with a slash. To replace a file, use COPY"
             );
         }
-        let folder_fields = &self.schema.fields()[self.schema.fields().len() - self.n_folder_columns..];
-        let partitioned_by = folder_fields.iter().map(|field| field.name().clone()).collect();
-        let mut options = profiles::write_options(&self.files)?;
+        let partition_fields = &self.schema.fields()[self.schema.fields().len() - self.n_partition_columns..];
+        let partitioned_by = partition_fields.iter().map(|field| field.name().clone()).collect();
+        let mut options = self.files.write_options()?;
         options.insert("format.append".into(), (operation == InsertOp::Append).to_string());
         let destination =
-            Destination::new(folder, Some(self.files.format), partitioned_by, options, self.schema(), session)?;
+            Destination::resolve(folder, Some(self.files.format), partitioned_by, options, self.schema(), session)?;
         destination.insert_into(session, rows, operation).await
     }
 }

@@ -1,4 +1,4 @@
-//! Which files a `COPY` replaces. In a folder those are the files of earlier `COPY` statements, and never any others.
+//! Decides which files a `COPY` replaces. In a folder, it replaces only the files that earlier `COPY` statements wrote.
 
 use std::sync::Arc;
 
@@ -14,43 +14,46 @@ use crate::table_formats;
 
 const PREFIX: &str = "gbm-";
 
-/// Returns a name that [`is_copied`] knows.
+/// Returns a unique file name that [`is_written_by_copy`] recognises.
 pub(super) fn new_file_name(extension: &str) -> String {
     format!("{PREFIX}{}.{extension}", Uuid::new_v4())
 }
 
-/// Whether a `COPY` to a folder gave a file this name.
-pub(super) fn is_copied(name: &str) -> bool {
+/// Returns whether a file has a name that a `COPY` to a folder generates.
+pub(super) fn is_written_by_copy(name: &str) -> bool {
     name.strip_prefix(PREFIX).and_then(|rest| rest.split_once('.')).is_some_and(|(id, _)| Uuid::parse_str(id).is_ok())
 }
 
-/// Returns the files that the destination holds now, and will not hold afterwards.
+/// Returns the existing files that the `COPY` will replace.
 ///
-/// A folder that has other data of this format is refused: to keep that would double the rows, and to delete it
-/// would lose them.
+/// Fails if a folder holds other data files of the same format. Keeping those would mix old rows with the new, and
+/// deleting them would lose data.
 pub(super) async fn replaced_files(destination: &Destination, store: &Arc<dyn ObjectStore>) -> Result<Vec<ObjectMeta>> {
-    let Destination { place, url, .. } = destination;
+    let Destination { path, url, .. } = destination;
     if !destination.is_folder {
         return match store.head(url.prefix()).await {
-            // A key may be allowed to write, and not to read.
+            // Credentials may allow writing but not reading.
             Err(store::Error::NotFound { .. } | store::Error::PermissionDenied { .. }) => Ok(Vec::new()),
-            found => Ok(vec![found?]),
+            existing => Ok(vec![existing?]),
         };
     }
-    let mut files = folder_files(store, url.prefix(), place).await?;
+    let mut files = folder_files(store, url.prefix(), path).await?;
     table_formats::check(store, &files).await?;
-    let is_other_data =
-        |name: &str| !is_copied(name) && Format::of_file(name).is_some_and(|found| found.is_like(destination.format));
-    // Beside CSV files, a `.txt` is a README.
-    if let Some(other) =
-        files.iter().find(|file| !destination.appends && is_other_data(file.name()) && !file.name().ends_with(".txt"))
-    {
+    if destination.appends {
+        return Ok(Vec::new());
+    }
+    let is_other_data = |name: &str| {
+        let has_same_format = Format::of_file(name).is_some_and(|format| format.is_compatible_with(destination.format));
+        // A `.txt` file among CSV files is taken to be a README.
+        has_same_format && !is_written_by_copy(name) && !name.ends_with(".txt")
+    };
+    if let Some(other) = files.iter().find(|file| is_other_data(file.name())) {
         return exec_err!(
-            "'{place}' holds {}, which COPY did not write and will not delete. Move or delete such files, copy to \
+            "'{path}' holds {}, which COPY did not write and will not delete. Move or delete such files, copy to \
              another folder, or add to them with OPTIONS (append true)",
-            other.shown
+            other.display_path
         );
     }
-    files.retain(|file| !destination.appends && is_copied(file.name()));
+    files.retain(|file| is_written_by_copy(file.name()));
     Ok(files.into_iter().map(|file| file.meta).collect())
 }

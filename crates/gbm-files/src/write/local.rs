@@ -1,4 +1,4 @@
-//! Publishes to a disk. Files are written under a hidden name and synced, and then one rename shows them.
+//! Publishes files to a local disk. They are written under a hidden name and synced, and then renamed into place.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -9,33 +9,35 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use tokio_util::sync::CancellationToken;
 
 use super::destination::Destination;
-use super::folder::is_copied;
-use super::publish::{Publication, check_cancelled};
+use super::folder::is_written_by_copy;
+use super::publication::{Publication, check_cancelled};
 use super::spool::Draft;
 
 const HIDDEN_PREFIX: &str = ".draft-";
 
-/// Returns a folder on the destination's own disk, since the temporary folder may be small or be memory.
+/// Returns the folder for the spool. It is on the destination's disk if possible, because the system's temporary folder
+/// may be small or in memory.
 pub(super) fn spool_folder(destination: &Destination) -> PathBuf {
-    let path = destination.url.get_url().to_file_path().ok().filter(|_| destination.url.scheme() == "file");
-    path.filter(|path| !is_device(path))
-        .map_or_else(std::env::temp_dir, |path| existing_folder(&resolved(&path)).into())
+    match destination.local_path() {
+        Some(path) if !is_device(&path) => nearest_existing_folder(&resolve_links(&path)).into(),
+        _ => std::env::temp_dir(),
+    }
 }
 
-/// Whether a path is a pipe or a device, such as `/dev/stdout`, which is written to and never replaced.
+/// Returns whether a path is a pipe or a device, such as `/dev/stdout`. Those are written to, and never replaced.
 fn is_device(path: &Path) -> bool {
     path.starts_with("/dev/fd")
         || path.parent() == Some(Path::new("/dev"))
-        || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
+        || path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
 }
 
-/// Follows links, so that a link stays one and leads to the new file.
-fn resolved(path: &Path) -> PathBuf {
+/// Follows symbolic links, so that `COPY` replaces a link's target rather than the link.
+fn resolve_links(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.components().collect())
 }
 
-/// Returns the nearest folder that exists. New folders are made only on success.
-fn existing_folder(path: &Path) -> &Path {
+/// Returns `path` or its nearest ancestor that is an existing folder. Missing folders are created only on success.
+fn nearest_existing_folder(path: &Path) -> &Path {
     path.ancestors().find(|folder| folder.is_dir()).unwrap_or(path)
 }
 
@@ -49,15 +51,16 @@ fn sync(path: &Path) -> io::Result<()> {
 
 pub(super) fn publish(publication: &Publication, path: &Path, cancelled: &CancellationToken) -> io::Result<()> {
     match &publication.drafts[..] {
-        _ if publication.destination.is_folder => publish_folder(publication, &resolved(path), cancelled),
+        _ if publication.destination.is_folder => publish_folder(publication, &resolve_links(path), cancelled),
         [draft] if is_device(path) => draft.copy_to(0..u64::MAX, &mut File::options().append(true).open(path)?),
-        drafts => drafts.iter().try_for_each(|draft| publish_file(draft, &resolved(path), cancelled)),
+        drafts => drafts.iter().try_for_each(|draft| publish_file(draft, &resolve_links(path), cancelled)),
     }
 }
 
 fn publish_file(draft: &Draft, path: &Path, cancelled: &CancellationToken) -> io::Result<()> {
-    let mut hidden =
-        tempfile::Builder::new().prefix(HIDDEN_PREFIX).make_in(existing_folder(path), |name| File::create_new(name))?;
+    let mut hidden = tempfile::Builder::new()
+        .prefix(HIDDEN_PREFIX)
+        .make_in(nearest_existing_folder(path), |name| File::create_new(name))?;
     if let Ok(old) = path.metadata() {
         hidden.as_file().set_permissions(old.permissions())?;
     }
@@ -70,7 +73,7 @@ fn publish_file(draft: &Draft, path: &Path, cancelled: &CancellationToken) -> io
 }
 
 fn publish_folder(publication: &Publication, folder: &Path, cancelled: &CancellationToken) -> io::Result<()> {
-    let staging = tempfile::Builder::new().prefix(HIDDEN_PREFIX).tempdir_in(existing_folder(folder))?;
+    let staging = tempfile::Builder::new().prefix(HIDDEN_PREFIX).tempdir_in(nearest_existing_folder(folder))?;
     let staged = Vec::from_iter(publication.drafts.iter().map(|draft| staging.path().join(&draft.path)));
     for (draft, path) in publication.drafts.iter().zip(&staged) {
         check_cancelled(cancelled)?;
@@ -83,47 +86,52 @@ fn publish_folder(publication: &Publication, folder: &Path, cancelled: &Cancella
     if !folder.exists() {
         fs::create_dir_all(parent(folder))?;
         fs::rename(staging.path(), folder)?;
-    } else if publication.destination.appends || !holds_only_copies(folder)? || !swap(staging.path(), folder)? {
-        return move_each_file(publication, staging.path(), folder);
+    } else {
+        let can_replace_folder = !publication.destination.appends && holds_only_copied_files(folder)?;
+        if !(can_replace_folder && swap_folders(staging.path(), folder)?) {
+            return move_each_file(publication, staging.path(), folder);
+        }
     }
     sync(parent(folder))
 }
 
-/// Syncs some files or folders, and each folder above them up to `top`.
+/// Syncs files or folders to disk, and each of their ancestors up to `top`.
 fn sync_up_to<'a>(top: &Path, paths: impl Iterator<Item = &'a Path>) -> io::Result<()> {
-    let all: BTreeSet<&Path> = paths.flat_map(Path::ancestors).filter(|path| path.starts_with(top)).collect();
-    all.into_iter().try_for_each(sync)
+    let to_sync: BTreeSet<&Path> = paths.flat_map(Path::ancestors).filter(|path| path.starts_with(top)).collect();
+    to_sync.into_iter().try_for_each(sync)
 }
 
-/// Whether a folder has nothing but what `COPY` wrote, so that all of it may go.
-fn holds_only_copies(folder: &Path) -> io::Result<bool> {
+/// Returns whether a folder holds only what `COPY` wrote, so that the whole folder can be replaced.
+fn holds_only_copied_files(folder: &Path) -> io::Result<bool> {
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         let (name, kind) = (entry.file_name().to_string_lossy().into_owned(), entry.file_type()?);
-        let is_partition = kind.is_dir() && name.contains('=') && holds_only_copies(&entry.path())?;
-        if !(is_partition || name.starts_with(HIDDEN_PREFIX) || (kind.is_file() && is_copied(&name))) {
+        let is_partition = kind.is_dir() && name.contains('=') && holds_only_copied_files(&entry.path())?;
+        if !(is_partition || name.starts_with(HIDDEN_PREFIX) || (kind.is_file() && is_written_by_copy(&name))) {
             return Ok(false);
         }
     }
     Ok(true)
 }
 
-/// Replaces `folder` with `staging`, which lies within it, in one step that no reader and no kill can divide.
+/// Atomically replaces `folder` with `staging`, which is inside it. A reader, or a kill, finds either the old contents
+/// or the new.
 ///
-/// Returns `false`, with nothing changed, where that cannot be done: for the working folder, a mount point, or a file
-/// system that lacks the step.
-fn swap(staging: &Path, folder: &Path) -> io::Result<bool> {
-    let beside = parent(folder).join(staging.file_name().unwrap_or_default());
+/// Returns `false`, and leaves `folder` as it was, if that is impossible: for a folder that contains the working
+/// folder, for a mount point, or on a file system without an atomic exchange.
+fn swap_folders(staging: &Path, folder: &Path) -> io::Result<bool> {
+    let sibling = parent(folder).join(staging.file_name().unwrap_or_default());
     fs::set_permissions(staging, folder.metadata()?.permissions())?;
-    if std::env::current_dir()?.starts_with(folder) || fs::rename(staging, &beside).is_err() {
+    if std::env::current_dir()?.starts_with(folder) || fs::rename(staging, &sibling).is_err() {
         return Ok(false);
     }
-    if renameat_with(CWD, &beside, CWD, folder, RenameFlags::EXCHANGE).is_err() {
-        return fs::rename(&beside, staging).map(|()| false);
+    if renameat_with(CWD, &sibling, CWD, folder, RenameFlags::EXCHANGE).is_err() {
+        return fs::rename(&sibling, staging).map(|()| false);
     }
-    fs::remove_dir_all(beside).map(|()| true)
+    fs::remove_dir_all(sibling).map(|()| true)
 }
 
+/// Moves the staged files into `folder` one at a time, and then deletes the files that they replace.
 fn move_each_file(publication: &Publication, staging: &Path, folder: &Path) -> io::Result<()> {
     let new_files = Vec::from_iter(publication.drafts.iter().map(|draft| folder.join(&draft.path)));
     let mut moves = publication.drafts.iter().zip(&new_files);
@@ -135,11 +143,11 @@ fn move_each_file(publication: &Publication, staging: &Path, folder: &Path) -> i
         return Err(cause);
     }
     for old in &publication.old_files {
-        let within = old.location.prefix_match(publication.destination.url.prefix()).into_iter().flatten();
-        let path = within.fold(folder.to_owned(), |path, part| path.join(part.as_ref()));
+        let relative_parts = old.location.prefix_match(publication.destination.url.prefix()).into_iter().flatten();
+        let path = relative_parts.fold(folder.to_owned(), |path, part| path.join(part.as_ref()));
         fs::remove_file(&path)?;
-        // This stops at the first folder that is not empty.
-        _ = parent(&path).ancestors().take_while(|&above| above != folder).try_for_each(fs::remove_dir);
+        // Removes the partition folders that have become empty. `remove_dir` fails at the first one that is not.
+        _ = parent(&path).ancestors().take_while(|&ancestor| ancestor != folder).try_for_each(fs::remove_dir);
     }
     sync(folder)
 }

@@ -1,12 +1,15 @@
-//! Writing: `COPY`, and `INSERT` into an external table.
+//! Writes files, for `COPY` and for `INSERT` into an external table.
 //!
-//! The query writes into a spool, a temporary file with no name, so a failure or a kill leaves nothing behind. Only when
-//! the query has succeeded are its files published: renamed into place on a disk, or uploaded to a store.
+//! The query writes into a spool, which is an unnamed temporary file, so a failed or killed query leaves nothing
+//! behind. The files are published only after the query has succeeded: they are renamed into place on a disk, or
+//! uploaded to an object store.
 
 mod destination;
 mod folder;
 mod local;
 mod models;
+mod provider;
+mod publication;
 mod publish;
 mod remote;
 mod sink;

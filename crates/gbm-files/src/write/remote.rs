@@ -1,4 +1,5 @@
-//! Publishes to an object store, such as S3. An upload that fails or is cancelled is aborted, and those before it undone.
+//! Publishes files to an object store, such as S3. If an upload fails or is cancelled, it is aborted, and the files
+//! uploaded before it are deleted.
 
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result;
@@ -8,11 +9,11 @@ use futures::stream::FuturesUnordered;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio_util::sync::CancellationToken;
 
-use super::publish::{Publication, check_cancelled};
+use super::publication::{Publication, check_cancelled};
 use super::spool::Draft;
 
 const MIN_PART_BYTES: u64 = 10 << 20;
-/// The limit of S3.
+/// The most parts that S3 allows in one upload.
 const MAX_PARTS: u64 = 10_000;
 const MAX_PARTS_IN_FLIGHT: usize = 8;
 
@@ -21,12 +22,13 @@ pub(super) async fn publish(publication: &Publication, cancelled: &CancellationT
     for draft in &publication.drafts {
         let location = publication.location_of(draft)?;
         if let Err(cause) = upload(store, &location, draft, cancelled).await {
-            // The first failure is the one to report.
+            // An error during cleanup is ignored, so that the original error is reported.
             _ = delete(store, uploaded).await;
-            return Err(exec_datafusion_err!("cannot write {}: {cause}", publication.destination.place));
+            return Err(exec_datafusion_err!("cannot write {}: {cause}", publication.destination.path));
         }
         uploaded.push(location);
     }
+    // A single file has already been overwritten by its upload.
     let old_files = publication.old_files.iter().map(|file| file.location.clone());
     delete(store, old_files.filter(|_| publication.destination.is_folder).collect()).await
 }
@@ -45,7 +47,7 @@ async fn upload(
     check_cancelled(cancelled)?;
     let part_bytes = MIN_PART_BYTES.max(draft.n_bytes().div_ceil(MAX_PARTS));
     if draft.n_bytes() <= part_bytes {
-        store.put(location, part(draft, 0, part_bytes)?).await?;
+        store.put(location, read_part(draft, 0, part_bytes)?).await?;
         return Ok(());
     }
     let mut upload = store.put_multipart(location).await?;
@@ -69,7 +71,7 @@ async fn upload_parts(
             in_flight.try_next().await?;
         }
         check_cancelled(cancelled)?;
-        in_flight.push(upload.put_part(part(draft, start, part_bytes)?));
+        in_flight.push(upload.put_part(read_part(draft, start, part_bytes)?));
     }
     in_flight.try_collect::<()>().await?;
     check_cancelled(cancelled)?;
@@ -77,7 +79,7 @@ async fn upload_parts(
     Ok(())
 }
 
-fn part(draft: &Draft, start: u64, n_bytes: u64) -> Result<PutPayload> {
+fn read_part(draft: &Draft, start: u64, n_bytes: u64) -> Result<PutPayload> {
     let mut bytes = Vec::new();
     draft.copy_to(start..start + n_bytes, &mut bytes)?;
     Ok(bytes.into())

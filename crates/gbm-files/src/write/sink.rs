@@ -1,4 +1,4 @@
-//! Runs a `COPY`: deals its rows to one writer for each file, and publishes the files if all of that succeeds.
+//! Runs a `COPY`. It sends each row to the writer of that row's file, and publishes the files if every writer succeeds.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -29,12 +29,13 @@ use gbm_formats::ExcelWriter;
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 
 use super::destination::Destination;
-use super::publish::Publication;
+use super::publication::Publication;
+use super::publish::publish;
 use super::spool::{Draft, Spool};
 use super::{folder, local, models};
 use crate::format::Format;
-use crate::listing::joined;
 use crate::partitions::folder_name;
+use crate::tasks::join_task;
 
 #[derive(Debug)]
 pub(super) struct Sink {
@@ -62,23 +63,23 @@ impl DataSink for Sink {
 
     async fn write_all(&self, mut rows: SendableRecordBatchStream, context: &Arc<TaskContext>) -> Result<u64> {
         let (destination, store) = (&self.destination, context.runtime_env().object_store(&self.destination.url)?);
-        // A refusal should come before the hours that the query may take.
+        // This checks the destination before the query runs, since the query may take hours.
         folder::replaced_files(destination, &store).await?;
         let writer = Arc::new(FileWriter::new(destination.clone(), self.state.clone())?);
-        let (mut senders, mut files) = (HashMap::<String, Sender<RecordBatch>>::new(), JoinSet::new());
+        let (mut senders, mut writer_tasks) = (HashMap::<String, Sender<RecordBatch>>::new(), JoinSet::new());
         let mut start_file = |folder: &str| {
             let (sender, receiver) = channel(2);
-            files.spawn(writer.clone().write(folder.to_owned(), files.len(), receiver));
+            writer_tasks.spawn(writer.clone().write(folder.to_owned(), writer_tasks.len(), receiver));
             sender
         };
-        if destination.folder_columns.is_empty() {
-            // Even with no rows there is a file, which has the columns.
+        if destination.partition_columns.is_empty() {
+            // A query with no rows still writes a file, which records the columns.
             senders.insert(String::new(), start_file(""));
         }
-        let (mut n_rows, mut has_bytes) = (0, false);
+        let (mut n_rows, mut has_binary_value) = (0, false);
         'rows: while let Some(batch) = rows.try_next().await? {
             n_rows += batch.num_rows() as u64;
-            has_bytes |= models::has_bytes(&batch);
+            has_binary_value |= models::has_binary_value(&batch);
             for (folder, part) in split_by_folder(&with_schema(&batch, &destination.schema)?, destination)? {
                 let sender = match senders.entry(folder) {
                     Entry::Occupied(entry) => entry.into_mut(),
@@ -88,44 +89,41 @@ impl DataSink for Sink {
                     }
                 };
                 if sender.send(part).await.is_err() {
-                    // The writer has failed, and gives its error below.
+                    // The writer has failed. Its error is returned below, when its task is joined.
                     break 'rows;
                 }
             }
         }
         drop(senders);
         let mut drafts = Vec::new();
-        while let Some(draft) = files.join_next().await {
-            drafts.push(
-                draft
-                    .map_err(|cause| DataFusionError::ExecutionJoin(cause.into()))?
-                    .map_err(|cause| writer.spool.explain(cause))?,
-            );
+        while let Some(outcome) = writer_tasks.join_next().await {
+            let draft = outcome.map_err(|cause| DataFusionError::ExecutionJoin(cause.into()))?;
+            drafts.push(draft.map_err(|cause| writer.spool.explain(cause))?);
         }
         let old_files = folder::replaced_files(destination, &store).await?;
         let has_binary_column = destination.schema.fields().iter().any(|field| field.data_type().is_binary());
-        if has_binary_column && !has_bytes {
-            models::check_none_is_lost(&store, &old_files, &destination.place).await?;
+        if has_binary_column && !has_binary_value {
+            models::check_no_model_is_lost(&store, &old_files, &destination.path).await?;
         }
-        Publication { destination: destination.clone(), store, drafts, old_files }.publish().await?;
+        publish(Publication { destination: destination.clone(), store, drafts, old_files }).await?;
         Ok(n_rows)
     }
 }
 
-/// Returns a batch with the statement's names and types. One from a cluster has its own, and no dictionaries.
+/// Casts a batch to the statement's schema. A batch from a cluster has different column names, and no dictionaries.
 fn with_schema(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let columns = batch.columns().iter().zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
     Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_, _>>()?, &options)?)
 }
 
-/// Returns the rows for each folder, such as `year=2024/month=1/`, with only the columns that go in its file.
+/// Splits a batch by partition folder, such as `year=2024/month=1/`. Each part has only the columns for its file.
 fn split_by_folder(batch: &RecordBatch, destination: &Destination) -> Result<Vec<(String, RecordBatch)>> {
     let file_rows = batch.project(&destination.file_columns)?;
-    if destination.folder_columns.is_empty() {
+    if destination.partition_columns.is_empty() {
         return Ok(vec![(String::new(), file_rows)]);
     }
-    let keys = batch.project(&destination.folder_columns)?;
+    let keys = batch.project(&destination.partition_columns)?;
     let texts = keys.columns().iter().map(|column| cast(column, &DataType::Utf8)).collect::<Result<Vec<_>, _>>()?;
     let mut texts: Vec<_> = texts.iter().map(|column| column.as_string::<i32>().iter()).collect();
     let mut rows_by_key = HashMap::<Vec<Option<&str>>, Vec<u32>>::new();
@@ -140,19 +138,19 @@ fn split_by_folder(batch: &RecordBatch, destination: &Destination) -> Result<Vec
     rows_by_key.into_iter().map(part).collect()
 }
 
-/// Writes single files into the spool.
+/// Writes files into the spool, one for each call of [`Self::write`].
 struct FileWriter {
     destination: Arc<Destination>,
     state: Arc<SessionState>,
     schema: SchemaRef,
     spool: Arc<Spool>,
-    /// The session's context, with the spool as its only store.
+    /// The session's context, with the spool as its only object store.
     context: Arc<TaskContext>,
 }
 
 impl FileWriter {
     fn new(destination: Arc<Destination>, state: Arc<SessionState>) -> Result<Self> {
-        let spool = Arc::new(Spool::new(&local::spool_folder(&destination), &destination.place)?);
+        let spool = Arc::new(Spool::new(&local::spool_folder(&destination), &destination.path)?);
         let stores = DefaultObjectStoreRegistry::new();
         stores.register_store(Self::url(0)?.get_url(), spool.clone());
         let runtime =
@@ -166,16 +164,17 @@ impl FileWriter {
         ListingTableUrl::parse(format!("spool://files/{file_number}"))
     }
 
+    /// Writes `rows` as one file, which will be published in the partition `folder`.
     async fn write(self: Arc<Self>, folder: String, file_number: usize, rows: Receiver<RecordBatch>) -> Result<Draft> {
         let url = Self::url(file_number)?;
         match self.destination.format {
             Format::Excel => self.write_workbook(&url, rows).await?,
-            _ => self.write_with_engine(&url, rows).await?,
+            _ => self.write_with_datafusion(&url, rows).await?,
         }
         Ok(self.spool.draft(url.prefix(), folder + &folder::new_file_name(&self.destination.extension)))
     }
 
-    async fn write_with_engine(&self, url: &ListingTableUrl, mut rows: Receiver<RecordBatch>) -> Result<()> {
+    async fn write_with_datafusion(&self, url: &ListingTableUrl, mut rows: Receiver<RecordBatch>) -> Result<()> {
         let config = FileSinkConfig {
             original_url: url.to_string(),
             object_store_url: url.object_store(),
@@ -188,8 +187,8 @@ impl FileWriter {
             file_extension: String::new(),
             file_output_mode: FileOutputMode::SingleFile,
         };
-        let format = self.destination.format.in_engine(self.state.as_ref(), &self.destination.options)?;
-        // The plan is wanted only for its sink.
+        let format = self.destination.format.datafusion_format(self.state.as_ref(), &self.destination.options)?;
+        // This plan is never run. It is the only way to get the format's sink.
         let no_rows = Arc::new(EmptyExec::new(self.schema.clone()));
         let plan = format.create_writer_physical_plan(no_rows, self.state.as_ref(), config, None).await?;
         let plan =
@@ -210,9 +209,9 @@ impl FileWriter {
             }
             writer.finish(&mut bytes).map(|()| bytes.into_inner())
         });
-        let bytes = joined(workbook)
+        let bytes = join_task(workbook)
             .await?
-            .map_err(|cause| exec_datafusion_err!("cannot write {}: {cause}", self.destination.place))?;
+            .map_err(|cause| exec_datafusion_err!("cannot write {}: {cause}", self.destination.path))?;
         self.spool.put(url.prefix(), bytes.into()).await?;
         Ok(())
     }

@@ -1,7 +1,7 @@
-//! Holds the files of one `COPY` until they are published, all in one temporary file that has no name.
+//! Holds the files of one `COPY` until they are published, all within one unnamed temporary file.
 //!
-//! The system deletes such a file when the process ends, however it ends. One file for all keeps a `COPY` into thousands
-//! of partitions within the limit on open files.
+//! The operating system deletes such a file when the process ends, even if it is killed. Using a single file keeps a
+//! `COPY` into thousands of partitions within the limit on open files.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -20,50 +20,51 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, future, stream};
 use parking_lot::Mutex;
 
-/// An object store that can only be written, for DataFusion's writers.
+/// A write-only object store, for DataFusion's writers.
 #[derive(Clone, Debug)]
 pub(super) struct Spool {
     contents: Arc<Mutex<Contents>>,
-    /// The destination, for messages.
-    place: String,
+    /// The path of the destination, for messages.
+    destination: String,
 }
 
 #[derive(Debug)]
 struct Contents {
     file: File,
-    /// The parts of `file` that make each spooled file.
+    /// For each spooled file, the byte ranges of `file` that hold its contents, in order.
     extents: HashMap<Location, Vec<Range<u64>>>,
-    failure: Option<String>,
+    /// The message of the last failed write.
+    write_error: Option<String>,
 }
 
 /// A finished file in a spool.
 pub(super) struct Draft {
-    /// Its path within the destination, if that is a folder.
+    /// The file's path within the destination, if the destination is a folder.
     pub path: String,
     contents: Arc<Mutex<Contents>>,
     extents: Vec<Range<u64>>,
 }
 
 impl Spool {
-    pub fn new(folder: &Path, place: &str) -> Result<Self> {
+    pub fn new(folder: &Path, destination: &str) -> Result<Self> {
         let file = tempfile::tempfile_in(folder)
-            .map_err(|cause| exec_datafusion_err!("cannot write {place}: {}", cause.kind()))?;
-        let contents = Contents { file, extents: HashMap::new(), failure: None };
-        Ok(Self { contents: Arc::new(Mutex::new(contents)), place: place.into() })
+            .map_err(|cause| exec_datafusion_err!("cannot write {destination}: {}", cause.kind()))?;
+        let contents = Contents { file, extents: HashMap::new(), write_error: None };
+        Ok(Self { contents: Arc::new(Mutex::new(contents)), destination: destination.into() })
     }
 
+    /// Returns the finished file at `location` as a draft, to be published under `path`.
     pub fn draft(&self, location: &Location, path: String) -> Draft {
         let extents = self.contents.lock().extents.remove(location).unwrap_or_default();
         Draft { path, contents: self.contents.clone(), extents }
     }
 
-    /// Returns the spool's own failure in place of a writer's error, which often leaves out the cause.
+    /// Replaces a writer's error with the spool's own, if there is one. A writer's error often leaves out the cause.
     pub fn explain(&self, error: DataFusionError) -> DataFusionError {
-        self.contents
-            .lock()
-            .failure
-            .as_ref()
-            .map_or(error, |cause| exec_datafusion_err!("cannot write {}: {cause}", self.place))
+        match &self.contents.lock().write_error {
+            Some(cause) => exec_datafusion_err!("cannot write {}: {cause}", self.destination),
+            None => error,
+        }
     }
 
     fn append(&self, location: &Location, data: &PutPayload) -> store::Result<PutResult> {
@@ -74,7 +75,7 @@ impl Spool {
                 contents.extents.entry(location.clone()).or_default().push(start..start + data.content_length() as u64)
             }
             Err(cause) => {
-                contents.failure = Some(cause.to_string());
+                contents.write_error = Some(cause.to_string());
                 return Err(store::Error::Generic { store: "file", source: cause.into() });
             }
         }
@@ -87,7 +88,7 @@ impl Draft {
         self.extents.iter().map(|extent| extent.end - extent.start).sum()
     }
 
-    /// Copies a range of the draft's bytes.
+    /// Copies a range of the draft's bytes to `target`. The range may extend beyond the draft's end.
     pub fn copy_to(&self, range: Range<u64>, target: &mut impl Write) -> io::Result<()> {
         let (file, mut offset) = (&mut self.contents.lock().file, 0);
         for extent in &self.extents {
@@ -101,6 +102,7 @@ impl Draft {
     }
 }
 
+/// A multipart upload to a spool. Each part is appended as soon as it is given.
 #[derive(Debug)]
 struct Upload {
     spool: Spool,
@@ -124,7 +126,7 @@ impl MultipartUpload for Upload {
 
 impl fmt::Display for Spool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the spool for {}", self.place)
+        write!(f, "the spool for {}", self.destination)
     }
 }
 

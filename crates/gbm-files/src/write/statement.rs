@@ -1,6 +1,7 @@
 //! Plans `COPY` as an `INSERT` into a [`Destination`].
 //!
-//! DataFusion's own `COPY` finishes a file even when the query fails, and writes a NULL partition as 0.
+//! DataFusion's own `COPY` is not used, because it finishes a file even when the query fails, and writes a NULL
+//! partition value as 0.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -20,14 +21,18 @@ use datafusion::sql::sqlparser::parser::Parser;
 use super::destination::Destination;
 use crate::format::Format;
 
+/// The option that carries the statement's real format past DataFusion's planner.
 const STORED_AS: &str = "gbm.stored_as";
 
-/// Readies a statement for DataFusion's planner, which refuses the formats that it lacks. [`plan_copy`] must follow.
+/// Prepares a statement for DataFusion's planner, which would reject the formats that DataFusion lacks.
+///
+/// The resulting plan must be passed to [`plan_copy`].
 pub fn prepare_copy(copy: &mut CopyToStatement) -> Result<()> {
     if let Some(format) = copy.stored_as.replace("CSV".into()) {
         copy.options.push((STORED_AS.into(), Value::SingleQuotedString(format)));
     }
-    // DataFusion does not find the columns of `PARTITIONED BY` in a table that is named by its path.
+    // DataFusion cannot find the columns of `PARTITIONED BY` in a table that is named by its path, but it can in a
+    // query.
     if let CopyToSource::Relation(name) = &copy.source {
         let query = Parser::new(&GenericDialect).try_with_sql(&format!("SELECT * FROM {name}"))?.parse_query()?;
         copy.source = CopyToSource::Query(query);
@@ -35,24 +40,24 @@ pub fn prepare_copy(copy: &mut CopyToStatement) -> Result<()> {
     Ok(())
 }
 
-/// Replaces the plan of a `COPY`, also under `EXPLAIN`.
+/// Replaces each `COPY` in a plan, including one under `EXPLAIN`, with an `INSERT` into a [`Destination`].
 pub fn plan_copy(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
     let replaced = plan.transform_down(|node| {
         let LogicalPlan::Copy(CopyTo { input, output_url, partition_by, mut options, .. }) = node else {
             return Ok(Transformed::no(node));
         };
-        let format = options.remove(STORED_AS).map(|name| Format::named(&name)).transpose()?;
+        let format = options.remove(STORED_AS).map(|name| Format::from_name(&name)).transpose()?;
         let destination =
-            Destination::new(&output_url, format, partition_by, options, input.schema().inner().clone(), state)?;
+            Destination::resolve(&output_url, format, partition_by, options, input.schema().inner().clone(), state)?;
         Ok(Transformed::yes(insert_into(destination, input)))
     });
     Ok(replaced?.data)
 }
 
-/// Returns the plan that copies rows to one Parquet file, whatever its name.
-pub fn copy_to_parquet_file(rows: LogicalPlan, place: &str, state: &SessionState) -> Result<LogicalPlan> {
-    let destination = Destination::new(
-        place,
+/// Returns a plan that copies rows to a single Parquet file, whatever that file's extension is.
+pub fn copy_to_parquet_file(rows: LogicalPlan, path: &str, state: &SessionState) -> Result<LogicalPlan> {
+    let destination = Destination::resolve(
+        path,
         Some(Format::Parquet),
         Vec::new(),
         HashMap::new(),
@@ -63,8 +68,8 @@ pub fn copy_to_parquet_file(rows: LogicalPlan, place: &str, state: &SessionState
 }
 
 fn insert_into(destination: Destination, rows: Arc<LogicalPlan>) -> LogicalPlan {
-    // No database can be attached under a name that begins with `pg_`.
-    let name = TableReference::partial("pg_files", destination.place.as_str());
+    // This name cannot clash with an attached database, whose name may not begin with `pg_`.
+    let name = TableReference::partial("pg_files", destination.path.as_str());
     LogicalPlan::Dml(DmlStatement::new(
         name,
         provider_as_source(Arc::new(destination)),

@@ -10,9 +10,9 @@ use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, TimeUnit};
 use chrono::{NaiveTime, Timelike};
 
-use super::look::CellParser;
-use super::moment::{Moment, parse_time_of_day};
+use super::dates::{ParsedDate, parse_time_of_day};
 use super::number::{self, DecimalMark};
+use super::parser::CellParser;
 use super::style::Style;
 use crate::Result;
 
@@ -23,7 +23,7 @@ pub(crate) struct ColumnBuilder<'a> {
     parser: &'a CellParser,
 }
 
-/// The values so far, in a type from which Arrow casts them exactly to the column's.
+/// The values so far, in a type that Arrow can cast exactly to the column's type.
 enum Values {
     Nulls(NullBuilder),
     Texts(StringBuilder),
@@ -31,7 +31,7 @@ enum Values {
     Floats(Float64Builder),
     Booleans(BooleanBuilder),
     Days(Int64Builder),
-    /// Times with no zone of their own are taken to be in the column's.
+    /// A time without a zone is taken to be in the column's zone.
     Timestamps(Int64Builder, TimeUnit, Option<Tz>),
     NanosecondsOfDay(Int64Builder),
     /// Decimals and the other declared types, as trimmed text for Arrow to parse.
@@ -65,7 +65,7 @@ impl<'a> ColumnBuilder<'a> {
             return true;
         }
         let has_point = self.style.mark == DecimalMark::Point;
-        // Nearly every cell takes one of these three short ways.
+        // Nearly every cell takes one of these three fast paths.
         let pushed = match &mut self.values {
             Values::Texts(texts) => {
                 texts.append_value(cell);
@@ -75,23 +75,27 @@ impl<'a> ColumnBuilder<'a> {
             Values::Floats(floats) if has_point => cell.parse().ok().map(|number| floats.append_value(number)),
             _ => None,
         };
-        pushed.or_else(|| self.push_written(cell.trim())).is_some()
+        pushed.or_else(|| self.push_slowly(cell.trim())).is_some()
     }
 
-    fn push_written(&mut self, text: &str) -> Option<()> {
+    /// Adds a trimmed cell that the fast paths could not parse. Returns `None` if it is neither a value nor a word for
+    /// NULL.
+    fn push_slowly(&mut self, text: &str) -> Option<()> {
         self.push_value(text).or_else(|| self.parser.is_null_word(text).then(|| self.push_null()))
     }
 
     fn push_value(&mut self, text: &str) -> Option<()> {
         let plain = || number::to_plain(text, self.style.mark);
-        let moment = || self.parser.moment(text, self.style.order);
+        let date = || self.parser.parse_date(text, self.style.order);
         match &mut self.values {
             Values::Nulls(_) | Values::Texts(_) => return None,
-            Values::Integers(integers) => integers.append_value(whole_number(&plain()?)?),
-            Values::Floats(floats) => floats.append_value(number::non_finite(text).or_else(|| plain()?.parse().ok())?),
-            Values::Booleans(booleans) => booleans.append_value(boolean(text)?),
-            Values::Days(days) => days.append_value(Date32Type::from_naive_date(moment()?.time.date()).into()),
-            Values::Timestamps(times, unit, zone) => times.append_value(timestamp(moment()?, *unit, *zone)?),
+            Values::Integers(integers) => integers.append_value(parse_whole_number(&plain()?)?),
+            Values::Floats(floats) => {
+                floats.append_value(number::parse_non_finite(text).or_else(|| plain()?.parse().ok())?)
+            }
+            Values::Booleans(booleans) => booleans.append_value(parse_boolean(text)?),
+            Values::Days(days) => days.append_value(Date32Type::from_naive_date(date()?.time.date()).into()),
+            Values::Timestamps(times, unit, zone) => times.append_value(to_timestamp(date()?, *unit, *zone)?),
             Values::NanosecondsOfDay(times) => {
                 let time = parse_time_of_day(text).or_else(|| NaiveTime::parse_from_str(text, "%H:%M").ok())?;
                 let seconds = i64::from(time.num_seconds_from_midnight());
@@ -117,7 +121,7 @@ impl<'a> ColumnBuilder<'a> {
         }
     }
 
-    /// Returns the cells that were added since the last call.
+    /// Returns the cells that were added since the last call, as an array of the column's type.
     pub fn finish(&mut self) -> Result<ArrayRef> {
         let values: ArrayRef = match &mut self.values {
             Values::Nulls(nulls) => Arc::new(std::mem::take(nulls).finish()),
@@ -127,34 +131,35 @@ impl<'a> ColumnBuilder<'a> {
             Values::Integers(integers) | Values::Days(integers) | Values::NanosecondsOfDay(integers) => {
                 Arc::new(integers.finish())
             }
-            // The counts are in UTC already, so they only take the type's name.
-            Values::Timestamps(counts, ..) => {
-                let counts = arrow_array::Array::into_data(counts.finish());
-                make_array(counts.into_builder().data_type(self.data_type.clone()).build()?)
+            // The values are already in UTC, so they are only relabelled. A cast would shift them by the zone's offset.
+            Values::Timestamps(timestamps, ..) => {
+                let timestamps = arrow_array::Array::into_data(timestamps.finish());
+                make_array(timestamps.into_builder().data_type(self.data_type.clone()).build()?)
             }
         };
         Ok(cast_with_options(&values, self.data_type, &CastOptions { safe: false, ..CastOptions::default() })?)
     }
 }
 
-/// Returns the value of `12`, and of `12.0`, which is how pandas writes whole numbers beside missing ones.
-fn whole_number(plain: &str) -> Option<i64> {
+/// Parses a whole number such as `12`, or `12.0`, which pandas writes in a column that has missing values.
+fn parse_whole_number(plain: &str) -> Option<i64> {
     let (whole, decimals) = plain.split_once('.').unwrap_or((plain, ""));
     whole.parse().ok().filter(|_| decimals.bytes().all(|digit| digit == b'0'))
 }
 
-/// Only a column that is declared `BOOLEAN` has more than `true` and `false`.
-fn boolean(text: &str) -> Option<bool> {
+/// Parses a boolean. Type inference accepts only `true` and `false`, so the other words need a declared `BOOLEAN`
+/// column.
+fn parse_boolean(text: &str) -> Option<bool> {
     let is_among = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
     let is_true = is_among(["true", "t", "yes", "y", "1"]);
     (is_true || is_among(["false", "f", "no", "n", "0"])).then_some(is_true)
 }
 
-/// Returns the count of `unit` since 1970.
-fn timestamp(moment: Moment, unit: TimeUnit, zone: Option<Tz>) -> Option<i64> {
-    let time = match zone.filter(|_| !moment.has_zone) {
-        Some(zone) => moment.time.and_local_timezone(zone).latest()?.to_utc(),
-        None => moment.time.and_utc(),
+/// Returns the number of `unit`s since the start of 1970 in UTC.
+fn to_timestamp(date: ParsedDate, unit: TimeUnit, zone: Option<Tz>) -> Option<i64> {
+    let time = match zone.filter(|_| !date.has_zone) {
+        Some(zone) => date.time.and_local_timezone(zone).latest()?.to_utc(),
+        None => date.time.and_utc(),
     };
     match unit {
         TimeUnit::Second => Some(time.timestamp()),

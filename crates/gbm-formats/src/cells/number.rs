@@ -1,4 +1,4 @@
-//! Numbers as people write them: with either decimal mark, separators of thousands, and accountants' minus signs.
+//! Parses numbers with either decimal mark, with thousands separators, and with accounting notation such as `(12)`.
 
 use std::borrow::Cow;
 
@@ -11,8 +11,8 @@ pub(crate) enum DecimalMark {
     Comma,
 }
 
-/// A number as programs write it: `-12`, `12.5` or `1.25e1`.
-pub(super) struct Plain {
+/// The form of a number as programs write it: `-12`, `12.5` or `1.25e1`.
+pub(super) struct PlainNumber {
     pub n_whole_digits: usize,
     /// `None` if there is no point.
     pub n_decimals: Option<usize>,
@@ -21,7 +21,7 @@ pub(super) struct Plain {
     pub starts_with_zero: bool,
 }
 
-impl Plain {
+impl PlainNumber {
     #[inline(always)]
     pub fn parse(text: &str) -> Option<Self> {
         let count_digits = |bytes: &[u8]| bytes.iter().take_while(|byte| byte.is_ascii_digit()).count();
@@ -52,17 +52,17 @@ impl Plain {
         self.n_decimals.is_none() && !self.has_exponent
     }
 
-    /// Whether its point could also be a separator of thousands, as in `5.177`.
+    /// Returns whether the point could also be a thousands separator, as in `5.177`.
     #[inline]
     pub fn may_be_grouped(&self) -> bool {
         self.n_decimals == Some(3) && self.n_whole_digits <= 3 && self.n_whole_digits > 0 && !self.starts_with_zero
     }
 }
 
-/// Returns the number in `text` as programs write it, or `None` if it is no number with this decimal mark.
+/// Rewrites a number in the form of a [`PlainNumber`]. Returns `None` if `text` is not a number with this decimal mark.
 pub(super) fn to_plain(text: &str, mark: DecimalMark) -> Option<Cow<'_, str>> {
     let (decimal, grouping) = if mark == DecimalMark::Point { ('.', ',') } else { (',', '.') };
-    if Plain::parse(text).is_some_and(|plain| mark == DecimalMark::Point || plain.n_decimals.is_none()) {
+    if PlainNumber::parse(text).is_some_and(|plain| mark == DecimalMark::Point || plain.n_decimals.is_none()) {
         return Some(text.into());
     }
     let in_brackets = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
@@ -71,30 +71,30 @@ pub(super) fn to_plain(text: &str, mark: DecimalMark) -> Option<Cow<'_, str>> {
         None => ("", text.strip_prefix('+').unwrap_or(text)),
     };
     let (whole, decimals) = unsigned.split_once(decimal).map_or((unsigned, None), |(whole, rest)| (whole, Some(rest)));
-    // An ordinary space is left out: it groups telephone numbers and postcodes as often as it does thousands.
+    // An ordinary space is not a separator here, because it groups telephone numbers and postcodes as often as
+    // thousands.
     let groups: Vec<&str> = whole.split([grouping, '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’']).collect();
     if let [first, middle @ .., last] = &groups[..] {
         // India groups by twos, except for the last three digits.
         let is_regular = [3, 2].iter().any(|&size| middle.iter().all(|group| group.len() == size));
         let has_only_digits = groups.iter().all(|group| group.bytes().all(|byte| byte.is_ascii_digit()));
-        if !(is_regular && has_only_digits && (1..=3).contains(&first.len()) && last.len() == 3)
-            || first.starts_with('0')
-        {
+        let has_valid_ends = (1..=3).contains(&first.len()) && !first.starts_with('0') && last.len() == 3;
+        if !(is_regular && has_only_digits && has_valid_ends) {
             return None;
         }
     }
     let mut plain = sign.to_owned() + &groups.concat();
     plain.extend(decimals.into_iter().flat_map(|decimals| [".", decimals]));
-    (!unsigned.starts_with('-') && Plain::parse(&plain).is_some()).then_some(plain.into())
+    (!unsigned.starts_with('-') && PlainNumber::parse(&plain).is_some()).then_some(plain.into())
 }
 
-/// Returns the value of `NaN`, `inf`, `-Infinity` and their kin.
-pub(super) fn non_finite(text: &str) -> Option<f64> {
+/// Parses a word for a non-finite number, such as `NaN`, `inf` or `-Infinity`.
+pub(super) fn parse_non_finite(text: &str) -> Option<f64> {
     let has_no_digit = !text.bytes().any(|byte| byte.is_ascii_digit());
     has_no_digit.then(|| text.parse().ok()).flatten()
 }
 
-/// Returns a cell's value if the decimal mark is a point, and its value if the mark is a comma.
-pub(crate) fn numbers_under_each_mark(cell: &str) -> [Option<f64>; 2] {
+/// Parses a cell twice: first with a point as the decimal mark, and then with a comma.
+pub(crate) fn parse_with_each_mark(cell: &str) -> [Option<f64>; 2] {
     [DecimalMark::Point, DecimalMark::Comma].map(|mark| to_plain(cell.trim(), mark)?.parse().ok())
 }

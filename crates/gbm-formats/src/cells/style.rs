@@ -1,16 +1,17 @@
-//! Settles how a file writes a column: whether `1.234` has decimals, and whether `01/02/2024` is in January.
+//! Chooses a column's style: whether `1.234` has decimals, and whether `01/02/2024` is in January.
 //!
-//! The column's own values decide if they can. Otherwise the same column of the other files does, and then the other
-//! columns. What none of them settles is never guessed.
+//! The column's own values decide if they can. Otherwise the same column in the other files decides, and then the other
+//! columns. If none of those decides, the column is reported as ambiguous, unless the delimiter implies a decimal mark.
 
 use serde::{Deserialize, Serialize};
 
-use super::look::{feature, reading};
-use super::moment::DateOrder;
+use super::class::{flag, reading};
+use super::dates::DateOrder;
 use super::number::DecimalMark;
 use super::stats::CellStats;
-use crate::error::with_option;
+use crate::error::example_statement;
 
+/// The decimal mark and the date order of one column in one file.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Style {
     pub(super) mark: DecimalMark,
@@ -22,26 +23,37 @@ pub(crate) struct Style {
 pub(crate) struct Evidence(u8);
 
 impl Evidence {
-    /// Adds a column, if only one reading of a pair fits it.
+    /// Adds what a column proves: its decimal mark if only one mark fits, and its date order if only one order fits.
     pub fn add(&mut self, column: &CellStats) {
         for pair in [reading::NUMBER, reading::DATE] {
-            if column.fits(pair) && column.readings & pair != pair && !column.has(feature::CODE) {
+            if column.fits(pair) && column.readings & pair != pair && !column.has(flag::CODE) {
                 self.0 |= column.readings & pair;
             }
         }
     }
 }
 
-/// Why a column's values could be read in two ways.
+/// The evidence for one column's style, from all the files that have the same delimiter.
+#[derive(Clone, Copy)]
+pub(crate) struct StyleEvidence {
+    pub same_column: Evidence,
+    /// This is used only if `same_column` shows nothing.
+    pub all_columns: Evidence,
+}
+
+/// The reason that a column's values can be read in two ways.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Doubt {
-    /// `5.177` in a file that may well use decimal commas. As text it would cast to five, so the column is refused.
+pub(crate) enum Ambiguity {
+    /// `5.177` in a file that may use decimal commas. Reading the column is an error, because as text it would be cast
+    /// to about five.
     Points,
+    /// `1,234`, where the comma may mark decimals or thousands, or separate a list. The column is read as text.
     Commas,
+    /// `01/02/2024`, where the day or the month may come first. The column is read as text.
     DateOrder,
 }
 
-impl Doubt {
+impl Ambiguity {
     /// Returns what is unclear about the column, and the option that settles it.
     pub fn describe(self) -> String {
         let (cause, option) = match self {
@@ -51,72 +63,81 @@ impl Doubt {
             }
             Self::DateOrder => ("its dates may have the day or the month first", "date_format '%d/%m/%Y'"),
         };
-        format!("{cause}. Say which, as in {}", with_option(option))
+        format!("{cause}. Say which, as in {}", example_statement(option))
     }
 }
 
-/// Returns the style of one file's column, and narrows `column` to the readings of that style.
+/// Returns the style of one file's column, and the ambiguity if there is one. Also narrows the readings of `column` to
+/// that style.
 ///
-/// `evidence` is that of the same column in the files with this `delimiter`, and then that of all their columns.
+/// `given_mark` is the option `decimal_mark`.
 pub(crate) fn choose_style(
     column: &mut CellStats,
     delimiter: u8,
     given_mark: Option<DecimalMark>,
-    evidence: [Evidence; 2],
-) -> (Style, Option<Doubt>) {
-    // Returns the one reading of a pair that fits the column, or else the one that the nearest evidence shows.
-    let settle = |pair: u8| {
+    evidence: StyleEvidence,
+) -> (Style, Option<Ambiguity>) {
+    // Chooses between a pair of readings. If both fit the column, the closest evidence decides. Returns `None` if there
+    // is no evidence, or if that evidence shows both.
+    let choose = |pair: u8| {
         let fitting = column.readings & pair;
-        let shown = evidence.iter().map(|evidence| evidence.0 & pair).find(|&shown| shown != 0);
-        Some(fitting).filter(|&fitting| fitting != pair).or(shown).filter(|&chosen| chosen != pair)
+        if fitting != pair {
+            return Some(fitting);
+        }
+        let proven = [evidence.same_column, evidence.all_columns].map(|evidence| evidence.0 & pair);
+        proven.into_iter().find(|&readings| readings != 0).filter(|&readings| readings != pair)
     };
-    let mark = match (given_mark, settle(reading::NUMBER)) {
+    let mark = match (given_mark, choose(reading::NUMBER)) {
         (Some(mark), _) => Ok(mark),
-        _ if !column.fits(reading::NUMBER) || column.has(feature::CODE) => Ok(DecimalMark::Point),
-        _ if !column.has(feature::POINT | feature::COMMA) => Ok(DecimalMark::Point),
-        (_, settled) => choose_mark(column, delimiter, settled),
+        _ if !column.fits(reading::NUMBER) || column.has(flag::CODE) => Ok(DecimalMark::Point),
+        _ if !column.has(flag::POINT | flag::COMMA) => Ok(DecimalMark::Point),
+        (_, reading) => choose_mark(column, delimiter, reading),
     };
-    let order = match settle(reading::DATE) {
+    let order = match choose(reading::DATE) {
         Some(reading::MONTH_FIRST_DATE) => Ok(DateOrder::MonthFirst),
-        None if column.fits(reading::DATE) && column.has(feature::SWAPPABLE_DATE) => Err(Doubt::DateOrder),
+        None if column.fits(reading::DATE) && column.has(flag::SWAPPABLE_DATE) => Err(Ambiguity::DateOrder),
         _ => Ok(DateOrder::DayFirst),
     };
-    let (style, doubt) =
-        (Style { mark: mark.unwrap_or_default(), order: order.unwrap_or_default() }, mark.and(order).err());
+    let style = Style { mark: mark.unwrap_or_default(), order: order.unwrap_or_default() };
+    let ambiguity = mark.and(order).err();
     narrow(column, style);
-    if matches!(doubt, Some(Doubt::Commas | Doubt::DateOrder)) {
+    if matches!(ambiguity, Some(Ambiguity::Commas | Ambiguity::DateOrder)) {
         column.keep_as_text();
     }
-    (style, doubt)
+    (style, ambiguity)
 }
 
-fn choose_mark(column: &CellStats, delimiter: u8, settled: Option<u8>) -> Result<DecimalMark, Doubt> {
-    let has_commas = column.has(feature::COMMA);
-    match (settled, delimiter) {
+/// Chooses the decimal mark of a column whose numbers contain points or commas. `reading` is the one that the values or
+/// the evidence show, if any.
+fn choose_mark(column: &CellStats, delimiter: u8, reading: Option<u8>) -> Result<DecimalMark, Ambiguity> {
+    let has_commas = column.has(flag::COMMA);
+    match (reading, delimiter) {
         (Some(reading::POINT_NUMBER), _) => Ok(DecimalMark::Point),
-        // Between commas, "1,3" is as often a list of answers as a number. "1.234,5" is not.
-        (Some(_), b',') if has_commas && column.has(feature::POINT) => Ok(DecimalMark::Comma),
-        (_, b',') if has_commas => Err(Doubt::Commas),
+        // In a comma-separated file, "1,3" is as often a list of answers as a number. "1.234,5" is always a number.
+        (Some(_), b',') if has_commas && column.has(flag::POINT) => Ok(DecimalMark::Comma),
+        (_, b',') if has_commas => Err(Ambiguity::Commas),
         (_, b',') if column.fits(reading::POINT_NUMBER) => Ok(DecimalMark::Point),
-        (_, b',') => Err(Doubt::Commas),
+        (_, b',') => Err(Ambiguity::Commas),
         (Some(_), _) => Ok(DecimalMark::Comma),
-        // Files have semicolons because their country's decimal mark is the comma.
-        (None, b';') if column.has(feature::POINT) => Err(Doubt::Points),
+        // Files are usually separated by semicolons because their country's decimal mark is the comma.
+        (None, b';') if column.has(flag::POINT) => Err(Ambiguity::Points),
         (None, b';') => Ok(DecimalMark::Comma),
-        (None, _) if has_commas => Err(Doubt::Commas),
+        (None, _) if has_commas => Err(Ambiguity::Commas),
         (None, _) => Ok(DecimalMark::Point),
     }
 }
 
-/// Makes each pair of readings say whether the style's own one fits, so that files of different styles can merge.
+/// Sets both readings of each pair if the style's reading fits, and clears both otherwise.
+///
+/// After this, the summaries of files with different styles can be merged.
 fn narrow(column: &mut CellStats, style: Style) {
     let (number, float) = match style.mark {
-        DecimalMark::Point => (reading::POINT_NUMBER, feature::FLOAT_IF_POINT),
-        DecimalMark::Comma => (reading::COMMA_NUMBER, feature::FLOAT_IF_COMMA),
+        DecimalMark::Point => (reading::POINT_NUMBER, flag::FLOAT_IF_POINT),
+        DecimalMark::Comma => (reading::COMMA_NUMBER, flag::FLOAT_IF_COMMA),
     };
     let date = if style.order == DateOrder::DayFirst { reading::DAY_FIRST_DATE } else { reading::MONTH_FIRST_DATE };
     for (pair, chosen) in [(reading::NUMBER, number), (reading::DATE, date)] {
         column.readings = if column.readings & chosen == 0 { column.readings & !pair } else { column.readings | pair };
     }
-    column.features &= !feature::FLOAT | float;
+    column.flags &= !flag::FLOAT | float;
 }

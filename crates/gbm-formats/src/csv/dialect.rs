@@ -1,4 +1,4 @@
-//! A CSV file's encoding and punctuation, from the options and from a sample of its start.
+//! Detects a CSV file's encoding and delimiter, from the options and from a sample of the file's start.
 
 use csv::{ByteRecord, ReaderBuilder, Terminator};
 use encoding_rs::UTF_8;
@@ -11,8 +11,8 @@ const SAMPLE_BYTES: usize = 1 << 20;
 const MAX_SAMPLE_BYTES: usize = 64 << 20;
 /// The sample grows until it has this many lines, so that it holds the header of a very wide table and some rows.
 const MIN_SAMPLE_LINES: usize = 8;
-/// Those that names and values hold most seldom come first. The sniffer also offers spaces and slashes, which a single
-/// column of text is full of.
+/// The delimiters that can be detected. Those that are rarest within names and values come first. The sniffer also
+/// suggests spaces and slashes, but a single column of text is full of those.
 const DELIMITERS: &[u8] = b"\t;|,";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -54,9 +54,9 @@ impl Dialect {
 pub(super) struct Sample {
     pub text: Vec<u8>,
     pub is_whole_file: bool,
-    /// The name of the file's encoding, unless it is UTF-8.
+    /// The name of the file's encoding, or `None` for UTF-8.
     pub encoding: Option<String>,
-    /// Whether nothing but the frequencies of its bytes names that encoding.
+    /// Whether the encoding was guessed from byte frequencies, rather than given by an option or a byte-order mark.
     pub is_encoding_guessed: bool,
 }
 
@@ -66,10 +66,10 @@ impl Sample {
         let (encoding, is_encoding_guessed) = match &options.encoding {
             Some(name) => (name.as_str(), false),
             None => {
-                // The sample may end within a character.
-                let whole_characters = bytes.iter().rposition(u8::is_ascii).filter(|_| !is_whole_file);
-                let found = csv_nose::detect_encoding(&bytes[..whole_characters.unwrap_or(bytes.len())]);
-                (found.name, !found.is_utf8 && !found.has_bom)
+                // The sample may end in the middle of a character, so it is cut at its last ASCII byte.
+                let last_ascii = bytes.iter().rposition(u8::is_ascii).filter(|_| !is_whole_file);
+                let detected = csv_nose::detect_encoding(&bytes[..last_ascii.unwrap_or(bytes.len())]);
+                (detected.name, !detected.is_utf8 && !detected.has_bom)
             }
         };
         let encoding = (encoding != UTF_8.name()).then(|| encoding.to_owned());
@@ -93,29 +93,31 @@ fn first_lines(text: Text) -> Result<(Vec<u8>, bool)> {
     }
 }
 
-/// Returns the delimiter of the table in `text`. `usual` has the one that the file's extension suggests.
-pub(super) fn find_delimiter(text: &[u8], usual: &Dialect) -> u8 {
+/// Returns the delimiter of the table in `text`. `default_dialect` has the delimiter that the file's extension
+/// suggests.
+pub(super) fn find_delimiter(text: &[u8], default_dialect: &Dialect) -> u8 {
     const SNIFFED_BYTES: usize = 64 << 10;
-    // The sniffer prefers many columns to few, so it would take `1,a;b;c` for three. It is asked only about a file that
-    // no delimiter splits evenly, such as one with a title.
-    if let Some(delimiter) = even_delimiter(text, usual) {
+    // The sniffer prefers many columns to few, so it would split `1,a;b;c` into three. It is therefore used only if no
+    // delimiter splits the rows evenly, as in a file with a title.
+    if let Some(delimiter) = even_delimiter(text, default_dialect) {
         return delimiter;
     }
     let sample = String::from_utf8_lossy(&text[..text.len().min(SNIFFED_BYTES)]);
-    let sniffed = csv_nose::Sniffer::new().sniff_bytes(sample.as_bytes()).ok().filter(|found| found.num_fields > 1);
-    sniffed.map(|found| found.dialect.delimiter).filter(|found| DELIMITERS.contains(found)).unwrap_or(usual.delimiter)
+    let sniffed = csv_nose::Sniffer::new().sniff_bytes(sample.as_bytes()).ok().filter(|sniffed| sniffed.num_fields > 1);
+    let delimiter = sniffed.map(|sniffed| sniffed.dialect.delimiter);
+    delimiter.filter(|delimiter| DELIMITERS.contains(delimiter)).unwrap_or(default_dialect.delimiter)
 }
 
-/// Returns a delimiter that splits each of the first rows, with the header, into the same number of fields.
-fn even_delimiter(text: &[u8], usual: &Dialect) -> Option<u8> {
+/// Returns a delimiter that splits the header and each of the first rows into the same number of fields.
+fn even_delimiter(text: &[u8], default_dialect: &Dialect) -> Option<u8> {
     const N_ROWS: usize = 20;
-    let first_line = text.split(|&byte| usual.is_line_end(byte)).next()?;
+    let first_line = text.split(|&byte| default_dialect.is_line_end(byte)).next()?;
     let candidates = DELIMITERS.iter().filter(|delimiter| first_line.contains(delimiter));
     let even = candidates.filter_map(|&delimiter| {
-        let reader = Dialect { delimiter, ..usual.clone() }.reader(text);
+        let reader = Dialect { delimiter, ..default_dialect.clone() }.reader(text);
         let rows: Vec<ByteRecord> = reader.into_byte_records().take(N_ROWS).flatten().collect();
-        // A delimiter that stands only within quotes leaves those quotes in the fields.
-        let cuts_quotes = rows.first().is_some_and(|header| usual.has_quote(header.as_slice()));
+        // A delimiter that appears only inside quoted fields leaves quotes in the fields, so it is the last choice.
+        let cuts_quotes = rows.first().is_some_and(|header| default_dialect.has_quote(header.as_slice()));
         rows.iter().all(|row| row.len() > 1 && row.len() == rows[0].len()).then_some((delimiter, cuts_quotes))
     });
     even.min_by_key(|&(_, cuts_quotes)| cuts_quotes).map(|(delimiter, _)| delimiter)

@@ -1,4 +1,4 @@
-//! CSV files. This module finds the table in them, splits it into fields, and checks its rows.
+//! Finds the table in a CSV file, splits its rows into fields, and checks those rows.
 
 mod dialect;
 mod footer;
@@ -10,4 +10,4 @@ mod read;
 mod rows;
 
 pub(crate) use self::profile::{CsvProfile, profile};
-pub(crate) use self::read::CsvLayout;
+pub(crate) use self::read::{ColumnToRead, CsvLayout};

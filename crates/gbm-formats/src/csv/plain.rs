@@ -1,7 +1,8 @@
-//! Splits the plain rows that make up most files, several times as fast as the crate `csv`, which reads all others.
+//! The fast path for splitting plain rows, which make up most files. It is several times as fast as the `csv` crate,
+//! which reads all other rows.
 //!
-//! In a plain row, a quote stands only at each end of a field, and no field has a line break. Both functions here stop at
-//! the first row that they are unsure of, and report no error of their own.
+//! In a plain row, quotes appear only at the two ends of a field, and no field has a line break. [`split_rows`] and
+//! [`well_quoted_rows`] both stop at the first row that they cannot handle, and leave any error to the slow path.
 
 use std::ops::Range;
 
@@ -10,12 +11,13 @@ use crate::Result;
 
 const CHUNK_BYTES: usize = u64::BITS as usize;
 
-/// The offsets at which some text has any of a few bytes. Unlike `memchr`, it is fastest where they are dense.
+/// Iterates over the offsets at which a text has one of the `wanted` bytes. It is faster than `memchr` if they are
+/// dense.
 struct Offsets<'a, const N: usize> {
     text: &'a [u8],
     wanted: [u8; N],
     chunk_start: usize,
-    /// A bit for each wanted byte of the present chunk that has not been given yet.
+    /// A bit for each wanted byte of the current chunk that has not been returned yet.
     bits: u64,
 }
 
@@ -40,17 +42,17 @@ impl<const N: usize> Iterator for Offsets<'_, N> {
     }
 }
 
-/// Returns a bit for each byte of the first chunk of `text`, which is set if that byte is wanted.
+/// Returns a mask with one bit for each byte of the first chunk of `text`. A bit is set if its byte is wanted.
 #[inline]
 fn wanted_bits<const N: usize>(text: &[u8], wanted: [u8; N]) -> u64 {
     // Multiplying by this moves the lowest bit of each of eight bytes into the top byte.
     const GATHER: u64 = 0x0102_0408_1020_4080;
-    let flag = |byte: u8| wanted.iter().fold(0, |found, &other| found | u8::from(byte == other));
+    let flag = |byte: u8| wanted.iter().fold(0, |any_match, &other| any_match | u8::from(byte == other));
     let Some(chunk) = text.first_chunk::<CHUNK_BYTES>() else {
         return text.iter().rev().fold(0, |bits, &byte| bits << 1 | u64::from(flag(byte)));
     };
     let mut flags = [0; CHUNK_BYTES];
-    flags.iter_mut().zip(chunk).for_each(|(found, &byte)| *found = flag(byte));
+    flags.iter_mut().zip(chunk).for_each(|(is_wanted, &byte)| *is_wanted = flag(byte));
     let words = flags.as_chunks::<8>().0.iter().map(|&word| u64::from_le_bytes(word));
     words.rev().fold(0, |bits, word| bits << 8 | word.wrapping_mul(GATHER) >> 56)
 }
@@ -61,7 +63,9 @@ fn allows_plain_rows(dialect: &Dialect) -> bool {
         && dialect.quote.is_none_or(|quote| quote.is_ascii())
 }
 
-/// Gives `visit` the place of each row, and those of its `width` fields. Returns the length of the text that it split.
+/// Calls `visit` with the byte range of each row, and the byte ranges of the row's `width` fields.
+///
+/// Returns the length of the text that was split, which ends before the first row that is not plain.
 #[inline]
 pub(super) fn split_rows(
     text: &[u8],
@@ -88,6 +92,7 @@ pub(super) fn split_rows(
         (n_fields, field_start) = (n_fields + 1, end + 1);
         if text[end] != delimiter {
             match n_fields {
+                // The line is empty, or this is the second byte of `\r\n`.
                 _ if end == row_start => {}
                 _ if n_fields == width => visit(row_start..end, &fields)?,
                 _ => break,
@@ -98,19 +103,20 @@ pub(super) fn split_rows(
     Ok(row_start)
 }
 
-/// Returns the length of some whole rows with which `text` begins, and whose quotes each begin or end a field.
+/// Returns the length of some complete rows at the start of `text`, in which every quote begins or ends a field.
 pub(super) fn well_quoted_rows(text: &[u8], dialect: &Dialect) -> usize {
     let (Some(quote), true) = (dialect.quote, allows_plain_rows(dialect) && !dialect.is_padded) else { return 0 };
     // A doubled quote counts as the end of one quoted part and the start of the next.
-    let is_border = |byte: u8| [dialect.delimiter, b'\n', b'\r', quote].contains(&byte);
+    let is_boundary = |byte: u8| [dialect.delimiter, b'\n', b'\r', quote].contains(&byte);
     let (mut quotes, mut n_checked) = (Offsets::new(text, [quote]), text.len());
     while let Some(opening) = quotes.next() {
-        let is_closed = quotes.next().and_then(|closing| text.get(closing + 1)).is_some_and(|&byte| is_border(byte));
-        if !is_closed || (opening > 0 && !is_border(text[opening - 1])) {
+        let is_closed = quotes.next().and_then(|closing| text.get(closing + 1)).is_some_and(|&byte| is_boundary(byte));
+        if !is_closed || (opening > 0 && !is_boundary(text[opening - 1])) {
             n_checked = opening;
             break;
         }
     }
+    // The position `n_checked` is outside quotes, so walking backwards from it finds the last line end outside quotes.
     let mut is_quoted = false;
     let ends_row = |&byte: &u8| {
         is_quoted ^= byte == quote;

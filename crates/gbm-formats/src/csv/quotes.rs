@@ -1,7 +1,7 @@
 //! Checks a CSV file's quotes, and finds the line ends that lie outside them.
 //!
-//! The crate `csv` accepts any input, so a quote that is never closed would swallow rows in silence. Here the grammar
-//! of well-quoted rows is a regular expression, and text that leaves it is an error.
+//! The `csv` crate accepts any input, so a quote that is never closed would silently swallow rows. This module
+//! describes correctly quoted rows with a regular expression, and any text that does not match is an error.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -14,20 +14,20 @@ use super::dialect::Dialect;
 use super::plain;
 use crate::Result;
 use crate::blocks::Position;
-use crate::error::{error, excerpt, with_option};
+use crate::error::{error, example_statement, excerpt};
 
 struct Grammar {
-    /// The whole rows with which some text begins.
+    /// Matches the complete rows at the start of a text.
     rows: Regex,
-    /// Text that is the start of one row, and nothing more.
+    /// Matches a text that is only the start of one row.
     unfinished_row: Regex,
-    /// A quoted field with the spaces around it. The groups are what comes before the spaces, and the field.
+    /// Matches a quoted field with the spaces around it. Group 1 is what precedes the spaces, and group 2 is the field.
     padded_field: Regex,
 }
 
 impl Grammar {
-    /// Compiling takes longer than reading a small file, so each dialect's grammar is kept.
-    fn of(dialect: &Dialect) -> Arc<Self> {
+    /// Returns a dialect's grammar. It is cached, because compiling it takes longer than reading a small file.
+    fn cached(dialect: &Dialect) -> Arc<Self> {
         static GRAMMARS: LazyLock<Mutex<HashMap<Dialect, Arc<Grammar>>>> = LazyLock::new(Mutex::default);
         GRAMMARS.lock().entry(dialect.clone()).or_insert_with(|| Arc::new(Self::compile(dialect))).clone()
     }
@@ -56,57 +56,57 @@ impl Grammar {
     }
 }
 
-/// Returns the length of the whole rows with which `text` begins. The rest must be the start of one more row.
+/// Returns the length of the complete rows at the start of `text`. Fails unless the rest is the start of one more row.
 pub(super) fn whole_rows(text: &[u8], start: Position, dialect: &Dialect) -> Result<usize> {
     if !dialect.has_quote(text) {
         return Ok(text.iter().rposition(|&byte| dialect.is_line_end(byte)).map_or(0, |last| last + 1));
     }
-    let (grammar, n_checked) = (Grammar::of(dialect), plain::well_quoted_rows(text, dialect));
+    let (grammar, n_checked) = (Grammar::cached(dialect), plain::well_quoted_rows(text, dialect));
     let length = n_checked + grammar.rows.find(&text[n_checked..]).map_or(0, |rows| rows.end());
     match grammar.unfinished_row.is_match(&text[length..]) {
         true => Ok(length),
-        false => Err(stray_quote(&text[length..], start.after(&text[..length]))),
+        false => Err(stray_quote_error(&text[length..], start.after(&text[..length]))),
     }
 }
 
-/// Checks the quotes of the text with which a file ends.
+/// Checks the quotes of a text that must hold only complete rows. The last row may lack its line end.
 pub(super) fn check_last_rows(text: &[u8], start: Position, dialect: &Dialect) -> Result<()> {
-    let ended = [text, &[dialect.terminator.unwrap_or(b'\n')]].concat();
-    match whole_rows(&ended, start, dialect)? {
-        length if length == ended.len() => Ok(()),
-        length => Err(stray_quote(&text[length..], start.after(&text[..length]))),
+    let terminated = [text, &[dialect.terminator.unwrap_or(b'\n')]].concat();
+    match whole_rows(&terminated, start, dialect)? {
+        length if length == terminated.len() => Ok(()),
+        length => Err(stray_quote_error(&text[length..], start.after(&text[..length]))),
     }
 }
 
-fn stray_quote(row: &[u8], start: Position) -> crate::Error {
+fn stray_quote_error(row: &[u8], start: Position) -> crate::Error {
     let first_line = String::from_utf8_lossy(row.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default());
     error!(
         "a quote on line {} opens a field, and is not closed at the end of a field: {}\n\
          If the file's quotes are ordinary characters, say so: {}. If it writes \\\" for a quote, give escape '\\'",
         start.line,
         excerpt(&first_line),
-        with_option("quote ''")
+        example_statement("quote ''")
     )
 }
 
-/// Returns the text with no spaces around its quoted fields. The crate `csv` would take those for unquoted ones.
+/// Removes the spaces around quoted fields. With those spaces, the `csv` crate would treat the fields as unquoted.
 pub(super) fn without_padding<'a>(text: &'a [u8], dialect: &Dialect) -> Cow<'a, [u8]> {
     match dialect.is_padded && dialect.has_quote(text) {
-        true => Grammar::of(dialect).padded_field.replace_all(text, b"$1$2"),
+        true => Grammar::cached(dialect).padded_field.replace_all(text, b"$1$2"),
         false => text.into(),
     }
 }
 
-/// Refuses a row of several lines, each of which would be a whole row by itself.
+/// Fails if a row spans several lines, each of which would be a complete row by itself.
 ///
-/// Two stray quotes, such as those of `"Handy hook` and `pipe 12"`, make one valid field of all the rows between them.
+/// Two stray quotes, as in `"Handy hook` and `pipe 12"`, turn all the rows between them into one valid field.
 pub(super) fn check_swallowed_rows(
     row: &[u8],
     line: impl FnOnce() -> usize,
     width: usize,
     dialect: &Dialect,
 ) -> Result<()> {
-    // Prose has commas and semicolons of its own, so a few lines may have the right number by chance.
+    // Prose has its own commas and semicolons, so a few lines may have the right number of delimiters by chance.
     let min_delimiters = if dialect.delimiter == b'\t' { 1 } else { 12 };
     let lines = || row.split(|&byte| dialect.is_line_end(byte)).filter(|line| !line.is_empty());
     let is_whole_row = |line: &[u8]| memchr::memchr_iter(dialect.delimiter, line).count() + 1 == width;
@@ -118,6 +118,6 @@ pub(super) fn check_swallowed_rows(
          If they are one value, give newlines_in_values true",
         line(),
         lines().count(),
-        with_option("quote ''")
+        example_statement("quote ''")
     ))
 }

@@ -1,4 +1,4 @@
-//! Walks the rows of a block, and checks that each has as many fields as the header.
+//! Iterates over the rows of a block, and checks that each row has as many fields as the header.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -10,7 +10,7 @@ use super::dialect::Dialect;
 use super::{plain, quotes};
 use crate::Result;
 use crate::blocks::Position;
-use crate::error::{error, excerpt, with_option};
+use crate::error::{error, example_statement, excerpt};
 
 /// How a file's rows are split into fields.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -18,50 +18,51 @@ pub(crate) struct RowFormat {
     pub dialect: Dialect,
     /// The number of fields in the header.
     pub width: usize,
-    /// The number of those up to the last one that has a name. A row may leave out the others.
+    /// The number of fields up to the last one that has a name. A row may leave out the unnamed fields after that.
     pub min_width: usize,
     pub allows_short_rows: bool,
 }
 
 pub(super) struct Row<'a> {
-    /// The text that holds the fields, and the place of each in it.
+    /// The text that holds the fields.
     source: &'a str,
+    /// The byte range of each field in `source`.
     fields: &'a [Range<usize>],
     block: &'a [u8],
     block_start: Position,
-    /// The row's place in `block`.
-    place: Range<usize>,
+    /// The byte range of the row in `block`.
+    range: Range<usize>,
 }
 
 impl Row<'_> {
     #[inline]
     pub fn fields(&self) -> impl Iterator<Item = &str> {
-        self.fields.iter().map(|place| &self.source[place.clone()])
+        self.fields.iter().map(|range| &self.source[range.clone()])
     }
 
     /// Returns a field, which is empty if the row is too short to have it.
     #[inline]
     pub fn field(&self, position: usize) -> &str {
-        self.fields.get(position).map_or("", |place| &self.source[place.clone()])
+        self.fields.get(position).map_or("", |range| &self.source[range.clone()])
     }
 
     pub fn line(&self) -> usize {
-        self.block_start.after(&self.block[..self.place.start]).line
+        self.block_start.after(&self.block[..self.range.start]).line
     }
 
-    /// Returns the row as it stands in the file.
+    /// Returns the row as it is written in the file.
     pub fn text(&self) -> &[u8] {
-        &self.block[self.place.clone()]
+        &self.block[self.range.clone()]
     }
 }
 
-/// Whether a row has nothing but spaces, or is the fence of a Markdown code block.
+/// Returns whether a row has only spaces, or is the fence of a Markdown code block.
 pub(super) fn is_blank(fields: &StringRecord) -> bool {
     matches!(fields.as_slice().trim(), "" | "```")
 }
 
 impl RowFormat {
-    /// Gives `visit` each row of a block that begins at `start`.
+    /// Calls `visit` with each row of a block that begins at `start`.
     #[inline]
     pub(super) fn for_each_row(
         &self,
@@ -70,9 +71,10 @@ impl RowFormat {
         mut visit: impl FnMut(&Row) -> Result<()>,
     ) -> Result<()> {
         let block: Cow<[u8]> = quotes::without_padding(block, &self.dialect);
+        // Invalid UTF-8 skips the fast path, and the slow path reports its line.
         let source = str::from_utf8(&block).unwrap_or_default();
-        let n_split = plain::split_rows(source.as_bytes(), &self.dialect, self.width, |place, fields| {
-            visit(&Row { source, fields, block: &block, block_start: start, place })
+        let n_split = plain::split_rows(source.as_bytes(), &self.dialect, self.width, |range, fields| {
+            visit(&Row { source, fields, block: &block, block_start: start, range })
         })?;
         match n_split == block.len() {
             true => Ok(()),
@@ -80,6 +82,7 @@ impl RowFormat {
         }
     }
 
+    /// The slow path, which uses the `csv` crate.
     fn for_each_irregular_row(
         &self,
         block: &[u8],
@@ -87,15 +90,15 @@ impl RowFormat {
         visit: &mut dyn FnMut(&Row) -> Result<()>,
     ) -> Result<()> {
         let (mut reader, mut record, mut fields) = (self.dialect.reader(block), StringRecord::new(), Vec::new());
-        while reader.read_record(&mut record).map_err(|cause| unreadable(cause, block, start))? {
-            // The reader counts the line ends before a row as part of it.
+        while reader.read_record(&mut record).map_err(|cause| read_error(cause, block, start))? {
+            // The reader counts the line ends before a row as part of that row.
             let after_previous = record.position().map_or(0, |position| position.byte() as usize);
             let n_line_ends = block[after_previous..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
             let end = reader.position().byte() as usize;
-            let place = end.min(after_previous + n_line_ends)..end;
+            let range = end.min(after_previous + n_line_ends)..end;
             fields.clear();
             fields.extend((0..record.len()).filter_map(|position| record.range(position)));
-            let row = Row { source: record.as_slice(), fields: &fields, block, block_start: start, place };
+            let row = Row { source: record.as_slice(), fields: &fields, block, block_start: start, range };
             if fields.len() != self.width {
                 if is_blank(&record) && fields.len() < self.width {
                     continue;
@@ -107,18 +110,19 @@ impl RowFormat {
         Ok(())
     }
 
+    /// Checks a row whose number of fields differs from the header's. Extra fields are allowed if they are empty.
     fn check_width(&self, row: &Row) -> Result<()> {
         let n_fields = row.fields.len();
         let remedy = if n_fields == self.width + 1 && row.text().starts_with(br#""1""#) {
             "R's write.table gives the column of row names no header. Write the file with write.csv".into()
         } else if row.fields().skip(self.width).any(|field| !field.trim().is_empty()) {
-            let options = with_option("delimiter ';', skip_rows 2");
+            let options = example_statement("delimiter ';', skip_rows 2");
             format!(
                 "Quote the values that hold the delimiter, or give the delimiter and the lines above the header: {options}. \
                  skip_footer leaves out lines at the end"
             )
         } else if n_fields < self.min_width && !self.allows_short_rows {
-            let options = with_option("skip_footer 1");
+            let options = example_statement("skip_footer 1");
             format!(
                 "To leave out lines at the end, count them: {options}. truncated_rows true fills short rows with NULL"
             )
@@ -130,16 +134,14 @@ impl RowFormat {
     }
 }
 
-fn unreadable(cause: csv::Error, block: &[u8], start: Position) -> crate::Error {
+fn read_error(cause: csv::Error, block: &[u8], start: Position) -> crate::Error {
     match (cause.kind(), str::from_utf8(block)) {
-        (ErrorKind::Utf8 { .. }, Err(invalid)) => {
-            not_in_encoding("UTF-8", start.after(&block[..invalid.valid_up_to()]))
-        }
+        (ErrorKind::Utf8 { .. }, Err(invalid)) => encoding_error("UTF-8", start.after(&block[..invalid.valid_up_to()])),
         _ => cause.into(),
     }
 }
 
-pub(super) fn not_in_encoding(encoding: &str, position: Position) -> crate::Error {
-    let remedy = with_option("encoding 'windows-1252'");
+pub(super) fn encoding_error(encoding: &str, position: Position) -> crate::Error {
+    let remedy = example_statement("encoding 'windows-1252'");
     error!("line {} is invalid {encoding}. Name the file's encoding: {remedy}", position.line)
 }

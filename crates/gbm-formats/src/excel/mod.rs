@@ -1,4 +1,4 @@
-//! Excel workbooks.
+//! Reads and writes Excel workbooks.
 
 mod read;
 mod write;

@@ -1,4 +1,5 @@
-//! Reads a worksheet with `calamine`, as CSV text. Titles, totals and words for NULL are then found as in any CSV file.
+//! Reads a worksheet with `calamine`, and converts it to CSV text. The CSV reader then finds titles, totals and words
+//! for NULL as it would in any file.
 
 use std::io::Cursor;
 
@@ -19,39 +20,39 @@ pub(crate) struct Sheet {
 }
 
 impl Sheet {
-    /// Reads the sheet of this name, or else the first visible one that is not empty.
+    /// Reads the sheet called `name`, or if that is `None`, the first visible sheet that is not empty.
     pub fn read(source: &dyn Source, name: Option<&str>) -> Result<Self> {
         let mut bytes = Vec::new();
         source.open(0)?.read_to_end(&mut bytes)?;
         let mut workbook = open_workbook_auto_from_rs(Cursor::new(&bytes[..]))
             .map_err(|_| error!("it is no Excel workbook, or it is damaged or has a password"))?;
-        let all = workbook.sheets_metadata().to_vec();
-        let visible: Vec<&str> = all
+        let sheets = workbook.sheets_metadata().to_vec();
+        let visible: Vec<&str> = sheets
             .iter()
             .filter(|sheet| sheet.visible == SheetVisible::Visible)
             .map(|sheet| sheet.name.as_str())
             .collect();
         if let Some(name) = name {
-            let Some(sheet) = all.iter().find(|sheet| sheet.name.to_lowercase() == name.to_lowercase()) else {
+            let Some(sheet) = sheets.iter().find(|sheet| sheet.name.to_lowercase() == name.to_lowercase()) else {
                 return Err(error!("it has no sheet '{name}'. Its sheets are: {}", visible.join(", ")));
             };
-            return Self::of_cells(&saved_values(&mut workbook, &sheet.name)?, None);
+            return Self::from_cells(&saved_values(&mut workbook, &sheet.name)?, None);
         }
         for (position, name) in visible.iter().enumerate() {
-            let (cells, later) = (saved_values(&mut workbook, name)?, visible[position + 1..].join(", "));
+            let (cells, later_sheets) = (saved_values(&mut workbook, name)?, visible[position + 1..].join(", "));
             if !cells.is_empty() {
                 let remedy = "CREATE EXTERNAL TABLE t STORED AS XLSX LOCATION '...' OPTIONS (sheet '...')";
                 let warning =
-                    format!("its sheet {name} was read. It also has: {later}. To read one of those: {remedy}");
-                return Self::of_cells(&cells, Some(warning).filter(|_| !later.is_empty()));
+                    format!("its sheet {name} was read. It also has: {later_sheets}. To read one of those: {remedy}");
+                return Self::from_cells(&cells, Some(warning).filter(|_| !later_sheets.is_empty()));
             }
         }
-        Self::of_cells(&Range::empty(), None)
+        Self::from_cells(&Range::empty(), None)
     }
 
-    fn of_cells(cells: &Range<Data>, warning: Option<String>) -> Result<Self> {
-        let (mut writer, mut last_typed_lines, mut line) =
-            (csv::Writer::from_writer(Vec::new()), vec![0; cells.width()], 1);
+    fn from_cells(cells: &Range<Data>, warning: Option<String>) -> Result<Self> {
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        let (mut last_typed_lines, mut line) = (vec![0; cells.width()], 1);
         for row in cells.rows() {
             let texts: Vec<String> = row.iter().map(cell_text).collect();
             for (last_typed_line, cell) in last_typed_lines.iter_mut().zip(row) {
@@ -62,17 +63,19 @@ impl Sheet {
             line += 1 + texts.iter().map(|text| text.matches('\n').count()).sum::<usize>();
             writer.write_record(&texts)?;
         }
-        let csv = writer.into_inner().map_err(|failure| failure.into_error())?;
+        let csv = writer.into_inner().map_err(|error| error.into_error())?;
         Ok(Self { csv, last_typed_lines, n_rows_above: cells.start().map_or(0, |(row, _)| row as usize), warning })
     }
 }
 
-/// Returns a sheet's cells. Libraries that write workbooks save formulas with no results, which would be read as NULL.
+/// Returns a sheet's cells, and fails if it finds a formula without a saved result.
+///
+/// Libraries that write workbooks save formulas without their results, and those cells would be read as NULL.
 fn saved_values(workbook: &mut Sheets<Cursor<&[u8]>>, sheet: &str) -> Result<Range<Data>> {
     let cells = workbook.worksheet_range(sheet)?;
-    // The formulas take a second pass, so they are read only if a column is empty under its name.
-    let is_unfilled = |column: usize| cells.rows().filter(|row| row[column] != Data::Empty).count() == 1;
-    if (0..cells.width()).any(is_unfilled) {
+    // Reading the formulas takes a second pass, so it is done only if some column is empty below its name.
+    let has_only_a_name = |column: usize| cells.rows().filter(|row| row[column] != Data::Empty).count() == 1;
+    if (0..cells.width()).any(has_only_a_name) {
         let formulas = workbook.worksheet_formula(sheet)?;
         let (top, left) = formulas.start().unwrap_or_default();
         for (row, column, formula) in formulas.used_cells() {
@@ -87,7 +90,8 @@ fn saved_values(workbook: &mut Sheets<Cursor<&[u8]>>, sheet: &str) -> Result<Ran
 }
 
 fn cell_text(cell: &Data) -> String {
-    // Past this, Excel's floats are no longer exact whole numbers, and their digits would be taken for a code.
+    // Excel keeps only 15 digits, so a larger number is written with an exponent. As plain digits it could be taken for
+    // a code, and read as text.
     const MAX_WHOLE_NUMBER: f64 = 1e15;
     match cell {
         Data::DateTime(time) => time_text(time).unwrap_or_else(|| time.as_f64().to_string()),
@@ -96,7 +100,7 @@ fn cell_text(cell: &Data) -> String {
     }
 }
 
-/// Returns a date, a timestamp or a time of day in ISO 8601, and a longer duration as hours, minutes and seconds.
+/// Formats a date, a timestamp or a time of day in ISO 8601. Other durations become hours, minutes and seconds.
 fn time_text(time: &ExcelDateTime) -> Option<String> {
     if (0.0..1.0).contains(&time.as_f64()) {
         return Some((NaiveTime::MIN + time.as_duration()?).to_string());

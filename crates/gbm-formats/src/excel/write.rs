@@ -1,6 +1,7 @@
 //! Writes batches as one worksheet. Text is stored as text, so Excel never runs it as a formula.
 //!
-//! A value that Excel would change is stored as text too: a number of over 15 digits, NaN, or a date before March 1900.
+//! A value that Excel would change is also stored as text: a number with more than 15 digits, NaN, or a date before
+//! March 1900.
 
 use std::io::{Seek, Write};
 
@@ -19,11 +20,12 @@ const MAX_ROWS: usize = 1_048_575;
 const MAX_COLUMNS: usize = 16_384;
 const MAX_DIGITS: usize = 15;
 const MICROSECONDS_IN_A_DAY: f64 = 86_400e6;
-/// Excel's count of days on 1 January 1970, and on the first and last days for which that count is right.
+/// Excel's day number for 1 January 1970.
 const UNIX_EPOCH_DAY: f64 = 25_569.0;
-const DAYS: std::ops::Range<f64> = 61.0..2_958_466.0;
+/// The day numbers that Excel shows correctly: from 1 March 1900 to the end of 9999.
+const VALID_DAYS: std::ops::Range<f64> = 61.0..2_958_466.0;
 
-/// An `.xlsx` file in the making. Its rows wait in a temporary file.
+/// Writes one `.xlsx` file. The rows are kept in a temporary file until [`Self::finish`].
 pub struct ExcelWriter {
     workbook: Workbook,
     n_rows: usize,
@@ -31,9 +33,10 @@ pub struct ExcelWriter {
 }
 
 impl ExcelWriter {
-    /// Begins a sheet whose first row has the columns' names.
+    /// Starts a sheet whose first row has the column names.
     ///
-    /// Excel has no zones, so an instant is written as the time in `time_zone`, or else in its column's own zone.
+    /// Excel has no time zones, so a timestamp with a zone is written as the local time in `time_zone`, or if that is
+    /// `None`, in its column's zone.
     pub fn new(schema: &Schema, time_zone: Option<String>) -> Result<Self> {
         if schema.fields().len() > MAX_COLUMNS {
             return Err(error!("an Excel sheet holds at most {MAX_COLUMNS} columns. Copy to a .parquet or .csv file"));
@@ -58,7 +61,7 @@ impl ExcelWriter {
         let columns = batch
             .columns()
             .iter()
-            .map(|values| Column::new(values, self.time_zone.as_deref()))
+            .map(|values| Column::convert(values, self.time_zone.as_deref()))
             .collect::<Result<Vec<_>>>()?;
         let sheet = self.workbook.worksheet_from_index(0)?;
         for row in 0..batch.num_rows() {
@@ -77,27 +80,29 @@ impl ExcelWriter {
     }
 }
 
+/// One column of a batch, converted to the values that Excel stores.
 struct Column<'a> {
     values: &'a ArrayRef,
     texts: ArrayFormatter<'a>,
-    /// The number that Excel stores for each value, where it has one. Empty for a column of text.
+    /// The number to store for each row, or `None` to store that row as text. Empty for a column of text or booleans.
     numbers: Vec<Option<f64>>,
     /// How a date or a time is shown.
     format: Option<Format>,
 }
 
 impl<'a> Column<'a> {
-    fn new(values: &'a ArrayRef, time_zone: Option<&str>) -> Result<Self> {
+    fn convert(values: &'a ArrayRef, time_zone: Option<&str>) -> Result<Self> {
         let texts = ArrayFormatter::try_new(values, &FormatOptions::new())?;
         let data_type = match values.data_type() {
             DataType::Dictionary(_, data_type) => data_type,
             data_type => data_type,
         };
         let (numbers, format) = match data_type {
-            DataType::Date32 | DataType::Date64 => (days(values, None)?, Some("yyyy-mm-dd")),
-            DataType::Timestamp(_, zone) => {
-                (days(values, zone.as_deref().map(|zone| time_zone.unwrap_or(zone)))?, Some("yyyy-mm-dd hh:mm:ss"))
-            }
+            DataType::Date32 | DataType::Date64 => (day_numbers(values, None)?, Some("yyyy-mm-dd")),
+            DataType::Timestamp(_, zone) => (
+                day_numbers(values, zone.as_deref().map(|zone| time_zone.unwrap_or(zone)))?,
+                Some("yyyy-mm-dd hh:mm:ss"),
+            ),
             DataType::Time32(_) | DataType::Time64(_) => {
                 let times = cast(values, &DataType::Time64(TimeUnit::Microsecond))?;
                 let times = times.as_primitive::<Time64MicrosecondType>().iter();
@@ -136,14 +141,14 @@ fn exact_number(text: &str) -> Option<f64> {
     text.parse().ok().filter(|number: &f64| number.is_finite() && n_digits <= MAX_DIGITS)
 }
 
-/// Returns dates or timestamps as Excel's count of days, by the clocks of `zone`.
-fn days(values: &ArrayRef, zone: Option<&str>) -> Result<Vec<Option<f64>>> {
+/// Converts dates or timestamps to Excel's day numbers, in the local time of `zone`.
+fn day_numbers(values: &ArrayRef, zone: Option<&str>) -> Result<Vec<Option<f64>>> {
     let times = cast(values, &DataType::Timestamp(TimeUnit::Microsecond, zone.map(Into::into)))?;
     let (times, zone) = (times.as_primitive::<TimestampMicrosecondType>(), zone.unwrap_or("+00:00").parse()?);
     let day = |row| {
-        let on_the_wall = times.value_as_datetime_with_tz(row, zone)?.naive_local().and_utc();
-        Some(UNIX_EPOCH_DAY + on_the_wall.timestamp_micros() as f64 / MICROSECONDS_IN_A_DAY)
-            .filter(|day| DAYS.contains(day))
+        let local_time = times.value_as_datetime_with_tz(row, zone)?.naive_local().and_utc();
+        Some(UNIX_EPOCH_DAY + local_time.timestamp_micros() as f64 / MICROSECONDS_IN_A_DAY)
+            .filter(|day| VALID_DAYS.contains(day))
     };
     Ok((0..times.len()).map(day).collect())
 }

@@ -1,4 +1,4 @@
-//! What the values under one JSON key look like, and the Arrow type that holds them all.
+//! Summarises the values of one JSON key, and infers the Arrow type that holds them all.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -9,9 +9,9 @@ use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::cells::{CellStats, Look};
+use crate::cells::{CellClass, CellStats};
 
-/// Arrow's own walks through a type are recursive, so a deeper value would overflow the stack.
+/// The deepest nesting that is read. Arrow walks through types recursively, so deeper values could overflow the stack.
 const MAX_DEPTH: usize = 64;
 
 #[derive(Clone, Debug, Default)]
@@ -23,11 +23,11 @@ pub(crate) enum Shape {
     List(Box<Shape>),
     /// The keys are in the order in which they first appear.
     Object(IndexMap<String, Shape>),
-    /// No one type holds the values: they mix objects, lists and scalars, or are nested too deeply.
+    /// No single type holds the values: they mix objects, lists and scalars, or are nested too deeply.
     Irregular,
 }
 
-/// A key that borrows from the text unless it has an escape.
+/// A key that borrows from the text, unless it has an escape sequence.
 #[derive(Deserialize)]
 struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
@@ -49,8 +49,8 @@ impl<'de> Visitor<'de> for AddEntries<'_> {
         while let Some((Key(key), value)) = entries.next_entry::<Key, &RawValue>()? {
             // Most rows have their keys in the same order, which saves hashing them.
             if self.fields.get_index(position).is_none_or(|(expected, _)| *expected != key) {
-                let known = self.fields.get_index_of(&*key);
-                position = known.unwrap_or_else(|| self.fields.insert_full(key.into(), Shape::Unknown).0);
+                let existing = self.fields.get_index_of(&*key);
+                position = existing.unwrap_or_else(|| self.fields.insert_full(key.into(), Shape::Unknown).0);
             }
             self.fields[position].add(value, self.depth + 1).map_err(A::Error::custom)?;
             position += 1;
@@ -60,11 +60,12 @@ impl<'de> Visitor<'de> for AddEntries<'_> {
 }
 
 impl Shape {
-    /// Adds a value. It is kept as text until here, since parsing it would round a long whole number.
+    /// Adds a value, which is given as raw text because parsing it would round a long whole number.
     pub fn add(&mut self, value: &RawValue, depth: usize) -> serde_json::Result<()> {
         let text = value.get();
+        // The first byte tells the value's kind. `n` begins `null`.
         let first = text.as_bytes()[0];
-        if let (Self::Unknown, false) = (&self, first == b'n') {
+        if matches!(self, Self::Unknown) && first != b'n' {
             *self = match first {
                 b'{' => Self::Object(IndexMap::new()),
                 b'[' => Self::List(Box::default()),
@@ -82,9 +83,9 @@ impl Shape {
                     .into_iter()
                     .try_for_each(|value| item.add(value, depth + 1))?;
             }
-            (Self::Scalar(cells), b'"') => cells.add(&text[1..text.len() - 1], Look::of_json_string),
-            (Self::Scalar(cells), b't' | b'f') => cells.add(text, |_| Look::BOOLEAN),
-            (Self::Scalar(cells), b'-' | b'0'..=b'9') => cells.add(text, Look::of_json_number),
+            (Self::Scalar(cells), b'"') => cells.add(&text[1..text.len() - 1], CellClass::of_json_string),
+            (Self::Scalar(cells), b't' | b'f') => cells.add(text, |_| CellClass::BOOLEAN),
+            (Self::Scalar(cells), b'-' | b'0'..=b'9') => cells.add(text, CellClass::of_json_number),
             _ => *self = Self::Irregular,
         }
         Ok(())
@@ -104,7 +105,7 @@ impl Shape {
         }
     }
 
-    /// Returns `None` if the shape, or a part of it, is irregular.
+    /// Returns the type that holds all the values, or `None` if the shape or a part of it is irregular.
     pub fn data_type(&self) -> Option<DataType> {
         Some(match self {
             Self::Unknown => DataType::Null,

@@ -1,4 +1,4 @@
-//! Dates, timestamps and times of day as people write them.
+//! Parses dates, timestamps and times of day, in ISO 8601 and in other common formats.
 
 use std::sync::LazyLock;
 
@@ -20,8 +20,8 @@ pub(crate) enum DateOrder {
 
 /// A date or a timestamp.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Moment {
-    /// In UTC if the text has a zone, and as written if it has none.
+pub(super) struct ParsedDate {
+    /// The time in UTC if the text has a zone, and otherwise the time as written.
     pub time: NaiveDateTime,
     pub has_time_of_day: bool,
     pub has_zone: bool,
@@ -39,8 +39,8 @@ fn formats(formats: &[&str]) -> Vec<Format> {
     formats.iter().map(|format| parse_format(format).expect("the built-in formats are valid")).collect()
 }
 
-/// The dates that can be read in only one way. No country writes the month first with dots.
-static CLEAR_DATES: LazyLock<Vec<Format>> = LazyLock::new(|| {
+/// The formats that can be read in only one way. No country writes the month first with dots.
+static UNAMBIGUOUS_DATES: LazyLock<Vec<Format>> = LazyLock::new(|| {
     formats(&["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%Y.%m.%d", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"])
 });
 static DAY_FIRST_DATES: LazyLock<Vec<Format>> = LazyLock::new(|| formats(&["%d/%m/%Y", "%d-%m-%Y"]));
@@ -49,33 +49,35 @@ static TIMES: LazyLock<Vec<Format>> =
     LazyLock::new(|| formats(&["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"]));
 static OFFSET: LazyLock<Vec<Format>> = LazyLock::new(|| formats(&["%#z"]));
 
-/// Parses ISO 8601 as Arrow does, which is several times as fast as a format.
+/// Parses ISO 8601 with Arrow's parser, which is several times as fast as a `strftime` format.
 #[inline]
-pub(super) fn parse_iso(text: &str) -> Option<Moment> {
-    let [_, _, _, _, b'-', _, _, b'-', _, _, clock @ ..] = text.as_bytes() else { return None };
-    let has_zone = match clock {
+pub(super) fn parse_iso(text: &str) -> Option<ParsedDate> {
+    // The patterns match `YYYY-MM-DD`, and then `THH:MM:SS`. After those, anything but a fraction of a second is a
+    // zone.
+    let [_, _, _, _, b'-', _, _, b'-', _, _, time_bytes @ ..] = text.as_bytes() else { return None };
+    let has_zone = match time_bytes {
         [] => false,
         [_, _, _, b':', _, _, b':', _, _, rest @ ..] => !rest.iter().all(|byte| matches!(byte, b'.' | b'0'..=b'9')),
         _ => return None,
     };
     let time = string_to_datetime(&Utc, text).ok()?.naive_utc();
-    Some(Moment { time, has_time_of_day: !clock.is_empty(), has_zone })
+    Some(ParsedDate { time, has_time_of_day: !time_bytes.is_empty(), has_zone })
 }
 
-/// Parses a date whose year has four digits, and any time of day that follows it.
-pub(super) fn parse_common(text: &str, order: DateOrder) -> Option<Moment> {
+/// Parses a date in one of the built-in formats, with an optional time of day. The year must have four digits.
+pub(super) fn parse_common(text: &str, order: DateOrder) -> Option<ParsedDate> {
     let ordered = if order == DateOrder::DayFirst { &DAY_FIRST_DATES } else { &MONTH_FIRST_DATES };
     // `2024.1.2` is more often a version than a date.
     let is_version = text.len() < "2024.01.02".len() && text.find('.') == Some(4);
-    let mut moments = ordered.iter().chain(CLEAR_DATES.iter()).filter_map(|format| parse_with(text, format));
-    moments.find(|moment| moment.time.year() >= 1000).filter(|_| !is_version)
+    let mut dates = ordered.iter().chain(UNAMBIGUOUS_DATES.iter()).filter_map(|format| parse_with(text, format));
+    dates.find(|date| date.time.year() >= 1000).filter(|_| !is_version)
 }
 
-/// Parses a date in a format. A time of day may follow, if the format has none.
-pub(super) fn parse_with(text: &str, format: &Format) -> Option<Moment> {
+/// Parses a date in the given format. If the format has no time of day, one may follow the date.
+pub(super) fn parse_with(text: &str, format: &Format) -> Option<ParsedDate> {
     let mut parsed = Parsed::new();
     let mut rest = parse_and_remainder(&mut parsed, text, format.iter()).ok()?;
-    // A format such as `%m/%Y` stands for the first of the month.
+    // A format without a day, such as `%m/%Y`, means the first of the month.
     let first_of_month =
         || NaiveDate::from_ymd_opt(parsed.year()?, parsed.month()?, 1).filter(|_| parsed.day().is_none());
     let date = parsed.to_naive_date().ok().or_else(first_of_month)?;
@@ -89,16 +91,16 @@ pub(super) fn parse_with(text: &str, format: &Format) -> Option<Moment> {
     }
     let local = date.and_time(time_of_day.unwrap_or_default());
     let time = local.checked_sub_offset(FixedOffset::east_opt(offset.unwrap_or(0))?)?;
-    Some(Moment { time, has_time_of_day: time_of_day.is_some(), has_zone: offset.is_some() })
+    Some(ParsedDate { time, has_time_of_day: time_of_day.is_some(), has_zone: offset.is_some() })
 }
 
-/// Parses a time of day that has seconds. Without them, `3:20` may as well be a score or a lap time.
+/// Parses a time of day, which must have seconds. Without them, `3:20` could also be a score or a lap time.
 pub(super) fn parse_time_of_day(text: &str) -> Option<NaiveTime> {
     let has_seconds = matches!(text.as_bytes(), [_, _, b':', _, _, b':', _, _, ..] | [_, b':', _, _, b':', _, _, ..]);
     has_seconds.then(|| parse_time(text)).flatten().filter(|(_, rest)| rest.is_empty()).map(|(time, _)| time)
 }
 
-/// Returns the time of day with which `text` begins, and the text after it.
+/// Returns the time of day at the start of `text`, and the text after it.
 fn parse_time(text: &str) -> Option<(NaiveTime, &str)> {
     TIMES.iter().find_map(|format| {
         let mut parsed = Parsed::new();
@@ -107,7 +109,7 @@ fn parse_time(text: &str) -> Option<(NaiveTime, &str)> {
     })
 }
 
-/// Returns the seconds by which a zone is ahead of UTC.
+/// Returns the number of seconds by which a zone is ahead of UTC.
 fn parse_offset(text: &str) -> Option<i32> {
     let mut parsed = Parsed::new();
     match text {
