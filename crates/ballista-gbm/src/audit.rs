@@ -1,8 +1,9 @@
-//! Watches the scheduler's jobs: it fails one that has counted some rows twice, and reports one that has no client.
+//! Checks the scheduler's jobs. It fails a job that has counted some rows twice, and reports a job whose client has
+//! gone.
 //!
-//! When an executor is lost, Ballista 55 rolls back the stages that were reading from it and runs all their tasks
-//! again, but keeps the output of those tasks that had already finished. The next stage then reads both copies.
-//! Nothing outside Ballista can remove the first copy, so such a job is reported as failed rather than as a success.
+//! When an executor is lost, Ballista 55 rolls back the stages that were reading from that executor and reruns all
+//! their tasks, but keeps the output of the tasks that had already finished. The next stage then reads both copies.
+//! Nothing outside Ballista can remove the first copy, so such a job is reported as failed.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -21,44 +22,46 @@ use tokio::sync::mpsc::UnboundedSender;
 
 const REPEATED_ROWS: &str = "an executor was lost, and recovery repeated some rows. Run the query again";
 
-/// Whether a job failed only because recovery from a lost executor went wrong, so that it is worth running again.
+/// Returns whether a job failed only because recovery from a lost executor repeated rows, so that it can be run again.
 ///
-/// A session made by [`crate::connect`] does that itself. Any other client of the scheduler must check for it.
+/// A session from [`crate::connect`] reruns such jobs itself. Any other client of the scheduler must check this.
 pub fn should_rerun(error: &DataFusionError) -> bool {
     error.to_string().ends_with(REPEATED_ROWS)
 }
 
-/// Whether more pieces of some stage's output were passed on than its tasks wrote.
+/// Returns whether some stage passed on more output partitions than its tasks wrote.
 fn repeats_rows(job: &ExecutionGraphBox) -> bool {
-    let stage = |id: &usize| match job.stages().get(id) {
+    let successful_stage = |id: &usize| match job.stages().get(id) {
         Some(ExecutionStage::Successful(stage)) => Some(stage),
         _ => None,
     };
-    job.stages().keys().filter_map(stage).any(|writer| {
-        let written = pieces_written(writer);
-        let mut inputs = writer.output_links.iter().filter_map(|reader| stage(reader)?.inputs.get(&writer.stage_id));
-        inputs.any(|input| input.partition_locations.values().map(Vec::len).sum::<usize>() > written)
-            || (writer.output_links.is_empty() && job.output_locations().len() > written)
+    job.stages().keys().filter_map(successful_stage).any(|writer| {
+        let n_written = count_written_partitions(writer);
+        let readers = writer.output_links.iter().filter_map(successful_stage);
+        let mut inputs = readers.filter_map(|reader| reader.inputs.get(&writer.stage_id));
+        let is_final_stage = writer.output_links.is_empty();
+        inputs.any(|input| input.partition_locations.values().map(Vec::len).sum::<usize>() > n_written)
+            || (is_final_stage && job.output_locations().len() > n_written)
     })
 }
 
-fn pieces_written(stage: &SuccessfulStage) -> usize {
-    let pieces = stage.task_infos.iter().map(|task| match &task.task_status {
+fn count_written_partitions(stage: &SuccessfulStage) -> usize {
+    let counts = stage.task_infos.iter().map(|task| match &task.task_status {
         task_status::Status::Successful(task) => task.partitions.len(),
         _ => 0,
     });
-    pieces.sum()
+    counts.sum()
 }
 
-/// Ballista's store of jobs, through which each result passes on its way to the client.
-pub struct Audited {
+/// Wraps Ballista's store of jobs, which sees every result before the client does.
+pub struct AuditedJobs {
     pub jobs: Arc<dyn JobState>,
-    /// Takes the jobs that nobody waits for any more. Ballista would run them to their end.
+    /// Receives each job whose client has disconnected. Ballista would run such a job to its end.
     pub abandon: UnboundedSender<JobId>,
 }
 
 #[async_trait]
-impl JobState for Audited {
+impl JobState for AuditedJobs {
     async fn save_job(&self, id: &JobId, job: &ExecutionGraphBox) -> Result<()> {
         if job.is_successful() && repeats_rows(job) {
             let mut failed = job.cloned();

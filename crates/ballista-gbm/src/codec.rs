@@ -1,6 +1,7 @@
-//! Sends tables to the scheduler inside the plan: those in memory with their rows, so that
-//! `CREATE TABLE m AS SELECT gbm_train(...)` can be read by the next query, and those in files with their list of files.
-//! All else is left to Ballista's codec.
+//! Encodes tables within the logical plan that is sent to the scheduler.
+//!
+//! A table in memory is sent with its rows, so that the query after `CREATE TABLE m AS SELECT gbm_train(...)` can read
+//! `m`. A table of files is sent as its list of files. Everything else is left to Ballista's codec.
 
 use std::fmt;
 use std::sync::Arc;
@@ -20,24 +21,28 @@ use datafusion::logical_expr::{Extension, LogicalPlan};
 use datafusion_proto::logical_plan::LogicalExtensionCodec;
 use gbm_files::Snapshot;
 
-use crate::shards::EXECUTORS;
+/// The scheduler replaces a table of this name with the addresses of its executors. Ballista has no call to list them.
+pub const EXECUTORS_TABLE: &str = "__gbm_executors";
 
-/// What a table of files begins with. Rows in memory begin with the four bytes 0xFF of an Arrow stream.
-const SNAPSHOT: &[u8] = b"files";
+/// The prefix of an encoded table of files. A table in memory is an Arrow stream, which begins with four bytes 0xFF.
+const SNAPSHOT_PREFIX: &[u8] = b"files";
 
-/// A scheduler's has the state of its cluster too.
 #[derive(Default)]
-pub struct TableCodec(BallistaLogicalExtensionCodec, Option<Arc<dyn ClusterState>>);
+pub struct TableCodec {
+    ballista: BallistaLogicalExtensionCodec,
+    /// The source of the rows of [`EXECUTORS_TABLE`]. `None` in a client.
+    cluster: Option<Arc<dyn ClusterState>>,
+}
 
 impl TableCodec {
-    pub fn of_scheduler(cluster: Arc<dyn ClusterState>) -> Self {
-        Self(BallistaLogicalExtensionCodec::default(), Some(cluster))
+    pub fn for_scheduler(cluster: Arc<dyn ClusterState>) -> Self {
+        Self { ballista: BallistaLogicalExtensionCodec::default(), cluster: Some(cluster) }
     }
 }
 
 impl fmt::Debug for TableCodec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        self.ballista.fmt(f)
     }
 }
 
@@ -49,11 +54,11 @@ impl LogicalExtensionCodec for TableCodec {
         out: &mut Vec<u8>,
     ) -> Result<()> {
         if let Some(files) = table.downcast_ref::<Snapshot>() {
-            out.extend([SNAPSHOT, &files.to_bytes()?].concat());
+            out.extend([SNAPSHOT_PREFIX, &files.to_bytes()?].concat());
             return Ok(());
         }
         let Some(table) = table.downcast_ref::<MemTable>() else {
-            return self.0.try_encode_table_provider(name, table, out);
+            return self.ballista.try_encode_table_provider(name, table, out);
         };
         let mut writer = StreamWriter::try_new(out, &table.schema())?;
         for partition in &table.batches {
@@ -70,15 +75,14 @@ impl LogicalExtensionCodec for TableCodec {
         schema: SchemaRef,
         _: &TaskContext,
     ) -> Result<Arc<dyn TableProvider>> {
-        if let Some(files) = bytes.strip_prefix(SNAPSHOT) {
+        if let Some(files) = bytes.strip_prefix(SNAPSHOT_PREFIX) {
             return Ok(Arc::new(Snapshot::from_bytes(files, schema)?));
         }
         let reader = StreamReader::try_new(bytes, None)?;
-        // Ballista has no call that lists its executors.
-        if let Some(cluster) = self.1.as_ref().filter(|_| name.table() == EXECUTORS) {
+        if let Some(cluster) = self.cluster.as_ref().filter(|_| name.table() == EXECUTORS_TABLE) {
             let executors = futures::executor::block_on(cluster.registered_executor_metadata());
-            let addresses =
-                StringArray::from_iter_values(executors.iter().map(|own| format!("{}:{}", own.host, own.port)));
+            let addresses = executors.iter().map(|executor| format!("{}:{}", executor.host, executor.port));
+            let addresses = StringArray::from_iter_values(addresses);
             let batch = RecordBatch::try_new(reader.schema(), vec![Arc::new(addresses)])?;
             return Ok(Arc::new(MemTable::try_new(reader.schema(), vec![vec![batch]])?));
         }
@@ -86,18 +90,18 @@ impl LogicalExtensionCodec for TableCodec {
     }
 
     fn try_encode(&self, node: &Extension, out: &mut Vec<u8>) -> Result<()> {
-        self.0.try_encode(node, out)
+        self.ballista.try_encode(node, out)
     }
 
     fn try_decode(&self, bytes: &[u8], inputs: &[LogicalPlan], ctx: &TaskContext) -> Result<Extension> {
-        self.0.try_decode(bytes, inputs, ctx)
+        self.ballista.try_decode(bytes, inputs, ctx)
     }
 
     fn try_encode_file_format(&self, out: &mut Vec<u8>, format: Arc<dyn FileFormatFactory>) -> Result<()> {
-        self.0.try_encode_file_format(out, format)
+        self.ballista.try_encode_file_format(out, format)
     }
 
     fn try_decode_file_format(&self, bytes: &[u8], ctx: &TaskContext) -> Result<Arc<dyn FileFormatFactory>> {
-        self.0.try_decode_file_format(bytes, ctx)
+        self.ballista.try_decode_file_format(bytes, ctx)
     }
 }

@@ -1,4 +1,5 @@
-//! One job as its client sees it: rows, the notes of new models, and errors as they would read on one machine.
+//! Runs one job from the client. It returns the job's rows, reports the notes of new models, and rewords errors as they
+//! would read on one machine.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -15,9 +16,9 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 
-use crate::should_rerun;
+use crate::audit::should_rerun;
 
-/// How often a job runs before a cluster that keeps losing executors is given up.
+/// The number of times that a job is tried on a cluster that keeps losing executors.
 const MAX_TRIES: usize = 3;
 
 #[derive(Clone)]
@@ -25,9 +26,10 @@ pub struct Job {
     /// Ballista's plan, which submits the job and fetches its rows.
     pub plan: Arc<dyn ExecutionPlan>,
     pub schema: SchemaRef,
+    /// The scheduler's address, for error messages.
     pub scheduler: String,
     pub monitor: Arc<dyn Monitor + Send>,
-    /// Whether its rows may hold new models.
+    /// Whether the job calls `gbm_train`, so that its rows may hold new models.
     pub trains: bool,
 }
 
@@ -36,8 +38,9 @@ impl Job {
         Ok(Arc::new(StreamingTableExec::try_new(self.schema.clone(), vec![Arc::new(self)], None, [], false, None)?))
     }
 
-    /// Returns the job's rows. If recovery from a lost executor has repeated some, it runs the job again. That is safe
-    /// under any statement, because a job writes nothing, and gives its first row only once it has passed the audit.
+    /// Returns the job's rows, and runs the job again if recovery from a lost executor has repeated some rows.
+    ///
+    /// That is safe within any statement: a job writes nothing, and returns no row until it has passed the audit.
     async fn run(self, task: Arc<TaskContext>) -> Result<impl Stream<Item = Result<RecordBatch>>> {
         for _ in 0..MAX_TRIES {
             let mut batches = execute_stream(self.plan.clone(), task.clone())?;
@@ -69,9 +72,9 @@ impl PartitionStream for Job {
     fn execute(&self, task: Arc<TaskContext>) -> SendableRecordBatchStream {
         let (job, mut seen) = (self.clone(), HashSet::new());
         let batches = stream::once(self.clone().run(task)).try_flatten().map(move |batch| {
-            let batch = batch.map_err(|error| reworded(error, &job.scheduler))?;
+            let batch = batch.map_err(|error| reword_error(error, &job.scheduler))?;
             if job.trains {
-                pass_on_notes(&batch, &mut seen, job.monitor.as_ref());
+                report_notes(&batch, &mut seen, job.monitor.as_ref());
             }
             Ok(batch)
         });
@@ -79,27 +82,28 @@ impl PartitionStream for Job {
     }
 }
 
-/// A model's header holds its digest.
+/// A model's header. It includes the model's digest, and so identifies the model.
 type Header = [u8; 28];
 
-fn pass_on_notes(batch: &RecordBatch, seen: &mut HashSet<Header>, monitor: &dyn Monitor) {
+/// Gives the monitor the notes of each model in `batch` that is not in `seen`.
+fn report_notes(batch: &RecordBatch, seen: &mut HashSet<Header>, monitor: &dyn Monitor) {
     let values = batch.columns().iter().filter_map(|column| column.as_binary_view_opt()).flatten().flatten();
-    let new = values.filter(|bytes| bytes.first_chunk().is_some_and(|header| seen.insert(*header)));
-    for model in new.filter_map(|bytes| Model::from_bytes(bytes).ok()) {
+    let unseen = values.filter(|bytes| bytes.first_chunk().is_some_and(|header| seen.insert(*header)));
+    for model in unseen.filter_map(|bytes| Model::from_bytes(bytes).ok()) {
         model.notes().for_each(|note| monitor.note(note));
     }
 }
 
-/// Ballista passes errors on as text, and mostly in their debug form.
-fn reworded(error: DataFusionError, scheduler: &str) -> DataFusionError {
-    const BROKEN_LINK: [&str; 4] =
+/// Returns an error as it would read on one machine. Ballista passes errors on as text, mostly in their `Debug` form.
+fn reword_error(error: DataFusionError, scheduler: &str) -> DataFusionError {
+    const BROKEN_CONNECTION_SIGNS: [&str; 4] =
         ["h2 protocol error", "transport error", "tonic::transport", "Stream closed without"];
     let (DataFusionError::Execution(text) | DataFusionError::Internal(text)) = error.find_root() else { return error };
     if let Some((_, failure)) = text.strip_prefix("Job ").and_then(|rest| rest.split_once(" failed: ")) {
         let Some((_, debug)) = failure.split_once("DataFusionError(") else { return exec_datafusion_err!("{failure}") };
-        return from_debug(debug);
+        return parse_debug_error(debug);
     }
-    match BROKEN_LINK.iter().any(|sign| text.contains(sign)) {
+    match BROKEN_CONNECTION_SIGNS.iter().any(|sign| text.contains(sign)) {
         true => exec_datafusion_err!(
             "the connection to the scheduler at {scheduler} failed. Check that it is running, and run the query again"
         ),
@@ -107,14 +111,14 @@ fn reworded(error: DataFusionError, scheduler: &str) -> DataFusionError {
     }
 }
 
-/// The innermost error in text such as `Shared(External(Execution("gbm_train: ...")))`.
-fn from_debug(debug: &str) -> DataFusionError {
+/// Returns the innermost error in `Debug` text such as `Shared(External(Execution("gbm_train: ...")))`.
+fn parse_debug_error(debug: &str) -> DataFusionError {
     let (mut wrappers, mut rest) = (String::new(), debug.to_owned());
     let is_wrapper = |text: &str| text.starts_with(char::is_uppercase) && !text.contains(' ') && text.ends_with('(');
     while let Some((before, quoted)) = rest.split_once('"').filter(|(before, _)| is_wrapper(before)) {
         wrappers += before;
-        let (text, after) = unquoted(quoted);
-        // A context comes before its cause.
+        let (text, after) = parse_debug_string(quoted);
+        // `Context("context", cause)` has its cause after the string. Other wrappers have it inside the string.
         rest = after.strip_prefix(", ").filter(|_| before.ends_with("Context(")).map_or(text, String::from);
     }
     match wrappers.trim_end_matches('(').rsplit('(').next() {
@@ -127,9 +131,9 @@ fn from_debug(debug: &str) -> DataFusionError {
     }
 }
 
-/// Reads a string in Rust's debug form from after its opening quote, and also gives what follows it.
-fn unquoted(text: &str) -> (String, &str) {
-    let (mut plain, mut chars) = (String::new(), text.chars());
+/// Parses a string in Rust's `Debug` form, starting after its opening quote. Returns the string and the text after it.
+fn parse_debug_string(text: &str) -> (String, &str) {
+    let (mut unescaped, mut chars) = (String::new(), text.chars());
     while let Some(next) = chars.next().filter(|&next| next != '"') {
         let next = if next != '\\' {
             Some(next)
@@ -146,7 +150,7 @@ fn unquoted(text: &str) -> (String, &str) {
                 other => other,
             }
         };
-        plain.extend(next);
+        unescaped.extend(next);
     }
-    (plain, chars.as_str())
+    (unescaped, chars.as_str())
 }

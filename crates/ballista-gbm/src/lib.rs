@@ -1,8 +1,11 @@
-//! The `gbm_` functions on an Apache Ballista cluster: one call for each of the three roles.
+//! Runs the `gbm_` functions on an Apache Ballista cluster. There is one call for each role: scheduler, executor and
+//! client.
 //!
-//! Scheduling, shuffling and retries are Ballista's. Groups train on different executors, and a model of a large table
-//! trains on all of them.
-//! To survive a lost executor, give both roles `TaskSchedulingPolicy::PullStaged`, and see [`should_rerun`].
+//! Ballista does the scheduling, shuffling and retries. With `GROUP BY`, different groups train on different executors.
+//! A single model of a large table trains on all the executors.
+//!
+//! To survive the loss of an executor, configure the scheduler and the executors with
+//! `TaskSchedulingPolicy::PullStaged`, and see [`should_rerun`].
 //!
 //! ```no_run
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
@@ -22,11 +25,14 @@
 //! ```
 
 mod audit;
+mod client;
 mod codec;
 mod job;
+mod limits;
 mod planner;
 mod scan_codec;
 mod scans;
+mod sendable;
 mod shards;
 mod windows;
 
@@ -50,18 +56,18 @@ use datafusion_gbm::large::Settings;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use tokio::net::TcpListener;
 
-use crate::audit::Audited;
+use crate::audit::AuditedJobs;
 pub use crate::audit::should_rerun;
+use crate::client::Client;
 use crate::codec::TableCodec;
+use crate::limits::MAX_MESSAGE_BYTES;
 use crate::planner::ClientPlanner;
 use crate::scan_codec::ScanCodec;
 
-/// The largest message between two processes. Ballista's own 16 MiB is less than one batch of models.
-const MESSAGE_BYTES: u32 = 1 << 30;
-
-/// Runs a scheduler that knows the functions, until it fails. It cancels a job whose client has gone.
+/// Runs a scheduler that has the `gbm_` functions, until it fails. The scheduler cancels a job whose client has gone.
 ///
-/// The session builder and the physical codec in `config` are kept. Its logical codec, config producer and message sizes are replaced.
+/// The session builder and the physical codec in `config` are kept. The logical codec, the config producer and the
+/// message sizes are replaced.
 pub async fn run_scheduler(mut config: SchedulerConfig, listener: TcpListener) -> Result<(), BallistaError> {
     let build_session = config.override_session_builder.take().unwrap_or_else(|| Arc::new(default_session_builder));
     let config = SchedulerConfig {
@@ -73,18 +79,18 @@ pub async fn run_scheduler(mut config: SchedulerConfig, listener: TcpListener) -
             Ok(ctx.state())
         })),
         override_config_producer: Some(Arc::new(|| session_config(SessionConfig::new()))),
-        override_physical_codec: Some(Arc::new(ScanCodec::around(config.override_physical_codec.clone()))),
-        grpc_server_max_decoding_message_size: MESSAGE_BYTES,
-        grpc_server_max_encoding_message_size: MESSAGE_BYTES,
-        grpc_client_max_message_size: MESSAGE_BYTES,
+        override_physical_codec: Some(Arc::new(ScanCodec::wrapping(config.override_physical_codec.clone()))),
+        grpc_server_max_decoding_message_size: MAX_MESSAGE_BYTES,
+        grpc_server_max_encoding_message_size: MAX_MESSAGE_BYTES,
+        grpc_client_max_message_size: MAX_MESSAGE_BYTES,
         bind_port: listener.local_addr()?.port(),
         ..config
     };
     let cluster = BallistaCluster::new_from_config(&config).await?;
-    let codec = Arc::new(TableCodec::of_scheduler(cluster.cluster_state()));
+    let codec = Arc::new(TableCodec::for_scheduler(cluster.cluster_state()));
     let config = SchedulerConfig { override_logical_codec: Some(codec), ..config };
     let (abandon, mut abandoned) = tokio::sync::mpsc::unbounded_channel();
-    let jobs = Audited { jobs: cluster.job_state(), abandon };
+    let jobs = AuditedJobs { jobs: cluster.job_state(), abandon };
     let cluster = BallistaCluster::new(cluster.cluster_state(), Arc::new(jobs));
     let scheduler = create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, Arc::new(config)).await?;
     let canceller = scheduler.clone();
@@ -100,50 +106,53 @@ pub async fn run_scheduler(mut config: SchedulerConfig, listener: TcpListener) -
     }
 }
 
-/// Runs an executor that knows the functions, until it is told to stop.
+/// Runs an executor that has the `gbm_` functions, until it is told to stop.
 ///
-/// The functions in `config`'s registry are kept. Its config producer and message sizes are replaced. With a Flight
-/// service of its own, it holds no shards, and so takes no part in a model that trains on all the executors.
+/// The functions in `config`'s registry are kept. The config producer and the message sizes are replaced. If `config`
+/// has its own Flight service, the executor cannot hold shards, and takes no part in a model that trains on all the
+/// executors.
 pub async fn run_executor(config: ExecutorProcessConfig) -> Result<(), BallistaError> {
-    // A function cannot reach its task's memory pool, so training shares one of the executor's whole size.
-    let runtime = config
-        .memory_pool_size
-        .into_iter()
-        .fold(RuntimeEnvBuilder::new(), |runtime, bytes| runtime.with_memory_limit(bytes as usize, 1.0));
+    // A function cannot reach its task's memory pool, so all training shares a separate pool of the executor's full
+    // size.
+    let mut runtime = RuntimeEnvBuilder::new();
+    if let Some(bytes) = config.memory_pool_size {
+        runtime = runtime.with_memory_limit(bytes as usize, 1.0);
+    }
     let ctx = SessionContext::new_with_config_rt(SessionConfig::new(), runtime.build_arc()?);
     datafusion_gbm::register(&ctx)?;
     ctx.register_udaf(shards::load_function());
-    // Ballista's default registry lacks the functions on lists, with which results are read.
+    // Ballista's default registry lacks the list functions, which queries need to read our results.
     let mut registry = BallistaFunctionRegistry::from(&ctx.state());
-    if let Some(own) = &config.override_function_registry {
-        registry.scalar_functions.extend(own.scalar_functions.clone());
-        registry.aggregate_functions.extend(own.aggregate_functions.clone());
-        registry.window_functions.extend(own.window_functions.clone());
-        registry.higher_order_functions.extend(own.higher_order_functions.clone());
+    if let Some(custom) = &config.override_function_registry {
+        registry.scalar_functions.extend(custom.scalar_functions.clone());
+        registry.aggregate_functions.extend(custom.aggregate_functions.clone());
+        registry.window_functions.extend(custom.window_functions.clone());
+        registry.higher_order_functions.extend(custom.higher_order_functions.clone());
     }
     let serve_shards = shards::serve(ctx.runtime_env().memory_pool.clone());
     let config = ExecutorProcessConfig {
         override_arrow_flight_service: config.override_arrow_flight_service.clone().or(Some(serve_shards)),
         override_function_registry: Some(Arc::new(registry)),
         override_config_producer: Some(Arc::new(|| session_config(SessionConfig::new()))),
-        override_physical_codec: Some(Arc::new(ScanCodec::around(config.override_physical_codec.clone()))),
-        grpc_max_decoding_message_size: MESSAGE_BYTES,
-        grpc_max_encoding_message_size: MESSAGE_BYTES,
+        override_physical_codec: Some(Arc::new(ScanCodec::wrapping(config.override_physical_codec.clone()))),
+        grpc_max_decoding_message_size: MAX_MESSAGE_BYTES,
+        grpc_max_encoding_message_size: MAX_MESSAGE_BYTES,
         ..config
     };
     start_executor_process(Arc::new(config)).await
 }
 
-/// A session with the functions added, whose queries run on the cluster at `url`, such as `df://localhost:50050`.
+/// Returns a session that has the `gbm_` functions, and runs its queries on the cluster at `url`, such as
+/// `df://localhost:50050`.
 ///
-/// Tables in the session's memory, such as a table of models, are sent along with each query that reads them.
-/// The scheduler is first contacted by the first query.
+/// A table in the session's memory, such as a table of models, is sent with each query that reads it. The session does
+/// not contact the scheduler until the first query.
 pub async fn connect(url: &str, state: SessionState) -> Result<SessionContext> {
     connect_with_monitor(url, state, Arc::new(())).await
 }
 
-/// As [`connect`], with a monitor. It gets the notes of the new models that a query returns, and follows whatever
-/// training runs in this process.
+/// Does the same as [`connect`], and adds a monitor. The monitor receives the notes of the new models that a query
+/// returns, and the progress of any training that this process drives.
 pub async fn connect_with_monitor(
     url: &str,
     mut state: SessionState,
@@ -152,11 +161,11 @@ pub async fn connect_with_monitor(
     let config = session_config(state.config().clone()).with_option_extension(Settings::default());
     *state.config_mut() = config.with_ballista_logical_extension_codec(Arc::new(TableCodec::default()));
     let state = SessionContext::remote_with_state(url, state).await?.state();
-    let planner = Arc::new(ClientPlanner {
+    let planner = Arc::new(ClientPlanner(Client {
         ballista: state.query_planner().clone(),
         scheduler: url.trim_start_matches("df://").into(),
         monitor: monitor.clone(),
-    });
+    }));
     let ctx = SessionContext::new_with_state(SessionStateBuilder::from(state).with_query_planner(planner).build());
     datafusion_gbm::register_with_monitor(&ctx, monitor)?;
     Ok(ctx)
@@ -165,11 +174,11 @@ pub async fn connect_with_monitor(
 fn session_config(config: SessionConfig) -> SessionConfig {
     config
         .upgrade_for_ballista()
-        .with_ballista_grpc_client_max_message_size(MESSAGE_BYTES as usize)
+        .with_ballista_grpc_client_max_message_size(MAX_MESSAGE_BYTES as usize)
         // The adaptive planner leaves a job hanging when an executor is lost.
         .with_ballista_adaptive_query_planner(false)
-        // Ballista turns both off. Only as a view does a model from a file stay one copy through a join,
-        // and the client answers scalar subqueries before the scheduler sees them.
+        // Ballista turns both of these off. A model from a file must be a view, or a join would copy it for every row.
+        // Scalar subqueries are safe to keep, because the client evaluates them before the scheduler sees the plan.
         .set_bool("datafusion.execution.parquet.schema_force_view_types", true)
         .set_bool("datafusion.optimizer.enable_physical_uncorrelated_scalar_subquery", true)
 }

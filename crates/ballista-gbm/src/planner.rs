@@ -1,21 +1,17 @@
-//! Cuts a plan that runs on one machine into jobs for the scheduler, and the steps that must stay with the client.
+//! Divides a query's plan into jobs for the scheduler, and steps that must run in the client.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::fmt;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use arrow_gbm::Monitor;
 use async_trait::async_trait;
-use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::catalog::{MemTable, Session};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchemaRef, ScalarValue, exec_err};
-use datafusion::config::ConfigOptions;
 use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
 use datafusion::execution::context::QueryPlanner;
-use datafusion::logical_expr::expr::NullTreatment;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{
@@ -23,24 +19,20 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
-use datafusion_gbm::large::TRAIN;
 
-use crate::job::Job;
-use crate::scans::with_sendable_scans;
-use crate::shards::with_models_trained;
+use crate::client::Client;
+use crate::sendable::is_sendable;
+use crate::shards::train_ungrouped_models;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
+/// The query planner of a session that is connected to a cluster.
 #[derive(Clone)]
-pub struct ClientPlanner {
-    pub ballista: Arc<dyn QueryPlanner + Send + Sync>,
-    pub scheduler: String,
-    pub monitor: Arc<dyn Monitor + Send>,
-}
+pub struct ClientPlanner(pub Client);
 
 impl fmt::Debug for ClientPlanner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.ballista.fmt(f)
+        self.0.ballista.fmt(f)
     }
 }
 
@@ -51,56 +43,24 @@ impl QueryPlanner for ClientPlanner {
             return DefaultPhysicalPlanner::default().create_physical_plan(plan, session).await;
         }
         if let LogicalPlan::Explain(_) = plan {
-            return self.job(plan.clone(), session).await;
+            return self.0.plan_job(plan.clone(), session).await;
         }
-        let plan = self.with_subqueries_answered(plan.clone(), session).await?;
-        let plan = with_models_trained(plan, self, session).await?;
+        let plan = self.inline_scalar_subqueries(plan.clone(), session).await?;
+        let plan = train_ungrouped_models(plan, &self.0, session).await?;
         if is_sendable(&plan)? {
-            return self.job(plan, session).await;
+            return self.0.plan_job(plan, session).await;
         }
-        let cut = plan.transform_down(|node| match is_sendable(&node)? {
+        // Each largest subtree that can be sent becomes a job, and the client runs the nodes above the jobs.
+        let divided = plan.transform_down(|node| match is_sendable(&node)? {
             true => Ok(Transformed::yes(LogicalPlan::Extension(Extension { node: Arc::new(OnCluster(node)) }))),
             false => Ok(Transformed::no(node)),
         })?;
         let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(self.clone())]);
-        planner.create_physical_plan(&cut.data, session).await
+        planner.create_physical_plan(&divided.data, session).await
     }
 }
 
-/// Whether a plan means the same after it has been sent. DataFusion's encoding drops these parts without a word.
-pub fn is_sendable(plan: &LogicalPlan) -> Result<bool> {
-    static DEFAULTS: LazyLock<ConfigOptions> = LazyLock::new(ConfigOptions::default);
-    let loses_a_clause = |expr: &Expr| match expr {
-        Expr::WindowFunction(call) => {
-            call.params.filter.is_some() || call.params.null_treatment == Some(NullTreatment::IgnoreNulls)
-        }
-        // The session's time zone, which `to_timestamp` holds within it.
-        Expr::ScalarFunction(call) => call.func.inner().with_updated_config(&DEFAULTS).is_some_and(|f| f != *call.func),
-        _ => false,
-    };
-    let is_damaged = plan.exists(|node| match node {
-        // Its options, and the folder that its path starts from.
-        LogicalPlan::Copy(_) => Ok(true),
-        // An executor that is lost would leave its files behind, and its successor would write the rows again.
-        LogicalPlan::Dml(_) => Ok(true),
-        // Its columns.
-        LogicalPlan::EmptyRelation(empty) => Ok(!empty.schema.fields().is_empty()),
-        // The table that its steps share.
-        LogicalPlan::RecursiveQuery(_) => Ok(true),
-        LogicalPlan::TableScan(scan) if source_as_provider(&scan.source)?.is::<CteWorkTable>() => Ok(true),
-        _ => has_expression(node, loses_a_clause),
-    })?;
-    Ok(!is_damaged)
-}
-
-fn has_expression(node: &LogicalPlan, test: impl Fn(&Expr) -> bool) -> Result<bool> {
-    let search = node.apply_expressions(|expr| {
-        Ok(if expr.exists(|part| Ok(test(part)))? { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-    });
-    Ok(search? == TreeNodeRecursion::Stop)
-}
-
-/// A part of a plan that runs as a job, beneath steps that the client runs.
+/// A subtree of a plan that runs as a job, below steps that run in the client.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Hash)]
 struct OnCluster(LogicalPlan);
 
@@ -142,11 +102,11 @@ impl ExtensionPlanner for ClientPlanner {
         _: &PhysicalPlanningContext,
     ) -> Result<Option<Plan>> {
         let Some(OnCluster(plan)) = node.as_any().downcast_ref() else { return Ok(None) };
-        self.job(plan.clone(), session).await.map(Some)
+        self.0.plan_job(plan.clone(), session).await.map(Some)
     }
 }
 
-/// Whether the statement only describes a table, or changes one that lives in this process.
+/// Returns whether a statement only describes a table, or changes a table in this process's memory.
 fn is_local(plan: &LogicalPlan) -> Result<bool> {
     Ok(match plan {
         LogicalPlan::DescribeTable(_) => true,
@@ -156,49 +116,34 @@ fn is_local(plan: &LogicalPlan) -> Result<bool> {
 }
 
 impl ClientPlanner {
-    pub async fn job(&self, plan: LogicalPlan, session: &dyn Session) -> Result<Plan> {
-        // Ballista would give this no row, where it stands for one.
-        if let LogicalPlan::EmptyRelation(_) = plan {
-            return DefaultPhysicalPlanner::default().create_physical_plan(&plan, session).await;
-        }
-        let trains = |expr: &Expr| match expr {
-            Expr::AggregateFunction(call) => call.func.name() == TRAIN,
-            Expr::WindowFunction(call) => call.fun.name() == TRAIN,
-            _ => false,
-        };
-        let trains = plan.exists(|node| has_expression(node, trains))?;
-        let plan = self.ballista.create_physical_plan(&with_sendable_scans(plan, session).await?, session).await?;
-        let (scheduler, monitor) = (self.scheduler.clone(), self.monitor.clone());
-        Job { schema: plan.schema(), plan, scheduler, monitor, trains }.into_plan()
-    }
-
-    /// Runs each scalar subquery as a job of its own and puts its value in its place. Ballista would make it a join,
-    /// which fails inside an aggregate and puts a model on every row.
-    async fn with_subqueries_answered(&self, plan: LogicalPlan, session: &dyn Session) -> Result<LogicalPlan> {
-        let mut answers = HashMap::new();
+    /// Runs each uncorrelated scalar subquery as a separate job, and replaces the subquery with its value.
+    ///
+    /// Ballista would turn the subquery into a join, which fails inside an aggregate and copies a model to every row.
+    async fn inline_scalar_subqueries(&self, plan: LogicalPlan, session: &dyn Session) -> Result<LogicalPlan> {
+        let mut values = HashMap::new();
         for subquery in uncorrelated_subqueries(&plan)? {
-            if let Entry::Vacant(entry) = answers.entry(subquery) {
-                let answer = self.answer(&entry.key().subquery, session).await?;
-                entry.insert(answer);
+            if let Entry::Vacant(entry) = values.entry(subquery) {
+                let value = self.evaluate_subquery(&entry.key().subquery, session).await?;
+                entry.insert(value);
             }
         }
-        let answered = plan.transform_up(|node| {
+        let inlined = plan.transform_up(|node| {
             let names = NamePreserver::new(&node);
             node.map_expressions(|expr| {
                 let name = names.save(&expr);
-                let answered = expr.transform_up(|part| match &part {
-                    Expr::ScalarSubquery(subquery) if answers.contains_key(subquery) => {
-                        Ok(Transformed::yes(lit(answers[subquery].clone())))
+                let inlined = expr.transform_up(|part| match &part {
+                    Expr::ScalarSubquery(subquery) if values.contains_key(subquery) => {
+                        Ok(Transformed::yes(lit(values[subquery].clone())))
                     }
                     _ => Ok(Transformed::no(part)),
                 })?;
-                Ok(answered.update_data(|expr| name.restore(expr)))
+                Ok(inlined.update_data(|expr| name.restore(expr)))
             })
         })?;
-        Ok(answered.data)
+        Ok(inlined.data)
     }
 
-    async fn answer(&self, subquery: &LogicalPlan, session: &dyn Session) -> Result<ScalarValue> {
+    async fn evaluate_subquery(&self, subquery: &LogicalPlan, session: &dyn Session) -> Result<ScalarValue> {
         let mut batches = collect(self.create_physical_plan(subquery, session).await?, session.task_ctx()).await?;
         batches.retain(|batch| batch.num_rows() > 0);
         match &batches[..] {
@@ -210,15 +155,15 @@ impl ClientPlanner {
 }
 
 fn uncorrelated_subqueries(plan: &LogicalPlan) -> Result<Vec<Subquery>> {
-    let mut found = Vec::new();
+    let mut subqueries = Vec::new();
     let mut visit = |part: &Expr| {
         if let Expr::ScalarSubquery(subquery) = part
             && subquery.outer_ref_columns.is_empty()
         {
-            found.push(subquery.clone());
+            subqueries.push(subquery.clone());
         }
         Ok(TreeNodeRecursion::Continue)
     };
     plan.apply(|node| node.apply_expressions(|expr| expr.apply(&mut visit)))?;
-    Ok(found)
+    Ok(subqueries)
 }

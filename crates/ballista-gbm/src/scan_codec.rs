@@ -1,4 +1,4 @@
-//! Sends a scan of CSV, JSON, Excel or Arrow files to an executor. All other nodes are left to another codec.
+//! Encodes a scan of CSV, JSON, Excel or Arrow files for an executor. All other nodes are left to an inner codec.
 
 use std::sync::Arc;
 
@@ -17,16 +17,16 @@ use datafusion_proto::protobuf::FileScanExecConf;
 use gbm_files::FormatSource;
 use prost::Message;
 
-/// What a scan begins with. No message of Protocol Buffers begins with a zero.
-const SCAN: &[u8] = b"\0scan";
+/// The prefix of an encoded scan. No Protocol Buffers message begins with a zero byte.
+const SCAN_PREFIX: &[u8] = b"\0scan";
 
 #[derive(Debug)]
 pub struct ScanCodec(Arc<dyn PhysicalExtensionCodec>);
 
 impl ScanCodec {
-    /// The other codec is Ballista's, unless one is given.
-    pub fn around(other: Option<Arc<dyn PhysicalExtensionCodec>>) -> Self {
-        Self(other.unwrap_or_else(|| Arc::new(BallistaPhysicalExtensionCodec::default())))
+    /// Wraps `inner`, or Ballista's codec if that is `None`.
+    pub fn wrapping(inner: Option<Arc<dyn PhysicalExtensionCodec>>) -> Self {
+        Self(inner.unwrap_or_else(|| Arc::new(BallistaPhysicalExtensionCodec::default())))
     }
 }
 
@@ -40,7 +40,7 @@ impl PhysicalExtensionCodec for ScanCodec {
         let scan =
             node.downcast_ref::<DataSourceExec>().and_then(|scan| scan.downcast_to_file_source::<FormatSource>());
         let Some((scan, source)) = scan else { return self.0.try_encode(node, out, converter) };
-        out.extend(SCAN);
+        out.extend(SCAN_PREFIX);
         out.extend(serialize_file_scan_config(scan, self, converter)?.encode_length_delimited_to_vec());
         out.extend(source.to_bytes(scan)?);
         Ok(())
@@ -53,7 +53,7 @@ impl PhysicalExtensionCodec for ScanCodec {
         task: &TaskContext,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let Some(mut bytes) = bytes.strip_prefix(SCAN) else {
+        let Some(mut bytes) = bytes.strip_prefix(SCAN_PREFIX) else {
             return self.0.try_decode(bytes, inputs, task, converter);
         };
         let scan = FileScanExecConf::decode_length_delimited(&mut bytes);

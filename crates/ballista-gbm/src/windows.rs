@@ -1,7 +1,7 @@
-//! Keeps the scheduler from turning window functions round.
+//! Prevents the scheduler from reversing window functions.
 //!
-//! To use rows that are sorted the other way, DataFusion runs `lag` or `nth_value` reversed. The plan that an executor
-//! gets does not say so, and its results are then those of the opposite order.
+//! To reuse rows that are sorted in the opposite order, DataFusion runs a reversed form of `lag` or `nth_value`. The
+//! plan that an executor receives does not record the reversal, so the results would be those of the opposite order.
 
 use std::sync::Arc;
 
@@ -16,16 +16,16 @@ use datafusion::prelude::SessionContext;
 pub fn forbid_reversal(ctx: &SessionContext) {
     for function in ctx.state().window_functions().values() {
         if let ReversedUDWF::Reversed(_) = function.reverse_expr() {
-            ctx.register_udwf(Forwards(function.clone()).into());
+            ctx.register_udwf(Irreversible(function.clone()).into());
         }
     }
 }
 
-/// The same function under the same name, but with no reverse.
+/// Wraps a window function under the same name, but offers no reversed form.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Forwards(Arc<WindowUDF>);
+struct Irreversible(Arc<WindowUDF>);
 
-impl WindowUDFImpl for Forwards {
+impl WindowUDFImpl for Irreversible {
     fn name(&self) -> &str {
         self.0.name()
     }

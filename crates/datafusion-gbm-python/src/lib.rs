@@ -1,4 +1,4 @@
-//! The `gbm_` functions as capsules of DataFusion's FFI, for `python/datafusion-gbm`.
+//! Exports the `gbm_` functions to `python/datafusion-gbm`, as capsules of DataFusion's FFI.
 
 use pyo3::prelude::*;
 
@@ -16,7 +16,7 @@ mod native {
 
     type Capsules<'py> = PyResult<Vec<Bound<'py, PyCapsule>>>;
 
-    /// The FFI's structs may change between major versions of DataFusion.
+    /// Returns the major version of DataFusion in this build. The FFI's structs may change between major versions.
     #[pyfunction]
     fn datafusion_major_version() -> u64 {
         datafusion_ffi::version()
@@ -25,14 +25,18 @@ mod native {
     #[pyfunction]
     fn scalar_functions(py: Python<'_>) -> Capsules<'_> {
         let functions = datafusion_gbm::scalar_functions_with_monitor(Arc::new(QueryWarnings)).into_iter();
-        functions.map(|f| PyCapsule::new_with_value(py, FFI_ScalarUDF::from(f), c"datafusion_scalar_udf")).collect()
+        functions
+            .map(|function| PyCapsule::new_with_value(py, FFI_ScalarUDF::from(function), c"datafusion_scalar_udf"))
+            .collect()
     }
 
     #[pyfunction]
     fn aggregate_functions(py: Python<'_>) -> Capsules<'_> {
         let functions = datafusion_gbm::aggregate_functions_with_monitor(Arc::new(QueryWarnings)).into_iter();
         functions
-            .map(|f| PyCapsule::new_with_value(py, FFI_AggregateUDF::from(f), c"datafusion_aggregate_udf"))
+            .map(|function| {
+                PyCapsule::new_with_value(py, FFI_AggregateUDF::from(function), c"datafusion_aggregate_udf")
+            })
             .collect()
     }
 }

@@ -1,4 +1,4 @@
-//! DataFusion's documentation of a function, written from the core's declaration of it.
+//! Builds DataFusion's documentation of a function from the core's declaration of that function.
 
 use arrow_gbm::query::{Function, Parameter};
 use datafusion::logical_expr::{DocSection, Documentation};
@@ -14,14 +14,15 @@ pub fn document(function: &Function) -> Documentation {
     for parameter in function.parameters() {
         page = page.with_argument(parameter.name(), describe(parameter));
     }
-    let options: Vec<_> = function.options().iter().map(|o| format!("`{}`: {}", o.name(), o.description())).collect();
+    let options: Vec<_> =
+        function.options().iter().map(|option| format!("`{}`: {}", option.name(), option.description())).collect();
     if !options.is_empty() {
         page = page.with_argument("options", format!("A struct with any of these fields.\n{}", options.join("\n")));
     }
     page.build()
 }
 
-/// How the function is called, such as `gbm_train(target, features[, options])`.
+/// Returns the syntax of a call, such as `gbm_train(target, features[, options])`.
 pub fn syntax(function: &Function) -> String {
     let parameters: Vec<_> = function.parameters().iter().map(|parameter| parameter.name()).collect();
     let options = if function.options().is_empty() { "" } else { "[, options]" };

@@ -1,4 +1,4 @@
-//! The core's errors, and panics, as DataFusion's errors.
+//! Converts the core's errors, and panics, to DataFusion's errors.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -6,7 +6,7 @@ use arrow_gbm::{Error, ErrorKind};
 use datafusion::common::internal_err;
 use datafusion::error::{DataFusionError, Result};
 
-/// An error of the core, under the name of the SQL function that met it.
+/// Converts an error of the core, and prefixes its message with the name of the SQL function.
 pub fn translate(function: &str, error: Error) -> DataFusionError {
     let message = format!("{function}: {error}");
     match error.kind() {
@@ -16,8 +16,8 @@ pub fn translate(function: &str, error: Error) -> DataFusionError {
     }
 }
 
-/// Turns a panic into an error. Behind DataFusion's FFI, a panic would abort the host.
-pub fn contained<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+/// Runs `work`, and converts a panic to an error. A panic that crossed DataFusion's FFI would abort the host process.
+pub fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         internal_err!("a gbm function panicked: {}", text.unwrap_or("no message"))

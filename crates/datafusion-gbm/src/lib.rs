@@ -36,25 +36,25 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use datafusion::prelude::SessionContext;
 
 use crate::aggregate::Aggregate;
-use crate::function::{Features, SqlFunction};
+use crate::function::{FeatureSyntax, SqlFunction};
 use crate::memory::SessionPool;
 use crate::scalar::Scalar;
 
 /// Adds every `gbm_` function to a session, with the planner rules that they need.
 ///
-/// The rules leave queries without these functions as they were.
+/// The rules do not change queries that call none of these functions.
 pub fn register(ctx: &SessionContext) -> Result<()> {
     register_with_monitor(ctx, Arc::new(()))
 }
 
-/// As [`register`], with a monitor that receives the progress and the notes of the session's training, and can stop it.
+/// Does the same as [`register`], and adds a monitor that receives training's progress, notes and warnings.
 ///
-/// Dropping a query's stream does not interrupt a model that is being trained. The monitor does.
+/// Only the monitor can stop a model that is being trained. Dropping the query's stream does not.
 pub fn register_with_monitor(ctx: &SessionContext, monitor: Arc<dyn Monitor + Send>) -> Result<()> {
     let state = ctx.state_ref();
     let mut state = state.write();
     let pool = plan::session_pool(&state);
-    for function in SqlFunction::all(Features::AnyForm, monitor, pool.clone()) {
+    for function in SqlFunction::all(FeatureSyntax::AnyForm, monitor, pool.clone()) {
         if function.core.is_aggregate() {
             state.register_udaf(Arc::new(Aggregate(function).into()))?;
         } else {
@@ -64,24 +64,30 @@ pub fn register_with_monitor(ctx: &SessionContext, monitor: Arc<dyn Monitor + Se
     plan::install(&mut state, pool)
 }
 
-/// The scalar functions alone, for a registry that takes no planner rules. They take features only as a struct.
+/// Returns the scalar functions, for a registry without planner rules. They accept features only as a struct.
 pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
     scalar_functions_with_monitor(Arc::new(()))
 }
 
-/// As [`scalar_functions`], with a monitor that receives their warnings.
+/// Returns the same as [`scalar_functions`], with a monitor that receives their warnings.
 pub fn scalar_functions_with_monitor(monitor: Arc<dyn Monitor + Send>) -> Vec<Arc<ScalarUDF>> {
-    let functions = SqlFunction::all(Features::StructOnly, monitor, SessionPool::default());
-    functions.filter(|f| !f.core.is_aggregate()).map(|f| Arc::new(Scalar(f).into())).collect()
+    let functions = SqlFunction::all(FeatureSyntax::StructOnly, monitor, SessionPool::default());
+    functions
+        .filter(|function| !function.core.is_aggregate())
+        .map(|function| Arc::new(Scalar(function).into()))
+        .collect()
 }
 
-/// The aggregates alone, for a registry that takes no planner rules. They take features only as a struct.
+/// Returns the aggregates, for a registry without planner rules. They accept features only as a struct.
 pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
     aggregate_functions_with_monitor(Arc::new(()))
 }
 
-/// As [`aggregate_functions`], with a monitor that receives their progress, notes and warnings.
+/// Returns the same as [`aggregate_functions`], with a monitor that receives their progress, notes and warnings.
 pub fn aggregate_functions_with_monitor(monitor: Arc<dyn Monitor + Send>) -> Vec<Arc<AggregateUDF>> {
-    let functions = SqlFunction::all(Features::StructOnly, monitor, SessionPool::default());
-    functions.filter(|f| f.core.is_aggregate()).map(|f| Arc::new(Aggregate(f).into())).collect()
+    let functions = SqlFunction::all(FeatureSyntax::StructOnly, monitor, SessionPool::default());
+    functions
+        .filter(|function| function.core.is_aggregate())
+        .map(|function| Arc::new(Aggregate(function).into()))
+        .collect()
 }

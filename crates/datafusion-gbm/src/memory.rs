@@ -1,69 +1,92 @@
-//! Grants training its memory from the session's pool.
+//! Reserves training's memory from the session's memory pool.
 //!
-//! An accumulator's size includes an estimate of what training will need. But labels, bins and trees can need far
-//! more, which is known only once training is under way, and DataFusion does not tell an accumulator of the pool.
+//! The size that an accumulator reports includes an estimate of what training will need. But labels, bins and trees
+//! can need far more, and that is known only during training. DataFusion gives an accumulator no access to the pool,
+//! so the planner records the pool in a [`SessionPool`].
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use arrow_gbm::{Monitor, Progress, ScoredRows};
 use datafusion::arrow::array::Array;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
+use parking_lot::Mutex;
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// The pool that a session had when it last planned a query. `SET` replaces it.
+/// The memory pool that a session had when it last planned a query, or `None` if that pool has no limit.
+/// A `SET` statement can replace the pool.
 #[derive(Clone, Debug, Default)]
 pub struct SessionPool(Arc<Mutex<Option<Arc<dyn MemoryPool>>>>);
 
 impl SessionPool {
     pub fn set(&self, pool: &Arc<dyn MemoryPool>) {
-        *lock(&self.0) = (!matches!(pool.memory_limit(), MemoryLimit::Infinite)).then(|| pool.clone());
+        *self.0.lock() = (!matches!(pool.memory_limit(), MemoryLimit::Infinite)).then(|| pool.clone());
     }
 }
 
-/// What an accumulator has already reported as its size.
+/// The memory that an accumulator has reported as its size, and that DataFusion has therefore reserved already.
 #[derive(Default)]
-pub struct Reported {
-    pub rows: usize,
-    pub estimate: usize,
-    /// A chunk of the rows, if training has them all to itself. Once it is gone, so are the others.
-    pub witness: Option<Weak<dyn Array>>,
+pub struct ReportedSize {
+    /// The size of the stored rows.
+    pub row_bytes: usize,
+    /// The estimate of what training needs in addition to the rows.
+    pub working_bytes: usize,
+    /// One chunk of the rows, if training is their only owner. When this chunk is freed, so are all the rows.
+    pub row_chunk: Option<Weak<dyn Array>>,
 }
 
-/// The session's monitor, with the memory of the calls that one accumulator makes at once.
+impl ReportedSize {
+    /// Returns the size of the rows that are still in memory.
+    fn live_row_bytes(&self) -> usize {
+        let are_freed = self.row_chunk.as_ref().is_some_and(|chunk| chunk.strong_count() == 0);
+        if are_freed { 0 } else { self.row_bytes }
+    }
+}
+
+/// The memory that training has been granted.
+struct Grant {
+    bytes: usize,
+    /// Covers only the memory that exceeds the [`ReportedSize`].
+    reservation: MemoryReservation,
+}
+
+/// A monitor that reserves memory from the session's pool, and forwards every call to the session's monitor.
+///
+/// The groups that one accumulator evaluates in parallel share one budget.
 pub struct Budget<'a> {
     monitor: &'a dyn Monitor,
-    /// Once this has no owner, nobody waits for the result.
-    pub wanted: Option<Weak<()>>,
-    reported: Reported,
+    /// Training is cancelled once this has no strong reference, because nothing is waiting for the result.
+    pub query_alive: Option<Weak<()>>,
+    reported: ReportedSize,
     limit: usize,
-    /// The bytes granted, and the reservation for those of them that were not reported. `None` with no limit.
-    granted: Option<Mutex<(usize, MemoryReservation)>>,
+    /// `None` if the pool has no limit.
+    grant: Option<Mutex<Grant>>,
 }
 
 impl<'a> Budget<'a> {
-    pub fn new(name: &str, monitor: &'a dyn Monitor, pool: &SessionPool, reported: Reported) -> Self {
-        let pool = lock(&pool.0).clone();
+    pub fn new(name: &str, monitor: &'a dyn Monitor, pool: &SessionPool, reported: ReportedSize) -> Self {
+        let pool = pool.0.lock().clone();
         let limit = match pool.as_ref().map(|pool| pool.memory_limit()) {
             Some(MemoryLimit::Finite(limit)) => limit,
             _ => usize::MAX,
         };
-        let granted = pool.map(|pool| Mutex::new((0, MemoryConsumer::new(name).register(&pool))));
-        Self { monitor, wanted: None, reported, limit, granted }
+        let grant =
+            pool.map(|pool| Mutex::new(Grant { bytes: 0, reservation: MemoryConsumer::new(name).register(&pool) }));
+        Self { monitor, query_alive: None, reported, limit, grant }
     }
 
-    /// Changes the bytes granted, unless the pool refuses.
+    /// Applies `change` to the number of bytes granted. Returns `false`, and changes nothing, if the result does not
+    /// fit.
     fn resize(&self, change: impl FnOnce(usize) -> usize) -> bool {
-        let Some(granted) = &self.granted else { return true };
-        let ((granted, reservation), Reported { rows, estimate, witness }) = (&mut *lock(granted), &self.reported);
-        let held = if witness.as_ref().is_some_and(|chunk| chunk.strong_count() == 0) { 0 } else { *rows };
-        let wanted = change(*granted);
-        // On a cluster the rows are in another pool, that of the task.
-        let fits = (wanted <= *granted || held + wanted <= self.limit)
-            && reservation.try_resize((held + wanted).saturating_sub(rows + estimate)).is_ok();
-        *granted = if fits { wanted } else { *granted };
+        let Some(grant) = &self.grant else { return true };
+        let mut grant = grant.lock();
+        let new_bytes = change(grant.bytes);
+        let total_bytes = self.reported.live_row_bytes() + new_bytes;
+        let unreported_bytes = total_bytes.saturating_sub(self.reported.row_bytes + self.reported.working_bytes);
+        // On a cluster the rows are reserved in the task's pool, so this pool alone would not enforce the limit.
+        let is_within_limit = new_bytes <= grant.bytes || total_bytes <= self.limit;
+        let fits = is_within_limit && grant.reservation.try_resize(unreported_bytes).is_ok();
+        if fits {
+            grant.bytes = new_bytes;
+        }
         fits
     }
 }
@@ -102,6 +125,6 @@ impl Monitor for Budget<'_> {
     }
 
     fn cancelled(&self) -> bool {
-        self.monitor.cancelled() || self.wanted.as_ref().is_some_and(|wanted| wanted.strong_count() == 0)
+        self.monitor.cancelled() || self.query_alive.as_ref().is_some_and(|query_alive| query_alive.strong_count() == 0)
     }
 }

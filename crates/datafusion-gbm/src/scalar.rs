@@ -1,4 +1,4 @@
-//! A scalar function of the core as a DataFusion UDF. It keeps nothing between batches, so it streams.
+//! Wraps one of the core's scalar functions as a DataFusion UDF. It keeps no state between batches, so it streams.
 
 use datafusion::arrow::array::new_empty_array;
 use datafusion::arrow::datatypes::{DataType, FieldRef};
@@ -8,7 +8,7 @@ use datafusion::logical_expr::{
     ColumnarValue, Documentation, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature,
 };
 
-use crate::error::contained;
+use crate::error::catch_panic;
 use crate::function::SqlFunction;
 use crate::layout::Layout;
 
@@ -21,9 +21,9 @@ impl Scalar {
         if call.number_rows == 0 {
             return Ok(ColumnarValue::Array(new_empty_array(call.return_type())));
         }
-        // A scalar stays one value.
+        // A scalar becomes an array of one value, and is not repeated for each row.
         let arrays = call.args.into_iter().map(|argument| argument.into_array(1)).collect::<Result<Vec<_>>>()?;
-        let result = self.0.call(&layout.of_batch(&arrays)?)?;
+        let result = self.0.call(&layout.batch_arguments(&arrays)?)?;
         if result.len() == call.number_rows {
             Ok(ColumnarValue::Array(result))
         } else {
@@ -54,10 +54,10 @@ impl ScalarUDFImpl for Scalar {
     }
 
     fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
-        contained(|| self.0.result_field(call.arg_fields))
+        catch_panic(|| self.0.result_field(call.arg_fields))
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        contained(|| self.evaluate(call))
+        catch_panic(|| self.evaluate(call))
     }
 }

@@ -1,4 +1,4 @@
-//! The session's `gbm.` settings. A shell with no cluster takes them too, so that one script runs in both.
+//! The session's `gbm.` settings. A shell without a cluster accepts them too, so the same script runs with or without.
 
 use std::any::Any;
 
@@ -8,10 +8,10 @@ use datafusion::error::Result;
 
 const MIN_ROWS: &str = "min_rows_to_distribute";
 
-/// What `SET gbm.min_rows_to_distribute = ...` changes.
+/// The settings that `SET gbm.NAME = ...` changes.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// The fewest rows that train on all of a cluster's executors.
+    /// A model with at least this many rows is trained on all the executors of a cluster.
     pub min_rows: usize,
 }
 

@@ -1,29 +1,34 @@
-//! Where an aggregate's work runs.
+//! Chooses the threads on which an aggregate is evaluated.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rayon::ThreadPoolBuilder;
 use tokio::runtime::{Handle, RuntimeFlavor};
 
-static ARE_APART: AtomicBool = AtomicBool::new(false);
+static USE_POOL_PER_CALL: AtomicBool = AtomicBool::new(false);
 
-/// For a server. On one pool a short call would wait behind a long one, whereas the system shares the cores fairly.
+/// Makes each later call run on a new thread pool, as a server needs.
+///
+/// On one shared pool, a short call would wait behind a long one. With separate pools, the operating system divides
+/// the cores fairly.
 pub fn give_each_call_its_own_threads() {
-    ARE_APART.store(true, Relaxed);
+    USE_POOL_PER_CALL.store(true, Relaxed);
 }
 
-/// Runs work on Rayon's pool, or on one of its own if that was asked for.
-pub fn pooled<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    match ARE_APART.load(Relaxed).then(|| ThreadPoolBuilder::new().build()) {
+/// Runs `work` with Rayon's global pool, or with a new pool after [`give_each_call_its_own_threads`].
+pub fn run_in_pool<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    match USE_POOL_PER_CALL.load(Relaxed).then(|| ThreadPoolBuilder::new().build()) {
         Some(Ok(pool)) => pool.install(work),
         _ => work(),
     }
 }
 
-/// Also hands this worker's other tasks to another thread, so that timers, signals and other queries go on meanwhile.
-pub fn blocking<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+/// Does the same as [`run_in_pool`] from within an async task.
+///
+/// Tokio moves this thread's other tasks to another thread, so that timers, signals and other queries continue.
+pub fn run_blocking<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
-        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(|| pooled(work)),
-        _ => pooled(work),
+        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(|| run_in_pool(work)),
+        _ => run_in_pool(work),
     }
 }

@@ -1,8 +1,8 @@
-//! Gives the core's notes and warnings to the user of a Python package, as Python warnings.
+//! Reports the core's notes and warnings as Python warnings.
 //!
-//! Polars and DataFusion call a function on their own threads, a batch at a time, and do not tell it when the query has
-//! ended. So [`QueryWarnings`] gathers the messages, and asks Python to deliver them when its main thread next runs
-//! Python code. For a query that the main thread waits for, that is the moment at which it ends.
+//! Polars and DataFusion call a function on their own threads, one batch at a time, and never say when the query has
+//! ended. So [`QueryWarnings`] collects the messages, and asks Python to deliver them when the main thread next runs
+//! Python code. If the main thread is waiting for the query, that happens when the query ends.
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,32 +14,35 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyType;
 
-/// A warning points at the first line of Python that is outside these packages. `contextlib` runs their decorators.
+/// A warning points at the innermost line of Python outside these packages. `contextlib` is listed because it runs
+/// their decorators.
 const LIBRARIES: [&str; 5] = ["polars_gbm", "polars", "datafusion_gbm", "datafusion", "contextlib"];
 
 static CATEGORY: OnceLock<Py<PyType>> = OnceLock::new();
 static MESSAGES: LazyLock<Messages> = LazyLock::new(Messages::default);
-static IS_DELIVERY_DUE: AtomicBool = AtomicBool::new(false);
+static IS_DELIVERY_SCHEDULED: AtomicBool = AtomicBool::new(false);
 
-/// Sets the class of the warnings. A package calls this when it is imported, and no warning is given before then.
+/// Sets the class of the warnings. Each package calls this on import. Until then, no warning is issued.
 #[pyfunction]
 pub fn set_warning_category(category: Py<PyType>) {
     CATEGORY.get_or_init(|| category);
 }
 
-/// Gives each text as a warning now, from the line that called the package.
+/// Issues each text as a warning at once, attributed to the line that called the package.
 #[pyfunction]
 pub fn warn(py: Python<'_>, texts: Vec<String>) -> PyResult<()> {
     let Some(category) = CATEGORY.get().filter(|_| !texts.is_empty()) else { return Ok(()) };
     let (mut frame, mut stack_level) = (current_frame(py), 1);
-    while let Some(inner) = frame.filter(|frame| package_of(frame).is_some_and(|name| LIBRARIES.contains(&&*name))) {
-        (frame, stack_level) = (caller_of(&inner), stack_level + 1);
+    let is_in_library = |frame: &Bound<'_, PyAny>| package_of(frame).is_some_and(|name| LIBRARIES.contains(&&*name));
+    while let Some(library_frame) = frame.filter(is_in_library) {
+        (frame, stack_level) = (caller_of(&library_frame), stack_level + 1);
     }
     let warnings = py.import("warnings")?;
     texts.into_iter().try_for_each(|text| warnings.call_method1("warn", (text, category, stack_level)).map(drop))
 }
 
-/// Gives the messages of a call that has just ended as warnings.
+/// Removes the collected messages from `messages`, and issues each as a warning.
+// RENAME flush_warnings
 pub fn warn_of(py: Python<'_>, messages: &Messages) -> PyResult<()> {
     let text = |message| match message {
         Message::Warning(text) | Message::Note { text, models: 1 } => text,
@@ -48,25 +51,25 @@ pub fn warn_of(py: Python<'_>, messages: &Messages) -> PyResult<()> {
     warn(py, messages.take().into_iter().map(text).collect())
 }
 
-/// The monitor for a function that an engine calls within a query.
+/// The monitor for a function that an engine calls during a query. It issues the warnings after the query.
 #[derive(Debug)]
 pub struct QueryWarnings;
 
 impl Monitor for QueryWarnings {
     fn note(&self, note: &str) {
-        gather(|messages| messages.note(note));
+        collect_message(|messages| messages.note(note));
     }
 
     fn warning(&self, warning: &str) {
-        gather(|messages| messages.warning(warning));
+        collect_message(|messages| messages.warning(warning));
     }
 
     fn scored(&self, rows: &ScoredRows) {
-        gather(|messages| messages.scored(rows));
+        collect_message(|messages| messages.scored(rows));
     }
 }
 
-fn gather(add: impl FnOnce(&Messages)) {
+fn collect_message(add: impl FnOnce(&Messages)) {
     if CATEGORY.get().is_some() {
         add(&MESSAGES);
         schedule_delivery();
@@ -74,21 +77,24 @@ fn gather(add: impl FnOnce(&Messages)) {
 }
 
 fn schedule_delivery() {
-    if IS_DELIVERY_DUE.swap(true, Ordering::SeqCst) {
+    if IS_DELIVERY_SCHEDULED.swap(true, Ordering::SeqCst) {
         return;
     }
-    // SAFETY: Python allows both calls from any thread without the GIL. The second needs a live interpreter.
+    // SAFETY: Python allows both calls from any thread without the GIL. The second call needs a live interpreter,
+    // which the first call checks.
     let is_scheduled = unsafe {
         pyo3::ffi::Py_IsInitialized() != 0 && pyo3::ffi::Py_AddPendingCall(Some(deliver), std::ptr::null_mut()) == 0
     };
     if !is_scheduled {
-        IS_DELIVERY_DUE.store(false, Ordering::SeqCst);
+        IS_DELIVERY_SCHEDULED.store(false, Ordering::SeqCst);
     }
 }
 
-/// Python calls this on its main thread. It fails if a filter has made a warning an error, which Python then raises.
+/// Issues the collected warnings. Python calls this on its main thread.
+///
+/// Returns -1 if a warnings filter has turned a warning into an exception, which Python then raises.
 extern "C" fn deliver(_: *mut c_void) -> c_int {
-    IS_DELIVERY_DUE.store(false, Ordering::SeqCst);
+    IS_DELIVERY_SCHEDULED.store(false, Ordering::SeqCst);
     let status = Python::try_attach(|py| {
         if is_datafusion_waiting(py) {
             schedule_delivery();
@@ -101,7 +107,10 @@ extern "C" fn deliver(_: *mut c_void) -> c_int {
     status.unwrap_or(0)
 }
 
-/// While it waits for a query, DataFusion runs an empty script every second so that Python notices Ctrl-C.
+/// Returns whether DataFusion is still waiting for a query.
+///
+/// While it waits, DataFusion runs an empty script every second so that Python notices Ctrl-C. That script also runs
+/// the pending calls, before the query has ended.
 fn is_datafusion_waiting(py: Python<'_>) -> bool {
     let is_script = |frame: &Bound<'_, PyAny>| {
         frame.getattr(intern!(py, "f_code"))?.getattr(intern!(py, "co_filename"))?.eq(intern!(py, "<string>"))
@@ -119,7 +128,7 @@ fn caller_of<'py>(frame: &Bound<'py, PyAny>) -> Option<Bound<'py, PyAny>> {
     frame.getattr("f_back").ok().filter(|caller| !caller.is_none())
 }
 
-/// The top-level package whose code a frame runs.
+/// Returns the name of the top-level package whose code a frame is running.
 fn package_of(frame: &Bound<'_, PyAny>) -> Option<String> {
     let module: String = frame.getattr("f_globals").ok()?.get_item("__name__").ok()?.extract().ok()?;
     module.split('.').next().map(String::from)

@@ -1,8 +1,10 @@
-//! One model on all the executors.
+//! Trains one model on all the executors. Each executor holds a shard: a part of the rows.
 //!
-//! The client opens a shard on each executor's [`service`], and holds it by a lease. An ordinary job [`load`]s the
-//! rows: its tasks deal them to the shards, which keep them in a [`spool`] on disk and scan that to bin them. The client
-//! then is the [`driver`] of training, over the [`wire`], and holds no task slot. [`plan`] decides when to do all this.
+//! 1. [`plan`] decides whether a `gbm_train` needs shards.
+//! 2. The client's [`driver`] opens a shard in each executor's [`service`], and keeps it open by renewing a lease.
+//! 3. An ordinary Ballista job runs the [`load`] aggregate, whose tasks upload each row to its shard.
+//! 4. Each shard writes its rows to a [`spool`] on disk, and scans the spool to bin them.
+//! 5. The driver runs training by sending requests to the shards, as defined in [`wire`]. This takes no task slot.
 
 mod driver;
 mod load;
@@ -12,5 +14,5 @@ mod spool;
 mod wire;
 
 pub use load::load_function;
-pub use plan::{EXECUTORS, with_models_trained};
+pub use plan::train_ungrouped_models;
 pub use service::serve;

@@ -1,5 +1,7 @@
-//! Works out each ungrouped `gbm_train` of a plan beforehand: on shards if it has many rows, or too many for one
-//! executor. Its one row then takes its place.
+//! Evaluates each ungrouped `gbm_train` of a plan in advance, and replaces the aggregation with its one row of results.
+//!
+//! A model trains on shards if it has at least `gbm.min_rows_to_distribute` rows, or if one executor runs out of
+//! memory.
 
 use std::sync::Arc;
 
@@ -19,48 +21,50 @@ use futures::future::select_all;
 
 use super::driver::Shards;
 use super::load::load_function;
-use crate::planner::{ClientPlanner, is_sendable};
+use crate::audit::should_rerun;
+use crate::client::Client;
+use crate::codec::EXECUTORS_TABLE;
 use crate::scans::with_sendable_scans;
-use crate::should_rerun;
+use crate::sendable::is_sendable;
 
-/// An empty table of this name reaches the scheduler as the addresses of its executors.
-pub const EXECUTORS: &str = "__gbm_executors";
+/// The number of times that training is tried on a cluster that keeps losing executors.
+const MAX_TRIES: usize = 3;
 
-/// How often training begins before a cluster that keeps losing executors is given up.
-const MOST_TRIES: usize = 3;
-
-pub async fn with_models_trained(
+/// Trains the ungrouped models of a plan, innermost first, and returns the plan with their results in their place.
+pub async fn train_ungrouped_models(
     mut plan: LogicalPlan,
-    planner: &ClientPlanner,
+    client: &Client,
     session: &dyn Session,
 ) -> Result<LogicalPlan> {
     loop {
-        let mut lowest = None;
-        plan = replace_lowest(plan, |node| Ok(lowest.insert(node).clone()))?;
-        let Some(node) = lowest else { return Ok(plan) };
-        let row = Cluster { planner, session }.row(node).await?;
-        plan = replace_lowest(plan, |node| in_place_of(&node, &row))?;
+        // A tree walk cannot await, so one walk finds the node and a second walk replaces it.
+        let mut innermost = None;
+        plan = replace_innermost_training(plan, |node| Ok(innermost.insert(node).clone()))?;
+        let Some(node) = innermost else { return Ok(plan) };
+        let row = Cluster { client, session }.evaluate_aggregate(node).await?;
+        plan = replace_innermost_training(plan, |node| scan_of_result(&node, &row))?;
     }
 }
 
-fn training(call: &Expr) -> Option<&AggregateFunction> {
+/// Returns the call if it is a `gbm_train` without `DISTINCT`.
+fn as_train_call(call: &Expr) -> Option<&AggregateFunction> {
     match call {
-        Expr::Alias(alias) => training(&alias.expr),
+        Expr::Alias(alias) => as_train_call(&alias.expr),
         Expr::AggregateFunction(call) if call.func.name() == TRAIN && !call.params.distinct => Some(call),
         _ => None,
     }
 }
 
-/// Replaces the first aggregation, from the bottom, that could train on shards.
-fn replace_lowest(
+/// Applies `replace` to the first aggregation, from the bottom of the plan, that could train on shards.
+fn replace_innermost_training(
     plan: LogicalPlan,
     mut replace: impl FnMut(LogicalPlan) -> Result<LogicalPlan>,
 ) -> Result<LogicalPlan> {
     let mut is_done = false;
     let replaced = plan.transform_up(|node| {
-        let trains =
-            |own: &Aggregate| own.group_expr.is_empty() && own.aggr_expr.iter().any(|own| training(own).is_some());
-        if is_done || !matches!(&node, LogicalPlan::Aggregate(own) if trains(own)) || !is_sendable(&node)? {
+        let is_ungrouped_training = matches!(&node, LogicalPlan::Aggregate(aggregate)
+            if aggregate.group_expr.is_empty() && aggregate.aggr_expr.iter().any(|call| as_train_call(call).is_some()));
+        if is_done || !is_ungrouped_training || !is_sendable(&node)? {
             return Ok(Transformed::no(node));
         }
         is_done = true;
@@ -69,80 +73,91 @@ fn replace_lowest(
     Ok(replaced.data)
 }
 
-fn in_place_of(node: &LogicalPlan, row: &[ArrayRef]) -> Result<LogicalPlan> {
-    let name = |place: usize| format!("c{place}");
+/// Returns a plan that has the schema of `node`, and returns only `row`.
+fn scan_of_result(node: &LogicalPlan, row: &[ArrayRef]) -> Result<LogicalPlan> {
+    let name = |index: usize| format!("c{index}");
     let columns = row.iter().zip(node.schema().fields()).enumerate();
-    let columns = columns.map(|(place, (column, field))| (name(place), column.clone(), field.is_nullable()));
+    let columns = columns.map(|(index, (column, field))| (name(index), column.clone(), field.is_nullable()));
     let batch = RecordBatch::try_from_iter_with_nullable(columns)?;
     let table = provider_as_source(Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?));
     let columns = node.schema().iter().enumerate();
-    let columns = columns.map(|(place, (table, field))| col(name(place)).alias_qualified(table.cloned(), field.name()));
+    let columns = columns.map(|(index, (table, field))| col(name(index)).alias_qualified(table.cloned(), field.name()));
     LogicalPlanBuilder::scan("trained", table, None)?.project(columns)?.build()
 }
 
+/// The cluster, as one session uses it.
 struct Cluster<'a> {
-    planner: &'a ClientPlanner,
+    client: &'a Client,
     session: &'a dyn Session,
 }
 
 impl Cluster<'_> {
-    /// The result of an aggregation.
-    async fn row(&self, node: LogicalPlan) -> Result<Vec<ArrayRef>> {
-        // What the client must read itself, it reads once.
+    /// Returns the one row of an ungrouped aggregation.
+    async fn evaluate_aggregate(&self, node: LogicalPlan) -> Result<Vec<ArrayRef>> {
+        // Several jobs will scan the input. Tables that only the client can read are read once, here, for all of them.
         let node = with_sendable_scans(node, self.session).await?;
         let LogicalPlan::Aggregate(aggregate) = &node else { unreachable!("only its scans have changed") };
         if !self.is_large(&aggregate.input).await? {
-            match self.one_row(node.clone()).await {
+            match self.run_for_one_row(node.clone()).await {
                 Err(error) if matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)) => {}
                 result => return result,
             }
         }
-        for _ in 0..MOST_TRIES {
-            let (addresses, mut models) = (self.executors().await?, Vec::new());
-            for _ in aggregate.aggr_expr.iter().filter_map(training) {
-                models.push(Shards::open(&addresses, self.planner.monitor.as_ref()).await?);
+        for _ in 0..MAX_TRIES {
+            let (addresses, mut models) = (self.executor_addresses().await?, Vec::new());
+            for _ in aggregate.aggr_expr.iter().filter_map(as_train_call) {
+                models.push(Shards::open(&addresses, self.client.monitor.as_ref()).await?);
             }
             if models.iter().any(Shards::is_empty) {
-                return self.one_row(node).await;
+                return self.run_for_one_row(node).await;
             }
             let outcome = tokio::select! {
-                result = self.on_shards(aggregate, &models) => Some(result),
-                _ = select_all(models.iter().map(|shards| Box::pin(shards.hold()))) => None,
+                result = self.train_on_shards(aggregate, &models) => Some(result),
+                _ = select_all(models.iter().map(|shards| Box::pin(shards.renew_until_lost()))) => None,
             };
             match outcome {
                 Some(Ok(row)) => return Ok(row),
+                // If the last model's shards are still alive, no executor was lost, so the error is the query's own.
+                // The shards of earlier models may already be closed.
                 Some(Err(error)) if !should_rerun(&error) && models[models.len() - 1].renew().await => {
                     return Err(error);
                 }
-                _ => self.planner.monitor.warning("An executor was lost, so training began again."),
+                _ => self.client.monitor.warning("An executor was lost, so training began again."),
             }
         }
         exec_err!(
-            "the cluster lost an executor in each of {MOST_TRIES} tries at training. \
+            "the cluster lost an executor in each of {MAX_TRIES} tries at training. \
              If they run out of memory, give them a --memory-limit, and add more"
         )
     }
 
+    /// Returns whether the input has enough rows to be distributed. Counting stops at that threshold.
     async fn is_large(&self, input: &LogicalPlan) -> Result<bool> {
         let settings = self.session.config_options().extensions.get::<Settings>();
-        let least @ 1.. = settings.cloned().unwrap_or_default().min_rows else { return Ok(true) };
-        let first = LogicalPlanBuilder::from(input.clone()).limit(0, Some(least))?;
-        let counted = self.one_row(first.aggregate(Vec::<Expr>::new(), [count(lit(1))])?.build()?).await?;
-        Ok(counted[0].as_primitive::<Int64Type>().value(0) as usize >= least)
+        let min_rows = settings.cloned().unwrap_or_default().min_rows;
+        if min_rows == 0 {
+            return Ok(true);
+        }
+        let first_rows = LogicalPlanBuilder::from(input.clone()).limit(0, Some(min_rows))?;
+        let result = self.run_for_one_row(first_rows.aggregate(Vec::<Expr>::new(), [count(lit(1))])?.build()?).await?;
+        let n_rows = result[0].as_primitive::<Int64Type>().value(0) as usize;
+        Ok(n_rows >= min_rows)
     }
 
-    async fn executors(&self) -> Result<Vec<String>> {
+    async fn executor_addresses(&self) -> Result<Vec<String>> {
         let schema = Arc::new(Schema::new(vec![Field::new("address", DataType::Utf8, false)]));
         let table = provider_as_source(Arc::new(MemTable::try_new(schema, vec![Vec::new()])?));
-        let batches = self.run(LogicalPlanBuilder::scan(EXECUTORS, table, None)?.build()?).await?;
+        let batches = self.run(LogicalPlanBuilder::scan(EXECUTORS_TABLE, table, None)?.build()?).await?;
         Ok(batches.iter().flat_map(|batch| batch.column(0).as_string::<i32>()).flatten().map(String::from).collect())
     }
 
-    /// One job loads the rows of every model, and works out the other aggregates, so that all see the same rows.
-    async fn on_shards(&self, aggregate: &Aggregate, models: &[Shards]) -> Result<Vec<ArrayRef>> {
+    /// Returns the one row of an aggregation, with each model trained on its shards.
+    ///
+    /// A single job uploads the rows of every model and evaluates the other aggregates, so that all see the same rows.
+    async fn train_on_shards(&self, aggregate: &Aggregate, models: &[Shards]) -> Result<Vec<ArrayRef>> {
         let mut tickets = models.iter().map(Shards::ticket);
-        let calls = aggregate.aggr_expr.iter().enumerate().map(|(place, call)| {
-            let load = training(call).map(|AggregateFunction { params, .. }| {
+        let calls = aggregate.aggr_expr.iter().enumerate().map(|(index, call)| {
+            let load = as_train_call(call).map(|AggregateFunction { params, .. }| {
                 let arguments = tickets.next().into_iter().chain(params.args.iter().cloned()).collect();
                 AggregateFunction::new_udf(
                     Arc::new(load_function()),
@@ -153,19 +168,19 @@ impl Cluster<'_> {
                     None,
                 )
             });
-            load.map_or_else(|| call.clone().unalias(), Expr::AggregateFunction).alias(format!("c{place}"))
+            load.map_or_else(|| call.clone().unalias(), Expr::AggregateFunction).alias(format!("c{index}"))
         });
         let load = Aggregate::try_new(aggregate.input.clone(), Vec::new(), calls.collect())?;
-        let mut row = self.one_row(LogicalPlan::Aggregate(load)).await?;
-        let receipts = row.iter_mut().zip(&aggregate.aggr_expr).filter(|(_, call)| training(call).is_some());
+        let mut row = self.run_for_one_row(LogicalPlan::Aggregate(load)).await?;
+        let receipts = row.iter_mut().zip(&aggregate.aggr_expr).filter(|(_, call)| as_train_call(call).is_some());
         for ((column, _), shards) in receipts.collect::<Vec<_>>().into_iter().zip(models) {
-            *column = shards.train(column, self.planner.monitor.clone()).await?;
+            *column = shards.train(column, self.client.monitor.clone()).await?;
             shards.close();
         }
         Ok(row)
     }
 
-    async fn one_row(&self, plan: LogicalPlan) -> Result<Vec<ArrayRef>> {
+    async fn run_for_one_row(&self, plan: LogicalPlan) -> Result<Vec<ArrayRef>> {
         match self.run(plan).await?.into_iter().find(|batch| batch.num_rows() == 1) {
             Some(batch) => Ok(batch.columns().into()),
             None => exec_err!("the cluster gave no row for an aggregate"),
@@ -173,6 +188,6 @@ impl Cluster<'_> {
     }
 
     async fn run(&self, plan: LogicalPlan) -> Result<Vec<RecordBatch>> {
-        collect(self.planner.job(plan, self.session).await?, self.session.task_ctx()).await
+        collect(self.client.plan_job(plan, self.session).await?, self.session.task_ctx()).await
     }
 }

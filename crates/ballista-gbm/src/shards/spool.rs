@@ -1,11 +1,11 @@
-//! A shard's raw rows, in a file that has no name and so goes with its process.
+//! Stores a shard's raw rows in an unnamed temporary file, which the operating system deletes when the process ends.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::error::Result;
+use parking_lot::Mutex;
 
 use super::wire::decode;
 
@@ -13,8 +13,16 @@ pub struct Spool(Mutex<Contents>);
 
 struct Contents {
     file: File,
-    /// The upload that each batch belongs to, and where the batch starts and ends.
-    batches: Vec<(u64, u64, u64)>,
+    batches: Vec<StoredBatch>,
+}
+
+#[derive(Clone)]
+struct StoredBatch {
+    /// The ID of the upload that the batch belongs to.
+    upload: u64,
+    /// The position of the batch's first byte in the file.
+    offset: u64,
+    n_bytes: u64,
 }
 
 impl Spool {
@@ -22,26 +30,23 @@ impl Spool {
         Ok(Self(Mutex::new(Contents { file: tempfile::tempfile_in(folder)?, batches: Vec::new() })))
     }
 
-    fn contents(&self) -> MutexGuard<'_, Contents> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
+    /// Appends one encoded batch.
     pub fn write(&self, upload: u64, batch: &[u8]) -> io::Result<()> {
-        let Contents { file, batches } = &mut *self.contents();
-        let start = file.seek(SeekFrom::End(0))?;
+        let Contents { file, batches } = &mut *self.0.lock();
+        let offset = file.seek(SeekFrom::End(0))?;
         file.write_all(batch)?;
-        batches.push((upload, start, start + batch.len() as u64));
+        batches.push(StoredBatch { upload, offset, n_bytes: batch.len() as u64 });
         Ok(())
     }
 
-    /// The batches of some uploads, which are in ascending order. A task that was tried twice has left others too.
+    /// Returns the batches of `uploads`, which must be sorted. Other uploads are from discarded attempts at a task.
     pub fn read(&self, uploads: &[u64]) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<'_> {
-        let mut batches = self.contents().batches.clone();
-        batches.retain(|(upload, ..)| uploads.binary_search(upload).is_ok());
-        batches.into_iter().map(|(_, start, end)| {
-            let file = &mut self.contents().file;
-            file.seek(SeekFrom::Start(start))?;
-            decode(file.take(end - start))
+        let mut batches = self.0.lock().batches.clone();
+        batches.retain(|batch| uploads.binary_search(&batch.upload).is_ok());
+        batches.into_iter().map(|batch| {
+            let file = &mut self.0.lock().file;
+            file.seek(SeekFrom::Start(batch.offset))?;
+            decode(file.take(batch.n_bytes))
         })
     }
 }

@@ -1,6 +1,7 @@
-//! The calls that a shard takes, over gRPC on its executor's port.
+//! The gRPC methods of a shard, and the client for them.
 //!
-//! Every call names its job's token, and is answered by a stream, to which the server's time limit does not apply.
+//! Every request carries the token of its shard. Every response is a stream, because the server's request timeout does
+//! not apply to streams.
 
 use std::time::Duration;
 
@@ -15,27 +16,30 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Status, Streaming};
 use tonic_prost::ProstCodec;
 
-use crate::MESSAGE_BYTES;
+use crate::limits::MAX_MESSAGE_BYTES;
 
 pub const SERVICE: &str = "gbm.Shards";
 
-/// A shard goes when its client has been silent for this long, and a client gives up a shard after as long.
+/// An executor closes a shard whose lease has not been renewed for this long. A client considers a shard lost if a
+/// renewal takes this long.
 pub const LEASE: Duration = Duration::from_secs(15);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Makes a shard, which lasts no longer than the stream of its answer. The body is the client's [`RELEASE`].
+/// Creates a shard, which is closed when the response stream is dropped. The body is the client's [`VERSION`].
 pub const OPEN: &str = "/gbm.Shards/Open";
-/// Renews the lease.
+/// Renews the shard's lease.
 pub const RENEW: &str = "/gbm.Shards/Renew";
-/// The body is a batch of rows, which belongs to the one upload that is named.
+/// Adds rows. The body is one batch, and `uploads` has the ID of the one upload that the batch belongs to.
 pub const UPLOAD: &str = "/gbm.Shards/Upload";
-/// The rows of the named uploads are the shard's. The body is a sample row.
+/// Starts the shard with the rows of the listed `uploads`. The body is a sample row, which has the options.
 pub const START: &str = "/gbm.Shards/Start";
-/// The body is one of the core's messages, and the answer its reply.
+/// Passes on a request of the core. The body is the request, and the response's body is the core's reply.
 pub const ASK: &str = "/gbm.Shards/Ask";
 
-pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
+/// The client and the executors must have the same version.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+/// The request or the response of any method.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Message {
     #[prost(string, tag = "1")]
@@ -46,7 +50,7 @@ pub struct Message {
     pub body: Vec<u8>,
 }
 
-/// A way to one job's shard on one executor. It connects at its first call.
+/// A client for one shard on one executor. It does not connect until the first call.
 #[derive(Clone)]
 pub struct Connection {
     pub address: String,
@@ -62,29 +66,30 @@ impl Connection {
         Ok(Self { address: address.into(), token: token.into(), channel })
     }
 
-    /// The answer's first message, and the rest of its stream.
-    pub async fn begin(
+    /// Calls a method, and returns the body of the first response together with the rest of the response stream.
+    pub async fn call_streaming(
         &self,
         method: &'static str,
         uploads: Vec<u64>,
         body: Vec<u8>,
     ) -> Result<(Vec<u8>, Streaming<Message>), Status> {
-        let mut grpc = Grpc::new(self.channel.clone()).max_decoding_message_size(MESSAGE_BYTES as usize);
+        let mut grpc = Grpc::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES as usize);
         grpc.ready().await.map_err(|error| Status::unavailable(error.to_string()))?;
-        let (request, path) =
-            (Request::new(Message { token: self.token.clone(), uploads, body }), PathAndQuery::from_static(method));
-        let mut answer: Streaming<Message> =
+        let request = Request::new(Message { token: self.token.clone(), uploads, body });
+        let path = PathAndQuery::from_static(method);
+        let mut response: Streaming<Message> =
             grpc.server_streaming(request, path, ProstCodec::default()).await?.into_inner();
-        let first = answer.message().await?.ok_or_else(|| Status::unavailable("there was no answer"))?;
-        Ok((first.body, answer))
+        let first = response.message().await?.ok_or_else(|| Status::unavailable("there was no answer"))?;
+        Ok((first.body, response))
     }
 
+    /// Calls a method that has one response, and returns that response's body.
     pub async fn call(&self, method: &'static str, uploads: Vec<u64>, body: Vec<u8>) -> Result<Vec<u8>> {
-        let answer = async {
-            let (body, mut rest) = self.begin(method, uploads, body).await?;
+        let response = async {
+            let (body, mut rest) = self.call_streaming(method, uploads, body).await?;
             rest.message().await.and(Ok(body))
         };
-        answer
+        response
             .await
             .map_err(|status| exec_datafusion_err!("the executor at {} failed: {}", self.address, status.message()))
     }

@@ -1,4 +1,7 @@
-//! Makes an array fit to keep: it pins little memory beyond its own values, and any number of its kind can be joined.
+//! Compacts arrays before an aggregate stores them.
+//!
+//! A compacted array keeps little memory alive beyond its own values, and has a type in which any number of arrays can
+//! be concatenated.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,8 +12,10 @@ use datafusion::arrow::compute::{cast, concat, take};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::error::Result;
 
-/// Text and models are kept as views, which have no offsets to overflow at 2 GiB. A dictionary is unpacked, so that
-/// its unused values are let go.
+/// Returns the type in which a column is stored.
+///
+/// Text and models become views, which have no 32-bit offsets to overflow at 2 GiB. A dictionary is unpacked, so that
+/// its unused values can be freed.
 pub fn stored_type(data_type: &DataType) -> DataType {
     match data_type {
         DataType::Dictionary(_, values) => stored_type(values),
@@ -20,10 +25,10 @@ pub fn stored_type(data_type: &DataType) -> DataType {
     }
 }
 
-/// Compacts arrays, and holds one copy of each model among them, however many rows and batches repeat it.
+/// Compacts arrays, and stores one copy of each model, however many rows and batches repeat that model.
 #[derive(Debug, Default)]
 pub struct Compactor {
-    /// By a model's first bytes, which include its digest.
+    /// The one copy of each model. The key is the model's first bytes, which include its digest.
     models: HashMap<Vec<u8>, Buffer>,
     model_bytes: usize,
 }
@@ -31,7 +36,7 @@ pub struct Compactor {
 impl Compactor {
     const KEY_BYTES: usize = 64;
 
-    /// The array in its [`stored_type`], and the bytes that it holds apart from the shared models.
+    /// Returns the array in its [`stored_type`], and its size in bytes without the shared models.
     pub fn compact(&mut self, array: &ArrayRef) -> Result<(ArrayRef, usize)> {
         let array = match array.data_type() {
             DataType::Dictionary(..) => {
@@ -39,12 +44,12 @@ impl Compactor {
                 return self.compact(&take(dictionary.values(), dictionary.keys(), None)?);
             }
             DataType::Binary | DataType::LargeBinary | DataType::BinaryView => {
-                let models = self.share(cast(array, &DataType::BinaryView)?.as_binary_view())?;
+                let models = self.deduplicate(cast(array, &DataType::BinaryView)?.as_binary_view())?;
                 return Ok((Arc::new(models), array.len() * size_of::<u128>()));
             }
-            DataType::Utf8 => trim_text(array.as_string::<i32>().into())?,
-            DataType::LargeUtf8 => trim_text(array.as_string::<i64>().into())?,
-            DataType::Utf8View => trim_text(array.as_string_view().clone())?,
+            DataType::Utf8 => compact_text(array.as_string::<i32>().into())?,
+            DataType::LargeUtf8 => compact_text(array.as_string::<i64>().into())?,
+            DataType::Utf8View => compact_text(array.as_string_view().clone())?,
             _ if is_wasteful(array.get_buffer_memory_size(), array.to_data().get_slice_memory_size()?) => copy(array)?,
             _ => array.clone(),
         };
@@ -56,21 +61,22 @@ impl Compactor {
         self.model_bytes
     }
 
-    /// Lets go of the models that no array refers to any more.
-    pub fn release(&mut self) {
+    /// Frees the models that no array refers to.
+    pub fn free_unused_models(&mut self) {
         self.models.retain(|_, model| model.strong_count() > 1);
         self.model_bytes = self.models.values().map(Buffer::capacity).sum();
     }
 
-    fn share(&mut self, models: &BinaryViewArray) -> Result<BinaryViewArray> {
+    /// Returns the same values as views of the shared copies.
+    fn deduplicate(&mut self, models: &BinaryViewArray) -> Result<BinaryViewArray> {
         let mut shared = BinaryViewBuilder::with_capacity(models.len());
-        let (mut by_view, mut by_address) = (HashMap::new(), HashMap::new());
+        let (mut block_by_view, mut block_by_address) = (HashMap::new(), HashMap::new());
         for (model, view) in models.iter().zip(models.views()) {
             match model {
                 Some(model) if model.len() > Self::KEY_BYTES => {
-                    let block = *by_view.entry(view).or_insert_with(|| {
-                        let copy = self.copy_of(model);
-                        *by_address.entry(copy.as_ptr()).or_insert_with(|| shared.append_block(copy))
+                    let block = *block_by_view.entry(view).or_insert_with(|| {
+                        let copy = self.shared_copy(model);
+                        *block_by_address.entry(copy.as_ptr()).or_insert_with(|| shared.append_block(copy))
                     });
                     shared.try_append_view(block, 0, model.len() as u32)?;
                 }
@@ -80,10 +86,11 @@ impl Compactor {
         Ok(shared.finish())
     }
 
-    fn copy_of(&mut self, model: &[u8]) -> Buffer {
+    /// Returns the shared copy of a model, and makes that copy if the model is new.
+    fn shared_copy(&mut self, model: &[u8]) -> Buffer {
         let key = &model[..Self::KEY_BYTES];
-        if let Some(known) = self.models.get(key).filter(|known| known.as_slice() == model) {
-            return known.clone();
+        if let Some(stored) = self.models.get(key).filter(|stored| stored.as_slice() == model) {
+            return stored.clone();
         }
         let copy = Buffer::from(model);
         self.model_bytes += copy.capacity();
@@ -92,16 +99,19 @@ impl Compactor {
     }
 }
 
-fn is_wasteful(held: usize, used: usize) -> bool {
-    held > used + used / 8 + 256
+/// Returns whether so much of an allocation is unused that copying the used part is worthwhile.
+fn is_wasteful(allocated_bytes: usize, used_bytes: usize) -> bool {
+    const SLACK_BYTES: usize = 256;
+    allocated_bytes > used_bytes + used_bytes / 8 + SLACK_BYTES
 }
 
-fn trim_text(text: StringViewArray) -> Result<ArrayRef> {
-    let used = text.total_buffer_bytes_used() + text.len() * size_of::<u128>() + text.len() / 8;
-    Ok(Arc::new(if is_wasteful(text.get_buffer_memory_size(), used) { text.gc() } else { text }))
+fn compact_text(text: StringViewArray) -> Result<ArrayRef> {
+    let (view_bytes, validity_bytes) = (text.len() * size_of::<u128>(), text.len() / 8);
+    let used_bytes = text.total_buffer_bytes_used() + view_bytes + validity_bytes;
+    Ok(Arc::new(if is_wasteful(text.get_buffer_memory_size(), used_bytes) { text.gc() } else { text }))
 }
 
-/// `concat` returns a lone array as it is, and copies two.
+/// Copies an array into new buffers. The empty slice is needed because `concat` does not copy a single array.
 fn copy(array: &ArrayRef) -> Result<ArrayRef> {
     Ok(concat(&[array, &array.slice(0, 0)])?)
 }

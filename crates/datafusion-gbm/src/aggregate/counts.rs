@@ -1,4 +1,4 @@
-//! The accumulator of `gbm_drift`, whose state is a few counts for each feature rather than the rows.
+//! The accumulator of `gbm_drift`. Its state is a few counts for each feature, rather than the rows.
 
 use arrow_gbm::query::drift::Drift;
 use datafusion::arrow::array::{ArrayRef, AsArray};
@@ -6,39 +6,35 @@ use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::Accumulator;
 
-use crate::error::{contained, translate};
+use crate::error::catch_panic;
 use crate::function::SqlFunction;
 use crate::layout::Layout;
 
 #[derive(Debug)]
-pub struct Counts {
+pub struct DriftAccumulator {
     function: SqlFunction,
     layout: Layout,
     drift: Drift,
 }
 
-impl Counts {
+impl DriftAccumulator {
     pub fn new(function: SqlFunction, layout: Layout) -> Self {
         Self { function, layout, drift: Drift::default() }
     }
-
-    fn translated<T>(&self, result: arrow_gbm::Result<T>) -> Result<T> {
-        result.map_err(|error| translate(&self.function.name, error))
-    }
 }
 
-impl Accumulator for Counts {
+impl Accumulator for DriftAccumulator {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        contained(|| {
-            let added = self.drift.add(&self.layout.of_batch(values)?, self.function.monitor.as_ref());
-            self.translated(added)
+        catch_panic(|| {
+            let arguments = self.layout.batch_arguments(values)?;
+            self.drift.add(&arguments, self.function.monitor.as_ref()).map_err(|error| self.function.translate(error))
         })
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        contained(|| {
+        catch_panic(|| {
             let merged = states[0].as_binary::<i64>().iter().flatten().try_for_each(|state| self.drift.merge(state));
-            self.translated(merged)
+            merged.map_err(|error| self.function.translate(error))
         })
     }
 
@@ -47,7 +43,10 @@ impl Accumulator for Counts {
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        contained(|| ScalarValue::try_from_array(&self.translated(self.drift.result())?, 0))
+        catch_panic(|| {
+            let result = self.drift.result().map_err(|error| self.function.translate(error))?;
+            ScalarValue::try_from_array(&result, 0)
+        })
     }
 
     fn size(&self) -> usize {

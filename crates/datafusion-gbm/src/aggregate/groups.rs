@@ -1,4 +1,5 @@
-//! The accumulator: it stores the rows of many groups, passes them on as state, and evaluates the groups in parallel.
+//! The accumulator for `GROUP BY`. It stores the rows of many groups, emits those rows as its state, and evaluates the
+//! groups in parallel.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -14,227 +15,236 @@ use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use rayon::prelude::*;
 
 use super::compact::{Compactor, stored_type};
-use super::store::{Batch, Grouped, Run, Store, Values};
-use crate::error::contained;
+use super::store::{Batch, GroupedRuns, Run, Store, StoredColumn};
+use crate::error::catch_panic;
 use crate::function::SqlFunction;
-use crate::layout::{Layout, is_repeated};
-use crate::memory::{Budget, Reported};
-use crate::threads::blocking;
+use crate::layout::{Layout, first_value, is_repeated};
+use crate::memory::{Budget, ReportedSize};
+use crate::threads::run_blocking;
 
 #[derive(Debug)]
-pub struct Groups {
+pub struct GroupedRows {
     pub function: SqlFunction,
     layout: Arc<Layout>,
     store: Store,
     compactor: Compactor,
 }
 
-impl Groups {
+impl GroupedRows {
     pub fn new(function: SqlFunction, layout: Layout) -> Self {
         Self { function, layout: Arc::new(layout), store: Store::default(), compactor: Compactor::default() }
     }
 
-    /// Stores a batch of arguments whose rows are already in runs.
+    /// Stores a batch of arguments that is sorted by group. Each of `runs` is a group and its number of rows.
     pub fn add_runs(&mut self, arguments: &[ArrayRef], runs: &[(usize, usize)], group_count: usize) -> Result<()> {
-        let bounds = OffsetBuffer::from_lengths(runs.iter().map(|&(_, rows)| rows));
-        let mut batch = new_batch(runs.iter().map(|&(group, _)| group).collect(), bounds);
+        let offsets = OffsetBuffer::from_lengths(runs.iter().map(|&(_, n_rows)| n_rows));
+        let mut batch = Batch::new(runs.iter().map(|&(group, _)| group).collect(), offsets);
         for (column, slot) in self.layout.flatten(arguments)?.iter().zip(&self.layout.slots) {
-            let collapsed = slot.may_collapse() && is_repeated(column);
-            let (array, bytes) =
-                self.compactor.compact(&if collapsed { first_value(column)? } else { column.clone() })?;
-            batch.columns.push(Values { array, bounds: (!collapsed).then(|| batch.bounds.clone()) });
-            batch.bytes += bytes + size_of::<Values>();
+            let is_constant = slot.may_collapse() && is_repeated(column);
+            let values = if is_constant { first_value(column)? } else { column.clone() };
+            let (array, bytes) = self.compactor.compact(&values)?;
+            batch.columns.push(StoredColumn { array, offsets: (!is_constant).then(|| batch.offsets.clone()) });
+            batch.bytes += bytes + size_of::<StoredColumn>();
         }
         self.store.push(batch, group_count);
         Ok(())
     }
 
+    /// Stores the rows that pass `filter`, sorted by group. `groups` holds the group of each row.
     fn add_rows(
         &mut self,
         arguments: &[ArrayRef],
         groups: &[usize],
-        keep: Option<&BooleanArray>,
-        count: usize,
+        filter: Option<&BooleanArray>,
+        group_count: usize,
     ) -> Result<()> {
-        let is_kept = |&row: &usize| keep.is_none_or(|keep| keep.is_valid(row) && keep.value(row));
+        let is_kept = |&row: &usize| filter.is_none_or(|filter| filter.is_valid(row) && filter.value(row));
         let mut order: Vec<_> = (0..groups.len()).filter(is_kept).map(|row| (groups[row], row as u32)).collect();
-        let in_place = order.len() == groups.len() && order.is_sorted();
+        let is_already_sorted = order.len() == groups.len() && order.is_sorted();
         order.sort_unstable();
         let runs: Vec<_> = order.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0, run.len())).collect();
-        if in_place {
-            return self.add_runs(arguments, &runs, count);
+        if is_already_sorted {
+            return self.add_runs(arguments, &runs, group_count);
         }
         let rows = UInt32Array::from_iter_values(order.iter().map(|&(_, row)| row));
         let sorted = arguments.iter().map(|argument| take(argument, &rows, None)).collect::<Result<Vec<_>, _>>()?;
-        self.add_runs(&sorted, &runs, count)
+        self.add_runs(&sorted, &runs, group_count)
     }
 
+    /// Stores the states of other accumulators. Each row of `states` becomes one run.
     fn add_states(&mut self, states: &[ArrayRef], groups: &[usize], group_count: usize) -> Result<()> {
         let lists: Vec<_> = states.iter().map(|state| state.as_list::<i64>()).collect();
-        let full = self.layout.slots.iter().position(|slot| !slot.may_collapse()).unwrap_or(0);
-        let from_zero = |list: &LargeListArray| OffsetBuffer::<i64>::from_lengths(list.offsets().lengths());
-        let mut batch = new_batch(groups.to_vec(), from_zero(lists[full]));
+        // A slot that never collapses has a value for every row, so its lists give the length of each run.
+        let full_slot = self.layout.slots.iter().position(|slot| !slot.may_collapse()).unwrap_or(0);
+        let offsets_from_zero = |list: &LargeListArray| OffsetBuffer::<i64>::from_lengths(list.offsets().lengths());
+        let mut batch = Batch::new(groups.to_vec(), offsets_from_zero(lists[full_slot]));
         for list in lists {
-            let mut bounds = from_zero(list);
-            let used = list.values().slice(list.offsets()[0] as usize, bounds[list.len()] as usize);
-            let (array, bytes) = self.compactor.compact(&used)?;
-            batch.bytes += bytes + size_of::<Values>();
-            if bounds == batch.bounds {
-                bounds = batch.bounds.clone();
+            let mut offsets = offsets_from_zero(list);
+            let used_values = list.values().slice(list.offsets()[0] as usize, offsets[list.len()] as usize);
+            let (array, bytes) = self.compactor.compact(&used_values)?;
+            batch.bytes += bytes + size_of::<StoredColumn>();
+            if offsets == batch.offsets {
+                // Sharing the batch's buffer frees this copy.
+                offsets = batch.offsets.clone();
             } else {
-                batch.bytes += size_of_val(&bounds[..]);
+                batch.bytes += size_of_val(&offsets[..]);
             }
-            batch.columns.push(Values { array, bounds: Some(bounds) });
+            batch.columns.push(StoredColumn { array, offsets: Some(offsets) });
         }
         self.store.push(batch, group_count);
         Ok(())
     }
 
-    /// A column's chunks for one group: a single value where that will do.
-    fn column(&self, place: usize, runs: &[Run]) -> Result<Vec<ArrayRef>> {
-        let constant = if self.layout.slots[place].may_collapse() { self.store.constant(place, runs)? } else { None };
-        constant.map_or_else(|| self.store.gather(place, runs), |value| Ok(vec![value]))
+    /// Returns the chunks of one column for one group's runs. A constant that may collapse is returned as one value.
+    fn column(&self, index: usize, runs: &[Run]) -> Result<Vec<ArrayRef>> {
+        let constant = if self.layout.slots[index].may_collapse() { self.store.constant(index, runs)? } else { None };
+        constant.map_or_else(|| self.store.gather(index, runs), |value| Ok(vec![value]))
     }
 
     fn columns(&self, runs: &[Run]) -> Result<Vec<Vec<ArrayRef>>> {
-        (0..self.layout.slots.len()).map(|place| self.column(place, runs)).collect()
+        (0..self.layout.slots.len()).map(|index| self.column(index, runs)).collect()
     }
 
-    fn reported(&self) -> Reported {
-        Reported { rows: self.store.bytes(), estimate: self.working_bytes(), witness: None }
+    fn reported_size(&self) -> ReportedSize {
+        ReportedSize { row_bytes: self.store.bytes(), working_bytes: self.working_bytes(), row_chunk: None }
     }
 
-    /// Hands over the rows of the one group that there is, so that they go as soon as training has binned them.
-    fn evaluate_only(&mut self, runs: &[Run]) -> Result<ArrayRef> {
-        let (columns, mut reported) = (self.columns(runs)?, self.reported());
-        (0..columns.len()).for_each(|place| self.store.free_column(place));
-        let feature = self.layout.slots.iter().position(|slot| slot.is_feature());
-        reported.witness = feature.and_then(|place| columns[place].first()).map(Arc::downgrade);
+    /// Evaluates the only group. The rows move out of the store, so they are freed as soon as training has binned them.
+    fn evaluate_only_group(&mut self, runs: &[Run]) -> Result<ArrayRef> {
+        let (columns, mut reported) = (self.columns(runs)?, self.reported_size());
+        (0..columns.len()).for_each(|index| self.store.free_column(index));
+        let first_feature = self.layout.slots.iter().position(|slot| slot.is_feature());
+        reported.row_chunk = first_feature.and_then(|index| columns[index].first()).map(Arc::downgrade);
 
-        blocking(|| self.aggregate(columns, &self.function.budget(reported)))
+        run_blocking(|| self.aggregate(columns, &self.function.budget(reported)))
     }
 
-    /// A result that repeats an argument gets back the type which that had before it was stored.
+    /// Runs the function on one group.
+    ///
+    /// A result may repeat an argument, whose type changed when it was stored. The cast restores the original type.
     fn aggregate(&self, columns: Vec<Vec<ArrayRef>>, budget: &Budget) -> Result<ArrayRef> {
-        Ok(cast(&self.function.aggregate(self.layout.arguments(columns), budget)?, &self.layout.result_type)?)
+        let result = self.function.aggregate(self.layout.arguments(columns), budget)?;
+        Ok(cast(&result, &self.layout.result_type)?)
     }
 
-    fn evaluate_each(&self, grouped: &Grouped) -> Result<ArrayRef> {
-        let (result_type, budget) = (&self.layout.result_type, self.function.budget(self.reported()));
+    /// Returns one result for each group, which is NULL for a group with no rows.
+    fn evaluate_groups(&self, grouped: &GroupedRuns) -> Result<ArrayRef> {
+        let (result_type, budget) = (&self.layout.result_type, self.function.budget(self.reported_size()));
         let evaluate = |group: usize| match grouped.runs(group..group + 1) {
             [] => Ok(new_null_array(result_type, 1)),
             runs => self.aggregate(self.columns(runs)?, &budget),
         };
-        // A group that has too little memory beside others may have enough alone. Those after it wait as well.
-        let is_crowded = AtomicBool::new(grouped.count() == 1);
-        let beside_others = |group| match (!is_crowded.load(Relaxed)).then(|| evaluate(group)) {
+        // A group that runs out of memory in parallel may have enough alone. After the first such failure, that group
+        // and all groups not yet started are evaluated one at a time.
+        let is_sequential = AtomicBool::new(grouped.count() == 1);
+        let try_in_parallel = |group| match (!is_sequential.load(Relaxed)).then(|| evaluate(group)) {
             Some(Err(DataFusionError::ResourcesExhausted(_))) => {
-                is_crowded.store(true, Relaxed);
+                is_sequential.store(true, Relaxed);
                 Ok(None)
             }
             result => result.transpose(),
         };
-        let results = blocking(|| {
-            let first: Vec<_> =
-                (0..grouped.count()).into_par_iter().with_max_len(1).map(beside_others).collect::<Result<_>>()?;
-            first
+        let results = run_blocking(|| {
+            let parallel_results: Vec<_> =
+                (0..grouped.count()).into_par_iter().with_max_len(1).map(try_in_parallel).collect::<Result<_>>()?;
+            parallel_results
                 .into_iter()
                 .enumerate()
                 .map(|(group, result)| result.map_or_else(|| evaluate(group), Ok))
                 .collect::<Result<Vec<_>>>()
         });
-        pack(results?, result_type)
+        concat_results(results?, result_type)
     }
 
-    /// One column of the state: a list for each group.
-    fn lists(&self, place: usize, grouped: &Grouped) -> Result<ArrayRef> {
-        let (slot, count) = (&self.layout.slots[place], grouped.count());
+    /// Returns one column of the state, which has a list of values for each group.
+    fn state_column(&self, index: usize, grouped: &GroupedRuns) -> Result<ArrayRef> {
+        let (slot, count) = (&self.layout.slots[index], grouped.count());
         let (mut chunks, mut lengths) = (Vec::new(), Vec::with_capacity(count));
         if slot.may_collapse() {
             for group in 0..count {
-                let own = self.column(place, grouped.runs(group..group + 1))?;
-                lengths.push(own.iter().map(|chunk| chunk.len()).sum());
-                chunks.extend(own);
+                let group_chunks = self.column(index, grouped.runs(group..group + 1))?;
+                lengths.push(group_chunks.iter().map(|chunk| chunk.len()).sum());
+                chunks.extend(group_chunks);
             }
         } else {
-            lengths.extend(&self.store.rows()[..count]);
-            chunks = self.store.gather(place, grouped.runs(0..count))?;
+            lengths.extend(&self.store.group_sizes()[..count]);
+            chunks = self.store.gather(index, grouped.runs(0..count))?;
         }
         let item = Arc::new(Field::new_list_field(stored_type(&slot.data_type), true));
-        let values = join(&chunks, item.data_type())?;
+        let values = concat_chunks(&chunks, item.data_type())?;
         Ok(Arc::new(LargeListArray::try_new(item, OffsetBuffer::from_lengths(lengths), values, None)?))
     }
 
-    /// Runs `work` on the groups to emit, then forgets them.
-    fn emit<T>(&mut self, emit_to: EmitTo, work: impl FnOnce(&mut Self, &Grouped) -> Result<T>) -> Result<T> {
-        contained(|| {
-            let count = if let EmitTo::First(count) = emit_to { count } else { self.store.rows().len() };
-            // Without GROUP BY there is a result even if no batch ever came.
-            self.store.expect(count);
-            let output = work(self, &self.store.group(count))?;
-            self.store.remove(count);
-            if self.store.rows().is_empty() {
+    /// Runs `work` on the groups that `emit_to` selects, and then removes those groups from the store.
+    fn emit<T>(&mut self, emit_to: EmitTo, work: impl FnOnce(&mut Self, &GroupedRuns) -> Result<T>) -> Result<T> {
+        catch_panic(|| {
+            let count = if let EmitTo::First(count) = emit_to { count } else { self.store.group_sizes().len() };
+            // A query without GROUP BY has one result, even if no batch arrived.
+            self.store.ensure_groups(count);
+            let output = work(self, &self.store.runs_by_group(count))?;
+            self.store.remove_groups(count);
+            if self.store.group_sizes().is_empty() {
                 self.compactor = Compactor::default();
             }
-            self.compactor.release();
+            self.compactor.free_unused_models();
             Ok(output)
         })
     }
 
-    /// The memory that the function will need, beside the rows, to evaluate the largest group.
+    /// Estimates the memory that evaluating the largest group will need, in addition to the stored rows.
     fn working_bytes(&self) -> usize {
-        let features = self.layout.slots.iter().filter(|slot| slot.is_feature()).map(|slot| match slot.data_type {
+        let widths = self.layout.slots.iter().filter(|slot| slot.is_feature()).map(|slot| match slot.data_type {
             DataType::FixedSizeList(_, width) => width as usize,
             _ => 1,
         });
-        match self.store.most_rows() {
+        match self.store.max_group_size() {
             0 => 0,
-            rows => self.function.core.working_bytes(rows, features.sum()),
+            n_rows => self.function.core.working_bytes(n_rows, widths.sum()),
         }
     }
 }
 
-impl GroupsAccumulator for Groups {
+impl GroupsAccumulator for GroupedRows {
     fn update_batch(
         &mut self,
         values: &[ArrayRef],
         groups: &[usize],
-        keep: Option<&BooleanArray>,
-        count: usize,
+        filter: Option<&BooleanArray>,
+        group_count: usize,
     ) -> Result<()> {
-        contained(|| self.add_rows(values, groups, keep, count))
+        catch_panic(|| self.add_rows(values, groups, filter, group_count))
     }
 
-    fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], count: usize) -> Result<()> {
-        contained(|| self.add_states(states, groups, count))
+    fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], group_count: usize) -> Result<()> {
+        catch_panic(|| self.add_states(states, groups, group_count))
     }
 
     fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
-        self.emit(emit_to, |this, grouped| match (grouped.count(), this.store.rows()) {
-            (1, &[rows]) if rows > 0 => this.evaluate_only(grouped.runs(0..1)),
-            _ => this.evaluate_each(grouped),
+        self.emit(emit_to, |this, grouped| match (grouped.count(), this.store.group_sizes()) {
+            (1, &[n_rows]) if n_rows > 0 => this.evaluate_only_group(grouped.runs(0..1)),
+            _ => this.evaluate_groups(grouped),
         })
     }
 
     fn state(&mut self, emit_to: EmitTo) -> Result<Vec<ArrayRef>> {
         self.emit(emit_to, |this, grouped| {
-            let lists = (0..this.layout.slots.len()).map(|place| {
-                let lists = this.lists(place, grouped);
-                if grouped.count() == this.store.rows().len() {
-                    this.store.free_column(place);
+            let columns = (0..this.layout.slots.len()).map(|index| {
+                let column = this.state_column(index, grouped);
+                if grouped.count() == this.store.group_sizes().len() {
+                    this.store.free_column(index);
                 }
-                lists
+                column
             });
-            lists.collect()
+            columns.collect()
         })
     }
 
-    fn convert_to_state(&self, values: &[ArrayRef], keep: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
+    fn convert_to_state(&self, values: &[ArrayRef], filter: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
         let (function, layout) = (self.function.clone(), self.layout.clone());
-        let mut each = Self { function, layout, store: Store::default(), compactor: Compactor::default() };
-        let rows: Vec<_> = (0..values[0].len()).collect();
-        each.update_batch(values, &rows, keep, rows.len())?;
-        each.state(EmitTo::All)
+        let mut group_per_row = Self { function, layout, store: Store::default(), compactor: Compactor::default() };
+        let groups: Vec<_> = (0..values[0].len()).collect();
+        group_per_row.update_batch(values, &groups, filter, groups.len())?;
+        group_per_row.state(EmitTo::All)
     }
 
     fn size(&self) -> usize {
@@ -242,35 +252,29 @@ impl GroupsAccumulator for Groups {
     }
 }
 
-fn new_batch(groups: Vec<usize>, bounds: OffsetBuffer<i64>) -> Batch {
-    let bytes = size_of_val(&groups[..]) + size_of_val(&bounds[..]);
-    Batch { groups, bounds, columns: Vec::new(), bytes }
-}
-
-/// A slice of a list would keep the other rows' items.
-fn first_value(array: &dyn Array) -> Result<ArrayRef> {
-    Ok(take(array, &UInt32Array::from(vec![0]), None)?)
-}
-
-/// Joins the groups' results, with models in a few large buffers. A join's every batch copies the list of buffers.
-fn pack(results: Vec<ArrayRef>, data_type: &DataType) -> Result<ArrayRef> {
+/// Concatenates the groups' results, and packs models into a few large buffers.
+///
+/// One buffer for each model would be slow, because each batch of a SQL join copies the list of buffers.
+fn concat_results(results: Vec<ArrayRef>, data_type: &DataType) -> Result<ArrayRef> {
     const BUFFER_BYTES: usize = 4 << 20;
     if data_type != &DataType::BinaryView || results.len() < 2 {
-        return join(&results, data_type);
+        return concat_chunks(&results, data_type);
     }
-    let (mut packed, mut waiting, mut bytes, last) = (Vec::new(), Vec::new(), 0, results.len() - 1);
+    let last_group = results.len() - 1;
+    let (mut packed, mut pending, mut pending_bytes) = (Vec::new(), Vec::new(), 0);
     for (group, result) in results.into_iter().enumerate() {
-        bytes += result.get_buffer_memory_size();
-        waiting.push(result);
-        if bytes >= BUFFER_BYTES || group == last {
-            packed.push(Arc::new(join(&std::mem::take(&mut waiting), data_type)?.as_binary_view().gc()) as ArrayRef);
-            bytes = 0;
+        pending_bytes += result.get_buffer_memory_size();
+        pending.push(result);
+        if pending_bytes >= BUFFER_BYTES || group == last_group {
+            let models = concat_chunks(&std::mem::take(&mut pending), data_type)?;
+            packed.push(Arc::new(models.as_binary_view().gc()) as ArrayRef);
+            pending_bytes = 0;
         }
     }
-    join(&packed, data_type)
+    concat_chunks(&packed, data_type)
 }
 
-fn join(chunks: &[ArrayRef], data_type: &DataType) -> Result<ArrayRef> {
+fn concat_chunks(chunks: &[ArrayRef], data_type: &DataType) -> Result<ArrayRef> {
     let chunks: Vec<_> = chunks.iter().map(AsRef::as_ref).collect();
     Ok(if chunks.is_empty() { new_empty_array(data_type) } else { concat(&chunks)? })
 }

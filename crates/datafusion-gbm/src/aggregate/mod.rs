@@ -1,7 +1,8 @@
-//! An aggregate of the core as a DataFusion UDAF.
+//! Wraps one of the core's aggregates as a DataFusion UDAF.
 //!
-//! Boosting needs all of a group's rows at once, so the state is the rows: one list for each column of the
-//! [`Layout`]. A list of one value stands for that value on every row. Only `gbm_drift` keeps [`counts`] instead.
+//! Boosting needs all of a group's rows at once, so the aggregate's state is the rows themselves: one list for each
+//! slot of the [`Layout`]. A list with one value means that every row has that value. The exception is `gbm_drift`,
+//! whose state is [`counts`].
 
 mod compact;
 mod counts;
@@ -18,10 +19,10 @@ use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_na
 use datafusion::logical_expr::{Accumulator, AggregateUDFImpl, Documentation, GroupsAccumulator, Signature};
 
 use self::compact::stored_type;
-use self::counts::Counts;
-use self::groups::Groups;
-use self::single::Single;
-use crate::error::contained;
+use self::counts::DriftAccumulator;
+use self::groups::GroupedRows;
+use self::single::SingleGroup;
+use crate::error::catch_panic;
 use crate::function::SqlFunction;
 use crate::layout::{Layout, is_column};
 
@@ -29,21 +30,21 @@ use crate::layout::{Layout, is_column};
 pub struct Aggregate(pub SqlFunction);
 
 impl Aggregate {
-    /// Whether its state is the rows themselves.
+    /// Returns whether the aggregate's state is the rows themselves.
     pub fn holds_rows(&self) -> bool {
         self.0.core.name() != "drift"
     }
 
-    fn groups(&self, call: &AccumulatorArgs) -> Result<Groups> {
-        Ok(Groups::new(self.0.clone(), self.layout(call)?))
+    fn grouped_rows(&self, call: &AccumulatorArgs) -> Result<GroupedRows> {
+        Ok(GroupedRows::new(self.0.clone(), self.layout(call)?))
     }
 
     fn layout(&self, call: &AccumulatorArgs) -> Result<Layout> {
         if call.is_distinct {
-            return Err(self.0.refuse("DISTINCT is not supported. Use SELECT DISTINCT in a subquery"));
+            return Err(self.0.plan_error("DISTINCT is not supported. Use SELECT DISTINCT in a subquery"));
         }
         let is_column = |name: &str| is_column(name, call.schema);
-        contained(|| Layout::new(&self.0, call.expr_fields, is_column))
+        catch_panic(|| Layout::new(&self.0, call.expr_fields, is_column))
     }
 }
 
@@ -73,30 +74,30 @@ impl AggregateUDFImpl for Aggregate {
     }
 
     fn return_field(&self, arguments: &[FieldRef]) -> Result<FieldRef> {
-        contained(|| self.0.result_field(arguments))
+        catch_panic(|| self.0.result_field(arguments))
     }
 
     fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
         if !self.holds_rows() {
             return Ok(vec![Arc::new(Field::new(format_state_name(call.name, "counts"), DataType::LargeBinary, true))]);
         }
-        let layout = contained(|| Layout::new(&self.0, call.input_fields, |_| false))?;
-        let lists = layout.slots.iter().enumerate().map(|(place, slot)| {
+        let layout = catch_panic(|| Layout::new(&self.0, call.input_fields, |_| false))?;
+        let lists = layout.slots.iter().enumerate().map(|(index, slot)| {
             let list = DataType::new_large_list(stored_type(&slot.data_type), true);
-            Arc::new(Field::new(format_state_name(call.name, &place.to_string()), list, true))
+            Arc::new(Field::new(format_state_name(call.name, &index.to_string()), list, true))
         });
         Ok(lists.collect())
     }
 
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         Ok(match self.holds_rows() {
-            true => Box::new(Single::new(self.groups(&call)?)),
-            false => Box::new(Counts::new(self.0.clone(), self.layout(&call)?)),
+            true => Box::new(SingleGroup::new(self.grouped_rows(&call)?)),
+            false => Box::new(DriftAccumulator::new(self.0.clone(), self.layout(&call)?)),
         })
     }
 
     fn create_sliding_accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        Err(self.0.partial_window())
+        Err(self.0.partial_window_error())
     }
 
     fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
@@ -104,6 +105,6 @@ impl AggregateUDFImpl for Aggregate {
     }
 
     fn create_groups_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
-        Ok(Box::new(self.groups(&call)?))
+        Ok(Box::new(self.grouped_rows(&call)?))
     }
 }

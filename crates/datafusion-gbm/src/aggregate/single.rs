@@ -1,4 +1,4 @@
-//! The accumulator for a query without GROUP BY, and for one partition of a window: a single group.
+//! The accumulator for a single group: a query without `GROUP BY`, or one partition of a window.
 
 use std::sync::Arc;
 
@@ -7,28 +7,28 @@ use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 
-use super::groups::Groups;
-use crate::error::contained;
+use super::groups::GroupedRows;
+use crate::error::catch_panic;
 
 #[derive(Debug)]
-pub struct Single {
-    groups: Groups,
-    /// A window may ask more than once, and the rows are gone after the first time.
+pub struct SingleGroup {
+    groups: GroupedRows,
+    /// The cached result. A window may call `evaluate` more than once, and the first call frees the rows.
     result: Option<ScalarValue>,
 }
 
-impl Single {
-    pub fn new(groups: Groups) -> Self {
+impl SingleGroup {
+    pub fn new(groups: GroupedRows) -> Self {
         Self { groups, result: None }
     }
 }
 
-impl Accumulator for Single {
+impl Accumulator for SingleGroup {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
         if self.result.is_some() {
-            return Err(self.groups.function.partial_window());
+            return Err(self.groups.function.partial_window_error());
         }
-        contained(|| self.groups.add_runs(values, &[(0, values[0].len())], 1))
+        catch_panic(|| self.groups.add_runs(values, &[(0, values[0].len())], 1))
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {

@@ -1,7 +1,8 @@
-//! Keeps the optimizer's own column names distinct when a plan is optimized twice.
+//! Keeps the optimizer's generated column names distinct when a plan is optimized twice.
 //!
-//! `CREATE TABLE AS`, `PREPARE` and a cluster all do that, and each time DataFusion numbers its common expressions
-//! from 1. A call's result and its struct of features then get one name, and a field is read from the wrong one.
+//! `CREATE TABLE AS`, `PREPARE` and a cluster all optimize twice, and each time DataFusion numbers the common
+//! subexpressions from 1. A call's result and its struct of features could then get the same name, and a field would be
+//! read from the wrong struct.
 
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::error::Result;

@@ -1,6 +1,7 @@
-//! Gathers plain columns and wildcards into the struct that execution expects, and checks what is known of a call.
+//! Rewrites the features of a call, given as plain columns and wildcards, as the struct that execution expects. It also
+//! checks the call as far as is possible while planning.
 //!
-//! This runs before any optimization, while the columns still have the names that the query gave them.
+//! This rule runs before any optimization, while the columns still have the names that the query gave them.
 
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
@@ -22,11 +23,10 @@ use datafusion::logical_expr::{Cast, Expr, ExprSchemable, TryCast, WindowFrame, 
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use regex::Regex;
 
-use super::function_of;
-use crate::error::translate;
+use super::calls::function_of;
 use crate::function::SqlFunction;
 
-static ROW_INDEX: LazyLock<Regex> = LazyLock::new(|| Regex::new(ROW_INDEX_NAMES).expect("it is valid"));
+static ROW_INDEX: LazyLock<Regex> = LazyLock::new(|| Regex::new(ROW_INDEX_NAMES).expect("the pattern is valid"));
 
 #[derive(Debug)]
 pub struct NameFeatures;
@@ -42,7 +42,7 @@ impl FunctionRewrite for NameFeatures {
             Expr::ScalarFunction(call) => &mut call.args,
             Expr::AggregateFunction(call) => &mut call.params.args,
             Expr::WindowFunction(call) if is_whole_partition(&call.params.window_frame) => &mut call.params.args,
-            _ => return Err(function.partial_window()),
+            _ => return Err(function.partial_window_error()),
         };
         *arguments = Call { function: &function, schema }.rewrite(std::mem::take(arguments))?;
         Ok(Transformed::yes(expr))
@@ -53,26 +53,27 @@ fn is_whole_partition(frame: &WindowFrame) -> bool {
     frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded()
 }
 
-/// A call of one function on one input.
+/// One call of a function. `schema` is that of the call's input.
 struct Call<'a> {
     function: &'a SqlFunction,
     schema: &'a DFSchema,
 }
 
 impl Call<'_> {
+    /// Returns the arguments with the features as one struct.
     fn rewrite(&self, mut arguments: Vec<Expr>) -> Result<Vec<Expr>> {
         let has_options = arguments.len() > self.function.core.parameters().len()
             && arguments.last().is_some_and(|last| self.is_options(last));
         let options = arguments.pop_if(|_| has_options);
-        if let Some(place) = self.function.position(Parameter::Features).filter(|&place| place < arguments.len()) {
-            let features = arguments.split_off(place);
-            self.check_slips(&arguments, &features)?;
+        if let Some(index) = self.function.position(Parameter::Features).filter(|&index| index < arguments.len()) {
+            let features = arguments.split_off(index);
+            self.check_constants(&arguments, &features)?;
             let features = match &features[..] {
-                [one] if self.is_struct(one) => one.clone(),
-                _ => self.gather(features, &self.left_out(&arguments, options.as_ref()))?,
+                [only] if self.is_struct(only) => only.clone(),
+                _ => self.gather(features, &self.skipped_columns(&arguments, options.as_ref()))?,
             };
             self.check_target(&arguments, &features)?;
-            self.check_shadows(&features)?;
+            self.check_shadowing(&features)?;
             arguments.push(features);
         }
         arguments.extend(options.map(|options| self.with_models_as_views(options)));
@@ -80,21 +81,21 @@ impl Call<'_> {
         Ok(arguments)
     }
 
-    /// Refuses calls that would otherwise train on a constant without a word.
-    fn check_slips(&self, values: &[Expr], features: &[Expr]) -> Result<()> {
-        let target = self.function.position(Parameter::Target).map(|place| &values[place]);
+    /// Rejects mistakes that would silently train on a constant. `values` are the arguments before the features.
+    fn check_constants(&self, values: &[Expr], features: &[Expr]) -> Result<()> {
+        let target = self.function.position(Parameter::Target).map(|index| &values[index]);
         if let Some(name) = target.into_iter().chain(features).find_map(|expr| expr.as_literal()?.try_as_str()?) {
             return Err(self
                 .function
-                .refuse(format!("'{name}' is text, not a column. Write it without single quotes")));
+                .plan_error(format!("'{name}' is text, not a column. Write it without single quotes")));
         }
         let options = self.function.core.options();
         let is_option = |(name, value): (&str, &Expr)| {
             !value.any_column_refs() && options.iter().any(|option| option.name() == name)
         };
         match features {
-            [one] if self.function.learned_target().is_some() && named_fields(one).any(is_option) => {
-                Err(self.function.refuse("options stand where the features should. Give the features first"))
+            [only] if self.function.training_target().is_some() && named_fields(only).any(is_option) => {
+                Err(self.function.plan_error("options stand where the features should. Give the features first"))
             }
             _ => Ok(()),
         }
@@ -104,41 +105,47 @@ impl Call<'_> {
         matches!(expr.get_type(self.schema), Ok(DataType::Struct(_)))
     }
 
-    /// A struct that is written out holds options. A column of structs is a feature, unless its fields look like options.
+    /// Returns whether the last argument holds the options.
+    ///
+    /// A struct that is written out in the query always does. A column of structs is a feature, unless its fields look
+    /// like options.
     fn is_options(&self, expr: &Expr) -> bool {
         let Ok(DataType::Struct(fields)) = expr.get_type(self.schema) else { return false };
         let options = self.function.core.options();
-        let known: Vec<_> =
+        let option_fields: Vec<_> =
             fields.iter().filter(|field| options.iter().any(|option| option.name() == field.name())).collect();
-        // A record may well have a field `weight` or `text`, but hardly `n_trees`.
-        bare_column(expr).is_none()
-            || 2 * known.len() > fields.len()
-            || known.iter().any(|field| field.name().contains('_'))
+        let is_mostly_options = 2 * option_fields.len() > fields.len();
+        // Ordinary data may have a field named `weight` or `text`, but hardly one named `n_trees`.
+        let has_distinctive_option = option_fields.iter().any(|field| field.name().contains('_'));
+        bare_column(expr).is_none() || is_mostly_options || has_distinctive_option
     }
 
-    /// The columns that a wildcard skips.
-    fn left_out(&self, values: &[Expr], options: Option<&Expr>) -> HashSet<Column> {
-        let Some(target) = self.function.learned_target() else {
+    /// Returns the columns that a wildcard skips.
+    ///
+    /// In training, those are the target, row indices and the columns that options use. In any other call, a wildcard
+    /// skips only the first argument, which is the model.
+    fn skipped_columns(&self, values: &[Expr], options: Option<&Expr>) -> HashSet<Column> {
+        let Some(target) = self.function.training_target() else {
             return values.first().and_then(bare_column).into_iter().cloned().collect();
         };
         let declared = self.function.core.options();
         let is_per_row = |name: &str| declared.iter().any(|option| option.name() == name && option.is_per_row());
-        let indexes: Vec<Column> = self.expand(None).filter(|column| ROW_INDEX.is_match(&column.name)).collect();
-        let (mut reserved, mut excluded) = (HashSet::from_iter(&indexes), Vec::new());
+        let row_indices: Vec<Column> = self.expand(None).filter(|column| ROW_INDEX.is_match(&column.name)).collect();
+        let (mut reserved, mut excluded) = (HashSet::from_iter(&row_indices), Vec::new());
         for (name, value) in options.into_iter().flat_map(named_fields) {
             match name {
                 _ if OPTIONS_THAT_RESERVE_COLUMNS.contains(&name) => value.add_column_refs(&mut reserved),
-                "exclude" => excluded = constant(value).and_then(texts).unwrap_or_default(),
+                "exclude" => excluded = evaluate_constant(value).and_then(to_strings).unwrap_or_default(),
                 _ => reserved.extend(bare_column(value).filter(|_| is_per_row(name))),
             }
         }
-        // The core must see a column that it is to exclude, or it would take the name for a slip.
+        // A column named in `exclude` must reach the core, which would otherwise report the name as a mistake.
         reserved.retain(|column| !excluded.contains(&column.name));
         reserved.into_iter().chain(values[target].column_refs()).cloned().collect()
     }
 
-    /// The struct of plain columns, aliased expressions and wildcards.
-    fn gather(&self, features: Vec<Expr>, left_out: &HashSet<Column>) -> Result<Expr> {
+    /// Returns a struct of the features, which are plain columns, aliased expressions and wildcards.
+    fn gather(&self, features: Vec<Expr>, skipped_columns: &HashSet<Column>) -> Result<Expr> {
         let mut fields = Vec::new();
         for feature in features {
             match feature {
@@ -148,16 +155,16 @@ impl Call<'_> {
                 Expr::Alias(alias) => fields.push((alias.name, *alias.expr)),
                 #[expect(deprecated, reason = "the SQL planner still gives a wildcard argument in this form")]
                 Expr::Wildcard { qualifier, .. } => {
-                    let columns = self.expand(qualifier.as_ref()).filter(|column| !left_out.contains(column));
+                    let columns = self.expand(qualifier.as_ref()).filter(|column| !skipped_columns.contains(column));
                     fields.extend(columns.map(|column| (column.name.clone(), Expr::Column(column))));
                 }
                 _ if self.is_struct(&feature) => {
-                    return Err(self.function.needs_struct("a struct stands beside other features"));
+                    return Err(self.function.needs_struct_error("a struct stands beside other features"));
                 }
                 _ => {
                     return Err(self
                         .function
-                        .needs_struct(format!("the feature {} has no name", feature.human_display())));
+                        .needs_struct_error(format!("the feature {} has no name", feature.human_display())));
                 }
             }
         }
@@ -165,10 +172,10 @@ impl Call<'_> {
         if let Some((name, _)) = fields.iter().find(|(name, _)| !names.insert(name)) {
             return Err(self
                 .function
-                .refuse(format!("the feature name '{name}' is used twice. After a join, prefer alias.* to *")));
+                .plan_error(format!("the feature name '{name}' is used twice. After a join, prefer alias.* to *")));
         }
         if fields.is_empty() {
-            return Err(self.function.refuse(
+            return Err(self.function.plan_error(
                 "the wildcard finds no feature. It skips the target and per-row options, \
                  and in ORDER BY or after GROUP BY it sees only the columns that are left",
             ));
@@ -176,47 +183,51 @@ impl Call<'_> {
         Ok(named_struct(fields.into_iter().flat_map(|(name, value)| [lit(name), value]).collect()))
     }
 
+    /// Returns the columns of `qualifier.*`, or of `*` if there is no qualifier.
     fn expand(&self, qualifier: Option<&TableReference>) -> impl Iterator<Item = Column> {
-        // A CSV file with a separator at the end of each line has a column with no name.
+        // A CSV file with a delimiter at the end of each line has a column with no name.
         let columns = self.schema.columns().into_iter().filter(|column| !column.name.is_empty());
         columns.filter(move |column| {
-            qualifier.is_none_or(|wanted| column.relation.as_ref().is_some_and(|table| table.resolved_eq(wanted)))
+            qualifier.is_none_or(|qualifier| column.relation.as_ref().is_some_and(|table| table.resolved_eq(qualifier)))
         })
     }
 
+    /// Rejects a feature that is the target column itself.
     fn check_target(&self, values: &[Expr], features: &Expr) -> Result<()> {
-        let Some(target) = self.function.learned_target().and_then(|place| bare_column(&values[place])) else {
+        let Some(target) = self.function.training_target().and_then(|index| bare_column(&values[index])) else {
             return Ok(());
         };
         match named_fields(features).find(|(_, value)| bare_column(value) == Some(target)) {
-            Some((name, _)) => Err(self.function.target_is_feature(name)),
+            Some((name, _)) => Err(self.function.target_is_feature_error(name)),
             None => Ok(()),
         }
     }
 
-    /// Refuses a computed feature under the name of a column that it reads: a model keeps the name and not the expression.
-    fn check_shadows(&self, features: &Expr) -> Result<()> {
-        for (name, value) in named_fields(features).filter(|_| self.function.keeps_a_model()) {
+    /// Rejects a computed feature that has the name of a column that it reads, such as `{a: ln(a)}`.
+    ///
+    /// A model stores the name but not the expression, so a later prediction could silently use the raw column.
+    fn check_shadowing(&self, features: &Expr) -> Result<()> {
+        for (name, value) in named_fields(features).filter(|_| self.function.returns_model()) {
             let reads_its_name = value.column_refs().iter().any(|column| is_same_name(&column.name, name));
-            if reads_its_name && !self.stands_for_its_column(value)? {
-                return Err(self.function.refuse(shadowing_error(name)));
+            if reads_its_name && !self.is_plain_column(value)? {
+                return Err(self.function.plan_error(shadowing_error(name)));
             }
         }
         Ok(())
     }
 
-    /// Whether an expression is a plain column, under casts that change nothing for a model.
-    fn stands_for_its_column(&self, expr: &Expr) -> Result<bool> {
+    /// Returns whether an expression is a plain column, apart from casts that make no difference to a model.
+    fn is_plain_column(&self, expr: &Expr) -> Result<bool> {
         let uncast = match expr {
             Expr::Cast(Cast { expr, .. }) | Expr::TryCast(TryCast { expr, .. }) => expr,
             Expr::ScalarFunction(call) if matches!(call.name(), "arrow_cast" | "arrow_try_cast") => &call.args[0],
             _ => return Ok(bare_column(expr).is_some()),
         };
         let (from, to) = (uncast.get_type(self.schema)?, expr.get_type(self.schema)?);
-        Ok(may_cast_keep_name(&from, &to) && self.stands_for_its_column(uncast)?)
+        Ok(may_cast_keep_name(&from, &to) && self.is_plain_column(uncast)?)
     }
 
-    /// Inside the options' struct, a model is past the reach of [`SqlFunction::coerce`].
+    /// Casts the models among the options to views. [`SqlFunction::coerce`] cannot reach inside a struct to do so.
     fn with_models_as_views(&self, mut options: Expr) -> Expr {
         if let Expr::ScalarFunction(call) = &mut options
             && call.name() == "named_struct"
@@ -230,22 +241,23 @@ impl Call<'_> {
         options
     }
 
+    /// Checks the form of the rewritten arguments, and the values of those that are constants.
     fn check(&self, arguments: &[Expr]) -> Result<()> {
         let fields = arguments.iter().map(|argument| Ok(argument.to_field(self.schema)?.1));
         self.function.check_shape(&fields.collect::<Result<Vec<_>>>()?)?;
         for (parameter, argument) in self.function.core.parameters().iter().zip(arguments) {
             if let Parameter::Name | Parameter::Format = parameter
-                && let Some(text) = constant(argument).as_ref().and_then(|value| value.try_as_str().flatten())
+                && let Some(text) = evaluate_constant(argument).as_ref().and_then(|value| value.try_as_str().flatten())
             {
-                self.function.core.check_text(text).map_err(|error| translate(&self.function.name, error))?;
+                self.function.core.check_text(text).map_err(|error| self.function.translate(error))?;
             }
         }
         let mut names = HashSet::new();
         for (name, value) in arguments.get(self.function.core.parameters().len()).into_iter().flat_map(named_fields) {
             if !names.insert(name) {
-                return Err(self.function.refuse(format!("the option '{name}' is given twice")));
+                return Err(self.function.plan_error(format!("the option '{name}' is given twice")));
             }
-            if let Some(value) = constant(value) {
+            if let Some(value) = evaluate_constant(value) {
                 self.function.check_option(name, value.to_array()?)?;
             }
         }
@@ -253,6 +265,7 @@ impl Call<'_> {
     }
 }
 
+/// Returns the column that an expression is, ignoring aliases.
 fn bare_column(expr: &Expr) -> Option<&Column> {
     match expr {
         Expr::Alias(alias) => bare_column(&alias.expr),
@@ -260,7 +273,7 @@ fn bare_column(expr: &Expr) -> Option<&Column> {
     }
 }
 
-/// The names and expressions of a struct that is written out in the query.
+/// Returns the name and the expression of each field, if `expr` is a struct that is written out in the query.
 fn named_fields(expr: &Expr) -> impl Iterator<Item = (&str, &Expr)> {
     let arguments = match expr {
         Expr::ScalarFunction(call) if call.name() == "named_struct" => &call.args[..],
@@ -269,8 +282,8 @@ fn named_fields(expr: &Expr) -> impl Iterator<Item = (&str, &Expr)> {
     arguments.chunks_exact(2).filter_map(|pair| Some((pair[0].as_literal()?.try_as_str()??, &pair[1])))
 }
 
-/// The value of an expression that needs no row. One that cannot be worked out now is left to execution.
-fn constant(expr: &Expr) -> Option<ScalarValue> {
+/// Evaluates an expression that reads no column. Returns `None` if that fails, so that execution checks the value.
+fn evaluate_constant(expr: &Expr) -> Option<ScalarValue> {
     if expr.any_column_refs() {
         return None;
     }
@@ -279,8 +292,8 @@ fn constant(expr: &Expr) -> Option<ScalarValue> {
     simplifier.simplify(simplifier.coerce(expr.clone(), &schema).ok()?).ok()?.as_literal().cloned()
 }
 
-/// One text, or those of a list.
-fn texts(value: ScalarValue) -> Option<Vec<String>> {
+/// Returns the strings of a value that is one string or a list of strings.
+fn to_strings(value: ScalarValue) -> Option<Vec<String>> {
     let list = value.cast_to(&DataType::new_list(DataType::Utf8, true)).ok()?.to_array().ok()?;
     Some(list.as_list::<i32>().value(0).as_string::<i32>().iter().flatten().map(String::from).collect())
 }

@@ -1,8 +1,9 @@
-//! Under a memory limit, sorts the rows by group before they are aggregated, so that few groups are held at once.
+//! Under a memory limit, sorts the rows by group before they are aggregated, so that few groups are in memory at once.
 //!
-//! A hash aggregate spills and reads back its state in batches of thousands of groups. Here a group's state is all
-//! its rows, so one such batch can be the whole table. A sort spills plain rows, and the aggregate above it finishes
-//! each group as soon as the next begins. Doing it in one stage also keeps the rows from being counted twice.
+//! A hash aggregate spills its state, and reads it back, in batches of thousands of groups. For our aggregates a
+//! group's state is all of its rows, so one such batch can be the whole table. A sort spills plain rows instead, and
+//! the aggregate above the sort finishes each group as soon as the next group begins. Aggregating in one stage also
+//! avoids reserving memory for the rows twice.
 
 use std::sync::Arc;
 
@@ -33,8 +34,8 @@ use crate::memory::SessionPool;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// The session with the rule added, if it has a memory limit and lacks the rule.
-pub fn within_limit(state: &SessionState) -> Option<SessionState> {
+/// Returns the session with [`OneGroupAtATime`] added, or `None` if it has no memory limit or already has that rule.
+pub fn with_sorting_rule(state: &SessionState) -> Option<SessionState> {
     let is_limited = matches!(state.runtime_env().memory_pool.memory_limit(), MemoryLimit::Finite(_));
     let has_rule = state.physical_optimizers().iter().any(|rule| rule.name() == OneGroupAtATime.name());
     (is_limited && !has_rule).then(|| {
@@ -45,18 +46,22 @@ pub fn within_limit(state: &SessionState) -> Option<SessionState> {
     })
 }
 
-/// A session's own planner, with the rule added once `SET` has given the session a limit. A rule cannot see the limit.
-/// It also tells the functions which pool the session has now.
+/// Wraps a session's planner, and adds [`OneGroupAtATime`] if a `SET` statement has given the session a memory limit.
+/// The rule cannot check for itself, because optimizer rules have no access to the limit.
 #[derive(Debug)]
-pub struct WatchMemoryLimit(pub Arc<dyn QueryPlanner + Send + Sync>, pub SessionPool);
+pub struct WatchMemoryLimit {
+    pub planner: Arc<dyn QueryPlanner + Send + Sync>,
+    /// Updated for each query, so that the functions use the session's current pool.
+    pub pool: SessionPool,
+}
 
 #[async_trait]
 impl QueryPlanner for WatchMemoryLimit {
     async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Plan> {
-        self.1.set(&session.runtime_env().memory_pool);
-        match session.as_any().downcast_ref().and_then(within_limit) {
-            Some(limited) => self.0.create_physical_plan(plan, &limited).await,
-            None => self.0.create_physical_plan(plan, session).await,
+        self.pool.set(&session.runtime_env().memory_pool);
+        match session.as_any().downcast_ref().and_then(with_sorting_rule) {
+            Some(limited) => self.planner.create_physical_plan(plan, &limited).await,
+            None => self.planner.create_physical_plan(plan, session).await,
         }
     }
 }
@@ -74,15 +79,16 @@ impl PhysicalOptimizerRule for OneGroupAtATime {
     }
 
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        plan.transform_up(|plan| Ok(sorted(&plan)?.map_or(Transformed::no(plan), Transformed::yes))).data()
+        plan.transform_up(|plan| Ok(aggregate_sorted(&plan)?.map_or(Transformed::no(plan), Transformed::yes))).data()
     }
 }
 
-/// The same aggregation, with the same partitioning of its output, in one stage over sorted rows.
-fn sorted(plan: &Plan) -> Result<Option<Plan>> {
+/// Rewrites an aggregation as one stage over sorted rows, with the same output partitioning. Returns `None` for any
+/// other node, and for an aggregation that would not benefit.
+fn aggregate_sorted(plan: &Plan) -> Result<Option<Plan>> {
     let Some(last) = plan.downcast_ref::<AggregateExec>() else { return Ok(None) };
     let Some(first) = first_stage(last).filter(|first| gains_from_sorting(first)) else { return Ok(None) };
-    let (mut rows, groups) = with_fixed_keys(first)?;
+    let (mut rows, groups) = with_precomputed_keys(first)?;
     let keys = groups.input_exprs();
     let partitions = plan.output_partitioning().partition_count();
     if *first.mode() == AggregateMode::Partial {
@@ -99,23 +105,24 @@ fn sorted(plan: &Plan) -> Result<Option<Plan>> {
     Ok(Some(Arc::new(AggregateExec::try_new(mode, groups, calls, filters, rows, first.input_schema())?)))
 }
 
-/// An aggregate's input and keys. The repartition, the sort and the aggregate each evaluate the keys, so one such as
-/// `random()` is computed beforehand, as a further column.
-fn with_fixed_keys(first: &AggregateExec) -> Result<(Plan, PhysicalGroupBy)> {
+/// Returns an aggregate's input and grouping keys, with volatile keys computed beforehand as extra columns.
+///
+/// The repartition, the sort and the aggregate each evaluate the keys, and would disagree on a key such as `random()`.
+fn with_precomputed_keys(first: &AggregateExec) -> Result<(Plan, PhysicalGroupBy)> {
     let (input, groups) = (first.input().clone(), first.group_expr());
     if !groups.expr().iter().any(|(key, _)| is_volatile(key)) {
         return Ok((input, groups.clone()));
     }
     let column =
-        |name: &str, place| -> (Arc<dyn PhysicalExpr>, String) { (Arc::new(Column::new(name, place)), name.into()) };
+        |name: &str, index| -> (Arc<dyn PhysicalExpr>, String) { (Arc::new(Column::new(name, index)), name.into()) };
     let mut columns: Vec<_> =
-        input.schema().fields().iter().zip(0..).map(|(field, at)| column(field.name(), at)).collect();
-    let keys = groups.expr().iter().zip(columns.len()..).map(|((_, name), place)| column(name, place)).collect();
+        input.schema().fields().iter().zip(0..).map(|(field, index)| column(field.name(), index)).collect();
+    let keys = groups.expr().iter().zip(columns.len()..).map(|((_, name), index)| column(name, index)).collect();
     columns.extend(groups.expr().iter().cloned());
     Ok((Arc::new(ProjectionExec::try_new(columns, input)?), PhysicalGroupBy::new_single(keys)))
 }
 
-/// The stage that reads the rows, given the stage that gives the results.
+/// Returns the stage of an aggregation that reads the rows, given the stage that returns the results.
 pub fn first_stage(last: &AggregateExec) -> Option<&AggregateExec> {
     match last.mode() {
         AggregateMode::Single | AggregateMode::SinglePartitioned => Some(last),
@@ -132,7 +139,7 @@ pub fn first_stage(last: &AggregateExec) -> Option<&AggregateExec> {
 
 fn gains_from_sorting(first: &AggregateExec) -> bool {
     let is_grouped = !first.group_expr().is_empty();
-    // A sort that spills would write a model out once for every row that it stands beside.
+    // A sort that spills would write a copy of a model for every row that refers to that model.
     let has_models = first.input().schema().fields().iter().any(|field| *field.data_type() == DataType::BinaryView);
     first.aggr_expr().iter().any(|call| call.fun().inner().downcast_ref().is_some_and(Aggregate::holds_rows))
         && first.aggr_expr().iter().all(|call| call.order_bys().is_empty())

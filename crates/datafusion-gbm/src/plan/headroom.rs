@@ -1,5 +1,6 @@
-//! Holds the sorts beneath an aggregate to half of the memory limit. Left alone, a sort that merges its spilled runs
-//! takes all that there is, and the aggregate that reads it cannot hold even one group.
+//! Limits the sorts below an aggregate to half of the memory limit.
+//!
+//! Otherwise a sort that merges its spilled runs takes all the memory, and the aggregate cannot store even one group.
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PhysicalExpr, PlanProperties,
 };
 
-/// Passes on the rows of a sort unchanged.
+/// Runs a sort with a capped memory pool, and returns the sort's rows unchanged.
 #[derive(Debug)]
 pub struct HeadroomExec(pub Arc<dyn ExecutionPlan>);
 
@@ -56,8 +57,8 @@ impl ExecutionPlan for HeadroomExec {
         let mut runtime = task.runtime_env().as_ref().clone();
         runtime.memory_pool = Arc::new(SortCap { pool: runtime.memory_pool, cap, used: AtomicUsize::new(0) });
         let mut config = task.session_config().clone();
-        let set_aside = &mut config.options_mut().execution.sort_spill_reservation_bytes;
-        *set_aside = (*set_aside).min(cap / 4);
+        let spill_reservation = &mut config.options_mut().execution.sort_spill_reservation_bytes;
+        *spill_reservation = (*spill_reservation).min(cap / 4);
         let task = TaskContext::new(
             task.task_id(),
             task.session_id(),
@@ -72,15 +73,17 @@ impl ExecutionPlan for HeadroomExec {
     }
 }
 
-/// The session's pool, with a cap on what one partition's sort takes from it.
+/// Wraps the session's pool, and caps the memory that the sort of one partition can reserve.
 #[derive(Debug)]
 struct SortCap {
     pool: Arc<dyn MemoryPool>,
+    /// The maximum number of bytes for the sort.
     cap: usize,
+    /// The number of bytes that the sort has reserved.
     used: AtomicUsize,
 }
 
-/// The scans and joins beneath the sort draw on the same pool, and are not capped.
+/// Returns `bytes` if the reservation is a sort's, and otherwise 0. The scans and joins below the sort are not capped.
 fn sort_bytes(reservation: &MemoryReservation, bytes: usize) -> usize {
     if reservation.consumer().name().starts_with("ExternalSorter") { bytes } else { 0 }
 }

@@ -1,7 +1,7 @@
-//! Runs a function once, however many fields of its result a query reads.
+//! Evaluates a call once, however many fields of its result a query reads.
 //!
-//! DataFusion shares the call among the fields, but then pushes each field access down the plan with a copy of the
-//! call inside it. This rule comes last and shares the copies again.
+//! DataFusion first shares the call among the fields, but then pushes each field access down the plan with a copy of
+//! the call inside. This rule runs last, and eliminates those copies again.
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
@@ -9,7 +9,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
-use super::function_of;
+use super::calls::function_of;
 
 #[derive(Debug)]
 pub struct EvaluateOnce;

@@ -1,7 +1,7 @@
 //! Names the features of a prepared statement.
 //!
-//! `PREPARE` optimizes its plan without the analyzer, where features are named. The optimizer would drop the columns
-//! that a wildcard stands for, so this rule comes first and names them.
+//! Features are normally named in the analyzer, but `PREPARE` optimizes its plan without running the analyzer. The
+//! optimizer would then drop the columns that a wildcard expands to, so this rule names the features first.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use datafusion::optimizer::analyzer::function_rewrite::ApplyFunctionRewrites;
 use datafusion::optimizer::{AnalyzerRule, OptimizerConfig, OptimizerRule};
 
 use super::arguments::NameFeatures;
-use super::function_of;
+use super::calls::function_of;
 
 #[derive(Debug)]
 pub struct NamePreparedFeatures;
@@ -28,8 +28,8 @@ impl OptimizerRule for NamePreparedFeatures {
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
         let search = plan.apply_with_subqueries(|node| {
             node.apply_expressions(|expr| {
-                let found = expr.exists(|part| Ok(has_loose_features(part, node)))?;
-                Ok(if found { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+                let is_found = expr.exists(|part| Ok(has_ungathered_features(part, node)))?;
+                Ok(if is_found { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
             })
         })?;
         if search != TreeNodeRecursion::Stop {
@@ -39,7 +39,8 @@ impl OptimizerRule for NamePreparedFeatures {
     }
 }
 
-fn has_loose_features(expr: &Expr, node: &LogicalPlan) -> bool {
+/// Returns whether an expression calls one of our functions with features that are not yet gathered into a struct.
+fn has_ungathered_features(expr: &Expr, node: &LogicalPlan) -> bool {
     let arguments = match expr {
         Expr::ScalarFunction(call) => &call.args,
         Expr::AggregateFunction(call) => &call.params.args,

@@ -1,4 +1,4 @@
-//! Gives an ungrouped `gbm_train` a plan node of its own, where its input is the same each time that it is read.
+//! Replaces an ungrouped `gbm_train` with a [`TrainExec`], if its input returns the same rows each time it is scanned.
 
 use std::sync::Arc;
 
@@ -14,12 +14,12 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 
 use super::bounded::first_stage;
-use super::train_exec::{TrainExec, training_of};
+use super::train_exec::{TrainExec, train_function};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// The nodes whose rows, in some order, follow from those of their inputs in any order. Windows and sums of floats are
-/// not among them.
+/// The nodes that return the same rows, in some order, whatever the order of their input rows. Window functions and
+/// sums of floats do not.
 const REPEATABLE: &[&str] = &[
     "BufferExec",
     "CoalesceBatchesExec",
@@ -41,6 +41,7 @@ const REPEATABLE: &[&str] = &[
     "UnionExec",
     "UnnestExec",
 ];
+/// The aggregates whose results do not depend on the order of the rows.
 const EXACT_AGGREGATES: &[&str] = &["bool_and", "bool_or", "count", "max", "min"];
 
 #[derive(Debug)]
@@ -56,30 +57,33 @@ impl PhysicalOptimizerRule for TrainInScans {
     }
 
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        // A scheduler sends its plans to executors, and has no way to send this node.
+        // A Ballista scheduler sends its plans to executors, and cannot serialise a `TrainExec`.
         if config.extensions.iter().any(|(prefix, _)| prefix == "ballista") {
             return Ok(plan);
         }
-        plan.transform_up(|plan| Ok(in_scans(&plan)?.map_or(Transformed::no(plan), Transformed::yes))).data()
+        plan.transform_up(|plan| Ok(as_train_exec(&plan)?.map_or(Transformed::no(plan), Transformed::yes))).data()
     }
 }
 
-fn in_scans(plan: &Plan) -> Result<Option<Plan>> {
+/// Returns the [`TrainExec`] that can replace a node, if there is one.
+fn as_train_exec(plan: &Plan) -> Result<Option<Plan>> {
     let Some(first) = plan.downcast_ref().and_then(first_stage) else { return Ok(None) };
     let calls = first.aggr_expr();
-    let is_suited = first.group_expr().is_true_no_grouping()
-        && calls.iter().any(|call| training_of(call).is_some())
-        && calls.iter().all(|call| call.order_bys().is_empty() && (training_of(call).is_none() || !call.is_distinct()))
+    let is_replaceable = first.group_expr().is_true_no_grouping()
+        && calls.iter().any(|call| train_function(call).is_some())
+        && calls.iter().all(|call| call.order_bys().is_empty())
+        && !calls.iter().any(|call| train_function(call).is_some() && call.is_distinct())
         && !has_volatile_expression(first)?
-        && !first.input().exists(|node| is_repeatable(node.as_ref()).map(|is| !is))?;
-    Ok(is_suited.then(|| Arc::new(TrainExec::new(first, plan.schema())) as Plan))
+        && !first.input().exists(|node| Ok(!is_repeatable(node.as_ref())?))?;
+    Ok(is_replaceable.then(|| Arc::new(TrainExec::new(first, plan.schema())) as Plan))
 }
 
+/// Returns whether a node gives the same rows on every scan, provided that its inputs do.
 fn is_repeatable(node: &dyn ExecutionPlan) -> Result<bool> {
     let is_known = if let Some(source) = node.downcast_ref::<DataSourceExec>().map(DataSourceExec::data_source) {
         source.is::<FileScanConfig>() || source.is::<MemorySourceConfig>()
     } else if let Some(groups) = node.downcast_ref::<AggregateExec>() {
-        // An ungrouped `max` leaves a filter in its scan, which would hide that row from the next one.
+        // An ungrouped `max` pushes a dynamic filter into its scan, which would hide the maximum from the next scan.
         !groups.group_expr().is_true_no_grouping()
             && groups.aggr_expr().iter().all(|call| EXACT_AGGREGATES.contains(&call.fun().name()))
     } else {
@@ -89,6 +93,6 @@ fn is_repeatable(node: &dyn ExecutionPlan) -> Result<bool> {
 }
 
 fn has_volatile_expression(node: &dyn ExecutionPlan) -> Result<bool> {
-    let stop_at = |found| if found { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue };
+    let stop_at = |is_found| if is_found { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue };
     Ok(node.apply_expressions(&mut |expr| Ok(stop_at(is_volatile(expr))))? == TreeNodeRecursion::Stop)
 }

@@ -1,7 +1,7 @@
-//! The plan node that trains by scanning its input more than once, and so never holds the raw rows.
+//! The plan node that trains by scanning its input more than once, so that the raw rows are never all in memory.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use arrow_gbm::query::large::{self, Scan};
 use datafusion::arrow::array::{ArrayRef, RecordBatch, new_null_array};
@@ -25,21 +25,27 @@ use futures::{StreamExt, stream};
 use tokio::runtime::Handle;
 
 use crate::aggregate::Aggregate;
-use crate::error::contained;
+use crate::error::catch_panic;
 use crate::function::SqlFunction;
-use crate::large::{RowReader, Rows, TRAIN, blocks, failure, within_pool};
+use crate::large::{RowReader, Rows, TRAIN, into_blocks, monitor_with_pool, train_error};
+use crate::threads::run_in_pool;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// A call of an aggregate, and its `FILTER`.
-type Call = (Arc<AggregateFunctionExpr>, Option<Arc<dyn PhysicalExpr>>);
+/// A call of an aggregate function.
+#[derive(Clone, Debug)]
+struct Call {
+    aggregate: Arc<AggregateFunctionExpr>,
+    /// The condition of its `FILTER` clause.
+    filter: Option<Arc<dyn PhysicalExpr>>,
+}
 
-/// The function, if this is a call of `gbm_train`.
-pub fn training_of(call: &AggregateFunctionExpr) -> Option<&SqlFunction> {
+/// Returns the called function if it is `gbm_train`.
+pub fn train_function(call: &AggregateFunctionExpr) -> Option<&SqlFunction> {
     call.fun().inner().downcast_ref().map(|Aggregate(function)| function).filter(|function| function.name == TRAIN)
 }
 
-/// Stands for an ungrouped aggregation. Calls other than `gbm_train` share one scan of their own.
+/// Replaces an ungrouped aggregation. Each `gbm_train` scans the input separately, and all other calls share one scan.
 #[derive(Clone, Debug)]
 pub struct TrainExec {
     input: Plan,
@@ -48,35 +54,45 @@ pub struct TrainExec {
 }
 
 impl TrainExec {
-    /// From the stage that reads the rows, and the schema of the result.
+    /// `first` is the stage of the aggregation that reads the rows, and `schema` is that of the final result.
     pub fn new(first: &AggregateExec, schema: SchemaRef) -> Self {
-        let (known, one) = (EquivalenceProperties::new(schema), Partitioning::UnknownPartitioning(1));
-        let properties = Arc::new(PlanProperties::new(known, one, EmissionType::Final, Boundedness::Bounded));
-        let calls = first.aggr_expr().iter().cloned().zip(first.filter_expr().iter().cloned()).collect();
+        let properties = Arc::new(PlanProperties::new(
+            EquivalenceProperties::new(schema),
+            Partitioning::UnknownPartitioning(1),
+            EmissionType::Final,
+            Boundedness::Bounded,
+        ));
+        let calls = first.aggr_expr().iter().cloned().zip(first.filter_expr().iter().cloned());
+        let calls = calls.map(|(aggregate, filter)| Call { aggregate, filter }).collect();
         Self { input: first.input().clone(), calls, properties }
     }
 
-    async fn row(self, task: Arc<TaskContext>) -> Result<RecordBatch> {
-        let mut others = self.other_results(&task).await?.into_iter();
-        let (mut columns, wanted, mut unread) = (Vec::new(), Arc::new(()), Some(self.input.clone()));
+    /// Returns the one row of the result, with a column for each call.
+    async fn evaluate(self, task: Arc<TaskContext>) -> Result<RecordBatch> {
+        let mut other_results = self.evaluate_other_calls(&task).await?.into_iter();
+        let (mut columns, mut unscanned_input) = (Vec::new(), Some(self.input.clone()));
+        // Dropping this future drops `query_alive`, which stops the training thread.
+        let query_alive = Arc::new(());
         for call in &self.calls {
-            let Some(function) = training_of(&call.0).cloned() else {
-                columns.extend(others.next());
+            let Some(function) = train_function(&call.aggregate).cloned() else {
+                columns.extend(other_results.next());
                 continue;
             };
-            // The first scan runs the plan that `EXPLAIN ANALYZE` shows.
-            let input = unread.take().map_or_else(|| reset_plan_states(self.input.clone()), Ok)?;
-            let scans = Scans { input, call: call.clone(), task: task.clone(), runtime: Handle::current() };
-            let wanted = Arc::downgrade(&wanted);
-            let training = SpawnedTask::spawn_blocking(move || contained(|| scans.train(&function, wanted)));
+            // The first scan runs the original plan, whose metrics `EXPLAIN ANALYZE` shows. Later scans run copies.
+            let input = unscanned_input.take().map_or_else(|| reset_plan_states(self.input.clone()), Ok)?;
+            let scanner = Scanner { input, call: call.clone(), task: task.clone(), runtime: Handle::current() };
+            let query_alive = Arc::downgrade(&query_alive);
+            let training = SpawnedTask::spawn_blocking(move || catch_panic(|| scanner.train(&function, query_alive)));
             columns.push(training.join().await.map_err(|error| DataFusionError::ExecutionJoin(error.into()))??);
         }
         Ok(RecordBatch::try_new(self.schema(), columns)?)
     }
 
-    async fn other_results(&self, task: &Arc<TaskContext>) -> Result<Vec<ArrayRef>> {
+    /// Returns the results of the calls other than `gbm_train`, in order.
+    async fn evaluate_other_calls(&self, task: &Arc<TaskContext>) -> Result<Vec<ArrayRef>> {
+        let other_calls = self.calls.iter().filter(|call| train_function(&call.aggregate).is_none());
         let (calls, filters): (Vec<_>, _) =
-            self.calls.iter().filter(|call| training_of(&call.0).is_none()).cloned().unzip();
+            other_calls.map(|call| (call.aggregate.clone(), call.filter.clone())).unzip();
         if calls.is_empty() {
             return Ok(Vec::new());
         }
@@ -93,59 +109,64 @@ impl TrainExec {
     }
 }
 
-/// One call's input, for a thread that may block.
-struct Scans {
+/// Scans the input of one `gbm_train`, from a thread that is allowed to block.
+struct Scanner {
     input: Plan,
     call: Call,
     task: Arc<TaskContext>,
     runtime: Handle,
 }
 
-impl Scans {
-    fn train(&self, function: &SqlFunction, wanted: std::sync::Weak<()>) -> Result<ArrayRef> {
-        let (pool, begun, first_failure) = (self.task.memory_pool(), OnceLock::new(), OnceLock::new());
-        let monitor = within_pool(function.monitor.as_ref(), pool, wanted);
+impl Scanner {
+    /// Returns the model, or NULL if there are no rows to train on.
+    fn train(&self, function: &SqlFunction, query_alive: Weak<()>) -> Result<ArrayRef> {
+        let (pool, has_scanned, first_scan_error) = (self.task.memory_pool(), OnceLock::new(), OnceLock::new());
+        let monitor = monitor_with_pool(function.monitor.as_ref(), pool, query_alive);
         let scan = || -> Scan {
-            let (is_first, first_failure) = (begun.set(()).is_ok(), &first_failure);
-            let (batches, refused) = match self.batches(is_first) {
+            let (is_first, first_scan_error) = (has_scanned.set(()).is_ok(), &first_scan_error);
+            let (batches, start_error) = match self.start_scan(is_first) {
                 Ok(batches) => (Some(batches), None),
                 Err(error) => (None, Some(Err(error))),
             };
-            // A later scan's failure suggests that the input has changed, which the core will say.
-            let keep = move |error| match is_first {
-                true => DataFusionError::from(first_failure.get_or_init(|| Arc::new(error))),
+            // An error in the first scan is the query's, and is reported unchanged. An error in a later scan suggests
+            // that the input has changed, so the core's message is reported instead.
+            let record_error = move |error| match is_first {
+                true => DataFusionError::from(first_scan_error.get_or_init(|| Arc::new(error))),
                 false => error,
             };
-            blocks(batches.into_iter().flatten().chain(refused).map(move |rows| rows.map_err(keep)), pool.as_ref())
+            let batches = batches.into_iter().flatten().chain(start_error);
+            into_blocks(batches.map(move |rows| rows.map_err(record_error)), pool.as_ref())
         };
-        let model = crate::threads::pooled(|| large::train(&scan, &monitor));
-        match first_failure.into_inner() {
+        let model = run_in_pool(|| large::train(&scan, &monitor));
+        match first_scan_error.into_inner() {
             Some(error) => Err(Arc::try_unwrap(error).unwrap_or_else(DataFusionError::Shared)),
-            None => Ok(model.map_err(failure)?.unwrap_or_else(|| new_null_array(&function.core.result_type(), 1))),
+            None => Ok(model.map_err(train_error)?.unwrap_or_else(|| new_null_array(&function.core.result_type(), 1))),
         }
     }
 
-    fn batches(&self, is_first: bool) -> Result<impl Iterator<Item = Result<Rows>> + Send> {
-        // A pool's thread belongs to no runtime, and a plan spawns tasks as it starts.
+    /// Starts to run the input, and returns its non-empty batches.
+    fn start_scan(&self, is_first: bool) -> Result<impl Iterator<Item = Result<Rows>> + Send> {
+        // A plan spawns tasks when it starts, and a Rayon thread belongs to no Tokio runtime.
         let _entered = self.runtime.enter();
-        let ((call, filter), schema) = (&self.call, self.input.schema());
+        let (Call { aggregate, filter }, schema) = (&self.call, self.input.schema());
         let mut plan = if is_first { self.input.clone() } else { reset_plan_states(self.input.clone())? };
         if let Some(filter) = filter {
             plan = Arc::new(FilterExec::try_new(filter.clone(), plan)?);
         }
-        let fields = call.expressions().iter().map(|own| own.return_field(&schema)).collect::<Result<Vec<_>>>()?;
+        let arguments = aggregate.expressions();
+        let fields = arguments.iter().map(|argument| argument.return_field(&schema)).collect::<Result<Vec<_>>>()?;
         let mut reader = RowReader::new(&fields, &schema)?;
-        let arguments = call.expressions().into_iter().zip((0..).map(|place: usize| place.to_string()));
+        let arguments = arguments.into_iter().enumerate().map(|(index, argument)| (argument, index.to_string()));
         let mut stream = execute_stream(Arc::new(ProjectionExec::try_new(arguments, plan)?), self.task.clone())?;
         let batches = std::iter::from_fn(move || self.runtime.block_on(stream.next()));
         let batches = batches.filter(|batch| !batch.as_ref().is_ok_and(|batch| batch.num_rows() == 0));
-        Ok(batches.map(move |batch| Ok(reader.read(batch?.columns())?.0)))
+        Ok(batches.map(move |batch| reader.read(batch?.columns()).map(|(rows, _)| rows)))
     }
 }
 
 impl DisplayAs for TrainExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        let calls = self.calls.iter().map(|(call, _)| call.name()).collect::<Vec<_>>().join(", ");
+        let calls = self.calls.iter().map(|call| call.aggregate.name()).collect::<Vec<_>>().join(", ");
         match format {
             DisplayFormatType::TreeRender => write!(f, "aggr={calls}"),
             _ => write!(f, "{}: aggr=[{calls}]", self.name()),
@@ -170,7 +191,9 @@ impl ExecutionPlan for TrainExec {
         &self,
         visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        for expr in self.calls.iter().flat_map(|(call, filter)| call.expressions().into_iter().chain(filter.clone())) {
+        for expr in
+            self.calls.iter().flat_map(|call| call.aggregate.expressions().into_iter().chain(call.filter.clone()))
+        {
             if visit(&expr)? == TreeNodeRecursion::Stop {
                 return Ok(TreeNodeRecursion::Stop);
             }
@@ -183,6 +206,6 @@ impl ExecutionPlan for TrainExec {
     }
 
     fn execute(&self, _: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), stream::once(self.clone().row(task)))))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), stream::once(self.clone().evaluate(task)))))
     }
 }
