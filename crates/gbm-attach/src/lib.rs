@@ -1,6 +1,6 @@
 //! Reads and writes the tables of SQLite and Postgres databases, for the `ATTACH` statement.
 //!
-//! An [`AttachedDatabase`] gives DataFusion a schema for each of its own. A query reads a table in batches, and sends
+//! An [`AttachedDatabase`] presents a database's schemas to DataFusion. A query reads a table in batches, and sends
 //! its simple filters to the database. A write is planned by [`plan`] and run by [`AttachedWrite`] in one transaction.
 //! Values reach the database in their own types, and the database converts them to the types of its columns.
 //!

@@ -73,7 +73,7 @@ pub struct Scheduler {
     /// The name by which executors reach this machine [default: the host of --bind]
     #[arg(long, value_name = "HOST")]
     advertise: Option<String>,
-    /// Give an executor's work to the others when it has been silent for this long
+    /// Reassign an executor's tasks if it sends no heartbeat for this long
     #[arg(long, value_name = "SECONDS", default_value_t = 20)]
     #[arg(value_parser = clap::value_parser!(u64).range(HEARTBEAT_SECONDS + 2..))]
     executor_timeout: u64,
@@ -120,7 +120,7 @@ pub struct Executor {
     /// The port on which to receive pushed tasks [default: a free one]
     #[arg(long, value_name = "PORT", requires = "push")]
     task_port: Option<u16>,
-    /// The name by which the others reach this machine [default: the host of --bind]
+    /// The name by which other machines reach this machine [default: the host of --bind]
     #[arg(long, value_name = "HOST")]
     advertise: Option<String>,
     /// How many tasks to run at once [default: one for each core]

@@ -55,10 +55,10 @@ struct ShellArgs {
     /// How to print results
     #[arg(long, value_enum, default_value_t = PrintFormat::Table)]
     format: PrintFormat,
-    /// The most rows to show in a table, or `inf`. The other formats print every row
+    /// The maximum number of rows to show in a table, or `inf`. The other formats print every row
     #[arg(long, default_value = "40", value_name = "ROWS")]
     maxrows: MaxRows,
-    /// Spill to disk, or fail with an error, rather than hold more than this: 500M, 8G
+    /// The memory limit, such as 500M or 8G. A query that needs more spills to disk or fails
     #[arg(short, long, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<usize>,
     /// Run the queries on the cluster whose scheduler is at this address
@@ -71,7 +71,7 @@ struct ShellArgs {
 enum Tool {
     /// Convert a LightGBM or XGBoost model to a model file
     Import(import::Import),
-    /// Answer psql, DBeaver and other clients of Postgres. The password is GBM_PASSWORD, or is made and printed
+    /// Serve psql, DBeaver and other Postgres clients. If GBM_PASSWORD is not set, a random password is printed
     Serve(serve::Serve),
     /// Run the scheduler of a cluster. It has no authentication
     #[cfg(feature = "cluster")]

@@ -49,7 +49,7 @@ impl Output {
             _ => usize::MAX,
         };
         let (mut first_batches, mut n_rows) = (Vec::new(), 0);
-        let gather = async {
+        let collect_first_batches = async {
             while let Some(batch) = stream.try_next().await? {
                 if n_rows < max_shown {
                     let shown = batch.slice(0, batch.num_rows().min(max_shown - n_rows));
@@ -63,7 +63,7 @@ impl Output {
             Result::<_>::Ok(())
         };
         tokio::select! {
-            gathered = gather => gathered?,
+            outcome = collect_first_batches => outcome?,
             _ = progress => {}
         }
 
@@ -78,11 +78,11 @@ impl Output {
         if n_rows > max_shown {
             writeln!(io::stdout(), "The first {max_shown} of {n_rows} rows. --maxrows shows more.")?;
         }
-        while is_streamed
-            && n_rows > 0
-            && let Some(batch) = stream.try_next().await?
-        {
-            write(&[self.to_printable(&batch)?], false)?;
+        // If there were no rows, the stream has already ended.
+        if is_streamed && n_rows > 0 {
+            while let Some(batch) = stream.try_next().await? {
+                write(&[self.to_printable(&batch)?], false)?;
+            }
         }
         Ok(())
     }

@@ -119,8 +119,7 @@ fn map_type(pg_type: &Type) -> TypeMapping {
     let micros = TimeUnit::Microsecond;
     let (sql_name, cell_type, data_type) = match *pg_type {
         Type::BOOL => ("BOOLEAN", Int64, Boolean),
-        // A client sends the narrowest type that fits, and DataFusion's arithmetic in that type would overflow
-        // silently.
+        // A client sends the narrowest type that fits, in which DataFusion's arithmetic would silently overflow.
         Type::INT2 | Type::INT4 | Type::INT8 | Type::OID => ("BIGINT", Int64, Int64),
         Type::FLOAT4 => ("REAL", Float64, Float32),
         Type::FLOAT8 => ("DOUBLE", Float64, Float64),

@@ -111,7 +111,7 @@ impl Settings {
         parse_duration(&self.0.lock()["statement_timeout"]).filter(|timeout| !timeout.is_zero())
     }
 
-    /// Sets a value, or with `None` restores the default. A fixed setting accepts only the value that it already has.
+    /// Sets a value, or with `None` restores the default. A fixed setting accepts only its default, and never changes.
     pub fn set(&self, name: &str, value: Option<&str>, ctx: &SessionContext) -> Result<()> {
         let &Definition { name, default, is_changeable } = find_definition(name)?;
         let mut value = value.unwrap_or(default);

@@ -178,7 +178,7 @@ impl CatalogProviderList for Catalogs {
     }
 }
 
-/// The default catalog.
+/// Lists the shared, private and attached schemas together, as the default catalog.
 impl CatalogProvider for Catalogs {
     fn schema_names(&self) -> Vec<String> {
         let mut names = [self.shared.schema_names(), self.private.schema_names()].concat();

@@ -93,7 +93,8 @@ impl FunctionRewrite for ByLength {
             Expr::AggregateFunction(call) => match (call.func.name(), &call.params.args[..]) {
                 (name @ ("min" | "max"), [value]) if is_interval(value, schema) => {
                     call.params.order_by = vec![seconds(value).sort(name == "min", false)];
-                    (call.func, call.params.distinct) = (first_value_udaf(), false);
+                    call.func = first_value_udaf();
+                    call.params.distinct = false;
                     true
                 }
                 _ => sort_by_length(&mut call.params.order_by, schema),
@@ -139,13 +140,19 @@ impl AnalyzerRule for ByLength {
             let is_changed = match &mut node {
                 LogicalPlan::Sort(sort) => sort_by_length(&mut sort.expr, sort.input.schema()),
                 LogicalPlan::Distinct(Distinct::On(distinct)) => distinct.sort_expr.as_mut().is_some_and(|order| {
-                    sort_by_length(order.get_mut(distinct.on_expr.len()..).unwrap_or_default(), distinct.input.schema())
+                    // The first sort keys must stay the same as the keys of `DISTINCT ON`.
+                    let later_keys = order.get_mut(distinct.on_expr.len()..).unwrap_or_default();
+                    sort_by_length(later_keys, distinct.input.schema())
                 }),
                 LogicalPlan::Join(join) => {
-                    let is_changed = replace_with_lengths(join.on.iter_mut().map(|(left, _)| left), join.left.schema())
-                        | replace_with_lengths(join.on.iter_mut().map(|(_, right)| right), join.right.schema());
+                    let left_keys = join.on.iter_mut().map(|(left, _)| left);
+                    let mut is_changed = replace_with_lengths(left_keys, join.left.schema());
+                    let right_keys = join.on.iter_mut().map(|(_, right)| right);
+                    is_changed |= replace_with_lengths(right_keys, join.right.schema());
                     // The keys of `USING` must be plain columns, so a rewritten join uses `ON`.
-                    join.join_constraint = if is_changed { JoinConstraint::On } else { join.join_constraint };
+                    if is_changed {
+                        join.join_constraint = JoinConstraint::On;
+                    }
                     is_changed
                 }
                 _ => false,
