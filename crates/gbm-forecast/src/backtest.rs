@@ -1,81 +1,110 @@
-//! Forecasts from earlier cutoffs, each as if no later value were known, and measures them beside the seasonal naive.
+//! A rolling-origin backtest: forecasts from earlier cutoffs, and compares them with the seasonal naive forecast.
+//!
+//! The forecast from a cutoff reads no value after that cutoff.
 
 use gbm_base::Result;
 
-use crate::numbers::{mean, quantile};
-use crate::{History, Job, Panel, Request, histories};
+use crate::context::Context;
+use crate::forecast::{Prediction, forecast_histories};
+use crate::panel::{History, Panel};
+use crate::request::Request;
+use crate::statistics::{mean, quantile};
 
-const METRICS: [&str; 5] = ["mae", "rmse", "mase", "wape", "coverage"];
+/// One metric of one forecasting method, at one cutoff.
+pub struct BacktestRow {
+    /// The last time whose values the method could read.
+    pub cutoff: i64,
+    pub method: &'static str,
+    pub metric: &'static str,
+    /// The metric's value, or NaN if it is undefined.
+    pub value: f64,
+}
 
-/// A cutoff's time, a method, a metric, and its value, which is NaN where it is undefined.
-pub(crate) type Entry = (i64, &'static str, &'static str, f64);
-
-/// The cutoffs lie a horizon apart, and the last a horizon before the latest value of any series.
-/// One with no value on either side is left out.
-pub fn backtest(panel: &Panel, request: &Request, folds: usize) -> Result<Vec<Entry>> {
-    let (calendar, horizon, mut entries) = (&panel.calendar, request.horizon, Vec::new());
-    let whole = histories(panel, |series| series.values.len());
-    let Some(latest) = whole.iter().max_by_key(|own| own.series.time(own.values.len() - 1, calendar)) else {
-        return Ok(entries);
-    };
-    for fold in (1..=folds).rev() {
-        let Some(cutoff) = latest.series.time_before(latest.values.len() - 1, fold * horizon, calendar) else {
+/// Measures the forecasts from `n_cutoffs` cutoffs. The cutoffs lie a horizon apart, and the last lies a horizon before
+/// the latest value of any series. A cutoff is left out if it has no value before it, or none to forecast.
+pub fn backtest(panel: &Panel, request: &Request, n_cutoffs: usize) -> Result<Vec<BacktestRow>> {
+    let (calendar, horizon) = (&panel.calendar, request.horizon);
+    let mut rows = Vec::new();
+    let full_histories = panel.histories(|series| series.values.len());
+    let last_time = |history: &&History| history.series.time(history.values.len() - 1, calendar);
+    let Some(latest) = full_histories.iter().max_by_key(last_time) else { return Ok(rows) };
+    for n_horizons in (1..=n_cutoffs).rev() {
+        let Some(cutoff) = latest.series.time_before(latest.values.len() - 1, n_horizons * horizon, calendar) else {
             continue;
         };
         let Some(position) = calendar.position(cutoff) else { continue };
-        let histories = histories(panel, |series| series.places_through(position, calendar));
-        let actual =
-            |own: &History, step: usize| own.series.values.get(own.values.len() + step).copied().unwrap_or(f64::NAN);
-        let actuals: Vec<f64> =
-            histories.iter().flat_map(|own| (0..horizon).map(move |step| actual(own, step))).collect();
+        let histories = panel.histories(|series| series.length_through(position, calendar));
+        let actuals: Vec<f64> = histories.iter().flat_map(|history| next_values(history, horizon)).collect();
         if actuals.iter().all(|actual| actual.is_nan()) {
             continue;
         }
-        let job = Job::new(panel, request, &histories);
-        let season =
-            |own: &History| job.seasons.first().copied().filter(|&season| season < own.values.len()).unwrap_or(1);
-        let changes =
-            |own: &History| mean(own.values.iter().zip(&own.values[season(own)..]).map(|(a, b)| (a - b).abs()));
-        let scales: Vec<f64> = histories.iter().map(changes).collect();
-        let naive = histories.iter().flat_map(|own| seasonal_naive(own.values, season(own), horizon, request.coverage));
-        for (method, forecasts) in [("gbm", job.run(&histories)?), ("seasonal_naive", naive.collect())] {
-            let values = measure(&actuals, &forecasts, &scales);
-            entries.extend(METRICS.into_iter().zip(values).map(|(metric, value)| (cutoff, method, metric, value)));
+
+        let context = Context::resolve(panel, request, &histories);
+        let season_length = |history: &History| {
+            context.season_lengths.first().copied().filter(|&length| length < history.values.len()).unwrap_or(1)
+        };
+        let mase_scales: Vec<f64> =
+            histories.iter().map(|history| mean(naive_errors(history.values, season_length(history)))).collect();
+        let naive = histories
+            .iter()
+            .flat_map(|history| seasonal_naive(history.values, season_length(history), horizon, request.coverage));
+        let methods = [("gbm", forecast_histories(&context, &histories)?), ("seasonal_naive", naive.collect())];
+        for (method, predictions) in methods {
+            let metrics = compute_metrics(&actuals, &predictions, &mase_scales);
+            rows.extend(metrics.map(|(metric, value)| BacktestRow { cutoff, method, metric, value }));
         }
     }
-    Ok(entries)
+    Ok(rows)
 }
 
-/// The latest value of each phase. Its band is that of its own errors in the past, and widens with each season.
-fn seasonal_naive(values: &[f64], season: usize, horizon: usize, coverage: f64) -> Vec<[f64; 3]> {
-    let mut changes: Vec<f64> =
-        values.iter().zip(&values[season..]).map(|(a, b)| (a - b).abs()).filter(|own| !own.is_nan()).collect();
-    changes.sort_unstable_by(f64::total_cmp);
-    let margin = if changes.is_empty() { 0.0 } else { quantile(&changes, coverage) };
-    let of_step = |step: usize| {
-        let earlier = values[..=values.len() - season + step % season].iter().rev().step_by(season);
-        let value = earlier.copied().find(|own| !own.is_nan()).unwrap_or(values[values.len() - 1]);
-        let margin = margin * ((step / season + 1) as f64).sqrt();
-        [value, value - margin, value + margin]
+/// Returns the `horizon` actual values that follow a history, with NaN where there is none.
+fn next_values(history: &History, horizon: usize) -> impl Iterator<Item = f64> {
+    let start = history.values.len();
+    (start..start + horizon).map(|index| history.series.values.get(index).copied().unwrap_or(f64::NAN))
+}
+
+/// Returns the absolute errors of the seasonal naive forecast within the values, with NaN where a value is missing.
+fn naive_errors(values: &[f64], season_length: usize) -> impl Iterator<Item = f64> {
+    values.iter().zip(&values[season_length..]).map(|(earlier, later)| (earlier - later).abs())
+}
+
+/// Forecasts each step as the latest value in the same phase. The interval is a quantile of this method's past errors,
+/// and widens with each cycle ahead.
+fn seasonal_naive(values: &[f64], season_length: usize, horizon: usize, coverage: f64) -> Vec<Prediction> {
+    let mut errors: Vec<f64> = naive_errors(values, season_length).filter(|error| !error.is_nan()).collect();
+    errors.sort_unstable_by(f64::total_cmp);
+    let first_margin = if errors.is_empty() { 0.0 } else { quantile(&errors, coverage) };
+    let predict = |offset: usize| {
+        let latest_in_phase = values.len() - season_length + offset % season_length;
+        let same_phase = values[..=latest_in_phase].iter().rev().step_by(season_length);
+        let forecast = same_phase.copied().find(|value| !value.is_nan()).unwrap_or(values[values.len() - 1]);
+        let margin = first_margin * ((offset / season_length + 1) as f64).sqrt();
+        Prediction { forecast, lower: forecast - margin, upper: forecast + margin }
     };
-    (0..horizon).map(of_step).collect()
+    (0..horizon).map(predict).collect()
 }
 
-/// The value of each of [`METRICS`]. There is a scale for each series, and as many actual values for each as forecasts.
-fn measure(actuals: &[f64], forecasts: &[[f64; 3]], scales: &[f64]) -> [f64; 5] {
-    let errors: Vec<f64> = actuals.iter().zip(forecasts).map(|(actual, own)| (actual - own[0]).abs()).collect();
-    let scaled = errors.chunks(errors.len() / scales.len()).zip(scales).filter(|own| *own.1 > 0.0);
-    let covered = actuals
-        .iter()
-        .zip(forecasts)
-        .filter(|own| !own.0.is_nan())
-        .map(|(actual, own)| f64::from((own[1]..=own[2]).contains(actual)));
-    let (mae, size) = (mean(errors.iter().copied()), mean(actuals.iter().map(|actual| actual.abs())));
+/// Returns the name and value of each metric. `actuals` and `predictions` have `horizon` entries for each series, and
+/// `mase_scales` has one.
+fn compute_metrics(actuals: &[f64], predictions: &[Prediction], mase_scales: &[f64]) -> [(&'static str, f64); 5] {
+    let pairs = || actuals.iter().zip(predictions);
+    let errors: Vec<f64> = pairs().map(|(actual, prediction)| (actual - prediction.forecast).abs()).collect();
+    let horizon = errors.len() / mase_scales.len();
+    let scaled_errors = errors
+        .chunks(horizon)
+        .zip(mase_scales)
+        .filter(|&(_, &scale)| scale > 0.0)
+        .map(|(errors, scale)| mean(errors.iter().copied()) / scale);
+    let is_covered = pairs()
+        .filter(|(actual, _)| !actual.is_nan())
+        .map(|(actual, prediction)| f64::from((prediction.lower..=prediction.upper).contains(actual)));
+    let mae = mean(errors.iter().copied());
+    let magnitude = mean(actuals.iter().map(|actual| actual.abs()));
     [
-        mae,
-        mean(errors.iter().map(|error| error * error)).sqrt(),
-        mean(scaled.map(|(errors, scale)| mean(errors.iter().copied()) / scale)),
-        if size > 0.0 { mae / size } else { f64::NAN },
-        mean(covered),
+        ("mae", mae),
+        ("rmse", mean(errors.iter().map(|error| error * error)).sqrt()),
+        ("mase", mean(scaled_errors)),
+        ("wape", if magnitude > 0.0 { mae / magnitude } else { f64::NAN }),
+        ("coverage", mean(is_covered)),
     ]
 }

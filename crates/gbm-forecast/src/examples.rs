@@ -1,179 +1,227 @@
-//! What the trees see of a series from one origin, and what they are to learn: the smoothed forecast's error.
+//! Builds the examples from which trees learn the errors of exponential smoothing.
 //!
-//! Nearly all of it is in units of that forecast's usual error, so series of any size can be learned together.
+//! An example is a forecast of one series, from one origin, a number of steps ahead. The *origin* is the number of
+//! entries that the forecast may read. The features are lags, rolling means, the state of the smoother, the calendar
+//! and the known features. The target is the error of the smoothed forecast. The target and most features are divided
+//! by the typical error of that forecast, so that series of any size can be learned together.
 
 use std::ops::Range;
 
 use gbm_base::Result;
+use gbm_base::numeric::math::mix;
 use rayon::prelude::*;
 
-use crate::calendar::FIELDS;
-use crate::effects::Effects;
-use crate::numbers::{mean, scrambled};
-use crate::smoothing::{KINDS, Smoothed};
-use crate::table::Names;
-use crate::{History, Job};
+use crate::calendar::CalendarFields;
+use crate::context::Context;
+use crate::effects::AdjustedSeries;
+use crate::smoothing::{N_TRENDS, Smoother};
+use crate::statistics::mean;
+use crate::table::Feature;
 
-/// An origin needs this many places before it, or a season and a half if the series has three.
-const MIN_PLACES: usize = 6;
-/// From one origin, neighbouring steps tell much the same, so only this many are learned from.
-const MAX_STEPS: usize = 6;
-const LAGS: usize = 4;
-const SPANS: usize = 4;
-const OF_SERIES: usize = 8 + LAGS + SPANS;
-const OF_STEP: usize = 8 + KINDS;
+/// An origin needs this many entries before it. In a series of three seasons or more, it needs a season and a half too.
+pub(crate) const MIN_HISTORY: usize = 6;
+/// Neighbouring steps from one origin have much the same error, so only this many are sampled, unless origins are few.
+const STEPS_PER_ORIGIN: usize = 6;
+const ORIGINS_PER_CHUNK: usize = 64;
 
-/// A series with its effects taken out.
-pub(crate) struct Cleaned<'a> {
-    pub history: History<'a>,
-    pub effects: Effects,
-    pub values: Vec<f64>,
-}
+const N_LAGS: usize = 4;
+const N_ROLLING_MEANS: usize = 4;
+/// The kinds of trend whose weights are features: no trend, the full slope, and the quickly adapting slope.
+const TRENDS_WITH_WEIGHT_FEATURES: [usize; 3] = [0, 2, 4];
+/// The number of values that [`origin_features`] returns.
+const N_ORIGIN_FEATURES: usize = 5 + TRENDS_WITH_WEIGHT_FEATURES.len() + N_LAGS + N_ROLLING_MEANS;
+/// The number of features that depend on the step, apart from the calendar and the known features.
+const N_STEP_FEATURES: usize = 8 + N_TRENDS;
+/// The fraction of zeros is measured over this many of the latest entries.
+const ZEROS_WINDOW: usize = 60;
+/// A season is strong if its largest factor is more than this many times its smallest.
+const STRONG_SEASON_RATIO: f64 = 3.0;
 
-impl Cleaned<'_> {
-    /// Whether it is like those that the trees learned from. One that is very short or has never moved is not.
-    pub fn suits_trees(&self) -> bool {
-        let (last, seen) = (self.values[self.values.len() - 1], || self.values.iter().filter(|own| !own.is_nan()));
-        seen().count() >= MIN_PLACES && seen().any(|&own| own != last)
-    }
-}
-
-/// A forecast of one place from one origin.
+/// A smoothed forecast of one entry of one series. Its values are on the scale of the [`AdjustedSeries`].
 #[derive(Clone, Copy)]
-pub struct Case {
-    pub series: usize,
-    pub place: usize,
+pub(crate) struct Example {
+    /// The series' index among the histories.
+    pub series_index: usize,
+    /// The index of the entry that is forecast.
+    pub index: usize,
+    /// The number of steps ahead, from 1.
     pub step: usize,
-    /// The smoothed forecast of the cleaned value, and the size that its error is likely to have.
-    pub smoothed: f64,
-    pub scale: f64,
-    /// That size as a band has it, which follows a season only where that is strong.
-    pub band: f64,
-    /// The error in units of the scale. NaN in the future.
-    pub error: f64,
+    pub smoothed_forecast: f64,
+    /// The typical size of the forecast's error.
+    pub error_scale: f64,
+    /// The unit of the prediction interval's width. It is `error_scale`, but without the seasonal factor unless the
+    /// season is strong or the series has effects.
+    pub interval_scale: f64,
+    /// The actual value minus the forecast, over `error_scale`. It is NaN in the future.
+    pub scaled_error: f64,
 }
 
 #[derive(Default)]
 pub(crate) struct Examples {
-    pub cases: Vec<Case>,
-    /// For each, a value for each of [`names`].
+    pub examples: Vec<Example>,
+    /// The features in row-major order: for each example, a value for each feature of [`schema`].
     pub cells: Vec<f64>,
 }
 
-pub fn names(job: &Job) -> Names {
-    let own = (0..OF_SERIES + OF_STEP)
-        .map(|at| format!("history {at}"))
-        .chain(FIELDS.map(String::from))
-        .map(|name| (name, false));
-    own.chain(job.panel.is_category.iter().enumerate().map(|(at, &is_category)| (format!("known {at}"), is_category)))
-        .collect()
+/// Lists the features of an example, in order.
+pub(crate) fn schema(context: &Context) -> Vec<Feature> {
+    let history = (0..N_ORIGIN_FEATURES + N_STEP_FEATURES).map(|index| Feature::numeric(format!("history {index}")));
+    let known = context.panel.is_categorical.iter().enumerate();
+    let known = known.map(|(index, &is_categorical)| Feature { name: format!("known {index}"), is_categorical });
+    history.chain(CalendarFields::NAMES.map(Feature::numeric)).chain(known).collect()
+}
+
+/// Returns whether a series resembles those that the trees learned from. A very short or constant series does not.
+pub(crate) fn can_be_corrected(series: &AdjustedSeries) -> bool {
+    let last = series.values[series.values.len() - 1];
+    let observed = || series.values.iter().filter(|value| !value.is_nan());
+    observed().count() >= MIN_HISTORY && observed().any(|&value| value != last)
+}
+
+/// An origin that may be sampled.
+struct Origin {
+    series_index: usize,
+    origin: usize,
+    /// Examples may only forecast the entries before this index.
+    end: usize,
 }
 
 impl Examples {
-    /// About `rows` of those whose origin is among each series' `origins`, and whose value lies before that range's end.
-    pub fn drawn(job: &Job, all: &[Cleaned], origins: &[Range<usize>], rows: usize) -> Result<Self> {
-        let season = job.seasons.first().copied().unwrap_or(0);
-        let usable = |own: &Range<usize>| {
-            own.start.max(MIN_PLACES.max(if own.end >= 3 * season { season * 3 / 2 + 1 } else { 0 }))..own.end
+    /// Samples about `n_examples` examples whose actual values are known. Each series has a range in `origin_ranges`:
+    /// its examples have their origin in that range, and forecast an entry before the range's end.
+    pub fn sample(
+        context: &Context,
+        all_series: &[AdjustedSeries],
+        origin_ranges: &[Range<usize>],
+        n_examples: usize,
+    ) -> Result<Self> {
+        let horizon = context.horizon;
+        let season_length = context.season_lengths.first().copied().unwrap_or(0);
+        let usable_origins = |range: &Range<usize>| {
+            let min_for_season = if range.end >= 3 * season_length { season_length * 3 / 2 + 1 } else { 0 };
+            range.start.max(MIN_HISTORY.max(min_for_season))..range.end
         };
-        let (total, steps) = (origins.iter().map(|own| usable(own).len()).sum::<usize>(), job.horizon.min(MAX_STEPS));
-        let share = rows as f64 / (total * steps) as f64;
-        // Where origins are few, more of their steps are used.
-        let steps = job.horizon.min((steps as f64 * (share / 3.0).clamp(1.0, 4.0)) as usize);
-        let pairs =
-            origins.iter().enumerate().flat_map(|(index, own)| usable(own).map(move |origin| (index, origin, own.end)));
-        let key = |index: usize, origin: usize| scrambled(scrambled(job.seed ^ index as u64) ^ origin as u64);
-        let is_drawn = |&(index, origin, _): &(usize, usize, usize)| {
-            key(index, origin) as f64 <= share * u64::MAX as f64 && !all[index].values[origin - 1].is_nan()
+        let n_origins: usize = origin_ranges.iter().map(|range| usable_origins(range).len()).sum();
+        let usual_steps = horizon.min(STEPS_PER_ORIGIN);
+        let origin_fraction = n_examples as f64 / (n_origins * usual_steps) as f64;
+        // If the origins are too few to supply the examples, each origin supplies up to four times as many steps.
+        let n_steps = horizon.min((usual_steps as f64 * (origin_fraction / 3.0).clamp(1.0, 4.0)) as usize);
+
+        let hash = |series_index: usize, origin: usize| mix(mix(context.seed ^ series_index as u64) ^ origin as u64);
+        let is_sampled = |&Origin { series_index, origin, .. }: &Origin| {
+            hash(series_index, origin) as f64 <= origin_fraction * u64::MAX as f64
+                && !all_series[series_index].values[origin - 1].is_nan()
         };
-        let of_chunk = |pairs: &[(usize, usize, usize)]| {
-            let mut examples = Self::default();
-            for &(index, origin, end) in pairs {
-                let phase = scrambled(key(index, origin)) as usize % job.horizon;
-                let steps = (0..steps).map(|turn| 1 + (turn * job.horizon + phase) / steps);
-                let is_known = |step: &usize| origin + step <= end && !all[index].values[origin + step - 1].is_nan();
-                job.check_cancelled()?;
-                examples.add(job, (index, &all[index]), origin, steps.filter(is_known));
+        let origins = origin_ranges.iter().enumerate().flat_map(|(series_index, range)| {
+            usable_origins(range).map(move |origin| Origin { series_index, origin, end: range.end })
+        });
+        let origins: Vec<Origin> = origins.filter(is_sampled).collect();
+
+        let build_chunk = |origins: &[Origin]| {
+            let mut chunk = Self::default();
+            for &Origin { series_index, origin, end } in origins {
+                let series = &all_series[series_index];
+                // The steps are spread evenly over the horizon, from a random offset.
+                let offset = mix(hash(series_index, origin)) as usize % horizon;
+                let steps = (0..n_steps).map(|nth| 1 + (nth * horizon + offset) / n_steps);
+                let has_actual = |step: &usize| origin + step <= end && !series.values[origin + step - 1].is_nan();
+                context.check_cancelled()?;
+                chunk.add(context, series_index, series, origin, steps.filter(has_actual));
             }
-            Ok(examples)
+            Ok(chunk)
         };
-        let pairs: Vec<_> = pairs.filter(is_drawn).collect();
-        let (mut all, parts) = (Self::default(), pairs.par_chunks(64).map(of_chunk).collect::<Result<Vec<_>>>()?);
-        for part in parts {
-            all.cases.extend(part.cases);
-            all.cells.extend(part.cells);
+        let mut sample = Self::default();
+        for chunk in origins.par_chunks(ORIGINS_PER_CHUNK).map(build_chunk).collect::<Result<Vec<_>>>()? {
+            sample.examples.extend(chunk.examples);
+            sample.cells.extend(chunk.cells);
         }
-        Ok(all)
+        Ok(sample)
     }
 
-    /// Adds forecasts from the first `origin` places.
+    /// Smooths the first `origin` entries of a series, and adds an example for each of `steps`.
     pub fn add(
         &mut self,
-        job: &Job,
-        (index, own): (usize, &Cleaned),
+        context: &Context,
+        series_index: usize,
+        series: &AdjustedSeries,
         origin: usize,
         steps: impl Iterator<Item = usize>,
     ) {
-        let (fit, series, calendar) =
-            (Smoothed::new(&own.values[..origin], &job.seasons), own.history.series, &job.panel.calendar);
-        let (past, noise, level) = (&fit.adjusted[..], fit.noise, fit.level(1));
-        let back = |lag: usize| past.len().checked_sub(lag).map_or(f64::NAN, |place| past[place]);
-        let latest = |count: usize| mean(past[past.len().saturating_sub(count)..].iter().copied());
-        let season = job.seasons.first().copied().unwrap_or(4).max(4);
-        let spans: [usize; SPANS] = [season / 2, season, 3 * season, past.len()];
-        let zeros = mean(
-            own.history.values[origin.saturating_sub(60)..origin]
-                .iter()
-                .map(|&value| if value.is_nan() { value } else { f64::from(value == 0.0) }),
-        );
-        let of_series = [fit.rate, fit.seasonal().strength, noise / level.abs(), past.len() as f64, zeros];
-        let of_series = of_series.into_iter().chain([0, 2, 4].map(|kind| fit.states[kind][0]));
-        let of_series = of_series.chain((1..=LAGS).map(|lag| (back(lag) - level) / noise));
-        let of_series: Vec<f64> = of_series.chain(spans.map(|span| (latest(span) - level) / noise)).collect();
-        let follows_season = fit.seasonal().range() > 3.0 || !own.effects.sizes.is_empty();
+        let calendar = &context.panel.calendar;
+        let raw_series = series.history.series;
+        let smoother = Smoother::fit(&series.values[..origin], &context.season_lengths);
+        let origin_features = origin_features(context, &smoother, &series.history.values[..origin]);
+        let interval_follows_season =
+            smoother.seasonality.factor_ratio() > STRONG_SEASON_RATIO || !series.effects.is_empty();
+        let (shortest_season, longest_season) = (context.season_lengths.first(), context.season_lengths.last());
+        // With only one season, the second seasonal lag goes one cycle further back.
+        let seasonal_lags = [(shortest_season, 0), (longest_season, usize::from(shortest_season == longest_season))];
 
         for step in steps {
-            let (place, level, stretch) = (origin + step - 1, fit.level(step), fit.stretch(step));
-            let (smoothed, plain) = (fit.forecast(step), fit.scale(step));
-            let (scale, actual) = (plain * stretch, own.values.get(place).copied().unwrap_or(f64::NAN));
-            let band = if follows_season { scale } else { plain };
-            self.cases.push(Case {
-                series: index,
-                place,
+            let index = origin + step - 1;
+            let level = smoother.level(step);
+            let smoothed_forecast = smoother.forecast(step);
+            let level_scale = smoother.error_scale(step);
+            let error_scale = level_scale * smoother.seasonal_factor(step);
+            let actual = series.values.get(index).copied().unwrap_or(f64::NAN);
+            self.examples.push(Example {
+                series_index,
+                index,
                 step,
-                smoothed,
-                scale,
-                band,
-                error: (actual - smoothed) / scale,
+                smoothed_forecast,
+                error_scale,
+                interval_scale: if interval_follows_season { error_scale } else { level_scale },
+                scaled_error: (actual - smoothed_forecast) / error_scale,
             });
 
-            // The same phase of the latest cycles: as it was, and beside the values around it.
-            let cycle = |season: Option<&usize>, earlier: usize| {
-                let Some(&season) = season else { return [f64::NAN; 2] };
-                let lag = (step.div_ceil(season) + earlier) * season + 1 - step;
-                let around = mean(
-                    (lag.saturating_sub(season / 2).max(1)..=lag + season / 2).step_by(season.div_ceil(24)).map(back),
-                );
-                [(back(lag) - level) / plain, (back(lag) - around) / noise]
-            };
-            let (short, long) = (job.seasons.first(), job.seasons.last());
-            self.cells.extend(&of_series);
+            self.cells.extend(&origin_features);
             self.cells.extend([
                 step as f64,
-                (smoothed - level) / scale,
-                level / plain,
-                own.effects.sizes.get(place).copied().unwrap_or(f64::NAN),
+                (smoothed_forecast - level) / error_scale,
+                level / level_scale,
+                series.effects.sizes.get(index).copied().unwrap_or(f64::NAN),
             ]);
-            self.cells.extend(cycle(short, 0).into_iter().chain(cycle(long, usize::from(short == long))));
-            self.cells.extend((0..KINDS).map(|kind| (fit.of_kind(kind, step) - level) / plain));
-            let mut fields = calendar.fields(series.time(place, calendar));
-            // A date would only name a row.
-            fields[1..3].fill(f64::NAN);
-            if calendar.days().is_some_and(|days| days < 28.0) {
-                fields[0] = f64::NAN;
+            // A seasonal lag is the latest value in the same phase as the forecast entry. It is compared with the
+            // forecast level, and with the mean of the cycle around it, taken at 24 points or so.
+            for (season_length, extra_cycles) in seasonal_lags {
+                self.cells.extend(season_length.map_or([f64::NAN; 2], |&length| {
+                    let lag = (step.div_ceil(length) + extra_cycles) * length + 1 - step;
+                    let cycle = lag.saturating_sub(length / 2).max(1)..=lag + length / 2;
+                    let cycle_mean = mean(cycle.step_by(length.div_ceil(24)).map(|lag| smoother.lagged(lag)));
+                    let lagged = smoother.lagged(lag);
+                    [(lagged - level) / level_scale, (lagged - cycle_mean) / smoother.one_step_error]
+                }));
             }
-            self.cells.extend(fields);
-            self.cells.extend((0..series.features.len()).map(|feature| series.feature(feature, place)));
+            self.cells.extend((0..N_TRENDS).map(|trend| (smoother.trend_forecast(trend, step) - level) / level_scale));
+
+            // The trees would use the date only to memorise rows. That goes for the month too, if the step is shorter.
+            let mut fields = calendar.fields(raw_series.time(index, calendar));
+            (fields.day_of_year, fields.day) = (f64::NAN, f64::NAN);
+            if calendar.is_finer_than_months() {
+                fields.month = f64::NAN;
+            }
+            self.cells.extend(fields.to_array());
+            self.cells.extend((0..raw_series.features.len()).map(|feature| raw_series.feature(feature, index)));
         }
     }
+}
+
+/// Returns the features that all steps from one origin share. `raw_values` ends at the origin, and has its effects.
+fn origin_features(context: &Context, smoother: &Smoother, raw_values: &[f64]) -> Vec<f64> {
+    let past = &smoother.deseasonalised;
+    let (level, one_step_error) = (smoother.level(1), smoother.one_step_error);
+    let standardise = |value: f64| (value - level) / one_step_error;
+
+    let latest_values = &raw_values[raw_values.len().saturating_sub(ZEROS_WINDOW)..];
+    let zero_fraction =
+        mean(latest_values.iter().map(|&value| if value.is_nan() { value } else { f64::from(value == 0.0) }));
+    let relative_error = one_step_error / level.abs();
+    let summary = [smoother.rate, smoother.seasonality.strength, relative_error, past.len() as f64, zero_fraction];
+    let trend_weights = TRENDS_WITH_WEIGHT_FEATURES.map(|trend| smoother.trends[trend].weight);
+    let lags = (1..=N_LAGS).map(|lag| standardise(smoother.lagged(lag)));
+    let season_length = context.season_lengths.first().copied().unwrap_or(4).max(4);
+    let windows: [usize; N_ROLLING_MEANS] = [season_length / 2, season_length, 3 * season_length, past.len()];
+    let rolling_means =
+        windows.map(|window| standardise(mean(past[past.len().saturating_sub(window)..].iter().copied())));
+    summary.into_iter().chain(trend_weights).chain(lags).chain(rolling_means).collect()
 }

@@ -1,27 +1,30 @@
-//! Draws in lone values that lie far from all others, so that one slip in the data does not set a level or a trend.
+//! Clips isolated outliers, so that one mistake in the data does not set a level or a trend.
 
-/// How many of a series' large changes a value may lie from the others.
-const REACH: f64 = 3.0;
+/// A value may lie this many of the series' large step-to-step changes outside the range of its neighbours.
+const MARGIN_IN_CHANGES: f64 = 3.0;
+/// A series with fewer changes than this is left as it is.
+const MIN_CHANGES: usize = 6;
 
-/// The values, each held near the range of its neighbours and of its phase in the cycles on either side.
-/// So a shift that lasts two steps, and a peak that comes every season, stay as they are.
-pub(crate) fn tamed(values: &[f64], periods: &[usize]) -> Vec<f64> {
+/// Clips each value to the range of its neighbours, plus a margin. The neighbours are the two values on either side,
+/// and the same phase in the adjacent cycles. So a shift that lasts two steps, or a peak in every cycle, is preserved.
+pub(crate) fn clip_outliers(values: &[f64], season_lengths: &[usize]) -> Vec<f64> {
     let mut changes: Vec<f64> = values.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
     changes.retain(|change| !change.is_nan());
-    if changes.len() < 6 {
+    if changes.len() < MIN_CHANGES {
         return values.into();
     }
-    // A large change, but neither of the two that one outlier makes.
+    // A large change is the 90th percentile, but never one of the two largest, which a single outlier can cause.
     let rank = changes.len() - 1 - (changes.len() / 10).max(2);
-    let margin = REACH * *changes.select_nth_unstable_by(rank, f64::total_cmp).1;
-    let held = |(place, &value): (usize, &f64)| {
-        if place > 0 && (value - values[place - 1]).abs() <= margin {
+    let (_, &mut large_change, _) = changes.select_nth_unstable_by(rank, f64::total_cmp);
+    let margin = MARGIN_IN_CHANGES * large_change;
+    let clip = |(index, &value): (usize, &f64)| {
+        if index > 0 && (value - values[index - 1]).abs() <= margin {
             return value;
         }
-        let others = [1, 2].iter().chain(periods).flat_map(|&lag| [place.wrapping_sub(lag), place + lag]);
-        let others = others.filter_map(|other| values.get(other));
-        let (low, high) = others.fold((f64::NAN, f64::NAN), |(low, high), &own| (low.min(own), high.max(own)));
-        if margin > 0.0 && low <= high { value.clamp(low - margin, high + margin) } else { value }
+        let lags = [1, 2].iter().chain(season_lengths);
+        let neighbours = lags.flat_map(|&lag| [index.wrapping_sub(lag), index + lag]).filter_map(|i| values.get(i));
+        let (min, max) = neighbours.fold((f64::NAN, f64::NAN), |(min, max), &other| (min.min(other), max.max(other)));
+        if margin > 0.0 && min <= max { value.clamp(min - margin, max + margin) } else { value }
     };
-    values.iter().enumerate().map(held).collect()
+    values.iter().enumerate().map(clip).collect()
 }

@@ -1,179 +1,232 @@
-//! Lays rows out as series, with a place for each step from a series' first row to its last.
+//! Arranges rows as a panel of regular time series.
+//!
+//! The rows may come in any order. Each series gets an entry for every step from its first row to its last, with NaN in
+//! the gaps. An *index* counts the steps from the start of one series.
 
 use gbm_base::{Result, ensure, error};
 use rayon::prelude::*;
 
 use crate::calendar::{Anchor, Calendar, Clock, MonthDay, Unit};
-use crate::every;
+use crate::time_step;
+
+/// The [`Anchor`] of a series is inferred from this many of its latest times.
+const TIMES_FOR_ANCHOR: usize = 48;
 
 /// The rows that have a time, in any order.
 pub struct Observations {
-    /// Each row's series. They are numbered from 0 in the order of their keys.
+    /// Each row's series. The series are numbered from 0 in the order of their keys.
     pub series: Vec<u32>,
+    /// Each row's time, in the ticks of `clock`.
     pub times: Vec<i64>,
-    /// NaN for NULL.
+    /// Each row's value, or NaN for NULL.
     pub values: Vec<f64>,
-    /// Each feature that is known in advance, with whether its numbers are categories.
-    pub features: Vec<(Vec<f64>, bool)>,
+    pub features: Vec<KnownFeature>,
+    /// What the times mean, or `None` if they are plain integers.
     pub clock: Option<Clock>,
 }
 
-/// Gives the words for a series in a message, such as ` of series 'Austin'`.
-pub(crate) type Naming<'a> = &'a (dyn Fn(u32) -> String + Sync);
-
-pub struct Panel {
-    pub(crate) calendar: Calendar,
-    pub series: Vec<Series>,
-    /// For each feature.
-    pub is_category: Vec<bool>,
+/// A feature whose future values are known in advance, such as a price.
+pub struct KnownFeature {
+    /// Each row's value, or NaN for NULL.
+    pub values: Vec<f64>,
+    /// Whether the values are the codes of categories.
+    pub is_categorical: bool,
 }
 
-pub struct Series {
+/// Returns the words that identify a series in a message, such as ` of series 'Austin'`.
+pub(crate) type DescribeSeries<'a> = &'a (dyn Fn(u32) -> String + Sync);
+
+/// Time series that share a time step and their known features.
+pub struct Panel {
+    pub(crate) calendar: Calendar,
+    pub(crate) series: Vec<Series>,
+    /// Whether each known feature is categorical.
+    pub(crate) is_categorical: Vec<bool>,
+}
+
+pub(crate) struct Series {
+    /// The series' number in [`Observations::series`].
     pub id: u32,
-    /// The position of its first place.
+    /// The calendar position of index 0.
     start: i128,
     anchor: Anchor,
-    /// NaN in a gap, and in the future.
+    /// The value at each index. It is NaN in a gap, and in the future rows that only supply features.
     pub values: Vec<f64>,
-    /// For each feature, its value in each place.
+    /// For each known feature, its value at each index.
     pub features: Vec<Vec<f64>>,
-    /// Whether each place has a row. It is empty without features.
+    /// Whether each index has a row. It is empty if there are no known features.
     pub has_row: Vec<bool>,
 }
 
-impl Panel {
-    pub fn new(rows: Observations, every: Option<&str>, naming: Naming) -> Result<Self> {
-        let mut order: Vec<u32> = (0..rows.times.len() as u32).collect();
-        order.par_sort_unstable_by_key(|&row| (rows.series[row as usize], rows.times[row as usize]));
-        let members: Vec<&[u32]> =
-            order.chunk_by(|&a, &b| rows.series[a as usize] == rows.series[b as usize]).collect();
-        let all_times: Vec<i64> = order.iter().map(|&row| rows.times[row as usize]).collect();
-        let mut rest = &all_times[..];
-        let times: Vec<&[i64]> = members.iter().map(|own| rest.split_off(..own.len()).unwrap_or_default()).collect();
-        let id = |index: usize| rows.series[members[index][0] as usize];
+/// A series up to a cutoff. A forecast may read the series' later features, but never its later values.
+#[derive(Clone, Copy)]
+pub(crate) struct History<'a> {
+    pub series: &'a Series,
+    /// The values up to the cutoff. There is at least one, and the last is not missing.
+    pub values: &'a [f64],
+}
 
-        let plain = Calendar { clock: rows.clock, unit: Unit::Ticks, count: 1 };
-        for (index, times) in times.iter().enumerate() {
-            if let Some(pair) = times.windows(2).find(|pair| pair[0] == pair[1]) {
-                let same = members[index].iter().filter(|&&row| rows.times[row as usize] == pair[0]);
-                let mut values: Vec<f64> = same.map(|&row| rows.values[row as usize]).collect();
-                values.sort_by(f64::total_cmp);
-                let [first, second] =
-                    [0, 1].map(|at| if values[at].is_nan() { "NULL".into() } else { values[at].to_string() });
-                return Err(error!(
-                    Data,
-                    "two rows{} have the time {}, with the values {first} and {second}. \
-                     Add them up first, or tell them apart with the option 'series'.",
-                    naming(id(index)),
-                    plain.text(pair[0])
-                ));
-            }
+impl Panel {
+    /// Sorts the rows into series. The time step is the option `every`, or else is inferred from the times.
+    pub fn arrange(observations: Observations, every: Option<&str>, describe: DescribeSeries) -> Result<Self> {
+        let series_of = |row: u32| observations.series[row as usize];
+        let time_of = |row: u32| observations.times[row as usize];
+        let mut sorted_rows: Vec<u32> = (0..observations.times.len() as u32).collect();
+        sorted_rows.par_sort_unstable_by_key(|&row| (series_of(row), time_of(row)));
+        let rows_by_series: Vec<&[u32]> = sorted_rows.chunk_by(|&a, &b| series_of(a) == series_of(b)).collect();
+        let sorted_times: Vec<i64> = sorted_rows.iter().map(|&row| time_of(row)).collect();
+        let mut remaining = &sorted_times[..];
+        let times_by_series: Vec<&[i64]> =
+            rows_by_series.iter().map(|rows| remaining.split_off(..rows.len()).unwrap_or_default()).collect();
+
+        for (rows, times) in rows_by_series.iter().zip(&times_by_series) {
+            check_distinct_times(&observations, rows, times, describe)?;
         }
         let calendar = match every {
-            Some(text) => on_the_wall(every::given(text, rows.clock)?, &times),
-            None => every::found(&times, rows.clock),
+            Some(text) => time_step::parse(text, observations.clock, &times_by_series)?,
+            None => time_step::infer(&times_by_series, observations.clock)?,
         };
-        if every.is_none() {
-            every::check(&times, &calendar)?;
-        }
-        let span = |times: &&[i64]| {
-            Some(
-                (calendar.position(times[times.len() - 1])? - calendar.position(times[0])?)
-                    / i128::from(calendar.count),
-            )
-        };
-        let (places, count) = (times.iter().filter_map(span).sum::<i128>(), order.len() as i128);
-        ensure!(
-            places <= (100 * count + 100_000).min(4 * count + 100_000_000),
-            Data,
-            "the {count} rows lie among {places} steps, nearly all of which are gaps. \
-             Truncate the times to a regular step, or give a longer one as the option 'every'."
-        );
-        let lay_out = |index| Series::new(&rows, members[index], times[index], &calendar, || naming(id(index)));
-        let series: Vec<Result<Series>> = (0..members.len()).into_par_iter().map(lay_out).collect();
-        let is_category = rows.features.iter().map(|feature| feature.1).collect();
-        Ok(Self { calendar, series: series.into_iter().collect::<Result<_>>()?, is_category })
+        check_density(&times_by_series, &calendar)?;
+
+        let arrange =
+            |(rows, times): (&&[u32], &&[i64])| Series::arrange(&observations, rows, times, &calendar, describe);
+        // Collecting every result first makes the error that of the first bad series, whichever thread finishes first.
+        let series: Vec<Result<Series>> = rows_by_series.par_iter().zip(&times_by_series).map(arrange).collect();
+        let is_categorical = observations.features.iter().map(|feature| feature.is_categorical).collect();
+        Ok(Self { calendar, series: series.into_iter().collect::<Result<_>>()?, is_categorical })
+    }
+
+    /// Cuts each series off at the last value among its first `max_length` entries, and leaves out a series with none.
+    pub(crate) fn histories(&self, max_length: impl Fn(&Series) -> usize) -> Vec<History<'_>> {
+        let histories = self.series.iter().filter_map(|series| {
+            let last = series.values[..max_length(series)].iter().rposition(|value| !value.is_nan())?;
+            Some(History { series, values: &series.values[..=last] })
+        });
+        histories.collect()
+    }
+
+    pub(crate) fn has_features(&self) -> bool {
+        !self.is_categorical.is_empty()
     }
 }
 
-/// Steps of some hours follow the wall's clock if the times do.
-fn on_the_wall(given: Calendar, series: &[&[i64]]) -> Calendar {
-    let is_off = |times: &&[i64]| times.windows(2).any(|pair| pair[1].abs_diff(pair[0]) % given.count as u64 != 0);
-    let is_wall =
-        given.unit == Unit::Ticks && given.clock.is_some_and(|clock| clock.zone.is_some()) && series.iter().any(is_off);
-    Calendar { unit: if is_wall { Unit::WallTicks } else { given.unit }, ..given }
+/// Fails if two rows of one series have the same time. `times` holds the times of `rows`, in ascending order.
+fn check_distinct_times(
+    observations: &Observations,
+    rows: &[u32],
+    times: &[i64],
+    describe: DescribeSeries,
+) -> Result<()> {
+    let Some(&[time, _]) = times.windows(2).find(|pair| pair[0] == pair[1]) else { return Ok(()) };
+    let duplicates = rows.iter().filter(|&&row| observations.times[row as usize] == time);
+    let mut values: Vec<f64> = duplicates.map(|&row| observations.values[row as usize]).collect();
+    values.sort_by(f64::total_cmp);
+    let [first, second] =
+        [values[0], values[1]].map(|value| if value.is_nan() { "NULL".into() } else { value.to_string() });
+    Err(error!(
+        Data,
+        "two rows{} have the time {}, with the values {first} and {second}. \
+         Add them up first, or tell them apart with the option 'series'.",
+        describe(observations.series[rows[0] as usize]),
+        Calendar { clock: observations.clock, unit: Unit::Ticks, units_per_step: 1 }.format(time)
+    ))
+}
+
+/// Fails if the series would have far more steps than rows, because every gap takes memory too.
+fn check_density(times_by_series: &[&[i64]], calendar: &Calendar) -> Result<()> {
+    let span = |times: &&[i64]| calendar.steps_between(times[0], times[times.len() - 1]);
+    let n_steps: i128 = times_by_series.iter().filter_map(span).sum();
+    let n_rows = times_by_series.iter().map(|times| times.len()).sum::<usize>() as i128;
+    let max_steps = (100 * n_rows + 100_000).min(4 * n_rows + 100_000_000);
+    ensure!(
+        n_steps <= max_steps,
+        Data,
+        "the {n_rows} rows lie among {n_steps} steps, nearly all of which are gaps. \
+         Truncate the times to a regular step, or give a longer one as the option 'every'."
+    );
+    Ok(())
 }
 
 impl Series {
-    fn new(
-        rows: &Observations,
-        members: &[u32],
+    /// Puts each of a series' rows at the index of its time. `times` holds the times of `rows`, in ascending order.
+    fn arrange(
+        observations: &Observations,
+        rows: &[u32],
         times: &[i64],
         calendar: &Calendar,
-        name: impl Fn() -> String,
+        describe: DescribeSeries,
     ) -> Result<Self> {
-        let (mut places, start, count) =
-            (Vec::with_capacity(times.len()), calendar.position(times[0]), i128::from(calendar.count));
+        let id = observations.series[rows[0] as usize];
+        let start = calendar.position(times[0]);
+        let units_per_step = i128::from(calendar.units_per_step);
+        let mut indices: Vec<usize> = Vec::with_capacity(times.len());
         for &time in times {
-            let offset = calendar.position(time).zip(start).map(|(own, start)| own - start);
-            let place = offset.filter(|offset| offset % count == 0).map(|offset| offset / count);
-            let place =
-                place.filter(|&place| places.last().is_none_or(|&last| place > last as i128)).ok_or_else(|| {
-                    error!(
-                        Data,
-                        "the time {}{} is not a whole number of steps after the one before it. \
+            let offset = calendar.position(time).zip(start).map(|(position, start)| position - start);
+            let index = offset.filter(|offset| offset % units_per_step == 0).map(|offset| offset / units_per_step);
+            let Some(index) = index.filter(|&index| indices.last().is_none_or(|&last| index > last as i128)) else {
+                return Err(error!(
+                    Data,
+                    "the time {}{} is not a whole number of steps after the one before it. \
                      Truncate the times to the option 'every' and add up each step's values, or leave that option out.",
-                        calendar.text(time),
-                        name()
-                    )
-                })?;
-            places.push(place as usize);
+                    calendar.format(time),
+                    describe(id)
+                ));
+            };
+            indices.push(index as usize);
         }
-        let spread = |column: &[f64]| {
-            let mut values = vec![f64::NAN; places[places.len() - 1] + 1];
-            places.iter().zip(members).for_each(|(&place, &row)| values[place] = column[row as usize]);
+
+        let length = indices[indices.len() - 1] + 1;
+        let scatter = |column: &[f64]| {
+            let mut values = vec![f64::NAN; length];
+            indices.iter().zip(rows).for_each(|(&index, &row)| values[index] = column[row as usize]);
             values
         };
-        let (values, features) =
-            (spread(&rows.values), rows.features.iter().map(|own| spread(&own.0)).collect::<Vec<_>>());
-        let mut has_row = vec![false; if features.is_empty() { 0 } else { values.len() }];
-        places.iter().filter(|_| !features.is_empty()).for_each(|&place| has_row[place] = true);
-        let mut anchor = Anchor::default();
-        if let Some(clock) = calendar.clock {
-            let latest = times[times.len().saturating_sub(48)..].iter().map(|&time| clock.local(time));
-            let (days, mut ticks): (Vec<i64>, Vec<i64>) = latest.unzip();
-            ticks.sort_unstable();
-            anchor = Anchor { time_of_day: ticks[(ticks.len() - 1) / 2], day: MonthDay::of(&days).0 };
+        let values = scatter(&observations.values);
+        let features: Vec<_> = observations.features.iter().map(|feature| scatter(&feature.values)).collect();
+        let mut has_row = Vec::new();
+        if !features.is_empty() {
+            has_row = vec![false; length];
+            indices.iter().for_each(|&index| has_row[index] = true);
         }
-        Ok(Self { id: rows.series[members[0] as usize], start: start.unwrap_or(0), anchor, values, features, has_row })
+        let latest_times = &times[times.len().saturating_sub(TIMES_FOR_ANCHOR)..];
+        let anchor = calendar.clock.map_or_else(Anchor::default, |clock| infer_anchor(clock, latest_times));
+        Ok(Self { id, start: start.unwrap_or(0), anchor, values, features, has_row })
     }
 
-    /// Counts steps from a moment that all series share.
-    pub fn tick(&self, place: usize, calendar: &Calendar) -> i128 {
-        self.start.div_euclid(calendar.count.into()) + place as i128
+    /// Converts an index to a count of steps from a moment that all series share.
+    pub fn global_index(&self, index: usize, calendar: &Calendar) -> i128 {
+        self.start.div_euclid(calendar.units_per_step.into()) + index as i128
     }
 
-    /// `None` past the range of times.
-    pub fn time(&self, place: usize, calendar: &Calendar) -> Option<i64> {
-        self.time_before(place, 0, calendar)
+    /// Returns the time at an index, or `None` if that is out of range.
+    pub fn time(&self, index: usize, calendar: &Calendar) -> Option<i64> {
+        self.time_before(index, 0, calendar)
     }
 
-    /// That of so many steps before a place, which may be before the series began.
-    pub fn time_before(&self, place: usize, steps: usize, calendar: &Calendar) -> Option<i64> {
-        calendar.time(self.start + (place as i128 - steps as i128) * i128::from(calendar.count), self.anchor)
+    /// Returns the time `n_steps` before an index, which may be before the series began.
+    pub fn time_before(&self, index: usize, n_steps: usize, calendar: &Calendar) -> Option<i64> {
+        let offset = (index as i128 - n_steps as i128) * i128::from(calendar.units_per_step);
+        calendar.time(self.start + offset, self.anchor)
     }
 
-    /// How many of its places lie at or before a position.
-    pub fn places_through(&self, position: i128, calendar: &Calendar) -> usize {
-        ((position - self.start).div_euclid(calendar.count.into()) + 1).clamp(0, self.values.len() as i128) as usize
+    /// Counts the entries at or before a calendar position.
+    pub fn length_through(&self, position: i128, calendar: &Calendar) -> usize {
+        let last_index = (position - self.start).div_euclid(calendar.units_per_step.into());
+        (last_index + 1).clamp(0, self.values.len() as i128) as usize
     }
 
-    /// The places up to the last value among the first `places`.
-    pub fn observed(&self, places: usize) -> usize {
-        self.values[..places].iter().rposition(|value| !value.is_nan()).map_or(0, |last| last + 1)
+    /// Returns a known feature's value at an index, or NaN past the last row.
+    pub fn feature(&self, feature: usize, index: usize) -> f64 {
+        self.features[feature].get(index).copied().unwrap_or(f64::NAN)
     }
+}
 
-    pub fn feature(&self, feature: usize, place: usize) -> f64 {
-        self.features[feature].get(place).copied().unwrap_or(f64::NAN)
-    }
+/// Returns the median time of day of some times, and the day of the month that they keep to.
+fn infer_anchor(clock: Clock, times: &[i64]) -> Anchor {
+    let local_times = times.iter().map(|&time| clock.to_local(time));
+    let (days, mut times_of_day): (Vec<i64>, Vec<i64>) =
+        local_times.map(|local| (local.day, local.time_of_day)).unzip();
+    times_of_day.sort_unstable();
+    let (day, _) = MonthDay::infer(&days);
+    Anchor { time_of_day: times_of_day[(times_of_day.len() - 1) / 2], day }
 }

@@ -1,129 +1,208 @@
-//! Takes the seasons out of a series by classical decomposition, and finds a season where the times give none.
+//! Estimates the seasons of a series by classical decomposition, and detects a season length from autocorrelation.
+//!
+//! A *cycle* is one repetition of a season, and an entry's *phase* is its index modulo the season length.
 
-use crate::numbers::{filled, mean, moving_average};
+use crate::statistics::{interpolate_gaps, mean, moving_average};
 
-/// How much each cycle counts beside the next. Each series takes the one that has foreseen its cycles best.
+/// The candidates for the weight of a cycle relative to the next. Their estimates are averaged, with the most weight on
+/// the decay that has predicted the series' cycles best.
 const DECAYS: [f64; 4] = [1.0, 0.8, 0.6, 0.35];
+/// In a season at least this long, neighbouring phases are assumed to be alike.
+const MIN_LENGTH_TO_SMOOTH: usize = 12;
 
-/// The effect of each phase of some seasons.
-pub(crate) struct Seasonal {
-    /// Whether effects are logarithms of factors, rather than terms.
+/// The seasonal effects of one series.
+pub(crate) struct Seasonality {
+    /// Whether the effects multiply the level. Otherwise they are added to it.
     pub is_multiplicative: bool,
+    /// For each season, the factor or the term of each phase.
     effects: Vec<Vec<f64>>,
-    /// The share of the variation around the trend that the strongest season explains.
+    /// The fraction of the variation around the trend that the strongest season explains.
     pub strength: f64,
 }
 
-impl Seasonal {
-    /// The periods ascend.
-    pub fn new(values: &[f64], periods: &[usize], is_multiplicative: bool) -> Self {
-        let mut rest: Vec<f64> =
+impl Seasonality {
+    /// Estimates each season from what the shorter ones leave, so `season_lengths` must ascend. A season is skipped
+    /// unless the values cover more than a cycle and a half.
+    pub fn fit(values: &[f64], season_lengths: &[usize], is_multiplicative: bool) -> Self {
+        let mut remainder: Vec<f64> =
             if is_multiplicative { values.iter().map(|&value| libm::log(value)).collect() } else { values.into() };
-        let mut seasonal = Self { is_multiplicative, effects: Vec::new(), strength: 0.0 };
-        for &period in periods.iter().filter(|&&period| 2 * values.len() >= 3 * period + 2) {
-            let trend = moving_average(&filled(&rest), period);
-            let gaps: Vec<f64> = rest.iter().zip(trend).map(|(value, trend)| value - trend).collect();
-            let (mut effects, strength) = effects(&gaps, period);
+        let mut seasonality = Self { is_multiplicative, effects: Vec::new(), strength: 0.0 };
+        for &length in season_lengths.iter().filter(|&&length| 2 * values.len() >= 3 * length + 2) {
+            let trend = moving_average(&interpolate_gaps(&remainder), length);
+            let detrended: Vec<f64> = remainder.iter().zip(trend).map(|(value, trend)| value - trend).collect();
+            let (mut effects, strength) = estimate_effects(&detrended, length);
+            // Centring makes the factors average 1, or the terms 0.
             let centre = match is_multiplicative {
                 true => libm::log(mean(effects.iter().map(|&effect| libm::exp(effect)))),
                 false => mean(effects.iter().copied()),
             };
             effects.iter_mut().for_each(|effect| *effect -= centre);
-            rest.iter_mut().zip(effects.iter().cycle()).for_each(|(value, effect)| *value -= effect);
-            effects.iter_mut().filter(|_| is_multiplicative).for_each(|effect| *effect = libm::exp(*effect));
-            seasonal.effects.push(effects);
-            seasonal.strength = seasonal.strength.max(strength);
-        }
-        seasonal
-    }
-
-    /// The factor or the term in one place, which may lie past the values.
-    pub fn at(&self, place: usize) -> f64 {
-        let each = self.effects.iter().map(|effects| effects[place % effects.len()]);
-        if self.is_multiplicative { each.product() } else { each.sum() }
-    }
-
-    pub fn removed(&self, value: f64, place: usize) -> f64 {
-        if self.is_multiplicative { value / self.at(place) } else { value - self.at(place) }
-    }
-
-    pub fn restored(&self, value: f64, place: usize) -> f64 {
-        if self.is_multiplicative { value * self.at(place) } else { value + self.at(place) }
-    }
-
-    /// The largest factor over the smallest.
-    pub fn range(&self) -> f64 {
-        let range =
-            |own: &Vec<f64>| own.iter().fold(0.0, |a: f64, &b| a.max(b)) / own.iter().fold(f64::MAX, |a, &b| a.min(b));
-        if self.is_multiplicative { self.effects.iter().map(range).product() } else { 1.0 }
-    }
-}
-
-/// The mean gap of each phase, drawn towards zero by as much as noise would explain, and the season's strength.
-fn effects(gaps: &[f64], period: usize) -> (Vec<f64>, f64) {
-    let with = |decay: f64| {
-        // For each phase: the weighted sum of its gaps, of their weights, and of the squares of those.
-        let (mut sums, mut missed, mut unit, mut count) = (vec![[0.0; 3]; period], 0.0, 0.0, 0.0);
-        for (place, &gap) in gaps.iter().enumerate().filter(|(_, gap)| !gap.is_nan()) {
-            let [sum, weight, squares] = &mut sums[place % period];
-            if *weight > 0.0 {
-                missed += (gap - *sum / *weight).powi(2);
-                (unit, count) = (unit + 1.0 + *squares / (*weight * *weight), count + 1.0);
+            remainder.iter_mut().zip(effects.iter().cycle()).for_each(|(value, effect)| *value -= effect);
+            if is_multiplicative {
+                effects.iter_mut().for_each(|effect| *effect = libm::exp(*effect));
             }
-            (*sum, *weight, *squares) = (decay * *sum + gap, decay * *weight + 1.0, decay * decay * *squares + 1.0);
+            seasonality.effects.push(effects);
+            seasonality.strength = seasonality.strength.max(strength);
         }
-        (missed, if count > 0.0 { missed / unit } else { f64::INFINITY }, count, sums)
-    };
-    let tried = DECAYS.map(with);
-    let least = tried.iter().fold(f64::MAX, |least, own| least.min(own.0)).max(f64::MIN_POSITIVE);
-    let (mut effects, mut total, mut strength) = (vec![0.0; period], 0.0, 0.0);
-    for (missed, noise, count, sums) in tried {
-        let belief = libm::pow(least / missed.max(least), 0.25 * count);
-        let seen = || sums.iter().filter(|own| own[1] > 0.0);
-        let (spread, doubt) = (
-            mean(seen().map(|own| (own[0] / own[1]).powi(2))),
-            noise * mean(seen().map(|own| own[2] / (own[1] * own[1]))),
-        );
-        let mut own: Vec<f64> = sums.iter().map(|own| if own[1] > 0.0 { own[0] / own[1] } else { 0.0 }).collect();
-        let (left, size) = if period >= 12 && doubt.is_finite() { pooled(&mut own, doubt) } else { (doubt, spread) };
-        let kept = (1.0 - (1.0 + 1.0 / (period as f64).sqrt()) * left / size).max(0.0);
-        effects.iter_mut().zip(own).for_each(|(effect, own)| *effect += belief * kept * own);
-        (total, strength) = (total + belief, strength + belief * (1.0 - noise / (spread + noise)).max(0.0) * kept);
+        seasonality
     }
-    (effects.into_iter().map(|effect| effect / total).collect(), strength / total)
+
+    /// Returns the combined factor or term of all the seasons at an index, which may lie past the fitted values.
+    pub fn effect(&self, index: usize) -> f64 {
+        let by_season = self.effects.iter().map(|effects| effects[index % effects.len()]);
+        if self.is_multiplicative { by_season.product() } else { by_season.sum() }
+    }
+
+    pub fn remove(&self, value: f64, index: usize) -> f64 {
+        if self.is_multiplicative { value / self.effect(index) } else { value - self.effect(index) }
+    }
+
+    pub fn restore(&self, value: f64, index: usize) -> f64 {
+        if self.is_multiplicative { value * self.effect(index) } else { value + self.effect(index) }
+    }
+
+    /// Returns each season's largest factor over its smallest, multiplied together. It is 1 if the seasons are
+    /// additive.
+    pub fn factor_ratio(&self) -> f64 {
+        let ratio = |factors: &Vec<f64>| {
+            factors.iter().copied().fold(0.0, f64::max) / factors.iter().copied().fold(f64::MAX, f64::min)
+        };
+        if self.is_multiplicative { self.effects.iter().map(ratio).product() } else { 1.0 }
+    }
 }
 
-/// Draws each phase towards its neighbours, by as much as its error `doubt` explains of their differences.
-/// Gives the squared error that is left, and the effects' mean square.
-fn pooled(effects: &mut [f64], doubt: f64) -> (f64, f64) {
-    let period = effects.len();
-    let around = |at: usize| (effects[(at + period - 1) % period] + effects[at] + effects[(at + 1) % period]) / 3.0;
-    let smooth: Vec<f64> = (0..period).map(around).collect();
-    let rough = mean(effects.iter().zip(&smooth).map(|(own, smooth)| (own - smooth).powi(2)));
-    let pull = if rough > 0.0 { (2.0 / 3.0 * doubt / rough).min(1.0) } else { 0.0 };
-    effects.iter_mut().zip(smooth).for_each(|(own, smooth)| *own += pull * (smooth - *own));
-    (doubt * (1.0 - pull * (4.0 - 2.0 * pull) / 3.0), mean(effects.iter().map(|own| own * own)))
+/// An exponentially weighted mean of the values in one phase.
+#[derive(Clone, Copy, Default)]
+struct PhaseMean {
+    weighted_sum: f64,
+    total_weight: f64,
+    total_squared_weight: f64,
 }
 
-/// The lag at which the changes of many series repeat most, if they do so by more than chance.
-pub fn found<'a>(series: impl Iterator<Item = &'a [f64]>) -> Option<usize> {
-    const LONGEST: usize = 400;
-    let mut sums = vec![[0.0; 2]; LONGEST + 2];
-    for values in series.take(500) {
-        let values = &values[values.len().saturating_sub(6 * LONGEST)..];
-        let changes: Vec<f64> = values.iter().zip(values.iter().skip(1)).map(|(a, b)| b - a).collect();
+impl PhaseMean {
+    fn add(&mut self, value: f64, decay: f64) {
+        self.weighted_sum = decay * self.weighted_sum + value;
+        self.total_weight = decay * self.total_weight + 1.0;
+        self.total_squared_weight = decay * decay * self.total_squared_weight + 1.0;
+    }
+
+    fn has_values(&self) -> bool {
+        self.total_weight > 0.0
+    }
+
+    fn mean(&self) -> f64 {
+        self.weighted_sum / self.total_weight
+    }
+
+    /// Returns the variance of the mean, over that of one value.
+    fn relative_variance(&self) -> f64 {
+        self.total_squared_weight / (self.total_weight * self.total_weight)
+    }
+}
+
+/// The means of all the phases under one of [`DECAYS`], and how well they predicted each next cycle.
+struct DecayFit {
+    phases: Vec<PhaseMean>,
+    n_predictions: f64,
+    total_squared_error: f64,
+    /// The estimated variance of a value around its phase's true effect. It is infinite if nothing was predicted.
+    noise_variance: f64,
+}
+
+fn fit_decay(detrended: &[f64], season_length: usize, decay: f64) -> DecayFit {
+    let mut phases = vec![PhaseMean::default(); season_length];
+    let (mut n_predictions, mut total_squared_error) = (0.0, 0.0);
+    // The expected total squared error, if the noise had a variance of 1.
+    let mut expected_error = 0.0;
+    for (index, &value) in detrended.iter().enumerate().filter(|(_, value)| !value.is_nan()) {
+        let phase = &mut phases[index % season_length];
+        if phase.has_values() {
+            total_squared_error += (value - phase.mean()).powi(2);
+            expected_error = expected_error + 1.0 + phase.relative_variance();
+            n_predictions += 1.0;
+        }
+        phase.add(value, decay);
+    }
+    let noise_variance = if n_predictions > 0.0 { total_squared_error / expected_error } else { f64::INFINITY };
+    DecayFit { phases, n_predictions, total_squared_error, noise_variance }
+}
+
+/// Returns the effect of each phase, and the season's strength. An effect is the phase's mean, shrunk towards zero by
+/// as much as noise would explain.
+fn estimate_effects(detrended: &[f64], season_length: usize) -> (Vec<f64>, f64) {
+    let fits = DECAYS.map(|decay| fit_decay(detrended, season_length, decay));
+    let min_error = fits.iter().map(|fit| fit.total_squared_error).fold(f64::MAX, f64::min).max(f64::MIN_POSITIVE);
+    let mut effects = vec![0.0; season_length];
+    let (mut total_weight, mut strength) = (0.0, 0.0);
+    for DecayFit { phases, n_predictions, total_squared_error, noise_variance } in fits {
+        let weight = libm::pow(min_error / total_squared_error.max(min_error), 0.25 * n_predictions);
+        let observed_phases = || phases.iter().filter(|phase| phase.has_values());
+        let raw_mean_square = mean(observed_phases().map(|phase| phase.mean().powi(2)));
+        let mut means: Vec<f64> =
+            phases.iter().map(|phase| if phase.has_values() { phase.mean() } else { 0.0 }).collect();
+
+        let mut error_variance = noise_variance * mean(observed_phases().map(PhaseMean::relative_variance));
+        let mut mean_square = raw_mean_square;
+        if season_length >= MIN_LENGTH_TO_SMOOTH && error_variance.is_finite() {
+            error_variance = smooth_across_phases(&mut means, error_variance);
+            mean_square = mean(means.iter().map(|effect| effect * effect));
+        }
+        let shrinkage = (1.0 - (1.0 + 1.0 / (season_length as f64).sqrt()) * error_variance / mean_square).max(0.0);
+        effects.iter_mut().zip(means).for_each(|(effect, phase_mean)| *effect += weight * shrinkage * phase_mean);
+
+        let explained_fraction = (1.0 - noise_variance / (raw_mean_square + noise_variance)).max(0.0);
+        strength += weight * explained_fraction * shrinkage;
+        total_weight += weight;
+    }
+    (effects.into_iter().map(|effect| effect / total_weight).collect(), strength / total_weight)
+}
+
+/// Moves each effect towards the mean of itself and its two neighbours, by as much as `error_variance` explains of
+/// their differences. Returns the error variance that remains.
+fn smooth_across_phases(effects: &mut [f64], error_variance: f64) -> f64 {
+    let length = effects.len();
+    let local_mean =
+        |phase: usize| (effects[(phase + length - 1) % length] + effects[phase] + effects[(phase + 1) % length]) / 3.0;
+    let local_means: Vec<f64> = (0..length).map(local_mean).collect();
+    let roughness = mean(effects.iter().zip(&local_means).map(|(effect, local)| (effect - local).powi(2)));
+    let fraction = if roughness > 0.0 { (2.0 / 3.0 * error_variance / roughness).min(1.0) } else { 0.0 };
+    effects.iter_mut().zip(local_means).for_each(|(effect, local)| *effect += fraction * (local - *effect));
+    error_variance * (1.0 - fraction * (4.0 - 2.0 * fraction) / 3.0)
+}
+
+/// Returns the season length that the series share, if there is one. It is the first lag at which the pooled
+/// autocorrelation of their differences has a significant peak that is nearly as high as the highest.
+pub(crate) fn detect_season_length<'a>(all_series: impl Iterator<Item = &'a [f64]>) -> Option<usize> {
+    const MAX_LENGTH: usize = 400;
+    const MAX_SERIES: usize = 500;
+    const MAX_VALUES: usize = 6 * MAX_LENGTH;
+    /// A peak must be above this many standard errors, and above `MIN_CORRELATION`.
+    const MIN_STANDARD_ERRORS: f64 = 3.5;
+    const MIN_CORRELATION: f64 = 0.08;
+    const MIN_FRACTION_OF_HIGHEST: f64 = 0.7;
+
+    // For each lag, the sum of the standardised products and their count.
+    let (mut sums, mut counts) = (vec![0.0; MAX_LENGTH + 2], vec![0.0_f64; MAX_LENGTH + 2]);
+    for values in all_series.take(MAX_SERIES) {
+        let values = &values[values.len().saturating_sub(MAX_VALUES)..];
+        let changes: Vec<f64> = values.windows(2).map(|pair| pair[1] - pair[0]).collect();
         let centre = mean(changes.iter().copied());
-        let spread = mean(changes.iter().map(|own| (own - centre).powi(2)));
-        for (lag, sums) in sums.iter_mut().enumerate().take(values.len() / 2).skip(1).filter(|_| spread > 0.0) {
-            let products = changes.iter().zip(&changes[lag..]).map(|(a, b)| (a - centre) * (b - centre) / spread);
-            products.filter(|own| !own.is_nan()).for_each(|own| *sums = [sums[0] + own, sums[1] + 1.0]);
+        let variance = mean(changes.iter().map(|change| (change - centre).powi(2)));
+        if variance > 0.0 {
+            for (lag, (sum, count)) in sums.iter_mut().zip(&mut counts).enumerate().take(values.len() / 2).skip(1) {
+                let products = changes.iter().zip(&changes[lag..]).map(|(a, b)| (a - centre) * (b - centre) / variance);
+                for product in products.filter(|product| !product.is_nan()) {
+                    *sum += product;
+                    *count += 1.0;
+                }
+            }
         }
     }
-    let likeness = |lag: usize| sums[lag][0] / sums[lag][1].max(1.0);
+    let correlation = |lag: usize| sums[lag] / counts[lag].max(1.0);
     let is_peak = |&lag: &usize| {
-        likeness(lag) > (3.5 / sums[lag][1].sqrt()).max(0.08)
-            && likeness(lag) >= likeness(lag - 1).max(likeness(lag + 1))
+        correlation(lag) > (MIN_STANDARD_ERRORS / counts[lag].sqrt()).max(MIN_CORRELATION)
+            && correlation(lag) >= correlation(lag - 1).max(correlation(lag + 1))
     };
-    let best = (2..=LONGEST).filter(is_peak).map(likeness).fold(0.0, f64::max);
-    (2..=LONGEST).filter(is_peak).find(|&lag| likeness(lag) > 0.7 * best)
+    let highest = (2..=MAX_LENGTH).filter(is_peak).map(correlation).fold(0.0, f64::max);
+    (2..=MAX_LENGTH).filter(is_peak).find(|&lag| correlation(lag) > MIN_FRACTION_OF_HIGHEST * highest)
 }

@@ -1,4 +1,4 @@
-//! Rows of numbers on their way to the trees.
+//! Passes a row-major table of numbers to the trees, for training or prediction.
 
 use std::sync::Arc;
 
@@ -10,48 +10,63 @@ use gbm_model::predict::{Frame, predict_values};
 use gbm_model::{Model, Options};
 use gbm_train::Job;
 
-/// The names of some features, each with whether its numbers are categories.
-pub(crate) type Names = Vec<(String, bool)>;
+/// One column of a [`Table`].
+pub(crate) struct Feature {
+    pub name: String,
+    /// Whether the values are the codes of categories.
+    pub is_categorical: bool,
+}
 
-/// Row after row.
+impl Feature {
+    pub fn numeric(name: impl Into<String>) -> Self {
+        Self { name: name.into(), is_categorical: false }
+    }
+}
+
 pub(crate) struct Table<'a> {
-    pub names: &'a Names,
+    pub schema: &'a [Feature],
+    /// The values in row-major order: for each row, a value for each feature of `schema`.
     pub cells: Vec<f64>,
 }
 
 impl Table<'_> {
     fn columns(&self) -> Vec<Column> {
-        let column =
-            |at: usize| numbers(&self.names[at].0, self.cells.iter().skip(at).step_by(self.names.len()).copied());
-        (0..self.names.len()).map(column).collect()
+        let column = |(index, feature): (usize, &Feature)| {
+            float_column(&feature.name, self.cells.iter().skip(index).step_by(self.schema.len()).copied())
+        };
+        self.schema.iter().enumerate().map(column).collect()
     }
 
+    /// Trains a model, or returns `None` if the table has no rows.
     pub fn train(self, targets: Vec<f64>, options: Options, monitor: &dyn Monitor) -> Result<Option<Model>> {
-        let (columns, categories) = (self.columns(), self.names.iter().filter(|own| own.1).map(|own| own.0.as_str()));
-        let options = options.with("categorical", categories.collect::<Vec<_>>());
+        let columns = self.columns();
+        let categorical = self.schema.iter().filter(|feature| feature.is_categorical);
+        let options = options.with("categorical", categorical.map(|feature| feature.name.as_str()).collect::<Vec<_>>());
         drop(self.cells);
-        let (table, settings) = ((numbers("target", targets), columns), options.settings(TRAINING)?);
+        let (table, settings) = ((float_column("target", targets), columns), options.settings(TRAINING)?);
         Job::in_process(table, &settings, (None, None), &Quiet(monitor), |job, shard| job.train(shard))
     }
 
-    /// For each of some numbers of rounds, the prediction on each row.
-    pub fn predict<const N: usize>(&self, model: &Model, rounds: [Option<usize>; N]) -> Result<[Vec<f64>; N]> {
-        let (columns, mut found) = (self.columns(), [const { Vec::new() }; N]);
-        let (frame, rows) = (Frame::new(&columns)?, Rows::Range(0..self.cells.len() / self.names.len()));
+    /// Predicts every row once for each entry of `round_limits`, which is a number of rounds or `None` for all.
+    pub fn predict<const N: usize>(&self, model: &Model, round_limits: [Option<usize>; N]) -> Result<[Vec<f64>; N]> {
+        let columns = self.columns();
+        let frame = Frame::new(&columns)?;
+        let rows = Rows::Range(0..self.cells.len() / self.schema.len());
         let inputs = frame.inputs(model)?;
-        for (found, rounds) in found.iter_mut().zip(rounds) {
-            let settings = Options::new().with("n_trees", rounds).settings(&[SCORING])?;
-            *found = predict_values(&inputs, &settings, &rows)?;
+        let mut all_predictions = [const { Vec::new() }; N];
+        for (predictions, n_rounds) in all_predictions.iter_mut().zip(round_limits) {
+            let settings = Options::new().with("n_trees", n_rounds).settings(&[SCORING])?;
+            *predictions = predict_values(&inputs, &settings, &rows)?;
         }
-        Ok(found)
+        Ok(all_predictions)
     }
 }
 
-pub fn numbers(name: &str, values: impl IntoIterator<Item = f64>) -> Column {
+pub(crate) fn float_column(name: &str, values: impl IntoIterator<Item = f64>) -> Column {
     Column::new(name, Arc::new(Float64Array::from_iter_values(values)))
 }
 
-/// Passes on all but the notes, which are about tables that the user never sees.
+/// Forwards everything to another monitor except the notes, which would describe tables that the user never sees.
 struct Quiet<'a>(&'a dyn Monitor);
 
 impl Monitor for Quiet<'_> {

@@ -68,7 +68,7 @@ fn run(
     let seasons = settings.numbers(SEASON).map(|seasons| seasons.into_iter().map(|season| season as usize).collect());
     let (coverage, seed) =
         (settings.number(COVERAGE).unwrap_or(0.9), settings.count(FORECAST_SEED).unwrap_or(0) as u64);
-    let request = Request { horizon, seasons, coverage, effort, seed, monitor };
+    let request = Request { horizon, season_lengths: seasons, coverage, effort, seed, monitor };
     threads::within(settings.count(THREADS), || {
         let (value, time) = (&arguments.values[0], &arguments.values[1]);
         let (keys, series) = Keys::new(settings.column(SERIES), rows)?;
@@ -80,7 +80,7 @@ fn run(
         );
         let (rows, time_type) = (observations(value, time, series, settings.column(KNOWN))?, time.value_type().clone());
         drop(arguments);
-        let panel = Panel::new(rows, settings.text(EVERY), &|id| keys.words(id))?;
+        let panel = Panel::arrange(rows, settings.text(EVERY), &|id| keys.words(id))?;
         let items = items(&Call { panel, request, keys, settings, time_type })?;
         if items.is_empty() { Ok(new_null_array(&list_type(items.data_type().clone()), 1)) } else { one_list(items) }
     })
@@ -88,14 +88,13 @@ fn run(
 
 fn points(call: &Call) -> Result<ArrayRef> {
     let points = gbm_forecast::forecast(&call.panel, &call.request, &|id| call.keys.words(id))?;
-    let values = |at: usize| numbers(points.iter().map(|point| point.values[at]).collect());
     let fields = vec![
         ("series", call.keys.take(&UInt32Array::from_iter_values(points.iter().map(|point| point.series)))?),
         ("time", time_array(points.iter().map(|point| point.time), &call.time_type)?),
         ("step", counts(points.iter().map(|point| point.step))),
-        ("forecast", values(0)),
-        ("lower", values(1)),
-        ("upper", values(2)),
+        ("forecast", numbers(points.iter().map(|point| point.prediction.forecast).collect())),
+        ("lower", numbers(points.iter().map(|point| point.prediction.lower).collect())),
+        ("upper", numbers(points.iter().map(|point| point.prediction.upper).collect())),
     ];
     structs(fields, None)
 }
@@ -103,10 +102,10 @@ fn points(call: &Call) -> Result<ArrayRef> {
 fn entries(call: &Call) -> Result<ArrayRef> {
     let entries = gbm_forecast::backtest(&call.panel, &call.request, call.settings.count(CUTOFFS).unwrap_or(3))?;
     let fields = vec![
-        ("cutoff", time_array(entries.iter().map(|entry| entry.0), &call.time_type)?),
-        ("method", texts(entries.iter().map(|entry| entry.1))),
-        ("metric", texts(entries.iter().map(|entry| entry.2))),
-        ("value", numbers(entries.iter().map(|entry| entry.3).collect())),
+        ("cutoff", time_array(entries.iter().map(|entry| entry.cutoff), &call.time_type)?),
+        ("method", texts(entries.iter().map(|entry| entry.method))),
+        ("metric", texts(entries.iter().map(|entry| entry.metric))),
+        ("value", numbers(entries.iter().map(|entry| entry.value).collect())),
     ];
     structs(fields, None)
 }

@@ -12,7 +12,7 @@ use arrow_select::take::take;
 use gbm_base::data::{FeatureType, Rows, Source, text_at};
 use gbm_base::error::shortened;
 use gbm_base::{Column, Error, Result, ensure, error};
-use gbm_forecast::{Clock, Observations};
+use gbm_forecast::{Clock, KnownFeature, Observations};
 use gbm_model::options::value_at;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -94,7 +94,7 @@ pub(super) fn observations(
         downcast_integer!(plain.data_type() => (read), other => downcast_temporal!(other => (read), _ => times.resize(times.len() + plain.len(), None)));
     }
     times.resize(series.len(), times.first().copied().flatten());
-    let is_known = |&own: &i64| clock.map_or(own < i64::MAX, |clock| clock.knows(own));
+    let is_known = |&own: &i64| clock.map_or(own < i64::MAX, |clock| clock.is_in_range(own));
     ensure!(
         times.iter().flatten().all(is_known),
         Data,
@@ -144,7 +144,7 @@ fn clock(time: &Column) -> Result<Option<Clock>> {
 }
 
 /// Its numbers, and whether they are categories. That of a text is its hash, which no other row has a part in.
-fn feature(source: &Source, rows: &Rows) -> Result<(Vec<f64>, bool)> {
+fn feature(source: &Source, rows: &Rows) -> Result<KnownFeature> {
     ensure!(
         source.feature_type != FeatureType::Tags,
         Data,
@@ -152,12 +152,12 @@ fn feature(source: &Source, rows: &Rows) -> Result<(Vec<f64>, bool)> {
         source.name
     );
     if source.feature_type != FeatureType::Text {
-        return Ok((source.numbers(rows), false));
+        return Ok(KnownFeature { values: source.numbers(rows), is_categorical: false });
     }
     let mut codes = Vec::with_capacity(rows.len());
     let code = |text: &str| (xxh3_64(text.as_bytes()) >> 12) as f64;
     source.column.each(rows, |array, place| codes.push(text_at(array, place).map_or(f64::NAN, code)));
-    Ok((codes, true))
+    Ok(KnownFeature { values: codes, is_categorical: true })
 }
 
 pub(super) fn time_array(times: impl Iterator<Item = i64>, data_type: &DataType) -> Result<ArrayRef> {
