@@ -11,13 +11,13 @@ use gbm_model::Options;
 use gbm_model::predict::Records;
 use gbm_tree::Loss;
 
-use crate::query;
-use crate::query::direct::{of_columns, of_records};
-use crate::query::predict::PREDICT;
+use crate::query::functions::predict::PREDICT;
+use crate::query::functions::train::train_columns;
+use crate::query::single_model::{score_columns, score_records};
 
 /// Trains a model, as the query function `train` does. Returns `None` if no row is usable.
 pub fn train(target: &Column, features: &[Column], options: &Options, monitor: &dyn Monitor) -> Result<Option<Model>> {
-    Ok(query::train::run(target, features, None, options, monitor)?.map(|inner| Model { inner }))
+    Ok(train_columns(target, features, None, options, monitor)?.map(|inner| Model { inner }))
 }
 
 /// Trains a model that minimises a loss of your own. Its predictions are raw scores.
@@ -28,7 +28,7 @@ pub fn train_with_loss(
     options: &Options,
     monitor: &dyn Monitor,
 ) -> Result<Option<Model>> {
-    Ok(query::train::run(target, features, Some(loss), options, monitor)?.map(|inner| Model { inner }))
+    Ok(train_columns(target, features, Some(loss), options, monitor)?.map(|inner| Model { inner }))
 }
 
 /// A trained or imported model. It is self-contained, always valid, and can be shared between threads.
@@ -38,7 +38,7 @@ pub struct Model {
 }
 
 impl Model {
-    /// Whether the bytes begin as a stored model does. [`Model::from_bytes`] checks the rest.
+    /// Returns whether the bytes begin as a stored model does. [`Model::from_bytes`] checks the rest.
     pub fn is_model(bytes: &[u8]) -> bool {
         gbm_model::Model::is_model(bytes)
     }
@@ -72,32 +72,34 @@ impl Model {
         self.inner.notes()
     }
 
-    /// The prediction for each row, as the query function `predict` gives it.
+    /// Predicts each row, as the query function `predict` does.
     pub fn predict(&self, features: &[Column], options: &Options) -> Result<Float64Array> {
-        Ok(of_columns(&PREDICT, self, features, options, &())?.as_primitive().clone())
+        Ok(score_columns(&PREDICT, &self.inner, features, options, &())?.as_primitive().clone())
     }
 
-    /// The prediction for one row, bit for bit as [`Self::predict`] gives it. It starts no thread.
+    /// Predicts one row on the calling thread. The result is the same, bit for bit, as that of [`Self::predict`].
     ///
-    /// The row must name each of the model's features, and other names are ignored. If no name is a feature's exactly,
-    /// the one that differs only in case or outer spaces stands for it. A field of a struct is named `address.city`.
+    /// The row must name each of the model's features, and other names are ignored. If no name matches a feature
+    /// exactly, a name that differs only in case or surrounding spaces is used. A field of a struct is named
+    /// `address.city`.
     pub fn predict_row<Name: AsRef<str>>(
         &self,
         row: impl IntoIterator<Item = (Name, Value)>,
         options: &Options,
     ) -> Result<f64> {
-        let (mut records, mut unknown) = (Records::new(&self.inner, 1), Vec::new());
+        let (mut records, mut unmatched) = (Records::new(&self.inner, 1), Vec::new());
         for (name, value) in row {
             match records.slot(name.as_ref()) {
                 Some(slot) => records.put(name.as_ref(), slot, value, false)?,
                 None if value == Value::NULL && records.has_fields(name.as_ref()) => {
                     records.put_null_struct(name.as_ref())
                 }
-                None => unknown.push((name, value)),
+                None => unmatched.push((name, value)),
             }
         }
+        // If a feature is still missing, the unmatched names are tried again in the model's spelling.
         if records.begin_respelling() {
-            for (name, value) in unknown {
+            for (name, value) in unmatched {
                 let name = records.model_spelling(name.as_ref());
                 match records.slot(name) {
                     Some(slot) => records.put(name, slot, value, false)?,
@@ -107,7 +109,7 @@ impl Model {
             }
         }
         records.end_row()?;
-        let predictions = of_records(&PREDICT, self, &records, options, &())?;
+        let predictions = score_records(&PREDICT, &self.inner, &records, options, &())?;
         ensure!(predictions.is_valid(0), Option, "the row has no prediction, since its offset or exposure is null.");
         Ok(predictions.as_primitive::<Float64Type>().value(0))
     }

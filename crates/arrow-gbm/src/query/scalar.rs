@@ -5,182 +5,170 @@
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, Float64Array, UInt32Array, new_empty_array, new_null_array};
+use arrow_schema::DataType;
 use foldhash::HashMap;
 use gbm_base::data::{MISSING, Order, Rows, Source, factorize};
 use gbm_base::monitor::{MIN_ROWS_TO_WARN, check_cancelled};
 use gbm_base::numeric::crowd;
 use gbm_base::{Column, Error, Monitor, Result};
-use gbm_model::options::Settings;
-use gbm_model::predict::{Frame, Inputs, Records};
-use gbm_model::{Model, options};
+use gbm_model::options::{self, Specs};
+use gbm_model::predict::Frame;
 use rayon::prelude::*;
 
-use super::models::Models;
-use super::{Arguments, Body, Function};
+use super::arguments::Arguments;
+use super::batch::{Batch, FeatureValues};
+use super::models::ModelColumn;
 
-/// Rows with one model and one value of each option and parameter.
-pub(crate) struct Batch<'a> {
-    pub model: &'a Model,
-    pub settings: &'a Settings,
-    pub rows: Rows<'a>,
-    /// The call's parameters other than its features.
-    pub values: &'a [Column],
-    pub monitor: &'a dyn Monitor,
-    pub given: Given<'a>,
-    /// Whether to compare the rows with those of training, and tell the monitor.
-    pub checks_inputs: bool,
-}
-
-/// The features of a call.
-#[derive(Clone, Copy)]
-pub(crate) enum Given<'a> {
-    Columns(&'a Frame<'a>),
-    Records(&'a Records<'a>),
-}
-
-impl<'a> Batch<'a> {
-    /// The model's features among the call's.
-    pub fn inputs(&self) -> Result<Inputs<'a>> {
-        let inputs = match self.given {
-            Given::Columns(frame) => frame.inputs(self.model)?,
-            Given::Records(records) => records.inputs(),
-        };
-        inputs.check_unseen(self.settings, &self.rows)?;
-        if self.checks_inputs {
-            inputs.report_unusual(&self.rows, self.monitor);
-        }
-        Ok(inputs)
-    }
-}
-
-/// Calls of fewer rows than this run on the caller's thread: engines run those side by side themselves.
-const MIN_FOR_THREADS: usize = 16_384;
-const MIN_TO_REGROUP: usize = 1 << 16;
-/// Where a call has many models with a few rows each, the inputs of about this many rows are checked.
+/// With fewer rows, the batches run one after another on the caller's thread. Engines run such calls in parallel.
+const MIN_ROWS_FOR_THREADS: usize = 16_384;
+/// With fewer rows, the columns stay in the processor's cache, so copying them into batch order gains nothing.
+const MIN_ROWS_TO_REGROUP: usize = 1 << 16;
+/// Two rows at least this far apart are not in the same cache line.
+const MIN_JUMP: u32 = 8;
+/// If a call has many small batches, only enough of them to hold about this many rows have their inputs checked.
 const MAX_CHECKED_ROWS: usize = 256;
 
-pub(super) fn call(
-    function: &Function,
-    run: fn(&Batch) -> Result<ArrayRef>,
-    arguments: &Arguments,
-    monitor: &dyn Monitor,
-) -> Result<ArrayRef> {
-    let (_running, rows) = (crowd::Call::begin(), arguments.rows()?);
-    let shared = arguments.options.settings_at(function.options, 0)?;
-    if rows == 0 {
-        return Ok(new_empty_array(&function.result_type()));
-    }
-    let models = Models::read(&arguments.values[0])?;
-    let mut frame = Frame::new(&arguments.features)?;
-    let varying = varying(function, arguments)?;
-    let of_model = matches!(function.body, Body::OfModel(_));
-    let run = |frame: &Frame, rows: Rows, checks_inputs: bool| {
-        check_cancelled(monitor)?;
-        let first = rows.get(0);
-        let own = (!varying.is_empty()).then(|| arguments.options.settings_at(function.options, first)).transpose()?;
-        let model = &models.distinct[models.codes[first % models.codes.len()] as usize];
-        let settings = own.as_ref().unwrap_or(&shared);
-        run(&Batch {
-            model,
-            settings,
-            rows,
-            values: &arguments.values,
-            monitor,
-            given: Given::Columns(frame),
-            checks_inputs,
-        })
-    };
-
-    if models.distinct.is_empty() {
-        return Ok(new_null_array(&function.result_type(), rows));
-    }
-    if models.distinct.len() == 1 && varying.is_empty() && !models.codes.contains(&MISSING) {
-        let result = run(&frame, Rows::Range(0..rows), true)?;
-        if !of_model || rows == 1 {
-            return Ok(result);
-        }
-        return arrow_select::take::take(&result, &UInt32Array::from(vec![0; rows]), None).map_err(Error::arrow);
-    }
-    let batches = Batches::new(&models, &varying, rows)?;
-    let order = (!of_model && batches.are_scattered()).then(|| Order::new(&batches.rows, rows));
-    if let Some(order) = &order {
-        frame.regroup(&models.distinct[0], order);
-    }
-    let step = (rows / MAX_CHECKED_ROWS).max(1);
-    let run = |batch: usize| {
-        let rows = batches.rows(batch);
-        run(&frame, Rows::Picked(rows), rows.len() >= MIN_ROWS_TO_WARN || batch.is_multiple_of(step))
-    };
-    let results: Vec<ArrayRef> = match rows {
-        ..MIN_FOR_THREADS => (0..batches.count()).map(run).collect::<Result<_>>()?,
-        _ => (0..batches.count()).into_par_iter().map(run).collect::<Result<_>>()?,
-    };
-    batches.reassemble(results, of_model, rows)
+/// A function whose first parameter is a model, and which gives a value for each row.
+pub(super) struct ScalarFunction {
+    pub run: fn(&Batch) -> Result<ArrayRef>,
+    /// Whether `run` returns one value for the whole batch, rather than one for each row.
+    pub is_per_model: bool,
+    pub options: Specs,
+    pub result_type: fn() -> DataType,
 }
 
-/// The parameters and options, other than per-row ones, that differ between rows.
-fn varying<'a>(function: &Function, arguments: &'a Arguments) -> Result<Vec<&'a Column>> {
-    let mut columns: Vec<_> = arguments.values[1..].iter().collect();
-    for (name, column) in arguments.options.columns() {
-        if !options::find(function.options, name)?.is_per_row() {
-            columns.push(column);
+impl ScalarFunction {
+    /// Returns a value for each row, which is NULL where the model is NULL.
+    pub fn call(&self, arguments: &Arguments, monitor: &dyn Monitor) -> Result<ArrayRef> {
+        let _running = crowd::Call::begin();
+        let n_rows = arguments.row_count()?;
+        let first_row_settings = arguments.options.settings_at(self.options, 0)?;
+        if n_rows == 0 {
+            return Ok(new_empty_array(&(self.result_type)()));
         }
+        let models = ModelColumn::read(&arguments.values[0])?;
+        let mut frame = Frame::new(&arguments.features)?;
+        let varying_columns = self.varying_columns(arguments)?;
+        let run_rows = |frame: &Frame, rows: Rows, checks_inputs: bool| {
+            check_cancelled(monitor)?;
+            let first_row = rows.get(0);
+            let batch_settings = match varying_columns.is_empty() {
+                true => None,
+                false => Some(arguments.options.settings_at(self.options, first_row)?),
+            };
+            (self.run)(&Batch {
+                model: &models.distinct[models.code_at(first_row)],
+                settings: batch_settings.as_ref().unwrap_or(&first_row_settings),
+                rows,
+                values: &arguments.values,
+                monitor,
+                features: FeatureValues::Columns(frame),
+                checks_inputs,
+            })
+        };
+
+        if models.distinct.is_empty() {
+            return Ok(new_null_array(&(self.result_type)(), n_rows));
+        }
+        let is_one_batch = models.distinct.len() == 1 && varying_columns.is_empty() && !models.has_nulls();
+        if is_one_batch {
+            let result = run_rows(&frame, Rows::Range(0..n_rows), true)?;
+            if !self.is_per_model || n_rows == 1 {
+                return Ok(result);
+            }
+            return arrow_select::take::take(&result, &UInt32Array::from(vec![0; n_rows]), None).map_err(Error::arrow);
+        }
+
+        let batches = Batches::group(&models, &varying_columns, n_rows)?;
+        let order = (!self.is_per_model && batches.are_scattered()).then(|| Order::new(&batches.rows, n_rows));
+        if let Some(order) = &order {
+            frame.regroup(&models.distinct[0], order);
+        }
+        let check_every = (n_rows / MAX_CHECKED_ROWS).max(1);
+        let run_batch = |batch: usize| {
+            let rows = batches.rows(batch);
+            let checks_inputs = rows.len() >= MIN_ROWS_TO_WARN || batch.is_multiple_of(check_every);
+            run_rows(&frame, Rows::Picked(rows), checks_inputs)
+        };
+        let results: Vec<ArrayRef> = match n_rows {
+            ..MIN_ROWS_FOR_THREADS => (0..batches.count()).map(run_batch).collect::<Result<_>>()?,
+            _ => (0..batches.count()).into_par_iter().map(run_batch).collect::<Result<_>>()?,
+        };
+        batches.reassemble(results, self.is_per_model, n_rows)
     }
-    columns.retain(|column| !options::is_constant(column));
-    Ok(columns)
+
+    /// Returns the parameters and options that differ between rows, apart from the model and the per-row options.
+    fn varying_columns<'a>(&self, arguments: &'a Arguments) -> Result<Vec<&'a Column>> {
+        let mut columns: Vec<_> = arguments.values[1..].iter().collect();
+        for (name, column) in arguments.options.columns() {
+            if !options::find(self.options, name)?.is_per_row() {
+                columns.push(column);
+            }
+        }
+        columns.retain(|column| !options::is_constant(column));
+        Ok(columns)
+    }
 }
 
-/// The rows of each batch. Rows with a NULL model are in none.
-pub(crate) struct Batches {
+/// The rows of each batch. A row with a NULL model is in no batch.
+struct Batches {
+    /// The rows, one batch after another.
     rows: Vec<u32>,
+    /// The index in `rows` at which each batch starts, followed by the length of `rows`.
     starts: Vec<usize>,
 }
 
 impl Batches {
-    pub fn new(models: &Models, varying: &[&Column], rows: usize) -> Result<Self> {
-        let mut count = models.distinct.len();
-        let mut keys: Vec<u32> = models.codes.iter().copied().cycle().take(rows).collect();
-        for column in varying {
-            let (_, codes) = factorize(&Source::new(column, "option")?, &Rows::Range(0..rows));
-            let mut pairs = HashMap::default();
-            for (key, code) in keys.iter_mut().zip(codes).filter(|(key, _)| **key != MISSING) {
-                let next = pairs.len() as u32;
-                *key = *pairs.entry((*key, code)).or_insert(next);
+    /// Groups the rows by their model and their values in `varying_columns`.
+    fn group(models: &ModelColumn, varying_columns: &[&Column], n_rows: usize) -> Result<Self> {
+        let mut n_batches = models.distinct.len();
+        let mut batch_of_row: Vec<u32> = models.codes.iter().copied().cycle().take(n_rows).collect();
+        // Each column divides the batches so far: every distinct pair of a batch and a value becomes a batch.
+        for column in varying_columns {
+            let (_, codes) = factorize(&Source::new(column, "option")?, &Rows::Range(0..n_rows));
+            let mut new_batches = HashMap::default();
+            for (batch, code) in batch_of_row.iter_mut().zip(codes).filter(|(batch, _)| **batch != MISSING) {
+                let next = new_batches.len() as u32;
+                *batch = *new_batches.entry((*batch, code)).or_insert(next);
             }
-            count = pairs.len();
+            n_batches = new_batches.len();
         }
-        let (rows, starts) = gbm_base::data::rows_by_key(&keys, count);
+        let (rows, starts) = gbm_base::data::rows_by_key(&batch_of_row, n_batches);
         Ok(Self { rows, starts })
     }
 
-    pub fn count(&self) -> usize {
+    fn count(&self) -> usize {
         self.starts.len() - 1
     }
 
-    pub fn rows(&self, batch: usize) -> &[u32] {
+    fn rows(&self, batch: usize) -> &[u32] {
         &self.rows[self.starts[batch]..self.starts[batch + 1]]
     }
 
-    /// Whether the columns are too long to stay in a cache, and most rows lie far from the last of their batch.
+    /// Returns whether the columns are long, and most rows lie far from the previous row of their batch.
     fn are_scattered(&self) -> bool {
-        let jumps = || self.rows.windows(2).filter(|pair| pair[0].abs_diff(pair[1]) >= 8).count();
-        self.rows.len() >= MIN_TO_REGROUP && jumps() > self.rows.len() / 2
+        let count_jumps = || self.rows.windows(2).filter(|pair| pair[0].abs_diff(pair[1]) >= MIN_JUMP).count();
+        self.rows.len() >= MIN_ROWS_TO_REGROUP && count_jumps() > self.rows.len() / 2
     }
 
-    fn reassemble(&self, mut results: Vec<ArrayRef>, of_model: bool, rows: usize) -> Result<ArrayRef> {
-        let plain = |result: &ArrayRef| result.as_any().downcast_ref().filter(|_| result.null_count() == 0).cloned();
-        let numbers: Option<Vec<Float64Array>> = results.iter().map(plain).collect();
-        if let Some(numbers) = numbers.filter(|_| !of_model && self.rows.len() == rows) {
-            let mut all = vec![0.0; rows];
-            for (batch, numbers) in numbers.iter().enumerate() {
-                self.rows(batch).iter().zip(numbers.values()).for_each(|(&row, &number)| all[row as usize] = number);
+    /// Merges the batches' results into one array in the order of the rows, with NULL for a row in no batch.
+    fn reassemble(&self, mut results: Vec<ArrayRef>, is_per_model: bool, n_rows: usize) -> Result<ArrayRef> {
+        // Floats without NULLs, which `predict` usually gives, are scattered directly.
+        let as_floats =
+            |result: &ArrayRef| result.as_any().downcast_ref().filter(|_| result.null_count() == 0).cloned();
+        let float_results: Option<Vec<Float64Array>> = results.iter().map(as_floats).collect();
+        if let Some(float_results) = float_results.filter(|_| !is_per_model && self.rows.len() == n_rows) {
+            let mut merged = vec![0.0; n_rows];
+            for (batch, result) in float_results.iter().enumerate() {
+                self.rows(batch).iter().zip(result.values()).for_each(|(&row, &value)| merged[row as usize] = value);
             }
-            return Ok(Arc::new(Float64Array::from(all)));
+            return Ok(Arc::new(Float64Array::from(merged)));
         }
-        let mut sources = vec![(results.len(), 0); rows];
+        // Each row's source is a result and an index in it. The default is an extra result that holds one NULL.
+        let mut sources = vec![(results.len(), 0); n_rows];
         for batch in 0..self.count() {
-            for (place, &row) in self.rows(batch).iter().enumerate() {
-                sources[row as usize] = (batch, if of_model { 0 } else { place });
+            for (index, &row) in self.rows(batch).iter().enumerate() {
+                sources[row as usize] = (batch, if is_per_model { 0 } else { index });
             }
         }
         results.push(new_null_array(results[0].data_type(), 1));

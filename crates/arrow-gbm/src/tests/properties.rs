@@ -112,7 +112,8 @@ fn the_link_of_many_rows_is_that_of_each() {
     }
 }
 
-/// Training routes rows by their bins and prediction by their values. Equal losses show that they reach the same leaves.
+/// Training routes rows by their bins and prediction by their values. Equal losses show that they reach the same
+/// leaves.
 #[test]
 fn recorded_losses_are_those_of_the_predictions() {
     let mut compared = 0;

@@ -1,0 +1,49 @@
+//! The rules for which columns may be features. Only an engine sees a query's expressions, so each engine applies them.
+
+use arrow_schema::DataType;
+use gbm_base::data::{FeatureType, folded};
+use gbm_train::misread;
+
+/// A regular expression for the names under which pandas and Dask write a frame's index to a file. An index follows
+/// the order of the rows, which often gives the target away, so a wildcard leaves it out in training.
+pub const ROW_INDEX_NAMES: &str = r"^(__index_level_[0-9]+__|__null_dask_index__|Unnamed: 0(\.[0-9]+)*)$";
+
+/// The per-row options that scale the target or its loss. In training, a wildcard leaves out every column that their
+/// expressions read. For the other per-row options, which only divide the rows, a wildcard leaves a column out only if
+/// the option is exactly that column.
+pub const OPTIONS_THAT_RESERVE_COLUMNS: [&str; 4] = ["weight", "offset", "exposure", "event"];
+
+/// Returns whether two names differ at most in the ways that prediction ignores when it looks for a feature.
+pub fn is_same_name(first: &str, second: &str) -> bool {
+    folded(first) == folded(second)
+}
+
+/// Returns whether a feature that is a cast of a column may keep the column's name. It may if prediction from the
+/// uncast column gives the same result, or an error. It may not if the cast rounds, as one from float to integer does.
+pub fn may_cast_keep_name(from: &DataType, to: &DataType) -> bool {
+    use DataType::*;
+    let may_be_rounded = matches!(FeatureType::of(from), Some(FeatureType::Number | FeatureType::Timestamp));
+    match (from, to) {
+        (Dictionary(_, values), _) => may_cast_keep_name(values, to),
+        (_, Dictionary(_, values)) => may_cast_keep_name(from, values),
+        _ if from == to || !may_be_rounded => true,
+        _ if FeatureType::of(from) != FeatureType::of(to) => true,
+        (Timestamp(..), Date32 | Date64) => false,
+        (Null | Boolean, _) => true,
+        (_, Boolean) => false,
+        _ => from.is_integer() || from.is_temporal() || to.is_floating(),
+    }
+}
+
+/// Returns the error message for a computed feature that has the name of a column which it reads.
+pub fn shadowing_error(feature: &str) -> String {
+    format!(
+        "the computed feature '{feature}' has the name of a column that it reads. A model keeps only the name, so \
+         prediction would take the plain column for it. Give the feature a name of its own."
+    )
+}
+
+/// Returns whether training would take these categories for numbers or dates that a file's reader left as text.
+pub fn look_misread(categories: &[String]) -> bool {
+    !matches!(misread::check("feature", "", categories, ""), Ok(None))
+}

@@ -1,0 +1,109 @@
+//! Trains on more rows than memory holds: by scanning them several times, or on shards in other processes.
+
+use std::sync::{Arc, Mutex};
+
+use arrow_array::ArrayRef;
+use gbm_base::threads::{guarded, lock, within};
+use gbm_base::{Column, Monitor, Result, ensure, error};
+use gbm_model::options::Settings;
+use gbm_model::options::declared::{THREADS, TRAINING};
+use gbm_model::{Model, Options};
+pub use gbm_shard::Exchange;
+use gbm_shard::{Blocks, RawColumns, RemoteShards, ScannedShard, error_reply, reply};
+use gbm_train::Job;
+
+use crate::query::arguments::Arguments;
+use crate::query::functions::train::{TRAIN, init_model, to_array};
+
+/// One pass over the rows of a call, a block at a time. An error is the engine's message.
+pub type Scan<'a> = Box<dyn Iterator<Item = Result<Arguments, String>> + Send + 'a>;
+
+/// Trains on the rows that `scan` returns each time it is called, or returns `None` if there is no block. If the rows
+/// fit in one block, they are read only once.
+///
+/// If producing a block may need Rayon's threads, call this from a thread that is not one of them.
+pub fn train<'a>(scan: &(dyn Fn() -> Scan<'a> + Sync), monitor: &dyn Monitor) -> Result<Option<ArrayRef>> {
+    let mut blocks = scan();
+    let Some(first) = blocks.next().transpose().map_err(|message| error!(Data, "{message}"))? else { return Ok(None) };
+    let Some(second) = blocks.next() else { return TRAIN.consume(first, monitor).map(Some) };
+    let training = Training::new(&first)?;
+    // The first pass continues the scan that has already begun.
+    let first_scan: Mutex<Option<Scan>> = Mutex::new(Some(Box::new([Ok(first), second].into_iter().chain(blocks))));
+    let scan = || training.blocks(lock(&first_scan).take().unwrap_or_else(scan));
+    guarded(|| to_array(training.job(monitor).train(&training.shard(&scan, monitor))?)).map(Some)
+}
+
+/// What all the rows of a call of `train` have in common: the options, and the names and types of the columns.
+pub struct Training {
+    target: Column,
+    features: Vec<Column>,
+    options: Options,
+    settings: Settings,
+    init: Option<Arc<Model>>,
+}
+
+impl Training {
+    /// Reads the options and the columns' types from any block of the call that has a row.
+    // RENAME from_block
+    pub fn new(block: &Arguments) -> Result<Self> {
+        ensure!(block.values.len() == 1, Data, "train takes one column beside its features");
+        let (options, settings) = (block.options.clone(), block.options.settings(TRAINING)?);
+        let (target, features) = (block.values[0].emptied(), block.features.iter().map(Column::emptied).collect());
+        Ok(Self { target, features, options, init: guarded(|| init_model(&settings))?, settings })
+    }
+
+    /// Fails if a block's options differ from those of the first block.
+    pub fn check(&self, block: &Arguments) -> Result<()> {
+        init_model(&self.options.followed_by(&block.options, TRAINING)?.settings(TRAINING)?).map(drop)
+    }
+
+    /// Returns the shard that each row belongs to.
+    // RENAME assign_shards
+    pub fn shards(&self, block: &Arguments, n_shards: usize) -> Result<Vec<u32>> {
+        guarded(|| self.raw_columns(block.clone())?.assign_shards(n_shards))
+    }
+
+    /// Trains on shards that other processes [serve](Self::serve), and returns the result of `train`.
+    pub fn drive(&self, exchange: Exchange, monitor: &dyn Monitor) -> Result<ArrayRef> {
+        guarded(|| to_array(self.job(monitor).train(&RemoteShards::new(exchange))?))
+    }
+
+    /// Acts as one shard until the messages end. Each message comes with the function that sends its reply.
+    pub fn serve<'a>(
+        &self,
+        scan: &(dyn Fn() -> Scan<'a> + Sync),
+        messages: impl Iterator<Item = (impl AsRef<[u8]> + Sync, impl FnOnce(Vec<u8>))>,
+        monitor: &dyn Monitor,
+    ) {
+        let scan = || self.blocks(scan());
+        let shard = self.shard(&scan, monitor);
+        for (message, send) in messages {
+            let answer = || within(self.settings.count(THREADS), || reply(&shard, message.as_ref()));
+            send(guarded(answer).unwrap_or_else(error_reply));
+        }
+    }
+
+    fn job<'a>(&'a self, monitor: &'a dyn Monitor) -> Job<'a> {
+        let (target, features, settings) = (&self.target, &self.features[..], &self.settings);
+        Job { target, features, settings, init: self.init.as_deref(), loss: None, monitor }
+    }
+
+    fn shard<'a>(&'a self, scan: &'a (dyn Fn() -> Blocks<'a> + Sync), monitor: &'a dyn Monitor) -> ScannedShard<'a> {
+        ScannedShard::new(scan, self.settings.count(THREADS), self.init.as_deref(), monitor)
+    }
+
+    /// Converts a scan to the blocks of a shard. An empty scan gives one empty block, which carries the columns' types.
+    fn blocks<'a>(&'a self, scan: Scan<'a>) -> Blocks<'a> {
+        let mut blocks =
+            scan.map(|block| self.raw_columns(block.map_err(|message| error!(Data, "{message}"))?)).peekable();
+        let empty = || Ok(RawColumns::new(self.target.clone(), self.features.clone(), &self.settings).emptied());
+        Box::new(blocks.peek().is_none().then(empty).into_iter().chain(blocks))
+    }
+
+    fn raw_columns(&self, block: Arguments) -> Result<RawColumns> {
+        self.check(&block)?;
+        let settings = block.options.settings(TRAINING)?;
+        let (target, features) = block.into_table();
+        Ok(RawColumns::new(target, features, &settings))
+    }
+}

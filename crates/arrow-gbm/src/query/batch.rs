@@ -1,0 +1,47 @@
+//! The input of a function that takes a model: rows that share one model and one set of options.
+
+use gbm_base::data::Rows;
+use gbm_base::{Column, Monitor, Result};
+use gbm_model::Model;
+use gbm_model::options::Settings;
+use gbm_model::predict::{Frame, Inputs, Records, predictions, raw_scores};
+
+/// Rows that have the same model, and the same value of each parameter and of each option that is not per-row.
+pub(crate) struct Batch<'a> {
+    pub model: &'a Model,
+    pub settings: &'a Settings,
+    pub rows: Rows<'a>,
+    /// The call's parameters other than its features.
+    pub values: &'a [Column],
+    pub monitor: &'a dyn Monitor,
+    pub features: FeatureValues<'a>,
+    /// Whether to compare the rows with the training data, and tell the monitor of unusual values.
+    pub checks_inputs: bool,
+}
+
+/// The features of a call, stored by column or by row.
+#[derive(Clone, Copy)]
+pub(crate) enum FeatureValues<'a> {
+    Columns(&'a Frame<'a>),
+    Records(&'a Records<'a>),
+}
+
+impl<'a> Batch<'a> {
+    /// Finds the model's features among those of the call, and checks their values.
+    pub fn inputs(&self) -> Result<Inputs<'a>> {
+        let inputs = match self.features {
+            FeatureValues::Columns(frame) => frame.inputs(self.model)?,
+            FeatureValues::Records(records) => records.inputs(),
+        };
+        inputs.check_unseen(self.settings, &self.rows)?;
+        if self.checks_inputs {
+            inputs.report_unusual(&self.rows, self.monitor);
+        }
+        Ok(inputs)
+    }
+
+    /// Returns all the predictions of each row, such as the probability of every label, in row-major order.
+    pub fn predictions(&self) -> Result<Vec<f64>> {
+        Ok(predictions(&self.model.data, &raw_scores(&self.inputs()?, self.settings, &self.rows)?))
+    }
+}

@@ -1,0 +1,176 @@
+//! What a query function is: its name, parameters, options and result type, and the code that runs it.
+
+use std::borrow::Cow;
+
+use arrow_array::ArrayRef;
+use arrow_schema::DataType;
+use gbm_base::threads::guarded;
+use gbm_base::{Monitor, Result, ensure};
+use gbm_model::Options;
+use gbm_model::options::{OptionSpec, Settings, Specs};
+
+use super::arguments::Arguments;
+use super::batch::Batch;
+use super::scalar::ScalarFunction;
+
+/// Roughly the memory for each row of a function that neither trains nor forecasts.
+const WORKING_BYTES_PER_ROW: usize = 48;
+
+/// An argument that a function takes before its options.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Parameter {
+    /// A stored model, in a column of any binary type.
+    Model,
+    /// The value to learn or to compare with.
+    Target,
+    /// Any number of named columns.
+    Features,
+    /// Predictions from any source.
+    Prediction,
+    /// The name of a metric.
+    Name,
+    /// The name of an export format.
+    Format,
+    /// A value of any type.
+    Key,
+    /// The number to forecast.
+    Value,
+    /// A date, a timestamp or an integer.
+    Time,
+}
+
+impl Parameter {
+    /// Returns the name that signatures and messages use.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Model => "model",
+            Self::Target => "target",
+            Self::Features => "features",
+            Self::Prediction => "prediction",
+            Self::Name => "name",
+            Self::Format => "format",
+            Self::Key => "key",
+            Self::Value => "value",
+            Self::Time => "time",
+        }
+    }
+}
+
+/// One query function.
+#[derive(Debug)]
+pub struct Function {
+    pub(super) name: &'static str,
+    pub(super) description: &'static str,
+    pub(super) parameters: &'static [Parameter],
+    /// The groups of options that the function accepts.
+    pub(super) options: Specs,
+    pub(super) result_type: fn() -> DataType,
+    /// Checks the value of a [`Parameter::Name`] or [`Parameter::Format`].
+    pub(super) check_text: Option<fn(&str) -> Result<()>>,
+    pub(super) body: Body,
+}
+
+/// The code of a function, by the shape of its input and its result.
+#[derive(Debug)]
+pub(super) enum Body {
+    /// Returns one value for a group. The third argument is the group's number of rows.
+    Aggregate(fn(Arguments, &Settings, usize, &dyn Monitor) -> Result<ArrayRef>),
+    /// Returns a value for each row of a batch. The function's first parameter is the model.
+    Scalar(fn(&Batch) -> Result<ArrayRef>),
+    /// Returns one value for a batch, which is repeated on all its rows. The function's first parameter is the model.
+    PerModel(fn(&Batch) -> Result<ArrayRef>),
+    /// Returns a value for each row, without a model. The second argument is the number of rows.
+    WithoutModel(fn(&Arguments, usize) -> Result<ArrayRef>),
+}
+
+impl Function {
+    /// Returns the name, which SQL prefixes with `gbm_`.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Describes the result in a sentence or two.
+    pub fn description(&self) -> &'static str {
+        self.description
+    }
+
+    /// Returns whether the function gives one value for a group, rather than one for each row.
+    pub fn is_aggregate(&self) -> bool {
+        matches!(self.body, Body::Aggregate(_))
+    }
+
+    /// Returns the arguments that the function takes before its options.
+    pub fn parameters(&self) -> &'static [Parameter] {
+        self.parameters
+    }
+
+    /// Returns the options that the function accepts.
+    pub fn options(&self) -> Vec<&'static OptionSpec> {
+        self.options.concat()
+    }
+
+    /// The type of its result. That of a forecast or a backtest is for integer times and no series.
+    pub fn result_type(&self) -> DataType {
+        (self.result_type)()
+    }
+
+    /// The fields of the result's structs that have an argument's type, each with that parameter's or option's name.
+    /// A dictionary comes back as its values.
+    #[doc(hidden)]
+    pub fn kept_types(&self) -> &'static [(&'static str, &'static str)] {
+        match self.parameters {
+            [_, Parameter::Time] => &[("series", "series"), ("time", "time"), ("cutoff", "time")],
+            _ => &[],
+        }
+    }
+
+    /// Checks the names and values of options while an engine plans a query. Pass null for a value that is not known
+    /// yet.
+    pub fn check(&self, options: &Options) -> Result<()> {
+        options.settings_at(self.options, 0).map(drop)
+    }
+
+    /// Checks a metric's name or an export format while an engine plans a query.
+    pub fn check_text(&self, text: &str) -> Result<()> {
+        self.check_text.map_or(Ok(()), |check| check(text))
+    }
+
+    /// Estimates the bytes that a call needs in addition to its input, for an engine that accounts for memory.
+    pub fn working_bytes(&self, rows: usize, features: usize) -> usize {
+        match self.parameters {
+            [Parameter::Target, Parameter::Features] => gbm_train::working_bytes(rows, features),
+            [_, Parameter::Time] => gbm_forecast::working_bytes(rows),
+            _ => rows.saturating_mul(WORKING_BYTES_PER_ROW),
+        }
+    }
+
+    /// Runs the function. An aggregate gives an array of one value.
+    pub fn call(&self, arguments: &Arguments, monitor: &dyn Monitor) -> Result<ArrayRef> {
+        self.run(Cow::Borrowed(arguments), monitor)
+    }
+
+    /// As [`Self::call`], but training lets the target and the features go as soon as it has binned them.
+    pub fn consume(&self, arguments: Arguments, monitor: &dyn Monitor) -> Result<ArrayRef> {
+        self.run(Cow::Owned(arguments), monitor)
+    }
+
+    fn run(&self, arguments: Cow<Arguments>, monitor: &dyn Monitor) -> Result<ArrayRef> {
+        let name = self.name;
+        let expected = self.parameters.iter().filter(|&&parameter| parameter != Parameter::Features).count();
+        let given = arguments.values.len();
+        ensure!(given == expected, Data, "{name} takes {expected} columns beside its features, but it got {given}");
+        guarded(|| match self.body {
+            Body::Aggregate(run) => {
+                let (settings, n_rows) = (arguments.options.settings(self.options)?, arguments.row_count()?);
+                run(arguments.into_owned(), &settings, n_rows, monitor)
+            }
+            Body::Scalar(run) | Body::PerModel(run) => {
+                let is_per_model = matches!(self.body, Body::PerModel(_));
+                ScalarFunction { run, is_per_model, options: self.options, result_type: self.result_type }
+                    .call(&arguments, monitor)
+            }
+            Body::WithoutModel(run) => run(&arguments, arguments.row_count()?),
+        })
+    }
+}

@@ -1,0 +1,46 @@
+//! `cross_validate`: the metrics on each fold of a model trained on the other folds.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Int64Array};
+use arrow_schema::DataType;
+use gbm_base::{Monitor, Result};
+use gbm_model::options::Settings;
+use gbm_model::options::declared::*;
+use gbm_train::{Job, Score};
+
+use super::train::init_model;
+use crate::query::arguments::Arguments;
+use crate::query::function::Parameter::{Features, Target};
+use crate::query::function::{Body, Function};
+use crate::query::results::{floats, list_type, null, struct_type, table, texts};
+
+pub(crate) const CROSS_VALIDATE: Function = Function {
+    name: "cross_validate",
+    description: "For each fold of the rows, the metrics of a model trained on the other folds.",
+    parameters: &[Target, Features],
+    options: &[LOSS, SIZE, REGULARISATION, STOPPING, STRUCTURE, PER_ROW, RESOURCES, FOLDING],
+    result_type,
+    check_text: None,
+    body: Body::Aggregate(cross_validate),
+};
+
+fn result_type() -> DataType {
+    list_type(struct_type(&[("fold", DataType::Int64), ("metric", DataType::Utf8View), ("value", DataType::Float64)]))
+}
+
+fn cross_validate(arguments: Arguments, settings: &Settings, _: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
+    let init = init_model(settings)?;
+    let entries: Vec<Score> =
+        Job::in_process(arguments.into_table(), settings, (init.as_deref(), None), monitor, |job, shard| {
+            job.cross_validate(shard)
+        })?;
+    if entries.is_empty() {
+        return Ok(null(&result_type()));
+    }
+    table(vec![
+        ("fold", Arc::new(Int64Array::from_iter_values(entries.iter().map(|&(fold, _, _)| fold)))),
+        ("metric", texts(entries.iter().map(|(_, metric, _)| metric.name()))),
+        ("value", floats(entries.iter().map(|&(_, _, value)| value))),
+    ])
+}

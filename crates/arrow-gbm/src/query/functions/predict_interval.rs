@@ -1,0 +1,89 @@
+//! `predict_interval`: split conformal prediction intervals, from the model's errors on its validation set.
+
+use arrow_array::{ArrayRef, Float64Array};
+use arrow_schema::DataType;
+use gbm_base::data::{Rows, Source};
+use gbm_base::{Column, Result, ensure, error};
+use gbm_model::model::{IntervalShape, mean_of};
+use gbm_model::options::declared::{COVERAGE, INTERVAL, SCORE_EXPOSURE, SCORE_OFFSET, UNSEEN};
+use gbm_model::predict::{Inputs, predictions, raw_scores, scores};
+
+use crate::query::batch::Batch;
+use crate::query::function::Parameter::{Features, Model};
+use crate::query::function::{Body, Function};
+use crate::query::results::{nulls_at_nan, numbers, struct_type, structs};
+
+/// The default of the option `coverage`.
+pub(super) const DEFAULT_COVERAGE: f64 = 0.9;
+
+pub(crate) const PREDICT_INTERVAL: Function = Function {
+    name: "predict_interval",
+    description: "A range for each row that holds the target as often as the option coverage says, \
+                  if the rows are like the model's holdout.",
+    parameters: &[Model, Features],
+    options: &[INTERVAL, &[SCORE_OFFSET, SCORE_EXPOSURE, UNSEEN]],
+    result_type: || struct_type(&[("lower", DataType::Float64), ("upper", DataType::Float64)]),
+    check_text: None,
+    body: Body::Scalar(predict_interval),
+};
+
+fn predict_interval(batch: &Batch) -> Result<ArrayRef> {
+    let data = &batch.model.data;
+    let coverage = batch.settings.number(COVERAGE).unwrap_or(DEFAULT_COVERAGE);
+    if data.is_inferred_classifier {
+        return to_array(batch.predictions()?.chunks(2).map(|row| binary_target_bounds(row[1], coverage)));
+    }
+    ensure!(
+        data.objective.predicts_the_target(),
+        Model,
+        "predict_interval needs a regression model, and this model's objective is {}.",
+        data.objective.name()
+    );
+    let calibration = data.calibration.as_ref().ok_or_else(|| {
+        error!(
+            Model,
+            "the model has no holdout to size an predict_interval by. \
+             Train it with the option 'validation_fraction', or mark rows with the option 'validation'."
+        )
+    })?;
+    let margin = calibration.margin(coverage);
+    let (shape, inputs) = (calibration.shape.unwrap_or(IntervalShape::even(&data.objective)), batch.inputs()?);
+    let predictions = predictions(data, &raw_scores(&inputs, batch.settings, &batch.rows)?);
+    let bounds = |(row, scale): (&[f64], f64)| match row {
+        // A prediction of 0 under a log link means an exposure of 0, so the target must be 0 too.
+        [0.0] if data.objective.has_log_link() => (0.0, 0.0),
+        _ => shape.bounds([row[0], row[row.len() - 1]], margin * scale * shape.growth(row[0])).into(),
+    };
+    let scales = margin_scales(&inputs, &predictions, &batch.rows)?;
+    to_array(predictions.chunks(data.width()).zip(scales).map(bounds))
+}
+
+/// Returns the bounds for a target of 0 or 1. They are the narrowest that contain the predicted `probability` of a 1,
+/// and contain the target with a probability of at least `coverage`.
+fn binary_target_bounds(probability: f64, coverage: f64) -> (f64, f64) {
+    if probability.is_nan() {
+        (f64::NAN, f64::NAN)
+    } else if probability.max(1.0 - probability) < coverage {
+        (0.0, 1.0)
+    } else if probability < 0.5 {
+        (0.0, probability)
+    } else {
+        (probability, 1.0)
+    }
+}
+
+/// Builds the result from each row's lower and upper bound. A row is NULL if its bounds are NaN.
+fn to_array(bounds: impl Iterator<Item = (f64, f64)>) -> Result<ArrayRef> {
+    let (lower, upper): (Vec<f64>, Vec<f64>) = bounds.unzip();
+    let nulls = nulls_at_nan(lower.iter().copied());
+    structs(vec![("lower", numbers(lower)), ("upper", numbers(upper))], nulls)
+}
+
+/// Returns the factor on each row's margin, which a second model predicts from the features and the prediction. It is 1
+/// if the model has no such second model.
+fn margin_scales(inputs: &Inputs, predictions: &[f64], rows: &Rows) -> Result<Vec<f64>> {
+    let Some(scale) = &inputs.model.scale else { return Ok(vec![1.0; rows.len()]) };
+    let predictions = Column::new("prediction", std::sync::Arc::new(Float64Array::from(predictions.to_vec())));
+    let source = Source::new(&predictions, "prediction")?.only_on(rows);
+    Ok(scores(&inputs.of_scale(scale, &source), rows, scale.data.layers()).into_iter().map(mean_of).collect())
+}

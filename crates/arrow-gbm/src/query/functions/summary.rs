@@ -1,0 +1,51 @@
+//! `summary`: one struct that describes a model and its training.
+
+use arrow_array::ArrayRef;
+use arrow_schema::DataType::{Float64, Int64, Utf8View};
+use gbm_base::Result;
+
+use crate::query::batch::Batch;
+use crate::query::function::Parameter::Model;
+use crate::query::function::{Body, Function};
+use crate::query::results::{counts, floats, list_type, one_list, struct_type, structs, texts};
+
+pub(crate) const SUMMARY: Function = Function {
+    name: "summary",
+    description: "What a model is and how its training went, with the options that were chosen and any notes.",
+    parameters: &[Model],
+    options: &[],
+    result_type: || {
+        struct_type(&[
+            ("objective", Utf8View),
+            ("n_trees", Int64),
+            ("features", list_type(Utf8View)),
+            ("labels", list_type(Utf8View)),
+            ("rows", Int64),
+            ("skipped_rows", Int64),
+            ("train_loss", Float64),
+            ("validation_loss", Float64),
+            ("options", Utf8View),
+            ("notes", list_type(Utf8View)),
+        ])
+    },
+    check_text: None,
+    body: Body::PerModel(summary),
+};
+
+fn summary(batch: &Batch) -> Result<ArrayRef> {
+    let data = &batch.model.data;
+    let summary = &data.summary;
+    let fields = vec![
+        ("objective", texts([data.objective.name()])),
+        ("n_trees", counts([data.rounds()])),
+        ("features", one_list(texts(data.features.iter().map(|feature| &feature.name)))?),
+        ("labels", one_list(texts(&data.labels))?),
+        ("rows", counts([summary.rows.map(|rows| rows as usize)])),
+        ("skipped_rows", counts([summary.skipped_rows.map(|rows| rows as usize)])),
+        ("train_loss", floats([summary.train_loss])),
+        ("validation_loss", floats([summary.validation_loss])),
+        ("options", texts([&summary.options])),
+        ("notes", one_list(texts(&summary.notes))?),
+    ];
+    structs(fields, None)
+}

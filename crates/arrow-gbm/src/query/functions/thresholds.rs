@@ -1,0 +1,57 @@
+//! `thresholds`: the confusion matrix of a classifier at a range of decision thresholds.
+
+use arrow_array::ArrayRef;
+use arrow_schema::DataType::Float64;
+use gbm_base::{Monitor, Result};
+use gbm_model::metric::ranked::{Flagged, Thresholds};
+use gbm_model::options::Settings;
+use gbm_model::options::declared::*;
+
+use crate::query::arguments::Arguments;
+use crate::query::function::Parameter::{Prediction, Target};
+use crate::query::function::{Body, Function};
+use crate::query::inputs::ranked_rows::{TargetKind, ranked_rows};
+use crate::query::results::{list_type, null, number_columns, struct_type, table};
+
+const DEFAULT_POINTS: usize = 100;
+const FIELDS: [&str; 8] = [
+    "threshold",
+    "true_positives",
+    "false_positives",
+    "false_negatives",
+    "true_negatives",
+    "precision",
+    "recall",
+    "cost",
+];
+
+pub(crate) const THRESHOLDS: Function = Function {
+    name: "thresholds",
+    description: "The confusion matrix, precision, recall and cost at a range of thresholds, \
+                  the highest first. The cheapest of all is among them.",
+    parameters: &[Target, Prediction],
+    options: &[&[WEIGHT], RANKING, COSTS],
+    result_type: || list_type(struct_type(&FIELDS.map(|name| (name, Float64)))),
+    check_text: None,
+    body: Body::Aggregate(thresholds),
+};
+
+fn thresholds(arguments: Arguments, settings: &Settings, n_rows: usize, _: &dyn Monitor) -> Result<ArrayRef> {
+    let rows = ranked_rows(&arguments, settings, n_rows, TargetKind::Label)?;
+    if rows.is_empty() {
+        return Ok(null(&THRESHOLDS.result_type()));
+    }
+    let costs = [FALSE_POSITIVE_COST, FALSE_NEGATIVE_COST].map(|option| settings.number(option).unwrap_or(1.0));
+    let curve = Thresholds::new(&rows, costs);
+    let fields = |point: &Flagged| {
+        let (true_positives, false_positives) = (point.positives, point.negatives);
+        let false_negatives = curve.all.positives - true_positives;
+        let true_negatives = curve.all.negatives - false_positives;
+        let precision = true_positives / (true_positives + false_positives);
+        let recall = true_positives / curve.all.positives;
+        let cost = curve.cost(point);
+        [point.threshold, true_positives, false_positives, false_negatives, true_negatives, precision, recall, cost]
+    };
+    let points = curve.choose(settings.count(THRESHOLD_POINTS).unwrap_or(DEFAULT_POINTS));
+    table(number_columns(FIELDS, &points.iter().map(fields).collect::<Vec<_>>()))
+}

@@ -1,0 +1,77 @@
+//! `train`: a stored model, trained on the rows of a group.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, BinaryViewArray};
+use arrow_schema::DataType;
+use gbm_base::threads::guarded;
+use gbm_base::{Column, Monitor, Result, ensure, limits};
+use gbm_model::options::Settings;
+use gbm_model::options::declared::*;
+use gbm_model::{Model, Options};
+use gbm_train::Job;
+use gbm_tree::Loss;
+
+use crate::query::arguments::Arguments;
+use crate::query::function::Parameter::{Features, Target};
+use crate::query::function::{Body, Function};
+use crate::query::models::ModelColumn;
+
+pub(crate) const TRAIN: Function = Function {
+    name: "train",
+    description: "Trains a gradient boosting model on the rows of a group. It is NULL if no row is usable.",
+    parameters: &[Target, Features],
+    options: TRAINING,
+    result_type: || DataType::BinaryView,
+    check_text: None,
+    body: Body::Aggregate(train),
+};
+
+fn train(arguments: Arguments, settings: &Settings, _: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
+    to_array(in_process(arguments.into_table(), None, settings, monitor)?)
+}
+
+/// Stores a model in an array of one value, which is NULL if there is no model.
+pub(crate) fn to_array(model: Option<Model>) -> Result<ArrayRef> {
+    let bytes = model.map(|model| model.to_bytes());
+    let (size, limit) = (bytes.as_ref().map_or(0, Vec::len), limits::MODEL_BYTES);
+    ensure!(size <= limit, Limit, "a model of {size} bytes is past the limit of {limit}. Use fewer trees or leaves.");
+    let mut builder =
+        arrow_array::builder::BinaryViewBuilder::with_capacity(1).with_fixed_block_size(size.max(1) as u32);
+    builder.append_option(bytes);
+    Ok(Arc::<BinaryViewArray>::new(builder.finish()))
+}
+
+/// Decodes the option `init_model`, from which training continues.
+pub(crate) fn init_model(settings: &Settings) -> Result<Option<Arc<Model>>> {
+    let Some(column) = settings.column(INIT_MODEL) else { return Ok(None) };
+    let mut models = ModelColumn::read(column)?;
+    ensure!(
+        models.distinct.is_empty() || (models.distinct.len() == 1 && !models.has_nulls()),
+        Option,
+        "'init_model' must be the same on every row of a group. Group by the column that it comes from."
+    );
+    Ok(models.distinct.pop())
+}
+
+/// Trains a model on columns in memory. Returns `None` if no row is usable.
+pub(crate) fn train_columns(
+    target: &Column,
+    features: &[Column],
+    loss: Option<&dyn Loss>,
+    options: &Options,
+    monitor: &dyn Monitor,
+) -> Result<Option<Model>> {
+    let settings = &options.settings(TRAINING)?;
+    guarded(|| in_process((target.clone(), features.into()), loss, settings, monitor))
+}
+
+fn in_process(
+    table: (Column, Vec<Column>),
+    loss: Option<&dyn Loss>,
+    settings: &Settings,
+    monitor: &dyn Monitor,
+) -> Result<Option<Model>> {
+    let init = init_model(settings)?;
+    Job::in_process(table, settings, (init.as_deref(), loss), monitor, |job, shard| job.train(shard))
+}
