@@ -42,7 +42,7 @@ fn predict_interval(batch: &Batch) -> Result<ArrayRef> {
     let calibration = data.calibration.as_ref().ok_or_else(|| {
         error!(
             Model,
-            "the model has no holdout to size an predict_interval by. \
+            "the model has no holdout to size an interval by. \
              Train it with the option 'validation_fraction', or mark rows with the option 'validation'."
         )
     })?;
