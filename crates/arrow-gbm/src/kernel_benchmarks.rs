@@ -1,4 +1,4 @@
-//! Times each kernel alone on one thread, and the serial share of each phase of training: `make bench-kernels`.
+//! Times each kernel on one thread, and the serial fraction of each phase of training. `make bench-kernels` runs it.
 
 use std::cell::RefCell;
 use std::hint::black_box;
@@ -27,7 +27,7 @@ use crate::train;
 const ROWS: usize = 1_000_000;
 const FEATURES: usize = 28;
 
-/// The least that a histogram can cost: for each row and feature, a load of the bin and an addition to memory.
+/// Does the minimum work of a histogram: for each row and feature, it loads a bin and adds to memory.
 fn bare_additions() -> [[u64; 264]; 8] {
     let rows: Vec<[u8; 8]> = (0..1024).map(|row| mix(row).to_le_bytes()).collect();
     let mut slots = [[0; 264]; 8];
@@ -39,27 +39,27 @@ fn bare_additions() -> [[u64; 264]; 8] {
     slots
 }
 
-/// Runs them all.
+/// Runs all the benchmarks and prints their tables. The argument `serial` skips the kernels.
 pub fn run() -> Result<()> {
-    let (target, features) = table();
+    let (target, features) = generate_table();
     if std::env::args().all(|argument| argument != "serial") {
         let one_thread = rayon::ThreadPoolBuilder::new().num_threads(1).build().expect("one thread");
-        one_thread.install(|| kernels(&target, &features))?;
+        one_thread.install(|| report_kernels(&target, &features))?;
     }
     let options = Options::new().with("objective", "log_loss");
     let fixed = |leaves| options.clone().with("n_trees", 100).with("max_leaves", leaves).with("feature_sample", 1);
     for (title, options) in [("31 leaves", fixed(31)), ("255 leaves", fixed(255)), ("no options", options.clone())] {
-        serial_share(title, (target.clone(), features.clone()), &options.settings(TRAINING)?)?;
+        report_serial_time(title, (target.clone(), features.clone()), &options.settings(TRAINING)?)?;
     }
     Ok(())
 }
 
-/// Names the phase after the request that is being answered.
-struct Metered<'a>(&'a dyn Shard);
+/// A shard that attributes its time to a phase named after the request that it is answering.
+struct MeteredShard<'a>(&'a dyn Shard);
 
 const BETWEEN_REQUESTS: &str = "split search, and all else";
 
-impl Shard for Metered<'_> {
+impl Shard for MeteredShard<'_> {
     fn dispatch(&self, call: &mut dyn Call) -> Result<()> {
         let name = call.request_name();
         clock::enter(name.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or(name));
@@ -69,31 +69,37 @@ impl Shard for Metered<'_> {
     }
 }
 
-fn serial_share(title: &str, table: (Column, Vec<Column>), settings: &Settings) -> Result<()> {
+/// Trains a model, and prints each phase's time and the part of it in which only one thread was working.
+fn report_serial_time(title: &str, table: (Column, Vec<Column>), settings: &Settings) -> Result<()> {
     let (model, phases) = clock::measure(BETWEEN_REQUESTS, || {
-        Job::in_process(table, settings, (None, None), &(), |job, shard| job.train(&Metered(shard)))
+        Job::in_process(table, settings, (None, None), &(), |job, shard| job.train(&MeteredShard(shard)))
     });
-    let all = phases.values().fold([0.0; 2], |all, own| [all[0] + own[0], all[1] + own[1]]);
+    let total @ [total_seconds, _] = phases
+        .values()
+        .fold([0.0; 2], |[total, total_serial], [seconds, serial]| [total + seconds, total_serial + serial]);
     println!("\n## serial time, {title}\n\n| phase | seconds | with one thread at work, % of all |\n|---|--:|--:|");
-    for (phase, [seconds, serial]) in phases.into_iter().chain([("all", all)]) {
-        println!("| {phase} | {seconds:.3} | {:.2} |", 100.0 * serial / all[0]);
+    for (phase, [seconds, serial]) in phases.into_iter().chain([("all", total)]) {
+        println!("| {phase} | {seconds:.3} | {:.2} |", 100.0 * serial / total_seconds);
     }
     model.map(drop)
 }
 
+/// Hashes an index to a number between 0 and 1.
 fn uniform(index: usize) -> f32 {
     (mix(index as u64) >> 40) as f32 / (1 << 24) as f32
 }
 
-fn table() -> (Column, Vec<Column>) {
+/// Returns a binary target, and uniform features whose noisy sum decides it.
+fn generate_table() -> (Column, Vec<Column>) {
     let column = |name: String, values: Float32Array| Column::new(name, Arc::new(values));
-    let feature = |at: usize| column(format!("x{at}"), (0..ROWS).map(|row| uniform(at * ROWS + row)).collect());
-    let features: Vec<Column> = (0..FEATURES).map(feature).collect();
-    let label = |row: usize| f32::from((0..=FEATURES).map(|at| uniform(at * ROWS + row)).sum::<f32>() > 14.5);
+    let feature_column =
+        |feature: usize| column(format!("x{feature}"), (0..ROWS).map(|row| uniform(feature * ROWS + row)).collect());
+    let features: Vec<Column> = (0..FEATURES).map(feature_column).collect();
+    let label = |row: usize| f32::from((0..=FEATURES).map(|feature| uniform(feature * ROWS + row)).sum::<f32>() > 14.5);
     (column("y".into(), (0..ROWS).map(label).collect()), features)
 }
 
-fn kernels(target: &Column, features: &[Column]) -> Result<()> {
+fn report_kernels(target: &Column, features: &[Column]) -> Result<()> {
     let (report, rows, cells) = (Report::measure_clock(), Rows::Range(0..ROWS), ROWS * FEATURES);
 
     report.time("bare additions, in the first-level cache", 8 * 1000 * 1024, "addition", bare_additions);

@@ -23,7 +23,7 @@ use super::models::ModelColumn;
 const MIN_ROWS_FOR_THREADS: usize = 16_384;
 /// With fewer rows, the columns stay in the processor's cache, so copying them into batch order gains nothing.
 const MIN_ROWS_TO_REGROUP: usize = 1 << 16;
-/// Two rows at least this far apart are not in the same cache line.
+/// In a column of 8-byte values, two rows at least this far apart are not in the same cache line.
 const MIN_JUMP: u32 = 8;
 /// If a call has many small batches, only enough of them to hold about this many rows have their inputs checked.
 const MAX_CHECKED_ROWS: usize = 256;

@@ -1,4 +1,4 @@
-//! Files small enough to read. `tests/interop` imports models that the real libraries made.
+//! Imports of model files that are small enough to read. `tests/interop` imports models that the real libraries made.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::Model;
 
-/// x <= 1.5 gives 1, and otherwise the codes 0 and 2 of c give 2, and all else 3.
+/// This tree predicts 1 if x <= 1.5. Otherwise it predicts 2 for the codes 0 and 2 of c, and 3 for any other.
 const LIGHTGBM: &str = "tree
 num_tree_per_iteration=1
 max_feature_idx=1
@@ -36,6 +36,7 @@ end of trees
 pandas_categorical:[[\"z\", \"y\", \"x\"]]
 ";
 
+/// Returns a DART model in an old XGBoost format, with one split that sends the category `code` right.
 fn xgboost(code: u32) -> Vec<u8> {
     let tree = json!({
         "left_children": [1, -1, -1], "right_children": [2, -1, -1], "split_indices": [0, 0, 0],
@@ -73,7 +74,7 @@ fn an_old_xgboost_file_reads_with_its_dart_weights_and_unnamed_codes() {
 }
 
 #[test]
-fn a_huge_code_in_a_small_file_is_refused() {
+fn a_huge_category_code_in_a_small_file_is_refused() {
     assert_eq!(Model::from_xgboost(&xgboost(u32::MAX), &Options::new()).unwrap_err().kind(), ErrorKind::Limit);
 }
 
@@ -90,13 +91,13 @@ fn damaged_trees_are_refused() {
         ("end of trees", ""),
     ];
     for (old, new) in edits {
-        let refusal = Model::from_lightgbm(LIGHTGBM.replace(old, new).as_bytes(), &Options::new()).unwrap_err();
-        assert!(refusal.to_string().contains("damaged"), "{new}: {refusal}");
+        let error = Model::from_lightgbm(LIGHTGBM.replace(old, new).as_bytes(), &Options::new()).unwrap_err();
+        assert!(error.to_string().contains("damaged"), "{new}: {error}");
     }
 }
 
 #[test]
-fn binary_files_cannot_claim_more_than_they_hold() {
+fn malformed_ubjson_lengths_and_nesting_are_refused() {
     let nested = [b"{i\x01a".as_slice(), &[b'['; 100_000]].concat();
     for file in [b"{i\x01a[$Z#i\x01}".as_slice(), b"{i\x01a[$d#L\x7f\xff\xff\xff\xff\xff\xff\xff}", &nested] {
         assert!(Model::from_xgboost(file, &Options::new()).unwrap_err().to_string().contains("damaged"));

@@ -1,4 +1,4 @@
-//! How a model finds and checks its features at scoring.
+//! How a model finds and checks its features when it predicts.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ fn model() -> Model {
 }
 
 #[test]
-fn a_row_may_spell_a_name_in_another_case() {
+fn a_row_may_spell_a_feature_name_in_another_case() {
     let model = model();
     let predict = |row: &[(&str, f64)]| {
         model.predict_row(row.iter().map(|&(name, value)| (name, Value::from(value))), &Options::new())
@@ -29,19 +29,22 @@ fn a_row_may_spell_a_name_in_another_case() {
 }
 
 #[test]
-fn the_warning_goes_by_all_the_batches_of_a_query() {
+fn the_missing_value_warning_counts_the_rows_of_all_batches() {
     let stored = Column::new("model", Arc::new(BinaryArray::from_iter_values([model().to_bytes()])));
     let messages = Messages::default();
     let query = |batches: &[(f64, usize)]| {
-        for &(value, rows) in batches {
+        for &(value, n_rows) in batches {
             let arguments =
-                Arguments::new(vec![stored.clone()], vec![numbers("Size", vec![value; rows])], Options::new());
+                Arguments::new(vec![stored.clone()], vec![numbers("Size", vec![value; n_rows])], Options::new());
             function("predict").unwrap().call(&arguments, &messages).unwrap();
         }
         messages.take()
     };
     assert_eq!(query(&[(f64::NAN, 1_000), (3.0, 1_000)]), []);
     assert_eq!(query(&[(f64::NAN, 99)]), []);
-    let told = query(&[(f64::NAN, 60), (f64::NAN, 60), (3.0, 5)]);
-    assert!(matches!(&told[..], [Message::Warning(text)] if text.contains("feature 'Size' is missing")), "{told:?}");
+    let warnings = query(&[(f64::NAN, 60), (f64::NAN, 60), (3.0, 5)]);
+    assert!(
+        matches!(&warnings[..], [Message::Warning(text)] if text.contains("feature 'Size' is missing")),
+        "{warnings:?}"
+    );
 }

@@ -1,14 +1,14 @@
-//! Tests that cross the modules: known answers, and properties of whole models.
+//! Tests that cross the core's crates: known answers, and properties of whole models.
 
-mod awkward;
-mod cases;
 mod imports;
 mod inputs;
+mod known_answers;
 mod losses;
 mod many_models;
 mod memory;
 mod properties;
+mod random_calls;
 mod scans;
 mod shards;
-mod stored;
+mod stored_format;
 pub(crate) mod tables;

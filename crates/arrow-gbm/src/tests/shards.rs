@@ -1,4 +1,4 @@
-//! However a table is divided among shards, and with all that passes between them serialized, the result is the same.
+//! Training gives the same result however a table is divided among shards, even with every message serialised.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use gbm_train::Job;
 use gbm_tree::Loss;
 use serde_json::{Value, json};
 
-use super::awkward::Call;
+use super::random_calls::RandomCall;
 use crate::{Model, train, train_with_loss};
 
 struct LogCosh;
@@ -30,27 +30,27 @@ impl Loss for LogCosh {
     }
 }
 
-/// Works on the call's rows in so many shards, with a job that has none of them.
+/// Divides a call's rows among `n_shards` shards, and runs `work` with a job that holds none of the rows itself.
 fn on_shards<T>(
-    call: &Call,
+    call: &RandomCall,
     specs: Specs,
     (init, loss): (Option<&Model>, Option<&dyn Loss>),
-    (count, random): (usize, &mut Rng),
+    (n_shards, random): (usize, &mut Rng),
     work: impl FnOnce(Job, &RemoteShards) -> Result<T>,
 ) -> Result<T, String> {
     let init = init.map(|model| &model.inner);
-    let shard = |part: Call| {
-        let (target, features, options) = part.disguised(random);
+    let shard = |part: RandomCall| {
+        let (target, features, options) = part.disguised_arguments(random);
         LocalShard::new(RawColumns::new(target, features, &options.settings(specs).unwrap()), init, loss, &())
     };
-    let shards: Vec<_> = call.divided(count, &mut Rng::with_seed(count as u64)).into_iter().map(shard).collect();
-    // The driver's threads wait for each other's messages, so the shards need others.
+    let shards: Vec<_> = call.divide(n_shards, &mut Rng::with_seed(n_shards as u64)).into_iter().map(shard).collect();
+    // The driver's threads block while they wait for replies, so the shards need threads of their own.
     let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
     let exchange = |message: Vec<u8>| {
         let replies = || shards.iter().map(|shard| reply(shard, &message).unwrap_or_else(error_reply)).collect();
         std::thread::scope(|scope| scope.spawn(|| pool.install(replies)).join().ok())
     };
-    let (target, features, options) = &call.take(Vec::new()).plain();
+    let (target, features, options) = &call.take(Vec::new()).arguments();
     let settings = &options.settings(specs).unwrap();
     work(Job { target, features, settings, init, loss, monitor: &() }, &RemoteShards::new(&exchange))
         .map_err(|error| error.to_string())
@@ -58,16 +58,17 @@ fn on_shards<T>(
 
 #[test]
 fn any_shards_give_the_same_model_for_every_objective_and_option() {
-    let (mut random, mut objectives, mut given) = (Rng::with_seed(13), BTreeSet::new(), BTreeSet::new());
-    let mut refused = 0;
+    let (mut random, mut tested_objectives, mut tested_options) =
+        (Rng::with_seed(13), BTreeSet::new(), BTreeSet::new());
+    let mut n_refused = 0;
     for seed in 1000..1250 {
-        let mut call = Call::random(seed).with_more(&mut random);
+        let mut call = RandomCall::generate(seed).with_more_options(&mut random);
         let loss = (call.constants["objective"] == "squared_error" && random.bool()).then_some(&LogCosh as &dyn Loss);
         if loss.is_some() {
             call.constants["objective"] = Value::Null;
         }
-        let whole = |call: &Call, init: Option<&Model>| {
-            let (target, features, mut options) = call.plain();
+        let train_in_memory = |call: &RandomCall, init: Option<&Model>| {
+            let (target, features, mut options) = call.arguments();
             if let Some(init) = init {
                 let bytes = Arc::new(BinaryArray::from_iter_values([init.to_bytes()]));
                 options = options.with_column("init_model", Column::new("init_model", bytes));
@@ -78,51 +79,55 @@ fn any_shards_give_the_same_model_for_every_objective_and_option() {
             };
             (model.map_err(|error| error.to_string()), options.settings(TRAINING).unwrap())
         };
-        // A call that is refused is compared as it is, and must be refused alike.
-        let init = (seed % 5 == 0).then(|| whole(&call, None).0.ok()).flatten().flatten();
+        // A call that fails is compared too, because it must fail in the same way on shards.
+        let train_init_model = || {
+            let (model, _) = train_in_memory(&call, None);
+            model.ok().flatten()
+        };
+        let init = (seed % 5 == 0).then(train_init_model).flatten();
         if init.is_some() {
             call.constants["base_score"] = Value::Null;
         }
-        let (expected, settings) = whole(&call, init.as_ref());
-        refused += usize::from(expected.is_err());
-        let count = random.usize(1..=8);
-        let found = on_shards(&call, TRAINING, (init.as_ref(), loss), (count, &mut random), |job, shards| {
+        let (expected, settings) = train_in_memory(&call, init.as_ref());
+        n_refused += usize::from(expected.is_err());
+        let n_shards = random.usize(1..=8);
+        let actual = on_shards(&call, TRAINING, (init.as_ref(), loss), (n_shards, &mut random), |job, shards| {
             Ok(job.train(shards)?.map(|inner| Model { inner }))
         });
-        if let Some(model) =
-            found.iter().flatten().find(|model| model.inner.data.trees.iter().any(|tree| tree.leaves.len() > 1))
-        {
-            objectives.insert(model.inner.data.objective.name().to_owned());
-            given.extend(
+        // An objective or an option counts as tested only if some tree has a split.
+        let has_split = |model: &&Model| model.inner.data.trees.iter().any(|tree| tree.leaves.len() > 1);
+        if let Some(model) = actual.iter().flatten().find(has_split) {
+            tested_objectives.insert(model.inner.data.objective.name().to_owned());
+            tested_options.extend(
                 TRAINING.concat().into_iter().filter(|option| settings.has(option)).map(|option| option.name()),
             );
         }
         let bytes = |model: Result<Option<Model>, _>| model.map(|model| model.map(|model| model.to_bytes()));
-        assert!(bytes(found) == bytes(expected), "seed {seed}, {count} shards: {}", call.constants);
+        assert!(bytes(actual) == bytes(expected), "seed {seed}, {n_shards} shards: {}", call.constants);
     }
-    assert!(refused < 25, "{refused} calls were refused");
+    assert!(n_refused < 25, "{n_refused} calls were refused");
     assert_eq!(
-        objectives,
+        tested_objectives,
         ObjectiveKind::NAMES.iter().chain(&["log_cosh", "formula"]).map(|name| name.to_string()).collect()
     );
-    assert_eq!(given, TRAINING.concat().into_iter().map(|option| option.name()).collect());
+    assert_eq!(tested_options, TRAINING.concat().into_iter().map(|option| option.name()).collect());
 }
 
 #[test]
 fn any_shards_give_the_same_cross_validation() {
     let specs: Specs = [TRAINING, &[FOLDING]].concat().leak();
-    let (mut random, mut compared) = (Rng::with_seed(14), 0);
+    let (mut random, mut n_compared) = (Rng::with_seed(14), 0);
     for seed in 2000..2060 {
-        let mut call = Call::random(seed).with_more(&mut random);
+        let mut call = RandomCall::generate(seed).with_more_options(&mut random);
         match seed % 3 {
             0 => call = call.with_fold_column(),
             _ => call.constants["folds"] = json!(random.usize(2..5)),
         }
-        let [expected, found] = [1, random.usize(2..=8)].map(|count| {
-            on_shards(&call, specs, (None, None), (count, &mut random), |job, shards| job.cross_validate(shards))
+        let [expected, actual] = [1, random.usize(2..=8)].map(|n_shards| {
+            on_shards(&call, specs, (None, None), (n_shards, &mut random), |job, shards| job.cross_validate(shards))
         });
-        assert_eq!(found, expected, "seed {seed}: {}", call.constants);
-        compared += usize::from(found.is_ok_and(|scores| scores.iter().any(|score| score.2.is_some())));
+        assert_eq!(actual, expected, "seed {seed}: {}", call.constants);
+        n_compared += usize::from(actual.is_ok_and(|scores| scores.iter().any(|(_, _, value)| value.is_some())));
     }
-    assert!(compared > 40);
+    assert!(n_compared > 40);
 }

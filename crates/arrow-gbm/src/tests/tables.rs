@@ -21,8 +21,8 @@ pub(crate) fn options(constants: Value) -> Options {
     Options::from_json(&constants.to_string()).unwrap()
 }
 
-/// Options with no sampling and no penalty.
-pub(crate) fn plain(constants: Value) -> Options {
+/// Parses options, and turns off sampling and regularisation.
+pub(crate) fn unregularised(constants: Value) -> Options {
     options(constants).with("row_sample", 1).with("feature_sample", 1).with("l2", 0).with("min_leaf_rows", 1)
 }
 

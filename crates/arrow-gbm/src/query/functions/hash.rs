@@ -16,7 +16,7 @@ use crate::query::results::numbers;
 pub(crate) const HASH: Function = Function {
     name: "hash",
     description: "A number from 0 up to 1 that depends on the key's value alone, in every engine and release. \
-                  A range of it is a sample that keeps each key's n_rows together.",
+                  A range of it is a sample that keeps each key's rows together.",
     parameters: &[Key],
     options: &[HASHING],
     result_type: || DataType::Float64,

@@ -1,4 +1,4 @@
-//! Random tables and options, and the same values in other physical forms.
+//! Generates random training calls with awkward data, and presents the same call in other physical forms.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,14 +12,16 @@ use gbm_base::Column;
 use gbm_model::Options;
 use serde_json::{Value, json};
 
-/// A training call. The first column is the target, and those named after options are per-row options.
-pub(super) struct Call {
+/// The columns and options of a training call.
+pub(super) struct RandomCall {
+    /// The target, then the features and the per-row options. The latter have the names in [`PER_ROW_OPTIONS`].
     columns: Vec<(&'static str, ArrayRef)>,
+    /// The other options, as a JSON object.
     pub constants: Value,
 }
 
-const PER_ROW: [&str; 7] = ["weight", "offset", "group", "validation", "fold", "exposure", "event"];
-/// One of each shape, with its link.
+const PER_ROW_OPTIONS: [&str; 7] = ["weight", "offset", "group", "validation", "fold", "exposure", "event"];
+/// Custom losses with their links: asymmetric, on a log scale, non-convex, and without a second derivative.
 const FORMULAS: [[&str; 2]; 4] = [
     ["CASE WHEN prediction < target THEN 3 ELSE 1 END * power(prediction - target, 2)", "identity"],
     ["prediction - target * ln(prediction)", "log"],
@@ -31,20 +33,27 @@ fn pick<T: Clone>(random: &mut Rng, choices: &[T]) -> T {
     choices[random.usize(..choices.len())].clone()
 }
 
-impl Call {
-    pub fn random(seed: u64) -> Self {
+/// Returns whether the target, which is the first column, is text.
+fn is_multiclass(columns: &[(&str, ArrayRef)]) -> bool {
+    let (_, target) = &columns[0];
+    target.data_type() == &DataType::Utf8
+}
+
+impl RandomCall {
+    pub fn generate(seed: u64) -> Self {
         let random = &mut Rng::with_seed(seed);
         let rows = pick(random, &[1, 2, 7, 60, 300, 300, 900, 5_000, 5_000, 40_000]);
-        // Seeds that are next to each other have the same columns, so that one's model can score the other's rows.
-        let has_bags = (seed / 2).is_multiple_of(4);
-        let rows = if has_bags { rows.min(5_000) } else { rows };
-        let mut values = |nulls: f64, make: &dyn Fn(f64) -> f64| -> Vec<Option<f64>> {
-            (0..rows).map(|_| (random.f64() >= nulls).then(|| make(random.f64()))).collect()
+        // The seeds `2n` and `2n + 1` give the same features, so that a model of one can score the rows of the other.
+        let has_text = (seed / 2).is_multiple_of(4);
+        let rows = if has_text { rows.min(5_000) } else { rows };
+        let mut values = |null_fraction: f64, from_uniform: &dyn Fn(f64) -> f64| -> Vec<Option<f64>> {
+            (0..rows).map(|_| (random.f64() >= null_fraction).then(|| from_uniform(random.f64()))).collect()
         };
-        let odd = |u: f64| {
-            [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, -0.0].get((u * 50.0) as usize).map_or(1.0 / (u - 0.5), |&x| x)
+        let extreme = |u: f64| {
+            let special_values = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, -0.0];
+            special_values.get((u * 50.0) as usize).map_or(1.0 / (u - 0.5), |&x| x)
         };
-        let (smooth, wild, count) = (values(0.0, &|u| u), values(0.1, &odd), values(0.05, &|u| (u * 9.0).floor()));
+        let (smooth, wild, count) = (values(0.0, &|u| u), values(0.1, &extreme), values(0.05, &|u| (u * 9.0).floor()));
         let (few, many) = (values(0.1, &|u| (u * u * 12.0).floor()), values(0.02, &|u| (u * u * u * 700.0).floor()));
         let (noise, weight) = (values(0.03, &|u| u), values(0.02, &|u| (u * 4.0).floor() * 1.5));
         let signal = |row: usize| {
@@ -76,12 +85,14 @@ impl Call {
         columns.extend([("few", texts(&few, "a rather long name ")), ("many", texts(&many, "é"))]);
         columns.push(("day", arrow_cast::cast(&integers(&many), &DataType::Date32).unwrap()));
 
-        if has_bags {
-            // They follow from other features, so rows that are alike without them are alike with them.
+        if has_text {
+            // The text and tags are derived from other features, so rows that are equal without them are equal with
+            // them.
             let code = |values: &[Option<f64>], row: usize| values[row].map_or(99, |value| value as usize);
             let few = &few;
-            let words =
-                |row: usize| (1..2 + code(&count, row) % 9).map(move |at: usize| (at * 7 + code(few, row) * at) % 41);
+            let words = |row: usize| {
+                (1..2 + code(&count, row) % 9).map(move |nth: usize| (nth * 7 + code(few, row) * nth) % 41)
+            };
             let review =
                 |row: usize| few[row].map(|_| words(row).map(|word| format!("Wörd{word}, ")).collect::<String>());
             let tags = |row: usize| {
@@ -100,10 +111,10 @@ impl Call {
         if objective == "cox" {
             columns.push(("event", Arc::new(count.iter().map(|v| v.map(|v| v != 3.0)).collect::<BooleanArray>())));
         }
-        if has_bags {
+        if has_text {
             constants["text"] = json!(["review"]);
         }
-        let is_multiclass = columns[0].1.data_type() == &DataType::Utf8;
+        let is_multiclass = is_multiclass(&columns);
         let choices = [
             ("max_leaves", json!(pick(random, &[2, 5, 300]))),
             ("max_bins", json!(pick(random, &[2, 16, 1000]))),
@@ -120,8 +131,10 @@ impl Call {
             ("quantile", if objective == "quantile" { json!([0.2, 0.9]) } else { Value::Null }),
         ];
         choices.into_iter().filter(|_| random.u8(..3) == 0).for_each(|(name, value)| constants[name] = value);
-        let marks = Arc::new(count.iter().map(|v| v.map(|v| v < 2.0)).collect::<BooleanArray>());
-        for (name, column) in PER_ROW.into_iter().zip([floats(&weight), floats(&noise), integers(&many), marks]) {
+        let validation_mask = Arc::new(count.iter().map(|v| v.map(|v| v < 2.0)).collect::<BooleanArray>());
+        for (name, column) in
+            PER_ROW_OPTIONS.into_iter().zip([floats(&weight), floats(&noise), integers(&many), validation_mask])
+        {
             let wanted = random.u8(..3) == 0 && !(name == "offset" && is_multiclass);
             if wanted || (name == "group" && objective == "lambdarank") {
                 columns.push((name, column));
@@ -133,11 +146,12 @@ impl Call {
         Self { columns, constants }
     }
 
-    /// Adds some of the remaining options, and may repeat rows as a join does.
-    pub fn with_more(mut self, random: &mut Rng) -> Self {
-        let (objective, has) = (self.constants["objective"].clone(), |name| self.column(name).is_some());
-        let (is_classifier, is_multiclass) =
-            (objective == "log_loss" || objective == "hinge", self.columns[0].1.data_type() == &DataType::Utf8);
+    /// Adds some of the remaining options. It may also repeat rows, as a join does, or drop the high-cardinality
+    /// features.
+    pub fn with_more_options(mut self, random: &mut Rng) -> Self {
+        let objective = self.constants["objective"].clone();
+        let is_classifier = objective == "log_loss" || objective == "hinge";
+        let is_multiclass = is_multiclass(&self.columns);
         let metrics: &[&str] = match objective.as_str() {
             Some("log_loss") => &["auc", "f1", "brier", "average_precision"],
             Some("hinge") => &["accuracy"],
@@ -145,7 +159,8 @@ impl Call {
             Some("cox") => &["concordance"],
             _ => &["mae", "r2", "ndcg"],
         };
-        let (is_watched, rows) = (random.bool(), self.columns[0].1.len() as u32);
+        let (stops_early, rows) = (random.bool(), self.n_rows() as u32);
+        // Each entry is an option, whether it applies to this call, and its value.
         let choices = [
             ("effort", rows <= 5_000, json!(pick(random, &["fast", "normal", "best"]))),
             ("learning_rate", true, json!(0.7)),
@@ -161,14 +176,14 @@ impl Call {
             ("class_weight", is_classifier, json!("balanced")),
             ("class_weight", is_classifier && !is_multiclass, json!({"true": 3})),
             ("labels", is_multiclass, (0..6).rev().map(|label| format!("class {label}")).collect()),
-            ("validation_fraction", !has("validation"), json!(0.3)),
-            ("metric", is_watched, json!(pick(random, metrics))),
-            ("refit", is_watched, json!(random.bool())),
+            ("validation_fraction", self.column("validation").is_none(), json!(0.3)),
+            ("metric", stops_early, json!(pick(random, metrics))),
+            ("refit", stops_early, json!(random.bool())),
         ];
         for (name, _, value) in choices.into_iter().filter(|&(_, applies, _)| applies && random.u8(..3) == 0) {
             self.constants[name] = value;
         }
-        if is_watched {
+        if stops_early {
             self.constants["early_stopping"] = json!(2);
         }
         if rows <= 300 && random.bool() {
@@ -176,72 +191,80 @@ impl Call {
         }
         match random.u8(..6) {
             0 => self.take((0..rows).map(|_| random.u32(..rows.div_ceil(4))).collect()),
-            1 => self.without("smooth").without("wild").without("many").without("day").unconstrained(),
+            1 => self.without("smooth").without("wild").without("many").without("day").without_feature_options(),
             _ => self,
         }
     }
 
-    fn unconstrained(mut self) -> Self {
+    /// Removes the options that name features.
+    fn without_feature_options(mut self) -> Self {
         ["monotone", "interactions", "exclude"].into_iter().for_each(|name| self.constants[name] = Value::Null);
         self
     }
 
-    /// Gives most rows a fold, by their group if they have one.
+    /// Adds the option `fold`, which follows the group if there is one. It is NULL on a few rows.
     pub fn with_fold_column(mut self) -> Self {
         let values = self.column("group").or(self.column("count")).unwrap().as_primitive::<Int32Type>();
         self.columns.push(("fold", Arc::new(values.unary::<_, Int32Type>(|value| value % 3))));
         self
     }
 
-    /// Deals the rows out at random, but keeps together each group or else the rows with the same features.
-    pub fn divided(&self, count: usize, random: &mut Rng) -> Vec<Self> {
+    /// Divides the rows among shards at random. Rows of one group, or else rows with the same features, stay together.
+    pub fn divide(&self, n_shards: usize, random: &mut Rng) -> Vec<Self> {
         let is_key = |name: &str| match self.column("group") {
             Some(_) => name == "group",
-            None => !["y", "review", "tags"].contains(&name) && !PER_ROW.contains(&name),
+            None => !["y", "review", "tags"].contains(&name) && !PER_ROW_OPTIONS.contains(&name),
         };
-        // NaN is read as NULL, and -0 as 0.
+        // Training reads NaN as NULL and -0 as 0, so the keys below do not tell those apart.
         let text = |(_, values): &(_, ArrayRef)| arrow_cast::cast(values, &DataType::Utf8).unwrap();
         let keys: Vec<ArrayRef> = self.columns.iter().filter(|(name, _)| is_key(name)).map(text).collect();
-        let (mut shards, mut known) = (vec![Vec::new(); count], HashMap::new());
-        for row in 0..self.columns[0].1.len() {
+        let (mut shards, mut shard_by_key) = (vec![Vec::new(); n_shards], HashMap::new());
+        for row in 0..self.n_rows() {
             let values = keys.iter().map(|key| key.is_valid(row).then(|| key.as_string::<i32>().value(row)));
             let key: Vec<_> =
                 values.map(|value| value.filter(|&v| v != "NaN").map(|v| v.trim_start_matches('-'))).collect();
-            // The first shards get the most, and the last often none.
-            let shard = *known.entry(key).or_insert_with(|| (random.f64().powi(3) * count as f64) as usize);
+            // The first shards get most of the rows, and the last often gets none.
+            let shard = *shard_by_key.entry(key).or_insert_with(|| (random.f64().powi(3) * n_shards as f64) as usize);
             shards[shard].push(row as u32);
         }
         shards.into_iter().map(|rows| self.take(rows)).collect()
     }
 
+    /// Returns the same call on some of its rows.
     pub fn take(&self, rows: Vec<u32>) -> Self {
         let rows = UInt32Array::from(rows);
         let take = |(name, values): &(_, ArrayRef)| (*name, arrow_select::take::take(values, &rows, None).unwrap());
         Self { columns: self.columns.iter().map(take).collect(), constants: self.constants.clone() }
     }
 
-    fn column(&self, name: &str) -> Option<&ArrayRef> {
-        self.columns.iter().find(|column| column.0 == name).map(|column| &column.1)
+    pub fn n_rows(&self) -> usize {
+        let (_, target) = &self.columns[0];
+        target.len()
+    }
+
+    pub fn column(&self, name: &str) -> Option<&ArrayRef> {
+        self.columns.iter().find(|(other, _)| *other == name).map(|(_, values)| values)
     }
 
     pub fn without(mut self, name: &str) -> Self {
-        self.columns.retain(|column| column.0 != name);
+        self.columns.retain(|(other, _)| *other != name);
         self
     }
 
-    /// The target, features and options.
-    pub fn plain(&self) -> (Column, Vec<Column>, Options) {
-        self.arguments(self.columns.iter().map(|(name, values)| Column::new(*name, values.clone())).collect())
+    /// Returns the target, the features and the options.
+    pub fn arguments(&self) -> (Column, Vec<Column>, Options) {
+        self.split_columns(self.columns.iter().map(|(name, values)| Column::new(*name, values.clone())).collect())
     }
 
-    /// The same, with rows and columns shuffled, types changed, and columns cut into slices.
-    pub fn disguised(&self, random: &mut Rng) -> (Column, Vec<Column>, Options) {
-        let mut order: Vec<u32> = (0..self.columns[0].1.len() as u32).collect();
+    /// Returns the same [arguments](Self::arguments), with rows and columns shuffled, types changed, and columns cut
+    /// into chunks.
+    pub fn disguised_arguments(&self, random: &mut Rng) -> (Column, Vec<Column>, Options) {
+        let mut order: Vec<u32> = (0..self.n_rows() as u32).collect();
         random.shuffle(&mut order);
         let order = UInt32Array::from(order);
         let dictionary = |values| DataType::Dictionary(DataType::UInt16.into(), Box::new(values));
         let mut disguise = |(name, values): &(&str, ArrayRef)| {
-            let forms = match values.data_type() {
+            let data_types = match values.data_type() {
                 DataType::Utf8 => vec![DataType::LargeUtf8, DataType::Utf8View, dictionary(DataType::Utf8)],
                 DataType::Int32 => {
                     vec![DataType::Int64, DataType::Float32, DataType::Decimal128(12, 2), dictionary(DataType::Int32)]
@@ -253,19 +276,21 @@ impl Call {
                 other => vec![other.clone()],
             };
             let values = arrow_select::take::take(values, &order, None).unwrap();
-            let values = arrow_cast::cast(&values, &pick(random, &forms)).unwrap();
+            let values = arrow_cast::cast(&values, &pick(random, &data_types)).unwrap();
             let mut ends: Vec<usize> = (0..4).map(|_| random.usize(..=values.len())).chain([0, values.len()]).collect();
             ends.sort_unstable();
             Column::chunked(*name, ends.windows(2).map(|ends| values.slice(ends[0], ends[1] - ends[0])).collect())
         };
         let mut columns: Vec<Column> = self.columns.iter().map(&mut disguise).collect();
         random.shuffle(&mut columns[1..]);
-        self.arguments(columns)
+        self.split_columns(columns)
     }
 
-    fn arguments(&self, mut columns: Vec<Column>) -> (Column, Vec<Column>, Options) {
+    /// Sorts columns into the target, the features and the per-row options.
+    fn split_columns(&self, mut columns: Vec<Column>) -> (Column, Vec<Column>, Options) {
         let target = columns.remove(0);
-        let (per_row, features): (Vec<_>, Vec<_>) = columns.into_iter().partition(|c| PER_ROW.contains(&c.name()));
+        let (per_row, features): (Vec<_>, Vec<_>) =
+            columns.into_iter().partition(|c| PER_ROW_OPTIONS.contains(&c.name()));
         let add = |options: Options, column: Column| options.with_column(column.name().to_owned(), column);
         (target, features, per_row.into_iter().fold(super::tables::options(self.constants.clone()), add))
     }
