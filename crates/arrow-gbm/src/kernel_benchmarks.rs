@@ -15,7 +15,7 @@ use gbm_model::options::declared::TRAINING;
 use gbm_model::predict::Frame;
 use gbm_model::{Options, predict};
 use gbm_shard::{Call, Shard};
-use gbm_train::Job;
+use gbm_train::InMemoryJob;
 use gbm_tree::binning::{BinMapper, BinnedColumn, FeatureProfile, RowMajorBins, ValueSketch};
 use gbm_tree::loss::gradients::{Gradients, Pass};
 use gbm_tree::loss::{Gain, LossEvaluator};
@@ -70,9 +70,10 @@ impl Shard for MeteredShard<'_> {
 }
 
 /// Trains a model, and prints each phase's time and the part of it in which only one thread was working.
-fn report_serial_time(title: &str, table: (Column, Vec<Column>), settings: &Settings) -> Result<()> {
+fn report_serial_time(title: &str, (target, features): (Column, Vec<Column>), settings: &Settings) -> Result<()> {
     let (model, phases) = clock::measure(BETWEEN_REQUESTS, || {
-        Job::in_process(table, settings, (None, None), &(), |job, shard| job.train(&MeteredShard(shard)))
+        InMemoryJob { target, features, options: settings, init_model: None, custom_loss: None, monitor: &() }
+            .run(|job, shard| gbm_train::train(job, &MeteredShard(shard)))
     });
     let total @ [total_seconds, _] = phases
         .values()

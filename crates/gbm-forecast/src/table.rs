@@ -8,7 +8,7 @@ use gbm_base::{Column, Monitor, Result};
 use gbm_model::options::declared::{SCORING, TRAINING};
 use gbm_model::predict::{Frame, predict_values};
 use gbm_model::{Model, Options};
-use gbm_train::Job;
+use gbm_train::InMemoryJob;
 
 /// One column of a [`Table`].
 pub(crate) struct Feature {
@@ -43,8 +43,10 @@ impl Table<'_> {
         let categorical = self.schema.iter().filter(|feature| feature.is_categorical);
         let options = options.with("categorical", categorical.map(|feature| feature.name.as_str()).collect::<Vec<_>>());
         drop(self.cells);
-        let (table, settings) = ((float_column("target", targets), columns), options.settings(TRAINING)?);
-        Job::in_process(table, &settings, (None, None), &Quiet(monitor), |job, shard| job.train(shard))
+        let (target, options) = (float_column("target", targets), &options.settings(TRAINING)?);
+        let monitor = &Quiet(monitor);
+        InMemoryJob { target, features: columns, options, init_model: None, custom_loss: None, monitor }
+            .run(gbm_train::train)
     }
 
     /// Predicts every row once for each entry of `round_limits`, which is a number of rounds or `None` for all.

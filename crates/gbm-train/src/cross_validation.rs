@@ -1,59 +1,76 @@
-//! Fits all the folds but one, for each in turn, and measures the predictions on that one.
+//! Cross-validation: for each fold, fits a model to the other folds and measures its predictions on that one.
 
 use gbm_base::numeric::tasks;
 use gbm_base::{Result, ensure, limits};
 use gbm_model::metric::{Metric, Settings};
-use gbm_model::options::declared::{FOLD, FOLDS, METRIC, SEED};
 use gbm_shard::{FoldAssignment, RowSplit, Selection, Shard};
 
-use crate::input::{BinnedDataset, Job};
-use crate::{holdout, runner};
+use crate::fit::fit;
+use crate::input::{BinnedDataset, Job, Purpose, bin_dataset};
+use crate::parallel;
+use crate::validation::assign_folds;
 
-/// A fold's number, a metric, and its value there.
-pub type Score = (i64, Metric, Option<f64>);
+const DEFAULT_FOLDS: usize = 5;
 
-impl Job<'_> {
-    /// The scores of each fold that has rows, and leaves some to fit.
-    pub fn cross_validate(self, shard: &dyn Shard) -> Result<Vec<Score>> {
-        let Some(prepared) = &BinnedDataset::new(self, shard, true)? else { return Ok(Vec::new()) };
-        let (division, folds) = folds(prepared)?;
-        let mut metrics = Metric::suited(&prepared.task.objective, prepared.task.labels.len());
-        let chosen = self.settings.text(METRIC).map(Metric::parse).transpose()?;
-        metrics.extend(chosen.filter(|metric| !metrics.contains(metric)));
-
-        let of_fold = |index: usize| -> Result<Vec<Score>> {
-            let (number, part) = folds[index];
-            let RowSplit { held_out: test, train: others } = Selection::default().split(&division, part);
-            if prepared.count(&test)?.len() == 0 {
-                return Ok(Vec::new());
-            }
-            let Some(fit) = prepared.fit(&others, Some(&test))? else { return Ok(Vec::new()) };
-            let predicted = fit.ensemble.test.expect("there are test rows");
-            let score =
-                |&metric: &Metric| Ok((number, metric, metric.of_model(&fit.goal.objective, &predicted.scored())?));
-            let as_regression =
-                |&metric: &Metric| Ok((number, metric, metric.of(&predicted.scored(), &Settings::DEFAULT)?));
-            let of_regression = Metric::OF_REGRESSION.iter().filter(|_| prepared.task.is_inferred_classifier);
-            metrics.iter().map(score).chain(of_regression.map(as_regression)).collect()
-        };
-        // Even on many rows, whole folds share threads better than the steps of one tree do.
-        Ok(runner::each(folds.len(), tasks::threads(), of_fold)?.concat())
-    }
+/// The value of one metric on one fold.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FoldScore {
+    pub fold: i64,
+    pub metric: Metric,
+    /// `None` where the metric is undefined.
+    pub value: Option<f64>,
 }
 
-/// The division into folds, and each fold's number with its part in that.
-fn folds(prepared: &BinnedDataset) -> Result<(FoldAssignment, Vec<(i64, i64)>)> {
-    let settings = prepared.job.settings;
-    let Some(column) = settings.column(FOLD) else {
-        let (count, seed) = (settings.count(FOLDS).unwrap_or(5), settings.count(SEED).unwrap_or(0) as u64);
-        return Ok((
-            holdout::folds(prepared, &Selection::default(), count, seed)?,
-            (0..count as i64).map(|part| (part + 1, part)).collect(),
-        ));
+struct Fold {
+    /// The number that the result shows.
+    number: i64,
+    /// The fold's id in the `FoldAssignment`.
+    id: i64,
+}
+
+/// Returns each suitable metric on each fold. A fold that has no rows, or that leaves none to fit, is left out.
+pub fn cross_validate(job: Job, shard: &dyn Shard) -> Result<Vec<FoldScore>> {
+    let Some(dataset) = &bin_dataset(job, shard, Purpose::CrossValidate)? else { return Ok(Vec::new()) };
+    let (assignment, folds) = choose_folds(dataset)?;
+    let mut metrics = Metric::suited(&dataset.task.objective, dataset.task.labels.len());
+    metrics.extend(job.config.metric.filter(|metric| !metrics.contains(metric)));
+
+    let score_fold = |index: usize| -> Result<Vec<FoldScore>> {
+        let Fold { number: fold, id } = folds[index];
+        let RowSplit { held_out: test_rows, train } = Selection::default().split(&assignment, id);
+        if dataset.count(&test_rows)?.len() == 0 {
+            return Ok(Vec::new());
+        }
+        let Some(fit) = fit(dataset, &train, Some(&test_rows))? else { return Ok(Vec::new()) };
+        let predictions = fit.ensemble.test_predictions.expect("the fit has test rows");
+        let mut scores = Vec::new();
+        for &metric in &metrics {
+            let value = metric.of_model(&fit.loss_stats.objective, &predictions.scored())?;
+            scores.push(FoldScore { fold, metric, value });
+        }
+        // A target of 0 and 1 may be a count whose other groups are regressions, so it gets their metrics too.
+        if dataset.task.is_inferred_classifier {
+            for &metric in Metric::OF_REGRESSION.iter() {
+                scores.push(FoldScore { fold, metric, value: metric.of(&predictions.scored(), &Settings::DEFAULT)? });
+            }
+        }
+        Ok(scores)
     };
-    let (name, given, limit) = (column.name(), &prepared.folds, limits::FOLDS);
+    // Even on many rows, threads are better used on whole folds than on the steps of one tree.
+    Ok(parallel::map(folds.len(), tasks::threads(), score_fold)?.concat())
+}
+
+/// Returns the folds in the option `fold`, or else random ones.
+fn choose_folds(dataset: &BinnedDataset) -> Result<(FoldAssignment, Vec<Fold>)> {
+    let config = dataset.job.config;
+    let Some(name) = &config.columns.fold else {
+        let n_folds = config.folds.unwrap_or(DEFAULT_FOLDS);
+        let assignment = assign_folds(dataset, &Selection::default(), n_folds, config.seed)?;
+        return Ok((assignment, (0..n_folds as i64).map(|id| Fold { number: id + 1, id }).collect()));
+    };
+    let (given, limit) = (&dataset.fold_summary, limits::FOLDS);
     ensure!(!given.has_fraction, Data, "fold '{name}' must hold whole numbers.");
     ensure!(!given.splits_a_group, Data, "fold '{name}' parts rows that the option 'group' keeps together.");
     ensure!(given.numbers.len() <= limit, Limit, "the folds in '{name}' are past the limit of {limit}");
-    Ok((FoldAssignment::FoldColumn, given.numbers.iter().map(|&number| (number, number)).collect()))
+    Ok((FoldAssignment::FoldColumn, given.numbers.iter().map(|&number| Fold { number, id: number }).collect()))
 }

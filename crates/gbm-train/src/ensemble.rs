@@ -1,46 +1,69 @@
-//! The runs that make a model, each with its weight.
+//! Combines the final boosting runs into one ensemble, and measures the ensemble's predictions.
 
 use gbm_base::Result;
 use gbm_model::metric::Predicted;
 use gbm_model::model::ObjectiveKind;
 use gbm_shard::Role;
+use gbm_shard::requests::blend::BlendMember;
 
-use crate::boost::{Run, Scores};
-use crate::fit::Fitter;
-use crate::survival::RiskSetTotals;
+use crate::boost::{RiskSetTotals, Run, Scores};
+use crate::context::FitContext;
 
-pub(crate) struct Ensemble<'a> {
-    /// The heaviest is first. All have the same base.
-    pub members: Vec<(f64, Run<'a>)>,
-    /// What the trees are to add to every score, beside their own values.
-    pub shift: f64,
-    pub train_loss: Option<f64>,
-    pub test: Option<Predicted>,
-    /// For Cox's loss, that of the fitted rows.
-    pub exposure: Option<RiskSetTotals>,
+pub(crate) struct Member<'a> {
+    /// The factor on the run's trees.
+    pub weight: f64,
+    pub run: Run<'a>,
 }
 
-impl<'a> Ensemble<'a> {
-    /// The runs must have had the same rows. It leaves their weighted sum as the first one's scores.
-    pub fn new(members: Vec<(f64, Run<'a>)>, scores: &mut [Scores], fitter: &Fitter) -> Result<Self> {
-        let weights: Vec<_> = scores.iter().zip(&members).map(|(scores, &(weight, _))| (scores.run, weight)).collect();
-        let (scores, (weight, lead)) = (&mut scores[0], &members[0]);
-        let (mut shift, mut train_loss) = (0.0, lead.losses[lead.rounds].train_loss);
-        if fitter.plan.matches_total && members.iter().any(|(_, run)| run.rounds > 0) {
-            shift = scores.shortfall(&weights)?;
-        }
-        let mut exposure = (fitter.goal.objective == ObjectiveKind::Cox).then(RiskSetTotals::default);
-        if exposure.is_some() || members.len() > 1 || *weight != 1.0 || shift != 0.0 {
-            scores.blend(Role::Train, &weights, shift)?;
-            train_loss = Some(scores.update_gradients()?);
-        }
-        exposure.iter_mut().try_for_each(|exposure| scores.add_exposure(Role::Train, exposure))?;
-        let predict = || scores.blend(Role::Test, &weights, shift).and_then(|()| scores.predict(Role::Test));
-        let test = scores.has(Role::Test).then(predict).transpose()?;
-        Ok(Self { members, shift, train_loss, test, exposure })
+/// A weighted sum of boosting runs on the same rows.
+pub(crate) struct Ensemble<'a> {
+    /// The members, with the largest weight first. They all have the same base scores.
+    pub members: Vec<Member<'a>>,
+    /// A constant that is added to every raw score. The model spreads it over its trees.
+    pub intercept: f64,
+    pub train_loss: Option<f64>,
+    pub test_predictions: Option<Predicted>,
+    /// For Cox's loss, the risk sets of the training rows.
+    pub train_risks: Option<RiskSetTotals>,
+}
+
+impl Ensemble<'_> {
+    /// Returns the total rounds of all the members.
+    pub fn rounds(&self) -> usize {
+        self.members.iter().map(|member| member.run.rounds).sum()
+    }
+}
+
+/// Adds up the members' scores by their weights, and returns the ensemble.
+///
+/// `scores` has an entry for each member. The sum overwrites the first entry.
+pub(crate) fn blend<'a>(context: &FitContext, members: Vec<Member<'a>>, scores: &mut [Scores]) -> Result<Ensemble<'a>> {
+    let weights: Vec<BlendMember> = scores
+        .iter()
+        .zip(&members)
+        .map(|(scores, member)| BlendMember { run: scores.run, weight: member.weight })
+        .collect();
+    let (blended, first) = (&mut scores[0], &members[0]);
+
+    let has_trees = members.iter().any(|member| member.run.rounds > 0);
+    let intercept = if context.plan.matches_total && has_trees { blended.balancing_intercept(&weights)? } else { 0.0 };
+
+    let is_cox = context.loss_stats.objective == ObjectiveKind::Cox;
+    let equals_first_run = members.len() == 1 && first.weight == 1.0 && intercept == 0.0;
+    let mut train_loss = first.run.losses[first.run.rounds].train_loss;
+    if is_cox || !equals_first_run {
+        blended.blend(Role::Train, &weights, intercept)?;
+        train_loss = Some(blended.update_gradients()?);
     }
 
-    pub fn rounds(&self) -> usize {
-        self.members.iter().map(|(_, run)| run.rounds).sum()
+    let mut train_risks = is_cox.then(RiskSetTotals::default);
+    if let Some(totals) = &mut train_risks {
+        blended.add_risks(Role::Train, totals)?;
     }
+    let mut test_predictions = None;
+    if blended.has(Role::Test) {
+        blended.blend(Role::Test, &weights, intercept)?;
+        test_predictions = Some(blended.predict(Role::Test)?);
+    }
+    Ok(Ensemble { members, intercept, train_loss, test_predictions, train_risks })
 }

@@ -1,59 +1,43 @@
-//! From a shard of rows and some options to a model.
+//! The training algorithm. It takes a [`Job`] and a shard of rows, and returns a model.
 //!
-//! [`input`] checks a job and has its rows binned. To [`fit`] them, a [`plan`] says what to hold out and, by its
-//! [`effort`], each [`recipe`] to try. A [`search`] resolves their [`params`], has [`boost`] grow their trees, and weighs
-//! them into an [`ensemble`], of which [`finish`] makes a model. [`cross_validation`] fits all but each fold.
-//! [`bags`] makes numbers of free text and tags for each set of rows, and [`intervals`] learns from the held-out errors.
+//! This crate never sees a row: it sends requests to the shard, and makes its decisions from the sums that come back.
+//! Start reading at `train` in `fit.rs`. Each module below uses only those above it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `parallel`, `progress` | Run several boosting runs at once, and report their rounds to the monitor |
+//! | `config` | [`TrainConfig`]: the options that the user gave, typed |
+//! | `input` | Check the options and the rows, choose the objective and the bins, and have the rows binned |
+//! | `validation` | Choose the validation rows, and divide rows into folds |
+//! | `plan` | `SearchPlan`: what to try. `BoostParams`: the settings of one boosting run |
+//! | `boost` | One boosting run, with early stopping |
+//! | `context` | `FitContext`: what the stages of one fit share |
+//! | `text_features` | Derive numbers from free text and tags |
+//! | `search` | Try each preset on the validation rows, and weight the presets |
+//! | `ensemble` | Combine the final runs |
+//! | `finish` | Calibrate intervals, and build the model |
+//! | `notes` | Warn of leaks, wild targets and the like |
+//! | `fit`, `cross_validation` | Put the stages together |
+//!
+//! This crate is a part of `arrow-gbm`. Programs depend on that crate, since any release may change this one.
 
-mod bags;
 mod boost;
+mod config;
+mod context;
 mod cross_validation;
-mod effort;
 mod ensemble;
 mod finish;
 mod fit;
-mod holdout;
 mod input;
-mod intervals;
 mod notes;
-mod params;
+mod parallel;
 mod plan;
 mod progress;
-mod recipe;
-mod runner;
 mod search;
-mod survival;
+mod text_features;
+mod validation;
 
-pub use cross_validation::Score;
-use gbm_base::{Result, threads};
-use gbm_model::Model;
-use gbm_model::options::declared::THREADS;
-use gbm_shard::{Selection, Shard};
-use input::BinnedDataset;
-pub use input::{Job, misread};
-
-/// Roughly the most that training holds beside its input: two bins for each cell, and some numbers for each row.
-pub fn working_bytes(rows: usize, features: usize) -> usize {
-    let histograms = features * 6_144 * (rows / 20).clamp(2, 64);
-    rows.saturating_mul(features * 5 / 2 + 80).saturating_add(histograms)
-}
-
-impl Job<'_> {
-    /// `None` if no row is usable, or all are marked for validation.
-    pub fn train(self, shard: &dyn Shard) -> Result<Option<Model>> {
-        let Some(prepared) = BinnedDataset::new(self, shard, false)? else { return Ok(None) };
-        let finish = || {
-            let Some(mut fit) = prepared.fit(&Selection::default(), None)? else { return Ok(None) };
-            fit.notes.extend(notes::on_table(&prepared, fit.rows)?);
-            let model = fit.model(&prepared)?;
-            model.notes().for_each(|note| self.monitor.note(note));
-            Ok(Some(model))
-        };
-        // Scans are awaited outside the pool, and so are other processes.
-        if shard.scans_input() && !shard.is_remote() {
-            threads::within(self.settings.count(THREADS), finish)
-        } else {
-            finish()
-        }
-    }
-}
+pub use config::TrainConfig;
+pub use cross_validation::{FoldScore, cross_validate};
+pub use fit::{train, working_bytes};
+pub use input::{InMemoryJob, Job, misread};

@@ -10,7 +10,7 @@ use gbm_model::model::ObjectiveKind;
 use gbm_model::options::Specs;
 use gbm_model::options::declared::{FOLDING, TRAINING};
 use gbm_shard::{LocalShard, RawColumns, RemoteShards, error_reply, reply};
-use gbm_train::Job;
+use gbm_train::{Job, TrainConfig};
 use gbm_tree::Loss;
 use serde_json::{Value, json};
 
@@ -51,9 +51,12 @@ fn on_shards<T>(
         std::thread::scope(|scope| scope.spawn(|| pool.install(replies)).join().ok())
     };
     let (target, features, options) = &call.take(Vec::new()).arguments();
-    let settings = &options.settings(specs).unwrap();
-    work(Job { target, features, settings, init, loss, monitor: &() }, &RemoteShards::new(&exchange))
-        .map_err(|error| error.to_string())
+    let config = &TrainConfig::parse(&options.settings(specs).unwrap()).map_err(|error| error.to_string())?;
+    work(
+        Job { target, features, config, init_model: init, custom_loss: loss, monitor: &() },
+        &RemoteShards::new(&exchange),
+    )
+    .map_err(|error| error.to_string())
 }
 
 #[test]
@@ -92,7 +95,7 @@ fn any_shards_give_the_same_model_for_every_objective_and_option() {
         n_refused += usize::from(expected.is_err());
         let n_shards = random.usize(1..=8);
         let actual = on_shards(&call, TRAINING, (init.as_ref(), loss), (n_shards, &mut random), |job, shards| {
-            Ok(job.train(shards)?.map(|inner| Model { inner }))
+            Ok(gbm_train::train(job, shards)?.map(|inner| Model { inner }))
         });
         // An objective or an option counts as tested only if some tree has a split.
         let has_split = |model: &&Model| model.inner.data.trees.iter().any(|tree| tree.leaves.len() > 1);
@@ -124,10 +127,12 @@ fn any_shards_give_the_same_cross_validation() {
             _ => call.constants["folds"] = json!(random.usize(2..5)),
         }
         let [expected, actual] = [1, random.usize(2..=8)].map(|n_shards| {
-            on_shards(&call, specs, (None, None), (n_shards, &mut random), |job, shards| job.cross_validate(shards))
+            on_shards(&call, specs, (None, None), (n_shards, &mut random), |job, shards| {
+                gbm_train::cross_validate(job, shards)
+            })
         });
         assert_eq!(actual, expected, "seed {seed}: {}", call.constants);
-        n_compared += usize::from(actual.is_ok_and(|scores| scores.iter().any(|(_, _, value)| value.is_some())));
+        n_compared += usize::from(actual.is_ok_and(|scores| scores.iter().any(|score| score.value.is_some())));
     }
     assert!(n_compared > 40);
 }

@@ -1,4 +1,4 @@
-//! The raw scores of a run's rows, which the shards hold, and the losses and gradients at those scores.
+//! A handle to the raw scores of one boosting run, which the shard holds. It computes the losses and gradients at them.
 
 use std::borrow::Cow;
 
@@ -6,255 +6,255 @@ use gbm_base::numeric::tasks;
 use gbm_base::{ErrorKind, Result};
 use gbm_model::metric::{Metric, Predicted};
 use gbm_model::model::ObjectiveKind;
-use gbm_model::options::declared::BASE_SCORE;
 use gbm_shard::requests::blend::{BlendMember, BlendScores, PredictionTotals, SumPredictions};
-use gbm_shard::requests::counts::RowCounts;
 use gbm_shard::requests::line_search::FindNonFiniteLoss;
 use gbm_shard::requests::run::{EndBoosting, EndRun, StartRun};
 use gbm_shard::requests::scores::{AddBaseScores, EvaluateLoss, Predict, SaveBestScores};
-use gbm_shard::{PerSet, Role, RunId, Selection, TreeId};
-use gbm_tree::loss;
+use gbm_shard::{LossTotals, PerSet, Role, RunId, TreeId};
 use gbm_tree::loss::cox::Hazards;
-use gbm_tree::loss::{LossEvaluator, Objective, Scales};
+use gbm_tree::loss::{self, LossEvaluator, Objective, Scales};
 
-use super::BagEncodings;
-use super::risks::RiskSets;
-use super::totals::{LeafTotals, first_fault};
+use super::baseline_hazard::RiskSetTotals;
+use super::leaf_totals::{LeafTotals, first_fault};
+use super::risk_sets::RiskSets;
+use super::run_rows::RunRows;
 use crate::input::{BinnedDataset, LossStats};
-use crate::survival::RiskSetTotals;
 
-/// Up to this many rows, leaf values are summed again from unrounded gradients, which costs little.
+/// Up to this many rows, leaf values are always computed from unrounded gradients, since the extra pass costs little.
 const MAX_ROWS_ALWAYS_PRECISE: usize = 1 << 16;
 
-/// The rows of a run. `counts` are those of `train`.
-#[derive(Clone, Copy)]
-pub(crate) struct Sets<'a> {
-    pub train: &'a Selection,
-    pub counts: &'a RowCounts,
-    pub validation: Option<&'a Selection>,
-    pub test: Option<&'a Selection>,
-    /// Those that were fitted to `train`.
-    pub bags: &'a [BagEncodings],
-}
-
-impl<'a> Sets<'a> {
-    /// Training rows alone, without their free text and tags.
-    pub fn only(train: &'a Selection, counts: &'a RowCounts) -> Self {
-        Self { train, counts, validation: None, test: None, bags: &[] }
-    }
-}
-
-/// The shards let the run go when this is dropped.
+/// Dropping this frees the run's scores and gradients in the shard.
 pub(crate) struct Scores<'a> {
     pub run: RunId,
     pub objective: Box<dyn Objective + 'a>,
-    /// The training rows.
+    /// The number of training rows.
     pub rows: usize,
-    /// How many trees may grow at once.
-    pub lanes: usize,
-    prepared: &'a BinnedDataset<'a>,
-    goal: &'a LossStats,
-    /// What was added to each output's scores before the first tree.
-    base: Vec<f64>,
-    label_shares: Vec<f64>,
-    roles: PerSet<bool>,
-    train: LossEvaluator,
-    validation: LossEvaluator,
+    /// How many of a round's trees may grow at once.
+    pub tree_slots: usize,
+    dataset: &'a BinnedDataset<'a>,
+    loss_stats: &'a LossStats,
+    /// The constant that was added to each output's scores before the first tree.
+    base_scores: Vec<f64>,
+    /// Each label's fraction of the training rows' weight.
+    label_fractions: Vec<f64>,
+    /// Which sets of rows the shard has scores for.
+    has_rows: PerSet<bool>,
+    train_evaluator: LossEvaluator,
+    validation_evaluator: LossEvaluator,
+    /// Whether every training row has the same target.
     has_one_target: bool,
-    /// For Cox's loss, those of the training and the validation rows, once they are needed.
-    risk_sets: [Option<RiskSets>; 2],
+    /// For Cox's loss, the risk sets of each set of rows. They are made when they are first needed.
+    risk_sets: PerSet<Option<RiskSets>>,
 }
 
 impl<'a> Scores<'a> {
-    /// The scores are those of `init_model`, if any, plus the offsets.
-    pub fn new(prepared: &'a BinnedDataset<'a>, goal: &'a LossStats, sets: Sets) -> Result<Self> {
-        let (task, rows, run) = (&prepared.task, sets.counts.len(), prepared.next_run());
-        let lanes = if rayon::current_thread_index().is_some() && !prepared.shard.is_remote() {
-            task.outputs.min(tasks::threads())
-        } else {
-            1
-        };
-        let selections = PerSet { train: Some(sets.train), validation: sets.validation, test: sets.test };
-        let PerSet { train, validation, .. } = prepared.shard.ask(&StartRun {
+    /// Has the shard select the rows of a new run. Their scores start as those of `init_model` plus the offsets, or 0.
+    pub fn start_run(dataset: &'a BinnedDataset<'a>, loss_stats: &'a LossStats, rows: RunRows) -> Result<Self> {
+        let (task, counts, run) = (&dataset.task, rows.train_counts, dataset.new_run_id());
+        let is_in_thread_pool = rayon::current_thread_index().is_some();
+        let tree_slots =
+            if is_in_thread_pool && !dataset.shard.is_remote() { task.outputs.min(tasks::threads()) } else { 1 };
+        let selections = PerSet { train: Some(rows.train), validation: rows.validation, test: rows.test };
+        let totals = dataset.shard.ask(&StartRun {
             run,
-            objective: Cow::Borrowed(&goal.objective),
+            objective: Cow::Borrowed(&loss_stats.objective),
             outputs: task.outputs,
             gain: task.gain,
             selections: selections.map(|selection| selection.map(Cow::Borrowed)),
-            class_weights: Cow::Borrowed(&goal.class_weights),
-            tree_slots: lanes,
-            time_slot_starts: prepared.slots.iter().map(|times| times.low).collect(),
+            class_weights: Cow::Borrowed(&loss_stats.class_weights),
+            tree_slots,
+            time_slot_starts: dataset.time_slots.iter().map(|times| times.low).collect(),
         })?;
-        // With no column there is no histogram to give the sums of the one leaf.
-        let high_precision =
-            rows <= MAX_ROWS_ALWAYS_PRECISE || goal.heaviest.is_some() || prepared.mapper.columns.is_empty();
-        let weights = goal.weights(sets.counts, prepared.weight_scale());
-        let total: f64 = weights.iter().sum();
+
+        // A dataset with no binned column has no histogram, so its one leaf must be summed from the gradients.
+        let high_precision = counts.len() <= MAX_ROWS_ALWAYS_PRECISE
+            || loss_stats.max_weight.is_some()
+            || dataset.mapper.columns.is_empty();
+        let evaluator = |totals: &LossTotals, outputs, high_precision| {
+            LossEvaluator::new(counts.len(), [totals.constant.value(), totals.weight.value()], outputs, high_precision)
+        };
+        let label_weights = loss_stats.stratum_weights(counts, dataset.weight_scale());
+        let total_weight: f64 = label_weights.iter().sum();
         Ok(Self {
             run,
-            objective: loss::objective(&goal.objective, task.outputs, prepared.job.loss, task.gain),
-            rows,
-            lanes,
-            prepared,
-            goal,
-            base: vec![0.0; task.outputs],
-            label_shares: weights.iter().map(|weight| weight / total).collect(),
-            roles: selections.map(|selection| selection.is_some()),
-            train: LossEvaluator::new(
-                rows,
-                [train.constant.value(), train.weight.value()],
-                task.outputs,
-                high_precision,
-            ),
-            validation: LossEvaluator::new(rows, [validation.constant.value(), validation.weight.value()], 0, false),
-            has_one_target: sets.counts.target.low == sets.counts.target.high,
-            risk_sets: Default::default(),
+            objective: loss::objective(&loss_stats.objective, task.outputs, dataset.job.custom_loss, task.gain),
+            rows: counts.len(),
+            tree_slots,
+            dataset,
+            loss_stats,
+            base_scores: vec![0.0; task.outputs],
+            label_fractions: label_weights.iter().map(|weight| weight / total_weight).collect(),
+            has_rows: selections.map(|selection| selection.is_some()),
+            train_evaluator: evaluator(&totals.train, task.outputs, high_precision),
+            validation_evaluator: evaluator(&totals.validation, 0, false),
+            has_one_target: counts.target.low == counts.target.high,
+            risk_sets: PerSet { train: None, validation: None, test: None },
         })
     }
 
     pub fn has(&self, role: Role) -> bool {
-        self.roles[role]
+        self.has_rows[role]
     }
 
-    /// Gives the starting score of each output: that of `init_model`, the option `base_score`, or the best constant.
-    pub fn start(&mut self) -> Result<Vec<f64>> {
-        let job = &self.prepared.job;
-        let base = match (job.init, job.settings.number(BASE_SCORE)) {
-            (Some(init), _) => return Ok(init.data.base.clone()),
-            (_, Some(base)) => vec![base; self.prepared.task.outputs],
-            _ => self.objective.start(&self.totals(self.tree(0, 0), &[0]))?,
+    /// Adds the base score of each output to the scores, and returns it.
+    ///
+    /// The base score is the option `base_score`, or else the constant that minimises the loss. With `init_model` it is
+    /// that model's, which the scores include already.
+    pub fn initialise(&mut self) -> Result<Vec<f64>> {
+        let job = &self.dataset.job;
+        let base_scores = match (job.init_model, job.config.base_score) {
+            (Some(init_model), _) => return Ok(init_model.data.base.clone()),
+            (None, Some(base_score)) => vec![base_score; self.dataset.task.outputs],
+            (None, None) => self.objective.start(&self.root_totals())?,
         };
-        self.add(base.clone()).and(Ok(base))
+        self.add_base_scores(base_scores.clone())?;
+        Ok(base_scores)
     }
 
-    pub(super) fn add(&mut self, base: Vec<f64>) -> Result<()> {
-        self.base = base;
-        self.prepared.shard.ask(&AddBaseScores { run: self.run, base_scores: Cow::Borrowed(&self.base) })
+    pub(super) fn add_base_scores(&mut self, base_scores: Vec<f64>) -> Result<()> {
+        self.base_scores = base_scores;
+        self.dataset.shard.ask(&AddBaseScores { run: self.run, base_scores: Cow::Borrowed(&self.base_scores) })
     }
 
-    pub fn tree(&self, lane: usize, output: usize) -> TreeId {
-        TreeId { run: self.run, tree_slot: lane, output }
+    /// Returns the id of the tree that grows in `tree_slot` for `output`.
+    pub fn tree_id(&self, tree_slot: usize, output: usize) -> TreeId {
+        TreeId { run: self.run, tree_slot, output }
     }
 
-    /// What the loss may ask about the leaves of a tree. Before the first tree, all the rows are in one.
-    pub(super) fn totals<'b>(&'b self, tree: TreeId, leaf_of_part: &'b [u32]) -> LeafTotals<'b> {
+    /// Returns what answers the objective's questions about the rows in each leaf of a tree.
+    pub(super) fn leaf_totals<'b>(&'b self, tree: TreeId, leaf_of_part: &'b [u32]) -> LeafTotals<'b> {
         LeafTotals {
-            shard: self.prepared.shard,
+            shard: self.dataset.shard,
             tree,
             leaf_of_part,
             absolute: false,
-            weight_scale: self.goal.weight_scale(2e9),
-            label_shares: &self.label_shares,
-            has_offset: self.prepared.job.has_offset(),
+            weight_scale: self.loss_stats.weight_scale(2e9),
+            label_shares: &self.label_fractions,
+            has_offset: self.dataset.job.config.has_offset(),
             has_one_target: self.has_one_target,
         }
     }
 
-    /// Those of an output's gradients.
-    pub fn scales(&self, output: usize) -> Scales {
-        self.train.scales[output]
+    /// As [`Self::leaf_totals`], before the first tree, when all the training rows are in one leaf.
+    pub(super) fn root_totals(&self) -> LeafTotals<'_> {
+        self.leaf_totals(self.tree_id(0, 0), &[0])
     }
 
-    /// What a split on an output's gradients gains by chance.
+    /// Returns the factors by which an output's latest gradients and hessians were turned into integers.
+    pub fn scales(&self, output: usize) -> Scales {
+        self.train_evaluator.scales[output]
+    }
+
+    /// Returns an output's sum of squared gradients over its sum of hessians, which is what a split gains by chance.
     pub fn dispersion(&self, output: usize) -> f64 {
         self.scales(output).true_gain(self.scales(output).dispersion)
     }
 
     pub fn mean_hessian(&self) -> f64 {
-        self.train.mean_hessian
+        self.train_evaluator.mean_hessian
     }
 
-    /// Gives the mean loss of the training rows too.
+    /// Has the shard compute the training rows' gradients at the present scores, and returns their mean loss.
     pub fn update_gradients(&mut self) -> Result<f64> {
         self.evaluate(Role::Train)
     }
 
-    /// The mean loss, or else the metric. `None` where that is undefined, or there are no such rows.
+    /// Returns the validation rows' `metric` or, without one, their mean loss.
+    /// Returns `None` if there are no validation rows, or if the metric is undefined on them.
     pub fn validation_loss(&mut self, metric: Option<Metric>) -> Result<Option<f64>> {
+        if !self.has(Role::Validation) {
+            return Ok(None);
+        }
         match metric {
-            _ if !self.has(Role::Validation) => Ok(None),
-            Some(metric) => metric.of_model(&self.goal.objective, &self.predict(Role::Validation)?.scored()),
+            Some(metric) => metric.of_model(&self.loss_stats.objective, &self.predict(Role::Validation)?.scored()),
             None => self.evaluate(Role::Validation).map(Some),
         }
     }
 
+    /// Returns the mean loss of the training or the validation rows.
     fn evaluate(&mut self, role: Role) -> Result<f64> {
-        let (shard, run) = (self.prepared.shard, self.run);
+        let (shard, run) = (self.dataset.shard, self.run);
         let mut hazards = Hazards::default();
-        if self.goal.objective == ObjectiveKind::Cox {
-            let sets = self.risk_sets(role)?;
-            hazards = Hazards::new(&sets.risks(shard)?, &sets.events);
+        if self.loss_stats.objective == ObjectiveKind::Cox {
+            let risk_sets = self.risk_sets(role)?;
+            hazards = Hazards::new(&risk_sets.risks(shard)?, &risk_sets.events);
         }
-        let evaluator = if role == Role::Train { &mut self.train } else { &mut self.validation };
-        let found = evaluator.evaluate(hazards.loss, |rounding| {
-            shard.ask(&EvaluateLoss {
-                run,
-                role,
-                rounding: Cow::Borrowed(rounding),
-                hazards: Cow::Borrowed(&hazards.by_cell),
-            })
+        let evaluator = if role == Role::Train { &mut self.train_evaluator } else { &mut self.validation_evaluator };
+        let loss = evaluator.evaluate(hazards.loss, |rounding| {
+            let (rounding, hazards) = (Cow::Borrowed(rounding), Cow::Borrowed(&hazards.by_cell[..]));
+            shard.ask(&EvaluateLoss { run, role, rounding, hazards })
         });
-        match (found, self.goal.objective.formula()) {
+        match (loss, self.loss_stats.objective.formula()) {
+            // If a user's formula is not finite on some row, the error shows that row's target and prediction.
             (Err(error), Some(formula)) if error.kind() == ErrorKind::Data => {
-                let fault = first_fault(shard, &FindNonFiniteLoss { run, role, step: 0.0 })?;
-                Err(fault.map_or(error, |[target, score]| formula.fault_at_score(target, score)))
+                let bad_row = first_fault(shard, &FindNonFiniteLoss { run, role, step: 0.0 })?;
+                Err(bad_row.map_or(error, |[target, score]| formula.fault_at_score(target, score)))
             }
-            (found, _) => found,
+            (loss, _) => loss,
         }
     }
 
     fn risk_sets(&mut self, role: Role) -> Result<&mut RiskSets> {
-        let (slot, heaviest) = (&mut self.risk_sets[role as usize], self.goal.heaviest.unwrap_or(1.0));
-        match slot {
-            Some(sets) => Ok(sets),
-            None => Ok(slot.insert(RiskSets::new(self.prepared.shard, self.run, role, heaviest)?)),
+        let max_weight = self.loss_stats.max_weight.unwrap_or(1.0);
+        match &mut self.risk_sets[role] {
+            Some(risk_sets) => Ok(risk_sets),
+            empty => Ok(empty.insert(RiskSets::new(self.dataset.shard, self.run, role, max_weight)?)),
         }
     }
 
-    /// Adds the events and the risks of some rows, at their present scores.
-    pub fn add_exposure(&mut self, role: Role, exposure: &mut RiskSetTotals) -> Result<()> {
-        let (shard, sets) = (self.prepared.shard, self.risk_sets(role)?);
-        sets.risks(shard).map(|risks| exposure.add(&risks, &sets.events))
+    /// For Cox's loss, adds one set of rows' events, and their risks at the present scores, to `totals`.
+    pub fn add_risks(&mut self, role: Role, totals: &mut RiskSetTotals) -> Result<()> {
+        let shard = self.dataset.shard;
+        let risk_sets = self.risk_sets(role)?;
+        totals.add(&risk_sets.risks(shard)?, &risk_sets.events);
+        Ok(())
     }
 
-    /// Remembers the scores of the rows that are not fitted, and perhaps those of the `train` rows.
-    pub fn keep(&self, train: bool) -> Result<()> {
-        let is_wanted = self.has(Role::Test) || self.has(Role::Validation);
-        if is_wanted {
-            self.prepared.shard.ask(&SaveBestScores { run: self.run, includes_train: train })
-        } else {
-            Ok(())
+    /// Has the shard save the present scores of the validation and test rows, and with `includes_train` of the others.
+    pub fn save_best(&self, includes_train: bool) -> Result<()> {
+        if self.has(Role::Test) || self.has(Role::Validation) {
+            self.dataset.shard.ask(&SaveBestScores { run: self.run, includes_train })?;
         }
+        Ok(())
     }
 
-    /// Lets go of all but the scores that were kept, and perhaps those of the training rows.
+    /// Has the shard free the run's bins and gradients. It keeps the saved scores, and with `keeps_train` also those of
+    /// the training rows.
     pub fn end_boosting(&mut self, keeps_train: bool) -> Result<()> {
-        self.roles.train = keeps_train;
-        self.prepared.shard.ask(&EndBoosting { run: self.run, keeps_train })
+        self.has_rows.train = keeps_train;
+        self.dataset.shard.ask(&EndBoosting { run: self.run, keeps_train })
     }
 
-    /// Sets the scores of some rows to a weighted sum of those that runs on the same rows have kept.
-    pub fn blend(&self, role: Role, members: &[(RunId, f64)], shift: f64) -> Result<()> {
-        let (base, members) =
-            (Cow::Borrowed(&self.base[..]), members.iter().map(|&(run, weight)| BlendMember { run, weight }).collect());
-        self.prepared.shard.ask(&BlendScores { run: self.run, role, base_scores: base, members, shift })
+    /// Sets one set of rows' scores to a weighted sum of the saved scores of `members`, plus `intercept`.
+    /// The members must be runs on the same rows.
+    pub fn blend(&self, role: Role, members: &[BlendMember], intercept: f64) -> Result<()> {
+        let (base_scores, members) = (Cow::Borrowed(&self.base_scores[..]), Cow::Borrowed(members));
+        self.dataset.shard.ask(&BlendScores { run: self.run, role, base_scores, members, shift: intercept })
     }
 
-    /// Under a log link, what a blend's scores lack for the training rows' predictions to add up to their targets.
-    pub fn shortfall(&self, members: &[(RunId, f64)]) -> Result<f64> {
+    /// Sets one set of rows' scores back to those that this run saved at its best round.
+    pub fn restore_best(&self, role: Role) -> Result<()> {
+        self.blend(role, &[BlendMember { run: self.run, weight: 1.0 }], 0.0)
+    }
+
+    /// Under a log link, returns the intercept that makes the blend's predictions for the training rows add up to their
+    /// targets.
+    pub fn balancing_intercept(&self, members: &[BlendMember]) -> Result<f64> {
         self.blend(Role::Train, members, 0.0)?;
-        let PredictionTotals { targets, predictions } = self.prepared.shard.ask(&SumPredictions { run: self.run })?;
-        Ok(Some(libm::log(targets.value() / predictions.value())).filter(|own| own.is_finite()).unwrap_or(0.0))
+        let PredictionTotals { targets, predictions } = self.dataset.shard.ask(&SumPredictions { run: self.run })?;
+        let intercept = libm::log(targets.value() / predictions.value());
+        Ok(if intercept.is_finite() { intercept } else { 0.0 })
     }
 
+    /// Returns the predictions at the present scores for one set of rows, with their targets and weights.
     pub fn predict(&self, role: Role) -> Result<Predicted> {
-        self.prepared.shard.ask(&Predict { run: self.run, role, width: self.prepared.task.width() })
+        self.dataset.shard.ask(&Predict { run: self.run, role, width: self.dataset.task.width() })
     }
 }
 
 impl Drop for Scores<'_> {
     fn drop(&mut self) {
-        // A shard that cannot be reached has nothing more to give, and the cause is already on its way up.
-        _ = self.prepared.shard.ask(&EndRun { run: self.run });
+        // If the shard cannot be reached, an earlier request has failed too, and that error is being returned.
+        _ = self.dataset.shard.ask(&EndRun { run: self.run });
     }
 }

@@ -1,7 +1,7 @@
 //! Early stopping: follows the validation loss, and remembers its best round.
 
-use super::Ending;
-use crate::params::Params;
+use super::run::Ending;
+use crate::plan::BoostParams;
 
 /// Our own patience is at least this share of the rounds so far.
 const OVERSHOOT: f64 = 0.15;
@@ -24,8 +24,8 @@ pub(super) struct EarlyStopping {
 
 impl EarlyStopping {
     /// `None` if training is not to stop early. `start` is the validation loss before the first round.
-    pub fn new(params: &Params, start: Option<f64>, first: usize) -> Option<Self> {
-        let sign = params.sign();
+    pub fn new(params: &BoostParams, start: Option<f64>, first: usize) -> Option<Self> {
+        let sign = params.metric_sign();
         let loss = start.map_or(f64::INFINITY, |start| sign * start);
         Some(Self {
             patience: params.patience?,
@@ -68,9 +68,9 @@ impl EarlyStopping {
         let last = self.least.len() - 1;
         let fall = self.least[last - last / 5] - self.least[last];
         match self.best_round {
-            None => Ending::Undefined,
+            None => Ending::MetricUndefined,
             Some(_) if last >= self.milestone.1 + self.patience => Ending::Done,
-            Some(_) => Ending::CutShort { is_falling_fast: fall > FAST_FALL * self.scale() },
+            Some(_) => Ending::RoundLimit { is_falling_fast: fall > FAST_FALL * self.scale() },
         }
     }
 }

@@ -2,14 +2,14 @@
 
 use gbm_model::model::{Decision, Encoding, Tree};
 
-use crate::ensemble::Ensemble;
+use crate::ensemble::{Ensemble, Member};
 
 /// Takes the trees out of the members, with the weights and the shift in their leaves. Each member's rounds are spread
 /// evenly, so that the first part of the model is the same ensemble at an earlier stage.
 pub(super) fn interleave(ensemble: &mut Ensemble, outputs: usize) -> (Vec<Encoding>, Vec<Tree>) {
     let (mut encodings, mut all) = (Vec::<Encoding>::new(), Vec::new());
-    let shift = ensemble.shift / ensemble.rounds() as f64;
-    for (member, (weight, run)) in ensemble.members.iter_mut().enumerate() {
+    let shift = ensemble.intercept / ensemble.rounds() as f64;
+    for (member, Member { weight, run }) in ensemble.members.iter_mut().enumerate() {
         let places: Vec<u32> = run.encodings.drain(..).map(|own| place(&mut encodings, own)).collect();
         for (index, mut tree) in std::mem::take(&mut run.trees.all).into_iter().enumerate() {
             tree.leaves.iter_mut().for_each(|leaf| leaf.value = *weight * leaf.value + shift);
@@ -19,7 +19,7 @@ pub(super) fn interleave(ensemble: &mut Ensemble, outputs: usize) -> (Vec<Encodi
                     *encoding = places[*encoding as usize];
                 }
             }
-            let grown = |rounds: usize| rounds.saturating_sub(run.smooth_rounds) as f64;
+            let grown = |rounds: usize| rounds.saturating_sub(run.gam_rounds) as f64;
             all.push((grown(index / outputs + 1) / (grown(run.rounds) + 1.0), member, tree));
         }
     }

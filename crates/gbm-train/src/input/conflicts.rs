@@ -1,70 +1,85 @@
-//! Refuses options that conflict, or that could have no effect, whatever the rows.
+//! Refuses options that conflict with each other or with the objective, or that could have no effect.
 
 use gbm_base::{Result, ensure};
-use gbm_model::metric::Metric;
 use gbm_model::model::ObjectiveKind;
-use gbm_model::options::declared::*;
 
 use super::job::Job;
+use crate::config::TrainConfig;
 
 pub(super) fn check(job: &Job, objective: &ObjectiveKind) -> Result<()> {
-    let has = |option| job.settings.has(option);
-    let name = objective.name();
-    let of_parameters = PARAMETERS.map(|(owner, option, _)| (option, job.loss.is_none() && owner == name, owner));
-    let of_classifiers =
-        [LABELS, CLASS_WEIGHT].map(|option| (option, objective.is_classifier(), "log_loss' or 'hinge"));
-    let is_cox = *objective == ObjectiveKind::Cox;
-    let owners = of_parameters.into_iter().chain(of_classifiers).chain([(EVENT, is_cox, "cox")]);
-    for (option, applies, owner) in owners {
-        ensure!(
-            applies || !has(option),
-            Option,
-            "option '{}' needs the objective '{owner}', but the objective is '{name}'.",
-            option.name()
-        );
-    }
+    let config = job.config;
+    check_options_of_other_objectives(job, objective)?;
     ensure!(
-        *objective != ObjectiveKind::LambdaRank || has(GROUP),
+        *objective != ObjectiveKind::LambdaRank || config.has_group(),
         Option,
         "the objective 'lambdarank' needs the option 'group': the rows to order together."
     );
     ensure!(
-        !is_cox || has(EVENT),
+        *objective != ObjectiveKind::Cox || config.columns.event.is_some(),
         Option,
         "the objective 'cox' needs the option 'event': true for a row whose time ended in the event, false for one that is still waiting."
     );
-    for (first, second) in [(VALIDATION, VALIDATION_FRACTION), (BASE_SCORE, INIT_MODEL), (FOLDS, FOLD)] {
-        ensure!(
-            !(has(first) && has(second)),
-            Option,
-            "options '{}' and '{}' conflict. Give one of them.",
-            first.name(),
-            second.name()
-        );
-    }
-    let watches = job.carves() || has(VALIDATION);
-    let refits = job.settings.flag(REFIT) == Some(true);
-    for (option, given) in [(METRIC, has(METRIC)), (REFIT, refits)] {
-        ensure!(
-            watches || !given,
-            Option,
-            "option '{}' needs a holdout, and 'n_trees' alone carves none. Add 'early_stopping', 'validation_fraction' or 'validation'.",
-            option.name()
-        );
-    }
+    check_exclusive_pairs(config)?;
+    check_options_that_need_validation(config)?;
     ensure!(
-        objective.has_log_link() || !has(EXPOSURE),
+        objective.has_log_link() || config.columns.exposure.is_none(),
         Option,
-        "option 'exposure' needs the objective 'poisson', 'gamma' or 'tweedie', or the link 'log', but the objective is '{name}'."
+        "option 'exposure' needs the objective 'poisson', 'gamma' or 'tweedie', or the link 'log', but the objective is '{}'.",
+        objective.name()
     );
-    let needs = job.init.map_or([false; 2], |init| [init.data.needs_offset, init.data.needs_exposure]);
-    for (option, is_needed) in [OFFSET, EXPOSURE].into_iter().zip(needs) {
-        let (name, is_given) = (option.name(), has(option));
+    check_offsets_of_init_model(job)
+}
+
+fn check_options_of_other_objectives(job: &Job, objective: &ObjectiveKind) -> Result<()> {
+    let (config, name) = (job.config, objective.name());
+    let require = |is_valid: bool, option: &str, owner: &str| {
+        ensure!(is_valid, Option, "option '{option}' needs the objective '{owner}', but the objective is '{name}'.");
+        Ok(())
+    };
+    for parameter in &config.objective_parameters {
+        require(job.custom_loss.is_none() && parameter.objective == name, parameter.option, parameter.objective)?;
+    }
+    require(config.labels.is_none() || objective.is_classifier(), "labels", "log_loss' or 'hinge")?;
+    require(config.class_weight.is_none() || objective.is_classifier(), "class_weight", "log_loss' or 'hinge")?;
+    require(config.columns.event.is_none() || *objective == ObjectiveKind::Cox, "event", "cox")
+}
+
+fn check_exclusive_pairs(config: &TrainConfig) -> Result<()> {
+    let columns = &config.columns;
+    for (first, second, has_both) in [
+        ("validation", "validation_fraction", columns.validation.is_some() && config.validation_fraction.is_some()),
+        ("base_score", "init_model", config.base_score.is_some() && config.has_init_model),
+        ("folds", "fold", config.folds.is_some() && columns.fold.is_some()),
+    ] {
+        ensure!(!has_both, Option, "options '{first}' and '{second}' conflict. Give one of them.");
+    }
+    Ok(())
+}
+
+fn check_options_that_need_validation(config: &TrainConfig) -> Result<()> {
+    let validates = config.wants_holdout() || config.columns.validation.is_some();
+    for (option, is_given) in [("metric", config.metric.is_some()), ("refit", config.refit == Some(true))] {
         ensure!(
-            is_given || !is_needed,
+            validates || !is_given,
             Option,
-            "'init_model' was trained with an {name}, so going on from it needs the option '{name}'."
+            "option '{option}' needs a holdout, and with 'n_trees' alone there is none. Add 'early_stopping', 'validation_fraction' or 'validation'."
         );
     }
-    job.settings.text(METRIC).map(Metric::parse).transpose().map(drop)
+    Ok(())
+}
+
+fn check_offsets_of_init_model(job: &Job) -> Result<()> {
+    let Some(init_model) = job.init_model else { return Ok(()) };
+    let columns = &job.config.columns;
+    for (option, is_missing) in [
+        ("offset", init_model.data.needs_offset && columns.offset.is_none()),
+        ("exposure", init_model.data.needs_exposure && columns.exposure.is_none()),
+    ] {
+        ensure!(
+            !is_missing,
+            Option,
+            "'init_model' was trained with an {option}, so going on from it needs the option '{option}'."
+        );
+    }
+    Ok(())
 }

@@ -4,12 +4,13 @@ use gbm_base::data::{FeatureType, Source, kept, natural_order};
 use gbm_base::error::suggestion;
 use gbm_base::{Column, Result, ensure, error};
 use gbm_model::Model;
-use gbm_model::options::declared::{CATEGORICAL, EXCLUDE, INTERACTIONS, MONOTONE, TEXT};
-use gbm_model::options::{OptionSpec, Settings};
+use gbm_model::options::OptionSpec;
+use gbm_model::options::declared::{CATEGORICAL, INTERACTIONS, MONOTONE, TEXT};
 use gbm_model::predict::Frame;
 use gbm_tree::tree::Constraints;
 
 use super::job::Job;
+use crate::config::TrainConfig;
 
 /// What a feature's values are taken for.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,7 +31,7 @@ pub(super) struct Features<'a> {
 
 impl<'a> Features<'a> {
     pub fn new(job: &Job<'a>) -> Result<Self> {
-        let excluded = job.settings.texts(EXCLUDE).unwrap_or_default();
+        let excluded = job.config.exclude.iter().map(String::as_str).collect::<Vec<_>>();
         check_excluded(job, &excluded)?;
         let sources = Source::features(kept(job.features, &excluded))?;
         ensure!(!sources.is_empty(), Data, "training needs at least one feature beside the target.");
@@ -41,8 +42,8 @@ impl<'a> Features<'a> {
         };
         let (readings, declared) = (sources.iter().map(by_type).collect(), vec![false; sources.len()]);
         let mut features = Self { sources, readings, declared };
-        features.declare(job.settings)?;
-        if let Some(init) = job.init {
+        features.declare(job.config)?;
+        if let Some(init) = job.init_model {
             Frame::new(job.features)?.inputs(init)?;
             features.inherit(init)?;
         }
@@ -68,15 +69,15 @@ impl<'a> Features<'a> {
         Ok(found)
     }
 
-    fn declare(&mut self, settings: &Settings) -> Result<()> {
-        for name in settings.texts(CATEGORICAL).unwrap_or_default() {
+    fn declare(&mut self, config: &TrainConfig) -> Result<()> {
+        for name in &config.categorical {
             for index in self.named(CATEGORICAL, name)? {
                 if self.sources[index].feature_type != FeatureType::Tags {
                     (self.readings[index], self.declared[index]) = (Reading::Category, true);
                 }
             }
         }
-        for name in settings.texts(TEXT).unwrap_or_default() {
+        for name in &config.text {
             let (named, feature_type) = (self.named(TEXT, name)?, |index: usize| self.sources[index].feature_type);
             let texts: Vec<usize> =
                 named.iter().copied().filter(|&index| feature_type(index) == FeatureType::Text).collect();
@@ -128,10 +129,10 @@ impl<'a> Features<'a> {
         Ok(())
     }
 
-    pub fn constraints(&self, settings: &Settings) -> Result<Constraints> {
+    pub fn constraints(&self, config: &TrainConfig) -> Result<Constraints> {
         let count = self.sources.len();
         let mut constraints = Constraints { directions: vec![0; count], interactions: Vec::new() };
-        for (name, direction) in settings.entries(MONOTONE).unwrap_or_default() {
+        for &(ref name, direction) in config.monotone.iter().flatten() {
             for index in self.named(MONOTONE, name)? {
                 let remedy = match (self.readings[index], self.declared[index]) {
                     (Reading::Number, _) => None,
@@ -143,17 +144,17 @@ impl<'a> Features<'a> {
                     }
                     (Reading::TokenSet, _) => Some("words or tags have no order. Leave it out of 'monotone'"),
                 };
-                if let Some(remedy) = remedy.filter(|_| direction != 0.0) {
+                if let Some(remedy) = remedy.filter(|_| direction != 0) {
                     return Err(error!(Option, "option 'monotone' names '{name}', whose {remedy}."));
                 }
-                constraints.directions[index] = direction as i8;
+                constraints.directions[index] = direction;
             }
         }
-        if let Some(lists) = settings.value(INTERACTIONS).and_then(|lists| lists.as_array()) {
+        if let Some(lists) = &config.interactions {
             let mut unlisted = vec![true; count];
-            for names in lists.iter().filter_map(|names| names.as_array()) {
+            for names in lists {
                 let mut set = Vec::new();
-                for name in names.iter().filter_map(|name| name.as_str()) {
+                for name in names {
                     set.extend(self.named(INTERACTIONS, name)?);
                 }
                 set.sort_unstable();

@@ -1,55 +1,55 @@
-//! A request for a model.
+//! A request to train: the columns' names and types, the options, and the monitor.
 
 use gbm_base::numeric::tasks;
 use gbm_base::{Column, Monitor, Result, threads};
 use gbm_model::Model;
 use gbm_model::options::Settings;
-use gbm_model::options::declared::*;
-use gbm_shard::{LocalShard, RawColumns};
+use gbm_shard::{LocalShard, RawColumns, Shard};
 use gbm_tree::Loss;
 
-use crate::effort::Effort;
+use crate::config::TrainConfig;
 
-/// All that training knows before it asks a shard. Of the columns, it reads only the names and types.
+/// A table with up to this many rows is trained on the caller's thread, unless the option `threads` sets a limit.
+const MAX_ROWS_ON_CALLERS_THREAD: usize = 2_048;
+
+/// Everything that training knows before it asks a shard. Only the names and types of the columns are read.
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
     pub target: &'a Column,
     pub features: &'a [Column],
-    pub settings: &'a Settings,
-    pub init: Option<&'a Model>,
-    pub loss: Option<&'a dyn Loss>,
+    pub config: &'a TrainConfig,
+    /// The model to go on boosting from.
+    pub init_model: Option<&'a Model>,
+    /// A loss written in Rust, which replaces the objective.
+    pub custom_loss: Option<&'a dyn Loss>,
     pub monitor: &'a dyn Monitor,
 }
 
-impl Job<'_> {
-    /// An exposure is an offset too.
-    pub fn has_offset(&self) -> bool {
-        self.settings.has(OFFSET) || self.settings.has(EXPOSURE)
-    }
+/// A job whose rows are all in memory. It owns its columns, so that they can be freed once they are binned.
+pub struct InMemoryJob<'a> {
+    pub target: Column,
+    pub features: Vec<Column>,
+    pub options: &'a Settings,
+    pub init_model: Option<&'a Model>,
+    pub custom_loss: Option<&'a dyn Loss>,
+    pub monitor: &'a dyn Monitor,
+}
 
-    /// Whether the options call for a holdout where no rows are marked as one.
-    pub(crate) fn carves(&self) -> bool {
-        let has = |option| self.settings.has(option);
-        !has(N_TREES)
-            || has(EARLY_STOPPING)
-            || has(VALIDATION_FRACTION)
-            || Effort::of(self.settings).is_some_and(Effort::searches)
-    }
-
-    /// Puts the columns in a shard, and works on it with the threads that the options ask for.
-    pub fn in_process<T: Send>(
-        (target, features): (Column, Vec<Column>),
-        settings: &Settings,
-        (init, loss): (Option<&Model>, Option<&dyn Loss>),
-        monitor: &dyn Monitor,
-        work: impl FnOnce(Job, &LocalShard) -> Result<T> + Send,
-    ) -> Result<T> {
-        let (rows, emptied) = (target.len(), features.iter().map(Column::emptied).collect::<Vec<_>>());
-        let job = Job { target: &target.emptied(), features: &emptied, settings, init, loss, monitor };
-        let shard = LocalShard::new(RawColumns::new(target, features, settings), init, loss, monitor);
-        match settings.count(THREADS).filter(|&threads| threads < tasks::threads()) {
-            None if rows <= 2_048 => work(job, &shard),
-            fewer => threads::within(fewer, || work(job, &shard)),
+impl InMemoryJob<'_> {
+    /// Moves the columns into a local shard, and calls `work` on the threads that the options allow.
+    ///
+    /// `work` is usually `train` or `cross_validate`.
+    pub fn run<T: Send>(self, work: impl FnOnce(Job, &dyn Shard) -> Result<T> + Send) -> Result<T> {
+        let Self { target, features, options, init_model, custom_loss, monitor } = self;
+        let config = &TrainConfig::parse(options)?;
+        let rows = target.len();
+        let empty_features: Vec<Column> = features.iter().map(Column::emptied).collect();
+        let job =
+            Job { target: &target.emptied(), features: &empty_features, config, init_model, custom_loss, monitor };
+        let shard = LocalShard::new(RawColumns::new(target, features, options), init_model, custom_loss, monitor);
+        match config.threads.filter(|&threads| threads < tasks::threads()) {
+            None if rows <= MAX_ROWS_ON_CALLERS_THREAD => work(job, &shard),
+            thread_limit => threads::within(thread_limit, || work(job, &shard)),
         }
     }
 }

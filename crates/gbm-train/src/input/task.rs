@@ -6,12 +6,13 @@ use gbm_base::{Result, ensure, error, limits};
 use gbm_model::formula::{Formula, Link};
 use gbm_model::metric::Metric;
 use gbm_model::model::{LabelType, ObjectiveKind};
-use gbm_model::options::declared::*;
+use gbm_model::options::declared::PARAMETERS;
 use gbm_shard::requests::read::RowSummary;
 use gbm_tree::loss::Gain;
 
 use super::job::Job;
 use super::misread;
+use crate::config::ClassWeight;
 
 pub(crate) struct Task {
     pub objective: ObjectiveKind,
@@ -27,13 +28,13 @@ pub(crate) struct Task {
 
 /// The objective that the options and the target's type ask for. A Huber delta that is left to the data is NaN.
 pub(super) fn objective(job: &Job) -> Result<ObjectiveKind> {
-    let (settings, target) = (job.settings, Source::new(job.target, "target")?);
-    let inherited = job.init.map(|init| &init.data.objective);
+    let (config, target) = (job.config, Source::new(job.target, "target")?);
+    let inherited = job.init_model.map(|init| &init.data.objective);
     let by_type =
         if target.feature_type == FeatureType::Text || target.is_boolean() { "log_loss" } else { "squared_error" };
-    let named = settings.text(OBJECTIVE);
+    let named = config.objective.as_deref();
     let formula = formula(job)?;
-    let objective = match (job.loss, formula, inherited) {
+    let objective = match (job.custom_loss, formula, inherited) {
         (Some(loss), ..) => {
             ensure!(named.is_none(), Option, "option 'objective' conflicts with a loss of your own. Leave it out.");
             ObjectiveKind::Custom { name: loss.name().into() }
@@ -47,8 +48,12 @@ pub(super) fn objective(job: &Job) -> Result<ObjectiveKind> {
         }
         _ => {
             let name = named.or(inherited.map(ObjectiveKind::name)).unwrap_or(by_type);
-            let parameters = PARAMETERS.iter().find(|(owner, ..)| *owner == name).map(|&(_, option, default)| {
-                let given = settings.numbers(option).or(settings.number(option).map(|number| vec![number]));
+            let parameters = PARAMETERS.iter().find(|(owner, ..)| *owner == name).map(|&(_, _, default)| {
+                let given = config
+                    .objective_parameters
+                    .iter()
+                    .find(|given| given.objective == name)
+                    .map(|given| given.values.clone());
                 let known = inherited.filter(|own| own.name() == name).map(|own| own.parameters().to_vec());
                 given.or(known).unwrap_or(vec![default])
             });
@@ -68,27 +73,27 @@ pub(super) fn objective(job: &Job) -> Result<ObjectiveKind> {
 
 /// Whether the target's values decide between a regression and a classifier, since nothing else in the job does.
 /// A `metric` such as `rmse` says that the target is a quantity.
-pub(super) fn is_objective_open(job: &Job) -> Result<bool> {
-    let settings = job.settings;
-    let metric = settings.text(METRIC).map(Metric::parse).transpose()?;
-    let is_chosen = settings.has(OBJECTIVE) || settings.has(FORMULA) || job.loss.is_some();
-    Ok(!is_chosen
-        && job.init.is_none_or(|init| init.data.is_inferred_classifier)
-        && metric.is_none_or(Metric::is_for_labels))
+pub(super) fn is_objective_open(job: &Job) -> bool {
+    let config = job.config;
+    let is_chosen = config.objective.is_some() || config.formula.is_some() || job.custom_loss.is_some();
+    !is_chosen
+        && job.init_model.is_none_or(|init| init.data.is_inferred_classifier)
+        && config.metric.is_none_or(Metric::is_for_labels)
 }
 
 /// That of the option `loss` or, unless an objective is named, of `init_model`.
 fn formula(job: &Job) -> Result<Option<Formula>> {
-    let (settings, inherited) = (job.settings, job.init.and_then(|init| init.data.objective.formula()));
-    let text = settings.text(FORMULA).or(inherited.filter(|_| !settings.has(OBJECTIVE)).map(|own| own.text.as_str()));
-    let link = settings.text(FORMULA_LINK).and_then(Link::named);
+    let (config, inherited) = (job.config, job.init_model.and_then(|init| init.data.objective.formula()));
+    let text =
+        config.formula.as_deref().or(inherited.filter(|_| config.objective.is_none()).map(|own| own.text.as_str()));
+    let link = config.link;
     ensure!(
         link.is_none() || text.is_some(),
         Option,
         "option 'link' needs the option 'loss'. An objective has its own link."
     );
     ensure!(
-        text.is_none() || (job.loss.is_none() && !settings.has(OBJECTIVE)),
+        text.is_none() || (job.custom_loss.is_none() && config.objective.is_none()),
         Option,
         "options 'loss' and 'objective' conflict. Give one of them."
     );
@@ -112,29 +117,24 @@ impl Task {
 
         let (labels, indexes) = labels(job, values, notes)?;
         let count = labels.len();
-        let outputs = job.init.map_or(if count == 2 { 1 } else { count }, |init| init.data.outputs());
+        let outputs = job.init_model.map_or(if count == 2 { 1 } else { count }, |init| init.data.outputs());
         ensure!(
             outputs == 1 || objective == ObjectiveKind::LogLoss,
             Data,
             "the objective 'hinge' takes two labels, but target '{}' has {count}. Use 'log_loss'.",
             job.target.name()
         );
-        for (option, why) in [
-            (OFFSET, "it would shift every label alike"),
-            (BASE_SCORE, "it would shift every label alike"),
-            (MONOTONE, "the probabilities could not follow it"),
+        for (option, is_given, why) in [
+            ("offset", job.config.columns.offset.is_some(), "it would shift every label alike"),
+            ("base_score", job.config.base_score.is_some(), "it would shift every label alike"),
+            ("monotone", job.config.monotone.is_some(), "the probabilities could not follow it"),
         ] {
-            ensure!(
-                outputs == 1 || !job.settings.has(option),
-                Option,
-                "option '{}' cannot be used with {count} labels: {why}.",
-                option.name()
-            );
+            ensure!(outputs == 1 || !is_given, Option, "option '{option}' cannot be used with {count} labels: {why}.");
         }
         let class_weights = class_weights(job, &labels, notes)?;
         let is_text = matches!(values, Categories::Text(_));
         let label_type = if is_text { LabelType::Text } else { LabelType::spelled_by(&labels) };
-        let is_inferred_classifier = !is_text && labels == ["0", "1"] && is_objective_open(job)?;
+        let is_inferred_classifier = !is_text && labels == ["0", "1"] && is_objective_open(job);
         Ok((Self { objective, labels, label_type, is_inferred_classifier, outputs, gain, class_weights }, indexes))
     }
 
@@ -154,9 +154,8 @@ impl Task {
 fn labels(job: &Job, values: &Categories, notes: &mut Vec<String>) -> Result<(Vec<String>, Vec<f64>)> {
     let source = Source::new(job.target, "target")?;
     let (name, limit) = (&source.name, limits::LABELS);
-    let fixed: Option<Vec<String>> =
-        job.settings.texts(LABELS).map(|labels| labels.into_iter().map(String::from).collect());
-    let inherited = job.init.map(|init| init.data.labels.clone());
+    let fixed: Option<Vec<String>> = job.config.labels.clone();
+    let inherited = job.init_model.map(|init| init.data.labels.clone());
     ensure!(
         fixed.is_none() || inherited.is_none() || fixed == inherited,
         Option,
@@ -166,7 +165,7 @@ fn labels(job: &Job, values: &Categories, notes: &mut Vec<String>) -> Result<(Ve
 
     let is_binary = matches!(values, Categories::Numbers(values) if values.iter().all(|&y| y == 0.0 || y == 1.0));
     ensure!(
-        is_binary || job.init.is_none_or(|init| !init.data.is_inferred_classifier),
+        is_binary || job.init_model.is_none_or(|init| !init.data.is_inferred_classifier),
         Data,
         "'init_model' is a classifier, since its target held only 0 and 1, but target '{name}' holds other values. \
          If the target is a quantity, train the first model again with the objective 'squared_error'."
@@ -202,13 +201,11 @@ fn labels(job: &Job, values: &Categories, notes: &mut Vec<String>) -> Result<(Ve
 }
 
 fn class_weights(job: &Job, labels: &[String], notes: &mut Vec<String>) -> Result<Option<Vec<f64>>> {
-    if !job.settings.has(CLASS_WEIGHT) {
-        return Ok(Some(Vec::new()));
-    }
+    let Some(class_weight) = &job.config.class_weight else { return Ok(Some(Vec::new())) };
     notes.push(
         "class_weight has shifted the probabilities: they are those of the reweighted labels, not of the data.".into(),
     );
-    let Some(entries) = job.settings.entries(CLASS_WEIGHT) else { return Ok(None) };
+    let ClassWeight::ByLabel(entries) = class_weight else { return Ok(None) };
     let mut factors = vec![1.0; labels.len()];
     for (label, factor) in entries {
         let index = labels.iter().position(|known| known == label).ok_or_else(|| {
@@ -219,7 +216,7 @@ fn class_weights(job: &Job, labels: &[String], notes: &mut Vec<String>) -> Resul
                 listed(labels)
             )
         })?;
-        factors[index] = factor;
+        factors[index] = *factor;
     }
     Ok(Some(factors))
 }

@@ -7,16 +7,16 @@ use std::cmp::Reverse;
 
 use gbm_base::Result;
 use gbm_base::error::listed;
-use gbm_model::options::declared::GROUP;
 use gbm_shard::requests::counts::HashCombinations;
 use gbm_shard::{FoldAssignment, RowSplit};
 
-use crate::boost::{Booster, Run, Sets};
-use crate::fit::Fitter;
+use crate::boost::{Booster, Run, RunRows};
+use crate::context::FitContext;
 use crate::input::BinnedDataset;
-use crate::plan::Holdout;
 use crate::progress::Reporter;
 use crate::search::Search;
+use crate::text_features::encode_text_features;
+use crate::validation::Holdout;
 
 /// A number with this many values is no month or weekday, which change from one of a customer's rows to the next.
 const MANY_VALUES: usize = 13;
@@ -33,40 +33,44 @@ const LOSS_GAP: f64 = 0.15;
 /// Categories are there to be learned one by one, so they need this wider gap.
 const LOSS_GAP_OF_CATEGORIES: f64 = 0.4;
 
-pub(super) fn check<'a>(fitter: &Fitter<'a, '_>, search: &Search, reporter: &Reporter<'a>) -> Result<Option<String>> {
-    let &Fitter { prepared, goal, plan, rows, counts, .. } = fitter;
-    let lead = search.lead();
-    if prepared.job.settings.has(GROUP) || !plan.stops || !matches!(plan.holdout, Holdout::Carved(_)) {
+pub(super) fn check<'a>(
+    context: &FitContext<'a, '_>,
+    search: &Search,
+    reporter: &Reporter<'a>,
+) -> Result<Option<String>> {
+    let &FitContext { dataset, loss_stats, plan, rows, counts, .. } = context;
+    let lead = search.best();
+    if dataset.job.config.has_group() || !plan.stops_early || !matches!(plan.holdout, Holdout::Random { .. }) {
         return Ok(None);
     }
-    let Some((columns, entities)) = fingerprint(prepared, counts.len())? else { return Ok(None) };
-    let are_numbers = columns.iter().all(|&column| prepared.mapper.columns[column].edges.is_some());
+    let Some((columns, entities)) = fingerprint(dataset, counts.len())? else { return Ok(None) };
+    let are_numbers = columns.iter().all(|&column| dataset.mapper.columns[column].edges.is_some());
     let gap = if are_numbers { LOSS_GAP } else { LOSS_GAP_OF_CATEGORIES };
 
     // The share of the constant's loss that is left. A metric may be better higher, and then 1 is its best.
     let left = |run: &Run| {
-        let as_loss = |value: f64| if lead.params.sign() < 0.0 { 1.0 - value } else { value };
+        let as_loss = |value: f64| if lead.params.metric_sign() < 0.0 { 1.0 - value } else { value };
         Some(as_loss(run.validation_loss()?) / as_loss(run.losses[0].validation_loss?))
     };
-    let on_rows = lead.trials.iter().map(|(run, _)| Some(left(run)? / lead.trials.len() as f64)).sum();
+    let on_rows = lead.trials.iter().map(|trial| Some(left(&trial.run)? / lead.trials.len() as f64)).sum();
     let Some::<f64>(on_rows) = on_rows else { return Ok(None) };
 
     // One quarter of the entities may be hard by chance, so a second must agree.
     let division = FoldAssignment::ByCombination { columns: columns.clone(), n_folds: 4 };
     for RowSplit { held_out: validation, train } in (0..2).map(|part| rows.split(&division, part)) {
-        let fitted = prepared.count(&train)?;
+        let fitted = dataset.count(&train)?;
         if !(1..counts.len()).contains(&fitted.len()) {
             return Ok(None);
         }
-        let bags = &fitter.encode_bags(&train, &fitted)?;
-        let sets = Sets { validation: Some(&validation), bags, ..Sets::only(&train, &fitted) };
-        let booster = Booster { prepared, goal, reporter, keeps_train: false };
+        let text_encodings = &encode_text_features(context, &train, &fitted)?;
+        let sets = RunRows { validation: Some(&validation), text_encodings, ..RunRows::train_only(&train, &fitted) };
+        let booster = Booster { dataset, loss_stats, reporter, keeps_train_scores: false };
         let on_entities = left(&booster.run(&lead.params, sets)?.0);
         if !on_entities.is_some_and(|own| own > LOSS_RATIO * on_rows && own > on_rows + gap) {
             return Ok(None);
         }
     }
-    let name = |&column: &usize| &prepared.mapper.features[prepared.mapper.columns[column].feature].name;
+    let name = |&column: &usize| &dataset.mapper.features[dataset.mapper.columns[column].feature].name;
     Ok(Some(format!(
         "The rows repeat about {entities:.0} combinations of {}, as when each customer has many rows. The model does \
          far worse on new combinations than its validation loss says. If those are what you will predict, give the id \
@@ -79,9 +83,9 @@ pub(super) fn check<'a>(fitter: &Fitter<'a, '_>, search: &Search, reporter: &Rep
 type Trait = (usize, usize);
 
 /// The columns that make a fingerprint, and roughly how many combinations they have.
-fn fingerprint(prepared: &BinnedDataset, rows: usize) -> Result<Option<(Vec<usize>, f64)>> {
-    let columns = &prepared.mapper.columns;
-    let with_values = |column: usize| Some((column, prepared.repeated_values[columns[column].feature]?));
+fn fingerprint(dataset: &BinnedDataset, rows: usize) -> Result<Option<(Vec<usize>, f64)>> {
+    let columns = &dataset.mapper.columns;
+    let with_values = |column: usize| Some((column, dataset.repeated_values[columns[column].feature]?));
     let mut all: Vec<Trait> = (0..columns.len()).filter_map(with_values).collect();
     all.sort_by_key(|&(_, values)| Reverse(values));
     let mut numbers = all.clone();
@@ -92,7 +96,7 @@ fn fingerprint(prepared: &BinnedDataset, rows: usize) -> Result<Option<(Vec<usiz
         let traits = &traits[..traits.len().min(MAX_TRAITS)];
         // The first may itself change from row to row, as an amount in whole dollars does.
         for first in 0..traits.len().saturating_sub(1).min(3) {
-            let (traits, found) = repeating_together(prepared, &traits[first..], rows)?;
+            let (traits, found) = repeating_together(dataset, &traits[first..], rows)?;
             let possible: f64 = traits.iter().map(|&(_, values)| values as f64).product();
             if found >= fewest && possible >= SPARSITY * found {
                 let mut columns: Vec<usize> = traits.iter().map(|&(column, _)| column).collect();
@@ -105,11 +109,11 @@ fn fingerprint(prepared: &BinnedDataset, rows: usize) -> Result<Option<(Vec<usiz
 }
 
 /// The first trait with those that leave several rows to a combination, less any with few values that varies within one.
-fn repeating_together(prepared: &BinnedDataset, traits: &[Trait], rows: usize) -> Result<(Vec<Trait>, f64)> {
+fn repeating_together(dataset: &BinnedDataset, traits: &[Trait], rows: usize) -> Result<(Vec<Trait>, f64)> {
     let (mut kept, mut found) = (vec![traits[0]], 0.0);
     for &next in &traits[1..] {
         kept.push(next);
-        match combinations(prepared, &kept, rows)? {
+        match combinations(dataset, &kept, rows)? {
             count if count * MIN_ROWS_OF_AN_ENTITY <= rows as f64 => found = count,
             _ => drop(kept.pop()),
         }
@@ -117,7 +121,7 @@ fn repeating_together(prepared: &BinnedDataset, traits: &[Trait], rows: usize) -
     for index in (1..kept.len()).rev() {
         if kept[index].1 < MANY_VALUES {
             let others = [&kept[..index], &kept[index + 1..]].concat();
-            let count = combinations(prepared, &others, rows)?;
+            let count = combinations(dataset, &others, rows)?;
             if count * VARYING <= found {
                 (kept, found) = (others, count);
             }
@@ -127,9 +131,8 @@ fn repeating_together(prepared: &BinnedDataset, traits: &[Trait], rows: usize) -
 }
 
 /// An estimate, by linear counting.
-fn combinations(prepared: &BinnedDataset, traits: &[Trait], rows: usize) -> Result<f64> {
+fn combinations(dataset: &BinnedDataset, traits: &[Trait], rows: usize) -> Result<f64> {
     let (columns, slots) = (traits.iter().map(|&(column, _)| column).collect(), rows.clamp(1 << 12, 1 << 22));
-    let empty =
-        prepared.shard.ask(&HashCombinations { columns, buckets: slots })?.iter().filter(|used| !**used).count();
+    let empty = dataset.shard.ask(&HashCombinations { columns, buckets: slots })?.iter().filter(|used| !**used).count();
     Ok(slots as f64 * libm::log(slots as f64 / empty as f64))
 }

@@ -14,18 +14,18 @@ const MIN_ROWS_OF_A_VALUE: usize = 5;
 const MIN_ORDERED_BINS: usize = 16;
 
 /// With one feature, nothing else could have been meant to predict the target.
-pub(super) fn check(prepared: &BinnedDataset, rows: usize) -> Result<Option<String>> {
-    let mapper = &prepared.mapper;
+pub(super) fn check(dataset: &BinnedDataset, rows: usize) -> Result<Option<String>> {
+    let mapper = &dataset.mapper;
     if rows < MIN_ROWS || mapper.features.len() < 2 {
         return Ok(None);
     }
-    let found = prepared.shard.ask(&TargetsByBin)?;
+    let found = dataset.shard.ask(&TargetsByBin)?;
     let leak = mapper.columns.iter().zip(&found).filter(|(_, own)| !own.has_overlap).find_map(|(column, own)| {
         let how = match () {
             _ if is_copy(own, column.edges.is_some(), rows) => "is a copy of",
             _ if mapper.encoded.contains(&column.feature) => return None,
             _ if is_missing_for_one_target(own) => "is missing for just one value of",
-            _ if !prepared.task.labels.is_empty() && parts_labels(own, column.edges.is_some(), rows) => {
+            _ if !dataset.task.labels.is_empty() && parts_labels(own, column.edges.is_some(), rows) => {
                 "settles every label of"
             }
             _ => return None,
@@ -36,7 +36,7 @@ pub(super) fn check(prepared: &BinnedDataset, rows: usize) -> Result<Option<Stri
         format!(
             "Feature '{feature}' {how} target '{}', or follows it as closely. \
              If it will not be known when you predict, it is a leak: leave it out.",
-            prepared.job.target.name()
+            dataset.job.target.name()
         )
     }))
 }

@@ -16,16 +16,16 @@ const WILD_SHARE: f64 = 0.9;
 /// One that repeats, as a stand-in for a missing value does, is also this many of the others' deviations from them.
 const WILD_DEVIATIONS: f64 = 20.0;
 
-pub(super) fn check(prepared: &BinnedDataset, rows: usize) -> Result<Option<String>> {
-    let (job, objective, extent) = (&prepared.job, &prepared.task.objective, prepared.values.target);
+pub(super) fn check(dataset: &BinnedDataset, rows: usize) -> Result<Option<String>> {
+    let (job, objective, extent) = (&dataset.job, &dataset.task.objective, dataset.value_summary.target);
     let (name, is_squared) = (job.target.name(), *objective == ObjectiveKind::SquaredError);
     let (centre, radius) = SumTarget { extent }.centre_and_radius();
-    if !objective.predicts_the_target() || !radius.is_normal() || !prepared.values.is_not_binary {
+    if !objective.predicts_the_target() || !radius.is_normal() || !dataset.value_summary.is_not_binary {
         return Ok(None);
     }
 
     // Distances are in radii from the centre.
-    let sums = prepared.shard.ask(&SumTarget { extent })?;
+    let sums = dataset.shard.ask(&SumTarget { extent })?;
     let [sum, squares] = [sums.sum, sums.sum_of_squares].map(|own| own as f64 / SumTarget::UNITS);
     let (count, mean) = (rows as f64, sum / rows as f64);
     let (far, end, copies) =

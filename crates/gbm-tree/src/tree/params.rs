@@ -24,14 +24,13 @@ pub struct TreeParams {
     pub l2: f64,
     /// The fraction of the features that each node tries first.
     pub feature_sample: f64,
-    /// Whether the tree grows by [`GrowPolicy::Depthwise`].
-    pub by_level: bool,
+    pub grow_policy: GrowPolicy,
     pub constraints: Constraints,
 }
 
 impl TreeParams {
     pub(super) fn is_depthwise(&self) -> bool {
-        self.by_level
+        self.grow_policy == GrowPolicy::Depthwise
     }
 
     /// Converts the options that the split search needs to scaled units.

@@ -6,11 +6,11 @@ use arrow_array::ArrayRef;
 use gbm_base::threads::{guarded, lock, within};
 use gbm_base::{Column, Monitor, Result, ensure, error};
 use gbm_model::options::Settings;
-use gbm_model::options::declared::{THREADS, TRAINING};
+use gbm_model::options::declared::TRAINING;
 use gbm_model::{Model, Options};
 pub use gbm_shard::Exchange;
 use gbm_shard::{Blocks, RawColumns, RemoteShards, ScannedShard, error_reply, reply};
-use gbm_train::Job;
+use gbm_train::{Job, TrainConfig};
 
 use crate::query::arguments::Arguments;
 use crate::query::functions::train::{TRAIN, init_model, to_array};
@@ -30,7 +30,7 @@ pub fn train<'a>(scan: &(dyn Fn() -> Scan<'a> + Sync), monitor: &dyn Monitor) ->
     // The first pass continues the scan that has already begun.
     let first_scan: Mutex<Option<Scan>> = Mutex::new(Some(Box::new([Ok(first), second].into_iter().chain(blocks))));
     let scan = || training.blocks(lock(&first_scan).take().unwrap_or_else(scan));
-    guarded(|| to_array(training.job(monitor).train(&training.shard(&scan, monitor))?)).map(Some)
+    guarded(|| to_array(gbm_train::train(training.job(monitor), &training.shard(&scan, monitor))?)).map(Some)
 }
 
 /// What all the rows of a call of `train` have in common: the options, and the names and types of the columns.
@@ -39,6 +39,7 @@ pub struct Training {
     features: Vec<Column>,
     options: Options,
     settings: Settings,
+    config: TrainConfig,
     init: Option<Arc<Model>>,
 }
 
@@ -49,7 +50,14 @@ impl Training {
         ensure!(block.values.len() == 1, Data, "train takes one column beside its features");
         let (options, settings) = (block.options.clone(), block.options.settings(TRAINING)?);
         let (target, features) = (block.values[0].emptied(), block.features.iter().map(Column::emptied).collect());
-        Ok(Self { target, features, options, init: guarded(|| init_model(&settings))?, settings })
+        Ok(Self {
+            target,
+            features,
+            options,
+            init: guarded(|| init_model(&settings))?,
+            config: TrainConfig::parse(&settings)?,
+            settings,
+        })
     }
 
     /// Fails if a block's options differ from those of the first block.
@@ -65,7 +73,7 @@ impl Training {
 
     /// Trains on shards that other processes [serve](Self::serve), and returns the result of `train`.
     pub fn drive(&self, exchange: Exchange, monitor: &dyn Monitor) -> Result<ArrayRef> {
-        guarded(|| to_array(self.job(monitor).train(&RemoteShards::new(exchange))?))
+        guarded(|| to_array(gbm_train::train(self.job(monitor), &RemoteShards::new(exchange))?))
     }
 
     /// Acts as one shard until the messages end. Each message comes with the function that sends its reply.
@@ -78,18 +86,18 @@ impl Training {
         let scan = || self.blocks(scan());
         let shard = self.shard(&scan, monitor);
         for (message, send) in messages {
-            let answer = || within(self.settings.count(THREADS), || reply(&shard, message.as_ref()));
+            let answer = || within(self.config.threads(), || reply(&shard, message.as_ref()));
             send(guarded(answer).unwrap_or_else(error_reply));
         }
     }
 
     fn job<'a>(&'a self, monitor: &'a dyn Monitor) -> Job<'a> {
-        let (target, features, settings) = (&self.target, &self.features[..], &self.settings);
-        Job { target, features, settings, init: self.init.as_deref(), loss: None, monitor }
+        let (target, features, config) = (&self.target, &self.features[..], &self.config);
+        Job { target, features, config, init_model: self.init.as_deref(), custom_loss: None, monitor }
     }
 
     fn shard<'a>(&'a self, scan: &'a (dyn Fn() -> Blocks<'a> + Sync), monitor: &'a dyn Monitor) -> ScannedShard<'a> {
-        ScannedShard::new(scan, self.settings.count(THREADS), self.init.as_deref(), monitor)
+        ScannedShard::new(scan, self.config.threads(), self.init.as_deref(), monitor)
     }
 
     /// Converts a scan to the blocks of a shard. An empty scan gives one empty block, which carries the columns' types.

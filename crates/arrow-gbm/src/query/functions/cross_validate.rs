@@ -7,7 +7,7 @@ use arrow_schema::DataType;
 use gbm_base::{Monitor, Result};
 use gbm_model::options::Settings;
 use gbm_model::options::declared::*;
-use gbm_train::{Job, Score};
+use gbm_train::InMemoryJob;
 
 use super::train::init_model;
 use crate::query::arguments::Arguments;
@@ -31,16 +31,16 @@ fn result_type() -> DataType {
 
 fn cross_validate(arguments: Arguments, settings: &Settings, _: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
     let init = init_model(settings)?;
-    let entries: Vec<Score> =
-        Job::in_process(arguments.into_table(), settings, (init.as_deref(), None), monitor, |job, shard| {
-            job.cross_validate(shard)
-        })?;
-    if entries.is_empty() {
+    let (target, features) = arguments.into_table();
+    let job =
+        InMemoryJob { target, features, options: settings, init_model: init.as_deref(), custom_loss: None, monitor };
+    let scores = job.run(gbm_train::cross_validate)?;
+    if scores.is_empty() {
         return Ok(null(&result_type()));
     }
     table(vec![
-        ("fold", Arc::new(Int64Array::from_iter_values(entries.iter().map(|&(fold, _, _)| fold)))),
-        ("metric", texts(entries.iter().map(|(_, metric, _)| metric.name()))),
-        ("value", floats(entries.iter().map(|&(_, _, value)| value))),
+        ("fold", Arc::new(Int64Array::from_iter_values(scores.iter().map(|score| score.fold)))),
+        ("metric", texts(scores.iter().map(|score| score.metric.name()))),
+        ("value", floats(scores.iter().map(|score| score.value))),
     ])
 }

@@ -9,7 +9,7 @@ use gbm_base::{Column, Monitor, Result, ensure, limits};
 use gbm_model::options::Settings;
 use gbm_model::options::declared::*;
 use gbm_model::{Model, Options};
-use gbm_train::Job;
+use gbm_train::InMemoryJob;
 use gbm_tree::Loss;
 
 use crate::query::arguments::Arguments;
@@ -67,11 +67,12 @@ pub(crate) fn train_columns(
 }
 
 fn in_process(
-    table: (Column, Vec<Column>),
+    (target, features): (Column, Vec<Column>),
     loss: Option<&dyn Loss>,
     settings: &Settings,
     monitor: &dyn Monitor,
 ) -> Result<Option<Model>> {
     let init = init_model(settings)?;
-    Job::in_process(table, settings, (init.as_deref(), loss), monitor, |job, shard| job.train(shard))
+    InMemoryJob { target, features, options: settings, init_model: init.as_deref(), custom_loss: loss, monitor }
+        .run(gbm_train::train)
 }

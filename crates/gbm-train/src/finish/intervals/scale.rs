@@ -11,11 +11,11 @@ use gbm_shard::requests::validation_sample::ValidationSample;
 use gbm_shard::{FoldAssignment, Role, RowSplit, Selection};
 use gbm_tree::binning::{BinMapper, BinnedColumn, FeatureBins, ValueSketch};
 
-use crate::boost::{Booster, Sets};
-use crate::input::{BinnedDataset, LossStats};
-use crate::params::{Params, rough_trees};
+use crate::boost::{Booster, RunRows, measure_loss};
+use crate::input::BinnedDataset;
+use crate::parallel;
+use crate::plan::BoostParams;
 use crate::progress::Reporter;
-use crate::runner;
 
 const MIN_ROWS_OF_A_HALF: usize = 40;
 const PREDICTION_BINS: usize = 63;
@@ -24,7 +24,7 @@ const MIN_SIZE: f64 = 0.05;
 
 /// The model, and each row's scale. `None` if nothing tells of the errors.
 pub(super) fn fit(
-    prepared: &BinnedDataset,
+    dataset: &BinnedDataset,
     held_out: &mut ValidationSample,
     shape: &IntervalShape,
 ) -> Result<Option<(ModelData, Vec<f64>)>> {
@@ -39,7 +39,7 @@ pub(super) fn fit(
     if marked.min(rows - marked) < MIN_ROWS_OF_A_HALF || !mean.is_normal() {
         return Ok(None);
     }
-    let all = &prepared.mapper;
+    let all = &dataset.mapper;
     let bins =
         FeatureBins::out_of_fold(all.features.len(), &ValueSketch::of(&predictions, PREDICTION_BINS), PREDICTION_BINS);
     let column = bins.as_ref().map(|bins| BinnedColumn::of_values(&predictions, bins.edges()));
@@ -50,8 +50,8 @@ pub(super) fn fit(
     };
     let (target, column_bins) =
         (sizes.map(|size| size / mean + MIN_SIZE).collect(), mapper.columns.iter().map(FeatureBins::bins));
-    let shard = held_out.move_into_shard(target, column, column_bins, prepared.job.monitor)?;
-    let halves = boost(&prepared.beside(&shard, mapper, ObjectiveKind::Gamma), rows)?;
+    let shard = held_out.move_into_shard(target, column, column_bins, dataset.job.monitor)?;
+    let halves = boost(&dataset.auxiliary(&shard, mapper, ObjectiveKind::Gamma), rows)?;
     if halves.iter().all(|half| half.trees.is_empty()) {
         return Ok(None);
     }
@@ -77,21 +77,22 @@ struct Half {
     sizes: Vec<f64>,
 }
 
-fn boost(prepared: &BinnedDataset, rows: usize) -> Result<Vec<Half>> {
+fn boost(dataset: &BinnedDataset, rows: usize) -> Result<Vec<Half>> {
     let all = Selection::default();
-    let goal = &LossStats::new(prepared, &all, &prepared.count(&all)?)?;
-    let mut tree = rough_trees(prepared, goal, (rows / 500).clamp(3, 16), (rows / 20).clamp(15, 40));
-    tree.l2 = 10.0 * goal.mean_weight;
-    let params = Params { patience: Some(3), tolerance: Some(1e-3), ..Params::rough(60, 0.3, tree) };
-    let booster = Booster { prepared, goal, reporter: &Reporter::new(&(), None, false), keeps_train: false };
-    runner::each(2, 2, |half| {
+    let loss_stats = &measure_loss(dataset, &all, &dataset.count(&all)?)?;
+    let mut params =
+        BoostParams::auxiliary(dataset, loss_stats, 60, 0.3, (rows / 500).clamp(3, 16), (rows / 20).clamp(15, 40));
+    params.tree.l2 = 10.0 * loss_stats.mean_weight;
+    (params.patience, params.tolerance) = (Some(3), Some(1e-3));
+    let booster = Booster { dataset, loss_stats, reporter: &Reporter::silent(), keeps_train_scores: false };
+    parallel::map(2, 2, |half| {
         let RowSplit { held_out: validation, train } = all.split(&FoldAssignment::ValidationMask, half as i64);
-        let counts = prepared.count(&train)?;
+        let counts = dataset.count(&train)?;
         let (mut run, scores) =
-            booster.run(&params, Sets { validation: Some(&validation), ..Sets::only(&train, &counts) })?;
-        scores.blend(Role::Validation, &[(scores.run, 1.0)], 0.0)?;
+            booster.run(&params, RunRows { validation: Some(&validation), ..RunRows::train_only(&train, &counts) })?;
+        scores.restore_best(Role::Validation)?;
         let sizes = scores.predict(Role::Validation)?.predictions;
-        Ok(Half { base: run.base[0], trees: std::mem::take(&mut run.trees.all), sizes })
+        Ok(Half { base: run.base_scores[0], trees: std::mem::take(&mut run.trees.all), sizes })
     })
 }
 

@@ -11,7 +11,7 @@ const FADING: f64 = 0.85;
 /// After so many rounds comes one with no favour.
 const OPEN_EVERY: usize = 5;
 
-pub(super) struct Favour {
+pub(super) struct FeatureWeights {
     focus: f64,
     gains: Vec<f64>,
     rounds: usize,
@@ -19,7 +19,7 @@ pub(super) struct Favour {
     pub factors: Vec<f64>,
 }
 
-impl Favour {
+impl FeatureWeights {
     /// `known` has each feature's gain in earlier runs, or is empty.
     pub fn new(focus: f64, features: usize, known: &[f64]) -> Self {
         let gains = if known.is_empty() { vec![0.0; features] } else { known.into() };

@@ -43,7 +43,7 @@ pub(super) struct Slope {
 
 /// Each output has an intercept, and then the coefficients of each term.
 pub(super) struct Regression<'a> {
-    pub prepared: &'a BinnedDataset<'a>,
+    pub dataset: &'a BinnedDataset<'a>,
     pub terms: Vec<Term>,
     /// For each coefficient of an output, the mean square of its curve.
     pub squares: Vec<f64>,
@@ -52,11 +52,11 @@ pub(super) struct Regression<'a> {
 
 impl<'a> Regression<'a> {
     /// `None` if no feature can have a term. Those that are monotone, or encoded categories, are left to the trees.
-    pub fn new(prepared: &'a BinnedDataset<'a>, column_bins: &[FeatureBins], scores: &Scores) -> Result<Option<Self>> {
-        let mut own = Self { prepared, terms: Vec::new(), squares: vec![1.0], spare: Vec::new() };
+    pub fn new(dataset: &'a BinnedDataset<'a>, column_bins: &[FeatureBins], scores: &Scores) -> Result<Option<Self>> {
+        let mut own = Self { dataset, terms: Vec::new(), squares: vec![1.0], spare: Vec::new() };
         for ((column, feature_bins), totals) in column_bins.iter().enumerate().zip(own.root(scores, 0)?) {
             let feature = feature_bins.feature;
-            if prepared.constraints.directions[feature] != 0 || prepared.mapper.encoded.contains(&feature) {
+            if dataset.constraints.directions[feature] != 0 || dataset.mapper.encoded.contains(&feature) {
                 continue;
             }
             let rows: Vec<f64> = totals.each_bin().map(|sums| sums.rows).collect();
@@ -71,16 +71,16 @@ impl<'a> Regression<'a> {
 
     /// The histogram of all the training rows.
     fn root(&mut self, scores: &Scores, output: usize) -> Result<Histogram> {
-        check_cancelled(self.prepared.job.monitor)?;
-        let (tree, spare) = (scores.tree(0, output), std::mem::take(&mut self.spare).into());
+        check_cancelled(self.dataset.job.monitor)?;
+        let (tree, spare) = (scores.tree_id(0, output), std::mem::take(&mut self.spare).into());
         let request = SplitLeaves { tree, splits: Default::default(), leaves: [0][..].into(), spare_histograms: spare };
-        Ok(self.prepared.shard.ask(&request)?.remove(0))
+        Ok(self.dataset.shard.ask(&request)?.remove(0))
     }
 
     /// At the latest gradients, whose loss is given.
     pub fn slope(&mut self, scores: &Scores, loss: f64) -> Result<Slope> {
         let (mut gradient, mut curvatures, mut squares) = (Vec::new(), Vec::new(), 0.0);
-        for output in 0..self.prepared.task.outputs {
+        for output in 0..self.dataset.task.outputs {
             let (histogram, scales) = (self.root(scores, output)?, scores.scales(output));
             let (all, unit) = (histogram[0].all(), 1.0 / scales.gradient);
             gradient.push(all.gradient * unit);
@@ -101,7 +101,7 @@ impl<'a> Regression<'a> {
             let mut effects: Vec<_> =
                 self.terms.iter().map(|term| BinEffects { column: term.column, values: term.effect(own) }).collect();
             effects[0].values.iter_mut().for_each(|effect| *effect += own[0]);
-            self.prepared.shard.ask(&AddBinEffects { run: scores.run, output, effects: effects.into() })?;
+            self.dataset.shard.ask(&AddBinEffects { run: scores.run, output, effects: effects.into() })?;
         }
         let loss = scores.update_gradients()?;
         self.slope(scores, loss)

@@ -24,22 +24,22 @@ use crate::input::BinnedDataset;
 const MIN_GAIN: f64 = 0.05;
 
 /// One feature's effect: for each output, a tree and the values of its leaves.
-pub(super) type Layer = Vec<(TreeStructure, Vec<f64>)>;
+pub(super) type GamRound = Vec<(TreeStructure, Vec<f64>)>;
 
 /// The gradients must be up to date, with `loss` as that of the training rows. It leaves them as they were.
 pub(super) fn fit(
-    prepared: &BinnedDataset,
+    dataset: &BinnedDataset,
     column_bins: &[FeatureBins],
     scores: &mut Scores,
     loss: f64,
-) -> Result<Vec<Layer>> {
-    let kind = &prepared.task.objective;
+) -> Result<Vec<GamRound>> {
+    let kind = &dataset.task.objective;
     let has_no_curvature = scores.objective.step() == Step::Search
         || matches!(kind, ObjectiveKind::Hinge | ObjectiveKind::LambdaRank | ObjectiveKind::Custom { .. });
     if has_no_curvature {
         return Ok(Vec::new());
     }
-    let Some(mut regression) = Regression::new(prepared, column_bins, scores)? else { return Ok(Vec::new()) };
+    let Some(mut regression) = Regression::new(dataset, column_bins, scores)? else { return Ok(Vec::new()) };
     let solved = solver::solve(&mut regression, scores, loss);
     scores.blend(Role::Train, &[], 0.0)?;
     scores.update_gradients()?;
@@ -50,7 +50,7 @@ pub(super) fn fit(
         solved => solved?,
     };
 
-    let mut layers: Vec<Layer> = Vec::new();
+    let mut layers: Vec<GamRound> = Vec::new();
     for term in &regression.terms {
         let tree = |(own, curvature): (&[f64], &f64)| {
             let mut values = term.effect(own);
@@ -66,7 +66,7 @@ pub(super) fn fit(
             }
             .tree()
         };
-        let layer: Layer = coefficients.chunks(regression.squares.len()).zip(&slope.curvatures).map(tree).collect();
+        let layer: GamRound = coefficients.chunks(regression.squares.len()).zip(&slope.curvatures).map(tree).collect();
         if layer.iter().any(|(structure, _)| structure.leaves() > 1) {
             layers.push(layer);
         }

@@ -1,20 +1,10 @@
-//! What Cox's objective needs beyond its loss: the slots that times fall in, and the model's baseline hazard.
+//! Estimates the baseline hazard of a Cox model.
 
-use gbm_base::Result;
 use gbm_base::numeric::Extent;
 use gbm_model::model::Baseline;
-use gbm_shard::Shard;
-use gbm_shard::requests::target::SketchTarget;
 use gbm_tree::loss::cox::{Events, Hazards};
 
-/// With more distinct times than this, neighbouring events count as tied.
-const MAX_SLOTS: usize = 1_024;
 const ENOUGH_EVENTS: usize = 1_000;
-
-/// The times of the events in each slot, in ascending order.
-pub fn slots(shard: &dyn Shard) -> Result<Vec<Extent>> {
-    Ok(shard.ask(&SketchTarget)?.spans_from(0.0, MAX_SLOTS))
-}
 
 /// The sums from which a baseline is made, of one or more sets of rows.
 #[derive(Clone, Default)]

@@ -16,7 +16,7 @@ const MIN_DESCENT: f64 = 3e-4;
 
 /// The coefficients, and the slope at them. It moves the training rows' scores there.
 pub(super) fn solve(regression: &mut Regression, scores: &mut Scores, loss: f64) -> Result<(Vec<f64>, Slope)> {
-    let (task, rows, squares) = (&regression.prepared.task, scores.rows as f64, regression.squares.clone());
+    let (task, rows, squares) = (&regression.dataset.task, scores.rows as f64, regression.squares.clone());
     let (outputs, is_bounded) = (task.outputs as f64, scores.objective.step() == Step::BoundedNewton);
     let mut slope = regression.slope(scores, loss)?;
     let first_dispersion = slope.dispersion;

@@ -17,8 +17,8 @@ pub struct Group {
 }
 
 /// The groups that have any of these rows, in the order of their codes.
-pub(crate) fn groups(prepared: &BinnedDataset, rows: &Selection) -> Result<Vec<Group>> {
-    let mut counts = prepared.shard.ask(&CountGroups { selection: Cow::Borrowed(rows), strata: prepared.strata() })?.0;
+pub(super) fn count_groups(dataset: &BinnedDataset, rows: &Selection) -> Result<Vec<Group>> {
+    let mut counts = dataset.shard.ask(&CountGroups { selection: Cow::Borrowed(rows), strata: dataset.strata() })?.0;
     counts.sort_unstable();
     let group = |own: &[GroupCount]| Group {
         code: own[0].group as usize,

@@ -1,0 +1,50 @@
+//! Prepares the binned columns that a run's trees split on: the features, and the encodings of categories and text.
+
+use std::borrow::Cow;
+
+use gbm_base::Result;
+use gbm_base::data::Categories;
+use gbm_model::model::Encoding;
+use gbm_shard::RunId;
+use gbm_shard::requests::columns::{GatherColumns, SumCategoryGradients};
+use gbm_tree::binning::FeatureBins;
+
+use super::run_rows::TextEncodings;
+use crate::input::BinnedDataset;
+
+pub(super) struct RunColumns<'a> {
+    /// The bins of each column. The dataset's columns come first, and then one column for each encoding.
+    pub bins: Cow<'a, [FeatureBins]>,
+    pub encodings: Vec<Encoding>,
+}
+
+/// Fits the run's target and count encodings, and has the shard gather every column for the run's rows.
+///
+/// A target encoding is computed from the gradients, so those must be up to date.
+pub(super) fn gather_columns<'a>(
+    dataset: &'a BinnedDataset,
+    run: RunId,
+    seed: u64,
+    text_encodings: &[TextEncodings],
+) -> Result<RunColumns<'a>> {
+    let (shard, mapper, shuffle) = (dataset.shard, &dataset.mapper, dataset.shuffle(!seed));
+    let mut columns = RunColumns { bins: Cow::from(&mapper.columns), encodings: Vec::new() };
+    let mut encoded = Vec::new();
+    for &feature in &mapper.encoded {
+        let categories = mapper.features[feature].categories.as_ref().map_or(0, Categories::len);
+        let sums = shard.ask(&SumCategoryGradients { run, feature, categories, shuffle })?;
+        let (category_bins, bins_and_encodings) = sums.encode(feature, columns.encodings.len(), dataset.max_bins);
+        encoded.push(category_bins);
+        for (bins, encoding) in bins_and_encodings {
+            columns.bins.to_mut().push(bins);
+            columns.encodings.push(encoding);
+        }
+    }
+    for (bins, encoding) in text_encodings.iter().flat_map(|text| &text.bins_and_encodings).cloned() {
+        columns.bins.to_mut().push(FeatureBins { encoding: Some(columns.encodings.len()), ..bins });
+        columns.encodings.push(encoding);
+    }
+    let text_columns = text_encodings.iter().map(|text| Cow::Borrowed(&text.columns)).collect();
+    shard.ask(&GatherColumns { run, encoded, text_columns, shuffle })?;
+    Ok(columns)
+}

@@ -1,0 +1,81 @@
+//! Measures the loss at the starting scores, for the defaults that must be in the units of the target or the weights.
+
+use gbm_base::Result;
+use gbm_model::formula::{Link, Shape};
+use gbm_model::model::ObjectiveKind;
+use gbm_shard::Selection;
+use gbm_shard::requests::counts::RowCounts;
+use gbm_tree::loss::Totals;
+
+use super::run_rows::RunRows;
+use super::scores::Scores;
+use crate::input::{BinnedDataset, LossStats};
+
+/// Returns the facts about the loss on `rows`. Some objectives need a pass over the rows for that.
+pub(crate) fn measure_loss(dataset: &BinnedDataset, rows: &Selection, counts: &RowCounts) -> Result<LossStats> {
+    let class_weights = dataset.task.class_weights.clone().unwrap_or_else(|| balanced_class_weights(counts));
+    let max_weight = match class_weights.iter().copied().reduce(f64::max) {
+        Some(max_class_weight) => Some(max_class_weight * dataset.max_weight.unwrap_or(1.0)),
+        None => dataset.max_weight,
+    };
+    let mut stats = LossStats {
+        objective: dataset.task.objective.clone(),
+        class_weights,
+        max_weight,
+        mean_weight: 1.0,
+        typical_hessian: 1.0,
+        dispersion: None,
+        zeros_per_event: counts.zero_targets as f64 / (counts.len() - counts.zero_targets) as f64,
+    };
+    stats.mean_weight = stats.stratum_weights(counts, dataset.weight_scale()).iter().sum::<f64>() / counts.len() as f64;
+
+    let rows = RunRows::train_only(rows, counts);
+    let formula = stats.objective.formula().map(|formula| (formula.link, formula.shape));
+    let unweighted_hessian = match formula {
+        Some((Link::Identity, Shape::Curved { .. })) => {
+            let mean_hessian = starting_scores(dataset, &stats, rows)?.mean_hessian();
+            if mean_hessian.is_normal() { mean_hessian } else { 1.0 }
+        }
+        Some((Link::Logit, Shape::Curved { unit, .. })) => unit,
+        _ => 1.0,
+    };
+    stats.typical_hessian = stats.mean_weight * unweighted_hessian;
+
+    let is_curved = formula.is_none_or(|(_, shape)| matches!(shape, Shape::Curved { .. }));
+    if stats.objective.has_log_link() && is_curved && dataset.job.config.l2.is_none() {
+        let dispersion = starting_scores(dataset, &stats, rows)?.dispersion(0);
+        stats.dispersion = dispersion.is_normal().then_some(dispersion);
+    }
+    if matches!(stats.objective, ObjectiveKind::Huber { delta } if delta.is_nan()) {
+        stats.objective = ObjectiveKind::AbsoluteError;
+        stats.objective = ObjectiveKind::Huber { delta: median_absolute_deviation(dataset, &stats, rows)? };
+    }
+    Ok(stats)
+}
+
+/// Returns the class weights that give every label that occurs the same total weight, and keep the overall total.
+fn balanced_class_weights(counts: &RowCounts) -> Vec<f64> {
+    let present_labels = counts.weights.iter().filter(|&&weight| weight > 0).count();
+    let weight_per_label = counts.weights.iter().sum::<i128>() as f64 / present_labels as f64;
+    counts.weights.iter().map(|&weight| if weight > 0 { weight_per_label / weight as f64 } else { 1.0 }).collect()
+}
+
+/// Returns the scores of a run before its first tree, with their gradients computed.
+fn starting_scores<'a>(dataset: &'a BinnedDataset, stats: &'a LossStats, rows: RunRows) -> Result<Scores<'a>> {
+    let mut scores = Scores::start_run(dataset, stats, rows)?;
+    scores.initialise()?;
+    scores.update_gradients()?;
+    Ok(scores)
+}
+
+/// Returns the median distance of the targets from their median. If that is 0 it returns the mean distance, or else 1.
+///
+/// The objective in `stats` must be the absolute error, whose loss is that mean distance.
+fn median_absolute_deviation(dataset: &BinnedDataset, stats: &LossStats, rows: RunRows) -> Result<f64> {
+    let mut scores = Scores::start_run(dataset, stats, rows)?;
+    let median = scores.root_totals().quantiles(0.5)?;
+    scores.add_base_scores(median)?;
+    let median_distance = scores.root_totals().deviations()?[0];
+    let mean_distance = scores.update_gradients()?;
+    Ok([median_distance, mean_distance].into_iter().find(|&distance| distance > 0.0).unwrap_or(1.0))
+}

@@ -1,0 +1,145 @@
+//! Decides what a fit tries, from the option `effort` and the size of the table.
+
+use gbm_shard::requests::counts::RowCounts;
+
+use super::presets::*;
+use crate::config::Effort;
+use crate::input::BinnedDataset;
+use crate::validation::Holdout;
+
+/// What one fit will do. A *trial* is one boosting run of a preset on one validation fold.
+pub(crate) struct SearchPlan {
+    pub holdout: Holdout,
+    /// `None` for textbook boosting, in which no setting is chosen by validation.
+    pub effort: Option<Effort>,
+    /// Whether the validation loss decides the number of rounds.
+    pub stops_early: bool,
+    /// Whether the chosen presets are boosted again on all the rows.
+    pub refit: bool,
+    /// Whether an intercept makes the predictions for the training rows add up to their targets.
+    pub matches_total: bool,
+    /// The number of rows that the option `validation` does not mark.
+    pub rows: usize,
+
+    /// The presets to try. If their losses tie, the earlier one wins.
+    pub presets: Vec<Preset>,
+    /// The number of folds to validate on, out of five.
+    pub n_folds: usize,
+    /// Every preset is tried on this many folds. Only the useful ones are tried on the remaining folds.
+    pub n_screening_folds: usize,
+    /// The learning rate of a trial.
+    pub learning_rate: f64,
+    /// The fraction by which a trial's validation loss must fall to count as an improvement.
+    pub tolerance: f64,
+    /// The factor on each preset's limit on rounds.
+    pub max_rounds_factor: f64,
+    /// The steps of greedy ensemble selection. Each preset's weight is a multiple of one over this.
+    pub n_selection_steps: usize,
+
+    /// The refit divides a preset's learning rate by this number times the preset's weight.
+    pub learning_rate_divisor: f64,
+    /// The most that the refit divides any one preset's learning rate by.
+    pub max_preset_divisor: f64,
+    /// The refit lowers the learning rates only as far as keeps the model to about this many rounds.
+    pub refit_round_budget: f64,
+}
+
+impl SearchPlan {
+    /// Returns the plan for the rows that `counts` describes.
+    pub fn choose(dataset: &BinnedDataset, counts: &RowCounts, holdout: Holdout) -> Self {
+        let (config, objective) = (dataset.job.config, &dataset.task.objective);
+        let has_validation = holdout != Holdout::None;
+        let has_n_trees = config.n_trees.is_some();
+        let stops_early = has_validation && (!has_n_trees || config.early_stopping.is_some());
+        let effort =
+            config.effort_or_default().filter(|effort| has_validation && (stops_early || effort.compares_presets()));
+        let refit = has_validation && config.refit.unwrap_or(holdout != Holdout::Marked);
+
+        // A user who sets the base score, or both the number and the size of the steps, gets exactly that model.
+        let is_fully_specified = config.base_score.is_some() || (has_n_trees && config.learning_rate.is_some());
+        // The best predictions under a formula need not add up to the targets.
+        let matches_total = objective.has_log_link() && objective.formula().is_none() && !is_fully_specified;
+
+        let rows = counts.len() - counts.validation_rows;
+        let defaults = Self::for_effort(effort.unwrap_or(Effort::Fast), rows, dataset.task.outputs);
+        let mut plan = Self { holdout, effort, stops_early, refit, matches_total, ..defaults };
+        match effort {
+            None => plan.presets = vec![PLAIN],
+            Some(effort) if effort.compares_presets() && has_n_trees => plan.presets.insert(0, PLAIN),
+            Some(_) => {}
+        }
+        // Without a refit, the model must be the run that its history describes. With `n_trees`, it must have that many
+        // rounds. Either way it is one preset.
+        if !refit || has_n_trees {
+            plan.n_selection_steps = 1;
+        }
+        if !refit || config.validation_fraction.is_some() {
+            plan.n_folds = 1;
+        }
+        plan
+    }
+
+    /// Returns the plan of an effort level, before the holdout and the other options are taken into account.
+    ///
+    /// Trials use a high learning rate, which ranks presets and estimates rounds as well as a low one does.
+    /// On a small table, more folds help more than more presets do.
+    fn for_effort(effort: Effort, rows: usize, outputs: usize) -> Self {
+        // A round grows a tree for each output, so a model with many outputs gets fewer rounds.
+        let round_cost = libm::pow(outputs as f64, 0.75);
+        let base_rate = (0.2 * libm::pow(rows as f64 / 100_000.0, 0.25)).clamp(0.2, 0.3);
+        let folds_for = |validation_rows: f64| (5.0 * validation_rows / rows as f64).round().clamp(1.0, 5.0) as usize;
+        let screening_folds = |n_folds: usize| ((2 * n_folds + 2) / 5).max(1);
+        let usual_presets = [BALANCED, DEEP, SHARP, FOCUSED, SMOOTH];
+
+        let normal = Self {
+            holdout: Holdout::None,
+            effort: Some(effort),
+            stops_early: false,
+            refit: false,
+            matches_total: false,
+            rows,
+            presets: match rows {
+                // Tables this small are often the groups of one query, a thousand at a time.
+                ..=1_000 => vec![BALANCED, SHARP, FOCUSED, SMOOTH],
+                250_000.. => vec![BALANCED, SHARP, FOCUSED],
+                _ => usual_presets.into(),
+            },
+            n_folds: folds_for(3_000.0),
+            n_screening_folds: screening_folds(folds_for(3_000.0)),
+            learning_rate: base_rate,
+            tolerance: 5e-4 * outputs as f64,
+            max_rounds_factor: 1.0 / round_cost.sqrt(),
+            n_selection_steps: 6,
+            learning_rate_divisor: 9.0,
+            max_preset_divisor: 5.0,
+            refit_round_budget: 5_000.0 / round_cost,
+        };
+        match effort {
+            Effort::Normal => normal,
+            Effort::Fast => Self {
+                presets: vec![SINGLE],
+                n_folds: 1,
+                n_screening_folds: 1,
+                learning_rate: 0.7 * base_rate,
+                tolerance: 1e-3 * outputs as f64,
+                max_rounds_factor: 0.65 / round_cost.sqrt(),
+                n_selection_steps: 1,
+                learning_rate_divisor: 4.0,
+                max_preset_divisor: 4.0,
+                refit_round_budget: 700.0 / round_cost,
+                ..normal
+            },
+            Effort::Best => Self {
+                presets: [&usual_presets[..], &[SMOOTH_THEN_DEEP, SHALLOW, SPREAD, DAMPED]].concat(),
+                n_folds: folds_for(12_000.0),
+                n_screening_folds: if rows <= 3_000 { 5 } else { screening_folds(folds_for(12_000.0)) },
+                learning_rate: base_rate / 2.0,
+                n_selection_steps: 12,
+                learning_rate_divisor: 10.0,
+                max_preset_divisor: 4.0,
+                refit_round_budget: 12_000.0 / round_cost,
+                ..normal
+            },
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Weights the candidates of a search by their predictions for the validation rows.
+
+use gbm_base::Result;
+use gbm_model::model::ObjectiveKind;
+
+use super::candidates::Search;
+use crate::context::FitContext;
+
+/// The factors to try on a classifier's trees. An average of runs that each stopped early tends to be underconfident.
+const INVERSE_TEMPERATURES: [f64; 8] = [1.0, 1.05, 1.1, 1.15, 1.2, 1.3, 0.95, 0.9];
+/// With this many validation rows, the model moves halfway from a factor of 1 to the best one on those rows.
+const ROWS_FOR_HALF_TRUST: f64 = 1_000.0;
+
+/// Removes the candidates that would not be selected even if the selection had twice as many steps.
+pub(super) fn drop_useless_candidates(search: &mut Search, context: &FitContext) -> Result<()> {
+    let mut selection_counts = select_ensemble(search, 2 * context.plan.n_selection_steps)?.into_iter();
+    search.candidates.retain(|_| selection_counts.next().is_some_and(|count| count > 0.0));
+    Ok(())
+}
+
+/// Sets the candidates' weights, removes those with no weight, and sorts the rest with the largest weight first.
+pub(super) fn weight_candidates(search: &mut Search, context: &FitContext) -> Result<()> {
+    let n_steps = context.plan.n_selection_steps;
+    let selection_counts = select_ensemble(search, n_steps)?;
+    for (candidate, count) in search.candidates.iter_mut().zip(selection_counts) {
+        candidate.weight = count / n_steps as f64;
+    }
+    search.candidates.retain(|candidate| candidate.weight > 0.0);
+    search.candidates.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+
+    let objective = &context.loss_stats.objective;
+    let predicts_probabilities = *objective == ObjectiveKind::LogLoss || objective.has_logit_link();
+    if n_steps > 1 && predicts_probabilities && search.best().params.metric.is_none() {
+        let choices = INVERSE_TEMPERATURES.map(|factor| search.scaled_weights(factor));
+        let best_factor = INVERSE_TEMPERATURES[lowest_loss(search, &choices)?];
+        let rows = search.total_validation_rows() as f64;
+        search.inverse_temperature = 1.0 + (best_factor - 1.0) * rows / (rows + ROWS_FOR_HALF_TRUST);
+    }
+    Ok(())
+}
+
+/// Runs greedy ensemble selection with replacement, and returns how often each candidate was selected.
+///
+/// Each step adds the candidate that gives the average of those selected so far the lowest validation loss. This leaves
+/// out candidates that add nothing, and overfits the validation rows less than free weights would.
+fn select_ensemble(search: &mut Search, n_steps: usize) -> Result<Vec<f64>> {
+    let mut selection_counts = vec![0.0; search.candidates.len()];
+    for step in 1..=n_steps {
+        let weights_after_adding = |added: usize| -> Vec<f64> {
+            let counts = selection_counts.iter().enumerate();
+            counts.map(|(candidate, count)| (count + f64::from(candidate == added)) / step as f64).collect()
+        };
+        let choices: Vec<Vec<f64>> = (0..selection_counts.len()).map(weights_after_adding).collect();
+        selection_counts[lowest_loss(search, &choices)?] += 1.0;
+    }
+    Ok(selection_counts)
+}
+
+/// Returns the index of the first choice of weights that has the lowest validation loss.
+fn lowest_loss(search: &mut Search, choices: &[Vec<f64>]) -> Result<usize> {
+    if choices.len() == 1 {
+        return Ok(0);
+    }
+    let sign = search.best().params.metric_sign();
+    let (mut best_index, mut best_loss) = (0, f64::INFINITY);
+    for (index, weights) in choices.iter().enumerate() {
+        if let Some(loss) = search.blended_loss(weights, false)?
+            && sign * loss < best_loss
+        {
+            (best_index, best_loss) = (index, sign * loss);
+        }
+    }
+    Ok(best_index)
+}
