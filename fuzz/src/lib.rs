@@ -30,7 +30,7 @@ pub fn exercise(model: &Model) {
     assert_eq!(Model::from_bytes(&bytes).expect("a model that was stored loads").to_bytes(), bytes);
     let stored = Column::new("model", Arc::new(BinaryArray::from_iter_values([bytes])));
     let arguments = Arguments::new(vec![stored.clone()], vec![], Options::new());
-    let summary = function("summary").unwrap().call(&arguments, &()).expect("every model has a summary");
+    let summary = function("summary").unwrap().consume(arguments.clone(), &()).expect("every model has a summary");
     let listed = |field| names(summary.as_struct().column_by_name(field).unwrap());
     let features = fitting(model, &listed("features"));
     let label = listed("labels").pop();
@@ -58,7 +58,7 @@ pub fn exercise(model: &Model) {
         for second in seconds {
             let values: Vec<_> = [stored.clone()].into_iter().chain(second).collect();
             for options in [options.clone(), Options::new()] {
-                if allowed(function.call(&Arguments::new(values.clone(), features.clone(), options), &())).is_some() {
+                if allowed(function.consume(Arguments::new(values.clone(), features.clone(), options), &())).is_some() {
                     break;
                 }
             }

@@ -118,7 +118,7 @@ impl SqlFunction {
             },
         };
         let with_argument_type = |field: &FieldRef| {
-            let repeated = self.core.kept_types().iter().find(|(result_name, _)| result_name == field.name());
+            let repeated = self.core.input_typed_fields().iter().find(|(result_name, _)| result_name == field.name());
             let argument = repeated.and_then(|(_, argument_name)| argument_or_option(argument_name));
             let source = argument.filter(|argument| !argument.data_type().is_null()).unwrap_or(field);
             field.as_ref().clone().with_data_type(source.data_type().clone())
@@ -164,8 +164,8 @@ impl SqlFunction {
         self.core.check(&option).map_err(|error| self.translate(error))
     }
 
-    pub fn call(&self, arguments: &Arguments) -> Result<ArrayRef> {
-        self.core.call(arguments, self.monitor.as_ref()).map_err(|error| self.translate(error))
+    pub fn call(&self, arguments: Arguments) -> Result<ArrayRef> {
+        self.core.consume(arguments, self.monitor.as_ref()).map_err(|error| self.translate(error))
     }
 
     pub fn budget(&self, reported: ReportedSize) -> Budget<'_> {

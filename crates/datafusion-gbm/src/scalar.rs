@@ -23,7 +23,7 @@ impl Scalar {
         }
         // A scalar becomes an array of one value, and is not repeated for each row.
         let arrays = call.args.into_iter().map(|argument| argument.into_array(1)).collect::<Result<Vec<_>>>()?;
-        let result = self.0.call(&layout.batch_arguments(&arrays)?)?;
+        let result = self.0.call(layout.batch_arguments(&arrays)?)?;
         if result.len() == call.number_rows {
             Ok(ColumnarValue::Array(result))
         } else {

@@ -69,7 +69,7 @@ impl Call {
     /// inputs. `input` is the struct of an aggregate's inputs. Returns `None` if the result's type is fixed.
     pub fn input_dependent_type(&self, input: &ArrowDataType) -> PolarsResult<Option<PolarsType>> {
         let function = self.function()?;
-        let (ArrowDataType::Struct(inputs), kept_types @ [_, ..]) = (input, function.kept_types()) else {
+        let (ArrowDataType::Struct(inputs), input_typed_fields @ [_, ..]) = (input, function.kept_types()) else {
             return Ok(None);
         };
         let declared = bridge::to_series(&new_empty_array(&function.result_type()))?;
@@ -77,7 +77,7 @@ impl Call {
         let parameter_names = function.parameters().iter().map(|parameter| parameter.name());
         let input_names = parameter_names.chain(self.options.iter().map(|(option, _)| option.as_str()));
         for (name, input) in input_names.zip(inputs).filter(|(_, input)| input.dtype != ArrowDataType::Null) {
-            for field in fields.iter_mut().filter(|field| kept_types.contains(&(field.name.as_str(), name))) {
+            for field in fields.iter_mut().filter(|field| input_typed_fields.contains(&(field.name.as_str(), name))) {
                 field.dtype = PolarsType::from_arrow_field(input);
             }
         }

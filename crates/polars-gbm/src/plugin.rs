@@ -132,7 +132,7 @@ unsafe extern "C" fn _polars_plugin_field_gbm(
         // SAFETY: the bytes outlive this call.
         let call = read_call(unsafe { slice::from_raw_parts(kwargs, kwargs_len) })?;
         let function = call.function()?;
-        let result_type = if function.kept_types().is_empty() {
+        let result_type = if function.input_typed_fields().is_empty() {
             None
         } else {
             // SAFETY: every call has an input, whose schema outlives the call.

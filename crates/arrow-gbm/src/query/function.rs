@@ -1,7 +1,5 @@
 //! What a query function is: its name, parameters, options and result type, and the code that runs it.
 
-use std::borrow::Cow;
-
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 use gbm_base::threads::guarded;
@@ -110,15 +108,15 @@ impl Function {
         self.options.concat()
     }
 
-    /// The type of its result. That of a forecast or a backtest is for integer times and no series.
+    /// Returns the type of the result. For a forecast or a backtest, this is the type with integer times and no series.
     pub fn result_type(&self) -> DataType {
         (self.result_type)()
     }
 
-    /// The fields of the result's structs that have an argument's type, each with that parameter's or option's name.
-    /// A dictionary comes back as its values.
+    /// Lists the fields of the result that take their type from an input, as (field, parameter or option).
+    /// The field of a dictionary input has the type of the dictionary's values.
     #[doc(hidden)]
-    pub fn kept_types(&self) -> &'static [(&'static str, &'static str)] {
+    pub fn input_typed_fields(&self) -> &'static [(&'static str, &'static str)] {
         match self.parameters {
             [_, Parameter::Time] => &[("series", "series"), ("time", "time"), ("cutoff", "time")],
             _ => &[],
@@ -145,17 +143,10 @@ impl Function {
         }
     }
 
-    /// Runs the function. An aggregate gives an array of one value.
-    pub fn call(&self, arguments: &Arguments, monitor: &dyn Monitor) -> Result<ArrayRef> {
-        self.run(Cow::Borrowed(arguments), monitor)
-    }
-
-    /// As [`Self::call`], but training lets the target and the features go as soon as it has binned them.
+    /// Runs the function, and returns a value for each row or, for an aggregate, an array of one value.
+    ///
+    /// It takes the arguments by value so that training can free the columns as soon as it has binned them.
     pub fn consume(&self, arguments: Arguments, monitor: &dyn Monitor) -> Result<ArrayRef> {
-        self.run(Cow::Owned(arguments), monitor)
-    }
-
-    fn run(&self, arguments: Cow<Arguments>, monitor: &dyn Monitor) -> Result<ArrayRef> {
         let name = self.name;
         let expected = self.parameters.iter().filter(|&&parameter| parameter != Parameter::Features).count();
         let given = arguments.values.len();
@@ -163,7 +154,7 @@ impl Function {
         guarded(|| match self.body {
             Body::Aggregate(run) => {
                 let (settings, n_rows) = (arguments.options.settings(self.options)?, arguments.row_count()?);
-                run(arguments.into_owned(), &settings, n_rows, monitor)
+                run(arguments, &settings, n_rows, monitor)
             }
             Body::Scalar(run) | Body::PerModel(run) => {
                 let is_per_model = matches!(self.body, Body::PerModel(_));

@@ -36,7 +36,7 @@ fn the_missing_value_warning_counts_the_rows_of_all_batches() {
         for &(value, n_rows) in batches {
             let arguments =
                 Arguments::new(vec![stored.clone()], vec![numbers("Size", vec![value; n_rows])], Options::new());
-            function("predict").unwrap().call(&arguments, &messages).unwrap();
+            function("predict").unwrap().consume(arguments.clone(), &messages).unwrap();
         }
         messages.take()
     };

@@ -54,7 +54,7 @@ fn each_shuffled_row_is_scored_by_its_own_model() {
             keys.iter().enumerate().map(|(row, key)| Some(predictions_by_model[key? as usize][row])).collect();
 
         let column = Column::new("model", Arc::new(DictionaryArray::new(keys, stored.clone())));
-        let actual = function("predict").unwrap().call(&Arguments::new(vec![column], features, offset), &()).unwrap();
+        let actual = function("predict").unwrap().consume(Arguments::new(vec![column], features, offset), &()).unwrap();
         assert!(actual.as_primitive::<Float64Type>() == &expected, "{n_rows} rows");
     }
 }
@@ -67,7 +67,7 @@ fn a_model_is_never_mistaken_for_an_earlier_one_at_the_same_address() {
         let column = Column::new("model", Arc::new(BinaryArray::from_iter_values([stored])));
         let arguments = Arguments::new(vec![column], features.clone(), Options::new());
         let [first, second] =
-            [(); 2].map(|()| function("predict").unwrap().call(&arguments, &()).map_err(|e| e.to_string()));
+            [(); 2].map(|()| function("predict").unwrap().consume(arguments.clone(), &()).map_err(|e| e.to_string()));
         assert_eq!(first, second);
         first.map(|values| values.as_primitive::<Float64Type>().value(0))
     };
@@ -85,7 +85,7 @@ fn only_the_latest_model_columns_are_kept_alive() {
     let call = |_| {
         let models: ArrayRef = Arc::new(BinaryArray::from_iter_values([&stored]));
         let arguments = Arguments::new(vec![Column::new("model", models.clone())], features.clone(), Options::new());
-        function("predict").unwrap().call(&arguments, &()).unwrap();
+        function("predict").unwrap().consume(arguments.clone(), &()).unwrap();
         Arc::downgrade(&models)
     };
     let weak_arrays: Vec<_> = (0..30).map(call).collect();

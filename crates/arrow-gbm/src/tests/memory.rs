@@ -46,7 +46,7 @@ fn call_with_limit(
 ) -> (Result<ArrayRef>, MemoryLimit) {
     let limit = MemoryLimit { max_bytes, ..MemoryLimit::default() };
     let arguments = Arguments::new(vec![target.clone()], features.into(), options(constants));
-    let result = function(name).unwrap().call(&arguments, &limit);
+    let result = function(name).unwrap().consume(arguments.clone(), &limit);
     assert_eq!(limit.used.load(Relaxed), 0);
     (result, limit)
 }

@@ -53,7 +53,7 @@ impl Case {
     }
 
     fn train_in_memory(&self) -> Outcome {
-        outcome(function("train").unwrap().call(&self.arguments(&self.all_rows()), &()))
+        outcome(function("train").unwrap().consume(self.arguments(&self.all_rows()), &()))
     }
 
     /// Scans some rows. Each scan has a different order and different blocks.
