@@ -1,11 +1,24 @@
-//! The one error type: a kind for programs and a message for people.
+//! The library's error type, and the functions that format names and values for its messages.
 
 use std::borrow::Cow;
 
-/// The result of every fallible call in this crate.
+/// An error message longer than these two lengths together loses its middle.
+const MESSAGE_HEAD_BYTES: usize = 1_000;
+const MESSAGE_TAIL_BYTES: usize = 400;
+/// The longest name or value that a message quotes in full.
+const MAX_QUOTED_BYTES: usize = 60;
+/// A list of names in a message ends when it reaches either of these limits.
+const MAX_LISTED_NAMES: usize = 40;
+const MAX_LISTED_BYTES: usize = 600;
+/// A known name is suggested for a misspelt one if their Jaro-Winkler similarity is above this.
+const MIN_SIMILARITY: f64 = 0.8;
+/// Only the start of a misspelt name is compared, because the comparison takes quadratic time.
+const MAX_COMPARED_CHARS: usize = 100;
+
+/// The result of every fallible call in this library.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What an [`Error`] is about.
+/// The category of an [`Error`], for programs to match on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -13,19 +26,19 @@ pub enum ErrorKind {
     Option,
     /// A column has a type or a value that cannot be used.
     Data,
-    /// A model is damaged, too new, or unfit for what was asked of it.
+    /// A model is damaged, was written by a newer version, or does not support the operation.
     Model,
-    /// The input is past a stated limit.
+    /// The input exceeds a documented limit.
     Limit,
     /// The [`Monitor`](crate::Monitor) asked to stop.
     Cancelled,
-    /// A fault in this crate.
+    /// A bug in this library.
     Internal,
     /// The [`Monitor`](crate::Monitor) refused memory that the call needs.
     Memory,
 }
 
-/// An error whose message names the column or option, what arrived, and what to do.
+/// An error. Its message names the column or option, says what was wrong with it, and ends with a remedy.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
@@ -36,16 +49,16 @@ pub struct Error {
 impl Error {
     #[doc(hidden)]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        // Any name or value that a message quotes may be megabytes long. The remedy comes last, so the end is kept.
-        Self { kind, message: without_middle(&message.into(), 1_000, 400).into() }
+        // A name or value that the message quotes may be megabytes long. The end is kept because it holds the remedy.
+        Self { kind, message: elide_middle(&message.into(), MESSAGE_HEAD_BYTES, MESSAGE_TAIL_BYTES).into() }
     }
 
-    /// What the error is about.
+    /// Returns the category of the error.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
 
-    /// An Arrow kernel refused arrays that this crate built.
+    /// Wraps an error from an Arrow kernel. The library built the kernel's input itself, so the error is a bug.
     #[doc(hidden)]
     pub fn arrow(error: arrow_schema::ArrowError) -> Self {
         crate::error!(Internal, "could not build the result: {error}")
@@ -71,42 +84,49 @@ macro_rules! ensure {
     };
 }
 
-fn without_middle(text: &str, head: usize, tail: usize) -> Cow<'_, str> {
-    if text.len() <= head + tail + 3 {
+/// Replaces all but the first `head_bytes` and the last `tail_bytes` of a long text with "...".
+fn elide_middle(text: &str, head_bytes: usize, tail_bytes: usize) -> Cow<'_, str> {
+    if text.len() <= head_bytes + tail_bytes + "...".len() {
         return text.into();
     }
-    let (head, tail) = (text.floor_char_boundary(head), text.ceil_char_boundary(text.len() - tail));
-    format!("{}...{}", &text[..head], &text[tail..]).into()
+    let head_end = text.floor_char_boundary(head_bytes);
+    let tail_start = text.ceil_char_boundary(text.len() - tail_bytes);
+    format!("{}...{}", &text[..head_end], &text[tail_start..]).into()
 }
 
-/// A name or a value for a message: on one line, and cut short if it is long.
+/// Formats a name or value for a message: truncates a long one, and escapes line breaks.
+// RENAME shorten
 pub fn shortened(text: &str) -> String {
-    without_middle(text, 60, 0).replace('\n', "\\n").replace('\r', "\\r")
+    elide_middle(text, MAX_QUOTED_BYTES, 0).replace('\n', "\\n").replace('\r', "\\r")
 }
 
-/// Quotes names for a message, and cuts a long list short.
+/// Formats names for a message, as in `'a', 'b' and 3 more`.
+// RENAME quote_list
 pub fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
-    let (mut names, mut shown, mut bytes) = (names.into_iter(), Vec::new(), 0);
-    while shown.len() < 40
-        && bytes < 600
+    let (mut names, mut quoted_names, mut bytes) = (names.into_iter(), Vec::new(), 0);
+    while quoted_names.len() < MAX_LISTED_NAMES
+        && bytes < MAX_LISTED_BYTES
         && let Some(name) = names.next()
     {
-        shown.push(format!("'{}'", shortened(name.as_ref())));
-        bytes += shown[shown.len() - 1].len() + 2;
+        let quoted = format!("'{}'", shortened(name.as_ref()));
+        bytes += quoted.len() + ", ".len();
+        quoted_names.push(quoted);
     }
     match names.count() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
+        0 => quoted_names.join(", "),
+        omitted => format!("{} and {omitted} more", quoted_names.join(", ")),
     }
 }
 
-/// A sentence that offers the known name nearest to a wrong one, or lists them when none is near.
-pub fn suggestion<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+/// Returns a sentence that suggests the known name most similar to `unknown`. If no name is similar, the sentence
+/// lists the known names.
+// RENAME suggest_name
+pub fn suggestion<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<_> = known.into_iter().collect();
-    let wrong: String = wrong.chars().take(100).flat_map(char::to_lowercase).collect();
-    let likeness = |name: &str| strsim::jaro_winkler(&wrong, &name.to_lowercase());
-    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(name) if likeness(name) > 0.8 => format!("Did you mean '{}'?", shortened(name)),
+    let unknown: String = unknown.chars().take(MAX_COMPARED_CHARS).flat_map(char::to_lowercase).collect();
+    let similarity = |name: &str| strsim::jaro_winkler(&unknown, &name.to_lowercase());
+    match known.iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b))) {
+        Some(name) if similarity(name) > MIN_SIMILARITY => format!("Did you mean '{}'?", shortened(name)),
         Some(_) => format!("There are: {}.", listed(known)),
         None => "There are none.".into(),
     }

@@ -1,4 +1,4 @@
-//! What every other crate of the core builds on: errors, limits, monitors, threads, exact arithmetic, and Arrow input.
+//! The foundation of the core crates: errors, limits, monitors, threads, exact arithmetic, and reading Arrow columns.
 //!
 //! This crate is a part of `arrow-gbm`. Programs depend on that crate, since any release may change this one.
 

@@ -1,27 +1,29 @@
-//! The stated limits. Input past one is refused before memory is spent on it.
+//! The documented limits on input. Input that exceeds a limit is rejected before memory is allocated for it.
 
-/// Features, with each position of an embedding counted as one.
+/// The maximum number of features. Each position of an embedding counts as one feature.
 pub const FEATURES: usize = 100_000;
-/// Labels of a classifier, and so the outputs of any model.
+/// The maximum number of labels of a classifier, and of outputs of any model.
 pub const LABELS: usize = 1_000;
-/// Leaves of a tree that training grows.
+/// The maximum number of leaves in a tree that training grows.
 pub const LEAVES: usize = 65_535;
-/// Boosting rounds.
+/// The maximum number of boosting rounds.
 pub const ROUNDS: usize = 1_000_000;
-/// Rows in one call: row numbers are 32 bits wide.
+/// The maximum number of rows in one call. Row indices are 32 bits wide.
 pub const ROWS: usize = 4_000_000_000;
-/// Bytes of a stored model: one Arrow or Parquet value holds less than 2 GiB.
+/// The maximum size of a stored model. One Arrow or Parquet value must be smaller than 2 GiB.
 pub const MODEL_BYTES: usize = 1 << 30;
-/// Folds of a cross-validation.
+/// The maximum number of cross-validation folds.
 pub const FOLDS: usize = 1_000;
-/// Levels of a tree that is explained. It bounds the kernel's stack.
+/// The maximum depth of a tree that SHAP explains. It bounds the stack that the SHAP kernel uses.
 pub const TREE_DEPTH: usize = 1024;
-/// Bins of a lift table, and values of a dependence grid.
+/// The maximum number of bins in a lift table, and of values in a partial dependence grid.
 pub const POINTS: usize = 10_000;
-/// The length of a loss's formula, and how deep its operations may nest.
+/// The maximum length of a loss formula.
 pub const FORMULA_BYTES: usize = 2_000;
+/// The maximum nesting depth of the operations in a loss formula.
 pub const FORMULA_DEPTH: usize = 64;
-/// Steps of a forecast, and of one of its seasons.
+/// The maximum number of time steps in a forecast's horizon, and in one season.
+// RENAME FORECAST_STEPS
 pub const STEPS: usize = 20_000;
-/// Forecasts of one call: its series times its horizon.
+/// The maximum number of forecasts in one call: the number of series times the horizon.
 pub const FORECASTS: usize = 100_000_000;

@@ -1,64 +1,76 @@
-//! Accounts for training's memory with the [`Monitor`].
+//! Reserves training's memory with the [`Monitor`], which may enforce a memory limit.
 
 use crate::{Monitor, Result, ensure};
 
-/// What memory is for, and how a user can make training need less of it.
+/// What a reservation is for. It selects the remedy that the error suggests when the monitor refuses the memory.
 #[derive(Clone, Copy)]
 pub enum Purpose {
+    /// Data that is stored for each row.
     Rows,
     /// The scores and gradients of this many outputs.
     Scores(usize),
+    /// Data that is stored for each bin, such as histograms.
     Bins,
+    /// The trees grown so far.
     Trees,
 }
 
-/// Bytes that the monitor has granted. They go back when this is dropped.
+/// Memory that the monitor has granted. Dropping the reservation releases it.
 pub struct Reservation<'a> {
     monitor: &'a dyn Monitor,
     bytes: usize,
 }
 
 impl<'a> Reservation<'a> {
+    /// Creates an empty reservation.
     pub fn new(monitor: &'a dyn Monitor) -> Self {
         Self { monitor, bytes: 0 }
     }
 
-    /// A reservation of bytes that training cannot do without.
+    /// Creates a reservation of `bytes`, or fails if the monitor refuses them.
+    // RENAME reserve
     pub fn of(monitor: &'a dyn Monitor, bytes: usize, purpose: Purpose) -> Result<Self> {
         let mut reservation = Self::new(monitor);
         reservation.grow(bytes, purpose)?;
         Ok(reservation)
     }
 
-    /// Takes bytes that training cannot do without.
+    /// Reserves `bytes` more, or fails if the monitor refuses them.
     pub fn grow(&mut self, bytes: usize, purpose: Purpose) -> Result<()> {
-        let needed = || {
-            let size = (self.bytes + bytes).div_ceil(1 << 20);
+        let describe_need = || {
+            let mebibytes = (self.bytes + bytes).div_ceil(1 << 20);
             match purpose {
-                Purpose::Rows | Purpose::Scores(1) => format!("{size} MiB for its rows. Use fewer rows or features"),
-                Purpose::Scores(outputs) => {
-                    format!("{size} MiB to score its rows for {outputs} labels or quantiles. Use fewer, or fewer rows")
+                Purpose::Rows | Purpose::Scores(1) => {
+                    format!("{mebibytes} MiB for its rows. Use fewer rows or features")
                 }
-                Purpose::Bins => format!("{size} MiB for its bins. Lower 'max_bins', or use fewer features"),
-                Purpose::Trees => format!("over {size} MiB for its trees. Lower 'n_trees' or 'max_leaves'"),
+                Purpose::Scores(outputs) => {
+                    format!(
+                        "{mebibytes} MiB to score its rows for {outputs} labels or quantiles. Use fewer, or fewer rows"
+                    )
+                }
+                Purpose::Bins => format!("{mebibytes} MiB for its bins. Lower 'max_bins', or use fewer features"),
+                Purpose::Trees => format!("over {mebibytes} MiB for its trees. Lower 'n_trees' or 'max_leaves'"),
             }
         };
         ensure!(
             self.monitor.reserve(bytes),
             Memory,
             "the memory limit leaves too little: training needs {}.",
-            needed()
+            describe_need()
         );
         self.bytes += bytes;
         Ok(())
     }
 
-    /// Grows to so many bytes, unless it has them.
+    /// Grows the reservation to a total of `bytes`, unless it is already that large.
     pub fn grow_to(&mut self, bytes: usize, purpose: Purpose) -> Result<()> {
         self.grow(bytes.saturating_sub(self.bytes), purpose)
     }
 
-    /// Takes bytes that only save time. They must leave as many free as this reservation then has.
+    /// Tries to reserve `bytes` more for an optional speed-up, and returns whether the monitor granted them.
+    ///
+    /// The request succeeds only if as much memory stays free as the whole reservation then holds.
+    // RENAME try_grow_with_margin
     pub fn grow_if_plenty(&mut self, bytes: usize) -> bool {
         let margin = self.bytes + bytes;
         let is_granted = self.monitor.reserve(bytes + margin);

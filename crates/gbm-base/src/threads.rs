@@ -1,4 +1,7 @@
-//! Where work runs: on Rayon's pool, on a smaller one for the option `threads`, or on a new one after a fork.
+//! Chooses the thread pool that a call runs on, and turns panics into errors.
+//!
+//! Work normally runs on Rayon's global pool. It runs on a smaller pool if the option `threads` asks for fewer
+//! threads, and on a new pool in a forked process, because a fork does not copy the global pool's threads.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -8,55 +11,72 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::{Result, error};
 
-/// The pools that this process has started beside Rayon's own.
+/// The thread pools that this process has started in addition to Rayon's global pool.
 struct Pools {
-    process: u32,
-    /// Stands in for Rayon's own pool, whose threads a fork leaves behind.
+    /// The process that started these pools.
+    process_id: u32,
+    /// The pool that replaces the global pool in a forked process.
     after_fork: Option<Arc<ThreadPool>>,
+    /// Small pools that no call is using, kept for the next call.
     idle: Vec<ThreadPool>,
-    /// The threads of the pools that are in use.
-    lent: usize,
+    /// The total number of threads in the small pools that are in use.
+    leased_threads: usize,
 }
 
-static POOLS: Mutex<Pools> = Mutex::new(Pools { process: 0, after_fork: None, idle: Vec::new(), lent: 0 });
-/// The process that first called this crate, which alone may use Rayon's own pool.
-static FIRST_PROCESS: OnceLock<u32> = OnceLock::new();
-static RETURNED: Condvar = Condvar::new();
+impl Pools {
+    const fn new(process_id: u32) -> Self {
+        Self { process_id, after_fork: None, idle: Vec::new(), leased_threads: 0 }
+    }
+}
 
-/// A panic ends the call that it is in, so what it leaves behind a lock needs no mark.
+static POOLS: Mutex<Pools> = Mutex::new(Pools::new(0));
+/// The id of the process that first called this library. Only that process may use Rayon's global pool.
+static FIRST_PROCESS: OnceLock<u32> = OnceLock::new();
+/// Wakes the calls that wait for a [`PoolLease`].
+static POOL_RETURNED: Condvar = Condvar::new();
+
+/// Locks a mutex and ignores poisoning. A panic ends the call in which it happens, so poisoning adds no protection.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn pools() -> MutexGuard<'static, Pools> {
+/// Locks the pools of the current process. After a fork, it first discards the pools of the parent process.
+fn lock_pools() -> MutexGuard<'static, Pools> {
     let mut pools = lock(&POOLS);
-    if pools.process != process::id() {
-        // Dropping a parent's pools would signal threads that are not there.
-        let own = Pools { process: process::id(), after_fork: None, idle: Vec::new(), lent: 0 };
-        std::mem::forget(std::mem::replace(&mut *pools, own));
+    if pools.process_id != process::id() {
+        let parent_pools = std::mem::replace(&mut *pools, Pools::new(process::id()));
+        // Dropping the parent's pools would signal threads that do not exist in this process.
+        std::mem::forget(parent_pools);
     }
     pools
 }
 
-fn start(threads: usize) -> Result<ThreadPool> {
+fn start_pool(threads: usize) -> Result<ThreadPool> {
     ThreadPoolBuilder::new().num_threads(threads).build().map_err(|e| error!(Limit, "could not start threads: {e}"))
 }
 
-/// Runs a call from outside this crate. A panic becomes an error, and in a forked child the work gets live threads.
+/// Runs a public entry point that may use threads. A panic becomes an error, and in a forked process the work runs on
+/// a new pool.
+// RENAME catch_panics_fork_safe
 pub fn guarded<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     contained(|| {
-        if rayon::current_thread_index().is_some() || FIRST_PROCESS.get() == Some(&process::id()) {
+        let is_on_a_pool = rayon::current_thread_index().is_some();
+        if is_on_a_pool || FIRST_PROCESS.get() == Some(&process::id()) {
             return work();
         }
-        let mut pools = pools();
-        let pool = pools.after_fork.clone().map_or_else(|| start(rayon::current_num_threads()).map(Arc::new), Ok)?;
+        let mut pools = lock_pools();
+        let pool = match &pools.after_fork {
+            Some(pool) => pool.clone(),
+            None => Arc::new(start_pool(rayon::current_num_threads())?),
+        };
         pools.after_fork = Some(pool.clone());
         drop(pools);
         pool.install(work)
     })
 }
 
-/// Runs a call from outside this crate that needs no other thread. A panic becomes an error.
+/// Runs a public entry point that uses only the calling thread. A panic becomes an error.
+// RENAME catch_panics
 pub fn contained<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     FIRST_PROCESS.get_or_init(process::id);
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
@@ -65,25 +85,29 @@ pub fn contained<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     })
 }
 
-/// Runs work within a pool of at most so many threads.
-/// A thread outside the pool would sleep through each parallel step, and be slow to wake.
-pub fn within<T: Send>(most: Option<usize>, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    match most.filter(|&threads| threads < rayon::current_num_threads()) {
-        Some(fewer) => on_fewer(fewer, work),
+/// Runs `work` inside a pool of at most `max_threads` threads, or inside the current pool if there is no limit.
+///
+/// The work moves into the pool even without a limit. A thread outside the pool would sleep during every parallel
+/// step, and would be slow to wake after it.
+// RENAME with_max_threads
+pub fn within<T: Send>(max_threads: Option<usize>, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    match max_threads.filter(|&threads| threads < rayon::current_num_threads()) {
+        Some(threads) => run_on_small_pool(threads, work),
         None => rayon::scope(|_| work()),
     }
 }
 
-/// Runs work on so many threads, which are fewer than the current pool has.
+/// Runs `work` on a pool of `threads` threads, which must be fewer than the current pool has.
 ///
-/// The pools are kept for the next call, and together never have more threads than the current one.
-fn on_fewer<T: Send>(threads: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    let loan = Loan::new(threads, rayon::current_num_threads())?;
-    let pool = loan.0.as_ref().expect("a loan has its pool until it is dropped");
+/// The small pools in use never have more threads in total than the current pool.
+fn run_on_small_pool<T: Send>(threads: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    let lease = PoolLease::acquire(threads, rayon::current_num_threads())?;
+    let pool = lease.pool.as_ref().expect("a lease has its pool until it is dropped");
     if rayon::current_thread_index().is_none() {
         return pool.install(work);
     }
-    // A worker that waits for another pool takes more work meanwhile, such as the next group, until its stack is full.
+    // A Rayon worker that waits for another pool steals more work meanwhile, such as training the next group, and can
+    // overflow its stack that way. So a plain thread does the waiting.
     thread::scope(|scope| {
         let waiter = thread::Builder::new().spawn_scoped(scope, || pool.install(work));
         let waiter = waiter.map_err(|e| error!(Limit, "could not start a thread: {e}"))?;
@@ -91,24 +115,28 @@ fn on_fewer<T: Send>(threads: usize, work: impl FnOnce() -> Result<T> + Send) ->
     })
 }
 
-struct Loan(Option<ThreadPool>);
+/// The exclusive use of a small pool. Dropping the lease makes the pool idle.
+struct PoolLease {
+    pool: Option<ThreadPool>,
+}
 
-impl Loan {
-    fn new(threads: usize, cores: usize) -> Result<Self> {
-        let waited = RETURNED.wait_while(pools(), |pools| pools.lent + threads > cores);
-        let mut pools = waited.unwrap_or_else(PoisonError::into_inner);
+impl PoolLease {
+    /// Waits until `threads` more threads fit within `max_total_threads`, then reuses or starts a pool of that size.
+    fn acquire(threads: usize, max_total_threads: usize) -> Result<Self> {
+        let is_full = |pools: &mut Pools| pools.leased_threads + threads > max_total_threads;
+        let mut pools = POOL_RETURNED.wait_while(lock_pools(), is_full).unwrap_or_else(PoisonError::into_inner);
         pools.idle.retain(|pool| pool.current_num_threads() == threads);
-        let pool = pools.idle.pop().map_or_else(|| start(threads), Ok)?;
-        pools.lent += threads;
-        Ok(Self(Some(pool)))
+        let pool = pools.idle.pop().map_or_else(|| start_pool(threads), Ok)?;
+        pools.leased_threads += threads;
+        Ok(Self { pool: Some(pool) })
     }
 }
 
-impl Drop for Loan {
+impl Drop for PoolLease {
     fn drop(&mut self) {
-        let mut pools = pools();
-        pools.lent -= self.0.as_ref().map_or(0, ThreadPool::current_num_threads);
-        pools.idle.extend(self.0.take());
-        RETURNED.notify_all();
+        let mut pools = lock_pools();
+        pools.leased_threads -= self.pool.as_ref().map_or(0, ThreadPool::current_num_threads);
+        pools.idle.extend(self.pool.take());
+        POOL_RETURNED.notify_all();
     }
 }

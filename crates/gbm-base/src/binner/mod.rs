@@ -1,45 +1,49 @@
-//! Finds the bin of a number among ascending edges, for training and prediction alike.
+//! Maps numbers to bins, given the ascending edges between the bins. Training and prediction both use it.
 //!
-//! Bin `i` holds the numbers above edge `i - 1` and at most edge `i`. NaN has the bin after the last.
+//! Bin `i` holds the numbers `x` with `edges[i - 1] < x <= edges[i]`. NaN has the extra bin `edges.len() + 1`.
 
-mod cells;
+mod lookup_table;
 #[cfg(target_arch = "x86_64")]
-mod registers;
+mod search_tree;
 
 use std::sync::OnceLock;
 
-use cells::Table;
+use lookup_table::LookupTable;
 
+/// Bins the values of one feature with the fastest method that the machine supports.
 #[derive(Debug)]
 pub struct Binner {
     edges: Vec<f64>,
+    /// The AVX-512 method, if the edges fit in registers.
     #[cfg(target_arch = "x86_64")]
-    tree: Option<registers::Tree>,
-    table: OnceLock<Table>,
+    tree: Option<search_tree::SearchTree>,
+    /// The portable method. It is built on first use, because the search tree often makes it unnecessary.
+    table: OnceLock<LookupTable>,
 }
 
 impl Binner {
     pub fn new(edges: Vec<f64>) -> Self {
         Self {
             #[cfg(target_arch = "x86_64")]
-            tree: registers::Tree::new(&edges),
+            tree: search_tree::SearchTree::build(&edges),
             table: OnceLock::new(),
             edges,
         }
     }
 
+    #[inline]
     pub fn edges(&self) -> &[f64] {
         &self.edges
     }
 
-    /// Writes the bin of each value.
+    /// Writes the bin of each value to `bins`.
     pub fn fill(&self, values: &[f64], bins: &mut [u32]) {
-        let table = || self.table.get_or_init(|| Table::new(&self.edges));
+        let table = || self.table.get_or_init(|| LookupTable::build(&self.edges));
         #[cfg(target_arch = "x86_64")]
-        if let Some(tree) =
-            self.tree.as_ref().filter(|_| crate::numeric::simd::level() == crate::numeric::simd::Level::Avx512)
+        if let Some(tree) = &self.tree
+            && crate::numeric::simd::level() == crate::numeric::simd::Level::Avx512
         {
-            // SAFETY: the machine has the level's features.
+            // SAFETY: the level is `Avx512` only if the machine has the features that `fill` enables.
             return unsafe { tree.fill(values, bins, &|value| table().bin(value)) };
         }
         table().fill(values, bins);
@@ -70,8 +74,9 @@ mod tests {
             edges.dedup();
             let mut values: Vec<f64> = (0..200).map(|_| draw()).chain(extremes).chain([f64::NAN]).collect();
             values.extend(edges.iter().flat_map(|&edge| [edge, edge.next_up(), edge.next_down()]));
-            let plain = |x: &f64| if x.is_nan() { edges.len() + 1 } else { edges.partition_point(|edge| edge < x) };
-            let expected: Vec<u32> = values.iter().map(|x| plain(x) as u32).collect();
+            let expected_bin =
+                |x: &f64| if x.is_nan() { edges.len() + 1 } else { edges.partition_point(|edge| edge < x) };
+            let expected: Vec<u32> = values.iter().map(|x| expected_bin(x) as u32).collect();
             forced::on_each(|| {
                 let mut bins = vec![0; values.len()];
                 Binner::new(edges.clone()).fill(&values, &mut bins);

@@ -1,4 +1,4 @@
-//! The categories of a feature. A value's code is its place among the sorted distinct values.
+//! The categories of a feature. The code of a value is its index among the sorted distinct values.
 
 use std::cmp::Ordering;
 
@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::FeatureType;
 use crate::numeric::Merge;
 
-/// The code of NULL, NaN and any value that is not among the categories.
+/// The code of NULL, NaN and any value that is not one of the categories.
+// RENAME MISSING_CODE
 pub const MISSING: u32 = u32::MAX;
 
 /// Distinct values in ascending order.
@@ -19,6 +20,7 @@ pub enum Categories {
 }
 
 impl Categories {
+    #[inline]
     pub fn len(&self) -> usize {
         match self {
             Self::Text(values) => values.len(),
@@ -26,7 +28,7 @@ impl Categories {
         }
     }
 
-    /// The memory that they take.
+    /// Returns an estimate of the memory that the categories use.
     pub fn bytes(&self) -> usize {
         match self {
             Self::Text(values) => values.iter().map(|value| size_of::<String>() + value.len().max(16)).sum(),
@@ -34,7 +36,7 @@ impl Categories {
         }
     }
 
-    /// The category with this code, as text.
+    /// Returns the category with this code, as text.
     pub fn text(&self, code: usize) -> String {
         match self {
             Self::Text(values) => values[code].clone(),
@@ -42,7 +44,7 @@ impl Categories {
         }
     }
 
-    /// Those with some codes, which ascend.
+    /// Returns the categories with the given codes, which must be in ascending order.
     pub fn take(&self, codes: impl IntoIterator<Item = usize>) -> Self {
         match self {
             Self::Text(values) => Self::Text(codes.into_iter().map(|code| values[code].clone()).collect()),
@@ -50,7 +52,7 @@ impl Categories {
         }
     }
 
-    /// The categories of all the lists, which are of `type`.
+    /// Returns the sorted distinct values of all the lists. Every list must hold values of `feature_type`.
     pub fn union<'a>(feature_type: FeatureType, lists: impl IntoIterator<Item = &'a Self>) -> Self {
         let (mut texts, mut numbers) = (Vec::new(), Vec::new());
         for list in lists {
@@ -69,43 +71,53 @@ impl Categories {
         Self::Numbers(numbers)
     }
 
-    /// The code in `other` of each of these categories.
+    /// Returns the code that each of these categories has in `other`, or `MISSING_CODE` if `other` lacks it.
     pub fn codes_in(&self, other: &Self) -> Vec<u32> {
-        let code = |found: Result<usize, usize>| found.map_or(MISSING, |code| code as u32);
+        let to_code = |search: Result<usize, usize>| search.map_or(MISSING, |code| code as u32);
         match (self, other) {
-            (Self::Text(own), Self::Text(all)) => own.iter().map(|v| code(all.binary_search(v))).collect(),
-            (Self::Numbers(own), Self::Numbers(all)) => {
-                own.iter().map(|v| code(all.binary_search_by(|a| a.total_cmp(v)))).collect()
+            (Self::Text(values), Self::Text(other)) => {
+                values.iter().map(|value| to_code(other.binary_search(value))).collect()
+            }
+            (Self::Numbers(values), Self::Numbers(other)) => {
+                values.iter().map(|value| to_code(other.binary_search_by(|entry| entry.total_cmp(value)))).collect()
             }
             _ => vec![MISSING; self.len()],
         }
     }
 
-    /// Takes in other categories. It gives the new codes of its own, and those of the others.
+    /// Merges `other` into these categories. Returns two maps from old codes to new codes: the first for `self`, and
+    /// the second for `other`.
+    // RENAME merge_and_recode
     pub fn absorb(&mut self, other: Self) -> [Vec<u32>; 2] {
-        fn join<T>(own: &mut Vec<T>, other: Vec<T>, compare: fn(&T, &T) -> Ordering) -> [Vec<u32>; 2] {
-            let mut lists = [std::mem::take(own), other].map(|list| list.into_iter().peekable());
-            let mut codes = [Vec::new(), Vec::new()];
-            loop {
-                let order = match lists.each_mut().map(|list| list.peek()) {
-                    [Some(first), Some(second)] => compare(first, second),
-                    [Some(_), None] => Ordering::Less,
-                    [None, Some(_)] => Ordering::Greater,
-                    [None, None] => return codes,
-                };
-                let mut least = None;
-                for (side, _) in [order.is_le(), order.is_ge()].into_iter().enumerate().filter(|own| own.1) {
-                    least = lists[side].next();
-                    codes[side].push(own.len() as u32);
-                }
-                own.extend(least);
-            }
-        }
         match (self, other) {
-            (Self::Text(own), Self::Text(other)) => join(own, other, String::cmp),
-            (Self::Numbers(own), Self::Numbers(other)) => join(own, other, f64::total_cmp),
+            (Self::Text(values), Self::Text(other)) => merge_sorted(values, other, String::cmp),
+            (Self::Numbers(values), Self::Numbers(other)) => merge_sorted(values, other, f64::total_cmp),
             _ => unreachable!("the parts of a column have one type"),
         }
+    }
+}
+
+/// Merges two sorted lists of distinct values into `values`. Returns the new index of each item of each list.
+fn merge_sorted<T>(values: &mut Vec<T>, other: Vec<T>, compare: fn(&T, &T) -> Ordering) -> [Vec<u32>; 2] {
+    let (mut left, mut right) = (std::mem::take(values).into_iter().peekable(), other.into_iter().peekable());
+    let (mut left_codes, mut right_codes) = (Vec::new(), Vec::new());
+    loop {
+        let order = match (left.peek(), right.peek()) {
+            (Some(first), Some(second)) => compare(first, second),
+            (Some(_), None) => Ordering::Less,
+            (None, Some(_)) => Ordering::Greater,
+            (None, None) => return [left_codes, right_codes],
+        };
+        let (code, mut smallest) = (values.len() as u32, None);
+        if order.is_le() {
+            smallest = left.next();
+            left_codes.push(code);
+        }
+        if order.is_ge() {
+            smallest = right.next();
+            right_codes.push(code);
+        }
+        values.extend(smallest);
     }
 }
 
@@ -115,7 +127,8 @@ impl Merge for Categories {
     }
 }
 
-/// A number as a label or category: `1` rather than `1.0`.
+/// Formats a number as a label or a category: `1` rather than `1.0`, and `0` rather than `-0`.
+// RENAME format_number
 pub fn number_text(value: f64) -> String {
     (value + 0.0).to_string()
 }

@@ -1,4 +1,4 @@
-//! A named column in any chunking.
+//! A named column, made of any number of Arrow arrays.
 
 use std::ops::Range;
 
@@ -6,93 +6,107 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_schema::DataType;
 
-use super::{Places, Rows};
+use super::{ChunkRows, Rows};
 use crate::{Result, ensure, limits};
 
-/// A named Arrow column, read in place. A column of one value stands for that value on every row.
+/// A named Arrow column, which is read without copying. A column of length 1 gives its value to every row.
 #[derive(Clone, Debug)]
 pub struct Column {
     name: String,
     data_type: DataType,
-    /// None is empty.
+    /// The arrays that hold the values. None of them is empty.
     chunks: Vec<ArrayRef>,
-    /// The row at which each chunk ends.
-    ends: Vec<usize>,
-    /// A struct's fields, named `name.field`. Each is NULL where the struct is.
+    /// For each chunk, the index of the first row after it.
+    chunk_ends: Vec<usize>,
+    /// The fields of a struct column, named `name.field`. A field is NULL wherever the struct is NULL.
     fields: Vec<Column>,
-    /// For a field, the length of the name of each struct that it lies in.
-    parents: Vec<usize>,
+    /// For a field, the length of the name of each enclosing struct, outermost first. Each is a prefix of `name`.
+    parent_name_lengths: Vec<usize>,
 }
 
 impl Column {
-    /// A column of one array.
+    /// Creates a column from one array.
     pub fn new(name: impl Into<String>, values: ArrayRef) -> Self {
         Self::chunked(name, vec![values])
     }
 
-    /// A column of several arrays of one type, end to end.
+    /// Creates a column from consecutive arrays of one type.
     pub fn chunked(name: impl Into<String>, chunks: Vec<ArrayRef>) -> Self {
-        Self::within(name.into(), chunks, Vec::new())
+        Self::with_parents(name.into(), chunks, Vec::new())
     }
 
-    fn within(name: String, mut chunks: Vec<ArrayRef>, parents: Vec<usize>) -> Self {
+    fn with_parents(name: String, mut chunks: Vec<ArrayRef>, parent_name_lengths: Vec<usize>) -> Self {
         let data_type = chunks.first().map_or(DataType::Null, |chunk| chunk.data_type().clone());
         let mut fields = Vec::new();
         if let DataType::Struct(declared) = &data_type {
             for (index, field) in declared.iter().enumerate() {
-                let values = chunks.iter().filter_map(|chunk| field_of(chunk, index)).collect();
-                fields.push(Self::within(
-                    format!("{name}.{}", field.name()),
-                    values,
-                    [&parents[..], &[name.len()]].concat(),
-                ));
+                let field_name = format!("{name}.{}", field.name());
+                let field_chunks = chunks.iter().filter_map(|chunk| struct_field(chunk, index)).collect();
+                let field_parents = [&parent_name_lengths[..], &[name.len()]].concat();
+                fields.push(Self::with_parents(field_name, field_chunks, field_parents));
             }
         }
         chunks.retain(|chunk| !chunk.is_empty());
-        let ends = chunks.iter().scan(0, |end, chunk| {
+        let chunk_ends = chunks.iter().scan(0, |end, chunk| {
             *end += chunk.len();
             Some(*end)
         });
-        Self { name, data_type, ends: ends.collect(), chunks, fields, parents }
+        Self { name, data_type, chunk_ends: chunk_ends.collect(), chunks, fields, parent_name_lengths }
     }
 
-    /// The same name and type, with no rows.
+    /// Returns a column with the same name and type, and no rows.
+    #[doc(hidden)]
+    // RENAME without_rows
     pub fn emptied(&self) -> Self {
-        let (name, data_type, parents) = (self.name.clone(), self.data_type.clone(), self.parents.clone());
+        let (name, data_type, parent_name_lengths) =
+            (self.name.clone(), self.data_type.clone(), self.parent_name_lengths.clone());
         let fields = self.fields.iter().map(Self::emptied).collect();
-        Self { name, data_type, chunks: Vec::new(), ends: Vec::new(), fields, parents }
+        Self { name, data_type, chunks: Vec::new(), chunk_ends: Vec::new(), fields, parent_name_lengths }
     }
 
-    /// The columns, with each struct replaced by its fields.
+    /// Returns the columns, with each struct replaced by its fields at every level of nesting.
+    #[doc(hidden)]
+    // RENAME flatten_structs
     pub fn leaves(columns: &[Self]) -> Vec<&Self> {
-        let mut leaves = Vec::with_capacity(columns.len());
-        for column in columns {
-            match column.data_type {
-                DataType::Struct(_) => leaves.extend(Self::leaves(&column.fields)),
-                _ => leaves.push(column),
-            }
+        let mut flattened = Vec::with_capacity(columns.len());
+        columns.iter().for_each(|column| column.push_flattened(&mut flattened));
+        flattened
+    }
+
+    fn push_flattened<'a>(&'a self, out: &mut Vec<&'a Self>) {
+        match self.data_type {
+            DataType::Struct(_) => self.fields.iter().for_each(|field| field.push_flattened(out)),
+            _ => out.push(self),
         }
-        leaves
     }
 
-    /// The names that stand for it: those of the structs that it lies in, and then its own.
+    /// Returns the names by which an option can refer to this column: those of its enclosing structs, then its own.
+    #[doc(hidden)]
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.parents.iter().map(|&end| &self.name[..end]).chain([self.name()])
+        self.parent_name_lengths.iter().map(|&end| &self.name[..end]).chain([self.name()])
     }
 
+    /// Returns whether this column is a field of a struct.
+    #[doc(hidden)]
     pub fn is_field(&self) -> bool {
-        !self.parents.is_empty()
+        !self.parent_name_lengths.is_empty()
     }
 
+    #[doc(hidden)]
+    #[inline]
     pub fn name(&self) -> &str {
         &self.name
     }
 
+    #[doc(hidden)]
+    #[inline]
     pub fn len(&self) -> usize {
-        self.ends.last().copied().unwrap_or(0)
+        self.chunk_ends.last().copied().unwrap_or(0)
     }
 
-    /// The type of the values: a dictionary counts as its value type.
+    /// Returns the column's type, or the type of the values if the column is dictionary-encoded.
+    #[doc(hidden)]
+    #[inline]
     pub fn value_type(&self) -> &DataType {
         match &self.data_type {
             DataType::Dictionary(_, values) => values,
@@ -100,76 +114,95 @@ impl Column {
         }
     }
 
+    #[doc(hidden)]
+    #[inline]
     pub fn chunks(&self) -> &[ArrayRef] {
         &self.chunks
     }
 
+    #[doc(hidden)]
     pub fn is_all_null(&self) -> bool {
         self.chunks.iter().all(|chunk| chunk.logical_null_count() == chunk.len())
     }
 
-    /// The chunk that holds a row, and the row's place in it.
+    /// Returns the chunk that holds a row, and the row's index in that chunk.
+    #[doc(hidden)]
+    #[inline]
     pub fn locate(&self, row: usize) -> (&ArrayRef, usize) {
         let row = if self.len() == 1 { 0 } else { row };
-        let (chunk, span) = self.chunk_of(row);
-        (chunk, row - span.start)
+        let (chunk, chunk_range) = self.chunk_of(row);
+        (chunk, row - chunk_range.start)
     }
 
-    /// The chunk that holds a row, and all its rows.
+    /// Returns the chunk that holds a row, and the range of rows that the chunk covers.
+    #[inline]
     fn chunk_of(&self, row: usize) -> (&ArrayRef, Range<usize>) {
-        let chunk = self.ends.partition_point(|&end| end <= row);
-        (&self.chunks[chunk], self.ends[..chunk].last().copied().unwrap_or(0)..self.ends[chunk])
+        let index = self.chunk_ends.partition_point(|&end| end <= row);
+        let start = self.chunk_ends[..index].last().copied().unwrap_or(0);
+        (&self.chunks[index], start..self.chunk_ends[index])
     }
 
-    /// Calls `visit` with the chunk that holds each of `rows`, and the row's place in it.
+    /// Calls `visit` for each of `rows`, with the chunk that holds the row and the row's index in that chunk.
+    #[doc(hidden)]
+    // RENAME for_each_row
     pub fn each<'a>(&'a self, rows: &Rows, mut visit: impl FnMut(&'a dyn Array, usize)) {
         let mut current: Option<(&ArrayRef, Range<usize>)> = None;
         for row in (0..rows.len()).map(|index| if self.len() == 1 { 0 } else { rows.get(index) }) {
-            current.take_if(|(_, span)| row >= span.end);
-            let (chunk, span) = current.get_or_insert_with(|| self.chunk_of(row));
-            visit(&**chunk, row - span.start);
+            current.take_if(|(_, chunk_range)| row >= chunk_range.end);
+            let (chunk, chunk_range) = current.get_or_insert_with(|| self.chunk_of(row));
+            visit(&**chunk, row - chunk_range.start);
         }
     }
 
-    /// Fills `out`, one value for each of `rows`, by calling `read` on each chunk that they touch.
-    pub fn read<T: Copy>(&self, rows: &Rows, out: &mut [T], mut read: impl FnMut(&dyn Array, &Places, &mut [T])) {
+    /// Writes one value to `out` for each of `rows`, by calling `read_chunk` on each chunk that holds some of them.
+    #[doc(hidden)]
+    pub fn read<T: Copy>(
+        &self,
+        rows: &Rows,
+        out: &mut [T],
+        mut read_chunk: impl FnMut(&dyn Array, &ChunkRows, &mut [T]),
+    ) {
         if self.len() == 1 && !out.is_empty() {
-            read(&self.chunks[0], &Places { rows: Rows::Range(0..1), first: 0 }, &mut out[..1]);
+            read_chunk(&self.chunks[0], &ChunkRows::single(0), &mut out[..1]);
             return out.fill(out[0]);
         }
-        let mut done = 0;
-        while done < out.len() {
-            let (chunk, span) = self.chunk_of(rows.get(done));
-            let end = rows.count_below(span.end);
-            read(chunk.as_ref(), &Places { rows: rows.slice(done..end), first: span.start }, &mut out[done..end]);
-            done = end;
+        let mut start = 0;
+        while start < out.len() {
+            let (chunk, chunk_range) = self.chunk_of(rows.get(start));
+            let end = rows.count_below(chunk_range.end);
+            let chunk_rows = ChunkRows { rows: rows.slice(start..end), chunk_start: chunk_range.start };
+            read_chunk(chunk.as_ref(), &chunk_rows, &mut out[start..end]);
+            start = end;
         }
     }
 }
 
-/// The [leaves](Column::leaves) for which none of the `excluded` names stands.
+/// [Flattens](Column::flatten_structs) the columns, and removes each one that `excluded` names directly or through an
+/// enclosing struct.
+// RENAME flatten_and_exclude
 pub fn kept<'a>(columns: &'a [Column], excluded: &[&str]) -> Vec<&'a Column> {
-    let mut leaves = Column::leaves(columns);
-    leaves.retain(|leaf| !leaf.names().any(|name| excluded.contains(&name)));
-    leaves
+    let mut flattened = Column::leaves(columns);
+    flattened.retain(|column| !column.names().any(|name| excluded.contains(&name)));
+    flattened
 }
 
-/// One field of a struct array. What lies under a NULL struct means nothing.
-fn field_of(array: &ArrayRef, index: usize) -> Option<ArrayRef> {
+/// Returns one field of a struct array. The field is made NULL wherever the struct is NULL, because Arrow leaves those
+/// values undefined.
+fn struct_field(array: &ArrayRef, index: usize) -> Option<ArrayRef> {
     let values = array.as_struct_opt()?.columns().get(index)?;
-    let has_own_nulls = !matches!(values.data_type(), DataType::Union(..) | DataType::RunEndEncoded(..));
-    match array.nulls().filter(|nulls| nulls.null_count() > 0 && has_own_nulls) {
+    let has_null_buffer = !matches!(values.data_type(), DataType::Union(..) | DataType::RunEndEncoded(..));
+    match array.nulls().filter(|nulls| nulls.null_count() > 0 && has_null_buffer) {
         Some(nulls) => arrow_select::nullif::nullif(values, &BooleanArray::new(!nulls.inner(), None)).ok(),
         None => Some(values.clone()),
     }
 }
 
-/// The number of rows that columns share.
+/// Returns the number of rows in the columns, or fails if their lengths differ. A length of 1 matches any length.
 pub fn row_count<'a>(columns: impl IntoIterator<Item = &'a Column>) -> Result<usize> {
-    let mut full = columns.into_iter().filter(|column| column.len() != 1);
-    let Some(first) = full.next() else { return Ok(1) };
+    let mut non_scalar = columns.into_iter().filter(|column| column.len() != 1);
+    let Some(first) = non_scalar.next() else { return Ok(1) };
     let (name, rows) = (first.name(), first.len());
-    for other in full {
+    for other in non_scalar {
         let (other, count) = (other.name(), other.len());
         ensure!(count == rows, Data, "column '{other}' has {count} rows, but '{name}' has {rows}");
     }

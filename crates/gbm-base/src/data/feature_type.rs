@@ -1,9 +1,9 @@
-//! The kinds of value that a feature may hold.
+//! The types of value that a feature can hold, and the Arrow types that map to them.
 
 use arrow_schema::DataType;
 use serde::{Deserialize, Serialize};
 
-/// What a column's values mean, apart from how they are stored. Times of any kind are in seconds.
+/// What a column's values mean, regardless of how they are stored. Timestamps, times and durations are read as seconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FeatureType {
     Number,
@@ -11,11 +11,12 @@ pub enum FeatureType {
     Time,
     Duration,
     Text,
-    /// A list of text or integers, which only a feature may be.
+    /// A list of text or integers. Only a feature can have this type.
     Tags,
 }
 
 impl FeatureType {
+    /// Returns the type of a column with one value on each row, or `None` if the Arrow type is not supported.
     pub fn of(data_type: &DataType) -> Option<Self> {
         use DataType::*;
         Some(match data_type {
@@ -29,7 +30,7 @@ impl FeatureType {
         })
     }
 
-    /// As [`Self::of`], for a feature.
+    /// Like [`Self::of`], but also accepts a list of tags.
     pub fn of_feature(data_type: &DataType) -> Option<Self> {
         use DataType::*;
         let (List(item) | LargeList(item) | ListView(item) | LargeListView(item) | FixedSizeList(item, _)) = data_type
@@ -40,6 +41,7 @@ impl FeatureType {
         (item.is_integer() || item.is_null() || Self::of(item) == Some(Self::Text)).then_some(Self::Tags)
     }
 
+    /// Returns the name of such values for a message, as in "the column holds numbers".
     pub fn plural(self) -> &'static str {
         match self {
             Self::Number => "numbers",

@@ -1,4 +1,4 @@
-//! Hashes rows by their raw values, before anything is known of the table.
+//! Hashes rows by their raw values, so that no bins or categories need to be known first.
 
 use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_64;
@@ -8,37 +8,46 @@ use crate::numeric::math::mix;
 use crate::numeric::simd::dispatch;
 use crate::numeric::{TASK_ROWS, tasks};
 
-const BLOCK: usize = 512;
+/// The number of rows that are read from one column at a time.
+const BLOCK_ROWS: usize = 512;
 
-/// What makes two texts the same.
+/// Which texts get the same hash.
 #[derive(Clone, Copy, PartialEq)]
+// RENAME TextEquality
 pub enum SameText {
+    /// Texts with the same bytes.
     Bytes,
+    /// Texts with the same tokens, regardless of case and punctuation.
+    // RENAME Tokens
     Words,
 }
 
-/// A hash of each of the first `rows` rows. The order of the sources counts.
-pub fn hash_rows(sources: &[Source], rows: usize, same: SameText) -> Vec<u64> {
+/// Returns a hash of each of the rows `0..rows`. The hashes depend on the order of the readers.
+pub fn hash_rows(readers: &[Source], rows: usize, text_equality: SameText) -> Vec<u64> {
     let mut hashes = vec![0; rows];
-    tasks::each(hashes.chunks_mut(TASK_ROWS).enumerate(), rows * sources.len(), |(task, hashes)| {
-        let (mut values, mut terms, mut known) = ([0.0; BLOCK], Terms::default(), HashMap::default());
-        for (first, hashes) in (task * TASK_ROWS..).step_by(BLOCK).zip(hashes.chunks_mut(BLOCK)) {
-            let (rows, values) = (Rows::Range(first..first + hashes.len()), &mut values[..hashes.len()]);
-            for source in sources {
-                if !matches!(source.feature_type, FeatureType::Text | FeatureType::Tags) {
-                    source.fill(&rows, values);
+    tasks::each(hashes.chunks_mut(TASK_ROWS).enumerate(), rows * readers.len(), |(task, hashes)| {
+        let (mut values, mut tokenizer) = ([0.0; BLOCK_ROWS], Terms::default());
+        // Maps the hash of a text's bytes to the hash of its tokens, so that a repeated text is tokenized once.
+        let mut token_hashes = HashMap::default();
+        for (start, hashes) in (task * TASK_ROWS..).step_by(BLOCK_ROWS).zip(hashes.chunks_mut(BLOCK_ROWS)) {
+            let (rows, values) = (Rows::Range(start..start + hashes.len()), &mut values[..hashes.len()]);
+            for reader in readers {
+                if !matches!(reader.feature_type, FeatureType::Text | FeatureType::Tags) {
+                    reader.fill(&rows, values);
                     absorb_all(hashes, values);
                     continue;
                 }
                 let mut hashes = hashes.iter_mut();
-                source.column.each(&rows, |array, place| {
-                    let mut digest = || u64::from(terms.read(array, place)) ^ terms.digest();
-                    let own = match text_at(array, place).map(|text| xxh3_64(text.as_bytes())) {
-                        Some(bytes) if same == SameText::Bytes => bytes,
-                        Some(bytes) => *known.entry(bytes).or_insert_with(digest),
-                        None => digest(),
+                reader.column.each(&rows, |array, index| {
+                    let mut hash_tokens = || u64::from(tokenizer.read(array, index)) ^ tokenizer.digest();
+                    let value_hash = match text_at(array, index).map(|text| xxh3_64(text.as_bytes())) {
+                        Some(byte_hash) if text_equality == SameText::Bytes => byte_hash,
+                        Some(byte_hash) => *token_hashes.entry(byte_hash).or_insert_with(hash_tokens),
+                        None => hash_tokens(),
                     };
-                    hashes.next().into_iter().for_each(|hash| *hash = mix(*hash ^ own));
+                    if let Some(hash) = hashes.next() {
+                        *hash = mix(*hash ^ value_hash);
+                    }
                 });
             }
         }
@@ -46,12 +55,15 @@ pub fn hash_rows(sources: &[Source], rows: usize, same: SameText) -> Vec<u64> {
     hashes
 }
 
-/// Mixes a number into a hash.
+/// Mixes a number into a hash, and returns the new hash. All NaNs have the same effect.
 #[inline(always)]
+// RENAME mix_number
 pub fn absorb(hash: u64, value: f64) -> u64 {
     mix(hash ^ if value.is_nan() { u64::MAX } else { value.to_bits() })
 }
 
+/// Mixes each value into the hash with the same index.
+// RENAME mix_numbers
 pub fn absorb_all(hashes: &mut [u64], values: &[f64]) {
     dispatch(
         #[inline(always)]

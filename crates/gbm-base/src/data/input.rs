@@ -1,4 +1,4 @@
-//! One feature's values at prediction, from a column or from loose values.
+//! Gives prediction one way to read a feature, whether its values are in an Arrow column or in a slice of [`Value`]s.
 
 use std::sync::Arc;
 
@@ -7,43 +7,49 @@ use arrow_array::{ArrayRef, LargeStringArray};
 
 use super::{Column, FeatureType, Lookup, MISSING, Rows, Source, TokenSets, Value, Vocabulary, text_at};
 
+/// The values of one feature at prediction time.
 #[derive(Clone, Copy)]
+// RENAME FeatureInput
 pub enum Input<'a> {
     Column(&'a Source<'a>),
-    /// A row's value is at its number times the step. With a step of 0, all rows have the first.
+    /// A slice and a stride. A row's value is `values[row * stride]`, so a stride of 0 gives every row the first value.
     Values(&'a [Value], usize),
 }
 
 impl<'a> Input<'a> {
+    /// An input that is missing on every row.
     pub const MISSING: Self = Self::Values(NULL, 0);
 
-    /// One value on every row.
+    /// Returns an input that has the same value on every row.
+    #[inline]
     pub fn constant(value: &'a Value) -> Self {
         Self::Values(std::slice::from_ref(value), 0)
     }
 
-    /// Writes the number on each of `rows`, or NaN.
+    /// Writes the number on each of `rows` to `out`, with NaN for a missing value.
     #[inline]
     pub fn fill(self, rows: &Rows, out: &mut [f64]) {
         match self {
-            Self::Column(source) => source.fill(rows, out),
-            Self::Values(values, step) => each(values, step, rows, out, Value::number),
+            Self::Column(reader) => reader.fill(rows, out),
+            Self::Values(values, stride) => fill_from_values(values, stride, rows, out, Value::number),
         }
     }
 
-    /// Writes the code of the category on each of `rows`.
+    /// Writes the category code of each of `rows` to `out`.
+    #[inline]
     pub fn fill_codes(self, lookup: &Lookup, rows: &Rows, out: &mut [u32]) {
         match self {
-            Self::Column(source) => lookup.fill(source, rows, out),
-            Self::Values(values, step) => each(values, step, rows, out, |value| lookup.code(value)),
+            Self::Column(reader) => lookup.fill(reader, rows, out),
+            Self::Values(values, stride) => fill_from_values(values, stride, rows, out, |value| lookup.code(value)),
         }
     }
 
-    /// The terms on some rows of free text, if that is the `type`, or of tags.
+    /// Returns the tokens of each of `rows`. `feature_type` says whether the feature is free text or tags.
+    // RENAME token_sets
     pub fn bags(self, feature_type: FeatureType, vocabulary: &Vocabulary, rows: &Rows) -> TokenSets {
         let values = match self {
-            Self::Column(source) => return TokenSets::read(source, rows, vocabulary),
-            Self::Values(values, step) => (0..rows.len()).map(move |index| &values[rows.get(index) * step]),
+            Self::Column(reader) => return TokenSets::read(reader, rows, vocabulary),
+            Self::Values(values, stride) => (0..rows.len()).map(move |index| &values[rows.get(index) * stride]),
         };
         let array: ArrayRef = if feature_type == FeatureType::Text {
             Arc::new(values.map(Value::text).collect::<LargeStringArray>())
@@ -53,27 +59,28 @@ impl<'a> Input<'a> {
             Arc::new(lists.finish())
         };
         let column = Column::new("", array);
-        let source = Source::new(&column, "feature").expect("text and lists of it are features");
-        TokenSets::read(&source, &Rows::Range(0..rows.len()), vocabulary)
+        let reader = Source::new(&column, "feature").expect("text and lists of it are features");
+        TokenSets::read(&reader, &Rows::Range(0..rows.len()), vocabulary)
     }
 
-    /// The value on one row of a feature that is not tags.
+    /// Returns the value on one row. The feature must not be a list of tags.
     pub fn value(self, row: usize) -> Value {
         match self {
-            Self::Values(values, step) => values[row * step].clone(),
-            Self::Column(source) if source.feature_type == FeatureType::Text => {
-                let (chunk, place) = source.column.locate(row);
-                text_at(chunk, place).into()
+            Self::Values(values, stride) => values[row * stride].clone(),
+            Self::Column(reader) if reader.feature_type == FeatureType::Text => {
+                let (chunk, index) = reader.column.locate(row);
+                text_at(chunk, index).into()
             }
-            Self::Column(source) => {
+            Self::Column(reader) => {
                 let mut number = [0.0];
-                source.fill(&Rows::Range(row..row + 1), &mut number);
-                source.value_of(number[0])
+                reader.fill(&Rows::Range(row..row + 1), &mut number);
+                reader.value_of(number[0])
             }
         }
     }
 
-    /// The rows that have a category, but none that `lookup` knows.
+    /// Returns the rows whose value is present but is not one of the categories in `lookup`.
+    // RENAME unseen_category_rows
     pub fn unknown(self, lookup: &Lookup, rows: &Rows) -> impl Iterator<Item = usize> {
         let mut codes = vec![0; rows.len()];
         self.fill_codes(lookup, rows, &mut codes);
@@ -81,12 +88,12 @@ impl<'a> Input<'a> {
         uncoded.map(|(index, _)| rows.get(index)).filter(move |&row| !self.is_missing(row))
     }
 
-    /// Of a feature that is not tags.
+    /// Returns whether the value on one row is missing. The feature must not be a list of tags.
     pub fn is_missing(self, row: usize) -> bool {
         match self {
-            Self::Column(source) if source.feature_type == FeatureType::Text => {
-                let (chunk, place) = source.column.locate(row);
-                text_at(chunk, place).is_none()
+            Self::Column(reader) if reader.feature_type == FeatureType::Text => {
+                let (chunk, index) = reader.column.locate(row);
+                text_at(chunk, index).is_none()
             }
             _ => self.value(row).feature_type().is_none(),
         }
@@ -96,6 +103,6 @@ impl<'a> Input<'a> {
 const NULL: &[Value] = &[Value::NULL];
 
 #[inline(always)]
-fn each<T>(values: &[Value], step: usize, rows: &Rows, out: &mut [T], read: impl Fn(&Value) -> T) {
-    out.iter_mut().enumerate().for_each(|(index, slot)| *slot = read(&values[rows.get(index) * step]));
+fn fill_from_values<T>(values: &[Value], stride: usize, rows: &Rows, out: &mut [T], read: impl Fn(&Value) -> T) {
+    out.iter_mut().enumerate().for_each(|(index, slot)| *slot = read(&values[rows.get(index) * stride]));
 }

@@ -1,4 +1,4 @@
-//! Guards ids that are too long for a Float64. Numbers are compared as Float64, which would merge such ids.
+//! Detects ids that are too long for a Float64. Numeric categories are compared as Float64, which would merge such ids.
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal64Type, Decimal128Type, Int64Type, UInt64Type};
@@ -10,12 +10,13 @@ use foldhash::HashMap;
 use super::{Categories, MISSING, Rows, Source};
 use crate::{Result, error};
 
-/// Every integer below this is a Float64.
+/// A Float64 represents every integer below this magnitude exactly.
 const MAX_EXACT: f64 = (1_u64 << 53) as f64;
 
-/// Fails if two different integers on `rows` became one of the `categories`. `codes` has each row's category.
+/// Fails if two different integers on `rows` were rounded to the same category.
+/// `codes` holds the category code of each row, and `role` names the column's purpose in the error.
 pub fn check_long_integers(
-    source: &Source,
+    reader: &Source,
     role: &str,
     rows: &Rows,
     categories: &Categories,
@@ -25,17 +26,17 @@ pub fn check_long_integers(
     if values.iter().all(|value| value.abs() < MAX_EXACT) {
         return Ok(());
     }
-    let (mut integer_of_code, mut codes, mut merged) = (HashMap::default(), codes.iter(), None);
-    source.column.each(rows, |array, place| {
+    let (mut integer_of_code, mut codes, mut collision) = (HashMap::default(), codes.iter(), None);
+    reader.column.each(rows, |array, index| {
         if let Some(&code) = codes.next().filter(|&&code| code != MISSING)
-            && let Some(integer) = integer_at(array, place)
+            && let Some(integer) = integer_at(array, index)
         {
             let first = *integer_of_code.entry(code).or_insert(integer);
-            merged = merged.or((first != integer).then_some((first, integer)));
+            collision = collision.or((first != integer).then_some((first, integer)));
         }
     });
-    merged.map_or(Ok(()), |(first, second)| {
-        let name = &source.name;
+    collision.map_or(Ok(()), |(first, second)| {
+        let name = &reader.name;
         Err(error!(
             Data,
             "{role} '{name}' holds {first} and {second}, which have too many digits to be told apart as numbers. \
@@ -44,15 +45,15 @@ pub fn check_long_integers(
     })
 }
 
-/// `None` unless the array's type holds integers of 64 bits or more.
-fn integer_at(array: &dyn Array, place: usize) -> Option<i128> {
+/// Returns the exact integer at `index`, or `None` unless the array's type holds integers of 64 bits or more.
+fn integer_at(array: &dyn Array, index: usize) -> Option<i128> {
     match array.data_type() {
-        DataType::Int64 => Some(array.as_primitive::<Int64Type>().value(place).into()),
-        DataType::UInt64 => Some(array.as_primitive::<UInt64Type>().value(place).into()),
-        DataType::Decimal64(_, 0) => Some(array.as_primitive::<Decimal64Type>().value(place).into()),
-        DataType::Decimal128(_, 0) => Some(array.as_primitive::<Decimal128Type>().value(place)),
+        DataType::Int64 => Some(array.as_primitive::<Int64Type>().value(index).into()),
+        DataType::UInt64 => Some(array.as_primitive::<UInt64Type>().value(index).into()),
+        DataType::Decimal64(_, 0) => Some(array.as_primitive::<Decimal64Type>().value(index).into()),
+        DataType::Decimal128(_, 0) => Some(array.as_primitive::<Decimal128Type>().value(index)),
         _ => downcast_dictionary_array! {
-            array => integer_at(array.values(), array.keys().value(place).as_usize()),
+            array => integer_at(array.values(), array.keys().value(index).as_usize()),
             _ => None,
         },
     }

@@ -1,4 +1,4 @@
-//! Reads any array as codes of categories. Values are matched by content, never by a dictionary's own codes.
+//! Maps the values of a column to category codes. Values are matched by content, never by Arrow dictionary keys.
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, downcast_dictionary_array};
@@ -6,19 +6,28 @@ use arrow_buffer::ArrowNativeType;
 use arrow_schema::DataType;
 use foldhash::HashMap;
 
-use super::{Categories, FeatureType, MISSING, Places, Rows, Source, Value};
+use super::{Categories, ChunkRows, FeatureType, MISSING, Rows, Source, Value};
 use crate::numeric::tasks;
 
-/// A value as a hash key. Short text is laid out as an Arrow view, so views need no decoding.
+/// The longest text that an Arrow string view stores inline.
+const INLINE_BYTES: usize = 12;
+/// The number of numeric values that are converted to `f64` at a time.
+const BLOCK_ROWS: usize = 512;
+/// The minimum number of rows in one parallel task of [`factorize`].
+const MIN_FACTORIZE_ROWS: usize = 1 << 16;
+
+/// A value as a key of a hash map.
 #[derive(Clone, Copy)]
 enum Key<'a> {
+    /// The bits of a number, or short text in the layout of an Arrow string view: a 32-bit length, then the bytes.
+    /// A view can therefore be used as a key without decoding it.
     Short(u128),
+    /// Text longer than `INLINE_BYTES`.
     Long(&'a str),
 }
 
-const INLINE_BYTES: usize = 12;
-
 impl<'a> Key<'a> {
+    #[inline]
     fn text(text: &'a str) -> Self {
         if text.len() > INLINE_BYTES {
             return Self::Long(text);
@@ -27,13 +36,15 @@ impl<'a> Key<'a> {
         Self::Short(bytes << 32 | text.len() as u128)
     }
 
+    #[inline]
     fn number(value: f64) -> Self {
         Self::Short(value.to_bits().into())
     }
 }
 
-/// Finds the code of a value.
+/// A map from the values of a categorical feature to their codes.
 #[derive(Debug, Default)]
+// RENAME CategoryLookup
 pub struct Lookup {
     short: HashMap<u128, u32>,
     long: HashMap<Box<str>, u32>,
@@ -49,10 +60,10 @@ impl Lookup {
         lookup
     }
 
-    /// Writes the code of the value on each of `rows`.
-    pub fn fill(&self, source: &Source, rows: &Rows, out: &mut [u32]) {
-        fill(
-            source,
+    /// Writes the code of each of `rows` to `out`, with `MISSING_CODE` for a missing or unknown value.
+    pub fn fill(&self, reader: &Source, rows: &Rows, out: &mut [u32]) {
+        fill_codes(
+            reader,
             rows,
             out,
             #[inline(always)]
@@ -60,6 +71,8 @@ impl Lookup {
         );
     }
 
+    /// Returns the code of one value, or `MISSING_CODE` if the value is missing or unknown.
+    #[inline]
     pub fn code(&self, value: &Value) -> u32 {
         match (value.text(), value.number()) {
             (Some(text), _) => self.get(Key::text(text)),
@@ -77,12 +90,12 @@ impl Lookup {
         .map_or(MISSING, |&code| code)
     }
 
-    /// The value's code, which is the next free one if the value is new.
+    /// Returns the code of a value. A new value is added with the next unused code.
     #[inline(always)]
     fn intern(&mut self, key: Key) -> u32 {
-        let known = self.get(key);
-        if known != MISSING {
-            return known;
+        let existing = self.get(key);
+        if existing != MISSING {
+            return existing;
         }
         let code = (self.short.len() + self.long.len()) as u32;
         match key {
@@ -92,7 +105,7 @@ impl Lookup {
         code
     }
 
-    /// The values in the order of their codes, which need not be ascending.
+    /// Returns the values in the order of their codes. Unlike other [`Categories`], they may not be sorted.
     fn into_values(self, feature_type: FeatureType) -> Categories {
         let count = self.short.len() + self.long.len();
         if feature_type != FeatureType::Text {
@@ -102,7 +115,8 @@ impl Lookup {
         }
         let mut values = vec![String::new(); count];
         for (view, code) in self.short {
-            let bytes = &view.to_le_bytes()[4..4 + view as u32 as usize];
+            let len = view as u32 as usize;
+            let bytes = &view.to_le_bytes()[size_of::<u32>()..][..len];
             values[code as usize] = String::from_utf8_lossy(bytes).into();
         }
         self.long.into_iter().for_each(|(text, code)| values[code as usize] = text.into());
@@ -110,85 +124,88 @@ impl Lookup {
     }
 }
 
-/// The distinct values on `rows`, and each row's code among them.
-pub fn factorize(source: &Source, rows: &Rows) -> (Categories, Vec<u32>) {
-    let part = rows.len().div_ceil(tasks::threads()).max(1 << 16);
+/// Returns the sorted distinct values on `rows`, and the code of each row among them.
+pub fn factorize(reader: &Source, rows: &Rows) -> (Categories, Vec<u32>) {
+    let part_rows = rows.len().div_ceil(tasks::threads()).max(MIN_FACTORIZE_ROWS);
     let mut codes = vec![0; rows.len()];
-    let found = |(index, codes): (usize, &mut [u32])| {
+    // Each part first numbers its values in order of appearance. Those codes are then mapped to the sorted ones.
+    let factorize_part = |(index, codes): (usize, &mut [u32])| {
         let mut lookup = Lookup::default();
-        fill(
-            source,
-            &rows.block(index, part),
+        fill_codes(
+            reader,
+            &rows.block(index, part_rows),
             codes,
             #[inline(always)]
             |key| lookup.intern(key),
         );
-        lookup.into_values(source.feature_type)
+        lookup.into_values(reader.feature_type)
     };
-    let parts = tasks::map(codes.chunks_mut(part).enumerate(), rows.len(), found);
-    let categories = Categories::union(source.feature_type, &parts);
-    tasks::each(codes.chunks_mut(part).zip(&parts), rows.len(), |(codes, found)| {
-        let sorted = found.codes_in(&categories);
+    let values_by_part = tasks::map(codes.chunks_mut(part_rows).enumerate(), rows.len(), factorize_part);
+    let categories = Categories::union(reader.feature_type, &values_by_part);
+    tasks::each(codes.chunks_mut(part_rows).zip(&values_by_part), rows.len(), |(codes, part_values)| {
+        let sorted_codes = part_values.codes_in(&categories);
         for code in codes {
-            *code = sorted.get(*code as usize).copied().unwrap_or(MISSING);
+            *code = sorted_codes.get(*code as usize).copied().unwrap_or(MISSING);
         }
     });
     (categories, codes)
 }
 
-fn fill(source: &Source, rows: &Rows, out: &mut [u32], mut code: impl FnMut(Key) -> u32) {
-    if source.feature_type == FeatureType::Text {
-        return source.column.read(rows, out, |array, places, out| read_text(array, places, out, &mut code));
+/// Writes `code_of(value)` for each of `rows` to `out`, with `MISSING_CODE` for a missing value.
+fn fill_codes(reader: &Source, rows: &Rows, out: &mut [u32], mut code_of: impl FnMut(Key) -> u32) {
+    if reader.feature_type == FeatureType::Text {
+        return reader.column.read(rows, out, |array, rows, out| fill_text_codes(array, rows, out, &mut code_of));
     }
-    let mut values = [0.0; 512];
-    for (index, out) in out.chunks_mut(values.len()).enumerate() {
-        source.fill(&rows.block(index, values.len()), &mut values[..out.len()]);
+    let mut values = [0.0; BLOCK_ROWS];
+    for (index, out) in out.chunks_mut(BLOCK_ROWS).enumerate() {
+        reader.fill(&rows.block(index, BLOCK_ROWS), &mut values[..out.len()]);
         for (slot, &value) in out.iter_mut().zip(&values) {
-            *slot = if value.is_nan() { MISSING } else { code(Key::number(value)) };
+            *slot = if value.is_nan() { MISSING } else { code_of(Key::number(value)) };
         }
     }
 }
 
-fn read_text(array: &dyn Array, places: &Places, out: &mut [u32], code: &mut impl FnMut(Key) -> u32) {
+fn fill_text_codes(array: &dyn Array, rows: &ChunkRows, out: &mut [u32], code_of: &mut impl FnMut(Key) -> u32) {
     macro_rules! each_valid {
-        ($array:expr, |$place:ident| $code:expr) => {
-            places.each(out, |$place, slot| *slot = if $array.is_valid($place) { $code } else { MISSING })
+        ($array:expr, |$index:ident| $code:expr) => {
+            rows.each(out, |$index, slot| *slot = if $array.is_valid($index) { $code } else { MISSING })
         };
     }
     match array.data_type() {
         DataType::Utf8 => {
             let texts = array.as_string::<i32>();
-            each_valid!(texts, |place| code(Key::text(texts.value(place))));
+            each_valid!(texts, |index| code_of(Key::text(texts.value(index))));
         }
         DataType::LargeUtf8 => {
             let texts = array.as_string::<i64>();
-            each_valid!(texts, |place| code(Key::text(texts.value(place))));
+            each_valid!(texts, |index| code_of(Key::text(texts.value(index))));
         }
         DataType::Utf8View => {
             let texts = array.as_string_view();
             let views: &[u128] = texts.views();
-            each_valid!(texts, |place| code(match views[place] as u32 as usize {
-                // The bytes after short text are not part of it.
-                len @ ..=INLINE_BYTES => Key::Short(views[place] & VIEW_MASKS[len]),
-                _ => Key::Long(texts.value(place)),
+            each_valid!(texts, |index| code_of(match views[index] as u32 as usize {
+                // The mask clears the bytes after the text, which may hold anything.
+                len @ ..=INLINE_BYTES => Key::Short(views[index] & VIEW_MASKS[len]),
+                _ => Key::Long(texts.value(index)),
             }));
         }
         _ => downcast_dictionary_array! {
             array => {
-                // Only entries in use are looked up, and a dictionary far larger than the rows is not memoised.
-                const UNREAD: u32 = MISSING - 1;
+                // A dictionary entry is looked up when a row first uses it, and its code is cached. The cache is
+                // limited in size, because the dictionary may be far larger than the number of rows.
+                const NOT_CACHED: u32 = MISSING - 1;
                 let (keys, values) = (array.keys(), array.values());
-                let mut memo = vec![UNREAD; values.len().min(4 * out.len())];
-                each_valid!(keys, |place| {
-                    let key = keys.value(place).as_usize();
-                    let mut found = [memo.get(key).copied().unwrap_or(UNREAD)];
-                    if found[0] == UNREAD {
-                        read_text(values, &Places::single(key), &mut found, code);
-                        if let Some(slot) = memo.get_mut(key) {
-                            *slot = found[0];
+                let mut cache = vec![NOT_CACHED; values.len().min(4 * out.len())];
+                each_valid!(keys, |index| {
+                    let key = keys.value(index).as_usize();
+                    let mut code = [cache.get(key).copied().unwrap_or(NOT_CACHED)];
+                    if code[0] == NOT_CACHED {
+                        fill_text_codes(values, &ChunkRows::single(key), &mut code, code_of);
+                        if let Some(slot) = cache.get_mut(key) {
+                            *slot = code[0];
                         }
                     }
-                    found[0]
+                    code[0]
                 });
             },
             _ => out.fill(MISSING),
@@ -196,7 +213,7 @@ fn read_text(array: &dyn Array, places: &Places, out: &mut [u32], code: &mut imp
     }
 }
 
-/// For each length of short text, the bits of a view that hold the length and the text.
+/// For each length of short text, the mask of the bits of a string view that hold the length and the text.
 const VIEW_MASKS: [u128; INLINE_BYTES + 1] = {
     let mut masks = [0; INLINE_BYTES + 1];
     let mut len = 0;

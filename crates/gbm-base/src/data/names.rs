@@ -1,21 +1,23 @@
-//! How the names of features are ordered and matched.
+//! Orders, matches and checks feature names.
 
 use std::cmp::Ordering;
 use std::collections::HashSet;
 
 use crate::{Result, ensure};
 
-/// The order of names in which `x2` comes before `x10`. Only identical names compare as equal.
+/// Compares names in natural order, in which `x2` comes before `x10`. Only identical names compare as equal.
 pub fn natural_order(first: &str, second: &str) -> Ordering {
     alphanumeric_sort::compare_str(first, second)
 }
 
-/// Text without its case and outer spaces, in which people's spellings of one name differ.
+/// Returns text in lower case without leading or trailing spaces, so that different spellings of a name match.
+// RENAME trim_and_lowercase
 pub fn folded(text: &str) -> String {
     text.trim().to_lowercase()
 }
 
-/// Refuses a feature name that is used twice.
+/// Fails if a feature name occurs twice.
+// RENAME check_distinct_names
 pub fn check_distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
     let mut seen = HashSet::with_hasher(foldhash::fast::FixedState::default());
     for name in names {
@@ -28,7 +30,7 @@ pub fn check_distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()
 mod tests {
     use super::*;
 
-    /// Sorting and binary search both need this, and a model's bytes must not depend on the order of its columns.
+    /// Sorting and binary search need a total order. Without one, a model's bytes would depend on its column order.
     #[test]
     fn the_natural_order_is_total() {
         let (mut random, letters) = (fastrand::Rng::with_seed(0), ['0', '0', '1', '9', 'a', 'B', ' ', '.', '[', '章']);

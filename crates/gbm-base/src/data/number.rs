@@ -1,6 +1,6 @@
-//! Any numeric or temporal array as `f64`.
+//! Reads any numeric or temporal array as `f64`.
 //!
-//! Decimals and times are rounded once from their exact value, so their scale or unit changes nothing.
+//! The result depends only on the value, and not on a decimal's scale or a time's unit.
 
 use std::fmt::Display;
 
@@ -10,15 +10,15 @@ use arrow_array::{Array, ArrowPrimitiveType, downcast_dictionary_array};
 use arrow_buffer::ArrowNativeType;
 use arrow_schema::{DataType, TimeUnit};
 
-use super::Places;
+use super::ChunkRows;
 use crate::numeric::simd::dispatch;
 
-/// Writes the number at each place, or NaN. `position` picks one item of a fixed-size list.
-pub(super) fn read(array: &dyn Array, position: Option<usize>, places: &Places, out: &mut [f64]) {
+/// Writes the number on each of `rows` to `out`, with NaN for NULL. For a fixed-size list, `position` selects the item.
+pub(super) fn read(array: &dyn Array, position: Option<usize>, rows: &ChunkRows, out: &mut [f64]) {
     use TimeUnit::*;
     macro_rules! convert {
         ($type:ty, $convert:expr) => {
-            primitive::<$type>(array, places, out, $convert)
+            read_primitive::<$type>(array, rows, out, $convert)
         };
     }
     match array.data_type() {
@@ -34,12 +34,12 @@ pub(super) fn read(array: &dyn Array, position: Option<usize>, places: &Places, 
         DataType::UInt16 => convert!(UInt16Type, f64::from),
         DataType::UInt32 => convert!(UInt32Type, f64::from),
         DataType::UInt64 => convert!(UInt64Type, |v| v as f64),
-        &DataType::Decimal32(_, scale) => convert!(Decimal32Type, |v| decimal(v.into(), scale)),
-        &DataType::Decimal64(_, scale) => convert!(Decimal64Type, |v| decimal(v.into(), scale)),
-        &DataType::Decimal128(_, scale) => convert!(Decimal128Type, |v| decimal(v, scale)),
+        &DataType::Decimal32(_, scale) => convert!(Decimal32Type, |v| decimal_to_f64(v.into(), scale)),
+        &DataType::Decimal64(_, scale) => convert!(Decimal64Type, |v| decimal_to_f64(v.into(), scale)),
+        &DataType::Decimal128(_, scale) => convert!(Decimal128Type, |v| decimal_to_f64(v, scale)),
         &DataType::Decimal256(_, scale) => convert!(Decimal256Type, |v| match v.to_i128() {
-            Some(digits) => decimal(digits, scale),
-            None => long_decimal(v, scale),
+            Some(digits) => decimal_to_f64(digits, scale),
+            None => long_decimal_to_f64(v, scale),
         }),
         DataType::Date32 => convert!(Date32Type, |days| f64::from(days) * 86_400.0),
         DataType::Date64 => convert!(Date64Type, seconds::<MILLI>),
@@ -57,44 +57,44 @@ pub(super) fn read(array: &dyn Array, position: Option<usize>, places: &Places, 
         DataType::Duration(Nanosecond) => convert!(DurationNanosecondType, seconds::<NANO>),
         DataType::Boolean => {
             let flags = array.as_boolean().values();
-            places.each(out, |place, slot| *slot = f64::from(u8::from(flags.value(place))));
+            rows.each(out, |index, slot| *slot = f64::from(u8::from(flags.value(index))));
         }
         DataType::FixedSizeList(_, width) => {
             let (items, width) = (array.as_fixed_size_list().values(), *width as usize);
-            let item = |place: usize| place * width + position.unwrap_or(0);
+            let item_index = |index: usize| index * width + position.unwrap_or(0);
             match items.as_primitive_opt::<Float32Type>().filter(|items| items.null_count() == 0) {
-                Some(items) => places.each(out, |place, slot| *slot = f64::from(items.value(item(place))) + 0.0),
-                None => places.each(out, |place, slot| *slot = one(items, None, item(place))),
+                Some(items) => rows.each(out, |index, slot| *slot = f64::from(items.value(item_index(index))) + 0.0),
+                None => rows.each(out, |index, slot| *slot = read_one(items, None, item_index(index))),
             }
         }
         _ => downcast_dictionary_array! {
-            array => places.each(out, |place, slot| {
-                let key = array.keys().value(place).as_usize();
-                let known = key < array.values().len();
-                *slot = if known { one(array.values(), position, key) } else { f64::NAN };
+            array => rows.each(out, |index, slot| {
+                let key = array.keys().value(index).as_usize();
+                let is_valid_key = key < array.values().len();
+                *slot = if is_valid_key { read_one(array.values(), position, key) } else { f64::NAN };
             }),
             _ => out.fill(f64::NAN),
         },
     }
-    places.mask(array, out, f64::NAN);
+    rows.fill_nulls(array, out, f64::NAN);
 }
 
-fn one(array: &dyn Array, position: Option<usize>, place: usize) -> f64 {
+fn read_one(array: &dyn Array, position: Option<usize>, index: usize) -> f64 {
     let mut value = [0.0];
-    read(array, position, &Places::single(place), &mut value);
+    read(array, position, &ChunkRows::single(index), &mut value);
     value[0]
 }
 
-fn primitive<T: ArrowPrimitiveType>(
+fn read_primitive<T: ArrowPrimitiveType>(
     array: &dyn Array,
-    places: &Places,
+    rows: &ChunkRows,
     out: &mut [f64],
     convert: impl Fn(T::Native) -> f64,
 ) {
     let values = array.as_primitive::<T>().values();
     dispatch(
         #[inline(always)]
-        |_| places.map(values, out, convert),
+        |_| rows.map(values, out, convert),
     );
 }
 
@@ -102,27 +102,29 @@ const MILLI: i64 = 1_000;
 const MICRO: i64 = 1_000_000;
 const NANO: i64 = 1_000_000_000;
 
-/// Whole seconds and nanoseconds are the same integers from every unit.
+/// Converts ticks to seconds. It first splits them into whole seconds and nanoseconds, which are the same integers for
+/// every unit, so every unit rounds in the same way.
 fn seconds<const PER_SECOND: i64>(ticks: i64) -> f64 {
     let nanos = ticks % PER_SECOND * (NANO / PER_SECOND);
     (ticks / PER_SECOND) as f64 + nanos as f64 / NANO as f64
 }
 
-/// The float nearest to `digits / 10^scale`.
-pub(super) fn decimal(mut digits: i128, mut scale: i8) -> f64 {
-    const EXACT: u128 = 1 << 53;
-    while digits.unsigned_abs() > EXACT && scale > 0 && digits % 10 == 0 {
+/// Returns the float nearest to `digits / 10^scale`.
+pub(super) fn decimal_to_f64(mut digits: i128, mut scale: i8) -> f64 {
+    const MAX_EXACT: u128 = 1 << 53;
+    while digits.unsigned_abs() > MAX_EXACT && scale > 0 && digits % 10 == 0 {
         (digits, scale) = (digits / 10, scale - 1);
     }
-    if digits.unsigned_abs() <= EXACT && (0..=18).contains(&scale) {
+    if digits.unsigned_abs() <= MAX_EXACT && (0..=18).contains(&scale) {
         // Both operands are exact, so the division rounds once.
         digits as i64 as f64 / 10_i64.pow(scale as u32) as f64
     } else {
-        long_decimal(digits, scale)
+        long_decimal_to_f64(digits, scale)
     }
 }
 
+/// Like [`decimal_to_f64`], for digits of any length. The standard parser rounds correctly, but it is slow.
 #[cold]
-pub(super) fn long_decimal(digits: impl Display, scale: i8) -> f64 {
+pub(super) fn long_decimal_to_f64(digits: impl Display, scale: i8) -> f64 {
     format!("{digits}e{}", -i32::from(scale)).parse().unwrap_or(f64::NAN)
 }

@@ -1,4 +1,4 @@
-//! The sets of rows that are read from a column.
+//! Selections of rows to read from a column.
 
 use std::ops::Range;
 
@@ -6,20 +6,28 @@ use arrow_array::Array;
 
 use crate::numeric::simd::prefetch_far;
 
-/// Row numbers in ascending order.
+const CACHE_LINE_BYTES: usize = 64;
+/// Reading a block of values prefetches at most this many values of the next block.
+const MAX_PREFETCHED_VALUES: usize = 512;
+
+/// Row indices in ascending order.
 #[derive(Clone, Debug)]
 pub enum Rows<'a> {
     Range(Range<usize>),
+    // RENAME Indices
     Picked(&'a [u32]),
 }
 
 impl<'a> Rows<'a> {
-    /// The `picked` rows, or else all `count` of them.
-    pub fn of(picked: &'a Option<Vec<u32>>, count: usize) -> Self {
-        picked.as_deref().map_or(Self::Range(0..count), Self::Picked)
+    /// Returns the rows in `subset`, or all `row_count` rows if there is no subset.
+    // RENAME subset_or_all
+    pub fn of(subset: &'a Option<Vec<u32>>, row_count: usize) -> Self {
+        subset.as_deref().map_or(Self::Range(0..row_count), Self::Picked)
     }
 
-    /// The same rows, as a range if they have no gap.
+    /// Returns the given rows, as a range if they are consecutive.
+    #[inline]
+    // RENAME from_indices
     pub fn of_picked(rows: &'a [u32]) -> Self {
         match (rows.first(), rows.last()) {
             (Some(&first), Some(&last)) if (last - first) as usize + 1 == rows.len() => {
@@ -29,6 +37,7 @@ impl<'a> Rows<'a> {
         }
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         match self {
             Self::Range(range) => range.len(),
@@ -36,6 +45,7 @@ impl<'a> Rows<'a> {
         }
     }
 
+    /// Returns the row at `index` in this selection.
     #[inline]
     pub fn get(&self, index: usize) -> usize {
         match self {
@@ -44,18 +54,22 @@ impl<'a> Rows<'a> {
         }
     }
 
-    pub fn slice(&self, part: Range<usize>) -> Rows<'a> {
+    /// Returns the rows at a range of indices in this selection.
+    #[inline]
+    pub fn slice(&self, indices: Range<usize>) -> Rows<'a> {
         match self {
-            Self::Range(range) => Self::Range(range.start + part.start..range.start + part.end),
-            Self::Picked(rows) => Self::Picked(&rows[part]),
+            Self::Range(range) => Self::Range(range.start + indices.start..range.start + indices.end),
+            Self::Picked(rows) => Self::Picked(&rows[indices]),
         }
     }
 
-    /// The `index`th run of `size` rows; the last may be shorter.
+    /// Returns block number `index`, where each block has `size` rows. The last block may be shorter.
+    #[inline]
     pub fn block(&self, index: usize, size: usize) -> Rows<'a> {
         self.slice(index * size..self.len().min((index + 1) * size))
     }
 
+    /// Returns the number of rows in this selection that are below `end`.
     pub(super) fn count_below(&self, end: usize) -> usize {
         match self {
             Self::Range(range) => range.end.min(end) - range.start,
@@ -64,62 +78,69 @@ impl<'a> Rows<'a> {
     }
 }
 
-/// Places within one chunk: `rows`, less the chunk's `first` row.
-pub struct Places<'a> {
+/// The rows to read from one chunk of a column.
+pub struct ChunkRows<'a> {
+    /// The rows, as indices into the whole column.
     pub(super) rows: Rows<'a>,
-    pub(super) first: usize,
+    /// The index in the whole column of the chunk's first row.
+    pub(super) chunk_start: usize,
 }
 
-impl Places<'_> {
-    /// The one place `place`.
-    pub fn single(place: usize) -> Self {
-        Self { rows: Rows::Range(place..place + 1), first: 0 }
+impl ChunkRows<'_> {
+    /// Selects the one value at `index` in a chunk.
+    pub(super) fn single(index: usize) -> Self {
+        Self { rows: Rows::Range(index..index + 1), chunk_start: 0 }
     }
 
-    /// Calls `visit` with each place and its slot in `out`.
+    /// Calls `visit` with each row's index in the chunk, and the row's slot in `out`.
     #[inline(always)]
+    // RENAME for_each
     pub fn each<T>(&self, out: &mut [T], mut visit: impl FnMut(usize, &mut T)) {
         for (index, slot) in out.iter_mut().enumerate() {
-            visit(self.rows.get(index) - self.first, slot);
+            visit(self.rows.get(index) - self.chunk_start, slot);
         }
     }
 
-    /// Converts the value at each place. A range becomes a loop that the compiler vectorises.
+    /// Writes the converted value of each row to `out`. For a range of rows, the compiler vectorises the loop.
     #[inline(always)]
-    pub fn map<V: Copy, T>(&self, values: &[V], out: &mut [T], mut convert: impl FnMut(V) -> T) {
+    pub(super) fn map<V: Copy, T>(&self, values: &[V], out: &mut [T], mut convert: impl FnMut(V) -> T) {
         match &self.rows {
             Rows::Range(range) => {
-                // Blocks of many columns are read in turn, which is more streams than a processor follows.
-                let (values, line) = (&values[range.start - self.first..], 64 / size_of::<V>());
-                (0..out.len().min(512) / line).for_each(|index| prefetch_far(values, out.len() + index * line));
+                // Blocks of many columns are read in turn, which makes more streams than the hardware prefetcher can
+                // follow. So this prefetches the column's next block.
+                let values = &values[range.start - self.chunk_start..];
+                let values_per_line = CACHE_LINE_BYTES / size_of::<V>();
+                let lines = out.len().min(MAX_PREFETCHED_VALUES) / values_per_line;
+                (0..lines).for_each(|line| prefetch_far(values, out.len() + line * values_per_line));
                 for (slot, &value) in out.iter_mut().zip(values) {
                     *slot = convert(value);
                 }
             }
             Rows::Picked(rows) => {
                 for (slot, &row) in out.iter_mut().zip(*rows) {
-                    *slot = convert(values[row as usize - self.first]);
+                    *slot = convert(values[row as usize - self.chunk_start]);
                 }
             }
         }
     }
 
-    /// Writes `missing` where the array is NULL, whatever bytes lie under it.
-    pub fn mask<T: Copy>(&self, array: &dyn Array, out: &mut [T], missing: T) {
+    /// Overwrites the slots of NULL rows with `missing`. Arrow leaves the values of those rows undefined.
+    pub(super) fn fill_nulls<T: Copy>(&self, array: &dyn Array, out: &mut [T], missing: T) {
         if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
-            self.each(out, |place, slot| *slot = if nulls.is_valid(place) { *slot } else { missing });
+            self.each(out, |index, slot| *slot = if nulls.is_valid(index) { *slot } else { missing });
         }
     }
 }
 
-/// The rows in order of their key, and where each key's rows start, with the end last.
-/// Rows whose key is `count` or more are left out.
-pub fn rows_by_key(keys: &[u32], count: usize) -> (Vec<u32>, Vec<usize>) {
-    let keyed = || keys.iter().enumerate().filter(|&(_, &key)| (key as usize) < count);
-    let mut starts = vec![0; count + 1];
+/// Groups rows by key with a counting sort. Rows whose key is `key_count` or more are omitted.
+///
+/// Returns the sorted rows and `key_count + 1` offsets. Key `k` has the rows `rows[starts[k]..starts[k + 1]]`.
+pub fn rows_by_key(keys: &[u32], key_count: usize) -> (Vec<u32>, Vec<usize>) {
+    let keyed = || keys.iter().enumerate().filter(|&(_, &key)| (key as usize) < key_count);
+    let mut starts = vec![0; key_count + 1];
     keyed().for_each(|(_, &key)| starts[key as usize + 1] += 1);
-    (0..count).for_each(|key| starts[key + 1] += starts[key]);
-    let (mut rows, mut next) = (vec![0; starts[count]], starts.clone());
+    (0..key_count).for_each(|key| starts[key + 1] += starts[key]);
+    let (mut rows, mut next) = (vec![0; starts[key_count]], starts.clone());
     for (row, &key) in keyed() {
         rows[next[key as usize]] = row as u32;
         next[key as usize] += 1;

@@ -1,25 +1,31 @@
-//! One value that lies in no column.
+//! A single feature value, for scoring rows that are not in Arrow columns.
 
 use super::FeatureType;
 
+const NANOSECONDS_PER_SECOND: i128 = 1_000_000_000;
+
 /// One feature's value on one row, for `Model::predict_row`.
 ///
-/// It is made with `into` from a number, a boolean, text, an `Option` of one, or a `Vec` of tags or of an embedding's
-/// numbers. It scores as the same value in a column does.
+/// Create it with `into` from a number, a boolean, text, an `Option` of one of those, or a `Vec` of tags or of an
+/// embedding's numbers. It gives the same prediction as the same value in a column.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Value(pub Cell);
+pub struct Value(#[doc(hidden)] pub Cell);
 
+/// The contents of a [`Value`]. The numeric variants keep the original type, which decides how the value is printed.
 #[derive(Clone, Debug, PartialEq)]
+// RENAME ValueData
 pub enum Cell {
-    /// NULL or NaN, which suits a feature of any kind.
+    /// NULL or NaN. It is valid for a feature of any type.
     Missing,
+    // RENAME Boolean
     Flag(bool),
     Integer(i64),
     Unsigned(u64),
     Float32(f32),
-    /// Times of any kind are in seconds.
+    /// A 64-bit float, or a timestamp, time or duration in seconds.
     Number(FeatureType, f64),
     Text(Box<str>),
+    /// A list of tags, or the numbers of an embedding.
     List(Box<[Value]>),
 }
 
@@ -27,30 +33,31 @@ impl Value {
     /// A missing value.
     pub const NULL: Self = Self(Cell::Missing);
 
-    /// A date or a timestamp, from the start of 1970. One with a time zone counts from that moment in UTC.
+    /// Creates a date or a timestamp from nanoseconds since the start of 1970. For a timestamp with a time zone, count
+    /// from the start of 1970 in UTC.
     pub fn timestamp(nanoseconds: i128) -> Self {
-        Self::of_time(FeatureType::Timestamp, nanoseconds)
+        Self::from_nanoseconds(FeatureType::Timestamp, nanoseconds)
     }
 
-    /// A time of day, from midnight.
+    /// Creates a time of day from nanoseconds since midnight.
     pub fn time(nanoseconds: i128) -> Self {
-        Self::of_time(FeatureType::Time, nanoseconds)
+        Self::from_nanoseconds(FeatureType::Time, nanoseconds)
     }
 
-    /// A length of time.
+    /// Creates a duration from its length in nanoseconds.
     pub fn duration(nanoseconds: i128) -> Self {
-        Self::of_time(FeatureType::Duration, nanoseconds)
+        Self::from_nanoseconds(FeatureType::Duration, nanoseconds)
     }
 
-    /// It rounds as reading a column does.
-    fn of_time(feature_type: FeatureType, nanoseconds: i128) -> Self {
-        Self(Cell::Number(
-            feature_type,
-            (nanoseconds / 1_000_000_000) as f64 + (nanoseconds % 1_000_000_000) as f64 / 1e9,
-        ))
+    /// Converts nanoseconds to seconds, with the same rounding as reading a column.
+    fn from_nanoseconds(feature_type: FeatureType, nanoseconds: i128) -> Self {
+        let whole_seconds = (nanoseconds / NANOSECONDS_PER_SECOND) as f64;
+        let fraction = (nanoseconds % NANOSECONDS_PER_SECOND) as f64 / NANOSECONDS_PER_SECOND as f64;
+        Self(Cell::Number(feature_type, whole_seconds + fraction))
     }
 
-    /// `None` if it is missing.
+    /// Returns the value's type, or `None` if the value is missing.
+    #[doc(hidden)]
     #[inline]
     pub fn feature_type(&self) -> Option<FeatureType> {
         Some(match self.0 {
@@ -62,7 +69,8 @@ impl Value {
         })
     }
 
-    /// NaN where there is none, and never -0.0.
+    /// Returns the value as a number, or NaN if it is missing, text or a list. Adding zero turns -0.0 into 0.0.
+    #[doc(hidden)]
     #[inline]
     pub fn number(&self) -> f64 {
         match self.0 {
@@ -75,11 +83,14 @@ impl Value {
         }
     }
 
+    #[doc(hidden)]
+    #[inline]
     pub fn text(&self) -> Option<&str> {
         if let Cell::Text(text) = &self.0 { Some(text) } else { None }
     }
 
-    /// The tag that text or an integer is.
+    /// Returns the value as a tag, if it is text or an integer.
+    #[doc(hidden)]
     pub fn tag(&self) -> Option<String> {
         match &self.0 {
             Cell::Integer(integer) => Some(integer.to_string()),
@@ -88,6 +99,9 @@ impl Value {
         }
     }
 
+    /// Returns the items, if the value is a list.
+    #[doc(hidden)]
+    #[inline]
     pub fn items(&self) -> Option<&[Self]> {
         if let Cell::List(items) = &self.0 { Some(items) } else { None }
     }

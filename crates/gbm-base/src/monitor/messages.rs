@@ -1,54 +1,60 @@
-//! Gathers what one query has to tell its user, so that each kind of thing is told once.
+//! Collects the warnings and notes of one query, so that the user sees each kind of message once.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
-use super::unusual_inputs::UnusualInputs;
-use super::{Monitor, ScoredRows};
+use super::interface::Monitor;
+use super::unusual_inputs::{ScoredRows, UnusualInputs};
+use crate::threads::lock;
 
-/// A table of many features may have a note for each.
+/// The number of notes that a query shows is limited, because a wide table may produce a note for every feature.
 const MAX_KINDS_OF_NOTE: usize = 20;
 
-/// A monitor that keeps notes and warnings until they are [taken](Self::take) at the end of a query.
+/// A monitor that collects notes and warnings until they are [taken](Self::take) at the end of a query.
 #[derive(Debug, Default)]
-pub struct Messages(Mutex<Gathered>);
+pub struct Messages(Mutex<Collected>);
 
-/// One thing to tell the user.
+/// A warning or a note to show to the user.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Message {
     /// Something in the query or its rows that is likely to be a mistake.
     Warning(String),
-    /// A note on a new model.
+    /// A note about a newly trained model. Notes that differ only in their numbers and examples are combined.
     Note {
-        /// The first of the notes of one kind, in the order of their text.
+        /// The text of the combined note that sorts first.
         text: String,
-        /// How many models got a note of that kind.
+        /// The number of models that got a note of this kind.
         models: usize,
     },
 }
 
 #[derive(Debug, Default)]
-struct Gathered {
+struct Collected {
     warnings: BTreeSet<String>,
-    /// For each kind of note, its first text and its count.
-    notes: BTreeMap<String, (String, usize)>,
-    inputs: UnusualInputs,
+    /// The notes, grouped by [`kind_of_note`].
+    notes: BTreeMap<String, NoteGroup>,
+    unusual_inputs: UnusualInputs,
+}
+
+#[derive(Debug)]
+struct NoteGroup {
+    /// The text that sorts first. Unlike the text that arrives first, it does not depend on thread timing.
+    text: String,
+    count: usize,
 }
 
 impl Messages {
-    fn gathered(&self) -> MutexGuard<'_, Gathered> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Gives the warnings and then the notes, and starts afresh for the next query.
+    /// Returns the warnings followed by the notes, and clears them for the next query.
     pub fn take(&self) -> Vec<Message> {
-        let Gathered { warnings, notes, inputs } = std::mem::take(&mut *self.gathered());
-        let mut messages: Vec<Message> = warnings.into_iter().chain(inputs.warning()).map(Message::Warning).collect();
-        let untold = notes.len().saturating_sub(MAX_KINDS_OF_NOTE);
-        messages
-            .extend(notes.into_values().take(MAX_KINDS_OF_NOTE).map(|(text, models)| Message::Note { text, models }));
-        if untold > 0 {
-            let text = format!("There are {untold} more kinds of note. Each model's summary has all of its notes.");
+        let Collected { warnings, notes, unusual_inputs } = std::mem::take(&mut *lock(&self.0));
+        let warnings = warnings.into_iter().chain(unusual_inputs.warning());
+        let mut messages: Vec<Message> = warnings.map(Message::Warning).collect();
+        let omitted = notes.len().saturating_sub(MAX_KINDS_OF_NOTE);
+        for NoteGroup { text, count } in notes.into_values().take(MAX_KINDS_OF_NOTE) {
+            messages.push(Message::Note { text, models: count });
+        }
+        if omitted > 0 {
+            let text = format!("There are {omitted} more kinds of note. Each model's summary has all of its notes.");
             messages.push(Message::Note { text, models: 1 });
         }
         messages
@@ -57,22 +63,26 @@ impl Messages {
 
 impl Monitor for Messages {
     fn note(&self, note: &str) {
-        // Notes of one kind differ only in their numbers, and in the examples that follow a semicolon.
-        let words = note.split(';').next().unwrap_or(note).split(' ');
-        let kind = words.filter(|word| word.parse::<f64>().is_err()).collect();
-        let mut gathered = self.gathered();
-        let (first, count) = gathered.notes.entry(kind).or_insert_with(|| (note.into(), 0));
-        *count += 1;
-        if note < first.as_str() {
-            *first = note.into();
+        let kind = kind_of_note(note);
+        let mut collected = lock(&self.0);
+        let group = collected.notes.entry(kind).or_insert_with(|| NoteGroup { text: note.into(), count: 0 });
+        group.count += 1;
+        if note < group.text.as_str() {
+            group.text = note.into();
         }
     }
 
     fn warning(&self, warning: &str) {
-        self.gathered().warnings.insert(warning.into());
+        lock(&self.0).warnings.insert(warning.into());
     }
 
     fn scored(&self, rows: &ScoredRows) {
-        self.gathered().inputs.add(rows);
+        lock(&self.0).unusual_inputs.add(rows);
     }
+}
+
+/// Returns the words of a note without its numbers, and without the examples that follow a semicolon.
+fn kind_of_note(note: &str) -> String {
+    let before_examples = note.split(';').next().unwrap_or(note);
+    before_examples.split(' ').filter(|word| word.parse::<f64>().is_err()).collect()
 }

@@ -1,66 +1,79 @@
-//! Adds up what a query's calls found unusual in their rows, and words the one warning about it.
+//! Counts the feature values in a query that differ from the training data, and writes one warning about them.
 
 use std::collections::HashMap;
 
 use crate::error::shortened;
 
-/// With fewer rows than this, an unusual column may be chance.
+/// The minimum number of scored rows for a warning. On fewer rows, a feature may be unusual by chance.
 pub const MIN_ROWS_TO_WARN: usize = 100;
-/// The share of the rows that counts as nearly all of them.
-const MIN_UNUSUAL_SHARE: f64 = 0.9;
+/// A feature gets a warning if it is unusual on at least this fraction of the rows.
+const MIN_UNUSUAL_FRACTION: f64 = 0.9;
 const MAX_FEATURES_NAMED: usize = 8;
 
-/// The ways in which a value can be unlike those of training.
+/// A way in which a feature's value can differ from the training data.
 #[derive(Clone, Copy, Debug)]
+// RENAME UnusualKind
 pub enum Oddity {
+    /// The value is missing, but the feature was rarely missing in training.
     Missing,
+    /// The value is a category that training did not see.
+    // RENAME UnseenCategory
     Unseen,
+    /// The value is a number outside the expected range.
     OutOfRange,
 }
 
-/// A number of rows for each [`Oddity`].
+/// The estimated number of rows with each [`UnusualKind`], indexed by `kind as usize`.
+// RENAME UnusualCounts
 pub type OddRows = [f64; 3];
 
-/// Some rows that one model has scored.
+/// A report on a batch of rows that one model has scored.
 #[derive(Debug)]
 pub struct ScoredRows<'a> {
-    /// Tells a query's models apart.
+    /// An id that distinguishes the models of one query.
+    #[doc(hidden)]
     pub model: usize,
+    /// The number of rows in the batch.
+    #[doc(hidden)]
     pub rows: usize,
-    /// The features that were unusual on most of the rows. Usually there is none.
+    /// The name and counts of each feature that was unusual on most of the rows. The list is usually empty.
+    #[doc(hidden)]
     pub unusual: Vec<(&'a str, OddRows)>,
 }
 
-/// The totals of one query. A single batch can mislead, as when a table is sorted by a column with some NULLs.
+/// The counts for a whole query. A single batch can mislead: sorting a table by a column puts all its NULLs together.
 #[derive(Debug, Default)]
 pub(super) struct UnusualInputs {
+    /// The number of rows that each model has scored.
     rows_by_model: HashMap<usize, usize>,
-    /// For each feature's name, the odd rows of each model.
+    /// The counts of unusual rows, by feature name and then by model.
     features: HashMap<String, HashMap<usize, OddRows>>,
 }
 
 impl UnusualInputs {
     pub fn add(&mut self, scored: &ScoredRows) {
         *self.rows_by_model.entry(scored.model).or_default() += scored.rows;
-        for (name, odd_rows) in &scored.unusual {
-            add_to(self.features.entry((*name).into()).or_default().entry(scored.model).or_default(), odd_rows);
+        for (name, counts) in &scored.unusual {
+            let by_model = self.features.entry((*name).into()).or_default();
+            add_counts(by_model.entry(scored.model).or_default(), counts);
         }
     }
 
-    /// Names the features that were unusual on nearly all the rows of one model, or of all the models together.
+    /// Returns a warning that names the features that were unusual on nearly all the rows of one model, or on nearly
+    /// all the rows of the query.
     pub fn warning(&self) -> Option<String> {
-        let all_rows = self.rows_by_model.values().sum();
-        let is_nearly_all = |odd_rows: &OddRows, rows: usize| {
-            rows >= MIN_ROWS_TO_WARN && odd_rows.iter().sum::<f64>() >= MIN_UNUSUAL_SHARE * rows as f64
+        let total_rows = self.rows_by_model.values().sum();
+        let is_nearly_all = |counts: &OddRows, rows: usize| {
+            rows >= MIN_ROWS_TO_WARN && counts.iter().sum::<f64>() >= MIN_UNUSUAL_FRACTION * rows as f64
         };
         let mut findings = Vec::new();
         for (name, by_model) in &self.features {
             let mut total = OddRows::default();
-            by_model.values().for_each(|odd_rows| add_to(&mut total, odd_rows));
-            if is_nearly_all(&total, all_rows)
-                || by_model.iter().any(|(model, odd_rows)| is_nearly_all(odd_rows, self.rows_by_model[model]))
+            by_model.values().for_each(|counts| add_counts(&mut total, counts));
+            if is_nearly_all(&total, total_rows)
+                || by_model.iter().any(|(model, counts)| is_nearly_all(counts, self.rows_by_model[model]))
             {
-                findings.push(format!("feature '{}' {}", shortened(name), commonest_oddity(total)));
+                findings.push(format!("feature '{}' {}", shortened(name), describe_most_common(total)));
             }
         }
         if findings.is_empty() {
@@ -79,11 +92,11 @@ impl UnusualInputs {
     }
 }
 
-fn add_to(total: &mut OddRows, more: &OddRows) {
-    total.iter_mut().zip(more).for_each(|(total, more)| *total += more);
+fn add_counts(totals: &mut OddRows, counts: &OddRows) {
+    totals.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
 }
 
-fn commonest_oddity([missing, unseen, out_of_range]: OddRows) -> &'static str {
+fn describe_most_common([missing, unseen, out_of_range]: OddRows) -> &'static str {
     if missing >= unseen.max(out_of_range) {
         "is missing"
     } else if unseen >= out_of_range {

@@ -1,4 +1,7 @@
-//! Gives a modest call of a scalar function more threads, unless its engine is running batches side by side already.
+//! Decides whether a call of a scalar function, such as `predict`, should use several threads.
+//!
+//! An engine that already runs batches in parallel has no cores to spare, so its small calls stay on one thread.
+//! Two overlapping calls are the sign of such an engine.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -7,26 +10,28 @@ use std::time::Instant;
 
 use crate::threads::lock;
 
-/// The milliseconds for which two calls at once show that an engine is busy. It has other work between its calls.
-const MEMORY: u64 = 20;
-/// A call on more rows than this takes threads even from a busy engine.
-const MODEST_ROWS: usize = 1 << 14;
+/// After two calls overlap, the engine counts as busy for this long, because it does other work between its calls.
+const BUSY_MILLISECONDS: u64 = 20;
+/// A call on more rows than this uses several threads even if the engine is busy.
+const MAX_SMALL_CALL_ROWS: usize = 1 << 14;
 
-static RUNNING: AtomicUsize = AtomicUsize::new(0);
+static RUNNING_CALLS: AtomicUsize = AtomicUsize::new(0);
+/// The value of [`elapsed_milliseconds`] until which the engine counts as busy.
 static BUSY_UNTIL: AtomicU64 = AtomicU64::new(0);
 
-fn now() -> u64 {
+fn elapsed_milliseconds() -> u64 {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     START.elapsed().as_millis() as u64
 }
 
-/// Counts a call as running until it is dropped.
+/// A guard that counts a call as running until the guard is dropped.
+// RENAME RunningCall
 pub struct Call(());
 
 impl Call {
     pub fn begin() -> Self {
-        if RUNNING.fetch_add(1, Relaxed) > 0 {
-            BUSY_UNTIL.store(now() + MEMORY, Relaxed);
+        if RUNNING_CALLS.fetch_add(1, Relaxed) > 0 {
+            BUSY_UNTIL.store(elapsed_milliseconds() + BUSY_MILLISECONDS, Relaxed);
         }
         Self(())
     }
@@ -34,24 +39,26 @@ impl Call {
 
 impl Drop for Call {
     fn drop(&mut self) {
-        RUNNING.fetch_sub(1, Relaxed);
+        RUNNING_CALLS.fetch_sub(1, Relaxed);
     }
 }
 
-fn is_busy() -> bool {
-    RUNNING.load(Relaxed) > 1 || now() < BUSY_UNTIL.load(Relaxed)
+fn is_engine_busy() -> bool {
+    RUNNING_CALLS.load(Relaxed) > 1 || elapsed_milliseconds() < BUSY_UNTIL.load(Relaxed)
 }
 
-/// Does the tasks of a call on so many rows. The caller begins at once, and the pool's threads join it as they wake.
+/// Runs the tasks of a call on `rows` rows. The calling thread starts at once, and the pool's threads join it as they
+/// wake up.
+// RENAME run_tasks
 pub fn share<T>(rows: usize, tasks: impl ExactSizeIterator<Item = T> + Send, work: impl Fn(T) + Sync) {
-    let helpers = super::tasks::threads().min(tasks.len()).saturating_sub(1);
-    if helpers == 0 || rows <= MODEST_ROWS && is_busy() {
+    let extra_threads = super::tasks::threads().min(tasks.len()).saturating_sub(1);
+    if extra_threads == 0 || (rows <= MAX_SMALL_CALL_ROWS && is_engine_busy()) {
         return tasks.for_each(work);
     }
     let tasks = Mutex::new(tasks);
-    let take_turns = || std::iter::from_fn(|| lock(&tasks).next()).for_each(&work);
+    let run_remaining_tasks = || std::iter::from_fn(|| lock(&tasks).next()).for_each(&work);
     rayon::in_place_scope(|scope| {
-        (0..helpers).for_each(|_| scope.spawn(|_| take_turns()));
-        take_turns();
+        (0..extra_threads).for_each(|_| scope.spawn(|_| run_remaining_tasks()));
+        run_remaining_tasks();
     });
 }

@@ -2,22 +2,41 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
-/// Adding this to a float below 2^51 in size leaves its nearest integer in the low bits.
-pub(crate) const ROUNDER: f64 = (3_u64 << 51) as f64;
+/// Adding this constant to a float with `|x| < 2^51` leaves the nearest integer to `x` in the low bits of the sum.
+const ROUNDER: f64 = (3_u64 << 51) as f64;
+/// The number of bits below the exponent of an `f64`.
+pub(super) const FRACTION_BITS: u32 = 52;
+/// The stored exponent of an `f64` is the true exponent plus this bias.
+pub(super) const EXPONENT_BIAS: i64 = 1023;
 
-/// The integer nearest to `x`, for `|x| < 2^51`.
+/// Returns the stored exponent of `x`, which includes the bias.
 #[inline(always)]
+pub(super) fn biased_exponent(x: f64) -> u64 {
+    x.to_bits() >> FRACTION_BITS & 0x7ff
+}
+
+/// Clears the sign and the exponent in the bits of an `f64`.
+#[inline(always)]
+pub(super) fn fraction_of(bits: u64) -> u64 {
+    bits & ((1 << FRACTION_BITS) - 1)
+}
+
+/// Returns the integer nearest to `x`, for `|x| < 2^51`.
+#[inline(always)]
+// RENAME round_to_i64
 pub fn round(x: f64) -> i64 {
     ((x + ROUNDER).to_bits() as i64).wrapping_sub(ROUNDER.to_bits() as i64)
 }
 
-/// `x` as a float, for `|x| < 2^51`. Unlike a cast, this vectorises without AVX-512.
+/// Converts `x` to a float, for `|x| < 2^51`. Unlike a cast, this vectorises without AVX-512.
 #[inline(always)]
+// RENAME i64_to_f64
 pub fn float(x: i64) -> f64 {
     f64::from_bits((ROUNDER.to_bits() as i64).wrapping_add(x) as u64) - ROUNDER
 }
 
-/// Evaluates four terms at a time and joins those, which keeps the chain of dependent operations short.
+/// Evaluates a polynomial whose coefficients come in groups of four, highest power first. Evaluating each group
+/// separately keeps the chain of dependent operations short.
 #[inline(always)]
 fn polynomial<const N: usize>(x: f64, highest_first: [[f64; 4]; N]) -> f64 {
     let square = x * x;
@@ -29,9 +48,10 @@ fn polynomial<const N: usize>(x: f64, highest_first: [[f64; 4]; N]) -> f64 {
     sum
 }
 
-/// `e^x` to a relative error below 1e-14, with `x` held within ±700 so that the result is finite.
+/// Returns `e^x` with a relative error below 1e-14. `x` is clamped to ±700 so that the result is finite.
 #[inline(always)]
 pub fn exp(x: f64) -> f64 {
+    /// The rounding error of `LN_2`.
     const LN_2_REST: f64 = 2.319_046_813_846_299_6e-17;
     const TAYLOR: [[f64; 4]; 3] = {
         let (mut terms, mut term, mut k) = ([[1.0; 4]; 3], 1.0, 1);
@@ -47,10 +67,11 @@ pub fn exp(x: f64) -> f64 {
     let shifted = x.mul_add(LOG2_E, ROUNDER);
     let k = shifted - ROUNDER;
     let r = k.mul_add(-LN_2_REST, k.mul_add(-LN_2, x));
-    polynomial(r, TAYLOR) * f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52)
+    let two_to_the_k = f64::from_bits(shifted.to_bits().wrapping_add(EXPONENT_BIAS as u64) << FRACTION_BITS);
+    polynomial(r, TAYLOR) * two_to_the_k
 }
 
-/// `ln((1 + s) / (1 - s))` for `s` from 0 to 1/3, to a relative error below 1e-9.
+/// Returns `ln((1 + s) / (1 - s))` for `s` from 0 to 1/3, with a relative error below 1e-9.
 #[inline(always)]
 pub fn ln_ratio(s: f64) -> f64 {
     const SERIES: [[f64; 4]; 2] =
@@ -58,15 +79,18 @@ pub fn ln_ratio(s: f64) -> f64 {
     s * polynomial(s * s, SERIES).mul_add(s * s, 2.0)
 }
 
-/// `ln(x)` for finite `x` of 1 or more, to a relative error below 1e-9.
+/// Returns `ln(x)` for a finite `x` of at least 1, with a relative error below 1e-9.
 #[inline(always)]
+// RENAME fast_ln
 pub fn ln(x: f64) -> f64 {
-    let mantissa = f64::from_bits(x.to_bits() << 12 >> 12 | 1_f64.to_bits());
-    float((x.to_bits() >> 52) as i64 - 1023).mul_add(LN_2, ln_ratio((mantissa - 1.0) / (mantissa + 1.0)))
+    let mantissa = f64::from_bits(fraction_of(x.to_bits()) | 1_f64.to_bits());
+    let exponent = (x.to_bits() >> FRACTION_BITS) as i64 - EXPONENT_BIAS;
+    float(exponent).mul_add(LN_2, ln_ratio((mantissa - 1.0) / (mantissa + 1.0)))
 }
 
-/// `ln(x)` for any `x`, to a relative error below 1e-14.
+/// Returns `ln(x)` for any `x`, with a relative error below 1e-14.
 #[inline(always)]
+// RENAME precise_ln
 pub fn log(x: f64) -> f64 {
     const SERIES: [[f64; 4]; 3] = {
         let (mut terms, mut k) = ([[0.0; 4]; 3], 0);
@@ -76,20 +100,22 @@ pub fn log(x: f64) -> f64 {
         }
         terms
     };
-    let (normal, lost) = if x < f64::MIN_POSITIVE { (x * (1_u64 << 54) as f64, 54) } else { (x, 0) };
-    // x = 2^k * m, with m within a factor of the root of two from 1.
+    // A subnormal number is scaled up by 2^54, and the scaling is subtracted from its exponent below.
+    let (normal, scaling) = if x < f64::MIN_POSITIVE { (x * (1_u64 << 54) as f64, 54) } else { (x, 0) };
+    // x = 2^exponent * mantissa, with the mantissa between 1 / sqrt(2) and sqrt(2).
     let bits = normal.to_bits().wrapping_add(1_f64.to_bits() - FRAC_1_SQRT_2.to_bits());
-    let mantissa = f64::from_bits((bits << 12 >> 12) + FRAC_1_SQRT_2.to_bits());
+    let mantissa = f64::from_bits(fraction_of(bits) + FRAC_1_SQRT_2.to_bits());
     let s = (mantissa - 1.0) / (mantissa + 1.0);
-    let found = float((bits >> 52) as i64 - 1023 - lost).mul_add(LN_2, s * polynomial(s * s, SERIES));
-    let edge = if x == 0.0 {
+    let exponent = (bits >> FRACTION_BITS) as i64 - EXPONENT_BIAS - scaling;
+    let logarithm = float(exponent).mul_add(LN_2, s * polynomial(s * s, SERIES));
+    let special_case = if x == 0.0 {
         f64::NEG_INFINITY
     } else if x < 0.0 {
         f64::NAN
     } else {
         x
     };
-    if (x > 0.0) & (x < f64::INFINITY) { found } else { edge }
+    if (x > 0.0) & (x < f64::INFINITY) { logarithm } else { special_case }
 }
 
 #[inline(always)]
@@ -97,14 +123,18 @@ pub fn sigmoid(x: f64) -> f64 {
     1.0 / (1.0 + exp(-x))
 }
 
-/// The largest power of two that is at most `x`, held within 2^±1000.
+/// Returns the largest power of two that is at most `x`, clamped to the range from 2^-1000 to 2^1000.
+#[inline]
+// RENAME floor_power_of_two
 pub fn power_of_two_below(x: f64) -> f64 {
-    let exponent = (x.to_bits() >> 52 & 0x7ff).clamp(23, 2023);
-    f64::from_bits(exponent << 52)
+    const BIAS: u64 = EXPONENT_BIAS as u64;
+    let exponent = biased_exponent(x).clamp(BIAS - 1000, BIAS + 1000);
+    f64::from_bits(exponent << FRACTION_BITS)
 }
 
-/// A sum that does not depend on the order of its terms: each is rounded to a grid 2^-62 times the
-/// largest, and the integers are added.
+/// Returns a sum that does not depend on the order of the terms. Each term is truncated to a multiple of about 2^-62
+/// times the largest term, and the multiples are added as integers.
+// RENAME order_independent_sum
 pub fn sum(terms: impl Iterator<Item = f64> + Clone) -> f64 {
     if terms.clone().any(|term| !term.is_finite()) {
         return terms.filter(|term| !term.is_finite()).sum();
@@ -114,14 +144,17 @@ pub fn sum(terms: impl Iterator<Item = f64> + Clone) -> f64 {
     terms.map(|term| i128::from((term * scale) as i64)).sum::<i128>() as f64 / scale
 }
 
-/// An integer in the numbers' own order.
+/// Maps a float to an integer, such that the integers sort in the same order as the floats.
 #[inline(always)]
+// RENAME to_sort_key
 pub fn key_of(number: f64) -> u64 {
     let bits = number.to_bits();
     bits ^ ((bits as i64 >> 63) as u64 | 1 << 63)
 }
 
-/// The inverse of [`key_of`].
+/// Returns the float that [`to_sort_key`] maps to `key`.
+#[inline]
+// RENAME from_sort_key
 pub fn number_of(key: u64) -> f64 {
     f64::from_bits(key ^ ((!key as i64 >> 63) as u64 | 1 << 63))
 }

@@ -1,15 +1,18 @@
-//! What the kernels stand on: portable maths, exact merges, dispatch by instruction set, and parallel tasks.
+//! The building blocks of the kernels: portable maths, exact merging, SIMD dispatch, and parallel tasks.
 
+// RENAME scalar_calls
 pub mod crowd;
+mod exact_sum;
 pub mod math;
 mod merge;
+// RENAME serial_time
 pub mod meter;
+// RENAME huge_pages
 pub mod pages;
 pub mod quantile;
 pub mod simd;
 pub mod tasks;
 
-pub use merge::{ExactSum, Extent, Merge, Unordered};
-
-/// The fewest rows that are worth a parallel task of a few operations each.
-pub const TASK_ROWS: usize = 1 << 15;
+pub use exact_sum::ExactSum;
+pub use merge::{Extent, Merge, Unordered};
+pub use tasks::TASK_ROWS;

@@ -1,23 +1,25 @@
-//! Large buffers that are read in no particular order.
+//! Puts large buffers on huge pages. With normal pages, most reads of scattered rows miss the TLB.
 
-/// Zeros, on huge pages where the system has them: fetching scattered rows otherwise misses the TLB on most.
+/// Allocates `len` default values, on huge pages if the system has them.
 pub fn zeros<T: Clone + Default>(len: usize) -> Vec<T> {
     let values = vec![T::default(); len];
-    prefer_huge(&values);
+    advise_huge_pages(&values);
     values
 }
 
-/// Asks for huge pages for all of a vector's capacity.
-pub(crate) fn prefer_huge<T>(#[allow(clippy::ptr_arg, unused_variables)] values: &Vec<T>) {
+/// Asks the system to use huge pages for a vector's whole capacity.
+pub(crate) fn advise_huge_pages<T>(#[allow(clippy::ptr_arg, unused_variables)] values: &Vec<T>) {
     #[cfg(target_os = "linux")]
     {
-        const HUGE: usize = 2 << 20;
+        const HUGE_PAGE_BYTES: usize = 2 << 20;
         let start = values.as_ptr().cast::<u8>().cast_mut();
-        let skipped = start.align_offset(HUGE);
-        let bytes = (values.capacity() * size_of::<T>()).saturating_sub(skipped) / HUGE * HUGE;
+        let unaligned_bytes = start.align_offset(HUGE_PAGE_BYTES);
+        let bytes =
+            (values.capacity() * size_of::<T>()).saturating_sub(unaligned_bytes) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
         if bytes > 0 {
-            // SAFETY: the range lies within the vector's memory, and this advice changes no contents. It may be refused.
-            unsafe { libc::madvise(start.add(skipped).cast(), bytes, libc::MADV_HUGEPAGE) };
+            // SAFETY: the range lies within the vector's allocation, and this advice does not change its contents.
+            // The system may refuse the advice, which is harmless.
+            unsafe { libc::madvise(start.add(unaligned_bytes).cast(), bytes, libc::MADV_HUGEPAGE) };
         }
     }
 }

@@ -1,8 +1,10 @@
-//! Finds exact weighted quantiles of keys that lie in several shards, without moving the keys.
+//! Finds exact weighted quantiles of integer keys that are spread over shards, without moving the keys.
 //!
-//! Each shard describes its keys as a few spans. Together those bound the quantile, and the shards are asked for
-//! finer spans within the bounds until these meet. A shard's first spans are finest around its own quantile, so
-//! with one shard the first answer settles it.
+//! The coordinator sends each shard a [`Probe`]. The shard answers with a few [`Span`]s, each of which gives the range
+//! and the total weight of some of its keys. Together the spans give a lower and an upper bound on the quantile. The
+//! next probe asks for finer spans between those bounds, and so on until the bounds are equal.
+//!
+//! A shard's first spans are finest around its local quantile, so a single shard needs only one probe.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,237 +12,262 @@ use super::Unordered;
 use super::simd::dispatch;
 use crate::Result;
 
-/// A first answer about many items looks closely only near the quantile of every so many of them.
+/// To answer a first probe quickly, a shard estimates its quantile from one key in this many.
 const SAMPLE_STEP: usize = 32;
-const MIN_TO_SAMPLE: usize = 32 * SAMPLE_STEP;
-
-/// How many times the keys within the bounds are halved, in each answer after the first.
+/// A shard with fewer keys than this does not sample them.
+const MIN_KEYS_TO_SAMPLE: usize = 32 * SAMPLE_STEP;
+/// After the first probe, the keys in each half of the bounds are halved this many times to make spans.
 const HALVINGS: u32 = 5;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Item {
-    pub key: u64,
-    /// Above zero.
-    pub weight: u64,
+struct WeightedKey {
+    key: u64,
+    /// The weight, which is above zero.
+    weight: u64,
 }
 
-/// Items whose keys lie together.
+/// Weighted keys that are contiguous in memory.
 #[derive(Clone, Copy)]
+// RENAME KeySlice
 pub struct Stretch<'a> {
     pub keys: &'a [u64],
-    /// One for each key, or one for all.
+    /// One weight for each key, or a single weight that all the keys have.
     pub weights: &'a [u64],
 }
 
 impl Stretch<'_> {
     #[inline(always)]
-    fn item(&self, index: usize) -> Item {
-        Item { key: self.keys[index], weight: self.weights[index.min(self.weights.len() - 1)] }
+    fn get(&self, index: usize) -> WeightedKey {
+        WeightedKey { key: self.keys[index], weight: self.weights[index.min(self.weights.len() - 1)] }
     }
 
-    fn items(&self) -> impl Iterator<Item = Item> {
-        (0..self.keys.len()).map(|index| self.item(index))
+    fn iter(&self) -> impl Iterator<Item = WeightedKey> {
+        (0..self.keys.len()).map(|index| self.get(index))
     }
 }
 
-/// Some items: their least and greatest keys, and their weight.
+/// A summary of some keys: their minimum, their maximum and their total weight.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Span {
-    low: u64,
-    high: u64,
+    min: u64,
+    max: u64,
     weight: u64,
 }
 
-/// The search for one quantile of one set of items.
+/// The state of the search for one quantile of one set of keys.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Probe {
+    /// The index of the set of keys, such as a leaf or a stratum.
     pub set: usize,
+    /// The quantile level, from 0 to 1.
     level: f64,
+    /// The inclusive lower and upper bounds on the quantile. The first probe has none.
     bounds: Option<[u64; 2]>,
 }
 
-/// The first key with `level` of the weight at or below it, and the key at which any more weight begins.
-/// They differ only where the level falls exactly between two keys.
+/// The first key at which the cumulative weight reaches the level, and the first key at which it exceeds the level.
+/// The two differ only if the level falls exactly between two keys.
 pub type Quantile = [u64; 2];
 
-/// The quantile at each pair of a set and a level, or `None` for an empty set. `ask` gives the spans for some probes,
-/// which are in the order given here.
+/// Returns the quantile for each `(set, level)` in `queries`, or `None` if the set is empty.
+///
+/// `ask_shards` returns the merged spans of all shards for each probe. The probes keep the order of `queries`.
 pub fn find(
-    wanted: impl IntoIterator<Item = (usize, f64)>,
-    ask: impl Fn(&[Probe]) -> Result<Vec<Unordered<Span>>>,
+    queries: impl IntoIterator<Item = (usize, f64)>,
+    ask_shards: impl Fn(&[Probe]) -> Result<Vec<Unordered<Span>>>,
 ) -> Result<Vec<Option<Quantile>>> {
-    let mut probes: Vec<Probe> = wanted.into_iter().map(|(set, level)| Probe { set, level, bounds: None }).collect();
-    let (mut found, mut places) = (vec![None; probes.len()], (0..probes.len()).collect::<Vec<_>>());
+    let mut probes: Vec<Probe> = queries.into_iter().map(|(set, level)| Probe { set, level, bounds: None }).collect();
+    let mut query_indices: Vec<usize> = (0..probes.len()).collect();
+    let mut quantiles = vec![None; probes.len()];
     while !probes.is_empty() {
-        let answers = ask(&probes)?;
-        let mut open = (Vec::new(), Vec::new());
-        for ((mut probe, place), Unordered(mut spans)) in probes.into_iter().zip(places).zip(answers) {
-            found[place] = probe.narrow(&mut spans);
-            open.extend((found[place].is_none() && !spans.is_empty()).then_some((probe, place)));
+        let answers = ask_shards(&probes)?;
+        let (mut next_probes, mut next_indices) = (Vec::new(), Vec::new());
+        for ((mut probe, index), Unordered(mut spans)) in probes.into_iter().zip(query_indices).zip(answers) {
+            quantiles[index] = probe.narrow(&mut spans);
+            if quantiles[index].is_none() && !spans.is_empty() {
+                next_probes.push(probe);
+                next_indices.push(index);
+            }
         }
-        (probes, places) = open;
+        (probes, query_indices) = (next_probes, next_indices);
     }
-    Ok(found)
+    Ok(quantiles)
 }
 
 impl Span {
-    const NONE: Self = Self { low: u64::MAX, high: 0, weight: 0 };
+    const EMPTY: Self = Self { min: u64::MAX, max: 0, weight: 0 };
 
-    fn of(items: &[Item]) -> Self {
-        items.iter().fold(Self::NONE, |span, &Item { key, weight }| span.and(Self { low: key, high: key, weight }))
+    fn of(items: &[WeightedKey]) -> Self {
+        items
+            .iter()
+            .fold(Self::EMPTY, |span, &WeightedKey { key, weight }| span.union(Self { min: key, max: key, weight }))
     }
 
     #[inline(always)]
-    fn and(self, other: Self) -> Self {
-        Self { low: self.low.min(other.low), high: self.high.max(other.high), weight: self.weight + other.weight }
+    fn union(self, other: Self) -> Self {
+        Self { min: self.min.min(other.min), max: self.max.max(other.max), weight: self.weight + other.weight }
     }
 }
 
 impl Probe {
-    fn rank(&self, weight: u64) -> u64 {
-        ((weight as f64 * self.level) as u64).min(weight).max(1)
+    /// Returns the cumulative weight at which the quantile lies. It is at least 1.
+    fn rank(&self, total_weight: u64) -> u64 {
+        ((total_weight as f64 * self.level) as u64).min(total_weight).max(1)
     }
 
-    /// A shard's answer. It reorders the items.
-    pub fn spans(&self, items: &mut [Item]) -> Unordered<Span> {
+    /// Returns a shard's answer to this probe, from the keys that the shard holds.
+    // RENAME answer
+    pub fn spans_among(&self, slices: &[Stretch]) -> Unordered<Span> {
+        let key_count: usize = slices.iter().map(|slice| slice.keys.len()).sum();
+        if self.bounds.is_none()
+            && key_count >= MIN_KEYS_TO_SAMPLE
+            && let Some(spans) = self.answer_by_sampling(slices)
+        {
+            return spans;
+        }
+        self.answer_in_place(&mut slices.iter().flat_map(Stretch::iter).collect::<Vec<_>>())
+    }
+
+    /// Answers the probe by reordering `items`.
+    fn answer_in_place(&self, items: &mut [WeightedKey]) -> Unordered<Span> {
         let mut spans = Vec::new();
         if let Some([low, high]) = self.bounds {
-            // No span lies across the middle, so each answer at least halves the bounds.
-            let (below, rest) = divide(items, |key| key < low);
-            let (within, above) = divide(rest, |key| key <= high);
-            let (first, second) = divide(within, |key| key <= low.midpoint(high));
-            for (part, halvings) in [(below, 0), (first, HALVINGS), (second, HALVINGS), (above, 0)] {
-                halve(part, halvings, &mut spans);
+            // No span crosses the midpoint of the bounds, so each answer at least halves the distance between them.
+            let (below, rest) = partition(items, |key| key < low);
+            let (inside, above) = partition(rest, |key| key <= high);
+            let (lower_half, upper_half) = partition(inside, |key| key <= low.midpoint(high));
+            for (part, halvings) in [(below, 0), (lower_half, HALVINGS), (upper_half, HALVINGS), (above, 0)] {
+                push_even_spans(part, halvings, &mut spans);
             }
             return Unordered(spans);
         }
-        close_in(items, self.rank(items.iter().map(|item| item.weight).sum()), &mut spans);
+        push_spans_around_rank(items, self.rank(items.iter().map(|item| item.weight).sum()), &mut spans);
         Unordered(spans)
     }
 
-    /// As [`Self::spans`], for items that stay where they are.
-    pub fn spans_among(&self, stretches: &[Stretch]) -> Unordered<Span> {
-        let count: usize = stretches.iter().map(|stretch| stretch.keys.len()).sum();
-        let sampled = (self.bounds.is_none() && count >= MIN_TO_SAMPLE).then(|| self.spans_by_sample(stretches));
-        sampled
-            .flatten()
-            .unwrap_or_else(|| self.spans(&mut stretches.iter().flat_map(Stretch::items).collect::<Vec<_>>()))
-    }
-
-    /// `None` if the sample misleads.
-    fn spans_by_sample(&self, stretches: &[Stretch]) -> Option<Unordered<Span>> {
+    /// Answers a first probe, copying only the keys in a window around the quantile of a sample.
+    /// Returns `None` if the shard's true quantile lies outside that window.
+    fn answer_by_sampling(&self, slices: &[Stretch]) -> Option<Unordered<Span>> {
         let mut sample: Vec<u64> =
-            stretches.iter().flat_map(|own| own.keys.iter().step_by(SAMPLE_STEP)).copied().collect();
-        let size = sample.len() as f64;
-        let margin = 2.0 + 3.0 * (size * self.level * (1.0 - self.level)).sqrt();
-        let [low, high] = [(-margin, 0), (margin, u64::MAX)].map(|(margin, beyond)| {
-            let place = size * self.level + margin;
-            if (0.0..size).contains(&place) { *sample.select_nth_unstable(place as usize).1 } else { beyond }
+            slices.iter().flat_map(|slice| slice.keys.iter().step_by(SAMPLE_STEP)).copied().collect();
+        let sample_size = sample.len() as f64;
+        // The window extends a little over three standard deviations of the sample rank to each side.
+        let margin = 2.0 + 3.0 * (sample_size * self.level * (1.0 - self.level)).sqrt();
+        let [low, high] = [(-margin, 0), (margin, u64::MAX)].map(|(offset, unbounded)| {
+            let index = sample_size * self.level + offset;
+            if (0.0..sample_size).contains(&index) { *sample.select_nth_unstable(index as usize).1 } else { unbounded }
         });
-        let ([mut below, mut above], mut within) = ([Span::NONE; 2], Vec::new());
-        for stretch in stretches {
-            let [own_below, own_above] = sift(stretch, low, high, &mut within);
-            (below, above) = (below.and(own_below), above.and(own_above));
+        let (mut below, mut above, mut inside) = (Span::EMPTY, Span::EMPTY, Vec::new());
+        for slice in slices {
+            let [slice_below, slice_above] = split_by_window(slice, low, high, &mut inside);
+            (below, above) = (below.union(slice_below), above.union(slice_above));
         }
-        let inner: u64 = within.iter().map(|item| item.weight).sum();
-        let rank = self.rank(below.weight + inner + above.weight).checked_sub(below.weight)?;
+        let inside_weight: u64 = inside.iter().map(|item| item.weight).sum();
+        let rank_inside = self.rank(below.weight + inside_weight + above.weight).checked_sub(below.weight)?;
+        if !(1..=inside_weight).contains(&rank_inside) {
+            return None;
+        }
         let mut spans: Vec<Span> = [below, above].into_iter().filter(|span| span.weight > 0).collect();
-        (1..=inner).contains(&rank).then(|| close_in(&mut within, rank, &mut spans))?;
+        push_spans_around_rank(&mut inside, rank_inside, &mut spans);
         Some(Unordered(spans))
     }
 
-    /// Tightens the bounds, and gives the quantile if they meet.
+    /// Tightens the bounds with the spans of all shards. Returns the quantile if the bounds have become equal.
     fn narrow(&mut self, spans: &mut [Span]) -> Option<Quantile> {
         let rank = self.rank(spans.iter().map(|span| span.weight).sum());
-        let mut reach = |end: fn(&Span) -> u64| {
+        // Returns what the quantile would be if the whole weight of each span lay at the given end of the span.
+        let mut quantile_at = |end: fn(&Span) -> u64| {
             spans.sort_unstable_by_key(end);
-            let mut weight = 0;
-            let last = spans.iter().position(|span| {
-                weight += span.weight;
-                weight >= rank
+            let mut cumulative_weight = 0;
+            let index = spans.iter().position(|span| {
+                cumulative_weight += span.weight;
+                cumulative_weight >= rank
             })?;
-            let next = spans.get(last + 1).filter(|_| weight == rank).unwrap_or(&spans[last]);
-            Some([end(&spans[last]), end(next)])
+            let next = spans.get(index + 1).filter(|_| cumulative_weight == rank).unwrap_or(&spans[index]);
+            Some([end(&spans[index]), end(next)])
         };
-        let ([high, _], [low, next]) = (reach(|span| span.high)?, reach(|span| span.low)?);
+        let [high, _] = quantile_at(|span| span.max)?;
+        let [low, next] = quantile_at(|span| span.min)?;
         self.bounds = Some([low, high]);
         (low == high).then_some([low, next])
     }
 }
 
-/// Gives the items below `low` and those above `high`, and lists the others.
-fn sift(stretch: &Stretch, low: u64, high: u64, within: &mut Vec<Item>) -> [Span; 2] {
-    let mut outer = [Span::NONE; 2];
+/// Appends the keys from `low` to `high` to `inside`. Returns the span of the keys below that window, and the span of
+/// the keys above it.
+fn split_by_window(slice: &Stretch, low: u64, high: u64, inside: &mut Vec<WeightedKey>) -> [Span; 2] {
+    let mut outside = [Span::EMPTY; 2];
     dispatch(
         #[inline(always)]
         |_| {
-            let side = |is_in: bool, key: u64, weight: u64| {
-                let kept = u64::from(is_in).wrapping_neg();
-                Span { low: key | !kept, high: key & kept, weight: weight & kept }
+            // Returns the span of one key, or the empty span, without a branch.
+            let span_if = |condition: bool, key: u64, weight: u64| {
+                let mask = u64::from(condition).wrapping_neg();
+                Span { min: key | !mask, max: key & mask, weight: weight & mask }
             };
             let add = |[below, above]: [Span; 2], key: u64, weight: u64| {
-                [below.and(side(key < low, key, weight)), above.and(side(key > high, key, weight))]
+                [below.union(span_if(key < low, key, weight)), above.union(span_if(key > high, key, weight))]
             };
-            outer = match *stretch.weights {
-                [weight] => stretch.keys.iter().fold(outer, |outer, &key| add(outer, key, weight)),
-                _ => stretch
-                    .keys
-                    .iter()
-                    .zip(stretch.weights)
-                    .fold(outer, |outer, (&key, &weight)| add(outer, key, weight)),
+            outside = match *slice.weights {
+                [weight] => slice.keys.iter().fold(outside, |spans, &key| add(spans, key, weight)),
+                _ => {
+                    slice.keys.iter().zip(slice.weights).fold(outside, |spans, (&key, &weight)| add(spans, key, weight))
+                }
             };
-            for (first, keys) in (0..).step_by(64).zip(stretch.keys.chunks(64)) {
-                let bit = |(place, key): (usize, &u64)| u64::from(key.wrapping_sub(low) <= high - low) << place;
-                let mut inner = keys.iter().enumerate().map(bit).fold(0, |bits, bit| bits | bit);
-                while inner != 0 {
-                    within.push(stretch.item(first + inner.trailing_zeros() as usize));
-                    inner &= inner - 1;
+            for (first, keys) in (0..).step_by(64).zip(slice.keys.chunks(64)) {
+                let bit = |(offset, key): (usize, &u64)| u64::from(key.wrapping_sub(low) <= high - low) << offset;
+                let mut inside_bits = keys.iter().enumerate().map(bit).fold(0, |bits, bit| bits | bit);
+                while inside_bits != 0 {
+                    inside.push(slice.get(first + inside_bits.trailing_zeros() as usize));
+                    inside_bits &= inside_bits - 1;
                 }
             }
         },
     );
-    outer
+    outside
 }
 
-/// Makes spans that are ever finer towards the item at which the weight reaches `rank`.
-fn close_in(mut items: &mut [Item], mut rank: u64, spans: &mut Vec<Span>) {
+/// Appends spans that cover `items` and halve in size towards the key at which the cumulative weight reaches `rank`.
+fn push_spans_around_rank(mut items: &mut [WeightedKey], mut rank: u64, spans: &mut Vec<Span>) {
     while items.len() > 1 {
-        let (below, above) = halves(items);
-        let span = Span::of(below);
-        if rank <= span.weight {
+        let (below, above) = split_at_median(items);
+        let span_below = Span::of(below);
+        if rank <= span_below.weight {
             spans.push(Span::of(above));
             items = below;
         } else {
-            spans.push(span);
-            (rank, items) = (rank - span.weight, above);
+            spans.push(span_below);
+            (rank, items) = (rank - span_below.weight, above);
         }
     }
-    halve(items, 0, spans);
+    push_even_spans(items, 0, spans);
 }
 
-fn halves(items: &mut [Item]) -> (&mut [Item], &mut [Item]) {
+/// Appends up to `2^halvings` spans that cover `items`, each with about the same number of keys.
+fn push_even_spans(items: &mut [WeightedKey], halvings: u32, spans: &mut Vec<Span>) {
+    if halvings == 0 || items.len() < 2 {
+        return spans.extend((!items.is_empty()).then(|| Span::of(items)));
+    }
+    let (below, above) = split_at_median(items);
+    push_even_spans(below, halvings - 1, spans);
+    push_even_spans(above, halvings - 1, spans);
+}
+
+/// Reorders the items, and returns the half with the smaller keys and the half with the larger keys.
+fn split_at_median(items: &mut [WeightedKey]) -> (&mut [WeightedKey], &mut [WeightedKey]) {
     let half = items.len() / 2;
     items.select_nth_unstable_by_key(half, |item| item.key);
     items.split_at_mut(half)
 }
 
-fn halve(items: &mut [Item], halvings: u32, spans: &mut Vec<Span>) {
-    if halvings == 0 || items.len() < 2 {
-        return spans.extend((!items.is_empty()).then(|| Span::of(items)));
-    }
-    let (below, above) = halves(items);
-    halve(below, halvings - 1, spans);
-    halve(above, halvings - 1, spans);
-}
-
-/// The items that pass a test, and the others.
-fn divide(items: &mut [Item], test: impl Fn(u64) -> bool) -> (&mut [Item], &mut [Item]) {
-    let mut passed = 0;
+/// Reorders the items, and returns those whose key satisfies `predicate` and the rest.
+fn partition(items: &mut [WeightedKey], predicate: impl Fn(u64) -> bool) -> (&mut [WeightedKey], &mut [WeightedKey]) {
+    let mut matches = 0;
     for index in 0..items.len() {
-        items.swap(passed, index);
-        passed += usize::from(test(items[passed].key));
+        items.swap(matches, index);
+        matches += usize::from(predicate(items[matches].key));
     }
-    items.split_at_mut(passed)
+    items.split_at_mut(matches)
 }
 
 #[cfg(test)]
@@ -251,12 +278,13 @@ mod tests {
     use crate::numeric::Merge;
 
     #[test]
-    fn a_quantile_in_any_shards_is_that_of_the_repeated_keys() {
+    fn a_weighted_quantile_over_shards_equals_the_quantile_of_repeated_keys() {
         let mut random = fastrand::Rng::with_seed(9);
         for case in 0..2000 {
-            let (count, keys, heaviest) = (random.usize(..400), 1 << random.u8(..63), [1, 3, 50][case % 3]);
-            let mut items: Vec<Item> =
-                (0..count).map(|_| Item { key: random.u64(..=keys), weight: random.u64(1..=heaviest) }).collect();
+            let (count, max_key, max_weight) = (random.usize(..400), 1 << random.u8(..63), [1, 3, 50][case % 3]);
+            let mut items: Vec<WeightedKey> = (0..count)
+                .map(|_| WeightedKey { key: random.u64(..=max_key), weight: random.u64(1..=max_weight) })
+                .collect();
             if random.bool() {
                 items.sort_by_key(|item| item.key);
             }
@@ -266,39 +294,42 @@ mod tests {
             let rank = ((repeated.len() as f64 * level) as usize).max(1);
             let expected = repeated.get(rank - 1).map(|&key| [key, *repeated.get(rank).unwrap_or(&key)]);
 
-            let (size, asked) = (count.div_ceil(random.usize(1..9)).max(1), Cell::new(0));
+            let (shard_size, round_trips) = (count.div_ceil(random.usize(1..9)).max(1), Cell::new(0));
             let ask = |probes: &[Probe]| {
-                asked.set(asked.get() + 1);
-                let answers = items.chunks(size).map(|shard| probes[0].spans(&mut shard.to_vec()));
+                round_trips.set(round_trips.get() + 1);
+                let answers = items.chunks(shard_size).map(|shard| probes[0].answer_in_place(&mut shard.to_vec()));
                 Ok(vec![Merge::merge_all(answers).unwrap_or(Unordered(Vec::new()))])
             };
             assert_eq!(find([(0, level)], ask).unwrap(), [expected], "case {case}");
-            assert!(asked.get() <= if size >= count { 1 } else { 5 }, "case {case}");
+            assert!(round_trips.get() <= if shard_size >= count { 1 } else { 5 }, "case {case}");
         }
     }
 
     #[test]
-    fn a_sample_changes_no_quantile_even_where_it_misleads() {
+    fn sampling_gives_the_exact_quantile_even_if_the_sample_is_biased() {
         let mut random = fastrand::Rng::with_seed(10);
         for case in 0..300 {
-            let (count, largest) = (random.usize(MIN_TO_SAMPLE..6_000), u64::MAX >> random.u8(..64));
-            let key = |row| if case % 5 == 0 && row % SAMPLE_STEP == 0 { 0 } else { random.u64(..=largest) };
+            let (count, max_key) = (random.usize(MIN_KEYS_TO_SAMPLE..6_000), u64::MAX >> random.u8(..64));
+            let key = |row| if case % 5 == 0 && row % SAMPLE_STEP == 0 { 0 } else { random.u64(..=max_key) };
             let keys: Vec<u64> = (0..count).map(key).collect();
-            let weight = |&key: &u64| if case % 7 == 0 && key < largest / 4 { 90 } else { random.u64(1..4) };
+            let weight = |&key: &u64| if case % 7 == 0 && key < max_key / 4 { 90 } else { random.u64(1..4) };
             let weights: Vec<u64> = if case % 2 == 0 { vec![3] } else { keys.iter().map(weight).collect() };
-            let stretch = |rows: std::ops::Range<usize>| Stretch {
+            let slice = |rows: std::ops::Range<usize>| Stretch {
                 keys: &keys[rows.clone()],
                 weights: if case % 2 == 0 { &weights } else { &weights[rows] },
             };
-            let stretches = [stretch(0..640), stretch(640..640), stretch(640..count)];
+            let slices = [slice(0..640), slice(640..640), slice(640..count)];
             let level = [0.5, 0.001, random.f64(), 1.0][case / 2 % 4];
-            let items: Vec<Item> = stretches.iter().flat_map(Stretch::items).collect();
-            let expected = find([(0, level)], |probes| Ok(vec![probes[0].spans(&mut items.clone())])).unwrap();
-            for found in crate::numeric::simd::forced::on_each(|| {
-                Probe { set: 0, level, bounds: None }
-                    .narrow(&mut Probe { set: 0, level, bounds: None }.spans_among(&stretches).0)
-            }) {
-                assert_eq!(found, expected[0], "case {case}");
+            let items: Vec<WeightedKey> = slices.iter().flat_map(Stretch::iter).collect();
+            let expected =
+                find([(0, level)], |probes| Ok(vec![probes[0].answer_in_place(&mut items.clone())])).unwrap();
+            let first_answer = || {
+                let mut probe = Probe { set: 0, level, bounds: None };
+                let Unordered(mut spans) = probe.spans_among(&slices);
+                probe.narrow(&mut spans)
+            };
+            for quantile in crate::numeric::simd::forced::on_each(first_answer) {
+                assert_eq!(quantile, expected[0], "case {case}");
             }
         }
     }

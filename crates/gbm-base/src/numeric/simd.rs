@@ -1,16 +1,17 @@
 //! Chooses vector instructions at run time.
 //!
-//! A kernel is plain Rust that [`dispatch`] compiles once for each instruction set. Kernels use only
-//! integer and correctly rounded float operations in a fixed order, so every set gives the same bits.
-//! On aarch64 the portable build is the NEON one.
+//! A kernel is plain Rust that [`dispatch`] compiles once for each instruction set. Kernels use only integer and
+//! correctly rounded float operations in a fixed order, so every instruction set gives the same bits.
+//! On aarch64 the portable build uses NEON.
 
 use std::sync::LazyLock;
 
-/// An instruction set that this machine has. Only this module makes one, which is what lets a
-/// kernel that matches on it use that set's intrinsics.
+/// Proof that this machine supports an instruction set. Only this module can create an `Isa`, so a kernel that
+/// matches on its level may safely use the intrinsics of that level.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Isa(Level);
 
+/// An instruction set that kernels are compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
     Portable,
@@ -27,7 +28,7 @@ impl Isa {
     }
 }
 
-/// The sets that this machine has, the fastest last.
+/// The instruction sets that this machine supports, from the slowest to the fastest.
 static AVAILABLE: LazyLock<Vec<Level>> = LazyLock::new(|| {
     #[allow(unused_mut)]
     let mut levels = vec![Level::Portable];
@@ -36,8 +37,9 @@ static AVAILABLE: LazyLock<Vec<Level>> = LazyLock::new(|| {
         use std::arch::is_x86_feature_detected as has;
         if has!("avx2") && has!("fma") && has!("bmi2") && has!("popcnt") {
             levels.push(Level::Avx2);
-            let is_wanted = std::env::var_os("GBM_DISABLE_AVX512").is_none_or(|value| value.is_empty() || value == "0");
-            if is_wanted && has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") {
+            let is_avx512_enabled =
+                std::env::var_os("GBM_DISABLE_AVX512").is_none_or(|value| value.is_empty() || value == "0");
+            if is_avx512_enabled && has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") {
                 levels.push(Level::Avx512);
             }
         }
@@ -45,14 +47,14 @@ static AVAILABLE: LazyLock<Vec<Level>> = LazyLock::new(|| {
     levels
 });
 
-/// The best instruction set of this machine.
+/// Returns the fastest instruction set that this machine supports.
 #[inline(always)]
 pub fn level() -> Level {
     AVAILABLE[forced::max_index().min(AVAILABLE.len() - 1)]
 }
 
-/// Runs a kernel compiled for the best instruction set. The closure, and what it calls in its loops,
-/// must be `#[inline(always)]` to be compiled so.
+/// Runs a kernel that is compiled for the fastest instruction set. The closure, and every function that it calls in
+/// a loop, must be `#[inline(always)]`. Code that is not inlined is compiled only for the portable level.
 #[inline(always)]
 pub fn dispatch<R>(kernel: impl FnOnce(Isa) -> R) -> R {
     #[cfg(target_arch = "x86_64")]
@@ -67,7 +69,7 @@ pub fn dispatch<R>(kernel: impl FnOnce(Isa) -> R) -> R {
     }
     match level() {
         Level::Portable => kernel(Isa(Level::Portable)),
-        // SAFETY: the level is listed only where the machine has these features.
+        // SAFETY: `AVAILABLE` lists a level only if the machine has the features that the level enables.
         #[cfg(target_arch = "x86_64")]
         Level::Avx2 => unsafe { avx2(kernel) },
         // SAFETY: as above.
@@ -76,11 +78,12 @@ pub fn dispatch<R>(kernel: impl FnOnce(Isa) -> R) -> R {
     }
 }
 
-/// Keeps the loop around it as written. A loop whose every turn is already one vector is otherwise vectorised
-/// again, across its turns, with gather instructions that take many times as long.
+/// Stops the compiler from vectorising the enclosing loop. Use it where each iteration already processes one vector.
+/// The compiler would otherwise vectorise across iterations, with gather instructions that are many times slower.
 #[inline(always)]
+// RENAME prevent_vectorization
 pub fn keep_loop() {
-    // SAFETY: there is no instruction.
+    // SAFETY: the assembly is empty.
     #[cfg(target_arch = "x86_64")]
     unsafe {
         std::arch::asm!("", options(nomem, nostack, preserves_flags));
@@ -98,7 +101,7 @@ pub fn prefetch<T>(values: &[T], index: usize) {
     }
 }
 
-/// As [`prefetch`], for a read that is far enough off to leave the first-level cache alone.
+/// Like [`prefetch`], but for a read further ahead. The value is not loaded into the first-level cache.
 #[inline(always)]
 pub fn prefetch_far<T>(values: &[T], index: usize) {
     let _address = values.as_ptr().wrapping_add(index);
@@ -109,10 +112,11 @@ pub fn prefetch_far<T>(values: &[T], index: usize) {
     }
 }
 
-/// A value that the compiler cannot see through, in a register whose two lowest bytes can each be read at once.
+/// Returns `value` unchanged, but hides it from the optimiser. On x86-64 the value is placed in a register whose two
+/// lowest bytes can each be read directly, such as AL and AH.
 #[inline(always)]
 pub fn opaque(#[allow(unused_mut)] mut value: u64) -> u64 {
-    // SAFETY: there is no instruction.
+    // SAFETY: the assembly is only a comment.
     #[cfg(target_arch = "x86_64")]
     unsafe {
         std::arch::asm!("/* {} */", inout(reg_abcd) value, options(pure, nomem, nostack, preserves_flags));
@@ -120,7 +124,7 @@ pub fn opaque(#[allow(unused_mut)] mut value: u64) -> u64 {
     value
 }
 
-/// Between arrays of 64 bytes and vectors.
+/// Converts between 64-byte arrays and AVX-512 vectors.
 #[cfg(target_arch = "x86_64")]
 pub mod avx512 {
     use std::arch::x86_64::__m512i;
@@ -130,13 +134,13 @@ pub mod avx512 {
 
     #[inline(always)]
     pub fn load<T: Pod>(values: &T) -> __m512i {
-        // SAFETY: the sizes are equal, and any bits are a vector.
+        // SAFETY: the sizes are equal, and every bit pattern is a valid vector.
         unsafe { transmute::<[u64; 8], __m512i>(cast(*values)) }
     }
 
     #[inline(always)]
     pub fn store<T: Pod>(vector: __m512i) -> T {
-        // SAFETY: the sizes are equal, and any bits are integers.
+        // SAFETY: the sizes are equal, and every bit pattern is a valid array of integers.
         cast(unsafe { transmute::<__m512i, [u64; 8]>(vector) })
     }
 }
@@ -149,20 +153,22 @@ pub mod forced {
 
     use super::AVAILABLE;
 
-    static INDEX: AtomicUsize = AtomicUsize::new(usize::MAX);
-    static TURN: Mutex<()> = Mutex::new(());
+    static MAX_INDEX: AtomicUsize = AtomicUsize::new(usize::MAX);
+    /// Stops two tests from changing `MAX_INDEX` at the same time.
+    static TEST_LOCK: Mutex<()> = Mutex::new(());
 
-    /// The index in `AVAILABLE` of the fastest set that kernels may use. Only a test lowers it.
+    /// Returns the index in `AVAILABLE` of the fastest instruction set that kernels may use. Only tests lower it.
     #[inline(always)]
     pub(super) fn max_index() -> usize {
-        INDEX.load(Relaxed)
+        MAX_INDEX.load(Relaxed)
     }
 
-    /// The result of `work` under each set that the machine has, the portable one first.
+    /// Runs `work` under each instruction set that the machine supports, portable first, and returns the results.
+    // RENAME on_each_level
     pub fn on_each<R>(mut work: impl FnMut() -> R) -> Vec<R> {
-        let _turn = TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let _guard = crate::threads::lock(&TEST_LOCK);
         let run = |index| {
-            INDEX.store(index, Relaxed);
+            MAX_INDEX.store(index, Relaxed);
             work()
         };
         (0..AVAILABLE.len()).map(run).collect()

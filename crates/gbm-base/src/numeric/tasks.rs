@@ -1,4 +1,6 @@
-//! Spreads work over the threads, where there is enough of it.
+//! Parallel loops that run on the calling thread when the work is too small to share.
+//!
+//! Results come back in the order of the input, whatever the number of threads.
 
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
@@ -8,24 +10,35 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
-use super::{Merge, TASK_ROWS, meter};
+use super::{Merge, meter};
 
-/// With fewer simple operations than this, work is over before another thread could join it.
-const MIN_OPERATIONS: usize = 20_000;
+/// The number of rows in one parallel task, for work that takes a few operations per row.
+pub const TASK_ROWS: usize = 1 << 15;
+/// Work with fewer simple operations than this finishes before another thread could join in.
+const MIN_PARALLEL_OPERATIONS: usize = 20_000;
 
-/// The threads that some jobs which run [`side_by_side`] have between them, and how many of those are still running.
-struct Sharing {
+/// The threads that the workers of one [`run_concurrently`] call divide among themselves.
+struct ThreadBudget {
     threads: usize,
-    running: AtomicUsize,
+    running_workers: AtomicUsize,
+}
+
+impl ThreadBudget {
+    #[inline]
+    fn threads_per_worker(&self) -> usize {
+        self.threads.div_ceil(self.running_workers.load(Relaxed).max(1))
+    }
 }
 
 thread_local! {
-    /// That of the job which this thread is doing.
-    static SHARING: RefCell<Option<Arc<Sharing>>> = const { RefCell::new(None) };
-    static IS_ALONE: Cell<bool> = const { Cell::new(false) };
+    /// The budget of the concurrent job that this thread is running, if it is running one.
+    static BUDGET: RefCell<Option<Arc<ThreadBudget>>> = const { RefCell::new(None) };
+    /// Whether this thread is inside [`single_threaded`].
+    static IS_SINGLE_THREADED: Cell<bool> = const { Cell::new(false) };
 }
 
-/// The result for each item, in order. `operations` is roughly the number of simple steps in all of them.
+/// Applies `work` to each item, and returns the results in order.
+/// `operations` estimates the number of simple steps for all the items together.
 #[inline]
 pub fn map<T: Send, R: Send>(
     items: impl IntoIterator<Item = T>,
@@ -33,108 +46,129 @@ pub fn map<T: Send, R: Send>(
     work: impl Fn(T) -> R + Sync,
 ) -> Vec<R> {
     let items = items.into_iter();
-    if items.size_hint().1.is_some_and(|count| count < 2) || threads_for(operations) == 1 {
+    let has_at_most_one_item = items.size_hint().1.is_some_and(|count| count < 2);
+    if has_at_most_one_item || threads_for(operations) == 1 {
         return items.map(work).collect();
     }
     let items: Vec<T> = items.collect();
     meter::waiting(|| items.into_par_iter().with_max_len(1).map(|item| meter::working(|| work(item))).collect())
 }
 
-/// As [`map`], for work that gives nothing.
+/// Like [`map`], for work that returns nothing.
 #[inline]
+// RENAME for_each
 pub fn each<T: Send>(items: impl IntoIterator<Item = T>, operations: usize, work: impl Fn(T) + Sync) {
     map(items, operations, work);
 }
 
+/// Returns the number of threads that parallel work may use.
+#[inline]
+// RENAME available_threads
 pub fn threads() -> usize {
-    if IS_ALONE.get() { 1 } else { rayon::current_num_threads() }
+    if IS_SINGLE_THREADED.get() { 1 } else { rayon::current_num_threads() }
 }
 
-/// Keeps the tasks of some work on this thread. Even to ask for the size of Rayon's pool would start it.
+/// Runs `work` with all of its tasks on the calling thread. This avoids starting Rayon's pool, which starts as soon as
+/// anything asks for its size.
+// RENAME single_threaded
 pub fn alone<T>(work: impl FnOnce() -> T) -> T {
     struct Restore(bool);
     impl Drop for Restore {
         fn drop(&mut self) {
-            IS_ALONE.set(self.0);
+            IS_SINGLE_THREADED.set(self.0);
         }
     }
-    let _restore = Restore(IS_ALONE.replace(true));
+    let _restore = Restore(IS_SINGLE_THREADED.replace(true));
     work()
 }
 
-/// The threads that so many simple operations can keep busy now. Those that have long jobs of their own do not count.
+/// Returns the number of threads that are worth using for `operations` simple steps.
+/// Inside [`run_concurrently`], this is the current job's portion of the threads.
 #[inline]
 pub fn threads_for(operations: usize) -> usize {
-    let share = |own: &Arc<Sharing>| own.threads.div_ceil(own.running.load(Relaxed).max(1));
-    if operations < MIN_OPERATIONS { 1 } else { SHARING.with_borrow(|own| own.as_ref().map_or_else(threads, share)) }
+    if operations < MIN_PARALLEL_OPERATIONS {
+        return 1;
+    }
+    BUDGET.with_borrow(|budget| budget.as_deref().map_or_else(threads, ThreadBudget::threads_per_worker))
 }
 
-/// The numbers below `count`, in runs of `size`.
+/// Divides `0..count` into consecutive ranges of length `size`. The last range may be shorter.
 pub fn ranges(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
     (0..count).step_by(size).map(move |first| first..count.min(first + size))
 }
 
-/// The merged results for stretches of the rows.
+/// Applies `work` to consecutive ranges of `0..rows`, and merges the results.
+// RENAME map_merge
 pub fn merged<R: Merge + Send>(rows: usize, work: impl Fn(Range<usize>) -> R + Sync) -> R {
     R::merge_all(map(ranges(rows, TASK_ROWS), rows, &work)).unwrap_or_else(|| work(0..0))
 }
 
-/// Calls `work` with each row's number and its place in `values`.
+/// Calls `work` with the index of each row and a mutable reference to the row's value.
 pub fn update<T: Send>(values: &mut [T], work: impl Fn(usize, &mut T) + Sync) {
     let rows = values.len();
-    each(values.chunks_mut(TASK_ROWS).enumerate(), rows, |(index, values)| {
-        values.iter_mut().enumerate().for_each(|(place, value)| work(index * TASK_ROWS + place, value));
+    each(values.chunks_mut(TASK_ROWS).enumerate(), rows, |(task, values)| {
+        values.iter_mut().enumerate().for_each(|(offset, value)| work(task * TASK_ROWS + offset, value));
     });
 }
 
-/// A value for each row.
+/// Returns `value(row)` for each row in `0..rows`.
 pub fn collect<T: Clone + Default + Send>(rows: usize, value: impl Fn(usize) -> T + Sync) -> Vec<T> {
     let mut values = vec![T::default(); rows];
     update(&mut values, |row, slot| *slot = value(row));
     values
 }
 
-/// The rows that pass a test, in ascending order.
+/// Returns the rows in `0..rows` for which `keep` is true, in ascending order.
 pub fn filter(rows: usize, keep: impl Fn(usize) -> bool + Sync) -> Vec<u32> {
-    let part = |rows: Range<usize>| {
-        let (mut kept, mut count) = (vec![0; rows.len()], 0);
+    let filter_range = |rows: Range<usize>| {
+        let (mut selected, mut count) = (vec![0; rows.len()], 0);
         for row in rows {
-            kept[count] = row as u32;
+            // Writing every row and advancing only past the selected ones avoids a branch.
+            selected[count] = row as u32;
             count += usize::from(keep(row));
         }
-        kept.truncate(count);
-        kept
+        selected.truncate(count);
+        selected
     };
-    map(ranges(rows, TASK_ROWS), rows, part).concat()
+    map(ranges(rows, TASK_ROWS), rows, filter_range).concat()
 }
 
-/// Runs `count` long jobs side by side, but no more at once than there are `workers`. Each job has one to itself.
+/// Runs the long jobs `0..count` concurrently, and returns their results in order.
+///
+/// Each running job has exclusive use of one of the `workers`, which limits how many jobs run at once.
+// RENAME run_concurrently
 pub fn side_by_side<W: Send, R: Send>(
     workers: &mut [W],
     count: usize,
     job: impl Fn(&mut W, usize) -> R + Sync,
 ) -> Vec<R> {
     let threads = if workers.len() > 1 { threads_for(usize::MAX) } else { 1 };
-    let at_once = threads.min(workers.len()).min(count);
-    if at_once <= 1 {
+    let concurrency = threads.min(workers.len()).min(count);
+    if concurrency <= 1 {
         return (0..count).map(|index| job(&mut workers[0], index)).collect();
     }
-    let (next, sharing) = (AtomicUsize::new(0), Arc::new(Sharing { threads, running: at_once.into() }));
-    let work = |worker: &mut W| {
-        let _turn = Turn(SHARING.replace(Some(sharing.clone())));
-        let indexes = std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&index| index < count);
-        indexes.map(|index| (index, job(worker, index))).collect::<Vec<_>>()
+    let next_job = AtomicUsize::new(0);
+    let budget = Arc::new(ThreadBudget { threads, running_workers: concurrency.into() });
+    let run_worker = |worker: &mut W| {
+        let _guard = WorkerGuard { outer_budget: BUDGET.replace(Some(budget.clone())) };
+        let indices = std::iter::repeat_with(|| next_job.fetch_add(1, Relaxed)).take_while(|&index| index < count);
+        indices.map(|index| (index, job(worker, index))).collect::<Vec<_>>()
     };
-    let mut results: Vec<_> = map(&mut workers[..at_once], usize::MAX, work).into_iter().flatten().collect();
-    results.sort_unstable_by_key(|result| result.0);
-    results.into_iter().map(|result| result.1).collect()
+    let mut results: Vec<_> = map(&mut workers[..concurrency], usize::MAX, run_worker).into_iter().flatten().collect();
+    results.sort_unstable_by_key(|&(index, _)| index);
+    results.into_iter().map(|(_, result)| result).collect()
 }
 
-/// A worker's time among the running ones. It holds what its thread was sharing before.
-struct Turn(Option<Arc<Sharing>>);
+/// When a worker finishes, this guard gives the worker's threads to the others and restores the thread's budget.
+struct WorkerGuard {
+    /// The budget that the thread had before the worker started.
+    outer_budget: Option<Arc<ThreadBudget>>,
+}
 
-impl Drop for Turn {
+impl Drop for WorkerGuard {
     fn drop(&mut self) {
-        SHARING.replace(self.0.take()).inspect(|own| _ = own.running.fetch_sub(1, Relaxed));
+        if let Some(budget) = BUDGET.replace(self.outer_budget.take()) {
+            budget.running_workers.fetch_sub(1, Relaxed);
+        }
     }
 }

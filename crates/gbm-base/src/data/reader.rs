@@ -1,26 +1,31 @@
-//! One feature's or option's value on each row, read a block at a time.
+//! Checks a column's type for its role in a call, and reads its values a block of rows at a time.
 
 use arrow_schema::DataType;
 
-use super::regrouped::{Order, Regrouped};
+use super::reordered::{Order, ReorderedColumn};
 use super::{Cell, Column, FeatureType, Rows, Value, check_distinct, natural_order, number};
 use crate::numeric::{TASK_ROWS, tasks};
 use crate::{Result, ensure, error, limits};
 
-/// One value per row: a whole column, or one position of an embedding.
+/// Reads one value per row, from a whole column or from one position of an embedding column.
 #[derive(Clone, Debug)]
+// RENAME ColumnReader
 pub struct Source<'a> {
+    /// The column's name, followed by `[position]` for an embedding.
     pub name: String,
     pub feature_type: FeatureType,
     pub column: &'a Column,
+    /// The position to read in each list of an embedding column.
     position: Option<usize>,
-    regrouped: Option<Regrouped<'a>>,
-    /// The rows of the call that the column has values for, unless it has one for each.
-    only_on: Option<&'a Rows<'a>>,
+    /// A copy of the column in the order in which its rows will be read.
+    reordered: Option<ReorderedColumn<'a>>,
+    /// The rows of the call that the column has values for. `None` means all rows.
+    row_subset: Option<&'a Rows<'a>>,
 }
 
 impl<'a> Source<'a> {
-    /// A plain column. `role` is its part in the call, such as "target", for messages.
+    /// Creates a reader for a whole column, or fails if the column's type does not suit its `role`.
+    /// The role, such as "feature" or "target", also appears in the error.
     pub fn new(column: &'a Column, role: &str) -> Result<Self> {
         let (name, data_type) = (column.name(), column.value_type());
         let feature_type =
@@ -37,55 +42,59 @@ impl<'a> Source<'a> {
             };
             error!(Data, "{role} '{name}' has the type {data_type}, which cannot be used. {remedy}")
         })?;
-        Ok(Self { name: name.into(), feature_type, column, position: None, regrouped: None, only_on: None })
+        Ok(Self { name: name.into(), feature_type, column, position: None, reordered: None, row_subset: None })
     }
 
-    /// A plain column that must hold numbers or booleans.
+    /// Like [`Self::new`], for a column that must hold numbers or booleans.
     pub fn numeric(column: &'a Column, role: &str) -> Result<Self> {
-        let source = Self::new(column, role)?;
+        let reader = Self::new(column, role)?;
         ensure!(
-            source.feature_type == FeatureType::Number,
+            reader.feature_type == FeatureType::Number,
             Data,
             "{role} '{}' must hold numbers, but it holds {}. Cast it to a number.",
-            source.name,
-            source.feature_type.plural()
+            reader.name,
+            reader.feature_type.plural()
         );
-        Ok(source)
+        Ok(reader)
     }
 
-    /// The features in a column: itself, or `name[0]`, `name[1]`, ... for an embedding.
+    /// Returns a reader for each feature in a column. An embedding has the features `name[0]`, `name[1]` and so on.
+    /// Any other column is one feature.
+    // RENAME for_feature_column
     pub fn features_of(column: &'a Column) -> Result<Vec<Self>> {
         let name = column.name();
         match column.value_type() {
             DataType::FixedSizeList(item, width) if FeatureType::of(item.data_type()) == Some(FeatureType::Number) => {
                 check_feature_count(*width as usize)?;
-                let at = |position| Self {
+                let reader_at = |position| Self {
                     name: format!("{name}[{position}]"),
                     feature_type: FeatureType::Number,
                     column,
                     position: Some(position),
-                    regrouped: None,
-                    only_on: None,
+                    reordered: None,
+                    row_subset: None,
                 };
-                Ok((0..*width as usize).map(at).collect())
+                Ok((0..*width as usize).map(reader_at).collect())
             }
             _ => Ok(vec![Self::new(column, "feature")?]),
         }
     }
 
-    /// All the features in some [leaves](Column::leaves), in the natural order of their names, so that the columns' order changes nothing.
+    /// Returns a reader for each feature in some [flattened](Column::flatten_structs) columns. The readers are sorted by
+    /// name, so that the order of the columns does not affect the model.
+    // RENAME for_feature_columns
     pub fn features(columns: impl IntoIterator<Item = &'a Column>) -> Result<Vec<Self>> {
-        let mut sources = Vec::new();
+        let mut readers = Vec::new();
         for column in columns {
-            sources.extend(Self::features_of(column)?);
-            check_feature_count(sources.len())?;
+            readers.extend(Self::features_of(column)?);
+            check_feature_count(readers.len())?;
         }
-        sources.sort_by(|a, b| natural_order(&a.name, &b.name));
-        check_distinct(sources.iter().map(|source| source.name.as_str()))?;
-        Ok(sources)
+        readers.sort_by(|a, b| natural_order(&a.name, &b.name));
+        check_distinct(readers.iter().map(|reader| reader.name.as_str()))?;
+        Ok(readers)
     }
 
-    /// The positions of the embedding that this is one of.
+    /// Returns the length of the embedding, if this reader reads one position of an embedding.
     pub fn embedding_width(&self) -> Option<usize> {
         match self.column.value_type() {
             DataType::FixedSizeList(_, width) => self.position.and(Some(*width as usize)),
@@ -97,7 +106,8 @@ impl<'a> Source<'a> {
         self.column.value_type() == &DataType::Boolean
     }
 
-    /// One of its numbers, with the type that says how to write it.
+    /// Converts a number that this reader gave to a [`Value`] of the column's type, so that it prints as the original.
+    // RENAME to_value
     pub fn value_of(&self, number: f64) -> Value {
         let data_type = match self.column.value_type() {
             DataType::FixedSizeList(item, _) => item.data_type(),
@@ -111,28 +121,31 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// Writes the number on each of `rows`: NaN where it is NULL or text, and never -0.0.
+    /// Writes the number on each of `rows` to `out`. NULL and text become NaN, and -0.0 becomes 0.0.
     pub fn fill(&self, rows: &Rows, out: &mut [f64]) {
-        let together = self.regrouped.as_ref().and_then(|regrouped| regrouped.find(rows));
-        let (column, mut rows) = together.unwrap_or((self.column, rows.clone()));
-        if let Some(all) = self.only_on.filter(|_| rows.len() > 0) {
-            let first = all.count_below(rows.get(0));
-            rows = Rows::Range(first..first + rows.len());
+        let in_copy = self.reordered.as_ref().and_then(|reordered| reordered.find(rows));
+        let (column, mut rows) = in_copy.unwrap_or((self.column, rows.clone()));
+        if let Some(subset) = self.row_subset.filter(|_| rows.len() > 0) {
+            let start = subset.count_below(rows.get(0));
+            rows = Rows::Range(start..start + rows.len());
         }
-        column.read(&rows, out, |array, places, out| number::read(array, self.position, places, out));
+        column.read(&rows, out, |array, chunk_rows, out| number::read(array, self.position, chunk_rows, out));
     }
 
-    /// The same, for a column whose values are those of just these rows. It is then filled by stretches of them.
+    /// Declares that the column holds values only for `rows`, in that order. [`Self::fill`] must then be given
+    /// consecutive slices of `rows`.
+    // RENAME with_row_subset
     pub fn only_on(self, rows: &'a Rows<'a>) -> Self {
-        Self { only_on: Some(rows), ..self }
+        Self { row_subset: Some(rows), ..self }
     }
 
-    /// Speeds up [`Self::fill`] for any stretch of `order`, at the cost of a copy.
+    /// Copies the column into `order`, which speeds up [`Self::fill`] for rows that are consecutive in that order.
+    // RENAME reorder
     pub fn regroup(&mut self, order: &'a Order<'a>) {
-        self.regrouped = Regrouped::new(self.column, order);
+        self.reordered = ReorderedColumn::copy_from(self.column, order);
     }
 
-    /// The number on each of `rows`, as [`Self::fill`] gives it.
+    /// Returns the number on each of `rows`, as [`Self::fill`] reads it.
     pub fn numbers(&self, rows: &Rows) -> Vec<f64> {
         let mut out = vec![0.0; rows.len()];
         let parts = out.chunks_mut(TASK_ROWS).enumerate();
