@@ -4,3 +4,4 @@
 
 pub mod export;
 pub mod import;
+mod lightgbm_decision_type;

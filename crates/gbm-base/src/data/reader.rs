@@ -80,8 +80,8 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// Returns a reader for each feature in some [flattened](Column::flatten_structs) columns. The readers are sorted by
-    /// name, so that the order of the columns does not affect the model.
+    /// Returns a reader for each feature in some [flattened](Column::flatten_structs) columns. The readers are sorted
+    /// by name, so that the order of the columns does not affect the model.
     // RENAME for_feature_columns
     pub fn features(columns: impl IntoIterator<Item = &'a Column>) -> Result<Vec<Self>> {
         let mut readers = Vec::new();

@@ -14,7 +14,8 @@ const MAX_COUNTED_WORDS: usize = 20;
 /// Each number lowers the estimate by this many words, so that an address does not look like prose.
 const WORDS_DEDUCTED_PER_NUMBER: usize = 2;
 
-/// Returns whether a character separates words. Unicode's rules would keep some of these inside a word, as in `end.Next`.
+/// Returns whether a character separates words.
+/// Unicode's rules would keep some of these characters inside a word, as in `end.Next`.
 fn is_separator(c: char) -> bool {
     if c.is_ascii() { !c.is_ascii_alphanumeric() } else { matches!(c, '‘' | '’' | 'ʼ' | '·' | '‧') }
 }

@@ -50,7 +50,8 @@ impl Monitor for () {}
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Progress {
-    /// The number of rounds finished. The count continues across the candidates of a search, and restarts for the refit.
+    /// The number of rounds finished. The count runs through all the candidates of a search, and restarts for
+    /// the refit.
     pub round: usize,
     /// The number of rounds planned, or `None` if early stopping will decide it.
     pub rounds: Option<usize>,

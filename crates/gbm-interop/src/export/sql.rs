@@ -1,17 +1,23 @@
-//! One expression in standard SQL that gives what `predict` does, over columns named as the features.
+//! Writes a model as one expression in standard SQL. The expression gives the same result as `predict`, and reads each
+//! feature from the column of the same name.
 //!
-//! Engines limit how deep an expression may nest, so its depth grows only with the logarithms of the
-//! numbers of trees and leaves.
+//! Engines limit how deeply an expression may nest. The depth of this one grows only with the logarithm of the number
+//! of trees and of leaves.
 
 use gbm_base::data::{Categories, FeatureType};
 use gbm_base::{Result, ensure, error};
 use gbm_model::model::describe::{codes_apart, time_text};
 use gbm_model::model::{Child, Decision, Feature, ModelData, Node, ObjectiveKind, Split, Tree};
 
-use super::check_length;
+use super::checks::check_length;
 
-/// The expression for the prediction at `place` among a row's, or for its score if `raw`.
-pub fn sql(data: &ModelData, place: usize, raw: bool) -> Result<String> {
+/// The maximum number of terms that one pair of parentheses joins.
+const MAX_TERMS_PER_GROUP: usize = 8;
+
+/// Returns the SQL expression for one of a row's predictions, or for its raw score if `raw` is true.
+/// `index` selects the prediction. For a classifier, it is the index of a label.
+// RENAME to_sql
+pub fn sql(data: &ModelData, index: usize, raw: bool) -> Result<String> {
     for (is_needed, option) in [(data.needs_offset, "offset"), (data.needs_exposure, "exposure")] {
         ensure!(
             !is_needed || data.features.iter().all(|feature| !feature.name.eq_ignore_ascii_case(option)),
@@ -19,93 +25,101 @@ pub fn sql(data: &ModelData, place: usize, raw: bool) -> Result<String> {
             "the format 'sql' reads the model's {option} from a column named '{option}', but a feature has that name."
         );
     }
+    // A binary classifier has one raw score, for its second label. The first label's score is the negation.
     let is_binary = data.width() > data.outputs();
-    let own = score(data, if is_binary { 0 } else { place })?;
-    let for_place = |own| if is_binary && place == 0 { format!("(0e0 - {own})") } else { own };
+    let score = raw_score_sql(data, if is_binary { 0 } else { index })?;
+    let for_label = |score| if is_binary && index == 0 { format!("(0e0 - {score})") } else { score };
     let text = match &data.objective {
-        _ if raw && data.needs_exposure => format!("({own} + LN(\"exposure\"))"),
-        _ if raw => for_place(own),
-        _ if data.needs_exposure => format!("(\"exposure\" * EXP({own}))"),
-        ObjectiveKind::Hinge if is_binary => format!("CASE WHEN {own} > 0 THEN {place}e0 ELSE {}e0 END", 1 - place),
-        ObjectiveKind::LogLoss if is_binary => format!("(1e0 / (1e0 + EXP(0e0 - {})))", for_place(own)),
+        _ if raw && data.needs_exposure => format!("({score} + LN(\"exposure\"))"),
+        _ if raw => for_label(score),
+        _ if data.needs_exposure => format!("(\"exposure\" * EXP({score}))"),
+        ObjectiveKind::Hinge if is_binary => format!("CASE WHEN {score} > 0 THEN {index}e0 ELSE {}e0 END", 1 - index),
+        ObjectiveKind::LogLoss if is_binary => format!("(1e0 / (1e0 + EXP(0e0 - {})))", for_label(score)),
         ObjectiveKind::LogLoss | ObjectiveKind::Hinge => {
-            let (mut terms, mut bytes) = (Vec::new(), own.len());
+            let (mut softmax_terms, mut bytes) = (Vec::new(), score.len());
             for output in 0..data.outputs() {
-                terms.push(format!("EXP({})", score(data, output)?));
-                bytes += terms[output].len();
+                softmax_terms.push(format!("EXP({})", raw_score_sql(data, output)?));
+                bytes += softmax_terms[output].len();
                 check_length(bytes)?;
             }
-            format!("(EXP({own}) / {})", sum(&terms))
+            format!("(EXP({score}) / {})", sum_sql(&softmax_terms))
         }
-        objective if objective.has_logit_link() => format!("(1e0 / (1e0 + EXP(0e0 - {own})))"),
-        objective if objective.is_exponential() => format!("EXP({own})"),
-        _ => own,
+        objective if objective.has_logit_link() => format!("(1e0 / (1e0 + EXP(0e0 - {score})))"),
+        objective if objective.is_exponential() => format!("EXP({score})"),
+        _ => score,
     };
     ensure!(!text.contains('\0'), Model, "the format 'sql' cannot express a name or category with a NUL character.");
     Ok(text)
 }
 
-fn score(data: &ModelData, output: usize) -> Result<String> {
-    let (mut terms, mut bytes) = (vec![number(data.base[output])], 0);
+/// Returns the expression for the raw score of one output: the sum of its initial score, the offset and its trees.
+fn raw_score_sql(data: &ModelData, output: usize) -> Result<String> {
+    let (mut terms, mut earlier_bytes) = (vec![float_literal(data.base[output])], 0);
     terms.extend(data.needs_offset.then(|| "\"offset\"".into()));
-    let like_booleans = &like_booleans(data);
+    let may_be_boolean = &find_possible_booleans(data);
     for tree in data.trees.iter().skip(output).step_by(data.outputs()) {
-        let leaves = leaves_below(tree);
-        let mut writer = Writer { data, like_booleans, tree, leaves, text: String::new(), before: bytes };
-        writer.node(tree.root())?;
-        bytes += writer.text.len();
+        let leaf_counts = count_leaves_below_splits(tree);
+        let mut writer = TreeWriter { data, may_be_boolean, tree, leaf_counts, text: String::new(), earlier_bytes };
+        writer.write_subtree(tree.root())?;
+        earlier_bytes += writer.text.len();
         terms.push(writer.text);
     }
-    Ok(sum(&terms))
+    Ok(sum_sql(&terms))
 }
 
-fn sum(terms: &[String]) -> String {
-    joined(terms, "\n + ")
+fn sum_sql(terms: &[String]) -> String {
+    join_balanced(terms, "\n + ")
 }
 
-/// The terms with an operator between them, in brackets of at most eight.
-fn joined(terms: &[String], operator: &str) -> String {
-    let data = match terms.len() {
-        ..=8 => terms.join(operator),
-        count => terms.chunks(count.div_ceil(8)).map(|part| joined(part, operator)).collect::<Vec<_>>().join(operator),
-    };
-    format!("({data})")
+/// Joins terms with an operator, in nested parentheses that each hold at most `MAX_TERMS_PER_GROUP` terms.
+fn join_balanced(terms: &[String], operator: &str) -> String {
+    if terms.len() <= MAX_TERMS_PER_GROUP {
+        return format!("({})", terms.join(operator));
+    }
+    let group_size = terms.len().div_ceil(MAX_TERMS_PER_GROUP);
+    let groups: Vec<_> = terms.chunks(group_size).map(|group| join_balanced(group, operator)).collect();
+    format!("({})", groups.join(operator))
 }
 
-/// For each feature, whether its splits are those that a boolean would have. A model does not know, since booleans
-/// and the numbers 0 and 1 train alike.
-fn like_booleans(data: &ModelData) -> Vec<bool> {
-    let may_be = |feature: &Feature| match &feature.categories {
+/// Returns whether each feature's column may be a boolean, judging by its categories and thresholds.
+/// The model does not record this, because booleans train exactly like the numbers 0 and 1.
+fn find_possible_booleans(data: &ModelData) -> Vec<bool> {
+    // We split 0 from 1 at 0.5, LightGBM just above 0, and XGBoost just below 1. A split of the missing values from all
+    // others has a threshold outside that range: a huge one, or for XGBoost one near -0.00001 or 2.00001.
+    const BOOLEAN_THRESHOLDS: [f64; 4] = [0.0, 0.5, 1.0, 2.0];
+    const TOLERANCE: f64 = 2e-5;
+    const HUGE_THRESHOLD: f64 = 1e300;
+    let has_no_other_categories = |feature: &Feature| match &feature.categories {
         Some(Categories::Numbers(values)) => values.iter().all(|value| [0.0, 1.0].contains(value)),
         _ => true,
     };
-    let mut like: Vec<bool> = data.features.iter().map(may_be).collect();
+    let mut may_be_boolean: Vec<bool> = data.features.iter().map(has_no_other_categories).collect();
     for split in data.trees.iter().flat_map(|tree| &tree.splits) {
-        // Training parts 0 from 1 at a half, LightGBM just above 0 and XGBoost just below 1. A split of missing
-        // values from all others lies beyond both, which for XGBoost means near -0.00001 or 2.00001.
-        if let Decision::Numerical(at_most) = split.test {
-            let is_near = |mark: f64| (at_most - mark).abs() < 2e-5;
-            like[split.feature as usize] &= at_most.abs() >= 1e300 || [0.0, 0.5, 1.0, 2.0].into_iter().any(is_near);
+        if let Decision::Numerical(threshold) = split.test {
+            let is_typical = BOOLEAN_THRESHOLDS.iter().any(|typical| (threshold - typical).abs() < TOLERANCE);
+            may_be_boolean[split.feature as usize] &= threshold.abs() >= HUGE_THRESHOLD || is_typical;
         }
     }
-    like
+    may_be_boolean
 }
 
-/// With an exponent, so that no engine reads it as a decimal or an integer.
-fn number(value: f64) -> String {
+/// Formats a number with an exponent, so that no engine reads it as a decimal or an integer.
+fn float_literal(value: f64) -> String {
     format!("{:e}", value + 0.0)
 }
 
-fn quoted(text: &str, quote: &str) -> String {
-    format!("{quote}{}{quote}", text.replace(quote, &quote.repeat(2)))
+/// Encloses text in `mark`, and doubles each `mark` inside it.
+fn quote(text: &str, mark: &str) -> String {
+    format!("{mark}{}{mark}", text.replace(mark, &mark.repeat(2)))
 }
 
-fn literal(feature: &Feature, value: f64) -> Result<String> {
+/// Formats a number, a timestamp or a time as a literal that can be compared with the feature's column.
+fn feature_literal(feature: &Feature, value: f64) -> Result<String> {
     let text = match feature.feature_type {
-        FeatureType::Number => value.is_finite().then(|| number(value)),
-        // Without a zone, an engine would read the literal in the session's.
+        FeatureType::Number => value.is_finite().then(|| float_literal(value)),
+        // An engine would read a literal without a time zone in the session's time zone.
         FeatureType::Timestamp => time_text(FeatureType::Timestamp, value).map(|time| format!("'{time}+00:00'")),
-        feature_type => time_text(feature_type, value).map(|time| quoted(&time, "'")),
+        feature_type => time_text(feature_type, value).map(|time| quote(&time, "'")),
     };
     text.ok_or_else(|| {
         let (name, feature_type) = (&feature.name, feature.feature_type.plural());
@@ -116,116 +130,137 @@ fn literal(feature: &Feature, value: f64) -> Result<String> {
     })
 }
 
-/// The number of leaves below each split.
-fn leaves_below(tree: &Tree) -> Vec<usize> {
-    let mut leaves = vec![0; tree.splits.len()];
+/// Returns the number of leaves below each split.
+fn count_leaves_below_splits(tree: &Tree) -> Vec<usize> {
+    let mut leaf_counts = vec![0; tree.splits.len()];
     for (index, split) in tree.splits.iter().enumerate().rev() {
-        leaves[index] = leaves_at(split.left, &leaves) + leaves_at(split.right, &leaves);
+        leaf_counts[index] = count_leaves(split.left, &leaf_counts) + count_leaves(split.right, &leaf_counts);
     }
-    leaves
+    leaf_counts
 }
 
-fn leaves_at(child: Child, leaves_below: &[usize]) -> usize {
-    if let Node::Split(index) = child.node() { leaves_below[index] } else { 1 }
+fn count_leaves(child: Child, leaf_counts: &[usize]) -> usize {
+    if let Node::Split(index) = child.node() { leaf_counts[index] } else { 1 }
 }
 
-struct Writer<'a> {
+/// Writes one tree as nested CASE expressions.
+struct TreeWriter<'a> {
     data: &'a ModelData,
-    like_booleans: &'a [bool],
+    /// Whether each feature's column may be a boolean.
+    may_be_boolean: &'a [bool],
     tree: &'a Tree,
-    leaves: Vec<usize>,
+    /// The number of leaves below each split.
+    leaf_counts: Vec<usize>,
     text: String,
-    /// The bytes written for earlier trees.
-    before: usize,
+    /// The length of the text of the earlier trees, which counts towards the length limit.
+    earlier_bytes: usize,
 }
 
-impl Writer<'_> {
-    /// Nests each split's smaller side, and goes on down the larger in the same CASE.
-    fn node(&mut self, mut child: Child) -> Result<()> {
+impl TreeWriter<'_> {
+    /// Appends the expression for a subtree. To limit nesting, only the smaller side of each split gets a nested CASE.
+    /// The larger side continues with the next WHEN of the same CASE.
+    fn write_subtree(&mut self, mut child: Child) -> Result<()> {
         let is_case = matches!(child.node(), Node::Split(_));
         self.text += if is_case { "CASE" } else { "" };
         loop {
             let split = match child.node() {
                 Node::Split(index) => &self.tree.splits[index],
                 Node::Leaf(index) => {
-                    let value = number(self.tree.leaves[index].value);
+                    let value = float_literal(self.tree.leaves[index].value);
                     self.text += &if is_case { format!(" ELSE {value} END") } else { value };
                     return Ok(());
                 }
             };
-            let (missing, apart) =
+            let (missing_side, other_side) =
                 if split.missing_left { (split.left, split.right) } else { (split.right, split.left) };
-            let test = self.goes_apart(split)?;
-            let (test, smaller, larger) = match leaves_at(apart, &self.leaves) <= leaves_at(missing, &self.leaves) {
-                true => (test, apart, missing),
-                false => (format!("NOT COALESCE({test}, FALSE)"), missing, apart),
-            };
-            self.text += &format!(" WHEN {test} THEN ");
-            check_length(self.before + self.text.len())?;
-            self.node(smaller)?;
+            let condition = self.split_condition(split)?;
+            let (condition, smaller, larger) =
+                if count_leaves(other_side, &self.leaf_counts) <= count_leaves(missing_side, &self.leaf_counts) {
+                    (condition, other_side, missing_side)
+                } else {
+                    (format!("NOT COALESCE({condition}, FALSE)"), missing_side, other_side)
+                };
+            self.text += &format!(" WHEN {condition} THEN ");
+            check_length(self.earlier_bytes + self.text.len())?;
+            self.write_subtree(smaller)?;
             child = larger;
         }
     }
 
-    /// A condition that is true where a row goes the way that missing values do not, and else false or NULL.
-    fn goes_apart(&self, split: &Split) -> Result<String> {
+    /// Returns a condition that is true for the rows that go the opposite way to missing values.
+    /// For all other rows it is false or NULL.
+    fn split_condition(&self, split: &Split) -> Result<String> {
         let feature = &self.data.features[split.feature as usize];
-        let column = quoted(&feature.name, "\"");
-        let as_number = match self.like_booleans[split.feature as usize] {
-            // Postgres casts booleans and numbers alike only to text. SQLite would read its own infinity back as 0.
-            true => format!(
-                "CASE CAST({column} AS CHAR(50)) WHEN 'true' THEN 1e0 WHEN 'false' THEN 0e0 WHEN 'Inf' THEN 1e308 \
-                 WHEN '-Inf' THEN -1e308 ELSE CAST(CAST({column} AS CHAR(50)) AS DOUBLE PRECISION) END"
-            ),
-            false => format!("CAST({column} AS DOUBLE PRECISION)"),
-        };
-        let value = match feature.feature_type {
-            FeatureType::Number if feature.zero_is_missing => format!("NULLIF({as_number}, 0)"),
-            FeatureType::Number => as_number,
-            FeatureType::Duration => {
-                let name = &feature.name;
-                return Err(error!(
-                    Model,
-                    "the format 'sql' cannot express the durations in '{name}'. Train on a number."
-                ));
-            }
-            _ => column,
-        };
-        let Decision::Numerical(at_most) = split.test else {
-            let codes = codes_apart(split, self.data).unwrap_or_default();
-            let items: Vec<_> = match &feature.categories {
-                _ if codes.is_empty() => return Ok("1 = 0".into()),
-                Some(Categories::Text(all)) => codes.iter().map(|&code| quoted(&all[code as usize], "'")).collect(),
-                // SQLite compares text, which would never equal a literal with a zone.
-                Some(Categories::Numbers(all)) if feature.feature_type == FeatureType::Timestamp => {
-                    let is_at = |&code: &u32| {
-                        let [before, time] = [all[code as usize].next_down(), all[code as usize]];
-                        Ok(format!(
-                            "{value} > {} AND {value} <= {}",
-                            literal(feature, before)?,
-                            literal(feature, time)?
-                        ))
-                    };
-                    return Ok(joined(&codes.iter().map(is_at).collect::<Result<Vec<_>>>()?, " OR "));
-                }
-                Some(Categories::Numbers(all)) => {
-                    codes.iter().map(|&code| literal(feature, all[code as usize])).collect::<Result<_>>()?
-                }
-                None => vec![],
-            };
-            return Ok(format!("{value} IN ({})", items.join(", ")));
-        };
-        let is_number = feature.feature_type == FeatureType::Number;
-        Ok(match (split.missing_left, at_most) {
-            (true, f64::INFINITY) => "1 = 0".into(),
-            // Most engines put NaN above every number, so it would pass a test with `>`. Negated, it is still NaN.
-            (false, f64::INFINITY) if is_number => format!("({value} <= 0 OR 0 - {value} < 0)"),
-            (false, f64::INFINITY) => format!("{value} IS NOT NULL"),
-            (true, f64::NEG_INFINITY) if is_number => format!("0 - {value} <= {}", number(f64::MAX)),
-            (false, f64::NEG_INFINITY) if is_number => format!("{value} < {}", number(f64::MIN)),
-            (true, _) if is_number => format!("0 - {value} < {}", number(-at_most)),
-            (true, _) => format!("{value} > {}", literal(feature, at_most)?),
-            (false, _) => format!("{value} <= {}", literal(feature, at_most)?),
-        })
+        let value = feature_value_sql(feature, self.may_be_boolean[split.feature as usize])?;
+        match split.test {
+            Decision::Numerical(threshold) => numerical_condition(feature, &value, threshold, split.missing_left),
+            _ => categorical_condition(feature, &value, &codes_apart(split, self.data).unwrap_or_default()),
+        }
     }
+}
+
+/// Returns the expression that reads a feature from its column.
+fn feature_value_sql(feature: &Feature, may_be_boolean: bool) -> Result<String> {
+    let column = quote(&feature.name, "\"");
+    let as_number = if may_be_boolean {
+        // In Postgres, text is the only type that both booleans and numbers can be cast to. Infinity needs its own
+        // cases, because SQLite would cast its text back to 0.
+        format!(
+            "CASE CAST({column} AS CHAR(50)) WHEN 'true' THEN 1e0 WHEN 'false' THEN 0e0 WHEN 'Inf' THEN 1e308 \
+             WHEN '-Inf' THEN -1e308 ELSE CAST(CAST({column} AS CHAR(50)) AS DOUBLE PRECISION) END"
+        )
+    } else {
+        format!("CAST({column} AS DOUBLE PRECISION)")
+    };
+    match feature.feature_type {
+        FeatureType::Number if feature.zero_is_missing => Ok(format!("NULLIF({as_number}, 0)")),
+        FeatureType::Number => Ok(as_number),
+        FeatureType::Duration => {
+            let name = &feature.name;
+            Err(error!(Model, "the format 'sql' cannot express the durations in '{name}'. Train on a number."))
+        }
+        _ => Ok(column),
+    }
+}
+
+/// Returns a condition that is true if the expression `value` is one of the categories with the given codes.
+fn categorical_condition(feature: &Feature, value: &str, codes: &[u32]) -> Result<String> {
+    let literals: Vec<_> = match &feature.categories {
+        _ if codes.is_empty() => return Ok("1 = 0".into()),
+        Some(Categories::Text(texts)) => codes.iter().map(|&code| quote(&texts[code as usize], "'")).collect(),
+        // SQLite compares timestamps as text, so its values never equal a literal with a time zone. Each timestamp is
+        // therefore tested with a narrow range.
+        Some(Categories::Numbers(times)) if feature.feature_type == FeatureType::Timestamp => {
+            let range_condition = |&code: &u32| {
+                let time = times[code as usize];
+                let (start, end) = (feature_literal(feature, time.next_down())?, feature_literal(feature, time)?);
+                Ok(format!("{value} > {start} AND {value} <= {end}"))
+            };
+            return Ok(join_balanced(&codes.iter().map(range_condition).collect::<Result<Vec<_>>>()?, " OR "));
+        }
+        Some(Categories::Numbers(numbers)) => {
+            codes.iter().map(|&code| feature_literal(feature, numbers[code as usize])).collect::<Result<_>>()?
+        }
+        None => vec![],
+    };
+    Ok(format!("{value} IN ({})", literals.join(", ")))
+}
+
+/// Returns a condition that is true if the expression `value` is above the threshold and missing values go left, or is
+/// at most the threshold and missing values go right.
+///
+/// NaN is missing, so it must never satisfy the condition. Most engines order NaN above every number, so `x > t` is
+/// written as `0 - x < -t`, which is false for NaN.
+fn numerical_condition(feature: &Feature, value: &str, threshold: f64, missing_left: bool) -> Result<String> {
+    let is_number = feature.feature_type == FeatureType::Number;
+    Ok(match (missing_left, threshold) {
+        (true, f64::INFINITY) => "1 = 0".into(),
+        (false, f64::INFINITY) if is_number => format!("({value} <= 0 OR 0 - {value} < 0)"),
+        (false, f64::INFINITY) => format!("{value} IS NOT NULL"),
+        (true, f64::NEG_INFINITY) if is_number => format!("0 - {value} <= {}", float_literal(f64::MAX)),
+        (false, f64::NEG_INFINITY) if is_number => format!("{value} < {}", float_literal(f64::MIN)),
+        (true, _) if is_number => format!("0 - {value} < {}", float_literal(-threshold)),
+        (true, _) => format!("{value} > {}", feature_literal(feature, threshold)?),
+        (false, _) => format!("{value} <= {}", feature_literal(feature, threshold)?),
+    })
 }

@@ -1,4 +1,5 @@
-//! Turns a [`Foreign`] model and the import's options into a [`Model`].
+//! Converts a [`ParsedModel`] to a [`Model`]: applies the import options, renumbers the categories in sorted order, and
+//! renumbers each tree's nodes in breadth-first order.
 
 use std::collections::VecDeque;
 
@@ -10,30 +11,41 @@ use gbm_model::model::{Child, Decision, Encoding, Feature, LabelType, ModelData,
 use gbm_model::options::Settings;
 use gbm_model::options::declared::{CATEGORIES, CLASSES, FEATURE_NAMES, HAD_OFFSET};
 
-use super::{Doubt, Foreign, ForeignDecision, ForeignFeature, ForeignNode, damaged, listed_values, pandas};
+use super::errors::damaged;
+use super::parsed::{CategoryProblem, ParsedDecision, ParsedFeature, ParsedModel, ParsedNode, ParsedSplit};
+use super::{json, pandas};
 
-/// Where a file does not say how many codes a feature has, at least this many are taken to exist.
-const ASSUMED_CODES: u32 = 250;
+/// If a file does not list a feature's categories, the feature is assumed to have at least this many codes.
+const MIN_ASSUMED_CODES: u32 = 250;
+/// A few bytes of a file can stand for millions of category codes. To bound memory, an import may create only this
+/// many codes for each byte of the file, plus `BASE_CODE_BUDGET`.
+const CODE_BUDGET_PER_BYTE: usize = 64;
+const BASE_CODE_BUDGET: usize = 1 << 20;
+/// An assumed category is stored in several tables, so it counts as this many codes against the budget.
+const COST_OF_ASSUMED_CODE: usize = 16;
 
-pub(super) fn model(mut foreign: Foreign, settings: &Settings, file_bytes: usize) -> Result<Model> {
-    let labels = labels(&foreign, settings)?;
-    apply_options(&mut foreign, settings)?;
-    let Foreign { library, features, objective, mut base, trees, forest, mut notes, .. } = foreign;
+pub(super) fn convert_model(mut parsed: ParsedModel, settings: &Settings, file_bytes: usize) -> Result<Model> {
+    let labels = class_labels(&parsed, settings)?;
+    apply_feature_options(&mut parsed, settings)?;
+    let ParsedModel {
+        library, features: parsed_features, objective, mut base_scores, trees, forest, mut notes, ..
+    } = parsed;
     let needs_offset = settings.flag(HAD_OFFSET) == Some(true);
     if needs_offset {
-        ensure!(base.len() == 1, Option, "option 'offset' is for models of one output, and this has {}.", base.len());
-        // XGBoost's margin takes the place of its starting score. LightGBM has none beside an init_score.
-        base = vec![0.0];
+        let outputs = base_scores.len();
+        ensure!(outputs == 1, Option, "option 'offset' is for models of one output, and this has {outputs}.");
+        // XGBoost's `base_margin` replaces its base score, and LightGBM has no base score if it has an `init_score`.
+        base_scores = vec![0.0];
     }
-    let mut converter = Converter { library, codings: vec![], encodings: vec![], budget: 64 * file_bytes + (1 << 20) };
-    let mut converted = Vec::new();
-    for (feature, usage) in features.iter().zip(usages(features.len(), &trees, library)?) {
-        converted.push(converter.feature(feature, usage, &mut notes)?);
+    let code_budget = CODE_BUDGET_PER_BYTE * file_bytes + BASE_CODE_BUDGET;
+    let mut converter = Converter { library, code_maps: vec![], encodings: vec![], code_budget };
+    let mut features = Vec::new();
+    for (feature, usage) in parsed_features.iter().zip(scan_splits(parsed_features.len(), &trees, library)?) {
+        features.push(converter.convert_feature(feature, usage, &mut notes)?);
     }
-    let trees = trees.iter().map(|nodes| converter.tree(nodes)).collect::<Result<_>>()?;
+    let trees = trees.iter().map(|nodes| converter.convert_tree(nodes)).collect::<Result<_>>()?;
     notes.insert(0, format!("Imported from {library}."));
     let summary = TrainingSummary { options: "{}".into(), notes, ..TrainingSummary::default() };
-    let (features, encodings, calibration) = (converted, converter.encodings, None);
     Model::new(ModelData {
         features,
         objective,
@@ -42,69 +54,77 @@ pub(super) fn model(mut foreign: Foreign, settings: &Settings, file_bytes: usize
         labels,
         needs_offset,
         needs_exposure: false,
-        base,
-        encodings,
+        base: base_scores,
+        encodings: converter.encodings,
         trees,
         forest,
-        calibration,
+        calibration: None,
         baseline: None,
         summary,
     })
 }
 
-fn labels(foreign: &Foreign, settings: &Settings) -> Result<Vec<String>> {
-    let classes = if foreign.objective.is_classifier() { foreign.base.len().max(2) } else { 0 };
+/// Returns a classifier's labels from the option `labels`, or else 0, 1, 2, ... Other models have no labels.
+fn class_labels(parsed: &ParsedModel, settings: &Settings) -> Result<Vec<String>> {
+    let classes = if parsed.objective.is_classifier() { parsed.base_scores.len().max(2) } else { 0 };
     let Some(labels) = settings.texts(CLASSES) else {
         return Ok((0..classes).map(|class| class.to_string()).collect());
     };
-    let (given, objective) = (labels.len(), foreign.objective.name());
+    let (count, objective) = (labels.len(), parsed.objective.name());
     ensure!(classes > 0, Option, "option 'labels' is for classifiers, and this model's objective is {objective}.");
-    ensure!(given == classes, Option, "option 'labels' has {given} labels, but the model has {classes} classes.");
+    ensure!(count == classes, Option, "option 'labels' has {count} labels, but the model has {classes} classes.");
     Ok(labels.into_iter().map(String::from).collect())
 }
 
-fn apply_options(foreign: &mut Foreign, settings: &Settings) -> Result<()> {
-    let features = &mut foreign.features;
+/// Applies the options `features` and `categories`, and then assigns the file's pandas categories.
+fn apply_feature_options(parsed: &mut ParsedModel, settings: &Settings) -> Result<()> {
+    let features = &mut parsed.features;
     if let Some(names) = settings.texts(FEATURE_NAMES) {
-        let (given, count) = (names.len(), features.len());
-        ensure!(given == count, Option, "option 'features' has {given} names, but the model has {count} features.");
+        let (count, expected) = (names.len(), features.len());
+        ensure!(
+            count == expected,
+            Option,
+            "option 'features' has {count} names, but the model has {expected} features."
+        );
         features.iter_mut().zip(names).for_each(|(feature, name)| feature.name = name.into());
     }
     check_distinct(features.iter().map(|feature| feature.name.as_str()))?;
     let lists = settings.value(CATEGORIES).and_then(|lists| lists.as_object());
     for (name, list) in lists.into_iter().flatten() {
-        let place = features.iter().position(|feature| feature.name == *name).ok_or_else(|| {
+        let index = features.iter().position(|feature| feature.name == *name).ok_or_else(|| {
             let advice = suggestion(name, features.iter().map(|feature| feature.name.as_str()));
             error!(Option, "option 'categories' names '{name}', which is not a feature. {advice}")
         })?;
-        let mixed = || error!(Option, "option 'categories' mixes text and numbers in the values of '{name}'.");
-        features[place].values = Some(listed_values(list).ok_or_else(mixed)?);
+        let mixed_types = || error!(Option, "option 'categories' mixes text and numbers in the values of '{name}'.");
+        features[index].categories = Some(json::to_categories(list).ok_or_else(mixed_types)?);
     }
-    pandas::place(&foreign.unplaced, features)
+    pandas::assign_categories(&parsed.pandas_categories, features)
 }
 
 /// How the splits use one feature.
 #[derive(Clone, Default)]
-struct Usage {
-    /// The codes that any split names, in ascending order.
+struct FeatureUsage {
+    /// The distinct codes that the categorical splits list, in ascending order.
     codes: Vec<u32>,
-    has_sets: bool,
-    has_thresholds: bool,
-    /// Whether some split parts the codes that it does not name from the missing values.
+    has_categorical_splits: bool,
+    has_numerical_splits: bool,
+    /// Whether some split sends missing values one way and unlisted codes the other way. Our models treat an unknown
+    /// category as missing, so such a feature must also know the codes that no split lists.
     needs_every_code: bool,
 }
 
-fn usages(features: usize, trees: &[Vec<ForeignNode>], library: &str) -> Result<Vec<Usage>> {
-    let mut usages = vec![Usage::default(); features];
+/// Returns how the splits use each feature. It fails if a split refers to a feature that does not exist.
+fn scan_splits(feature_count: usize, trees: &[Vec<ParsedNode>], library: &str) -> Result<Vec<FeatureUsage>> {
+    let mut usages = vec![FeatureUsage::default(); feature_count];
     for node in trees.iter().flatten() {
-        let ForeignNode::Split { feature, test, missing_left, .. } = node else { continue };
-        let usage = usages.get_mut(*feature).ok_or_else(|| damaged(library, "a split names no feature"))?;
-        match test {
-            ForeignDecision::Numerical(_) => usage.has_thresholds = true,
-            ForeignDecision::Left(codes) => {
+        let ParsedNode::Split(split) = node else { continue };
+        let usage = usages.get_mut(split.feature).ok_or_else(|| damaged(library, "a split names no feature"))?;
+        match &split.decision {
+            ParsedDecision::Numerical(_) => usage.has_numerical_splits = true,
+            ParsedDecision::Categorical(codes) => {
                 usage.codes.extend(codes);
-                usage.has_sets = true;
-                usage.needs_every_code |= missing_left;
+                usage.has_categorical_splits = true;
+                usage.needs_every_code |= split.missing_left;
             }
         }
     }
@@ -115,144 +135,190 @@ fn usages(features: usize, trees: &[Vec<ForeignNode>], library: &str) -> Result<
     Ok(usages)
 }
 
-/// How a categorical feature's codes in the file become ours.
-struct Coding {
-    /// The file's codes in ascending order, each with ours.
-    pairs: Vec<(u32, u32)>,
-    /// For splits that compare the file's codes as numbers.
+/// Maps the file's codes for one categorical feature to the model's codes.
+struct CodeMap {
+    /// The file's codes, in ascending order.
+    file_codes: Vec<u32>,
+    /// The model's code for each of `file_codes`.
+    model_codes: Vec<u32>,
+    /// The index of the encoding that maps each category back to its code in the file. The encoding exists only if a
+    /// numerical split compares those codes with a threshold.
     encoding: u32,
 }
 
 struct Converter {
     library: &'static str,
-    codings: Vec<Option<Coding>>,
+    /// The map of each feature converted so far, or `None` for a numeric feature.
+    code_maps: Vec<Option<CodeMap>>,
     encodings: Vec<Encoding>,
-    /// The codes that may still be written out. A few bytes of a file can stand for millions.
-    budget: usize,
+    /// The number of category codes that the import may still create.
+    code_budget: usize,
 }
 
 impl Converter {
-    fn spend(&mut self, codes: usize) -> Result<()> {
-        ensure!(codes <= self.budget, Limit, "the {} model's category codes are too many for its size.", self.library);
-        self.budget -= codes;
+    fn spend_budget(&mut self, codes: usize) -> Result<()> {
+        ensure!(
+            codes <= self.code_budget,
+            Limit,
+            "the {} model's category codes are too many for its size.",
+            self.library
+        );
+        self.code_budget -= codes;
         Ok(())
     }
 
-    fn feature(&mut self, foreign: &ForeignFeature, usage: Usage, notes: &mut Vec<String>) -> Result<Feature> {
-        let name = foreign.name.clone();
-        let doubt = foreign.doubt.filter(|_| foreign.values.is_none());
-        let remedy = "Give its values, in the order of their codes, in the option 'categories'.";
-        ensure!(
-            doubt != Some(Doubt::Garbled),
-            Model,
-            "the file's list of the categories of '{name}' is garbled, as XGBoost 3.1 to 3.3 garble text that is \
-             not ASCII. {remedy}"
-        );
-        if doubt == Some(Doubt::Unlisted) {
-            notes.push(format!(
-                "The file has only codes for the categories of '{name}', so its column must hold those codes. \
-                 If it was a pandas category, import it again. {remedy}"
-            ));
-        }
-        let (codes, values): (Vec<u32>, _) = match &foreign.values {
-            None if !foreign.is_categorical && !usage.has_sets => {
-                self.codings.push(None);
+    /// Converts the next feature, and records its code map for [`Self::convert_tree`].
+    fn convert_feature(
+        &mut self,
+        parsed: &ParsedFeature,
+        usage: FeatureUsage,
+        notes: &mut Vec<String>,
+    ) -> Result<Feature> {
+        report_category_problem(parsed, notes)?;
+        let name = parsed.name.clone();
+        let has_numerical_splits = usage.has_numerical_splits;
+        let (file_codes, categories): (Vec<u32>, _) = match &parsed.categories {
+            None if !parsed.is_categorical && !usage.has_categorical_splits => {
+                self.code_maps.push(None);
                 return Ok(Feature {
-                    zero_is_missing: foreign.zero_is_missing,
+                    zero_is_missing: parsed.zero_is_missing,
                     ..Feature::new(name, FeatureType::Number)
                 });
             }
+            // Without a list of categories, the codes themselves are the categories.
             None => {
-                ensure!(!usage.has_thresholds, Model, "'{name}' is split both as a category and as a number.");
-                let mut codes = usage.codes;
-                if usage.needs_every_code {
-                    let last = codes.last().map_or(0, |&last| last).max(ASSUMED_CODES - 1);
-                    self.spend(16 * last as usize)?;
-                    codes = (0..=last).collect();
-                    notes.push(format!(
-                        "The file does not list the categories of '{name}', so codes above {last} are read as missing."
-                    ));
-                }
+                let codes = self.infer_codes(&name, usage, notes)?;
                 (codes.clone(), Categories::Numbers(codes.into_iter().map(f64::from).collect()))
             }
-            Some(values) => {
-                let (count, last) = (values.len(), usage.codes.last().map_or(-1, |&last| i64::from(last)));
+            Some(categories) => {
+                let (count, max_code) = (categories.len(), usage.codes.last().map_or(-1, |&code| i64::from(code)));
                 ensure!(
-                    last < count as i64,
+                    max_code < count as i64,
                     Option,
-                    "'{name}' has {count} categories, but a split names the code {last}."
+                    "'{name}' has {count} categories, but a split names the code {max_code}."
                 );
-                ((0..count as u32).collect(), values.clone())
+                ((0..count as u32).collect(), categories.clone())
             }
         };
-        let feature_type = if matches!(values, Categories::Text(_)) { FeatureType::Text } else { FeatureType::Number };
-        let sorted = Categories::union(feature_type, [&values]);
-        ensure!(sorted.len() == values.len(), Model, "'{name}' has the same category twice.");
-        let pairs: Vec<_> = codes.into_iter().zip(values.codes_in(&sorted)).collect();
+        let feature_type =
+            if matches!(categories, Categories::Text(_)) { FeatureType::Text } else { FeatureType::Number };
+        let sorted = Categories::union(feature_type, [&categories]);
+        ensure!(sorted.len() == categories.len(), Model, "'{name}' has the same category twice.");
+        let model_codes = categories.codes_in(&sorted);
         let encoding = self.encodings.len() as u32;
-        if usage.has_thresholds {
-            let mut values = vec![0.0; pairs.len()];
-            let number = |code: u32| if code == 0 && foreign.zero_is_missing { f32::NAN } else { code as f32 };
-            pairs.iter().for_each(|&(theirs, ours)| values[ours as usize] = number(theirs));
-            self.encodings.push(Encoding { feature: self.codings.len() as u32, values, rule: None });
+        if has_numerical_splits {
+            let mut values = vec![0.0; file_codes.len()];
+            for (&file_code, &model_code) in file_codes.iter().zip(&model_codes) {
+                let is_missing = file_code == 0 && parsed.zero_is_missing;
+                values[model_code as usize] = if is_missing { f32::NAN } else { file_code as f32 };
+            }
+            self.encodings.push(Encoding { feature: self.code_maps.len() as u32, values, rule: None });
         }
-        self.codings.push(Some(Coding { pairs, encoding }));
+        self.code_maps.push(Some(CodeMap { file_codes, model_codes, encoding }));
         Ok(Feature {
             categories: Some(sorted),
-            lists_all_seen: foreign.values.is_some(),
+            lists_all_seen: parsed.categories.is_some(),
             ..Feature::new(name, feature_type)
         })
     }
 
-    /// Numbers the nodes that the root reaches, level by level.
-    fn tree(&mut self, nodes: &[ForeignNode]) -> Result<Tree> {
+    /// Returns the codes that the model must know for a categorical feature whose categories are not listed.
+    fn infer_codes(&mut self, name: &str, usage: FeatureUsage, notes: &mut Vec<String>) -> Result<Vec<u32>> {
+        ensure!(!usage.has_numerical_splits, Model, "'{name}' is split both as a category and as a number.");
+        if !usage.needs_every_code {
+            return Ok(usage.codes);
+        }
+        let max_code = usage.codes.last().copied().unwrap_or(0).max(MIN_ASSUMED_CODES - 1);
+        self.spend_budget(COST_OF_ASSUMED_CODE * max_code as usize)?;
+        notes.push(format!(
+            "The file does not list the categories of '{name}', so codes above {max_code} are read as missing."
+        ));
+        Ok((0..=max_code).collect())
+    }
+
+    /// Converts the nodes that are reachable from the root, numbering them in breadth-first order.
+    /// It fails if a child does not exist or is reached twice.
+    fn convert_tree<'a>(&mut self, nodes: &'a [ParsedNode]) -> Result<Tree> {
         let library = self.library;
-        let (mut leaves, mut splits, mut waiting) = (Vec::new(), Vec::new(), VecDeque::new());
-        let (mut seen, mut numbered) = (vec![false; nodes.len()], 0);
-        let mut reach = |index: usize, waiting: &mut VecDeque<_>| {
-            let is_new = seen.get_mut(index).is_some_and(|seen| !std::mem::replace(seen, true));
-            Ok(match nodes.get(index).filter(|_| is_new).ok_or_else(|| damaged(library, "a tree is not a tree"))? {
-                ForeignNode::Leaf(leaf) => {
+        let (mut leaves, mut splits, mut queue) = (Vec::new(), Vec::new(), VecDeque::new());
+        let (mut visited, mut split_count) = (vec![false; nodes.len()], 0);
+        let mut visit = |index: usize, queue: &mut VecDeque<&'a ParsedSplit>| {
+            if index >= nodes.len() || visited[index] {
+                return Err(damaged(library, "a tree is not a tree"));
+            }
+            visited[index] = true;
+            Ok(match &nodes[index] {
+                ParsedNode::Leaf(leaf) => {
                     leaves.push(*leaf);
                     Child::leaf(leaves.len() - 1)
                 }
-                ForeignNode::Split { feature, test, missing_left, children, gain } => {
-                    waiting.push_back((*feature, test, *missing_left, *children, *gain));
-                    numbered += 1;
-                    Child::split(numbered - 1)
+                ParsedNode::Split(split) => {
+                    queue.push_back(split);
+                    split_count += 1;
+                    Child::split(split_count - 1)
                 }
             })
         };
-        reach(0, &mut waiting)?;
-        while let Some((feature, test, missing_left, children, gain)) = waiting.pop_front() {
-            let (left, right) = (reach(children[0], &mut waiting)?, reach(children[1], &mut waiting)?);
-            let test = self.test(feature, test, missing_left)?;
-            splits.push(Split { feature: feature as u32, test, missing_left, left, right, gain });
+        visit(0, &mut queue)?;
+        while let Some(split) = queue.pop_front() {
+            splits.push(Split {
+                feature: split.feature as u32,
+                left: visit(split.left, &mut queue)?,
+                right: visit(split.right, &mut queue)?,
+                test: self.convert_decision(split)?,
+                missing_left: split.missing_left,
+                gain: split.gain,
+            });
         }
         Ok(Tree { splits, leaves })
     }
 
-    fn test(&mut self, feature: usize, test: &ForeignDecision, missing_left: bool) -> Result<Decision> {
-        let mut apart: Vec<u32> = match (test, &self.codings[feature]) {
-            (&ForeignDecision::Numerical(at_most), None) => return Ok(Decision::Numerical(at_most)),
-            (&ForeignDecision::Numerical(at_most), Some(coding)) => {
-                return Ok(Decision::Derived { encoding: coding.encoding, at_most });
+    fn convert_decision(&mut self, split: &ParsedSplit) -> Result<Decision> {
+        let (left_codes, code_map) = match (&split.decision, &self.code_maps[split.feature]) {
+            (&ParsedDecision::Numerical(threshold), None) => return Ok(Decision::Numerical(threshold)),
+            (&ParsedDecision::Numerical(threshold), Some(code_map)) => {
+                return Ok(Decision::Derived { encoding: code_map.encoding, at_most: threshold });
             }
-            (ForeignDecision::Left(_), None) => unreachable!("a feature with a set has a coding"),
-            (ForeignDecision::Left(codes), Some(Coding { pairs, .. })) => {
-                let places = codes.iter().filter_map(|code| pairs.binary_search_by_key(code, |pair| pair.0).ok());
-                if missing_left {
-                    let mut is_right = vec![true; pairs.len()];
-                    places.for_each(|place| is_right[place] = false);
-                    pairs.iter().zip(is_right).filter(|(_, is_right)| *is_right).map(|(pair, _)| pair.1).collect()
-                } else {
-                    places.map(|place| pairs[place].1).collect()
-                }
-            }
+            (ParsedDecision::Categorical(_), None) => unreachable!("a feature with a categorical split has a code map"),
+            (ParsedDecision::Categorical(left_codes), Some(code_map)) => (left_codes, code_map),
         };
-        self.spend(apart.len())?;
-        apart.sort_unstable();
-        apart.dedup();
-        Ok(Decision::Categorical(apart.into()))
+        // Our categorical split lists the categories that go the opposite way to missing values.
+        let left_indices = left_codes.iter().filter_map(|code| code_map.file_codes.binary_search(code).ok());
+        let mut codes: Vec<u32> = if split.missing_left {
+            let mut goes_right = vec![true; code_map.model_codes.len()];
+            left_indices.for_each(|index| goes_right[index] = false);
+            code_map
+                .model_codes
+                .iter()
+                .zip(goes_right)
+                .filter_map(|(&code, goes_right)| goes_right.then_some(code))
+                .collect()
+        } else {
+            left_indices.map(|index| code_map.model_codes[index]).collect()
+        };
+        self.spend_budget(codes.len())?;
+        codes.sort_unstable();
+        codes.dedup();
+        Ok(Decision::Categorical(codes.into()))
     }
+}
+
+/// Fails if a feature's categories are garbled, and adds a note if they are not listed.
+fn report_category_problem(feature: &ParsedFeature, notes: &mut Vec<String>) -> Result<()> {
+    let name = &feature.name;
+    let problem = feature.category_problem.filter(|_| feature.categories.is_none());
+    let remedy = "Give its values, in the order of their codes, in the option 'categories'.";
+    ensure!(
+        problem != Some(CategoryProblem::Garbled),
+        Model,
+        "the file's list of the categories of '{name}' is garbled, as XGBoost 3.1 to 3.3 garble text that is \
+         not ASCII. {remedy}"
+    );
+    if problem == Some(CategoryProblem::NotListed) {
+        notes.push(format!(
+            "The file has only codes for the categories of '{name}', so its column must hold those codes. \
+             If it was a pandas category, import it again. {remedy}"
+        ));
+    }
+    Ok(())
 }

@@ -1,83 +1,121 @@
-//! Finds the owners of LightGBM's lists of pandas categories.
+//! Matches the lists of pandas categories in a LightGBM file to the features that they belong to.
 //!
-//! The file has a list for each column of the type `category`, in the order of the columns, but names none. Those
-//! are usually the categorical features. Yet an ordered category trains as a number, and plain codes may have been
-//! declared categorical, so the lists are placed only where that is certain, or where a slip could not go unseen.
+//! The file has one list for each column of the type `category`, in column order, but it does not name the columns.
+//! They are usually the categorical features. However, LightGBM trains on an ordered category as a number, and the user
+//! may have declared a column of plain integer codes as categorical. So a list is assigned only if its feature is
+//! certain, or if a wrong assignment could not go unnoticed.
 
 use gbm_base::data::Categories;
 use gbm_base::error::shortened;
-use gbm_base::{Result, ensure, error};
+use gbm_base::{Error, Result, error};
 use serde_json::Value;
 
-use super::{ForeignFeature, listed_values};
+use super::json;
+use super::parsed::ParsedFeature;
 
-/// Gives each list to a feature. The features that have values already have them from the option `categories`.
-pub(super) fn place(lists: &[Value], features: &mut [ForeignFeature]) -> Result<()> {
-    let mixed = || error!(Model, "a list of pandas categories in the LightGBM model mixes text and numbers.");
-    let mut open: Vec<Categories> =
-        lists.iter().map(|list| listed_values(list).ok_or_else(mixed)).collect::<Result<_>>()?;
-    let owners: Vec<usize> =
-        (0..features.len()).filter(|&at| features[at].is_categorical && features[at].values.is_none()).collect();
+const MAX_LISTS_IN_ERROR: usize = 5;
+const MAX_CATEGORIES_IN_ERROR: usize = 20;
 
-    let mut claim = |is_own: &dyn Fn(&Categories) -> bool| open.iter().position(is_own).map(|at| open.remove(at));
-    let given = features.iter().filter_map(|feature| feature.values.as_ref());
-    let renamed: Vec<_> = given.filter(|&own| claim(&|list| list == own).is_none()).collect();
-    // Values that are in no list either stand for one under other names, or belong to plain codes.
-    for own in renamed {
-        if open.len() > owners.len()
-            && let Some(at) = open.iter().position(|list| list.len() == own.len())
-        {
-            open.remove(at);
-        }
-    }
-    if open.is_empty() {
+/// Assigns each list to a feature, or fails if the assignment is ambiguous.
+///
+/// A feature that already has categories got them from the option `categories`, and keeps them.
+pub(super) fn assign_categories(lists: &[Value], features: &mut [ParsedFeature]) -> Result<()> {
+    let mixed_types = || error!(Model, "a list of pandas categories in the LightGBM model mixes text and numbers.");
+    let mut lists: Vec<Categories> =
+        lists.iter().map(|list| json::to_categories(list).ok_or_else(mixed_types)).collect::<Result<_>>()?;
+    let needs_list = |&index: &usize| features[index].is_categorical && features[index].categories.is_none();
+    let owners: Vec<usize> = (0..features.len()).filter(needs_list).collect();
+
+    remove_overridden_lists(&mut lists, features, owners.len());
+    if lists.is_empty() {
         return Ok(());
     }
 
-    let matches = open.len() == owners.len() && owners.iter().zip(&open).all(|(&at, list)| fits(&features[at], list));
-    let rival =
-        owners.iter().enumerate().filter(|_| matches).find_map(|(at, &owner)| rival(&open, at, owner, features));
-    ensure!(
-        matches && rival.is_none(),
-        Model,
-        "the LightGBM model lists the values of pandas categories, but not whose they are, as happens with ordered \
-         ones: {}. Give each such feature's values, in the order of their codes, in the option 'categories'.",
-        rival.unwrap_or_else(|| open.iter().take(5).map(shown).collect::<Vec<_>>().join(", "))
-    );
-    owners.into_iter().zip(open).for_each(|(owner, list)| features[owner].values = Some(list));
+    let is_consistent = lists.len() == owners.len()
+        && owners.iter().zip(&lists).all(|(&owner, list)| covers_codes(list, &features[owner]));
+    if !is_consistent {
+        let examples: Vec<_> = lists.iter().take(MAX_LISTS_IN_ERROR).map(format_list).collect();
+        return Err(ambiguous(&examples.join(", ")));
+    }
+    for (list_index, &owner) in owners.iter().enumerate() {
+        if let Some(alternative) = find_alternative_owner(&lists, list_index, owner, features) {
+            let (list, owner) = (format_list(&lists[list_index]), &features[owner].name);
+            return Err(ambiguous(&format!("{list} may be those of '{owner}' or of '{}'", alternative.name)));
+        }
+    }
+    owners.into_iter().zip(lists).for_each(|(owner, list)| features[owner].categories = Some(list));
     Ok(())
 }
 
-fn fits(feature: &ForeignFeature, list: &Categories) -> bool {
-    feature.codes.is_some_and(|codes| codes.end <= list.len())
+/// Removes the lists of the features whose categories the option `categories` gives.
+/// `lists_needed` is the number of categorical features that the option does not cover.
+fn remove_overridden_lists(lists: &mut Vec<Categories>, features: &[ParsedFeature], lists_needed: usize) {
+    let mut unmatched = Vec::new();
+    for categories in features.iter().filter_map(|feature| feature.categories.as_ref()) {
+        match lists.iter().position(|list| list == categories) {
+            Some(index) => _ = lists.remove(index),
+            None => unmatched.push(categories),
+        }
+    }
+    // Categories that equal no list either rename the values of a list, or describe a column of plain codes. They are
+    // taken to rename a list of the same length if there is a list to spare.
+    for categories in unmatched {
+        if lists.len() > lists_needed
+            && let Some(index) = lists.iter().position(|list| list.len() == categories.len())
+        {
+            lists.remove(index);
+        }
+    }
 }
 
-/// Describes a numeric feature that suits a list as well as its supposed owner does, if a wrong choice would be silent.
-/// Text on the wrong feature is an error at prediction, and the numbers 0, 1, 2 and so on are their own codes.
-fn rival(lists: &[Categories], at: usize, owner: usize, features: &[ForeignFeature]) -> Option<String> {
-    let list = &lists[at];
+/// Returns whether `list` has a category for every code that training saw in `feature`.
+fn covers_codes(list: &Categories, feature: &ParsedFeature) -> bool {
+    feature.code_count.is_some_and(|count| count <= list.len())
+}
+
+/// Returns a numeric feature that matches a list at least as well as its presumed `owner` does.
+///
+/// Only lists that could be assigned wrongly without notice are checked. A list of text on the wrong feature causes an
+/// error at prediction, and the list 0, 1, 2, ... is harmless because each value equals its code.
+fn find_alternative_owner<'a>(
+    lists: &[Categories],
+    list_index: usize,
+    owner: usize,
+    features: &'a [ParsedFeature],
+) -> Option<&'a ParsedFeature> {
+    let list = &lists[list_index];
     let Categories::Numbers(values) = list else { return None };
     if values.iter().zip(0..).all(|(&value, code)| value == f64::from(code)) {
         return None;
     }
-    let have_owners = |lists: &[Categories], features: &[ForeignFeature]| {
-        let mut free = features.iter().filter(|feature| feature.values.is_none());
-        lists.iter().all(|list| free.any(|feature| fits(feature, list)))
+    let code_count = |feature: &ParsedFeature| feature.code_count.unwrap_or(0);
+    let min_code_count = code_count(&features[owner]).max(2);
+    let is_alternative = |&(index, feature): &(usize, &ParsedFeature)| {
+        let is_plain_number = !feature.is_categorical && feature.categories.is_none();
+        is_plain_number
+            && covers_codes(list, feature)
+            && code_count(feature) >= min_code_count
+            && can_assign_in_order(&lists[..list_index], &features[..index])
+            && can_assign_in_order(&lists[list_index + 1..], &features[index + 1..])
     };
-    let seen = |feature: &ForeignFeature| feature.codes.map_or(0, |codes| codes.end);
-    let is_rival = |&(place, feature): &(usize, &ForeignFeature)| {
-        let is_free_number = !feature.is_categorical && feature.values.is_none();
-        let suits = fits(feature, list) && seen(feature) >= seen(&features[owner]).max(2);
-        is_free_number
-            && suits
-            && have_owners(&lists[..at], &features[..place])
-            && have_owners(&lists[at + 1..], &features[place + 1..])
-    };
-    let (_, rival) = features.iter().enumerate().find(is_rival)?;
-    Some(format!("{} may be those of '{}' or of '{}'", shown(list), features[owner].name, rival.name))
+    features.iter().enumerate().find(is_alternative).map(|(_, feature)| feature)
 }
 
-fn shown(list: &Categories) -> String {
-    let values: Vec<String> = (0..list.len().min(20)).map(|code| list.text(code)).collect();
+/// Returns whether each list can be assigned to a different one of `features`, keeping the order of both.
+fn can_assign_in_order(lists: &[Categories], features: &[ParsedFeature]) -> bool {
+    let mut candidates = features.iter().filter(|feature| feature.categories.is_none());
+    lists.iter().all(|list| candidates.any(|feature| covers_codes(list, feature)))
+}
+
+fn ambiguous(details: &str) -> Error {
+    error!(
+        Model,
+        "the LightGBM model lists the values of pandas categories, but not whose they are, as happens with ordered \
+         ones: {details}. Give each such feature's values, in the order of their codes, in the option 'categories'."
+    )
+}
+
+fn format_list(list: &Categories) -> String {
+    let values: Vec<String> = (0..list.len().min(MAX_CATEGORIES_IN_ERROR)).map(|code| list.text(code)).collect();
     format!("[{}]", shortened(&values.join(", ")))
 }

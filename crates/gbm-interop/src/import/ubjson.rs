@@ -1,32 +1,36 @@
-//! Universal Binary JSON, read into the values that [`json::parse`](super::json::parse) gives.
+//! Parses Universal Binary JSON (UBJSON) into the same values that [`json::parse`](super::json::parse) returns.
 
 use serde_json::{Map, Value};
 
 type Result<T> = std::result::Result<T, &'static str>;
 
-const DEEPEST: usize = 32;
+/// The maximum nesting of arrays and objects. It bounds the parser's recursion.
+const MAX_DEPTH: usize = 32;
 
 pub(super) fn parse(bytes: &[u8]) -> Result<Value> {
-    let mut reader = Reader(bytes);
-    let value = reader.value(None, 0)?;
-    if reader.0.is_empty() { Ok(value) } else { Err("bytes follow its end") }
+    let mut reader = Reader { rest: bytes };
+    let value = reader.read_value(None, 0)?;
+    if reader.rest.is_empty() { Ok(value) } else { Err("bytes follow its end") }
 }
 
-/// The bytes that are left.
-struct Reader<'a>(&'a [u8]);
+struct Reader<'a> {
+    /// The bytes that have not been read yet.
+    rest: &'a [u8],
+}
 
 impl Reader<'_> {
     fn take<const N: usize>(&mut self) -> Result<[u8; N]> {
-        let (bytes, rest) = self.0.split_first_chunk().ok_or("it is cut short")?;
-        self.0 = rest;
+        let (bytes, rest) = self.rest.split_first_chunk().ok_or("it is cut short")?;
+        self.rest = rest;
         Ok(*bytes)
     }
 
-    fn skip(&mut self, marker: u8) -> bool {
-        self.0.strip_prefix(&[marker]).map(|rest| self.0 = rest).is_some()
+    /// Skips the next byte if it is `marker`, and returns whether it was.
+    fn skip_if(&mut self, marker: u8) -> bool {
+        self.rest.strip_prefix(&[marker]).map(|rest| self.rest = rest).is_some()
     }
 
-    fn integer(&mut self, marker: u8) -> Result<i64> {
+    fn read_integer(&mut self, marker: u8) -> Result<i64> {
         Ok(match marker {
             b'i' => i8::from_be_bytes(self.take()?).into(),
             b'U' => u8::from_be_bytes(self.take()?).into(),
@@ -37,49 +41,55 @@ impl Reader<'_> {
         })
     }
 
-    /// A count of things that each take a byte or more.
-    fn length(&mut self) -> Result<usize> {
+    /// Reads the length of a string or a container. Every item takes at least one byte, so a valid length cannot
+    /// exceed the bytes that remain.
+    fn read_length(&mut self) -> Result<usize> {
         let [marker] = self.take()?;
-        usize::try_from(self.integer(marker)?).ok().filter(|&length| length <= self.0.len()).ok_or("it is cut short")
+        let length = usize::try_from(self.read_integer(marker)?).ok();
+        length.filter(|&length| length <= self.rest.len()).ok_or("it is cut short")
     }
 
-    fn text(&mut self) -> Result<String> {
-        let length = self.length()?;
-        let (text, rest) = self.0.split_at(length);
-        self.0 = rest;
+    fn read_text(&mut self) -> Result<String> {
+        let length = self.read_length()?;
+        let (text, rest) = self.rest.split_at(length);
+        self.rest = rest;
         String::from_utf8(text.into()).map_err(|_| "it has text that is not UTF-8")
     }
 
-    /// A value of the type that its container declares, or else of the type that it starts with.
-    fn value(&mut self, declared: Option<u8>, depth: usize) -> Result<Value> {
+    /// Reads one value. It starts with a type marker, unless its container has declared the type of all its items.
+    fn read_value(&mut self, declared_type: Option<u8>, depth: usize) -> Result<Value> {
         let float = |number: f64| Value::from(number.clamp(f64::MIN, f64::MAX));
-        let [marker] = declared.map_or_else(|| self.take(), |marker| Ok([marker]))?;
+        let [marker] = declared_type.map_or_else(|| self.take(), |marker| Ok([marker]))?;
         Ok(match marker {
-            // As a container's type these take no bytes, so a short file could hold any number of them.
-            b'Z' if declared.is_none() => Value::Null,
-            b'T' | b'F' if declared.is_none() => (marker == b'T').into(),
+            // Null and booleans are rejected as a container's declared type. They would take no bytes, so a short file
+            // could hold any number of them.
+            b'Z' if declared_type.is_none() => Value::Null,
+            b'T' | b'F' if declared_type.is_none() => (marker == b'T').into(),
             b'd' => float(f32::from_be_bytes(self.take()?).into()),
             b'D' => float(f64::from_be_bytes(self.take()?)),
-            b'S' => self.text()?.into(),
-            b'[' | b'{' if depth == DEEPEST => return Err("it nests too deeply"),
-            b'[' => self.items(b']', |reader, declared| reader.value(declared, depth + 1))?.into(),
+            b'S' => self.read_text()?.into(),
+            b'[' | b'{' if depth == MAX_DEPTH => return Err("it nests too deeply"),
+            b'[' => self.read_items(b']', |reader, declared_type| reader.read_value(declared_type, depth + 1))?.into(),
             b'{' => {
-                let entries =
-                    self.items(b'}', |reader, declared| Ok((reader.text()?, reader.value(declared, depth + 1)?)));
+                let entries = self.read_items(b'}', |reader, declared_type| {
+                    Ok((reader.read_text()?, reader.read_value(declared_type, depth + 1)?))
+                });
                 Map::from_iter(entries?).into()
             }
-            _ => self.integer(marker)?.into(),
+            _ => self.read_integer(marker)?.into(),
         })
     }
 
-    fn items<T>(&mut self, end: u8, item: impl Fn(&mut Self, Option<u8>) -> Result<T>) -> Result<Vec<T>> {
-        let declared = if self.skip(b'$') { Some(self.take::<1>()?[0]) } else { None };
-        if self.skip(b'#') {
-            return (0..self.length()?).map(|_| item(self, declared)).collect();
+    /// Reads the items of an array or object. The container may start with an item type after `$` and a count after
+    /// `#`. Without a count, the items continue until the marker `end`.
+    fn read_items<T>(&mut self, end: u8, read_item: impl Fn(&mut Self, Option<u8>) -> Result<T>) -> Result<Vec<T>> {
+        let declared_type = if self.skip_if(b'$') { Some(self.take::<1>()?[0]) } else { None };
+        if self.skip_if(b'#') {
+            return (0..self.read_length()?).map(|_| read_item(self, declared_type)).collect();
         }
         let mut items = Vec::new();
-        while !self.skip(end) {
-            items.push(item(self, declared)?);
+        while !self.skip_if(end) {
+            items.push(read_item(self, declared_type)?);
         }
         Ok(items)
     }
