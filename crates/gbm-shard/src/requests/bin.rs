@@ -1,4 +1,4 @@
-//! Bins the usable rows, once, and lets their raw columns go.
+//! The request that turns the usable rows into the binned table. It is sent once, and frees the raw columns.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -9,145 +9,196 @@ use gbm_base::data::{Categories, Dataset, MISSING, Rows, Source, TokenSets, Voca
 use gbm_base::memory::{Purpose, Reservation};
 use gbm_base::numeric::tasks;
 use gbm_base::threads::lock;
+use gbm_model::model::Feature;
 use gbm_model::predict;
 use gbm_model::predict::Frame;
 use gbm_tree::binning::{BinMapper, BinnedColumn, FeatureBins};
 use serde::{Deserialize, Serialize};
 
-use crate::error::out_of_turn;
+use crate::error::out_of_order;
 use crate::requests::request::Request;
+use crate::state::duplicates::DuplicateStats;
 use crate::state::local_shard::LocalShard;
-use crate::state::row_keys::{DuplicateStats, hash_features, number_copies};
-use crate::state::table::Table;
-use crate::state::usable_rows::Usable;
+use crate::state::row_keys::hash_features;
+use crate::state::table::{Table, binned_row_bytes};
+use crate::state::usable_rows::{FactorizedFeature, UsableRows};
 
-/// Between so many rows of text, a shard asks for their memory and whether to stop.
-const BAGS_AT_ONCE: usize = 1 << 15;
+/// After tokenising this many rows, a shard reserves their memory and checks for cancellation.
+const TEXT_ROWS_PER_CHUNK: usize = 1 << 15;
+/// The bytes of a row's key and its copy number.
+const KEY_BYTES: usize = size_of::<u64>() + size_of::<u32>();
 
+/// Bins the rows, and asks how often they repeat. Without `needs_keys`, the answer is all zeros.
 #[derive(Serialize, Deserialize)]
 pub struct BinRows<'a> {
     pub mapper: Cow<'a, BinMapper>,
-    /// A classifier's distinct targets, and the index of each one's label.
+    /// Present for a classifier.
     pub labels: Option<LabelMapping>,
+    /// The distinct groups of the whole table.
     pub groups: Option<Categories>,
-    /// False if every weight is 1.
+    /// False if every weight is 1, in which case the weights are dropped.
     pub is_weighted: bool,
-    /// Whether rows will be drawn at random.
+    /// Whether rows will be drawn at random, which needs a key for each row.
     pub needs_keys: bool,
+}
+
+/// Maps a classifier's targets to the indices of the model's labels.
+#[derive(Serialize, Deserialize)]
+pub struct LabelMapping {
+    /// The distinct targets of the whole table.
+    pub values: Categories,
+    /// The label index of each of those targets.
+    pub indices: Vec<f64>,
 }
 
 impl Request for BinRows<'_> {
     type Answer = DuplicateStats;
 
     fn answer(&self, shard: &LocalShard) -> Result<DuplicateStats> {
-        keep(shard, self.bin(shard)?)
+        shard.store_table(self.build_table(shard)?)
     }
 }
 
 impl BinRows<'_> {
-    /// In place of each key, the table has the hash of the row's features.
-    pub fn bin<'a>(&self, shard: &LocalShard<'a>) -> Result<Table<'a>> {
-        let usable = lock(&shard.usable).take().ok_or_else(out_of_turn)?;
-        let Usable { raw, picked, mut dataset, labels, groups, marks, folds, mut codes, reservation: _raw } = usable;
-        let (sources, rows, mapper) =
-            (Source::features(&raw.features)?, Rows::of(&picked, dataset.len()), &*self.mapper);
-        self.recode(&mut dataset, labels, groups);
-        let column_bins: Vec<usize> = mapper.columns.iter().map(FeatureBins::bins).collect();
-        let row_bytes = column_bins.iter().map(|&bins| BinnedColumn::row_bytes(bins)).sum::<usize>()
+    /// Takes the shard's usable rows, and returns them binned.
+    ///
+    /// The table's keys are still only feature hashes. [`LocalShard::store_table`] finishes them.
+    pub(crate) fn build_table<'a>(&self, shard: &LocalShard<'a>) -> Result<Table<'a>> {
+        let usable = lock(&shard.usable).take().ok_or_else(out_of_order)?;
+        let UsableRows {
+            raw,
+            row_indices,
+            mut dataset,
+            labels,
+            groups,
+            validation_mask,
+            folds,
+            factorized,
+            reservation: _raw_memory,
+        } = usable;
+        let sources = Source::features(&raw.features)?;
+        let rows = Rows::of(&row_indices, dataset.len());
+        self.recode_labels_and_groups(&mut dataset, labels, groups);
+        if !self.is_weighted {
+            dataset.weight = None;
+        }
+        let bin_counts: Vec<usize> = self.mapper.columns.iter().map(FeatureBins::bins).collect();
+        let row_bytes = binned_row_bytes(&bin_counts)
             + dataset.row_bytes()
-            + 4 * mapper.encoded.len()
-            + 12 * usize::from(self.needs_keys);
+            + size_of::<u32>() * self.mapper.encoded.len()
+            + if self.needs_keys { KEY_BYTES } else { 0 };
         let mut reservation = Reservation::of(shard.monitor, rows.len() * row_bytes, Purpose::Rows)?;
 
-        let recode = |(index, feature): (usize, &gbm_model::model::Feature)| {
-            let Some(all) = feature.categories.as_ref().filter(|_| !feature.is_bag()) else { return Vec::new() };
-            let (own, mut codes) = codes.remove(&index).unwrap_or_else(|| factorize(&sources[index], &rows));
-            translate(&mut codes, &own, all, MISSING);
+        let mut category_codes = self.category_codes(&sources, &rows, factorized);
+        let columns = self.bin_columns(shard, &sources, &rows, &category_codes)?;
+        let token_sets = self.tokenise(shard, &sources, &rows, &mut reservation)?;
+        let mut init_scores = Vec::new();
+        if let Some(model) = shard.init_model {
+            let n_outputs = model.data.outputs();
+            reservation.grow(size_of::<f64>() * rows.len() * n_outputs, Purpose::Scores(n_outputs))?;
+            init_scores = predict::scores(&Frame::new(&raw.features)?.inputs(model)?, &rows, model.data.layers());
+        }
+        dataset.keys = self.needs_keys.then(|| hash_features(&sources, &category_codes, &token_sets, &rows, &dataset));
+        drop(sources);
+        drop(raw);
+        // From here on, only target encoding reads the codes.
+        for (feature, codes) in category_codes.iter_mut().enumerate() {
+            if self.mapper.encoded.binary_search(&feature).is_err() {
+                *codes = Vec::new();
+            }
+        }
+        let table = Table::new(dataset, columns, bin_counts, reservation);
+        Ok(Table { category_codes, token_sets, validation_mask, folds, init_scores, ..table })
+    }
+
+    /// Turns codes among this shard's `labels` and `groups` into label indices and the whole table's group codes.
+    fn recode_labels_and_groups(&self, dataset: &mut Dataset, labels: Option<Categories>, groups: Option<Categories>) {
+        if let (Some(shard_labels), Some(mapping)) = (labels, &self.labels) {
+            let label_index = |code: u32| mapping.indices.get(code as usize).copied().unwrap_or(f64::NAN);
+            let indices: Vec<f64> = shard_labels.codes_in(&mapping.values).into_iter().map(label_index).collect();
+            let changes_a_code = indices.iter().zip(0..).any(|(&index, code)| index != f64::from(code));
+            if changes_a_code {
+                tasks::update(&mut dataset.target, |_, target| *target = indices[*target as usize]);
+            }
+        }
+        if let (Some(codes), Some(shard_groups), Some(all_groups)) = (&mut dataset.group, groups, &self.groups) {
+            // As in GROUP BY, the NULLs form one group. It gets the code after the last.
+            translate_codes(codes, &shard_groups, all_groups, all_groups.len() as u32);
+        }
+    }
+
+    /// Returns, for each categorical feature, each row's code among the whole table's categories.
+    /// The lists of the other features are empty.
+    fn category_codes(
+        &self,
+        sources: &[Source],
+        rows: &Rows,
+        mut factorized: BTreeMap<usize, FactorizedFeature>,
+    ) -> Vec<Vec<u32>> {
+        let codes_of = |(index, feature): (usize, &Feature)| {
+            let Some(all_categories) = feature.categories.as_ref().filter(|_| !feature.is_bag()) else {
+                return Vec::new();
+            };
+            let (shard_categories, mut codes) = match factorized.remove(&index) {
+                Some(FactorizedFeature { categories, codes }) => (categories, codes),
+                None => factorize(&sources[index], rows),
+            };
+            translate_codes(&mut codes, &shard_categories, all_categories, MISSING);
             codes
         };
-        let mut codes: Vec<Vec<u32>> = mapper.features.iter().enumerate().map(recode).collect();
-        let bin = |column: &FeatureBins| {
+        self.mapper.features.iter().enumerate().map(codes_of).collect()
+    }
+
+    fn bin_columns(
+        &self,
+        shard: &LocalShard,
+        sources: &[Source],
+        rows: &Rows,
+        category_codes: &[Vec<u32>],
+    ) -> Result<Vec<Arc<BinnedColumn>>> {
+        let mapper = &*self.mapper;
+        let bin_column = |column: &FeatureBins| {
             shard.check_cancelled()?;
             let (feature, source) = (column.feature, &sources[column.feature]);
             let fill = |first: usize, out: &mut [f64]| source.fill(&rows.slice(first..first + out.len()), out);
-            let count = mapper.features[feature].categories.as_ref().map_or(0, Categories::len);
+            let n_categories = mapper.features[feature].categories.as_ref().map_or(0, Categories::len);
             Ok(Arc::new(match &column.edges {
                 Some(edges) => BinnedColumn::of_numbers(rows.len(), &fill, &edges.edges),
-                None => BinnedColumn::of_categories(&codes[feature], &column.codes, count),
+                None => BinnedColumn::of_categories(&category_codes[feature], &column.codes, n_categories),
             }))
         };
-        let columns = tasks::map(&mapper.columns, rows.len() * mapper.columns.len(), bin);
-        let columns = columns.into_iter().collect::<Result<_>>()?;
+        tasks::map(&mapper.columns, rows.len() * mapper.columns.len(), bin_column).into_iter().collect()
+    }
 
-        let mut bags = BTreeMap::<usize, TokenSets>::new();
-        for &feature in &mapper.bags {
-            let vocabulary = mapper.features[feature].categories.as_ref().map(Vocabulary::new).unwrap_or_default();
-            for part in tasks::ranges(rows.len(), BAGS_AT_ONCE) {
+    /// Returns the rows' token sets for each feature of free text or tags, and adds their memory to `reservation`.
+    fn tokenise(
+        &self,
+        shard: &LocalShard,
+        sources: &[Source],
+        rows: &Rows,
+        reservation: &mut Reservation,
+    ) -> Result<BTreeMap<usize, TokenSets>> {
+        let mut token_sets = BTreeMap::new();
+        for &feature in &self.mapper.bags {
+            let vocabulary = self.mapper.features[feature].categories.as_ref().map(Vocabulary::new).unwrap_or_default();
+            for chunk in tasks::ranges(rows.len(), TEXT_ROWS_PER_CHUNK) {
                 shard.check_cancelled()?;
-                let part = TokenSets::read(&sources[feature], &rows.slice(part), &vocabulary);
-                reservation.grow(part.bytes(), Purpose::Rows)?;
-                bags.entry(feature).or_insert(TokenSets::EMPTY).append(part);
+                let sets = TokenSets::read(&sources[feature], &rows.slice(chunk), &vocabulary);
+                reservation.grow(sets.bytes(), Purpose::Rows)?;
+                token_sets.entry(feature).or_insert(TokenSets::EMPTY).append(sets);
             }
         }
-        let mut init_scores = Vec::new();
-        if let Some(init) = shard.init {
-            reservation.grow(8 * rows.len() * init.data.outputs(), Purpose::Scores(init.data.outputs()))?;
-            init_scores = predict::scores(&Frame::new(&raw.features)?.inputs(init)?, &rows, init.data.layers());
-        }
-        dataset.keys = self.needs_keys.then(|| hash_features(&sources, &codes, &bags, &rows, &dataset));
-        drop(sources);
-        drop(raw);
-        codes
-            .iter_mut()
-            .zip(0..)
-            .filter(|(_, at)| mapper.encoded.binary_search(at).is_err())
-            .for_each(|(codes, _)| *codes = Vec::new());
-
-        Ok(Table { codes, bags, marks, folds, init_scores, ..Table::new(dataset, columns, column_bins, reservation) })
-    }
-
-    /// Turns the shard's own codes of `labels` and `groups` into those of the whole table.
-    fn recode(&self, dataset: &mut Dataset, labels: Option<Categories>, groups: Option<Categories>) {
-        if let Some((own, LabelMapping { values: all, indices: indexes })) = labels.zip(self.labels.as_ref()) {
-            let index = |code: u32| indexes.get(code as usize).copied().unwrap_or(f64::NAN);
-            let own: Vec<f64> = own.codes_in(all).into_iter().map(index).collect();
-            if own.iter().zip(0..).any(|(&index, code)| index != f64::from(code)) {
-                tasks::update(&mut dataset.target, |_, target| *target = own[*target as usize]);
-            }
-        }
-        if let (Some(codes), Some(own), Some(all)) = (&mut dataset.group, groups, &self.groups) {
-            // As in GROUP BY, the NULLs form one group.
-            translate(codes, &own, all, all.len() as u32);
-        }
-        dataset.weight.take_if(|_| !self.is_weighted);
+        Ok(token_sets)
     }
 }
 
-/// Makes the keys of all a shard's rows, and gives it their table.
-pub fn keep<'a>(shard: &LocalShard<'a>, mut table: Table<'a>) -> Result<DuplicateStats> {
-    let (dataset, mut repeats) = (Arc::make_mut(&mut table.dataset), DuplicateStats::default());
-    if let Some(hashes) = dataset.keys.take() {
-        let _sorting = Reservation::of(shard.monitor, 16 * dataset.len(), Purpose::Rows)?;
-        shard.check_cancelled()?;
-        let keys;
-        (keys, table.copies, repeats) = number_copies(hashes, dataset, &table.marks, &table.folds);
-        dataset.keys = Some(keys);
+/// Turns codes among `subset` into codes among `all`, in place. A missing value gets the code `missing_code`.
+fn translate_codes(codes: &mut [u32], subset: &Categories, all: &Categories, missing_code: u32) {
+    if subset.len() < all.len() {
+        let new_codes = subset.codes_in(all);
+        tasks::update(codes, |_, code| *code = new_codes.get(*code as usize).copied().unwrap_or(missing_code));
+    } else if missing_code != MISSING {
+        // The categories are the same, and `MISSING` is the only code that can be above `missing_code`.
+        tasks::update(codes, |_, code| *code = missing_code.min(*code));
     }
-    *lock(&shard.table) = Some(Arc::new(table));
-    Ok(repeats)
-}
-
-/// Turns codes among some categories into codes among all.
-fn translate(codes: &mut [u32], own: &Categories, all: &Categories, missing: u32) {
-    if own.len() < all.len() {
-        let known = own.codes_in(all);
-        tasks::update(codes, |_, code| *code = known.get(*code as usize).copied().unwrap_or(missing));
-    } else if missing != MISSING {
-        tasks::update(codes, |_, code| *code = missing.min(*code));
-    }
-}
-#[derive(Serialize, Deserialize)]
-pub struct LabelMapping {
-    pub values: Categories,
-    pub indices: Vec<f64>,
 }

@@ -1,4 +1,4 @@
-//! Gathers the bins of a run's rows, with those of its encodings.
+//! Requests that prepare the columns that trees split on: the table's, the target encodings and the text columns.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -12,21 +12,24 @@ use gbm_tree::binning::{BinnedColumn, Copied};
 use gbm_tree::tree::HistogramBuilder;
 use serde::{Deserialize, Serialize};
 
-use crate::error::out_of_turn;
+use crate::error::out_of_order;
 use crate::requests::request::Request;
 use crate::state::local_shard::LocalShard;
 use crate::state::per_set::{PerSet, Role};
-use crate::state::run::{Columns, RunId};
+use crate::state::row_set::RowSet;
+use crate::state::run::{Run, RunColumns, RunId};
 use crate::state::shuffle::RowShuffle;
+use crate::state::table::binned_row_bytes;
 use crate::state::text_columns::TextColumns;
 
-/// Asks for the gradients of the training rows, by category and fold.
+/// Asks for the gradient sums of the training rows by category and fold, from which a target encoding is fitted.
 #[derive(Serialize, Deserialize)]
 pub struct SumCategoryGradients {
     pub run: RunId,
     pub feature: usize,
+    /// The number of the feature's categories.
     pub categories: usize,
-    /// Chooses the folds.
+    /// Assigns the rows to folds for cross fitting.
     pub shuffle: RowShuffle,
 }
 
@@ -35,23 +38,27 @@ impl Request for SumCategoryGradients {
 
     fn answer(&self, shard: &LocalShard) -> Result<CellSums> {
         shard.check_cancelled()?;
-        let (run, table) = (shard.run(self.run)?, &*shard.table()?);
-        let (train, outputs) = (&run.sets.train, run.outputs.iter().take(MAX_OUTPUTS).map(lock).collect::<Vec<_>>());
-        let bytes = CellSums::bytes(train.rows, self.categories, outputs.len());
-        let _sums = Reservation::of(shard.monitor, bytes, Purpose::Rows)?;
-        let words: Vec<_> = outputs.iter().map(|output| &output.gradients.words[..]).collect();
-        let (codes, folds) = (train.codes(table, self.feature), train.encoding_folds(table, self.shuffle));
-        Ok(CellSums::new(&codes, self.categories, &folds, &words))
+        let run = shard.run(self.run)?;
+        let (table, train) = (&*run.table, &run.sets.train);
+        let outputs: Vec<_> = run.outputs.iter().take(MAX_OUTPUTS).map(lock).collect();
+        let sum_bytes = CellSums::bytes(train.n_rows, self.categories, outputs.len());
+        let _sum_memory = Reservation::of(shard.monitor, sum_bytes, Purpose::Rows)?;
+        let gradients: Vec<_> = outputs.iter().map(|output| &output.gradients.words[..]).collect();
+        let codes = train.category_codes(table, self.feature);
+        let folds = train.encoding_folds(table, self.shuffle);
+        Ok(CellSums::new(&codes, self.categories, &folds, &gradients))
     }
 }
 
-/// Makes a run ready to grow trees.
+/// Gathers the bins of each set's rows, which makes the run ready to grow trees. It is sent once for each run.
 #[derive(Serialize, Deserialize)]
 pub struct GatherColumns<'a> {
     pub run: RunId,
+    /// The columns of each target-encoded feature.
     pub encoded: Vec<EncodedBins>,
+    /// The columns of each feature of free text or tags.
     pub text_columns: Vec<Cow<'a, TextColumns>>,
-    /// The one that [`SumCategoryGradients`] had.
+    /// The same shuffle that [`SumCategoryGradients`] had.
     pub shuffle: RowShuffle,
 }
 
@@ -60,49 +67,57 @@ impl Request for GatherColumns<'_> {
 
     fn answer(&self, shard: &LocalShard) -> Result<()> {
         shard.check_cancelled()?;
-        let (run, table) = (shard.run(self.run)?, &*shard.table()?);
-        let (train, encoded) = (&run.sets.train, self.encoded.iter().flat_map(EncodedBins::bins));
-        let column_bins: Vec<usize> = table
-            .column_bins
-            .iter()
-            .copied()
-            .chain(encoded)
-            .chain(self.text_columns.iter().flat_map(|own| own.bins()))
-            .collect();
-        let copied = run.sets.iter().map(|set| {
-            let shared = if set.picked.is_some() { 0 } else { table.columns.len() };
-            set.rows * column_bins[shared..].iter().map(|&bins| BinnedColumn::row_bytes(bins)).sum::<usize>()
-        });
-        let narrow = column_bins.iter().filter(|&&bins| BinnedColumn::row_bytes(bins) == 1).count();
-        let mut reservation = lock(&run.reservation);
-        reservation.grow(copied.sum(), Purpose::Rows)?;
-        let mut has_room = |by_row: &Copied| {
-            let bytes = train.rows * by_row.row_bytes(narrow);
-            (*by_row != Copied::All || bytes <= shard.most_bytes_by_row) && reservation.grow_if_plenty(bytes)
-        };
-        let by_row = [Copied::All, Copied::Most].into_iter().find(&mut has_room).unwrap_or(Copied::Few);
-        reservation.grow(HistogramBuilder::scratch_bytes(&column_bins, train.rows), Purpose::Bins)?;
-        drop(reservation);
+        let run = shard.run(self.run)?;
+        let (table, train) = (&*run.table, &run.sets.train);
+        let mut bin_counts = table.bin_counts.clone();
+        bin_counts.extend(self.encoded.iter().flat_map(EncodedBins::bins));
+        bin_counts.extend(self.text_columns.iter().flat_map(|text| text.bin_counts()));
+        let row_major_columns = reserve_columns(&run, &bin_counts, shard.max_row_major_bytes)?;
 
-        let folds = (!self.encoded.is_empty()).then(|| train.encoding_folds(table, self.shuffle));
+        let train_folds = (!self.encoded.is_empty()).then(|| train.encoding_folds(table, self.shuffle));
         let sets = PerSet::from_fn(|role| {
-            let set = &run.sets[role];
-            let mut columns = match &set.picked {
+            let (set, is_train) = (&run.sets[role], role == Role::Train);
+            let mut columns = match &set.row_indices {
                 None => table.columns.clone(),
-                Some(rows) if rows.is_empty() && role != Role::Train => return Vec::new(),
-                Some(rows) => tasks::map(&table.columns, rows.len() * table.columns.len(), |all| all.take(rows).into()),
+                Some(rows) if rows.is_empty() && !is_train => return Vec::new(),
+                Some(rows) => {
+                    tasks::map(&table.columns, rows.len() * table.columns.len(), |column| Arc::new(column.take(rows)))
+                }
             };
+            // Only the training rows are encoded out of fold.
+            let folds = train_folds.as_deref().filter(|_| is_train);
             for encoded in &self.encoded {
-                let own =
-                    encoded.apply(&set.codes(table, encoded.feature), folds.as_deref().filter(|_| role == Role::Train));
-                columns.extend(own.into_iter().map(Arc::new));
+                let codes = set.category_codes(table, encoded.feature);
+                columns.extend(encoded.apply(&codes, folds).into_iter().map(Arc::new));
             }
-            columns.extend(
-                self.text_columns.iter().flat_map(|own| own.apply(table, set, role == Role::Train)).map(Arc::new),
-            );
+            for text in &self.text_columns {
+                columns.extend(text.bin_rows(table, set, is_train).into_iter().map(Arc::new));
+            }
             columns
         });
-        let builder = HistogramBuilder::new(&sets.train, column_bins, train.rows, by_row);
-        run.columns.set(Columns { sets, builder }).map_err(|_| out_of_turn())
+        let histogram_builder = HistogramBuilder::new(&sets.train, bin_counts, train.n_rows, row_major_columns);
+        run.columns.set(RunColumns { sets, histogram_builder }).map_err(|_| out_of_order())
     }
+}
+
+/// Reserves the memory of a run's columns and histograms.
+///
+/// Returns how many of the columns there is room to copy in row-major order too, which makes histograms faster.
+fn reserve_columns(run: &Run, bin_counts: &[usize], max_row_major_bytes: usize) -> Result<Copied> {
+    let set_bytes = |set: &RowSet| {
+        // A set at the front of the table shares the table's columns.
+        let n_shared = if set.row_indices.is_some() { 0 } else { run.table.columns.len() };
+        set.n_rows * binned_row_bytes(&bin_counts[n_shared..])
+    };
+    let n_train_rows = run.sets.train.n_rows;
+    let n_one_byte_columns = bin_counts.iter().filter(|&&n_bins| BinnedColumn::row_bytes(n_bins) == 1).count();
+    let mut reservation = lock(&run.reservation);
+    reservation.grow(run.sets.iter().map(set_bytes).sum(), Purpose::Rows)?;
+    let try_to_reserve = |copied: &Copied| {
+        let bytes = n_train_rows * copied.row_bytes(n_one_byte_columns);
+        (*copied != Copied::All || bytes <= max_row_major_bytes) && reservation.grow_if_plenty(bytes)
+    };
+    let copied = [Copied::All, Copied::Most].into_iter().find(try_to_reserve).unwrap_or(Copied::Few);
+    reservation.grow(HistogramBuilder::scratch_bytes(bin_counts, n_train_rows), Purpose::Bins)?;
+    Ok(copied)
 }

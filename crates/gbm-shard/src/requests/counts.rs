@@ -1,7 +1,10 @@
-//! Requests that count rows.
+//! Requests that count the binned rows, so that training can divide them into validation sets and folds.
+//!
+//! A classifier has a *stratum* for each label. Any other model has one stratum, which holds every row.
 
 use std::borrow::Cow;
 
+use foldhash::HashMap;
 use gbm_base::data::Rows;
 use gbm_base::numeric::quantile::{Probe, Span, Stretch};
 use gbm_base::numeric::{Extent, Unordered, tasks};
@@ -10,33 +13,36 @@ use serde::{Deserialize, Serialize};
 
 use crate::requests::request::Request;
 use crate::state::local_shard::LocalShard;
-use crate::state::selection::{Selection, combination, label_of};
+use crate::state::selection::Selection;
 use crate::state::shuffle::RowShuffle;
 
+/// Asks for the number and the total weight of the selected rows.
 #[derive(Serialize, Deserialize)]
 pub struct CountRows<'a> {
     pub selection: Cow<'a, Selection>,
-    /// The labels of a classifier, or 1.
+    /// The number of strata.
     pub strata: usize,
-    /// The units in a weight of 1.
+    /// Each weight is multiplied by this and truncated to an integer, so that the sums are exact.
     pub weight_scale: f64,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct RowCounts {
-    /// The rows and the units of weight in each stratum.
+    /// The number of rows in each stratum.
     pub rows: Vec<usize>,
+    /// The total weight of each stratum, times the request's `weight_scale`.
     pub weights: Vec<i128>,
-    /// The rows that the option `validation` marks.
+    /// The number of rows where the option `validation` is true.
     pub validation_rows: usize,
     pub target: Extent,
-    /// The rows whose target is 0.
+    /// The number of rows whose target is 0.
     pub zero_targets: usize,
 }
 
 merge_fields!(RowCounts { rows, weights, validation_rows, target, zero_targets });
 
 impl RowCounts {
+    /// Returns the number of rows in all the strata.
     pub fn len(&self) -> usize {
         self.rows.iter().sum()
     }
@@ -47,40 +53,41 @@ impl Request for CountRows<'_> {
 
     fn answer(&self, shard: &LocalShard) -> Result<RowCounts> {
         let table = &*shard.table()?;
-        let (dataset, picked) = (&table.dataset, self.selection.rows(table));
-        let selected = Rows::of(&picked, dataset.len());
-        Ok(tasks::merged(selected.len(), |places| {
-            let (mut rows, mut weights) = (vec![0; self.strata], vec![0; self.strata]);
-            let each = || places.clone().map(|place| selected.get(place));
-            for row in each() {
-                let label = label_of(table, self.strata, row);
-                rows[label] += 1;
-                weights[label] += i128::from((dataset.weight_of(row) * self.weight_scale) as i64);
+        let (dataset, mask) = (&table.dataset, &table.validation_mask);
+        let row_indices = self.selection.row_indices(table);
+        let selected = Rows::of(&row_indices, dataset.len());
+        Ok(tasks::merged(selected.len(), |chunk| {
+            let rows = || chunk.clone().map(|index| selected.get(index));
+            let targets = || rows().map(|row| dataset.target[row]);
+            let (mut counts, mut weights) = (vec![0; self.strata], vec![0; self.strata]);
+            for row in rows() {
+                let stratum = table.stratum(self.strata, row);
+                counts[stratum] += 1;
+                weights[stratum] += i128::from((dataset.weight_of(row) * self.weight_scale) as i64);
             }
-            let validation_rows =
-                if table.marks.is_empty() { 0 } else { each().filter(|&row| table.marks[row]).count() };
-            let targets = || each().map(|row| dataset.target[row]);
             RowCounts {
-                rows,
+                rows: counts,
                 weights,
-                validation_rows,
+                validation_rows: if mask.is_empty() { 0 } else { rows().filter(|&row| mask[row]).count() },
                 target: Extent::of(targets()),
-                zero_targets: targets().filter(|&own| own == 0.0).count(),
+                zero_targets: targets().filter(|&target| target == 0.0).count(),
             }
         }))
     }
 }
 
-/// Asks for the rows of each group that has any, by label.
+/// Asks for the number of selected rows in each pair of a group and a stratum. Pairs with no rows are left out.
 #[derive(Serialize, Deserialize)]
 pub struct CountGroups<'a> {
     pub selection: Cow<'a, Selection>,
+    /// The number of strata.
     pub strata: usize,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
 pub struct GroupCount {
     pub group: u32,
+    /// The stratum: a classifier's label, or else 0.
     pub label: u32,
     pub rows: usize,
 }
@@ -89,22 +96,26 @@ impl Request for CountGroups<'_> {
     type Answer = Unordered<GroupCount>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
-        let (table, mut counts) = (&*shard.table()?, foldhash::HashMap::default());
+        let table = &*shard.table()?;
+        let mut counts = HashMap::default();
         for (row, &group) in table.dataset.group.iter().flatten().enumerate() {
-            if self.selection.has(table, row) {
-                *counts.entry((group, label_of(table, self.strata, row) as u32)).or_default() += 1;
+            if self.selection.contains(table, row) {
+                *counts.entry((group, table.stratum(self.strata, row) as u32)).or_default() += 1;
             }
         }
         Ok(Unordered(counts.into_iter().map(|((group, label), rows)| GroupCount { group, label, rows }).collect()))
     }
 }
 
-/// A step in finding quantiles of the rows' keys. Each stratum is a set.
+/// One step of the [search for quantiles](gbm_base::numeric::quantile) of the selected rows' shuffled keys.
+/// Those quantiles become the boundaries between folds.
 #[derive(Serialize, Deserialize)]
 pub struct ProbeKeys<'a> {
     pub selection: Cow<'a, Selection>,
+    /// The number of strata.
     pub strata: usize,
     pub shuffle: RowShuffle,
+    /// The `set` of each probe is a stratum.
     pub probes: Cow<'a, [Probe]>,
 }
 
@@ -112,27 +123,35 @@ impl Request for ProbeKeys<'_> {
     type Answer = Vec<Unordered<Span>>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
+        const CHUNK_ROWS: usize = 1 << 16;
         let table = &*shard.table()?;
-        let (rows, picked) = (table.dataset.len(), self.selection.rows(table));
-        let selected = Rows::of(&picked, rows);
-        let parts = tasks::map(tasks::ranges(selected.len(), 1 << 16), rows, |places| {
-            let mut keys = vec![Vec::new(); self.strata];
-            let each = places.map(|place| selected.get(place));
-            each.for_each(|row| keys[label_of(table, self.strata, row)].push(self.shuffle.key(table, row)));
-            keys
+        let n_rows = table.dataset.len();
+        let row_indices = self.selection.row_indices(table);
+        let selected = Rows::of(&row_indices, n_rows);
+        let keys_by_chunk = tasks::map(tasks::ranges(selected.len(), CHUNK_ROWS), n_rows, |chunk| {
+            let mut keys_by_stratum = vec![Vec::new(); self.strata];
+            for row in chunk.map(|index| selected.get(index)) {
+                keys_by_stratum[table.stratum(self.strata, row)].push(self.shuffle.key(table, row));
+            }
+            keys_by_stratum
         });
-        let of_stratum = |probes: &[Probe]| {
-            let keys: Vec<_> = parts.iter().map(|keys| Stretch { keys: &keys[probes[0].set], weights: &[1] }).collect();
+        let probe_stratum = |probes: &[Probe]| {
+            let stratum = probes[0].set;
+            let keys: Vec<_> =
+                keys_by_chunk.iter().map(|keys| Stretch { keys: &keys[stratum], weights: &[1] }).collect();
             probes.iter().map(|probe| shard.check_cancelled().map(|()| probe.spans_among(&keys))).collect::<Vec<_>>()
         };
-        tasks::map(self.probes.chunk_by(|a, b| a.set == b.set), rows, of_stratum).into_iter().flatten().collect()
+        let probes_by_stratum = self.probes.chunk_by(|a, b| a.set == b.set);
+        tasks::map(probes_by_stratum, n_rows, probe_stratum).into_iter().flatten().collect()
     }
 }
 
-/// Asks which of so many buckets the rows' combinations of bins fall in. Their number tells how many there are.
+/// Hashes each row's combination of bins in some columns, and asks which hash buckets are hit.
+/// The number of empty buckets gives an estimate of the number of distinct combinations, by linear counting.
 #[derive(Serialize, Deserialize)]
 pub struct HashCombinations<'a> {
     pub columns: Cow<'a, [usize]>,
+    /// The number of buckets.
     pub buckets: usize,
 }
 
@@ -141,10 +160,12 @@ impl Request for HashCombinations<'_> {
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         shard.check_cancelled()?;
-        let (table, mut buckets) = (&*shard.table()?, vec![false; self.buckets]);
+        let table = &*shard.table()?;
+        let mut is_hit = vec![false; self.buckets];
         for row in 0..table.dataset.len() {
-            buckets[(((combination(table, &self.columns, row) >> 32) * self.buckets as u64) >> 32) as usize] = true;
+            let bucket = ((table.hash_bins(&self.columns, row) >> 32) * self.buckets as u64) >> 32;
+            is_hit[bucket as usize] = true;
         }
-        Ok(buckets)
+        Ok(is_hit)
     }
 }

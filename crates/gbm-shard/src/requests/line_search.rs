@@ -1,156 +1,203 @@
-//! The requests that find a leaf's step where Newton's will not do: by a quantile, or by a line search.
+//! Requests for losses whose leaf values come from a quantile of the residuals or a line search, not a Newton step.
+//!
+//! They read the rows that a tree is fitted to. A *part* is a leaf of the partition of those rows, and each leaf of the
+//! tree consists of one or more parts.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use gbm_base::Result;
-use gbm_base::data::rows_by_key;
+use gbm_base::data::{Dataset, rows_by_key};
 use gbm_base::numeric::math::key_of;
 use gbm_base::numeric::quantile::{Probe, Span, Stretch};
 use gbm_base::numeric::{ExactSum, Merge, Unordered, tasks};
 use gbm_base::threads::lock;
 use gbm_tree::loss::BLOCK;
+use gbm_tree::tree::Partition;
 use serde::{Deserialize, Serialize};
 
 use crate::requests::request::Request;
 use crate::state::local_shard::LocalShard;
-use crate::state::per_set::{PerSet, Role};
-use crate::state::run::{Output, RunId, TreeId, TreeSlot};
+use crate::state::per_set::Role;
+use crate::state::run::{RunId, TreeId};
 
-/// A step in finding quantiles of the fitted rows' targets less their scores. Each of the tree's leaves is a set.
+/// One step of the [search for quantiles](gbm_base::numeric::quantile) of each leaf's residuals, `target - score`.
 #[derive(Serialize, Deserialize)]
 pub struct ProbeResiduals<'a> {
     pub tree: TreeId,
+    /// The tree's leaf that each part belongs to.
     pub leaf_of_part: Cow<'a, [u32]>,
-    /// Whether to take the size of each residual.
+    /// Whether to use the absolute values of the residuals.
     pub absolute: bool,
-    /// The units in a weight of 1. No row has more than 2^31, so that any sum fits.
+    /// Each weight is multiplied by this and truncated to an integer. No row may exceed 2^31, so that any sum fits.
     pub weight_scale: f64,
+    /// The `set` of each probe is a leaf of the tree.
     pub probes: Cow<'a, [Probe]>,
+}
+
+/// The residuals of one block of rows, listed part after part.
+struct BlockResiduals {
+    /// The residuals, as integers that sort in the same order.
+    keys: Vec<u64>,
+    /// The integer weight of each residual. It is empty if the rows have no weights.
+    weights: Vec<u64>,
+    /// The residuals of a part lie at `part_starts[part]..part_starts[part + 1]`.
+    part_starts: Vec<usize>,
+}
+
+impl ProbeResiduals<'_> {
+    fn integer_weight(&self, weight: f64) -> u64 {
+        ((weight * self.weight_scale) as i64).max(1) as u64
+    }
+
+    fn block_residuals(
+        &self,
+        partition: &Partition,
+        block: usize,
+        dataset: &Dataset,
+        scores: &[f64],
+    ) -> BlockResiduals {
+        let rows = partition.block_rows(block);
+        let residual_key = |(target, score): (&f64, &f64)| {
+            // Adding zero turns -0.0 into 0.0.
+            let residual = target - score + 0.0;
+            key_of(if self.absolute { residual.abs() } else { residual })
+        };
+        // The residuals are computed in row order, which reads memory sequentially, and only then grouped by part.
+        let row_keys: Vec<u64> =
+            dataset.target[rows.clone()].iter().zip(&scores[rows.clone()]).map(residual_key).collect();
+        let (mut keys, mut weights, mut part_starts) = (Vec::with_capacity(row_keys.len()), Vec::new(), vec![0]);
+        for part in 0..self.leaf_of_part.len() {
+            let (_, offsets) = partition.part(block, part);
+            let offsets = offsets.iter().map(|&offset| usize::from(offset));
+            keys.extend(offsets.clone().map(|offset| row_keys[offset]));
+            if let Some(row_weights) = &dataset.weight {
+                weights.extend(offsets.map(|offset| self.integer_weight(row_weights[rows.start + offset])));
+            }
+            part_starts.push(keys.len());
+        }
+        BlockResiduals { keys, weights, part_starts }
+    }
 }
 
 impl Request for ProbeResiduals<'_> {
     type Answer = Vec<Unordered<Span>>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
-        shard.with_tree(
-            self.tree,
-            |run,
-             TreeSlot { partitions: PerSet { train: in_bag, .. }, .. },
-             Output { scores: PerSet { train: scores, .. }, .. }| {
-                let (dataset, (parts, starts)) =
-                    (&run.sets.train.dataset, rows_by_key(&self.leaf_of_part, self.leaf_of_part.len()));
-                let units = |weight: f64| ((weight * self.weight_scale) as i64).max(1) as u64;
-                // A block's residuals are found in the order of memory, and then listed part after part.
-                let of_block = |block: usize| {
-                    let rows = in_bag.block_rows(block);
-                    let key = |(target, score): (&f64, &f64)| {
-                        let residual = target - score + 0.0;
-                        key_of(if self.absolute { residual.abs() } else { residual })
-                    };
-                    let own: Vec<u64> =
-                        dataset.target[rows.clone()].iter().zip(&scores[rows.clone()]).map(key).collect();
-                    let (mut keys, mut weights, mut ends) = (Vec::with_capacity(own.len()), Vec::new(), vec![0]);
-                    for part in 0..self.leaf_of_part.len() {
-                        let offsets = in_bag.part(block, part).1.iter().map(|&offset| usize::from(offset));
-                        keys.extend(offsets.clone().map(|offset| own[offset]));
-                        if let Some(weight) = &dataset.weight {
-                            weights.extend(offsets.map(|offset| units(weight[rows.start + offset])));
-                        }
-                        ends.push(keys.len());
-                    }
-                    (keys, weights, ends)
-                };
-                let (blocks, unit) = (tasks::map(0..in_bag.blocks(), 4 * dataset.len(), of_block), [units(1.0)]);
-                Ok(tasks::map(&*self.probes, 4 * dataset.len(), |probe| {
-                    let mut stretches = Vec::new();
-                    for &part in &parts[starts[probe.set]..starts[probe.set + 1]] {
-                        stretches.extend(blocks.iter().map(|(keys, weights, ends)| {
-                            let own = ends[part as usize]..ends[part as usize + 1];
-                            Stretch {
-                                keys: &keys[own.clone()],
-                                weights: if weights.is_empty() { &unit } else { &weights[own] },
-                            }
-                        }));
-                    }
-                    probe.spans_among(&stretches)
-                }))
-            },
-        )
+        const OPERATIONS_PER_ROW: usize = 4;
+        shard.with_tree(self.tree, |run, slot, output| {
+            let (dataset, partition, scores) = (&run.sets.train.dataset, &slot.partitions.train, &output.scores.train);
+            let operations = OPERATIONS_PER_ROW * dataset.len();
+            let (parts_by_leaf, leaf_starts) = rows_by_key(&self.leaf_of_part, self.leaf_of_part.len());
+            let blocks = tasks::map(0..partition.blocks(), operations, |block| {
+                self.block_residuals(partition, block, dataset, scores)
+            });
+            let unit_weight = [self.integer_weight(1.0)];
+            Ok(tasks::map(&*self.probes, operations, |probe| {
+                let mut stretches = Vec::new();
+                for &part in &parts_by_leaf[leaf_starts[probe.set]..leaf_starts[probe.set + 1]] {
+                    stretches.extend(blocks.iter().map(|block| {
+                        let range = block.part_starts[part as usize]..block.part_starts[part as usize + 1];
+                        let weights =
+                            if block.weights.is_empty() { &unit_weight } else { &block.weights[range.clone()] };
+                        Stretch { keys: &block.keys[range], weights }
+                    }));
+                }
+                probe.spans_among(&stretches)
+            }))
+        })
     }
 }
 
-/// Asks for the sums of the loss's moments in each of the partition's leaves that has a step.
+/// An objective defines up to this many [moments](gbm_tree::loss::Objective::moments): terms whose sums it searches by.
+const N_MOMENTS: usize = 3;
+/// The moment in which a formula's objective puts the loss itself.
+const LOSS_MOMENT: usize = 2;
+
+/// Asks for the weighted sums of the objective's moments in each part, with a trial step added to the raw scores.
 #[derive(Serialize, Deserialize)]
 pub struct SumMoments {
     pub tree: TreeId,
+    /// The step for each part. A part with no step is skipped, and its sums are zero.
     pub steps: Vec<Option<f64>>,
 }
 
 impl Request for SumMoments {
-    type Answer = Vec<[ExactSum; 3]>;
+    type Answer = Vec<[ExactSum; N_MOMENTS]>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
-        shard.with_tree(
-            self.tree,
-            |run,
-             TreeSlot { partitions: PerSet { train: in_bag, .. }, .. },
-             Output { scores: PerSet { train: scores, .. }, .. }| {
-                let (dataset, objective) = (&run.sets.train.dataset, run.sets.train.objective());
-                let of_blocks = |blocks: std::ops::Range<usize>| {
-                    let mut sums: Self::Answer = vec![Default::default(); self.steps.len()];
-                    let ([mut targets, mut stepped], mut moments) = ([[0.0; BLOCK]; 2], [[0.0; BLOCK]; 3]);
-                    for (block, (leaf, step)) in
-                        blocks.flat_map(|block| self.steps.iter().enumerate().map(move |own| (block, own)))
-                    {
-                        let (Some(step), (first, rows)) = (step, in_bag.part(block, leaf)) else { continue };
-                        for rows in rows.chunks(BLOCK) {
-                            let each = || rows.iter().map(|&row| first + usize::from(row));
-                            for (row, (target, score)) in each().zip(targets.iter_mut().zip(&mut stepped)) {
+        const OPERATIONS_PER_ROW: usize = 8;
+        shard.with_tree(self.tree, |run, slot, output| {
+            let (partition, scores) = (&slot.partitions.train, &output.scores.train);
+            let (dataset, objective) = (&run.sets.train.dataset, run.sets.train.objective());
+            let sum_blocks = |blocks: Range<usize>| {
+                let mut sums: Self::Answer = vec![Default::default(); self.steps.len()];
+                let (mut targets, mut trial_scores) = ([0.0; BLOCK], [0.0; BLOCK]);
+                let mut moments = [[0.0; BLOCK]; N_MOMENTS];
+                for block in blocks {
+                    for (part, step) in self.steps.iter().enumerate() {
+                        let Some(step) = step else { continue };
+                        let (first_row, offsets) = partition.part(block, part);
+                        for offsets in offsets.chunks(BLOCK) {
+                            let rows = || offsets.iter().map(|&offset| first_row + usize::from(offset));
+                            for (row, (target, score)) in rows().zip(targets.iter_mut().zip(&mut trial_scores)) {
                                 (*target, *score) = (dataset.target[row], scores[row] + step);
                             }
-                            for &own in objective.moments(&targets[..rows.len()], &stepped[..rows.len()], &mut moments)
+                            let n_rows = offsets.len();
+                            for &moment in objective.moments(&targets[..n_rows], &trial_scores[..n_rows], &mut moments)
                             {
-                                let sum = &mut sums[leaf][own];
-                                each()
-                                    .zip(&moments[own])
+                                let sum = &mut sums[part][moment];
+                                rows()
+                                    .zip(&moments[moment])
                                     .for_each(|(row, term)| sum.add(dataset.weight_of(row) * term));
                             }
                         }
                     }
-                    sums
-                };
-                let stretches = tasks::ranges(in_bag.blocks(), in_bag.blocks().div_ceil(tasks::threads()).max(1));
-                Ok(Merge::merge_all(tasks::map(stretches, 8 * dataset.len(), of_blocks)).unwrap_or_default())
-            },
-        )
+                }
+                sums
+            };
+            let blocks_per_thread = partition.blocks().div_ceil(tasks::threads()).max(1);
+            let ranges = tasks::ranges(partition.blocks(), blocks_per_thread);
+            let sums_by_thread = tasks::map(ranges, OPERATIONS_PER_ROW * dataset.len(), sum_blocks);
+            Ok(Merge::merge_all(sums_by_thread).unwrap_or_default())
+        })
     }
 }
 
-/// Asks for the least target and score, in each shard, at which the loss is not finite once `step` is added.
+/// Asks for a row of one set on which a formula's loss is not finite, to show in an error message.
+///
+/// Each shard that has such rows answers with the smallest, by target and then by score, so row order does not matter.
 #[derive(Serialize, Deserialize)]
 pub struct FindNonFiniteLoss {
     pub run: RunId,
     pub role: Role,
+    /// The amount to add to every raw score first.
     pub step: f64,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct TargetAndScore {
+    pub target: f64,
+    /// The raw score, including the step.
+    pub score: f64,
 }
 
 impl Request for FindNonFiniteLoss {
     type Answer = Unordered<TargetAndScore>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
-        let (run, mut moments, mut least) = (shard.run(self.run)?, [[0.0; BLOCK]; 3], None);
+        let run = shard.run(self.run)?;
         let (set, scores) = (&run.sets[self.role], &lock(&run.outputs[0]).scores[self.role]);
+        let mut moments = [[0.0; BLOCK]; N_MOMENTS];
+        let mut smallest = None;
         for (targets, scores) in set.dataset.target[..scores.len()].chunks(BLOCK).zip(scores.chunks(BLOCK)) {
             let scores: Vec<f64> = scores.iter().map(|score| score + self.step).collect();
             set.objective().moments(targets, &scores, &mut moments);
-            let faults = (0..targets.len()).filter(|&row| !moments[2][row].is_finite());
-            least = faults.map(|row| [targets[row], scores[row]]).chain(least).min_by_key(|own| own.map(key_of));
+            let non_finite = (0..targets.len())
+                .filter(|&row| !moments[LOSS_MOMENT][row].is_finite())
+                .map(|row| TargetAndScore { target: targets[row], score: scores[row] });
+            smallest = non_finite.chain(smallest).min_by_key(|row| (key_of(row.target), key_of(row.score)));
         }
-        Ok(Unordered(Vec::from_iter(least.map(|[target, score]| TargetAndScore { target, score }))))
+        Ok(Unordered(Vec::from_iter(smallest)))
     }
-}
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct TargetAndScore {
-    pub target: f64,
-    pub score: f64,
 }

@@ -1,4 +1,24 @@
-//! The requests, each beside its answer and its handler.
+//! Every request, beside its answer and the code that computes that answer on one shard.
+//!
+//! The modules are listed here in roughly the order in which training uses them.
+//!
+//! | Module | Its requests | What the shard then keeps |
+//! |---|---|---|
+//! | [`read`] | Find the usable rows, and summarise their targets | The usable rows, and their raw columns |
+//! | [`profile`] | Describe each feature's values | Each categorical feature's codes |
+//! | [`vocabulary`] | Tell prose from categories, and find the common terms | |
+//! | [`bin`] | Bin the rows, and free the raw columns | The binned table, and each row's key |
+//! | [`target`] | Describe the target, alone and by bin | |
+//! | [`counts`] | Count rows, to choose validation sets and folds | |
+//! | [`run`] | Start and end a run of boosting | The run's sets of rows |
+//! | [`scores`] | Evaluate, change, save and predict from the raw scores | The raw scores and gradients |
+//! | [`survival`] | Sum the risk sets of the Cox loss | |
+//! | [`text_features`] | Sum the gradients of words and tags | |
+//! | [`columns`] | Encode categories, and gather the columns that trees split on | The bins of the run's rows |
+//! | [`tree`] | Grow one tree, and add it to the raw scores | The rows of each leaf |
+//! | [`line_search`] | Find leaf values that a Newton step cannot | |
+//! | [`blend`] | Combine the raw scores of several runs | The combined raw scores |
+//! | [`validation_sample`] | Sample the validation rows, to calibrate intervals | |
 
 pub mod bin;
 pub mod blend;

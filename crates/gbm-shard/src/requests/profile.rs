@@ -1,4 +1,4 @@
-//! What the features of the usable rows hold, before they are binned.
+//! Requests that describe the raw features of the usable rows, before those are binned.
 
 use std::borrow::Cow;
 
@@ -10,19 +10,26 @@ use gbm_base::threads::lock;
 use gbm_tree::binning::{CategoryCounts, FeatureProfile, ValueSketch};
 use serde::{Deserialize, Serialize};
 
-use crate::error::out_of_turn;
+use crate::error::out_of_order;
 use crate::requests::request::Request;
 use crate::state::local_shard::LocalShard;
-use crate::state::usable_rows::Usable;
+use crate::state::usable_rows::{FactorizedFeature, UsableRows};
 
-/// Asks, of each feature, how far the offsets lie from its logarithm. Once that is plain to vary, the rest go unread.
+/// Memory is reserved for this many copies of the categories, because training holds them as well as the shard.
+pub(crate) const CATEGORY_COPIES: usize = 3;
+
+/// Asks, for each feature, for the range of `offset - log(feature)`. A narrow range means that the offset is that
+/// feature's logarithm plus a constant.
+///
+/// A shard stops reading a feature as soon as the range is wide, so a wide range may be incomplete.
 #[derive(Serialize, Deserialize)]
 pub struct CompareOffsets;
 
 impl CompareOffsets {
-    /// Whether the offsets are a feature's logarithm plus a constant, but for rounding in single precision.
-    pub fn is_constant(gaps: &Extent) -> bool {
-        gaps.high - gaps.low < 1e-5
+    /// Returns whether a range holds only one value, apart from rounding in single precision.
+    pub fn is_constant(range: &Extent) -> bool {
+        const TOLERANCE: f64 = 1e-5;
+        range.high - range.low < TOLERANCE
     }
 }
 
@@ -30,30 +37,37 @@ impl Request for CompareOffsets {
     type Answer = Vec<Extent>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Vec<Extent>> {
-        shard.with_features(|sources, rows, dataset| {
+        const ROWS_PER_CHECK: usize = 64;
+        shard.with_raw_features(|sources, rows, dataset| {
             let compare = |source: &Source| {
-                let mut gaps = Extent::EMPTY;
-                for part in tasks::ranges(rows.len(), 64) {
-                    let values = source.numbers(&rows.slice(part.clone()));
-                    let each = part.zip(values).map(|(row, value)| dataset.offset_of(row) - libm::log(value));
-                    gaps.merge(Extent::of(each.map(|gap| if gap.is_nan() { f64::INFINITY } else { gap })));
-                    if !Self::is_constant(&gaps) {
+                let mut range = Extent::EMPTY;
+                for chunk in tasks::ranges(rows.len(), ROWS_PER_CHECK) {
+                    let values = source.numbers(&rows.slice(chunk.clone()));
+                    let gaps = chunk.zip(values).map(|(row, value)| dataset.offset_of(row) - libm::log(value));
+                    range.merge(Extent::of(gaps.map(|gap| if gap.is_nan() { f64::INFINITY } else { gap })));
+                    if !Self::is_constant(&range) {
                         break;
                     }
                 }
-                gaps
+                range
             };
             Ok(sources.iter().map(compare).collect())
         })
     }
 }
 
-/// Asks for the profiles of some features, in the order of their names.
+/// Asks for a profile of each of some features: a sketch of its numbers, or the row count of each of its categories.
 #[derive(Serialize, Deserialize)]
 pub struct ProfileFeatures<'a> {
-    /// Each with whether it is categorical.
     pub features: Cow<'a, [FeatureToProfile]>,
     pub max_bins: usize,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct FeatureToProfile {
+    /// The feature's position when all the features are sorted by name.
+    pub index: usize,
+    pub is_categorical: bool,
 }
 
 impl Request for ProfileFeatures<'_> {
@@ -61,37 +75,32 @@ impl Request for ProfileFeatures<'_> {
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         let mut usable = lock(&shard.usable);
-        let Usable { raw, picked, dataset, codes, reservation, .. } = usable.as_mut().ok_or_else(out_of_turn)?;
-        let (sources, rows) = (Source::features(&raw.features)?, Rows::of(picked, dataset.len()));
-        let categorical = self.features.iter().filter(|feature| feature.is_categorical).count();
-        reservation.grow(4 * categorical * rows.len(), Purpose::Rows)?;
-        let sketches = (self.features.len() - categorical) * ValueSketch::bytes(rows.len(), self.max_bins);
-        let _sketches = Reservation::of(shard.monitor, sketches, Purpose::Bins)?;
-        let profile = |&FeatureToProfile { index: feature, is_categorical }| {
+        let UsableRows { raw, row_indices, dataset, factorized, reservation, .. } =
+            usable.as_mut().ok_or_else(out_of_order)?;
+        let sources = Source::features(&raw.features)?;
+        let rows = Rows::of(row_indices, dataset.len());
+        let n_categorical = self.features.iter().filter(|feature| feature.is_categorical).count();
+        reservation.grow(size_of::<u32>() * n_categorical * rows.len(), Purpose::Rows)?;
+        let sketch_bytes = (self.features.len() - n_categorical) * ValueSketch::bytes(rows.len(), self.max_bins);
+        let _sketch_memory = Reservation::of(shard.monitor, sketch_bytes, Purpose::Bins)?;
+
+        let profile_feature = |&FeatureToProfile { index, is_categorical }| {
             shard.check_cancelled()?;
-            let source = &sources[feature];
+            let source = &sources[index];
             if !is_categorical {
                 let fill = |first: usize, out: &mut [f64]| source.fill(&rows.slice(first..first + out.len()), out);
                 return Ok((FeatureProfile::Numbers(ValueSketch::new(rows.len(), &fill, self.max_bins)), None));
             }
             let (categories, codes) = factorize(source, &rows);
             check_long_integers(source, "feature", &rows, &categories, &codes)?;
-            Ok((
-                FeatureProfile::Categories(CategoryCounts::new(categories.clone(), &codes)),
-                Some((feature, (categories, codes))),
-            ))
+            let profile = FeatureProfile::Categories(CategoryCounts::new(categories.clone(), &codes));
+            Ok((profile, Some((index, FactorizedFeature { categories, codes }))))
         };
-        let found = tasks::map(&*self.features, rows.len() * self.features.len(), profile);
-        let (profiles, own): (_, Vec<_>) = found.into_iter().collect::<Result<_>>()?;
-        // Training holds the categories too.
-        reservation
-            .grow(own.iter().flatten().map(|(_, (categories, _))| 3 * categories.bytes()).sum(), Purpose::Rows)?;
-        codes.extend(own.into_iter().flatten());
+        let results = tasks::map(&*self.features, rows.len() * self.features.len(), profile_feature);
+        let (profiles, categorical): (_, Vec<_>) = results.into_iter().collect::<Result<_>>()?;
+        let category_bytes: usize = categorical.iter().flatten().map(|(_, feature)| feature.categories.bytes()).sum();
+        reservation.grow(CATEGORY_COPIES * category_bytes, Purpose::Rows)?;
+        factorized.extend(categorical.into_iter().flatten());
         Ok(profiles)
     }
-}
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct FeatureToProfile {
-    pub index: usize,
-    pub is_categorical: bool,
 }

@@ -1,7 +1,11 @@
-//! The first look at the rows: which can be used, and what their targets hold.
+//! The first request. It finds the usable rows, and converts every column that is not a feature to numbers.
+//!
+//! Values that are out of range are only summarised here. Training rejects them from the merged summary, so that its
+//! error message does not depend on the order of the rows.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashMap;
 use gbm_base::data::{
     Categories, Dataset, FeatureType, MISSING, Rows, Source, check_long_integers, factorize, row_count, survival,
 };
@@ -12,58 +16,69 @@ use gbm_base::{Column, Result, ensure, limits, merge_fields};
 use gbm_model::model::ObjectiveKind;
 use serde::{Deserialize, Serialize};
 
-use crate::error::out_of_turn;
+use crate::error::out_of_order;
 use crate::requests::profile::ProfileFeatures;
 use crate::requests::request::Request;
 use crate::state::local_shard::LocalShard;
 use crate::state::raw_columns::RawColumns;
-use crate::state::usable_rows::Usable;
+use crate::state::usable_rows::UsableRows;
 
+/// Turns the shard's raw columns into usable rows, and asks for a summary of those rows.
 #[derive(Serialize, Deserialize)]
 pub struct ReadRows {
     pub objective: ObjectiveKind,
     pub prefetch: Prefetch,
 }
 
+/// The requests that will follow [`ReadRows`], unless some text turns out to be prose.
+///
+/// A shard that scans its input answers them during its first scan. A local shard ignores them.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Prefetch {
+    /// Whether `CompareOffsets` may be asked.
+    pub compares_offsets: bool,
+    /// The features of `CountTextLengths` and `SampleTexts`.
+    pub text_features: Vec<usize>,
+    pub profile: Option<ProfileFeatures<'static>>,
+}
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct RowSummary {
+    /// The number of usable rows.
     pub rows: usize,
-    /// The rows with a NULL or NaN target, weight or offset, or with no exposure.
+    /// The number of rows with a NULL or NaN target, event, weight, offset or exposure, or with an exposure of 0.
+    /// Rows with a weight of 0 are not usable either, but are not counted here.
     pub skipped: usize,
     pub values: ValueSummary,
-    /// A classifier's distinct targets.
+    /// The distinct targets, if the objective is a classifier's.
     pub labels: Option<Categories>,
-    /// The distinct groups, but for NULL.
+    /// The distinct groups, not including NULL.
     pub groups: Option<Categories>,
     pub folds: FoldSummary,
 }
 
+/// The ranges of the values on the usable rows.
 #[derive(Default, Serialize, Deserialize)]
 pub struct ValueSummary {
     pub target: Extent,
     pub weight: Extent,
+    /// The offsets include the logarithm of any exposure.
     pub offset: Extent,
     pub exposure: Extent,
-    /// The targets that the loss does not accept.
+    /// The range of the finite targets that the loss does not accept.
     pub out_of_domain: Extent,
     /// Whether any target is neither 0 nor 1.
     pub is_not_binary: bool,
 }
 
-impl ValueSummary {
-    /// Which of 0 and 1 occur in a target that holds nothing else.
-    pub fn binary_labels(&self) -> Categories {
-        let ends = [self.target.low, self.target.high];
-        Categories::Numbers([0.0, 1.0].into_iter().filter(|label| ends.contains(label)).collect())
-    }
-}
-
-/// What the option `fold` holds.
+/// A summary of the option `fold`.
 #[derive(Default, Serialize, Deserialize)]
 pub struct FoldSummary {
-    /// All of them, or enough to pass the limit.
+    /// The distinct fold numbers. A shard stops collecting them once it has more than the limit allows.
     pub numbers: BTreeSet<i64>,
+    /// Whether any fold number is not a whole number.
     pub has_fraction: bool,
+    /// Whether any group has rows in two folds.
     pub splits_a_group: bool,
 }
 
@@ -71,129 +86,164 @@ merge_fields!(RowSummary { rows, skipped, values, labels, groups, folds });
 merge_fields!(ValueSummary { target, weight, offset, exposure, out_of_domain, is_not_binary });
 merge_fields!(FoldSummary { numbers, has_fraction, splits_a_group });
 
+impl ValueSummary {
+    /// Returns which of 0 and 1 occur as targets. The target must hold no other value.
+    pub fn binary_labels(&self) -> Categories {
+        let extremes = [self.target.low, self.target.high];
+        Categories::Numbers([0.0, 1.0].into_iter().filter(|label| extremes.contains(label)).collect())
+    }
+}
+
 impl Request for ReadRows {
     type Answer = RowSummary;
 
     fn answer(&self, shard: &LocalShard) -> Result<RowSummary> {
-        let raw = lock(&shard.raw).take().ok_or_else(out_of_turn)?;
-        let count = row_count(raw.all())?;
+        let raw = lock(&shard.raw).take().ok_or_else(out_of_order)?;
+        let n_raw_rows = row_count(raw.all())?;
+        let n_non_features = raw.all().count() - raw.features.len();
         let reservation =
-            Reservation::of(shard.monitor, count * 8 * (raw.all().count() - raw.features.len()), Purpose::Rows)?;
-        let (mut dataset, mut labels) = read_numbers(&raw, &Rows::Range(0..count))?;
-        let (picked, skipped) = usable_rows(&dataset);
-        if let Some(picked) = &picked {
-            dataset = dataset.take(picked);
+            Reservation::of(shard.monitor, n_raw_rows * size_of::<f64>() * n_non_features, Purpose::Rows)?;
+        let (mut dataset, mut labels) = read_dataset(&raw, &Rows::Range(0..n_raw_rows))?;
+        let (row_indices, skipped) = find_usable_rows(&dataset);
+        if let Some(row_indices) = &row_indices {
+            dataset = dataset.take(row_indices);
         }
-        let rows = Rows::of(&picked, count);
-        let exposure = Extent::of(numbers(&raw.exposure, "exposure", &rows)?.into_iter().flatten());
-        let values = ValueSummary { exposure, ..self.summarise(shard, &dataset) };
+        let rows = Rows::of(&row_indices, n_raw_rows);
+        let exposure = Extent::of(read_numbers(&raw.exposure, "exposure", &rows)?.into_iter().flatten());
+        let values = ValueSummary { exposure, ..self.summarise_values(shard, &dataset) };
 
         if let Some(column) = &raw.event {
             let events = survival::events(column, &rows)?;
             tasks::update(&mut dataset.target, |row, time| *time = survival::target(*time, events[row] == 1.0));
         }
-        let mut found_labels = None;
+        let mut observed_labels = None;
         if labels.is_none() && !values.is_not_binary {
-            // These are kept under any objective, since a target of 0 and 1 may yet make the model a classifier.
+            // A target of 0 and 1 has labels under any objective, since training may yet choose to classify it.
             labels = Some(Categories::Numbers(vec![0.0, 1.0]));
-            found_labels = self.objective.is_classifier().then(|| values.binary_labels());
+            observed_labels = self.objective.is_classifier().then(|| values.binary_labels());
         } else if self.objective.is_classifier() {
-            if labels.is_none() || picked.is_some() {
-                let target = Source::new(&raw.target, "target")?;
-                let (distinct, codes) = factorize(&target, &rows);
-                check_long_integers(&target, "target", &rows, &distinct, &codes)?;
-                (labels, dataset.target) = (Some(distinct), tasks::collect(codes.len(), |row| codes[row].into()));
+            // A text target already has codes, but some of its labels may occur only on rows that were dropped.
+            if labels.is_none() || row_indices.is_some() {
+                let (categories, codes) = read_categories(&raw.target, "target", &rows)?;
+                labels = Some(categories);
+                dataset.target = tasks::collect(codes.len(), |row| codes[row].into());
             }
-            found_labels = labels.clone();
+            observed_labels = labels.clone();
         }
-        let group = raw.group.as_ref().map(|column| Source::new(column, "group")).transpose()?;
         let mut groups = None;
-        if let Some(source) = group {
-            let (distinct, codes) = factorize(&source, &rows);
-            check_long_integers(&source, "group", &rows, &distinct, &codes)?;
-            (groups, dataset.group) = (Some(distinct), Some(codes));
+        if let Some(column) = &raw.group {
+            let (categories, codes) = read_categories(column, "group", &rows)?;
+            groups = Some(categories);
+            dataset.group = Some(codes);
         }
-        let marks = raw.validation.as_ref().map_or(Ok(Vec::new()), |column| marks(column, &rows))?;
-        let folds = numbers(&raw.fold, "fold", &rows)?.unwrap_or_default();
+        let validation_mask = match &raw.validation {
+            Some(column) => read_validation_mask(column, &rows)?,
+            None => Vec::new(),
+        };
+        let folds = read_numbers(&raw.fold, "fold", &rows)?.unwrap_or_default();
         let summary = RowSummary {
             rows: dataset.len(),
             skipped,
             values,
-            labels: found_labels,
+            labels: observed_labels,
             groups: groups.clone(),
-            folds: FoldSummary::new(&folds, &dataset),
+            folds: summarise_folds(&folds, &dataset),
         };
-        let codes = Default::default();
-        *lock(&shard.usable) = Some(Usable { raw, picked, dataset, labels, groups, marks, folds, codes, reservation });
+        let factorized = BTreeMap::new();
+        *lock(&shard.usable) = Some(UsableRows {
+            raw,
+            row_indices,
+            dataset,
+            labels,
+            groups,
+            validation_mask,
+            folds,
+            factorized,
+            reservation,
+        });
         Ok(summary)
     }
 }
 
 impl ReadRows {
-    fn summarise(&self, shard: &LocalShard, dataset: &Dataset) -> ValueSummary {
-        let test = self.objective.targets().map(|(_, test)| test);
-        let accepts =
-            |target| test.is_none_or(|test| test(target)) && shard.loss.is_none_or(|loss| loss.accepts(target));
+    /// Summarises everything except the exposure, which the dataset does not hold apart from the offset.
+    fn summarise_values(&self, shard: &LocalShard, dataset: &Dataset) -> ValueSummary {
+        let domain_test = self.objective.targets().map(|(_, test)| test);
+        let is_in_domain = |target| {
+            domain_test.is_none_or(|test| test(target)) && shard.custom_loss.is_none_or(|loss| loss.accepts(target))
+        };
         tasks::merged(dataset.len(), |rows| {
-            let of =
+            let extent_of =
                 |values: &Option<Vec<f64>>| Extent::of(values.iter().flat_map(|values| &values[rows.clone()]).copied());
-            let target = || dataset.target[rows.clone()].iter().copied();
+            let targets = || dataset.target[rows.clone()].iter().copied();
             ValueSummary {
-                target: Extent::of(target()),
-                weight: of(&dataset.weight),
-                offset: of(&dataset.offset),
+                target: Extent::of(targets()),
+                weight: extent_of(&dataset.weight),
+                offset: extent_of(&dataset.offset),
                 exposure: Extent::EMPTY,
-                out_of_domain: Extent::of(target().filter(|&target| target.is_finite() && !accepts(target))),
-                is_not_binary: target().any(|target| (target != 0.0) & (target != 1.0)),
+                out_of_domain: Extent::of(targets().filter(|&target| target.is_finite() && !is_in_domain(target))),
+                is_not_binary: targets().any(|target| (target != 0.0) & (target != 1.0)),
             }
         })
     }
 }
 
-fn numbers(column: &Option<Column>, role: &str, rows: &Rows) -> Result<Option<Vec<f64>>> {
-    column.as_ref().map(|column| Ok(Source::numeric(column, role)?.numbers(rows))).transpose()
+/// Reads an optional numeric column, with NaN for NULL. `option` names the column in an error.
+fn read_numbers(column: &Option<Column>, option: &str, rows: &Rows) -> Result<Option<Vec<f64>>> {
+    column.as_ref().map(|column| Ok(Source::numeric(column, option)?.numbers(rows))).transpose()
 }
 
-/// The target, weight and offset, with NaN for NULL. The offset takes in any exposure, and a NULL event
-/// makes the target NaN.
-/// A text target is given as codes among its categories.
-fn read_numbers(raw: &RawColumns, rows: &Rows) -> Result<(Dataset, Option<Categories>)> {
+/// Returns a column's distinct values, and each row's code. `option` names the column in an error.
+fn read_categories(column: &Column, option: &str, rows: &Rows) -> Result<(Categories, Vec<u32>)> {
+    let source = Source::new(column, option)?;
+    let (categories, codes) = factorize(&source, rows);
+    check_long_integers(&source, option, rows, &categories, &codes)?;
+    Ok((categories, codes))
+}
+
+/// Reads the target, weight and offset, with NaN for NULL. A text target becomes codes of the returned labels.
+///
+/// The logarithm of any exposure is added to the offset. A NULL event makes the target NaN.
+fn read_dataset(raw: &RawColumns, rows: &Rows) -> Result<(Dataset, Option<Categories>)> {
     let source = Source::new(&raw.target, "target")?;
-    let (texts, mut target) = match source.feature_type {
-        FeatureType::Text => {
-            let (texts, codes) = factorize(&source, rows);
-            (
-                Some(texts),
-                tasks::collect(codes.len(), |row| if codes[row] == MISSING { f64::NAN } else { codes[row].into() }),
-            )
-        }
-        _ => (None, Source::numeric(&raw.target, "target")?.numbers(rows)),
+    let (labels, mut target) = if source.feature_type == FeatureType::Text {
+        let (labels, codes) = factorize(&source, rows);
+        let target =
+            tasks::collect(codes.len(), |row| if codes[row] == MISSING { f64::NAN } else { codes[row].into() });
+        (Some(labels), target)
+    } else {
+        (None, Source::numeric(&raw.target, "target")?.numbers(rows))
     };
-    if let Some(events) = numbers(&raw.event, "event", rows)? {
+    if let Some(events) = read_numbers(&raw.event, "event", rows)? {
         tasks::update(&mut target, |row, time| *time = if events[row].is_nan() { f64::NAN } else { *time });
     }
-    let (weight, mut offset) = (numbers(&raw.weight, "weight", rows)?, numbers(&raw.offset, "offset", rows)?);
-    if let Some(exposure) = numbers(&raw.exposure, "exposure", rows)? {
-        // A negative exposure keeps its row, so that it is seen and out_of_domain.
-        let logarithm = |own: f64| if own == 0.0 { f64::NAN } else { libm::log(own.abs()) };
-        tasks::update(offset.get_or_insert_with(|| vec![0.0; rows.len()]), |row, own| *own += logarithm(exposure[row]));
+    let weight = read_numbers(&raw.weight, "weight", rows)?;
+    let mut offset = read_numbers(&raw.offset, "offset", rows)?;
+    if let Some(exposures) = read_numbers(&raw.exposure, "exposure", rows)? {
+        // `abs` keeps a row with a negative exposure usable, so that training sees the exposure and rejects it.
+        let log_exposure = |exposure: f64| if exposure == 0.0 { f64::NAN } else { libm::log(exposure.abs()) };
+        let offsets = offset.get_or_insert_with(|| vec![0.0; rows.len()]);
+        tasks::update(offsets, |row, offset| *offset += log_exposure(exposures[row]));
     }
-    Ok((Dataset { target, weight, offset, ..Dataset::default() }, texts))
+    Ok((Dataset { target, weight, offset, ..Dataset::default() }, labels))
 }
 
-/// The usable rows, unless those are all, and the number of others that have a weight.
-fn usable_rows(dataset: &Dataset) -> (Option<Vec<u32>>, usize) {
-    let is_null =
+/// Returns the positions of the usable rows, or `None` if all are usable, and the count for [`RowSummary::skipped`].
+fn find_usable_rows(dataset: &Dataset) -> (Option<Vec<u32>>, usize) {
+    let has_null =
         |row: usize| dataset.target[row].is_nan() | dataset.weight_of(row).is_nan() | dataset.offset_of(row).is_nan();
-    let is_absent = |row: usize| dataset.weight_of(row) == 0.0;
-    if !tasks::merged(dataset.len(), |mut rows| rows.any(|row| is_null(row) | is_absent(row))) {
+    let has_zero_weight = |row: usize| dataset.weight_of(row) == 0.0;
+    let is_unusable = |row: usize| has_null(row) | has_zero_weight(row);
+    if !tasks::merged(dataset.len(), |mut rows| rows.any(is_unusable)) {
         return (None, 0);
     }
-    let skipped = tasks::merged(dataset.len(), |rows| rows.filter(|&row| is_null(row) & !is_absent(row)).count());
-    (Some(tasks::filter(dataset.len(), |row| !(is_null(row) | is_absent(row)))), skipped)
+    let skipped =
+        tasks::merged(dataset.len(), |rows| rows.filter(|&row| has_null(row) & !has_zero_weight(row)).count());
+    (Some(tasks::filter(dataset.len(), |row| !is_unusable(row))), skipped)
 }
 
-fn marks(column: &Column, rows: &Rows) -> Result<Vec<bool>> {
+/// Reads the option `validation`. NULL counts as false.
+fn read_validation_mask(column: &Column, rows: &Rows) -> Result<Vec<bool>> {
     let source = Source::new(column, "validation")?;
     ensure!(
         source.is_boolean() || column.is_all_null(),
@@ -203,28 +253,21 @@ fn marks(column: &Column, rows: &Rows) -> Result<Vec<bool>> {
         column.name(),
         column.value_type()
     );
-    Ok(source.numbers(rows).into_iter().map(|mark| mark == 1.0).collect())
+    Ok(source.numbers(rows).into_iter().map(|value| value == 1.0).collect())
 }
 
-impl FoldSummary {
-    fn new(folds: &[f64], dataset: &Dataset) -> Self {
-        let (mut summary, mut of_group) = (Self::default(), foldhash::HashMap::default());
-        for (row, &fold) in folds.iter().enumerate() {
-            let number = (!fold.is_nan()).then_some(fold as i64);
-            summary.numbers.extend(number.filter(|_| summary.numbers.len() <= limits::FOLDS));
-            summary.has_fraction |= number.is_some() && fold.fract() != 0.0;
-            if let Some(group) = &dataset.group {
-                summary.splits_a_group |= *of_group.entry(group[row]).or_insert(number) != number;
-            }
+fn summarise_folds(folds: &[f64], dataset: &Dataset) -> FoldSummary {
+    let mut summary = FoldSummary::default();
+    let mut fold_of_group = HashMap::default();
+    for (row, &fold) in folds.iter().enumerate() {
+        let number = (!fold.is_nan()).then_some(fold as i64);
+        if summary.numbers.len() <= limits::FOLDS {
+            summary.numbers.extend(number);
         }
-        summary
+        summary.has_fraction |= number.is_some() && fold.fract() != 0.0;
+        if let Some(groups) = &dataset.group {
+            summary.splits_a_group |= *fold_of_group.entry(groups[row]).or_insert(number) != number;
+        }
     }
-}
-/// What will be asked after [`ReadRows`], unless some text turns out to be prose.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Prefetch {
-    pub compares_offsets: bool,
-    /// The features for [`CountTextLengths`] and [`SampleTexts`].
-    pub text_features: Vec<usize>,
-    pub profile: Option<ProfileFeatures<'static>>,
+    summary
 }

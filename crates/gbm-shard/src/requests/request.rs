@@ -1,4 +1,4 @@
-//! The trait of every request.
+//! The trait that every request implements.
 
 use gbm_base::Result;
 use gbm_base::numeric::Merge;
@@ -7,11 +7,16 @@ use serde::de::DeserializeOwned;
 
 use crate::state::local_shard::LocalShard;
 
+/// A question about a shard's rows, or an instruction to change the shard's state.
 pub trait Request: Serialize + DeserializeOwned + Sync {
+    /// Merging the shards' answers must give the same result however the rows are divided, and in any order.
+    /// Counts, integer sums and `ExactSum` do that. A floating-point sum does not.
     type Answer: Merge + Serialize + DeserializeOwned + Send;
 
-    /// Whether it may travel with the next request. It must have nothing to answer, and nothing to refuse.
-    const CAN_WAIT: bool = false;
+    /// Whether remote shards may get this request together with the next one, which saves a round trip.
+    /// Such a request must have `()` as its answer, and must not be able to reject its input.
+    const CAN_BE_DEFERRED: bool = false;
 
+    /// Computes the answer for one shard's rows.
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer>;
 }

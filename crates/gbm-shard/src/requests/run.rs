@@ -1,128 +1,214 @@
-//! One run of boosting, as a shard holds it: the scores of some sets of rows, and the gradients of those that it fits.
+//! Requests that start a run of boosting, shrink it once it has all its trees, and free it.
 
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
-use gbm_base::Result;
-use gbm_base::data::Rows;
 use gbm_base::memory::{Purpose, Reservation};
 use gbm_base::numeric::tasks;
 use gbm_base::threads::lock;
+use gbm_base::{Monitor, Result};
 use gbm_model::model::ObjectiveKind;
 use gbm_tree::loss;
 use gbm_tree::loss::{Gain, cox};
 use serde::{Deserialize, Serialize};
 
-use crate::error::out_of_turn;
+use crate::error::out_of_order;
 use crate::requests::request::Request;
 use crate::state::local_shard::LocalShard;
 use crate::state::per_set::{PerSet, Role};
-use crate::state::run::{LossTotals, Output, RowSet, Run, RunId, TreeSlot};
+use crate::state::row_set::{LossTotals, RowSet};
+use crate::state::run::{OutputState, Run, RunId, TreeSlot};
 use crate::state::selection::Selection;
 use crate::state::table::Table;
 
-/// Its answer is each set's [constant loss and weight](RowSet::loss_totals).
+/// The memory to reserve for each row of a set, beyond its dataset: its index in the table, and a class weight.
+const COPIED_ROW_BYTES: usize = size_of::<u32>() + size_of::<f64>();
+/// The working memory of the ranking objective, for each row.
+const RANKING_ROW_BYTES: usize = 48;
+/// The memory of one tree slot's partition, for each row.
+const PARTITION_ROW_BYTES: usize = 4;
+
+/// Starts a run, whose raw scores are those of `init_model` plus the offsets. Asks for each set's [`LossTotals`].
 #[derive(Serialize, Deserialize)]
 pub struct StartRun<'a> {
     pub run: RunId,
     pub objective: Cow<'a, ObjectiveKind>,
+    /// The number of raw scores that each row has.
     pub outputs: usize,
     pub gain: Gain,
-    /// For each role.
+    /// The rows of each set. `None` means that the run does not use the set.
     pub selections: PerSet<Option<Cow<'a, Selection>>>,
-    /// The factor on the weight of each label, or empty. It is a way to train, so test rows go without.
+    /// The factor on the weight of each label, or empty. Test rows keep their plain weights, because class weights are
+    /// a way to train and not a property of the data.
     pub class_weights: Cow<'a, [f64]>,
+    /// The number of trees that may grow at the same time.
     pub tree_slots: usize,
-    /// For Cox's loss, the time at which each slot begins.
+    /// For the Cox loss, the time at which each time slot begins.
     pub time_slot_starts: Cow<'a, [f64]>,
 }
 
-type Picked = PerSet<Option<Vec<u32>>>;
-
-impl StartRun<'_> {
-    /// The table, where each set's rows are in it, and how many they are.
-    /// Training rows that lie first need no copy, so they are moved there if no other run is using the table.
-    fn select<'a>(&self, shard: &LocalShard<'a>) -> Result<(Arc<Table<'a>>, Picked, PerSet<usize>)> {
-        let rows_of = |role: Role, table: &Table| match &self.selections[role] {
-            Some(selection) => selection.rows(table),
-            None => Some(Vec::new()),
-        };
-        let mut table = shard.table()?;
-        let mut train = rows_of(Role::Train, &table);
-        let count = Rows::of(&train, table.dataset.len()).len();
-        // Ranking works on the whole of a dataset.
-        if *self.objective != ObjectiveKind::LambdaRank {
-            train.take_if(|rows| rows.last().is_some_and(|&last| last as usize + 1 == count));
-            let mut slot = lock(&shard.table);
-            if let Some(rows) = train.as_ref().filter(|_| Arc::strong_count(&table) == 2) {
-                *slot = None;
-                let is_moved = Arc::get_mut(&mut table).is_some_and(|table| table.bring_forward(rows));
-                train.take_if(|_| is_moved);
-                *slot = Some(table.clone());
-            }
-        }
-        let [validation, test] = [Role::Validation, Role::Test].map(|role| rows_of(role, &table));
-        let counts = [&validation, &test].map(|picked| Rows::of(picked, table.dataset.len()).len());
-        Ok((table, PerSet { train, validation, test }, PerSet { train: count, validation: counts[0], test: counts[1] }))
-    }
+/// Where a set's rows are in the table. The fields are as in [`RowSet`].
+#[derive(Default)]
+struct SelectedRows {
+    n_rows: usize,
+    row_indices: Option<Vec<u32>>,
 }
 
 impl Request for StartRun<'_> {
     type Answer = PerSet<LossTotals>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
-        let (shared, picked, counts) = self.select(shard)?;
-        let table = &*shared;
-        let copied = |role: Role| match picked[role].is_some() || !self.class_weights.is_empty() {
-            true => table.dataset.row_bytes() + 12,
-            false => 0,
+        let (table, mut selected) = self.select_sets(shard)?;
+        let reservation = self.reserve_memory(shard.monitor, &table, &selected)?;
+        let sets = PerSet::from_fn(|role| self.build_set(shard, &table, role, std::mem::take(&mut selected[role])));
+        let start_output = |output| OutputState {
+            scores: PerSet::from_fn(|role| sets[role].initial_scores(&table, output, self.outputs)),
+            ..OutputState::default()
         };
-        let ranked = if *self.objective == ObjectiveKind::LambdaRank { 48 } else { 0 };
-        let is_cox = *self.objective == ObjectiveKind::Cox;
-        let mut reservation = Reservation::of(
-            shard.monitor,
-            Role::ALL.into_iter().map(|role| counts[role] * (copied(role) + ranked + 2 * usize::from(is_cox))).sum(),
-            Purpose::Rows,
-        )?;
-        let scores = (counts.train + 2 * (counts.validation + counts.test)) * (8 * self.outputs + 4 * self.tree_slots);
-        reservation.grow(scores, Purpose::Scores(self.outputs))?;
-
-        let mut picked = picked;
-        let sets = PerSet::from_fn(|role| {
-            let picked = picked[role].take();
-            let mut dataset =
-                picked.as_ref().map_or_else(|| table.dataset.clone(), |rows| table.dataset.take(rows).into());
-            if role != Role::Test && !self.class_weights.is_empty() {
-                let weight = |row| dataset.weight_of(row) * self.class_weights[dataset.target[row] as usize];
-                Arc::make_mut(&mut dataset).weight = Some(tasks::collect(dataset.len(), weight));
-            }
-            let objective = RwLock::new(loss::objective(&self.objective, self.outputs, shard.loss, self.gain));
-            let rows = counts[role];
-            let cells = if is_cox { cox::cells(&self.time_slot_starts, &dataset.target[..rows]) } else { Vec::new() };
-            RowSet { rows, picked, dataset, cells, objective }
-        });
-        let scores = |output| PerSet::from_fn(|role| sets[role].first_scores(table, output, self.outputs));
-        let outputs: Vec<_> =
-            (0..self.outputs).map(|output| Output { scores: scores(output), ..Output::default() }).collect();
+        let outputs: Vec<_> = (0..self.outputs).map(start_output).collect();
         let totals = PerSet::from_fn(|role| {
-            sets[role].prepare(&outputs.iter().map(|output| &output.scores[role][..]).collect::<Vec<_>>());
+            let scores: Vec<_> = outputs.iter().map(|output| &output.scores[role][..]).collect();
+            sets[role].prepare_objective(&scores);
             sets[role].loss_totals()
         });
+        let row_counts = PerSet::from_fn(|role| sets[role].n_rows);
         let run = Run {
             sets,
             outputs: outputs.into_iter().map(Mutex::new).collect(),
-            tree_slots: (0..self.tree_slots).map(|_| Mutex::new(TreeSlot::new(counts))).collect(),
+            tree_slots: (0..self.tree_slots).map(|_| Mutex::new(TreeSlot::new(row_counts))).collect(),
             columns: OnceLock::new(),
             reservation: Mutex::new(reservation),
-            kind: self.objective.clone().into_owned(),
-            cells: 2 * (self.time_slot_starts.len() + 1),
-            table: shared,
+            objective_kind: self.objective.clone().into_owned(),
+            // Each time slot, and the time before the first, has a cell for censored rows and a cell for events.
+            n_cox_cells: 2 * (self.time_slot_starts.len() + 1),
+            table,
         };
         lock(&shard.runs).insert(self.run, Arc::new(run));
         Ok(totals)
     }
 }
 
+impl StartRun<'_> {
+    /// Returns the table, and the rows of each set.
+    ///
+    /// Training rows that are at the front of the table need no copy, so they are moved there if no other run is using
+    /// the table.
+    fn select_sets<'a>(&self, shard: &LocalShard<'a>) -> Result<(Arc<Table<'a>>, PerSet<SelectedRows>)> {
+        let select = |role: Role, table: &Table| {
+            let row_indices = match &self.selections[role] {
+                Some(selection) => selection.row_indices(table),
+                None => Some(Vec::new()),
+            };
+            SelectedRows { n_rows: row_indices.as_ref().map_or(table.dataset.len(), Vec::len), row_indices }
+        };
+        let mut table = shard.table()?;
+        let mut train = select(Role::Train, &table);
+        // The ranking objective reads the whole of a dataset, so it cannot work on only the front of the table.
+        if *self.objective != ObjectiveKind::LambdaRank {
+            let is_at_front = |rows: &mut Vec<u32>| rows.last().is_some_and(|&last| last as usize + 1 == rows.len());
+            train.row_indices.take_if(is_at_front);
+            let mut stored_table = lock(&shard.table);
+            // The shard holds one reference and this function holds another, so any more belong to other runs.
+            let is_unused = Arc::strong_count(&table) == 2;
+            if let Some(rows) = train.row_indices.as_ref().filter(|_| is_unused) {
+                *stored_table = None;
+                if Arc::get_mut(&mut table).is_some_and(|table| table.move_to_front(rows)) {
+                    train.row_indices = None;
+                }
+                *stored_table = Some(table.clone());
+            }
+        }
+        // The other sets are selected last, because the move changes the positions of their rows.
+        let sets = PerSet { train, validation: select(Role::Validation, &table), test: select(Role::Test, &table) };
+        Ok((table, sets))
+    }
+
+    /// Reserves the memory of the sets, their raw scores and their partitions.
+    fn reserve_memory<'a>(
+        &self,
+        monitor: &'a dyn Monitor,
+        table: &Table,
+        sets: &PerSet<SelectedRows>,
+    ) -> Result<Reservation<'a>> {
+        let objective_row_bytes = match *self.objective {
+            ObjectiveKind::LambdaRank => RANKING_ROW_BYTES,
+            ObjectiveKind::Cox => size_of::<u16>(),
+            _ => 0,
+        };
+        let set_bytes = |set: &SelectedRows| {
+            let is_copied = set.row_indices.is_some() || !self.class_weights.is_empty();
+            let copied_row_bytes = if is_copied { table.dataset.row_bytes() + COPIED_ROW_BYTES } else { 0 };
+            set.n_rows * (copied_row_bytes + objective_row_bytes)
+        };
+        let mut reservation = Reservation::of(monitor, sets.iter().map(set_bytes).sum(), Purpose::Rows)?;
+        // Validation and test rows count twice, because their scores at the best round are saved too.
+        let scored_rows = sets.train.n_rows + 2 * (sets.validation.n_rows + sets.test.n_rows);
+        let row_bytes = size_of::<f64>() * self.outputs + PARTITION_ROW_BYTES * self.tree_slots;
+        reservation.grow(scored_rows * row_bytes, Purpose::Scores(self.outputs))?;
+        Ok(reservation)
+    }
+
+    fn build_set<'a>(&self, shard: &LocalShard<'a>, table: &Table, role: Role, selected: SelectedRows) -> RowSet<'a> {
+        let SelectedRows { n_rows, row_indices } = selected;
+        let mut dataset = match &row_indices {
+            Some(rows) => Arc::new(table.dataset.take(rows)),
+            None => table.dataset.clone(),
+        };
+        if role != Role::Test && !self.class_weights.is_empty() {
+            let weight_of = |row| dataset.weight_of(row) * self.class_weights[dataset.target[row] as usize];
+            Arc::make_mut(&mut dataset).weight = Some(tasks::collect(dataset.len(), weight_of));
+        }
+        let objective = RwLock::new(loss::objective(&self.objective, self.outputs, shard.custom_loss, self.gain));
+        let cox_cells = match *self.objective {
+            ObjectiveKind::Cox => cox::cells(&self.time_slot_starts, &dataset.target[..n_rows]),
+            _ => Vec::new(),
+        };
+        RowSet { n_rows, row_indices, dataset, cox_cells, objective }
+    }
+}
+
+/// Frees what a run needs only to grow trees: its columns, partitions, gradients and current scores.
+/// The best scores remain, so that the run can be blended with others.
+#[derive(Serialize, Deserialize)]
+pub struct EndBoosting {
+    pub run: RunId,
+    /// Whether to keep the training rows. If no best scores were saved for them, their current scores are saved.
+    pub keeps_train: bool,
+}
+
+impl Request for EndBoosting {
+    type Answer = ();
+
+    fn answer(&self, shard: &LocalShard) -> Result<()> {
+        let mut run = lock(&shard.runs).remove(&self.run).and_then(Arc::into_inner).ok_or_else(out_of_order)?;
+        run.columns = OnceLock::new();
+        run.tree_slots = Vec::new();
+        if !self.keeps_train {
+            run.sets.train = RowSet::empty();
+        }
+        for output in &run.outputs {
+            let mut output = lock(output);
+            let OutputState { scores, mut best_scores, .. } = std::mem::take(&mut *output);
+            if self.keeps_train && best_scores.train.is_empty() {
+                best_scores.train = scores.train;
+            }
+            output.best_scores = best_scores;
+        }
+        let n_outputs = run.outputs.len();
+        let set_bytes = |set: &RowSet| {
+            let copied_row_bytes =
+                if set.row_indices.is_some() { set.dataset.row_bytes() + size_of::<u32>() } else { 0 };
+            set.n_rows * (copied_row_bytes + size_of::<f64>() * n_outputs)
+        };
+        // The old reservation is released before the smaller one is made.
+        run.reservation = Mutex::new(Reservation::new(shard.monitor));
+        lock(&run.reservation).grow(run.sets.iter().map(set_bytes).sum(), Purpose::Scores(n_outputs))?;
+        lock(&shard.runs).insert(self.run, Arc::new(run));
+        Ok(())
+    }
+}
+
+/// Frees a run.
 #[derive(Serialize, Deserialize)]
 pub struct EndRun {
     pub run: RunId,
@@ -132,42 +218,9 @@ impl Request for EndRun {
     type Answer = ();
 
     fn answer(&self, shard: &LocalShard) -> Result<()> {
-        let ended = lock(&shard.runs).remove(&self.run);
-        drop(ended);
-        Ok(())
-    }
-}
-/// Lets go of all that a run needs only to grow trees.
-#[derive(Serialize, Deserialize)]
-pub struct EndBoosting {
-    pub run: RunId,
-    /// Whether the training rows stay. Their latest scores are kept, unless earlier ones have been.
-    pub keeps_train: bool,
-}
-
-impl Request for EndBoosting {
-    type Answer = ();
-
-    fn answer(&self, shard: &LocalShard) -> Result<()> {
-        let mut run = lock(&shard.runs).remove(&self.run).and_then(Arc::into_inner).ok_or_else(out_of_turn)?;
-        (run.columns, run.tree_slots) = Default::default();
-        if !self.keeps_train {
-            run.sets.train = RowSet::empty();
-        }
-        for output in &run.outputs {
-            let Output { scores: PerSet { train: latest, .. }, mut kept, .. } = std::mem::take(&mut *lock(output));
-            if self.keeps_train && kept.train.is_empty() {
-                kept.train = latest;
-            }
-            lock(output).kept = kept;
-        }
-        let bytes = |set: &RowSet| {
-            let copied = if set.picked.is_some() { set.dataset.row_bytes() + 4 } else { 0 };
-            set.rows * (copied + 8 * run.outputs.len())
-        };
-        run.reservation = Mutex::new(Reservation::new(shard.monitor));
-        lock(&run.reservation).grow(run.sets.iter().map(bytes).sum(), Purpose::Scores(run.outputs.len()))?;
-        lock(&shard.runs).insert(self.run, Arc::new(run));
+        // The run is dropped in a statement of its own, after the lock has been released.
+        let run = lock(&shard.runs).remove(&self.run);
+        drop(run);
         Ok(())
     }
 }

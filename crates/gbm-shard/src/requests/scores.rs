@@ -1,4 +1,4 @@
-//! Requests that read or change the raw scores of a run.
+//! Requests that read or change the raw scores of a run, other than by adding a tree.
 
 use std::borrow::Cow;
 
@@ -12,16 +12,20 @@ use gbm_tree::loss::gradients::{GradientStats, Pass};
 use gbm_tree::loss::{Objective, Rounding};
 use serde::{Deserialize, Serialize};
 
-use crate::error::out_of_turn;
+use crate::error::out_of_order;
 use crate::requests::request::Request;
 use crate::state::local_shard::LocalShard;
 use crate::state::per_set::Role;
-use crate::state::run::{Output, RunId};
+use crate::state::run::{OutputState, RunId};
 
-/// Adds a constant to all the scores of each output.
+/// The number of rows in one parallel task.
+const CHUNK_ROWS: usize = 4_096;
+
+/// Adds a constant to each output's raw scores, in every set.
 #[derive(Serialize, Deserialize)]
 pub struct AddBaseScores<'a> {
     pub run: RunId,
+    /// The constant for each output.
     pub base_scores: Cow<'a, [f64]>,
 }
 
@@ -29,23 +33,59 @@ impl Request for AddBaseScores<'_> {
     type Answer = ();
 
     fn answer(&self, shard: &LocalShard) -> Result<()> {
-        for (output, &base) in shard.run(self.run)?.outputs.iter().zip(&*self.base_scores) {
+        for (output, &base_score) in shard.run(self.run)?.outputs.iter().zip(&*self.base_scores) {
             let scores = &mut lock(output).scores;
             for role in Role::ALL {
-                tasks::update(&mut scores[role], |_, score| *score += base);
+                tasks::update(&mut scores[role], |_, score| *score += base_score);
             }
         }
         Ok(())
     }
 }
 
-/// Evaluates the loss on one set of rows, and the gradients of those that are fitted.
+/// Adds an additive model of some columns to one output's raw scores of the training rows.
+#[derive(Serialize, Deserialize)]
+pub struct AddBinEffects<'a> {
+    pub run: RunId,
+    pub output: usize,
+    pub effects: Cow<'a, [BinEffects]>,
+}
+
+/// One column's term of an additive model.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct BinEffects {
+    pub column: usize,
+    /// The amount to add to the rows of each bin.
+    pub values: Vec<f64>,
+}
+
+impl Request for AddBinEffects<'_> {
+    type Answer = ();
+
+    fn answer(&self, shard: &LocalShard) -> Result<()> {
+        let run = shard.run(self.run)?;
+        let columns = &run.columns.get().ok_or_else(out_of_order)?.sets.train;
+        let scores = &mut lock(&run.outputs[self.output]).scores.train;
+        let operations = scores.len() * self.effects.len();
+        tasks::each(scores.chunks_mut(CHUNK_ROWS).enumerate(), operations, |(chunk, scores)| {
+            for BinEffects { column, values } in self.effects.iter() {
+                columns[*column].add(chunk * CHUNK_ROWS, values, scores);
+            }
+        });
+        Ok(())
+    }
+}
+
+/// Evaluates the loss on one set of rows. For the training set, it also stores the gradients and hessians.
+///
+/// The answer has the statistics of the loss, and then those of each output's gradients and hessians.
 #[derive(Serialize, Deserialize)]
 pub struct EvaluateLoss<'a> {
     pub run: RunId,
     pub role: Role,
+    /// The scales at which values are rounded to integers. Only the outputs that have scales get gradients.
     pub rounding: Cow<'a, Rounding>,
-    /// For Cox's loss, those of each cell. Otherwise empty.
+    /// The cumulative hazard of each cell for the Cox loss. It is empty for other losses.
     pub hazards: Cow<'a, [f64]>,
 }
 
@@ -53,29 +93,32 @@ impl Request for EvaluateLoss<'_> {
     type Answer = Vec<GradientStats>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
-        let (run, role) = (shard.run(self.run)?, self.role);
-        let (set, mut outputs) = (&run.sets[role], run.outputs.iter().map(lock).collect::<Vec<_>>());
+        let run = shard.run(self.run)?;
+        let set = &run.sets[self.role];
+        let mut outputs: Vec<_> = run.outputs.iter().map(lock).collect();
         let (scores, gradients): (Vec<_>, Vec<_>) = outputs
             .iter_mut()
-            .map(|output| &mut **output)
-            .map(|output| (&output.scores[role][..], &mut output.gradients))
+            .map(|guard| &mut **guard)
+            .map(|output| (&output.scores[self.role][..], &mut output.gradients))
             .unzip();
-        set.prepare(&scores);
-        let (own, cox) = (set.objective(), Cox { cells: &set.cells, hazards: &self.hazards });
-        let objective: &dyn Objective = if self.hazards.is_empty() { &**own } else { &cox };
+        set.prepare_objective(&scores);
+        let set_objective = set.objective();
+        let cox = Cox { cells: &set.cox_cells, hazards: &self.hazards };
+        let objective: &dyn Objective = if self.hazards.is_empty() { &**set_objective } else { &cox };
         let pass = Pass { objective, dataset: &set.dataset, scores: &scores, rounding: &self.rounding };
-        if let bytes @ 1.. = pass.added_bytes(&gradients) {
-            lock(&run.reservation).grow(bytes, Purpose::Scores(scores.len()))?;
+        let added_bytes = pass.added_bytes(&gradients);
+        if added_bytes > 0 {
+            lock(&run.reservation).grow(added_bytes, Purpose::Scores(scores.len()))?;
         }
         Ok(pass.run(gradients))
     }
 }
 
-/// Remembers the scores of the rows that are not fitted.
+/// Saves the current raw scores of the validation and test rows as those of the best round.
 #[derive(Serialize, Deserialize)]
 pub struct SaveBestScores {
     pub run: RunId,
-    /// Whether to remember those of the training rows too.
+    /// Whether to save those of the training rows too.
     pub includes_train: bool,
 }
 
@@ -85,26 +128,27 @@ impl Request for SaveBestScores {
     fn answer(&self, shard: &LocalShard) -> Result<()> {
         let run = shard.run(self.run)?;
         for output in &run.outputs {
-            let Output { scores, kept, .. } = &mut *lock(output);
-            if self.includes_train && kept.train.is_empty() {
-                lock(&run.reservation).grow(8 * scores.train.len(), Purpose::Scores(run.outputs.len()))?;
+            let OutputState { scores, best_scores, .. } = &mut *lock(output);
+            // The run reserved memory for the other sets' best scores when it started.
+            if self.includes_train && best_scores.train.is_empty() {
+                lock(&run.reservation).grow(size_of_val(&scores.train[..]), Purpose::Scores(run.outputs.len()))?;
             }
             for role in Role::ALL.into_iter().filter(|&role| self.includes_train || role != Role::Train) {
-                let (kept, scores) = (&mut kept[role], &scores[role]);
-                kept.resize(scores.len(), 0.0);
-                tasks::update(kept, |row, kept| *kept = scores[row]);
+                let (scores, best_scores) = (&scores[role], &mut best_scores[role]);
+                best_scores.resize(scores.len(), 0.0);
+                tasks::update(best_scores, |row, best_score| *best_score = scores[row]);
             }
         }
         Ok(())
     }
 }
 
-/// Asks for the targets and predictions of rows that are not fitted.
+/// Asks for the targets of the validation or test rows, and the predictions at their current raw scores.
 #[derive(Serialize, Deserialize)]
 pub struct Predict {
     pub run: RunId,
     pub role: Role,
-    /// The predictions on each row.
+    /// The number of predictions for each row, such as one for each label.
     pub width: usize,
 }
 
@@ -112,49 +156,23 @@ impl Request for Predict {
     type Answer = Predicted;
 
     fn answer(&self, shard: &LocalShard) -> Result<Predicted> {
-        let (run, role, width) = (shard.run(self.run)?, self.role, self.width);
-        let (dataset, outputs) = (&run.sets[role].dataset, run.outputs.iter().map(lock).collect::<Vec<_>>());
-        let scores: Vec<_> = outputs.iter().map(|output| &output.scores[role]).collect();
-        scores.iter().all(|scores| scores.len() == dataset.len()).then_some(()).ok_or_else(out_of_turn)?;
+        const OPERATIONS_PER_ROW: usize = 8;
+        let (run, width) = (shard.run(self.run)?, self.width);
+        let dataset = &run.sets[self.role].dataset;
+        let outputs: Vec<_> = run.outputs.iter().map(lock).collect();
+        let scores_by_output: Vec<_> = outputs.iter().map(|output| &output.scores[self.role]).collect();
+        if scores_by_output.iter().any(|scores| scores.len() != dataset.len()) {
+            return Err(out_of_order());
+        }
         let mut predictions = vec![0.0; dataset.len() * width];
-        tasks::each(predictions.chunks_mut(4096 * width).enumerate(), 8 * dataset.len(), |(index, predictions)| {
-            let rows = (4096 * index..).take(predictions.len() / width);
-            let own: Vec<f64> = rows.flat_map(|row| scores.iter().map(move |scores| scores[row])).collect();
-            run.kind.link((&own, scores.len()), (predictions, width));
+        let chunks = predictions.chunks_mut(CHUNK_ROWS * width).enumerate();
+        tasks::each(chunks, OPERATIONS_PER_ROW * dataset.len(), |(chunk, predictions)| {
+            let rows = (CHUNK_ROWS * chunk..).take(predictions.len() / width);
+            let row_major: Vec<f64> =
+                rows.flat_map(|row| scores_by_output.iter().map(move |scores| scores[row])).collect();
+            run.objective_kind.link((&row_major, scores_by_output.len()), (predictions, width));
         });
         let (target, weight, group) = (dataset.target.clone(), dataset.weight.clone(), dataset.group.clone());
         Ok(Predicted { target, predictions, width, weight, group })
     }
-}
-
-/// Adds a value for each bin of some columns to one output's scores of the training rows.
-#[derive(Serialize, Deserialize)]
-pub struct AddBinEffects<'a> {
-    pub run: RunId,
-    pub output: usize,
-    /// Each with its column.
-    pub effects: Cow<'a, [BinEffects]>,
-}
-
-impl Request for AddBinEffects<'_> {
-    type Answer = ();
-
-    fn answer(&self, shard: &LocalShard) -> Result<()> {
-        const ROWS: usize = 4_096;
-        let run = shard.run(self.run)?;
-        let (columns, mut output) = (run.columns.get().ok_or_else(out_of_turn)?, lock(&run.outputs[self.output]));
-        let operations = output.scores.train.len() * self.effects.len();
-        tasks::each(output.scores.train.chunks_mut(ROWS).enumerate(), operations, |(index, scores)| {
-            self.effects.iter().for_each(|BinEffects { column, values }| {
-                columns.sets.train[*column].add(index * ROWS, values, scores)
-            });
-        });
-        Ok(())
-    }
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct BinEffects {
-    pub column: usize,
-    pub values: Vec<f64>,
 }

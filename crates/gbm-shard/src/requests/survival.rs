@@ -1,4 +1,4 @@
-//! The request behind Cox's loss.
+//! The request that sums the risk sets of the Cox loss.
 
 use gbm_base::Result;
 use gbm_base::threads::lock;
@@ -10,21 +10,25 @@ use crate::state::local_shard::LocalShard;
 use crate::state::per_set::Role;
 use crate::state::run::RunId;
 
-/// What each row adds to its cell.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Summand {
-    Rows,
-    Weights,
-    /// Its weight times its hazard ratio.
-    Risks,
-}
-
+/// Asks for a total over the rows of each [cell](gbm_tree::loss::cox::cells) in one set.
 #[derive(Serialize, Deserialize)]
 pub struct SumRisks {
     pub run: RunId,
     pub role: Role,
     pub summand: Summand,
+    /// Each row's term is multiplied by this and converted to an integer, so that the sums are exact.
     pub scale: f64,
+}
+
+/// What each row adds to its cell.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Summand {
+    /// The row adds 1.
+    Rows,
+    /// The row adds its weight.
+    Weights,
+    /// The row adds its weight times its hazard ratio, which is the exponential of its raw score.
+    Risks,
 }
 
 impl Request for SumRisks {
@@ -34,7 +38,7 @@ impl Request for SumRisks {
         let run = shard.run(self.run)?;
         let (set, output) = (&run.sets[self.role], lock(&run.outputs[0]));
         let weights = set.dataset.weight.as_deref().filter(|_| self.summand != Summand::Rows);
-        let scores = Some(&output.scores[self.role][..]).filter(|_| self.summand == Summand::Risks);
-        Ok(RiskSums::new(&set.cells, run.cells, weights, scores, self.scale))
+        let scores = (self.summand == Summand::Risks).then_some(&output.scores[self.role][..]);
+        Ok(RiskSums::new(&set.cox_cells, run.n_cox_cells, weights, scores, self.scale))
     }
 }

@@ -1,14 +1,16 @@
-//! Looks through the binned rows for signs that the data is not what its user thinks.
+//! Requests that describe the target on all the binned rows. Most serve the notes on outliers and leakage.
+
+use std::sync::Arc;
 
 use gbm_base::numeric::{Extent, Merge, tasks};
 use gbm_base::{Result, merge_fields};
-use gbm_tree::binning::ValueSketch;
+use gbm_tree::binning::{BinnedColumn, ValueSketch};
 use serde::{Deserialize, Serialize};
 
 use crate::requests::request::Request;
 use crate::state::local_shard::LocalShard;
 
-/// Asks for a sketch of the targets.
+/// Asks for a sketch of the targets' distribution.
 #[derive(Serialize, Deserialize)]
 pub struct SketchTarget;
 
@@ -16,33 +18,40 @@ impl Request for SketchTarget {
     type Answer = ValueSketch;
 
     fn answer(&self, shard: &LocalShard) -> Result<ValueSketch> {
-        Ok(ValueSketch::of(&shard.table()?.dataset.target, 255))
+        const MAX_BINS: usize = 255;
+        Ok(ValueSketch::of(&shard.table()?.dataset.target, MAX_BINS))
     }
 }
 
-/// Asks for the moments of the targets, whose extent this is.
+/// Asks for the first two moments of the targets, after scaling them to lie between -1 and 1.
 #[derive(Serialize, Deserialize)]
 pub struct SumTarget {
+    /// The range of the targets in the whole table.
     pub extent: Extent,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct TargetSums {
-    /// Of the targets and of their squares, with their extent mapped to -1 to 1, in `UNITS`.
+    /// The sum of the scaled targets, times [`SumTarget::UNITS`].
     pub sum: i128,
+    /// The sum of their squares, times [`SumTarget::UNITS`].
     pub sum_of_squares: i128,
-    /// The rows that have the least target, and the greatest.
+    /// The number of rows that have the minimum target.
     pub rows_at_min: usize,
+    /// The number of rows that have the maximum target.
     pub rows_at_max: usize,
 }
 
 merge_fields!(TargetSums { sum, sum_of_squares, rows_at_min, rows_at_max });
 
 impl SumTarget {
+    /// Each term is multiplied by this and truncated to an integer, so that the sums are exact.
     pub const UNITS: f64 = (1_u64 << 62) as f64;
 
+    /// Returns the middle of the range, and half its width. A scaled target is `(target - centre) / radius`.
     pub fn centre_and_radius(&self) -> (f64, f64) {
-        (self.extent.low.midpoint(self.extent.high), self.extent.high / 2.0 - self.extent.low / 2.0)
+        let Extent { low, high } = self.extent;
+        (low.midpoint(high), high / 2.0 - low / 2.0)
     }
 }
 
@@ -50,41 +59,46 @@ impl Request for SumTarget {
     type Answer = TargetSums;
 
     fn answer(&self, shard: &LocalShard) -> Result<TargetSums> {
-        let (target, (centre, radius)) = (&shard.table()?.dataset.target, self.centre_and_radius());
-        let (scale, units) = (1.0 / radius, |x| i128::from((x * Self::UNITS) as i64));
-        Ok(tasks::merged(target.len(), |rows| {
+        let targets = &shard.table()?.dataset.target;
+        let (centre, radius) = self.centre_and_radius();
+        let scale = 1.0 / radius;
+        let to_units = |value| i128::from((value * Self::UNITS) as i64);
+        Ok(tasks::merged(targets.len(), |rows| {
             let mut sums = TargetSums::default();
-            for &own in &target[rows] {
-                let size = (own - centre) * scale;
-                sums.sum += units(size);
-                sums.sum_of_squares += units(size * size);
-                sums.rows_at_min += usize::from(own == self.extent.low);
-                sums.rows_at_max += usize::from(own == self.extent.high);
+            for &target in &targets[rows] {
+                let scaled = (target - centre) * scale;
+                sums.sum += to_units(scaled);
+                sums.sum_of_squares += to_units(scaled * scaled);
+                sums.rows_at_min += usize::from(target == self.extent.low);
+                sums.rows_at_max += usize::from(target == self.extent.high);
             }
             sums
         }))
     }
 }
 
-/// Asks, of each column, for the targets in each bin.
+/// Asks, for each column, for the range of the targets in each bin. Ranges that do not overlap suggest leakage.
 #[derive(Serialize, Deserialize)]
 pub struct TargetsByBin;
 
+/// The targets in each bin of one column. The last bin holds the missing values.
 #[derive(Serialize, Deserialize)]
 pub struct BinTargets {
-    /// Whether the targets of two bins overlap, leaving that of missing values out. If so, the rest is incomplete.
+    /// Whether the ranges of two bins overlap, ignoring the last bin. If they do, the other fields are incomplete.
     pub has_overlap: bool,
+    /// The range of the targets in each bin.
     pub targets: Vec<Extent>,
+    /// The number of rows in each bin.
     pub rows: Vec<usize>,
 }
 
 impl BinTargets {
-    /// Bins of one and the same target do not count as overlapping.
-    fn check(&mut self) {
-        let values = &self.targets[..self.targets.len() - 1];
-        let mut filled: Vec<&Extent> = values.iter().filter(|own| own.least().is_some()).collect();
-        filled.sort_unstable_by(|a, b| a.low.total_cmp(&b.low).then(a.high.total_cmp(&b.high)));
-        self.has_overlap |= filled.windows(2).any(|pair| pair[0].high > pair[1].low);
+    /// Sets `has_overlap` if two ranges overlap. Ranges that only touch do not, even if both are the same single value.
+    fn detect_overlap(&mut self) {
+        let without_missing = &self.targets[..self.targets.len() - 1];
+        let mut ranges: Vec<&Extent> = without_missing.iter().filter(|range| range.least().is_some()).collect();
+        ranges.sort_unstable_by(|a, b| a.low.total_cmp(&b.low).then(a.high.total_cmp(&b.high)));
+        self.has_overlap |= ranges.windows(2).any(|pair| pair[0].high > pair[1].low);
     }
 }
 
@@ -93,7 +107,7 @@ impl Merge for BinTargets {
         self.has_overlap |= other.has_overlap;
         self.targets.merge(other.targets);
         self.rows.merge(other.rows);
-        self.check();
+        self.detect_overlap();
     }
 }
 
@@ -101,21 +115,28 @@ impl Request for TargetsByBin {
     type Answer = Vec<BinTargets>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
+        // Nearly every column shows an overlap within a few rows, so the rows are read in chunks that start small.
+        const FIRST_CHUNK_ROWS: usize = 32;
+        const GROWTH: usize = 4;
+        const OPERATIONS_PER_COLUMN: usize = 1_000;
         let table = shard.table()?;
-        let target = &table.dataset.target;
-        Ok(tasks::map(table.columns.iter().zip(&table.column_bins), 1_000 * table.columns.len(), |(column, &bins)| {
-            let mut found = BinTargets { has_overlap: false, targets: vec![Extent::EMPTY; bins], rows: vec![0; bins] };
-            // The first few rows clear nearly every column.
-            let mut rows = 0..target.len().min(32);
-            while !rows.is_empty() && !found.has_overlap {
-                for row in rows.clone() {
-                    found.targets[column.get(row)].merge(Extent { low: target[row], high: target[row] });
-                    found.rows[column.get(row)] += 1;
+        let targets = &table.dataset.target;
+        let scan_column = |(column, &n_bins): (&Arc<BinnedColumn>, &usize)| {
+            let mut bins =
+                BinTargets { has_overlap: false, targets: vec![Extent::EMPTY; n_bins], rows: vec![0; n_bins] };
+            let mut chunk = 0..targets.len().min(FIRST_CHUNK_ROWS);
+            while !chunk.is_empty() && !bins.has_overlap {
+                for row in chunk.clone() {
+                    let bin = column.get(row);
+                    bins.targets[bin].merge(Extent { low: targets[row], high: targets[row] });
+                    bins.rows[bin] += 1;
                 }
-                found.check();
-                rows = rows.end..target.len().min(4 * rows.end);
+                bins.detect_overlap();
+                chunk = chunk.end..targets.len().min(GROWTH * chunk.end);
             }
-            found
-        }))
+            bins
+        };
+        let operations = OPERATIONS_PER_COLUMN * table.columns.len();
+        Ok(tasks::map(table.columns.iter().zip(&table.bin_counts), operations, scan_column))
     }
 }

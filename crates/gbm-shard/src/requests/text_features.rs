@@ -1,7 +1,7 @@
-//! The requests that make a run's columns of free text and tags.
+//! Requests from which training chooses the columns of a feature of free text or tags.
 //!
-//! A score is fitted once without each fold of the training rows, and all those fits lie side by side in the lanes of a
-//! vector. A training row's score comes from the lane that did not see it, and any other row's from their mean.
+//! They read a run's training rows and their gradients. The choice comes back to the shard as
+//! [`TextColumns`](crate::TextColumns).
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -21,41 +21,51 @@ use crate::requests::request::Request;
 use crate::state::local_shard::LocalShard;
 use crate::state::run::RunId;
 use crate::state::shuffle::RowShuffle;
-use crate::state::text_columns::{SetBags, TermWeights};
+use crate::state::term_weights::TermWeights;
+use crate::state::text_columns::TextRows;
 
-/// Names the bags of a run's training rows, and what deals those rows into folds.
+const MIN_ROWS_PER_THREAD: usize = 4_096;
+
+/// Identifies one feature of free text or tags on a run's training rows.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct TextFeatureId {
     pub run: RunId,
     pub feature: usize,
+    /// Assigns the rows to folds for cross fitting.
     pub shuffle: RowShuffle,
 }
 
 impl TextFeatureId {
-    /// Merges what each thread finds in a part of the rows, given one output's gradients. A part takes about `bytes`.
-    fn fold<T: Merge + Default + Send>(
+    /// Divides the training rows among threads, calls `sum_rows` with each thread's range, and merges the results.
+    ///
+    /// `sum_rows` also gets the gradients of `output`. Each of its results takes about `result_bytes` of memory.
+    fn sum_in_parallel<T: Merge + Default + Send>(
         self,
         shard: &LocalShard,
-        (output, bytes): (usize, usize),
-        work: impl Fn(&SetBags, &[PackedGradient], Range<usize>) -> T + Sync,
+        output: usize,
+        result_bytes: usize,
+        sum_rows: impl Fn(&TextRows, &[PackedGradient], Range<usize>) -> T + Sync,
     ) -> Result<T> {
         shard.check_cancelled()?;
         let run = shard.run(self.run)?;
-        let bags = SetBags::new(&run.table, &run.sets.train, self.feature, Some(self.shuffle));
-        let (rows, output) = (bags.rows.len(), lock(&run.outputs[output]));
-        let size = rows.div_ceil(tasks::threads_for(usize::MAX)).max(4_096);
-        let _parts = Reservation::of(shard.monitor, bytes * rows.div_ceil(size), Purpose::Bins)?;
-        let words = &output.gradients.words;
-        Ok(T::merge_all(tasks::map(tasks::ranges(rows, size), usize::MAX, |part| work(&bags, words, part)))
-            .unwrap_or_default())
+        let text = TextRows::select(&run.table, &run.sets.train, self.feature, Some(self.shuffle));
+        let output = lock(&run.outputs[output]);
+        let rows_per_thread = text.len().div_ceil(tasks::threads_for(usize::MAX)).max(MIN_ROWS_PER_THREAD);
+        let n_results = text.len().div_ceil(rows_per_thread);
+        let _result_memory = Reservation::of(shard.monitor, result_bytes * n_results, Purpose::Bins)?;
+        let gradients = &output.gradients.words;
+        let ranges = tasks::ranges(text.len(), rows_per_thread);
+        let results = tasks::map(ranges, usize::MAX, |rows| sum_rows(&text, gradients, rows));
+        Ok(T::merge_all(results).unwrap_or_default())
     }
 }
 
-/// Asks for the gradients of the rows that have each term, and then of all the rows.
+/// Asks for the gradient sums of the rows that have each term. A last entry has the sums of all the rows.
 #[derive(Serialize, Deserialize)]
 pub struct SumTermGradients {
     pub text_feature: TextFeatureId,
     pub output: usize,
+    /// The number of terms in the feature's vocabulary.
     pub terms: usize,
 }
 
@@ -63,18 +73,21 @@ impl Request for SumTermGradients {
     type Answer = Vec<GradientSum<i64>>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
-        self.text_feature.fold(shard, (self.output, 24 * self.terms), |bags, words, part| {
+        let result_bytes = size_of::<GradientSum<i64>>() * self.terms;
+        self.text_feature.sum_in_parallel(shard, self.output, result_bytes, |text, gradients, rows| {
             let mut sums = vec![GradientSum::default(); self.terms + 1];
-            for place in part {
-                let codes = bags.get(place).into_iter().flat_map(|bag| bag.codes).map(|&code| code as usize);
-                codes.chain([self.terms]).for_each(|code| sums[code].merge(GradientSum::of(words[place])));
+            for row in rows {
+                let codes = text.get(row).into_iter().flat_map(|tokens| tokens.codes).map(|&code| code as usize);
+                codes.chain([self.terms]).for_each(|code| sums[code].merge(GradientSum::of(gradients[row])));
             }
             sums
         })
     }
 }
 
-/// Asks for the slope, at some weights, of the loss's second-order expansion.
+/// Evaluates some weights of a linear text score under the second-order expansion of the loss.
+///
+/// That expansion is the sum over the rows of `gradient * score + hessian * score^2 / 2`.
 #[derive(Serialize, Deserialize)]
 pub struct EvaluateTermWeights<'a> {
     pub text_feature: TextFeatureId,
@@ -82,61 +95,68 @@ pub struct EvaluateTermWeights<'a> {
     pub weights: Cow<'a, TermWeights>,
 }
 
+/// The answer to [`EvaluateTermWeights`]. Every number is multiplied by [`EvaluateTermWeights::UNITS`].
 #[derive(Default, Serialize, Deserialize)]
 pub struct TermWeightGradients {
-    /// For each weight, in [`EvaluateTermWeights::UNITS`] of a gradient.
+    /// The expansion's derivative by each weight, in the layout of [`TermWeights`]. Each fit leaves out its own fold.
     pub gradients: Vec<[i64; FOLDS]>,
-    /// Of the scores out of fold, in the same units: the sums of their linear_term with the gradients, and of their
-    /// quadratic_term times the hessians.
+    /// The sum of `gradient * score`, with each row's out-of-fold score.
     pub linear_term: i128,
+    /// The sum of `hessian * score^2`, with each row's out-of-fold score.
     pub quadratic_term: i128,
 }
 
 merge_fields!(TermWeightGradients { gradients, linear_term, quadratic_term });
 
 impl EvaluateTermWeights<'_> {
+    /// Each row's term is multiplied by this and rounded to an integer, so that the sums are exact.
     pub const UNITS: f64 = 16.0;
+    /// The limit on the magnitude of one such integer.
+    const MAX_UNITS: f64 = 1e13;
 }
 
 impl Request for EvaluateTermWeights<'_> {
     type Answer = TermWeightGradients;
 
     fn answer(&self, shard: &LocalShard) -> Result<TermWeightGradients> {
-        let (weights, count) = (&*self.weights, self.weights.0.len());
-        let units = |value: f32| round((f64::from(value) * Self::UNITS).clamp(-1e13, 1e13));
-        self.text_feature.fold(shard, (self.output, 8 * FOLDS * count), |bags, words, part| {
-            let mut slope =
-                TermWeightGradients { gradients: vec![[0; FOLDS]; count], ..TermWeightGradients::default() };
+        let (weights, n_weights) = (&*self.weights, self.weights.0.len());
+        let to_units = |value: f32| round((f64::from(value) * Self::UNITS).clamp(-Self::MAX_UNITS, Self::MAX_UNITS));
+        let result_bytes = size_of::<[i64; FOLDS]>() * n_weights;
+        self.text_feature.sum_in_parallel(shard, self.output, result_bytes, |text, gradients, rows| {
+            let mut sums = TermWeightGradients { gradients: vec![[0; FOLDS]; n_weights], ..Default::default() };
             dispatch(
                 #[inline(always)]
                 |_| {
-                    for place in part {
-                        let (Some(bag), fold) = (bags.get(place), usize::from(bags.folds[place])) else { continue };
-                        let (sums, scores) = (GradientSum::of(words[place]), weights.scores(bag));
-                        let (gradient, hessian) = (sums.gradient as f32, sums.hessian as f32);
-                        slope.linear_term += i128::from(units(gradient * scores[fold]));
-                        slope.quadratic_term += i128::from(units(hessian * scores[fold] * scores[fold]));
+                    for row in rows {
+                        let (Some(tokens), fold) = (text.get(row), usize::from(text.folds[row])) else { continue };
+                        let (unpacked, scores) = (GradientSum::of(gradients[row]), weights.scores(tokens));
+                        let (gradient, hessian) = (unpacked.gradient as f32, unpacked.hessian as f32);
+                        sums.linear_term += i128::from(to_units(gradient * scores[fold]));
+                        sums.quadratic_term += i128::from(to_units(hessian * scores[fold] * scores[fold]));
 
                         let mut residuals = scores.map(|score| gradient + hessian * score);
+                        // The fit that leaves out this row's fold must learn nothing from the row.
                         residuals[fold] = 0.0;
-                        slope.gradients[count - 1].merge(residuals.map(units));
-                        let residuals = residuals.map(|residual| units(residual * bag.scale));
-                        for &code in bag.codes {
+                        let intercept = n_weights - 1;
+                        sums.gradients[intercept].merge(residuals.map(to_units));
+                        let term_gradients = residuals.map(|residual| to_units(residual * tokens.scale));
+                        for &code in tokens.codes {
                             keep_loop();
-                            slope.gradients[code as usize].merge(residuals);
+                            sums.gradients[code as usize].merge(term_gradients);
                         }
                     }
                 },
             );
-            slope
+            sums
         })
     }
 }
 
-/// Asks for a sketch of the training rows' scores or, with no weights, of their counts of terms.
+/// Asks for a sketch of a numeric text column on the training rows, from which training chooses the column's bins.
 #[derive(Serialize, Deserialize)]
 pub struct SketchTextColumn<'a> {
     pub text_feature: TextFeatureId,
+    /// The weights of a score. `None` means that the column holds each row's number of terms.
     pub weights: Option<Cow<'a, TermWeights>>,
     pub max_bins: usize,
 }
@@ -145,9 +165,10 @@ impl Request for SketchTextColumn<'_> {
     type Answer = ValueSketch;
 
     fn answer(&self, shard: &LocalShard) -> Result<ValueSketch> {
-        let (TextFeatureId { run, feature, shuffle }, table) = (self.text_feature, &*shard.table()?);
-        let numbers =
-            SetBags::new(table, &shard.run(run)?.sets.train, feature, Some(shuffle)).numbers(self.weights.as_deref());
-        Ok(ValueSketch::of(&numbers, self.max_bins))
+        let TextFeatureId { run, feature, shuffle } = self.text_feature;
+        let run = shard.run(run)?;
+        let values =
+            TextRows::select(&run.table, &run.sets.train, feature, Some(shuffle)).values(self.weights.as_deref());
+        Ok(ValueSketch::of(&values, self.max_bins))
     }
 }

@@ -1,4 +1,7 @@
-//! The requests that grow one tree, set its leaves, and add it to the scores.
+//! The requests that grow one tree and add it to the raw scores, in the order in which they are sent.
+//!
+//! Leaves are numbered as in the [`Partition`] of the rows. It may have more leaves than the
+//! finished tree, in which case several of them are parts of one leaf of the tree.
 
 use std::borrow::Cow;
 use std::sync::Mutex;
@@ -9,32 +12,42 @@ use gbm_base::threads::lock;
 use gbm_tree::tree::{BinSplit, Histogram, LeafRows, LeafSums, Partition};
 use serde::{Deserialize, Serialize};
 
-use crate::error::out_of_turn;
+use crate::error::out_of_order;
 use crate::requests::request::Request;
 use crate::state::local_shard::LocalShard;
-use crate::state::per_set::{PerSet, Role};
-use crate::state::run::{Output, RowSet, TreeId, TreeSlot};
+use crate::state::per_set::Role;
+use crate::state::row_set::RowSet;
+use crate::state::run::{OutputState, TreeId};
 
-/// Puts the rows to fit in leaf 0.
+/// Starts a tree, by putting the rows that it will be fitted to in leaf 0.
 #[derive(Serialize, Deserialize)]
 pub struct StartTree {
     pub tree: TreeId,
-    /// The seed and the share of a sample of the rows.
+    /// `None` means that the tree is fitted to all the training rows.
     pub row_sample: Option<RowSample>,
+}
+
+/// A random sample of the training rows, chosen by their keys.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct RowSample {
+    pub seed: u64,
+    /// The probability that a row is in the sample.
+    pub fraction: f64,
 }
 
 impl Request for StartTree {
     type Answer = ();
-    const CAN_WAIT: bool = true;
+    const CAN_BE_DEFERRED: bool = true;
 
     fn answer(&self, shard: &LocalShard) -> Result<()> {
-        shard.with_tree(self.tree, |run, TreeSlot { partitions: PerSet { train: in_bag, .. }, out_of_bag }, _| {
-            let RowSet { dataset, rows, .. } = &run.sets.train;
+        shard.with_tree(self.tree, |run, slot, _| {
+            let RowSet { dataset, n_rows, .. } = &run.sets.train;
+            let in_bag = &mut slot.partitions.train;
             match self.row_sample {
-                Some(RowSample { seed, fraction: share }) => {
-                    let others = out_of_bag.get_or_insert_with(|| Partition::new(*rows));
-                    let cutoff = (share * u64::MAX as f64) as u64;
-                    in_bag.reset_to(others, |row| dataset.row_hash(row, seed) < cutoff);
+                Some(RowSample { seed, fraction }) => {
+                    let out_of_bag = slot.out_of_bag.get_or_insert_with(|| Partition::new(*n_rows));
+                    let cutoff = (fraction * u64::MAX as f64) as u64;
+                    in_bag.reset_to(out_of_bag, |row| dataset.row_hash(row, seed) < cutoff);
                 }
                 None => in_bag.reset(),
             }
@@ -43,13 +56,14 @@ impl Request for StartTree {
     }
 }
 
-/// Makes some splits, and asks for the histograms of some leaves.
+/// Applies some splits to the training rows, and then asks for the histograms of some leaves.
 #[derive(Serialize, Deserialize)]
 pub struct SplitLeaves<'a> {
     pub tree: TreeId,
     pub splits: Cow<'a, [BinSplit]>,
+    /// The leaves whose histograms are wanted.
     pub leaves: Cow<'a, [usize]>,
-    /// Memory that a shard in the same process may write its answer in.
+    /// Allocations that a shard in the same process reuses for its answer. They are not sent to remote shards.
     #[serde(skip)]
     pub spare_histograms: Mutex<Vec<Histogram>>,
 }
@@ -58,29 +72,32 @@ impl Request for SplitLeaves<'_> {
     type Answer = Vec<Histogram>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
-        shard.with_tree(
-            self.tree,
-            |run, TreeSlot { partitions: PerSet { train: partition, .. }, out_of_bag }, output| {
-                let columns = run.columns.get().ok_or_else(out_of_turn)?;
-                let (table, words) = (&columns.sets.train[..], &output.gradients.words[..]);
-                out_of_bag.iter_mut().chain([&mut *partition]).for_each(|rows| rows.apply(&self.splits, table));
-                let mut histograms = std::mem::take(&mut *lock(&self.spare_histograms));
-                histograms.resize_with(self.leaves.len(), Vec::new);
-                columns
-                    .builder
-                    .build(|index| LeafRows { table, words, partition, leaf: self.leaves[index] }, &mut histograms);
-                Ok(histograms)
-            },
-        )
+        shard.with_tree(self.tree, |run, slot, output| {
+            let run_columns = run.columns.get().ok_or_else(out_of_order)?;
+            let (columns, gradients) = (&run_columns.sets.train[..], &output.gradients.words[..]);
+            if let Some(out_of_bag) = &mut slot.out_of_bag {
+                out_of_bag.apply(&self.splits, columns);
+            }
+            slot.partitions.train.apply(&self.splits, columns);
+
+            let partition = &slot.partitions.train;
+            let mut histograms = std::mem::take(&mut *lock(&self.spare_histograms));
+            histograms.resize_with(self.leaves.len(), Vec::new);
+            let leaf_rows =
+                |index: usize| LeafRows { table: columns, words: gradients, partition, leaf: self.leaves[index] };
+            run_columns.histogram_builder.build(leaf_rows, &mut histograms);
+            Ok(histograms)
+        })
     }
 }
 
-/// Asks for the sums of each of the partition's leaves.
+/// Asks for each leaf's total weight and, if high-precision gradients are stored, for their sums.
 #[derive(Serialize, Deserialize)]
 pub struct SumLeaves {
     pub tree: TreeId,
+    /// The number of leaves in the partition.
     pub leaves: usize,
-    /// The units in a weight of 1.
+    /// Each weight is multiplied by this and truncated to an integer, so that the sums are exact.
     pub weight_scale: f64,
 }
 
@@ -88,58 +105,66 @@ impl Request for SumLeaves {
     type Answer = Vec<LeafSums>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
-        shard.with_tree(self.tree, |run, TreeSlot { partitions: PerSet { train: in_bag, .. }, out_of_bag }, output| {
-            let (dataset, precise) = (&run.sets.train.dataset, &output.gradients.high_precision);
-            let cover = |partition: &Partition, block: usize, leaf: usize| {
-                let (first, rows) = partition.part(block, leaf);
-                let Some(weight) = &dataset.weight else {
-                    return rows.len() as i128 * i128::from(self.weight_scale as i64);
-                };
-                rows.iter().map(|&row| i128::from((weight[first + usize::from(row)] * self.weight_scale) as i64)).sum()
+        shard.with_tree(self.tree, |run, slot, output| {
+            let (in_bag, out_of_bag) = (&slot.partitions.train, &slot.out_of_bag);
+            let (dataset, gradients) = (&run.sets.train.dataset, &output.gradients.high_precision);
+            let to_units = |weight: f64| i128::from((weight * self.weight_scale) as i64);
+            let sum_weights = |partition: &Partition, block: usize, leaf: usize| {
+                let (first_row, offsets) = partition.part(block, leaf);
+                match &dataset.weight {
+                    Some(weights) => {
+                        offsets.iter().map(|&offset| to_units(weights[first_row + usize::from(offset)])).sum()
+                    }
+                    None => offsets.len() as i128 * to_units(1.0),
+                }
             };
-            let of_leaf = |block: usize, leaf: usize| {
-                let left_out = out_of_bag.as_ref().map_or(0, |others| cover(others, block, leaf));
-                let mut sums = LeafSums { cover: cover(in_bag, block, leaf) + left_out, ..LeafSums::default() };
-                let (first, rows) = in_bag.part(block, leaf);
-                for &[gradient, hessian] in rows.iter().map_while(|&row| precise.get(first + usize::from(row))) {
-                    (sums.gradient, sums.hessian) =
-                        (sums.gradient + i128::from(gradient), sums.hessian + i128::from(hessian));
+            let sum_leaf = |block: usize, leaf: usize| {
+                // The weight includes the rows that sampling left out, but the gradient sums do not.
+                let out_of_bag_weight = out_of_bag.as_ref().map_or(0, |partition| sum_weights(partition, block, leaf));
+                let cover = sum_weights(in_bag, block, leaf) + out_of_bag_weight;
+                let mut sums = LeafSums { cover, ..LeafSums::default() };
+                let (first_row, offsets) = in_bag.part(block, leaf);
+                // `gradients` is empty without high precision, and the loop then ends at once.
+                for &[gradient, hessian] in
+                    offsets.iter().map_while(|&offset| gradients.get(first_row + usize::from(offset)))
+                {
+                    sums.gradient += i128::from(gradient);
+                    sums.hessian += i128::from(hessian);
                 }
                 sums
             };
-            let of_block = |block| (0..self.leaves).map(|leaf| of_leaf(block, leaf)).collect::<Vec<_>>();
-            Ok(Merge::merge_all(tasks::map(0..in_bag.blocks(), 2 * precise.len(), of_block)).unwrap_or_default())
+            let sum_block = |block| (0..self.leaves).map(|leaf| sum_leaf(block, leaf)).collect::<Vec<_>>();
+            let sums_by_block = tasks::map(0..in_bag.blocks(), 2 * gradients.len(), sum_block);
+            Ok(Merge::merge_all(sums_by_block).unwrap_or_default())
         })
     }
 }
 
-/// Adds a tree to the scores of every set.
+/// Adds the finished tree's leaf values to the raw scores of every set.
 #[derive(Serialize, Deserialize)]
 pub struct AddTree<'a> {
     pub tree: TreeId,
-    /// All that the partition has made, which the rows that are not fitted have yet to follow.
+    /// Every split that was applied to the training rows. The validation and test rows have yet to follow them.
     pub splits: Cow<'a, [BinSplit]>,
-    /// For each of the partition's leaves.
+    /// The value of each leaf of the partition.
     pub values: Vec<f64>,
 }
 
 impl Request for AddTree<'_> {
     type Answer = ();
-    const CAN_WAIT: bool = true;
+    const CAN_BE_DEFERRED: bool = true;
 
     fn answer(&self, shard: &LocalShard) -> Result<()> {
-        shard.with_tree(self.tree, |run, TreeSlot { partitions, out_of_bag }, Output { scores, .. }| {
-            let columns = run.columns.get().ok_or_else(out_of_turn)?;
-            out_of_bag.iter().chain([&partitions.train]).for_each(|rows| rows.add(&self.values, &mut scores.train));
+        shard.with_tree(self.tree, |run, slot, OutputState { scores, .. }| {
+            let columns = run.columns.get().ok_or_else(out_of_order)?;
+            if let Some(out_of_bag) = &slot.out_of_bag {
+                out_of_bag.add(&self.values, &mut scores.train);
+            }
+            slot.partitions.train.add(&self.values, &mut scores.train);
             for role in [Role::Validation, Role::Test] {
-                partitions[role].route(&self.splits, &columns.sets[role], &self.values, &mut scores[role]);
+                slot.partitions[role].route(&self.splits, &columns.sets[role], &self.values, &mut scores[role]);
             }
             Ok(())
         })
     }
-}
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct RowSample {
-    pub seed: u64,
-    pub fraction: f64,
 }

@@ -1,8 +1,8 @@
-//! A sample of a run's validation rows, small enough to be worked on in one place.
+//! The request for a sample of a run's validation rows, small enough for training to calibrate intervals on directly.
 
 use std::sync::Arc;
 
-use gbm_base::data::{Dataset, Rows, take};
+use gbm_base::data::{Dataset, take};
 use gbm_base::memory::{Purpose, Reservation};
 use gbm_base::numeric::{Merge, tasks};
 use gbm_base::{Monitor, Result};
@@ -17,26 +17,28 @@ use crate::state::run::RunId;
 use crate::state::shuffle::RowShuffle;
 use crate::state::table::Table;
 
+/// Asks for a random sample of the validation rows, with their predictions and their bins.
 #[derive(Serialize, Deserialize)]
 pub struct SampleValidationRows {
     pub run: RunId,
-    /// The predictions on each row.
+    /// The number of predictions for each row.
     pub width: usize,
+    /// The probability that a row is in the sample.
     pub fraction: f64,
-    /// Chooses the rows, and their in_second_half.
+    /// Its seed chooses the sample, and it divides the sample into two halves.
     pub shuffle: RowShuffle,
 }
 
-/// The order of the rows means nothing.
+/// Each list has an entry for each sampled row. No result may depend on their order, which varies with the shards.
 #[derive(Serialize, Deserialize)]
 pub struct ValidationSample {
     pub target: Vec<f64>,
-    /// The least and the greatest on each row.
+    /// Each row's first and last prediction: its lowest and highest quantile, or its only prediction twice.
     pub predictions: Vec<[f64; 2]>,
     pub weight: Option<Vec<f64>>,
-    /// Which half each row is in. Rows that stay together in a holdout do so here.
+    /// Which half each row is in. A group stays in one half, as do the copies of a row that the shuffle keeps together.
     pub in_second_half: Vec<bool>,
-    /// Those of the table.
+    /// The rows' bins in each of the table's columns.
     columns: Vec<BinnedColumn>,
 }
 
@@ -44,20 +46,24 @@ impl Request for SampleValidationRows {
     type Answer = ValidationSample;
 
     fn answer(&self, shard: &LocalShard) -> Result<ValidationSample> {
-        let (run, table, width) = (shard.run(self.run)?, &*shard.table()?, self.width);
-        let (set, all) =
-            (&run.sets.validation, Predict { run: self.run, role: Role::Validation, width }.answer(shard)?);
+        let (run, width) = (shard.run(self.run)?, self.width);
+        let (table, set) = (&*run.table, &run.sets.validation);
+        let predicted = Predict { run: self.run, role: Role::Validation, width }.answer(shard)?;
         let cutoff = (self.fraction * u64::MAX as f64) as u64;
-        let places = tasks::filter(all.target.len(), |place| set.dataset.row_hash(place, self.shuffle.seed) <= cutoff);
-        let in_table = Rows::of(&set.picked, all.target.len());
-        let rows: Vec<u32> = places.iter().map(|&place| in_table.get(place as usize) as u32).collect();
-        let ends = |&place: &u32| [0, width - 1].map(|at| all.predictions[place as usize * width + at]);
+        let sample_indices =
+            tasks::filter(predicted.target.len(), |row| set.dataset.row_hash(row, self.shuffle.seed) <= cutoff);
+        let set_rows = set.rows();
+        let table_rows: Vec<u32> = sample_indices.iter().map(|&index| set_rows.get(index as usize) as u32).collect();
+        let first_and_last = |&index: &u32| {
+            let predictions = &predicted.predictions[index as usize * width..];
+            [predictions[0], predictions[width - 1]]
+        };
         Ok(ValidationSample {
-            target: take(&all.target, &places),
-            predictions: places.iter().map(ends).collect(),
-            weight: all.weight.as_ref().map(|weight| take(weight, &places)),
-            in_second_half: rows.iter().map(|&row| self.shuffle.key(table, row as usize) % 2 == 1).collect(),
-            columns: table.columns.iter().map(|column| column.take(&rows)).collect(),
+            target: take(&predicted.target, &sample_indices),
+            predictions: sample_indices.iter().map(first_and_last).collect(),
+            weight: predicted.weight.as_ref().map(|weights| take(weights, &sample_indices)),
+            in_second_half: table_rows.iter().map(|&row| self.shuffle.key(table, row as usize) % 2 == 1).collect(),
+            columns: table.columns.iter().map(|column| column.take(&table_rows)).collect(),
         })
     }
 }
@@ -66,31 +72,35 @@ impl Merge for ValidationSample {
     fn merge(&mut self, other: Self) {
         self.target.extend(other.target);
         self.predictions.extend(other.predictions);
-        self.weight.iter_mut().zip(other.weight).for_each(|(own, other)| own.extend(other));
+        self.weight.iter_mut().zip(other.weight).for_each(|(weights, other)| weights.extend(other));
         self.in_second_half.extend(other.in_second_half);
-        self.columns.iter_mut().zip(other.columns).for_each(|(own, other)| own.append(other, 0));
+        self.columns.iter_mut().zip(other.columns).for_each(|(column, other)| column.append(other, 0));
     }
 }
 
 impl ValidationSample {
-    /// Moves the columns to a shard of their own, with one more column and another target. One half is marked.
+    /// Moves the sample's columns into a new shard, on which a model of a different `target` can be trained.
+    ///
+    /// `bin_counts` has the number of bins in each column, and then in any `extra_column`. The shard keeps its rows in
+    /// order, and its validation mask is `in_second_half`.
     pub fn move_into_shard<'a>(
         &mut self,
         target: Vec<f64>,
-        extra: Option<BinnedColumn>,
-        column_bins: impl Iterator<Item = usize>,
+        extra_column: Option<BinnedColumn>,
+        bin_counts: impl Iterator<Item = usize>,
         monitor: &'a dyn Monitor,
     ) -> Result<LocalShard<'a>> {
-        let reservation = Reservation::of(monitor, target.len() * (self.columns.len() + 64), Purpose::Rows)?;
-        let (columns, column_bins) = self.columns.drain(..).chain(extra).map(Arc::new).zip(column_bins).unzip();
+        /// An allowance for everything that a row has beside its bins.
+        const OTHER_ROW_BYTES: usize = 64;
+        let reservation =
+            Reservation::of(monitor, target.len() * (self.columns.len() + OTHER_ROW_BYTES), Purpose::Rows)?;
+        let (columns, bin_counts) = self.columns.drain(..).chain(extra_column).map(Arc::new).zip(bin_counts).unzip();
         let dataset = Dataset { target, weight: self.weight.clone(), ..Dataset::default() };
-        Ok(LocalShard::of_table(
-            Table {
-                marks: self.in_second_half.clone(),
-                keeps_order: true,
-                ..Table::new(dataset, columns, column_bins, reservation)
-            },
-            monitor,
-        ))
+        let table = Table {
+            validation_mask: self.in_second_half.clone(),
+            has_fixed_order: true,
+            ..Table::new(dataset, columns, bin_counts, reservation)
+        };
+        Ok(LocalShard::from_table(table, monitor))
     }
 }

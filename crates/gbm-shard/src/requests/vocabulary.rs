@@ -1,7 +1,7 @@
-//! Looks through raw text and tags: for whether a text is prose, and for the terms that are common.
+//! Requests about raw text and tags. They tell whether a text feature is prose, and find its common terms.
 //!
-//! Most word pairs occur once, and a list of them all would outgrow the table. So terms are first tallied by their
-//! hashes, and only those in the fullest slots are then counted one by one.
+//! Most word pairs occur once, and a list of them all would be larger than the table. So terms are found in two passes:
+//! [`TallyTermHashes`] counts them in hash buckets, and [`CountTerms`] counts only the terms of the fullest buckets.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -18,29 +18,46 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::requests::request::Request;
 use crate::state::local_shard::LocalShard;
 
-/// A text of fewer bytes is no sentence.
-const SHORT: usize = 16;
-const SAMPLED: usize = 256;
+/// A text of fewer bytes is too short to be a sentence.
+const MIN_SENTENCE_BYTES: usize = 16;
+/// Names and codes have fewer words than this, on average.
+const MIN_MEAN_WORDS_OF_PROSE: f64 = 5.0;
+/// The number of values that a [`DistinctSample`] keeps.
+const SAMPLE_SIZE: usize = 256;
+/// Each thread counts terms in a table of its own, so more threads would take too much memory.
+const MAX_THREADS: usize = 8;
+const MIN_ROWS_PER_THREAD: usize = 1_024;
+const ROWS_PER_CANCEL_CHECK: usize = 4_096;
 
-/// Asks, of some text features, for the texts that are short and for those that are not. Empty ones are neither.
+/// Asks how many short and long texts each of some features has.
 #[derive(Serialize, Deserialize)]
 pub struct CountTextLengths {
     pub features: Vec<usize>,
 }
 
+/// Row counts. Empty texts and NULLs are in neither.
+#[derive(Default, Serialize, Deserialize)]
+pub struct TextLengths {
+    /// The number of texts that are too short to be a sentence.
+    pub short: usize,
+    pub long: usize,
+}
+
+merge_fields!(TextLengths { short, long });
+
 impl Request for CountTextLengths {
     type Answer = Vec<TextLengths>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
-        each_text(shard, &self.features, |counts: &mut TextLengths, text| {
-            let is_long = text.len() >= SHORT;
-            counts.long += usize::from(is_long);
-            counts.short += usize::from(!is_long);
+        accumulate_texts(shard, &self.features, |lengths: &mut TextLengths, text| {
+            let is_long = text.len() >= MIN_SENTENCE_BYTES;
+            lengths.long += usize::from(is_long);
+            lengths.short += usize::from(!is_long);
         })
     }
 }
 
-/// Asks, of some text features, for a sample of the distinct texts with the [`wordiness`] of each.
+/// Asks for a sample of each of some features' distinct texts. The size of a text is its [`wordiness`].
 #[derive(Serialize, Deserialize)]
 pub struct SampleTexts {
     pub features: Vec<usize>,
@@ -50,118 +67,100 @@ impl Request for SampleTexts {
     type Answer = Vec<DistinctSample>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
-        each_text(shard, &self.features, |sample: &mut DistinctSample, text| {
+        accumulate_texts(shard, &self.features, |sample: &mut DistinctSample, text| {
             sample.add(xxh3_64(text.as_bytes()), || wordiness(text))
         })
     }
 }
 
-/// For each feature, folds the texts that are not empty.
-fn each_text<T: Merge + Default + Send>(
+/// Returns an accumulator for each feature, after calling `add` with each of its texts that is not empty or NULL.
+fn accumulate_texts<T: Merge + Default + Send>(
     shard: &LocalShard,
     features: &[usize],
     add: impl Fn(&mut T, &str) + Sync,
 ) -> Result<Vec<T>> {
-    let fold = |source: &Source, rows: &Rows| {
-        let mut found = T::default();
-        source.column.each(rows, |array, place| {
-            if let Some(text) = text_at(array, place).filter(|text| !text.is_empty()) {
-                add(&mut found, text);
+    let accumulate_rows = |source: &Source, rows: &Rows| {
+        let mut accumulator = T::default();
+        source.column.each(rows, |array, index| {
+            if let Some(text) = text_at(array, index).filter(|text| !text.is_empty()) {
+                add(&mut accumulator, text);
             }
         });
-        found
+        accumulator
     };
-    shard.with_features(|sources, rows, _| {
-        let of_feature = |&feature: &usize| {
-            shard
-                .check_cancelled()
-                .map(|()| tasks::merged(rows.len(), |part| fold(&sources[feature], &rows.slice(part))))
+    shard.with_raw_features(|sources, rows, _| {
+        let accumulate_feature = |&feature: &usize| {
+            shard.check_cancelled()?;
+            Ok(tasks::merged(rows.len(), |chunk| accumulate_rows(&sources[feature], &rows.slice(chunk))))
         };
-        features.iter().map(of_feature).collect()
+        features.iter().map(accumulate_feature).collect()
     })
 }
 
-/// The distinct values with the least hashes, and a size of each. The more values there are, the lower these lie.
+/// A k-minimum-values sketch: the distinct values with the smallest hashes. They are a uniform sample of the distinct
+/// values, and the more of those there are, the smaller the sampled hashes are.
 #[derive(Default, Serialize, Deserialize)]
-pub struct DistinctSample(BTreeMap<u64, usize>);
+pub struct DistinctSample {
+    /// The size of each sampled value, by its hash. The request says what a size is.
+    sizes: BTreeMap<u64, usize>,
+}
 
 impl DistinctSample {
     fn add(&mut self, hash: u64, size: impl FnOnce() -> usize) {
-        if self.limit().is_none_or(|limit| hash < limit) {
-            self.0.entry(hash).or_insert_with(size);
-            if self.0.len() > SAMPLED {
-                self.0.pop_last();
+        if self.hash_limit().is_none_or(|limit| hash < limit) {
+            self.sizes.entry(hash).or_insert_with(size);
+            if self.sizes.len() > SAMPLE_SIZE {
+                self.sizes.pop_last();
             }
         }
     }
 
-    fn limit(&self) -> Option<u64> {
-        self.0.last_key_value().filter(|_| self.0.len() == SAMPLED).map(|(&last, _)| last)
+    /// Returns the largest hash in the sample, or `None` if the sample is not full.
+    fn hash_limit(&self) -> Option<u64> {
+        self.sizes.last_key_value().filter(|_| self.sizes.len() == SAMPLE_SIZE).map(|(&hash, _)| hash)
     }
 
-    /// An estimate, unless they are few.
+    /// Estimates the number of distinct values. The number is exact if the sample is not full.
     pub fn estimate_distinct(&self) -> f64 {
-        self.limit().map_or(self.0.len() as f64, |last| (SAMPLED - 1) as f64 * (u64::MAX as f64 / last as f64))
+        match self.hash_limit() {
+            Some(limit) => (SAMPLE_SIZE - 1) as f64 * (u64::MAX as f64 / limit as f64),
+            None => self.sizes.len() as f64,
+        }
     }
 
-    /// Of a sample of texts: the mean of their words.
+    /// Returns the mean number of words in a text. The sample must come from [`SampleTexts`].
     pub fn mean_words(&self) -> f64 {
-        self.0.values().sum::<usize>() as f64 / self.0.len() as f64 / WORD as f64
+        self.sizes.values().sum::<usize>() as f64 / self.sizes.len() as f64 / WORD as f64
     }
 
-    /// Names and codes have few words.
+    /// Returns whether the sampled texts have enough words to be prose.
     pub fn may_be_prose(&self) -> bool {
-        self.mean_words() >= 5.0
+        self.mean_words() >= MIN_MEAN_WORDS_OF_PROSE
     }
 }
 
 impl Merge for DistinctSample {
     fn merge(&mut self, other: Self) {
-        other.0.into_iter().for_each(|(hash, size)| self.add(hash, || size));
+        other.sizes.into_iter().for_each(|(hash, size)| self.add(hash, || size));
     }
 }
 
-/// Folds the terms of each row, and whether it is not NULL, into one value for each thread.
-fn fold_terms<T: Send>(
-    shard: &LocalShard,
-    feature: usize,
-    empty: impl Fn() -> T + Sync,
-    add: impl Fn(&mut T, &Terms, bool) + Sync,
-) -> Result<Vec<T>> {
-    shard.with_features(|sources, rows, _| {
-        let fold = |part| {
-            let (rows, mut found, mut terms) = (rows.slice(part), empty(), Terms::default());
-            for part in tasks::ranges(rows.len(), 4_096) {
-                shard.check_cancelled()?;
-                sources[feature].column.each(&rows.slice(part), |array, place| {
-                    let is_present = terms.read(array, place);
-                    add(&mut found, &terms, is_present);
-                });
-            }
-            Ok(found)
-        };
-        let size = rows.len().div_ceil(tasks::threads().min(MAX_THREADS)).max(1_024);
-        tasks::map(tasks::ranges(rows.len(), size), usize::MAX, fold).into_iter().collect()
-    })
-}
-
-/// Each thread has a tally of its own, so more would take much memory.
-const MAX_THREADS: usize = 8;
-
-/// Asks for the rows of the terms whose hashes fall in each of so many slots, which is a power of two.
+/// Asks how often a feature's terms fall in each hash bucket.
 #[derive(Serialize, Deserialize)]
 pub struct TallyTermHashes {
     pub feature: usize,
+    /// The number of buckets, which must be a power of two.
     pub buckets: usize,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct TermTally {
-    /// Empty if there are no rows.
+    /// For each bucket, the sum of its terms' row counts. The list is empty if there are no rows.
     pub bucket_rows: Vec<usize>,
-    /// The rows that are NULL, and the others that have no term.
     pub null_rows: usize,
+    /// The number of rows that are not NULL, but have no term.
     pub empty_rows: usize,
+    /// A sample of the rows' distinct sets of terms. The size of a set is its number of terms.
     pub distinct_values: DistinctSample,
 }
 
@@ -171,10 +170,10 @@ impl Request for TallyTermHashes {
     type Answer = TermTally;
 
     fn answer(&self, shard: &LocalShard) -> Result<TermTally> {
-        let _tallies =
-            Reservation::of(shard.monitor, 8 * self.buckets * tasks::threads().min(MAX_THREADS), Purpose::Rows)?;
-        let empty = || TermTally { bucket_rows: vec![0; self.buckets], ..TermTally::default() };
-        let tallies = fold_terms(shard, self.feature, empty, |tally, terms, is_present| {
+        let tally_bytes = size_of::<usize>() * self.buckets * tasks::threads().min(MAX_THREADS);
+        let _tally_memory = Reservation::of(shard.monitor, tally_bytes, Purpose::Rows)?;
+        let new_tally = || TermTally { bucket_rows: vec![0; self.buckets], ..TermTally::default() };
+        let tallies = accumulate_terms(shard, self.feature, new_tally, |tally, terms, is_present| {
             if terms.hashes().len() == 0 {
                 tally.empty_rows += usize::from(is_present);
                 tally.null_rows += usize::from(!is_present);
@@ -186,36 +185,62 @@ impl Request for TallyTermHashes {
     }
 }
 
-/// Asks for the terms whose slots are chosen, and the rows of each.
+/// Asks for the terms in some of the buckets of [`TallyTermHashes`], and the number of rows that have each term.
 #[derive(Serialize, Deserialize)]
 pub struct CountTerms<'a> {
     pub feature: usize,
+    /// Whether to count the terms of each bucket.
     pub bucket_mask: Cow<'a, [bool]>,
 }
+
+/// Each term and its row count, by the term's hash.
+type TermCounts = HashMap<u64, (String, usize)>;
 
 impl Request for CountTerms<'_> {
     type Answer = CategoryCounts;
 
     fn answer(&self, shard: &LocalShard) -> Result<CategoryCounts> {
-        let parts = fold_terms(shard, self.feature, HashMap::<u64, (String, usize)>::default, |counts, terms, _| {
-            for (hash, term) in
-                terms.iter().filter(|(hash, _)| self.bucket_mask[*hash as usize & (self.bucket_mask.len() - 1)])
-            {
-                counts.entry(hash).or_insert_with(|| (term.into(), 0)).1 += 1;
+        let is_wanted = |hash: u64| self.bucket_mask[hash as usize & (self.bucket_mask.len() - 1)];
+        let counts_by_thread = accumulate_terms(shard, self.feature, TermCounts::default, |counts, terms, _| {
+            for (hash, term) in terms.iter().filter(|&(hash, _)| is_wanted(hash)) {
+                let (_, n_rows) = counts.entry(hash).or_insert_with(|| (term.into(), 0));
+                *n_rows += 1;
             }
         })?;
-        let sorted = |counts: HashMap<u64, (String, usize)>| {
-            let mut counts: Vec<_> = counts.into_values().collect();
-            counts.sort_unstable();
-            let (terms, rows): (_, Vec<_>) = counts.into_iter().unzip();
-            CategoryCounts { categories: Categories::Text(terms), rows: [rows, vec![0]].concat() }
-        };
-        Ok(Merge::merge_all(tasks::map(parts, usize::MAX, sorted)).unwrap_or_else(|| sorted(HashMap::default())))
+        let sorted = tasks::map(counts_by_thread, usize::MAX, sort_terms);
+        Ok(Merge::merge_all(sorted).unwrap_or_else(|| sort_terms(TermCounts::default())))
     }
 }
-#[derive(Default, Serialize, Deserialize)]
-pub struct TextLengths {
-    pub short: usize,
-    pub long: usize,
+
+fn sort_terms(counts: TermCounts) -> CategoryCounts {
+    let mut counts: Vec<_> = counts.into_values().collect();
+    counts.sort_unstable();
+    let (terms, mut rows): (_, Vec<_>) = counts.into_iter().unzip();
+    // The last entry counts missing values, which `TermTally` reports instead.
+    rows.push(0);
+    CategoryCounts { categories: Categories::Text(terms), rows }
 }
-merge_fields!(TextLengths { short, long });
+
+/// Returns an accumulator for each thread, after calling `add` with each row's terms and whether the row is not NULL.
+fn accumulate_terms<T: Send>(
+    shard: &LocalShard,
+    feature: usize,
+    new_accumulator: impl Fn() -> T + Sync,
+    add: impl Fn(&mut T, &Terms, bool) + Sync,
+) -> Result<Vec<T>> {
+    shard.with_raw_features(|sources, rows, _| {
+        let accumulate_rows = |range| {
+            let (rows, mut accumulator, mut terms) = (rows.slice(range), new_accumulator(), Terms::default());
+            for chunk in tasks::ranges(rows.len(), ROWS_PER_CANCEL_CHECK) {
+                shard.check_cancelled()?;
+                sources[feature].column.each(&rows.slice(chunk), |array, index| {
+                    let is_present = terms.read(array, index);
+                    add(&mut accumulator, &terms, is_present);
+                });
+            }
+            Ok(accumulator)
+        };
+        let rows_per_thread = rows.len().div_ceil(tasks::threads().min(MAX_THREADS)).max(MIN_ROWS_PER_THREAD);
+        tasks::map(tasks::ranges(rows.len(), rows_per_thread), usize::MAX, accumulate_rows).into_iter().collect()
+    })
+}

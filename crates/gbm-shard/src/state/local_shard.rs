@@ -1,79 +1,114 @@
-//! The shard whose rows are in this process.
+//! The shard whose rows are in this process's memory.
+//!
+//! Its rows move from `raw` to `usable` when they are read, and from `usable` to `table` when they are binned. At most
+//! one of those three fields is filled at a time.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use gbm_base::data::{Dataset, Rows, Source};
+use gbm_base::memory::{Purpose, Reservation};
 use gbm_base::monitor::check_cancelled;
 use gbm_base::threads::lock;
 use gbm_base::{Monitor, Result};
 use gbm_model::Model;
 use gbm_tree::Loss;
 
-use crate::error::out_of_turn;
+use crate::error::out_of_order;
+use crate::state::duplicates::{DuplicateStats, SORT_BYTES_PER_ROW, number_copies};
 use crate::state::raw_columns::RawColumns;
-use crate::state::run::{Output, Run, RunId, TreeId, TreeSlot};
+use crate::state::row_keys::finish_keys;
+use crate::state::run::{OutputState, Run, RunId, TreeId, TreeSlot};
 use crate::state::table::Table;
-use crate::state::usable_rows::Usable;
+use crate::state::usable_rows::UsableRows;
 
+/// Rows in memory, and the runs of boosting on them. It answers each request on all the threads of the current pool.
 pub struct LocalShard<'a> {
-    pub init: Option<&'a Model>,
-    pub loss: Option<&'a dyn Loss>,
-    pub monitor: &'a dyn Monitor,
-    /// If a copy of a run's bins by row would take more than this, only part of it is made.
-    pub(crate) most_bytes_by_row: usize,
-    /// Until they are read, and then until they are binned.
-    pub raw: Mutex<Option<RawColumns>>,
-    pub usable: Mutex<Option<Usable<'a>>>,
-    pub table: Mutex<Option<Arc<Table<'a>>>>,
-    pub runs: Mutex<BTreeMap<RunId, Arc<Run<'a>>>>,
+    /// The model that training continues from.
+    pub(crate) init_model: Option<&'a Model>,
+    pub(crate) custom_loss: Option<&'a dyn Loss>,
+    pub(crate) monitor: &'a dyn Monitor,
+    /// If a full row-major copy of a run's bins would be larger than this, only some of the columns are copied.
+    pub(crate) max_row_major_bytes: usize,
+    pub(crate) raw: Mutex<Option<RawColumns>>,
+    pub(crate) usable: Mutex<Option<UsableRows<'a>>>,
+    pub(crate) table: Mutex<Option<Arc<Table<'a>>>>,
+    pub(crate) runs: Mutex<BTreeMap<RunId, Arc<Run<'a>>>>,
 }
 
 impl<'a> LocalShard<'a> {
-    /// `init` and `loss` are the job's. The `monitor` can stop the shard's work, and grants its memory.
-    pub fn new(raw: RawColumns, init: Option<&'a Model>, loss: Option<&'a dyn Loss>, monitor: &'a dyn Monitor) -> Self {
-        Self { init, loss, raw: Some(raw).into(), ..Self::empty(monitor) }
+    /// `init_model` and `custom_loss` must be the training job's. The `monitor` can cancel work, and grants memory.
+    pub fn new(
+        raw: RawColumns,
+        init_model: Option<&'a Model>,
+        custom_loss: Option<&'a dyn Loss>,
+        monitor: &'a dyn Monitor,
+    ) -> Self {
+        Self { init_model, custom_loss, raw: Mutex::new(Some(raw)), ..Self::empty(monitor) }
     }
 
-    pub fn empty(monitor: &'a dyn Monitor) -> Self {
-        let (init, loss, raw, usable, table, runs) = Default::default();
-        Self { init, loss, monitor, most_bytes_by_row: usize::MAX, raw, usable, table, runs }
+    pub(crate) fn empty(monitor: &'a dyn Monitor) -> Self {
+        Self {
+            init_model: None,
+            custom_loss: None,
+            monitor,
+            max_row_major_bytes: usize::MAX,
+            raw: Mutex::default(),
+            usable: Mutex::default(),
+            table: Mutex::default(),
+            runs: Mutex::default(),
+        }
     }
 
-    /// A shard of rows that are binned already.
-    pub(crate) fn of_table(table: Table<'a>, monitor: &'a dyn Monitor) -> Self {
-        Self { table: Some(Arc::new(table)).into(), ..Self::empty(monitor) }
+    /// Returns a shard whose rows are already binned.
+    pub(crate) fn from_table(table: Table<'a>, monitor: &'a dyn Monitor) -> Self {
+        Self { table: Mutex::new(Some(Arc::new(table))), ..Self::empty(monitor) }
     }
 
-    /// Its rows keep their order for as long as this is held.
-    pub fn table(&self) -> Result<Arc<Table<'a>>> {
-        lock(&self.table).clone().ok_or_else(out_of_turn)
+    /// Returns the binned table. Its rows are not reordered while the returned `Arc` is alive.
+    pub(crate) fn table(&self) -> Result<Arc<Table<'a>>> {
+        lock(&self.table).clone().ok_or_else(out_of_order)
     }
 
-    pub fn run(&self, id: RunId) -> Result<Arc<Run<'a>>> {
-        lock(&self.runs).get(&id).cloned().ok_or_else(out_of_turn)
+    pub(crate) fn run(&self, id: RunId) -> Result<Arc<Run<'a>>> {
+        lock(&self.runs).get(&id).cloned().ok_or_else(out_of_order)
     }
 
-    pub fn check_cancelled(&self) -> Result<()> {
-        check_cancelled(self.monitor)
-    }
-}
-impl LocalShard<'_> {
-    /// Works on the features of the usable rows, before they are binned.
-    pub(crate) fn with_features<T>(&self, work: impl FnOnce(&[Source], &Rows, &Dataset) -> Result<T>) -> Result<T> {
+    /// Calls `work` with the raw features, the positions of the usable rows in them, and those rows' targets.
+    pub(crate) fn with_raw_features<T>(&self, work: impl FnOnce(&[Source], &Rows, &Dataset) -> Result<T>) -> Result<T> {
         let usable = lock(&self.usable);
-        let Usable { raw, picked, dataset, .. } = usable.as_ref().ok_or_else(out_of_turn)?;
-        work(&Source::features(&raw.features)?, &Rows::of(picked, dataset.len()), dataset)
+        let UsableRows { raw, row_indices, dataset, .. } = usable.as_ref().ok_or_else(out_of_order)?;
+        work(&Source::features(&raw.features)?, &Rows::of(row_indices, dataset.len()), dataset)
     }
-}
 
-impl LocalShard<'_> {
+    /// Calls `work` with a tree's run, and with the tree's slot and output locked.
     pub(crate) fn with_tree<T>(
         &self,
         tree: TreeId,
-        work: impl FnOnce(&Run, &mut TreeSlot, &mut Output) -> Result<T>,
+        work: impl FnOnce(&Run, &mut TreeSlot, &mut OutputState) -> Result<T>,
     ) -> Result<T> {
         let run = self.run(tree.run)?;
         work(&run, &mut lock(&run.tree_slots[tree.tree_slot]), &mut lock(&run.outputs[tree.output]))
+    }
+
+    /// Stores the table of all the shard's rows. If the table has feature hashes, they first become row keys.
+    ///
+    /// Returns how often rows repeat, or zeros if there are no hashes.
+    pub(crate) fn store_table(&self, mut table: Table<'a>) -> Result<DuplicateStats> {
+        let dataset = Arc::make_mut(&mut table.dataset);
+        let mut stats = DuplicateStats::default();
+        if let Some(mut keys) = dataset.keys.take() {
+            let _sort_memory = Reservation::of(self.monitor, SORT_BYTES_PER_ROW * dataset.len(), Purpose::Rows)?;
+            self.check_cancelled()?;
+            (table.copy_numbers, stats) = number_copies(&keys, dataset, &table.validation_mask, &table.folds);
+            finish_keys(&mut keys, &dataset.target, &table.copy_numbers);
+            dataset.keys = Some(keys);
+        }
+        *lock(&self.table) = Some(Arc::new(table));
+        Ok(stats)
+    }
+
+    pub(crate) fn check_cancelled(&self) -> Result<()> {
+        check_cancelled(self.monitor)
     }
 }

@@ -1,4 +1,4 @@
-//! Rows as they arrive.
+//! The rows as the engine supplies them: Arrow columns, not yet checked or converted.
 
 use gbm_base::data::{SameText, Source, hash_rows, kept, row_count};
 use gbm_base::numeric::math::mix;
@@ -6,7 +6,7 @@ use gbm_base::{Column, Result};
 use gbm_model::options::Settings;
 use gbm_model::options::declared::{EVENT, EXCLUDE, EXPOSURE, FOLD, GROUP, OFFSET, VALIDATION, WEIGHT};
 
-/// The columns of a training call.
+/// The columns of a training call. Each optional column comes from the option of the same name.
 pub struct RawColumns {
     pub target: Column,
     pub features: Vec<Column>,
@@ -20,14 +20,16 @@ pub struct RawColumns {
 }
 
 impl RawColumns {
+    /// Takes the optional columns from `settings`, and leaves out the features that the option `exclude` names.
     pub fn new(target: Column, features: Vec<Column>, settings: &Settings) -> Self {
-        let features = kept(&features, &settings.texts(EXCLUDE).unwrap_or_default()).into_iter().cloned().collect();
+        let excluded = settings.texts(EXCLUDE).unwrap_or_default();
+        let features = kept(&features, &excluded).into_iter().cloned().collect();
         let [weight, offset, exposure, event, group, validation, fold] =
             [WEIGHT, OFFSET, EXPOSURE, EVENT, GROUP, VALIDATION, FOLD].map(|option| settings.column(option).cloned());
         Self { target, features, weight, offset, exposure, event, group, validation, fold }
     }
 
-    /// The same columns, with no rows.
+    /// Returns the same columns with no rows.
     pub fn emptied(mut self) -> Self {
         let Self { target, features, weight, offset, exposure, event, group, validation, fold } = &mut self;
         let options = [weight, offset, exposure, event, group, validation, fold].into_iter().flatten();
@@ -35,13 +37,14 @@ impl RawColumns {
         self
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Column> {
+    /// Returns every column: the features, then the optional columns, then the target.
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Column> {
         let options =
             [&self.event, &self.exposure, &self.fold, &self.group, &self.offset, &self.validation, &self.weight];
         self.features.iter().chain(options.into_iter().flatten()).chain([&self.target])
     }
 
-    /// A number that depends on every value, and adds up over the rows in any order.
+    /// Returns a checksum of every value. It is a wrapping sum over the rows, so their order does not change it.
     pub(crate) fn checksum(&self) -> Result<u64> {
         let mut sources = Source::features(&self.features)?;
         for column in self.all().skip(self.features.len()) {
@@ -51,14 +54,18 @@ impl RawColumns {
         Ok(hashes.into_iter().map(|hash| mix(!hash)).fold(0, u64::wrapping_add))
     }
 
-    /// Deals the rows to so many shards. Those that must share one do, however their text comes to be read.
-    pub fn assign_shards(&self, count: usize) -> Result<Vec<u32>> {
+    /// Returns each row's shard, from 0 to `n_shards - 1`.
+    ///
+    /// The rows of a group get the same shard or, without groups, the rows that have the same features. Texts are
+    /// compared by their words, so this holds whether a text is later read as a category or as prose.
+    pub fn assign_shards(&self, n_shards: usize) -> Result<Vec<u32>> {
         let sources = match &self.group {
             Some(group) => vec![Source::new(group, "group")?],
             None => Source::features(&self.features)?,
         };
         let hashes = hash_rows(&sources, row_count(self.all())?, SameText::Words);
-        // Keys are made of much the same hashes, and must look random within a shard too.
-        Ok(hashes.into_iter().map(|hash| (((mix(!hash) >> 32) * count as u64) >> 32) as u32).collect())
+        // Row keys are made from similar hashes. Mixing the hash again keeps the keys uniform within each shard.
+        let shard_of = |hash: u64| (((mix(!hash) >> 32) * n_shards as u64) >> 32) as u32;
+        Ok(hashes.into_iter().map(shard_of).collect())
     }
 }

@@ -1,83 +1,89 @@
-//! Sets of rows, described so that each shard can find its own: a holdout, a fold, or all but those.
+//! Describes a set of rows, such as a validation set or a fold, by rules that each shard applies to its own rows.
 
-use gbm_base::numeric::math::mix;
 use gbm_base::numeric::tasks;
 use serde::{Deserialize, Serialize};
 
 use crate::state::shuffle::RowShuffle;
 use crate::state::table::Table;
 
-/// Puts each row in a numbered part.
+/// A rule that puts each row in a numbered fold.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum FoldAssignment {
-    /// Part 1 is what the option `validation` marks.
+    /// Fold 1 has the rows where the option `validation` is true, and fold 0 has the others.
     ValidationMask,
-    /// By the option `fold`. A NULL is in no part.
+    /// The option `fold` gives each row's fold. A row where it is NULL is in no fold.
     FoldColumn,
-    /// For each label, or for all rows as one, the keys at which the parts after the first begin.
-    ByKey { shuffle: RowShuffle, fold_starts: Vec<Vec<u64>> },
-    /// The part of each group.
+    /// Each stratum is shuffled, and cut into consecutive folds.
+    ByKey {
+        shuffle: RowShuffle,
+        /// For each stratum, the shuffled keys at which folds 1, 2 and so on begin.
+        fold_starts: Vec<Vec<u64>>,
+    },
+    /// The list has each group's fold, indexed by the group's code.
     ByGroup(Vec<u16>),
-    /// Into so many parts, keeping together the rows that have the same bins in some columns.
+    /// Rows that have the same bins in `columns` share a fold, which a hash of those bins chooses.
     ByCombination { columns: Vec<usize>, n_folds: u64 },
 }
 
 impl FoldAssignment {
     #[inline]
-    fn has(&self, part: i64, table: &Table, row: usize) -> bool {
+    fn is_in_fold(&self, fold: i64, table: &Table, row: usize) -> bool {
         match self {
-            Self::ValidationMask => i64::from(table.marks[row]) == part,
-            Self::FoldColumn => table.folds[row] == part as f64,
-            Self::ByKey { shuffle, fold_starts: starts } => {
+            Self::ValidationMask => i64::from(table.validation_mask[row]) == fold,
+            Self::FoldColumn => table.folds[row] == fold as f64,
+            Self::ByKey { shuffle, fold_starts } => {
                 let key = shuffle.key(table, row);
-                starts[label_of(table, starts.len(), row)].partition_point(|&start| start <= key) as i64 == part
+                let starts = &fold_starts[table.stratum(fold_starts.len(), row)];
+                starts.partition_point(|&start| start <= key) as i64 == fold
             }
-            Self::ByGroup(parts) => {
-                let group = table.dataset.group.as_ref().map_or(0, |group| group[row] as usize);
-                parts.get(group).is_some_and(|&own| i64::from(own) == part)
+            Self::ByGroup(group_folds) => {
+                let group = table.dataset.group.as_ref().map_or(0, |groups| groups[row] as usize);
+                group_folds.get(group).is_some_and(|&group_fold| i64::from(group_fold) == fold)
             }
-            Self::ByCombination { columns, n_folds: parts } => {
-                (combination(table, columns, row) % parts) as i64 == part
-            }
+            Self::ByCombination { columns, n_folds } => (table.hash_bins(columns, row) % n_folds) as i64 == fold,
         }
     }
 }
 
-/// Rows are counted by label if there are several `strata`, and otherwise all together.
-#[inline]
-pub(crate) fn label_of(table: &Table, strata: usize, row: usize) -> usize {
-    if strata > 1 { table.dataset.target[row] as usize } else { 0 }
+/// Requires a row to be inside, or outside, one fold.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Condition {
+    assignment: FoldAssignment,
+    fold: i64,
+    is_inside: bool,
 }
 
-/// The rows that are in, or not in, one part of each of some divisions. By default, all rows.
+/// The rows that meet a list of conditions on their folds. The default selection has every row.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Selection(Vec<(FoldAssignment, i64, bool)>);
-
-impl Selection {
-    /// Those of its rows that are in a part, and the others.
-    pub fn split(&self, division: &FoldAssignment, part: i64) -> RowSplit {
-        let [held_out, train] =
-            [true, false].map(|is_in| Self([&self.0[..], &[(division.clone(), part, is_in)]].concat()));
-        RowSplit { held_out, train }
-    }
-
-    #[inline]
-    pub(crate) fn has(&self, table: &Table, row: usize) -> bool {
-        self.0.iter().all(|(division, part, is_in)| division.has(*part, table, row) == *is_in)
-    }
-
-    /// `None` means all the rows.
-    pub fn rows(&self, table: &Table) -> Option<Vec<u32>> {
-        (!self.0.is_empty()).then(|| tasks::filter(table.dataset.len(), |row| self.has(table, row)))
-    }
+pub struct Selection {
+    conditions: Vec<Condition>,
 }
 
-/// A number that looks random, and is the same for rows that have the same bins in some columns.
-pub(crate) fn combination(table: &Table, columns: &[usize], row: usize) -> u64 {
-    columns.iter().fold(0, |hash, &column| mix(hash ^ (1 + table.columns[column].get(row) as u64)))
-}
-
+/// A selection divided in two.
 pub struct RowSplit {
     pub held_out: Selection,
     pub train: Selection,
+}
+
+impl Selection {
+    /// Holds out the selected rows that are in `fold`, and leaves the other selected rows for training.
+    pub fn split(&self, assignment: &FoldAssignment, fold: i64) -> RowSplit {
+        let narrow = |is_inside| {
+            let condition = Condition { assignment: assignment.clone(), fold, is_inside };
+            Self { conditions: self.conditions.iter().cloned().chain([condition]).collect() }
+        };
+        RowSplit { held_out: narrow(true), train: narrow(false) }
+    }
+
+    #[inline]
+    pub(crate) fn contains(&self, table: &Table, row: usize) -> bool {
+        self.conditions
+            .iter()
+            .all(|Condition { assignment, fold, is_inside }| assignment.is_in_fold(*fold, table, row) == *is_inside)
+    }
+
+    /// Returns the positions of the selected rows in ascending order, or `None` if there is no condition.
+    pub(crate) fn row_indices(&self, table: &Table) -> Option<Vec<u32>> {
+        (!self.conditions.is_empty()).then(|| tasks::filter(table.dataset.len(), |row| self.contains(table, row)))
+    }
 }

@@ -1,104 +1,133 @@
-//! The binned rows of a shard.
+//! The binned rows of a shard. Labels, groups and categories have the same codes in every shard.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gbm_base::data::{Dataset, TokenSets, append, swap};
 use gbm_base::memory::Reservation;
+use gbm_base::numeric::math::mix;
 use gbm_tree::binning::BinnedColumn;
 
 const UNSHARED: &str = "only a run shares a table's parts, and it holds the table too";
 
-/// All that a shard keeps of its rows. Labels, groups and categories have the same codes in every shard.
-pub struct Table<'a> {
+/// Everything that a shard keeps of its rows once the raw columns are freed.
+pub(crate) struct Table<'a> {
     pub dataset: Arc<Dataset>,
     pub columns: Vec<Arc<BinnedColumn>>,
-    /// The bins of each column.
-    pub column_bins: Vec<usize>,
-    /// For each feature that is encoded, each row's code. Empty for the others.
-    pub codes: Vec<Vec<u32>>,
-    /// For each feature that is free text or tags.
-    pub bags: BTreeMap<usize, TokenSets>,
-    /// Which copy of its contents each row is, from 0. Empty if no row repeats.
-    pub copies: Vec<u32>,
-    /// The options `validation` and `fold` on each row, or empty.
-    pub marks: Vec<bool>,
+    /// The number of bins in each column.
+    pub bin_counts: Vec<usize>,
+    /// For each target-encoded feature, each row's category. The lists of the other features are empty.
+    pub category_codes: Vec<Vec<u32>>,
+    /// The terms of each row, for each feature that is free text or tags.
+    pub token_sets: BTreeMap<usize, TokenSets>,
+    /// Each row's number among the rows with the same features and target, from 0. It is empty if no row repeats.
+    pub copy_numbers: Vec<u32>,
+    /// Each row's value of the option `validation`. It is empty without that option.
+    pub validation_mask: Vec<bool>,
+    /// Each row's value of the option `fold`, with NaN for NULL. It is empty without that option.
     pub folds: Vec<f64>,
-    /// The scores from `init_model`: for each row, one for each output. Empty without it.
+    /// The raw scores from `init_model`, at `row * n_outputs + output`. It is empty without that option.
     pub init_scores: Vec<f64>,
-    /// Whether training knows its rows by their places.
-    pub keeps_order: bool,
+    /// Whether training identifies these rows by their positions, so that they must not be moved.
+    pub has_fixed_order: bool,
     pub _reservation: Reservation<'a>,
 }
 
 impl<'a> Table<'a> {
+    /// Returns a table whose optional parts are all empty.
     pub fn new(
         dataset: Dataset,
         columns: Vec<Arc<BinnedColumn>>,
-        column_bins: Vec<usize>,
+        bin_counts: Vec<usize>,
         reservation: Reservation<'a>,
     ) -> Self {
         Self {
             dataset: Arc::new(dataset),
             columns,
-            column_bins,
-            codes: Vec::new(),
-            bags: BTreeMap::new(),
-            copies: Vec::new(),
-            marks: Vec::new(),
+            bin_counts,
+            category_codes: Vec::new(),
+            token_sets: BTreeMap::new(),
+            copy_numbers: Vec::new(),
+            validation_mask: Vec::new(),
             folds: Vec::new(),
             init_scores: Vec::new(),
-            keeps_order: false,
+            has_fixed_order: false,
             _reservation: reservation,
         }
     }
 
-    /// The memory that each row takes, but for its words and tags.
+    /// Returns the bytes that each row takes, not counting its token sets.
     pub fn row_bytes(&self) -> usize {
         let per_row = |bytes: usize| bytes / self.dataset.len().max(1);
-        self.column_bins.iter().map(|&bins| BinnedColumn::row_bytes(bins)).sum::<usize>()
-            + self.dataset.row_bytes()
-            + per_row(self.codes.iter().map(|codes| size_of_val(&codes[..])).sum())
-            + per_row(self.marks.len() + size_of_val(&self.folds[..]) + size_of_val(&self.init_scores[..]))
+        let code_bytes = self.category_codes.iter().map(|codes| size_of_val(&codes[..])).sum();
+        let option_bytes =
+            self.validation_mask.len() + size_of_val(&self.folds[..]) + size_of_val(&self.init_scores[..]);
+        binned_row_bytes(&self.bin_counts) + self.dataset.row_bytes() + per_row(code_bytes) + per_row(option_bytes)
     }
 
-    /// Adds later rows, of which there will be `total` in the end. Their copies must not have been numbered.
-    pub fn append(&mut self, later: Self, total: usize) {
-        let outputs = later.init_scores.len() / later.dataset.len().max(1);
-        Arc::get_mut(&mut self.dataset).expect(UNSHARED).append(Arc::unwrap_or_clone(later.dataset), total);
-        for (own, later) in self.columns.iter_mut().zip(later.columns) {
-            Arc::get_mut(own).expect(UNSHARED).append(Arc::into_inner(later).expect(UNSHARED), total);
+    /// Appends the rows of `other`, and reserves room for `total_rows` in all. Neither table may have copy numbers.
+    pub fn append(&mut self, other: Self, total_rows: usize) {
+        let n_outputs = other.n_init_outputs();
+        Arc::get_mut(&mut self.dataset).expect(UNSHARED).append(Arc::unwrap_or_clone(other.dataset), total_rows);
+        for (column, other) in self.columns.iter_mut().zip(other.columns) {
+            Arc::get_mut(column).expect(UNSHARED).append(Arc::into_inner(other).expect(UNSHARED), total_rows);
         }
-        self.codes.iter_mut().zip(later.codes).for_each(|(own, later)| append(own, later, total));
-        later
-            .bags
-            .into_iter()
-            .for_each(|(feature, own)| self.bags.entry(feature).or_insert(TokenSets::EMPTY).append(own));
-        append(&mut self.marks, later.marks, total);
-        append(&mut self.folds, later.folds, total);
-        append(&mut self.init_scores, later.init_scores, total * outputs);
+        for (codes, other) in self.category_codes.iter_mut().zip(other.category_codes) {
+            append(codes, other, total_rows);
+        }
+        for (feature, other) in other.token_sets {
+            self.token_sets.entry(feature).or_insert(TokenSets::EMPTY).append(other);
+        }
+        append(&mut self.validation_mask, other.validation_mask, total_rows);
+        append(&mut self.folds, other.folds, total_rows);
+        append(&mut self.init_scores, other.init_scores, total_rows * n_outputs);
     }
 
-    /// Moves some rows before all the others, and says whether it could.
-    pub fn bring_forward(&mut self, rows: &[u32]) -> bool {
-        if self.keeps_order || !self.bags.is_empty() {
+    /// Moves `rows`, which must be in ascending order, before all the other rows.
+    ///
+    /// Returns false, and moves nothing, if the order is fixed or the table has token sets.
+    pub fn move_to_front(&mut self, rows: &[u32]) -> bool {
+        if self.has_fixed_order || !self.token_sets.is_empty() {
             return false;
         }
-        let (in_place, late) = rows.split_at(rows.partition_point(|&row| (row as usize) < rows.len()));
-        let mut in_place = in_place.iter().peekable();
-        let gaps = (0..).filter(|row| in_place.next_if_eq(&row).is_none());
-        let pairs: Vec<[u32; 2]> = late.iter().zip(gaps).map(|(&late, gap)| [gap, late]).collect();
+        // Each row that lies beyond the front swaps with a row in the front that was not chosen.
+        let (in_front, beyond) = rows.split_at(rows.partition_point(|&row| (row as usize) < rows.len()));
+        let mut in_front = in_front.iter().peekable();
+        let gaps = (0..).filter(|row| in_front.next_if_eq(&row).is_none());
+        let pairs: Vec<[u32; 2]> = beyond.iter().zip(gaps).map(|(&row, gap)| [gap, row]).collect();
 
-        // This thread holds the shard's lock, so it must not take up other tasks.
+        // The swaps are serial. This thread holds the shard's lock, and a parallel step could have it run other tasks.
         self.columns.iter_mut().for_each(|column| Arc::get_mut(column).expect(UNSHARED).swap(&pairs));
-        let outputs = self.init_scores.len() / self.dataset.len().max(1);
+        let n_outputs = self.n_init_outputs();
         Arc::get_mut(&mut self.dataset).expect(UNSHARED).swap(&pairs);
-        self.codes.iter_mut().chain([&mut self.copies]).for_each(|values| swap(values, &pairs));
-        swap(&mut self.marks, &pairs);
+        self.category_codes.iter_mut().for_each(|codes| swap(codes, &pairs));
+        swap(&mut self.copy_numbers, &pairs);
+        swap(&mut self.validation_mask, &pairs);
         swap(&mut self.folds, &pairs);
-        for [first, second] in pairs.iter().map(|pair| pair.map(|row| row as usize * outputs)) {
-            (0..outputs).for_each(|output| self.init_scores.swap(first + output, second + output));
+        for [first, second] in pairs.iter().map(|pair| pair.map(|row| row as usize * n_outputs)) {
+            (0..n_outputs).for_each(|output| self.init_scores.swap(first + output, second + output));
         }
         true
     }
+
+    /// Returns how many `init_scores` each row has.
+    fn n_init_outputs(&self) -> usize {
+        self.init_scores.len() / self.dataset.len().max(1)
+    }
+
+    /// Returns a hash of a row's bins in some of the columns.
+    pub fn hash_bins(&self, columns: &[usize], row: usize) -> u64 {
+        columns.iter().fold(0, |hash, &column| mix(hash ^ (1 + self.columns[column].get(row) as u64)))
+    }
+
+    /// Returns a row's stratum: its label if there are several strata, and otherwise 0.
+    #[inline]
+    pub fn stratum(&self, n_strata: usize, row: usize) -> usize {
+        if n_strata > 1 { self.dataset.target[row] as usize } else { 0 }
+    }
+}
+
+/// Returns the bytes that one row takes in columns with these numbers of bins.
+pub(crate) fn binned_row_bytes(bin_counts: &[usize]) -> usize {
+    bin_counts.iter().map(|&n_bins| BinnedColumn::row_bytes(n_bins)).sum()
 }

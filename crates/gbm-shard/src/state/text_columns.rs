@@ -1,127 +1,108 @@
-//! The columns that are derived from free text and tags.
+//! Turns a feature of free text or tags into binned columns that trees can split on.
+//!
+//! There are three kinds of column: a flag for whether a row has one term, a linear score of all the row's terms, and
+//! the number of its terms.
 
 use gbm_base::data::{Rows, TokenSet, TokenSets};
-use gbm_base::numeric::simd::keep_loop;
 use gbm_base::numeric::tasks;
 use gbm_tree::binning::BinnedColumn;
-use gbm_tree::binning::encode::FOLDS;
 use serde::{Deserialize, Serialize};
 
-use crate::state::run::RowSet;
+use crate::state::row_set::RowSet;
 use crate::state::shuffle::RowShuffle;
 use crate::state::table::Table;
+use crate::state::term_weights::TermWeights;
 
-/// The most flag_terms of one feature.
+/// The maximum number of flag columns for one feature.
 pub const MAX_FLAGS: usize = u128::BITS as usize;
+/// A flag has a bin for 0, a bin for 1, and the bin that every column has for missing values.
+const FLAG_BINS: usize = 3;
 
-/// For each term and then for the intercept, a weight in each lane.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct TermWeights(pub Vec<[f32; FOLDS]>);
-
-impl TermWeights {
-    /// Those for rows that were not fitted.
-    pub fn means(&self) -> Vec<f32> {
-        self.0.iter().map(mean).collect()
-    }
-
-    /// With the intercept.
-    #[inline(always)]
-    pub(crate) fn scores(&self, bag: TokenSet) -> [f32; FOLDS] {
-        let mut sums = [0.0; FOLDS];
-        for &code in bag.codes {
-            keep_loop();
-            sums.iter_mut().zip(&self.0[code as usize]).for_each(|(sum, weight)| *sum += weight);
-        }
-        sums.iter_mut().zip(self.intercepts()).for_each(|(sum, intercept)| *sum = *sum * bag.scale + intercept);
-        sums
-    }
-
-    /// A model's score has no intercept, so only the way in which a lane's differs is kept.
-    fn out_of_fold(&self, bag: TokenSet, fold: u8) -> f32 {
-        self.scores(bag)[usize::from(fold)] - mean(self.intercepts())
-    }
-
-    #[inline(always)]
-    fn intercepts(&self) -> &[f32; FOLDS] {
-        &self.0[self.0.len() - 1]
-    }
-}
-
-fn mean(lanes: &[f32; FOLDS]) -> f32 {
-    lanes.iter().sum::<f32>() / FOLDS as f32 + 0.0
-}
-
-/// One feature's bags on a set of rows.
-pub(crate) struct SetBags<'a> {
-    bags: &'a TokenSets,
-    pub rows: Rows<'a>,
-    /// Empty unless the rows are fitted.
-    pub folds: Vec<u8>,
-}
-
-impl<'a> SetBags<'a> {
-    pub(crate) fn new(table: &'a Table, set: &'a RowSet, feature: usize, shuffle: Option<RowShuffle>) -> Self {
-        static NONE: TokenSets = TokenSets::EMPTY;
-        let (bags, rows) = (table.bags.get(&feature).unwrap_or(&NONE), Rows::of(&set.picked, set.rows));
-        Self { bags, rows, folds: shuffle.map(|shuffle| set.encoding_folds(table, shuffle)).unwrap_or_default() }
-    }
-
-    #[inline(always)]
-    pub(crate) fn get(&self, place: usize) -> Option<TokenSet<'a>> {
-        self.bags.get(self.rows.get(place))
-    }
-
-    /// Each row's score or, with no weights, its count of terms.
-    pub(crate) fn numbers(&self, weights: Option<&TermWeights>) -> Vec<f64> {
-        let means = weights.map(TermWeights::means).unwrap_or_default();
-        let number = |place: usize, bag: TokenSet| match (weights, self.folds.get(place)) {
-            (Some(weights), Some(&fold)) => f64::from(weights.out_of_fold(bag, fold)) + 0.0,
-            (Some(_), None) => bag.score(&means).into(),
-            (None, _) => bag.terms as f64,
-        };
-        tasks::collect(self.rows.len(), |place| self.get(place).map_or(f64::NAN, |bag| number(place, bag)))
-    }
-}
-
-/// How to bin the rows in each of one feature's encodings: the flag_terms, and then the numbers.
+/// The definitions of one feature's columns. The flags come first, and then the numeric columns.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct TextColumns {
     pub feature: usize,
+    /// Assigns the training rows to the folds that the scores were fitted with.
     pub shuffle: RowShuffle,
+    /// The number of terms in the feature's vocabulary.
     pub terms: usize,
     /// The code of each flag's term.
     pub flag_terms: Vec<u32>,
-    /// The weights of a score, or none for the count; and the edges of its bins.
     pub numeric: Vec<NumericTextColumn>,
 }
 
+/// A column that holds each row's linear score, or its number of terms.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct NumericTextColumn {
+    /// The weights of the score. `None` means that the column holds the number of terms.
+    pub weights: Option<TermWeights>,
+    /// The edges between the column's bins.
+    pub edges: Vec<f64>,
+}
+
 impl TextColumns {
-    /// The bins of each column, with that of the missing values.
-    pub fn bins(&self) -> impl Iterator<Item = usize> {
-        self.flag_terms.iter().map(|_| 3).chain(self.numeric.iter().map(|column| column.edges.len() + 2))
+    /// Returns the number of bins in each column, including the bin for missing values.
+    pub(crate) fn bin_counts(&self) -> impl Iterator<Item = usize> {
+        let flags = self.flag_terms.iter().map(|_| FLAG_BINS);
+        flags.chain(self.numeric.iter().map(|column| column.edges.len() + 2))
     }
 
-    pub(crate) fn apply(&self, table: &Table, set: &RowSet, is_fitted: bool) -> Vec<BinnedColumn> {
-        let bags = SetBags::new(table, set, self.feature, is_fitted.then_some(self.shuffle));
-        let (rows, mut bit_of) = (bags.rows.len(), vec![0_u128; self.terms]);
-        self.flag_terms.iter().enumerate().for_each(|(flag, &code)| bit_of[code as usize] = 1 << flag);
-        let bits = tasks::collect(rows, |place| {
-            bags.get(place).map_or(0, |bag| bag.codes.iter().fold(0, |bits, &code| bits | bit_of[code as usize]))
-        });
-        let flag = |flag: usize| {
-            BinnedColumn::new(rows, 2, |first, bins| {
-                bins.iter_mut().zip(&bits[first..]).for_each(|(bin, bits)| *bin = (bits >> flag) as u32 & 1);
+    /// Computes and bins every column for a set of rows. Training rows get out-of-fold scores.
+    pub(crate) fn bin_rows(&self, table: &Table, set: &RowSet, is_train: bool) -> Vec<BinnedColumn> {
+        let text = TextRows::select(table, set, self.feature, is_train.then_some(self.shuffle));
+        let mut bit_of_term = vec![0_u128; self.terms];
+        self.flag_terms.iter().enumerate().for_each(|(flag, &code)| bit_of_term[code as usize] = 1 << flag);
+        let bits_of = |tokens: TokenSet| tokens.codes.iter().fold(0, |bits, &code| bits | bit_of_term[code as usize]);
+        let flag_bits = tasks::collect(text.len(), |row| text.get(row).map_or(0, bits_of));
+        let bin_flag = |flag: usize| {
+            BinnedColumn::new(text.len(), FLAG_BINS - 1, |first_row, bins| {
+                bins.iter_mut().zip(&flag_bits[first_row..]).for_each(|(bin, bits)| *bin = (bits >> flag) as u32 & 1);
             })
         };
-        let number = |NumericTextColumn { weights, edges }: &NumericTextColumn| {
-            BinnedColumn::of_values(&bags.numbers(weights.as_ref()), edges)
-        };
-        (0..self.flag_terms.len()).map(flag).chain(self.numeric.iter().map(number)).collect()
+        let bin_numeric =
+            |column: &NumericTextColumn| BinnedColumn::of_values(&text.values(column.weights.as_ref()), &column.edges);
+        (0..self.flag_terms.len()).map(bin_flag).chain(self.numeric.iter().map(bin_numeric)).collect()
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct NumericTextColumn {
-    pub weights: Option<TermWeights>,
-    pub edges: Vec<f64>,
+/// One feature's token sets on one set of rows. Rows are numbered within the set.
+pub(crate) struct TextRows<'a> {
+    token_sets: &'a TokenSets,
+    rows: Rows<'a>,
+    /// Each row's fold for cross fitting. It is empty unless these are training rows.
+    pub folds: Vec<u8>,
+}
+
+impl<'a> TextRows<'a> {
+    /// Selects the rows of `set`. Training rows need a `shuffle`, which assigns their folds.
+    pub fn select(table: &'a Table, set: &'a RowSet, feature: usize, shuffle: Option<RowShuffle>) -> Self {
+        static EMPTY: TokenSets = TokenSets::EMPTY;
+        Self {
+            token_sets: table.token_sets.get(&feature).unwrap_or(&EMPTY),
+            rows: set.rows(),
+            folds: shuffle.map(|shuffle| set.encoding_folds(table, shuffle)).unwrap_or_default(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// Returns a row's terms, or `None` if the row is NULL.
+    #[inline(always)]
+    pub fn get(&self, row: usize) -> Option<TokenSet<'a>> {
+        self.token_sets.get(self.rows.get(row))
+    }
+
+    /// Returns each row's score or, without `weights`, its number of terms. A NULL gives NaN.
+    pub fn values(&self, weights: Option<&TermWeights>) -> Vec<f64> {
+        let mean_weights = weights.map(TermWeights::means).unwrap_or_default();
+        let value_of = |row: usize, tokens: TokenSet| match (weights, self.folds.get(row)) {
+            // Adding zero turns -0.0 into 0.0.
+            (Some(weights), Some(&fold)) => f64::from(weights.out_of_fold_score(tokens, fold)) + 0.0,
+            (Some(_), None) => tokens.score(&mean_weights).into(),
+            (None, _) => tokens.terms as f64,
+        };
+        tasks::collect(self.len(), |row| self.get(row).map_or(f64::NAN, |tokens| value_of(row, tokens)))
+    }
 }

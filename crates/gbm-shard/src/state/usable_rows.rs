@@ -1,4 +1,4 @@
-//! The rows between their reading and their binning.
+//! A shard's rows after they have been read, and before they are binned.
 
 use std::collections::BTreeMap;
 
@@ -7,19 +7,29 @@ use gbm_base::memory::Reservation;
 
 use crate::state::raw_columns::RawColumns;
 
-/// The rows that have a target and a weight, before they are binned. Codes are among this shard's own categories.
-pub struct Usable<'a> {
+/// The rows that have a target and a weight other than zero.
+///
+/// Every code here is an index into this shard's own categories. Binning translates it to the whole table's.
+pub(crate) struct UsableRows<'a> {
     pub raw: RawColumns,
-    /// Where the rows are in the columns. `None` means all of them.
-    pub picked: Option<Vec<u32>>,
+    /// The position of each usable row in `raw`. `None` means that every row is usable.
+    pub row_indices: Option<Vec<u32>>,
     pub dataset: Dataset,
-    /// What a classifier's targets and the groups are codes of.
+    /// The distinct targets, if `dataset.target` holds codes.
     pub labels: Option<Categories>,
+    /// The distinct groups, whose codes are in `dataset.group`.
     pub groups: Option<Categories>,
-    /// The options `validation` and `fold` on each row, or empty.
-    pub marks: Vec<bool>,
+    /// Each row's value of the option `validation`. It is empty without that option.
+    pub validation_mask: Vec<bool>,
+    /// Each row's value of the option `fold`, with NaN for NULL. It is empty without that option.
     pub folds: Vec<f64>,
-    /// For each feature that has been profiled as categorical, its categories and each row's code.
-    pub codes: BTreeMap<usize, (Categories, Vec<u32>)>,
+    /// The features that have been profiled as categorical, by index. Binning reuses their codes.
+    pub factorized: BTreeMap<usize, FactorizedFeature>,
     pub reservation: Reservation<'a>,
+}
+
+/// A categorical feature's distinct values, and each row's index among them.
+pub(crate) struct FactorizedFeature {
+    pub categories: Categories,
+    pub codes: Vec<u32>,
 }

@@ -10,9 +10,11 @@ use crate::requests::{
 };
 use crate::transport::scanned::{Scannable, ScannedShard};
 use crate::transport::shard::Shard;
-use crate::transport::wire::{Named, decode, encode};
+use crate::transport::wire::{Named, answer_reply, decode};
 
-/// Takes groups of requests, each under the method of [`ScannedShard`] that answers them.
+/// Implements [`Named`] and [`Scannable`] for each request, and defines `answer_first`.
+///
+/// Requests are listed in groups, each headed by the method of [`ScannedShard`] that answers them.
 macro_rules! register_requests {
     ($($scan_method:ident { $($request:ty,)+ })+) => {
         $($(
@@ -32,7 +34,7 @@ macro_rules! register_requests {
             let (name, rest) = decode::<&str>(message)?;
             $($(if name == <$request>::NAME {
                 let (request, rest) = decode::<$request>(rest)?;
-                return Ok((encode(&shard.ask(&request)?, vec![0])?, rest));
+                return Ok((answer_reply(&shard.ask(&request)?)?, rest));
             })+)+
             Err(error!(Internal, "a shard got the unknown request '{name}'"))
         }
@@ -40,15 +42,15 @@ macro_rules! register_requests {
 }
 
 register_requests! {
-    read { read::ReadRows, }
+    read_rows { read::ReadRows, }
     // These requests read the raw columns, so they come between `ReadRows` and `BinRows`.
-    merge_blocks {
+    answer_from_blocks {
         profile::CompareOffsets, profile::ProfileFeatures<'_>,
         vocabulary::CountTextLengths, vocabulary::SampleTexts, vocabulary::TallyTermHashes, vocabulary::CountTerms<'_>,
     }
-    bin { bin::BinRows<'_>, }
+    bin_rows { bin::BinRows<'_>, }
     // These requests come after `BinRows`.
-    answer_from_state {
+    answer_from_table {
         blend::BlendScores<'_>, blend::SumPredictions,
         columns::SumCategoryGradients, columns::GatherColumns<'_>,
         counts::CountRows<'_>, counts::CountGroups<'_>, counts::ProbeKeys<'_>, counts::HashCombinations<'_>,

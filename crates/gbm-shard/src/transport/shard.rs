@@ -2,7 +2,8 @@
 
 use gbm_base::Result;
 
-use crate::error::out_of_turn;
+use crate::error::out_of_order;
+use crate::requests::request::Request;
 use crate::state::local_shard::LocalShard;
 use crate::transport::remote::RemoteShards;
 use crate::transport::scanned::{Scannable, ScannedShard};
@@ -12,15 +13,15 @@ use crate::transport::wire::Named;
 ///
 /// Requests about different runs, or about different trees, may arrive at the same time.
 pub trait Shard: Sync {
-    /// Has the call answered, by the method of [`Call`] that suits this kind of shard.
+    /// Answers a call, using the method of [`Call`] that suits this kind of shard.
     fn dispatch(&self, call: &mut dyn Call) -> Result<()>;
 
-    /// Whether each request about the raw rows costs a scan of the input, unless the first scan already answered it.
+    /// Returns whether a request about the raw columns costs a scan of the input, unless it was prefetched.
     fn scans_input(&self) -> bool {
         false
     }
 
-    /// Whether each request costs a round trip to another process.
+    /// Returns whether a request costs a round trip to another process.
     fn is_remote(&self) -> bool {
         false
     }
@@ -28,10 +29,12 @@ pub trait Shard: Sync {
 
 impl dyn Shard + '_ {
     /// Sends a request, and returns the answer for all of the shard's rows.
+    ///
+    /// The list in `transport/registry.rs` implements both of the traits that the request needs.
     pub fn ask<R: Named + Scannable>(&self, request: &R) -> Result<R::Answer> {
         let mut call = TypedCall { request, answer: None };
         self.dispatch(&mut call)?;
-        call.answer.ok_or_else(out_of_turn)
+        call.answer.ok_or_else(out_of_order)
     }
 }
 
@@ -45,7 +48,7 @@ pub trait Call {
     fn answer_remotely(&mut self, shards: &RemoteShards) -> Result<()>;
 }
 
-struct TypedCall<'a, R: Named + Scannable> {
+struct TypedCall<'a, R: Request> {
     request: &'a R,
     answer: Option<R::Answer>,
 }
@@ -66,7 +69,7 @@ impl<R: Named + Scannable> Call for TypedCall<'_, R> {
     }
 
     fn answer_remotely(&mut self, shards: &RemoteShards) -> Result<()> {
-        self.answer = Some(shards.ask(self.request)?);
+        self.answer = Some(shards.send(self.request)?);
         Ok(())
     }
 }
