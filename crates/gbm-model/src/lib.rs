@@ -1,7 +1,8 @@
-//! A trained model and all that can be done with one: store it, score rows, explain scores, and measure predictions.
-//! The options of every function are declared here too.
+//! A trained model, and the code that stores it, predicts with it, explains its scores and evaluates its predictions.
+//! The options of every function are also declared here.
 //!
-//! This crate is a part of `arrow-gbm`. Programs depend on that crate, since any release may change this one.
+//! This crate is a part of `arrow-gbm`. Programs should depend on `arrow-gbm`, because any release may change this
+//! crate.
 
 pub mod explain;
 pub mod format;

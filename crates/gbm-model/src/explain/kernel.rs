@@ -1,9 +1,13 @@
-//! Replays a tour for one tile of rows, with a row in each vector lane.
+//! Runs the traversal of one tree on one tile of rows, with one row in each vector lane.
+//! The symbols `a(t)`, `u`, `reach` and `mean` are defined in the header of the parent module.
 
-use super::tour::{Edge, Point, Route, Step, Tour, Visit};
+use super::traversal::{Edge, Point, Route, Step, Traversal, Visit};
 use crate::model::Encoding;
 
 pub(super) const LANES: usize = 16;
+
+/// The bit that [`Route::Codes`] uses for missing values.
+const MISSING_CODE: f64 = 255.0;
 
 /// One number for each row of a tile.
 #[derive(Clone, Copy)]
@@ -26,143 +30,162 @@ impl Lanes {
     const ONE: Self = Self([1.0; LANES]);
 }
 
-/// How the rows pass a split on the current path.
+/// Which way each row goes at a split on the current path.
 #[derive(Clone, Copy)]
-struct Passage {
+struct Routing {
     u: Lanes,
-    /// For each side, 1 where the row takes it and every edge above on this feature, and 0 elsewhere.
+    /// For each side, 1 if the row's value goes that way and follows every edge above on this feature, and otherwise 0.
     follows: [Lanes; 2],
 }
 
 #[derive(Default)]
 pub(super) struct Stack {
-    /// For each slot and point, a split's reach until it is left, and its mean afterwards.
+    /// A value for each slot and quadrature point: the split's reach on the way down, and its mean on the way up.
     curves: Vec<Lanes>,
-    passages: Vec<Passage>,
+    routings: Vec<Routing>,
 }
 
 impl Stack {
-    pub fn prepare(&mut self, tour: &Tour) {
-        self.curves.resize(self.curves.len().max(tour.slots * tour.order), Lanes::ZERO);
-        self.curves[..tour.order].fill(Lanes::ONE);
-        self.passages.resize(self.passages.len().max(tour.slots), Passage { u: Lanes::ZERO, follows: [Lanes::ONE; 2] });
+    /// Makes room for a traversal, and sets the reach in slot 0 to 1.
+    pub fn prepare(&mut self, traversal: &Traversal) {
+        self.curves.resize(self.curves.len().max(traversal.n_slots * traversal.n_points), Lanes::ZERO);
+        self.curves[..traversal.n_points].fill(Lanes::ONE);
+        self.routings
+            .resize(self.routings.len().max(traversal.n_slots), Routing { u: Lanes::ZERO, follows: [Lanes::ONE; 2] });
     }
 
-    /// Adds one tree's contributions to `sums`. It has an entry for each feature, and `values` one for each input.
+    /// Adds one tree's contributions to `sums`, which has an entry for each feature. `values` has one for each input.
     #[inline(always)]
-    pub fn run(&mut self, tour: &Tour, encodings: &[Encoding], values: &[Lanes], sums: &mut [Lanes]) {
-        let order = tour.order;
-        let points = |edge: &Edge| &tour.points[edge.points..][..order];
-        for step in &tour.steps {
+    pub fn run(&mut self, traversal: &Traversal, encodings: &[Encoding], values: &[Lanes], sums: &mut [Lanes]) {
+        let n_points = traversal.n_points;
+        let points = |edge: &Edge| &traversal.points[edge.first_point..][..n_points];
+        for step in &traversal.steps {
             match step {
                 Step::Enter(visit) => {
-                    self.passages[visit.left.slot] = self.pass(visit, &values[visit.input], encodings);
-                    let (from, pull) = (&visit.from, self.pull(&visit.from));
-                    let (above, own) = self.curves.split_at_mut(visit.left.slot * order);
-                    enter(from.share, &pull, points(from), &above[from.slot * order..], own);
+                    self.routings[visit.left.slot] = self.route(visit, &values[visit.input], encodings);
+                    let (from, signed_u) = (&visit.from, self.signed_u(&visit.from));
+                    let (above, curve) = self.curves.split_at_mut(visit.left.slot * n_points);
+                    enter(from.cover_fraction, &signed_u, points(from), &above[from.slot * n_points..], curve);
                 }
-                Step::Twig { visit, mean, gap } => {
-                    let u = self.pass(visit, &values[visit.input], encodings).u;
-                    let (from, pull) = (&visit.from, self.pull(&visit.from));
-                    let (above, own) = self.curves.split_at_mut(visit.left.slot * order);
-                    let reach =
-                        mean_reach(from.share, &pull, points(from), points(&visit.left), &above[from.slot * order..]);
+                Step::TwoLeaves { visit, mean, gap } => {
+                    let u = self.route(visit, &values[visit.input], encodings).u;
+                    let (from, signed_u) = (&visit.from, self.signed_u(&visit.from));
+                    let (above, curve) = self.curves.split_at_mut(visit.left.slot * n_points);
+                    let reach = integrate_reach(
+                        from.cover_fraction,
+                        &signed_u,
+                        points(from),
+                        points(&visit.left),
+                        &above[from.slot * n_points..],
+                    );
                     let (mean, shift) = (*mean, lanes!(|i| u.0[i] * gap));
-                    credit(&mut sums[visit.feature], &shift, &reach);
-                    for (own, point) in own.iter_mut().zip(points(&visit.left)) {
-                        *own = lanes!(|i| shift.0[i].mul_add(point.known, mean));
+                    add_product(&mut sums[visit.feature], &shift, &reach);
+                    for (value, point) in curve.iter_mut().zip(points(&visit.left)) {
+                        *value = lanes!(|i| shift.0[i].mul_add(point.presence, mean));
                     }
                 }
                 Step::Leave { edge, feature, leaf } => {
-                    let pull = self.pull(edge);
-                    let (own, below) = self.curves[edge.slot * order..].split_at_mut(order);
-                    let (first, second) = below.split_at(order);
+                    let signed_u = self.signed_u(edge);
+                    let (curve, below) = self.curves[edge.slot * n_points..].split_at_mut(n_points);
+                    let (first, second) = below.split_at(n_points);
                     let integral = match leaf {
                         Some(value) => leave(
-                            edge.share,
-                            &pull,
+                            edge.cover_fraction,
+                            &signed_u,
                             points(edge),
-                            own,
+                            curve,
                             first,
                             std::iter::repeat(Lanes([*value; LANES])),
                         ),
-                        None => leave(edge.share, &pull, points(edge), own, first, second.iter().copied()),
+                        None => {
+                            leave(edge.cover_fraction, &signed_u, points(edge), curve, first, second.iter().copied())
+                        }
                     };
-                    credit(&mut sums[*feature], &pull, &integral);
+                    add_product(&mut sums[*feature], &signed_u, &integral);
                 }
             }
         }
     }
 
-    /// `u` as one side of a split sees it.
+    /// Returns `u` for a left edge, and `-u` for a right edge.
     #[inline(always)]
-    fn pull(&self, edge: &Edge) -> Lanes {
-        let u = &self.passages[edge.slot].u;
+    fn signed_u(&self, edge: &Edge) -> Lanes {
+        let u = &self.routings[edge.slot].u;
         lanes!(|i| u.0[i] * edge.sign)
     }
 
+    /// Routes the tile's rows at a split.
     #[inline(always)]
     #[expect(clippy::neg_cmp_op_on_partial_ord, reason = "the negation is what sends NaN left")]
-    fn pass(&self, visit: &Visit, values: &Lanes, encodings: &[Encoding]) -> Passage {
-        let (arrives, values) = (&self.passages[visit.guard.0].follows[visit.guard.1].0, &values.0);
-        let only = |goes_left: bool, lane: usize| {
+    fn route(&self, visit: &Visit, values: &Lanes, encodings: &[Encoding]) -> Routing {
+        let (arrives, values) = (&self.routings[visit.guard.slot].follows[visit.guard.side].0, &values.0);
+        // This is `if goes_left { arrives[lane] } else { 0.0 }`, without a branch.
+        let arrives_if = |goes_left: bool, lane: usize| {
             f64::from_bits(arrives[lane].to_bits() & u64::from(goes_left).wrapping_neg())
         };
         let left = match &visit.route {
-            Route::AtMost(at_most) => lanes!(|i| only(values[i] <= *at_most, i)),
-            Route::NotAbove(at_most) => lanes!(|i| only(!(values[i] > *at_most), i)),
+            Route::AtMost(threshold) => lanes!(|i| arrives_if(values[i] <= *threshold, i)),
+            Route::NotAbove(threshold) => lanes!(|i| arrives_if(!(values[i] > *threshold), i)),
             Route::Codes(bits) => lanes!(|i| {
-                let code = gbm_base::numeric::math::round(if values[i] < 255.0 { values[i] } else { 255.0 }) as u8;
-                only(bits[usize::from(code / 64)] >> (code % 64) & 1 == 1, i)
+                let code = if values[i] < MISSING_CODE { values[i] } else { MISSING_CODE };
+                let code = gbm_base::numeric::math::round(code) as u8;
+                arrives_if(bits[usize::from(code / 64)] >> (code % 64) & 1 == 1, i)
             }),
-            Route::Other(split) => lanes!(|i| only(split.goes_left(values[i], encodings), i)),
+            Route::Other(split) => lanes!(|i| arrives_if(split.goes_left(values[i], encodings), i)),
         };
-        Passage {
-            u: lanes!(|i| arrives[i].mul_add(-visit.left.share, left.0[i])),
+        Routing {
+            u: lanes!(|i| arrives[i].mul_add(-visit.left.cover_fraction, left.0[i])),
             follows: [left, lanes!(|i| arrives[i] - left.0[i])],
         }
     }
 }
 
-/// Writes a child's reach: its parent's, times the probability of the edge.
+/// Writes a child's reach at each point, which is its parent's reach times the probability of the edge between them.
 #[inline(always)]
-fn enter(share: f64, pull: &Lanes, points: &[Point], parent: &[Lanes], own: &mut [Lanes]) {
-    for ((point, parent), own) in points.iter().zip(parent).zip(own) {
-        *own = lanes!(|i| parent.0[i] * pull.0[i].mul_add(point.known, share));
+fn enter(cover_fraction: f64, signed_u: &Lanes, points: &[Point], parent: &[Lanes], child: &mut [Lanes]) {
+    for ((point, parent), child) in points.iter().zip(parent).zip(child) {
+        *child = lanes!(|i| parent.0[i] * signed_u.0[i].mul_add(point.presence, cover_fraction));
     }
 }
 
-/// The integral of a child's reach times its own `a'(t)`.
+/// Returns the integral of a child's reach times the child's `a'(t)`. `points` and `parent` belong to its parent.
 #[inline(always)]
-fn mean_reach(share: f64, pull: &Lanes, points: &[Point], own_points: &[Point], parent: &[Lanes]) -> Lanes {
+fn integrate_reach(
+    cover_fraction: f64,
+    signed_u: &Lanes,
+    points: &[Point],
+    child_points: &[Point],
+    parent: &[Lanes],
+) -> Lanes {
     let mut integral = Lanes::ZERO;
-    for ((point, own), parent) in points.iter().zip(own_points).zip(parent) {
-        let (known, share) = (point.known * own.slope, share * own.slope);
-        integral = lanes!(|i| parent.0[i].mul_add(pull.0[i].mul_add(known, share), integral.0[i]));
+    for ((point, child_point), parent) in points.iter().zip(child_points).zip(parent) {
+        let (presence, cover_fraction) = (point.presence * child_point.slope, cover_fraction * child_point.slope);
+        integral = lanes!(|i| parent.0[i].mul_add(signed_u.0[i].mul_add(presence, cover_fraction), integral.0[i]));
     }
     integral
 }
 
-/// Replaces a split's reach by its mean, given its children's, and returns the split's integral.
+/// Replaces a split's reach in `curve` by its mean, given the means of its `first` and `second` child.
+/// Returns the integral of `reach * (first - second) * a'(t)`.
 #[inline(always)]
 fn leave(
-    share: f64,
-    pull: &Lanes,
+    cover_fraction: f64,
+    signed_u: &Lanes,
     points: &[Point],
-    own: &mut [Lanes],
+    curve: &mut [Lanes],
     first: &[Lanes],
     second: impl Iterator<Item = Lanes>,
 ) -> Lanes {
     let mut integral = Lanes::ZERO;
-    for (((point, own), first), second) in points.iter().zip(own).zip(first).zip(second) {
+    for (((point, value), first), second) in points.iter().zip(curve).zip(first).zip(second) {
         let gap = lanes!(|i| first.0[i] - second.0[i]);
-        integral = lanes!(|i| (own.0[i] * point.slope).mul_add(gap.0[i], integral.0[i]));
-        *own = lanes!(|i| pull.0[i].mul_add(point.known, share).mul_add(gap.0[i], second.0[i]));
+        integral = lanes!(|i| (value.0[i] * point.slope).mul_add(gap.0[i], integral.0[i]));
+        *value = lanes!(|i| signed_u.0[i].mul_add(point.presence, cover_fraction).mul_add(gap.0[i], second.0[i]));
     }
     integral
 }
 
 #[inline(always)]
-fn credit(sum: &mut Lanes, factor: &Lanes, integral: &Lanes) {
+fn add_product(sum: &mut Lanes, factor: &Lanes, integral: &Lanes) {
     *sum = lanes!(|i| factor.0[i].mul_add(integral.0[i], sum.0[i]));
 }

@@ -1,29 +1,33 @@
-//! Gauss-Legendre rules on the interval from 0 to 1.
+//! Gauss-Legendre quadrature on the interval from 0 to 1.
 
 use std::f64::consts::PI;
 use std::sync::OnceLock;
 
-/// The points that integrate a product of fewer than `factors` positive linear factors.
+/// Returns the points, as `(t, weight)`, that integrate a product of fewer than `factors` positive linear factors.
 ///
-/// Half as many points as factors are exact. From 76 factors on, fewer are enough: the error of `n`
-/// points falls as `exp(-2 n^2 / factors)`, which is below rounding at `4.3 * sqrt(factors)`.
+/// A rule with half as many points as factors is exact. From 76 factors on, fewer points are enough: the error of `n`
+/// points falls as `exp(-2 n^2 / factors)`, which is below rounding error at `n = 4.3 * sqrt(factors)`.
 pub(super) fn rule_for(factors: usize) -> &'static [(f64, f64)] {
-    const MOST: usize = 5 * gbm_base::limits::TREE_DEPTH.isqrt();
-    static RULES: [OnceLock<Vec<(f64, f64)>>; MOST] = [const { OnceLock::new() }; MOST];
-    let points = factors.div_ceil(2).min((4.3 * (factors as f64).sqrt()).ceil() as usize).max(1);
-    RULES[points].get_or_init(|| (0..points).map(|index| point(index, points)).collect())
+    const MAX_POINTS: usize = 5 * gbm_base::limits::TREE_DEPTH.isqrt();
+    static RULES: [OnceLock<Vec<(f64, f64)>>; MAX_POINTS] = [const { OnceLock::new() }; MAX_POINTS];
+    let exact = factors.div_ceil(2);
+    let within_rounding = (4.3 * (factors as f64).sqrt()).ceil() as usize;
+    let n_points = exact.min(within_rounding).max(1);
+    RULES[n_points].get_or_init(|| (0..n_points).map(|index| point(index, n_points)).collect())
 }
 
-/// A root of the Legendre polynomial of degree `n`, by Newton's method, and its weight.
+/// Returns one point of the rule with `n` points, and its weight. The point comes from a root of the Legendre
+/// polynomial of degree `n`, which is found by Newton's method.
 fn point(index: usize, n: usize) -> (f64, f64) {
+    const NEWTON_STEPS: usize = 8;
     let mut x = libm::cos(PI * (index as f64 + 0.75) / (n as f64 + 0.5));
     let mut slope = 1.0;
-    for _ in 0..8 {
-        let (mut below, mut value) = (1.0, x);
+    for _ in 0..NEWTON_STEPS {
+        let (mut previous, mut value) = (1.0, x);
         for k in (2..=n).map(|k| k as f64) {
-            (below, value) = (value, ((2.0 * k - 1.0) * x * value - (k - 1.0) * below) / k);
+            (previous, value) = (value, ((2.0 * k - 1.0) * x * value - (k - 1.0) * previous) / k);
         }
-        slope = n as f64 * (below - x * value) / (1.0 - x * x);
+        slope = n as f64 * (previous - x * value) / (1.0 - x * x);
         x -= value / slope;
     }
     ((1.0 - x) / 2.0, 1.0 / ((1.0 - x * x) * slope * slope))

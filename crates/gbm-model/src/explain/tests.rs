@@ -1,4 +1,4 @@
-//! Contributions against Shapley values from their definition, over every subset of the features.
+//! Compares contributions with Shapley values that are computed from their definition, over every subset of features.
 
 use fastrand::Rng;
 use gbm_base::data::{Categories, FeatureType};
@@ -7,22 +7,22 @@ use gbm_base::numeric::simd::forced;
 
 use super::*;
 use crate::Model;
-use crate::model::{Child, Decision, Feature, Leaf, Node, ObjectiveKind, Split, TrainingSummary, Tree};
+use crate::model::{Child, Decision, Encoding, Feature, Leaf, ModelData, Node, ObjectiveKind, Split, Tree};
 
-/// Feature 0 has few categories and feature 1 many, with an encoding. The others are numbers.
+/// The numbers of categories of features 0 and 1. Feature 1 also has an encoding. All other features are numerical.
 const CATEGORIES: [usize; 2] = [70, 300];
 
 fn random_split(random: &mut Rng, features: usize, [left, right]: [Child; 2]) -> Split {
     let feature = random.usize(..features);
-    let test = match CATEGORIES.get(feature) {
+    let decision = match CATEGORIES.get(feature) {
         Some(300) if random.bool() => Decision::Derived { encoding: 0, at_most: random.f64() },
         Some(&count) => Decision::Categorical((0..count as u32).filter(|_| random.bool()).collect()),
         None => Decision::Numerical(f64::from(random.u8(0..8))),
     };
-    Split { feature: feature as u32, test, missing_left: random.bool(), left, right, gain: 1.0 }
+    Split { feature: feature as u32, test: decision, missing_left: random.bool(), left, right, gain: 1.0 }
 }
 
-/// Splits a random leaf again and again, or always the newest for a `chain`. Some leaves have no cover.
+/// Grows a tree by splitting random leaves, or always the newest leaf if `chain` is set. Some leaves have no cover.
 fn random_tree(random: &mut Rng, features: usize, splits: usize, chain: bool) -> Tree {
     let mut leaf = || Leaf { value: random.f64() - 0.5, cover: f64::from(random.u8(0..9)).powi(3) };
     let mut tree = Tree { splits: vec![], leaves: (0..=splits).map(|_| leaf()).collect() };
@@ -45,19 +45,9 @@ fn model_of(random: &mut Rng, features: usize, trees: Vec<Tree>) -> Model {
     let values = (0..300).map(|code| if code % 9 == 0 { f32::NAN } else { random.f32() }).collect();
     let data = ModelData {
         features: (0..features).map(feature).collect(),
-        objective: ObjectiveKind::SquaredError,
-        labels: vec![],
-        needs_offset: false,
-        needs_exposure: false,
-        label_type: crate::model::LabelType::Text,
-        is_inferred_classifier: false,
-        base: vec![2.0],
         encodings: vec![Encoding { feature: 1, values, rule: None }],
         trees,
-        forest: Default::default(),
-        calibration: None,
-        baseline: None,
-        summary: TrainingSummary::default(),
+        ..ModelData::constant(ObjectiveKind::SquaredError, 2.0)
     };
     Model::new(data).unwrap()
 }
@@ -70,6 +60,7 @@ fn random_rows(random: &mut Rng, features: usize, rows: usize) -> Vec<Vec<f64>> 
     (0..rows).map(|_| (0..features).map(&mut value).collect()).collect()
 }
 
+/// Returns the expected score, and the contributions of each row.
 fn explain(data: &ModelData, rows: &[Vec<f64>]) -> (f64, Vec<f64>) {
     let explainer = Explainer::new(data, 0, data.layers()).unwrap();
     let mut out = vec![0.0; rows.len() * data.features.len()];
@@ -77,25 +68,26 @@ fn explain(data: &ModelData, rows: &[Vec<f64>]) -> (f64, Vec<f64>) {
     (explainer.baseline, out)
 }
 
-/// The expected value below a node when only the features in the bit set `known` are, and its cover.
-fn expected(data: &ModelData, tree: &Tree, node: Child, row: &[f64], known: usize) -> (f64, f64) {
+/// Returns a node's cover, and its expected value when only the features in the bit set `known` are present.
+fn expected(data: &ModelData, tree: &Tree, node: Child, row: &[f64], known: usize) -> Leaf {
     let split = match node.node() {
-        Node::Leaf(leaf) => return (tree.leaves[leaf].value, tree.leaves[leaf].cover),
+        Node::Leaf(leaf) => return tree.leaves[leaf],
         Node::Split(split) => &tree.splits[split],
     };
     let [left, right] = [split.left, split.right].map(|child| expected(data, tree, child, row, known));
-    let share = match left.1 + right.1 {
-        _ if known >> split.feature & 1 == 1 => {
-            f64::from(split.goes_left(row[split.feature as usize], &data.encodings))
-        }
-        0.0 => 0.5,
-        cover => left.1 / cover,
+    let cover = left.cover + right.cover;
+    let left_probability = if known >> split.feature & 1 == 1 {
+        f64::from(split.goes_left(row[split.feature as usize], &data.encodings))
+    } else if cover == 0.0 {
+        0.5
+    } else {
+        left.cover / cover
     };
-    (share * left.0 + (1.0 - share) * right.0, left.1 + right.1)
+    Leaf { value: left_probability * left.value + (1.0 - left_probability) * right.value, cover }
 }
 
 fn shapley_values(data: &ModelData, row: &[f64]) -> Vec<f64> {
-    let worth = |known| data.trees.iter().map(|tree| expected(data, tree, tree.root(), row, known).0).sum();
+    let worth = |known| data.trees.iter().map(|tree| expected(data, tree, tree.root(), row, known).value).sum();
     let worths: Vec<f64> = (0..1 << row.len()).map(worth).collect();
     let factorial = |n: usize| (1..=n).product::<usize>() as f64;
     let value = |feature: usize| {
@@ -119,9 +111,9 @@ fn contributions_are_shapley_values_with_the_same_bits_on_every_instruction_set(
         let rows = random_rows(random, features, 1 + seed as usize % 37);
         let results = forced::on_each(|| explain(&model.data, &rows));
         assert!(results.iter().all(|result| *result == results[0]), "seed {seed}");
-        let wanted = rows.iter().flat_map(|row| shapley_values(&model.data, row));
-        for (found, wanted) in results[0].1.iter().zip(wanted) {
-            assert!((found - wanted).abs() < 1e-13, "seed {seed}: {found} against {wanted}");
+        let exact = rows.iter().flat_map(|row| shapley_values(&model.data, row));
+        for (actual, exact) in results[0].1.iter().zip(exact) {
+            assert!((actual - exact).abs() < 1e-13, "seed {seed}: {actual} against {exact}");
         }
     }
 }
@@ -145,8 +137,8 @@ fn contributions_sum_to_the_score_in_large_and_deep_trees() {
 fn a_tree_past_the_depth_limit_is_refused() {
     let random = &mut Rng::with_seed(2);
     let tree = random_tree(random, 3, TREE_DEPTH + 1, true);
-    let refusal = Explainer::new(&model_of(random, 3, vec![tree]).data, 0, 1).err().unwrap();
-    assert_eq!(refusal.kind(), gbm_base::ErrorKind::Limit);
+    let error = Explainer::new(&model_of(random, 3, vec![tree]).data, 0, 1).err().unwrap();
+    assert_eq!(error.kind(), gbm_base::ErrorKind::Limit);
 }
 
 #[test]

@@ -1,4 +1,6 @@
-//! The section on the features' values in training. The order of fields and variants is the format: never change it.
+//! The section for the features' distributions in training.
+//!
+//! The order of fields and variants is the format: never change it.
 
 use serde::{Deserialize, Serialize};
 
@@ -17,17 +19,17 @@ pub(super) struct Distribution {
 enum Buckets {
     Numbers([f64; 2], Vec<f64>),
     Categories(Categories, u64),
-    Terms(Categories),
+    Tokens(Categories),
 }
 
 impl From<Distribution> for model::Distribution {
     fn from(Distribution { rows, missing, buckets, counts }: Distribution) -> Self {
         let buckets = match buckets {
             Buckets::Numbers(range, edges) => model::Buckets::Numbers { range, edges },
-            Buckets::Categories(listed, singletons) => {
-                model::Buckets::Categories { commonest: listed.into(), singletons }
+            Buckets::Categories(commonest, singletons) => {
+                model::Buckets::Categories { commonest: commonest.into(), singletons }
             }
-            Buckets::Terms(listed) => model::Buckets::Terms { commonest: listed.into() },
+            Buckets::Tokens(commonest) => model::Buckets::Terms { commonest: commonest.into() },
         };
         Self { rows, missing, buckets, counts }
     }
@@ -39,7 +41,7 @@ impl From<&model::Distribution> for Distribution {
         let buckets = match buckets {
             model::Buckets::Numbers { range, edges } => Buckets::Numbers(range, edges),
             model::Buckets::Categories { commonest, singletons } => Buckets::Categories(commonest.into(), singletons),
-            model::Buckets::Terms { commonest } => Buckets::Terms(commonest.into()),
+            model::Buckets::Terms { commonest } => Buckets::Tokens(commonest.into()),
         };
         Self { rows, missing, buckets, counts }
     }

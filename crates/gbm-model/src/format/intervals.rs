@@ -1,46 +1,51 @@
-//! The section on intervals that follow the row. The order of fields is the format: never change it.
+//! The section for prediction intervals that have a shape, and perhaps a scale model.
+//!
+//! The order of fields is the format: never change it.
 
 use serde::{Deserialize, Serialize};
 
-use super::stored::{Calibration, Feature, Tree, each};
+use super::stored::{Calibration, Feature, Tree, convert_all};
 use crate::model;
 use crate::model::{IntervalShape, ModelData, ObjectiveKind};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Intervals {
     calibration: Calibration,
-    sides: [f64; 2],
+    side_factors: [f64; 2],
     range: [f64; 2],
     power: f64,
     floor: f64,
-
-    scale: Option<Scale>,
+    scale_model: Option<ScaleModel>,
 }
 
+/// A scale model always has the gamma objective and one output, so only these parts are stored.
 #[derive(Serialize, Deserialize)]
-struct Scale {
+struct ScaleModel {
     features: Vec<Feature>,
-    base: f64,
+    base_score: f64,
     trees: Vec<Tree>,
 }
 
 impl Intervals {
-    /// `None` for intervals of one width.
-    pub fn of(calibration: &model::Calibration) -> Option<Self> {
-        let IntervalShape { sides, range, power, floor } = calibration.shape?;
-        let scale = calibration.scale.as_ref();
-        let scale =
-            scale.map(|own| Scale { features: each(&own.features), base: own.base[0], trees: each(&own.trees) });
-        Some(Self { calibration: calibration.into(), sides, range, power, floor, scale })
+    /// Returns the section, or `None` if all intervals have the same width.
+    pub fn from_calibration(calibration: &model::Calibration) -> Option<Self> {
+        let IntervalShape { sides: side_factors, range, power, floor } = calibration.shape?;
+        let scale_model = calibration.scale.as_ref().map(|data| ScaleModel {
+            features: convert_all(&data.features),
+            base_score: data.base[0],
+            trees: convert_all(&data.trees),
+        });
+        Some(Self { calibration: calibration.into(), side_factors, range, power, floor, scale_model })
     }
 }
 
 impl From<Intervals> for model::Calibration {
-    fn from(Intervals { calibration, sides, range, power, floor, scale }: Intervals) -> Self {
-        let scale = scale.map(|Scale { features, base, trees }| {
-            let constant = ModelData::constant(ObjectiveKind::Gamma, base);
-            Box::new(ModelData { features: each(features), trees: each(trees), ..constant })
+    fn from(Intervals { calibration, side_factors, range, power, floor, scale_model }: Intervals) -> Self {
+        let scale_model = scale_model.map(|ScaleModel { features, base_score, trees }| {
+            let constant = ModelData::constant(ObjectiveKind::Gamma, base_score);
+            Box::new(ModelData { features: convert_all(features), trees: convert_all(trees), ..constant })
         });
-        Self { shape: Some(IntervalShape { sides, range, power, floor }), scale, ..calibration.into() }
+        let shape = IntervalShape { sides: side_factors, range, power, floor };
+        Self { shape: Some(shape), scale: scale_model, ..calibration.into() }
     }
 }

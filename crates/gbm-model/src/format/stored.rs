@@ -1,4 +1,6 @@
-//! The pieces that both format versions store alike. The order of fields and variants is the format: never change it.
+//! The stored types that both format versions use, and their conversions to and from the types in `model`.
+//!
+//! The order of fields and variants is the format: never change it.
 
 use gbm_base::data;
 use serde::{Deserialize, Serialize};
@@ -6,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::model;
 
 /// Converts each item of a list.
-pub(super) fn each<A, B: From<A>>(items: impl IntoIterator<Item = A>) -> Vec<B> {
+pub(super) fn convert_all<A, B: From<A>>(items: impl IntoIterator<Item = A>) -> Vec<B> {
     items.into_iter().map(B::from).collect()
 }
 
@@ -100,16 +102,16 @@ impl From<&model::Encoding> for Encoding {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Tree {
     splits: Vec<Split>,
-    /// The value and the cover of each.
+    /// The value and the cover of each leaf.
     leaves: Vec<(f64, f64)>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Split {
     feature: u32,
-    test: Decision,
+    decision: Decision,
     missing_left: bool,
-    /// Twice the index of a split, or twice that of a leaf plus one.
+    /// The left and the right child, each as twice its index, plus one if it is a leaf.
     children: [u32; 2],
     gain: f32,
 }
@@ -118,22 +120,22 @@ struct Split {
 enum Decision {
     Numerical(f64),
     Categorical(Box<[u32]>),
-    Derived { encoding: u32, at_most: f64 },
+    Derived { encoding: u32, threshold: f64 },
 }
 
 impl From<Tree> for model::Tree {
     fn from(Tree { splits, leaves }: Tree) -> Self {
-        let split = |Split { feature, test, missing_left, children, gain }| {
-            let test = match test {
-                Decision::Numerical(at_most) => model::Decision::Numerical(at_most),
+        let split = |Split { feature, decision, missing_left, children, gain }| {
+            let decision = match decision {
+                Decision::Numerical(threshold) => model::Decision::Numerical(threshold),
                 Decision::Categorical(codes) => model::Decision::Categorical(codes),
-                Decision::Derived { encoding, at_most } => model::Decision::Derived { encoding, at_most },
+                Decision::Derived { encoding, threshold } => model::Decision::Derived { encoding, at_most: threshold },
             };
             let [left, right] = children.map(|child| match child % 2 {
                 0 => model::Child::split(child as usize / 2),
                 _ => model::Child::leaf(child as usize / 2),
             });
-            model::Split { feature, test, missing_left, left, right, gain }
+            model::Split { feature, test: decision, missing_left, left, right, gain }
         };
         let leaves = leaves.into_iter().map(|(value, cover)| model::Leaf { value, cover }).collect();
         Self { splits: splits.into_iter().map(split).collect(), leaves }
@@ -143,16 +145,16 @@ impl From<Tree> for model::Tree {
 impl From<&model::Tree> for Tree {
     fn from(tree: &model::Tree) -> Self {
         let split = |split: &model::Split| {
-            let test = match split.test.clone() {
-                model::Decision::Numerical(at_most) => Decision::Numerical(at_most),
+            let decision = match split.test.clone() {
+                model::Decision::Numerical(threshold) => Decision::Numerical(threshold),
                 model::Decision::Categorical(codes) => Decision::Categorical(codes),
-                model::Decision::Derived { encoding, at_most } => Decision::Derived { encoding, at_most },
+                model::Decision::Derived { encoding, at_most: threshold } => Decision::Derived { encoding, threshold },
             };
             let children = [split.left, split.right].map(|child| match child.node() {
                 model::Node::Split(index) => 2 * index as u32,
                 model::Node::Leaf(index) => 2 * index as u32 + 1,
             });
-            Split { feature: split.feature, test, missing_left: split.missing_left, children, gain: split.gain }
+            Split { feature: split.feature, decision, missing_left: split.missing_left, children, gain: split.gain }
         };
         let leaves = tree.leaves.iter().map(|leaf| (leaf.value, leaf.cover)).collect();
         Self { splits: tree.splits.iter().map(split).collect(), leaves }

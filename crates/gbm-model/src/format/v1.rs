@@ -3,7 +3,8 @@
 use gbm_base::Result;
 use serde::Deserialize;
 
-use super::stored::{Calibration, Encoding, Feature, Summary, Tree, each};
+use super::codec::decode;
+use super::stored::{Calibration, Encoding, Feature, Summary, Tree, convert_all};
 use crate::model;
 use crate::model::ModelData;
 
@@ -13,7 +14,7 @@ struct Body {
     objective: ObjectiveKind,
     labels: Vec<String>,
     needs_offset: bool,
-    base: Vec<f64>,
+    base_scores: Vec<f64>,
     encodings: Vec<Encoding>,
     trees: Vec<Tree>,
     summary: Summary,
@@ -36,7 +37,7 @@ enum ObjectiveKind {
 }
 
 pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
-    let body: Body = super::decode(bytes)?;
+    let body: Body = decode(bytes)?;
     let objective = match body.objective {
         ObjectiveKind::SquaredError => model::ObjectiveKind::SquaredError,
         ObjectiveKind::AbsoluteError => model::ObjectiveKind::AbsoluteError,
@@ -52,16 +53,16 @@ pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
     };
     Ok(ModelData {
         baseline: None,
-        features: each(body.features),
+        features: convert_all(body.features),
         objective,
         label_type: model::LabelType::spelled_by(&body.labels),
         is_inferred_classifier: false,
         labels: body.labels,
         needs_offset: body.needs_offset,
         needs_exposure: false,
-        base: body.base,
-        encodings: each(body.encodings),
-        trees: each(body.trees),
+        base: body.base_scores,
+        encodings: convert_all(body.encodings),
+        trees: convert_all(body.trees),
         forest: Default::default(),
         calibration: body.calibration.map(Into::into),
         summary: body.summary.into(),

@@ -1,17 +1,17 @@
-//! Format version 2, whose body is a list of tagged sections.
+//! Reads and writes format version 2, whose body is a list of tagged sections.
 //!
-//! What a tag holds never changes. New content takes a new tag, and is marked as required if a release that skipped
-//! it would give wrong results.
+//! The content of a tag never changes, so new content needs a new tag. Mark the new section as required if a release
+//! that skipped it would give wrong results. To add a section, add its tag to `KNOWN_TAGS`, to `write` and to `read`.
 
 use gbm_base::error::shortened;
 use gbm_base::{Result, ensure, error};
 use serde::{Deserialize, Serialize};
 
-use super::bags::TokenSets;
-use super::decode;
+use super::codec::{decode, encode};
 use super::distributions::Distribution;
 use super::intervals::Intervals;
-use super::stored::{Calibration, Encoding, Feature, Summary, Tree, each};
+use super::stored::{Calibration, Encoding, Feature, Summary, Tree, convert_all};
+use super::token_sets::TokenSets;
 use crate::formula::{Formula, Link};
 use crate::model::{Baseline, Forest, LabelType, ModelData, ObjectiveKind};
 
@@ -23,7 +23,7 @@ const ALL_SEEN: &str = "all_seen";
 const SUMMARY: &str = "summary";
 const CALIBRATION: &str = "calibration";
 const INTERVALS: &str = "intervals";
-const BAGS: &str = "bags";
+const TOKEN_SETS: &str = "bags";
 const EXPOSURE: &str = "exposure";
 const FORMULA: &str = "formula";
 const BASELINE: &str = "baseline";
@@ -31,9 +31,30 @@ const DISTRIBUTIONS: &str = "distributions";
 const TEXT_LABELS: &str = "text_labels";
 const INFERRED_CLASSIFIER: &str = "inferred_classifier";
 
+const KNOWN_TAGS: &[&str] = &[
+    FEATURES,
+    OUTPUTS,
+    TREES,
+    FOREST,
+    ALL_SEEN,
+    SUMMARY,
+    CALIBRATION,
+    INTERVALS,
+    TOKEN_SETS,
+    EXPOSURE,
+    FORMULA,
+    BASELINE,
+    DISTRIBUTIONS,
+    TEXT_LABELS,
+    INFERRED_CLASSIFIER,
+];
+
+const UPGRADE: &str = "Upgrade to the release that wrote it.";
+
 #[derive(Serialize, Deserialize)]
 struct Section<'a> {
     tag: &'a str,
+    /// Whether a release that does not know the tag must refuse the model.
     required: bool,
     content: &'a [u8],
 }
@@ -41,12 +62,12 @@ struct Section<'a> {
 #[derive(Serialize, Deserialize)]
 struct Outputs {
     objective: String,
-    /// Whether the name is that of a loss of the user's own, which may be any text.
+    /// Whether `objective` is the name of a custom `Loss`, which may be any text.
     is_custom: bool,
     parameters: Vec<f64>,
     labels: Vec<String>,
     needs_offset: bool,
-    base: Vec<f64>,
+    base_scores: Vec<f64>,
 }
 
 pub(super) fn write(data: &ModelData) -> Vec<u8> {
@@ -56,30 +77,41 @@ pub(super) fn write(data: &ModelData) -> Vec<u8> {
         parameters: data.objective.parameters().into(),
         labels: data.labels.clone(),
         needs_offset: data.needs_offset,
-        base: data.base.clone(),
+        base_scores: data.base.clone(),
     };
-    let trees: (Vec<Encoding>, Vec<Tree>) = (each(&data.encodings), each(&data.trees));
-    let all_seen: Vec<u32> = (0..).zip(&data.features).filter(|(_, f)| f.lists_all_seen).map(|(at, _)| at).collect();
-    let Forest { ends, averaged } = &data.forest;
-    let intervals = data.calibration.as_ref().and_then(Intervals::of);
-    let calibration = data.calibration.as_ref().filter(|_| intervals.is_none());
-    let distributions: Vec<Distribution> = each(&data.summary.distributions);
+    let features: Vec<Feature> = convert_all(&data.features);
+    let encodings_and_trees: (Vec<Encoding>, Vec<Tree>) = (convert_all(&data.encodings), convert_all(&data.trees));
+    let forest = (data.forest != Forest::default()).then_some((&data.forest.ends, data.forest.averaged));
+    let all_seen: Vec<u32> =
+        (0..).zip(&data.features).filter(|(_, feature)| feature.lists_all_seen).map(|(index, _)| index).collect();
+    let intervals = data.calibration.as_ref().and_then(Intervals::from_calibration);
+    // The section for intervals includes the calibration.
+    let calibration = data.calibration.as_ref().filter(|_| intervals.is_none()).map(Calibration::from);
+    let formula = data.objective.formula().map(|formula| (&formula.text, formula.link.name()));
+    let distributions: Vec<Distribution> = convert_all(&data.summary.distributions);
+    // Only text labels can have a type that differs from the one that they look like.
+    let has_text_labels = data.label_type != LabelType::spelled_by(&data.labels);
+
+    // A section whose content is `None` is left out. A flag is an empty section that is present or absent.
+    let required = |tag, content: Option<Vec<u8>>| (tag, true, content);
+    let skippable = |tag, content: Option<Vec<u8>>| (tag, false, content);
+    let flag = |is_set: bool| is_set.then(Vec::new);
     let contents = [
-        (FEATURES, true, Some(encode(&each::<_, Feature>(&data.features)))),
-        (OUTPUTS, true, Some(encode(&outputs))),
-        (TREES, true, Some(encode(&trees))),
-        (FOREST, true, (data.forest != Forest::default()).then(|| encode(&(ends, averaged)))),
-        (ALL_SEEN, false, (!all_seen.is_empty()).then(|| encode(&all_seen))),
-        (SUMMARY, true, Some(encode(&Summary::from(&data.summary)))),
-        (CALIBRATION, false, calibration.map(|calibration| encode(&Calibration::from(calibration)))),
-        (INTERVALS, false, intervals.as_ref().map(encode)),
-        (BAGS, true, TokenSets::of(data).as_ref().map(encode)),
-        (EXPOSURE, true, data.needs_exposure.then(Vec::new)),
-        (FORMULA, true, data.objective.formula().map(|formula| encode(&(&formula.text, formula.link.name())))),
-        (BASELINE, true, data.baseline.as_ref().map(|baseline| encode(&baseline.steps))),
-        (DISTRIBUTIONS, false, (!distributions.is_empty()).then(|| encode(&distributions))),
-        (TEXT_LABELS, false, (data.label_type != LabelType::spelled_by(&data.labels)).then(Vec::new)),
-        (INFERRED_CLASSIFIER, false, data.is_inferred_classifier.then(Vec::new)),
+        required(FEATURES, Some(encode(&features))),
+        required(OUTPUTS, Some(encode(&outputs))),
+        required(TREES, Some(encode(&encodings_and_trees))),
+        required(FOREST, forest.as_ref().map(encode)),
+        skippable(ALL_SEEN, (!all_seen.is_empty()).then(|| encode(&all_seen))),
+        required(SUMMARY, Some(encode(&Summary::from(&data.summary)))),
+        skippable(CALIBRATION, calibration.as_ref().map(encode)),
+        skippable(INTERVALS, intervals.as_ref().map(encode)),
+        required(TOKEN_SETS, TokenSets::from_model(data).as_ref().map(encode)),
+        required(EXPOSURE, flag(data.needs_exposure)),
+        required(FORMULA, formula.as_ref().map(encode)),
+        required(BASELINE, data.baseline.as_ref().map(|hazard| encode(&hazard.steps))),
+        skippable(DISTRIBUTIONS, (!distributions.is_empty()).then(|| encode(&distributions))),
+        skippable(TEXT_LABELS, flag(has_text_labels)),
+        skippable(INFERRED_CLASSIFIER, flag(data.is_inferred_classifier)),
     ];
     let sections = contents
         .iter()
@@ -87,89 +119,92 @@ pub(super) fn write(data: &ModelData) -> Vec<u8> {
     encode(&sections.collect::<Vec<_>>())
 }
 
-fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("lists of known length always encode")
-}
-
 pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
-    let mut sections = Sections(decode(bytes)?);
-    let [features, outputs, trees, forest, all_seen, summary, calibration, intervals, bags, exposure, distributions] =
-        [FEATURES, OUTPUTS, TREES, FOREST, ALL_SEEN, SUMMARY, CALIBRATION, INTERVALS, BAGS, EXPOSURE, DISTRIBUTIONS]
-            .map(|tag| (tag, sections.take(tag)));
-    let [formula, baseline, text_labels, inferred_classifier] =
-        [FORMULA, BASELINE, TEXT_LABELS, INFERRED_CLASSIFIER].map(|tag| (tag, sections.take(tag)));
-    sections.refuse_unknown()?;
+    let sections = Sections(decode(bytes)?);
+    sections.check_required_are_known()?;
 
-    let outputs: Outputs = needed(outputs)?;
-    let objective = match optional::<(&str, &str)>(formula)? {
-        Some((text, link)) => {
-            let link = Link::named(link)
-                .ok_or_else(|| error!(Model, "this release does not know the model's link. {UPGRADE}"))?;
-            let unreadable = |fault| error!(Model, "this release cannot read the model's loss: {fault} {UPGRADE}");
-            ObjectiveKind::Formula(Formula::new(text, link).map_err(unreadable)?)
-        }
-        None if outputs.is_custom => ObjectiveKind::Custom { name: outputs.objective },
-        None => ObjectiveKind::named(&outputs.objective, &outputs.parameters).ok_or_else(|| {
-            let name = shortened(&outputs.objective);
-            error!(Model, "this release does not know the model's objective, '{name}'. {UPGRADE}")
-        })?,
-    };
-    let (encodings, trees): (Vec<Encoding>, Vec<Tree>) = needed(trees)?;
+    let outputs: Outputs = sections.require(OUTPUTS)?;
+    let objective = read_objective(&sections, &outputs)?;
+    let (encodings, trees): (Vec<Encoding>, Vec<Tree>) = sections.require(TREES)?;
     let mut data = ModelData {
-        features: each(needed::<Vec<Feature>>(features)?),
+        features: convert_all(sections.require::<Vec<Feature>>(FEATURES)?),
         objective,
-        label_type: optional::<()>(text_labels)?.map_or(LabelType::spelled_by(&outputs.labels), |()| LabelType::Text),
-        is_inferred_classifier: optional::<()>(inferred_classifier)?.is_some(),
+        label_type: if sections.flag(TEXT_LABELS)? { LabelType::Text } else { LabelType::spelled_by(&outputs.labels) },
+        is_inferred_classifier: sections.flag(INFERRED_CLASSIFIER)?,
         labels: outputs.labels,
         needs_offset: outputs.needs_offset,
-        needs_exposure: optional::<()>(exposure)?.is_some(),
-        base: outputs.base,
-        encodings: each(encodings),
-        trees: each(trees),
-        forest: optional(forest)?.map(|(ends, averaged)| Forest { ends, averaged }).unwrap_or_default(),
-        calibration: optional::<Intervals>(intervals)?
-            .map(Into::into)
-            .or(optional::<Calibration>(calibration)?.map(Into::into)),
-        baseline: optional(baseline)?.map(|steps| Baseline { steps }),
-        summary: needed::<Summary>(summary)?.into(),
+        needs_exposure: sections.flag(EXPOSURE)?,
+        base: outputs.base_scores,
+        encodings: convert_all(encodings),
+        trees: convert_all(trees),
+        forest: match sections.get(FOREST)? {
+            Some((round_ends, averaged_rounds)) => Forest { ends: round_ends, averaged: averaged_rounds },
+            None => Forest::default(),
+        },
+        calibration: {
+            let with_shape = sections.get::<Intervals>(INTERVALS)?.map(Into::into);
+            let without_shape = sections.get::<Calibration>(CALIBRATION)?.map(Into::into);
+            with_shape.or(without_shape)
+        },
+        baseline: sections.get(BASELINE)?.map(|steps| Baseline { steps }),
+        summary: sections.require::<Summary>(SUMMARY)?.into(),
     };
-    data.summary.distributions = each(optional::<Vec<Distribution>>(distributions)?.unwrap_or_default());
-    for index in optional::<Vec<u32>>(all_seen)?.unwrap_or_default() {
+    data.summary.distributions = convert_all(sections.get::<Vec<Distribution>>(DISTRIBUTIONS)?.unwrap_or_default());
+    for index in sections.get::<Vec<u32>>(ALL_SEEN)?.unwrap_or_default() {
         let feature = data.features.get_mut(index as usize);
         feature.ok_or_else(|| error!(Model, "the model is damaged: it has no feature {index}"))?.lists_all_seen = true;
     }
-    optional::<TokenSets>(bags)?.map_or(Ok(()), |bags| bags.apply(&mut data))?;
+    if let Some(token_sets) = sections.get::<TokenSets>(TOKEN_SETS)? {
+        token_sets.apply(&mut data)?;
+    }
     Ok(data)
 }
 
-const UPGRADE: &str = "Upgrade to the release that wrote it.";
+fn read_objective(sections: &Sections, outputs: &Outputs) -> Result<ObjectiveKind> {
+    if let Some((text, link)) = sections.get::<(&str, &str)>(FORMULA)? {
+        let link =
+            Link::named(link).ok_or_else(|| error!(Model, "this release does not know the model's link. {UPGRADE}"))?;
+        let unreadable = |cause| error!(Model, "this release cannot read the model's loss: {cause} {UPGRADE}");
+        return Formula::new(text, link).map(ObjectiveKind::Formula).map_err(unreadable);
+    }
+    if outputs.is_custom {
+        return Ok(ObjectiveKind::Custom { name: outputs.objective.clone() });
+    }
+    ObjectiveKind::named(&outputs.objective, &outputs.parameters).ok_or_else(|| {
+        let name = shortened(&outputs.objective);
+        error!(Model, "this release does not know the model's objective, '{name}'. {UPGRADE}")
+    })
+}
 
-/// The sections that have not been read yet.
+/// The sections of a body, whose contents have not been decoded.
 struct Sections<'a>(Vec<Section<'a>>);
 
-/// A tag, and its content or why there is none to be had.
-type Found<'a> = (&'static str, Result<Option<&'a [u8]>>);
-
 impl<'a> Sections<'a> {
-    fn take(&mut self, tag: &str) -> Result<Option<&'a [u8]>> {
-        let found: Vec<_> = self.0.extract_if(.., |section| section.tag == tag).collect();
-        ensure!(found.len() <= 1, Model, "the model is damaged: it has the section '{tag}' twice");
-        Ok(found.first().map(|section| section.content))
+    fn check_required_are_known(&self) -> Result<()> {
+        match self.0.iter().find(|section| section.required && !KNOWN_TAGS.contains(&section.tag)) {
+            Some(unknown) => {
+                let tag = shortened(unknown.tag);
+                Err(error!(Model, "the model needs its section '{tag}', which this release does not know. {UPGRADE}"))
+            }
+            None => Ok(()),
+        }
     }
 
-    fn refuse_unknown(&self) -> Result<()> {
-        self.0.iter().find(|section| section.required).map_or(Ok(()), |section| {
-            let tag = shortened(section.tag);
-            Err(error!(Model, "the model needs its section '{tag}', which this release does not know. {UPGRADE}"))
-        })
+    /// Decodes the section with this tag. Returns `None` if the model does not have it.
+    fn get<T: Deserialize<'a>>(&self, tag: &str) -> Result<Option<T>> {
+        let mut matching = self.0.iter().filter(|section| section.tag == tag);
+        let section = matching.next();
+        ensure!(matching.next().is_none(), Model, "the model is damaged: it has the section '{tag}' twice");
+        section.map(|section| decode(section.content)).transpose()
     }
-}
 
-fn optional<'a, T: Deserialize<'a>>((_, content): Found<'a>) -> Result<Option<T>> {
-    content?.map(decode).transpose()
-}
+    /// Decodes a section that every model has.
+    fn require<T: Deserialize<'a>>(&self, tag: &str) -> Result<T> {
+        self.get(tag)?.ok_or_else(|| error!(Model, "the model is damaged: it lacks the section '{tag}'"))
+    }
 
-fn needed<'a, T: Deserialize<'a>>(found: Found<'a>) -> Result<T> {
-    let tag = found.0;
-    optional(found)?.ok_or_else(|| error!(Model, "the model is damaged: it lacks the section '{tag}'"))
+    /// Returns whether an empty section is present.
+    fn flag(&self, tag: &str) -> Result<bool> {
+        Ok(self.get::<()>(tag)?.is_some())
+    }
 }

@@ -1,4 +1,5 @@
-//! Reads a formula's text, and refuses what is not a number made of the target and the prediction.
+//! Parses a formula's text into a syntax tree. It refuses any SQL but a numeric expression of `target` and
+//! `prediction`.
 
 use gbm_base::error::{listed, shortened, suggestion};
 use gbm_base::{Error, Result, ensure, error, limits};
@@ -16,10 +17,11 @@ const NAMES: [&str; 2] = ["target", "prediction"];
 const FUNCTIONS: [&str; 7] = ["abs", "sqrt", "power", "exp", "ln", "greatest", "least"];
 const KEYWORDS: [&str; 9] = ["case", "when", "then", "else", "end", "and", "or", "not", "between"];
 
+/// The smallest SQL dialect that can parse a formula.
 #[derive(Debug)]
-struct Plain;
+struct FormulaDialect;
 
-impl Dialect for Plain {
+impl Dialect for FormulaDialect {
     fn is_identifier_start(&self, character: char) -> bool {
         character.is_alphabetic() || character == '_'
     }
@@ -28,7 +30,8 @@ impl Dialect for Plain {
         character.is_alphanumeric() || character == '_'
     }
 
-    /// Otherwise a keyword that fails is tried again as a name, which takes twice as long for each one around it.
+    /// Without this, the parser retries a keyword that fails as a name, which doubles its time at each level of
+    /// nesting.
     fn is_reserved_for_identifier(&self, _: Keyword) -> bool {
         true
     }
@@ -37,16 +40,18 @@ impl Dialect for Plain {
 pub(super) fn parse(text: &str) -> Result<Syntax> {
     let (length, limit) = (text.len(), limits::FORMULA_BYTES);
     ensure!(length <= limit, Limit, "option 'loss' has {length} characters, past the limit of {limit}.");
-    let tokens = Tokenizer::new(&Plain, text).tokenize_with_location().map_err(|fault| unreadable(fault.into()))?;
+    let tokens =
+        Tokenizer::new(&FormulaDialect, text).tokenize_with_location().map_err(|cause| unreadable(cause.into()))?;
     check_tokens(&tokens)?;
-    let mut parser = Parser::new(&Plain).with_recursion_limit(limits::FORMULA_DEPTH).with_tokens_with_locations(tokens);
+    let mut parser =
+        Parser::new(&FormulaDialect).with_recursion_limit(limits::FORMULA_DEPTH).with_tokens_with_locations(tokens);
     let expression = parser.parse_expr().map_err(unreadable)?;
     if parser.peek_token().token != Token::EOF {
         parser.expected::<()>("an operator or the end", parser.peek_token()).map_err(unreadable)?;
     }
-    let mut reader = Reader::default();
-    reader.syntax.root = reader.read(&expression, Kind::Number)?;
-    let syntax = reader.syntax;
+    let mut converter = Converter::default();
+    converter.syntax.root = converter.convert(&expression, Type::Number)?;
+    let syntax = converter.syntax;
     ensure!(
         syntax.reads_prediction(syntax.root),
         Option,
@@ -59,8 +64,8 @@ fn too_deep() -> Error {
     error!(Limit, "option 'loss' nests operations past the limit of {} deep.", limits::FORMULA_DEPTH)
 }
 
-fn unreadable(fault: ParserError) -> Error {
-    match fault {
+fn unreadable(cause: ParserError) -> Error {
+    match cause {
         ParserError::RecursionLimitExceeded => too_deep(),
         ParserError::ParserError(text) | ParserError::TokenizerError(text) => {
             error!(Option, "option 'loss' cannot be read. {}.", text.replace("found: EOF", "but it ends"))
@@ -68,13 +73,13 @@ fn unreadable(fault: ParserError) -> Error {
     }
 }
 
-/// Leaves the parser nothing of SQL but what a formula may hold.
+/// Refuses every token that a formula may not contain, so that the parser never sees the rest of SQL.
 fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
     use Token::*;
-    let mut tokens = tokens.iter().filter(|own| !matches!(own.token, Whitespace(_))).peekable();
+    let mut tokens = tokens.iter().filter(|spanned| !matches!(spanned.token, Whitespace(_))).peekable();
     while let Some(TokenWithSpan { token, span }) = tokens.next() {
-        let (shown, is_called) =
-            (shortened(&token.to_string()), tokens.peek().is_some_and(|next| next.token == LParen));
+        let shown = shortened(&token.to_string());
+        let is_called = tokens.peek().is_some_and(|next| next.token == LParen);
         let (kind, advice) = match token {
             Number(..) | LParen | RParen | Comma | Plus | Minus | Mul | Div | Eq | Neq | Lt | LtEq | Gt | GtEq => {
                 continue;
@@ -96,42 +101,45 @@ fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
             _ => ("symbol", "A loss holds numbers, arithmetic, comparisons, CASE and a few functions.".into()),
         };
         let line = if span.start.line > 1 { format!("line {}, ", span.start.line) } else { String::new() };
-        let place = span.start.column;
+        let column = span.start.column;
         return Err(error!(
             Option,
-            "option 'loss' has the unknown {kind} '{shown}' at {line}character {place}. {advice}"
+            "option 'loss' has the unknown {kind} '{shown}' at {line}character {column}. {advice}"
         ));
     }
     Ok(())
 }
 
+/// The type of an expression's value.
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum Type {
     Number,
     Condition,
 }
 
+/// Converts the SQL parser's expressions to nodes.
 #[derive(Default)]
-struct Reader {
+struct Converter {
     syntax: Syntax,
     depth: usize,
 }
 
-impl Reader {
-    fn read(&mut self, expression: &Expr, wanted: Kind) -> Result<Id> {
+impl Converter {
+    /// Adds the nodes of an expression, checks that it has the `expected` type, and returns its root.
+    fn convert(&mut self, expression: &Expr, expected: Type) -> Result<Id> {
         self.depth += 1;
         if self.depth > limits::FORMULA_DEPTH {
             return Err(too_deep());
         }
-        let (id, kind) = self.read_any(expression, wanted)?;
+        let (id, actual) = self.convert_unchecked(expression, expected)?;
         self.depth -= 1;
         let text = shortened(&expression.to_string());
-        match (kind, wanted) {
-            (Kind::Condition, Kind::Number) => Err(error!(
+        match (actual, expected) {
+            (Type::Condition, Type::Number) => Err(error!(
                 Option,
                 "in option 'loss', {text} is a condition where a number is needed. Write CASE WHEN ... THEN 1 ELSE 0 END."
             )),
-            (Kind::Number, Kind::Condition) => Err(error!(
+            (Type::Number, Type::Condition) => Err(error!(
                 Option,
                 "in option 'loss', {text} is a number where a condition is needed. Compare it with something."
             )),
@@ -156,10 +164,11 @@ impl Reader {
         self.binary(Binary::Subtract, one, condition)
     }
 
-    fn read_any(&mut self, expression: &Expr, wanted: Kind) -> Result<(Id, Kind)> {
+    /// Adds the nodes of an expression, and returns its root and its actual type.
+    fn convert_unchecked(&mut self, expression: &Expr, expected: Type) -> Result<(Id, Type)> {
         let unusable = || error!(Option, "option 'loss' cannot use {}.", shortened(&expression.to_string()));
         let node = match expression {
-            Expr::Nested(inner) => return Ok((self.read(inner, wanted)?, wanted)),
+            Expr::Nested(inner) => return Ok((self.convert(inner, expected)?, expected)),
             Expr::Identifier(name) if name.value.eq_ignore_ascii_case("target") => Node::Target,
             Expr::Identifier(name) if name.value.eq_ignore_ascii_case("prediction") => Node::Variable,
             Expr::Value(literal) => {
@@ -167,36 +176,37 @@ impl Reader {
                 Node::constant(digits.parse().ok().filter(|number: &f64| number.is_finite()).ok_or_else(unusable)?)
             }
             Expr::UnaryOp { op: UnaryOperator::Plus, expr } => {
-                return Ok((self.read(expr, Kind::Number)?, Kind::Number));
+                return Ok((self.convert(expr, Type::Number)?, Type::Number));
             }
             Expr::UnaryOp { op: UnaryOperator::Minus, expr } => {
-                Node::Unary(Unary::Negate, self.read(expr, Kind::Number)?)
+                Node::Unary(Unary::Negate, self.convert(expr, Type::Number)?)
             }
             Expr::UnaryOp { op: UnaryOperator::Not, expr } => {
-                return self.read(expr, Kind::Condition).map(|inner| (self.not(inner), Kind::Condition));
+                return self.convert(expr, Type::Condition).map(|inner| (self.not(inner), Type::Condition));
             }
             Expr::BinaryOp { left, op, right } => return self.operation(left, op, right)?.ok_or_else(unusable),
             Expr::Between { expr, negated, low, high } => {
-                let [value, low, high] = [expr, low, high].map(|part| self.read(part, Kind::Number));
+                let [value, low, high] = [expr, low, high].map(|part| self.convert(part, Type::Number));
                 let value = value?;
                 let (above, below) =
-                    (self.binary(Binary::AtMost, low?, value), self.binary(Binary::AtMost, value, high?));
+                    (self.binary(Binary::LessOrEqual, low?, value), self.binary(Binary::LessOrEqual, value, high?));
                 let inside = self.binary(Binary::Multiply, above, below);
-                return Ok((if *negated { self.not(inside) } else { inside }, Kind::Condition));
+                return Ok((if *negated { self.not(inside) } else { inside }, Type::Condition));
             }
             Expr::Case { operand, conditions, else_result, .. } => {
-                return Ok((self.case(operand.as_deref(), conditions, else_result.as_deref())?, Kind::Number));
+                return Ok((self.case(operand.as_deref(), conditions, else_result.as_deref())?, Type::Number));
             }
-            Expr::Function(call) => return Ok((self.call(call)?.ok_or_else(unusable)?, Kind::Number)),
+            Expr::Function(call) => return Ok((self.call(call)?.ok_or_else(unusable)?, Type::Number)),
             _ => return Err(unusable()),
         };
-        Ok((self.add(node), Kind::Number))
+        Ok((self.add(node), Type::Number))
     }
 
-    fn operation(&mut self, left: &Expr, op: &BinaryOperator, right: &Expr) -> Result<Option<(Id, Kind)>> {
+    /// Adds a binary operation. Returns `None` for an operator that formulas do not support.
+    fn operation(&mut self, left: &Expr, op: &BinaryOperator, right: &Expr) -> Result<Option<(Id, Type)>> {
         use BinaryOperator::*;
-        let operands = if matches!(op, And | Or) { Kind::Condition } else { Kind::Number };
-        let (a, b) = (self.read(left, operands)?, self.read(right, operands)?);
+        let operand_type = if matches!(op, And | Or) { Type::Condition } else { Type::Number };
+        let (a, b) = (self.convert(left, operand_type)?, self.convert(right, operand_type)?);
         let id = match op {
             Plus => self.binary(Binary::Add, a, b),
             Minus => self.binary(Binary::Subtract, a, b),
@@ -205,28 +215,30 @@ impl Reader {
             Or => self.add(Node::Select(a, a, b)),
             Lt => self.binary(Binary::Less, a, b),
             Gt => self.binary(Binary::Less, b, a),
-            LtEq => self.binary(Binary::AtMost, a, b),
-            GtEq => self.binary(Binary::AtMost, b, a),
+            LtEq => self.binary(Binary::LessOrEqual, a, b),
+            GtEq => self.binary(Binary::LessOrEqual, b, a),
             Eq | NotEq => self.binary(Binary::Equal, a, b),
             _ => return Ok(None),
         };
-        let kind = if matches!(op, Plus | Minus | Multiply | Divide) { Kind::Number } else { Kind::Condition };
-        Ok(Some((if *op == NotEq { self.not(id) } else { id }, kind)))
+        let actual = if matches!(op, Plus | Minus | Multiply | Divide) { Type::Number } else { Type::Condition };
+        Ok(Some((if *op == NotEq { self.not(id) } else { id }, actual)))
     }
 
+    /// Adds a CASE expression as nested selections, starting from its ELSE.
     fn case(&mut self, operand: Option<&Expr>, branches: &[CaseWhen], otherwise: Option<&Expr>) -> Result<Id> {
         let otherwise = otherwise.ok_or_else(|| error!(Option, "in option 'loss', every CASE needs an ELSE."))?;
-        let operand = operand.map(|operand| self.read(operand, Kind::Number)).transpose()?;
-        let mut chosen = self.read(otherwise, Kind::Number)?;
+        let operand = operand.map(|operand| self.convert(operand, Type::Number)).transpose()?;
+        let mut chosen = self.convert(otherwise, Type::Number)?;
         for CaseWhen { condition, result } in branches.iter().rev() {
-            let result = self.read(result, Kind::Number)?;
-            let test = self.read(condition, if operand.is_some() { Kind::Number } else { Kind::Condition })?;
-            let holds = operand.map_or(test, |operand| self.binary(Binary::Equal, operand, test));
+            let result = self.convert(result, Type::Number)?;
+            let when = self.convert(condition, if operand.is_some() { Type::Number } else { Type::Condition })?;
+            let holds = operand.map_or(when, |operand| self.binary(Binary::Equal, operand, when));
             chosen = self.add(Node::Select(holds, result, chosen));
         }
         Ok(chosen)
     }
 
+    /// Adds a function call. Returns `None` for a form of call that formulas do not support.
     fn call(&mut self, call: &Function) -> Result<Option<Id>> {
         let (FunctionArguments::List(list), FunctionArguments::None) = (&call.args, &call.parameters) else {
             return Ok(None);
@@ -234,7 +246,7 @@ impl Reader {
         let mut arguments = Vec::new();
         for argument in &list.args {
             let FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) = argument else { return Ok(None) };
-            arguments.push(self.read(argument, Kind::Number)?);
+            arguments.push(self.convert(argument, Type::Number)?);
         }
         let name = call.name.to_string().to_lowercase();
         let node = match (name.as_str(), &arguments[..]) {
@@ -251,8 +263,12 @@ impl Reader {
                 })));
             }
             (name, _) => {
-                let wanted = if name.starts_with("pow") { "two arguments" } else { "one argument" };
-                return Err(error!(Option, "in option 'loss', {name} takes {wanted}, but it has {}.", arguments.len()));
+                let expected = if name.starts_with("pow") { "two arguments" } else { "one argument" };
+                return Err(error!(
+                    Option,
+                    "in option 'loss', {name} takes {expected}, but it has {}.",
+                    arguments.len()
+                ));
             }
         };
         Ok(Some(self.add(node)))

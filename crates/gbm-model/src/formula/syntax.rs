@@ -1,24 +1,24 @@
-//! A formula as it was written, and its plain evaluation, which explains a value that is not finite.
+//! The syntax tree of a formula as it was written, with a slow evaluator that explains why a value is not finite.
 
 use gbm_base::error::shortened;
 use gbm_base::{Error, error};
 
 use super::Link;
 
-/// A place in a list of nodes. A node's operands come before it.
+/// An index into a list of nodes. A node's operands come before it in the list.
 pub(super) type Id = usize;
 
-/// A condition is 1 where it holds, and otherwise 0.
+/// One operation. A condition has the value 1 where it holds, and 0 elsewhere.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Node {
-    /// The bits of a number.
+    /// A number, held as its bits so that nodes can be hashed.
     Constant(u64),
     Target,
-    /// The prediction or, in a graph, the raw score.
+    /// The prediction in a syntax tree, or the raw score in a graph.
     Variable,
     Unary(Unary, Id),
     Binary(Binary, Id, Id),
-    /// The second if the first holds, and otherwise the third.
+    /// The second operand where the first one holds, and the third operand elsewhere.
     Select(Id, Id, Id),
 }
 
@@ -29,8 +29,9 @@ pub(super) enum Unary {
     Sqrt,
     Exp,
     Ln,
-    /// Only a link brings in these two. The second is `ln(1 + exp(x))`.
+    /// Users cannot write this function. It comes from the logit link.
     Sigmoid,
+    /// `ln(1 + exp(x))`. Users cannot write this function. It comes from simplification.
     Softplus,
 }
 
@@ -42,7 +43,7 @@ pub(super) enum Binary {
     Divide,
     Power,
     Less,
-    AtMost,
+    LessOrEqual,
     Equal,
 }
 
@@ -60,23 +61,23 @@ impl Node {
         }
     }
 
-    /// The same, with other operands.
-    pub fn map(self, new: impl Fn(Id) -> Id) -> Self {
+    /// Returns the same operation with each operand replaced by `replace(operand)`.
+    pub fn map_operands(self, replace: impl Fn(Id) -> Id) -> Self {
         match self {
-            Self::Unary(op, a) => Self::Unary(op, new(a)),
-            Self::Binary(op, a, b) => Self::Binary(op, new(a), new(b)),
-            Self::Select(a, b, c) => Self::Select(new(a), new(b), new(c)),
+            Self::Unary(op, a) => Self::Unary(op, replace(a)),
+            Self::Binary(op, a, b) => Self::Binary(op, replace(a), replace(b)),
+            Self::Select(a, b, c) => Self::Select(replace(a), replace(b), replace(c)),
             leaf => leaf,
         }
     }
 
-    /// Its value, from those of its operands.
-    pub fn value(self, [target, variable]: [f64; 2], of: impl Fn(Id) -> f64) -> f64 {
+    /// Returns the node's value. `value_of` returns the value of an operand.
+    pub fn evaluate(self, [target, variable]: [f64; 2], value_of: impl Fn(Id) -> f64) -> f64 {
         match self {
             Self::Constant(bits) => f64::from_bits(bits),
             Self::Target => target,
             Self::Variable => variable,
-            Self::Unary(op, a) => match (op, of(a)) {
+            Self::Unary(op, a) => match (op, value_of(a)) {
                 (Unary::Negate, x) => -x,
                 (Unary::Abs, x) => x.abs(),
                 (Unary::Sqrt, x) => x.sqrt(),
@@ -85,17 +86,19 @@ impl Node {
                 (Unary::Sigmoid, x) => 1.0 / (1.0 + libm::exp(-x)),
                 (Unary::Softplus, x) => x.max(0.0) + libm::log1p(libm::exp(-x.abs())),
             },
-            Self::Binary(op, a, b) => match (op, of(a), of(b)) {
+            Self::Binary(op, a, b) => match (op, value_of(a), value_of(b)) {
                 (Binary::Add, x, y) => x + y,
                 (Binary::Subtract, x, y) => x - y,
                 (Binary::Multiply, x, y) => x * y,
                 (Binary::Divide, x, y) => x / y,
                 (Binary::Power, x, y) => libm::pow(x, y),
                 (Binary::Less, x, y) => f64::from(x < y),
-                (Binary::AtMost, x, y) => f64::from(x <= y),
+                (Binary::LessOrEqual, x, y) => f64::from(x <= y),
                 (Binary::Equal, x, y) => f64::from(x == y),
             },
-            Self::Select(a, b, c) => of(if of(a) != 0.0 { b } else { c }),
+            Self::Select(condition, then, otherwise) => {
+                value_of(if value_of(condition) != 0.0 { then } else { otherwise })
+            }
         }
     }
 }
@@ -103,51 +106,56 @@ impl Node {
 #[derive(Default)]
 pub(super) struct Syntax {
     pub nodes: Vec<Node>,
-    /// For each node, the start of its text.
+    /// For each node, the text of the expression that it came from, shortened for error messages.
     pub texts: Vec<String>,
     pub root: Id,
 }
 
 impl Syntax {
-    /// The value of each node.
-    pub fn values(&self, target: f64, prediction: f64) -> Vec<f64> {
+    /// Returns the value of every node on one row.
+    pub fn evaluate_all(&self, target: f64, prediction: f64) -> Vec<f64> {
         let mut values = Vec::with_capacity(self.nodes.len());
-        self.nodes.iter().for_each(|node| values.push(node.value([target, prediction], |id| values[id])));
+        self.nodes.iter().for_each(|node| values.push(node.evaluate([target, prediction], |id| values[id])));
         values
     }
 
-    /// Names the innermost part that is not finite.
-    pub fn fault(&self, target: f64, prediction: f64, link: Link) -> Error {
-        let (values, mut at) = (self.values(target, prediction), self.root);
-        let used = |at: Id| match self.nodes[at] {
-            Node::Select(a, b, c) => vec![if values[a] != 0.0 { b } else { c }],
+    /// Returns an error that names the innermost expression that is not finite on this row, and suggests a remedy.
+    pub fn non_finite_error(&self, target: f64, prediction: f64, link: Link) -> Error {
+        let values = self.evaluate_all(target, prediction);
+        let operands_used = |id: Id| match self.nodes[id] {
+            Node::Select(condition, then, otherwise) => vec![if values[condition] != 0.0 { then } else { otherwise }],
             node => node.operands(),
         };
-        while let Some(inner) = used(at).into_iter().find(|&id| !values[id].is_finite()) {
-            at = inner;
+        let mut culprit = self.root;
+        while let Some(inner) = operands_used(culprit).into_iter().find(|&id| !values[id].is_finite()) {
+            culprit = inner;
         }
         let row = format!("where the target is {target} and the prediction is {prediction}");
-        if values[at].is_finite() {
+        if values[culprit].is_finite() {
             return error!(
                 Data,
                 "the loss, or its slope, is too large {row}. Rescale the target, the weight or the loss."
             );
         }
-        let remedy = match link == Link::Identity && values[at].is_nan() && self.reads_prediction(at) {
-            _ if matches!(self.nodes[at], Node::Binary(Binary::Power, base, _) if values[base] < 0.0) => {
-                "A negative number has no such power: take its abs, or keep predictions above 0 with the link 'log'"
-            }
-            true => "Guard it with CASE, or keep predictions in its domain with the link 'log' or 'logit'",
-            false => "Guard it with CASE, or filter such rows out",
+        let has_negative_base =
+            matches!(self.nodes[culprit], Node::Binary(Binary::Power, base, _) if values[base] < 0.0);
+        let link_would_help = link == Link::Identity && values[culprit].is_nan() && self.reads_prediction(culprit);
+        let remedy = if has_negative_base {
+            "A negative number has no such power: take its abs, or keep predictions above 0 with the link 'log'"
+        } else if link_would_help {
+            "Guard it with CASE, or keep predictions in its domain with the link 'log' or 'logit'"
+        } else {
+            "Guard it with CASE, or filter such rows out"
         };
-        error!(Data, "in the loss, {} is {} {row}. {remedy}.", shortened(&self.texts[at]), values[at])
+        error!(Data, "in the loss, {} is {} {row}. {remedy}.", shortened(&self.texts[culprit]), values[culprit])
     }
 
-    pub fn reads_prediction(&self, at: Id) -> bool {
-        let mut reads = Vec::with_capacity(at + 1);
-        for node in &self.nodes[..=at] {
-            reads.push(*node == Node::Variable || node.operands().iter().any(|&id| reads[id]));
+    /// Returns whether a node's value depends on the prediction.
+    pub fn reads_prediction(&self, id: Id) -> bool {
+        let mut reads = Vec::with_capacity(id + 1);
+        for node in &self.nodes[..=id] {
+            reads.push(*node == Node::Variable || node.operands().iter().any(|&operand| reads[operand]));
         }
-        reads[at]
+        reads[id]
     }
 }

@@ -1,15 +1,18 @@
-//! The compiled programs against the plain evaluation of the syntax, and against finite differences.
+//! Compares compiled programs with the slow evaluator of the syntax tree, and their derivatives with finite
+//! differences.
 
 use fastrand::Rng;
 use gbm_base::ErrorKind;
 
+use super::graph::Graph;
+use super::program::Program;
 use super::*;
 
-fn random_number(random: &mut Rng, depth: usize) -> String {
+fn random_expression(random: &mut Rng, depth: usize) -> String {
     if depth == 0 {
         return ["target", "prediction", "Prediction", "0", "1", "2", "0.5", "3e-1"][random.usize(..8)].into();
     }
-    let [a, b, c] = [(); 3].map(|()| random_number(random, depth - 1));
+    let [a, b, c] = [(); 3].map(|()| random_expression(random, depth - 1));
     match random.usize(..17) {
         0 => format!("({a} + {b})"),
         1 => format!("({a} - {b})"),
@@ -37,31 +40,32 @@ fn random_formulas_and_their_derivatives() {
     for _ in 0..1_500 {
         let depth = random.usize(1..4);
         let (text, link) =
-            (random_number(&mut random, depth), [Link::Identity, Link::Log, Link::Logit][random.usize(..3)]);
+            (random_expression(&mut random, depth), [Link::Identity, Link::Log, Link::Logit][random.usize(..3)]);
         let Ok(syntax) = parse::parse(&text) else {
             assert!(!text.to_lowercase().contains("prediction") || text.len() > 2_000, "{text}");
             continue;
         };
-        let (mut graph, loss) = Graph::of(&syntax, link);
+        let (mut graph, loss) = Graph::from_syntax(&syntax, link);
         let gradient = graph.derivative(loss);
         let hessian = graph.derivative(gradient);
-        let program = Program::new(&graph, &[loss, gradient, hessian]);
+        let program = Program::compile(&graph, &[loss, gradient, hessian]);
         let rows = random.usize(1..300);
         let [targets, scores] = [(); 2].map(|()| (0..rows).map(|_| 3.0 * random.f64() - 1.0).collect::<Vec<_>>());
         let [below, at, above] = [-STEP, 0.0, STEP].map(|shift| {
-            let (mut terms, scores) = ([(); 3].map(|()| vec![0.0; rows]), scores.iter().map(|own| own + shift));
-            program.run(&targets, &scores.collect::<Vec<_>>(), &mut terms.each_mut().map(Vec::as_mut_slice));
-            terms
+            let (mut results, scores) = ([(); 3].map(|()| vec![0.0; rows]), scores.iter().map(|score| score + shift));
+            program.run(&targets, &scores.collect::<Vec<_>>(), &mut results.each_mut().map(Vec::as_mut_slice));
+            results
         });
         for row in 0..rows {
-            let values = syntax.values(targets[row], link.prediction(scores[row]));
+            let values = syntax.evaluate_all(targets[row], link.inverse(scores[row]));
             if values.iter().all(|value| value.abs() < 1e3) {
-                let is_near = |a: f64, b: f64, share: f64| (a - b).abs() <= share * (1.0 + a.abs());
+                let is_near = |a: f64, b: f64, tolerance: f64| (a - b).abs() <= tolerance * (1.0 + a.abs());
                 assert!(is_near(values[syntax.root], at[0][row], 1e-9), "{text}");
-                let follows = |order: usize| {
+                let matches_finite_difference = |order: usize| {
                     is_near(at[order + 1][row], (above[order][row] - below[order][row]) / (2.0 * STEP), 1e-3)
                 };
-                (compared, kinks) = (compared + 1, kinks + usize::from(!follows(0) || !follows(1)));
+                (compared, kinks) =
+                    (compared + 1, kinks + usize::from(!matches_finite_difference(0) || !matches_finite_difference(1)));
             }
         }
     }
@@ -79,7 +83,7 @@ fn each_loss_gets_the_step_that_suits_it() {
         assert!(matches!(shape(text, Link::Identity), Shape::Curved { is_count: false, .. }), "{text}");
     }
     assert!(matches!(shape("prediction - target * ln(prediction)", Link::Log), Shape::Curved { is_count: true, .. }));
-    // It has no curvature where the target is 0.
+    // The gamma loss has no curvature where the target is 0.
     assert_eq!(shape("target / prediction + ln(prediction)", Link::Log), Shape::Other);
     let entropy = "-3 * (target * ln(prediction) + (1 - target) * ln(1 - prediction))";
     assert_eq!(shape(entropy, Link::Logit), Shape::Curved { is_count: false, unit: 3.0 });

@@ -1,124 +1,166 @@
-//! Metrics of a probability for each label.
+//! Metrics of classifiers. A row's target is the index of its label, and it has a probability for each label.
 //!
-//! Of two labels the second is the positive one. With more, each is set against the rest in turn and
-//! the results are averaged with equal weight.
+//! Of two labels, the second is the positive one. With more labels, each is compared with the rest in turn, and the
+//! results are averaged with equal weight (the macro average).
 
 use gbm_base::Result;
 use gbm_base::numeric::math;
 use rayon::prelude::*;
 
-use super::{Metric, Scored, Settings, check_domain};
+use super::domain::check_domain;
+use super::{Metric, Scored, Settings};
 
-/// The metric, or NaN where it is undefined.
-pub(super) fn measure(metric: Metric, scored: &Scored, settings: &Settings) -> Result<f64> {
-    let positive = settings.label.or((scored.width == 2).then_some(1));
+/// Returns the metric, or NaN if it is undefined on the rows.
+pub(super) fn evaluate(metric: Metric, rows: &Scored, params: &Settings) -> Result<f64> {
+    let n_labels = rows.width;
+    let positive_label = params.label.or((n_labels == 2).then_some(1));
     Ok(match metric {
-        Metric::LogLoss | Metric::Brier => {
-            // The last label's are shown first: they are the ones that a caller with two labels passed.
-            let (last, all) = (scored.predictions.chunks(scored.width).map(|p| p[p.len() - 1]), scored.predictions);
-            let is_probability = |p| (0.0..=1.0).contains(&p);
-            check_domain(metric, "probabilities from 0 to 1", last, is_probability)?;
-            check_domain(metric, "probabilities from 0 to 1", all.iter().copied(), is_probability)?;
-            if metric == Metric::Brier { brier(scored, positive) } else { log_loss(scored, settings.label) }
+        Metric::LogLoss => {
+            check_probabilities(metric, rows)?;
+            log_loss(rows, params.label)
         }
-        Metric::Auc | Metric::AveragePrecision => match positive {
-            Some(label) => curve_area(metric, scored, label),
-            None => mean_of_defined((0..scored.width).map(|label| curve_area(metric, scored, label))),
+        Metric::Brier => {
+            check_probabilities(metric, rows)?;
+            brier(rows, positive_label)
+        }
+        Metric::Auc | Metric::AveragePrecision => match positive_label {
+            Some(label) => curve_area(metric, rows, label),
+            None => mean_ignoring_nan((0..n_labels).map(|label| curve_area(metric, rows, label))),
         },
-        _ => of_decisions(metric, scored, scored.width, positive, |p| match (positive, settings.threshold) {
-            (Some(label), Some(threshold)) if p[label] >= threshold => label,
-            (Some(_), Some(_)) => scored.width,
-            _ => (0..p.len()).fold(0, |best, label| if p[label] > p[best] { label } else { best }),
-        }),
+        Metric::Accuracy | Metric::Precision | Metric::Recall | Metric::F1 => {
+            let predicted_label = |probabilities: &[f64]| match (positive_label, params.threshold) {
+                (Some(label), Some(threshold)) if probabilities[label] >= threshold => label,
+                // The index past the last label stands for "not the positive label".
+                (Some(_), Some(_)) => n_labels,
+                _ => most_probable_label(probabilities),
+            };
+            evaluate_labels(metric, rows, n_labels, positive_label, predicted_label)
+        }
+        _ => unreachable!("{metric:?} is not a classification metric"),
     })
 }
 
-fn mean_of_defined(values: impl Iterator<Item = f64>) -> f64 {
+fn check_probabilities(metric: Metric, rows: &Scored) -> Result<()> {
+    const REQUIREMENT: &str = "probabilities from 0 to 1";
+    let is_probability = |value| (0.0..=1.0).contains(&value);
+    // The last label is checked first, because a caller with two labels passed only its probabilities.
+    let of_last_label = rows.predictions.chunks(rows.width).map(|row| row[row.len() - 1]);
+    check_domain(metric, REQUIREMENT, of_last_label, is_probability)?;
+    check_domain(metric, REQUIREMENT, rows.predictions.iter().copied(), is_probability)
+}
+
+/// Returns the index of the highest probability. Of several that tie, the first wins.
+fn most_probable_label(probabilities: &[f64]) -> usize {
+    (0..probabilities.len())
+        .fold(0, |best, label| if probabilities[label] > probabilities[best] { label } else { best })
+}
+
+fn mean_ignoring_nan(values: impl Iterator<Item = f64>) -> f64 {
     let defined: Vec<_> = values.filter(|value| !value.is_nan()).collect();
     math::sum(defined.iter().copied()) / defined.len() as f64
 }
 
-fn log_loss(scored: &Scored, label: Option<usize>) -> f64 {
-    scored.mean(|y, p| {
-        let given = match label {
-            Some(label) if label != y as usize => 1.0 - p[label],
-            _ => p[y as usize],
+fn log_loss(rows: &Scored, positive_label: Option<usize>) -> f64 {
+    rows.weighted_mean(|target, probabilities| {
+        let likelihood = match positive_label {
+            Some(label) if label != target as usize => 1.0 - probabilities[label],
+            _ => probabilities[target as usize],
         };
-        -libm::log(given.clamp(f64::EPSILON, 1.0 - f64::EPSILON))
+        -libm::log(likelihood.clamp(f64::EPSILON, 1.0 - f64::EPSILON))
     })
 }
 
-fn brier(scored: &Scored, positive: Option<usize>) -> f64 {
-    scored.mean(|y, p| {
-        let miss = |label: usize| p[label] - f64::from(label == y as usize);
-        positive.map_or(0..p.len(), |label| label..label + 1).map(|label| miss(label) * miss(label)).sum()
+/// Returns the mean squared error of the positive label's probability, or its sum over all labels if none is positive.
+fn brier(rows: &Scored, positive_label: Option<usize>) -> f64 {
+    rows.weighted_mean(|target, probabilities| {
+        let error = |label: usize| probabilities[label] - f64::from(label == target as usize);
+        let labels = positive_label.map_or(0..probabilities.len(), |label| label..label + 1);
+        labels.map(|label| error(label) * error(label)).sum()
     })
 }
 
-/// The area under one label's ROC curve or precision-recall curve. Tied rows form one step.
-fn curve_area(metric: Metric, scored: &Scored, label: usize) -> f64 {
-    // A negative weight marks a row of another label. Sorting by both fixes the order of the sums.
-    let signed = |row| if scored.target[row] as usize == label { 1.0 } else { -1.0 } * scored.weight_of(row);
-    let mut rows: Vec<_> = (0..scored.target.len()).map(|row| (scored.row(row)[label] + 0.0, signed(row))).collect();
-    rows.par_sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.total_cmp(&b.1)));
-    let (mut hits, mut misses, mut area) = (0.0, 0.0, 0.0);
-    for tied in rows.chunk_by(|a, b| a.0 == b.0) {
-        let new_hits: f64 = tied.iter().map(|row| row.1.max(0.0)).sum();
-        let new_misses: f64 = tied.iter().map(|row| (-row.1).max(0.0)).sum();
-        (hits, misses) = (hits + new_hits, misses + new_misses);
+/// One row, as the curves of one label see it.
+struct LabelRow {
+    probability: f64,
+    /// The row's weight, negated if the row has another label.
+    signed_weight: f64,
+}
+
+/// Returns the area under one label's ROC curve or precision-recall curve. Rows that tie form one step of the curve.
+fn curve_area(metric: Metric, rows: &Scored, label: usize) -> f64 {
+    let label_row = |row: usize| {
+        let sign = if rows.target[row] as usize == label { 1.0 } else { -1.0 };
+        LabelRow { probability: rows.predictions_of(row)[label] + 0.0, signed_weight: sign * rows.weight_of(row) }
+    };
+    let mut sorted: Vec<_> = (0..rows.target.len()).map(label_row).collect();
+    // Ties are sorted by weight, so that the sums below do not depend on the order of the rows.
+    sorted.par_sort_unstable_by(|a, b| {
+        b.probability.total_cmp(&a.probability).then_with(|| a.signed_weight.total_cmp(&b.signed_weight))
+    });
+    let (mut positives, mut negatives, mut area) = (0.0, 0.0, 0.0);
+    for tied in sorted.chunk_by(|a, b| a.probability == b.probability) {
+        let new_positives: f64 = tied.iter().map(|row| row.signed_weight.max(0.0)).sum();
+        let new_negatives: f64 = tied.iter().map(|row| (-row.signed_weight).max(0.0)).sum();
+        positives += new_positives;
+        negatives += new_negatives;
         area += match metric {
-            Metric::Auc => new_misses * (hits - new_hits / 2.0),
-            _ => new_hits * hits / (hits + misses),
+            Metric::Auc => new_negatives * (positives - new_positives / 2.0),
+            _ => new_positives * positives / (positives + negatives),
         };
     }
-    if metric == Metric::Auc { area / hits / misses } else { area / hits }
+    if metric == Metric::Auc { area / positives / negatives } else { area / positives }
 }
 
-/// The weights of the rows that have a label, that were given it, and both.
+/// The weights of the rows that concern one label. They are kept in lists for a sum that ignores their order.
 #[derive(Clone, Default)]
-struct ConfusionCounts {
+struct LabelWeights {
+    /// The rows that have the label.
     actual: Vec<f64>,
-    given: Vec<f64>,
-    both: Vec<f64>,
+    /// The rows that were predicted to have it.
+    predicted: Vec<f64>,
+    /// The rows that are in both lists: the true positives.
+    correct: Vec<f64>,
 }
 
-/// `choose` gives a row's label from its predictions.
-pub(super) fn of_decisions(
+/// Returns the accuracy, precision, recall or F1. `predicted_label` chooses a row's label from its predictions.
+pub(super) fn evaluate_labels(
     metric: Metric,
-    scored: &Scored,
-    labels: usize,
-    positive: Option<usize>,
-    choose: impl Fn(&[f64]) -> usize + Sync,
+    rows: &Scored,
+    n_labels: usize,
+    positive_label: Option<usize>,
+    predicted_label: impl Fn(&[f64]) -> usize + Sync,
 ) -> f64 {
-    // With a positive label, all others count as one: the index past the last.
-    let merged = |label: usize| if positive.is_none_or(|positive| positive == label) { label } else { labels };
-    let decide = |predictions: &[f64]| merged(choose(predictions));
+    // With a positive label, all other labels are merged into one, whose index is `n_labels`.
+    let merge = |label: usize| if positive_label.is_none_or(|positive| positive == label) { label } else { n_labels };
+    let predict = |predictions: &[f64]| merge(predicted_label(predictions));
     if metric == Metric::Accuracy {
-        return scored.mean(|y, p| f64::from(merged(y as usize) == decide(p)));
+        return rows.weighted_mean(|target, predictions| f64::from(merge(target as usize) == predict(predictions)));
     }
-    let mut all_counts = vec![ConfusionCounts::default(); labels + 1];
-    for (row, &y) in scored.target.iter().enumerate() {
-        let (actual, given, weight) = (merged(y as usize), decide(scored.row(row)), scored.weight_of(row));
-        all_counts[actual].actual.push(weight);
-        all_counts[given].given.push(weight);
-        if actual == given {
-            all_counts[actual].both.push(weight);
+    let mut by_label = vec![LabelWeights::default(); n_labels + 1];
+    for (row, &target) in rows.target.iter().enumerate() {
+        let (actual, predicted) = (merge(target as usize), predict(rows.predictions_of(row)));
+        let weight = rows.weight_of(row);
+        by_label[actual].actual.push(weight);
+        by_label[predicted].predicted.push(weight);
+        if actual == predicted {
+            by_label[actual].correct.push(weight);
         }
     }
-    let ratio = |counts: &ConfusionCounts| {
-        let [actual, given, both] = [&counts.actual, &counts.given, &counts.both].map(|w| math::sum(w.iter().copied()));
+    let metric_of_label = |weights: &LabelWeights| {
+        let [actual, predicted, correct] =
+            [&weights.actual, &weights.predicted, &weights.correct].map(|list| math::sum(list.iter().copied()));
         match metric {
-            Metric::Precision => both / given,
-            Metric::Recall => both / actual,
-            _ => 2.0 * both / (actual + given),
+            Metric::Precision => correct / predicted,
+            Metric::Recall => correct / actual,
+            _ => 2.0 * correct / (actual + predicted),
         }
     };
-    match positive {
-        Some(label) => ratio(&all_counts[label]),
-        // A label that occurs but is never given, or the reverse, counts as 0: `max` turns its NaN into that.
+    match positive_label {
+        Some(label) => metric_of_label(&by_label[label]),
         None => {
-            let occurring = all_counts.iter().filter(|counts| counts.actual.len() + counts.given.len() > 0);
-            mean_of_defined(occurring.map(|counts| ratio(counts).max(0.0)))
+            let occurring = by_label.iter().filter(|weights| weights.actual.len() + weights.predicted.len() > 0);
+            // A label that occurs but is never predicted, or the reverse, can give NaN. `max` counts that as 0.
+            mean_ignoring_nan(occurring.map(|weights| metric_of_label(weights).max(0.0)))
         }
     }
 }

@@ -1,21 +1,23 @@
-//! Tables over rows in the order of their predictions: the decisions at each threshold, and the lift of each bin.
+//! Curves over rows that are sorted by prediction: the outcome at each decision threshold, and the bins of a lift
+//! chart.
 //!
-//! Rows with one prediction are never parted.
+//! Rows with equal predictions always stay together.
 
 use gbm_base::numeric::math::key_of;
 use rayon::prelude::*;
 
-/// None has a NaN, a -0.0 or a weight of zero.
+/// One row. It may not have a NaN, a -0.0 or a weight of zero.
+// RENAME CurveRow
 #[derive(Clone, Copy)]
 pub struct Row {
     pub prediction: f64,
-    /// For a label, 1 or 0.
+    /// For a classifier, this is 1 if the row has the positive label and 0 otherwise.
     pub target: f64,
     pub weight: f64,
 }
 
 impl Row {
-    /// Puts the highest prediction first, and ties in an order that depends only on their values.
+    /// Sorts rows by descending prediction. Ties get an order that depends only on their values.
     pub fn sort(rows: &mut [Self]) {
         rows.par_sort_unstable_by_key(|row| !key_of(row.prediction));
         for tied in rows.chunk_by_mut(|a, b| a.prediction == b.prediction).filter(|tied| tied.len() > 1) {
@@ -28,101 +30,135 @@ fn ties(rows: &[Row]) -> impl Iterator<Item = &[Row]> {
     rows.chunk_by(|a, b| a.prediction == b.prediction)
 }
 
-/// The weights of the rows that are predicted at a threshold or above.
+/// The outcome of one threshold, which flags the rows whose prediction is at least that high.
+// RENAME ThresholdPoint
 #[derive(Clone, Copy)]
 pub struct Flagged {
     pub threshold: f64,
+    /// The total weight of the flagged rows that are positive.
+    // RENAME true_positives
     pub positives: f64,
+    /// The total weight of the flagged rows that are negative.
+    // RENAME false_positives
     pub negatives: f64,
 }
 
-/// Chooses among the thresholds of sorted rows, of which there is at least one.
+const NOTHING_FLAGGED: Flagged = Flagged { threshold: f64::INFINITY, positives: 0.0, negatives: 0.0 };
+
+/// The outcomes of all distinct thresholds of some rows.
+// RENAME ThresholdCurve
 pub struct Thresholds<'a> {
     rows: &'a [Row],
-    /// At the lowest threshold, which flags every row.
+    /// The outcome of the lowest threshold, which flags every row.
+    // RENAME all_flagged
     pub all: Flagged,
-    count: usize,
-    /// Of a false positive, and of a false negative.
-    costs: [f64; 2],
+    n_thresholds: usize,
+    false_positive_cost: f64,
+    false_negative_cost: f64,
 }
 
-const NONE: Flagged = Flagged { threshold: f64::INFINITY, positives: 0.0, negatives: 0.0 };
+/// Returns the outcome of each distinct threshold of sorted rows, from the highest threshold down.
+fn points(rows: &[Row]) -> impl Iterator<Item = Flagged> {
+    ties(rows).scan(NOTHING_FLAGGED, |point, tied| {
+        point.threshold = tied[0].prediction;
+        for row in tied {
+            point.positives += row.weight * row.target;
+            point.negatives += row.weight * (1.0 - row.target);
+        }
+        Some(*point)
+    })
+}
 
 impl<'a> Thresholds<'a> {
-    pub fn new(rows: &'a [Row], costs: [f64; 2]) -> Self {
-        let empty = Self { rows, all: NONE, count: 0, costs };
-        let (count, all) = empty.each().fold((0, NONE), |(count, _), at| (count + 1, at));
-        Self { all, count, ..empty }
+    /// Scans the rows, which must be sorted and must not be empty.
+    // RENAME scan
+    pub fn new(rows: &'a [Row], [false_positive_cost, false_negative_cost]: [f64; 2]) -> Self {
+        let (n_thresholds, last) = points(rows).fold((0, NOTHING_FLAGGED), |(count, _), point| (count + 1, point));
+        Self { rows, all: last, n_thresholds, false_positive_cost, false_negative_cost }
     }
 
-    fn each(&self) -> impl Iterator<Item = Flagged> {
-        ties(self.rows).scan(NONE, |at, tied| {
-            at.threshold = tied[0].prediction;
-            for row in tied {
-                at.positives += row.weight * row.target;
-                at.negatives += row.weight * (1.0 - row.target);
+    /// Returns the total cost of the false positives and false negatives at a threshold.
+    pub fn cost(&self, point: &Flagged) -> f64 {
+        let false_negatives = self.all.positives - point.positives;
+        self.false_positive_cost * point.negatives + self.false_negative_cost * false_negatives
+    }
+
+    /// Returns how far along the ROC curve a threshold is, from 0 to 1.
+    fn progress(&self, point: &Flagged) -> f64 {
+        let true_positive_rate = point.positives / self.all.positives;
+        let false_positive_rate = point.negatives / self.all.negatives;
+        // If all rows have the same label, one rate is NaN, and `max` returns the other.
+        if true_positive_rate.is_nan() || false_positive_rate.is_nan() {
+            true_positive_rate.max(false_positive_rate)
+        } else {
+            true_positive_rate.midpoint(false_positive_rate)
+        }
+    }
+
+    /// Returns at most `max_points` thresholds, spread evenly along the ROC curve, with the highest first.
+    /// They include the cheapest threshold, which is infinite if it is cheapest to flag no row.
+    // RENAME select_points
+    pub fn choose(&self, max_points: usize) -> Vec<Flagged> {
+        let (mut selected, mut last_step) = (Vec::new(), 0);
+        let (mut cheapest, mut min_cost) = (self.all, f64::INFINITY);
+        for point in points(self.rows) {
+            let step = (self.progress(&point) * max_points as f64) as usize;
+            if self.n_thresholds <= max_points || step > last_step {
+                selected.push(point);
+                last_step = step;
             }
-            Some(*at)
-        })
-    }
-
-    pub fn cost(&self, at: &Flagged) -> f64 {
-        self.costs[0] * at.negatives + self.costs[1] * (self.all.positives - at.positives)
-    }
-
-    /// How far along the ROC curve a threshold is, from 0 to 1.
-    fn progress(&self, at: &Flagged) -> f64 {
-        let rates = [at.positives / self.all.positives, at.negatives / self.all.negatives];
-        if rates.iter().any(|rate| rate.is_nan()) { rates[0].max(rates[1]) } else { rates[0].midpoint(rates[1]) }
-    }
-
-    /// At most `points`, the highest first, with the cheapest among them. That is infinite if it is cheaper to flag no row.
-    pub fn choose(&self, points: usize) -> Vec<Flagged> {
-        let (mut chosen, mut reached, mut cheapest) = (Vec::new(), 0, (f64::INFINITY, self.all));
-        for at in self.each() {
-            let step = (self.progress(&at) * points as f64) as usize;
-            if self.count <= points || step > reached {
-                chosen.push(at);
-                reached = step;
-            }
-            if self.cost(&at) < cheapest.0 {
-                cheapest = (self.cost(&at), at);
+            if self.cost(&point) < min_cost {
+                (cheapest, min_cost) = (point, self.cost(&point));
             }
         }
-        let cheapest = if self.cost(&NONE) < cheapest.0 { NONE } else { cheapest.1 };
-        let place = chosen.partition_point(|at| at.threshold > cheapest.threshold);
-        if chosen.get(place).is_none_or(|at| at.threshold != cheapest.threshold) {
-            chosen.insert(place, cheapest);
-            if chosen.len() > points {
-                // The lowest threshold ends the curves, so another neighbour goes if there is one.
-                chosen.remove(if place > 0 && place + 2 >= chosen.len() { place - 1 } else { place + 1 });
+        if self.cost(&NOTHING_FLAGGED) < min_cost {
+            cheapest = NOTHING_FLAGGED;
+        }
+        let index = selected.partition_point(|point| point.threshold > cheapest.threshold);
+        if selected.get(index).is_none_or(|point| point.threshold != cheapest.threshold) {
+            selected.insert(index, cheapest);
+            if selected.len() > max_points {
+                // Make room by dropping the next point. If that is the lowest threshold, which ends the curve, or if
+                // there is no next point, drop the previous one where possible.
+                let is_near_end = index + 2 >= selected.len();
+                selected.remove(if index > 0 && is_near_end { index - 1 } else { index + 1 });
             }
         }
-        chosen
+        selected
     }
 }
 
-/// Weighted sums over the rows of one bin.
+/// The totals of the rows in one bin of a lift chart.
+// RENAME LiftBin
 #[derive(Clone, Copy, Default)]
 pub struct Bin {
     pub rows: usize,
     pub weight: f64,
+    /// The weighted sum of the predictions.
+    // RENAME prediction_sum
     pub prediction: f64,
+    /// The weighted sum of the targets.
+    // RENAME target_sum
     pub target: f64,
 }
 
-/// Cuts sorted rows into bins of about equal weight, the highest predictions first. None is empty.
+/// Cuts sorted rows into at most `n_bins` bins of about equal weight, with the highest predictions first.
+/// No bin is empty.
 ///
-/// The edges are the quantiles of the predictions, and a prediction that lies on one is in the lower bin.
-pub fn bins(rows: &[Row], count: usize) -> Vec<Bin> {
-    let (total, least) =
-        rows.iter().fold((0.0, f64::MAX), |(sum, least), row| (sum + row.weight, least.min(row.weight)));
-    let (mut bins, mut through) = (vec![Bin::default(); count], 0.0);
+/// The edges are the quantiles of the predictions. A prediction that lies on an edge belongs to the lower bin.
+// RENAME lift_bins
+pub fn bins(rows: &[Row], n_bins: usize) -> Vec<Bin> {
+    /// Keeps rounding from carrying rows of equal weight past an edge.
+    const TOLERANCE: f64 = 1e-9;
+    let (total_weight, min_weight) =
+        rows.iter().fold((0.0, f64::MAX), |(sum, min), row| (sum + row.weight, min.min(row.weight)));
+    let (mut bins, mut weight_so_far) = (vec![Bin::default(); n_bins], 0.0);
     for tied in ties(rows) {
-        tied.iter().for_each(|row| through += row.weight);
-        // As with n rows the quantiles divide n - 1 gaps. The margin keeps equal weights from rounding past an edge.
-        let edges_below = (count as f64 * (total - through) / (total - least) - 1e-9) as usize;
-        let bin = &mut bins[edges_below.min(count - 1)];
+        tied.iter().for_each(|row| weight_so_far += row.weight);
+        let weight_below = total_weight - weight_so_far;
+        // The quantiles of `n` rows divide `n - 1` gaps, so one row's weight is left out of the total.
+        let edges_below = (n_bins as f64 * weight_below / (total_weight - min_weight) - TOLERANCE) as usize;
+        let bin = &mut bins[edges_below.min(n_bins - 1)];
         bin.rows += tied.len();
         for row in tied {
             bin.weight += row.weight;

@@ -1,10 +1,11 @@
-//! Normalised discounted cumulative gain, with the target as the gain.
+//! Normalised discounted cumulative gain (NDCG). A row's gain is its target.
 
 use gbm_base::Result;
 use gbm_base::numeric::math;
 use rayon::prelude::*;
 
-use super::{Metric, Scored, Settings, check_domain};
+use super::domain::check_domain;
+use super::{Metric, Scored, Settings};
 
 struct Item {
     group: u32,
@@ -13,45 +14,46 @@ struct Item {
     weight: f64,
 }
 
-/// The mean over the groups, each with the mean weight of its rows. A group with no gain scores 0,
-/// and the result is NaN when none has any.
-pub(super) fn ndcg(scored: &Scored, settings: &Settings) -> Result<f64> {
-    check_domain(Metric::Ndcg, "targets of 0 or more", scored.target.iter().copied(), |y| y >= 0.0)?;
-    if scored.target.iter().all(|&y| y == 0.0) {
+/// Returns the mean NDCG of the groups, in which each group has the mean weight of its rows.
+/// A group with no gain scores 0. The result is NaN if no group has any gain.
+pub(super) fn ndcg(rows: &Scored, params: &Settings) -> Result<f64> {
+    check_domain(Metric::Ndcg, "targets of 0 or more", rows.target.iter().copied(), |y| y >= 0.0)?;
+    if rows.target.iter().all(|&y| y == 0.0) {
         return Ok(f64::NAN);
     }
-    let at = settings.central(scored.width);
+    let point = params.point_prediction_index(rows.width);
     let item = |(row, &gain)| Item {
-        group: scored.group.map_or(0, |group| group[row]),
-        score: scored.row(row)[at] + 0.0,
+        group: rows.group.map_or(0, |group| group[row]),
+        score: rows.predictions_of(row)[point] + 0.0,
         gain,
-        weight: scored.weight_of(row),
+        weight: rows.weight_of(row),
     };
-    let mut items: Vec<_> = scored.target.iter().enumerate().map(item).collect();
+    let mut items: Vec<_> = rows.target.iter().enumerate().map(item).collect();
     items.par_sort_unstable_by(|a, b| {
         a.group.cmp(&b.group).then_with(|| b.score.total_cmp(&a.score)).then_with(|| a.gain.total_cmp(&b.gain))
     });
     let groups: Vec<_> = items.chunk_by(|a, b| a.group == b.group).collect();
-    let longest = groups.iter().map(|group| group.len()).max().unwrap_or(0);
-    let discounts: Vec<_> = (0..longest).map(|rank| 1.0 / libm::log2(rank as f64 + 2.0)).collect();
-    let weighted = |group: &&[Item]| {
+    let max_group_size = groups.iter().map(|group| group.len()).max().unwrap_or(0);
+    let discounts: Vec<_> = (0..max_group_size).map(|rank| 1.0 / libm::log2(rank as f64 + 2.0)).collect();
+    let weighted_ndcg = |group: &&[Item]| {
         let weight = math::sum(group.iter().map(|item| item.weight)) / group.len() as f64;
-        (weight * of_group(group, &discounts), weight)
+        (weight * group_ndcg(group, &discounts), weight)
     };
-    let terms: Vec<_> = groups.iter().map(weighted).collect();
-    Ok(math::sum(terms.iter().map(|term| term.0)) / math::sum(terms.iter().map(|term| term.1)))
+    let (terms, weights): (Vec<_>, Vec<_>) = groups.iter().map(weighted_ndcg).unzip();
+    Ok(math::sum(terms.iter().copied()) / math::sum(weights.iter().copied()))
 }
 
-/// Items with equal scores share their gain, which is the mean over all the orders they could take.
-fn of_group(ranked: &[Item], discounts: &[f64]) -> f64 {
-    let (mut rank, mut found) = (0, 0.0);
+/// Returns the NDCG of one group, whose items are sorted by descending score. Items with equal scores each get their
+/// mean gain, which gives the mean result over all the orders that they could take.
+fn group_ndcg(ranked: &[Item], discounts: &[f64]) -> f64 {
+    let (mut rank, mut dcg) = (0, 0.0);
     for tied in ranked.chunk_by(|a, b| a.score == b.score) {
         let gain = tied.iter().map(|item| item.gain).sum::<f64>() / tied.len() as f64;
-        found += gain * discounts[rank..rank + tied.len()].iter().sum::<f64>();
+        dcg += gain * discounts[rank..rank + tied.len()].iter().sum::<f64>();
         rank += tied.len();
     }
     let mut gains: Vec<_> = ranked.iter().map(|item| item.gain).collect();
     gains.sort_unstable_by(|a, b| b.total_cmp(a));
-    let best: f64 = gains.iter().zip(discounts).map(|(gain, discount)| gain * discount).sum();
-    if best > 0.0 { found / best } else { 0.0 }
+    let ideal_dcg: f64 = gains.iter().zip(discounts).map(|(gain, discount)| gain * discount).sum();
+    if ideal_dcg > 0.0 { dcg / ideal_dcg } else { 0.0 }
 }

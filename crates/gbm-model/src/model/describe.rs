@@ -1,4 +1,4 @@
-//! What a model's trees hold, as plain rows for people and for other formats.
+//! Describes a model's trees and values in the terms that reports and exports need.
 
 use std::borrow::Cow;
 
@@ -16,23 +16,23 @@ pub struct Importance {
     pub cover: f64,
 }
 
-/// Every feature's importance, the largest gain first.
+/// Returns the importance of every feature, with the largest gain first.
 pub fn importance(data: &ModelData) -> Vec<Importance> {
     let mut totals: Vec<_> =
         (0..data.features.len()).map(|feature| Importance { feature, ..Importance::default() }).collect();
     for tree in &data.trees {
-        for (split, below) in tree.splits.iter().zip(tree.subtrees()) {
+        for (split, subtree) in tree.splits.iter().zip(tree.subtrees()) {
             let total = &mut totals[split.feature as usize];
             total.gain += f64::from(split.gain);
             total.splits += 1;
-            total.cover += below.cover;
+            total.cover += subtree.cover;
         }
     }
     totals.sort_by(|a, b| b.gain.total_cmp(&a.gain));
     totals
 }
 
-/// A node's number within its tree: the splits from 0, and then the leaves.
+/// Returns a node's number within its tree. The splits are numbered from 0, and the leaves follow them.
 pub fn node_number(tree: &Tree, child: Child) -> usize {
     match child.node() {
         Node::Split(split) => split,
@@ -40,20 +40,25 @@ pub fn node_number(tree: &Tree, child: Child) -> usize {
     }
 }
 
-/// The codes of the categories that go the way that missing values do not, or that of a flag's term.
-/// None for a split of numbers.
+/// Returns the codes of the categories that go to the opposite side from missing values. For a split that tests for
+/// one token, it returns that token's code. It returns `None` for a split on a number, a token score or a token count.
+// RENAME listed_codes
 pub fn codes_apart<'a>(split: &'a Split, data: &ModelData) -> Option<Cow<'a, [u32]>> {
-    let count = data.features[split.feature as usize].categories.as_ref()?.len() as u32;
+    let n_categories = data.features[split.feature as usize].categories.as_ref()?.len() as u32;
     Some(match (&split.test, data.rule_of(split)) {
         (Decision::Categorical(codes), _) => Cow::Borrowed(codes),
         (_, Some(TokenRule::Flag(code))) => vec![code].into(),
         (_, Some(_)) => return None,
-        _ => (0..count).filter(|&code| split.goes_left(code.into(), &data.encodings) != split.missing_left).collect(),
+        _ => (0..n_categories)
+            .filter(|&code| split.goes_left(code.into(), &data.encodings) != split.missing_left)
+            .collect(),
     })
 }
 
-/// A split's children and whether missing values go to the first, turned so that [`codes_apart`] go left.
-/// The other side cannot be listed: it takes every category that the model does not name.
+/// Returns a split's children, ordered so that the [`listed_codes`] go to the first, and whether missing values go to
+/// the first. The codes of the other side cannot be listed, because it takes every category that the model does not
+/// name.
+// RENAME oriented_children
 pub fn facing(split: &Split, data: &ModelData) -> ([Child; 2], bool) {
     match (&split.test, data.rule_of(split)) {
         (_, Some(TokenRule::Flag(_))) => ([split.right, split.left], false),
@@ -64,11 +69,14 @@ pub fn facing(split: &Split, data: &ModelData) -> ([Child; 2], bool) {
     }
 }
 
-/// A timestamp in UTC or a time of day, from its seconds, as ISO 8601 text. It is rounded down to a microsecond.
+/// Formats seconds as a timestamp in UTC or as a time of day, in ISO 8601, rounded down to a microsecond.
+/// Returns `None` for any other type of feature, and for seconds that are out of range.
 pub fn time_text(feature_type: FeatureType, seconds: f64) -> Option<String> {
-    // The nearest microsecond comes first, since the seconds were themselves rounded from one.
+    const MAX_MICROS: f64 = 1e18;
+    // The seconds were themselves rounded from microseconds, so plain truncation could land one too low. Take the
+    // nearest microsecond, and step back only if it reads back as a later time.
     let nearest = seconds.floor() * 1e6 + ((seconds - seconds.floor()) * 1e6).round();
-    let micros = Some(nearest as i64).filter(|_| nearest.abs() < 1e18)?;
+    let micros = (nearest.abs() < MAX_MICROS).then_some(nearest as i64)?;
     let read_back = (micros / 1_000_000) as f64 + (micros % 1_000_000) as f64 / 1e6;
     let micros = micros - i64::from(read_back > seconds);
     match feature_type {
@@ -78,7 +86,8 @@ pub fn time_text(feature_type: FeatureType, seconds: f64) -> Option<String> {
     }
 }
 
-/// A feature's number as a person would write it.
+/// Formats a feature's number as a person would write it. Times and durations are given in seconds.
+// RENAME format_feature_value
 pub fn value_text(feature_type: FeatureType, value: f64) -> String {
     match (feature_type, time_text(feature_type, value)) {
         (FeatureType::Timestamp, Some(time)) => time.trim_end_matches(" 00:00:00").into(),
@@ -88,7 +97,8 @@ pub fn value_text(feature_type: FeatureType, value: f64) -> String {
     }
 }
 
-/// A plain value as a person would write it. `None` if it is missing.
+/// Formats a [`Value`] as a person would write it. Returns `None` if the value is missing.
+// RENAME format_value
 pub fn text_of(value: &Value) -> Option<String> {
     Some(match &value.0 {
         Cell::Text(text) => text.to_string(),

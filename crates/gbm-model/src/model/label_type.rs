@@ -1,27 +1,30 @@
-//! The type of a classifier's target. Labels are stored as text, and this says what that text spells.
+//! The type of a classifier's target. Labels are stored as text, and [`LabelType`] says what to convert them back to.
 
 use gbm_base::data::number_text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LabelType {
     Boolean,
-    /// Whole numbers of any type, since 1 and 1.0 are one label.
+    /// Whole numbers, whatever the type of their column, because 1 and 1.0 are the same label.
     Integer,
     Float,
     Text,
 }
 
 impl LabelType {
-    /// The type of which these are the usual spellings: `true` is a boolean and `7` an integer, but `007` is text.
+    /// Returns the type whose values are normally written like these labels. For example, `true` is a boolean and `7`
+    /// is an integer, but `007` is text.
+    // RENAME infer
     pub fn spelled_by(labels: &[String]) -> Self {
-        let all = |is_spelling: fn(&str) -> bool| !labels.is_empty() && labels.iter().all(|label| is_spelling(label));
-        if all(|label| label.parse::<bool>().is_ok()) {
+        let all = |matches: fn(&str) -> bool| !labels.is_empty() && labels.iter().all(|label| matches(label));
+        let is_boolean = |label: &str| label.parse::<bool>().is_ok();
+        let is_integer = |label: &str| label.parse::<i64>().is_ok_and(|integer| integer.to_string() == label);
+        let is_float = |label: &str| label.parse::<f64>().is_ok_and(|x| x.is_finite() && number_text(x) == label);
+        if all(is_boolean) {
             Self::Boolean
-        } else if all(|label| label.parse::<i64>().is_ok_and(|integer| integer.to_string() == label)) {
+        } else if all(is_integer) {
             Self::Integer
-        } else if all(|label| {
-            label.parse::<f64>().is_ok_and(|number| number.is_finite() && number_text(number) == label)
-        }) {
+        } else if all(is_float) {
             Self::Float
         } else {
             Self::Text

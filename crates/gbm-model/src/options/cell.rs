@@ -1,4 +1,4 @@
-//! One cell of an Arrow column as the value of an option.
+//! Reads one cell of an Arrow column as JSON, so that a column can supply the value of an option.
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, downcast_dictionary_array};
@@ -8,19 +8,21 @@ use gbm_base::data::{Rows, Source};
 use gbm_base::{Column, Result, ensure, error};
 use serde_json::{Map, Value};
 
-use super::spec::label;
+use super::spec::label_text;
 
-/// Whether every row holds the same value.
+/// Returns whether every row holds the same value.
 pub fn is_constant(column: &Column) -> bool {
     let chunks = column.chunks();
-    let level = |chunk: &ArrayRef| {
-        let rest = chunk.len() - 1;
-        *chunk.slice(0, 1) == *chunks[0].slice(0, 1) && *chunk.slice(0, rest) == *chunk.slice(1, rest)
+    // A chunk is constant if it equals itself shifted by one row.
+    let repeats_first_value = |chunk: &ArrayRef| {
+        let overlap = chunk.len() - 1;
+        *chunk.slice(0, 1) == *chunks[0].slice(0, 1) && *chunk.slice(0, overlap) == *chunk.slice(1, overlap)
     };
-    column.len() <= 1 || chunks.iter().all(level)
+    column.len() <= 1 || chunks.iter().all(repeats_first_value)
 }
 
-/// The one value of a column that stands for the option or parameter `name`.
+/// Returns the single value of a column that supplies the option or parameter `name`, or an error if its rows differ.
+// RENAME constant_value
 pub fn constant(name: &str, column: &Column) -> Result<Value> {
     if column.len() == 0 {
         return Ok(Value::Null);
@@ -40,42 +42,44 @@ pub fn constant(name: &str, column: &Column) -> Result<Value> {
     Ok(first)
 }
 
+/// Returns the value on one row of a column, as JSON.
 pub fn value_at(column: &Column, row: usize) -> Result<Value> {
-    let (chunk, place) = column.locate(row);
-    json(chunk, place).ok_or_else(|| {
+    let (chunk, index) = column.locate(row);
+    to_json(chunk, index).ok_or_else(|| {
         error!(Option, "'{}' has the type {}, which no option takes", column.name(), column.value_type())
     })
 }
 
-fn json(array: &ArrayRef, place: usize) -> Option<Value> {
-    if array.is_null(place) {
+/// Converts one cell to JSON. Returns `None` for a type that no option takes.
+fn to_json(array: &ArrayRef, index: usize) -> Option<Value> {
+    if array.is_null(index) {
         return Some(Value::Null);
     }
-    let list = |items: ArrayRef| (0..items.len()).map(|item| json(&items, item)).collect();
+    let list = |items: ArrayRef| (0..items.len()).map(|item| to_json(&items, item)).collect();
     match array.data_type() {
         DataType::Null => Some(Value::Null),
-        DataType::Boolean => Some(array.as_boolean().value(place).into()),
-        DataType::Utf8 => Some(array.as_string::<i32>().value(place).into()),
-        DataType::LargeUtf8 => Some(array.as_string::<i64>().value(place).into()),
-        DataType::Utf8View => Some(array.as_string_view().value(place).into()),
-        DataType::List(_) => list(array.as_list::<i32>().value(place)),
-        DataType::LargeList(_) => list(array.as_list::<i64>().value(place)),
-        DataType::FixedSizeList(..) => list(array.as_fixed_size_list().value(place)),
+        DataType::Boolean => Some(array.as_boolean().value(index).into()),
+        DataType::Utf8 => Some(array.as_string::<i32>().value(index).into()),
+        DataType::LargeUtf8 => Some(array.as_string::<i64>().value(index).into()),
+        DataType::Utf8View => Some(array.as_string_view().value(index).into()),
+        DataType::List(_) => list(array.as_list::<i32>().value(index)),
+        DataType::LargeList(_) => list(array.as_list::<i64>().value(index)),
+        DataType::FixedSizeList(..) => list(array.as_fixed_size_list().value(index)),
         DataType::Struct(fields) => {
             let entries = fields.iter().zip(array.as_struct().columns());
-            let entries = entries.map(|(field, values)| Some((field.name().clone(), json(values, place)?)));
+            let entries = entries.map(|(field, values)| Some((field.name().clone(), to_json(values, index)?)));
             entries.collect::<Option<Map<_, _>>>().map(Value::from)
         }
         DataType::Map(..) => {
-            let pairs = array.as_map().value(place);
-            let entry = |pair| Some((label(&json(pairs.column(0), pair)?)?, json(pairs.column(1), pair)?));
+            let pairs = array.as_map().value(index);
+            let entry = |pair| Some((label_text(&to_json(pairs.column(0), pair)?)?, to_json(pairs.column(1), pair)?));
             (0..pairs.len()).map(entry).collect::<Option<Map<_, _>>>().map(Value::from)
         }
         numeric if numeric.is_numeric() => {
             let column = Column::new("", array.clone());
-            let number = Source::new(&column, "").ok()?.numbers(&Rows::Range(place..place + 1))[0];
+            let number = Source::new(&column, "").ok()?.numbers(&Rows::Range(index..index + 1))[0];
             Some(match number {
-                // JSON has no such numbers and would make them NULL, which means the default.
+                // JSON has no NaN or infinity. They would become NULL and select the default, so they become text.
                 _ if !number.is_finite() => number.to_string().into(),
                 _ if number.fract() == 0.0 && number.abs() < 1e18 => (number as i64).into(),
                 _ => number.into(),
@@ -84,7 +88,7 @@ fn json(array: &ArrayRef, place: usize) -> Option<Value> {
         _ => {
             let array = array.as_ref();
             downcast_dictionary_array! {
-                array => json(array.values(), array.keys().value(place).as_usize()),
+                array => to_json(array.values(), array.keys().value(index).as_usize()),
                 _ => None,
             }
         }

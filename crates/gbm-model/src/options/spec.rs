@@ -1,4 +1,4 @@
-//! The values that an option accepts. Takes a JSON value, and returns it in one normal form or refuses it.
+//! The declaration of an option, and the values that it accepts. A JSON value is either normalised or refused.
 
 use std::collections::BTreeSet;
 
@@ -7,6 +7,7 @@ use gbm_base::error::{listed, suggestion};
 use gbm_base::{Result, ensure, error, limits};
 use serde_json::{Map, Value};
 
+use super::other_libraries;
 use crate::formula::{Formula, Link};
 use crate::model::ObjectiveKind;
 
@@ -14,6 +15,21 @@ const MAX_SEASONS: usize = 4;
 
 /// The options of one function, in groups that functions share.
 pub type Specs = &'static [&'static [&'static OptionSpec]];
+
+/// Returns the declaration of an option. For an unknown name, the error suggests the right one.
+// RENAME find_spec
+pub fn find(specs: Specs, name: &str) -> Result<&'static OptionSpec> {
+    let all = || specs.iter().flat_map(|group| group.iter().copied());
+    if let Some(spec) = all().find(|spec| spec.name == name) {
+        return Ok(spec);
+    }
+    let our_name = other_libraries::our_option_name(name).filter(|ours| all().any(|spec| spec.name == *ours));
+    let advice = match our_name {
+        Some(ours) => format!("Here it is called '{ours}'."),
+        None => suggestion(name, all().map(|spec| spec.name)),
+    };
+    Err(error!(Option, "unknown option '{name}'. {advice}"))
+}
 
 /// The declaration of one option.
 #[derive(Debug)]
@@ -30,7 +46,7 @@ pub struct OptionSpec {
 pub enum Kind {
     /// An integer between a minimum and a maximum, both included.
     Integer(u64, u64),
-    /// A finite number that passes a test. The text describes the test to users.
+    /// A finite number that satisfies a predicate. The text describes the predicate to users.
     Number(&'static str, fn(f64) -> bool),
     Flag,
     Text,
@@ -171,46 +187,53 @@ impl OptionSpec {
     }
 
     /// Returns the value in its normal form, or an error that says what the option takes.
-    pub(crate) fn accept(&self, value: &Value) -> Result<Value> {
+    pub(super) fn normalise(&self, value: &Value) -> Result<Value> {
+        const MAX_CHARS_SHOWN: usize = 200;
         if let (Kind::Formula, Some(text)) = (&self.kind, value.as_str()) {
             check_formula(text)?;
         }
-        self.kind.normal(value).ok_or_else(|| {
-            let shown: String = value.to_string().chars().take(200).collect();
-            let advice = match (&self.kind, value) {
-                (Kind::Choice(choices), Value::String(wrong)) => {
-                    let ours = super::foreign::our_objective(wrong).filter(|ours| choices.contains(ours));
-                    Some(suggestion(ours.unwrap_or(wrong), choices.iter().copied()))
-                        .filter(|advice| advice.ends_with('?'))
-                }
-                _ => None,
-            };
-            let advice = advice.map_or(String::new(), |advice| format!(" {advice}"));
+        self.kind.normalise(value).ok_or_else(|| {
+            let shown: String = value.to_string().chars().take(MAX_CHARS_SHOWN).collect();
+            let advice = self.suggest_choice(value).map_or(String::new(), |advice| format!(" {advice}"));
             error!(Option, "option '{}' must be {}, but it is {shown}.{advice}", self.name, self.kind())
         })
+    }
+
+    /// Returns "Did you mean ...?" if a wrong value is close to one of the option's choices.
+    fn suggest_choice(&self, value: &Value) -> Option<String> {
+        let (Kind::Choice(choices), Value::String(wrong)) = (&self.kind, value) else { return None };
+        let our_name = other_libraries::our_objective_name(wrong).filter(|ours| choices.contains(ours));
+        let advice = suggestion(our_name.unwrap_or(wrong), choices.iter().copied());
+        advice.ends_with('?').then_some(advice)
     }
 }
 
 impl Kind {
-    fn normal(&self, value: &Value) -> Option<Value> {
-        let number = |value: &Value, test: fn(f64) -> bool| value.as_f64().filter(|&x| test(x)).map(|x| x + 0.0);
+    /// Returns the value in its normal form, or `None` if it is not of this kind.
+    fn normalise(&self, value: &Value) -> Option<Value> {
+        // Adding 0.0 turns -0.0 into 0.0.
+        let number =
+            |value: &Value, is_valid: fn(f64) -> bool| value.as_f64().filter(|&x| is_valid(x)).map(|x| x + 0.0);
         match self {
             &Self::Integer(min, max) => {
                 let whole = number(value, |x| x.fract() == 0.0)?;
                 (min as f64..=max as f64).contains(&whole).then(|| (whole as u64).into())
             }
-            Self::Number(_, test) => number(value, *test).map(Value::from),
+            Self::Number(_, is_valid) => number(value, *is_valid).map(Value::from),
             Self::Flag => value.as_bool().map(Value::from),
             Self::Text | Self::Formula => value.as_str().map(Value::from),
             Self::Choice(choices) => value.as_str().filter(|text| choices.contains(text)).map(Value::from),
-            Self::Label | Self::Step => label(value).map(Value::from),
+            Self::Label | Self::Step => label_text(value).map(Value::from),
             Self::Labels => {
-                let labels: Vec<String> = value.as_array()?.iter().map(label).collect::<Option<_>>()?;
-                let distinct = labels.iter().collect::<BTreeSet<_>>().len();
-                (distinct == labels.len() && distinct > 0).then(|| labels.into())
+                let labels: Vec<String> = value.as_array()?.iter().map(label_text).collect::<Option<_>>()?;
+                let n_distinct = labels.iter().collect::<BTreeSet<_>>().len();
+                (n_distinct == labels.len() && n_distinct > 0).then(|| labels.into())
             }
-            Self::Names => one_or_list(value).iter().map(|name| Self::Text.normal(name)).collect(),
-            Self::NameLists => value.as_array()?.iter().map(|v| v.as_array().and(Self::Names.normal(v))).collect(),
+            Self::Names => one_or_list(value).iter().map(|name| Self::Text.normalise(name)).collect(),
+            Self::NameLists => {
+                let names = |names: &Value| if names.is_array() { Self::Names.normalise(names) } else { None };
+                value.as_array()?.iter().map(names).collect()
+            }
             Self::Levels => {
                 let levels = one_or_list(value).iter().map(|level| number(level, |q| q > 0.0 && q < 1.0));
                 let mut levels: Vec<f64> = levels.collect::<Option<_>>()?;
@@ -218,24 +241,25 @@ impl Kind {
                 (!levels.is_empty() && levels.is_sorted_by(|a, b| a < b)).then(|| levels.into())
             }
             Self::Seasons => {
-                let season = |steps| Self::Integer(1, limits::STEPS as u64).normal(steps)?.as_u64();
+                let season = |steps| Self::Integer(1, limits::STEPS as u64).normalise(steps)?.as_u64();
                 let seasons: BTreeSet<u64> = one_or_list(value).iter().map(season).collect::<Option<_>>()?;
                 (seasons.len() <= MAX_SEASONS).then(|| Value::from_iter(seasons))
             }
             Self::ClassWeights if value == "balanced" => Some(value.clone()),
-            Self::ClassWeights => map(value, |weight| number(weight, |x| x > 0.0).map(Value::from)),
+            Self::ClassWeights => normalise_map(value, |weight| number(weight, |x| x > 0.0).map(Value::from)),
             Self::Directions => {
-                map(value, |sign| number(sign, |x| [-1.0, 0.0, 1.0].contains(&x)).map(|x| (x as i64).into()))
+                normalise_map(value, |sign| number(sign, |x| [-1.0, 0.0, 1.0].contains(&x)).map(|x| (x as i64).into()))
             }
-            Self::LabelLists => map(value, |labels| Self::Labels.normal(labels).map(|_| labels.clone())),
+            Self::LabelLists => normalise_map(value, |labels| Self::Labels.normalise(labels).map(|_| labels.clone())),
             Self::Model | Self::PerRow(_) => None,
         }
     }
 }
 
-/// Checks that `text` parses as a loss. Other libraries take an objective's name in `loss`, so a name gets its own error.
+/// Checks that `text` parses as a loss. Other libraries take an objective's name in `loss`, so a name gets its own
+/// error.
 fn check_formula(text: &str) -> Result<()> {
-    let objective = super::foreign::our_objective(text).unwrap_or(text);
+    let objective = other_libraries::our_objective_name(text).unwrap_or(text);
     ensure!(
         !ObjectiveKind::NAMES.contains(&objective),
         Option,
@@ -249,15 +273,16 @@ fn one_or_list(value: &Value) -> &[Value] {
 }
 
 /// Normalises each value of a map, sorts the keys, and leaves out NULL entries.
-fn map(value: &Value, normal: impl Fn(&Value) -> Option<Value>) -> Option<Value> {
+fn normalise_map(value: &Value, normalise: impl Fn(&Value) -> Option<Value>) -> Option<Value> {
     let entries = value.as_object()?.iter().filter(|(_, value)| !value.is_null());
-    let mut map: Map<_, _> = entries.map(|(key, value)| Some((key.clone(), normal(value)?))).collect::<Option<_>>()?;
+    let mut map: Map<_, _> =
+        entries.map(|(key, value)| Some((key.clone(), normalise(value)?))).collect::<Option<_>>()?;
     map.sort_keys();
     Some(map.into())
 }
 
 /// Returns a label as text: `true`, `false`, and `1` rather than `1.0`.
-pub(super) fn label(value: &Value) -> Option<String> {
+pub(super) fn label_text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
         Value::Bool(flag) => Some(flag.to_string()),

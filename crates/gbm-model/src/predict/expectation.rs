@@ -1,6 +1,6 @@
-//! What a model expects of a feature's values at scoring, going by what it remembers of training.
+//! What the input checks expect of a feature's values at prediction, based on the model's record of training.
 //!
-//! Times and ids are exempt, since later rows are meant to bring new ones.
+//! New times and new ids are not unusual, because later rows are expected to have them.
 
 use std::sync::OnceLock;
 
@@ -9,16 +9,22 @@ use gbm_base::data::{Categories, FeatureType, folded};
 
 use crate::model::{Buckets, Distribution, Feature, ModelData};
 
-/// A feature that was missing more often than this in training may well be missing on nearly every scored row.
-const MAX_TRAINED_MISSING_SHARE: f64 = 0.75;
-/// Categories are taken for ids if there are more than this, or if this share of the rows had one to themselves.
+/// If a feature was missing on more than this fraction of the training rows, missing values are never unusual.
+const MAX_TRAINED_MISSING_FRACTION: f64 = 0.75;
+/// A feature with more categories than this is treated as an id.
 const MAX_CATEGORIES: usize = 100;
-const MAX_SINGLETON_SHARE: f64 = 0.3;
-/// A counter, such as a row number, spans at least this many integers. It may run on for this many times its span.
+/// A feature is also treated as an id if more than this fraction of the rows had a category that no other row had.
+const MAX_SINGLETON_FRACTION: f64 = 0.3;
+/// A counter, such as a row number, spans at least this many integers.
 const MIN_COUNTER_SPAN: f64 = 100.0;
+/// A counter spans at most this many integers for each row.
+const MAX_COUNTER_SPAN_PER_ROW: f64 = 3.0;
+/// A counter's cumulative distribution differs from a uniform one by less than this.
+const MAX_COUNTER_UNEVENNESS: f64 = 0.1;
+/// At prediction, a counter may exceed its maximum in training by this many times its span.
 const MAX_COUNTER_GROWTH: f64 = 10.0;
 
-/// The last word of a name that marks an id or a part of a time, as in `customer_id` and `OrderYear`.
+/// A name that ends in one of these words marks an id or a part of a time, as in `customer_id` and `OrderYear`.
 const ID_AND_TIME_WORDS: [&str; 17] = [
     "id",
     "key",
@@ -39,7 +45,7 @@ const ID_AND_TIME_WORDS: [&str; 17] = [
     "period",
 ];
 
-/// What would be unusual in one feature.
+/// What is expected of one feature.
 #[derive(Debug)]
 pub(super) struct Expectation {
     pub feature: usize,
@@ -50,15 +56,15 @@ pub(super) struct Expectation {
 #[derive(Debug)]
 pub(super) enum ExpectedValues {
     Any,
-    /// Numbers from the first to the second.
+    /// Numbers from this minimum to this maximum.
     Within([f64; 2]),
-    /// The categories of training.
+    /// Only the categories that training saw.
     Known,
-    /// Any text, except a category of training in another case or with other outer spaces.
+    /// Any text, unless it differs from a known category only in case or outer spaces.
     AnyButRespelled(FoldedCategories),
 }
 
-/// A feature's categories without their case and outer spaces. They are listed once an unseen value has come.
+/// A feature's categories without their case and outer spaces. The set is built when the first unseen value arrives.
 #[derive(Debug, Default)]
 pub(super) struct FoldedCategories(OnceLock<HashSet<String>>);
 
@@ -70,8 +76,8 @@ impl FoldedCategories {
 }
 
 impl Expectation {
-    /// One for each feature that some split uses, unless nothing about it could be unusual.
-    pub fn of_used_features(data: &ModelData) -> Vec<Self> {
+    /// Returns an expectation for each feature that some split uses, unless no value of the feature could be unusual.
+    pub fn for_used_features(data: &ModelData) -> Vec<Self> {
         let mut is_used = vec![false; data.features.len()];
         data.trees.iter().flat_map(|tree| &tree.splits).for_each(|split| is_used[split.feature as usize] = true);
         let is_time =
@@ -80,8 +86,12 @@ impl Expectation {
         let expectations = watched.map(|index| {
             let trained = data.summary.distributions.get(index);
             let is_missing_unusual = trained
-                .is_some_and(|trained| trained.missing as f64 <= MAX_TRAINED_MISSING_SHARE * trained.rows as f64);
-            Self { feature: index, is_missing_unusual, values: ExpectedValues::of(&data.features[index], trained) }
+                .is_some_and(|trained| trained.missing as f64 <= MAX_TRAINED_MISSING_FRACTION * trained.rows as f64);
+            Self {
+                feature: index,
+                is_missing_unusual,
+                values: ExpectedValues::for_feature(&data.features[index], trained),
+            }
         });
         expectations
             .filter(|expected| expected.is_missing_unusual || !matches!(expected.values, ExpectedValues::Any))
@@ -90,12 +100,12 @@ impl Expectation {
 }
 
 impl ExpectedValues {
-    fn of(feature: &Feature, trained: Option<&Distribution>) -> Self {
+    fn for_feature(feature: &Feature, trained: Option<&Distribution>) -> Self {
         let is_named_id_or_time = ID_AND_TIME_WORDS.contains(&last_word(&feature.name).as_str());
         if let Some(categories) = &feature.categories {
             let has_many_singletons = trained.is_some_and(|trained| {
                 matches!(trained.buckets, Buckets::Categories { singletons, .. }
-                    if singletons as f64 > MAX_SINGLETON_SHARE * trained.rows as f64)
+                    if singletons as f64 > MAX_SINGLETON_FRACTION * trained.rows as f64)
             });
             let is_id = is_named_id_or_time || categories.len() > MAX_CATEGORIES || has_many_singletons;
             return match feature.feature_type {
@@ -116,18 +126,21 @@ impl ExpectedValues {
     }
 }
 
-/// Whether the numbers of training look like consecutive integers: whole, dense, and evenly spread.
+/// Returns whether the training values look like consecutive integers: whole, dense and evenly spread.
 fn is_counter([low, high]: [f64; 2], edges: &[f64], counts: &[u64]) -> bool {
     let (rows, span) = (counts.iter().map(|&count| count as f64).sum::<f64>(), high - low);
     let mut rows_below = 0.0;
     let is_even = edges.iter().zip(counts).all(|(edge, &count)| {
         rows_below += count as f64;
-        ((edge - low) / span - rows_below / rows).abs() < 0.1
+        ((edge - low) / span - rows_below / rows).abs() < MAX_COUNTER_UNEVENNESS
     });
-    low.fract() == 0.0 && high.fract() == 0.0 && (MIN_COUNTER_SPAN..=3.0 * rows).contains(&span) && is_even
+    let is_whole = low.fract() == 0.0 && high.fract() == 0.0;
+    let is_dense = (MIN_COUNTER_SPAN..=MAX_COUNTER_SPAN_PER_ROW * rows).contains(&span);
+    is_whole && is_dense && is_even
 }
 
-/// The last word of a name, in lower case. A word begins after anything but a letter, or at a capital after a small one.
+/// Returns the last word of a name, in lower case. A word begins after any character that is not a letter or a digit,
+/// and at a capital that follows a lower-case letter.
 fn last_word(name: &str) -> String {
     let word = name.rsplit(|letter: char| !letter.is_alphanumeric()).find(|word| !word.is_empty()).unwrap_or_default();
     let pairs = word.chars().zip(word.char_indices().skip(1));

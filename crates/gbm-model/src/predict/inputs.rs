@@ -11,7 +11,11 @@ use crate::model::describe::text_of;
 use crate::options::Settings;
 use crate::options::declared::UNSEEN;
 
-/// A model with the values of each of its features.
+/// The largest number that a feature with `zero_is_missing` treats as zero. It is LightGBM's threshold.
+const ZERO_THRESHOLD: f64 = 1e-35_f32 as f64;
+
+/// A model, together with a source of values for each of its features.
+// RENAME ScoringInputs
 pub struct Inputs<'a> {
     pub model: &'a Model,
     sources: Vec<Input<'a>>,
@@ -22,87 +26,96 @@ impl<'a> Inputs<'a> {
         Self { model, sources }
     }
 
+    /// Returns the source of one feature's values.
     pub fn input(&self, feature: usize) -> Input<'a> {
         self.sources[feature]
     }
 
-    /// The same, but for the values of one feature.
+    /// Returns a copy in which one feature has another source.
+    // RENAME with_input
     pub fn with(&self, feature: usize, input: Input<'a>) -> Self {
         let mut sources = self.sources.clone();
         sources[feature] = input;
         Self { sources, ..*self }
     }
 
-    /// Refuses a category that training never saw, if the options ask for that.
-    pub fn check_unseen(&self, settings: &Settings, rows: &Rows) -> Result<()> {
-        if settings.text(UNSEEN) != Some("error") {
+    /// If the option `unseen` is `error`, returns an error for the first category that the model does not list.
+    pub fn check_unseen(&self, options: &Settings, rows: &Rows) -> Result<()> {
+        if options.text(UNSEEN) != Some("error") {
             return Ok(());
         }
         for (index, (feature, input)) in self.model.data.features.iter().zip(&self.sources).enumerate() {
             // A feature that no split uses may have had its categories dropped.
-            let is_listed = feature.lists_all_seen || feature.categories.as_ref().is_some_and(|own| own.len() > 0);
-            let lookup = self.model.lookup(index).filter(|_| is_listed);
+            let has_categories = feature.categories.as_ref().is_some_and(|categories| categories.len() > 0);
+            let lookup = self.model.lookup(index).filter(|_| feature.lists_all_seen || has_categories);
             let Some(row) = lookup.and_then(|lookup| input.unknown(lookup, rows).next()) else { continue };
             let (name, value) = (shortened(&feature.name), shortened(&text_of(&input.value(row)).unwrap_or_default()));
-            let fault = match feature.lists_all_seen {
+            let problem = match feature.lists_all_seen {
                 true => "training never saw. Mend the value",
                 false => "the model does not list, though it may not list all that training saw. Train it again",
             };
             return Err(error!(
                 Data,
-                "feature '{name}' holds '{value}', which {fault}, or leave out the option 'unseen' to score it as missing."
+                "feature '{name}' holds '{value}', which {problem}, or leave out the option 'unseen' to score it as missing."
             ));
         }
         Ok(())
     }
 
-    /// The inputs of the model of the errors' scale, whose last feature is the `prediction`.
-    pub fn of_scale<'b>(&self, scale: &'b Model, prediction: &'b Source<'b>) -> Inputs<'b>
+    /// Returns the inputs of the scale model: some of these features, followed by the main model's `prediction`.
+    // RENAME for_scale_model
+    pub fn of_scale<'b>(&self, scale_model: &'b Model, prediction: &'b Source<'b>) -> Inputs<'b>
     where
         'a: 'b,
     {
-        let features = self.model.scale_features.iter().map(|&place| self.sources[place]);
+        let features = self.model.scale_features.iter().map(|&feature| self.sources[feature]);
         let sources = features.chain([Input::Column(prediction)]).collect();
-        Inputs { model: scale, sources }
+        Inputs { model: scale_model, sources }
     }
 
-    /// The terms on some rows of free text or tags.
+    /// Returns the tokens on each of `rows`, for a feature that is free text or tags.
+    // RENAME token_sets
     pub fn bags(&self, feature: usize, rows: &Rows) -> TokenSets {
         self.sources[feature].bags(self.model.data.features[feature].feature_type, self.model.vocabulary(feature), rows)
     }
 
-    /// Gives what writes any of the model's [inputs](crate::model::ModelData::inputs) on some rows.
+    /// Returns a function that writes one of the model's [inputs](crate::model::ModelData::n_inputs) on each of `rows`.
+    /// The function tokenises a feature only once, however many encodings the feature has.
     pub fn reader(&self, rows: &Rows) -> impl FnMut(usize, &mut [f64]) {
-        let (data, mut read) = (&self.model.data, BTreeMap::new());
-        move |input, out| match input.checked_sub(data.features.len()).map(|at| &data.encodings[at]) {
-            None if !data.features[input].is_bag() => self.fill(input, rows, out),
-            Some(encoding) if encoding.rule.is_some() => {
-                let feature = encoding.feature as usize;
-                let bags = read.entry(feature).or_insert_with(|| self.bags(feature, rows));
-                out.iter_mut().enumerate().for_each(|(row, slot)| *slot = encoding.of_bag(bags.get(row)));
+        let (data, mut tokenised) = (&self.model.data, BTreeMap::new());
+        move |input, out| {
+            let encoding = input.checked_sub(data.features.len()).map(|index| &data.encodings[index]);
+            match encoding {
+                None if !data.features[input].is_bag() => self.fill(input, rows, out),
+                Some(encoding) if encoding.rule.is_some() => {
+                    let feature = encoding.feature as usize;
+                    let token_sets = tokenised.entry(feature).or_insert_with(|| self.bags(feature, rows));
+                    out.iter_mut().enumerate().for_each(|(row, value)| *value = encoding.of_bag(token_sets.get(row)));
+                }
+                // No split reads this input.
+                _ => out.fill(f64::NAN),
             }
-            _ => out.fill(f64::NAN),
         }
     }
 
-    /// Writes the values that splits route: numbers, or a category's code, or NaN for missing.
+    /// Writes one feature's value on each of `rows`: a number, a category's code, or NaN for a missing value.
     pub fn fill(&self, feature: usize, rows: &Rows, out: &mut [f64]) {
-        let declared = &self.model.data.features[feature];
-        if declared.categories.is_some() {
+        let description = &self.model.data.features[feature];
+        if description.categories.is_some() {
             let mut codes = vec![0; out.len()];
             self.fill_codes(feature, rows, &mut codes);
-            for (slot, code) in out.iter_mut().zip(codes) {
-                *slot = if code == MISSING { f64::NAN } else { code.into() };
+            for (value, code) in out.iter_mut().zip(codes) {
+                *value = if code == MISSING { f64::NAN } else { code.into() };
             }
             return;
         }
         self.sources[feature].fill(rows, out);
-        if declared.zero_is_missing {
-            out.iter_mut().filter(|value| value.abs() <= f64::from(1e-35_f32)).for_each(|value| *value = f64::NAN);
+        if description.zero_is_missing {
+            out.iter_mut().filter(|value| value.abs() <= ZERO_THRESHOLD).for_each(|value| *value = f64::NAN);
         }
     }
 
-    /// Writes the codes of a categorical feature.
+    /// Writes a categorical feature's code on each of `rows`. Missing values and unlisted categories get [`MISSING`].
     pub fn fill_codes(&self, feature: usize, rows: &Rows, out: &mut [u32]) {
         match self.model.lookup(feature) {
             Some(lookup) => self.sources[feature].fill_codes(lookup, rows, out),

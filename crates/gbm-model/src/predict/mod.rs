@@ -1,71 +1,35 @@
-//! Raw scores for rows of features.
+//! Prediction: from rows of features to raw scores, and from raw scores to predictions.
 //!
-//! A score is the starting score plus each tree's leaf, added in the order of the trees. The kernel for a few
-//! rows and the one for blocks both do exactly that, so a row's score does not depend on its batch.
+//! 1. [`FeatureColumns`] matches Arrow columns to a model's features, and [`Records`] matches named values. Both give
+//!    [`ScoringInputs`], which reads the numbers that splits route.
+//! 2. [`score_rows`] adds up the trees. It uses the walk kernel for a few rows, and the block kernel for many. Each
+//!    kernel has a plan, which is the model's trees in the layout that the kernel needs.
+//! 3. [`predict_values`] applies the caller's options and the inverse link.
+//!
+//! A raw score is the base score plus one leaf of each tree, added in the order of the trees. Both kernels keep that
+//! order, so a row's score does not depend on the batch that it is in.
 
-mod block;
+mod block_kernel;
+mod block_plan;
+mod columns;
 mod expectation;
-mod frame;
 mod inputs;
-mod lanes;
-mod leaves;
+mod leaf_values;
 mod mask;
+mod mismatch;
 mod model;
-mod plan;
+mod names;
 mod records;
 mod request;
+mod scores;
 mod unusual;
+mod walk_kernel;
+mod walk_plan;
 
-pub use frame::Frame;
-use gbm_base::data::Rows;
-use gbm_base::numeric::{crowd, tasks};
+pub use columns::Frame;
 pub use inputs::Inputs;
 pub use model::Model;
-pub use records::{Records, Slot};
+pub use names::Slot;
+pub use records::Records;
 pub use request::{chosen_output, default_label, offsets, predict_values, predictions, prefix, raw_scores};
-
-/// Fewer rows than this are walked: a block costs the same however empty it is.
-const MIN_FOR_BLOCKS: usize = 16;
-/// The most rows of one task, and the fewest pairs of a row and a tree that are worth waking a thread for.
-const TASK_ROWS: usize = 32 * mask::ROWS;
-const MIN_WORK: usize = 100_000;
-
-/// The scores after the first `layers` layers: for each of `rows`, one for each output.
-pub fn scores(inputs: &Inputs, rows: &Rows, layers: usize) -> Vec<f64> {
-    let model = inputs.model;
-    let outputs = model.data.outputs();
-    let mut scores = vec![0.0; rows.len() * outputs];
-    let plan = (rows.len() >= MIN_FOR_BLOCKS).then(|| model.plan());
-    let task = |rows: &Rows, scores: &mut [f64]| match plan.flatten() {
-        Some(plan) => block::score(plan, inputs, rows, layers, scores),
-        None => model.lanes().score(inputs, rows, layers, scores),
-    };
-    let fewest = MIN_WORK.div_ceil((layers * outputs).max(1));
-    let size = (rows.len() / (8 * tasks::threads())).max(fewest).next_multiple_of(mask::ROWS).min(TASK_ROWS);
-    if rows.len() < 2 * size {
-        task(rows, &mut scores);
-    } else {
-        let tasks = scores.chunks_mut(size * outputs).enumerate();
-        crowd::share(rows.len(), tasks, |(index, scores)| task(&rows.block(index, size), scores));
-    }
-    scores
-}
-
-/// Follows each row down each tree: the plain twin of both kernels.
-pub fn walk(inputs: &Inputs, rows: &Rows, layers: usize, scores: &mut [f64]) {
-    let data = &inputs.model.data;
-    let (outputs, size) = (data.outputs(), rows.len().clamp(1, 64));
-    let mut values = vec![0.0; data.inputs() * size];
-    for (index, scores) in scores.chunks_mut(size * outputs).enumerate() {
-        let rows = rows.block(index, size);
-        let mut read = inputs.reader(&rows);
-        values.chunks_mut(size).enumerate().for_each(|(input, values)| read(input, &mut values[..rows.len()]));
-        scores.chunks_mut(outputs).for_each(|scores| scores.copy_from_slice(&data.base));
-        for (index, tree) in data.trees[..layers * outputs].iter().enumerate() {
-            for row in 0..rows.len() {
-                let leaf = tree.leaf_of(|split| values[data.input_of(split) * size + row], &data.encodings);
-                scores[row * outputs + index % outputs] += tree.leaves[leaf].value;
-            }
-        }
-    }
-}
+pub use scores::{scores, walk};

@@ -1,4 +1,5 @@
-//! A model that is ready to score: its checked data, and the tables that prediction builds from that on first use.
+//! A model that is ready to predict: its checked data, and the tables that prediction builds from the data on first
+//! use.
 
 use std::fmt;
 use std::sync::OnceLock;
@@ -6,10 +7,10 @@ use std::sync::OnceLock;
 use gbm_base::Result;
 use gbm_base::data::{Lookup, Vocabulary};
 
+use super::block_plan::BlockPlan;
 use super::expectation::Expectation;
-use super::lanes::Lanes;
-use super::plan::Plan;
-use super::records::Names;
+use super::names::NameIndex;
+use super::walk_plan::WalkPlan;
 use crate::model::{Feature, ModelData, validate};
 
 /// A trained or imported model. It is self-contained, and valid by construction.
@@ -17,74 +18,85 @@ use crate::model::{Feature, ModelData, validate};
 pub struct Model {
     pub data: ModelData,
     lookups: OnceLock<Vec<Option<Lookup>>>,
-    /// The trees arranged for block prediction, once a batch is large enough to need them.
-    plan: OnceLock<Option<Plan>>,
-    /// The same for walking, once there is a batch too small for that.
-    lanes: OnceLock<Lanes>,
+    block_plan: OnceLock<Option<BlockPlan>>,
+    walk_plan: OnceLock<WalkPlan>,
     vocabularies: OnceLock<Vec<Vocabulary>>,
-    names: OnceLock<Names>,
+    names: OnceLock<NameIndex>,
     expectations: OnceLock<Vec<Expectation>>,
-    /// The calibration's model of the errors' scale.
+    /// The calibration's scale model, ready to predict.
+    // RENAME scale_model
     pub scale: Option<Box<Model>>,
-    /// The place in this model of each of the scale's features but its last, which is the prediction.
+    /// The index in this model of each feature of the scale model, except for the last, which is the prediction.
     pub(super) scale_features: Vec<usize>,
 }
 
 impl Model {
-    /// Checks the data, so that no later use can loop or read out of bounds.
+    /// Checks the data, so that no later use of the model can loop forever or read out of bounds.
+    // RENAME try_new
     pub fn new(data: ModelData) -> Result<Self> {
         validate::check(&data)?;
-        let scale = data.calibration.as_ref().and_then(|calibration| calibration.scale.clone());
-        let scale = scale.map(|scale| Self::new(*scale).map(Box::new)).transpose()?;
+        let scale_data = data.calibration.as_ref().and_then(|calibration| calibration.scale.clone());
+        let scale_model = scale_data.map(|scale_data| Self::new(*scale_data).map(Box::new)).transpose()?;
         let mut scale_features = Vec::new();
-        if let Some((_, shared)) = scale.as_ref().and_then(|scale| scale.data.features.split_last()) {
-            let places = data.feature_places();
-            scale_features.extend(shared.iter().map(|feature| places[feature.name.as_str()]));
+        if let Some((_, shared_features)) = scale_model.as_ref().and_then(|model| model.data.features.split_last()) {
+            let indices = data.feature_places();
+            scale_features.extend(shared_features.iter().map(|feature| indices[feature.name.as_str()]));
         }
-        let (lookups, plan, lanes, vocabularies, names, expectations) = Default::default();
-        Ok(Self { data, lookups, plan, lanes, vocabularies, names, expectations, scale, scale_features })
+        Ok(Self {
+            data,
+            lookups: OnceLock::new(),
+            block_plan: OnceLock::new(),
+            walk_plan: OnceLock::new(),
+            vocabularies: OnceLock::new(),
+            names: OnceLock::new(),
+            expectations: OnceLock::new(),
+            scale: scale_model,
+            scale_features,
+        })
     }
 
-    /// What training or an import found that its user might otherwise miss. A sound model has none.
+    /// Returns the notes about possible problems that training or the import found. A healthy model has none.
     pub fn notes(&self) -> impl Iterator<Item = &str> {
         // An imported model's first note only names its source.
         let summary = &self.data.summary;
         summary.notes.iter().skip(usize::from(summary.is_imported())).map(String::as_str)
     }
 
-    /// `None` for trees too large for block prediction.
-    pub(super) fn plan(&self) -> Option<&Plan> {
-        self.plan.get_or_init(|| Plan::new(&self.data)).as_ref()
+    /// Returns the plan of the block kernel, or `None` if the model has no trees or they are too large for that kernel.
+    pub(super) fn block_plan(&self) -> Option<&BlockPlan> {
+        self.block_plan.get_or_init(|| BlockPlan::build(&self.data)).as_ref()
     }
 
-    pub(super) fn lanes(&self) -> &Lanes {
-        self.lanes.get_or_init(|| Lanes::new(&self.data))
+    pub(super) fn walk_plan(&self) -> &WalkPlan {
+        self.walk_plan.get_or_init(|| WalkPlan::build(&self.data))
     }
 
-    pub(super) fn names(&self) -> &Names {
-        self.names.get_or_init(|| Names::new(&self.data))
+    pub(super) fn names(&self) -> &NameIndex {
+        self.names.get_or_init(|| NameIndex::build(&self.data))
     }
 
-    /// What the values of each feature that splits use should look like.
+    /// Returns what the input checks expect of each feature that they watch.
     pub(super) fn expectations(&self) -> &[Expectation] {
-        self.expectations.get_or_init(|| Expectation::of_used_features(&self.data))
+        self.expectations.get_or_init(|| Expectation::for_used_features(&self.data))
     }
 
-    /// The code finder of a categorical feature.
+    /// Returns the table from a categorical feature's values to their codes. Other features have `None`.
     pub fn lookup(&self, feature: usize) -> Option<&Lookup> {
-        let lookup = |own: &Feature| own.categories.as_ref().filter(|_| !own.is_bag()).map(Lookup::new);
+        let lookup = |feature: &Feature| feature.categories.as_ref().filter(|_| !feature.is_bag()).map(Lookup::new);
         self.lookups.get_or_init(|| self.data.features.iter().map(lookup).collect())[feature].as_ref()
     }
 
-    /// The code finder of free text or tags.
+    /// Returns the table from a feature's words or tags to their codes. It is empty for other features.
     pub(super) fn vocabulary(&self, feature: usize) -> &Vocabulary {
-        let vocabulary =
-            |own: &Feature| own.categories.as_ref().filter(|_| own.is_bag()).map(Vocabulary::new).unwrap_or_default();
+        let vocabulary = |feature: &Feature| {
+            let tokens = feature.categories.as_ref().filter(|_| feature.is_bag());
+            tokens.map(Vocabulary::new).unwrap_or_default()
+        };
         &self.vocabularies.get_or_init(|| self.data.features.iter().map(vocabulary).collect())[feature]
     }
 }
 
-/// One line, such as `gbm model: log_loss, 100 rounds, 10 features`.
+/// Formats the model as one line, such as `gbm model: log_loss, 100 rounds, 10 features`.
 impl fmt::Display for Model {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let counted = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });

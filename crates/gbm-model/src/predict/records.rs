@@ -1,142 +1,86 @@
-//! Rows that come as named values, such as the fields of a request, matched to a model's features.
+//! Collects rows that arrive as named values, such as the fields of a request, and matches them to a model's features.
 
-use std::sync::OnceLock;
-
-use foldhash::HashMap;
-use gbm_base::data::{FeatureType, Input, Value, folded};
+use gbm_base::data::{FeatureType, Input, Value};
 use gbm_base::error::shortened;
 use gbm_base::{Error, Result, ensure, error};
 
-use super::Inputs;
-use super::frame::{wrong_family, wrong_width};
-use crate::Model;
-use crate::model::ModelData;
+use super::mismatch::{wrong_embedding_width, wrong_type};
+use super::names::{NameIndex, Slot};
+use super::{Inputs, Model};
 
-/// What each name stands for in one model.
-#[derive(Debug, Default)]
-pub(super) struct Names {
-    slots: HashMap<Box<str>, Slot>,
-    /// The features that may be fields of a struct, in the order of their names.
-    dotted: Vec<usize>,
-    /// The [folded] name of each slot and struct, with its true spelling. `None` where several names fold alike.
-    spellings: OnceLock<HashMap<String, Option<Box<str>>>>,
-}
-
-/// The features that one name stands for.
-#[derive(Debug, Default)]
-pub struct Slot {
-    own: Option<usize>,
-    /// Whether it is one feature, which holds numbers.
-    is_number: bool,
-    /// If it is an embedding: each position, and the feature that it is.
-    positions: Vec<(usize, usize)>,
-}
-
-impl Names {
-    pub fn new(data: &ModelData) -> Self {
-        let mut names = Self::default();
-        for (index, feature) in data.features.iter().enumerate() {
-            names.slots.entry(feature.name.as_str().into()).or_default().own = Some(index);
-            if let Some((embedding, position)) = feature.name.strip_suffix(']').and_then(|name| name.rsplit_once('['))
-                && let Ok(position) = position.parse()
-            {
-                names.slots.entry(embedding.into()).or_default().positions.push((position, index));
-            }
-            names.dotted.extend(feature.name.contains('.').then_some(index));
-        }
-        for slot in names.slots.values_mut().filter(|slot| slot.positions.is_empty()) {
-            slot.is_number = slot.own.is_some_and(|own| data.features[own].feature_type == FeatureType::Number);
-        }
-        names.dotted.sort_by_key(|&index| &data.features[index].name);
-        names
-    }
-
-    /// The model's one name that differs from `name` at most in case or outer spaces.
-    pub fn spelling(&self, name: &str) -> Option<&str> {
-        let spellings = self.spellings.get_or_init(|| {
-            let mut spellings = HashMap::default();
-            for slot in self.slots.keys() {
-                for name in slot.match_indices('.').map(|(end, _)| &slot[..end]).chain([&**slot]) {
-                    let known: &mut Option<Box<str>> =
-                        spellings.entry(folded(name)).or_insert_with(|| Some(name.into()));
-                    known.take_if(|known| **known != *name);
-                }
-            }
-            spellings
-        });
-        spellings.get(&folded(name))?.as_deref()
-    }
-}
-
-/// Rows for one model, given a value at a time.
+/// Rows for one model, which are filled in one value at a time. The *current row* is the one being filled.
 pub struct Records<'a> {
     model: &'a Model,
-    names: &'a Names,
-    /// Row after row, one for each feature.
+    names: &'a NameIndex,
+    /// The values, row by row, with one for each feature.
     values: Vec<Value>,
-    /// Those that are complete.
+    /// The number of complete rows, which is also the index of the current row.
     rows: usize,
-    /// The features that the next has been given.
-    is_given: Vec<bool>,
-    /// While a row is read again for respelled names: the features that it gave under their exact names.
-    is_given_exactly: Option<Vec<bool>>,
+    /// For each feature, whether the current row has a value.
+    is_set: Vec<bool>,
+    /// During respelling, whether each feature was set under its exact name. It is `None` at other times.
+    is_set_by_exact_name: Option<Vec<bool>>,
 }
 
 impl<'a> Records<'a> {
-    /// With room for so many rows.
-    pub fn new(model: &'a Model, rows: usize) -> Self {
-        let width = model.data.features.len();
-        let values = std::iter::repeat_with(|| Value::NULL).take(rows * width).collect();
-        Self { model, names: model.names(), values, rows: 0, is_given: vec![false; width], is_given_exactly: None }
+    /// Allocates room for `capacity` rows.
+    pub fn new(model: &'a Model, capacity: usize) -> Self {
+        let n_features = model.data.features.len();
+        let values = std::iter::repeat_with(|| Value::NULL).take(capacity * n_features).collect();
+        let is_set = vec![false; n_features];
+        Self { model, names: model.names(), values, rows: 0, is_set, is_set_by_exact_name: None }
     }
 
-    /// `None` for a name that the model has no use for, unless it is a struct's.
+    /// Returns the features that a name refers to. A name with no slot may still be a [struct's](Self::has_fields).
     #[inline]
     pub fn slot(&self, name: &str) -> Option<&'a Slot> {
         self.names.slots.get(name)
     }
 
-    /// Whether the next row still lacks a feature. If so, give its values again, under each name's
-    /// [spelling in the model](Self::model_spelling). A value that came under its exact name stays.
+    /// Returns whether the current row still lacks a feature. If it does, the caller should put the row's values again,
+    /// under the [model's spelling](Self::model_spelling) of each name. Values that came under exact names are kept.
     pub fn begin_respelling(&mut self) -> bool {
-        self.is_given_exactly = self.is_given.contains(&false).then(|| self.is_given.clone());
-        self.is_given_exactly.is_some()
+        self.is_set_by_exact_name = self.is_set.contains(&false).then(|| self.is_set.clone());
+        self.is_set_by_exact_name.is_some()
     }
 
-    /// Once [respelling has begun](Self::begin_respelling), the model's name that differs from `name` only in case or
-    /// outer spaces. Otherwise `name` itself.
+    /// After [respelling has begun](Self::begin_respelling), returns the model's name that differs from `name` only in
+    /// case or outer spaces. Otherwise it returns `name`.
     #[inline]
     pub fn model_spelling<'name>(&self, name: &'name str) -> &'name str
     where
         'a: 'name,
     {
-        self.is_given_exactly.as_ref().and_then(|_| self.names.spelling(name)).unwrap_or(name)
+        self.is_set_by_exact_name.as_ref().and_then(|_| self.names.spelling(name)).unwrap_or(name)
     }
 
-    /// Gives the next row a value. A field of a struct gives way to a value that has its whole name.
+    /// Sets a value in the current row. `is_field` says that the value is a field of a struct. If another value has the
+    /// field's whole dotted name, that value wins.
     #[inline]
     pub fn put(&mut self, name: &str, slot: &Slot, value: Value, is_field: bool) -> Result<()> {
         if !slot.positions.is_empty() {
             self.put_positions(name, slot, &value)?;
         }
-        slot.own.map_or(Ok(()), |feature| self.set(feature, value, is_field))
+        slot.feature.map_or(Ok(()), |feature| self.set(feature, value, is_field))
     }
 
-    /// A shortcut through [`Self::put`] for the commonest case. It is false, and does nothing, in any other.
+    /// A fast path of [`Self::put`], for a number that goes to one numerical feature. In any other case, it does
+    /// nothing and returns false.
     #[inline]
     pub fn put_number(&mut self, slot: &Slot, number: f64) -> bool {
-        let Some(feature) = slot.own.filter(|_| slot.is_number && self.is_given_exactly.is_none()) else {
+        let Some(feature) = slot.feature.filter(|_| slot.is_number && self.is_set_by_exact_name.is_none()) else {
             return false;
         };
-        self.is_given[feature] = true;
-        self.values[self.rows * self.is_given.len() + feature] = number.into();
+        self.is_set[feature] = true;
+        self.values[self.rows * self.is_set.len() + feature] = number.into();
         true
     }
 
+    /// Sets the features of an embedding from the items of a list. A NULL list sets them all to NULL.
     fn put_positions(&mut self, name: &str, slot: &Slot, value: &Value) -> Result<()> {
         let width = slot.positions.len();
         match value.items() {
-            Some(items) if items.len() != width => return Err(wrong_width(name, width, items.len())),
+            Some(items) if items.len() != width => return Err(wrong_embedding_width(name, width, items.len())),
             None if value.feature_type().is_some() => return Ok(()),
             _ => {}
         }
@@ -148,29 +92,30 @@ impl<'a> Records<'a> {
         Ok(())
     }
 
+    /// Sets one feature of the current row. With `keeps_existing`, a value that was set earlier is not replaced.
     #[inline]
-    fn set(&mut self, feature: usize, value: Value, gives_way: bool) -> Result<()> {
-        let declared = &self.model.data.features[feature];
-        if std::mem::replace(&mut self.is_given[feature], true) {
-            match &self.is_given_exactly {
-                Some(is_given_exactly) if is_given_exactly[feature] => return Ok(()),
-                Some(_) => return Err(several_spellings(&declared.name)),
-                None if gives_way => return Ok(()),
+    fn set(&mut self, feature: usize, value: Value, keeps_existing: bool) -> Result<()> {
+        let description = &self.model.data.features[feature];
+        if std::mem::replace(&mut self.is_set[feature], true) {
+            match &self.is_set_by_exact_name {
+                Some(is_set_by_exact_name) if is_set_by_exact_name[feature] => return Ok(()),
+                Some(_) => return Err(several_spellings(&description.name)),
+                None if keeps_existing => return Ok(()),
                 None => {}
             }
         }
         match value.feature_type() {
-            Some(feature_type) if feature_type != declared.feature_type => {
-                return Err(wrong_family(&self.model.data, declared, feature_type));
+            Some(feature_type) if feature_type != description.feature_type => {
+                return Err(wrong_type(&self.model.data, description, feature_type));
             }
-            Some(FeatureType::Tags) => check_tags(&declared.name, &value)?,
+            Some(FeatureType::Tags) => check_tags(&description.name, &value)?,
             _ => {}
         }
-        self.values[self.rows * self.is_given.len() + feature] = value;
+        self.values[self.rows * self.is_set.len() + feature] = value;
         Ok(())
     }
 
-    /// The features that are fields of a struct with this name, at any depth.
+    /// Returns the features that are fields of the struct with this name, at any depth.
     fn fields(&self, name: &str) -> &'a [usize] {
         let (features, dotted) = (&self.model.data.features, &self.names.dotted[..]);
         if dotted.is_empty() {
@@ -181,39 +126,42 @@ impl<'a> Records<'a> {
         &later[..later.partition_point(|&index| features[index].name.starts_with(&prefix))]
     }
 
-    /// Whether the model needs any field of a struct with this name.
+    /// Returns whether the model needs any field of the struct with this name.
     pub fn has_fields(&self, name: &str) -> bool {
         !self.fields(name).is_empty()
     }
 
-    /// Gives the next row a struct that is NULL, and so are its fields.
+    /// Sets every field of a struct to NULL in the current row.
     pub fn put_null_struct(&mut self, name: &str) {
-        self.fields(name).iter().for_each(|&feature| self.is_given[feature] = true);
+        self.fields(name).iter().for_each(|&feature| self.is_set[feature] = true);
     }
 
-    /// Ends a row, which must have been given every feature.
+    /// Ends the current row. Returns an error if the row lacks a feature.
     pub fn end_row(&mut self) -> Result<()> {
-        if let Some(feature) = self.is_given.iter().position(|is_given| !is_given) {
+        if let Some(feature) = self.is_set.iter().position(|is_set| !is_set) {
             let name = shortened(&self.model.data.features[feature].name);
             return Err(error!(
                 Data,
                 "the model needs the feature '{name}', which the row lacks. If its value is unknown, give it as null."
             ));
         }
-        self.is_given.fill(false);
-        self.is_given_exactly = None;
+        self.is_set.fill(false);
+        self.is_set_by_exact_name = None;
         self.rows += 1;
         Ok(())
     }
 
-    /// The complete rows.
+    /// Returns the number of complete rows.
     pub fn rows(&self) -> usize {
         self.rows
     }
 
     pub fn inputs(&self) -> Inputs<'_> {
-        let width = self.is_given.len();
-        Inputs::new(self.model, (0..width).map(|feature| Input::Values(&self.values[feature..], width)).collect())
+        let n_features = self.is_set.len();
+        Inputs::new(
+            self.model,
+            (0..n_features).map(|feature| Input::Values(&self.values[feature..], n_features)).collect(),
+        )
     }
 }
 

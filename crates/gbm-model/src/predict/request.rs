@@ -1,4 +1,5 @@
-//! Applies the prediction options: which rounds, which output, and the offset.
+//! Turns raw scores into the predictions that a caller asked for. The options choose the rounds, the label or quantile,
+//! the offset, and whether the inverse link is applied.
 
 use gbm_base::data::{Rows, Source};
 use gbm_base::error::{listed, shortened};
@@ -12,47 +13,52 @@ use crate::model::{ModelData, ObjectiveKind, Prefix, mean_of};
 use crate::options::Settings;
 use crate::options::declared::{FIRST_ROUNDS, LABEL, QUANTILE, RAW, SCORE_EXPOSURE, SCORE_OFFSET};
 
-/// The predictions that one task of a link makes.
-const LINK_TASK: usize = 1 << 14;
+/// The number of predictions that one task of [`scores_to_predictions`] makes.
+const PREDICTIONS_PER_TASK: usize = 1 << 14;
+/// A requested quantile level matches a level of the model that is closer than this. Levels that are `Float32`, or are
+/// computed as in `1 - 0.95`, are slightly off.
+const LEVEL_TOLERANCE: f64 = 1e-7;
 
-/// The prediction for each of `rows`: NaN where its offset is NULL.
-pub fn predict_values(inputs: &Inputs, settings: &Settings, rows: &Rows) -> Result<Vec<f64>> {
+/// Returns one prediction for each of `rows`. It is NaN where the row's offset is NULL.
+pub fn predict_values(inputs: &Inputs, options: &Settings, rows: &Rows) -> Result<Vec<f64>> {
     let data = &inputs.model.data;
-    let (place, raw) = (chosen_output(data, settings)?, settings.flag(RAW) == Some(true));
-    let mut scores = raw_scores(inputs, settings, rows)?;
+    let chosen = chosen_output(data, options)?;
+    let raw = options.flag(RAW) == Some(true);
+    let mut scores = raw_scores(inputs, options, rows)?;
     let is_binary = data.width() > data.outputs();
-    let sign = if is_binary && place == 0 { -1.0 } else { 1.0 };
+    // A binary classifier's raw score belongs to its second label.
+    let sign = if is_binary && chosen == 0 { -1.0 } else { 1.0 };
     match &data.objective {
-        _ if raw && data.outputs() == 1 => map(&mut scores, move |score| sign * score),
-        ObjectiveKind::LogLoss if raw => scores = scores.chunks(data.outputs()).map(|row| row[place]).collect(),
-        ObjectiveKind::LogLoss if is_binary => map(
+        _ if raw && data.outputs() == 1 => apply_in_parallel(&mut scores, move |score| sign * score),
+        ObjectiveKind::LogLoss if raw => scores = scores.chunks(data.outputs()).map(|row| row[chosen]).collect(),
+        ObjectiveKind::LogLoss if is_binary => apply_in_parallel(
             &mut scores,
             #[inline(always)]
             move |score| sigmoid(sign * score),
         ),
-        objective if objective.is_exponential() => map(&mut scores, mean_of),
-        objective if objective.has_logit_link() => map(&mut scores, sigmoid),
+        objective if objective.is_exponential() => apply_in_parallel(&mut scores, mean_of),
+        objective if objective.has_logit_link() => apply_in_parallel(&mut scores, sigmoid),
         objective if objective.is_classifier() || data.outputs() > 1 => {
-            scores = predictions(data, &scores).chunks(data.width()).map(|row| row[place]).collect();
+            scores = predictions(data, &scores).chunks(data.width()).map(|row| row[chosen]).collect();
         }
         _ => {}
     }
     Ok(scores)
 }
 
-/// Applies a link with vector instructions, and with threads where there are many scores.
-fn map(scores: &mut [f64], link: impl Fn(f64) -> f64 + Copy + Sync) {
-    const TASK: usize = 1 << 15;
+/// Applies `link` to each score, with vector instructions, and on several threads if there are many scores.
+fn apply_in_parallel(scores: &mut [f64], link: impl Fn(f64) -> f64 + Copy + Sync) {
+    const SCORES_PER_TASK: usize = 1 << 15;
     let apply = |scores: &mut [f64]| {
         dispatch(
             #[inline(always)]
             |_| {
-                // With its own copy of the link, the compiler knows that no store changes what that holds.
+                // Passing the closure by value tells the compiler that writing a score cannot change what it captured.
                 apply_each(scores, link);
             },
         );
     };
-    crowd::share(scores.len(), scores.chunks_mut(TASK), apply);
+    crowd::share(scores.len(), scores.chunks_mut(SCORES_PER_TASK), apply);
 }
 
 #[inline(always)]
@@ -62,14 +68,17 @@ fn apply_each(scores: &mut [f64], link: impl Fn(f64) -> f64) {
     }
 }
 
-/// The rounds to use. A model with fewer than were asked for uses all that it has.
-pub fn prefix(data: &ModelData, settings: &Settings) -> Prefix {
-    data.prefix(settings.count(FIRST_ROUNDS).unwrap_or(usize::MAX))
+/// Returns the trees of the rounds that the options ask for. A model that has fewer rounds uses all of them.
+// RENAME chosen_prefix
+pub fn prefix(data: &ModelData, options: &Settings) -> Prefix {
+    data.prefix(options.count(FIRST_ROUNDS).unwrap_or(usize::MAX))
 }
 
-/// The offset on each row plus the logarithm of its exposure, if either was given: NaN where one is NULL.
-pub fn offsets(data: &ModelData, settings: &Settings, rows: &Rows) -> Result<Option<Vec<f64>>> {
-    let (offset, exposure) = (settings.column(SCORE_OFFSET), settings.column(SCORE_EXPOSURE));
+/// Returns each row's offset plus the logarithm of its exposure, which is NaN where either is NULL. Returns `None` if
+/// the options have neither.
+// RENAME read_offsets
+pub fn offsets(data: &ModelData, options: &Settings, rows: &Rows) -> Result<Option<Vec<f64>>> {
+    let (offset, exposure) = (options.column(SCORE_OFFSET), options.column(SCORE_EXPOSURE));
     ensure!(
         exposure.is_none() || data.objective.has_log_link(),
         Option,
@@ -86,10 +95,10 @@ pub fn offsets(data: &ModelData, settings: &Settings, rows: &Rows) -> Result<Opt
         Option,
         "the model was trained with an offset, so it needs the option 'offset'. An offset of 0 gives the plain rate."
     );
-    let read = |column: &Column, role: &str, needs: &str, least: f64| {
+    let read = |column: &Column, role: &str, requirement: &str, min: f64| {
         let values = Source::numeric(column, role)?.numbers(rows);
-        match values.iter().find(|value| **value < least || value.is_infinite()) {
-            Some(value) => Err(error!(Data, "{role} '{}' must be {needs}, but it holds {value}.", column.name())),
+        match values.iter().find(|value| **value < min || value.is_infinite()) {
+            Some(value) => Err(error!(Data, "{role} '{}' must be {requirement}, but it holds {value}.", column.name())),
             None => Ok(values),
         }
     };
@@ -102,17 +111,17 @@ pub fn offsets(data: &ModelData, settings: &Settings, rows: &Rows) -> Result<Opt
     Ok(offsets)
 }
 
-/// For each row, the score of each output, offset included: NaN where the offset is NULL.
-pub fn raw_scores(inputs: &Inputs, settings: &Settings, rows: &Rows) -> Result<Vec<f64>> {
+/// Returns the raw scores with the offset added, row by row, with one for each output. They are NaN where the offset is
+/// NULL.
+pub fn raw_scores(inputs: &Inputs, options: &Settings, rows: &Rows) -> Result<Vec<f64>> {
     let data = &inputs.model.data;
-    let offsets = offsets(data, settings, rows)?;
-    let Prefix { layers, scale } = prefix(data, settings);
+    let offsets = offsets(data, options, rows)?;
+    let Prefix { layers, scale } = prefix(data, options);
     let mut scores = super::scores(inputs, rows, layers);
     if scale != 1.0 {
-        scores
-            .iter_mut()
-            .zip(data.base.iter().cycle())
-            .for_each(|(score, base)| *score = base + scale * (*score - base));
+        for (score, base_score) in scores.iter_mut().zip(data.base.iter().cycle()) {
+            *score = base_score + scale * (*score - base_score);
+        }
     }
     for (scores, offset) in scores.chunks_mut(data.outputs()).zip(offsets.unwrap_or_default()) {
         scores.iter_mut().for_each(|score| *score += offset);
@@ -120,11 +129,12 @@ pub fn raw_scores(inputs: &Inputs, settings: &Settings, rows: &Rows) -> Result<V
     Ok(scores)
 }
 
-/// For each row of scores, its [`ModelData::width`] predictions: NaN where the scores are.
+/// Returns the [predictions of each row](ModelData::predictions_per_row) of raw scores. A NaN score gives NaN.
+// RENAME scores_to_predictions
 pub fn predictions(data: &ModelData, scores: &[f64]) -> Vec<f64> {
     let mut predictions = vec![0.0; scores.len() / data.outputs() * data.width()];
-    let rows = (LINK_TASK / data.width()).max(1);
-    let tasks = scores.chunks(rows * data.outputs()).zip(predictions.chunks_mut(rows * data.width()));
+    let task_rows = (PREDICTIONS_PER_TASK / data.width()).max(1);
+    let tasks = scores.chunks(task_rows * data.outputs()).zip(predictions.chunks_mut(task_rows * data.width()));
     let task = |(scores, predictions)| {
         dispatch(
             #[inline(always)]
@@ -135,11 +145,11 @@ pub fn predictions(data: &ModelData, scores: &[f64]) -> Vec<f64> {
     predictions
 }
 
-/// The place among a row's predictions of the label or quantile that the options mean.
+/// Returns the index, among a row's predictions, of the label or the quantile that the options select.
 ///
-/// A binary classifier has one score, which is for place 1; the score for place 0 is its negative.
-pub fn chosen_output(data: &ModelData, settings: &Settings) -> Result<usize> {
-    let (label, level, objective) = (settings.text(LABEL), settings.number(QUANTILE), data.objective.name());
+/// A binary classifier has one raw score, which belongs to index 1. The raw score for index 0 is its negative.
+pub fn chosen_output(data: &ModelData, options: &Settings) -> Result<usize> {
+    let (label, level, objective) = (options.text(LABEL), options.number(QUANTILE), data.objective.name());
     let labels = &data.labels;
     ensure!(
         label.is_none() || !labels.is_empty(),
@@ -147,15 +157,14 @@ pub fn chosen_output(data: &ModelData, settings: &Settings) -> Result<usize> {
         "option 'label' is for classifiers, and this model's objective is {objective}."
     );
     if let ObjectiveKind::Quantile { levels } = &data.objective {
-        let known = || levels.iter().map(f64::to_string).collect::<Vec<_>>().join(", ");
+        let known_levels = || levels.iter().map(f64::to_string).collect::<Vec<_>>().join(", ");
         return match level {
             None if levels.len() == 1 => Ok(0),
-            None => Err(error!(Option, "the model has the quantiles {}. Choose one with 'quantile'.", known())),
-            // Float32 and computed levels, such as 1 - 0.95, are a little off.
+            None => Err(error!(Option, "the model has the quantiles {}. Choose one with 'quantile'.", known_levels())),
             Some(level) => (0..levels.len())
                 .min_by(|&a, &b| (levels[a] - level).abs().total_cmp(&(levels[b] - level).abs()))
-                .filter(|&nearest| (levels[nearest] - level).abs() < 1e-7)
-                .ok_or_else(|| error!(Option, "the model has no quantile {level}. It has {}.", known())),
+                .filter(|&nearest| (levels[nearest] - level).abs() < LEVEL_TOLERANCE)
+                .ok_or_else(|| error!(Option, "the model has no quantile {level}. It has {}.", known_levels())),
         };
     }
     ensure!(
@@ -163,20 +172,20 @@ pub fn chosen_output(data: &ModelData, settings: &Settings) -> Result<usize> {
         Option,
         "option 'quantile' is for quantile models, and this model's objective is {objective}."
     );
-    let place = |label: &str| labels.iter().position(|known| known == label);
+    let index_of = |label: &str| labels.iter().position(|known| known == label);
     match label {
         _ if labels.is_empty() => Ok(0),
-        Some(label) => place(label).ok_or_else(|| {
+        Some(label) => index_of(label).ok_or_else(|| {
             error!(Option, "the model has no label '{}'. Its labels are {}.", shortened(label), listed(labels))
         }),
-        None => default_label(labels).and_then(place).filter(|_| labels.len() == 2).ok_or_else(|| {
+        None => default_label(labels).and_then(index_of).filter(|_| labels.len() == 2).ok_or_else(|| {
             error!(Option, "the model's labels are {}. Choose one with the option 'label'.", listed(labels))
         }),
     }
 }
 
-/// The label that is meant where none is named: true, 1 or yes, if the other is false, 0 or no, in any case.
-/// Either may be absent.
+/// Returns the label that is meant when none is named: `true`, `1` or `yes`, if the only other label is `false`, `0` or
+/// `no` respectively. Case is ignored, and either label of the pair may be absent.
 pub fn default_label(labels: &[String]) -> Option<&str> {
     [["false", "true"], ["0", "1"], ["no", "yes"]].into_iter().find_map(|pair| {
         let [no, yes] = pair.map(|word| labels.iter().find(|label| label.eq_ignore_ascii_case(word)));

@@ -1,4 +1,6 @@
-//! The section on free text and tags. The order of fields and variants is the format: never change it.
+//! The section that marks features as free text or tags, and gives their encodings' rules.
+//!
+//! The order of fields and variants is the format: never change it.
 
 use gbm_base::data::FeatureType;
 use gbm_base::{Result, error};
@@ -6,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{ModelData, TokenRule};
 
-/// Each entry has the index of a feature, or of an encoding.
+/// Each entry begins with the index of the feature or the encoding that it describes.
 #[derive(Serialize, Deserialize)]
 pub(super) struct TokenSets {
     features: Vec<(u32, Kind)>,
@@ -21,26 +23,32 @@ enum Kind {
 
 #[derive(Serialize, Deserialize)]
 enum Rule {
-    Flag(u32),
+    Contains(u32),
     Score,
     Count,
 }
 
 impl TokenSets {
-    /// `None` if the model has no such feature.
-    pub fn of(data: &ModelData) -> Option<Self> {
-        let features = (0..).zip(&data.features).filter(|(_, feature)| feature.is_bag());
-        let features: Vec<_> =
-            features.map(|(at, own)| (at, if own.is_free_text { Kind::Words } else { Kind::Tags })).collect();
-        let stored = |rule| match rule {
-            TokenRule::Flag(code) => Rule::Flag(code),
+    /// Returns the model's section, or `None` if it has neither free text nor tags.
+    pub fn from_model(data: &ModelData) -> Option<Self> {
+        let features: Vec<_> = (0..)
+            .zip(&data.features)
+            .filter(|(_, feature)| feature.is_bag())
+            .map(|(index, feature)| (index, if feature.is_free_text { Kind::Words } else { Kind::Tags }))
+            .collect();
+        let stored_rule = |rule| match rule {
+            TokenRule::Flag(code) => Rule::Contains(code),
             TokenRule::Score => Rule::Score,
             TokenRule::Count => Rule::Count,
         };
-        let encodings = (0..).zip(&data.encodings).filter_map(|(at, own)| Some((at, stored(own.rule?)))).collect();
+        let encodings = (0..)
+            .zip(&data.encodings)
+            .filter_map(|(index, encoding)| Some((index, stored_rule(encoding.rule?))))
+            .collect();
         (!features.is_empty()).then_some(Self { features, encodings })
     }
 
+    /// Adds the section's contents to a model whose features and encodings have been read.
     pub fn apply(self, data: &mut ModelData) -> Result<()> {
         let damaged = || error!(Model, "the model is damaged: its words and tags belong to no feature");
         for (index, kind) in self.features {
@@ -52,7 +60,7 @@ impl TokenSets {
         }
         for (index, rule) in self.encodings {
             data.encodings.get_mut(index as usize).ok_or_else(damaged)?.rule = Some(match rule {
-                Rule::Flag(code) => TokenRule::Flag(code),
+                Rule::Contains(code) => TokenRule::Flag(code),
                 Rule::Score => TokenRule::Score,
                 Rule::Count => TokenRule::Count,
             });

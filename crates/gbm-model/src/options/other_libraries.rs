@@ -1,7 +1,8 @@
-//! What other libraries call our options. These are not aliases: they only improve the error.
+//! The names that other libraries use for our options and objectives. They are not aliases: they only improve errors.
 
-pub(super) fn our_name(foreign: &str) -> Option<&'static str> {
-    Some(match foreign {
+/// Returns our name for another library's option.
+pub(super) fn our_option_name(their_name: &str) -> Option<&'static str> {
+    Some(match their_name {
         "n_estimators" | "num_iterations" | "num_boost_round" | "num_round" | "num_rounds" | "num_trees"
         | "nrounds" | "iterations" | "max_iter" | "num_iteration" | "ntree_limit" => "n_trees",
         "eta" | "shrinkage" | "shrinkage_rate" => "learning_rate",
@@ -46,8 +47,9 @@ pub(super) fn our_name(foreign: &str) -> Option<&'static str> {
     })
 }
 
-pub(super) fn our_objective(foreign: &str) -> Option<&'static str> {
-    Some(match foreign.to_lowercase().rsplit(':').next()? {
+/// Returns our name for another library's objective. A prefix, such as XGBoost's `reg:`, is ignored.
+pub(super) fn our_objective_name(their_name: &str) -> Option<&'static str> {
+    Some(match their_name.to_lowercase().rsplit(':').next()? {
         "regression" | "l2" | "mse" | "rmse" | "squarederror" => "squared_error",
         "regression_l1" | "l1" | "mae" | "absoluteerror" => "absolute_error",
         "binary" | "multiclass" | "logistic" | "softmax" | "softprob" | "cross_entropy" => "log_loss",
