@@ -48,7 +48,8 @@ pub fn cross_validate(job: Job, shard: &dyn Shard) -> Result<Vec<FoldScore>> {
             let value = metric.of_model(&fit.loss_stats.objective, &predictions.scored())?;
             scores.push(FoldScore { fold, metric, value });
         }
-        // A target of 0 and 1 may be a count whose other groups are regressions, so it gets their metrics too.
+        // A target of 0 and 1 may be a count, for which other groups of the same query get a regression. It therefore
+        // gets the metrics of a regression too.
         if dataset.task.is_inferred_classifier {
             for &metric in Metric::OF_REGRESSION.iter() {
                 scores.push(FoldScore { fold, metric, value: metric.of(&predictions.scored(), &Settings::DEFAULT)? });

@@ -1,6 +1,8 @@
 //! The training algorithm. It takes a [`Job`] and a shard of rows, and returns a model.
 //!
-//! This crate never sees a row: it sends requests to the shard, and makes its decisions from the sums that come back.
+//! The rows stay in the shard. This crate sends it requests, and makes its decisions from the sums that come back. The
+//! exceptions are the held-out predictions that a metric needs, and the sample of rows that calibrates intervals.
+//!
 //! Start reading at `train` in `fit.rs`. Each module below uses only those above it.
 //!
 //! | Module | Job |

@@ -4,39 +4,50 @@ use gbm_base::numeric::Extent;
 use gbm_model::model::Baseline;
 use gbm_tree::loss::cox::{Events, Hazards};
 
-const ENOUGH_EVENTS: usize = 1_000;
+/// Held-out rows with this many events are enough to estimate the baseline from.
+const MIN_HELD_OUT_EVENTS: usize = 1_000;
 
-/// The sums from which a baseline is made, of one or more sets of rows.
+/// The sums that a baseline hazard is estimated from. They can cover several sets of rows.
 #[derive(Clone, Default)]
 pub(crate) struct RiskSetTotals {
+    /// The total risk of each cell. Each time slot has a cell for its censored rows, and then one for its events.
     risks: Vec<f64>,
+    /// The events in each time slot.
     events: Vec<Events>,
 }
 
 impl RiskSetTotals {
+    /// Adds the sums of one more set of rows.
     pub fn add(&mut self, risks: &[f64], events: &[Events]) {
         self.risks.resize(risks.len(), 0.0);
         self.events.resize(events.len(), Events { count: 0, weight: 0.0 });
-        self.risks.iter_mut().zip(risks).for_each(|(all, own)| *all += own);
-        for (all, own) in self.events.iter_mut().zip(events) {
-            *all = Events { count: all.count + own.count, weight: all.weight + own.weight };
+        self.risks.iter_mut().zip(risks).for_each(|(total, risk)| *total += risk);
+        for (total, slot_events) in self.events.iter_mut().zip(events) {
+            total.count += slot_events.count;
+            total.weight += slot_events.weight;
         }
     }
 
-    fn events(&self) -> usize {
-        self.events.iter().map(|own| own.count).sum()
+    fn count_events(&self) -> usize {
+        self.events.iter().map(|events| events.count).sum()
     }
 
-    /// Of the fitted rows and the held-out ones, those to take a baseline from. Fitted rows have ratios that know
-    /// their own fate, which makes early hazards too low and late ones too high; but held-out ones may be too few.
+    /// Returns `held_out` if it has enough events, and otherwise these totals, which must be the training rows'.
+    ///
+    /// Held-out rows are better, because a training row's hazard ratio has been fitted to its own outcome. That makes
+    /// early hazards too low and late ones too high.
     pub fn or_held_out<'a>(&'a self, held_out: Option<&'a Self>) -> &'a Self {
-        held_out.filter(|own| own.events() >= ENOUGH_EVENTS.min(self.events())).unwrap_or(self)
+        held_out.filter(|totals| totals.count_events() >= MIN_HELD_OUT_EVENTS.min(self.count_events())).unwrap_or(self)
     }
 
-    /// With no features, and many ties, it gives Kaplan and Meier's curve. Breslow's estimate would lie above that.
-    pub fn baseline(&self, slots: &[Extent]) -> Baseline {
-        let hazards = Hazards::new(&self.risks, &self.events).by_cell;
-        let slots = slots.iter().zip(1..).filter(|&(_, slot)| self.events[slot].count > 0);
-        Baseline { steps: slots.map(|(times, slot)| (times.high, hazards[2 * slot])).collect() }
+    /// Returns the cumulative baseline hazard at the end of each time slot that has an event.
+    ///
+    /// With no features and many ties, Efron's method gives the Kaplan-Meier curve. Breslow's would lie above it.
+    pub fn baseline(&self, time_slots: &[Extent]) -> Baseline {
+        let cell_hazards = Hazards::new(&self.risks, &self.events).by_cell;
+        // Slot 0 holds the times before the first event, and is not in `time_slots`.
+        let event_slots = time_slots.iter().zip(1..).filter(|&(_, slot)| self.events[slot].count > 0);
+        // A slot's even cell has the hazard of a row that survived all of that slot's events.
+        Baseline { steps: event_slots.map(|(times, slot)| (times.high, cell_hazards[2 * slot])).collect() }
     }
 }

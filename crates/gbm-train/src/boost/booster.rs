@@ -63,7 +63,7 @@ impl<'a, 'b> Booster<'a, 'b> {
 
         run.found_split = run.trees.has_split;
         run.trees.truncate(run.rounds * dataset.task.outputs);
-        add_gains(&mut run.gains, &run.trees.all);
+        add_gains(&mut run.gains, &run.trees.list);
         if !run.found_split && self.starts_from_best_constant() {
             run.losses.truncate(1);
         }
@@ -83,7 +83,7 @@ impl<'a, 'b> Booster<'a, 'b> {
             self.reporter.report_round(train_loss, validation_loss);
 
             if let Some(stopping) = &mut stopping {
-                stopping.watch(validation_loss);
+                stopping.record(validation_loss);
             }
             let is_last = round == max_rounds || stopping.as_ref().is_some_and(EarlyStopping::has_stopped);
             let best_round = stopping.as_ref().and_then(|stopping| stopping.best_round);

@@ -1,45 +1,51 @@
-//! Favours the features that have gained most so far, so that chance seldom chooses one that does not matter.
+//! Feature weights, which make splits favour the features that have gained most so far. Chance then seldom chooses a
+//! feature that does not matter.
 //!
-//! A feature that matters only beside another gains nothing at first. So that it is not shut out, the favour sets in
-//! slowly, and some rounds go without.
+//! A feature that matters only in an interaction gains nothing at first. So that it is not shut out, the weights phase
+//! in over the first rounds, and some rounds ignore them.
 
 use gbm_model::model::Tree;
 
-/// Each feature's share of the gain is raised by this much, and by a part that fades by this factor each round.
-const MIN_SHARE: f64 = 1e-4;
-const FADING: f64 = 0.85;
-/// After so many rounds comes one with no favour.
-const OPEN_EVERY: usize = 5;
+/// Each feature's relative gain is raised by a floor of `MIN_FLOOR + INITIAL_FLOOR * FLOOR_DECAY^rounds`.
+const MIN_FLOOR: f64 = 1e-4;
+const INITIAL_FLOOR: f64 = 0.7;
+const FLOOR_DECAY: f64 = 0.85;
+/// One round in this many ignores the weights.
+const UNWEIGHTED_EVERY: usize = 5;
 
 pub(super) struct FeatureWeights {
-    focus: f64,
+    /// The power that a feature's relative gain is raised to. 0 turns the weights off.
+    power: f64,
+    /// Each feature's total gain so far.
     gains: Vec<f64>,
-    rounds: usize,
-    /// The factor on each feature's gains in the next round, or empty.
+    finished_rounds: usize,
+    /// The factor on each feature's split gains in the next round. It is empty if that round ignores the weights.
     pub factors: Vec<f64>,
 }
 
 impl FeatureWeights {
-    /// `known` has each feature's gain in earlier runs, or is empty.
-    pub fn new(focus: f64, features: usize, known: &[f64]) -> Self {
-        let gains = if known.is_empty() { vec![0.0; features] } else { known.into() };
-        Self { focus, gains, rounds: 0, factors: Vec::new() }
+    /// `prior_gains` has each feature's gain in earlier runs, or is empty.
+    pub fn new(power: f64, n_features: usize, prior_gains: &[f64]) -> Self {
+        let gains = if prior_gains.is_empty() { vec![0.0; n_features] } else { prior_gains.into() };
+        Self { power, gains, finished_rounds: 0, factors: Vec::new() }
     }
 
-    /// Takes the trees of a round.
-    pub fn learn(&mut self, trees: &[Tree]) {
+    /// Adds the gains of one round's trees, and sets the factors for the next round.
+    pub fn update(&mut self, trees: &[Tree]) {
         add_gains(&mut self.gains, trees);
-        self.rounds += 1;
+        self.finished_rounds += 1;
         self.factors.clear();
-        if self.focus > 0.0 && !self.rounds.is_multiple_of(OPEN_EVERY) {
-            let top = self.gains.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
-            let least = MIN_SHARE + 0.7 * libm::pow(FADING, self.rounds as f64);
-            self.factors.extend(self.gains.iter().map(|gain| libm::pow(gain / top + least, self.focus)));
+        if self.power > 0.0 && !self.finished_rounds.is_multiple_of(UNWEIGHTED_EVERY) {
+            let max_gain = self.gains.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+            let floor = MIN_FLOOR + INITIAL_FLOOR * libm::pow(FLOOR_DECAY, self.finished_rounds as f64);
+            self.factors.extend(self.gains.iter().map(|gain| libm::pow(gain / max_gain + floor, self.power)));
         }
     }
 }
 
-/// Adds each split's gain to that of its feature.
+/// Adds each split's gain to its feature's entry in `gains`.
 pub(super) fn add_gains(gains: &mut [f64], trees: &[Tree]) {
-    trees.iter().flat_map(|tree| &tree.splits).for_each(|split| gains[split.feature as usize] += f64::from(split.gain));
+    for split in trees.iter().flat_map(|tree| &tree.splits) {
+        gains[split.feature as usize] += f64::from(split.gain);
+    }
 }

@@ -1,4 +1,4 @@
-//! Answers a loss's questions about the leaves of a tree, by asking the shards.
+//! Answers an objective's questions about the training rows in each leaf of a tree, by asking the shard.
 
 use gbm_base::Result;
 use gbm_base::numeric::math::{key_of, number_of};
@@ -10,19 +10,24 @@ use gbm_tree::loss::Totals;
 pub(super) struct LeafTotals<'a> {
     pub shard: &'a dyn Shard,
     pub tree: TreeId,
+    /// The leaf that each of the shard's parts belongs to. See `tree_builder` for what a part is.
     pub leaf_of_part: &'a [u32],
-    /// Whether quantiles are of the residuals' sizes.
+    /// Whether quantiles are of the absolute residuals, rather than of the signed ones.
     pub absolute: bool,
+    /// The factor that turns weights into integers.
     pub weight_scale: f64,
-    pub label_shares: &'a [f64],
+    /// Each label's fraction of the training rows' weight.
+    pub label_fractions: &'a [f64],
     pub has_offset: bool,
+    /// Whether every training row has the same target.
     pub has_one_target: bool,
 }
 
 impl Totals for LeafTotals<'_> {
     fn quantiles(&self, level: f64) -> Result<Vec<f64>> {
         let Self { shard, tree, leaf_of_part, absolute, weight_scale, .. } = *self;
-        let found = quantile::find((0..leaves(leaf_of_part)).map(|leaf| (leaf, level)), |probes| {
+        let leaves_and_levels = (0..count_leaves(leaf_of_part)).map(|leaf| (leaf, level));
+        let quantiles = quantile::find(leaves_and_levels, |probes| {
             shard.ask(&ProbeResiduals {
                 tree,
                 leaf_of_part: leaf_of_part.into(),
@@ -31,15 +36,14 @@ impl Totals for LeafTotals<'_> {
                 probes: probes.into(),
             })
         })?;
-        Ok(found
-            .into_iter()
-            .map(|keys| keys.map_or(0.0, |[low, high]| number_of(low).midpoint(number_of(high))))
-            .collect())
+        // A level that falls exactly between two residuals gives their midpoint. An empty leaf gives 0.
+        let midpoint = |[low, high]: [u64; 2]| number_of(low).midpoint(number_of(high));
+        Ok(quantiles.into_iter().map(|keys| keys.map_or(0.0, midpoint)).collect())
     }
 
     fn moments(&self, steps: &[Option<f64>]) -> Result<Vec<[f64; 3]>> {
         let steps = self.leaf_of_part.iter().map(|&leaf| steps[leaf as usize]).collect();
-        let sums = by_leaf(self.shard.ask(&SumMoments { tree: self.tree, steps })?, self.leaf_of_part);
+        let sums = merge_by_leaf(self.shard.ask(&SumMoments { tree: self.tree, steps })?, self.leaf_of_part);
         Ok(sums.iter().map(|sums| sums.each_ref().map(ExactSum::value)).collect())
     }
 
@@ -48,7 +52,7 @@ impl Totals for LeafTotals<'_> {
     }
 
     fn first_fault(&self, step: f64) -> Result<Option<[f64; 2]>> {
-        first_fault(self.shard, &FindNonFiniteLoss { run: self.tree.run, role: Role::Train, step })
+        find_non_finite_loss(self.shard, &FindNonFiniteLoss { run: self.tree.run, role: Role::Train, step })
     }
 
     fn has_one_target(&self) -> bool {
@@ -56,7 +60,7 @@ impl Totals for LeafTotals<'_> {
     }
 
     fn label_shares(&self) -> &[f64] {
-        self.label_shares
+        self.label_fractions
     }
 
     fn has_offset(&self) -> bool {
@@ -64,17 +68,21 @@ impl Totals for LeafTotals<'_> {
     }
 }
 
-pub(super) fn first_fault(shard: &dyn Shard, request: &FindNonFiniteLoss) -> Result<Option<[f64; 2]>> {
-    Ok(shard.ask(request)?.0.into_iter().map(|row| [row.target, row.score]).min_by_key(|own| own.map(key_of)))
+/// Returns the target and the raw score of a row whose loss is not finite.
+///
+/// Of several such rows it returns the smallest, so the answer does not depend on how the rows are sharded.
+pub(super) fn find_non_finite_loss(shard: &dyn Shard, request: &FindNonFiniteLoss) -> Result<Option<[f64; 2]>> {
+    let rows = shard.ask(request)?.0.into_iter().map(|row| [row.target, row.score]);
+    Ok(rows.min_by_key(|row| row.map(key_of)))
 }
 
-fn leaves(leaf_of_part: &[u32]) -> usize {
+fn count_leaves(leaf_of_part: &[u32]) -> usize {
     leaf_of_part.iter().max().map_or(0, |&last| last as usize + 1)
 }
 
-/// Merges the answers for the partition's leaves into those for the tree's.
-pub(super) fn by_leaf<T: Merge + Clone + Default>(parts: Vec<T>, leaf_of_part: &[u32]) -> Vec<T> {
-    let mut all = vec![T::default(); leaves(leaf_of_part)];
-    parts.into_iter().zip(leaf_of_part).for_each(|(part, &leaf)| all[leaf as usize].merge(part));
-    all
+/// Merges the shard's sums for each part into sums for each leaf.
+pub(super) fn merge_by_leaf<T: Merge + Clone + Default>(part_sums: Vec<T>, leaf_of_part: &[u32]) -> Vec<T> {
+    let mut leaf_sums = vec![T::default(); count_leaves(leaf_of_part)];
+    part_sums.into_iter().zip(leaf_of_part).for_each(|(sums, &leaf)| leaf_sums[leaf as usize].merge(sums));
+    leaf_sums
 }

@@ -9,11 +9,15 @@ use gbm_tree::loss::Totals;
 
 use super::run_rows::RunRows;
 use super::scores::Scores;
-use crate::input::{BinnedDataset, LossStats};
+use crate::input::{BinnedDataset, ClassWeighting, LossStats};
 
 /// Returns the facts about the loss on `rows`. Some objectives need a pass over the rows for that.
 pub(crate) fn measure_loss(dataset: &BinnedDataset, rows: &Selection, counts: &RowCounts) -> Result<LossStats> {
-    let class_weights = dataset.task.class_weights.clone().unwrap_or_else(|| balanced_class_weights(counts));
+    let class_weights = match &dataset.task.class_weighting {
+        ClassWeighting::None => Vec::new(),
+        ClassWeighting::Balanced => balanced_class_weights(counts),
+        ClassWeighting::Factors(factors) => factors.clone(),
+    };
     let max_weight = match class_weights.iter().copied().reduce(f64::max) {
         Some(max_class_weight) => Some(max_class_weight * dataset.max_weight.unwrap_or(1.0)),
         None => dataset.max_weight,

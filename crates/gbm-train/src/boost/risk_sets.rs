@@ -1,4 +1,7 @@
-//! Asks the shards for the sums that Cox's loss needs of one set of rows.
+//! Asks the shard for the sums that Cox's loss needs from one set of rows.
+//!
+//! A row's *risk* is its weight times its hazard ratio. Each time slot has two *cells*: the even one for its censored
+//! rows, and the odd one for its events. The shard adds risks as integers, so they must be scaled to fit.
 
 use gbm_base::numeric::math::power_of_two_below;
 use gbm_base::{Result, error};
@@ -6,37 +9,45 @@ use gbm_shard::requests::survival::{SumRisks, Summand};
 use gbm_shard::{Role, RunId, Shard};
 use gbm_tree::loss::cox::{Events, RISK_LIMIT};
 
-/// The largest risk is kept between the limit and this share of it.
-const MIN_SHARE: f64 = 1.0 / 1024.0;
+/// The largest scaled risk must be at least this fraction of `RISK_LIMIT`, so that rounding loses little.
+const MIN_FRACTION_OF_LIMIT: f64 = 1.0 / 1024.0;
+/// A new scale leaves room for the largest risk to grow by this factor.
+const HEADROOM: f64 = 16.0;
+const MAX_SCALE_ATTEMPTS: usize = 8;
 
-pub(crate) struct RiskSets {
+pub(super) struct RiskSets {
     run: RunId,
     role: Role,
+    /// The events in each time slot.
     pub events: Vec<Events>,
-    /// The one that suited the last scores.
+    /// The factor that turns risks into integers. It suited the latest scores.
     scale: f64,
 }
 
 impl RiskSets {
-    pub fn new(shard: &dyn Shard, run: RunId, role: Role, heaviest: f64) -> Result<Self> {
-        let scale = power_of_two_below(RISK_LIMIT / 16.0 / heaviest);
+    /// Asks the shard for the number and the weight of the events in each time slot. No weight is above `max_weight`.
+    pub fn count_events(shard: &dyn Shard, run: RunId, role: Role, max_weight: f64) -> Result<Self> {
+        let scale = power_of_two_below(RISK_LIMIT / HEADROOM / max_weight);
         let counts = shard.ask(&SumRisks { run, role, summand: Summand::Rows, scale: 1.0 })?.sums;
         let weights = shard.ask(&SumRisks { run, role, summand: Summand::Weights, scale })?.sums;
-        let events = counts.into_iter().zip(weights).skip(1).step_by(2);
-        let events = events.map(|(count, weight)| Events { count: count as usize, weight: weight as f64 / scale });
+        let event_cells = counts.into_iter().zip(weights).skip(1).step_by(2);
+        let events = event_cells.map(|(count, weight)| Events { count: count as usize, weight: weight as f64 / scale });
         Ok(Self { run, role, events: events.collect(), scale })
     }
 
-    /// For each cell, the total of weight times hazard ratio at the present scores.
-    pub fn risks(&mut self, shard: &dyn Shard) -> Result<Vec<f64>> {
-        for _ in 0..8 {
-            let found =
+    /// Returns each cell's total risk at the present scores.
+    /// If the scale does not suit them, it rescales and asks again.
+    pub fn sum_risks(&mut self, shard: &dyn Shard) -> Result<Vec<f64>> {
+        for _ in 0..MAX_SCALE_ATTEMPTS {
+            let risks =
                 shard.ask(&SumRisks { run: self.run, role: self.role, summand: Summand::Risks, scale: self.scale })?;
-            let share = found.extent.high / RISK_LIMIT;
-            if found.extent.least().is_none() || (MIN_SHARE..1.0).contains(&share) {
-                return Ok(found.sums.into_iter().map(|sum| sum as f64 / self.scale).collect());
+            let has_no_rows = risks.extent.least().is_none();
+            let fraction_of_limit = risks.extent.high / RISK_LIMIT;
+            if has_no_rows || (MIN_FRACTION_OF_LIMIT..1.0).contains(&fraction_of_limit) {
+                return Ok(risks.sums.into_iter().map(|sum| sum as f64 / self.scale).collect());
             }
-            self.scale = power_of_two_below(self.scale / share.clamp(1e-100, 1e100) / 16.0);
+            // The clamp keeps the scale finite if the risks overflowed or underflowed.
+            self.scale = power_of_two_below(self.scale / fraction_of_limit.clamp(1e-100, 1e100) / HEADROOM);
         }
         Err(error!(Data, "the hazard ratios are too large or too small to add up. Rescale the weight or the offset."))
     }

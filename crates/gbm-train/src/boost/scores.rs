@@ -15,7 +15,7 @@ use gbm_tree::loss::cox::Hazards;
 use gbm_tree::loss::{self, LossEvaluator, Objective, Scales};
 
 use super::baseline_hazard::RiskSetTotals;
-use super::leaf_totals::{LeafTotals, first_fault};
+use super::leaf_totals::{LeafTotals, find_non_finite_loss};
 use super::risk_sets::RiskSets;
 use super::run_rows::RunRows;
 use crate::input::{BinnedDataset, LossStats};
@@ -129,7 +129,7 @@ impl<'a> Scores<'a> {
             leaf_of_part,
             absolute: false,
             weight_scale: self.loss_stats.weight_scale(2e9),
-            label_shares: &self.label_fractions,
+            label_fractions: &self.label_fractions,
             has_offset: self.dataset.job.config.has_offset(),
             has_one_target: self.has_one_target,
         }
@@ -177,7 +177,7 @@ impl<'a> Scores<'a> {
         let mut hazards = Hazards::default();
         if self.loss_stats.objective == ObjectiveKind::Cox {
             let risk_sets = self.risk_sets(role)?;
-            hazards = Hazards::new(&risk_sets.risks(shard)?, &risk_sets.events);
+            hazards = Hazards::new(&risk_sets.sum_risks(shard)?, &risk_sets.events);
         }
         let evaluator = if role == Role::Train { &mut self.train_evaluator } else { &mut self.validation_evaluator };
         let loss = evaluator.evaluate(hazards.loss, |rounding| {
@@ -187,7 +187,7 @@ impl<'a> Scores<'a> {
         match (loss, self.loss_stats.objective.formula()) {
             // If a user's formula is not finite on some row, the error shows that row's target and prediction.
             (Err(error), Some(formula)) if error.kind() == ErrorKind::Data => {
-                let bad_row = first_fault(shard, &FindNonFiniteLoss { run, role, step: 0.0 })?;
+                let bad_row = find_non_finite_loss(shard, &FindNonFiniteLoss { run, role, step: 0.0 })?;
                 Err(bad_row.map_or(error, |[target, score]| formula.fault_at_score(target, score)))
             }
             (loss, _) => loss,
@@ -198,7 +198,7 @@ impl<'a> Scores<'a> {
         let max_weight = self.loss_stats.max_weight.unwrap_or(1.0);
         match &mut self.risk_sets[role] {
             Some(risk_sets) => Ok(risk_sets),
-            empty => Ok(empty.insert(RiskSets::new(self.dataset.shard, self.run, role, max_weight)?)),
+            empty => Ok(empty.insert(RiskSets::count_events(self.dataset.shard, self.run, role, max_weight)?)),
         }
     }
 
@@ -206,11 +206,12 @@ impl<'a> Scores<'a> {
     pub fn add_risks(&mut self, role: Role, totals: &mut RiskSetTotals) -> Result<()> {
         let shard = self.dataset.shard;
         let risk_sets = self.risk_sets(role)?;
-        totals.add(&risk_sets.risks(shard)?, &risk_sets.events);
+        totals.add(&risk_sets.sum_risks(shard)?, &risk_sets.events);
         Ok(())
     }
 
-    /// Has the shard save the present scores of the validation and test rows, and with `includes_train` of the others.
+    /// Has the shard save the present scores of the validation and test rows. With `includes_train`, it also saves
+    /// those of the training rows. Without validation or test rows, nothing is saved.
     pub fn save_best(&self, includes_train: bool) -> Result<()> {
         if self.has(Role::Test) || self.has(Role::Validation) {
             self.dataset.shard.ask(&SaveBestScores { run: self.run, includes_train })?;

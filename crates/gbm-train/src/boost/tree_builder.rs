@@ -18,7 +18,7 @@ use gbm_tree::tree::{LeafEstimator, LeafSums, TreeGrower, TreeSpec, TreeStructur
 
 use super::feature_weights::FeatureWeights;
 use super::gam::GamRound;
-use super::leaf_totals::by_leaf;
+use super::leaf_totals::merge_by_leaf;
 use super::scores::Scores;
 use crate::input::{BinnedDataset, LossStats};
 use crate::plan::BoostParams;
@@ -94,7 +94,7 @@ impl<'a> RoundBuilder<'a> {
             Ok(tree)
         });
         let trees = trees.into_iter().collect::<Result<Vec<_>>>()?;
-        self.tree_builder.feature_weights.learn(&trees);
+        self.tree_builder.feature_weights.update(&trees);
         Ok(trees)
     }
 }
@@ -181,7 +181,7 @@ impl TreeBuilder<'_> {
 
     fn sum_leaves(&self, tree: TreeId, leaf_of_part: &[u32]) -> Result<Vec<LeafSums>> {
         let request = SumLeaves { tree, leaves: leaf_of_part.len(), weight_scale: self.weight_scale() };
-        Ok(by_leaf(self.dataset.shard.ask(&request)?, leaf_of_part))
+        Ok(merge_by_leaf(self.dataset.shard.ask(&request)?, leaf_of_part))
     }
 
     fn weight_scale(&self) -> f64 {

@@ -1,19 +1,29 @@
-//! The trees of a run, held to the memory limit and to the size of a stored model as they come.
+//! Holds the trees of a run, and checks them against the memory limit and the limit on a model's size as they are
+//! added.
 
 use gbm_base::memory::{Purpose, Reservation};
 use gbm_base::{Monitor, Result, ensure, limits};
 use gbm_model::model::{Decision, Leaf, Split, Tree};
 
-/// The model and its stored form are each made while the trees are still held.
+/// Memory is reserved for this many copies, because the model and its stored form are made while the trees are held.
 const COPIES: usize = 3;
-/// Memory is reserved for this many bytes at a time.
-const STEP: usize = 1 << 16;
+/// Memory is reserved in steps of this many bytes.
+const RESERVATION_STEP: usize = 1 << 16;
+/// The bytes that a leaf, a split without its threshold, and a threshold take in a stored model.
+const STORED_LEAF_BYTES: usize = 16;
+const STORED_SPLIT_BYTES: usize = 9;
+const STORED_THRESHOLD_BYTES: usize = 8;
+/// The bytes that the allocator adds to each allocation.
+const ALLOCATION_OVERHEAD: usize = 16;
 
 pub(crate) struct Trees<'a> {
-    pub all: Vec<Tree>,
+    /// The trees, round by round. A round has one tree for each output.
+    pub list: Vec<Tree>,
+    /// Whether any tree in the list has a split.
     pub has_split: bool,
-    /// What they take in memory, and the least that they take in a stored model.
-    bytes: usize,
+    /// An estimate of the memory that the trees take.
+    memory_bytes: usize,
+    /// A lower bound on the size of the trees in a stored model.
     stored_bytes: usize,
     reservation: Reservation<'a>,
     monitor: &'a dyn Monitor,
@@ -22,49 +32,55 @@ pub(crate) struct Trees<'a> {
 impl<'a> Trees<'a> {
     pub fn new(monitor: &'a dyn Monitor) -> Self {
         Self {
-            all: Vec::new(),
+            list: Vec::new(),
             has_split: false,
-            bytes: 0,
+            memory_bytes: 0,
             stored_bytes: 0,
             reservation: Reservation::new(monitor),
             monitor,
         }
     }
 
+    /// Adds `trees`. Fails if the memory limit or the limit on a model's size is passed.
     pub fn extend(&mut self, trees: Vec<Tree>) -> Result<()> {
-        let reserved = self.bytes.next_multiple_of(STEP);
+        let reserved_bytes = self.memory_bytes.next_multiple_of(RESERVATION_STEP);
         for mut tree in trees {
             tree.splits.shrink_to_fit();
             self.has_split |= !tree.splits.is_empty();
-            // The history and the allocator's own headers come to about as much as the tree's struct.
-            self.bytes += 3 * size_of::<Tree>() + tree.leaves.len() * (size_of::<Leaf>() + size_of::<Split>());
-            self.stored_bytes += 16 * tree.leaves.len() + 9 * tree.splits.len();
+            // A tree's entry in the history, and the allocator's headers, each take about as much as its struct.
+            self.memory_bytes += 3 * size_of::<Tree>() + tree.leaves.len() * (size_of::<Leaf>() + size_of::<Split>());
+            self.stored_bytes += STORED_LEAF_BYTES * tree.leaves.len() + STORED_SPLIT_BYTES * tree.splits.len();
             for split in &tree.splits {
-                let codes = if let Decision::Categorical(codes) = &split.test { Some(codes.len()) } else { None };
-                self.bytes += codes.map_or(0, |codes| 16 + 4 * codes);
-                self.stored_bytes += codes.unwrap_or(8);
+                if let Decision::Categorical(codes) = &split.test {
+                    self.memory_bytes += ALLOCATION_OVERHEAD + size_of::<u32>() * codes.len();
+                    // A stored category takes at least one byte.
+                    self.stored_bytes += codes.len();
+                } else {
+                    self.stored_bytes += STORED_THRESHOLD_BYTES;
+                }
             }
-            self.all.push(tree);
+            self.list.push(tree);
         }
         let limit = limits::MODEL_BYTES;
         ensure!(
             self.stored_bytes <= limit,
             Limit,
             "after {} trees the model is past the limit of {limit} bytes. Use fewer trees or leaves.",
-            self.all.len()
+            self.list.len()
         );
-        match self.bytes.next_multiple_of(STEP) - reserved {
+        match self.memory_bytes.next_multiple_of(RESERVATION_STEP) - reserved_bytes {
             0 => Ok(()),
-            more => self.reservation.grow(COPIES * more, Purpose::Trees),
+            extra_bytes => self.reservation.grow(COPIES * extra_bytes, Purpose::Trees),
         }
     }
 
+    /// Keeps the first `count` trees. The memory of the others stays reserved.
     pub fn truncate(&mut self, count: usize) {
-        self.all.truncate(count);
-        self.has_split = self.all.iter().any(|tree| !tree.splits.is_empty());
+        self.list.truncate(count);
+        self.has_split = self.list.iter().any(|tree| !tree.splits.is_empty());
     }
 
-    /// Lets the trees and their memory go.
+    /// Drops the trees, and releases their memory.
     pub fn clear(&mut self) {
         *self = Self::new(self.monitor);
     }

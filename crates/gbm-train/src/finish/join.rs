@@ -1,10 +1,19 @@
-//! Joins new trees to those of `init_model`, keeping only the encodings that some split uses.
+//! Joins the new trees to those of `init_model`, if there is one, and drops what the model does not need.
+//!
+//! Each set of trees has numbered its features, categories and encodings separately. The result has one numbering, and
+//! keeps only the encodings and the terms that some split uses.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use gbm_base::data::{Categories, MISSING, natural_order};
-use gbm_model::model::{Decision, Encoding, Feature, ModelData, TokenRule, Tree};
+use gbm_model::model::{Decision, Encoding, Feature, ModelData, Split, TokenRule, Tree};
+
+/// A feature that no split uses still keeps its categories, so that unseen ones can be recognised, if it has at most
+/// this many. More are likely to be ids.
+const MAX_UNUSED_CATEGORIES: usize = 255;
+/// The limit is higher for categories that mostly occur on several rows, which ids do not.
+const MAX_UNUSED_REPEATED_CATEGORIES: usize = 10_000;
 
 /// Trees, and the features and encodings that they refer to.
 #[derive(Clone, Copy)]
@@ -12,7 +21,7 @@ pub(super) struct TreeSet<'a> {
     pub features: &'a [Feature],
     pub encodings: &'a [Encoding],
     pub trees: &'a [Tree],
-    /// For each feature, how many values it has if those mostly repeat. Empty if that is not known.
+    /// For each feature, its number of distinct values if most values occur on several rows. It is empty if unknown.
     pub repeated_values: &'a [Option<usize>],
 }
 
@@ -22,105 +31,158 @@ impl<'a> From<&'a ModelData> for TreeSet<'a> {
     }
 }
 
-/// A feature that no split uses keeps its categories, to tell unseen ones by, only if they are this few. More are
-/// likely to be ids, unless they repeat.
-const MAX_UNUSED_CATEGORIES: usize = 255;
-const MAX_UNUSED_REPEATED: usize = 10_000;
+/// A feature as one set of trees knows it.
+#[derive(Clone)]
+struct FeatureVersion<'a> {
+    feature: &'a Feature,
+    /// The categories or terms that the model must keep for that set. `None` if it has none, or if they can be dropped.
+    needed_categories: Option<Cow<'a, Categories>>,
+}
 
 impl<'a> TreeSet<'a> {
-    /// For each feature, the categories or terms that the model must keep.
-    fn kept_categories(self) -> impl Iterator<Item = Option<Cow<'a, Categories>>> {
-        let (mut used, mut encodings) = (vec![false; self.features.len()], BTreeSet::new());
-        for split in self.trees.iter().flat_map(|tree| &tree.splits) {
-            used[split.feature as usize] = true;
+    /// Returns this set's version of each of its features.
+    fn feature_versions(self) -> impl Iterator<Item = FeatureVersion<'a>> {
+        let mut is_used = vec![false; self.features.len()];
+        self.splits().for_each(|split| is_used[split.feature as usize] = true);
+        self.features.iter().zip(self.used_terms()).enumerate().map(move |(index, (feature, used_terms))| {
+            let has_repeats = self.repeated_values.get(index).is_some_and(Option::is_some);
+            let max_unused = if has_repeats { MAX_UNUSED_REPEATED_CATEGORIES } else { MAX_UNUSED_CATEGORIES };
+            let needed_categories = feature.categories.as_ref().and_then(|categories| match feature.is_bag() {
+                true => Some(Cow::Owned(categories.take(used_terms))),
+                false => (is_used[index] || categories.len() <= max_unused).then_some(Cow::Borrowed(categories)),
+            });
+            FeatureVersion { feature, needed_categories }
+        })
+    }
+
+    /// Returns, for each feature, the codes of the terms that affect some split through a flag or a linear score.
+    fn used_terms(self) -> Vec<BTreeSet<usize>> {
+        let mut used_encodings = BTreeSet::new();
+        for split in self.splits() {
             if let Decision::Derived { encoding, .. } = split.test {
-                encodings.insert(encoding as usize);
+                used_encodings.insert(encoding as usize);
             }
         }
-        let mut terms = vec![BTreeSet::new(); self.features.len()];
-        for Encoding { feature, values, rule } in encodings.into_iter().map(|at| &self.encodings[at]) {
+        let mut used_terms = vec![BTreeSet::new(); self.features.len()];
+        for Encoding { feature, values, rule } in used_encodings.into_iter().map(|index| &self.encodings[index]) {
+            let terms = &mut used_terms[*feature as usize];
             match rule {
-                Some(TokenRule::Flag(code)) => terms[*feature as usize].extend([*code as usize]),
-                Some(TokenRule::Score) => {
-                    terms[*feature as usize].extend((0..values.len()).filter(|&at| values[at] != 0.0))
-                }
+                Some(TokenRule::Flag(code)) => terms.extend([*code as usize]),
+                Some(TokenRule::Score) => terms.extend((0..values.len()).filter(|&code| values[code] != 0.0)),
                 _ => {}
             }
         }
-        self.features.iter().zip(used).zip(terms).enumerate().map(move |(index, ((feature, used), terms))| {
-            let repeats = self.repeated_values.get(index).is_some_and(Option::is_some);
-            let most = if repeats { MAX_UNUSED_REPEATED } else { MAX_UNUSED_CATEGORIES };
-            let all = feature.categories.as_ref()?;
-            match feature.is_bag() {
-                true => Some(Cow::Owned(all.take(terms))),
-                false => (used || all.len() <= most).then_some(Cow::Borrowed(all)),
-            }
-        })
+        used_terms
+    }
+
+    fn splits(self) -> impl Iterator<Item = &'a Split> {
+        self.trees.iter().flat_map(|tree| &tree.splits)
     }
 }
 
-/// An encoding for the feature at `place`, which has `count` categories. `codes` has the new code of each old one.
-fn recoded(encoding: &Encoding, place: usize, codes: &[u32], count: usize) -> Encoding {
-    let (mut values, rule) = match encoding.rule {
-        None => (vec![f32::NAN; count], None),
-        Some(TokenRule::Score) => (vec![0.0; count], encoding.rule),
-        Some(TokenRule::Flag(code)) => (Vec::new(), Some(TokenRule::Flag(codes[code as usize]))),
-        Some(TokenRule::Count) => (Vec::new(), encoding.rule),
-    };
-    let known = codes.iter().zip(&encoding.values).filter(|(code, _)| **code != MISSING);
-    known.for_each(|(&code, &value)| values[code as usize] = value);
-    Encoding { feature: place as u32, values, rule }
-}
-
-/// A feature as one set has it, and what that set keeps of its categories.
-type Version<'a> = (&'a Feature, Option<Cow<'a, Categories>>);
-
-/// The features, encodings and trees of all the sets. The last has every feature, in the natural order of their names.
+/// Returns the features, the encodings and the trees of one model that has the trees of all the `sets`, in order.
+///
+/// The last set must have every feature, in the natural order of their names.
 pub(super) fn join(sets: &[TreeSet]) -> (Vec<Feature>, Vec<Encoding>, Vec<Tree>) {
-    let all = sets.last().map_or(&[][..], |set| set.features);
-    let place = |feature: &Feature| all.partition_point(|other| natural_order(&other.name, &feature.name).is_lt());
-    let mut versions: Vec<Vec<Version>> = vec![Vec::new(); all.len()];
+    let features = merge_features(sets);
+    let (mut encodings, mut trees) = (Vec::new(), Vec::new());
     for set in sets {
-        set.features.iter().zip(set.kept_categories()).for_each(|own| versions[place(own.0)].push(own));
+        append_trees(set, &features, &mut encodings, &mut trees);
     }
-    let feature = |(feature, versions): (&Feature, Vec<Version>)| {
-        let kept = versions.iter().filter_map(|(_, kept)| kept.as_deref());
+    (features, encodings, trees)
+}
+
+/// Returns the features of the last set, each with the union of the categories that any set needs.
+fn merge_features(sets: &[TreeSet]) -> Vec<Feature> {
+    let features = sets.last().map_or(&[][..], |set| set.features);
+    let mut versions: Vec<Vec<FeatureVersion>> = vec![Vec::new(); features.len()];
+    for version in sets.iter().flat_map(|set| set.feature_versions()) {
+        versions[index_by_name(features, version.feature)].push(version);
+    }
+    let merge = |(feature, versions): (&Feature, Vec<FeatureVersion>)| {
+        let needed = versions.iter().filter_map(|version| version.needed_categories.as_deref());
+        let is_complete =
+            |version: &FeatureVersion| version.needed_categories.is_some() && version.feature.lists_all_seen;
         Feature {
             name: feature.name.clone(),
-            categories: feature.categories.as_ref().map(|_| Categories::union(feature.feature_type, kept)),
-            lists_all_seen: versions.iter().all(|(own, kept)| kept.is_some() && own.lists_all_seen),
+            categories: feature.categories.as_ref().map(|_| Categories::union(feature.feature_type, needed)),
+            lists_all_seen: versions.iter().all(is_complete),
             ..*feature
         }
     };
-    let features: Vec<Feature> = all.iter().zip(versions).map(feature).collect();
+    features.iter().zip(versions).map(merge).collect()
+}
 
-    let (mut encodings, mut trees) = (Vec::new(), Vec::new());
-    for set in sets {
-        let places: Vec<usize> = set.features.iter().map(place).collect();
-        let codes = |(own, &place): (&Feature, &usize)| {
-            own.categories.as_ref().zip(features[place].categories.as_ref()).map(|(own, all)| own.codes_in(all))
-        };
-        let codes: Vec<Vec<u32>> =
-            set.features.iter().zip(&places).map(|pair| codes(pair).unwrap_or_default()).collect();
-        let mut moved = BTreeMap::new();
-        for mut tree in set.trees.iter().cloned() {
-            for split in &mut tree.splits {
-                let (codes, place) = (&codes[split.feature as usize], places[split.feature as usize]);
-                split.feature = place as u32;
-                match &mut split.test {
-                    Decision::Numerical(_) => {}
-                    Decision::Categorical(listed) => listed.iter_mut().for_each(|code| *code = codes[*code as usize]),
-                    Decision::Derived { encoding, .. } => {
-                        *encoding = *moved.entry(*encoding).or_insert_with(|| {
-                            let count = features[place].categories.as_ref().map_or(0, Categories::len);
-                            encodings.push(recoded(&set.encodings[*encoding as usize], place, codes, count));
-                            encodings.len() as u32 - 1
-                        });
-                    }
+/// Returns the index in `features` of the one that has the same name as `feature`.
+fn index_by_name(features: &[Feature], feature: &Feature) -> usize {
+    features.partition_point(|other| natural_order(&other.name, &feature.name).is_lt())
+}
+
+/// Appends the trees of `set` to `trees`, and the encodings that they use to `encodings`. Both are renumbered to refer
+/// to the merged `features`.
+fn append_trees(set: &TreeSet, features: &[Feature], encodings: &mut Vec<Encoding>, trees: &mut Vec<Tree>) {
+    let renumberings: Vec<Renumbering> = set.features.iter().map(|old| Renumbering::find(old, features)).collect();
+    let mut new_encoding_indices = BTreeMap::new();
+    for mut tree in set.trees.iter().cloned() {
+        for split in &mut tree.splits {
+            let renumbering = &renumberings[split.feature as usize];
+            split.feature = renumbering.feature;
+            match &mut split.test {
+                Decision::Numerical(_) => {}
+                Decision::Categorical(codes) => codes.iter_mut().for_each(|code| *code = renumbering.new_code(*code)),
+                Decision::Derived { encoding, .. } => {
+                    *encoding = *new_encoding_indices.entry(*encoding).or_insert_with(|| {
+                        encodings.push(renumbering.apply(&set.encodings[*encoding as usize]));
+                        encodings.len() as u32 - 1
+                    });
                 }
             }
-            trees.push(tree);
+        }
+        trees.push(tree);
+    }
+}
+
+/// How one set's feature and its categories are numbered in the joined model.
+struct Renumbering {
+    /// The index of the merged feature.
+    feature: u32,
+    /// The new code for each old code, or `MISSING` for a category that was dropped.
+    new_codes: Vec<u32>,
+    /// The number of categories that the merged feature has.
+    n_categories: usize,
+}
+
+impl Renumbering {
+    fn find(old_feature: &Feature, merged_features: &[Feature]) -> Self {
+        let index = index_by_name(merged_features, old_feature);
+        let merged_categories = merged_features[index].categories.as_ref();
+        let new_codes =
+            old_feature.categories.as_ref().zip(merged_categories).map(|(old, merged)| old.codes_in(merged));
+        Self {
+            feature: index as u32,
+            new_codes: new_codes.unwrap_or_default(),
+            n_categories: merged_categories.map_or(0, Categories::len),
         }
     }
-    (features, encodings, trees)
+
+    fn new_code(&self, old_code: u32) -> u32 {
+        self.new_codes[old_code as usize]
+    }
+
+    /// Returns `encoding` under the new numbers. A category that it lacks is encoded as missing, and a term that it
+    /// lacks gets a weight of 0.
+    fn apply(&self, encoding: &Encoding) -> Encoding {
+        let (mut values, rule) = match encoding.rule {
+            None => (vec![f32::NAN; self.n_categories], None),
+            Some(TokenRule::Score) => (vec![0.0; self.n_categories], encoding.rule),
+            Some(TokenRule::Flag(code)) => (Vec::new(), Some(TokenRule::Flag(self.new_code(code)))),
+            Some(TokenRule::Count) => (Vec::new(), encoding.rule),
+        };
+        for (&new_code, &value) in self.new_codes.iter().zip(&encoding.values) {
+            if new_code != MISSING {
+                values[new_code as usize] = value;
+            }
+        }
+        Encoding { feature: self.feature, values, rule }
+    }
 }

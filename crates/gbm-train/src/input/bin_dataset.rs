@@ -16,7 +16,8 @@ use super::bins::ChosenBins;
 use super::dataset::BinnedDataset;
 use super::features::Features;
 use super::job::Job;
-use super::task::{self, Task};
+use super::objective::{choose_objective, may_infer_classifier};
+use super::task::Task;
 use super::{conflicts, duplicates, values};
 use crate::config::Effort;
 
@@ -37,18 +38,18 @@ pub(crate) fn bin_dataset<'a>(
     purpose: Purpose,
 ) -> Result<Option<BinnedDataset<'a>>> {
     let config = job.config;
-    let mut objective = task::objective(&job)?;
-    let mut features = Features::new(&job)?;
+    let mut objective = choose_objective(&job)?;
+    let mut features = Features::resolve(&job)?;
     let constraints = features.constraints(config)?;
 
     let compares_offsets = objective.has_log_link() && config.has_offset();
     let prefetch = match shard.scans_input() {
-        true => features.foresee(config.max_bins, compares_offsets),
+        true => features.plan_prefetch(config.max_bins, compares_offsets),
         false => Prefetch::default(),
     };
     let mut summary = shard.ask(&ReadRows { objective: objective.clone(), prefetch })?;
     // A target of only 0 and 1 makes a classifier, unless an option says otherwise.
-    if !objective.is_classifier() && !summary.values.is_not_binary && task::is_objective_open(&job) {
+    if !objective.is_classifier() && !summary.values.is_not_binary && may_infer_classifier(&job) {
         objective = ObjectiveKind::LogLoss;
         summary.labels = Some(summary.values.binary_labels());
     }
@@ -59,11 +60,11 @@ pub(crate) fn bin_dataset<'a>(
     }
 
     let mut notes = Vec::new();
-    let (task, label_indices) = Task::new(&job, objective, &summary, &mut notes)?;
+    let (task, label_indices) = Task::resolve(&job, objective, &summary, &mut notes)?;
     if compares_offsets && !CompareOffsets::is_constant(&summary.values.offset) {
         notes.extend(offset_note(&job, shard, &features)?);
     }
-    features.find_prose(shard, &mut notes)?;
+    features.detect_prose(shard, &mut notes)?;
     let ChosenBins { mapper, collision_rate, repeated_values, distributions } =
         features.choose_bins(shard, summary.rows, config.max_bins, &mut notes)?;
 

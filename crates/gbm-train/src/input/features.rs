@@ -1,4 +1,4 @@
-//! The features of a job, and what its options say about each.
+//! Lists the features of a job, and decides from their types and the options how training treats each of them.
 
 use gbm_base::data::{FeatureType, Source, kept, natural_order};
 use gbm_base::error::suggestion;
@@ -12,100 +12,111 @@ use gbm_tree::tree::Constraints;
 use super::job::Job;
 use crate::config::TrainConfig;
 
-/// What a feature's values are taken for.
+/// How training treats a feature's values.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Reading {
+pub(super) enum FeatureKind {
     Number,
     Category,
-    /// Free text, or tags.
+    /// Free text or tags, in which each row has a set of terms.
     TokenSet,
 }
 
+/// The features that are not excluded. Each field has an entry for each feature.
 pub(super) struct Features<'a> {
-    /// In the natural order of their names.
+    /// The features' columns, in the natural order of their names.
     pub sources: Vec<Source<'a>>,
-    pub readings: Vec<Reading>,
-    /// Whether an option or `init_model` said how to read the feature, rather than its type.
-    pub declared: Vec<bool>,
+    pub kinds: Vec<FeatureKind>,
+    /// Whether an option or `init_model` set the feature's kind. Otherwise the kind was inferred from the column.
+    pub is_declared: Vec<bool>,
 }
 
 impl<'a> Features<'a> {
-    pub fn new(job: &Job<'a>) -> Result<Self> {
+    /// Returns the job's features. Their kinds follow their types, unless an option or `init_model` says otherwise.
+    pub fn resolve(job: &Job<'a>) -> Result<Self> {
         let excluded = job.config.exclude.iter().map(String::as_str).collect::<Vec<_>>();
         check_excluded(job, &excluded)?;
         let sources = Source::features(kept(job.features, &excluded))?;
         ensure!(!sources.is_empty(), Data, "training needs at least one feature beside the target.");
-        let by_type = |source: &Source| match source.feature_type {
-            FeatureType::Text => Reading::Category,
-            FeatureType::Tags => Reading::TokenSet,
-            _ => Reading::Number,
+        let default_kind = |source: &Source| match source.feature_type {
+            FeatureType::Text => FeatureKind::Category,
+            FeatureType::Tags => FeatureKind::TokenSet,
+            _ => FeatureKind::Number,
         };
-        let (readings, declared) = (sources.iter().map(by_type).collect(), vec![false; sources.len()]);
-        let mut features = Self { sources, readings, declared };
-        features.declare(job.config)?;
-        if let Some(init) = job.init_model {
-            Frame::new(job.features)?.inputs(init)?;
-            features.inherit(init)?;
+        let kinds = sources.iter().map(default_kind).collect();
+        let mut features = Self { is_declared: vec![false; sources.len()], sources, kinds };
+        features.apply_options(job.config)?;
+        if let Some(init_model) = job.init_model {
+            // This fails unless the columns are valid input for a prediction by `init_model`.
+            Frame::new(job.features)?.inputs(init_model)?;
+            features.apply_init_model(init_model)?;
         }
         Ok(features)
     }
 
-    /// The features that a name stands for: one, or all those of an embedding or a struct.
-    fn named(&self, option: &OptionSpec, name: &str) -> Result<Vec<usize>> {
+    /// Returns the index of the feature that `option` names, or of every feature in an embedding or struct of that
+    /// name.
+    fn indices_of(&self, option: &OptionSpec, name: &str) -> Result<Vec<usize>> {
         let sources = &self.sources;
         if let Ok(index) = sources.binary_search_by(|source| natural_order(&source.name, name)) {
             return Ok(vec![index]);
         }
-        let found: Vec<usize> =
-            (0..sources.len()).filter(|&at| sources[at].column.names().any(|own| own == name)).collect();
+        let is_member = |&index: &usize| sources[index].column.names().any(|column_name| column_name == name);
+        let members: Vec<usize> = (0..sources.len()).filter(is_member).collect();
         let advice = || suggestion(name, sources.iter().map(|source| source.name.as_str()));
         ensure!(
-            !found.is_empty(),
+            !members.is_empty(),
             Option,
             "option '{}' names '{name}', which is not a feature. {}",
             option.name(),
             advice()
         );
-        Ok(found)
+        Ok(members)
     }
 
-    fn declare(&mut self, config: &TrainConfig) -> Result<()> {
+    /// Sets the kinds of the features that the options `categorical` and `text` name.
+    fn apply_options(&mut self, config: &TrainConfig) -> Result<()> {
         for name in &config.categorical {
-            for index in self.named(CATEGORICAL, name)? {
+            for index in self.indices_of(CATEGORICAL, name)? {
                 if self.sources[index].feature_type != FeatureType::Tags {
-                    (self.readings[index], self.declared[index]) = (Reading::Category, true);
+                    (self.kinds[index], self.is_declared[index]) = (FeatureKind::Category, true);
                 }
             }
         }
         for name in &config.text {
-            let (named, feature_type) = (self.named(TEXT, name)?, |index: usize| self.sources[index].feature_type);
+            let indices = self.indices_of(TEXT, name)?;
+            let feature_type = |index: usize| self.sources[index].feature_type;
             let texts: Vec<usize> =
-                named.iter().copied().filter(|&index| feature_type(index) == FeatureType::Text).collect();
-            let held = feature_type(named[0]).plural();
-            ensure!(!texts.is_empty(), Option, "option 'text' names '{name}', which holds {held}. Cast it to text.");
+                indices.iter().copied().filter(|&index| feature_type(index) == FeatureType::Text).collect();
+            let contents = feature_type(indices[0]).plural();
+            ensure!(
+                !texts.is_empty(),
+                Option,
+                "option 'text' names '{name}', which holds {contents}. Cast it to text."
+            );
             for index in texts {
                 ensure!(
-                    !self.declared[index] || self.readings[index] == Reading::TokenSet,
+                    !self.is_declared[index] || self.kinds[index] == FeatureKind::TokenSet,
                     Option,
                     "options 'text' and 'categorical' both name '{}'. Leave it out of one.",
                     self.sources[index].name
                 );
-                (self.readings[index], self.declared[index]) = (Reading::TokenSet, true);
+                (self.kinds[index], self.is_declared[index]) = (FeatureKind::TokenSet, true);
             }
         }
         Ok(())
     }
 
-    fn inherit(&mut self, init: &Model) -> Result<()> {
-        for feature in &init.data.features {
+    /// Gives each feature of `init_model` the kind that it has in that model.
+    fn apply_init_model(&mut self, init_model: &Model) -> Result<()> {
+        for feature in &init_model.data.features {
             let name = &feature.name;
             let index = self.sources.binary_search_by(|source| natural_order(&source.name, name)).map_err(|_| {
                 error!(Option, "'init_model' needs a feature named '{name}'. Give it that name, and do not exclude it.")
             })?;
-            let (reading, held) = match &feature.categories {
-                _ if feature.is_bag() => (Reading::TokenSet, "free text"),
-                Some(_) => (Reading::Category, "a category"),
-                None => (Reading::Number, "a number"),
+            let (kind, description) = match &feature.categories {
+                _ if feature.is_bag() => (FeatureKind::TokenSet, "free text"),
+                Some(_) => (FeatureKind::Category, "a category"),
+                None => (FeatureKind::Number, "a number"),
             };
             ensure!(
                 !feature.zero_is_missing,
@@ -119,30 +130,31 @@ impl<'a> Features<'a> {
                 feature.feature_type.plural()
             );
             ensure!(
-                !self.declared[index] || self.readings[index] == reading,
+                !self.is_declared[index] || self.kinds[index] == kind,
                 Option,
-                "option '{}' names '{name}', which is {held} to 'init_model'.",
-                if self.readings[index] == Reading::TokenSet { TEXT } else { CATEGORICAL }.name()
+                "option '{}' names '{name}', which is {description} to 'init_model'.",
+                if self.kinds[index] == FeatureKind::TokenSet { TEXT } else { CATEGORICAL }.name()
             );
-            (self.readings[index], self.declared[index]) = (reading, true);
+            (self.kinds[index], self.is_declared[index]) = (kind, true);
         }
         Ok(())
     }
 
+    /// Returns the options `monotone` and `interactions`, with indices in place of the features' names.
     pub fn constraints(&self, config: &TrainConfig) -> Result<Constraints> {
-        let count = self.sources.len();
-        let mut constraints = Constraints { directions: vec![0; count], interactions: Vec::new() };
+        let n_features = self.sources.len();
+        let mut constraints = Constraints { directions: vec![0; n_features], interactions: Vec::new() };
         for &(ref name, direction) in config.monotone.iter().flatten() {
-            for index in self.named(MONOTONE, name)? {
-                let remedy = match (self.readings[index], self.declared[index]) {
-                    (Reading::Number, _) => None,
-                    (Reading::Category, true) => {
+            for index in self.indices_of(MONOTONE, name)? {
+                let remedy = match (self.kinds[index], self.is_declared[index]) {
+                    (FeatureKind::Number, _) => None,
+                    (FeatureKind::Category, true) => {
                         Some("categories have no order. Leave it out of 'categorical' or of 'monotone'")
                     }
-                    (Reading::Category, false) => {
+                    (FeatureKind::Category, false) => {
                         Some("categories have no order. Pass it as a number that rises in the order that you mean")
                     }
-                    (Reading::TokenSet, _) => Some("words or tags have no order. Leave it out of 'monotone'"),
+                    (FeatureKind::TokenSet, _) => Some("words or tags have no order. Leave it out of 'monotone'"),
                 };
                 if let Some(remedy) = remedy.filter(|_| direction != 0) {
                     return Err(error!(Option, "option 'monotone' names '{name}', whose {remedy}."));
@@ -151,37 +163,35 @@ impl<'a> Features<'a> {
             }
         }
         if let Some(lists) = &config.interactions {
-            let mut unlisted = vec![true; count];
+            let mut is_unlisted = vec![true; n_features];
             for names in lists {
-                let mut set = Vec::new();
+                let mut indices = Vec::new();
                 for name in names {
-                    set.extend(self.named(INTERACTIONS, name)?);
+                    indices.extend(self.indices_of(INTERACTIONS, name)?);
                 }
-                set.sort_unstable();
-                set.iter().for_each(|&index| unlisted[index] = false);
-                constraints.interactions.push(set);
+                indices.sort_unstable();
+                indices.iter().for_each(|&index| is_unlisted[index] = false);
+                constraints.interactions.push(indices);
             }
-            constraints.interactions.push((0..count).filter(|&index| unlisted[index]).collect());
+            // The features that no list names may interact with each other.
+            constraints.interactions.push((0..n_features).filter(|&index| is_unlisted[index]).collect());
         }
         Ok(constraints)
     }
 }
 
-/// The target may be named, since a wildcard has left it out unseen.
+/// Returns an error if the option `exclude` names something that is not a feature.
+///
+/// The option may name the target, because the user cannot see that a wildcard has left the target out already.
 fn check_excluded(job: &Job, excluded: &[&str]) -> Result<()> {
     let leaves = Column::leaves(job.features);
-    let known = || leaves.iter().flat_map(|leaf| leaf.names()).chain(job.features.iter().map(Column::name));
-    match excluded.iter().find(|&&name| name != job.target.name() && !known().any(|own| own == name)) {
-        Some(name) => {
-            let mut given: Vec<&str> = known().collect();
-            given.sort_by(|a, b| natural_order(a, b));
-            given.dedup();
-            let advice = suggestion(name, given);
-            Err(error!(
-                Option,
-                "option 'exclude' names '{name}', which is not among the features that were given. {advice}"
-            ))
-        }
-        None => Ok(()),
-    }
+    let feature_names = || leaves.iter().flat_map(|leaf| leaf.names()).chain(job.features.iter().map(Column::name));
+    let is_known = |name: &str| name == job.target.name() || feature_names().any(|feature_name| feature_name == name);
+    let Some(name) = excluded.iter().find(|name| !is_known(name)) else { return Ok(()) };
+
+    let mut choices: Vec<&str> = feature_names().collect();
+    choices.sort_by(|a, b| natural_order(a, b));
+    choices.dedup();
+    let advice = suggestion(name, choices);
+    Err(error!(Option, "option 'exclude' names '{name}', which is not among the features that were given. {advice}"))
 }

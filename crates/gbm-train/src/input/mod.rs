@@ -11,11 +11,14 @@ mod features;
 mod job;
 mod loss_stats;
 pub mod misread;
+mod objective;
 mod task;
 mod values;
+mod vocabulary;
 
 pub(crate) use bin_dataset::{Purpose, bin_dataset};
-pub(crate) use bins::MIN_ROWS_OF_A_TERM;
 pub(crate) use dataset::BinnedDataset;
 pub use job::{InMemoryJob, Job};
 pub(crate) use loss_stats::LossStats;
+pub(crate) use task::ClassWeighting;
+pub(crate) use vocabulary::MIN_TERM_ROWS;

@@ -1,5 +1,6 @@
 //! Refuses targets, weights, offsets and exposures that cannot be used.
-//! It shows the least, so row order changes no message.
+//!
+//! An error shows a column's minimum or maximum, so its message does not depend on the order of the rows.
 
 use gbm_base::data::{FeatureType, Source};
 use gbm_base::numeric::Extent;
@@ -9,6 +10,7 @@ use gbm_shard::requests::read::RowSummary;
 
 use super::job::Job;
 
+/// Returns an error if the target or a per-row option holds a value that `objective` cannot use.
 pub(super) fn check(job: &Job, objective: &ObjectiveKind, summary: &RowSummary) -> Result<()> {
     let (values, name) = (&summary.values, objective.name());
     ensure!(
@@ -19,28 +21,27 @@ pub(super) fn check(job: &Job, objective: &ObjectiveKind, summary: &RowSummary) 
         "target '{}' holds text, but the objective '{name}' needs numbers. Cast it to a number, or use 'log_loss'.",
         job.target.name()
     );
-    let columns = &job.config.columns;
-    let outside = |extent: Extent, least: f64| {
-        extent.least().and([extent.low, extent.high].into_iter().find(|value| !(least..f64::INFINITY).contains(value)))
-    };
-    refuse(Some(job.target.name()), "target", "finite", outside(values.target, f64::MIN))?;
-    refuse(columns.weight.as_deref(), "weight", "finite and 0 or more", outside(values.weight, 0.0))?;
-    refuse(columns.exposure.as_deref(), "exposure", "finite and 0 or more", outside(values.exposure, 0.0))?;
-    refuse(columns.offset.as_deref(), "offset", "finite", outside(values.offset, f64::MIN))?;
-    let domain = objective.targets().map_or("in the domain", |(what, _)| what);
-    refuse(
-        Some(job.target.name()),
-        "target",
-        &format!("{domain} for the objective '{name}'"),
-        values.out_of_domain.least(),
-    )
+    let (columns, target) = (&job.config.columns, Some(job.target.name()));
+    refuse(target, "target", "finite", invalid_extreme(values.target, f64::MIN))?;
+    refuse(columns.weight.as_deref(), "weight", "finite and 0 or more", invalid_extreme(values.weight, 0.0))?;
+    refuse(columns.exposure.as_deref(), "exposure", "finite and 0 or more", invalid_extreme(values.exposure, 0.0))?;
+    refuse(columns.offset.as_deref(), "offset", "finite", invalid_extreme(values.offset, f64::MIN))?;
+    let domain = objective.targets().map_or("in the domain", |(description, _)| description);
+    refuse(target, "target", &format!("{domain} for the objective '{name}'"), values.out_of_domain.least())
 }
 
-fn refuse(column: Option<&str>, role: &str, needs: &str, value: Option<f64>) -> Result<()> {
-    match column.zip(value) {
+/// Returns an end of `extent` that is infinite or below `min`. Returns `None` if there is none, or the extent is empty.
+fn invalid_extreme(extent: Extent, min: f64) -> Option<f64> {
+    extent.least()?;
+    [extent.low, extent.high].into_iter().find(|value| !(min..f64::INFINITY).contains(value))
+}
+
+/// Returns an error if `column` was given and holds an `invalid_value`.
+fn refuse(column: Option<&str>, role: &str, requirement: &str, invalid_value: Option<f64>) -> Result<()> {
+    match column.zip(invalid_value) {
         Some((column, value)) => Err(error!(
             Data,
-            "{role} '{column}' must be {needs}, but it holds {value}. Filter such rows out, or set them to NULL."
+            "{role} '{column}' must be {requirement}, but it holds {value}. Filter such rows out, or set them to NULL."
         )),
         None => Ok(()),
     }

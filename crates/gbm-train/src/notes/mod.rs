@@ -1,7 +1,8 @@
-//! Notes on what a model's user might otherwise miss. A sound table should get none.
+//! Notes: warnings, stored in the model, about problems that its user might otherwise miss. A sound table gets none.
 
 mod entities;
 mod leaks;
+mod no_signal;
 mod target;
 
 use gbm_base::{ErrorKind, Result};
@@ -14,36 +15,37 @@ use crate::input::BinnedDataset;
 use crate::progress::Reporter;
 use crate::search::Search;
 
-/// On what is odd in the table itself.
+/// Returns notes on outliers in the target, and on features that leak it. `rows` is the number of rows in the table.
 pub(crate) fn on_table(dataset: &BinnedDataset, rows: usize) -> Result<Vec<String>> {
     Ok(target::check(dataset, rows)?.into_iter().chain(leaks::check(dataset, rows)?).collect())
 }
 
+/// Returns a note if training tried to grow trees, but none of them could split.
 pub(crate) fn on_splits(ensemble: &Ensemble, report: &FitReport) -> Option<String> {
-    let has_none = report.params.rounds > 0 && !ensemble.members.iter().any(|member| member.run.found_split);
-    has_none.then(|| "No split was possible, so no feature changes the prediction.".into())
+    let found_no_split = report.params.rounds > 0 && !ensemble.members.iter().any(|member| member.run.found_split);
+    found_no_split.then(|| "No split was possible, so no feature changes the prediction.".into())
 }
 
-/// On what the holdouts showed. `loss` is that of what the search chose.
+/// Returns notes on what the validation rows showed. `validation_loss` is that of the ensemble that the search chose.
 pub(crate) fn on_search<'a>(
     context: &FitContext<'a, '_>,
     search: &Search,
-    loss: Option<f64>,
+    validation_loss: Option<f64>,
     reporter: &Reporter<'a>,
 ) -> Result<Vec<String>> {
-    let (job, lead) = (&context.dataset.job, search.best());
-    let is_limit_given = job.config.n_trees.is_some() || job.config.learning_rate.is_some();
-    let mut notes = Vec::from_iter(match lead.trials[0].run.ending {
-        Ending::MetricUndefined if loss.is_none() => {
+    let (job, best) = (&context.dataset.job, search.best());
+    let user_set_the_limit = job.config.n_trees.is_some() || job.config.learning_rate.is_some();
+    let mut notes = Vec::from_iter(match best.trials[0].run.ending {
+        Ending::MetricUndefined if validation_loss.is_none() => {
             Some("The metric is undefined on the validation rows, so it could not choose the number of rounds.".into())
         }
-        Ending::RoundLimit { is_falling_fast } if is_limit_given || is_falling_fast => Some(format!(
+        Ending::RoundLimit { is_falling_fast } if user_set_the_limit || is_falling_fast => Some(format!(
             "The limit of {} rounds came before early stopping. Raise n_trees or learning_rate for a better model.",
-            lead.params.rounds
+            best.params.rounds
         )),
         _ => None,
     });
-    if search.found_split && has_learned_nothing(search, loss) {
+    if search.found_split && no_signal::has_learned_nothing(search, validation_loss) {
         notes.push(match job.init_model {
             Some(_) => "On the validation rows, the new trees did no better than 'init_model' alone.".into(),
             None => "On the validation rows, the model did no better than a constant. \
@@ -51,24 +53,11 @@ pub(crate) fn on_search<'a>(
                 .into(),
         });
     } else {
-        // A note is not worth failing for.
+        // This check makes more boosting runs. If they run out of memory, training goes on without the note.
         match entities::check(context, search, reporter) {
             Err(error) if error.kind() == ErrorKind::Memory => {}
-            found => notes.extend(found?),
+            result => notes.extend(result?),
         }
     }
     Ok(notes)
-}
-
-/// Whether the improvement is no more than picking the best of some rounds would find in noise.
-fn has_learned_nothing(search: &Search, loss: Option<f64>) -> bool {
-    let (lead, rows) = (search.best(), search.validation_rows.iter().sum::<usize>() as f64);
-    let starts = lead.trials.iter().zip(&search.validation_rows);
-    let start = starts.map(|(trial, &own)| Some(trial.run.losses[0].validation_loss? * (own as f64 / rows))).sum();
-    let (Some::<f64>(start), Some(loss)) = (start, loss) else { return false };
-    let improvement = lead.params.metric_sign() * (start - loss) / start.abs();
-    // A loss that fell for long has met a signal, though one wild target may dwarf it.
-    let rounds: usize = lead.trials.iter().map(|trial| trial.run.grown_rounds()).sum();
-    let is_brief = lead.params.patience.is_some_and(|patience| rounds < 2 * patience * lead.trials.len());
-    improvement <= 0.0 || (is_brief && improvement < (1e-3 + 12.0 / rows).min(0.08))
 }

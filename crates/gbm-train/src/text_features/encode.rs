@@ -12,23 +12,38 @@ use gbm_shard::{MAX_FLAGS, NumericTextColumn, Role, Selection, TextColumns};
 use gbm_tree::binning::{FeatureBins, ValueSketch};
 use gbm_tree::loss::gradients::GradientSum;
 
-use super::ridge;
+use super::ridge::Ridge;
 use crate::boost::{Booster, RunRows, Scores, TextEncodings};
 use crate::context::FitContext;
-use crate::input::MIN_ROWS_OF_A_TERM;
+use crate::input::{BinnedDataset, MIN_TERM_ROWS};
 use crate::plan::BoostParams;
 use crate::progress::Reporter;
 
-/// The flags that go to the terms that gain most, in a text and among tags. Tags get the rest by their rows, since one
-/// may matter only beside another feature.
+/// A text gets flags for this many terms: those with the largest gains.
 const TEXT_FLAGS: usize = 48;
-const TAG_FLAGS: usize = 96;
-/// The outputs that get a score each. A classifier with more uses its first ones.
+/// Tags get this many flags by gain. Their remaining flags go to the most common tags, because a tag may matter only in
+/// an interaction, and then it has no gain by itself.
+const TAG_FLAGS_BY_GAIN: usize = 96;
+/// A term's gain has an L2 penalty of this many average rows' hessians.
+const GAIN_PENALTY_ROWS: f64 = 5.0;
+/// Only this many outputs get a linear score: the first ones.
 const MAX_SCORES: usize = 32;
-/// Flags alone can follow this few terms.
+/// A feature with this few terms gets no linear score, because the flags cover all its terms.
 const MAX_TERMS_WITHOUT_A_SCORE: usize = 16;
+/// The settings of the short run on the other features.
+const RESIDUAL_ROUNDS: usize = 30;
+const RESIDUAL_LEARNING_RATE: f64 = 0.2;
+const RESIDUAL_MIN_LEAF_ROWS: usize = 20;
 
-/// The encodings that these rows call for.
+/// The gradients of the training rows for one output, summed by term.
+struct TermSums {
+    /// The sums over the rows that have each term, followed by the sums over all the rows.
+    sums: Vec<GradientSum<i64>>,
+    /// What a split gains by chance, in the scaled units of `sums`.
+    chance_gain: f64,
+}
+
+/// Fits the encodings of each text or tags feature to the rows `train`, whose counts are `counts`.
 pub(crate) fn encode_text_features(
     context: &FitContext,
     train: &Selection,
@@ -38,75 +53,93 @@ pub(crate) fn encode_text_features(
     if mapper.bags.is_empty() {
         return Ok(Vec::new());
     }
-    // What the other features explain would drown the terms out, so a short run takes that away first.
-    let rounds = if mapper.columns.is_empty() && mapper.encoded.is_empty() { 0 } else { 30 };
-    let params = BoostParams::auxiliary(dataset, loss_stats, rounds, 0.2, (counts.len() / 500).clamp(4, 31), 20);
+    // The effects of the other features would drown out the terms. So a short run fits those features first, and the
+    // terms are fitted to its residuals.
+    let has_other_features = !mapper.columns.is_empty() || !mapper.encoded.is_empty();
+    let rounds = if has_other_features { RESIDUAL_ROUNDS } else { 0 };
+    let max_leaves = (counts.len() / 500).clamp(4, 31);
+    let params =
+        BoostParams::auxiliary(dataset, loss_stats, rounds, RESIDUAL_LEARNING_RATE, max_leaves, RESIDUAL_MIN_LEAF_ROWS);
     let booster = Booster { dataset, loss_stats, reporter: &Reporter::silent(), keeps_train_scores: true };
     let (_, mut scores) = booster.run(&params, RunRows::train_only(train, counts))?;
     scores.restore_best(Role::Train)?;
     scores.update_gradients()?;
-    mapper.bags.iter().map(|&feature| encode(context, feature, &scores)).collect()
+    mapper.bags.iter().map(|&feature| encode_feature(dataset, feature, &scores)).collect()
 }
 
-fn encode(context: &FitContext, feature: usize, scores: &Scores) -> Result<TextEncodings> {
-    let (dataset, max_bins) = (context.dataset, context.dataset.max_bins);
-    let (shard, declared) = (dataset.shard, &dataset.mapper.features[feature]);
-    let (terms, shuffle) =
-        (declared.categories.as_ref().map_or(0, Categories::len), dataset.shuffle(!dataset.job.config.seed));
-    let bags = TextFeatureId { run: scores.run, feature, shuffle };
-    let sums = (0..dataset.task.outputs.min(MAX_SCORES))
-        .map(|output| shard.ask(&SumTermGradients { text_feature: bags, output, terms }));
-    let sums = sums.collect::<Result<Vec<_>>>()?;
-    let chance: Vec<f64> = (0..sums.len()).map(|output| scores.scales(output).dispersion).collect();
+/// Returns one feature's flags, then its linear scores, and then its count.
+/// They are fitted to the gradients at `scores`.
+fn encode_feature(dataset: &BinnedDataset, feature: usize, scores: &Scores) -> Result<TextEncodings> {
+    let (shard, max_bins) = (dataset.shard, dataset.max_bins);
+    let is_free_text = dataset.mapper.features[feature].is_free_text;
+    let terms = dataset.mapper.features[feature].categories.as_ref().map_or(0, Categories::len);
+    let shuffle = dataset.shuffle(!dataset.job.config.seed);
+    let text_feature = TextFeatureId { run: scores.run, feature, shuffle };
 
-    let is_known = |own: &GradientSum<i64>| (MIN_ROWS_OF_A_TERM..scores.rows).contains(&(own.rows as usize));
-    let known: Vec<usize> = (0..terms).filter(|&code| is_known(&sums[0][code])).collect();
+    let sum_output = |output: usize| {
+        let sums = shard.ask(&SumTermGradients { text_feature, output, terms })?;
+        Ok(TermSums { sums, chance_gain: scores.scales(output).dispersion })
+    };
+    let by_output = (0..dataset.task.outputs.min(MAX_SCORES)).map(sum_output).collect::<Result<Vec<_>>>()?;
+    let term_rows = |code: usize| by_output[0].sums[code].rows as usize;
+    // A term is usable if several training rows have it, but not all of them.
+    let usable_terms: Vec<usize> =
+        (0..terms).filter(|&code| (MIN_TERM_ROWS..scores.rows).contains(&term_rows(code))).collect();
+
     let mut columns = TextColumns { feature, shuffle, terms, flag_terms: Vec::new(), numeric: Vec::new() };
-    let mut meanings = Vec::new();
+    let mut bins_and_encodings = Vec::new();
     let encoding = |values, rule| Encoding { feature: feature as u32, values, rule: Some(rule) };
-    for code in flags(known.clone(), &sums, &chance, declared.is_free_text) {
-        let rows = sums[0][code].rows as usize;
+
+    for code in choose_flag_terms(usable_terms.clone(), &by_output, is_free_text) {
+        let rows = term_rows(code);
         let sketch = ValueSketch::of_counts([(0.0, scores.rows - rows), (1.0, rows)].into_iter(), max_bins);
         let bins = FeatureBins::of_numbers(feature, &sketch, max_bins).expect("some rows lack the term");
         columns.flag_terms.push(code as u32);
-        meanings.push((bins, encoding(Vec::new(), TokenRule::Flag(code as u32))));
+        bins_and_encodings.push((bins, encoding(Vec::new(), TokenRule::Flag(code as u32))));
     }
-    for (output, sums) in sums.iter().enumerate().filter(|_| known.len() > MAX_TERMS_WITHOUT_A_SCORE) {
-        let ridge = ridge::Ridge { shard, bags, output, sums, known: &known, is_free_text: declared.is_free_text };
-        let Some(weights) = ridge.fit(chance[output])? else { continue };
-        let sketch =
-            shard.ask(&SketchTextColumn { text_feature: bags, weights: Some(Cow::Borrowed(&weights)), max_bins })?;
-        let Some(bins) = FeatureBins::out_of_fold(feature, &sketch, max_bins) else { continue };
-        let (values, edges) = (weights.means()[..terms].into(), bins.edges().into());
-        columns.numeric.push(NumericTextColumn { weights: Some(weights), edges });
-        meanings.push((bins, encoding(values, TokenRule::Score)));
+
+    if usable_terms.len() > MAX_TERMS_WITHOUT_A_SCORE {
+        for (output, TermSums { sums, chance_gain }) in by_output.iter().enumerate() {
+            let ridge = Ridge { shard, text_feature, output, sums, usable_terms: &usable_terms, is_free_text };
+            let Some(weights) = ridge.fit(*chance_gain)? else { continue };
+            let sketch =
+                shard.ask(&SketchTextColumn { text_feature, weights: Some(Cow::Borrowed(&weights)), max_bins })?;
+            let Some(bins) = FeatureBins::out_of_fold(feature, &sketch, max_bins) else { continue };
+            // The model stores each term's mean weight over the folds, and leaves out the intercept.
+            let mean_weights = weights.means()[..terms].into();
+            columns.numeric.push(NumericTextColumn { weights: Some(weights), edges: bins.edges().into() });
+            bins_and_encodings.push((bins, encoding(mean_weights, TokenRule::Score)));
+        }
     }
-    if let Some(bins) = FeatureBins::of_numbers(
-        feature,
-        &shard.ask(&SketchTextColumn { text_feature: bags, weights: None, max_bins })?,
-        max_bins,
-    ) {
+
+    let count_sketch = shard.ask(&SketchTextColumn { text_feature, weights: None, max_bins })?;
+    if let Some(bins) = FeatureBins::of_numbers(feature, &count_sketch, max_bins) {
         columns.numeric.push(NumericTextColumn { weights: None, edges: bins.edges().into() });
-        meanings.push((bins, encoding(Vec::new(), TokenRule::Count)));
+        bins_and_encodings.push((bins, encoding(Vec::new(), TokenRule::Count)));
     }
-    Ok(TextEncodings { columns, bins_and_encodings: meanings })
+    Ok(TextEncodings { columns, bins_and_encodings })
 }
 
-/// Chooses among some terms. For each output, `sums` has those of each term and then of all the rows, and `chance` what
-/// a split gains by chance.
-fn flags(mut codes: Vec<usize>, sums: &[Vec<GradientSum<i64>>], chance: &[f64], is_free_text: bool) -> Vec<usize> {
-    let gain = |code: usize| -> f64 {
-        let of_output = |(sums, chance): (&Vec<GradientSum<i64>>, &f64)| {
-            let (own, all) = (sums[code], sums[sums.len() - 1]);
-            let (share, prior) =
-                (own.hessian as f64 / all.hessian.max(1) as f64, 5.0 * all.hessian as f64 / all.rows as f64);
-            let gradient = own.gradient as f64 - share * all.gradient as f64;
-            gradient * gradient / ((own.hessian as f64 * (1.0 - share) + prior) * chance).max(1.0)
-        };
-        sums.iter().zip(chance).map(of_output).sum()
-    };
-    codes.sort_by_cached_key(|&code| Reverse(gain(code).to_bits()));
-    codes.get_mut(TAG_FLAGS..).unwrap_or_default().sort_by_key(|&code| Reverse(sums[0][code].rows));
+/// Returns the terms among `codes` that get a flag.
+fn choose_flag_terms(mut codes: Vec<usize>, by_output: &[TermSums], is_free_text: bool) -> Vec<usize> {
+    let total_gain = |code: usize| -> f64 { by_output.iter().map(|output| output.relative_gain(code)).sum() };
+    // Gains are never negative, so their bits sort as the gains do.
+    codes.sort_by_cached_key(|&code| Reverse(total_gain(code).to_bits()));
+    let remaining_codes = codes.get_mut(TAG_FLAGS_BY_GAIN..).unwrap_or_default();
+    remaining_codes.sort_by_key(|&code| Reverse(by_output[0].sums[code].rows));
     codes.truncate(if is_free_text { TEXT_FLAGS } else { MAX_FLAGS });
     codes
+}
+
+impl TermSums {
+    /// Returns the gain of a split on whether a row has the term `code`, as a multiple of what a split gains by chance.
+    fn relative_gain(&self, code: usize) -> f64 {
+        let (term, total) = (self.sums[code], self.sums[self.sums.len() - 1]);
+        let hessian_fraction = term.hessian as f64 / total.hessian.max(1) as f64;
+        let penalty = GAIN_PENALTY_ROWS * total.hessian as f64 / total.rows as f64;
+        // The gradient and the hessian of the flag, once it has been centred.
+        let gradient = term.gradient as f64 - hessian_fraction * total.gradient as f64;
+        let hessian = term.hessian as f64 * (1.0 - hessian_fraction);
+        gradient * gradient / ((hessian + penalty) * self.chance_gain).max(1.0)
+    }
 }

@@ -1,4 +1,5 @@
-//! Derives numbers that trees can split on from free text and tags. They are fitted afresh to each set of training rows.
+//! Derives numbers that trees can split on from free text and tags.
+//! They are fitted afresh to each set of training rows.
 //!
 //! A tree can use only a few terms, but a text has thousands that each tell a little. So a row gets a flag for each of
 //! the most useful terms, a linear score of all its terms from a ridge regression, and its number of terms.

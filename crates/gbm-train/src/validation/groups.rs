@@ -1,4 +1,4 @@
-//! Divides the groups of the option `group`.
+//! Assigns the groups of the option `group` to a holdout or to folds. A group is never divided.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -10,67 +10,89 @@ use gbm_shard::{FoldAssignment, Selection};
 
 use crate::input::BinnedDataset;
 
-pub struct Group {
+pub(super) struct Group {
+    /// The group's index among the distinct values of the option `group`.
     code: usize,
     rows: usize,
-    by_label: Vec<GroupCount>,
+    /// The group's number of rows with each label that it has.
+    label_counts: Vec<GroupCount>,
 }
 
-/// The groups that have any of these rows, in the order of their codes.
+/// Returns the groups that have any of `rows`, in the order of their codes.
 pub(super) fn count_groups(dataset: &BinnedDataset, rows: &Selection) -> Result<Vec<Group>> {
     let mut counts = dataset.shard.ask(&CountGroups { selection: Cow::Borrowed(rows), strata: dataset.strata() })?.0;
     counts.sort_unstable();
-    let group = |own: &[GroupCount]| Group {
-        code: own[0].group as usize,
-        rows: own.iter().map(|count| count.rows).sum(),
-        by_label: own.into(),
+    let to_group = |label_counts: &[GroupCount]| Group {
+        code: label_counts[0].group as usize,
+        rows: label_counts.iter().map(|count| count.rows).sum(),
+        label_counts: label_counts.into(),
     };
-    Ok(counts.chunk_by(|a, b| a.group == b.group).map(group).collect())
+    Ok(counts.chunk_by(|a, b| a.group == b.group).map(to_group).collect())
 }
 
-/// Puts the groups in an order that the seed chooses, and gives a list of parts with every group in this one.
-fn shuffle(groups: &mut [Group], seed: u64, part: u16) -> Vec<u16> {
-    let parts = vec![part; groups.last().map_or(0, |last| last.code + 1)];
-    groups.sort_by_cached_key(|group| mix(mix(seed).wrapping_add(group.code as u64)));
-    parts
-}
-
-/// Puts about `wanted` rows in part 0.
-pub(super) fn carve(mut groups: Vec<Group>, wanted: usize, seed: u64) -> FoldAssignment {
-    let (mut parts, rows) = (shuffle(&mut groups, seed, 1), groups.iter().map(|group| group.rows).sum::<usize>());
-    let mut taken = 0;
+/// Assigns random groups with about `holdout_rows` rows in all to fold 0, and the other groups to fold 1.
+pub(super) fn assign_holdout(mut groups: Vec<Group>, holdout_rows: usize, seed: u64) -> FoldAssignment {
+    let total_rows: usize = groups.iter().map(|group| group.rows).sum();
+    let mut fold_of_group = vec![1; count_codes(&groups)];
+    shuffle(&mut groups, seed);
+    let mut held_out_rows = 0;
     for group in &groups {
-        // A group is taken if that brings the holdout nearer to its size.
-        if taken + group.rows / 2 < wanted && taken + group.rows < rows {
-            parts[group.code] = 0;
-            taken += group.rows;
+        let gets_closer_to_size = held_out_rows + group.rows / 2 < holdout_rows;
+        let leaves_training_rows = held_out_rows + group.rows < total_rows;
+        if gets_closer_to_size && leaves_training_rows {
+            fold_of_group[group.code] = 0;
+            held_out_rows += group.rows;
         }
     }
-    if let Some(smallest) = groups.iter().min_by_key(|group| group.rows).filter(|_| taken == 0) {
-        parts[smallest.code] = 0;
+    if held_out_rows == 0
+        && let Some(smallest) = groups.iter().min_by_key(|group| group.rows)
+    {
+        fold_of_group[smallest.code] = 0;
     }
-    FoldAssignment::ByGroup(parts)
+    FoldAssignment::ByGroup(fold_of_group)
 }
 
-/// The largest groups go first, each to the fold that has the least of its labels.
-pub(super) fn folds(mut groups: Vec<Group>, count: usize, strata: usize, seed: u64) -> FoldAssignment {
-    let (mut parts, mut totals) = (shuffle(&mut groups, seed, 0), vec![0.0; strata]);
-    let add = |sums: &mut [f64], group: &Group| {
-        group.by_label.iter().for_each(|own| sums[own.label as usize] += own.rows as f64);
+/// Assigns the groups to `n_folds` folds greedily, so that each fold gets about the same number of each label.
+///
+/// The largest group goes first. Each group goes to the fold that so far has the least of its labels or, if folds tie,
+/// to the smallest of those.
+pub(super) fn assign_folds(mut groups: Vec<Group>, n_folds: usize, strata: usize, seed: u64) -> FoldAssignment {
+    let add_group = |label_rows: &mut [f64], group: &Group| {
+        group.label_counts.iter().for_each(|count| label_rows[count.label as usize] += count.rows as f64);
     };
-    groups.iter().for_each(|group| add(&mut totals, group));
+    let mut fold_of_group = vec![0; count_codes(&groups)];
+    shuffle(&mut groups, seed);
+    let mut label_totals = vec![0.0; strata];
+    groups.iter().for_each(|group| add_group(&mut label_totals, group));
+    // The sort is stable, so groups of the same size stay in random order.
     groups.sort_by_key(|group| Reverse(group.rows));
-    let (mut filled, mut sizes) = (vec![vec![0.0; strata]; count], vec![0; count]);
+
+    let mut fold_label_rows = vec![vec![0.0; strata]; n_folds];
+    let mut fold_rows = vec![0; n_folds];
     for group in &groups {
+        // The sum, over the labels, of the fold's fraction of the label times the group's fraction of it.
         let overlap = |fold: usize| -> f64 {
-            let labels = group.by_label.iter().map(|own| (own.label as usize, own.rows as f64));
-            labels.map(|(label, rows)| filled[fold][label] * rows / (totals[label] * totals[label])).sum()
+            let label_overlap = |count: &GroupCount| {
+                let label = count.label as usize;
+                fold_label_rows[fold][label] * count.rows as f64 / (label_totals[label] * label_totals[label])
+            };
+            group.label_counts.iter().map(label_overlap).sum()
         };
-        let fold =
-            (0..count).min_by(|&a, &b| overlap(a).total_cmp(&overlap(b)).then(sizes[a].cmp(&sizes[b]))).unwrap_or(0);
-        add(&mut filled[fold], group);
-        sizes[fold] += group.rows;
-        parts[group.code] = fold as u16;
+        let compare = |&a: &usize, &b: &usize| overlap(a).total_cmp(&overlap(b)).then(fold_rows[a].cmp(&fold_rows[b]));
+        let fold = (0..n_folds).min_by(compare).unwrap_or(0);
+        add_group(&mut fold_label_rows[fold], group);
+        fold_rows[fold] += group.rows;
+        fold_of_group[group.code] = fold as u16;
     }
-    FoldAssignment::ByGroup(parts)
+    FoldAssignment::ByGroup(fold_of_group)
+}
+
+/// Returns one more than the largest code. `groups` must be in the order of their codes.
+fn count_codes(groups: &[Group]) -> usize {
+    groups.last().map_or(0, |last| last.code + 1)
+}
+
+/// Puts the groups in a random order that depends only on `seed` and their codes.
+fn shuffle(groups: &mut [Group], seed: u64) {
+    groups.sort_by_cached_key(|group| mix(mix(seed).wrapping_add(group.code as u64)));
 }

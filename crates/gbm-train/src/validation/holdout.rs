@@ -80,7 +80,7 @@ pub(crate) fn validation_splits(
     let seed = dataset.job.config.seed;
     let mut splits = Vec::new();
     if n_folds > 1 {
-        // `rows` may be all but one of the folds of `cross_validate`, so these folds need a seed that differs from its.
+        // `cross_validate` may have chosen `rows` with `seed`, so these folds need a different seed.
         let assignment = assign_folds(dataset, rows, SEARCH_FOLDS, !seed)?;
         for split in (0..n_folds).map(|fold| rows.split(&assignment, fold as i64)) {
             // Large groups can leave a fold with no rows, or with most of the rows.

@@ -1,6 +1,7 @@
 //! Chooses the rows that training validates on, and divides rows into folds.
 //!
-//! Every split is stratified by label, and keeps the rows of a group, and the copies of a row, on one side.
+//! A random split keeps the rows of a group, and the copies of a row, on one side. It is also stratified by label,
+//! except for a single holdout of groups.
 
 mod groups;
 mod holdout;

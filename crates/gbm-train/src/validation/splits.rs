@@ -1,4 +1,7 @@
-//! Divides rows into a holdout or folds. Each gets its share of every label, and keeps groups and copies whole.
+//! Divides rows at random into a holdout or into folds.
+//!
+//! A *stratum* is the rows with one label, or all the rows of a regression. Without the option `group`, each stratum is
+//! divided separately, so every fold has the same mix of labels.
 
 use std::borrow::Cow;
 
@@ -11,74 +14,85 @@ use gbm_shard::{FoldAssignment, RowShuffle, RowSplit, Selection};
 use super::groups::{self, count_groups};
 use crate::input::BinnedDataset;
 
-/// The rows to hold out, and the others. There must be two rows, or two groups; each side then gets at least one.
+/// Holds out about `fraction` of `rows`.
+/// There must be at least two rows, or two groups, and each side gets at least one.
 pub(super) fn train_test_split(
     dataset: &BinnedDataset,
     rows: &Selection,
     counts: &RowCounts,
-    share: f64,
+    fraction: f64,
     seed: u64,
 ) -> Result<RowSplit> {
-    let wanted = ((counts.len() as f64 * share).round() as usize).clamp(1, counts.len() - 1);
+    let holdout_rows = ((counts.len() as f64 * fraction).round() as usize).clamp(1, counts.len() - 1);
     if dataset.job.config.has_group() {
-        return Ok(rows.split(&groups::carve(count_groups(dataset, rows)?, wanted, seed), 0));
+        return Ok(rows.split(&groups::assign_holdout(count_groups(dataset, rows)?, holdout_rows, seed), 0));
     }
-    let held_out_of = |rows: usize| (rows as f64 * wanted as f64 / counts.len() as f64).round() as usize;
-    let sizes = |before: usize, own: usize| vec![held_out_of(before + own) - held_out_of(before)];
-    let divide = |copies| {
-        by_keys(dataset, rows, counts, RowShuffle { seed, copies_together: copies }, sizes)
-            .map(|own| rows.split(&own, 0))
+    // Rounding the running total, rather than each stratum's part, makes the parts add up to `holdout_rows`.
+    let held_out_among = |rows: usize| (rows as f64 * holdout_rows as f64 / counts.len() as f64).round() as usize;
+    let fold_sizes = |earlier_rows: usize, stratum_rows: usize| {
+        vec![held_out_among(earlier_rows + stratum_rows) - held_out_among(earlier_rows)]
     };
-    let sides = divide(dataset.copies_together)?;
-    // A tiny holdout may be too small for all the copies of any row.
-    if dataset.copies_together > 1 && dataset.count(&sides.held_out)?.len() == 0 { divide(1) } else { Ok(sides) }
+    let split_by = |shuffle| Ok(rows.split(&assign_by_key(dataset, rows, counts, shuffle, fold_sizes)?, 0));
+    let split = split_by(dataset.shuffle(seed))?;
+    // A tiny holdout may be too small for all the copies of any row. The copies are then assigned separately.
+    if dataset.copies_together > 1 && dataset.count(&split.held_out)?.len() == 0 {
+        return split_by(RowShuffle { seed, copies_together: 1 });
+    }
+    Ok(split)
 }
 
-/// Divides some rows into `count` parts.
+/// Divides `rows` into `n_folds` folds of about the same size.
 pub(crate) fn assign_folds(
     dataset: &BinnedDataset,
     rows: &Selection,
-    count: usize,
+    n_folds: usize,
     seed: u64,
 ) -> Result<FoldAssignment> {
     if dataset.job.config.has_group() {
-        return Ok(groups::folds(count_groups(dataset, rows)?, count, dataset.strata(), seed));
+        return Ok(groups::assign_folds(count_groups(dataset, rows)?, n_folds, dataset.strata(), seed));
     }
-    // As when cards are dealt: each label goes on from the fold at which the last one stopped.
-    let dealt = |rows: usize, fold: usize| (rows + count - 1 - fold) / count;
-    let sizes = |before, own| (0..count - 1).map(|fold| dealt(before + own, fold) - dealt(before, fold)).collect();
-    by_keys(
-        dataset,
-        rows,
-        &dataset.count(rows)?,
-        RowShuffle { seed: mix(seed), copies_together: dataset.copies_together },
-        sizes,
-    )
+    // The sizes are those of a round robin, in which each stratum continues from the fold where the last one stopped.
+    let fold_rows_among = |rows: usize, fold: usize| (rows + n_folds - 1 - fold) / n_folds;
+    let fold_sizes = |earlier_rows: usize, stratum_rows: usize| {
+        let size = |fold| fold_rows_among(earlier_rows + stratum_rows, fold) - fold_rows_among(earlier_rows, fold);
+        (0..n_folds - 1).map(size).collect()
+    };
+    assign_by_key(dataset, rows, &dataset.count(rows)?, dataset.shuffle(mix(seed)), fold_sizes)
 }
 
-/// Cuts each stratum in the order of its keys. From the rows of the earlier strata and its own, `sizes` gives those of
-/// each part but the last.
-fn by_keys(
+/// Orders each stratum's rows by their random keys, and cuts that order into consecutive folds.
+///
+/// `fold_sizes` takes the number of rows in all earlier strata and the number in this stratum. It returns how many of
+/// this stratum's rows go to each fold but the last.
+fn assign_by_key(
     dataset: &BinnedDataset,
     rows: &Selection,
     counts: &RowCounts,
     shuffle: RowShuffle,
-    sizes: impl Fn(usize, usize) -> Vec<usize>,
+    fold_sizes: impl Fn(usize, usize) -> Vec<usize>,
 ) -> Result<FoldAssignment> {
-    let (strata, mut before, mut wanted) = (dataset.strata(), 0, Vec::new());
-    for (stratum, &own) in counts.rows.iter().enumerate() {
-        let mut below = 0;
-        for size in sizes(before, own) {
-            below += size;
-            // The next part begins with the row after those below it.
-            wanted.extend((below < own).then_some((stratum, (below as f64 + 1.5) / own as f64)));
+    // Each cut is a stratum, and the quantile level of the key at which a fold starts.
+    let mut cuts: Vec<(usize, f64)> = Vec::new();
+    let mut earlier_rows = 0;
+    for (stratum, &stratum_rows) in counts.rows.iter().enumerate() {
+        let mut rows_before_cut = 0;
+        for size in fold_sizes(earlier_rows, stratum_rows) {
+            rows_before_cut += size;
+            // The next fold starts with the row after the cut. The extra half row keeps rounding from missing that row.
+            if rows_before_cut < stratum_rows {
+                cuts.push((stratum, (rows_before_cut as f64 + 1.5) / stratum_rows as f64));
+            }
         }
-        before += own;
+        earlier_rows += stratum_rows;
     }
-    let found = quantile::find(wanted.iter().copied(), |probes| {
+
+    let strata = dataset.strata();
+    let quantiles = quantile::find(cuts.iter().copied(), |probes| {
         dataset.shard.ask(&ProbeKeys { selection: Cow::Borrowed(rows), strata, shuffle, probes: probes.into() })
     })?;
-    let mut starts = vec![Vec::new(); strata];
-    wanted.iter().zip(found).for_each(|(&(stratum, _), keys)| starts[stratum].extend(keys.map(|[key, _]| key)));
-    Ok(FoldAssignment::ByKey { shuffle, fold_starts: starts })
+    let mut fold_starts = vec![Vec::new(); strata];
+    for (&(stratum, _), keys) in cuts.iter().zip(quantiles) {
+        fold_starts[stratum].extend(keys.map(|[key, _]| key));
+    }
+    Ok(FoldAssignment::ByKey { shuffle, fold_starts })
 }

@@ -1,132 +1,191 @@
-//! The curves of which one feature's effect is a sum.
+//! The basis of one column: the curves that its effect is a weighted sum of. Each curve has one value in each bin.
+//!
+//! Means and inner products here are over the training rows, so each bin is weighted by its fraction of those rows.
 
 use std::f64::consts::PI;
 
 use gbm_tree::binning::FeatureBins;
 
-use super::lbfgs::dot;
+use super::vectors::dot;
 
-/// A number has this many curves: a flag for missing values, a straight line, and then waves along its ranks.
-pub(super) const CURVES: usize = 8;
-const FIRST_WAVE: usize = 2;
-/// The line is flat beyond this many standard deviations, so that a few wild values do not set its slope.
+/// A numeric column has two linear curves: a flag for whether the value is present, and a straight line.
+const LINEAR_CURVES: usize = 2;
+/// It also has this many cosine waves of the value's rank, with rising frequencies.
+const WAVES: usize = 6;
+const CURVES: usize = LINEAR_CURVES + WAVES;
+/// The factor on the flag, relative to the line. The prior allows larger effects along a curve with a larger factor.
+const FLAG_SCALE: f64 = 2.0;
+/// A curve is dropped if its mean square is below this once the earlier curves have been subtracted from it.
+const MIN_MEAN_SQUARE: f64 = 1e-9;
+/// The line is flat beyond this many standard deviations, so that a few outliers do not set its slope.
 const MAX_DEVIATIONS: f64 = 3.0;
+/// Clipping outliers changes the mean and the standard deviation, so the line is standardised this many times.
+const STANDARDISING_PASSES: usize = 3;
 
-/// What a coefficient describes. Those of one kind are expected to be of a like size.
+/// What a coefficient describes. The prior expects coefficients of one kind to be of a similar size.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
-    Line,
+pub(super) enum CoefficientKind {
+    Linear,
     Wave,
     Category,
 }
 
+impl CoefficientKind {
+    pub const COUNT: usize = 3;
+}
+
 pub(super) enum Basis {
-    /// The curves' heights in each bin. Over the rows, they have a mean of zero and are uncorrelated.
-    Curves(Vec<[f64; CURVES]>),
-    /// A coefficient for each bin, with its share of the rows. The effect is centred.
-    Categories(Vec<f64>),
+    /// The value of each curve in each bin. The curves have a mean of zero, and are uncorrelated.
+    Numeric { curves_by_bin: Vec<[f64; CURVES]> },
+    /// Each bin has a coefficient. A bin's effect is its coefficient minus the mean coefficient.
+    Categorical { row_fractions: Vec<f64> },
 }
 
 impl Basis {
-    /// `shares` are those of the rows in each bin.
-    pub fn new(feature_bins: &FeatureBins, shares: Vec<f64>) -> Self {
-        let Some(edges) = &feature_bins.edges else { return Self::Categories(shares) };
-        let (missing, dot) = (feature_bins.missing, |a: &[f64], b: &[f64]| {
-            a.iter().zip(b).zip(&shares).map(|((a, b), share)| a * b * share).sum::<f64>()
-        });
-        let (present, mut below) = ((1.0 - shares[missing]).max(f64::MIN_POSITIVE), 0.0);
-        let rank = |share: &f64| {
-            below += share;
-            libm::cos(PI * (below - share / 2.0) / present)
-        };
-        let first: Vec<f64> = shares[..missing].iter().map(rank).collect();
-        let mut waves = vec![vec![1.0; missing], first.clone()];
-        for next in 2..=CURVES - FIRST_WAVE {
-            let height = |bin: usize| 2.0 * first[bin] * waves[next - 1][bin] - waves[next - 2][bin];
-            waves.push((0..missing).map(height).collect());
-        }
-        let flag = waves.remove(0);
-        let lines = [vec![1.0; missing + 1], flag, line(edges.centres(), &shares[..missing])];
+    /// Returns the basis of a column. `row_fractions` has each bin's fraction of the training rows.
+    pub fn build(feature_bins: &FeatureBins, row_fractions: &[f64]) -> Self {
+        let Some(edges) = &feature_bins.edges else { return Self::Categorical { row_fractions: row_fractions.into() } };
+        // The bin of missing values is the last one. Every curve but the constant starts as 0 there.
+        let missing_bin = feature_bins.missing;
+        let value_fractions = &row_fractions[..missing_bin];
+        let constant = vec![1.0; missing_bin + 1];
+        let flag = vec![1.0; missing_bin];
+        let line = standardise(edges.centres(), value_fractions);
+        let waves = cosine_waves(value_fractions, row_fractions[missing_bin]);
 
-        let (mut curves, mut heights) = (Vec::<(Vec<f64>, f64)>::new(), vec![[0.0; CURVES]; missing + 1]);
-        for (index, mut curve) in lines.into_iter().chain(waves).enumerate() {
-            curve.resize(missing + 1, 0.0);
-            for (earlier, square) in &curves {
-                let part = dot(&curve, earlier) / square;
-                curve.iter_mut().zip(earlier).for_each(|(own, earlier)| *own -= part * earlier);
-            }
-            let square = dot(&curve, &curve);
-            if square < 1e-9 {
-                continue;
-            }
-            // Faster waves are lower, which makes the prior favour smooth effects.
-            let scale = match index {
-                0 => 0.0,
-                1 => 2.0,
-                2 => 1.0,
-                _ => 1.0 / (index - FIRST_WAVE) as f64,
-            };
-            if index > 0 {
-                heights.iter_mut().zip(&curve).for_each(|(heights, own)| heights[index - 1] = scale * own);
-            }
-            curves.push((curve, square));
+        // The constant goes first, which centres the other curves.
+        // It is then left out, since the model has an intercept.
+        let raw_curves = [constant, flag, line].into_iter().chain(waves);
+        let curves = orthogonalise(raw_curves, missing_bin + 1, row_fractions).into_iter().skip(1);
+        // Faster waves get smaller factors, which makes the prior favour smooth effects.
+        let scales = [FLAG_SCALE, 1.0].into_iter().chain((1..=WAVES).map(|frequency| 1.0 / frequency as f64));
+        let mut curves_by_bin = vec![[0.0; CURVES]; missing_bin + 1];
+        for (index, (curve, scale)) in curves.zip(scales).enumerate() {
+            let Some(curve) = curve else { continue };
+            curves_by_bin.iter_mut().zip(&curve.values).for_each(|(curves, value)| curves[index] = scale * value);
         }
-        Self::Curves(heights)
+        Self::Numeric { curves_by_bin }
     }
 
-    /// For each coefficient, its kind and the mean square of its curve.
-    pub fn coefficients(&self, shares: &[f64]) -> Vec<(Kind, f64)> {
+    /// Returns the kind of each coefficient, and the mean square of its curve.
+    pub fn kinds_and_mean_squares(&self, row_fractions: &[f64]) -> Vec<(CoefficientKind, f64)> {
         match self {
-            Self::Categories(shares) => shares.iter().map(|share| (Kind::Category, share * (1.0 - share))).collect(),
-            Self::Curves(heights) => {
-                let square = |at: usize| heights.iter().zip(shares).map(|(own, share)| own[at] * own[at] * share).sum();
-                (0..CURVES).map(|at| (if at < FIRST_WAVE { Kind::Line } else { Kind::Wave }, square(at))).collect()
+            Self::Categorical { .. } => {
+                row_fractions.iter().map(|fraction| (CoefficientKind::Category, fraction * (1.0 - fraction))).collect()
+            }
+            Self::Numeric { curves_by_bin } => {
+                let kind = |index| if index < LINEAR_CURVES { CoefficientKind::Linear } else { CoefficientKind::Wave };
+                let mean_square = |index: usize| {
+                    let bins = curves_by_bin.iter().zip(row_fractions);
+                    bins.map(|(curves, fraction)| curves[index] * curves[index] * fraction).sum()
+                };
+                (0..CURVES).map(|index| (kind(index), mean_square(index))).collect()
             }
         }
     }
 
-    /// The effect in each bin.
+    /// Returns the effect of `coefficients` on the raw score in each bin.
     pub fn effect(&self, coefficients: &[f64]) -> Vec<f64> {
         match self {
-            Self::Curves(heights) => heights.iter().map(|heights| dot(heights, coefficients)).collect(),
-            Self::Categories(shares) => {
-                let mean = dot(shares, coefficients);
-                coefficients.iter().map(|own| own - mean).collect()
+            Self::Numeric { curves_by_bin } => curves_by_bin.iter().map(|curves| dot(curves, coefficients)).collect(),
+            Self::Categorical { row_fractions } => {
+                let mean = dot(row_fractions, coefficients);
+                coefficients.iter().map(|coefficient| coefficient - mean).collect()
             }
         }
     }
 
-    /// From the gradients in each bin, appends that of each coefficient.
-    pub fn project(&self, gradients: impl Iterator<Item = f64>, total: f64, out: &mut Vec<f64>) {
+    /// Appends to `gradient` the loss's derivative with respect to each coefficient.
+    ///
+    /// `bin_gradients` has the sum of the rows' gradients in each bin, and `total` is their sum over all the bins.
+    pub fn append_gradient(&self, bin_gradients: impl Iterator<Item = f64>, total: f64, gradient: &mut Vec<f64>) {
         match self {
-            Self::Categories(shares) => out.extend(gradients.zip(shares).map(|(own, share)| own - share * total)),
-            Self::Curves(heights) => {
+            Self::Categorical { row_fractions } => {
+                let bins = bin_gradients.zip(row_fractions);
+                gradient.extend(bins.map(|(bin_gradient, fraction)| bin_gradient - fraction * total));
+            }
+            Self::Numeric { curves_by_bin } => {
                 let mut sums = [0.0; CURVES];
-                for (gradient, heights) in gradients.zip(heights) {
-                    sums.iter_mut().zip(heights).for_each(|(sum, height)| *sum += gradient * height);
+                for (bin_gradient, curves) in bin_gradients.zip(curves_by_bin) {
+                    sums.iter_mut().zip(curves).for_each(|(sum, value)| *sum += bin_gradient * value);
                 }
-                out.extend(sums);
+                gradient.extend(sums);
             }
         }
     }
 }
 
-/// The values in standard deviations from their mean. An infinity counts as the furthest finite value.
-fn line(mut values: Vec<f64>, shares: &[f64]) -> Vec<f64> {
+struct Curve {
+    /// The value in each bin.
+    values: Vec<f64>,
+    mean_square: f64,
+}
+
+/// Makes curves orthogonal by the modified Gram-Schmidt process, after padding each with zeros to `bins` values.
+///
+/// A curve that is a combination of earlier ones becomes `None`.
+fn orthogonalise(raw_curves: impl Iterator<Item = Vec<f64>>, bins: usize, row_fractions: &[f64]) -> Vec<Option<Curve>> {
+    let inner_product = |a: &[f64], b: &[f64]| -> f64 {
+        a.iter().zip(b).zip(row_fractions).map(|((a, b), fraction)| a * b * fraction).sum()
+    };
+    let mut curves: Vec<Option<Curve>> = Vec::new();
+    for mut values in raw_curves {
+        values.resize(bins, 0.0);
+        for earlier in curves.iter().flatten() {
+            let projection = inner_product(&values, &earlier.values) / earlier.mean_square;
+            values.iter_mut().zip(&earlier.values).for_each(|(value, earlier)| *value -= projection * earlier);
+        }
+        let mean_square = inner_product(&values, &values);
+        curves.push(if mean_square < MIN_MEAN_SQUARE { None } else { Some(Curve { values, mean_square }) });
+    }
+    curves
+}
+
+/// Returns the curves `cos(k * pi * rank)`, for each frequency `k` from 1 to `WAVES`.
+///
+/// A bin's rank is the fraction of the present values that lie below the bin's middle row.
+fn cosine_waves(value_fractions: &[f64], missing_fraction: f64) -> Vec<Vec<f64>> {
+    let present_fraction = (1.0 - missing_fraction).max(f64::MIN_POSITIVE);
+    let mut cumulative_fraction = 0.0;
+    let cosine_of_rank = |fraction: &f64| {
+        cumulative_fraction += fraction;
+        libm::cos(PI * (cumulative_fraction - fraction / 2.0) / present_fraction)
+    };
+    let cosines: Vec<f64> = value_fractions.iter().map(cosine_of_rank).collect();
+    // Chebyshev's recurrence gives each wave from the two before it, starting from the frequencies 0 and 1.
+    let mut waves = vec![vec![1.0; cosines.len()], cosines.clone()];
+    for frequency in 2..=WAVES {
+        let value = |bin: usize| 2.0 * cosines[bin] * waves[frequency - 1][bin] - waves[frequency - 2][bin];
+        waves.push((0..cosines.len()).map(value).collect());
+    }
+    waves.remove(0);
+    waves
+}
+
+/// Returns the ascending `values` as standard deviations from their mean, clipped to `MAX_DEVIATIONS`.
+///
+/// An infinity counts as the nearest finite value. If the values do not vary, they all become 0.
+fn standardise(mut values: Vec<f64>, row_fractions: &[f64]) -> Vec<f64> {
     let finite = || values.iter().copied().filter(|value| value.is_finite());
-    let (low, high) = (finite().next().unwrap_or(0.0), finite().next_back().unwrap_or(0.0));
-    let (size, total) = (low.abs().max(high.abs()).max(f64::MIN_POSITIVE), shares.iter().sum::<f64>());
-    values.iter_mut().for_each(|value| *value = value.max(low).min(high) / size);
-    for _ in 0..3 {
-        let mean = |term: &dyn Fn(f64) -> f64| {
-            values.iter().zip(shares).map(|(&value, share)| term(value) * share).sum::<f64>() / total
+    let (min, max) = (finite().next().unwrap_or(0.0), finite().next_back().unwrap_or(0.0));
+    // Dividing by the largest magnitude keeps the squares from overflowing.
+    let magnitude = min.abs().max(max.abs()).max(f64::MIN_POSITIVE);
+    values.iter_mut().for_each(|value| *value = value.max(min).min(max) / magnitude);
+
+    let total_fraction: f64 = row_fractions.iter().sum();
+    for _ in 0..STANDARDISING_PASSES {
+        let mean_of = |term: &dyn Fn(f64) -> f64| {
+            let terms = values.iter().zip(row_fractions).map(|(&value, fraction)| term(value) * fraction);
+            terms.sum::<f64>() / total_fraction
         };
-        let middle = mean(&|value| value);
-        let deviation = mean(&|value| (value - middle) * (value - middle)).sqrt();
+        let mean = mean_of(&|value| value);
+        let deviation = mean_of(&|value| (value - mean) * (value - mean)).sqrt();
         if !deviation.is_normal() {
             return vec![0.0; values.len()];
         }
-        values.iter_mut().for_each(|own| *own = ((*own - middle) / deviation).clamp(-MAX_DEVIATIONS, MAX_DEVIATIONS));
+        for value in &mut values {
+            *value = ((*value - mean) / deviation).clamp(-MAX_DEVIATIONS, MAX_DEVIATIONS);
+        }
     }
     values
 }

@@ -1,50 +1,73 @@
-//! L-BFGS: directions for minimising a loss plus a ridge penalty, from the way that recent steps changed its gradient.
+//! L-BFGS for a loss plus a ridge penalty. It proposes each step from the way that recent steps changed the gradient.
 
 use std::collections::VecDeque;
 
-const REMEMBERED: usize = 10;
+use super::vectors::{add_scaled, dot};
+
+/// The number of recent steps that are remembered.
+const HISTORY_LENGTH: usize = 10;
 
 #[derive(Default)]
 pub(super) struct Lbfgs {
-    /// Each step, and the change in the gradient without the penalty, which may therefore change between steps.
-    history: VecDeque<(Vec<f64>, Vec<f64>)>,
+    /// The recent steps, with the latest first.
+    history: VecDeque<PastStep>,
 }
 
-pub(super) fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
+struct PastStep {
+    /// The change in the coefficients.
+    step: Vec<f64>,
+    /// The change in the gradient of the loss alone. The penalties are left out, because they change between steps.
+    loss_gradient_change: Vec<f64>,
 }
 
-pub(super) fn add(sum: &mut [f64], factor: f64, terms: &[f64]) {
-    sum.iter_mut().zip(terms).for_each(|(sum, term)| *sum += factor * term);
+/// What the first loop of the two-loop recursion passes to the second, for one past step.
+/// In the usual notation these fields are `s`, `y`, `1 / rho` and `alpha`.
+struct Correction<'a> {
+    step: &'a [f64],
+    gradient_change: Vec<f64>,
+    curvature: f64,
+    alpha: f64,
 }
 
 impl Lbfgs {
-    pub fn remember(&mut self, step: Vec<f64>, change: Vec<f64>) {
-        self.history.truncate(REMEMBERED - 1);
-        self.history.push_front((step, change));
+    pub fn remember(&mut self, step: Vec<f64>, loss_gradient_change: Vec<f64>) {
+        self.history.truncate(HISTORY_LENGTH - 1);
+        self.history.push_front(PastStep { step, loss_gradient_change });
     }
 
-    /// The step to try. `gradient` includes the `penalties`, and `curvatures` estimate the loss's own diagonal.
-    pub fn step(&self, gradient: &[f64], penalties: &[f64], curvatures: &[f64]) -> Vec<f64> {
-        let scaled = |values: &[f64]| -> Vec<f64> {
-            values.iter().zip(penalties).zip(curvatures).map(|((value, a), b)| value / (a + b)).collect()
+    /// Returns the step to try, by the two-loop recursion with a diagonal preconditioner.
+    ///
+    /// `gradient` includes the `penalties`. `hessian_diagonal` is an estimate for the loss alone.
+    pub fn propose_step(&self, gradient: &[f64], penalties: &[f64], hessian_diagonal: &[f64]) -> Vec<f64> {
+        let precondition = |values: &[f64]| -> Vec<f64> {
+            let entries = values.iter().zip(penalties).zip(hessian_diagonal);
+            entries.map(|((value, penalty), hessian)| value / (penalty + hessian)).collect()
         };
-        let (mut step, mut pairs): (Vec<f64>, _) = (gradient.iter().map(|own| -own).collect(), Vec::new());
-        for (earlier, change) in &self.history {
-            let change: Vec<f64> = change.iter().zip(earlier).zip(penalties).map(|((a, b), c)| a + b * c).collect();
-            let product = dot(earlier, &change);
-            if product > 0.0 {
-                let part = dot(earlier, &step) / product;
-                add(&mut step, -part, &change);
-                pairs.push((earlier, change, product, part));
+
+        let mut direction: Vec<f64> = gradient.iter().map(|derivative| -derivative).collect();
+        let mut corrections = Vec::new();
+        for PastStep { step, loss_gradient_change } in &self.history {
+            let entries = loss_gradient_change.iter().zip(step).zip(penalties);
+            let gradient_change: Vec<f64> = entries.map(|((change, step), penalty)| change + step * penalty).collect();
+            let curvature = dot(step, &gradient_change);
+            // A step along which the loss did not curve upward could turn the direction uphill, so it is skipped.
+            if curvature > 0.0 {
+                let alpha = dot(step, &direction) / curvature;
+                add_scaled(&mut direction, -alpha, &gradient_change);
+                corrections.push(Correction { step, gradient_change, curvature, alpha });
             }
         }
-        let size = pairs.first().map_or(1.0, |(_, change, product, _)| product / dot(change, &scaled(change)));
-        let mut step: Vec<f64> = scaled(&step).into_iter().map(|own| size * own).collect();
-        for (earlier, change, product, part) in pairs.into_iter().rev() {
-            let factor = part - dot(&change, &step) / product;
-            add(&mut step, factor, earlier);
+
+        // The preconditioner is scaled to match the curvature along the latest step.
+        let scale = corrections.first().map_or(1.0, |latest| {
+            latest.curvature / dot(&latest.gradient_change, &precondition(&latest.gradient_change))
+        });
+        let mut direction: Vec<f64> = precondition(&direction).into_iter().map(|value| scale * value).collect();
+
+        for Correction { step, gradient_change, curvature, alpha } in corrections.into_iter().rev() {
+            let beta = dot(&gradient_change, &direction) / curvature;
+            add_scaled(&mut direction, alpha - beta, step);
         }
-        step
+        direction
     }
 }

@@ -1,13 +1,21 @@
-//! A smooth start: an additive model of all the features at once, for boosting to go on from.
+//! GAM initialisation: fits a generalised additive model (GAM) of all the features, for boosting to start from.
 //!
-//! Trees need many rows to follow a slope, and a ridge regression few. This one needs only the root's histogram, and
-//! its effects are constant within each bin, so they become ordinary trees.
+//! Trees need many rows to follow a smooth slope, and a ridge regression needs few. The regression reads only the
+//! root's histogram. Each feature's effect is constant within a bin, so it is stored as an ordinary tree.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `basis` | The curves that one feature's effect is a weighted sum of |
+//! | `regression` | The loss and its derivatives, as functions of the curves' coefficients |
+//! | `prior` | The ridge penalties, learned by empirical Bayes |
+//! | `lbfgs`, `solver` | Minimise the penalised loss |
 
 mod basis;
 mod lbfgs;
 mod prior;
 mod regression;
 mod solver;
+mod vectors;
 
 use gbm_base::{ErrorKind, Result};
 use gbm_model::model::ObjectiveKind;
@@ -15,61 +23,76 @@ use gbm_shard::Role;
 use gbm_tree::binning::FeatureBins;
 use gbm_tree::loss::Step;
 use gbm_tree::tree::{Staircase, TreeStructure};
-use regression::Regression;
 
+use self::regression::{INTERCEPT, Regression};
+use self::solver::Solution;
 use super::scores::Scores;
 use crate::input::BinnedDataset;
 
-/// A step must gain this share of what a split gains by chance. Finer ones would only slow prediction.
-const MIN_GAIN: f64 = 0.05;
+/// A split in an effect's tree must gain this fraction of what a split gains by chance. Finer splits would only make
+/// prediction slower.
+const MIN_GAIN_FRACTION: f64 = 0.05;
 
-/// One feature's effect: for each output, a tree and the values of its leaves.
+/// One column's effect. For each output it has a tree, and the values of that tree's leaves.
 pub(super) type GamRound = Vec<(TreeStructure, Vec<f64>)>;
 
-/// The gradients must be up to date, with `loss` as that of the training rows. It leaves them as they were.
+/// Fits a GAM to the training rows, and returns it as rounds of trees. Returns no rounds if the objective does not suit
+/// a GAM, or if the GAM does not lower the loss.
+///
+/// The run must have no tree yet. Its gradients must be up to date, and `starting_loss` must be its training loss.
+/// The scores and the gradients are left as they were.
 pub(super) fn fit(
     dataset: &BinnedDataset,
     column_bins: &[FeatureBins],
     scores: &mut Scores,
-    loss: f64,
+    starting_loss: f64,
 ) -> Result<Vec<GamRound>> {
-    let kind = &dataset.task.objective;
-    let has_no_curvature = scores.objective.step() == Step::Search
-        || matches!(kind, ObjectiveKind::Hinge | ObjectiveKind::LambdaRank | ObjectiveKind::Custom { .. });
-    if has_no_curvature {
+    let objective = &dataset.task.objective;
+    let lacks_reliable_hessians = scores.objective.step() == Step::Search
+        || matches!(objective, ObjectiveKind::Hinge | ObjectiveKind::LambdaRank | ObjectiveKind::Custom { .. });
+    if lacks_reliable_hessians {
         return Ok(Vec::new());
     }
-    let Some(mut regression) = Regression::new(dataset, column_bins, scores)? else { return Ok(Vec::new()) };
-    let solved = solver::solve(&mut regression, scores, loss);
+    let Some(mut regression) = Regression::build(dataset, column_bins, scores)? else { return Ok(Vec::new()) };
+    let result = solver::solve(&mut regression, scores, starting_loss);
+    // The solver has moved the scores. A blend of no runs sets them back to the starting scores.
     scores.blend(Role::Train, &[], 0.0)?;
     scores.update_gradients()?;
-    let (coefficients, slope) = match solved {
-        // A step has thrown some row's loss beyond what a float holds. Trees take bounded steps, and will do.
-        Err(error) if error.kind() == ErrorKind::Data => return Ok(Vec::new()),
-        Ok((_, slope)) if slope.loss >= loss => return Ok(Vec::new()),
-        solved => solved?,
-    };
+    match result {
+        // A step made some row's loss overflow. Trees take bounded steps, so boosting can go on without the GAM.
+        Err(error) if error.kind() == ErrorKind::Data => Ok(Vec::new()),
+        Err(error) => Err(error),
+        Ok(solution) if solution.derivatives.loss >= starting_loss => Ok(Vec::new()),
+        Ok(solution) => Ok(to_rounds(&regression, &solution, column_bins, scores.rows)),
+    }
+}
 
-    let mut layers: Vec<GamRound> = Vec::new();
+/// Returns a round of trees for each term, leaving out the terms whose effects are too small to need a split.
+fn to_rounds(regression: &Regression, solution: &Solution, column_bins: &[FeatureBins], rows: usize) -> Vec<GamRound> {
+    let Solution { coefficients, derivatives } = solution;
+    let mut rounds: Vec<GamRound> = Vec::new();
     for term in &regression.terms {
-        let tree = |(own, curvature): (&[f64], &f64)| {
-            let mut values = term.effect(own);
-            // The first trees carry the intercepts.
-            values.iter_mut().filter(|_| layers.is_empty()).for_each(|value| *value += own[0]);
+        let to_tree = |(output_coefficients, hessian_sum): (&[f64], &f64)| {
+            let mut values = term.effect(output_coefficients);
+            // The first round's trees carry the intercepts.
+            if rounds.is_empty() {
+                values.iter_mut().for_each(|value| *value += output_coefficients[INTERCEPT]);
+            }
             Staircase {
                 column: term.column,
                 feature_bins: &column_bins[term.column],
-                rows: &term.rows,
+                rows: &term.bin_rows,
                 values: &values,
-                curvature: curvature / scores.rows as f64,
-                min_gain: MIN_GAIN * slope.dispersion,
+                curvature: hessian_sum / rows as f64,
+                min_gain: MIN_GAIN_FRACTION * derivatives.dispersion,
             }
             .tree()
         };
-        let layer: GamRound = coefficients.chunks(regression.squares.len()).zip(&slope.curvatures).map(tree).collect();
-        if layer.iter().any(|(structure, _)| structure.leaves() > 1) {
-            layers.push(layer);
+        let by_output = coefficients.chunks(regression.coefficients_per_output());
+        let round: GamRound = by_output.zip(&derivatives.hessian_sums).map(to_tree).collect();
+        if round.iter().any(|(structure, _)| structure.leaves() > 1) {
+            rounds.push(round);
         }
     }
-    Ok(layers)
+    rounds
 }

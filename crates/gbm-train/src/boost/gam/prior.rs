@@ -1,54 +1,80 @@
 //! Learns the ridge penalties from the coefficients themselves, by empirical Bayes.
 //!
-//! The coefficients of one kind in one feature share a variance, which is drawn towards that of all of their kind.
-//! So a feature that shows no effect is held near zero, and one with a strong effect is left nearly free.
+//! A *group* is the coefficients of one kind in one term, over all the outputs. A group has one prior variance, which
+//! is shrunk towards the pooled variance of its kind. So a feature that shows no effect is held near zero, and a
+//! feature with a strong effect is hardly penalised.
 
-use super::basis::Kind;
+use super::basis::CoefficientKind;
 
-const KINDS: usize = 3;
-/// The degrees of freedom with which a kind draws each of its groups.
-const PULL: f64 = 2.0;
+/// In a group's variance, the pooled variance of its kind counts as this many degrees of freedom.
+const POOLED_DEGREES_OF_FREEDOM: f64 = 2.0;
+/// One update changes a variance by at most this factor.
+const MAX_VARIANCE_CHANGE: f64 = 10.0;
 
 pub(super) struct Prior {
-    /// For each coefficient, its group. The intercepts have none.
-    groups: Vec<Option<usize>>,
-    /// For each group.
-    kinds: Vec<Kind>,
-    variances: Vec<f64>,
+    /// The group of each coefficient. The intercepts have none, and are not penalised.
+    group_of_coefficient: Vec<Option<usize>>,
+    groups: Vec<Group>,
+}
+
+struct Group {
+    kind: CoefficientKind,
+    variance: f64,
+}
+
+/// Sums over some coefficients. The first divided by the second estimates those coefficients' variance.
+#[derive(Clone, Copy, Default)]
+struct VarianceSums {
+    squares: f64,
+    degrees_of_freedom: f64,
 }
 
 impl Prior {
-    /// `terms` has the kinds of each term's coefficients. Each output has an intercept, and then all of those.
-    pub fn new(terms: impl Iterator<Item = Vec<Kind>>, outputs: usize, variance: f64) -> Self {
-        let (mut groups, mut kinds) = (vec![None], Vec::new());
-        for term in terms {
-            for group in term.chunk_by(|a, b| a == b) {
-                groups.extend(group.iter().map(|_| Some(kinds.len())));
-                kinds.push(group[0]);
+    /// Returns a prior in which every group has `variance`, except that waves have half of it.
+    ///
+    /// `terms` has the kinds of each term's coefficients. Each output has an intercept, followed by all of those.
+    pub fn new(terms: impl Iterator<Item = Vec<CoefficientKind>>, outputs: usize, variance: f64) -> Self {
+        let (mut group_of_coefficient, mut groups) = (vec![None], Vec::new());
+        for term_kinds in terms {
+            for group_kinds in term_kinds.chunk_by(|a, b| a == b) {
+                let kind = group_kinds[0];
+                group_of_coefficient.extend(group_kinds.iter().map(|_| Some(groups.len())));
+                groups.push(Group {
+                    kind,
+                    variance: if kind == CoefficientKind::Wave { variance / 2.0 } else { variance },
+                });
             }
         }
-        let variances = kinds.iter().map(|&kind| if kind == Kind::Wave { variance / 2.0 } else { variance }).collect();
-        Self { groups: groups.repeat(outputs), kinds, variances }
+        Self { group_of_coefficient: group_of_coefficient.repeat(outputs), groups }
     }
 
+    /// Returns the ridge penalty of each coefficient: the dispersion of the noise over the coefficient's prior
+    /// variance.
     pub fn penalties(&self, dispersion: f64) -> Vec<f64> {
-        self.groups.iter().map(|group| group.map_or(0.0, |group| dispersion / self.variances[group])).collect()
+        let penalty = |group: usize| dispersion / self.groups[group].variance;
+        self.group_of_coefficient.iter().map(|group| group.map_or(0.0, penalty)).collect()
     }
 
-    /// It gives the degrees of freedom that the coefficients have taken.
-    pub fn update(&mut self, coefficients: &[f64], penalties: &[f64], curvatures: &[f64]) -> f64 {
-        let (mut own, mut pooled) = (vec![[0.0; 2]; self.kinds.len()], [[0.0; 2]; KINDS]);
-        for (at, group) in self.groups.iter().enumerate().filter_map(|(at, group)| Some((at, (*group)?))) {
-            let freedom = curvatures[at] / (curvatures[at] + penalties[at]);
-            for sums in [&mut own[group], &mut pooled[self.kinds[group] as usize]] {
-                *sums = [sums[0] + coefficients[at] * coefficients[at], sums[1] + freedom];
+    /// Estimates the variances again from `coefficients`. Returns the effective degrees of freedom of all the groups.
+    pub fn update(&mut self, coefficients: &[f64], penalties: &[f64], hessian_diagonal: &[f64]) -> f64 {
+        let mut group_sums = vec![VarianceSums::default(); self.groups.len()];
+        let mut kind_sums = [VarianceSums::default(); CoefficientKind::COUNT];
+        for (index, &group) in self.group_of_coefficient.iter().enumerate() {
+            let Some(group) = group else { continue };
+            // This is near 1 if the data sets the coefficient, and near 0 if the penalty does.
+            let degrees_of_freedom = hessian_diagonal[index] / (hessian_diagonal[index] + penalties[index]);
+            for sums in [&mut group_sums[group], &mut kind_sums[self.groups[group].kind as usize]] {
+                sums.squares += coefficients[index] * coefficients[index];
+                sums.degrees_of_freedom += degrees_of_freedom;
             }
         }
-        for ((variance, [squares, freedom]), &kind) in self.variances.iter_mut().zip(own).zip(&self.kinds) {
-            let [all_squares, all_freedom] = pooled[kind as usize];
-            let found = (squares + PULL * all_squares / all_freedom) / (freedom + PULL);
-            *variance = found.max(*variance / 10.0).min(*variance * 10.0);
+        for (Group { kind, variance }, sums) in self.groups.iter_mut().zip(group_sums) {
+            let pooled = kind_sums[*kind as usize];
+            let pooled_squares = POOLED_DEGREES_OF_FREEDOM * pooled.squares / pooled.degrees_of_freedom;
+            let estimate = (sums.squares + pooled_squares) / (sums.degrees_of_freedom + POOLED_DEGREES_OF_FREEDOM);
+            // Unlike `clamp`, `max` also replaces an estimate of NaN.
+            *variance = estimate.max(*variance / MAX_VARIANCE_CHANGE).min(*variance * MAX_VARIANCE_CHANGE);
         }
-        pooled.iter().map(|[_, freedom]| freedom).sum()
+        kind_sums.iter().map(|sums| sums.degrees_of_freedom).sum()
     }
 }

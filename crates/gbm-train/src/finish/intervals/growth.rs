@@ -1,33 +1,57 @@
-//! How errors grow with the prediction.
+//! Fits how errors grow with the prediction, as a power of it.
 //!
-//! Trees would need many rows to follow that slope, and could not follow it beyond those rows, as a larger exposure asks.
+//! Trees would need many rows to follow that slope. They also could not extrapolate it, as a larger exposure requires.
 
 use gbm_base::numeric::math;
 use gbm_model::model::ObjectiveKind;
 use gbm_shard::requests::validation_sample::ValidationSample;
 
-/// The spread of the predictions' logarithms, summed over the rows, that takes a power halfway from 0 to its estimate.
-const PRIOR: f64 = 5.0;
-/// Errors stop shrinking at a prediction of this share of the mean one, unless a log link says otherwise.
-const FLOOR: f64 = 0.1;
+/// The ridge penalty on the power. It halves the estimate if the log predictions' squared deviations add up to this.
+const POWER_PENALTY: f64 = 5.0;
+/// When the power is fitted, errors stop shrinking at this fraction of the mean prediction.
+const FLOOR_FRACTION: f64 = 0.1;
+/// This fraction of the mean error is added to each error, so that an error of 0 has a logarithm.
+const ERROR_PADDING_FRACTION: f64 = 1e-3;
 
-/// The power of the prediction that errors grow as, and the least prediction that counts. The target is never negative.
-pub(super) fn fit(objective: &ObjectiveKind, held_out: &ValidationSample) -> Option<(f64, f64)> {
-    let mean_of = |values: &[f64]| math::sum(values.iter().copied()) / values.len() as f64;
-    let predictions: Vec<f64> = held_out.predictions.iter().map(|own| own[0]).collect();
-    let mean = Some(mean_of(&predictions)).filter(|mean| mean.is_normal() && *mean > 0.0)?;
-    // A log link's loss assumes a variance.
-    match objective {
-        ObjectiveKind::Poisson => return Some((0.5, f64::MIN_POSITIVE)),
-        ObjectiveKind::Tweedie { power } => return Some((power / 2.0, f64::MIN_POSITIVE)),
-        ObjectiveKind::Gamma => return Some((1.0, f64::MIN_POSITIVE)),
-        _ => {}
+/// Errors are proportional to `max(prediction, floor)^power`.
+pub(super) struct Growth {
+    pub power: f64,
+    pub floor: f64,
+}
+
+/// Returns the growth of the errors in `sample`, or `None` if it cannot be estimated. No target may be negative.
+pub(super) fn fit(objective: &ObjectiveKind, sample: &ValidationSample) -> Option<Growth> {
+    let predictions: Vec<f64> = sample.predictions.iter().map(|&[prediction, _]| prediction).collect();
+    let mean_prediction = Some(mean(&predictions)).filter(|mean| mean.is_normal() && *mean > 0.0)?;
+    if let Some(power) = assumed_power(objective) {
+        return Some(Growth { power, floor: f64::MIN_POSITIVE });
     }
-    let sizes: Vec<f64> = predictions.iter().zip(&held_out.target).map(|(own, target)| (target - own).abs()).collect();
-    let (floor, least) = (FLOOR * mean, 1e-3 * mean_of(&sizes));
-    let logs: Vec<f64> = predictions.iter().map(|own| libm::log(own.max(floor))).collect();
-    let middle = mean_of(&logs);
-    let products = logs.iter().zip(&sizes).map(|(own, size)| (own - middle) * libm::log(size + least));
-    let power = math::sum(products) / (math::sum(logs.iter().map(|own| (own - middle) * (own - middle))) + PRIOR);
-    (power.is_finite() && floor > 0.0).then_some((power.clamp(0.0, 1.0), floor))
+
+    // The power is the slope of a ridge regression of the log error on the log prediction.
+    let errors: Vec<f64> =
+        predictions.iter().zip(&sample.target).map(|(prediction, target)| (target - prediction).abs()).collect();
+    let floor = FLOOR_FRACTION * mean_prediction;
+    let padding = ERROR_PADDING_FRACTION * mean(&errors);
+    let log_predictions: Vec<f64> = predictions.iter().map(|prediction| libm::log(prediction.max(floor))).collect();
+    let mean_log_prediction = mean(&log_predictions);
+    let deviations = || log_predictions.iter().map(|log_prediction| log_prediction - mean_log_prediction);
+    let sum_of_products =
+        math::sum(deviations().zip(&errors).map(|(deviation, error)| deviation * libm::log(error + padding)));
+    let sum_of_squares = math::sum(deviations().map(|deviation| deviation * deviation));
+    let power = sum_of_products / (sum_of_squares + POWER_PENALTY);
+    (power.is_finite() && floor > 0.0).then_some(Growth { power: power.clamp(0.0, 1.0), floor })
+}
+
+/// Returns the power of the mean that a loss with a log link assumes the standard deviation to grow as.
+fn assumed_power(objective: &ObjectiveKind) -> Option<f64> {
+    match objective {
+        ObjectiveKind::Poisson => Some(0.5),
+        ObjectiveKind::Tweedie { power } => Some(power / 2.0),
+        ObjectiveKind::Gamma => Some(1.0),
+        _ => None,
+    }
+}
+
+fn mean(values: &[f64]) -> f64 {
+    math::sum(values.iter().copied()) / values.len() as f64
 }

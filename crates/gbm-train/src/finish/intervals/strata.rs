@@ -1,41 +1,70 @@
-//! Evens out the coverage along the prediction.
+//! Gives low and high predictions the same coverage, by correcting the scale in each stratum of the prediction.
 //!
-//! The scale follows an error's typical size, but errors have longer tails at some predictions than at others.
+//! The scale follows the typical size of an error, but errors have longer tails at some predictions than at others.
 
 use gbm_model::model::{Child, Decision, IntervalShape, Leaf, Split, Tree};
 
-use super::{Case, USUAL_COVERAGE, calibrate};
+use super::conformal::{CalibrationRow, reference_margin};
 
-const MIN_ROWS: usize = 250;
+const MIN_STRATUM_ROWS: usize = 250;
 const MAX_STRATA: usize = 10;
-/// Roughly the variance of the logarithm of a stratum's margin, times its rows. A gap that chance explains is let be.
-const NOISE: f64 = 4.0;
-const MAX_FACTOR: f64 = 3.0;
+/// The logarithm of a stratum's margin has a sampling variance of about this, divided by the stratum's rows.
+const LOG_MARGIN_VARIANCE: f64 = 4.0;
+/// A stratum's scale is multiplied or divided by at most this.
+const MAX_CORRECTION: f64 = 3.0;
 
-/// Corrects the cases' scales, and gives the tree that does so for a new row. It splits on the `prediction`th feature.
-pub(super) fn even_out(shape: IntervalShape, cases: &mut [Case], prediction: usize) -> Option<Tree> {
-    let count = Some((cases.len() / MIN_ROWS).min(MAX_STRATA)).filter(|&count| count > 1)?;
-    let margin = |cases: &[Case]| calibrate(shape, cases, 1.0).margin(USUAL_COVERAGE);
-    let usual = Some(margin(cases)).filter(|margin| margin.is_normal())?;
-    cases.sort_by(|a, b| a.predictions[0].total_cmp(&b.predictions[0]));
-    let (size, mut rest, mut tree) =
-        (cases.len().div_ceil(count), cases, Tree { splits: Vec::new(), leaves: Vec::new() });
-    loop {
-        let at_most = rest[size.min(rest.len()) - 1].predictions[0];
-        let own;
-        (own, rest) = rest.split_at_mut(rest.partition_point(|own| own.predictions[0] <= at_most));
-        let (rows, factor) = (own.len() as f64, Some(margin(own) / usual).filter(|own| own.is_finite()).unwrap_or(1.0));
-        let gap = libm::log(factor.clamp(1.0 / MAX_FACTOR, MAX_FACTOR));
-        let value = gap * (gap * gap / (gap * gap + NOISE / rows));
-        own.iter_mut().for_each(|own| own.scale *= libm::exp(value));
-        tree.leaves.push(Leaf { value, cover: rows });
-        if rest.is_empty() {
-            let last = Child::leaf(tree.splits.len());
-            tree.splits.last_mut().into_iter().for_each(|split| split.right = last);
-            return Some(tree);
-        }
-        let (index, test) = (tree.splits.len(), Decision::Numerical(at_most));
-        let (left, right) = (Child::leaf(index), Child::split(index + 1));
-        tree.splits.push(Split { feature: prediction as u32, test, missing_left: true, left, right, gain: 0.0 });
+/// Sorts `rows` by prediction, and corrects their scales. Returns a tree that gives a new row the logarithm of its
+/// correction. Returns `None`, and changes nothing, if there are too few rows or their margin is 0 or infinite.
+///
+/// `prediction_feature` is the index of the prediction among the features of the scale model.
+pub(super) fn equalise_coverage(
+    shape: IntervalShape,
+    rows: &mut [CalibrationRow],
+    prediction_feature: usize,
+) -> Option<Tree> {
+    let n_strata = (rows.len() / MIN_STRATUM_ROWS).min(MAX_STRATA);
+    if n_strata < 2 {
+        return None;
     }
+    let overall_margin = Some(reference_margin(shape, rows)).filter(|margin| margin.is_normal())?;
+    rows.sort_by(|a, b| a.prediction().total_cmp(&b.prediction()));
+
+    let stratum_rows = rows.len().div_ceil(n_strata);
+    let (mut remaining, mut thresholds, mut leaves) = (rows, Vec::new(), Vec::new());
+    while !remaining.is_empty() {
+        // A stratum also takes the rows that tie with its last prediction.
+        let threshold = remaining[stratum_rows.min(remaining.len()) - 1].prediction();
+        let stratum;
+        (stratum, remaining) = remaining.split_at_mut(remaining.partition_point(|row| row.prediction() <= threshold));
+        let log_correction = log_correction(shape, stratum, overall_margin);
+        stratum.iter_mut().for_each(|row| row.scale *= libm::exp(log_correction));
+        thresholds.push(threshold);
+        leaves.push(Leaf { value: log_correction, cover: stratum.len() as f64 });
+    }
+    // The last stratum has no upper limit.
+    thresholds.pop();
+    Some(Tree { splits: chain_of_splits(&thresholds, prediction_feature), leaves })
+}
+
+/// Returns the logarithm of the stratum's margin over `overall_margin`, shrunk towards 0 as far as chance explains it.
+fn log_correction(shape: IntervalShape, stratum: &[CalibrationRow], overall_margin: f64) -> f64 {
+    let ratio = reference_margin(shape, stratum) / overall_margin;
+    let ratio = if ratio.is_finite() { ratio } else { 1.0 };
+    let log_ratio = libm::log(ratio.clamp(1.0 / MAX_CORRECTION, MAX_CORRECTION));
+    let (signal, noise) = (log_ratio * log_ratio, LOG_MARGIN_VARIANCE / stratum.len() as f64);
+    log_ratio * (signal / (signal + noise))
+}
+
+/// Returns splits that send a value to leaf `i` if `thresholds[i]` is the first that it does not exceed. Larger values
+/// go to one more leaf.
+fn chain_of_splits(thresholds: &[f64], feature: usize) -> Vec<Split> {
+    let split = |(index, &threshold): (usize, &f64)| Split {
+        feature: feature as u32,
+        test: Decision::Numerical(threshold),
+        missing_left: true,
+        left: Child::leaf(index),
+        right: if index + 1 < thresholds.len() { Child::split(index + 1) } else { Child::leaf(index + 1) },
+        gain: 0.0,
+    };
+    thresholds.iter().enumerate().map(split).collect()
 }
