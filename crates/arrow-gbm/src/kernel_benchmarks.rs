@@ -5,20 +5,20 @@ use std::hint::black_box;
 use std::sync::Arc;
 
 use arrow_array::Float32Array;
-use gbm_base::data::{Dataset, Rows, Source};
+use gbm_base::data::{ColumnReader, RowMetadata, Rows};
 use gbm_base::numeric::math::mix;
-use gbm_base::numeric::meter::clock;
+use gbm_base::numeric::serial_time::clock;
 use gbm_base::{Column, Result};
 use gbm_model::model::ObjectiveKind;
-use gbm_model::options::Settings;
+use gbm_model::options::CheckedOptions;
 use gbm_model::options::declared::TRAINING;
-use gbm_model::predict::Frame;
+use gbm_model::predict::FeatureColumns;
 use gbm_model::{Options, predict};
 use gbm_shard::{Call, Shard};
 use gbm_train::InMemoryJob;
 use gbm_tree::binning::{BinMapper, BinnedColumn, FeatureProfile, RowMajorBins, ValueSketch};
-use gbm_tree::loss::gradients::{Gradients, Pass};
-use gbm_tree::loss::{Gain, LossEvaluator};
+use gbm_tree::loss::gradients::{GradientPass, Gradients};
+use gbm_tree::loss::{LossEvaluator, RelevanceGain};
 use gbm_tree::tree::Report;
 use gbm_tree::{loss, tree};
 
@@ -49,7 +49,7 @@ pub fn run() -> Result<()> {
     let options = Options::new().with("objective", "log_loss");
     let fixed = |leaves| options.clone().with("n_trees", 100).with("max_leaves", leaves).with("feature_sample", 1);
     for (title, options) in [("31 leaves", fixed(31)), ("255 leaves", fixed(255)), ("no options", options.clone())] {
-        report_serial_time(title, (target.clone(), features.clone()), &options.settings(TRAINING)?)?;
+        report_serial_time(title, (target.clone(), features.clone()), &options.check(TRAINING)?)?;
     }
     Ok(())
 }
@@ -70,7 +70,7 @@ impl Shard for MeteredShard<'_> {
 }
 
 /// Trains a model, and prints each phase's time and the part of it in which only one thread was working.
-fn report_serial_time(title: &str, (target, features): (Column, Vec<Column>), settings: &Settings) -> Result<()> {
+fn report_serial_time(title: &str, (target, features): (Column, Vec<Column>), settings: &CheckedOptions) -> Result<()> {
     let (model, phases) = clock::measure(BETWEEN_REQUESTS, || {
         InMemoryJob { target, features, options: settings, init_model: None, custom_loss: None, monitor: &() }
             .run(|job, shard| gbm_train::train(job, &MeteredShard(shard)))
@@ -105,39 +105,40 @@ fn report_kernels(target: &Column, features: &[Column]) -> Result<()> {
 
     report.time("bare additions, in the first-level cache", 8 * 1000 * 1024, "addition", bare_additions);
 
-    let dataset = &Dataset { target: Source::new(target, "target")?.numbers(&rows), ..Dataset::default() };
-    let objective = &*loss::objective(&ObjectiveKind::LogLoss, 1, None, Gain::Exponential);
+    let dataset =
+        &RowMetadata { target: ColumnReader::new(target, "target")?.numbers(&rows), ..RowMetadata::default() };
+    let objective = &*loss::build_objective(&ObjectiveKind::LogLoss, 1, None, RelevanceGain::Exponential);
     let (scores, gradients) =
         ((0..ROWS).map(|row| uniform(row).into()).collect::<Vec<_>>(), RefCell::new(Gradients::default()));
     let mut evaluator = LossEvaluator::new(ROWS, [0.0, ROWS as f64], 1, false);
     report.time("gradients and loss", ROWS, "row", || {
         evaluator.evaluate(0.0, |rounding| {
-            Ok(Pass { objective, dataset, scores: &[&scores], rounding }.run(vec![&mut gradients.borrow_mut()]))
+            Ok(GradientPass { objective, dataset, scores: &[&scores], rounding }.run(vec![&mut gradients.borrow_mut()]))
         })
     });
 
-    let sources = Source::features(features)?;
-    let bin = |(index, source): (usize, &Source)| {
+    let sources = ColumnReader::for_feature_columns(features)?;
+    let bin = |(index, source): (usize, &ColumnReader)| {
         let fill = |first: usize, out: &mut [f64]| source.fill(&Rows::Range(first..first + out.len()), out);
-        let profile = FeatureProfile::Numbers(ValueSketch::new(ROWS, &fill, 255));
-        let feature_bins = BinMapper::of(index, source, profile, None).columns.remove(0);
-        let column = BinnedColumn::of_numbers(ROWS, &fill, &feature_bins.edges.as_ref().expect("a number").edges);
+        let profile = FeatureProfile::Numbers(ValueSketch::scan(ROWS, &fill, 255));
+        let feature_bins = BinMapper::for_feature(index, source, profile, None).columns.remove(0);
+        let column = BinnedColumn::from_numbers(ROWS, &fill, &feature_bins.edges.as_ref().expect("a number").edges);
         (feature_bins, Arc::new(column))
     };
     let bin_all = || -> (Vec<_>, Vec<_>) { sources.iter().enumerate().map(bin).unzip() };
     report.time("binning, edges included", cells, "row and feature", bin_all);
     let (column_bins, table) = bin_all();
     report.time("rows from columns", cells, "row and feature", || {
-        RowMajorBins::all(&table, ROWS, gbm_tree::binning::Copied::All)
+        RowMajorBins::build_all(&table, ROWS, gbm_tree::binning::RowMajorCopy::All)
     });
-    tree::time_kernels(&report, &column_bins, &table, &gradients.borrow().words);
+    tree::time_kernels(&report, &column_bins, &table, &gradients.borrow().packed);
 
     for leaves in [31, 255] {
         let options = Options::new().with("objective", "log_loss").with("n_trees", 100).with("max_leaves", leaves);
         let model = train(target, features, &options, &())?.expect("every row is usable").inner;
-        let frame = Frame::new(features)?;
+        let frame = FeatureColumns::from_columns(features)?;
         let (inputs, kernel) = (frame.inputs(&model)?, format!("prediction, {leaves} leaves"));
-        report.time(&kernel, ROWS * 100, "row and tree", || predict::scores(&inputs, &rows, 100));
+        report.time(&kernel, ROWS * 100, "row and tree", || predict::score_rows(&inputs, &rows, 100));
     }
     Ok(())
 }

@@ -125,7 +125,7 @@ impl RowReader {
         let schema = Schema::new(self.layout.slots.iter().zip(columns).map(field).collect::<Vec<_>>());
         let first_values = columns.iter().map(|column| first_value(column)).collect::<Result<_>>()?;
         let sample = RecordBatch::try_new(Arc::new(schema), first_values)?;
-        let training = Training::new(&sample_arguments(&sample)).map_err(train_error)?;
+        let training = Training::from_block(&sample_arguments(&sample)).map_err(train_error)?;
         Ok((sample, training))
     }
 }

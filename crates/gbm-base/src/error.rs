@@ -95,20 +95,18 @@ fn elide_middle(text: &str, head_bytes: usize, tail_bytes: usize) -> Cow<'_, str
 }
 
 /// Formats a name or value for a message: truncates a long one, and escapes line breaks.
-// RENAME shorten
-pub fn shortened(text: &str) -> String {
+pub fn shorten(text: &str) -> String {
     elide_middle(text, MAX_QUOTED_BYTES, 0).replace('\n', "\\n").replace('\r', "\\r")
 }
 
 /// Formats names for a message, as in `'a', 'b' and 3 more`.
-// RENAME quote_list
-pub fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
+pub fn quote_list<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     let (mut names, mut quoted_names, mut bytes) = (names.into_iter(), Vec::new(), 0);
     while quoted_names.len() < MAX_LISTED_NAMES
         && bytes < MAX_LISTED_BYTES
         && let Some(name) = names.next()
     {
-        let quoted = format!("'{}'", shortened(name.as_ref()));
+        let quoted = format!("'{}'", shorten(name.as_ref()));
         bytes += quoted.len() + ", ".len();
         quoted_names.push(quoted);
     }
@@ -120,14 +118,13 @@ pub fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
 
 /// Returns a sentence that suggests the known name most similar to `unknown`. If no name is similar, the sentence
 /// lists the known names.
-// RENAME suggest_name
-pub fn suggestion<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+pub fn suggest_name<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<_> = known.into_iter().collect();
     let unknown: String = unknown.chars().take(MAX_COMPARED_CHARS).flat_map(char::to_lowercase).collect();
     let similarity = |name: &str| strsim::jaro_winkler(&unknown, &name.to_lowercase());
     match known.iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b))) {
-        Some(name) if similarity(name) > MIN_SIMILARITY => format!("Did you mean '{}'?", shortened(name)),
-        Some(_) => format!("There are: {}.", listed(known)),
+        Some(name) if similarity(name) > MIN_SIMILARITY => format!("Did you mean '{}'?", shorten(name)),
+        Some(_) => format!("There are: {}.", quote_list(known)),
         None => "There are none.".into(),
     }
 }

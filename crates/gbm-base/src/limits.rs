@@ -23,7 +23,6 @@ pub const FORMULA_BYTES: usize = 2_000;
 /// The maximum nesting depth of the operations in a loss formula.
 pub const FORMULA_DEPTH: usize = 64;
 /// The maximum number of time steps in a forecast's horizon, and in one season.
-// RENAME FORECAST_STEPS
-pub const STEPS: usize = 20_000;
+pub const FORECAST_STEPS: usize = 20_000;
 /// The maximum number of forecasts in one call: the number of series times the horizon.
 pub const FORECASTS: usize = 100_000_000;

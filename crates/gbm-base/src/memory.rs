@@ -28,8 +28,7 @@ impl<'a> Reservation<'a> {
     }
 
     /// Creates a reservation of `bytes`, or fails if the monitor refuses them.
-    // RENAME reserve
-    pub fn of(monitor: &'a dyn Monitor, bytes: usize, purpose: Purpose) -> Result<Self> {
+    pub fn reserve(monitor: &'a dyn Monitor, bytes: usize, purpose: Purpose) -> Result<Self> {
         let mut reservation = Self::new(monitor);
         reservation.grow(bytes, purpose)?;
         Ok(reservation)
@@ -70,8 +69,7 @@ impl<'a> Reservation<'a> {
     /// Tries to reserve `bytes` more for an optional speed-up, and returns whether the monitor granted them.
     ///
     /// The request succeeds only if as much memory stays free as the whole reservation then holds.
-    // RENAME try_grow_with_margin
-    pub fn grow_if_plenty(&mut self, bytes: usize) -> bool {
+    pub fn try_grow_with_margin(&mut self, bytes: usize) -> bool {
         let margin = self.bytes + bytes;
         let is_granted = self.monitor.reserve(bytes + margin);
         if is_granted {

@@ -57,9 +57,8 @@ fn start_pool(threads: usize) -> Result<ThreadPool> {
 
 /// Runs a public entry point that may use threads. A panic becomes an error, and in a forked process the work runs on
 /// a new pool.
-// RENAME catch_panics_fork_safe
-pub fn guarded<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    contained(|| {
+pub fn catch_panics_fork_safe<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    catch_panics(|| {
         let is_on_a_pool = rayon::current_thread_index().is_some();
         if is_on_a_pool || FIRST_PROCESS.get() == Some(&process::id()) {
             return work();
@@ -76,8 +75,7 @@ pub fn guarded<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
 }
 
 /// Runs a public entry point that uses only the calling thread. A panic becomes an error.
-// RENAME catch_panics
-pub fn contained<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn catch_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     FIRST_PROCESS.get_or_init(process::id);
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
@@ -89,8 +87,7 @@ pub fn contained<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 ///
 /// The work moves into the pool even without a limit. A thread outside the pool would sleep during every parallel
 /// step, and would be slow to wake after it.
-// RENAME with_max_threads
-pub fn within<T: Send>(max_threads: Option<usize>, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+pub fn with_max_threads<T: Send>(max_threads: Option<usize>, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     match max_threads.filter(|&threads| threads < rayon::current_num_threads()) {
         Some(threads) => run_on_small_pool(threads, work),
         None => rayon::scope(|_| work()),

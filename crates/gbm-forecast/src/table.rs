@@ -6,7 +6,7 @@ use arrow_array::Float64Array;
 use gbm_base::data::Rows;
 use gbm_base::{Column, Monitor, Result};
 use gbm_model::options::declared::{SCORING, TRAINING};
-use gbm_model::predict::{Frame, predict_values};
+use gbm_model::predict::{FeatureColumns, predict_values};
 use gbm_model::{Model, Options};
 use gbm_train::InMemoryJob;
 
@@ -43,7 +43,7 @@ impl Table<'_> {
         let categorical = self.schema.iter().filter(|feature| feature.is_categorical);
         let options = options.with("categorical", categorical.map(|feature| feature.name.as_str()).collect::<Vec<_>>());
         drop(self.cells);
-        let (target, options) = (float_column("target", targets), &options.settings(TRAINING)?);
+        let (target, options) = (float_column("target", targets), &options.check(TRAINING)?);
         let monitor = &Quiet(monitor);
         InMemoryJob { target, features: columns, options, init_model: None, custom_loss: None, monitor }
             .run(gbm_train::train)
@@ -52,12 +52,12 @@ impl Table<'_> {
     /// Predicts every row once for each entry of `round_limits`, which is a number of rounds or `None` for all.
     pub fn predict<const N: usize>(&self, model: &Model, round_limits: [Option<usize>; N]) -> Result<[Vec<f64>; N]> {
         let columns = self.columns();
-        let frame = Frame::new(&columns)?;
+        let frame = FeatureColumns::from_columns(&columns)?;
         let rows = Rows::Range(0..self.cells.len() / self.schema.len());
         let inputs = frame.inputs(model)?;
         let mut all_predictions = [const { Vec::new() }; N];
         for (predictions, n_rounds) in all_predictions.iter_mut().zip(round_limits) {
-            let settings = Options::new().with("n_trees", n_rounds).settings(&[SCORING])?;
+            let settings = Options::new().with("n_trees", n_rounds).check(&[SCORING])?;
             *predictions = predict_values(&inputs, &settings, &rows)?;
         }
         Ok(all_predictions)

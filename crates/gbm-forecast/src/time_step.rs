@@ -2,7 +2,7 @@
 //!
 //! The times of each series are distinct and in ascending order.
 
-use gbm_base::error::shortened;
+use gbm_base::error::shorten;
 use gbm_base::{Result, ensure, error};
 
 use crate::calendar::{BUSINESS_DAYS, Calendar, Clock, EVERY_DAY, LocalTime, MonthDay, Unit, month, weekday};
@@ -29,7 +29,7 @@ pub(crate) fn parse(text: &str, clock: Option<Clock>, times_by_series: &[&[i64]]
 
 /// Parses a count and a unit, written as in Polars' durations (`15m`) or in words (`15 minutes`).
 fn parse_duration(text: &str, clock: Option<Clock>) -> Result<Calendar> {
-    let shown = shortened(text);
+    let shown = shorten(text);
     let unreadable = || {
         error!(
             Option,

@@ -42,8 +42,7 @@ pub fn warn(py: Python<'_>, texts: Vec<String>) -> PyResult<()> {
 }
 
 /// Removes the collected messages from `messages`, and issues each as a warning.
-// RENAME flush_warnings
-pub fn warn_of(py: Python<'_>, messages: &Messages) -> PyResult<()> {
+pub fn flush_warnings(py: Python<'_>, messages: &Messages) -> PyResult<()> {
     let text = |message| match message {
         Message::Warning(text) | Message::Note { text, models: 1 } => text,
         Message::Note { text, models } => format!("On {models} models: {text}"),
@@ -98,7 +97,7 @@ extern "C" fn deliver(_: *mut c_void) -> c_int {
     let status = Python::try_attach(|py| {
         if is_datafusion_waiting(py) {
             schedule_delivery();
-        } else if let Err(error) = warn_of(py, &MESSAGES) {
+        } else if let Err(error) = flush_warnings(py, &MESSAGES) {
             error.restore(py);
             return -1;
         }

@@ -4,7 +4,7 @@ use gbm_base::Result;
 use gbm_model::formula::Link;
 use gbm_model::metric::Metric;
 use gbm_model::options::declared::*;
-use gbm_model::options::{OptionSpec, Settings};
+use gbm_model::options::{CheckedOptions, OptionSpec};
 use serde_json::{Map, Value};
 
 /// The options that the user gave. `None`, or an empty list, means that an option was left to its default.
@@ -116,7 +116,7 @@ impl Effort {
 
 impl TrainConfig {
     /// Reads the options of `train` or `cross_validate`, whose types and ranges have been checked.
-    pub fn parse(options: &Settings) -> Result<Self> {
+    pub fn parse(options: &CheckedOptions) -> Result<Self> {
         let names = |option| options.texts(option).map(|names| names.into_iter().map(String::from).collect());
         let column_name = |option| options.column(option).map(|column| column.name().to_owned());
         // These options change no model, so the summary leaves them out.
@@ -125,7 +125,7 @@ impl TrainConfig {
         Ok(Self {
             objective: options.text(OBJECTIVE).map(String::from),
             formula: options.text(FORMULA).map(String::from),
-            link: options.text(FORMULA_LINK).and_then(Link::named),
+            link: options.text(FORMULA_LINK).and_then(Link::from_name),
             objective_parameters: objective_parameters(options),
             labels: names(LABELS),
             class_weight: options
@@ -208,7 +208,7 @@ impl TrainConfig {
     }
 }
 
-fn objective_parameters(options: &Settings) -> Vec<ObjectiveParameter> {
+fn objective_parameters(options: &CheckedOptions) -> Vec<ObjectiveParameter> {
     let given = PARAMETERS.iter().filter_map(|&(objective, option, _)| {
         let values = options.numbers(option).or(options.number(option).map(|number| vec![number]))?;
         Some(ObjectiveParameter { objective, option: option.name(), values })
@@ -217,6 +217,6 @@ fn objective_parameters(options: &Settings) -> Vec<ObjectiveParameter> {
 }
 
 /// Returns the entries of an option whose value is a map from names to numbers.
-fn named_numbers(options: &Settings, option: &OptionSpec) -> Option<Vec<(String, f64)>> {
+fn named_numbers(options: &CheckedOptions, option: &OptionSpec) -> Option<Vec<(String, f64)>> {
     Some(options.entries(option)?.into_iter().map(|(name, number)| (name.into(), number)).collect())
 }

@@ -2,7 +2,7 @@
 
 use gbm_base::numeric::tasks;
 use gbm_base::{Result, ensure, limits};
-use gbm_model::metric::{Metric, Settings};
+use gbm_model::metric::{Metric, MetricParams};
 use gbm_shard::{FoldAssignment, RowSplit, Selection, Shard};
 
 use crate::fit::fit;
@@ -32,7 +32,7 @@ struct Fold {
 pub fn cross_validate(job: Job, shard: &dyn Shard) -> Result<Vec<FoldScore>> {
     let Some(dataset) = &bin_dataset(job, shard, Purpose::CrossValidate)? else { return Ok(Vec::new()) };
     let (assignment, folds) = choose_folds(dataset)?;
-    let mut metrics = Metric::suited(&dataset.task.objective, dataset.task.labels.len());
+    let mut metrics = Metric::for_objective(&dataset.task.objective, dataset.task.labels.len());
     metrics.extend(job.config.metric.filter(|metric| !metrics.contains(metric)));
 
     let score_fold = |index: usize| -> Result<Vec<FoldScore>> {
@@ -45,20 +45,24 @@ pub fn cross_validate(job: Job, shard: &dyn Shard) -> Result<Vec<FoldScore>> {
         let predictions = fit.ensemble.test_predictions.expect("the fit has test rows");
         let mut scores = Vec::new();
         for &metric in &metrics {
-            let value = metric.of_model(&fit.loss_stats.objective, &predictions.scored())?;
+            let value = metric.evaluate_for_objective(&fit.loss_stats.objective, &predictions.as_rows())?;
             scores.push(FoldScore { fold, metric, value });
         }
         // A target of 0 and 1 may be a count, for which other groups of the same query get a regression. It therefore
         // gets the metrics of a regression too.
         if dataset.task.is_inferred_classifier {
-            for &metric in Metric::OF_REGRESSION.iter() {
-                scores.push(FoldScore { fold, metric, value: metric.of(&predictions.scored(), &Settings::DEFAULT)? });
+            for &metric in Metric::REGRESSION.iter() {
+                scores.push(FoldScore {
+                    fold,
+                    metric,
+                    value: metric.evaluate(&predictions.as_rows(), &MetricParams::DEFAULT)?,
+                });
             }
         }
         Ok(scores)
     };
     // Even on many rows, threads are better used on whole folds than on the steps of one tree.
-    Ok(parallel::map(folds.len(), tasks::threads(), score_fold)?.concat())
+    Ok(parallel::map(folds.len(), tasks::available_threads(), score_fold)?.concat())
 }
 
 /// Returns the folds in the option `fold`, or else random ones.

@@ -1,7 +1,7 @@
 //! Combines the final boosting runs into one ensemble, and measures the ensemble's predictions.
 
 use gbm_base::Result;
-use gbm_model::metric::Predicted;
+use gbm_model::metric::OwnedMetricRows;
 use gbm_model::model::ObjectiveKind;
 use gbm_shard::Role;
 use gbm_shard::requests::blend::BlendMember;
@@ -22,7 +22,7 @@ pub(crate) struct Ensemble<'a> {
     /// A constant that is added to every raw score. The model spreads it over its trees.
     pub intercept: f64,
     pub train_loss: Option<f64>,
-    pub test_predictions: Option<Predicted>,
+    pub test_predictions: Option<OwnedMetricRows>,
     /// For Cox's loss, the risk sets of the training rows.
     pub train_risks: Option<RiskSetTotals>,
 }

@@ -33,7 +33,7 @@ pub fn train(job: Job, shard: &dyn Shard) -> Result<Option<Model>> {
     // A thread of the pool must not wait for a scan or for another process. A local scan is over once the rows are
     // binned, so the rest of that training can move into the pool.
     if shard.scans_input() && !shard.is_remote() {
-        threads::within(job.config.threads, fit_and_build)
+        threads::with_max_threads(job.config.threads, fit_and_build)
     } else {
         fit_and_build()
     }

@@ -8,7 +8,7 @@ const ROWS_PER_THREAD: usize = 50_000;
 
 /// Returns how many boosting runs on `rows` rows it takes to keep every thread busy.
 pub(crate) fn concurrent_runs(rows: usize) -> usize {
-    (tasks::threads() / (rows / ROWS_PER_THREAD).max(1)).max(1)
+    (tasks::available_threads() / (rows / ROWS_PER_THREAD).max(1)).max(1)
 }
 
 /// Calls `task` with each index below `count`, up to `concurrency` at a time, and returns the results in order.
@@ -20,7 +20,7 @@ pub(crate) fn map<T: Send>(
     if concurrency.min(count) <= 1 {
         return (0..count).map(task).collect();
     }
-    let results = tasks::side_by_side(&mut vec![(); concurrency], count, |(), index| task(index));
+    let results = tasks::run_concurrently(&mut vec![(); concurrency], count, |(), index| task(index));
     // A task that ran out of memory beside the others may have enough when it runs alone.
     let retry_alone = |(index, result): (usize, Result<T>)| match result {
         Err(error) if error.kind() == ErrorKind::Memory => task(index),

@@ -69,7 +69,8 @@ impl Call {
     /// inputs. `input` is the struct of an aggregate's inputs. Returns `None` if the result's type is fixed.
     pub fn input_dependent_type(&self, input: &ArrowDataType) -> PolarsResult<Option<PolarsType>> {
         let function = self.function()?;
-        let (ArrowDataType::Struct(inputs), input_typed_fields @ [_, ..]) = (input, function.input_typed_fields()) else {
+        let (ArrowDataType::Struct(inputs), input_typed_fields @ [_, ..]) = (input, function.input_typed_fields())
+        else {
             return Ok(None);
         };
         let declared = bridge::to_series(&new_empty_array(&function.result_type()))?;

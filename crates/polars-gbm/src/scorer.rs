@@ -45,7 +45,7 @@ impl Scorer {
     }
 
     fn features(&self) -> Vec<&str> {
-        direct::features(&self.model).collect()
+        direct::feature_names(&self.model).collect()
     }
 
     /// Returns the feature in each column of an array, if the model was trained on an array.
@@ -63,7 +63,7 @@ impl Scorer {
         let (py, mut records) = (row.py(), direct::records(&self.model, 1));
         Reader::new(self.simplify.bind(py)).read_row(row, &mut records)?;
         let (core_function, options) = prepare(function, options)?;
-        let score = || direct::of_records(core_function, &self.model, &records, &options, &());
+        let score = || direct::score_records(core_function, &self.model, &records, &options, &());
         let is_quick = function != "reasons" && self.stored_bytes <= MAX_QUICK_MODEL_BYTES;
         let result = if is_quick { score() } else { py.detach(score) }.map_err(value_error)?;
         to_object(py, &self.with_typed_labels(function, result), 0)
@@ -84,7 +84,7 @@ impl Scorer {
         }
         let (core_function, options) = prepare(function, options)?;
         self.score_to_series(py, function, |monitor| {
-            direct::of_records(core_function, &self.model, &records, &options, monitor)
+            direct::score_records(core_function, &self.model, &records, &options, monitor)
                 .map_err(|error| error.to_string())
         })
     }
@@ -102,7 +102,7 @@ impl Scorer {
         let read = |(name, series): &(String, _)| converter.convert(name, read_stream(series)?).map_err(value_error);
         let columns: Vec<Column> = columns.iter().map(read).collect::<PyResult<_>>()?;
         self.score_to_series(py, function, |monitor| {
-            direct::of_columns(core_function, &self.model, &columns, &options, monitor)
+            direct::score_columns(core_function, &self.model, &columns, &options, monitor)
                 .map_err(|error| converter.reword(error.to_string()))
         })
     }
@@ -130,7 +130,7 @@ impl Scorer {
             let rows = values.len() / names.len().max(1);
             let columns =
                 names.iter().zip(0..).map(|(name, index)| Column::new(name, values.slice(index * rows, rows)));
-            direct::of_columns(core_function, &self.model, &columns.collect::<Vec<_>>(), &options, monitor)
+            direct::score_columns(core_function, &self.model, &columns.collect::<Vec<_>>(), &options, monitor)
                 .map_err(|e| e.to_string())
         })
     }
@@ -149,7 +149,7 @@ impl Scorer {
         let results = py
             .detach(|| score(&messages).map(|results| self.with_typed_labels(function, results)))
             .map_err(value_error)?;
-        gbm_python_warnings::warn_of(py, &messages)?;
+        gbm_python_warnings::flush_warnings(py, &messages)?;
         Ok(PySeries(bridge::to_series(&results).map_err(value_error)?.with_name(function.into())))
     }
 

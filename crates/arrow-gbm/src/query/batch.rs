@@ -3,13 +3,13 @@
 use gbm_base::data::Rows;
 use gbm_base::{Column, Monitor, Result};
 use gbm_model::Model;
-use gbm_model::options::Settings;
-use gbm_model::predict::{Frame, Inputs, Records, predictions, raw_scores};
+use gbm_model::options::CheckedOptions;
+use gbm_model::predict::{FeatureColumns, Records, ScoringInputs, raw_scores, scores_to_predictions};
 
 /// Rows that have the same model, and the same value of each parameter and of each option that is not per-row.
 pub(crate) struct Batch<'a> {
     pub model: &'a Model,
-    pub settings: &'a Settings,
+    pub settings: &'a CheckedOptions,
     pub rows: Rows<'a>,
     /// The call's parameters other than its features.
     pub values: &'a [Column],
@@ -22,13 +22,13 @@ pub(crate) struct Batch<'a> {
 /// The features of a call, stored by column or by row.
 #[derive(Clone, Copy)]
 pub(crate) enum FeatureValues<'a> {
-    Columns(&'a Frame<'a>),
+    Columns(&'a FeatureColumns<'a>),
     Records(&'a Records<'a>),
 }
 
 impl<'a> Batch<'a> {
     /// Finds the model's features among those of the call, and checks their values.
-    pub fn inputs(&self) -> Result<Inputs<'a>> {
+    pub fn inputs(&self) -> Result<ScoringInputs<'a>> {
         let inputs = match self.features {
             FeatureValues::Columns(frame) => frame.inputs(self.model)?,
             FeatureValues::Records(records) => records.inputs(),
@@ -42,6 +42,6 @@ impl<'a> Batch<'a> {
 
     /// Returns all the predictions of each row, such as the probability of every label, in row-major order.
     pub fn predictions(&self) -> Result<Vec<f64>> {
-        Ok(predictions(&self.model.data, &raw_scores(&self.inputs()?, self.settings, &self.rows)?))
+        Ok(scores_to_predictions(&self.model.data, &raw_scores(&self.inputs()?, self.settings, &self.rows)?))
     }
 }

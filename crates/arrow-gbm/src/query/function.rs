@@ -2,10 +2,10 @@
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
-use gbm_base::threads::guarded;
+use gbm_base::threads::catch_panics_fork_safe;
 use gbm_base::{Monitor, Result, ensure};
 use gbm_model::Options;
-use gbm_model::options::{OptionSpec, Settings, Specs};
+use gbm_model::options::{CheckedOptions, OptionSpec, Specs};
 
 use super::arguments::Arguments;
 use super::batch::Batch;
@@ -73,7 +73,7 @@ pub struct Function {
 #[derive(Debug)]
 pub(super) enum Body {
     /// Returns one value for a group. The third argument is the group's number of rows.
-    Aggregate(fn(Arguments, &Settings, usize, &dyn Monitor) -> Result<ArrayRef>),
+    Aggregate(fn(Arguments, &CheckedOptions, usize, &dyn Monitor) -> Result<ArrayRef>),
     /// Returns a value for each row of a batch. The function's first parameter is the model.
     Scalar(fn(&Batch) -> Result<ArrayRef>),
     /// Returns one value for a batch, which is repeated on all its rows. The function's first parameter is the model.
@@ -126,7 +126,7 @@ impl Function {
     /// Checks the names and values of options while an engine plans a query. Pass null for a value that is not known
     /// yet.
     pub fn check(&self, options: &Options) -> Result<()> {
-        options.settings_at(self.options, 0).map(drop)
+        options.check_at_row(self.options, 0).map(drop)
     }
 
     /// Checks a metric's name or an export format while an engine plans a query.
@@ -151,9 +151,9 @@ impl Function {
         let expected = self.parameters.iter().filter(|&&parameter| parameter != Parameter::Features).count();
         let given = arguments.values.len();
         ensure!(given == expected, Data, "{name} takes {expected} columns beside its features, but it got {given}");
-        guarded(|| match self.body {
+        catch_panics_fork_safe(|| match self.body {
             Body::Aggregate(run) => {
-                let (settings, n_rows) = (arguments.options.settings(self.options)?, arguments.row_count()?);
+                let (settings, n_rows) = (arguments.options.check(self.options)?, arguments.row_count()?);
                 run(arguments, &settings, n_rows, monitor)
             }
             Body::Scalar(run) | Body::PerModel(run) => {

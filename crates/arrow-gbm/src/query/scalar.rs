@@ -7,12 +7,12 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, Float64Array, UInt32Array, new_empty_array, new_null_array};
 use arrow_schema::DataType;
 use foldhash::HashMap;
-use gbm_base::data::{MISSING, Order, Rows, Source, factorize};
+use gbm_base::data::{ColumnReader, MISSING_CODE, ReadOrder, Rows, factorize};
 use gbm_base::monitor::{MIN_ROWS_TO_WARN, check_cancelled};
-use gbm_base::numeric::crowd;
+use gbm_base::numeric::scalar_calls;
 use gbm_base::{Column, Error, Monitor, Result};
 use gbm_model::options::{self, Specs};
-use gbm_model::predict::Frame;
+use gbm_model::predict::FeatureColumns;
 use rayon::prelude::*;
 
 use super::arguments::Arguments;
@@ -40,21 +40,21 @@ pub(super) struct ScalarFunction {
 impl ScalarFunction {
     /// Returns a value for each row, which is NULL where the model is NULL.
     pub fn call(&self, arguments: &Arguments, monitor: &dyn Monitor) -> Result<ArrayRef> {
-        let _running = crowd::Call::begin();
+        let _running = scalar_calls::RunningCall::begin();
         let n_rows = arguments.row_count()?;
-        let first_row_settings = arguments.options.settings_at(self.options, 0)?;
+        let first_row_settings = arguments.options.check_at_row(self.options, 0)?;
         if n_rows == 0 {
             return Ok(new_empty_array(&(self.result_type)()));
         }
         let models = ModelColumn::read(&arguments.values[0])?;
-        let mut frame = Frame::new(&arguments.features)?;
+        let mut frame = FeatureColumns::from_columns(&arguments.features)?;
         let varying_columns = self.varying_columns(arguments)?;
-        let run_rows = |frame: &Frame, rows: Rows, checks_inputs: bool| {
+        let run_rows = |frame: &FeatureColumns, rows: Rows, checks_inputs: bool| {
             check_cancelled(monitor)?;
             let first_row = rows.get(0);
             let batch_settings = match varying_columns.is_empty() {
                 true => None,
-                false => Some(arguments.options.settings_at(self.options, first_row)?),
+                false => Some(arguments.options.check_at_row(self.options, first_row)?),
             };
             (self.run)(&Batch {
                 model: &models.distinct[models.code_at(first_row)],
@@ -80,7 +80,7 @@ impl ScalarFunction {
         }
 
         let batches = Batches::group(&models, &varying_columns, n_rows)?;
-        let order = (!self.is_per_model && batches.are_scattered()).then(|| Order::new(&batches.rows, n_rows));
+        let order = (!self.is_per_model && batches.are_scattered()).then(|| ReadOrder::new(&batches.rows, n_rows));
         if let Some(order) = &order {
             frame.regroup(&models.distinct[0], order);
         }
@@ -88,7 +88,7 @@ impl ScalarFunction {
         let run_batch = |batch: usize| {
             let rows = batches.rows(batch);
             let checks_inputs = rows.len() >= MIN_ROWS_TO_WARN || batch.is_multiple_of(check_every);
-            run_rows(&frame, Rows::Picked(rows), checks_inputs)
+            run_rows(&frame, Rows::Indices(rows), checks_inputs)
         };
         let results: Vec<ArrayRef> = match n_rows {
             ..MIN_ROWS_FOR_THREADS => (0..batches.count()).map(run_batch).collect::<Result<_>>()?,
@@ -101,7 +101,7 @@ impl ScalarFunction {
     fn varying_columns<'a>(&self, arguments: &'a Arguments) -> Result<Vec<&'a Column>> {
         let mut columns: Vec<_> = arguments.values[1..].iter().collect();
         for (name, column) in arguments.options.columns() {
-            if !options::find(self.options, name)?.is_per_row() {
+            if !options::find_spec(self.options, name)?.is_per_row() {
                 columns.push(column);
             }
         }
@@ -125,9 +125,9 @@ impl Batches {
         let mut batch_of_row: Vec<u32> = models.codes.iter().copied().cycle().take(n_rows).collect();
         // Each column divides the batches so far: every distinct pair of a batch and a value becomes a batch.
         for column in varying_columns {
-            let (_, codes) = factorize(&Source::new(column, "option")?, &Rows::Range(0..n_rows));
+            let (_, codes) = factorize(&ColumnReader::new(column, "option")?, &Rows::Range(0..n_rows));
             let mut new_batches = HashMap::default();
-            for (batch, code) in batch_of_row.iter_mut().zip(codes).filter(|(batch, _)| **batch != MISSING) {
+            for (batch, code) in batch_of_row.iter_mut().zip(codes).filter(|(batch, _)| **batch != MISSING_CODE) {
                 let next = new_batches.len() as u32;
                 *batch = *new_batches.entry((*batch, code)).or_insert(next);
             }

@@ -3,10 +3,10 @@
 use arrow_array::{ArrayRef, new_empty_array};
 use gbm_base::data::{Rows, row_count};
 use gbm_base::monitor::MIN_ROWS_TO_WARN;
-use gbm_base::numeric::{crowd, tasks};
-use gbm_base::threads::{contained, guarded};
+use gbm_base::numeric::{scalar_calls, tasks};
+use gbm_base::threads::{catch_panics, catch_panics_fork_safe};
 use gbm_base::{Column, Monitor, Result, ensure, error};
-use gbm_model::predict::{Frame, Records};
+use gbm_model::predict::{FeatureColumns, Records};
 use gbm_model::{Model, Options};
 
 use super::batch::{Batch, FeatureValues};
@@ -24,7 +24,7 @@ pub(crate) fn score_columns(
     monitor: &dyn Monitor,
 ) -> Result<ArrayRef> {
     let n_rows = row_count(features.iter().chain(options.columns().map(|(_, column)| column)))?;
-    score(function, model, FeatureValues::Columns(&Frame::new(features)?), n_rows, options, monitor)
+    score(function, model, FeatureValues::Columns(&FeatureColumns::from_columns(features)?), n_rows, options, monitor)
 }
 
 /// Scores records that were gathered for `model`. The options must be constant, apart from the per-row ones.
@@ -54,7 +54,7 @@ fn score(
     let Body::Scalar(run) = function.body else { return Err(error!(Internal, "{} scores no rows", function.name)) };
     let batch = Batch {
         model,
-        settings: &options.settings(function.options)?,
+        settings: &options.check(function.options)?,
         rows: Rows::Range(0..n_rows),
         values: &[],
         monitor,
@@ -63,9 +63,9 @@ fn score(
     };
     match (n_rows, features) {
         (0, FeatureValues::Records(_)) => Ok(new_empty_array(&function.result_type())),
-        (..MIN_ROWS_FOR_THREADS, _) => contained(|| tasks::alone(|| run(&batch))),
-        _ => guarded(|| {
-            let _running = crowd::Call::begin();
+        (..MIN_ROWS_FOR_THREADS, _) => catch_panics(|| tasks::single_threaded(|| run(&batch))),
+        _ => catch_panics_fork_safe(|| {
+            let _running = scalar_calls::RunningCall::begin();
             run(&batch)
         }),
     }

@@ -1,7 +1,7 @@
 //! Checks each loss's derivatives against finite differences, and that its starting scores minimise it.
 
 use gbm_model::model::ObjectiveKind;
-use gbm_tree::loss::{self, BLOCK, Gain, Objective, Step, Terms};
+use gbm_tree::loss::{self, BLOCK_ROWS, LeafStep, LossBlock, Objective, RelevanceGain};
 
 use crate::tests::tables::{fit, numbers, options};
 
@@ -37,12 +37,12 @@ fn cases() -> Vec<Case> {
 }
 
 fn draw(random: &mut fastrand::Rng, make: impl Fn(f64) -> f64) -> Vec<f64> {
-    (0..BLOCK).map(|_| make(random.f64())).collect()
+    (0..BLOCK_ROWS).map(|_| make(random.f64())).collect()
 }
 
-fn terms(objective: &dyn Objective, target: &[f64], scores: &[Vec<f64>]) -> Terms {
-    let mut terms = Terms::new(scores.len());
-    objective.derive(target, 0..BLOCK, &scores.iter().map(Vec::as_slice).collect::<Vec<_>>(), &mut terms);
+fn terms(objective: &dyn Objective, target: &[f64], scores: &[Vec<f64>]) -> LossBlock {
+    let mut terms = LossBlock::new(scores.len());
+    objective.evaluate_block(target, 0..BLOCK_ROWS, &scores.iter().map(Vec::as_slice).collect::<Vec<_>>(), &mut terms);
     terms
 }
 
@@ -52,14 +52,14 @@ fn derivatives_match_finite_differences() {
     let mut random = fastrand::Rng::with_seed(5);
     for Case { objective, outputs, make_target, gradient_factor } in cases() {
         let target = draw(&mut random, make_target);
-        let objective_fn = loss::objective(&objective, outputs, None, Gain::Exponential);
+        let objective_fn = loss::build_objective(&objective, outputs, None, RelevanceGain::Exponential);
         let scores: Vec<Vec<f64>> = (0..outputs).map(|_| draw(&mut random, |u| 6.0 * u - 3.0)).collect();
         // This is the hessian over the true second derivative, or `None` if the hessian is not a second derivative.
         let hessian_factor = match objective {
             ObjectiveKind::Poisson => Some(2.0),
             ObjectiveKind::LogLoss if outputs == 3 => Some(1.5),
             ObjectiveKind::Hinge => None,
-            _ => (objective_fn.step() != Step::Search).then_some(1.0),
+            _ => (objective_fn.leaf_step() != LeafStep::LineSearch).then_some(1.0),
         };
         for output in 0..outputs {
             let [below, at, above] = [-STEP, 0.0, STEP].map(|shift| {
@@ -67,7 +67,7 @@ fn derivatives_match_finite_differences() {
                 moved[output].iter_mut().for_each(|score| *score += shift);
                 terms(&*objective_fn, &target, &moved)
             });
-            for row in 0..BLOCK {
+            for row in 0..BLOCK_ROWS {
                 let slope = (above.loss[row] - below.loss[row]) / (2.0 * STEP);
                 assert!((slope - gradient_factor * at.gradients[output][row]).abs() < 1e-5, "{objective:?}");
                 let curvature = (above.gradients[output][row] - below.gradients[output][row]) / (2.0 * STEP);
@@ -88,7 +88,7 @@ fn the_starting_scores_minimise_the_loss_with_weights_and_offsets() {
         }
         let (target, weight) = (draw(&mut random, make_target), draw(&mut random, |u| 0.1 + 9.0 * u));
         let offset = draw(&mut random, |u| if outputs < 3 { u - 0.2 } else { 0.0 });
-        let objective_fn = loss::objective(&objective, outputs, None, Gain::Exponential);
+        let objective_fn = loss::build_objective(&objective, outputs, None, RelevanceGain::Exponential);
         let total_loss = |start: &[f64]| {
             let scores = |score: &f64| offset.iter().map(|offset| score + offset).collect();
             let terms = terms(&*objective_fn, &target, &start.iter().map(scores).collect::<Vec<_>>());
@@ -125,5 +125,5 @@ fn starting_scores(objective: &ObjectiveKind, target: &[f64], weight: &[f64], of
     };
     options = options.with_column("weight", column("w", weight));
     options = offset.into_iter().fold(options, |options, offset| options.with_column("offset", column("o", offset)));
-    fit(&column("y", target), &[column("x", weight)], &options).inner.data.base.clone()
+    fit(&column("y", target), &[column("x", weight)], &options).inner.data.base_scores.clone()
 }

@@ -82,8 +82,8 @@ fn shards_that_scan_their_rows_give_the_same_model_as_training_in_memory() {
     let mut random = Rng::with_seed(22);
     for seed in 4000..4060 {
         let (case, n_shards, n_scans) = (&Case::generate(seed, &mut random), random.usize(1..5), &AtomicUsize::new(0));
-        let training = &Training::new(&case.arguments(&[0])).unwrap();
-        let shard_of_row = training.shards(&case.arguments(&case.all_rows()), n_shards).unwrap();
+        let training = &Training::from_block(&case.arguments(&[0])).unwrap();
+        let shard_of_row = training.assign_shards(&case.arguments(&case.all_rows()), n_shards).unwrap();
         // The driver's threads wait for the shards, which outside this test are in other processes. So it gets a pool.
         let pool = &rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
         let actual = std::thread::scope(|scope| {

@@ -41,7 +41,7 @@ fn on_shards<T>(
     let init = init.map(|model| &model.inner);
     let shard = |part: RandomCall| {
         let (target, features, options) = part.disguised_arguments(random);
-        LocalShard::new(RawColumns::new(target, features, &options.settings(specs).unwrap()), init, loss, &())
+        LocalShard::new(RawColumns::new(target, features, &options.check(specs).unwrap()), init, loss, &())
     };
     let shards: Vec<_> = call.divide(n_shards, &mut Rng::with_seed(n_shards as u64)).into_iter().map(shard).collect();
     // The driver's threads block while they wait for replies, so the shards need threads of their own.
@@ -51,7 +51,7 @@ fn on_shards<T>(
         std::thread::scope(|scope| scope.spawn(|| pool.install(replies)).join().ok())
     };
     let (target, features, options) = &call.take(Vec::new()).arguments();
-    let config = &TrainConfig::parse(&options.settings(specs).unwrap()).map_err(|error| error.to_string())?;
+    let config = &TrainConfig::parse(&options.check(specs).unwrap()).map_err(|error| error.to_string())?;
     work(
         Job { target, features, config, init_model: init, custom_loss: loss, monitor: &() },
         &RemoteShards::new(&exchange),
@@ -80,7 +80,7 @@ fn any_shards_give_the_same_model_for_every_objective_and_option() {
                 Some(loss) => train_with_loss(&target, &features, loss, &options, &()),
                 None => train(&target, &features, &options, &()),
             };
-            (model.map_err(|error| error.to_string()), options.settings(TRAINING).unwrap())
+            (model.map_err(|error| error.to_string()), options.check(TRAINING).unwrap())
         };
         // A call that fails is compared too, because it must fail in the same way on shards.
         let train_init_model = || {

@@ -103,7 +103,7 @@ impl Shards {
         let Some(Receipt { sample, .. }) = receipts.first() else {
             return Ok(new_null_array(&DataType::BinaryView, 1));
         };
-        let training = Training::new(&sample_arguments(sample)).map_err(train_error)?;
+        let training = Training::from_block(&sample_arguments(sample)).map_err(train_error)?;
         for receipt in &receipts {
             training.check(&sample_arguments(&receipt.sample)).map_err(train_error)?;
         }

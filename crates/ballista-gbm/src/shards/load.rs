@@ -166,7 +166,8 @@ impl Accumulator for Loader {
             None => self.upload.insert(Upload::new(&self.ticket, rows.sample.clone(), &batch)?),
         };
         let mut rows_by_shard = vec![Vec::new(); upload.shards.len()];
-        let shard_of_row = training.shards(&block_arguments(&[rows]), rows_by_shard.len()).map_err(train_error)?;
+        let shard_of_row =
+            training.assign_shards(&block_arguments(&[rows]), rows_by_shard.len()).map_err(train_error)?;
         shard_of_row.into_iter().zip(0..).for_each(|(shard, row)| rows_by_shard[shard as usize].push(row));
         for ((_, pending), rows) in upload.shards.iter_mut().zip(rows_by_shard) {
             pending.push_batch(take_record_batch(&batch, &UInt32Array::from(rows))?)?;

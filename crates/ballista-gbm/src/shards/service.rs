@@ -165,7 +165,7 @@ impl ShardService {
             Ok((shard.spool.clone(), Arc::downgrade(&shard.alive)))
         })?;
         let (sample, pool) = (decode(sample).map_err(internal_error)?, self.pool.clone());
-        let training = Training::new(&sample_arguments(&sample)).map_err(internal_error)?;
+        let training = Training::from_block(&sample_arguments(&sample)).map_err(internal_error)?;
         uploads.sort_unstable();
         let serve = move || {
             let rows = |batch: datafusion::error::Result<_>| Ok(Rows { sample: sample.clone(), batch: batch? });

@@ -77,7 +77,7 @@ mod tests {
             let expected_bin =
                 |x: &f64| if x.is_nan() { edges.len() + 1 } else { edges.partition_point(|edge| edge < x) };
             let expected: Vec<u32> = values.iter().map(|x| expected_bin(x) as u32).collect();
-            forced::on_each(|| {
+            forced::on_each_level(|| {
                 let mut bins = vec![0; values.len()];
                 Binner::new(edges.clone()).fill(&values, &mut bins);
                 assert_eq!(bins, expected, "{edges:?}");

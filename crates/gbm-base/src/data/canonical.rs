@@ -13,8 +13,7 @@ use super::array_access::list_items_at;
 use super::number::{decimal_to_f64, long_decimal_to_f64};
 
 /// The tag of NULL and NaN. No bytes follow it.
-// RENAME NULL_TAG
-pub const NOTHING: u8 = 0;
+pub const NULL_TAG: u8 = 0;
 /// A 16-byte integer follows this tag.
 const INTEGER: u8 = 1;
 /// An 8-byte float follows this tag.
@@ -44,7 +43,9 @@ pub type Writer<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + Sync + 'a>;
 pub fn writer(array: &dyn Array) -> Option<Writer<'_>> {
     let write_non_null = non_null_writer(array)?;
     let Some(nulls) = array.nulls() else { return Some(write_non_null) };
-    Some(Box::new(move |index, out| if nulls.is_valid(index) { write_non_null(index, out) } else { out.push(NOTHING) }))
+    Some(Box::new(
+        move |index, out| if nulls.is_valid(index) { write_non_null(index, out) } else { out.push(NULL_TAG) },
+    ))
 }
 
 /// Returns a writer that ignores the array's null buffer.
@@ -66,7 +67,7 @@ fn non_null_writer(array: &dyn Array) -> Option<Writer<'_>> {
         }};
     }
     Some(match array.data_type() {
-        DataType::Null => Box::new(|_, out| out.push(NOTHING)),
+        DataType::Null => Box::new(|_, out| out.push(NULL_TAG)),
         DataType::Boolean => Box::new(|index, out| write_integer(INTEGER, array.as_boolean().value(index).into(), out)),
         DataType::Int8 => integer_writer!(Int8Type, INTEGER, 1),
         DataType::Int16 => integer_writer!(Int16Type, INTEGER, 1),
@@ -194,7 +195,7 @@ fn write_length(tag: u8, count: usize, out: &mut Vec<u8>) {
 /// Writes a float. A whole number that fits in a signed or unsigned 128-bit integer is written as an integer.
 fn write_float(number: f64, out: &mut Vec<u8>) {
     if number.is_nan() {
-        out.push(NOTHING);
+        out.push(NULL_TAG);
     } else if number.fract() == 0.0 && (i128::MIN as f64..u128::MAX as f64).contains(&number) {
         write_integer(INTEGER, if number < 0.0 { number as i128 } else { number as u128 as i128 }, out);
     } else {

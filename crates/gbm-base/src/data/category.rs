@@ -9,8 +9,7 @@ use super::FeatureType;
 use crate::numeric::Merge;
 
 /// The code of NULL, NaN and any value that is not one of the categories.
-// RENAME MISSING_CODE
-pub const MISSING: u32 = u32::MAX;
+pub const MISSING_CODE: u32 = u32::MAX;
 
 /// Distinct values in ascending order.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,7 +39,7 @@ impl Categories {
     pub fn text(&self, code: usize) -> String {
         match self {
             Self::Text(values) => values[code].clone(),
-            Self::Numbers(values) => number_text(values[code]),
+            Self::Numbers(values) => format_number(values[code]),
         }
     }
 
@@ -73,7 +72,7 @@ impl Categories {
 
     /// Returns the code that each of these categories has in `other`, or `MISSING_CODE` if `other` lacks it.
     pub fn codes_in(&self, other: &Self) -> Vec<u32> {
-        let to_code = |search: Result<usize, usize>| search.map_or(MISSING, |code| code as u32);
+        let to_code = |search: Result<usize, usize>| search.map_or(MISSING_CODE, |code| code as u32);
         match (self, other) {
             (Self::Text(values), Self::Text(other)) => {
                 values.iter().map(|value| to_code(other.binary_search(value))).collect()
@@ -81,14 +80,13 @@ impl Categories {
             (Self::Numbers(values), Self::Numbers(other)) => {
                 values.iter().map(|value| to_code(other.binary_search_by(|entry| entry.total_cmp(value)))).collect()
             }
-            _ => vec![MISSING; self.len()],
+            _ => vec![MISSING_CODE; self.len()],
         }
     }
 
     /// Merges `other` into these categories. Returns two maps from old codes to new codes: the first for `self`, and
     /// the second for `other`.
-    // RENAME merge_and_recode
-    pub fn absorb(&mut self, other: Self) -> [Vec<u32>; 2] {
+    pub fn merge_and_recode(&mut self, other: Self) -> [Vec<u32>; 2] {
         match (self, other) {
             (Self::Text(values), Self::Text(other)) => merge_sorted(values, other, String::cmp),
             (Self::Numbers(values), Self::Numbers(other)) => merge_sorted(values, other, f64::total_cmp),
@@ -123,12 +121,11 @@ fn merge_sorted<T>(values: &mut Vec<T>, other: Vec<T>, compare: fn(&T, &T) -> Or
 
 impl Merge for Categories {
     fn merge(&mut self, other: Self) {
-        self.absorb(other);
+        self.merge_and_recode(other);
     }
 }
 
 /// Formats a number as a label or a category: `1` rather than `1.0`, and `0` rather than `-0`.
-// RENAME format_number
-pub fn number_text(value: f64) -> String {
+pub fn format_number(value: f64) -> String {
     (value + 0.0).to_string()
 }

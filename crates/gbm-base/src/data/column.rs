@@ -56,18 +56,16 @@ impl Column {
 
     /// Returns a column with the same name and type, and no rows.
     #[doc(hidden)]
-    // RENAME without_rows
-    pub fn emptied(&self) -> Self {
+    pub fn without_rows(&self) -> Self {
         let (name, data_type, parent_name_lengths) =
             (self.name.clone(), self.data_type.clone(), self.parent_name_lengths.clone());
-        let fields = self.fields.iter().map(Self::emptied).collect();
+        let fields = self.fields.iter().map(Self::without_rows).collect();
         Self { name, data_type, chunks: Vec::new(), chunk_ends: Vec::new(), fields, parent_name_lengths }
     }
 
     /// Returns the columns, with each struct replaced by its fields at every level of nesting.
     #[doc(hidden)]
-    // RENAME flatten_structs
-    pub fn leaves(columns: &[Self]) -> Vec<&Self> {
+    pub fn flatten_structs(columns: &[Self]) -> Vec<&Self> {
         let mut flattened = Vec::with_capacity(columns.len());
         columns.iter().for_each(|column| column.push_flattened(&mut flattened));
         flattened
@@ -144,8 +142,7 @@ impl Column {
 
     /// Calls `visit` for each of `rows`, with the chunk that holds the row and the row's index in that chunk.
     #[doc(hidden)]
-    // RENAME for_each_row
-    pub fn each<'a>(&'a self, rows: &Rows, mut visit: impl FnMut(&'a dyn Array, usize)) {
+    pub fn for_each_row<'a>(&'a self, rows: &Rows, mut visit: impl FnMut(&'a dyn Array, usize)) {
         let mut current: Option<(&ArrayRef, Range<usize>)> = None;
         for row in (0..rows.len()).map(|index| if self.len() == 1 { 0 } else { rows.get(index) }) {
             current.take_if(|(_, chunk_range)| row >= chunk_range.end);
@@ -179,9 +176,8 @@ impl Column {
 
 /// [Flattens](Column::flatten_structs) the columns, and removes each one that `excluded` names directly or through an
 /// enclosing struct.
-// RENAME flatten_and_exclude
-pub fn kept<'a>(columns: &'a [Column], excluded: &[&str]) -> Vec<&'a Column> {
-    let mut flattened = Column::leaves(columns);
+pub fn flatten_and_exclude<'a>(columns: &'a [Column], excluded: &[&str]) -> Vec<&'a Column> {
+    let mut flattened = Column::flatten_structs(columns);
     flattened.retain(|column| !column.names().any(|name| excluded.contains(&name)));
     flattened
 }

@@ -5,18 +5,19 @@ use std::sync::Arc;
 use arrow_array::builder::{LargeListBuilder, LargeStringBuilder};
 use arrow_array::{ArrayRef, LargeStringArray};
 
-use super::{Column, FeatureType, Lookup, MISSING, Rows, Source, TokenSets, Value, Vocabulary, text_at};
+use super::{
+    CategoryLookup, Column, ColumnReader, FeatureType, MISSING_CODE, Rows, TokenSets, Value, Vocabulary, text_at,
+};
 
 /// The values of one feature at prediction time.
 #[derive(Clone, Copy)]
-// RENAME FeatureInput
-pub enum Input<'a> {
-    Column(&'a Source<'a>),
+pub enum FeatureInput<'a> {
+    Column(&'a ColumnReader<'a>),
     /// A slice and a stride. A row's value is `values[row * stride]`, so a stride of 0 gives every row the first value.
     Values(&'a [Value], usize),
 }
 
-impl<'a> Input<'a> {
+impl<'a> FeatureInput<'a> {
     /// An input that is missing on every row.
     pub const MISSING: Self = Self::Values(NULL, 0);
 
@@ -37,7 +38,7 @@ impl<'a> Input<'a> {
 
     /// Writes the category code of each of `rows` to `out`.
     #[inline]
-    pub fn fill_codes(self, lookup: &Lookup, rows: &Rows, out: &mut [u32]) {
+    pub fn fill_codes(self, lookup: &CategoryLookup, rows: &Rows, out: &mut [u32]) {
         match self {
             Self::Column(reader) => lookup.fill(reader, rows, out),
             Self::Values(values, stride) => fill_from_values(values, stride, rows, out, |value| lookup.code(value)),
@@ -45,8 +46,7 @@ impl<'a> Input<'a> {
     }
 
     /// Returns the tokens of each of `rows`. `feature_type` says whether the feature is free text or tags.
-    // RENAME token_sets
-    pub fn bags(self, feature_type: FeatureType, vocabulary: &Vocabulary, rows: &Rows) -> TokenSets {
+    pub fn token_sets(self, feature_type: FeatureType, vocabulary: &Vocabulary, rows: &Rows) -> TokenSets {
         let values = match self {
             Self::Column(reader) => return TokenSets::read(reader, rows, vocabulary),
             Self::Values(values, stride) => (0..rows.len()).map(move |index| &values[rows.get(index) * stride]),
@@ -59,7 +59,7 @@ impl<'a> Input<'a> {
             Arc::new(lists.finish())
         };
         let column = Column::new("", array);
-        let reader = Source::new(&column, "feature").expect("text and lists of it are features");
+        let reader = ColumnReader::new(&column, "feature").expect("text and lists of it are features");
         TokenSets::read(&reader, &Rows::Range(0..rows.len()), vocabulary)
     }
 
@@ -74,17 +74,16 @@ impl<'a> Input<'a> {
             Self::Column(reader) => {
                 let mut number = [0.0];
                 reader.fill(&Rows::Range(row..row + 1), &mut number);
-                reader.value_of(number[0])
+                reader.to_value(number[0])
             }
         }
     }
 
     /// Returns the rows whose value is present but is not one of the categories in `lookup`.
-    // RENAME unseen_category_rows
-    pub fn unknown(self, lookup: &Lookup, rows: &Rows) -> impl Iterator<Item = usize> {
+    pub fn unseen_category_rows(self, lookup: &CategoryLookup, rows: &Rows) -> impl Iterator<Item = usize> {
         let mut codes = vec![0; rows.len()];
         self.fill_codes(lookup, rows, &mut codes);
-        let uncoded = codes.into_iter().enumerate().filter(|(_, code)| *code == MISSING);
+        let uncoded = codes.into_iter().enumerate().filter(|(_, code)| *code == MISSING_CODE);
         uncoded.map(|(index, _)| rows.get(index)).filter(move |&row| !self.is_missing(row))
     }
 

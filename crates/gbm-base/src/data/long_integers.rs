@@ -7,7 +7,7 @@ use arrow_buffer::ArrowNativeType;
 use arrow_schema::DataType;
 use foldhash::HashMap;
 
-use super::{Categories, MISSING, Rows, Source};
+use super::{Categories, ColumnReader, MISSING_CODE, Rows};
 use crate::{Result, error};
 
 /// A Float64 represents every integer below this magnitude exactly.
@@ -16,7 +16,7 @@ const MAX_EXACT: f64 = (1_u64 << 53) as f64;
 /// Fails if two different integers on `rows` were rounded to the same category.
 /// `codes` holds the category code of each row, and `role` names the column's purpose in the error.
 pub fn check_long_integers(
-    reader: &Source,
+    reader: &ColumnReader,
     role: &str,
     rows: &Rows,
     categories: &Categories,
@@ -27,8 +27,8 @@ pub fn check_long_integers(
         return Ok(());
     }
     let (mut integer_of_code, mut codes, mut collision) = (HashMap::default(), codes.iter(), None);
-    reader.column.each(rows, |array, index| {
-        if let Some(&code) = codes.next().filter(|&&code| code != MISSING)
+    reader.column.for_each_row(rows, |array, index| {
+        if let Some(&code) = codes.next().filter(|&&code| code != MISSING_CODE)
             && let Some(integer) = integer_at(array, index)
         {
             let first = *integer_of_code.entry(code).or_insert(integer);

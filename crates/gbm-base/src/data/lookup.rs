@@ -6,7 +6,7 @@ use arrow_buffer::ArrowNativeType;
 use arrow_schema::DataType;
 use foldhash::HashMap;
 
-use super::{Categories, ChunkRows, FeatureType, MISSING, Rows, Source, Value};
+use super::{Categories, ChunkRows, ColumnReader, FeatureType, MISSING_CODE, Rows, Value};
 use crate::numeric::tasks;
 
 /// The longest text that an Arrow string view stores inline.
@@ -44,13 +44,12 @@ impl<'a> Key<'a> {
 
 /// A map from the values of a categorical feature to their codes.
 #[derive(Debug, Default)]
-// RENAME CategoryLookup
-pub struct Lookup {
+pub struct CategoryLookup {
     short: HashMap<u128, u32>,
     long: HashMap<Box<str>, u32>,
 }
 
-impl Lookup {
+impl CategoryLookup {
     pub fn new(categories: &Categories) -> Self {
         let mut lookup = Self::default();
         match categories {
@@ -61,7 +60,7 @@ impl Lookup {
     }
 
     /// Writes the code of each of `rows` to `out`, with `MISSING_CODE` for a missing or unknown value.
-    pub fn fill(&self, reader: &Source, rows: &Rows, out: &mut [u32]) {
+    pub fn fill(&self, reader: &ColumnReader, rows: &Rows, out: &mut [u32]) {
         fill_codes(
             reader,
             rows,
@@ -76,7 +75,7 @@ impl Lookup {
     pub fn code(&self, value: &Value) -> u32 {
         match (value.text(), value.number()) {
             (Some(text), _) => self.get(Key::text(text)),
-            (None, number) if number.is_nan() => MISSING,
+            (None, number) if number.is_nan() => MISSING_CODE,
             (None, number) => self.get(Key::number(number)),
         }
     }
@@ -87,14 +86,14 @@ impl Lookup {
             Key::Short(bits) => self.short.get(&bits),
             Key::Long(text) => self.long.get(text),
         }
-        .map_or(MISSING, |&code| code)
+        .map_or(MISSING_CODE, |&code| code)
     }
 
     /// Returns the code of a value. A new value is added with the next unused code.
     #[inline(always)]
     fn intern(&mut self, key: Key) -> u32 {
         let existing = self.get(key);
-        if existing != MISSING {
+        if existing != MISSING_CODE {
             return existing;
         }
         let code = (self.short.len() + self.long.len()) as u32;
@@ -125,12 +124,12 @@ impl Lookup {
 }
 
 /// Returns the sorted distinct values on `rows`, and the code of each row among them.
-pub fn factorize(reader: &Source, rows: &Rows) -> (Categories, Vec<u32>) {
-    let part_rows = rows.len().div_ceil(tasks::threads()).max(MIN_FACTORIZE_ROWS);
+pub fn factorize(reader: &ColumnReader, rows: &Rows) -> (Categories, Vec<u32>) {
+    let part_rows = rows.len().div_ceil(tasks::available_threads()).max(MIN_FACTORIZE_ROWS);
     let mut codes = vec![0; rows.len()];
     // Each part first numbers its values in order of appearance. Those codes are then mapped to the sorted ones.
     let factorize_part = |(index, codes): (usize, &mut [u32])| {
-        let mut lookup = Lookup::default();
+        let mut lookup = CategoryLookup::default();
         fill_codes(
             reader,
             &rows.block(index, part_rows),
@@ -142,17 +141,17 @@ pub fn factorize(reader: &Source, rows: &Rows) -> (Categories, Vec<u32>) {
     };
     let values_by_part = tasks::map(codes.chunks_mut(part_rows).enumerate(), rows.len(), factorize_part);
     let categories = Categories::union(reader.feature_type, &values_by_part);
-    tasks::each(codes.chunks_mut(part_rows).zip(&values_by_part), rows.len(), |(codes, part_values)| {
+    tasks::for_each(codes.chunks_mut(part_rows).zip(&values_by_part), rows.len(), |(codes, part_values)| {
         let sorted_codes = part_values.codes_in(&categories);
         for code in codes {
-            *code = sorted_codes.get(*code as usize).copied().unwrap_or(MISSING);
+            *code = sorted_codes.get(*code as usize).copied().unwrap_or(MISSING_CODE);
         }
     });
     (categories, codes)
 }
 
 /// Writes `code_of(value)` for each of `rows` to `out`, with `MISSING_CODE` for a missing value.
-fn fill_codes(reader: &Source, rows: &Rows, out: &mut [u32], mut code_of: impl FnMut(Key) -> u32) {
+fn fill_codes(reader: &ColumnReader, rows: &Rows, out: &mut [u32], mut code_of: impl FnMut(Key) -> u32) {
     if reader.feature_type == FeatureType::Text {
         return reader.column.read(rows, out, |array, rows, out| fill_text_codes(array, rows, out, &mut code_of));
     }
@@ -160,7 +159,7 @@ fn fill_codes(reader: &Source, rows: &Rows, out: &mut [u32], mut code_of: impl F
     for (index, out) in out.chunks_mut(BLOCK_ROWS).enumerate() {
         reader.fill(&rows.block(index, BLOCK_ROWS), &mut values[..out.len()]);
         for (slot, &value) in out.iter_mut().zip(&values) {
-            *slot = if value.is_nan() { MISSING } else { code_of(Key::number(value)) };
+            *slot = if value.is_nan() { MISSING_CODE } else { code_of(Key::number(value)) };
         }
     }
 }
@@ -168,7 +167,7 @@ fn fill_codes(reader: &Source, rows: &Rows, out: &mut [u32], mut code_of: impl F
 fn fill_text_codes(array: &dyn Array, rows: &ChunkRows, out: &mut [u32], code_of: &mut impl FnMut(Key) -> u32) {
     macro_rules! each_valid {
         ($array:expr, |$index:ident| $code:expr) => {
-            rows.each(out, |$index, slot| *slot = if $array.is_valid($index) { $code } else { MISSING })
+            rows.for_each(out, |$index, slot| *slot = if $array.is_valid($index) { $code } else { MISSING_CODE })
         };
     }
     match array.data_type() {
@@ -193,7 +192,7 @@ fn fill_text_codes(array: &dyn Array, rows: &ChunkRows, out: &mut [u32], code_of
             array => {
                 // A dictionary entry is looked up when a row first uses it, and its code is cached. The cache is
                 // limited in size, because the dictionary may be far larger than the number of rows.
-                const NOT_CACHED: u32 = MISSING - 1;
+                const NOT_CACHED: u32 = MISSING_CODE - 1;
                 let (keys, values) = (array.keys(), array.values());
                 let mut cache = vec![NOT_CACHED; values.len().min(4 * out.len())];
                 each_valid!(keys, |index| {
@@ -208,7 +207,7 @@ fn fill_text_codes(array: &dyn Array, rows: &ChunkRows, out: &mut [u32], code_of
                     code[0]
                 });
             },
-            _ => out.fill(MISSING),
+            _ => out.fill(MISSING_CODE),
         },
     }
 }

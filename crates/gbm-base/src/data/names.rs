@@ -11,14 +11,12 @@ pub fn natural_order(first: &str, second: &str) -> Ordering {
 }
 
 /// Returns text in lower case without leading or trailing spaces, so that different spellings of a name match.
-// RENAME trim_and_lowercase
-pub fn folded(text: &str) -> String {
+pub fn trim_and_lowercase(text: &str) -> String {
     text.trim().to_lowercase()
 }
 
 /// Fails if a feature name occurs twice.
-// RENAME check_distinct_names
-pub fn check_distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+pub fn check_distinct_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
     let mut seen = HashSet::with_hasher(foldhash::fast::FixedState::default());
     for name in names {
         ensure!(seen.insert(name), Data, "the feature name '{name}' is used twice. Rename one of them.");

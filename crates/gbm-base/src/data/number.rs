@@ -57,18 +57,20 @@ pub(super) fn read(array: &dyn Array, position: Option<usize>, rows: &ChunkRows,
         DataType::Duration(Nanosecond) => convert!(DurationNanosecondType, seconds::<NANO>),
         DataType::Boolean => {
             let flags = array.as_boolean().values();
-            rows.each(out, |index, slot| *slot = f64::from(u8::from(flags.value(index))));
+            rows.for_each(out, |index, slot| *slot = f64::from(u8::from(flags.value(index))));
         }
         DataType::FixedSizeList(_, width) => {
             let (items, width) = (array.as_fixed_size_list().values(), *width as usize);
             let item_index = |index: usize| index * width + position.unwrap_or(0);
             match items.as_primitive_opt::<Float32Type>().filter(|items| items.null_count() == 0) {
-                Some(items) => rows.each(out, |index, slot| *slot = f64::from(items.value(item_index(index))) + 0.0),
-                None => rows.each(out, |index, slot| *slot = read_one(items, None, item_index(index))),
+                Some(items) => {
+                    rows.for_each(out, |index, slot| *slot = f64::from(items.value(item_index(index))) + 0.0)
+                }
+                None => rows.for_each(out, |index, slot| *slot = read_one(items, None, item_index(index))),
             }
         }
         _ => downcast_dictionary_array! {
-            array => rows.each(out, |index, slot| {
+            array => rows.for_each(out, |index, slot| {
                 let key = array.keys().value(index).as_usize();
                 let is_valid_key = key < array.values().len();
                 *slot = if is_valid_key { read_one(array.values(), position, key) } else { f64::NAN };

@@ -2,15 +2,14 @@
 
 use arrow_schema::DataType;
 
-use super::reordered::{Order, ReorderedColumn};
-use super::{Cell, Column, FeatureType, Rows, Value, check_distinct, natural_order, number};
+use super::reordered::{ReadOrder, ReorderedColumn};
+use super::{Column, FeatureType, Rows, Value, ValueData, check_distinct_names, natural_order, number};
 use crate::numeric::{TASK_ROWS, tasks};
 use crate::{Result, ensure, error, limits};
 
 /// Reads one value per row, from a whole column or from one position of an embedding column.
 #[derive(Clone, Debug)]
-// RENAME ColumnReader
-pub struct Source<'a> {
+pub struct ColumnReader<'a> {
     /// The column's name, followed by `[position]` for an embedding.
     pub name: String,
     pub feature_type: FeatureType,
@@ -23,7 +22,7 @@ pub struct Source<'a> {
     row_subset: Option<&'a Rows<'a>>,
 }
 
-impl<'a> Source<'a> {
+impl<'a> ColumnReader<'a> {
     /// Creates a reader for a whole column, or fails if the column's type does not suit its `role`.
     /// The role, such as "feature" or "target", also appears in the error.
     pub fn new(column: &'a Column, role: &str) -> Result<Self> {
@@ -60,8 +59,7 @@ impl<'a> Source<'a> {
 
     /// Returns a reader for each feature in a column. An embedding has the features `name[0]`, `name[1]` and so on.
     /// Any other column is one feature.
-    // RENAME for_feature_column
-    pub fn features_of(column: &'a Column) -> Result<Vec<Self>> {
+    pub fn for_feature_column(column: &'a Column) -> Result<Vec<Self>> {
         let name = column.name();
         match column.value_type() {
             DataType::FixedSizeList(item, width) if FeatureType::of(item.data_type()) == Some(FeatureType::Number) => {
@@ -82,15 +80,14 @@ impl<'a> Source<'a> {
 
     /// Returns a reader for each feature in some [flattened](Column::flatten_structs) columns. The readers are sorted
     /// by name, so that the order of the columns does not affect the model.
-    // RENAME for_feature_columns
-    pub fn features(columns: impl IntoIterator<Item = &'a Column>) -> Result<Vec<Self>> {
+    pub fn for_feature_columns(columns: impl IntoIterator<Item = &'a Column>) -> Result<Vec<Self>> {
         let mut readers = Vec::new();
         for column in columns {
-            readers.extend(Self::features_of(column)?);
+            readers.extend(Self::for_feature_column(column)?);
             check_feature_count(readers.len())?;
         }
         readers.sort_by(|a, b| natural_order(&a.name, &b.name));
-        check_distinct(readers.iter().map(|reader| reader.name.as_str()))?;
+        check_distinct_names(readers.iter().map(|reader| reader.name.as_str()))?;
         Ok(readers)
     }
 
@@ -107,8 +104,7 @@ impl<'a> Source<'a> {
     }
 
     /// Converts a number that this reader gave to a [`Value`] of the column's type, so that it prints as the original.
-    // RENAME to_value
-    pub fn value_of(&self, number: f64) -> Value {
+    pub fn to_value(&self, number: f64) -> Value {
         let data_type = match self.column.value_type() {
             DataType::FixedSizeList(item, _) => item.data_type(),
             plain => plain,
@@ -117,7 +113,7 @@ impl<'a> Source<'a> {
             _ if number.is_nan() => Value::NULL,
             DataType::Boolean => (number == 1.0).into(),
             DataType::Float32 => (number as f32).into(),
-            _ => Value(Cell::Number(self.feature_type, number)),
+            _ => Value(ValueData::Number(self.feature_type, number)),
         }
     }
 
@@ -134,14 +130,12 @@ impl<'a> Source<'a> {
 
     /// Declares that the column holds values only for `rows`, in that order. [`Self::fill`] must then be given
     /// consecutive slices of `rows`.
-    // RENAME with_row_subset
-    pub fn only_on(self, rows: &'a Rows<'a>) -> Self {
+    pub fn with_row_subset(self, rows: &'a Rows<'a>) -> Self {
         Self { row_subset: Some(rows), ..self }
     }
 
     /// Copies the column into `order`, which speeds up [`Self::fill`] for rows that are consecutive in that order.
-    // RENAME reorder
-    pub fn regroup(&mut self, order: &'a Order<'a>) {
+    pub fn reorder(&mut self, order: &'a ReadOrder<'a>) {
         self.reordered = ReorderedColumn::copy_from(self.column, order);
     }
 
@@ -149,7 +143,7 @@ impl<'a> Source<'a> {
     pub fn numbers(&self, rows: &Rows) -> Vec<f64> {
         let mut out = vec![0.0; rows.len()];
         let parts = out.chunks_mut(TASK_ROWS).enumerate();
-        tasks::each(parts, rows.len(), |(index, out)| self.fill(&rows.block(index, TASK_ROWS), out));
+        tasks::for_each(parts, rows.len(), |(index, out)| self.fill(&rows.block(index, TASK_ROWS), out));
         out
     }
 }

@@ -13,14 +13,13 @@ use super::{Column, Rows};
 
 /// The order in which the rows of a call will be read. It may omit some rows.
 #[derive(Debug)]
-// RENAME ReadOrder
-pub struct Order<'a> {
+pub struct ReadOrder<'a> {
     rows: &'a [u32],
     /// The position in `rows` of each row of the call. Every omitted row has the position `rows.len()`.
     positions: Vec<u32>,
 }
 
-impl<'a> Order<'a> {
+impl<'a> ReadOrder<'a> {
     /// Creates the order that `rows` lists. The rows must be distinct and below `row_count`.
     pub fn new(rows: &'a [u32], row_count: usize) -> Self {
         let mut positions = vec![rows.len() as u32; row_count];
@@ -31,13 +30,13 @@ impl<'a> Order<'a> {
 
 #[derive(Clone, Debug)]
 pub(super) struct ReorderedColumn<'a> {
-    order: &'a Order<'a>,
+    order: &'a ReadOrder<'a>,
     copy: Column,
 }
 
 impl<'a> ReorderedColumn<'a> {
     /// Copies `column` into `order`. Returns `None` unless the column has a primitive type and a value for each row.
-    pub fn copy_from(column: &Column, order: &'a Order<'a>) -> Option<Self> {
+    pub fn copy_from(column: &Column, order: &'a ReadOrder<'a>) -> Option<Self> {
         macro_rules! scatter {
             ($type:ty) => {
                 scatter::<$type>(column.chunks(), order)
@@ -50,14 +49,14 @@ impl<'a> ReorderedColumn<'a> {
 
     /// Returns the copy and the range in it that holds `rows`, or `None` if `rows` are not consecutive in the order.
     pub fn find(&self, rows: &Rows) -> Option<(&Column, Rows<'static>)> {
-        let Rows::Picked(rows) = rows else { return None };
+        let Rows::Indices(rows) = rows else { return None };
         let start = self.order.positions[*rows.first()? as usize] as usize;
         self.order.rows[start..].starts_with(rows).then(|| (&self.copy, Rows::Range(start..start + rows.len())))
     }
 }
 
 /// Writes each value to its position in `order`. One extra slot at the end receives all the omitted rows.
-fn scatter<T: ArrowPrimitiveType>(chunks: &[ArrayRef], order: &Order) -> ArrayRef {
+fn scatter<T: ArrowPrimitiveType>(chunks: &[ArrayRef], order: &ReadOrder) -> ArrayRef {
     let (len, mut remaining) = (order.rows.len() + 1, order.positions.as_slice());
     let (mut values, mut validity) = (vec![T::Native::default(); len], BooleanBufferBuilder::new(len));
     validity.append_n(len, true);

@@ -1,11 +1,10 @@
 //! What training knows about each row apart from its features: the target, weight, offset and group.
 
-use crate::numeric::{math, pages, tasks};
+use crate::numeric::{huge_pages, math, tasks};
 
 /// The targets, weights, offsets and groups of a set of rows. Each vector has one value per row.
 #[derive(Clone, Debug, Default)]
-// RENAME RowMetadata
-pub struct Dataset {
+pub struct RowMetadata {
     /// The target value, or the index of the label for a classifier.
     pub target: Vec<f64>,
     /// The row weight, which is above zero.
@@ -19,7 +18,7 @@ pub struct Dataset {
     pub keys: Option<Vec<u64>>,
 }
 
-impl Dataset {
+impl RowMetadata {
     #[inline]
     pub fn len(&self) -> usize {
         self.target.len()
@@ -51,11 +50,11 @@ impl Dataset {
     /// Returns a copy of the given rows.
     pub fn take(&self, rows: &[u32]) -> Self {
         Self {
-            target: take(&self.target, rows),
-            weight: self.weight.as_ref().map(|weight| take(weight, rows)),
-            offset: self.offset.as_ref().map(|offset| take(offset, rows)),
-            group: self.group.as_ref().map(|group| take(group, rows)),
-            keys: self.keys.as_ref().map(|keys| take(keys, rows)),
+            target: take_rows(&self.target, rows),
+            weight: self.weight.as_ref().map(|weight| take_rows(weight, rows)),
+            offset: self.offset.as_ref().map(|offset| take_rows(offset, rows)),
+            group: self.group.as_ref().map(|group| take_rows(group, rows)),
+            keys: self.keys.as_ref().map(|keys| take_rows(keys, rows)),
         }
     }
 
@@ -63,10 +62,10 @@ impl Dataset {
     pub fn append(&mut self, other: Self, total_rows: usize) {
         fn append_if_present<T>(values: &mut Option<Vec<T>>, other: Option<Vec<T>>, total_rows: usize) {
             if let (Some(values), Some(other)) = (values, other) {
-                append(values, other, total_rows);
+                append_rows(values, other, total_rows);
             }
         }
-        append(&mut self.target, other.target, total_rows);
+        append_rows(&mut self.target, other.target, total_rows);
         append_if_present(&mut self.weight, other.weight, total_rows);
         append_if_present(&mut self.offset, other.offset, total_rows);
         append_if_present(&mut self.group, other.group, total_rows);
@@ -75,9 +74,13 @@ impl Dataset {
 
     /// Swaps the two rows of each pair.
     pub fn swap(&mut self, pairs: &[[u32; 2]]) {
-        self.weight.iter_mut().chain(&mut self.offset).chain([&mut self.target]).for_each(|values| swap(values, pairs));
-        self.group.iter_mut().for_each(|group| swap(group, pairs));
-        self.keys.iter_mut().for_each(|keys| swap(keys, pairs));
+        self.weight
+            .iter_mut()
+            .chain(&mut self.offset)
+            .chain([&mut self.target])
+            .for_each(|values| swap_rows(values, pairs));
+        self.group.iter_mut().for_each(|group| swap_rows(group, pairs));
+        self.keys.iter_mut().for_each(|keys| swap_rows(keys, pairs));
     }
 
     /// Returns a pseudo-random number that depends only on the row's key and on `seed`.
@@ -88,26 +91,23 @@ impl Dataset {
 }
 
 /// Returns the values on the given rows.
-// RENAME take_rows
-pub fn take<T: Copy + Default + Send + Sync>(values: &[T], rows: &[u32]) -> Vec<T> {
+pub fn take_rows<T: Copy + Default + Send + Sync>(values: &[T], rows: &[u32]) -> Vec<T> {
     tasks::collect(rows.len(), |index| values[rows[index] as usize])
 }
 
 /// Appends `other` to `values`. It reserves exactly `total_rows` values, so that repeated appends waste no memory.
-// RENAME append_rows
-pub fn append<T>(values: &mut Vec<T>, other: Vec<T>, total_rows: usize) {
+pub fn append_rows<T>(values: &mut Vec<T>, other: Vec<T>, total_rows: usize) {
     if !other.is_empty() {
         if values.capacity() < total_rows {
             values.reserve_exact(total_rows - values.len());
-            pages::advise_huge_pages(values);
+            huge_pages::advise_huge_pages(values);
         }
         values.extend(other);
     }
 }
 
 /// Swaps the values of the two rows of each pair. It does nothing if `values` is empty.
-// RENAME swap_rows
-pub fn swap<T>(values: &mut [T], pairs: &[[u32; 2]]) {
+pub fn swap_rows<T>(values: &mut [T], pairs: &[[u32; 2]]) {
     if !values.is_empty() {
         pairs.iter().for_each(|&[first, second]| values.swap(first as usize, second as usize));
     }

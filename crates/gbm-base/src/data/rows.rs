@@ -14,26 +14,23 @@ const MAX_PREFETCHED_VALUES: usize = 512;
 #[derive(Clone, Debug)]
 pub enum Rows<'a> {
     Range(Range<usize>),
-    // RENAME Indices
-    Picked(&'a [u32]),
+    Indices(&'a [u32]),
 }
 
 impl<'a> Rows<'a> {
     /// Returns the rows in `subset`, or all `row_count` rows if there is no subset.
-    // RENAME subset_or_all
-    pub fn of(subset: &'a Option<Vec<u32>>, row_count: usize) -> Self {
-        subset.as_deref().map_or(Self::Range(0..row_count), Self::Picked)
+    pub fn subset_or_all(subset: &'a Option<Vec<u32>>, row_count: usize) -> Self {
+        subset.as_deref().map_or(Self::Range(0..row_count), Self::Indices)
     }
 
     /// Returns the given rows, as a range if they are consecutive.
     #[inline]
-    // RENAME from_indices
-    pub fn of_picked(rows: &'a [u32]) -> Self {
+    pub fn from_indices(rows: &'a [u32]) -> Self {
         match (rows.first(), rows.last()) {
             (Some(&first), Some(&last)) if (last - first) as usize + 1 == rows.len() => {
                 Self::Range(first as usize..last as usize + 1)
             }
-            _ => Self::Picked(rows),
+            _ => Self::Indices(rows),
         }
     }
 
@@ -41,7 +38,7 @@ impl<'a> Rows<'a> {
     pub fn len(&self) -> usize {
         match self {
             Self::Range(range) => range.len(),
-            Self::Picked(rows) => rows.len(),
+            Self::Indices(rows) => rows.len(),
         }
     }
 
@@ -50,7 +47,7 @@ impl<'a> Rows<'a> {
     pub fn get(&self, index: usize) -> usize {
         match self {
             Self::Range(range) => range.start + index,
-            Self::Picked(rows) => rows[index] as usize,
+            Self::Indices(rows) => rows[index] as usize,
         }
     }
 
@@ -59,7 +56,7 @@ impl<'a> Rows<'a> {
     pub fn slice(&self, indices: Range<usize>) -> Rows<'a> {
         match self {
             Self::Range(range) => Self::Range(range.start + indices.start..range.start + indices.end),
-            Self::Picked(rows) => Self::Picked(&rows[indices]),
+            Self::Indices(rows) => Self::Indices(&rows[indices]),
         }
     }
 
@@ -73,7 +70,7 @@ impl<'a> Rows<'a> {
     pub(super) fn count_below(&self, end: usize) -> usize {
         match self {
             Self::Range(range) => range.end.min(end) - range.start,
-            Self::Picked(rows) => rows.partition_point(|&row| (row as usize) < end),
+            Self::Indices(rows) => rows.partition_point(|&row| (row as usize) < end),
         }
     }
 }
@@ -94,8 +91,7 @@ impl ChunkRows<'_> {
 
     /// Calls `visit` with each row's index in the chunk, and the row's slot in `out`.
     #[inline(always)]
-    // RENAME for_each
-    pub fn each<T>(&self, out: &mut [T], mut visit: impl FnMut(usize, &mut T)) {
+    pub fn for_each<T>(&self, out: &mut [T], mut visit: impl FnMut(usize, &mut T)) {
         for (index, slot) in out.iter_mut().enumerate() {
             visit(self.rows.get(index) - self.chunk_start, slot);
         }
@@ -116,7 +112,7 @@ impl ChunkRows<'_> {
                     *slot = convert(value);
                 }
             }
-            Rows::Picked(rows) => {
+            Rows::Indices(rows) => {
                 for (slot, &row) in out.iter_mut().zip(*rows) {
                     *slot = convert(values[row as usize - self.chunk_start]);
                 }
@@ -127,7 +123,7 @@ impl ChunkRows<'_> {
     /// Overwrites the slots of NULL rows with `missing`. Arrow leaves the values of those rows undefined.
     pub(super) fn fill_nulls<T: Copy>(&self, array: &dyn Array, out: &mut [T], missing: T) {
         if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
-            self.each(out, |index, slot| *slot = if nulls.is_valid(index) { *slot } else { missing });
+            self.for_each(out, |index, slot| *slot = if nulls.is_valid(index) { *slot } else { missing });
         }
     }
 }

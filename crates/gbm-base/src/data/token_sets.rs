@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::tokenizer::hash_token;
-use super::{Categories, FeatureType, Rows, Source, Terms};
+use super::{Categories, ColumnReader, FeatureType, Rows, Tokenizer};
 use crate::numeric::tasks;
 
 /// Rows are tokenized and stored in blocks of this many.
@@ -30,8 +30,7 @@ pub struct TokenSet<'a> {
     /// The codes of the row's tokens that are in the vocabulary, in ascending order.
     pub codes: &'a [u32],
     /// The number of distinct tokens in the row, including those that are not in the vocabulary.
-    // RENAME token_count
-    pub terms: usize,
+    pub token_count: usize,
     /// The value of each token in a linear score: `1 / sqrt(token_count)` for text, and 1 for tags.
     pub scale: f32,
 }
@@ -70,10 +69,10 @@ impl TokenSets {
     pub const EMPTY: Self = Self { blocks: Vec::new(), is_text: false };
 
     /// Tokenizes each of `rows`, and looks its tokens up in `vocabulary`.
-    pub fn read(reader: &Source, rows: &Rows, vocabulary: &Vocabulary) -> Self {
+    pub fn read(reader: &ColumnReader, rows: &Rows, vocabulary: &Vocabulary) -> Self {
         let read_block = |block_index: usize| {
-            let (mut block, mut tokenizer) = (Block::default(), Terms::default());
-            reader.column.each(&rows.block(block_index, BLOCK_ROWS), |array, index| {
+            let (mut block, mut tokenizer) = (Block::default(), Tokenizer::default());
+            reader.column.for_each_row(&rows.block(block_index, BLOCK_ROWS), |array, index| {
                 let (is_present, start) = (tokenizer.read(array, index), block.codes.len());
                 block.codes.extend(tokenizer.hashes().filter_map(|hash| vocabulary.codes.get(&hash)));
                 block.codes[start..].sort_unstable();
@@ -117,7 +116,7 @@ impl TokenSets {
         let &Row { end, token_count, .. } = &block.rows[offset];
         let token_count = token_count?;
         let scale = if self.is_text { 1.0 / (token_count.max(1) as f32).sqrt() } else { 1.0 };
-        Some(TokenSet { codes: &block.codes[start..end], terms: token_count as usize, scale })
+        Some(TokenSet { codes: &block.codes[start..end], token_count: token_count as usize, scale })
     }
 
     /// Returns a hash of all of a row's tokens, including those that are not in the vocabulary.

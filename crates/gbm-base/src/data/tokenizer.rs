@@ -13,15 +13,14 @@ use crate::numeric::math::mix;
 
 /// Holds the distinct tokens of the last value that it read. Its buffers are reused for the next value.
 #[derive(Default)]
-// RENAME Tokenizer
-pub struct Terms {
+pub struct Tokenizer {
     /// The normalised words or the tags, concatenated.
     text: String,
     /// The hash of each token and its range in `text`, sorted by hash.
     tokens: Vec<(u64, Range<usize>)>,
 }
 
-impl Terms {
+impl Tokenizer {
     /// Reads the text or the list at `index`. For NULL, it returns false and holds no tokens.
     pub fn read(&mut self, array: &dyn Array, index: usize) -> bool {
         self.text.clear();

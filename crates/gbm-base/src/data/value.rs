@@ -9,16 +9,14 @@ const NANOSECONDS_PER_SECOND: i128 = 1_000_000_000;
 /// Create it with `into` from a number, a boolean, text, an `Option` of one of those, or a `Vec` of tags or of an
 /// embedding's numbers. It gives the same prediction as the same value in a column.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Value(#[doc(hidden)] pub Cell);
+pub struct Value(#[doc(hidden)] pub ValueData);
 
 /// The contents of a [`Value`]. The numeric variants keep the original type, which decides how the value is printed.
 #[derive(Clone, Debug, PartialEq)]
-// RENAME ValueData
-pub enum Cell {
+pub enum ValueData {
     /// NULL or NaN. It is valid for a feature of any type.
     Missing,
-    // RENAME Boolean
-    Flag(bool),
+    Boolean(bool),
     Integer(i64),
     Unsigned(u64),
     Float32(f32),
@@ -31,7 +29,7 @@ pub enum Cell {
 
 impl Value {
     /// A missing value.
-    pub const NULL: Self = Self(Cell::Missing);
+    pub const NULL: Self = Self(ValueData::Missing);
 
     /// Creates a date or a timestamp from nanoseconds since the start of 1970. For a timestamp with a time zone, count
     /// from the start of 1970 in UTC.
@@ -53,7 +51,7 @@ impl Value {
     fn from_nanoseconds(feature_type: FeatureType, nanoseconds: i128) -> Self {
         let whole_seconds = (nanoseconds / NANOSECONDS_PER_SECOND) as f64;
         let fraction = (nanoseconds % NANOSECONDS_PER_SECOND) as f64 / NANOSECONDS_PER_SECOND as f64;
-        Self(Cell::Number(feature_type, whole_seconds + fraction))
+        Self(ValueData::Number(feature_type, whole_seconds + fraction))
     }
 
     /// Returns the value's type, or `None` if the value is missing.
@@ -61,10 +59,10 @@ impl Value {
     #[inline]
     pub fn feature_type(&self) -> Option<FeatureType> {
         Some(match self.0 {
-            Cell::Missing => return None,
-            Cell::Number(feature_type, _) => feature_type,
-            Cell::Text(_) => FeatureType::Text,
-            Cell::List(_) => FeatureType::Tags,
+            ValueData::Missing => return None,
+            ValueData::Number(feature_type, _) => feature_type,
+            ValueData::Text(_) => FeatureType::Text,
+            ValueData::List(_) => FeatureType::Tags,
             _ => FeatureType::Number,
         })
     }
@@ -74,11 +72,11 @@ impl Value {
     #[inline]
     pub fn number(&self) -> f64 {
         match self.0 {
-            Cell::Number(_, number) => number + 0.0,
-            Cell::Integer(integer) => integer as f64,
-            Cell::Unsigned(integer) => integer as f64,
-            Cell::Float32(number) => f64::from(number) + 0.0,
-            Cell::Flag(flag) => flag.into(),
+            ValueData::Number(_, number) => number + 0.0,
+            ValueData::Integer(integer) => integer as f64,
+            ValueData::Unsigned(integer) => integer as f64,
+            ValueData::Float32(number) => f64::from(number) + 0.0,
+            ValueData::Boolean(flag) => flag.into(),
             _ => f64::NAN,
         }
     }
@@ -86,15 +84,15 @@ impl Value {
     #[doc(hidden)]
     #[inline]
     pub fn text(&self) -> Option<&str> {
-        if let Cell::Text(text) = &self.0 { Some(text) } else { None }
+        if let ValueData::Text(text) = &self.0 { Some(text) } else { None }
     }
 
     /// Returns the value as a tag, if it is text or an integer.
     #[doc(hidden)]
     pub fn tag(&self) -> Option<String> {
         match &self.0 {
-            Cell::Integer(integer) => Some(integer.to_string()),
-            Cell::Unsigned(integer) => Some(integer.to_string()),
+            ValueData::Integer(integer) => Some(integer.to_string()),
+            ValueData::Unsigned(integer) => Some(integer.to_string()),
             _ => self.text().map(String::from),
         }
     }
@@ -103,7 +101,7 @@ impl Value {
     #[doc(hidden)]
     #[inline]
     pub fn items(&self) -> Option<&[Self]> {
-        if let Cell::List(items) = &self.0 { Some(items) } else { None }
+        if let ValueData::List(items) = &self.0 { Some(items) } else { None }
     }
 }
 
@@ -119,15 +117,15 @@ macro_rules! from {
 }
 
 from! {
-    bool => |flag| Cell::Flag(flag);
-    i32 => |integer| Cell::Integer(integer.into());
-    i64 => |integer| Cell::Integer(integer);
-    u32 => |integer| Cell::Integer(integer.into());
-    u64 => |integer| Cell::Unsigned(integer);
-    f32 => |number| if number.is_nan() { Cell::Missing } else { Cell::Float32(number) };
-    f64 => |number| if number.is_nan() { Cell::Missing } else { Cell::Number(FeatureType::Number, number) };
-    &str => |text| Cell::Text(text.into());
-    String => |text| Cell::Text(text.into());
+    bool => |flag| ValueData::Boolean(flag);
+    i32 => |integer| ValueData::Integer(integer.into());
+    i64 => |integer| ValueData::Integer(integer);
+    u32 => |integer| ValueData::Integer(integer.into());
+    u64 => |integer| ValueData::Unsigned(integer);
+    f32 => |number| if number.is_nan() { ValueData::Missing } else { ValueData::Float32(number) };
+    f64 => |number| if number.is_nan() { ValueData::Missing } else { ValueData::Number(FeatureType::Number, number) };
+    &str => |text| ValueData::Text(text.into());
+    String => |text| ValueData::Text(text.into());
 }
 
 impl<T: Into<Value>> From<Option<T>> for Value {
@@ -138,6 +136,6 @@ impl<T: Into<Value>> From<Option<T>> for Value {
 
 impl<T: Into<Value>> From<Vec<T>> for Value {
     fn from(items: Vec<T>) -> Self {
-        Self(Cell::List(items.into_iter().map(Into::into).collect()))
+        Self(ValueData::List(items.into_iter().map(Into::into).collect()))
     }
 }

@@ -6,8 +6,7 @@ use unicode_normalization::UnicodeNormalization;
 use unicode_segmentation::UnicodeSegmentation;
 
 /// Word counts are integers in units of a sixth of a word, so that one character can count as part of a word.
-// RENAME UNITS_PER_WORD
-pub const WORD: usize = 6;
+pub const UNITS_PER_WORD: usize = 6;
 /// [`estimate_word_units`] reads at most this much of a text, and counts at most `MAX_COUNTED_WORDS` words.
 const MAX_SCANNED_BYTES: usize = 300;
 const MAX_COUNTED_WORDS: usize = 20;
@@ -55,17 +54,16 @@ pub(super) fn write_words(text: &str, out: &mut String) {
 fn unspaced_character_units(c: char) -> Option<usize> {
     match c {
         // Thai, Lao, Myanmar and Khmer.
-        '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' => Some(WORD / 6),
+        '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' => Some(UNITS_PER_WORD / 6),
         // Japanese and Chinese.
-        '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' => Some(WORD / 2),
+        '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' => Some(UNITS_PER_WORD / 2),
         _ => None,
     }
 }
 
 /// Estimates the number of words at the start of a text, times [`UNITS_PER_WORD`]. Training uses the estimate to tell
 /// free text from categories. A link or a product code counts as one word, and numbers lower the estimate.
-// RENAME estimate_word_units
-pub fn wordiness(text: &str) -> usize {
+pub fn estimate_word_units(text: &str) -> usize {
     let (mut units, mut numbers) = (0, 0);
     for piece in text[..text.floor_char_boundary(MAX_SCANNED_BYTES)].split_whitespace() {
         let unspaced_units: usize = piece.chars().filter_map(unspaced_character_units).sum();
@@ -76,16 +74,15 @@ pub fn wordiness(text: &str) -> usize {
         }
         match piece.chars().find(|c| c.is_alphanumeric()) {
             Some(first) if first.is_numeric() => numbers += 1,
-            Some(_) => units += WORD,
+            Some(_) => units += UNITS_PER_WORD,
             None => {}
         }
     }
-    units.saturating_sub(WORDS_DEDUCTED_PER_NUMBER * WORD * numbers).min(MAX_COUNTED_WORDS * WORD)
+    units.saturating_sub(WORDS_DEDUCTED_PER_NUMBER * UNITS_PER_WORD * numbers).min(MAX_COUNTED_WORDS * UNITS_PER_WORD)
 }
 
 /// Returns a word or a word pair as people write it. A pair in a script without spaces loses its space.
-// RENAME display_token
-pub fn as_written(token: &str) -> String {
+pub fn display_token(token: &str) -> String {
     let is_unspaced = token.chars().all(|c| c == ' ' || unspaced_character_units(c).is_some());
     if is_unspaced { token.replace(' ', "") } else { token.into() }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::error::shortened;
+use crate::error::shorten;
 
 /// The minimum number of scored rows for a warning. On fewer rows, a feature may be unusual by chance.
 pub const MIN_ROWS_TO_WARN: usize = 100;
@@ -12,20 +12,17 @@ const MAX_FEATURES_NAMED: usize = 8;
 
 /// A way in which a feature's value can differ from the training data.
 #[derive(Clone, Copy, Debug)]
-// RENAME UnusualKind
-pub enum Oddity {
+pub enum UnusualKind {
     /// The value is missing, but the feature was rarely missing in training.
     Missing,
     /// The value is a category that training did not see.
-    // RENAME UnseenCategory
-    Unseen,
+    UnseenCategory,
     /// The value is a number outside the expected range.
     OutOfRange,
 }
 
 /// The estimated number of rows with each [`UnusualKind`], indexed by `kind as usize`.
-// RENAME UnusualCounts
-pub type OddRows = [f64; 3];
+pub type UnusualCounts = [f64; 3];
 
 /// A report on a batch of rows that one model has scored.
 #[derive(Debug)]
@@ -38,7 +35,7 @@ pub struct ScoredRows<'a> {
     pub rows: usize,
     /// The name and counts of each feature that was unusual on most of the rows. The list is usually empty.
     #[doc(hidden)]
-    pub unusual: Vec<(&'a str, OddRows)>,
+    pub unusual: Vec<(&'a str, UnusualCounts)>,
 }
 
 /// The counts for a whole query. A single batch can mislead: sorting a table by a column puts all its NULLs together.
@@ -47,7 +44,7 @@ pub(super) struct UnusualInputs {
     /// The number of rows that each model has scored.
     rows_by_model: HashMap<usize, usize>,
     /// The counts of unusual rows, by feature name and then by model.
-    features: HashMap<String, HashMap<usize, OddRows>>,
+    features: HashMap<String, HashMap<usize, UnusualCounts>>,
 }
 
 impl UnusualInputs {
@@ -63,17 +60,17 @@ impl UnusualInputs {
     /// all the rows of the query.
     pub fn warning(&self) -> Option<String> {
         let total_rows = self.rows_by_model.values().sum();
-        let is_nearly_all = |counts: &OddRows, rows: usize| {
+        let is_nearly_all = |counts: &UnusualCounts, rows: usize| {
             rows >= MIN_ROWS_TO_WARN && counts.iter().sum::<f64>() >= MIN_UNUSUAL_FRACTION * rows as f64
         };
         let mut findings = Vec::new();
         for (name, by_model) in &self.features {
-            let mut total = OddRows::default();
+            let mut total = UnusualCounts::default();
             by_model.values().for_each(|counts| add_counts(&mut total, counts));
             if is_nearly_all(&total, total_rows)
                 || by_model.iter().any(|(model, counts)| is_nearly_all(counts, self.rows_by_model[model]))
             {
-                findings.push(format!("feature '{}' {}", shortened(name), describe_most_common(total)));
+                findings.push(format!("feature '{}' {}", shorten(name), describe_most_common(total)));
             }
         }
         if findings.is_empty() {
@@ -92,11 +89,11 @@ impl UnusualInputs {
     }
 }
 
-fn add_counts(totals: &mut OddRows, counts: &OddRows) {
+fn add_counts(totals: &mut UnusualCounts, counts: &UnusualCounts) {
     totals.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
 }
 
-fn describe_most_common([missing, unseen, out_of_range]: OddRows) -> &'static str {
+fn describe_most_common([missing, unseen, out_of_range]: UnusualCounts) -> &'static str {
     if missing >= unseen.max(out_of_range) {
         "is missing"
     } else if unseen >= out_of_range {

@@ -23,15 +23,13 @@ pub(super) fn fraction_of(bits: u64) -> u64 {
 
 /// Returns the integer nearest to `x`, for `|x| < 2^51`.
 #[inline(always)]
-// RENAME round_to_i64
-pub fn round(x: f64) -> i64 {
+pub fn round_to_i64(x: f64) -> i64 {
     ((x + ROUNDER).to_bits() as i64).wrapping_sub(ROUNDER.to_bits() as i64)
 }
 
 /// Converts `x` to a float, for `|x| < 2^51`. Unlike a cast, this vectorises without AVX-512.
 #[inline(always)]
-// RENAME i64_to_f64
-pub fn float(x: i64) -> f64 {
+pub fn i64_to_f64(x: i64) -> f64 {
     f64::from_bits((ROUNDER.to_bits() as i64).wrapping_add(x) as u64) - ROUNDER
 }
 
@@ -81,17 +79,15 @@ pub fn ln_ratio(s: f64) -> f64 {
 
 /// Returns `ln(x)` for a finite `x` of at least 1, with a relative error below 1e-9.
 #[inline(always)]
-// RENAME fast_ln
-pub fn ln(x: f64) -> f64 {
+pub fn fast_ln(x: f64) -> f64 {
     let mantissa = f64::from_bits(fraction_of(x.to_bits()) | 1_f64.to_bits());
     let exponent = (x.to_bits() >> FRACTION_BITS) as i64 - EXPONENT_BIAS;
-    float(exponent).mul_add(LN_2, ln_ratio((mantissa - 1.0) / (mantissa + 1.0)))
+    i64_to_f64(exponent).mul_add(LN_2, ln_ratio((mantissa - 1.0) / (mantissa + 1.0)))
 }
 
 /// Returns `ln(x)` for any `x`, with a relative error below 1e-14.
 #[inline(always)]
-// RENAME precise_ln
-pub fn log(x: f64) -> f64 {
+pub fn precise_ln(x: f64) -> f64 {
     const SERIES: [[f64; 4]; 3] = {
         let (mut terms, mut k) = ([[0.0; 4]; 3], 0);
         while k < 12 {
@@ -107,7 +103,7 @@ pub fn log(x: f64) -> f64 {
     let mantissa = f64::from_bits(fraction_of(bits) + FRAC_1_SQRT_2.to_bits());
     let s = (mantissa - 1.0) / (mantissa + 1.0);
     let exponent = (bits >> FRACTION_BITS) as i64 - EXPONENT_BIAS - scaling;
-    let logarithm = float(exponent).mul_add(LN_2, s * polynomial(s * s, SERIES));
+    let logarithm = i64_to_f64(exponent).mul_add(LN_2, s * polynomial(s * s, SERIES));
     let special_case = if x == 0.0 {
         f64::NEG_INFINITY
     } else if x < 0.0 {
@@ -125,8 +121,7 @@ pub fn sigmoid(x: f64) -> f64 {
 
 /// Returns the largest power of two that is at most `x`, clamped to the range from 2^-1000 to 2^1000.
 #[inline]
-// RENAME floor_power_of_two
-pub fn power_of_two_below(x: f64) -> f64 {
+pub fn floor_power_of_two(x: f64) -> f64 {
     const BIAS: u64 = EXPONENT_BIAS as u64;
     let exponent = biased_exponent(x).clamp(BIAS - 1000, BIAS + 1000);
     f64::from_bits(exponent << FRACTION_BITS)
@@ -134,28 +129,25 @@ pub fn power_of_two_below(x: f64) -> f64 {
 
 /// Returns a sum that does not depend on the order of the terms. Each term is truncated to a multiple of about 2^-62
 /// times the largest term, and the multiples are added as integers.
-// RENAME order_independent_sum
-pub fn sum(terms: impl Iterator<Item = f64> + Clone) -> f64 {
+pub fn order_independent_sum(terms: impl Iterator<Item = f64> + Clone) -> f64 {
     if terms.clone().any(|term| !term.is_finite()) {
         return terms.filter(|term| !term.is_finite()).sum();
     }
     let largest = terms.clone().fold(0.0, |largest: f64, term| largest.max(term.abs()));
-    let scale = power_of_two_below((1_u64 << 62) as f64 / largest);
+    let scale = floor_power_of_two((1_u64 << 62) as f64 / largest);
     terms.map(|term| i128::from((term * scale) as i64)).sum::<i128>() as f64 / scale
 }
 
 /// Maps a float to an integer, such that the integers sort in the same order as the floats.
 #[inline(always)]
-// RENAME to_sort_key
-pub fn key_of(number: f64) -> u64 {
+pub fn to_sort_key(number: f64) -> u64 {
     let bits = number.to_bits();
     bits ^ ((bits as i64 >> 63) as u64 | 1 << 63)
 }
 
 /// Returns the float that [`to_sort_key`] maps to `key`.
 #[inline]
-// RENAME from_sort_key
-pub fn number_of(key: u64) -> f64 {
+pub fn from_sort_key(key: u64) -> f64 {
     f64::from_bits(key ^ ((!key as i64 >> 63) as u64 | 1 << 63))
 }
 
@@ -178,12 +170,16 @@ mod tests {
             let x = f64::from(step) * 0.099_97;
             assert!((exp(x) / x.exp() - 1.0).abs() < 1e-14, "exp({x})");
             let above_one = 1.001 + (x / 10.0).exp();
-            assert!((ln(above_one) / above_one.ln() - 1.0).abs() < 1e-9, "ln({above_one})");
+            assert!((fast_ln(above_one) / above_one.ln() - 1.0).abs() < 1e-9, "ln({above_one})");
         }
         for x in (-744..=709).map(|power| f64::from(power).exp()).chain([1.0 + 1e-12, 0.9999, 1.41, 0.71]) {
-            assert!((log(x) - x.ln()).abs() <= 1e-14 * x.ln().abs(), "log({x})");
+            assert!((precise_ln(x) - x.ln()).abs() <= 1e-14 * x.ln().abs(), "log({x})");
         }
-        assert!(log(0.0) == f64::NEG_INFINITY && log(f64::INFINITY) == f64::INFINITY && log(-1e-9).is_nan());
+        assert!(
+            precise_ln(0.0) == f64::NEG_INFINITY
+                && precise_ln(f64::INFINITY) == f64::INFINITY
+                && precise_ln(-1e-9).is_nan()
+        );
         assert!(exp(f64::INFINITY).is_finite() && exp(f64::NAN).is_nan());
     }
 
@@ -191,9 +187,9 @@ mod tests {
     fn a_sum_ignores_order() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut terms: Vec<f64> = (0..1000).map(|_| (random.f64() - 0.4) * 10f64.powi(random.i32(-8..8))).collect();
-        let first = sum(terms.iter().copied());
+        let first = order_independent_sum(terms.iter().copied());
         random.shuffle(&mut terms);
-        assert_eq!(first, sum(terms.iter().copied()));
+        assert_eq!(first, order_independent_sum(terms.iter().copied()));
         assert!((first / terms.iter().sum::<f64>() - 1.0).abs() < 1e-12);
     }
 }

@@ -103,10 +103,9 @@ impl<T: Ord> Merge for BTreeSet<T> {
 
 /// A list that merges by concatenation. Its order depends on how the rows were divided, so no result may depend on it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-// RENAME UnorderedList
-pub struct Unordered<T>(pub Vec<T>);
+pub struct UnorderedList<T>(pub Vec<T>);
 
-impl<T> Merge for Unordered<T> {
+impl<T> Merge for UnorderedList<T> {
     fn merge(&mut self, other: Self) {
         self.0.extend(other.0);
     }
@@ -114,43 +113,39 @@ impl<T> Merge for Unordered<T> {
 
 /// The minimum and the maximum of some numbers, ignoring NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-// RENAME MinMax
-pub struct Extent {
-    // RENAME min
-    pub low: f64,
-    // RENAME max
-    pub high: f64,
+pub struct MinMax {
+    pub min: f64,
+    pub max: f64,
 }
 
-impl Extent {
+impl MinMax {
     /// The result for no numbers.
-    pub const EMPTY: Self = Self { low: f64::INFINITY, high: f64::NEG_INFINITY };
+    pub const EMPTY: Self = Self { min: f64::INFINITY, max: f64::NEG_INFINITY };
 
     pub fn of(values: impl Iterator<Item = f64>) -> Self {
         values.fold(Self::EMPTY, |mut range, value| {
-            range.merge(Self { low: value, high: value });
+            range.merge(Self { min: value, max: value });
             range
         })
     }
 
     /// Returns the minimum, or `None` if there were no numbers.
     #[inline]
-    // RENAME min_if_any
-    pub fn least(self) -> Option<f64> {
-        (self.low <= self.high).then_some(self.low)
+    pub fn min_if_any(self) -> Option<f64> {
+        (self.min <= self.max).then_some(self.min)
     }
 }
 
-impl Default for Extent {
+impl Default for MinMax {
     fn default() -> Self {
         Self::EMPTY
     }
 }
 
-impl Merge for Extent {
+impl Merge for MinMax {
     #[inline(always)]
     fn merge(&mut self, other: Self) {
-        self.low = if other.low < self.low { other.low } else { self.low };
-        self.high = if other.high > self.high { other.high } else { self.high };
+        self.min = if other.min < self.min { other.min } else { self.min };
+        self.max = if other.max > self.max { other.max } else { self.max };
     }
 }

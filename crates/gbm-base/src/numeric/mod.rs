@@ -1,18 +1,15 @@
 //! The building blocks of the kernels: portable maths, exact merging, SIMD dispatch, and parallel tasks.
 
-// RENAME scalar_calls
-pub mod crowd;
 mod exact_sum;
+pub mod huge_pages;
 pub mod math;
 mod merge;
-// RENAME serial_time
-pub mod meter;
-// RENAME huge_pages
-pub mod pages;
 pub mod quantile;
+pub mod scalar_calls;
+pub mod serial_time;
 pub mod simd;
 pub mod tasks;
 
 pub use exact_sum::ExactSum;
-pub use merge::{Extent, Merge, Unordered};
+pub use merge::{Merge, MinMax, UnorderedList};
 pub use tasks::TASK_ROWS;

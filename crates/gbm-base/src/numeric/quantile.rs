@@ -8,7 +8,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Unordered;
+use super::UnorderedList;
 use super::simd::dispatch;
 use crate::Result;
 
@@ -28,14 +28,13 @@ struct WeightedKey {
 
 /// Weighted keys that are contiguous in memory.
 #[derive(Clone, Copy)]
-// RENAME KeySlice
-pub struct Stretch<'a> {
+pub struct KeySlice<'a> {
     pub keys: &'a [u64],
     /// One weight for each key, or a single weight that all the keys have.
     pub weights: &'a [u64],
 }
 
-impl Stretch<'_> {
+impl KeySlice<'_> {
     #[inline(always)]
     fn get(&self, index: usize) -> WeightedKey {
         WeightedKey { key: self.keys[index], weight: self.weights[index.min(self.weights.len() - 1)] }
@@ -74,7 +73,7 @@ pub type Quantile = [u64; 2];
 /// `ask_shards` returns the merged spans of all shards for each probe. The probes keep the order of `queries`.
 pub fn find(
     queries: impl IntoIterator<Item = (usize, f64)>,
-    ask_shards: impl Fn(&[Probe]) -> Result<Vec<Unordered<Span>>>,
+    ask_shards: impl Fn(&[Probe]) -> Result<Vec<UnorderedList<Span>>>,
 ) -> Result<Vec<Option<Quantile>>> {
     let mut probes: Vec<Probe> = queries.into_iter().map(|(set, level)| Probe { set, level, bounds: None }).collect();
     let mut query_indices: Vec<usize> = (0..probes.len()).collect();
@@ -82,7 +81,7 @@ pub fn find(
     while !probes.is_empty() {
         let answers = ask_shards(&probes)?;
         let (mut next_probes, mut next_indices) = (Vec::new(), Vec::new());
-        for ((mut probe, index), Unordered(mut spans)) in probes.into_iter().zip(query_indices).zip(answers) {
+        for ((mut probe, index), UnorderedList(mut spans)) in probes.into_iter().zip(query_indices).zip(answers) {
             quantiles[index] = probe.narrow(&mut spans);
             if quantiles[index].is_none() && !spans.is_empty() {
                 next_probes.push(probe);
@@ -116,8 +115,7 @@ impl Probe {
     }
 
     /// Returns a shard's answer to this probe, from the keys that the shard holds.
-    // RENAME answer
-    pub fn spans_among(&self, slices: &[Stretch]) -> Unordered<Span> {
+    pub fn answer(&self, slices: &[KeySlice]) -> UnorderedList<Span> {
         let key_count: usize = slices.iter().map(|slice| slice.keys.len()).sum();
         if self.bounds.is_none()
             && key_count >= MIN_KEYS_TO_SAMPLE
@@ -125,11 +123,11 @@ impl Probe {
         {
             return spans;
         }
-        self.answer_in_place(&mut slices.iter().flat_map(Stretch::iter).collect::<Vec<_>>())
+        self.answer_in_place(&mut slices.iter().flat_map(KeySlice::iter).collect::<Vec<_>>())
     }
 
     /// Answers the probe by reordering `items`.
-    fn answer_in_place(&self, items: &mut [WeightedKey]) -> Unordered<Span> {
+    fn answer_in_place(&self, items: &mut [WeightedKey]) -> UnorderedList<Span> {
         let mut spans = Vec::new();
         if let Some([low, high]) = self.bounds {
             // No span crosses the midpoint of the bounds, so each answer at least halves the distance between them.
@@ -139,15 +137,15 @@ impl Probe {
             for (part, halvings) in [(below, 0), (lower_half, HALVINGS), (upper_half, HALVINGS), (above, 0)] {
                 push_even_spans(part, halvings, &mut spans);
             }
-            return Unordered(spans);
+            return UnorderedList(spans);
         }
         push_spans_around_rank(items, self.rank(items.iter().map(|item| item.weight).sum()), &mut spans);
-        Unordered(spans)
+        UnorderedList(spans)
     }
 
     /// Answers a first probe, copying only the keys in a window around the quantile of a sample.
     /// Returns `None` if the shard's true quantile lies outside that window.
-    fn answer_by_sampling(&self, slices: &[Stretch]) -> Option<Unordered<Span>> {
+    fn answer_by_sampling(&self, slices: &[KeySlice]) -> Option<UnorderedList<Span>> {
         let mut sample: Vec<u64> =
             slices.iter().flat_map(|slice| slice.keys.iter().step_by(SAMPLE_STEP)).copied().collect();
         let sample_size = sample.len() as f64;
@@ -169,7 +167,7 @@ impl Probe {
         }
         let mut spans: Vec<Span> = [below, above].into_iter().filter(|span| span.weight > 0).collect();
         push_spans_around_rank(&mut inside, rank_inside, &mut spans);
-        Some(Unordered(spans))
+        Some(UnorderedList(spans))
     }
 
     /// Tightens the bounds with the spans of all shards. Returns the quantile if the bounds have become equal.
@@ -195,7 +193,7 @@ impl Probe {
 
 /// Appends the keys from `low` to `high` to `inside`. Returns the span of the keys below that window, and the span of
 /// the keys above it.
-fn split_by_window(slice: &Stretch, low: u64, high: u64, inside: &mut Vec<WeightedKey>) -> [Span; 2] {
+fn split_by_window(slice: &KeySlice, low: u64, high: u64, inside: &mut Vec<WeightedKey>) -> [Span; 2] {
     let mut outside = [Span::EMPTY; 2];
     dispatch(
         #[inline(always)]
@@ -298,7 +296,7 @@ mod tests {
             let ask = |probes: &[Probe]| {
                 round_trips.set(round_trips.get() + 1);
                 let answers = items.chunks(shard_size).map(|shard| probes[0].answer_in_place(&mut shard.to_vec()));
-                Ok(vec![Merge::merge_all(answers).unwrap_or(Unordered(Vec::new()))])
+                Ok(vec![Merge::merge_all(answers).unwrap_or(UnorderedList(Vec::new()))])
             };
             assert_eq!(find([(0, level)], ask).unwrap(), [expected], "case {case}");
             assert!(round_trips.get() <= if shard_size >= count { 1 } else { 5 }, "case {case}");
@@ -314,21 +312,21 @@ mod tests {
             let keys: Vec<u64> = (0..count).map(key).collect();
             let weight = |&key: &u64| if case % 7 == 0 && key < max_key / 4 { 90 } else { random.u64(1..4) };
             let weights: Vec<u64> = if case % 2 == 0 { vec![3] } else { keys.iter().map(weight).collect() };
-            let slice = |rows: std::ops::Range<usize>| Stretch {
+            let slice = |rows: std::ops::Range<usize>| KeySlice {
                 keys: &keys[rows.clone()],
                 weights: if case % 2 == 0 { &weights } else { &weights[rows] },
             };
             let slices = [slice(0..640), slice(640..640), slice(640..count)];
             let level = [0.5, 0.001, random.f64(), 1.0][case / 2 % 4];
-            let items: Vec<WeightedKey> = slices.iter().flat_map(Stretch::iter).collect();
+            let items: Vec<WeightedKey> = slices.iter().flat_map(KeySlice::iter).collect();
             let expected =
                 find([(0, level)], |probes| Ok(vec![probes[0].answer_in_place(&mut items.clone())])).unwrap();
             let first_answer = || {
                 let mut probe = Probe { set: 0, level, bounds: None };
-                let Unordered(mut spans) = probe.spans_among(&slices);
+                let UnorderedList(mut spans) = probe.answer(&slices);
                 probe.narrow(&mut spans)
             };
-            for quantile in crate::numeric::simd::forced::on_each(first_answer) {
+            for quantile in crate::numeric::simd::forced::on_each_level(first_answer) {
                 assert_eq!(quantile, expected[0], "case {case}");
             }
         }

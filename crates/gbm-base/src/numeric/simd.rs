@@ -81,8 +81,7 @@ pub fn dispatch<R>(kernel: impl FnOnce(Isa) -> R) -> R {
 /// Stops the compiler from vectorising the enclosing loop. Use it where each iteration already processes one vector.
 /// The compiler would otherwise vectorise across iterations, with gather instructions that are many times slower.
 #[inline(always)]
-// RENAME prevent_vectorization
-pub fn keep_loop() {
+pub fn prevent_vectorization() {
     // SAFETY: the assembly is empty.
     #[cfg(target_arch = "x86_64")]
     unsafe {
@@ -164,8 +163,7 @@ pub mod forced {
     }
 
     /// Runs `work` under each instruction set that the machine supports, portable first, and returns the results.
-    // RENAME on_each_level
-    pub fn on_each<R>(mut work: impl FnMut() -> R) -> Vec<R> {
+    pub fn on_each_level<R>(mut work: impl FnMut() -> R) -> Vec<R> {
         let _guard = crate::threads::lock(&TEST_LOCK);
         let run = |index| {
             MAX_INDEX.store(index, Relaxed);

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
-use super::{Merge, meter};
+use super::{Merge, serial_time};
 
 /// The number of rows in one parallel task, for work that takes a few operations per row.
 pub const TASK_ROWS: usize = 1 << 15;
@@ -51,27 +51,26 @@ pub fn map<T: Send, R: Send>(
         return items.map(work).collect();
     }
     let items: Vec<T> = items.collect();
-    meter::waiting(|| items.into_par_iter().with_max_len(1).map(|item| meter::working(|| work(item))).collect())
+    serial_time::waiting(|| {
+        items.into_par_iter().with_max_len(1).map(|item| serial_time::working(|| work(item))).collect()
+    })
 }
 
 /// Like [`map`], for work that returns nothing.
 #[inline]
-// RENAME for_each
-pub fn each<T: Send>(items: impl IntoIterator<Item = T>, operations: usize, work: impl Fn(T) + Sync) {
+pub fn for_each<T: Send>(items: impl IntoIterator<Item = T>, operations: usize, work: impl Fn(T) + Sync) {
     map(items, operations, work);
 }
 
 /// Returns the number of threads that parallel work may use.
 #[inline]
-// RENAME available_threads
-pub fn threads() -> usize {
+pub fn available_threads() -> usize {
     if IS_SINGLE_THREADED.get() { 1 } else { rayon::current_num_threads() }
 }
 
 /// Runs `work` with all of its tasks on the calling thread. This avoids starting Rayon's pool, which starts as soon as
 /// anything asks for its size.
-// RENAME single_threaded
-pub fn alone<T>(work: impl FnOnce() -> T) -> T {
+pub fn single_threaded<T>(work: impl FnOnce() -> T) -> T {
     struct Restore(bool);
     impl Drop for Restore {
         fn drop(&mut self) {
@@ -89,7 +88,7 @@ pub fn threads_for(operations: usize) -> usize {
     if operations < MIN_PARALLEL_OPERATIONS {
         return 1;
     }
-    BUDGET.with_borrow(|budget| budget.as_deref().map_or_else(threads, ThreadBudget::threads_per_worker))
+    BUDGET.with_borrow(|budget| budget.as_deref().map_or_else(available_threads, ThreadBudget::threads_per_worker))
 }
 
 /// Divides `0..count` into consecutive ranges of length `size`. The last range may be shorter.
@@ -98,15 +97,14 @@ pub fn ranges(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// Applies `work` to consecutive ranges of `0..rows`, and merges the results.
-// RENAME map_merge
-pub fn merged<R: Merge + Send>(rows: usize, work: impl Fn(Range<usize>) -> R + Sync) -> R {
+pub fn map_merge<R: Merge + Send>(rows: usize, work: impl Fn(Range<usize>) -> R + Sync) -> R {
     R::merge_all(map(ranges(rows, TASK_ROWS), rows, &work)).unwrap_or_else(|| work(0..0))
 }
 
 /// Calls `work` with the index of each row and a mutable reference to the row's value.
 pub fn update<T: Send>(values: &mut [T], work: impl Fn(usize, &mut T) + Sync) {
     let rows = values.len();
-    each(values.chunks_mut(TASK_ROWS).enumerate(), rows, |(task, values)| {
+    for_each(values.chunks_mut(TASK_ROWS).enumerate(), rows, |(task, values)| {
         values.iter_mut().enumerate().for_each(|(offset, value)| work(task * TASK_ROWS + offset, value));
     });
 }
@@ -136,8 +134,7 @@ pub fn filter(rows: usize, keep: impl Fn(usize) -> bool + Sync) -> Vec<u32> {
 /// Runs the long jobs `0..count` concurrently, and returns their results in order.
 ///
 /// Each running job has exclusive use of one of the `workers`, which limits how many jobs run at once.
-// RENAME run_concurrently
-pub fn side_by_side<W: Send, R: Send>(
+pub fn run_concurrently<W: Send, R: Send>(
     workers: &mut [W],
     count: usize,
     job: impl Fn(&mut W, usize) -> R + Sync,

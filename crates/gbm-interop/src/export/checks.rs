@@ -14,16 +14,15 @@ pub(super) fn check_length(bytes: usize) -> Result<()> {
 
 /// Fails for a model that neither format can express. A model of several quantiles needs each row's scores sorted,
 /// and a split on free text or tags needs the row tokenized. `format` names the format in the error.
-// RENAME check_exportable
-pub fn check(data: &ModelData, format: &str) -> Result<()> {
+pub fn check_exportable(data: &ModelData, format: &str) -> Result<()> {
     ensure!(
-        data.outputs() == 1 || !matches!(data.objective, ObjectiveKind::Quantile { .. }),
+        data.n_outputs() == 1 || !matches!(data.objective, ObjectiveKind::Quantile { .. }),
         Model,
         "the format '{format}' cannot express a model of several quantiles. Train a model for each."
     );
     let splits = data.trees.iter().flat_map(|tree| &tree.splits);
     let mut used_features = splits.map(|split| &data.features[split.feature as usize]);
-    let Some(feature) = used_features.find(|feature| feature.is_bag()) else { return Ok(()) };
+    let Some(feature) = used_features.find(|feature| feature.has_tokens()) else { return Ok(()) };
     let (name, tokens) = (&feature.name, if feature.is_free_text { "words of the text" } else { "tags" });
     Err(error!(
         Model,

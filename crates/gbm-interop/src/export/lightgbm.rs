@@ -6,28 +6,27 @@
 use std::collections::HashSet;
 use std::fmt::Debug;
 
-use gbm_base::data::{Categories, number_text};
+use gbm_base::data::{Categories, format_number};
 use gbm_base::{Result, ensure, error};
-use gbm_model::model::describe::{codes_apart, facing};
+use gbm_model::model::describe::{listed_codes, oriented_children};
 use gbm_model::model::{Child, Decision, Feature, Leaf, ModelData, Node, ObjectiveKind, Tree};
 
-use super::checks::{check, check_length};
+use super::checks::{check_exportable, check_length};
 use crate::lightgbm_decision_type::{CATEGORICAL, MISSING_LEFT, NAN_IS_MISSING, ZERO_IS_MISSING};
 
 /// The largest row count to write for a tree. LightGBM stores the counts as 32-bit integers.
 const MAX_ROW_COUNT: f64 = 1e9;
 
 /// Returns the text of a LightGBM model that gives the same predictions.
-// RENAME to_lightgbm
-pub fn lightgbm(data: &ModelData) -> Result<String> {
-    check(data, "lightgbm")?;
+pub fn to_lightgbm(data: &ModelData) -> Result<String> {
+    check_exportable(data, "lightgbm")?;
     let refusal = "the format 'lightgbm' cannot express a model";
     ensure!(!data.needs_offset, Model, "{refusal} that needs an offset. The format 'sql' can.");
     ensure!(!data.needs_exposure, Model, "{refusal} that needs an exposure. The format 'sql' can.");
     ensure!(!data.features.is_empty(), Model, "{refusal} with no features.");
     let (objective, parameter) =
         lightgbm_objective(data).map_err(|reason| error!(Model, "{refusal} {reason}. The format 'sql' can."))?;
-    let outputs = data.outputs();
+    let outputs = data.n_outputs();
     let mut text = format!("tree\nversion=v4\nnum_class={outputs}\nnum_tree_per_iteration={outputs}\nlabel_index=0\n");
     text += &format!("max_feature_idx={}\n", data.features.len() - 1);
     text += &objective.map_or(String::new(), |objective| format!("objective={objective}\n"));
@@ -39,7 +38,7 @@ pub fn lightgbm(data: &ModelData) -> Result<String> {
     let trees = if data.trees.is_empty() { &single_leaves } else { &data.trees };
     for (index, tree) in trees.iter().enumerate() {
         text += &format!("Tree={index}\n");
-        write_tree(&mut text, data, tree, data.base.get(index).copied().unwrap_or(0.0))?;
+        write_tree(&mut text, data, tree, data.base_scores.get(index).copied().unwrap_or(0.0))?;
     }
     text += "end of trees\n\n";
     if let Some((name, value)) = parameter {
@@ -65,8 +64,8 @@ fn lightgbm_objective(data: &ModelData) -> Result<(Option<String>, Option<Parame
         ObjectiveKind::Poisson | ObjectiveKind::Gamma | ObjectiveKind::LambdaRank => (data.objective.name(), None),
         ObjectiveKind::Hinge => return Err("with the objective 'hinge'"),
         ObjectiveKind::LogLoss if data.labels.len() == 1 => return Err("with one label"),
-        ObjectiveKind::LogLoss if data.outputs() == 1 => ("binary sigmoid:1", None),
-        ObjectiveKind::LogLoss => return Ok((Some(format!("multiclass num_class:{}", data.outputs())), None)),
+        ObjectiveKind::LogLoss if data.n_outputs() == 1 => ("binary sigmoid:1", None),
+        ObjectiveKind::LogLoss => return Ok((Some(format!("multiclass num_class:{}", data.n_outputs())), None)),
         // LightGBM lacks these objectives. Prediction needs only the link, so an objective with the same link is used.
         objective @ (ObjectiveKind::Cox | ObjectiveKind::Formula(_)) if objective.is_exponential() => ("poisson", None),
         objective if objective.has_logit_link() => ("cross_entropy", None),
@@ -103,7 +102,7 @@ fn categories_to_json(categories: &Categories) -> String {
         // An empty list would not say that the feature takes numbers.
         Categories::Numbers(values) if values.is_empty() => "[0]".into(),
         Categories::Numbers(values) => {
-            let texts: Vec<_> = values.iter().map(|&value| number_text(value).replace("inf", "Infinity")).collect();
+            let texts: Vec<_> = values.iter().map(|&value| format_number(value).replace("inf", "Infinity")).collect();
             format!("[{}]", texts.join(","))
         }
     }
@@ -120,7 +119,7 @@ fn write_tree(text: &mut String, data: &ModelData, tree: &Tree, base_score: f64)
     // The categories of all splits are bit sets in one list of words. The boundaries delimit the sets.
     let (mut boundaries, mut words) = (vec![0], Vec::<u32>::new());
     for split in &tree.splits {
-        if let Decision::Numerical(threshold) = split.test {
+        if let Decision::Numerical(threshold) = split.decision {
             let zero_is_missing = data.features[split.feature as usize].zero_is_missing;
             let missing_rule = if zero_is_missing { ZERO_IS_MISSING } else { NAN_IS_MISSING };
             thresholds.push(threshold);
@@ -128,7 +127,7 @@ fn write_tree(text: &mut String, data: &ModelData, tree: &Tree, base_score: f64)
             continue;
         }
         // LightGBM sends the listed categories left. Missing values and all other categories go right.
-        let (codes, start) = (codes_apart(split, data).unwrap_or_default(), words.len());
+        let (codes, start) = (listed_codes(split, data).unwrap_or_default(), words.len());
         words.resize(start + codes.last().map_or(0, |&last| last as usize / 32) + 1, 0);
         codes.iter().for_each(|&code| words[start + code as usize / 32] |= 1 << (code % 32));
         // Each word takes at least two characters.
@@ -142,16 +141,16 @@ fn write_tree(text: &mut String, data: &ModelData, tree: &Tree, base_score: f64)
         Node::Split(split) => split as i64,
         Node::Leaf(leaf) => !(leaf as i64),
     };
-    let subtrees = tree.subtrees();
+    let subtrees = tree.subtree_summaries();
     // LightGBM computes SHAP values from integer row counts, so fractional or very large covers are rescaled.
-    let total_cover = tree.summary(tree.root(), &subtrees).cover;
+    let total_cover = tree.node_summary(tree.root(), &subtrees).cover;
     let covers_are_counts = total_cover <= MAX_ROW_COUNT && tree.leaves.iter().all(|leaf| leaf.cover.fract() == 0.0);
     let row_count = |node: &Leaf| {
         let count = if covers_are_counts { node.cover } else { node.cover / total_cover * MAX_ROW_COUNT };
         count.round().max(1.0) as i32
     };
     let children = tree.splits.iter().map(|split| {
-        let (children, _) = facing(split, data);
+        let (children, _) = oriented_children(split, data);
         children.map(child_number)
     });
 

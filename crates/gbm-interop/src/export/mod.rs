@@ -4,6 +4,6 @@ mod checks;
 mod lightgbm;
 mod sql;
 
-pub use checks::check;
-pub use lightgbm::lightgbm;
-pub use sql::sql;
+pub use checks::check_exportable;
+pub use lightgbm::to_lightgbm;
+pub use sql::to_sql;

@@ -6,7 +6,7 @@
 
 use gbm_base::data::{Categories, FeatureType};
 use gbm_base::{Result, ensure, error};
-use gbm_model::model::describe::{codes_apart, time_text};
+use gbm_model::model::describe::{listed_codes, time_text};
 use gbm_model::model::{Child, Decision, Feature, ModelData, Node, ObjectiveKind, Split, Tree};
 
 use super::checks::check_length;
@@ -16,8 +16,7 @@ const MAX_TERMS_PER_GROUP: usize = 8;
 
 /// Returns the SQL expression for one of a row's predictions, or for its raw score if `raw` is true.
 /// `index` selects the prediction. For a classifier, it is the index of a label.
-// RENAME to_sql
-pub fn sql(data: &ModelData, index: usize, raw: bool) -> Result<String> {
+pub fn to_sql(data: &ModelData, index: usize, raw: bool) -> Result<String> {
     for (is_needed, option) in [(data.needs_offset, "offset"), (data.needs_exposure, "exposure")] {
         ensure!(
             !is_needed || data.features.iter().all(|feature| !feature.name.eq_ignore_ascii_case(option)),
@@ -26,7 +25,7 @@ pub fn sql(data: &ModelData, index: usize, raw: bool) -> Result<String> {
         );
     }
     // A binary classifier has one raw score, for its second label. The first label's score is the negation.
-    let is_binary = data.width() > data.outputs();
+    let is_binary = data.predictions_per_row() > data.n_outputs();
     let score = raw_score_sql(data, if is_binary { 0 } else { index })?;
     let for_label = |score| if is_binary && index == 0 { format!("(0e0 - {score})") } else { score };
     let text = match &data.objective {
@@ -37,7 +36,7 @@ pub fn sql(data: &ModelData, index: usize, raw: bool) -> Result<String> {
         ObjectiveKind::LogLoss if is_binary => format!("(1e0 / (1e0 + EXP(0e0 - {})))", for_label(score)),
         ObjectiveKind::LogLoss | ObjectiveKind::Hinge => {
             let (mut softmax_terms, mut bytes) = (Vec::new(), score.len());
-            for output in 0..data.outputs() {
+            for output in 0..data.n_outputs() {
                 softmax_terms.push(format!("EXP({})", raw_score_sql(data, output)?));
                 bytes += softmax_terms[output].len();
                 check_length(bytes)?;
@@ -54,10 +53,10 @@ pub fn sql(data: &ModelData, index: usize, raw: bool) -> Result<String> {
 
 /// Returns the expression for the raw score of one output: the sum of its initial score, the offset and its trees.
 fn raw_score_sql(data: &ModelData, output: usize) -> Result<String> {
-    let (mut terms, mut earlier_bytes) = (vec![float_literal(data.base[output])], 0);
+    let (mut terms, mut earlier_bytes) = (vec![float_literal(data.base_scores[output])], 0);
     terms.extend(data.needs_offset.then(|| "\"offset\"".into()));
     let may_be_boolean = &find_possible_booleans(data);
-    for tree in data.trees.iter().skip(output).step_by(data.outputs()) {
+    for tree in data.trees.iter().skip(output).step_by(data.n_outputs()) {
         let leaf_counts = count_leaves_below_splits(tree);
         let mut writer = TreeWriter { data, may_be_boolean, tree, leaf_counts, text: String::new(), earlier_bytes };
         writer.write_subtree(tree.root())?;
@@ -95,7 +94,7 @@ fn find_possible_booleans(data: &ModelData) -> Vec<bool> {
     };
     let mut may_be_boolean: Vec<bool> = data.features.iter().map(has_no_other_categories).collect();
     for split in data.trees.iter().flat_map(|tree| &tree.splits) {
-        if let Decision::Numerical(threshold) = split.test {
+        if let Decision::Numerical(threshold) = split.decision {
             let is_typical = BOOLEAN_THRESHOLDS.iter().any(|typical| (threshold - typical).abs() < TOLERANCE);
             may_be_boolean[split.feature as usize] &= threshold.abs() >= HUGE_THRESHOLD || is_typical;
         }
@@ -192,9 +191,9 @@ impl TreeWriter<'_> {
     fn split_condition(&self, split: &Split) -> Result<String> {
         let feature = &self.data.features[split.feature as usize];
         let value = feature_value_sql(feature, self.may_be_boolean[split.feature as usize])?;
-        match split.test {
+        match split.decision {
             Decision::Numerical(threshold) => numerical_condition(feature, &value, threshold, split.missing_left),
-            _ => categorical_condition(feature, &value, &codes_apart(split, self.data).unwrap_or_default()),
+            _ => categorical_condition(feature, &value, &listed_codes(split, self.data).unwrap_or_default()),
         }
     }
 }

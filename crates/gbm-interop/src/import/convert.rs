@@ -3,12 +3,12 @@
 
 use std::collections::VecDeque;
 
-use gbm_base::data::{Categories, FeatureType, check_distinct};
-use gbm_base::error::suggestion;
+use gbm_base::data::{Categories, FeatureType, check_distinct_names};
+use gbm_base::error::suggest_name;
 use gbm_base::{Result, ensure, error};
 use gbm_model::Model;
 use gbm_model::model::{Child, Decision, Encoding, Feature, LabelType, ModelData, Split, TrainingSummary, Tree};
-use gbm_model::options::Settings;
+use gbm_model::options::CheckedOptions;
 use gbm_model::options::declared::{CATEGORIES, CLASSES, FEATURE_NAMES, HAD_OFFSET};
 
 use super::errors::damaged;
@@ -24,7 +24,7 @@ const BASE_CODE_BUDGET: usize = 1 << 20;
 /// An assumed category is stored in several tables, so it counts as this many codes against the budget.
 const COST_OF_ASSUMED_CODE: usize = 16;
 
-pub(super) fn convert_model(mut parsed: ParsedModel, settings: &Settings, file_bytes: usize) -> Result<Model> {
+pub(super) fn convert_model(mut parsed: ParsedModel, settings: &CheckedOptions, file_bytes: usize) -> Result<Model> {
     let labels = class_labels(&parsed, settings)?;
     apply_feature_options(&mut parsed, settings)?;
     let ParsedModel {
@@ -46,26 +46,26 @@ pub(super) fn convert_model(mut parsed: ParsedModel, settings: &Settings, file_b
     let trees = trees.iter().map(|nodes| converter.convert_tree(nodes)).collect::<Result<_>>()?;
     notes.insert(0, format!("Imported from {library}."));
     let summary = TrainingSummary { options: "{}".into(), notes, ..TrainingSummary::default() };
-    Model::new(ModelData {
+    Model::try_new(ModelData {
         features,
         objective,
-        label_type: LabelType::spelled_by(&labels),
+        label_type: LabelType::infer(&labels),
         is_inferred_classifier: false,
         labels,
         needs_offset,
         needs_exposure: false,
-        base: base_scores,
+        base_scores,
         encodings: converter.encodings,
         trees,
         forest,
         calibration: None,
-        baseline: None,
+        baseline_hazard: None,
         summary,
     })
 }
 
 /// Returns a classifier's labels from the option `labels`, or else 0, 1, 2, ... Other models have no labels.
-fn class_labels(parsed: &ParsedModel, settings: &Settings) -> Result<Vec<String>> {
+fn class_labels(parsed: &ParsedModel, settings: &CheckedOptions) -> Result<Vec<String>> {
     let classes = if parsed.objective.is_classifier() { parsed.base_scores.len().max(2) } else { 0 };
     let Some(labels) = settings.texts(CLASSES) else {
         return Ok((0..classes).map(|class| class.to_string()).collect());
@@ -77,7 +77,7 @@ fn class_labels(parsed: &ParsedModel, settings: &Settings) -> Result<Vec<String>
 }
 
 /// Applies the options `features` and `categories`, and then assigns the file's pandas categories.
-fn apply_feature_options(parsed: &mut ParsedModel, settings: &Settings) -> Result<()> {
+fn apply_feature_options(parsed: &mut ParsedModel, settings: &CheckedOptions) -> Result<()> {
     let features = &mut parsed.features;
     if let Some(names) = settings.texts(FEATURE_NAMES) {
         let (count, expected) = (names.len(), features.len());
@@ -88,11 +88,11 @@ fn apply_feature_options(parsed: &mut ParsedModel, settings: &Settings) -> Resul
         );
         features.iter_mut().zip(names).for_each(|(feature, name)| feature.name = name.into());
     }
-    check_distinct(features.iter().map(|feature| feature.name.as_str()))?;
+    check_distinct_names(features.iter().map(|feature| feature.name.as_str()))?;
     let lists = settings.value(CATEGORIES).and_then(|lists| lists.as_object());
     for (name, list) in lists.into_iter().flatten() {
         let index = features.iter().position(|feature| feature.name == *name).ok_or_else(|| {
-            let advice = suggestion(name, features.iter().map(|feature| feature.name.as_str()));
+            let advice = suggest_name(name, features.iter().map(|feature| feature.name.as_str()));
             error!(Option, "option 'categories' names '{name}', which is not a feature. {advice}")
         })?;
         let mixed_types = || error!(Option, "option 'categories' mixes text and numbers in the values of '{name}'.");
@@ -212,7 +212,7 @@ impl Converter {
                 let is_missing = file_code == 0 && parsed.zero_is_missing;
                 values[model_code as usize] = if is_missing { f32::NAN } else { file_code as f32 };
             }
-            self.encodings.push(Encoding { feature: self.code_maps.len() as u32, values, rule: None });
+            self.encodings.push(Encoding { feature: self.code_maps.len() as u32, values, token_rule: None });
         }
         self.code_maps.push(Some(CodeMap { file_codes, model_codes, encoding }));
         Ok(Feature {
@@ -265,7 +265,7 @@ impl Converter {
                 feature: split.feature as u32,
                 left: visit(split.left, &mut queue)?,
                 right: visit(split.right, &mut queue)?,
-                test: self.convert_decision(split)?,
+                decision: self.convert_decision(split)?,
                 missing_left: split.missing_left,
                 gain: split.gain,
             });
@@ -277,7 +277,7 @@ impl Converter {
         let (left_codes, code_map) = match (&split.decision, &self.code_maps[split.feature]) {
             (&ParsedDecision::Numerical(threshold), None) => return Ok(Decision::Numerical(threshold)),
             (&ParsedDecision::Numerical(threshold), Some(code_map)) => {
-                return Ok(Decision::Derived { encoding: code_map.encoding, at_most: threshold });
+                return Ok(Decision::Derived { encoding: code_map.encoding, threshold: threshold });
             }
             (ParsedDecision::Categorical(_), None) => unreachable!("a feature with a categorical split has a code map"),
             (ParsedDecision::Categorical(left_codes), Some(code_map)) => (left_codes, code_map),

@@ -81,8 +81,8 @@ pub(super) fn read(file: &[u8]) -> Result<ParsedModel> {
     let (objective, mut leaf_scale) = read_objective(&header, &parameters, outputs)?;
     let mut forest = Forest::default();
     if header.get("average_output").is_some() {
-        forest.averaged = (tree_blocks.len() / outputs) as u32;
-        leaf_scale /= f64::from(forest.averaged);
+        forest.averaged_rounds = (tree_blocks.len() / outputs) as u32;
+        leaf_scale /= f64::from(forest.averaged_rounds);
     }
 
     let feature_count = header.parse::<u32>("max_feature_idx")? as usize + 1;

@@ -6,7 +6,7 @@
 //! certain, or if a wrong assignment could not go unnoticed.
 
 use gbm_base::data::Categories;
-use gbm_base::error::shortened;
+use gbm_base::error::shorten;
 use gbm_base::{Error, Result, error};
 use serde_json::Value;
 
@@ -117,5 +117,5 @@ fn ambiguous(details: &str) -> Error {
 
 fn format_list(list: &Categories) -> String {
     let values: Vec<String> = (0..list.len().min(MAX_CATEGORIES_IN_ERROR)).map(|code| list.text(code)).collect();
-    format!("[{}]", shortened(&values.join(", ")))
+    format!("[{}]", shorten(&values.join(", ")))
 }

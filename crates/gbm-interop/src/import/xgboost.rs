@@ -72,7 +72,7 @@ pub(super) fn read(file: &[u8]) -> Result<ParsedModel> {
     let mut remaining: Vec<_> = trees_by_output.into_iter().map(Vec::into_iter).collect();
     let trees = (0..trees_per_output * outputs).filter_map(|index| remaining[index % outputs].next()).collect();
     let has_one_tree_per_round = round_ends.len() == trees_per_output;
-    let forest = if has_one_tree_per_round { Forest::default() } else { Forest { ends: round_ends, averaged: 0 } };
+    let forest = if has_one_tree_per_round { Forest::default() } else { Forest { round_ends, averaged_rounds: 0 } };
 
     let [major, minor] = [0, 1].map(|index| document["version"][index].as_u64().unwrap_or(0));
     let features = read_features(learner, &model["cats"]["enc"], Version { major, minor })?;

@@ -14,8 +14,7 @@ const TREES_PER_TASK: usize = 16;
 /// The trees of one output, prepared for explaining rows.
 pub struct Explainer<'a> {
     /// The expected raw score, to which a row's contributions are added.
-    // RENAME expected_score
-    pub baseline: f64,
+    pub expected_score: f64,
     traversals: Vec<Traversal<'a>>,
     encodings: &'a [Encoding],
     /// The number of contributions on each row.
@@ -26,12 +25,10 @@ pub struct Explainer<'a> {
 impl<'a> Explainer<'a> {
     /// The best number of rows to explain in one call. It is large enough to reuse a tree's steps while they are in the
     /// cache, and small enough for the rows to stay there too.
-    // RENAME BLOCK_ROWS
-    pub const BLOCK: usize = 256;
+    pub const BLOCK_ROWS: usize = 256;
 
     /// Prepares the trees of `output` in the first `layers` layers.
-    // RENAME build
-    pub fn new(data: &'a ModelData, output: usize, layers: usize) -> Result<Self> {
+    pub fn build(data: &'a ModelData, output: usize, layers: usize) -> Result<Self> {
         Self::with_attribution(data, output, layers, Attribution::PerFeature)
     }
 
@@ -46,12 +43,18 @@ impl<'a> Explainer<'a> {
             trees.iter().map(|tree| Traversal::build(tree, data, attribution)).collect::<Vec<_>>()
         });
         let traversals = traversals.into_iter().flatten().collect::<Result<Vec<_>>>()?;
-        let expected = traversals.iter().fold(data.base[output], |sum, traversal| sum + traversal.mean);
+        let expected = traversals.iter().fold(data.base_scores[output], |sum, traversal| sum + traversal.mean);
         let n_features = match attribution {
             Attribution::PerFeature => data.features.len(),
-            Attribution::PerInput => data.inputs(),
+            Attribution::PerInput => data.n_inputs(),
         };
-        Ok(Self { baseline: expected, traversals, encodings: &data.encodings, n_features, n_inputs: data.inputs() })
+        Ok(Self {
+            expected_score: expected,
+            traversals,
+            encodings: &data.encodings,
+            n_features,
+            n_inputs: data.n_inputs(),
+        })
     }
 
     /// Writes the contributions of a block of rows to `out`, row by row, with one for each feature.

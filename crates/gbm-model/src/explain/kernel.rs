@@ -128,7 +128,7 @@ impl Stack {
             Route::NotAbove(threshold) => lanes!(|i| arrives_if(!(values[i] > *threshold), i)),
             Route::Codes(bits) => lanes!(|i| {
                 let code = if values[i] < MISSING_CODE { values[i] } else { MISSING_CODE };
-                let code = gbm_base::numeric::math::round(code) as u8;
+                let code = gbm_base::numeric::math::round_to_i64(code) as u8;
                 arrives_if(bits[usize::from(code / 64)] >> (code % 64) & 1 == 1, i)
             }),
             Route::Other(split) => lanes!(|i| arrives_if(split.goes_left(values[i], encodings), i)),

@@ -34,7 +34,7 @@ mod tokens;
 mod traversal;
 
 pub use explainer::Explainer;
-pub use tokens::TermExplainer;
+pub use tokens::TokenExplainer;
 
 #[cfg(test)]
 mod tests;

@@ -15,11 +15,11 @@ const CATEGORIES: [usize; 2] = [70, 300];
 fn random_split(random: &mut Rng, features: usize, [left, right]: [Child; 2]) -> Split {
     let feature = random.usize(..features);
     let decision = match CATEGORIES.get(feature) {
-        Some(300) if random.bool() => Decision::Derived { encoding: 0, at_most: random.f64() },
+        Some(300) if random.bool() => Decision::Derived { encoding: 0, threshold: random.f64() },
         Some(&count) => Decision::Categorical((0..count as u32).filter(|_| random.bool()).collect()),
         None => Decision::Numerical(f64::from(random.u8(0..8))),
     };
-    Split { feature: feature as u32, test: decision, missing_left: random.bool(), left, right, gain: 1.0 }
+    Split { feature: feature as u32, decision, missing_left: random.bool(), left, right, gain: 1.0 }
 }
 
 /// Grows a tree by splitting random leaves, or always the newest leaf if `chain` is set. Some leaves have no cover.
@@ -45,11 +45,11 @@ fn model_of(random: &mut Rng, features: usize, trees: Vec<Tree>) -> Model {
     let values = (0..300).map(|code| if code % 9 == 0 { f32::NAN } else { random.f32() }).collect();
     let data = ModelData {
         features: (0..features).map(feature).collect(),
-        encodings: vec![Encoding { feature: 1, values, rule: None }],
+        encodings: vec![Encoding { feature: 1, values, token_rule: None }],
         trees,
         ..ModelData::constant(ObjectiveKind::SquaredError, 2.0)
     };
-    Model::new(data).unwrap()
+    Model::try_new(data).unwrap()
 }
 
 fn random_rows(random: &mut Rng, features: usize, rows: usize) -> Vec<Vec<f64>> {
@@ -62,10 +62,10 @@ fn random_rows(random: &mut Rng, features: usize, rows: usize) -> Vec<Vec<f64>> 
 
 /// Returns the expected score, and the contributions of each row.
 fn explain(data: &ModelData, rows: &[Vec<f64>]) -> (f64, Vec<f64>) {
-    let explainer = Explainer::new(data, 0, data.layers()).unwrap();
+    let explainer = Explainer::build(data, 0, data.n_layers()).unwrap();
     let mut out = vec![0.0; rows.len() * data.features.len()];
     explainer.explain(|feature, out| out.iter_mut().zip(rows).for_each(|(slot, row)| *slot = row[feature]), &mut out);
-    (explainer.baseline, out)
+    (explainer.expected_score, out)
 }
 
 /// Returns a node's cover, and its expected value when only the features in the bit set `known` are present.
@@ -109,7 +109,7 @@ fn contributions_are_shapley_values_with_the_same_bits_on_every_instruction_set(
         let trees = [0, 1, 5, 30].map(|splits| random_tree(random, features, splits, seed % 4 == 0));
         let model = model_of(random, features, trees.into());
         let rows = random_rows(random, features, 1 + seed as usize % 37);
-        let results = forced::on_each(|| explain(&model.data, &rows));
+        let results = forced::on_each_level(|| explain(&model.data, &rows));
         assert!(results.iter().all(|result| *result == results[0]), "seed {seed}");
         let exact = rows.iter().flat_map(|row| shapley_values(&model.data, row));
         for (actual, exact) in results[0].1.iter().zip(exact) {
@@ -127,8 +127,9 @@ fn contributions_sum_to_the_score_in_large_and_deep_trees() {
     let rows = random_rows(random, features, 40);
     let (baseline, contributions) = explain(&data, &rows);
     for (row, contributions) in rows.iter().zip(contributions.chunks(features)) {
-        let leaf = |tree: &Tree| tree.leaves[tree.leaf_of(|split| row[split.feature as usize], &data.encodings)].value;
-        let score = data.base[0] + data.trees.iter().map(leaf).sum::<f64>();
+        let leaf =
+            |tree: &Tree| tree.leaves[tree.find_leaf(|split| row[split.feature as usize], &data.encodings)].value;
+        let score = data.base_scores[0] + data.trees.iter().map(leaf).sum::<f64>();
         assert!((baseline + contributions.iter().sum::<f64>() - score).abs() < 1e-11);
     }
 }
@@ -137,7 +138,7 @@ fn contributions_sum_to_the_score_in_large_and_deep_trees() {
 fn a_tree_past_the_depth_limit_is_refused() {
     let random = &mut Rng::with_seed(2);
     let tree = random_tree(random, 3, TREE_DEPTH + 1, true);
-    let error = Explainer::new(&model_of(random, 3, vec![tree]).data, 0, 1).err().unwrap();
+    let error = Explainer::build(&model_of(random, 3, vec![tree]).data, 0, 1).err().unwrap();
     assert_eq!(error.kind(), gbm_base::ErrorKind::Limit);
 }
 
@@ -148,8 +149,8 @@ fn a_split_on_a_feature_with_no_categories_is_explained() {
     data.features[1].categories = Some(Categories::Numbers(vec![]));
     data.encodings[0].values.clear();
     let mut tree = random_tree(random, 2, 1, false);
-    (tree.splits[0].feature, tree.splits[0].test) = (1, Decision::Derived { encoding: 0, at_most: 0.5 });
+    (tree.splits[0].feature, tree.splits[0].decision) = (1, Decision::Derived { encoding: 0, threshold: 0.5 });
     data.trees.push(tree);
-    let (data, row) = (Model::new(data).unwrap().data, vec![0.0, f64::NAN]);
+    let (data, row) = (Model::try_new(data).unwrap().data, vec![0.0, f64::NAN]);
     assert!((explain(&data, std::slice::from_ref(&row)).1[1] - shapley_values(&data, &row)[1]).abs() < 1e-13);
 }

@@ -12,31 +12,29 @@ use gbm_base::data::{Rows, TokenSet};
 use super::Explainer;
 use super::traversal::Attribution;
 use crate::model::{ModelData, TokenRule};
-use crate::predict::Inputs;
+use crate::predict::ScoringInputs;
 
 /// The maximum number of tokens to report for one feature on one row.
 const MAX_TOKENS: usize = 5;
 /// A token is left out if its effect is below this fraction of the strongest token's effect.
 const MIN_EFFECT_FRACTION: f64 = 0.15;
 
-// RENAME TokenExplainer
-pub struct TermExplainer<'a> {
+pub struct TokenExplainer<'a> {
     data: &'a ModelData,
     explainer: Explainer<'a>,
     /// For each input, a number that is positive if the raw score mostly rises with the input.
     trends: Vec<f64>,
 }
 
-impl<'a> TermExplainer<'a> {
+impl<'a> TokenExplainer<'a> {
     /// Prepares the trees of `output` in the first `layers` layers.
-    // RENAME build
-    pub fn new(data: &'a ModelData, output: usize, layers: usize) -> Result<Self> {
-        let mut trends = vec![0.0; data.inputs()];
+    pub fn build(data: &'a ModelData, output: usize, layers: usize) -> Result<Self> {
+        let mut trends = vec![0.0; data.n_inputs()];
         for tree in data.trees_of_output(output).take(layers) {
-            let subtrees = tree.subtrees();
+            let subtrees = tree.subtree_summaries();
             for split in &tree.splits {
-                let [left, right] = [split.left, split.right].map(|child| tree.summary(child, &subtrees));
-                trends[data.input_of(split)] += left.cover.min(right.cover) * (right.value - left.value);
+                let [left, right] = [split.left, split.right].map(|child| tree.node_summary(child, &subtrees));
+                trends[data.input_index(split)] += left.cover.min(right.cover) * (right.value - left.value);
             }
         }
         let explainer = Explainer::with_attribution(data, output, layers, Attribution::PerInput)?;
@@ -45,11 +43,11 @@ impl<'a> TermExplainer<'a> {
 
     /// Returns the codes of the tokens that contributed most, with the strongest first. The result has an entry for
     /// each of `features` on each row, row by row. An entry is `None` where the feature is NULL.
-    pub fn explain(&self, inputs: &Inputs, rows: &Rows, features: &[usize]) -> Vec<Option<Vec<u32>>> {
+    pub fn explain(&self, inputs: &ScoringInputs, rows: &Rows, features: &[usize]) -> Vec<Option<Vec<u32>>> {
         let n_inputs = self.trends.len();
         let mut contributions = vec![0.0; rows.len() * n_inputs];
         self.explainer.explain(inputs.reader(rows), &mut contributions);
-        let token_sets: Vec<_> = features.iter().map(|&feature| inputs.bags(feature, rows)).collect();
+        let token_sets: Vec<_> = features.iter().map(|&feature| inputs.token_sets(feature, rows)).collect();
         let mut explanations = Vec::new();
         for (row, contributions) in contributions.chunks(n_inputs).enumerate() {
             for (&feature, token_sets) in features.iter().zip(&token_sets) {
@@ -68,8 +66,8 @@ impl<'a> TermExplainer<'a> {
         let mut effects = BTreeMap::<u32, f64>::new();
         for (encoding, input) in encodings.filter(|&(_, input)| direction * contributions[input] > 0.0) {
             // How strongly a token moves the score in the feature's direction, through this encoding.
-            let weight = |code: u32| match encoding.rule {
-                Some(TokenRule::Flag(tested_code)) => f64::from(tested_code == code),
+            let weight = |code: u32| match encoding.token_rule {
+                Some(TokenRule::Contains(tested_code)) => f64::from(tested_code == code),
                 Some(TokenRule::Score) => {
                     (direction * self.trends[input].signum() * f64::from(encoding.values[code as usize])).max(0.0)
                 }

@@ -99,9 +99,9 @@ impl<'a> Route<'a> {
         let categories = data.features[split.feature as usize].categories.as_ref();
         let n_categories = categories.map_or(0, |categories| categories.len());
         let compare = |threshold| if split.missing_left { Self::NotAbove(threshold) } else { Self::AtMost(threshold) };
-        match &split.test {
+        match &split.decision {
             Decision::Numerical(threshold) => compare(*threshold),
-            Decision::Derived { at_most: threshold, .. } if data.rule_of(split).is_some() => compare(*threshold),
+            Decision::Derived { threshold, .. } if data.token_rule(split).is_some() => compare(*threshold),
             Decision::Categorical(codes) if n_categories < 256 => {
                 let mut bits = [if split.missing_left { u64::MAX } else { 0 }; 4];
                 codes.iter().for_each(|&code| bits[code as usize / 64] ^= 1 << (code % 64));
@@ -139,8 +139,8 @@ struct Builder<'a, 'p> {
 impl<'a> Traversal<'a> {
     /// Returns a tree's traversal, or an error if the tree is too deep to explain.
     pub fn build(tree: &'a Tree, data: &ModelData, attribution: Attribution) -> Result<Self> {
-        let subtrees = tree.subtrees();
-        let mean = tree.summary(tree.root(), &subtrees).value;
+        let subtrees = tree.subtree_summaries();
+        let mean = tree.node_summary(tree.root(), &subtrees).value;
         let mut builder = Builder {
             tree,
             data,
@@ -188,7 +188,7 @@ impl Builder<'_, '_> {
             "a tree of more than {TREE_DEPTH} levels is past the limit for explaining. Train with a lower 'max_depth'."
         );
         let split = &self.tree.splits[index];
-        let input = self.data.input_of(split);
+        let input = self.data.input_index(split);
         let feature = match self.attribution {
             Attribution::PerFeature => split.feature as usize,
             Attribution::PerInput => input,
@@ -206,7 +206,7 @@ impl Builder<'_, '_> {
         self.n_slots = self.n_slots.max(slot + 1);
 
         let children = [split.left, split.right];
-        let [left, right] = children.map(|child| self.tree.summary(child, &self.subtrees));
+        let [left, right] = children.map(|child| self.tree.node_summary(child, &self.subtrees));
         let cover = left.cover + right.cover;
         let left_fraction = if cover > 0.0 { left.cover / cover } else { 0.5 };
         let left_edge = Edge { slot, first_point: run, cover_fraction: left_fraction, sign: 1.0 };

@@ -29,7 +29,7 @@ impl From<Distribution> for model::Distribution {
             Buckets::Categories(commonest, singletons) => {
                 model::Buckets::Categories { commonest: commonest.into(), singletons }
             }
-            Buckets::Tokens(commonest) => model::Buckets::Terms { commonest: commonest.into() },
+            Buckets::Tokens(commonest) => model::Buckets::Tokens { commonest: commonest.into() },
         };
         Self { rows, missing, buckets, counts }
     }
@@ -41,7 +41,7 @@ impl From<&model::Distribution> for Distribution {
         let buckets = match buckets {
             model::Buckets::Numbers { range, edges } => Buckets::Numbers(range, edges),
             model::Buckets::Categories { commonest, singletons } => Buckets::Categories(commonest.into(), singletons),
-            model::Buckets::Terms { commonest } => Buckets::Tokens(commonest.into()),
+            model::Buckets::Tokens { commonest } => Buckets::Tokens(commonest.into()),
         };
         Self { rows, missing, buckets, counts }
     }

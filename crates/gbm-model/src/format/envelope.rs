@@ -18,7 +18,7 @@ impl Model {
 
     /// Reads and checks a stored model.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Verified::new(bytes)?.model()
+        StoredModel::verify(bytes)?.decode()
     }
 
     /// Returns the stored form, which every later release can read.
@@ -29,17 +29,15 @@ impl Model {
 }
 
 /// A stored model whose digest has been verified, but whose body has not been decoded.
-// RENAME StoredModel
-pub struct Verified<'a> {
+pub struct StoredModel<'a> {
     version: u32,
     digest: u128,
     body: &'a [u8],
 }
 
-impl<'a> Verified<'a> {
+impl<'a> StoredModel<'a> {
     /// Checks the header, and that the digest matches the body.
-    // RENAME verify
-    pub fn new(bytes: &'a [u8]) -> Result<Self> {
+    pub fn verify(bytes: &'a [u8]) -> Result<Self> {
         let (size, limit) = (bytes.len(), limits::MODEL_BYTES);
         let rest = bytes.strip_prefix(MAGIC).ok_or_else(|| {
             error!(Model, "these {size} bytes are not a gbm model. Pass the result of training or of an import.")
@@ -75,9 +73,8 @@ impl<'a> Verified<'a> {
     }
 
     /// Decodes the body and checks the model.
-    // RENAME decode
-    pub fn model(&self) -> Result<Model> {
+    pub fn decode(&self) -> Result<Model> {
         let data = if self.version == 1 { v1::read(self.body)? } else { v2::read(self.body)? };
-        Model::new(data)
+        Model::try_new(data)
     }
 }

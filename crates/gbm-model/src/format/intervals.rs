@@ -29,10 +29,10 @@ struct ScaleModel {
 impl Intervals {
     /// Returns the section, or `None` if all intervals have the same width.
     pub fn from_calibration(calibration: &model::Calibration) -> Option<Self> {
-        let IntervalShape { sides: side_factors, range, power, floor } = calibration.shape?;
-        let scale_model = calibration.scale.as_ref().map(|data| ScaleModel {
+        let IntervalShape { side_factors, range, power, floor } = calibration.shape?;
+        let scale_model = calibration.scale_model.as_ref().map(|data| ScaleModel {
             features: convert_all(&data.features),
-            base_score: data.base[0],
+            base_score: data.base_scores[0],
             trees: convert_all(&data.trees),
         });
         Some(Self { calibration: calibration.into(), side_factors, range, power, floor, scale_model })
@@ -45,7 +45,7 @@ impl From<Intervals> for model::Calibration {
             let constant = ModelData::constant(ObjectiveKind::Gamma, base_score);
             Box::new(ModelData { features: convert_all(features), trees: convert_all(trees), ..constant })
         });
-        let shape = IntervalShape { sides: side_factors, range, power, floor };
-        Self { shape: Some(shape), scale: scale_model, ..calibration.into() }
+        let shape = IntervalShape { side_factors, range, power, floor };
+        Self { shape: Some(shape), scale_model, ..calibration.into() }
     }
 }

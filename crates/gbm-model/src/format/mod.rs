@@ -13,4 +13,4 @@ mod token_sets;
 mod v1;
 mod v2;
 
-pub use envelope::Verified;
+pub use envelope::StoredModel;

@@ -89,7 +89,7 @@ pub(super) struct Encoding {
 
 impl From<Encoding> for model::Encoding {
     fn from(Encoding { feature, values }: Encoding) -> Self {
-        Self { feature, values, rule: None }
+        Self { feature, values, token_rule: None }
     }
 }
 
@@ -129,13 +129,15 @@ impl From<Tree> for model::Tree {
             let decision = match decision {
                 Decision::Numerical(threshold) => model::Decision::Numerical(threshold),
                 Decision::Categorical(codes) => model::Decision::Categorical(codes),
-                Decision::Derived { encoding, threshold } => model::Decision::Derived { encoding, at_most: threshold },
+                Decision::Derived { encoding, threshold } => {
+                    model::Decision::Derived { encoding, threshold: threshold }
+                }
             };
             let [left, right] = children.map(|child| match child % 2 {
                 0 => model::Child::split(child as usize / 2),
                 _ => model::Child::leaf(child as usize / 2),
             });
-            model::Split { feature, test: decision, missing_left, left, right, gain }
+            model::Split { feature, decision, missing_left, left, right, gain }
         };
         let leaves = leaves.into_iter().map(|(value, cover)| model::Leaf { value, cover }).collect();
         Self { splits: splits.into_iter().map(split).collect(), leaves }
@@ -145,10 +147,10 @@ impl From<Tree> for model::Tree {
 impl From<&model::Tree> for Tree {
     fn from(tree: &model::Tree) -> Self {
         let split = |split: &model::Split| {
-            let decision = match split.test.clone() {
+            let decision = match split.decision.clone() {
                 model::Decision::Numerical(threshold) => Decision::Numerical(threshold),
                 model::Decision::Categorical(codes) => Decision::Categorical(codes),
-                model::Decision::Derived { encoding, at_most: threshold } => Decision::Derived { encoding, threshold },
+                model::Decision::Derived { encoding, threshold } => Decision::Derived { encoding, threshold },
             };
             let children = [split.left, split.right].map(|child| match child.node() {
                 model::Node::Split(index) => 2 * index as u32,
@@ -175,7 +177,7 @@ pub(super) struct Summary {
 
 impl From<Summary> for model::TrainingSummary {
     fn from(Summary { rows, skipped_rows, train_loss, validation_loss, options, notes, history }: Summary) -> Self {
-        let round = |(train_loss, validation_loss)| model::Round { train_loss, validation_loss };
+        let round = |(train_loss, validation_loss)| model::RoundLosses { train_loss, validation_loss };
         let history = history.into_iter().map(round).collect();
         Self { rows, skipped_rows, train_loss, validation_loss, options, notes, history, ..Self::default() }
     }
@@ -198,7 +200,7 @@ pub(super) struct Calibration {
 
 impl From<Calibration> for model::Calibration {
     fn from(Calibration { rows, errors }: Calibration) -> Self {
-        Self { rows, errors, shape: None, scale: None }
+        Self { rows, errors, shape: None, scale_model: None }
     }
 }
 

@@ -33,17 +33,17 @@ impl TokenSets {
     pub fn from_model(data: &ModelData) -> Option<Self> {
         let features: Vec<_> = (0..)
             .zip(&data.features)
-            .filter(|(_, feature)| feature.is_bag())
+            .filter(|(_, feature)| feature.has_tokens())
             .map(|(index, feature)| (index, if feature.is_free_text { Kind::Words } else { Kind::Tags }))
             .collect();
         let stored_rule = |rule| match rule {
-            TokenRule::Flag(code) => Rule::Contains(code),
+            TokenRule::Contains(code) => Rule::Contains(code),
             TokenRule::Score => Rule::Score,
             TokenRule::Count => Rule::Count,
         };
         let encodings = (0..)
             .zip(&data.encodings)
-            .filter_map(|(index, encoding)| Some((index, stored_rule(encoding.rule?))))
+            .filter_map(|(index, encoding)| Some((index, stored_rule(encoding.token_rule?))))
             .collect();
         (!features.is_empty()).then_some(Self { features, encodings })
     }
@@ -59,8 +59,8 @@ impl TokenSets {
             }
         }
         for (index, rule) in self.encodings {
-            data.encodings.get_mut(index as usize).ok_or_else(damaged)?.rule = Some(match rule {
-                Rule::Contains(code) => TokenRule::Flag(code),
+            data.encodings.get_mut(index as usize).ok_or_else(damaged)?.token_rule = Some(match rule {
+                Rule::Contains(code) => TokenRule::Contains(code),
                 Rule::Score => TokenRule::Score,
                 Rule::Count => TokenRule::Count,
             });

@@ -52,15 +52,15 @@ pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
         ObjectiveKind::Custom(name) => model::ObjectiveKind::Custom { name },
     };
     Ok(ModelData {
-        baseline: None,
+        baseline_hazard: None,
         features: convert_all(body.features),
         objective,
-        label_type: model::LabelType::spelled_by(&body.labels),
+        label_type: model::LabelType::infer(&body.labels),
         is_inferred_classifier: false,
         labels: body.labels,
         needs_offset: body.needs_offset,
         needs_exposure: false,
-        base: body.base_scores,
+        base_scores: body.base_scores,
         encodings: convert_all(body.encodings),
         trees: convert_all(body.trees),
         forest: Default::default(),

@@ -3,7 +3,7 @@
 //! The content of a tag never changes, so new content needs a new tag. Mark the new section as required if a release
 //! that skipped it would give wrong results. To add a section, add its tag to `KNOWN_TAGS`, to `write` and to `read`.
 
-use gbm_base::error::shortened;
+use gbm_base::error::shorten;
 use gbm_base::{Result, ensure, error};
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,7 @@ use super::intervals::Intervals;
 use super::stored::{Calibration, Encoding, Feature, Summary, Tree, convert_all};
 use super::token_sets::TokenSets;
 use crate::formula::{Formula, Link};
-use crate::model::{Baseline, Forest, LabelType, ModelData, ObjectiveKind};
+use crate::model::{BaselineHazard, Forest, LabelType, ModelData, ObjectiveKind};
 
 const FEATURES: &str = "features";
 const OUTPUTS: &str = "outputs";
@@ -77,11 +77,11 @@ pub(super) fn write(data: &ModelData) -> Vec<u8> {
         parameters: data.objective.parameters().into(),
         labels: data.labels.clone(),
         needs_offset: data.needs_offset,
-        base_scores: data.base.clone(),
+        base_scores: data.base_scores.clone(),
     };
     let features: Vec<Feature> = convert_all(&data.features);
     let encodings_and_trees: (Vec<Encoding>, Vec<Tree>) = (convert_all(&data.encodings), convert_all(&data.trees));
-    let forest = (data.forest != Forest::default()).then_some((&data.forest.ends, data.forest.averaged));
+    let forest = (data.forest != Forest::default()).then_some((&data.forest.round_ends, data.forest.averaged_rounds));
     let all_seen: Vec<u32> =
         (0..).zip(&data.features).filter(|(_, feature)| feature.lists_all_seen).map(|(index, _)| index).collect();
     let intervals = data.calibration.as_ref().and_then(Intervals::from_calibration);
@@ -90,7 +90,7 @@ pub(super) fn write(data: &ModelData) -> Vec<u8> {
     let formula = data.objective.formula().map(|formula| (&formula.text, formula.link.name()));
     let distributions: Vec<Distribution> = convert_all(&data.summary.distributions);
     // Only text labels can have a type that differs from the one that they look like.
-    let has_text_labels = data.label_type != LabelType::spelled_by(&data.labels);
+    let has_text_labels = data.label_type != LabelType::infer(&data.labels);
 
     // A section whose content is `None` is left out. A flag is an empty section that is present or absent.
     let required = |tag, content: Option<Vec<u8>>| (tag, true, content);
@@ -108,7 +108,7 @@ pub(super) fn write(data: &ModelData) -> Vec<u8> {
         required(TOKEN_SETS, TokenSets::from_model(data).as_ref().map(encode)),
         required(EXPOSURE, flag(data.needs_exposure)),
         required(FORMULA, formula.as_ref().map(encode)),
-        required(BASELINE, data.baseline.as_ref().map(|hazard| encode(&hazard.steps))),
+        required(BASELINE, data.baseline_hazard.as_ref().map(|hazard| encode(&hazard.steps))),
         skippable(DISTRIBUTIONS, (!distributions.is_empty()).then(|| encode(&distributions))),
         skippable(TEXT_LABELS, flag(has_text_labels)),
         skippable(INFERRED_CLASSIFIER, flag(data.is_inferred_classifier)),
@@ -129,16 +129,16 @@ pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
     let mut data = ModelData {
         features: convert_all(sections.require::<Vec<Feature>>(FEATURES)?),
         objective,
-        label_type: if sections.flag(TEXT_LABELS)? { LabelType::Text } else { LabelType::spelled_by(&outputs.labels) },
+        label_type: if sections.flag(TEXT_LABELS)? { LabelType::Text } else { LabelType::infer(&outputs.labels) },
         is_inferred_classifier: sections.flag(INFERRED_CLASSIFIER)?,
         labels: outputs.labels,
         needs_offset: outputs.needs_offset,
         needs_exposure: sections.flag(EXPOSURE)?,
-        base: outputs.base_scores,
+        base_scores: outputs.base_scores,
         encodings: convert_all(encodings),
         trees: convert_all(trees),
         forest: match sections.get(FOREST)? {
-            Some((round_ends, averaged_rounds)) => Forest { ends: round_ends, averaged: averaged_rounds },
+            Some((round_ends, averaged_rounds)) => Forest { round_ends, averaged_rounds },
             None => Forest::default(),
         },
         calibration: {
@@ -146,7 +146,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
             let without_shape = sections.get::<Calibration>(CALIBRATION)?.map(Into::into);
             with_shape.or(without_shape)
         },
-        baseline: sections.get(BASELINE)?.map(|steps| Baseline { steps }),
+        baseline_hazard: sections.get(BASELINE)?.map(|steps| BaselineHazard { steps }),
         summary: sections.require::<Summary>(SUMMARY)?.into(),
     };
     data.summary.distributions = convert_all(sections.get::<Vec<Distribution>>(DISTRIBUTIONS)?.unwrap_or_default());
@@ -162,16 +162,16 @@ pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
 
 fn read_objective(sections: &Sections, outputs: &Outputs) -> Result<ObjectiveKind> {
     if let Some((text, link)) = sections.get::<(&str, &str)>(FORMULA)? {
-        let link =
-            Link::named(link).ok_or_else(|| error!(Model, "this release does not know the model's link. {UPGRADE}"))?;
+        let link = Link::from_name(link)
+            .ok_or_else(|| error!(Model, "this release does not know the model's link. {UPGRADE}"))?;
         let unreadable = |cause| error!(Model, "this release cannot read the model's loss: {cause} {UPGRADE}");
-        return Formula::new(text, link).map(ObjectiveKind::Formula).map_err(unreadable);
+        return Formula::compile(text, link).map(ObjectiveKind::Formula).map_err(unreadable);
     }
     if outputs.is_custom {
         return Ok(ObjectiveKind::Custom { name: outputs.objective.clone() });
     }
-    ObjectiveKind::named(&outputs.objective, &outputs.parameters).ok_or_else(|| {
-        let name = shortened(&outputs.objective);
+    ObjectiveKind::from_name(&outputs.objective, &outputs.parameters).ok_or_else(|| {
+        let name = shorten(&outputs.objective);
         error!(Model, "this release does not know the model's objective, '{name}'. {UPGRADE}")
     })
 }
@@ -183,7 +183,7 @@ impl<'a> Sections<'a> {
     fn check_required_are_known(&self) -> Result<()> {
         match self.0.iter().find(|section| section.required && !KNOWN_TAGS.contains(&section.tag)) {
             Some(unknown) => {
-                let tag = shortened(unknown.tag);
+                let tag = shorten(unknown.tag);
                 Err(error!(Model, "the model needs its section '{tag}', which this release does not know. {UPGRADE}"))
             }
             None => Ok(()),

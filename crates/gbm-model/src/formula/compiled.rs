@@ -3,14 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use gbm_base::error::shortened;
+use gbm_base::error::shorten;
 use gbm_base::{Error, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::graph::Graph;
 use super::program::Program;
 use super::syntax::Syntax;
-use super::{Link, Shape, parse};
+use super::{Link, LossShape, parse};
 
 /// A compiled loss. It is cheap to clone. It is serialised as its text and its link, and compiled again on arrival.
 #[derive(Clone, Serialize, Deserialize)]
@@ -21,17 +21,16 @@ pub struct Compiled {
     pub text: String,
     pub link: Link,
     syntax: Syntax,
-    /// Computes the loss and the gradient from raw scores, and also the hessian if the shape is [`Shape::Curved`].
+    /// Computes the loss and the gradient from raw scores, and also the hessian if the shape is [`LossShape::Curved`].
     pub derivatives: Program,
     /// Computes the loss from predictions.
     pub loss: Program,
-    pub shape: Shape,
+    pub shape: LossShape,
 }
 
 impl Formula {
     /// Parses, differentiates and compiles a loss.
-    // RENAME compile
-    pub fn new(text: &str, link: Link) -> Result<Self> {
+    pub fn compile(text: &str, link: Link) -> Result<Self> {
         let syntax = parse::parse(text)?;
         let (mut graph, loss) = Graph::from_syntax(&syntax, link);
         let gradient = graph.derivative(loss);
@@ -39,13 +38,13 @@ impl Formula {
             graph.as_constant(gradient) != Some(0.0),
             Option,
             "option 'loss' has no slope in the prediction, so nothing can be learned from it: {}",
-            shortened(text)
+            shorten(text)
         );
         let hessian = graph.derivative(gradient);
         let with_hessian = Program::compile(&graph, &[loss, gradient, hessian]);
-        let shape = Shape::classify(&syntax, link, &with_hessian);
+        let shape = LossShape::classify(&syntax, link, &with_hessian);
         let derivatives = match shape {
-            Shape::Curved { .. } => with_hessian,
+            LossShape::Curved { .. } => with_hessian,
             _ => Program::compile(&graph, &[loss, gradient]),
         };
         // Under the identity link, the graph's variable is the prediction itself.
@@ -55,14 +54,12 @@ impl Formula {
     }
 
     /// Returns the error for a target and a raw score at which the loss or its gradient is not finite.
-    // RENAME non_finite_error_at_score
-    pub fn fault_at_score(&self, target: f64, score: f64) -> Error {
-        self.fault(target, self.link.inverse(score))
+    pub fn non_finite_error_at_score(&self, target: f64, score: f64) -> Error {
+        self.non_finite_error(target, self.link.inverse(score))
     }
 
     /// Returns the error for a target and a prediction at which the loss or its gradient is not finite.
-    // RENAME non_finite_error
-    pub fn fault(&self, target: f64, prediction: f64) -> Error {
+    pub fn non_finite_error(&self, target: f64, prediction: f64) -> Error {
         self.syntax.non_finite_error(target, prediction, self.link)
     }
 }
@@ -83,7 +80,7 @@ impl PartialEq for Formula {
 
 impl fmt::Debug for Formula {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "'{}' with the link '{}'", shortened(&self.text), self.link.name())
+        write!(f, "'{}' with the link '{}'", shorten(&self.text), self.link.name())
     }
 }
 
@@ -91,7 +88,7 @@ impl TryFrom<(String, Link)> for Formula {
     type Error = Error;
 
     fn try_from((text, link): (String, Link)) -> Result<Self> {
-        Self::new(&text, link)
+        Self::compile(&text, link)
     }
 }
 

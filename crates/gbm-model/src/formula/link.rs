@@ -14,8 +14,7 @@ impl Link {
     /// The values of the option `link`, in the order of the variants.
     pub const NAMES: &[&str] = &["identity", "log", "logit"];
 
-    // RENAME from_name
-    pub fn named(name: &str) -> Option<Self> {
+    pub fn from_name(name: &str) -> Option<Self> {
         [Self::Identity, Self::Log, Self::Logit].into_iter().find(|link| link.name() == name)
     }
 

@@ -19,4 +19,4 @@ mod tests;
 
 pub use compiled::Formula;
 pub use link::Link;
-pub use shape::Shape;
+pub use shape::LossShape;

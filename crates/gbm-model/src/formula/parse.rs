@@ -1,7 +1,7 @@
 //! Parses a formula's text into a syntax tree. It refuses any SQL but a numeric expression of `target` and
 //! `prediction`.
 
-use gbm_base::error::{listed, shortened, suggestion};
+use gbm_base::error::{quote_list, shorten, suggest_name};
 use gbm_base::{Error, Result, ensure, error, limits};
 use sqlparser::ast::{
     BinaryOperator, CaseWhen, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, UnaryOperator, Value,
@@ -78,7 +78,7 @@ fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
     use Token::*;
     let mut tokens = tokens.iter().filter(|spanned| !matches!(spanned.token, Whitespace(_))).peekable();
     while let Some(TokenWithSpan { token, span }) = tokens.next() {
-        let shown = shortened(&token.to_string());
+        let shown = shorten(&token.to_string());
         let is_called = tokens.peek().is_some_and(|next| next.token == LParen);
         let (kind, advice) = match token {
             Number(..) | LParen | RParen | Comma | Plus | Minus | Mul | Div | Eq | Neq | Lt | LtEq | Gt | GtEq => {
@@ -88,11 +88,11 @@ fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
                 word if KEYWORDS.contains(&word) || (NAMES.contains(&word) && !is_called) => continue,
                 word if is_called && (FUNCTIONS.contains(&word) || word == "pow") => continue,
                 "log" if is_called => ("function", "Did you mean 'ln'?".into()),
-                _ if is_called => ("function", format!("There are: {}.", listed(FUNCTIONS))),
+                _ if is_called => ("function", format!("There are: {}.", quote_list(FUNCTIONS))),
                 word if NAMES.iter().any(|name| strsim::levenshtein(word, name) <= 2)
                     || NAMES.iter().any(|name| name.starts_with(word)) =>
                 {
-                    ("name", suggestion(word, NAMES))
+                    ("name", suggest_name(word, NAMES))
                 }
                 _ => ("name", "A loss sees no column, but only 'target' and 'prediction'.".into()),
             },
@@ -133,7 +133,7 @@ impl Converter {
         }
         let (id, actual) = self.convert_unchecked(expression, expected)?;
         self.depth -= 1;
-        let text = shortened(&expression.to_string());
+        let text = shorten(&expression.to_string());
         match (actual, expected) {
             (Type::Condition, Type::Number) => Err(error!(
                 Option,
@@ -166,7 +166,7 @@ impl Converter {
 
     /// Adds the nodes of an expression, and returns its root and its actual type.
     fn convert_unchecked(&mut self, expression: &Expr, expected: Type) -> Result<(Id, Type)> {
-        let unusable = || error!(Option, "option 'loss' cannot use {}.", shortened(&expression.to_string()));
+        let unusable = || error!(Option, "option 'loss' cannot use {}.", shorten(&expression.to_string()));
         let node = match expression {
             Expr::Nested(inner) => return Ok((self.convert(inner, expected)?, expected)),
             Expr::Identifier(name) if name.value.eq_ignore_ascii_case("target") => Node::Target,

@@ -3,7 +3,7 @@
 
 use std::cell::RefCell;
 
-use gbm_base::numeric::math::{exp, log};
+use gbm_base::numeric::math::{exp, precise_ln};
 use gbm_base::numeric::simd::dispatch;
 
 use super::graph::Graph;
@@ -93,7 +93,7 @@ impl Program {
                 Node::Unary(Unary::Abs, a) => each!(|x in a| x.abs()),
                 Node::Unary(Unary::Sqrt, a) => each!(|x in a| x.sqrt()),
                 Node::Unary(Unary::Exp, a) => each!(|x in a| exp(x)),
-                Node::Unary(Unary::Ln, a) => each!(|x in a| log(x)),
+                Node::Unary(Unary::Ln, a) => each!(|x in a| precise_ln(x)),
                 Node::Unary(Unary::Sigmoid | Unary::Softplus, _) => unreachable!("these have been expanded"),
                 Node::Binary(Binary::Add, a, b) => each!(|x in a, y in b| x + y),
                 Node::Binary(Binary::Subtract, a, b) => each!(|x in a, y in b| x - y),
@@ -103,7 +103,7 @@ impl Program {
                 Node::Binary(Binary::LessOrEqual, a, b) => each!(|x in a, y in b| if x <= y { 1.0 } else { 0.0 }),
                 Node::Binary(Binary::Equal, a, b) => each!(|x in a, y in b| if x == y { 1.0 } else { 0.0 }),
                 Node::Binary(Binary::Power, a, b) => {
-                    each!(|x in a, y in b| exp(y * log(x)));
+                    each!(|x in a, y in b| exp(y * precise_ln(x)));
                     // That identity needs a positive, normal base. The other rows take the slow way.
                     let is_ordinary = |row: usize| (f64::MIN_POSITIVE..f64::MAX).contains(&operand(a)[row]);
                     for row in (0..targets.len()).filter(|&row| !is_ordinary(row)) {

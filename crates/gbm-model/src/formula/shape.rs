@@ -10,17 +10,14 @@ const MAX_STEP_UNDER_LINK: f64 = 1.0;
 /// A Newton step may pass the minimum if the gradient there is less than this fraction of the gradient at its start.
 const MAX_OVERSHOOT: f64 = 0.9;
 
-// RENAME LossShape
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Shape {
+pub enum LossShape {
     /// A Newton step lands near the minimum from every point that was probed.
     Curved {
         /// Whether the link is log and the hessian does not depend on the target, as in the Poisson loss.
-        // RENAME is_poisson_like
-        is_count: bool,
+        is_poisson_like: bool,
         /// Under a logit link, the ratio of the hessian to the hessian of the log loss.
-        // RENAME hessian_scale
-        unit: f64,
+        hessian_scale: f64,
     },
     /// The loss is `factor` times the pinball loss, so the best leaf value is the quantile `level` of the residuals.
     Pinball { level: f64, factor: f64 },
@@ -28,7 +25,7 @@ pub enum Shape {
     Other,
 }
 
-impl Shape {
+impl LossShape {
     /// Finds the shape of a formula. `program` computes its loss, its gradient and its hessian.
     pub(super) fn classify(syntax: &Syntax, link: Link, program: &Program) -> Self {
         if link == Link::Identity
@@ -48,7 +45,7 @@ impl Shape {
         // At a raw score of 0, the log loss has a hessian of 1/4 for either target.
         let ratio = 2.0 * (hessians[0] + hessians[1]);
         let hessian_scale = if ratio.is_normal() && ratio > 0.0 { ratio } else { 1.0 };
-        Self::Curved { is_count: is_poisson_like, unit: hessian_scale }
+        Self::Curved { is_poisson_like: is_poisson_like, hessian_scale: hessian_scale }
     }
 }
 

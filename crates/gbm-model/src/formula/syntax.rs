@@ -1,6 +1,6 @@
 //! The syntax tree of a formula as it was written, with a slow evaluator that explains why a value is not finite.
 
-use gbm_base::error::shortened;
+use gbm_base::error::shorten;
 use gbm_base::{Error, error};
 
 use super::Link;
@@ -147,7 +147,7 @@ impl Syntax {
         } else {
             "Guard it with CASE, or filter such rows out"
         };
-        error!(Data, "in the loss, {} is {} {row}. {remedy}.", shortened(&self.texts[culprit]), values[culprit])
+        error!(Data, "in the loss, {} is {} {row}. {remedy}.", shorten(&self.texts[culprit]), values[culprit])
     }
 
     /// Returns whether a node's value depends on the prediction.

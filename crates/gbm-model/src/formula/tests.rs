@@ -74,19 +74,22 @@ fn random_formulas_and_their_derivatives() {
 
 #[test]
 fn each_loss_gets_the_step_that_suits_it() {
-    let shape = |text: &str, link| Formula::new(&text.replace('R', "(prediction - target)"), link).unwrap().shape;
-    let pinball = |level, factor| Shape::Pinball { level, factor };
+    let shape = |text: &str, link| Formula::compile(&text.replace('R', "(prediction - target)"), link).unwrap().shape;
+    let pinball = |level, factor| LossShape::Pinball { level, factor };
     assert_eq!(shape("abs(R)", Link::Identity), pinball(0.5, 2.0));
     assert_eq!(shape("greatest(-0.75 * R, R / 4)", Link::Identity), pinball(0.75, 1.0));
     assert_eq!(shape("CASE WHEN prediction >= target THEN 3 ELSE 1 END * abs(R)", Link::Identity), pinball(0.25, 4.0));
     for text in ["power(R, 2)", "power(abs(R), 3)", "power(R, 4)", "CASE WHEN R < 0 THEN 100 ELSE 1 END * R * R"] {
-        assert!(matches!(shape(text, Link::Identity), Shape::Curved { is_count: false, .. }), "{text}");
+        assert!(matches!(shape(text, Link::Identity), LossShape::Curved { is_poisson_like: false, .. }), "{text}");
     }
-    assert!(matches!(shape("prediction - target * ln(prediction)", Link::Log), Shape::Curved { is_count: true, .. }));
+    assert!(matches!(
+        shape("prediction - target * ln(prediction)", Link::Log),
+        LossShape::Curved { is_poisson_like: true, .. }
+    ));
     // The gamma loss has no curvature where the target is 0.
-    assert_eq!(shape("target / prediction + ln(prediction)", Link::Log), Shape::Other);
+    assert_eq!(shape("target / prediction + ln(prediction)", Link::Log), LossShape::Other);
     let entropy = "-3 * (target * ln(prediction) + (1 - target) * ln(1 - prediction))";
-    assert_eq!(shape(entropy, Link::Logit), Shape::Curved { is_count: false, unit: 3.0 });
+    assert_eq!(shape(entropy, Link::Logit), LossShape::Curved { is_poisson_like: false, hessian_scale: 3.0 });
     for text in [
         "abs(R) + power(R, 2)",
         "abs(R) / target",
@@ -97,10 +100,10 @@ fn each_loss_gets_the_step_that_suits_it() {
         "power(abs(R), 1.5)",
         "greatest(abs(R) - 1, 0)",
     ] {
-        assert_eq!(shape(text, Link::Identity), Shape::Other, "{text}");
+        assert_eq!(shape(text, Link::Identity), LossShape::Other, "{text}");
     }
-    assert_eq!(shape("power(R, 2)", Link::Log), Shape::Other);
-    assert_eq!(shape("power(R, 2)", Link::Logit), Shape::Other);
+    assert_eq!(shape("power(R, 2)", Link::Log), LossShape::Other);
+    assert_eq!(shape("power(R, 2)", Link::Logit), LossShape::Other);
 }
 
 #[test]
@@ -109,9 +112,9 @@ fn long_and_deep_formulas_are_refused() {
         [("(", ")", 200), ("- ", "", 900), ("", "+1", 900), ("abs(", ")", 300), (" ", "", 3_000)]
     {
         let text = format!("{}prediction{}", before.repeat(times), after.repeat(times));
-        assert_eq!(Formula::new(&text, Link::Identity).unwrap_err().kind(), ErrorKind::Limit, "{before}{after}");
+        assert_eq!(Formula::compile(&text, Link::Identity).unwrap_err().kind(), ErrorKind::Limit, "{before}{after}");
     }
     for start in ["CASE WHEN 1 = 1 THEN ", "CASE - ", "NOT (", "CASE (", "abs(1, "] {
-        assert!(Formula::new(&start.repeat(45), Link::Identity).is_err());
+        assert!(Formula::compile(&start.repeat(45), Link::Identity).is_err());
     }
 }

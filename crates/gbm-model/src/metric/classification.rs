@@ -8,16 +8,16 @@ use gbm_base::numeric::math;
 use rayon::prelude::*;
 
 use super::domain::check_domain;
-use super::{Metric, Scored, Settings};
+use super::{Metric, MetricParams, MetricRows};
 
 /// Returns the metric, or NaN if it is undefined on the rows.
-pub(super) fn evaluate(metric: Metric, rows: &Scored, params: &Settings) -> Result<f64> {
-    let n_labels = rows.width;
-    let positive_label = params.label.or((n_labels == 2).then_some(1));
+pub(super) fn evaluate(metric: Metric, rows: &MetricRows, params: &MetricParams) -> Result<f64> {
+    let n_labels = rows.predictions_per_row;
+    let positive_label = params.positive_label.or((n_labels == 2).then_some(1));
     Ok(match metric {
         Metric::LogLoss => {
             check_probabilities(metric, rows)?;
-            log_loss(rows, params.label)
+            log_loss(rows, params.positive_label)
         }
         Metric::Brier => {
             check_probabilities(metric, rows)?;
@@ -40,11 +40,11 @@ pub(super) fn evaluate(metric: Metric, rows: &Scored, params: &Settings) -> Resu
     })
 }
 
-fn check_probabilities(metric: Metric, rows: &Scored) -> Result<()> {
+fn check_probabilities(metric: Metric, rows: &MetricRows) -> Result<()> {
     const REQUIREMENT: &str = "probabilities from 0 to 1";
     let is_probability = |value| (0.0..=1.0).contains(&value);
     // The last label is checked first, because a caller with two labels passed only its probabilities.
-    let of_last_label = rows.predictions.chunks(rows.width).map(|row| row[row.len() - 1]);
+    let of_last_label = rows.predictions.chunks(rows.predictions_per_row).map(|row| row[row.len() - 1]);
     check_domain(metric, REQUIREMENT, of_last_label, is_probability)?;
     check_domain(metric, REQUIREMENT, rows.predictions.iter().copied(), is_probability)
 }
@@ -57,10 +57,10 @@ fn most_probable_label(probabilities: &[f64]) -> usize {
 
 fn mean_ignoring_nan(values: impl Iterator<Item = f64>) -> f64 {
     let defined: Vec<_> = values.filter(|value| !value.is_nan()).collect();
-    math::sum(defined.iter().copied()) / defined.len() as f64
+    math::order_independent_sum(defined.iter().copied()) / defined.len() as f64
 }
 
-fn log_loss(rows: &Scored, positive_label: Option<usize>) -> f64 {
+fn log_loss(rows: &MetricRows, positive_label: Option<usize>) -> f64 {
     rows.weighted_mean(|target, probabilities| {
         let likelihood = match positive_label {
             Some(label) if label != target as usize => 1.0 - probabilities[label],
@@ -71,7 +71,7 @@ fn log_loss(rows: &Scored, positive_label: Option<usize>) -> f64 {
 }
 
 /// Returns the mean squared error of the positive label's probability, or its sum over all labels if none is positive.
-fn brier(rows: &Scored, positive_label: Option<usize>) -> f64 {
+fn brier(rows: &MetricRows, positive_label: Option<usize>) -> f64 {
     rows.weighted_mean(|target, probabilities| {
         let error = |label: usize| probabilities[label] - f64::from(label == target as usize);
         let labels = positive_label.map_or(0..probabilities.len(), |label| label..label + 1);
@@ -87,7 +87,7 @@ struct LabelRow {
 }
 
 /// Returns the area under one label's ROC curve or precision-recall curve. Rows that tie form one step of the curve.
-fn curve_area(metric: Metric, rows: &Scored, label: usize) -> f64 {
+fn curve_area(metric: Metric, rows: &MetricRows, label: usize) -> f64 {
     let label_row = |row: usize| {
         let sign = if rows.target[row] as usize == label { 1.0 } else { -1.0 };
         LabelRow { probability: rows.predictions_of(row)[label] + 0.0, signed_weight: sign * rows.weight_of(row) }
@@ -125,7 +125,7 @@ struct LabelWeights {
 /// Returns the accuracy, precision, recall or F1. `predicted_label` chooses a row's label from its predictions.
 pub(super) fn evaluate_labels(
     metric: Metric,
-    rows: &Scored,
+    rows: &MetricRows,
     n_labels: usize,
     positive_label: Option<usize>,
     predicted_label: impl Fn(&[f64]) -> usize + Sync,
@@ -147,8 +147,8 @@ pub(super) fn evaluate_labels(
         }
     }
     let metric_of_label = |weights: &LabelWeights| {
-        let [actual, predicted, correct] =
-            [&weights.actual, &weights.predicted, &weights.correct].map(|list| math::sum(list.iter().copied()));
+        let [actual, predicted, correct] = [&weights.actual, &weights.predicted, &weights.correct]
+            .map(|list| math::order_independent_sum(list.iter().copied()));
         match metric {
             Metric::Precision => correct / predicted,
             Metric::Recall => correct / actual,

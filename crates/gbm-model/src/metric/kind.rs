@@ -1,6 +1,6 @@
 //! The list of metrics, with their names, their properties, and the objectives that each one suits.
 
-use gbm_base::error::listed;
+use gbm_base::error::quote_list;
 use gbm_base::{Result, error};
 
 use crate::model::ObjectiveKind;
@@ -55,14 +55,13 @@ pub(super) const NAMES: [(Metric, &str); 19] = [
 
 impl Metric {
     /// The metrics of a plain regression. They also suit the probability that a target is 1.
-    // RENAME REGRESSION
-    pub const OF_REGRESSION: [Self; 5] = [Self::Mse, Self::Rmse, Self::Mae, Self::Mape, Self::R2];
+    pub const REGRESSION: [Self; 5] = [Self::Mse, Self::Rmse, Self::Mae, Self::Mape, Self::R2];
 
     pub fn parse(name: &str) -> Result<Self> {
         match NAMES.iter().find(|(_, known_name)| *known_name == name) {
             Some(&(metric, _)) => Ok(metric),
             None => {
-                let known_names = listed(NAMES.map(|(_, known_name)| known_name));
+                let known_names = quote_list(NAMES.map(|(_, known_name)| known_name));
                 Err(error!(Option, "there is no metric '{name}'. There are: {known_names}."))
             }
         }
@@ -74,7 +73,7 @@ impl Metric {
 
     pub fn is_higher_better(self) -> bool {
         matches!(self, Self::R2 | Self::Auc | Self::AveragePrecision | Self::Ndcg | Self::Concordance)
-            || self.counts_decisions()
+            || self.uses_predicted_labels()
     }
 
     /// Returns 1 or -1: the factor that turns the metric into a number to minimise.
@@ -83,24 +82,21 @@ impl Metric {
     }
 
     /// Returns whether the metric's target is a label rather than a number.
-    // RENAME is_for_classification
-    pub fn is_for_labels(self) -> bool {
-        matches!(self, Self::LogLoss | Self::Brier | Self::Auc | Self::AveragePrecision) || self.counts_decisions()
+    pub fn is_for_classification(self) -> bool {
+        matches!(self, Self::LogLoss | Self::Brier | Self::Auc | Self::AveragePrecision) || self.uses_predicted_labels()
     }
 
     /// Returns whether the metric depends only on each row's predicted label, and not on its probabilities.
-    // RENAME uses_predicted_labels
-    pub fn counts_decisions(self) -> bool {
+    pub fn uses_predicted_labels(self) -> bool {
         matches!(self, Self::Accuracy | Self::Precision | Self::Recall | Self::F1)
     }
 
     /// Returns the metrics to report for a model with this objective. The first is the closest to the objective's loss.
-    // RENAME for_objective
-    pub fn suited(objective: &ObjectiveKind, n_labels: usize) -> Vec<Self> {
+    pub fn for_objective(objective: &ObjectiveKind, n_labels: usize) -> Vec<Self> {
         use Metric::*;
         match objective {
             ObjectiveKind::SquaredError | ObjectiveKind::Huber { .. } | ObjectiveKind::Custom { .. } => {
-                Self::OF_REGRESSION.into()
+                Self::REGRESSION.into()
             }
             ObjectiveKind::AbsoluteError => vec![Mae, Mse, Rmse, Mape, R2],
             ObjectiveKind::Quantile { .. } => vec![Pinball],
@@ -119,10 +115,10 @@ impl Metric {
     /// Returns whether the metric can be computed from the predictions of a model with this objective.
     pub(super) fn applies_to(self, objective: &ObjectiveKind, predictions_per_row: usize) -> bool {
         match objective {
-            ObjectiveKind::LogLoss => self.is_for_labels() || (self == Self::Ndcg && predictions_per_row == 2),
-            ObjectiveKind::Hinge => self.counts_decisions(),
+            ObjectiveKind::LogLoss => self.is_for_classification() || (self == Self::Ndcg && predictions_per_row == 2),
+            ObjectiveKind::Hinge => self.uses_predicted_labels(),
             ObjectiveKind::Cox => self == Self::Concordance,
-            _ => !self.is_for_labels() && self != Self::Concordance,
+            _ => !self.is_for_classification() && self != Self::Concordance,
         }
     }
 }

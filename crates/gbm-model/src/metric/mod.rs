@@ -6,12 +6,11 @@
 //! belongs to neither gets a file of its own, and an arm in `evaluate.rs`.
 
 mod classification;
+pub mod curves;
 mod domain;
 mod evaluate;
 mod kind;
 mod params;
-// RENAME curves
-pub mod ranked;
 mod ranking;
 mod regression;
 mod rows;
@@ -21,6 +20,6 @@ mod survival;
 mod tests;
 
 pub use kind::Metric;
-pub use params::Settings;
-pub use rows::{Predicted, Scored};
-pub use stability::Observed;
+pub use params::MetricParams;
+pub use rows::{MetricRows, OwnedMetricRows};
+pub use stability::ObservedCounts;

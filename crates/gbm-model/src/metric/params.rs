@@ -3,9 +3,8 @@
 use crate::formula::Formula;
 use crate::model::ObjectiveKind;
 
-// RENAME MetricParams
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Settings<'a> {
+pub struct MetricParams<'a> {
     /// The quantile level of each of a row's predictions.
     pub quantiles: &'a [f64],
     pub tweedie_power: f64,
@@ -14,19 +13,17 @@ pub struct Settings<'a> {
     pub threshold: Option<f64>,
     /// The index of the label to compare with all others. By default, it is the second of two labels. With more labels,
     /// each is the positive label in turn.
-    // RENAME positive_label
-    pub label: Option<usize>,
+    pub positive_label: Option<usize>,
     /// The formula of [`Metric::Loss`](super::Metric::Loss).
     pub formula: Option<&'a Formula>,
 }
 
-impl<'a> Settings<'a> {
+impl<'a> MetricParams<'a> {
     pub const DEFAULT: Self =
-        Self { quantiles: &[0.5], tweedie_power: 1.5, threshold: None, label: None, formula: None };
+        Self { quantiles: &[0.5], tweedie_power: 1.5, threshold: None, positive_label: None, formula: None };
 
     /// Returns the parameters that match a model's objective.
-    // RENAME for_objective
-    pub fn of(objective: &'a ObjectiveKind) -> Self {
+    pub fn for_objective(objective: &'a ObjectiveKind) -> Self {
         match objective {
             ObjectiveKind::Quantile { levels } => Self { quantiles: levels, ..Self::DEFAULT },
             ObjectiveKind::Tweedie { power } => Self { tweedie_power: *power, ..Self::DEFAULT },

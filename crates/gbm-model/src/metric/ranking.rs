@@ -5,7 +5,7 @@ use gbm_base::numeric::math;
 use rayon::prelude::*;
 
 use super::domain::check_domain;
-use super::{Metric, Scored, Settings};
+use super::{Metric, MetricParams, MetricRows};
 
 struct Item {
     group: u32,
@@ -16,12 +16,12 @@ struct Item {
 
 /// Returns the mean NDCG of the groups, in which each group has the mean weight of its rows.
 /// A group with no gain scores 0. The result is NaN if no group has any gain.
-pub(super) fn ndcg(rows: &Scored, params: &Settings) -> Result<f64> {
+pub(super) fn ndcg(rows: &MetricRows, params: &MetricParams) -> Result<f64> {
     check_domain(Metric::Ndcg, "targets of 0 or more", rows.target.iter().copied(), |y| y >= 0.0)?;
     if rows.target.iter().all(|&y| y == 0.0) {
         return Ok(f64::NAN);
     }
-    let point = params.point_prediction_index(rows.width);
+    let point = params.point_prediction_index(rows.predictions_per_row);
     let item = |(row, &gain)| Item {
         group: rows.group.map_or(0, |group| group[row]),
         score: rows.predictions_of(row)[point] + 0.0,
@@ -36,11 +36,11 @@ pub(super) fn ndcg(rows: &Scored, params: &Settings) -> Result<f64> {
     let max_group_size = groups.iter().map(|group| group.len()).max().unwrap_or(0);
     let discounts: Vec<_> = (0..max_group_size).map(|rank| 1.0 / libm::log2(rank as f64 + 2.0)).collect();
     let weighted_ndcg = |group: &&[Item]| {
-        let weight = math::sum(group.iter().map(|item| item.weight)) / group.len() as f64;
+        let weight = math::order_independent_sum(group.iter().map(|item| item.weight)) / group.len() as f64;
         (weight * group_ndcg(group, &discounts), weight)
     };
     let (terms, weights): (Vec<_>, Vec<_>) = groups.iter().map(weighted_ndcg).unzip();
-    Ok(math::sum(terms.iter().copied()) / math::sum(weights.iter().copied()))
+    Ok(math::order_independent_sum(terms.iter().copied()) / math::order_independent_sum(weights.iter().copied()))
 }
 
 /// Returns the NDCG of one group, whose items are sorted by descending score. Items with equal scores each get their

@@ -3,14 +3,14 @@
 use gbm_base::Result;
 
 use super::domain::check_domain;
-use super::{Metric, Scored, Settings};
+use super::{Metric, MetricParams, MetricRows};
 
 const POISSON_POWER: f64 = 1.0;
 const GAMMA_POWER: f64 = 2.0;
 
 /// Returns the metric, or NaN if it is undefined on the rows.
-pub(super) fn evaluate(metric: Metric, rows: &Scored, params: &Settings) -> Result<f64> {
-    let point = params.point_prediction_index(rows.width);
+pub(super) fn evaluate(metric: Metric, rows: &MetricRows, params: &MetricParams) -> Result<f64> {
+    let point = params.point_prediction_index(rows.predictions_per_row);
     let mse = || rows.weighted_mean(|y, p| (y - p[point]) * (y - p[point]));
     Ok(match metric {
         Metric::Mse => mse(),
@@ -36,14 +36,14 @@ pub(super) fn evaluate(metric: Metric, rows: &Scored, params: &Settings) -> Resu
 }
 
 /// Returns the mean Tweedie deviance of each row's prediction number `point`, for a power from 1 to 2.
-fn tweedie_deviance(metric: Metric, rows: &Scored, point: usize, power: f64) -> Result<f64> {
+fn tweedie_deviance(metric: Metric, rows: &MetricRows, point: usize, power: f64) -> Result<f64> {
     let targets = rows.target.iter().copied();
     if power == GAMMA_POWER {
         check_domain(metric, "targets above 0", targets, |y| y > 0.0)?;
     } else {
         check_domain(metric, "targets of 0 or more", targets, |y| y >= 0.0)?;
     }
-    let predictions = rows.predictions.chunks(rows.width).map(|p| p[point]);
+    let predictions = rows.predictions.chunks(rows.predictions_per_row).map(|p| p[point]);
     check_domain(metric, "predictions above 0", predictions, |p| p > 0.0)?;
     let half_deviance = |y: f64, p: f64| match power {
         POISSON_POWER if y == 0.0 => p,

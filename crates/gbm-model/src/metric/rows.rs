@@ -8,24 +8,22 @@ use serde::{Deserialize, Serialize};
 pub(super) const MIN_ROWS_PER_TASK: usize = 1 << 14;
 
 /// The rows to evaluate. No row may have a NaN or a weight of zero.
-// RENAME MetricRows
 #[derive(Clone, Copy, Debug)]
-pub struct Scored<'a> {
+pub struct MetricRows<'a> {
     /// Each row's target: a number, the index of a label, or a
     /// [survival time with its event](gbm_base::data::survival).
     pub target: &'a [f64],
     /// The predictions, row by row.
     pub predictions: &'a [f64],
-    // RENAME predictions_per_row
-    pub width: usize,
+    pub predictions_per_row: usize,
     pub weight: Option<&'a [f64]>,
     /// The group within which each row is ranked. Without groups, all rows are ranked together.
     pub group: Option<&'a [u32]>,
 }
 
-impl Scored<'_> {
+impl MetricRows<'_> {
     pub(super) fn predictions_of(&self, row: usize) -> &[f64] {
-        &self.predictions[row * self.width..][..self.width]
+        &self.predictions[row * self.predictions_per_row..][..self.predictions_per_row]
     }
 
     pub(super) fn weight_of(&self, row: usize) -> f64 {
@@ -37,37 +35,35 @@ impl Scored<'_> {
         let rows = (0..self.target.len()).into_par_iter().with_min_len(MIN_ROWS_PER_TASK);
         let terms: Vec<f64> =
             rows.map(|row| self.weight_of(row) * term(self.target[row], self.predictions_of(row))).collect();
-        let total_weight = self.weight.map_or(terms.len() as f64, |weight| math::sum(weight.iter().copied()));
-        math::sum(terms.iter().copied()) / total_weight
+        let total_weight =
+            self.weight.map_or(terms.len() as f64, |weight| math::order_independent_sum(weight.iter().copied()));
+        math::order_independent_sum(terms.iter().copied()) / total_weight
     }
 }
 
 /// The owned form of [`MetricRows`], which shards send and merge. The order of the rows has no meaning.
-// RENAME OwnedMetricRows
 #[derive(Serialize, Deserialize)]
-pub struct Predicted {
+pub struct OwnedMetricRows {
     pub target: Vec<f64>,
     pub predictions: Vec<f64>,
-    // RENAME predictions_per_row
-    pub width: usize,
+    pub predictions_per_row: usize,
     pub weight: Option<Vec<f64>>,
     pub group: Option<Vec<u32>>,
 }
 
-impl Predicted {
-    // RENAME as_rows
-    pub fn scored(&self) -> Scored<'_> {
-        Scored {
+impl OwnedMetricRows {
+    pub fn as_rows(&self) -> MetricRows<'_> {
+        MetricRows {
             target: &self.target,
             predictions: &self.predictions,
-            width: self.width,
+            predictions_per_row: self.predictions_per_row,
             weight: self.weight.as_deref(),
             group: self.group.as_deref(),
         }
     }
 }
 
-impl Merge for Predicted {
+impl Merge for OwnedMetricRows {
     fn merge(&mut self, other: Self) {
         self.target.extend(other.target);
         self.predictions.extend(other.predictions);

@@ -16,9 +16,8 @@ use crate::model::{Buckets, Distribution};
 const MAX_NOISE: f64 = 0.025;
 
 /// The new rows of one feature, counted in the buckets of its [`Distribution`].
-// RENAME ObservedCounts
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Observed {
+pub struct ObservedCounts {
     /// The number of rows with a missing value.
     pub missing: usize,
     /// The number of rows with an unseen category, or a number outside the range of training. They are in no bucket.
@@ -27,7 +26,7 @@ pub struct Observed {
     pub counts: Vec<usize>,
 }
 
-merge_fields!(Observed { missing, novel, counts });
+merge_fields!(ObservedCounts { missing, novel, counts });
 
 /// One quantity, measured on the training rows and on the new rows.
 #[derive(Clone, Copy, Default)]
@@ -44,7 +43,7 @@ impl Add for OldAndNew {
     }
 }
 
-impl Observed {
+impl ObservedCounts {
     /// Returns the index of these counts against the training distribution. `new_rows` is the number of rows counted.
     pub fn stability_index(&self, new_rows: usize, trained: &Distribution) -> f64 {
         let rows = OldAndNew { old: trained.rows as f64, new: new_rows as f64 };
@@ -75,7 +74,7 @@ impl Observed {
                 others.old -= novel.old;
                 merge_rare_values(&mut buckets, &trained.counts[..commonest.len()], max_buckets);
             }
-            Buckets::Terms { commonest } => {
+            Buckets::Tokens { commonest } => {
                 merge_rare_values(&mut buckets, &trained.counts[..commonest.len()], max_buckets);
             }
         }

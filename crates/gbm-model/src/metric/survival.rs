@@ -1,10 +1,10 @@
 //! Harrell's concordance index, computed in `O(n log n)` time.
 
 use gbm_base::data::survival;
-use gbm_base::numeric::math::key_of;
+use gbm_base::numeric::math::to_sort_key;
 use rayon::prelude::*;
 
-use super::Scored;
+use super::MetricRows;
 use super::rows::MIN_ROWS_PER_TASK;
 
 /// One row. The derived order puts the latest time first, and at each time the censored rows before the events.
@@ -21,13 +21,13 @@ struct Subject {
 ///
 /// A pair is comparable if one row's event is known to come first. An event comes before a row that is censored at the
 /// same time. Tied predictions count half, and the weight of a pair is the product of its rows' weights.
-pub(super) fn concordance(rows: &Scored) -> f64 {
+pub(super) fn concordance(rows: &MetricRows) -> f64 {
     let subject = |row: usize| {
-        let (time, is_event) = survival::parts(rows.target[row]);
+        let (time, is_event) = survival::decode_target(rows.target[row]);
         Subject {
-            descending_time_key: !key_of(time),
+            descending_time_key: !to_sort_key(time),
             is_event,
-            risk: key_of(rows.predictions_of(row)[0] + 0.0),
+            risk: to_sort_key(rows.predictions_of(row)[0] + 0.0),
             weight_bits: rows.weight_of(row).to_bits(),
         }
     };

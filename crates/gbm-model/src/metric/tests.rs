@@ -7,7 +7,10 @@ use super::*;
 
 fn evaluate(metric: Metric, target: &[f64], predictions: &[f64]) -> Result<Option<f64>> {
     let per_row = predictions.len() / target.len();
-    metric.of(&Scored { target, predictions, width: per_row, weight: None, group: None }, &Settings::DEFAULT)
+    metric.evaluate(
+        &MetricRows { target, predictions, predictions_per_row: per_row, weight: None, group: None },
+        &MetricParams::DEFAULT,
+    )
 }
 
 #[test]
@@ -63,10 +66,15 @@ fn row_order_changes_no_bit() {
         let (target, weight): (Vec<_>, Vec<_>) = rows.iter().map(|row| (row.target, row.weight)).unzip();
         let predictions: Vec<_> = rows.iter().flat_map(|row| row.probabilities).collect();
         let group: Vec<_> = rows.iter().map(|row| row.group).collect();
-        let rows =
-            Scored { target: &target, predictions: &predictions, width: 3, weight: Some(&weight), group: Some(&group) };
-        let params = Settings { quantiles: &[0.1, 0.5, 0.9], ..Settings::DEFAULT };
-        NAMES.map(|(metric, _)| metric.of(&rows, &params).unwrap().unwrap().to_bits())
+        let rows = MetricRows {
+            target: &target,
+            predictions: &predictions,
+            predictions_per_row: 3,
+            weight: Some(&weight),
+            group: Some(&group),
+        };
+        let params = MetricParams { quantiles: &[0.1, 0.5, 0.9], ..MetricParams::DEFAULT };
+        NAMES.map(|(metric, _)| metric.evaluate(&rows, &params).unwrap().unwrap().to_bits())
     };
     assert_eq!(shuffle_and_evaluate(), shuffle_and_evaluate());
 }

@@ -1,14 +1,13 @@
 //! The baseline hazard of a Cox model, which turns a hazard ratio into a probability of survival.
 
 /// The cumulative hazard of a row whose hazard ratio is 1. It is a step function of time.
-// RENAME BaselineHazard
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Baseline {
+pub struct BaselineHazard {
     /// Pairs of a time and the cumulative hazard from that time on, in ascending order of time.
     pub steps: Vec<(f64, f64)>,
 }
 
-impl Baseline {
+impl BaselineHazard {
     /// Returns the probability of no event up to and including `time`. The result is NaN if either argument is NaN.
     pub fn survival(&self, time: f64, hazard_ratio: f64) -> f64 {
         let steps_passed = self.steps.partition_point(|&(step_time, _)| step_time <= time);

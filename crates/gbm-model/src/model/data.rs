@@ -6,8 +6,8 @@
 use foldhash::HashMap;
 
 use super::{
-    Baseline, Decision, Encoding, Feature, IntervalShape, LabelType, ObjectiveKind, Split, TokenRule, TrainingSummary,
-    Tree,
+    BaselineHazard, Decision, Encoding, Feature, IntervalShape, LabelType, ObjectiveKind, Split, TokenRule,
+    TrainingSummary, Tree,
 };
 
 /// Everything that a model stores.
@@ -27,8 +27,7 @@ pub struct ModelData {
     /// Whether training had an `exposure`, in which case prediction needs one too.
     pub needs_exposure: bool,
     /// The raw score of each output before any tree is added.
-    // RENAME base_scores
-    pub base: Vec<f64>,
+    pub base_scores: Vec<f64>,
     /// The encodings that [`Decision::Derived`] refers to by index.
     pub encodings: Vec<Encoding>,
     /// The trees, layer by layer: tree `i` belongs to output `i % n_outputs`.
@@ -36,8 +35,7 @@ pub struct ModelData {
     pub forest: Forest,
     pub calibration: Option<Calibration>,
     /// Only a Cox model has a baseline hazard.
-    // RENAME baseline_hazard
-    pub baseline: Option<Baseline>,
+    pub baseline_hazard: Option<BaselineHazard>,
     pub summary: TrainingSummary,
 }
 
@@ -46,17 +44,14 @@ pub struct ModelData {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Forest {
     /// For each of the first rounds, the total number of layers up to its end. Every later round has one layer.
-    // RENAME round_ends
-    pub ends: Vec<u32>,
+    pub round_ends: Vec<u32>,
     /// How many of the first rounds are averaged. Their leaf values have already been divided by this number.
-    // RENAME averaged_rounds
-    pub averaged: u32,
+    pub averaged_rounds: u32,
 }
 
 /// The trees that make up a model's first rounds.
-// RENAME TreePrefix
 #[derive(Clone, Copy, Debug)]
-pub struct Prefix {
+pub struct TreePrefix {
     /// The number of layers in those rounds.
     pub layers: usize,
     /// The factor on the sum of their leaf values. It is above 1 if only some of the averaged rounds are included.
@@ -77,8 +72,7 @@ pub struct Calibration {
     pub shape: Option<IntervalShape>,
     /// A second model, which predicts the factor on a row's margin. Its last feature is the main model's prediction,
     /// and the others are features of the main model.
-    // RENAME scale_model
-    pub scale: Option<Box<ModelData>>,
+    pub scale_model: Option<Box<ModelData>>,
 }
 
 impl Calibration {
@@ -104,19 +98,18 @@ impl ModelData {
             is_inferred_classifier: false,
             needs_offset: false,
             needs_exposure: false,
-            base: vec![base_score],
+            base_scores: vec![base_score],
             encodings: Vec::new(),
             trees: Vec::new(),
             forest: Forest::default(),
             calibration: None,
-            baseline: None,
+            baseline_hazard: None,
             summary: TrainingSummary::default(),
         }
     }
 
     /// Returns a map from each feature's name to its index.
-    // RENAME feature_indices
-    pub fn feature_places(&self) -> HashMap<&str, usize> {
+    pub fn feature_indices(&self) -> HashMap<&str, usize> {
         self.features.iter().enumerate().map(|(index, feature)| (feature.name.as_str(), index)).collect()
     }
 
@@ -124,18 +117,16 @@ impl ModelData {
     ///
     /// There is one input for each feature. One for each encoding follows, up to the last encoding of free text or
     /// tags.
-    // RENAME n_inputs
-    pub fn inputs(&self) -> usize {
-        let last_token_encoding = self.encodings.iter().rposition(|encoding| encoding.rule.is_some());
+    pub fn n_inputs(&self) -> usize {
+        let last_token_encoding = self.encodings.iter().rposition(|encoding| encoding.token_rule.is_some());
         self.features.len() + last_token_encoding.map_or(0, |last| last + 1)
     }
 
     /// Returns the index of the [input](Self::n_inputs) that a split reads.
-    // RENAME input_index
     #[inline(always)]
-    pub fn input_of(&self, split: &Split) -> usize {
-        match split.test {
-            Decision::Derived { encoding, .. } if self.encodings[encoding as usize].rule.is_some() => {
+    pub fn input_index(&self, split: &Split) -> usize {
+        match split.decision {
+            Decision::Derived { encoding, .. } if self.encodings[encoding as usize].token_rule.is_some() => {
                 self.features.len() + encoding as usize
             }
             _ => split.feature as usize,
@@ -143,52 +134,47 @@ impl ModelData {
     }
 
     /// Returns the rule of the encoding that a split on free text or tags reads, and `None` for any other split.
-    // RENAME token_rule
-    pub fn rule_of(&self, split: &Split) -> Option<TokenRule> {
-        let encoding = self.input_of(split).checked_sub(self.features.len())?;
-        self.encodings[encoding].rule
+    pub fn token_rule(&self, split: &Split) -> Option<TokenRule> {
+        let encoding = self.input_index(split).checked_sub(self.features.len())?;
+        self.encodings[encoding].token_rule
     }
 
     /// Returns the number of raw scores on each row, which is also the number of trees in each layer.
-    // RENAME n_outputs
     #[inline]
-    pub fn outputs(&self) -> usize {
-        self.base.len()
+    pub fn n_outputs(&self) -> usize {
+        self.base_scores.len()
     }
 
-    // RENAME n_layers
-    pub fn layers(&self) -> usize {
-        self.trees.len() / self.outputs()
+    pub fn n_layers(&self) -> usize {
+        self.trees.len() / self.n_outputs()
     }
 
-    // RENAME n_rounds
-    pub fn rounds(&self) -> usize {
-        let round_ends = &self.forest.ends;
+    pub fn n_rounds(&self) -> usize {
+        let round_ends = &self.forest.round_ends;
         let forest_layers = round_ends.last().map_or(0, |&end| end as usize);
-        round_ends.len() + self.layers() - forest_layers
+        round_ends.len() + self.n_layers() - forest_layers
     }
 
     /// Returns the trees of one output, in the order of their layers.
     pub(crate) fn trees_of_output(&self, output: usize) -> impl Iterator<Item = &Tree> {
-        self.trees.iter().skip(output).step_by(self.outputs())
+        self.trees.iter().skip(output).step_by(self.n_outputs())
     }
 
     /// Returns the trees of the first `rounds` rounds, or of all rounds if the model has fewer.
-    pub fn prefix(&self, rounds: usize) -> Prefix {
-        let rounds = rounds.min(self.rounds());
-        let round_ends = &self.forest.ends[..rounds.min(self.forest.ends.len())];
+    pub fn prefix(&self, rounds: usize) -> TreePrefix {
+        let rounds = rounds.min(self.n_rounds());
+        let round_ends = &self.forest.round_ends[..rounds.min(self.forest.round_ends.len())];
         let forest_layers = round_ends.last().map_or(0, |&end| end as usize);
         let layers = forest_layers + rounds - round_ends.len();
-        let is_partial_average = (1..self.forest.averaged as usize).contains(&rounds);
-        let scale = if is_partial_average { f64::from(self.forest.averaged) / rounds as f64 } else { 1.0 };
-        Prefix { layers, scale }
+        let is_partial_average = (1..self.forest.averaged_rounds as usize).contains(&rounds);
+        let scale = if is_partial_average { f64::from(self.forest.averaged_rounds) / rounds as f64 } else { 1.0 };
+        TreePrefix { layers, scale }
     }
 
     /// Returns the number of predictions on each row. It equals the number of outputs, except that a binary classifier
     /// has one output and a prediction for each of its two labels.
-    // RENAME predictions_per_row
     #[inline]
-    pub fn width(&self) -> usize {
-        self.outputs().max(self.labels.len())
+    pub fn predictions_per_row(&self) -> usize {
+        self.n_outputs().max(self.labels.len())
     }
 }

@@ -40,8 +40,7 @@ macro_rules! objectives {
             }
 
             /// Returns the built-in objective with this name and these [parameters](Self::parameters), if there is one.
-            // RENAME from_name
-            pub fn named(name: &str, parameters: &[f64]) -> Option<Self> {
+            pub fn from_name(name: &str, parameters: &[f64]) -> Option<Self> {
                 let objective = match name {
                     $($name => Self::$variant $({ $field: Parameter::from_numbers(parameters)? })?,)+
                     _ => return None,
@@ -59,8 +58,7 @@ macro_rules! objectives {
             }
 
             /// Returns the targets that the objective accepts, or `None` if it accepts every finite number.
-            // RENAME target_domain
-            pub fn targets(&self) -> Option<TargetDomain> {
+            pub fn target_domain(&self) -> Option<TargetDomain> {
                 match self {
                     $(Self::$variant { .. } => $targets,)+
                     Self::Custom { .. } | Self::Formula(_) => None,

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use arrow_array::temporal_conversions::{time64us_to_time, timestamp_us_to_datetime};
-use gbm_base::data::{Cell, FeatureType, Value, number_text};
+use gbm_base::data::{FeatureType, Value, ValueData, format_number};
 
 use crate::model::{Child, Decision, ModelData, Node, Split, TokenRule, Tree};
 
@@ -21,7 +21,7 @@ pub fn importance(data: &ModelData) -> Vec<Importance> {
     let mut totals: Vec<_> =
         (0..data.features.len()).map(|feature| Importance { feature, ..Importance::default() }).collect();
     for tree in &data.trees {
-        for (split, subtree) in tree.splits.iter().zip(tree.subtrees()) {
+        for (split, subtree) in tree.splits.iter().zip(tree.subtree_summaries()) {
             let total = &mut totals[split.feature as usize];
             total.gain += f64::from(split.gain);
             total.splits += 1;
@@ -42,12 +42,11 @@ pub fn node_number(tree: &Tree, child: Child) -> usize {
 
 /// Returns the codes of the categories that go to the opposite side from missing values. For a split that tests for
 /// one token, it returns that token's code. It returns `None` for a split on a number, a token score or a token count.
-// RENAME listed_codes
-pub fn codes_apart<'a>(split: &'a Split, data: &ModelData) -> Option<Cow<'a, [u32]>> {
+pub fn listed_codes<'a>(split: &'a Split, data: &ModelData) -> Option<Cow<'a, [u32]>> {
     let n_categories = data.features[split.feature as usize].categories.as_ref()?.len() as u32;
-    Some(match (&split.test, data.rule_of(split)) {
+    Some(match (&split.decision, data.token_rule(split)) {
         (Decision::Categorical(codes), _) => Cow::Borrowed(codes),
-        (_, Some(TokenRule::Flag(code))) => vec![code].into(),
+        (_, Some(TokenRule::Contains(code))) => vec![code].into(),
         (_, Some(_)) => return None,
         _ => (0..n_categories)
             .filter(|&code| split.goes_left(code.into(), &data.encodings) != split.missing_left)
@@ -58,10 +57,9 @@ pub fn codes_apart<'a>(split: &'a Split, data: &ModelData) -> Option<Cow<'a, [u3
 /// Returns a split's children, ordered so that the [`listed_codes`] go to the first, and whether missing values go to
 /// the first. The codes of the other side cannot be listed, because it takes every category that the model does not
 /// name.
-// RENAME oriented_children
-pub fn facing(split: &Split, data: &ModelData) -> ([Child; 2], bool) {
-    match (&split.test, data.rule_of(split)) {
-        (_, Some(TokenRule::Flag(_))) => ([split.right, split.left], false),
+pub fn oriented_children(split: &Split, data: &ModelData) -> ([Child; 2], bool) {
+    match (&split.decision, data.token_rule(split)) {
+        (_, Some(TokenRule::Contains(_))) => ([split.right, split.left], false),
         (Decision::Categorical(_) | Decision::Derived { .. }, None) if split.missing_left => {
             ([split.right, split.left], false)
         }
@@ -87,33 +85,31 @@ pub fn time_text(feature_type: FeatureType, seconds: f64) -> Option<String> {
 }
 
 /// Formats a feature's number as a person would write it. Times and durations are given in seconds.
-// RENAME format_feature_value
-pub fn value_text(feature_type: FeatureType, value: f64) -> String {
+pub fn format_feature_value(feature_type: FeatureType, value: f64) -> String {
     match (feature_type, time_text(feature_type, value)) {
         (FeatureType::Timestamp, Some(time)) => time.trim_end_matches(" 00:00:00").into(),
         (_, Some(time)) => time,
-        (FeatureType::Duration, None) => format!("{}s", number_text(value)),
-        (_, None) => number_text(value),
+        (FeatureType::Duration, None) => format!("{}s", format_number(value)),
+        (_, None) => format_number(value),
     }
 }
 
 /// Formats a [`Value`] as a person would write it. Returns `None` if the value is missing.
-// RENAME format_value
-pub fn text_of(value: &Value) -> Option<String> {
+pub fn format_value(value: &Value) -> Option<String> {
     Some(match &value.0 {
-        Cell::Text(text) => text.to_string(),
-        Cell::Flag(flag) => flag.to_string(),
-        Cell::Float32(number) => (number + 0.0).to_string(),
-        _ => value_text(value.feature_type()?, value.number()),
+        ValueData::Text(text) => text.to_string(),
+        ValueData::Boolean(flag) => flag.to_string(),
+        ValueData::Float32(number) => (number + 0.0).to_string(),
+        _ => format_feature_value(value.feature_type()?, value.number()),
     })
 }
 
 #[test]
 fn times_read_as_they_were_written() {
-    assert_eq!(value_text(FeatureType::Timestamp, 1_706_659_200.0), "2024-01-31");
-    assert_eq!(value_text(FeatureType::Timestamp, 1_706_659_200.0 + 0.123), "2024-01-31 00:00:00.123");
-    assert_eq!(value_text(FeatureType::Timestamp, -0.5), "1969-12-31 23:59:59.500");
-    assert_eq!(value_text(FeatureType::Time, 3_661.000_000_7), "01:01:01");
-    assert_eq!(value_text(FeatureType::Duration, 90.0), "90s");
-    assert_eq!(value_text(FeatureType::Timestamp, f64::INFINITY), "inf");
+    assert_eq!(format_feature_value(FeatureType::Timestamp, 1_706_659_200.0), "2024-01-31");
+    assert_eq!(format_feature_value(FeatureType::Timestamp, 1_706_659_200.0 + 0.123), "2024-01-31 00:00:00.123");
+    assert_eq!(format_feature_value(FeatureType::Timestamp, -0.5), "1969-12-31 23:59:59.500");
+    assert_eq!(format_feature_value(FeatureType::Time, 3_661.000_000_7), "01:01:01");
+    assert_eq!(format_feature_value(FeatureType::Duration, 90.0), "90s");
+    assert_eq!(format_feature_value(FeatureType::Timestamp, f64::INFINITY), "inf");
 }

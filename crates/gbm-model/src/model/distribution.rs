@@ -26,8 +26,7 @@ pub enum Buckets {
     Categories { commonest: Categories, singletons: u64 },
     /// One bucket for each of the commonest words or tags, one for all others, and one for the rows with no token.
     /// A row is counted once for each of its tokens.
-    // RENAME Tokens
-    Terms { commonest: Categories },
+    Tokens { commonest: Categories },
 }
 
 impl Buckets {
@@ -36,7 +35,7 @@ impl Buckets {
         match self {
             Self::Numbers { edges, .. } => edges.len() + 1,
             Self::Categories { commonest, .. } => commonest.len() + 1,
-            Self::Terms { commonest } => commonest.len() + 2,
+            Self::Tokens { commonest } => commonest.len() + 2,
         }
     }
 }

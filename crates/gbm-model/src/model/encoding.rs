@@ -11,16 +11,14 @@ pub struct Encoding {
     /// The other rules do not use them.
     pub values: Vec<f32>,
     /// How the number is computed from a row of free text or tags. A categorical feature has `None`.
-    // RENAME token_rule
-    pub rule: Option<TokenRule>,
+    pub token_rule: Option<TokenRule>,
 }
 
 /// How a row's tokens become one number.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum TokenRule {
     /// 1 if the row has the token with this code, and otherwise 0.
-    // RENAME Contains
-    Flag(u32),
+    Contains(u32),
     /// The [scaled sum](TokenSet::score) of the weights of the row's tokens.
     Score,
     /// The number of distinct tokens on the row.
@@ -30,22 +28,20 @@ pub enum TokenRule {
 impl Encoding {
     /// Returns the number for a category's code, or NaN for a missing value. The input of a split on free text or tags
     /// has already been through [`Self::encode_tokens`], so it is returned unchanged.
-    // RENAME encode
     #[inline]
-    pub fn get(&self, code: f64) -> f64 {
-        if code.is_nan() || self.rule.is_some() { code } else { self.values[code as usize].into() }
+    pub fn encode(&self, code: f64) -> f64 {
+        if code.is_nan() || self.token_rule.is_some() { code } else { self.values[code as usize].into() }
     }
 
     /// Returns the number for a row of free text or tags. `tokens` is `None` if the row is NULL.
-    // RENAME encode_tokens
     #[inline]
-    pub fn of_bag(&self, tokens: Option<TokenSet>) -> f64 {
-        match (self.rule, tokens) {
-            (Some(TokenRule::Flag(code)), _) => {
+    pub fn encode_tokens(&self, tokens: Option<TokenSet>) -> f64 {
+        match (self.token_rule, tokens) {
+            (Some(TokenRule::Contains(code)), _) => {
                 tokens.is_some_and(|tokens| tokens.codes.binary_search(&code).is_ok()).into()
             }
             (Some(TokenRule::Score), Some(tokens)) => tokens.score(&self.values).into(),
-            (Some(TokenRule::Count), Some(tokens)) => tokens.terms as f64,
+            (Some(TokenRule::Count), Some(tokens)) => tokens.token_count as f64,
             _ => f64::NAN,
         }
     }

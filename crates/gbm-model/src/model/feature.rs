@@ -32,9 +32,8 @@ impl Feature {
 
     /// Returns whether the feature is free text or tags, so that each row holds a set of tokens. Splits can read such a
     /// feature only through encodings.
-    // RENAME has_tokens
     #[inline]
-    pub fn is_bag(&self) -> bool {
+    pub fn has_tokens(&self) -> bool {
         self.is_free_text || self.feature_type == FeatureType::Tags
     }
 }

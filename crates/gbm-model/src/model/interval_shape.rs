@@ -7,8 +7,7 @@ use super::ObjectiveKind;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct IntervalShape {
     /// The factors on the margin below the prediction and above it.
-    // RENAME side_factors
-    pub sides: [f64; 2],
+    pub side_factors: [f64; 2],
     /// The minimum and the maximum that bounds are clamped to.
     pub range: [f64; 2],
     /// The margin is proportional to `max(prediction, floor)` raised to this power.
@@ -18,16 +17,14 @@ pub struct IntervalShape {
 
 impl IntervalShape {
     /// Returns the shape that has the same margin on both sides and at every prediction.
-    // RENAME symmetric
-    pub fn even(objective: &ObjectiveKind) -> Self {
+    pub fn symmetric(objective: &ObjectiveKind) -> Self {
         let min = if objective.has_log_link() { 0.0 } else { f64::NEG_INFINITY };
-        Self { sides: [1.0; 2], range: [min, f64::INFINITY], power: 0.0, floor: 1.0 }
+        Self { side_factors: [1.0; 2], range: [min, f64::INFINITY], power: 0.0, floor: 1.0 }
     }
 
     /// Returns the factor on the margin at a prediction.
-    // RENAME margin_factor
     #[inline]
-    pub fn growth(&self, prediction: f64) -> f64 {
+    pub fn margin_factor(&self, prediction: f64) -> f64 {
         if self.power == 0.0 { 1.0 } else { libm::pow(prediction.max(self.floor), self.power) }
     }
 
@@ -37,17 +34,16 @@ impl IntervalShape {
         let [min, max] = self.range;
         // A negative margin narrows quantiles that were too far apart, but no further than to their midpoint.
         let margin = margin.max((low - high) / 2.0);
-        let [below, above] = self.sides.map(|factor| factor * margin);
+        let [below, above] = self.side_factors.map(|factor| factor * margin);
         let lower = low - below;
         let upper = if high + above < lower { lower } else { high + above };
         [lower, upper].map(|bound| bound.clamp(min, max))
     }
 
     /// Returns the smallest margin whose bounds contain `target`. This is the row's conformity score, or error.
-    // RENAME required_margin
     #[inline]
-    pub fn error(&self, [low, high]: [f64; 2], target: f64) -> f64 {
-        let ([min, max], [factor_below, factor_above]) = (self.range, self.sides);
+    pub fn required_margin(&self, [low, high]: [f64; 2], target: f64) -> f64 {
+        let ([min, max], [factor_below, factor_above]) = (self.range, self.side_factors);
         // Bounds are clamped to the range, so a bound cannot pass a target that lies at the end of the range.
         let below = if target >= max { (low - target).min(0.0) } else { low - target };
         let above = if target <= min { (target - high).min(0.0) } else { target - high };

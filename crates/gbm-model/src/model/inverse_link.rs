@@ -10,9 +10,12 @@ impl ObjectiveKind {
     ///
     /// A row gets one value, a value for each quantile, or a probability for each label. Hinge has no probabilities, so
     /// it gives 1 to the label that it chooses and 0 to the other.
-    // RENAME apply_inverse_link
     #[inline(always)]
-    pub fn link(&self, (scores, n_outputs): (&[f64], usize), (predictions, predictions_per_row): (&mut [f64], usize)) {
+    pub fn apply_inverse_link(
+        &self,
+        (scores, n_outputs): (&[f64], usize),
+        (predictions, predictions_per_row): (&mut [f64], usize),
+    ) {
         let is_binary = n_outputs < predictions_per_row;
         match self {
             Self::LogLoss if is_binary => {
@@ -33,7 +36,7 @@ impl ObjectiveKind {
             }
             _ if self.is_exponential() => {
                 for (prediction, &score) in predictions.iter_mut().zip(scores) {
-                    *prediction = mean_of(score);
+                    *prediction = inverse_log_link(score);
                 }
             }
             // Sorting a row keeps its quantiles from crossing, and never raises their total loss.
@@ -62,8 +65,7 @@ fn softmax(scores: &[f64], probabilities: &mut [f64], n_labels: usize) {
 }
 
 /// Returns `exp(score)`. An exposure of zero gives a score of minus infinity, for which the result is exactly zero.
-// RENAME inverse_log_link
 #[inline(always)]
-pub fn mean_of(score: f64) -> f64 {
+pub fn inverse_log_link(score: f64) -> f64 {
     if score == f64::NEG_INFINITY { 0.0 } else { exp(score) }
 }

@@ -15,14 +15,14 @@ mod summary;
 mod tree;
 pub mod validate;
 
-pub use baseline_hazard::Baseline;
-pub use data::{Calibration, Forest, ModelData, Prefix};
+pub use baseline_hazard::BaselineHazard;
+pub use data::{Calibration, Forest, ModelData, TreePrefix};
 pub use distribution::{Buckets, Distribution};
 pub use encoding::{Encoding, TokenRule};
 pub use feature::Feature;
 pub use interval_shape::IntervalShape;
-pub use inverse_link::mean_of;
+pub use inverse_link::inverse_log_link;
 pub use label_type::LabelType;
 pub use objective::ObjectiveKind;
-pub use summary::{Round, TrainingSummary};
+pub use summary::{RoundLosses, TrainingSummary};
 pub use tree::{Child, Decision, Leaf, Node, Split, Tree};

@@ -13,7 +13,7 @@ pub struct TrainingSummary {
     pub options: String,
     pub notes: Vec<String>,
     /// The losses after each round.
-    pub history: Vec<Round>,
+    pub history: Vec<RoundLosses>,
     /// The distribution of each feature in training. The list is empty if the model stores no distributions.
     pub distributions: Vec<Distribution>,
 }
@@ -25,9 +25,8 @@ impl TrainingSummary {
 }
 
 /// The losses after one round.
-// RENAME RoundLosses
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Round {
+pub struct RoundLosses {
     pub train_loss: Option<f64>,
     pub validation_loss: Option<f64>,
 }

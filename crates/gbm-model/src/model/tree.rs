@@ -23,8 +23,7 @@ pub struct Leaf {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Split {
     pub feature: u32,
-    // RENAME decision
-    pub test: Decision,
+    pub decision: Decision,
     /// Whether a missing value goes to the left child.
     pub missing_left: bool,
     pub left: Child,
@@ -44,8 +43,7 @@ pub enum Decision {
     Derived {
         /// An index into the model's encodings.
         encoding: u32,
-        // RENAME threshold
-        at_most: f64,
+        threshold: f64,
     },
 }
 
@@ -81,14 +79,14 @@ impl Split {
     #[inline(always)]
     pub fn goes_left(&self, value: f64, encodings: &[Encoding]) -> bool {
         let compare = |value: f64, threshold: f64| (value <= threshold) | (value.is_nan() & self.missing_left);
-        match &self.test {
+        match &self.decision {
             Decision::Numerical(threshold) => compare(value, *threshold),
             Decision::Categorical(codes) => {
                 let is_listed = !value.is_nan() && codes.binary_search(&(value as u32)).is_ok();
                 self.missing_left != is_listed
             }
-            Decision::Derived { encoding, at_most: threshold } => {
-                compare(encodings[*encoding as usize].get(value), *threshold)
+            Decision::Derived { encoding, threshold } => {
+                compare(encodings[*encoding as usize].encode(value), *threshold)
             }
         }
     }
@@ -101,8 +99,7 @@ impl Tree {
     }
 
     /// Returns the index of the leaf that a row reaches. `value` returns the row's value for a split.
-    // RENAME find_leaf
-    pub fn leaf_of(&self, value: impl Fn(&Split) -> f64, encodings: &[Encoding]) -> usize {
+    pub fn find_leaf(&self, value: impl Fn(&Split) -> f64, encodings: &[Encoding]) -> usize {
         let mut child = self.root();
         loop {
             match child.node() {
@@ -117,11 +114,10 @@ impl Tree {
     }
 
     /// Returns, for each split, the total cover of the leaves below it and their mean value weighted by cover.
-    // RENAME subtree_summaries
-    pub fn subtrees(&self) -> Vec<Leaf> {
+    pub fn subtree_summaries(&self) -> Vec<Leaf> {
         let mut subtrees = vec![Leaf { value: 0.0, cover: 0.0 }; self.splits.len()];
         for (index, split) in self.splits.iter().enumerate().rev() {
-            let [left, right] = [split.left, split.right].map(|child| self.summary(child, &subtrees));
+            let [left, right] = [split.left, split.right].map(|child| self.node_summary(child, &subtrees));
             let cover = left.cover + right.cover;
             let left_fraction = if cover > 0.0 { left.cover / cover } else { 0.5 };
             subtrees[index] = Leaf { value: left_fraction * left.value + (1.0 - left_fraction) * right.value, cover };
@@ -130,8 +126,7 @@ impl Tree {
     }
 
     /// Returns the value and the cover of any node. `subtrees` is the result of [`Self::subtree_summaries`].
-    // RENAME node_summary
-    pub fn summary(&self, child: Child, subtrees: &[Leaf]) -> Leaf {
+    pub fn node_summary(&self, child: Child, subtrees: &[Leaf]) -> Leaf {
         match child.node() {
             Node::Split(index) => subtrees[index],
             Node::Leaf(index) => self.leaves[index],

@@ -2,7 +2,7 @@
 //!
 //! Prediction relies on these checks: in a model that passes, every index is in bounds and every tree is finite.
 
-use gbm_base::data::{Categories, FeatureType, check_distinct};
+use gbm_base::data::{Categories, FeatureType, check_distinct_names};
 use gbm_base::{Result, ensure, limits};
 
 use super::{
@@ -19,7 +19,7 @@ fn require(condition: bool, problem: &str) -> Result<()> {
 pub fn check(data: &ModelData) -> Result<()> {
     require(data.features.len() <= limits::FEATURES, "it has too many features")?;
     let names = data.features.iter().map(|feature| feature.name.as_str());
-    require(check_distinct(names).is_ok(), "two features share a name")?;
+    require(check_distinct_names(names).is_ok(), "two features share a name")?;
     data.features.iter().try_for_each(check_feature)?;
     check_outputs(data)?;
     check_rounds(data)?;
@@ -28,12 +28,12 @@ pub fn check(data: &ModelData) -> Result<()> {
     require(encodings_fit, "an encoding does not fit its feature")?;
 
     require(data.objective.has_log_link() || !data.needs_exposure, "its objective takes no exposure")?;
-    let is_binary = data.objective == ObjectiveKind::LogLoss && data.labels == ["0", "1"] && data.outputs() == 1;
+    let is_binary = data.objective == ObjectiveKind::LogLoss && data.labels == ["0", "1"] && data.n_outputs() == 1;
     require(is_binary || !data.is_inferred_classifier, "it is marked as a classifier of 0 and 1, but is none")?;
     data.calibration.iter().try_for_each(|calibration| check_calibration(calibration, data))?;
 
     let is_cox = data.objective == ObjectiveKind::Cox;
-    let hazard_fits = data.baseline.as_ref().map_or(!is_cox, |hazard| is_cox && hazard.is_valid());
+    let hazard_fits = data.baseline_hazard.as_ref().map_or(!is_cox, |hazard| is_cox && hazard.is_valid());
     require(hazard_fits, "its baseline hazard does not fit it")?;
 
     let distributions = &data.summary.distributions;
@@ -64,9 +64,9 @@ fn categories_fit(categories: &Categories, feature_type: FeatureType) -> bool {
 
 /// Checks the numbers of outputs and labels, and the objective's parameter.
 fn check_outputs(data: &ModelData) -> Result<()> {
-    let (n_outputs, n_labels) = (data.outputs(), data.labels.len());
+    let (n_outputs, n_labels) = (data.n_outputs(), data.labels.len());
     require((1..=limits::LABELS).contains(&n_outputs), "it has no outputs, or too many")?;
-    require(data.base.iter().all(|score| score.is_finite()), "a starting score is not finite")?;
+    require(data.base_scores.iter().all(|score| score.is_finite()), "a starting score is not finite")?;
     let predicts_one_value = n_outputs == 1 && n_labels == 0;
     let fits = match &data.objective {
         ObjectiveKind::LogLoss => n_labels == n_outputs || (n_labels == 2 && n_outputs == 1),
@@ -83,21 +83,21 @@ fn check_outputs(data: &ModelData) -> Result<()> {
 }
 
 fn check_rounds(data: &ModelData) -> Result<()> {
-    require(data.trees.len().is_multiple_of(data.outputs()), "its last round lacks trees")?;
-    let round_ends = &data.forest.ends;
-    let ends_fit = round_ends.is_sorted() && round_ends.last().is_none_or(|&end| end as usize <= data.layers());
-    require(ends_fit && data.forest.averaged as usize <= data.rounds(), "its rounds do not fit its trees")
+    require(data.trees.len().is_multiple_of(data.n_outputs()), "its last round lacks trees")?;
+    let round_ends = &data.forest.round_ends;
+    let ends_fit = round_ends.is_sorted() && round_ends.last().is_none_or(|&end| end as usize <= data.n_layers());
+    require(ends_fit && data.forest.averaged_rounds as usize <= data.n_rounds(), "its rounds do not fit its trees")
 }
 
 fn encoding_fits(encoding: &Encoding, data: &ModelData) -> bool {
     let Some(feature) = data.features.get(encoding.feature as usize) else { return false };
     let Some(n_categories) = feature.categories.as_ref().map(Categories::len) else { return false };
-    let covers_the_codes = match encoding.rule {
+    let covers_the_codes = match encoding.token_rule {
         None | Some(TokenRule::Score) => encoding.values.len() == n_categories,
-        Some(TokenRule::Flag(code)) => (code as usize) < n_categories,
+        Some(TokenRule::Contains(code)) => (code as usize) < n_categories,
         Some(TokenRule::Count) => true,
     };
-    feature.is_bag() == encoding.rule.is_some() && covers_the_codes
+    feature.has_tokens() == encoding.token_rule.is_some() && covers_the_codes
 }
 
 /// Checks how the calibration relates to its model. `Model::try_new` checks the scale model itself, like any other.
@@ -106,23 +106,23 @@ fn check_calibration(calibration: &Calibration, data: &ModelData) -> Result<()> 
     let counts_fit = (1..=rows).contains(&(errors.len() as u64)) && rows <= limits::ROWS as u64;
     require(counts_fit && errors.is_sorted(), "its holdout errors are out of order")?;
 
-    let feature_indices = data.feature_places();
+    let feature_indices = data.feature_indices();
     let is_in_main_model = |feature: &Feature| {
         let index = feature_indices.get(feature.name.as_str());
         index.is_some_and(|&index| data.features[index].feature_type == feature.feature_type)
     };
     let scale_model_fits = |scale_model: &ModelData| {
         let Some((prediction, others)) = scale_model.features.split_last() else { return false };
-        prediction.categories.is_none() && data.width() == 1 && others.iter().all(is_in_main_model)
+        prediction.categories.is_none() && data.predictions_per_row() == 1 && others.iter().all(is_in_main_model)
     };
     let fits =
-        calibration.shape.is_none_or(is_valid_shape) && calibration.scale.as_deref().is_none_or(scale_model_fits);
+        calibration.shape.is_none_or(is_valid_shape) && calibration.scale_model.as_deref().is_none_or(scale_model_fits);
     require(fits, "its intervals do not fit it")
 }
 
 fn is_valid_shape(shape: IntervalShape) -> bool {
     let [min, max] = shape.range;
-    shape.sides.iter().all(|factor| factor.is_normal() && *factor > 0.0)
+    shape.side_factors.iter().all(|factor| factor.is_normal() && *factor > 0.0)
         && min <= max
         && shape.floor > 0.0
         && (0.0..=1.0).contains(&shape.power)
@@ -136,10 +136,10 @@ fn distribution_fits((distribution, feature): (&Distribution, &Feature)) -> bool
             let is_ordered = edges.is_sorted() && !edges.iter().chain(range).any(|number| number.is_nan());
             is_ordered && feature.categories.is_none()
         }
-        Buckets::Categories { commonest, .. } | Buckets::Terms { commonest } => {
-            let counts_tokens = matches!(buckets, Buckets::Terms { .. });
+        Buckets::Categories { commonest, .. } | Buckets::Tokens { commonest } => {
+            let counts_tokens = matches!(buckets, Buckets::Tokens { .. });
             feature.categories.is_some()
-                && feature.is_bag() == counts_tokens
+                && feature.has_tokens() == counts_tokens
                 && categories_fit(commonest, feature.feature_type)
         }
     };
@@ -169,12 +169,12 @@ fn check_tree(tree: &Tree, data: &ModelData) -> Result<()> {
 
 fn split_fits(split: &Split, data: &ModelData) -> bool {
     let Some(feature) = data.features.get(split.feature as usize) else { return false };
-    match (&split.test, &feature.categories) {
+    match (&split.decision, &feature.categories) {
         (Decision::Numerical(threshold), None) => !threshold.is_nan(),
-        (Decision::Categorical(codes), Some(categories)) if !feature.is_bag() => {
+        (Decision::Categorical(codes), Some(categories)) if !feature.has_tokens() => {
             codes.is_sorted_by(|a, b| a < b) && codes.last().is_none_or(|&last| (last as usize) < categories.len())
         }
-        (Decision::Derived { encoding, at_most: threshold }, Some(_)) => {
+        (Decision::Derived { encoding, threshold }, Some(_)) => {
             let encoding = data.encodings.get(*encoding as usize);
             !threshold.is_nan() && encoding.is_some_and(|encoding| encoding.feature == split.feature)
         }

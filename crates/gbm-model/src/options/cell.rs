@@ -4,7 +4,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, downcast_dictionary_array};
 use arrow_buffer::ArrowNativeType;
 use arrow_schema::DataType;
-use gbm_base::data::{Rows, Source};
+use gbm_base::data::{ColumnReader, Rows};
 use gbm_base::{Column, Result, ensure, error};
 use serde_json::{Map, Value};
 
@@ -22,8 +22,7 @@ pub fn is_constant(column: &Column) -> bool {
 }
 
 /// Returns the single value of a column that supplies the option or parameter `name`, or an error if its rows differ.
-// RENAME constant_value
-pub fn constant(name: &str, column: &Column) -> Result<Value> {
+pub fn constant_value(name: &str, column: &Column) -> Result<Value> {
     if column.len() == 0 {
         return Ok(Value::Null);
     }
@@ -77,7 +76,7 @@ fn to_json(array: &ArrayRef, index: usize) -> Option<Value> {
         }
         numeric if numeric.is_numeric() => {
             let column = Column::new("", array.clone());
-            let number = Source::new(&column, "").ok()?.numbers(&Rows::Range(index..index + 1))[0];
+            let number = ColumnReader::new(&column, "").ok()?.numbers(&Rows::Range(index..index + 1))[0];
             Some(match number {
                 // JSON has no NaN or infinity. They would become NULL and select the default, so they become text.
                 _ if !number.is_finite() => number.to_string().into(),

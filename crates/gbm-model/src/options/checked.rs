@@ -9,16 +9,14 @@ use super::OptionSpec;
 
 /// The options that a caller set, each in its normal form. Every reader returns `None` for an option that was left out,
 /// so the code that reads an option applies its default.
-// RENAME CheckedOptions
 #[derive(Clone, Debug, Default)]
-pub struct Settings {
+pub struct CheckedOptions {
     pub(super) values: BTreeMap<&'static str, Value>,
     pub(super) columns: BTreeMap<&'static str, Column>,
 }
 
-impl Settings {
-    // RENAME EMPTY
-    pub const NONE: Self = Self { values: BTreeMap::new(), columns: BTreeMap::new() };
+impl CheckedOptions {
+    pub const EMPTY: Self = Self { values: BTreeMap::new(), columns: BTreeMap::new() };
 
     pub fn has(&self, spec: &OptionSpec) -> bool {
         self.values.contains_key(spec.name) || self.columns.contains_key(spec.name)

@@ -209,7 +209,7 @@ options! { HASHING, "Hash":
 }
 
 options! { FORECASTING, "Forecasts":
-    HORIZON = "horizon", Integer(1, limits::STEPS as u64), "required",
+    HORIZON = "horizon", Integer(1, limits::FORECAST_STEPS as u64), "required",
         "The number of steps to forecast after each series' last value.";
     SERIES = "series", PerRow(AnyValues), "one series",
         "The series that each row belongs to. One model learns from all the series.";

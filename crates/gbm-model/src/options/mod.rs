@@ -8,7 +8,7 @@ mod other_libraries;
 mod spec;
 mod unchecked;
 
-pub use cell::{constant, is_constant, value_at};
-pub use checked::Settings;
-pub use spec::{Kind, OptionSpec, Specs, find};
+pub use cell::{constant_value, is_constant, value_at};
+pub use checked::CheckedOptions;
+pub use spec::{Kind, OptionSpec, Specs, find_spec};
 pub use unchecked::Options;

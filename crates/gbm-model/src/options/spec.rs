@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use gbm_base::data::number_text;
-use gbm_base::error::{listed, suggestion};
+use gbm_base::data::format_number;
+use gbm_base::error::{quote_list, suggest_name};
 use gbm_base::{Result, ensure, error, limits};
 use serde_json::{Map, Value};
 
@@ -17,8 +17,7 @@ const MAX_SEASONS: usize = 4;
 pub type Specs = &'static [&'static [&'static OptionSpec]];
 
 /// Returns the declaration of an option. For an unknown name, the error suggests the right one.
-// RENAME find_spec
-pub fn find(specs: Specs, name: &str) -> Result<&'static OptionSpec> {
+pub fn find_spec(specs: Specs, name: &str) -> Result<&'static OptionSpec> {
     let all = || specs.iter().flat_map(|group| group.iter().copied());
     if let Some(spec) = all().find(|spec| spec.name == name) {
         return Ok(spec);
@@ -26,7 +25,7 @@ pub fn find(specs: Specs, name: &str) -> Result<&'static OptionSpec> {
     let our_name = other_libraries::our_option_name(name).filter(|ours| all().any(|spec| spec.name == *ours));
     let advice = match our_name {
         Some(ours) => format!("Here it is called '{ours}'."),
-        None => suggestion(name, all().map(|spec| spec.name)),
+        None => suggest_name(name, all().map(|spec| spec.name)),
     };
     Err(error!(Option, "unknown option '{name}'. {advice}"))
 }
@@ -105,7 +104,7 @@ impl OptionSpec {
     pub fn kind(&self) -> String {
         match &self.kind {
             Kind::Integer(min, max) => format!("an integer from {min} to {max}"),
-            Kind::Choice(choices) => format!("one of {}", listed(*choices)),
+            Kind::Choice(choices) => format!("one of {}", quote_list(*choices)),
             Kind::Number(text, _) => (*text).into(),
             Kind::Flag => "true or false".into(),
             Kind::Text => "text".into(),
@@ -116,7 +115,9 @@ impl OptionSpec {
             Kind::NameLists => "a list of lists of feature names".into(),
             Kind::Levels => "a number between 0 and 1, or a list of distinct ones".into(),
             Kind::Step => "a duration as text, or an integer for integer times".into(),
-            Kind::Seasons => format!("an integer from 1 to {}, or a list of up to {MAX_SEASONS}", limits::STEPS),
+            Kind::Seasons => {
+                format!("an integer from 1 to {}, or a list of up to {MAX_SEASONS}", limits::FORECAST_STEPS)
+            }
             Kind::ClassWeights => "'balanced', or a map from label to a positive number".into(),
             Kind::Directions => "a map from feature name to 1 or -1".into(),
             Kind::LabelLists => "a map from feature name to a list of distinct values".into(),
@@ -203,7 +204,7 @@ impl OptionSpec {
     fn suggest_choice(&self, value: &Value) -> Option<String> {
         let (Kind::Choice(choices), Value::String(wrong)) = (&self.kind, value) else { return None };
         let our_name = other_libraries::our_objective_name(wrong).filter(|ours| choices.contains(ours));
-        let advice = suggestion(our_name.unwrap_or(wrong), choices.iter().copied());
+        let advice = suggest_name(our_name.unwrap_or(wrong), choices.iter().copied());
         advice.ends_with('?').then_some(advice)
     }
 }
@@ -241,7 +242,7 @@ impl Kind {
                 (!levels.is_empty() && levels.is_sorted_by(|a, b| a < b)).then(|| levels.into())
             }
             Self::Seasons => {
-                let season = |steps| Self::Integer(1, limits::STEPS as u64).normalise(steps)?.as_u64();
+                let season = |steps| Self::Integer(1, limits::FORECAST_STEPS as u64).normalise(steps)?.as_u64();
                 let seasons: BTreeSet<u64> = one_or_list(value).iter().map(season).collect::<Option<_>>()?;
                 (seasons.len() <= MAX_SEASONS).then(|| Value::from_iter(seasons))
             }
@@ -265,7 +266,7 @@ fn check_formula(text: &str) -> Result<()> {
         Option,
         "option 'loss' takes a formula, and '{text}' is a name. Give the option 'objective' as '{objective}'."
     );
-    Formula::new(text, Link::Identity).map(drop)
+    Formula::compile(text, Link::Identity).map(drop)
 }
 
 fn one_or_list(value: &Value) -> &[Value] {
@@ -286,6 +287,6 @@ pub(super) fn label_text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
         Value::Bool(flag) => Some(flag.to_string()),
-        _ => value.as_f64().map(number_text),
+        _ => value.as_f64().map(format_number),
     }
 }

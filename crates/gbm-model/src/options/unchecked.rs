@@ -8,7 +8,7 @@ use arrow_schema::DataType;
 use gbm_base::{Column, Result, ensure, error};
 use serde_json::Value;
 
-use super::{OptionSpec, Settings, Specs, constant, find, value_at};
+use super::{CheckedOptions, OptionSpec, Specs, constant_value, find_spec, value_at};
 
 /// Named options, each a constant or a column. The function that receives them checks them.
 #[derive(Clone, Debug, Default)]
@@ -60,7 +60,7 @@ impl Options {
     pub fn followed_by(&self, later: &Self, specs: Specs) -> Result<Self> {
         let mut joined = Self::new();
         for (name, later_column) in later.columns() {
-            let is_per_row = find(specs, name)?.is_per_row();
+            let is_per_row = find_spec(specs, name)?.is_per_row();
             if !is_per_row && let Some(Argument::Column(column)) = self.arguments.get(name) {
                 let chunks = [column.chunks(), later_column.chunks()].concat();
                 joined = joined.with_column(name, Column::chunked(column.name(), chunks));
@@ -70,22 +70,20 @@ impl Options {
     }
 
     /// Checks the options against `specs`. A column must hold one value throughout, unless its option is per row.
-    // RENAME check
-    pub fn settings(&self, specs: Specs) -> Result<Settings> {
-        self.resolve(specs, constant)
+    pub fn check(&self, specs: Specs) -> Result<CheckedOptions> {
+        self.resolve(specs, constant_value)
     }
 
     /// Checks the options against `specs`, taking the value of each column from one row.
-    // RENAME check_at_row
-    pub fn settings_at(&self, specs: Specs, row: usize) -> Result<Settings> {
+    pub fn check_at_row(&self, specs: Specs, row: usize) -> Result<CheckedOptions> {
         self.resolve(specs, |_, column| if column.len() == 0 { Ok(Value::Null) } else { value_at(column, row) })
     }
 
     /// Checks each option. `read` returns the value of an option that takes a constant but was set to a column.
-    fn resolve(&self, specs: Specs, read: impl Fn(&str, &Column) -> Result<Value>) -> Result<Settings> {
-        let mut checked = Settings::default();
+    fn resolve(&self, specs: Specs, read: impl Fn(&str, &Column) -> Result<Value>) -> Result<CheckedOptions> {
+        let mut checked = CheckedOptions::default();
         for (name, argument) in &self.arguments {
-            let spec = find(specs, name)?;
+            let spec = find_spec(specs, name)?;
             let value = match argument {
                 Argument::Column(column) if column.value_type() == &DataType::Null => continue,
                 Argument::Column(column) if spec.takes_column() => {

@@ -11,9 +11,9 @@
 use std::cell::Cell;
 
 use gbm_base::data::Rows;
-use gbm_base::numeric::simd::{Isa, dispatch, keep_loop};
+use gbm_base::numeric::simd::{Isa, dispatch, prevent_vectorization};
 
-use super::Inputs;
+use super::ScoringInputs;
 use super::block_plan::{BlockPlan, FeatureMasks, ThresholdMasks, TreePlan};
 use super::leaf_values::{self, BATCH_TREES};
 use super::mask::{BLOCK_ROWS, ByteIndex, Mask, scatter, select, transpose};
@@ -50,8 +50,8 @@ thread_local! {
 }
 
 /// Writes the raw scores after the first `layers` layers, row by row, with one for each output.
-pub(super) fn score(plan: &BlockPlan, inputs: &Inputs, rows: &Rows, layers: usize, scores: &mut [f64]) {
-    let base_scores = &inputs.model.data.base;
+pub(super) fn score(plan: &BlockPlan, inputs: &ScoringInputs, rows: &Rows, layers: usize, scores: &mut [f64]) {
+    let base_scores = &inputs.model.data.base_scores;
     let mut block = SPARE_BLOCK.take().unwrap_or_else(Block::new);
     block.sets.masks.resize(plan.n_masks.max(block.sets.masks.len()), Mask::NONE);
     block.sets.from_leaf.resize((plan.max_leaves + 8).max(block.sets.from_leaf.len()), Mask::ALL);
@@ -81,14 +81,14 @@ impl Block {
     }
 
     /// Reads one feature, and builds its masks.
-    fn fill_feature_masks(&mut self, masks: &FeatureMasks, inputs: &Inputs, rows: &Rows) {
+    fn fill_feature_masks(&mut self, masks: &FeatureMasks, inputs: &ScoringInputs, rows: &Rows) {
         let data = &inputs.model.data;
         if data.features[masks.feature].categories.is_none() {
             inputs.fill(masks.feature, rows, &mut self.values.0[..rows.len()]);
             return self.fill_threshold_masks(&masks.threshold_masks[0], rows.len());
         }
         let encoded = masks.threshold_masks.iter().filter_map(|thresholds| Some((thresholds, thresholds.encoding?)));
-        if data.features[masks.feature].is_bag() {
+        if data.features[masks.feature].has_tokens() {
             let mut read = inputs.reader(rows);
             for (thresholds, encoding) in encoded {
                 read(data.features.len() + encoding, &mut self.values.0[..rows.len()]);
@@ -150,7 +150,7 @@ impl Block {
                 let (mut in_bin, mut below) = (vec![Mask::NONE; n_thresholds + 2], Mask::NONE);
                 scatter(&bins[..n_rows], &mut in_bin);
                 for (mask, &bin) in masks.iter_mut().zip(&in_bin) {
-                    keep_loop();
+                    prevent_vectorization();
                     below = below | bin;
                     *mask = below;
                 }
@@ -168,7 +168,7 @@ impl RowSets {
         for (index, members) in tree.unions.iter().enumerate() {
             let mut union = Mask::NONE;
             for &member in members {
-                keep_loop();
+                prevent_vectorization();
                 union = union | masks[member as usize];
             }
             masks[1 + index] = union;
@@ -192,7 +192,7 @@ impl RowSets {
         let (groups, mut low) = (&self.from_leaf.as_chunks::<8>().0[..n_leaves.div_ceil(8)], [Mask::NONE; 3]);
         *planes = [Mask::NONE; 8];
         for (index, from) in groups.iter().enumerate() {
-            keep_loop();
+            prevent_vectorization();
             // At leaf `k`, the bit of the Gray code that changes is the lowest set bit of `k`.
             low = [low[0] ^ from[1] ^ from[3] ^ from[5] ^ from[7], low[1] ^ from[2] ^ from[6], low[2] ^ from[4]];
             if let Some(plane) = planes.get_mut(3 + index.trailing_zeros() as usize) {

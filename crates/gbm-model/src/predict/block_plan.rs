@@ -87,7 +87,7 @@ impl BlockPlan {
         let mut usage = BTreeMap::<u32, FeatureUsage>::new();
         for split in data.trees.iter().flat_map(|tree| &tree.splits) {
             let FeatureUsage { thresholds, listed_codes } = usage.entry(split.feature).or_default();
-            match (&split.test, comparison(split)) {
+            match (&split.decision, comparison(split)) {
                 (Decision::Categorical(codes), _) => listed_codes.extend(codes),
                 (_, Some((encoding, threshold))) => thresholds.entry(encoding).or_default().push(threshold),
                 _ => {}
@@ -113,7 +113,7 @@ impl BlockPlan {
             plan.features.push(FeatureMasks { feature, threshold_masks, category_masks });
         }
         let plan_output = |output| data.trees_of_output(output).map(|tree| plan.plan_tree(tree)).collect();
-        plan.trees = (0..data.outputs()).map(plan_output).collect();
+        plan.trees = (0..data.n_outputs()).map(plan_output).collect();
         Some(plan)
     }
 
@@ -162,7 +162,7 @@ impl BlockPlan {
     fn plan_split(&self, split: &Split, unions: &mut Vec<Box<[u32]>>) -> ([u32; 2], [Child; 2]) {
         let feature = &self.features[self.features.partition_point(|masks| masks.feature < split.feature as usize)];
         let Some((encoding, threshold)) = comparison(split) else {
-            let codes = if let Decision::Categorical(codes) = &split.test { &codes[..] } else { &[] };
+            let codes = if let Decision::Categorical(codes) = &split.decision { &codes[..] } else { &[] };
             unions.push(codes.iter().map(|&code| feature.category_masks[code as usize]).collect());
             let children = if split.missing_left { [split.right, split.left] } else { [split.left, split.right] };
             return ([unions.len() as u32, EMPTY_MASK], children);
@@ -178,9 +178,9 @@ impl BlockPlan {
 
 /// Returns the encoding, if any, and the threshold of a split that compares numbers. A categorical split gives `None`.
 fn comparison(split: &Split) -> Option<(Option<usize>, f64)> {
-    match split.test {
+    match split.decision {
         Decision::Numerical(threshold) => Some((None, threshold)),
-        Decision::Derived { encoding, at_most: threshold } => Some((Some(encoding as usize), threshold)),
+        Decision::Derived { encoding, threshold } => Some((Some(encoding as usize), threshold)),
         Decision::Categorical(_) => None,
     }
 }

@@ -3,20 +3,19 @@
 use std::sync::OnceLock;
 
 use foldhash::{HashMap, HashSet};
-use gbm_base::data::{Input, Order, Source, check_distinct, folded};
-use gbm_base::error::listed;
+use gbm_base::data::{ColumnReader, FeatureInput, ReadOrder, check_distinct_names, trim_and_lowercase};
+use gbm_base::error::quote_list;
 use gbm_base::{Column, Result, ensure};
 use rayon::prelude::*;
 
 use super::mismatch::{wrong_embedding_width, wrong_type};
-use super::{Inputs, Model};
+use super::{Model, ScoringInputs};
 
 /// The maximum memory that [`FeatureColumns::regroup`] spends on copies.
 const MAX_REGROUPED_BYTES: usize = 256 << 20;
 
 /// The feature columns of one call, which can be matched to any number of models.
-// RENAME FeatureColumns
-pub struct Frame<'a> {
+pub struct FeatureColumns<'a> {
     /// Sorted by name.
     candidates: Vec<Candidate<'a>>,
     columns: &'a [Column],
@@ -28,27 +27,26 @@ pub struct Frame<'a> {
 struct Candidate<'a> {
     name: String,
     /// An error if the column cannot be a feature. The error is reported only if a model needs the column.
-    source: Result<Source<'a>>,
+    source: Result<ColumnReader<'a>>,
     is_all_null: OnceLock<bool>,
 }
 
 impl<'a> Candidate<'a> {
-    fn new(name: String, source: Result<Source<'a>>) -> Self {
+    fn new(name: String, source: Result<ColumnReader<'a>>) -> Self {
         Self { name, source, is_all_null: OnceLock::new() }
     }
 }
 
-impl<'a> Frame<'a> {
+impl<'a> FeatureColumns<'a> {
     /// Lists the features that the columns can supply. Returns an error if two of them have the same name.
-    // RENAME from_columns
-    pub fn new(columns: &'a [Column]) -> Result<Self> {
+    pub fn from_columns(columns: &'a [Column]) -> Result<Self> {
         let mut candidates = Vec::new();
-        for column in Column::leaves(columns) {
+        for column in Column::flatten_structs(columns) {
             // A top-level column hides a struct's field that has the same dotted name.
             if column.is_field() && columns.iter().any(|top_level| top_level.name() == column.name()) {
                 continue;
             }
-            match Source::features_of(column) {
+            match ColumnReader::for_feature_column(column) {
                 Ok(sources) => {
                     candidates
                         .extend(sources.into_iter().map(|source| Candidate::new(source.name.clone(), Ok(source))));
@@ -58,18 +56,18 @@ impl<'a> Frame<'a> {
             // Lists of integers that all have the same length look like an embedding, but a model may know them as
             // tags.
             let is_embedding = candidates.last().is_some_and(|candidate| candidate.name != column.name());
-            if is_embedding && let Ok(tags) = Source::new(column, "feature") {
+            if is_embedding && let Ok(tags) = ColumnReader::new(column, "feature") {
                 candidates.push(Candidate::new(column.name().into(), Ok(tags)));
             }
         }
         candidates.sort_by(|a, b| a.name.cmp(&b.name));
-        check_distinct(candidates.iter().map(|candidate| candidate.name.as_str()))?;
+        check_distinct_names(candidates.iter().map(|candidate| candidate.name.as_str()))?;
         Ok(Self { candidates, columns, index_by_folded_name: OnceLock::new() })
     }
 
     /// Speeds up reading any stretch of `order`, by copying the fixed-width columns that `model` reads. Columns that
     /// would take the copies past the memory limit are left as they are.
-    pub fn regroup(&mut self, model: &Model, order: &'a Order<'a>) {
+    pub fn regroup(&mut self, model: &Model, order: &'a ReadOrder<'a>) {
         let names: HashSet<_> = model.data.features.iter().map(|feature| &feature.name).collect();
         let mut sources: Vec<_> =
             self.candidates.iter_mut().filter_map(|candidate| candidate.source.as_mut().ok()).collect();
@@ -79,7 +77,7 @@ impl<'a> Frame<'a> {
             bytes += width.unwrap_or(0) * source.column.len();
             width.is_some() && bytes <= MAX_REGROUPED_BYTES
         });
-        sources.into_par_iter().for_each(|source| source.regroup(order));
+        sources.into_par_iter().for_each(|source| source.reorder(order));
     }
 
     /// Returns the candidate whose name differs from `name` only in case or outer spaces. There must be exactly one
@@ -88,31 +86,36 @@ impl<'a> Frame<'a> {
         let indices = self.index_by_folded_name.get_or_init(|| {
             let mut indices = HashMap::default();
             for (index, candidate) in self.candidates.iter().enumerate() {
-                indices.entry(folded(&candidate.name)).and_modify(|earlier| *earlier = None).or_insert(Some(index));
+                indices
+                    .entry(trim_and_lowercase(&candidate.name))
+                    .and_modify(|earlier| *earlier = None)
+                    .or_insert(Some(index));
             }
             indices
         });
-        model.names().spelling(name).and(*indices.get(&folded(name))?)
+        model.names().spelling(name).and(*indices.get(&trim_and_lowercase(name))?)
     }
 
     /// Returns whether a feature is a field of a struct that was passed as a column of only NULLs, of any type.
     fn is_field_of_null_column(&self, name: &str) -> bool {
         let is_parent = |column: &Column| {
-            folded(name).strip_prefix(&folded(column.name())).is_some_and(|rest| rest.starts_with('.'))
+            trim_and_lowercase(name)
+                .strip_prefix(&trim_and_lowercase(column.name()))
+                .is_some_and(|rest| rest.starts_with('.'))
         };
-        Column::leaves(self.columns).into_iter().any(|column| is_parent(column) && column.is_all_null())
+        Column::flatten_structs(self.columns).into_iter().any(|column| is_parent(column) && column.is_all_null())
     }
 
     /// Matches a column to each of the model's features. Returns an error that names a feature which is absent, or
     /// whose column has the wrong type.
-    pub fn inputs(&'a self, model: &'a Model) -> Result<Inputs<'a>> {
+    pub fn inputs(&'a self, model: &'a Model) -> Result<ScoringInputs<'a>> {
         // `None` stands for a feature that is missing on every row.
         let mut sources = Vec::with_capacity(model.data.features.len());
         for feature in &model.data.features {
             let name = &feature.name;
             let exact_match = self.candidates.binary_search_by(|candidate| candidate.name.cmp(name)).ok();
             let Some(index) = exact_match.or_else(|| self.find_respelled(name, model)) else {
-                let column_names = listed(Column::leaves(self.columns).into_iter().map(Column::name));
+                let column_names = quote_list(Column::flatten_structs(self.columns).into_iter().map(Column::name));
                 ensure!(
                     self.is_field_of_null_column(name),
                     Data,
@@ -131,14 +134,17 @@ impl<'a> Frame<'a> {
             sources.push(has_right_type.then_some(source));
         }
         check_embedding_widths(&sources)?;
-        Ok(Inputs::new(model, sources.into_iter().map(|source| source.map_or(Input::MISSING, Input::Column)).collect()))
+        Ok(ScoringInputs::new(
+            model,
+            sources.into_iter().map(|source| source.map_or(FeatureInput::MISSING, FeatureInput::Column)).collect(),
+        ))
     }
 }
 
 /// Returns an error if an embedding has more positions than the model uses. Extra columns are ignored, but extra
 /// positions are not, because an embedding of another width is a different embedding.
-fn check_embedding_widths(sources: &[Option<&Source>]) -> Result<()> {
-    let is_same_column = |a: &Source, b: &Source| std::ptr::eq(a.column, b.column);
+fn check_embedding_widths(sources: &[Option<&ColumnReader>]) -> Result<()> {
+    let is_same_column = |a: &ColumnReader, b: &ColumnReader| std::ptr::eq(a.column, b.column);
     for run in sources.chunk_by(|a, b| a.zip(*b).is_some_and(|(a, b)| is_same_column(a, b))) {
         let Some(source) = run[0] else { continue };
         let Some(width) = source.embedding_width() else { continue };

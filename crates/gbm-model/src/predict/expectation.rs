@@ -5,7 +5,7 @@
 use std::sync::OnceLock;
 
 use foldhash::HashSet;
-use gbm_base::data::{Categories, FeatureType, folded};
+use gbm_base::data::{Categories, FeatureType, trim_and_lowercase};
 
 use crate::model::{Buckets, Distribution, Feature, ModelData};
 
@@ -71,7 +71,9 @@ pub(super) struct FoldedCategories(OnceLock<HashSet<String>>);
 impl FoldedCategories {
     pub fn contains(&self, feature: &Feature, text: &str) -> bool {
         let Some(Categories::Text(categories)) = &feature.categories else { return false };
-        self.0.get_or_init(|| categories.iter().map(|category| folded(category)).collect()).contains(&folded(text))
+        self.0
+            .get_or_init(|| categories.iter().map(|category| trim_and_lowercase(category)).collect())
+            .contains(&trim_and_lowercase(text))
     }
 }
 
@@ -109,7 +111,7 @@ impl ExpectedValues {
             });
             let is_id = is_named_id_or_time || categories.len() > MAX_CATEGORIES || has_many_singletons;
             return match feature.feature_type {
-                _ if feature.is_bag() || !feature.lists_all_seen => Self::Any,
+                _ if feature.has_tokens() || !feature.lists_all_seen => Self::Any,
                 _ if !is_id => Self::Known,
                 FeatureType::Text => Self::AnyButRespelled(FoldedCategories::default()),
                 _ => Self::Any,

@@ -2,45 +2,43 @@
 
 use std::collections::BTreeMap;
 
-use gbm_base::data::{Input, MISSING, Rows, Source, TokenSets};
-use gbm_base::error::shortened;
+use gbm_base::data::{ColumnReader, FeatureInput, MISSING_CODE, Rows, TokenSets};
+use gbm_base::error::shorten;
 use gbm_base::{Result, error};
 
 use crate::Model;
-use crate::model::describe::text_of;
-use crate::options::Settings;
+use crate::model::describe::format_value;
+use crate::options::CheckedOptions;
 use crate::options::declared::UNSEEN;
 
 /// The largest number that a feature with `zero_is_missing` treats as zero. It is LightGBM's threshold.
 const ZERO_THRESHOLD: f64 = 1e-35_f32 as f64;
 
 /// A model, together with a source of values for each of its features.
-// RENAME ScoringInputs
-pub struct Inputs<'a> {
+pub struct ScoringInputs<'a> {
     pub model: &'a Model,
-    sources: Vec<Input<'a>>,
+    sources: Vec<FeatureInput<'a>>,
 }
 
-impl<'a> Inputs<'a> {
-    pub(super) fn new(model: &'a Model, sources: Vec<Input<'a>>) -> Self {
+impl<'a> ScoringInputs<'a> {
+    pub(super) fn new(model: &'a Model, sources: Vec<FeatureInput<'a>>) -> Self {
         Self { model, sources }
     }
 
     /// Returns the source of one feature's values.
-    pub fn input(&self, feature: usize) -> Input<'a> {
+    pub fn input(&self, feature: usize) -> FeatureInput<'a> {
         self.sources[feature]
     }
 
     /// Returns a copy in which one feature has another source.
-    // RENAME with_input
-    pub fn with(&self, feature: usize, input: Input<'a>) -> Self {
+    pub fn with_input(&self, feature: usize, input: FeatureInput<'a>) -> Self {
         let mut sources = self.sources.clone();
         sources[feature] = input;
         Self { sources, ..*self }
     }
 
     /// If the option `unseen` is `error`, returns an error for the first category that the model does not list.
-    pub fn check_unseen(&self, options: &Settings, rows: &Rows) -> Result<()> {
+    pub fn check_unseen(&self, options: &CheckedOptions, rows: &Rows) -> Result<()> {
         if options.text(UNSEEN) != Some("error") {
             return Ok(());
         }
@@ -48,8 +46,8 @@ impl<'a> Inputs<'a> {
             // A feature that no split uses may have had its categories dropped.
             let has_categories = feature.categories.as_ref().is_some_and(|categories| categories.len() > 0);
             let lookup = self.model.lookup(index).filter(|_| feature.lists_all_seen || has_categories);
-            let Some(row) = lookup.and_then(|lookup| input.unknown(lookup, rows).next()) else { continue };
-            let (name, value) = (shortened(&feature.name), shortened(&text_of(&input.value(row)).unwrap_or_default()));
+            let Some(row) = lookup.and_then(|lookup| input.unseen_category_rows(lookup, rows).next()) else { continue };
+            let (name, value) = (shorten(&feature.name), shorten(&format_value(&input.value(row)).unwrap_or_default()));
             let problem = match feature.lists_all_seen {
                 true => "training never saw. Mend the value",
                 false => "the model does not list, though it may not list all that training saw. Train it again",
@@ -63,20 +61,22 @@ impl<'a> Inputs<'a> {
     }
 
     /// Returns the inputs of the scale model: some of these features, followed by the main model's `prediction`.
-    // RENAME for_scale_model
-    pub fn of_scale<'b>(&self, scale_model: &'b Model, prediction: &'b Source<'b>) -> Inputs<'b>
+    pub fn for_scale_model<'b>(&self, scale_model: &'b Model, prediction: &'b ColumnReader<'b>) -> ScoringInputs<'b>
     where
         'a: 'b,
     {
         let features = self.model.scale_features.iter().map(|&feature| self.sources[feature]);
-        let sources = features.chain([Input::Column(prediction)]).collect();
-        Inputs { model: scale_model, sources }
+        let sources = features.chain([FeatureInput::Column(prediction)]).collect();
+        ScoringInputs { model: scale_model, sources }
     }
 
     /// Returns the tokens on each of `rows`, for a feature that is free text or tags.
-    // RENAME token_sets
-    pub fn bags(&self, feature: usize, rows: &Rows) -> TokenSets {
-        self.sources[feature].bags(self.model.data.features[feature].feature_type, self.model.vocabulary(feature), rows)
+    pub fn token_sets(&self, feature: usize, rows: &Rows) -> TokenSets {
+        self.sources[feature].token_sets(
+            self.model.data.features[feature].feature_type,
+            self.model.vocabulary(feature),
+            rows,
+        )
     }
 
     /// Returns a function that writes one of the model's [inputs](crate::model::ModelData::n_inputs) on each of `rows`.
@@ -86,11 +86,13 @@ impl<'a> Inputs<'a> {
         move |input, out| {
             let encoding = input.checked_sub(data.features.len()).map(|index| &data.encodings[index]);
             match encoding {
-                None if !data.features[input].is_bag() => self.fill(input, rows, out),
-                Some(encoding) if encoding.rule.is_some() => {
+                None if !data.features[input].has_tokens() => self.fill(input, rows, out),
+                Some(encoding) if encoding.token_rule.is_some() => {
                     let feature = encoding.feature as usize;
-                    let token_sets = tokenised.entry(feature).or_insert_with(|| self.bags(feature, rows));
-                    out.iter_mut().enumerate().for_each(|(row, value)| *value = encoding.of_bag(token_sets.get(row)));
+                    let token_sets = tokenised.entry(feature).or_insert_with(|| self.token_sets(feature, rows));
+                    out.iter_mut()
+                        .enumerate()
+                        .for_each(|(row, value)| *value = encoding.encode_tokens(token_sets.get(row)));
                 }
                 // No split reads this input.
                 _ => out.fill(f64::NAN),
@@ -105,7 +107,7 @@ impl<'a> Inputs<'a> {
             let mut codes = vec![0; out.len()];
             self.fill_codes(feature, rows, &mut codes);
             for (value, code) in out.iter_mut().zip(codes) {
-                *value = if code == MISSING { f64::NAN } else { code.into() };
+                *value = if code == MISSING_CODE { f64::NAN } else { code.into() };
             }
             return;
         }
@@ -119,7 +121,7 @@ impl<'a> Inputs<'a> {
     pub fn fill_codes(&self, feature: usize, rows: &Rows, out: &mut [u32]) {
         match self.model.lookup(feature) {
             Some(lookup) => self.sources[feature].fill_codes(lookup, rows, out),
-            None => out.fill(MISSING),
+            None => out.fill(MISSING_CODE),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Sets of the rows of a block, with one bit for each row, and fast ways to build them.
 
 use bytemuck::{Pod, Zeroable};
-use gbm_base::numeric::simd::keep_loop;
+use gbm_base::numeric::simd::prevent_vectorization;
 
 /// The number of rows that the block kernel scores at once.
 pub(super) const BLOCK_ROWS: usize = 512;
@@ -103,12 +103,12 @@ impl ByteIndex {
         transpose(&mut planes);
         let mut pairs = [[Mask::NONE; 4]; 4];
         for (pair, &[a, b]) in pairs.iter_mut().zip(planes.as_chunks().0) {
-            keep_loop();
+            prevent_vectorization();
             *pair = [a.combine(b, |a, b| !a & !b), a.combine(b, |a, b| a & !b), a.combine(b, |a, b| !a & b), a & b];
         }
         let mut low = [Mask::NONE; 16];
         for (value, low) in low.iter_mut().enumerate() {
-            keep_loop();
+            prevent_vectorization();
             *low = pairs[0][value % 4] & pairs[1][value / 4];
         }
         Self { low, high: [pairs[2], pairs[3]] }
@@ -126,7 +126,7 @@ impl ByteIndex {
         for (index, masks) in masks.chunks_mut(16).enumerate() {
             let high = self.high[0][index % 4] & self.high[1][index / 4 % 4];
             for (mask, &low) in masks.iter_mut().zip(&self.low) {
-                keep_loop();
+                prevent_vectorization();
                 below = below | high & low;
                 *mask = below;
             }

@@ -26,10 +26,12 @@ mod unusual;
 mod walk_kernel;
 mod walk_plan;
 
-pub use columns::Frame;
-pub use inputs::Inputs;
+pub use columns::FeatureColumns;
+pub use inputs::ScoringInputs;
 pub use model::Model;
 pub use names::Slot;
 pub use records::Records;
-pub use request::{chosen_output, default_label, offsets, predict_values, predictions, prefix, raw_scores};
-pub use scores::{scores, walk};
+pub use request::{
+    chosen_output, chosen_prefix, default_label, predict_values, raw_scores, read_offsets, scores_to_predictions,
+};
+pub use scores::{score_rows, score_rows_naively};

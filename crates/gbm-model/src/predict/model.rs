@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use gbm_base::Result;
-use gbm_base::data::{Lookup, Vocabulary};
+use gbm_base::data::{CategoryLookup, Vocabulary};
 
 use super::block_plan::BlockPlan;
 use super::expectation::Expectation;
@@ -17,29 +17,27 @@ use crate::model::{Feature, ModelData, validate};
 #[derive(Debug)]
 pub struct Model {
     pub data: ModelData,
-    lookups: OnceLock<Vec<Option<Lookup>>>,
+    lookups: OnceLock<Vec<Option<CategoryLookup>>>,
     block_plan: OnceLock<Option<BlockPlan>>,
     walk_plan: OnceLock<WalkPlan>,
     vocabularies: OnceLock<Vec<Vocabulary>>,
     names: OnceLock<NameIndex>,
     expectations: OnceLock<Vec<Expectation>>,
     /// The calibration's scale model, ready to predict.
-    // RENAME scale_model
-    pub scale: Option<Box<Model>>,
+    pub scale_model: Option<Box<Model>>,
     /// The index in this model of each feature of the scale model, except for the last, which is the prediction.
     pub(super) scale_features: Vec<usize>,
 }
 
 impl Model {
     /// Checks the data, so that no later use of the model can loop forever or read out of bounds.
-    // RENAME try_new
-    pub fn new(data: ModelData) -> Result<Self> {
+    pub fn try_new(data: ModelData) -> Result<Self> {
         validate::check(&data)?;
-        let scale_data = data.calibration.as_ref().and_then(|calibration| calibration.scale.clone());
-        let scale_model = scale_data.map(|scale_data| Self::new(*scale_data).map(Box::new)).transpose()?;
+        let scale_data = data.calibration.as_ref().and_then(|calibration| calibration.scale_model.clone());
+        let scale_model = scale_data.map(|scale_data| Self::try_new(*scale_data).map(Box::new)).transpose()?;
         let mut scale_features = Vec::new();
         if let Some((_, shared_features)) = scale_model.as_ref().and_then(|model| model.data.features.split_last()) {
-            let indices = data.feature_places();
+            let indices = data.feature_indices();
             scale_features.extend(shared_features.iter().map(|feature| indices[feature.name.as_str()]));
         }
         Ok(Self {
@@ -50,7 +48,7 @@ impl Model {
             vocabularies: OnceLock::new(),
             names: OnceLock::new(),
             expectations: OnceLock::new(),
-            scale: scale_model,
+            scale_model,
             scale_features,
         })
     }
@@ -81,15 +79,16 @@ impl Model {
     }
 
     /// Returns the table from a categorical feature's values to their codes. Other features have `None`.
-    pub fn lookup(&self, feature: usize) -> Option<&Lookup> {
-        let lookup = |feature: &Feature| feature.categories.as_ref().filter(|_| !feature.is_bag()).map(Lookup::new);
+    pub fn lookup(&self, feature: usize) -> Option<&CategoryLookup> {
+        let lookup =
+            |feature: &Feature| feature.categories.as_ref().filter(|_| !feature.has_tokens()).map(CategoryLookup::new);
         self.lookups.get_or_init(|| self.data.features.iter().map(lookup).collect())[feature].as_ref()
     }
 
     /// Returns the table from a feature's words or tags to their codes. It is empty for other features.
     pub(super) fn vocabulary(&self, feature: usize) -> &Vocabulary {
         let vocabulary = |feature: &Feature| {
-            let tokens = feature.categories.as_ref().filter(|_| feature.is_bag());
+            let tokens = feature.categories.as_ref().filter(|_| feature.has_tokens());
             tokens.map(Vocabulary::new).unwrap_or_default()
         };
         &self.vocabularies.get_or_init(|| self.data.features.iter().map(vocabulary).collect())[feature]
@@ -101,7 +100,7 @@ impl fmt::Display for Model {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let counted = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
         let data = &self.data;
-        let (rounds, features) = (counted(data.rounds(), "round"), counted(data.features.len(), "feature"));
+        let (rounds, features) = (counted(data.n_rounds(), "round"), counted(data.features.len(), "feature"));
         write!(f, "gbm model: {}, {rounds}, {features}", data.objective.name())
     }
 }

@@ -6,7 +6,7 @@
 use std::sync::OnceLock;
 
 use foldhash::HashMap;
-use gbm_base::data::{FeatureType, folded};
+use gbm_base::data::{FeatureType, trim_and_lowercase};
 
 use crate::model::ModelData;
 
@@ -58,12 +58,12 @@ impl NameIndex {
                 let struct_names = full_name.match_indices('.').map(|(end, _)| &full_name[..end]);
                 for name in struct_names.chain([&**full_name]) {
                     let spelling: &mut Option<Box<str>> =
-                        spellings.entry(folded(name)).or_insert_with(|| Some(name.into()));
+                        spellings.entry(trim_and_lowercase(name)).or_insert_with(|| Some(name.into()));
                     spelling.take_if(|spelling| **spelling != *name);
                 }
             }
             spellings
         });
-        spellings.get(&folded(name))?.as_deref()
+        spellings.get(&trim_and_lowercase(name))?.as_deref()
     }
 }

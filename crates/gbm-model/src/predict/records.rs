@@ -1,12 +1,12 @@
 //! Collects rows that arrive as named values, such as the fields of a request, and matches them to a model's features.
 
-use gbm_base::data::{FeatureType, Input, Value};
-use gbm_base::error::shortened;
+use gbm_base::data::{FeatureInput, FeatureType, Value};
+use gbm_base::error::shorten;
 use gbm_base::{Error, Result, ensure, error};
 
 use super::mismatch::{wrong_embedding_width, wrong_type};
 use super::names::{NameIndex, Slot};
-use super::{Inputs, Model};
+use super::{Model, ScoringInputs};
 
 /// Rows for one model, which are filled in one value at a time. The *current row* is the one being filled.
 pub struct Records<'a> {
@@ -139,7 +139,7 @@ impl<'a> Records<'a> {
     /// Ends the current row. Returns an error if the row lacks a feature.
     pub fn end_row(&mut self) -> Result<()> {
         if let Some(feature) = self.is_set.iter().position(|is_set| !is_set) {
-            let name = shortened(&self.model.data.features[feature].name);
+            let name = shorten(&self.model.data.features[feature].name);
             return Err(error!(
                 Data,
                 "the model needs the feature '{name}', which the row lacks. If its value is unknown, give it as null."
@@ -156,18 +156,18 @@ impl<'a> Records<'a> {
         self.rows
     }
 
-    pub fn inputs(&self) -> Inputs<'_> {
+    pub fn inputs(&self) -> ScoringInputs<'_> {
         let n_features = self.is_set.len();
-        Inputs::new(
+        ScoringInputs::new(
             self.model,
-            (0..n_features).map(|feature| Input::Values(&self.values[feature..], n_features)).collect(),
+            (0..n_features).map(|feature| FeatureInput::Values(&self.values[feature..], n_features)).collect(),
         )
     }
 }
 
 #[cold]
 fn several_spellings(name: &str) -> Error {
-    let name = shortened(name);
+    let name = shorten(name);
     error!(
         Data,
         "the model needs the feature '{name}', which the row spells in several other ways. Give it that very name."

@@ -4,17 +4,17 @@
 //! small one is unusual. So their cost does not grow with the number of rows.
 
 use gbm_base::Monitor;
-use gbm_base::data::{MISSING, Rows};
-use gbm_base::monitor::{OddRows, Oddity, ScoredRows};
+use gbm_base::data::{MISSING_CODE, Rows};
+use gbm_base::monitor::{ScoredRows, UnusualCounts, UnusualKind};
 use gbm_base::numeric::math::mix;
 
-use super::Inputs;
+use super::ScoringInputs;
 use super::expectation::{Expectation, ExpectedValues};
 
 const FIRST_SAMPLE_ROWS: usize = 8;
 const SECOND_SAMPLE_ROWS: usize = 512;
 
-impl Inputs<'_> {
+impl ScoringInputs<'_> {
     /// Tells the monitor that these rows are being scored, and which features are unusual on them.
     pub fn report_unusual(&self, rows: &Rows, monitor: &dyn Monitor) {
         if rows.len() == 0 {
@@ -38,16 +38,16 @@ impl Inputs<'_> {
     }
 
     /// Counts each kind of unusual value of one feature. `rows` must not have more than `MAX_ROWS` rows.
-    fn unusual_counts<const MAX_ROWS: usize>(&self, expected: &Expectation, rows: &Rows) -> OddRows {
+    fn unusual_counts<const MAX_ROWS: usize>(&self, expected: &Expectation, rows: &Rows) -> UnusualCounts {
         let (feature, input) = (&self.model.data.features[expected.feature], self.input(expected.feature));
-        let (mut missing, mut unusual_counts) = (0, OddRows::default());
-        if feature.is_bag() {
-            let token_sets = self.bags(expected.feature, rows);
+        let (mut missing, mut unusual_counts) = (0, UnusualCounts::default());
+        if feature.has_tokens() {
+            let token_sets = self.token_sets(expected.feature, rows);
             missing = (0..rows.len()).filter(|&index| token_sets.get(index).is_none()).count();
         } else if feature.categories.is_some() {
             let codes = &mut [0; MAX_ROWS][..rows.len()];
             self.fill_codes(expected.feature, rows, codes);
-            let uncoded = (0..rows.len()).filter(|&index| codes[index] == MISSING);
+            let uncoded = (0..rows.len()).filter(|&index| codes[index] == MISSING_CODE);
             for row in uncoded.map(|index| rows.get(index)) {
                 if input.is_missing(row) {
                     missing += 1;
@@ -60,7 +60,7 @@ impl Inputs<'_> {
                     }
                     _ => false,
                 };
-                unusual_counts[Oddity::Unseen as usize] += f64::from(is_unusual);
+                unusual_counts[UnusualKind::UnseenCategory as usize] += f64::from(is_unusual);
             }
         } else {
             let values = &mut [0.0; MAX_ROWS][..rows.len()];
@@ -68,11 +68,11 @@ impl Inputs<'_> {
             missing = values.iter().filter(|value| value.is_nan()).count();
             if let ExpectedValues::Within([low, high]) = expected.values {
                 let outside = values.iter().filter(|&&value| value < low || value > high);
-                unusual_counts[Oddity::OutOfRange as usize] = outside.count() as f64;
+                unusual_counts[UnusualKind::OutOfRange as usize] = outside.count() as f64;
             }
         }
         if expected.is_missing_unusual {
-            unusual_counts[Oddity::Missing as usize] = missing as f64;
+            unusual_counts[UnusualKind::Missing as usize] = missing as f64;
         }
         unusual_counts
     }
@@ -90,5 +90,5 @@ fn sample<'a>(rows: &Rows<'a>, buffer: &'a mut [u32]) -> Rows<'a> {
         let offset = mix(stratum as u64 + 1) % (end - start) as u64;
         *row = rows.get(start + offset as usize) as u32;
     }
-    Rows::Picked(buffer)
+    Rows::Indices(buffer)
 }

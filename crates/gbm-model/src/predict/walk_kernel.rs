@@ -4,7 +4,7 @@
 
 use gbm_base::data::Rows;
 
-use super::Inputs;
+use super::ScoringInputs;
 use super::walk_plan::{CategoryTest, NAN_SLOT, WalkNode, WalkPlan};
 
 const TREES_AT_ONCE: usize = 8;
@@ -12,14 +12,14 @@ const TREES_AT_ONCE: usize = 8;
 const BATCH_ROWS: usize = 64;
 
 /// Writes the raw scores after the first `layers` layers, row by row, with one for each output.
-pub(super) fn score(plan: &WalkPlan, inputs: &Inputs, rows: &Rows, layers: usize, scores: &mut [f64]) {
+pub(super) fn score(plan: &WalkPlan, inputs: &ScoringInputs, rows: &Rows, layers: usize, scores: &mut [f64]) {
     let data = &inputs.model.data;
-    let (n_outputs, n_slots) = (data.outputs(), plan.n_slots());
+    let (n_outputs, n_slots) = (data.n_outputs(), plan.n_slots());
     let roots = &plan.roots[..layers * n_outputs];
     let mut values = vec![f64::NAN; n_slots * rows.len().min(BATCH_ROWS)];
     for (batch, scores) in scores.chunks_mut(BATCH_ROWS * n_outputs).enumerate() {
         fill_slots(plan, inputs, &rows.block(batch, BATCH_ROWS), &mut values);
-        scores.chunks_mut(n_outputs).for_each(|scores| scores.copy_from_slice(&data.base));
+        scores.chunks_mut(n_outputs).for_each(|scores| scores.copy_from_slice(&data.base_scores));
         for (first_tree, roots) in (0..).step_by(TREES_AT_ONCE).zip(roots.chunks(TREES_AT_ONCE)) {
             // If fewer than eight trees remain, the last one is repeated and its extra results are ignored.
             let starts = std::array::from_fn(|lane| roots[lane.min(roots.len() - 1)]);
@@ -36,7 +36,7 @@ pub(super) fn score(plan: &WalkPlan, inputs: &Inputs, rows: &Rows, layers: usize
 }
 
 /// Writes the slots of each row to `values`, row by row. It never writes [`NAN_SLOT`].
-fn fill_slots(plan: &WalkPlan, inputs: &Inputs, rows: &Rows, values: &mut [f64]) {
+fn fill_slots(plan: &WalkPlan, inputs: &ScoringInputs, rows: &Rows, values: &mut [f64]) {
     let (column, mut read) = (&mut [0.0; BATCH_ROWS][..rows.len()], inputs.reader(rows));
     let mut input_in_column = None;
     for (&(input, encoding), &slot) in &plan.slots {
@@ -44,7 +44,7 @@ fn fill_slots(plan: &WalkPlan, inputs: &Inputs, rows: &Rows, values: &mut [f64])
             read(input, column);
         }
         for (values, &value) in values.chunks_mut(plan.n_slots()).zip(&*column) {
-            let value = encoding.map_or(value, |encoding| inputs.model.data.encodings[encoding].get(value));
+            let value = encoding.map_or(value, |encoding| inputs.model.data.encodings[encoding].encode(value));
             values[slot as usize] = value;
             values[slot as usize + 1] = if value.is_nan() { f64::NEG_INFINITY } else { value };
         }

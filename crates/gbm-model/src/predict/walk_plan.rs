@@ -65,7 +65,7 @@ impl WalkPlan {
                     },
                     Node::Split(index) => {
                         let (split, first_child) = (&tree.splits[index], root + queue.len() as u32);
-                        let listed_go_right = split.missing_left && matches!(split.test, Decision::Categorical(_));
+                        let listed_go_right = split.missing_left && matches!(split.decision, Decision::Categorical(_));
                         queue.extend(if listed_go_right {
                             [split.right, split.left]
                         } else {
@@ -89,10 +89,10 @@ impl WalkPlan {
     /// Returns the node of a split, and allocates the slots and the category test that it needs.
     fn split_node(&mut self, data: &ModelData, split: &Split, first_child: u32) -> WalkNode {
         let next_free_slot = self.n_slots() as u32;
-        let mut slot_of = |encoding| *self.slots.entry((data.input_of(split), encoding)).or_insert(next_free_slot);
-        let (number, slot) = match &split.test {
+        let mut slot_of = |encoding| *self.slots.entry((data.input_index(split), encoding)).or_insert(next_free_slot);
+        let (number, slot) = match &split.decision {
             &Decision::Numerical(threshold) => (threshold, slot_of(None) + u32::from(split.missing_left)),
-            &Decision::Derived { encoding, at_most: threshold } => {
+            &Decision::Derived { encoding, threshold } => {
                 (threshold, slot_of(Some(encoding as usize)) + u32::from(split.missing_left))
             }
             Decision::Categorical(codes) => {

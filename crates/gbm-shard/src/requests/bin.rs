@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gbm_base::Result;
-use gbm_base::data::{Categories, Dataset, MISSING, Rows, Source, TokenSets, Vocabulary, factorize};
+use gbm_base::data::{Categories, ColumnReader, MISSING_CODE, RowMetadata, Rows, TokenSets, Vocabulary, factorize};
 use gbm_base::memory::{Purpose, Reservation};
 use gbm_base::numeric::tasks;
 use gbm_base::threads::lock;
 use gbm_model::model::Feature;
 use gbm_model::predict;
-use gbm_model::predict::Frame;
+use gbm_model::predict::FeatureColumns;
 use gbm_tree::binning::{BinMapper, BinnedColumn, FeatureBins};
 use serde::{Deserialize, Serialize};
 
@@ -76,34 +76,38 @@ impl BinRows<'_> {
             factorized,
             reservation: _raw_memory,
         } = usable;
-        let sources = Source::features(&raw.features)?;
-        let rows = Rows::of(&row_indices, dataset.len());
+        let sources = ColumnReader::for_feature_columns(&raw.features)?;
+        let rows = Rows::subset_or_all(&row_indices, dataset.len());
         self.recode_labels_and_groups(&mut dataset, labels, groups);
         if !self.is_weighted {
             dataset.weight = None;
         }
-        let bin_counts: Vec<usize> = self.mapper.columns.iter().map(FeatureBins::bins).collect();
+        let bin_counts: Vec<usize> = self.mapper.columns.iter().map(FeatureBins::bin_count).collect();
         let row_bytes = binned_row_bytes(&bin_counts)
             + dataset.row_bytes()
-            + size_of::<u32>() * self.mapper.encoded.len()
+            + size_of::<u32>() * self.mapper.encoded_features.len()
             + if self.needs_keys { KEY_BYTES } else { 0 };
-        let mut reservation = Reservation::of(shard.monitor, rows.len() * row_bytes, Purpose::Rows)?;
+        let mut reservation = Reservation::reserve(shard.monitor, rows.len() * row_bytes, Purpose::Rows)?;
 
         let mut category_codes = self.category_codes(&sources, &rows, factorized);
         let columns = self.bin_columns(shard, &sources, &rows, &category_codes)?;
         let token_sets = self.tokenise(shard, &sources, &rows, &mut reservation)?;
         let mut init_scores = Vec::new();
         if let Some(model) = shard.init_model {
-            let n_outputs = model.data.outputs();
+            let n_outputs = model.data.n_outputs();
             reservation.grow(size_of::<f64>() * rows.len() * n_outputs, Purpose::Scores(n_outputs))?;
-            init_scores = predict::scores(&Frame::new(&raw.features)?.inputs(model)?, &rows, model.data.layers());
+            init_scores = predict::score_rows(
+                &FeatureColumns::from_columns(&raw.features)?.inputs(model)?,
+                &rows,
+                model.data.n_layers(),
+            );
         }
         dataset.keys = self.needs_keys.then(|| hash_features(&sources, &category_codes, &token_sets, &rows, &dataset));
         drop(sources);
         drop(raw);
         // From here on, only target encoding reads the codes.
         for (feature, codes) in category_codes.iter_mut().enumerate() {
-            if self.mapper.encoded.binary_search(&feature).is_err() {
+            if self.mapper.encoded_features.binary_search(&feature).is_err() {
                 *codes = Vec::new();
             }
         }
@@ -112,7 +116,12 @@ impl BinRows<'_> {
     }
 
     /// Turns codes among this shard's `labels` and `groups` into label indices and the whole table's group codes.
-    fn recode_labels_and_groups(&self, dataset: &mut Dataset, labels: Option<Categories>, groups: Option<Categories>) {
+    fn recode_labels_and_groups(
+        &self,
+        dataset: &mut RowMetadata,
+        labels: Option<Categories>,
+        groups: Option<Categories>,
+    ) {
         if let (Some(shard_labels), Some(mapping)) = (labels, &self.labels) {
             let label_index = |code: u32| mapping.indices.get(code as usize).copied().unwrap_or(f64::NAN);
             let indices: Vec<f64> = shard_labels.codes_in(&mapping.values).into_iter().map(label_index).collect();
@@ -131,19 +140,19 @@ impl BinRows<'_> {
     /// The lists of the other features are empty.
     fn category_codes(
         &self,
-        sources: &[Source],
+        sources: &[ColumnReader],
         rows: &Rows,
         mut factorized: BTreeMap<usize, FactorizedFeature>,
     ) -> Vec<Vec<u32>> {
         let codes_of = |(index, feature): (usize, &Feature)| {
-            let Some(all_categories) = feature.categories.as_ref().filter(|_| !feature.is_bag()) else {
+            let Some(all_categories) = feature.categories.as_ref().filter(|_| !feature.has_tokens()) else {
                 return Vec::new();
             };
             let (shard_categories, mut codes) = match factorized.remove(&index) {
                 Some(FactorizedFeature { categories, codes }) => (categories, codes),
                 None => factorize(&sources[index], rows),
             };
-            translate_codes(&mut codes, &shard_categories, all_categories, MISSING);
+            translate_codes(&mut codes, &shard_categories, all_categories, MISSING_CODE);
             codes
         };
         self.mapper.features.iter().enumerate().map(codes_of).collect()
@@ -152,7 +161,7 @@ impl BinRows<'_> {
     fn bin_columns(
         &self,
         shard: &LocalShard,
-        sources: &[Source],
+        sources: &[ColumnReader],
         rows: &Rows,
         category_codes: &[Vec<u32>],
     ) -> Result<Vec<Arc<BinnedColumn>>> {
@@ -163,8 +172,8 @@ impl BinRows<'_> {
             let fill = |first: usize, out: &mut [f64]| source.fill(&rows.slice(first..first + out.len()), out);
             let n_categories = mapper.features[feature].categories.as_ref().map_or(0, Categories::len);
             Ok(Arc::new(match &column.edges {
-                Some(edges) => BinnedColumn::of_numbers(rows.len(), &fill, &edges.edges),
-                None => BinnedColumn::of_categories(&category_codes[feature], &column.codes, n_categories),
+                Some(edges) => BinnedColumn::from_numbers(rows.len(), &fill, &edges.edges),
+                None => BinnedColumn::from_categories(&category_codes[feature], &column.codes, n_categories),
             }))
         };
         tasks::map(&mapper.columns, rows.len() * mapper.columns.len(), bin_column).into_iter().collect()
@@ -174,12 +183,12 @@ impl BinRows<'_> {
     fn tokenise(
         &self,
         shard: &LocalShard,
-        sources: &[Source],
+        sources: &[ColumnReader],
         rows: &Rows,
         reservation: &mut Reservation,
     ) -> Result<BTreeMap<usize, TokenSets>> {
         let mut token_sets = BTreeMap::new();
-        for &feature in &self.mapper.bags {
+        for &feature in &self.mapper.text_features {
             let vocabulary = self.mapper.features[feature].categories.as_ref().map(Vocabulary::new).unwrap_or_default();
             for chunk in tasks::ranges(rows.len(), TEXT_ROWS_PER_CHUNK) {
                 shard.check_cancelled()?;
@@ -197,7 +206,7 @@ fn translate_codes(codes: &mut [u32], subset: &Categories, all: &Categories, mis
     if subset.len() < all.len() {
         let new_codes = subset.codes_in(all);
         tasks::update(codes, |_, code| *code = new_codes.get(*code as usize).copied().unwrap_or(missing_code));
-    } else if missing_code != MISSING {
+    } else if missing_code != MISSING_CODE {
         // The categories are the same, and `MISSING` is the only code that can be above `missing_code`.
         tasks::update(codes, |_, code| *code = missing_code.min(*code));
     }

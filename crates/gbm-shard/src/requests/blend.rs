@@ -86,7 +86,7 @@ impl Request for SumPredictions {
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         let run = shard.run(self.run)?;
         let (dataset, scores) = (&run.sets.train.dataset, &lock(&run.outputs[0]).scores.train);
-        Ok(tasks::merged(scores.len(), |rows| PredictionTotals {
+        Ok(tasks::map_merge(scores.len(), |rows| PredictionTotals {
             targets: rows.clone().map(|row| dataset.weight_of(row) * dataset.target[row]).collect(),
             predictions: rows.map(|row| dataset.weight_of(row) * exp(scores[row])).collect(),
         }))

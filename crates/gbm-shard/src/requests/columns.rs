@@ -8,7 +8,7 @@ use gbm_base::memory::{Purpose, Reservation};
 use gbm_base::numeric::tasks;
 use gbm_base::threads::lock;
 use gbm_tree::binning::encode::{CellSums, EncodedBins, MAX_OUTPUTS};
-use gbm_tree::binning::{BinnedColumn, Copied};
+use gbm_tree::binning::{BinnedColumn, RowMajorCopy};
 use gbm_tree::tree::HistogramBuilder;
 use serde::{Deserialize, Serialize};
 
@@ -41,12 +41,12 @@ impl Request for SumCategoryGradients {
         let run = shard.run(self.run)?;
         let (table, train) = (&*run.table, &run.sets.train);
         let outputs: Vec<_> = run.outputs.iter().take(MAX_OUTPUTS).map(lock).collect();
-        let sum_bytes = CellSums::bytes(train.n_rows, self.categories, outputs.len());
-        let _sum_memory = Reservation::of(shard.monitor, sum_bytes, Purpose::Rows)?;
-        let gradients: Vec<_> = outputs.iter().map(|output| &output.gradients.words[..]).collect();
+        let sum_bytes = CellSums::peak_bytes(train.n_rows, self.categories, outputs.len());
+        let _sum_memory = Reservation::reserve(shard.monitor, sum_bytes, Purpose::Rows)?;
+        let gradients: Vec<_> = outputs.iter().map(|output| &output.gradients.packed[..]).collect();
         let codes = train.category_codes(table, self.feature);
         let folds = train.encoding_folds(table, self.shuffle);
-        Ok(CellSums::new(&codes, self.categories, &folds, &gradients))
+        Ok(CellSums::accumulate(&codes, self.categories, &folds, &gradients))
     }
 }
 
@@ -70,7 +70,7 @@ impl Request for GatherColumns<'_> {
         let run = shard.run(self.run)?;
         let (table, train) = (&*run.table, &run.sets.train);
         let mut bin_counts = table.bin_counts.clone();
-        bin_counts.extend(self.encoded.iter().flat_map(EncodedBins::bins));
+        bin_counts.extend(self.encoded.iter().flat_map(EncodedBins::bin_counts));
         bin_counts.extend(self.text_columns.iter().flat_map(|text| text.bin_counts()));
         let row_major_columns = reserve_columns(&run, &bin_counts, shard.max_row_major_bytes)?;
 
@@ -95,7 +95,7 @@ impl Request for GatherColumns<'_> {
             }
             columns
         });
-        let histogram_builder = HistogramBuilder::new(&sets.train, bin_counts, train.n_rows, row_major_columns);
+        let histogram_builder = HistogramBuilder::from_table(&sets.train, bin_counts, train.n_rows, row_major_columns);
         run.columns.set(RunColumns { sets, histogram_builder }).map_err(|_| out_of_order())
     }
 }
@@ -103,7 +103,7 @@ impl Request for GatherColumns<'_> {
 /// Reserves the memory of a run's columns and histograms.
 ///
 /// Returns how many of the columns there is room to copy in row-major order too, which makes histograms faster.
-fn reserve_columns(run: &Run, bin_counts: &[usize], max_row_major_bytes: usize) -> Result<Copied> {
+fn reserve_columns(run: &Run, bin_counts: &[usize], max_row_major_bytes: usize) -> Result<RowMajorCopy> {
     let set_bytes = |set: &RowSet| {
         // A set at the front of the table shares the table's columns.
         let n_shared = if set.row_indices.is_some() { 0 } else { run.table.columns.len() };
@@ -113,11 +113,12 @@ fn reserve_columns(run: &Run, bin_counts: &[usize], max_row_major_bytes: usize) 
     let n_one_byte_columns = bin_counts.iter().filter(|&&n_bins| BinnedColumn::row_bytes(n_bins) == 1).count();
     let mut reservation = lock(&run.reservation);
     reservation.grow(run.sets.iter().map(set_bytes).sum(), Purpose::Rows)?;
-    let try_to_reserve = |copied: &Copied| {
+    let try_to_reserve = |copied: &RowMajorCopy| {
         let bytes = n_train_rows * copied.row_bytes(n_one_byte_columns);
-        (*copied != Copied::All || bytes <= max_row_major_bytes) && reservation.grow_if_plenty(bytes)
+        (*copied != RowMajorCopy::All || bytes <= max_row_major_bytes) && reservation.try_grow_with_margin(bytes)
     };
-    let copied = [Copied::All, Copied::Most].into_iter().find(try_to_reserve).unwrap_or(Copied::Few);
+    let copied =
+        [RowMajorCopy::All, RowMajorCopy::Most].into_iter().find(try_to_reserve).unwrap_or(RowMajorCopy::SharedOnly);
     reservation.grow(HistogramBuilder::scratch_bytes(bin_counts, n_train_rows), Purpose::Bins)?;
     Ok(copied)
 }

@@ -6,8 +6,8 @@ use std::borrow::Cow;
 
 use foldhash::HashMap;
 use gbm_base::data::Rows;
-use gbm_base::numeric::quantile::{Probe, Span, Stretch};
-use gbm_base::numeric::{Extent, Unordered, tasks};
+use gbm_base::numeric::quantile::{KeySlice, Probe, Span};
+use gbm_base::numeric::{MinMax, UnorderedList, tasks};
 use gbm_base::{Result, merge_fields};
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +34,7 @@ pub struct RowCounts {
     pub weights: Vec<i128>,
     /// The number of rows where the option `validation` is true.
     pub validation_rows: usize,
-    pub target: Extent,
+    pub target: MinMax,
     /// The number of rows whose target is 0.
     pub zero_targets: usize,
 }
@@ -55,8 +55,8 @@ impl Request for CountRows<'_> {
         let table = &*shard.table()?;
         let (dataset, mask) = (&table.dataset, &table.validation_mask);
         let row_indices = self.selection.row_indices(table);
-        let selected = Rows::of(&row_indices, dataset.len());
-        Ok(tasks::merged(selected.len(), |chunk| {
+        let selected = Rows::subset_or_all(&row_indices, dataset.len());
+        Ok(tasks::map_merge(selected.len(), |chunk| {
             let rows = || chunk.clone().map(|index| selected.get(index));
             let targets = || rows().map(|row| dataset.target[row]);
             let (mut counts, mut weights) = (vec![0; self.strata], vec![0; self.strata]);
@@ -69,7 +69,7 @@ impl Request for CountRows<'_> {
                 rows: counts,
                 weights,
                 validation_rows: if mask.is_empty() { 0 } else { rows().filter(|&row| mask[row]).count() },
-                target: Extent::of(targets()),
+                target: MinMax::of(targets()),
                 zero_targets: targets().filter(|&target| target == 0.0).count(),
             }
         }))
@@ -93,7 +93,7 @@ pub struct GroupCount {
 }
 
 impl Request for CountGroups<'_> {
-    type Answer = Unordered<GroupCount>;
+    type Answer = UnorderedList<GroupCount>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         let table = &*shard.table()?;
@@ -103,7 +103,7 @@ impl Request for CountGroups<'_> {
                 *counts.entry((group, table.stratum(self.strata, row) as u32)).or_default() += 1;
             }
         }
-        Ok(Unordered(counts.into_iter().map(|((group, label), rows)| GroupCount { group, label, rows }).collect()))
+        Ok(UnorderedList(counts.into_iter().map(|((group, label), rows)| GroupCount { group, label, rows }).collect()))
     }
 }
 
@@ -120,14 +120,14 @@ pub struct ProbeKeys<'a> {
 }
 
 impl Request for ProbeKeys<'_> {
-    type Answer = Vec<Unordered<Span>>;
+    type Answer = Vec<UnorderedList<Span>>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         const CHUNK_ROWS: usize = 1 << 16;
         let table = &*shard.table()?;
         let n_rows = table.dataset.len();
         let row_indices = self.selection.row_indices(table);
-        let selected = Rows::of(&row_indices, n_rows);
+        let selected = Rows::subset_or_all(&row_indices, n_rows);
         let keys_by_chunk = tasks::map(tasks::ranges(selected.len(), CHUNK_ROWS), n_rows, |chunk| {
             let mut keys_by_stratum = vec![Vec::new(); self.strata];
             for row in chunk.map(|index| selected.get(index)) {
@@ -138,8 +138,8 @@ impl Request for ProbeKeys<'_> {
         let probe_stratum = |probes: &[Probe]| {
             let stratum = probes[0].set;
             let keys: Vec<_> =
-                keys_by_chunk.iter().map(|keys| Stretch { keys: &keys[stratum], weights: &[1] }).collect();
-            probes.iter().map(|probe| shard.check_cancelled().map(|()| probe.spans_among(&keys))).collect::<Vec<_>>()
+                keys_by_chunk.iter().map(|keys| KeySlice { keys: &keys[stratum], weights: &[1] }).collect();
+            probes.iter().map(|probe| shard.check_cancelled().map(|()| probe.answer(&keys))).collect::<Vec<_>>()
         };
         let probes_by_stratum = self.probes.chunk_by(|a, b| a.set == b.set);
         tasks::map(probes_by_stratum, n_rows, probe_stratum).into_iter().flatten().collect()

@@ -7,12 +7,12 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use gbm_base::Result;
-use gbm_base::data::{Dataset, rows_by_key};
-use gbm_base::numeric::math::key_of;
-use gbm_base::numeric::quantile::{Probe, Span, Stretch};
-use gbm_base::numeric::{ExactSum, Merge, Unordered, tasks};
+use gbm_base::data::{RowMetadata, rows_by_key};
+use gbm_base::numeric::math::to_sort_key;
+use gbm_base::numeric::quantile::{KeySlice, Probe, Span};
+use gbm_base::numeric::{ExactSum, Merge, UnorderedList, tasks};
 use gbm_base::threads::lock;
-use gbm_tree::loss::BLOCK;
+use gbm_tree::loss::BLOCK_ROWS;
 use gbm_tree::tree::Partition;
 use serde::{Deserialize, Serialize};
 
@@ -54,21 +54,21 @@ impl ProbeResiduals<'_> {
         &self,
         partition: &Partition,
         block: usize,
-        dataset: &Dataset,
+        dataset: &RowMetadata,
         scores: &[f64],
     ) -> BlockResiduals {
         let rows = partition.block_rows(block);
         let residual_key = |(target, score): (&f64, &f64)| {
             // Adding zero turns -0.0 into 0.0.
             let residual = target - score + 0.0;
-            key_of(if self.absolute { residual.abs() } else { residual })
+            to_sort_key(if self.absolute { residual.abs() } else { residual })
         };
         // The residuals are computed in row order, which reads memory sequentially, and only then grouped by part.
         let row_keys: Vec<u64> =
             dataset.target[rows.clone()].iter().zip(&scores[rows.clone()]).map(residual_key).collect();
         let (mut keys, mut weights, mut part_starts) = (Vec::with_capacity(row_keys.len()), Vec::new(), vec![0]);
         for part in 0..self.leaf_of_part.len() {
-            let (_, offsets) = partition.part(block, part);
+            let (_, offsets) = partition.rows_in_block(block, part);
             let offsets = offsets.iter().map(|&offset| usize::from(offset));
             keys.extend(offsets.clone().map(|offset| row_keys[offset]));
             if let Some(row_weights) = &dataset.weight {
@@ -81,7 +81,7 @@ impl ProbeResiduals<'_> {
 }
 
 impl Request for ProbeResiduals<'_> {
-    type Answer = Vec<Unordered<Span>>;
+    type Answer = Vec<UnorderedList<Span>>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         const OPERATIONS_PER_ROW: usize = 4;
@@ -89,7 +89,7 @@ impl Request for ProbeResiduals<'_> {
             let (dataset, partition, scores) = (&run.sets.train.dataset, &slot.partitions.train, &output.scores.train);
             let operations = OPERATIONS_PER_ROW * dataset.len();
             let (parts_by_leaf, leaf_starts) = rows_by_key(&self.leaf_of_part, self.leaf_of_part.len());
-            let blocks = tasks::map(0..partition.blocks(), operations, |block| {
+            let blocks = tasks::map(0..partition.block_count(), operations, |block| {
                 self.block_residuals(partition, block, dataset, scores)
             });
             let unit_weight = [self.integer_weight(1.0)];
@@ -100,10 +100,10 @@ impl Request for ProbeResiduals<'_> {
                         let range = block.part_starts[part as usize]..block.part_starts[part as usize + 1];
                         let weights =
                             if block.weights.is_empty() { &unit_weight } else { &block.weights[range.clone()] };
-                        Stretch { keys: &block.keys[range], weights }
+                        KeySlice { keys: &block.keys[range], weights }
                     }));
                 }
-                probe.spans_among(&stretches)
+                probe.answer(&stretches)
             }))
         })
     }
@@ -132,19 +132,20 @@ impl Request for SumMoments {
             let (dataset, objective) = (&run.sets.train.dataset, run.sets.train.objective());
             let sum_blocks = |blocks: Range<usize>| {
                 let mut sums: Self::Answer = vec![Default::default(); self.steps.len()];
-                let (mut targets, mut trial_scores) = ([0.0; BLOCK], [0.0; BLOCK]);
-                let mut moments = [[0.0; BLOCK]; N_MOMENTS];
+                let (mut targets, mut trial_scores) = ([0.0; BLOCK_ROWS], [0.0; BLOCK_ROWS]);
+                let mut moments = [[0.0; BLOCK_ROWS]; N_MOMENTS];
                 for block in blocks {
                     for (part, step) in self.steps.iter().enumerate() {
                         let Some(step) = step else { continue };
-                        let (first_row, offsets) = partition.part(block, part);
-                        for offsets in offsets.chunks(BLOCK) {
+                        let (first_row, offsets) = partition.rows_in_block(block, part);
+                        for offsets in offsets.chunks(BLOCK_ROWS) {
                             let rows = || offsets.iter().map(|&offset| first_row + usize::from(offset));
                             for (row, (target, score)) in rows().zip(targets.iter_mut().zip(&mut trial_scores)) {
                                 (*target, *score) = (dataset.target[row], scores[row] + step);
                             }
                             let n_rows = offsets.len();
-                            for &moment in objective.moments(&targets[..n_rows], &trial_scores[..n_rows], &mut moments)
+                            for &moment in
+                                objective.write_moments(&targets[..n_rows], &trial_scores[..n_rows], &mut moments)
                             {
                                 let sum = &mut sums[part][moment];
                                 rows()
@@ -156,8 +157,8 @@ impl Request for SumMoments {
                 }
                 sums
             };
-            let blocks_per_thread = partition.blocks().div_ceil(tasks::threads()).max(1);
-            let ranges = tasks::ranges(partition.blocks(), blocks_per_thread);
+            let blocks_per_thread = partition.block_count().div_ceil(tasks::available_threads()).max(1);
+            let ranges = tasks::ranges(partition.block_count(), blocks_per_thread);
             let sums_by_thread = tasks::map(ranges, OPERATIONS_PER_ROW * dataset.len(), sum_blocks);
             Ok(Merge::merge_all(sums_by_thread).unwrap_or_default())
         })
@@ -183,21 +184,21 @@ pub struct TargetAndScore {
 }
 
 impl Request for FindNonFiniteLoss {
-    type Answer = Unordered<TargetAndScore>;
+    type Answer = UnorderedList<TargetAndScore>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         let run = shard.run(self.run)?;
         let (set, scores) = (&run.sets[self.role], &lock(&run.outputs[0]).scores[self.role]);
-        let mut moments = [[0.0; BLOCK]; N_MOMENTS];
+        let mut moments = [[0.0; BLOCK_ROWS]; N_MOMENTS];
         let mut smallest = None;
-        for (targets, scores) in set.dataset.target[..scores.len()].chunks(BLOCK).zip(scores.chunks(BLOCK)) {
+        for (targets, scores) in set.dataset.target[..scores.len()].chunks(BLOCK_ROWS).zip(scores.chunks(BLOCK_ROWS)) {
             let scores: Vec<f64> = scores.iter().map(|score| score + self.step).collect();
-            set.objective().moments(targets, &scores, &mut moments);
+            set.objective().write_moments(targets, &scores, &mut moments);
             let non_finite = (0..targets.len())
                 .filter(|&row| !moments[LOSS_MOMENT][row].is_finite())
                 .map(|row| TargetAndScore { target: targets[row], score: scores[row] });
-            smallest = non_finite.chain(smallest).min_by_key(|row| (key_of(row.target), key_of(row.score)));
+            smallest = non_finite.chain(smallest).min_by_key(|row| (to_sort_key(row.target), to_sort_key(row.score)));
         }
-        Ok(Unordered(Vec::from_iter(smallest)))
+        Ok(UnorderedList(Vec::from_iter(smallest)))
     }
 }

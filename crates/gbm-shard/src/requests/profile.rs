@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use gbm_base::Result;
-use gbm_base::data::{Rows, Source, check_long_integers, factorize};
+use gbm_base::data::{ColumnReader, Rows, check_long_integers, factorize};
 use gbm_base::memory::{Purpose, Reservation};
-use gbm_base::numeric::{Extent, Merge, tasks};
+use gbm_base::numeric::{Merge, MinMax, tasks};
 use gbm_base::threads::lock;
 use gbm_tree::binning::{CategoryCounts, FeatureProfile, ValueSketch};
 use serde::{Deserialize, Serialize};
@@ -27,24 +27,24 @@ pub struct CompareOffsets;
 
 impl CompareOffsets {
     /// Returns whether a range holds only one value, apart from rounding in single precision.
-    pub fn is_constant(range: &Extent) -> bool {
+    pub fn is_constant(range: &MinMax) -> bool {
         const TOLERANCE: f64 = 1e-5;
-        range.high - range.low < TOLERANCE
+        range.max - range.min < TOLERANCE
     }
 }
 
 impl Request for CompareOffsets {
-    type Answer = Vec<Extent>;
+    type Answer = Vec<MinMax>;
 
-    fn answer(&self, shard: &LocalShard) -> Result<Vec<Extent>> {
+    fn answer(&self, shard: &LocalShard) -> Result<Vec<MinMax>> {
         const ROWS_PER_CHECK: usize = 64;
         shard.with_raw_features(|sources, rows, dataset| {
-            let compare = |source: &Source| {
-                let mut range = Extent::EMPTY;
+            let compare = |source: &ColumnReader| {
+                let mut range = MinMax::EMPTY;
                 for chunk in tasks::ranges(rows.len(), ROWS_PER_CHECK) {
                     let values = source.numbers(&rows.slice(chunk.clone()));
                     let gaps = chunk.zip(values).map(|(row, value)| dataset.offset_of(row) - libm::log(value));
-                    range.merge(Extent::of(gaps.map(|gap| if gap.is_nan() { f64::INFINITY } else { gap })));
+                    range.merge(MinMax::of(gaps.map(|gap| if gap.is_nan() { f64::INFINITY } else { gap })));
                     if !Self::is_constant(&range) {
                         break;
                     }
@@ -77,23 +77,23 @@ impl Request for ProfileFeatures<'_> {
         let mut usable = lock(&shard.usable);
         let UsableRows { raw, row_indices, dataset, factorized, reservation, .. } =
             usable.as_mut().ok_or_else(out_of_order)?;
-        let sources = Source::features(&raw.features)?;
-        let rows = Rows::of(row_indices, dataset.len());
+        let sources = ColumnReader::for_feature_columns(&raw.features)?;
+        let rows = Rows::subset_or_all(row_indices, dataset.len());
         let n_categorical = self.features.iter().filter(|feature| feature.is_categorical).count();
         reservation.grow(size_of::<u32>() * n_categorical * rows.len(), Purpose::Rows)?;
-        let sketch_bytes = (self.features.len() - n_categorical) * ValueSketch::bytes(rows.len(), self.max_bins);
-        let _sketch_memory = Reservation::of(shard.monitor, sketch_bytes, Purpose::Bins)?;
+        let sketch_bytes = (self.features.len() - n_categorical) * ValueSketch::peak_bytes(rows.len(), self.max_bins);
+        let _sketch_memory = Reservation::reserve(shard.monitor, sketch_bytes, Purpose::Bins)?;
 
         let profile_feature = |&FeatureToProfile { index, is_categorical }| {
             shard.check_cancelled()?;
             let source = &sources[index];
             if !is_categorical {
                 let fill = |first: usize, out: &mut [f64]| source.fill(&rows.slice(first..first + out.len()), out);
-                return Ok((FeatureProfile::Numbers(ValueSketch::new(rows.len(), &fill, self.max_bins)), None));
+                return Ok((FeatureProfile::Numbers(ValueSketch::scan(rows.len(), &fill, self.max_bins)), None));
             }
             let (categories, codes) = factorize(source, &rows);
             check_long_integers(source, "feature", &rows, &categories, &codes)?;
-            let profile = FeatureProfile::Categories(CategoryCounts::new(categories.clone(), &codes));
+            let profile = FeatureProfile::Categories(CategoryCounts::count(categories.clone(), &codes));
             Ok((profile, Some((index, FactorizedFeature { categories, codes }))))
         };
         let results = tasks::map(&*self.features, rows.len() * self.features.len(), profile_feature);

@@ -7,10 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use gbm_base::data::{
-    Categories, Dataset, FeatureType, MISSING, Rows, Source, check_long_integers, factorize, row_count, survival,
+    Categories, ColumnReader, FeatureType, MISSING_CODE, RowMetadata, Rows, check_long_integers, factorize, row_count,
+    survival,
 };
 use gbm_base::memory::{Purpose, Reservation};
-use gbm_base::numeric::{Extent, tasks};
+use gbm_base::numeric::{MinMax, tasks};
 use gbm_base::threads::lock;
 use gbm_base::{Column, Result, ensure, limits, merge_fields};
 use gbm_model::model::ObjectiveKind;
@@ -60,13 +61,13 @@ pub struct RowSummary {
 /// The ranges of the values on the usable rows.
 #[derive(Default, Serialize, Deserialize)]
 pub struct ValueSummary {
-    pub target: Extent,
-    pub weight: Extent,
+    pub target: MinMax,
+    pub weight: MinMax,
     /// The offsets include the logarithm of any exposure.
-    pub offset: Extent,
-    pub exposure: Extent,
+    pub offset: MinMax,
+    pub exposure: MinMax,
     /// The range of the finite targets that the loss does not accept.
-    pub out_of_domain: Extent,
+    pub out_of_domain: MinMax,
     /// Whether any target is neither 0 nor 1.
     pub is_not_binary: bool,
 }
@@ -89,7 +90,7 @@ merge_fields!(FoldSummary { numbers, has_fraction, splits_a_group });
 impl ValueSummary {
     /// Returns which of 0 and 1 occur as targets. The target must hold no other value.
     pub fn binary_labels(&self) -> Categories {
-        let extremes = [self.target.low, self.target.high];
+        let extremes = [self.target.min, self.target.max];
         Categories::Numbers([0.0, 1.0].into_iter().filter(|label| extremes.contains(label)).collect())
     }
 }
@@ -102,19 +103,19 @@ impl Request for ReadRows {
         let n_raw_rows = row_count(raw.all())?;
         let n_non_features = raw.all().count() - raw.features.len();
         let reservation =
-            Reservation::of(shard.monitor, n_raw_rows * size_of::<f64>() * n_non_features, Purpose::Rows)?;
+            Reservation::reserve(shard.monitor, n_raw_rows * size_of::<f64>() * n_non_features, Purpose::Rows)?;
         let (mut dataset, mut labels) = read_dataset(&raw, &Rows::Range(0..n_raw_rows))?;
         let (row_indices, skipped) = find_usable_rows(&dataset);
         if let Some(row_indices) = &row_indices {
             dataset = dataset.take(row_indices);
         }
-        let rows = Rows::of(&row_indices, n_raw_rows);
-        let exposure = Extent::of(read_numbers(&raw.exposure, "exposure", &rows)?.into_iter().flatten());
+        let rows = Rows::subset_or_all(&row_indices, n_raw_rows);
+        let exposure = MinMax::of(read_numbers(&raw.exposure, "exposure", &rows)?.into_iter().flatten());
         let values = ValueSummary { exposure, ..self.summarise_values(shard, &dataset) };
 
         if let Some(column) = &raw.event {
-            let events = survival::events(column, &rows)?;
-            tasks::update(&mut dataset.target, |row, time| *time = survival::target(*time, events[row] == 1.0));
+            let events = survival::read_events(column, &rows)?;
+            tasks::update(&mut dataset.target, |row, time| *time = survival::encode_target(*time, events[row] == 1.0));
         }
         let mut observed_labels = None;
         if labels.is_none() && !values.is_not_binary {
@@ -167,21 +168,21 @@ impl Request for ReadRows {
 
 impl ReadRows {
     /// Summarises everything except the exposure, which the dataset does not hold apart from the offset.
-    fn summarise_values(&self, shard: &LocalShard, dataset: &Dataset) -> ValueSummary {
-        let domain_test = self.objective.targets().map(|(_, test)| test);
+    fn summarise_values(&self, shard: &LocalShard, dataset: &RowMetadata) -> ValueSummary {
+        let domain_test = self.objective.target_domain().map(|(_, test)| test);
         let is_in_domain = |target| {
             domain_test.is_none_or(|test| test(target)) && shard.custom_loss.is_none_or(|loss| loss.accepts(target))
         };
-        tasks::merged(dataset.len(), |rows| {
+        tasks::map_merge(dataset.len(), |rows| {
             let extent_of =
-                |values: &Option<Vec<f64>>| Extent::of(values.iter().flat_map(|values| &values[rows.clone()]).copied());
+                |values: &Option<Vec<f64>>| MinMax::of(values.iter().flat_map(|values| &values[rows.clone()]).copied());
             let targets = || dataset.target[rows.clone()].iter().copied();
             ValueSummary {
-                target: Extent::of(targets()),
+                target: MinMax::of(targets()),
                 weight: extent_of(&dataset.weight),
                 offset: extent_of(&dataset.offset),
-                exposure: Extent::EMPTY,
-                out_of_domain: Extent::of(targets().filter(|&target| target.is_finite() && !is_in_domain(target))),
+                exposure: MinMax::EMPTY,
+                out_of_domain: MinMax::of(targets().filter(|&target| target.is_finite() && !is_in_domain(target))),
                 is_not_binary: targets().any(|target| (target != 0.0) & (target != 1.0)),
             }
         })
@@ -190,12 +191,12 @@ impl ReadRows {
 
 /// Reads an optional numeric column, with NaN for NULL. `option` names the column in an error.
 fn read_numbers(column: &Option<Column>, option: &str, rows: &Rows) -> Result<Option<Vec<f64>>> {
-    column.as_ref().map(|column| Ok(Source::numeric(column, option)?.numbers(rows))).transpose()
+    column.as_ref().map(|column| Ok(ColumnReader::numeric(column, option)?.numbers(rows))).transpose()
 }
 
 /// Returns a column's distinct values, and each row's code. `option` names the column in an error.
 fn read_categories(column: &Column, option: &str, rows: &Rows) -> Result<(Categories, Vec<u32>)> {
-    let source = Source::new(column, option)?;
+    let source = ColumnReader::new(column, option)?;
     let (categories, codes) = factorize(&source, rows);
     check_long_integers(&source, option, rows, &categories, &codes)?;
     Ok((categories, codes))
@@ -204,15 +205,15 @@ fn read_categories(column: &Column, option: &str, rows: &Rows) -> Result<(Catego
 /// Reads the target, weight and offset, with NaN for NULL. A text target becomes codes of the returned labels.
 ///
 /// The logarithm of any exposure is added to the offset. A NULL event makes the target NaN.
-fn read_dataset(raw: &RawColumns, rows: &Rows) -> Result<(Dataset, Option<Categories>)> {
-    let source = Source::new(&raw.target, "target")?;
+fn read_dataset(raw: &RawColumns, rows: &Rows) -> Result<(RowMetadata, Option<Categories>)> {
+    let source = ColumnReader::new(&raw.target, "target")?;
     let (labels, mut target) = if source.feature_type == FeatureType::Text {
         let (labels, codes) = factorize(&source, rows);
         let target =
-            tasks::collect(codes.len(), |row| if codes[row] == MISSING { f64::NAN } else { codes[row].into() });
+            tasks::collect(codes.len(), |row| if codes[row] == MISSING_CODE { f64::NAN } else { codes[row].into() });
         (Some(labels), target)
     } else {
-        (None, Source::numeric(&raw.target, "target")?.numbers(rows))
+        (None, ColumnReader::numeric(&raw.target, "target")?.numbers(rows))
     };
     if let Some(events) = read_numbers(&raw.event, "event", rows)? {
         tasks::update(&mut target, |row, time| *time = if events[row].is_nan() { f64::NAN } else { *time });
@@ -225,26 +226,26 @@ fn read_dataset(raw: &RawColumns, rows: &Rows) -> Result<(Dataset, Option<Catego
         let offsets = offset.get_or_insert_with(|| vec![0.0; rows.len()]);
         tasks::update(offsets, |row, offset| *offset += log_exposure(exposures[row]));
     }
-    Ok((Dataset { target, weight, offset, ..Dataset::default() }, labels))
+    Ok((RowMetadata { target, weight, offset, ..RowMetadata::default() }, labels))
 }
 
 /// Returns the positions of the usable rows, or `None` if all are usable, and the count for [`RowSummary::skipped`].
-fn find_usable_rows(dataset: &Dataset) -> (Option<Vec<u32>>, usize) {
+fn find_usable_rows(dataset: &RowMetadata) -> (Option<Vec<u32>>, usize) {
     let has_null =
         |row: usize| dataset.target[row].is_nan() | dataset.weight_of(row).is_nan() | dataset.offset_of(row).is_nan();
     let has_zero_weight = |row: usize| dataset.weight_of(row) == 0.0;
     let is_unusable = |row: usize| has_null(row) | has_zero_weight(row);
-    if !tasks::merged(dataset.len(), |mut rows| rows.any(is_unusable)) {
+    if !tasks::map_merge(dataset.len(), |mut rows| rows.any(is_unusable)) {
         return (None, 0);
     }
     let skipped =
-        tasks::merged(dataset.len(), |rows| rows.filter(|&row| has_null(row) & !has_zero_weight(row)).count());
+        tasks::map_merge(dataset.len(), |rows| rows.filter(|&row| has_null(row) & !has_zero_weight(row)).count());
     (Some(tasks::filter(dataset.len(), |row| !is_unusable(row))), skipped)
 }
 
 /// Reads the option `validation`. NULL counts as false.
 fn read_validation_mask(column: &Column, rows: &Rows) -> Result<Vec<bool>> {
-    let source = Source::new(column, "validation")?;
+    let source = ColumnReader::new(column, "validation")?;
     ensure!(
         source.is_boolean() || column.is_all_null(),
         Data,
@@ -256,7 +257,7 @@ fn read_validation_mask(column: &Column, rows: &Rows) -> Result<Vec<bool>> {
     Ok(source.numbers(rows).into_iter().map(|value| value == 1.0).collect())
 }
 
-fn summarise_folds(folds: &[f64], dataset: &Dataset) -> FoldSummary {
+fn summarise_folds(folds: &[f64], dataset: &RowMetadata) -> FoldSummary {
     let mut summary = FoldSummary::default();
     let mut fold_of_group = HashMap::default();
     for (row, &fold) in folds.iter().enumerate() {

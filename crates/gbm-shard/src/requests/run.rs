@@ -9,7 +9,7 @@ use gbm_base::threads::lock;
 use gbm_base::{Monitor, Result};
 use gbm_model::model::ObjectiveKind;
 use gbm_tree::loss;
-use gbm_tree::loss::{Gain, cox};
+use gbm_tree::loss::{RelevanceGain, cox};
 use serde::{Deserialize, Serialize};
 
 use crate::error::out_of_order;
@@ -35,7 +35,7 @@ pub struct StartRun<'a> {
     pub objective: Cow<'a, ObjectiveKind>,
     /// The number of raw scores that each row has.
     pub outputs: usize,
-    pub gain: Gain,
+    pub gain: RelevanceGain,
     /// The rows of each set. `None` means that the run does not use the set.
     pub selections: PerSet<Option<Cow<'a, Selection>>>,
     /// The factor on the weight of each label, or empty. Test rows keep their plain weights, because class weights are
@@ -140,7 +140,7 @@ impl StartRun<'_> {
             let copied_row_bytes = if is_copied { table.dataset.row_bytes() + COPIED_ROW_BYTES } else { 0 };
             set.n_rows * (copied_row_bytes + objective_row_bytes)
         };
-        let mut reservation = Reservation::of(monitor, sets.iter().map(set_bytes).sum(), Purpose::Rows)?;
+        let mut reservation = Reservation::reserve(monitor, sets.iter().map(set_bytes).sum(), Purpose::Rows)?;
         // Validation and test rows count twice, because their scores at the best round are saved too.
         let scored_rows = sets.train.n_rows + 2 * (sets.validation.n_rows + sets.test.n_rows);
         let row_bytes = size_of::<f64>() * self.outputs + PARTITION_ROW_BYTES * self.tree_slots;
@@ -158,9 +158,9 @@ impl StartRun<'_> {
             let weight_of = |row| dataset.weight_of(row) * self.class_weights[dataset.target[row] as usize];
             Arc::make_mut(&mut dataset).weight = Some(tasks::collect(dataset.len(), weight_of));
         }
-        let objective = RwLock::new(loss::objective(&self.objective, self.outputs, shard.custom_loss, self.gain));
+        let objective = RwLock::new(loss::build_objective(&self.objective, self.outputs, shard.custom_loss, self.gain));
         let cox_cells = match *self.objective {
-            ObjectiveKind::Cox => cox::cells(&self.time_slot_starts, &dataset.target[..n_rows]),
+            ObjectiveKind::Cox => cox::assign_cells(&self.time_slot_starts, &dataset.target[..n_rows]),
             _ => Vec::new(),
         };
         RowSet { n_rows, row_indices, dataset, cox_cells, objective }

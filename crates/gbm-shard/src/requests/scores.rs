@@ -6,10 +6,10 @@ use gbm_base::Result;
 use gbm_base::memory::Purpose;
 use gbm_base::numeric::tasks;
 use gbm_base::threads::lock;
-use gbm_model::metric::Predicted;
+use gbm_model::metric::OwnedMetricRows;
 use gbm_tree::loss::cox::Cox;
-use gbm_tree::loss::gradients::{GradientStats, Pass};
-use gbm_tree::loss::{Objective, Rounding};
+use gbm_tree::loss::gradients::{GradientPass, GradientStats};
+use gbm_tree::loss::{Objective, PassScales};
 use serde::{Deserialize, Serialize};
 
 use crate::error::out_of_order;
@@ -67,9 +67,9 @@ impl Request for AddBinEffects<'_> {
         let columns = &run.columns.get().ok_or_else(out_of_order)?.sets.train;
         let scores = &mut lock(&run.outputs[self.output]).scores.train;
         let operations = scores.len() * self.effects.len();
-        tasks::each(scores.chunks_mut(CHUNK_ROWS).enumerate(), operations, |(chunk, scores)| {
+        tasks::for_each(scores.chunks_mut(CHUNK_ROWS).enumerate(), operations, |(chunk, scores)| {
             for BinEffects { column, values } in self.effects.iter() {
-                columns[*column].add(chunk * CHUNK_ROWS, values, scores);
+                columns[*column].add_bin_values(chunk * CHUNK_ROWS, values, scores);
             }
         });
         Ok(())
@@ -84,7 +84,7 @@ pub struct EvaluateLoss<'a> {
     pub run: RunId,
     pub role: Role,
     /// The scales at which values are rounded to integers. Only the outputs that have scales get gradients.
-    pub rounding: Cow<'a, Rounding>,
+    pub rounding: Cow<'a, PassScales>,
     /// The cumulative hazard of each cell for the Cox loss. It is empty for other losses.
     pub hazards: Cow<'a, [f64]>,
 }
@@ -105,7 +105,7 @@ impl Request for EvaluateLoss<'_> {
         let set_objective = set.objective();
         let cox = Cox { cells: &set.cox_cells, hazards: &self.hazards };
         let objective: &dyn Objective = if self.hazards.is_empty() { &**set_objective } else { &cox };
-        let pass = Pass { objective, dataset: &set.dataset, scores: &scores, rounding: &self.rounding };
+        let pass = GradientPass { objective, dataset: &set.dataset, scores: &scores, rounding: &self.rounding };
         let added_bytes = pass.added_bytes(&gradients);
         if added_bytes > 0 {
             lock(&run.reservation).grow(added_bytes, Purpose::Scores(scores.len()))?;
@@ -153,9 +153,9 @@ pub struct Predict {
 }
 
 impl Request for Predict {
-    type Answer = Predicted;
+    type Answer = OwnedMetricRows;
 
-    fn answer(&self, shard: &LocalShard) -> Result<Predicted> {
+    fn answer(&self, shard: &LocalShard) -> Result<OwnedMetricRows> {
         const OPERATIONS_PER_ROW: usize = 8;
         let (run, width) = (shard.run(self.run)?, self.width);
         let dataset = &run.sets[self.role].dataset;
@@ -166,13 +166,13 @@ impl Request for Predict {
         }
         let mut predictions = vec![0.0; dataset.len() * width];
         let chunks = predictions.chunks_mut(CHUNK_ROWS * width).enumerate();
-        tasks::each(chunks, OPERATIONS_PER_ROW * dataset.len(), |(chunk, predictions)| {
+        tasks::for_each(chunks, OPERATIONS_PER_ROW * dataset.len(), |(chunk, predictions)| {
             let rows = (CHUNK_ROWS * chunk..).take(predictions.len() / width);
             let row_major: Vec<f64> =
                 rows.flat_map(|row| scores_by_output.iter().map(move |scores| scores[row])).collect();
-            run.objective_kind.link((&row_major, scores_by_output.len()), (predictions, width));
+            run.objective_kind.apply_inverse_link((&row_major, scores_by_output.len()), (predictions, width));
         });
         let (target, weight, group) = (dataset.target.clone(), dataset.weight.clone(), dataset.group.clone());
-        Ok(Predicted { target, predictions, width, weight, group })
+        Ok(OwnedMetricRows { target, predictions, predictions_per_row: width, weight, group })
     }
 }

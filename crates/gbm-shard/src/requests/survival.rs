@@ -39,6 +39,6 @@ impl Request for SumRisks {
         let (set, output) = (&run.sets[self.role], lock(&run.outputs[0]));
         let weights = set.dataset.weight.as_deref().filter(|_| self.summand != Summand::Rows);
         let scores = (self.summand == Summand::Risks).then_some(&output.scores[self.role][..]);
-        Ok(RiskSums::new(&set.cox_cells, run.n_cox_cells, weights, scores, self.scale))
+        Ok(RiskSums::compute(&set.cox_cells, run.n_cox_cells, weights, scores, self.scale))
     }
 }

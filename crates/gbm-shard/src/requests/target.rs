@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gbm_base::numeric::{Extent, Merge, tasks};
+use gbm_base::numeric::{Merge, MinMax, tasks};
 use gbm_base::{Result, merge_fields};
 use gbm_tree::binning::{BinnedColumn, ValueSketch};
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,7 @@ impl Request for SketchTarget {
 
     fn answer(&self, shard: &LocalShard) -> Result<ValueSketch> {
         const MAX_BINS: usize = 255;
-        Ok(ValueSketch::of(&shard.table()?.dataset.target, MAX_BINS))
+        Ok(ValueSketch::from_values(&shard.table()?.dataset.target, MAX_BINS))
     }
 }
 
@@ -27,7 +27,7 @@ impl Request for SketchTarget {
 #[derive(Serialize, Deserialize)]
 pub struct SumTarget {
     /// The range of the targets in the whole table.
-    pub extent: Extent,
+    pub extent: MinMax,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -50,7 +50,7 @@ impl SumTarget {
 
     /// Returns the middle of the range, and half its width. A scaled target is `(target - centre) / radius`.
     pub fn centre_and_radius(&self) -> (f64, f64) {
-        let Extent { low, high } = self.extent;
+        let MinMax { min: low, max: high } = self.extent;
         (low.midpoint(high), high / 2.0 - low / 2.0)
     }
 }
@@ -63,14 +63,14 @@ impl Request for SumTarget {
         let (centre, radius) = self.centre_and_radius();
         let scale = 1.0 / radius;
         let to_units = |value| i128::from((value * Self::UNITS) as i64);
-        Ok(tasks::merged(targets.len(), |rows| {
+        Ok(tasks::map_merge(targets.len(), |rows| {
             let mut sums = TargetSums::default();
             for &target in &targets[rows] {
                 let scaled = (target - centre) * scale;
                 sums.sum += to_units(scaled);
                 sums.sum_of_squares += to_units(scaled * scaled);
-                sums.rows_at_min += usize::from(target == self.extent.low);
-                sums.rows_at_max += usize::from(target == self.extent.high);
+                sums.rows_at_min += usize::from(target == self.extent.min);
+                sums.rows_at_max += usize::from(target == self.extent.max);
             }
             sums
         }))
@@ -87,7 +87,7 @@ pub struct BinTargets {
     /// Whether the ranges of two bins overlap, ignoring the last bin. If they do, the other fields are incomplete.
     pub has_overlap: bool,
     /// The range of the targets in each bin.
-    pub targets: Vec<Extent>,
+    pub targets: Vec<MinMax>,
     /// The number of rows in each bin.
     pub rows: Vec<usize>,
 }
@@ -96,9 +96,9 @@ impl BinTargets {
     /// Sets `has_overlap` if two ranges overlap. Ranges that only touch do not, even if both are the same single value.
     fn detect_overlap(&mut self) {
         let without_missing = &self.targets[..self.targets.len() - 1];
-        let mut ranges: Vec<&Extent> = without_missing.iter().filter(|range| range.least().is_some()).collect();
-        ranges.sort_unstable_by(|a, b| a.low.total_cmp(&b.low).then(a.high.total_cmp(&b.high)));
-        self.has_overlap |= ranges.windows(2).any(|pair| pair[0].high > pair[1].low);
+        let mut ranges: Vec<&MinMax> = without_missing.iter().filter(|range| range.min_if_any().is_some()).collect();
+        ranges.sort_unstable_by(|a, b| a.min.total_cmp(&b.min).then(a.max.total_cmp(&b.max)));
+        self.has_overlap |= ranges.windows(2).any(|pair| pair[0].max > pair[1].min);
     }
 }
 
@@ -123,12 +123,12 @@ impl Request for TargetsByBin {
         let targets = &table.dataset.target;
         let scan_column = |(column, &n_bins): (&Arc<BinnedColumn>, &usize)| {
             let mut bins =
-                BinTargets { has_overlap: false, targets: vec![Extent::EMPTY; n_bins], rows: vec![0; n_bins] };
+                BinTargets { has_overlap: false, targets: vec![MinMax::EMPTY; n_bins], rows: vec![0; n_bins] };
             let mut chunk = 0..targets.len().min(FIRST_CHUNK_ROWS);
             while !chunk.is_empty() && !bins.has_overlap {
                 for row in chunk.clone() {
                     let bin = column.get(row);
-                    bins.targets[bin].merge(Extent { low: targets[row], high: targets[row] });
+                    bins.targets[bin].merge(MinMax { min: targets[row], max: targets[row] });
                     bins.rows[bin] += 1;
                 }
                 bins.detect_overlap();

@@ -7,8 +7,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use gbm_base::memory::{Purpose, Reservation};
-use gbm_base::numeric::math::round;
-use gbm_base::numeric::simd::{dispatch, keep_loop};
+use gbm_base::numeric::math::round_to_i64;
+use gbm_base::numeric::simd::{dispatch, prevent_vectorization};
 use gbm_base::numeric::{Merge, tasks};
 use gbm_base::threads::lock;
 use gbm_base::{Result, merge_fields};
@@ -52,8 +52,8 @@ impl TextFeatureId {
         let output = lock(&run.outputs[output]);
         let rows_per_thread = text.len().div_ceil(tasks::threads_for(usize::MAX)).max(MIN_ROWS_PER_THREAD);
         let n_results = text.len().div_ceil(rows_per_thread);
-        let _result_memory = Reservation::of(shard.monitor, result_bytes * n_results, Purpose::Bins)?;
-        let gradients = &output.gradients.words;
+        let _result_memory = Reservation::reserve(shard.monitor, result_bytes * n_results, Purpose::Bins)?;
+        let gradients = &output.gradients.packed;
         let ranges = tasks::ranges(text.len(), rows_per_thread);
         let results = tasks::map(ranges, usize::MAX, |rows| sum_rows(&text, gradients, rows));
         Ok(T::merge_all(results).unwrap_or_default())
@@ -78,7 +78,7 @@ impl Request for SumTermGradients {
             let mut sums = vec![GradientSum::default(); self.terms + 1];
             for row in rows {
                 let codes = text.get(row).into_iter().flat_map(|tokens| tokens.codes).map(|&code| code as usize);
-                codes.chain([self.terms]).for_each(|code| sums[code].merge(GradientSum::of(gradients[row])));
+                codes.chain([self.terms]).for_each(|code| sums[code].merge(GradientSum::from_packed(gradients[row])));
             }
             sums
         })
@@ -120,7 +120,8 @@ impl Request for EvaluateTermWeights<'_> {
 
     fn answer(&self, shard: &LocalShard) -> Result<TermWeightGradients> {
         let (weights, n_weights) = (&*self.weights, self.weights.0.len());
-        let to_units = |value: f32| round((f64::from(value) * Self::UNITS).clamp(-Self::MAX_UNITS, Self::MAX_UNITS));
+        let to_units =
+            |value: f32| round_to_i64((f64::from(value) * Self::UNITS).clamp(-Self::MAX_UNITS, Self::MAX_UNITS));
         let result_bytes = size_of::<[i64; FOLDS]>() * n_weights;
         self.text_feature.sum_in_parallel(shard, self.output, result_bytes, |text, gradients, rows| {
             let mut sums = TermWeightGradients { gradients: vec![[0; FOLDS]; n_weights], ..Default::default() };
@@ -129,7 +130,7 @@ impl Request for EvaluateTermWeights<'_> {
                 |_| {
                     for row in rows {
                         let (Some(tokens), fold) = (text.get(row), usize::from(text.folds[row])) else { continue };
-                        let (unpacked, scores) = (GradientSum::of(gradients[row]), weights.scores(tokens));
+                        let (unpacked, scores) = (GradientSum::from_packed(gradients[row]), weights.scores(tokens));
                         let (gradient, hessian) = (unpacked.gradient as f32, unpacked.hessian as f32);
                         sums.linear_term += i128::from(to_units(gradient * scores[fold]));
                         sums.quadratic_term += i128::from(to_units(hessian * scores[fold] * scores[fold]));
@@ -141,7 +142,7 @@ impl Request for EvaluateTermWeights<'_> {
                         sums.gradients[intercept].merge(residuals.map(to_units));
                         let term_gradients = residuals.map(|residual| to_units(residual * tokens.scale));
                         for &code in tokens.codes {
-                            keep_loop();
+                            prevent_vectorization();
                             sums.gradients[code as usize].merge(term_gradients);
                         }
                     }
@@ -169,6 +170,6 @@ impl Request for SketchTextColumn<'_> {
         let run = shard.run(run)?;
         let values =
             TextRows::select(&run.table, &run.sets.train, feature, Some(shuffle)).values(self.weights.as_deref());
-        Ok(ValueSketch::of(&values, self.max_bins))
+        Ok(ValueSketch::from_values(&values, self.max_bins))
     }
 }

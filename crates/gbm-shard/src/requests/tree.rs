@@ -47,7 +47,7 @@ impl Request for StartTree {
                 Some(RowSample { seed, fraction }) => {
                     let out_of_bag = slot.out_of_bag.get_or_insert_with(|| Partition::new(*n_rows));
                     let cutoff = (fraction * u64::MAX as f64) as u64;
-                    in_bag.reset_to(out_of_bag, |row| dataset.row_hash(row, seed) < cutoff);
+                    in_bag.reset_to_sample(out_of_bag, |row| dataset.row_hash(row, seed) < cutoff);
                 }
                 None => in_bag.reset(),
             }
@@ -74,7 +74,7 @@ impl Request for SplitLeaves<'_> {
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         shard.with_tree(self.tree, |run, slot, output| {
             let run_columns = run.columns.get().ok_or_else(out_of_order)?;
-            let (columns, gradients) = (&run_columns.sets.train[..], &output.gradients.words[..]);
+            let (columns, gradients) = (&run_columns.sets.train[..], &output.gradients.packed[..]);
             if let Some(out_of_bag) = &mut slot.out_of_bag {
                 out_of_bag.apply(&self.splits, columns);
             }
@@ -83,8 +83,7 @@ impl Request for SplitLeaves<'_> {
             let partition = &slot.partitions.train;
             let mut histograms = std::mem::take(&mut *lock(&self.spare_histograms));
             histograms.resize_with(self.leaves.len(), Vec::new);
-            let leaf_rows =
-                |index: usize| LeafRows { table: columns, words: gradients, partition, leaf: self.leaves[index] };
+            let leaf_rows = |index: usize| LeafRows { table: columns, gradients, partition, leaf: self.leaves[index] };
             run_columns.histogram_builder.build(leaf_rows, &mut histograms);
             Ok(histograms)
         })
@@ -110,7 +109,7 @@ impl Request for SumLeaves {
             let (dataset, gradients) = (&run.sets.train.dataset, &output.gradients.high_precision);
             let to_units = |weight: f64| i128::from((weight * self.weight_scale) as i64);
             let sum_weights = |partition: &Partition, block: usize, leaf: usize| {
-                let (first_row, offsets) = partition.part(block, leaf);
+                let (first_row, offsets) = partition.rows_in_block(block, leaf);
                 match &dataset.weight {
                     Some(weights) => {
                         offsets.iter().map(|&offset| to_units(weights[first_row + usize::from(offset)])).sum()
@@ -123,7 +122,7 @@ impl Request for SumLeaves {
                 let out_of_bag_weight = out_of_bag.as_ref().map_or(0, |partition| sum_weights(partition, block, leaf));
                 let cover = sum_weights(in_bag, block, leaf) + out_of_bag_weight;
                 let mut sums = LeafSums { cover, ..LeafSums::default() };
-                let (first_row, offsets) = in_bag.part(block, leaf);
+                let (first_row, offsets) = in_bag.rows_in_block(block, leaf);
                 // `gradients` is empty without high precision, and the loop then ends at once.
                 for &[gradient, hessian] in
                     offsets.iter().map_while(|&offset| gradients.get(first_row + usize::from(offset)))
@@ -134,7 +133,7 @@ impl Request for SumLeaves {
                 sums
             };
             let sum_block = |block| (0..self.leaves).map(|leaf| sum_leaf(block, leaf)).collect::<Vec<_>>();
-            let sums_by_block = tasks::map(0..in_bag.blocks(), 2 * gradients.len(), sum_block);
+            let sums_by_block = tasks::map(0..in_bag.block_count(), 2 * gradients.len(), sum_block);
             Ok(Merge::merge_all(sums_by_block).unwrap_or_default())
         })
     }
@@ -158,9 +157,9 @@ impl Request for AddTree<'_> {
         shard.with_tree(self.tree, |run, slot, OutputState { scores, .. }| {
             let columns = run.columns.get().ok_or_else(out_of_order)?;
             if let Some(out_of_bag) = &slot.out_of_bag {
-                out_of_bag.add(&self.values, &mut scores.train);
+                out_of_bag.add_leaf_values(&self.values, &mut scores.train);
             }
-            slot.partitions.train.add(&self.values, &mut scores.train);
+            slot.partitions.train.add_leaf_values(&self.values, &mut scores.train);
             for role in [Role::Validation, Role::Test] {
                 slot.partitions[role].route(&self.splits, &columns.sets[role], &self.values, &mut scores[role]);
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gbm_base::data::{Dataset, take};
+use gbm_base::data::{RowMetadata, take_rows};
 use gbm_base::memory::{Purpose, Reservation};
 use gbm_base::numeric::{Merge, tasks};
 use gbm_base::{Monitor, Result};
@@ -59,9 +59,9 @@ impl Request for SampleValidationRows {
             [predictions[0], predictions[width - 1]]
         };
         Ok(ValidationSample {
-            target: take(&predicted.target, &sample_indices),
+            target: take_rows(&predicted.target, &sample_indices),
             predictions: sample_indices.iter().map(first_and_last).collect(),
-            weight: predicted.weight.as_ref().map(|weights| take(weights, &sample_indices)),
+            weight: predicted.weight.as_ref().map(|weights| take_rows(weights, &sample_indices)),
             in_second_half: table_rows.iter().map(|&row| self.shuffle.key(table, row as usize) % 2 == 1).collect(),
             columns: table.columns.iter().map(|column| column.take(&table_rows)).collect(),
         })
@@ -93,9 +93,9 @@ impl ValidationSample {
         /// An allowance for everything that a row has beside its bins.
         const OTHER_ROW_BYTES: usize = 64;
         let reservation =
-            Reservation::of(monitor, target.len() * (self.columns.len() + OTHER_ROW_BYTES), Purpose::Rows)?;
+            Reservation::reserve(monitor, target.len() * (self.columns.len() + OTHER_ROW_BYTES), Purpose::Rows)?;
         let (columns, bin_counts) = self.columns.drain(..).chain(extra_column).map(Arc::new).zip(bin_counts).unzip();
-        let dataset = Dataset { target, weight: self.weight.clone(), ..Dataset::default() };
+        let dataset = RowMetadata { target, weight: self.weight.clone(), ..RowMetadata::default() };
         let table = Table {
             validation_mask: self.in_second_half.clone(),
             has_fixed_order: true,

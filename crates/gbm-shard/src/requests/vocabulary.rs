@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use gbm_base::data::{Categories, Rows, Source, Terms, WORD, text_at, wordiness};
+use gbm_base::data::{Categories, ColumnReader, Rows, Tokenizer, UNITS_PER_WORD, estimate_word_units, text_at};
 use gbm_base::memory::{Purpose, Reservation};
 use gbm_base::numeric::{Merge, tasks};
 use gbm_base::{Result, merge_fields};
@@ -68,7 +68,7 @@ impl Request for SampleTexts {
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         accumulate_texts(shard, &self.features, |sample: &mut DistinctSample, text| {
-            sample.add(xxh3_64(text.as_bytes()), || wordiness(text))
+            sample.add(xxh3_64(text.as_bytes()), || estimate_word_units(text))
         })
     }
 }
@@ -79,9 +79,9 @@ fn accumulate_texts<T: Merge + Default + Send>(
     features: &[usize],
     add: impl Fn(&mut T, &str) + Sync,
 ) -> Result<Vec<T>> {
-    let accumulate_rows = |source: &Source, rows: &Rows| {
+    let accumulate_rows = |source: &ColumnReader, rows: &Rows| {
         let mut accumulator = T::default();
-        source.column.each(rows, |array, index| {
+        source.column.for_each_row(rows, |array, index| {
             if let Some(text) = text_at(array, index).filter(|text| !text.is_empty()) {
                 add(&mut accumulator, text);
             }
@@ -91,7 +91,7 @@ fn accumulate_texts<T: Merge + Default + Send>(
     shard.with_raw_features(|sources, rows, _| {
         let accumulate_feature = |&feature: &usize| {
             shard.check_cancelled()?;
-            Ok(tasks::merged(rows.len(), |chunk| accumulate_rows(&sources[feature], &rows.slice(chunk))))
+            Ok(tasks::map_merge(rows.len(), |chunk| accumulate_rows(&sources[feature], &rows.slice(chunk))))
         };
         features.iter().map(accumulate_feature).collect()
     })
@@ -130,7 +130,7 @@ impl DistinctSample {
 
     /// Returns the mean number of words in a text. The sample must come from [`SampleTexts`].
     pub fn mean_words(&self) -> f64 {
-        self.sizes.values().sum::<usize>() as f64 / self.sizes.len() as f64 / WORD as f64
+        self.sizes.values().sum::<usize>() as f64 / self.sizes.len() as f64 / UNITS_PER_WORD as f64
     }
 
     /// Returns whether the sampled texts have enough words to be prose.
@@ -170,8 +170,8 @@ impl Request for TallyTermHashes {
     type Answer = TermTally;
 
     fn answer(&self, shard: &LocalShard) -> Result<TermTally> {
-        let tally_bytes = size_of::<usize>() * self.buckets * tasks::threads().min(MAX_THREADS);
-        let _tally_memory = Reservation::of(shard.monitor, tally_bytes, Purpose::Rows)?;
+        let tally_bytes = size_of::<usize>() * self.buckets * tasks::available_threads().min(MAX_THREADS);
+        let _tally_memory = Reservation::reserve(shard.monitor, tally_bytes, Purpose::Rows)?;
         let new_tally = || TermTally { bucket_rows: vec![0; self.buckets], ..TermTally::default() };
         let tallies = accumulate_terms(shard, self.feature, new_tally, |tally, terms, is_present| {
             if terms.hashes().len() == 0 {
@@ -226,21 +226,21 @@ fn accumulate_terms<T: Send>(
     shard: &LocalShard,
     feature: usize,
     new_accumulator: impl Fn() -> T + Sync,
-    add: impl Fn(&mut T, &Terms, bool) + Sync,
+    add: impl Fn(&mut T, &Tokenizer, bool) + Sync,
 ) -> Result<Vec<T>> {
     shard.with_raw_features(|sources, rows, _| {
         let accumulate_rows = |range| {
-            let (rows, mut accumulator, mut terms) = (rows.slice(range), new_accumulator(), Terms::default());
+            let (rows, mut accumulator, mut terms) = (rows.slice(range), new_accumulator(), Tokenizer::default());
             for chunk in tasks::ranges(rows.len(), ROWS_PER_CANCEL_CHECK) {
                 shard.check_cancelled()?;
-                sources[feature].column.each(&rows.slice(chunk), |array, index| {
+                sources[feature].column.for_each_row(&rows.slice(chunk), |array, index| {
                     let is_present = terms.read(array, index);
                     add(&mut accumulator, &terms, is_present);
                 });
             }
             Ok(accumulator)
         };
-        let rows_per_thread = rows.len().div_ceil(tasks::threads().min(MAX_THREADS)).max(MIN_ROWS_PER_THREAD);
+        let rows_per_thread = rows.len().div_ceil(tasks::available_threads().min(MAX_THREADS)).max(MIN_ROWS_PER_THREAD);
         tasks::map(tasks::ranges(rows.len(), rows_per_thread), usize::MAX, accumulate_rows).into_iter().collect()
     })
 }

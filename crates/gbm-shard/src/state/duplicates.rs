@@ -4,7 +4,7 @@
 //! from 0, so that each gets a different key. The numbers do not depend on the order of the rows, except among rows
 //! that are identical in every column, where it cannot matter.
 
-use gbm_base::data::{Dataset, absorb};
+use gbm_base::data::{RowMetadata, mix_number};
 use gbm_base::merge_fields;
 use gbm_base::numeric::{Merge, TASK_ROWS, tasks};
 use serde::{Deserialize, Serialize};
@@ -54,7 +54,7 @@ struct HashedRow {
 /// Returns each row's copy number, and how often rows repeat. The list is empty if no row is a copy of another.
 pub(crate) fn number_copies(
     feature_hashes: &[u64],
-    dataset: &Dataset,
+    dataset: &RowMetadata,
     validation_mask: &[bool],
     folds: &[f64],
 ) -> (Vec<u32>, DuplicateStats) {
@@ -64,7 +64,7 @@ pub(crate) fn number_copies(
         let is_validation = validation_mask.get(row).map_or(0.0, |&is_validation| is_validation.into());
         let fold = folds.get(row).copied().unwrap_or(0.0);
         let other_columns = [dataset.weight_of(row), dataset.offset_of(row), is_validation, fold];
-        (dataset.target[row].to_bits(), other_columns.into_iter().fold(0, absorb))
+        (dataset.target[row].to_bits(), other_columns.into_iter().fold(0, mix_number))
     };
     let has_same_target =
         |a: &HashedRow, b: &HashedRow| dataset.target[a.row as usize] == dataset.target[b.row as usize];

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use gbm_base::data::{Dataset, Rows, Source};
+use gbm_base::data::{ColumnReader, RowMetadata, Rows};
 use gbm_base::memory::{Purpose, Reservation};
 use gbm_base::monitor::check_cancelled;
 use gbm_base::threads::lock;
@@ -75,10 +75,17 @@ impl<'a> LocalShard<'a> {
     }
 
     /// Calls `work` with the raw features, the positions of the usable rows in them, and those rows' targets.
-    pub(crate) fn with_raw_features<T>(&self, work: impl FnOnce(&[Source], &Rows, &Dataset) -> Result<T>) -> Result<T> {
+    pub(crate) fn with_raw_features<T>(
+        &self,
+        work: impl FnOnce(&[ColumnReader], &Rows, &RowMetadata) -> Result<T>,
+    ) -> Result<T> {
         let usable = lock(&self.usable);
         let UsableRows { raw, row_indices, dataset, .. } = usable.as_ref().ok_or_else(out_of_order)?;
-        work(&Source::features(&raw.features)?, &Rows::of(row_indices, dataset.len()), dataset)
+        work(
+            &ColumnReader::for_feature_columns(&raw.features)?,
+            &Rows::subset_or_all(row_indices, dataset.len()),
+            dataset,
+        )
     }
 
     /// Calls `work` with a tree's run, and with the tree's slot and output locked.
@@ -98,7 +105,7 @@ impl<'a> LocalShard<'a> {
         let dataset = Arc::make_mut(&mut table.dataset);
         let mut stats = DuplicateStats::default();
         if let Some(mut keys) = dataset.keys.take() {
-            let _sort_memory = Reservation::of(self.monitor, SORT_BYTES_PER_ROW * dataset.len(), Purpose::Rows)?;
+            let _sort_memory = Reservation::reserve(self.monitor, SORT_BYTES_PER_ROW * dataset.len(), Purpose::Rows)?;
             self.check_cancelled()?;
             (table.copy_numbers, stats) = number_copies(&keys, dataset, &table.validation_mask, &table.folds);
             finish_keys(&mut keys, &dataset.target, &table.copy_numbers);

@@ -1,9 +1,9 @@
 //! The rows as the engine supplies them: Arrow columns, not yet checked or converted.
 
-use gbm_base::data::{SameText, Source, hash_rows, kept, row_count};
+use gbm_base::data::{ColumnReader, TextEquality, flatten_and_exclude, hash_rows, row_count};
 use gbm_base::numeric::math::mix;
 use gbm_base::{Column, Result};
-use gbm_model::options::Settings;
+use gbm_model::options::CheckedOptions;
 use gbm_model::options::declared::{EVENT, EXCLUDE, EXPOSURE, FOLD, GROUP, OFFSET, VALIDATION, WEIGHT};
 
 /// The columns of a training call. Each optional column comes from the option of the same name.
@@ -21,9 +21,9 @@ pub struct RawColumns {
 
 impl RawColumns {
     /// Takes the optional columns from `settings`, and leaves out the features that the option `exclude` names.
-    pub fn new(target: Column, features: Vec<Column>, settings: &Settings) -> Self {
+    pub fn new(target: Column, features: Vec<Column>, settings: &CheckedOptions) -> Self {
         let excluded = settings.texts(EXCLUDE).unwrap_or_default();
-        let features = kept(&features, &excluded).into_iter().cloned().collect();
+        let features = flatten_and_exclude(&features, &excluded).into_iter().cloned().collect();
         let [weight, offset, exposure, event, group, validation, fold] =
             [WEIGHT, OFFSET, EXPOSURE, EVENT, GROUP, VALIDATION, FOLD].map(|option| settings.column(option).cloned());
         Self { target, features, weight, offset, exposure, event, group, validation, fold }
@@ -33,7 +33,7 @@ impl RawColumns {
     pub fn emptied(mut self) -> Self {
         let Self { target, features, weight, offset, exposure, event, group, validation, fold } = &mut self;
         let options = [weight, offset, exposure, event, group, validation, fold].into_iter().flatten();
-        options.chain(features).chain([target]).for_each(|column| *column = column.emptied());
+        options.chain(features).chain([target]).for_each(|column| *column = column.without_rows());
         self
     }
 
@@ -46,11 +46,11 @@ impl RawColumns {
 
     /// Returns a checksum of every value. It is a wrapping sum over the rows, so their order does not change it.
     pub(crate) fn checksum(&self) -> Result<u64> {
-        let mut sources = Source::features(&self.features)?;
+        let mut sources = ColumnReader::for_feature_columns(&self.features)?;
         for column in self.all().skip(self.features.len()) {
-            sources.push(Source::new(column, "option")?);
+            sources.push(ColumnReader::new(column, "option")?);
         }
-        let hashes = hash_rows(&sources, row_count(self.all())?, SameText::Bytes);
+        let hashes = hash_rows(&sources, row_count(self.all())?, TextEquality::Bytes);
         Ok(hashes.into_iter().map(|hash| mix(!hash)).fold(0, u64::wrapping_add))
     }
 
@@ -60,10 +60,10 @@ impl RawColumns {
     /// compared by their words, so this holds whether a text is later read as a category or as prose.
     pub fn assign_shards(&self, n_shards: usize) -> Result<Vec<u32>> {
         let sources = match &self.group {
-            Some(group) => vec![Source::new(group, "group")?],
-            None => Source::features(&self.features)?,
+            Some(group) => vec![ColumnReader::new(group, "group")?],
+            None => ColumnReader::for_feature_columns(&self.features)?,
         };
-        let hashes = hash_rows(&sources, row_count(self.all())?, SameText::Words);
+        let hashes = hash_rows(&sources, row_count(self.all())?, TextEquality::Tokens);
         // Row keys are made from similar hashes. Mixing the hash again keeps the keys uniform within each shard.
         let shard_of = |hash: u64| (((mix(!hash) >> 32) * n_shards as u64) >> 32) as u32;
         Ok(hashes.into_iter().map(shard_of).collect())

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use gbm_base::data::{Dataset, Rows, Source, TokenSets, absorb, absorb_all};
+use gbm_base::data::{ColumnReader, RowMetadata, Rows, TokenSets, mix_number, mix_numbers};
 use gbm_base::numeric::math::mix;
 use gbm_base::numeric::{TASK_ROWS, tasks};
 
@@ -16,11 +16,11 @@ const BLOCK_ROWS: usize = 512;
 ///
 /// `category_codes` has a list for each of the `sources`, which is empty unless that feature is categorical.
 pub(crate) fn hash_features(
-    sources: &[Source],
+    sources: &[ColumnReader],
     category_codes: &[Vec<u32>],
     token_sets: &BTreeMap<usize, TokenSets>,
     rows: &Rows,
-    dataset: &Dataset,
+    dataset: &RowMetadata,
 ) -> Vec<u64> {
     let mut hashes = vec![0; rows.len()];
     let hash_block = |(block, hashes): (usize, &mut [u64])| {
@@ -28,17 +28,17 @@ pub(crate) fn hash_features(
         let values = &mut [0.0; BLOCK_ROWS][..hashes.len()];
         for codes in category_codes.iter().chain(&dataset.group).filter(|codes| !codes.is_empty()) {
             values.iter_mut().zip(&codes[first_row..]).for_each(|(value, &code)| *value = code.into());
-            absorb_all(hashes, values);
+            mix_numbers(hashes, values);
         }
         for (source, _) in sources.iter().zip(category_codes).filter(|(_, codes)| codes.is_empty()) {
             source.fill(&rows.block(block, BLOCK_ROWS), values);
-            absorb_all(hashes, values);
+            mix_numbers(hashes, values);
         }
         for sets in token_sets.values() {
             (first_row..).zip(&mut *hashes).for_each(|(row, hash)| *hash = mix(*hash ^ sets.digest(row)));
         }
     };
-    tasks::each(hashes.chunks_mut(TASK_ROWS).enumerate(), rows.len() * sources.len(), |(task, hashes)| {
+    tasks::for_each(hashes.chunks_mut(TASK_ROWS).enumerate(), rows.len() * sources.len(), |(task, hashes)| {
         let first_block = task * TASK_ROWS / BLOCK_ROWS;
         (first_block..).zip(hashes.chunks_mut(BLOCK_ROWS)).for_each(hash_block);
     });
@@ -49,6 +49,6 @@ pub(crate) fn hash_features(
 pub(crate) fn finish_keys(hashes: &mut [u64], targets: &[f64], copy_numbers: &[u32]) {
     tasks::update(hashes, |row, hash| {
         let copy_number = copy_numbers.get(row).map_or(0, |&number| number.into());
-        *hash = absorb(*hash, targets[row]).wrapping_add(copy_number);
+        *hash = mix_number(*hash, targets[row]).wrapping_add(copy_number);
     });
 }

@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
-use gbm_base::data::{Dataset, Rows, take};
+use gbm_base::data::{RowMetadata, Rows, take_rows};
 use gbm_base::merge_fields;
 use gbm_base::numeric::{ExactSum, tasks};
 use gbm_model::model::ObjectiveKind;
 use gbm_tree::binning::encode::FOLDS;
 use gbm_tree::loss;
-use gbm_tree::loss::{Gain, Objective};
+use gbm_tree::loss::{Objective, RelevanceGain};
 use serde::{Deserialize, Serialize};
 
 use crate::state::shuffle::RowShuffle;
@@ -20,7 +20,7 @@ pub(crate) struct RowSet<'a> {
     /// The position of each row in the table. `None` means that the set is the table's first `n_rows` rows.
     pub row_indices: Option<Vec<u32>>,
     /// Its first `n_rows` rows are the set's. It may have more if `row_indices` is `None`.
-    pub dataset: Arc<Dataset>,
+    pub dataset: Arc<RowMetadata>,
     /// Each row's [cell](gbm_tree::loss::cox::cells) for the Cox loss. It is empty for other losses.
     pub cox_cells: Vec<u16>,
     /// Each set has its own objective, because a ranking objective stores the order of the rows.
@@ -40,13 +40,14 @@ merge_fields!(LossTotals { constant, weight });
 
 impl<'a> RowSet<'a> {
     pub fn empty() -> Self {
-        let objective = RwLock::new(loss::objective(&ObjectiveKind::SquaredError, 1, None, Gain::Linear));
+        let objective =
+            RwLock::new(loss::build_objective(&ObjectiveKind::SquaredError, 1, None, RelevanceGain::Linear));
         Self { n_rows: 0, row_indices: Some(Vec::new()), dataset: Arc::default(), cox_cells: Vec::new(), objective }
     }
 
     /// Returns the positions of the set's rows in the table.
     pub fn rows(&self) -> Rows<'_> {
-        Rows::of(&self.row_indices, self.n_rows)
+        Rows::subset_or_all(&self.row_indices, self.n_rows)
     }
 
     pub fn objective(&self) -> RwLockReadGuard<'_, Box<dyn Objective + 'a>> {
@@ -70,12 +71,12 @@ impl<'a> RowSet<'a> {
     /// Sums the constant loss and the weight of the rows. The objective must have been prepared.
     pub fn loss_totals(&self) -> LossTotals {
         let (dataset, objective) = (&self.dataset, self.objective());
-        let constant_of = |row: usize| Some(dataset.weight_of(row) * objective.constant(dataset.target[row])?);
-        let weight_of = |row: usize| dataset.weight_of(row) * objective.share(row).unwrap_or(1.0);
-        tasks::merged(self.n_rows, |rows| {
+        let constant_of = |row: usize| Some(dataset.weight_of(row) * objective.constant_term(dataset.target[row])?);
+        let weight_of = |row: usize| dataset.weight_of(row) * objective.row_fraction(row).unwrap_or(1.0);
+        tasks::map_merge(self.n_rows, |rows| {
             // An objective scales either every row's weight or none, so the first row tells.
             let has_unit_weights =
-                dataset.weight.is_none() && (rows.is_empty() || objective.share(rows.start).is_none());
+                dataset.weight.is_none() && (rows.is_empty() || objective.row_fraction(rows.start).is_none());
             let weight = if has_unit_weights {
                 [rows.len() as f64].into_iter().collect()
             } else {
@@ -88,7 +89,7 @@ impl<'a> RowSet<'a> {
     /// Returns each row's category in a target-encoded feature.
     pub fn category_codes<'t>(&self, table: &'t Table, feature: usize) -> Cow<'t, [u32]> {
         let codes = &table.category_codes[feature];
-        self.row_indices.as_ref().map_or(codes[..self.n_rows].into(), |rows| take(codes, rows).into())
+        self.row_indices.as_ref().map_or(codes[..self.n_rows].into(), |rows| take_rows(codes, rows).into())
     }
 
     /// Returns each row's fold for cross fitting, which target encodings and text scores use.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use gbm_base::data::{Dataset, TokenSets, append, swap};
+use gbm_base::data::{RowMetadata, TokenSets, append_rows, swap_rows};
 use gbm_base::memory::Reservation;
 use gbm_base::numeric::math::mix;
 use gbm_tree::binning::BinnedColumn;
@@ -12,7 +12,7 @@ const UNSHARED: &str = "only a run shares a table's parts, and it holds the tabl
 
 /// Everything that a shard keeps of its rows once the raw columns are freed.
 pub(crate) struct Table<'a> {
-    pub dataset: Arc<Dataset>,
+    pub dataset: Arc<RowMetadata>,
     pub columns: Vec<Arc<BinnedColumn>>,
     /// The number of bins in each column.
     pub bin_counts: Vec<usize>,
@@ -36,7 +36,7 @@ pub(crate) struct Table<'a> {
 impl<'a> Table<'a> {
     /// Returns a table whose optional parts are all empty.
     pub fn new(
-        dataset: Dataset,
+        dataset: RowMetadata,
         columns: Vec<Arc<BinnedColumn>>,
         bin_counts: Vec<usize>,
         reservation: Reservation<'a>,
@@ -73,14 +73,14 @@ impl<'a> Table<'a> {
             Arc::get_mut(column).expect(UNSHARED).append(Arc::into_inner(other).expect(UNSHARED), total_rows);
         }
         for (codes, other) in self.category_codes.iter_mut().zip(other.category_codes) {
-            append(codes, other, total_rows);
+            append_rows(codes, other, total_rows);
         }
         for (feature, other) in other.token_sets {
             self.token_sets.entry(feature).or_insert(TokenSets::EMPTY).append(other);
         }
-        append(&mut self.validation_mask, other.validation_mask, total_rows);
-        append(&mut self.folds, other.folds, total_rows);
-        append(&mut self.init_scores, other.init_scores, total_rows * n_outputs);
+        append_rows(&mut self.validation_mask, other.validation_mask, total_rows);
+        append_rows(&mut self.folds, other.folds, total_rows);
+        append_rows(&mut self.init_scores, other.init_scores, total_rows * n_outputs);
     }
 
     /// Moves `rows`, which must be in ascending order, before all the other rows.
@@ -100,10 +100,10 @@ impl<'a> Table<'a> {
         self.columns.iter_mut().for_each(|column| Arc::get_mut(column).expect(UNSHARED).swap(&pairs));
         let n_outputs = self.n_init_outputs();
         Arc::get_mut(&mut self.dataset).expect(UNSHARED).swap(&pairs);
-        self.category_codes.iter_mut().for_each(|codes| swap(codes, &pairs));
-        swap(&mut self.copy_numbers, &pairs);
-        swap(&mut self.validation_mask, &pairs);
-        swap(&mut self.folds, &pairs);
+        self.category_codes.iter_mut().for_each(|codes| swap_rows(codes, &pairs));
+        swap_rows(&mut self.copy_numbers, &pairs);
+        swap_rows(&mut self.validation_mask, &pairs);
+        swap_rows(&mut self.folds, &pairs);
         for [first, second] in pairs.iter().map(|pair| pair.map(|row| row as usize * n_outputs)) {
             (0..n_outputs).for_each(|output| self.init_scores.swap(first + output, second + output));
         }

@@ -5,7 +5,7 @@
 //! any other row by the mean of the fits.
 
 use gbm_base::data::TokenSet;
-use gbm_base::numeric::simd::keep_loop;
+use gbm_base::numeric::simd::prevent_vectorization;
 use gbm_tree::binning::encode::FOLDS;
 use serde::{Deserialize, Serialize};
 
@@ -24,7 +24,7 @@ impl TermWeights {
     pub(crate) fn scores(&self, tokens: TokenSet) -> [f32; FOLDS] {
         let mut sums = [0.0; FOLDS];
         for &code in tokens.codes {
-            keep_loop();
+            prevent_vectorization();
             sums.iter_mut().zip(&self.0[code as usize]).for_each(|(sum, weight)| *sum += weight);
         }
         sums.iter_mut().zip(self.intercepts()).for_each(|(sum, intercept)| *sum = *sum * tokens.scale + intercept);

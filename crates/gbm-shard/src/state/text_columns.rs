@@ -55,12 +55,13 @@ impl TextColumns {
         let bits_of = |tokens: TokenSet| tokens.codes.iter().fold(0, |bits, &code| bits | bit_of_term[code as usize]);
         let flag_bits = tasks::collect(text.len(), |row| text.get(row).map_or(0, bits_of));
         let bin_flag = |flag: usize| {
-            BinnedColumn::new(text.len(), FLAG_BINS - 1, |first_row, bins| {
+            BinnedColumn::build(text.len(), FLAG_BINS - 1, |first_row, bins| {
                 bins.iter_mut().zip(&flag_bits[first_row..]).for_each(|(bin, bits)| *bin = (bits >> flag) as u32 & 1);
             })
         };
-        let bin_numeric =
-            |column: &NumericTextColumn| BinnedColumn::of_values(&text.values(column.weights.as_ref()), &column.edges);
+        let bin_numeric = |column: &NumericTextColumn| {
+            BinnedColumn::from_values(&text.values(column.weights.as_ref()), &column.edges)
+        };
         (0..self.flag_terms.len()).map(bin_flag).chain(self.numeric.iter().map(bin_numeric)).collect()
     }
 }
@@ -101,7 +102,7 @@ impl<'a> TextRows<'a> {
             // Adding zero turns -0.0 into 0.0.
             (Some(weights), Some(&fold)) => f64::from(weights.out_of_fold_score(tokens, fold)) + 0.0,
             (Some(_), None) => tokens.score(&mean_weights).into(),
-            (None, _) => tokens.terms as f64,
+            (None, _) => tokens.token_count as f64,
         };
         tasks::collect(self.len(), |row| self.get(row).map_or(f64::NAN, |tokens| value_of(row, tokens)))
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gbm_base::data::{Categories, Dataset};
+use gbm_base::data::{Categories, RowMetadata};
 use gbm_base::memory::Reservation;
 
 use crate::state::raw_columns::RawColumns;
@@ -14,7 +14,7 @@ pub(crate) struct UsableRows<'a> {
     pub raw: RawColumns,
     /// The position of each usable row in `raw`. `None` means that every row is usable.
     pub row_indices: Option<Vec<u32>>,
-    pub dataset: Dataset,
+    pub dataset: RowMetadata,
     /// The distinct targets, if `dataset.target` holds codes.
     pub labels: Option<Categories>,
     /// The distinct groups, whose codes are in `dataset.group`.

@@ -9,7 +9,7 @@ use std::sync::{Mutex, OnceLock};
 use gbm_base::data::TokenSets;
 use gbm_base::memory::{Purpose, Reservation};
 use gbm_base::numeric::Merge;
-use gbm_base::threads::{lock, within};
+use gbm_base::threads::{lock, with_max_threads};
 use gbm_base::{ErrorKind, Monitor, Result, ensure, error, limits};
 use gbm_model::Model;
 use gbm_model::model::ObjectiveKind;
@@ -140,7 +140,7 @@ impl<'a> ScannedShard<'a> {
             Ok(())
         })?;
         let table = Table { _reservation: reservation, ..table.ok_or_else(out_of_order)? };
-        within(self.threads, || self.binned.store_table(table))
+        with_max_threads(self.threads, || self.binned.store_table(table))
     }
 
     /// Answers a request about the binned rows, which needs no scan.
@@ -160,7 +160,7 @@ impl<'a> ScannedShard<'a> {
         let mut checksum = 0_u64;
         for raw in (self.scan)() {
             let block = LocalShard::new(raw?, self.binned.init_model, None, self.binned.monitor);
-            within(self.threads, || {
+            with_max_threads(self.threads, || {
                 block.check_cancelled()?;
                 let summary = read_rows.answer(&block)?;
                 let block_checksum = lock(&block.usable).as_ref().ok_or_else(out_of_order)?.raw.checksum()?;

@@ -1,7 +1,7 @@
 //! The boosting loop. Each round fits a tree to the gradients, adds it to the scores, and measures the losses.
 
 use gbm_base::Result;
-use gbm_model::model::Round;
+use gbm_model::model::RoundLosses;
 use gbm_shard::Role;
 
 use super::columns::gather_columns;
@@ -42,14 +42,14 @@ impl<'a, 'b> Booster<'a, 'b> {
             rounds: 0,
             trees: Trees::new(dataset.job.monitor),
             gam_rounds: 0,
-            losses: vec![Round { train_loss: Some(train_loss), validation_loss }],
+            losses: vec![RoundLosses { train_loss: Some(train_loss), validation_loss }],
             found_split: false,
             gains: vec![0.0; dataset.mapper.features.len()],
             ending: Ending::Done,
         };
 
         let targets = rows.train_counts.target;
-        let has_constant_target = targets.low == targets.high && !dataset.job.config.has_offset();
+        let has_constant_target = targets.min == targets.max && !dataset.job.config.has_offset();
         let has_nothing_to_learn = has_constant_target && self.starts_from_best_constant();
         if !has_nothing_to_learn {
             let gam_rounds = match params.gam_init {
@@ -79,7 +79,7 @@ impl<'a, 'b> Booster<'a, 'b> {
             run.trees.extend(builder.add_round(scores)?)?;
             let train_loss = scores.update_gradients()?;
             let validation_loss = scores.validation_loss(params.metric)?;
-            run.losses.push(Round { train_loss: Some(train_loss), validation_loss });
+            run.losses.push(RoundLosses { train_loss: Some(train_loss), validation_loss });
             self.reporter.report_round(train_loss, validation_loss);
 
             if let Some(stopping) = &mut stopping {

@@ -30,7 +30,7 @@ pub(super) fn gather_columns<'a>(
     let (shard, mapper, shuffle) = (dataset.shard, &dataset.mapper, dataset.shuffle(!seed));
     let mut columns = RunColumns { bins: Cow::from(&mapper.columns), encodings: Vec::new() };
     let mut encoded = Vec::new();
-    for &feature in &mapper.encoded {
+    for &feature in &mapper.encoded_features {
         let categories = mapper.features[feature].categories.as_ref().map_or(0, Categories::len);
         let sums = shard.ask(&SumCategoryGradients { run, feature, categories, shuffle })?;
         let (category_bins, bins_and_encodings) = sums.encode(feature, columns.encodings.len(), dataset.max_bins);

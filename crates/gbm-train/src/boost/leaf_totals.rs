@@ -1,11 +1,11 @@
 //! Answers an objective's questions about the training rows in each leaf of a tree, by asking the shard.
 
 use gbm_base::Result;
-use gbm_base::numeric::math::{key_of, number_of};
+use gbm_base::numeric::math::{from_sort_key, to_sort_key};
 use gbm_base::numeric::{ExactSum, Merge, quantile};
 use gbm_shard::requests::line_search::{FindNonFiniteLoss, ProbeResiduals, SumMoments};
 use gbm_shard::{Role, Shard, TreeId};
-use gbm_tree::loss::Totals;
+use gbm_tree::loss::RowAggregates;
 
 pub(super) struct LeafTotals<'a> {
     pub shard: &'a dyn Shard,
@@ -23,8 +23,8 @@ pub(super) struct LeafTotals<'a> {
     pub has_one_target: bool,
 }
 
-impl Totals for LeafTotals<'_> {
-    fn quantiles(&self, level: f64) -> Result<Vec<f64>> {
+impl RowAggregates for LeafTotals<'_> {
+    fn residual_quantiles(&self, level: f64) -> Result<Vec<f64>> {
         let Self { shard, tree, leaf_of_part, absolute, weight_scale, .. } = *self;
         let leaves_and_levels = (0..count_leaves(leaf_of_part)).map(|leaf| (leaf, level));
         let quantiles = quantile::find(leaves_and_levels, |probes| {
@@ -37,29 +37,29 @@ impl Totals for LeafTotals<'_> {
             })
         })?;
         // A level that falls exactly between two residuals gives their midpoint. An empty leaf gives 0.
-        let midpoint = |[low, high]: [u64; 2]| number_of(low).midpoint(number_of(high));
+        let midpoint = |[low, high]: [u64; 2]| from_sort_key(low).midpoint(from_sort_key(high));
         Ok(quantiles.into_iter().map(|keys| keys.map_or(0.0, midpoint)).collect())
     }
 
-    fn moments(&self, steps: &[Option<f64>]) -> Result<Vec<[f64; 3]>> {
+    fn sum_moments(&self, steps: &[Option<f64>]) -> Result<Vec<[f64; 3]>> {
         let steps = self.leaf_of_part.iter().map(|&leaf| steps[leaf as usize]).collect();
         let sums = merge_by_leaf(self.shard.ask(&SumMoments { tree: self.tree, steps })?, self.leaf_of_part);
         Ok(sums.iter().map(|sums| sums.each_ref().map(ExactSum::value)).collect())
     }
 
-    fn deviations(&self) -> Result<Vec<f64>> {
-        Self { absolute: true, ..*self }.quantiles(0.5)
+    fn median_absolute_residuals(&self) -> Result<Vec<f64>> {
+        Self { absolute: true, ..*self }.residual_quantiles(0.5)
     }
 
-    fn first_fault(&self, step: f64) -> Result<Option<[f64; 2]>> {
+    fn find_non_finite_loss(&self, step: f64) -> Result<Option<[f64; 2]>> {
         find_non_finite_loss(self.shard, &FindNonFiniteLoss { run: self.tree.run, role: Role::Train, step })
     }
 
-    fn has_one_target(&self) -> bool {
+    fn has_constant_target(&self) -> bool {
         self.has_one_target
     }
 
-    fn label_shares(&self) -> &[f64] {
+    fn label_fractions(&self) -> &[f64] {
         self.label_fractions
     }
 
@@ -73,7 +73,7 @@ impl Totals for LeafTotals<'_> {
 /// Of several such rows it returns the smallest, so the answer does not depend on how the rows are sharded.
 pub(super) fn find_non_finite_loss(shard: &dyn Shard, request: &FindNonFiniteLoss) -> Result<Option<[f64; 2]>> {
     let rows = shard.ask(request)?.0.into_iter().map(|row| [row.target, row.score]);
-    Ok(rows.min_by_key(|row| row.map(key_of)))
+    Ok(rows.min_by_key(|row| row.map(to_sort_key)))
 }
 
 fn count_leaves(leaf_of_part: &[u32]) -> usize {

@@ -1,11 +1,11 @@
 //! Measures the loss at the starting scores, for the defaults that must be in the units of the target or the weights.
 
 use gbm_base::Result;
-use gbm_model::formula::{Link, Shape};
+use gbm_model::formula::{Link, LossShape};
 use gbm_model::model::ObjectiveKind;
 use gbm_shard::Selection;
 use gbm_shard::requests::counts::RowCounts;
-use gbm_tree::loss::Totals;
+use gbm_tree::loss::RowAggregates;
 
 use super::run_rows::RunRows;
 use super::scores::Scores;
@@ -36,16 +36,16 @@ pub(crate) fn measure_loss(dataset: &BinnedDataset, rows: &Selection, counts: &R
     let rows = RunRows::train_only(rows, counts);
     let formula = stats.objective.formula().map(|formula| (formula.link, formula.shape));
     let unweighted_hessian = match formula {
-        Some((Link::Identity, Shape::Curved { .. })) => {
+        Some((Link::Identity, LossShape::Curved { .. })) => {
             let mean_hessian = starting_scores(dataset, &stats, rows)?.mean_hessian();
             if mean_hessian.is_normal() { mean_hessian } else { 1.0 }
         }
-        Some((Link::Logit, Shape::Curved { unit, .. })) => unit,
+        Some((Link::Logit, LossShape::Curved { hessian_scale: unit, .. })) => unit,
         _ => 1.0,
     };
     stats.typical_hessian = stats.mean_weight * unweighted_hessian;
 
-    let is_curved = formula.is_none_or(|(_, shape)| matches!(shape, Shape::Curved { .. }));
+    let is_curved = formula.is_none_or(|(_, shape)| matches!(shape, LossShape::Curved { .. }));
     if stats.objective.has_log_link() && is_curved && dataset.job.config.l2.is_none() {
         let dispersion = starting_scores(dataset, &stats, rows)?.dispersion(0);
         stats.dispersion = dispersion.is_normal().then_some(dispersion);
@@ -77,9 +77,9 @@ fn starting_scores<'a>(dataset: &'a BinnedDataset, stats: &'a LossStats, rows: R
 /// The objective in `stats` must be the absolute error, whose loss is that mean distance.
 fn median_absolute_deviation(dataset: &BinnedDataset, stats: &LossStats, rows: RunRows) -> Result<f64> {
     let mut scores = Scores::start_run(dataset, stats, rows)?;
-    let median = scores.root_totals().quantiles(0.5)?;
+    let median = scores.root_totals().residual_quantiles(0.5)?;
     scores.add_base_scores(median)?;
-    let median_distance = scores.root_totals().deviations()?[0];
+    let median_distance = scores.root_totals().median_absolute_residuals()?[0];
     let mean_distance = scores.update_gradients()?;
     Ok([median_distance, mean_distance].into_iter().find(|&distance| distance > 0.0).unwrap_or(1.0))
 }

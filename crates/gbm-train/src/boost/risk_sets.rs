@@ -3,7 +3,7 @@
 //! A row's *risk* is its weight times its hazard ratio. Each time slot has two *cells*: the even one for its censored
 //! rows, and the odd one for its events. The shard adds risks as integers, so they must be scaled to fit.
 
-use gbm_base::numeric::math::power_of_two_below;
+use gbm_base::numeric::math::floor_power_of_two;
 use gbm_base::{Result, error};
 use gbm_shard::requests::survival::{SumRisks, Summand};
 use gbm_shard::{Role, RunId, Shard};
@@ -27,7 +27,7 @@ pub(super) struct RiskSets {
 impl RiskSets {
     /// Asks the shard for the number and the weight of the events in each time slot. No weight is above `max_weight`.
     pub fn count_events(shard: &dyn Shard, run: RunId, role: Role, max_weight: f64) -> Result<Self> {
-        let scale = power_of_two_below(RISK_LIMIT / HEADROOM / max_weight);
+        let scale = floor_power_of_two(RISK_LIMIT / HEADROOM / max_weight);
         let counts = shard.ask(&SumRisks { run, role, summand: Summand::Rows, scale: 1.0 })?.sums;
         let weights = shard.ask(&SumRisks { run, role, summand: Summand::Weights, scale })?.sums;
         let event_cells = counts.into_iter().zip(weights).skip(1).step_by(2);
@@ -41,13 +41,13 @@ impl RiskSets {
         for _ in 0..MAX_SCALE_ATTEMPTS {
             let risks =
                 shard.ask(&SumRisks { run: self.run, role: self.role, summand: Summand::Risks, scale: self.scale })?;
-            let has_no_rows = risks.extent.least().is_none();
-            let fraction_of_limit = risks.extent.high / RISK_LIMIT;
+            let has_no_rows = risks.extent.min_if_any().is_none();
+            let fraction_of_limit = risks.extent.max / RISK_LIMIT;
             if has_no_rows || (MIN_FRACTION_OF_LIMIT..1.0).contains(&fraction_of_limit) {
                 return Ok(risks.sums.into_iter().map(|sum| sum as f64 / self.scale).collect());
             }
             // The clamp keeps the scale finite if the risks overflowed or underflowed.
-            self.scale = power_of_two_below(self.scale / fraction_of_limit.clamp(1e-100, 1e100) / HEADROOM);
+            self.scale = floor_power_of_two(self.scale / fraction_of_limit.clamp(1e-100, 1e100) / HEADROOM);
         }
         Err(error!(Data, "the hazard ratios are too large or too small to add up. Rescale the weight or the offset."))
     }

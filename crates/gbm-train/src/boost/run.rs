@@ -1,6 +1,6 @@
 //! The result of one boosting run.
 
-use gbm_model::model::{Encoding, Round};
+use gbm_model::model::{Encoding, RoundLosses};
 
 use super::trees::Trees;
 
@@ -16,7 +16,7 @@ pub(crate) struct Run<'a> {
     /// How many of the first rounds are the trees of a GAM initialisation. Early stopping keeps all of those or none.
     pub gam_rounds: usize,
     /// The losses before the first round, and after each round that was tried.
-    pub losses: Vec<Round>,
+    pub losses: Vec<RoundLosses>,
     /// Whether any tree had a split, even a tree that was not kept.
     pub found_split: bool,
     /// Each feature's total gain in the kept trees.
@@ -31,7 +31,7 @@ impl Run<'_> {
     }
 
     /// Returns the losses after each round that was tried.
-    pub fn history(&self) -> Vec<Round> {
+    pub fn history(&self) -> Vec<RoundLosses> {
         self.losses[1..].into()
     }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use gbm_base::numeric::tasks;
 use gbm_base::{ErrorKind, Result};
-use gbm_model::metric::{Metric, Predicted};
+use gbm_model::metric::{Metric, OwnedMetricRows};
 use gbm_model::model::ObjectiveKind;
 use gbm_shard::requests::blend::{BlendMember, BlendScores, PredictionTotals, SumPredictions};
 use gbm_shard::requests::line_search::FindNonFiniteLoss;
@@ -52,8 +52,11 @@ impl<'a> Scores<'a> {
     pub fn start_run(dataset: &'a BinnedDataset<'a>, loss_stats: &'a LossStats, rows: RunRows) -> Result<Self> {
         let (task, counts, run) = (&dataset.task, rows.train_counts, dataset.new_run_id());
         let is_in_thread_pool = rayon::current_thread_index().is_some();
-        let tree_slots =
-            if is_in_thread_pool && !dataset.shard.is_remote() { task.outputs.min(tasks::threads()) } else { 1 };
+        let tree_slots = if is_in_thread_pool && !dataset.shard.is_remote() {
+            task.outputs.min(tasks::available_threads())
+        } else {
+            1
+        };
         let selections = PerSet { train: Some(rows.train), validation: rows.validation, test: rows.test };
         let totals = dataset.shard.ask(&StartRun {
             run,
@@ -63,7 +66,7 @@ impl<'a> Scores<'a> {
             selections: selections.map(|selection| selection.map(Cow::Borrowed)),
             class_weights: Cow::Borrowed(&loss_stats.class_weights),
             tree_slots,
-            time_slot_starts: dataset.time_slots.iter().map(|times| times.low).collect(),
+            time_slot_starts: dataset.time_slots.iter().map(|times| times.min).collect(),
         })?;
 
         // A dataset with no binned column has no histogram, so its one leaf must be summed from the gradients.
@@ -77,7 +80,7 @@ impl<'a> Scores<'a> {
         let total_weight: f64 = label_weights.iter().sum();
         Ok(Self {
             run,
-            objective: loss::objective(&loss_stats.objective, task.outputs, dataset.job.custom_loss, task.gain),
+            objective: loss::build_objective(&loss_stats.objective, task.outputs, dataset.job.custom_loss, task.gain),
             rows: counts.len(),
             tree_slots,
             dataset,
@@ -87,7 +90,7 @@ impl<'a> Scores<'a> {
             has_rows: selections.map(|selection| selection.is_some()),
             train_evaluator: evaluator(&totals.train, task.outputs, high_precision),
             validation_evaluator: evaluator(&totals.validation, 0, false),
-            has_one_target: counts.target.low == counts.target.high,
+            has_one_target: counts.target.min == counts.target.max,
             risk_sets: PerSet { train: None, validation: None, test: None },
         })
     }
@@ -103,9 +106,9 @@ impl<'a> Scores<'a> {
     pub fn initialise(&mut self) -> Result<Vec<f64>> {
         let job = &self.dataset.job;
         let base_scores = match (job.init_model, job.config.base_score) {
-            (Some(init_model), _) => return Ok(init_model.data.base.clone()),
+            (Some(init_model), _) => return Ok(init_model.data.base_scores.clone()),
             (None, Some(base_score)) => vec![base_score; self.dataset.task.outputs],
-            (None, None) => self.objective.start(&self.root_totals())?,
+            (None, None) => self.objective.initial_scores(&self.root_totals())?,
         };
         self.add_base_scores(base_scores.clone())?;
         Ok(base_scores)
@@ -147,7 +150,7 @@ impl<'a> Scores<'a> {
 
     /// Returns an output's sum of squared gradients over its sum of hessians, which is what a split gains by chance.
     pub fn dispersion(&self, output: usize) -> f64 {
-        self.scales(output).true_gain(self.scales(output).dispersion)
+        self.scales(output).unscale_gain(self.scales(output).dispersion)
     }
 
     pub fn mean_hessian(&self) -> f64 {
@@ -166,7 +169,9 @@ impl<'a> Scores<'a> {
             return Ok(None);
         }
         match metric {
-            Some(metric) => metric.of_model(&self.loss_stats.objective, &self.predict(Role::Validation)?.scored()),
+            Some(metric) => {
+                metric.evaluate_for_objective(&self.loss_stats.objective, &self.predict(Role::Validation)?.as_rows())
+            }
             None => self.evaluate(Role::Validation).map(Some),
         }
     }
@@ -177,7 +182,7 @@ impl<'a> Scores<'a> {
         let mut hazards = Hazards::default();
         if self.loss_stats.objective == ObjectiveKind::Cox {
             let risk_sets = self.risk_sets(role)?;
-            hazards = Hazards::new(&risk_sets.sum_risks(shard)?, &risk_sets.events);
+            hazards = Hazards::estimate(&risk_sets.sum_risks(shard)?, &risk_sets.events);
         }
         let evaluator = if role == Role::Train { &mut self.train_evaluator } else { &mut self.validation_evaluator };
         let loss = evaluator.evaluate(hazards.loss, |rounding| {
@@ -188,7 +193,7 @@ impl<'a> Scores<'a> {
             // If a user's formula is not finite on some row, the error shows that row's target and prediction.
             (Err(error), Some(formula)) if error.kind() == ErrorKind::Data => {
                 let bad_row = find_non_finite_loss(shard, &FindNonFiniteLoss { run, role, step: 0.0 })?;
-                Err(bad_row.map_or(error, |[target, score]| formula.fault_at_score(target, score)))
+                Err(bad_row.map_or(error, |[target, score]| formula.non_finite_error_at_score(target, score)))
             }
             (loss, _) => loss,
         }
@@ -248,7 +253,7 @@ impl<'a> Scores<'a> {
     }
 
     /// Returns the predictions at the present scores for one set of rows, with their targets and weights.
-    pub fn predict(&self, role: Role) -> Result<Predicted> {
+    pub fn predict(&self, role: Role) -> Result<OwnedMetricRows> {
         self.dataset.shard.ask(&Predict { run: self.run, role, width: self.dataset.task.width() })
     }
 }

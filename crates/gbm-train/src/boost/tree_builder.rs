@@ -13,7 +13,7 @@ use gbm_model::model::Tree;
 use gbm_shard::TreeId;
 use gbm_shard::requests::tree::{AddTree, RowSample, SplitLeaves, StartTree, SumLeaves};
 use gbm_tree::binning::FeatureBins;
-use gbm_tree::loss::{Scales, Step};
+use gbm_tree::loss::{LeafStep, Scales};
 use gbm_tree::tree::{LeafEstimator, LeafSums, TreeGrower, TreeSpec, TreeStructure};
 
 use super::feature_weights::FeatureWeights;
@@ -57,7 +57,7 @@ impl<'a> RoundBuilder<'a> {
         column_bins: &'a [FeatureBins],
         gam_rounds: Vec<GamRound>,
     ) -> Result<Self> {
-        let total_bins: usize = column_bins.iter().map(FeatureBins::bins).sum();
+        let total_bins: usize = column_bins.iter().map(FeatureBins::bin_count).sum();
         let is_large = scores.rows >= MIN_ROWS_FOR_THREADS || total_bins >= MIN_BINS_FOR_THREADS;
         let saves_requests = dataset.shard.is_remote()
             || (dataset.shard.scans_input() && scores.rows * column_bins.len() >= MIN_CELLS_TO_SAVE_REQUESTS);
@@ -85,10 +85,10 @@ impl<'a> RoundBuilder<'a> {
         self.tree_builder.round += 1;
         let builder = &self.tree_builder;
         let outputs = builder.dataset.task.outputs;
-        let trees = tasks::side_by_side(&mut self.growers, outputs, |(tree_slot, grower), output| {
+        let trees = tasks::run_concurrently(&mut self.growers, outputs, |(tree_slot, grower), output| {
             let id = scores.tree_id(*tree_slot, output);
             let mut structure = builder.grow_splits(grower, scores, id)?;
-            let leaf_of_part = structure.leaf_of_part();
+            let leaf_of_part = structure.partition_to_tree_leaf();
             let tree = builder.set_leaf_values(&mut structure, &leaf_of_part, scores, id)?;
             builder.add_to_scores(id, structure, &leaf_of_part, &tree)?;
             Ok(tree)
@@ -111,7 +111,7 @@ impl TreeBuilder<'_> {
             scales: scores.scales(tree.output),
             seed: mix(round_seed ^ tree.output as u64),
             extra_trees: params.uses_extra_trees(self.round),
-            favour: &self.feature_weights.factors,
+            feature_weights: &self.feature_weights.factors,
         };
         grower.grow(&spec, &|splits, leaves, spare| {
             check_cancelled(monitor)?;
@@ -132,13 +132,15 @@ impl TreeBuilder<'_> {
         scores: &Scores,
         tree: TreeId,
     ) -> Result<Tree> {
-        let (params, step, scales) = (self.params, scores.objective.step(), scores.scales(tree.output));
+        let (params, step, scales) = (self.params, scores.objective.leaf_step(), scores.scales(tree.output));
         // The histograms' sums are rounded, and cover only the sampled rows. Where that matters, the leaves are summed
         // again.
         let needs_sums = scales.high_precision || params.row_sample < 1.0;
         let leaf_sums = if needs_sums { self.sum_leaves(tree, leaf_of_part)? } else { Vec::new() };
         let searched_values = match step {
-            Step::Search => scores.objective.search(tree.output, &scores.leaf_totals(tree, leaf_of_part))?,
+            LeafStep::LineSearch => {
+                scores.objective.search_leaf_steps(tree.output, &scores.leaf_totals(tree, leaf_of_part))?
+            }
             _ => Vec::new(),
         };
         let estimator = LeafEstimator {
@@ -148,14 +150,14 @@ impl TreeBuilder<'_> {
             scales,
             sums: &leaf_sums,
             weight_scale: self.weight_scale(),
-            searched: &searched_values,
+            searched_steps: &searched_values,
         };
-        Ok(estimator.tree(structure))
+        Ok(estimator.finish_tree(structure))
     }
 
     /// Adds a tree of the GAM initialisation, whose splits and leaf values are known already.
     fn add_gam_tree(&self, id: TreeId, mut structure: TreeStructure, leaf_values: &[f64]) -> Result<Tree> {
-        let (shard, leaf_of_part) = (self.dataset.shard, structure.leaf_of_part());
+        let (shard, leaf_of_part) = (self.dataset.shard, structure.partition_to_tree_leaf());
         check_cancelled(self.dataset.job.monitor)?;
         shard.ask(&StartTree { tree: id, row_sample: None })?;
         let splits = Cow::Borrowed(&structure.bin_splits[..]);
@@ -163,13 +165,13 @@ impl TreeBuilder<'_> {
         let estimator = LeafEstimator {
             params: &self.params.tree,
             learning_rate: 1.0,
-            step: Step::Search,
+            step: LeafStep::LineSearch,
             scales: Scales::ONE,
             sums: &self.sum_leaves(id, &leaf_of_part)?,
             weight_scale: self.weight_scale(),
-            searched: leaf_values,
+            searched_steps: leaf_values,
         };
-        let tree = estimator.tree(&mut structure);
+        let tree = estimator.finish_tree(&mut structure);
         self.add_to_scores(id, structure, &leaf_of_part, &tree)?;
         Ok(tree)
     }

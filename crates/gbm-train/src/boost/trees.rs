@@ -51,7 +51,7 @@ impl<'a> Trees<'a> {
             self.memory_bytes += 3 * size_of::<Tree>() + tree.leaves.len() * (size_of::<Leaf>() + size_of::<Split>());
             self.stored_bytes += STORED_LEAF_BYTES * tree.leaves.len() + STORED_SPLIT_BYTES * tree.splits.len();
             for split in &tree.splits {
-                if let Decision::Categorical(codes) = &split.test {
+                if let Decision::Categorical(codes) = &split.decision {
                     self.memory_bytes += ALLOCATION_OVERHEAD + size_of::<u32>() * codes.len();
                     // A stored category takes at least one byte.
                     self.stored_bytes += codes.len();

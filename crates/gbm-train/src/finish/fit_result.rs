@@ -1,6 +1,6 @@
 //! The result of a fit, from which a model is built.
 
-use gbm_model::model::Round;
+use gbm_model::model::RoundLosses;
 use gbm_shard::requests::validation_sample::ValidationSample;
 
 use crate::boost::RiskSetTotals;
@@ -25,7 +25,7 @@ pub(crate) struct FitReport {
     /// The patience of early stopping in that member's trials. A refit has none.
     pub trial_patience: Option<usize>,
     /// The losses after each round of that member's first trial or, without validation rows, of the only run.
-    pub history: Vec<Round>,
+    pub history: Vec<RoundLosses>,
     pub validation_loss: Option<f64>,
     /// The validation rows that calibrate the intervals. `None` if predictions are not in the target's units.
     pub validation_sample: Option<ValidationSample>,
@@ -37,7 +37,7 @@ pub(crate) struct FitReport {
 
 impl FitReport {
     /// Returns a report that has no validation results yet.
-    pub fn new(params: BoostParams, history: Vec<Round>) -> Self {
+    pub fn new(params: BoostParams, history: Vec<RoundLosses>) -> Self {
         Self {
             trial_patience: params.patience,
             params,

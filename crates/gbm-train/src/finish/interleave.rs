@@ -27,7 +27,7 @@ pub(super) fn interleave(ensemble: &mut Ensemble, outputs: usize) -> (Vec<Encodi
             tree.leaves.iter_mut().for_each(|leaf| leaf.value = *weight * leaf.value + intercept_per_round);
             for split in &mut tree.splits {
                 split.gain = (split.gain * *weight as f32).min(f32::MAX);
-                if let Decision::Derived { encoding, .. } = &mut split.test {
+                if let Decision::Derived { encoding, .. } = &mut split.decision {
                     *encoding = encoding_indices[*encoding as usize];
                 }
             }
@@ -46,7 +46,7 @@ pub(super) fn interleave(ensemble: &mut Ensemble, outputs: usize) -> (Vec<Encodi
 fn find_or_add(encodings: &mut Vec<Encoding>, encoding: Encoding) -> u32 {
     // The values are compared as bits, because they can be NaN.
     let is_same = |other: &Encoding| {
-        (other.feature, other.rule) == (encoding.feature, encoding.rule)
+        (other.feature, other.token_rule) == (encoding.feature, encoding.token_rule)
             && other.values.iter().map(|x| x.to_bits()).eq(encoding.values.iter().map(|x| x.to_bits()))
     };
     let index = encodings.iter().position(is_same).unwrap_or_else(|| {

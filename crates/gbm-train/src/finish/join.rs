@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use gbm_base::data::{Categories, MISSING, natural_order};
+use gbm_base::data::{Categories, MISSING_CODE, natural_order};
 use gbm_model::model::{Decision, Encoding, Feature, ModelData, Split, TokenRule, Tree};
 
 /// A feature that no split uses still keeps its categories, so that unseen ones can be recognised, if it has at most
@@ -47,7 +47,7 @@ impl<'a> TreeSet<'a> {
         self.features.iter().zip(self.used_terms()).enumerate().map(move |(index, (feature, used_terms))| {
             let has_repeats = self.repeated_values.get(index).is_some_and(Option::is_some);
             let max_unused = if has_repeats { MAX_UNUSED_REPEATED_CATEGORIES } else { MAX_UNUSED_CATEGORIES };
-            let needed_categories = feature.categories.as_ref().and_then(|categories| match feature.is_bag() {
+            let needed_categories = feature.categories.as_ref().and_then(|categories| match feature.has_tokens() {
                 true => Some(Cow::Owned(categories.take(used_terms))),
                 false => (is_used[index] || categories.len() <= max_unused).then_some(Cow::Borrowed(categories)),
             });
@@ -59,15 +59,17 @@ impl<'a> TreeSet<'a> {
     fn used_terms(self) -> Vec<BTreeSet<usize>> {
         let mut used_encodings = BTreeSet::new();
         for split in self.splits() {
-            if let Decision::Derived { encoding, .. } = split.test {
+            if let Decision::Derived { encoding, .. } = split.decision {
                 used_encodings.insert(encoding as usize);
             }
         }
         let mut used_terms = vec![BTreeSet::new(); self.features.len()];
-        for Encoding { feature, values, rule } in used_encodings.into_iter().map(|index| &self.encodings[index]) {
+        for Encoding { feature, values, token_rule: rule } in
+            used_encodings.into_iter().map(|index| &self.encodings[index])
+        {
             let terms = &mut used_terms[*feature as usize];
             match rule {
-                Some(TokenRule::Flag(code)) => terms.extend([*code as usize]),
+                Some(TokenRule::Contains(code)) => terms.extend([*code as usize]),
                 Some(TokenRule::Score) => terms.extend((0..values.len()).filter(|&code| values[code] != 0.0)),
                 _ => {}
             }
@@ -127,7 +129,7 @@ fn append_trees(set: &TreeSet, features: &[Feature], encodings: &mut Vec<Encodin
         for split in &mut tree.splits {
             let renumbering = &renumberings[split.feature as usize];
             split.feature = renumbering.feature;
-            match &mut split.test {
+            match &mut split.decision {
                 Decision::Numerical(_) => {}
                 Decision::Categorical(codes) => codes.iter_mut().for_each(|code| *code = renumbering.new_code(*code)),
                 Decision::Derived { encoding, .. } => {
@@ -172,17 +174,17 @@ impl Renumbering {
     /// Returns `encoding` under the new numbers. A category that it lacks is encoded as missing, and a term that it
     /// lacks gets a weight of 0.
     fn apply(&self, encoding: &Encoding) -> Encoding {
-        let (mut values, rule) = match encoding.rule {
+        let (mut values, rule) = match encoding.token_rule {
             None => (vec![f32::NAN; self.n_categories], None),
-            Some(TokenRule::Score) => (vec![0.0; self.n_categories], encoding.rule),
-            Some(TokenRule::Flag(code)) => (Vec::new(), Some(TokenRule::Flag(self.new_code(code)))),
-            Some(TokenRule::Count) => (Vec::new(), encoding.rule),
+            Some(TokenRule::Score) => (vec![0.0; self.n_categories], encoding.token_rule),
+            Some(TokenRule::Contains(code)) => (Vec::new(), Some(TokenRule::Contains(self.new_code(code)))),
+            Some(TokenRule::Count) => (Vec::new(), encoding.token_rule),
         };
         for (&new_code, &value) in self.new_codes.iter().zip(&encoding.values) {
-            if new_code != MISSING {
+            if new_code != MISSING_CODE {
                 values[new_code as usize] = value;
             }
         }
-        Encoding { feature: self.feature, values, rule }
+        Encoding { feature: self.feature, values, token_rule: rule }
     }
 }

@@ -27,7 +27,7 @@ pub(crate) fn build_model(mut fit: Fit, dataset: &BinnedDataset) -> Result<Model
         fit.ensemble.train_risks.as_ref().map(|train_risks| {
             train_risks.or_held_out(fit.report.validation_risks.as_ref()).baseline(&dataset.time_slots)
         });
-    Model::new(ModelData {
+    Model::try_new(ModelData {
         features,
         objective: fit.loss_stats.objective,
         labels: task.labels.clone(),
@@ -35,12 +35,12 @@ pub(crate) fn build_model(mut fit: Fit, dataset: &BinnedDataset) -> Result<Model
         is_inferred_classifier: task.is_inferred_classifier,
         needs_offset: job.config.columns.offset.is_some(),
         needs_exposure: job.config.columns.exposure.is_some(),
-        base: fit.ensemble.members[0].run.base_scores.clone(),
+        base_scores: fit.ensemble.members[0].run.base_scores.clone(),
         encodings,
         trees,
         forest: job.init_model.map(|model| model.data.forest.clone()).unwrap_or_default(),
         calibration,
-        baseline,
+        baseline_hazard: baseline,
         summary,
     })
 }

@@ -1,6 +1,6 @@
 //! Builds a model's record of its training, which the functions `summary` and `history` show.
 
-use gbm_model::model::{Round, TrainingSummary};
+use gbm_model::model::{RoundLosses, TrainingSummary};
 use gbm_model::options::OptionSpec;
 use gbm_model::options::declared::*;
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ pub(super) fn summarise(fit: &Fit, dataset: &BinnedDataset) -> TrainingSummary {
     let mut history = Vec::new();
     if let Some(init_model) = dataset.job.init_model {
         history.clone_from(&init_model.data.summary.history);
-        history.resize(init_model.data.rounds(), Round { train_loss: None, validation_loss: None });
+        history.resize(init_model.data.n_rounds(), RoundLosses { train_loss: None, validation_loss: None });
     }
     history.extend(&fit.report.history);
     TrainingSummary {

@@ -10,7 +10,7 @@ use gbm_shard::requests::bin::{BinRows, LabelMapping};
 use gbm_shard::requests::profile::CompareOffsets;
 use gbm_shard::requests::read::{Prefetch, ReadRows};
 use gbm_shard::requests::target::SketchTarget;
-use gbm_tree::binning::{BinMapper, USUAL_BINS};
+use gbm_tree::binning::{BinMapper, DEFAULT_MAX_BINS};
 
 use super::bins::ChosenBins;
 use super::dataset::BinnedDataset;
@@ -69,7 +69,7 @@ pub(crate) fn bin_dataset<'a>(
         features.choose_bins(shard, summary.rows, config.max_bins, &mut notes)?;
 
     let weights = summary.values.weight;
-    let is_weighted = weights.least().is_some() && (weights.low != 1.0 || weights.high != 1.0);
+    let is_weighted = weights.min_if_any().is_some() && (weights.min != 1.0 || weights.max != 1.0);
     let duplicate_stats = shard.ask(&BinRows {
         mapper: Cow::Borrowed(&mapper),
         labels: summary.labels.map(|values| LabelMapping { values, indices: label_indices }),
@@ -91,13 +91,13 @@ pub(crate) fn bin_dataset<'a>(
         task,
         mapper,
         constraints,
-        max_bins: config.max_bins.unwrap_or(USUAL_BINS),
+        max_bins: config.max_bins.unwrap_or(DEFAULT_MAX_BINS),
         repeated_values,
         distributions,
         time_slots,
         value_summary: summary.values,
         copies_together,
-        max_weight: is_weighted.then_some(weights.high),
+        max_weight: is_weighted.then_some(weights.max),
         fold_summary: summary.folds,
         skipped_rows: summary.skipped,
         notes,
@@ -111,7 +111,7 @@ fn needs_row_keys(job: &Job, task: &Task, mapper: &BinMapper, purpose: Purpose) 
     let presets_may_sample = config.effort_or_default().is_some_and(Effort::compares_presets);
     let samples_rows = config.row_sample.map_or(presets_may_sample, |fraction| fraction < 1.0);
 
-    let uses_cross_fitting = !mapper.encoded.is_empty() || !mapper.bags.is_empty();
+    let uses_cross_fitting = !mapper.encoded_features.is_empty() || !mapper.text_features.is_empty();
     let has_folds = purpose == Purpose::CrossValidate || uses_cross_fitting || config.wants_holdout();
     let splits_single_rows = has_folds && !config.has_group();
 

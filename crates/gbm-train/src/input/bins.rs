@@ -10,7 +10,7 @@ use gbm_shard::Shard;
 use gbm_shard::requests::profile::{FeatureToProfile, ProfileFeatures};
 use gbm_shard::requests::read::Prefetch;
 use gbm_shard::requests::vocabulary::{CountTextLengths, DistinctSample, SampleTexts, TextLengths};
-use gbm_tree::binning::{BinMapper, FeatureProfile, USUAL_BINS};
+use gbm_tree::binning::{BinMapper, DEFAULT_MAX_BINS, FeatureProfile};
 
 use super::features::{FeatureKind, Features};
 use super::misread;
@@ -39,7 +39,7 @@ impl Features<'_> {
     /// Returns the first requests that [`Self::detect_prose`] and [`Self::choose_bins`] will make, so that a shard that
     /// scans its input can answer them in its first scan.
     pub fn plan_prefetch(&self, max_bins_option: Option<usize>, compares_offsets: bool) -> Prefetch {
-        let max_bins = max_bins_option.unwrap_or(USUAL_BINS);
+        let max_bins = max_bins_option.unwrap_or(DEFAULT_MAX_BINS);
         let mut first_batch = self.features_to_profile();
         first_batch.truncate(features_per_batch(max_bins, true));
         let profile = Some(ProfileFeatures { features: first_batch.into(), max_bins });
@@ -91,7 +91,7 @@ impl Features<'_> {
         max_bins_option: Option<usize>,
         notes: &mut Vec<String>,
     ) -> Result<ChosenBins> {
-        let max_bins = max_bins_option.unwrap_or(USUAL_BINS);
+        let max_bins = max_bins_option.unwrap_or(DEFAULT_MAX_BINS);
         let mut by_feature: BTreeMap<usize, (Distribution, BinMapper)> = BTreeMap::new();
         let mut collision_rate = 1.0;
         let mut repeated_values = vec![None; self.sources.len()];
@@ -102,7 +102,10 @@ impl Features<'_> {
                 let distinct_values = vocabulary.distinct_values;
                 let is_discrete = source.feature_type == FeatureType::Tags && distinct_values <= MAX_DISCRETE_VALUES;
                 collision_rate *= if is_discrete { 1.0 / distinct_values } else { 0.0 };
-                by_feature.insert(index, (vocabulary.distribution, BinMapper::of_bag(index, source, vocabulary.terms)));
+                by_feature.insert(
+                    index,
+                    (vocabulary.distribution, BinMapper::for_text_feature(index, source, vocabulary.terms)),
+                );
             }
         }
         for batch in self.features_to_profile().chunks(features_per_batch(max_bins, shard.scans_input())) {
@@ -114,7 +117,7 @@ impl Features<'_> {
             let operations = 4 * profiles.iter().map(FeatureProfile::len).sum::<usize>();
             let bin_feature = |(&FeatureToProfile { index, .. }, profile): (_, FeatureProfile)| {
                 let distribution = profile.distribution(rows);
-                (index, (distribution, BinMapper::of(index, &self.sources[index], profile, max_bins_option)))
+                (index, (distribution, BinMapper::for_feature(index, &self.sources[index], profile, max_bins_option)))
             };
             by_feature.extend(tasks::map(batch.iter().zip(profiles), operations, bin_feature));
         }
@@ -132,14 +135,14 @@ impl Features<'_> {
     fn check_categories(&self, mapper: &BinMapper, notes: &mut Vec<String>) -> Result<()> {
         for (index, feature) in mapper.features.iter().enumerate() {
             let Some(Categories::Text(values)) = &feature.categories else { continue };
-            if self.is_declared[index] || feature.is_bag() {
+            if self.is_declared[index] || feature.has_tokens() {
                 continue;
             }
             let name = &feature.name;
             notes.extend(misread::note_on_spelling_variants(name, values));
-            notes.extend(misread::check("feature", name, values, "name it in the option 'categorical'")?);
+            notes.extend(misread::check_text_values("feature", name, values, "name it in the option 'categorical'")?);
             let is_split_directly = mapper.columns.binary_search_by_key(&index, |column| column.feature).is_ok();
-            let is_only_encoded = !is_split_directly && mapper.encoded.binary_search(&index).is_ok();
+            let is_only_encoded = !is_split_directly && mapper.encoded_features.binary_search(&index).is_ok();
             if is_only_encoded && are_phrases(values) {
                 notes.push(format!(
                     "Feature '{name}' has values of several words that seldom repeat, so it was of little use as \
@@ -154,7 +157,7 @@ impl Features<'_> {
 /// Returns how many features to profile in one request. It is enough to keep every thread busy.
 fn features_per_batch(max_bins: usize, scans_input: bool) -> usize {
     let max_batch_bins = if scans_input { MAX_BATCH_BINS_IN_A_SCAN } else { MAX_BATCH_BINS };
-    (max_batch_bins / max_bins).max(2 * tasks::threads())
+    (max_batch_bins / max_bins).max(2 * tasks::available_threads())
 }
 
 /// Whether `texts` have more words, on average, than ids and people's names do.

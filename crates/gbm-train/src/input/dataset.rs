@@ -6,8 +6,8 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use gbm_base::Result;
-use gbm_base::numeric::Extent;
-use gbm_base::numeric::math::power_of_two_below;
+use gbm_base::numeric::MinMax;
+use gbm_base::numeric::math::floor_power_of_two;
 use gbm_model::model::{Distribution, ObjectiveKind};
 use gbm_shard::requests::counts::{CountRows, RowCounts};
 use gbm_shard::requests::read::{FoldSummary, ValueSummary};
@@ -31,7 +31,7 @@ pub(crate) struct BinnedDataset<'a> {
     /// For each feature, the distribution that the model stores for `drift`.
     pub distributions: Vec<Distribution>,
     /// For Cox's loss, the range of event times in each time slot, in ascending order.
-    pub time_slots: Vec<Extent>,
+    pub time_slots: Vec<MinMax>,
     /// The ranges of the target, weight, offset and exposure.
     pub value_summary: ValueSummary,
     /// How many copies of an identical row go to the same fold.
@@ -57,7 +57,7 @@ impl<'a> BinnedDataset<'a> {
             job: Job { config: &NO_OPTIONS, init_model: None, custom_loss: None, ..self.job },
             shard,
             task: Task::without_labels(objective, 1, self.task.gain),
-            constraints: Constraints { directions: vec![0; mapper.features.len()], interactions: Vec::new() },
+            constraints: Constraints { monotone_directions: vec![0; mapper.features.len()], interactions: Vec::new() },
             mapper,
             max_bins: self.max_bins,
             repeated_values: Vec::new(),
@@ -86,7 +86,7 @@ impl<'a> BinnedDataset<'a> {
 
     /// Returns the factor that turns a weight into the integer that [`Self::count`] adds up.
     pub fn weight_scale(&self) -> f64 {
-        power_of_two_below((1_u64 << 62) as f64 / self.max_weight.unwrap_or(1.0))
+        floor_power_of_two((1_u64 << 62) as f64 / self.max_weight.unwrap_or(1.0))
     }
 
     /// Returns a random order of the rows that keeps each group, and the copies of a row, together.

@@ -1,12 +1,12 @@
 //! Lists the features of a job, and decides from their types and the options how training treats each of them.
 
-use gbm_base::data::{FeatureType, Source, kept, natural_order};
-use gbm_base::error::suggestion;
+use gbm_base::data::{ColumnReader, FeatureType, flatten_and_exclude, natural_order};
+use gbm_base::error::suggest_name;
 use gbm_base::{Column, Result, ensure, error};
 use gbm_model::Model;
 use gbm_model::options::OptionSpec;
 use gbm_model::options::declared::{CATEGORICAL, INTERACTIONS, MONOTONE, TEXT};
-use gbm_model::predict::Frame;
+use gbm_model::predict::FeatureColumns;
 use gbm_tree::tree::Constraints;
 
 use super::job::Job;
@@ -24,7 +24,7 @@ pub(super) enum FeatureKind {
 /// The features that are not excluded. Each field has an entry for each feature.
 pub(super) struct Features<'a> {
     /// The features' columns, in the natural order of their names.
-    pub sources: Vec<Source<'a>>,
+    pub sources: Vec<ColumnReader<'a>>,
     pub kinds: Vec<FeatureKind>,
     /// Whether an option or `init_model` set the feature's kind. Otherwise the kind was inferred from the column.
     pub is_declared: Vec<bool>,
@@ -35,9 +35,9 @@ impl<'a> Features<'a> {
     pub fn resolve(job: &Job<'a>) -> Result<Self> {
         let excluded = job.config.exclude.iter().map(String::as_str).collect::<Vec<_>>();
         check_excluded(job, &excluded)?;
-        let sources = Source::features(kept(job.features, &excluded))?;
+        let sources = ColumnReader::for_feature_columns(flatten_and_exclude(job.features, &excluded))?;
         ensure!(!sources.is_empty(), Data, "training needs at least one feature beside the target.");
-        let default_kind = |source: &Source| match source.feature_type {
+        let default_kind = |source: &ColumnReader| match source.feature_type {
             FeatureType::Text => FeatureKind::Category,
             FeatureType::Tags => FeatureKind::TokenSet,
             _ => FeatureKind::Number,
@@ -47,7 +47,7 @@ impl<'a> Features<'a> {
         features.apply_options(job.config)?;
         if let Some(init_model) = job.init_model {
             // This fails unless the columns are valid input for a prediction by `init_model`.
-            Frame::new(job.features)?.inputs(init_model)?;
+            FeatureColumns::from_columns(job.features)?.inputs(init_model)?;
             features.apply_init_model(init_model)?;
         }
         Ok(features)
@@ -62,7 +62,7 @@ impl<'a> Features<'a> {
         }
         let is_member = |&index: &usize| sources[index].column.names().any(|column_name| column_name == name);
         let members: Vec<usize> = (0..sources.len()).filter(is_member).collect();
-        let advice = || suggestion(name, sources.iter().map(|source| source.name.as_str()));
+        let advice = || suggest_name(name, sources.iter().map(|source| source.name.as_str()));
         ensure!(
             !members.is_empty(),
             Option,
@@ -114,7 +114,7 @@ impl<'a> Features<'a> {
                 error!(Option, "'init_model' needs a feature named '{name}'. Give it that name, and do not exclude it.")
             })?;
             let (kind, description) = match &feature.categories {
-                _ if feature.is_bag() => (FeatureKind::TokenSet, "free text"),
+                _ if feature.has_tokens() => (FeatureKind::TokenSet, "free text"),
                 Some(_) => (FeatureKind::Category, "a category"),
                 None => (FeatureKind::Number, "a number"),
             };
@@ -143,7 +143,7 @@ impl<'a> Features<'a> {
     /// Returns the options `monotone` and `interactions`, with indices in place of the features' names.
     pub fn constraints(&self, config: &TrainConfig) -> Result<Constraints> {
         let n_features = self.sources.len();
-        let mut constraints = Constraints { directions: vec![0; n_features], interactions: Vec::new() };
+        let mut constraints = Constraints { monotone_directions: vec![0; n_features], interactions: Vec::new() };
         for &(ref name, direction) in config.monotone.iter().flatten() {
             for index in self.indices_of(MONOTONE, name)? {
                 let remedy = match (self.kinds[index], self.is_declared[index]) {
@@ -159,7 +159,7 @@ impl<'a> Features<'a> {
                 if let Some(remedy) = remedy.filter(|_| direction != 0) {
                     return Err(error!(Option, "option 'monotone' names '{name}', whose {remedy}."));
                 }
-                constraints.directions[index] = direction;
+                constraints.monotone_directions[index] = direction;
             }
         }
         if let Some(lists) = &config.interactions {
@@ -184,7 +184,7 @@ impl<'a> Features<'a> {
 ///
 /// The option may name the target, because the user cannot see that a wildcard has left the target out already.
 fn check_excluded(job: &Job, excluded: &[&str]) -> Result<()> {
-    let leaves = Column::leaves(job.features);
+    let leaves = Column::flatten_structs(job.features);
     let feature_names = || leaves.iter().flat_map(|leaf| leaf.names()).chain(job.features.iter().map(Column::name));
     let is_known = |name: &str| name == job.target.name() || feature_names().any(|feature_name| feature_name == name);
     let Some(name) = excluded.iter().find(|name| !is_known(name)) else { return Ok(()) };
@@ -192,6 +192,6 @@ fn check_excluded(job: &Job, excluded: &[&str]) -> Result<()> {
     let mut choices: Vec<&str> = feature_names().collect();
     choices.sort_by(|a, b| natural_order(a, b));
     choices.dedup();
-    let advice = suggestion(name, choices);
+    let advice = suggest_name(name, choices);
     Err(error!(Option, "option 'exclude' names '{name}', which is not among the features that were given. {advice}"))
 }

@@ -3,7 +3,7 @@
 use gbm_base::numeric::tasks;
 use gbm_base::{Column, Monitor, Result, threads};
 use gbm_model::Model;
-use gbm_model::options::Settings;
+use gbm_model::options::CheckedOptions;
 use gbm_shard::{LocalShard, RawColumns, Shard};
 use gbm_tree::Loss;
 
@@ -29,7 +29,7 @@ pub struct Job<'a> {
 pub struct InMemoryJob<'a> {
     pub target: Column,
     pub features: Vec<Column>,
-    pub options: &'a Settings,
+    pub options: &'a CheckedOptions,
     pub init_model: Option<&'a Model>,
     pub custom_loss: Option<&'a dyn Loss>,
     pub monitor: &'a dyn Monitor,
@@ -43,13 +43,13 @@ impl InMemoryJob<'_> {
         let Self { target, features, options, init_model, custom_loss, monitor } = self;
         let config = &TrainConfig::parse(options)?;
         let rows = target.len();
-        let empty_features: Vec<Column> = features.iter().map(Column::emptied).collect();
+        let empty_features: Vec<Column> = features.iter().map(Column::without_rows).collect();
         let job =
-            Job { target: &target.emptied(), features: &empty_features, config, init_model, custom_loss, monitor };
+            Job { target: &target.without_rows(), features: &empty_features, config, init_model, custom_loss, monitor };
         let shard = LocalShard::new(RawColumns::new(target, features, options), init_model, custom_loss, monitor);
-        match config.threads.filter(|&threads| threads < tasks::threads()) {
+        match config.threads.filter(|&threads| threads < tasks::available_threads()) {
             None if rows <= MAX_ROWS_ON_CALLERS_THREAD => work(job, &shard),
-            thread_limit => threads::within(thread_limit, || work(job, &shard)),
+            thread_limit => threads::with_max_threads(thread_limit, || work(job, &shard)),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The facts about the loss that depend on which rows are fitted. `boost::measure_loss` measures them.
 
-use gbm_base::numeric::math::power_of_two_below;
+use gbm_base::numeric::math::floor_power_of_two;
 use gbm_model::model::ObjectiveKind;
 use gbm_shard::requests::counts::RowCounts;
 
@@ -34,6 +34,6 @@ impl LossStats {
 
     /// Returns a factor that turns weights into integers, none of which is above `limit`.
     pub fn weight_scale(&self, limit: f64) -> f64 {
-        power_of_two_below(limit / self.max_weight.unwrap_or(1.0))
+        floor_power_of_two(limit / self.max_weight.unwrap_or(1.0))
     }
 }

@@ -4,8 +4,8 @@
 //! a column of codes is accepted.
 
 use foldhash::HashMap;
-use gbm_base::data::folded;
-use gbm_base::error::shortened;
+use gbm_base::data::trim_and_lowercase;
+use gbm_base::error::shorten;
 use gbm_base::{Result, error};
 use unicode_normalization::UnicodeNormalization;
 
@@ -60,8 +60,7 @@ impl AppearanceCounts {
 /// Returns a note if the distinct `values` of a text column look like numbers or dates, or an error if they are many.
 ///
 /// `role` is "feature" or "target". `remedy` tells the user how to keep the values as categories.
-// RENAME check_text_values
-pub fn check(role: &str, name: &str, values: &[String], remedy: &str) -> Result<Option<String>> {
+pub fn check_text_values(role: &str, name: &str, values: &[String], remedy: &str) -> Result<Option<String>> {
     // A column of numbers has few other values: spellings of "missing", perhaps a repeated header, and typing errors.
     let max_strays = 5 + values.len() / 50;
     let max_codes = 1 + values.len() / 100;
@@ -104,7 +103,7 @@ pub fn check(role: &str, name: &str, values: &[String], remedy: &str) -> Result<
          Cast it, or tell the file's reader how it writes numbers, dates and missing values. \
          If the values are categories, {remedy}.",
         values.len(),
-        shortened(example)
+        shorten(example)
     );
     let min_to_refuse = if are_measures { MIN_MEASURES_TO_REFUSE } else { MIN_VALUES_TO_REFUSE };
     if values.len() >= min_to_refuse { Err(error!(Data, "{message}")) } else { Ok(Some(message)) }
@@ -118,14 +117,15 @@ pub(super) fn note_on_spelling_variants(name: &str, values: &[String]) -> Option
         return None;
     }
     // NFKC is needed because macOS stores an accent as a separate character, and Japanese keyboards type wide letters.
-    let normalise = |value: &String| folded(&value.nfkc().collect::<String>()).trim_end_matches('.').to_owned();
+    let normalise =
+        |value: &String| trim_and_lowercase(&value.nfkc().collect::<String>()).trim_end_matches('.').to_owned();
     let mut spellings = HashMap::default();
     let (first, second) = values.iter().find_map(|value| Some((spellings.insert(normalise(value), value)?, value)))?;
     Some(format!(
         "Feature '{name}' has categories that differ only in case, spaces, a final period or Unicode form; two are \
          '{}' and '{}'. If they mean the same, spell them alike. If not, name the column in the option 'categorical'.",
-        shortened(first),
-        shortened(second)
+        shorten(first),
+        shorten(second)
     ))
 }
 
@@ -254,7 +254,7 @@ mod tests {
     /// Checks a column that holds the numbers 1 to 28 as `spell` writes them, and the `extra` values.
     fn check_column(spell: impl Fn(u32) -> String, extra: &[&str]) -> Result<Option<String>> {
         let values: Vec<String> = (1..29).map(spell).chain(extra.iter().map(|text| text.to_string())).collect();
-        check("feature", "x", &values, "say so")
+        check_text_values("feature", "x", &values, "say so")
     }
 
     #[test]
@@ -305,9 +305,14 @@ mod tests {
         let values = |count: u32, unit: fn(u32) -> &'static str| -> Vec<String> {
             (0..count).map(|n| format!("{n}.5 {}", unit(n))).collect()
         };
-        assert!(check("target", "y", &values(200, |_| "kg"), "").unwrap_err().to_string().contains("'0.5 kg'"));
-        assert!(check("feature", "x", &values(40, |_| "kg"), "").unwrap().is_some());
-        assert_eq!(check("feature", "x", &values(200, |n| ["Elm", "Oak"][n as usize % 2]), "").unwrap(), None);
+        assert!(
+            check_text_values("target", "y", &values(200, |_| "kg"), "").unwrap_err().to_string().contains("'0.5 kg'")
+        );
+        assert!(check_text_values("feature", "x", &values(40, |_| "kg"), "").unwrap().is_some());
+        assert_eq!(
+            check_text_values("feature", "x", &values(200, |n| ["Elm", "Oak"][n as usize % 2]), "").unwrap(),
+            None
+        );
     }
 
     #[test]

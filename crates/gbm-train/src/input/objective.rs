@@ -1,6 +1,6 @@
 //! Chooses the objective, before any row is read.
 
-use gbm_base::data::{FeatureType, Source};
+use gbm_base::data::{ColumnReader, FeatureType};
 use gbm_base::{Result, ensure, error, limits};
 use gbm_model::formula::{Formula, Link};
 use gbm_model::metric::Metric;
@@ -13,7 +13,7 @@ use crate::config::TrainConfig;
 /// Returns the objective that the options ask for, or else that of `init_model`, or else the default for the target's
 /// type. If Huber's delta is left to the data, it is NaN.
 pub(super) fn choose_objective(job: &Job) -> Result<ObjectiveKind> {
-    let (config, target) = (job.config, Source::new(job.target, "target")?);
+    let (config, target) = (job.config, ColumnReader::new(job.target, "target")?);
     let inherited = job.init_model.map(|init_model| &init_model.data.objective);
     let formula = choose_formula(job)?;
     let objective = if let Some(loss) = job.custom_loss {
@@ -36,7 +36,7 @@ pub(super) fn choose_objective(job: &Job) -> Result<ObjectiveKind> {
         let name = config.objective.as_deref().or(inherited.map(ObjectiveKind::name)).unwrap_or(default_name);
         let (parameters, limit) = (choose_parameters(name, config, inherited), limits::LABELS);
         ensure!(parameters.len() <= limit, Limit, "{} quantiles are past the limit of {limit}", parameters.len());
-        ObjectiveKind::named(name, &parameters).ok_or_else(|| error!(Internal, "'{name}' is not declared"))?
+        ObjectiveKind::from_name(name, &parameters).ok_or_else(|| error!(Internal, "'{name}' is not declared"))?
     };
     if let Some(inherited) = inherited.filter(|&inherited| *inherited != objective) {
         return Err(error!(
@@ -55,7 +55,7 @@ pub(super) fn may_infer_classifier(job: &Job) -> bool {
     let is_chosen = config.objective.is_some() || config.formula.is_some() || job.custom_loss.is_some();
     !is_chosen
         && job.init_model.is_none_or(|init_model| init_model.data.is_inferred_classifier)
-        && config.metric.is_none_or(Metric::is_for_labels)
+        && config.metric.is_none_or(Metric::is_for_classification)
 }
 
 /// Returns the parameters of the objective `name`, such as its quantile levels. They come from the objective's option,
@@ -88,5 +88,5 @@ fn choose_formula(job: &Job) -> Result<Option<Formula>> {
         "options 'loss' and 'objective' conflict. Give one of them."
     );
     let link = config.link.or(inherited.map(|formula| formula.link)).unwrap_or(Link::Identity);
-    text.map(|text| Formula::new(text, link)).transpose()
+    text.map(|text| Formula::compile(text, link)).transpose()
 }

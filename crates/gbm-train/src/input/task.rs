@@ -1,11 +1,11 @@
 //! Describes what is to be learned: the objective, the number of outputs, and a classifier's labels.
 
-use gbm_base::data::{Categories, Source};
-use gbm_base::error::{listed, shortened};
+use gbm_base::data::{Categories, ColumnReader};
+use gbm_base::error::{quote_list, shorten};
 use gbm_base::{Result, ensure, error, limits};
 use gbm_model::model::{LabelType, ObjectiveKind};
 use gbm_shard::requests::read::RowSummary;
-use gbm_tree::loss::Gain;
+use gbm_tree::loss::RelevanceGain;
 
 use super::job::Job;
 use super::misread;
@@ -22,7 +22,7 @@ pub(crate) struct Task {
     /// The number of raw scores for each row, which is also the number of trees in a round.
     pub outputs: usize,
     /// For `lambdarank`, how a row's relevance grade becomes its gain.
-    pub gain: Gain,
+    pub gain: RelevanceGain,
     pub class_weighting: ClassWeighting,
 }
 
@@ -43,8 +43,9 @@ impl Task {
         summary: &RowSummary,
         notes: &mut Vec<String>,
     ) -> Result<(Self, Vec<f64>)> {
-        let has_large_grades = objective == ObjectiveKind::LambdaRank && summary.values.target.high > Gain::MAX_GRADE;
-        let gain = if has_large_grades { Gain::Linear } else { Gain::Exponential };
+        let has_large_grades =
+            objective == ObjectiveKind::LambdaRank && summary.values.target.max > RelevanceGain::MAX_GRADE;
+        let gain = if has_large_grades { RelevanceGain::Linear } else { RelevanceGain::Exponential };
         let Some(values) = &summary.labels else {
             let outputs = if let ObjectiveKind::Quantile { levels } = &objective { levels.len() } else { 1 };
             return Ok((Self::without_labels(objective, outputs, gain), Vec::new()));
@@ -53,7 +54,7 @@ impl Task {
         let (labels, label_indices) = choose_labels(job, values, notes)?;
         let n_labels = labels.len();
         let default_outputs = if n_labels == 2 { 1 } else { n_labels };
-        let outputs = job.init_model.map_or(default_outputs, |init_model| init_model.data.outputs());
+        let outputs = job.init_model.map_or(default_outputs, |init_model| init_model.data.n_outputs());
         ensure!(
             outputs == 1 || objective == ObjectiveKind::LogLoss,
             Data,
@@ -73,14 +74,14 @@ impl Task {
         }
         let class_weighting = resolve_class_weighting(job, &labels, notes)?;
         let is_text = matches!(values, Categories::Text(_));
-        let label_type = if is_text { LabelType::Text } else { LabelType::spelled_by(&labels) };
+        let label_type = if is_text { LabelType::Text } else { LabelType::infer(&labels) };
         let is_inferred_classifier = !is_text && labels == ["0", "1"] && may_infer_classifier(job);
         let task = Self { objective, labels, label_type, is_inferred_classifier, outputs, gain, class_weighting };
         Ok((task, label_indices))
     }
 
     /// Returns the task of an objective that is not a classifier's.
-    pub(super) fn without_labels(objective: ObjectiveKind, outputs: usize, gain: Gain) -> Self {
+    pub(super) fn without_labels(objective: ObjectiveKind, outputs: usize, gain: RelevanceGain) -> Self {
         Self {
             objective,
             labels: Vec::new(),
@@ -102,7 +103,7 @@ impl Task {
 ///
 /// The labels are those of the option `labels` or of `init_model`, and otherwise the values themselves.
 fn choose_labels(job: &Job, values: &Categories, notes: &mut Vec<String>) -> Result<(Vec<String>, Vec<f64>)> {
-    let source = Source::new(job.target, "target")?;
+    let source = ColumnReader::new(job.target, "target")?;
     let (name, limit) = (&source.name, limits::LABELS);
     let option_labels = job.config.labels.clone();
     let inherited_labels = job.init_model.map(|init_model| init_model.data.labels.clone());
@@ -123,7 +124,7 @@ fn choose_labels(job: &Job, values: &Categories, notes: &mut Vec<String>) -> Res
     let binary_labels = if source.is_boolean() { ["false", "true"] } else { ["0", "1"] }.map(String::from);
     let fixed_labels = option_labels.or(inherited_labels).or(is_binary.then(|| binary_labels.into()));
     if let (Categories::Text(values), None) = (values, &fixed_labels) {
-        notes.extend(misread::check("target", name, values, "list them in the option 'labels'")?);
+        notes.extend(misread::check_text_values("target", name, values, "list them in the option 'labels'")?);
     }
     let n_labels = fixed_labels.as_ref().map_or(0, Vec::len).max(values.len());
     ensure!(
@@ -142,8 +143,8 @@ fn choose_labels(job: &Job, values: &Categories, notes: &mut Vec<String>) -> Res
             error!(
                 Data,
                 "target '{name}' holds '{}', which is not among the labels {}.",
-                shortened(value),
-                listed(&labels)
+                shorten(value),
+                quote_list(&labels)
             )
         })
     };
@@ -164,7 +165,7 @@ fn resolve_class_weighting(job: &Job, labels: &[String], notes: &mut Vec<String>
                 Option,
                 "option 'class_weight' names the label '{label}', but the labels are {}. \
                  The option 'labels' fixes them for groups that lack one.",
-                listed(labels)
+                quote_list(labels)
             )
         })?;
         factors[index] = *factor;

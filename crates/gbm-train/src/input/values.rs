@@ -2,8 +2,8 @@
 //!
 //! An error shows a column's minimum or maximum, so its message does not depend on the order of the rows.
 
-use gbm_base::data::{FeatureType, Source};
-use gbm_base::numeric::Extent;
+use gbm_base::data::{ColumnReader, FeatureType};
+use gbm_base::numeric::MinMax;
 use gbm_base::{Result, ensure, error};
 use gbm_model::model::ObjectiveKind;
 use gbm_shard::requests::read::RowSummary;
@@ -14,7 +14,7 @@ use super::job::Job;
 pub(super) fn check(job: &Job, objective: &ObjectiveKind, summary: &RowSummary) -> Result<()> {
     let (values, name) = (&summary.values, objective.name());
     ensure!(
-        Source::new(job.target, "target")?.feature_type != FeatureType::Text
+        ColumnReader::new(job.target, "target")?.feature_type != FeatureType::Text
             || objective.is_classifier()
             || summary.rows == 0,
         Data,
@@ -26,14 +26,14 @@ pub(super) fn check(job: &Job, objective: &ObjectiveKind, summary: &RowSummary) 
     refuse(columns.weight.as_deref(), "weight", "finite and 0 or more", invalid_extreme(values.weight, 0.0))?;
     refuse(columns.exposure.as_deref(), "exposure", "finite and 0 or more", invalid_extreme(values.exposure, 0.0))?;
     refuse(columns.offset.as_deref(), "offset", "finite", invalid_extreme(values.offset, f64::MIN))?;
-    let domain = objective.targets().map_or("in the domain", |(description, _)| description);
-    refuse(target, "target", &format!("{domain} for the objective '{name}'"), values.out_of_domain.least())
+    let domain = objective.target_domain().map_or("in the domain", |(description, _)| description);
+    refuse(target, "target", &format!("{domain} for the objective '{name}'"), values.out_of_domain.min_if_any())
 }
 
 /// Returns an end of `extent` that is infinite or below `min`. Returns `None` if there is none, or the extent is empty.
-fn invalid_extreme(extent: Extent, min: f64) -> Option<f64> {
-    extent.least()?;
-    [extent.low, extent.high].into_iter().find(|value| !(min..f64::INFINITY).contains(value))
+fn invalid_extreme(extent: MinMax, min: f64) -> Option<f64> {
+    extent.min_if_any()?;
+    [extent.min, extent.max].into_iter().find(|value| !(min..f64::INFINITY).contains(value))
 }
 
 /// Returns an error if `column` was given and holds an `invalid_value`.

@@ -7,7 +7,7 @@
 use std::cmp::Reverse;
 
 use gbm_base::Result;
-use gbm_base::error::listed;
+use gbm_base::error::quote_list;
 use gbm_shard::requests::counts::HashCombinations;
 use gbm_shard::{FoldAssignment, RowSplit};
 
@@ -100,7 +100,7 @@ pub(super) fn check<'a>(
         "The rows repeat about {entities:.0} combinations of {}, as when each customer has many rows. The model does \
          far worse on new combinations than its validation loss says. If those are what you will predict, give the id \
          in the option 'group'.",
-        listed(columns.iter().map(name))
+        quote_list(columns.iter().map(name))
     )))
 }
 

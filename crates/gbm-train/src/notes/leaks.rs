@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use gbm_base::Result;
-use gbm_base::numeric::{Extent, Merge};
+use gbm_base::numeric::{Merge, MinMax};
 use gbm_shard::requests::target::{BinTargets, TargetsByBin};
 
 use crate::input::BinnedDataset;
@@ -34,7 +34,7 @@ pub(super) fn check(dataset: &BinnedDataset, rows: usize) -> Result<Option<Strin
         let is_numeric = column.edges.is_some();
         let relation = if is_copy_of_target(bins, is_numeric, rows) {
             "is a copy of"
-        } else if mapper.encoded.contains(&column.feature) {
+        } else if mapper.encoded_features.contains(&column.feature) {
             // Such a column has bins for only the most common categories, so the other checks do not apply.
             return None;
         } else if is_missing_for_one_target(bins) {
@@ -60,16 +60,17 @@ pub(super) fn check(dataset: &BinnedDataset, rows: usize) -> Result<Option<Strin
 fn is_copy_of_target(bins: &BinTargets, is_numeric: bool, rows: usize) -> bool {
     let missing_bin = bins.targets.len() - 1;
     let present_rows = rows - bins.rows[missing_bin];
-    let ranges: Vec<&Extent> = bins.targets[..missing_bin].iter().filter(|range| range.least().is_some()).collect();
+    let ranges: Vec<&MinMax> =
+        bins.targets[..missing_bin].iter().filter(|range| range.min_if_any().is_some()).collect();
 
-    let mut min_targets: Vec<f64> = ranges.iter().map(|range| range.low).collect();
+    let mut min_targets: Vec<f64> = ranges.iter().map(|range| range.min).collect();
     let is_monotone = min_targets.is_sorted() || min_targets.iter().rev().is_sorted();
     min_targets.sort_unstable_by(f64::total_cmp);
     min_targets.dedup();
     let distinct_targets = min_targets.len();
 
     let is_one_to_one = distinct_targets == ranges.len().max(2)
-        && ranges.iter().all(|range| range.low == range.high)
+        && ranges.iter().all(|range| range.min == range.max)
         && present_rows >= MIN_ROWS_PER_BIN * ranges.len();
     let follows_target = is_numeric && is_monotone && distinct_targets >= MIN_ORDERED_BINS;
     2 * present_rows >= rows && (is_one_to_one || follows_target)
@@ -81,20 +82,20 @@ fn is_copy_of_target(bins: &BinTargets, is_numeric: bool, rows: usize) -> bool {
 fn decides_every_label(bins: &BinTargets, is_numeric: bool, rows: usize) -> bool {
     let missing_bin = bins.targets.len() - 1;
     let present_rows = rows - bins.rows[missing_bin];
-    let filled_bins: Vec<(&Extent, usize)> =
+    let filled_bins: Vec<(&MinMax, usize)> =
         bins.targets[..missing_bin].iter().zip(bins.rows.iter().copied()).filter(|&(_, rows)| rows > 0).collect();
 
     let mut decided_rows_by_label = BTreeMap::<u64, usize>::new();
     let mut undecided_rows = bins.rows[missing_bin];
     for &(labels, bin_rows) in &filled_bins {
-        if labels.low == labels.high {
-            *decided_rows_by_label.entry(labels.low as u64).or_default() += bin_rows;
+        if labels.min == labels.max {
+            *decided_rows_by_label.entry(labels.min as u64).or_default() += bin_rows;
         } else {
             undecided_rows += bin_rows;
         }
     }
 
-    let min_labels = || filled_bins.iter().map(|(labels, _)| labels.low);
+    let min_labels = || filled_bins.iter().map(|(labels, _)| labels.min);
     let is_beyond_chance = match is_numeric {
         true => min_labels().is_sorted_by(f64::le) || min_labels().is_sorted_by(f64::ge),
         false => present_rows >= MIN_ROWS_PER_BIN * filled_bins.len(),
@@ -109,8 +110,8 @@ fn decides_every_label(bins: &BinTargets, is_numeric: bool, rows: usize) -> bool
 fn is_missing_for_one_target(bins: &BinTargets) -> bool {
     let Some((missing_range, present_ranges)) = bins.targets.split_last() else { return false };
     let Some((&missing_rows, present_rows)) = bins.rows.split_last() else { return false };
-    let present_range = Extent::merge_all(present_ranges.iter().copied()).unwrap_or_default();
+    let present_range = MinMax::merge_all(present_ranges.iter().copied()).unwrap_or_default();
     missing_rows.min(present_rows.iter().sum()) >= MIN_DECIDED_ROWS
-        && missing_range.low == missing_range.high
-        && !(present_range.low..=present_range.high).contains(&missing_range.low)
+        && missing_range.min == missing_range.max
+        && !(present_range.min..=present_range.max).contains(&missing_range.min)
 }

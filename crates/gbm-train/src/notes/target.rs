@@ -84,8 +84,8 @@ impl TargetStats {
         let normalised_sum = sums.sum as f64 / SumTarget::UNITS;
         let normalised_mean = normalised_sum / rows as f64;
         let (extreme, normalised_extreme, extreme_rows) = match normalised_mean < 0.0 {
-            true => (extent.high, 1.0, sums.rows_at_max),
-            false => (extent.low, -1.0, sums.rows_at_min),
+            true => (extent.max, 1.0, sums.rows_at_max),
+            false => (extent.min, -1.0, sums.rows_at_min),
         };
         Ok(Some(Self {
             rows,

@@ -2,7 +2,7 @@
 //! preset and the size of the table.
 
 use gbm_base::numeric::math::mix;
-use gbm_model::formula::Shape;
+use gbm_model::formula::LossShape;
 use gbm_model::metric::Metric;
 use gbm_model::model::ObjectiveKind;
 use gbm_tree::tree::{GrowPolicy, TreeParams};
@@ -181,9 +181,9 @@ fn robust_leaf_rows(objective: &ObjectiveKind) -> usize {
         ObjectiveKind::AbsoluteError | ObjectiveKind::Huber { .. } => 0.5,
         ObjectiveKind::Quantile { levels } => levels.iter().map(|level| level.min(1.0 - level)).fold(0.5, f64::min),
         ObjectiveKind::Formula(formula) => match formula.shape {
-            Shape::Pinball { level, .. } => level.min(1.0 - level),
-            Shape::Curved { .. } => return 1,
-            Shape::Other => 0.5,
+            LossShape::Pinball { level, .. } => level.min(1.0 - level),
+            LossShape::Curved { .. } => return 1,
+            LossShape::Other => 0.5,
         },
         _ => return 1,
     };

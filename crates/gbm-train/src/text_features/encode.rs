@@ -50,12 +50,12 @@ pub(crate) fn encode_text_features(
     counts: &RowCounts,
 ) -> Result<Vec<TextEncodings>> {
     let (dataset, loss_stats, mapper) = (context.dataset, context.loss_stats, &context.dataset.mapper);
-    if mapper.bags.is_empty() {
+    if mapper.text_features.is_empty() {
         return Ok(Vec::new());
     }
     // The effects of the other features would drown out the terms. So a short run fits those features first, and the
     // terms are fitted to its residuals.
-    let has_other_features = !mapper.columns.is_empty() || !mapper.encoded.is_empty();
+    let has_other_features = !mapper.columns.is_empty() || !mapper.encoded_features.is_empty();
     let rounds = if has_other_features { RESIDUAL_ROUNDS } else { 0 };
     let max_leaves = (counts.len() / 500).clamp(4, 31);
     let params =
@@ -64,7 +64,7 @@ pub(crate) fn encode_text_features(
     let (_, mut scores) = booster.run(&params, RunRows::train_only(train, counts))?;
     scores.restore_best(Role::Train)?;
     scores.update_gradients()?;
-    mapper.bags.iter().map(|&feature| encode_feature(dataset, feature, &scores)).collect()
+    mapper.text_features.iter().map(|&feature| encode_feature(dataset, feature, &scores)).collect()
 }
 
 /// Returns one feature's flags, then its linear scores, and then its count.
@@ -88,14 +88,14 @@ fn encode_feature(dataset: &BinnedDataset, feature: usize, scores: &Scores) -> R
 
     let mut columns = TextColumns { feature, shuffle, terms, flag_terms: Vec::new(), numeric: Vec::new() };
     let mut bins_and_encodings = Vec::new();
-    let encoding = |values, rule| Encoding { feature: feature as u32, values, rule: Some(rule) };
+    let encoding = |values, rule| Encoding { feature: feature as u32, values, token_rule: Some(rule) };
 
     for code in choose_flag_terms(usable_terms.clone(), &by_output, is_free_text) {
         let rows = term_rows(code);
-        let sketch = ValueSketch::of_counts([(0.0, scores.rows - rows), (1.0, rows)].into_iter(), max_bins);
-        let bins = FeatureBins::of_numbers(feature, &sketch, max_bins).expect("some rows lack the term");
+        let sketch = ValueSketch::from_counts([(0.0, scores.rows - rows), (1.0, rows)].into_iter(), max_bins);
+        let bins = FeatureBins::from_sketch(feature, &sketch, max_bins).expect("some rows lack the term");
         columns.flag_terms.push(code as u32);
-        bins_and_encodings.push((bins, encoding(Vec::new(), TokenRule::Flag(code as u32))));
+        bins_and_encodings.push((bins, encoding(Vec::new(), TokenRule::Contains(code as u32))));
     }
 
     if usable_terms.len() > MAX_TERMS_WITHOUT_A_SCORE {
@@ -104,7 +104,7 @@ fn encode_feature(dataset: &BinnedDataset, feature: usize, scores: &Scores) -> R
             let Some(weights) = ridge.fit(*chance_gain)? else { continue };
             let sketch =
                 shard.ask(&SketchTextColumn { text_feature, weights: Some(Cow::Borrowed(&weights)), max_bins })?;
-            let Some(bins) = FeatureBins::out_of_fold(feature, &sketch, max_bins) else { continue };
+            let Some(bins) = FeatureBins::from_out_of_fold_sketch(feature, &sketch, max_bins) else { continue };
             // The model stores each term's mean weight over the folds, and leaves out the intercept.
             let mean_weights = weights.means()[..terms].into();
             columns.numeric.push(NumericTextColumn { weights: Some(weights), edges: bins.edges().into() });
@@ -113,7 +113,7 @@ fn encode_feature(dataset: &BinnedDataset, feature: usize, scores: &Scores) -> R
     }
 
     let count_sketch = shard.ask(&SketchTextColumn { text_feature, weights: None, max_bins })?;
-    if let Some(bins) = FeatureBins::of_numbers(feature, &count_sketch, max_bins) {
+    if let Some(bins) = FeatureBins::from_sketch(feature, &count_sketch, max_bins) {
         columns.numeric.push(NumericTextColumn { weights: None, edges: bins.edges().into() });
         bins_and_encodings.push((bins, encoding(Vec::new(), TokenRule::Count)));
     }

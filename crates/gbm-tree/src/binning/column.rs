@@ -1,8 +1,8 @@
 //! Stores the bin of every row in one column. Partitioning reads bins in this form.
 
 use gbm_base::binner::Binner;
-use gbm_base::data::{append, swap, take};
-use gbm_base::numeric::{TASK_ROWS, pages, tasks};
+use gbm_base::data::{append_rows, swap_rows, take_rows};
+use gbm_base::numeric::{TASK_ROWS, huge_pages, tasks};
 use serde::{Deserialize, Serialize};
 
 use super::fill::{FILL_ROWS, FillValues};
@@ -24,8 +24,7 @@ impl BinnedColumn {
     }
 
     /// Adds to each row's score the value of that row's bin. `scores` starts at the row `first`.
-    // RENAME add_bin_values
-    pub fn add(&self, first: usize, values: &[f64], scores: &mut [f64]) {
+    pub fn add_bin_values(&self, first: usize, values: &[f64], scores: &mut [f64]) {
         fn add<T: Copy + Into<usize>>(bins: &[T], values: &[f64], scores: &mut [f64]) {
             scores.iter_mut().zip(bins).for_each(|(score, &bin)| *score += values[bin.into()]);
         }
@@ -51,16 +50,16 @@ impl BinnedColumn {
     /// Returns a copy of the given rows.
     pub fn take(&self, rows: &[u32]) -> Self {
         match self {
-            Self::Narrow(bins) => Self::Narrow(take(bins, rows)),
-            Self::Wide(bins) => Self::Wide(take(bins, rows)),
+            Self::Narrow(bins) => Self::Narrow(take_rows(bins, rows)),
+            Self::Wide(bins) => Self::Wide(take_rows(bins, rows)),
         }
     }
 
     /// Appends later rows of the same column. The finished column will have at least `total_rows` rows.
     pub fn append(&mut self, later: Self, total_rows: usize) {
         match (self, later) {
-            (Self::Narrow(bins), Self::Narrow(later)) => append(bins, later, total_rows),
-            (Self::Wide(bins), Self::Wide(later)) => append(bins, later, total_rows),
+            (Self::Narrow(bins), Self::Narrow(later)) => append_rows(bins, later, total_rows),
+            (Self::Wide(bins), Self::Wide(later)) => append_rows(bins, later, total_rows),
             _ => unreachable!("the number of bins decides a column's width"),
         }
     }
@@ -68,35 +67,32 @@ impl BinnedColumn {
     /// Exchanges the rows of each pair.
     pub fn swap(&mut self, pairs: &[[u32; 2]]) {
         match self {
-            Self::Narrow(bins) => swap(bins, pairs),
-            Self::Wide(bins) => swap(bins, pairs),
+            Self::Narrow(bins) => swap_rows(bins, pairs),
+            Self::Wide(bins) => swap_rows(bins, pairs),
         }
     }
 
     /// Bins the numbers that `fill` writes, given the edges between the bins.
-    // RENAME from_numbers
-    pub fn of_numbers(rows: usize, fill: FillValues, edges: &[f64]) -> Self {
+    pub fn from_numbers(rows: usize, fill: FillValues, edges: &[f64]) -> Self {
         let binner = Binner::new(edges.to_vec());
-        Self::new(rows, edges.len() + 1, |first, bins| {
+        Self::build(rows, edges.len() + 1, |first, bins| {
             let values = &mut [0.0; FILL_ROWS][..bins.len()];
             fill(first, values);
             binner.fill(values, bins);
         })
     }
 
-    // RENAME from_values
-    pub fn of_values(values: &[f64], edges: &[f64]) -> Self {
-        Self::of_numbers(values.len(), &|first, out| out.copy_from_slice(&values[first..first + out.len()]), edges)
+    pub fn from_values(values: &[f64], edges: &[f64]) -> Self {
+        Self::from_numbers(values.len(), &|first, out| out.copy_from_slice(&values[first..first + out.len()]), edges)
     }
 
     /// Bins category codes. Of the `category_count` categories, each one in `binned_codes` has a bin to itself. The
     /// other categories share the bin of the missing values.
-    // RENAME from_categories
-    pub fn of_categories(codes: &[u32], binned_codes: &[u32], category_count: usize) -> Self {
+    pub fn from_categories(codes: &[u32], binned_codes: &[u32], category_count: usize) -> Self {
         let missing_bin = binned_codes.len();
         let mut bin_of_code = vec![missing_bin as u32; category_count + 1];
         binned_codes.iter().enumerate().for_each(|(bin, &code)| bin_of_code[code as usize] = bin as u32);
-        Self::new(codes.len(), missing_bin, |first, bins| {
+        Self::build(codes.len(), missing_bin, |first, bins| {
             bins.iter_mut()
                 .zip(&codes[first..])
                 .for_each(|(bin, &code)| *bin = bin_of_code[category_count.min(code as usize)]);
@@ -105,15 +101,14 @@ impl BinnedColumn {
 
     /// Builds a column in parallel. `fill(first, out)` writes the bins of the rows from `first` on, none above
     /// `last_bin`.
-    // RENAME build
-    pub fn new(rows: usize, last_bin: usize, fill: impl Fn(usize, &mut [u32]) + Sync) -> Self {
+    pub fn build(rows: usize, last_bin: usize, fill: impl Fn(usize, &mut [u32]) + Sync) -> Self {
         fn collect<T: Copy + Default + Send>(
             rows: usize,
             fill: impl Fn(usize, &mut [u32]) + Sync,
             cast: impl Fn(u32) -> T + Sync,
         ) -> Vec<T> {
-            let mut column: Vec<T> = pages::zeros(rows);
-            tasks::each(column.chunks_mut(TASK_ROWS).enumerate(), rows, |(task, out)| {
+            let mut column: Vec<T> = huge_pages::zeros(rows);
+            tasks::for_each(column.chunks_mut(TASK_ROWS).enumerate(), rows, |(task, out)| {
                 for (index, out) in out.chunks_mut(FILL_ROWS).enumerate() {
                     let bins = &mut [0; FILL_ROWS][..out.len()];
                     fill(task * TASK_ROWS + index * FILL_ROWS, bins);

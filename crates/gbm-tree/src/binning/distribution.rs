@@ -39,7 +39,7 @@ impl CategoryCounts {
         let term_counts = &self.rows[..self.categories.len()];
         let (commonest, mut counts) = most_frequent(&self.categories, term_counts, rows, total_terms);
         counts.push(empty as u64);
-        Distribution { rows: rows as u64, missing: missing as u64, buckets: Buckets::Terms { commonest }, counts }
+        Distribution { rows: rows as u64, missing: missing as u64, buckets: Buckets::Tokens { commonest }, counts }
     }
 }
 
@@ -51,7 +51,7 @@ fn numeric_distribution(sketch: &ValueSketch, rows: usize) -> Distribution {
     let mut next_cut = present;
     for (index, run) in runs.iter().enumerate() {
         if index > 0 && (NUMBER_BUCKETS * rows_below >= next_cut || NUMBER_BUCKETS * run.count >= present) {
-            edges.push(between(runs[index - 1].values.high, run.values.low));
+            edges.push(between(runs[index - 1].values.max, run.values.min));
             counts.push(0);
             next_cut = (NUMBER_BUCKETS * rows_below / present + 1) * present;
         }
@@ -59,7 +59,7 @@ fn numeric_distribution(sketch: &ValueSketch, rows: usize) -> Distribution {
         counts[edges.len()] += run.count as u64;
     }
     let ends = runs.first().zip(runs.last());
-    let range = ends.map_or([f64::INFINITY, f64::NEG_INFINITY], |(first, last)| [first.values.low, last.values.high]);
+    let range = ends.map_or([f64::INFINITY, f64::NEG_INFINITY], |(first, last)| [first.values.min, last.values.max]);
     Distribution {
         rows: rows as u64,
         missing: sketch.missing as u64,

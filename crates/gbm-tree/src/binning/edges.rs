@@ -23,14 +23,14 @@ impl Edges {
     pub(super) fn choose(sketch: &ValueSketch, max_bins: usize) -> Self {
         let runs = sketch.runs();
         let present: usize = runs.iter().map(|run| run.count).sum();
-        let (cuts, values) = match sketch.distinct() {
-            Some(count) if count <= max_bins => ((1..count).collect(), runs.iter().map(|run| run.values.low).collect()),
+        let (cuts, values) = match sketch.exact_distinct() {
+            Some(count) if count <= max_bins => ((1..count).collect(), runs.iter().map(|run| run.values.min).collect()),
             _ => {
                 let bins = max_bins.min(present.div_ceil(MIN_ROWS_PER_BIN)).max(2);
                 (choose_cuts(&runs, present, bins), Vec::new())
             }
         };
-        let edges = cuts.into_iter().map(|cut| between(runs[cut - 1].values.high, runs[cut].values.low)).collect();
+        let edges = cuts.into_iter().map(|cut| between(runs[cut - 1].values.max, runs[cut].values.min)).collect();
         Self { edges, values }
     }
 
@@ -99,7 +99,7 @@ fn choose_cuts(runs: &[Run], rows: usize, bins: usize) -> Vec<usize> {
 /// Otherwise the last few values of a heavy tail would get the whole bonus.
 fn run_masses(runs: &[Run], rows: usize, bins: usize) -> Vec<f64> {
     let finite_or_zero = |x: f64| if x.is_finite() { x } else { 0.0 };
-    let run_end = |run: &Run| finite_or_zero(run.values.high);
+    let run_end = |run: &Run| finite_or_zero(run.values.max);
     let decile = |tenths: usize| {
         let mut rows_so_far = 0;
         let has_passed = |run: &&Run| {
@@ -116,7 +116,7 @@ fn run_masses(runs: &[Run], rows: usize, bins: usize) -> Vec<f64> {
         runs.iter().map(|run| (run_end(run) - median).abs()).filter(|&gap| gap > 0.0).fold(f64::MAX, f64::min)
     };
     let width = |index: usize| {
-        let (from, to) = (runs[index.saturating_sub(1)].values.high, runs[index].values.high);
+        let (from, to) = (runs[index.saturating_sub(1)].values.max, runs[index].values.max);
         finite_or_zero((to - from) / (spread + (from.midpoint(to) - median).abs()))
     };
     let widths: Vec<f64> = (0..runs.len()).map(width).collect();
@@ -153,7 +153,7 @@ mod tests {
     use super::*;
 
     fn edges_of(values: &[f64], max_bins: usize) -> Vec<f64> {
-        Edges::choose(&ValueSketch::of(values, max_bins), max_bins).edges
+        Edges::choose(&ValueSketch::from_values(values, max_bins), max_bins).edges
     }
 
     #[test]

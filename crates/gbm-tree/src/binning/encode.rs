@@ -12,7 +12,7 @@
 use std::ops::Range;
 
 use gbm_base::binner::Binner;
-use gbm_base::data::MISSING;
+use gbm_base::data::MISSING_CODE;
 use gbm_base::numeric::{Merge, tasks};
 use gbm_model::model::Encoding;
 use serde::{Deserialize, Serialize};
@@ -97,17 +97,18 @@ struct EncodedColumn {
 
 impl CellSums {
     /// Sums the gradients by cell. `codes`, `folds` and each of `outputs` have an entry for each row.
-    // RENAME accumulate
-    pub fn new(codes: &[u32], category_count: usize, folds: &[u8], outputs: &[&[PackedGradient]]) -> Self {
+    pub fn accumulate(codes: &[u32], category_count: usize, folds: &[u8], outputs: &[&[PackedGradient]]) -> Self {
         let mut fold_masks = vec![0; category_count];
         let rows = || codes.iter().copied().zip(folds.iter().copied());
-        rows().filter(|&(code, _)| code != MISSING).for_each(|(code, fold)| fold_masks[code as usize] |= 1 << fold);
+        rows()
+            .filter(|&(code, _)| code != MISSING_CODE)
+            .for_each(|(code, fold)| fold_masks[code as usize] |= 1 << fold);
         let cells = CellIndex::from_fold_masks(fold_masks);
         let sums = tasks::map(outputs, codes.len() * outputs.len(), |gradients| {
             let mut sums = vec![GradientSum::default(); cells.len() + 1];
             for ((code, fold), &packed) in rows().zip(*gradients) {
                 let sum = &mut sums[cells.index_of(code, fold)];
-                *sum = *sum + GradientSum::of(packed);
+                *sum = *sum + GradientSum::from_packed(packed);
             }
             sums
         });
@@ -115,8 +116,7 @@ impl CellSums {
     }
 
     /// Returns roughly the peak number of bytes needed to encode a feature.
-    // RENAME peak_bytes
-    pub fn bytes(rows: usize, category_count: usize, outputs: usize) -> usize {
+    pub fn peak_bytes(rows: usize, category_count: usize, outputs: usize) -> usize {
         rows.min(category_count * FOLDS) * (32 * outputs + 8) + category_count * (6 * outputs + 16)
     }
 
@@ -147,7 +147,7 @@ impl CellSums {
         let (mut columns, mut encodings) = (Vec::new(), Vec::new());
         for (column, feature_bins, values) in encoded.into_iter().flatten() {
             let feature_bins = FeatureBins { encoding: Some(first_encoding + columns.len()), ..feature_bins };
-            encodings.push((feature_bins, Encoding { feature: feature as u32, values, rule: None }));
+            encodings.push((feature_bins, Encoding { feature: feature as u32, values, token_rule: None }));
             columns.push(column);
         }
         (EncodedBins { feature, cells: self.cells, columns }, encodings)
@@ -179,7 +179,8 @@ impl CellSums {
         }
         let counts =
             cell_values.iter().chain(&[f32::NAN]).zip(sums).map(|(&value, sum)| (value.into(), sum.rows as usize));
-        let feature_bins = FeatureBins::out_of_fold(feature, &ValueSketch::of_counts(counts, max_bins), max_bins)?;
+        let feature_bins =
+            FeatureBins::from_out_of_fold_sketch(feature, &ValueSketch::from_counts(counts, max_bins), max_bins)?;
         let binner = Binner::new(feature_bins.edges().into());
         let to_bins = |values: &[f32]| {
             let values: Vec<f64> = values.iter().chain(&[f32::NAN]).map(|&value| value.into()).collect();
@@ -203,7 +204,7 @@ impl Merge for CellSums {
         let mut sums = vec![vec![GradientSum::default(); cells.len() + 1]; self.sums.len()];
         for part in [&*self, &other] {
             for (merged, part_sums) in sums.iter_mut().zip(&part.sums) {
-                for ((code, fold), &sum) in part.cells.iter().chain([(MISSING, 0)]).zip(part_sums) {
+                for ((code, fold), &sum) in part.cells.iter().chain([(MISSING_CODE, 0)]).zip(part_sums) {
                     merged[cells.index_of(code, fold)].merge(sum);
                 }
             }
@@ -214,8 +215,7 @@ impl Merge for CellSums {
 
 impl EncodedBins {
     /// Returns the number of bins in each column, including the bin of the missing values.
-    // RENAME bin_counts
-    pub fn bins(&self) -> impl Iterator<Item = usize> {
+    pub fn bin_counts(&self) -> impl Iterator<Item = usize> {
         self.columns.iter().map(|column| usize::from(column.bin_of_cell[self.cells.len()]) + 1)
     }
 
@@ -223,7 +223,7 @@ impl EncodedBins {
     /// prediction would route them.
     pub fn apply(&self, codes: &[u32], folds: Option<&[u8]>) -> Vec<BinnedColumn> {
         let bin_column = |(column, bins): (&EncodedColumn, usize)| {
-            BinnedColumn::new(codes.len(), bins - 1, |first, out| {
+            BinnedColumn::build(codes.len(), bins - 1, |first, out| {
                 for (row, bin) in (first..).zip(out) {
                     *bin = u32::from(match folds {
                         Some(folds) => column.bin_of_cell[self.cells.index_of(codes[row], folds[row])],
@@ -232,6 +232,6 @@ impl EncodedBins {
                 }
             })
         };
-        self.columns.iter().zip(self.bins()).map(bin_column).collect()
+        self.columns.iter().zip(self.bin_counts()).map(bin_column).collect()
     }
 }

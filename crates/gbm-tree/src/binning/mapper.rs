@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use gbm_base::data::{Categories, FeatureType, Source};
+use gbm_base::data::{Categories, ColumnReader, FeatureType};
 use gbm_model::model::Feature;
 use serde::{Deserialize, Serialize};
 
@@ -11,8 +11,7 @@ use super::profile::{CategoryCounts, FeatureProfile};
 use super::sketch::ValueSketch;
 
 /// The default of `max_bins`. A categorical feature may get more, as [`default_category_bins`] explains.
-// RENAME DEFAULT_MAX_BINS
-pub const USUAL_BINS: usize = 255;
+pub const DEFAULT_MAX_BINS: usize = 255;
 const MAX_CATEGORY_BINS: usize = 4_095;
 /// If a feature has more categories than bins, a category needs this many rows to get a bin to itself.
 const MIN_ROWS_PER_CATEGORY: usize = 10;
@@ -23,8 +22,7 @@ pub struct FeatureBins {
     /// The index of the feature that the column comes from.
     pub feature: usize,
     /// The bin of the missing values. It is the last bin, so this is also the number of other bins.
-    // RENAME missing_bin
-    pub missing: usize,
+    pub missing_bin: usize,
     /// The edges of a numeric column, or `None` if each bin is a category.
     pub edges: Option<Edges>,
     /// The index of the encoding that gives the column's values, if they are not the feature's own values.
@@ -40,22 +38,24 @@ pub struct BinMapper {
     /// One column for each numeric or categorical feature that can be split on. Encoded columns are not listed here.
     pub columns: Vec<FeatureBins>,
     /// The indices of the features that have more categories than `max_bins`, and so are target-encoded.
-    // RENAME encoded_features
-    pub encoded: Vec<usize>,
+    pub encoded_features: Vec<usize>,
     /// The indices of the features that are free text or tags.
-    // RENAME text_features
-    pub bags: Vec<usize>,
+    pub text_features: Vec<usize>,
 }
 
 impl BinMapper {
     /// Chooses the bins of the feature at `index`, and returns a mapper that has only that feature. `requested_bins` is
     /// the `max_bins` option, if the user set it.
-    // RENAME for_feature
-    pub fn of(index: usize, source: &Source, profile: FeatureProfile, requested_bins: Option<usize>) -> Self {
-        let max_bins = requested_bins.unwrap_or(USUAL_BINS);
+    pub fn for_feature(
+        index: usize,
+        source: &ColumnReader,
+        profile: FeatureProfile,
+        requested_bins: Option<usize>,
+    ) -> Self {
+        let max_bins = requested_bins.unwrap_or(DEFAULT_MAX_BINS);
         let mut feature = Feature::new(source.name.clone(), source.feature_type);
         let column = match profile {
-            FeatureProfile::Numbers(sketch) => FeatureBins::of_numbers(index, &sketch, max_bins),
+            FeatureProfile::Numbers(sketch) => FeatureBins::from_sketch(index, &sketch, max_bins),
             FeatureProfile::Categories(CategoryCounts { categories, rows }) => {
                 let (counts, missing_rows) = (&rows[..categories.len()], rows[categories.len()]);
                 feature.categories = Some(categories);
@@ -67,43 +67,40 @@ impl BinMapper {
         Self {
             features: vec![feature],
             columns: Vec::from_iter(column),
-            encoded: Vec::from_iter(is_encoded.then_some(index)),
-            bags: Vec::new(),
+            encoded_features: Vec::from_iter(is_encoded.then_some(index)),
+            text_features: Vec::new(),
         }
     }
 
     /// Returns a mapper that has only the feature at `index`, which is free text or tags with the vocabulary `terms`.
-    // RENAME for_text_feature
-    pub fn of_bag(index: usize, source: &Source, terms: Categories) -> Self {
+    pub fn for_text_feature(index: usize, source: &ColumnReader, terms: Categories) -> Self {
         let (categories, is_free_text) = (Some(terms), source.feature_type == FeatureType::Text);
         let feature = Feature { categories, is_free_text, ..Feature::new(source.name.clone(), source.feature_type) };
-        Self { features: vec![feature], bags: vec![index], ..Self::default() }
+        Self { features: vec![feature], text_features: vec![index], ..Self::default() }
     }
 
     /// Appends the mapper of the features that follow.
     pub fn append(&mut self, later: Self) {
         self.features.extend(later.features);
         self.columns.extend(later.columns);
-        self.encoded.extend(later.encoded);
-        self.bags.extend(later.bags);
+        self.encoded_features.extend(later.encoded_features);
+        self.text_features.extend(later.text_features);
     }
 }
 
 impl FeatureBins {
     /// Chooses the bins of a numeric column. Returns `None` if every row would be in the same bin.
-    // RENAME from_sketch
-    pub fn of_numbers(feature: usize, sketch: &ValueSketch, max_bins: usize) -> Option<Self> {
+    pub fn from_sketch(feature: usize, sketch: &ValueSketch, max_bins: usize) -> Option<Self> {
         let edges = Edges::choose(sketch, max_bins);
         let missing_bin = edges.edges.len() + 1;
         let varies = sketch.missing > 0 || !edges.edges.is_empty();
-        varies.then_some(Self { feature, missing: missing_bin, edges: Some(edges), encoding: None, codes: Vec::new() })
+        varies.then_some(Self { feature, missing_bin, edges: Some(edges), encoding: None, codes: Vec::new() })
     }
 
     /// Works like [`Self::from_sketch`], for values that cross fitting gave the training rows. New rows will get
     /// different values, so no bin is treated as holding one exact value.
-    // RENAME from_out_of_fold_sketch
-    pub fn out_of_fold(feature: usize, sketch: &ValueSketch, max_bins: usize) -> Option<Self> {
-        let mut feature_bins = Self::of_numbers(feature, sketch, max_bins)?;
+    pub fn from_out_of_fold_sketch(feature: usize, sketch: &ValueSketch, max_bins: usize) -> Option<Self> {
+        let mut feature_bins = Self::from_sketch(feature, sketch, max_bins)?;
         feature_bins.edges.as_mut()?.values.clear();
         Some(feature_bins)
     }
@@ -113,7 +110,7 @@ impl FeatureBins {
     fn from_categories(feature: usize, counts: &[usize], missing_rows: usize, max_bins: Option<usize>) -> Option<Self> {
         let codes = choose_binned_categories(counts, max_bins.unwrap_or_else(|| default_category_bins(counts)));
         let varies = codes.len() > 1 || (codes.len() == 1 && missing_rows > 0);
-        varies.then_some(Self { feature, missing: codes.len(), edges: None, encoding: None, codes })
+        varies.then_some(Self { feature, missing_bin: codes.len(), edges: None, encoding: None, codes })
     }
 
     /// Returns the edges between the bins. A categorical column has none.
@@ -122,9 +119,8 @@ impl FeatureBins {
     }
 
     /// Returns the number of bins, including the bin of the missing values.
-    // RENAME bin_count
-    pub fn bins(&self) -> usize {
-        self.missing + 1
+    pub fn bin_count(&self) -> usize {
+        self.missing_bin + 1
     }
 }
 
@@ -135,7 +131,7 @@ impl FeatureBins {
 fn default_category_bins(counts: &[usize]) -> usize {
     let frequent = || counts.iter().filter(|&&count| count >= MIN_ROWS_PER_CATEGORY);
     let cover_most_rows = 5 * frequent().sum::<usize>() >= 4 * counts.iter().sum::<usize>();
-    if cover_most_rows { frequent().count().clamp(USUAL_BINS, MAX_CATEGORY_BINS) } else { USUAL_BINS }
+    if cover_most_rows { frequent().count().clamp(DEFAULT_MAX_BINS, MAX_CATEGORY_BINS) } else { DEFAULT_MAX_BINS }
 }
 
 /// Returns the codes of the categories that get a bin each, in ascending order. If not all the categories fit, the most

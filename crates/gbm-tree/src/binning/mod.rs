@@ -17,7 +17,7 @@ mod row_major;
 mod sketch;
 
 pub use column::BinnedColumn;
-pub use mapper::{BinMapper, FeatureBins, USUAL_BINS};
+pub use mapper::{BinMapper, DEFAULT_MAX_BINS, FeatureBins};
 pub use profile::{CategoryCounts, FeatureProfile};
-pub use row_major::{Copied, RowMajorBins};
+pub use row_major::{RowMajorBins, RowMajorCopy};
 pub use sketch::ValueSketch;

@@ -1,6 +1,6 @@
 //! Summarises a feature's values in one pass. The profiles of different shards merge exactly.
 
-use gbm_base::data::{Categories, MISSING};
+use gbm_base::data::{Categories, MISSING_CODE};
 use gbm_base::numeric::{Merge, tasks};
 use serde::{Deserialize, Serialize};
 
@@ -21,12 +21,11 @@ pub struct CategoryCounts {
 
 impl CategoryCounts {
     /// Counts the rows of each category. `codes` holds each row's index in `categories`, or [`MISSING`].
-    // RENAME count
-    pub fn new(categories: Categories, codes: &[u32]) -> Self {
+    pub fn count(categories: Categories, codes: &[u32]) -> Self {
         let count = categories.len();
         let count_chunk = |codes: &[u32]| {
             let mut rows = vec![0; count + 1];
-            codes.iter().for_each(|&code| rows[if code == MISSING { count } else { code as usize }] += 1);
+            codes.iter().for_each(|&code| rows[if code == MISSING_CODE { count } else { code as usize }] += 1);
             rows
         };
         let chunk_counts = tasks::map(codes.chunks((8 * count).max(1 << 16)), codes.len(), count_chunk);
@@ -36,7 +35,7 @@ impl CategoryCounts {
 
 impl Merge for CategoryCounts {
     fn merge(&mut self, other: Self) {
-        let new_codes = self.categories.absorb(other.categories);
+        let new_codes = self.categories.merge_and_recode(other.categories);
         // `new_codes` maps each side's old codes to the merged codes. The missing values stay last.
         let (count, mut rows) = (self.categories.len(), vec![0; self.categories.len() + 1]);
         for (new_codes, old_rows) in new_codes.into_iter().zip([&self.rows, &other.rows]) {
@@ -86,7 +85,7 @@ impl FeatureProfile {
     pub fn collision_rate(&self) -> f64 {
         const MAX_DISCRETE_VALUES: usize = 255;
         match self {
-            Self::Numbers(sketch) if sketch.distinct().is_some_and(|count| count <= MAX_DISCRETE_VALUES) => {
+            Self::Numbers(sketch) if sketch.exact_distinct().is_some_and(|count| count <= MAX_DISCRETE_VALUES) => {
                 sketch.collision_rate()
             }
             Self::Numbers(_) => 0.0,

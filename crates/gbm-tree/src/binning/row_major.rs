@@ -92,23 +92,21 @@ impl FeatureBundle {
 
 /// Which of a table's narrow columns get a row-major copy. A copy takes memory, and halves the time of the histograms.
 #[derive(Clone, Copy, PartialEq)]
-// RENAME RowMajorCopy
-pub enum Copied {
+pub enum RowMajorCopy {
     All,
     /// The shared bundles and three in five of the other columns, with no padding to whole cache lines.
     Most,
     /// Only the bundles in which several columns share a byte.
-    // RENAME SharedOnly
-    Few,
+    SharedOnly,
 }
 
-impl Copied {
+impl RowMajorCopy {
     /// Returns how many are copied, out of `columns` columns that each have a byte to themselves.
     fn copied_columns(self, columns: usize) -> usize {
         match self {
             Self::All => columns,
             Self::Most => columns * 3 / 5 / MAX_IN_PLACE * MAX_IN_PLACE,
-            Self::Few => 0,
+            Self::SharedOnly => 0,
         }
     }
 
@@ -138,8 +136,7 @@ pub struct RowMajorBins {
 
 impl RowMajorBins {
     /// Divides a table's columns among matrices, and copies the first `rows` rows of those that `copy` selects.
-    // RENAME build_all
-    pub fn all(table: &[Arc<BinnedColumn>], rows: usize, copy: Copied) -> Vec<Self> {
+    pub fn build_all(table: &[Arc<BinnedColumn>], rows: usize, copy: RowMajorCopy) -> Vec<Self> {
         let measure = |column: usize| BundleMember { column, used_bins: table[column].used_bins() };
         let columns = tasks::map(0..table.len(), rows * table.len() / 16, measure);
         let (wide, narrow): (Vec<_>, _) =
@@ -160,14 +157,14 @@ impl RowMajorBins {
         let mut bundles = bundles.into_iter();
         while bundles.len() > 0 {
             let width = next_matrix_width(bundles.len());
-            let stride = if copy == Copied::All { width.next_power_of_two() } else { width.next_multiple_of(4) };
+            let stride = if copy == RowMajorCopy::All { width.next_power_of_two() } else { width.next_multiple_of(4) };
             matrices.push(Self::copy_rows(bundles.by_ref().take(width).collect(), stride, table, rows));
         }
         matrices
     }
 
     fn copy_rows(bundles: Vec<FeatureBundle>, stride: usize, table: &[Arc<BinnedColumn>], rows: usize) -> Self {
-        let mut bytes: Vec<u8> = gbm_base::numeric::pages::zeros(rows * stride + 2 * LINE_BYTES);
+        let mut bytes: Vec<u8> = gbm_base::numeric::huge_pages::zeros(rows * stride + 2 * LINE_BYTES);
         let start = bytes.as_ptr().addr().wrapping_neg() % LINE_BYTES;
         let fill_block = |(index, block): (usize, &mut [u8])| {
             dispatch(
@@ -189,7 +186,7 @@ impl RowMajorBins {
             );
         };
         let task_bytes = bytes[start..][..rows * stride].chunks_mut(TASK_BLOCKS * BLOCK_ROWS * stride).enumerate();
-        tasks::each(task_bytes, rows * stride, |(task, bytes)| {
+        tasks::for_each(task_bytes, rows * stride, |(task, bytes)| {
             (task * TASK_BLOCKS..).zip(bytes.chunks_mut(BLOCK_ROWS * stride)).for_each(fill_block);
         });
         Self { bundles, stride, bytes, start }

@@ -8,8 +8,8 @@
 //!   cells, such as those of timestamps.
 
 use foldhash::HashMap;
-use gbm_base::numeric::math::{key_of, number_of};
-use gbm_base::numeric::{Extent, Merge, tasks};
+use gbm_base::numeric::math::{from_sort_key, to_sort_key};
+use gbm_base::numeric::{Merge, MinMax, tasks};
 use serde::{Deserialize, Serialize};
 
 use super::fill::{FILL_ROWS, FillValues};
@@ -23,13 +23,13 @@ const MANTISSA_BITS: u32 = 52;
 /// A range of neighbouring values, and the number of rows in it. A bin edge never falls inside a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Run {
-    pub values: Extent,
+    pub values: MinMax,
     pub count: usize,
 }
 
 impl Run {
     fn new(low: f64, high: f64, count: usize) -> Self {
-        Self { values: Extent { low, high }, count }
+        Self { values: MinMax { min: low, max: high }, count }
     }
 
     #[inline(always)]
@@ -55,16 +55,15 @@ pub struct ValueSketch {
 
 impl ValueSketch {
     /// Sketches the values that `fill` writes for `rows` rows.
-    // RENAME scan
-    pub fn new(rows: usize, fill: FillValues, max_bins: usize) -> Self {
+    pub fn scan(rows: usize, fill: FillValues, max_bins: usize) -> Self {
         let empty = Self { max_bins, missing: 0, level: 0, sample: Vec::new(), cells: Vec::new() };
         if rows <= MAX_ROWS_TO_SORT {
             let mut values = vec![0.0; rows];
             fill(0, &mut values);
-            let mut keys: Vec<u64> = values.into_iter().filter(|value| !value.is_nan()).map(key_of).collect();
+            let mut keys: Vec<u64> = values.into_iter().filter(|value| !value.is_nan()).map(to_sort_key).collect();
             keys.sort_unstable();
             let mut sample = Vec::with_capacity(keys.len());
-            sample.extend(keys.chunk_by(u64::eq).map(|same| (number_of(same[0]), same.len())));
+            sample.extend(keys.chunk_by(u64::eq).map(|same| (from_sort_key(same[0]), same.len())));
             return Self { missing: rows - keys.len(), sample, ..empty };
         }
         let parts = tasks::map(tasks::ranges(rows, TASK_ROWS.max(64 * max_bins)), rows, |rows| {
@@ -79,22 +78,19 @@ impl ValueSketch {
         Self::merge_all(parts).unwrap_or(empty)
     }
 
-    // RENAME from_values
-    pub fn of(values: &[f64], max_bins: usize) -> Self {
-        Self::new(values.len(), &|first, out| out.copy_from_slice(&values[first..first + out.len()]), max_bins)
+    pub fn from_values(values: &[f64], max_bins: usize) -> Self {
+        Self::scan(values.len(), &|first, out| out.copy_from_slice(&values[first..first + out.len()]), max_bins)
     }
 
     /// Sketches pairs of a value and the number of rows that have it.
-    // RENAME from_counts
-    pub fn of_counts(counts: impl Iterator<Item = (f64, usize)>, max_bins: usize) -> Self {
+    pub fn from_counts(counts: impl Iterator<Item = (f64, usize)>, max_bins: usize) -> Self {
         let mut builder = SketchBuilder::new(max_bins);
         counts.for_each(|(value, count)| builder.add(value, count));
         builder.finish()
     }
 
     /// Returns roughly the peak number of bytes needed to build a sketch.
-    // RENAME peak_bytes
-    pub fn bytes(rows: usize, max_bins: usize) -> usize {
+    pub fn peak_bytes(rows: usize, max_bins: usize) -> usize {
         96 * rows.min(sample_capacity(max_bins))
     }
 
@@ -104,8 +100,7 @@ impl ValueSketch {
     }
 
     /// Returns the number of distinct values, if the sketch holds them all.
-    // RENAME exact_distinct
-    pub fn distinct(&self) -> Option<usize> {
+    pub fn exact_distinct(&self) -> Option<usize> {
         (self.level == 0).then_some(self.sample.len())
     }
 
@@ -127,14 +122,14 @@ impl ValueSketch {
         if self.level == 0 {
             return self.sample.iter().map(|&(value, count)| Run::new(value, value, count)).collect();
         }
-        let has_several_values = |cell: &&Run| cell.values.low < cell.values.high;
+        let has_several_values = |cell: &&Run| cell.values.min < cell.values.max;
         let mixed_rows: usize = self.cells.iter().filter(has_several_values).map(|cell| cell.count).sum();
         // A cell is crowded if it holds more than about a quarter of a bin.
         let crowded_rows = mixed_rows / (4 * self.max_bins);
         let (mut runs, mut rest) = (Vec::new(), self.sample.as_slice());
         for cell in &self.cells {
             let cell_sample;
-            (cell_sample, rest) = rest.split_at(rest.partition_point(|&(value, _)| value <= cell.values.high));
+            (cell_sample, rest) = rest.split_at(rest.partition_point(|&(value, _)| value <= cell.values.max));
             divide_cell(*cell, if cell.count > crowded_rows { cell_sample } else { &[] }, crowded_rows, &mut runs);
         }
         runs
@@ -142,11 +137,11 @@ impl ValueSketch {
 
     /// Divides the values that are at least `min_value` into at most `max_spans` ranges of about equal rows. If there
     /// are few enough distinct values, each gets a range to itself.
-    pub fn spans_from(&self, min_value: f64, max_spans: usize) -> Vec<Extent> {
+    pub fn spans_from(&self, min_value: f64, max_spans: usize) -> Vec<MinMax> {
         let mut runs = self.runs();
-        runs.retain(|run| run.values.low >= min_value && run.count > 0);
+        runs.retain(|run| run.values.min >= min_value && run.count > 0);
         let (total, mut rows_below) = (runs.iter().map(|run| run.count).sum::<usize>(), 0);
-        let (mut spans, mut last_index) = (Vec::<Extent>::new(), None);
+        let (mut spans, mut last_index) = (Vec::<MinMax>::new(), None);
         for (index, run) in runs.iter().enumerate() {
             let span_index =
                 if runs.len() <= max_spans { index } else { (rows_below + run.count / 2) * max_spans / total };
@@ -172,7 +167,7 @@ impl ValueSketch {
 /// Appends a cell to `runs`, ending a run at each of its sampled values. The rows that the sample lacks are assumed to
 /// be spread evenly between those values. A value with more than `crowded_rows` rows gets a run to itself.
 fn divide_cell(cell: Run, sample: &[(f64, usize)], crowded_rows: usize, runs: &mut Vec<Run>) {
-    let Extent { mut low, high } = cell.values;
+    let MinMax { min: mut low, max: high } = cell.values;
     let mut unsampled_rows = cell.count - sample.iter().map(|&(_, count)| count).sum::<usize>();
     let has_final_gap = sample.last().is_none_or(|&(value, _)| value < high);
     for (index, &(value, count)) in sample.iter().enumerate() {
@@ -213,7 +208,7 @@ impl Merge for ValueSketch {
 
 /// Merges the runs that lie in the same cell, and returns the cells in ascending order.
 fn merge_by_cell(mut runs: Vec<Run>, shift: u32) -> Vec<Run> {
-    let cell = |run: &Run| key_of(run.values.low) >> shift;
+    let cell = |run: &Run| to_sort_key(run.values.min) >> shift;
     runs.sort_by_key(cell);
     runs.dedup_by(|next, previous| {
         let is_same = cell(next) == cell(previous);
@@ -305,9 +300,9 @@ impl SketchBuilder {
 
     fn finish(self) -> ValueSketch {
         let mut sample: Vec<_> = self.sample.into_iter().map(|(bits, count)| (f64::from_bits(bits), count)).collect();
-        sample.sort_unstable_by_key(|&(value, _)| key_of(value));
+        sample.sort_unstable_by_key(|&(value, _)| to_sort_key(value));
         let mut cells: Vec<_> = self.cells.iter().filter(|cell| cell.count > 0).copied().collect();
-        cells.sort_unstable_by_key(|cell| key_of(cell.values.low));
+        cells.sort_unstable_by_key(|cell| to_sort_key(cell.values.min));
         ValueSketch { max_bins: self.max_bins, missing: self.missing, level: self.level, sample, cells }
     }
 }
@@ -327,9 +322,9 @@ mod tests {
                 step => [step as f64, 1.7e9 + step as f64, (step as f64 * 1e-3).tan()][case % 3],
             };
             let mut values: Vec<f64> = (0..20_000).map(draw).collect();
-            let whole = ValueSketch::of(&values, 255);
+            let whole = ValueSketch::from_values(&values, 255);
             values.sort_by(f64::total_cmp);
-            let parts = values.chunks(random.usize(500..15_000)).map(|part| ValueSketch::of(part, 255));
+            let parts = values.chunks(random.usize(500..15_000)).map(|part| ValueSketch::from_values(part, 255));
             assert_eq!(ValueSketch::merge_all(parts).unwrap(), whole, "case {case}");
         }
     }

@@ -3,18 +3,18 @@
 use std::ops::Range;
 
 use gbm_base::Result;
-use gbm_base::numeric::math::{exp, ln, ln_ratio};
+use gbm_base::numeric::math::{exp, fast_ln, ln_ratio};
 use gbm_base::numeric::simd::dispatch;
 use libm::log;
 
-use super::aggregates::Totals;
+use super::aggregates::RowAggregates;
 use super::initial_score::{MIN_MEAN, find_zero_gradient, moment_ratio};
-use super::objective::{BLOCK, Objective, Step, Terms};
+use super::objective::{BLOCK_ROWS, LeafStep, LossBlock, Objective};
 use super::pointwise::PointwiseLoss;
 
 /// Returns a label's fraction of the total weight, or a tiny fraction if the label has no weight.
-fn prior(rows: &dyn Totals, label: usize) -> f64 {
-    let fraction = rows.label_shares().get(label).copied().unwrap_or(0.0);
+fn prior(rows: &dyn RowAggregates, label: usize) -> f64 {
+    let fraction = rows.label_fractions().get(label).copied().unwrap_or(0.0);
     if fraction > 0.0 { fraction } else { MIN_MEAN }
 }
 
@@ -22,7 +22,7 @@ fn prior(rows: &dyn Totals, label: usize) -> f64 {
 pub(super) struct Logistic;
 
 impl PointwiseLoss for Logistic {
-    const LEAF_STEP: Step = Step::BoundedNewton;
+    const LEAF_STEP: LeafStep = LeafStep::BoundedNewton;
 
     #[inline(always)]
     fn evaluate(&self, target: f64, score: f64) -> (f64, f64, f64) {
@@ -38,8 +38,8 @@ impl PointwiseLoss for Logistic {
     }
 
     /// Returns the log odds of the labels. With an offset there is no closed form, so the score is searched for.
-    fn initial_score(&self, rows: &dyn Totals) -> Result<f64> {
-        let has_every_label = rows.label_shares().iter().all(|&fraction| fraction > 0.0);
+    fn initial_score(&self, rows: &dyn RowAggregates) -> Result<f64> {
+        let has_every_label = rows.label_fractions().iter().all(|&fraction| fraction > 0.0);
         if rows.has_offset() && has_every_label {
             find_zero_gradient(rows)
         } else {
@@ -61,7 +61,7 @@ impl PointwiseLoss for Hinge {
 
     /// Returns the constant that minimises the squared hinge. The hinge itself is minimised at 1 or -1, where the
     /// larger class would give no gradient.
-    fn initial_score(&self, rows: &dyn Totals) -> Result<f64> {
+    fn initial_score(&self, rows: &dyn RowAggregates) -> Result<f64> {
         moment_ratio(rows)
     }
 
@@ -76,15 +76,15 @@ pub(super) struct Softmax {
 }
 
 impl Objective for Softmax {
-    fn start(&self, rows: &dyn Totals) -> Result<Vec<f64>> {
+    fn initial_scores(&self, rows: &dyn RowAggregates) -> Result<Vec<f64>> {
         Ok((0..self.labels).map(|label| log(prior(rows, label))).collect())
     }
 
-    fn derive(&self, targets: &[f64], rows: Range<usize>, scores: &[&[f64]], out: &mut Terms) {
-        let (targets, count) = (&targets[rows.clone()], rows.len().min(BLOCK));
+    fn evaluate_block(&self, targets: &[f64], rows: Range<usize>, scores: &[&[f64]], out: &mut LossBlock) {
+        let (targets, count) = (&targets[rows.clone()], rows.len().min(BLOCK_ROWS));
         // The trees of all the labels step at once, so a step from the diagonal of the hessian alone would overshoot.
         let hessian_factor = self.labels as f64 / (self.labels as f64 - 1.0);
-        let (mut max_score, mut total) = ([f64::MIN; BLOCK], [0.0; BLOCK]);
+        let (mut max_score, mut total) = ([f64::MIN; BLOCK_ROWS], [0.0; BLOCK_ROWS]);
         dispatch(
             #[inline(always)]
             |_| {
@@ -106,7 +106,7 @@ impl Objective for Softmax {
                 }
                 // From here on, `total` holds the reciprocal of each row's sum of exponentials.
                 for (loss, total) in out.loss.iter_mut().zip(&mut total[..count]) {
-                    *loss += ln(*total);
+                    *loss += fast_ln(*total);
                     *total = 1.0 / *total;
                 }
                 for (label, (gradients, hessians)) in out.gradients.iter_mut().zip(&mut out.hessians).enumerate() {
@@ -120,7 +120,7 @@ impl Objective for Softmax {
         );
     }
 
-    fn step(&self) -> Step {
-        Step::BoundedNewton
+    fn leaf_step(&self) -> LeafStep {
+        LeafStep::BoundedNewton
     }
 }

@@ -10,14 +10,14 @@
 use std::ops::Range;
 
 use gbm_base::data::survival;
-use gbm_base::numeric::math::{exp, log};
+use gbm_base::numeric::math::{exp, precise_ln};
 use gbm_base::numeric::simd::dispatch;
-use gbm_base::numeric::{Extent, Merge, tasks};
+use gbm_base::numeric::{Merge, MinMax, tasks};
 use gbm_base::{Result, merge_fields};
 use serde::{Deserialize, Serialize};
 
-use super::aggregates::Totals;
-use super::objective::{Objective, Step, Terms};
+use super::aggregates::RowAggregates;
+use super::objective::{LeafStep, LossBlock, Objective};
 
 /// Efron's sum has a term for each tied event. A slot with more events than this is approximated with this many terms.
 const MAX_TERMS: usize = 8;
@@ -25,10 +25,9 @@ const MAX_TERMS: usize = 8;
 pub const RISK_LIMIT: f64 = (1_u64 << 62) as f64;
 
 /// Returns the cell of each row: twice its slot, plus one for an event. `slot_starts` must ascend.
-// RENAME assign_cells
-pub fn cells(slot_starts: &[f64], targets: &[f64]) -> Vec<u16> {
+pub fn assign_cells(slot_starts: &[f64], targets: &[f64]) -> Vec<u16> {
     tasks::collect(targets.len(), |row| {
-        let (time, is_event) = survival::parts(targets[row]);
+        let (time, is_event) = survival::decode_target(targets[row]);
         2 * slot_starts.partition_point(|&start| start <= time) as u16 + u16::from(is_event)
     })
 }
@@ -38,17 +37,22 @@ pub fn cells(slot_starts: &[f64], targets: &[f64]) -> Vec<u16> {
 pub struct RiskSums {
     pub sums: Vec<i128>,
     /// The range of the scaled risks before rounding. If it reaches [`RISK_LIMIT`], the sums are meaningless.
-    pub extent: Extent,
+    pub extent: MinMax,
 }
 
 merge_fields!(RiskSums { sums, extent });
 
 impl RiskSums {
     /// Adds up each cell's risks, multiplied by `scale`. Absent weights count as 1, and absent scores as 0.
-    // RENAME compute
-    pub fn new(cells: &[u16], cell_count: usize, weights: Option<&[f64]>, scores: Option<&[f64]>, scale: f64) -> Self {
+    pub fn compute(
+        cells: &[u16],
+        cell_count: usize,
+        weights: Option<&[f64]>,
+        scores: Option<&[f64]>,
+        scale: f64,
+    ) -> Self {
         let sum_rows = |rows: Range<usize>| {
-            let (mut totals, mut block) = (Self { sums: vec![0; cell_count], extent: Extent::EMPTY }, [0.0; 512]);
+            let (mut totals, mut block) = (Self { sums: vec![0; cell_count], extent: MinMax::EMPTY }, [0.0; 512]);
             for first in rows.clone().step_by(block.len()) {
                 let range = first..rows.end.min(first + block.len());
                 let risks = &mut block[..range.len()];
@@ -66,14 +70,14 @@ impl RiskSums {
                         risks.iter().fold(0, |max_bits, risk| max_bits.max(risk.to_bits()))
                     },
                 );
-                totals.extent.merge(Extent { low: 0.0, high: f64::from_bits(max_bits) });
+                totals.extent.merge(MinMax { min: 0.0, max: f64::from_bits(max_bits) });
                 for (&cell, &risk) in cells[range].iter().zip(&*risks) {
                     totals.sums[usize::from(cell)] += i128::from((risk as i64).max(1));
                 }
             }
             totals
         };
-        let task_rows = cells.len().div_ceil(2 * tasks::threads()).max(1 << 14);
+        let task_rows = cells.len().div_ceil(2 * tasks::available_threads()).max(1 << 14);
         Self::merge_all(tasks::map(tasks::ranges(cells.len(), task_rows), 8 * cells.len(), sum_rows))
             .unwrap_or_else(|| sum_rows(0..0))
     }
@@ -97,8 +101,7 @@ pub struct Hazards {
 
 impl Hazards {
     /// Estimates the hazards from the total risk of each cell and the events of each slot.
-    // RENAME estimate
-    pub fn new(risks: &[f64], events: &[Events]) -> Self {
+    pub fn estimate(risks: &[f64], events: &[Events]) -> Self {
         // For each slot, the total risk of its censored rows and of all later rows.
         let (mut at_risk, mut later_risk) = (vec![0.0; events.len()], 0.0);
         for (slot, &[censored_risk, event_risk]) in risks.as_chunks::<2>().0.iter().enumerate().rev() {
@@ -115,7 +118,7 @@ impl Hazards {
                 let remaining = 1.0 - (term as f64 + 0.5) / terms as f64 + 0.5 / count as f64;
                 let total_risk = at_risk[slot] + remaining * risks[2 * slot + 1];
                 let term_weight = weight / terms as f64;
-                hazards.loss += term_weight * log(total_risk);
+                hazards.loss += term_weight * precise_ln(total_risk);
                 cumulative_hazard += term_weight / total_risk;
                 event_hazard += remaining * term_weight / total_risk;
             }
@@ -136,17 +139,17 @@ pub struct Cox<'a> {
 
 impl Objective for Cox<'_> {
     /// Returns zero, because adding a constant to every score does not change the loss.
-    fn start(&self, _: &dyn Totals) -> Result<Vec<f64>> {
+    fn initial_scores(&self, _: &dyn RowAggregates) -> Result<Vec<f64>> {
         Ok(vec![0.0])
     }
 
-    fn step(&self) -> Step {
-        Step::BoundedNewton
+    fn leaf_step(&self) -> LeafStep {
+        LeafStep::BoundedNewton
     }
 
     /// Uses a row's expected number of events as its hessian, which is slightly above the true hessian.
-    fn derive(&self, _: &[f64], rows: Range<usize>, scores: &[&[f64]], out: &mut Terms) {
-        let (cells, Terms { loss, gradients, hessians }) = (&self.cells[rows.clone()], out);
+    fn evaluate_block(&self, _: &[f64], rows: Range<usize>, scores: &[&[f64]], out: &mut LossBlock) {
+        let (cells, LossBlock { loss, gradients, hessians }) = (&self.cells[rows.clone()], out);
         // The hessians' buffer holds each row's hazard, until the loop below multiplies it by `exp(score)`.
         hessians[0].iter_mut().zip(cells).for_each(|(hazard, &cell)| *hazard = self.hazards[usize::from(cell)]);
         let outputs = loss.iter_mut().zip(&mut gradients[0]).zip(&mut hessians[0]);

@@ -4,11 +4,11 @@
 //! rows tries the previous round's scales, and gathers statistics as it goes. The pass is repeated only if those
 //! statistics show that a scale was unsuitable.
 
-use gbm_base::numeric::math::power_of_two_below;
+use gbm_base::numeric::math::floor_power_of_two;
 use gbm_base::{Result, ensure, error};
 
 use super::gradients::{GradientStats, SQUARES_UNIT};
-use super::scales::{Rounding, Scales};
+use super::scales::{PassScales, Scales};
 
 const MAX_PASSES: usize = 20;
 /// The largest absolute values that one row may have after scaling.
@@ -28,7 +28,7 @@ pub struct LossEvaluator {
     /// The denominator of the mean loss.
     total_weight: f64,
     /// The scales that the next pass will try.
-    next: Rounding,
+    next: PassScales,
     /// For each output, the scales of the derivatives that the last pass wrote.
     pub scales: Vec<Scales>,
     /// The weighted mean of the first output's hessians.
@@ -39,7 +39,7 @@ impl LossEvaluator {
     /// `outputs` is zero for rows that need no derivatives, such as the validation set.
     pub fn new(rows: usize, [constant_loss, total_weight]: [f64; 2], outputs: usize, high_precision: bool) -> Self {
         let scales = vec![Scales { high_precision, ..Scales::ONE }; outputs];
-        let next = Rounding { loss: 1.0, outputs: scales.clone() };
+        let next = PassScales { loss: 1.0, outputs: scales.clone() };
         Self { rows, constant_loss, total_weight, next, scales, mean_hessian: 0.0 }
     }
 
@@ -48,7 +48,7 @@ impl LossEvaluator {
     pub fn evaluate(
         &mut self,
         shared_loss: f64,
-        run_pass: impl Fn(&Rounding) -> Result<Vec<GradientStats>>,
+        run_pass: impl Fn(&PassScales) -> Result<Vec<GradientStats>>,
     ) -> Result<f64> {
         let not_finite = "the loss or its derivatives are not finite. Rescale the target, the weight or the offset.";
         for _ in 0..MAX_PASSES {
@@ -109,10 +109,10 @@ fn choose_scale(stats: &GradientStats, used_scale: f64, limit: f64, target_mean:
     if max_abs == 0.0 {
         return ScaleChoice { best: used_scale, was_suitable: true };
     }
-    let max_scale = power_of_two_below(used_scale * (limit / 2.0 / max_abs));
+    let max_scale = floor_power_of_two(used_scale * (limit / 2.0 / max_abs));
     if max_abs > limit {
         return ScaleChoice { best: max_scale, was_suitable: false };
     }
-    let best = max_scale.min(power_of_two_below(used_scale * (target_mean * rows / (stats.total as f64).abs())));
+    let best = max_scale.min(floor_power_of_two(used_scale * (target_mean * rows / (stats.total as f64).abs())));
     ScaleChoice { best, was_suitable: (best / 4.0..=best * 4.0).contains(&used_scale) }
 }

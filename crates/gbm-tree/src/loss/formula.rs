@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use gbm_base::error::shortened;
+use gbm_base::error::shorten;
 use gbm_base::numeric::simd::dispatch;
 use gbm_base::{Error, Result, error};
-use gbm_model::formula::{Formula, Link, Shape};
+use gbm_model::formula::{Formula, Link, LossShape};
 
-use super::aggregates::Totals;
+use super::aggregates::RowAggregates;
 use super::initial_score::find_zero_gradient;
 use super::line_search::{LineSearch, Precision};
-use super::objective::{Moments, Objective, Step, Terms};
+use super::objective::{LeafStep, LossBlock, Moments, Objective};
 
 /// The absolute initial score when every target is at one end of the link's range. It is about `-ln(1e-9)`.
 const MAX_INITIAL_SCORE: f64 = 20.7;
@@ -23,11 +23,11 @@ pub(super) struct FormulaLoss(pub Formula);
 
 impl Objective for FormulaLoss {
     /// Tries Newton's method if the loss has a useful hessian. Scans for the minimum if it has none, or if that fails.
-    fn start(&self, rows: &dyn Totals) -> Result<Vec<f64>> {
-        if self.step() != Step::Search {
+    fn initial_scores(&self, rows: &dyn RowAggregates) -> Result<Vec<f64>> {
+        if self.leaf_step() != LeafStep::LineSearch {
             let score = find_zero_gradient(rows)?;
             let gradient_at = |score| -> Result<f64> {
-                let [gradient, _, _] = rows.moments(&[Some(score)])?[0];
+                let [gradient, _, _] = rows.sum_moments(&[Some(score)])?[0];
                 Ok(gradient)
             };
             let margin = 1e-6 * (1.0 + score.abs());
@@ -39,9 +39,9 @@ impl Objective for FormulaLoss {
         Ok(vec![self.scan_for_minimum(rows)?])
     }
 
-    fn search(&self, _: usize, leaves: &dyn Totals) -> Result<Vec<f64>> {
+    fn search_leaf_steps(&self, _: usize, leaves: &dyn RowAggregates) -> Result<Vec<f64>> {
         // A leaf's first stride is its median absolute residual. If that is zero, the largest among the leaves is used.
-        let mut strides = leaves.deviations()?;
+        let mut strides = leaves.median_absolute_residuals()?;
         let max_stride = strides.iter().copied().fold(0.0, f64::max);
         let fallback = if max_stride > 0.0 { max_stride } else { 1.0 };
         strides.iter_mut().filter(|stride| **stride == 0.0).for_each(|stride| *stride = fallback);
@@ -51,31 +51,33 @@ impl Objective for FormulaLoss {
         LineSearch { origin: 0.0, max_distance, precision: Precision::LEAF }.run(leaves, &strides)
     }
 
-    fn step(&self) -> Step {
+    fn leaf_step(&self) -> LeafStep {
         match self.0.shape {
-            Shape::Curved { .. } if self.0.link == Link::Identity => Step::Newton,
-            Shape::Curved { .. } => Step::BoundedNewton,
-            _ => Step::Search,
+            LossShape::Curved { .. } if self.0.link == Link::Identity => LeafStep::Newton,
+            LossShape::Curved { .. } => LeafStep::BoundedNewton,
+            _ => LeafStep::LineSearch,
         }
     }
 
-    fn moments(
+    fn write_moments(
         &self,
         targets: &[f64],
         scores: &[f64],
         [gradients, hessians, losses]: &mut Moments,
     ) -> &'static [usize] {
         self.evaluate(targets, scores, losses, gradients, hessians);
-        if self.step() == Step::Search { &[0, 2] } else { &[0, 1, 2] }
+        if self.leaf_step() == LeafStep::LineSearch { &[0, 2] } else { &[0, 1, 2] }
     }
 
-    fn derive(&self, targets: &[f64], rows: Range<usize>, scores: &[&[f64]], out: &mut Terms) {
-        let Terms { loss, gradients, hessians } = out;
+    fn evaluate_block(&self, targets: &[f64], rows: Range<usize>, scores: &[&[f64]], out: &mut LossBlock) {
+        let LossBlock { loss, gradients, hessians } = out;
         self.evaluate(&targets[rows.clone()], &scores[0][rows], loss, &mut gradients[0], &mut hessians[0]);
         match self.0.shape {
             // The built-in Poisson loss doubles its hessian too, to shorten steps that tend to overshoot.
-            Shape::Curved { is_count: true, .. } => hessians[0].iter_mut().for_each(|hessian| *hessian *= 2.0),
-            Shape::Curved { .. } => {}
+            LossShape::Curved { is_poisson_like: true, .. } => {
+                hessians[0].iter_mut().for_each(|hessian| *hessian *= 2.0)
+            }
+            LossShape::Curved { .. } => {}
             _ => hessians[0].fill(1.0),
         }
     }
@@ -104,19 +106,20 @@ impl FormulaLoss {
 
     /// Returns the constant score that minimises the loss. It tries scores ever farther from the targets, and then runs
     /// a line search from the best of them. It fails if the loss has no finite minimum.
-    fn scan_for_minimum(&self, rows: &dyn Totals) -> Result<f64> {
+    fn scan_for_minimum(&self, rows: &dyn RowAggregates) -> Result<f64> {
         let has_link = self.0.link != Link::Identity;
         let distances = if has_link { LINK_DISTANCES } else { IDENTITY_DISTANCES };
         let (mut centre, mut spread) = (0.0, 1.0);
         if !has_link {
-            let [low, median, high] = [0.1, 0.5, 0.9].map(|level| rows.quantiles(level).map(|by_set| by_set[0]));
+            let [low, median, high] =
+                [0.1, 0.5, 0.9].map(|level| rows.residual_quantiles(level).map(|by_set| by_set[0]));
             centre = median?;
             spread = [high? - low?, centre.abs()].into_iter().find(|&size| size > 0.0).unwrap_or(1.0);
         }
         let mut trials = Vec::new();
         // The first distance is zero, which needs only one trial.
         for distance in distances.iter().flat_map(|&distance| [distance, -distance]).skip(1) {
-            let [_, _, loss] = rows.moments(&[Some(centre + spread * distance)])?[0];
+            let [_, _, loss] = rows.sum_moments(&[Some(centre + spread * distance)])?[0];
             trials.push((distance, loss));
         }
         trials.retain(|(_, loss)| !loss.is_nan() && *loss != f64::INFINITY);
@@ -129,7 +132,7 @@ impl FormulaLoss {
         if min_loss == f64::NEG_INFINITY && !keeps_falling {
             return Err(self.non_finite_error(rows, centre + spread * distance)?);
         }
-        if keeps_falling && has_link && rows.has_one_target() {
+        if keeps_falling && has_link && rows.has_constant_target() {
             return Ok(MAX_INITIAL_SCORE * distance.signum());
         }
         if keeps_falling {
@@ -138,7 +141,7 @@ impl FormulaLoss {
                 "the loss has no minimum: it goes on falling as the prediction {}. Check {}the signs in {}",
                 if distance > 0.0 { "rises" } else { "falls" },
                 if has_link { "that the link can reach the targets, and " } else { "" },
-                shortened(&self.0.text)
+                shorten(&self.0.text)
             ));
         }
         let search =
@@ -148,8 +151,10 @@ impl FormulaLoss {
     }
 
     /// Returns the error that explains why the total loss is not finite with `step` added to the scores.
-    fn non_finite_error(&self, rows: &dyn Totals, step: f64) -> Result<Error> {
+    fn non_finite_error(&self, rows: &dyn RowAggregates, step: f64) -> Result<Error> {
         let overflow = || error!(Data, "the loss is too large to add up. Rescale the target, the weight or the loss.");
-        Ok(rows.first_fault(step)?.map_or_else(overflow, |[target, score]| self.0.fault_at_score(target, score)))
+        Ok(rows
+            .find_non_finite_loss(step)?
+            .map_or_else(overflow, |[target, score]| self.0.non_finite_error_at_score(target, score)))
     }
 }

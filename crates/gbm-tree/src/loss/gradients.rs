@@ -4,14 +4,14 @@
 
 use std::ops::{Add, Range, Sub};
 
-use gbm_base::data::Dataset;
-use gbm_base::numeric::math::round;
+use gbm_base::data::RowMetadata;
+use gbm_base::numeric::math::round_to_i64;
 use gbm_base::numeric::simd::dispatch;
-use gbm_base::numeric::{Merge, pages, tasks};
+use gbm_base::numeric::{Merge, huge_pages, tasks};
 use serde::{Deserialize, Serialize};
 
-use super::objective::{BLOCK, Objective, Terms};
-use super::scales::Rounding;
+use super::objective::{BLOCK_ROWS, LossBlock, Objective};
+use super::scales::PassScales;
 
 /// A row's rounded derivatives in one integer. From the top bit down, it holds the gradient in 26 signed bits, the
 /// hessian in 24 bits, and a row count of one in 14 bits.
@@ -70,8 +70,7 @@ impl<T: Sub<Output = T>> Sub for GradientSum<T> {
 impl GradientSum<i64> {
     /// Unpacks one packed gradient, or a sum of them whose [`Self::bound`] passes [`Self::fits_packed`].
     #[inline(always)]
-    // RENAME from_packed
-    pub fn of(packed: PackedGradient) -> Self {
+    pub fn from_packed(packed: PackedGradient) -> Self {
         Self {
             gradient: ((packed >> GRADIENT_SHIFT) as i64 ^ 1 << 25) - (1 << 25),
             hessian: (packed >> HESSIAN_SHIFT & 0xff_ffff) as i64,
@@ -85,7 +84,7 @@ impl GradientSum<i64> {
         let (mut gradient, mut hessian) = (0, 0);
         for &packed in packed_gradients {
             gradient += i64::from(((packed >> 32) as i32 >> (GRADIENT_SHIFT - 32)).unsigned_abs());
-            hessian += Self::of(packed).hessian;
+            hessian += Self::from_packed(packed).hessian;
         }
         Self { gradient, hessian, rows: packed_gradients.len() as i64 }
     }
@@ -110,8 +109,7 @@ pub(crate) fn unpack(packed: PackedGradient) -> (f64, f64) {
 /// The rounded derivatives of one output, for each row.
 #[derive(Default)]
 pub struct Gradients {
-    // RENAME packed
-    pub words: Vec<PackedGradient>,
+    pub packed: Vec<PackedGradient>,
     /// Each row's `[gradient, hessian]` with 22 more bits, for leaf values. Empty unless the scales ask for it.
     pub high_precision: Vec<[i64; 2]>,
 }
@@ -145,19 +143,18 @@ impl Merge for GradientStats {
 }
 
 /// One evaluation of a loss. `scores` may be shorter than the dataset, and then only the first rows are evaluated.
-// RENAME GradientPass
-pub struct Pass<'a> {
+pub struct GradientPass<'a> {
     pub objective: &'a dyn Objective,
-    pub dataset: &'a Dataset,
+    pub dataset: &'a RowMetadata,
     pub scores: &'a [&'a [f64]],
-    pub rounding: &'a Rounding,
+    pub rounding: &'a PassScales,
 }
 
-impl Pass<'_> {
+impl GradientPass<'_> {
     /// Returns the number of bytes that [`Self::run`] will allocate in these outputs.
     pub fn added_bytes(&self, outputs: &[&mut Gradients]) -> usize {
         let row_bytes = outputs.iter().zip(&self.rounding.outputs).map(|(output, scales)| {
-            size_of::<PackedGradient>() * usize::from(output.words.is_empty())
+            size_of::<PackedGradient>() * usize::from(output.packed.is_empty())
                 + size_of::<[i64; 2]>() * usize::from(scales.high_precision && output.high_precision.is_empty())
         });
         self.scores[0].len() * row_bytes.sum::<usize>()
@@ -169,14 +166,14 @@ impl Pass<'_> {
         let rows = self.scores[0].len();
         let mut slices: Vec<Vec<OutputSlice>> = (0..rows.div_ceil(TASK_ROWS)).map(|_| Vec::new()).collect();
         for (output, scales) in outputs.into_iter().zip(&self.rounding.outputs) {
-            if output.words.is_empty() {
-                output.words = pages::zeros(rows);
+            if output.packed.is_empty() {
+                output.packed = huge_pages::zeros(rows);
             }
             if scales.high_precision && output.high_precision.is_empty() {
                 output.high_precision = vec![[0; 2]; rows];
             }
             let mut high_precision = output.high_precision.chunks_mut(TASK_ROWS);
-            for (slices, packed) in slices.iter_mut().zip(output.words.chunks_mut(TASK_ROWS)) {
+            for (slices, packed) in slices.iter_mut().zip(output.packed.chunks_mut(TASK_ROWS)) {
                 let high_precision = high_precision.next().unwrap_or_default();
                 slices.push(OutputSlice {
                     packed,
@@ -192,12 +189,12 @@ impl Pass<'_> {
     }
 
     fn run_task(&self, rows: Range<usize>, slices: &mut [OutputSlice]) -> Vec<GradientStats> {
-        let mut values = Terms::new(self.scores.len());
+        let mut values = LossBlock::new(self.scores.len());
         let mut all_stats = vec![GradientStats::default(); 1 + 2 * slices.len()];
-        for first in rows.clone().step_by(BLOCK) {
-            let block = first..rows.end.min(first + BLOCK);
+        for first in rows.clone().step_by(BLOCK_ROWS) {
+            let block = first..rows.end.min(first + BLOCK_ROWS);
             let (offset, count) = (first - rows.start, block.len());
-            self.objective.derive(&self.dataset.target, block.clone(), self.scores, &mut values);
+            self.objective.evaluate_block(&self.dataset.target, block.clone(), self.scores, &mut values);
             dispatch(
                 #[inline(always)]
                 |_| {
@@ -240,7 +237,7 @@ fn loss_stats(losses: &[f64], scale: f64) -> GradientStats {
     let (mut max_abs_bits, mut total) = (0, 0_i64);
     for loss in losses {
         max_abs_bits = max_abs_bits.max(abs_bits(loss * scale));
-        total = total.wrapping_add(round(loss * scale));
+        total = total.wrapping_add(round_to_i64(loss * scale));
     }
     GradientStats { max_abs_bits, total: total.into(), squares: 0 }
 }
@@ -257,18 +254,18 @@ impl OutputSlice<'_> {
             let (gradient, hessian) = (gradient * gradient_scale, hessian * hessian_scale);
             // A positive hessian never rounds to zero.
             let floor = if hessian > 0.0 { 1.0 } else { 0.0 };
-            let rounded_hessian = round(if hessian > floor { hessian } else { floor });
-            *packed = (round(gradient) as u64) << GRADIENT_SHIFT | (rounded_hessian as u64) << HESSIAN_SHIFT | 1;
+            let rounded_hessian = round_to_i64(if hessian > floor { hessian } else { floor });
+            *packed = (round_to_i64(gradient) as u64) << GRADIENT_SHIFT | (rounded_hessian as u64) << HESSIAN_SHIFT | 1;
             max_abs_bits = [max_abs_bits[0].max(abs_bits(gradient)), max_abs_bits[1].max(abs_bits(hessian))];
-            totals = [totals[0].wrapping_add(round(gradient.abs())), totals[1].wrapping_add(rounded_hessian)];
-            squares = squares.wrapping_add(round(gradient * gradient / SQUARES_UNIT));
+            totals = [totals[0].wrapping_add(round_to_i64(gradient.abs())), totals[1].wrapping_add(rounded_hessian)];
+            squares = squares.wrapping_add(round_to_i64(gradient * gradient / SQUARES_UNIT));
         }
         for ((high_precision, gradient), hessian) in
             self.high_precision.iter_mut().skip(offset).zip(gradients).zip(hessians)
         {
             *high_precision = [
-                round(gradient * gradient_scale * HIGH_PRECISION),
-                round(hessian.max(0.0) * hessian_scale * HIGH_PRECISION),
+                round_to_i64(gradient * gradient_scale * HIGH_PRECISION),
+                round_to_i64(hessian.max(0.0) * hessian_scale * HIGH_PRECISION),
             ];
         }
         [0, 1].map(|i| GradientStats {

@@ -2,7 +2,7 @@
 
 use gbm_base::Result;
 
-use super::aggregates::Totals;
+use super::aggregates::RowAggregates;
 
 /// Stands in for a mean or a probability of zero, whose logarithm would not be a finite score.
 pub(super) const MIN_MEAN: f64 = 1e-9;
@@ -12,8 +12,8 @@ const MAX_ITERATIONS: usize = 100;
 const TOLERANCE: f64 = 1e-12;
 
 /// Returns the sum of the first moment divided by the sum of the second, with nothing added to the scores.
-pub(super) fn moment_ratio(rows: &dyn Totals) -> Result<f64> {
-    let [numerator, denominator, _] = rows.moments(&[Some(0.0)])?[0];
+pub(super) fn moment_ratio(rows: &dyn RowAggregates) -> Result<f64> {
+    let [numerator, denominator, _] = rows.sum_moments(&[Some(0.0)])?[0];
     Ok(numerator / denominator)
 }
 
@@ -21,11 +21,11 @@ pub(super) fn moment_ratio(rows: &dyn Totals) -> Result<f64> {
 ///
 /// It uses Newton's method, and keeps a bracket around the root. When a Newton step is unsafe, it bisects the bracket,
 /// or takes a long step downhill if one end of the bracket is still unknown.
-pub(super) fn find_zero_gradient(rows: &dyn Totals) -> Result<f64> {
+pub(super) fn find_zero_gradient(rows: &dyn RowAggregates) -> Result<f64> {
     let (mut low, mut high, mut score) = (f64::NEG_INFINITY, f64::INFINITY, 0.0_f64);
     let mut last_move = f64::INFINITY;
     for _ in 0..MAX_ITERATIONS {
-        let [gradient, hessian, _] = rows.moments(&[Some(score)])?[0];
+        let [gradient, hessian, _] = rows.sum_moments(&[Some(score)])?[0];
         if gradient < 0.0 {
             low = score;
         } else {

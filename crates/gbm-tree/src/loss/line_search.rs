@@ -6,7 +6,7 @@
 
 use gbm_base::Result;
 
-use super::aggregates::Totals;
+use super::aggregates::RowAggregates;
 
 #[derive(Clone, Copy)]
 pub(super) struct Precision {
@@ -55,7 +55,7 @@ struct BracketEnd {
 impl LineSearch {
     /// Returns the best step for each set, given the length of each set's first stride. The loss's first moment must be
     /// its gradient, and the third must be the loss itself.
-    pub fn run(&self, sets: &dyn Totals, strides: &[f64]) -> Result<Vec<f64>> {
+    pub fn run(&self, sets: &dyn RowAggregates, strides: &[f64]) -> Result<Vec<f64>> {
         let begin = |([gradient, _, loss], stride): ([f64; 3], &f64)| Descent {
             stride: -stride * gradient.signum(),
             first_slope: -gradient.abs(),
@@ -67,14 +67,14 @@ impl LineSearch {
             next_distance: (gradient != 0.0 && loss.is_finite()).then_some(1.0),
         };
         let step_at = |descent: &Descent, distance: f64| self.origin + descent.stride * distance;
-        let at_origin = sets.moments(&vec![Some(self.origin); strides.len()])?;
+        let at_origin = sets.sum_moments(&vec![Some(self.origin); strides.len()])?;
         let mut descents: Vec<Descent> = at_origin.into_iter().zip(strides).map(begin).collect();
         for _ in 0..self.precision.max_passes {
             let steps: Vec<_> = descents.iter().map(|descent| Some(step_at(descent, descent.next_distance?))).collect();
             if steps.iter().all(Option::is_none) {
                 break;
             }
-            for (descent, [gradient, _, loss]) in descents.iter_mut().zip(sets.moments(&steps)?) {
+            for (descent, [gradient, _, loss]) in descents.iter_mut().zip(sets.sum_moments(&steps)?) {
                 let Some(distance) = descent.next_distance else { continue };
                 let slope = gradient * descent.stride.signum();
                 descent.next_distance = descent.record_trial(distance, slope, loss, self);

@@ -37,24 +37,23 @@ mod regression;
 mod robust;
 mod scales;
 
-pub use aggregates::Totals;
+pub use aggregates::RowAggregates;
 pub use custom::Loss;
 pub use evaluator::LossEvaluator;
-use gbm_model::formula::Shape;
+use gbm_model::formula::LossShape;
 use gbm_model::model::ObjectiveKind;
-pub use objective::{BLOCK, Objective, Step, Terms};
+pub use objective::{BLOCK_ROWS, LeafStep, LossBlock, Objective};
 use pointwise::Pointwise;
-pub use ranking::Gain;
-pub use scales::{Rounding, Scales};
+pub use ranking::RelevanceGain;
+pub use scales::{PassScales, Scales};
 
 /// Returns the implementation of an objective. `outputs` is the number of scores for each row, `custom` is the loss of
 /// [`ObjectiveKind::Custom`], and `gain` matters only for ranking.
-// RENAME build_objective
-pub fn objective<'a>(
+pub fn build_objective<'a>(
     kind: &ObjectiveKind,
     outputs: usize,
     custom: Option<&'a dyn Loss>,
-    gain: Gain,
+    gain: RelevanceGain,
 ) -> Box<dyn Objective + 'a> {
     match (kind, custom) {
         (_, Some(loss)) => Box::new(Pointwise(loss)),
@@ -71,7 +70,7 @@ pub fn objective<'a>(
         (ObjectiveKind::LambdaRank, _) => Box::new(ranking::LambdaRank::new(gain)),
         (ObjectiveKind::Cox, _) => Box::new(cox::Cox::default()),
         (ObjectiveKind::Formula(formula), _) => match formula.shape {
-            Shape::Pinball { level, factor } => Box::new(robust::Pinball { levels: vec![level], factor }),
+            LossShape::Pinball { level, factor } => Box::new(robust::Pinball { levels: vec![level], factor }),
             _ => Box::new(formula::FormulaLoss(formula.clone())),
         },
     }

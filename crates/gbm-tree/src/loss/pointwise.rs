@@ -5,15 +5,15 @@ use std::ops::Range;
 use gbm_base::Result;
 use gbm_base::numeric::simd::dispatch;
 
-use super::aggregates::Totals;
+use super::aggregates::RowAggregates;
 use super::custom::Loss;
 use super::initial_score::find_zero_gradient;
-use super::objective::{Moments, Objective, Step, Terms, write_two_moments};
+use super::objective::{LeafStep, LossBlock, Moments, Objective, write_two_moments};
 
 /// A loss of one row's target and raw score. Only [`Self::evaluate`] is required.
 pub(super) trait PointwiseLoss: Send + Sync {
     /// How leaves get their values. A score on a log scale needs [`LeafStep::BoundedNewton`].
-    const LEAF_STEP: Step = Step::Newton;
+    const LEAF_STEP: LeafStep = LeafStep::Newton;
     /// A factor on the hessian. A factor above 1 shortens steps that tend to overshoot.
     const HESSIAN_FACTOR: f64 = 1.0;
 
@@ -22,7 +22,7 @@ pub(super) trait PointwiseLoss: Send + Sync {
     fn evaluate(&self, target: f64, score: f64) -> (f64, f64, f64);
 
     /// Returns the constant score that boosting starts from. Override this if the best constant has a closed form.
-    fn initial_score(&self, rows: &dyn Totals) -> Result<f64> {
+    fn initial_score(&self, rows: &dyn RowAggregates) -> Result<f64> {
         find_zero_gradient(rows)
     }
 
@@ -48,15 +48,15 @@ impl PointwiseLoss for &dyn Loss {
 pub(super) struct Pointwise<F>(pub F);
 
 impl<F: PointwiseLoss> Objective for Pointwise<F> {
-    fn start(&self, rows: &dyn Totals) -> Result<Vec<f64>> {
+    fn initial_scores(&self, rows: &dyn RowAggregates) -> Result<Vec<f64>> {
         Ok(vec![self.0.initial_score(rows)?])
     }
 
-    fn moments(&self, targets: &[f64], scores: &[f64], out: &mut Moments) -> &'static [usize] {
+    fn write_moments(&self, targets: &[f64], scores: &[f64], out: &mut Moments) -> &'static [usize] {
         write_two_moments(targets, scores, out, |target, score| self.0.moments(target, score))
     }
 
-    fn derive(&self, targets: &[f64], rows: Range<usize>, scores: &[&[f64]], out: &mut Terms) {
+    fn evaluate_block(&self, targets: &[f64], rows: Range<usize>, scores: &[&[f64]], out: &mut LossBlock) {
         let inputs = targets[rows.clone()].iter().zip(&scores[0][rows]);
         let outputs = out.loss.iter_mut().zip(&mut out.gradients[0]).zip(&mut out.hessians[0]);
         dispatch(
@@ -70,11 +70,11 @@ impl<F: PointwiseLoss> Objective for Pointwise<F> {
         );
     }
 
-    fn constant(&self, target: f64) -> Option<f64> {
+    fn constant_term(&self, target: f64) -> Option<f64> {
         self.0.constant_term(target)
     }
 
-    fn step(&self) -> Step {
+    fn leaf_step(&self) -> LeafStep {
         F::LEAF_STEP
     }
 }

@@ -5,14 +5,14 @@
 use std::ops::Range;
 
 use gbm_base::Result;
-use gbm_base::data::{Dataset, rows_by_key};
+use gbm_base::data::{RowMetadata, rows_by_key};
 use gbm_base::numeric::math::sigmoid;
 use gbm_base::numeric::tasks;
 use libm::{exp2, log2};
 use serde::{Deserialize, Serialize};
 
-use super::aggregates::Totals;
-use super::objective::{Objective, Step, Terms};
+use super::aggregates::RowAggregates;
+use super::objective::{LeafStep, LossBlock, Objective};
 
 /// A pair counts only if one of its rows ranks among this many at the top. That keeps the work linear in a group's
 /// size.
@@ -20,15 +20,14 @@ const TRUNCATION_LEVEL: usize = 30;
 
 /// The function that turns a row's relevance into its gain in the discounted cumulative gain (DCG).
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-// RENAME RelevanceGain
-pub enum Gain {
+pub enum RelevanceGain {
     /// `2^relevance - 1`.
     Exponential,
     /// The relevance itself. With many grades, the exponential gain would let only a group's best row count.
     Linear,
 }
 
-impl Gain {
+impl RelevanceGain {
     /// The highest relevance for which the exponential gain is suitable.
     pub const MAX_GRADE: f64 = 30.0;
 
@@ -38,7 +37,7 @@ impl Gain {
 }
 
 pub(super) struct LambdaRank {
-    gain: Gain,
+    gain: RelevanceGain,
     groups: Vec<Group>,
     /// Where each row of the dataset is in `groups`. Empty until the first call of `prepare`.
     row_positions: Vec<MemberPosition>,
@@ -80,12 +79,12 @@ fn pair_derivatives(margin: f64) -> (f64, f64) {
 }
 
 impl LambdaRank {
-    pub fn new(gain: Gain) -> Self {
+    pub fn new(gain: RelevanceGain) -> Self {
         Self { gain, groups: Vec::new(), row_positions: Vec::new(), discounts: Vec::new() }
     }
 
     /// Sorts a dataset's rows into groups. Without a group column, all the rows form one group.
-    fn group_rows(gain: Gain, dataset: &Dataset) -> Self {
+    fn group_rows(gain: RelevanceGain, dataset: &RowMetadata) -> Self {
         let keys = dataset.group.clone().unwrap_or_else(|| vec![0; dataset.len()]);
         let (rows, starts) = rows_by_key(&keys, keys.iter().max().map_or(0, |&key| key as usize + 1));
         let max_group_size = starts.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(0);
@@ -114,7 +113,7 @@ impl LambdaRank {
 
 impl Group {
     /// Computes the group's loss, and each member's derivatives, at these scores.
-    fn update(&mut self, dataset: &Dataset, scores: &[f64], discounts: &[f64]) {
+    fn update(&mut self, dataset: &RowMetadata, scores: &[f64], discounts: &[f64]) {
         let members = &mut self.members;
         members.iter_mut().for_each(|member| (member.gradient, member.hessian) = (0.0, 0.0));
         if self.ideal_top_dcg == 0.0 {
@@ -161,26 +160,26 @@ impl Group {
 }
 
 impl Objective for LambdaRank {
-    fn start(&self, _: &dyn Totals) -> Result<Vec<f64>> {
+    fn initial_scores(&self, _: &dyn RowAggregates) -> Result<Vec<f64>> {
         Ok(vec![0.0])
     }
 
-    fn prepare(&mut self, dataset: &Dataset, scores: &[&[f64]]) {
+    fn prepare(&mut self, dataset: &RowMetadata, scores: &[&[f64]]) {
         if self.row_positions.is_empty() {
             *self = Self::group_rows(self.gain, dataset);
         }
-        tasks::each(self.groups.chunks_mut(16), 100 * dataset.len(), |groups| {
+        tasks::for_each(self.groups.chunks_mut(16), 100 * dataset.len(), |groups| {
             groups.iter_mut().for_each(|group| group.update(dataset, scores[0], &self.discounts));
         });
     }
 
     /// Makes each group count once in the mean loss, whatever its size.
-    fn share(&self, row: usize) -> Option<f64> {
+    fn row_fraction(&self, row: usize) -> Option<f64> {
         let group = &self.groups[self.row_positions[row].group as usize];
         Some(1.0 / group.members.len() as f64)
     }
 
-    fn derive(&self, _: &[f64], rows: Range<usize>, _: &[&[f64]], out: &mut Terms) {
+    fn evaluate_block(&self, _: &[f64], rows: Range<usize>, _: &[&[f64]], out: &mut LossBlock) {
         for (index, position) in self.row_positions[rows].iter().enumerate() {
             let group = &self.groups[position.group as usize];
             let member = &group.members[position.member as usize];
@@ -189,8 +188,8 @@ impl Objective for LambdaRank {
         }
     }
 
-    fn step(&self) -> Step {
-        Step::BoundedNewton
+    fn leaf_step(&self) -> LeafStep {
+        LeafStep::BoundedNewton
     }
 }
 

@@ -6,9 +6,9 @@ use gbm_base::Result;
 use gbm_base::numeric::math::exp;
 use libm::{log, pow};
 
-use super::aggregates::Totals;
+use super::aggregates::RowAggregates;
 use super::initial_score::{MIN_MEAN, moment_ratio};
-use super::objective::Step;
+use super::objective::LeafStep;
 use super::pointwise::PointwiseLoss;
 
 pub(super) struct Squared;
@@ -21,13 +21,13 @@ impl PointwiseLoss for Squared {
     }
 
     /// Returns the mean residual. Subtracting from zero, unlike negating, never gives a negative zero.
-    fn initial_score(&self, rows: &dyn Totals) -> Result<f64> {
+    fn initial_score(&self, rows: &dyn RowAggregates) -> Result<f64> {
         Ok(0.0 - moment_ratio(rows)?)
     }
 }
 
 /// Returns the constant score that minimises a Tweedie deviance. The moments must be [`observed_and_expected`].
-fn log_mean(rows: &dyn Totals) -> Result<f64> {
+fn log_mean(rows: &dyn RowAggregates) -> Result<f64> {
     let mean = moment_ratio(rows)?;
     Ok(log(if mean > 0.0 { mean } else { MIN_MEAN }))
 }
@@ -41,7 +41,7 @@ fn observed_and_expected(target: f64, score: f64, power: f64) -> [f64; 2] {
 pub(super) struct Poisson;
 
 impl PointwiseLoss for Poisson {
-    const LEAF_STEP: Step = Step::BoundedNewton;
+    const LEAF_STEP: LeafStep = LeafStep::BoundedNewton;
     const HESSIAN_FACTOR: f64 = 2.0;
 
     #[inline(always)]
@@ -50,7 +50,7 @@ impl PointwiseLoss for Poisson {
         (2.0 * (mean - target * score), mean - target, mean)
     }
 
-    fn initial_score(&self, rows: &dyn Totals) -> Result<f64> {
+    fn initial_score(&self, rows: &dyn RowAggregates) -> Result<f64> {
         log_mean(rows)
     }
 
@@ -66,7 +66,7 @@ impl PointwiseLoss for Poisson {
 pub(super) struct Gamma;
 
 impl PointwiseLoss for Gamma {
-    const LEAF_STEP: Step = Step::BoundedNewton;
+    const LEAF_STEP: LeafStep = LeafStep::BoundedNewton;
 
     #[inline(always)]
     fn evaluate(&self, target: f64, score: f64) -> (f64, f64, f64) {
@@ -74,7 +74,7 @@ impl PointwiseLoss for Gamma {
         (2.0 * (ratio + score), 1.0 - ratio, ratio)
     }
 
-    fn initial_score(&self, rows: &dyn Totals) -> Result<f64> {
+    fn initial_score(&self, rows: &dyn RowAggregates) -> Result<f64> {
         log_mean(rows)
     }
 
@@ -93,7 +93,7 @@ pub(super) struct Tweedie {
 }
 
 impl PointwiseLoss for Tweedie {
-    const LEAF_STEP: Step = Step::BoundedNewton;
+    const LEAF_STEP: LeafStep = LeafStep::BoundedNewton;
 
     #[inline(always)]
     fn evaluate(&self, target: f64, score: f64) -> (f64, f64, f64) {
@@ -102,7 +102,7 @@ impl PointwiseLoss for Tweedie {
         (expected * (2.0 / b) - observed * (2.0 / a), expected - observed, b * expected - a * observed)
     }
 
-    fn initial_score(&self, rows: &dyn Totals) -> Result<f64> {
+    fn initial_score(&self, rows: &dyn RowAggregates) -> Result<f64> {
         log_mean(rows)
     }
 

@@ -5,8 +5,8 @@ use std::ops::Range;
 use gbm_base::Result;
 use gbm_base::numeric::simd::dispatch;
 
-use super::aggregates::Totals;
-use super::objective::{Moments, Objective, Step, Terms, write_two_moments};
+use super::aggregates::RowAggregates;
+use super::objective::{LeafStep, LossBlock, Moments, Objective, write_two_moments};
 
 const MAX_HUBER_ITERATIONS: usize = 30;
 /// The Huber line search ends when its next move is at most this fraction of `delta`.
@@ -20,11 +20,11 @@ pub(super) struct Pinball {
 }
 
 impl Objective for Pinball {
-    fn start(&self, rows: &dyn Totals) -> Result<Vec<f64>> {
-        self.levels.iter().map(|&level| Ok(rows.quantiles(level)?[0])).collect()
+    fn initial_scores(&self, rows: &dyn RowAggregates) -> Result<Vec<f64>> {
+        self.levels.iter().map(|&level| Ok(rows.residual_quantiles(level)?[0])).collect()
     }
 
-    fn derive(&self, targets: &[f64], rows: Range<usize>, scores: &[&[f64]], out: &mut Terms) {
+    fn evaluate_block(&self, targets: &[f64], rows: Range<usize>, scores: &[&[f64]], out: &mut LossBlock) {
         let level_weight = 1.0 / self.levels.len() as f64;
         out.loss.fill(0.0);
         for (output, &level) in self.levels.iter().enumerate() {
@@ -44,12 +44,12 @@ impl Objective for Pinball {
         }
     }
 
-    fn step(&self) -> Step {
-        Step::Search
+    fn leaf_step(&self) -> LeafStep {
+        LeafStep::LineSearch
     }
 
-    fn search(&self, output: usize, leaves: &dyn Totals) -> Result<Vec<f64>> {
-        leaves.quantiles(self.levels[output])
+    fn search_leaf_steps(&self, output: usize, leaves: &dyn RowAggregates) -> Result<Vec<f64>> {
+        leaves.residual_quantiles(self.levels[output])
     }
 }
 
@@ -59,11 +59,11 @@ pub(super) struct Huber {
 }
 
 impl Objective for Huber {
-    fn start(&self, rows: &dyn Totals) -> Result<Vec<f64>> {
-        self.search(0, rows)
+    fn initial_scores(&self, rows: &dyn RowAggregates) -> Result<Vec<f64>> {
+        self.search_leaf_steps(0, rows)
     }
 
-    fn derive(&self, targets: &[f64], rows: Range<usize>, scores: &[&[f64]], out: &mut Terms) {
+    fn evaluate_block(&self, targets: &[f64], rows: Range<usize>, scores: &[&[f64]], out: &mut LossBlock) {
         let inputs = targets[rows.clone()].iter().zip(&scores[0][rows]);
         for ((target, score), (loss, gradient)) in inputs.zip(out.loss.iter_mut().zip(&mut out.gradients[0])) {
             *gradient = (score - target).clamp(-self.delta, self.delta);
@@ -72,12 +72,12 @@ impl Objective for Huber {
         out.hessians[0].fill(1.0);
     }
 
-    fn step(&self) -> Step {
-        Step::Search
+    fn leaf_step(&self) -> LeafStep {
+        LeafStep::LineSearch
     }
 
     /// Writes minus the gradient, and the true hessian: 1 in the quadratic part of the loss, and 0 outside it.
-    fn moments(&self, targets: &[f64], scores: &[f64], out: &mut Moments) -> &'static [usize] {
+    fn write_moments(&self, targets: &[f64], scores: &[f64], out: &mut Moments) -> &'static [usize] {
         write_two_moments(targets, scores, out, |target, score| {
             let residual = target - score;
             [residual.clamp(-self.delta, self.delta), f64::from(residual.abs() <= self.delta)]
@@ -87,8 +87,8 @@ impl Objective for Huber {
     /// Runs Newton's method from each leaf's median residual, and bisects when a step would leave the bracket. The
     /// minimum is within `delta` of the median. The gradient is piecewise linear, so Newton's method ends exactly on
     /// it.
-    fn search(&self, _: usize, leaves: &dyn Totals) -> Result<Vec<f64>> {
-        let (delta, mut steps) = (self.delta, leaves.quantiles(0.5)?);
+    fn search_leaf_steps(&self, _: usize, leaves: &dyn RowAggregates) -> Result<Vec<f64>> {
+        let (delta, mut steps) = (self.delta, leaves.residual_quantiles(0.5)?);
         // A leaf's bracket becomes `None` once its search has converged.
         let mut brackets: Vec<_> = steps.iter().map(|step| Some((step - delta, step + delta))).collect();
         for _ in 0..MAX_HUBER_ITERATIONS {
@@ -97,7 +97,7 @@ impl Objective for Huber {
             if trial_steps.iter().all(Option::is_none) {
                 break;
             }
-            let sums = leaves.moments(&trial_steps)?;
+            let sums = leaves.sum_moments(&trial_steps)?;
             for ((step, bracket), [minus_gradient, hessian, _]) in steps.iter_mut().zip(&mut brackets).zip(sums) {
                 let Some((low, high)) = *bracket else { continue };
                 let (low, high) = if minus_gradient > 0.0 { (*step, high) } else { (low, *step) };

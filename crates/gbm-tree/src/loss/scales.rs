@@ -20,16 +20,14 @@ impl Scales {
     pub const ONE: Self = Self { gradient: 1.0, hessian: 1.0, high_precision: false, dispersion: 0.0 };
 
     /// Converts a gain from scaled units to the units of the loss.
-    // RENAME unscale_gain
-    pub fn true_gain(&self, gain: f64) -> f64 {
+    pub fn unscale_gain(&self, gain: f64) -> f64 {
         gain / self.gradient * self.hessian / self.gradient
     }
 }
 
 /// The scales of one pass over the rows. A pass with no `outputs` only measures the loss.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-// RENAME PassScales
-pub struct Rounding {
+pub struct PassScales {
     pub loss: f64,
     pub outputs: Vec<Scales>,
 }

@@ -5,8 +5,7 @@ use gbm_base::numeric::math::mix;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Constraints {
     /// The monotone constraint of each feature: 1 if the score may only rise with it, -1 if it may only fall, or 0.
-    // RENAME monotone_directions
-    pub directions: Vec<i8>,
+    pub monotone_directions: Vec<i8>,
     /// The interaction constraints: sets of features, each in ascending order. All the features on a path from the root
     /// must belong to one set. Empty if there are no such constraints.
     pub interactions: Vec<Vec<usize>>,
@@ -43,7 +42,7 @@ impl Constraints {
         if sampled < allowed.len() {
             allowed.select_nth_unstable_by_key(sampled, |&feature| mix(seed.wrapping_add(feature as u64)));
         }
-        let mut candidacies = vec![Candidacy::Excluded; self.directions.len()];
+        let mut candidacies = vec![Candidacy::Excluded; self.monotone_directions.len()];
         for (index, feature) in allowed.into_iter().enumerate() {
             candidacies[feature] = if index < sampled { Candidacy::Sampled } else { Candidacy::Fallback };
         }

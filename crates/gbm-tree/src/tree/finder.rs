@@ -59,7 +59,7 @@ impl SplitFinder<'_> {
         let wanted_tasks = if self.threads == 1 { 1 } else { (2 * self.threads).div_ceil(heirs.len()) };
         let tasks_per_pair = wanted_tasks.min(self.total_bins / MIN_BINS_PER_TASK).max(1);
         let operations = if self.threads == 1 { 0 } else { 5 * self.total_bins * heirs.len() };
-        tasks::each(nodes.chunks_mut(2).zip(heirs), operations, |(siblings, &heir)| {
+        tasks::for_each(nodes.chunks_mut(2).zip(heirs), operations, |(siblings, &heir)| {
             self.find_sibling_splits(siblings, heir, tasks_per_pair)
         });
     }
@@ -102,7 +102,7 @@ impl SplitFinder<'_> {
 
     /// Returns a split whose two sides have the same step. It tries the columns in turn, starting from a random one.
     fn zero_gain_split(&self, node: &TreeNode, histogram: &[CumulativeHistogram]) -> Option<SplitInfo> {
-        let is_large = histogram.first()?.all().rows >= MIN_FRACTION_FOR_ZERO_GAIN * self.root_rows;
+        let is_large = histogram.first()?.total().rows >= MIN_FRACTION_FOR_ZERO_GAIN * self.root_rows;
         if !(is_large && self.params.min_gain == 0.0) {
             return None;
         }
@@ -174,7 +174,8 @@ impl SplitFinder<'_> {
     #[inline(always)]
     fn column_search(&self, node: &TreeNode, column: usize, gain_to_beat: f64) -> ColumnSearch<'_> {
         let (feature_bins, split_params) = (&self.column_bins[column], &self.split_params);
-        let (direction, seed) = (self.params.constraints.directions[feature_bins.feature], node.seed ^ column as u64);
+        let (direction, seed) =
+            (self.params.constraints.monotone_directions[feature_bins.feature], node.seed ^ column as u64);
         ColumnSearch { split_params, bounds: node.bounds, column, feature_bins, direction, gain_to_beat, seed }
     }
 }

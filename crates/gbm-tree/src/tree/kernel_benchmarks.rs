@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::histogram::{HistogramBuilder, LeafRows};
 use super::split::{ColumnSearch, SplitParams, StepBounds};
 use super::{BinSplit, Partition};
-use crate::binning::{BinnedColumn, Copied, FeatureBins};
+use crate::binning::{BinnedColumn, FeatureBins, RowMajorCopy};
 use crate::loss::gradients::PackedGradient;
 
 /// Runs `work` five times, and returns the shortest time in seconds.
@@ -50,8 +50,13 @@ pub fn time_kernels(
     gradients: &[PackedGradient],
 ) {
     let (rows, mut partition, mut out) = (gradients.len(), Partition::new(gradients.len()), [Vec::new()]);
-    let builder = HistogramBuilder::new(table, column_bins.iter().map(FeatureBins::bins).collect(), rows, Copied::All);
-    let halve = |column| BinSplit { leaf: 0, column, left: (0..256).map(|bin| bin < 128).collect() };
+    let builder = HistogramBuilder::from_table(
+        table,
+        column_bins.iter().map(FeatureBins::bin_count).collect(),
+        rows,
+        RowMajorCopy::All,
+    );
+    let halve = |column| BinSplit { leaf: 0, column, goes_left: (0..256).map(|bin| bin < 128).collect() };
     report.time("partition", rows, "row", || {
         partition.reset();
         partition.apply(&[halve(0)], table);
@@ -62,7 +67,7 @@ pub fn time_kernels(
         partition.reset();
         partition.apply(&(0..depth).map(halve).collect::<Vec<_>>(), table);
         let (count, leaf_rows) =
-            (partition.count(0), LeafRows { table, words: gradients, partition: &partition, leaf: 0 });
+            (partition.row_count(0), LeafRows { table, gradients, partition: &partition, leaf: 0 });
         report.time(kernel, count * column_bins.len(), "row and feature", || builder.build(|_| leaf_rows, &mut out));
     }
 
@@ -75,7 +80,7 @@ pub fn time_kernels(
         category_penalty: 0.0,
         extra_trees: false,
     };
-    let (totals, bins) = (&out[0][0], column_bins[0].missing);
+    let (totals, bins) = (&out[0][0], column_bins[0].missing_bin);
     let search = ColumnSearch {
         split_params,
         bounds: StepBounds::UNBOUNDED,

@@ -8,7 +8,7 @@ use super::params::TreeParams;
 use super::split::StepBounds;
 use super::structure::TreeStructure;
 use crate::loss::gradients::HIGH_PRECISION;
-use crate::loss::{Scales, Step};
+use crate::loss::{LeafStep, Scales};
 
 /// [`LeafStep::BoundedNewton`] limits the absolute step to this, before the learning rate is applied.
 const MAX_STEP: f64 = 20.0;
@@ -31,28 +31,26 @@ merge_fields!(LeafSums { cover, gradient, hessian });
 pub struct LeafEstimator<'a> {
     pub params: &'a TreeParams,
     pub learning_rate: f64,
-    pub step: Step,
+    pub step: LeafStep,
     pub scales: Scales,
     /// The sums of each leaf. Empty if the sums from the histograms are enough.
     pub sums: &'a [LeafSums],
     /// The number of units of [`LeafSums::cover`] in a weight of 1.
     pub weight_scale: f64,
     /// The step that the line search found for each leaf. Only [`LeafStep::LineSearch`] uses these.
-    // RENAME searched_steps
-    pub searched: &'a [f64],
+    pub searched_steps: &'a [f64],
 }
 
 impl LeafEstimator<'_> {
     /// Returns the finished tree. The splits are moved out of `structure`.
-    // RENAME finish_tree
-    pub fn tree(&self, structure: &mut TreeStructure) -> Tree {
+    pub fn finish_tree(&self, structure: &mut TreeStructure) -> Tree {
         let leaf = |leaf: usize| Leaf {
             value: self.value(structure, leaf) + 0.0,
             cover: self.sums.get(leaf).map_or(structure.sums[leaf].rows, |sums| sums.cover as f64 / self.weight_scale),
         };
-        let leaves = (0..structure.leaves()).map(leaf).collect();
+        let leaves = (0..structure.leaf_count()).map(leaf).collect();
         let mut tree = Tree { leaves, splits: std::mem::take(&mut structure.splits) };
-        let directions = &self.params.constraints.directions;
+        let directions = &self.params.constraints.monotone_directions;
         if tree.splits.iter().any(|split| directions[split.feature as usize] != 0) {
             make_monotone(&mut tree, directions);
         }
@@ -60,8 +58,8 @@ impl LeafEstimator<'_> {
     }
 
     fn value(&self, structure: &TreeStructure, leaf: usize) -> f64 {
-        if self.step == Step::Search {
-            return self.learning_rate * self.searched[leaf];
+        if self.step == LeafStep::LineSearch {
+            return self.learning_rate * self.searched_steps[leaf];
         }
         let (gradient, hessian) = match self.sums.get(leaf).filter(|_| self.scales.high_precision) {
             Some(sums) => (sums.gradient as f64 / HIGH_PRECISION, sums.hessian as f64 / HIGH_PRECISION),
@@ -69,7 +67,7 @@ impl LeafEstimator<'_> {
         };
         let scaled_step = self.params.split_params(&self.scales).newton_step(gradient, hessian);
         let step = scaled_step * self.scales.hessian / self.scales.gradient;
-        if self.step == Step::Newton {
+        if self.step == LeafStep::Newton {
             return self.learning_rate * step;
         }
         (self.learning_rate * step.clamp(-MAX_STEP, MAX_STEP)).clamp(-MAX_VALUE, MAX_VALUE)
@@ -81,11 +79,11 @@ impl LeafEstimator<'_> {
 /// The split search has already kept its own steps within such bounds. Clamping the final values as well makes the
 /// constraint exact, whichever method computed them.
 fn make_monotone(tree: &mut Tree, directions: &[i8]) {
-    let subtrees = tree.subtrees();
+    let subtrees = tree.subtree_summaries();
     let mut bounds = vec![StepBounds::UNBOUNDED; tree.splits.len()];
     for (index, split) in tree.splits.iter().enumerate() {
         let children = [split.left, split.right];
-        let [left, right] = children.map(|child| bounds[index].clamp(tree.summary(child, &subtrees).value));
+        let [left, right] = children.map(|child| bounds[index].clamp(tree.node_summary(child, &subtrees).value));
         let child_bounds = bounds[index].split_at(left.midpoint(right), directions[split.feature as usize]);
         for (child, child_bounds) in children.into_iter().zip(child_bounds) {
             match child.node() {

@@ -31,5 +31,5 @@ pub use kernel_benchmarks::{Report, time_kernels};
 pub use leaves::{LeafEstimator, LeafSums};
 pub use params::{GrowPolicy, TreeParams};
 pub use partition::{BinSplit, Partition};
-pub use step_function::Staircase;
+pub use step_function::StepFunction;
 pub use structure::TreeStructure;

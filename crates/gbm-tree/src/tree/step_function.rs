@@ -9,24 +9,21 @@ use crate::loss::Scales;
 use crate::loss::gradients::GradientSum;
 
 /// A value for each bin of one column.
-// RENAME StepFunction
-pub struct Staircase<'a> {
+pub struct StepFunction<'a> {
     pub column: usize,
     pub feature_bins: &'a FeatureBins,
     /// The number of rows in each bin.
     pub rows: &'a [f64],
     pub values: &'a [f64],
     /// The hessian of an average row, which converts a reduction in squared error into a gain.
-    // RENAME mean_hessian
-    pub curvature: f64,
+    pub mean_hessian: f64,
     pub min_gain: f64,
 }
 
-impl Staircase<'_> {
+impl StepFunction<'_> {
     /// Returns the structure of the tree, and the value of each leaf.
-    // RENAME to_tree
-    pub fn tree(&self) -> (TreeStructure, Vec<f64>) {
-        let (FeatureBins { feature, missing: missing_bin, edges, .. }, column) = (self.feature_bins, self.column);
+    pub fn to_tree(&self) -> (TreeStructure, Vec<f64>) {
+        let (FeatureBins { feature, missing_bin, edges, .. }, column) = (self.feature_bins, self.column);
         let mut bins: Vec<usize> = (0..=*missing_bin).filter(|&bin| self.rows[bin] > 0.0).collect();
         if edges.is_none() {
             bins.sort_by(|&a, &b| self.values[a].total_cmp(&self.values[b]));
@@ -76,7 +73,7 @@ impl Staircase<'_> {
             left = left + self.sums(&bins[left_count - 1..left_count]);
             let right = whole - left;
             let difference = left.gradient / left.rows - right.gradient / right.rows;
-            (self.curvature * difference * difference * left.rows * right.rows / whole.rows, left_count)
+            (self.mean_hessian * difference * difference * left.rows * right.rows / whole.rows, left_count)
         });
         cuts.max_by(|(a, _), (b, _)| a.total_cmp(b)).filter(|&(gain, _)| gain > self.min_gain)
     }

@@ -44,14 +44,12 @@ impl TreeStructure {
         Self { splits: Vec::new(), sums: vec![sums], bin_splits: Vec::new(), partition_leaves: vec![0] }
     }
 
-    // RENAME leaf_count
-    pub fn leaves(&self) -> usize {
+    pub fn leaf_count(&self) -> usize {
         self.sums.len()
     }
 
     /// Returns, for each partition leaf, the tree leaf that contains it.
-    // RENAME partition_to_tree_leaf
-    pub fn leaf_of_part(&self) -> Vec<u32> {
+    pub fn partition_to_tree_leaf(&self) -> Vec<u32> {
         let mut leaves = vec![None; self.bin_splits.len() + 1];
         self.partition_leaves.iter().zip(0..).for_each(|(&partition_leaf, leaf)| leaves[partition_leaf] = Some(leaf));
         // The split at `index` created the partition leaf `index + 1`. If that is not a tree leaf itself, then it
@@ -88,11 +86,11 @@ impl TreeStructure {
         }
         self.splits.push(Split {
             feature: feature as u32,
-            test: decision,
+            decision,
             missing_left: split.missing_left,
             left: Child::leaf(leaf),
             right: Child::leaf(index + 1),
-            gain: (scales.true_gain(split.gain) as f32).min(f32::MAX),
+            gain: (scales.unscale_gain(split.gain) as f32).min(f32::MAX),
         });
         self.sums[leaf] = split.sides[0];
         self.sums.push(split.sides[1]);
@@ -105,15 +103,15 @@ impl BinSplit {
     /// Converts a chosen split of the partition's `leaf` into the model's decision on values, and the partition's on
     /// bins.
     pub(super) fn from_split_info(leaf: usize, split: &SplitInfo, feature_bins: &FeatureBins) -> (Decision, Self) {
-        let mut left = vec![split.missing_left; feature_bins.bins().max(256)];
+        let mut left = vec![split.missing_left; feature_bins.bin_count().max(256)];
         let decision = match &split.condition {
             &SplitCondition::Numerical { bin, gap_end } => {
                 let edges = feature_bins.edges.as_ref().expect("only a numeric column has thresholds");
                 let (at_most, bin) = edges.threshold(bin, gap_end);
                 left[..=bin].fill(true);
-                left[bin + 1..feature_bins.missing].fill(false);
+                left[bin + 1..feature_bins.missing_bin].fill(false);
                 match feature_bins.encoding {
-                    Some(encoding) => Decision::Derived { encoding: encoding as u32, at_most },
+                    Some(encoding) => Decision::Derived { encoding: encoding as u32, threshold: at_most },
                     None => Decision::Numerical(at_most),
                 }
             }
@@ -124,6 +122,6 @@ impl BinSplit {
                 Decision::Categorical(codes)
             }
         };
-        (decision, Self { leaf, column: split.column, left })
+        (decision, Self { leaf, column: split.column, goes_left: left })
     }
 }

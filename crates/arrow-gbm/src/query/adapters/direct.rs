@@ -19,8 +19,7 @@ pub fn records(model: &Model, capacity: usize) -> Records<'_> {
 }
 
 /// Returns the names of a model's features, in the model's order.
-// RENAME feature_names
-pub fn features(model: &Model) -> impl Iterator<Item = &str> {
+pub fn feature_names(model: &Model) -> impl Iterator<Item = &str> {
     model.inner.data.features.iter().map(|feature| feature.name.as_str())
 }
 
@@ -32,9 +31,9 @@ pub fn array_columns(model: &Model) -> Option<Vec<String>> {
     let data = &model.inner.data;
     if data.summary.is_imported() {
         let has_codes = data.features.iter().any(|feature| feature.lists_all_seen);
-        return (!has_codes).then(|| features(model).map(String::from).collect());
+        return (!has_codes).then(|| feature_names(model).map(String::from).collect());
     }
-    let feature_indices = data.feature_places();
+    let feature_indices = data.feature_indices();
     let numbered_names = (0..feature_indices.len()).map(|column| format!("x{column}"));
     numbered_names.map(|name| feature_indices.contains_key(name.as_str()).then_some(name)).collect()
 }
@@ -57,8 +56,7 @@ pub fn with_text_labels(mut model: Model) -> Model {
 }
 
 /// Runs a scalar function on columns. The options must be constant, apart from the per-row ones.
-// RENAME score_columns
-pub fn of_columns(
+pub fn score_columns(
     function: &Function,
     model: &Model,
     features: &[Column],
@@ -69,8 +67,7 @@ pub fn of_columns(
 }
 
 /// Runs a scalar function on the [`records`] of `model`. The options must be constant, apart from the per-row ones.
-// RENAME score_records
-pub fn of_records(
+pub fn score_records(
     function: &Function,
     model: &Model,
     records: &Records,

@@ -1,7 +1,7 @@
 //! The rules for which columns may be features. Only an engine sees a query's expressions, so each engine applies them.
 
 use arrow_schema::DataType;
-use gbm_base::data::{FeatureType, folded};
+use gbm_base::data::{FeatureType, trim_and_lowercase};
 use gbm_train::misread;
 
 /// A regular expression for the names under which pandas and Dask write a frame's index to a file. An index follows
@@ -15,7 +15,7 @@ pub const OPTIONS_THAT_RESERVE_COLUMNS: [&str; 4] = ["weight", "offset", "exposu
 
 /// Returns whether two names differ at most in the ways that prediction ignores when it looks for a feature.
 pub fn is_same_name(first: &str, second: &str) -> bool {
-    folded(first) == folded(second)
+    trim_and_lowercase(first) == trim_and_lowercase(second)
 }
 
 /// Returns whether a feature that is a cast of a column may keep the column's name. It may if prediction from the
@@ -45,5 +45,5 @@ pub fn shadowing_error(feature: &str) -> String {
 
 /// Returns whether training would take these categories for numbers or dates that a file's reader left as text.
 pub fn look_misread(categories: &[String]) -> bool {
-    !matches!(misread::check("feature", "", categories, ""), Ok(None))
+    !matches!(misread::check_text_values("feature", "", categories, ""), Ok(None))
 }

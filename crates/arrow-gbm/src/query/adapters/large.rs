@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex};
 
 use arrow_array::ArrayRef;
-use gbm_base::threads::{guarded, lock, within};
+use gbm_base::threads::{catch_panics_fork_safe, lock, with_max_threads};
 use gbm_base::{Column, Monitor, Result, ensure, error};
-use gbm_model::options::Settings;
+use gbm_model::options::CheckedOptions;
 use gbm_model::options::declared::TRAINING;
 use gbm_model::{Model, Options};
 pub use gbm_shard::Exchange;
@@ -26,11 +26,12 @@ pub fn train<'a>(scan: &(dyn Fn() -> Scan<'a> + Sync), monitor: &dyn Monitor) ->
     let mut blocks = scan();
     let Some(first) = blocks.next().transpose().map_err(|message| error!(Data, "{message}"))? else { return Ok(None) };
     let Some(second) = blocks.next() else { return TRAIN.consume(first, monitor).map(Some) };
-    let training = Training::new(&first)?;
+    let training = Training::from_block(&first)?;
     // The first pass continues the scan that has already begun.
     let first_scan: Mutex<Option<Scan>> = Mutex::new(Some(Box::new([Ok(first), second].into_iter().chain(blocks))));
     let scan = || training.blocks(lock(&first_scan).take().unwrap_or_else(scan));
-    guarded(|| to_array(gbm_train::train(training.job(monitor), &training.shard(&scan, monitor))?)).map(Some)
+    catch_panics_fork_safe(|| to_array(gbm_train::train(training.job(monitor), &training.shard(&scan, monitor))?))
+        .map(Some)
 }
 
 /// What all the rows of a call of `train` have in common: the options, and the names and types of the columns.
@@ -38,23 +39,23 @@ pub struct Training {
     target: Column,
     features: Vec<Column>,
     options: Options,
-    settings: Settings,
+    settings: CheckedOptions,
     config: TrainConfig,
     init: Option<Arc<Model>>,
 }
 
 impl Training {
     /// Reads the options and the columns' types from any block of the call that has a row.
-    // RENAME from_block
-    pub fn new(block: &Arguments) -> Result<Self> {
+    pub fn from_block(block: &Arguments) -> Result<Self> {
         ensure!(block.values.len() == 1, Data, "train takes one column beside its features");
-        let (options, settings) = (block.options.clone(), block.options.settings(TRAINING)?);
-        let (target, features) = (block.values[0].emptied(), block.features.iter().map(Column::emptied).collect());
+        let (options, settings) = (block.options.clone(), block.options.check(TRAINING)?);
+        let (target, features) =
+            (block.values[0].without_rows(), block.features.iter().map(Column::without_rows).collect());
         Ok(Self {
             target,
             features,
             options,
-            init: guarded(|| init_model(&settings))?,
+            init: catch_panics_fork_safe(|| init_model(&settings))?,
             config: TrainConfig::parse(&settings)?,
             settings,
         })
@@ -62,18 +63,17 @@ impl Training {
 
     /// Fails if a block's options differ from those of the first block.
     pub fn check(&self, block: &Arguments) -> Result<()> {
-        init_model(&self.options.followed_by(&block.options, TRAINING)?.settings(TRAINING)?).map(drop)
+        init_model(&self.options.followed_by(&block.options, TRAINING)?.check(TRAINING)?).map(drop)
     }
 
     /// Returns the shard that each row belongs to.
-    // RENAME assign_shards
-    pub fn shards(&self, block: &Arguments, n_shards: usize) -> Result<Vec<u32>> {
-        guarded(|| self.raw_columns(block.clone())?.assign_shards(n_shards))
+    pub fn assign_shards(&self, block: &Arguments, n_shards: usize) -> Result<Vec<u32>> {
+        catch_panics_fork_safe(|| self.raw_columns(block.clone())?.assign_shards(n_shards))
     }
 
     /// Trains on shards that other processes [serve](Self::serve), and returns the result of `train`.
     pub fn drive(&self, exchange: Exchange, monitor: &dyn Monitor) -> Result<ArrayRef> {
-        guarded(|| to_array(gbm_train::train(self.job(monitor), &RemoteShards::new(exchange))?))
+        catch_panics_fork_safe(|| to_array(gbm_train::train(self.job(monitor), &RemoteShards::new(exchange))?))
     }
 
     /// Acts as one shard until the messages end. Each message comes with the function that sends its reply.
@@ -86,8 +86,8 @@ impl Training {
         let scan = || self.blocks(scan());
         let shard = self.shard(&scan, monitor);
         for (message, send) in messages {
-            let answer = || within(self.config.threads(), || reply(&shard, message.as_ref()));
-            send(guarded(answer).unwrap_or_else(error_reply));
+            let answer = || with_max_threads(self.config.threads(), || reply(&shard, message.as_ref()));
+            send(catch_panics_fork_safe(answer).unwrap_or_else(error_reply));
         }
     }
 
@@ -110,7 +110,7 @@ impl Training {
 
     fn raw_columns(&self, block: Arguments) -> Result<RawColumns> {
         self.check(&block)?;
-        let settings = block.options.settings(TRAINING)?;
+        let settings = block.options.check(TRAINING)?;
         let (target, features) = block.into_table();
         Ok(RawColumns::new(target, features, &settings))
     }

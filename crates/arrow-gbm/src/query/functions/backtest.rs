@@ -3,7 +3,7 @@
 use arrow_array::ArrayRef;
 use arrow_schema::DataType::{Float64, Int64, Utf8View};
 use gbm_base::{Monitor, Result};
-use gbm_model::options::Settings;
+use gbm_model::options::CheckedOptions;
 use gbm_model::options::declared::{BACKTESTING, COVERAGE, CUTOFFS, FORECASTING, THREADS};
 
 use super::forecast::with_panel;
@@ -27,7 +27,7 @@ pub(crate) const BACKTEST: Function = Function {
     body: Body::Aggregate(backtest),
 };
 
-fn backtest(arguments: Arguments, settings: &Settings, n_rows: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
+fn backtest(arguments: Arguments, settings: &CheckedOptions, n_rows: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
     with_panel(arguments, settings, n_rows, monitor, |call| {
         let n_cutoffs = settings.count(CUTOFFS).unwrap_or(DEFAULT_CUTOFFS);
         let rows = gbm_forecast::backtest(&call.panel, &call.request, n_cutoffs)?;

@@ -29,5 +29,5 @@ fn classify(batch: &Batch) -> Result<ArrayRef> {
         let best = (0..row.len()).fold(0, |best, label| if row[label] > row[best] { label } else { best });
         (!row[0].is_nan()).then_some(best as u32)
     };
-    names_at(&data.labels, &probabilities.chunks(data.width()).map(most_probable).collect())
+    names_at(&data.labels, &probabilities.chunks(data.predictions_per_row()).map(most_probable).collect())
 }

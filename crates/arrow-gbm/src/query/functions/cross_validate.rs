@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, Int64Array};
 use arrow_schema::DataType;
 use gbm_base::{Monitor, Result};
-use gbm_model::options::Settings;
+use gbm_model::options::CheckedOptions;
 use gbm_model::options::declared::*;
 use gbm_train::InMemoryJob;
 
@@ -29,7 +29,12 @@ fn result_type() -> DataType {
     list_type(struct_type(&[("fold", DataType::Int64), ("metric", DataType::Utf8View), ("value", DataType::Float64)]))
 }
 
-fn cross_validate(arguments: Arguments, settings: &Settings, _: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
+fn cross_validate(
+    arguments: Arguments,
+    settings: &CheckedOptions,
+    _: usize,
+    monitor: &dyn Monitor,
+) -> Result<ArrayRef> {
     let init = init_model(settings)?;
     let (target, features) = arguments.into_table();
     let job =

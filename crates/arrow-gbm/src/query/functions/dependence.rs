@@ -7,17 +7,17 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, StringViewArray};
 use arrow_schema::DataType::{Float64, Int64, Utf8View};
-use gbm_base::data::{Categories, Input, Rows, Source, factorize};
-use gbm_base::error::{shortened, suggestion};
+use gbm_base::data::{Categories, ColumnReader, FeatureInput, Rows, factorize};
+use gbm_base::error::{shorten, suggest_name};
 use gbm_base::monitor::check_cancelled;
-use gbm_base::numeric::math::key_of;
+use gbm_base::numeric::math::to_sort_key;
 use gbm_base::numeric::{ExactSum, Merge, tasks};
 use gbm_base::{Monitor, Result, Value, ensure, error};
 use gbm_model::model::ModelData;
-use gbm_model::model::describe::text_of;
-use gbm_model::options::Settings;
+use gbm_model::model::describe::format_value;
+use gbm_model::options::CheckedOptions;
 use gbm_model::options::declared::*;
-use gbm_model::predict::{Frame, Inputs, predict_values};
+use gbm_model::predict::{FeatureColumns, ScoringInputs, predict_values};
 use gbm_tree::binning::CategoryCounts;
 use rayon::prelude::*;
 
@@ -56,21 +56,26 @@ struct GridPoint {
 
 /// One of the group's models, with its rows.
 struct ModelInputs<'a> {
-    inputs: Inputs<'a>,
+    inputs: ScoringInputs<'a>,
     /// The model's index of the feature that is varied.
     feature: usize,
     /// The indices of the model's rows among the usable rows.
     indices: Vec<usize>,
 }
 
-fn dependence(arguments: Arguments, settings: &Settings, n_rows: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
+fn dependence(
+    arguments: Arguments,
+    settings: &CheckedOptions,
+    n_rows: usize,
+    monitor: &dyn Monitor,
+) -> Result<ArrayRef> {
     if n_rows == 0 {
         return Ok(null(&DEPENDENCE.result_type()));
     }
     let name =
         settings.text(FEATURE).ok_or_else(|| error!(Option, "the option 'feature' must name the feature to vary."))?;
     let model_column = &arguments.values[0];
-    let (models, frame) = (ModelColumn::read(model_column)?, Frame::new(&arguments.features)?);
+    let (models, frame) = (ModelColumn::read(model_column)?, FeatureColumns::from_columns(&arguments.features)?);
     let required: Vec<_> = [model_column].into_iter().chain(settings.column(SCORE_OFFSET)).collect();
     let usable = UsableRows::select_with_zero_exposure(n_rows, &required, settings)?;
     let rows = usable.rows();
@@ -82,25 +87,25 @@ fn dependence(arguments: Arguments, settings: &Settings, n_rows: usize, monitor:
         groups.iter().any(|group| group.inputs.model.data.features[group.feature].categories.is_some());
     let max_points = settings.count(GRID_POINTS).unwrap_or(DEFAULT_GRID_POINTS);
     let grid = match groups.first().map(|group| group.inputs.input(group.feature)) {
-        Some(Input::Column(source)) => build_grid(source, &rows, is_categorical, max_points),
+        Some(FeatureInput::Column(source)) => build_grid(source, &rows, is_categorical, max_points),
         Some(_) => vec![GridPoint { value: Value::NULL, n_rows: rows.len() }],
         None => return Ok(null(&DEPENDENCE.result_type())),
     };
 
     let mut sums = vec![ExactSum::default(); grid.len()];
     for ModelInputs { inputs, feature, indices } in &groups {
-        let inputs_by_point: Vec<Inputs> =
-            grid.iter().map(|point| inputs.with(*feature, Input::constant(&point.value))).collect();
+        let inputs_by_point: Vec<ScoringInputs> =
+            grid.iter().map(|point| inputs.with_input(*feature, FeatureInput::constant(&point.value))).collect();
         let sum_predictions = |indices: &[usize]| -> Result<_> {
             let mut sums = vec![ExactSum::default(); grid.len()];
             for indices in indices.chunks(BLOCK_ROWS) {
                 let block_rows = usable.rows_at(indices);
-                let rows = Rows::of_picked(&block_rows);
+                let rows = Rows::from_indices(&block_rows);
                 inputs.check_unseen(settings, &rows)?;
                 inputs.report_unusual(&rows, monitor);
                 for (inputs, sum) in inputs_by_point.iter().zip(&mut sums) {
                     check_cancelled(monitor)?;
-                    let predictions = tasks::alone(|| predict_values(inputs, settings, &rows))?;
+                    let predictions = tasks::single_threaded(|| predict_values(inputs, settings, &rows))?;
                     for (prediction, &index) in predictions.into_iter().zip(indices) {
                         sum.add(usable.weight(index) * prediction);
                     }
@@ -109,7 +114,7 @@ fn dependence(arguments: Arguments, settings: &Settings, n_rows: usize, monitor:
             Ok(sums)
         };
         let task_rows =
-            indices.len().div_ceil(TASKS_PER_THREAD * tasks::threads()).next_multiple_of(TASK_ROWS_MULTIPLE);
+            indices.len().div_ceil(TASKS_PER_THREAD * tasks::available_threads()).next_multiple_of(TASK_ROWS_MULTIPLE);
         for task_sums in tasks::map(indices.chunks(task_rows), usize::MAX, sum_predictions) {
             sums.merge(task_sums?);
         }
@@ -117,7 +122,7 @@ fn dependence(arguments: Arguments, settings: &Settings, n_rows: usize, monitor:
     let total_weight = usable.total_weight();
     let number = |point: &GridPoint| if is_categorical { f64::NAN } else { point.value.number() };
     table(vec![
-        ("value", Arc::new(grid.iter().map(|point| text_of(&point.value)).collect::<StringViewArray>())),
+        ("value", Arc::new(grid.iter().map(|point| format_value(&point.value)).collect::<StringViewArray>())),
         ("number", numbers(grid.iter().map(number).collect())),
         ("prediction", numbers(sums.iter().map(|sum| sum.value() / total_weight).collect())),
         ("rows", counts(grid.iter().map(|point| point.n_rows))),
@@ -126,13 +131,13 @@ fn dependence(arguments: Arguments, settings: &Settings, n_rows: usize, monitor:
 
 /// Returns the model's index of the feature to vary, which must not be free text or tags.
 fn find_feature(data: &ModelData, name: &str) -> Result<usize> {
-    let (features, shown) = (&data.features, shortened(name));
+    let (features, shown) = (&data.features, shorten(name));
     let index = features.iter().position(|feature| feature.name == name).ok_or_else(|| {
-        let advice = suggestion(name, features.iter().map(|feature| feature.name.as_str()));
+        let advice = suggest_name(name, features.iter().map(|feature| feature.name.as_str()));
         error!(Option, "option 'feature' names '{shown}', which is not a feature of the model. {advice}")
     })?;
     ensure!(
-        !features[index].is_bag(),
+        !features[index].has_tokens(),
         Option,
         "option 'feature' names '{shown}', whose words or tags make no grid. Use reasons to see those that count."
     );
@@ -141,17 +146,17 @@ fn find_feature(data: &ModelData, name: &str) -> Result<usize> {
 
 /// Chooses at most `max_points` of the feature's values on `rows`: the most frequent categories, or evenly spaced
 /// quantiles. If any row lacks a value, the last point is NULL.
-fn build_grid(source: &Source, rows: &Rows, is_categorical: bool, max_points: usize) -> Vec<GridPoint> {
+fn build_grid(source: &ColumnReader, rows: &Rows, is_categorical: bool, max_points: usize) -> Vec<GridPoint> {
     let (mut grid, n_missing);
     if is_categorical {
         let (categories, codes) = factorize(source, rows);
-        let CategoryCounts { categories, rows: counts } = CategoryCounts::new(categories, &codes);
+        let CategoryCounts { categories, rows: counts } = CategoryCounts::count(categories, &codes);
         let mut codes: Vec<usize> = (0..categories.len()).collect();
         codes.sort_by_key(|&code| Reverse(counts[code]));
         let point = |code: usize| {
             let value = match &categories {
                 Categories::Text(values) => values[code].as_str().into(),
-                Categories::Numbers(values) => source.value_of(values[code]),
+                Categories::Numbers(values) => source.to_value(values[code]),
             };
             GridPoint { value, n_rows: counts[code] }
         };
@@ -160,10 +165,10 @@ fn build_grid(source: &Source, rows: &Rows, is_categorical: bool, max_points: us
     } else {
         let mut values = source.numbers(rows);
         values.retain(|value| !value.is_nan());
-        values.par_sort_unstable_by_key(|&value| key_of(value));
+        values.par_sort_unstable_by_key(|&value| to_sort_key(value));
         n_missing = rows.len() - values.len();
         let points = quantile_points(&values, max_points - usize::from(n_missing > 0));
-        grid = points.into_iter().map(|(value, n_rows)| GridPoint { value: source.value_of(value), n_rows }).collect();
+        grid = points.into_iter().map(|(value, n_rows)| GridPoint { value: source.to_value(value), n_rows }).collect();
     }
     grid.extend((n_missing > 0).then_some(GridPoint { value: Value::NULL, n_rows: n_missing }));
     grid

@@ -4,14 +4,14 @@
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType::{Float64, Utf8View};
-use gbm_base::data::{Input, Lookup, MISSING, Rows, Vocabulary, natural_order};
+use gbm_base::data::{CategoryLookup, FeatureInput, MISSING_CODE, Rows, Vocabulary, natural_order};
 use gbm_base::monitor::check_cancelled;
 use gbm_base::numeric::{Merge, TASK_ROWS, tasks};
-use gbm_base::threads::guarded;
+use gbm_base::threads::catch_panics_fork_safe;
 use gbm_base::{Monitor, Result, ensure, error};
-use gbm_model::metric::Observed;
+use gbm_model::metric::ObservedCounts;
 use gbm_model::model::{Buckets, Distribution};
-use gbm_model::predict::{Frame, Inputs};
+use gbm_model::predict::{FeatureColumns, ScoringInputs};
 use serde::{Deserialize, Serialize};
 
 use crate::query::arguments::Arguments;
@@ -50,7 +50,7 @@ pub struct Drift {
     features: Vec<TrainedFeature>,
     n_rows: usize,
     /// The counts of each feature.
-    observed: Vec<Observed>,
+    observed: Vec<ObservedCounts>,
 }
 
 /// What the result needs to know about one of the model's features.
@@ -77,7 +77,7 @@ struct FeatureDrift<'a> {
 impl Drift {
     /// Counts more rows. Rows with a NULL model are skipped.
     pub fn add(&mut self, arguments: &Arguments, monitor: &dyn Monitor) -> Result<()> {
-        guarded(|| {
+        catch_panics_fork_safe(|| {
             let (models, n_rows) = (ModelColumn::read(&arguments.values[0])?, arguments.row_count()?);
             let Some(model) = models.distinct.first().filter(|_| n_rows > 0) else { return Ok(()) };
             models.digests.iter().try_for_each(|&digest| self.check_same_model(digest))?;
@@ -89,16 +89,17 @@ impl Drift {
                 });
                 self.features = features.collect();
             }
-            let rows_with_model = models.has_nulls().then(|| tasks::filter(n_rows, |row| models.codes[row] != MISSING));
-            let rows = Rows::of(&rows_with_model, n_rows);
-            let frame = Frame::new(&arguments.features)?;
+            let rows_with_model =
+                models.has_nulls().then(|| tasks::filter(n_rows, |row| models.codes[row] != MISSING_CODE));
+            let rows = Rows::subset_or_all(&rows_with_model, n_rows);
+            let frame = FeatureColumns::from_columns(&arguments.features)?;
             let inputs = frame.inputs(model)?;
             let count_range = |range| {
                 let rows = rows.slice(range);
                 let count = |feature| check_cancelled(monitor).map(|()| count_feature(&inputs, feature, &rows));
                 (0..self.features.len()).map(count).collect()
             };
-            let parts: Vec<Result<Vec<Observed>>> =
+            let parts: Vec<Result<Vec<ObservedCounts>>> =
                 tasks::map(tasks::ranges(rows.len(), TASK_ROWS), rows.len(), count_range);
             self.n_rows += rows.len();
             parts.into_iter().try_for_each(|part| part.map(|part| self.observed.merge(part)))
@@ -161,7 +162,7 @@ impl Drift {
 }
 
 impl TrainedFeature {
-    fn compare(&self, observed: &Observed, n_rows: usize) -> FeatureDrift<'_> {
+    fn compare(&self, observed: &ObservedCounts, n_rows: usize) -> FeatureDrift<'_> {
         let trained = self.distribution.as_ref();
         let novel_fraction = observed.novel as f64 / n_rows as f64;
         let unseen = self.lists_all_seen.then_some(novel_fraction);
@@ -182,20 +183,20 @@ impl TrainedFeature {
 }
 
 /// Counts one feature's values on some rows, in the [`Buckets`] of its distribution in training.
-fn count_feature(inputs: &Inputs, feature_index: usize, rows: &Rows) -> Observed {
+fn count_feature(inputs: &ScoringInputs, feature_index: usize, rows: &Rows) -> ObservedCounts {
     let (model, input) = (inputs.model, inputs.input(feature_index));
     let feature = &model.data.features[feature_index];
     let buckets = model.data.summary.distributions.get(feature_index).map(|trained| &trained.buckets);
     // Without a distribution, the two buckets that any kind of feature may use are counted and then ignored.
-    let mut observed = Observed { counts: vec![0; buckets.map_or(2, Buckets::len)], ..Observed::default() };
+    let mut observed = ObservedCounts { counts: vec![0; buckets.map_or(2, Buckets::len)], ..ObservedCounts::default() };
     let most_common = buckets.and_then(|buckets| match buckets {
-        Buckets::Categories { commonest, .. } | Buckets::Terms { commonest } => Some(commonest),
+        Buckets::Categories { commonest, .. } | Buckets::Tokens { commonest } => Some(commonest),
         Buckets::Numbers { .. } => None,
     });
     match (model.lookup(feature_index), buckets) {
-        _ if feature.is_bag() => {
+        _ if feature.has_tokens() => {
             let vocabulary = most_common.map(Vocabulary::new).unwrap_or_default();
-            let token_sets = input.bags(feature.feature_type, &vocabulary, rows);
+            let token_sets = input.token_sets(feature.feature_type, &vocabulary, rows);
             let (other_bucket, empty_bucket) = (observed.counts.len() - 2, observed.counts.len() - 1);
             for index in 0..rows.len() {
                 let Some(tokens) = token_sets.get(index) else {
@@ -203,12 +204,12 @@ fn count_feature(inputs: &Inputs, feature_index: usize, rows: &Rows) -> Observed
                     continue;
                 };
                 tokens.codes.iter().for_each(|&code| observed.counts[code as usize] += 1);
-                observed.counts[other_bucket] += tokens.terms - tokens.codes.len();
-                observed.counts[empty_bucket] += usize::from(tokens.terms == 0);
+                observed.counts[other_bucket] += tokens.token_count - tokens.codes.len();
+                observed.counts[empty_bucket] += usize::from(tokens.token_count == 0);
             }
         }
         (Some(model_lookup), _) => {
-            let bucket_lookup = most_common.map(Lookup::new).unwrap_or_default();
+            let bucket_lookup = most_common.map(CategoryLookup::new).unwrap_or_default();
             count_categories(input, &bucket_lookup, model_lookup, rows, &mut observed);
             // If the model lists only some categories, one that it lacks may still have been seen in training.
             if !feature.lists_all_seen {
@@ -223,7 +224,7 @@ fn count_feature(inputs: &Inputs, feature_index: usize, rows: &Rows) -> Observed
 }
 
 /// Counts the numbers up to each edge. A number outside the range of training is novel.
-fn count_numbers(input: Input, [min, max]: [f64; 2], edges: &[f64], rows: &Rows, observed: &mut Observed) {
+fn count_numbers(input: FeatureInput, [min, max]: [f64; 2], edges: &[f64], rows: &Rows, observed: &mut ObservedCounts) {
     let mut block = [0.0; BLOCK_ROWS];
     for range in tasks::ranges(rows.len(), block.len()) {
         let values = &mut block[..range.len()];
@@ -242,15 +243,21 @@ fn count_numbers(input: Input, [min, max]: [f64; 2], edges: &[f64], rows: &Rows,
 }
 
 /// Counts each category that has a bucket, and the model's other categories in the last bucket. Any other is novel.
-fn count_categories(input: Input, bucket_lookup: &Lookup, model_lookup: &Lookup, rows: &Rows, observed: &mut Observed) {
+fn count_categories(
+    input: FeatureInput,
+    bucket_lookup: &CategoryLookup,
+    model_lookup: &CategoryLookup,
+    rows: &Rows,
+    observed: &mut ObservedCounts,
+) {
     let (mut buckets, mut codes) = (vec![0; rows.len()], vec![0; rows.len()]);
     input.fill_codes(bucket_lookup, rows, &mut buckets);
     input.fill_codes(model_lookup, rows, &mut codes);
     let other_bucket = observed.counts.len() - 1;
     for (index, (bucket, code)) in buckets.into_iter().zip(codes).enumerate() {
         match (bucket, code) {
-            (MISSING, MISSING) if input.is_missing(rows.get(index)) => observed.missing += 1,
-            (MISSING, MISSING) => observed.novel += 1,
+            (MISSING_CODE, MISSING_CODE) if input.is_missing(rows.get(index)) => observed.missing += 1,
+            (MISSING_CODE, MISSING_CODE) => observed.novel += 1,
             _ => observed.counts[other_bucket.min(bucket as usize)] += 1,
         }
     }

@@ -7,9 +7,9 @@ use arrow_schema::DataType::{Float64, Utf8View};
 use gbm_base::data::{Rows, natural_order};
 use gbm_base::numeric::ExactSum;
 use gbm_base::{Monitor, Result};
-use gbm_model::options::Settings;
+use gbm_model::options::CheckedOptions;
 use gbm_model::options::declared::{LABEL, OUTPUT, QUANTILE, WEIGHT};
-use gbm_model::predict::{Frame, chosen_output};
+use gbm_model::predict::{FeatureColumns, chosen_output};
 
 use super::explain::ShapValues;
 use crate::query::arguments::Arguments;
@@ -34,11 +34,11 @@ pub(crate) const DRIVERS: Function = Function {
     body: Body::Aggregate(drivers),
 };
 
-fn drivers(arguments: Arguments, settings: &Settings, n_rows: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
+fn drivers(arguments: Arguments, settings: &CheckedOptions, n_rows: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
     let model_column = &arguments.values[0];
     let models = ModelColumn::read(model_column)?;
     let usable = UsableRows::select(n_rows, &[model_column], settings)?;
-    let frame = Frame::new(&arguments.features)?;
+    let frame = FeatureColumns::from_columns(&arguments.features)?;
     if usable.rows().len() == 0 {
         return Ok(null(&DRIVERS.result_type()));
     }
@@ -48,12 +48,12 @@ fn drivers(arguments: Arguments, settings: &Settings, n_rows: usize, monitor: &d
         let (data, inputs) = (&model.data, frame.inputs(model)?);
         let n_features = data.features.len();
         // A binary classifier's two labels have the same absolute SHAP values, so the user need not choose one.
-        let is_binary = data.width() > data.outputs();
+        let is_binary = data.predictions_per_row() > data.n_outputs();
         let any_label_will_do = is_binary && !settings.has(LABEL) && !settings.has(QUANTILE);
         let prediction_index = if any_label_will_do { 1 } else { chosen_output(data, settings)? };
         for indices in indices.chunks((VALUES_PER_CHUNK / n_features.max(1)).max(MIN_ROWS_PER_CHUNK)) {
             let chunk_rows = usable.rows_at(indices);
-            let (rows, features) = (Rows::Picked(&chunk_rows), FeatureValues::Columns(&frame));
+            let (rows, features) = (Rows::Indices(&chunk_rows), FeatureValues::Columns(&frame));
             let batch = Batch { model, settings, rows, values: &[], monitor, features, checks_inputs: false };
             inputs.report_unusual(&batch.rows, monitor);
             let contributions = ShapValues::compute(&batch, &inputs, prediction_index)?.contributions;

@@ -2,15 +2,15 @@
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType::{Float64, Utf8View};
-use gbm_base::data::{FeatureType, Rows, Source};
+use gbm_base::data::{ColumnReader, FeatureType, Rows};
 use gbm_base::monitor::check_cancelled;
 use gbm_base::{Column, Monitor, Result, ensure};
 use gbm_model::metric;
 use gbm_model::metric::Metric;
 use gbm_model::model::ObjectiveKind;
-use gbm_model::options::Settings;
+use gbm_model::options::CheckedOptions;
 use gbm_model::options::declared::{DECIDING, EVENT, LIST, POSITIVE_LABEL, SCORE_OFFSET, SCORING, THRESHOLD, WEIGHT};
-use gbm_model::predict::{Frame, predictions, raw_scores};
+use gbm_model::predict::{FeatureColumns, raw_scores, scores_to_predictions};
 use rayon::prelude::*;
 
 use crate::query::arguments::Arguments;
@@ -31,7 +31,7 @@ pub(crate) const EVALUATE: Function = Function {
     body: Body::Aggregate(evaluate),
 };
 
-fn evaluate(arguments: Arguments, settings: &Settings, n_rows: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
+fn evaluate(arguments: Arguments, settings: &CheckedOptions, n_rows: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
     let (model_column, target) = (&arguments.values[0], &arguments.values[1]);
     let models = ModelColumn::read(model_column)?;
     let required: Vec<_> = [model_column, target].into_iter().chain(settings.column(SCORE_OFFSET)).collect();
@@ -42,12 +42,14 @@ fn evaluate(arguments: Arguments, settings: &Settings, n_rows: usize, monitor: &
         return Ok(null(&EVALUATE.result_type()));
     };
 
-    let mut metric_settings =
-        metric::Settings { threshold: settings.number(THRESHOLD), ..metric::Settings::of(objective) };
+    let mut metric_settings = metric::MetricParams {
+        threshold: settings.number(THRESHOLD),
+        ..metric::MetricParams::for_objective(objective)
+    };
     let Alignment { targets, width, columns_by_model } = if objective.is_classifier() {
         align_labels(&groups, &LabelColumn::read(target, "target", &rows)?, settings, &mut metric_settings)?
     } else {
-        let width = groups[0].model.data.outputs();
+        let width = groups[0].model.data.n_outputs();
         let targets = match objective {
             ObjectiveKind::Cox => usable.survival_targets(target, settings)?,
             _ => usable.numbers(target, "target")?,
@@ -55,14 +57,14 @@ fn evaluate(arguments: Arguments, settings: &Settings, n_rows: usize, monitor: &
         Alignment { targets, width, columns_by_model: vec![(0..width).collect(); groups.len()] }
     };
 
-    let frame = Frame::new(&arguments.features)?;
+    let frame = FeatureColumns::from_columns(&arguments.features)?;
     let predict = |ModelRows { model, indices }: &ModelRows| {
         check_cancelled(monitor)?;
         let model_rows = usable.rows_at(indices);
-        let (inputs, rows) = (frame.inputs(model)?, Rows::Picked(&model_rows));
+        let (inputs, rows) = (frame.inputs(model)?, Rows::Indices(&model_rows));
         inputs.check_unseen(settings, &rows)?;
         inputs.report_unusual(&rows, monitor);
-        let predictions = predictions(&model.data, &raw_scores(&inputs, settings, &rows)?);
+        let predictions = scores_to_predictions(&model.data, &raw_scores(&inputs, settings, &rows)?);
         // As a regression, a classifier of 0 and 1 predicts the probability of a 1, which is the target's mean.
         let is_regression = model.data.is_inferred_classifier && !objective.is_classifier();
         Ok(if is_regression { predictions.chunks(2).map(|row| row[1]).collect() } else { predictions })
@@ -75,15 +77,16 @@ fn evaluate(arguments: Arguments, settings: &Settings, n_rows: usize, monitor: &
         }
     }
 
-    let mut metrics = Metric::suited(objective, width);
+    let mut metrics = Metric::for_objective(objective, width);
     let is_also_regression = objective.is_classifier()
         && FeatureType::of(target.value_type()) == Some(FeatureType::Number)
         && groups.iter().all(|group| group.model.data.is_inferred_classifier);
     if is_also_regression {
-        metrics.extend(Metric::OF_REGRESSION);
+        metrics.extend(Metric::REGRESSION);
     }
     let scored = usable.scored(&targets, &all_predictions, width);
-    let values: Vec<_> = metrics.iter().map(|metric| metric.of(&scored, &metric_settings)).collect::<Result<_>>()?;
+    let values: Vec<_> =
+        metrics.iter().map(|metric| metric.evaluate(&scored, &metric_settings)).collect::<Result<_>>()?;
     table(vec![("metric", texts(metrics.iter().map(|metric| metric.name()))), ("value", floats(values))])
 }
 
@@ -101,13 +104,13 @@ struct Alignment {
 fn align_labels(
     groups: &[ModelRows],
     target: &LabelColumn,
-    settings: &Settings,
-    metric_settings: &mut metric::Settings,
+    settings: &CheckedOptions,
+    metric_settings: &mut metric::MetricParams,
 ) -> Result<Alignment> {
     let model_labels = |group: &ModelRows| group.model.data.labels.iter().map(|label| target.respell(label)).collect();
     let labels_by_model: Vec<Vec<String>> = groups.iter().map(model_labels).collect();
     let mut labels = merge_labels(labels_by_model.clone());
-    metric_settings.label = positive_label_index(target.label_option(settings), &labels)?;
+    metric_settings.positive_label = positive_label_index(target.label_option(settings), &labels)?;
     let columns_by_model = labels_by_model
         .iter()
         .map(|model_labels| model_labels.iter().map(|label| find_or_append(label, &mut labels)).collect())
@@ -126,21 +129,22 @@ fn shared_objective<'a>(
     groups: &[ModelRows<'a>],
     target: &Column,
     rows: &Rows,
-    settings: &Settings,
+    settings: &CheckedOptions,
 ) -> Result<Option<&'a ObjectiveKind>> {
     static REGRESSION: ObjectiveKind = ObjectiveKind::SquaredError;
     let models = || groups.iter().map(|group| &group.model.data);
     let is_other_number = |&value: &f64| value != 0.0 && value != 1.0 && !value.is_nan();
     let treat_as_regression = models().any(|data| data.is_inferred_classifier)
         && (models().any(|data| data.objective == REGRESSION)
-            || Source::new(target, "target")?.numbers(rows).iter().any(is_other_number));
+            || ColumnReader::new(target, "target")?.numbers(rows).iter().any(is_other_number));
     let mut objectives = models()
         .map(|data| if treat_as_regression && data.is_inferred_classifier { &REGRESSION } else { &data.objective });
     let Some(first) = objectives.next() else { return Ok(None) };
     let name = first.name();
     for other in objectives {
         ensure!(
-            other.name() == name && metric::Settings::of(other) == metric::Settings::of(first),
+            other.name() == name
+                && metric::MetricParams::for_objective(other) == metric::MetricParams::for_objective(first),
             Model,
             "the models of one group must share an objective, with its quantiles, power or formula, \
              but here are {name} and {}. Group by the column that they come from.",

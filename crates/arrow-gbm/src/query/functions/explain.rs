@@ -9,9 +9,9 @@ use gbm_base::data::Rows;
 use gbm_base::monitor::check_cancelled;
 use gbm_base::numeric::tasks;
 use gbm_model::explain::Explainer;
-use gbm_model::model::{ObjectiveKind, Prefix};
+use gbm_model::model::{ObjectiveKind, TreePrefix};
 use gbm_model::options::declared::{OUTPUT, SCORING};
-use gbm_model::predict::{Inputs, chosen_output, offsets, prefix, scores};
+use gbm_model::predict::{ScoringInputs, chosen_output, chosen_prefix, read_offsets, score_rows};
 
 use crate::query::batch::Batch;
 use crate::query::function::Parameter::{Features, Model};
@@ -34,7 +34,7 @@ pub(crate) const EXPLAIN: Function = Function {
 fn explain(batch: &Batch) -> Result<ArrayRef> {
     let data = &batch.model.data;
     let (n_rows, n_features) = (batch.rows.len(), data.features.len());
-    let offsets = offsets(data, batch.settings, &batch.rows)?;
+    let offsets = read_offsets(data, batch.settings, &batch.rows)?;
     let ShapValues { mut baselines, contributions, sign } =
         ShapValues::compute(batch, &batch.inputs()?, chosen_output(data, batch.settings)?)?;
     baselines.iter_mut().zip(offsets.unwrap_or_default()).for_each(|(baseline, offset)| *baseline += sign * offset);
@@ -58,12 +58,12 @@ pub(super) struct ShapValues {
 
 impl ShapValues {
     /// Explains one of each row's predictions. `prediction_index` is the index of its label or quantile.
-    pub fn compute(batch: &Batch, inputs: &Inputs, prediction_index: usize) -> Result<Self> {
+    pub fn compute(batch: &Batch, inputs: &ScoringInputs, prediction_index: usize) -> Result<Self> {
         let (data, rows) = (&batch.model.data, &batch.rows);
-        if data.outputs() > 1 && matches!(data.objective, ObjectiveKind::Quantile { .. }) {
+        if data.n_outputs() > 1 && matches!(data.objective, ObjectiveKind::Quantile { .. }) {
             return Self::compute_for_quantile(batch, inputs, prediction_index);
         }
-        let is_binary = data.width() > data.outputs();
+        let is_binary = data.predictions_per_row() > data.n_outputs();
         let output = if is_binary { 0 } else { prediction_index };
         let (baseline, mut contributions) = explain_output(batch, inputs, output, rows)?;
         let sign = if is_binary && prediction_index == 0 { -1.0 } else { 1.0 };
@@ -76,12 +76,12 @@ impl ShapValues {
 
     /// Explains the quantile of one rank. Prediction sorts each row's scores, so where quantiles cross, the score of
     /// that rank comes from another of the model's outputs.
-    fn compute_for_quantile(batch: &Batch, inputs: &Inputs, rank: usize) -> Result<Self> {
+    fn compute_for_quantile(batch: &Batch, inputs: &ScoringInputs, rank: usize) -> Result<Self> {
         let (data, rows) = (&batch.model.data, &batch.rows);
         let n_features = data.features.len();
-        let mut indices_by_output = vec![Vec::new(); data.outputs()];
+        let mut indices_by_output = vec![Vec::new(); data.n_outputs()];
         for (index, row_scores) in
-            scores(inputs, rows, prefix(data, batch.settings).layers).chunks(data.outputs()).enumerate()
+            score_rows(inputs, rows, chosen_prefix(data, batch.settings).layers).chunks(data.n_outputs()).enumerate()
         {
             let mut outputs: Vec<_> = (0..row_scores.len()).collect();
             outputs.sort_by(|&a, &b| row_scores[a].total_cmp(&row_scores[b]));
@@ -90,7 +90,7 @@ impl ShapValues {
         let (mut baselines, mut contributions) = (vec![0.0; rows.len()], vec![0.0; rows.len() * n_features]);
         for (output, indices) in indices_by_output.iter().enumerate().filter(|(_, indices)| !indices.is_empty()) {
             let output_rows: Vec<_> = indices.iter().map(|&index| rows.get(index) as u32).collect();
-            let (baseline, output_contributions) = explain_output(batch, inputs, output, &Rows::Picked(&output_rows))?;
+            let (baseline, output_contributions) = explain_output(batch, inputs, output, &Rows::Indices(&output_rows))?;
             for (nth, &index) in indices.iter().enumerate() {
                 baselines[index] = baseline;
                 let row_contributions = &output_contributions[nth * n_features..][..n_features];
@@ -102,20 +102,20 @@ impl ShapValues {
 }
 
 /// Returns the baseline of one of the model's outputs, and its contributions on `rows` in row-major order.
-fn explain_output(batch: &Batch, inputs: &Inputs, output: usize, rows: &Rows) -> Result<(f64, Vec<f64>)> {
+fn explain_output(batch: &Batch, inputs: &ScoringInputs, output: usize, rows: &Rows) -> Result<(f64, Vec<f64>)> {
     let data = &batch.model.data;
-    let Prefix { layers, scale } = prefix(data, batch.settings);
-    let explainer = Explainer::new(data, output, layers)?;
+    let TreePrefix { layers, scale } = chosen_prefix(data, batch.settings);
+    let explainer = Explainer::build(data, output, layers)?;
     let mut contributions = vec![0.0; rows.len() * data.features.len()];
-    let blocks = contributions.chunks_mut(Explainer::BLOCK * data.features.len().max(1));
+    let blocks = contributions.chunks_mut(Explainer::BLOCK_ROWS * data.features.len().max(1));
     let outcomes = tasks::map(blocks.enumerate(), usize::MAX, |(index, out)| {
-        let rows = rows.block(index, Explainer::BLOCK);
+        let rows = rows.block(index, Explainer::BLOCK_ROWS);
         check_cancelled(batch.monitor).map(|()| explainer.explain(inputs.reader(&rows), out))
     });
     outcomes.into_iter().collect::<Result<()>>()?;
     if scale == 1.0 {
-        return Ok((explainer.baseline, contributions));
+        return Ok((explainer.expected_score, contributions));
     }
     contributions.iter_mut().for_each(|contribution| *contribution *= scale);
-    Ok((data.base[output] + scale * (explainer.baseline - data.base[output]), contributions))
+    Ok((data.base_scores[output] + scale * (explainer.expected_score - data.base_scores[output]), contributions))
 }

@@ -48,8 +48,8 @@ fn export(batch: &Batch) -> Result<ArrayRef> {
     };
     let text = match format {
         ExportFormat::Sql => {
-            export::check(data, "sql")?;
-            export::sql(data, chosen_output(data, settings)?, settings.flag(RAW) == Some(true))?
+            export::check_exportable(data, "sql")?;
+            export::to_sql(data, chosen_output(data, settings)?, settings.flag(RAW) == Some(true))?
         }
         ExportFormat::LightGbm => {
             let has_sql_options = settings.has(LABEL) || settings.has(RAW);
@@ -58,7 +58,7 @@ fn export(batch: &Batch) -> Result<ArrayRef> {
                 Option,
                 "the options 'label' and 'raw' are for the format 'sql'. Leave them out."
             );
-            export::lightgbm(data)?
+            export::to_lightgbm(data)?
         }
     };
     Ok(texts([text]))

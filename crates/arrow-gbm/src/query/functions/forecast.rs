@@ -4,7 +4,7 @@ use arrow_array::{ArrayRef, UInt32Array};
 use arrow_schema::DataType::{self, Float64, Int64, Utf8View};
 use gbm_base::{Monitor, Result, ensure, error, limits, threads};
 use gbm_forecast::{Effort, Panel, Request};
-use gbm_model::options::Settings;
+use gbm_model::options::CheckedOptions;
 use gbm_model::options::declared::{
     COVERAGE, EVERY, FORECAST_EFFORT, FORECAST_SEED, FORECASTING, HORIZON, KNOWN, SEASON, SERIES, THREADS,
 };
@@ -29,7 +29,7 @@ pub(crate) const FORECAST: Function = Function {
     body: Body::Aggregate(forecast),
 };
 
-fn forecast(arguments: Arguments, settings: &Settings, n_rows: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
+fn forecast(arguments: Arguments, settings: &CheckedOptions, n_rows: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
     with_panel(arguments, settings, n_rows, monitor, |call| {
         let rows = gbm_forecast::forecast(&call.panel, &call.request, &|id| call.keys.describe(id))?;
         let fields = vec![
@@ -57,13 +57,13 @@ pub(super) struct PanelCall<'a> {
 /// one list, or NULL if there are none.
 pub(super) fn with_panel(
     arguments: Arguments,
-    settings: &Settings,
+    settings: &CheckedOptions,
     n_rows: usize,
     monitor: &dyn Monitor,
     build_items: impl Fn(&PanelCall) -> Result<ArrayRef> + Sync,
 ) -> Result<ArrayRef> {
     let request = read_request(settings, monitor)?;
-    threads::within(settings.count(THREADS), || {
+    threads::with_max_threads(settings.count(THREADS), || {
         let (value, time) = (&arguments.values[0], &arguments.values[1]);
         let (keys, series_ids) = SeriesKeys::factorize(settings.column(SERIES), n_rows)?;
         let (n_series, horizon, limit) = (keys.len(), request.horizon, limits::FORECASTS);
@@ -81,7 +81,7 @@ pub(super) fn with_panel(
     })
 }
 
-fn read_request<'a>(settings: &Settings, monitor: &'a dyn Monitor) -> Result<Request<'a>> {
+fn read_request<'a>(settings: &CheckedOptions, monitor: &'a dyn Monitor) -> Result<Request<'a>> {
     let horizon = settings.count(HORIZON);
     let to_lengths = |lengths: Vec<f64>| lengths.into_iter().map(|length| length as usize).collect();
     Ok(Request {

@@ -2,7 +2,7 @@
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
-use gbm_base::data::canonical::{NOTHING, writer};
+use gbm_base::data::canonical::{NULL_TAG, writer};
 use gbm_base::{Result, error};
 use gbm_model::options::declared::{HASH_SEED, HASHING};
 use gbm_model::options::is_constant;
@@ -27,7 +27,7 @@ pub(crate) const HASH: Function = Function {
 fn hash(arguments: &Arguments, n_rows: usize) -> Result<ArrayRef> {
     let (key, options) = (&arguments.values[0], &arguments.options);
     let seed_at =
-        |row| -> Result<u64> { Ok(options.settings_at(HASH.options, row)?.count(HASH_SEED).unwrap_or(0) as u64) };
+        |row| -> Result<u64> { Ok(options.check_at_row(HASH.options, row)?.count(HASH_SEED).unwrap_or(0) as u64) };
     let is_seed_constant = options.columns().all(|(_, column)| is_constant(column));
     let constant_seed = if is_seed_constant { Some(seed_at(0)?) } else { None };
     let (mut hashes, mut bytes) = (Vec::with_capacity(n_rows), Vec::new());
@@ -43,7 +43,7 @@ fn hash(arguments: &Arguments, n_rows: usize) -> Result<ArrayRef> {
             let seed = constant_seed.map_or_else(|| seed_at(hashes.len()), Ok)?;
             // The top 53 bits of the hash fill a float's mantissa.
             let fraction = (xxh3_64_with_seed(&bytes, seed) >> 11) as f64 / (1_u64 << 53) as f64;
-            hashes.push(if bytes == [NOTHING] { f64::NAN } else { fraction });
+            hashes.push(if bytes == [NULL_TAG] { f64::NAN } else { fraction });
         }
     }
     Ok(numbers(hashes))

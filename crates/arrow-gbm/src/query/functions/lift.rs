@@ -3,8 +3,8 @@
 use arrow_array::ArrayRef;
 use arrow_schema::DataType::{Float64, Int64};
 use gbm_base::{Monitor, Result};
-use gbm_model::metric::ranked::{Bin, bins};
-use gbm_model::options::Settings;
+use gbm_model::metric::curves::{LiftBin, lift_bins};
+use gbm_model::options::CheckedOptions;
 use gbm_model::options::declared::{BINS, GAINS, RANKING, WEIGHT};
 
 use crate::query::arguments::Arguments;
@@ -31,22 +31,22 @@ pub(crate) const LIFT: Function = Function {
     body: Body::Aggregate(lift),
 };
 
-fn lift(arguments: Arguments, settings: &Settings, n_rows: usize, _: &dyn Monitor) -> Result<ArrayRef> {
+fn lift(arguments: Arguments, settings: &CheckedOptions, n_rows: usize, _: &dyn Monitor) -> Result<ArrayRef> {
     let rows = ranked_rows(&arguments, settings, n_rows, TargetKind::NumberOrLabel)?;
     if rows.is_empty() {
         return Ok(null(&LIFT.result_type()));
     }
-    let bins = bins(&rows, settings.count(BINS).unwrap_or(DEFAULT_BINS));
+    let bins = lift_bins(&rows, settings.count(BINS).unwrap_or(DEFAULT_BINS));
     let (total_weight, total_target) =
-        bins.iter().fold((0.0, 0.0), |(weight, target), bin| (weight + bin.weight, target + bin.target));
+        bins.iter().fold((0.0, 0.0), |(weight, target), bin| (weight + bin.weight, target + bin.target_sum));
     // If the targets add up to zero, `lift` and `captured` are undefined, and NaN makes them NULL.
     let total_target = if total_target == 0.0 { f64::NAN } else { total_target };
     let mut cumulative_target = 0.0;
-    let float_fields = |bin: &Bin| {
-        cumulative_target += bin.target;
-        let mean_target = bin.target / bin.weight;
+    let float_fields = |bin: &LiftBin| {
+        cumulative_target += bin.target_sum;
+        let mean_target = bin.target_sum / bin.weight;
         let lift = mean_target / (total_target / total_weight);
-        [bin.prediction / bin.weight, mean_target, lift, cumulative_target / total_target]
+        [bin.prediction_sum / bin.weight, mean_target, lift, cumulative_target / total_target]
     };
     let float_rows: Vec<_> = bins.iter().map(float_fields).collect();
     let mut columns = vec![("bin", counts(1..=bins.len())), ("rows", counts(bins.iter().map(|bin| bin.rows)))];

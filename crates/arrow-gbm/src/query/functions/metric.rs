@@ -2,15 +2,15 @@
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
-use gbm_base::data::{FeatureType, Source};
-use gbm_base::error::listed;
+use gbm_base::data::{ColumnReader, FeatureType};
+use gbm_base::error::quote_list;
 use gbm_base::{Column, Monitor, Result, ensure, error};
 use gbm_model::metric;
 use gbm_model::metric::Metric;
 use gbm_model::options::declared::{
     DECIDING, EVENT, LIST, MEASURING, PINBALL_LEVEL, POSITIVE_LABEL, POWER, THRESHOLD, WEIGHT,
 };
-use gbm_model::options::{Settings, constant};
+use gbm_model::options::{CheckedOptions, constant_value};
 
 use crate::query::arguments::Arguments;
 use crate::query::function::Parameter::{Name, Prediction, Target};
@@ -32,9 +32,9 @@ pub(crate) const METRIC: Function = Function {
     body: Body::Aggregate(metric),
 };
 
-fn metric(arguments: Arguments, settings: &Settings, n_rows: usize, _: &dyn Monitor) -> Result<ArrayRef> {
+fn metric(arguments: Arguments, settings: &CheckedOptions, n_rows: usize, _: &dyn Monitor) -> Result<ArrayRef> {
     let (name, target, prediction) = (&arguments.values[0], &arguments.values[1], &arguments.values[2]);
-    let metric = match constant("name", name)? {
+    let metric = match constant_value("name", name)? {
         serde_json::Value::Null => return Ok(floats([None])),
         serde_json::Value::String(name) => Metric::parse(&name)?,
         other => {
@@ -46,13 +46,13 @@ fn metric(arguments: Arguments, settings: &Settings, n_rows: usize, _: &dyn Moni
     if usable.rows().len() == 0 {
         return Ok(floats([None]));
     }
-    if metric.is_for_labels() {
+    if metric.is_for_classification() {
         let target = LabelColumn::read(target, "target", &usable.rows())?;
         return Ok(floats([ClassificationMetric { metric, settings, target, usable }.compute(prediction)?]));
     }
-    let defaults = metric::Settings::DEFAULT;
+    let defaults = metric::MetricParams::DEFAULT;
     let level = settings.number(PINBALL_LEVEL);
-    let metric_settings = metric::Settings {
+    let metric_settings = metric::MetricParams {
         quantiles: if level.is_some() { level.as_slice() } else { defaults.quantiles },
         tweedie_power: settings.number(POWER).unwrap_or(defaults.tweedie_power),
         ..defaults
@@ -62,14 +62,14 @@ fn metric(arguments: Arguments, settings: &Settings, n_rows: usize, _: &dyn Moni
         _ => usable.numbers(target, "target")?,
     };
     let prediction = usable.numbers(prediction, "prediction")?;
-    Ok(floats([metric.of(&usable.scored(&target, &prediction, 1), &metric_settings)?]))
+    Ok(floats([metric.evaluate(&usable.scored(&target, &prediction, 1), &metric_settings)?]))
 }
 
 /// Fails if an option is set that the metric would ignore.
-fn check_options(metric: Metric, settings: &Settings) -> Result<()> {
+fn check_options(metric: Metric, settings: &CheckedOptions) -> Result<()> {
     let specific_options = [
-        (THRESHOLD, metric.counts_decisions(), "accuracy, precision, recall and f1"),
-        (POSITIVE_LABEL, metric.is_for_labels(), "the metrics of a classifier"),
+        (THRESHOLD, metric.uses_predicted_labels(), "accuracy, precision, recall and f1"),
+        (POSITIVE_LABEL, metric.is_for_classification(), "the metrics of a classifier"),
         (PINBALL_LEVEL, metric == Metric::Pinball, "pinball"),
         (POWER, metric == Metric::TweedieDeviance, "tweedie_deviance"),
         (LIST, metric == Metric::Ndcg, "ndcg"),
@@ -85,7 +85,7 @@ fn check_options(metric: Metric, settings: &Settings) -> Result<()> {
 /// A metric whose target is a label, with that target.
 struct ClassificationMetric<'a> {
     metric: Metric,
-    settings: &'a Settings,
+    settings: &'a CheckedOptions,
     target: LabelColumn,
     usable: UsableRows,
 }
@@ -94,7 +94,7 @@ impl ClassificationMetric<'_> {
     /// Computes the metric in the way that the type of the predictions calls for.
     fn compute(&self, prediction: &Column) -> Result<Option<f64>> {
         let data_type = prediction.value_type();
-        let accepts_labels = self.metric.counts_decisions() && !self.settings.has(THRESHOLD);
+        let accepts_labels = self.metric.uses_predicted_labels() && !self.settings.has(THRESHOLD);
         match data_type {
             DataType::List(_) | DataType::LargeList(_) => self.compute_from_probabilities(prediction),
             _ if FeatureType::of(data_type) == Some(FeatureType::Text) => {
@@ -127,7 +127,7 @@ impl ClassificationMetric<'_> {
             return Ok(None);
         }
         let positive = label_option.or(implied.map(Into::into)).map(|label| find_or_append(&label, &mut labels));
-        Ok(self.metric.of_decisions(&self.usable.scored(&targets, &predictions, 1), labels.len(), positive))
+        Ok(self.metric.evaluate_labels(&self.usable.scored(&targets, &predictions, 1), labels.len(), positive))
     }
 
     /// Computes the metric from the probabilities of the positive label, or from scores that rise with them.
@@ -139,17 +139,17 @@ impl ClassificationMetric<'_> {
                 Option,
                 "the target's labels are {}. Say with the option 'label' whose probability '{}' is, \
                  or pass the result of predict_proba.",
-                listed(names),
+                quote_list(names),
                 prediction.name()
             ));
         };
         let is_positive: Vec<_> = names.iter().map(|name| f64::from(*name == positive)).collect();
         let target: Vec<_> = self.target.codes.iter().map(|&code| is_positive[code as usize]).collect();
-        let scores = Source::numeric(prediction, "prediction")?.numbers(&self.usable.rows());
+        let scores = ColumnReader::numeric(prediction, "prediction")?.numbers(&self.usable.rows());
         let probabilities: Vec<_> = scores.iter().flat_map(|&score| [1.0 - score, score]).collect();
         let threshold = self.settings.number(THRESHOLD).or(Some(0.5));
-        let metric_settings = metric::Settings { threshold, ..metric::Settings::DEFAULT };
-        self.metric.of(&self.usable.scored(&target, &probabilities, 2), &metric_settings)
+        let metric_settings = metric::MetricParams { threshold, ..metric::MetricParams::DEFAULT };
+        self.metric.evaluate(&self.usable.scored(&target, &probabilities, 2), &metric_settings)
     }
 
     /// Computes the metric from lists of labels and probabilities. A label that a list lacks has probability 0.
@@ -164,10 +164,10 @@ impl ClassificationMetric<'_> {
         distinct_lists.dedup();
         let to_names = |codes: &&[u32]| codes.iter().map(|&code| names[code as usize].clone()).collect();
         let mut labels = merge_labels(distinct_lists.iter().map(to_names).collect());
-        let metric_settings = metric::Settings {
-            label: positive_label_index(self.target.label_option(self.settings), &labels)?,
+        let metric_settings = metric::MetricParams {
+            positive_label: positive_label_index(self.target.label_option(self.settings), &labels)?,
             threshold: self.settings.number(THRESHOLD),
-            ..metric::Settings::DEFAULT
+            ..metric::MetricParams::DEFAULT
         };
         let targets = self.target.encode_as_target(&mut labels)?;
         check_threshold(&metric_settings, &labels)?;
@@ -179,6 +179,6 @@ impl ClassificationMetric<'_> {
                 row[column_by_code[entry_labels.codes[entry] as usize].unwrap_or(0)] += probabilities[entry];
             }
         }
-        self.metric.of(&self.usable.scored(&targets, &matrix, labels.len()), &metric_settings)
+        self.metric.evaluate(&self.usable.scored(&targets, &matrix, labels.len()), &metric_settings)
     }
 }

@@ -2,11 +2,11 @@
 
 use arrow_array::{ArrayRef, Float64Array};
 use arrow_schema::DataType;
-use gbm_base::data::{Rows, Source};
+use gbm_base::data::{ColumnReader, Rows};
 use gbm_base::{Column, Result, ensure, error};
-use gbm_model::model::{IntervalShape, mean_of};
+use gbm_model::model::{IntervalShape, inverse_log_link};
 use gbm_model::options::declared::{COVERAGE, INTERVAL, SCORE_EXPOSURE, SCORE_OFFSET, UNSEEN};
-use gbm_model::predict::{Inputs, predictions, raw_scores, scores};
+use gbm_model::predict::{ScoringInputs, raw_scores, score_rows, scores_to_predictions};
 
 use crate::query::batch::Batch;
 use crate::query::function::Parameter::{Features, Model};
@@ -47,15 +47,15 @@ fn predict_interval(batch: &Batch) -> Result<ArrayRef> {
         )
     })?;
     let margin = calibration.margin(coverage);
-    let (shape, inputs) = (calibration.shape.unwrap_or(IntervalShape::even(&data.objective)), batch.inputs()?);
-    let predictions = predictions(data, &raw_scores(&inputs, batch.settings, &batch.rows)?);
+    let (shape, inputs) = (calibration.shape.unwrap_or(IntervalShape::symmetric(&data.objective)), batch.inputs()?);
+    let predictions = scores_to_predictions(data, &raw_scores(&inputs, batch.settings, &batch.rows)?);
     let bounds = |(row, scale): (&[f64], f64)| match row {
         // A prediction of 0 under a log link means an exposure of 0, so the target must be 0 too.
         [0.0] if data.objective.has_log_link() => (0.0, 0.0),
-        _ => shape.bounds([row[0], row[row.len() - 1]], margin * scale * shape.growth(row[0])).into(),
+        _ => shape.bounds([row[0], row[row.len() - 1]], margin * scale * shape.margin_factor(row[0])).into(),
     };
     let scales = margin_scales(&inputs, &predictions, &batch.rows)?;
-    to_array(predictions.chunks(data.width()).zip(scales).map(bounds))
+    to_array(predictions.chunks(data.predictions_per_row()).zip(scales).map(bounds))
 }
 
 /// Returns the bounds for a target of 0 or 1. They are the narrowest that contain the predicted `probability` of a 1,
@@ -81,9 +81,12 @@ fn to_array(bounds: impl Iterator<Item = (f64, f64)>) -> Result<ArrayRef> {
 
 /// Returns the factor on each row's margin, which a second model predicts from the features and the prediction. It is 1
 /// if the model has no such second model.
-fn margin_scales(inputs: &Inputs, predictions: &[f64], rows: &Rows) -> Result<Vec<f64>> {
-    let Some(scale) = &inputs.model.scale else { return Ok(vec![1.0; rows.len()]) };
+fn margin_scales(inputs: &ScoringInputs, predictions: &[f64], rows: &Rows) -> Result<Vec<f64>> {
+    let Some(scale) = &inputs.model.scale_model else { return Ok(vec![1.0; rows.len()]) };
     let predictions = Column::new("prediction", std::sync::Arc::new(Float64Array::from(predictions.to_vec())));
-    let source = Source::new(&predictions, "prediction")?.only_on(rows);
-    Ok(scores(&inputs.of_scale(scale, &source), rows, scale.data.layers()).into_iter().map(mean_of).collect())
+    let source = ColumnReader::new(&predictions, "prediction")?.with_row_subset(rows);
+    Ok(score_rows(&inputs.for_scale_model(scale, &source), rows, scale.data.n_layers())
+        .into_iter()
+        .map(inverse_log_link)
+        .collect())
 }

@@ -29,7 +29,7 @@ fn predict_proba(batch: &Batch) -> Result<ArrayRef> {
         Model,
         "a hinge model has no probabilities. Use classify, or train with the objective 'log_loss'."
     );
-    let (n_rows, n_labels) = (batch.rows.len(), data.width());
+    let (n_rows, n_labels) = (batch.rows.len(), data.predictions_per_row());
     let nulls = nulls_at_nan(probabilities.iter().copied().step_by(n_labels));
     let fields = vec![("label", repeated_names(&data.labels, n_rows)), ("probability", numbers(probabilities))];
     lists(structs(fields, None)?, std::iter::repeat_n(n_labels, n_rows), nulls)

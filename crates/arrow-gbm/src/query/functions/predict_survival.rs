@@ -2,7 +2,7 @@
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
-use gbm_base::data::Source;
+use gbm_base::data::ColumnReader;
 use gbm_base::{Result, error};
 use gbm_model::options::declared::{AT, SCORE_OFFSET, SURVIVING, UNSEEN};
 
@@ -23,13 +23,13 @@ pub(crate) const PREDICT_SURVIVAL: Function = Function {
 
 fn predict_survival(batch: &Batch) -> Result<ArrayRef> {
     let data = &batch.model.data;
-    let baseline = data.baseline.as_ref().ok_or_else(|| {
+    let baseline = data.baseline_hazard.as_ref().ok_or_else(|| {
         let name = data.objective.name();
         error!(Model, "predict_survival needs a model with the objective 'cox', and this model's is {name}.")
     })?;
     let at =
         batch.settings.column(AT).ok_or_else(|| error!(Option, "the option 'at' must give the time to survive to."))?;
-    let times = Source::numeric(at, "at")?.numbers(&batch.rows);
+    let times = ColumnReader::numeric(at, "at")?.numbers(&batch.rows);
     let hazard_ratios = batch.predictions()?;
     Ok(numbers(times.into_iter().zip(hazard_ratios).map(|(time, ratio)| baseline.survival(time, ratio)).collect()))
 }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, StringViewArray};
 use arrow_schema::DataType::{Float64, Utf8View};
 use gbm_base::Result;
-use gbm_base::data::{MISSING, Rows, as_written};
+use gbm_base::data::{MISSING_CODE, Rows, display_token};
 use gbm_base::monitor::check_cancelled;
 use gbm_base::numeric::tasks;
-use gbm_model::explain::{Explainer, TermExplainer};
+use gbm_model::explain::{Explainer, TokenExplainer};
 use gbm_model::model::ModelData;
-use gbm_model::model::describe::text_of;
+use gbm_model::model::describe::format_value;
 use gbm_model::options::declared::{DIRECTION, FIRST_ROUNDS, OUTPUT, REASONING, TOP, UNSEEN};
-use gbm_model::predict::{Inputs, chosen_output, prefix};
+use gbm_model::predict::{ScoringInputs, chosen_output, chosen_prefix};
 
 use super::explain::ShapValues;
 use crate::query::batch::Batch;
@@ -54,7 +54,7 @@ fn reasons(batch: &Batch) -> Result<ArrayRef> {
         list_lengths.push(top_features.len());
         for &feature in &top_features {
             features.push(feature as u32);
-            values.push(match data.features[feature].is_bag() {
+            values.push(match data.features[feature].has_tokens() {
                 true => terms.text(data, feature, index),
                 false => feature_value_text(&inputs, feature, batch.rows.get(index)),
             });
@@ -78,17 +78,18 @@ struct InfluentialTerms {
 }
 
 impl InfluentialTerms {
-    fn find(batch: &Batch, inputs: &Inputs) -> Result<Self> {
+    fn find(batch: &Batch, inputs: &ScoringInputs) -> Result<Self> {
         let (data, rows) = (&batch.model.data, &batch.rows);
-        let features: Vec<usize> = (0..data.features.len()).filter(|&index| data.features[index].is_bag()).collect();
+        let features: Vec<usize> =
+            (0..data.features.len()).filter(|&index| data.features[index].has_tokens()).collect();
         if features.is_empty() {
             return Ok(Self { features, codes: Vec::new() });
         }
-        let output = chosen_output(data, batch.settings)?.min(data.outputs() - 1);
-        let explainer = TermExplainer::new(data, output, prefix(data, batch.settings).layers)?;
-        let blocks = tasks::map(0..rows.len().div_ceil(Explainer::BLOCK), usize::MAX, |index| {
+        let output = chosen_output(data, batch.settings)?.min(data.n_outputs() - 1);
+        let explainer = TokenExplainer::build(data, output, chosen_prefix(data, batch.settings).layers)?;
+        let blocks = tasks::map(0..rows.len().div_ceil(Explainer::BLOCK_ROWS), usize::MAX, |index| {
             check_cancelled(batch.monitor)
-                .map(|()| explainer.explain(inputs, &rows.block(index, Explainer::BLOCK), &features))
+                .map(|()| explainer.explain(inputs, &rows.block(index, Explainer::BLOCK_ROWS), &features))
         });
         let codes = blocks.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
         Ok(Self { features, codes })
@@ -101,17 +102,17 @@ impl InfluentialTerms {
         let codes = self.codes[index * self.features.len() + column].as_ref()?;
         let (terms, is_free_text) = (data.features[feature].categories.as_ref()?, data.features[feature].is_free_text);
         let texts = codes.iter().map(|&code| terms.text(code as usize));
-        Some(texts.map(|term| if is_free_text { as_written(&term) } else { term }).collect::<Vec<_>>().join(", "))
+        Some(texts.map(|term| if is_free_text { display_token(&term) } else { term }).collect::<Vec<_>>().join(", "))
     }
 }
 
 /// Formats a row's value of a feature. A category that training never saw is marked, because it contributes as a
 /// missing value does.
-fn feature_value_text(inputs: &Inputs, feature: usize, row: usize) -> Option<String> {
-    let text = text_of(&inputs.input(feature).value(row))?;
+fn feature_value_text(inputs: &ScoringInputs, feature: usize, row: usize) -> Option<String> {
+    let text = format_value(&inputs.input(feature).value(row))?;
     let mut code = [0];
     if inputs.model.data.features[feature].lists_all_seen {
         inputs.fill_codes(feature, &Rows::Range(row..row + 1), &mut code);
     }
-    Some(if code == [MISSING] { format!("{text} (unseen)") } else { text })
+    Some(if code == [MISSING_CODE] { format!("{text} (unseen)") } else { text })
 }

@@ -37,7 +37,7 @@ fn summary(batch: &Batch) -> Result<ArrayRef> {
     let summary = &data.summary;
     let fields = vec![
         ("objective", texts([data.objective.name()])),
-        ("n_trees", counts([data.rounds()])),
+        ("n_trees", counts([data.n_rounds()])),
         ("features", one_list(texts(data.features.iter().map(|feature| &feature.name)))?),
         ("labels", one_list(texts(&data.labels))?),
         ("rows", counts([summary.rows.map(|rows| rows as usize)])),

@@ -3,8 +3,8 @@
 use arrow_array::ArrayRef;
 use arrow_schema::DataType::Float64;
 use gbm_base::{Monitor, Result};
-use gbm_model::metric::ranked::{Flagged, Thresholds};
-use gbm_model::options::Settings;
+use gbm_model::metric::curves::{ThresholdCurve, ThresholdPoint};
+use gbm_model::options::CheckedOptions;
 use gbm_model::options::declared::*;
 
 use crate::query::arguments::Arguments;
@@ -36,22 +36,22 @@ pub(crate) const THRESHOLDS: Function = Function {
     body: Body::Aggregate(thresholds),
 };
 
-fn thresholds(arguments: Arguments, settings: &Settings, n_rows: usize, _: &dyn Monitor) -> Result<ArrayRef> {
+fn thresholds(arguments: Arguments, settings: &CheckedOptions, n_rows: usize, _: &dyn Monitor) -> Result<ArrayRef> {
     let rows = ranked_rows(&arguments, settings, n_rows, TargetKind::Label)?;
     if rows.is_empty() {
         return Ok(null(&THRESHOLDS.result_type()));
     }
     let costs = [FALSE_POSITIVE_COST, FALSE_NEGATIVE_COST].map(|option| settings.number(option).unwrap_or(1.0));
-    let curve = Thresholds::new(&rows, costs);
-    let fields = |point: &Flagged| {
-        let (true_positives, false_positives) = (point.positives, point.negatives);
-        let false_negatives = curve.all.positives - true_positives;
-        let true_negatives = curve.all.negatives - false_positives;
+    let curve = ThresholdCurve::scan(&rows, costs);
+    let fields = |point: &ThresholdPoint| {
+        let (true_positives, false_positives) = (point.true_positives, point.false_positives);
+        let false_negatives = curve.all_flagged.true_positives - true_positives;
+        let true_negatives = curve.all_flagged.false_positives - false_positives;
         let precision = true_positives / (true_positives + false_positives);
-        let recall = true_positives / curve.all.positives;
+        let recall = true_positives / curve.all_flagged.true_positives;
         let cost = curve.cost(point);
         [point.threshold, true_positives, false_positives, false_negatives, true_negatives, precision, recall, cost]
     };
-    let points = curve.choose(settings.count(THRESHOLD_POINTS).unwrap_or(DEFAULT_POINTS));
+    let points = curve.select_points(settings.count(THRESHOLD_POINTS).unwrap_or(DEFAULT_POINTS));
     table(number_columns(FIELDS, &points.iter().map(fields).collect::<Vec<_>>()))
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BinaryViewArray};
 use arrow_schema::DataType;
-use gbm_base::threads::guarded;
+use gbm_base::threads::catch_panics_fork_safe;
 use gbm_base::{Column, Monitor, Result, ensure, limits};
-use gbm_model::options::Settings;
+use gbm_model::options::CheckedOptions;
 use gbm_model::options::declared::*;
 use gbm_model::{Model, Options};
 use gbm_train::InMemoryJob;
@@ -27,7 +27,7 @@ pub(crate) const TRAIN: Function = Function {
     body: Body::Aggregate(train),
 };
 
-fn train(arguments: Arguments, settings: &Settings, _: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
+fn train(arguments: Arguments, settings: &CheckedOptions, _: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
     to_array(in_process(arguments.into_table(), None, settings, monitor)?)
 }
 
@@ -43,7 +43,7 @@ pub(crate) fn to_array(model: Option<Model>) -> Result<ArrayRef> {
 }
 
 /// Decodes the option `init_model`, from which training continues.
-pub(crate) fn init_model(settings: &Settings) -> Result<Option<Arc<Model>>> {
+pub(crate) fn init_model(settings: &CheckedOptions) -> Result<Option<Arc<Model>>> {
     let Some(column) = settings.column(INIT_MODEL) else { return Ok(None) };
     let mut models = ModelColumn::read(column)?;
     ensure!(
@@ -62,14 +62,14 @@ pub(crate) fn train_columns(
     options: &Options,
     monitor: &dyn Monitor,
 ) -> Result<Option<Model>> {
-    let settings = &options.settings(TRAINING)?;
-    guarded(|| in_process((target.clone(), features.into()), loss, settings, monitor))
+    let settings = &options.check(TRAINING)?;
+    catch_panics_fork_safe(|| in_process((target.clone(), features.into()), loss, settings, monitor))
 }
 
 fn in_process(
     (target, features): (Column, Vec<Column>),
     loss: Option<&dyn Loss>,
-    settings: &Settings,
+    settings: &CheckedOptions,
     monitor: &dyn Monitor,
 ) -> Result<Option<Model>> {
     let init = init_model(settings)?;

@@ -6,7 +6,7 @@ use arrow_array::{ArrayRef, BooleanArray};
 use arrow_schema::DataType::{Boolean, Float64, Int64, Utf8View};
 use gbm_base::data::Categories;
 use gbm_base::{Result, ensure};
-use gbm_model::model::describe::{codes_apart, facing, node_number, value_text};
+use gbm_model::model::describe::{format_feature_value, listed_codes, node_number, oriented_children};
 use gbm_model::model::{Decision, Leaf, ModelData, Split, TokenRule};
 
 use crate::query::batch::Batch;
@@ -58,30 +58,30 @@ fn trees(batch: &Batch) -> Result<ArrayRef> {
     let data = &batch.model.data;
     let mut nodes = Vec::new();
     for (tree_index, tree) in data.trees.iter().enumerate() {
-        for (number, totals) in tree.subtrees().into_iter().chain(tree.leaves.iter().copied()).enumerate() {
+        for (number, totals) in tree.subtree_summaries().into_iter().chain(tree.leaves.iter().copied()).enumerate() {
             nodes.push(Node { tree: tree_index, number, split: tree.splits.get(number), totals });
         }
     }
     let splits = || nodes.iter().map(|node| node.split);
     let child_numbers = |side: usize| {
         counts(nodes.iter().map(|node| {
-            let (children, _) = facing(node.split?, data);
+            let (children, _) = oriented_children(node.split?, data);
             Some(node_number(&data.trees[node.tree], children[side]))
         }))
     };
     let is_missing_left = |split: &Split| {
-        let (_, is_missing_left) = facing(split, data);
+        let (_, is_missing_left) = oriented_children(split, data);
         is_missing_left
     };
-    let threshold = |split: &Split| match (&split.test, data.rule_of(split)) {
+    let threshold = |split: &Split| match (&split.decision, data.token_rule(split)) {
         (Decision::Numerical(at_most), _)
-        | (Decision::Derived { at_most, .. }, Some(TokenRule::Score | TokenRule::Count)) => Some(*at_most),
+        | (Decision::Derived { threshold: at_most, .. }, Some(TokenRule::Score | TokenRule::Count)) => Some(*at_most),
         _ => None,
     };
     let names = data.features.iter().map(|feature| &feature.name);
     table(vec![
         ("tree", counts(nodes.iter().map(|node| node.tree))),
-        ("output", counts(nodes.iter().map(|node| node.tree % data.outputs()))),
+        ("output", counts(nodes.iter().map(|node| node.tree % data.n_outputs()))),
         ("node", counts(nodes.iter().map(|node| node.number))),
         ("left", child_numbers(0)),
         ("right", child_numbers(1)),
@@ -104,14 +104,14 @@ fn left_categories<'a>(data: &ModelData, splits: impl Iterator<Item = Option<&'a
         match &feature.categories {
             Some(Categories::Text(values)) => names.extend_from_slice(values),
             Some(Categories::Numbers(values)) => {
-                names.extend(values.iter().map(|&value| value_text(feature.feature_type, value)))
+                names.extend(values.iter().map(|&value| format_feature_value(feature.feature_type, value)))
             }
             None => {}
         }
     }
     let (mut name_indices, mut lengths) = (Vec::new(), Vec::new());
     for split in splits {
-        let codes = split.and_then(|split| Some((starts[split.feature as usize], codes_apart(split, data)?)));
+        let codes = split.and_then(|split| Some((starts[split.feature as usize], listed_codes(split, data)?)));
         lengths.push(codes.as_ref().map(|(_, codes)| codes.len()));
         name_indices.extend(codes.iter().flat_map(|(start, codes)| codes.iter().map(move |code| start + code)));
         ensure!(

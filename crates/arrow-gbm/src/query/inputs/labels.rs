@@ -1,10 +1,10 @@
 //! Reads a column of labels, and matches the labels of targets, models and predictions by their text.
 
-use gbm_base::data::{FeatureType, Rows, Source, factorize};
-use gbm_base::error::listed;
+use gbm_base::data::{ColumnReader, FeatureType, Rows, factorize};
+use gbm_base::error::quote_list;
 use gbm_base::{Column, Result, ensure, error, limits};
 use gbm_model::metric;
-use gbm_model::options::Settings;
+use gbm_model::options::CheckedOptions;
 use gbm_model::options::declared::POSITIVE_LABEL;
 
 /// The ways to spell false and true, in that order.
@@ -25,7 +25,7 @@ pub(crate) struct LabelColumn {
 impl LabelColumn {
     /// Reads some rows of a column. `role` names the column's purpose in messages.
     pub fn read(column: &Column, role: &str, rows: &Rows) -> Result<Self> {
-        let source = Source::new(column, role)?;
+        let source = ColumnReader::new(column, role)?;
         let (categories, codes) = factorize(&source, rows);
         let (count, limit) = (categories.len(), limits::LABELS);
         ensure!(
@@ -51,7 +51,7 @@ impl LabelColumn {
     }
 
     /// Returns the option `label`, in this column's spelling.
-    pub fn label_option(&self, settings: &Settings) -> Option<String> {
+    pub fn label_option(&self, settings: &CheckedOptions) -> Option<String> {
         settings.text(POSITIVE_LABEL).map(|label| self.respell(label))
     }
 
@@ -68,8 +68,8 @@ impl LabelColumn {
             self.names.len() < 2 || self.names.iter().any(|name| predicted_labels.contains(name)),
             Data,
             "the target's labels are {}, but the predictions are for {}. Pass the target as it was in training.",
-            listed(&self.names),
-            listed(&*predicted_labels)
+            quote_list(&self.names),
+            quote_list(&*predicted_labels)
         );
         Ok(self.encode(predicted_labels))
     }
@@ -108,19 +108,19 @@ pub(crate) fn positive_label_index(label_option: Option<String>, labels: &[Strin
     let index_of = |label: &str| labels.iter().position(|other| other == label);
     match label_option {
         Some(label) => index_of(&label).map(Some).ok_or_else(|| {
-            error!(Option, "there is no probability for the label '{label}'. The labels are {}.", listed(labels))
+            error!(Option, "there is no probability for the label '{label}'. The labels are {}.", quote_list(labels))
         }),
         None => Ok(implied_positive_label(labels).and_then(index_of)),
     }
 }
 
 /// Fails if there is a threshold and more than two labels, but no positive label for the threshold to apply to.
-pub(crate) fn check_threshold(settings: &metric::Settings, labels: &[String]) -> Result<()> {
+pub(crate) fn check_threshold(settings: &metric::MetricParams, labels: &[String]) -> Result<()> {
     ensure!(
-        settings.threshold.is_none() || settings.label.is_some() || labels.len() <= 2,
+        settings.threshold.is_none() || settings.positive_label.is_some() || labels.len() <= 2,
         Option,
         "option 'threshold' needs the option 'label', to say which of {} it is for.",
-        listed(labels)
+        quote_list(labels)
     );
     Ok(())
 }

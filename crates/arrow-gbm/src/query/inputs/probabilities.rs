@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use arrow_array::Array;
 use arrow_array::cast::AsArray;
-use gbm_base::data::{MISSING, Rows, Source};
+use gbm_base::data::{ColumnReader, MISSING_CODE, Rows};
 use gbm_base::{Column, Error, Result, ensure, error};
 
 use super::labels::LabelColumn;
@@ -45,9 +45,9 @@ impl ProbabilityLists {
             ranges.push(start..entries.len());
         }
         ranges.resize(rows.len(), 0..entries.len());
-        let labels = LabelColumn::read(&labels, "prediction", &Rows::Picked(&entries))?;
-        let probabilities = Source::numeric(&probabilities, "prediction")?.numbers(&Rows::Picked(&entries));
-        let has_nulls = labels.codes.contains(&MISSING) || probabilities.iter().any(|p| p.is_nan());
+        let labels = LabelColumn::read(&labels, "prediction", &Rows::Indices(&entries))?;
+        let probabilities = ColumnReader::numeric(&probabilities, "prediction")?.numbers(&Rows::Indices(&entries));
+        let has_nulls = labels.codes.contains(&MISSING_CODE) || probabilities.iter().any(|p| p.is_nan());
         ensure!(!has_nulls, Data, "prediction '{name}' has a list with a NULL label or probability in it.");
         Ok(Self { ranges, labels, probabilities })
     }

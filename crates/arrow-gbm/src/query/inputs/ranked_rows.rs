@@ -1,11 +1,11 @@
 //! Reads the targets and predictions of `thresholds` and `lift`, and sorts the rows by prediction.
 
 use arrow_schema::DataType;
-use gbm_base::data::{FeatureType, Source};
-use gbm_base::error::listed;
+use gbm_base::data::{ColumnReader, FeatureType};
+use gbm_base::error::quote_list;
 use gbm_base::{Result, error};
-use gbm_model::metric::ranked::Row;
-use gbm_model::options::Settings;
+use gbm_model::metric::curves::CurveRow;
+use gbm_model::options::CheckedOptions;
 use gbm_model::options::declared::EVENT_LABEL;
 use gbm_model::predict::default_label;
 use rayon::prelude::*;
@@ -31,10 +31,10 @@ pub(crate) enum TargetKind {
 /// positive.
 pub(crate) fn ranked_rows(
     arguments: &Arguments,
-    settings: &Settings,
+    settings: &CheckedOptions,
     n_rows: usize,
     target_kind: TargetKind,
-) -> Result<Vec<Row>> {
+) -> Result<Vec<CurveRow>> {
     let (target, prediction) = (&arguments.values[0], &arguments.values[1]);
     let usable = UsableRows::select(n_rows, &[target, prediction], settings)?;
     let selection = usable.rows();
@@ -42,7 +42,7 @@ pub(crate) fn ranked_rows(
         return Ok(Vec::new());
     }
     let has_lists = matches!(prediction.value_type(), DataType::List(_) | DataType::LargeList(_));
-    let is_numeric = Source::new(target, "target")?.feature_type == FeatureType::Number;
+    let is_numeric = ColumnReader::new(target, "target")?.feature_type == FeatureType::Number;
     let is_label = target_kind == TargetKind::Label || !is_numeric || has_lists || settings.has(EVENT_LABEL);
     let (targets, predictions) = if !is_label {
         (usable.numbers(target, "target")?, usable.numbers(prediction, "prediction")?)
@@ -53,7 +53,7 @@ pub(crate) fn ranked_rows(
             error!(
                 Option,
                 "the target's labels are {}. Say with the option 'label' whose probability '{}' is.",
-                listed(&labels.names),
+                quote_list(&labels.names),
                 prediction.name()
             )
         })?;
@@ -71,9 +71,9 @@ pub(crate) fn ranked_rows(
         };
         (labels.codes.iter().map(|&code| f64::from(Some(code) == positive_code)).collect(), predictions)
     };
-    let row = |index| Row { prediction: predictions[index], target: targets[index], weight: usable.weight(index) };
-    let mut rows: Vec<Row> = (0..targets.len()).into_par_iter().with_min_len(MIN_ROWS_PER_TASK).map(row).collect();
+    let row = |index| CurveRow { prediction: predictions[index], target: targets[index], weight: usable.weight(index) };
+    let mut rows: Vec<CurveRow> = (0..targets.len()).into_par_iter().with_min_len(MIN_ROWS_PER_TASK).map(row).collect();
     drop((targets, predictions));
-    Row::sort(&mut rows);
+    CurveRow::sort(&mut rows);
     Ok(rows)
 }

@@ -9,8 +9,8 @@ use arrow_buffer::ArrowNativeType;
 use arrow_row::{RowConverter, SortField};
 use arrow_schema::{DataType, TimeUnit};
 use arrow_select::take::take;
-use gbm_base::data::{FeatureType, Rows, Source, text_at};
-use gbm_base::error::shortened;
+use gbm_base::data::{ColumnReader, FeatureType, Rows, text_at};
+use gbm_base::error::shorten;
 use gbm_base::{Column, Error, Result, ensure, error};
 use gbm_forecast::{Clock, KnownFeature, Observations};
 use gbm_model::options::value_at;
@@ -75,7 +75,7 @@ impl SeriesKeys {
     /// Returns the words that identify a series in a message, such as ` of series "Austin"`.
     pub fn describe(&self, id: u32) -> String {
         let key = self.0.clone().and_then(|keys| value_at(&Column::new("series", keys), id as usize).ok());
-        key.map_or(String::new(), |key| format!(" of series {}", shortened(&key.to_string())))
+        key.map_or(String::new(), |key| format!(" of series {}", shorten(&key.to_string())))
     }
 }
 
@@ -97,15 +97,16 @@ pub(crate) fn read_observations(
     );
 
     let rows_with_time: Vec<u32> = (0..times.len() as u32).filter(|&row| times[row as usize].is_some()).collect();
-    let rows = Rows::Picked(&rows_with_time);
-    let values = Source::numeric(value, "value")?.numbers(&rows);
+    let rows = Rows::Indices(&rows_with_time);
+    let values = ColumnReader::numeric(value, "value")?.numbers(&rows);
     ensure!(
         !values.iter().any(|value| value.abs() > MAX_VALUE),
         Data,
         "value '{}' holds a number that is infinite or past 1e100. Make it NULL, which is a gap.",
         value.name()
     );
-    let sources = Source::features(Column::leaves(known_features.map_or(&[], std::slice::from_ref)))?;
+    let sources =
+        ColumnReader::for_feature_columns(Column::flatten_structs(known_features.map_or(&[], std::slice::from_ref)))?;
     let features = sources.iter().map(|source| read_feature(source, &rows)).collect::<Result<_>>()?;
     let series = rows_with_time.iter().map(|&row| series_ids[row as usize]).collect();
     Ok(Observations { series, times: times.into_iter().flatten().collect(), values, features, clock })
@@ -163,7 +164,7 @@ fn read_clock(time: &Column) -> Result<Option<Clock>> {
 }
 
 /// Reads a known feature as numbers. The code of a text is its hash, so that it does not depend on the other rows.
-fn read_feature(source: &Source, rows: &Rows) -> Result<KnownFeature> {
+fn read_feature(source: &ColumnReader, rows: &Rows) -> Result<KnownFeature> {
     ensure!(
         source.feature_type != FeatureType::Tags,
         Data,
@@ -176,7 +177,7 @@ fn read_feature(source: &Source, rows: &Rows) -> Result<KnownFeature> {
     let mut codes = Vec::with_capacity(rows.len());
     // The shift leaves 52 bits, which a float holds exactly.
     let code = |text: &str| (xxh3_64(text.as_bytes()) >> 12) as f64;
-    source.column.each(rows, |array, index| codes.push(text_at(array, index).map_or(f64::NAN, code)));
+    source.column.for_each_row(rows, |array, index| codes.push(text_at(array, index).map_or(f64::NAN, code)));
     Ok(KnownFeature { values: codes, is_categorical: true })
 }
 

@@ -1,10 +1,10 @@
 //! Selects the rows that an aggregate counts, and reads their weights, ranking groups and numeric columns.
 
-use gbm_base::data::{FeatureType, Rows, Source, check_long_integers, factorize, survival};
+use gbm_base::data::{ColumnReader, FeatureType, Rows, check_long_integers, factorize, survival};
 use gbm_base::numeric::ExactSum;
 use gbm_base::{Column, Result, ensure, error};
-use gbm_model::metric::Scored;
-use gbm_model::options::Settings;
+use gbm_model::metric::MetricRows;
+use gbm_model::options::CheckedOptions;
 use gbm_model::options::declared::{EVENT, LIST, SCORE_EXPOSURE, WEIGHT};
 
 /// The rows that have a weight above zero, and a value in every required column.
@@ -18,29 +18,36 @@ pub(crate) struct UsableRows {
 
 impl UsableRows {
     /// Selects the rows whose predictions can be compared with a target, which leaves out an exposure of zero.
-    pub fn select(n_rows: usize, required: &[&Column], settings: &Settings) -> Result<Self> {
+    pub fn select(n_rows: usize, required: &[&Column], settings: &CheckedOptions) -> Result<Self> {
         Self::filter(n_rows, required, settings, false)
     }
 
     /// Selects the rows whose predictions can be averaged, which includes an exposure of zero.
-    pub fn select_with_zero_exposure(n_rows: usize, required: &[&Column], settings: &Settings) -> Result<Self> {
+    pub fn select_with_zero_exposure(n_rows: usize, required: &[&Column], settings: &CheckedOptions) -> Result<Self> {
         Self::filter(n_rows, required, settings, true)
     }
 
-    fn filter(n_rows: usize, required: &[&Column], settings: &Settings, keeps_zero_exposure: bool) -> Result<Self> {
+    fn filter(
+        n_rows: usize,
+        required: &[&Column],
+        settings: &CheckedOptions,
+        keeps_zero_exposure: bool,
+    ) -> Result<Self> {
         let all_rows = Rows::Range(0..n_rows);
         let mut mask = vec![true; n_rows];
         for column in required.iter().copied().chain(settings.column(EVENT)) {
             clear_missing(column, &mut mask)?;
         }
         if let Some(column) = settings.column(SCORE_EXPOSURE) {
-            for (is_usable, exposure) in mask.iter_mut().zip(Source::numeric(column, "exposure")?.numbers(&all_rows)) {
+            for (is_usable, exposure) in
+                mask.iter_mut().zip(ColumnReader::numeric(column, "exposure")?.numbers(&all_rows))
+            {
                 *is_usable &= (keeps_zero_exposure || exposure != 0.0) && !exposure.is_nan();
             }
         }
         let mut weights = None;
         if let Some(column) = settings.column(WEIGHT) {
-            let all_weights = Source::numeric(column, "weight")?.numbers(&all_rows);
+            let all_weights = ColumnReader::numeric(column, "weight")?.numbers(&all_rows);
             if let Some(invalid) = all_weights.iter().find(|weight| **weight < 0.0 || weight.is_infinite()) {
                 let name = column.name();
                 return Err(error!(Data, "weight '{name}' must be finite and 0 or more, but it holds {invalid}."));
@@ -52,7 +59,7 @@ impl UsableRows {
         let rows: Vec<_> = (0..n_rows as u32).filter(|&row| mask[row as usize]).collect();
         let mut groups = None;
         if let Some(column) = settings.column(LIST) {
-            let (source, rows) = (Source::new(column, "group")?, Rows::Picked(&rows));
+            let (source, rows) = (ColumnReader::new(column, "group")?, Rows::Indices(&rows));
             let (distinct, codes) = factorize(&source, &rows);
             check_long_integers(&source, "group", &rows, &distinct, &codes)?;
             groups = Some(codes);
@@ -61,7 +68,7 @@ impl UsableRows {
     }
 
     pub fn rows(&self) -> Rows<'_> {
-        Rows::of_picked(&self.rows)
+        Rows::from_indices(&self.rows)
     }
 
     /// Converts indices among the usable rows to rows of the call.
@@ -84,8 +91,9 @@ impl UsableRows {
     /// Reads a column's numbers on the usable rows, which must be finite. `role` names the column's purpose in
     /// messages.
     pub fn numbers(&self, column: &Column, role: &str) -> Result<Vec<f64>> {
-        let source = Source::new(column, role)?;
-        let source = if source.feature_type == FeatureType::Text { Source::numeric(column, role)? } else { source };
+        let source = ColumnReader::new(column, role)?;
+        let source =
+            if source.feature_type == FeatureType::Text { ColumnReader::numeric(column, role)? } else { source };
         let values = source.numbers(&self.rows());
         match values.iter().find(|value| value.is_infinite()) {
             Some(value) => Err(error!(Data, "{role} '{}' must be finite, but it holds {value}.", column.name())),
@@ -94,19 +102,25 @@ impl UsableRows {
     }
 
     /// Reads survival times, and combines each with the option `event` into one target.
-    pub fn survival_targets(&self, column: &Column, settings: &Settings) -> Result<Vec<f64>> {
+    pub fn survival_targets(&self, column: &Column, settings: &CheckedOptions) -> Result<Vec<f64>> {
         let advice = "true for a row whose time ended in the event, false for one that is still waiting";
         let events =
             settings.column(EVENT).ok_or_else(|| error!(Option, "concordance needs the option 'event': {advice}."))?;
-        let (times, events) = (self.numbers(column, "target")?, survival::events(events, &self.rows())?);
+        let (times, events) = (self.numbers(column, "target")?, survival::read_events(events, &self.rows())?);
         let min = times.iter().fold(0.0, |min: f64, &time| min.min(time));
         ensure!(min == 0.0, Data, "target '{}' must be a time of 0 or more, but it holds {min}.", column.name());
-        Ok(times.into_iter().zip(events).map(|(time, event)| survival::target(time, event == 1.0)).collect())
+        Ok(times.into_iter().zip(events).map(|(time, event)| survival::encode_target(time, event == 1.0)).collect())
     }
 
     /// Bundles targets and predictions with the weights and groups, for a metric. Each row has `width` predictions.
-    pub fn scored<'a>(&'a self, target: &'a [f64], predictions: &'a [f64], width: usize) -> Scored<'a> {
-        Scored { target, predictions, width, weight: self.weights.as_deref(), group: self.groups.as_deref() }
+    pub fn scored<'a>(&'a self, target: &'a [f64], predictions: &'a [f64], width: usize) -> MetricRows<'a> {
+        MetricRows {
+            target,
+            predictions,
+            predictions_per_row: width,
+            weight: self.weights.as_deref(),
+            group: self.groups.as_deref(),
+        }
     }
 }
 
@@ -114,14 +128,14 @@ impl UsableRows {
 fn clear_missing(column: &Column, mask: &mut [bool]) -> Result<()> {
     let all_rows = Rows::Range(0..mask.len());
     if FeatureType::of(column.value_type()).is_some_and(|feature_type| feature_type != FeatureType::Text) {
-        let values = Source::new(column, "column")?.numbers(&all_rows);
+        let values = ColumnReader::new(column, "column")?.numbers(&all_rows);
         mask.iter_mut().zip(values).for_each(|(is_usable, value)| *is_usable &= !value.is_nan());
         return Ok(());
     }
     let mut validity = vec![true; mask.len()];
     column.read(&all_rows, &mut validity, |array, indices, out| {
         if let Some(nulls) = array.logical_nulls() {
-            indices.each(out, |index, is_valid| *is_valid = nulls.is_valid(index));
+            indices.for_each(out, |index, is_valid| *is_valid = nulls.is_valid(index));
         }
     });
     mask.iter_mut().zip(validity).for_each(|(is_usable, is_valid)| *is_usable &= is_valid);

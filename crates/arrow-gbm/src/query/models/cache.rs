@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use gbm_base::Result;
 use gbm_base::threads::lock;
 use gbm_model::Model;
-use gbm_model::format::Verified;
+use gbm_model::format::StoredModel;
 use lru::LruCache;
 
 /// A decoded model, with the tables that prediction builds from it, takes about this many times its stored size.
@@ -49,12 +49,12 @@ pub(super) fn get_all(digests: &[Option<u128>]) -> Vec<Option<Decoded>> {
 
 /// Checks a stored model's digest, and returns the cached model or else decodes and caches it.
 pub(super) fn get_or_decode(bytes: &[u8]) -> Result<Decoded> {
-    let stored = Verified::new(bytes)?;
+    let stored = StoredModel::verify(bytes)?;
     let digest = stored.identity();
     if let Some(entry) = lock(&CACHE).entries.get(&digest) {
         return Ok(Decoded { digest, model: entry.model.clone() });
     }
-    let model = Arc::new(stored.model()?);
+    let model = Arc::new(stored.decode()?);
     let mut cache = lock(&CACHE);
     // Another thread may have decoded the model meanwhile. All threads must use one copy, because a query keeps its
     // counts of unusual inputs by the model's address.

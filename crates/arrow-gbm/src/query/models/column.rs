@@ -7,7 +7,7 @@ use arrow_array::{Array, downcast_dictionary_array};
 use arrow_buffer::ArrowNativeType;
 use arrow_schema::DataType;
 use foldhash::HashMap;
-use gbm_base::data::{MISSING, Rows};
+use gbm_base::data::{MISSING_CODE, Rows};
 use gbm_base::{Column, Result, ensure};
 use gbm_model::Model;
 use rayon::prelude::*;
@@ -69,13 +69,13 @@ impl ModelColumn {
         };
         let merged_codes: Vec<u32> = decoded.into_iter().map(merge).collect();
         if distinct.len() < stored_models.len() {
-            codes.iter_mut().for_each(|code| *code = merged_codes.get(*code as usize).copied().unwrap_or(MISSING));
+            codes.iter_mut().for_each(|code| *code = merged_codes.get(*code as usize).copied().unwrap_or(MISSING_CODE));
         }
         Ok(Self { distinct, digests, codes })
     }
 
     pub fn has_nulls(&self) -> bool {
-        self.codes.contains(&MISSING)
+        self.codes.contains(&MISSING_CODE)
     }
 
     /// Returns the index in `distinct` of a row's model, which must not be NULL. A column of one value has it on every
@@ -99,7 +99,7 @@ impl ModelColumn {
 fn distinct_by_address(column: &Column) -> (Vec<&[u8]>, Vec<u32>) {
     let (mut distinct, mut codes) = (Vec::new(), Vec::with_capacity(column.len()));
     let mut code_by_address = HashMap::default();
-    let (mut last_address, mut last_code) = ((0, 0), MISSING);
+    let (mut last_address, mut last_code) = ((0, 0), MISSING_CODE);
     for chunk in column.chunks() {
         let views = chunk.as_binary_view_opt();
         for index in 0..chunk.len() {
@@ -108,7 +108,7 @@ fn distinct_by_address(column: &Column) -> (Vec<&[u8]>, Vec<u32>) {
                 None => bytes_at(chunk, index),
             };
             let Some(bytes) = bytes else {
-                codes.push(MISSING);
+                codes.push(MISSING_CODE);
                 continue;
             };
             let address = addresses::address(bytes);

@@ -46,7 +46,7 @@ impl Basis {
     pub fn build(feature_bins: &FeatureBins, row_fractions: &[f64]) -> Self {
         let Some(edges) = &feature_bins.edges else { return Self::Categorical { row_fractions: row_fractions.into() } };
         // The bin of missing values is the last one. Every curve but the constant starts as 0 there.
-        let missing_bin = feature_bins.missing;
+        let missing_bin = feature_bins.missing_bin;
         let value_fractions = &row_fractions[..missing_bin];
         let constant = vec![1.0; missing_bin + 1];
         let flag = vec![1.0; missing_bin];

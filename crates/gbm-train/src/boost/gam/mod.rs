@@ -21,8 +21,8 @@ use gbm_base::{ErrorKind, Result};
 use gbm_model::model::ObjectiveKind;
 use gbm_shard::Role;
 use gbm_tree::binning::FeatureBins;
-use gbm_tree::loss::Step;
-use gbm_tree::tree::{Staircase, TreeStructure};
+use gbm_tree::loss::LeafStep;
+use gbm_tree::tree::{StepFunction, TreeStructure};
 
 use self::regression::{INTERCEPT, Regression};
 use self::solver::Solution;
@@ -48,7 +48,7 @@ pub(super) fn fit(
     starting_loss: f64,
 ) -> Result<Vec<GamRound>> {
     let objective = &dataset.task.objective;
-    let lacks_reliable_hessians = scores.objective.step() == Step::Search
+    let lacks_reliable_hessians = scores.objective.leaf_step() == LeafStep::LineSearch
         || matches!(objective, ObjectiveKind::Hinge | ObjectiveKind::LambdaRank | ObjectiveKind::Custom { .. });
     if lacks_reliable_hessians {
         return Ok(Vec::new());
@@ -78,19 +78,19 @@ fn to_rounds(regression: &Regression, solution: &Solution, column_bins: &[Featur
             if rounds.is_empty() {
                 values.iter_mut().for_each(|value| *value += output_coefficients[INTERCEPT]);
             }
-            Staircase {
+            StepFunction {
                 column: term.column,
                 feature_bins: &column_bins[term.column],
                 rows: &term.bin_rows,
                 values: &values,
-                curvature: hessian_sum / rows as f64,
+                mean_hessian: hessian_sum / rows as f64,
                 min_gain: MIN_GAIN_FRACTION * derivatives.dispersion,
             }
-            .tree()
+            .to_tree()
         };
         let by_output = coefficients.chunks(regression.coefficients_per_output());
         let round: GamRound = by_output.zip(&derivatives.hessian_sums).map(to_tree).collect();
-        if round.iter().any(|(structure, _)| structure.leaves() > 1) {
+        if round.iter().any(|(structure, _)| structure.leaf_count() > 1) {
             rounds.push(round);
         }
     }

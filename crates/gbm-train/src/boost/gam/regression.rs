@@ -69,7 +69,9 @@ impl<'a> Regression<'a> {
         let histogram = regression.root_histogram(scores, 0)?;
         for ((column, feature_bins), column_histogram) in column_bins.iter().enumerate().zip(histogram) {
             let feature = feature_bins.feature;
-            if dataset.constraints.directions[feature] != 0 || dataset.mapper.encoded.contains(&feature) {
+            if dataset.constraints.monotone_directions[feature] != 0
+                || dataset.mapper.encoded_features.contains(&feature)
+            {
                 continue;
             }
             let bin_rows: Vec<f64> = column_histogram.each_bin().map(|sums| sums.rows).collect();
@@ -98,7 +100,7 @@ impl<'a> Regression<'a> {
             // Histograms hold gradients and hessians as scaled integers.
             let scales = scores.scales(output);
             let gradient_unit = 1.0 / scales.gradient;
-            let totals = histogram[0].all();
+            let totals = histogram[0].total();
             let (gradient_sum, hessian_sum) = (totals.gradient * gradient_unit, totals.hessian / scales.hessian);
 
             // This is the derivative with respect to the intercept.

@@ -1,7 +1,7 @@
 //! Finds the GAM's coefficients by L-BFGS, and learns their ridge penalties every few steps along the way.
 
 use gbm_base::Result;
-use gbm_tree::loss::Step;
+use gbm_tree::loss::LeafStep;
 
 use super::lbfgs::Lbfgs;
 use super::prior::Prior;
@@ -43,7 +43,7 @@ impl Solution {
 pub(super) fn solve(regression: &mut Regression, scores: &mut Scores, starting_loss: f64) -> Result<Solution> {
     let task = &regression.dataset.task;
     let (rows, outputs) = (scores.rows as f64, task.outputs as f64);
-    let has_bounded_steps = scores.objective.step() == Step::BoundedNewton;
+    let has_bounded_steps = scores.objective.leaf_step() == LeafStep::BoundedNewton;
     // A probability sets its own variance, so there is no noise level to estimate from the residuals.
     let has_fixed_dispersion = task.objective.is_classifier() || task.objective.has_logit_link();
 

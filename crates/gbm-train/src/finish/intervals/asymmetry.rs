@@ -21,7 +21,7 @@ pub(super) fn narrowest_shape(symmetric: IntervalShape, rows: &[CalibrationRow])
     let chance_fraction = 1.0 / (rows.len() as f64).sqrt();
     let (mut best_shape, mut best_width) = (symmetric, total_width(symmetric, rows) * (1.0 - chance_fraction));
     for ratio in SIDE_RATIOS {
-        let shape = IntervalShape { sides: [ratio, 1.0], ..symmetric };
+        let shape = IntervalShape { side_factors: [ratio, 1.0], ..symmetric };
         let width = total_width(shape, rows);
         if width < best_width {
             (best_shape, best_width) = (shape, width);

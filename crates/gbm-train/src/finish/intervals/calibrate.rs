@@ -41,7 +41,7 @@ pub(crate) fn calibrate_intervals(fit: &mut Fit, dataset: &BinnedDataset) -> Res
     if let Some(tree) = strata::equalise_coverage(shape, &mut rows, prediction_feature) {
         scale_model.get_or_insert_with(|| scale::build_model(0.0, Vec::new(), &[])).trees.push(tree);
     }
-    Ok(Some(Calibration { scale: scale_model.map(Box::new), ..error_quantiles(shape, &rows, error_factor) }))
+    Ok(Some(Calibration { scale_model: scale_model.map(Box::new), ..error_quantiles(shape, &rows, error_factor) }))
 }
 
 /// Returns the rows of `sample` in a random order that depends only on their values, and so not on the sharding.
@@ -58,7 +58,7 @@ fn shuffled_rows(
         target: sample.target[row],
         predictions: sample.predictions[row],
         weight: weights.map_or(1.0, |(weights, max_weight)| weights[row] / max_weight),
-        scale: row_scales.map_or(1.0, |scales| scales[row]) * shape.growth(sample.predictions[row][0]),
+        scale: row_scales.map_or(1.0, |scales| scales[row]) * shape.margin_factor(sample.predictions[row][0]),
     };
     let mut rows: Vec<CalibrationRow> = (0..sample.target.len()).map(to_row).collect();
     rows.sort_by_cached_key(|&CalibrationRow { target, predictions: [lowest, highest], weight, scale }| {
@@ -69,17 +69,17 @@ fn shuffled_rows(
 
 /// Returns a symmetric shape whose bounds stay in the loss's domain and, if all targets have one sign, keep that sign.
 fn initial_shape(fit: &Fit, dataset: &BinnedDataset) -> IntervalShape {
-    let (mut shape, targets) = (IntervalShape::even(&fit.loss_stats.objective), dataset.value_summary.target);
+    let (mut shape, targets) = (IntervalShape::symmetric(&fit.loss_stats.objective), dataset.value_summary.target);
     // An end that `init_model` left open stays open, since that model saw targets beyond zero.
     let inherited = dataset.job.init_model.and_then(|init_model| init_model.data.calibration.as_ref()?.shape);
     let was_open = |end: usize| inherited.is_some_and(|inherited| inherited.range[end].is_infinite());
     if fit.loss_stats.objective == ObjectiveKind::Gamma {
         // Zero is outside the gamma loss's domain. With an offset, a prediction can be arbitrarily small.
-        let min_bound = if dataset.job.config.has_offset() { 0.0 } else { targets.low / 2.0 };
+        let min_bound = if dataset.job.config.has_offset() { 0.0 } else { targets.min / 2.0 };
         shape.range[LOWER] = min_bound.max(f64::MIN_POSITIVE);
-    } else if targets.low >= 0.0 && !was_open(LOWER) {
+    } else if targets.min >= 0.0 && !was_open(LOWER) {
         shape.range[LOWER] = 0.0;
-    } else if targets.low < 0.0 && targets.high <= 0.0 && !was_open(UPPER) {
+    } else if targets.min < 0.0 && targets.max <= 0.0 && !was_open(UPPER) {
         shape.range[UPPER] = 0.0;
     }
     shape

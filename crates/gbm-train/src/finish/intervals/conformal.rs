@@ -31,7 +31,7 @@ impl CalibrationRow {
         let [lowest, highest] = self.predictions;
         let is_at_range_end = shape.range.contains(&self.target);
         let factor = if is_at_range_end && lowest == highest { RANGE_END_FACTOR } else { error_factor };
-        (factor * shape.error(self.predictions, self.target) / self.scale).min(f64::MAX)
+        (factor * shape.required_margin(self.predictions, self.target) / self.scale).min(f64::MAX)
     }
 }
 
@@ -44,7 +44,8 @@ pub(super) fn reference_margin(shape: IntervalShape, rows: &[CalibrationRow]) ->
 /// It has no model of the scale. `rows` must not be empty.
 pub(super) fn error_quantiles(shape: IntervalShape, rows: &[CalibrationRow], error_factor: f64) -> Calibration {
     // Each error is stored as an integer key that sorts as the error does.
-    let key_and_weight = |row: &CalibrationRow| (math::key_of(row.normalised_error(&shape, error_factor)), row.weight);
+    let key_and_weight =
+        |row: &CalibrationRow| (math::to_sort_key(row.normalised_error(&shape, error_factor)), row.weight);
     let mut sorted: Vec<(u64, f64)> = rows.iter().map(key_and_weight).collect();
     sorted.sort_by_key(|&(key, _)| key);
     let (key_at, weight_at) = (|index: usize| sorted[index].0, |index: usize| sorted[index].1);
@@ -67,7 +68,7 @@ pub(super) fn error_quantiles(shape: IntervalShape, rows: &[CalibrationRow], err
             index += 1;
             cumulative_weight += weight_at(index);
         }
-        errors.push(math::number_of(key_at(index)));
+        errors.push(math::from_sort_key(key_at(index)));
     }
-    Calibration { rows: effective_rows as u64, errors, shape: Some(shape), scale: None }
+    Calibration { rows: effective_rows as u64, errors, shape: Some(shape), scale_model: None }
 }

@@ -35,9 +35,10 @@ pub(super) fn fit(objective: &ObjectiveKind, sample: &ValidationSample) -> Optio
     let log_predictions: Vec<f64> = predictions.iter().map(|prediction| libm::log(prediction.max(floor))).collect();
     let mean_log_prediction = mean(&log_predictions);
     let deviations = || log_predictions.iter().map(|log_prediction| log_prediction - mean_log_prediction);
-    let sum_of_products =
-        math::sum(deviations().zip(&errors).map(|(deviation, error)| deviation * libm::log(error + padding)));
-    let sum_of_squares = math::sum(deviations().map(|deviation| deviation * deviation));
+    let sum_of_products = math::order_independent_sum(
+        deviations().zip(&errors).map(|(deviation, error)| deviation * libm::log(error + padding)),
+    );
+    let sum_of_squares = math::order_independent_sum(deviations().map(|deviation| deviation * deviation));
     let power = sum_of_products / (sum_of_squares + POWER_PENALTY);
     (power.is_finite() && floor > 0.0).then_some(Growth { power: power.clamp(0.0, 1.0), floor })
 }
@@ -53,5 +54,5 @@ fn assumed_power(objective: &ObjectiveKind) -> Option<f64> {
 }
 
 fn mean(values: &[f64]) -> f64 {
-    math::sum(values.iter().copied()) / values.len() as f64
+    math::order_independent_sum(values.iter().copied()) / values.len() as f64
 }

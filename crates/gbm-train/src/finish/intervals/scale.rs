@@ -50,16 +50,16 @@ pub(super) fn fit(
     let predictions: Vec<f64> = sample.predictions.iter().map(|&[prediction, _]| prediction).collect();
     // The trees learn the square roots of the errors, so that a few outliers do not dominate them.
     let root_error =
-        |(&prediction, target): (&f64, &f64)| ((target - prediction).abs() / shape.growth(prediction)).sqrt();
+        |(&prediction, target): (&f64, &f64)| ((target - prediction).abs() / shape.margin_factor(prediction)).sqrt();
     let root_errors = predictions.iter().zip(&sample.target).map(root_error);
-    let mean_root_error = math::sum(root_errors.clone()) / rows as f64;
+    let mean_root_error = math::order_independent_sum(root_errors.clone()) / rows as f64;
     if second_half_rows.min(rows - second_half_rows) < MIN_ROWS_PER_HALF || !mean_root_error.is_normal() {
         return Ok(None);
     }
     let targets = root_errors.map(|root_error| root_error / mean_root_error + TARGET_PADDING).collect();
 
     let (mapper, prediction_column) = add_prediction_feature(&dataset.mapper, &predictions);
-    let column_bins = mapper.columns.iter().map(FeatureBins::bins);
+    let column_bins = mapper.columns.iter().map(FeatureBins::bin_count);
     let shard = sample.move_into_shard(targets, prediction_column, column_bins, dataset.job.monitor)?;
     let fits = fit_halves(&dataset.auxiliary(&shard, mapper, ObjectiveKind::Gamma), rows)?;
     if fits.iter().all(|fit| fit.trees.is_empty()) {
@@ -83,9 +83,9 @@ pub(super) fn fit(
 /// Predictions that do not vary get no column.
 fn add_prediction_feature(mapper: &BinMapper, predictions: &[f64]) -> (BinMapper, Option<BinnedColumn>) {
     let prediction_feature = mapper.features.len();
-    let sketch = ValueSketch::of(predictions, PREDICTION_BINS);
-    let bins = FeatureBins::out_of_fold(prediction_feature, &sketch, PREDICTION_BINS);
-    let column = bins.as_ref().map(|bins| BinnedColumn::of_values(predictions, bins.edges()));
+    let sketch = ValueSketch::from_values(predictions, PREDICTION_BINS);
+    let bins = FeatureBins::from_out_of_fold_sketch(prediction_feature, &sketch, PREDICTION_BINS);
+    let column = bins.as_ref().map(|bins| BinnedColumn::from_values(predictions, bins.edges()));
     let extended = BinMapper {
         // Boosting on binned columns needs only the number of features, so these are placeholders.
         features: vec![Feature::new(String::new(), FeatureType::Number); prediction_feature + 1],
@@ -140,8 +140,8 @@ pub(super) fn build_model(base_score: f64, mut trees: Vec<Tree>, features: &[Fea
 /// The splits in `trees` refer to the feature by `index`.
 fn prune_categories(feature: &Feature, index: usize, trees: &mut [Tree]) -> Feature {
     let splits = trees.iter_mut().flat_map(|tree| &mut tree.splits).filter(|split| split.feature as usize == index);
-    let code_lists =
-        splits.filter_map(|split| if let Decision::Categorical(codes) = &mut split.test { Some(codes) } else { None });
+    let code_lists = splits
+        .filter_map(|split| if let Decision::Categorical(codes) = &mut split.decision { Some(codes) } else { None });
     let split_codes: Vec<&mut u32> = code_lists.flatten().collect();
     let mut used_codes: Vec<u32> = split_codes.iter().map(|code| **code).collect();
     used_codes.sort_unstable();

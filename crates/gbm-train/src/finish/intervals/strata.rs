@@ -60,7 +60,7 @@ fn log_correction(shape: IntervalShape, stratum: &[CalibrationRow], overall_marg
 fn chain_of_splits(thresholds: &[f64], feature: usize) -> Vec<Split> {
     let split = |(index, &threshold): (usize, &f64)| Split {
         feature: feature as u32,
-        test: Decision::Numerical(threshold),
+        decision: Decision::Numerical(threshold),
         missing_left: true,
         left: Child::leaf(index),
         right: if index + 1 < thresholds.len() { Child::split(index + 1) } else { Child::leaf(index + 1) },

@@ -67,10 +67,10 @@ impl TreeGrower<'_> {
 
         let [left_step, right_step] =
             sides.map(|sums| parent.bounds.clamp(split_params.newton_step(sums.gradient, sums.hessian)));
-        let direction = params.constraints.directions[feature_bins.feature];
+        let direction = params.constraints.monotone_directions[feature_bins.feature];
         let bounds = parent.bounds.split_at(left_step.midpoint(right_step), direction);
         let depth = parent.depth + 1;
-        let tree_has_room = growth.structure.leaves() + growth.pending_splits < params.max_leaves
+        let tree_has_room = growth.structure.leaf_count() + growth.pending_splits < params.max_leaves
             && params.max_depth.is_none_or(|max_depth| depth < max_depth);
         let open_sets = params.constraints.sets_open_below(&parent.open_sets, feature_bins.feature);
         let parent_seed = mix(parent.seed);

@@ -11,9 +11,9 @@ use super::state::TreeGrower;
 
 impl TreeGrower<'_> {
     pub(super) fn grow_depthwise(&mut self, growth: &mut Growth) -> Result<()> {
-        while !growth.splittable.is_empty() && growth.structure.leaves() < self.params.max_leaves {
+        while !growth.splittable.is_empty() && growth.structure.leaf_count() < self.params.max_leaves {
             // If the whole level does not fit in the tree, the leaves with the highest gains are split.
-            let max_splits = self.params.max_leaves - growth.structure.leaves();
+            let max_splits = self.params.max_leaves - growth.structure.leaf_count();
             let mut level = std::mem::take(&mut growth.splittable).into_sorted_vec();
             level.reverse();
             level.truncate(max_splits);

@@ -34,8 +34,7 @@ pub struct TreeSpec<'a> {
     /// Whether each numeric column tries only one random threshold.
     pub extra_trees: bool,
     /// The factor on each feature's gains when splits compete. Empty if they are all 1.
-    // RENAME feature_weights
-    pub favour: &'a [f64],
+    pub feature_weights: &'a [f64],
 }
 
 impl<'a> TreeGrower<'a> {
@@ -48,7 +47,7 @@ impl<'a> TreeGrower<'a> {
         }
         // After depthwise growth, this loop continues only if a zero-gain split reveals more splits.
         let mut min_gain = f64::INFINITY;
-        while growth.structure.leaves() < max_leaves
+        while growth.structure.leaf_count() < max_leaves
             && (!growth.splittable.is_empty() || self.try_zero_gain_splits(&mut growth)?)
         {
             let SplittableLeaf { gain_bits, node, position, .. } = growth.splittable.pop().expect("a leaf is waiting");
@@ -59,10 +58,10 @@ impl<'a> TreeGrower<'a> {
                 let mut budget = 1..remaining_splits.div_ceil(2);
                 self.make_children(node, &mut growth, |growth| budget.next().and_then(|_| growth.pop_likely_node()))?;
             }
-            min_gain = min_gain.min(spec.scales.true_gain(f64::from_bits(gain_bits)));
+            min_gain = min_gain.min(spec.scales.unscale_gain(f64::from_bits(gain_bits)));
             growth.commit_split(node, position);
         }
-        *self.previous_min_gain_mut(spec) = if growth.structure.leaves() == max_leaves { min_gain } else { 0.0 };
+        *self.previous_min_gain_mut(spec) = if growth.structure.leaf_count() == max_leaves { min_gain } else { 0.0 };
         growth.nodes.iter_mut().for_each(|node| self.pool.recycle(std::mem::take(&mut node.histogram)));
         Ok(growth.structure)
     }
@@ -80,13 +79,13 @@ impl<'a> TreeGrower<'a> {
         let feature_sample = self.sample_features(&open_sets, seed);
         let mut root = TreeNode::new(0, 0, seed, StepBounds::UNBOUNDED, open_sets, feature_sample);
         root.histogram = build_histograms(&[], &[0], self.pool.take(1))?.remove(0);
-        let root_sums = root.histogram.first().map(CumulativeHistogram::all).unwrap_or_default();
+        let root_sums = root.histogram.first().map(CumulativeHistogram::total).unwrap_or_default();
         let mut nodes = Vec::with_capacity(2 * params.max_leaves.min(128));
         nodes.push(root);
         let finder = SplitFinder {
             params,
             split_params,
-            feature_weights: spec.favour,
+            feature_weights: spec.feature_weights,
             column_bins,
             total_bins: self.pool.total_bins,
             root_rows: root_sums.rows,
@@ -96,7 +95,7 @@ impl<'a> TreeGrower<'a> {
 
         let batches_splits = threads > 1 || self.saves_requests;
         let likely_gain = match batches_splits && !params.is_depthwise() {
-            true => *self.previous_min_gain_mut(spec) / spec.scales.true_gain(1.0),
+            true => *self.previous_min_gain_mut(spec) / spec.scales.unscale_gain(1.0),
             false => f64::INFINITY,
         };
         let mut growth = Growth {

@@ -17,7 +17,7 @@ impl TreeGrower<'_> {
     pub(super) fn try_zero_gain_splits(&mut self, growth: &mut Growth) -> Result<bool> {
         let Some(ZeroGainLeaf { node: leaf, position, .. }) = growth.zero_gain_leaves.pop() else { return Ok(false) };
         // The tree must still have room for the split that gains.
-        let max_depth = MAX_ZERO_GAIN_DEPTH.min(self.params.max_leaves - growth.structure.leaves() - 1);
+        let max_depth = MAX_ZERO_GAIN_DEPTH.min(self.params.max_leaves - growth.structure.leaf_count() - 1);
         let mut node = leaf;
         for _ in 0..max_depth {
             let Some(split) = growth.nodes[node].zero_gain_split.take() else { break };

@@ -12,13 +12,13 @@ use super::partial::{ChunkBuffers, LeafRows, PartialHistogram, RowSlice};
 use super::pool::BIN_BYTES;
 use super::queue::{JobQueue, MIN_ROWS_TO_HELP};
 use super::sweep;
-use crate::binning::{BinnedColumn, Copied, RowMajorBins};
+use crate::binning::{BinnedColumn, RowMajorBins, RowMajorCopy};
 
 /// Builds histograms from one table. It owns the table's row-major copy, and buffers that it reuses between calls.
 pub struct HistogramBuilder {
     matrices: Vec<RowMajorBins>,
     rows: usize,
-    copy: Copied,
+    copy: RowMajorCopy,
     /// The number of bins in each column.
     bin_counts: Vec<usize>,
     /// Where each column is in `matrices`.
@@ -39,9 +39,8 @@ struct JobOutput<'a> {
 
 impl HistogramBuilder {
     /// Makes a builder for the first `rows` rows of a table, and copies the columns that `copy` selects.
-    // RENAME from_table
-    pub fn new(table: &[Arc<BinnedColumn>], bin_counts: Vec<usize>, rows: usize, copy: Copied) -> Self {
-        let matrices = RowMajorBins::all(table, rows, copy);
+    pub fn from_table(table: &[Arc<BinnedColumn>], bin_counts: Vec<usize>, rows: usize, copy: RowMajorCopy) -> Self {
+        let matrices = RowMajorBins::build_all(table, rows, copy);
         let locations = ColumnLocation::locate_all(&matrices, table.len());
         let spare_partials = matrices.iter().map(|_| Mutex::default()).collect();
         Self { matrices, rows, copy, bin_counts, locations, spare_partials, spare_buffers: Mutex::default() }
@@ -51,7 +50,7 @@ impl HistogramBuilder {
     pub fn scratch_bytes(bin_counts: &[usize], rows: usize) -> usize {
         let slots: usize = bin_counts.iter().map(|&bins| bins.max(BUNDLE_SLOTS)).sum();
         // A thread may hold a partial histogram of a leaf that it began, and another of a leaf that it helps with.
-        BIN_BYTES * slots * (2 * tasks::threads()).min(rows.div_ceil(MIN_ROWS_TO_HELP))
+        BIN_BYTES * slots * (2 * tasks::available_threads()).min(rows.div_ceil(MIN_ROWS_TO_HELP))
     }
 
     /// Overwrites each `out[index]` with the histogram of `leaf_rows(index)`. An empty histogram is allocated first.
@@ -61,7 +60,7 @@ impl HistogramBuilder {
         }
         let rows: usize = (0..out.len()).map(|index| leaf_rows(index).count()).sum();
         let threads = tasks::threads_for((rows + 256 * out.len()) * self.locations.len());
-        if self.copy != Copied::All {
+        if self.copy != RowMajorCopy::All {
             return self.build_in_sweeps(&leaf_rows, out, threads);
         }
         if threads > 1 && (rows >= 2 * MIN_ROWS_TO_HELP || out.len() * self.matrices.len() > 1) {
@@ -106,7 +105,7 @@ impl HistogramBuilder {
                 }
             }
         };
-        tasks::each(0..threads, usize::MAX, work);
+        tasks::for_each(0..threads, usize::MAX, work);
 
         // Merge the partial histograms of the jobs that threads shared, with the columns divided among the threads.
         let unfinished =
@@ -117,7 +116,7 @@ impl HistogramBuilder {
             merges.extend(columns.chunks_mut(task_columns).map(|columns| (columns, &*partials)));
         }
         let operations = merges.iter().map(|(columns, partials)| 1_024 * columns.len() * partials.len()).sum();
-        tasks::each(merges, operations, |(columns, partials)| {
+        tasks::for_each(merges, operations, |(columns, partials)| {
             columns.iter_mut().for_each(|(location, totals)| location.write_totals(partials, totals));
         });
         for (output, spare) in outputs.iter().zip(self.spare_partials.iter().cycle()) {
@@ -139,7 +138,7 @@ impl HistogramBuilder {
                 };
                 let count = self.matrices[done..].iter().take_while(fits).count();
                 let sums = sweep::sum_leaves(&self.matrices[done..done + count], &self.bin_counts, &leaves, threads);
-                tasks::each(out.iter_mut().zip(sums.chunks(count)), usize::MAX, |(histogram, sums)| {
+                tasks::for_each(out.iter_mut().zip(sums.chunks(count)), usize::MAX, |(histogram, sums)| {
                     (done..).zip(sums).for_each(|(matrix, partials)| self.write_matrix(matrix, partials, histogram));
                 });
                 done += count;
@@ -199,7 +198,7 @@ mod tests {
         let column = |&missing: &usize| {
             let used = missing + random.usize(..2);
             let bins: Vec<u32> = (0..ROWS).map(|_| random.usize(..used) as u32).collect();
-            Arc::new(BinnedColumn::new(ROWS, missing, |first, out| {
+            Arc::new(BinnedColumn::build(ROWS, missing, |first, out| {
                 out.copy_from_slice(&bins[first..first + out.len()])
             }))
         };
@@ -207,16 +206,17 @@ mod tests {
         let random_gradient =
             |_| (random.i64(-2000..2000) as u64) << GRADIENT_SHIFT | random.u64(..1000) << HESSIAN_SHIFT | 1;
         let gradients: Vec<PackedGradient> = (0..ROWS).map(random_gradient).collect();
-        let builders = [Copied::All, Copied::Most, Copied::Few]
-            .map(|copy| HistogramBuilder::new(&table, missing_bins.iter().map(|bin| bin + 1).collect(), ROWS, copy));
+        let builders = [RowMajorCopy::All, RowMajorCopy::Most, RowMajorCopy::SharedOnly].map(|copy| {
+            HistogramBuilder::from_table(&table, missing_bins.iter().map(|bin| bin + 1).collect(), ROWS, copy)
+        });
 
         let mut partition = Partition::new(ROWS);
         partition.reset();
-        partition.apply(&[BinSplit { leaf: 0, column: 0, left: (0..256).map(|bin| bin < 9).collect() }], &table);
+        partition.apply(&[BinSplit { leaf: 0, column: 0, goes_left: (0..256).map(|bin| bin < 9).collect() }], &table);
         let mut histograms = [Vec::new(), Vec::new()];
         let mut check = |builder: &HistogramBuilder| {
             builder.build(
-                |leaf| LeafRows { table: &table, words: &gradients, partition: &partition, leaf },
+                |leaf| LeafRows { table: &table, gradients: &gradients, partition: &partition, leaf },
                 &mut histograms,
             );
             for (leaf, histogram) in histograms.iter().enumerate() {
@@ -236,7 +236,7 @@ mod tests {
                 }
             }
         };
-        gbm_base::numeric::simd::forced::on_each(|| builders.iter().for_each(&mut check));
+        gbm_base::numeric::simd::forced::on_each_level(|| builders.iter().for_each(&mut check));
         builders
     }
 }

@@ -49,7 +49,7 @@ pub(crate) trait RunningTotals: Copy {
 impl RunningTotals for &[PackedGradient] {
     #[inline(always)]
     fn up_to(self, bin: usize) -> GradientSum {
-        let GradientSum { gradient, hessian, rows } = GradientSum::of(self[bin]);
+        let GradientSum { gradient, hessian, rows } = GradientSum::from_packed(self[bin]);
         GradientSum { gradient: gradient as f64, hessian: hessian as f64, rows: rows as f64 }
     }
 
@@ -65,7 +65,7 @@ impl RunningTotals for &[PackedGradient] {
     #[inline(always)]
     fn bins_below(self, rows: f64) -> usize {
         let rows = rows as i64;
-        self.partition_point(|&packed| GradientSum::of(packed).rows < rows)
+        self.partition_point(|&packed| GradientSum::from_packed(packed).rows < rows)
     }
 
     #[cfg(target_arch = "x86_64")]
@@ -131,8 +131,7 @@ impl CumulativeHistogram {
     }
 
     /// Returns the sums of all the leaf's rows.
-    // RENAME total
-    pub fn all(&self) -> GradientSum {
+    pub fn total(&self) -> GradientSum {
         match self.view() {
             HistogramView::Packed(totals) => totals.up_to(self.bins - 1),
             HistogramView::Float(totals) => totals.up_to(self.bins - 1),

@@ -51,20 +51,19 @@ impl ChunkBuffers {
 #[derive(Clone, Copy)]
 pub struct LeafRows<'a> {
     pub table: &'a [Arc<BinnedColumn>],
-    // RENAME gradients
-    pub words: &'a [PackedGradient],
+    pub gradients: &'a [PackedGradient],
     pub partition: &'a Partition,
     pub leaf: usize,
 }
 
 impl<'a> LeafRows<'a> {
     pub(super) fn count(self) -> usize {
-        self.partition.count(self.leaf)
+        self.partition.row_count(self.leaf)
     }
 
     /// Returns the leaf's rows in each block of the partition.
     pub(super) fn slices(self) -> impl Iterator<Item = RowSlice<'a>> {
-        (0..self.partition.blocks()).map(move |block| self.partition.part(block, self.leaf))
+        (0..self.partition.block_count()).map(move |block| self.partition.rows_in_block(block, self.leaf))
     }
 }
 
@@ -97,7 +96,7 @@ impl PartialHistogram {
         }
         self.spilled.clear();
         self.bound = GradientSum::default();
-        match leaf_rows.count() == leaf_rows.words.len() {
+        match leaf_rows.count() == leaf_rows.gradients.len() {
             true => self.add_consecutive(matrix, leaf_rows, slices),
             false => self.add_listed(matrix, leaf_rows, slices, buffers),
         }
@@ -118,7 +117,8 @@ impl PartialHistogram {
             while let Some(next) = ranges.next_if(|next| next.start == rows.end && rows.len() < CHUNK_ROWS) {
                 rows.end = next.end;
             }
-            for (first, gradients) in rows.clone().step_by(CHUNK_ROWS).zip(leaf_rows.words[rows].chunks(CHUNK_ROWS)) {
+            for (first, gradients) in rows.clone().step_by(CHUNK_ROWS).zip(leaf_rows.gradients[rows].chunks(CHUNK_ROWS))
+            {
                 self.add_chunk(matrix, leaf_rows, ChunkRows::Consecutive(first), gradients);
             }
         }
@@ -144,12 +144,12 @@ impl PartialHistogram {
             }
             let count = filled.min(chunk_rows);
             // No earlier chunk has prefetched the first chunk's first rows.
-            if std::mem::take(&mut is_first) && leaf_rows.words.len() > CHUNK_ROWS {
+            if std::mem::take(&mut is_first) && leaf_rows.gradients.len() > CHUNK_ROWS {
                 let rows = &buffers.rows[..count.min(FAR_AHEAD)];
                 rows.iter().for_each(|&row| prefetch_far(matrix.rows(), row as usize * matrix.stride));
             }
             let gradients = &mut buffers.gradients[..count];
-            gather(&buffers.rows[..count], leaf_rows.words, gradients);
+            gather(&buffers.rows[..count], leaf_rows.gradients, gradients);
             self.add_chunk(matrix, leaf_rows, ChunkRows::Listed(&buffers.rows), gradients);
             buffers.rows.copy_within(count..filled, 0);
             filled -= count;
@@ -188,7 +188,7 @@ impl PartialHistogram {
                 }
             };
         }
-        let chunk = RowMajorChunk::prepare(matrix, rows, gradients, leaf_rows.words);
+        let chunk = RowMajorChunk::prepare(matrix, rows, gradients, leaf_rows.gradients);
         for tile in &self.tiles {
             chunk.add_to_tile(&mut self.packed.as_chunks_mut().0[tile.clone()], tile.start);
         }

@@ -24,7 +24,7 @@ pub(crate) struct HistogramPool<'a> {
 impl<'a> HistogramPool<'a> {
     /// Reserves memory for two histograms, which is the most that one split needs.
     pub fn new(total_bins: usize, monitor: &'a dyn Monitor) -> Result<Self> {
-        let reservation = Reservation::of(monitor, 2 * total_bins * BIN_BYTES, Purpose::Bins)?;
+        let reservation = Reservation::reserve(monitor, 2 * total_bins * BIN_BYTES, Purpose::Bins)?;
         let allowance = (MAX_BYTES / BIN_BYTES / total_bins.max(1)).saturating_sub(2);
         Ok(Self { total_bins, spare: vec![Vec::new(), Vec::new()], allowance, reservation })
     }
@@ -32,7 +32,7 @@ impl<'a> HistogramPool<'a> {
     /// Tries to have `count` spare histograms, reserving memory for more if necessary. Returns whether it has them.
     pub fn try_reserve(&mut self, count: usize) -> bool {
         while self.spare.len() < count && self.allowance > 0 {
-            let is_granted = self.reservation.grow_if_plenty(self.total_bins * BIN_BYTES);
+            let is_granted = self.reservation.try_grow_with_margin(self.total_bins * BIN_BYTES);
             self.allowance = if is_granted { self.allowance - 1 } else { 0 };
             self.spare.extend(is_granted.then(Vec::new));
         }

@@ -2,7 +2,7 @@
 //!
 //! The float form of `n` bins is `3 * n` floats: all the gradients, then all the hessians, then all the row counts.
 
-use gbm_base::numeric::math::float;
+use gbm_base::numeric::math::i64_to_f64;
 use gbm_base::numeric::simd::{dispatch, level};
 
 use crate::loss::gradients::{GradientSum, PackedGradient};
@@ -22,10 +22,10 @@ pub(super) fn add_packed(floats: &mut [f64], sign: f64, packed_sums: &[PackedGra
         #[inline(always)]
         |_| {
             for (((gradient, hessian), rows), &packed) in gradient.iter_mut().zip(hessian).zip(rows).zip(packed_sums) {
-                let sums = GradientSum::of(packed);
-                *gradient += sign * float(sums.gradient);
-                *hessian += sign * float(sums.hessian);
-                *rows += sign * float(sums.rows);
+                let sums = GradientSum::from_packed(packed);
+                *gradient += sign * i64_to_f64(sums.gradient);
+                *hessian += sign * i64_to_f64(sums.hessian);
+                *rows += sign * i64_to_f64(sums.rows);
             }
         },
     );

@@ -33,7 +33,7 @@ pub(super) fn sum_leaves(
     leaves: &[LeafRows],
     threads: usize,
 ) -> Vec<Vec<PartialHistogram>> {
-    let (blocks, next_block) = (leaves[0].partition.blocks(), AtomicUsize::new(0));
+    let (blocks, next_block) = (leaves[0].partition.block_count(), AtomicUsize::new(0));
     let threads = threads.clamp(1, blocks.max(1));
     let by_thread = tasks::map(0..threads, usize::MAX, |_| {
         let partials = leaves.iter().flat_map(|_| matrices).map(|matrix| PartialHistogram::new(matrix, bin_counts));
@@ -101,11 +101,11 @@ impl<'a> Sweep<'a> {
     /// Divides every leaf's rows in a block into chunks. Returns whether a single leaf has the whole block, in which
     /// case its rows are not listed.
     fn list_chunks(&mut self, block: usize) -> bool {
-        let LeafRows { words: all_gradients, partition, .. } = self.leaves[0];
+        let LeafRows { gradients: all_gradients, partition, .. } = self.leaves[0];
         self.rows.clear();
         self.chunks.clear();
         for (leaf, leaf_rows) in self.leaves.iter().enumerate() {
-            let ((first, offsets), start) = (partition.part(block, leaf_rows.leaf), self.rows.len());
+            let ((first, offsets), start) = (partition.rows_in_block(block, leaf_rows.leaf), self.rows.len());
             if offsets.len() == partition.block_rows(block).len() {
                 push_chunks(leaf, partition.block_rows(block), all_gradients, &mut self.chunks);
                 return true;
@@ -123,7 +123,7 @@ impl<'a> Sweep<'a> {
     /// Adds one block's rows to the partial histograms, and prefetches the start of `next_block`.
     fn add_block(&mut self, block: usize, next_block: Option<usize>) {
         let is_one_leaf = self.list_chunks(block);
-        let LeafRows { words: all_gradients, partition, .. } = self.leaves[0];
+        let LeafRows { gradients: all_gradients, partition, .. } = self.leaves[0];
         let block_rows = partition.block_rows(block);
         let next_rows = next_block.map_or(0..0, |next| partition.block_rows(next));
         let row_count: usize = self.chunks.iter().map(|chunk| chunk.range.len()).sum();

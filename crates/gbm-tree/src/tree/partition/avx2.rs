@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 
 use bytemuck::{cast, cast_slice, cast_slice_mut};
-use gbm_base::numeric::simd::keep_loop;
+use gbm_base::numeric::simd::prevent_vectorization;
 
 use super::leaf_bins::LeafBins;
 use super::portable::move_each;
@@ -32,7 +32,7 @@ pub(super) fn partition_narrow(leaf: LeafBins, scratch: &mut Scratch, goes_left:
         scratch.bins[..bins.len()].copy_from_slice(bins);
     } else {
         for (slots, rows) in scratch.bins.as_chunks_mut::<8>().0.iter_mut().zip(eights) {
-            keep_loop();
+            prevent_vectorization();
             for (slot, &row) in slots.iter_mut().zip(rows) {
                 // SAFETY: `slot` is a reference. A volatile store keeps the compiler from assembling a word first.
                 unsafe { std::ptr::write_volatile(slot, bin(row)) };

@@ -55,7 +55,7 @@ mod tests {
             rows.iter().for_each(|&row| present[row as usize] = true);
             let (left_rows, right_rows): (Vec<u16>, Vec<u16>) =
                 rows.iter().partition(|&&row| goes_left[bins[row as usize] as usize]);
-            gbm_base::numeric::simd::forced::on_each(|| {
+            gbm_base::numeric::simd::forced::on_each_level(|| {
                 let mut order = RowOrder::new(length);
                 order.reset_to_sample(&mut RowOrder::new(length), |row| present[row]);
                 order.split_by_bins(0, &bins, &goes_left);

@@ -33,8 +33,7 @@ pub struct BinSplit {
     pub leaf: usize,
     pub column: usize,
     /// For each bin, whether its rows go left. It has at least 256 entries, so that any byte is a valid index.
-    // RENAME goes_left
-    pub left: Vec<bool>,
+    pub goes_left: Vec<bool>,
 }
 
 /// Assigns each of a table's rows to a leaf.
@@ -54,7 +53,7 @@ struct RowBlock {
 impl Partition {
     /// Returns a partition with no leaves. Call [`Self::reset`] or [`Self::reset_to_sample`] before splitting it.
     pub fn new(rows: usize) -> Self {
-        let block_count = rows.div_ceil(MAX_BLOCK_ROWS).next_multiple_of(tasks::threads());
+        let block_count = rows.div_ceil(MAX_BLOCK_ROWS).next_multiple_of(tasks::available_threads());
         let rows_per_block = rows.div_ceil(block_count.min(rows / MIN_BLOCK_ROWS).max(1)).max(1);
         let block = |first: usize| RowBlock { first, order: RowOrder::new(rows_per_block.min(rows - first)) };
         Self { blocks: (0..rows).step_by(rows_per_block).map(block).collect(), rows_per_block, rows }
@@ -62,13 +61,12 @@ impl Partition {
 
     /// Puts every row in leaf 0.
     pub fn reset(&mut self) {
-        tasks::each(&mut self.blocks, self.rows / 16, |block| block.order.reset());
+        tasks::for_each(&mut self.blocks, self.rows / 16, |block| block.order.reset());
     }
 
     /// Puts the rows for which `is_sampled` is true in leaf 0, and the other rows in leaf 0 of `others`.
-    // RENAME reset_to_sample
-    pub fn reset_to(&mut self, others: &mut Self, is_sampled: impl Fn(usize) -> bool + Sync) {
-        tasks::each(
+    pub fn reset_to_sample(&mut self, others: &mut Self, is_sampled: impl Fn(usize) -> bool + Sync) {
+        tasks::for_each(
             self.blocks.iter_mut().zip(&mut others.blocks),
             4 * self.rows,
             |(RowBlock { first, order }, other)| {
@@ -82,14 +80,13 @@ impl Partition {
         let Some(first) = self.blocks.first() else { return };
         let rows_in_first_block: usize = bin_splits.iter().map(|split| first.order.row_count(split.leaf)).sum();
         let operations = self.blocks.len() * (4 * rows_in_first_block + 200 * bin_splits.len());
-        tasks::each(&mut self.blocks, operations, |block| {
+        tasks::for_each(&mut self.blocks, operations, |block| {
             bin_splits.iter().for_each(|split| block.split(split, &table[split.column]))
         });
     }
 
     #[inline]
-    // RENAME block_count
-    pub fn blocks(&self) -> usize {
+    pub fn block_count(&self) -> usize {
         self.blocks.len()
     }
 
@@ -100,14 +97,12 @@ impl Partition {
 
     /// Returns a block's first row, and a leaf's rows in that block as ascending offsets from the first row.
     #[inline]
-    // RENAME rows_in_block
-    pub fn part(&self, block: usize, leaf: usize) -> (usize, &[u16]) {
+    pub fn rows_in_block(&self, block: usize, leaf: usize) -> (usize, &[u16]) {
         (self.blocks[block].first, self.blocks[block].order.rows(leaf))
     }
 
     /// Returns the number of rows in a leaf.
-    // RENAME row_count
-    pub fn count(&self, leaf: usize) -> usize {
+    pub fn row_count(&self, leaf: usize) -> usize {
         self.blocks.iter().map(|block| block.order.row_count(leaf)).sum()
     }
 
@@ -119,15 +114,14 @@ impl Partition {
     }
 
     /// Adds the value of each row's leaf to the row's score.
-    // RENAME add_leaf_values
-    pub fn add(&self, values: &[f64], scores: &mut [f64]) {
+    pub fn add_leaf_values(&self, values: &[f64], scores: &mut [f64]) {
         let blocks = self.blocks.iter().zip(scores.chunks_mut(self.rows_per_block));
-        tasks::each(blocks, 2 * self.rows, |(block, scores)| block.add_leaf_values(values, scores));
+        tasks::for_each(blocks, 2 * self.rows, |(block, scores)| block.add_leaf_values(values, scores));
     }
 
     /// Resets the partition, sends all the rows down a whole tree, and adds their leaves' values to their scores.
     pub fn route(&mut self, bin_splits: &[BinSplit], table: &[Arc<BinnedColumn>], values: &[f64], scores: &mut [f64]) {
-        tasks::each(
+        tasks::for_each(
             self.blocks.iter_mut().zip(scores.chunks_mut(self.rows_per_block)),
             16 * self.rows,
             |(block, scores)| {
@@ -151,10 +145,10 @@ impl RowBlock {
     fn split(&mut self, split: &BinSplit, bins: &BinnedColumn) {
         let block = self.first..self.first + self.order.len();
         match bins {
-            BinnedColumn::Narrow(bins) => self.order.split_by_bins(split.leaf, &bins[block], &split.left),
-            BinnedColumn::Wide(bins) => {
-                self.order.split_by(split.leaf, |row| split.left[usize::from(bins[block.start + usize::from(row)])])
-            }
+            BinnedColumn::Narrow(bins) => self.order.split_by_bins(split.leaf, &bins[block], &split.goes_left),
+            BinnedColumn::Wide(bins) => self
+                .order
+                .split_by(split.leaf, |row| split.goes_left[usize::from(bins[block.start + usize::from(row)])]),
         }
     }
 }

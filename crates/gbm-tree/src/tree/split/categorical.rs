@@ -18,16 +18,16 @@ const MIN_GAIN_FRACTION: f64 = 1e-3;
 
 pub(super) fn best_split(search: &ColumnSearch, totals: impl RunningTotals) -> Option<SplitInfo> {
     let ColumnSearch { split_params, feature_bins, .. } = *search;
-    let whole = totals.up_to(feature_bins.missing);
+    let whole = totals.up_to(feature_bins.missing_bin);
     let rare_rows = split_params.min_rows / 2.0;
-    let is_rare = |bin: usize| bin != feature_bins.missing && totals.in_bin(bin).rows < rare_rows;
-    let present_bins = || (0..=feature_bins.missing).filter(|&bin| totals.in_bin(bin).rows > 0.0);
+    let is_rare = |bin: usize| bin != feature_bins.missing_bin && totals.in_bin(bin).rows < rare_rows;
+    let present_bins = || (0..=feature_bins.missing_bin).filter(|&bin| totals.in_bin(bin).rows > 0.0);
 
     // The prior smooths the step of a small category towards the step of the whole leaf.
     let mean = whole.gradient / whole.hessian.max(1.0);
     let prior_hessian = (split_params.min_rows - 1.0) / 2.0 * whole.hessian / whole.rows;
     let sort_key = |sums: GradientSum| (sums.gradient - mean * sums.hessian) / (sums.hessian + prior_hessian).max(1.0);
-    let (mut sorted, mut rare) = (Vec::with_capacity(feature_bins.missing + 1), GradientSum::default());
+    let (mut sorted, mut rare) = (Vec::with_capacity(feature_bins.missing_bin + 1), GradientSum::default());
     for bin in present_bins() {
         match is_rare(bin) {
             true => rare = rare + totals.in_bin(bin),
@@ -53,7 +53,7 @@ pub(super) fn best_split(search: &ColumnSearch, totals: impl RunningTotals) -> O
         return None;
     }
     // If the leaf has no missing values, any that appear later go to the larger side.
-    let missing_left = match sorted.iter().position(|&(_, bin)| bin == feature_bins.missing) {
+    let missing_left = match sorted.iter().position(|&(_, bin)| bin == feature_bins.missing_bin) {
         Some(index) => index < left_count,
         None => 2.0 * left.rows >= whole.rows,
     };

@@ -15,7 +15,7 @@ use crate::tree::histogram::RunningTotals;
 const LANES: usize = 4;
 
 pub(super) fn best_split(search: &ColumnSearch, totals: impl RunningTotals) -> Option<SplitInfo> {
-    let missing_bin = search.feature_bins.missing;
+    let missing_bin = search.feature_bins.missing_bin;
     let (whole, missing) = (totals.up_to(missing_bin), totals.in_bin(missing_bin));
     // Scan with the missing values on the right, and then with them on the left if there are any.
     let mut extra_left = GradientSum::default();
@@ -88,7 +88,7 @@ impl<R: RunningTotals> Scan<'_, R> {
             use super::prefilter::{candidate_bins, supports};
 
             let ColumnSearch { split_params, feature_bins, .. } = *self.search;
-            let totals = &self.totals.as_packed()?[..feature_bins.missing];
+            let totals = &self.totals.as_packed()?[..feature_bins.missing_bin];
             if !split_params.extra_trees && supports(split_params, totals.len()) && level() == Level::Avx512 {
                 let sums = [self.extra_left, self.whole - self.extra_left];
                 // SAFETY: `level` has detected AVX-512 on this processor.
@@ -111,7 +111,8 @@ impl<R: RunningTotals> Scan<'_, R> {
     #[inline(always)]
     fn allowed_bins(&self) -> Range<usize> {
         let Self { search, totals, whole, extra_left } = *self;
-        let (split_params, missing_bin, rest) = (search.split_params, search.feature_bins.missing, whole - extra_left);
+        let (split_params, missing_bin, rest) =
+            (search.split_params, search.feature_bins.missing_bin, whole - extra_left);
         // The running totals of the rows and hessians never fall, so the allowed bins form one range.
         let end = totals.bins_below(rest.rows - split_params.min_rows + 1.0).min(missing_bin);
         let mut bins = totals.bins_below(split_params.min_rows - extra_left.rows)..end;
@@ -205,8 +206,7 @@ mod tests {
                 l2: [0.0, 700.5, 1e8, 1e40, 0.0][case % 5],
                 category_penalty: 0.0,
             };
-            let feature_bins =
-                &FeatureBins { feature: 0, missing: missing_bin, edges: None, encoding: None, codes: Vec::new() };
+            let feature_bins = &FeatureBins { feature: 0, missing_bin, edges: None, encoding: None, codes: Vec::new() };
             let mut search = ColumnSearch {
                 split_params,
                 bounds: StepBounds::UNBOUNDED,
@@ -224,7 +224,7 @@ mod tests {
                 Scan { search: &search, totals, whole, extra_left }.scan_scalar(0..missing_bin).filter(has_gain);
             search.gain_to_beat = expected.as_ref().and_then(gain).map_or(0.0, f64::next_down);
             let scan = || Scan { search: &search, totals, whole, extra_left }.best();
-            for actual in gbm_base::numeric::simd::forced::on_each(scan) {
+            for actual in gbm_base::numeric::simd::forced::on_each_level(scan) {
                 assert_eq!(actual.filter(has_gain), expected, "case {case}");
             }
         }

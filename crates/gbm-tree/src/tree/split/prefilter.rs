@@ -8,7 +8,7 @@ use std::arch::x86_64::*;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use gbm_base::numeric::math::round;
+use gbm_base::numeric::math::round_to_i64;
 use gbm_base::numeric::simd::avx512::load;
 
 use super::params::SplitParams;
@@ -37,7 +37,7 @@ pub(super) fn candidate_bins(
     split_params: &SplitParams,
     could_win: impl FnOnce(f64) -> bool,
 ) -> Option<Range<usize>> {
-    let splat = |value: f64| _mm512_set1_epi32(round(value) as i32);
+    let splat = |value: f64| _mm512_set1_epi32(round_to_i64(value) as i32);
     let sides = |total, extra, rest| [_mm512_add_epi32(total, splat(extra)), _mm512_sub_epi32(splat(rest), total)];
     let (min_rows, min_hessian, l2) =
         (splat(split_params.min_rows), splat(split_params.min_hessian.ceil()), _mm512_set1_ps(split_params.l2 as f32));
@@ -62,7 +62,7 @@ pub(super) fn candidate_bins(
         ((split_params.min_rows - extra_left.rows) as i64, (rest.rows - split_params.min_rows) as i64);
     let (mut skipped, mut end) = (0, 1);
     for packed in totals.iter().step_by(16).skip(1) {
-        let rows = GradientSum::of(*packed).rows;
+        let rows = GradientSum::from_packed(*packed).rows;
         (skipped, end) = (skipped + usize::from(rows < min_total_rows), end + usize::from(rows <= max_total_rows));
     }
     let group_start = |group: usize| group_start(skipped + group);

@@ -10,7 +10,7 @@ use crate::tree::histogram::RunningTotals;
 /// that category and the rest. Returns the split only if its two sides have the same step.
 pub(super) fn random_split(search: &ColumnSearch, totals: impl RunningTotals) -> Option<SplitInfo> {
     let ColumnSearch { split_params, feature_bins, column, .. } = *search;
-    let (missing_bin, is_numerical) = (feature_bins.missing, feature_bins.edges.is_some());
+    let (missing_bin, is_numerical) = (feature_bins.missing_bin, feature_bins.edges.is_some());
     let whole = totals.up_to(missing_bin);
     // The last bin that has rows is never drawn, because it would leave no rows on the right.
     let last_used_bin = totals.bins_below(whole.rows);

@@ -25,10 +25,9 @@ fn elapsed_milliseconds() -> u64 {
 }
 
 /// A guard that counts a call as running until the guard is dropped.
-// RENAME RunningCall
-pub struct Call(());
+pub struct RunningCall(());
 
-impl Call {
+impl RunningCall {
     pub fn begin() -> Self {
         if RUNNING_CALLS.fetch_add(1, Relaxed) > 0 {
             BUSY_UNTIL.store(elapsed_milliseconds() + BUSY_MILLISECONDS, Relaxed);
@@ -37,7 +36,7 @@ impl Call {
     }
 }
 
-impl Drop for Call {
+impl Drop for RunningCall {
     fn drop(&mut self) {
         RUNNING_CALLS.fetch_sub(1, Relaxed);
     }
@@ -49,9 +48,8 @@ fn is_engine_busy() -> bool {
 
 /// Runs the tasks of a call on `rows` rows. The calling thread starts at once, and the pool's threads join it as they
 /// wake up.
-// RENAME run_tasks
-pub fn share<T>(rows: usize, tasks: impl ExactSizeIterator<Item = T> + Send, work: impl Fn(T) + Sync) {
-    let extra_threads = super::tasks::threads().min(tasks.len()).saturating_sub(1);
+pub fn run_tasks<T>(rows: usize, tasks: impl ExactSizeIterator<Item = T> + Send, work: impl Fn(T) + Sync) {
+    let extra_threads = super::tasks::available_threads().min(tasks.len()).saturating_sub(1);
     if extra_threads == 0 || (rows <= MAX_SMALL_CALL_ROWS && is_engine_busy()) {
         return tasks.for_each(work);
     }

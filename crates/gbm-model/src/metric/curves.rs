@@ -3,90 +3,84 @@
 //!
 //! Rows with equal predictions always stay together.
 
-use gbm_base::numeric::math::key_of;
+use gbm_base::numeric::math::to_sort_key;
 use rayon::prelude::*;
 
 /// One row. It may not have a NaN, a -0.0 or a weight of zero.
-// RENAME CurveRow
 #[derive(Clone, Copy)]
-pub struct Row {
+pub struct CurveRow {
     pub prediction: f64,
     /// For a classifier, this is 1 if the row has the positive label and 0 otherwise.
     pub target: f64,
     pub weight: f64,
 }
 
-impl Row {
+impl CurveRow {
     /// Sorts rows by descending prediction. Ties get an order that depends only on their values.
     pub fn sort(rows: &mut [Self]) {
-        rows.par_sort_unstable_by_key(|row| !key_of(row.prediction));
+        rows.par_sort_unstable_by_key(|row| !to_sort_key(row.prediction));
         for tied in rows.chunk_by_mut(|a, b| a.prediction == b.prediction).filter(|tied| tied.len() > 1) {
             tied.sort_unstable_by_key(|row| (row.target.to_bits(), row.weight.to_bits()));
         }
     }
 }
 
-fn ties(rows: &[Row]) -> impl Iterator<Item = &[Row]> {
+fn ties(rows: &[CurveRow]) -> impl Iterator<Item = &[CurveRow]> {
     rows.chunk_by(|a, b| a.prediction == b.prediction)
 }
 
 /// The outcome of one threshold, which flags the rows whose prediction is at least that high.
-// RENAME ThresholdPoint
 #[derive(Clone, Copy)]
-pub struct Flagged {
+pub struct ThresholdPoint {
     pub threshold: f64,
     /// The total weight of the flagged rows that are positive.
-    // RENAME true_positives
-    pub positives: f64,
+    pub true_positives: f64,
     /// The total weight of the flagged rows that are negative.
-    // RENAME false_positives
-    pub negatives: f64,
+    pub false_positives: f64,
 }
 
-const NOTHING_FLAGGED: Flagged = Flagged { threshold: f64::INFINITY, positives: 0.0, negatives: 0.0 };
+const NOTHING_FLAGGED: ThresholdPoint =
+    ThresholdPoint { threshold: f64::INFINITY, true_positives: 0.0, false_positives: 0.0 };
 
 /// The outcomes of all distinct thresholds of some rows.
-// RENAME ThresholdCurve
-pub struct Thresholds<'a> {
-    rows: &'a [Row],
+pub struct ThresholdCurve<'a> {
+    rows: &'a [CurveRow],
     /// The outcome of the lowest threshold, which flags every row.
-    // RENAME all_flagged
-    pub all: Flagged,
+    pub all_flagged: ThresholdPoint,
     n_thresholds: usize,
     false_positive_cost: f64,
     false_negative_cost: f64,
 }
 
 /// Returns the outcome of each distinct threshold of sorted rows, from the highest threshold down.
-fn points(rows: &[Row]) -> impl Iterator<Item = Flagged> {
+fn points(rows: &[CurveRow]) -> impl Iterator<Item = ThresholdPoint> {
     ties(rows).scan(NOTHING_FLAGGED, |point, tied| {
         point.threshold = tied[0].prediction;
         for row in tied {
-            point.positives += row.weight * row.target;
-            point.negatives += row.weight * (1.0 - row.target);
+            point.true_positives += row.weight * row.target;
+            point.false_positives += row.weight * (1.0 - row.target);
         }
         Some(*point)
     })
 }
 
-impl<'a> Thresholds<'a> {
+impl<'a> ThresholdCurve<'a> {
     /// Scans the rows, which must be sorted and must not be empty.
-    // RENAME scan
-    pub fn new(rows: &'a [Row], [false_positive_cost, false_negative_cost]: [f64; 2]) -> Self {
+    pub fn scan(rows: &'a [CurveRow], [false_positive_cost, false_negative_cost]: [f64; 2]) -> Self {
         let (n_thresholds, last) = points(rows).fold((0, NOTHING_FLAGGED), |(count, _), point| (count + 1, point));
-        Self { rows, all: last, n_thresholds, false_positive_cost, false_negative_cost }
+        Self { rows, all_flagged: last, n_thresholds, false_positive_cost, false_negative_cost }
     }
 
     /// Returns the total cost of the false positives and false negatives at a threshold.
-    pub fn cost(&self, point: &Flagged) -> f64 {
-        let false_negatives = self.all.positives - point.positives;
-        self.false_positive_cost * point.negatives + self.false_negative_cost * false_negatives
+    pub fn cost(&self, point: &ThresholdPoint) -> f64 {
+        let false_negatives = self.all_flagged.true_positives - point.true_positives;
+        self.false_positive_cost * point.false_positives + self.false_negative_cost * false_negatives
     }
 
     /// Returns how far along the ROC curve a threshold is, from 0 to 1.
-    fn progress(&self, point: &Flagged) -> f64 {
-        let true_positive_rate = point.positives / self.all.positives;
-        let false_positive_rate = point.negatives / self.all.negatives;
+    fn progress(&self, point: &ThresholdPoint) -> f64 {
+        let true_positive_rate = point.true_positives / self.all_flagged.true_positives;
+        let false_positive_rate = point.false_positives / self.all_flagged.false_positives;
         // If all rows have the same label, one rate is NaN, and `max` returns the other.
         if true_positive_rate.is_nan() || false_positive_rate.is_nan() {
             true_positive_rate.max(false_positive_rate)
@@ -97,10 +91,9 @@ impl<'a> Thresholds<'a> {
 
     /// Returns at most `max_points` thresholds, spread evenly along the ROC curve, with the highest first.
     /// They include the cheapest threshold, which is infinite if it is cheapest to flag no row.
-    // RENAME select_points
-    pub fn choose(&self, max_points: usize) -> Vec<Flagged> {
+    pub fn select_points(&self, max_points: usize) -> Vec<ThresholdPoint> {
         let (mut selected, mut last_step) = (Vec::new(), 0);
-        let (mut cheapest, mut min_cost) = (self.all, f64::INFINITY);
+        let (mut cheapest, mut min_cost) = (self.all_flagged, f64::INFINITY);
         for point in points(self.rows) {
             let step = (self.progress(&point) * max_points as f64) as usize;
             if self.n_thresholds <= max_points || step > last_step {
@@ -129,30 +122,26 @@ impl<'a> Thresholds<'a> {
 }
 
 /// The totals of the rows in one bin of a lift chart.
-// RENAME LiftBin
 #[derive(Clone, Copy, Default)]
-pub struct Bin {
+pub struct LiftBin {
     pub rows: usize,
     pub weight: f64,
     /// The weighted sum of the predictions.
-    // RENAME prediction_sum
-    pub prediction: f64,
+    pub prediction_sum: f64,
     /// The weighted sum of the targets.
-    // RENAME target_sum
-    pub target: f64,
+    pub target_sum: f64,
 }
 
 /// Cuts sorted rows into at most `n_bins` bins of about equal weight, with the highest predictions first.
 /// No bin is empty.
 ///
 /// The edges are the quantiles of the predictions. A prediction that lies on an edge belongs to the lower bin.
-// RENAME lift_bins
-pub fn bins(rows: &[Row], n_bins: usize) -> Vec<Bin> {
+pub fn lift_bins(rows: &[CurveRow], n_bins: usize) -> Vec<LiftBin> {
     /// Keeps rounding from carrying rows of equal weight past an edge.
     const TOLERANCE: f64 = 1e-9;
     let (total_weight, min_weight) =
         rows.iter().fold((0.0, f64::MAX), |(sum, min), row| (sum + row.weight, min.min(row.weight)));
-    let (mut bins, mut weight_so_far) = (vec![Bin::default(); n_bins], 0.0);
+    let (mut bins, mut weight_so_far) = (vec![LiftBin::default(); n_bins], 0.0);
     for tied in ties(rows) {
         tied.iter().for_each(|row| weight_so_far += row.weight);
         let weight_below = total_weight - weight_so_far;
@@ -162,8 +151,8 @@ pub fn bins(rows: &[Row], n_bins: usize) -> Vec<Bin> {
         bin.rows += tied.len();
         for row in tied {
             bin.weight += row.weight;
-            bin.prediction += row.weight * row.prediction;
-            bin.target += row.weight * row.target;
+            bin.prediction_sum += row.weight * row.prediction;
+            bin.target_sum += row.weight * row.target;
         }
     }
     bins.into_iter().rev().filter(|bin| bin.rows > 0).collect()
