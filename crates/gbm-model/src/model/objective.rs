@@ -1,14 +1,8 @@
 //! The objectives that a model can be trained for. Each has a name, a link, and the targets that it accepts.
 //!
-//! To add a built-in loss:
-//!
-//! 1. Add an entry to the table below. That declares the variant, the value of the option `objective`, and the stored
-//!    form, which is the name and the parameter. Never change an existing name.
-//! 2. List its metrics in `Metric::for_objective`, in `metric/kind.rs`.
-//! 3. Implement its gradient and hessian in the `loss` module of `gbm-tree`.
-//!
-//! An objective with a parameter also needs an option and an entry in `PARAMETERS`, both in `options/declared.rs`, and
-//! a check of the parameter's range in `validate.rs`.
+//! An entry in the table below declares the variant, the value of the option `objective`, and the stored form, which is
+//! the name and the parameter. So never change an existing name. `docs/internals/extending.md` lists the other steps
+//! of adding a loss.
 
 use Link::*;
 

@@ -13,8 +13,7 @@
 //!      depend on each other).
 //! 3. Add an arm to [`build_objective`], below.
 //! 4. Add the loss to `crates/arrow-gbm/src/tests/losses.rs`, which checks derivatives against finite differences.
-//! 5. Give the loss its metrics, its exported form and its name in Python, as `docs/internals/architecture.md`
-//!    explains.
+//! 5. Give the loss its metrics, its exported form and its documentation, as `docs/internals/extending.md` explains.
 //!
 //! A loss does not apply row weights, and does not round. [`gradients`] multiplies the derivatives by the weights and
 //! rounds them to integers, at scales that [`LossEvaluator`] chooses.
