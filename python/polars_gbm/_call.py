@@ -111,6 +111,7 @@ def describe_call(function: str, options: Mapping[str, object], **arguments: Any
         _fork.check()
     if "model" in values and "features" in arguments:
         inputs.append(feature_struct(_features_to_score(arguments["model"], arguments["features"])))
+        description["selects_model_features"] = arguments["features"] is None
     elif "features" in arguments:
         passed = [arguments["target"], *(options[name] for name in columns)]
         reserved = _reserved_columns(function, columns, passed)
@@ -164,9 +165,14 @@ def unwrap_plugin_errors() -> Iterator[None]:
 def _split_options(function: str, options: Mapping[str, object]) -> tuple[dict[str, object], dict[str, pl.Expr]]:
     """Return the options that are constants, and the options that are expressions for the query to compute."""
     declared = declaration(function)["options"]
-    constants, columns = {}, {}
+    constants: dict[str, object] = {}
+    columns = {}
     for name, value in options.items():
-        per_row = name in declared and declared[name]["per_row"]
+        if name not in declared:
+            # The core refuses the name and suggests the right one, which helps more than an error about the value.
+            constants[name] = None
+            continue
+        per_row = declared[name]["per_row"]
         is_model = name == _MODEL_OPTION and value is not None
         if isinstance(value, pl.Expr) or is_model or (per_row and isinstance(value, Iterable)):
             columns[name] = _column_expression(name, value)

@@ -112,7 +112,7 @@ def test_order_and_the_spelling_of_labels_change_nothing(function):
         (relabelled("stay", "go"), lists, "go"),
     ]:
         assert aggregate(rows, function(target, prediction, weight="w", label=label)).equals(expected)
-    with pytest.raises(pl.exceptions.ComputeError, match="labels are 'go', 'stay'. Say with the option 'label'"):  # noqa: RUF043
+    with pytest.raises(pl.exceptions.ComputeError, match="labels are 'go', 'stay'. Give the option 'label'"):  # noqa: RUF043
         rows.select(function(relabelled("stay", "go"), "p"))
     assert rows.select(function(relabelled("stay", "go"), "p", label="Go")).item() is None
     assert rows.select(function("y", "p", weight=0)).item() is rows[:0].select(function("y", "p")).item() is None

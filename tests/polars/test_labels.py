@@ -109,3 +109,48 @@ def test_the_objective_is_inferred_from_every_block_of_a_scanned_table(tmp_path,
     model = gbm.fit(pl.scan_parquet(tmp_path / "rows.parquet"), "y", n_trees=2)
     assert model.summary()["objective"] == objective
     assert model == gbm.fit(rows, "y", n_trees=2)
+
+
+def churn_table(labels):
+    return pl.DataFrame({"x": np.arange(300.0), "churn": [labels[row * len(labels) // 300] for row in range(300)]})
+
+
+@pytest.mark.parametrize(
+    ("labels", "cause"),
+    [
+        (["No", "Yes", ""], "holds '', which looks like a missing value"),
+        (["N", "Y", "N/A"], "holds 'N/A', which looks like a missing value"),
+        (["false", "true", "?"], "holds '\\?', which looks like a missing value"),
+        (["gold", "silver", " "], "holds ' ', which looks like a missing value"),
+        (["No", "Yes", "yes"], "holds both 'Yes' and 'yes'"),
+        (["no", "no ", "yes"], "holds both 'no' and 'no '"),
+    ],
+)
+def test_an_untidy_target_is_refused_unless_its_labels_are_listed(labels, cause):
+    table = churn_table(labels)
+    with pytest.raises(ValueError, match=f"target 'churn' {cause}"):
+        gbm.fit(table, "churn", n_trees=3)
+    assert gbm.fit(table, "churn", n_trees=3, labels=labels).summary()["labels"] == labels
+
+
+@pytest.mark.parametrize("labels", [["", "x"], ["+", "-"], ["+", "-", "="], ["None", "Apnea", "Insomnia"]])
+def test_labels_that_only_resemble_missing_values_are_kept(labels):
+    summary = gbm.fit(churn_table(labels), "churn", n_trees=3).summary()
+    assert (summary["labels"], summary["notes"]) == (sorted(labels), [])
+
+
+def test_other_labels_that_differ_only_in_case_get_a_note():
+    summary = gbm.fit(churn_table(["a", "A", "b"]), "churn", n_trees=3).summary()
+    assert len(summary["labels"]) == 3
+    assert "holds both 'A' and 'a'" in summary["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("stray", "cause"),
+    [("", "looks like a missing value"), ("N/A", "looks like a missing value"), ("YES ", "spell it 'Yes'")],
+)
+def test_metrics_refuse_an_untidy_target_rather_than_count_its_rows_as_mistakes(stray, cause):
+    model = gbm.fit(churn_table(["No", "Yes"]), "churn", n_trees=3)
+    for metrics in [gbm.evaluate(model, "churn"), gbm.metric("log_loss", "churn", gbm.predict_proba(model))]:
+        with pytest.raises(pl.exceptions.ComputeError, match=f"the target holds '{stray}'.*{cause}"):
+            churn_table(["No", "Yes", stray]).select(metrics)

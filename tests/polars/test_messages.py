@@ -84,3 +84,20 @@ def test_monotone_on_an_enum_shows_a_cast_that_works(table):
     cast = eval(str(caught.value).rpartition(": ")[2].rstrip("."))
     model = gbm.fit(sized, "y", [cast], monotone={"kind_rank": 1}, n_trees=30)
     assert sized.sort("kind").select(gbm.predict(model, [cast])).to_series().is_sorted()
+
+
+def test_an_absent_feature_is_not_reported_with_a_partial_list_of_the_columns():
+    table = pl.DataFrame({"y": [1.0, 2.0], "fee": [1.0, 2.0], "plan": ["a", "b"]})
+    model, renamed = gbm.fit(table, "y", n_trees=1), table.rename({"fee": "fee_usd"})
+    with pytest.raises(pl.exceptions.ComputeError, match="needs the feature 'fee', but the frame has no such column"):
+        renamed.select(gbm.predict(model))
+    with pytest.raises(pl.exceptions.ComputeError, match="not among those given: 'y', 'fee_usd', 'plan'"):
+        renamed.select(gbm.predict(model, pl.all()))
+
+
+@pytest.mark.parametrize(
+    ("options", "ours"), [({"valid_sets": [object()]}, "validation"), ({"metric": "binary_logloss"}, "log_loss")]
+)
+def test_a_lightgbm_name_gets_our_name_whatever_its_value(options, ours):
+    with pytest.raises(ValueError, match=f"Here it is called '{ours}'"):
+        gbm.fit(pl.DataFrame({"y": [True, False], "x": [1, 2]}), "y", **options)

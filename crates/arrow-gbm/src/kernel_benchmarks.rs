@@ -70,9 +70,9 @@ impl Shard for MeteredShard<'_> {
 }
 
 /// Trains a model, and prints each phase's time and the part of it in which only one thread was working.
-fn report_serial_time(title: &str, (target, features): (Column, Vec<Column>), settings: &CheckedOptions) -> Result<()> {
+fn report_serial_time(title: &str, (target, features): (Column, Vec<Column>), options: &CheckedOptions) -> Result<()> {
     let (model, phases) = clock::measure(BETWEEN_REQUESTS, || {
-        InMemoryJob { target, features, options: settings, init_model: None, custom_loss: None, monitor: &() }
+        InMemoryJob { target, features, options, init_model: None, custom_loss: None, monitor: &() }
             .run(|job, shard| gbm_train::train(job, &MeteredShard(shard)))
     });
     let total @ [total_seconds, _] = phases

@@ -57,8 +57,8 @@ impl Table<'_> {
         let inputs = frame.inputs(model)?;
         let mut all_predictions = [const { Vec::new() }; N];
         for (predictions, n_rounds) in all_predictions.iter_mut().zip(round_limits) {
-            let settings = Options::new().with("n_trees", n_rounds).check(&[SCORING])?;
-            *predictions = predict_values(&inputs, &settings, &rows)?;
+            let options = Options::new().with("n_trees", n_rounds).check(&[SCORING])?;
+            *predictions = predict_values(&inputs, &options, &rows)?;
         }
         Ok(all_predictions)
     }

@@ -37,6 +37,9 @@ pub struct Call {
     /// The features that are a cast of the column with the same name. Each has an input with that column, uncast.
     #[serde(default)]
     casts: Vec<String>,
+    /// Whether the features are not the user's choice, but those of the frame's columns that the model names.
+    #[serde(default)]
+    selects_model_features: bool,
     /// Whether the first input is one model, inside a list of lists.
     #[serde(default)]
     wrapped_model: bool,
@@ -90,7 +93,18 @@ impl Call {
         crate::threads::follow_polars();
         let mut converter = ColumnConverter::default();
         let arguments = self.arguments(inputs, &mut converter)?;
-        self.function()?.consume(arguments, monitor).map_err(|error| compute_error(converter.reword(error.to_string())))
+        let result = self.function()?.consume(arguments, monitor);
+        result.map_err(|error| compute_error(self.reword_absent_feature(converter.reword(error.to_string()))))
+    }
+
+    /// Removes the list of columns from the error for an absent feature, if the core saw only some of the frame's.
+    fn reword_absent_feature(&self, message: String) -> String {
+        match message.split_once(", which is not among those given").filter(|_| self.selects_model_features) {
+            Some((need, _)) => {
+                format!("{need}, but the frame has no such column. If it was renamed, restore the name.")
+            }
+            None => message,
+        }
     }
 
     /// Trains on blocks of the aggregate's one input. Each call of `scan` starts a pass over the blocks.

@@ -9,7 +9,7 @@ use gbm_model::predict::{FeatureColumns, Records, ScoringInputs, raw_scores, sco
 /// Rows that have the same model, and the same value of each parameter and of each option that is not per-row.
 pub(crate) struct Batch<'a> {
     pub model: &'a Model,
-    pub settings: &'a CheckedOptions,
+    pub options: &'a CheckedOptions,
     pub rows: Rows<'a>,
     /// The call's parameters other than its features.
     pub values: &'a [Column],
@@ -33,7 +33,7 @@ impl<'a> Batch<'a> {
             FeatureValues::Columns(frame) => frame.inputs(self.model)?,
             FeatureValues::Records(records) => records.inputs(),
         };
-        inputs.check_unseen(self.settings, &self.rows)?;
+        inputs.check_unseen(self.options, &self.rows)?;
         if self.checks_inputs {
             inputs.report_unusual(&self.rows, self.monitor);
         }
@@ -42,6 +42,6 @@ impl<'a> Batch<'a> {
 
     /// Returns all the predictions of each row, such as the probability of every label, in row-major order.
     pub fn predictions(&self) -> Result<Vec<f64>> {
-        Ok(scores_to_predictions(&self.model.data, &raw_scores(&self.inputs()?, self.settings, &self.rows)?))
+        Ok(scores_to_predictions(&self.model.data, &raw_scores(&self.inputs()?, self.options, &self.rows)?))
     }
 }

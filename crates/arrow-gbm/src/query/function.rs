@@ -153,8 +153,8 @@ impl Function {
         ensure!(given == expected, Data, "{name} takes {expected} columns beside its features, but it got {given}");
         catch_panics_fork_safe(|| match self.body {
             Body::Aggregate(run) => {
-                let (settings, n_rows) = (arguments.options.check(self.options)?, arguments.row_count()?);
-                run(arguments, &settings, n_rows, monitor)
+                let (options, n_rows) = (arguments.options.check(self.options)?, arguments.row_count()?);
+                run(arguments, &options, n_rows, monitor)
             }
             Body::Scalar(run) | Body::PerModel(run) => {
                 let is_per_model = matches!(self.body, Body::PerModel(_));

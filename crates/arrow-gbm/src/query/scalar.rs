@@ -58,7 +58,7 @@ impl ScalarFunction {
             };
             (self.run)(&Batch {
                 model: &models.distinct[models.code_at(first_row)],
-                settings: batch_settings.as_ref().unwrap_or(&first_row_settings),
+                options: batch_settings.as_ref().unwrap_or(&first_row_settings),
                 rows,
                 values: &arguments.values,
                 monitor,

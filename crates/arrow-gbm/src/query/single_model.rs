@@ -54,7 +54,7 @@ fn score(
     let Body::Scalar(run) = function.body else { return Err(error!(Internal, "{} scores no rows", function.name)) };
     let batch = Batch {
         model,
-        settings: &options.check(function.options)?,
+        options: &options.check(function.options)?,
         rows: Rows::Range(0..n_rows),
         values: &[],
         monitor,

@@ -37,10 +37,10 @@ fn features(n_rows: usize, random: &mut fastrand::Rng) -> Vec<Column> {
 #[test]
 fn each_shuffled_row_is_scored_by_its_own_model() {
     let mut random = fastrand::Rng::with_seed(3);
-    let settings = options(json!({"n_trees": 8, "max_leaves": 12, "categorical": ["code"]}));
+    let train_options = options(json!({"n_trees": 8, "max_leaves": 12, "categorical": ["code"]}));
     let mut train = |_| {
         let target = numbers("y", (0..400).map(|_| random.f64()));
-        fit(&target, &features(400, &mut random), &settings)
+        fit(&target, &features(400, &mut random), &train_options)
     };
     let models: Vec<Model> = (0..30).map(&mut train).collect();
     let stored = Arc::new(BinaryArray::from_iter_values(models.iter().map(Model::to_bytes)));

@@ -91,7 +91,7 @@ fn any_shards_give_the_same_model_for_every_objective_and_option() {
         if init.is_some() {
             call.constants["base_score"] = Value::Null;
         }
-        let (expected, settings) = train_in_memory(&call, init.as_ref());
+        let (expected, options) = train_in_memory(&call, init.as_ref());
         n_refused += usize::from(expected.is_err());
         let n_shards = random.usize(1..=8);
         let actual = on_shards(&call, TRAINING, (init.as_ref(), loss), (n_shards, &mut random), |job, shards| {
@@ -101,9 +101,8 @@ fn any_shards_give_the_same_model_for_every_objective_and_option() {
         let has_split = |model: &&Model| model.inner.data.trees.iter().any(|tree| tree.leaves.len() > 1);
         if let Some(model) = actual.iter().flatten().find(has_split) {
             tested_objectives.insert(model.inner.data.objective.name().to_owned());
-            tested_options.extend(
-                TRAINING.concat().into_iter().filter(|option| settings.has(option)).map(|option| option.name()),
-            );
+            tested_options
+                .extend(TRAINING.concat().into_iter().filter(|option| options.has(option)).map(|option| option.name()));
         }
         let bytes = |model: Result<Option<Model>, _>| model.map(|model| model.map(|model| model.to_bytes()));
         assert!(bytes(actual) == bytes(expected), "seed {seed}, {n_shards} shards: {}", call.constants);

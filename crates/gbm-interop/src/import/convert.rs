@@ -24,13 +24,13 @@ const BASE_CODE_BUDGET: usize = 1 << 20;
 /// An assumed category is stored in several tables, so it counts as this many codes against the budget.
 const COST_OF_ASSUMED_CODE: usize = 16;
 
-pub(super) fn convert_model(mut parsed: ParsedModel, settings: &CheckedOptions, file_bytes: usize) -> Result<Model> {
-    let labels = class_labels(&parsed, settings)?;
-    apply_feature_options(&mut parsed, settings)?;
+pub(super) fn convert_model(mut parsed: ParsedModel, options: &CheckedOptions, file_bytes: usize) -> Result<Model> {
+    let labels = class_labels(&parsed, options)?;
+    apply_feature_options(&mut parsed, options)?;
     let ParsedModel {
         library, features: parsed_features, objective, mut base_scores, trees, forest, mut notes, ..
     } = parsed;
-    let needs_offset = settings.flag(HAD_OFFSET) == Some(true);
+    let needs_offset = options.flag(HAD_OFFSET) == Some(true);
     if needs_offset {
         let outputs = base_scores.len();
         ensure!(outputs == 1, Option, "option 'offset' is for models of one output, and this has {outputs}.");
@@ -65,9 +65,9 @@ pub(super) fn convert_model(mut parsed: ParsedModel, settings: &CheckedOptions, 
 }
 
 /// Returns a classifier's labels from the option `labels`, or else 0, 1, 2, ... Other models have no labels.
-fn class_labels(parsed: &ParsedModel, settings: &CheckedOptions) -> Result<Vec<String>> {
+fn class_labels(parsed: &ParsedModel, options: &CheckedOptions) -> Result<Vec<String>> {
     let classes = if parsed.objective.is_classifier() { parsed.base_scores.len().max(2) } else { 0 };
-    let Some(labels) = settings.texts(CLASSES) else {
+    let Some(labels) = options.texts(CLASSES) else {
         return Ok((0..classes).map(|class| class.to_string()).collect());
     };
     let (count, objective) = (labels.len(), parsed.objective.name());
@@ -77,9 +77,9 @@ fn class_labels(parsed: &ParsedModel, settings: &CheckedOptions) -> Result<Vec<S
 }
 
 /// Applies the options `features` and `categories`, and then assigns the file's pandas categories.
-fn apply_feature_options(parsed: &mut ParsedModel, settings: &CheckedOptions) -> Result<()> {
+fn apply_feature_options(parsed: &mut ParsedModel, options: &CheckedOptions) -> Result<()> {
     let features = &mut parsed.features;
-    if let Some(names) = settings.texts(FEATURE_NAMES) {
+    if let Some(names) = options.texts(FEATURE_NAMES) {
         let (count, expected) = (names.len(), features.len());
         ensure!(
             count == expected,
@@ -89,7 +89,7 @@ fn apply_feature_options(parsed: &mut ParsedModel, settings: &CheckedOptions) ->
         features.iter_mut().zip(names).for_each(|(feature, name)| feature.name = name.into());
     }
     check_distinct_names(features.iter().map(|feature| feature.name.as_str()))?;
-    let lists = settings.value(CATEGORIES).and_then(|lists| lists.as_object());
+    let lists = options.value(CATEGORIES).and_then(|lists| lists.as_object());
     for (name, list) in lists.into_iter().flatten() {
         let index = features.iter().position(|feature| feature.name == *name).ok_or_else(|| {
             let advice = suggest_name(name, features.iter().map(|feature| feature.name.as_str()));
@@ -277,7 +277,7 @@ impl Converter {
         let (left_codes, code_map) = match (&split.decision, &self.code_maps[split.feature]) {
             (&ParsedDecision::Numerical(threshold), None) => return Ok(Decision::Numerical(threshold)),
             (&ParsedDecision::Numerical(threshold), Some(code_map)) => {
-                return Ok(Decision::Derived { encoding: code_map.encoding, threshold: threshold });
+                return Ok(Decision::Derived { encoding: code_map.encoding, threshold });
             }
             (ParsedDecision::Categorical(_), None) => unreachable!("a feature with a categorical split has a code map"),
             (ParsedDecision::Categorical(left_codes), Some(code_map)) => (left_codes, code_map),

@@ -30,8 +30,8 @@ pub fn from_xgboost(file: &[u8], options: &Options) -> Result<Model> {
 }
 
 fn import(file: &[u8], options: &Options, read: fn(&[u8]) -> Result<ParsedModel>) -> Result<Model> {
-    let settings = options.check(&[IMPORTING])?;
+    let options = options.check(&[IMPORTING])?;
     let (size, limit) = (file.len(), limits::MODEL_BYTES);
     ensure!(size <= limit, Limit, "a model file of {size} bytes is past the limit of {limit}");
-    catch_panics_fork_safe(|| convert::convert_model(read(file)?, &settings, size))
+    catch_panics_fork_safe(|| convert::convert_model(read(file)?, &options, size))
 }

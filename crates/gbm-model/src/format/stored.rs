@@ -129,9 +129,7 @@ impl From<Tree> for model::Tree {
             let decision = match decision {
                 Decision::Numerical(threshold) => model::Decision::Numerical(threshold),
                 Decision::Categorical(codes) => model::Decision::Categorical(codes),
-                Decision::Derived { encoding, threshold } => {
-                    model::Decision::Derived { encoding, threshold: threshold }
-                }
+                Decision::Derived { encoding, threshold } => model::Decision::Derived { encoding, threshold },
             };
             let [left, right] = children.map(|child| match child % 2 {
                 0 => model::Child::split(child as usize / 2),

@@ -45,7 +45,7 @@ impl LossShape {
         // At a raw score of 0, the log loss has a hessian of 1/4 for either target.
         let ratio = 2.0 * (hessians[0] + hessians[1]);
         let hessian_scale = if ratio.is_normal() && ratio > 0.0 { ratio } else { 1.0 };
-        Self::Curved { is_poisson_like: is_poisson_like, hessian_scale: hessian_scale }
+        Self::Curved { is_poisson_like, hessian_scale }
     }
 }
 

@@ -61,8 +61,9 @@ impl Metric {
         match NAMES.iter().find(|(_, known_name)| *known_name == name) {
             Some(&(metric, _)) => Ok(metric),
             None => {
-                let known_names = quote_list(NAMES.map(|(_, known_name)| known_name));
-                Err(error!(Option, "there is no metric '{name}'. There are: {known_names}."))
+                let known_names = NAMES.map(|(_, known_name)| known_name);
+                let hint = our_metric_name(name).map_or(String::new(), |ours| format!("Here it is called '{ours}'. "));
+                Err(error!(Option, "there is no metric '{name}'. {hint}There are: {}.", quote_list(known_names)))
             }
         }
     }
@@ -121,4 +122,16 @@ impl Metric {
             _ => !self.is_for_classification() && self != Self::Concordance,
         }
     }
+}
+
+/// Returns our name for a metric of LightGBM or XGBoost. These are not aliases: they only improve an error.
+fn our_metric_name(their_name: &str) -> Option<&'static str> {
+    Some(match their_name {
+        "binary_logloss" | "multi_logloss" | "logloss" | "mlogloss" => "log_loss",
+        "l1" => "mae",
+        "l2" => "mse",
+        "aucpr" => "average_precision",
+        "quantile" => "pinball",
+        _ => return None,
+    })
 }

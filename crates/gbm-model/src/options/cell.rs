@@ -34,7 +34,7 @@ pub fn constant_value(name: &str, column: &Column) -> Result<Value> {
                 other == first,
                 Option,
                 "'{name}' must be the same on every row of a group, but it is both {first} and {other}. \
-                 Group by the column that it comes from."
+                 Group by the column that it comes from. If you meant a name in SQL, write it in single quotes."
             );
         }
     }

@@ -119,7 +119,8 @@ impl<'a> FeatureColumns<'a> {
                 ensure!(
                     self.is_field_of_null_column(name),
                     Data,
-                    "the model needs the feature '{name}', which is not among those given: {column_names}."
+                    "the model needs the feature '{name}', which is not among those given: {column_names}. \
+                     If its column was renamed, restore the name."
                 );
                 sources.push(None);
                 continue;

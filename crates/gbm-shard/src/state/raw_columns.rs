@@ -21,11 +21,11 @@ pub struct RawColumns {
 
 impl RawColumns {
     /// Takes the optional columns from `settings`, and leaves out the features that the option `exclude` names.
-    pub fn new(target: Column, features: Vec<Column>, settings: &CheckedOptions) -> Self {
-        let excluded = settings.texts(EXCLUDE).unwrap_or_default();
+    pub fn new(target: Column, features: Vec<Column>, options: &CheckedOptions) -> Self {
+        let excluded = options.texts(EXCLUDE).unwrap_or_default();
         let features = flatten_and_exclude(&features, &excluded).into_iter().cloned().collect();
         let [weight, offset, exposure, event, group, validation, fold] =
-            [WEIGHT, OFFSET, EXPOSURE, EVENT, GROUP, VALIDATION, FOLD].map(|option| settings.column(option).cloned());
+            [WEIGHT, OFFSET, EXPOSURE, EVENT, GROUP, VALIDATION, FOLD].map(|option| options.column(option).cloned());
         Self { target, features, weight, offset, exposure, event, group, validation, fold }
     }
 

@@ -4,10 +4,9 @@
 //! a column of codes is accepted.
 
 use foldhash::HashMap;
-use gbm_base::data::trim_and_lowercase;
+use gbm_base::data::{is_missing_marker, normalise_spelling};
 use gbm_base::error::shorten;
 use gbm_base::{Result, error};
-use unicode_normalization::UnicodeNormalization;
 
 /// With this many distinct values, a misread column is an error rather than a note.
 const MIN_VALUES_TO_REFUSE: usize = 25;
@@ -109,32 +108,26 @@ pub fn check_text_values(role: &str, name: &str, values: &[String], remedy: &str
     if values.len() >= min_to_refuse { Err(error!(Data, "{message}")) } else { Ok(Some(message)) }
 }
 
-/// Returns a note if two of a feature's categories seem to be different spellings of the same one.
-pub(super) fn note_on_spelling_variants(name: &str, values: &[String]) -> Option<String> {
+/// Returns two of the distinct `values` that seem to be different spellings of the same one.
+pub(super) fn find_spelling_variants(values: &[String]) -> Option<(&String, &String)> {
     // Among more values than this, ids that differ only in case occur by chance.
     const MAX_VALUES: usize = 10_000;
     if values.len() > MAX_VALUES {
         return None;
     }
-    // NFKC is needed because macOS stores an accent as a separate character, and Japanese keyboards type wide letters.
-    let normalise =
-        |value: &String| trim_and_lowercase(&value.nfkc().collect::<String>()).trim_end_matches('.').to_owned();
     let mut spellings = HashMap::default();
-    let (first, second) = values.iter().find_map(|value| Some((spellings.insert(normalise(value), value)?, value)))?;
+    values.iter().find_map(|value| Some((spellings.insert(normalise_spelling(value), value)?, value)))
+}
+
+/// Returns a note if two of a feature's categories seem to be different spellings of the same one.
+pub(super) fn note_on_spelling_variants(name: &str, values: &[String]) -> Option<String> {
+    let (first, second) = find_spelling_variants(values)?;
     Some(format!(
         "Feature '{name}' has categories that differ only in case, spaces, a final period or Unicode form; two are \
          '{}' and '{}'. If they mean the same, spell them alike. If not, name the column in the option 'categorical'.",
         shorten(first),
         shorten(second)
     ))
-}
-
-/// Whether people or spreadsheets write `value` in place of a missing number, as with `N/A` or `#DIV/0!`.
-fn is_missing_marker(value: &str) -> bool {
-    const MARKERS: [&str; 12] =
-        ["", "na", "nan", "null", "none", "nil", "missing", "unknown", "nd", "value", "div0", "ka"];
-    let letters: String = value.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect();
-    MARKERS.contains(&letters.as_str())
 }
 
 fn classify(value: &str) -> Appearance {

@@ -13,6 +13,7 @@ mod loss_stats;
 pub mod misread;
 mod objective;
 mod task;
+mod untidy_labels;
 mod values;
 mod vocabulary;
 

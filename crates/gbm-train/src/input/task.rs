@@ -8,8 +8,8 @@ use gbm_shard::requests::read::RowSummary;
 use gbm_tree::loss::RelevanceGain;
 
 use super::job::Job;
-use super::misread;
 use super::objective::may_infer_classifier;
+use super::{misread, untidy_labels};
 use crate::config::ClassWeight;
 
 pub(crate) struct Task {
@@ -125,6 +125,7 @@ fn choose_labels(job: &Job, values: &Categories, notes: &mut Vec<String>) -> Res
     let fixed_labels = option_labels.or(inherited_labels).or(is_binary.then(|| binary_labels.into()));
     if let (Categories::Text(values), None) = (values, &fixed_labels) {
         notes.extend(misread::check_text_values("target", name, values, "list them in the option 'labels'")?);
+        notes.extend(untidy_labels::check(name, values)?);
     }
     let n_labels = fixed_labels.as_ref().map_or(0, Vec::len).max(values.len());
     ensure!(
@@ -164,7 +165,7 @@ fn resolve_class_weighting(job: &Job, labels: &[String], notes: &mut Vec<String>
             error!(
                 Option,
                 "option 'class_weight' names the label '{label}', but the labels are {}. \
-                 The option 'labels' fixes them for groups that lack one.",
+                 If only some groups lack that label, list every label in the option 'labels'.",
                 quote_list(labels)
             )
         })?;

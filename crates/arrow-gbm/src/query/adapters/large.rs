@@ -39,7 +39,7 @@ pub struct Training {
     target: Column,
     features: Vec<Column>,
     options: Options,
-    settings: CheckedOptions,
+    checked_options: CheckedOptions,
     config: TrainConfig,
     init: Option<Arc<Model>>,
 }
@@ -48,16 +48,16 @@ impl Training {
     /// Reads the options and the columns' types from any block of the call that has a row.
     pub fn from_block(block: &Arguments) -> Result<Self> {
         ensure!(block.values.len() == 1, Data, "train takes one column beside its features");
-        let (options, settings) = (block.options.clone(), block.options.check(TRAINING)?);
+        let (options, checked_options) = (block.options.clone(), block.options.check(TRAINING)?);
         let (target, features) =
             (block.values[0].without_rows(), block.features.iter().map(Column::without_rows).collect());
         Ok(Self {
             target,
             features,
             options,
-            init: catch_panics_fork_safe(|| init_model(&settings))?,
-            config: TrainConfig::parse(&settings)?,
-            settings,
+            init: catch_panics_fork_safe(|| init_model(&checked_options))?,
+            config: TrainConfig::parse(&checked_options)?,
+            checked_options,
         })
     }
 
@@ -104,14 +104,14 @@ impl Training {
     fn blocks<'a>(&'a self, scan: Scan<'a>) -> Blocks<'a> {
         let mut blocks =
             scan.map(|block| self.raw_columns(block.map_err(|message| error!(Data, "{message}"))?)).peekable();
-        let empty = || Ok(RawColumns::new(self.target.clone(), self.features.clone(), &self.settings).emptied());
+        let empty = || Ok(RawColumns::new(self.target.clone(), self.features.clone(), &self.checked_options).emptied());
         Box::new(blocks.peek().is_none().then(empty).into_iter().chain(blocks))
     }
 
     fn raw_columns(&self, block: Arguments) -> Result<RawColumns> {
         self.check(&block)?;
-        let settings = block.options.check(TRAINING)?;
+        let checked_options = block.options.check(TRAINING)?;
         let (target, features) = block.into_table();
-        Ok(RawColumns::new(target, features, &settings))
+        Ok(RawColumns::new(target, features, &checked_options))
     }
 }

@@ -27,9 +27,9 @@ pub(crate) const BACKTEST: Function = Function {
     body: Body::Aggregate(backtest),
 };
 
-fn backtest(arguments: Arguments, settings: &CheckedOptions, n_rows: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
-    with_panel(arguments, settings, n_rows, monitor, |call| {
-        let n_cutoffs = settings.count(CUTOFFS).unwrap_or(DEFAULT_CUTOFFS);
+fn backtest(arguments: Arguments, options: &CheckedOptions, n_rows: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
+    with_panel(arguments, options, n_rows, monitor, |call| {
+        let n_cutoffs = options.count(CUTOFFS).unwrap_or(DEFAULT_CUTOFFS);
         let rows = gbm_forecast::backtest(&call.panel, &call.request, n_cutoffs)?;
         let fields = vec![
             ("cutoff", time_array(rows.iter().map(|row| row.cutoff), &call.time_type)?),

@@ -29,16 +29,10 @@ fn result_type() -> DataType {
     list_type(struct_type(&[("fold", DataType::Int64), ("metric", DataType::Utf8View), ("value", DataType::Float64)]))
 }
 
-fn cross_validate(
-    arguments: Arguments,
-    settings: &CheckedOptions,
-    _: usize,
-    monitor: &dyn Monitor,
-) -> Result<ArrayRef> {
-    let init = init_model(settings)?;
+fn cross_validate(arguments: Arguments, options: &CheckedOptions, _: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
+    let init = init_model(options)?;
     let (target, features) = arguments.into_table();
-    let job =
-        InMemoryJob { target, features, options: settings, init_model: init.as_deref(), custom_loss: None, monitor };
+    let job = InMemoryJob { target, features, options, init_model: init.as_deref(), custom_loss: None, monitor };
     let scores = job.run(gbm_train::cross_validate)?;
     if scores.is_empty() {
         return Ok(null(&result_type()));

@@ -65,7 +65,7 @@ struct ModelInputs<'a> {
 
 fn dependence(
     arguments: Arguments,
-    settings: &CheckedOptions,
+    options: &CheckedOptions,
     n_rows: usize,
     monitor: &dyn Monitor,
 ) -> Result<ArrayRef> {
@@ -73,11 +73,11 @@ fn dependence(
         return Ok(null(&DEPENDENCE.result_type()));
     }
     let name =
-        settings.text(FEATURE).ok_or_else(|| error!(Option, "the option 'feature' must name the feature to vary."))?;
+        options.text(FEATURE).ok_or_else(|| error!(Option, "the option 'feature' must name the feature to vary."))?;
     let model_column = &arguments.values[0];
     let (models, frame) = (ModelColumn::read(model_column)?, FeatureColumns::from_columns(&arguments.features)?);
-    let required: Vec<_> = [model_column].into_iter().chain(settings.column(SCORE_OFFSET)).collect();
-    let usable = UsableRows::select_with_zero_exposure(n_rows, &required, settings)?;
+    let required: Vec<_> = [model_column].into_iter().chain(options.column(SCORE_OFFSET)).collect();
+    let usable = UsableRows::select_with_zero_exposure(n_rows, &required, options)?;
     let rows = usable.rows();
     let mut groups = Vec::new();
     for ModelRows { model, indices } in models.group_rows(&rows) {
@@ -85,7 +85,7 @@ fn dependence(
     }
     let is_categorical =
         groups.iter().any(|group| group.inputs.model.data.features[group.feature].categories.is_some());
-    let max_points = settings.count(GRID_POINTS).unwrap_or(DEFAULT_GRID_POINTS);
+    let max_points = options.count(GRID_POINTS).unwrap_or(DEFAULT_GRID_POINTS);
     let grid = match groups.first().map(|group| group.inputs.input(group.feature)) {
         Some(FeatureInput::Column(source)) => build_grid(source, &rows, is_categorical, max_points),
         Some(_) => vec![GridPoint { value: Value::NULL, n_rows: rows.len() }],
@@ -101,11 +101,11 @@ fn dependence(
             for indices in indices.chunks(BLOCK_ROWS) {
                 let block_rows = usable.rows_at(indices);
                 let rows = Rows::from_indices(&block_rows);
-                inputs.check_unseen(settings, &rows)?;
+                inputs.check_unseen(options, &rows)?;
                 inputs.report_unusual(&rows, monitor);
                 for (inputs, sum) in inputs_by_point.iter().zip(&mut sums) {
                     check_cancelled(monitor)?;
-                    let predictions = tasks::single_threaded(|| predict_values(inputs, settings, &rows))?;
+                    let predictions = tasks::single_threaded(|| predict_values(inputs, options, &rows))?;
                     for (prediction, &index) in predictions.into_iter().zip(indices) {
                         sum.add(usable.weight(index) * prediction);
                     }

@@ -34,10 +34,10 @@ pub(crate) const DRIVERS: Function = Function {
     body: Body::Aggregate(drivers),
 };
 
-fn drivers(arguments: Arguments, settings: &CheckedOptions, n_rows: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
+fn drivers(arguments: Arguments, options: &CheckedOptions, n_rows: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
     let model_column = &arguments.values[0];
     let models = ModelColumn::read(model_column)?;
-    let usable = UsableRows::select(n_rows, &[model_column], settings)?;
+    let usable = UsableRows::select(n_rows, &[model_column], options)?;
     let frame = FeatureColumns::from_columns(&arguments.features)?;
     if usable.rows().len() == 0 {
         return Ok(null(&DRIVERS.result_type()));
@@ -49,12 +49,12 @@ fn drivers(arguments: Arguments, settings: &CheckedOptions, n_rows: usize, monit
         let n_features = data.features.len();
         // A binary classifier's two labels have the same absolute SHAP values, so the user need not choose one.
         let is_binary = data.predictions_per_row() > data.n_outputs();
-        let any_label_will_do = is_binary && !settings.has(LABEL) && !settings.has(QUANTILE);
-        let prediction_index = if any_label_will_do { 1 } else { chosen_output(data, settings)? };
+        let any_label_will_do = is_binary && !options.has(LABEL) && !options.has(QUANTILE);
+        let prediction_index = if any_label_will_do { 1 } else { chosen_output(data, options)? };
         for indices in indices.chunks((VALUES_PER_CHUNK / n_features.max(1)).max(MIN_ROWS_PER_CHUNK)) {
             let chunk_rows = usable.rows_at(indices);
             let (rows, features) = (Rows::Indices(&chunk_rows), FeatureValues::Columns(&frame));
-            let batch = Batch { model, settings, rows, values: &[], monitor, features, checks_inputs: false };
+            let batch = Batch { model, options, rows, values: &[], monitor, features, checks_inputs: false };
             inputs.report_unusual(&batch.rows, monitor);
             let contributions = ShapValues::compute(&batch, &inputs, prediction_index)?.contributions;
             for (feature_index, feature) in data.features.iter().enumerate() {

@@ -31,27 +31,25 @@ pub(crate) const EVALUATE: Function = Function {
     body: Body::Aggregate(evaluate),
 };
 
-fn evaluate(arguments: Arguments, settings: &CheckedOptions, n_rows: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
+fn evaluate(arguments: Arguments, options: &CheckedOptions, n_rows: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
     let (model_column, target) = (&arguments.values[0], &arguments.values[1]);
     let models = ModelColumn::read(model_column)?;
-    let required: Vec<_> = [model_column, target].into_iter().chain(settings.column(SCORE_OFFSET)).collect();
-    let usable = UsableRows::select(n_rows, &required, settings)?;
+    let required: Vec<_> = [model_column, target].into_iter().chain(options.column(SCORE_OFFSET)).collect();
+    let usable = UsableRows::select(n_rows, &required, options)?;
     let rows = usable.rows();
     let groups = models.group_rows(&rows);
-    let Some(objective) = shared_objective(&groups, target, &rows, settings)? else {
+    let Some(objective) = shared_objective(&groups, target, &rows, options)? else {
         return Ok(null(&EVALUATE.result_type()));
     };
 
-    let mut metric_settings = metric::MetricParams {
-        threshold: settings.number(THRESHOLD),
-        ..metric::MetricParams::for_objective(objective)
-    };
+    let mut metric_params =
+        metric::MetricParams { threshold: options.number(THRESHOLD), ..metric::MetricParams::for_objective(objective) };
     let Alignment { targets, width, columns_by_model } = if objective.is_classifier() {
-        align_labels(&groups, &LabelColumn::read(target, "target", &rows)?, settings, &mut metric_settings)?
+        align_labels(&groups, &LabelColumn::read(target, "target", &rows)?, options, &mut metric_params)?
     } else {
         let width = groups[0].model.data.n_outputs();
         let targets = match objective {
-            ObjectiveKind::Cox => usable.survival_targets(target, settings)?,
+            ObjectiveKind::Cox => usable.survival_targets(target, options)?,
             _ => usable.numbers(target, "target")?,
         };
         Alignment { targets, width, columns_by_model: vec![(0..width).collect(); groups.len()] }
@@ -62,9 +60,9 @@ fn evaluate(arguments: Arguments, settings: &CheckedOptions, n_rows: usize, moni
         check_cancelled(monitor)?;
         let model_rows = usable.rows_at(indices);
         let (inputs, rows) = (frame.inputs(model)?, Rows::Indices(&model_rows));
-        inputs.check_unseen(settings, &rows)?;
+        inputs.check_unseen(options, &rows)?;
         inputs.report_unusual(&rows, monitor);
-        let predictions = scores_to_predictions(&model.data, &raw_scores(&inputs, settings, &rows)?);
+        let predictions = scores_to_predictions(&model.data, &raw_scores(&inputs, options, &rows)?);
         // As a regression, a classifier of 0 and 1 predicts the probability of a 1, which is the target's mean.
         let is_regression = model.data.is_inferred_classifier && !objective.is_classifier();
         Ok(if is_regression { predictions.chunks(2).map(|row| row[1]).collect() } else { predictions })
@@ -86,7 +84,7 @@ fn evaluate(arguments: Arguments, settings: &CheckedOptions, n_rows: usize, moni
     }
     let scored = usable.scored(&targets, &all_predictions, width);
     let values: Vec<_> =
-        metrics.iter().map(|metric| metric.evaluate(&scored, &metric_settings)).collect::<Result<_>>()?;
+        metrics.iter().map(|metric| metric.evaluate(&scored, &metric_params)).collect::<Result<_>>()?;
     table(vec![("metric", texts(metrics.iter().map(|metric| metric.name()))), ("value", floats(values))])
 }
 
@@ -100,23 +98,23 @@ struct Alignment {
     columns_by_model: Vec<Vec<usize>>,
 }
 
-/// Gives a column to every label of any model or of the target, and sets the positive label in `metric_settings`.
+/// Gives a column to every label of any model or of the target, and sets the positive label in `metric_params`.
 fn align_labels(
     groups: &[ModelRows],
     target: &LabelColumn,
-    settings: &CheckedOptions,
-    metric_settings: &mut metric::MetricParams,
+    options: &CheckedOptions,
+    metric_params: &mut metric::MetricParams,
 ) -> Result<Alignment> {
     let model_labels = |group: &ModelRows| group.model.data.labels.iter().map(|label| target.respell(label)).collect();
     let labels_by_model: Vec<Vec<String>> = groups.iter().map(model_labels).collect();
     let mut labels = merge_labels(labels_by_model.clone());
-    metric_settings.positive_label = positive_label_index(target.label_option(settings), &labels)?;
+    metric_params.positive_label = positive_label_index(target.label_option(options), &labels)?;
     let columns_by_model = labels_by_model
         .iter()
         .map(|model_labels| model_labels.iter().map(|label| find_or_append(label, &mut labels)).collect())
         .collect();
     let targets = target.encode_as_target(&mut labels)?;
-    check_threshold(metric_settings, &labels)?;
+    check_threshold(metric_params, &labels)?;
     Ok(Alignment { targets, width: labels.len(), columns_by_model })
 }
 
@@ -129,7 +127,7 @@ fn shared_objective<'a>(
     groups: &[ModelRows<'a>],
     target: &Column,
     rows: &Rows,
-    settings: &CheckedOptions,
+    options: &CheckedOptions,
 ) -> Result<Option<&'a ObjectiveKind>> {
     static REGRESSION: ObjectiveKind = ObjectiveKind::SquaredError;
     let models = || groups.iter().map(|group| &group.model.data);
@@ -158,7 +156,7 @@ fn shared_objective<'a>(
         (EVENT, *first == ObjectiveKind::Cox),
     ];
     for (option, applies) in specific_options {
-        let (option, is_set) = (option.name(), settings.has(option));
+        let (option, is_set) = (option.name(), options.has(option));
         ensure!(applies || !is_set, Option, "option '{option}' changes no metric of a {name} model. Leave it out.");
     }
     Ok(Some(first))

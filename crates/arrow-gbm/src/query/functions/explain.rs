@@ -34,9 +34,9 @@ pub(crate) const EXPLAIN: Function = Function {
 fn explain(batch: &Batch) -> Result<ArrayRef> {
     let data = &batch.model.data;
     let (n_rows, n_features) = (batch.rows.len(), data.features.len());
-    let offsets = read_offsets(data, batch.settings, &batch.rows)?;
+    let offsets = read_offsets(data, batch.options, &batch.rows)?;
     let ShapValues { mut baselines, contributions, sign } =
-        ShapValues::compute(batch, &batch.inputs()?, chosen_output(data, batch.settings)?)?;
+        ShapValues::compute(batch, &batch.inputs()?, chosen_output(data, batch.options)?)?;
     baselines.iter_mut().zip(offsets.unwrap_or_default()).for_each(|(baseline, offset)| *baseline += sign * offset);
     let feature_indices = UInt32Array::from((0..n_features as u32).collect::<Vec<_>>().repeat(n_rows));
     let names = names_at(data.features.iter().map(|feature| &feature.name), &feature_indices)?;
@@ -81,7 +81,7 @@ impl ShapValues {
         let n_features = data.features.len();
         let mut indices_by_output = vec![Vec::new(); data.n_outputs()];
         for (index, row_scores) in
-            score_rows(inputs, rows, chosen_prefix(data, batch.settings).layers).chunks(data.n_outputs()).enumerate()
+            score_rows(inputs, rows, chosen_prefix(data, batch.options).layers).chunks(data.n_outputs()).enumerate()
         {
             let mut outputs: Vec<_> = (0..row_scores.len()).collect();
             outputs.sort_by(|&a, &b| row_scores[a].total_cmp(&row_scores[b]));
@@ -104,7 +104,7 @@ impl ShapValues {
 /// Returns the baseline of one of the model's outputs, and its contributions on `rows` in row-major order.
 fn explain_output(batch: &Batch, inputs: &ScoringInputs, output: usize, rows: &Rows) -> Result<(f64, Vec<f64>)> {
     let data = &batch.model.data;
-    let TreePrefix { layers, scale } = chosen_prefix(data, batch.settings);
+    let TreePrefix { layers, scale } = chosen_prefix(data, batch.options);
     let explainer = Explainer::build(data, output, layers)?;
     let mut contributions = vec![0.0; rows.len() * data.features.len()];
     let blocks = contributions.chunks_mut(Explainer::BLOCK_ROWS * data.features.len().max(1));

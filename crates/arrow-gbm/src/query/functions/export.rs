@@ -40,7 +40,7 @@ impl ExportFormat {
 }
 
 fn export(batch: &Batch) -> Result<ArrayRef> {
-    let (data, settings) = (&batch.model.data, batch.settings);
+    let (data, options) = (&batch.model.data, batch.options);
     let format = match value_at(&batch.values[1], batch.rows.get(0))? {
         Value::Null => return Ok(null(&DataType::Utf8View)),
         Value::String(format) => ExportFormat::parse(&format)?,
@@ -49,10 +49,10 @@ fn export(batch: &Batch) -> Result<ArrayRef> {
     let text = match format {
         ExportFormat::Sql => {
             export::check_exportable(data, "sql")?;
-            export::to_sql(data, chosen_output(data, settings)?, settings.flag(RAW) == Some(true))?
+            export::to_sql(data, chosen_output(data, options)?, options.flag(RAW) == Some(true))?
         }
         ExportFormat::LightGbm => {
-            let has_sql_options = settings.has(LABEL) || settings.has(RAW);
+            let has_sql_options = options.has(LABEL) || options.has(RAW);
             ensure!(
                 !has_sql_options,
                 Option,

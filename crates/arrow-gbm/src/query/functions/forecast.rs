@@ -29,8 +29,8 @@ pub(crate) const FORECAST: Function = Function {
     body: Body::Aggregate(forecast),
 };
 
-fn forecast(arguments: Arguments, settings: &CheckedOptions, n_rows: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
-    with_panel(arguments, settings, n_rows, monitor, |call| {
+fn forecast(arguments: Arguments, options: &CheckedOptions, n_rows: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
+    with_panel(arguments, options, n_rows, monitor, |call| {
         let rows = gbm_forecast::forecast(&call.panel, &call.request, &|id| call.keys.describe(id))?;
         let fields = vec![
             ("series", call.keys.take(&UInt32Array::from_iter_values(rows.iter().map(|row| row.series)))?),
@@ -57,43 +57,43 @@ pub(super) struct PanelCall<'a> {
 /// one list, or NULL if there are none.
 pub(super) fn with_panel(
     arguments: Arguments,
-    settings: &CheckedOptions,
+    options: &CheckedOptions,
     n_rows: usize,
     monitor: &dyn Monitor,
     build_items: impl Fn(&PanelCall) -> Result<ArrayRef> + Sync,
 ) -> Result<ArrayRef> {
-    let request = read_request(settings, monitor)?;
-    threads::with_max_threads(settings.count(THREADS), || {
+    let request = read_request(options, monitor)?;
+    threads::with_max_threads(options.count(THREADS), || {
         let (value, time) = (&arguments.values[0], &arguments.values[1]);
-        let (keys, series_ids) = SeriesKeys::factorize(settings.column(SERIES), n_rows)?;
+        let (keys, series_ids) = SeriesKeys::factorize(options.column(SERIES), n_rows)?;
         let (n_series, horizon, limit) = (keys.len(), request.horizon, limits::FORECASTS);
         ensure!(
             n_series * horizon <= limit,
             Limit,
             "{horizon} steps of {n_series} series are past the limit of {limit} forecasts"
         );
-        let observations = read_observations(value, time, series_ids, settings.column(KNOWN))?;
+        let observations = read_observations(value, time, series_ids, options.column(KNOWN))?;
         let time_type = time.value_type().clone();
         drop(arguments);
-        let panel = Panel::arrange(observations, settings.text(EVERY), &|id| keys.describe(id))?;
+        let panel = Panel::arrange(observations, options.text(EVERY), &|id| keys.describe(id))?;
         let items = build_items(&PanelCall { panel, request, keys, time_type })?;
         if items.is_empty() { Ok(null(&list_type(items.data_type().clone()))) } else { one_list(items) }
     })
 }
 
-fn read_request<'a>(settings: &CheckedOptions, monitor: &'a dyn Monitor) -> Result<Request<'a>> {
-    let horizon = settings.count(HORIZON);
+fn read_request<'a>(options: &CheckedOptions, monitor: &'a dyn Monitor) -> Result<Request<'a>> {
+    let horizon = options.count(HORIZON);
     let to_lengths = |lengths: Vec<f64>| lengths.into_iter().map(|length| length as usize).collect();
     Ok(Request {
         horizon: horizon.ok_or_else(|| error!(Option, "the option 'horizon' must give the steps to forecast."))?,
-        season_lengths: settings.numbers(SEASON).map(to_lengths),
-        coverage: settings.number(COVERAGE).unwrap_or(DEFAULT_COVERAGE),
-        effort: match settings.text(FORECAST_EFFORT) {
+        season_lengths: options.numbers(SEASON).map(to_lengths),
+        coverage: options.number(COVERAGE).unwrap_or(DEFAULT_COVERAGE),
+        effort: match options.text(FORECAST_EFFORT) {
             Some("fast") => Effort::Fast,
             Some("best") => Effort::Best,
             _ => Effort::Normal,
         },
-        seed: settings.count(FORECAST_SEED).unwrap_or(0) as u64,
+        seed: options.count(FORECAST_SEED).unwrap_or(0) as u64,
         monitor,
     })
 }

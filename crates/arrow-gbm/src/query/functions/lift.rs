@@ -31,12 +31,12 @@ pub(crate) const LIFT: Function = Function {
     body: Body::Aggregate(lift),
 };
 
-fn lift(arguments: Arguments, settings: &CheckedOptions, n_rows: usize, _: &dyn Monitor) -> Result<ArrayRef> {
-    let rows = ranked_rows(&arguments, settings, n_rows, TargetKind::NumberOrLabel)?;
+fn lift(arguments: Arguments, options: &CheckedOptions, n_rows: usize, _: &dyn Monitor) -> Result<ArrayRef> {
+    let rows = ranked_rows(&arguments, options, n_rows, TargetKind::NumberOrLabel)?;
     if rows.is_empty() {
         return Ok(null(&LIFT.result_type()));
     }
-    let bins = lift_bins(&rows, settings.count(BINS).unwrap_or(DEFAULT_BINS));
+    let bins = lift_bins(&rows, options.count(BINS).unwrap_or(DEFAULT_BINS));
     let (total_weight, total_target) =
         bins.iter().fold((0.0, 0.0), |(weight, target), bin| (weight + bin.weight, target + bin.target_sum));
     // If the targets add up to zero, `lift` and `captured` are undefined, and NaN makes them NULL.

@@ -32,7 +32,7 @@ pub(crate) const METRIC: Function = Function {
     body: Body::Aggregate(metric),
 };
 
-fn metric(arguments: Arguments, settings: &CheckedOptions, n_rows: usize, _: &dyn Monitor) -> Result<ArrayRef> {
+fn metric(arguments: Arguments, options: &CheckedOptions, n_rows: usize, _: &dyn Monitor) -> Result<ArrayRef> {
     let (name, target, prediction) = (&arguments.values[0], &arguments.values[1], &arguments.values[2]);
     let metric = match constant_value("name", name)? {
         serde_json::Value::Null => return Ok(floats([None])),
@@ -41,32 +41,32 @@ fn metric(arguments: Arguments, settings: &CheckedOptions, n_rows: usize, _: &dy
             return Err(error!(Option, "the metric's name comes first, as text such as 'rmse', but it is {other}."));
         }
     };
-    check_options(metric, settings)?;
-    let usable = UsableRows::select(n_rows, &[target, prediction], settings)?;
+    check_options(metric, options)?;
+    let usable = UsableRows::select(n_rows, &[target, prediction], options)?;
     if usable.rows().len() == 0 {
         return Ok(floats([None]));
     }
     if metric.is_for_classification() {
         let target = LabelColumn::read(target, "target", &usable.rows())?;
-        return Ok(floats([ClassificationMetric { metric, settings, target, usable }.compute(prediction)?]));
+        return Ok(floats([ClassificationMetric { metric, options, target, usable }.compute(prediction)?]));
     }
     let defaults = metric::MetricParams::DEFAULT;
-    let level = settings.number(PINBALL_LEVEL);
-    let metric_settings = metric::MetricParams {
+    let level = options.number(PINBALL_LEVEL);
+    let metric_params = metric::MetricParams {
         quantiles: if level.is_some() { level.as_slice() } else { defaults.quantiles },
-        tweedie_power: settings.number(POWER).unwrap_or(defaults.tweedie_power),
+        tweedie_power: options.number(POWER).unwrap_or(defaults.tweedie_power),
         ..defaults
     };
     let target = match metric {
-        Metric::Concordance => usable.survival_targets(target, settings)?,
+        Metric::Concordance => usable.survival_targets(target, options)?,
         _ => usable.numbers(target, "target")?,
     };
     let prediction = usable.numbers(prediction, "prediction")?;
-    Ok(floats([metric.evaluate(&usable.scored(&target, &prediction, 1), &metric_settings)?]))
+    Ok(floats([metric.evaluate(&usable.scored(&target, &prediction, 1), &metric_params)?]))
 }
 
 /// Fails if an option is set that the metric would ignore.
-fn check_options(metric: Metric, settings: &CheckedOptions) -> Result<()> {
+fn check_options(metric: Metric, options: &CheckedOptions) -> Result<()> {
     let specific_options = [
         (THRESHOLD, metric.uses_predicted_labels(), "accuracy, precision, recall and f1"),
         (POSITIVE_LABEL, metric.is_for_classification(), "the metrics of a classifier"),
@@ -76,7 +76,7 @@ fn check_options(metric: Metric, settings: &CheckedOptions) -> Result<()> {
         (EVENT, metric == Metric::Concordance, "concordance"),
     ];
     for (option, applies, metrics) in specific_options {
-        let (option, is_set) = (option.name(), settings.has(option));
+        let (option, is_set) = (option.name(), options.has(option));
         ensure!(applies || !is_set, Option, "option '{option}' is for {metrics}, not {}. Leave it out.", metric.name());
     }
     Ok(())
@@ -85,7 +85,7 @@ fn check_options(metric: Metric, settings: &CheckedOptions) -> Result<()> {
 /// A metric whose target is a label, with that target.
 struct ClassificationMetric<'a> {
     metric: Metric,
-    settings: &'a CheckedOptions,
+    options: &'a CheckedOptions,
     target: LabelColumn,
     usable: UsableRows,
 }
@@ -94,7 +94,7 @@ impl ClassificationMetric<'_> {
     /// Computes the metric in the way that the type of the predictions calls for.
     fn compute(&self, prediction: &Column) -> Result<Option<f64>> {
         let data_type = prediction.value_type();
-        let accepts_labels = self.metric.uses_predicted_labels() && !self.settings.has(THRESHOLD);
+        let accepts_labels = self.metric.uses_predicted_labels() && !self.options.has(THRESHOLD);
         match data_type {
             DataType::List(_) | DataType::LargeList(_) => self.compute_from_probabilities(prediction),
             _ if FeatureType::of(data_type) == Some(FeatureType::Text) => {
@@ -103,7 +103,7 @@ impl ClassificationMetric<'_> {
                     Data,
                     "prediction '{}' holds labels, but {} needs probabilities. Use predict or predict_proba.",
                     prediction.name(),
-                    if self.settings.has(THRESHOLD) { "a threshold" } else { self.metric.name() }
+                    if self.options.has(THRESHOLD) { "a threshold" } else { self.metric.name() }
                 );
                 self.compute_from_labels(prediction)
             }
@@ -120,7 +120,7 @@ impl ClassificationMetric<'_> {
         predicted.names = predicted.names.iter().map(|name| self.target.respell(name)).collect();
         let mut labels = Vec::new();
         let (targets, predictions) = (self.target.encode(&mut labels), predicted.encode(&mut labels));
-        let (label_option, implied) = (self.target.label_option(self.settings), implied_positive_label(&labels));
+        let (label_option, implied) = (self.target.label_option(self.options), implied_positive_label(&labels));
         // If the positive label occurs nowhere, perhaps because it is misspelt, every row would count as correct.
         let is_unknown = |positive: &str| Some(positive) != implied && labels.iter().all(|label| label != positive);
         if label_option.as_deref().is_some_and(is_unknown) {
@@ -133,11 +133,11 @@ impl ClassificationMetric<'_> {
     /// Computes the metric from the probabilities of the positive label, or from scores that rise with them.
     fn compute_from_scores(&self, prediction: &Column) -> Result<Option<f64>> {
         let names = &self.target.names;
-        let Some(positive) = self.target.label_option(self.settings).or(implied_positive_label(names).map(Into::into))
+        let Some(positive) = self.target.label_option(self.options).or(implied_positive_label(names).map(Into::into))
         else {
             return Err(error!(
                 Option,
-                "the target's labels are {}. Say with the option 'label' whose probability '{}' is, \
+                "the target's labels are {}. Give the option 'label': the label that '{}' is the probability of, \
                  or pass the result of predict_proba.",
                 quote_list(names),
                 prediction.name()
@@ -147,9 +147,9 @@ impl ClassificationMetric<'_> {
         let target: Vec<_> = self.target.codes.iter().map(|&code| is_positive[code as usize]).collect();
         let scores = ColumnReader::numeric(prediction, "prediction")?.numbers(&self.usable.rows());
         let probabilities: Vec<_> = scores.iter().flat_map(|&score| [1.0 - score, score]).collect();
-        let threshold = self.settings.number(THRESHOLD).or(Some(0.5));
-        let metric_settings = metric::MetricParams { threshold, ..metric::MetricParams::DEFAULT };
-        self.metric.evaluate(&self.usable.scored(&target, &probabilities, 2), &metric_settings)
+        let threshold = self.options.number(THRESHOLD).or(Some(0.5));
+        let metric_params = metric::MetricParams { threshold, ..metric::MetricParams::DEFAULT };
+        self.metric.evaluate(&self.usable.scored(&target, &probabilities, 2), &metric_params)
     }
 
     /// Computes the metric from lists of labels and probabilities. A label that a list lacks has probability 0.
@@ -164,13 +164,13 @@ impl ClassificationMetric<'_> {
         distinct_lists.dedup();
         let to_names = |codes: &&[u32]| codes.iter().map(|&code| names[code as usize].clone()).collect();
         let mut labels = merge_labels(distinct_lists.iter().map(to_names).collect());
-        let metric_settings = metric::MetricParams {
-            positive_label: positive_label_index(self.target.label_option(self.settings), &labels)?,
-            threshold: self.settings.number(THRESHOLD),
+        let metric_params = metric::MetricParams {
+            positive_label: positive_label_index(self.target.label_option(self.options), &labels)?,
+            threshold: self.options.number(THRESHOLD),
             ..metric::MetricParams::DEFAULT
         };
         let targets = self.target.encode_as_target(&mut labels)?;
-        check_threshold(&metric_settings, &labels)?;
+        check_threshold(&metric_params, &labels)?;
 
         let column_by_code: Vec<_> = names.iter().map(|name| labels.iter().position(|label| label == name)).collect();
         let mut matrix = vec![0.0; ranges.len() * labels.len()];
@@ -179,6 +179,6 @@ impl ClassificationMetric<'_> {
                 row[column_by_code[entry_labels.codes[entry] as usize].unwrap_or(0)] += probabilities[entry];
             }
         }
-        self.metric.evaluate(&self.usable.scored(&targets, &matrix, labels.len()), &metric_settings)
+        self.metric.evaluate(&self.usable.scored(&targets, &matrix, labels.len()), &metric_params)
     }
 }

@@ -15,5 +15,5 @@ pub(crate) const PREDICT: Function = Function {
     options: &[OUTPUT, LINK, SCORING],
     result_type: || DataType::Float64,
     check_text: None,
-    body: Body::Scalar(|batch| predict_values(&batch.inputs()?, batch.settings, &batch.rows).map(numbers)),
+    body: Body::Scalar(|batch| predict_values(&batch.inputs()?, batch.options, &batch.rows).map(numbers)),
 };

@@ -29,7 +29,7 @@ pub(crate) const PREDICT_INTERVAL: Function = Function {
 
 fn predict_interval(batch: &Batch) -> Result<ArrayRef> {
     let data = &batch.model.data;
-    let coverage = batch.settings.number(COVERAGE).unwrap_or(DEFAULT_COVERAGE);
+    let coverage = batch.options.number(COVERAGE).unwrap_or(DEFAULT_COVERAGE);
     if data.is_inferred_classifier {
         return to_array(batch.predictions()?.chunks(2).map(|row| binary_target_bounds(row[1], coverage)));
     }
@@ -48,7 +48,7 @@ fn predict_interval(batch: &Batch) -> Result<ArrayRef> {
     })?;
     let margin = calibration.margin(coverage);
     let (shape, inputs) = (calibration.shape.unwrap_or(IntervalShape::symmetric(&data.objective)), batch.inputs()?);
-    let predictions = scores_to_predictions(data, &raw_scores(&inputs, batch.settings, &batch.rows)?);
+    let predictions = scores_to_predictions(data, &raw_scores(&inputs, batch.options, &batch.rows)?);
     let bounds = |(row, scale): (&[f64], f64)| match row {
         // A prediction of 0 under a log link means an exposure of 0, so the target must be 0 too.
         [0.0] if data.objective.has_log_link() => (0.0, 0.0),

@@ -28,7 +28,7 @@ fn predict_survival(batch: &Batch) -> Result<ArrayRef> {
         error!(Model, "predict_survival needs a model with the objective 'cox', and this model's is {name}.")
     })?;
     let at =
-        batch.settings.column(AT).ok_or_else(|| error!(Option, "the option 'at' must give the time to survive to."))?;
+        batch.options.column(AT).ok_or_else(|| error!(Option, "the option 'at' must give the time to survive to."))?;
     let times = ColumnReader::numeric(at, "at")?.numbers(&batch.rows);
     let hazard_ratios = batch.predictions()?;
     Ok(numbers(times.into_iter().zip(hazard_ratios).map(|(time, ratio)| baseline.survival(time, ratio)).collect()))

@@ -34,14 +34,14 @@ pub(crate) const REASONS: Function = Function {
 
 fn reasons(batch: &Batch) -> Result<ArrayRef> {
     let (data, inputs) = (&batch.model.data, batch.inputs()?);
-    let top = batch.settings.count(TOP).unwrap_or(DEFAULT_TOP);
-    let strength: fn(f64) -> f64 = match batch.settings.text(DIRECTION) {
+    let top = batch.options.count(TOP).unwrap_or(DEFAULT_TOP);
+    let strength: fn(f64) -> f64 = match batch.options.text(DIRECTION) {
         Some("up") => |contribution| contribution,
         Some("down") => |contribution| -contribution,
         _ => f64::abs,
     };
     let n_features = data.features.len();
-    let shap_values = ShapValues::compute(batch, &inputs, chosen_output(data, batch.settings)?)?.contributions;
+    let shap_values = ShapValues::compute(batch, &inputs, chosen_output(data, batch.options)?)?.contributions;
     let terms = InfluentialTerms::find(batch, &inputs)?;
     let (mut features, mut values, mut contributions, mut list_lengths) = (vec![], vec![], vec![], vec![]);
     let mut top_features = Vec::new();
@@ -85,8 +85,8 @@ impl InfluentialTerms {
         if features.is_empty() {
             return Ok(Self { features, codes: Vec::new() });
         }
-        let output = chosen_output(data, batch.settings)?.min(data.n_outputs() - 1);
-        let explainer = TokenExplainer::build(data, output, chosen_prefix(data, batch.settings).layers)?;
+        let output = chosen_output(data, batch.options)?.min(data.n_outputs() - 1);
+        let explainer = TokenExplainer::build(data, output, chosen_prefix(data, batch.options).layers)?;
         let blocks = tasks::map(0..rows.len().div_ceil(Explainer::BLOCK_ROWS), usize::MAX, |index| {
             check_cancelled(batch.monitor)
                 .map(|()| explainer.explain(inputs, &rows.block(index, Explainer::BLOCK_ROWS), &features))

@@ -36,12 +36,12 @@ pub(crate) const THRESHOLDS: Function = Function {
     body: Body::Aggregate(thresholds),
 };
 
-fn thresholds(arguments: Arguments, settings: &CheckedOptions, n_rows: usize, _: &dyn Monitor) -> Result<ArrayRef> {
-    let rows = ranked_rows(&arguments, settings, n_rows, TargetKind::Label)?;
+fn thresholds(arguments: Arguments, options: &CheckedOptions, n_rows: usize, _: &dyn Monitor) -> Result<ArrayRef> {
+    let rows = ranked_rows(&arguments, options, n_rows, TargetKind::Label)?;
     if rows.is_empty() {
         return Ok(null(&THRESHOLDS.result_type()));
     }
-    let costs = [FALSE_POSITIVE_COST, FALSE_NEGATIVE_COST].map(|option| settings.number(option).unwrap_or(1.0));
+    let costs = [FALSE_POSITIVE_COST, FALSE_NEGATIVE_COST].map(|option| options.number(option).unwrap_or(1.0));
     let curve = ThresholdCurve::scan(&rows, costs);
     let fields = |point: &ThresholdPoint| {
         let (true_positives, false_positives) = (point.true_positives, point.false_positives);
@@ -52,6 +52,6 @@ fn thresholds(arguments: Arguments, settings: &CheckedOptions, n_rows: usize, _:
         let cost = curve.cost(point);
         [point.threshold, true_positives, false_positives, false_negatives, true_negatives, precision, recall, cost]
     };
-    let points = curve.select_points(settings.count(THRESHOLD_POINTS).unwrap_or(DEFAULT_POINTS));
+    let points = curve.select_points(options.count(THRESHOLD_POINTS).unwrap_or(DEFAULT_POINTS));
     table(number_columns(FIELDS, &points.iter().map(fields).collect::<Vec<_>>()))
 }

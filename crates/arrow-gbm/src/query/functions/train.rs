@@ -27,8 +27,8 @@ pub(crate) const TRAIN: Function = Function {
     body: Body::Aggregate(train),
 };
 
-fn train(arguments: Arguments, settings: &CheckedOptions, _: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
-    to_array(in_process(arguments.into_table(), None, settings, monitor)?)
+fn train(arguments: Arguments, options: &CheckedOptions, _: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
+    to_array(in_process(arguments.into_table(), None, options, monitor)?)
 }
 
 /// Stores a model in an array of one value, which is NULL if there is no model.
@@ -43,8 +43,8 @@ pub(crate) fn to_array(model: Option<Model>) -> Result<ArrayRef> {
 }
 
 /// Decodes the option `init_model`, from which training continues.
-pub(crate) fn init_model(settings: &CheckedOptions) -> Result<Option<Arc<Model>>> {
-    let Some(column) = settings.column(INIT_MODEL) else { return Ok(None) };
+pub(crate) fn init_model(options: &CheckedOptions) -> Result<Option<Arc<Model>>> {
+    let Some(column) = options.column(INIT_MODEL) else { return Ok(None) };
     let mut models = ModelColumn::read(column)?;
     ensure!(
         models.distinct.is_empty() || (models.distinct.len() == 1 && !models.has_nulls()),
@@ -62,17 +62,17 @@ pub(crate) fn train_columns(
     options: &Options,
     monitor: &dyn Monitor,
 ) -> Result<Option<Model>> {
-    let settings = &options.check(TRAINING)?;
-    catch_panics_fork_safe(|| in_process((target.clone(), features.into()), loss, settings, monitor))
+    let options = &options.check(TRAINING)?;
+    catch_panics_fork_safe(|| in_process((target.clone(), features.into()), loss, options, monitor))
 }
 
 fn in_process(
     (target, features): (Column, Vec<Column>),
     loss: Option<&dyn Loss>,
-    settings: &CheckedOptions,
+    options: &CheckedOptions,
     monitor: &dyn Monitor,
 ) -> Result<Option<Model>> {
-    let init = init_model(settings)?;
-    InMemoryJob { target, features, options: settings, init_model: init.as_deref(), custom_loss: loss, monitor }
+    let init = init_model(options)?;
+    InMemoryJob { target, features, options, init_model: init.as_deref(), custom_loss: loss, monitor }
         .run(gbm_train::train)
 }

@@ -1,7 +1,7 @@
 //! Reads a column of labels, and matches the labels of targets, models and predictions by their text.
 
-use gbm_base::data::{ColumnReader, FeatureType, Rows, factorize};
-use gbm_base::error::quote_list;
+use gbm_base::data::{ColumnReader, FeatureType, Rows, factorize, is_missing_marker, normalise_spelling};
+use gbm_base::error::{quote_list, shorten};
 use gbm_base::{Column, Result, ensure, error, limits};
 use gbm_model::metric;
 use gbm_model::options::CheckedOptions;
@@ -51,8 +51,8 @@ impl LabelColumn {
     }
 
     /// Returns the option `label`, in this column's spelling.
-    pub fn label_option(&self, settings: &CheckedOptions) -> Option<String> {
-        settings.text(POSITIVE_LABEL).map(|label| self.respell(label))
+    pub fn label_option(&self, options: &CheckedOptions) -> Option<String> {
+        options.text(POSITIVE_LABEL).map(|label| self.respell(label))
     }
 
     /// Returns the index in `labels` of each row's label. Labels that are not there yet are appended.
@@ -71,8 +71,32 @@ impl LabelColumn {
             quote_list(&self.names),
             quote_list(&*predicted_labels)
         );
+        for label in self.names.iter().filter(|name| !predicted_labels.contains(name)) {
+            check_new_label(label, predicted_labels)?;
+        }
         Ok(self.encode(predicted_labels))
     }
+}
+
+/// Fails if a target's label that has no probability is a missing value in disguise, or a misspelling of a known label.
+/// Its rows would count as certain mistakes, and make a good model look bad.
+fn check_new_label(label: &str, predicted_labels: &[String]) -> Result<()> {
+    let (shown, spelling) = (shorten(label), normalise_spelling(label));
+    if let Some(known) = predicted_labels.iter().find(|known| normalise_spelling(known) == spelling) {
+        let known = shorten(known);
+        return Err(error!(
+            Data,
+            "the target holds '{shown}', but the predictions spell it '{known}'. Spell them alike."
+        ));
+    }
+    ensure!(
+        !is_missing_marker(label),
+        Data,
+        "the target holds '{shown}', which looks like a missing value and is not among the predicted labels {}. \
+         Make it NULL to skip those rows. If it is a label, train with it in the option 'labels'.",
+        quote_list(predicted_labels)
+    );
+    Ok(())
 }
 
 /// Returns a label's index in `labels`, after appending it if it is new.
@@ -115,9 +139,9 @@ pub(crate) fn positive_label_index(label_option: Option<String>, labels: &[Strin
 }
 
 /// Fails if there is a threshold and more than two labels, but no positive label for the threshold to apply to.
-pub(crate) fn check_threshold(settings: &metric::MetricParams, labels: &[String]) -> Result<()> {
+pub(crate) fn check_threshold(params: &metric::MetricParams, labels: &[String]) -> Result<()> {
     ensure!(
-        settings.threshold.is_none() || settings.positive_label.is_some() || labels.len() <= 2,
+        params.threshold.is_none() || params.positive_label.is_some() || labels.len() <= 2,
         Option,
         "option 'threshold' needs the option 'label', to say which of {} it is for.",
         quote_list(labels)

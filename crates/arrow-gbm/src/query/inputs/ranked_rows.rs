@@ -31,28 +31,28 @@ pub(crate) enum TargetKind {
 /// positive.
 pub(crate) fn ranked_rows(
     arguments: &Arguments,
-    settings: &CheckedOptions,
+    options: &CheckedOptions,
     n_rows: usize,
     target_kind: TargetKind,
 ) -> Result<Vec<CurveRow>> {
     let (target, prediction) = (&arguments.values[0], &arguments.values[1]);
-    let usable = UsableRows::select(n_rows, &[target, prediction], settings)?;
+    let usable = UsableRows::select(n_rows, &[target, prediction], options)?;
     let selection = usable.rows();
     if selection.len() == 0 {
         return Ok(Vec::new());
     }
     let has_lists = matches!(prediction.value_type(), DataType::List(_) | DataType::LargeList(_));
     let is_numeric = ColumnReader::new(target, "target")?.feature_type == FeatureType::Number;
-    let is_label = target_kind == TargetKind::Label || !is_numeric || has_lists || settings.has(EVENT_LABEL);
+    let is_label = target_kind == TargetKind::Label || !is_numeric || has_lists || options.has(EVENT_LABEL);
     let (targets, predictions) = if !is_label {
         (usable.numbers(target, "target")?, usable.numbers(prediction, "prediction")?)
     } else {
         let labels = LabelColumn::read(target, "target", &selection)?;
         let default_positive = || default_label(&labels.names).map(String::from);
-        let positive = labels.label_option(settings).or_else(default_positive).ok_or_else(|| {
+        let positive = labels.label_option(options).or_else(default_positive).ok_or_else(|| {
             error!(
                 Option,
-                "the target's labels are {}. Say with the option 'label' whose probability '{}' is.",
+                "the target's labels are {}. Give the option 'label': the label that '{}' is the probability of.",
                 quote_list(&labels.names),
                 prediction.name()
             )
@@ -61,7 +61,7 @@ pub(crate) fn ranked_rows(
         if positive_code.is_none() && labels.names.len() > 1 {
             return Ok(Vec::new());
         }
-        let is_positive = |name: &str| match settings.has(EVENT_LABEL) {
+        let is_positive = |name: &str| match options.has(EVENT_LABEL) {
             true => labels.respell(name) == positive,
             false => labels.respell(name).eq_ignore_ascii_case(&positive),
         };

@@ -18,27 +18,27 @@ pub(crate) struct UsableRows {
 
 impl UsableRows {
     /// Selects the rows whose predictions can be compared with a target, which leaves out an exposure of zero.
-    pub fn select(n_rows: usize, required: &[&Column], settings: &CheckedOptions) -> Result<Self> {
-        Self::filter(n_rows, required, settings, false)
+    pub fn select(n_rows: usize, required: &[&Column], options: &CheckedOptions) -> Result<Self> {
+        Self::filter(n_rows, required, options, false)
     }
 
     /// Selects the rows whose predictions can be averaged, which includes an exposure of zero.
-    pub fn select_with_zero_exposure(n_rows: usize, required: &[&Column], settings: &CheckedOptions) -> Result<Self> {
-        Self::filter(n_rows, required, settings, true)
+    pub fn select_with_zero_exposure(n_rows: usize, required: &[&Column], options: &CheckedOptions) -> Result<Self> {
+        Self::filter(n_rows, required, options, true)
     }
 
     fn filter(
         n_rows: usize,
         required: &[&Column],
-        settings: &CheckedOptions,
+        options: &CheckedOptions,
         keeps_zero_exposure: bool,
     ) -> Result<Self> {
         let all_rows = Rows::Range(0..n_rows);
         let mut mask = vec![true; n_rows];
-        for column in required.iter().copied().chain(settings.column(EVENT)) {
+        for column in required.iter().copied().chain(options.column(EVENT)) {
             clear_missing(column, &mut mask)?;
         }
-        if let Some(column) = settings.column(SCORE_EXPOSURE) {
+        if let Some(column) = options.column(SCORE_EXPOSURE) {
             for (is_usable, exposure) in
                 mask.iter_mut().zip(ColumnReader::numeric(column, "exposure")?.numbers(&all_rows))
             {
@@ -46,7 +46,7 @@ impl UsableRows {
             }
         }
         let mut weights = None;
-        if let Some(column) = settings.column(WEIGHT) {
+        if let Some(column) = options.column(WEIGHT) {
             let all_weights = ColumnReader::numeric(column, "weight")?.numbers(&all_rows);
             if let Some(invalid) = all_weights.iter().find(|weight| **weight < 0.0 || weight.is_infinite()) {
                 let name = column.name();
@@ -58,7 +58,7 @@ impl UsableRows {
         }
         let rows: Vec<_> = (0..n_rows as u32).filter(|&row| mask[row as usize]).collect();
         let mut groups = None;
-        if let Some(column) = settings.column(LIST) {
+        if let Some(column) = options.column(LIST) {
             let (source, rows) = (ColumnReader::new(column, "group")?, Rows::Indices(&rows));
             let (distinct, codes) = factorize(&source, &rows);
             check_long_integers(&source, "group", &rows, &distinct, &codes)?;
@@ -102,10 +102,10 @@ impl UsableRows {
     }
 
     /// Reads survival times, and combines each with the option `event` into one target.
-    pub fn survival_targets(&self, column: &Column, settings: &CheckedOptions) -> Result<Vec<f64>> {
+    pub fn survival_targets(&self, column: &Column, options: &CheckedOptions) -> Result<Vec<f64>> {
         let advice = "true for a row whose time ended in the event, false for one that is still waiting";
         let events =
-            settings.column(EVENT).ok_or_else(|| error!(Option, "concordance needs the option 'event': {advice}."))?;
+            options.column(EVENT).ok_or_else(|| error!(Option, "concordance needs the option 'event': {advice}."))?;
         let (times, events) = (self.numbers(column, "target")?, survival::read_events(events, &self.rows())?);
         let min = times.iter().fold(0.0, |min: f64, &time| min.min(time));
         ensure!(min == 0.0, Data, "target '{}' must be a time of 0 or more, but it holds {min}.", column.name());
