@@ -18,7 +18,7 @@ use gbm_shard::{Call, Shard};
 use gbm_train::InMemoryJob;
 use gbm_tree::binning::{BinMapper, BinnedColumn, FeatureProfile, RowMajorBins, ValueSketch};
 use gbm_tree::loss::gradients::{GradientPass, Gradients};
-use gbm_tree::loss::{LossEvaluator, RelevanceGain};
+use gbm_tree::loss::{FixedTotals, LossEvaluator, RelevanceGain};
 use gbm_tree::tree::Report;
 use gbm_tree::{loss, tree};
 
@@ -105,27 +105,29 @@ fn report_kernels(target: &Column, features: &[Column]) -> Result<()> {
 
     report.time("bare additions, in the first-level cache", 8 * 1000 * 1024, "addition", bare_additions);
 
-    let dataset =
+    let metadata =
         &RowMetadata { target: ColumnReader::new(target, "target")?.numbers(&rows), ..RowMetadata::default() };
     let objective = &*loss::build_objective(&ObjectiveKind::LogLoss, 1, None, RelevanceGain::Exponential);
     let (scores, gradients) =
         ((0..ROWS).map(|row| uniform(row).into()).collect::<Vec<_>>(), RefCell::new(Gradients::default()));
-    let mut evaluator = LossEvaluator::new(ROWS, [0.0, ROWS as f64], 1, false);
+    let mut evaluator =
+        LossEvaluator::new(ROWS, FixedTotals { constant_loss: 0.0, total_weight: ROWS as f64 }, 1, false);
     report.time("gradients and loss", ROWS, "row", || {
         evaluator.evaluate(0.0, |rounding| {
-            Ok(GradientPass { objective, dataset, scores: &[&scores], rounding }.run(vec![&mut gradients.borrow_mut()]))
+            Ok(GradientPass { objective, metadata, scores: &[&scores], rounding }
+                .run(vec![&mut gradients.borrow_mut()]))
         })
     });
 
-    let sources = ColumnReader::for_feature_columns(features)?;
-    let bin = |(index, source): (usize, &ColumnReader)| {
-        let fill = |first: usize, out: &mut [f64]| source.fill(&Rows::Range(first..first + out.len()), out);
+    let readers = ColumnReader::for_feature_columns(features)?;
+    let bin = |(index, reader): (usize, &ColumnReader)| {
+        let fill = |first: usize, out: &mut [f64]| reader.fill(&Rows::Range(first..first + out.len()), out);
         let profile = FeatureProfile::Numbers(ValueSketch::scan(ROWS, &fill, 255));
-        let feature_bins = BinMapper::for_feature(index, source, profile, None).columns.remove(0);
+        let feature_bins = BinMapper::for_feature(index, reader, profile, None).columns.remove(0);
         let column = BinnedColumn::from_numbers(ROWS, &fill, &feature_bins.edges.as_ref().expect("a number").edges);
         (feature_bins, Arc::new(column))
     };
-    let bin_all = || -> (Vec<_>, Vec<_>) { sources.iter().enumerate().map(bin).unzip() };
+    let bin_all = || -> (Vec<_>, Vec<_>) { readers.iter().enumerate().map(bin).unzip() };
     report.time("binning, edges included", cells, "row and feature", bin_all);
     let (column_bins, table) = bin_all();
     report.time("rows from columns", cells, "row and feature", || {
@@ -136,8 +138,8 @@ fn report_kernels(target: &Column, features: &[Column]) -> Result<()> {
     for leaves in [31, 255] {
         let options = Options::new().with("objective", "log_loss").with("n_trees", 100).with("max_leaves", leaves);
         let model = train(target, features, &options, &())?.expect("every row is usable").inner;
-        let frame = FeatureColumns::from_columns(features)?;
-        let (inputs, kernel) = (frame.inputs(&model)?, format!("prediction, {leaves} leaves"));
+        let feature_columns = FeatureColumns::from_columns(features)?;
+        let (inputs, kernel) = (feature_columns.inputs(&model)?, format!("prediction, {leaves} leaves"));
         report.time(&kernel, ROWS * 100, "row and tree", || predict::score_rows(&inputs, &rows, 100));
     }
     Ok(())

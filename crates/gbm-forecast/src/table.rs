@@ -52,9 +52,9 @@ impl Table<'_> {
     /// Predicts every row once for each entry of `round_limits`, which is a number of rounds or `None` for all.
     pub fn predict<const N: usize>(&self, model: &Model, round_limits: [Option<usize>; N]) -> Result<[Vec<f64>; N]> {
         let columns = self.columns();
-        let frame = FeatureColumns::from_columns(&columns)?;
+        let feature_columns = FeatureColumns::from_columns(&columns)?;
         let rows = Rows::Range(0..self.cells.len() / self.schema.len());
-        let inputs = frame.inputs(model)?;
+        let inputs = feature_columns.inputs(model)?;
         let mut all_predictions = [const { Vec::new() }; N];
         for (predictions, n_rounds) in all_predictions.iter_mut().zip(round_limits) {
             let options = Options::new().with("n_trees", n_rounds).check(&[SCORING])?;

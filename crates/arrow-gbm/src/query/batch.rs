@@ -30,7 +30,7 @@ impl<'a> Batch<'a> {
     /// Finds the model's features among those of the call, and checks their values.
     pub fn inputs(&self) -> Result<ScoringInputs<'a>> {
         let inputs = match self.features {
-            FeatureValues::Columns(frame) => frame.inputs(self.model)?,
+            FeatureValues::Columns(feature_columns) => feature_columns.inputs(self.model)?,
             FeatureValues::Records(records) => records.inputs(),
         };
         inputs.check_unseen(self.options, &self.rows)?;

@@ -47,9 +47,9 @@ impl ScalarFunction {
             return Ok(new_empty_array(&(self.result_type)()));
         }
         let models = ModelColumn::read(&arguments.values[0])?;
-        let mut frame = FeatureColumns::from_columns(&arguments.features)?;
+        let mut feature_columns = FeatureColumns::from_columns(&arguments.features)?;
         let varying_columns = self.varying_columns(arguments)?;
-        let run_rows = |frame: &FeatureColumns, rows: Rows, checks_inputs: bool| {
+        let run_rows = |feature_columns: &FeatureColumns, rows: Rows, checks_inputs: bool| {
             check_cancelled(monitor)?;
             let first_row = rows.get(0);
             let batch_settings = match varying_columns.is_empty() {
@@ -62,7 +62,7 @@ impl ScalarFunction {
                 rows,
                 values: &arguments.values,
                 monitor,
-                features: FeatureValues::Columns(frame),
+                features: FeatureValues::Columns(feature_columns),
                 checks_inputs,
             })
         };
@@ -72,7 +72,7 @@ impl ScalarFunction {
         }
         let is_one_batch = models.distinct.len() == 1 && varying_columns.is_empty() && !models.has_nulls();
         if is_one_batch {
-            let result = run_rows(&frame, Rows::Range(0..n_rows), true)?;
+            let result = run_rows(&feature_columns, Rows::Range(0..n_rows), true)?;
             if !self.is_per_model || n_rows == 1 {
                 return Ok(result);
             }
@@ -82,13 +82,13 @@ impl ScalarFunction {
         let batches = Batches::group(&models, &varying_columns, n_rows)?;
         let order = (!self.is_per_model && batches.are_scattered()).then(|| ReadOrder::new(&batches.rows, n_rows));
         if let Some(order) = &order {
-            frame.regroup(&models.distinct[0], order);
+            feature_columns.regroup(&models.distinct[0], order);
         }
         let check_every = (n_rows / MAX_CHECKED_ROWS).max(1);
         let run_batch = |batch: usize| {
             let rows = batches.rows(batch);
             let checks_inputs = rows.len() >= MIN_ROWS_TO_WARN || batch.is_multiple_of(check_every);
-            run_rows(&frame, Rows::Indices(rows), checks_inputs)
+            run_rows(&feature_columns, Rows::Indices(rows), checks_inputs)
         };
         let results: Vec<ArrayRef> = match n_rows {
             ..MIN_ROWS_FOR_THREADS => (0..batches.count()).map(run_batch).collect::<Result<_>>()?,

@@ -39,21 +39,21 @@ fn a_reloaded_model_scores_like_the_reference_walk_in_large_and_small_batches() 
         assert_eq!(model.to_bytes(), trained.to_bytes());
         // Other rows are scored, so that some categories are new and some numbers lie between the bins' edges.
         let (target, features, _) = RandomCall::generate(seed ^ 1).arguments();
-        let (frame, rows, rounds) = (
+        let (feature_columns, rows, rounds) = (
             FeatureColumns::from_columns(&features).unwrap(),
             Rows::Range(0..target.len()),
             model.inner.data.n_layers(),
         );
         let mut reference = vec![0.0; rows.len() * model.inner.data.n_outputs()];
-        predict::score_rows_naively(&frame.inputs(&trained.inner).unwrap(), &rows, rounds, &mut reference);
+        predict::score_rows_naively(&feature_columns.inputs(&trained.inner).unwrap(), &rows, rounds, &mut reference);
         forced::on_each_level(|| {
             assert!(
-                predict::score_rows(&frame.inputs(&model.inner).unwrap(), &rows, rounds) == reference,
+                predict::score_rows(&feature_columns.inputs(&model.inner).unwrap(), &rows, rounds) == reference,
                 "seed {seed}"
             )
         });
         let score_block =
-            |index| predict::score_rows(&frame.inputs(&model.inner).unwrap(), &rows.block(index, 7), rounds);
+            |index| predict::score_rows(&feature_columns.inputs(&model.inner).unwrap(), &rows.block(index, 7), rounds);
         assert!((0..rows.len().div_ceil(7)).flat_map(score_block).eq(reference), "seed {seed}");
     }
 }
@@ -71,12 +71,12 @@ fn noise(seed: u64, rows: usize) -> (Column, [Column; 2], [Column; 2]) {
 #[test]
 fn the_block_kernel_scores_like_the_reference_walk_at_every_tree_size() {
     let (target, train_features, test_features) = noise(7, 1300);
-    let (frame, rows) = (FeatureColumns::from_columns(&test_features).unwrap(), Rows::Range(0..1300));
+    let (feature_columns, rows) = (FeatureColumns::from_columns(&test_features).unwrap(), Rows::Range(0..1300));
     for leaves in [2, 7, 8, 9, 16, 17, 32, 33, 64, 65, 255, 256, 257, 512, 513] {
         let options = Options::new().with("n_trees", 5).with("max_leaves", leaves).with("min_leaf_rows", 1);
         let model = train(&target, &train_features, &options.with("max_bins", 2000), &()).unwrap().unwrap();
         assert_eq!(model.inner.data.trees[0].leaves.len(), leaves as usize);
-        let (inputs, mut reference) = (frame.inputs(&model.inner).unwrap(), vec![0.0; rows.len()]);
+        let (inputs, mut reference) = (feature_columns.inputs(&model.inner).unwrap(), vec![0.0; rows.len()]);
         predict::score_rows_naively(&inputs, &rows, 5, &mut reference);
         forced::on_each_level(|| assert!(predict::score_rows(&inputs, &rows, 5) == reference, "{leaves} leaves"));
     }
@@ -85,12 +85,12 @@ fn the_block_kernel_scores_like_the_reference_walk_at_every_tree_size() {
 #[test]
 fn huge_trees_and_parallel_calls_score_like_the_reference_walk() {
     let (target, train_features, test_features) = noise(8, 9_000);
-    let (frame, rows) = (FeatureColumns::from_columns(&test_features).unwrap(), Rows::Range(0..9_000));
+    let (feature_columns, rows) = (FeatureColumns::from_columns(&test_features).unwrap(), Rows::Range(0..9_000));
     for (trees, leaves) in [(2, 4_200), (101, 5)] {
         let options = Options::new().with("n_trees", trees).with("max_leaves", leaves).with("min_leaf_rows", 1);
         let model = train(&target, &train_features, &options.with("row_sample", 1), &()).unwrap().unwrap();
         assert_eq!(model.inner.data.trees[0].leaves.len(), leaves);
-        let (inputs, mut reference) = (frame.inputs(&model.inner).unwrap(), vec![0.0; rows.len()]);
+        let (inputs, mut reference) = (feature_columns.inputs(&model.inner).unwrap(), vec![0.0; rows.len()]);
         predict::score_rows_naively(&inputs, &rows, trees, &mut reference);
         assert!(predict::score_rows(&inputs, &rows, trees) == reference, "{leaves} leaves");
     }
@@ -106,18 +106,18 @@ fn the_link_function_gives_the_same_result_on_a_batch_as_on_each_row() {
             continue;
         };
         let mut random = fastrand::Rng::with_seed(seed);
-        let (outputs, width) = (data.n_outputs(), data.predictions_per_row());
+        let (outputs, predictions_per_row) = (data.n_outputs(), data.predictions_per_row());
         let mut scores: Vec<f64> =
             (0..50 * outputs).map(|_| (random.f64() - 0.5) * 2_000.0 * random.f64().powi(8)).collect();
         scores[7 * outputs..][..outputs].fill(f64::NAN);
-        let mut expected = vec![0.0; 50 * width];
-        for (row_scores, out) in scores.chunks(outputs).zip(expected.chunks_mut(width)) {
-            data.objective.apply_inverse_link((row_scores, outputs), (out, width));
+        let mut expected = vec![0.0; 50 * predictions_per_row];
+        for (row_scores, out) in scores.chunks(outputs).zip(expected.chunks_mut(predictions_per_row)) {
+            data.objective.apply_inverse_link((row_scores, outputs), (out, predictions_per_row));
         }
         let nan_to_none =
             |values: &[f64]| Vec::from_iter(values.iter().map(|&value| (!value.is_nan()).then_some(value)));
         let is_nan_only_on_row_7 =
-            expected.iter().enumerate().all(|(index, value)| value.is_nan() == (index / width == 7));
+            expected.iter().enumerate().all(|(index, value)| value.is_nan() == (index / predictions_per_row == 7));
         assert!(is_nan_only_on_row_7, "seed {seed}");
         forced::on_each_level(|| {
             assert_eq!(
@@ -160,11 +160,11 @@ fn the_recorded_loss_equals_the_loss_of_the_predictions() {
         };
         let (weight, offset, mask) =
             (per_row_option("weight", 1.0), per_row_option("offset", 0.0), per_row_option("validation", 1.0));
-        let (source, labels) = (ColumnReader::new(&target, "").unwrap(), Categories::Text(data.labels.clone()));
-        let mut target = source.numbers(&all_rows);
-        if source.feature_type == FeatureType::Text {
+        let (reader, labels) = (ColumnReader::new(&target, "").unwrap(), Categories::Text(data.labels.clone()));
+        let mut target = reader.numbers(&all_rows);
+        if reader.feature_type == FeatureType::Text {
             let mut codes = vec![0; all_rows.len()];
-            CategoryLookup::new(&labels).fill(&source, &all_rows, &mut codes);
+            CategoryLookup::new(&labels).fill(&reader, &all_rows, &mut codes);
             target = codes.into_iter().map(|code| if code == MISSING_CODE { f64::NAN } else { code.into() }).collect();
         }
         let scores = predict::score_rows(

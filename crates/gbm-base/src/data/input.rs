@@ -13,18 +13,21 @@ use super::{
 #[derive(Clone, Copy)]
 pub enum FeatureInput<'a> {
     Column(&'a ColumnReader<'a>),
-    /// A slice and a stride. A row's value is `values[row * stride]`, so a stride of 0 gives every row the first value.
-    Values(&'a [Value], usize),
+    /// A row's value is `values[row * stride]`, so a stride of 0 gives every row the first value.
+    Values {
+        values: &'a [Value],
+        stride: usize,
+    },
 }
 
 impl<'a> FeatureInput<'a> {
     /// An input that is missing on every row.
-    pub const MISSING: Self = Self::Values(NULL, 0);
+    pub const MISSING: Self = Self::Values { values: NULL, stride: 0 };
 
     /// Returns an input that has the same value on every row.
     #[inline]
     pub fn constant(value: &'a Value) -> Self {
-        Self::Values(std::slice::from_ref(value), 0)
+        Self::Values { values: std::slice::from_ref(value), stride: 0 }
     }
 
     /// Writes the number on each of `rows` to `out`, with NaN for a missing value.
@@ -32,7 +35,7 @@ impl<'a> FeatureInput<'a> {
     pub fn fill(self, rows: &Rows, out: &mut [f64]) {
         match self {
             Self::Column(reader) => reader.fill(rows, out),
-            Self::Values(values, stride) => fill_from_values(values, stride, rows, out, Value::number),
+            Self::Values { values, stride } => fill_from_values(values, stride, rows, out, Value::number),
         }
     }
 
@@ -41,7 +44,7 @@ impl<'a> FeatureInput<'a> {
     pub fn fill_codes(self, lookup: &CategoryLookup, rows: &Rows, out: &mut [u32]) {
         match self {
             Self::Column(reader) => lookup.fill(reader, rows, out),
-            Self::Values(values, stride) => fill_from_values(values, stride, rows, out, |value| lookup.code(value)),
+            Self::Values { values, stride } => fill_from_values(values, stride, rows, out, |value| lookup.code(value)),
         }
     }
 
@@ -49,7 +52,7 @@ impl<'a> FeatureInput<'a> {
     pub fn token_sets(self, feature_type: FeatureType, vocabulary: &Vocabulary, rows: &Rows) -> TokenSets {
         let values = match self {
             Self::Column(reader) => return TokenSets::read(reader, rows, vocabulary),
-            Self::Values(values, stride) => (0..rows.len()).map(move |index| &values[rows.get(index) * stride]),
+            Self::Values { values, stride } => (0..rows.len()).map(move |index| &values[rows.get(index) * stride]),
         };
         let array: ArrayRef = if feature_type == FeatureType::Text {
             Arc::new(values.map(Value::text).collect::<LargeStringArray>())
@@ -59,14 +62,14 @@ impl<'a> FeatureInput<'a> {
             Arc::new(lists.finish())
         };
         let column = Column::new("", array);
-        let reader = ColumnReader::new(&column, "feature").expect("text and lists of it are features");
+        let reader = ColumnReader::feature(&column).expect("text and lists of it are features");
         TokenSets::read(&reader, &Rows::Range(0..rows.len()), vocabulary)
     }
 
     /// Returns the value on one row. The feature must not be a list of tags.
     pub fn value(self, row: usize) -> Value {
         match self {
-            Self::Values(values, stride) => values[row * stride].clone(),
+            Self::Values { values, stride } => values[row * stride].clone(),
             Self::Column(reader) if reader.feature_type == FeatureType::Text => {
                 let (chunk, index) = reader.column.locate(row);
                 text_at(chunk, index).into()

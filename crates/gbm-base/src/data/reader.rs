@@ -5,7 +5,7 @@ use arrow_schema::DataType;
 use super::reordered::{ReadOrder, ReorderedColumn};
 use super::{Column, FeatureType, Rows, Value, ValueData, check_distinct_names, natural_order, number};
 use crate::numeric::{TASK_ROWS, tasks};
-use crate::{Result, ensure, error, limits};
+use crate::{Error, Result, ensure, error, limits};
 
 /// Reads one value per row, from a whole column or from one position of an embedding column.
 #[derive(Clone, Debug)]
@@ -22,26 +22,37 @@ pub struct ColumnReader<'a> {
     row_subset: Option<&'a Rows<'a>>,
 }
 
+fn unusable_type(column: &Column, role: &str, remedy: &str) -> Error {
+    let (name, data_type) = (column.name(), column.value_type());
+    error!(Data, "{role} '{name}' has the type {data_type}, which cannot be used. {remedy}")
+}
+
 impl<'a> ColumnReader<'a> {
-    /// Creates a reader for a whole column, or fails if the column's type does not suit its `role`.
-    /// The role, such as "feature" or "target", also appears in the error.
+    /// Creates a reader for a column that is not a feature, or fails unless it has one plain value on each row.
+    /// `role`, such as "target" or "group", names the column's purpose in the error.
     pub fn new(column: &'a Column, role: &str) -> Result<Self> {
-        let (name, data_type) = (column.name(), column.value_type());
-        let feature_type =
-            if role == "feature" { FeatureType::of_feature(data_type) } else { FeatureType::of(data_type) };
-        let feature_type = feature_type.ok_or_else(|| {
-            let remedy = match (role, data_type) {
-                ("feature", _) => {
-                    "Cast it to a number, a time, text, a list of text or integers, or a fixed-size list of numbers; \
-                     or train with it in the option 'exclude'."
-                }
+        let feature_type = FeatureType::of(column.value_type()).ok_or_else(|| {
+            let remedy = match (role, column.value_type()) {
                 ("target", DataType::Struct(_)) => "A model learns one target: pass one of its fields.",
                 ("target", _) => "A target is one number, boolean or text on each row.",
                 _ => "It takes one plain value on each row.",
             };
-            error!(Data, "{role} '{name}' has the type {data_type}, which cannot be used. {remedy}")
+            unusable_type(column, role, remedy)
         })?;
-        Ok(Self { name: name.into(), feature_type, column, position: None, reordered: None, row_subset: None })
+        Ok(Self::with_type(column, feature_type))
+    }
+
+    /// Creates a reader for a column that is one feature. Unlike [`Self::new`], it also accepts a list of tags.
+    pub fn feature(column: &'a Column) -> Result<Self> {
+        let remedy = "Cast it to a number, a time, text, a list of text or integers, or a fixed-size list of numbers; \
+                      or train with it in the option 'exclude'.";
+        let feature_type =
+            FeatureType::of_feature(column.value_type()).ok_or_else(|| unusable_type(column, "feature", remedy))?;
+        Ok(Self::with_type(column, feature_type))
+    }
+
+    fn with_type(column: &'a Column, feature_type: FeatureType) -> Self {
+        Self { name: column.name().into(), feature_type, column, position: None, reordered: None, row_subset: None }
     }
 
     /// Like [`Self::new`], for a column that must hold numbers or booleans.
@@ -74,7 +85,7 @@ impl<'a> ColumnReader<'a> {
                 };
                 Ok((0..*width as usize).map(reader_at).collect())
             }
-            _ => Ok(vec![Self::new(column, "feature")?]),
+            _ => Ok(vec![Self::feature(column)?]),
         }
     }
 

@@ -18,7 +18,7 @@ pub trait Monitor: Sync {
     fn warning(&self, _warning: &str) {}
 
     /// Called for each batch of rows that a model scores. The default reports a [warning](Self::warning) if a feature
-    /// differs from its training values on nearly every row of the batch. [`Messages`] checks a whole query instead.
+    /// differs from its training values on nearly every row of the batch. `Messages` checks a whole query instead.
     fn scored(&self, rows: &ScoredRows) {
         if !rows.unusual.is_empty() {
             let mut inputs = UnusualInputs::default();

@@ -6,4 +6,4 @@ mod unusual_inputs;
 
 pub use interface::{Monitor, Progress, check_cancelled};
 pub use messages::{Message, Messages};
-pub use unusual_inputs::{MIN_ROWS_TO_WARN, ScoredRows, UnusualCounts, UnusualKind};
+pub use unusual_inputs::{MIN_ROWS_TO_WARN, ScoredRows, UnusualCounts};

@@ -10,19 +10,29 @@ pub const MIN_ROWS_TO_WARN: usize = 100;
 const MIN_UNUSUAL_FRACTION: f64 = 0.9;
 const MAX_FEATURES_NAMED: usize = 8;
 
-/// A way in which a feature's value can differ from the training data.
-#[derive(Clone, Copy, Debug)]
-pub enum UnusualKind {
+/// The estimated number of rows on which a feature's value differs from the training data, for each way of differing.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct UnusualCounts {
     /// The value is missing, but the feature was rarely missing in training.
-    Missing,
+    pub missing: f64,
     /// The value is a category that training did not see.
-    UnseenCategory,
+    pub unseen: f64,
     /// The value is a number outside the expected range.
-    OutOfRange,
+    pub out_of_range: f64,
 }
 
-/// The estimated number of rows with each [`UnusualKind`], indexed by `kind as usize`.
-pub type UnusualCounts = [f64; 3];
+impl UnusualCounts {
+    /// Returns the number of rows that are unusual in any way.
+    #[inline]
+    pub fn total(&self) -> f64 {
+        self.missing + self.unseen + self.out_of_range
+    }
+
+    /// Returns the counts multiplied by `factor`.
+    pub fn scaled(self, factor: f64) -> Self {
+        Self { missing: factor * self.missing, unseen: factor * self.unseen, out_of_range: factor * self.out_of_range }
+    }
+}
 
 /// A report on a batch of rows that one model has scored.
 #[derive(Debug)]
@@ -48,11 +58,11 @@ pub(super) struct UnusualInputs {
 }
 
 impl UnusualInputs {
-    pub fn add(&mut self, scored: &ScoredRows) {
-        *self.rows_by_model.entry(scored.model).or_default() += scored.rows;
-        for (name, counts) in &scored.unusual {
+    pub fn add(&mut self, batch: &ScoredRows) {
+        *self.rows_by_model.entry(batch.model).or_default() += batch.rows;
+        for (name, counts) in &batch.unusual {
             let by_model = self.features.entry((*name).into()).or_default();
-            add_counts(by_model.entry(scored.model).or_default(), counts);
+            add_counts(by_model.entry(batch.model).or_default(), counts);
         }
     }
 
@@ -61,7 +71,7 @@ impl UnusualInputs {
     pub fn warning(&self) -> Option<String> {
         let total_rows = self.rows_by_model.values().sum();
         let is_nearly_all = |counts: &UnusualCounts, rows: usize| {
-            rows >= MIN_ROWS_TO_WARN && counts.iter().sum::<f64>() >= MIN_UNUSUAL_FRACTION * rows as f64
+            rows >= MIN_ROWS_TO_WARN && counts.total() >= MIN_UNUSUAL_FRACTION * rows as f64
         };
         let mut findings = Vec::new();
         for (name, by_model) in &self.features {
@@ -90,10 +100,12 @@ impl UnusualInputs {
 }
 
 fn add_counts(totals: &mut UnusualCounts, counts: &UnusualCounts) {
-    totals.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
+    totals.missing += counts.missing;
+    totals.unseen += counts.unseen;
+    totals.out_of_range += counts.out_of_range;
 }
 
-fn describe_most_common([missing, unseen, out_of_range]: UnusualCounts) -> &'static str {
+fn describe_most_common(UnusualCounts { missing, unseen, out_of_range }: UnusualCounts) -> &'static str {
     if missing >= unseen.max(out_of_range) {
         "is missing"
     } else if unseen >= out_of_range {

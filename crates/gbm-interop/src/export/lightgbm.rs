@@ -150,8 +150,8 @@ fn write_tree(text: &mut String, data: &ModelData, tree: &Tree, base_score: f64)
         count.round().max(1.0) as i32
     };
     let children = tree.splits.iter().map(|split| {
-        let (children, _) = oriented_children(split, data);
-        children.map(child_number)
+        let children = oriented_children(split, data);
+        [children.left, children.right].map(child_number)
     });
 
     *text += &format!("num_leaves={}\nnum_cat={}\n", tree.leaves.len(), boundaries.len() - 1);

@@ -1,4 +1,4 @@
-//! Imports the models of other libraries. A reader for each library parses its file into a [`ParsedModel`], and one
+//! Imports the models of other libraries. A reader for each library parses its file into a `ParsedModel`, and one
 //! converter turns that into a [`Model`].
 //!
 //! Files are untrusted. Reading one takes memory in proportion to its size. If a model uses something that our models

@@ -2,10 +2,10 @@
 //!
 //! The text is compiled in four steps:
 //!
-//! 1. [`parse`] turns it into a [`syntax`] tree.
-//! 2. [`graph`] rewrites the tree as a function of the raw score, simplifies it and differentiates it.
-//! 3. [`program`] evaluates the loss, the gradient and the hessian on blocks of rows.
-//! 4. [`shape`] decides how training should find leaf values.
+//! 1. `parse` turns it into a `syntax` tree.
+//! 2. `graph` rewrites the tree as a function of the raw score, simplifies it and differentiates it.
+//! 3. `program` evaluates the loss, the gradient and the hessian on blocks of rows.
+//! 4. `shape` decides how training should find leaf values.
 
 mod compiled;
 mod graph;

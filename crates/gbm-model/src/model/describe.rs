@@ -54,16 +54,23 @@ pub fn listed_codes<'a>(split: &'a Split, data: &ModelData) -> Option<Cow<'a, [u
     })
 }
 
-/// Returns a split's children, ordered so that the [`listed_codes`] go to the first, and whether missing values go to
-/// the first. The codes of the other side cannot be listed, because it takes every category that the model does not
-/// name.
-pub fn oriented_children(split: &Split, data: &ModelData) -> ([Child; 2], bool) {
+/// A split's children, on the sides where descriptions and exported models show them.
+pub struct OrientedChildren {
+    /// The child that the [`listed_codes`] go to, if the split has any.
+    pub left: Child,
+    pub right: Child,
+    /// Whether missing values go to `left`.
+    pub missing_left: bool,
+}
+
+/// Returns a split's children, swapped if necessary so that the [`listed_codes`] go left. The codes of the other side
+/// cannot be listed, because that side takes every category that the model does not name.
+pub fn oriented_children(split: &Split, data: &ModelData) -> OrientedChildren {
+    let swapped = OrientedChildren { left: split.right, right: split.left, missing_left: false };
     match (&split.decision, data.token_rule(split)) {
-        (_, Some(TokenRule::Contains(_))) => ([split.right, split.left], false),
-        (Decision::Categorical(_) | Decision::Derived { .. }, None) if split.missing_left => {
-            ([split.right, split.left], false)
-        }
-        _ => ([split.left, split.right], split.missing_left),
+        (_, Some(TokenRule::Contains(_))) => swapped,
+        (Decision::Categorical(_) | Decision::Derived { .. }, None) if split.missing_left => swapped,
+        _ => OrientedChildren { left: split.left, right: split.right, missing_left: split.missing_left },
     }
 }
 

@@ -15,7 +15,7 @@ mod summary;
 mod tree;
 pub mod validate;
 
-pub use baseline_hazard::BaselineHazard;
+pub use baseline_hazard::{BaselineHazard, HazardStep};
 pub use data::{Calibration, Forest, ModelData, TreePrefix};
 pub use distribution::{Buckets, Distribution};
 pub use encoding::{Encoding, TokenRule};
@@ -23,6 +23,6 @@ pub use feature::Feature;
 pub use interval_shape::IntervalShape;
 pub use inverse_link::inverse_log_link;
 pub use label_type::LabelType;
-pub use objective::ObjectiveKind;
+pub use objective::{ObjectiveKind, TargetDomain};
 pub use summary::{RoundLosses, TrainingSummary};
 pub use tree::{Child, Decision, Leaf, Node, Split, Tree};

@@ -45,14 +45,23 @@ enum Link {
     Classifier,
 }
 
-/// The targets that an objective accepts: a description for error messages, and a predicate.
-type TargetDomain = (&'static str, fn(f64) -> bool);
+/// The targets that an objective accepts.
+#[derive(Clone, Copy)]
+pub struct TargetDomain {
+    /// The words for an error message, such as "above 0".
+    pub description: &'static str,
+    /// Returns whether the objective accepts a target.
+    pub contains: fn(f64) -> bool,
+}
 
 const ANY: Option<TargetDomain> = None;
-const POSITIVE: Option<TargetDomain> = Some(("above 0", |target| target > 0.0));
-const NOT_NEGATIVE: Option<TargetDomain> = Some(("0 or more", |target| target >= 0.0));
-const RELEVANCES: Option<TargetDomain> = Some(("a relevance of 0 or more", |target| target >= 0.0));
-const TIMES: Option<TargetDomain> = Some(("a time of 0 or more", |target| target >= 0.0));
+const POSITIVE: Option<TargetDomain> = Some(TargetDomain { description: "above 0", contains: |target| target > 0.0 });
+const NOT_NEGATIVE: Option<TargetDomain> =
+    Some(TargetDomain { description: "0 or more", contains: |target| target >= 0.0 });
+const RELEVANCES: Option<TargetDomain> =
+    Some(TargetDomain { description: "a relevance of 0 or more", contains: |target| target >= 0.0 });
+const TIMES: Option<TargetDomain> =
+    Some(TargetDomain { description: "a time of 0 or more", contains: |target| target >= 0.0 });
 
 impl From<formula::Link> for Link {
     #[inline]

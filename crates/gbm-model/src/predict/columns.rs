@@ -27,13 +27,13 @@ pub struct FeatureColumns<'a> {
 struct Candidate<'a> {
     name: String,
     /// An error if the column cannot be a feature. The error is reported only if a model needs the column.
-    source: Result<ColumnReader<'a>>,
+    reader: Result<ColumnReader<'a>>,
     is_all_null: OnceLock<bool>,
 }
 
 impl<'a> Candidate<'a> {
-    fn new(name: String, source: Result<ColumnReader<'a>>) -> Self {
-        Self { name, source, is_all_null: OnceLock::new() }
+    fn new(name: String, reader: Result<ColumnReader<'a>>) -> Self {
+        Self { name, reader, is_all_null: OnceLock::new() }
     }
 }
 
@@ -47,16 +47,16 @@ impl<'a> FeatureColumns<'a> {
                 continue;
             }
             match ColumnReader::for_feature_column(column) {
-                Ok(sources) => {
+                Ok(readers) => {
                     candidates
-                        .extend(sources.into_iter().map(|source| Candidate::new(source.name.clone(), Ok(source))));
+                        .extend(readers.into_iter().map(|reader| Candidate::new(reader.name.clone(), Ok(reader))));
                 }
                 Err(error) => candidates.push(Candidate::new(column.name().into(), Err(error))),
             }
             // Lists of integers that all have the same length look like an embedding, but a model may know them as
             // tags.
             let is_embedding = candidates.last().is_some_and(|candidate| candidate.name != column.name());
-            if is_embedding && let Ok(tags) = ColumnReader::new(column, "feature") {
+            if is_embedding && let Ok(tags) = ColumnReader::feature(column) {
                 candidates.push(Candidate::new(column.name().into(), Ok(tags)));
             }
         }
@@ -69,15 +69,15 @@ impl<'a> FeatureColumns<'a> {
     /// would take the copies past the memory limit are left as they are.
     pub fn regroup(&mut self, model: &Model, order: &'a ReadOrder<'a>) {
         let names: HashSet<_> = model.data.features.iter().map(|feature| &feature.name).collect();
-        let mut sources: Vec<_> =
-            self.candidates.iter_mut().filter_map(|candidate| candidate.source.as_mut().ok()).collect();
+        let mut readers: Vec<_> =
+            self.candidates.iter_mut().filter_map(|candidate| candidate.reader.as_mut().ok()).collect();
         let mut bytes = 0;
-        sources.retain(|source| {
-            let width = source.column.value_type().primitive_width().filter(|_| names.contains(&source.name));
-            bytes += width.unwrap_or(0) * source.column.len();
+        readers.retain(|reader| {
+            let width = reader.column.value_type().primitive_width().filter(|_| names.contains(&reader.name));
+            bytes += width.unwrap_or(0) * reader.column.len();
             width.is_some() && bytes <= MAX_REGROUPED_BYTES
         });
-        sources.into_par_iter().for_each(|source| source.reorder(order));
+        readers.into_par_iter().for_each(|reader| reader.reorder(order));
     }
 
     /// Returns the candidate whose name differs from `name` only in case or outer spaces. There must be exactly one
@@ -110,7 +110,7 @@ impl<'a> FeatureColumns<'a> {
     /// whose column has the wrong type.
     pub fn inputs(&'a self, model: &'a Model) -> Result<ScoringInputs<'a>> {
         // `None` stands for a feature that is missing on every row.
-        let mut sources = Vec::with_capacity(model.data.features.len());
+        let mut readers = Vec::with_capacity(model.data.features.len());
         for feature in &model.data.features {
             let name = &feature.name;
             let exact_match = self.candidates.binary_search_by(|candidate| candidate.name.cmp(name)).ok();
@@ -122,36 +122,36 @@ impl<'a> FeatureColumns<'a> {
                     "the model needs the feature '{name}', which is not among those given: {column_names}. \
                      If its column was renamed, restore the name."
                 );
-                sources.push(None);
+                readers.push(None);
                 continue;
             };
             let candidate = &self.candidates[index];
-            let source = candidate.source.as_ref().map_err(Clone::clone)?;
-            let has_right_type = source.feature_type == feature.feature_type;
+            let reader = candidate.reader.as_ref().map_err(Clone::clone)?;
+            let has_right_type = reader.feature_type == feature.feature_type;
             // A column of only NULLs has whatever type its reader guessed, so any type is accepted.
-            if !has_right_type && !*candidate.is_all_null.get_or_init(|| source.column.is_all_null()) {
-                return Err(wrong_type(&model.data, feature, source.feature_type));
+            if !has_right_type && !*candidate.is_all_null.get_or_init(|| reader.column.is_all_null()) {
+                return Err(wrong_type(&model.data, feature, reader.feature_type));
             }
-            sources.push(has_right_type.then_some(source));
+            readers.push(has_right_type.then_some(reader));
         }
-        check_embedding_widths(&sources)?;
+        check_embedding_widths(&readers)?;
         Ok(ScoringInputs::new(
             model,
-            sources.into_iter().map(|source| source.map_or(FeatureInput::MISSING, FeatureInput::Column)).collect(),
+            readers.into_iter().map(|reader| reader.map_or(FeatureInput::MISSING, FeatureInput::Column)).collect(),
         ))
     }
 }
 
 /// Returns an error if an embedding has more positions than the model uses. Extra columns are ignored, but extra
 /// positions are not, because an embedding of another width is a different embedding.
-fn check_embedding_widths(sources: &[Option<&ColumnReader>]) -> Result<()> {
+fn check_embedding_widths(readers: &[Option<&ColumnReader>]) -> Result<()> {
     let is_same_column = |a: &ColumnReader, b: &ColumnReader| std::ptr::eq(a.column, b.column);
-    for run in sources.chunk_by(|a, b| a.zip(*b).is_some_and(|(a, b)| is_same_column(a, b))) {
-        let Some(source) = run[0] else { continue };
-        let Some(width) = source.embedding_width() else { continue };
-        let positions_used = sources.iter().flatten().filter(|other| is_same_column(other, source)).count();
+    for run in readers.chunk_by(|a, b| a.zip(*b).is_some_and(|(a, b)| is_same_column(a, b))) {
+        let Some(reader) = run[0] else { continue };
+        let Some(width) = reader.embedding_width() else { continue };
+        let positions_used = readers.iter().flatten().filter(|other| is_same_column(other, reader)).count();
         if positions_used != width {
-            return Err(wrong_embedding_width(source.column.name(), positions_used, width));
+            return Err(wrong_embedding_width(reader.column.name(), positions_used, width));
         }
     }
     Ok(())

@@ -17,24 +17,24 @@ const ZERO_THRESHOLD: f64 = 1e-35_f32 as f64;
 /// A model, together with a source of values for each of its features.
 pub struct ScoringInputs<'a> {
     pub model: &'a Model,
-    sources: Vec<FeatureInput<'a>>,
+    feature_inputs: Vec<FeatureInput<'a>>,
 }
 
 impl<'a> ScoringInputs<'a> {
-    pub(super) fn new(model: &'a Model, sources: Vec<FeatureInput<'a>>) -> Self {
-        Self { model, sources }
+    pub(super) fn new(model: &'a Model, feature_inputs: Vec<FeatureInput<'a>>) -> Self {
+        Self { model, feature_inputs }
     }
 
     /// Returns the source of one feature's values.
     pub fn input(&self, feature: usize) -> FeatureInput<'a> {
-        self.sources[feature]
+        self.feature_inputs[feature]
     }
 
     /// Returns a copy in which one feature has another source.
     pub fn with_input(&self, feature: usize, input: FeatureInput<'a>) -> Self {
-        let mut sources = self.sources.clone();
-        sources[feature] = input;
-        Self { sources, ..*self }
+        let mut feature_inputs = self.feature_inputs.clone();
+        feature_inputs[feature] = input;
+        Self { feature_inputs, ..*self }
     }
 
     /// If the option `unseen` is `error`, returns an error for the first category that the model does not list.
@@ -42,7 +42,7 @@ impl<'a> ScoringInputs<'a> {
         if options.text(UNSEEN) != Some("error") {
             return Ok(());
         }
-        for (index, (feature, input)) in self.model.data.features.iter().zip(&self.sources).enumerate() {
+        for (index, (feature, input)) in self.model.data.features.iter().zip(&self.feature_inputs).enumerate() {
             // A feature that no split uses may have had its categories dropped.
             let has_categories = feature.categories.as_ref().is_some_and(|categories| categories.len() > 0);
             let lookup = self.model.lookup(index).filter(|_| feature.lists_all_seen || has_categories);
@@ -65,14 +65,14 @@ impl<'a> ScoringInputs<'a> {
     where
         'a: 'b,
     {
-        let features = self.model.scale_features.iter().map(|&feature| self.sources[feature]);
-        let sources = features.chain([FeatureInput::Column(prediction)]).collect();
-        ScoringInputs { model: scale_model, sources }
+        let features = self.model.scale_features.iter().map(|&feature| self.feature_inputs[feature]);
+        let feature_inputs = features.chain([FeatureInput::Column(prediction)]).collect();
+        ScoringInputs { model: scale_model, feature_inputs }
     }
 
     /// Returns the tokens on each of `rows`, for a feature that is free text or tags.
     pub fn token_sets(&self, feature: usize, rows: &Rows) -> TokenSets {
-        self.sources[feature].token_sets(
+        self.feature_inputs[feature].token_sets(
             self.model.data.features[feature].feature_type,
             self.model.vocabulary(feature),
             rows,
@@ -111,16 +111,16 @@ impl<'a> ScoringInputs<'a> {
             }
             return;
         }
-        self.sources[feature].fill(rows, out);
+        self.feature_inputs[feature].fill(rows, out);
         if description.zero_is_missing {
             out.iter_mut().filter(|value| value.abs() <= ZERO_THRESHOLD).for_each(|value| *value = f64::NAN);
         }
     }
 
-    /// Writes a categorical feature's code on each of `rows`. Missing values and unlisted categories get [`MISSING`].
+    /// Writes a categorical feature's code on each of `rows`. Missing and unlisted values get [`MISSING_CODE`].
     pub fn fill_codes(&self, feature: usize, rows: &Rows, out: &mut [u32]) {
         match self.model.lookup(feature) {
-            Some(lookup) => self.sources[feature].fill_codes(lookup, rows, out),
+            Some(lookup) => self.feature_inputs[feature].fill_codes(lookup, rows, out),
             None => out.fill(MISSING_CODE),
         }
     }

@@ -160,7 +160,9 @@ impl<'a> Records<'a> {
         let n_features = self.is_set.len();
         ScoringInputs::new(
             self.model,
-            (0..n_features).map(|feature| FeatureInput::Values(&self.values[feature..], n_features)).collect(),
+            (0..n_features)
+                .map(|feature| FeatureInput::Values { values: &self.values[feature..], stride: n_features })
+                .collect(),
         )
     }
 }

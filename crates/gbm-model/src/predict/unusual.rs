@@ -5,7 +5,7 @@
 
 use gbm_base::Monitor;
 use gbm_base::data::{MISSING_CODE, Rows};
-use gbm_base::monitor::{ScoredRows, UnusualCounts, UnusualKind};
+use gbm_base::monitor::{ScoredRows, UnusualCounts};
 use gbm_base::numeric::math::mix;
 
 use super::ScoringInputs;
@@ -25,13 +25,12 @@ impl ScoringInputs<'_> {
         let mut unusual = Vec::new();
         for expected in self.model.expectations() {
             let unusual_counts = self.unusual_counts::<FIRST_SAMPLE_ROWS>(expected, &first_sample);
-            if 2.0 * unusual_counts.iter().sum::<f64>() < first_sample.len() as f64 {
+            if 2.0 * unusual_counts.total() < first_sample.len() as f64 {
                 continue;
             }
             let second_sample = sample(rows, second_buffer.get_or_insert([0; SECOND_SAMPLE_ROWS]));
             let scale = rows.len() as f64 / second_sample.len() as f64;
-            let unusual_counts =
-                self.unusual_counts::<SECOND_SAMPLE_ROWS>(expected, &second_sample).map(|count| scale * count);
+            let unusual_counts = self.unusual_counts::<SECOND_SAMPLE_ROWS>(expected, &second_sample).scaled(scale);
             unusual.push((self.model.data.features[expected.feature].name.as_str(), unusual_counts));
         }
         monitor.scored(&ScoredRows { model: std::ptr::from_ref(self.model).addr(), rows: rows.len(), unusual });
@@ -60,7 +59,7 @@ impl ScoringInputs<'_> {
                     }
                     _ => false,
                 };
-                unusual_counts[UnusualKind::UnseenCategory as usize] += f64::from(is_unusual);
+                unusual_counts.unseen += f64::from(is_unusual);
             }
         } else {
             let values = &mut [0.0; MAX_ROWS][..rows.len()];
@@ -68,11 +67,11 @@ impl ScoringInputs<'_> {
             missing = values.iter().filter(|value| value.is_nan()).count();
             if let ExpectedValues::Within([low, high]) = expected.values {
                 let outside = values.iter().filter(|&&value| value < low || value > high);
-                unusual_counts[UnusualKind::OutOfRange as usize] = outside.count() as f64;
+                unusual_counts.out_of_range = outside.count() as f64;
             }
         }
         if expected.is_missing_unusual {
-            unusual_counts[UnusualKind::Missing as usize] = missing as f64;
+            unusual_counts.missing = missing as f64;
         }
         unusual_counts
     }

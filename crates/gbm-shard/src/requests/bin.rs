@@ -68,7 +68,7 @@ impl BinRows<'_> {
         let UsableRows {
             raw,
             row_indices,
-            mut dataset,
+            mut metadata,
             labels,
             groups,
             validation_mask,
@@ -76,22 +76,22 @@ impl BinRows<'_> {
             factorized,
             reservation: _raw_memory,
         } = usable;
-        let sources = ColumnReader::for_feature_columns(&raw.features)?;
-        let rows = Rows::subset_or_all(&row_indices, dataset.len());
-        self.recode_labels_and_groups(&mut dataset, labels, groups);
+        let readers = ColumnReader::for_feature_columns(&raw.features)?;
+        let rows = Rows::subset_or_all(&row_indices, metadata.len());
+        self.recode_labels_and_groups(&mut metadata, labels, groups);
         if !self.is_weighted {
-            dataset.weight = None;
+            metadata.weight = None;
         }
         let bin_counts: Vec<usize> = self.mapper.columns.iter().map(FeatureBins::bin_count).collect();
         let row_bytes = binned_row_bytes(&bin_counts)
-            + dataset.row_bytes()
+            + metadata.row_bytes()
             + size_of::<u32>() * self.mapper.encoded_features.len()
             + if self.needs_keys { KEY_BYTES } else { 0 };
         let mut reservation = Reservation::reserve(shard.monitor, rows.len() * row_bytes, Purpose::Rows)?;
 
-        let mut category_codes = self.category_codes(&sources, &rows, factorized);
-        let columns = self.bin_columns(shard, &sources, &rows, &category_codes)?;
-        let token_sets = self.tokenise(shard, &sources, &rows, &mut reservation)?;
+        let mut category_codes = self.category_codes(&readers, &rows, factorized);
+        let columns = self.bin_columns(shard, &readers, &rows, &category_codes)?;
+        let token_sets = self.tokenise(shard, &readers, &rows, &mut reservation)?;
         let mut init_scores = Vec::new();
         if let Some(model) = shard.init_model {
             let n_outputs = model.data.n_outputs();
@@ -102,8 +102,9 @@ impl BinRows<'_> {
                 model.data.n_layers(),
             );
         }
-        dataset.keys = self.needs_keys.then(|| hash_features(&sources, &category_codes, &token_sets, &rows, &dataset));
-        drop(sources);
+        metadata.keys =
+            self.needs_keys.then(|| hash_features(&readers, &category_codes, &token_sets, &rows, &metadata));
+        drop(readers);
         drop(raw);
         // From here on, only target encoding reads the codes.
         for (feature, codes) in category_codes.iter_mut().enumerate() {
@@ -111,14 +112,14 @@ impl BinRows<'_> {
                 *codes = Vec::new();
             }
         }
-        let table = Table::new(dataset, columns, bin_counts, reservation);
+        let table = Table::new(metadata, columns, bin_counts, reservation);
         Ok(Table { category_codes, token_sets, validation_mask, folds, init_scores, ..table })
     }
 
     /// Turns codes among this shard's `labels` and `groups` into label indices and the whole table's group codes.
     fn recode_labels_and_groups(
         &self,
-        dataset: &mut RowMetadata,
+        metadata: &mut RowMetadata,
         labels: Option<Categories>,
         groups: Option<Categories>,
     ) {
@@ -127,10 +128,10 @@ impl BinRows<'_> {
             let indices: Vec<f64> = shard_labels.codes_in(&mapping.values).into_iter().map(label_index).collect();
             let changes_a_code = indices.iter().zip(0..).any(|(&index, code)| index != f64::from(code));
             if changes_a_code {
-                tasks::update(&mut dataset.target, |_, target| *target = indices[*target as usize]);
+                tasks::update(&mut metadata.target, |_, target| *target = indices[*target as usize]);
             }
         }
-        if let (Some(codes), Some(shard_groups), Some(all_groups)) = (&mut dataset.group, groups, &self.groups) {
+        if let (Some(codes), Some(shard_groups), Some(all_groups)) = (&mut metadata.group, groups, &self.groups) {
             // As in GROUP BY, the NULLs form one group. It gets the code after the last.
             translate_codes(codes, &shard_groups, all_groups, all_groups.len() as u32);
         }
@@ -140,7 +141,7 @@ impl BinRows<'_> {
     /// The lists of the other features are empty.
     fn category_codes(
         &self,
-        sources: &[ColumnReader],
+        readers: &[ColumnReader],
         rows: &Rows,
         mut factorized: BTreeMap<usize, FactorizedFeature>,
     ) -> Vec<Vec<u32>> {
@@ -150,7 +151,7 @@ impl BinRows<'_> {
             };
             let (shard_categories, mut codes) = match factorized.remove(&index) {
                 Some(FactorizedFeature { categories, codes }) => (categories, codes),
-                None => factorize(&sources[index], rows),
+                None => factorize(&readers[index], rows),
             };
             translate_codes(&mut codes, &shard_categories, all_categories, MISSING_CODE);
             codes
@@ -161,15 +162,15 @@ impl BinRows<'_> {
     fn bin_columns(
         &self,
         shard: &LocalShard,
-        sources: &[ColumnReader],
+        readers: &[ColumnReader],
         rows: &Rows,
         category_codes: &[Vec<u32>],
     ) -> Result<Vec<Arc<BinnedColumn>>> {
         let mapper = &*self.mapper;
         let bin_column = |column: &FeatureBins| {
             shard.check_cancelled()?;
-            let (feature, source) = (column.feature, &sources[column.feature]);
-            let fill = |first: usize, out: &mut [f64]| source.fill(&rows.slice(first..first + out.len()), out);
+            let (feature, reader) = (column.feature, &readers[column.feature]);
+            let fill = |first: usize, out: &mut [f64]| reader.fill(&rows.slice(first..first + out.len()), out);
             let n_categories = mapper.features[feature].categories.as_ref().map_or(0, Categories::len);
             Ok(Arc::new(match &column.edges {
                 Some(edges) => BinnedColumn::from_numbers(rows.len(), &fill, &edges.edges),
@@ -183,7 +184,7 @@ impl BinRows<'_> {
     fn tokenise(
         &self,
         shard: &LocalShard,
-        sources: &[ColumnReader],
+        readers: &[ColumnReader],
         rows: &Rows,
         reservation: &mut Reservation,
     ) -> Result<BTreeMap<usize, TokenSets>> {
@@ -192,7 +193,7 @@ impl BinRows<'_> {
             let vocabulary = self.mapper.features[feature].categories.as_ref().map(Vocabulary::new).unwrap_or_default();
             for chunk in tasks::ranges(rows.len(), TEXT_ROWS_PER_CHUNK) {
                 shard.check_cancelled()?;
-                let sets = TokenSets::read(&sources[feature], &rows.slice(chunk), &vocabulary);
+                let sets = TokenSets::read(&readers[feature], &rows.slice(chunk), &vocabulary);
                 reservation.grow(sets.bytes(), Purpose::Rows)?;
                 token_sets.entry(feature).or_insert(TokenSets::EMPTY).append(sets);
             }
@@ -207,7 +208,7 @@ fn translate_codes(codes: &mut [u32], subset: &Categories, all: &Categories, mis
         let new_codes = subset.codes_in(all);
         tasks::update(codes, |_, code| *code = new_codes.get(*code as usize).copied().unwrap_or(missing_code));
     } else if missing_code != MISSING_CODE {
-        // The categories are the same, and `MISSING` is the only code that can be above `missing_code`.
+        // The categories are the same, and `MISSING_CODE` is the only code that can be above `missing_code`.
         tasks::update(codes, |_, code| *code = missing_code.min(*code));
     }
 }

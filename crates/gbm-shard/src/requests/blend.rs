@@ -85,10 +85,10 @@ impl Request for SumPredictions {
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         let run = shard.run(self.run)?;
-        let (dataset, scores) = (&run.sets.train.dataset, &lock(&run.outputs[0]).scores.train);
+        let (metadata, scores) = (&run.sets.train.metadata, &lock(&run.outputs[0]).scores.train);
         Ok(tasks::map_merge(scores.len(), |rows| PredictionTotals {
-            targets: rows.clone().map(|row| dataset.weight_of(row) * dataset.target[row]).collect(),
-            predictions: rows.map(|row| dataset.weight_of(row) * exp(scores[row])).collect(),
+            targets: rows.clone().map(|row| metadata.weight_of(row) * metadata.target[row]).collect(),
+            predictions: rows.map(|row| metadata.weight_of(row) * exp(scores[row])).collect(),
         }))
     }
 }

@@ -53,17 +53,17 @@ impl Request for CountRows<'_> {
 
     fn answer(&self, shard: &LocalShard) -> Result<RowCounts> {
         let table = &*shard.table()?;
-        let (dataset, mask) = (&table.dataset, &table.validation_mask);
+        let (metadata, mask) = (&table.metadata, &table.validation_mask);
         let row_indices = self.selection.row_indices(table);
-        let selected = Rows::subset_or_all(&row_indices, dataset.len());
+        let selected = Rows::subset_or_all(&row_indices, metadata.len());
         Ok(tasks::map_merge(selected.len(), |chunk| {
             let rows = || chunk.clone().map(|index| selected.get(index));
-            let targets = || rows().map(|row| dataset.target[row]);
+            let targets = || rows().map(|row| metadata.target[row]);
             let (mut counts, mut weights) = (vec![0; self.strata], vec![0; self.strata]);
             for row in rows() {
                 let stratum = table.stratum(self.strata, row);
                 counts[stratum] += 1;
-                weights[stratum] += i128::from((dataset.weight_of(row) * self.weight_scale) as i64);
+                weights[stratum] += i128::from((metadata.weight_of(row) * self.weight_scale) as i64);
             }
             RowCounts {
                 rows: counts,
@@ -98,7 +98,7 @@ impl Request for CountGroups<'_> {
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         let table = &*shard.table()?;
         let mut counts = HashMap::default();
-        for (row, &group) in table.dataset.group.iter().flatten().enumerate() {
+        for (row, &group) in table.metadata.group.iter().flatten().enumerate() {
             if self.selection.contains(table, row) {
                 *counts.entry((group, table.stratum(self.strata, row) as u32)).or_default() += 1;
             }
@@ -125,7 +125,7 @@ impl Request for ProbeKeys<'_> {
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         const CHUNK_ROWS: usize = 1 << 16;
         let table = &*shard.table()?;
-        let n_rows = table.dataset.len();
+        let n_rows = table.metadata.len();
         let row_indices = self.selection.row_indices(table);
         let selected = Rows::subset_or_all(&row_indices, n_rows);
         let keys_by_chunk = tasks::map(tasks::ranges(selected.len(), CHUNK_ROWS), n_rows, |chunk| {
@@ -162,7 +162,7 @@ impl Request for HashCombinations<'_> {
         shard.check_cancelled()?;
         let table = &*shard.table()?;
         let mut is_hit = vec![false; self.buckets];
-        for row in 0..table.dataset.len() {
+        for row in 0..table.metadata.len() {
             let bucket = ((table.hash_bins(&self.columns, row) >> 32) * self.buckets as u64) >> 32;
             is_hit[bucket as usize] = true;
         }

@@ -12,7 +12,7 @@ use gbm_base::numeric::math::to_sort_key;
 use gbm_base::numeric::quantile::{KeySlice, Probe, Span};
 use gbm_base::numeric::{ExactSum, Merge, UnorderedList, tasks};
 use gbm_base::threads::lock;
-use gbm_tree::loss::BLOCK_ROWS;
+use gbm_tree::loss::{BLOCK_ROWS, TargetAndScore};
 use gbm_tree::tree::Partition;
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +26,7 @@ use crate::state::run::{RunId, TreeId};
 pub struct ProbeResiduals<'a> {
     pub tree: TreeId,
     /// The tree's leaf that each part belongs to.
-    pub leaf_of_part: Cow<'a, [u32]>,
+    pub part_to_leaf: Cow<'a, [u32]>,
     /// Whether to use the absolute values of the residuals.
     pub absolute: bool,
     /// Each weight is multiplied by this and truncated to an integer. No row may exceed 2^31, so that any sum fits.
@@ -54,7 +54,7 @@ impl ProbeResiduals<'_> {
         &self,
         partition: &Partition,
         block: usize,
-        dataset: &RowMetadata,
+        metadata: &RowMetadata,
         scores: &[f64],
     ) -> BlockResiduals {
         let rows = partition.block_rows(block);
@@ -65,13 +65,13 @@ impl ProbeResiduals<'_> {
         };
         // The residuals are computed in row order, which reads memory sequentially, and only then grouped by part.
         let row_keys: Vec<u64> =
-            dataset.target[rows.clone()].iter().zip(&scores[rows.clone()]).map(residual_key).collect();
+            metadata.target[rows.clone()].iter().zip(&scores[rows.clone()]).map(residual_key).collect();
         let (mut keys, mut weights, mut part_starts) = (Vec::with_capacity(row_keys.len()), Vec::new(), vec![0]);
-        for part in 0..self.leaf_of_part.len() {
+        for part in 0..self.part_to_leaf.len() {
             let (_, offsets) = partition.rows_in_block(block, part);
             let offsets = offsets.iter().map(|&offset| usize::from(offset));
             keys.extend(offsets.clone().map(|offset| row_keys[offset]));
-            if let Some(row_weights) = &dataset.weight {
+            if let Some(row_weights) = &metadata.weight {
                 weights.extend(offsets.map(|offset| self.integer_weight(row_weights[rows.start + offset])));
             }
             part_starts.push(keys.len());
@@ -86,11 +86,12 @@ impl Request for ProbeResiduals<'_> {
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         const OPERATIONS_PER_ROW: usize = 4;
         shard.with_tree(self.tree, |run, slot, output| {
-            let (dataset, partition, scores) = (&run.sets.train.dataset, &slot.partitions.train, &output.scores.train);
-            let operations = OPERATIONS_PER_ROW * dataset.len();
-            let (parts_by_leaf, leaf_starts) = rows_by_key(&self.leaf_of_part, self.leaf_of_part.len());
+            let (metadata, partition, scores) =
+                (&run.sets.train.metadata, &slot.partitions.train, &output.scores.train);
+            let operations = OPERATIONS_PER_ROW * metadata.len();
+            let (parts_by_leaf, leaf_starts) = rows_by_key(&self.part_to_leaf, self.part_to_leaf.len());
             let blocks = tasks::map(0..partition.block_count(), operations, |block| {
-                self.block_residuals(partition, block, dataset, scores)
+                self.block_residuals(partition, block, metadata, scores)
             });
             let unit_weight = [self.integer_weight(1.0)];
             Ok(tasks::map(&*self.probes, operations, |probe| {
@@ -109,7 +110,7 @@ impl Request for ProbeResiduals<'_> {
     }
 }
 
-/// An objective defines up to this many [moments](gbm_tree::loss::Objective::moments): terms whose sums it searches by.
+/// The maximum number of [moments](gbm_tree::loss::Objective::write_moments) that an objective defines.
 const N_MOMENTS: usize = 3;
 /// The moment in which a formula's objective puts the loss itself.
 const LOSS_MOMENT: usize = 2;
@@ -129,7 +130,7 @@ impl Request for SumMoments {
         const OPERATIONS_PER_ROW: usize = 8;
         shard.with_tree(self.tree, |run, slot, output| {
             let (partition, scores) = (&slot.partitions.train, &output.scores.train);
-            let (dataset, objective) = (&run.sets.train.dataset, run.sets.train.objective());
+            let (metadata, objective) = (&run.sets.train.metadata, run.sets.train.objective());
             let sum_blocks = |blocks: Range<usize>| {
                 let mut sums: Self::Answer = vec![Default::default(); self.steps.len()];
                 let (mut targets, mut trial_scores) = ([0.0; BLOCK_ROWS], [0.0; BLOCK_ROWS]);
@@ -141,7 +142,7 @@ impl Request for SumMoments {
                         for offsets in offsets.chunks(BLOCK_ROWS) {
                             let rows = || offsets.iter().map(|&offset| first_row + usize::from(offset));
                             for (row, (target, score)) in rows().zip(targets.iter_mut().zip(&mut trial_scores)) {
-                                (*target, *score) = (dataset.target[row], scores[row] + step);
+                                (*target, *score) = (metadata.target[row], scores[row] + step);
                             }
                             let n_rows = offsets.len();
                             for &moment in
@@ -150,7 +151,7 @@ impl Request for SumMoments {
                                 let sum = &mut sums[part][moment];
                                 rows()
                                     .zip(&moments[moment])
-                                    .for_each(|(row, term)| sum.add(dataset.weight_of(row) * term));
+                                    .for_each(|(row, term)| sum.add(metadata.weight_of(row) * term));
                             }
                         }
                     }
@@ -159,7 +160,7 @@ impl Request for SumMoments {
             };
             let blocks_per_thread = partition.block_count().div_ceil(tasks::available_threads()).max(1);
             let ranges = tasks::ranges(partition.block_count(), blocks_per_thread);
-            let sums_by_thread = tasks::map(ranges, OPERATIONS_PER_ROW * dataset.len(), sum_blocks);
+            let sums_by_thread = tasks::map(ranges, OPERATIONS_PER_ROW * metadata.len(), sum_blocks);
             Ok(Merge::merge_all(sums_by_thread).unwrap_or_default())
         })
     }
@@ -176,13 +177,6 @@ pub struct FindNonFiniteLoss {
     pub step: f64,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct TargetAndScore {
-    pub target: f64,
-    /// The raw score, including the step.
-    pub score: f64,
-}
-
 impl Request for FindNonFiniteLoss {
     type Answer = UnorderedList<TargetAndScore>;
 
@@ -191,13 +185,13 @@ impl Request for FindNonFiniteLoss {
         let (set, scores) = (&run.sets[self.role], &lock(&run.outputs[0]).scores[self.role]);
         let mut moments = [[0.0; BLOCK_ROWS]; N_MOMENTS];
         let mut smallest = None;
-        for (targets, scores) in set.dataset.target[..scores.len()].chunks(BLOCK_ROWS).zip(scores.chunks(BLOCK_ROWS)) {
+        for (targets, scores) in set.metadata.target[..scores.len()].chunks(BLOCK_ROWS).zip(scores.chunks(BLOCK_ROWS)) {
             let scores: Vec<f64> = scores.iter().map(|score| score + self.step).collect();
             set.objective().write_moments(targets, &scores, &mut moments);
             let non_finite = (0..targets.len())
                 .filter(|&row| !moments[LOSS_MOMENT][row].is_finite())
                 .map(|row| TargetAndScore { target: targets[row], score: scores[row] });
-            smallest = non_finite.chain(smallest).min_by_key(|row| (to_sort_key(row.target), to_sort_key(row.score)));
+            smallest = non_finite.chain(smallest).min_by_key(TargetAndScore::sort_key);
         }
         Ok(UnorderedList(Vec::from_iter(smallest)))
     }

@@ -38,12 +38,12 @@ impl Request for CompareOffsets {
 
     fn answer(&self, shard: &LocalShard) -> Result<Vec<MinMax>> {
         const ROWS_PER_CHECK: usize = 64;
-        shard.with_raw_features(|sources, rows, dataset| {
-            let compare = |source: &ColumnReader| {
+        shard.with_raw_features(|readers, rows, metadata| {
+            let compare = |reader: &ColumnReader| {
                 let mut range = MinMax::EMPTY;
                 for chunk in tasks::ranges(rows.len(), ROWS_PER_CHECK) {
-                    let values = source.numbers(&rows.slice(chunk.clone()));
-                    let gaps = chunk.zip(values).map(|(row, value)| dataset.offset_of(row) - libm::log(value));
+                    let values = reader.numbers(&rows.slice(chunk.clone()));
+                    let gaps = chunk.zip(values).map(|(row, value)| metadata.offset_of(row) - libm::log(value));
                     range.merge(MinMax::of(gaps.map(|gap| if gap.is_nan() { f64::INFINITY } else { gap })));
                     if !Self::is_constant(&range) {
                         break;
@@ -51,7 +51,7 @@ impl Request for CompareOffsets {
                 }
                 range
             };
-            Ok(sources.iter().map(compare).collect())
+            Ok(readers.iter().map(compare).collect())
         })
     }
 }
@@ -75,10 +75,10 @@ impl Request for ProfileFeatures<'_> {
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         let mut usable = lock(&shard.usable);
-        let UsableRows { raw, row_indices, dataset, factorized, reservation, .. } =
+        let UsableRows { raw, row_indices, metadata, factorized, reservation, .. } =
             usable.as_mut().ok_or_else(out_of_order)?;
-        let sources = ColumnReader::for_feature_columns(&raw.features)?;
-        let rows = Rows::subset_or_all(row_indices, dataset.len());
+        let readers = ColumnReader::for_feature_columns(&raw.features)?;
+        let rows = Rows::subset_or_all(row_indices, metadata.len());
         let n_categorical = self.features.iter().filter(|feature| feature.is_categorical).count();
         reservation.grow(size_of::<u32>() * n_categorical * rows.len(), Purpose::Rows)?;
         let sketch_bytes = (self.features.len() - n_categorical) * ValueSketch::peak_bytes(rows.len(), self.max_bins);
@@ -86,13 +86,13 @@ impl Request for ProfileFeatures<'_> {
 
         let profile_feature = |&FeatureToProfile { index, is_categorical }| {
             shard.check_cancelled()?;
-            let source = &sources[index];
+            let reader = &readers[index];
             if !is_categorical {
-                let fill = |first: usize, out: &mut [f64]| source.fill(&rows.slice(first..first + out.len()), out);
+                let fill = |first: usize, out: &mut [f64]| reader.fill(&rows.slice(first..first + out.len()), out);
                 return Ok((FeatureProfile::Numbers(ValueSketch::scan(rows.len(), &fill, self.max_bins)), None));
             }
-            let (categories, codes) = factorize(source, &rows);
-            check_long_integers(source, "feature", &rows, &categories, &codes)?;
+            let (categories, codes) = factorize(reader, &rows);
+            check_long_integers(reader, "feature", &rows, &categories, &codes)?;
             let profile = FeatureProfile::Categories(CategoryCounts::count(categories.clone(), &codes));
             Ok((profile, Some((index, FactorizedFeature { categories, codes }))))
         };

@@ -104,18 +104,18 @@ impl Request for ReadRows {
         let n_non_features = raw.all().count() - raw.features.len();
         let reservation =
             Reservation::reserve(shard.monitor, n_raw_rows * size_of::<f64>() * n_non_features, Purpose::Rows)?;
-        let (mut dataset, mut labels) = read_dataset(&raw, &Rows::Range(0..n_raw_rows))?;
-        let (row_indices, skipped) = find_usable_rows(&dataset);
+        let (mut metadata, mut labels) = read_metadata(&raw, &Rows::Range(0..n_raw_rows))?;
+        let (row_indices, skipped) = find_usable_rows(&metadata);
         if let Some(row_indices) = &row_indices {
-            dataset = dataset.take(row_indices);
+            metadata = metadata.take(row_indices);
         }
         let rows = Rows::subset_or_all(&row_indices, n_raw_rows);
         let exposure = MinMax::of(read_numbers(&raw.exposure, "exposure", &rows)?.into_iter().flatten());
-        let values = ValueSummary { exposure, ..self.summarise_values(shard, &dataset) };
+        let values = ValueSummary { exposure, ..self.summarise_values(shard, &metadata) };
 
         if let Some(column) = &raw.event {
             let events = survival::read_events(column, &rows)?;
-            tasks::update(&mut dataset.target, |row, time| *time = survival::encode_target(*time, events[row] == 1.0));
+            tasks::update(&mut metadata.target, |row, time| *time = survival::encode_target(*time, events[row] == 1.0));
         }
         let mut observed_labels = None;
         if labels.is_none() && !values.is_not_binary {
@@ -127,7 +127,7 @@ impl Request for ReadRows {
             if labels.is_none() || row_indices.is_some() {
                 let (categories, codes) = read_categories(&raw.target, "target", &rows)?;
                 labels = Some(categories);
-                dataset.target = tasks::collect(codes.len(), |row| codes[row].into());
+                metadata.target = tasks::collect(codes.len(), |row| codes[row].into());
             }
             observed_labels = labels.clone();
         }
@@ -135,7 +135,7 @@ impl Request for ReadRows {
         if let Some(column) = &raw.group {
             let (categories, codes) = read_categories(column, "group", &rows)?;
             groups = Some(categories);
-            dataset.group = Some(codes);
+            metadata.group = Some(codes);
         }
         let validation_mask = match &raw.validation {
             Some(column) => read_validation_mask(column, &rows)?,
@@ -143,18 +143,18 @@ impl Request for ReadRows {
         };
         let folds = read_numbers(&raw.fold, "fold", &rows)?.unwrap_or_default();
         let summary = RowSummary {
-            rows: dataset.len(),
+            rows: metadata.len(),
             skipped,
             values,
             labels: observed_labels,
             groups: groups.clone(),
-            folds: summarise_folds(&folds, &dataset),
+            folds: summarise_folds(&folds, &metadata),
         };
         let factorized = BTreeMap::new();
         *lock(&shard.usable) = Some(UsableRows {
             raw,
             row_indices,
-            dataset,
+            metadata,
             labels,
             groups,
             validation_mask,
@@ -167,20 +167,20 @@ impl Request for ReadRows {
 }
 
 impl ReadRows {
-    /// Summarises everything except the exposure, which the dataset does not hold apart from the offset.
-    fn summarise_values(&self, shard: &LocalShard, dataset: &RowMetadata) -> ValueSummary {
-        let domain_test = self.objective.target_domain().map(|(_, test)| test);
+    /// Summarises everything except the exposure, which the metadata does not hold apart from the offset.
+    fn summarise_values(&self, shard: &LocalShard, metadata: &RowMetadata) -> ValueSummary {
+        let domain_test = self.objective.target_domain().map(|domain| domain.contains);
         let is_in_domain = |target| {
             domain_test.is_none_or(|test| test(target)) && shard.custom_loss.is_none_or(|loss| loss.accepts(target))
         };
-        tasks::map_merge(dataset.len(), |rows| {
-            let extent_of =
+        tasks::map_merge(metadata.len(), |rows| {
+            let range_of =
                 |values: &Option<Vec<f64>>| MinMax::of(values.iter().flat_map(|values| &values[rows.clone()]).copied());
-            let targets = || dataset.target[rows.clone()].iter().copied();
+            let targets = || metadata.target[rows.clone()].iter().copied();
             ValueSummary {
                 target: MinMax::of(targets()),
-                weight: extent_of(&dataset.weight),
-                offset: extent_of(&dataset.offset),
+                weight: range_of(&metadata.weight),
+                offset: range_of(&metadata.offset),
                 exposure: MinMax::EMPTY,
                 out_of_domain: MinMax::of(targets().filter(|&target| target.is_finite() && !is_in_domain(target))),
                 is_not_binary: targets().any(|target| (target != 0.0) & (target != 1.0)),
@@ -196,19 +196,19 @@ fn read_numbers(column: &Option<Column>, option: &str, rows: &Rows) -> Result<Op
 
 /// Returns a column's distinct values, and each row's code. `option` names the column in an error.
 fn read_categories(column: &Column, option: &str, rows: &Rows) -> Result<(Categories, Vec<u32>)> {
-    let source = ColumnReader::new(column, option)?;
-    let (categories, codes) = factorize(&source, rows);
-    check_long_integers(&source, option, rows, &categories, &codes)?;
+    let reader = ColumnReader::new(column, option)?;
+    let (categories, codes) = factorize(&reader, rows);
+    check_long_integers(&reader, option, rows, &categories, &codes)?;
     Ok((categories, codes))
 }
 
 /// Reads the target, weight and offset, with NaN for NULL. A text target becomes codes of the returned labels.
 ///
 /// The logarithm of any exposure is added to the offset. A NULL event makes the target NaN.
-fn read_dataset(raw: &RawColumns, rows: &Rows) -> Result<(RowMetadata, Option<Categories>)> {
-    let source = ColumnReader::new(&raw.target, "target")?;
-    let (labels, mut target) = if source.feature_type == FeatureType::Text {
-        let (labels, codes) = factorize(&source, rows);
+fn read_metadata(raw: &RawColumns, rows: &Rows) -> Result<(RowMetadata, Option<Categories>)> {
+    let reader = ColumnReader::new(&raw.target, "target")?;
+    let (labels, mut target) = if reader.feature_type == FeatureType::Text {
+        let (labels, codes) = factorize(&reader, rows);
         let target =
             tasks::collect(codes.len(), |row| if codes[row] == MISSING_CODE { f64::NAN } else { codes[row].into() });
         (Some(labels), target)
@@ -230,34 +230,35 @@ fn read_dataset(raw: &RawColumns, rows: &Rows) -> Result<(RowMetadata, Option<Ca
 }
 
 /// Returns the positions of the usable rows, or `None` if all are usable, and the count for [`RowSummary::skipped`].
-fn find_usable_rows(dataset: &RowMetadata) -> (Option<Vec<u32>>, usize) {
-    let has_null =
-        |row: usize| dataset.target[row].is_nan() | dataset.weight_of(row).is_nan() | dataset.offset_of(row).is_nan();
-    let has_zero_weight = |row: usize| dataset.weight_of(row) == 0.0;
+fn find_usable_rows(metadata: &RowMetadata) -> (Option<Vec<u32>>, usize) {
+    let has_null = |row: usize| {
+        metadata.target[row].is_nan() | metadata.weight_of(row).is_nan() | metadata.offset_of(row).is_nan()
+    };
+    let has_zero_weight = |row: usize| metadata.weight_of(row) == 0.0;
     let is_unusable = |row: usize| has_null(row) | has_zero_weight(row);
-    if !tasks::map_merge(dataset.len(), |mut rows| rows.any(is_unusable)) {
+    if !tasks::map_merge(metadata.len(), |mut rows| rows.any(is_unusable)) {
         return (None, 0);
     }
     let skipped =
-        tasks::map_merge(dataset.len(), |rows| rows.filter(|&row| has_null(row) & !has_zero_weight(row)).count());
-    (Some(tasks::filter(dataset.len(), |row| !is_unusable(row))), skipped)
+        tasks::map_merge(metadata.len(), |rows| rows.filter(|&row| has_null(row) & !has_zero_weight(row)).count());
+    (Some(tasks::filter(metadata.len(), |row| !is_unusable(row))), skipped)
 }
 
 /// Reads the option `validation`. NULL counts as false.
 fn read_validation_mask(column: &Column, rows: &Rows) -> Result<Vec<bool>> {
-    let source = ColumnReader::new(column, "validation")?;
+    let reader = ColumnReader::new(column, "validation")?;
     ensure!(
-        source.is_boolean() || column.is_all_null(),
+        reader.is_boolean() || column.is_all_null(),
         Data,
         "validation '{}' must hold booleans, but its type is {}. Compare it with something, as in x > 0. \
          To hold out a share of the rows, use 'validation_fraction'.",
         column.name(),
         column.value_type()
     );
-    Ok(source.numbers(rows).into_iter().map(|value| value == 1.0).collect())
+    Ok(reader.numbers(rows).into_iter().map(|value| value == 1.0).collect())
 }
 
-fn summarise_folds(folds: &[f64], dataset: &RowMetadata) -> FoldSummary {
+fn summarise_folds(folds: &[f64], metadata: &RowMetadata) -> FoldSummary {
     let mut summary = FoldSummary::default();
     let mut fold_of_group = HashMap::default();
     for (row, &fold) in folds.iter().enumerate() {
@@ -266,7 +267,7 @@ fn summarise_folds(folds: &[f64], dataset: &RowMetadata) -> FoldSummary {
             summary.numbers.extend(number);
         }
         summary.has_fraction |= number.is_some() && fold.fract() != 0.0;
-        if let Some(groups) = &dataset.group {
+        if let Some(groups) = &metadata.group {
             summary.splits_a_group |= *fold_of_group.entry(groups[row]).or_insert(number) != number;
         }
     }

@@ -21,7 +21,7 @@ use crate::state::run::{OutputState, Run, RunId, TreeSlot};
 use crate::state::selection::Selection;
 use crate::state::table::Table;
 
-/// The memory to reserve for each row of a set, beyond its dataset: its index in the table, and a class weight.
+/// The memory to reserve for each row of a set, beyond its metadata: its index in the table, and a class weight.
 const COPIED_ROW_BYTES: usize = size_of::<u32>() + size_of::<f64>();
 /// The working memory of the ranking objective, for each row.
 const RANKING_ROW_BYTES: usize = 48;
@@ -99,11 +99,11 @@ impl StartRun<'_> {
                 Some(selection) => selection.row_indices(table),
                 None => Some(Vec::new()),
             };
-            SelectedRows { n_rows: row_indices.as_ref().map_or(table.dataset.len(), Vec::len), row_indices }
+            SelectedRows { n_rows: row_indices.as_ref().map_or(table.metadata.len(), Vec::len), row_indices }
         };
         let mut table = shard.table()?;
         let mut train = select(Role::Train, &table);
-        // The ranking objective reads the whole of a dataset, so it cannot work on only the front of the table.
+        // The ranking objective reads all of a set's metadata, so it cannot work on only the front of the table.
         if *self.objective != ObjectiveKind::LambdaRank {
             let is_at_front = |rows: &mut Vec<u32>| rows.last().is_some_and(|&last| last as usize + 1 == rows.len());
             train.row_indices.take_if(is_at_front);
@@ -137,7 +137,7 @@ impl StartRun<'_> {
         };
         let set_bytes = |set: &SelectedRows| {
             let is_copied = set.row_indices.is_some() || !self.class_weights.is_empty();
-            let copied_row_bytes = if is_copied { table.dataset.row_bytes() + COPIED_ROW_BYTES } else { 0 };
+            let copied_row_bytes = if is_copied { table.metadata.row_bytes() + COPIED_ROW_BYTES } else { 0 };
             set.n_rows * (copied_row_bytes + objective_row_bytes)
         };
         let mut reservation = Reservation::reserve(monitor, sets.iter().map(set_bytes).sum(), Purpose::Rows)?;
@@ -150,20 +150,20 @@ impl StartRun<'_> {
 
     fn build_set<'a>(&self, shard: &LocalShard<'a>, table: &Table, role: Role, selected: SelectedRows) -> RowSet<'a> {
         let SelectedRows { n_rows, row_indices } = selected;
-        let mut dataset = match &row_indices {
-            Some(rows) => Arc::new(table.dataset.take(rows)),
-            None => table.dataset.clone(),
+        let mut metadata = match &row_indices {
+            Some(rows) => Arc::new(table.metadata.take(rows)),
+            None => table.metadata.clone(),
         };
         if role != Role::Test && !self.class_weights.is_empty() {
-            let weight_of = |row| dataset.weight_of(row) * self.class_weights[dataset.target[row] as usize];
-            Arc::make_mut(&mut dataset).weight = Some(tasks::collect(dataset.len(), weight_of));
+            let weight_of = |row| metadata.weight_of(row) * self.class_weights[metadata.target[row] as usize];
+            Arc::make_mut(&mut metadata).weight = Some(tasks::collect(metadata.len(), weight_of));
         }
         let objective = RwLock::new(loss::build_objective(&self.objective, self.outputs, shard.custom_loss, self.gain));
         let cox_cells = match *self.objective {
-            ObjectiveKind::Cox => cox::assign_cells(&self.time_slot_starts, &dataset.target[..n_rows]),
+            ObjectiveKind::Cox => cox::assign_cells(&self.time_slot_starts, &metadata.target[..n_rows]),
             _ => Vec::new(),
         };
-        RowSet { n_rows, row_indices, dataset, cox_cells, objective }
+        RowSet { n_rows, row_indices, metadata, cox_cells, objective }
     }
 }
 
@@ -197,7 +197,7 @@ impl Request for EndBoosting {
         let n_outputs = run.outputs.len();
         let set_bytes = |set: &RowSet| {
             let copied_row_bytes =
-                if set.row_indices.is_some() { set.dataset.row_bytes() + size_of::<u32>() } else { 0 };
+                if set.row_indices.is_some() { set.metadata.row_bytes() + size_of::<u32>() } else { 0 };
             set.n_rows * (copied_row_bytes + size_of::<f64>() * n_outputs)
         };
         // The old reservation is released before the smaller one is made.

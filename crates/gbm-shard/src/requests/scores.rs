@@ -105,7 +105,7 @@ impl Request for EvaluateLoss<'_> {
         let set_objective = set.objective();
         let cox = Cox { cells: &set.cox_cells, hazards: &self.hazards };
         let objective: &dyn Objective = if self.hazards.is_empty() { &**set_objective } else { &cox };
-        let pass = GradientPass { objective, dataset: &set.dataset, scores: &scores, rounding: &self.rounding };
+        let pass = GradientPass { objective, metadata: &set.metadata, scores: &scores, rounding: &self.rounding };
         let added_bytes = pass.added_bytes(&gradients);
         if added_bytes > 0 {
             lock(&run.reservation).grow(added_bytes, Purpose::Scores(scores.len()))?;
@@ -149,7 +149,7 @@ pub struct Predict {
     pub run: RunId,
     pub role: Role,
     /// The number of predictions for each row, such as one for each label.
-    pub width: usize,
+    pub predictions_per_row: usize,
 }
 
 impl Request for Predict {
@@ -157,22 +157,23 @@ impl Request for Predict {
 
     fn answer(&self, shard: &LocalShard) -> Result<OwnedMetricRows> {
         const OPERATIONS_PER_ROW: usize = 8;
-        let (run, width) = (shard.run(self.run)?, self.width);
-        let dataset = &run.sets[self.role].dataset;
+        let (run, predictions_per_row) = (shard.run(self.run)?, self.predictions_per_row);
+        let metadata = &run.sets[self.role].metadata;
         let outputs: Vec<_> = run.outputs.iter().map(lock).collect();
         let scores_by_output: Vec<_> = outputs.iter().map(|output| &output.scores[self.role]).collect();
-        if scores_by_output.iter().any(|scores| scores.len() != dataset.len()) {
+        if scores_by_output.iter().any(|scores| scores.len() != metadata.len()) {
             return Err(out_of_order());
         }
-        let mut predictions = vec![0.0; dataset.len() * width];
-        let chunks = predictions.chunks_mut(CHUNK_ROWS * width).enumerate();
-        tasks::for_each(chunks, OPERATIONS_PER_ROW * dataset.len(), |(chunk, predictions)| {
-            let rows = (CHUNK_ROWS * chunk..).take(predictions.len() / width);
+        let mut predictions = vec![0.0; metadata.len() * predictions_per_row];
+        let chunks = predictions.chunks_mut(CHUNK_ROWS * predictions_per_row).enumerate();
+        tasks::for_each(chunks, OPERATIONS_PER_ROW * metadata.len(), |(chunk, predictions)| {
+            let rows = (CHUNK_ROWS * chunk..).take(predictions.len() / predictions_per_row);
             let row_major: Vec<f64> =
                 rows.flat_map(|row| scores_by_output.iter().map(move |scores| scores[row])).collect();
-            run.objective_kind.apply_inverse_link((&row_major, scores_by_output.len()), (predictions, width));
+            run.objective_kind
+                .apply_inverse_link((&row_major, scores_by_output.len()), (predictions, predictions_per_row));
         });
-        let (target, weight, group) = (dataset.target.clone(), dataset.weight.clone(), dataset.group.clone());
-        Ok(OwnedMetricRows { target, predictions, predictions_per_row: width, weight, group })
+        let (target, weight, group) = (metadata.target.clone(), metadata.weight.clone(), metadata.group.clone());
+        Ok(OwnedMetricRows { target, predictions, predictions_per_row, weight, group })
     }
 }

@@ -10,7 +10,7 @@ use crate::state::local_shard::LocalShard;
 use crate::state::per_set::Role;
 use crate::state::run::RunId;
 
-/// Asks for a total over the rows of each [cell](gbm_tree::loss::cox::cells) in one set.
+/// Asks for a total over the rows of each [cell](gbm_tree::loss::cox::assign_cells) in one set.
 #[derive(Serialize, Deserialize)]
 pub struct SumRisks {
     pub run: RunId,
@@ -37,7 +37,7 @@ impl Request for SumRisks {
     fn answer(&self, shard: &LocalShard) -> Result<RiskSums> {
         let run = shard.run(self.run)?;
         let (set, output) = (&run.sets[self.role], lock(&run.outputs[0]));
-        let weights = set.dataset.weight.as_deref().filter(|_| self.summand != Summand::Rows);
+        let weights = set.metadata.weight.as_deref().filter(|_| self.summand != Summand::Rows);
         let scores = (self.summand == Summand::Risks).then_some(&output.scores[self.role][..]);
         Ok(RiskSums::compute(&set.cox_cells, run.n_cox_cells, weights, scores, self.scale))
     }

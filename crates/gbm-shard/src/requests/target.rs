@@ -19,7 +19,7 @@ impl Request for SketchTarget {
 
     fn answer(&self, shard: &LocalShard) -> Result<ValueSketch> {
         const MAX_BINS: usize = 255;
-        Ok(ValueSketch::from_values(&shard.table()?.dataset.target, MAX_BINS))
+        Ok(ValueSketch::from_values(&shard.table()?.metadata.target, MAX_BINS))
     }
 }
 
@@ -27,7 +27,7 @@ impl Request for SketchTarget {
 #[derive(Serialize, Deserialize)]
 pub struct SumTarget {
     /// The range of the targets in the whole table.
-    pub extent: MinMax,
+    pub target_range: MinMax,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -50,8 +50,8 @@ impl SumTarget {
 
     /// Returns the middle of the range, and half its width. A scaled target is `(target - centre) / radius`.
     pub fn centre_and_radius(&self) -> (f64, f64) {
-        let MinMax { min: low, max: high } = self.extent;
-        (low.midpoint(high), high / 2.0 - low / 2.0)
+        let MinMax { min, max } = self.target_range;
+        (min.midpoint(max), max / 2.0 - min / 2.0)
     }
 }
 
@@ -59,7 +59,7 @@ impl Request for SumTarget {
     type Answer = TargetSums;
 
     fn answer(&self, shard: &LocalShard) -> Result<TargetSums> {
-        let targets = &shard.table()?.dataset.target;
+        let targets = &shard.table()?.metadata.target;
         let (centre, radius) = self.centre_and_radius();
         let scale = 1.0 / radius;
         let to_units = |value| i128::from((value * Self::UNITS) as i64);
@@ -69,8 +69,8 @@ impl Request for SumTarget {
                 let scaled = (target - centre) * scale;
                 sums.sum += to_units(scaled);
                 sums.sum_of_squares += to_units(scaled * scaled);
-                sums.rows_at_min += usize::from(target == self.extent.min);
-                sums.rows_at_max += usize::from(target == self.extent.max);
+                sums.rows_at_min += usize::from(target == self.target_range.min);
+                sums.rows_at_max += usize::from(target == self.target_range.max);
             }
             sums
         }))
@@ -120,7 +120,7 @@ impl Request for TargetsByBin {
         const GROWTH: usize = 4;
         const OPERATIONS_PER_COLUMN: usize = 1_000;
         let table = shard.table()?;
-        let targets = &table.dataset.target;
+        let targets = &table.metadata.target;
         let scan_column = |(column, &n_bins): (&Arc<BinnedColumn>, &usize)| {
             let mut bins =
                 BinTargets { has_overlap: false, targets: vec![MinMax::EMPTY; n_bins], rows: vec![0; n_bins] };

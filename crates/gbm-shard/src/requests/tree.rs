@@ -41,13 +41,13 @@ impl Request for StartTree {
 
     fn answer(&self, shard: &LocalShard) -> Result<()> {
         shard.with_tree(self.tree, |run, slot, _| {
-            let RowSet { dataset, n_rows, .. } = &run.sets.train;
+            let RowSet { metadata, n_rows, .. } = &run.sets.train;
             let in_bag = &mut slot.partitions.train;
             match self.row_sample {
                 Some(RowSample { seed, fraction }) => {
                     let out_of_bag = slot.out_of_bag.get_or_insert_with(|| Partition::new(*n_rows));
                     let cutoff = (fraction * u64::MAX as f64) as u64;
-                    in_bag.reset_to_sample(out_of_bag, |row| dataset.row_hash(row, seed) < cutoff);
+                    in_bag.reset_to_sample(out_of_bag, |row| metadata.row_hash(row, seed) < cutoff);
                 }
                 None => in_bag.reset(),
             }
@@ -106,11 +106,11 @@ impl Request for SumLeaves {
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         shard.with_tree(self.tree, |run, slot, output| {
             let (in_bag, out_of_bag) = (&slot.partitions.train, &slot.out_of_bag);
-            let (dataset, gradients) = (&run.sets.train.dataset, &output.gradients.high_precision);
+            let (metadata, gradients) = (&run.sets.train.metadata, &output.gradients.high_precision);
             let to_units = |weight: f64| i128::from((weight * self.weight_scale) as i64);
             let sum_weights = |partition: &Partition, block: usize, leaf: usize| {
                 let (first_row, offsets) = partition.rows_in_block(block, leaf);
-                match &dataset.weight {
+                match &metadata.weight {
                     Some(weights) => {
                         offsets.iter().map(|&offset| to_units(weights[first_row + usize::from(offset)])).sum()
                     }

@@ -22,7 +22,7 @@ use crate::state::table::Table;
 pub struct SampleValidationRows {
     pub run: RunId,
     /// The number of predictions for each row.
-    pub width: usize,
+    pub predictions_per_row: usize,
     /// The probability that a row is in the sample.
     pub fraction: f64,
     /// Its seed chooses the sample, and it divides the sample into two halves.
@@ -46,17 +46,17 @@ impl Request for SampleValidationRows {
     type Answer = ValidationSample;
 
     fn answer(&self, shard: &LocalShard) -> Result<ValidationSample> {
-        let (run, width) = (shard.run(self.run)?, self.width);
+        let (run, predictions_per_row) = (shard.run(self.run)?, self.predictions_per_row);
         let (table, set) = (&*run.table, &run.sets.validation);
-        let predicted = Predict { run: self.run, role: Role::Validation, width }.answer(shard)?;
+        let predicted = Predict { run: self.run, role: Role::Validation, predictions_per_row }.answer(shard)?;
         let cutoff = (self.fraction * u64::MAX as f64) as u64;
         let sample_indices =
-            tasks::filter(predicted.target.len(), |row| set.dataset.row_hash(row, self.shuffle.seed) <= cutoff);
+            tasks::filter(predicted.target.len(), |row| set.metadata.row_hash(row, self.shuffle.seed) <= cutoff);
         let set_rows = set.rows();
         let table_rows: Vec<u32> = sample_indices.iter().map(|&index| set_rows.get(index as usize) as u32).collect();
         let first_and_last = |&index: &u32| {
-            let predictions = &predicted.predictions[index as usize * width..];
-            [predictions[0], predictions[width - 1]]
+            let predictions = &predicted.predictions[index as usize * predictions_per_row..];
+            [predictions[0], predictions[predictions_per_row - 1]]
         };
         Ok(ValidationSample {
             target: take_rows(&predicted.target, &sample_indices),
@@ -95,11 +95,11 @@ impl ValidationSample {
         let reservation =
             Reservation::reserve(monitor, target.len() * (self.columns.len() + OTHER_ROW_BYTES), Purpose::Rows)?;
         let (columns, bin_counts) = self.columns.drain(..).chain(extra_column).map(Arc::new).zip(bin_counts).unzip();
-        let dataset = RowMetadata { target, weight: self.weight.clone(), ..RowMetadata::default() };
+        let metadata = RowMetadata { target, weight: self.weight.clone(), ..RowMetadata::default() };
         let table = Table {
             validation_mask: self.in_second_half.clone(),
             has_fixed_order: true,
-            ..Table::new(dataset, columns, bin_counts, reservation)
+            ..Table::new(metadata, columns, bin_counts, reservation)
         };
         Ok(LocalShard::from_table(table, monitor))
     }

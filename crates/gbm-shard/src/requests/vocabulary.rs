@@ -57,7 +57,7 @@ impl Request for CountTextLengths {
     }
 }
 
-/// Asks for a sample of each of some features' distinct texts. The size of a text is its [`wordiness`].
+/// Asks for a sample of each of some features' distinct texts. The size of a text is its [`estimate_word_units`].
 #[derive(Serialize, Deserialize)]
 pub struct SampleTexts {
     pub features: Vec<usize>,
@@ -79,19 +79,19 @@ fn accumulate_texts<T: Merge + Default + Send>(
     features: &[usize],
     add: impl Fn(&mut T, &str) + Sync,
 ) -> Result<Vec<T>> {
-    let accumulate_rows = |source: &ColumnReader, rows: &Rows| {
+    let accumulate_rows = |reader: &ColumnReader, rows: &Rows| {
         let mut accumulator = T::default();
-        source.column.for_each_row(rows, |array, index| {
+        reader.column.for_each_row(rows, |array, index| {
             if let Some(text) = text_at(array, index).filter(|text| !text.is_empty()) {
                 add(&mut accumulator, text);
             }
         });
         accumulator
     };
-    shard.with_raw_features(|sources, rows, _| {
+    shard.with_raw_features(|readers, rows, _| {
         let accumulate_feature = |&feature: &usize| {
             shard.check_cancelled()?;
-            Ok(tasks::map_merge(rows.len(), |chunk| accumulate_rows(&sources[feature], &rows.slice(chunk))))
+            Ok(tasks::map_merge(rows.len(), |chunk| accumulate_rows(&readers[feature], &rows.slice(chunk))))
         };
         features.iter().map(accumulate_feature).collect()
     })
@@ -228,12 +228,12 @@ fn accumulate_terms<T: Send>(
     new_accumulator: impl Fn() -> T + Sync,
     add: impl Fn(&mut T, &Tokenizer, bool) + Sync,
 ) -> Result<Vec<T>> {
-    shard.with_raw_features(|sources, rows, _| {
+    shard.with_raw_features(|readers, rows, _| {
         let accumulate_rows = |range| {
             let (rows, mut accumulator, mut terms) = (rows.slice(range), new_accumulator(), Tokenizer::default());
             for chunk in tasks::ranges(rows.len(), ROWS_PER_CANCEL_CHECK) {
                 shard.check_cancelled()?;
-                sources[feature].column.for_each_row(&rows.slice(chunk), |array, index| {
+                readers[feature].column.for_each_row(&rows.slice(chunk), |array, index| {
                     let is_present = terms.read(array, index);
                     add(&mut accumulator, &terms, is_present);
                 });

@@ -54,7 +54,7 @@ struct HashedRow {
 /// Returns each row's copy number, and how often rows repeat. The list is empty if no row is a copy of another.
 pub(crate) fn number_copies(
     feature_hashes: &[u64],
-    dataset: &RowMetadata,
+    metadata: &RowMetadata,
     validation_mask: &[bool],
     folds: &[f64],
 ) -> (Vec<u32>, DuplicateStats) {
@@ -63,11 +63,11 @@ pub(crate) fn number_copies(
     let sort_key = |row: usize| {
         let is_validation = validation_mask.get(row).map_or(0.0, |&is_validation| is_validation.into());
         let fold = folds.get(row).copied().unwrap_or(0.0);
-        let other_columns = [dataset.weight_of(row), dataset.offset_of(row), is_validation, fold];
-        (dataset.target[row].to_bits(), other_columns.into_iter().fold(0, mix_number))
+        let other_columns = [metadata.weight_of(row), metadata.offset_of(row), is_validation, fold];
+        (metadata.target[row].to_bits(), other_columns.into_iter().fold(0, mix_number))
     };
     let has_same_target =
-        |a: &HashedRow, b: &HashedRow| dataset.target[a.row as usize] == dataset.target[b.row as usize];
+        |a: &HashedRow, b: &HashedRow| metadata.target[a.row as usize] == metadata.target[b.row as usize];
 
     // Rows that are alike fall in the same bucket, so the buckets can be sorted in parallel.
     let n_buckets = n_rows.div_ceil(TASK_ROWS).clamp(1, MAX_BUCKETS);

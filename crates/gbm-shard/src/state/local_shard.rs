@@ -80,11 +80,11 @@ impl<'a> LocalShard<'a> {
         work: impl FnOnce(&[ColumnReader], &Rows, &RowMetadata) -> Result<T>,
     ) -> Result<T> {
         let usable = lock(&self.usable);
-        let UsableRows { raw, row_indices, dataset, .. } = usable.as_ref().ok_or_else(out_of_order)?;
+        let UsableRows { raw, row_indices, metadata, .. } = usable.as_ref().ok_or_else(out_of_order)?;
         work(
             &ColumnReader::for_feature_columns(&raw.features)?,
-            &Rows::subset_or_all(row_indices, dataset.len()),
-            dataset,
+            &Rows::subset_or_all(row_indices, metadata.len()),
+            metadata,
         )
     }
 
@@ -102,14 +102,14 @@ impl<'a> LocalShard<'a> {
     ///
     /// Returns how often rows repeat, or zeros if there are no hashes.
     pub(crate) fn store_table(&self, mut table: Table<'a>) -> Result<DuplicateStats> {
-        let dataset = Arc::make_mut(&mut table.dataset);
+        let metadata = Arc::make_mut(&mut table.metadata);
         let mut stats = DuplicateStats::default();
-        if let Some(mut keys) = dataset.keys.take() {
-            let _sort_memory = Reservation::reserve(self.monitor, SORT_BYTES_PER_ROW * dataset.len(), Purpose::Rows)?;
+        if let Some(mut keys) = metadata.keys.take() {
+            let _sort_memory = Reservation::reserve(self.monitor, SORT_BYTES_PER_ROW * metadata.len(), Purpose::Rows)?;
             self.check_cancelled()?;
-            (table.copy_numbers, stats) = number_copies(&keys, dataset, &table.validation_mask, &table.folds);
-            finish_keys(&mut keys, &dataset.target, &table.copy_numbers);
-            dataset.keys = Some(keys);
+            (table.copy_numbers, stats) = number_copies(&keys, metadata, &table.validation_mask, &table.folds);
+            finish_keys(&mut keys, &metadata.target, &table.copy_numbers);
+            metadata.keys = Some(keys);
         }
         *lock(&self.table) = Some(Arc::new(table));
         Ok(stats)

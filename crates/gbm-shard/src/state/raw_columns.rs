@@ -46,11 +46,11 @@ impl RawColumns {
 
     /// Returns a checksum of every value. It is a wrapping sum over the rows, so their order does not change it.
     pub(crate) fn checksum(&self) -> Result<u64> {
-        let mut sources = ColumnReader::for_feature_columns(&self.features)?;
+        let mut readers = ColumnReader::for_feature_columns(&self.features)?;
         for column in self.all().skip(self.features.len()) {
-            sources.push(ColumnReader::new(column, "option")?);
+            readers.push(ColumnReader::new(column, "option")?);
         }
-        let hashes = hash_rows(&sources, row_count(self.all())?, TextEquality::Bytes);
+        let hashes = hash_rows(&readers, row_count(self.all())?, TextEquality::Bytes);
         Ok(hashes.into_iter().map(|hash| mix(!hash)).fold(0, u64::wrapping_add))
     }
 
@@ -59,11 +59,11 @@ impl RawColumns {
     /// The rows of a group get the same shard or, without groups, the rows that have the same features. Texts are
     /// compared by their words, so this holds whether a text is later read as a category or as prose.
     pub fn assign_shards(&self, n_shards: usize) -> Result<Vec<u32>> {
-        let sources = match &self.group {
+        let readers = match &self.group {
             Some(group) => vec![ColumnReader::new(group, "group")?],
             None => ColumnReader::for_feature_columns(&self.features)?,
         };
-        let hashes = hash_rows(&sources, row_count(self.all())?, TextEquality::Tokens);
+        let hashes = hash_rows(&readers, row_count(self.all())?, TextEquality::Tokens);
         // Row keys are made from similar hashes. Mixing the hash again keeps the keys uniform within each shard.
         let shard_of = |hash: u64| (((mix(!hash) >> 32) * n_shards as u64) >> 32) as u32;
         Ok(hashes.into_iter().map(shard_of).collect())

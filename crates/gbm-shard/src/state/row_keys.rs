@@ -14,31 +14,31 @@ const BLOCK_ROWS: usize = 512;
 
 /// Returns a hash of each row's features and group.
 ///
-/// `category_codes` has a list for each of the `sources`, which is empty unless that feature is categorical.
+/// `category_codes` has a list for each of the `readers`, which is empty unless that feature is categorical.
 pub(crate) fn hash_features(
-    sources: &[ColumnReader],
+    readers: &[ColumnReader],
     category_codes: &[Vec<u32>],
     token_sets: &BTreeMap<usize, TokenSets>,
     rows: &Rows,
-    dataset: &RowMetadata,
+    metadata: &RowMetadata,
 ) -> Vec<u64> {
     let mut hashes = vec![0; rows.len()];
     let hash_block = |(block, hashes): (usize, &mut [u64])| {
         let first_row = block * BLOCK_ROWS;
         let values = &mut [0.0; BLOCK_ROWS][..hashes.len()];
-        for codes in category_codes.iter().chain(&dataset.group).filter(|codes| !codes.is_empty()) {
+        for codes in category_codes.iter().chain(&metadata.group).filter(|codes| !codes.is_empty()) {
             values.iter_mut().zip(&codes[first_row..]).for_each(|(value, &code)| *value = code.into());
             mix_numbers(hashes, values);
         }
-        for (source, _) in sources.iter().zip(category_codes).filter(|(_, codes)| codes.is_empty()) {
-            source.fill(&rows.block(block, BLOCK_ROWS), values);
+        for (reader, _) in readers.iter().zip(category_codes).filter(|(_, codes)| codes.is_empty()) {
+            reader.fill(&rows.block(block, BLOCK_ROWS), values);
             mix_numbers(hashes, values);
         }
         for sets in token_sets.values() {
             (first_row..).zip(&mut *hashes).for_each(|(row, hash)| *hash = mix(*hash ^ sets.digest(row)));
         }
     };
-    tasks::for_each(hashes.chunks_mut(TASK_ROWS).enumerate(), rows.len() * sources.len(), |(task, hashes)| {
+    tasks::for_each(hashes.chunks_mut(TASK_ROWS).enumerate(), rows.len() * readers.len(), |(task, hashes)| {
         let first_block = task * TASK_ROWS / BLOCK_ROWS;
         (first_block..).zip(hashes.chunks_mut(BLOCK_ROWS)).for_each(hash_block);
     });

@@ -20,8 +20,8 @@ pub(crate) struct RowSet<'a> {
     /// The position of each row in the table. `None` means that the set is the table's first `n_rows` rows.
     pub row_indices: Option<Vec<u32>>,
     /// Its first `n_rows` rows are the set's. It may have more if `row_indices` is `None`.
-    pub dataset: Arc<RowMetadata>,
-    /// Each row's [cell](gbm_tree::loss::cox::cells) for the Cox loss. It is empty for other losses.
+    pub metadata: Arc<RowMetadata>,
+    /// Each row's [cell](gbm_tree::loss::cox::assign_cells) for the Cox loss. It is empty for other losses.
     pub cox_cells: Vec<u16>,
     /// Each set has its own objective, because a ranking objective stores the order of the rows.
     pub objective: RwLock<Box<dyn Objective + 'a>>,
@@ -42,7 +42,7 @@ impl<'a> RowSet<'a> {
     pub fn empty() -> Self {
         let objective =
             RwLock::new(loss::build_objective(&ObjectiveKind::SquaredError, 1, None, RelevanceGain::Linear));
-        Self { n_rows: 0, row_indices: Some(Vec::new()), dataset: Arc::default(), cox_cells: Vec::new(), objective }
+        Self { n_rows: 0, row_indices: Some(Vec::new()), metadata: Arc::default(), cox_cells: Vec::new(), objective }
     }
 
     /// Returns the positions of the set's rows in the table.
@@ -56,27 +56,32 @@ impl<'a> RowSet<'a> {
 
     /// Shows the objective every output's raw scores, which it needs before it evaluates any row.
     pub fn prepare_objective(&self, scores: &[&[f64]]) {
-        self.objective.write().unwrap_or_else(PoisonError::into_inner).prepare(&self.dataset, scores);
+        self.objective.write().unwrap_or_else(PoisonError::into_inner).prepare(&self.metadata, scores);
     }
 
     /// Returns one output's raw scores before any base score or new tree: those of `init_model`, plus the offsets.
     pub fn initial_scores(&self, table: &Table, output: usize, n_outputs: usize) -> Vec<f64> {
-        let (dataset, rows) = (&self.dataset, self.rows());
+        let (metadata, rows) = (&self.metadata, self.rows());
         if table.init_scores.is_empty() {
-            return dataset.offset.as_ref().map_or_else(|| vec![0.0; rows.len()], |offset| offset[..rows.len()].into());
+            return metadata
+                .offset
+                .as_ref()
+                .map_or_else(|| vec![0.0; rows.len()], |offset| offset[..rows.len()].into());
         }
-        tasks::collect(rows.len(), |row| table.init_scores[rows.get(row) * n_outputs + output] + dataset.offset_of(row))
+        tasks::collect(rows.len(), |row| {
+            table.init_scores[rows.get(row) * n_outputs + output] + metadata.offset_of(row)
+        })
     }
 
     /// Sums the constant loss and the weight of the rows. The objective must have been prepared.
     pub fn loss_totals(&self) -> LossTotals {
-        let (dataset, objective) = (&self.dataset, self.objective());
-        let constant_of = |row: usize| Some(dataset.weight_of(row) * objective.constant_term(dataset.target[row])?);
-        let weight_of = |row: usize| dataset.weight_of(row) * objective.row_fraction(row).unwrap_or(1.0);
+        let (metadata, objective) = (&self.metadata, self.objective());
+        let constant_of = |row: usize| Some(metadata.weight_of(row) * objective.constant_term(metadata.target[row])?);
+        let weight_of = |row: usize| metadata.weight_of(row) * objective.row_fraction(row).unwrap_or(1.0);
         tasks::map_merge(self.n_rows, |rows| {
             // An objective scales either every row's weight or none, so the first row tells.
             let has_unit_weights =
-                dataset.weight.is_none() && (rows.is_empty() || objective.row_fraction(rows.start).is_none());
+                metadata.weight.is_none() && (rows.is_empty() || objective.row_fraction(rows.start).is_none());
             let weight = if has_unit_weights {
                 [rows.len() as f64].into_iter().collect()
             } else {

@@ -36,7 +36,7 @@ pub(crate) struct Run<'a> {
     pub columns: OnceLock<RunColumns>,
     pub reservation: Mutex<Reservation<'a>>,
     pub objective_kind: ObjectiveKind,
-    /// The number of [cells](gbm_tree::loss::cox::cells), for the Cox loss.
+    /// The number of [cells](gbm_tree::loss::cox::assign_cells), for the Cox loss.
     pub n_cox_cells: usize,
     /// This field comes last, so that it is dropped after the fields that share the table's parts.
     pub table: Arc<Table<'a>>,

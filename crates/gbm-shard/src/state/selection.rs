@@ -37,7 +37,7 @@ impl FoldAssignment {
                 starts.partition_point(|&start| start <= key) as i64 == fold
             }
             Self::ByGroup(group_folds) => {
-                let group = table.dataset.group.as_ref().map_or(0, |groups| groups[row] as usize);
+                let group = table.metadata.group.as_ref().map_or(0, |groups| groups[row] as usize);
                 group_folds.get(group).is_some_and(|&group_fold| i64::from(group_fold) == fold)
             }
             Self::ByCombination { columns, n_folds } => (table.hash_bins(columns, row) % n_folds) as i64 == fold,
@@ -84,6 +84,6 @@ impl Selection {
 
     /// Returns the positions of the selected rows in ascending order, or `None` if there is no condition.
     pub(crate) fn row_indices(&self, table: &Table) -> Option<Vec<u32>> {
-        (!self.conditions.is_empty()).then(|| tasks::filter(table.dataset.len(), |row| self.contains(table, row)))
+        (!self.conditions.is_empty()).then(|| tasks::filter(table.metadata.len(), |row| self.contains(table, row)))
     }
 }

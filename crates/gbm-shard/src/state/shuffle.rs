@@ -17,7 +17,7 @@ impl RowShuffle {
     /// Returns the number by which a row sorts in this order. Rows that stay together get the same number.
     #[inline]
     pub(crate) fn key(self, table: &Table, row: usize) -> u64 {
-        let unit = match (&table.dataset.group, &table.dataset.keys, table.copy_numbers.get(row)) {
+        let unit = match (&table.metadata.group, &table.metadata.keys, table.copy_numbers.get(row)) {
             (Some(group), ..) => group[row].into(),
             // Copies have consecutive keys, so this is the key of the first copy in the row's batch.
             (_, Some(keys), Some(&copy_number)) => keys[row].wrapping_sub((copy_number % self.copies_together).into()),

@@ -12,7 +12,7 @@ const UNSHARED: &str = "only a run shares a table's parts, and it holds the tabl
 
 /// Everything that a shard keeps of its rows once the raw columns are freed.
 pub(crate) struct Table<'a> {
-    pub dataset: Arc<RowMetadata>,
+    pub metadata: Arc<RowMetadata>,
     pub columns: Vec<Arc<BinnedColumn>>,
     /// The number of bins in each column.
     pub bin_counts: Vec<usize>,
@@ -36,13 +36,13 @@ pub(crate) struct Table<'a> {
 impl<'a> Table<'a> {
     /// Returns a table whose optional parts are all empty.
     pub fn new(
-        dataset: RowMetadata,
+        metadata: RowMetadata,
         columns: Vec<Arc<BinnedColumn>>,
         bin_counts: Vec<usize>,
         reservation: Reservation<'a>,
     ) -> Self {
         Self {
-            dataset: Arc::new(dataset),
+            metadata: Arc::new(metadata),
             columns,
             bin_counts,
             category_codes: Vec::new(),
@@ -58,17 +58,17 @@ impl<'a> Table<'a> {
 
     /// Returns the bytes that each row takes, not counting its token sets.
     pub fn row_bytes(&self) -> usize {
-        let per_row = |bytes: usize| bytes / self.dataset.len().max(1);
+        let per_row = |bytes: usize| bytes / self.metadata.len().max(1);
         let code_bytes = self.category_codes.iter().map(|codes| size_of_val(&codes[..])).sum();
         let option_bytes =
             self.validation_mask.len() + size_of_val(&self.folds[..]) + size_of_val(&self.init_scores[..]);
-        binned_row_bytes(&self.bin_counts) + self.dataset.row_bytes() + per_row(code_bytes) + per_row(option_bytes)
+        binned_row_bytes(&self.bin_counts) + self.metadata.row_bytes() + per_row(code_bytes) + per_row(option_bytes)
     }
 
     /// Appends the rows of `other`, and reserves room for `total_rows` in all. Neither table may have copy numbers.
     pub fn append(&mut self, other: Self, total_rows: usize) {
         let n_outputs = other.n_init_outputs();
-        Arc::get_mut(&mut self.dataset).expect(UNSHARED).append(Arc::unwrap_or_clone(other.dataset), total_rows);
+        Arc::get_mut(&mut self.metadata).expect(UNSHARED).append(Arc::unwrap_or_clone(other.metadata), total_rows);
         for (column, other) in self.columns.iter_mut().zip(other.columns) {
             Arc::get_mut(column).expect(UNSHARED).append(Arc::into_inner(other).expect(UNSHARED), total_rows);
         }
@@ -99,7 +99,7 @@ impl<'a> Table<'a> {
         // The swaps are serial. This thread holds the shard's lock, and a parallel step could have it run other tasks.
         self.columns.iter_mut().for_each(|column| Arc::get_mut(column).expect(UNSHARED).swap(&pairs));
         let n_outputs = self.n_init_outputs();
-        Arc::get_mut(&mut self.dataset).expect(UNSHARED).swap(&pairs);
+        Arc::get_mut(&mut self.metadata).expect(UNSHARED).swap(&pairs);
         self.category_codes.iter_mut().for_each(|codes| swap_rows(codes, &pairs));
         swap_rows(&mut self.copy_numbers, &pairs);
         swap_rows(&mut self.validation_mask, &pairs);
@@ -112,7 +112,7 @@ impl<'a> Table<'a> {
 
     /// Returns how many `init_scores` each row has.
     fn n_init_outputs(&self) -> usize {
-        self.init_scores.len() / self.dataset.len().max(1)
+        self.init_scores.len() / self.metadata.len().max(1)
     }
 
     /// Returns a hash of a row's bins in some of the columns.
@@ -123,7 +123,7 @@ impl<'a> Table<'a> {
     /// Returns a row's stratum: its label if there are several strata, and otherwise 0.
     #[inline]
     pub fn stratum(&self, n_strata: usize, row: usize) -> usize {
-        if n_strata > 1 { self.dataset.target[row] as usize } else { 0 }
+        if n_strata > 1 { self.metadata.target[row] as usize } else { 0 }
     }
 }
 

@@ -14,10 +14,10 @@ pub(crate) struct UsableRows<'a> {
     pub raw: RawColumns,
     /// The position of each usable row in `raw`. `None` means that every row is usable.
     pub row_indices: Option<Vec<u32>>,
-    pub dataset: RowMetadata,
-    /// The distinct targets, if `dataset.target` holds codes.
+    pub metadata: RowMetadata,
+    /// The distinct targets, if `metadata.target` holds codes.
     pub labels: Option<Categories>,
-    /// The distinct groups, whose codes are in `dataset.group`.
+    /// The distinct groups, whose codes are in `metadata.group`.
     pub groups: Option<Categories>,
     /// Each row's value of the option `validation`. It is empty without that option.
     pub validation_mask: Vec<bool>,

@@ -1,7 +1,7 @@
 //! Estimates the baseline hazard of a Cox model.
 
 use gbm_base::numeric::MinMax;
-use gbm_model::model::BaselineHazard;
+use gbm_model::model::{BaselineHazard, HazardStep};
 use gbm_tree::loss::cox::{Events, Hazards};
 
 /// Held-out rows with this many events are enough to estimate the baseline from.
@@ -43,11 +43,12 @@ impl RiskSetTotals {
     /// Returns the cumulative baseline hazard at the end of each time slot that has an event.
     ///
     /// With no features and many ties, Efron's method gives the Kaplan-Meier curve. Breslow's would lie above it.
-    pub fn baseline(&self, time_slots: &[MinMax]) -> BaselineHazard {
+    pub fn baseline_hazard(&self, time_slots: &[MinMax]) -> BaselineHazard {
         let cell_hazards = Hazards::estimate(&self.risks, &self.events).by_cell;
         // Slot 0 holds the times before the first event, and is not in `time_slots`.
         let event_slots = time_slots.iter().zip(1..).filter(|&(_, slot)| self.events[slot].count > 0);
         // A slot's even cell has the hazard of a row that survived all of that slot's events.
-        BaselineHazard { steps: event_slots.map(|(times, slot)| (times.max, cell_hazards[2 * slot])).collect() }
+        let steps = event_slots.map(|(times, slot)| HazardStep { time: times.max, hazard: cell_hazards[2 * slot] });
+        BaselineHazard { steps: steps.collect() }
     }
 }

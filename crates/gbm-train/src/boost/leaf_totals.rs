@@ -1,17 +1,17 @@
 //! Answers an objective's questions about the training rows in each leaf of a tree, by asking the shard.
 
 use gbm_base::Result;
-use gbm_base::numeric::math::{from_sort_key, to_sort_key};
+use gbm_base::numeric::math::from_sort_key;
 use gbm_base::numeric::{ExactSum, Merge, quantile};
 use gbm_shard::requests::line_search::{FindNonFiniteLoss, ProbeResiduals, SumMoments};
 use gbm_shard::{Role, Shard, TreeId};
-use gbm_tree::loss::RowAggregates;
+use gbm_tree::loss::{MomentSums, RowAggregates, TargetAndScore};
 
 pub(super) struct LeafTotals<'a> {
     pub shard: &'a dyn Shard,
     pub tree: TreeId,
     /// The leaf that each of the shard's parts belongs to. See `tree_builder` for what a part is.
-    pub leaf_of_part: &'a [u32],
+    pub part_to_leaf: &'a [u32],
     /// Whether quantiles are of the absolute residuals, rather than of the signed ones.
     pub absolute: bool,
     /// The factor that turns weights into integers.
@@ -25,12 +25,12 @@ pub(super) struct LeafTotals<'a> {
 
 impl RowAggregates for LeafTotals<'_> {
     fn residual_quantiles(&self, level: f64) -> Result<Vec<f64>> {
-        let Self { shard, tree, leaf_of_part, absolute, weight_scale, .. } = *self;
-        let leaves_and_levels = (0..count_leaves(leaf_of_part)).map(|leaf| (leaf, level));
+        let Self { shard, tree, part_to_leaf, absolute, weight_scale, .. } = *self;
+        let leaves_and_levels = (0..count_leaves(part_to_leaf)).map(|leaf| (leaf, level));
         let quantiles = quantile::find(leaves_and_levels, |probes| {
             shard.ask(&ProbeResiduals {
                 tree,
-                leaf_of_part: leaf_of_part.into(),
+                part_to_leaf: part_to_leaf.into(),
                 absolute,
                 weight_scale,
                 probes: probes.into(),
@@ -41,17 +41,22 @@ impl RowAggregates for LeafTotals<'_> {
         Ok(quantiles.into_iter().map(|keys| keys.map_or(0.0, midpoint)).collect())
     }
 
-    fn sum_moments(&self, steps: &[Option<f64>]) -> Result<Vec<[f64; 3]>> {
-        let steps = self.leaf_of_part.iter().map(|&leaf| steps[leaf as usize]).collect();
-        let sums = merge_by_leaf(self.shard.ask(&SumMoments { tree: self.tree, steps })?, self.leaf_of_part);
-        Ok(sums.iter().map(|sums| sums.each_ref().map(ExactSum::value)).collect())
+    fn sum_moments(&self, steps: &[Option<f64>]) -> Result<Vec<MomentSums>> {
+        let steps = self.part_to_leaf.iter().map(|&leaf| steps[leaf as usize]).collect();
+        let sums = merge_by_leaf(self.shard.ask(&SumMoments { tree: self.tree, steps })?, self.part_to_leaf);
+        let round = |[first, second, loss]: &[ExactSum; 3]| MomentSums {
+            first: first.value(),
+            second: second.value(),
+            loss: loss.value(),
+        };
+        Ok(sums.iter().map(round).collect())
     }
 
     fn median_absolute_residuals(&self) -> Result<Vec<f64>> {
         Self { absolute: true, ..*self }.residual_quantiles(0.5)
     }
 
-    fn find_non_finite_loss(&self, step: f64) -> Result<Option<[f64; 2]>> {
+    fn find_non_finite_loss(&self, step: f64) -> Result<Option<TargetAndScore>> {
         find_non_finite_loss(self.shard, &FindNonFiniteLoss { run: self.tree.run, role: Role::Train, step })
     }
 
@@ -71,18 +76,17 @@ impl RowAggregates for LeafTotals<'_> {
 /// Returns the target and the raw score of a row whose loss is not finite.
 ///
 /// Of several such rows it returns the smallest, so the answer does not depend on how the rows are sharded.
-pub(super) fn find_non_finite_loss(shard: &dyn Shard, request: &FindNonFiniteLoss) -> Result<Option<[f64; 2]>> {
-    let rows = shard.ask(request)?.0.into_iter().map(|row| [row.target, row.score]);
-    Ok(rows.min_by_key(|row| row.map(to_sort_key)))
+pub(super) fn find_non_finite_loss(shard: &dyn Shard, request: &FindNonFiniteLoss) -> Result<Option<TargetAndScore>> {
+    Ok(shard.ask(request)?.0.into_iter().min_by_key(TargetAndScore::sort_key))
 }
 
-fn count_leaves(leaf_of_part: &[u32]) -> usize {
-    leaf_of_part.iter().max().map_or(0, |&last| last as usize + 1)
+fn count_leaves(part_to_leaf: &[u32]) -> usize {
+    part_to_leaf.iter().max().map_or(0, |&last| last as usize + 1)
 }
 
 /// Merges the shard's sums for each part into sums for each leaf.
-pub(super) fn merge_by_leaf<T: Merge + Clone + Default>(part_sums: Vec<T>, leaf_of_part: &[u32]) -> Vec<T> {
-    let mut leaf_sums = vec![T::default(); count_leaves(leaf_of_part)];
-    part_sums.into_iter().zip(leaf_of_part).for_each(|(sums, &leaf)| leaf_sums[leaf as usize].merge(sums));
+pub(super) fn merge_by_leaf<T: Merge + Clone + Default>(part_sums: Vec<T>, part_to_leaf: &[u32]) -> Vec<T> {
+    let mut leaf_sums = vec![T::default(); count_leaves(part_to_leaf)];
+    part_sums.into_iter().zip(part_to_leaf).for_each(|(sums, &leaf)| leaf_sums[leaf as usize].merge(sums));
     leaf_sums
 }

@@ -40,7 +40,7 @@ pub(crate) fn measure_loss(dataset: &BinnedDataset, rows: &Selection, counts: &R
             let mean_hessian = starting_scores(dataset, &stats, rows)?.mean_hessian();
             if mean_hessian.is_normal() { mean_hessian } else { 1.0 }
         }
-        Some((Link::Logit, LossShape::Curved { hessian_scale: unit, .. })) => unit,
+        Some((Link::Logit, LossShape::Curved { hessian_scale, .. })) => hessian_scale,
         _ => 1.0,
     };
     stats.typical_hessian = stats.mean_weight * unweighted_hessian;

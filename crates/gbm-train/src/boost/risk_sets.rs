@@ -41,8 +41,8 @@ impl RiskSets {
         for _ in 0..MAX_SCALE_ATTEMPTS {
             let risks =
                 shard.ask(&SumRisks { run: self.run, role: self.role, summand: Summand::Risks, scale: self.scale })?;
-            let has_no_rows = risks.extent.min_if_any().is_none();
-            let fraction_of_limit = risks.extent.max / RISK_LIMIT;
+            let has_no_rows = risks.risk_range.min_if_any().is_none();
+            let fraction_of_limit = risks.risk_range.max / RISK_LIMIT;
             if has_no_rows || (MIN_FRACTION_OF_LIMIT..1.0).contains(&fraction_of_limit) {
                 return Ok(risks.sums.into_iter().map(|sum| sum as f64 / self.scale).collect());
             }

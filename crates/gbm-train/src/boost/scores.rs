@@ -12,7 +12,7 @@ use gbm_shard::requests::run::{EndBoosting, EndRun, StartRun};
 use gbm_shard::requests::scores::{AddBaseScores, EvaluateLoss, Predict, SaveBestScores};
 use gbm_shard::{LossTotals, PerSet, Role, RunId, TreeId};
 use gbm_tree::loss::cox::Hazards;
-use gbm_tree::loss::{self, LossEvaluator, Objective, Scales};
+use gbm_tree::loss::{self, FixedTotals, LossEvaluator, Objective, Scales};
 
 use super::baseline_hazard::RiskSetTotals;
 use super::leaf_totals::{LeafTotals, find_non_finite_loss};
@@ -74,7 +74,8 @@ impl<'a> Scores<'a> {
             || loss_stats.max_weight.is_some()
             || dataset.mapper.columns.is_empty();
         let evaluator = |totals: &LossTotals, outputs, high_precision| {
-            LossEvaluator::new(counts.len(), [totals.constant.value(), totals.weight.value()], outputs, high_precision)
+            let totals = FixedTotals { constant_loss: totals.constant.value(), total_weight: totals.weight.value() };
+            LossEvaluator::new(counts.len(), totals, outputs, high_precision)
         };
         let label_weights = loss_stats.stratum_weights(counts, dataset.weight_scale());
         let total_weight: f64 = label_weights.iter().sum();
@@ -125,11 +126,11 @@ impl<'a> Scores<'a> {
     }
 
     /// Returns what answers the objective's questions about the rows in each leaf of a tree.
-    pub(super) fn leaf_totals<'b>(&'b self, tree: TreeId, leaf_of_part: &'b [u32]) -> LeafTotals<'b> {
+    pub(super) fn leaf_totals<'b>(&'b self, tree: TreeId, part_to_leaf: &'b [u32]) -> LeafTotals<'b> {
         LeafTotals {
             shard: self.dataset.shard,
             tree,
-            leaf_of_part,
+            part_to_leaf,
             absolute: false,
             weight_scale: self.loss_stats.weight_scale(2e9),
             label_fractions: &self.label_fractions,
@@ -193,7 +194,7 @@ impl<'a> Scores<'a> {
             // If a user's formula is not finite on some row, the error shows that row's target and prediction.
             (Err(error), Some(formula)) if error.kind() == ErrorKind::Data => {
                 let bad_row = find_non_finite_loss(shard, &FindNonFiniteLoss { run, role, step: 0.0 })?;
-                Err(bad_row.map_or(error, |[target, score]| formula.non_finite_error_at_score(target, score)))
+                Err(bad_row.map_or(error, |row| formula.non_finite_error_at_score(row.target, row.score)))
             }
             (loss, _) => loss,
         }
@@ -254,7 +255,11 @@ impl<'a> Scores<'a> {
 
     /// Returns the predictions at the present scores for one set of rows, with their targets and weights.
     pub fn predict(&self, role: Role) -> Result<OwnedMetricRows> {
-        self.dataset.shard.ask(&Predict { run: self.run, role, width: self.dataset.task.width() })
+        self.dataset.shard.ask(&Predict {
+            run: self.run,
+            role,
+            predictions_per_row: self.dataset.task.predictions_per_row(),
+        })
     }
 }
 

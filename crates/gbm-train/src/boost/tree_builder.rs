@@ -1,7 +1,7 @@
 //! Builds the trees of one round: grows each tree's splits, sets its leaf values, and adds it to the scores.
 //!
 //! While a tree grows, the shard divides its rows into *parts*. The grower may ask for splits that the tree does not
-//! keep, so one leaf can consist of several parts. `leaf_of_part` maps each part to its leaf.
+//! keep, so one leaf can consist of several parts. `part_to_leaf` maps each part to its leaf.
 
 use std::borrow::Cow;
 
@@ -14,7 +14,7 @@ use gbm_shard::TreeId;
 use gbm_shard::requests::tree::{AddTree, RowSample, SplitLeaves, StartTree, SumLeaves};
 use gbm_tree::binning::FeatureBins;
 use gbm_tree::loss::{LeafStep, Scales};
-use gbm_tree::tree::{LeafEstimator, LeafSums, TreeGrower, TreeSpec, TreeStructure};
+use gbm_tree::tree::{LeafEstimator, LeafSums, Scheduling, TreeGrower, TreeSpec, TreeStructure};
 
 use super::feature_weights::FeatureWeights;
 use super::gam::GamRound;
@@ -61,7 +61,8 @@ impl<'a> RoundBuilder<'a> {
         let is_large = scores.rows >= MIN_ROWS_FOR_THREADS || total_bins >= MIN_BINS_FOR_THREADS;
         let saves_requests = dataset.shard.is_remote()
             || (dataset.shard.scans_input() && scores.rows * column_bins.len() >= MIN_CELLS_TO_SAVE_REQUESTS);
-        let new_grower = || TreeGrower::new(&params.tree, column_bins, (is_large, saves_requests), dataset.job.monitor);
+        let scheduling = Scheduling { uses_threads: is_large, saves_requests };
+        let new_grower = || TreeGrower::new(&params.tree, column_bins, scheduling, dataset.job.monitor);
         // One grower is needed. If memory is too short for the others, fewer trees grow at once.
         let first_grower = new_grower()?;
         let other_growers = (1..scores.tree_slots).map_while(|_| new_grower().ok());
@@ -88,9 +89,9 @@ impl<'a> RoundBuilder<'a> {
         let trees = tasks::run_concurrently(&mut self.growers, outputs, |(tree_slot, grower), output| {
             let id = scores.tree_id(*tree_slot, output);
             let mut structure = builder.grow_splits(grower, scores, id)?;
-            let leaf_of_part = structure.partition_to_tree_leaf();
-            let tree = builder.set_leaf_values(&mut structure, &leaf_of_part, scores, id)?;
-            builder.add_to_scores(id, structure, &leaf_of_part, &tree)?;
+            let part_to_leaf = structure.partition_to_tree_leaf();
+            let tree = builder.set_leaf_values(&mut structure, &part_to_leaf, scores, id)?;
+            builder.add_to_scores(id, structure, &part_to_leaf, &tree)?;
             Ok(tree)
         });
         let trees = trees.into_iter().collect::<Result<Vec<_>>>()?;
@@ -128,7 +129,7 @@ impl TreeBuilder<'_> {
     fn set_leaf_values(
         &self,
         structure: &mut TreeStructure,
-        leaf_of_part: &[u32],
+        part_to_leaf: &[u32],
         scores: &Scores,
         tree: TreeId,
     ) -> Result<Tree> {
@@ -136,10 +137,10 @@ impl TreeBuilder<'_> {
         // The histograms' sums are rounded, and cover only the sampled rows. Where that matters, the leaves are summed
         // again.
         let needs_sums = scales.high_precision || params.row_sample < 1.0;
-        let leaf_sums = if needs_sums { self.sum_leaves(tree, leaf_of_part)? } else { Vec::new() };
+        let leaf_sums = if needs_sums { self.sum_leaves(tree, part_to_leaf)? } else { Vec::new() };
         let searched_values = match step {
             LeafStep::LineSearch => {
-                scores.objective.search_leaf_steps(tree.output, &scores.leaf_totals(tree, leaf_of_part))?
+                scores.objective.search_leaf_steps(tree.output, &scores.leaf_totals(tree, part_to_leaf))?
             }
             _ => Vec::new(),
         };
@@ -157,7 +158,7 @@ impl TreeBuilder<'_> {
 
     /// Adds a tree of the GAM initialisation, whose splits and leaf values are known already.
     fn add_gam_tree(&self, id: TreeId, mut structure: TreeStructure, leaf_values: &[f64]) -> Result<Tree> {
-        let (shard, leaf_of_part) = (self.dataset.shard, structure.partition_to_tree_leaf());
+        let (shard, part_to_leaf) = (self.dataset.shard, structure.partition_to_tree_leaf());
         check_cancelled(self.dataset.job.monitor)?;
         shard.ask(&StartTree { tree: id, row_sample: None })?;
         let splits = Cow::Borrowed(&structure.bin_splits[..]);
@@ -167,23 +168,23 @@ impl TreeBuilder<'_> {
             learning_rate: 1.0,
             step: LeafStep::LineSearch,
             scales: Scales::ONE,
-            sums: &self.sum_leaves(id, &leaf_of_part)?,
+            sums: &self.sum_leaves(id, &part_to_leaf)?,
             weight_scale: self.weight_scale(),
             searched_steps: leaf_values,
         };
         let tree = estimator.finish_tree(&mut structure);
-        self.add_to_scores(id, structure, &leaf_of_part, &tree)?;
+        self.add_to_scores(id, structure, &part_to_leaf, &tree)?;
         Ok(tree)
     }
 
-    fn add_to_scores(&self, id: TreeId, structure: TreeStructure, leaf_of_part: &[u32], tree: &Tree) -> Result<()> {
-        let values = leaf_of_part.iter().map(|&leaf| tree.leaves[leaf as usize].value).collect();
+    fn add_to_scores(&self, id: TreeId, structure: TreeStructure, part_to_leaf: &[u32], tree: &Tree) -> Result<()> {
+        let values = part_to_leaf.iter().map(|&leaf| tree.leaves[leaf as usize].value).collect();
         self.dataset.shard.ask(&AddTree { tree: id, splits: structure.bin_splits.into(), values })
     }
 
-    fn sum_leaves(&self, tree: TreeId, leaf_of_part: &[u32]) -> Result<Vec<LeafSums>> {
-        let request = SumLeaves { tree, leaves: leaf_of_part.len(), weight_scale: self.weight_scale() };
-        Ok(merge_by_leaf(self.dataset.shard.ask(&request)?, leaf_of_part))
+    fn sum_leaves(&self, tree: TreeId, part_to_leaf: &[u32]) -> Result<Vec<LeafSums>> {
+        let request = SumLeaves { tree, leaves: part_to_leaf.len(), weight_scale: self.weight_scale() };
+        Ok(merge_by_leaf(self.dataset.shard.ask(&request)?, part_to_leaf))
     }
 
     fn weight_scale(&self) -> f64 {

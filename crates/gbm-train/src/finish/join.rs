@@ -64,11 +64,9 @@ impl<'a> TreeSet<'a> {
             }
         }
         let mut used_terms = vec![BTreeSet::new(); self.features.len()];
-        for Encoding { feature, values, token_rule: rule } in
-            used_encodings.into_iter().map(|index| &self.encodings[index])
-        {
+        for Encoding { feature, values, token_rule } in used_encodings.into_iter().map(|index| &self.encodings[index]) {
             let terms = &mut used_terms[*feature as usize];
-            match rule {
+            match token_rule {
                 Some(TokenRule::Contains(code)) => terms.extend([*code as usize]),
                 Some(TokenRule::Score) => terms.extend((0..values.len()).filter(|&code| values[code] != 0.0)),
                 _ => {}
@@ -148,7 +146,7 @@ fn append_trees(set: &TreeSet, features: &[Feature], encodings: &mut Vec<Encodin
 struct Renumbering {
     /// The index of the merged feature.
     feature: u32,
-    /// The new code for each old code, or `MISSING` for a category that was dropped.
+    /// The new code for each old code, or `MISSING_CODE` for a category that was dropped.
     new_codes: Vec<u32>,
     /// The number of categories that the merged feature has.
     n_categories: usize,
@@ -174,7 +172,7 @@ impl Renumbering {
     /// Returns `encoding` under the new numbers. A category that it lacks is encoded as missing, and a term that it
     /// lacks gets a weight of 0.
     fn apply(&self, encoding: &Encoding) -> Encoding {
-        let (mut values, rule) = match encoding.token_rule {
+        let (mut values, token_rule) = match encoding.token_rule {
             None => (vec![f32::NAN; self.n_categories], None),
             Some(TokenRule::Score) => (vec![0.0; self.n_categories], encoding.token_rule),
             Some(TokenRule::Contains(code)) => (Vec::new(), Some(TokenRule::Contains(self.new_code(code)))),
@@ -185,6 +183,6 @@ impl Renumbering {
                 values[new_code as usize] = value;
             }
         }
-        Encoding { feature: self.feature, values, token_rule: rule }
+        Encoding { feature: self.feature, values, token_rule }
     }
 }

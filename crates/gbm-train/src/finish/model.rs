@@ -23,10 +23,9 @@ pub(crate) fn build_model(mut fit: Fit, dataset: &BinnedDataset) -> Result<Model
     let tree_sets: Vec<TreeSet> = earlier_trees.into_iter().chain([new_trees]).collect();
     let (features, encodings, trees) = join(&tree_sets);
 
-    let baseline =
-        fit.ensemble.train_risks.as_ref().map(|train_risks| {
-            train_risks.or_held_out(fit.report.validation_risks.as_ref()).baseline(&dataset.time_slots)
-        });
+    let baseline_hazard = fit.ensemble.train_risks.as_ref().map(|train_risks| {
+        train_risks.or_held_out(fit.report.validation_risks.as_ref()).baseline_hazard(&dataset.time_slots)
+    });
     Model::try_new(ModelData {
         features,
         objective: fit.loss_stats.objective,
@@ -40,7 +39,7 @@ pub(crate) fn build_model(mut fit: Fit, dataset: &BinnedDataset) -> Result<Model
         trees,
         forest: job.init_model.map(|model| model.data.forest.clone()).unwrap_or_default(),
         calibration,
-        baseline_hazard: baseline,
+        baseline_hazard,
         summary,
     })
 }

@@ -125,7 +125,7 @@ fn offset_note(job: &Job, shard: &dyn Shard, features: &Features) -> Result<Opti
     let Some(feature) = shard.ask(&CompareOffsets)?.iter().position(CompareOffsets::is_constant) else {
         return Ok(None);
     };
-    let name = &features.sources[feature].name;
+    let name = &features.readers[feature].name;
     Ok(Some(match job.config.columns.exposure {
         Some(_) => format!(
             "Feature '{name}' is also the exposure, so an exposure of 1 will not give the plain rate. \

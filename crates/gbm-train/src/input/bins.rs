@@ -48,8 +48,8 @@ impl Features<'_> {
 
     /// Returns the indices of the text features whose kind neither an option nor `init_model` has set.
     fn undeclared_texts(&self) -> Vec<usize> {
-        let is_text = |index: usize| self.sources[index].feature_type == FeatureType::Text;
-        (0..self.sources.len()).filter(|&index| is_text(index) && !self.is_declared[index]).collect()
+        let is_text = |index: usize| self.readers[index].feature_type == FeatureType::Text;
+        (0..self.readers.len()).filter(|&index| is_text(index) && !self.is_declared[index]).collect()
     }
 
     /// Returns the numeric and categorical features.
@@ -76,7 +76,7 @@ impl Features<'_> {
                 notes.push(format!(
                     "Feature '{}' looks like prose, and was read by its words. \
                      Name it in the option 'text' to confirm that, or in 'categorical' to keep each value whole.",
-                    self.sources[index].name
+                    self.readers[index].name
                 ));
             }
         }
@@ -94,17 +94,17 @@ impl Features<'_> {
         let max_bins = max_bins_option.unwrap_or(DEFAULT_MAX_BINS);
         let mut by_feature: BTreeMap<usize, (Distribution, BinMapper)> = BTreeMap::new();
         let mut collision_rate = 1.0;
-        let mut repeated_values = vec![None; self.sources.len()];
+        let mut repeated_values = vec![None; self.readers.len()];
 
-        for (index, source) in self.sources.iter().enumerate() {
+        for (index, reader) in self.readers.iter().enumerate() {
             if self.kinds[index] == FeatureKind::TokenSet {
                 let vocabulary = choose_vocabulary(shard, index, rows)?;
                 let distinct_values = vocabulary.distinct_values;
-                let is_discrete = source.feature_type == FeatureType::Tags && distinct_values <= MAX_DISCRETE_VALUES;
+                let is_discrete = reader.feature_type == FeatureType::Tags && distinct_values <= MAX_DISCRETE_VALUES;
                 collision_rate *= if is_discrete { 1.0 / distinct_values } else { 0.0 };
                 by_feature.insert(
                     index,
-                    (vocabulary.distribution, BinMapper::for_text_feature(index, source, vocabulary.terms)),
+                    (vocabulary.distribution, BinMapper::for_text_feature(index, reader, vocabulary.terms)),
                 );
             }
         }
@@ -117,7 +117,7 @@ impl Features<'_> {
             let operations = 4 * profiles.iter().map(FeatureProfile::len).sum::<usize>();
             let bin_feature = |(&FeatureToProfile { index, .. }, profile): (_, FeatureProfile)| {
                 let distribution = profile.distribution(rows);
-                (index, (distribution, BinMapper::for_feature(index, &self.sources[index], profile, max_bins_option)))
+                (index, (distribution, BinMapper::for_feature(index, &self.readers[index], profile, max_bins_option)))
             };
             by_feature.extend(tasks::map(batch.iter().zip(profiles), operations, bin_feature));
         }

@@ -24,7 +24,7 @@ pub(super) enum FeatureKind {
 /// The features that are not excluded. Each field has an entry for each feature.
 pub(super) struct Features<'a> {
     /// The features' columns, in the natural order of their names.
-    pub sources: Vec<ColumnReader<'a>>,
+    pub readers: Vec<ColumnReader<'a>>,
     pub kinds: Vec<FeatureKind>,
     /// Whether an option or `init_model` set the feature's kind. Otherwise the kind was inferred from the column.
     pub is_declared: Vec<bool>,
@@ -35,15 +35,15 @@ impl<'a> Features<'a> {
     pub fn resolve(job: &Job<'a>) -> Result<Self> {
         let excluded = job.config.exclude.iter().map(String::as_str).collect::<Vec<_>>();
         check_excluded(job, &excluded)?;
-        let sources = ColumnReader::for_feature_columns(flatten_and_exclude(job.features, &excluded))?;
-        ensure!(!sources.is_empty(), Data, "training needs at least one feature beside the target.");
-        let default_kind = |source: &ColumnReader| match source.feature_type {
+        let readers = ColumnReader::for_feature_columns(flatten_and_exclude(job.features, &excluded))?;
+        ensure!(!readers.is_empty(), Data, "training needs at least one feature beside the target.");
+        let default_kind = |reader: &ColumnReader| match reader.feature_type {
             FeatureType::Text => FeatureKind::Category,
             FeatureType::Tags => FeatureKind::TokenSet,
             _ => FeatureKind::Number,
         };
-        let kinds = sources.iter().map(default_kind).collect();
-        let mut features = Self { is_declared: vec![false; sources.len()], sources, kinds };
+        let kinds = readers.iter().map(default_kind).collect();
+        let mut features = Self { is_declared: vec![false; readers.len()], readers, kinds };
         features.apply_options(job.config)?;
         if let Some(init_model) = job.init_model {
             // This fails unless the columns are valid input for a prediction by `init_model`.
@@ -56,13 +56,13 @@ impl<'a> Features<'a> {
     /// Returns the index of the feature that `option` names, or of every feature in an embedding or struct of that
     /// name.
     fn indices_of(&self, option: &OptionSpec, name: &str) -> Result<Vec<usize>> {
-        let sources = &self.sources;
-        if let Ok(index) = sources.binary_search_by(|source| natural_order(&source.name, name)) {
+        let readers = &self.readers;
+        if let Ok(index) = readers.binary_search_by(|reader| natural_order(&reader.name, name)) {
             return Ok(vec![index]);
         }
-        let is_member = |&index: &usize| sources[index].column.names().any(|column_name| column_name == name);
-        let members: Vec<usize> = (0..sources.len()).filter(is_member).collect();
-        let advice = || suggest_name(name, sources.iter().map(|source| source.name.as_str()));
+        let is_member = |&index: &usize| readers[index].column.names().any(|column_name| column_name == name);
+        let members: Vec<usize> = (0..readers.len()).filter(is_member).collect();
+        let advice = || suggest_name(name, readers.iter().map(|reader| reader.name.as_str()));
         ensure!(
             !members.is_empty(),
             Option,
@@ -77,14 +77,14 @@ impl<'a> Features<'a> {
     fn apply_options(&mut self, config: &TrainConfig) -> Result<()> {
         for name in &config.categorical {
             for index in self.indices_of(CATEGORICAL, name)? {
-                if self.sources[index].feature_type != FeatureType::Tags {
+                if self.readers[index].feature_type != FeatureType::Tags {
                     (self.kinds[index], self.is_declared[index]) = (FeatureKind::Category, true);
                 }
             }
         }
         for name in &config.text {
             let indices = self.indices_of(TEXT, name)?;
-            let feature_type = |index: usize| self.sources[index].feature_type;
+            let feature_type = |index: usize| self.readers[index].feature_type;
             let texts: Vec<usize> =
                 indices.iter().copied().filter(|&index| feature_type(index) == FeatureType::Text).collect();
             let contents = feature_type(indices[0]).plural();
@@ -98,7 +98,7 @@ impl<'a> Features<'a> {
                     !self.is_declared[index] || self.kinds[index] == FeatureKind::TokenSet,
                     Option,
                     "options 'text' and 'categorical' both name '{}'. Leave it out of one.",
-                    self.sources[index].name
+                    self.readers[index].name
                 );
                 (self.kinds[index], self.is_declared[index]) = (FeatureKind::TokenSet, true);
             }
@@ -110,7 +110,7 @@ impl<'a> Features<'a> {
     fn apply_init_model(&mut self, init_model: &Model) -> Result<()> {
         for feature in &init_model.data.features {
             let name = &feature.name;
-            let index = self.sources.binary_search_by(|source| natural_order(&source.name, name)).map_err(|_| {
+            let index = self.readers.binary_search_by(|reader| natural_order(&reader.name, name)).map_err(|_| {
                 error!(Option, "'init_model' needs a feature named '{name}'. Give it that name, and do not exclude it.")
             })?;
             let (kind, description) = match &feature.categories {
@@ -124,7 +124,7 @@ impl<'a> Features<'a> {
                 "'init_model' reads a zero in '{name}' as missing, which training cannot do."
             );
             ensure!(
-                feature.feature_type == self.sources[index].feature_type,
+                feature.feature_type == self.readers[index].feature_type,
                 Data,
                 "feature '{name}' must hold {} for 'init_model'.",
                 feature.feature_type.plural()
@@ -142,7 +142,7 @@ impl<'a> Features<'a> {
 
     /// Returns the options `monotone` and `interactions`, with indices in place of the features' names.
     pub fn constraints(&self, config: &TrainConfig) -> Result<Constraints> {
-        let n_features = self.sources.len();
+        let n_features = self.readers.len();
         let mut constraints = Constraints { monotone_directions: vec![0; n_features], interactions: Vec::new() };
         for &(ref name, direction) in config.monotone.iter().flatten() {
             for index in self.indices_of(MONOTONE, name)? {

@@ -1,6 +1,6 @@
 //! Checks a job and its rows, decides what is to be learned, and has the shard bin the rows.
 //!
-//! [`bin_dataset`] does all of that, and returns the [`BinnedDataset`] that every later stage reads.
+//! [`bin_dataset()`] does all of that, and returns the [`BinnedDataset`] that every later stage reads.
 
 mod bin_dataset;
 mod bins;

@@ -94,7 +94,7 @@ impl Task {
     }
 
     /// Returns the number of predictions for each row. A binary classifier has one output, but two probabilities.
-    pub fn width(&self) -> usize {
+    pub fn predictions_per_row(&self) -> usize {
         self.outputs.max(self.labels.len())
     }
 }
@@ -103,8 +103,8 @@ impl Task {
 ///
 /// The labels are those of the option `labels` or of `init_model`, and otherwise the values themselves.
 fn choose_labels(job: &Job, values: &Categories, notes: &mut Vec<String>) -> Result<(Vec<String>, Vec<f64>)> {
-    let source = ColumnReader::new(job.target, "target")?;
-    let (name, limit) = (&source.name, limits::LABELS);
+    let reader = ColumnReader::new(job.target, "target")?;
+    let (name, limit) = (&reader.name, limits::LABELS);
     let option_labels = job.config.labels.clone();
     let inherited_labels = job.init_model.map(|init_model| init_model.data.labels.clone());
     ensure!(
@@ -121,7 +121,7 @@ fn choose_labels(job: &Job, values: &Categories, notes: &mut Vec<String>) -> Res
          If the target is a quantity, train the first model again with the objective 'squared_error'."
     );
     // A binary target gets both labels, even if its rows have only one of them.
-    let binary_labels = if source.is_boolean() { ["false", "true"] } else { ["0", "1"] }.map(String::from);
+    let binary_labels = if reader.is_boolean() { ["false", "true"] } else { ["0", "1"] }.map(String::from);
     let fixed_labels = option_labels.or(inherited_labels).or(is_binary.then(|| binary_labels.into()));
     if let (Categories::Text(values), None) = (values, &fixed_labels) {
         notes.extend(misread::check_text_values("target", name, values, "list them in the option 'labels'")?);
@@ -135,7 +135,7 @@ fn choose_labels(job: &Job, values: &Categories, notes: &mut Vec<String>) -> Res
          If it is a quantity, cast it to a number and use an objective for numbers."
     );
 
-    let spell = |code| if source.is_boolean() { (values.text(code) == "1").to_string() } else { values.text(code) };
+    let spell = |code| if reader.is_boolean() { (values.text(code) == "1").to_string() } else { values.text(code) };
     let observed_labels: Vec<String> = (0..values.len()).map(spell).collect();
     let labels = fixed_labels.unwrap_or_else(|| observed_labels.clone());
     let index_of = |value: &String| {

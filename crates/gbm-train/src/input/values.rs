@@ -26,14 +26,14 @@ pub(super) fn check(job: &Job, objective: &ObjectiveKind, summary: &RowSummary) 
     refuse(columns.weight.as_deref(), "weight", "finite and 0 or more", invalid_extreme(values.weight, 0.0))?;
     refuse(columns.exposure.as_deref(), "exposure", "finite and 0 or more", invalid_extreme(values.exposure, 0.0))?;
     refuse(columns.offset.as_deref(), "offset", "finite", invalid_extreme(values.offset, f64::MIN))?;
-    let domain = objective.target_domain().map_or("in the domain", |(description, _)| description);
+    let domain = objective.target_domain().map_or("in the domain", |domain| domain.description);
     refuse(target, "target", &format!("{domain} for the objective '{name}'"), values.out_of_domain.min_if_any())
 }
 
-/// Returns an end of `extent` that is infinite or below `min`. Returns `None` if there is none, or the extent is empty.
-fn invalid_extreme(extent: MinMax, min: f64) -> Option<f64> {
-    extent.min_if_any()?;
-    [extent.min, extent.max].into_iter().find(|value| !(min..f64::INFINITY).contains(value))
+/// Returns an end of `range` that is infinite or below `min`. Returns `None` if there is none, or the range is empty.
+fn invalid_extreme(range: MinMax, min: f64) -> Option<f64> {
+    range.min_if_any()?;
+    [range.min, range.max].into_iter().find(|value| !(min..f64::INFINITY).contains(value))
 }
 
 /// Returns an error if `column` was given and holds an `invalid_value`.

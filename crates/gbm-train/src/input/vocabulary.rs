@@ -10,7 +10,7 @@ use gbm_base::data::Categories;
 use gbm_model::model::Distribution;
 use gbm_shard::Shard;
 use gbm_shard::requests::vocabulary::{CountTerms, TallyTermHashes};
-use gbm_tree::binning::CategoryCounts;
+use gbm_tree::binning::{CategoryCounts, TermTotals};
 
 /// The most terms in one feature's vocabulary.
 const MAX_TERMS: usize = 1 << 16;
@@ -35,8 +35,12 @@ pub(super) fn choose_vocabulary(shard: &dyn Shard, feature: usize, rows: usize) 
     let bucket_mask = tally.bucket_rows.iter().map(|&rows| rows >= min_rows).collect();
 
     let counts = shard.ask(&CountTerms { feature, bucket_mask })?;
-    let distribution =
-        counts.term_distribution(rows, [tally.null_rows, tally.empty_rows], tally.bucket_rows.iter().sum());
+    let distribution = counts.term_distribution(TermTotals {
+        rows,
+        missing_rows: tally.null_rows,
+        empty_rows: tally.empty_rows,
+        terms: tally.bucket_rows.iter().sum(),
+    });
     let CategoryCounts { categories, rows: term_rows } = counts;
     let mut codes: Vec<usize> = (0..categories.len()).filter(|&code| term_rows[code] >= MIN_TERM_ROWS).collect();
     codes.sort_by_key(|&code| Reverse(term_rows[code]));

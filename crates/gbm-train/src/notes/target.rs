@@ -75,17 +75,17 @@ pub(super) fn check(dataset: &BinnedDataset, rows: usize) -> Result<Option<Strin
 impl TargetStats {
     /// Asks the shard for the targets' sums. Returns `None` if the targets do not vary.
     fn measure(dataset: &BinnedDataset, rows: usize) -> Result<Option<Self>> {
-        let extent = dataset.value_summary.target;
-        let (centre, radius) = SumTarget { extent }.centre_and_radius();
+        let target_range = dataset.value_summary.target;
+        let (centre, radius) = SumTarget { target_range }.centre_and_radius();
         if !radius.is_normal() {
             return Ok(None);
         }
-        let sums = dataset.shard.ask(&SumTarget { extent })?;
+        let sums = dataset.shard.ask(&SumTarget { target_range })?;
         let normalised_sum = sums.sum as f64 / SumTarget::UNITS;
         let normalised_mean = normalised_sum / rows as f64;
         let (extreme, normalised_extreme, extreme_rows) = match normalised_mean < 0.0 {
-            true => (extent.max, 1.0, sums.rows_at_max),
-            false => (extent.min, -1.0, sums.rows_at_min),
+            true => (target_range.max, 1.0, sums.rows_at_max),
+            false => (target_range.min, -1.0, sums.rows_at_min),
         };
         Ok(Some(Self {
             rows,

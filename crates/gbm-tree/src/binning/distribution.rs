@@ -32,14 +32,30 @@ impl FeatureProfile {
     }
 }
 
+/// The totals of a text or tags feature, which the counts of its frequent terms do not give.
+#[derive(Clone, Copy)]
+pub struct TermTotals {
+    pub rows: usize,
+    /// The number of rows that are NULL.
+    pub missing_rows: usize,
+    /// The number of rows that have no terms.
+    pub empty_rows: usize,
+    /// The number of terms in all the rows, including the rare terms.
+    pub terms: usize,
+}
+
 impl CategoryCounts {
-    /// Returns the distribution of free text or tags, whose frequent terms are counted in `self`. `missing` rows are
-    /// NULL, and `empty` rows have no terms. `total_terms` counts the terms of every row, including the rare ones.
-    pub fn term_distribution(&self, rows: usize, [missing, empty]: [usize; 2], total_terms: usize) -> Distribution {
+    /// Returns the distribution of free text or tags, whose frequent terms are counted in `self`.
+    pub fn term_distribution(&self, totals: TermTotals) -> Distribution {
         let term_counts = &self.rows[..self.categories.len()];
-        let (commonest, mut counts) = most_frequent(&self.categories, term_counts, rows, total_terms);
-        counts.push(empty as u64);
-        Distribution { rows: rows as u64, missing: missing as u64, buckets: Buckets::Tokens { commonest }, counts }
+        let (commonest, mut counts) = most_frequent(&self.categories, term_counts, totals.rows, totals.terms);
+        counts.push(totals.empty_rows as u64);
+        Distribution {
+            rows: totals.rows as u64,
+            missing: totals.missing_rows as u64,
+            buckets: Buckets::Tokens { commonest },
+            counts,
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use super::edges::Edges;
 use super::profile::{CategoryCounts, FeatureProfile};
 use super::sketch::ValueSketch;
 
-/// The default of `max_bins`. A categorical feature may get more, as [`default_category_bins`] explains.
+/// The default of `max_bins`. A categorical feature may get more, as `default_category_bins` explains.
 pub const DEFAULT_MAX_BINS: usize = 255;
 const MAX_CATEGORY_BINS: usize = 4_095;
 /// If a feature has more categories than bins, a category needs this many rows to get a bin to itself.
@@ -48,12 +48,12 @@ impl BinMapper {
     /// the `max_bins` option, if the user set it.
     pub fn for_feature(
         index: usize,
-        source: &ColumnReader,
+        reader: &ColumnReader,
         profile: FeatureProfile,
         requested_bins: Option<usize>,
     ) -> Self {
         let max_bins = requested_bins.unwrap_or(DEFAULT_MAX_BINS);
-        let mut feature = Feature::new(source.name.clone(), source.feature_type);
+        let mut feature = Feature::new(reader.name.clone(), reader.feature_type);
         let column = match profile {
             FeatureProfile::Numbers(sketch) => FeatureBins::from_sketch(index, &sketch, max_bins),
             FeatureProfile::Categories(CategoryCounts { categories, rows }) => {
@@ -73,9 +73,9 @@ impl BinMapper {
     }
 
     /// Returns a mapper that has only the feature at `index`, which is free text or tags with the vocabulary `terms`.
-    pub fn for_text_feature(index: usize, source: &ColumnReader, terms: Categories) -> Self {
-        let (categories, is_free_text) = (Some(terms), source.feature_type == FeatureType::Text);
-        let feature = Feature { categories, is_free_text, ..Feature::new(source.name.clone(), source.feature_type) };
+    pub fn for_text_feature(index: usize, reader: &ColumnReader, terms: Categories) -> Self {
+        let (categories, is_free_text) = (Some(terms), reader.feature_type == FeatureType::Text);
+        let feature = Feature { categories, is_free_text, ..Feature::new(reader.name.clone(), reader.feature_type) };
         Self { features: vec![feature], text_features: vec![index], ..Self::default() }
     }
 

@@ -20,7 +20,7 @@ pub struct CategoryCounts {
 }
 
 impl CategoryCounts {
-    /// Counts the rows of each category. `codes` holds each row's index in `categories`, or [`MISSING`].
+    /// Counts the rows of each category. `codes` holds each row's index in `categories`, or [`MISSING_CODE`].
     pub fn count(categories: Categories, codes: &[u32]) -> Self {
         let count = categories.len();
         let count_chunk = |codes: &[u32]| {

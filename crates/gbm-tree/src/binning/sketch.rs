@@ -28,8 +28,8 @@ pub(super) struct Run {
 }
 
 impl Run {
-    fn new(low: f64, high: f64, count: usize) -> Self {
-        Self { values: MinMax { min: low, max: high }, count }
+    fn new(min: f64, max: f64, count: usize) -> Self {
+        Self { values: MinMax { min, max }, count }
     }
 
     #[inline(always)]

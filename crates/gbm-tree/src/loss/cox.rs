@@ -37,10 +37,10 @@ pub fn assign_cells(slot_starts: &[f64], targets: &[f64]) -> Vec<u16> {
 pub struct RiskSums {
     pub sums: Vec<i128>,
     /// The range of the scaled risks before rounding. If it reaches [`RISK_LIMIT`], the sums are meaningless.
-    pub extent: MinMax,
+    pub risk_range: MinMax,
 }
 
-merge_fields!(RiskSums { sums, extent });
+merge_fields!(RiskSums { sums, risk_range });
 
 impl RiskSums {
     /// Adds up each cell's risks, multiplied by `scale`. Absent weights count as 1, and absent scores as 0.
@@ -52,7 +52,7 @@ impl RiskSums {
         scale: f64,
     ) -> Self {
         let sum_rows = |rows: Range<usize>| {
-            let (mut totals, mut block) = (Self { sums: vec![0; cell_count], extent: MinMax::EMPTY }, [0.0; 512]);
+            let (mut totals, mut block) = (Self { sums: vec![0; cell_count], risk_range: MinMax::EMPTY }, [0.0; 512]);
             for first in rows.clone().step_by(block.len()) {
                 let range = first..rows.end.min(first + block.len());
                 let risks = &mut block[..range.len()];
@@ -70,7 +70,7 @@ impl RiskSums {
                         risks.iter().fold(0, |max_bits, risk| max_bits.max(risk.to_bits()))
                     },
                 );
-                totals.extent.merge(MinMax { min: 0.0, max: f64::from_bits(max_bits) });
+                totals.risk_range.merge(MinMax { min: 0.0, max: f64::from_bits(max_bits) });
                 for (&cell, &risk) in cells[range].iter().zip(&*risks) {
                     totals.sums[usize::from(cell)] += i128::from((risk as i64).max(1));
                 }

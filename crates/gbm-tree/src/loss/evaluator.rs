@@ -35,9 +35,18 @@ pub struct LossEvaluator {
     pub mean_hessian: f64,
 }
 
+/// The sums over a set of rows that do not depend on the scores.
+#[derive(Clone, Copy)]
+pub struct FixedTotals {
+    /// The weighted sum of the loss's constant terms.
+    pub constant_loss: f64,
+    pub total_weight: f64,
+}
+
 impl LossEvaluator {
     /// `outputs` is zero for rows that need no derivatives, such as the validation set.
-    pub fn new(rows: usize, [constant_loss, total_weight]: [f64; 2], outputs: usize, high_precision: bool) -> Self {
+    pub fn new(rows: usize, totals: FixedTotals, outputs: usize, high_precision: bool) -> Self {
+        let FixedTotals { constant_loss, total_weight } = totals;
         let scales = vec![Scales { high_precision, ..Scales::ONE }; outputs];
         let next = PassScales { loss: 1.0, outputs: scales.clone() };
         Self { rows, constant_loss, total_weight, next, scales, mean_hessian: 0.0 }

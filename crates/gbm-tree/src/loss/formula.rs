@@ -26,10 +26,7 @@ impl Objective for FormulaLoss {
     fn initial_scores(&self, rows: &dyn RowAggregates) -> Result<Vec<f64>> {
         if self.leaf_step() != LeafStep::LineSearch {
             let score = find_zero_gradient(rows)?;
-            let gradient_at = |score| -> Result<f64> {
-                let [gradient, _, _] = rows.sum_moments(&[Some(score)])?[0];
-                Ok(gradient)
-            };
+            let gradient_at = |score| -> Result<f64> { Ok(rows.sum_moments(&[Some(score)])?[0].first) };
             let margin = 1e-6 * (1.0 + score.abs());
             let is_minimum = gradient_at(score - margin)? < 0.0 && gradient_at(score + margin)? > 0.0;
             if is_minimum {
@@ -119,7 +116,7 @@ impl FormulaLoss {
         let mut trials = Vec::new();
         // The first distance is zero, which needs only one trial.
         for distance in distances.iter().flat_map(|&distance| [distance, -distance]).skip(1) {
-            let [_, _, loss] = rows.sum_moments(&[Some(centre + spread * distance)])?[0];
+            let loss = rows.sum_moments(&[Some(centre + spread * distance)])?[0].loss;
             trials.push((distance, loss));
         }
         trials.retain(|(_, loss)| !loss.is_nan() && *loss != f64::INFINITY);
@@ -155,6 +152,6 @@ impl FormulaLoss {
         let overflow = || error!(Data, "the loss is too large to add up. Rescale the target, the weight or the loss.");
         Ok(rows
             .find_non_finite_loss(step)?
-            .map_or_else(overflow, |[target, score]| self.0.non_finite_error_at_score(target, score)))
+            .map_or_else(overflow, |row| self.0.non_finite_error_at_score(row.target, row.score)))
     }
 }

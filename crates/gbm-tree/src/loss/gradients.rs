@@ -68,7 +68,7 @@ impl<T: Sub<Output = T>> Sub for GradientSum<T> {
 }
 
 impl GradientSum<i64> {
-    /// Unpacks one packed gradient, or a sum of them whose [`Self::bound`] passes [`Self::fits_packed`].
+    /// Unpacks one packed gradient, or a sum of them whose `Self::bound` passes `Self::fits_packed`.
     #[inline(always)]
     pub fn from_packed(packed: PackedGradient) -> Self {
         Self {
@@ -145,7 +145,7 @@ impl Merge for GradientStats {
 /// One evaluation of a loss. `scores` may be shorter than the dataset, and then only the first rows are evaluated.
 pub struct GradientPass<'a> {
     pub objective: &'a dyn Objective,
-    pub dataset: &'a RowMetadata,
+    pub metadata: &'a RowMetadata,
     pub scores: &'a [&'a [f64]],
     pub rounding: &'a PassScales,
 }
@@ -194,11 +194,11 @@ impl GradientPass<'_> {
         for first in rows.clone().step_by(BLOCK_ROWS) {
             let block = first..rows.end.min(first + BLOCK_ROWS);
             let (offset, count) = (first - rows.start, block.len());
-            self.objective.evaluate_block(&self.dataset.target, block.clone(), self.scores, &mut values);
+            self.objective.evaluate_block(&self.metadata.target, block.clone(), self.scores, &mut values);
             dispatch(
                 #[inline(always)]
                 |_| {
-                    if let Some(weight) = &self.dataset.weight {
+                    if let Some(weight) = &self.metadata.weight {
                         let derivatives = values.gradients.iter_mut().chain(&mut values.hessians);
                         for column in derivatives.chain([&mut values.loss]) {
                             column.iter_mut().zip(&weight[block.clone()]).for_each(|(value, weight)| *value *= weight);

@@ -2,7 +2,7 @@
 
 use gbm_base::Result;
 
-use super::aggregates::RowAggregates;
+use super::aggregates::{MomentSums, RowAggregates};
 
 /// Stands in for a mean or a probability of zero, whose logarithm would not be a finite score.
 pub(super) const MIN_MEAN: f64 = 1e-9;
@@ -13,7 +13,7 @@ const TOLERANCE: f64 = 1e-12;
 
 /// Returns the sum of the first moment divided by the sum of the second, with nothing added to the scores.
 pub(super) fn moment_ratio(rows: &dyn RowAggregates) -> Result<f64> {
-    let [numerator, denominator, _] = rows.sum_moments(&[Some(0.0)])?[0];
+    let MomentSums { first: numerator, second: denominator, .. } = rows.sum_moments(&[Some(0.0)])?[0];
     Ok(numerator / denominator)
 }
 
@@ -25,7 +25,7 @@ pub(super) fn find_zero_gradient(rows: &dyn RowAggregates) -> Result<f64> {
     let (mut low, mut high, mut score) = (f64::NEG_INFINITY, f64::INFINITY, 0.0_f64);
     let mut last_move = f64::INFINITY;
     for _ in 0..MAX_ITERATIONS {
-        let [gradient, hessian, _] = rows.sum_moments(&[Some(score)])?[0];
+        let MomentSums { first: gradient, second: hessian, .. } = rows.sum_moments(&[Some(score)])?[0];
         if gradient < 0.0 {
             low = score;
         } else {

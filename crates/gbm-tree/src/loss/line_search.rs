@@ -6,7 +6,7 @@
 
 use gbm_base::Result;
 
-use super::aggregates::RowAggregates;
+use super::aggregates::{MomentSums, RowAggregates};
 
 #[derive(Clone, Copy)]
 pub(super) struct Precision {
@@ -56,7 +56,7 @@ impl LineSearch {
     /// Returns the best step for each set, given the length of each set's first stride. The loss's first moment must be
     /// its gradient, and the third must be the loss itself.
     pub fn run(&self, sets: &dyn RowAggregates, strides: &[f64]) -> Result<Vec<f64>> {
-        let begin = |([gradient, _, loss], stride): ([f64; 3], &f64)| Descent {
+        let begin = |(MomentSums { first: gradient, loss, .. }, stride): (MomentSums, &f64)| Descent {
             stride: -stride * gradient.signum(),
             first_slope: -gradient.abs(),
             best_loss: loss,
@@ -74,7 +74,9 @@ impl LineSearch {
             if steps.iter().all(Option::is_none) {
                 break;
             }
-            for (descent, [gradient, _, loss]) in descents.iter_mut().zip(sets.sum_moments(&steps)?) {
+            for (descent, MomentSums { first: gradient, loss, .. }) in
+                descents.iter_mut().zip(sets.sum_moments(&steps)?)
+            {
                 let Some(distance) = descent.next_distance else { continue };
                 let slope = gradient * descent.stride.signum();
                 descent.next_distance = descent.record_trial(distance, slope, loss, self);

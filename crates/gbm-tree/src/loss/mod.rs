@@ -36,9 +36,9 @@ mod regression;
 mod robust;
 mod scales;
 
-pub use aggregates::RowAggregates;
+pub use aggregates::{MomentSums, RowAggregates, TargetAndScore};
 pub use custom::Loss;
-pub use evaluator::LossEvaluator;
+pub use evaluator::{FixedTotals, LossEvaluator};
 use gbm_model::formula::LossShape;
 use gbm_model::model::ObjectiveKind;
 pub use objective::{BLOCK_ROWS, LeafStep, LossBlock, Objective};

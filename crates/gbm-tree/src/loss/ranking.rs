@@ -84,16 +84,16 @@ impl LambdaRank {
     }
 
     /// Sorts a dataset's rows into groups. Without a group column, all the rows form one group.
-    fn group_rows(gain: RelevanceGain, dataset: &RowMetadata) -> Self {
-        let keys = dataset.group.clone().unwrap_or_else(|| vec![0; dataset.len()]);
+    fn group_rows(gain: RelevanceGain, metadata: &RowMetadata) -> Self {
+        let keys = metadata.group.clone().unwrap_or_else(|| vec![0; metadata.len()]);
         let (rows, starts) = rows_by_key(&keys, keys.iter().max().map_or(0, |&key| key as usize + 1));
         let max_group_size = starts.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(0);
         let discounts: Vec<f64> = (0..max_group_size).map(|rank| 1.0 / log2(rank as f64 + 2.0)).collect();
-        let (mut groups, mut row_positions) = (Vec::new(), vec![MemberPosition::default(); dataset.len()]);
+        let (mut groups, mut row_positions) = (Vec::new(), vec![MemberPosition::default(); metadata.len()]);
         for ends in starts.windows(2).filter(|ends| ends[0] < ends[1]) {
             let member = |&row: &u32| Member {
                 row: row as usize,
-                gain: gain.apply(dataset.target[row as usize]),
+                gain: gain.apply(metadata.target[row as usize]),
                 gradient: 0.0,
                 hessian: 0.0,
             };
@@ -113,14 +113,14 @@ impl LambdaRank {
 
 impl Group {
     /// Computes the group's loss, and each member's derivatives, at these scores.
-    fn update(&mut self, dataset: &RowMetadata, scores: &[f64], discounts: &[f64]) {
+    fn update(&mut self, metadata: &RowMetadata, scores: &[f64], discounts: &[f64]) {
         let members = &mut self.members;
         members.iter_mut().for_each(|member| (member.gradient, member.hessian) = (0.0, 0.0));
         if self.ideal_top_dcg == 0.0 {
             return;
         }
         // Rank by descending score. A hash of each row breaks ties, so the order of the input does not matter.
-        let key = |member: &Member| (-scores[member.row], dataset.row_hash(member.row, 0));
+        let key = |member: &Member| (-scores[member.row], metadata.row_hash(member.row, 0));
         let mut order: Vec<_> = members.iter().enumerate().map(|(index, member)| (key(member), index)).collect();
         order.sort_unstable_by(|((a_score, a_hash), _), ((b_score, b_hash), _)| {
             a_score.total_cmp(b_score).then(a_hash.cmp(b_hash))
@@ -164,12 +164,12 @@ impl Objective for LambdaRank {
         Ok(vec![0.0])
     }
 
-    fn prepare(&mut self, dataset: &RowMetadata, scores: &[&[f64]]) {
+    fn prepare(&mut self, metadata: &RowMetadata, scores: &[&[f64]]) {
         if self.row_positions.is_empty() {
-            *self = Self::group_rows(self.gain, dataset);
+            *self = Self::group_rows(self.gain, metadata);
         }
-        tasks::for_each(self.groups.chunks_mut(16), 100 * dataset.len(), |groups| {
-            groups.iter_mut().for_each(|group| group.update(dataset, scores[0], &self.discounts));
+        tasks::for_each(self.groups.chunks_mut(16), 100 * metadata.len(), |groups| {
+            groups.iter_mut().for_each(|group| group.update(metadata, scores[0], &self.discounts));
         });
     }
 

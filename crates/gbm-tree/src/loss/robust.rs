@@ -5,7 +5,7 @@ use std::ops::Range;
 use gbm_base::Result;
 use gbm_base::numeric::simd::dispatch;
 
-use super::aggregates::RowAggregates;
+use super::aggregates::{MomentSums, RowAggregates};
 use super::objective::{LeafStep, LossBlock, Moments, Objective, write_two_moments};
 
 const MAX_HUBER_ITERATIONS: usize = 30;
@@ -98,7 +98,8 @@ impl Objective for Huber {
                 break;
             }
             let sums = leaves.sum_moments(&trial_steps)?;
-            for ((step, bracket), [minus_gradient, hessian, _]) in steps.iter_mut().zip(&mut brackets).zip(sums) {
+            for ((step, bracket), sums) in steps.iter_mut().zip(&mut brackets).zip(sums) {
+                let MomentSums { first: minus_gradient, second: hessian, .. } = sums;
                 let Some((low, high)) = *bracket else { continue };
                 let (low, high) = if minus_gradient > 0.0 { (*step, high) } else { (low, *step) };
                 let newton = *step + minus_gradient / hessian;

@@ -103,25 +103,25 @@ impl BinSplit {
     /// Converts a chosen split of the partition's `leaf` into the model's decision on values, and the partition's on
     /// bins.
     pub(super) fn from_split_info(leaf: usize, split: &SplitInfo, feature_bins: &FeatureBins) -> (Decision, Self) {
-        let mut left = vec![split.missing_left; feature_bins.bin_count().max(256)];
+        let mut goes_left = vec![split.missing_left; feature_bins.bin_count().max(256)];
         let decision = match &split.condition {
             &SplitCondition::Numerical { bin, gap_end } => {
                 let edges = feature_bins.edges.as_ref().expect("only a numeric column has thresholds");
-                let (at_most, bin) = edges.threshold(bin, gap_end);
-                left[..=bin].fill(true);
-                left[bin + 1..feature_bins.missing_bin].fill(false);
+                let (threshold, bin) = edges.threshold(bin, gap_end);
+                goes_left[..=bin].fill(true);
+                goes_left[bin + 1..feature_bins.missing_bin].fill(false);
                 match feature_bins.encoding {
-                    Some(encoding) => Decision::Derived { encoding: encoding as u32, threshold: at_most },
-                    None => Decision::Numerical(at_most),
+                    Some(encoding) => Decision::Derived { encoding: encoding as u32, threshold },
+                    None => Decision::Numerical(threshold),
                 }
             }
             SplitCondition::Categorical(bins) => {
-                bins.iter().for_each(|&bin| left[bin as usize] = !split.missing_left);
+                bins.iter().for_each(|&bin| goes_left[bin as usize] = !split.missing_left);
                 let mut codes: Box<[u32]> = bins.iter().map(|&bin| feature_bins.codes[bin as usize]).collect();
                 codes.sort_unstable();
                 Decision::Categorical(codes)
             }
         };
-        (decision, Self { leaf, column: split.column, goes_left: left })
+        (decision, Self { leaf, column: split.column, goes_left })
     }
 }

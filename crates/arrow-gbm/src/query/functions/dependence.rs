@@ -75,19 +75,24 @@ fn dependence(
     let name =
         options.text(FEATURE).ok_or_else(|| error!(Option, "the option 'feature' must name the feature to vary."))?;
     let model_column = &arguments.values[0];
-    let (models, frame) = (ModelColumn::read(model_column)?, FeatureColumns::from_columns(&arguments.features)?);
+    let (models, feature_columns) =
+        (ModelColumn::read(model_column)?, FeatureColumns::from_columns(&arguments.features)?);
     let required: Vec<_> = [model_column].into_iter().chain(options.column(SCORE_OFFSET)).collect();
     let usable = UsableRows::select_with_zero_exposure(n_rows, &required, options)?;
     let rows = usable.rows();
     let mut groups = Vec::new();
     for ModelRows { model, indices } in models.group_rows(&rows) {
-        groups.push(ModelInputs { feature: find_feature(&model.data, name)?, inputs: frame.inputs(model)?, indices });
+        groups.push(ModelInputs {
+            feature: find_feature(&model.data, name)?,
+            inputs: feature_columns.inputs(model)?,
+            indices,
+        });
     }
     let is_categorical =
         groups.iter().any(|group| group.inputs.model.data.features[group.feature].categories.is_some());
     let max_points = options.count(GRID_POINTS).unwrap_or(DEFAULT_GRID_POINTS);
     let grid = match groups.first().map(|group| group.inputs.input(group.feature)) {
-        Some(FeatureInput::Column(source)) => build_grid(source, &rows, is_categorical, max_points),
+        Some(FeatureInput::Column(reader)) => build_grid(reader, &rows, is_categorical, max_points),
         Some(_) => vec![GridPoint { value: Value::NULL, n_rows: rows.len() }],
         None => return Ok(null(&DEPENDENCE.result_type())),
     };
@@ -146,29 +151,29 @@ fn find_feature(data: &ModelData, name: &str) -> Result<usize> {
 
 /// Chooses at most `max_points` of the feature's values on `rows`: the most frequent categories, or evenly spaced
 /// quantiles. If any row lacks a value, the last point is NULL.
-fn build_grid(source: &ColumnReader, rows: &Rows, is_categorical: bool, max_points: usize) -> Vec<GridPoint> {
+fn build_grid(reader: &ColumnReader, rows: &Rows, is_categorical: bool, max_points: usize) -> Vec<GridPoint> {
     let (mut grid, n_missing);
     if is_categorical {
-        let (categories, codes) = factorize(source, rows);
+        let (categories, codes) = factorize(reader, rows);
         let CategoryCounts { categories, rows: counts } = CategoryCounts::count(categories, &codes);
         let mut codes: Vec<usize> = (0..categories.len()).collect();
         codes.sort_by_key(|&code| Reverse(counts[code]));
         let point = |code: usize| {
             let value = match &categories {
                 Categories::Text(values) => values[code].as_str().into(),
-                Categories::Numbers(values) => source.to_value(values[code]),
+                Categories::Numbers(values) => reader.to_value(values[code]),
             };
             GridPoint { value, n_rows: counts[code] }
         };
         n_missing = counts[categories.len()];
         grid = Vec::from_iter(codes.into_iter().take(max_points - usize::from(n_missing > 0)).map(point));
     } else {
-        let mut values = source.numbers(rows);
+        let mut values = reader.numbers(rows);
         values.retain(|value| !value.is_nan());
         values.par_sort_unstable_by_key(|&value| to_sort_key(value));
         n_missing = rows.len() - values.len();
         let points = quantile_points(&values, max_points - usize::from(n_missing > 0));
-        grid = points.into_iter().map(|(value, n_rows)| GridPoint { value: source.to_value(value), n_rows }).collect();
+        grid = points.into_iter().map(|(value, n_rows)| GridPoint { value: reader.to_value(value), n_rows }).collect();
     }
     grid.extend((n_missing > 0).then_some(GridPoint { value: Value::NULL, n_rows: n_missing }));
     grid

@@ -92,8 +92,8 @@ impl Drift {
             let rows_with_model =
                 models.has_nulls().then(|| tasks::filter(n_rows, |row| models.codes[row] != MISSING_CODE));
             let rows = Rows::subset_or_all(&rows_with_model, n_rows);
-            let frame = FeatureColumns::from_columns(&arguments.features)?;
-            let inputs = frame.inputs(model)?;
+            let feature_columns = FeatureColumns::from_columns(&arguments.features)?;
+            let inputs = feature_columns.inputs(model)?;
             let count_range = |range| {
                 let rows = rows.slice(range);
                 let count = |feature| check_cancelled(monitor).map(|()| count_feature(&inputs, feature, &rows));

@@ -38,14 +38,14 @@ fn drivers(arguments: Arguments, options: &CheckedOptions, n_rows: usize, monito
     let model_column = &arguments.values[0];
     let models = ModelColumn::read(model_column)?;
     let usable = UsableRows::select(n_rows, &[model_column], options)?;
-    let frame = FeatureColumns::from_columns(&arguments.features)?;
+    let feature_columns = FeatureColumns::from_columns(&arguments.features)?;
     if usable.rows().len() == 0 {
         return Ok(null(&DRIVERS.result_type()));
     }
     // The sums are kept by name, because the models of a group may have different features.
     let mut sums = BTreeMap::<&str, ExactSum>::new();
     for ModelRows { model, indices } in models.group_rows(&usable.rows()) {
-        let (data, inputs) = (&model.data, frame.inputs(model)?);
+        let (data, inputs) = (&model.data, feature_columns.inputs(model)?);
         let n_features = data.features.len();
         // A binary classifier's two labels have the same absolute SHAP values, so the user need not choose one.
         let is_binary = data.predictions_per_row() > data.n_outputs();
@@ -53,7 +53,7 @@ fn drivers(arguments: Arguments, options: &CheckedOptions, n_rows: usize, monito
         let prediction_index = if any_label_will_do { 1 } else { chosen_output(data, options)? };
         for indices in indices.chunks((VALUES_PER_CHUNK / n_features.max(1)).max(MIN_ROWS_PER_CHUNK)) {
             let chunk_rows = usable.rows_at(indices);
-            let (rows, features) = (Rows::Indices(&chunk_rows), FeatureValues::Columns(&frame));
+            let (rows, features) = (Rows::Indices(&chunk_rows), FeatureValues::Columns(&feature_columns));
             let batch = Batch { model, options, rows, values: &[], monitor, features, checks_inputs: false };
             inputs.report_unusual(&batch.rows, monitor);
             let contributions = ShapValues::compute(&batch, &inputs, prediction_index)?.contributions;

@@ -44,22 +44,26 @@ fn evaluate(arguments: Arguments, options: &CheckedOptions, n_rows: usize, monit
 
     let mut metric_params =
         metric::MetricParams { threshold: options.number(THRESHOLD), ..metric::MetricParams::for_objective(objective) };
-    let Alignment { targets, width, columns_by_model } = if objective.is_classifier() {
+    let Alignment { targets, predictions_per_row, columns_by_model } = if objective.is_classifier() {
         align_labels(&groups, &LabelColumn::read(target, "target", &rows)?, options, &mut metric_params)?
     } else {
-        let width = groups[0].model.data.n_outputs();
+        let predictions_per_row = groups[0].model.data.n_outputs();
         let targets = match objective {
             ObjectiveKind::Cox => usable.survival_targets(target, options)?,
             _ => usable.numbers(target, "target")?,
         };
-        Alignment { targets, width, columns_by_model: vec![(0..width).collect(); groups.len()] }
+        Alignment {
+            targets,
+            predictions_per_row,
+            columns_by_model: vec![(0..predictions_per_row).collect(); groups.len()],
+        }
     };
 
-    let frame = FeatureColumns::from_columns(&arguments.features)?;
+    let feature_columns = FeatureColumns::from_columns(&arguments.features)?;
     let predict = |ModelRows { model, indices }: &ModelRows| {
         check_cancelled(monitor)?;
         let model_rows = usable.rows_at(indices);
-        let (inputs, rows) = (frame.inputs(model)?, Rows::Indices(&model_rows));
+        let (inputs, rows) = (feature_columns.inputs(model)?, Rows::Indices(&model_rows));
         inputs.check_unseen(options, &rows)?;
         inputs.report_unusual(&rows, monitor);
         let predictions = scores_to_predictions(&model.data, &raw_scores(&inputs, options, &rows)?);
@@ -68,23 +72,26 @@ fn evaluate(arguments: Arguments, options: &CheckedOptions, n_rows: usize, monit
         Ok(if is_regression { predictions.chunks(2).map(|row| row[1]).collect() } else { predictions })
     };
     let predictions_by_model: Vec<_> = groups.par_iter().map(predict).collect::<Result<_>>()?;
-    let mut all_predictions = vec![0.0; rows.len() * width];
+    let mut all_predictions = vec![0.0; rows.len() * predictions_per_row];
     for ((group, columns), predictions) in groups.iter().zip(columns_by_model).zip(predictions_by_model) {
         for (index, row) in group.indices.iter().zip(predictions.chunks(columns.len())) {
-            columns.iter().zip(row).for_each(|(column, value)| all_predictions[index * width + column] += value);
+            columns
+                .iter()
+                .zip(row)
+                .for_each(|(column, value)| all_predictions[index * predictions_per_row + column] += value);
         }
     }
 
-    let mut metrics = Metric::for_objective(objective, width);
+    let mut metrics = Metric::for_objective(objective, predictions_per_row);
     let is_also_regression = objective.is_classifier()
         && FeatureType::of(target.value_type()) == Some(FeatureType::Number)
         && groups.iter().all(|group| group.model.data.is_inferred_classifier);
     if is_also_regression {
         metrics.extend(Metric::REGRESSION);
     }
-    let scored = usable.scored(&targets, &all_predictions, width);
+    let metric_rows = usable.metric_rows(&targets, &all_predictions, predictions_per_row);
     let values: Vec<_> =
-        metrics.iter().map(|metric| metric.evaluate(&scored, &metric_params)).collect::<Result<_>>()?;
+        metrics.iter().map(|metric| metric.evaluate(&metric_rows, &metric_params)).collect::<Result<_>>()?;
     table(vec![("metric", texts(metrics.iter().map(|metric| metric.name()))), ("value", floats(values))])
 }
 
@@ -93,7 +100,7 @@ struct Alignment {
     /// Each usable row's target. For classifiers, that is the column of its label.
     targets: Vec<f64>,
     /// The number of columns in the matrix.
-    width: usize,
+    predictions_per_row: usize,
     /// For each model, the column of each of its predictions.
     columns_by_model: Vec<Vec<usize>>,
 }
@@ -115,7 +122,7 @@ fn align_labels(
         .collect();
     let targets = target.encode_as_target(&mut labels)?;
     check_threshold(metric_params, &labels)?;
-    Ok(Alignment { targets, width: labels.len(), columns_by_model })
+    Ok(Alignment { targets, predictions_per_row: labels.len(), columns_by_model })
 }
 
 /// Returns the objective that all the models share, or `None` if there is no model. It fails if their objectives

@@ -62,7 +62,7 @@ fn metric(arguments: Arguments, options: &CheckedOptions, n_rows: usize, _: &dyn
         _ => usable.numbers(target, "target")?,
     };
     let prediction = usable.numbers(prediction, "prediction")?;
-    Ok(floats([metric.evaluate(&usable.scored(&target, &prediction, 1), &metric_params)?]))
+    Ok(floats([metric.evaluate(&usable.metric_rows(&target, &prediction, 1), &metric_params)?]))
 }
 
 /// Fails if an option is set that the metric would ignore.
@@ -127,7 +127,7 @@ impl ClassificationMetric<'_> {
             return Ok(None);
         }
         let positive = label_option.or(implied.map(Into::into)).map(|label| find_or_append(&label, &mut labels));
-        Ok(self.metric.evaluate_labels(&self.usable.scored(&targets, &predictions, 1), labels.len(), positive))
+        Ok(self.metric.evaluate_labels(&self.usable.metric_rows(&targets, &predictions, 1), labels.len(), positive))
     }
 
     /// Computes the metric from the probabilities of the positive label, or from scores that rise with them.
@@ -149,7 +149,7 @@ impl ClassificationMetric<'_> {
         let probabilities: Vec<_> = scores.iter().flat_map(|&score| [1.0 - score, score]).collect();
         let threshold = self.options.number(THRESHOLD).or(Some(0.5));
         let metric_params = metric::MetricParams { threshold, ..metric::MetricParams::DEFAULT };
-        self.metric.evaluate(&self.usable.scored(&target, &probabilities, 2), &metric_params)
+        self.metric.evaluate(&self.usable.metric_rows(&target, &probabilities, 2), &metric_params)
     }
 
     /// Computes the metric from lists of labels and probabilities. A label that a list lacks has probability 0.
@@ -179,6 +179,6 @@ impl ClassificationMetric<'_> {
                 row[column_by_code[entry_labels.codes[entry] as usize].unwrap_or(0)] += probabilities[entry];
             }
         }
-        self.metric.evaluate(&self.usable.scored(&targets, &matrix, labels.len()), &metric_params)
+        self.metric.evaluate(&self.usable.metric_rows(&targets, &matrix, labels.len()), &metric_params)
     }
 }

@@ -84,8 +84,8 @@ fn to_array(bounds: impl Iterator<Item = (f64, f64)>) -> Result<ArrayRef> {
 fn margin_scales(inputs: &ScoringInputs, predictions: &[f64], rows: &Rows) -> Result<Vec<f64>> {
     let Some(scale) = &inputs.model.scale_model else { return Ok(vec![1.0; rows.len()]) };
     let predictions = Column::new("prediction", std::sync::Arc::new(Float64Array::from(predictions.to_vec())));
-    let source = ColumnReader::new(&predictions, "prediction")?.with_row_subset(rows);
-    Ok(score_rows(&inputs.for_scale_model(scale, &source), rows, scale.data.n_layers())
+    let reader = ColumnReader::new(&predictions, "prediction")?.with_row_subset(rows);
+    Ok(score_rows(&inputs.for_scale_model(scale, &reader), rows, scale.data.n_layers())
         .into_iter()
         .map(inverse_log_link)
         .collect())

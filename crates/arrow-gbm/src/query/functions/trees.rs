@@ -6,8 +6,10 @@ use arrow_array::{ArrayRef, BooleanArray};
 use arrow_schema::DataType::{Boolean, Float64, Int64, Utf8View};
 use gbm_base::data::Categories;
 use gbm_base::{Result, ensure};
-use gbm_model::model::describe::{format_feature_value, listed_codes, node_number, oriented_children};
-use gbm_model::model::{Decision, Leaf, ModelData, Split, TokenRule};
+use gbm_model::model::describe::{
+    OrientedChildren, format_feature_value, listed_codes, node_number, oriented_children,
+};
+use gbm_model::model::{Child, Decision, Leaf, ModelData, Split, TokenRule};
 
 use crate::query::batch::Batch;
 use crate::query::function::Parameter::Model;
@@ -63,19 +65,16 @@ fn trees(batch: &Batch) -> Result<ArrayRef> {
         }
     }
     let splits = || nodes.iter().map(|node| node.split);
-    let child_numbers = |side: usize| {
+    let child_numbers = |side: fn(OrientedChildren) -> Child| {
         counts(nodes.iter().map(|node| {
-            let (children, _) = oriented_children(node.split?, data);
-            Some(node_number(&data.trees[node.tree], children[side]))
+            let child = side(oriented_children(node.split?, data));
+            Some(node_number(&data.trees[node.tree], child))
         }))
     };
-    let is_missing_left = |split: &Split| {
-        let (_, is_missing_left) = oriented_children(split, data);
-        is_missing_left
-    };
+    let is_missing_left = |split: &Split| oriented_children(split, data).missing_left;
     let threshold = |split: &Split| match (&split.decision, data.token_rule(split)) {
-        (Decision::Numerical(at_most), _)
-        | (Decision::Derived { threshold: at_most, .. }, Some(TokenRule::Score | TokenRule::Count)) => Some(*at_most),
+        (Decision::Numerical(threshold), _)
+        | (Decision::Derived { threshold, .. }, Some(TokenRule::Score | TokenRule::Count)) => Some(*threshold),
         _ => None,
     };
     let names = data.features.iter().map(|feature| &feature.name);
@@ -83,8 +82,8 @@ fn trees(batch: &Batch) -> Result<ArrayRef> {
         ("tree", counts(nodes.iter().map(|node| node.tree))),
         ("output", counts(nodes.iter().map(|node| node.tree % data.n_outputs()))),
         ("node", counts(nodes.iter().map(|node| node.number))),
-        ("left", child_numbers(0)),
-        ("right", child_numbers(1)),
+        ("left", child_numbers(|children| children.left)),
+        ("right", child_numbers(|children| children.right)),
         ("feature", names_at(names, &splits().map(|split| Some(split?.feature)).collect())?),
         ("threshold", floats(splits().map(|split| threshold(split?)))),
         ("categories", left_categories(data, splits())?),

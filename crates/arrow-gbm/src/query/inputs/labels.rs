@@ -25,8 +25,8 @@ pub(crate) struct LabelColumn {
 impl LabelColumn {
     /// Reads some rows of a column. `role` names the column's purpose in messages.
     pub fn read(column: &Column, role: &str, rows: &Rows) -> Result<Self> {
-        let source = ColumnReader::new(column, role)?;
-        let (categories, codes) = factorize(&source, rows);
+        let reader = ColumnReader::new(column, role)?;
+        let (categories, codes) = factorize(&reader, rows);
         let (count, limit) = (categories.len(), limits::LABELS);
         ensure!(
             count <= limit,
@@ -34,9 +34,9 @@ impl LabelColumn {
             "{role} '{}' has {count} distinct values, past the limit of {limit} labels. Is it a label?",
             column.name()
         );
-        let truth_spelling = match source.feature_type {
+        let truth_spelling = match reader.feature_type {
             FeatureType::Text => None,
-            _ if source.is_boolean() => Some(BOOLEAN_SPELLING),
+            _ if reader.is_boolean() => Some(BOOLEAN_SPELLING),
             _ => Some(NUMERIC_SPELLING),
         };
         let mut labels = Self { names: vec![], codes, truth_spelling };

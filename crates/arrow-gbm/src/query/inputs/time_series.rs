@@ -105,9 +105,9 @@ pub(crate) fn read_observations(
         "value '{}' holds a number that is infinite or past 1e100. Make it NULL, which is a gap.",
         value.name()
     );
-    let sources =
+    let readers =
         ColumnReader::for_feature_columns(Column::flatten_structs(known_features.map_or(&[], std::slice::from_ref)))?;
-    let features = sources.iter().map(|source| read_feature(source, &rows)).collect::<Result<_>>()?;
+    let features = readers.iter().map(|reader| read_feature(reader, &rows)).collect::<Result<_>>()?;
     let series = rows_with_time.iter().map(|&row| series_ids[row as usize]).collect();
     Ok(Observations { series, times: times.into_iter().flatten().collect(), values, features, clock })
 }
@@ -164,20 +164,20 @@ fn read_clock(time: &Column) -> Result<Option<Clock>> {
 }
 
 /// Reads a known feature as numbers. The code of a text is its hash, so that it does not depend on the other rows.
-fn read_feature(source: &ColumnReader, rows: &Rows) -> Result<KnownFeature> {
+fn read_feature(reader: &ColumnReader, rows: &Rows) -> Result<KnownFeature> {
     ensure!(
-        source.feature_type != FeatureType::Tags,
+        reader.feature_type != FeatureType::Tags,
         Data,
         "feature '{}' holds lists, which a forecast cannot use.",
-        source.name
+        reader.name
     );
-    if source.feature_type != FeatureType::Text {
-        return Ok(KnownFeature { values: source.numbers(rows), is_categorical: false });
+    if reader.feature_type != FeatureType::Text {
+        return Ok(KnownFeature { values: reader.numbers(rows), is_categorical: false });
     }
     let mut codes = Vec::with_capacity(rows.len());
     // The shift leaves 52 bits, which a float holds exactly.
     let code = |text: &str| (xxh3_64(text.as_bytes()) >> 12) as f64;
-    source.column.for_each_row(rows, |array, index| codes.push(text_at(array, index).map_or(f64::NAN, code)));
+    reader.column.for_each_row(rows, |array, index| codes.push(text_at(array, index).map_or(f64::NAN, code)));
     Ok(KnownFeature { values: codes, is_categorical: true })
 }
 

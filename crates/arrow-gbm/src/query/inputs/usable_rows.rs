@@ -59,9 +59,9 @@ impl UsableRows {
         let rows: Vec<_> = (0..n_rows as u32).filter(|&row| mask[row as usize]).collect();
         let mut groups = None;
         if let Some(column) = options.column(LIST) {
-            let (source, rows) = (ColumnReader::new(column, "group")?, Rows::Indices(&rows));
-            let (distinct, codes) = factorize(&source, &rows);
-            check_long_integers(&source, "group", &rows, &distinct, &codes)?;
+            let (reader, rows) = (ColumnReader::new(column, "group")?, Rows::Indices(&rows));
+            let (distinct, codes) = factorize(&reader, &rows);
+            check_long_integers(&reader, "group", &rows, &distinct, &codes)?;
             groups = Some(codes);
         }
         Ok(Self { rows, weights, groups })
@@ -91,10 +91,10 @@ impl UsableRows {
     /// Reads a column's numbers on the usable rows, which must be finite. `role` names the column's purpose in
     /// messages.
     pub fn numbers(&self, column: &Column, role: &str) -> Result<Vec<f64>> {
-        let source = ColumnReader::new(column, role)?;
-        let source =
-            if source.feature_type == FeatureType::Text { ColumnReader::numeric(column, role)? } else { source };
-        let values = source.numbers(&self.rows());
+        let reader = ColumnReader::new(column, role)?;
+        let reader =
+            if reader.feature_type == FeatureType::Text { ColumnReader::numeric(column, role)? } else { reader };
+        let values = reader.numbers(&self.rows());
         match values.iter().find(|value| value.is_infinite()) {
             Some(value) => Err(error!(Data, "{role} '{}' must be finite, but it holds {value}.", column.name())),
             None => Ok(values),
@@ -112,12 +112,17 @@ impl UsableRows {
         Ok(times.into_iter().zip(events).map(|(time, event)| survival::encode_target(time, event == 1.0)).collect())
     }
 
-    /// Bundles targets and predictions with the weights and groups, for a metric. Each row has `width` predictions.
-    pub fn scored<'a>(&'a self, target: &'a [f64], predictions: &'a [f64], width: usize) -> MetricRows<'a> {
+    /// Bundles targets and predictions with the weights and groups, for a metric.
+    pub fn metric_rows<'a>(
+        &'a self,
+        target: &'a [f64],
+        predictions: &'a [f64],
+        predictions_per_row: usize,
+    ) -> MetricRows<'a> {
         MetricRows {
             target,
             predictions,
-            predictions_per_row: width,
+            predictions_per_row,
             weight: self.weights.as_deref(),
             group: self.groups.as_deref(),
         }

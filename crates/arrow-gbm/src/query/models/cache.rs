@@ -18,7 +18,7 @@ const MAX_EVICTED: usize = 1 << 16;
 /// When the cache is full and cannot grow, it readmits one in this many evicted models.
 const READMIT_ONE_IN: u128 = 16;
 
-/// A decoded model with the [digest](Verified::identity) of its stored bytes.
+/// A decoded model with the [digest](StoredModel::identity) of its stored bytes.
 pub(super) struct Decoded {
     pub digest: u128,
     pub model: Arc<Model>,

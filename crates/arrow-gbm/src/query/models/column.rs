@@ -23,7 +23,7 @@ pub(crate) struct ModelColumn {
     pub distinct: Vec<Arc<Model>>,
     /// The digest of each distinct model.
     pub digests: Vec<u128>,
-    /// For each value of the column, its index in `distinct`, or [`MISSING`] for NULL.
+    /// For each value of the column, its index in `distinct`, or [`MISSING_CODE`] for NULL.
     pub codes: Vec<u32>,
 }
 
@@ -94,7 +94,7 @@ impl ModelColumn {
     }
 }
 
-/// Returns the values that lie at distinct addresses, and each row's index among them or [`MISSING`] for NULL.
+/// Returns the values that lie at distinct addresses, and each row's index among them or [`MISSING_CODE`] for NULL.
 /// Rows that share a model through views or a dictionary have the same address, so their bytes are never read.
 fn distinct_by_address(column: &Column) -> (Vec<&[u8]>, Vec<u32>) {
     let (mut distinct, mut codes) = (Vec::new(), Vec::with_capacity(column.len()));

@@ -23,7 +23,8 @@ pub(crate) fn sample_validation_rows(
 ) -> Result<Option<ValidationSample>> {
     let sample_rows = (MAX_CELLS / dataset.mapper.columns.len().max(1)).clamp(MIN_ROWS, MAX_ROWS);
     let fraction = (sample_rows as f64 / total_rows as f64).min(1.0);
-    let (width, shuffle) = (dataset.task.width(), dataset.shuffle(SEED));
-    let samples = runs.map(|run| dataset.shard.ask(&SampleValidationRows { run, width, fraction, shuffle }));
+    let (predictions_per_row, shuffle) = (dataset.task.predictions_per_row(), dataset.shuffle(SEED));
+    let samples =
+        runs.map(|run| dataset.shard.ask(&SampleValidationRows { run, predictions_per_row, fraction, shuffle }));
     Ok(Merge::merge_all(samples.collect::<Result<Vec<_>>>()?).filter(|sample| !sample.target.is_empty()))
 }

@@ -17,7 +17,7 @@ use gbm_base::Result;
 use gbm_base::numeric::math::mix;
 use gbm_base::numeric::tasks;
 use growth::{BuildHistograms, Growth, SplittableLeaf};
-pub use state::TreeGrower;
+pub use state::{Scheduling, TreeGrower};
 
 use super::finder::SplitFinder;
 use super::histogram::CumulativeHistogram;
@@ -72,7 +72,7 @@ impl<'a> TreeGrower<'a> {
         'a: 'b,
     {
         let (params, column_bins, seed) = (self.params, self.column_bins, mix(spec.seed));
-        let threads = if self.uses_threads { tasks::threads_for(usize::MAX) } else { 1 };
+        let threads = if self.scheduling.uses_threads { tasks::threads_for(usize::MAX) } else { 1 };
         let split_params = SplitParams { extra_trees: spec.extra_trees, ..params.split_params(&spec.scales) };
 
         let open_sets = params.constraints.all_sets();
@@ -93,7 +93,7 @@ impl<'a> TreeGrower<'a> {
         };
         finder.find_splits(&mut nodes, &[None]);
 
-        let batches_splits = threads > 1 || self.saves_requests;
+        let batches_splits = threads > 1 || self.scheduling.saves_requests;
         let likely_gain = match batches_splits && !params.is_depthwise() {
             true => *self.previous_min_gain_mut(spec) / spec.scales.unscale_gain(1.0),
             false => f64::INFINITY,

@@ -15,15 +15,21 @@ pub struct TreeGrower<'a> {
     usable_features: Vec<usize>,
     pub(super) pool: HistogramPool<'a>,
     pub(super) batch: Batch,
-    /// Whether the table is large enough for one tree to be worth several threads.
-    pub(super) uses_threads: bool,
-    /// Whether to request several histograms at once even on one thread, because each request is costly.
-    pub(super) saves_requests: bool,
+    pub(super) scheduling: Scheduling,
     /// The lowest penalized gain of any split in the previous tree without `extra_trees`, or zero if that tree did not
     /// reach `max_leaves`. It predicts which nodes of the next tree will be split.
     pub(super) previous_min_gain: f64,
     /// The same value for the previous tree with `extra_trees`.
     pub(super) previous_extra_trees_min_gain: f64,
+}
+
+/// How a grower schedules its work.
+#[derive(Clone, Copy)]
+pub struct Scheduling {
+    /// Whether the table is large enough for one tree to be worth several threads.
+    pub uses_threads: bool,
+    /// Whether to request several histograms at once even on one thread, because each request is costly.
+    pub saves_requests: bool,
 }
 
 /// The lists for one batch of splits. They are kept only so that the next batch can reuse their memory.
@@ -42,7 +48,7 @@ impl<'a> TreeGrower<'a> {
     pub fn new(
         params: &'a TreeParams,
         column_bins: &'a [FeatureBins],
-        (uses_threads, saves_requests): (bool, bool),
+        scheduling: Scheduling,
         monitor: &'a dyn Monitor,
     ) -> Result<Self> {
         let mut usable_features: Vec<usize> = column_bins.iter().map(|feature_bins| feature_bins.feature).collect();
@@ -55,8 +61,7 @@ impl<'a> TreeGrower<'a> {
             usable_features,
             pool,
             batch: Batch::default(),
-            uses_threads,
-            saves_requests,
+            scheduling,
             previous_min_gain: 0.0,
             previous_extra_trees_min_gain: 0.0,
         })

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::sums::{add_packed, fields, prefix_sum_floats};
 use crate::loss::gradients::{GradientSum, PackedGradient, unpack};
 
-/// One [`CumulativeHistogram`] for each column.
+/// One `CumulativeHistogram` for each column.
 pub type Histogram = Vec<CumulativeHistogram>;
 
 /// For each bin of one column, the sums of that bin and all the earlier bins. Only one of the two forms is in use, and
@@ -94,7 +94,7 @@ impl RunningTotals for GradientSum<&[f64]> {
     }
 }
 
-/// A [`CumulativeHistogram`] in whichever form it has. Both variants implement [`RunningTotals`].
+/// A `CumulativeHistogram` in whichever form it has. Both variants implement [`RunningTotals`].
 pub enum HistogramView<'a> {
     Packed(&'a [PackedGradient]),
     Float(GradientSum<&'a [f64]>),
