@@ -1,16 +1,19 @@
-//! Checks each loss's derivatives against finite differences, and that its starting scores minimise it.
+//! Checks each built-in loss: its derivatives, its starting scores, that it learns, and that it survives an export.
 
+use gbm_interop::export::{check_exportable, to_lightgbm};
 use gbm_model::model::ObjectiveKind;
+use gbm_model::options::declared::PARAMETERS;
 use gbm_tree::loss::{self, BLOCK_ROWS, LeafStep, LossBlock, Objective, RelevanceGain};
 
-use crate::tests::tables::{fit, numbers, options};
+use crate::tests::tables::{fit, numbers, predict};
+use crate::{Model, Options};
 
 struct Case {
     objective: ObjectiveKind,
     outputs: usize,
     /// Turns a uniform number into a valid target.
     make_target: fn(f64) -> f64,
-    /// The derivative of the reported loss, over the gradient that the objective returns.
+    /// The derivative of the reported loss, divided by the gradient that the objective returns.
     gradient_factor: f64,
 }
 
@@ -54,7 +57,7 @@ fn derivatives_match_finite_differences() {
         let target = draw(&mut random, make_target);
         let objective_fn = loss::build_objective(&objective, outputs, None, RelevanceGain::Exponential);
         let scores: Vec<Vec<f64>> = (0..outputs).map(|_| draw(&mut random, |u| 6.0 * u - 3.0)).collect();
-        // This is the hessian over the true second derivative, or `None` if the hessian is not a second derivative.
+        // This is the hessian divided by the true second derivative, or `None` if the two are unrelated.
         let hessian_factor = match objective {
             ObjectiveKind::Poisson => Some(2.0),
             ObjectiveKind::LogLoss if outputs == 3 => Some(1.5),
@@ -113,16 +116,59 @@ fn a_weighted_quantile_equals_the_quantile_of_repeated_values() {
     assert_eq!(quantile([1.0, 3.0, 5.0, 1.0], 0.25), 1.0);
 }
 
+#[test]
+fn every_objective_of_single_rows_has_a_case() {
+    for name in ObjectiveKind::NAMES.iter().filter(|name| !["lambdarank", "cox"].contains(name)) {
+        assert!(cases().iter().any(|case| case.objective.name() == *name), "add '{name}' to `cases`");
+    }
+}
+
+/// A loss whose hessian vanishes for large residuals fails this, unless it uses a line search.
+#[test]
+fn every_regression_learns_a_target_of_any_scale() {
+    let features = [numbers("x", (0..400).map(|row| f64::from(row % 4)))];
+    for Case { objective, .. } in cases().into_iter().filter(|case| case.objective.predicts_the_target()) {
+        for scale in [1e-4, 1.0, 1e4] {
+            let targets: Vec<f64> = (0..400).map(|row| scale * f64::from(1 + row % 4)).collect();
+            let options = Options::new().with("objective", objective.name()).with("n_trees", 200);
+            let model = fit(&numbers("y", targets.clone()), &features, &options);
+            for (prediction, target) in predict(&model, &features, &Options::new()).into_iter().zip(targets) {
+                assert!((prediction / target - 1.0).abs() < 0.05, "{objective:?}: {prediction} for {target}");
+            }
+        }
+    }
+}
+
+#[test]
+fn an_objective_that_is_exported_to_lightgbm_is_imported_with_its_parameter() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut n_exported = 0;
+    for Case { objective, make_target, .. } in cases() {
+        let target = draw(&mut random, make_target);
+        let options = options_for(&objective).with("n_trees", 2);
+        let data = fit(&numbers("y", target.clone()), &[numbers("x", target)], &options).inner.data;
+        if let Ok(text) = check_exportable(&data, "lightgbm").and_then(|()| to_lightgbm(&data)) {
+            assert_eq!(Model::from_lightgbm(text.as_bytes(), &Options::new()).unwrap().inner.data.objective, objective);
+            n_exported += 1;
+        }
+    }
+    assert!(n_exported >= 8);
+}
+
+/// Returns the options that choose an objective, with its parameter.
+fn options_for(objective: &ObjectiveKind) -> Options {
+    let options = Options::new().with("objective", objective.name());
+    match PARAMETERS.iter().find(|(owner, ..)| *owner == objective.name()) {
+        Some((_, option, _)) if option.takes_list() => options.with(option.name(), objective.parameters()),
+        Some((_, option, _)) => options.with(option.name(), objective.parameters()[0]),
+        None => options,
+    }
+}
+
 /// Returns the scores of a model with no trees.
 fn starting_scores(objective: &ObjectiveKind, target: &[f64], weight: &[f64], offset: Option<&Vec<f64>>) -> Vec<f64> {
     let column = |name, values: &[f64]| numbers(name, values.iter().copied());
-    let mut options = options(serde_json::json!({"objective": objective.name(), "n_trees": 0}));
-    options = match objective {
-        ObjectiveKind::Huber { delta } => options.with("huber_delta", *delta),
-        ObjectiveKind::Quantile { levels } => options.with("quantile", levels.clone()),
-        ObjectiveKind::Tweedie { power } => options.with("tweedie_power", *power),
-        _ => options,
-    };
+    let mut options = options_for(objective).with("n_trees", 0);
     options = options.with_column("weight", column("w", weight));
     options = offset.into_iter().fold(options, |options, offset| options.with_column("offset", column("o", offset)));
     fit(&column("y", target), &[column("x", weight)], &options).inner.data.base_scores.clone()

@@ -110,9 +110,14 @@ fn any_shards_give_the_same_model_for_every_objective_and_option() {
     assert!(n_refused < 25, "{n_refused} calls were refused");
     assert_eq!(
         tested_objectives,
-        ObjectiveKind::NAMES.iter().chain(&["log_cosh", "formula"]).map(|name| name.to_string()).collect()
+        ObjectiveKind::NAMES.iter().chain(&["log_cosh", "formula"]).map(|name| name.to_string()).collect(),
+        "add the objective to random_calls.rs"
     );
-    assert_eq!(tested_options, TRAINING.concat().into_iter().map(|option| option.name()).collect());
+    assert_eq!(
+        tested_options,
+        TRAINING.concat().into_iter().map(|option| option.name()).collect(),
+        "add the option to random_calls.rs"
+    );
 }
 
 #[test]

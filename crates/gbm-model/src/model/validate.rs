@@ -77,7 +77,14 @@ fn check_outputs(data: &ModelData) -> Result<()> {
         }
         ObjectiveKind::Huber { delta } => predicts_one_value && *delta > 0.0,
         ObjectiveKind::Tweedie { power } => predicts_one_value && (1.0..=2.0).contains(power),
-        _ => predicts_one_value,
+        ObjectiveKind::SquaredError
+        | ObjectiveKind::AbsoluteError
+        | ObjectiveKind::Poisson
+        | ObjectiveKind::Gamma
+        | ObjectiveKind::LambdaRank
+        | ObjectiveKind::Cox
+        | ObjectiveKind::Formula(_)
+        | ObjectiveKind::Custom { .. } => predicts_one_value,
     };
     require(fits, "its outputs and labels do not fit its objective")
 }

@@ -48,8 +48,8 @@ options! { LOSS, "Loss":
 }
 
 /// The objectives that have a parameter, as (objective, option, default). A default of NaN is computed from the data.
-pub const PARAMETERS: [(&str, &OptionSpec, f64); 3] =
-    [("quantile", QUANTILES, 0.5), ("huber", HUBER_DELTA, f64::NAN), ("tweedie", TWEEDIE_POWER, 1.5)];
+pub const PARAMETERS: &[(&str, &OptionSpec, f64)] =
+    &[("quantile", QUANTILES, 0.5), ("huber", HUBER_DELTA, f64::NAN), ("tweedie", TWEEDIE_POWER, 1.5)];
 
 options! { SIZE, "Size":
     EFFORT = "effort", Choice(&["fast", "normal", "best"]), "normal, or no search if n_trees is given",

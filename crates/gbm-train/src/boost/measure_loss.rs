@@ -11,7 +11,7 @@ use super::run_rows::RunRows;
 use super::scores::Scores;
 use crate::input::{BinnedDataset, ClassWeighting, LossStats};
 
-/// Returns the facts about the loss on `rows`. Some objectives need a pass over the rows for that.
+/// Computes the class weights, the typical hessian, the dispersion and Huber's default delta on `rows`.
 pub(crate) fn measure_loss(dataset: &BinnedDataset, rows: &Selection, counts: &RowCounts) -> Result<LossStats> {
     let class_weights = match &dataset.task.class_weighting {
         ClassWeighting::None => Vec::new(),
@@ -51,6 +51,7 @@ pub(crate) fn measure_loss(dataset: &BinnedDataset, rows: &Selection, counts: &R
         stats.dispersion = dispersion.is_normal().then_some(dispersion);
     }
     if matches!(stats.objective, ObjectiveKind::Huber { delta } if delta.is_nan()) {
+        // Huber's loss cannot be evaluated without its delta, so the deviation is measured under the absolute error.
         stats.objective = ObjectiveKind::AbsoluteError;
         stats.objective = ObjectiveKind::Huber { delta: median_absolute_deviation(dataset, &stats, rows)? };
     }

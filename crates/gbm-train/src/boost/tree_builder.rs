@@ -1,7 +1,8 @@
 //! Builds the trees of one round: grows each tree's splits, sets its leaf values, and adds it to the scores.
 //!
-//! While a tree grows, the shard divides its rows into *parts*. The grower may ask for splits that the tree does not
-//! keep, so one leaf can consist of several parts. `part_to_leaf` maps each part to its leaf.
+//! While a tree grows, the shard divides its rows into *parts*, which are the leaves of its `Partition`. The grower
+//! may ask for splits that the tree does not keep, so one leaf of the tree can consist of several parts.
+//! `part_to_leaf` maps each part to its leaf.
 
 use std::borrow::Cow;
 
@@ -166,6 +167,7 @@ impl TreeBuilder<'_> {
         let estimator = LeafEstimator {
             params: &self.params.tree,
             learning_rate: 1.0,
+            // With this kind of step, the estimator takes `searched_steps` as they are.
             step: LeafStep::LineSearch,
             scales: Scales::ONE,
             sums: &self.sum_leaves(id, &part_to_leaf)?,

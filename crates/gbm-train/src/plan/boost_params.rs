@@ -185,7 +185,15 @@ fn robust_leaf_rows(objective: &ObjectiveKind) -> usize {
             LossShape::Curved { .. } => return 1,
             LossShape::Other => 0.5,
         },
-        _ => return 1,
+        ObjectiveKind::SquaredError
+        | ObjectiveKind::Poisson
+        | ObjectiveKind::Gamma
+        | ObjectiveKind::Tweedie { .. }
+        | ObjectiveKind::LogLoss
+        | ObjectiveKind::Hinge
+        | ObjectiveKind::LambdaRank
+        | ObjectiveKind::Cox
+        | ObjectiveKind::Custom { .. } => return 1,
     };
     MAX_ROWS.min((2.0 / tail + 1.5) as usize)
 }

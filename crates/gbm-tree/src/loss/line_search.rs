@@ -3,6 +3,8 @@
 //! The search goes downhill, doubling its distance until the slope turns, and then narrows that bracket by the secant
 //! method. It returns the step with the lowest loss that it saw. So the loss never gets worse, even if it is not convex
 //! or is not finite somewhere.
+//!
+//! The loss's `write_moments` must write the gradient as moment 0, and the loss itself as moment 2.
 
 use gbm_base::Result;
 

@@ -6,11 +6,16 @@
 //! 1. Add a line to `objectives!` in `gbm-model`, with the loss's name, link function and valid targets. That
 //!    declares a variant of [`ObjectiveKind`].
 //! 2. Implement one of two traits.
-//!    - If a row's loss depends only on that row's target and one score, implement `PointwiseLoss`. Only `evaluate` is
-//!      required. `Gamma`, in `regression.rs`, is a short example.
-//!    - Otherwise implement [`Objective`], which requires `initial_scores` and `evaluate_block`. For examples, see
-//!      `Softmax` (several scores for each row), `Pinball` (leaves set by a line search) and `LambdaRank` (rows that
-//!      depend on each other).
+//!    - `PointwiseLoss` suits a loss of one row's target and one score, if Newton steps work for it. They do if the
+//!      hessian stays near 1, or if the score is on a log scale. Only `evaluate` is required. `Gamma`, in
+//!      `regression.rs`, is a short example.
+//!    - Any other loss implements [`Objective`], which requires `initial_scores` and `evaluate_block`. See `Softmax`
+//!      for several scores on each row, and `LambdaRank` for rows that depend on each other.
+//!    - A robust loss, whose hessian vanishes for large residuals, is an [`Objective`] with [`LeafStep::LineSearch`].
+//!      `formula.rs` shows how to use the general search in `line_search.rs`.
+//!
+//!    Take `exp` and `ln` from `gbm_base::numeric::math` or `libm`. The methods of `f64` give different bits on
+//!    different platforms.
 //! 3. Add an arm to [`build_objective`], below.
 //! 4. Add the loss to `crates/arrow-gbm/src/tests/losses.rs`, which checks derivatives against finite differences.
 //! 5. Give the loss its metrics, its exported form and its documentation, as `docs/internals/extending.md` explains.

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use gbm_base::Result;
 use gbm_base::data::RowMetadata;
+use gbm_base::{Result, error};
 
 use super::aggregates::RowAggregates;
 
@@ -13,7 +13,7 @@ pub const BLOCK_ROWS: usize = 256;
 /// A loss as boosting uses it. `scores[output][row]` is always a raw score, before the link function.
 ///
 /// The training rows may be spread over several machines. [`Self::initial_scores`] and [`Self::search_leaf_steps`] run
-/// once, in the driver, and see the rows only through [`RowAggregates`]. The methods that take rows run on each shard.
+/// once, in `gbm-train`, and see the rows only through [`RowAggregates`]. The methods that take rows run on each shard.
 pub trait Objective: Send + Sync {
     /// Returns the constant score that boosting starts from, for each output. It usually minimises the loss.
     ///
@@ -32,7 +32,7 @@ pub trait Objective: Send + Sync {
 
     /// Returns the step that minimises the loss in each leaf. Only [`LeafStep::LineSearch`] needs this.
     fn search_leaf_steps(&self, _output: usize, _leaves: &dyn RowAggregates) -> Result<Vec<f64>> {
-        Ok(Vec::new())
+        Err(error!(Internal, "a loss with a line search must implement search_leaf_steps"))
     }
 
     /// Writes the values that [`RowAggregates::sum_moments`] adds up, for at most [`BLOCK_ROWS`] rows. Returns the

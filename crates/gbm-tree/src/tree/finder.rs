@@ -53,34 +53,40 @@ impl Candidates {
 impl SplitFinder<'_> {
     /// Sets the best split of each node. `nodes` is either the root alone, or pairs of siblings.
     ///
-    /// `heirs` has an entry for each pair: the side (0 or 1) that holds its parent's histogram, if either side does.
-    /// Subtracting the sibling's histogram turns that into the heir's own histogram.
-    pub fn find_splits(&self, nodes: &mut [TreeNode], heirs: &[Option<usize>]) {
-        let wanted_tasks = if self.threads == 1 { 1 } else { (2 * self.threads).div_ceil(heirs.len()) };
+    /// `parent_histogram_sides` has an entry for each pair: the side (0 or 1) that holds its parent's histogram, if either side does.
+    /// Subtracting the sibling's histogram turns that into the side's own histogram.
+    pub fn find_splits(&self, nodes: &mut [TreeNode], parent_histogram_sides: &[Option<usize>]) {
+        let wanted_tasks =
+            if self.threads == 1 { 1 } else { (2 * self.threads).div_ceil(parent_histogram_sides.len()) };
         let tasks_per_pair = wanted_tasks.min(self.total_bins / MIN_BINS_PER_TASK).max(1);
-        let operations = if self.threads == 1 { 0 } else { 5 * self.total_bins * heirs.len() };
-        tasks::for_each(nodes.chunks_mut(2).zip(heirs), operations, |(siblings, &heir)| {
-            self.find_sibling_splits(siblings, heir, tasks_per_pair)
-        });
+        let operations = if self.threads == 1 { 0 } else { 5 * self.total_bins * parent_histogram_sides.len() };
+        tasks::for_each(
+            nodes.chunks_mut(2).zip(parent_histogram_sides),
+            operations,
+            |(siblings, &parent_histogram_side)| {
+                self.find_sibling_splits(siblings, parent_histogram_side, tasks_per_pair)
+            },
+        );
     }
 
     /// Does the work of [`Self::find_splits`] for one pair, with the columns divided among `task_count` tasks.
-    fn find_sibling_splits(&self, siblings: &mut [TreeNode], heir: Option<usize>, task_count: usize) {
+    fn find_sibling_splits(&self, siblings: &mut [TreeNode], parent_histogram_side: Option<usize>, task_count: usize) {
         let mut histograms = [Vec::new(), Vec::new()];
         for (node, histogram) in siblings.iter_mut().zip(&mut histograms) {
             *histogram = std::mem::take(&mut node.histogram);
         }
         let [left, right] = &mut histograms;
         let candidates = if task_count == 1 {
-            self.search_columns(siblings, heir, 0, [left, right])
+            self.search_columns(siblings, parent_histogram_side, 0, [left, right])
         } else {
             let task_columns = self.column_bins.len().div_ceil(task_count);
             let (mut left, mut right) = (left.chunks_mut(task_columns), right.chunks_mut(task_columns));
             let work = (0..self.column_bins.len())
                 .step_by(task_columns)
                 .map(|first| (first, [left.next(), right.next()].map(Option::unwrap_or_default)));
-            let by_task =
-                tasks::map(work, usize::MAX, |(first, totals)| self.search_columns(siblings, heir, first, totals));
+            let by_task = tasks::map(work, usize::MAX, |(first, totals)| {
+                self.search_columns(siblings, parent_histogram_side, first, totals)
+            });
             by_task.into_iter().fold(Default::default(), |[left, right]: [Candidates; 2], [later_left, later_right]| {
                 [left.merge(later_left), right.merge(later_right)]
             })
@@ -115,18 +121,18 @@ impl SplitFinder<'_> {
     }
 
     /// Searches the sampled columns in a range that starts at the column `first`. `left` and `right` are the siblings'
-    /// histograms of that range. If there is an heir, this first performs its histogram subtraction.
+    /// histograms of that range. If a sibling holds its parent's histogram, this first subtracts the other's.
     fn search_columns(
         &self,
         siblings: &[TreeNode],
-        heir: Option<usize>,
+        parent_histogram_side: Option<usize>,
         first: usize,
         [left, right]: [&mut [CumulativeHistogram]; 2],
     ) -> [Candidates; 2] {
         let is_depthwise = self.params.is_depthwise();
         let capacity = if is_depthwise { left.len().max(right.len()) } else { 0 };
         let mut candidates = [(); 2].map(|()| Candidates { best: None, by_column: Vec::with_capacity(capacity) });
-        match heir {
+        match parent_histogram_side {
             Some(0) => CumulativeHistogram::subtract(left, right),
             Some(_) => CumulativeHistogram::subtract(right, left),
             None => {}

@@ -36,7 +36,7 @@ impl TreeGrower<'_> {
         partition_leaves.extend(nodes_to_build.iter().map(|&node| growth.nodes[node].partition_leaf));
         let new_splits = &growth.structure.bin_splits[first_split..];
         let histograms =
-            (growth.build_histograms)(new_splits, &partition_leaves, self.pool.take(partition_leaves.len()))?;
+            (growth.split_and_build_histograms)(new_splits, &partition_leaves, self.pool.take(partition_leaves.len()))?;
         nodes_to_build.drain(..).zip(histograms).for_each(|(node, histogram)| growth.nodes[node].histogram = histogram);
         growth.finder.find_splits(&mut growth.nodes[first_child..], &heirs);
         self.batch = Batch { nodes_to_build, partition_leaves, heirs };

@@ -15,11 +15,12 @@ use crate::tree::structure::{LeafPosition, TreeStructure};
 
 /// `build(splits, leaves, spare)` applies `splits` to the partition, and returns the histogram of each of the
 /// partition's `leaves`. It may reuse the memory of the `spare` histograms.
-pub(crate) type BuildHistograms<'a> = &'a dyn Fn(&[BinSplit], &[usize], Vec<Histogram>) -> Result<Vec<Histogram>>;
+pub(crate) type SplitAndBuildHistograms<'a> =
+    &'a dyn Fn(&[BinSplit], &[usize], Vec<Histogram>) -> Result<Vec<Histogram>>;
 
 pub(super) struct Growth<'a> {
     pub finder: SplitFinder<'a>,
-    pub build_histograms: BuildHistograms<'a>,
+    pub split_and_build_histograms: SplitAndBuildHistograms<'a>,
     pub scales: Scales,
     /// Every node so far, including the children of speculative splits. The queues hold indices into this list.
     pub nodes: Vec<TreeNode>,

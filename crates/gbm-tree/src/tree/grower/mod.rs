@@ -16,7 +16,7 @@ mod zero_gain;
 use gbm_base::Result;
 use gbm_base::numeric::math::mix;
 use gbm_base::numeric::tasks;
-use growth::{BuildHistograms, Growth, SplittableLeaf};
+use growth::{Growth, SplitAndBuildHistograms, SplittableLeaf};
 pub use state::{Scheduling, TreeGrower};
 
 use super::finder::SplitFinder;
@@ -38,15 +38,19 @@ pub struct TreeSpec<'a> {
 }
 
 impl<'a> TreeGrower<'a> {
-    /// Grows one tree. All its rows must be in leaf 0 of the partition that `build_histograms` works on.
-    pub fn grow(&mut self, spec: &TreeSpec, build_histograms: BuildHistograms) -> Result<TreeStructure> {
+    /// Grows one tree. All its rows must be in leaf 0 of the partition that `split_and_build_histograms` works on.
+    pub fn grow(
+        &mut self,
+        spec: &TreeSpec,
+        split_and_build_histograms: SplitAndBuildHistograms,
+    ) -> Result<TreeStructure> {
         let max_leaves = self.params.max_leaves;
-        let mut growth = self.start_at_root(spec, build_histograms)?;
+        let mut growth = self.start_at_root(spec, split_and_build_histograms)?;
         if self.params.is_depthwise() {
             self.grow_depthwise(&mut growth)?;
         }
         // After depthwise growth, this loop continues only if a zero-gain split reveals more splits.
-        let mut min_gain = f64::INFINITY;
+        let mut lowest_gain = f64::INFINITY;
         while growth.structure.leaf_count() < max_leaves
             && (!growth.splittable.is_empty() || self.try_zero_gain_splits(&mut growth)?)
         {
@@ -58,16 +62,20 @@ impl<'a> TreeGrower<'a> {
                 let mut budget = 1..remaining_splits.div_ceil(2);
                 self.make_children(node, &mut growth, |growth| budget.next().and_then(|_| growth.pop_likely_node()))?;
             }
-            min_gain = min_gain.min(spec.scales.unscale_gain(f64::from_bits(gain_bits)));
+            lowest_gain = lowest_gain.min(spec.scales.unscale_gain(f64::from_bits(gain_bits)));
             growth.commit_split(node, position);
         }
-        *self.previous_min_gain_mut(spec) = if growth.structure.leaf_count() == max_leaves { min_gain } else { 0.0 };
+        *self.previous_min_gain_mut(spec) = if growth.structure.leaf_count() == max_leaves { lowest_gain } else { 0.0 };
         growth.nodes.iter_mut().for_each(|node| self.pool.recycle(std::mem::take(&mut node.histogram)));
         Ok(growth.structure)
     }
 
     /// Builds the root's histogram and finds its best split. Returns a tree whose only leaf is the root.
-    fn start_at_root<'b>(&mut self, spec: &TreeSpec<'b>, build_histograms: BuildHistograms<'b>) -> Result<Growth<'b>>
+    fn start_at_root<'b>(
+        &mut self,
+        spec: &TreeSpec<'b>,
+        split_and_build_histograms: SplitAndBuildHistograms<'b>,
+    ) -> Result<Growth<'b>>
     where
         'a: 'b,
     {
@@ -78,7 +86,7 @@ impl<'a> TreeGrower<'a> {
         let open_sets = params.constraints.all_sets();
         let feature_sample = self.sample_features(&open_sets, seed);
         let mut root = TreeNode::new(0, 0, seed, StepBounds::UNBOUNDED, open_sets, feature_sample);
-        root.histogram = build_histograms(&[], &[0], self.pool.take(1))?.remove(0);
+        root.histogram = split_and_build_histograms(&[], &[0], self.pool.take(1))?.remove(0);
         let root_sums = root.histogram.first().map(CumulativeHistogram::total).unwrap_or_default();
         let mut nodes = Vec::with_capacity(2 * params.max_leaves.min(128));
         nodes.push(root);
@@ -100,7 +108,7 @@ impl<'a> TreeGrower<'a> {
         };
         let mut growth = Growth {
             finder,
-            build_histograms,
+            split_and_build_histograms,
             scales: spec.scales,
             nodes,
             structure: TreeStructure::new(root_sums),
