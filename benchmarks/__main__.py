@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from . import accuracy, chart, everyday, growth, intervals, shipping, speed, text
+from . import accuracy, chart, everyday, growth, intervals, shipping, speed, text, unseen
 from .tables import SETS
 from .workloads import WORKLOADS, dense
 
@@ -34,9 +34,11 @@ def main() -> None:
         f"accuracy-{name}": partial(accuracy.compare, tables) for name, tables in SETS.items()
     }
     unrepeated |= {"text": text.compare, "text-million": text.million, "intervals": intervals.compare}
+    unrepeated |= {"unseen-tuning": partial(unseen.compare, False), "unseen-untouched": partial(unseen.compare, True)}
     default_names = [*WORKLOADS, *repeated, *unrepeated]
-    unrepeated["record-rivals"] = accuracy.record_rivals
-    all_names = [*default_names, "record-rivals"]
+    recorders = {"record-rivals": accuracy.record_rivals, "record-unseen-rivals": unseen.record_rivals}
+    unrepeated |= recorders
+    all_names = [*default_names, *recorders]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", choices=all_names, help=f"any of: {', '.join(all_names)}")
     parser.add_argument("--repeats", type=int, default=3, help="the number of timed runs after the warm-up")

@@ -17,18 +17,24 @@ RECORD = Path(__file__).with_name("rivals.csv")
 EFFORTS = ("fast", "normal", "best")
 
 
+def loss_on(table: Table, train: pl.DataFrame, test: pl.DataFrame, predictions: Any) -> float:
+    """Return the log loss, the Poisson deviance or the RMSE of predictions for the test rows."""
+    y, predictions = test[table.target].to_numpy(), np.asarray(predictions, dtype=float)
+    if table.objective == "log_loss":
+        probabilities = predictions / predictions.sum(axis=1, keepdims=True)
+        return float(metrics.log_loss(y, probabilities, labels=labels(table, train)))
+    loss = metrics.mean_poisson_deviance if table.objective == "poisson" else metrics.root_mean_squared_error
+    return float(loss(y, predictions))
+
+
 def measure_split(contender: Contender, table: Table, frame: pl.DataFrame, split: int) -> tuple[float, float]:
     """Return the loss on a random quarter of the rows, and the CPU seconds that training and prediction took."""
     is_test = pl.Series(np.random.default_rng(split).permutation(frame.height) < frame.height // 4)
     train, test = frame.filter(~is_test), frame.filter(is_test)
     start = time.process_time()
-    predictions = np.asarray(contender(table, train, test), dtype=float)
-    seconds, y = time.process_time() - start, test[table.target].to_numpy()
-    if table.objective == "log_loss":
-        predictions /= predictions.sum(axis=1, keepdims=True)
-        return metrics.log_loss(y, predictions, labels=labels(table, train)), seconds
-    loss = metrics.mean_poisson_deviance if table.objective == "poisson" else metrics.root_mean_squared_error
-    return loss(y, predictions), seconds
+    predictions = contender(table, train, test)
+    seconds = time.process_time() - start
+    return loss_on(table, train, test, predictions), seconds
 
 
 def measure(contender: Contender, table: Table, frame: pl.DataFrame) -> tuple[float, float]:

@@ -47,9 +47,19 @@ def to_pandas_split(
 
 def ours(table: Table, train: pl.DataFrame, test: pl.DataFrame, notes: set[str], **options: Any) -> Any:
     """Predict with this library, and add the model's notes to `notes`."""
-    options |= {"objective": "poisson"} if table.objective == "poisson" else {}
-    model = gbm.Model(train.select(gbm.train(table.target, pl.all(), **options)).item())
+    model = train_ours(table, train, **options)
     notes.update(model.summary()["notes"])
+    return predict_ours(model, table, train, test)
+
+
+def train_ours(table: Table, train: pl.DataFrame, **options: Any) -> gbm.Model:
+    """Train this library's model."""
+    options |= {"objective": "poisson"} if table.objective == "poisson" else {}
+    return gbm.Model(train.select(gbm.train(table.target, pl.all(), **options)).item())
+
+
+def predict_ours(model: gbm.Model, table: Table, train: pl.DataFrame, test: pl.DataFrame) -> Any:
+    """Return the model's predictions for the test rows."""
     if table.objective != "log_loss":
         return test.select(gbm.predict(model)).to_series().to_numpy()
     return test.select(gbm.predict(model, label=label).alias(label) for label in labels(table, train)).to_numpy()

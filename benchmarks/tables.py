@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from .snapshots import Snapshots
 from .sources import PackagedFile, RDataset, keel, uci
 
 #: Below this many rows, a table's loss is the mean of three splits.
@@ -14,7 +15,7 @@ MIN_ROWS_FOR_ONE_SPLIT = 3_000
 class Table:
     """A table, its target, and the columns to drop or to read as categories."""
 
-    source: RDataset | PackagedFile
+    source: RDataset | PackagedFile | Snapshots
     target: str = "y"
     objective: str = "squared_error"
     drop: tuple[str, ...] = ()
