@@ -20,7 +20,7 @@ pub struct RawColumns {
 }
 
 impl RawColumns {
-    /// Takes the optional columns from `settings`, and leaves out the features that the option `exclude` names.
+    /// Takes the optional columns from `options`, and leaves out the features that the option `exclude` names.
     pub fn new(target: Column, features: Vec<Column>, options: &CheckedOptions) -> Self {
         let excluded = options.texts(EXCLUDE).unwrap_or_default();
         let features = flatten_and_exclude(&features, &excluded).into_iter().cloned().collect();
