@@ -190,6 +190,11 @@ impl TrainConfig {
             || self.effort.is_some_and(Effort::compares_presets)
     }
 
+    /// Whether the options call for validation rows, which the user marks or training holds out.
+    pub(crate) fn wants_validation(&self) -> bool {
+        self.wants_holdout() || self.columns.validation.is_some()
+    }
+
     /// Whether the raw scores have an offset. The logarithm of an exposure is an offset too.
     pub(crate) fn has_offset(&self) -> bool {
         self.columns.offset.is_some() || self.columns.exposure.is_some()

@@ -4,6 +4,7 @@ use gbm_base::error::quote_list;
 use gbm_base::{Result, error};
 
 use crate::model::ObjectiveKind;
+use crate::options::our_metric_name;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Metric {
@@ -122,16 +123,4 @@ impl Metric {
             _ => !self.is_for_classification() && self != Self::Concordance,
         }
     }
-}
-
-/// Returns our name for a metric of LightGBM or XGBoost. These are not aliases: they only improve an error.
-fn our_metric_name(their_name: &str) -> Option<&'static str> {
-    Some(match their_name {
-        "binary_logloss" | "multi_logloss" | "logloss" | "mlogloss" => "log_loss",
-        "l1" => "mae",
-        "l2" => "mse",
-        "aucpr" => "average_precision",
-        "quantile" => "pinball",
-        _ => return None,
-    })
 }

@@ -1,4 +1,5 @@
-//! The names that other libraries use for our options and objectives. They are not aliases: they only improve errors.
+//! The names that other libraries use for our options, objectives and metrics.
+//! They are not aliases: they only improve errors.
 
 /// Returns our name for another library's option.
 pub(super) fn our_option_name(their_name: &str) -> Option<&'static str> {
@@ -57,6 +58,18 @@ pub(super) fn our_objective_name(their_name: &str) -> Option<&'static str> {
         "poisson" => "poisson",
         "gamma" => "gamma",
         "tweedie" => "tweedie",
+        _ => return None,
+    })
+}
+
+/// Returns our name for another library's metric.
+pub(crate) fn our_metric_name(their_name: &str) -> Option<&'static str> {
+    Some(match their_name {
+        "binary_logloss" | "multi_logloss" | "logloss" | "mlogloss" => "log_loss",
+        "l1" => "mae",
+        "l2" => "mse",
+        "aucpr" => "average_precision",
+        "quantile" => "pinball",
         _ => return None,
     })
 }

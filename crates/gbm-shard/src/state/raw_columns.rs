@@ -30,7 +30,7 @@ impl RawColumns {
     }
 
     /// Returns the same columns with no rows.
-    pub fn emptied(mut self) -> Self {
+    pub fn without_rows(mut self) -> Self {
         let Self { target, features, weight, offset, exposure, event, group, validation, fold } = &mut self;
         let options = [weight, offset, exposure, event, group, validation, fold].into_iter().flatten();
         options.chain(features).chain([target]).for_each(|column| *column = column.without_rows());

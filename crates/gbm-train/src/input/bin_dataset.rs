@@ -115,8 +115,7 @@ fn needs_row_keys(job: &Job, task: &Task, mapper: &BinMapper, purpose: Purpose) 
     let has_folds = purpose == Purpose::CrossValidate || uses_cross_fitting || config.wants_holdout();
     let splits_single_rows = has_folds && !config.has_group();
 
-    let validates = config.wants_holdout() || config.columns.validation.is_some();
-    let calibrates_intervals = validates && task.objective.predicts_the_target();
+    let calibrates_intervals = config.wants_validation() && task.objective.predicts_the_target();
     samples_rows || splits_single_rows || calibrates_intervals || task.objective == ObjectiveKind::LambdaRank
 }
 

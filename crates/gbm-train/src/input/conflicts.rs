@@ -57,10 +57,9 @@ fn check_exclusive_pairs(config: &TrainConfig) -> Result<()> {
 }
 
 fn check_options_that_need_validation(config: &TrainConfig) -> Result<()> {
-    let validates = config.wants_holdout() || config.columns.validation.is_some();
     for (option, is_given) in [("metric", config.metric.is_some()), ("refit", config.refit == Some(true))] {
         ensure!(
-            validates || !is_given,
+            config.wants_validation() || !is_given,
             Option,
             "option '{option}' needs a holdout, and with 'n_trees' alone there is none. Add 'early_stopping', 'validation_fraction' or 'validation'."
         );

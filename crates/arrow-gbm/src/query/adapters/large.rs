@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 use arrow_array::ArrayRef;
 use gbm_base::threads::{catch_panics_fork_safe, lock, with_max_threads};
 use gbm_base::{Column, Monitor, Result, ensure, error};
-use gbm_model::options::CheckedOptions;
 use gbm_model::options::declared::TRAINING;
 use gbm_model::{Model, Options};
 pub use gbm_shard::Exchange;
@@ -39,7 +38,6 @@ pub struct Training {
     target: Column,
     features: Vec<Column>,
     options: Options,
-    checked_options: CheckedOptions,
     config: TrainConfig,
     init: Option<Arc<Model>>,
 }
@@ -57,7 +55,6 @@ impl Training {
             options,
             init: catch_panics_fork_safe(|| init_model(&checked_options))?,
             config: TrainConfig::parse(&checked_options)?,
-            checked_options,
         })
     }
 
@@ -104,7 +101,10 @@ impl Training {
     fn blocks<'a>(&'a self, scan: Scan<'a>) -> Blocks<'a> {
         let mut blocks =
             scan.map(|block| self.raw_columns(block.map_err(|message| error!(Data, "{message}"))?)).peekable();
-        let empty = || Ok(RawColumns::new(self.target.clone(), self.features.clone(), &self.checked_options).emptied());
+        let empty = || {
+            Ok(RawColumns::new(self.target.clone(), self.features.clone(), &self.options.check(TRAINING)?)
+                .without_rows())
+        };
         Box::new(blocks.peek().is_none().then(empty).into_iter().chain(blocks))
     }
 
