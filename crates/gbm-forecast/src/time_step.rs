@@ -2,14 +2,14 @@
 //!
 //! The times of each series are distinct and in ascending order.
 
+use gbm_base::data::{DurationUnit, parse_duration};
 use gbm_base::error::shorten;
 use gbm_base::{Result, ensure, error};
 
 use crate::calendar::{BUSINESS_DAYS, Calendar, Clock, EVERY_DAY, LocalTime, MonthDay, Unit, month, weekday};
 
-/// Lengths of time in nanoseconds.
-const SECOND: i128 = 1_000_000_000;
-const DAY: i128 = 86_400 * SECOND;
+/// The nanoseconds in a day.
+const DAY: i128 = 86_400_000_000_000;
 /// The times are irregular if they have at least this many gaps, and none is shorter than [`LONG_GAP_STEPS`].
 const MIN_GAPS_TO_CHECK: usize = 12;
 const LONG_GAP_STEPS: i128 = 5;
@@ -19,7 +19,7 @@ const MIN_MONTHLY_GAP_DAYS: i64 = 25;
 /// Parses the option `every`. In a time zone, a step of hours or less counts local time if the times are not a whole
 /// number of steps apart in elapsed time.
 pub(crate) fn parse(text: &str, clock: Option<Clock>, times_by_series: &[&[i64]]) -> Result<Calendar> {
-    let calendar = parse_duration(text, clock)?;
+    let calendar = parse_step(text, clock)?;
     let is_uneven = |pair: &[i64]| !pair[1].abs_diff(pair[0]).is_multiple_of(calendar.units_per_step as u64);
     let follows_local_time = calendar.unit == Unit::Ticks
         && clock.is_some_and(|clock| clock.zone.is_some())
@@ -27,8 +27,8 @@ pub(crate) fn parse(text: &str, clock: Option<Clock>, times_by_series: &[&[i64]]
     Ok(if follows_local_time { Calendar { unit: Unit::LocalTicks, ..calendar } } else { calendar })
 }
 
-/// Parses a count and a unit, written as in Polars' durations (`15m`) or in words (`15 minutes`).
-fn parse_duration(text: &str, clock: Option<Clock>) -> Result<Calendar> {
+/// Parses the option `every`, and checks that its unit suits the times.
+fn parse_step(text: &str, clock: Option<Clock>) -> Result<Calendar> {
     let shown = shorten(text);
     let unreadable = || {
         error!(
@@ -37,38 +37,22 @@ fn parse_duration(text: &str, clock: Option<Clock>) -> Result<Calendar> {
              '1q' or '1y', but it is '{shown}'."
         )
     };
-    let (digits, word) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let count: i64 = if digits.is_empty() { 1 } else { digits.parse().map_err(|_| unreadable())? };
-    if !(1..1 << 48).contains(&count) {
-        return Err(unreadable());
-    }
-    let word = word.trim();
+    let (step_size, unit) = parse_duration(text).filter(|&(size, _)| size > 0).ok_or_else(unreadable)?;
     let Some(Clock { ticks_per_day, .. }) = clock else {
         ensure!(
-            ["", "i"].contains(&word) && !text.is_empty(),
+            unit == DurationUnit::Steps,
             Option,
             "the times are integers, so option 'every' must be one too, but it is '{shown}'."
         );
-        return Ok(Calendar { clock, unit: Unit::Ticks, units_per_step: count });
+        return Ok(Calendar { clock, unit: Unit::Ticks, units_per_step: step_size as i64 });
     };
-    let singular = word.strip_suffix('s').filter(|_| word.len() > 3).unwrap_or(word);
-    // The size is in months, days or nanoseconds.
-    let (unit, size) = match singular {
-        "y" | "year" => (Unit::Months, 12),
-        "q" | "quarter" => (Unit::Months, 3),
-        "mo" | "month" => (Unit::Months, 1),
-        "w" | "week" => (Unit::Days(EVERY_DAY), 7),
-        "d" | "day" => (Unit::Days(EVERY_DAY), 1),
-        "bd" | "business day" => (Unit::Days(BUSINESS_DAYS), 1),
-        "h" | "hour" => (Unit::Ticks, 3_600 * SECOND),
-        "m" | "minute" => (Unit::Ticks, 60 * SECOND),
-        "s" | "second" => (Unit::Ticks, SECOND),
-        "ms" => (Unit::Ticks, 1_000_000),
-        "us" => (Unit::Ticks, 1_000),
-        "ns" => (Unit::Ticks, 1),
-        _ => return Err(unreadable()),
+    let unit = match unit {
+        DurationUnit::Months => Unit::Months,
+        DurationUnit::Days => Unit::Days(EVERY_DAY),
+        DurationUnit::BusinessDays => Unit::Days(BUSINESS_DAYS),
+        DurationUnit::Nanoseconds => Unit::Ticks,
+        DurationUnit::Steps => return Err(unreadable()),
     };
-    let step_size = size * i128::from(count);
     let unit_size = if unit == Unit::Ticks { DAY / i128::from(ticks_per_day) } else { 1 };
     ensure!(step_size % unit_size == 0, Option, "option 'every' is '{shown}', which is finer than the times can show.");
     Ok(Calendar { clock, unit, units_per_step: (step_size / unit_size).try_into().map_err(|_| unreadable())? })

@@ -23,6 +23,7 @@ mod state;
 mod transport;
 
 pub use requests::request::Request;
+pub use state::distance::{Distance, DistanceTerm};
 pub use state::duplicates::{DuplicateStats, Gcd};
 pub use state::local_shard::LocalShard;
 pub use state::per_set::{PerSet, Role};
@@ -30,7 +31,7 @@ pub use state::raw_columns::RawColumns;
 pub use state::row_set::LossTotals;
 pub use state::run::{RunId, TreeId};
 pub use state::selection::{FoldAssignment, RowSplit, Selection};
-pub use state::shuffle::RowShuffle;
+pub use state::shuffle::{PERIODS, RowShuffle, Together};
 pub use state::term_weights::TermWeights;
 pub use state::text_columns::{MAX_FLAGS, NumericTextColumn, TextColumns};
 pub use transport::registry::reply;

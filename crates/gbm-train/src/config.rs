@@ -1,6 +1,7 @@
 //! The options of training as typed fields. They are parsed once, and no other module reads an option by its name.
 
 use gbm_base::Result;
+use gbm_base::data::{ColumnReader, FeatureType};
 use gbm_model::formula::Link;
 use gbm_model::metric::Metric;
 use gbm_model::options::declared::*;
@@ -41,6 +42,9 @@ pub struct TrainConfig {
 
     pub(crate) early_stopping: Option<usize>,
     pub(crate) validation_fraction: Option<f64>,
+    /// Whether the option `holdout` is `random`.
+    pub(crate) wants_random_holdout: bool,
+    pub(crate) gap: Option<String>,
     pub(crate) metric: Option<Metric>,
     pub(crate) refit: Option<bool>,
     pub(crate) folds: Option<usize>,
@@ -71,6 +75,8 @@ pub(crate) struct ColumnNames {
     pub group: Option<String>,
     pub validation: Option<String>,
     pub fold: Option<String>,
+    /// The option `time` has the type of its values too.
+    pub time: Option<(String, FeatureType)>,
 }
 
 /// The value of an option that belongs to one objective.
@@ -119,6 +125,7 @@ impl TrainConfig {
     pub fn parse(options: &CheckedOptions) -> Result<Self> {
         let names = |option| options.texts(option).map(|names| names.into_iter().map(String::from).collect());
         let column_name = |option| options.column(option).map(|column| column.name().to_owned());
+        let time = options.column(TIME).map(|column| ColumnReader::new(column, "time")).transpose()?;
         // These options change no model, so the summary leaves them out.
         let is_shown = |name: &str| ![THREADS.name(), FOLDS.name(), EXCLUDE.name()].contains(&name);
         let shown_options = options.values().filter(|(name, _)| is_shown(name));
@@ -148,6 +155,8 @@ impl TrainConfig {
             seed: options.count(SEED).unwrap_or(0) as u64,
             early_stopping: options.count(EARLY_STOPPING),
             validation_fraction: options.number(VALIDATION_FRACTION),
+            wants_random_holdout: options.text(HOLDOUT) == Some("random"),
+            gap: options.text(GAP).map(String::from),
             metric: options.text(METRIC).map(Metric::parse).transpose()?,
             refit: options.flag(REFIT),
             folds: options.count(FOLDS),
@@ -166,6 +175,7 @@ impl TrainConfig {
                 group: column_name(GROUP),
                 validation: column_name(VALIDATION),
                 fold: column_name(FOLD),
+                time: time.map(|reader| (reader.name, reader.feature_type)),
             },
             threads: options.count(THREADS),
             summary_options: shown_options.map(|(name, value)| (name.into(), value.clone())).collect(),
@@ -193,6 +203,11 @@ impl TrainConfig {
     /// Whether the options call for validation rows, which the user marks or training holds out.
     pub(crate) fn wants_validation(&self) -> bool {
         self.wants_holdout() || self.columns.validation.is_some()
+    }
+
+    /// Whether the model may be a weighted sum of several runs, with any number of rounds.
+    pub(crate) fn may_average_runs(&self) -> bool {
+        self.n_trees.is_none() && self.refit != Some(false)
     }
 
     /// Whether the raw scores have an offset. The logarithm of an exposure is an offset too.

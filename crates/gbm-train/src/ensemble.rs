@@ -16,6 +16,7 @@ pub(crate) struct Member<'a> {
 }
 
 /// A weighted sum of boosting runs on the same rows.
+#[derive(Default)]
 pub(crate) struct Ensemble<'a> {
     /// The members, with the largest weight first. They all have the same base scores.
     pub members: Vec<Member<'a>>,

@@ -3,7 +3,7 @@
 //! The rows stay in the shard. This crate sends it requests, and makes its decisions from the sums that come back. The
 //! exceptions are the held-out predictions that a metric needs, and the sample of rows that calibrates intervals.
 //!
-//! Start reading at `train` in `fit.rs`. Each module below uses only those above it.
+//! Start reading at `train` in `train.rs`. Each module below uses only those above it.
 //!
 //! | Module | Job |
 //! |---|---|
@@ -13,13 +13,15 @@
 //! | `validation` | Choose the validation rows, and divide rows into folds |
 //! | `plan` | `SearchPlan`: what to try. `BoostParams`: the settings of one boosting run |
 //! | `boost` | One boosting run, with early stopping |
-//! | `context` | `FitContext`: what the stages of one fit share |
+//! | `context` | `FitRows` and `FitContext`: what the stages of one fit share |
+//! | `entities` | Find out whether the rows repeat the same customers |
 //! | `text_features` | Derive numbers from free text and tags |
 //! | `search` | Try each preset on the validation rows, and weight the presets |
 //! | `ensemble` | Combine the final runs |
 //! | `finish` | Calibrate intervals, and build the model |
-//! | `notes` | Warn of leaks, wild targets and the like |
-//! | `fit`, `cross_validation` | Put the stages together |
+//! | `notes` | Warn of leaks and the like |
+//! | `fit` | Fit an ensemble for each kind of row: later or not, with a known id or not |
+//! | `train`, `cross_validation` | Put the stages together |
 //!
 //! This crate is a part of `arrow-gbm`. Programs depend on that crate, since any release may change this one.
 
@@ -28,6 +30,7 @@ mod config;
 mod context;
 mod cross_validation;
 mod ensemble;
+mod entities;
 mod finish;
 mod fit;
 mod input;
@@ -37,9 +40,10 @@ mod plan;
 mod progress;
 mod search;
 mod text_features;
+mod train;
 mod validation;
 
 pub use config::TrainConfig;
 pub use cross_validation::{FoldScore, cross_validate};
-pub use fit::{train, working_bytes};
 pub use input::{InMemoryJob, Job, misread};
+pub use train::{train, working_bytes};

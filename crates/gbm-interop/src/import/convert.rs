@@ -59,6 +59,7 @@ pub(super) fn convert_model(mut parsed: ParsedModel, options: &CheckedOptions, f
         trees,
         forest,
         calibration: None,
+        regions: None,
         baseline_hazard: None,
         summary,
     })

@@ -9,6 +9,8 @@ use crate::Model;
 
 const MAGIC: &[u8; 8] = b"ARROWGBM";
 const VERSION: u32 = 2;
+/// The magic bytes, the version and the digest.
+const HEADER_BYTES: usize = MAGIC.len() + size_of::<u32>() + size_of::<u128>();
 
 impl Model {
     /// Returns whether the bytes begin like a stored model. [`Model::from_bytes`] checks the rest.
@@ -25,6 +27,11 @@ impl Model {
     pub fn to_bytes(&self) -> Vec<u8> {
         let body = v2::write(&self.data);
         [MAGIC.as_slice(), &VERSION.to_le_bytes(), &xxh3_128(&body).to_le_bytes(), &body].concat()
+    }
+
+    /// Returns the size of the stored form that the model was read from, or else of the one that it would write.
+    pub fn stored_size(&self) -> usize {
+        self.stored_bytes.unwrap_or_else(|| self.to_bytes().len())
     }
 }
 
@@ -75,6 +82,8 @@ impl<'a> StoredModel<'a> {
     /// Decodes the body and checks the model.
     pub fn decode(&self) -> Result<Model> {
         let data = if self.version == 1 { v1::read(self.body)? } else { v2::read(self.body)? };
-        Model::try_new(data)
+        let mut model = Model::try_new(data)?;
+        model.stored_bytes = Some(HEADER_BYTES + self.body.len());
+        Ok(model)
     }
 }

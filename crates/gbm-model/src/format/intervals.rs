@@ -1,4 +1,4 @@
-//! The section for prediction intervals that have a shape, and perhaps a scale model.
+//! The sections for prediction intervals that have a shape, and perhaps a scale model and regions.
 //!
 //! The order of fields is the format: never change it.
 
@@ -47,5 +47,23 @@ impl From<Intervals> for model::Calibration {
         });
         let shape = IntervalShape { side_factors, range, power, floor };
         Self { shape: Some(shape), scale_model, ..calibration.into() }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Regions {
+    tree: Tree,
+    intervals: Vec<Intervals>,
+}
+
+impl From<&model::Regions> for Regions {
+    fn from(model::Regions { tree, calibrations }: &model::Regions) -> Self {
+        Self { tree: tree.into(), intervals: calibrations.iter().filter_map(Intervals::from_calibration).collect() }
+    }
+}
+
+impl From<Regions> for model::Regions {
+    fn from(Regions { tree, intervals }: Regions) -> Self {
+        Self { tree: tree.into(), calibrations: convert_all(intervals) }
     }
 }

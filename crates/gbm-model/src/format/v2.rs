@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::codec::{decode, encode};
 use super::distributions::Distribution;
-use super::intervals::Intervals;
+use super::intervals::{Intervals, Regions};
 use super::stored::{Calibration, Encoding, Feature, Summary, Tree, convert_all};
 use super::token_sets::TokenSets;
 use crate::formula::{Formula, Link};
@@ -30,6 +30,9 @@ const BASELINE: &str = "baseline";
 const DISTRIBUTIONS: &str = "distributions";
 const TEXT_LABELS: &str = "text_labels";
 const INFERRED_CLASSIFIER: &str = "inferred_classifier";
+const REGIONS: &str = "regions";
+const TARGET: &str = "target";
+const HOLDOUT: &str = "holdout";
 
 const KNOWN_TAGS: &[&str] = &[
     FEATURES,
@@ -47,6 +50,9 @@ const KNOWN_TAGS: &[&str] = &[
     DISTRIBUTIONS,
     TEXT_LABELS,
     INFERRED_CLASSIFIER,
+    REGIONS,
+    TARGET,
+    HOLDOUT,
 ];
 
 const UPGRADE: &str = "Upgrade to the release that wrote it.";
@@ -112,6 +118,9 @@ pub(super) fn write(data: &ModelData) -> Vec<u8> {
         skippable(DISTRIBUTIONS, (!distributions.is_empty()).then(|| encode(&distributions))),
         skippable(TEXT_LABELS, flag(has_text_labels)),
         skippable(INFERRED_CLASSIFIER, flag(data.is_inferred_classifier)),
+        skippable(REGIONS, data.regions.as_ref().map(|regions| encode(&Regions::from(regions)))),
+        skippable(TARGET, data.summary.target.as_ref().map(encode)),
+        skippable(HOLDOUT, data.summary.holdout.as_ref().map(encode)),
     ];
     let sections = contents
         .iter()
@@ -146,9 +155,11 @@ pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
             let without_shape = sections.get::<Calibration>(CALIBRATION)?.map(Into::into);
             with_shape.or(without_shape)
         },
+        regions: sections.get::<Regions>(REGIONS)?.map(Into::into),
         baseline_hazard: sections.get(BASELINE)?.map(|steps| BaselineHazard { steps }),
         summary: sections.require::<Summary>(SUMMARY)?.into(),
     };
+    (data.summary.target, data.summary.holdout) = (sections.get(TARGET)?, sections.get(HOLDOUT)?);
     data.summary.distributions = convert_all(sections.get::<Vec<Distribution>>(DISTRIBUTIONS)?.unwrap_or_default());
     for index in sections.get::<Vec<u32>>(ALL_SEEN)?.unwrap_or_default() {
         let feature = data.features.get_mut(index as usize);

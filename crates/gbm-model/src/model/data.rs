@@ -34,6 +34,8 @@ pub struct ModelData {
     pub trees: Vec<Tree>,
     pub forest: Forest,
     pub calibration: Option<Calibration>,
+    /// Further calibrations, for the rows that `calibration` does not suit.
+    pub regions: Option<Regions>,
     /// Only a Cox model has a baseline hazard.
     pub baseline_hazard: Option<BaselineHazard>,
     pub summary: TrainingSummary,
@@ -75,6 +77,16 @@ pub struct Calibration {
     pub scale_model: Option<Box<ModelData>>,
 }
 
+/// Divides rows into regions that have different intervals, such as the rows within the period of training and those
+/// after it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Regions {
+    /// A tree on the model's features. A leaf's value is an index into [`ModelData::calibrations`].
+    pub tree: Tree,
+    /// The calibration of each region but the first, which has the model's main calibration.
+    pub calibrations: Vec<Calibration>,
+}
+
 impl Calibration {
     /// Returns the error of rank `(rows + 1) * coverage`, or the next stored error. The margin is infinite if the
     /// validation set was too small for this coverage.
@@ -103,9 +115,15 @@ impl ModelData {
             trees: Vec::new(),
             forest: Forest::default(),
             calibration: None,
+            regions: None,
             baseline_hazard: None,
             summary: TrainingSummary::default(),
         }
+    }
+
+    /// Returns the main calibration, followed by those of the other regions.
+    pub fn calibrations(&self) -> impl Iterator<Item = &Calibration> {
+        self.calibration.iter().chain(self.regions.iter().flat_map(|regions| &regions.calibrations))
     }
 
     /// Returns a map from each feature's name to its index.

@@ -1,11 +1,12 @@
 //! Describes a model's trees and values in the terms that reports and exports need.
 
 use std::borrow::Cow;
+use std::convert::identity;
 
 use arrow_array::temporal_conversions::{time64us_to_time, timestamp_us_to_datetime};
 use gbm_base::data::{FeatureType, Value, ValueData, format_number};
 
-use crate::model::{Child, Decision, ModelData, Node, Split, TokenRule, Tree};
+use crate::model::{Child, Decision, ModelData, Node, ObjectiveKind, Split, TokenRule, Tree};
 
 /// The totals over the splits on one feature.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -30,6 +31,28 @@ pub fn importance(data: &ModelData) -> Vec<Importance> {
     }
     totals.sort_by(|a, b| b.gain.total_cmp(&a.gain));
     totals
+}
+
+/// Returns a sentence that compares the model's validation loss with a constant's, and says on which rows.
+/// Returns `None` if training validated nothing.
+pub fn accuracy_sentence(data: &ModelData) -> Option<String> {
+    let (holdout, loss) = (data.summary.holdout.as_ref()?, data.summary.validation_loss?);
+    let options: serde_json::Value = serde_json::from_str(&data.summary.options).ok()?;
+    let (measure, convert): (&str, fn(f64) -> f64) = match (options["metric"].as_str(), &data.objective) {
+        (Some(metric), _) => (metric, identity),
+        (None, ObjectiveKind::SquaredError) => ("RMSE", f64::sqrt),
+        (None, ObjectiveKind::AbsoluteError) => ("mean absolute error", identity),
+        (None, ObjectiveKind::LogLoss) => ("log loss", identity),
+        (None, _) => ("loss", identity),
+    };
+    let show = |loss: f64| three_digits(convert(loss));
+    let comparison = holdout.baseline_loss.map(|loss| format!(", against {} for a constant", show(loss)));
+    Some(format!("Its {measure} on {} is {}{}.", holdout.rows, show(loss), comparison.unwrap_or_default()))
+}
+
+/// Formats a number rounded to three significant digits.
+fn three_digits(number: f64) -> String {
+    format_number(format!("{number:.2e}").parse().unwrap_or(number))
 }
 
 /// Returns a node's number within its tree. The splits are numbered from 0, and the leaves follow them.

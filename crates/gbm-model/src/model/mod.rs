@@ -16,7 +16,7 @@ mod tree;
 pub mod validate;
 
 pub use baseline_hazard::{BaselineHazard, HazardStep};
-pub use data::{Calibration, Forest, ModelData, TreePrefix};
+pub use data::{Calibration, Forest, ModelData, Regions, TreePrefix};
 pub use distribution::{Buckets, Distribution};
 pub use encoding::{Encoding, TokenRule};
 pub use feature::Feature;
@@ -24,5 +24,5 @@ pub use interval_shape::IntervalShape;
 pub use inverse_link::inverse_log_link;
 pub use label_type::LabelType;
 pub use objective::{ObjectiveKind, TargetDomain};
-pub use summary::{RoundLosses, TrainingSummary};
+pub use summary::{HoldoutSummary, RoundLosses, TrainingSummary};
 pub use tree::{Child, Decision, Leaf, Node, Split, Tree};

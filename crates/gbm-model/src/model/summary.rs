@@ -1,5 +1,7 @@
 //! The record of a model's training. Nothing in it affects a prediction.
 
+use serde::{Deserialize, Serialize};
+
 use super::Distribution;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -9,6 +11,10 @@ pub struct TrainingSummary {
     pub skipped_rows: Option<u64>,
     pub train_loss: Option<f64>,
     pub validation_loss: Option<f64>,
+    /// The name of the target's column, where the engine gave one.
+    pub target: Option<String>,
+    /// What `validation_loss` was measured on.
+    pub holdout: Option<HoldoutSummary>,
     /// The resolved options, as a JSON object.
     pub options: String,
     pub notes: Vec<String>,
@@ -22,6 +28,17 @@ impl TrainingSummary {
     pub fn is_imported(&self) -> bool {
         self.rows.is_none()
     }
+}
+
+/// Describes the validation rows. It is stored as it is, so the order of its fields must never change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HoldoutSummary {
+    /// A phrase that names the rows, such as `the latest 20% of the rows by 'month'`.
+    pub rows: String,
+    /// A sentence that says which rows were held out, and why.
+    pub explanation: String,
+    /// The validation loss of the best constant.
+    pub baseline_loss: Option<f64>,
 }
 
 /// The losses after one round.

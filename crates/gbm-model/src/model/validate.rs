@@ -7,8 +7,11 @@ use gbm_base::{Result, ensure, limits};
 
 use super::{
     Buckets, Calibration, Decision, Distribution, Encoding, Feature, IntervalShape, ModelData, Node, ObjectiveKind,
-    Split, TokenRule, Tree,
+    Regions, Split, TokenRule, Tree,
 };
+
+/// Training needs far fewer splits than this to tell its regions apart.
+const MAX_REGION_SPLITS: usize = 64;
 
 fn require(condition: bool, problem: &str) -> Result<()> {
     ensure!(condition, Model, "the model is damaged: {problem}");
@@ -30,7 +33,8 @@ pub fn check(data: &ModelData) -> Result<()> {
     require(data.objective.has_log_link() || !data.needs_exposure, "its objective takes no exposure")?;
     let is_binary = data.objective == ObjectiveKind::LogLoss && data.labels == ["0", "1"] && data.n_outputs() == 1;
     require(is_binary || !data.is_inferred_classifier, "it is marked as a classifier of 0 and 1, but is none")?;
-    data.calibration.iter().try_for_each(|calibration| check_calibration(calibration, data))?;
+    data.calibrations().try_for_each(|calibration| check_calibration(calibration, data))?;
+    data.regions.iter().try_for_each(|regions| check_regions(regions, data))?;
 
     let is_cox = data.objective == ObjectiveKind::Cox;
     let hazard_fits = data.baseline_hazard.as_ref().map_or(!is_cox, |hazard| is_cox && hazard.is_valid());
@@ -125,6 +129,14 @@ fn check_calibration(calibration: &Calibration, data: &ModelData) -> Result<()> 
     let fits =
         calibration.shape.is_none_or(is_valid_shape) && calibration.scale_model.as_deref().is_none_or(scale_model_fits);
     require(fits, "its intervals do not fit it")
+}
+
+fn check_regions(Regions { tree, calibrations }: &Regions, data: &ModelData) -> Result<()> {
+    check_tree(tree, data)?;
+    let leaves_fit = tree.leaves.iter().all(|leaf| (0.0..=calibrations.len() as f64).contains(&leaf.value));
+    let reads_tokens = tree.splits.iter().any(|split| data.token_rule(split).is_some());
+    let is_small = tree.splits.len().max(calibrations.len()) <= MAX_REGION_SPLITS;
+    require(data.calibration.is_some() && leaves_fit && is_small && !reads_tokens, "its intervals do not fit it")
 }
 
 fn is_valid_shape(shape: IntervalShape) -> bool {

@@ -89,6 +89,10 @@ options! { STOPPING, "Stopping":
     VALIDATION_FRACTION = "validation_fraction", FRACTION,
         "chosen from the number of rows, if early stopping needs a validation set",
         "The fraction of rows to hold out as the validation set.";
+    HOLDOUT = "holdout", Choice(&["auto", "random"]), "auto",
+        "With auto, training looks for a time and for repeated customers, and validates on later rows and new customers. With random, it does not look.";
+    GAP = "gap", Step, "none",
+        "How long a target takes to be known, such as '6mo'. Rows this close before the validation set are not fitted in that trial.";
     METRIC = "metric", Text, "the objective's loss", "The metric to measure on the validation set.";
     REFIT = "refit", Flag, "true, or false if the validation option marks the validation set",
         "Trains again on all rows once the number of rounds and the options are chosen. Averaging models needs this.";
@@ -116,7 +120,9 @@ options! { PER_ROW, "Per row":
         "For a log link: the time or amount at risk, which multiplies the prediction. A row with 0 is skipped.";
     EVENT = "event", PerRow(Booleans), "none",
         "For cox and concordance: true if the target is the time of an event, and false if the row is censored then.";
-    GROUP = "group", PerRow(AnyValues), "each row is its own group",
+    TIME = "time", PerRow(Times), "a feature that is a date, or parts of one",
+        "The time of each row. The latest rows are the validation set, and cross-validation uses forward folds.";
+    GROUP = "group", PerRow(AnyValues), "found from the features, or each row is its own group",
         "Rows of one group stay on the same side of a validation split, and in the same fold. lambdarank ranks within each group.";
 }
 

@@ -85,6 +85,8 @@ pub enum RowValues {
     NonNegativeNumbers,
     Integers,
     Booleans,
+    /// Dates, timestamps or numbers.
+    Times,
     Structs,
     AnyValues,
 }
@@ -114,7 +116,7 @@ impl OptionSpec {
             Kind::Names => "a list of feature names".into(),
             Kind::NameLists => "a list of lists of feature names".into(),
             Kind::Levels => "a number between 0 and 1, or a list of distinct ones".into(),
-            Kind::Step => "a duration as text, or an integer for integer times".into(),
+            Kind::Step => "a duration as text, or a number for times that are numbers".into(),
             Kind::Seasons => {
                 format!("an integer from 1 to {}, or a list of up to {MAX_SEASONS}", limits::FORECAST_STEPS)
             }
@@ -126,6 +128,7 @@ impl OptionSpec {
             Kind::PerRow(RowValues::NonNegativeNumbers) => "a column of numbers of 0 or more".into(),
             Kind::PerRow(RowValues::Integers) => "a column of integers".into(),
             Kind::PerRow(RowValues::Booleans) => "a column of booleans".into(),
+            Kind::PerRow(RowValues::Times) => "a column of dates, timestamps or numbers".into(),
             Kind::PerRow(RowValues::Structs) => "a column of structs".into(),
             Kind::PerRow(RowValues::AnyValues) => "a column of any values".into(),
         }
@@ -152,7 +155,7 @@ impl OptionSpec {
             Kind::LabelLists => "label_lists",
             Kind::Model => "model",
             Kind::PerRow(RowValues::Structs) => "struct",
-            Kind::PerRow(RowValues::AnyValues) => "any",
+            Kind::PerRow(RowValues::Times | RowValues::AnyValues) => "any",
         }
     }
 

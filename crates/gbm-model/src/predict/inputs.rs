@@ -6,7 +6,9 @@ use gbm_base::data::{ColumnReader, FeatureInput, MISSING_CODE, Rows, TokenSets};
 use gbm_base::error::shorten;
 use gbm_base::{Result, error};
 
+use super::model::ScaleModel;
 use crate::Model;
+use crate::model::Regions;
 use crate::model::describe::format_value;
 use crate::options::CheckedOptions;
 use crate::options::declared::UNSEEN;
@@ -61,13 +63,33 @@ impl<'a> ScoringInputs<'a> {
     }
 
     /// Returns the inputs of the scale model: some of these features, followed by the main model's `prediction`.
-    pub fn for_scale_model<'b>(&self, scale_model: &'b Model, prediction: &'b ColumnReader<'b>) -> ScoringInputs<'b>
+    pub fn for_scale_model<'b>(
+        &self,
+        scale_model: &'b ScaleModel,
+        prediction: &'b ColumnReader<'b>,
+    ) -> ScoringInputs<'b>
     where
         'a: 'b,
     {
-        let features = self.model.scale_features.iter().map(|&feature| self.feature_inputs[feature]);
+        let features = scale_model.features.iter().map(|&feature| self.feature_inputs[feature]);
         let feature_inputs = features.chain([FeatureInput::Column(prediction)]).collect();
-        ScoringInputs { model: scale_model, feature_inputs }
+        ScoringInputs { model: &scale_model.model, feature_inputs }
+    }
+
+    /// Returns, for each of `rows`, the index of its calibration among the model's.
+    pub fn find_regions(&self, rows: &Rows) -> Vec<usize> {
+        let data = &self.model.data;
+        let Some(Regions { tree, .. }) = &data.regions else { return vec![0; rows.len()] };
+        let mut values = BTreeMap::new();
+        for split in &tree.splits {
+            values.entry(split.feature).or_insert_with(|| {
+                let mut column = vec![0.0; rows.len()];
+                self.fill(split.feature as usize, rows, &mut column);
+                column
+            });
+        }
+        let find_leaf = |row: usize| tree.find_leaf(|split| values[&split.feature][row], &data.encodings);
+        (0..rows.len()).map(|row| tree.leaves[find_leaf(row)].value as usize).collect()
     }
 
     /// Returns the tokens on each of `rows`, for a feature that is free text or tags.

@@ -28,7 +28,7 @@ mod walk_plan;
 
 pub use columns::FeatureColumns;
 pub use inputs::ScoringInputs;
-pub use model::Model;
+pub use model::{Model, ScaleModel};
 pub use names::Slot;
 pub use records::Records;
 pub use request::{

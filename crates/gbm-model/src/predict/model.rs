@@ -11,6 +11,7 @@ use super::block_plan::BlockPlan;
 use super::expectation::Expectation;
 use super::names::NameIndex;
 use super::walk_plan::WalkPlan;
+use crate::model::describe::accuracy_sentence;
 use crate::model::{Feature, ModelData, validate};
 
 /// A trained or imported model. It is self-contained, and valid by construction.
@@ -23,23 +24,34 @@ pub struct Model {
     vocabularies: OnceLock<Vec<Vocabulary>>,
     names: OnceLock<NameIndex>,
     expectations: OnceLock<Vec<Expectation>>,
-    /// The calibration's scale model, ready to predict.
-    pub scale_model: Option<Box<Model>>,
-    /// The index in this model of each feature of the scale model, except for the last, which is the prediction.
-    pub(super) scale_features: Vec<usize>,
+    /// The scale model of each of the [calibrations](ModelData::calibrations).
+    pub scale_models: Vec<Option<ScaleModel>>,
+    /// The size of the bytes that the model was read from.
+    pub(crate) stored_bytes: Option<usize>,
+}
+
+/// A calibration's scale model, ready to predict.
+#[derive(Debug)]
+pub struct ScaleModel {
+    pub model: Model,
+    /// The index in the main model of each of its features, except for the last, which is the prediction.
+    pub(super) features: Vec<usize>,
 }
 
 impl Model {
     /// Checks the data, so that no later use of the model can loop forever or read out of bounds.
     pub fn try_new(data: ModelData) -> Result<Self> {
         validate::check(&data)?;
-        let scale_data = data.calibration.as_ref().and_then(|calibration| calibration.scale_model.clone());
-        let scale_model = scale_data.map(|scale_data| Self::try_new(*scale_data).map(Box::new)).transpose()?;
-        let mut scale_features = Vec::new();
-        if let Some((_, shared_features)) = scale_model.as_ref().and_then(|model| model.data.features.split_last()) {
+        let prepare = |scale_data: &ModelData| {
             let indices = data.feature_indices();
-            scale_features.extend(shared_features.iter().map(|feature| indices[feature.name.as_str()]));
-        }
+            let shared_features = &scale_data.features[..scale_data.features.len() - 1];
+            let features = shared_features.iter().map(|feature| indices[feature.name.as_str()]).collect();
+            Ok(ScaleModel { model: Self::try_new(scale_data.clone())?, features })
+        };
+        let scale_models = data
+            .calibrations()
+            .map(|calibration| calibration.scale_model.as_deref().map(prepare).transpose())
+            .collect::<Result<_>>()?;
         Ok(Self {
             data,
             lookups: OnceLock::new(),
@@ -48,8 +60,8 @@ impl Model {
             vocabularies: OnceLock::new(),
             names: OnceLock::new(),
             expectations: OnceLock::new(),
-            scale_model,
-            scale_features,
+            scale_models,
+            stored_bytes: None,
         })
     }
 
@@ -95,12 +107,14 @@ impl Model {
     }
 }
 
-/// Formats the model as one line, such as `gbm model: log_loss, 100 rounds, 10 features`.
+/// Formats the model as one line, such as `gbm model: log_loss, 100 rounds, 10 features`. A sentence on its
+/// validation loss follows, if it has one.
 impl fmt::Display for Model {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let counted = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
         let data = &self.data;
         let (rounds, features) = (counted(data.n_rounds(), "round"), counted(data.features.len(), "feature"));
-        write!(f, "gbm model: {}, {rounds}, {features}", data.objective.name())
+        write!(f, "gbm model: {}, {rounds}, {features}", data.objective.name())?;
+        accuracy_sentence(data).map_or(Ok(()), |sentence| write!(f, ". {sentence}"))
     }
 }

@@ -19,6 +19,7 @@ use crate::error::out_of_order;
 use crate::requests::request::Request;
 use crate::state::duplicates::DuplicateStats;
 use crate::state::local_shard::LocalShard;
+use crate::state::raw_columns::RawColumns;
 use crate::state::row_keys::hash_features;
 use crate::state::table::{Table, binned_row_bytes};
 use crate::state::usable_rows::{FactorizedFeature, UsableRows};
@@ -40,6 +41,15 @@ pub struct BinRows<'a> {
     pub is_weighted: bool,
     /// Whether rows will be drawn at random, which needs a key for each row.
     pub needs_keys: bool,
+    /// The features that give each row's time, without the option `time`. The list is empty if there are none.
+    pub time_parts: Cow<'a, [TimePart]>,
+}
+
+/// A feature that is a row's time, or a part of it such as the month. The time is the sum of `value * length`.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct TimePart {
+    pub feature: usize,
+    pub length: f64,
 }
 
 /// Maps a classifier's targets to the indices of the model's labels.
@@ -86,12 +96,14 @@ impl BinRows<'_> {
         let row_bytes = binned_row_bytes(&bin_counts)
             + metadata.row_bytes()
             + size_of::<u32>() * self.mapper.encoded_features.len()
+            + if raw.time.is_some() || !self.time_parts.is_empty() { size_of::<f64>() } else { 0 }
             + if self.needs_keys { KEY_BYTES } else { 0 };
         let mut reservation = Reservation::reserve(shard.monitor, rows.len() * row_bytes, Purpose::Rows)?;
 
         let mut category_codes = self.category_codes(&readers, &rows, factorized);
         let columns = self.bin_columns(shard, &readers, &rows, &category_codes)?;
         let token_sets = self.tokenise(shard, &readers, &rows, &mut reservation)?;
+        let times = self.read_times(&raw, &readers, &rows)?;
         let mut init_scores = Vec::new();
         if let Some(model) = shard.init_model {
             let n_outputs = model.data.n_outputs();
@@ -113,7 +125,20 @@ impl BinRows<'_> {
             }
         }
         let table = Table::new(metadata, columns, bin_counts, reservation);
-        Ok(Table { category_codes, token_sets, validation_mask, folds, init_scores, ..table })
+        Ok(Table { category_codes, token_sets, validation_mask, folds, times, init_scores, ..table })
+    }
+
+    /// Returns each row's time, or an empty list if the table has no time.
+    fn read_times(&self, raw: &RawColumns, readers: &[ColumnReader], rows: &Rows) -> Result<Vec<f64>> {
+        if let Some(column) = &raw.time {
+            return Ok(ColumnReader::new(column, "time")?.numbers(rows));
+        }
+        let mut times = vec![0.0; if self.time_parts.is_empty() { 0 } else { rows.len() }];
+        for &TimePart { feature, length } in self.time_parts.iter() {
+            let values = readers[feature].numbers(rows);
+            tasks::update(&mut times, |row, time| *time += values[row] * length);
+        }
+        Ok(times)
     }
 
     /// Turns codes among this shard's `labels` and `groups` into label indices and the whole table's group codes.

@@ -5,10 +5,11 @@
 use std::borrow::Cow;
 
 use foldhash::HashMap;
-use gbm_base::data::Rows;
+use gbm_base::data::{Rows, take_rows};
 use gbm_base::numeric::quantile::{KeySlice, Probe, Span};
 use gbm_base::numeric::{MinMax, UnorderedList, tasks};
 use gbm_base::{Result, merge_fields};
+use gbm_tree::binning::ValueSketch;
 use serde::{Deserialize, Serialize};
 
 use crate::requests::request::Request;
@@ -37,9 +38,11 @@ pub struct RowCounts {
     pub target: MinMax,
     /// The number of rows whose target is 0.
     pub zero_targets: usize,
+    /// The number of rows whose target has a minus sign. For Cox's loss, those are the censored rows.
+    pub negative_targets: usize,
 }
 
-merge_fields!(RowCounts { rows, weights, validation_rows, target, zero_targets });
+merge_fields!(RowCounts { rows, weights, validation_rows, target, zero_targets, negative_targets });
 
 impl RowCounts {
     /// Returns the number of rows in all the strata.
@@ -56,6 +59,9 @@ impl Request for CountRows<'_> {
         let (metadata, mask) = (&table.metadata, &table.validation_mask);
         let row_indices = self.selection.row_indices(table);
         let selected = Rows::subset_or_all(&row_indices, metadata.len());
+        let divides_weights = self.selection.divides_weights();
+        let weight_of =
+            |row| if divides_weights { self.selection.weight_of(table, row) } else { metadata.weight_of(row) };
         Ok(tasks::map_merge(selected.len(), |chunk| {
             let rows = || chunk.clone().map(|index| selected.get(index));
             let targets = || rows().map(|row| metadata.target[row]);
@@ -63,7 +69,7 @@ impl Request for CountRows<'_> {
             for row in rows() {
                 let stratum = table.stratum(self.strata, row);
                 counts[stratum] += 1;
-                weights[stratum] += i128::from((metadata.weight_of(row) * self.weight_scale) as i64);
+                weights[stratum] += i128::from((weight_of(row) * self.weight_scale) as i64);
             }
             RowCounts {
                 rows: counts,
@@ -71,12 +77,14 @@ impl Request for CountRows<'_> {
                 validation_rows: if mask.is_empty() { 0 } else { rows().filter(|&row| mask[row]).count() },
                 target: MinMax::of(targets()),
                 zero_targets: targets().filter(|&target| target == 0.0).count(),
+                negative_targets: targets().filter(|target| target.is_sign_negative()).count(),
             }
         }))
     }
 }
 
 /// Asks for the number of selected rows in each pair of a group and a stratum. Pairs with no rows are left out.
+/// A pair may be listed once for each shard.
 #[derive(Serialize, Deserialize)]
 pub struct CountGroups<'a> {
     pub selection: Cow<'a, Selection>,
@@ -98,7 +106,7 @@ impl Request for CountGroups<'_> {
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         let table = &*shard.table()?;
         let mut counts = HashMap::default();
-        for (row, &group) in table.metadata.group.iter().flatten().enumerate() {
+        for (row, &group) in table.groups().iter().enumerate() {
             if self.selection.contains(table, row) {
                 *counts.entry((group, table.stratum(self.strata, row) as u32)).or_default() += 1;
             }
@@ -146,26 +154,21 @@ impl Request for ProbeKeys<'_> {
     }
 }
 
-/// Hashes each row's combination of bins in some columns, and asks which hash buckets are hit.
-/// The number of empty buckets gives an estimate of the number of distinct combinations, by linear counting.
+/// Asks for a sketch of the selected rows' times.
 #[derive(Serialize, Deserialize)]
-pub struct HashCombinations<'a> {
-    pub columns: Cow<'a, [usize]>,
-    /// The number of buckets.
-    pub buckets: usize,
+pub struct SketchTimes<'a> {
+    pub selection: Cow<'a, Selection>,
 }
 
-impl Request for HashCombinations<'_> {
-    type Answer = Vec<bool>;
+impl Request for SketchTimes<'_> {
+    type Answer = ValueSketch;
 
-    fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
-        shard.check_cancelled()?;
+    fn answer(&self, shard: &LocalShard) -> Result<ValueSketch> {
+        const MAX_BINS: usize = 255;
         let table = &*shard.table()?;
-        let mut is_hit = vec![false; self.buckets];
-        for row in 0..table.metadata.len() {
-            let bucket = ((table.hash_bins(&self.columns, row) >> 32) * self.buckets as u64) >> 32;
-            is_hit[bucket as usize] = true;
-        }
-        Ok(is_hit)
+        Ok(match self.selection.row_indices(table) {
+            Some(rows) => ValueSketch::from_values(&take_rows(&table.times, &rows), MAX_BINS),
+            None => ValueSketch::from_values(&table.times, MAX_BINS),
+        })
     }
 }

@@ -17,7 +17,10 @@
 //! | [`columns`] | Encode categories, and gather the columns that trees split on | The bins of the run's rows |
 //! | [`tree`] | Grow one tree, and add it to the raw scores | The rows of each leaf |
 //! | [`line_search`] | Find leaf values that a Newton step cannot | |
+//! | [`residuals`] | Sum the residuals of rows that may belong to one entity | |
+//! | [`neighbours`] | Find rows that are nearly the same, and group the rows by entity | Each row's group |
 //! | [`blend`] | Combine the raw scores of several runs | The combined raw scores |
+//! | [`trend`] | Measure how the validation rows' errors drift with time | |
 //! | [`validation_sample`] | Sample the validation rows, to calibrate intervals | |
 
 pub mod bin;
@@ -25,14 +28,17 @@ pub mod blend;
 pub mod columns;
 pub mod counts;
 pub mod line_search;
+pub mod neighbours;
 pub mod profile;
 pub mod read;
 pub(crate) mod request;
+pub mod residuals;
 pub mod run;
 pub mod scores;
 pub mod survival;
 pub mod target;
 pub mod text_features;
 pub mod tree;
+pub mod trend;
 pub mod validation_sample;
 pub mod vocabulary;

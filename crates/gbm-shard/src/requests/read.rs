@@ -70,6 +70,8 @@ pub struct ValueSummary {
     pub out_of_domain: MinMax,
     /// Whether any target is neither 0 nor 1.
     pub is_not_binary: bool,
+    /// Whether any weight is not a whole number.
+    pub has_fractional_weight: bool,
 }
 
 /// A summary of the option `fold`.
@@ -84,7 +86,7 @@ pub struct FoldSummary {
 }
 
 merge_fields!(RowSummary { rows, skipped, values, labels, groups, folds });
-merge_fields!(ValueSummary { target, weight, offset, exposure, out_of_domain, is_not_binary });
+merge_fields!(ValueSummary { target, weight, offset, exposure, out_of_domain, is_not_binary, has_fractional_weight });
 merge_fields!(FoldSummary { numbers, has_fraction, splits_a_group });
 
 impl ValueSummary {
@@ -184,6 +186,8 @@ impl ReadRows {
                 exposure: MinMax::EMPTY,
                 out_of_domain: MinMax::of(targets().filter(|&target| target.is_finite() && !is_in_domain(target))),
                 is_not_binary: targets().any(|target| (target != 0.0) & (target != 1.0)),
+                has_fractional_weight: metadata.weight.is_some()
+                    && rows.clone().any(|row| metadata.weight_of(row).fract() != 0.0),
             }
         })
     }

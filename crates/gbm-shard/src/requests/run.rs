@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
+use gbm_base::data::Rows;
 use gbm_base::memory::{Purpose, Reservation};
 use gbm_base::numeric::tasks;
 use gbm_base::threads::lock;
@@ -154,6 +155,11 @@ impl StartRun<'_> {
             Some(rows) => Arc::new(table.metadata.take(rows)),
             None => table.metadata.clone(),
         };
+        if let Some(selection) = self.selections[role].as_ref().filter(|selection| selection.divides_weights()) {
+            let rows = Rows::subset_or_all(&row_indices, metadata.len());
+            let weights = tasks::collect(rows.len(), |index| selection.weight_of(table, rows.get(index)));
+            Arc::make_mut(&mut metadata).weight = Some(weights);
+        }
         if role != Role::Test && !self.class_weights.is_empty() {
             let weight_of = |row| metadata.weight_of(row) * self.class_weights[metadata.target[row] as usize];
             Arc::make_mut(&mut metadata).weight = Some(tasks::collect(metadata.len(), weight_of));

@@ -26,7 +26,7 @@ impl Request for SketchTarget {
 /// Asks for the first two moments of the targets, after scaling them to lie between -1 and 1.
 #[derive(Serialize, Deserialize)]
 pub struct SumTarget {
-    /// The range of the targets in the whole table.
+    /// Only the targets in this range are summed.
     pub target_range: MinMax,
 }
 
@@ -40,9 +40,11 @@ pub struct TargetSums {
     pub rows_at_min: usize,
     /// The number of rows that have the maximum target.
     pub rows_at_max: usize,
+    /// The range of the targets without the minimum, and then without the maximum.
+    pub ranges_without_end: [MinMax; 2],
 }
 
-merge_fields!(TargetSums { sum, sum_of_squares, rows_at_min, rows_at_max });
+merge_fields!(TargetSums { sum, sum_of_squares, rows_at_min, rows_at_max, ranges_without_end });
 
 impl SumTarget {
     /// Each term is multiplied by this and truncated to an integer, so that the sums are exact.
@@ -65,12 +67,19 @@ impl Request for SumTarget {
         let to_units = |value| i128::from((value * Self::UNITS) as i64);
         Ok(tasks::map_merge(targets.len(), |rows| {
             let mut sums = TargetSums::default();
-            for &target in &targets[rows] {
+            for &target in
+                targets[rows].iter().filter(|target| (self.target_range.min..=self.target_range.max).contains(target))
+            {
                 let scaled = (target - centre) * scale;
                 sums.sum += to_units(scaled);
                 sums.sum_of_squares += to_units(scaled * scaled);
                 sums.rows_at_min += usize::from(target == self.target_range.min);
                 sums.rows_at_max += usize::from(target == self.target_range.max);
+                for (range, end) in
+                    sums.ranges_without_end.iter_mut().zip([self.target_range.min, self.target_range.max])
+                {
+                    range.merge(if target == end { MinMax::EMPTY } else { MinMax { min: target, max: target } });
+                }
             }
             sums
         }))

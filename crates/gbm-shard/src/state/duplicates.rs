@@ -4,15 +4,15 @@
 //! from 0, so that each gets a different key. The numbers do not depend on the order of the rows, except among rows
 //! that are identical in every column, where it cannot matter.
 
-use gbm_base::data::{RowMetadata, mix_number};
+use gbm_base::data::mix_number;
 use gbm_base::merge_fields;
 use gbm_base::numeric::{Merge, TASK_ROWS, tasks};
 use serde::{Deserialize, Serialize};
 
+use crate::state::table::Table;
+
 /// The memory to reserve for [`number_copies`].
 pub(crate) const SORT_BYTES_PER_ROW: usize = 16;
-/// Fractions of a row are counted in integers, with this many units to a row, so that their sums are exact.
-const UNITS_PER_ROW: usize = 1 << 10;
 const MAX_BUCKETS: usize = 256;
 
 /// How often rows repeat.
@@ -33,6 +33,11 @@ pub struct DuplicateStats {
 
 merge_fields!(DuplicateStats { distinct_rows, distinct_features, same_target, different_target, copies_gcd });
 
+impl DuplicateStats {
+    /// Fractions of a row are counted in integers, with this many units to a row, so that their sums are exact.
+    pub const UNITS_PER_ROW: usize = 1 << 10;
+}
+
 /// A number that merges by taking the greatest common divisor.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Gcd(pub usize);
@@ -52,19 +57,16 @@ struct HashedRow {
 }
 
 /// Returns each row's copy number, and how often rows repeat. The list is empty if no row is a copy of another.
-pub(crate) fn number_copies(
-    feature_hashes: &[u64],
-    metadata: &RowMetadata,
-    validation_mask: &[bool],
-    folds: &[f64],
-) -> (Vec<u32>, DuplicateStats) {
+pub(crate) fn number_copies(feature_hashes: &[u64], table: &Table) -> (Vec<u32>, DuplicateStats) {
+    let Table { metadata, validation_mask, folds, times, .. } = table;
     let n_rows = feature_hashes.len();
     // Rows that are alike are sorted by target. Copies are then sorted by a hash of their other columns.
     let sort_key = |row: usize| {
         let is_validation = validation_mask.get(row).map_or(0.0, |&is_validation| is_validation.into());
         let fold = folds.get(row).copied().unwrap_or(0.0);
         let other_columns = [metadata.weight_of(row), metadata.offset_of(row), is_validation, fold];
-        (metadata.target[row].to_bits(), other_columns.into_iter().fold(0, mix_number))
+        let other_columns = other_columns.into_iter().chain(times.get(row).copied());
+        (metadata.target[row].to_bits(), other_columns.fold(0, mix_number))
     };
     let has_same_target =
         |a: &HashedRow, b: &HashedRow| metadata.target[a.row as usize] == metadata.target[b.row as usize];
@@ -97,9 +99,10 @@ pub(crate) fn number_copies(
             }
             stats.distinct_features += 1;
             if alike.len() > 1 {
-                let same_target = (same_target_pairs * UNITS_PER_ROW as u128 / (alike.len() - 1) as u128) as usize;
+                let same_target =
+                    (same_target_pairs * DuplicateStats::UNITS_PER_ROW as u128 / (alike.len() - 1) as u128) as usize;
                 stats.same_target += same_target;
-                stats.different_target += alike.len() * UNITS_PER_ROW - same_target;
+                stats.different_target += alike.len() * DuplicateStats::UNITS_PER_ROW - same_target;
             }
         }
         (later_copies, stats)

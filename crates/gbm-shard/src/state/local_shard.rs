@@ -102,14 +102,13 @@ impl<'a> LocalShard<'a> {
     ///
     /// Returns how often rows repeat, or zeros if there are no hashes.
     pub(crate) fn store_table(&self, mut table: Table<'a>) -> Result<DuplicateStats> {
-        let metadata = Arc::make_mut(&mut table.metadata);
         let mut stats = DuplicateStats::default();
-        if let Some(mut keys) = metadata.keys.take() {
-            let _sort_memory = Reservation::reserve(self.monitor, SORT_BYTES_PER_ROW * metadata.len(), Purpose::Rows)?;
+        if let Some(mut keys) = Arc::make_mut(&mut table.metadata).keys.take() {
+            let _sort_memory = Reservation::reserve(self.monitor, SORT_BYTES_PER_ROW * keys.len(), Purpose::Rows)?;
             self.check_cancelled()?;
-            (table.copy_numbers, stats) = number_copies(&keys, metadata, &table.validation_mask, &table.folds);
-            finish_keys(&mut keys, &metadata.target, &table.copy_numbers);
-            metadata.keys = Some(keys);
+            (table.copy_numbers, stats) = number_copies(&keys, &table);
+            finish_keys(&mut keys, &table.metadata.target, &table.copy_numbers);
+            Arc::make_mut(&mut table.metadata).keys = Some(keys);
         }
         *lock(&self.table) = Some(Arc::new(table));
         Ok(stats)

@@ -3,6 +3,7 @@
 //! A [`local_shard`] takes its rows through three forms: [`raw_columns`], [`usable_rows`] and a binned [`table`]. Each
 //! [`run`] of boosting then works on a [`selection`] of the table's rows.
 
+pub(crate) mod distance;
 pub(crate) mod duplicates;
 pub(crate) mod local_shard;
 pub(crate) mod per_set;
@@ -15,4 +16,5 @@ pub(crate) mod shuffle;
 pub(crate) mod table;
 pub(crate) mod term_weights;
 pub(crate) mod text_columns;
+pub(crate) mod thinning;
 pub(crate) mod usable_rows;

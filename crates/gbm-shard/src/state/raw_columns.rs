@@ -4,7 +4,7 @@ use gbm_base::data::{ColumnReader, TextEquality, flatten_and_exclude, hash_rows,
 use gbm_base::numeric::math::mix;
 use gbm_base::{Column, Result};
 use gbm_model::options::CheckedOptions;
-use gbm_model::options::declared::{EVENT, EXCLUDE, EXPOSURE, FOLD, GROUP, OFFSET, VALIDATION, WEIGHT};
+use gbm_model::options::declared::{EVENT, EXCLUDE, EXPOSURE, FOLD, GROUP, OFFSET, TIME, VALIDATION, WEIGHT};
 
 /// The columns of a training call. Each optional column comes from the option of the same name.
 pub struct RawColumns {
@@ -17,6 +17,7 @@ pub struct RawColumns {
     pub group: Option<Column>,
     pub validation: Option<Column>,
     pub fold: Option<Column>,
+    pub time: Option<Column>,
 }
 
 impl RawColumns {
@@ -24,23 +25,32 @@ impl RawColumns {
     pub fn new(target: Column, features: Vec<Column>, options: &CheckedOptions) -> Self {
         let excluded = options.texts(EXCLUDE).unwrap_or_default();
         let features = flatten_and_exclude(&features, &excluded).into_iter().cloned().collect();
-        let [weight, offset, exposure, event, group, validation, fold] =
-            [WEIGHT, OFFSET, EXPOSURE, EVENT, GROUP, VALIDATION, FOLD].map(|option| options.column(option).cloned());
-        Self { target, features, weight, offset, exposure, event, group, validation, fold }
+        let [weight, offset, exposure, event, group, validation, fold, time] =
+            [WEIGHT, OFFSET, EXPOSURE, EVENT, GROUP, VALIDATION, FOLD, TIME]
+                .map(|option| options.column(option).cloned());
+        Self { target, features, weight, offset, exposure, event, group, validation, fold, time }
     }
 
     /// Returns the same columns with no rows.
     pub fn without_rows(mut self) -> Self {
-        let Self { target, features, weight, offset, exposure, event, group, validation, fold } = &mut self;
-        let options = [weight, offset, exposure, event, group, validation, fold].into_iter().flatten();
+        let Self { target, features, weight, offset, exposure, event, group, validation, fold, time } = &mut self;
+        let options = [weight, offset, exposure, event, group, validation, fold, time].into_iter().flatten();
         options.chain(features).chain([target]).for_each(|column| *column = column.without_rows());
         self
     }
 
     /// Returns every column: the features, then the optional columns, then the target.
     pub(crate) fn all(&self) -> impl Iterator<Item = &Column> {
-        let options =
-            [&self.event, &self.exposure, &self.fold, &self.group, &self.offset, &self.validation, &self.weight];
+        let options = [
+            &self.event,
+            &self.exposure,
+            &self.fold,
+            &self.group,
+            &self.offset,
+            &self.time,
+            &self.validation,
+            &self.weight,
+        ];
         self.features.iter().chain(options.into_iter().flatten()).chain([&self.target])
     }
 

@@ -50,6 +50,14 @@ impl<'a> RowSet<'a> {
         Rows::subset_or_all(&self.row_indices, self.n_rows)
     }
 
+    /// Returns the index in this set of a row of the table, if the set has that row.
+    pub fn index_of(&self, row: usize) -> Option<usize> {
+        match &self.row_indices {
+            Some(rows) => rows.binary_search(&(row as u32)).ok(),
+            None => (row < self.n_rows).then_some(row),
+        }
+    }
+
     pub fn objective(&self) -> RwLockReadGuard<'_, Box<dyn Objective + 'a>> {
         self.objective.read().unwrap_or_else(PoisonError::into_inner)
     }

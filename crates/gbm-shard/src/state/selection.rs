@@ -1,10 +1,12 @@
 //! Describes a set of rows, such as a validation set or a fold, by rules that each shard applies to its own rows.
 
+use gbm_base::numeric::math::mix;
 use gbm_base::numeric::tasks;
 use serde::{Deserialize, Serialize};
 
 use crate::state::shuffle::RowShuffle;
 use crate::state::table::Table;
+use crate::state::thinning::count_in_fold;
 
 /// A rule that puts each row in a numbered fold.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,14 +23,20 @@ pub enum FoldAssignment {
     },
     /// The list has each group's fold, indexed by the group's code.
     ByGroup(Vec<u16>),
-    /// Rows that have the same bins in `columns` share a fold, which a hash of those bins chooses.
-    ByCombination { columns: Vec<usize>, n_folds: u64 },
+    /// Fold 1 has the rows at this time or later. Fold 0 has the earlier rows, and those with no time.
+    Since(f64),
+    /// Fold 1 has the rows with this target, and fold 0 has the others.
+    Target(f64),
+    /// Each row's weight counts the rows that it stands for, and those go to the folds at random. A row can therefore
+    /// be in every fold, with a part of its weight. `fractions` has the probability of each fold but the last.
+    ByCount { seed: u64, fractions: Vec<f64> },
 }
 
 impl FoldAssignment {
+    /// Returns how much of a row's `weight` is in `fold`.
     #[inline]
-    fn is_in_fold(&self, fold: i64, table: &Table, row: usize) -> bool {
-        match self {
+    fn weight_in_fold(&self, fold: i64, table: &Table, row: usize, weight: f64) -> f64 {
+        let is_in_fold = match self {
             Self::ValidationMask => i64::from(table.validation_mask[row]) == fold,
             Self::FoldColumn => table.folds[row] == fold as f64,
             Self::ByKey { shuffle, fold_starts } => {
@@ -37,11 +45,15 @@ impl FoldAssignment {
                 starts.partition_point(|&start| start <= key) as i64 == fold
             }
             Self::ByGroup(group_folds) => {
-                let group = table.metadata.group.as_ref().map_or(0, |groups| groups[row] as usize);
-                group_folds.get(group).is_some_and(|&group_fold| i64::from(group_fold) == fold)
+                group_folds.get(table.groups()[row] as usize).is_some_and(|&group_fold| i64::from(group_fold) == fold)
             }
-            Self::ByCombination { columns, n_folds } => (table.hash_bins(columns, row) % n_folds) as i64 == fold,
-        }
+            Self::Since(time) => i64::from(table.times[row] >= *time) == fold,
+            Self::Target(target) => i64::from(table.metadata.target[row] == *target) == fold,
+            Self::ByCount { seed, fractions } => {
+                return count_in_fold(weight, fractions, fold as usize, mix(mix(*seed) ^ table.key(row)));
+            }
+        };
+        if is_in_fold { weight } else { 0.0 }
     }
 }
 
@@ -60,6 +72,7 @@ pub struct Selection {
 }
 
 /// A selection divided in two.
+#[derive(Clone)]
 pub struct RowSplit {
     pub held_out: Selection,
     pub train: Selection,
@@ -75,11 +88,26 @@ impl Selection {
         RowSplit { held_out: narrow(true), train: narrow(false) }
     }
 
+    /// Returns the part of a row's weight that is selected. It is 0 if the row is not selected.
+    #[inline]
+    pub(crate) fn weight_of(&self, table: &Table, row: usize) -> f64 {
+        self.conditions.iter().fold(
+            table.metadata.weight_of(row),
+            |weight, Condition { assignment, fold, is_inside }| {
+                let inside = assignment.weight_in_fold(*fold, table, row, weight);
+                if *is_inside { inside } else { weight - inside }
+            },
+        )
+    }
+
     #[inline]
     pub(crate) fn contains(&self, table: &Table, row: usize) -> bool {
-        self.conditions
-            .iter()
-            .all(|Condition { assignment, fold, is_inside }| assignment.is_in_fold(*fold, table, row) == *is_inside)
+        self.weight_of(table, row) > 0.0
+    }
+
+    /// Whether a selected row may have only a part of its weight.
+    pub(crate) fn divides_weights(&self) -> bool {
+        self.conditions.iter().any(|condition| matches!(condition.assignment, FoldAssignment::ByCount { .. }))
     }
 
     /// Returns the positions of the selected rows in ascending order, or `None` if there is no condition.

@@ -1,7 +1,7 @@
 //! The binned rows of a shard. Labels, groups and categories have the same codes in every shard.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use gbm_base::data::{RowMetadata, TokenSets, append_rows, swap_rows};
 use gbm_base::memory::Reservation;
@@ -26,6 +26,10 @@ pub(crate) struct Table<'a> {
     pub validation_mask: Vec<bool>,
     /// Each row's value of the option `fold`, with NaN for NULL. It is empty without that option.
     pub folds: Vec<f64>,
+    /// Each row's time, with NaN for NULL. It is empty if the table has no time.
+    pub times: Vec<f64>,
+    /// Each row's group and their memory, if training has found entities in a table without the option `group`.
+    pub found_groups: OnceLock<(Vec<u32>, Reservation<'a>)>,
     /// The raw scores from `init_model`, at `row * n_outputs + output`. It is empty without that option.
     pub init_scores: Vec<f64>,
     /// Whether training identifies these rows by their positions, so that they must not be moved.
@@ -50,6 +54,8 @@ impl<'a> Table<'a> {
             copy_numbers: Vec::new(),
             validation_mask: Vec::new(),
             folds: Vec::new(),
+            times: Vec::new(),
+            found_groups: OnceLock::new(),
             init_scores: Vec::new(),
             has_fixed_order: false,
             _reservation: reservation,
@@ -60,8 +66,8 @@ impl<'a> Table<'a> {
     pub fn row_bytes(&self) -> usize {
         let per_row = |bytes: usize| bytes / self.metadata.len().max(1);
         let code_bytes = self.category_codes.iter().map(|codes| size_of_val(&codes[..])).sum();
-        let option_bytes =
-            self.validation_mask.len() + size_of_val(&self.folds[..]) + size_of_val(&self.init_scores[..]);
+        let numbers = self.folds.len() + self.times.len() + self.init_scores.len();
+        let option_bytes = self.validation_mask.len() + numbers * size_of::<f64>();
         binned_row_bytes(&self.bin_counts) + self.metadata.row_bytes() + per_row(code_bytes) + per_row(option_bytes)
     }
 
@@ -80,6 +86,7 @@ impl<'a> Table<'a> {
         }
         append_rows(&mut self.validation_mask, other.validation_mask, total_rows);
         append_rows(&mut self.folds, other.folds, total_rows);
+        append_rows(&mut self.times, other.times, total_rows);
         append_rows(&mut self.init_scores, other.init_scores, total_rows * n_outputs);
     }
 
@@ -104,6 +111,8 @@ impl<'a> Table<'a> {
         swap_rows(&mut self.copy_numbers, &pairs);
         swap_rows(&mut self.validation_mask, &pairs);
         swap_rows(&mut self.folds, &pairs);
+        swap_rows(&mut self.times, &pairs);
+        self.found_groups.get_mut().into_iter().for_each(|(groups, _)| swap_rows(groups, &pairs));
         for [first, second] in pairs.iter().map(|pair| pair.map(|row| row as usize * n_outputs)) {
             (0..n_outputs).for_each(|output| self.init_scores.swap(first + output, second + output));
         }
@@ -115,9 +124,37 @@ impl<'a> Table<'a> {
         self.init_scores.len() / self.metadata.len().max(1)
     }
 
-    /// Returns a hash of a row's bins in some of the columns.
-    pub fn hash_bins(&self, columns: &[usize], row: usize) -> u64 {
-        columns.iter().fold(0, |hash, &column| mix(hash ^ (1 + self.columns[column].get(row) as u64)))
+    /// Returns a hash of a row's bins and categories.
+    pub fn hash_features(&self, row: usize) -> u64 {
+        let bins = self.columns.iter().map(|column| column.get(row) as u64);
+        let codes = self.category_codes.iter().filter_map(|codes| codes.get(row).map(|&code| u64::from(code)));
+        bins.chain(codes).fold(0, |hash, value| mix(hash ^ (1 + value)))
+    }
+
+    /// Returns a row's key, or 0 if the rows have no keys.
+    #[inline]
+    pub fn key(&self, row: usize) -> u64 {
+        self.metadata.keys.as_ref().map_or(0, |keys| keys[row])
+    }
+
+    /// Whether a row is a copy of another, and is not the first of those copies.
+    #[inline]
+    pub fn is_later_copy(&self, row: usize) -> bool {
+        self.copy_numbers.get(row).is_some_and(|&number| number > 0)
+    }
+
+    /// Returns each row's group: its value of the option `group`, or the entity that training found. It is empty if
+    /// the table has neither.
+    #[inline]
+    pub fn groups(&self) -> &[u32] {
+        let found = || self.found_groups.get().map(|(groups, _)| groups);
+        self.metadata.group.as_ref().or_else(found).map_or(&[], |groups| groups)
+    }
+
+    /// Returns a row's period, given the times at which each period but the first begins.
+    #[inline]
+    pub fn period(&self, starts: &[f64], row: usize) -> usize {
+        starts.partition_point(|&start| start <= self.times[row])
     }
 
     /// Returns a row's stratum: its label if there are several strata, and otherwise 0.

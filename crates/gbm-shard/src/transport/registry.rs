@@ -5,8 +5,8 @@
 use gbm_base::{Result, error};
 
 use crate::requests::{
-    bin, blend, columns, counts, line_search, profile, read, run, scores, survival, target, text_features, tree,
-    validation_sample, vocabulary,
+    bin, blend, columns, counts, line_search, neighbours, profile, read, residuals, run, scores, survival, target,
+    text_features, tree, trend, validation_sample, vocabulary,
 };
 use crate::transport::scanned::{Scannable, ScannedShard};
 use crate::transport::shard::Shard;
@@ -53,8 +53,10 @@ register_requests! {
     answer_from_table {
         blend::BlendScores<'_>, blend::SumPredictions,
         columns::SumCategoryGradients, columns::GatherColumns<'_>,
-        counts::CountRows<'_>, counts::CountGroups<'_>, counts::ProbeKeys<'_>, counts::HashCombinations<'_>,
+        counts::CountRows<'_>, counts::CountGroups<'_>, counts::ProbeKeys<'_>, counts::SketchTimes<'_>,
         line_search::ProbeResiduals<'_>, line_search::SumMoments, line_search::FindNonFiniteLoss,
+        neighbours::FindNeighbours<'_>, neighbours::AssignGroups,
+        residuals::SumResiduals,
         run::StartRun<'_>, run::EndBoosting, run::EndRun,
         scores::AddBaseScores<'_>, scores::AddBinEffects<'_>, scores::EvaluateLoss<'_>, scores::SaveBestScores,
         scores::Predict,
@@ -62,6 +64,7 @@ register_requests! {
         target::SketchTarget, target::SumTarget, target::TargetsByBin,
         text_features::SumTermGradients, text_features::EvaluateTermWeights<'_>, text_features::SketchTextColumn<'_>,
         tree::StartTree, tree::SplitLeaves<'_>, tree::SumLeaves, tree::AddTree<'_>,
+        trend::SumDrift,
         validation_sample::SampleValidationRows,
     }
 }

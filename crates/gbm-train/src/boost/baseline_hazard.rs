@@ -4,8 +4,7 @@ use gbm_base::numeric::MinMax;
 use gbm_model::model::{BaselineHazard, HazardStep};
 use gbm_tree::loss::cox::{Events, Hazards};
 
-/// Held-out rows with this many events are enough to estimate the baseline from.
-const MIN_HELD_OUT_EVENTS: usize = 1_000;
+use crate::plan::MIN_HELD_OUT_EVENTS;
 
 /// The sums that a baseline hazard is estimated from. They can cover several sets of rows.
 #[derive(Clone, Default)]

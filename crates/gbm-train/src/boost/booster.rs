@@ -35,7 +35,7 @@ impl<'a, 'b> Booster<'a, 'b> {
         let train_loss = scores.update_gradients()?;
         let validation_loss = scores.validation_loss(params.metric)?;
         self.save_best(&scores)?;
-        let columns = gather_columns(dataset, scores.run, params.seed, rows.text_encodings)?;
+        let columns = gather_columns(dataset, scores.run, params, rows.text_encodings)?;
         let mut run = Run {
             base_scores,
             encodings: columns.encodings,
@@ -53,7 +53,7 @@ impl<'a, 'b> Booster<'a, 'b> {
         let has_nothing_to_learn = has_constant_target && self.starts_from_best_constant();
         if !has_nothing_to_learn {
             let gam_rounds = match params.gam_init {
-                true => gam::fit(dataset, &columns.bins, &mut scores, train_loss)?,
+                true => gam::fit(dataset, &params.tree.constraints, &columns.bins, &mut scores, train_loss)?,
                 false => Vec::new(),
             };
             run.gam_rounds = gam_rounds.len();

@@ -5,12 +5,13 @@ use std::borrow::Cow;
 use gbm_base::Result;
 use gbm_base::data::Categories;
 use gbm_model::model::Encoding;
-use gbm_shard::RunId;
 use gbm_shard::requests::columns::{GatherColumns, SumCategoryGradients};
+use gbm_shard::{RowShuffle, RunId};
 use gbm_tree::binning::FeatureBins;
 
 use super::run_rows::TextEncodings;
 use crate::input::BinnedDataset;
+use crate::plan::BoostParams;
 
 pub(super) struct RunColumns<'a> {
     /// The bins of each column. The dataset's columns come first, and then one column for each encoding.
@@ -24,13 +25,16 @@ pub(super) struct RunColumns<'a> {
 pub(super) fn gather_columns<'a>(
     dataset: &'a BinnedDataset,
     run: RunId,
-    seed: u64,
+    params: &BoostParams,
     text_encodings: &[TextEncodings],
 ) -> Result<RunColumns<'a>> {
-    let (shard, mapper, shuffle) = (dataset.shard, &dataset.mapper, dataset.shuffle(!seed));
+    let (shard, mapper) = (dataset.shard, &dataset.mapper);
+    let shuffle = RowShuffle { seed: !params.seed, together: params.together };
     let mut columns = RunColumns { bins: Cow::from(&mapper.columns), encodings: Vec::new() };
     let mut encoded = Vec::new();
-    for &feature in &mapper.encoded_features {
+    for &feature in
+        mapper.encoded_features.iter().filter(|feature| !params.tree.constraints.ignored_features.contains(feature))
+    {
         let categories = mapper.features[feature].categories.as_ref().map_or(0, Categories::len);
         let sums = shard.ask(&SumCategoryGradients { run, feature, categories, shuffle })?;
         let (category_bins, bins_and_encodings) = sums.encode(feature, columns.encodings.len(), dataset.max_bins);

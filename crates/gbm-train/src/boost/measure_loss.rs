@@ -31,7 +31,9 @@ pub(crate) fn measure_loss(dataset: &BinnedDataset, rows: &Selection, counts: &R
         dispersion: None,
         zeros_per_event: counts.zero_targets as f64 / (counts.len() - counts.zero_targets) as f64,
     };
-    stats.mean_weight = stats.stratum_weights(counts, dataset.weight_scale()).iter().sum::<f64>() / counts.len() as f64;
+    // Counted rows get the defaults of the rows that they stand for, unless the options ask for textbook boosting.
+    let n_rows = if dataset.job.config.wants_holdout() { dataset.observations(counts) } else { counts.len() };
+    stats.mean_weight = stats.stratum_weights(counts, dataset.weight_scale()).iter().sum::<f64>() / n_rows as f64;
 
     let rows = RunRows::train_only(rows, counts);
     let formula = stats.objective.formula().map(|formula| (formula.link, formula.shape));

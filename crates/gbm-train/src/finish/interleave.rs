@@ -1,43 +1,56 @@
-//! Merges the trees of an ensemble's members into one list.
+//! Merges the trees of all the members of a model's ensembles into one list.
 
+use gbm_base::data::Categories;
 use gbm_model::model::{Decision, Encoding, Tree};
 
-use crate::ensemble::{Ensemble, Member};
+use super::fit_result::Fits;
+use crate::ensemble::Member;
+use crate::input::BinnedDataset;
 
 struct OrderedTree {
     /// How far its member's boosting had got with this tree, from 0 to 1. A GAM initialisation's trees have 0.
     progress: f64,
-    /// The index of its member in the ensemble.
-    member: usize,
     tree: Tree,
 }
 
 /// Moves the encodings and the trees out of the members, and returns them as the lists of one model.
 ///
 /// Leaf values and gains are multiplied by their member's weight, and the intercept is spread equally over the rounds.
+/// Each tree is confined to the region of its fit.
 /// Each member's rounds are spread evenly through the list, so the first rounds of the model approximate an earlier
 /// stage of the whole ensemble.
-pub(super) fn interleave(ensemble: &mut Ensemble, outputs: usize) -> (Vec<Encoding>, Vec<Tree>) {
-    let (mut encodings, mut trees) = (Vec::new(), Vec::new());
-    let intercept_per_round = ensemble.intercept / ensemble.rounds() as f64;
-    for (member, Member { weight, run }) in ensemble.members.iter_mut().enumerate() {
-        let encoding_indices: Vec<u32> =
-            run.encodings.drain(..).map(|encoding| find_or_add(&mut encodings, encoding)).collect();
-        for (index, mut tree) in std::mem::take(&mut run.trees.list).into_iter().enumerate() {
-            tree.leaves.iter_mut().for_each(|leaf| leaf.value = *weight * leaf.value + intercept_per_round);
-            for split in &mut tree.splits {
-                split.gain = (split.gain * *weight as f32).min(f32::MAX);
-                if let Decision::Derived { encoding, .. } = &mut split.decision {
-                    *encoding = encoding_indices[*encoding as usize];
+pub(super) fn interleave(fits: &mut Fits, dataset: &BinnedDataset) -> (Vec<Encoding>, Vec<Tree>) {
+    let known_ids = fits.region.id_feature().map(|feature| {
+        let n_ids = dataset.mapper.features[feature].categories.as_ref().map_or(0, Categories::len);
+        Encoding { feature: feature as u32, values: vec![0.0; n_ids], token_rule: None }
+    });
+    // The regions' splits expect that encoding to come first.
+    let (mut encodings, mut trees) = (Vec::from_iter(known_ids), Vec::new());
+    let n_fits = fits.fits.len();
+    for (fit_index, fit) in fits.fits.iter_mut().enumerate() {
+        let mut weights_by_region = vec![0.0; n_fits];
+        weights_by_region[n_fits - 1] = if fit_index == 0 { fits.ordinary_share } else { 0.0 };
+        weights_by_region[fit_index] = 1.0;
+        let intercept_per_round = fit.ensemble.intercept / fit.ensemble.rounds() as f64;
+        for Member { weight, run } in &mut fit.ensemble.members {
+            let encoding_indices: Vec<u32> =
+                run.encodings.drain(..).map(|encoding| find_or_add(&mut encodings, encoding)).collect();
+            for (index, mut tree) in std::mem::take(&mut run.trees.list).into_iter().enumerate() {
+                tree.leaves.iter_mut().for_each(|leaf| leaf.value = *weight * leaf.value + intercept_per_round);
+                for split in &mut tree.splits {
+                    split.gain = (split.gain * *weight as f32).min(f32::MAX);
+                    if let Decision::Derived { encoding, .. } = &mut split.decision {
+                        *encoding = encoding_indices[*encoding as usize];
+                    }
                 }
+                let rounds_after_gam = (index / dataset.task.outputs + 1).saturating_sub(run.gam_rounds);
+                let progress = rounds_after_gam as f64 / (run.grown_rounds() as f64 + 1.0);
+                trees.push(OrderedTree { progress, tree: fits.region.confine(&weights_by_region, tree) });
             }
-            let rounds_after_gam = (index / outputs + 1).saturating_sub(run.gam_rounds);
-            let progress = rounds_after_gam as f64 / (run.grown_rounds() as f64 + 1.0);
-            trees.push(OrderedTree { progress, member, tree });
         }
     }
     // The sort is stable, so the trees of one round stay together, in the order of their outputs.
-    trees.sort_by(|a, b| a.progress.total_cmp(&b.progress).then(a.member.cmp(&b.member)));
+    trees.sort_by(|a, b| a.progress.total_cmp(&b.progress));
     (encodings, trees.into_iter().map(|ordered| ordered.tree).collect())
 }
 

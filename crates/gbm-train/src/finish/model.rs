@@ -1,45 +1,66 @@
-//! Builds the model from a fit.
+//! Builds the model from its fits.
 
 use gbm_base::Result;
 use gbm_model::Model;
-use gbm_model::model::ModelData;
+use gbm_model::model::{BaselineHazard, ModelData, Regions};
 
-use super::fit_result::Fit;
+use super::fit_result::{Fit, Fits};
 use super::interleave::interleave;
 use super::intervals::calibrate_intervals;
 use super::join::{TreeSet, join};
 use super::summary::summarise;
+use crate::context::FitRows;
 use crate::input::BinnedDataset;
 
-/// Returns a model with the trees of `init_model`, if there is one, followed by those of the fit's ensemble.
-pub(crate) fn build_model(mut fit: Fit, dataset: &BinnedDataset) -> Result<Model> {
+/// Returns a model with the trees of `init_model`, if there is one, followed by those of the fits' ensembles.
+pub(crate) fn build_model(mut fits: Fits, fit_rows: FitRows) -> Result<Model> {
+    let FitRows { dataset, loss_stats, .. } = fit_rows;
     let BinnedDataset { job, task, mapper, repeated_values, .. } = dataset;
-    let calibration = calibrate_intervals(&mut fit, dataset)?;
-    let summary = summarise(&fit, dataset);
+    let summary = summarise(&fits, fit_rows);
+    let mut calibrations = Vec::new();
+    for fit in &mut fits.fits {
+        calibrations.extend(calibrate_intervals(fit, fit_rows)?);
+    }
+    let has_regions = calibrations.len() > 1 && calibrations.len() == fits.fits.len();
 
-    let (encodings, trees) = interleave(&mut fit.ensemble, task.outputs);
+    let (encodings, mut trees) = interleave(&mut fits, dataset);
+    let drift = fits.fits.iter().find_map(|fit| fit.report.drift).zip(dataset.time.as_ref());
+    trees.extend(drift.map(|(drift, time)| drift.to_tree(time, fit_rows.counts.len() as f64)));
+    if has_regions {
+        // The reported fit's calibration comes first, since a release that knows no regions uses it for every row.
+        calibrations.rotate_left(fits.reported);
+        let position = |fit: usize| ((fit + calibrations.len() - fits.reported) % calibrations.len()) as f64;
+        // This tree goes along with the others, to be renumbered as they are.
+        trees.push(fits.region.to_tree(&position));
+    }
     let new_trees = TreeSet { features: &mapper.features, encodings: &encodings, trees: &trees, repeated_values };
     let earlier_trees = job.init_model.map(|model| TreeSet::from(&model.data));
     let tree_sets: Vec<TreeSet> = earlier_trees.into_iter().chain([new_trees]).collect();
-    let (features, encodings, trees) = join(&tree_sets);
+    let (features, encodings, mut trees) = join(&tree_sets);
+    let regions = trees.pop_if(|_| has_regions).map(|tree| Regions { tree, calibrations: calibrations.split_off(1) });
 
-    let baseline_hazard = fit.ensemble.train_risks.as_ref().map(|train_risks| {
-        train_risks.or_held_out(fit.report.validation_risks.as_ref()).baseline_hazard(&dataset.time_slots)
-    });
     Model::try_new(ModelData {
         features,
-        objective: fit.loss_stats.objective,
+        objective: loss_stats.objective.clone(),
         labels: task.labels.clone(),
         label_type: task.label_type,
         is_inferred_classifier: task.is_inferred_classifier,
         needs_offset: job.config.columns.offset.is_some(),
         needs_exposure: job.config.columns.exposure.is_some(),
-        base_scores: fit.ensemble.members[0].run.base_scores.clone(),
+        base_scores: fits.fits[0].ensemble.members[0].run.base_scores.clone(),
         encodings,
         trees,
         forest: job.init_model.map(|model| model.data.forest.clone()).unwrap_or_default(),
-        calibration,
-        baseline_hazard,
+        calibration: calibrations.into_iter().next(),
+        regions,
+        baseline_hazard: baseline_hazard(&fits.fits, dataset),
         summary,
     })
+}
+
+/// Returns Cox's baseline. It comes from the most cautious fit that has held-out risk sets, or else from the first.
+fn baseline_hazard(fits: &[Fit], dataset: &BinnedDataset) -> Option<BaselineHazard> {
+    let fit = fits.iter().rfind(|fit| fit.report.validation_risks.is_some()).unwrap_or(&fits[0]);
+    let risks = fit.ensemble.train_risks.as_ref()?.or_held_out(fit.report.validation_risks.as_ref());
+    Some(risks.baseline_hazard(&dataset.time_slots))
 }

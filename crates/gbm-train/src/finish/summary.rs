@@ -5,11 +5,12 @@ use gbm_model::options::OptionSpec;
 use gbm_model::options::declared::*;
 use serde_json::{Value, json};
 
-use super::fit_result::Fit;
-use crate::input::BinnedDataset;
+use super::fit_result::Fits;
+use crate::context::FitRows;
 use crate::validation::Holdout;
 
-pub(super) fn summarise(fit: &Fit, dataset: &BinnedDataset) -> TrainingSummary {
+pub(super) fn summarise(fits: &Fits, fit_rows: FitRows) -> TrainingSummary {
+    let (dataset, fit) = (fit_rows.dataset, &fits.fits[fits.reported]);
     let mut history = Vec::new();
     if let Some(init_model) = dataset.job.init_model {
         history.clone_from(&init_model.data.summary.history);
@@ -17,12 +18,14 @@ pub(super) fn summarise(fit: &Fit, dataset: &BinnedDataset) -> TrainingSummary {
     }
     history.extend(&fit.report.history);
     TrainingSummary {
-        rows: Some(fit.rows as u64),
+        rows: Some(fit_rows.counts.len() as u64),
         skipped_rows: Some(dataset.skipped_rows as u64),
-        train_loss: fit.ensemble.train_loss,
+        train_loss: fits.fits[0].ensemble.train_loss,
         validation_loss: fit.report.validation_loss,
-        options: resolved_options(fit, dataset).to_string(),
-        notes: fit.notes.clone(),
+        target: Some(dataset.job.target.name().to_owned()).filter(|name| !name.is_empty()),
+        holdout: fits.holdout.clone(),
+        options: resolved_options(fits, fit_rows).to_string(),
+        notes: fits.notes.clone(),
         history,
         distributions: dataset.distributions.clone(),
     }
@@ -30,7 +33,8 @@ pub(super) fn summarise(fit: &Fit, dataset: &BinnedDataset) -> TrainingSummary {
 
 /// Returns the options that the user gave, together with the defaults that training chose, as a JSON object.
 /// Per-row options and `init_model` are left out.
-fn resolved_options(fit: &Fit, dataset: &BinnedDataset) -> Value {
+fn resolved_options(fits: &Fits, fit_rows: FitRows) -> Value {
+    let (dataset, fit) = (fit_rows.dataset, &fits.fits[fits.reported]);
     let (config, plan, params) = (dataset.job.config, &fit.plan, &fit.report.params);
     let mut options = config.summary_options.clone();
     // A null removes an option that was given but had no effect.
@@ -39,7 +43,7 @@ fn resolved_options(fit: &Fit, dataset: &BinnedDataset) -> Value {
         value => options.insert(option.name().into(), value),
     };
 
-    let objective = &fit.loss_stats.objective;
+    let objective = &fit_rows.loss_stats.objective;
     if let Some(formula) = objective.formula() {
         set(FORMULA, json!(formula.text));
         set(FORMULA_LINK, json!(formula.link.name()));
@@ -58,7 +62,7 @@ fn resolved_options(fit: &Fit, dataset: &BinnedDataset) -> Value {
     }
 
     set(EFFORT, json!(plan.effort.or(config.effort).map(|effort| effort.name())));
-    set(N_TREES, json!(fit.ensemble.rounds()));
+    set(N_TREES, json!(fits.rounds()));
     set(LEARNING_RATE, json!(params.learning_rate));
     set(MAX_LEAVES, json!(params.tree.max_leaves));
     set(MAX_BINS, json!(dataset.max_bins));
@@ -72,10 +76,7 @@ fn resolved_options(fit: &Fit, dataset: &BinnedDataset) -> Value {
     set(SEED, json!(config.seed));
     set(EARLY_STOPPING, json!(fit.report.trial_patience));
     set(REFIT, json!((plan.holdout != Holdout::None).then_some(plan.refit)));
-    set(
-        VALIDATION_FRACTION,
-        if let Holdout::Random { fraction } = plan.holdout { json!(fraction) } else { Value::Null },
-    );
+    set(VALIDATION_FRACTION, json!(plan.holdout.fraction()));
     options.sort_keys();
     options.into()
 }

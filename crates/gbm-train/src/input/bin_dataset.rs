@@ -5,11 +5,11 @@ use std::sync::atomic::AtomicU32;
 
 use gbm_base::Result;
 use gbm_model::model::ObjectiveKind;
-use gbm_shard::Shard;
 use gbm_shard::requests::bin::{BinRows, LabelMapping};
 use gbm_shard::requests::profile::CompareOffsets;
 use gbm_shard::requests::read::{Prefetch, ReadRows};
 use gbm_shard::requests::target::SketchTarget;
+use gbm_shard::{Selection, Shard, Together};
 use gbm_tree::binning::{BinMapper, DEFAULT_MAX_BINS};
 
 use super::bins::ChosenBins;
@@ -18,8 +18,9 @@ use super::features::Features;
 use super::job::Job;
 use super::objective::{choose_objective, may_infer_classifier};
 use super::task::Task;
-use super::{conflicts, duplicates, values};
-use crate::config::Effort;
+use super::time::TimeAxis;
+use super::{conflicts, duplicates, extreme_target, values};
+use crate::config::{Effort, TrainConfig};
 
 /// Cox's loss has at most this many time slots. With more distinct event times, neighbouring times count as tied.
 const MAX_TIME_SLOTS: usize = 1_024;
@@ -65,8 +66,11 @@ pub(crate) fn bin_dataset<'a>(
         notes.extend(offset_note(&job, shard, &features)?);
     }
     features.detect_prose(shard, &mut notes)?;
-    let ChosenBins { mapper, collision_rate, repeated_values, distributions } =
-        features.choose_bins(shard, summary.rows, config.max_bins, &mut notes)?;
+    let may_find_structure = may_find_structure(config, purpose);
+    let may_be_id = |feature: usize| may_find_structure && constraints.monotone_directions[feature] == 0;
+    let bins = features.choose_bins(shard, summary.rows, config.max_bins, may_be_id, &mut notes)?;
+    let time = TimeAxis::find(config, &bins, may_find_structure)?;
+    let ChosenBins { mapper, collision_rate, repeated_values, distributions, .. } = bins;
 
     let weights = summary.values.weight;
     let is_weighted = weights.min_if_any().is_some() && (weights.min != 1.0 || weights.max != 1.0);
@@ -76,16 +80,29 @@ pub(crate) fn bin_dataset<'a>(
         groups: summary.groups,
         is_weighted,
         needs_keys: needs_row_keys(&job, &task, &mapper, purpose),
+        time_parts: time.as_ref().map(TimeAxis::parts).unwrap_or_default().into(),
     })?;
     let target_collision_rate = || Ok(shard.ask(&SketchTarget)?.collision_rate());
-    let copies_together =
-        duplicates::copies_together(&duplicate_stats, summary.rows, collision_rate, target_collision_rate)?;
+    let has_whole_weights = is_weighted && !summary.values.has_fractional_weight;
+    let has_counts = has_whole_weights
+        && chooses_held_out_rows(config, purpose)
+        && !config.has_group()
+        && duplicates::are_counted(&duplicate_stats, target_collision_rate)?;
+    let together = match (config.has_group(), has_counts) {
+        (true, _) => Together::Groups,
+        (_, true) => Together::SameFeatures,
+        _ => {
+            let copies =
+                duplicates::copies_together(&duplicate_stats, summary.rows, collision_rate, target_collision_rate);
+            Together::Copies(copies?)
+        }
+    };
     let time_slots = match task.objective {
         // The shard stores the time of a censored row as a negative target, so the spans from 0 are the events.
         ObjectiveKind::Cox => shard.ask(&SketchTarget)?.spans_from(0.0, MAX_TIME_SLOTS),
         _ => Vec::new(),
     };
-    Ok(Some(BinnedDataset {
+    let mut dataset = BinnedDataset {
         job,
         shard,
         task,
@@ -96,13 +113,30 @@ pub(crate) fn bin_dataset<'a>(
         distributions,
         time_slots,
         value_summary: summary.values,
-        copies_together,
+        rows: Selection::default(),
+        together,
+        has_counts,
+        time,
+        may_find_structure,
         max_weight: is_weighted.then_some(weights.max),
         fold_summary: summary.folds,
         skipped_rows: summary.skipped,
         notes,
         next_run_id: AtomicU32::new(0),
-    }))
+    };
+    extreme_target::check(&mut dataset, summary.rows)?;
+    Ok(Some(dataset))
+}
+
+fn chooses_held_out_rows(config: &TrainConfig, purpose: Purpose) -> bool {
+    config.wants_holdout() || purpose == Purpose::CrossValidate
+}
+
+/// Whether the options leave it to training to find out which rows it should hold out.
+fn may_find_structure(config: &TrainConfig, purpose: Purpose) -> bool {
+    let columns = &config.columns;
+    let is_told = config.has_group() || columns.validation.is_some() || columns.fold.is_some();
+    chooses_held_out_rows(config, purpose) && !is_told && !config.wants_random_holdout
 }
 
 /// Whether training may draw single rows at random, which needs a hash of each row. Hashing takes time.

@@ -13,6 +13,7 @@ use gbm_shard::requests::vocabulary::{CountTextLengths, DistinctSample, SampleTe
 use gbm_tree::binning::{BinMapper, DEFAULT_MAX_BINS, FeatureProfile};
 
 use super::features::{FeatureKind, Features};
+use super::ids::{MIN_IDS, MIN_ROWS_PER_ID, is_named_as_id};
 use super::misread;
 use super::vocabulary::choose_vocabulary;
 
@@ -31,6 +32,8 @@ pub(super) struct ChosenBins {
     pub collision_rate: f64,
     /// For each feature, its number of distinct values if most values occur on several rows, and otherwise `None`.
     pub repeated_values: Vec<Option<usize>>,
+    /// Whether each feature is numeric, and has only whole numbers.
+    pub has_whole_numbers: Vec<bool>,
     /// For each feature, the distribution that the model stores for `drift`.
     pub distributions: Vec<Distribution>,
 }
@@ -84,17 +87,22 @@ impl Features<'_> {
     }
 
     /// Has the shard profile each feature, and chooses the feature's bins or vocabulary.
+    ///
+    /// A feature of whole numbers that is named as an id, and whose values repeat, becomes categorical if `may_be_id`
+    /// allows it. Only then can a model tell a known id from an unseen one.
     pub fn choose_bins(
-        &self,
+        &mut self,
         shard: &dyn Shard,
         rows: usize,
         max_bins_option: Option<usize>,
+        may_be_id: impl Fn(usize) -> bool,
         notes: &mut Vec<String>,
     ) -> Result<ChosenBins> {
         let max_bins = max_bins_option.unwrap_or(DEFAULT_MAX_BINS);
         let mut by_feature: BTreeMap<usize, (Distribution, BinMapper)> = BTreeMap::new();
         let mut collision_rate = 1.0;
         let mut repeated_values = vec![None; self.readers.len()];
+        let mut has_whole_numbers = vec![false; self.readers.len()];
 
         for (index, reader) in self.readers.iter().enumerate() {
             if self.kinds[index] == FeatureKind::TokenSet {
@@ -109,10 +117,12 @@ impl Features<'_> {
             }
         }
         for batch in self.features_to_profile().chunks(features_per_batch(max_bins, shard.scans_input())) {
-            let profiles = shard.ask(&ProfileFeatures { features: batch.into(), max_bins })?;
+            let mut profiles = shard.ask(&ProfileFeatures { features: batch.into(), max_bins })?;
+            self.profile_ids_as_categories(shard, batch, &mut profiles, rows, &may_be_id)?;
             for (&FeatureToProfile { index, .. }, profile) in batch.iter().zip(&profiles) {
                 collision_rate *= profile.collision_rate();
                 repeated_values[index] = profile.repeated_values(rows);
+                has_whole_numbers[index] = profile.distinct_whole_numbers().is_some();
             }
             let operations = 4 * profiles.iter().map(FeatureProfile::len).sum::<usize>();
             let bin_feature = |(&FeatureToProfile { index, .. }, profile): (_, FeatureProfile)| {
@@ -128,7 +138,37 @@ impl Features<'_> {
             mapper.append(feature_mapper);
         }
         self.check_categories(&mapper, notes)?;
-        Ok(ChosenBins { mapper, collision_rate, repeated_values, distributions })
+        Ok(ChosenBins { mapper, collision_rate, repeated_values, has_whole_numbers, distributions })
+    }
+
+    /// Makes the numeric ids in `batch` categorical, and replaces their `profiles`.
+    fn profile_ids_as_categories(
+        &mut self,
+        shard: &dyn Shard,
+        batch: &[FeatureToProfile],
+        profiles: &mut [FeatureProfile],
+        rows: usize,
+        may_be_id: impl Fn(usize) -> bool,
+    ) -> Result<()> {
+        let is_id = |&position: &usize| {
+            let (index, profile) = (batch[position].index, &profiles[position]);
+            let repeats = |ids: usize| ids >= MIN_IDS && MIN_ROWS_PER_ID * ids as f64 <= rows as f64;
+            let is_number = self.readers[index].feature_type == FeatureType::Number && !self.is_declared[index];
+            is_number
+                && may_be_id(index)
+                && is_named_as_id(&self.readers[index].name)
+                && profile.distinct_whole_numbers().is_some_and(repeats)
+        };
+        let positions: Vec<usize> = (0..batch.len()).filter(is_id).collect();
+        if positions.is_empty() {
+            return Ok(());
+        }
+        let features = positions.iter().map(|&position| FeatureToProfile { is_categorical: true, ..batch[position] });
+        let id_profiles = shard.ask(&ProfileFeatures { features: features.collect(), max_bins: DEFAULT_MAX_BINS })?;
+        for (position, profile) in positions.into_iter().zip(id_profiles) {
+            (self.kinds[batch[position].index], profiles[position]) = (FeatureKind::Category, profile);
+        }
+        Ok(())
     }
 
     /// Refuses undeclared categories that were meant as numbers or dates, and adds notes on other doubtful ones.

@@ -48,6 +48,7 @@ fn check_exclusive_pairs(config: &TrainConfig) -> Result<()> {
     let columns = &config.columns;
     for (first, second, has_both) in [
         ("validation", "validation_fraction", columns.validation.is_some() && config.validation_fraction.is_some()),
+        ("validation", "gap", columns.validation.is_some() && config.gap.is_some()),
         ("base_score", "init_model", config.base_score.is_some() && config.has_init_model),
         ("folds", "fold", config.folds.is_some() && columns.fold.is_some()),
     ] {

@@ -1,4 +1,4 @@
-//! Decides whether the copies of a row are one observation or many. Copies have the same features and the same target.
+//! Decides whether weights count rows, and whether the copies of a row are one observation or many. Copies have the same features and the same target.
 //!
 //! If a join has repeated the rows, a copy among the validation rows would reward memorising its twin, so the copies
 //! stay in one fold. But rows of a few flags and categories are identical by chance, as new rows will be too. Holding
@@ -16,6 +16,21 @@ const COPIES_PER_CHANCE_COPY: f64 = 8.0;
 const MIN_AGREEMENTS_PER_CONFLICT: f64 = 4.0;
 /// Copies stay together only up to one part in this many of the table. More would leave a fold no room for other rows.
 const MIN_PARTS_OF_TABLE: usize = 20;
+/// A table is taken for the result of a `GROUP BY` if chance would have made this many of its rows copies.
+const MIN_EXPECTED_COPIES: f64 = 3.0;
+
+/// Whether the rows look as if they were grouped by their features and target, so that whole weights are their counts.
+///
+/// Many rows then have the same features and different targets, and yet no row is a copy of another.
+pub(super) fn are_counted(stats: &DuplicateStats, target_collision_rate: impl FnOnce() -> Result<f64>) -> Result<bool> {
+    let rows_with_rivals = stats.different_target as f64 / DuplicateStats::UNITS_PER_ROW as f64;
+    if stats.same_target > 0 || rows_with_rivals < MIN_EXPECTED_COPIES {
+        return Ok(false);
+    }
+    // A target that never repeats agrees only with itself, and that does not count.
+    let agreement_rate = target_collision_rate()? - 1.0 / stats.distinct_rows as f64;
+    Ok(rows_with_rivals * agreement_rate / (1.0 - agreement_rate) >= MIN_EXPECTED_COPIES)
+}
 
 /// Returns how many copies of a row go to the same fold. 1 means that each copy is assigned separately.
 ///

@@ -143,7 +143,7 @@ impl<'a> Features<'a> {
     /// Returns the options `monotone` and `interactions`, with indices in place of the features' names.
     pub fn constraints(&self, config: &TrainConfig) -> Result<Constraints> {
         let n_features = self.readers.len();
-        let mut constraints = Constraints { monotone_directions: vec![0; n_features], interactions: Vec::new() };
+        let mut constraints = Constraints { monotone_directions: vec![0; n_features], ..Constraints::default() };
         for &(ref name, direction) in config.monotone.iter().flatten() {
             for index in self.indices_of(MONOTONE, name)? {
                 let remedy = match (self.kinds[index], self.is_declared[index]) {

@@ -1,23 +1,20 @@
 //! Notes: warnings, stored in the model, about problems that its user might otherwise miss. A sound table gets none.
 
-mod entities;
 mod leaks;
 mod no_signal;
-mod target;
 
-use gbm_base::{ErrorKind, Result};
+use gbm_base::Result;
 
 use crate::boost::Ending;
 use crate::context::FitContext;
 use crate::ensemble::Ensemble;
 use crate::finish::FitReport;
 use crate::input::BinnedDataset;
-use crate::progress::Reporter;
 use crate::search::Search;
 
-/// Returns notes on outliers in the target, and on features that leak it. `rows` is the number of rows in the table.
-pub(crate) fn on_table(dataset: &BinnedDataset, rows: usize) -> Result<Vec<String>> {
-    Ok(target::check(dataset, rows)?.into_iter().chain(leaks::check(dataset, rows)?).collect())
+/// Returns a note if a feature leaks the target.
+pub(crate) fn on_table(dataset: &BinnedDataset) -> Result<Option<String>> {
+    leaks::check(dataset, dataset.distributions[0].rows as usize)
 }
 
 /// Returns a note if training tried to grow trees, but none of them could split.
@@ -27,12 +24,7 @@ pub(crate) fn on_splits(ensemble: &Ensemble, report: &FitReport) -> Option<Strin
 }
 
 /// Returns notes on what the validation rows showed. `validation_loss` is that of the ensemble that the search chose.
-pub(crate) fn on_search<'a>(
-    context: &FitContext<'a, '_>,
-    search: &Search,
-    validation_loss: Option<f64>,
-    reporter: &Reporter<'a>,
-) -> Result<Vec<String>> {
+pub(crate) fn on_search(context: &FitContext, search: &Search, validation_loss: Option<f64>) -> Vec<String> {
     let (job, best) = (&context.dataset.job, search.best());
     let user_set_the_limit = job.config.n_trees.is_some() || job.config.learning_rate.is_some();
     let mut notes = Vec::from_iter(match best.trials[0].run.ending {
@@ -52,12 +44,6 @@ pub(crate) fn on_search<'a>(
                      The features seem to say little about the target."
                 .into(),
         });
-    } else {
-        // This check makes more boosting runs. If they run out of memory, training goes on without the note.
-        match entities::check(context, search, reporter) {
-            Err(error) if error.kind() == ErrorKind::Memory => {}
-            result => notes.extend(result?),
-        }
     }
-    Ok(notes)
+    notes
 }

@@ -13,10 +13,7 @@ const MAX_CHANCE_IMPROVEMENT: f64 = 0.08;
 pub(super) fn has_learned_nothing(search: &Search, validation_loss: Option<f64>) -> bool {
     let (params, trials) = (&search.best().params, &search.best().trials);
     let total_rows = search.total_validation_rows() as f64;
-    let folds = trials.iter().zip(&search.validation_rows);
-    let starting_loss: Option<f64> =
-        folds.map(|(trial, &rows)| Some(trial.run.losses[0].validation_loss? * (rows as f64 / total_rows))).sum();
-    let (Some(starting_loss), Some(final_loss)) = (starting_loss, validation_loss) else { return false };
+    let (Some(starting_loss), Some(final_loss)) = (search.starting_loss(), validation_loss) else { return false };
     let improvement = params.metric_sign() * (starting_loss - final_loss) / starting_loss.abs();
     let chance_improvement =
         (BASE_CHANCE_IMPROVEMENT + CHANCE_IMPROVEMENT_ROWS / total_rows).min(MAX_CHANCE_IMPROVEMENT);

@@ -5,7 +5,8 @@ use gbm_base::numeric::math::mix;
 use gbm_model::formula::LossShape;
 use gbm_model::metric::Metric;
 use gbm_model::model::ObjectiveKind;
-use gbm_tree::tree::{GrowPolicy, TreeParams};
+use gbm_shard::Together;
+use gbm_tree::tree::{Constraints, GrowPolicy, TreeParams};
 
 use super::presets::Preset;
 use super::search_plan::SearchPlan;
@@ -34,6 +35,8 @@ pub(crate) struct BoostParams {
     pub learning_rate: f64,
     pub row_sample: f64,
     pub seed: u64,
+    /// Which rows a target encoding keeps in one fold.
+    pub together: Together,
     pub tree: TreeParams,
     /// See [`Preset::exact_every`].
     pub exact_every: usize,
@@ -66,6 +69,7 @@ impl BoostParams {
             learning_rate,
             row_sample: config.row_sample.unwrap_or(preset.row_sample),
             seed: config.seed,
+            together: plan.together,
             tree: tree_params(dataset, loss_stats, plan, preset),
             exact_every: if config.feature_sample == Some(1.0) { 1 } else { preset.exact_every },
             feature_weight_power: preset.feature_weight_power,
@@ -92,6 +96,7 @@ impl BoostParams {
             learning_rate,
             row_sample: 1.0,
             seed: 0,
+            together: dataset.together,
             tree: TreeParams {
                 max_leaves,
                 max_depth: None,
@@ -143,14 +148,14 @@ fn tree_params(dataset: &BinnedDataset, loss_stats: &LossStats, plan: &SearchPla
     TreeParams {
         max_leaves: config.max_leaves.unwrap_or_else(|| default_max_leaves(config.max_depth, plan, preset)),
         max_depth: config.max_depth,
-        min_leaf_rows: config.min_leaf_rows.unwrap_or_else(|| default_min_leaf_rows(loss_stats, plan, preset)),
+        min_leaf_rows: config.min_leaf_rows.unwrap_or_else(|| default_min_leaf_rows(dataset, loss_stats, plan, preset)),
         min_leaf_hessian: config.min_leaf_hessian.unwrap_or(MIN_LEAF_HESSIAN_FRACTION * loss_stats.typical_hessian),
         min_gain: config.min_gain.unwrap_or(0.0),
         l1: config.l1.unwrap_or(0.0),
         l2: config.l2.unwrap_or_else(|| preset.l2_factor * default_l2(loss_stats, plan)),
         feature_sample: config.feature_sample.unwrap_or(if has_few_features { 1.0 } else { preset.feature_sample }),
         grow_policy: preset.grow_policy,
-        constraints: dataset.constraints.clone(),
+        constraints: Constraints { ignored_features: Vec::from_iter(plan.ignored_id), ..dataset.constraints.clone() },
     }
 }
 
@@ -164,7 +169,10 @@ fn default_max_leaves(max_depth: Option<usize>, plan: &SearchPlan, preset: &Pres
     (preset.leaves_factor * base_leaves).clamp(8.0, MAX_PRESET_LEAVES) as usize
 }
 
-fn default_min_leaf_rows(loss_stats: &LossStats, plan: &SearchPlan, preset: &Preset) -> usize {
+fn default_min_leaf_rows(dataset: &BinnedDataset, loss_stats: &LossStats, plan: &SearchPlan, preset: &Preset) -> usize {
+    if dataset.has_counts && plan.stops_early {
+        return 1;
+    }
     let rows = plan.rows as f64;
     // Without early stopping, larger leaves are the only guard against overfitting.
     let for_small_tables = if plan.stops_early { (rows.sqrt() / 4.0).min(10.0) } else { (rows / 20.0).min(20.0) };

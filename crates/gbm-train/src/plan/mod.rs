@@ -8,4 +8,4 @@ mod presets;
 mod search_plan;
 
 pub(crate) use boost_params::{BoostParams, DEFAULT_ROUNDS};
-pub(crate) use search_plan::SearchPlan;
+pub(crate) use search_plan::{MIN_HELD_OUT_EVENTS, SearchPlan};

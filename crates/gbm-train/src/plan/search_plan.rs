@@ -1,15 +1,28 @@
 //! Decides what a fit tries, from the option `effort` and the size of the table.
 
+use gbm_base::Result;
+use gbm_model::model::ObjectiveKind;
 use gbm_shard::requests::counts::RowCounts;
+use gbm_shard::{Selection, Together};
 
 use super::presets::*;
 use crate::config::Effort;
 use crate::input::BinnedDataset;
 use crate::validation::Holdout;
 
+/// Held-out rows with this many events are enough to estimate Cox's baseline from.
+pub(crate) const MIN_HELD_OUT_EVENTS: usize = 1_000;
+
 /// What one fit will do. A *trial* is one boosting run of a preset on one validation fold.
+#[derive(Clone)]
 pub(crate) struct SearchPlan {
     pub holdout: Holdout,
+    /// Which rows cross fitting keeps together.
+    pub together: Together,
+    /// An id that the trees may not split on.
+    pub ignored_id: Option<usize>,
+    /// The features that say when a row was, if the search is to try leaving them out.
+    pub optional_features: Vec<usize>,
     /// `None` for textbook boosting, in which no setting is chosen by validation.
     pub effort: Option<Effort>,
     /// Whether the validation loss decides the number of rounds.
@@ -18,12 +31,12 @@ pub(crate) struct SearchPlan {
     pub refit: bool,
     /// Whether an intercept makes the predictions for the training rows add up to their targets.
     pub matches_total: bool,
-    /// The number of rows that the option `validation` does not mark.
+    /// The number of rows that the option `validation` does not mark or, if weights count rows, that they stand for.
     pub rows: usize,
 
     /// The presets to try. If their losses tie, the earlier one wins.
     pub presets: Vec<Preset>,
-    /// The number of folds to validate on, out of five.
+    /// The number of folds to validate on. Random folds are taken from five.
     pub n_folds: usize,
     /// Every preset is tried on this many folds. Only the useful ones are tried on the remaining folds.
     pub n_screening_folds: usize,
@@ -46,7 +59,7 @@ pub(crate) struct SearchPlan {
 
 impl SearchPlan {
     /// Returns the plan for the rows that `counts` describes.
-    pub fn choose(dataset: &BinnedDataset, counts: &RowCounts, holdout: Holdout) -> Self {
+    pub fn choose(dataset: &BinnedDataset, rows: &Selection, counts: &RowCounts, holdout: Holdout) -> Result<Self> {
         let (config, objective) = (dataset.job.config, &dataset.task.objective);
         let has_validation = holdout != Holdout::None;
         let has_n_trees = config.n_trees.is_some();
@@ -60,9 +73,15 @@ impl SearchPlan {
         // The best predictions under a formula need not add up to the targets.
         let matches_total = objective.has_log_link() && objective.formula().is_none() && !is_fully_specified;
 
-        let rows = counts.len() - counts.validation_rows;
+        let together = holdout.together(dataset, rows)?;
+        let rows = if holdout.fraction().is_some() {
+            dataset.observations(counts)
+        } else {
+            counts.len() - counts.validation_rows
+        };
         let defaults = Self::for_effort(effort.unwrap_or(Effort::Fast), rows, dataset.task.outputs);
-        let mut plan = Self { holdout, effort, stops_early, refit, matches_total, ..defaults };
+        let mut plan = Self { holdout, together, effort, stops_early, refit, matches_total, ..defaults };
+        plan.adapt_folds(dataset, counts);
         match effort {
             None => plan.presets = vec![PLAIN],
             Some(effort) if effort.compares_presets() && has_n_trees => plan.presets.insert(0, PLAIN),
@@ -76,7 +95,36 @@ impl SearchPlan {
         if !refit || config.validation_fraction.is_some() {
             plan.n_folds = 1;
         }
-        plan
+        Ok(plan)
+    }
+
+    /// Adds folds where the rows of one fold would be too few, or too much alike, to go by.
+    fn adapt_folds(&mut self, dataset: &BinnedDataset, counts: &RowCounts) {
+        let wanted_rows = match self.effort {
+            None | Some(Effort::Fast) => 500.0,
+            Some(Effort::Normal) => 6_000.0,
+            Some(Effort::Best) => 24_000.0,
+        };
+        let folds_for = |fold_fraction: f64, max_folds: f64| {
+            (wanted_rows / (fold_fraction * counts.len() as f64)).round().clamp(1.0, max_folds) as usize
+        };
+        self.n_folds = match self.holdout {
+            // An earlier period has less history before it, and says less about the future.
+            Holdout::Later { fraction, by_group: false } => folds_for(fraction, 2.0),
+            Holdout::Later { fraction, by_group: true } => folds_for(fraction / 3.0, 3.0),
+            Holdout::Random { by_group: true, .. } if !dataset.job.config.has_group() => folds_for(0.2, 5.0),
+            // Cox's baseline comes from the held-out rows, so they need enough events, or else all of them.
+            Holdout::Random { .. } if dataset.task.objective == ObjectiveKind::Cox => {
+                let events = counts.len() - counts.negative_targets;
+                self.n_folds.max((5.5 * MIN_HELD_OUT_EVENTS as f64 / events as f64).ceil().min(5.0) as usize)
+            }
+            // A fold of counted rows is quick, however many rows it stands for.
+            _ if dataset.has_counts => self.n_folds.max(folds_for(0.2, 5.0)),
+            _ => self.n_folds,
+        };
+        if self.holdout.is_later() {
+            self.n_screening_folds = self.n_folds;
+        }
     }
 
     /// Returns the plan of an effort level, before the holdout and the other options are taken into account.
@@ -93,6 +141,9 @@ impl SearchPlan {
 
         let normal = Self {
             holdout: Holdout::None,
+            together: Together::Copies(1),
+            ignored_id: None,
+            optional_features: Vec::new(),
             effort: Some(effort),
             stops_early: false,
             refit: false,

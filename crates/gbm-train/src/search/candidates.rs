@@ -22,6 +22,19 @@ pub(crate) struct Candidate<'a, 'b> {
     pub weight: f64,
 }
 
+impl Candidate<'_, '_> {
+    /// Returns the mean number of rounds that the trials kept after any GAM initialisation.
+    pub fn mean_rounds(&self) -> f64 {
+        self.trials.iter().map(|trial| trial.run.grown_rounds()).sum::<usize>() as f64 / self.trials.len() as f64
+    }
+
+    /// Returns the settings of a run that is like the trials, but does not stop early.
+    pub fn fixed_params(&self) -> BoostParams {
+        let gam_init = self.params.gam_init && self.trials.iter().any(|trial| trial.run.rounds > 0);
+        BoostParams { rounds: self.mean_rounds().round() as usize, patience: None, gam_init, ..self.params.clone() }
+    }
+}
+
 /// The state of a search, and at the end its result.
 pub(crate) struct Search<'a, 'b> {
     /// At the end these are only the candidates that earned a weight, with the largest weight first.
@@ -32,6 +45,42 @@ pub(crate) struct Search<'a, 'b> {
     pub found_split: bool,
     /// The number of validation rows in each fold.
     pub validation_rows: Vec<usize>,
+    /// The mean number of training rows in a fold.
+    pub mean_train_rows: f64,
+}
+
+/// How a candidate or an ensemble did on validation rows, in a form that can be compared across holdouts.
+#[derive(Clone, Copy)]
+pub(crate) struct TrialResult {
+    /// The loss or, for a metric whose best value is 1, the distance from that.
+    pub loss: f64,
+    /// The same measure before the first tree.
+    starting_loss: f64,
+}
+
+impl TrialResult {
+    pub fn new(params: &BoostParams, result: f64, starting_result: f64) -> Self {
+        let to_loss = |value: f64| if params.metric_sign() < 0.0 { 1.0 - value } else { value };
+        Self { loss: to_loss(result), starting_loss: to_loss(starting_result) }
+    }
+
+    /// Returns the fraction by which this loss is above another.
+    pub fn excess_over(self, other: Self) -> f64 {
+        (self.loss - other.loss) / other.loss.abs().max(f64::MIN_POSITIVE)
+    }
+
+    /// Returns the fraction of the starting loss that the trees removed, from 0 to 1.
+    pub fn gain_over_start(self) -> f64 {
+        let gain = (self.starting_loss - self.loss) / self.starting_loss.abs();
+        if gain > 0.0 { gain.min(1.0) } else { 0.0 }
+    }
+
+    /// Whether this loss is at most `fraction` above the loss on other rows. Those rows may be harder by chance, so it
+    /// must also hold for each loss relative to its starting loss.
+    pub fn is_within(self, fraction: f64, other: Self) -> bool {
+        let relative = |result: Self| Self { loss: result.loss / result.starting_loss.abs(), ..result };
+        self.excess_over(other) <= fraction && relative(self).excess_over(relative(other)) <= fraction
+    }
 }
 
 impl<'a, 'b> Search<'a, 'b> {
@@ -42,6 +91,42 @@ impl<'a, 'b> Search<'a, 'b> {
 
     pub fn total_validation_rows(&self) -> usize {
         self.validation_rows.iter().sum()
+    }
+
+    /// Returns the validation loss before the first tree.
+    pub fn starting_loss(&self) -> Option<f64> {
+        self.mean_over_folds(self.best(), |run| run.losses[0].validation_loss)
+    }
+
+    /// Returns one candidate's result on the folds that it has been tried on.
+    pub fn result_of(&self, index: usize) -> Option<TrialResult> {
+        let candidate = &self.candidates[index];
+        let loss = self.mean_over_folds(candidate, Run::validation_loss)?;
+        let starting_loss = self.mean_over_folds(candidate, |run| run.losses[0].validation_loss)?;
+        Some(TrialResult::new(&candidate.params, loss, starting_loss))
+    }
+
+    /// Returns the result of the ensemble, under the candidates' present weights.
+    pub fn result_of_ensemble(&mut self, plan: &SearchPlan) -> Result<Option<TrialResult>> {
+        let losses = self.score_ensemble(plan)?.zip(self.starting_loss());
+        Ok(losses.map(|(loss, starting_loss)| TrialResult::new(&self.best().params, loss, starting_loss)))
+    }
+
+    /// Returns the mean of a value of a candidate's trials, weighted by their validation rows.
+    /// It leaves out the trials in which the value is undefined.
+    fn mean_over_folds(&self, candidate: &Candidate<'a, 'b>, value: impl Fn(&Run<'a>) -> Option<f64>) -> Option<f64> {
+        let folds = candidate.trials.iter().zip(&self.validation_rows);
+        weighted_mean(&Vec::from_iter(folds.filter_map(|(trial, &rows)| Some((value(&trial.run)?, rows as f64)))))
+    }
+
+    pub fn set_weights(&mut self, weights: &[f64]) {
+        self.candidates.iter_mut().zip(weights).for_each(|(candidate, &weight)| candidate.weight = weight);
+    }
+
+    /// Removes the candidates that have no weight, and sorts the rest with the largest weight first.
+    pub fn drop_unweighted_candidates(&mut self) {
+        self.candidates.retain(|candidate| candidate.weight > 0.0);
+        self.candidates.sort_by(|a, b| b.weight.total_cmp(&a.weight));
     }
 
     /// Returns the validation loss of the chosen ensemble, and leaves its scores in the best candidate's trials.
@@ -84,7 +169,11 @@ impl<'a, 'b> Search<'a, 'b> {
             scores.blend(Role::Validation, &members, intercept)?;
             losses_and_rows.extend(scores.validation_loss(metric)?.map(|loss| (loss, rows as f64)));
         }
-        let total_rows: f64 = losses_and_rows.iter().map(|(_, rows)| rows).sum();
-        Ok(losses_and_rows.iter().map(|(loss, rows)| loss * (rows / total_rows)).reduce(|a, b| a + b))
+        Ok(weighted_mean(&losses_and_rows))
     }
+}
+
+fn weighted_mean(values_and_weights: &[(f64, f64)]) -> Option<f64> {
+    let total: f64 = values_and_weights.iter().map(|(_, weight)| weight).sum();
+    values_and_weights.iter().map(|(value, weight)| value * (weight / total)).reduce(|a, b| a + b)
 }

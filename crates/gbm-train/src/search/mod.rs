@@ -1,10 +1,11 @@
 //! The search: tries each preset on the same validation folds, weights the presets, and plans their refit.
 
 mod candidates;
+pub(crate) mod optimism;
 mod refit;
 mod selection;
 mod trials;
 
-pub(crate) use candidates::{Search, Trial};
+pub(crate) use candidates::{Search, Trial, TrialResult};
 pub(crate) use refit::{FinalRun, plan_refits};
-pub(crate) use trials::run_search;
+pub(crate) use trials::Folds;

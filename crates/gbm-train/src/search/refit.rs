@@ -5,13 +5,26 @@ use crate::boost::Ending;
 use crate::context::FitContext;
 use crate::plan::{BoostParams, DEFAULT_ROUNDS};
 
+/// What limits the rounds for later rows is change over time, so a longer history counts as at most this much longer.
+const MAX_GROWTH_OF_HISTORY: f64 = 1.25;
+
 /// A boosting run on all the rows, whose trees will be part of the model.
+#[derive(Clone)]
 pub(crate) struct FinalRun {
     /// The factor on the run's trees.
     pub weight: f64,
     pub params: BoostParams,
     /// The rounds that a GAM initialisation is likely to add. Only the progress report uses this.
     pub expected_gam_rounds: usize,
+    /// The settings of a trial that stands in for this run on other folds. It does not stop early.
+    pub trial_params: BoostParams,
+}
+
+impl FinalRun {
+    /// Returns the only run of a fit that has no validation rows.
+    pub fn unvalidated(params: BoostParams) -> Self {
+        Self { weight: 1.0, trial_params: params.clone(), params, expected_gam_rounds: 0 }
+    }
 }
 
 /// Returns a final run for each candidate of a finished search.
@@ -25,11 +38,10 @@ fn plan_refit(context: &FitContext, search: &Search, candidate: &Candidate, prio
     let runs = || candidate.trials.iter().map(|trial| &trial.run);
 
     // The refit has more rows than a trial, so it can take a few more rounds before it overfits.
-    let rows = context.counts.len() as f64;
-    let validation_rows = search.total_validation_rows() as f64 / search.validation_rows.len() as f64;
-    let row_factor = if plan.stops_early { libm::pow(rows / (rows - validation_rows), 0.8) } else { 1.0 };
-    let mean_trial_rounds = runs().map(|run| run.grown_rounds()).sum::<usize>() as f64 / candidate.trials.len() as f64;
-    let rounds_at_trial_rate = mean_trial_rounds * row_factor;
+    let rows = context.dataset.observations(context.counts) as f64;
+    let max_growth = if plan.holdout.is_later() { MAX_GROWTH_OF_HISTORY } else { f64::INFINITY };
+    let row_factor = if plan.stops_early { libm::pow(max_growth.min(rows / search.mean_train_rows), 0.8) } else { 1.0 };
+    let rounds_at_trial_rate = candidate.mean_rounds() * row_factor;
 
     let may_lower_rate = plan.stops_early && config.n_trees.is_none() && config.learning_rate.is_none();
     let total_divisor = plan.learning_rate_divisor.min(plan.refit_round_budget / rounds_at_trial_rate);
@@ -47,18 +59,17 @@ fn plan_refit(context: &FitContext, search: &Search, candidate: &Candidate, prio
     // A trial that was still improving at its limit on rounds needs more progress, and not only smaller steps.
     let hit_round_limit = runs().any(|run| matches!(run.ending, Ending::RoundLimit { .. }));
     let rate_divisor = if hit_round_limit { divisor.sqrt() } else { divisor };
-    let gam_init = candidate.params.gam_init && runs().any(|run| run.rounds > 0);
+    let trial_params = candidate.fixed_params();
     FinalRun {
         weight: candidate.weight * search.inverse_temperature,
         params: BoostParams {
             rounds: rounds.min(config.n_trees.unwrap_or(usize::MAX)),
-            patience: None,
             learning_rate: candidate.params.learning_rate / rate_divisor,
             prior_gains: prior_gains.into(),
-            gam_init,
-            ..candidate.params.clone()
+            ..trial_params.clone()
         },
-        expected_gam_rounds: if gam_init { candidate.trials[0].run.gam_rounds } else { 0 },
+        expected_gam_rounds: if trial_params.gam_init { candidate.trials[0].run.gam_rounds } else { 0 },
+        trial_params,
     }
 }
 

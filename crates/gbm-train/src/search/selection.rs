@@ -22,11 +22,8 @@ pub(super) fn drop_useless_candidates(search: &mut Search, context: &FitContext)
 pub(super) fn weight_candidates(search: &mut Search, context: &FitContext) -> Result<()> {
     let n_steps = context.plan.n_selection_steps;
     let selection_counts = select_ensemble(search, n_steps)?;
-    for (candidate, count) in search.candidates.iter_mut().zip(selection_counts) {
-        candidate.weight = count / n_steps as f64;
-    }
-    search.candidates.retain(|candidate| candidate.weight > 0.0);
-    search.candidates.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+    search.set_weights(&Vec::from_iter(selection_counts.iter().map(|count| count / n_steps as f64)));
+    search.drop_unweighted_candidates();
 
     let objective = &context.loss_stats.objective;
     let predicts_probabilities = *objective == ObjectiveKind::LogLoss || objective.has_logit_link();

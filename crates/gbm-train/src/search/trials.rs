@@ -2,82 +2,117 @@
 
 use gbm_base::Result;
 use gbm_model::model::ObjectiveKind;
-use gbm_shard::RowSplit;
 use gbm_shard::requests::counts::RowCounts;
+use gbm_shard::{RowSplit, Selection};
 
 use super::candidates::{Candidate, Search, Trial};
 use super::selection::{drop_useless_candidates, weight_candidates};
-use crate::boost::RunRows;
+use crate::boost::{RunRows, TextEncodings};
 use crate::context::FitContext;
 use crate::parallel;
 use crate::plan::BoostParams;
 use crate::progress::Reporter;
 use crate::text_features::encode_text_features;
+use crate::validation::validation_splits;
 
-/// Tries each of `candidates` on `splits`, and returns those that earn a weight in the ensemble.
-pub(crate) fn run_search<'a, 'b>(
-    context: &FitContext<'a, 'b>,
-    candidates: Vec<BoostParams>,
-    splits: &[RowSplit],
+/// The validation folds of a fit, on which candidates can be tried.
+pub(crate) struct Folds<'a, 'b> {
+    context: FitContext<'a, 'b>,
     reporter: &'b Reporter<'a>,
-) -> Result<Search<'a, 'b>> {
-    let train_counts = splits.iter().map(|split| context.dataset.count(&split.train)).collect::<Result<Vec<_>>>()?;
-    let mut search = Search {
-        candidates: candidates
-            .into_iter()
-            .map(|params| Candidate { params, trials: Vec::new(), weight: 0.0 })
-            .collect(),
-        inverse_temperature: 1.0,
-        found_split: false,
-        validation_rows: train_counts.iter().map(|train| context.counts.len() - train.len()).collect(),
-    };
-
-    let n_screening = context.plan.n_screening_folds.min(splits.len());
-    run_trials(&mut search, context, &splits[..n_screening], &train_counts[..n_screening], reporter)?;
-    if splits.len() > n_screening {
-        drop_useless_candidates(&mut search, context)?;
-        run_trials(&mut search, context, &splits[n_screening..], &train_counts[n_screening..], reporter)?;
-    }
-    weight_candidates(&mut search, context)?;
-    Ok(search)
+    folds: Vec<Fold>,
 }
 
-/// Gives every candidate a trial on each of `splits`.
-fn run_trials<'a, 'b>(
-    search: &mut Search<'a, 'b>,
-    context: &FitContext<'a, 'b>,
-    splits: &[RowSplit],
-    train_counts: &[RowCounts],
-    reporter: &'b Reporter<'a>,
-) -> Result<()> {
-    let (plan, n_folds, candidates) = (context.plan, splits.len(), &search.candidates);
-    // Without a refit, a trial becomes the final model. It must then predict the test rows, and give Cox's baseline.
-    let test = context.test_rows.filter(|_| !plan.refit);
-    let needs_cox_baseline = context.loss_stats.objective == ObjectiveKind::Cox && !plan.refit;
-    let booster = context.booster(reporter, plan.matches_total || needs_cox_baseline);
+struct Fold {
+    split: RowSplit,
+    train_counts: RowCounts,
+    validation_rows: usize,
+    text_encodings: Vec<TextEncodings>,
+}
 
-    let concurrency = parallel::concurrent_runs(plan.rows);
-    let encode_fold = |fold: usize| encode_text_features(context, &splits[fold].train, &train_counts[fold]);
-    let text_encodings = parallel::map(n_folds, concurrency, encode_fold)?;
-    let trials = parallel::map(candidates.len() * n_folds, concurrency, |index| {
-        let (candidate, fold) = (&candidates[index / n_folds], index % n_folds);
-        let rows = RunRows {
-            train: &splits[fold].train,
-            train_counts: &train_counts[fold],
-            validation: Some(&splits[fold].held_out),
-            test,
-            text_encodings: &text_encodings[fold],
-        };
-        let params = candidate.params.with_seed_variant(candidate.trials.len() + fold);
-        let (mut run, scores) = booster.run(&params, rows)?;
-        if plan.refit {
-            run.trees.clear();
-        }
-        Ok(Trial { run, scores })
-    })?;
-    for (index, trial) in trials.into_iter().enumerate() {
-        search.found_split |= trial.run.found_split;
-        search.candidates[index / n_folds].trials.push(trial);
+impl<'a, 'b> Folds<'a, 'b> {
+    /// Divides the rows as the plan says, and fits the text features of each fold.
+    pub fn prepare(context: FitContext<'a, 'b>, reporter: &'b Reporter<'a>) -> Result<Self> {
+        let FitContext { dataset, rows, counts, plan, .. } = context;
+        let splits = validation_splits(dataset, rows, counts, plan.holdout, plan.n_folds)?;
+        let folds = parallel::map(splits.len(), parallel::concurrent_runs(plan.rows), |index| {
+            let split = splits[index].clone();
+            let train_counts = dataset.count(&split.train)?;
+            let validation_rows = dataset.observations(&dataset.count(&split.held_out)?);
+            let text_encodings = encode_text_features(&context, &split.train, &train_counts)?;
+            Ok(Fold { split, train_counts, validation_rows, text_encodings })
+        })?;
+        Ok(Self { context, reporter, folds })
     }
-    Ok(())
+
+    /// Returns the training rows of each fold.
+    pub fn training_rows(&self) -> impl Iterator<Item = &Selection> {
+        self.folds.iter().map(|fold| &fold.split.train)
+    }
+
+    /// Returns a search that has no candidates yet.
+    pub fn start_search(&self) -> Search<'a, 'b> {
+        let train_rows = |fold: &Fold| self.context.dataset.observations(&fold.train_counts);
+        Search {
+            candidates: Vec::new(),
+            inverse_temperature: 1.0,
+            found_split: false,
+            validation_rows: self.folds.iter().map(|fold| fold.validation_rows).collect(),
+            mean_train_rows: self.folds.iter().map(train_rows).sum::<usize>() as f64 / self.folds.len() as f64,
+        }
+    }
+
+    /// Adds `candidates` to a search, and tries them on the screening folds.
+    pub fn screen(&self, search: &mut Search<'a, 'b>, candidates: impl IntoIterator<Item = BoostParams>) -> Result<()> {
+        let to_candidate = |params| Candidate { params, trials: Vec::new(), weight: 0.0 };
+        search.candidates.extend(candidates.into_iter().map(to_candidate));
+        self.run_trials(search, self.context.plan.n_screening_folds)
+    }
+
+    /// Tries the useful candidates on the remaining folds, and keeps those that earn a weight in the ensemble.
+    pub fn finish_search(&self, search: &mut Search<'a, 'b>) -> Result<()> {
+        if self.folds.len() > self.context.plan.n_screening_folds {
+            drop_useless_candidates(search, &self.context)?;
+            self.run_trials(search, self.folds.len())?;
+        }
+        weight_candidates(search, &self.context)
+    }
+
+    /// Tries an ensemble whose settings and weights are chosen already.
+    pub fn try_ensemble(&self, members: impl Iterator<Item = (BoostParams, f64)>) -> Result<Search<'a, 'b>> {
+        let mut search = self.start_search();
+        search.candidates.extend(members.map(|(params, weight)| Candidate { params, trials: Vec::new(), weight }));
+        self.run_trials(&mut search, self.folds.len())?;
+        Ok(search)
+    }
+
+    /// Runs the trials that the candidates lack on the first `n_folds` folds.
+    fn run_trials(&self, search: &mut Search<'a, 'b>, n_folds: usize) -> Result<()> {
+        let (context, plan) = (&self.context, self.context.plan);
+        // Without a refit, a trial becomes the final model. It must then predict the test rows, and give Cox's baseline.
+        let test = context.test_rows.filter(|_| !plan.refit);
+        let needs_cox_baseline = context.loss_stats.objective == ObjectiveKind::Cox && !plan.refit;
+        let booster = context.booster(self.reporter, plan.matches_total || needs_cox_baseline);
+
+        let missing_folds = |(index, candidate): (usize, &Candidate)| {
+            (candidate.trials.len()..n_folds.min(self.folds.len())).map(move |fold| (index, fold))
+        };
+        let missing: Vec<(usize, usize)> = search.candidates.iter().enumerate().flat_map(missing_folds).collect();
+        let candidates = &search.candidates;
+        let trials = parallel::map(missing.len(), parallel::concurrent_runs(plan.rows), |index| {
+            let (candidate, fold) = missing[index];
+            let Fold { split, train_counts, text_encodings, .. } = &self.folds[fold];
+            let rows =
+                RunRows { train: &split.train, train_counts, validation: Some(&split.held_out), test, text_encodings };
+            let (mut run, scores) = booster.run(&candidates[candidate].params.with_seed_variant(fold), rows)?;
+            if plan.refit {
+                run.trees.clear();
+            }
+            Ok(Trial { run, scores })
+        })?;
+        for ((candidate, _), trial) in missing.into_iter().zip(trials) {
+            search.found_split |= trial.run.found_split;
+            search.candidates[candidate].trials.push(trial);
+        }
+        Ok(())
+    }
 }

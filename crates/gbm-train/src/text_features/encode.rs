@@ -8,14 +8,14 @@ use gbm_base::data::Categories;
 use gbm_model::model::{Encoding, TokenRule};
 use gbm_shard::requests::counts::RowCounts;
 use gbm_shard::requests::text_features::{SketchTextColumn, SumTermGradients, TextFeatureId};
-use gbm_shard::{MAX_FLAGS, NumericTextColumn, Role, Selection, TextColumns};
+use gbm_shard::{MAX_FLAGS, NumericTextColumn, Role, RowShuffle, Selection, TextColumns};
 use gbm_tree::binning::{FeatureBins, ValueSketch};
 use gbm_tree::loss::gradients::GradientSum;
 
 use super::ridge::Ridge;
 use crate::boost::{Booster, RunRows, Scores, TextEncodings};
 use crate::context::FitContext;
-use crate::input::{BinnedDataset, MIN_TERM_ROWS};
+use crate::input::MIN_TERM_ROWS;
 use crate::plan::BoostParams;
 use crate::progress::Reporter;
 
@@ -58,22 +58,25 @@ pub(crate) fn encode_text_features(
     let has_other_features = !mapper.columns.is_empty() || !mapper.encoded_features.is_empty();
     let rounds = if has_other_features { RESIDUAL_ROUNDS } else { 0 };
     let max_leaves = (counts.len() / 500).clamp(4, 31);
-    let params =
+    let mut params =
         BoostParams::auxiliary(dataset, loss_stats, rounds, RESIDUAL_LEARNING_RATE, max_leaves, RESIDUAL_MIN_LEAF_ROWS);
+    params.together = context.plan.together;
+    params.tree.constraints.ignored_features.extend(context.plan.ignored_id);
     let booster = Booster { dataset, loss_stats, reporter: &Reporter::silent(), keeps_train_scores: true };
     let (_, mut scores) = booster.run(&params, RunRows::train_only(train, counts))?;
     scores.restore_best(Role::Train)?;
     scores.update_gradients()?;
-    mapper.text_features.iter().map(|&feature| encode_feature(dataset, feature, &scores)).collect()
+    mapper.text_features.iter().map(|&feature| encode_feature(context, feature, &scores)).collect()
 }
 
 /// Returns one feature's flags, then its linear scores, and then its count.
 /// They are fitted to the gradients at `scores`.
-fn encode_feature(dataset: &BinnedDataset, feature: usize, scores: &Scores) -> Result<TextEncodings> {
+fn encode_feature(context: &FitContext, feature: usize, scores: &Scores) -> Result<TextEncodings> {
+    let dataset = context.dataset;
     let (shard, max_bins) = (dataset.shard, dataset.max_bins);
     let is_free_text = dataset.mapper.features[feature].is_free_text;
     let terms = dataset.mapper.features[feature].categories.as_ref().map_or(0, Categories::len);
-    let shuffle = dataset.shuffle(!dataset.job.config.seed);
+    let shuffle = RowShuffle { seed: !dataset.job.config.seed, together: context.plan.together };
     let text_feature = TextFeatureId { run: scores.run, feature, shuffle };
 
     let sum_output = |output: usize| {

@@ -1,4 +1,5 @@
-//! Assigns the groups of the option `group` to a holdout or to folds. A group is never divided.
+//! Assigns groups to a holdout or to folds. They are the values of the option `group`, or entities that were found.
+//! A group is never divided.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -10,8 +11,11 @@ use gbm_shard::{FoldAssignment, Selection};
 
 use crate::input::BinnedDataset;
 
+/// The fold of a group that has none of the rows being divided.
+const NO_FOLD: u16 = u16::MAX;
+
 pub(super) struct Group {
-    /// The group's index among the distinct values of the option `group`.
+    /// The group's index among the groups of the table.
     code: usize,
     rows: usize,
     /// The group's number of rows with each label that it has.
@@ -22,6 +26,12 @@ pub(super) struct Group {
 pub(super) fn count_groups(dataset: &BinnedDataset, rows: &Selection) -> Result<Vec<Group>> {
     let mut counts = dataset.shard.ask(&CountGroups { selection: Cow::Borrowed(rows), strata: dataset.strata() })?.0;
     counts.sort_unstable();
+    // The rows of an entity that was found may lie in several shards.
+    counts.dedup_by(|later, earlier| {
+        let is_same = (later.group, later.label) == (earlier.group, earlier.label);
+        earlier.rows += if is_same { later.rows } else { 0 };
+        is_same
+    });
     let to_group = |label_counts: &[GroupCount]| Group {
         code: label_counts[0].group as usize,
         rows: label_counts.iter().map(|count| count.rows).sum(),
@@ -60,7 +70,7 @@ pub(super) fn assign_folds(mut groups: Vec<Group>, n_folds: usize, strata: usize
     let add_group = |label_rows: &mut [f64], group: &Group| {
         group.label_counts.iter().for_each(|count| label_rows[count.label as usize] += count.rows as f64);
     };
-    let mut fold_of_group = vec![0; count_codes(&groups)];
+    let mut fold_of_group = vec![NO_FOLD; count_codes(&groups)];
     shuffle(&mut groups, seed);
     let mut label_totals = vec![0.0; strata];
     groups.iter().for_each(|group| add_group(&mut label_totals, group));

@@ -1,6 +1,6 @@
 //! Divides rows at random into a holdout or into folds.
 //!
-//! A *stratum* is the rows with one label, or all the rows of a regression. Without the option `group`, each stratum is
+//! A *stratum* is the rows with one label, or all the rows of a regression. Unless groups are kept together, each stratum is
 //! divided separately, so every fold has the same mix of labels.
 
 use std::borrow::Cow;
@@ -9,7 +9,7 @@ use gbm_base::Result;
 use gbm_base::numeric::math::mix;
 use gbm_base::numeric::quantile;
 use gbm_shard::requests::counts::{ProbeKeys, RowCounts};
-use gbm_shard::{FoldAssignment, RowShuffle, RowSplit, Selection};
+use gbm_shard::{FoldAssignment, RowShuffle, RowSplit, Selection, Together};
 
 use super::groups::{self, count_groups};
 use crate::input::BinnedDataset;
@@ -21,10 +21,15 @@ pub(super) fn train_test_split(
     rows: &Selection,
     counts: &RowCounts,
     fraction: f64,
+    by_group: bool,
     seed: u64,
 ) -> Result<RowSplit> {
+    if dataset.has_counts {
+        // A different seed keeps this apart from the folds that `cross_validate` may have drawn from the same counts.
+        return Ok(rows.split(&FoldAssignment::ByCount { seed: mix(!seed), fractions: vec![fraction] }, 0));
+    }
     let holdout_rows = ((counts.len() as f64 * fraction).round() as usize).clamp(1, counts.len() - 1);
-    if dataset.job.config.has_group() {
+    if by_group {
         return Ok(rows.split(&groups::assign_holdout(count_groups(dataset, rows)?, holdout_rows, seed), 0));
     }
     // Rounding the running total, rather than each stratum's part, makes the parts add up to `holdout_rows`.
@@ -33,10 +38,10 @@ pub(super) fn train_test_split(
         vec![held_out_among(earlier_rows + stratum_rows) - held_out_among(earlier_rows)]
     };
     let split_by = |shuffle| Ok(rows.split(&assign_by_key(dataset, rows, counts, shuffle, fold_sizes)?, 0));
-    let split = split_by(dataset.shuffle(seed))?;
+    let split = split_by(RowShuffle { seed, together: dataset.together })?;
     // A tiny holdout may be too small for all the copies of any row. The copies are then assigned separately.
-    if dataset.copies_together > 1 && dataset.count(&split.held_out)?.len() == 0 {
-        return split_by(RowShuffle { seed, copies_together: 1 });
+    if dataset.together != Together::Copies(1) && dataset.count(&split.held_out)?.len() == 0 {
+        return split_by(RowShuffle { seed, together: Together::Copies(1) });
     }
     Ok(split)
 }
@@ -46,10 +51,14 @@ pub(crate) fn assign_folds(
     dataset: &BinnedDataset,
     rows: &Selection,
     n_folds: usize,
+    by_group: bool,
     seed: u64,
 ) -> Result<FoldAssignment> {
-    if dataset.job.config.has_group() {
+    if by_group {
         return Ok(groups::assign_folds(count_groups(dataset, rows)?, n_folds, dataset.strata(), seed));
+    }
+    if dataset.has_counts {
+        return Ok(FoldAssignment::ByCount { seed, fractions: vec![1.0 / n_folds as f64; n_folds - 1] });
     }
     // The sizes are those of a round robin, in which each stratum continues from the fold where the last one stopped.
     let fold_rows_among = |rows: usize, fold: usize| (rows + n_folds - 1 - fold) / n_folds;
@@ -57,7 +66,8 @@ pub(crate) fn assign_folds(
         let size = |fold| fold_rows_among(earlier_rows + stratum_rows, fold) - fold_rows_among(earlier_rows, fold);
         (0..n_folds - 1).map(size).collect()
     };
-    assign_by_key(dataset, rows, &dataset.count(rows)?, dataset.shuffle(mix(seed)), fold_sizes)
+    let shuffle = RowShuffle { seed: mix(seed), together: dataset.together };
+    assign_by_key(dataset, rows, &dataset.count(rows)?, shuffle, fold_sizes)
 }
 
 /// Orders each stratum's rows by their random keys, and cuts that order into consecutive folds.

@@ -21,4 +21,4 @@ pub use distribution::TermTotals;
 pub use mapper::{BinMapper, DEFAULT_MAX_BINS, FeatureBins};
 pub use profile::{CategoryCounts, FeatureProfile};
 pub use row_major::{RowMajorBins, RowMajorCopy};
-pub use sketch::ValueSketch;
+pub use sketch::{Run, ValueSketch};

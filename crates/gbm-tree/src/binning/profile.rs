@@ -80,6 +80,12 @@ impl FeatureProfile {
         (3 * distinct <= rows).then_some(distinct)
     }
 
+    /// Returns the number of distinct values of a numeric feature, if its sketch shows only whole numbers.
+    pub fn distinct_whole_numbers(&self) -> Option<usize> {
+        let Self::Numbers(sketch) = self else { return None };
+        sketch.has_only_whole_numbers().then(|| sketch.estimated_distinct())
+    }
+
     /// Returns the probability that two random rows have the same value. It is zero for a numeric feature with many
     /// distinct values, which counts as continuous.
     pub fn collision_rate(&self) -> f64 {

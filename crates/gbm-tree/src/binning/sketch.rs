@@ -22,7 +22,7 @@ const MANTISSA_BITS: u32 = 52;
 
 /// A range of neighbouring values, and the number of rows in it. A bin edge never falls inside a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Run {
+pub struct Run {
     pub values: MinMax,
     pub count: usize,
 }
@@ -108,6 +108,14 @@ impl ValueSketch {
         self.sample.len() << self.level
     }
 
+    pub(super) fn has_only_whole_numbers(&self) -> bool {
+        let cell_ends = self.cells.iter().flat_map(|cell| [cell.values.min, cell.values.max]);
+        // From this size on, a float cannot hold every whole number, and may be a different one rounded.
+        const MAX_EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+        let mut values = self.sample.iter().map(|&(value, _)| value).chain(cell_ends);
+        values.all(|value| value.fract() == 0.0 && value.abs() < MAX_EXACT)
+    }
+
     /// Returns the probability that two random rows have the same value. Above level 0, only the sampled values count,
     /// and those always include zero.
     pub fn collision_rate(&self) -> f64 {
@@ -118,7 +126,7 @@ impl ValueSketch {
     }
 
     /// Returns all the values as ascending runs. The counts of the runs within a crowded cell are estimates.
-    pub(super) fn runs(&self) -> Vec<Run> {
+    pub fn runs(&self) -> Vec<Run> {
         if self.level == 0 {
             return self.sample.iter().map(|&(value, count)| Run::new(value, value, count)).collect();
         }

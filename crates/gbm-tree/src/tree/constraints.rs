@@ -9,6 +9,8 @@ pub struct Constraints {
     /// The interaction constraints: sets of features, each in ascending order. All the features on a path from the root
     /// must belong to one set. Empty if there are no such constraints.
     pub interactions: Vec<Vec<usize>>,
+    /// The features that no split may use.
+    pub ignored_features: Vec<usize>,
 }
 
 impl Constraints {
@@ -31,7 +33,7 @@ impl Constraints {
         fraction: f64,
         seed: u64,
     ) -> FeatureSample {
-        if fraction == 1.0 && self.interactions.is_empty() {
+        if fraction == 1.0 && self.interactions.is_empty() && self.ignored_features.is_empty() {
             return FeatureSample::Uniform(Candidacy::Sampled);
         }
         let is_open =

@@ -1,6 +1,8 @@
 //! `summary`: one struct that describes a model and its training.
 
-use arrow_array::ArrayRef;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, StringViewArray};
 use arrow_schema::DataType::{Float64, Int64, Utf8View};
 use gbm_base::Result;
 
@@ -26,6 +28,10 @@ pub(crate) const SUMMARY: Function = Function {
             ("validation_loss", Float64),
             ("options", Utf8View),
             ("notes", list_type(Utf8View)),
+            ("target", Utf8View),
+            ("holdout", Utf8View),
+            ("baseline_loss", Float64),
+            ("bytes", Int64),
         ])
     },
     check_text: None,
@@ -34,7 +40,7 @@ pub(crate) const SUMMARY: Function = Function {
 
 fn summary(batch: &Batch) -> Result<ArrayRef> {
     let data = &batch.model.data;
-    let summary = &data.summary;
+    let (summary, holdout) = (&data.summary, data.summary.holdout.as_ref());
     let fields = vec![
         ("objective", texts([data.objective.name()])),
         ("n_trees", counts([data.n_rounds()])),
@@ -46,6 +52,10 @@ fn summary(batch: &Batch) -> Result<ArrayRef> {
         ("validation_loss", floats([summary.validation_loss])),
         ("options", texts([&summary.options])),
         ("notes", one_list(texts(&summary.notes))?),
+        ("target", Arc::new(StringViewArray::from(vec![summary.target.as_deref()]))),
+        ("holdout", Arc::new(StringViewArray::from(vec![holdout.map(|holdout| holdout.explanation.as_str())]))),
+        ("baseline_loss", floats([holdout.and_then(|holdout| holdout.baseline_loss)])),
+        ("bytes", counts([batch.model.stored_size()])),
     ];
     structs(fields, None)
 }

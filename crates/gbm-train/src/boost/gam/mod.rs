@@ -22,7 +22,7 @@ use gbm_model::model::ObjectiveKind;
 use gbm_shard::Role;
 use gbm_tree::binning::FeatureBins;
 use gbm_tree::loss::LeafStep;
-use gbm_tree::tree::{StepFunction, TreeStructure};
+use gbm_tree::tree::{Constraints, StepFunction, TreeStructure};
 
 use self::regression::{INTERCEPT, Regression};
 use self::solver::Solution;
@@ -43,6 +43,7 @@ pub(super) type GamRound = Vec<(TreeStructure, Vec<f64>)>;
 /// The scores and the gradients are left as they were.
 pub(super) fn fit(
     dataset: &BinnedDataset,
+    constraints: &Constraints,
     column_bins: &[FeatureBins],
     scores: &mut Scores,
     starting_loss: f64,
@@ -53,7 +54,9 @@ pub(super) fn fit(
     if lacks_reliable_hessians {
         return Ok(Vec::new());
     }
-    let Some(mut regression) = Regression::build(dataset, column_bins, scores)? else { return Ok(Vec::new()) };
+    let Some(mut regression) = Regression::build(dataset, constraints, column_bins, scores)? else {
+        return Ok(Vec::new());
+    };
     let result = solver::solve(&mut regression, scores, starting_loss);
     // The solver has moved the scores. A blend of no runs sets them back to the starting scores.
     scores.blend(Role::Train, &[], 0.0)?;

@@ -10,6 +10,7 @@ use gbm_base::monitor::check_cancelled;
 use gbm_shard::requests::scores::{AddBinEffects, BinEffects};
 use gbm_shard::requests::tree::SplitLeaves;
 use gbm_tree::binning::FeatureBins;
+use gbm_tree::tree::Constraints;
 use gbm_tree::tree::Histogram;
 
 use super::basis::{Basis, CoefficientKind};
@@ -63,13 +64,19 @@ impl<'a> Regression<'a> {
     /// Returns a regression with a term for each column, or `None` if no column can have a term.
     ///
     /// Monotone features and target-encoded features get no term, and are left to the trees.
-    pub fn build(dataset: &'a BinnedDataset<'a>, column_bins: &[FeatureBins], scores: &Scores) -> Result<Option<Self>> {
+    pub fn build(
+        dataset: &'a BinnedDataset<'a>,
+        constraints: &Constraints,
+        column_bins: &[FeatureBins],
+        scores: &Scores,
+    ) -> Result<Option<Self>> {
         // The intercept's curve is the constant 1.
         let mut regression = Self { dataset, terms: Vec::new(), mean_squares: vec![1.0], spare_histograms: Vec::new() };
         let histogram = regression.root_histogram(scores, 0)?;
         for ((column, feature_bins), column_histogram) in column_bins.iter().enumerate().zip(histogram) {
             let feature = feature_bins.feature;
-            if dataset.constraints.monotone_directions[feature] != 0
+            if constraints.monotone_directions[feature] != 0
+                || constraints.ignored_features.contains(&feature)
                 || dataset.mapper.encoded_features.contains(&feature)
             {
                 continue;

@@ -9,6 +9,7 @@
 //! | `scale` | Learn from the features how large the remaining errors are |
 //! | `asymmetry` | Choose the ratio between the lower and the upper side |
 //! | `strata` | Give low and high predictions the same coverage |
+//! | `large_exposures` | Widen the intervals of predictions far above the validation rows' |
 //! | `conformal` | Compute the quantiles of the normalised errors |
 //! | `calibrate` | Put those steps together |
 
@@ -16,6 +17,7 @@ mod asymmetry;
 mod calibrate;
 mod conformal;
 mod growth;
+mod large_exposures;
 mod sample;
 mod scale;
 mod strata;

@@ -44,6 +44,7 @@ pub(super) fn fit(
     dataset: &BinnedDataset,
     sample: &mut ValidationSample,
     shape: &IntervalShape,
+    ignored_features: &[usize],
 ) -> Result<Option<(ModelData, Vec<f64>)>> {
     let rows = sample.target.len();
     let second_half_rows = sample.in_second_half.iter().filter(|&&is_second| is_second).count();
@@ -61,7 +62,9 @@ pub(super) fn fit(
     let (mapper, prediction_column) = add_prediction_feature(&dataset.mapper, &predictions);
     let column_bins = mapper.columns.iter().map(FeatureBins::bin_count);
     let shard = sample.move_into_shard(targets, prediction_column, column_bins, dataset.job.monitor)?;
-    let fits = fit_halves(&dataset.auxiliary(&shard, mapper, ObjectiveKind::Gamma), rows)?;
+    let mut errors = dataset.auxiliary(&shard, mapper, ObjectiveKind::Gamma);
+    errors.constraints.ignored_features = ignored_features.into();
+    let fits = fit_halves(&errors, rows)?;
     if fits.iter().all(|fit| fit.trees.is_empty()) {
         return Ok(None);
     }

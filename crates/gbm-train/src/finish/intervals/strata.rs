@@ -57,7 +57,7 @@ fn log_correction(shape: IntervalShape, stratum: &[CalibrationRow], overall_marg
 
 /// Returns splits that send a value to leaf `i` if `thresholds[i]` is the first that it does not exceed. Larger values
 /// go to one more leaf.
-fn chain_of_splits(thresholds: &[f64], feature: usize) -> Vec<Split> {
+pub(super) fn chain_of_splits(thresholds: &[f64], feature: usize) -> Vec<Split> {
     let split = |(index, &threshold): (usize, &f64)| Split {
         feature: feature as u32,
         decision: Decision::Numerical(threshold),

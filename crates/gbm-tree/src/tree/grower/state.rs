@@ -54,6 +54,7 @@ impl<'a> TreeGrower<'a> {
         let mut usable_features: Vec<usize> = column_bins.iter().map(|feature_bins| feature_bins.feature).collect();
         usable_features.sort_unstable();
         usable_features.dedup();
+        usable_features.retain(|feature| !params.constraints.ignored_features.contains(feature));
         let pool = HistogramPool::new(column_bins.iter().map(FeatureBins::bin_count).sum(), monitor)?;
         Ok(Self {
             params,

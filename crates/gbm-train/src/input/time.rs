@@ -1,0 +1,215 @@
+//! Finds what puts the rows in order of time: the option `time`, a feature that is a date, or the parts of a date.
+
+use gbm_base::data::{FeatureType, trim_and_lowercase};
+use gbm_base::error::quote_list;
+use gbm_base::numeric::MinMax;
+use gbm_base::{Result, ensure};
+use gbm_model::model::{Buckets, Distribution};
+use gbm_shard::requests::bin::TimePart;
+
+use super::bins::ChosenBins;
+use super::gap::Gap;
+use crate::config::TrainConfig;
+
+const DAY_SECONDS: f64 = 86_400.0;
+/// A sum of parts must stay below this, to be exact.
+const MAX_COMBINED_TIME: f64 = 1e15;
+
+/// What the times of the rows mean. The shard holds the times themselves.
+pub(crate) struct TimeAxis {
+    /// The quoted names of the columns that give the time.
+    pub name: String,
+    /// Whether the option `time` gives the times.
+    pub is_given: bool,
+    /// The features that add up to a row's time, with the longest unit first. With the option `time`, this has the
+    /// feature that is the same column, if there is one.
+    pub features: Vec<TimeFeature>,
+    /// The features that say when a row was, and whose effects may therefore not last.
+    pub dating_features: Vec<usize>,
+    pub gap: Option<Gap>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct TimeFeature {
+    pub feature: usize,
+    pub unit: TimeUnit,
+    /// The time that passes when the feature rises by 1.
+    pub length: f64,
+    pub range: MinMax,
+    pub has_missing: bool,
+    /// The seconds between its first and its last decile.
+    spread: f64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum TimeUnit {
+    Year,
+    Quarter,
+    Month,
+    Week,
+    Day,
+    /// The feature is the whole time: a date, a timestamp, or the column in the option `time`.
+    Whole,
+}
+
+impl TimeUnit {
+    fn from_name(name: &str) -> Option<Self> {
+        // A field of a struct is named by the part after the last dot.
+        Some(match trim_and_lowercase(name).rsplit('.').next()? {
+            "year" => Self::Year,
+            "quarter" => Self::Quarter,
+            "month" => Self::Month,
+            "week" => Self::Week,
+            "day" => Self::Day,
+            _ => return None,
+        })
+    }
+
+    fn seconds(self) -> f64 {
+        match self {
+            Self::Year => 365.25 * DAY_SECONDS,
+            Self::Quarter => Self::Year.seconds() / 4.0,
+            Self::Month => Self::Year.seconds() / 12.0,
+            Self::Week => 7.0 * DAY_SECONDS,
+            Self::Day => DAY_SECONDS,
+            Self::Whole => 1.0,
+        }
+    }
+}
+
+impl TimeAxis {
+    /// Returns the table's time, if the option `time` gives one or if training may look for one and finds it.
+    pub(super) fn find(config: &TrainConfig, bins: &ChosenBins, may_search: bool) -> Result<Option<Self>> {
+        let found = find_time_features(bins);
+        let dating_features = dating_features(&found);
+        if let Some((name, time_type)) = &config.columns.time {
+            ensure!(
+                matches!(time_type, FeatureType::Number | FeatureType::Timestamp),
+                Data,
+                "time '{name}' must hold dates, timestamps or numbers, but it holds {}. Cast it to a date.",
+                time_type.plural()
+            );
+            let position = bins.mapper.features.iter().position(|feature| feature.name == *name);
+            let same_column = position.and_then(|feature| describe(bins, feature, TimeUnit::Whole));
+            let gap = config.gap.as_deref().map(|gap| Gap::parse(gap, *time_type == FeatureType::Timestamp));
+            return Ok(Some(Self {
+                name: quote_list([name]),
+                is_given: true,
+                dating_features: same_column.map(|time| time.feature).into_iter().chain(dating_features).collect(),
+                features: Vec::from_iter(same_column),
+                gap: gap.transpose()?,
+            }));
+        }
+
+        let features = if may_search { found } else { Vec::new() };
+        ensure!(
+            config.gap.is_none() || features.len() == 1,
+            Option,
+            "option 'gap' needs the time of each row. Give a column of dates or numbers as the option 'time'."
+        );
+        let Some(first) = features.first() else { return Ok(None) };
+        let gap = config.gap.as_deref().map(|gap| Gap::parse(gap, first.unit == TimeUnit::Whole)).transpose()?;
+        let name = quote_list(features.iter().map(|part| &bins.mapper.features[part.feature].name));
+        Ok(Some(Self { name, is_given: false, features, dating_features, gap }))
+    }
+
+    /// Returns what a shard needs to compute the times from the features.
+    pub(super) fn parts(&self) -> Vec<TimePart> {
+        let features = self.features.iter().filter(|_| !self.is_given);
+        features.map(|&TimeFeature { feature, length, .. }| TimePart { feature, length }).collect()
+    }
+
+    /// Returns the value of each of the features at a time.
+    pub fn feature_values(&self, time: f64) -> Vec<f64> {
+        if self.features.len() == 1 {
+            return vec![time];
+        }
+        let mut remainder = time - self.features.iter().map(|part| part.range.min * part.length).sum::<f64>();
+        let value_of = |part: &TimeFeature| {
+            let steps = (remainder / part.length).floor();
+            remainder -= steps * part.length;
+            part.range.min + steps
+        };
+        self.features.iter().map(value_of).collect()
+    }
+}
+
+/// Returns the one date, or the parts of a date, that is most likely to say when each row was.
+///
+/// Other dates, such as that of a birth or of the end of a contract, lie at varying distances from that time. So they
+/// are spread more widely than it is.
+fn find_time_features(bins: &ChosenBins) -> Vec<TimeFeature> {
+    let features = bins.mapper.features.iter().enumerate();
+    let dates = features
+        .filter(|(_, feature)| feature.feature_type == FeatureType::Timestamp && !is_date_of_birth(&feature.name))
+        .filter_map(|(index, _)| describe(bins, index, TimeUnit::Whole))
+        .filter(|date| date.range.min < date.range.max);
+    // Times within one day are likely to say when the table was loaded, so they come last.
+    let is_brief = |date: &TimeFeature| date.spread < DAY_SECONDS;
+    let date = dates.min_by(|a, b| is_brief(a).cmp(&is_brief(b)).then(a.spread.total_cmp(&b.spread)));
+
+    let parts = find_parts(bins);
+    let Some(date) = date else { return parts };
+    // Without a year, parts within their usual ranges may repeat in each year of the date.
+    let prefers_parts = parts.first().is_some_and(|first| {
+        let is_whole_time = first.unit == TimeUnit::Year || first.range.max > last_in_a_year(first.unit);
+        is_brief(&date) || (is_whole_time && 2.0 * (first.spread + first.unit.seconds()) < date.spread)
+    });
+    if prefers_parts { parts } else { vec![date] }
+}
+
+fn is_date_of_birth(name: &str) -> bool {
+    let name = trim_and_lowercase(name);
+    name.contains("birth") || name == "dob" || name == "born"
+}
+
+fn last_in_a_year(unit: TimeUnit) -> f64 {
+    (TimeUnit::Year.seconds() / unit.seconds()).ceil()
+}
+
+/// Returns the features that are whole numbers and are named as the parts of a date, with the longest unit first.
+/// Returns none if they never vary.
+fn find_parts(bins: &ChosenBins) -> Vec<TimeFeature> {
+    use TimeUnit::*;
+    let find = |unit: TimeUnit| {
+        let is_part = |&index: &usize| {
+            let feature = &bins.mapper.features[index];
+            let is_whole_number = feature.feature_type == FeatureType::Number && bins.has_whole_numbers[index];
+            is_whole_number && TimeUnit::from_name(&feature.name) == Some(unit)
+        };
+        describe(bins, (0..bins.mapper.features.len()).find(is_part)?, unit)
+    };
+    let (month_or_week, day) = (find(Month).or_else(|| find(Week)), find(Day));
+    let within_year = month_or_week.or_else(|| find(Quarter).filter(|_| day.is_none()));
+    let mut parts: Vec<TimeFeature> = [find(Year), within_year, day].into_iter().flatten().collect();
+    let mut length = 1.0;
+    for part in parts.iter_mut().rev() {
+        part.length = length;
+        length *= part.range.max - part.range.min + 1.0;
+    }
+    let largest_time: f64 = parts.iter().map(|part| part.length * part.range.max.abs().max(-part.range.min)).sum();
+    if length > 1.0 && largest_time < MAX_COMBINED_TIME { parts } else { Vec::new() }
+}
+
+/// Returns `None` unless the feature is numeric, and has a value in most rows.
+fn describe(bins: &ChosenBins, feature: usize, unit: TimeUnit) -> Option<TimeFeature> {
+    let Distribution { rows, missing, buckets, .. } = &bins.distributions[feature];
+    let &Buckets::Numbers { range: [min, max], ref edges } = buckets else { return None };
+    let width = match edges[..] {
+        [first, .., last] => last - first,
+        _ => max - min,
+    };
+    let (range, spread) = (MinMax { min, max }, width * unit.seconds());
+    let is_usable = 2 * missing < *rows && (max - min).is_finite();
+    is_usable.then_some(TimeFeature { feature, unit, length: 1.0, range, has_missing: *missing > 0, spread })
+}
+
+/// Returns the time features, except for a season that training sees in several years.
+fn dating_features(features: &[TimeFeature]) -> Vec<usize> {
+    let has_several_years =
+        features.first().is_some_and(|first| first.unit == TimeUnit::Year && first.range.min < first.range.max);
+    let is_season = |part: &TimeFeature| {
+        has_several_years && matches!(part.unit, TimeUnit::Quarter | TimeUnit::Month | TimeUnit::Week)
+    };
+    features.iter().filter(|part| !is_season(part)).map(|part| part.feature).collect()
+}
