@@ -79,6 +79,12 @@ class TrainOptions(TypedDict, total=False):
     validation_fraction : a number between 0 and 1
         The fraction of rows to hold out as the validation set. Default: chosen from the number of rows, if early
         stopping needs a validation set.
+    holdout : one of 'auto', 'random'
+        With auto, training looks for a time and for repeated customers, and validates on later rows and new customers.
+        With random, it does not look. Default: auto.
+    gap : a duration as text, or a number for times that are numbers
+        How long a target takes to be known, such as '6mo'. Rows this close before the validation set are not fitted in
+        that trial. Default: none.
     metric : text
         The metric to measure on the validation set. Default: the objective's loss.
     refit : true or false
@@ -109,9 +115,12 @@ class TrainOptions(TypedDict, total=False):
     event : a column of booleans
         For cox and concordance: true if the target is the time of an event, and false if the row is censored then.
         Default: none.
+    time : a column of dates, timestamps or numbers
+        The time of each row. The latest rows are the validation set, and cross-validation uses forward folds. Default:
+        a feature that is a date, or parts of one.
     group : a column of any values
         Rows of one group stay on the same side of a validation split, and in the same fold. lambdarank ranks within
-        each group. Default: each row is its own group.
+        each group. Default: found from the features, or each row is its own group.
     threads : an integer from 1 to 1024
         The maximum number of threads for one model, capped at the number of cores. It never changes the result.
         Default: all cores.
@@ -158,6 +167,8 @@ class TrainOptions(TypedDict, total=False):
     seed: int | pl.Expr | None
     early_stopping: int | pl.Expr | None
     validation_fraction: float | pl.Expr | None
+    holdout: Literal["auto", "random"] | pl.Expr | None
+    gap: str | int | pl.Expr | None
     metric: str | pl.Expr | None
     refit: bool | pl.Expr | None
     exclude: Sequence[str] | pl.Expr | None
@@ -171,6 +182,7 @@ class TrainOptions(TypedDict, total=False):
     offset: float | PerRow | None
     exposure: float | PerRow | None
     event: bool | PerRow | None
+    time: PerRow | None
     group: PerRow | None
     threads: int | pl.Expr | None
 
@@ -490,6 +502,12 @@ class CrossValidateOptions(TypedDict, total=False):
     validation_fraction : a number between 0 and 1
         The fraction of rows to hold out as the validation set. Default: chosen from the number of rows, if early
         stopping needs a validation set.
+    holdout : one of 'auto', 'random'
+        With auto, training looks for a time and for repeated customers, and validates on later rows and new customers.
+        With random, it does not look. Default: auto.
+    gap : a duration as text, or a number for times that are numbers
+        How long a target takes to be known, such as '6mo'. Rows this close before the validation set are not fitted in
+        that trial. Default: none.
     metric : text
         The metric to measure on the validation set. Default: the objective's loss.
     refit : true or false
@@ -520,9 +538,12 @@ class CrossValidateOptions(TypedDict, total=False):
     event : a column of booleans
         For cox and concordance: true if the target is the time of an event, and false if the row is censored then.
         Default: none.
+    time : a column of dates, timestamps or numbers
+        The time of each row. The latest rows are the validation set, and cross-validation uses forward folds. Default:
+        a feature that is a date, or parts of one.
     group : a column of any values
         Rows of one group stay on the same side of a validation split, and in the same fold. lambdarank ranks within
-        each group. Default: each row is its own group.
+        each group. Default: found from the features, or each row is its own group.
     threads : an integer from 1 to 1024
         The maximum number of threads for one model, capped at the number of cores. It never changes the result.
         Default: all cores.
@@ -573,6 +594,8 @@ class CrossValidateOptions(TypedDict, total=False):
     seed: int | pl.Expr | None
     early_stopping: int | pl.Expr | None
     validation_fraction: float | pl.Expr | None
+    holdout: Literal["auto", "random"] | pl.Expr | None
+    gap: str | int | pl.Expr | None
     metric: str | pl.Expr | None
     refit: bool | pl.Expr | None
     exclude: Sequence[str] | pl.Expr | None
@@ -586,6 +609,7 @@ class CrossValidateOptions(TypedDict, total=False):
     offset: float | PerRow | None
     exposure: float | PerRow | None
     event: bool | PerRow | None
+    time: PerRow | None
     group: PerRow | None
     threads: int | pl.Expr | None
     folds: int | pl.Expr | None
@@ -731,7 +755,7 @@ class ForecastOptions(TypedDict, total=False):
         The number of steps to forecast after each series' last value. Required.
     series : a column of any values
         The series that each row belongs to. One model learns from all the series. Default: one series.
-    every : a duration as text, or an integer for integer times
+    every : a duration as text, or a number for times that are numbers
         The time step, such as '15m', '1h', '1d', '1bd' for business days, '1w', '1mo', '1q' or '1y'. Default: the
         longest step that lands on every time in the data.
     season : an integer from 1 to 20000, or a list of up to 4
@@ -771,7 +795,7 @@ class BacktestOptions(TypedDict, total=False):
         The number of steps to forecast after each series' last value. Required.
     series : a column of any values
         The series that each row belongs to. One model learns from all the series. Default: one series.
-    every : a duration as text, or an integer for integer times
+    every : a duration as text, or a number for times that are numbers
         The time step, such as '15m', '1h', '1d', '1bd' for business days, '1w', '1mo', '1q' or '1y'. Default: the
         longest step that lands on every time in the data.
     season : an integer from 1 to 20000, or a list of up to 4

@@ -1,9 +1,10 @@
 //! Reads one cell of an Arrow column as JSON, so that a column can supply the value of an option.
 
 use arrow_array::cast::AsArray;
+use arrow_array::types::{IntervalMonthDayNano, IntervalMonthDayNanoType};
 use arrow_array::{Array, ArrayRef, downcast_dictionary_array};
 use arrow_buffer::ArrowNativeType;
-use arrow_schema::DataType;
+use arrow_schema::{DataType, IntervalUnit};
 use gbm_base::data::{ColumnReader, Rows};
 use gbm_base::{Column, Result, ensure, error};
 use serde_json::{Map, Value};
@@ -73,6 +74,15 @@ fn to_json(array: &ArrayRef, index: usize) -> Option<Value> {
             let pairs = array.as_map().value(index);
             let entry = |pair| Some((label_text(&to_json(pairs.column(0), pair)?)?, to_json(pairs.column(1), pair)?));
             (0..pairs.len()).map(entry).collect::<Option<Map<_, _>>>().map(Value::from)
+        }
+        DataType::Interval(IntervalUnit::MonthDayNano) => {
+            // The text is as the options that take a duration read it. They refuse one that mixes units.
+            let IntervalMonthDayNano { months, days, nanoseconds } =
+                array.as_primitive::<IntervalMonthDayNanoType>().value(index);
+            let parts = [(i64::from(months), "mo"), (i64::from(days), "d"), (nanoseconds / 1_000, "us")];
+            let text: String =
+                parts.iter().filter(|(count, _)| *count != 0).map(|(count, unit)| format!("{count}{unit}")).collect();
+            Some(if text.is_empty() { "0d".into() } else { text.into() })
         }
         numeric if numeric.is_numeric() => {
             let column = Column::new("", array.clone());

@@ -49,7 +49,8 @@ pub(super) fn widen(
     // Rare events are mostly 0, so a narrow margin covers them. Large counts are nearly normal, and need more.
     let typical_scale = mean(&|row| row.scale / shape.margin_factor(row.prediction()));
     let margin = reference_margin(shape, rows) * typical_scale * shape.side_factors[0].midpoint(shape.side_factors[1]);
-    let calibrated_variance = if margin > 0.0 { variance(start).min((margin / NORMAL_MARGIN).powi(2)) } else { variance(start) };
+    let calibrated_variance =
+        if margin > 0.0 { variance(start).min((margin / NORMAL_MARGIN).powi(2)) } else { variance(start) };
     let log_factor = |threshold: &f64| libm::log(variance(threshold * STEP_FACTOR.sqrt()) / calibrated_variance) / 2.0;
     let leaves: Vec<Leaf> =
         [0.0].into_iter().chain(thresholds.iter().map(log_factor)).map(|value| Leaf { value, cover: 1.0 }).collect();
