@@ -35,7 +35,7 @@ PYTHON_TYPES = {
     "names": "Sequence[str]",
     "name_lists": "Sequence[Sequence[str]]",
     "levels": "float | Sequence[float]",
-    "step": "str | int",
+    "step": "str | float | timedelta",
     "seasons": "int | Sequence[int]",
     "class_weights": 'Literal["balanced"] | Mapping[Any, float]',
     "directions": "Mapping[str, int]",
@@ -108,6 +108,7 @@ OPTIONS_HEADER = """\
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from typing import Any, Literal, TypedDict
 
 import polars as pl
@@ -167,6 +168,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, Literal
 
 import numpy as np
@@ -179,6 +181,8 @@ REGRESSOR_ONLY = ["loss", "link", "exposure", "quantile", "huber_delta", "tweedi
 CLASSIFIER_ONLY = ["class_weight"]
 # A classifier's labels are its `classes_`.
 NOT_IN_ESTIMATORS = ["labels"]
+# Both estimators also take these per-row options, each as the name of a column of X.
+SHARED_COLUMNS = ["time", "group"]
 
 # scikit-learn's ensembles and searches set these two, so they override `seed` and `threads`.
 SKLEARN_PARAMETERS = [
@@ -201,6 +205,9 @@ SKLEARN_PARAMETERS = [
 
 def estimator_parameter(name: str, spec: Option) -> Parameter:
     """Return a training option as the estimators take it."""
+    if name in SHARED_COLUMNS:
+        description = f"{spec['description']} The column is not a feature."
+        return Parameter(name, "str", "the name of a column of X", description, spec["default"])
     parameter = to_parameter(name, spec, constant_type(spec))
     match name:
         case "objective":
@@ -229,7 +236,7 @@ def estimators_module() -> str:
     training = declared_options("train")
     not_shared = {*REGRESSOR_ONLY, *CLASSIFIER_ONLY, *NOT_IN_ESTIMATORS}
     shared_names = [name for name, spec in training.items() if not spec["per_row"] and name not in not_shared]
-    shared = [estimator_parameter(name, training[name]) for name in shared_names] + SKLEARN_PARAMETERS
+    shared = [estimator_parameter(name, training[name]) for name in shared_names + SHARED_COLUMNS] + SKLEARN_PARAMETERS
     classes = [parameters_class("SharedParameters", '"""The parameters that both estimators take."""', shared)]
     for estimator, names in [("Regressor", REGRESSOR_ONLY), ("Classifier", CLASSIFIER_ONLY)]:
         added = [estimator_parameter(name, training[name]) for name in names]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from decimal import Decimal
 from numbers import Integral
 from typing import Any
@@ -40,11 +41,20 @@ def to_json_value(option: str, value: Any) -> Any:
         if not math.isfinite(value):
             raise ValueError(f"option '{option}' must be finite, but it is {value}")
         return float(value)
+    if isinstance(value, timedelta):
+        return _duration_text(value)
     if isinstance(value, Mapping):
         return {_to_json_key(option, key): to_json_value(option, item) for key, item in value.items()}
     if isinstance(value, Iterable) and not isinstance(value, bytes):
         return [to_json_value(option, item) for item in value]
     raise TypeError(f"option '{option}' cannot hold a value of type {type(value).__name__}")
+
+
+def _duration_text(duration: timedelta) -> str:
+    """Return a duration as the core spells it, such as `30d`."""
+    if duration.microseconds:
+        return f"{duration // timedelta(microseconds=1)}us"
+    return f"{duration // timedelta(seconds=1)}s" if duration.seconds else f"{duration.days}d"
 
 
 def _to_json_key(option: str, key: object) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, Literal
 
 import numpy as np
@@ -49,6 +50,8 @@ class SharedParameters:
     seed: int | None = None
     early_stopping: int | None = None
     validation_fraction: float | None = None
+    holdout: Literal["auto", "random"] | None = None
+    gap: str | float | timedelta | None = None
     metric: str | None = None
     refit: bool | None = None
     exclude: Sequence[str] | None = None
@@ -58,6 +61,8 @@ class SharedParameters:
     interactions: Sequence[Sequence[str]] | None = None
     init_model: Model | None = None
     threads: int | None = None
+    time: str | None = None
+    group: str | None = None
     random_state: int | np.random.RandomState | None = None
     n_jobs: int | None = None
 
@@ -111,6 +116,12 @@ class RegressorParameters(SharedParameters):
     validation_fraction : a number between 0 and 1
         The fraction of rows to hold out as the validation set. Default: chosen from the number of rows, if early
         stopping needs a validation set.
+    holdout : one of 'auto', 'random'
+        With auto, training looks for a time and for repeated customers, and validates on later rows and new customers.
+        With random, it does not look. Default: auto.
+    gap : a duration as text, or a number for times that are numbers
+        How long a target takes to be known, such as '6mo'. Rows this close before the validation set are not fitted in
+        that trial. Default: none.
     metric : text
         The metric to measure on the validation set. Default: the objective's loss.
     refit : true or false
@@ -132,6 +143,12 @@ class RegressorParameters(SharedParameters):
     threads : an integer from 1 to 1024
         The maximum number of threads for one model, capped at the number of cores. It never changes the result.
         Default: all cores.
+    time : the name of a column of X
+        The time of each row. The latest rows are the validation set, and cross-validation uses forward folds. The
+        column is not a feature. Default: a feature that is a date, or parts of one.
+    group : the name of a column of X
+        Rows of one group stay on the same side of a validation split, and in the same fold. lambdarank ranks within
+        each group. The column is not a feature. Default: found from the features, or each row is its own group.
     random_state : an integer or a RandomState
         scikit-learn's name for seed, which it overrides. Default: seed applies.
     n_jobs : an integer, where -1 means all cores
@@ -208,6 +225,12 @@ class ClassifierParameters(SharedParameters):
     validation_fraction : a number between 0 and 1
         The fraction of rows to hold out as the validation set. Default: chosen from the number of rows, if early
         stopping needs a validation set.
+    holdout : one of 'auto', 'random'
+        With auto, training looks for a time and for repeated customers, and validates on later rows and new customers.
+        With random, it does not look. Default: auto.
+    gap : a duration as text, or a number for times that are numbers
+        How long a target takes to be known, such as '6mo'. Rows this close before the validation set are not fitted in
+        that trial. Default: none.
     metric : text
         The metric to measure on the validation set. Default: the objective's loss.
     refit : true or false
@@ -229,6 +252,12 @@ class ClassifierParameters(SharedParameters):
     threads : an integer from 1 to 1024
         The maximum number of threads for one model, capped at the number of cores. It never changes the result.
         Default: all cores.
+    time : the name of a column of X
+        The time of each row. The latest rows are the validation set, and cross-validation uses forward folds. The
+        column is not a feature. Default: a feature that is a date, or parts of one.
+    group : the name of a column of X
+        Rows of one group stay on the same side of a validation split, and in the same fold. lambdarank ranks within
+        each group. The column is not a feature. Default: found from the features, or each row is its own group.
     random_state : an integer or a RandomState
         scikit-learn's name for seed, which it overrides. Default: seed applies.
     n_jobs : an integer, where -1 means all cores

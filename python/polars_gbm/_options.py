@@ -7,6 +7,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from typing import Any, Literal, TypedDict
 
 import polars as pl
@@ -168,7 +169,7 @@ class TrainOptions(TypedDict, total=False):
     early_stopping: int | pl.Expr | None
     validation_fraction: float | pl.Expr | None
     holdout: Literal["auto", "random"] | pl.Expr | None
-    gap: str | int | pl.Expr | None
+    gap: str | float | timedelta | pl.Expr | None
     metric: str | pl.Expr | None
     refit: bool | pl.Expr | None
     exclude: Sequence[str] | pl.Expr | None
@@ -595,7 +596,7 @@ class CrossValidateOptions(TypedDict, total=False):
     early_stopping: int | pl.Expr | None
     validation_fraction: float | pl.Expr | None
     holdout: Literal["auto", "random"] | pl.Expr | None
-    gap: str | int | pl.Expr | None
+    gap: str | float | timedelta | pl.Expr | None
     metric: str | pl.Expr | None
     refit: bool | pl.Expr | None
     exclude: Sequence[str] | pl.Expr | None
@@ -777,7 +778,7 @@ class ForecastOptions(TypedDict, total=False):
 
     horizon: int | pl.Expr | None
     series: PerRow | Sequence[str | pl.Expr] | None
-    every: str | int | pl.Expr | None
+    every: str | float | timedelta | pl.Expr | None
     season: int | Sequence[int] | pl.Expr | None
     features: PerRow | Sequence[str | pl.Expr] | None
     effort: Literal["fast", "normal", "best"] | pl.Expr | None
@@ -819,7 +820,7 @@ class BacktestOptions(TypedDict, total=False):
 
     horizon: int | pl.Expr | None
     series: PerRow | Sequence[str | pl.Expr] | None
-    every: str | int | pl.Expr | None
+    every: str | float | timedelta | pl.Expr | None
     season: int | Sequence[int] | pl.Expr | None
     features: PerRow | Sequence[str | pl.Expr] | None
     effort: Literal["fast", "normal", "best"] | pl.Expr | None

@@ -21,9 +21,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 import polars_gbm as gbm
-from polars_gbm import _fork
+from polars_gbm import _fork, _pandas_categories
 from polars_gbm._call import unwrap_plugin_errors
-from polars_gbm._constant_options import excluded_names
+from polars_gbm._constant_options import listed_names
 from polars_gbm._docstrings import document_parameters
 from polars_gbm._estimator_parameters import ClassifierParameters, RegressorParameters, SharedParameters
 from polars_gbm._features import parent_columns
@@ -33,6 +33,7 @@ __all__ = ["GBMClassifier", "GBMRegressor"]
 
 # The largest value that the option `threads` accepts.
 _MAX_THREADS = 1024
+_MAX_LABELS_SHOWN = 10
 
 _Self = TypeVar("_Self", bound="_Booster")
 
@@ -40,16 +41,45 @@ _Self = TypeVar("_Self", bound="_Booster")
 class _Booster(SharedParameters, BaseEstimator):  # type: ignore[misc]
     """The training and scoring that both estimators share."""
 
-    def fit(self: _Self, X: Any, y: Any, sample_weight: Any = None) -> _Self:
-        """Train on the features `X` and the target `y`, store the model as `model_`, and return the estimator."""
+    def fit(self: _Self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, eval_set: Any = None) -> _Self:
+        """Train on the features `X` and the target `y`, store the model as `model_`, and return the estimator.
+
+        Parameters
+        ----------
+        sample_weight
+            The weight of each row of `X`.
+        groups
+            The group of each row of `X`, such as a customer's id. The rows of one group stay on the same side of the
+            validation split. If the ids are a column of `X`, name it in the parameter `group` instead.
+        eval_set
+            The validation set, as `[(X_valid, y_valid)]` or `(X_valid, y_valid)`. Its rows have a weight of 1. They
+            stop training early, and are not trained on unless `refit` is true. With `n_trees`, also give
+            `early_stopping`. As in LightGBM, a pair in the list that holds `X` itself is skipped. At most one other
+            pair is allowed.
+        """
         rows = self._to_frame(X, reset=True)
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
-        check_consistent_length(rows, y, sample_weight := _check_weights(sample_weight))
-        target, options = self._prepare_target(y, sample_weight)
-        options = self._training_options() | options
-        self.model_ = gbm.fit(rows, pl.lit(target), progress=False, **options)
+        target_name = _target_name(y, rows.columns)
+        y, weights, groups = _check_target(y), _check_weights(sample_weight), _check_groups(groups)
+        check_consistent_length(rows, y, weights, groups)
+        eval_pair = _eval_pair(eval_set, X)
+        self._check_conflicts(has_groups=groups is not None, has_eval_set=eval_pair is not None)
+        options = self._training_options()
+        options |= _pandas_categories.feature_options(self._category_features(X), options)
+
+        if eval_pair is not None:
+            eval_rows, eval_y = self._check_eval_pair(*eval_pair)
+            options["validation"] = np.repeat([False, True], [len(y), len(eval_y)])
+            rows, y = _stack_rows(rows, eval_rows), self._stack_targets(y, eval_y)
+            weights = None if weights is None else np.concatenate([weights, np.ones(len(eval_y))])
+            groups = None if groups is None else groups.extend_constant(None, len(eval_y))
+        if groups is not None:
+            # A bare Series would keep the column of the same name out of the features.
+            options["group"] = pl.lit(groups)
+        target, target_options = self._prepare_target(y, weights)
+        rows = rows.with_columns(target.alias(target_name))
+        self.model_ = gbm.fit(rows, target_name, progress=False, **(options | target_options))
         self.n_iter_ = self.model_.summary()["n_trees"]
         return self
 
@@ -81,6 +111,41 @@ class _Booster(SharedParameters, BaseEstimator):  # type: ignore[misc]
             options["threads"] = min(effective_n_jobs(jobs), _MAX_THREADS)
         return options
 
+    def _check_conflicts(self, *, has_groups: bool, has_eval_set: bool) -> None:
+        if has_groups and self.group is not None:
+            raise ValueError(f"fit got groups, but the parameter group is already {self.group!r}. Give one of them.")
+        if not has_eval_set:
+            return
+        for name in ("gap", "validation_fraction"):
+            if getattr(self, name) is not None:
+                raise ValueError(f"eval_set is the validation set, so {name} cannot apply. Give one of them.")
+        if has_groups and self.objective == "lambdarank":
+            raise ValueError(
+                "lambdarank needs the groups of eval_set too, but groups covers only X. "
+                "Put the groups in a column of both tables, and name it in the parameter group."
+            )
+
+    def _check_eval_pair(self, X: Any, y: Any) -> tuple[pl.DataFrame, NDArray[Any]]:
+        """Validate the features and the target of `eval_set`. An error says that it is about `eval_set`."""
+        try:
+            rows, y = self._to_frame(X, reset=False), _check_target(y)
+            check_consistent_length(rows, y)
+        except ValueError as error:
+            raise ValueError(f"in eval_set: {error}") from error
+        return rows, y
+
+    def _category_features(self, X: Any) -> set[str]:
+        """Return the features that only pandas' type `category` marks as categorical. Polars loses that mark."""
+        if not is_pandas(X):
+            return set()
+        not_features = [getattr(self, name, None) for name in ("time", "group", "exposure")]
+        categories = _pandas_categories.category_columns(X.set_axis(self._column_names(), axis=1))
+        return categories - {name for name in not_features if isinstance(name, str)}
+
+    def _stack_targets(self, y: NDArray[Any], eval_y: NDArray[Any]) -> NDArray[Any]:
+        """Return the training targets followed by those of `eval_set`."""
+        return np.concatenate([y, eval_y])
+
     def _prepare_target(self, y: NDArray[Any], weights: Any) -> tuple[pl.Series, dict[str, Any]]:
         """Return the target column, and the options that depend on the target and the weights."""
         raise NotImplementedError
@@ -93,14 +158,12 @@ class _Booster(SharedParameters, BaseEstimator):  # type: ignore[misc]
     def _column_names(self) -> list[str]:
         return list(getattr(self, "feature_names_in_", [f"x{index}" for index in range(self.n_features_in_)]))
 
-    def _to_frame(self, X: Any, *, reset: bool) -> Any:
-        """Validate `X`, and return it as a Polars frame with the features' names. In training, pandas stays pandas."""
+    def _to_frame(self, X: Any, *, reset: bool) -> pl.DataFrame:
+        """Validate `X`, and return it as a Polars frame with the features' names."""
         if hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
             validate_data(self, X, reset=reset, skip_check_array=True)
-            if reset and is_pandas(X):
-                # `gbm.fit` needs to see which columns have the type `category`.
-                return X.set_axis(self._column_names(), axis=1)
-            rows = to_eager(X, excluded_names({"exclude": self.exclude}))
+            named = X.set_axis(self._column_names(), axis=1) if is_pandas(X) else X
+            rows = to_eager(named, [*listed_names(self.exclude), *listed_names(self.group)])
         else:
             if np.ma.isMaskedArray(X):
                 X = np.ma.filled(X.astype(float), np.nan)
@@ -112,7 +175,7 @@ class _Booster(SharedParameters, BaseEstimator):  # type: ignore[misc]
     @unwrap_plugin_errors()
     def _score(self, X: Any, function: Any, **options: Any) -> pl.Series:
         check_is_fitted(self)
-        rows: pl.DataFrame = self._to_frame(X, reset=False)
+        rows = self._to_frame(X, reset=False)
         return rows.select(function(self.model_, pl.all(), **options)).to_series()
 
 
@@ -155,6 +218,17 @@ class GBMClassifier(ClassifierMixin, ClassifierParameters, _Booster):  # type: i
     def _labels(self) -> list[str]:
         return [_label_text(label) for label in self.classes_.tolist()]
 
+    def _stack_targets(self, y: NDArray[Any], eval_y: NDArray[Any]) -> NDArray[Any]:
+        check_classification_targets(y)
+        classes = np.unique(y).tolist()
+        if unknown := sorted(set(eval_y.tolist()) - set(classes), key=str):
+            raise ValueError(
+                f"eval_set has the labels {unknown[:_MAX_LABELS_SHOWN]}, which y lacks. The model cannot learn a label "
+                "without training rows. Remove those rows from eval_set, or stratify the split by label."
+            )
+        # The cast keeps the type of `classes_`, if one target has 1 where the other has 1.0 or True.
+        return np.concatenate([y, eval_y.astype(y.dtype)])
+
     def _prepare_target(self, y: NDArray[Any], weights: Any) -> tuple[pl.Series, dict[str, Any]]:
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
@@ -191,6 +265,77 @@ def _label_text(label: object) -> str:
     if isinstance(label, bool):
         return str(label).lower()
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+
+
+def _eval_pair(eval_set: Any, X: Any) -> Any:
+    """Return the one `(X, y)` pair in `eval_set` that is not the training data, or None if there is none."""
+    if eval_set is None:
+        return None
+    pairs = [eval_set] if _is_pair(eval_set) and not all(map(_is_pair, eval_set)) else eval_set
+    if not isinstance(pairs, list | tuple) or not all(map(_is_pair, pairs)):
+        raise TypeError("eval_set must be a pair (X, y), or a list that holds such a pair.")
+    held_out = [pair for pair in pairs if pair[0] is not X]
+    if len(held_out) > 1:
+        raise ValueError(
+            f"eval_set has {len(held_out)} pairs, but training uses one validation set. "
+            "Pass only the pair that should stop training, and score the others afterwards."
+        )
+    return held_out[0] if held_out else None
+
+
+def _is_pair(value: object) -> bool:
+    """Return whether the value is two collections, as `(X, y)` is. A list of two labels is not."""
+    return isinstance(value, list | tuple) and len(value) == 2 and not any(map(np.isscalar, value))
+
+
+def _stack_rows(rows: pl.DataFrame, eval_rows: pl.DataFrame) -> pl.DataFrame:
+    """Return the training rows followed by those of `eval_set`. Each column keeps the kind of values that it has."""
+    for name, dtype in rows.schema.items():
+        eval_column = eval_rows[name]
+        if eval_column.dtype == dtype:
+            continue
+        if eval_column.null_count() == len(eval_column):
+            eval_rows = eval_rows.with_columns(pl.lit(None, dtype).alias(name))
+        elif _kind(dtype) != _kind(eval_column.dtype):
+            raise ValueError(
+                f"the column '{name}' has the type {dtype} in X, but {eval_column.dtype} in eval_set. Cast one of them."
+            )
+        elif _kind(dtype) == "text":
+            # Two Enums with different categories have no common type but text.
+            rows, eval_rows = rows.cast({name: pl.String}), eval_rows.cast({name: pl.String})
+    return pl.concat([rows, eval_rows], how="vertical_relaxed")
+
+
+def _kind(dtype: pl.DataType) -> str:
+    """Return a name that is the same for types whose values can share a column."""
+    if dtype.is_numeric() or dtype == pl.Boolean:
+        return "number"
+    if isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
+        return "text"
+    return "time" if isinstance(dtype, pl.Date | pl.Datetime) else str(dtype.base_type())
+
+
+def _target_name(y: Any, columns: list[str]) -> str:
+    """Return the name that the model records for its target: that of the Series, or `y`. No column has that name."""
+    name = getattr(y, "name", None)
+    # Polars would read `*` and `^...$` as selections of several columns.
+    target_name = name if isinstance(name, str) and name and not name.startswith(("*", "^")) else "y"
+    while target_name in columns:
+        target_name += "_"
+    return target_name
+
+
+def _check_target(y: Any) -> Any:
+    return column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+
+
+def _check_groups(groups: Any) -> pl.Series | None:
+    if groups is None or isinstance(groups, pl.Series):
+        return groups
+    if hasattr(groups, "to_frame"):
+        return to_eager(groups.to_frame(name="groups"), ["groups"]).to_series()
+    values = column_or_1d(groups, input_name="groups")
+    return pl.Series("groups", values.tolist() if values.dtype == object else values, strict=False)
 
 
 def _check_weights(sample_weight: Any) -> Any:
