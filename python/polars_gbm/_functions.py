@@ -297,7 +297,9 @@ def summary(model: ModelSource) -> pl.Expr:
     """Return a struct that describes a model.
 
     Its fields are `objective`, `n_trees`, `features`, `labels`, `rows`, `skipped_rows`, `train_loss`,
-    `validation_loss`, `options` (the options that training used, as JSON text) and `notes`.
+    `validation_loss`, `options` (the options that training used, as JSON text), `notes`, `target` (the target's
+    name, if it has one), `holdout` (a sentence on which rows were held out, and why), `baseline_loss` (the loss of
+    a constant prediction on those rows) and `bytes` (the size of the stored model).
 
     Examples
     --------

@@ -219,7 +219,9 @@ class Model:
         """Return a dict that describes the model.
 
         Its keys are `objective`, `n_trees`, `features`, `labels`, `rows`, `skipped_rows`, `train_loss`,
-        `validation_loss`, `options` (the options that training used, as JSON text) and `notes`.
+        `validation_loss`, `options` (the options that training used, as JSON text), `notes`, `target` (the target's
+        name, if it has one), `holdout` (a sentence on which rows were held out, and why), `baseline_loss` (the loss of
+        a constant prediction on those rows) and `bytes` (the size of the stored model).
         """
         return _descriptions.summary(self._data)
 

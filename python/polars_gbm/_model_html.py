@@ -8,19 +8,22 @@ from typing import Any
 
 _MAX_LISTED = 10
 _LEFT = "text-align:left"
+_FACTS = ("rows", "skipped_rows", "train_loss", "validation_loss", "baseline_loss", "holdout")
 
 
-def html(title: str, summary: dict[str, Any], strengths: dict[str, float], measure: str, lead: str = "") -> str:
+def html(description: str, summary: dict[str, Any], strengths: dict[str, float], measure: str, lead: str = "") -> str:
     """Return HTML that shows a model's main facts beside its strongest features, under an optional `lead` paragraph.
 
-    `strengths` lists the strongest feature first, and `measure` is the heading for its numbers.
+    `description` is the model's one line: a title, which a sentence on the model's accuracy may follow. `strengths`
+    lists the strongest feature first, and `measure` is the heading for its numbers.
     """
+    title, _, accuracy = description.partition(". ")
     notes = "".join(f"<li>{_escaped(note)}</li>" for note in summary["notes"])
     options = _table_rows(json.loads(summary["options"]))
     # These classes stop MathJax from typesetting text between two dollar signs.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><strong>{_escaped(title)}</strong>'
-        + (f"<p>{_escaped(lead)}</p>" if lead else "")
+        + "".join(f"<p>{_escaped(paragraph)}</p>" for paragraph in (accuracy, lead) if paragraph)
         + '<div style="display:flex;flex-wrap:wrap;gap:2em;align-items:flex-start">'
         f"<table>{_strength_rows(strengths, measure)}</table><table>{_fact_rows(summary)}</table></div>"
         f"<ul>{notes}</ul><details><summary>Options</summary><table>{options}</table></details></div>"
@@ -30,15 +33,13 @@ def html(title: str, summary: dict[str, Any], strengths: dict[str, float], measu
 def _fact_rows(summary: dict[str, Any]) -> str:
     labels = summary["labels"] or []
     more = f" and {len(labels) - _MAX_LISTED} more" if len(labels) > _MAX_LISTED else ""
-    facts = {
-        name.replace("_", " "): summary[name] for name in ("rows", "skipped_rows", "train_loss", "validation_loss")
-    }
+    facts = {name.replace("_", " "): summary[name] for name in _FACTS}
     return _table_rows(facts | {"labels": ", ".join(labels[:_MAX_LISTED]) + more or None})
 
 
 def _table_rows(values: dict[str, Any]) -> str:
     return "".join(
-        f'<tr><th style="{_LEFT}">{_escaped(name)}</th><td>{_escaped(value)}</td></tr>'
+        f'<tr><th style="{_LEFT}">{_escaped(name)}</th><td style="max-width:30em">{_escaped(value)}</td></tr>'
         for name, value in values.items()
         if value is not None
     )

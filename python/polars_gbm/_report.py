@@ -41,7 +41,7 @@ class Report:
 
 
 def build_report(
-    title: str, model: bytes, rows: pl.DataFrame, target: str | pl.Expr | None, options: Mapping[str, object]
+    description: str, model: bytes, rows: pl.DataFrame, target: str | pl.Expr | None, options: Mapping[str, object]
 ) -> Report:
     """Score and explain the rows, and return the report."""
     if unknown := options.keys() - _taken_by(options, "predict", "thresholds", "lift").keys():
@@ -50,7 +50,7 @@ def build_report(
     drivers = _plot_data.aggregate_table("drivers", model, sample.lazy(), _taken_by(options, "drivers"))
     effects = dict(drivers.select("feature", "effect").rows())
     lead = _report_lead.describe(model, rows, target, effects, _taken_by(options, "evaluate"))
-    overview = _model_html.html(title, _descriptions.summary(model), effects, "share of mean |SHAP|", lead)
+    overview = _model_html.html(description, _descriptions.summary(model), effects, "share of mean |SHAP|", lead)
     charts = _draw_charts(model, rows, sample, drivers, target, options)
     return Report(overview + "".join(_image_html(heading, chart) for heading, chart in charts))
 

@@ -3,6 +3,8 @@
 import copy
 import os
 import pickle
+import re
+from html import unescape
 from html.parser import HTMLParser
 
 import duckdb
@@ -137,6 +139,21 @@ def test_the_notebook_report_escapes_html_in_names(table):
     assert not tags & {"img", "script"}
     assert name in texts
     assert f"{label}, b" in texts
+
+
+def test_the_notebook_display_says_how_good_the_model_is_and_on_which_rows(table, model):
+    name = "No. <b>"
+    validated = gbm.fit(table.with_row_index(name), "y", time=name, effort="fast")
+    summary, page = validated.summary(), validated._repr_html_()
+    title, sentence = re.search(r"<strong>(.*?)</strong><p>(.*?)</p>", page).groups()
+    assert title == f"gbm model: squared_error, {summary['n_trees']} rounds, 4 features"
+    assert repr(validated) == f"<{title}. {unescape(sentence)}>"
+    assert "<b>" not in page
+    facts = dict(re.findall(r"<th[^>]*>([^<]*)</th><td[^>]*>([^<]*)</td>", page))
+    assert unescape(facts["holdout"]) == summary["holdout"]
+    assert float(facts["baseline loss"]) == pytest.approx(summary["baseline_loss"], rel=1e-5)
+    # A model that was not validated has nothing to say.
+    assert not re.search("<p>|baseline loss|None", model._repr_html_())
 
 
 @pytest.mark.parametrize("form", ["wrapper", "booster", "file", "file name", "bytes"])

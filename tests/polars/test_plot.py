@@ -168,6 +168,12 @@ def test_names_and_categories_are_escaped_in_charts(table, text):
     assert "<script" not in model.report(rows, "y")._repr_html_().lower()
 
 
+def test_the_report_opens_with_the_validation_loss(table):
+    page = gbm.fit(table, "y", ["a", "b"], effort="fast").report(table)._repr_html_()
+    assert re.search(r"2 features</strong><p>Its RMSE on [^<]* for a constant\.</p><p>The model", page)
+    assert "Training was validated on" in page
+
+
 def test_the_report_ranks_features_by_shap_and_summarises_the_model(table):
     # The rare flag has most of the gain, but changes few rows' predictions.
     rows = table.with_columns(rare=pl.int_range(pl.len()) % 400 == 0)
