@@ -63,11 +63,13 @@ def run_guide(shell, name):
 
 
 def test_the_first_model_beats_its_baselines(shell):
-    _metrics, (aucs,), lift, (policy,), (costs,) = run_guide(shell, "first-model.md")
-    assert aucs["model_auc"] > aucs["rule_auc"] + 0.05
-    assert lift[0]["lift"] > 2
-    # An offer breaks even where 100p = 20(1 - p).
-    assert policy["threshold"] == pytest.approx(1 / 6, abs=0.08)
+    _found, _told, metrics, (aucs,), lift, (policy,), (costs,) = run_guide(shell, "first-model.md")
+    assert {row["metric"]: row["value"] for row in metrics}["log_loss"] < 0.65
+    assert aucs["model_auc"] > aucs["silence_auc"] + 0.05
+    assert aucs["model_auc"] == pytest.approx(aucs["orders_auc"], abs=0.02)
+    assert lift[0]["lift"] > 1.2
+    # An offer breaks even where 30p = 20(1 - p).
+    assert policy["threshold"] == pytest.approx(0.4, abs=0.08)
     assert costs["offers_by_risk"] < costs["offers_to_all"] < costs["no_offers"]
 
 
