@@ -74,10 +74,8 @@ TUNING = [
     Table(keel("phoneme"), objective="log_loss"),
     Table(keel("satimage"), objective="log_loss"),
     Table(keel("spambase"), objective="log_loss"),
-    Table(keel("vowel"), objective="log_loss"),
     Table(keel("chess"), objective="log_loss"),
     Table(keel("ionosphere"), objective="log_loss"),
-    Table(RDataset("Ecdat/DoctorContacts"), "mdu", "poisson"),
     Table(RDataset("AER/NMES1988"), "visits", "poisson"),
     Table(RDataset("AER/DoctorVisits"), "visits", "poisson"),
 ]

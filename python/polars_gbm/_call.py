@@ -95,10 +95,14 @@ def describe_call(function: str, options: Mapping[str, object], **arguments: Any
         }
     constants, columns = _split_options(function, options)
     trains = "target" in values and "model" not in values
+    names = {parameter: _column_name(value) or parameter for parameter, value in values.items()}
+    if function == "train" and not values["target"].meta.is_column():
+        target = arguments["target"]
+        names["target"] = target.name if _is_named_series(target) else _native.COMPUTED_TARGET
     description: dict[str, object] = {
         "function": function,
         "constants": to_json(constants),
-        "values": [_column_name(value) or parameter for parameter, value in values.items()],
+        "values": list(names.values()),
         "options": [[option, _column_name(column) or option] for option, column in columns.items()],
         "wrapped_model": is_wrapped,
         "target": _target_name(values["target"]) if trains else None,

@@ -3,6 +3,7 @@
 //! SQL passes the features as one struct, and the options as another. A [`Layout`] flattens the arguments into slots:
 //! one column for each plain parameter, each feature and each option.
 
+use arrow_gbm::query::feature_rules::COMPUTED_TARGET;
 use arrow_gbm::query::{Arguments, Parameter};
 use arrow_gbm::{Column, Options};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
@@ -68,6 +69,9 @@ impl Layout {
             };
             match (role, argument.data_type()) {
                 (Role::Value(_), data_type) if is_column(argument.name()) => add(argument.name(), data_type),
+                (_, data_type) if function.training_target() == Some(index) && function.returns_model() => {
+                    add(COMPUTED_TARGET, data_type)
+                }
                 (Role::Value(parameter), data_type) => add(parameter.name(), data_type),
                 (_, DataType::Struct(fields)) => fields.iter().for_each(|field| add(field.name(), field.data_type())),
                 _ => return Err(function.wrong_arguments_error()),

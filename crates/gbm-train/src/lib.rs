@@ -45,5 +45,5 @@ mod validation;
 
 pub use config::TrainConfig;
 pub use cross_validation::{FoldScore, cross_validate};
-pub use input::{InMemoryJob, Job, misread};
+pub use input::{COMPUTED_TARGET, InMemoryJob, Job, misread};
 pub use train::{train, working_bytes};

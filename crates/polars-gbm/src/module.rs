@@ -125,6 +125,8 @@ mod _native {
     #[pymodule_export]
     const PLACEHOLDER: &str = crate::call::PLACEHOLDER;
     #[pymodule_export]
+    const COMPUTED_TARGET: &str = super::feature_rules::COMPUTED_TARGET;
+    #[pymodule_export]
     const ROW_INDEX_NAMES: &str = super::feature_rules::ROW_INDEX_NAMES;
     #[pymodule_export]
     const OPTIONS_THAT_RESERVE_COLUMNS: [&str; 4] = super::feature_rules::OPTIONS_THAT_RESERVE_COLUMNS;

@@ -20,7 +20,16 @@ pub(super) struct RandomCall {
     pub constants: Value,
 }
 
-const PER_ROW_OPTIONS: [&str; 7] = ["weight", "offset", "group", "validation", "fold", "exposure", "event"];
+/// What gives away the entities of a table in time, or that its weights are counts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Structure {
+    Ids,
+    Attributes,
+    Clusters,
+    Counts,
+}
+
+const PER_ROW_OPTIONS: [&str; 8] = ["weight", "offset", "group", "validation", "fold", "exposure", "event", "time"];
 /// Custom losses with their links: asymmetric, on a log scale, non-convex, and without a second derivative.
 const FORMULAS: [[&str; 2]; 4] = [
     ["CASE WHEN prediction < target THEN 3 ELSE 1 END * power(prediction - target, 2)", "identity"],
@@ -146,6 +155,50 @@ impl RandomCall {
         Self { columns, constants }
     }
 
+    /// Returns a call with few options, on a table whose structure training has to find.
+    pub fn with_structure(structure: Structure) -> Self {
+        const ENTITIES: usize = 150;
+        const MONTHS: usize = 15;
+        let random = &mut Rng::with_seed(structure as u64);
+        let traits: Vec<[f64; 5]> = (0..ENTITIES).map(|_| std::array::from_fn(|_| random.f64())).collect();
+        let mut column = |value: &dyn Fn(usize, usize, f64) -> f64| {
+            let values = (0..ENTITIES * MONTHS).map(|row| value(row / MONTHS, row % MONTHS, random.f64()));
+            Arc::new(Float64Array::from_iter_values(values)) as ArrayRef
+        };
+        if structure == Structure::Counts {
+            // The first rows of each of these columns hold every combination of two features and a label once.
+            let columns = [
+                ("y", column(&|_, month, _| (month % 2) as f64)),
+                ("plan", column(&|_, month, _| (month / 2) as f64)),
+                ("region", column(&|entity, _, _| entity as f64)),
+                (
+                    "weight",
+                    column(&|entity, month, noise| (1.0 + 90.0 * noise + (month % 2 * entity * 50) as f64).floor()),
+                ),
+            ];
+            let columns = columns.map(|(name, values)| (name, values.slice(0, 6 * MONTHS))).into();
+            return Self { columns, constants: json!({"effort": "fast"}) };
+        }
+        let mut columns = vec![
+            (
+                "y",
+                column(&|entity, month, noise| {
+                    4.0 * traits[entity][4] + traits[entity][0] + 0.3 * month as f64 + noise
+                }),
+            ),
+            ("year", column(&|_, month, _| (2020 + month / 12) as f64)),
+            ("month", column(&|_, month, _| (1 + month % 12) as f64)),
+        ];
+        for (index, name) in ["a", "b", "c", "d"].into_iter().enumerate() {
+            let movement = if structure == Structure::Attributes { 0.0 } else { 0.02 };
+            columns.push((name, column(&|entity, _, noise| traits[entity][index] + movement * noise)));
+        }
+        if structure == Structure::Ids {
+            columns.push(("customer", column(&|entity, _, _| entity as f64)));
+        }
+        Self { columns, constants: json!({"effort": "fast"}) }
+    }
+
     /// Adds some of the remaining options. It may also repeat rows, as a join does, or drop the high-cardinality
     /// features.
     pub fn with_more_options(mut self, random: &mut Rng) -> Self {
@@ -182,6 +235,16 @@ impl RandomCall {
         ];
         for (name, _, value) in choices.into_iter().filter(|&(_, applies, _)| applies && random.u8(..3) == 0) {
             self.constants[name] = value;
+        }
+        match random.u8(..8) {
+            0 => self.constants["holdout"] = json!("random"),
+            choice @ (1 | 2) => {
+                self.columns.push(("time", self.column("day").unwrap().clone()));
+                if choice == 2 && rows >= 300 && self.column("validation").is_none() {
+                    self.constants["gap"] = json!("1w");
+                }
+            }
+            _ => {}
         }
         if stops_early {
             self.constants["early_stopping"] = json!(2);

@@ -158,17 +158,17 @@ impl Request for ProbeKeys<'_> {
 #[derive(Serialize, Deserialize)]
 pub struct SketchTimes<'a> {
     pub selection: Cow<'a, Selection>,
+    pub max_bins: usize,
 }
 
 impl Request for SketchTimes<'_> {
     type Answer = ValueSketch;
 
     fn answer(&self, shard: &LocalShard) -> Result<ValueSketch> {
-        const MAX_BINS: usize = 255;
         let table = &*shard.table()?;
         Ok(match self.selection.row_indices(table) {
-            Some(rows) => ValueSketch::from_values(&take_rows(&table.times, &rows), MAX_BINS),
-            None => ValueSketch::from_values(&table.times, MAX_BINS),
+            Some(rows) => ValueSketch::from_values(&take_rows(&table.times, &rows), self.max_bins),
+            None => ValueSketch::from_values(&table.times, self.max_bins),
         })
     }
 }

@@ -14,7 +14,7 @@ use crate::state::distance::{BLOCK_ROWS, Distance};
 use crate::state::local_shard::LocalShard;
 use crate::state::table::Table;
 
-/// Asks for the `count` nearest rows to each of some points. Of the copies of a row, only the first can be found.
+/// Asks for the `count` nearest rows to each of some points.
 ///
 /// Rows at the same distance are ordered by their keys. So an empty point, which is at no distance from any row, finds
 /// a random sample.
@@ -23,6 +23,8 @@ pub struct FindNeighbours<'a> {
     pub distance: Cow<'a, Distance>,
     pub points: Cow<'a, [Vec<u8>]>,
     pub count: usize,
+    /// Of each batch of this many copies of a row, only the first can be found.
+    pub copies_together: u32,
     /// Without these, each neighbour's residual is 0.
     pub residuals: Option<Residuals>,
 }
@@ -103,7 +105,10 @@ impl FindNeighbours<'_> {
                         continue;
                     }
                     for (row, &distance) in (first_row..).zip(run) {
-                        if distance <= limit.0 && (distance, table.key(row)) <= *limit && !table.is_later_copy(row) {
+                        if distance <= limit.0
+                            && (distance, table.key(row)) <= *limit
+                            && !table.follows_a_copy(row, self.copies_together)
+                        {
                             candidates.push(Candidate { distance, key: table.key(row), row });
                         }
                     }

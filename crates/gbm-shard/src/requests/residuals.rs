@@ -80,12 +80,12 @@ impl Cells {
 }
 
 /// Asks for the sums of each cell, in each of several divisions. The empty cells at the end of a list are left out.
-///
-/// Of the copies of a row, only the first is counted.
 #[derive(Serialize, Deserialize)]
 pub struct SumResiduals {
     pub residuals: Residuals,
     pub divisions: Vec<Cells>,
+    /// Of each batch of this many copies of a row, only the first is counted.
+    pub copies_together: u32,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -108,7 +108,7 @@ impl Request for SumResiduals {
             let (table, rows) = (&*run.table, run.sets.train.rows());
             let sum_chunk = |indices: std::ops::Range<usize>| {
                 let mut sums_by_division = vec![Vec::new(); self.divisions.len()];
-                for index in indices.filter(|&index| !table.is_later_copy(rows.get(index))) {
+                for index in indices.filter(|&index| !table.follows_a_copy(rows.get(index), self.copies_together)) {
                     let sum = residual_of(index);
                     let row_sums = ResidualSums { rows: 1, sum, squares: sum.iter().map(|part| part * part).sum() };
                     for (cells, sums) in self.divisions.iter().zip(&mut sums_by_division) {

@@ -17,8 +17,25 @@ use crate::state::run::RunId;
 pub struct SumDrift {
     pub run: RunId,
     pub has_log_link: bool,
-    /// Time elapses from the start of this period, until its end. With `None`, every row's elapsed time is 1.
-    pub period: Option<[f64; 2]>,
+    /// How time is counted. With `None`, every row's elapsed time is 1.
+    pub clock: Option<Clock>,
+}
+
+/// Counts the time that has passed since a fold's training rows.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Clock {
+    pub start: f64,
+    /// Later times count as this one.
+    pub end: f64,
+    /// If time is counted in whole units such as years: the time at which one of them begins, and their length.
+    pub units: Option<(f64, f64)>,
+}
+
+impl Clock {
+    fn elapsed(self, time: f64) -> f64 {
+        let count = |time: f64| self.units.map_or(time, |(origin, length)| ((time - origin) / length).floor());
+        count(time.min(self.end)) - count(self.start)
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -38,7 +55,7 @@ impl Request for SumDrift {
         let (set, scores) = (&run.sets.validation, &lock(&run.outputs[0]).scores.validation);
         let (metadata, rows) = (&set.metadata, set.rows());
         let terms = |index: usize| {
-            let time = self.period.map_or(1.0, |[start, end]| run.table.times[rows.get(index)].min(end) - start);
+            let time = self.clock.map_or(1.0, |clock| clock.elapsed(run.table.times[rows.get(index)]));
             let prediction = if self.has_log_link { exp(scores[index]) } else { scores[index] };
             let variance = if self.has_log_link { prediction } else { 1.0 };
             let error = metadata.target[index] - prediction;

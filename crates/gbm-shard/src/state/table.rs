@@ -137,10 +137,10 @@ impl<'a> Table<'a> {
         self.metadata.keys.as_ref().map_or(0, |keys| keys[row])
     }
 
-    /// Whether a row is a copy of another, and is not the first of those copies.
+    /// Whether a row stays together with an earlier copy of itself, if copies do so in batches of `batch_size`.
     #[inline]
-    pub fn is_later_copy(&self, row: usize) -> bool {
-        self.copy_numbers.get(row).is_some_and(|&number| number > 0)
+    pub fn follows_a_copy(&self, row: usize, batch_size: u32) -> bool {
+        self.copy_numbers.get(row).is_some_and(|&number| number > 0 && number % batch_size > 0)
     }
 
     /// Returns each row's group: its value of the option `group`, or the entity that training found. It is empty if

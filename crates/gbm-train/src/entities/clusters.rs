@@ -160,7 +160,8 @@ impl<'a> Clusters<'a> {
         residuals: Option<&Residuals>,
     ) -> Result<Vec<Vec<Neighbour>>> {
         let (distance, residuals) = (Cow::Borrowed(&self.distance), residuals.cloned());
-        let found = self.dataset.shard.ask(&FindNeighbours { distance, points: points.into(), count, residuals })?;
+        let (points, copies_together) = (points.into(), self.dataset.copies_together());
+        let found = self.dataset.shard.ask(&FindNeighbours { distance, points, count, copies_together, residuals })?;
         Ok(found.into_iter().map(|neighbours| neighbours.rows).collect())
     }
 

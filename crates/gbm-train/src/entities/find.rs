@@ -55,7 +55,8 @@ pub(crate) fn find_entities(fit_rows: &FitRows, timeline: Option<&Timeline>) -> 
         return Ok(None);
     };
     dataset.shard.ask(&grouping)?;
-    let recurrence =
-        timeline.map_or(Ok(Recurrence::None), |timeline| recurrence::measure(probe, timeline, &grouping))?;
+    let is_classifier = !dataset.task.labels.is_empty();
+    let recurrence = timeline
+        .map_or(Ok(Recurrence::None), |timeline| recurrence::measure(probe, timeline, &grouping, is_classifier))?;
     Ok(Some(Entities { evidence, recurrence }))
 }

@@ -53,7 +53,8 @@ impl<'a> Probe<'a> {
         if divisions.is_empty() {
             return Ok(Vec::new());
         }
-        self.dataset.shard.ask(&SumResiduals { residuals: self.residuals.clone(), divisions })
+        let (residuals, copies_together) = (self.residuals.clone(), self.dataset.copies_together());
+        self.dataset.shard.ask(&SumResiduals { residuals, divisions, copies_together })
     }
 }
 

@@ -12,12 +12,16 @@ use super::probe::{Mean, Probe, dot, mean, subtract};
 use crate::validation::Timeline;
 
 const MAX_PERIODS: usize = 8;
+const MIN_PERIODS_TO_BE_SURE: usize = 6;
 /// The test reads about this many entities.
 const MAX_ENTITIES: usize = 8_192;
 /// Entities recur if at least this fraction of their periods are followed by another of their periods.
 const MIN_RECURRING_FRACTION: f64 = 0.25;
 /// An effect lasts if distant periods share this fraction of the covariance that neighbouring periods share.
 const MIN_LASTING_FRACTION: f64 = 0.3;
+/// They must share more if the history has fewer periods, since even its ends may then lie within one label's window.
+/// So must a classifier's, because recalling a label that has changed costs far more than recalling an amount does.
+const MIN_LASTING_FRACTION_IN_DOUBT: f64 = 0.75;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Recurrence {
@@ -29,7 +33,12 @@ pub(crate) enum Recurrence {
 }
 
 /// Measures the recurrence of the entities that `grouping` has made.
-pub(super) fn measure(probe: &Probe, timeline: &Timeline, grouping: &AssignGroups) -> Result<Recurrence> {
+pub(super) fn measure(
+    probe: &Probe,
+    timeline: &Timeline,
+    grouping: &AssignGroups,
+    is_classifier: bool,
+) -> Result<Recurrence> {
     let period_starts = timeline.period_starts(MAX_PERIODS);
     let n_periods = period_starts.len() + 1;
     let step = match grouping {
@@ -52,10 +61,13 @@ pub(super) fn measure(probe: &Probe, timeline: &Timeline, grouping: &AssignGroup
         (pairs, products / pairs)
     };
     let ((n_cells, _), (near_pairs, near), (_, far)) =
-        (covariance(0..1), covariance(1..2), covariance((n_periods / 2).max(1)..n_periods));
+        (covariance(0..1), covariance(1..2), covariance((n_periods / 2).max(2)..n_periods));
+    let is_in_doubt = is_classifier || n_periods < MIN_PERIODS_TO_BE_SURE;
+    let min_fraction = if is_in_doubt { MIN_LASTING_FRACTION_IN_DOUBT } else { MIN_LASTING_FRACTION };
+    // With only two periods, nothing shows whether the effect falls with distance.
     Ok(if near_pairs < MIN_RECURRING_FRACTION * n_cells {
         Recurrence::None
-    } else if near > 0.0 && far >= MIN_LASTING_FRACTION * near {
+    } else if n_periods > 2 && near > 0.0 && far >= min_fraction * near {
         Recurrence::Lasts
     } else {
         Recurrence::Fades

@@ -64,7 +64,7 @@ impl Words<'_> {
         match self.entities.map(|entities| &entities.evidence) {
             Some(&Evidence::Id(feature)) => format!("unseen values of {}", self.names(&[feature])),
             Some(Evidence::Values(_)) => "unseen entities".into(),
-            None => format!("unseen groups of {}", quote_list(&self.dataset.job.config.columns.group)),
+            None => "unseen groups".into(),
         }
     }
 
@@ -72,7 +72,7 @@ impl Words<'_> {
         let mut reasons = Vec::new();
         if let Some(time) = self.dataset.time.as_ref().filter(|_| holdout.is_later()) {
             reasons.push(match time.is_given {
-                true => "the option 'time' was given".into(),
+                true => "the rows were given times".into(),
                 false => "the features include a time".into(),
             });
             let gap = self.dataset.job.config.gap.as_ref();

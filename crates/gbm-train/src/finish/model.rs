@@ -24,8 +24,7 @@ pub(crate) fn build_model(mut fits: Fits, fit_rows: FitRows) -> Result<Model> {
     let has_regions = calibrations.len() > 1 && calibrations.len() == fits.fits.len();
 
     let (encodings, mut trees) = interleave(&mut fits, dataset);
-    let drift = fits.fits.iter().find_map(|fit| fit.report.drift).zip(dataset.time.as_ref());
-    trees.extend(drift.map(|(drift, time)| drift.to_tree(time, fit_rows.counts.len() as f64)));
+    trees.extend(fits.fits.iter().filter_map(|fit| Some(fit.report.drift?.to_tree(fit_rows.counts.len() as f64))));
     if has_regions {
         // The reported fit's calibration comes first, since a release that knows no regions uses it for every row.
         calibrations.rotate_left(fits.reported);

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::fit_result::Fits;
 use crate::context::FitRows;
+use crate::input::COMPUTED_TARGET;
 use crate::validation::Holdout;
 
 pub(super) fn summarise(fits: &Fits, fit_rows: FitRows) -> TrainingSummary {
@@ -22,7 +23,7 @@ pub(super) fn summarise(fits: &Fits, fit_rows: FitRows) -> TrainingSummary {
         skipped_rows: Some(dataset.skipped_rows as u64),
         train_loss: fits.fits[0].ensemble.train_loss,
         validation_loss: fit.report.validation_loss,
-        target: Some(dataset.job.target.name().to_owned()).filter(|name| !name.is_empty()),
+        target: Some(dataset.job.target.name().to_owned()).filter(|name| name != COMPUTED_TARGET),
         holdout: fits.holdout.clone(),
         options: resolved_options(fits, fit_rows).to_string(),
         notes: fits.notes.clone(),

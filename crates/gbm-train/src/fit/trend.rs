@@ -5,10 +5,11 @@
 
 use gbm_base::Result;
 use gbm_model::model::ObjectiveKind;
-use gbm_shard::requests::trend::SumDrift;
+use gbm_shard::requests::trend::{Clock, SumDrift};
 
 use crate::context::FitRows;
 use crate::finish::Drift;
+use crate::input::TimeUnit;
 use crate::plan::SearchPlan;
 use crate::progress::Reporter;
 use crate::search::{Folds, Search};
@@ -34,12 +35,18 @@ pub(super) fn measure(fit_rows: FitRows, folds: &Folds, search: &Search, plan: &
     let predicts_mean =
         *objective == ObjectiveKind::SquaredError || (objective.has_log_link() && objective.formula().is_none());
     // Without the time as a feature, the model can only move to the latest level. Other features may have done that.
-    let is_slope = !time.features.is_empty();
-    let can_carry = is_slope || time.dating_features.is_empty();
+    let part = time.leading_part().map(|index| time.features[index]);
+    let can_carry = part.is_some() || time.dating_features.is_empty();
     if !(predicts_mean && can_carry && dataset.may_add_trees() && fit_rows.test_rows.is_none()) {
         return Ok(None);
     }
-    let first_look = drift_by_fold(fit_rows, folds, search, is_slope)?;
+    let timeline = Timeline::measure(dataset, fit_rows.rows)?;
+    // The trees have the trend within a year from the months, so they miss only that from one year to the next.
+    let clock = part.map(|part| {
+        let units = (part.unit != TimeUnit::Whole).then(|| (time.origin(), part.length));
+        Clock { start: timeline.last_time, end: timeline.last_time, units }
+    });
+    let first_look = drift_by_fold(fit_rows, folds, search, clock)?;
     let explained = first_look.iter().map(|drift| drift.explained_fraction).sum::<f64>() / first_look.len() as f64;
     if !(explained >= MIN_EXPLAINED_FRACTION && agree(&first_look)) {
         return Ok(None);
@@ -51,7 +58,7 @@ pub(super) fn measure(fit_rows: FitRows, folds: &Folds, search: &Search, plan: &
     // If the ensemble splits on the time, it has the latest level already, and only the drift from there is left.
     let mut search = folds.try_ensemble([(search.best().fixed_params(), 1.0)].into_iter())?;
     search.score_ensemble(&plan)?;
-    let drifts = drift_by_fold(fit_rows, &folds, &search, is_slope)?;
+    let drifts = drift_by_fold(fit_rows, &folds, &search, clock)?;
     if drifts.len() < FOLDS || !agree(&drifts) {
         return Ok(None);
     }
@@ -61,29 +68,32 @@ pub(super) fn measure(fit_rows: FitRows, folds: &Folds, search: &Search, plan: &
     let size = mean * (1.0 - squares / (FOLDS * (FOLDS - 1)) as f64);
     // A drift that has nearly stopped must not be carried at its old speed.
     let size = size * (MAX_OVER_LATEST * drifts[0].size / size).min(1.0);
-    let timeline = Timeline::measure(dataset, fit_rows.rows)?;
-    Ok(Some(match is_slope {
-        true => Drift::Slope { slope: size, last_time: timeline.last_time, history: timeline.span() },
-        false => Drift::Level(size),
+    Ok(Some(match time.leading_part().zip(part) {
+        Some((index, part)) => {
+            let (last, history) = (time.feature_values(timeline.last_time)[index], timeline.span() / part.length);
+            Drift::Slope { part, slope: size, last, history }
+        }
+        None => Drift::Level(size),
     }))
 }
 
 fn agree(drifts: &[FoldDrift]) -> bool {
-    let is_finite = drifts.iter().all(|drift| drift.size.is_finite());
-    is_finite && (drifts.iter().all(|drift| drift.size > 0.0) || drifts.iter().all(|drift| drift.size < 0.0))
+    drifts.iter().all(|drift| drift.size > 0.0) || drifts.iter().all(|drift| drift.size < 0.0)
 }
 
-/// Regresses each fold's errors on the time since its training rows or, without `is_slope`, on a constant.
-fn drift_by_fold(fit_rows: FitRows, folds: &Folds, search: &Search, is_slope: bool) -> Result<Vec<FoldDrift>> {
+/// Regresses each fold's errors on the time since its training rows or, without a `clock`, on a constant.
+/// A fold in which no time passes is left out.
+fn drift_by_fold(fit_rows: FitRows, folds: &Folds, search: &Search, clock: Option<Clock>) -> Result<Vec<FoldDrift>> {
     let (dataset, has_log_link) = (fit_rows.dataset, fit_rows.loss_stats.objective.has_log_link());
-    let last_time = Timeline::measure(dataset, fit_rows.rows)?.last_time;
     let mut drifts = Vec::new();
     for (trial, train_rows) in search.best().trials.iter().zip(folds.training_rows()) {
-        let period = [Timeline::measure(dataset, train_rows)?.last_time, last_time];
-        let sums =
-            dataset.shard.ask(&SumDrift { run: trial.scores.run, has_log_link, period: is_slope.then_some(period) })?;
-        let size = sums.products.value() / sums.time_squares.value();
-        drifts.push(FoldDrift { size, explained_fraction: size * sums.products.value() / sums.error_squares.value() });
+        let start = Timeline::measure(dataset, train_rows)?.last_time;
+        let clock = clock.map(|clock| Clock { start, ..clock });
+        let sums = dataset.shard.ask(&SumDrift { run: trial.scores.run, has_log_link, clock })?;
+        let (products, size) = (sums.products.value(), sums.products.value() / sums.time_squares.value());
+        if size.is_finite() {
+            drifts.push(FoldDrift { size, explained_fraction: size * products / sums.error_squares.value() });
+        }
     }
     Ok(drifts)
 }

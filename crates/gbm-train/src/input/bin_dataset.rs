@@ -69,19 +69,24 @@ pub(crate) fn bin_dataset<'a>(
     let may_find_structure = may_find_structure(config, purpose);
     let may_be_id = |feature: usize| may_find_structure && constraints.monotone_directions[feature] == 0;
     let bins = features.choose_bins(shard, summary.rows, config.max_bins, may_be_id, &mut notes)?;
-    let time = TimeAxis::find(config, &bins, may_find_structure)?;
-    let ChosenBins { mapper, collision_rate, repeated_values, distributions, .. } = bins;
+    let mut time = TimeAxis::find(config, &bins, may_find_structure)?;
 
     let weights = summary.values.weight;
     let is_weighted = weights.min_if_any().is_some() && (weights.min != 1.0 || weights.max != 1.0);
     let duplicate_stats = shard.ask(&BinRows {
-        mapper: Cow::Borrowed(&mapper),
+        mapper: Cow::Borrowed(&bins.mapper),
         labels: summary.labels.map(|values| LabelMapping { values, indices: label_indices }),
         groups: summary.groups,
         is_weighted,
-        needs_keys: needs_row_keys(&job, &task, &mapper, purpose),
+        needs_keys: needs_row_keys(&job, &task, &bins.mapper, purpose),
         time_parts: time.as_ref().map(TimeAxis::parts).unwrap_or_default().into(),
     })?;
+    let max_bins = config.max_bins.unwrap_or(DEFAULT_MAX_BINS);
+    if let Some(time) = time.as_mut().filter(|time| time.is_given) {
+        time.match_feature(&bins, shard, max_bins)?;
+    }
+    let ChosenBins { mapper, collision_rate, repeated_values, distributions, .. } = bins;
+
     let target_collision_rate = || Ok(shard.ask(&SketchTarget)?.collision_rate());
     let has_whole_weights = is_weighted && !summary.values.has_fractional_weight;
     let has_counts = has_whole_weights
@@ -108,7 +113,7 @@ pub(crate) fn bin_dataset<'a>(
         task,
         mapper,
         constraints,
-        max_bins: config.max_bins.unwrap_or(DEFAULT_MAX_BINS),
+        max_bins,
         repeated_values,
         distributions,
         time_slots,

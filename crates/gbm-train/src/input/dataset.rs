@@ -110,6 +110,11 @@ impl<'a> BinnedDataset<'a> {
         }
     }
 
+    /// Returns how many copies of a row count as one observation.
+    pub fn copies_together(&self) -> u32 {
+        if let Together::Copies(batch_size) = self.together { batch_size } else { 1 }
+    }
+
     /// Whether the options allow trees beyond those that boosting grows, and further splits on the time and on ids.
     pub fn may_add_trees(&self) -> bool {
         let config = self.job.config;

@@ -12,6 +12,9 @@ use crate::config::TrainConfig;
 /// A table with up to this many rows is trained on the caller's thread, unless the option `threads` sets a limit.
 const MAX_ROWS_ON_CALLERS_THREAD: usize = 2_048;
 
+/// The name that every engine gives a target that is not a plain column, so that they all write the same model.
+pub const COMPUTED_TARGET: &str = "(computed)";
+
 /// Everything that training knows before it asks a shard. Only the names and types of the columns are read.
 #[derive(Clone, Copy)]
 pub struct Job<'a> {

@@ -24,7 +24,7 @@ mod vocabulary;
 pub(crate) use bin_dataset::{Purpose, bin_dataset};
 pub(crate) use dataset::BinnedDataset;
 pub(crate) use ids::{MIN_IDS, MIN_ROWS_PER_ID, is_named_as_id};
-pub use job::{InMemoryJob, Job};
+pub use job::{COMPUTED_TARGET, InMemoryJob, Job};
 pub(crate) use loss_stats::LossStats;
 pub(crate) use task::ClassWeighting;
 pub(crate) use time::{TimeAxis, TimeFeature, TimeUnit};

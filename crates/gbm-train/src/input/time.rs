@@ -1,11 +1,16 @@
 //! Finds what puts the rows in order of time: the option `time`, a feature that is a date, or the parts of a date.
 
+use std::borrow::Cow;
+
 use gbm_base::data::{FeatureType, trim_and_lowercase};
 use gbm_base::error::quote_list;
 use gbm_base::numeric::MinMax;
 use gbm_base::{Result, ensure};
 use gbm_model::model::{Buckets, Distribution};
 use gbm_shard::requests::bin::TimePart;
+use gbm_shard::requests::counts::SketchTimes;
+use gbm_shard::{Selection, Shard};
+use gbm_tree::binning::FeatureProfile;
 
 use super::bins::ChosenBins;
 use super::gap::Gap;
@@ -17,7 +22,7 @@ const MAX_COMBINED_TIME: f64 = 1e15;
 
 /// What the times of the rows mean. The shard holds the times themselves.
 pub(crate) struct TimeAxis {
-    /// The quoted names of the columns that give the time.
+    /// The quoted names of the features that give the time, or else of the option.
     pub name: String,
     /// Whether the option `time` gives the times.
     pub is_given: bool,
@@ -89,14 +94,13 @@ impl TimeAxis {
                 "time '{name}' must hold dates, timestamps or numbers, but it holds {}. Cast it to a date.",
                 time_type.plural()
             );
-            let position = bins.mapper.features.iter().position(|feature| feature.name == *name);
-            let same_column = position.and_then(|feature| describe(bins, feature, TimeUnit::Whole));
             let gap = config.gap.as_deref().map(|gap| Gap::parse(gap, *time_type == FeatureType::Timestamp));
             return Ok(Some(Self {
-                name: quote_list([name]),
+                // SQL does not give the column's name, and every engine must write the same model.
+                name: "the option 'time'".into(),
                 is_given: true,
-                dating_features: same_column.map(|time| time.feature).into_iter().chain(dating_features).collect(),
-                features: Vec::from_iter(same_column),
+                features: Vec::new(),
+                dating_features,
                 gap: gap.transpose()?,
             }));
         }
@@ -113,10 +117,35 @@ impl TimeAxis {
         Ok(Some(Self { name, is_given: false, features, dating_features, gap }))
     }
 
+    /// Finds the feature, if any, that is the column in the option `time`. The shard must have binned its rows.
+    ///
+    /// It is recognised by having the same distribution, since SQL does not give the column's name.
+    pub(super) fn match_feature(&mut self, bins: &ChosenBins, shard: &dyn Shard, max_bins: usize) -> Result<()> {
+        let sketch = shard.ask(&SketchTimes { selection: Cow::Owned(Selection::default()), max_bins })?;
+        let times = FeatureProfile::Numbers(sketch).distribution(bins.distributions[0].rows as usize);
+        let position = bins.distributions.iter().position(|distribution| *distribution == times);
+        if let Some(time) = position.and_then(|feature| describe(bins, feature, TimeUnit::Whole)) {
+            self.name = quote_list([&bins.mapper.features[time.feature].name]);
+            self.features.push(time);
+            self.dating_features.push(time.feature);
+        }
+        Ok(())
+    }
+
     /// Returns what a shard needs to compute the times from the features.
     pub(super) fn parts(&self) -> Vec<TimePart> {
         let features = self.features.iter().filter(|_| !self.is_given);
         features.map(|&TimeFeature { feature, length, .. }| TimePart { feature, length }).collect()
+    }
+
+    /// Returns the index in `features` of the longest part that varies.
+    pub fn leading_part(&self) -> Option<usize> {
+        self.features.iter().position(|part| part.range.min < part.range.max)
+    }
+
+    /// Returns the time at which every feature has its lowest value.
+    pub fn origin(&self) -> f64 {
+        self.features.iter().map(|part| part.range.min * part.length).sum()
     }
 
     /// Returns the value of each of the features at a time.
@@ -124,7 +153,7 @@ impl TimeAxis {
         if self.features.len() == 1 {
             return vec![time];
         }
-        let mut remainder = time - self.features.iter().map(|part| part.range.min * part.length).sum::<f64>();
+        let mut remainder = time - self.origin();
         let value_of = |part: &TimeFeature| {
             let steps = (remainder / part.length).floor();
             remainder -= steps * part.length;

@@ -36,9 +36,9 @@ pub(crate) fn of_early_stopping(search: &Search) -> f64 {
 /// Returns how much a classifier's log loss is lowered by weighting `n_presets` presets on the validation rows.
 ///
 /// By Akaike's criterion, each parameter that is fitted to those rows lowers their total loss by about 1. The presets'
-/// weights are coarse and their predictions are alike, so each counts as half a parameter.
+/// weights are coarse and their predictions are alike, so each counts as three quarters of one.
 pub(crate) fn of_weighting(search: &Search, n_presets: usize) -> f64 {
-    if n_presets > 1 { 0.5 * n_presets as f64 / search.total_validation_rows() as f64 } else { 0.0 }
+    if n_presets > 1 { 0.75 * n_presets as f64 / search.total_validation_rows() as f64 } else { 0.0 }
 }
 
 /// Returns a run's validation result at a round, or at the last that it tried, minus its result at its best round.

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use gbm_base::Result;
 use gbm_shard::requests::counts::SketchTimes;
 use gbm_shard::{PERIODS, Selection, Together};
+use gbm_tree::binning::DEFAULT_MAX_BINS;
 
 use crate::input::BinnedDataset;
 
@@ -29,7 +30,8 @@ struct Start {
 impl Timeline {
     pub fn measure(dataset: &BinnedDataset, rows: &Selection) -> Result<Self> {
         let mut timeline = Self { starts: Vec::new(), last_time: f64::NEG_INFINITY, rows: 0 };
-        let runs = dataset.shard.ask(&SketchTimes { selection: Cow::Borrowed(rows) })?.runs();
+        let runs =
+            dataset.shard.ask(&SketchTimes { selection: Cow::Borrowed(rows), max_bins: DEFAULT_MAX_BINS })?.runs();
         for run in &runs {
             timeline.starts.push(Start { time: run.values.min, earlier_rows: timeline.rows });
             timeline.rows += run.count;

@@ -2,6 +2,7 @@
 
 use arrow_schema::DataType;
 use gbm_base::data::{FeatureType, trim_and_lowercase};
+pub use gbm_train::COMPUTED_TARGET;
 use gbm_train::misread;
 
 /// A regular expression for the names under which pandas and Dask write a frame's index to a file. An index follows
