@@ -91,7 +91,6 @@ UNTOUCHED = [
     Table(RDataset("lme4/InstEval"), categories=("s", "d", "dept")),
     Table(RDataset("stevedata/gss_wages"), "realrinc"),
     Table(RDataset("modeldata/car_prices"), "Price"),
-    Table(RDataset("nlme/Remifentanil"), "conc", drop=("ID", "Subject")),
     Table(RDataset("datasets/quakes"), "mag"),
     Table(uci("regression/compactiv/compactiv.dat")),
     Table(uci("regression/laser/laser.dat")),

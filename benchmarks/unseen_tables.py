@@ -100,6 +100,8 @@ NEW_ENTITIES = [
     Panel(Table(RDataset("lme4/VerbAgg"), "r2", "log_loss", drop=("resp",), categories=("id",)), "id", keeps_id=True),
     Panel(Table(RDataset("nlme/MathAchieve"), "MathAch"), "School"),
     Panel(Table(keel("vowel"), objective="log_loss"), "x1"),
+    # This table has a row for each person in each year, and no id. A family's income stands in for one.
+    Panel(Table(RDataset("Ecdat/DoctorContacts"), "mdu", "poisson"), "linc", keeps_id=True),
 ]
 
 #: The features of these snapshots say nothing about the label, so no model can beat a constant.

@@ -171,3 +171,19 @@ def test_a_split_of_missing_from_present_values():
 def test_what_a_format_cannot_express_is_refused_by_name(format, target, options, message):
     with pytest.raises((ValueError, pl.exceptions.ComputeError), match=message):
         fit(target, **options).export(format)
+
+
+def test_a_model_with_trees_for_later_rows_and_unseen_ids_scores_and_explains_the_same():
+    rng = np.random.default_rng(0)
+    months, ids = np.divmod(np.arange(40 * 60), 60)
+    x = rng.normal(size=len(ids))
+    rows = pl.DataFrame({"id": ids.astype(str), "month": 1 + months % 12, "year": 2020 + months // 12, "x": x})
+    y = x + rng.normal(size=60)[ids] + rng.normal(size=40)[months] + rng.normal(scale=0.3, size=len(x))
+    is_train = (months < 31) & (ids < 50)
+    model = gbm.fit(rows.with_columns(y=y).filter(is_train), "y", effort="fast", learning_rate=0.5)
+    assert all(words in model.summary()["holdout"] for words in ("latest rows", "unseen values of 'id'"))
+
+    expected = model.predict(rows).to_numpy()
+    assert_allclose(in_lightgbm(model, rows), expected, rtol=1e-9, atol=1e-9)
+    assert_allclose(in_sqlite(model.export("sql"), rows[::20]), expected[::20], rtol=1e-9, atol=1e-9)
+    assert_allclose(in_lightgbm(model, rows[::20], pred_contrib=True), contributions(model, rows[::20]), atol=1e-7)

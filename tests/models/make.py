@@ -6,6 +6,7 @@ the folder's name. Never change a folder that has been released.
 
 import json
 import sys
+from datetime import date
 from pathlib import Path
 
 import lightgbm
@@ -76,6 +77,10 @@ def models(train):
     # The noise depends on two features, so that the model which scales the intervals splits on them.
     noisy = (y - y.mean()) * (pl.col("x2").exp() + pl.col("x11").exp())
     trained["numbered"] = gbm.fit(train, noisy, NUMBERED, n_trees=4, max_leaves=8, validation_fraction=0.8)
+    # The noise grows through time, and each shop has an effect, so later rows and new shops get trees of their own.
+    drifting = y + (pl.col("day").to_physical() - 19_000) / 100 * (1 + pl.col("x0"))
+    shops = train.with_columns(y=drifting + 2 * pl.col("shop").str.slice(5).cast(pl.Int64).mod(3))
+    trained["regions"] = gbm.fit(shops, "y", ["size", "day", "shop"], effort="fast")
     x, names = train.select("size", "code").to_numpy(), ["size", "code"]
     booster = lightgbm.train(
         {"zero_as_missing": True, "num_leaves": 4, "verbose": -1}, lightgbm.Dataset(x, train["y"].to_numpy()), 3
@@ -102,6 +107,14 @@ def results(kind, model, rows):
         columns["upper"] = gbm.predict_interval(model, coverage=0.8).struct.field("upper")
     if kind == "exposure":
         columns["bounds"] = gbm.predict_interval(model, coverage=0.8, **offset)
+    if kind == "regions":
+        for name, changed in {
+            "known": {},
+            "later": {"day": date(2024, 1, 1)},
+            "unseen": {"shop": pl.lit("new")},
+        }.items():
+            bounds = rows.with_columns(**changed).select(gbm.predict_interval(model).struct.field("upper"))
+            columns[name] = pl.lit(bounds.to_series())
     if kind == "bags":
         columns["explained"] = gbm.explain(model)
     if kind.startswith("formula"):

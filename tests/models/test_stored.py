@@ -19,4 +19,10 @@ def test_there_are_stored_models():
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_stored_model_gives_its_stored_results(path):
     model = gbm.Model.load(path.with_suffix(".parquet"))
-    assert results(path.stem, model, pl.read_parquet(path.with_name("rows.parquet"))) == json.loads(path.read_text())
+    found, stored = (
+        results(path.stem, model, pl.read_parquet(path.with_name("rows.parquet"))),
+        json.loads(path.read_text()),
+    )
+    # A later release may add fields to the summary.
+    found["summary"] = {name: found["summary"][name] for name in stored["summary"]}
+    assert found == stored

@@ -220,7 +220,7 @@ def test_a_group_stays_on_one_side_of_a_holdout_or_fold():
         holdout = gbm.fit(rows, "y", "storm", **options).summary()["validation_loss"]
         return folds.filter(metric="rmse")["value"].mean(), holdout**0.5
 
-    assert max(errors()) < 0.3
+    assert max(errors(holdout="random")) < 0.3
     assert min(errors(group="storm")) > 0.7
 
 

@@ -11,7 +11,7 @@ TABLES = {
     "diamonds": ("ggplot2", "price", [], {}),
     "hotel_rates": ("modeldata", "avg_price_per_room", ["arrival_date"], {}),
     "movielens": ("dslabs", "rating", ["title"], {"categorical": ["movieId", "userId"]}),
-    "DoctorContacts": ("Ecdat", "mdu", [], {"objective": "poisson"}),
+    "DoctorContacts": ("Ecdat", "mdu", [], {"objective": "poisson", "holdout": "random"}),
 }
 
 

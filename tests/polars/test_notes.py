@@ -1,6 +1,5 @@
 """Training adds a note when the data has a likely problem, and no note when the data is clean."""
 
-import numpy as np
 import polars as pl
 import pytest
 
@@ -58,10 +57,10 @@ def test_a_row_of_totals_gets_a_note(rows, options):
     assert "row of totals" in only_note(pl.concat([table, total], how="diagonal"), n_trees=5, **options)
 
 
-def test_a_row_of_totals_below_subtotals_gets_a_note():
+def test_a_rounded_total_below_subtotals_gets_a_note():
     table = generated(600).with_columns(pl.col("y").abs())
     subtotals = [part["y"].sum() for part in table.iter_slices(200)]
-    totals = pl.DataFrame({"y": [*subtotals, sum(subtotals)]})
+    totals = pl.DataFrame({"y": [*subtotals, round(sum(subtotals), 0)]})
     assert "subtotals" in only_note(pl.concat([table, totals], how="diagonal"), n_trees=5)
 
 
@@ -81,39 +80,3 @@ def test_the_rarer_of_two_target_values_is_not_an_outlier(table):
 def test_a_model_no_better_than_a_constant_gets_a_note(rows, target):
     shuffled = generated(rows).with_columns(target.shuffle(0))
     assert "no better than a constant" in only_note(shuffled)
-
-
-def visits(customers, visits_each, target):
-    rng = np.random.default_rng(0)
-    age, income, tenure = (
-        rng.integers(18, 80, customers),
-        rng.lognormal(size=customers),
-        rng.integers(99, size=customers),
-    )
-    table = pl.DataFrame({"age": age, "income": income, "tenure": tenure, "luck": rng.normal(size=customers)})
-    table = table.with_row_index("customer")[np.repeat(np.arange(customers), visits_each)]
-    table = table.with_columns(basket=rng.normal(size=len(table)), weekday=rng.integers(7, size=len(table)))
-    return table.with_columns(y=target).drop("luck")
-
-
-@pytest.mark.parametrize("target", [pl.col("age") / 20 + pl.col("luck"), pl.col("age") / 20 + pl.col("luck") > 2.5])
-@pytest.mark.parametrize("dropped", [[], ["income"]])
-@pytest.mark.parametrize("visits_each", [4, 20])
-def test_many_rows_per_customer_get_a_note_that_suggests_group(target, dropped, visits_each):
-    table = visits(300, visits_each, target).drop(dropped)
-    assert "'group'" in notes(table.drop("customer"), effort="fast")[-1]
-    assert notes(table, group="customer", effort="fast") == []
-
-
-def test_customers_identified_by_categories_get_a_note_that_suggests_group():
-    table = visits(250, 20, pl.col("basket") + 2 * pl.col("luck"))
-    codes = {f"code {seed}": pl.format("kind {}", pl.col("customer").hash(seed) % 6) for seed in range(5)}
-    coded = table.select("y", "basket", weekend=pl.col("weekday") > 4, **codes)
-    assert "'group'" in only_note(coded, effort="fast")
-    named = table.select("y", "basket", "age", name=pl.format("customer {}", "customer"))
-    assert "'group'" in only_note(named, effort="fast")
-
-
-def test_customers_without_an_individual_effect_get_no_note():
-    table = visits(300, 10, pl.col("age") / 20 + pl.col("basket").round() / 2 + pl.col("luck").shuffle(0) / 2)
-    assert notes(table.drop("customer")) == []

@@ -202,7 +202,8 @@ def test_with_time_and_group_no_group_is_on_both_sides():
     frame = panel().with_columns(t=pl.int_range(pl.len()).over("customer"), copy=pl.col("customer").cast(pl.String))
     alone = gbm.fit(frame, "y", ["x", "copy"], time="t", holdout="random")
     grouped = gbm.fit(frame, "y", ["x", "copy"], time="t", group="customer")
-    assert reported_rmse(alone) < 0.9 and reported_rmse(grouped) > 1.8
+    assert reported_rmse(alone) < 0.9
+    assert reported_rmse(grouped) > 1.8
 
 
 def test_cross_validation_goes_forward():
@@ -252,7 +253,8 @@ def test_each_group_finds_its_own_structure():
     frame = pl.concat([daily(days=200).with_columns(shop=1), daily(days=200).with_columns(shop=2, date=START)])
     models = frame.group_by("shop", maintain_order=True).agg(gbm.train("y", ["date", "x"], effort="fast"))
     first, second = models.select(gbm.summary("model").struct.field("holdout")).to_series()
-    assert "latest rows" in first and "latest rows" not in second
+    assert "latest rows" in first
+    assert "latest rows" not in second
 
 
 @pytest.mark.parametrize(
@@ -312,3 +314,39 @@ def test_rows_with_no_time_are_fitted():
         warnings.simplefilter("error")
         summary = gbm.fit(frame, "y", time="date", effort="fast").summary()
     assert (summary["rows"], summary["skipped_rows"]) == (800, 0)
+
+
+def visits(customers, visits_each, target):
+    rng = np.random.default_rng(0)
+    age, income, tenure = (
+        rng.integers(18, 80, customers),
+        rng.lognormal(size=customers),
+        rng.integers(99, size=customers),
+    )
+    table = pl.DataFrame({"age": age, "income": income, "tenure": tenure, "luck": rng.normal(size=customers)})
+    table = table.with_row_index("customer")[np.repeat(np.arange(customers), visits_each)]
+    table = table.with_columns(basket=rng.normal(size=len(table)), weekday=rng.integers(7, size=len(table)))
+    return table.with_columns(y=target).drop("luck")
+
+
+def holdout_of(frame):
+    return gbm.fit(frame, "y", effort="fast").summary()["holdout"]
+
+
+@pytest.mark.parametrize("target", [pl.col("age") / 20 + pl.col("luck"), pl.col("age") / 20 + pl.col("luck") > 2.5])
+@pytest.mark.parametrize("dropped", [[], ["income"]])
+@pytest.mark.parametrize("visits_each", [4, 20])
+def test_customers_are_found_by_their_attributes(target, dropped, visits_each):
+    assert "unseen entities" in holdout_of(visits(300, visits_each, target).drop("customer", *dropped))
+
+
+def test_customers_are_found_by_a_combination_of_categories_or_by_their_names():
+    table = visits(250, 20, pl.col("basket") + 2 * pl.col("luck"))
+    codes = {f"code {seed}": pl.format("kind {}", pl.col("customer").hash(seed) % 6) for seed in range(5)}
+    assert "unseen entities" in holdout_of(table.select("y", "basket", weekend=pl.col("weekday") > 4, **codes))
+    assert "unseen values of 'name'" in holdout_of(table.select("y", "basket", name=pl.format("c {}", "customer")))
+
+
+def test_customers_without_an_individual_effect_are_not_held_out():
+    table = visits(300, 10, pl.col("age") / 20 + pl.col("basket").round() / 2 + pl.col("luck").shuffle(0) / 2)
+    assert "random" in holdout_of(table.drop("customer"))

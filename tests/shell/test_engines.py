@@ -19,6 +19,15 @@ FLIGHTS = ["month", "day", "sched_dep_time", "carrier", "flight", "origin", "des
     ("table", "group", "target", "features", "sql_options", "options"),
     [
         ("flights", "year", "arr_delay > 15", FLIGHTS, "{n_trees: 20}", {"n_trees": 20}),
+        ("flights", "origin", "arr_delay", ["month", "day", "dep_delay"], "{effort: 'fast'}", {"effort": "fast"}),
+        (
+            "flights",
+            "origin",
+            "arr_delay",
+            ["dep_delay", "tailnum"],
+            "{time: make_date(year, month, day), gap: INTERVAL '2 months', n_trees: 5, validation_fraction: 0.2}",
+            {"time": pl.date("year", "month", "day"), "gap": "2mo", "n_trees": 5, "validation_fraction": 0.2},
+        ),
         ("diamonds", "cut", "price", ["carat", "color", "table"], "{seed: NULL}", {}),
         (
             "diamonds",

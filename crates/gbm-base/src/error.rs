@@ -8,7 +8,7 @@ const MESSAGE_TAIL_BYTES: usize = 400;
 /// The longest name or value that a message quotes in full.
 const MAX_QUOTED_BYTES: usize = 60;
 /// A list of names in a message ends when it reaches either of these limits.
-const MAX_LISTED_NAMES: usize = 40;
+const MAX_LISTED_NAMES: usize = 50;
 const MAX_LISTED_BYTES: usize = 600;
 /// A known name is suggested for a misspelt one if their Jaro-Winkler similarity is above this.
 const MIN_SIMILARITY: f64 = 0.8;

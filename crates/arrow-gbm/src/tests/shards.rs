@@ -124,16 +124,16 @@ fn any_shards_give_the_same_model_for_every_objective_and_option() {
 fn any_shards_and_any_order_find_the_same_structure() {
     let random = &mut Rng::with_seed(15);
     for (structure, evidence) in [
-        (Structure::Ids, "the same ids repeat"),
-        (Structure::Attributes, "' show that the rows repeat"),
-        (Structure::Clusters, "', '"),
+        (Structure::Ids, "unseen values of 'customer'"),
+        (Structure::Attributes, "(told apart by '"),
+        (Structure::Clusters, "(told apart by '"),
         (Structure::Counts, "random"),
     ] {
         let call = RandomCall::with_structure(structure);
         let (target, features, options) = call.arguments();
         let expected = train(&target, &features, &options, &()).unwrap().unwrap();
         let (data, holdout) = (&expected.inner.data, expected.inner.data.summary.holdout.as_ref().unwrap());
-        assert!(holdout.explanation.split(". ").next().unwrap().contains(evidence), "{}", holdout.explanation);
+        assert!(holdout.explanation.contains(evidence), "{}", holdout.explanation);
         assert!(data.n_rounds() > 0 && data.regions.is_some() == (structure != Structure::Counts), "{structure:?}");
         for n_shards in [1, 3, 7] {
             let on_shards = on_shards(&call, TRAINING, (None, None), (n_shards, random), |job, shards| {

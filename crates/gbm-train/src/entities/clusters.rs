@@ -1,4 +1,5 @@
-//! Finds entities whose features move a little from row to row, so that their rows form tight clusters.
+//! Finds entities whose features move a little from row to row, or which show only in a combination of
+//! coarse features. Either way their rows form tight clusters.
 //!
 //! It looks at the neighbours of a sample of rows. In a table of entities, a row's first neighbours are far nearer than
 //! a smooth spread of rows would put them, and only those neighbours share its residual.
@@ -13,16 +14,21 @@ use gbm_shard::requests::residuals::Residuals;
 use gbm_shard::{Distance, DistanceTerm};
 use gbm_tree::binning::FeatureBins;
 
+use super::ids::min_entities;
+use super::linking;
 use super::probe::{Probe, dot};
 use crate::input::BinnedDataset;
 
-/// A column with fewer bins than this makes rows alike by chance.
+/// A *coarse* column has fewer bins than this, and makes rows alike by chance.
 const MIN_BINS: usize = 13;
 /// The distance has at most this many columns, and each adds at most `MAX_TERM` to it.
 const MAX_COLUMNS: usize = 24;
 const MAX_TERM: f64 = 2_700.0;
-/// The columns' bins must allow this many combinations for each row.
+/// The fine columns' bins must allow this many combinations for each row.
 const MIN_COMBINATIONS_PER_ROW: f64 = 100.0;
+/// Coarse columns must allow this many combinations for each entity, and agree among this fraction of near rows.
+const MIN_SPARSITY: f64 = 8.0;
+const MIN_EXACT_FRACTION: f64 = 0.95;
 /// A difference of more than one part in this many of a column's bins counts as no larger.
 const PARTS_OF_RANGE: usize = 6;
 /// A column's weight stops growing when near rows differ in it by less than about this fraction of its bins.
@@ -45,14 +51,6 @@ const MAX_PLAIN_TIGHTNESS: f64 = 0.55;
 const MIN_CORRELATION_IF_LOOSE: f64 = 0.35;
 const MAX_FAR_CORRELATION_IF_LOOSE: f64 = 0.05;
 
-/// Rows are assigned to the nearest of a sample of rows. That takes a step for each row, column and sampled row.
-const MAX_ASSIGNMENT_STEPS: usize = 8_000_000_000;
-const SAMPLED_CENTRES: std::ops::RangeInclusive<usize> = 256..=2_048;
-/// Sampled rows are linked if they are within this multiple of the usual distance to a near neighbour.
-const LINK_FACTOR: f64 = 2.5;
-/// A cluster has at most one part in this many of the sampled rows.
-const MIN_PARTS_OF_TABLE: usize = 15;
-
 /// A table whose rows form tight clusters.
 pub(super) struct Clusters<'a> {
     dataset: &'a BinnedDataset<'a>,
@@ -60,8 +58,8 @@ pub(super) struct Clusters<'a> {
     distance: Distance,
     /// The usual distance from a row to its last near neighbour.
     near_distance: f64,
-    /// See [`tightness`].
-    tightness: f64,
+    /// Whether an ordinary table could have clusters like these, so that only the residuals can tell.
+    needs_plain_residuals: bool,
 }
 
 /// A sampled row and its neighbours, with the nearest first.
@@ -81,27 +79,70 @@ impl Neighbourhood {
 }
 
 impl<'a> Clusters<'a> {
-    /// Learns which columns stay nearly the same among near rows. Returns `None` unless the rows cluster in those.
-    pub fn find(dataset: &'a BinnedDataset<'a>, rows: usize) -> Result<Option<Self>> {
-        let Some(columns) = choose_columns(dataset, rows) else { return Ok(None) };
+    /// Returns each way in which the rows cluster: in fine columns, and then in a combination of coarse ones.
+    pub fn find(dataset: &'a BinnedDataset<'a>, rows: usize) -> Result<Vec<Self>> {
+        let mut found = Vec::new();
+        let fine_columns = choose_columns(dataset, |bins| bins.missing_bin >= MIN_BINS);
+        if count_combinations(dataset, fine_columns.iter().copied()) >= MIN_COMBINATIONS_PER_ROW * rows as f64 {
+            found.extend(Self::find_in(dataset, rows, &fine_columns, false)?);
+        }
+        let repeating_columns = choose_columns(dataset, |bins| dataset.repeated_values[bins.feature].is_some());
+        if repeating_columns.len() > 1 {
+            found.extend(Self::find_in(dataset, rows, &repeating_columns, true)?);
+        }
+        Ok(found)
+    }
+
+    /// Learns which of `columns` stay nearly the same among near rows. Returns `None` unless the rows cluster in those.
+    /// With `is_exact`, the rows of a cluster must agree exactly.
+    fn find_in(dataset: &'a BinnedDataset<'a>, rows: usize, columns: &[usize], is_exact: bool) -> Result<Option<Self>> {
+        let mut neighbourhoods = Vec::new();
         let mut weights = vec![1.0; columns.len()];
-        let mut clusters =
-            Self { dataset, rows, distance: Distance { terms: Vec::new() }, near_distance: 0.0, tightness: 1.0 };
+        let mut clusters = Self {
+            dataset,
+            rows,
+            distance: Distance { terms: Vec::new() },
+            near_distance: 0.0,
+            needs_plain_residuals: true,
+        };
         for max_tightness in MAX_TIGHTNESS_BY_PASS {
             let term = |(&column, &weight): (&usize, &f64)| distance_term(dataset, column, weight);
             clusters.distance.terms = columns.iter().zip(&weights).map(term).collect();
-            let neighbourhoods = clusters.sample_neighbourhoods(ROWS_FOR_DISTANCES, None)?;
-            if neighbourhoods.is_empty() {
+            neighbourhoods = clusters.sample_neighbourhoods(ROWS_FOR_DISTANCES, None)?;
+            let tightness =
+                if neighbourhoods.is_empty() { f64::INFINITY } else { tightness(&neighbourhoods, &weights) };
+            if tightness > max_tightness {
                 return Ok(None);
             }
-            clusters.tightness = tightness(&neighbourhoods, &weights);
-            if clusters.tightness > max_tightness {
-                return Ok(None);
-            }
+            clusters.needs_plain_residuals = is_exact || tightness > MAX_PLAIN_TIGHTNESS;
             clusters.near_distance = median(neighbourhoods.iter().map(|around| last_distance(around.near())));
             weights = clusters.weights_by_stability(&neighbourhoods);
         }
-        Ok(Some(clusters))
+        Ok(if is_exact { clusters.keep_exact_columns(&neighbourhoods) } else { Some(clusters) })
+    }
+
+    /// Keeps the columns in which near neighbours always agree. Returns `None` unless the rows have far fewer
+    /// combinations of those than they could, and yet as many as a table has entities.
+    fn keep_exact_columns(mut self, neighbourhoods: &[Neighbourhood]) -> Option<Self> {
+        let agrees =
+            |around: &Neighbourhood, index: usize| around.neighbours[0].point[index] == around.centre.point[index];
+        let is_exact = |&index: &usize| {
+            let agreements = neighbourhoods.iter().filter(|around| agrees(around, index)).count();
+            agreements as f64 >= MIN_EXACT_FRACTION * neighbourhoods.len() as f64
+        };
+        let exact: Vec<usize> = (0..self.distance.terms.len()).filter(is_exact).collect();
+        let count_alike = |around: &Neighbourhood| {
+            let is_alike = |row: &&Neighbour| exact.iter().all(|&index| row.point[index] == around.centre.point[index]);
+            1.0 + around.neighbours.iter().filter(is_alike).count() as f64
+        };
+        let rows_per_entity = median(neighbourhoods.iter().map(count_alike));
+        self.distance.terms = exact.iter().map(|&index| self.distance.terms[index]).collect();
+        self.near_distance = 0.0;
+
+        let entities = self.rows as f64 / rows_per_entity;
+        let combinations = count_combinations(self.dataset, self.distance.terms.iter().map(|term| term.column));
+        let is_fingerprint = rows_per_entity > NEAR_NEIGHBOURS as f64 && combinations >= MIN_SPARSITY * entities;
+        (is_fingerprint && entities >= min_entities(self.rows) as f64).then_some(self)
     }
 
     /// Whether the rows of a cluster have residuals that are alike, as those of other nearby rows are not.
@@ -119,9 +160,9 @@ impl<'a> Clusters<'a> {
             products / squares
         };
         let (near, far) = (correlation(Neighbourhood::near), correlation(Neighbourhood::far));
-        Ok(match self.tightness <= MAX_PLAIN_TIGHTNESS {
-            true => near - far >= MIN_CORRELATION,
-            false => near >= MIN_CORRELATION_IF_LOOSE && far <= MAX_FAR_CORRELATION_IF_LOOSE,
+        Ok(match self.needs_plain_residuals {
+            false => near - far >= MIN_CORRELATION,
+            true => near >= MIN_CORRELATION_IF_LOOSE && far <= MAX_FAR_CORRELATION_IF_LOOSE,
         })
     }
 
@@ -135,22 +176,8 @@ impl<'a> Clusters<'a> {
 
     /// Links a sample of the rows into clusters, and returns the request that gives every row the nearest cluster.
     pub fn link(self) -> Result<AssignGroups> {
-        let affordable = MAX_ASSIGNMENT_STEPS / (self.rows * self.distance.terms.len());
-        let sample = self.sample(affordable.clamp(*SAMPLED_CENTRES.start(), *SAMPLED_CENTRES.end()), None)?;
-        let points: Vec<Vec<u8>> = sample.into_iter().map(|row| row.point).collect();
-        let mut links = Vec::new();
-        for (second, second_point) in points.iter().enumerate() {
-            for (first, first_point) in points[..second].iter().enumerate() {
-                let distance = self.distance.between(first_point, second_point);
-                if f64::from(distance) <= LINK_FACTOR * self.near_distance {
-                    links.push((distance, first, second));
-                }
-            }
-        }
-        links.sort_unstable();
-
-        let groups = link_points(points.len(), &links, points.len() / MIN_PARTS_OF_TABLE);
-        Ok(AssignGroups::ByNearestPoint { distance: self.distance, points, groups })
+        let sample = self.sample(linking::sample_size(self.rows, &self.distance), None)?;
+        Ok(linking::link(sample.into_iter().map(|row| row.point).collect(), self.distance, self.near_distance))
     }
 
     fn find_neighbours(
@@ -199,23 +226,8 @@ impl<'a> Clusters<'a> {
     }
 }
 
-/// Makes each of `links` in turn, unless it would give a cluster of more than `max_size` points.
-/// Returns each point's cluster, which is numbered by one of its points.
-fn link_points(n_points: usize, links: &[(u16, usize, usize)], max_size: usize) -> Vec<u32> {
-    let (mut clusters, mut sizes): (Vec<u32>, _) = ((0..n_points as u32).collect(), vec![1; n_points]);
-    for &(_, first, second) in links {
-        let (kept, joined) = (clusters[first], clusters[second]);
-        let size = sizes[kept as usize] + sizes[joined as usize];
-        if kept != joined && size <= max_size {
-            clusters.iter_mut().filter(|cluster| **cluster == joined).for_each(|cluster| *cluster = kept);
-            sizes[kept as usize] = size;
-        }
-    }
-    clusters
-}
-
-/// Returns the columns to measure distances in, or `None` if they are too few to tell entities apart.
-fn choose_columns(dataset: &BinnedDataset, rows: usize) -> Option<Vec<usize>> {
+/// Returns the columns to measure distances in, among those that are `wanted`.
+fn choose_columns(dataset: &BinnedDataset, wanted: impl Fn(&FeatureBins) -> bool) -> Vec<usize> {
     let all = &dataset.mapper.columns;
     let is_suitable = |&column: &usize| {
         let FeatureBins { feature, missing_bin, .. } = all[column];
@@ -223,18 +235,23 @@ fn choose_columns(dataset: &BinnedDataset, rows: usize) -> Option<Vec<usize>> {
         // The last count of a categorical feature is of all its rarer categories together.
         let n_buckets = counts.len() - usize::from(all[column].edges.is_none());
         let is_mostly_one_value = counts[..n_buckets].iter().chain([missing]).any(|count| 2 * count > *rows);
-        (MIN_BINS..=u8::MAX.into()).contains(&missing_bin) && !is_mostly_one_value && !dataset.is_time_feature(feature)
+        // A flag or a short list of categories is often mostly one value, and is no worse for that.
+        let is_usable = missing_bin <= u8::MAX.into() && !(is_mostly_one_value && missing_bin >= MIN_BINS);
+        is_usable && wanted(&all[column]) && !dataset.is_time_feature(feature)
     };
     let mut columns: Vec<usize> = (0..all.len()).filter(is_suitable).collect();
     columns.sort_by_key(|&column| Reverse(all[column].missing_bin));
     columns.truncate(MAX_COLUMNS);
-    let combinations: f64 = columns.iter().map(|&column| all[column].missing_bin as f64).product();
-    (combinations >= MIN_COMBINATIONS_PER_ROW * rows as f64).then_some(columns)
+    columns
+}
+
+fn count_combinations(dataset: &BinnedDataset, columns: impl Iterator<Item = usize>) -> f64 {
+    columns.map(|column| dataset.mapper.columns[column].missing_bin as f64).product()
 }
 
 fn distance_term(dataset: &BinnedDataset, column: usize, weight: f64) -> DistanceTerm {
     let bins = &dataset.mapper.columns[column];
-    let max_difference = if bins.edges.is_some() { (bins.missing_bin / PARTS_OF_RANGE) as u8 } else { 1 };
+    let max_difference = if bins.edges.is_some() { (bins.missing_bin / PARTS_OF_RANGE).max(1) as u8 } else { 1 };
     DistanceTerm { column, max_difference, weight: ((weight * MAX_TERM / f64::from(max_difference)) as u16).max(1) }
 }
 

@@ -36,7 +36,7 @@ pub(crate) fn find_entities(fit_rows: &FitRows, timeline: Option<&Timeline>) -> 
     }
     let (id_candidates, attribute_candidates) = (ids::candidates(dataset, rows), attributes::candidates(dataset, rows));
     let clusters = Clusters::find(dataset, rows)?;
-    if id_candidates.is_empty() && attribute_candidates.is_empty() && clusters.is_none() {
+    if id_candidates.is_empty() && attribute_candidates.is_empty() && clusters.is_empty() {
         return Ok(None);
     }
     let reporter = Reporter::silent();
@@ -47,9 +47,7 @@ pub(crate) fn find_entities(fit_rows: &FitRows, timeline: Option<&Timeline>) -> 
         (Evidence::Id(feature), grouping)
     } else if let Some(column) = attributes::find(dataset, &attribute_candidates, probe)? {
         (Evidence::Values(vec![dataset.mapper.columns[column].feature]), AssignGroups::ByBin { column })
-    } else if let Some(clusters) = clusters
-        && clusters.share_residuals(probe)?
-    {
+    } else if let Some(clusters) = first_with_shared_residuals(clusters, probe)? {
         (Evidence::Values(clusters.main_features()), clusters.link()?)
     } else {
         return Ok(None);
@@ -59,4 +57,13 @@ pub(crate) fn find_entities(fit_rows: &FitRows, timeline: Option<&Timeline>) -> 
     let recurrence = timeline
         .map_or(Ok(Recurrence::None), |timeline| recurrence::measure(probe, timeline, &grouping, is_classifier))?;
     Ok(Some(Entities { evidence, recurrence }))
+}
+
+fn first_with_shared_residuals<'a>(candidates: Vec<Clusters<'a>>, probe: &Probe) -> Result<Option<Clusters<'a>>> {
+    for clusters in candidates {
+        if clusters.share_residuals(probe)? {
+            return Ok(Some(clusters));
+        }
+    }
+    Ok(None)
 }

@@ -9,7 +9,8 @@
 //! | `probe` | The short run, and its residuals |
 //! | `ids` | Test the categorical features that could be ids |
 //! | `attributes` | Test the numbers that could be fixed attributes of an entity |
-//! | `clusters` | Test rows that are nearly the same, and link them into clusters |
+//! | `clusters` | Test rows that are nearly the same |
+//! | `linking` | Link those rows into clusters |
 //! | `recurrence` | Measure whether an entity's effect lasts through time |
 //! | `find` | Put those steps together |
 
@@ -17,6 +18,7 @@ mod attributes;
 mod clusters;
 mod find;
 mod ids;
+mod linking;
 mod probe;
 mod recurrence;
 

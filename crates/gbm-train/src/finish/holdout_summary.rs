@@ -63,7 +63,7 @@ impl Words<'_> {
     fn other_groups(&self) -> String {
         match self.entities.map(|entities| &entities.evidence) {
             Some(&Evidence::Id(feature)) => format!("unseen values of {}", self.names(&[feature])),
-            Some(Evidence::Values(_)) => "unseen entities".into(),
+            Some(Evidence::Values(features)) => format!("unseen entities (told apart by {})", self.names(features)),
             None => "unseen groups".into(),
         }
     }
@@ -81,9 +81,7 @@ impl Words<'_> {
         if holdout.is_by_group() {
             reasons.push(match self.entities.map(|entities| &entities.evidence) {
                 Some(Evidence::Id(_)) => "the same ids repeat".into(),
-                Some(Evidence::Values(features)) => {
-                    format!("the values of {} show that the rows repeat the same entities", self.names(features))
-                }
+                Some(Evidence::Values(_)) => "the same entities repeat".into(),
                 None => "the option 'group' was given".into(),
             });
         }
