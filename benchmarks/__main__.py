@@ -35,6 +35,7 @@ def main() -> None:
     }
     unrepeated |= {"text": text.compare, "text-million": text.million, "intervals": intervals.compare}
     unrepeated |= {"unseen-tuning": partial(unseen.compare, False), "unseen-untouched": partial(unseen.compare, True)}
+    unrepeated["unseen-cost"] = unseen.cost_on_random_rows
     default_names = [*WORKLOADS, *repeated, *unrepeated]
     recorders = {"record-rivals": accuracy.record_rivals, "record-unseen-rivals": unseen.record_rivals}
     unrepeated |= recorders

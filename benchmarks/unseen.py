@@ -1,5 +1,6 @@
 """Measures whether a model's reported loss and intervals hold on later rows, and on entities that it has not seen."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,10 @@ from tqdm import tqdm
 
 import polars_gbm as gbm
 
+from . import accuracy
 from .accuracy import loss_on
-from .defaults import labels, predict_ours, to_pandas_split, train_ours, with_catboost
-from .tables import Table
+from .defaults import labels, ours, predict_ours, to_pandas_split, train_ours, with_catboost
+from .tables import SETS, Table
 from .unseen_tables import cases
 
 RECORD = Path(__file__).with_name("unseen_rivals.csv")
@@ -80,5 +82,22 @@ def compare(set_aside: bool) -> pl.DataFrame:
     by_table = pl.DataFrame(rows)
     summaries = by_table.group_by("kind", maintain_order=True).agg(
         pl.col("^over .*$").log().mean().exp(), pl.col("coverage").median(), table=pl.lit("all")
+    )
+    return pl.concat([by_table, summaries], how="diagonal")
+
+
+def cost_on_random_rows() -> pl.DataFrame:
+    """Return the default's loss and CPU time on the ordinary tables, each divided by that with `holdout='random'`."""
+    rows = []
+    for name, table in tqdm([(name, table) for name, tables in SETS.items() for table in tables], leave=False):
+        frame = table.load()
+        (loss, seconds), (random_loss, random_seconds) = (
+            accuracy.measure(partial(ours, notes=set(), holdout=holdout), table, frame)
+            for holdout in ("auto", "random")
+        )
+        rows.append({"set": name, "table": table.name, "loss": loss / random_loss, "time": seconds / random_seconds})
+    by_table = pl.DataFrame(rows)
+    summaries = by_table.group_by("set", maintain_order=True).agg(
+        pl.col("loss", "time").log().mean().exp(), table=pl.lit("all")
     )
     return pl.concat([by_table, summaries], how="diagonal")

@@ -298,6 +298,7 @@ def test_the_summary_and_the_display_say_how_good_the_model_is():
         ({"time": "date", "gap": "soon"}, "but it is 'soon'"),
         ({"time": pl.col("date").to_physical(), "gap": "6mo"}, "the times are numbers"),
         ({"time": pl.col("date").to_physical(), "gap": -1}, "0 or more"),
+        ({"time": "date", "gap": "6m"}, "For months, write '6mo'"),
         ({"time": "date", "gap": "3y"}, "leaves too few rows"),
         ({"gap": "1d"}, "needs the time of each row"),
         ({"gap": "1d", "validation": pl.col("x") > 0}, "conflict"),
@@ -350,3 +351,62 @@ def test_customers_are_found_by_a_combination_of_categories_or_by_their_names():
 def test_customers_without_an_individual_effect_are_not_held_out():
     table = visits(300, 10, pl.col("age") / 20 + pl.col("basket").round() / 2 + pl.col("luck").shuffle(0) / 2)
     assert "random" in holdout_of(table.drop("customer"))
+
+
+@pytest.mark.parametrize("dropped", [[], ["customer"]])
+def test_three_snapshots_are_enough_to_hold_customers_out(dropped):
+    frame = snapshots(signal=1, customers=3000).drop(dropped)
+    train, test = frame.filter(pl.col("month") < dt.date(2021, 4, 1)), before_and_after_a_gap(frame)[1]
+    model = gbm.fit(train, "y")
+    assert log_loss(test["y"], predictions(model, test)) == pytest.approx(model.summary()["validation_loss"], rel=0.1)
+
+
+@pytest.mark.parametrize(("name", "pattern"), [("month", "%Y%m"), ("period", "%Y%m"), ("day", "%Y%m%d")])
+def test_a_date_written_as_a_number_is_a_time_that_does_not_jump_at_new_year(name, pattern):
+    frame = daily(days=761, slope=0.01, day_effect=0)
+    coded = frame.select("x", "y", pl.col("date").dt.strftime(pattern).cast(pl.Int64).alias(name))
+    train, january = coded[: 730 * 8], coded[730 * 8 :]
+    model = gbm.fit(train, "y", effort="fast")
+    assert f"latest rows by '{name}'" in model.summary()["holdout"]
+    assert rmse(model, january) < 0.8
+
+    def baseline(rows, time):
+        return gbm.fit(rows, "y", ["x"], time=time, gap="9mo", effort="fast").summary()["baseline_loss"]
+
+    dates = frame[: 730 * 8].with_columns(pl.col("date").dt.truncate("1d" if name == "day" else "1mo"))
+    assert baseline(train, name) == pytest.approx(baseline(dates, "date"))
+
+
+def test_a_load_date_and_the_end_of_a_contract_are_not_taken_for_the_time():
+    frame, days = daily(), pl.duration(days=pl.int_range(pl.len()).shuffle(0) % 300)
+    frame = frame.with_columns(contract_end=dt.date(2024, 1, 1) + days, stamp=dt.date(2023, 1, 1) + days / 100)
+    assert "latest rows by 'date'" in holdout_of(frame)
+
+
+def test_intervals_stay_centred_on_a_trend_that_is_carried_forward():
+    frame = daily(days=900, slope=0.01, day_effect=0)
+    assert coverage(gbm.fit(frame[:6000], "y"), frame[6000:]) > 0.88
+
+
+def lasting_panel():
+    return panel(entities=400, rows=20).with_columns(year=2000 + pl.int_range(pl.len()).over("customer"))
+
+
+def test_entities_with_no_id_are_recalled_for_later_rows_if_their_effect_lasts():
+    frame = lasting_panel().with_columns(size=pl.col("customer") / 7).filter(pl.col("customer") < 100).drop("customer")
+    model = gbm.fit(frame.filter(pl.col("year") < 2016), "y")
+    assert "unseen entities" in model.summary()["holdout"]
+    assert rmse(model, frame.filter(pl.col("year") >= 2016)) < 0.7
+
+
+def test_with_a_time_unseen_ids_still_get_their_own_intervals():
+    frame = lasting_panel()
+    assert coverage(gbm.fit(frame[:6000], "y", time="year", effort="fast"), frame[6000:]) > 0.84
+
+
+def test_continuing_on_the_next_year_does_not_inflate_the_intervals():
+    first, second, third = (
+        lasting_panel().filter(pl.col("year").is_between(*years)) for years in [(0, 2015), (2016, 2016), (2017, 2019)]
+    )
+    model = gbm.fit(second, "y", init_model=gbm.fit(first, "y", effort="fast"), effort="fast")
+    assert reported_rmse(model) == pytest.approx(rmse(model, third), rel=0.25)

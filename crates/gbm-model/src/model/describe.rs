@@ -51,7 +51,7 @@ pub fn accuracy_sentence(data: &ModelData) -> Option<String> {
 }
 
 /// Formats a number rounded to three significant digits.
-fn three_digits(number: f64) -> String {
+pub fn three_digits(number: f64) -> String {
     format_number(format!("{number:.2e}").parse().unwrap_or(number))
 }
 

@@ -39,6 +39,8 @@ pub struct HoldoutSummary {
     pub explanation: String,
     /// The validation loss of the best constant.
     pub baseline_loss: Option<f64>,
+    /// The validation loss on random rows, if training measured one. It may be far below the reported loss.
+    pub loss_on_random_rows: Option<f64>,
 }
 
 /// The losses after one round.

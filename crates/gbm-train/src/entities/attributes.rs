@@ -17,10 +17,10 @@ use crate::input::BinnedDataset;
 
 /// Only this many features are tested: those with the most values.
 const MAX_CANDIDATES: usize = 16;
-const MIN_DESIGN_EFFECT: f64 = 2.0;
+const MIN_DESIGN_EFFECT: f64 = 1.6;
 const MIN_CORRELATION: f64 = 0.15;
 /// The logarithm of the design effect must be this many standard errors above 0.
-const MIN_STANDARD_ERRORS: f64 = 4.5;
+const MIN_STANDARD_ERRORS: f64 = 4.2;
 /// That logarithm has a sampling variance of this, divided by the number of bins.
 const LOG_VARIANCE: f64 = 3.9;
 const MIN_BINS: usize = 12;

@@ -29,6 +29,8 @@ const MIN_COMBINATIONS_PER_ROW: f64 = 100.0;
 /// Coarse columns must allow this many combinations for each entity, and agree among this fraction of near rows.
 const MIN_SPARSITY: f64 = 8.0;
 const MIN_EXACT_FRACTION: f64 = 0.95;
+/// In a smaller table, coarse columns form such combinations too easily.
+const MIN_ROWS_FOR_COARSE_COLUMNS: usize = 500;
 /// A difference of more than one part in this many of a column's bins counts as no larger.
 const PARTS_OF_RANGE: usize = 6;
 /// A column's weight stops growing when near rows differ in it by less than about this fraction of its bins.
@@ -87,7 +89,7 @@ impl<'a> Clusters<'a> {
             found.extend(Self::find_in(dataset, rows, &fine_columns, false)?);
         }
         let repeating_columns = choose_columns(dataset, |bins| dataset.repeated_values[bins.feature].is_some());
-        if repeating_columns.len() > 1 {
+        if repeating_columns.len() > 1 && rows >= MIN_ROWS_FOR_COARSE_COLUMNS {
             found.extend(Self::find_in(dataset, rows, &repeating_columns, true)?);
         }
         Ok(found)

@@ -19,8 +19,9 @@ const MAX_ENTITIES: usize = 8_192;
 const MIN_RECURRING_FRACTION: f64 = 0.25;
 /// An effect lasts if distant periods share this fraction of the covariance that neighbouring periods share.
 const MIN_LASTING_FRACTION: f64 = 0.3;
-/// They must share more if the history has fewer periods, since even its ends may then lie within one label's window.
-/// So must a classifier's, because recalling a label that has changed costs far more than recalling an amount does.
+/// They must share more in a classifier, because recalling a label that has changed costs far more than recalling an
+/// amount does. So must they in a short history, whose ends may both lie within one label's window. A classifier with a
+/// short history is never trusted.
 const MIN_LASTING_FRACTION_IN_DOUBT: f64 = 0.75;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,8 +63,11 @@ pub(super) fn measure(
     };
     let ((n_cells, _), (near_pairs, near), (_, far)) =
         (covariance(0..1), covariance(1..2), covariance((n_periods / 2).max(2)..n_periods));
-    let is_in_doubt = is_classifier || n_periods < MIN_PERIODS_TO_BE_SURE;
-    let min_fraction = if is_in_doubt { MIN_LASTING_FRACTION_IN_DOUBT } else { MIN_LASTING_FRACTION };
+    let min_fraction = match (is_classifier, n_periods < MIN_PERIODS_TO_BE_SURE) {
+        (false, false) => MIN_LASTING_FRACTION,
+        (true, true) => f64::INFINITY,
+        _ => MIN_LASTING_FRACTION_IN_DOUBT,
+    };
     // With only two periods, nothing shows whether the effect falls with distance.
     Ok(if near_pairs < MIN_RECURRING_FRACTION * n_cells {
         Recurrence::None

@@ -2,6 +2,7 @@
 
 use gbm_base::error::quote_list;
 use gbm_model::model::HoldoutSummary;
+use gbm_model::model::describe::three_digits;
 
 use super::fit_result::Fit;
 use crate::entities::{Entities, Evidence};
@@ -32,10 +33,17 @@ pub(crate) fn describe_holdout(
             _ => "rows within the period",
         };
         let rows = words.rows(other.plan.holdout, other.report.n_folds)?;
-        explanation += &format!(" The trees for {served} were validated on {rows}.");
+        let loss = other
+            .report
+            .validation_loss
+            .map(|loss| format!(", with a loss of {}", three_digits(loss)))
+            .unwrap_or_default();
+        explanation += &format!(" The trees for {served} were validated on {rows}{loss}.");
     }
     let baseline_loss = report.starting_loss.filter(|_| dataset.job.init_model.is_none());
-    Some(HoldoutSummary { rows, explanation, baseline_loss })
+    let is_random = matches!(fits[0].plan.holdout, Holdout::Random { by_group: false, .. });
+    let loss_on_random_rows = fits[0].report.validation_loss.filter(|_| is_random);
+    Some(HoldoutSummary { rows, explanation, baseline_loss, loss_on_random_rows })
 }
 
 struct Words<'a> {

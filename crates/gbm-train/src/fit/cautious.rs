@@ -74,11 +74,8 @@ pub(super) fn study<'a>(
 }
 
 impl<'a> CautiousStudy<'a> {
-    /// Returns one study whose runs are the whole average, or `ordinary` itself if these rows were no harder.
-    pub fn merge(self, ordinary: Study<'a>) -> Study<'a> {
-        if !self.is_harder {
-            return ordinary;
-        }
+    /// Returns one study whose runs are the whole average.
+    pub fn merge(self, ordinary: &Study) -> Study<'a> {
         let scaled = |run: &FinalRun| FinalRun { weight: self.ordinary_share * run.weight, ..run.clone() };
         let mut runs: Vec<FinalRun> = ordinary.planned_runs().iter().map(scaled).collect();
         runs.retain(|run| run.weight > 0.0);

@@ -5,7 +5,7 @@
 
 use gbm_base::Result;
 
-use super::cautious::{self, CautiousStudy, FOR_LATER_ROWS, FOR_NEW_ENTITIES};
+use super::cautious::{self, FOR_LATER_ROWS, FOR_NEW_ENTITIES};
 use super::structure::Structure;
 use super::study::Study;
 use crate::context::FitRows;
@@ -22,15 +22,22 @@ pub(crate) fn fit_each_region<'a>(fit_rows: FitRows<'a, '_>) -> Result<Fits<'a>>
     let structure = if holdout.fraction().is_some() { Structure::find(&fit_rows)? } else { Structure::default() };
     notes.extend(gap_note(fit_rows, &structure)?);
 
-    let is_untold =
-        matches!(holdout, Holdout::Random { by_group: false, .. }) && dataset.job.config.columns.time.is_none();
-    let Studies { studies, region, ordinary_share } = match is_untold && dataset.may_add_trees() {
-        true => study_each_region(fit_rows, &structure, holdout)?,
-        false => Studies::of_one(study_for_all_rows(fit_rows, &structure, holdout)?),
+    let Studies { studies, region, ordinary_share } = match (holdout, structure.id()) {
+        (Holdout::Random { by_group: false, .. }, _) if dataset.may_add_trees() => {
+            study_each_region(fit_rows, &structure, holdout)?
+        }
+        // The latest rows of the same ids say nothing about unseen ones.
+        (Holdout::Later { fraction, .. }, Some(id)) if dataset.may_add_trees() && !structure.needs_other_entities() => {
+            let unseen = study_unseen_ids(fit_rows, id, Holdout::Random { fraction, by_group: true })?;
+            let studies = vec![study_for_all_rows(fit_rows, &structure, holdout)?, unseen];
+            Studies { studies, region: Region::by_id(id, Region::Fit(0), Region::Fit(1)), ordinary_share: 0.0 }
+        }
+        _ => Studies::of_one(study_for_all_rows(fit_rows, &structure, holdout)?),
     };
     // The summary gives the highest of the losses on rows that are unlike the training rows.
     let loss = |&index: &usize| studies[index].report.result().map_or(f64::NEG_INFINITY, |result| result.loss);
-    let is_cautious = |&index: &usize| studies[index].plan.holdout != holdout;
+    // With the option `time`, it gives the loss on the rows that the user has said to expect.
+    let is_cautious = |&index: &usize| studies[index].plan.holdout != holdout && !holdout.is_later();
     let reported = (0..studies.len()).filter(is_cautious).max_by(|a, b| loss(a).total_cmp(&loss(b))).unwrap_or(0);
 
     let fits = studies.into_iter().map(|study| study.into_fit(fit_rows)).collect::<Result<Vec<_>>>()?;
@@ -71,46 +78,62 @@ fn study_for_all_rows<'a>(fit_rows: FitRows<'a, '_>, structure: &Structure, hold
         );
     }
     if cautious != holdout && fit_rows.dataset.job.config.may_average_runs() {
-        return study_hidden_entities(fit_rows, holdout);
+        let ordinary = Study::run(fit_rows, fit_rows.plan(holdout)?)?;
+        return Ok(study_hidden_entities(fit_rows, &ordinary)?.unwrap_or(ordinary));
     }
     Study::run(fit_rows, fit_rows.plan(cautious)?)
 }
 
 /// Returns a study for each kind of row that needs one. `random` is the holdout of random rows.
 fn study_each_region<'a>(fit_rows: FitRows<'a, '_>, structure: &Structure, random: Holdout) -> Result<Studies<'a>> {
-    let mut studies = vec![match (&structure.entities, structure.id()) {
-        (Some(_), None) => study_hidden_entities(fit_rows, random)?,
-        _ => Study::run(fit_rows, fit_rows.plan(random)?)?,
-    }];
-    if let Some(id) = structure.id() {
-        studies.push(Study::run(fit_rows, SearchPlan { ignored_id: Some(id), ..fit_rows.plan(random.by_group())? })?);
-    }
+    let ordinary = Study::run(fit_rows, fit_rows.plan(random)?)?;
+    let has_hidden_entities = structure.entities.is_some() && structure.id().is_none();
+    let for_entities = if has_hidden_entities { study_hidden_entities(fit_rows, &ordinary)? } else { None };
+    let for_unseen_ids = structure.id().map(|id| study_unseen_ids(fit_rows, id, random.by_group())).transpose()?;
+    let later = structure.cautious_holdout(&fit_rows, random)?;
+    let (for_later_rows, ordinary_share) = match later {
+        // Held-out entities cannot show what it costs to recall an entity whose effect has faded. So such later rows get
+        // no share of the ordinary ensemble.
+        Holdout::Later { by_group: true, .. } => {
+            (Some(Study::run(fit_rows, plan_for_later_rows(fit_rows, structure, later)?)?), 0.0)
+        }
+        Holdout::Later { .. } => {
+            let plan = plan_for_later_rows(fit_rows, structure, later)?;
+            let cautious = cautious::study(fit_rows, plan, &ordinary, &FOR_LATER_ROWS)?;
+            // The later rows can share the ordinary trees only if the model has those for the rows within the period.
+            match for_entities {
+                Some(_) => (Some(cautious.merge(&ordinary)), 0.0),
+                None => (Some(cautious.study), cautious.ordinary_share),
+            }
+        }
+        _ => (None, 0.0),
+    };
+    let studies: Vec<Study> =
+        [for_entities.or(Some(ordinary)), for_unseen_ids, for_later_rows].into_iter().flatten().collect();
+
     let by_id = |known: Region| match structure.id() {
         Some(id) => Region::by_id(id, known, Region::Fit(1)),
         None => known,
     };
-    let Some((time, timeline)) = fit_rows.dataset.time.as_ref().zip(structure.timeline.as_ref()) else {
-        return Ok(Studies { studies, region: by_id(Region::Fit(0)), ordinary_share: 0.0 });
+    let by_time = |within: Region| match fit_rows.dataset.time.as_ref().zip(structure.timeline.as_ref()) {
+        Some((time, timeline)) => Region::by_time(time, timeline.last_time, within, Region::Fit(studies.len() - 1)),
+        None => within,
     };
-
-    let later_fit = Region::Fit(studies.len());
-    let by_time = |within: Region| Region::by_time(time, timeline.last_time, within, later_fit);
-    let plan = plan_for_later_rows(fit_rows, structure, structure.cautious_holdout(&fit_rows, random)?)?;
-    // Held-out entities cannot show what it costs to recall an entity whose effect has faded. So such later rows get no
-    // share of the ordinary ensemble. Their fit has not relied on ids, so it serves the unseen ones too.
-    if plan.holdout.is_by_group() {
-        studies.push(Study::run(fit_rows, plan)?);
-        return Ok(Studies { studies, region: by_time(by_id(Region::Fit(0))), ordinary_share: 0.0 });
-    }
-    let CautiousStudy { study, ordinary_share, .. } = cautious::study(fit_rows, plan, &studies[0], &FOR_LATER_ROWS)?;
-    studies.push(study);
-    Ok(Studies { studies, region: by_id(by_time(Region::Fit(0))), ordinary_share })
+    // Later rows that were validated on other entities have not relied on ids, so their trees serve the unseen ids too.
+    let region = if later.is_by_group() { by_time(by_id(Region::Fit(0))) } else { by_id(by_time(Region::Fit(0))) };
+    Ok(Studies { studies, region, ordinary_share })
 }
 
 /// Returns one study that serves both known and new entities, for a model that cannot tell which a row is.
-fn study_hidden_entities<'a>(fit_rows: FitRows<'a, '_>, random: Holdout) -> Result<Study<'a>> {
-    let ordinary = Study::run(fit_rows, fit_rows.plan(random)?)?;
-    Ok(cautious::study(fit_rows, fit_rows.plan(random.by_group())?, &ordinary, &FOR_NEW_ENTITIES)?.merge(ordinary))
+/// Returns `None` if `ordinary`, the study of random rows, serves them both already.
+fn study_hidden_entities<'a>(fit_rows: FitRows<'a, '_>, ordinary: &Study) -> Result<Option<Study<'a>>> {
+    let plan = fit_rows.plan(ordinary.plan.holdout.by_group())?;
+    let cautious = cautious::study(fit_rows, plan, ordinary, &FOR_NEW_ENTITIES)?;
+    Ok(cautious.is_harder.then(|| cautious.merge(ordinary)))
+}
+
+fn study_unseen_ids<'a>(fit_rows: FitRows<'a, '_>, id: usize, holdout: Holdout) -> Result<Study<'a>> {
+    Study::run(fit_rows, SearchPlan { ignored_id: Some(id), ..fit_rows.plan(holdout)? })
 }
 
 fn plan_for_later_rows(fit_rows: FitRows, structure: &Structure, holdout: Holdout) -> Result<SearchPlan> {

@@ -83,7 +83,7 @@ pub(crate) fn bin_dataset<'a>(
     })?;
     let max_bins = config.max_bins.unwrap_or(DEFAULT_MAX_BINS);
     if let Some(time) = time.as_mut().filter(|time| time.is_given) {
-        time.match_feature(&bins, shard, max_bins)?;
+        time.complete(config, &bins, shard, max_bins)?;
     }
     let ChosenBins { mapper, collision_rate, repeated_values, distributions, .. } = bins;
 

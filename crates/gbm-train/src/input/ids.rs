@@ -7,30 +7,9 @@ pub(crate) const MIN_ROWS_PER_ID: f64 = 1.5;
 const ID_WORDS: [&str; 4] = ["id", "key", "nr", "uuid"];
 /// These words make an id only after the name of an entity, as in `account_number`.
 const NUMBER_WORDS: [&str; 6] = ["", "id", "no", "num", "number", "code"];
-const ENTITIES: [&str; 22] = [
-    "account",
-    "borrower",
-    "client",
-    "company",
-    "contract",
-    "cust",
-    "customer",
-    "device",
-    "employee",
-    "firm",
-    "household",
-    "loan",
-    "machine",
-    "member",
-    "merchant",
-    "patient",
-    "person",
-    "policy",
-    "store",
-    "student",
-    "subject",
-    "user",
-];
+const ENTITIES: &str = "account borrower branch client company contract country county cust customer device district \
+    employee firm household loan machine member merchant patient person policy product school shop site sku state store \
+    student subject user";
 
 /// Whether a column's name says that it identifies something, as `id`, `userId` and `customer` do.
 pub(crate) fn is_named_as_id(name: &str) -> bool {
@@ -38,12 +17,12 @@ pub(crate) fn is_named_as_id(name: &str) -> bool {
     let ends_with_id = words.last().is_some_and(|last| ID_WORDS.contains(&last.as_str()));
     let starts_with_id = words.first().is_some_and(|first| first == "id");
     let joined = words.concat();
-    let names_entity = |entity: &&str| joined.strip_prefix(entity).is_some_and(|rest| NUMBER_WORDS.contains(&rest));
-    ends_with_id || starts_with_id || ENTITIES.iter().any(names_entity)
+    let names_entity = |entity: &str| joined.strip_prefix(entity).is_some_and(|rest| NUMBER_WORDS.contains(&rest));
+    ends_with_id || starts_with_id || ENTITIES.split(' ').any(names_entity)
 }
 
 /// Returns a name's words in lower case. A word ends at punctuation, or where a capital follows a small letter.
-fn split_words(name: &str) -> Vec<String> {
+pub(super) fn split_words(name: &str) -> Vec<String> {
     let (mut spaced, mut follows_small_letter) = (String::new(), false);
     for character in name.chars() {
         if follows_small_letter && character.is_uppercase() {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use gbm_base::data::{FeatureType, trim_and_lowercase};
 use gbm_base::error::quote_list;
-use gbm_base::numeric::MinMax;
+use gbm_base::numeric::{Merge, MinMax};
 use gbm_base::{Result, ensure};
 use gbm_model::model::{Buckets, Distribution};
 use gbm_shard::requests::bin::TimePart;
@@ -13,10 +13,20 @@ use gbm_shard::{Selection, Shard};
 use gbm_tree::binning::FeatureProfile;
 
 use super::bins::ChosenBins;
-use super::gap::Gap;
+use super::gap::{DAY_SECONDS, Gap, TimeScale};
+use super::ids::split_words;
 use crate::config::TrainConfig;
 
-const DAY_SECONDS: f64 = 86_400.0;
+/// A feature of whole numbers such as 202401 is a date if its name has one of these words.
+const DATE_WORDS: [&str; 7] = ["date", "day", "month", "period", "snapshot", "yyyymm", "yyyymmdd"];
+/// A date whose name has a word that begins with one of these is seldom the time of its row.
+const OTHER_EVENTS: [&str; 14] = [
+    "due", "end", "etl", "expir", "export", "first", "ingest", "join", "last", "load", "modif", "renew", "sign",
+    "updat",
+];
+/// Nor is one that covers less time than this. It is more likely to say when the table was loaded.
+const MIN_USUAL_SPREAD: f64 = 14.0 * DAY_SECONDS;
+const MIN_CODED_PART: f64 = 19_000.0;
 /// A sum of parts must stay below this, to be exact.
 const MAX_COMBINED_TIME: f64 = 1e15;
 
@@ -38,6 +48,7 @@ pub(crate) struct TimeAxis {
 pub(crate) struct TimeFeature {
     pub feature: usize,
     pub unit: TimeUnit,
+    pub scale: TimeScale,
     /// The time that passes when the feature rises by 1.
     pub length: f64,
     pub range: MinMax,
@@ -53,7 +64,7 @@ pub(crate) enum TimeUnit {
     Month,
     Week,
     Day,
-    /// The feature is the whole time: a date, a timestamp, or the column in the option `time`.
+    /// The feature is the whole time: a date, a timestamp, a number such as 202401, or the column in the option `time`.
     Whole,
 }
 
@@ -91,17 +102,17 @@ impl TimeAxis {
             ensure!(
                 matches!(time_type, FeatureType::Number | FeatureType::Timestamp),
                 Data,
-                "time '{name}' must hold dates, timestamps or numbers, but it holds {}. Cast it to a date.",
+                "time '{name}' must hold dates, timestamps or numbers, but it holds {}. Cast it to a date. \
+                 In SQL, write the column's name without quotes.",
                 time_type.plural()
             );
-            let gap = config.gap.as_deref().map(|gap| Gap::parse(gap, *time_type == FeatureType::Timestamp));
             return Ok(Some(Self {
                 // SQL does not give the column's name, and every engine must write the same model.
                 name: "the option 'time'".into(),
                 is_given: true,
                 features: Vec::new(),
                 dating_features,
-                gap: gap.transpose()?,
+                gap: None,
             }));
         }
 
@@ -109,19 +120,32 @@ impl TimeAxis {
         ensure!(
             config.gap.is_none() || features.len() == 1,
             Option,
-            "option 'gap' needs the time of each row. Give a column of dates or numbers as the option 'time'."
+            "option 'gap' needs the time of each row. Give a column of dates or numbers as the option 'time'. \
+             Training finds one itself only without 'group', 'n_trees' and 'holdout'."
         );
         let Some(first) = features.first() else { return Ok(None) };
-        let gap = config.gap.as_deref().map(|gap| Gap::parse(gap, first.unit == TimeUnit::Whole)).transpose()?;
+        let gap = config.gap.as_deref().map(|gap| Gap::parse(gap, first.scale, first.range)).transpose()?;
         let name = quote_list(features.iter().map(|part| &bins.mapper.features[part.feature].name));
         Ok(Some(Self { name, is_given: false, features, dating_features, gap }))
     }
 
-    /// Finds the feature, if any, that is the column in the option `time`. The shard must have binned its rows.
+    /// Completes an axis that the option `time` gives, once the shard has binned its rows.
     ///
-    /// It is recognised by having the same distribution, since SQL does not give the column's name.
-    pub(super) fn match_feature(&mut self, bins: &ChosenBins, shard: &dyn Shard, max_bins: usize) -> Result<()> {
+    /// It parses the gap, and finds any feature that is the same column. That feature is recognised by having the same
+    /// distribution, since SQL does not give the column's name.
+    pub(super) fn complete(
+        &mut self,
+        config: &TrainConfig,
+        bins: &ChosenBins,
+        shard: &dyn Shard,
+        max_bins: usize,
+    ) -> Result<()> {
         let sketch = shard.ask(&SketchTimes { selection: Cow::Owned(Selection::default()), max_bins })?;
+        let range = MinMax::merge_all(sketch.runs().iter().map(|run| run.values)).unwrap_or_default();
+        let has_dates = matches!(config.columns.time, Some((_, FeatureType::Timestamp)));
+        let scale = if has_dates { TimeScale::Seconds } else { TimeScale::of_numbers(range) };
+        self.gap = config.gap.as_deref().map(|gap| Gap::parse(gap, scale, range)).transpose()?;
+
         let times = FeatureProfile::Numbers(sketch).distribution(bins.distributions[0].rows as usize);
         let position = bins.distributions.iter().position(|distribution| *distribution == times);
         if let Some(time) = position.and_then(|feature| describe(bins, feature, TimeUnit::Whole)) {
@@ -138,9 +162,13 @@ impl TimeAxis {
         features.map(|&TimeFeature { feature, length, .. }| TimePart { feature, length }).collect()
     }
 
-    /// Returns the index in `features` of the longest part that varies.
+    /// Returns the index in `features` of the longest part that varies, if its differences are lengths of time.
     pub fn leading_part(&self) -> Option<usize> {
-        self.features.iter().position(|part| part.range.min < part.range.max)
+        let index = self.features.iter().position(|part| part.range.min < part.range.max)?;
+        let TimeFeature { unit, scale, range, .. } = self.features[index];
+        // A week such as 202453, or a quarter such as 20244, is coded too.
+        let is_coded = scale.is_coded() || (unit != TimeUnit::Whole && range.min >= MIN_CODED_PART);
+        (!is_coded).then_some(index)
     }
 
     /// Returns the time at which every feature has its lowest value.
@@ -168,28 +196,31 @@ impl TimeAxis {
 /// Other dates, such as that of a birth or of the end of a contract, lie at varying distances from that time. So they
 /// are spread more widely than it is.
 fn find_time_features(bins: &ChosenBins) -> Vec<TimeFeature> {
-    let features = bins.mapper.features.iter().enumerate();
-    let dates = features
-        .filter(|(_, feature)| feature.feature_type == FeatureType::Timestamp && !is_date_of_birth(&feature.name))
-        .filter_map(|(index, _)| describe(bins, index, TimeUnit::Whole))
-        .filter(|date| date.range.min < date.range.max);
-    // Times within one day are likely to say when the table was loaded, so they come last.
-    let is_brief = |date: &TimeFeature| date.spread < DAY_SECONDS;
-    let date = dates.min_by(|a, b| is_brief(a).cmp(&is_brief(b)).then(a.spread.total_cmp(&b.spread)));
+    let has_word = |feature: usize, test: &dyn Fn(&str) -> bool| {
+        split_words(&bins.mapper.features[feature].name).iter().any(|word| test(word))
+    };
+    let is_date = |date: &TimeFeature| {
+        let is_coded_date = date.scale.is_coded() && has_word(date.feature, &|word| DATE_WORDS.contains(&word));
+        let is_birth = has_word(date.feature, &|word| word.contains("birth") || ["dob", "born"].contains(&word));
+        (date.scale == TimeScale::Seconds || is_coded_date) && !is_birth && date.range.min < date.range.max
+    };
+    let dates =
+        (0..bins.mapper.features.len()).filter_map(|index| describe(bins, index, TimeUnit::Whole)).filter(is_date);
+    let is_unlikely = |date: &TimeFeature| {
+        let is_other_event = has_word(date.feature, &|word| OTHER_EVENTS.iter().any(|event| word.starts_with(event)));
+        is_other_event || date.spread < MIN_USUAL_SPREAD
+    };
+    let date = dates.min_by(|a, b| is_unlikely(a).cmp(&is_unlikely(b)).then(a.spread.total_cmp(&b.spread)));
 
     let parts = find_parts(bins);
     let Some(date) = date else { return parts };
     // Without a year, parts within their usual ranges may repeat in each year of the date.
     let prefers_parts = parts.first().is_some_and(|first| {
         let is_whole_time = first.unit == TimeUnit::Year || first.range.max > last_in_a_year(first.unit);
-        is_brief(&date) || (is_whole_time && 2.0 * (first.spread + first.unit.seconds()) < date.spread)
+        let is_narrower = 2.0 * (first.spread + first.unit.seconds()) < date.spread;
+        date.spread < DAY_SECONDS || (is_whole_time && (is_narrower || is_unlikely(&date)))
     });
     if prefers_parts { parts } else { vec![date] }
-}
-
-fn is_date_of_birth(name: &str) -> bool {
-    let name = trim_and_lowercase(name);
-    name.contains("birth") || name == "dob" || name == "born"
 }
 
 fn last_in_a_year(unit: TimeUnit) -> f64 {
@@ -206,7 +237,7 @@ fn find_parts(bins: &ChosenBins) -> Vec<TimeFeature> {
             let is_whole_number = feature.feature_type == FeatureType::Number && bins.has_whole_numbers[index];
             is_whole_number && TimeUnit::from_name(&feature.name) == Some(unit)
         };
-        describe(bins, (0..bins.mapper.features.len()).find(is_part)?, unit)
+        describe(bins, (0..bins.mapper.features.len()).find(is_part)?, unit).filter(|part| !part.scale.is_coded())
     };
     let (month_or_week, day) = (find(Month).or_else(|| find(Week)), find(Day));
     let within_year = month_or_week.or_else(|| find(Quarter).filter(|_| day.is_none()));
@@ -224,13 +255,19 @@ fn find_parts(bins: &ChosenBins) -> Vec<TimeFeature> {
 fn describe(bins: &ChosenBins, feature: usize, unit: TimeUnit) -> Option<TimeFeature> {
     let Distribution { rows, missing, buckets, .. } = &bins.distributions[feature];
     let &Buckets::Numbers { range: [min, max], ref edges } = buckets else { return None };
-    let width = match edges[..] {
-        [first, .., last] => last - first,
-        _ => max - min,
+    let range = MinMax { min, max };
+    let scale = match bins.mapper.features[feature].feature_type {
+        FeatureType::Timestamp => TimeScale::Seconds,
+        _ if bins.has_whole_numbers[feature] => TimeScale::of_numbers(range),
+        _ => TimeScale::Numbers,
     };
-    let (range, spread) = (MinMax { min, max }, width * unit.seconds());
+    let spread = match (scale.decode(min).zip(scale.decode(max)), &edges[..]) {
+        (Some((first, last)), _) if scale.is_coded() => last - first,
+        (_, [first, .., last]) => (last - first) * unit.seconds(),
+        _ => (max - min) * unit.seconds(),
+    };
     let is_usable = 2 * missing < *rows && (max - min).is_finite();
-    is_usable.then_some(TimeFeature { feature, unit, length: 1.0, range, has_missing: *missing > 0, spread })
+    is_usable.then_some(TimeFeature { feature, unit, scale, length: 1.0, range, has_missing: *missing > 0, spread })
 }
 
 /// Returns the time features, except for a season that training sees in several years.

@@ -48,14 +48,14 @@ fn rise_at_round(run: &Run, round: usize) -> Option<f64> {
 
 /// Returns the factor by which a validation loss is too low because `init_model` was trained on some of those rows.
 ///
-/// `starting_loss` is that model's loss on the validation rows. On rows that it has not seen, it would be about its own
-/// validation loss. On rows that it has seen, it would be about its training loss.
+/// `starting_loss` is that model's loss on the validation rows. On rows that it has not seen, it would be about its loss
+/// on random validation rows. On rows that it has seen, it would be about its training loss.
 pub(crate) fn of_init_model(init_summary: &TrainingSummary, starting_loss: f64) -> f64 {
     let has_metric = serde_json::from_str(&init_summary.options)
         .is_ok_and(|options: serde_json::Value| options.get("metric").is_some());
-    let (Some(seen_loss), Some(unseen_loss), false) =
-        (init_summary.train_loss, init_summary.validation_loss, has_metric)
-    else {
+    let unseen_loss =
+        init_summary.holdout.as_ref().map_or(init_summary.validation_loss, |holdout| holdout.loss_on_random_rows);
+    let (Some(seen_loss), Some(unseen_loss), false) = (init_summary.train_loss, unseen_loss, has_metric) else {
         return 1.0;
     };
     let loss = starting_loss.max(seen_loss);

@@ -122,7 +122,7 @@ pub(crate) fn later_holdout(dataset: &BinnedDataset, timeline: &Timeline) -> Res
         has_period || config.gap.is_none(),
         Data,
         "option 'gap' is '{}', which leaves too few rows to train on before the latest ones. \
-         Give a longer history, or a shorter gap.",
+         Give a longer history or, in place of 'time' and 'gap', give the customer's id as 'group'.",
         config.gap.as_deref().unwrap_or_default()
     );
     Ok(has_period.then_some(Holdout::Later { fraction, by_group: false }))

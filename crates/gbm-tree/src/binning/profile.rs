@@ -70,14 +70,14 @@ impl FeatureProfile {
         if let Self::Categories(counts) = self { counts.categories.bytes() } else { 0 }
     }
 
-    /// Returns the number of distinct values, if each appears in at least three rows on average. The attributes of a
-    /// customer with many rows repeat in that way.
+    /// Returns the number of distinct values, if they have one and a half rows each on average. The attributes of a
+    /// customer with several rows repeat in that way.
     pub fn repeated_values(&self, rows: usize) -> Option<usize> {
         let distinct = match self {
             Self::Numbers(sketch) => sketch.estimated_distinct(),
             Self::Categories(counts) => counts.categories.len(),
         };
-        (3 * distinct <= rows).then_some(distinct)
+        (3 * distinct <= 2 * rows).then_some(distinct)
     }
 
     /// Returns the number of distinct values of a numeric feature, if its sketch shows only whole numbers.

@@ -40,7 +40,8 @@ pub(crate) fn calibrate_intervals(fit: &mut Fit, fit_rows: FitRows) -> Result<Op
     let ignored_features: Vec<usize> = dating_features.copied().chain(fit.plan.ignored_id).collect();
     let (mut scale_model, row_scales) = scale::fit(dataset, &mut sample, &shape, &ignored_features)?.unzip();
     let mut rows = shuffled_rows(dataset, &sample, &shape, row_scales.as_deref());
-    let shape = asymmetry::narrowest_shape(shape, &rows);
+    // The trials did not carry a drift, so their errors lean to one side, and the model's will not.
+    let shape = if fit.report.drift.is_some() { shape } else { asymmetry::narrowest_shape(shape, &rows) };
 
     // The prediction is the last feature of the scale model.
     let prediction_feature = scale_model.as_ref().map_or(0, |model| model.features.len() - 1);
