@@ -21,7 +21,7 @@ pub(super) struct TreeSet<'a> {
     pub features: &'a [Feature],
     pub encodings: &'a [Encoding],
     pub trees: &'a [Tree],
-    /// For each feature, its number of distinct values if most values occur on several rows. It is empty if unknown.
+    /// For each feature, its number of distinct values if its values repeat. It is empty if unknown.
     pub repeated_values: &'a [Option<usize>],
 }
 

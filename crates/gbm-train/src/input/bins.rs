@@ -30,7 +30,7 @@ pub(super) struct ChosenBins {
     pub mapper: BinMapper,
     /// The probability that two rows would have the same features if the features were independent.
     pub collision_rate: f64,
-    /// For each feature, its number of distinct values if most values occur on several rows, and otherwise `None`.
+    /// For each feature, its number of distinct values if its values repeat, and otherwise `None`.
     pub repeated_values: Vec<Option<usize>>,
     /// Whether each feature is numeric, and has only whole numbers.
     pub has_whole_numbers: Vec<bool>,

@@ -27,7 +27,7 @@ pub(crate) struct BinnedDataset<'a> {
     pub mapper: BinMapper,
     pub constraints: Constraints,
     pub max_bins: usize,
-    /// For each feature, its number of distinct values if most values occur on several rows, and otherwise `None`.
+    /// For each feature, its number of distinct values if its values repeat, and otherwise `None`.
     pub repeated_values: Vec<Option<usize>>,
     /// For each feature, the distribution that the model stores for `drift`.
     pub distributions: Vec<Distribution>,
