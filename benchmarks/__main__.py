@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from . import accuracy, chart, everyday, growth, intervals, shipping, speed, text, unseen
+from . import accuracy, chart, growth, intervals, no_options, one_row, shipping, speed, text, unseen
 from .tables import SETS
 from .workloads import WORKLOADS, dense
 
@@ -23,8 +23,8 @@ def main() -> None:
     """Parse the arguments and run."""
     repeated: dict[str, Callable[[int], pl.DataFrame]] = {
         "imported": lambda repeats: speed.imported(dense(), repeats),
-        "no-options": everyday.no_options,
-        "one-row": everyday.one_row,
+        "small-groups": no_options.small_groups,
+        "one-row": one_row.compare,
         "latency": shipping.latency,
         "judging": shipping.judging,
         "rows": growth.by_rows,
@@ -36,7 +36,8 @@ def main() -> None:
     unrepeated |= {"text": text.compare, "text-million": text.million, "intervals": intervals.compare}
     unrepeated |= {"unseen-tuning": partial(unseen.compare, False), "unseen-untouched": partial(unseen.compare, True)}
     unrepeated["unseen-cost"] = unseen.cost_on_random_rows
-    default_names = [*WORKLOADS, *repeated, *unrepeated]
+    defaults = {f"defaults-{name}": tables for name, tables in SETS.items()}
+    default_names = [*WORKLOADS, *defaults, *repeated, *unrepeated]
     recorders = {"record-rivals": accuracy.record_rivals, "record-unseen-rivals": unseen.record_rivals}
     unrepeated |= recorders
     all_names = [*default_names, *recorders]
@@ -46,11 +47,19 @@ def main() -> None:
     parser.add_argument("--no-memory", action="store_true", help="skip the extra training that measures peak memory")
     parser.add_argument("--shell", type=Path, help="the path of a build of the gbm shell to time as well")
     parser.add_argument("--no-peers", action="store_true", help="with --shell, compare only our own engines")
-    parser.add_argument("--chart", type=Path, help="draw the speed results to this file")
+    parser.add_argument("--skip", nargs="+", default=[], choices=no_options.CONTENDERS, help="leave out of defaults-*")
+    parser.add_argument("--chart", type=Path, help="draw the workloads' results, or those of defaults-*, to this file")
     arguments = parser.parse_args()
 
     speeds = {}
     for name in arguments.names or default_names:
+        if name in defaults:
+            results = no_options.measure(defaults[name], arguments.repeats, arguments.skip)
+            show(name, results)
+            show(f"{name}, over all tables", no_options.summarise(results))
+            if arguments.chart:
+                chart.draw_defaults(no_options.summarise(results), arguments.chart)
+            continue
         if name not in WORKLOADS:
             show(name, repeated[name](arguments.repeats) if name in repeated else unrepeated[name]())
             continue

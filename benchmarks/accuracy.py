@@ -27,10 +27,15 @@ def loss_on(table: Table, train: pl.DataFrame, test: pl.DataFrame, predictions: 
     return float(loss(y, predictions))
 
 
+def random_split(frame: pl.DataFrame, seed: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return three quarters of the rows to train on, and the rest to test on."""
+    is_test = pl.Series(np.random.default_rng(seed).permutation(frame.height) < frame.height // 4)
+    return frame.filter(~is_test), frame.filter(is_test)
+
+
 def measure_split(contender: Contender, table: Table, frame: pl.DataFrame, split: int) -> tuple[float, float]:
     """Return the loss on a random quarter of the rows, and the CPU seconds that training and prediction took."""
-    is_test = pl.Series(np.random.default_rng(split).permutation(frame.height) < frame.height // 4)
-    train, test = frame.filter(~is_test), frame.filter(is_test)
+    train, test = random_split(frame, split)
     start = time.process_time()
     predictions = contender(table, train, test)
     seconds = time.process_time() - start

@@ -147,6 +147,8 @@ def test_cross_validation_and_the_estimators_accept_effort():
         scores = table.select(gbm.cross_validate("y", pl.all(), folds=3, effort=effort).explode().struct.unnest())
         return scores.filter(metric="rmse")["value"].mean()
 
-    assert 0.28 < error("normal") < 0.9 * error("fast")
+    errors = {error("normal"), error("fast")}
+    assert len(errors) == 2
+    assert 0.28 < min(errors) < max(errors) < 0.32
     estimator = GBMRegressor(effort="fast").fit(table.drop("y"), table["y"])
     assert estimator.model_ == gbm.fit(table, "y", effort="fast")

@@ -18,7 +18,7 @@ use gbm_shard::{Call, Shard};
 use gbm_train::InMemoryJob;
 use gbm_tree::binning::{BinMapper, BinnedColumn, FeatureProfile, RowMajorBins, ValueSketch};
 use gbm_tree::loss::gradients::{GradientPass, Gradients};
-use gbm_tree::loss::{FixedTotals, LossEvaluator, RelevanceGain};
+use gbm_tree::loss::{FixedTotals, HighPrecision, LossEvaluator, RelevanceGain};
 use gbm_tree::tree::Report;
 use gbm_tree::{loss, tree};
 
@@ -110,8 +110,12 @@ fn report_kernels(target: &Column, features: &[Column]) -> Result<()> {
     let objective = &*loss::build_objective(&ObjectiveKind::LogLoss, 1, None, RelevanceGain::Exponential);
     let (scores, gradients) =
         ((0..ROWS).map(|row| uniform(row).into()).collect::<Vec<_>>(), RefCell::new(Gradients::default()));
-    let mut evaluator =
-        LossEvaluator::new(ROWS, FixedTotals { constant_loss: 0.0, total_weight: ROWS as f64 }, 1, false);
+    let mut evaluator = LossEvaluator::new(
+        ROWS,
+        FixedTotals { constant_loss: 0.0, total_weight: ROWS as f64 },
+        1,
+        HighPrecision::BeyondUnevenness(f64::INFINITY),
+    );
     report.time("gradients and loss", ROWS, "row", || {
         evaluator.evaluate(0.0, |rounding| {
             Ok(GradientPass { objective, metadata, scores: &[&scores], rounding }

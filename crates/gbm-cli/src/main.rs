@@ -20,6 +20,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 use datafusion::error::Result;
@@ -95,8 +96,9 @@ fn run_and_clean_up(cli: Cli) -> Result<(), Failure> {
     let runtime = gbm_sql::build_runtime()?;
     let outcome = runtime.block_on(run(cli));
     runtime.block_on(gbm_session::wait_for_cleanup());
-    // Dropping the runtime would wait for the tasks of a cancelled query.
-    runtime.shutdown_background();
+    // Dropping the runtime would wait for the tasks of a cancelled query. Idle threads still get the time to end, so
+    // that they do not free memory while the process exits.
+    runtime.shutdown_timeout(Duration::from_millis(200));
     outcome
 }
 

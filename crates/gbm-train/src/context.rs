@@ -22,9 +22,11 @@ pub(crate) struct FitRows<'a, 'b> {
     pub counts: &'b RowCounts,
     /// The fold that cross-validation wants predictions for. It shares no row with `rows`.
     pub test_rows: Option<&'b Selection>,
+    /// The number of regions of the features for which the model is likely to have separate trees.
+    pub n_regions: usize,
 }
 
-/// The fields of [`FitRows`], and the plan for fitting those rows.
+/// The rows of [`FitRows`], and the plan for fitting them.
 #[derive(Clone, Copy)]
 pub(crate) struct FitContext<'a, 'b> {
     pub dataset: &'b BinnedDataset<'a>,
@@ -37,11 +39,11 @@ pub(crate) struct FitContext<'a, 'b> {
 
 impl<'a, 'b> FitRows<'a, 'b> {
     pub fn plan(&self, holdout: Holdout) -> Result<SearchPlan> {
-        SearchPlan::choose(self.dataset, self.rows, self.counts, holdout)
+        Ok(SearchPlan::choose(self.dataset, self.rows, self.counts, holdout)?.share_budgets(self.n_regions))
     }
 
     pub fn with_plan(self, plan: &'b SearchPlan) -> FitContext<'a, 'b> {
-        let Self { dataset, loss_stats, rows, counts, test_rows } = self;
+        let Self { dataset, loss_stats, rows, counts, test_rows, .. } = self;
         FitContext { dataset, loss_stats, rows, counts, test_rows, plan }
     }
 }

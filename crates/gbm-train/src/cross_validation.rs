@@ -39,7 +39,8 @@ pub fn cross_validate(job: Job, shard: &dyn Shard) -> Result<Vec<FoldScore>> {
         None => {
             let (rows, counts) = (&dataset.rows, &dataset.count(&dataset.rows)?);
             let loss_stats = &measure_loss(dataset, rows, counts)?;
-            let structure = Structure::find(&FitRows { dataset, loss_stats, rows, counts, test_rows: None })?;
+            let structure =
+                Structure::find(&FitRows { dataset, loss_stats, rows, counts, test_rows: None, n_regions: 1 })?;
             let folds = choose_folds(dataset, &structure)?;
             (structure, folds)
         }
@@ -56,7 +57,8 @@ fn score_fold(dataset: &BinnedDataset, structure: &Structure, fold: &Fold) -> Re
         return Ok(Vec::new());
     }
     let loss_stats = &measure_loss(dataset, rows, counts)?;
-    let fit = fit_once(FitRows { dataset, loss_stats, rows, counts, test_rows: Some(held_out) }, structure)?;
+    let fit =
+        fit_once(FitRows { dataset, loss_stats, rows, counts, test_rows: Some(held_out), n_regions: 1 }, structure)?;
     let predictions = fit.ensemble.test_predictions.expect("the fit has test rows");
 
     let mut metrics = Metric::for_objective(&dataset.task.objective, dataset.task.labels.len());

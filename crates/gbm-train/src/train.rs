@@ -29,7 +29,7 @@ fn train_binned(dataset: &BinnedDataset) -> Result<Option<Model>> {
         return Ok(None);
     }
     let loss_stats = &measure_loss(dataset, rows, counts)?;
-    let fit_rows = FitRows { dataset, loss_stats, rows, counts, test_rows: None };
+    let fit_rows = FitRows { dataset, loss_stats, rows, counts, test_rows: None, n_regions: 1 };
     let mut fits = fit_each_region(fit_rows)?;
     fits.notes.extend(notes::on_table(dataset)?);
     let model = build_model(fits, fit_rows)?;

@@ -77,12 +77,13 @@ fn optional(tag: &'static str, content: Vec<u8>) -> Section {
 
 /// Returns the sections of a model with no features and three constant trees. The first two trees are one round.
 fn sections() -> Vec<Section> {
-    let tree = |value: f64| [&[0, 1][..], &value.to_le_bytes(), &1_f64.to_le_bytes()].concat();
+    // A tree has no splits, and then a list of one whole number for its values and another for its covers.
+    let tree = |value: u8| vec![0, 2, 1, value + 1, 2, 1, 2];
     let outputs = [&b"\x05huber\x00\x01"[..], &2_f64.to_le_bytes(), &[0, 0, 1], &100_f64.to_le_bytes()].concat();
     vec![
         required("features", vec![0]),
         required("outputs", outputs),
-        required("trees", [vec![0, 3], tree(1.0), tree(2.0), tree(4.0)].concat()),
+        required("compact_trees", [vec![0, 0, 3], tree(1), tree(2), tree(4)].concat()),
         required("forest", vec![1, 2, 0]),
         required("summary", b"\x00\x00\x00\x00\x02{}\x00\x00".to_vec()),
     ]
@@ -106,6 +107,36 @@ fn version_two_reads_and_writes_as_specified() {
     assert_eq!([0, 1, 2, 3].map(predict_after), [100.0, 103.0, 107.0, 107.0]);
     assert_eq!(model.to_string(), "gbm model: huber, 2 rounds, 0 features");
     assert_eq!(model.to_bytes(), bytes);
+}
+
+#[test]
+fn the_section_trees_is_read_and_written_as_compact_trees() {
+    let tree = |value: f64| [&[0, 1][..], &value.to_le_bytes(), &1_f64.to_le_bytes()].concat();
+    let mut plain = sections();
+    plain[2] = required("trees", [vec![0, 3], tree(1.0), tree(2.0), tree(4.0)].concat());
+    assert_eq!(Model::from_bytes(&version_two(&plain)).unwrap().to_bytes(), version_two(&sections()));
+}
+
+#[test]
+fn compact_trees_share_their_tests_and_keep_every_number() {
+    let with_trees = |test: u8, covers: &[u8]| {
+        let at_most_four = [&[0, 0][..], &4_f64.to_le_bytes(), &[1]].concat();
+        let split = [&[1, test, 1, 3][..], &2.5_f32.to_le_bytes()].concat();
+        let singles = [&[1, 2][..], &0.5_f32.to_le_bytes(), &(-0.25_f32).to_le_bytes()].concat();
+        let doubles = [&[0, 2][..], &0.1_f64.to_le_bytes(), &1e-300_f64.to_le_bytes()].concat();
+        let mut sections = sections();
+        sections[0].content = b"\x01\x01x\x00\x00\x00".to_vec();
+        sections[2].content =
+            [&[0, 1], &at_most_four[..], &[2], &split, &singles, covers, &split, &doubles, covers].concat();
+        version_two(&sections)
+    };
+    let bytes = with_trees(0, &[2, 2, 4, 8]);
+    let model = Model::from_bytes(&bytes).unwrap();
+    assert_eq!(predict(&model, &[numbers("x", [4.0, 4.5, f64::NAN])], &Options::new()), [100.6, 99.75, 100.6]);
+    assert_eq!(model.inner.data.trees[1].leaves.iter().map(|leaf| leaf.cover).collect::<Vec<_>>(), [3.0, 7.0]);
+    assert_eq!(model.to_bytes(), bytes);
+    assert!(Model::from_bytes(&with_trees(1, &[2, 2, 4, 8])).unwrap_err().to_string().contains("has no test"));
+    assert!(Model::from_bytes(&with_trees(0, &[2, 1, 4])).unwrap_err().to_string().contains("lacks its value"));
 }
 
 #[test]

@@ -5,6 +5,7 @@
 //! version 2 is written.
 
 mod codec;
+mod compact_trees;
 mod distributions;
 mod envelope;
 mod intervals;

@@ -81,7 +81,7 @@ impl From<&model::Feature> for Feature {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 pub(super) struct Encoding {
     feature: u32,
     values: Vec<f32>,
@@ -90,12 +90,6 @@ pub(super) struct Encoding {
 impl From<Encoding> for model::Encoding {
     fn from(Encoding { feature, values }: Encoding) -> Self {
         Self { feature, values, token_rule: None }
-    }
-}
-
-impl From<&model::Encoding> for Encoding {
-    fn from(encoding: &model::Encoding) -> Self {
-        Self { feature: encoding.feature, values: encoding.values.clone() }
     }
 }
 
@@ -111,31 +105,58 @@ struct Split {
     feature: u32,
     decision: Decision,
     missing_left: bool,
-    /// The left and the right child, each as twice its index, plus one if it is a leaf.
+    /// The left and the right child. See [`write_child`].
     children: [u32; 2],
     gain: f32,
 }
 
-#[derive(Serialize, Deserialize)]
-enum Decision {
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum Decision {
     Numerical(f64),
     Categorical(Box<[u32]>),
     Derived { encoding: u32, threshold: f64 },
 }
 
+impl From<Decision> for model::Decision {
+    fn from(decision: Decision) -> Self {
+        match decision {
+            Decision::Numerical(threshold) => Self::Numerical(threshold),
+            Decision::Categorical(codes) => Self::Categorical(codes),
+            Decision::Derived { encoding, threshold } => Self::Derived { encoding, threshold },
+        }
+    }
+}
+
+impl From<&model::Decision> for Decision {
+    fn from(decision: &model::Decision) -> Self {
+        match decision.clone() {
+            model::Decision::Numerical(threshold) => Self::Numerical(threshold),
+            model::Decision::Categorical(codes) => Self::Categorical(codes),
+            model::Decision::Derived { encoding, threshold } => Self::Derived { encoding, threshold },
+        }
+    }
+}
+
+/// Returns twice a child's index, plus one if it is a leaf.
+pub(super) fn write_child(child: model::Child) -> u32 {
+    match child.node() {
+        model::Node::Split(index) => 2 * index as u32,
+        model::Node::Leaf(index) => 2 * index as u32 + 1,
+    }
+}
+
+pub(super) fn read_child(child: u32) -> model::Child {
+    match child % 2 {
+        0 => model::Child::split(child as usize / 2),
+        _ => model::Child::leaf(child as usize / 2),
+    }
+}
+
 impl From<Tree> for model::Tree {
     fn from(Tree { splits, leaves }: Tree) -> Self {
         let split = |Split { feature, decision, missing_left, children, gain }| {
-            let decision = match decision {
-                Decision::Numerical(threshold) => model::Decision::Numerical(threshold),
-                Decision::Categorical(codes) => model::Decision::Categorical(codes),
-                Decision::Derived { encoding, threshold } => model::Decision::Derived { encoding, threshold },
-            };
-            let [left, right] = children.map(|child| match child % 2 {
-                0 => model::Child::split(child as usize / 2),
-                _ => model::Child::leaf(child as usize / 2),
-            });
-            model::Split { feature, decision, missing_left, left, right, gain }
+            let [left, right] = children.map(read_child);
+            model::Split { feature, decision: decision.into(), missing_left, left, right, gain }
         };
         let leaves = leaves.into_iter().map(|(value, cover)| model::Leaf { value, cover }).collect();
         Self { splits: splits.into_iter().map(split).collect(), leaves }
@@ -144,17 +165,12 @@ impl From<Tree> for model::Tree {
 
 impl From<&model::Tree> for Tree {
     fn from(tree: &model::Tree) -> Self {
-        let split = |split: &model::Split| {
-            let decision = match split.decision.clone() {
-                model::Decision::Numerical(threshold) => Decision::Numerical(threshold),
-                model::Decision::Categorical(codes) => Decision::Categorical(codes),
-                model::Decision::Derived { encoding, threshold } => Decision::Derived { encoding, threshold },
-            };
-            let children = [split.left, split.right].map(|child| match child.node() {
-                model::Node::Split(index) => 2 * index as u32,
-                model::Node::Leaf(index) => 2 * index as u32 + 1,
-            });
-            Split { feature: split.feature, decision, missing_left: split.missing_left, children, gain: split.gain }
+        let split = |&model::Split { feature, ref decision, missing_left, left, right, gain }| Split {
+            feature,
+            decision: decision.into(),
+            missing_left,
+            children: [left, right].map(write_child),
+            gain,
         };
         let leaves = tree.leaves.iter().map(|leaf| (leaf.value, leaf.cover)).collect();
         Self { splits: tree.splits.iter().map(split).collect(), leaves }

@@ -8,6 +8,7 @@ use gbm_base::{Result, ensure, error};
 use serde::{Deserialize, Serialize};
 
 use super::codec::{decode, encode};
+use super::compact_trees::CompactTrees;
 use super::distributions::Distribution;
 use super::intervals::{Intervals, Regions};
 use super::stored::{Calibration, Encoding, Feature, Summary, Tree, convert_all};
@@ -17,7 +18,9 @@ use crate::model::{BaselineHazard, Forest, LabelType, ModelData, ObjectiveKind};
 
 const FEATURES: &str = "features";
 const OUTPUTS: &str = "outputs";
+/// This is read, but no longer written. `COMPACT_TREES` takes its place.
 const TREES: &str = "trees";
+const COMPACT_TREES: &str = "compact_trees";
 const FOREST: &str = "forest";
 const ALL_SEEN: &str = "all_seen";
 const SUMMARY: &str = "summary";
@@ -38,6 +41,7 @@ const KNOWN_TAGS: &[&str] = &[
     FEATURES,
     OUTPUTS,
     TREES,
+    COMPACT_TREES,
     FOREST,
     ALL_SEEN,
     SUMMARY,
@@ -86,7 +90,6 @@ pub(super) fn write(data: &ModelData) -> Vec<u8> {
         base_scores: data.base_scores.clone(),
     };
     let features: Vec<Feature> = convert_all(&data.features);
-    let encodings_and_trees: (Vec<Encoding>, Vec<Tree>) = (convert_all(&data.encodings), convert_all(&data.trees));
     let forest = (data.forest != Forest::default()).then_some((&data.forest.round_ends, data.forest.averaged_rounds));
     let all_seen: Vec<u32> =
         (0..).zip(&data.features).filter(|(_, feature)| feature.lists_all_seen).map(|(index, _)| index).collect();
@@ -105,7 +108,7 @@ pub(super) fn write(data: &ModelData) -> Vec<u8> {
     let contents = [
         required(FEATURES, Some(encode(&features))),
         required(OUTPUTS, Some(encode(&outputs))),
-        required(TREES, Some(encode(&encodings_and_trees))),
+        required(COMPACT_TREES, Some(encode(&CompactTrees::from_model(data)))),
         required(FOREST, forest.as_ref().map(encode)),
         skippable(ALL_SEEN, (!all_seen.is_empty()).then(|| encode(&all_seen))),
         required(SUMMARY, Some(encode(&Summary::from(&data.summary)))),
@@ -134,7 +137,10 @@ pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
 
     let outputs: Outputs = sections.require(OUTPUTS)?;
     let objective = read_objective(&sections, &outputs)?;
-    let (encodings, trees): (Vec<Encoding>, Vec<Tree>) = sections.require(TREES)?;
+    let (encodings, trees) = match sections.get::<(Vec<Encoding>, Vec<Tree>)>(TREES)? {
+        Some((encodings, trees)) => (convert_all(encodings), convert_all(trees)),
+        None => sections.require::<CompactTrees>(COMPACT_TREES)?.into_model()?,
+    };
     let mut data = ModelData {
         features: convert_all(sections.require::<Vec<Feature>>(FEATURES)?),
         objective,
@@ -144,8 +150,8 @@ pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
         needs_offset: outputs.needs_offset,
         needs_exposure: sections.flag(EXPOSURE)?,
         base_scores: outputs.base_scores,
-        encodings: convert_all(encodings),
-        trees: convert_all(trees),
+        encodings,
+        trees,
         forest: match sections.get(FOREST)? {
             Some((round_ends, averaged_rounds)) => Forest { round_ends, averaged_rounds },
             None => Forest::default(),

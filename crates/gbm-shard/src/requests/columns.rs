@@ -60,6 +60,10 @@ pub struct GatherColumns<'a> {
     pub text_columns: Vec<Cow<'a, TextColumns>>,
     /// The same shuffle that [`SumCategoryGradients`] had.
     pub shuffle: RowShuffle,
+    /// Whether the run will ask for histograms.
+    pub needs_histograms: bool,
+    /// The bytes that the sampled learner will keep for each row, such as the ranks of its categories.
+    pub sampling_row_bytes: usize,
 }
 
 impl Request for GatherColumns<'_> {
@@ -72,7 +76,9 @@ impl Request for GatherColumns<'_> {
         let mut bin_counts = table.bin_counts.clone();
         bin_counts.extend(self.encoded.iter().flat_map(EncodedBins::bin_counts));
         bin_counts.extend(self.text_columns.iter().flat_map(|text| text.bin_counts()));
-        let row_major_columns = reserve_columns(&run, &bin_counts, shard.max_row_major_bytes)?;
+        reserve_columns(&run, &bin_counts, self.sampling_row_bytes)?;
+        let reserve_histograms = || reserve_histograms(&run, &bin_counts, shard.max_row_major_bytes);
+        let row_major_columns = self.needs_histograms.then(reserve_histograms).transpose()?;
 
         let train_folds = (!self.encoded.is_empty()).then(|| train.encoding_folds(table, self.shuffle));
         let sets = PerSet::from_fn(|role| {
@@ -95,24 +101,26 @@ impl Request for GatherColumns<'_> {
             }
             columns
         });
-        let histogram_builder = HistogramBuilder::from_table(&sets.train, bin_counts, train.n_rows, row_major_columns);
+        let histogram_builder =
+            row_major_columns.map(|copy| HistogramBuilder::from_table(&sets.train, bin_counts, train.n_rows, copy));
         run.columns.set(RunColumns { sets, histogram_builder }).map_err(|_| out_of_order())
     }
 }
 
-/// Reserves the memory of a run's columns and histograms.
-///
-/// Returns how many of the columns there is room to copy in row-major order too, which makes histograms faster.
-fn reserve_columns(run: &Run, bin_counts: &[usize], max_row_major_bytes: usize) -> Result<RowMajorCopy> {
+fn reserve_columns(run: &Run, bin_counts: &[usize], sampling_row_bytes: usize) -> Result<()> {
     let set_bytes = |set: &RowSet| {
         // A set at the front of the table shares the table's columns.
         let n_shared = if set.row_indices.is_some() { 0 } else { run.table.columns.len() };
-        set.n_rows * binned_row_bytes(&bin_counts[n_shared..])
+        set.n_rows * (binned_row_bytes(&bin_counts[n_shared..]) + sampling_row_bytes)
     };
+    lock(&run.reservation).grow(run.sets.iter().map(set_bytes).sum(), Purpose::Rows)
+}
+
+/// Returns how many of the columns there is room to copy in row-major order too, which makes histograms faster.
+fn reserve_histograms(run: &Run, bin_counts: &[usize], max_row_major_bytes: usize) -> Result<RowMajorCopy> {
     let n_train_rows = run.sets.train.n_rows;
     let n_one_byte_columns = bin_counts.iter().filter(|&&n_bins| BinnedColumn::row_bytes(n_bins) == 1).count();
     let mut reservation = lock(&run.reservation);
-    reservation.grow(run.sets.iter().map(set_bytes).sum(), Purpose::Rows)?;
     let try_to_reserve = |copied: &RowMajorCopy| {
         let bytes = n_train_rows * copied.row_bytes(n_one_byte_columns);
         (*copied != RowMajorCopy::All || bytes <= max_row_major_bytes) && reservation.try_grow_with_margin(bytes)

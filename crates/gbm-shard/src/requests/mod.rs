@@ -34,6 +34,7 @@ pub mod read;
 pub(crate) mod request;
 pub mod residuals;
 pub mod run;
+pub mod sampled_tree;
 pub mod scores;
 pub mod survival;
 pub mod target;

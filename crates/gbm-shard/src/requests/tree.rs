@@ -1,4 +1,4 @@
-//! The requests that grow one tree and add it to the raw scores, in the order in which they are sent.
+//! The requests that grow one tree with the exact learner and add it to the raw scores, in the order in which they are sent.
 //!
 //! Leaves are numbered as in the [`Partition`] of the rows. It may have more leaves than the
 //! finished tree, in which case several of them are parts of one leaf of the tree.
@@ -84,7 +84,7 @@ impl Request for SplitLeaves<'_> {
             let mut histograms = std::mem::take(&mut *lock(&self.spare_histograms));
             histograms.resize_with(self.leaves.len(), Vec::new);
             let leaf_rows = |index: usize| LeafRows { table: columns, gradients, partition, leaf: self.leaves[index] };
-            run_columns.histogram_builder.build(leaf_rows, &mut histograms);
+            run_columns.histogram_builder.as_ref().ok_or_else(out_of_order)?.build(leaf_rows, &mut histograms);
             Ok(histograms)
         })
     }

@@ -51,6 +51,8 @@ pub(crate) struct OutputState {
     pub best_scores: PerSet<Vec<f64>>,
     /// The gradients and hessians of the training rows.
     pub gradients: Gradients,
+    /// For each column, the rank of each row's category. A list is empty if the column has not been ranked.
+    pub ranks: PerSet<Vec<Vec<u8>>>,
 }
 
 /// The working memory of one growing tree: which rows are in each of its leaves.
@@ -59,6 +61,8 @@ pub(crate) struct TreeSlot {
     pub partitions: PerSet<Partition>,
     /// The training rows that `row_sample` left out of the tree.
     pub out_of_bag: Option<Partition>,
+    /// Each row's leaf, in a tree of the sampled learner.
+    pub row_leaves: PerSet<Vec<u8>>,
 }
 
 impl TreeSlot {
@@ -66,13 +70,13 @@ impl TreeSlot {
     pub fn new(row_counts: PerSet<usize>) -> Self {
         let mut partitions = row_counts.map(Partition::new);
         partitions.train.reset();
-        Self { partitions, out_of_bag: None }
+        Self { partitions, out_of_bag: None, row_leaves: PerSet::default() }
     }
 }
 
 pub(crate) struct RunColumns {
     /// The bins of each set's rows: the table's columns, then the target encodings, then the text columns.
     pub sets: PerSet<Vec<Arc<BinnedColumn>>>,
-    /// Builds histograms of the training rows.
-    pub histogram_builder: HistogramBuilder,
+    /// Builds histograms of the training rows, if the run needs any.
+    pub histogram_builder: Option<HistogramBuilder>,
 }

@@ -5,8 +5,8 @@
 use gbm_base::{Result, error};
 
 use crate::requests::{
-    bin, blend, columns, counts, line_search, neighbours, profile, read, residuals, run, scores, survival, target,
-    text_features, tree, trend, validation_sample, vocabulary,
+    bin, blend, columns, counts, line_search, neighbours, profile, read, residuals, run, sampled_tree, scores,
+    survival, target, text_features, tree, trend, validation_sample, vocabulary,
 };
 use crate::transport::scanned::{Scannable, ScannedShard};
 use crate::transport::shard::Shard;
@@ -58,6 +58,8 @@ register_requests! {
         neighbours::FindNeighbours<'_>, neighbours::AssignGroups,
         residuals::SumResiduals,
         run::StartRun<'_>, run::EndBoosting, run::EndRun,
+        sampled_tree::SumBins<'_>, sampled_tree::RankCategories<'_>, sampled_tree::DrawSample, sampled_tree::RouteRows<'_>,
+        sampled_tree::AddRoutedTree<'_>,
         scores::AddBaseScores<'_>, scores::AddBinEffects<'_>, scores::EvaluateLoss<'_>, scores::SaveBestScores,
         scores::Predict,
         survival::SumRisks,

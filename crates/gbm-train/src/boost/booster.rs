@@ -7,11 +7,11 @@ use gbm_shard::Role;
 use super::columns::gather_columns;
 use super::feature_weights::add_gains;
 use super::gam;
+use super::round_builder::RoundBuilder;
 use super::run::{Ending, Run};
 use super::run_rows::RunRows;
 use super::scores::Scores;
 use super::stopping::EarlyStopping;
-use super::tree_builder::RoundBuilder;
 use super::trees::Trees;
 use crate::input::{BinnedDataset, LossStats};
 use crate::plan::BoostParams;
@@ -30,7 +30,7 @@ impl<'a, 'b> Booster<'a, 'b> {
     /// Boosts on `rows`. Returns the trees, and a handle to the scores after the last kept round.
     pub fn run(&self, params: &BoostParams, rows: RunRows) -> Result<(Run<'a>, Scores<'b>)> {
         let dataset = self.dataset;
-        let mut scores = Scores::start_run(dataset, self.loss_stats, rows)?;
+        let mut scores = Scores::start_run(dataset, self.loss_stats, rows, params.sampling.is_some())?;
         let base_scores = scores.initialise()?;
         let train_loss = scores.update_gradients()?;
         let validation_loss = scores.validation_loss(params.metric)?;
@@ -45,6 +45,7 @@ impl<'a, 'b> Booster<'a, 'b> {
             losses: vec![RoundLosses { train_loss: Some(train_loss), validation_loss }],
             found_split: false,
             gains: vec![0.0; dataset.mapper.features.len()],
+            leaves: 0,
             ending: Ending::Done,
         };
 
@@ -64,6 +65,7 @@ impl<'a, 'b> Booster<'a, 'b> {
         run.found_split = run.trees.has_split;
         run.trees.truncate(run.rounds * dataset.task.outputs);
         add_gains(&mut run.gains, &run.trees.list);
+        run.leaves = run.trees.list.iter().map(|tree| tree.leaves.len()).sum();
         if !run.found_split && self.starts_from_best_constant() {
             run.losses.truncate(1);
         }
@@ -76,7 +78,7 @@ impl<'a, 'b> Booster<'a, 'b> {
         let max_rounds = run.gam_rounds + params.rounds;
         let mut stopping = EarlyStopping::new(params, run.losses[0].validation_loss, run.gam_rounds);
         for round in 1..=max_rounds {
-            run.trees.extend(builder.add_round(scores)?)?;
+            run.trees.extend(builder.add_round(scores, &mut run.encodings)?)?;
             let train_loss = scores.update_gradients()?;
             let validation_loss = scores.validation_loss(params.metric)?;
             run.losses.push(RoundLosses { train_loss: Some(train_loss), validation_loss });

@@ -9,9 +9,13 @@ use gbm_shard::requests::columns::{GatherColumns, SumCategoryGradients};
 use gbm_shard::{RowShuffle, RunId};
 use gbm_tree::binning::FeatureBins;
 
+use super::category_ranks::columns_to_rank;
 use super::run_rows::TextEncodings;
 use crate::input::BinnedDataset;
 use crate::plan::BoostParams;
+
+/// The sampled learner keeps each row's leaf, its rounded gradient and hessian, and whether it is drawn.
+const SAMPLING_ROW_BYTES: usize = 5;
 
 pub(super) struct RunColumns<'a> {
     /// The bins of each column. The dataset's columns come first, and then one column for each encoding.
@@ -49,6 +53,9 @@ pub(super) fn gather_columns<'a>(
         columns.encodings.push(encoding);
     }
     let text_columns = text_encodings.iter().map(|text| Cow::Borrowed(&text.columns)).collect();
-    shard.ask(&GatherColumns { run, encoded, text_columns, shuffle })?;
+    let needs_histograms = params.sampling.is_none() || params.gam_init;
+    let rank_bytes = columns_to_rank(params, &columns.bins).len() * dataset.task.outputs;
+    let sampling_row_bytes = if params.sampling.is_some() { SAMPLING_ROW_BYTES + rank_bytes } else { 0 };
+    shard.ask(&GatherColumns { run, encoded, text_columns, shuffle, needs_histograms, sampling_row_bytes })?;
     Ok(columns)
 }

@@ -4,6 +4,8 @@
 //! A feature that matters only in an interaction gains nothing at first. So that it is not shut out, the weights phase
 //! in over the first rounds, and some rounds ignore them.
 
+use gbm_base::numeric::math::{exp, precise_ln};
+use gbm_base::numeric::simd::dispatch;
 use gbm_model::model::Tree;
 
 /// Each feature's relative gain is raised by a floor of `MIN_FLOOR + INITIAL_FLOOR * FLOOR_DECAY^rounds`.
@@ -37,8 +39,16 @@ impl FeatureWeights {
         self.factors.clear();
         if self.power > 0.0 && !self.finished_rounds.is_multiple_of(UNWEIGHTED_EVERY) {
             let max_gain = self.gains.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
-            let floor = MIN_FLOOR + INITIAL_FLOOR * libm::pow(FLOOR_DECAY, self.finished_rounds as f64);
-            self.factors.extend(self.gains.iter().map(|gain| libm::pow(gain / max_gain + floor, self.power)));
+            self.factors.extend(&self.gains);
+            dispatch(
+                #[inline(always)]
+                |_| {
+                    let floor = MIN_FLOOR + INITIAL_FLOOR * exp(self.finished_rounds as f64 * precise_ln(FLOOR_DECAY));
+                    for factor in &mut self.factors {
+                        *factor = exp(self.power * precise_ln(*factor / max_gain + floor));
+                    }
+                },
+            );
         }
     }
 }

@@ -69,7 +69,7 @@ fn balanced_class_weights(counts: &RowCounts) -> Vec<f64> {
 
 /// Returns the scores of a run before its first tree, with their gradients computed.
 fn starting_scores<'a>(dataset: &'a BinnedDataset, stats: &'a LossStats, rows: RunRows) -> Result<Scores<'a>> {
-    let mut scores = Scores::start_run(dataset, stats, rows)?;
+    let mut scores = Scores::start_run(dataset, stats, rows, false)?;
     scores.initialise()?;
     scores.update_gradients()?;
     Ok(scores)
@@ -79,7 +79,7 @@ fn starting_scores<'a>(dataset: &'a BinnedDataset, stats: &'a LossStats, rows: R
 ///
 /// The objective in `stats` must be the absolute error, whose loss is that mean distance.
 fn median_absolute_deviation(dataset: &BinnedDataset, stats: &LossStats, rows: RunRows) -> Result<f64> {
-    let mut scores = Scores::start_run(dataset, stats, rows)?;
+    let mut scores = Scores::start_run(dataset, stats, rows, false)?;
     let median = scores.root_totals().residual_quantiles(0.5)?;
     scores.add_base_scores(median)?;
     let median_distance = scores.root_totals().median_absolute_residuals()?[0];

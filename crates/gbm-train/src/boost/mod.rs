@@ -2,12 +2,14 @@
 
 mod baseline_hazard;
 mod booster;
+mod category_ranks;
 mod columns;
 mod feature_weights;
 mod gam;
 mod leaf_totals;
 mod measure_loss;
 mod risk_sets;
+mod round_builder;
 mod run;
 mod run_rows;
 mod scores;

@@ -21,6 +21,8 @@ pub(crate) struct Run<'a> {
     pub found_split: bool,
     /// Each feature's total gain in the kept trees.
     pub gains: Vec<f64>,
+    /// The number of leaves in the kept trees.
+    pub leaves: usize,
     pub ending: Ending,
 }
 

@@ -12,7 +12,7 @@ use gbm_shard::requests::run::{EndBoosting, EndRun, StartRun};
 use gbm_shard::requests::scores::{AddBaseScores, EvaluateLoss, Predict, SaveBestScores};
 use gbm_shard::{LossTotals, PerSet, Role, RunId, TreeId};
 use gbm_tree::loss::cox::Hazards;
-use gbm_tree::loss::{self, FixedTotals, LossEvaluator, Objective, Scales};
+use gbm_tree::loss::{self, FixedTotals, HighPrecision, LossEvaluator, Objective, Scales};
 
 use super::baseline_hazard::RiskSetTotals;
 use super::leaf_totals::{LeafTotals, find_non_finite_loss};
@@ -22,6 +22,8 @@ use crate::input::{BinnedDataset, LossStats};
 
 /// Up to this many rows, leaf values are always computed from unrounded gradients, since the extra pass costs little.
 const MAX_ROWS_ALWAYS_PRECISE: usize = 1 << 16;
+/// Beyond that, they are if the gradients' mean square is this many times their squared mean absolute value.
+const MAX_UNEVENNESS: f64 = 100.0;
 
 /// Dropping this frees the run's scores and gradients in the shard.
 pub(crate) struct Scores<'a> {
@@ -49,7 +51,12 @@ pub(crate) struct Scores<'a> {
 
 impl<'a> Scores<'a> {
     /// Has the shard select the rows of a new run. Their scores start as those of `init_model` plus the offsets, or 0.
-    pub fn start_run(dataset: &'a BinnedDataset<'a>, loss_stats: &'a LossStats, rows: RunRows) -> Result<Self> {
+    pub fn start_run(
+        dataset: &'a BinnedDataset<'a>,
+        loss_stats: &'a LossStats,
+        rows: RunRows,
+        grows_on_samples: bool,
+    ) -> Result<Self> {
         let (task, counts, run) = (&dataset.task, rows.train_counts, dataset.new_run_id());
         let is_in_thread_pool = rayon::current_thread_index().is_some();
         let tree_slots = if is_in_thread_pool && !dataset.shard.is_remote() {
@@ -69,10 +76,15 @@ impl<'a> Scores<'a> {
             time_slot_starts: dataset.time_slots.iter().map(|times| times.min).collect(),
         })?;
 
-        // A dataset with no binned column has no histogram, so its one leaf must be summed from the gradients.
-        let high_precision = counts.len() <= MAX_ROWS_ALWAYS_PRECISE
-            || loss_stats.max_weight.is_some()
-            || dataset.mapper.columns.is_empty();
+        let high_precision = match grows_on_samples {
+            _ if loss_stats.max_weight.is_some() => HighPrecision::Always,
+            true => HighPrecision::BeyondUnevenness(f64::INFINITY),
+            // A dataset with no binned column has no histogram, so its one leaf must be summed from the gradients.
+            false if counts.len() <= MAX_ROWS_ALWAYS_PRECISE || dataset.mapper.columns.is_empty() => {
+                HighPrecision::Always
+            }
+            false => HighPrecision::BeyondUnevenness(MAX_UNEVENNESS),
+        };
         let evaluator = |totals: &LossTotals, outputs, high_precision| {
             let totals = FixedTotals { constant_loss: totals.constant.value(), total_weight: totals.weight.value() };
             LossEvaluator::new(counts.len(), totals, outputs, high_precision)
@@ -90,7 +102,7 @@ impl<'a> Scores<'a> {
             label_fractions: label_weights.iter().map(|weight| weight / total_weight).collect(),
             has_rows: selections.map(|selection| selection.is_some()),
             train_evaluator: evaluator(&totals.train, task.outputs, high_precision),
-            validation_evaluator: evaluator(&totals.validation, 0, false),
+            validation_evaluator: evaluator(&totals.validation, 0, high_precision),
             has_one_target: counts.target.min == counts.target.max,
             risk_sets: PerSet { train: None, validation: None, test: None },
         })

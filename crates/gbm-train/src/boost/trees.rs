@@ -9,10 +9,8 @@ use gbm_model::model::{Decision, Leaf, Split, Tree};
 const COPIES: usize = 3;
 /// Memory is reserved in steps of this many bytes.
 const RESERVATION_STEP: usize = 1 << 16;
-/// The bytes that a leaf, a split without its threshold, and a threshold take in a stored model.
-const STORED_LEAF_BYTES: usize = 16;
-const STORED_SPLIT_BYTES: usize = 9;
-const STORED_THRESHOLD_BYTES: usize = 8;
+/// About the most bytes that a leaf and its split take in a stored model, apart from the categories that it lists.
+const STORED_LEAF_BYTES: usize = 32;
 /// The bytes that the allocator adds to each allocation.
 const ALLOCATION_OVERHEAD: usize = 16;
 
@@ -23,7 +21,7 @@ pub(crate) struct Trees<'a> {
     pub has_split: bool,
     /// An estimate of the memory that the trees take.
     memory_bytes: usize,
-    /// A lower bound on the size of the trees in a stored model.
+    /// An estimate of the size of the trees in a stored model.
     stored_bytes: usize,
     reservation: Reservation<'a>,
     monitor: &'a dyn Monitor,
@@ -49,14 +47,12 @@ impl<'a> Trees<'a> {
             self.has_split |= !tree.splits.is_empty();
             // A tree's entry in the history, and the allocator's headers, each take about as much as its struct.
             self.memory_bytes += 3 * size_of::<Tree>() + tree.leaves.len() * (size_of::<Leaf>() + size_of::<Split>());
-            self.stored_bytes += STORED_LEAF_BYTES * tree.leaves.len() + STORED_SPLIT_BYTES * tree.splits.len();
+            self.stored_bytes += STORED_LEAF_BYTES * tree.leaves.len();
             for split in &tree.splits {
                 if let Decision::Categorical(codes) = &split.decision {
                     self.memory_bytes += ALLOCATION_OVERHEAD + size_of::<u32>() * codes.len();
                     // A stored category takes at least one byte.
                     self.stored_bytes += codes.len();
-                } else {
-                    self.stored_bytes += STORED_THRESHOLD_BYTES;
                 }
             }
             self.list.push(tree);

@@ -45,13 +45,23 @@ pub(super) fn interleave(fits: &mut Fits, dataset: &BinnedDataset) -> (Vec<Encod
                 }
                 let rounds_after_gam = (index / dataset.task.outputs + 1).saturating_sub(run.gam_rounds);
                 let progress = rounds_after_gam as f64 / (run.grown_rounds() as f64 + 1.0);
-                trees.push(OrderedTree { progress, tree: fits.region.confine(&weights_by_region, tree) });
+                let mut tree = fits.region.confine(&weights_by_region, tree);
+                if fit.plan.effort.is_some() {
+                    tree.leaves.iter_mut().for_each(|leaf| leaf.value = round_to_single_precision(leaf.value));
+                }
+                trees.push(OrderedTree { progress, tree });
             }
         }
     }
     // The sort is stable, so the trees of one round stay together, in the order of their outputs.
     trees.sort_by(|a, b| a.progress.total_cmp(&b.progress));
     (encodings, trees.into_iter().map(|ordered| ordered.tree).collect())
+}
+
+/// Rounds a number to the digits of an `f32`, so that it is stored in four bytes. It keeps the range of an `f64`.
+fn round_to_single_precision(value: f64) -> f64 {
+    const DROPPED_BITS: u32 = f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS;
+    f64::from_bits((value.to_bits() + (1 << (DROPPED_BITS - 1))) >> DROPPED_BITS << DROPPED_BITS)
 }
 
 /// Returns the index of `encoding` in `encodings`, and adds it if it is new. Members were fitted to the same rows, so

@@ -92,6 +92,14 @@ impl Region {
         Self::Split(Box::new(RegionSplit { split, sides, usual_side }))
     }
 
+    /// Returns the number of undivided regions in this one.
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Fit(_) => 1,
+            Self::Split(region) => region.sides.iter().map(Self::count).sum(),
+        }
+    }
+
     /// Returns the feature that [`Self::by_id`] was given, if it was used.
     pub(super) fn id_feature(&self) -> Option<usize> {
         let Self::Split(region) = self else { return None };

@@ -5,7 +5,7 @@
 
 use gbm_base::Result;
 
-use super::cautious::{self, FOR_LATER_ROWS, FOR_NEW_ENTITIES};
+use super::cautious::{self, CautiousStudy, FOR_LATER_ROWS, FOR_NEW_ENTITIES};
 use super::structure::Structure;
 use super::study::Study;
 use crate::context::FitRows;
@@ -79,16 +79,26 @@ fn study_for_all_rows<'a>(fit_rows: FitRows<'a, '_>, structure: &Structure, hold
     }
     if cautious != holdout && fit_rows.dataset.job.config.may_average_runs() {
         let ordinary = Study::run(fit_rows, fit_rows.plan(holdout)?)?;
-        return Ok(study_hidden_entities(fit_rows, &ordinary)?.unwrap_or(ordinary));
+        let cautious = study_hidden_entities(fit_rows, &ordinary)?.map(|cautious| cautious.merge(&ordinary));
+        return Ok(cautious.unwrap_or(ordinary));
     }
     Study::run(fit_rows, fit_rows.plan(cautious)?)
 }
 
 /// Returns a study for each kind of row that needs one. `random` is the holdout of random rows.
 fn study_each_region<'a>(fit_rows: FitRows<'a, '_>, structure: &Structure, random: Holdout) -> Result<Studies<'a>> {
+    let by_time = |within: Region, later: usize| match fit_rows.dataset.time.as_ref().zip(structure.timeline.as_ref()) {
+        Some((time, timeline)) => Region::by_time(time, timeline.last_time, within, Region::Fit(later)),
+        None => within,
+    };
+    let n_regions = by_time(Region::Fit(0), 1).count() + usize::from(structure.id().is_some());
+    let fit_rows = FitRows { n_regions, ..fit_rows };
+
     let ordinary = Study::run(fit_rows, fit_rows.plan(random)?)?;
     let has_hidden_entities = structure.entities.is_some() && structure.id().is_none();
     let for_entities = if has_hidden_entities { study_hidden_entities(fit_rows, &ordinary)? } else { None };
+    let keeps_ordinary_trees = for_entities.as_ref().is_none_or(|cautious| cautious.ordinary_share == 1.0);
+    let for_entities = for_entities.map(|cautious| cautious.merge(&ordinary));
     let for_unseen_ids = structure.id().map(|id| study_unseen_ids(fit_rows, id, random.by_group())).transpose()?;
     let later = structure.cautious_holdout(&fit_rows, random)?;
     let (for_later_rows, ordinary_share) = match later {
@@ -101,9 +111,9 @@ fn study_each_region<'a>(fit_rows: FitRows<'a, '_>, structure: &Structure, rando
             let plan = plan_for_later_rows(fit_rows, structure, later)?;
             let cautious = cautious::study(fit_rows, plan, &ordinary, &FOR_LATER_ROWS)?;
             // The later rows can share the ordinary trees only if the model has those for the rows within the period.
-            match for_entities {
-                Some(_) => (Some(cautious.merge(&ordinary)), 0.0),
-                None => (Some(cautious.study), cautious.ordinary_share),
+            match keeps_ordinary_trees {
+                true => (Some(cautious.study), cautious.ordinary_share),
+                false => (Some(cautious.merge(&ordinary)), 0.0),
             }
         }
         _ => (None, 0.0),
@@ -115,21 +125,18 @@ fn study_each_region<'a>(fit_rows: FitRows<'a, '_>, structure: &Structure, rando
         Some(id) => Region::by_id(id, known, Region::Fit(1)),
         None => known,
     };
-    let by_time = |within: Region| match fit_rows.dataset.time.as_ref().zip(structure.timeline.as_ref()) {
-        Some((time, timeline)) => Region::by_time(time, timeline.last_time, within, Region::Fit(studies.len() - 1)),
-        None => within,
-    };
+    let by_time = |within: Region| by_time(within, studies.len() - 1);
     // Later rows that were validated on other entities have not relied on ids, so their trees serve the unseen ids too.
     let region = if later.is_by_group() { by_time(by_id(Region::Fit(0))) } else { by_id(by_time(Region::Fit(0))) };
     Ok(Studies { studies, region, ordinary_share })
 }
 
-/// Returns one study that serves both known and new entities, for a model that cannot tell which a row is.
+/// Returns how to serve both known and new entities, for a model that cannot tell which a row is.
 /// Returns `None` if `ordinary`, the study of random rows, serves them both already.
-fn study_hidden_entities<'a>(fit_rows: FitRows<'a, '_>, ordinary: &Study) -> Result<Option<Study<'a>>> {
+fn study_hidden_entities<'a>(fit_rows: FitRows<'a, '_>, ordinary: &Study) -> Result<Option<CautiousStudy<'a>>> {
     let plan = fit_rows.plan(ordinary.plan.holdout.by_group())?;
     let cautious = cautious::study(fit_rows, plan, ordinary, &FOR_NEW_ENTITIES)?;
-    Ok(cautious.is_harder.then(|| cautious.merge(ordinary)))
+    Ok(cautious.is_harder.then_some(cautious))
 }
 
 fn study_unseen_ids<'a>(fit_rows: FitRows<'a, '_>, id: usize, holdout: Holdout) -> Result<Study<'a>> {

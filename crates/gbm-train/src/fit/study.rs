@@ -10,7 +10,7 @@ use crate::ensemble::{Ensemble, Member, blend};
 use crate::finish::{Fit, FitReport, sample_validation_rows};
 use crate::plan::{BoostParams, SearchPlan};
 use crate::progress::Reporter;
-use crate::search::{FinalRun, Folds, Search, Trial, optimism, plan_refits};
+use crate::search::{FinalRun, Folds, Search, Trial, halve_longest_run, optimism, plan_refits};
 use crate::text_features::encode_text_features;
 use crate::validation::Holdout;
 use crate::{notes, parallel};
@@ -70,8 +70,9 @@ impl<'a> Study<'a> {
             Outcome::Planned(refits) if refits.is_empty() => {
                 return Ok(Fit { plan, ensemble: Ensemble::default(), report });
             }
-            Outcome::Planned(refits) => {
+            Outcome::Planned(mut refits) => {
                 report.params = refits[0].params.clone();
+                halve_longest_run(&mut refits);
                 boost_on_all_rows(&fit_rows.with_plan(&plan), &refits, true)?
             }
         };
@@ -159,7 +160,8 @@ fn boost_on_all_rows<'a>(context: &FitContext<'a, '_>, runs: &[FinalRun], is_ref
     let reporter = &Reporter::new(dataset.job.monitor, Some(planned_rounds), is_refit);
     let text_encodings = &encode_text_features(context, rows, counts)?;
     let run_rows = RunRows { train: rows, train_counts: counts, validation: None, test: test_rows, text_encodings };
-    let results = parallel::map(runs.len(), parallel::concurrent_runs(counts.len()), |index| {
+    let costs: Vec<f64> = runs.iter().map(FinalRun::cost).collect();
+    let results = parallel::map_longest_first(&costs, parallel::concurrent_runs(counts.len()), |index| {
         let (run, scores) = context.booster(reporter, true).run(&runs[index].params, run_rows)?;
         Ok((Member { weight: runs[index].weight, run }, scores))
     })?;

@@ -20,7 +20,7 @@ use super::objective::{choose_objective, may_infer_classifier};
 use super::task::Task;
 use super::time::TimeAxis;
 use super::{conflicts, duplicates, extreme_target, values};
-use crate::config::{Effort, TrainConfig};
+use crate::config::TrainConfig;
 
 /// Cox's loss has at most this many time slots. With more distinct event times, neighbouring times count as tied.
 const MAX_TIME_SLOTS: usize = 1_024;
@@ -147,8 +147,7 @@ fn may_find_structure(config: &TrainConfig, purpose: Purpose) -> bool {
 /// Whether training may draw single rows at random, which needs a hash of each row. Hashing takes time.
 fn needs_row_keys(job: &Job, task: &Task, mapper: &BinMapper, purpose: Purpose) -> bool {
     let config = job.config;
-    let presets_may_sample = config.effort_or_default().is_some_and(Effort::compares_presets);
-    let samples_rows = config.row_sample.map_or(presets_may_sample, |fraction| fraction < 1.0);
+    let samples_rows = config.effort_or_default().is_some() || config.row_sample.is_some_and(|fraction| fraction < 1.0);
 
     let uses_cross_fitting = !mapper.encoded_features.is_empty() || !mapper.text_features.is_empty();
     let has_folds = purpose == Purpose::CrossValidate || uses_cross_fitting || config.wants_holdout();

@@ -31,10 +31,13 @@ pub(crate) fn on_search(context: &FitContext, search: &Search, validation_loss: 
         Ending::MetricUndefined if validation_loss.is_none() => {
             Some("The metric is undefined on the validation rows, so it could not choose the number of rounds.".into())
         }
-        Ending::RoundLimit { is_falling_fast } if user_set_the_limit || is_falling_fast => Some(format!(
-            "The limit of {} rounds came before early stopping. Raise n_trees or learning_rate for a better model.",
-            best.params.rounds
-        )),
+        // A refit makes up for the rounds that the trials lacked, unless the user has set their limit.
+        Ending::RoundLimit { is_falling_fast } if user_set_the_limit || (is_falling_fast && !context.plan.refit) => {
+            Some(format!(
+                "The limit of {} rounds came before early stopping. Raise n_trees or learning_rate for a better model.",
+                best.params.rounds
+            ))
+        }
         _ => None,
     });
     if search.found_split && no_signal::has_learned_nothing(search, validation_loss) {

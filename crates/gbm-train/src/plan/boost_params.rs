@@ -6,9 +6,10 @@ use gbm_model::formula::LossShape;
 use gbm_model::metric::Metric;
 use gbm_model::model::ObjectiveKind;
 use gbm_shard::Together;
-use gbm_tree::tree::{Constraints, GrowPolicy, TreeParams};
+use gbm_tree::tree::{Constraints, GrowPolicy, TreeParams, sampled};
 
 use super::presets::Preset;
+use super::sampling::Sampling;
 use super::search_plan::SearchPlan;
 use crate::input::{BinnedDataset, LossStats};
 
@@ -16,8 +17,10 @@ use crate::input::{BinnedDataset, LossStats};
 pub(crate) const DEFAULT_ROUNDS: usize = 100;
 /// The most rounds that early stopping tries, unless `n_trees` sets the limit.
 const MAX_ROUNDS: usize = 5_000;
-/// The most leaves that a preset may ask for.
-const MAX_PRESET_LEAVES: f64 = 512.0;
+/// A trial may take this many times the usual rounds if no refit can make up for ending it too soon.
+const UNEXTENDED_ROUNDS_FACTOR: f64 = 4.0;
+/// A rising learning rate starts at this fraction of its mean, and ends as far above it.
+const FIRST_RATE_FRACTION: f64 = 0.4;
 /// The default `min_leaf_hessian`, as a fraction of a typical row's hessian.
 const MIN_LEAF_HESSIAN_FRACTION: f64 = 1e-3;
 
@@ -33,13 +36,16 @@ pub(crate) struct BoostParams {
     /// What to watch on the validation rows instead of the loss.
     pub metric: Option<Metric>,
     pub learning_rate: f64,
+    /// Whether the rate rises evenly over the rounds, with `learning_rate` as its mean. The early trees make the largest
+    /// changes, so that is where small steps help most.
+    pub has_rising_rate: bool,
     pub row_sample: f64,
     pub seed: u64,
     /// Which rows a target encoding keeps in one fold.
     pub together: Together,
     pub tree: TreeParams,
-    /// See [`Preset::exact_every`].
-    pub exact_every: usize,
+    /// The settings of the sampled learner, or `None` for the exact one.
+    pub sampling: Option<Sampling>,
     /// See [`Preset::feature_weight_power`].
     pub feature_weight_power: f64,
     /// Each feature's gain in earlier runs, which sets its first feature weight. It may be empty.
@@ -54,24 +60,29 @@ impl BoostParams {
         let config = dataset.job.config;
         let learning_rate = config.learning_rate.unwrap_or_else(|| default_learning_rate(config.n_trees, plan));
 
-        let preset_rounds = plan.max_rounds_factor * preset.max_rounds as f64 * (0.2 / learning_rate).max(1.0);
         let default_rounds = match (plan.stops_early, config.early_stopping) {
             (false, _) => DEFAULT_ROUNDS,
             (true, Some(_)) => MAX_ROUNDS,
-            (true, None) => MAX_ROUNDS.min(preset_rounds as usize),
+            (true, None) => {
+                let rounds = plan.max_rounds * (plan.learning_rate / learning_rate).max(1.0);
+                let is_extended_by_refit = plan.refit && config.learning_rate.is_none();
+                MAX_ROUNDS.min((if is_extended_by_refit { rounds } else { UNEXTENDED_ROUNDS_FACTOR * rounds }) as usize)
+            }
         };
-        let default_patience = (2.5 / learning_rate).clamp(10.0, 500.0) as usize;
+        let tree = tree_params(dataset, loss_stats, plan, preset);
+        let default_patience = (3.0 / learning_rate).clamp(8.0, 500.0) as usize;
         Self {
             rounds: config.n_trees.unwrap_or(default_rounds),
             patience: plan.stops_early.then_some(config.early_stopping.unwrap_or(default_patience)),
             tolerance: config.early_stopping.is_none().then_some(plan.tolerance),
             metric: config.metric,
             learning_rate,
+            has_rising_rate: false,
             row_sample: config.row_sample.unwrap_or(preset.row_sample),
             seed: config.seed,
             together: plan.together,
-            tree: tree_params(dataset, loss_stats, plan, preset),
-            exact_every: if config.feature_sample == Some(1.0) { 1 } else { preset.exact_every },
+            sampling: sampling(dataset, preset, &tree),
+            tree,
             feature_weight_power: preset.feature_weight_power,
             prior_gains: Vec::new(),
             // The trees of a GAM would not obey the options that shape trees.
@@ -94,6 +105,7 @@ impl BoostParams {
             tolerance: None,
             metric: None,
             learning_rate,
+            has_rising_rate: false,
             row_sample: 1.0,
             seed: 0,
             together: dataset.together,
@@ -109,16 +121,20 @@ impl BoostParams {
                 grow_policy: GrowPolicy::Lossguide,
                 constraints: dataset.constraints.clone(),
             },
-            exact_every: 1,
+            sampling: None,
             feature_weight_power: 0.0,
             prior_gains: Vec::new(),
             gam_init: false,
         }
     }
 
-    /// Whether a round, counted from 1, tries one random threshold on each feature rather than every threshold.
-    pub fn uses_extra_trees(&self, round: usize) -> bool {
-        !(round - 1).is_multiple_of(self.exact_every)
+    /// Returns the learning rate of a round, counted from 1.
+    pub fn learning_rate_at(&self, round: usize) -> f64 {
+        if !self.has_rising_rate {
+            return self.learning_rate;
+        }
+        let progress = (round as f64 - 0.5) / self.rounds as f64;
+        self.learning_rate * (FIRST_RATE_FRACTION + 2.0 * (1.0 - FIRST_RATE_FRACTION) * progress)
     }
 
     /// Returns -1 if a higher `metric` is better, and otherwise 1. Times this, a validation result is to be minimised.
@@ -140,6 +156,18 @@ fn default_learning_rate(n_trees: Option<usize>, plan: &SearchPlan) -> f64 {
         // With no refit to lower the rate, the trial is the final model, and must learn more slowly itself.
         None => plan.learning_rate / plan.learning_rate_divisor.min(2.0),
     }
+}
+
+/// Returns the preset's settings for the sampled learner, unless the user's options call for the exact one.
+fn sampling(dataset: &BinnedDataset, preset: &Preset, tree: &TreeParams) -> Option<Sampling> {
+    let config = dataset.job.config;
+    let fits_in_bytes = tree.max_leaves <= sampled::MAX_LEAVES && dataset.max_bins <= sampled::MAX_BINS;
+    // A sample's hessians are only right on average, so they cannot enforce a minimum.
+    let wants_exact = config.feature_sample == Some(1.0) || config.min_leaf_hessian.is_some();
+    // These limits apply to the rows of the sample.
+    let wants_all_rows = config.min_leaf_rows.is_some() || config.min_gain.is_some();
+    let sampling = preset.sampling.filter(|_| fits_in_bytes && !wants_exact)?;
+    Some(if wants_all_rows { Sampling { unsampled_rows: f64::INFINITY, ..sampling } } else { sampling })
 }
 
 fn tree_params(dataset: &BinnedDataset, loss_stats: &LossStats, plan: &SearchPlan, preset: &Preset) -> TreeParams {
@@ -166,7 +194,7 @@ fn default_max_leaves(max_depth: Option<usize>, plan: &SearchPlan, preset: &Pres
     let rows = plan.rows as f64;
     let min_base_leaves = (rows / 250.0).clamp(4.0, 8.0);
     let base_leaves = (rows.sqrt() / 8.0).clamp(min_base_leaves, 127.0).floor();
-    (preset.leaves_factor * base_leaves).clamp(8.0, MAX_PRESET_LEAVES) as usize
+    (preset.leaves_factor * base_leaves).clamp(8.0, sampled::MAX_LEAVES as f64) as usize
 }
 
 fn default_min_leaf_rows(dataset: &BinnedDataset, loss_stats: &LossStats, plan: &SearchPlan, preset: &Preset) -> usize {

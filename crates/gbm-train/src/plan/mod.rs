@@ -5,7 +5,9 @@
 
 mod boost_params;
 mod presets;
+mod sampling;
 mod search_plan;
 
 pub(crate) use boost_params::{BoostParams, DEFAULT_ROUNDS};
+pub(crate) use sampling::Sampling;
 pub(crate) use search_plan::{MIN_HELD_OUT_EVENTS, SearchPlan};

@@ -2,6 +2,8 @@
 
 use gbm_tree::tree::GrowPolicy::{self, Depthwise, Lossguide};
 
+use super::sampling::Sampling;
+
 /// Defaults for the options that the user did not give, and settings that no option controls.
 #[derive(Clone, Copy)]
 pub(crate) struct Preset {
@@ -14,20 +16,21 @@ pub(crate) struct Preset {
     /// The factor on the default `l2`.
     pub l2_factor: f64,
     pub grow_policy: GrowPolicy,
-    /// One round in this many tries every threshold. The other rounds try one random threshold on each feature, as
-    /// extremely randomised trees do, which gives a smoother fit.
-    pub exact_every: usize,
+    /// The settings of the sampled learner, or `None` for the exact one.
+    pub sampling: Option<Sampling>,
     /// How strongly splits favour the features that have gained most so far. A feature's weight is its gain relative to
     /// the best feature's, raised to this power.
     pub feature_weight_power: f64,
     /// Whether boosting starts from a generalised additive model (GAM).
     pub gam_init: bool,
-    /// The most rounds that early stopping tries, at a learning rate of 0.2.
-    pub max_rounds: usize,
 }
 
-/// As `exact_every`, this makes only the first round try every threshold.
+/// As `sharp_every`, this makes only the first round look for the best thresholds.
 const FIRST_ROUND_ONLY: usize = usize::MAX;
+
+const fn sampling(thresholds: usize, sharp_every: usize) -> Option<Sampling> {
+    Some(Sampling { thresholds, sharp_every, unsampled_rows: 2_000.0 })
+}
 
 /// Textbook boosting, for when no setting is chosen by validation.
 pub(crate) const PLAIN: Preset = Preset {
@@ -37,58 +40,58 @@ pub(crate) const PLAIN: Preset = Preset {
     feature_sample: 0.5,
     l2_factor: 1.0,
     grow_policy: Lossguide,
-    exact_every: 1,
+    sampling: None,
     feature_weight_power: 0.0,
     gam_init: false,
-    max_rounds: 1_000,
 };
 
 /// For most tables of prices and surveys.
 pub(crate) const BALANCED: Preset = Preset {
     leaves_factor: 2.0,
     grow_policy: Depthwise,
-    exact_every: 10,
-    feature_weight_power: 0.15,
-    max_rounds: 1_200,
+    sampling: sampling(1, 10),
+    feature_weight_power: 0.2,
     ..PLAIN
 };
 
 /// For little noise and curved boundaries, where a row's nearest neighbours tell most.
 pub(crate) const DEEP: Preset = Preset {
-    leaves_factor: 10.0,
+    leaves_factor: 8.0,
     min_leaf_rows: Some(1),
-    exact_every: FIRST_ROUND_ONLY,
+    feature_sample: 0.75,
+    sampling: sampling(1, FIRST_ROUND_ONLY),
     feature_weight_power: 0.15,
-    max_rounds: 400,
     ..PLAIN
 };
 
 /// For rules with sharp thresholds.
 pub(crate) const SHARP: Preset = Preset {
-    leaves_factor: 6.0,
-    min_leaf_rows: Some(2),
-    row_sample: 0.7,
+    leaves_factor: 3.0,
+    min_leaf_rows: Some(1),
+    feature_sample: 0.7,
+    sampling: sampling(2, 1),
     feature_weight_power: 0.15,
-    max_rounds: 600,
     ..PLAIN
 };
 
 /// For a few features that interact, among others that do not matter.
 pub(crate) const FOCUSED: Preset = Preset {
-    leaves_factor: 4.0,
-    min_leaf_rows: Some(2),
+    leaves_factor: 3.5,
+    min_leaf_rows: Some(1),
     feature_sample: 1.0,
+    l2_factor: 0.5,
     grow_policy: Depthwise,
-    exact_every: FIRST_ROUND_ONLY,
-    feature_weight_power: 0.25,
-    max_rounds: 600,
+    sampling: sampling(1, FIRST_ROUND_ONLY),
+    feature_weight_power: 0.3,
     ..PLAIN
 };
 
 /// For much noise or few rows, where effects mostly add up.
 pub(crate) const SMOOTH: Preset = Preset {
-    grow_policy: Depthwise,
-    exact_every: FIRST_ROUND_ONLY,
+    leaves_factor: 2.0,
+    min_leaf_rows: Some(3),
+    feature_sample: 0.8,
+    sampling: sampling(1, FIRST_ROUND_ONLY),
     feature_weight_power: 0.15,
     gam_init: true,
     ..PLAIN
@@ -96,15 +99,15 @@ pub(crate) const SMOOTH: Preset = Preset {
 
 /// A compromise among the presets above, for when only one preset is tried.
 pub(crate) const SINGLE: Preset =
-    Preset { leaves_factor: 5.0, min_leaf_rows: Some(2), feature_sample: 0.75, feature_weight_power: 0.2, ..BALANCED };
+    Preset { leaves_factor: 5.0, min_leaf_rows: Some(1), feature_sample: 0.8, feature_weight_power: 0.3, ..BALANCED };
 
 /// For interactions on top of effects that mostly add up.
 pub(crate) const SMOOTH_THEN_DEEP: Preset =
-    Preset { leaves_factor: 4.0, min_leaf_rows: Some(3), exact_every: 3, gam_init: true, ..BALANCED };
+    Preset { leaves_factor: 4.0, min_leaf_rows: Some(3), sampling: sampling(1, 3), gam_init: true, ..BALANCED };
 
 /// For much noise, and effects that are steps.
 pub(crate) const SHALLOW: Preset =
-    Preset { leaves_factor: 0.5, row_sample: 0.6, feature_sample: 0.3, exact_every: 3, ..PLAIN };
+    Preset { leaves_factor: 0.5, row_sample: 0.6, feature_sample: 0.3, sampling: sampling(1, 3), ..PLAIN };
 
 /// For many features that each tell a little. A strong penalty restrains its many leaves.
 pub(crate) const SPREAD: Preset = Preset { feature_sample: 0.3, l2_factor: 8.0, grow_policy: Depthwise, ..DEEP };
@@ -115,7 +118,7 @@ pub(crate) const DAMPED: Preset = Preset {
     min_leaf_rows: Some(1),
     row_sample: 0.7,
     l2_factor: 5.0,
-    exact_every: 2,
+    sampling: sampling(1, 2),
     feature_weight_power: 0.1,
     ..FOCUSED
 };

@@ -44,17 +44,17 @@ pub(crate) struct SearchPlan {
     pub learning_rate: f64,
     /// The fraction by which a trial's validation loss must fall to count as an improvement.
     pub tolerance: f64,
-    /// The factor on each preset's limit on rounds.
-    pub max_rounds_factor: f64,
+    /// The most rounds of a trial at that learning rate.
+    pub max_rounds: f64,
     /// The steps of greedy ensemble selection. Each preset's weight is a multiple of one over this.
     pub n_selection_steps: usize,
 
     /// The refit divides a preset's learning rate by this number times the preset's weight.
     pub learning_rate_divisor: f64,
-    /// The most that the refit divides any one preset's learning rate by.
-    pub max_preset_divisor: f64,
     /// The refit lowers the learning rates only as far as keeps the model to about this many rounds.
-    pub refit_round_budget: f64,
+    pub round_budget: f64,
+    /// The most leaves that the presets may have in the model, unless a single one needs more.
+    pub leaf_budget: f64,
 }
 
 impl SearchPlan {
@@ -98,6 +98,21 @@ impl SearchPlan {
         Ok(plan)
     }
 
+    /// Returns the plan with the budgets of one fit, in a model that has this many regions to fill with trees.
+    pub fn share_budgets(self, n_regions: usize) -> Self {
+        if n_regions == 1 {
+            return self;
+        }
+        // Later rows and other entities seldom reward as many rounds as random rows do.
+        let share = if matches!(self.holdout, Holdout::Random { by_group: false, .. }) { 1.0 } else { 0.5 };
+        Self {
+            max_rounds: share * self.max_rounds,
+            round_budget: share * self.round_budget,
+            leaf_budget: share * self.leaf_budget * 1.3 / n_regions as f64,
+            ..self
+        }
+    }
+
     /// Adds folds where the rows of one fold would be too few, or too much alike, to go by.
     fn adapt_folds(&mut self, dataset: &BinnedDataset, counts: &RowCounts) {
         let wanted_rows = match self.effort {
@@ -134,7 +149,12 @@ impl SearchPlan {
     fn for_effort(effort: Effort, rows: usize, outputs: usize) -> Self {
         // A round grows a tree for each output, so a model with many outputs gets fewer rounds.
         let round_cost = libm::pow(outputs as f64, 0.75);
-        let base_rate = (0.2 * libm::pow(rows as f64 / 100_000.0, 0.25)).clamp(0.2, 0.3);
+        let base_rate = match rows {
+            ..250 => 0.2,
+            _ => (0.27 * libm::pow(rows as f64 / 100_000.0, 0.25)).clamp(0.27, 0.35),
+        };
+        // A very large table may have a larger model.
+        let size_factor = (rows as f64 / 250_000.0).sqrt().clamp(1.0, 4.0);
         let folds_for = |validation_rows: f64| (5.0 * validation_rows / rows as f64).round().clamp(1.0, 5.0) as usize;
         let screening_folds = |n_folds: usize| ((2 * n_folds + 2) / 5).max(1);
         let usual_presets = [BALANCED, DEEP, SHARP, FOCUSED, SMOOTH];
@@ -158,37 +178,37 @@ impl SearchPlan {
             n_folds: folds_for(3_000.0),
             n_screening_folds: screening_folds(folds_for(3_000.0)),
             learning_rate: base_rate,
-            tolerance: 5e-4 * outputs as f64,
-            max_rounds_factor: 1.0 / round_cost.sqrt(),
-            n_selection_steps: 6,
-            learning_rate_divisor: 9.0,
-            max_preset_divisor: 5.0,
-            refit_round_budget: 5_000.0 / round_cost,
+            tolerance: 7e-4 * outputs as f64,
+            max_rounds: 200.0 * size_factor / libm::cbrt(round_cost),
+            n_selection_steps: if rows < 2_000 { 6 } else { 4 },
+            learning_rate_divisor: 5.5,
+            round_budget: 2_000.0 * size_factor / round_cost,
+            leaf_budget: 250_000.0 * size_factor,
         };
         match effort {
             Effort::Normal => normal,
             Effort::Fast => Self {
-                presets: vec![SINGLE],
+                presets: vec![if rows <= 1_500 { SMOOTH } else { SINGLE }],
                 n_folds: 1,
                 n_screening_folds: 1,
-                learning_rate: 0.7 * base_rate,
-                tolerance: 1e-3 * outputs as f64,
-                max_rounds_factor: 0.65 / round_cost.sqrt(),
+                learning_rate: 0.8 * base_rate,
+                tolerance: 2e-3 * outputs as f64,
+                max_rounds: normal.max_rounds,
                 n_selection_steps: 1,
-                learning_rate_divisor: 4.0,
-                max_preset_divisor: 4.0,
-                refit_round_budget: 700.0 / round_cost,
+                learning_rate_divisor: 3.5,
+                round_budget: 0.3 * normal.round_budget,
                 ..normal
             },
             Effort::Best => Self {
                 presets: [&usual_presets[..], &[SMOOTH_THEN_DEEP, SHALLOW, SPREAD, DAMPED]].concat(),
                 n_folds: folds_for(12_000.0),
                 n_screening_folds: if rows <= 3_000 { 5 } else { screening_folds(folds_for(12_000.0)) },
-                learning_rate: base_rate / 2.0,
+                learning_rate: 0.4 * base_rate,
                 n_selection_steps: 12,
                 learning_rate_divisor: 10.0,
-                max_preset_divisor: 4.0,
-                refit_round_budget: 12_000.0 / round_cost,
+                max_rounds: 6.0 * normal.max_rounds,
+                round_budget: 6.0 * normal.round_budget,
+                leaf_budget: 6.0 * normal.leaf_budget,
                 ..normal
             },
         }

@@ -28,6 +28,11 @@ impl Candidate<'_, '_> {
         self.trials.iter().map(|trial| trial.run.grown_rounds()).sum::<usize>() as f64 / self.trials.len() as f64
     }
 
+    /// Returns the mean number of leaves that the trials kept.
+    pub fn mean_leaves(&self) -> f64 {
+        self.trials.iter().map(|trial| trial.run.leaves).sum::<usize>() as f64 / self.trials.len() as f64
+    }
+
     /// Returns the settings of a run that is like the trials, but does not stop early.
     pub fn fixed_params(&self) -> BoostParams {
         let gam_init = self.params.gam_init && self.trials.iter().any(|trial| trial.run.rounds > 0);

@@ -7,5 +7,5 @@ mod selection;
 mod trials;
 
 pub(crate) use candidates::{Search, Trial, TrialResult};
-pub(crate) use refit::{FinalRun, plan_refits};
+pub(crate) use refit::{FinalRun, halve_longest_run, plan_refits};
 pub(crate) use trials::Folds;

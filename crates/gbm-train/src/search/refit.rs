@@ -7,6 +7,14 @@ use crate::plan::{BoostParams, DEFAULT_ROUNDS};
 
 /// What limits the rounds for later rows is change over time, so a longer history counts as at most this much longer.
 const MAX_GROWTH_OF_HISTORY: f64 = 1.25;
+/// A run with a rising rate starts with smaller steps, so it can take this many times the rounds before it overfits.
+const RISING_RATE_ROUNDS_FACTOR: f64 = 1.15;
+/// A run is halved if it would take more than this fraction of the time of all the runs.
+const MAX_SHARE_OF_ONE_RUN: f64 = 0.6;
+/// Halving doubles the learning rate, so that must have been divided by at least this.
+const MIN_DIVISOR_TO_HALVE: f64 = 1.25;
+/// The factor on the learning rate of a preset whose trial was still improving at its limit on rounds.
+const UNFINISHED_RATE_FACTOR: f64 = 1.4;
 
 /// A boosting run on all the rows, whose trees will be part of the model.
 #[derive(Clone)]
@@ -18,37 +26,82 @@ pub(crate) struct FinalRun {
     pub expected_gam_rounds: usize,
     /// The settings of a trial that stands in for this run on other folds. It does not stop early.
     pub trial_params: BoostParams,
+    /// Whether two runs at twice the learning rate may take its place.
+    pub may_halve: bool,
 }
 
 impl FinalRun {
     /// Returns the only run of a fit that has no validation rows.
     pub fn unvalidated(params: BoostParams) -> Self {
-        Self { weight: 1.0, trial_params: params.clone(), params, expected_gam_rounds: 0 }
+        Self { weight: 1.0, trial_params: params.clone(), params, expected_gam_rounds: 0, may_halve: false }
+    }
+
+    /// Returns roughly how long the run takes, relative to other runs on the same rows.
+    pub fn cost(&self) -> f64 {
+        self.params.rounds as f64 * (self.params.tree.max_leaves as f64).sqrt()
     }
 }
 
 /// Returns a final run for each candidate of a finished search.
 pub(crate) fn plan_refits(context: &FitContext, search: &Search) -> Vec<FinalRun> {
-    let prior_gains = mean_gains(search);
-    search.candidates.iter().map(|candidate| plan_refit(context, search, candidate, &prior_gains)).collect()
+    let (prior_gains, total_divisor) = (mean_gains(search), total_divisor(context, search));
+    let plan_refit = |candidate| plan_refit(context, search, candidate, total_divisor, &prior_gains);
+    search.candidates.iter().map(plan_refit).collect()
 }
 
-fn plan_refit(context: &FitContext, search: &Search, candidate: &Candidate, prior_gains: &[f64]) -> FinalRun {
-    let (config, plan) = (context.dataset.job.config, context.plan);
-    let runs = || candidate.trials.iter().map(|trial| &trial.run);
+/// Whether the refit may choose its learning rates.
+fn has_free_rate(context: &FitContext) -> bool {
+    let config = context.dataset.job.config;
+    context.plan.stops_early && config.n_trees.is_none() && config.learning_rate.is_none()
+}
 
+/// Returns how many times a trial's rounds the refit needs at the same learning rate.
+pub(super) fn growth_of_refit(context: &FitContext, search: &Search) -> f64 {
+    if !context.plan.stops_early {
+        return 1.0;
+    }
     // The refit has more rows than a trial, so it can take a few more rounds before it overfits.
     let rows = context.dataset.observations(context.counts) as f64;
-    let max_growth = if plan.holdout.is_later() { MAX_GROWTH_OF_HISTORY } else { f64::INFINITY };
-    let row_factor = if plan.stops_early { libm::pow(max_growth.min(rows / search.mean_train_rows), 0.8) } else { 1.0 };
-    let rounds_at_trial_rate = candidate.mean_rounds() * row_factor;
+    let max_growth = if context.plan.holdout.is_later() { MAX_GROWTH_OF_HISTORY } else { f64::INFINITY };
+    let row_factor = libm::pow(max_growth.min(rows / search.mean_train_rows), 0.8);
+    if has_free_rate(context) { RISING_RATE_ROUNDS_FACTOR * row_factor } else { row_factor }
+}
 
-    let may_lower_rate = plan.stops_early && config.n_trees.is_none() && config.learning_rate.is_none();
-    let total_divisor = plan.learning_rate_divisor.min(plan.refit_round_budget / rounds_at_trial_rate);
-    let divisor =
-        if may_lower_rate { (total_divisor * candidate.weight).clamp(1.0, plan.max_preset_divisor) } else { 1.0 };
+/// Returns the factor on a candidate's rounds, which its learning rate is divided by.
+fn divisor_of(candidate: &Candidate, total_divisor: f64) -> f64 {
+    (total_divisor * candidate.weight).max(1.0)
+}
+
+/// Returns the plan's total divisor, lowered as far as its budgets for rounds and for leaves demand.
+fn total_divisor(context: &FitContext, search: &Search) -> f64 {
+    let (plan, growth) = (context.plan, growth_of_refit(context, search));
+    let is_within_budgets = |&total_divisor: &f64| {
+        let total = |amount: &dyn Fn(&Candidate) -> f64| -> f64 {
+            search
+                .candidates
+                .iter()
+                .map(|candidate| growth * divisor_of(candidate, total_divisor) * amount(candidate))
+                .sum()
+        };
+        total(&|candidate| candidate.mean_rounds()) <= plan.round_budget
+            && total(&|candidate| candidate.mean_leaves()) <= plan.leaf_budget
+    };
+    let largest = if has_free_rate(context) { plan.learning_rate_divisor } else { 1.0 };
+    let divisors = std::iter::successors(Some(largest), |divisor| Some(0.95 * divisor));
+    divisors.take_while(|&divisor| divisor > 1.0).find(is_within_budgets).unwrap_or(1.0)
+}
+
+fn plan_refit(
+    context: &FitContext,
+    search: &Search,
+    candidate: &Candidate,
+    total_divisor: f64,
+    prior_gains: &[f64],
+) -> FinalRun {
+    let (config, plan) = (context.dataset.job.config, context.plan);
+    let divisor = divisor_of(candidate, total_divisor);
     let rounds = if search.found_split {
-        (rounds_at_trial_rate * libm::pow(divisor, 1.05)).round() as usize
+        (candidate.mean_rounds() * growth_of_refit(context, search) * divisor).round() as usize
     } else if plan.stops_early {
         // No trial could split, so none says how many rounds to grow. The validation rows may make a split possible.
         DEFAULT_ROUNDS
@@ -57,19 +110,40 @@ fn plan_refit(context: &FitContext, search: &Search, candidate: &Candidate, prio
     };
 
     // A trial that was still improving at its limit on rounds needs more progress, and not only smaller steps.
-    let hit_round_limit = runs().any(|run| matches!(run.ending, Ending::RoundLimit { .. }));
-    let rate_divisor = if hit_round_limit { divisor.sqrt() } else { divisor };
+    let hit_round_limit = candidate.trials.iter().any(|trial| matches!(trial.run.ending, Ending::RoundLimit { .. }));
+    let rate_divisor = if hit_round_limit && has_free_rate(context) {
+        libm::pow(divisor, 0.75) / UNFINISHED_RATE_FACTOR
+    } else {
+        divisor
+    };
     let trial_params = candidate.fixed_params();
     FinalRun {
         weight: candidate.weight * search.inverse_temperature,
         params: BoostParams {
             rounds: rounds.min(config.n_trees.unwrap_or(usize::MAX)),
             learning_rate: candidate.params.learning_rate / rate_divisor,
+            has_rising_rate: has_free_rate(context),
             prior_gains: prior_gains.into(),
             ..trial_params.clone()
         },
         expected_gam_rounds: if trial_params.gam_init { candidate.trials[0].run.gam_rounds } else { 0 },
         trial_params,
+        may_halve: rate_divisor >= MIN_DIVISOR_TO_HALVE && search.found_split,
+    }
+}
+
+/// If one run would take most of the time, replaces it by two that threads can boost side by side. Each has half the
+/// rounds at twice the learning rate, and their average is about as good.
+pub(crate) fn halve_longest_run(runs: &mut Vec<FinalRun>) {
+    let total_cost: f64 = runs.iter().map(FinalRun::cost).sum();
+    let is_too_long = |run: &FinalRun| run.may_halve && run.cost() > MAX_SHARE_OF_ONE_RUN * total_cost;
+    if let Some(index) = runs.iter().position(is_too_long) {
+        let FinalRun { weight, params, .. } = &mut runs[index];
+        *weight /= 2.0;
+        params.rounds = params.rounds.div_ceil(2);
+        params.learning_rate *= 2.0;
+        let twin = FinalRun { params: params.with_seed_variant(1 << 16), ..runs[index].clone() };
+        runs.insert(index + 1, twin);
     }
 }
 

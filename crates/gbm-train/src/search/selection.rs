@@ -3,7 +3,8 @@
 use gbm_base::Result;
 use gbm_model::model::ObjectiveKind;
 
-use super::candidates::Search;
+use super::candidates::{Candidate, Search};
+use super::refit::growth_of_refit;
 use crate::context::FitContext;
 
 /// The factors to try on a classifier's trees. An average of runs that each stopped early tends to be underconfident.
@@ -13,7 +14,7 @@ const ROWS_FOR_HALF_TRUST: f64 = 1_000.0;
 
 /// Removes the candidates that would not be selected even if the selection had twice as many steps.
 pub(super) fn drop_useless_candidates(search: &mut Search, context: &FitContext) -> Result<()> {
-    let mut selection_counts = select_ensemble(search, 2 * context.plan.n_selection_steps)?.into_iter();
+    let mut selection_counts = select_ensemble(search, 2 * context.plan.n_selection_steps, f64::INFINITY)?.into_iter();
     search.candidates.retain(|_| selection_counts.next().is_some_and(|count| count > 0.0));
     Ok(())
 }
@@ -21,7 +22,8 @@ pub(super) fn drop_useless_candidates(search: &mut Search, context: &FitContext)
 /// Sets the candidates' weights, removes those with no weight, and sorts the rest with the largest weight first.
 pub(super) fn weight_candidates(search: &mut Search, context: &FitContext) -> Result<()> {
     let n_steps = context.plan.n_selection_steps;
-    let selection_counts = select_ensemble(search, n_steps)?;
+    let selection_counts =
+        select_ensemble(search, n_steps, context.plan.leaf_budget / growth_of_refit(context, search))?;
     search.set_weights(&Vec::from_iter(selection_counts.iter().map(|count| count / n_steps as f64)));
     search.drop_unweighted_candidates();
 
@@ -40,15 +42,22 @@ pub(super) fn weight_candidates(search: &mut Search, context: &FitContext) -> Re
 ///
 /// Each step adds the candidate that gives the average of those selected so far the lowest validation loss. This leaves
 /// out candidates that add nothing, and overfits the validation rows less than free weights would.
-fn select_ensemble(search: &mut Search, n_steps: usize) -> Result<Vec<f64>> {
-    let mut selection_counts = vec![0.0; search.candidates.len()];
+/// After the first step, a new candidate is considered only if the selected ones' trials then stay within `max_leaves`.
+fn select_ensemble(search: &mut Search, n_steps: usize, max_leaves: f64) -> Result<Vec<f64>> {
+    let leaves: Vec<f64> = search.candidates.iter().map(Candidate::mean_leaves).collect();
+    let mut selection_counts = vec![0.0; leaves.len()];
     for step in 1..=n_steps {
-        let weights_after_adding = |added: usize| -> Vec<f64> {
+        let is_selected = |candidate: &usize| selection_counts[*candidate] > 0.0;
+        let used_leaves: f64 = (0..leaves.len()).filter(is_selected).map(|candidate| leaves[candidate]).sum();
+        let fits =
+            |candidate: &usize| step == 1 || is_selected(candidate) || used_leaves + leaves[*candidate] <= max_leaves;
+        let eligible: Vec<usize> = (0..leaves.len()).filter(fits).collect();
+        let weights_after_adding = |&added: &usize| -> Vec<f64> {
             let counts = selection_counts.iter().enumerate();
             counts.map(|(candidate, count)| (count + f64::from(candidate == added)) / step as f64).collect()
         };
-        let choices: Vec<Vec<f64>> = (0..selection_counts.len()).map(weights_after_adding).collect();
-        selection_counts[lowest_loss(search, &choices)?] += 1.0;
+        let choices: Vec<Vec<f64>> = eligible.iter().map(weights_after_adding).collect();
+        selection_counts[eligible[lowest_loss(search, &choices)?]] += 1.0;
     }
     Ok(selection_counts)
 }

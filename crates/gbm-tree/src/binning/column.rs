@@ -14,6 +14,20 @@ pub enum BinnedColumn {
     Wide(Vec<u16>),
 }
 
+/// Adds to each row's score the one of `values` that the row's byte selects. `bytes` may have more rows than `scores`.
+pub(crate) fn add_byte_values(bytes: &[u8], values: &[f64], scores: &mut [f64]) {
+    // Any byte is a valid index into this, so the loop has no checks.
+    let (mut table, count) = ([0.0; 256], values.len().min(256));
+    table[..count].copy_from_slice(&values[..count]);
+    let add = |scores: &mut [f64], bytes: &[u8]| {
+        scores.iter_mut().zip(bytes).for_each(|(score, &byte)| *score += table[usize::from(byte)]);
+    };
+    let (byte_groups, last_bytes) = bytes[..scores.len()].as_chunks::<8>();
+    let (score_groups, last_scores) = scores.as_chunks_mut::<8>();
+    score_groups.iter_mut().zip(byte_groups).for_each(|(scores, bytes)| add(scores, bytes));
+    add(last_scores, last_bytes);
+}
+
 impl BinnedColumn {
     #[inline]
     pub fn get(&self, row: usize) -> usize {
@@ -25,12 +39,22 @@ impl BinnedColumn {
 
     /// Adds to each row's score the value of that row's bin. `scores` starts at the row `first`.
     pub fn add_bin_values(&self, first: usize, values: &[f64], scores: &mut [f64]) {
-        fn add<T: Copy + Into<usize>>(bins: &[T], values: &[f64], scores: &mut [f64]) {
-            scores.iter_mut().zip(bins).for_each(|(score, &bin)| *score += values[bin.into()]);
+        match self {
+            Self::Narrow(bins) => add_byte_values(&bins[first..], values, scores),
+            Self::Wide(bins) => {
+                scores.iter_mut().zip(&bins[first..]).for_each(|(score, &bin)| *score += values[usize::from(bin)]);
+            }
+        }
+    }
+
+    /// Writes the value of each row's bin. `out` may have fewer rows than the column.
+    pub fn look_up(&self, values: &[u8], out: &mut [u8]) {
+        fn fill<T: Copy + Into<usize>>(bins: &[T], values: &[u8], out: &mut [u8]) {
+            out.iter_mut().zip(bins).for_each(|(out, &bin)| *out = values[bin.into()]);
         }
         match self {
-            Self::Narrow(bins) => add(&bins[first..], values, scores),
-            Self::Wide(bins) => add(&bins[first..], values, scores),
+            Self::Narrow(bins) => fill(bins, values, out),
+            Self::Wide(bins) => fill(bins, values, out),
         }
     }
 

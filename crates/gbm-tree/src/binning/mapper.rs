@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use gbm_base::data::{Categories, ColumnReader, FeatureType};
-use gbm_model::model::Feature;
+use gbm_model::model::{Decision, Feature};
 use serde::{Deserialize, Serialize};
 
 use super::edges::Edges;
@@ -23,6 +23,8 @@ pub struct FeatureBins {
     pub feature: usize,
     /// The bin of the missing values. It is the last bin, so this is also the number of other bins.
     pub missing_bin: usize,
+    /// Whether any row is in the bin of the missing values.
+    pub has_missing: bool,
     /// The edges of a numeric column, or `None` if each bin is a category.
     pub edges: Option<Edges>,
     /// The index of the encoding that gives the column's values, if they are not the feature's own values.
@@ -93,8 +95,16 @@ impl FeatureBins {
     pub fn from_sketch(feature: usize, sketch: &ValueSketch, max_bins: usize) -> Option<Self> {
         let edges = Edges::choose(sketch, max_bins);
         let missing_bin = edges.edges.len() + 1;
-        let varies = sketch.missing > 0 || !edges.edges.is_empty();
-        varies.then_some(Self { feature, missing_bin, edges: Some(edges), encoding: None, codes: Vec::new() })
+        let has_missing = sketch.missing > 0;
+        let varies = has_missing || !edges.edges.is_empty();
+        varies.then_some(Self {
+            feature,
+            missing_bin,
+            has_missing,
+            edges: Some(edges),
+            encoding: None,
+            codes: Vec::new(),
+        })
     }
 
     /// Works like [`Self::from_sketch`], for values that cross fitting gave the training rows. New rows will get
@@ -110,7 +120,20 @@ impl FeatureBins {
     fn from_categories(feature: usize, counts: &[usize], missing_rows: usize, max_bins: Option<usize>) -> Option<Self> {
         let codes = choose_binned_categories(counts, max_bins.unwrap_or_else(|| default_category_bins(counts)));
         let varies = codes.len() > 1 || (codes.len() == 1 && missing_rows > 0);
-        varies.then_some(Self { feature, missing_bin: codes.len(), edges: None, encoding: None, codes })
+        let has_missing = missing_rows > 0 || codes.len() < counts.len();
+        varies.then_some(Self { feature, missing_bin: codes.len(), has_missing, edges: None, encoding: None, codes })
+    }
+
+    /// Returns the decision that sends a numeric column's bins up to `bin` left, and those after `gap_end` right.
+    /// It divides the bins between them, and this also returns the last one that it sends left.
+    #[inline]
+    pub(crate) fn threshold_decision(&self, bin: usize, gap_end: usize) -> (Decision, usize) {
+        let edges = self.edges.as_ref().expect("only a numeric column has thresholds");
+        let (threshold, last_left_bin) = edges.threshold(bin, gap_end);
+        match self.encoding {
+            Some(encoding) => (Decision::Derived { encoding: encoding as u32, threshold }, last_left_bin),
+            None => (Decision::Numerical(threshold), last_left_bin),
+        }
     }
 
     /// Returns the edges between the bins. A categorical column has none.

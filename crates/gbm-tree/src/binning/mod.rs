@@ -17,6 +17,7 @@ mod row_major;
 mod sketch;
 
 pub use column::BinnedColumn;
+pub(crate) use column::add_byte_values;
 pub use distribution::TermTotals;
 pub use mapper::{BinMapper, DEFAULT_MAX_BINS, FeatureBins};
 pub use profile::{CategoryCounts, FeatureProfile};

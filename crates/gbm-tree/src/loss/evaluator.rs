@@ -8,7 +8,7 @@ use gbm_base::numeric::math::floor_power_of_two;
 use gbm_base::{Result, ensure, error};
 
 use super::gradients::{GradientStats, SQUARES_UNIT};
-use super::scales::{PassScales, Scales};
+use super::scales::{PassScales, Scales, Sizes};
 
 const MAX_PASSES: usize = 20;
 /// The largest absolute values that one row may have after scaling.
@@ -17,8 +17,14 @@ const MAX_GRADIENT: f64 = (1 << 24) as f64;
 const MAX_HESSIAN: f64 = (1 << 23) as f64;
 /// However many rows there are, scales aim for a mean absolute gradient of at least this.
 const MIN_MEAN_GRADIENT: f64 = 1024.0;
-/// Gradients need high precision if their mean square is more than this many times their squared mean absolute value.
-const MAX_UNEVENNESS: f64 = 100.0;
+
+/// When a pass also stores the derivatives with more bits, for leaf values.
+#[derive(Clone, Copy)]
+pub enum HighPrecision {
+    Always,
+    /// Once the gradients' mean square is more than this many times their squared mean absolute value.
+    BeyondUnevenness(f64),
+}
 
 /// Computes the mean loss of one set of rows in each round, and keeps their scales from one round to the next.
 pub struct LossEvaluator {
@@ -27,6 +33,8 @@ pub struct LossEvaluator {
     constant_loss: f64,
     /// The denominator of the mean loss.
     total_weight: f64,
+    /// See [`HighPrecision::BeyondUnevenness`].
+    max_unevenness: f64,
     /// The scales that the next pass will try.
     next: PassScales,
     /// For each output, the scales of the derivatives that the last pass wrote.
@@ -45,11 +53,15 @@ pub struct FixedTotals {
 
 impl LossEvaluator {
     /// `outputs` is zero for rows that need no derivatives, such as the validation set.
-    pub fn new(rows: usize, totals: FixedTotals, outputs: usize, high_precision: bool) -> Self {
+    pub fn new(rows: usize, totals: FixedTotals, outputs: usize, high_precision: HighPrecision) -> Self {
+        let (high_precision, max_unevenness) = match high_precision {
+            HighPrecision::Always => (true, 0.0),
+            HighPrecision::BeyondUnevenness(limit) => (false, limit),
+        };
         let FixedTotals { constant_loss, total_weight } = totals;
         let scales = vec![Scales { high_precision, ..Scales::ONE }; outputs];
         let next = PassScales { loss: 1.0, outputs: scales.clone() };
-        Self { rows, constant_loss, total_weight, next, scales, mean_hessian: 0.0 }
+        Self { rows, constant_loss, total_weight, max_unevenness, next, scales, mean_hessian: 0.0 }
     }
 
     /// Returns the mean loss. `run_pass` evaluates all the rows and returns their merged statistics. `shared_loss` is a
@@ -94,8 +106,10 @@ impl LossEvaluator {
 
             let sum_of_squares = SQUARES_UNIT * gradient.squares as f64;
             used.dispersion = sum_of_squares / (hessian.total as f64).max(1.0);
+            used.sizes =
+                [gradient, hessian].map(|stats| Sizes { mean: stats.total as f64 / rows, max: stats.max_abs() });
             // If a few rows hold much of the total gradient, the other rows are left with too few bits.
-            let is_uneven = sum_of_squares * rows > MAX_UNEVENNESS * (gradient.total as f64).powi(2);
+            let is_uneven = sum_of_squares * rows > self.max_unevenness * (gradient.total as f64).powi(2);
             if gradient_scale.was_suitable && !used.high_precision && is_uneven {
                 next.high_precision = true;
                 all_suitable = false;

@@ -43,13 +43,13 @@ mod scales;
 
 pub use aggregates::{MomentSums, RowAggregates, TargetAndScore};
 pub use custom::Loss;
-pub use evaluator::{FixedTotals, LossEvaluator};
+pub use evaluator::{FixedTotals, HighPrecision, LossEvaluator};
 use gbm_model::formula::LossShape;
 use gbm_model::model::ObjectiveKind;
 pub use objective::{BLOCK_ROWS, LeafStep, LossBlock, Objective};
 use pointwise::Pointwise;
 pub use ranking::RelevanceGain;
-pub use scales::{PassScales, Scales};
+pub use scales::{PassScales, Scales, Sizes};
 
 /// Returns the implementation of an objective. `outputs` is the number of scores for each row, `custom` is the loss of
 /// [`ObjectiveKind::Custom`], and `gain` matters only for ranking.

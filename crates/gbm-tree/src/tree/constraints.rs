@@ -20,8 +20,15 @@ impl Constraints {
     }
 
     /// Returns those of `open_sets` that stay open below a split on `feature`, because they contain it.
+    #[inline]
     pub(super) fn sets_open_below(&self, open_sets: &[usize], feature: usize) -> Vec<usize> {
         open_sets.iter().copied().filter(|&set| self.interactions[set].binary_search(&feature).is_ok()).collect()
+    }
+
+    /// Returns whether the interaction constraints let a node with these open sets split on `feature`.
+    pub(super) fn allows(&self, open_sets: &[usize], feature: usize) -> bool {
+        self.interactions.is_empty()
+            || open_sets.iter().any(|&set| self.interactions[set].binary_search(&feature).is_ok())
     }
 
     /// Samples a node's features. The `usable` features that are in an open set are allowed. A random `fraction` of
@@ -36,10 +43,8 @@ impl Constraints {
         if fraction == 1.0 && self.interactions.is_empty() && self.ignored_features.is_empty() {
             return FeatureSample::Uniform(Candidacy::Sampled);
         }
-        let is_open =
-            |feature: &usize| open_sets.iter().any(|&set| self.interactions[set].binary_search(feature).is_ok());
         let mut allowed: Vec<usize> =
-            usable.iter().copied().filter(|feature| self.interactions.is_empty() || is_open(feature)).collect();
+            usable.iter().copied().filter(|&feature| self.allows(open_sets, feature)).collect();
         let sampled = ((allowed.len() as f64 * fraction).round() as usize).max(1);
         if sampled < allowed.len() {
             allowed.select_nth_unstable_by_key(sampled, |&feature| mix(seed.wrapping_add(feature as u64)));
@@ -60,10 +65,14 @@ pub(super) enum FeatureSample {
     ByFeature(Vec<Candidacy>),
 }
 
-impl FeatureSample {
-    /// The sample of a node that cannot be split.
-    pub const NONE: Self = Self::Uniform(Candidacy::Excluded);
+/// By default, no feature is tried.
+impl Default for FeatureSample {
+    fn default() -> Self {
+        Self::Uniform(Candidacy::Excluded)
+    }
+}
 
+impl FeatureSample {
     pub fn candidacy(&self, feature: usize) -> Candidacy {
         match self {
             Self::Uniform(candidacy) => *candidacy,

@@ -71,15 +71,8 @@ pub fn time_kernels(
         report.time(kernel, count * column_bins.len(), "row and feature", || builder.build(|_| leaf_rows, &mut out));
     }
 
-    let split_params = &SplitParams {
-        min_rows: 1.0,
-        min_hessian: 1.0,
-        min_gain: 0.0,
-        l1: 0.0,
-        l2: 0.0,
-        category_penalty: 0.0,
-        extra_trees: false,
-    };
+    let split_params =
+        &SplitParams { min_rows: 1.0, min_hessian: 1.0, min_gain: 0.0, l1: 0.0, l2: 0.0, category_penalty: 0.0 };
     let (totals, bins) = (&out[0][0], column_bins[0].missing_bin);
     let search = ColumnSearch {
         split_params,

@@ -5,7 +5,7 @@ use gbm_model::model::{Leaf, Node, Tree};
 use serde::{Deserialize, Serialize};
 
 use super::params::TreeParams;
-use super::split::StepBounds;
+use super::split::{SplitParams, StepBounds};
 use super::structure::TreeStructure;
 use crate::loss::gradients::HIGH_PRECISION;
 use crate::loss::{LeafStep, Scales};
@@ -15,7 +15,7 @@ const MAX_STEP: f64 = 20.0;
 /// It also limits the absolute leaf value to this, after the learning rate is applied.
 const MAX_VALUE: f64 = 5.0;
 
-/// The sums over a leaf's rows that its histogram does not provide.
+/// The sums over a leaf's rows that the tree's structure does not have.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct LeafSums {
     /// The total weight, times [`LeafEstimator::weight_scale`]. It includes the rows that row sampling left out.
@@ -33,7 +33,7 @@ pub struct LeafEstimator<'a> {
     pub learning_rate: f64,
     pub step: LeafStep,
     pub scales: Scales,
-    /// The sums of each leaf. Empty if the sums from the histograms are enough.
+    /// The sums of each leaf. Empty if those of the structure are enough.
     pub sums: &'a [LeafSums],
     /// The number of units of [`LeafSums::cover`] in a weight of 1.
     pub weight_scale: f64,
@@ -44,8 +44,9 @@ pub struct LeafEstimator<'a> {
 impl LeafEstimator<'_> {
     /// Returns the finished tree. The splits are moved out of `structure`.
     pub fn finish_tree(&self, structure: &mut TreeStructure) -> Tree {
+        let split_params = &self.params.split_params(&self.scales);
         let leaf = |leaf: usize| Leaf {
-            value: self.value(structure, leaf) + 0.0,
+            value: self.value(split_params, structure, leaf) + 0.0,
             cover: self.sums.get(leaf).map_or(structure.sums[leaf].rows, |sums| sums.cover as f64 / self.weight_scale),
         };
         let leaves = (0..structure.leaf_count()).map(leaf).collect();
@@ -57,7 +58,7 @@ impl LeafEstimator<'_> {
         tree
     }
 
-    fn value(&self, structure: &TreeStructure, leaf: usize) -> f64 {
+    fn value(&self, split_params: &SplitParams, structure: &TreeStructure, leaf: usize) -> f64 {
         if self.step == LeafStep::LineSearch {
             return self.learning_rate * self.searched_steps[leaf];
         }
@@ -65,7 +66,7 @@ impl LeafEstimator<'_> {
             Some(sums) => (sums.gradient as f64 / HIGH_PRECISION, sums.hessian as f64 / HIGH_PRECISION),
             None => (structure.sums[leaf].gradient, structure.sums[leaf].hessian),
         };
-        let scaled_step = self.params.split_params(&self.scales).newton_step(gradient, hessian);
+        let scaled_step = split_params.newton_step(gradient, hessian);
         let step = scaled_step * self.scales.hessian / self.scales.gradient;
         if self.step == LeafStep::Newton {
             return self.learning_rate * step;

@@ -9,7 +9,7 @@ use crate::loss::Scales;
 pub enum GrowPolicy {
     /// The leaf with the highest gain is split next, as in LightGBM.
     Lossguide,
-    /// The tree grows level by level, and the nodes of a level split on the same column where they can.
+    /// The tree grows level by level. With the sampled learner, the nodes of a level split on one column where they can.
     Depthwise,
 }
 
@@ -40,7 +40,6 @@ impl TreeParams {
             min_hessian: (self.min_leaf_hessian * scales.hessian).max(1.0),
             min_gain: self.min_gain * scales.gradient / scales.hessian * scales.gradient,
             l1: self.l1 * scales.gradient,
-            extra_trees: false,
             l2: (self.l2 * scales.hessian).min(1e100),
             category_penalty: if self.l2 > 0.0 { scales.dispersion } else { 0.0 },
         }

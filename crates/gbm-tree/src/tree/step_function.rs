@@ -20,15 +20,21 @@ pub struct StepFunction<'a> {
     pub min_gain: f64,
 }
 
+/// The tree that approximates a [`StepFunction`].
+pub struct StepTree {
+    pub structure: TreeStructure,
+    pub bin_splits: Vec<BinSplit>,
+    pub leaf_values: Vec<f64>,
+}
+
 impl StepFunction<'_> {
-    /// Returns the structure of the tree, and the value of each leaf.
-    pub fn to_tree(&self) -> (TreeStructure, Vec<f64>) {
+    pub fn to_tree(&self) -> StepTree {
         let (FeatureBins { feature, missing_bin, edges, .. }, column) = (self.feature_bins, self.column);
         let mut bins: Vec<usize> = (0..=*missing_bin).filter(|&bin| self.rows[bin] > 0.0).collect();
         if edges.is_none() {
             bins.sort_by(|&a, &b| self.values[a].total_cmp(&self.values[b]));
         }
-        let mut structure = TreeStructure::new(self.sums(&bins));
+        let (mut structure, mut bin_splits) = (TreeStructure::new(self.sums(&bins), 1), Vec::new());
         // The leaves that may still be split, each with its bins, its position and its partition leaf.
         let mut pending = vec![(&bins[..], LeafPosition::ROOT, 0)];
         while let Some((bins, position, partition_leaf)) = pending.pop() {
@@ -47,13 +53,14 @@ impl StepFunction<'_> {
             };
             let split = SplitInfo { gain, penalized_gain: gain, column, sides, condition, missing_left };
             let (decision, bin_split) = BinSplit::from_split_info(partition_leaf, &split, self.feature_bins);
-            let right_leaf = structure.add_bin_split(bin_split);
+            bin_splits.push(bin_split);
+            let right_leaf = structure.add_partition_leaf(partition_leaf);
             let [left_position, right_position] =
                 structure.add_split(position, *feature, decision, &split, &Scales::ONE);
             pending.extend([(right, right_position, right_leaf), (left, left_position, partition_leaf)]);
         }
-        let values = structure.sums.iter().map(|sums| sums.gradient / sums.rows).collect();
-        (structure, values)
+        let leaf_values = structure.sums.iter().map(|sums| sums.gradient / sums.rows).collect();
+        StepTree { structure, bin_splits, leaf_values }
     }
 
     /// Returns the number of rows in some bins. The `gradient` field holds the sum of those rows' values.

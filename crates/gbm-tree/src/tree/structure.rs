@@ -15,8 +15,10 @@ pub struct TreeStructure {
     pub(super) splits: Vec<Split>,
     /// For each leaf, the sums of the rows that the tree was grown on.
     pub(super) sums: Vec<GradientSum>,
-    /// The splits that the partition has made, in its own order, including the speculative ones.
-    pub bin_splits: Vec<BinSplit>,
+    /// The lowest penalized gain of any split, in scaled units.
+    pub(super) min_penalized_gain: f64,
+    /// For each split of the partition, in its order and including the speculative ones, the leaf that it split.
+    split_partition_leaves: Vec<usize>,
     /// For each tree leaf, its leaf number in the partition, before any speculative split of it.
     partition_leaves: Vec<usize>,
 }
@@ -39,31 +41,52 @@ impl LeafPosition {
 }
 
 impl TreeStructure {
-    /// Returns a tree with a single leaf.
-    pub(super) fn new(sums: GradientSum) -> Self {
-        Self { splits: Vec::new(), sums: vec![sums], bin_splits: Vec::new(), partition_leaves: vec![0] }
+    /// Returns a tree with a single leaf, and memory for `capacity` leaves.
+    pub(super) fn new(root_sums: GradientSum, capacity: usize) -> Self {
+        let mut tree = Self {
+            splits: Vec::with_capacity(capacity.saturating_sub(1)),
+            sums: Vec::with_capacity(capacity),
+            min_penalized_gain: f64::INFINITY,
+            split_partition_leaves: Vec::with_capacity(capacity),
+            partition_leaves: Vec::with_capacity(capacity),
+        };
+        tree.sums.push(root_sums);
+        tree.partition_leaves.push(0);
+        tree
+    }
+
+    pub(super) fn partition_leaf_count(&self) -> usize {
+        self.split_partition_leaves.len() + 1
     }
 
     pub fn leaf_count(&self) -> usize {
         self.sums.len()
     }
 
+    /// Replaces the sums of a tree that was grown on a sample by those of all the rows in each leaf.
+    pub fn set_leaf_sums(&mut self, leaf_sums: &[GradientSum<i64>]) {
+        debug_assert!(self.partition_leaves.iter().copied().eq(0..leaf_sums.len()));
+        for (sums, &GradientSum { gradient, hessian, rows }) in self.sums.iter_mut().zip(leaf_sums) {
+            *sums = GradientSum { gradient: gradient as f64, hessian: hessian as f64, rows: rows as f64 };
+        }
+    }
+
     /// Returns, for each partition leaf, the tree leaf that contains it.
     pub fn partition_to_tree_leaf(&self) -> Vec<u32> {
-        let mut leaves = vec![None; self.bin_splits.len() + 1];
+        let mut leaves = vec![None; self.partition_leaf_count()];
         self.partition_leaves.iter().zip(0..).for_each(|(&partition_leaf, leaf)| leaves[partition_leaf] = Some(leaf));
         // The split at `index` created the partition leaf `index + 1`. If that is not a tree leaf itself, then it
         // belongs to the same tree leaf as the partition leaf that it was split from.
-        for (index, split) in self.bin_splits.iter().enumerate() {
-            leaves[index + 1] = leaves[index + 1].or(leaves[split.leaf]);
+        for (index, &split_leaf) in self.split_partition_leaves.iter().enumerate() {
+            leaves[index + 1] = leaves[index + 1].or(leaves[split_leaf]);
         }
         leaves.into_iter().flatten().collect()
     }
 
-    /// Records a split of the partition. Returns the partition's leaf number for the right side.
-    pub(super) fn add_bin_split(&mut self, split: BinSplit) -> usize {
-        self.bin_splits.push(split);
-        self.bin_splits.len()
+    /// Records a split of one of the partition's leaves. Returns the partition's leaf number for the right side.
+    pub(super) fn add_partition_leaf(&mut self, split_leaf: usize) -> usize {
+        self.split_partition_leaves.push(split_leaf);
+        self.split_partition_leaves.len()
     }
 
     pub(super) fn set_partition_leaf(&mut self, position: LeafPosition, partition_leaf: usize) {
@@ -71,6 +94,7 @@ impl TreeStructure {
     }
 
     /// Splits a leaf, and returns the positions of the two sides. The left side keeps the leaf's number.
+    #[inline]
     pub(super) fn add_split(
         &mut self,
         LeafPosition { leaf, parent }: LeafPosition,
@@ -92,6 +116,7 @@ impl TreeStructure {
             right: Child::leaf(index + 1),
             gain: (scales.unscale_gain(split.gain) as f32).min(f32::MAX),
         });
+        self.min_penalized_gain = self.min_penalized_gain.min(split.penalized_gain);
         self.sums[leaf] = split.sides[0];
         self.sums.push(split.sides[1]);
         self.partition_leaves.push(0);
@@ -106,14 +131,10 @@ impl BinSplit {
         let mut goes_left = vec![split.missing_left; feature_bins.bin_count().max(256)];
         let decision = match &split.condition {
             &SplitCondition::Numerical { bin, gap_end } => {
-                let edges = feature_bins.edges.as_ref().expect("only a numeric column has thresholds");
-                let (threshold, bin) = edges.threshold(bin, gap_end);
+                let (decision, bin) = feature_bins.threshold_decision(bin, gap_end);
                 goes_left[..=bin].fill(true);
                 goes_left[bin + 1..feature_bins.missing_bin].fill(false);
-                match feature_bins.encoding {
-                    Some(encoding) => Decision::Derived { encoding: encoding as u32, threshold },
-                    None => Decision::Numerical(threshold),
-                }
+                decision
             }
             SplitCondition::Categorical(bins) => {
                 bins.iter().for_each(|&bin| goes_left[bin as usize] = !split.missing_left);

@@ -22,7 +22,7 @@ use gbm_model::model::ObjectiveKind;
 use gbm_shard::Role;
 use gbm_tree::binning::FeatureBins;
 use gbm_tree::loss::LeafStep;
-use gbm_tree::tree::{Constraints, StepFunction, TreeStructure};
+use gbm_tree::tree::{Constraints, StepFunction, StepTree};
 
 use self::regression::{INTERCEPT, Regression};
 use self::solver::Solution;
@@ -33,8 +33,8 @@ use crate::input::BinnedDataset;
 /// prediction slower.
 const MIN_GAIN_FRACTION: f64 = 0.05;
 
-/// One column's effect. For each output it has a tree, and the values of that tree's leaves.
-pub(super) type GamRound = Vec<(TreeStructure, Vec<f64>)>;
+/// One column's effect. It has a tree for each output.
+pub(super) type GamRound = Vec<StepTree>;
 
 /// Fits a GAM to the training rows, and returns it as rounds of trees. Returns no rounds if the objective does not suit
 /// a GAM, or if the GAM does not lower the loss.
@@ -93,7 +93,7 @@ fn to_rounds(regression: &Regression, solution: &Solution, column_bins: &[Featur
         };
         let by_output = coefficients.chunks(regression.coefficients_per_output());
         let round: GamRound = by_output.zip(&derivatives.hessian_sums).map(to_tree).collect();
-        if round.iter().any(|(structure, _)| structure.leaf_count() > 1) {
+        if round.iter().any(|tree| tree.structure.leaf_count() > 1) {
             rounds.push(round);
         }
     }

@@ -17,6 +17,7 @@ const LOWER: usize = 0;
 const UPPER: usize = 1;
 /// The rule in [`error_factor`] was fitted to trials that held out this fraction, and is not extrapolated.
 const MAX_HELD_OUT_FRACTION: f64 = 0.2;
+const ROUNDS_OF_A_LONG_TRIAL: f64 = 100.0;
 
 /// Takes the sample of validation rows out of `fit`, and calibrates on it. Returns `None` if there is no sample.
 pub(crate) fn calibrate_intervals(fit: &mut Fit, fit_rows: FitRows) -> Result<Option<Calibration>> {
@@ -104,8 +105,8 @@ fn initial_shape(objective: &ObjectiveKind, dataset: &BinnedDataset) -> Interval
 /// The measured errors are too small by as much as the validation loss was flattered.
 ///
 /// But the refit has more rows and a lower learning rate. Neither helps against noise, but both help if the training
-/// rows are fitted far better than new rows. On real tables, errors shrink by about the held-out fraction times the
-/// square of that gap.
+/// rows are fitted far better than new rows. On real tables, errors shrink by about the held-out fraction times that
+/// gap, if the trials were long, and times its square if they were short.
 fn error_factor(fit: &Fit, objective: &ObjectiveKind) -> f64 {
     let report = &fit.report;
     // With a `metric`, the validation result is not a loss.
@@ -117,5 +118,6 @@ fn error_factor(fit: &Fit, objective: &ObjectiveKind) -> f64 {
     }
     let gap =
         fit.ensemble.train_loss.map_or(0.0, |train_loss| 1.0 - (train_loss / measured_loss).clamp(0.0, 1.0).sqrt());
-    flattery.sqrt() * (1.0 - report.held_out_fraction.min(MAX_HELD_OUT_FRACTION) * gap.powi(2))
+    let length = (report.history.len() as f64 / ROUNDS_OF_A_LONG_TRIAL).min(1.25);
+    flattery.sqrt() * (1.0 - report.held_out_fraction.min(MAX_HELD_OUT_FRACTION) * gap * gap.max(length))
 }

@@ -1,111 +1,76 @@
-//! Creates the children of a batch of nodes: splits their rows, builds their histograms and finds their best splits.
-//!
-//! Histogram subtraction saves most of the work. Only the smaller child's histogram is built from its rows. The larger
-//! child, the heir, inherits the parent's histogram and subtracts its sibling's.
+//! Creates the children of a batch of nodes, and has the finder search them.
 
 use gbm_base::Result;
 use gbm_base::numeric::math::mix;
 
-use super::growth::{Growth, LikelyNode};
-use super::state::{Batch, TreeGrower};
+use super::state::{Grower, LikelyNode};
 use crate::loss::gradients::GradientSum;
-use crate::tree::constraints::FeatureSample;
+use crate::tree::finder::SplitFinder;
 use crate::tree::node::{Children, TreeNode};
-use crate::tree::partition::BinSplit;
+use crate::tree::split::StepBounds;
 
-impl TreeGrower<'_> {
-    /// Creates the children of the node `required`. If splits are batched, it also creates those of the nodes that
-    /// `next_optional` returns, for as long as there is memory for their histograms.
-    pub(super) fn make_children(
+impl<F: SplitFinder> Grower<'_, F> {
+    /// Creates the children of the node `required`. For as long as the finder extends the batch, it also creates those
+    /// of the nodes that `next_optional` returns.
+    pub fn make_children(
         &mut self,
         required: usize,
-        growth: &mut Growth,
-        mut next_optional: impl FnMut(&mut Growth) -> Option<usize>,
+        mut next_optional: impl FnMut(&mut Self) -> Option<usize>,
     ) -> Result<()> {
-        let (first_child, first_split) = (growth.nodes.len(), growth.structure.bin_splits.len());
-        let Batch { mut nodes_to_build, mut partition_leaves, mut heirs } = std::mem::take(&mut self.batch);
-        heirs.clear();
-        partition_leaves.clear();
+        let first_child = self.nodes.len();
         let mut next = Some(required);
         while let Some(node) = next {
-            heirs.push(self.split_node(node, growth, &mut nodes_to_build));
-            let may_continue = growth.batches_splits && self.pool.try_reserve(nodes_to_build.len() + 2);
-            next = if may_continue { next_optional(growth) } else { None };
+            self.split_node(node);
+            next = if self.finder.extend_batch() { next_optional(self) } else { None };
         }
+        self.finder.search_children(&mut self.nodes[first_child..])?;
 
-        partition_leaves.extend(nodes_to_build.iter().map(|&node| growth.nodes[node].partition_leaf));
-        let new_splits = &growth.structure.bin_splits[first_split..];
-        let histograms =
-            (growth.split_and_build_histograms)(new_splits, &partition_leaves, self.pool.take(partition_leaves.len()))?;
-        nodes_to_build.drain(..).zip(histograms).for_each(|(node, histogram)| growth.nodes[node].histogram = histogram);
-        growth.finder.find_splits(&mut growth.nodes[first_child..], &heirs);
-        self.batch = Batch { nodes_to_build, partition_leaves, heirs };
-
-        for (index, child) in growth.nodes.iter_mut().enumerate().skip(first_child) {
-            // A child keeps its histogram only if it has a split, and the pool still has the two that any split may
-            // need.
-            if child.best.is_none() || !self.pool.try_reserve(2) {
-                self.pool.recycle(std::mem::take(&mut child.histogram));
-            }
-            let is_likely = child.best.as_ref().is_some_and(|best| best.penalized_gain >= growth.likely_gain);
-            if let Some(gain_bits) = child.gain_bits().filter(|_| is_likely) {
-                growth.likely_nodes.push(LikelyNode { gain_bits, node: index });
+        let likely_gain = self.finder.likely_gain();
+        for (node, child) in self.nodes.iter().enumerate().skip(first_child) {
+            if let Some(best) = child.best.as_ref().filter(|best| best.penalized_gain >= likely_gain) {
+                self.likely_nodes.push(LikelyNode { gain_bits: best.penalized_gain.to_bits(), node });
             }
         }
         Ok(())
     }
 
-    /// Appends a node's two children to the nodes, and lists those whose histograms must be built from their rows.
-    /// Returns the side (0 or 1) that inherits the node's histogram, if either side does.
-    fn split_node(&mut self, node: usize, growth: &mut Growth, nodes_to_build: &mut Vec<usize>) -> Option<usize> {
-        let (params, split_params, left) = (self.params, &growth.finder.split_params, growth.nodes.len());
-        let parent = &mut growth.nodes[node];
-        let best = parent.best.as_ref().expect("only a node with a split is queued");
-        let (feature_bins, sides) = (&self.column_bins[best.column], best.sides);
-        let (decision, bin_split) = BinSplit::from_split_info(parent.partition_leaf, best, feature_bins);
-        let partition_leaves = [parent.partition_leaf, growth.structure.add_bin_split(bin_split)];
-
-        let [left_step, right_step] =
-            sides.map(|sums| parent.bounds.clamp(split_params.newton_step(sums.gradient, sums.hessian)));
-        let direction = params.constraints.monotone_directions[feature_bins.feature];
-        let bounds = parent.bounds.split_at(left_step.midpoint(right_step), direction);
-        let depth = parent.depth + 1;
-        let tree_has_room = growth.structure.leaf_count() + growth.pending_splits < params.max_leaves
-            && params.max_depth.is_none_or(|max_depth| depth < max_depth);
-        let open_sets = params.constraints.sets_open_below(&parent.open_sets, feature_bins.feature);
-        let parent_seed = mix(parent.seed);
-        let parent_histogram = std::mem::take(&mut parent.histogram);
+    /// Appends a node's two children to the nodes.
+    fn split_node(&mut self, node: usize) {
+        let (params, left) = (self.params, self.nodes.len());
+        let parent = &mut self.nodes[node];
+        let decision = self.finder.settle_split(parent);
         parent.children = Some(Children { left, decision });
-        for (side, open_sets) in [open_sets.clone(), open_sets].into_iter().enumerate() {
-            // In depthwise growth, all the nodes of a level get the same seed, so that they can sample the same
-            // features.
+
+        let best = parent.best.as_ref().expect("only a node with a split is queued");
+        let (feature, sides, split_params) =
+            (self.column_bins[best.column].feature, best.sides, self.finder.split_params());
+        let partition_leaves = [parent.partition_leaf, self.structure.add_partition_leaf(parent.partition_leaf)];
+        let bounds: [StepBounds; 2] = match params.constraints.monotone_directions[feature] {
+            0 => [parent.bounds; 2],
+            direction => {
+                let [left_step, right_step] =
+                    sides.map(|sums| parent.bounds.clamp(split_params.newton_step(sums.gradient, sums.hessian)));
+                parent.bounds.split_at(left_step.midpoint(right_step), direction)
+            }
+        };
+        let (depth, parent_seed) = (parent.depth + 1, mix(parent.seed));
+        let tree_has_room = self.structure.leaf_count() + self.pending_splits < params.max_leaves
+            && params.max_depth.is_none_or(|max_depth| depth < max_depth);
+        for side in 0..2 {
+            // In depthwise growth, all the nodes of a level get the same seed, so that they sample the same features.
             let seed = mix(parent_seed ^ if params.is_depthwise() { 0 } else { side as u64 });
+            let open_sets = params.constraints.sets_open_below(&self.nodes[node].open_sets, feature);
             // A child can be split only if half of it would be enough for a leaf.
             let half = GradientSum { hessian: sides[side].hessian / 2.0, rows: sides[side].rows / 2.0, gradient: 0.0 };
-            let feature_sample = match tree_has_room && split_params.allows_leaf(half) {
-                true => self.sample_features(&open_sets, seed),
-                false => FeatureSample::NONE,
-            };
-            growth.nodes.push(TreeNode::new(
-                partition_leaves[side],
+            self.nodes.push(TreeNode {
+                partition_leaf: partition_leaves[side],
                 depth,
-                seed,
-                bounds[side],
-                open_sets,
-                feature_sample,
-            ));
+                bounds: bounds[side],
+                may_split: tree_has_room && split_params.allows_leaf(half),
+                ..TreeNode::root(seed, open_sets)
+            });
         }
-
-        let children = &mut growth.nodes[left..];
-        let larger = usize::from(sides[0].rows <= sides[1].rows);
-        let heir = (!parent_histogram.is_empty() && children[larger].may_split()).then_some(larger);
-        match heir {
-            Some(heir) => children[heir].histogram = parent_histogram,
-            None => self.pool.recycle(parent_histogram),
-        }
-        // An heir needs its sibling's histogram, even if the sibling cannot be split.
-        let needs_building = |&side: &usize| heir.map_or(children[side].may_split(), |heir| side != heir);
-        nodes_to_build.extend((0..2).filter(needs_building).map(|side| left + side));
-        heir
+        let (earlier_nodes, children) = self.nodes.split_at_mut(left);
+        self.finder.divide_rows(&mut earlier_nodes[node], children);
     }
 }

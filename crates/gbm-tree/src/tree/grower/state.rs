@@ -1,75 +1,88 @@
-//! The state that a grower keeps from one tree to the next.
+//! The state of one tree while it grows: its nodes, and the queues of those that wait to be split.
 
-use gbm_base::{Monitor, Result};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use gbm_base::numeric::math::mix;
 
 use crate::binning::FeatureBins;
-use crate::tree::constraints::FeatureSample;
-use crate::tree::histogram::HistogramPool;
+use crate::loss::Scales;
+use crate::tree::finder::SplitFinder;
+use crate::tree::node::{Children, TreeNode};
 use crate::tree::params::TreeParams;
+use crate::tree::structure::{LeafPosition, TreeStructure};
 
-/// Grows trees one after another on the same columns, and reuses its memory between them.
-pub struct TreeGrower<'a> {
-    pub(super) params: &'a TreeParams,
-    pub(super) column_bins: &'a [FeatureBins],
-    /// The features that have at least one column, in ascending order.
-    usable_features: Vec<usize>,
-    pub(super) pool: HistogramPool<'a>,
-    pub(super) batch: Batch,
-    pub(super) scheduling: Scheduling,
-    /// The lowest penalized gain of any split in the previous tree without `extra_trees`, or zero if that tree did not
-    /// reach `max_leaves`. It predicts which nodes of the next tree will be split.
-    pub(super) previous_min_gain: f64,
-    /// The same value for the previous tree with `extra_trees`.
-    pub(super) previous_extra_trees_min_gain: f64,
+pub(super) struct Grower<'a, F: SplitFinder> {
+    pub params: &'a TreeParams,
+    pub column_bins: &'a [FeatureBins],
+    pub finder: &'a mut F,
+    pub scales: Scales,
+    /// Every node so far, including the children of speculative splits. The queues hold indices into this list.
+    pub nodes: Vec<TreeNode<F::NodeState>>,
+    pub structure: TreeStructure,
+    /// The number of splits that are sure to enter the tree before any child that is created now can be split.
+    pub pending_splits: usize,
+    pub splittable: BinaryHeap<SplittableLeaf>,
+    pub zero_gain_leaves: BinaryHeap<ZeroGainLeaf>,
+    /// The nodes that are worth splitting speculatively. Some of them may have been split since they were queued.
+    pub likely_nodes: BinaryHeap<LikelyNode>,
 }
 
-/// How a grower schedules its work.
-#[derive(Clone, Copy)]
-pub struct Scheduling {
-    /// Whether the table is large enough for one tree to be worth several threads.
-    pub uses_threads: bool,
-    /// Whether to request several histograms at once even on one thread, because each request is costly.
-    pub saves_requests: bool,
+/// A leaf of the tree that has a best split. The highest gain comes first, and the oldest leaf wins a tie.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct SplittableLeaf {
+    pub gain_bits: u64,
+    creation_order: Reverse<usize>,
+    pub node: usize,
+    pub position: LeafPosition,
 }
 
-/// The lists for one batch of splits. They are kept only so that the next batch can reuse their memory.
-#[derive(Default)]
-pub(super) struct Batch {
-    /// The nodes whose histograms are built from their rows.
-    pub nodes_to_build: Vec<usize>,
-    /// The partition leaf of each of those nodes.
-    pub partition_leaves: Vec<usize>,
-    /// For each split, the side that inherits the parent's histogram, if either side does.
-    pub heirs: Vec<Option<usize>>,
+/// A leaf of the tree that has only a zero-gain split. Such leaves are tried in a random order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct ZeroGainLeaf {
+    random_key: u64,
+    pub node: usize,
+    pub position: LeafPosition,
 }
 
-impl<'a> TreeGrower<'a> {
-    /// Fails if `monitor` cannot grant the memory for two histograms.
-    pub fn new(
-        params: &'a TreeParams,
-        column_bins: &'a [FeatureBins],
-        scheduling: Scheduling,
-        monitor: &'a dyn Monitor,
-    ) -> Result<Self> {
-        let mut usable_features: Vec<usize> = column_bins.iter().map(|feature_bins| feature_bins.feature).collect();
-        usable_features.sort_unstable();
-        usable_features.dedup();
-        usable_features.retain(|feature| !params.constraints.ignored_features.contains(feature));
-        let pool = HistogramPool::new(column_bins.iter().map(FeatureBins::bin_count).sum(), monitor)?;
-        Ok(Self {
-            params,
-            column_bins,
-            usable_features,
-            pool,
-            batch: Batch::default(),
-            scheduling,
-            previous_min_gain: 0.0,
-            previous_extra_trees_min_gain: 0.0,
-        })
+/// A node that will probably be split, although it may not be in the tree yet. The highest gain comes first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct LikelyNode {
+    pub gain_bits: u64,
+    pub node: usize,
+}
+
+impl<F: SplitFinder> Grower<'_, F> {
+    /// Makes a node a leaf of the tree, and queues the leaf if it has a split.
+    pub fn add_leaf(&mut self, node: usize, position: LeafPosition) {
+        let (leaf, creation_order) = (&self.nodes[node], position.creation_order());
+        self.structure.set_partition_leaf(position, leaf.partition_leaf);
+        if let Some(gain_bits) = leaf.gain_bits() {
+            self.splittable.push(SplittableLeaf { gain_bits, creation_order: Reverse(creation_order), node, position });
+        }
+        if leaf.zero_gain_split.is_some() {
+            self.zero_gain_leaves.push(ZeroGainLeaf {
+                random_key: mix(leaf.seed ^ creation_order as u64),
+                node,
+                position,
+            });
+        }
     }
 
-    /// Samples the features of a node at which these interaction sets are open.
-    pub(super) fn sample_features(&self, open_sets: &[usize], seed: u64) -> FeatureSample {
-        self.params.constraints.sample_features(&self.usable_features, open_sets, self.params.feature_sample, seed)
+    /// Puts a leaf's split in the tree, so that its children become leaves. The children must already exist.
+    pub fn commit_split(&mut self, node: usize, position: LeafPosition) {
+        let TreeNode { best, children, .. } = &mut self.nodes[node];
+        let (best, Children { left, decision }) = best.take().zip(children.take()).expect("the node has been split");
+        let feature = self.column_bins[best.column].feature;
+        let positions = self.structure.add_split(position, feature, decision, &best, &self.scales);
+        (left..).zip(positions).for_each(|(child, position)| self.add_leaf(child, position));
+    }
+
+    /// Removes and returns the likely node with the highest gain, skipping any that have already been split.
+    pub fn pop_likely_node(&mut self) -> Option<usize> {
+        let is_unsplit = |node: &TreeNode<_>| node.best.is_some() && node.children.is_none();
+        std::iter::from_fn(|| self.likely_nodes.pop())
+            .map(|likely| likely.node)
+            .find(|&node| is_unsplit(&self.nodes[node]))
     }
 }

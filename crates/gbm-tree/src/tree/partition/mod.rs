@@ -75,6 +75,12 @@ impl Partition {
         );
     }
 
+    /// Puts each row in the leaf that `row_leaves` gives it, which must be below `leaf_count`.
+    pub fn assign(&mut self, row_leaves: &[u8], leaf_count: usize) {
+        let blocks = self.blocks.iter_mut().zip(row_leaves.chunks(self.rows_per_block));
+        tasks::for_each(blocks, self.rows, |(block, row_leaves)| block.order.assign(row_leaves, leaf_count));
+    }
+
     /// Applies the splits, in order.
     pub fn apply(&mut self, bin_splits: &[BinSplit], table: &[Arc<BinnedColumn>]) {
         let Some(first) = self.blocks.first() else { return };

@@ -52,6 +52,25 @@ impl RowOrder {
         others.set_single_leaf(self.len() - sampled);
     }
 
+    /// Puts each row in the leaf that `row_leaves` gives it, which must be below `leaf_count`.
+    pub fn assign(&mut self, row_leaves: &[u8], leaf_count: usize) {
+        assert_eq!(row_leaves.len(), self.len());
+        let mut ends = [0_u32; 256];
+        row_leaves.iter().for_each(|&leaf| ends[usize::from(leaf)] += 1);
+        self.leaves.clear();
+        let mut start = 0;
+        for end in &mut ends[..leaf_count] {
+            self.leaves.push(start..start + *end);
+            (*end, start) = (start, start + *end);
+        }
+        assert_eq!(start as usize, self.len());
+        for (row, &leaf) in row_leaves.iter().enumerate() {
+            let end = &mut ends[usize::from(leaf)];
+            self.rows[*end as usize] = row as u16;
+            *end += 1;
+        }
+    }
+
     fn set_single_leaf(&mut self, rows: usize) {
         self.leaves.clear();
         self.leaves.push(0..rows as u32);

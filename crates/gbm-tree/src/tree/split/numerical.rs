@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use gbm_base::numeric::math::mix;
 use gbm_base::numeric::simd::dispatch;
 
 use super::bounds::StepBounds;
@@ -89,7 +88,7 @@ impl<R: RunningTotals> Scan<'_, R> {
 
             let ColumnSearch { split_params, feature_bins, .. } = *self.search;
             let totals = &self.totals.as_packed()?[..feature_bins.missing_bin];
-            if !split_params.extra_trees && supports(split_params, totals.len()) && level() == Level::Avx512 {
+            if supports(split_params, totals.len()) && level() == Level::Avx512 {
                 let sums = [self.extra_left, self.whole - self.extra_left];
                 // SAFETY: `level` has detected AVX-512 on this processor.
                 let bins = unsafe { candidate_bins(totals, sums, split_params, |score| self.could_win(score)) };
@@ -106,8 +105,7 @@ impl<R: RunningTotals> Scan<'_, R> {
         gain.is_some_and(|gain| gain > self.search.gain_to_beat)
     }
 
-    /// Returns the bins whose thresholds leave enough rows and hessian on both sides. With `extra_trees`, it returns
-    /// one of those bins at random.
+    /// Returns the bins whose thresholds leave enough rows and hessian on both sides.
     #[inline(always)]
     fn allowed_bins(&self) -> Range<usize> {
         let Self { search, totals, whole, extra_left } = *self;
@@ -121,10 +119,6 @@ impl<R: RunningTotals> Scan<'_, R> {
         }
         while !bins.is_empty() && !split_params.allows_leaf(rest - totals.up_to(bins.end - 1)) {
             bins.end -= 1;
-        }
-        if bins.len() > 1 && split_params.extra_trees {
-            let bin = bins.start + (mix(search.seed) % bins.len() as u64) as usize;
-            bins = bin..bin + 1;
         }
         bins
     }
@@ -202,11 +196,17 @@ mod tests {
                 min_hessian: 1.0 + random.f64().powi(4) * 50_000.0,
                 min_gain: 0.0,
                 l1: if case % 7 == 0 { 50.0 } else { 0.0 },
-                extra_trees: false,
                 l2: [0.0, 700.5, 1e8, 1e40, 0.0][case % 5],
                 category_penalty: 0.0,
             };
-            let feature_bins = &FeatureBins { feature: 0, missing_bin, edges: None, encoding: None, codes: Vec::new() };
+            let feature_bins = &FeatureBins {
+                feature: 0,
+                missing_bin,
+                has_missing: true,
+                edges: None,
+                encoding: None,
+                codes: Vec::new(),
+            };
             let mut search = ColumnSearch {
                 split_params,
                 bounds: StepBounds::UNBOUNDED,

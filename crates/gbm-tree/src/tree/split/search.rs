@@ -14,6 +14,6 @@ pub(crate) struct ColumnSearch<'a> {
     pub direction: i8,
     /// The penalized gain of the best split on an earlier column. The search may skip any split that is no better.
     pub gain_to_beat: f64,
-    /// Chooses the threshold under `extra_trees`, and the zero-gain split.
+    /// Chooses the zero-gain split.
     pub seed: u64,
 }

@@ -1,0 +1,37 @@
+//! The settings of the sampled learner: how many rows a tree is grown on, and how many thresholds it tries.
+
+use gbm_tree::tree::sampled::Thoroughness;
+
+/// Beyond [`Sampling::unsampled_rows`], the sample grows with this power of the rows.
+const SAMPLE_GROWTH_POWER: f64 = 0.65;
+/// A sample has at most this many rows. It also has at most this many cells, unless that would leave too few rows.
+const MAX_SAMPLE_ROWS: f64 = 250_000.0;
+const MAX_SAMPLE_CELLS: f64 = 16e6;
+const MIN_ROWS_OF_WIDE_SAMPLE: f64 = 4_000.0;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Sampling {
+    /// The number of random thresholds that a node tries on each sampled column.
+    pub thresholds: usize,
+    /// One round in this many, starting with the first, looks for the best thresholds.
+    pub sharp_every: usize,
+    /// Up to this many rows, a tree is grown on all of them. It may be infinite, and then only the limits apply.
+    pub unsampled_rows: f64,
+}
+
+impl Sampling {
+    /// Returns how hard a round, counted from 1, looks for thresholds.
+    pub fn thoroughness(&self, round: usize) -> Thoroughness {
+        match (round - 1).is_multiple_of(self.sharp_every) {
+            true => Thoroughness { thresholds: self.thresholds.max(2), refines: true },
+            false => Thoroughness { thresholds: self.thresholds, refines: false },
+        }
+    }
+
+    /// Returns the most rows that a tree's sample has on average.
+    pub fn sample_rows(&self, rows: usize, columns: usize) -> usize {
+        let (rows, columns) = (rows as f64, columns.max(1) as f64);
+        let wanted = rows * libm::pow(self.unsampled_rows / rows, 1.0 - SAMPLE_GROWTH_POWER).min(1.0);
+        wanted.min(MAX_SAMPLE_ROWS).min((MAX_SAMPLE_CELLS / columns).max(MIN_ROWS_OF_WIDE_SAMPLE)) as usize
+    }
+}
