@@ -89,6 +89,14 @@ pub fn prevent_vectorization() {
     }
 }
 
+/// Returns a mask with a bit for each flag, which must be 0 or 1.
+#[inline(always)]
+pub fn flags_to_mask(flags: &[u8; 64]) -> u64 {
+    let words: [[u8; 8]; 8] = bytemuck::cast(*flags);
+    // The multiplication gathers the lowest bit of each of eight bytes into the top byte.
+    u64::from_le_bytes(words.map(|word| (u64::from_le_bytes(word).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8))
+}
+
 /// Hints that `values[index]` will be read soon. The index may be out of bounds.
 #[inline(always)]
 pub fn prefetch<T>(values: &[T], index: usize) {

@@ -82,15 +82,15 @@ struct TestKey<'a> {
     missing_left: bool,
     encoding: Option<u32>,
     threshold_bits: u64,
-    codes: &'a [u32],
+    codes: Option<&'a [u32]>,
 }
 
 impl<'a> From<&'a model::Split> for TestKey<'a> {
     fn from(split: &'a model::Split) -> Self {
         let (encoding, threshold, codes) = match &split.decision {
-            model::Decision::Numerical(threshold) => (None, *threshold, &[][..]),
-            model::Decision::Categorical(codes) => (None, f64::NAN, &codes[..]),
-            model::Decision::Derived { encoding, threshold } => (Some(*encoding), *threshold, &[][..]),
+            model::Decision::Numerical(threshold) => (None, *threshold, None),
+            model::Decision::Categorical(codes) => (None, 0.0, Some(&codes[..])),
+            model::Decision::Derived { encoding, threshold } => (Some(*encoding), *threshold, None),
         };
         let (feature, missing_left) = (split.feature, split.missing_left);
         Self { feature, missing_left, encoding, threshold_bits: threshold.to_bits(), codes }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use gbm_base::Result;
 use gbm_base::memory::{Purpose, Reservation};
+use gbm_base::numeric::simd::{dispatch, flags_to_mask};
 use gbm_base::numeric::{Merge, tasks};
 use serde::{Deserialize, Serialize};
 
@@ -64,9 +65,10 @@ impl Request for FindNeighbours<'_> {
         let nearest = by_task.into_iter().collect::<Result<Vec<_>>>()?.concat();
 
         let describe = |residual_of: &dyn Fn(usize) -> Option<Residual>| {
-            let to_neighbour = |&Candidate { distance, key, row }: &Candidate| {
+            let to_neighbour = |candidate: &Candidate| {
+                let (distance, row) = (candidate.distance(), candidate.row());
                 let (point, residual) = (self.distance.point_of(table, row), residual_of(row).unwrap_or_default());
-                Neighbour { distance, key, point, residual }
+                Neighbour { distance, key: table.key(row), point, residual }
             };
             let to_neighbours =
                 |rows: &Vec<Candidate>| Neighbours { count: self.count, rows: rows.iter().map(to_neighbour).collect() };
@@ -81,50 +83,88 @@ impl Request for FindNeighbours<'_> {
     }
 }
 
+/// A row's distance, its key and its position, from the top bit down. So candidates sort as one number.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Candidate {
-    distance: u16,
-    key: u64,
-    row: usize,
+struct Candidate(u128);
+
+impl Candidate {
+    #[inline(always)]
+    fn new(distance: u16, key: u64, row: usize) -> Self {
+        Self(u128::from(distance) << 96 | u128::from(key) << 32 | row as u128)
+    }
+
+    fn distance(self) -> u16 {
+        (self.0 >> 96) as u16
+    }
+
+    fn row(self) -> usize {
+        self.0 as u32 as usize
+    }
 }
 
 impl FindNeighbours<'_> {
     /// Returns the nearest rows to each of `points`, in order.
     fn search(&self, shard: &LocalShard, table: &Table, points: &[Vec<u8>]) -> Result<Vec<Vec<Candidate>>> {
-        /// Few rows are near a point, so they are looked for in runs of this many, which compare as one vector.
-        const RUN_ROWS: usize = 32;
         let (mut nearest, mut distances) = (vec![Vec::new(); points.len()], Vec::new());
-        // A row can be among the nearest to a point only if its distance and key are not above these.
-        let mut limits = vec![(u16::MAX, u64::MAX); points.len()];
+        // A row can be among the nearest to a point only if it is not above this.
+        let mut limits = vec![Candidate(u128::MAX); points.len()];
         for rows in tasks::ranges(table.metadata.len(), BLOCK_ROWS) {
             shard.check_cancelled()?;
+            let is_copy = |row: usize| table.follows_a_copy(row, self.copies_together);
+            let copy_distances: Vec<u16> = rows.clone().map(|row| if is_copy(row) { u16::MAX } else { 0 }).collect();
             for ((point, candidates), limit) in points.iter().zip(&mut nearest).zip(&mut limits) {
                 self.distance.measure(point, table, rows.clone(), &mut distances);
-                for (first_row, run) in rows.clone().step_by(RUN_ROWS).zip(distances.chunks(RUN_ROWS)) {
-                    if run.iter().fold(u16::MAX, |min, &distance| min.min(distance)) > limit.0 {
-                        continue;
-                    }
-                    for (row, &distance) in (first_row..).zip(run) {
-                        if distance <= limit.0
-                            && (distance, table.key(row)) <= *limit
-                            && !table.follows_a_copy(row, self.copies_together)
-                        {
-                            candidates.push(Candidate { distance, key: table.key(row), row });
+                dispatch(
+                    #[inline(always)]
+                    |_| {
+                        distances.iter_mut().zip(&copy_distances).for_each(|(distance, copy)| *distance |= copy);
+                        if rows.start == 0 {
+                            *limit = Candidate::new(nth_smallest(&distances, self.count), u64::MAX, u32::MAX as usize);
                         }
-                    }
-                    if candidates.len() >= 3 * self.count {
-                        let (_, last, _) = candidates.select_nth_unstable(self.count - 1);
-                        *limit = (last.distance, last.key);
-                        candidates.truncate(self.count);
-                    }
+                        for_each_within(&distances, limit.distance(), |index| {
+                            let row = rows.start + index;
+                            let candidate = Candidate::new(distances[index], table.key(row), row);
+                            if candidate <= *limit && copy_distances[index] == 0 {
+                                candidates.push(candidate);
+                            }
+                        });
+                    },
+                );
+                if candidates.len() > self.count {
+                    *limit = *candidates.select_nth_unstable(self.count - 1).1;
+                    candidates.truncate(self.count);
                 }
             }
         }
-        for candidates in &mut nearest {
-            candidates.sort_unstable();
-            candidates.truncate(self.count);
-        }
+        nearest.iter_mut().for_each(|candidates| candidates.sort_unstable());
         Ok(nearest)
+    }
+}
+
+/// Returns the least number that `count` of the distances are within, or `u16::MAX` if there are too few of them.
+/// It finds one bit in each pass, and every pass is vectorised.
+#[inline(always)]
+fn nth_smallest(distances: &[u16], count: usize) -> u16 {
+    let mut found = 0;
+    for bit in (0..u16::BITS).rev() {
+        let guess = found | 1 << bit;
+        let below = distances.iter().fold(0_u16, |below, &distance| below.wrapping_add((distance < guess).into()));
+        found = if usize::from(below) < count { guess } else { found };
+    }
+    found
+}
+
+/// Calls `visit` with the index of each distance that is at most `limit`. Few are, so 64 are compared at once.
+#[inline(always)]
+fn for_each_within(distances: &[u16], limit: u16, mut visit: impl FnMut(usize)) {
+    for (first, run) in (0..).step_by(64).zip(distances.chunks(64)) {
+        let mut is_within = [0_u8; 64];
+        is_within.iter_mut().zip(run).for_each(|(is_within, &distance)| *is_within = (distance <= limit).into());
+        let mut mask = flags_to_mask(&is_within);
+        while mask != 0 {
+            visit(first + mask.trailing_zeros() as usize);
+            mask &= mask - 1;
+        }
     }
 }
 

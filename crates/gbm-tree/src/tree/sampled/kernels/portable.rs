@@ -1,6 +1,7 @@
 //! The kernels in plain Rust, written so that the compiler can vectorise most of them.
 
 use bytemuck::cast;
+use gbm_base::numeric::simd::flags_to_mask;
 
 use super::types::{ByteTest, ByteTests, LANES, Lanes, Planes};
 use crate::loss::gradients::GradientSum;
@@ -55,13 +56,7 @@ pub(super) fn sum_right(planes: Planes, columns: &[u32], tests: &ByteTests) -> G
 
 /// Writes the masks of the rows that a test of one plane sends left, and right. Returns the number on the right.
 pub(super) fn divide(plane: &[Chunk], masks: &[u64], test: ByteTest, sides: [&mut [u64]; 2]) -> usize {
-    divide_with(plane, masks, sides, |Chunk(bytes)| {
-        let goes_right: [[u8; 8]; 8] = cast(bytes.map(|byte| u8::from(test.goes_right(byte))));
-        // The multiplication gathers the lowest bit of each of eight bytes into the top byte.
-        u64::from_le_bytes(
-            goes_right.map(|flags| (u64::from_le_bytes(flags).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8),
-        )
-    })
+    divide_with(plane, masks, sides, |Chunk(bytes)| flags_to_mask(&bytes.map(|byte| test.goes_right(byte).into())))
 }
 
 /// Does the work of [`divide`], given the mask of the positions in a chunk that go right.
