@@ -93,6 +93,23 @@ def shards() -> None:
     assert len(models) == 1
 
 
+def sharding_threshold() -> None:
+    """Train with no options at the size where sharding starts: in the shell, and on two executors of one thread."""
+    write_table(10_000_000, 8)
+    sql, models = train_sql(8, "{}", grouped=False), set()
+
+    def train(label: str, *where: str, **environment: str) -> None:
+        start = time.perf_counter()
+        subprocess.check_output([SHELL, *where, "-c", sql], env=os.environ | environment)
+        print(f"| 10M rows x 8, no options, {label} | {time.perf_counter() - start:.1f} s | |", flush=True)
+        models.add(pq.read_table("m.parquet")["model"][0].as_py())
+
+    train("one machine with one thread", RAYON_NUM_THREADS="1")
+    with cluster(2) as (address, _):
+        train("two executors with one thread each", "--cluster", address)
+    assert len(models) == 1
+
+
 def groups() -> None:
     """Train many small models, and check that they are the same when the rows spill to disk."""
     write_table(10_000_000, 8, groups=100_000)
@@ -150,7 +167,7 @@ def latency() -> None:
 
 def main() -> None:
     """Parse the arguments and run."""
-    cases = {case.__name__: case for case in (large, shards, groups, streaming, models, latency)}
+    cases = {case.__name__: case for case in (large, shards, sharding_threshold, groups, streaming, models, latency)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(cases)}; all by default")
     names = parser.parse_args().cases or cases

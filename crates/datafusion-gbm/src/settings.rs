@@ -17,7 +17,7 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { min_rows: 1_000_000 }
+        Self { min_rows: 10_000_000 }
     }
 }
 

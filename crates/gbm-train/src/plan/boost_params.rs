@@ -70,7 +70,7 @@ impl BoostParams {
             }
         };
         let tree = tree_params(dataset, loss_stats, plan, preset);
-        let default_patience = (3.0 / learning_rate).clamp(8.0, 500.0) as usize;
+        let default_patience = (plan.patience / learning_rate).clamp(8.0, 500.0) as usize;
         Self {
             rounds: config.n_trees.unwrap_or(default_rounds),
             patience: plan.stops_early.then_some(config.early_stopping.unwrap_or(default_patience)),

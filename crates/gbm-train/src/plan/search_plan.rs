@@ -44,6 +44,8 @@ pub(crate) struct SearchPlan {
     pub learning_rate: f64,
     /// The fraction by which a trial's validation loss must fall to count as an improvement.
     pub tolerance: f64,
+    /// A trial ends once its learning rates have added up to this since its last improvement.
+    pub patience: f64,
     /// The most rounds of a trial at that learning rate.
     pub max_rounds: f64,
     /// The steps of greedy ensemble selection. Each preset's weight is a multiple of one over this.
@@ -171,7 +173,8 @@ impl SearchPlan {
             rows,
             presets: match rows {
                 // Tables this small are often the groups of one query, a thousand at a time.
-                ..=1_000 => vec![BALANCED, SHARP, FOCUSED, SMOOTH],
+                ..=500 => vec![BALANCED, FOCUSED, SMOOTH],
+                501..=1_000 => vec![BALANCED, SHARP, FOCUSED, SMOOTH],
                 250_000.. => vec![BALANCED, SHARP, FOCUSED],
                 _ => usual_presets.into(),
             },
@@ -179,6 +182,7 @@ impl SearchPlan {
             n_screening_folds: screening_folds(folds_for(3_000.0)),
             learning_rate: base_rate,
             tolerance: 7e-4 * outputs as f64,
+            patience: if rows <= 500 { 2.0 } else { 3.0 },
             max_rounds: 200.0 * size_factor / libm::cbrt(round_cost),
             n_selection_steps: if rows < 2_000 { 6 } else { 4 },
             learning_rate_divisor: 5.5,
@@ -193,7 +197,6 @@ impl SearchPlan {
                 n_screening_folds: 1,
                 learning_rate: 0.8 * base_rate,
                 tolerance: 2e-3 * outputs as f64,
-                max_rounds: normal.max_rounds,
                 n_selection_steps: 1,
                 learning_rate_divisor: 3.5,
                 round_budget: 0.3 * normal.round_budget,
