@@ -96,7 +96,7 @@ def shards() -> None:
 def sharding_threshold() -> None:
     """Train with no options at the size where sharding starts: in the shell, and on two executors of one thread."""
     write_table(10_000_000, 8)
-    sql, models = train_sql(8, "{}", grouped=False), set()
+    sql, models = train_sql(8, "{effort: 'normal'}", grouped=False), set()
 
     def train(label: str, *where: str, **environment: str) -> None:
         start = time.perf_counter()

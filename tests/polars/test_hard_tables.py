@@ -38,6 +38,20 @@ def test_each_category_gets_its_own_slope_when_there_are_more_than_the_default_b
     assert rmse(gbm.fit(table[:15_000], "y", effort="fast"), table[15_000:]) < max_error
 
 
+@pytest.mark.parametrize("has_time", [False, True])
+def test_a_table_with_no_noise_gets_a_model_that_is_small_enough_to_ship(has_time):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, size=(160_000, 6))
+    table = frame(x, y=np.sin(4 * x[:, 0] * x[:, 1]) + np.cos(3 * x[:, 2:].sum(axis=1)))
+    if has_time:
+        table = table.with_columns(year=rng.integers(2020, 2024, len(x)), month=rng.integers(1, 13, len(x)))
+        table = table.filter((pl.col("year") < 2023) | (pl.col("month") < 7))
+    model = gbm.fit(table[5_000:], "y")
+    assert rmse(model, table[:5_000]) < 0.25 * table["y"].std()
+    assert len(bytes(model)) < 6e6
+    assert model.summary()["notes"] == []
+
+
 @pytest.mark.parametrize(
     ("options", "level"),
     [({"objective": "absolute_error"}, 0.5), ({"objective": "huber"}, 0.5), ({"objective": "quantile"}, 0.9)],

@@ -41,9 +41,9 @@ def test_whole_weights_that_are_not_counts_leave_each_row_on_one_side():
 @pytest.mark.parametrize("strength", [0, 1, 4])
 def test_the_loss_of_sixty_rows_is_not_flattered_by_the_search(strength):
     rng = np.random.default_rng(strength)
-    x = rng.normal(size=(5000, 6))
-    frame = pl.DataFrame(x).with_columns(y=rng.random(5000) < 1 / (1 + np.exp(-strength * (x[:, 0] + x[:, 1] / 2))))
-    test, models = frame[3000:], [gbm.fit(frame[start : start + 60], "y") for start in range(0, 3000, 60)]
+    x = rng.normal(size=(11_000, 6))
+    frame = pl.DataFrame(x).with_columns(y=rng.random(11_000) < 1 / (1 + np.exp(-strength * (x[:, 0] + x[:, 1] / 2))))
+    test, models = frame[9000:], [gbm.fit(frame[start : start + 60], "y") for start in range(0, 9000, 60)]
     real_loss = np.mean([log_loss(test["y"], predictions(model, test)) for model in models])
     assert real_loss == pytest.approx(np.mean([model.summary()["validation_loss"] for model in models]), rel=0.12)
 

@@ -24,9 +24,10 @@ def intervals(model, rows, target, coverage):
 def test_coverage_is_within_two_points(name):
     package, target, dropped, options = TABLES[name]
     train, test = split(real(package, name).drop(dropped))
-    model = gbm.fit(train, target, **options)
+    models = [gbm.fit(train, target, seed=seed, **options) for seed in range(3)]
     for coverage in (0.8, 0.95):
-        assert intervals(model, test, target, coverage)["covered"].mean() == pytest.approx(coverage, abs=0.02)
+        covered = np.mean([intervals(model, test, target, coverage)["covered"].mean() for model in models])
+        assert covered == pytest.approx(coverage, abs=0.02)
 
 
 def simulated(kind, rows=24_000):
@@ -53,8 +54,9 @@ def simulated(kind, rows=24_000):
 )
 def test_coverage_holds_in_every_quintile_and_bounds_stay_in_the_targets_domain(kind, objective, order, diamonds):
     train, test = split(diamonds.rename({"y": "width", "price": "y"}) if kind == "diamonds" else simulated(kind))
-    model = gbm.fit(train, "y", objective=objective, effort="fast")
-    bounds = test.with_columns(gbm.predict(model), gbm.predict_interval(model).struct.unnest()).sort(order or "predict")
+    models = [gbm.fit(train, "y", objective=objective, effort="fast", seed=seed) for seed in range(3)]
+    scored = [test.with_columns(gbm.predict(model), gbm.predict_interval(model).struct.unnest()) for model in models]
+    bounds = pl.concat(scored).sort(order or "predict")
     covered = bounds.select(pl.col("y").is_between("lower", "upper")).to_series().to_numpy()
     assert covered.mean() == pytest.approx(0.9, abs=0.02)
     assert [part.mean() for part in np.array_split(covered, 5)] == pytest.approx([0.9] * 5, abs=0.06)

@@ -79,7 +79,8 @@ def test_a_classifier_inferred_from_zero_one_counts_supports_regression_function
     rows = counts.join(models, on="shop").with_columns(
         gbm.predict("model", FEATURES), gbm.predict_interval("model", FEATURES, coverage=0.8).struct.unnest()
     )
-    assert rows["predict"].is_between(rows["lower"], rows["upper"]).all()
+    # A regression may predict a count below 0, and its interval then starts at 0.
+    assert rows["predict"].clip(0).is_between(rows["lower"], rows["upper"]).all()
     covered = rows.group_by("shop").agg(pl.col("y").is_between("lower", "upper").mean())
     assert covered["y"].min() > 0.78
     assert rows.filter(shop=1)["upper"].max() < 1e-6

@@ -116,7 +116,11 @@ def test_one_model_serves_the_period_and_the_days_after_it(form):
     later = form(frame.filter(pl.col("date") >= cut))
     model, unaware = gbm.fit(train, "y"), gbm.fit(train, "y", holdout="random")
 
-    assert_allclose(predictions(model, within), predictions(unaware, within), rtol=0, atol=1e-9)
+    if form is in_parts:
+        # Each tree is needed three times, so fewer of them fit in the model's budget of leaves.
+        assert rmse(model, within) < 1.02 * rmse(unaware, within)
+    else:
+        assert_allclose(predictions(model, within), predictions(unaware, within), rtol=0, atol=1e-9)
     assert 0.86 < coverage(model, within) < 0.95
     assert rmse(model, later) < 1.15 * np.hypot(2, 0.5)
     assert rmse(model, later) == pytest.approx(reported_rmse(model), rel=0.2)

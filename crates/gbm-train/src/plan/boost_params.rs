@@ -19,6 +19,8 @@ pub(crate) const DEFAULT_ROUNDS: usize = 100;
 const MAX_ROUNDS: usize = 5_000;
 /// A trial may take this many times the usual rounds if no refit can make up for ending it too soon.
 const UNEXTENDED_ROUNDS_FACTOR: f64 = 4.0;
+/// A refit has about this many times the rounds of its trial, if it does not lower the learning rate.
+const USUAL_GROWTH_OF_REFIT: f64 = 1.4;
 /// A rising learning rate starts at this fraction of its mean, and ends as far above it.
 const FIRST_RATE_FRACTION: f64 = 0.4;
 /// The default `min_leaf_hessian`, as a fraction of a typical row's hessian.
@@ -60,16 +62,21 @@ impl BoostParams {
         let config = dataset.job.config;
         let learning_rate = config.learning_rate.unwrap_or_else(|| default_learning_rate(config.n_trees, plan));
 
+        let tree = tree_params(dataset, loss_stats, plan, preset);
         let default_rounds = match (plan.stops_early, config.early_stopping) {
             (false, _) => DEFAULT_ROUNDS,
             (true, Some(_)) => MAX_ROUNDS,
             (true, None) => {
                 let rounds = plan.max_rounds * (plan.learning_rate / learning_rate).max(1.0);
-                let is_extended_by_refit = plan.refit && config.learning_rate.is_none();
-                MAX_ROUNDS.min((if is_extended_by_refit { rounds } else { UNEXTENDED_ROUNDS_FACTOR * rounds }) as usize)
+                let affordable_rounds = plan.leaf_budget / (USUAL_GROWTH_OF_REFIT * tree.max_leaves as f64);
+                let rounds = match plan.refit && config.learning_rate.is_none() {
+                    true if config.max_leaves.is_none() => rounds.min(affordable_rounds),
+                    true => rounds,
+                    false => UNEXTENDED_ROUNDS_FACTOR * rounds,
+                };
+                MAX_ROUNDS.min(rounds as usize)
             }
         };
-        let tree = tree_params(dataset, loss_stats, plan, preset);
         let default_patience = (plan.patience / learning_rate).clamp(8.0, 500.0) as usize;
         Self {
             rounds: config.n_trees.unwrap_or(default_rounds),

@@ -107,10 +107,12 @@ impl SearchPlan {
         }
         // Later rows and other entities seldom reward as many rounds as random rows do.
         let share = if matches!(self.holdout, Holdout::Random { by_group: false, .. }) { 1.0 } else { 0.5 };
+        // With more regions, more of them hold the trees of two fits.
+        let total_leaves = self.leaf_budget * if n_regions <= 3 { 1.3 } else { 1.0 };
         Self {
             max_rounds: share * self.max_rounds,
             round_budget: share * self.round_budget,
-            leaf_budget: share * self.leaf_budget * 1.3 / n_regions as f64,
+            leaf_budget: share * total_leaves / n_regions as f64,
             ..self
         }
     }
