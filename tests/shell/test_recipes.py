@@ -56,20 +56,27 @@ def test_recipe(shell, recipe):
     globals()[f"check_{recipe.stem}"](*shell.results("-f", recipe))
 
 
-def run_guide(shell, name):
-    """Run a guide's SQL, and return the rows of each query. The row counts that `COPY` reports are left out."""
-    results = shell.results("-c", script(ROOT / "docs/guides" / name, "sql"))
+def run_guide(shell, name, then=""):
+    """Run a guide's SQL and `then`, and return the rows of each query, without the row counts that `COPY` reports."""
+    results = shell.results("-c", script(ROOT / "docs/guides" / name, "sql") + "\n" + then)
     return [rows for rows in results if list(rows[0]) != ["count"]]
 
 
 def test_the_first_model_beats_its_baselines(shell):
-    _found, _told, metrics, (aucs,), lift, (policy,), (costs,) = run_guide(shell, "first-model.md")
+    cost_curve = """
+        SELECT unnest(unnest(gbm_thresholds(churned, gbm_predict((SELECT model FROM m), c.*),
+                                            {false_positive_cost: 20, false_negative_cost: 30})))
+        FROM tuning c
+    """
+    _found, _told, metrics, (aucs,), lift, (policy,), (costs,), curve = run_guide(shell, "first-model.md", cost_curve)
     assert {row["metric"]: row["value"] for row in metrics}["log_loss"] < 0.65
     assert aucs["model_auc"] > aucs["silence_auc"] + 0.05
     assert aucs["model_auc"] == pytest.approx(aucs["orders_auc"], abs=0.02)
     assert lift[0]["lift"] > 1.2
-    # An offer breaks even where 30p = 20(1 - p).
-    assert policy["threshold"] == pytest.approx(0.4, abs=0.08)
+    # An offer breaks even where 30p = 20(1 - p). The cost is nearly flat from that 0.4 to 0.5.
+    cheapest = min(row["cost"] for row in curve)
+    assert max(row["cost"] for row in curve if 0.4 <= row["threshold"] <= 0.5) < 1.03 * cheapest
+    assert 0.35 < policy["threshold"] < 0.55
     assert costs["offers_by_risk"] < costs["offers_to_all"] < costs["no_offers"]
 
 
