@@ -128,7 +128,8 @@ def small_groups(repeats: int) -> pl.DataFrame:
     def table(seed: int) -> pl.DataFrame:
         return generated(90_000, 8, seed).with_columns(group=np.arange(90_000) % 300)
 
-    train, test, models = table(0), table(1), {}
+    train, test = table(0), table(1)
+    models: dict[str, Any] = {}
     features = [name for name in train.columns if name not in ("y", "group")]
     parts = [(part[features].to_numpy(), part["y"].to_numpy()) for part in train.partition_by("group")]
 
@@ -145,7 +146,7 @@ def small_groups(repeats: int) -> pl.DataFrame:
     seconds = interleaved({"gbm": train_ours_by_group, "LightGBM": train_lightgbm_by_group}, repeats)
     test = test.sort("group")
     test_parts = (part[features].to_numpy() for part in test.partition_by("group"))
-    probabilities = {
+    probabilities: dict[str, Any] = {
         "gbm": test.join(models["gbm"], "group", maintain_order="left").select(gbm.predict("model", features)),
         "LightGBM": np.concatenate([model.predict(x) for model, x in zip(models["LightGBM"], test_parts, strict=True)]),
     }

@@ -81,6 +81,8 @@ def models(train):
     drifting = y + (pl.col("day").to_physical() - 19_000) / 100 * (1 + pl.col("x0"))
     shops = train.with_columns(y=drifting + 2 * pl.col("shop").str.slice(5).cast(pl.Int64).mod(3))
     trained["regions"] = gbm.fit(shops, "y", ["size", "day", "shop"], effort="fast")
+    # A search ranks the shops, and its trees have whole covers and values of single precision.
+    trained["compact"] = gbm.fit(train, y, FEATURES, effort="fast", holdout="random")
     x, names = train.select("size", "code").to_numpy(), ["size", "code"]
     booster = lightgbm.train(
         {"zero_as_missing": True, "num_leaves": 4, "verbose": -1}, lightgbm.Dataset(x, train["y"].to_numpy()), 3

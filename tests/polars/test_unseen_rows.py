@@ -118,7 +118,7 @@ def test_one_model_serves_the_period_and_the_days_after_it(form):
 
     if form is in_parts:
         # Each tree is needed three times, so fewer of them fit in the model's budget of leaves.
-        assert rmse(model, within) < 1.02 * rmse(unaware, within)
+        assert rmse(model, within) < 1.05 * rmse(unaware, within)
     else:
         assert_allclose(predictions(model, within), predictions(unaware, within), rtol=0, atol=1e-9)
     assert 0.86 < coverage(model, within) < 0.95

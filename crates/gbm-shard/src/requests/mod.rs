@@ -15,7 +15,8 @@
 //! | [`survival`] | Sum the risk sets of the Cox loss | |
 //! | [`text_features`] | Sum the gradients of words and tags | |
 //! | [`columns`] | Encode categories, and gather the columns that trees split on | The bins of the run's rows |
-//! | [`tree`] | Grow one tree, and add it to the raw scores | The rows of each leaf |
+//! | [`sampled_tree`] | Grow one tree on a sample, and add it to the raw scores | The ranks of categories, and each row's leaf |
+//! | [`tree`] | Grow one tree from histograms, and add it to the raw scores | The rows of each leaf |
 //! | [`line_search`] | Find leaf values that a Newton step cannot | |
 //! | [`residuals`] | Sum the residuals of rows that may belong to one entity | |
 //! | [`neighbours`] | Find rows that are nearly the same, and group the rows by entity | Each row's group |

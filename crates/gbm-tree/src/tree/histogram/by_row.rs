@@ -1,5 +1,5 @@
-//! Adds packed gradients to the histogram of one tile, reading the bins from a row-major copy. Training spends most of
-//! its time in these loops.
+//! Adds packed gradients to the histogram of one tile, reading the bins from a row-major copy. The exact learner spends
+//! most of its time in these loops.
 //!
 //! A tile is a few neighbouring bundles whose histograms fit in the first-level cache together. Each row's bins are
 //! read into two registers one iteration early, because a load that follows a store may have to wait until the store's

@@ -40,7 +40,7 @@ pub(super) fn missing_byte(feature_bins: &FeatureBins) -> u8 {
 /// Returns a number below `count`, which must be below 2^32, from random bits.
 #[inline(always)]
 pub(super) fn random_below(count: usize, bits: u64) -> usize {
-    ((bits >> 32) * count as u64 >> 32) as usize
+    (((bits >> 32) * count as u64) >> 32) as usize
 }
 
 impl SearchColumns {

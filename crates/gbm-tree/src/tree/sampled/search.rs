@@ -166,7 +166,7 @@ impl NodeSearch {
         let mut tests = ByteTests::default();
         for lane in 0..LANES {
             let span = highs[lane].wrapping_sub(lows[lane]);
-            let offset = (part << 16 | u32::from(random[lane])) * u32::from(span) >> (16 + parts.trailing_zeros());
+            let offset = ((part << 16 | u32::from(random[lane])) * u32::from(span)) >> (16 + parts.trailing_zeros());
             // If a column has one value in the node, only its missing values can be split off, to the right.
             let missing_left = (random[lane] as u8 & 1).min(span) == 1;
             tests.set(lane, ByteTest::new(lows[lane].wrapping_add(offset as u8), missing_left, missing_bytes[lane]));
