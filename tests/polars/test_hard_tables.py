@@ -127,3 +127,17 @@ def test_no_round_is_kept_if_every_round_raises_the_validation_loss():
 def test_a_split_that_only_the_held_out_rows_allow_is_learned_by_the_refit():
     table = pl.DataFrame({"flag": np.arange(200) < 40}).with_columns(y=5.0 * pl.col("flag"))
     assert rmse(gbm.fit(table, "y", ["flag"], validation="flag", refit=True), table) < 0.1
+
+
+@pytest.mark.parametrize(("heavy_rows", "weight"), [(1, 1e6), (50, 1e6), (50, 1e7)])
+def test_light_rows_are_learned_beside_a_few_very_heavy_ones(heavy_rows, weight):
+    def table(rows):
+        x = random.normal(size=(rows, 5))
+        return frame(x, y=x[:, 0] + np.sin(2 * x[:, 1]) + 0.5 * x[:, 0] * x[:, 2] + random.normal(size=rows))
+
+    random, errors = np.random.default_rng(0), []
+    for _ in range(3):
+        weighted = table(5000).with_columns(w=np.where(np.arange(5000) < heavy_rows, weight, 1.0))
+        errors.append(rmse(gbm.fit(weighted, "y", weight="w"), table(5000)))
+    # The noise alone gives 1, and the 50 heavy rows alone give about 1.35.
+    assert np.mean(errors) < 1.15

@@ -12,7 +12,8 @@ pub const ROUNDS: usize = 1_000_000;
 pub const ROWS: usize = 4_000_000_000;
 /// The maximum size of a stored model. One Arrow or Parquet value must be smaller than 2 GiB.
 pub const MODEL_BYTES: usize = 1 << 30;
-/// The maximum number of categories that all the splits of a model list between them.
+/// The maximum number of categories that all the splits of a model list between them. A model of [`MODEL_BYTES`] that
+/// stores each split's list by itself can have nearly this many, so a lower limit could refuse to open it.
 pub const LISTED_CATEGORIES: usize = 1 << 30;
 /// The maximum number of cross-validation folds.
 pub const FOLDS: usize = 1_000;

@@ -41,6 +41,8 @@ fn train_binned(dataset: &BinnedDataset) -> Result<Option<Model>> {
 pub fn working_bytes(rows: usize, features: usize) -> usize {
     // A row has two copies of its bins, with room for some wider ones, and its scores, gradients and keys.
     let bytes_per_row = features * 5 / 2 + 80;
+    // These are the exact learner's histograms. The sampled learner takes about as much for its sample, and either
+    // learner reserves what it really needs when it starts.
     let histogram_bytes = features * 6_144 * (rows / 20).clamp(2, 64);
     rows.saturating_mul(bytes_per_row).saturating_add(histogram_bytes)
 }

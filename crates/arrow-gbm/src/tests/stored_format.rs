@@ -92,9 +92,13 @@ fn sections() -> Vec<Section> {
 fn version_two(sections: &[Section]) -> Vec<u8> {
     let mut body = vec![sections.len() as u8];
     for Section { tag, is_required, content } in sections {
-        body.extend(
-            [&[tag.len() as u8], tag.as_bytes(), &[u8::from(*is_required), content.len() as u8], content].concat(),
-        );
+        let (mut length, mut rest) = (Vec::new(), content.len());
+        while rest >= 0x80 {
+            length.push(rest as u8 | 0x80);
+            rest >>= 7;
+        }
+        length.push(rest as u8);
+        body.extend([&[tag.len() as u8], tag.as_bytes(), &[u8::from(*is_required)], &length, content].concat());
     }
     with_header(2, &body)
 }
@@ -137,6 +141,17 @@ fn compact_trees_share_their_tests_and_keep_every_number() {
     assert_eq!(model.to_bytes(), bytes);
     assert!(Model::from_bytes(&with_trees(1, &[2, 2, 4, 8])).unwrap_err().to_string().contains("has no test"));
     assert!(Model::from_bytes(&with_trees(0, &[2, 1, 4])).unwrap_err().to_string().contains("lacks its value"));
+}
+
+#[test]
+fn a_small_model_cannot_stand_for_gigabytes_of_categories() {
+    // One test lists 2^16 categories, and a tree makes it in 2^15 splits.
+    let test = [&[0, 1, 0x80, 0x80, 0x04][..], &[0; 1 << 16], &[1]].concat();
+    let splits = [&[0x80, 0x80, 0x02][..], &[0; 7 << 15]].concat();
+    let mut sections = sections();
+    sections[2].content = [&[0, 1], &test[..], &[1], &splits, &[2, 0, 2, 0]].concat();
+    let error = Model::from_bytes(&version_two(&sections)).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Limit, "{error}");
 }
 
 #[test]

@@ -17,6 +17,9 @@ use crate::state::local_shard::LocalShard;
 use crate::state::selection::Selection;
 use crate::state::shuffle::RowShuffle;
 
+/// The logarithm of each weight is multiplied by this and truncated to an integer, so that their sum is exact.
+const LOG_WEIGHT_SCALE: f64 = (1_u64 << 50) as f64;
+
 /// Asks for the number and the total weight of the selected rows.
 #[derive(Serialize, Deserialize)]
 pub struct CountRows<'a> {
@@ -33,6 +36,8 @@ pub struct RowCounts {
     pub rows: Vec<usize>,
     /// The total weight of each stratum, times the request's `weight_scale`.
     pub weights: Vec<i128>,
+    /// The sum of the weights' logarithms, times [`LOG_WEIGHT_SCALE`].
+    log_weights: i128,
     /// The number of rows where the option `validation` is true.
     pub validation_rows: usize,
     pub target: MinMax,
@@ -42,12 +47,17 @@ pub struct RowCounts {
     pub negative_targets: usize,
 }
 
-merge_fields!(RowCounts { rows, weights, validation_rows, target, zero_targets, negative_targets });
+merge_fields!(RowCounts { rows, weights, log_weights, validation_rows, target, zero_targets, negative_targets });
 
 impl RowCounts {
     /// Returns the number of rows in all the strata.
     pub fn len(&self) -> usize {
         self.rows.iter().sum()
+    }
+
+    /// Returns the geometric mean of the weights. Unlike their mean, it is hardly moved by a few heavy rows.
+    pub fn geometric_mean_weight(&self) -> f64 {
+        libm::exp(self.log_weights as f64 / LOG_WEIGHT_SCALE / self.len() as f64)
     }
 }
 
@@ -71,9 +81,11 @@ impl Request for CountRows<'_> {
                 counts[stratum] += 1;
                 weights[stratum] += i128::from((weight_of(row) * self.weight_scale) as i64);
             }
+            let log_weight = |row| i128::from((libm::log(weight_of(row)) * LOG_WEIGHT_SCALE) as i64);
             RowCounts {
                 rows: counts,
                 weights,
+                log_weights: if metadata.weight.is_some() { rows().map(log_weight).sum() } else { 0 },
                 validation_rows: if mask.is_empty() { 0 } else { rows().filter(|&row| mask[row]).count() },
                 target: MinMax::of(targets()),
                 zero_targets: targets().filter(|&target| target == 0.0).count(),

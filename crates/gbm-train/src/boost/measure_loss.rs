@@ -11,6 +11,11 @@ use super::run_rows::RunRows;
 use super::scores::Scores;
 use crate::input::{BinnedDataset, ClassWeighting, LossStats};
 
+/// Some rows are *dominant* if the mean weight is more than this many times the geometric mean, ...
+const MAX_USUAL_WEIGHT_SKEW: f64 = 50.0;
+/// ... and this many of the heaviest row would outweigh the table. More heavy rows can choose good splits by themselves.
+const MAX_DOMINANT_ROWS: f64 = 200.0;
+
 /// Computes the class weights, the typical hessian, the dispersion and Huber's default delta on `rows`.
 pub(crate) fn measure_loss(dataset: &BinnedDataset, rows: &Selection, counts: &RowCounts) -> Result<LossStats> {
     let class_weights = match &dataset.task.class_weighting {
@@ -27,6 +32,7 @@ pub(crate) fn measure_loss(dataset: &BinnedDataset, rows: &Selection, counts: &R
         class_weights,
         max_weight,
         mean_weight: 1.0,
+        has_dominant_rows: false,
         typical_hessian: 1.0,
         dispersion: None,
         zeros_per_event: counts.zero_targets as f64 / (counts.len() - counts.zero_targets) as f64,
@@ -34,6 +40,8 @@ pub(crate) fn measure_loss(dataset: &BinnedDataset, rows: &Selection, counts: &R
     // Counted rows get the defaults of the rows that they stand for, unless the options ask for textbook boosting.
     let n_rows = if dataset.job.config.wants_holdout() { dataset.observations(counts) } else { counts.len() };
     stats.mean_weight = stats.stratum_weights(counts, dataset.weight_scale()).iter().sum::<f64>() / n_rows as f64;
+    let light_weight = weight_beside_dominant_rows(dataset, counts);
+    stats.has_dominant_rows = light_weight.is_some();
 
     let rows = RunRows::train_only(rows, counts);
     let formula = stats.objective.formula().map(|formula| (formula.link, formula.shape));
@@ -45,7 +53,7 @@ pub(crate) fn measure_loss(dataset: &BinnedDataset, rows: &Selection, counts: &R
         Some((Link::Logit, LossShape::Curved { hessian_scale, .. })) => hessian_scale,
         _ => 1.0,
     };
-    stats.typical_hessian = stats.mean_weight * unweighted_hessian;
+    stats.typical_hessian = stats.mean_weight.min(light_weight.unwrap_or(f64::INFINITY)) * unweighted_hessian;
 
     let is_curved = formula.is_none_or(|(_, shape)| matches!(shape, LossShape::Curved { .. }));
     if stats.objective.has_log_link() && is_curved && dataset.job.config.l2.is_none() {
@@ -58,6 +66,16 @@ pub(crate) fn measure_loss(dataset: &BinnedDataset, rows: &Selection, counts: &R
         stats.objective = ObjectiveKind::Huber { delta: median_absolute_deviation(dataset, &stats, rows)? };
     }
     Ok(stats)
+}
+
+/// If a few rows hold nearly all the weight, returns the weight that the penalties are to be measured in. A penalty of
+/// the mean weight would hold back every leaf that has none of those rows. Textbook boosting keeps that penalty.
+fn weight_beside_dominant_rows(dataset: &BinnedDataset, counts: &RowCounts) -> Option<f64> {
+    let total_weight = counts.weights.iter().sum::<i128>() as f64 / dataset.weight_scale();
+    let max_usual_mean = MAX_USUAL_WEIGHT_SKEW * counts.geometric_mean_weight();
+    let is_skewed = total_weight > max_usual_mean * counts.len() as f64;
+    let has_few_heavy_rows = total_weight < MAX_DOMINANT_ROWS * dataset.max_weight?;
+    (is_skewed && has_few_heavy_rows && dataset.job.config.wants_holdout()).then_some(max_usual_mean)
 }
 
 /// Returns the class weights that give every label that occurs the same total weight, and keep the overall total.

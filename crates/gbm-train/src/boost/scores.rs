@@ -78,7 +78,8 @@ impl<'a> Scores<'a> {
 
         let high_precision = match grows_on_samples {
             _ if loss_stats.max_weight.is_some() => HighPrecision::Always,
-            true => HighPrecision::BeyondUnevenness(f64::INFINITY),
+            // A gradient that is too small for the packed form is far too small to affect a sample's splits.
+            true => HighPrecision::Never,
             // A dataset with no binned column has no histogram, so its one leaf must be summed from the gradients.
             false if counts.len() <= MAX_ROWS_ALWAYS_PRECISE || dataset.mapper.columns.is_empty() => {
                 HighPrecision::Always

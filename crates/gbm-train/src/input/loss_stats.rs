@@ -13,6 +13,8 @@ pub(crate) struct LossStats {
     pub max_weight: Option<f64>,
     /// The mean of a row's weight times its class weight.
     pub mean_weight: f64,
+    /// Whether a few rows hold nearly all the weight. In a byte, the other rows' gradients would round to 0.
+    pub has_dominant_rows: bool,
     /// The weighted hessian of a typical row. The defaults of `l2` and `min_leaf_hessian` are multiples of it, so that
     /// scaling the weights or a formula does not change the model.
     pub typical_hessian: f64,

@@ -19,7 +19,8 @@ pub(crate) const DEFAULT_ROUNDS: usize = 100;
 const MAX_ROUNDS: usize = 5_000;
 /// A trial may take this many times the usual rounds if no refit can make up for ending it too soon.
 const UNEXTENDED_ROUNDS_FACTOR: f64 = 4.0;
-/// A refit has about this many times the rounds of its trial, if it does not lower the learning rate.
+/// A refit has about this many times the rounds of its trial, if it does not lower the learning rate. The true factor is
+/// known only after the trials, whose limit on rounds this one sets.
 const USUAL_GROWTH_OF_REFIT: f64 = 1.4;
 /// A rising learning rate starts at this fraction of its mean, and ends as far above it.
 const FIRST_RATE_FRACTION: f64 = 0.4;
@@ -69,7 +70,7 @@ impl BoostParams {
             (true, None) => {
                 let rounds = plan.max_rounds * (plan.learning_rate / learning_rate).max(1.0);
                 let affordable_rounds = plan.leaf_budget / (USUAL_GROWTH_OF_REFIT * tree.max_leaves as f64);
-                let rounds = match plan.refit && config.learning_rate.is_none() {
+                let rounds = match plan.refit && plan.has_free_rate(config) {
                     true if config.max_leaves.is_none() => rounds.min(affordable_rounds),
                     true => rounds,
                     false => UNEXTENDED_ROUNDS_FACTOR * rounds,
@@ -88,7 +89,7 @@ impl BoostParams {
             row_sample: config.row_sample.unwrap_or(preset.row_sample),
             seed: config.seed,
             together: plan.together,
-            sampling: sampling(dataset, preset, &tree),
+            sampling: sampling(dataset, loss_stats, preset, &tree),
             tree,
             feature_weight_power: preset.feature_weight_power,
             prior_gains: Vec::new(),
@@ -165,16 +166,18 @@ fn default_learning_rate(n_trees: Option<usize>, plan: &SearchPlan) -> f64 {
     }
 }
 
-/// Returns the preset's settings for the sampled learner, unless the user's options call for the exact one.
-fn sampling(dataset: &BinnedDataset, preset: &Preset, tree: &TreeParams) -> Option<Sampling> {
+/// Returns the preset's settings for the sampled learner, unless the options or the weights call for the exact one.
+fn sampling(dataset: &BinnedDataset, loss_stats: &LossStats, preset: &Preset, tree: &TreeParams) -> Option<Sampling> {
     let config = dataset.job.config;
-    let fits_in_bytes = tree.max_leaves <= sampled::MAX_LEAVES && dataset.max_bins <= sampled::MAX_BINS;
+    let fits_in_bytes = tree.max_leaves <= sampled::MAX_LEAVES
+        && dataset.max_bins <= sampled::MAX_BINS
+        && !loss_stats.has_dominant_rows;
     // A sample's hessians are only right on average, so they cannot enforce a minimum.
     let wants_exact = config.feature_sample == Some(1.0) || config.min_leaf_hessian.is_some();
     // These limits apply to the rows of the sample.
     let wants_all_rows = config.min_leaf_rows.is_some() || config.min_gain.is_some();
     let sampling = preset.sampling.filter(|_| fits_in_bytes && !wants_exact)?;
-    Some(if wants_all_rows { Sampling { unsampled_rows: f64::INFINITY, ..sampling } } else { sampling })
+    Some(Sampling { wants_all_rows, ..sampling })
 }
 
 fn tree_params(dataset: &BinnedDataset, loss_stats: &LossStats, plan: &SearchPlan, preset: &Preset) -> TreeParams {

@@ -29,7 +29,7 @@ pub(crate) struct Preset {
 const FIRST_ROUND_ONLY: usize = usize::MAX;
 
 const fn sampling(thresholds: usize, sharp_every: usize) -> Option<Sampling> {
-    Some(Sampling { thresholds, sharp_every, unsampled_rows: 2_000.0 })
+    Some(Sampling { thresholds, sharp_every, wants_all_rows: false })
 }
 
 /// Textbook boosting, for when no setting is chosen by validation.

@@ -2,7 +2,9 @@
 
 use gbm_tree::tree::sampled::Thoroughness;
 
-/// Beyond [`Sampling::unsampled_rows`], the sample grows with this power of the rows.
+/// Up to this many rows, a tree is grown on all of them.
+const UNSAMPLED_ROWS: f64 = 2_000.0;
+/// Beyond that, the sample grows with this power of the rows.
 const SAMPLE_GROWTH_POWER: f64 = 0.65;
 /// A sample has at most this many rows. It also has at most this many cells, unless that would leave too few rows.
 const MAX_SAMPLE_ROWS: f64 = 250_000.0;
@@ -15,8 +17,8 @@ pub(crate) struct Sampling {
     pub thresholds: usize,
     /// One round in this many, starting with the first, looks for the best thresholds.
     pub sharp_every: usize,
-    /// Up to this many rows, a tree is grown on all of them. It may be infinite, and then only the limits apply.
-    pub unsampled_rows: f64,
+    /// Whether the sample is as large as its limits allow, and so has all the rows of most tables.
+    pub wants_all_rows: bool,
 }
 
 impl Sampling {
@@ -31,7 +33,8 @@ impl Sampling {
     /// Returns the most rows that a tree's sample has on average.
     pub fn sample_rows(&self, rows: usize, columns: usize) -> usize {
         let (rows, columns) = (rows as f64, columns.max(1) as f64);
-        let wanted = rows * libm::pow(self.unsampled_rows / rows, 1.0 - SAMPLE_GROWTH_POWER).min(1.0);
+        let fraction = libm::pow(UNSAMPLED_ROWS / rows, 1.0 - SAMPLE_GROWTH_POWER).min(1.0);
+        let wanted = if self.wants_all_rows { rows } else { rows * fraction };
         wanted.min(MAX_SAMPLE_ROWS).min((MAX_SAMPLE_CELLS / columns).max(MIN_ROWS_OF_WIDE_SAMPLE)) as usize
     }
 }

@@ -6,7 +6,7 @@ use gbm_shard::requests::counts::RowCounts;
 use gbm_shard::{Selection, Together};
 
 use super::presets::*;
-use crate::config::Effort;
+use crate::config::{Effort, TrainConfig};
 use crate::input::BinnedDataset;
 use crate::validation::Holdout;
 
@@ -98,6 +98,11 @@ impl SearchPlan {
             plan.n_folds = 1;
         }
         Ok(plan)
+    }
+
+    /// Returns whether the user has left it to a refit to trade rounds for the learning rate.
+    pub fn has_free_rate(&self, config: &TrainConfig) -> bool {
+        self.stops_early && config.n_trees.is_none() && config.learning_rate.is_none()
     }
 
     /// Returns the plan with the budgets of one fit, in a model that has this many regions to fill with trees.

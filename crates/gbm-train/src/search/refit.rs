@@ -49,12 +49,6 @@ pub(crate) fn plan_refits(context: &FitContext, search: &Search) -> Vec<FinalRun
     search.candidates.iter().map(plan_refit).collect()
 }
 
-/// Whether the refit may choose its learning rates.
-fn has_free_rate(context: &FitContext) -> bool {
-    let config = context.dataset.job.config;
-    context.plan.stops_early && config.n_trees.is_none() && config.learning_rate.is_none()
-}
-
 /// Returns how many times a trial's rounds the refit needs at the same learning rate.
 pub(super) fn growth_of_refit(context: &FitContext, search: &Search) -> f64 {
     if !context.plan.stops_early {
@@ -64,7 +58,11 @@ pub(super) fn growth_of_refit(context: &FitContext, search: &Search) -> f64 {
     let rows = context.dataset.observations(context.counts) as f64;
     let max_growth = if context.plan.holdout.is_later() { MAX_GROWTH_OF_HISTORY } else { f64::INFINITY };
     let row_factor = libm::pow(max_growth.min(rows / search.mean_train_rows), 0.8);
-    if has_free_rate(context) { RISING_RATE_ROUNDS_FACTOR * row_factor } else { row_factor }
+    if context.plan.has_free_rate(context.dataset.job.config) {
+        RISING_RATE_ROUNDS_FACTOR * row_factor
+    } else {
+        row_factor
+    }
 }
 
 /// Returns the factor on a candidate's rounds, which its learning rate is divided by.
@@ -86,7 +84,7 @@ fn total_divisor(context: &FitContext, search: &Search) -> f64 {
         total(&|candidate| candidate.mean_rounds()) <= plan.round_budget
             && total(&|candidate| candidate.mean_leaves()) <= plan.leaf_budget
     };
-    let largest = if has_free_rate(context) { plan.learning_rate_divisor } else { 1.0 };
+    let largest = if plan.has_free_rate(context.dataset.job.config) { plan.learning_rate_divisor } else { 1.0 };
     let divisors = std::iter::successors(Some(largest), |divisor| Some(0.95 * divisor));
     divisors.take_while(|&divisor| divisor > 1.0).find(is_within_budgets).unwrap_or(1.0)
 }
@@ -111,7 +109,7 @@ fn plan_refit(
 
     // A trial that was still improving at its limit on rounds needs more progress, and not only smaller steps.
     let hit_round_limit = candidate.trials.iter().any(|trial| matches!(trial.run.ending, Ending::RoundLimit { .. }));
-    let rate_divisor = if hit_round_limit && has_free_rate(context) {
+    let rate_divisor = if hit_round_limit && plan.has_free_rate(config) {
         libm::pow(divisor, 0.75) / UNFINISHED_RATE_FACTOR
     } else {
         divisor
@@ -122,7 +120,7 @@ fn plan_refit(
         params: BoostParams {
             rounds: rounds.min(config.n_trees.unwrap_or(usize::MAX)),
             learning_rate: candidate.params.learning_rate / rate_divisor,
-            has_rising_rate: has_free_rate(context),
+            has_rising_rate: plan.has_free_rate(config),
             prior_gains: prior_gains.into(),
             ..trial_params.clone()
         },

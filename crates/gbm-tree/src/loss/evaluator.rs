@@ -22,6 +22,7 @@ const MIN_MEAN_GRADIENT: f64 = 1024.0;
 #[derive(Clone, Copy)]
 pub enum HighPrecision {
     Always,
+    Never,
     /// Once the gradients' mean square is more than this many times their squared mean absolute value.
     BeyondUnevenness(f64),
 }
@@ -56,6 +57,7 @@ impl LossEvaluator {
     pub fn new(rows: usize, totals: FixedTotals, outputs: usize, high_precision: HighPrecision) -> Self {
         let (high_precision, max_unevenness) = match high_precision {
             HighPrecision::Always => (true, 0.0),
+            HighPrecision::Never => (false, f64::INFINITY),
             HighPrecision::BeyondUnevenness(limit) => (false, limit),
         };
         let FixedTotals { constant_loss, total_weight } = totals;

@@ -95,6 +95,26 @@ impl GradientSum<i64> {
     }
 }
 
+/// Halves a range of `gradients` until the sums of each piece are sure to fit in a packed gradient. Calls `visit` on
+/// the pieces in order, each with the bound on its sums.
+pub(crate) fn halve_until_fits(
+    gradients: &[PackedGradient],
+    range: Range<usize>,
+    visit: &mut impl FnMut(Range<usize>, GradientSum<i64>),
+) {
+    let piece = &gradients[range.clone()];
+    let bound = dispatch(
+        #[inline(always)]
+        |_| GradientSum::bound(piece),
+    );
+    if bound.fits_packed() {
+        return visit(range, bound);
+    }
+    let middle = range.start.midpoint(range.end);
+    halve_until_fits(gradients, range.start..middle, visit);
+    halve_until_fits(gradients, middle..range.end, visit);
+}
+
 /// Returns the packed gradient and hessian as floats. Each field is placed in the mantissa of a large power of two,
 /// which is then subtracted. That needs no conversion instruction, so it vectorises on every processor.
 #[inline(always)]

@@ -18,6 +18,8 @@ const UPPER: usize = 1;
 /// The rule in [`error_factor`] was fitted to trials that held out this fraction, and is not extrapolated.
 const MAX_HELD_OUT_FRACTION: f64 = 0.2;
 const ROUNDS_OF_A_LONG_TRIAL: f64 = 100.0;
+/// A trial counts as at most this many times that long.
+const MAX_LENGTH_OF_TRIAL: f64 = 1.25;
 
 /// Takes the sample of validation rows out of `fit`, and calibrates on it. Returns `None` if there is no sample.
 pub(crate) fn calibrate_intervals(fit: &mut Fit, fit_rows: FitRows) -> Result<Option<Calibration>> {
@@ -118,6 +120,6 @@ fn error_factor(fit: &Fit, objective: &ObjectiveKind) -> f64 {
     }
     let gap =
         fit.ensemble.train_loss.map_or(0.0, |train_loss| 1.0 - (train_loss / measured_loss).clamp(0.0, 1.0).sqrt());
-    let length = (report.history.len() as f64 / ROUNDS_OF_A_LONG_TRIAL).min(1.25);
+    let length = (report.history.len() as f64 / ROUNDS_OF_A_LONG_TRIAL).min(MAX_LENGTH_OF_TRIAL);
     flattery.sqrt() * (1.0 - report.held_out_fraction.min(MAX_HELD_OUT_FRACTION) * gap * gap.max(length))
 }

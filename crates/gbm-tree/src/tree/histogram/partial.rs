@@ -6,12 +6,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use gbm_base::numeric::simd::{dispatch, prefetch_far};
+use gbm_base::numeric::simd::prefetch_far;
 
 use super::by_row::{BUNDLE_SLOTS, ChunkRows, FAR_AHEAD, MAX_TILE_BUNDLES, RowMajorChunk};
 use super::sums::add_packed;
 use crate::binning::{BinnedColumn, RowMajorBins};
-use crate::loss::gradients::{GradientSum, PackedGradient};
+use crate::loss::gradients::{GradientSum, PackedGradient, halve_until_fits};
 use crate::tree::partition::Partition;
 
 pub(super) const CHUNK_ROWS: usize = 2048;
@@ -226,26 +226,6 @@ impl PartialHistogram {
         let slots = index * self.bundle_slots..(index + 1) * self.bundle_slots;
         (&self.packed[slots.clone()], self.spilled.get(3 * slots.start..3 * slots.end).unwrap_or_default())
     }
-}
-
-/// Halves a range of `gradients` until the sums of each piece are sure to fit in a packed gradient. Calls `visit` on
-/// the pieces in order, each with the bound on its sums.
-pub(super) fn halve_until_fits(
-    gradients: &[PackedGradient],
-    range: Range<usize>,
-    visit: &mut impl FnMut(Range<usize>, GradientSum<i64>),
-) {
-    let piece = &gradients[range.clone()];
-    let bound = dispatch(
-        #[inline(always)]
-        |_| GradientSum::bound(piece),
-    );
-    if bound.fits_packed() {
-        return visit(range, bound);
-    }
-    let middle = range.start.midpoint(range.end);
-    halve_until_fits(gradients, range.start..middle, visit);
-    halve_until_fits(gradients, middle..range.end, visit);
 }
 
 /// Copies the gradient of each of `rows` to `out`. It is kept out of `dispatch`, because gather instructions are slower

@@ -12,9 +12,9 @@ use gbm_base::numeric::tasks;
 
 use super::by_column::{self, Prefetcher};
 use super::by_row::{ChunkRows, FAR_AHEAD};
-use super::partial::{CHUNK_ROWS, LeafRows, PartialHistogram, gather, halve_until_fits};
+use super::partial::{CHUNK_ROWS, LeafRows, PartialHistogram, gather};
 use crate::binning::{BinnedColumn, RowMajorBins};
-use crate::loss::gradients::{GradientSum, PackedGradient};
+use crate::loss::gradients::{GradientSum, PackedGradient, halve_until_fits};
 
 /// One sweep covers at most this many leaves and bundles, since each thread holds a histogram for every pair of them.
 /// No matrix has more bundles than this.

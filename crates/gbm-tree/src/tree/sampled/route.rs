@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::kernels::ByteTest;
 use crate::binning::add_byte_values;
-use crate::loss::gradients::{GradientSum, PackedGradient};
+use crate::loss::gradients::{GradientSum, PackedGradient, halve_until_fits};
 
 /// Threads share a pass over the rows only if it has this many, since it takes about a nanosecond for each.
 const MIN_ROWS_FOR_THREADS: usize = 2 * TASK_ROWS;
@@ -86,7 +86,7 @@ impl Router<'_> {
 
 /// Returns the sums of the rows in each of `count` leaves. `leaves` may have more rows than `gradients`.
 pub fn sum_by_leaf(leaves: &[u8], count: usize, gradients: &[PackedGradient]) -> Vec<GradientSum<i64>> {
-    sum_blocks(gradients.len(), count, |rows, packed_sums, sums| {
+    sum_blocks(gradients, count, |rows, packed_sums, sums| {
         add_block(&leaves[rows.clone()], &gradients[rows], packed_sums, sums);
     })
 }
@@ -100,26 +100,29 @@ pub fn sum_by_bin_and_side<B: Copy + Into<u16> + Sync>(
     gradients: &[PackedGradient],
 ) -> Vec<GradientSum<i64>> {
     assert!(2 * count <= 1 << u16::BITS);
-    sum_blocks(gradients.len(), 2 * count, |rows, packed_sums, sums| {
+    sum_blocks(gradients, 2 * count, |rows, packed_sums, sums| {
         let cell = |(&bin, &side): (&B, &u8)| 2 * bin.into() + u16::from(side);
         let cells: Vec<u16> = bins[rows.clone()].iter().zip(&sides[rows.clone()]).map(cell).collect();
         add_block(&cells, &gradients[rows], packed_sums, sums);
     })
 }
 
-/// Calls `add` with each block of the rows, its working memory, and the `count` sums that it is to add to.
+/// Calls `add` with each block of the rows, its working memory, and the `count` sums that it is to add to. The sums of
+/// a block fit in a packed gradient.
 fn sum_blocks(
-    rows: usize,
+    gradients: &[PackedGradient],
     count: usize,
     add: impl Fn(Range<usize>, &mut [[PackedGradient; COPIES]], &mut [GradientSum<i64>]) + Sync,
 ) -> Vec<GradientSum<i64>> {
     let sum_task = |rows: Range<usize>| {
         let (mut packed_sums, mut sums) = (vec![[0; COPIES]; count], vec![GradientSum::default(); count]);
         for first in rows.clone().step_by(BLOCK_ROWS) {
-            add(first..rows.end.min(first + BLOCK_ROWS), &mut packed_sums, &mut sums);
+            let block = first..rows.end.min(first + BLOCK_ROWS);
+            halve_until_fits(gradients, block, &mut |block, _| add(block, &mut packed_sums, &mut sums));
         }
         sums
     };
+    let rows = gradients.len();
     if operations(rows) == 0 { sum_task(0..rows) } else { tasks::map_merge(rows, sum_task) }
 }
 
@@ -130,15 +133,6 @@ fn add_block<B: Copy + Into<usize>>(
     packed_sums: &mut [[PackedGradient; COPIES]],
     sums: &mut [GradientSum<i64>],
 ) {
-    let bound = dispatch(
-        #[inline(always)]
-        |_| GradientSum::bound(gradients),
-    );
-    if !bound.fits_packed() {
-        let half = gradients.len() / 2;
-        add_block(&bins[..half], &gradients[..half], packed_sums, sums);
-        return add_block(&bins[half..], &gradients[half..], packed_sums, sums);
-    }
     let mut add = |bins: &[B], gradients: &[PackedGradient]| {
         for (copy, (&bin, &packed)) in bins.iter().zip(gradients).enumerate() {
             let sum = &mut packed_sums[bin.into()][copy % COPIES];

@@ -6,6 +6,9 @@ use super::kernels::{ByteTest, ByteTests, LANES};
 use super::search::{Candidates, NodeSearch, SearchedNode, best_lane};
 use crate::tree::split::{SplitCondition, SplitInfo};
 
+/// The search cut a column's range into parts, and tried a threshold in each. Refining covers the width of this many.
+const REFINED_PARTS: usize = 3;
+
 pub(super) struct ChosenSplit<'a> {
     pub search: &'a NodeSearch,
     pub node: SearchedNode<'a>,
@@ -46,7 +49,7 @@ impl ChosenSplit<'_> {
             .node
             .extremes(&[self.split.column as u32], [self.missing_byte; LANES])
             .map(|lanes| usize::from(lanes[0]));
-        let mut radius = (3 * (high - low)).div_ceil(2 * thresholds);
+        let mut radius = (REFINED_PARTS * (high - low)).div_ceil(2 * thresholds);
         while radius > 0 && usize::from(self.last_left_byte()) < high {
             let (byte, missing_left) = (usize::from(self.last_left_byte()), self.split.missing_left);
             let first = byte.saturating_sub(radius).max(low);

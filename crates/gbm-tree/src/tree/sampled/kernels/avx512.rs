@@ -10,6 +10,17 @@ use super::types::{ByteTest, ByteTests, LANES, Lanes, Planes, with_lane_count};
 use crate::loss::gradients::GradientSum;
 use crate::tree::sampled::sample::{CHUNK_ROWS, Chunk};
 
+/// Turns each pair of vectors into one, by combining their `low` interleaving with their `high` one.
+macro_rules! halve {
+    ($vectors:expr, $count:literal, $combine:expr, $low:expr, $high:expr) => {{
+        let mut halved = [_mm512_setzero_si512(); $count];
+        for (halved, &[a, b]) in halved.iter_mut().zip($vectors.as_chunks().0) {
+            *halved = $combine($low(a, b), $high(a, b));
+        }
+        halved
+    }};
+}
+
 #[target_feature(enable = "avx512f,avx512bw,avx512vl")]
 pub(super) fn distances(planes: Planes, columns: &[u32], up_from: &Lanes<u8>, down_from: &Lanes<u8>) -> [Lanes<u8>; 2] {
     with_lane_count!(columns, distances_in(planes, columns, up_from, down_from))
@@ -35,19 +46,10 @@ fn distances_in<const N: usize>(
         }
     }
     // Each step interleaves pairs of vectors, so the last one has the 16 minima in each of its quarters.
-    macro_rules! halve {
-        ($vectors:expr, $count:literal, $low:ident, $high:ident) => {{
-            let mut halved = [_mm512_setzero_si512(); $count];
-            for (halved, &[a, b]) in halved.iter_mut().zip($vectors.as_chunks().0) {
-                *halved = _mm512_min_epu8($low(a, b), $high(a, b));
-            }
-            halved
-        }};
-    }
-    let eight = halve!(nearest, 8, _mm512_unpacklo_epi8, _mm512_unpackhi_epi8);
-    let four = halve!(eight, 4, _mm512_unpacklo_epi16, _mm512_unpackhi_epi16);
-    let two = halve!(four, 2, _mm512_unpacklo_epi32, _mm512_unpackhi_epi32);
-    let [one] = halve!(two, 1, _mm512_unpacklo_epi64, _mm512_unpackhi_epi64);
+    let eight = halve!(nearest, 8, _mm512_min_epu8, _mm512_unpacklo_epi8, _mm512_unpackhi_epi8);
+    let four = halve!(eight, 4, _mm512_min_epu8, _mm512_unpacklo_epi16, _mm512_unpackhi_epi16);
+    let two = halve!(four, 2, _mm512_min_epu8, _mm512_unpacklo_epi32, _mm512_unpackhi_epi32);
+    let [one] = halve!(two, 1, _mm512_min_epu8, _mm512_unpacklo_epi64, _mm512_unpackhi_epi64);
     let half = _mm256_min_epu8(_mm512_castsi512_si256(one), _mm512_extracti64x4_epi64::<1>(one));
     cast(_mm_min_epu8(_mm256_castsi256_si128(half), _mm256_extracti128_si256::<1>(half)))
 }
@@ -73,19 +75,10 @@ fn sum_right_in<const N: usize>(planes: Planes, columns: &[u32], tests: &ByteTes
         }
     }
     // Each step adds up pairs of vectors, so the last one has the 16 totals.
-    macro_rules! halve {
-        ($vectors:expr, $count:literal, $low:expr, $high:expr) => {{
-            let mut halved = [_mm512_setzero_si512(); $count];
-            for (halved, &[a, b]) in halved.iter_mut().zip($vectors.as_chunks().0) {
-                *halved = _mm512_add_epi32($low(a, b), $high(a, b));
-            }
-            halved
-        }};
-    }
-    let eight = halve!(sums, 8, _mm512_unpacklo_epi32, _mm512_unpackhi_epi32);
-    let four = halve!(eight, 4, _mm512_unpacklo_epi64, _mm512_unpackhi_epi64);
-    let two = halve!(four, 2, _mm512_shuffle_i32x4::<0x88>, _mm512_shuffle_i32x4::<0xdd>);
-    let [one] = halve!(two, 1, _mm512_shuffle_i32x4::<0x88>, _mm512_shuffle_i32x4::<0xdd>);
+    let eight = halve!(sums, 8, _mm512_add_epi32, _mm512_unpacklo_epi32, _mm512_unpackhi_epi32);
+    let four = halve!(eight, 4, _mm512_add_epi32, _mm512_unpacklo_epi64, _mm512_unpackhi_epi64);
+    let two = halve!(four, 2, _mm512_add_epi32, _mm512_shuffle_i32x4::<0x88>, _mm512_shuffle_i32x4::<0xdd>);
+    let [one] = halve!(two, 1, _mm512_add_epi32, _mm512_shuffle_i32x4::<0x88>, _mm512_shuffle_i32x4::<0xdd>);
     let [gradient, hessian] = store(one);
     GradientSum { gradient, hessian, rows }
 }
