@@ -50,7 +50,7 @@ test-rust: build $(DATA)
 	cargo test --locked --workspace --no-fail-fast
 
 test-python: build $(DATA) .venv/tests/ready .venv/xgboost-3.0/ready .venv/xgboost-3.2/ready .venv/postgres/ready \
-		.venv/minio/ready .venv/jdbc/ready .venv/sksurv/ready
+		.venv/minio/ready .venv/jdbc/ready .venv/sksurv/ready .venv/dbt/ready
 	$(TOOLS)/pytest $(ARGS)
 
 # Clippy runs inside a build, which reuses the compiled engines. `cargo clippy` would go through all of them again.
@@ -112,6 +112,12 @@ $(DATA): examples/fetch_data.py .venv/examples/ready
 # The tests need only its metrics and estimators of survival, which work with their scikit-learn.
 .venv/sksurv/ready: .venv/tests/ready
 	$(TOOLS)/pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(@D) 'scikit-survival==0.28.*'
+	touch $@
+
+# dbt pins many packages, so it has an environment to itself. Later versions fetch a part from GitHub as they install.
+.venv/dbt/ready:
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check 'dbt-core==1.10.*' 'dbt-postgres==1.9.*'
 	touch $@
 
 # Earlier XGBoosts, whose files the tests import.

@@ -59,7 +59,7 @@ def read_model(path: FilePath) -> bytes:
             return _native.read_model(copy, str(path))
     file = Path(path).expanduser()
     if file.is_dir():
-        raise IsADirectoryError(f"'{path}' is a folder, not a model file")
+        raise IsADirectoryError(f"'{path}' is a folder, not a model file. If it is a database, give the model's name")
     return _native.read_model(file, str(file))
 
 

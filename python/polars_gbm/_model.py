@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 import polars as pl
 
-from polars_gbm import _descriptions, _files, _fork, _functions, _importers, _model_html, _native
+from polars_gbm import _database, _descriptions, _files, _fork, _functions, _importers, _model_html, _native
 from polars_gbm._frames import Frame, to_lazy
 from polars_gbm._row_values import simplify_value
 from polars_gbm._scoring import Columns, Matrix, Row, Rows, array_columns, is_array, score
@@ -79,12 +79,15 @@ class Model:
         _files.write_model(self._data, path)
 
     @classmethod
-    def load(cls, path: _files.FilePath) -> Model:
+    def load(cls, path: _files.FilePath, *, name: str | None = None) -> Model:
         """Load a model from a local path or from `s3://bucket/key`.
 
         The file may come from `save`, from Polars' `write_parquet` or from SQL's `COPY`. It must hold one model.
+
+        With `name`, the path is a database folder, and the model is one that `CREATE MODEL` made there. `"churn"` is
+        its current version, and `"churn@2"` its second.
         """
-        return cls(_files.read_model(path))
+        return cls(_files.read_model(path) if name is None else _database.read_named_model(path, name))
 
     @classmethod
     def from_lightgbm(

@@ -226,3 +226,12 @@ def test_the_dataframe_api_also_refuses_a_computed_feature_named_as_its_input(ct
 def test_exported_sql_runs_in_datafusion(ctx, model):
     difference = f"{model.export('sql')} - gbm_predict(X'{bytes(model).hex()}', {FEATURES})"
     assert value(ctx, f"SELECT max(abs({difference})) FROM d") < 1e-9
+
+
+@pytest.mark.parametrize("function", ["summary", "history", "importance", "trees"])
+def test_a_description_is_a_table_with_the_names_of_its_fields(ctx, model, function):
+    ctx.sql(f"CREATE TABLE m AS SELECT X'{bytes(model).hex()}' AS model").collect()
+    (expected,) = ctx.sql(f"SELECT gbm_{function}(model) AS result FROM m").to_pydict()["result"]
+    rows = ctx.sql(f"SELECT * FROM gbm_{function}((SELECT model FROM m))").to_pylist()
+    assert rows
+    assert rows == ([expected] if function == "summary" else expected)

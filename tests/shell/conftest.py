@@ -7,6 +7,7 @@ import subprocess
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 import psutil
 import psycopg
@@ -160,15 +161,23 @@ class Server:
         shutil.copytree(shell.folder / "data", self.root / "data")
         shell.variables["GBM_PASSWORD"] = self.password = "open sesame"
 
-    def start(self, *arguments, setup=""):
+    def start(self, *arguments, setup="", **options):
         (self.shell.folder / "setup.sql").write_text(setup)
         command = ["serve", "--bind", "127.0.0.1:0", "--root", "root", "-f", "setup.sql", *arguments]
-        self.process, self.printed = self.shell.start(*command, stderr=None), ""
+        self.process, self.printed = self.shell.start(*command, stderr=None, **options), ""
         while not (line := self.process.stdout.readline()).startswith("Listening on"):
             assert line
             self.printed += line
         self.port = int(line.split(":")[1])
         return self
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+        return self
+
+    def url(self, scheme="postgresql"):
+        return f"{scheme}://ann:{quote(self.password)}@127.0.0.1:{self.port}/any"
 
     def connect(self, **options):
         login = {"host": "127.0.0.1", "port": self.port, "user": "ann", "dbname": "any", "password": self.password}

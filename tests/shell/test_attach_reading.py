@@ -148,5 +148,5 @@ def test_a_number_among_sqlite_times_is_refused(shell, sqlite, sql_type, first):
 
 def test_reading_a_dropped_column_is_an_error(shell, db):
     db.script("CREATE TABLE t (gone TEXT); INSERT INTO t VALUES ('a')")
-    sql = "CREATE VIEW v AS SELECT * FROM db.t; CREATE OR REPLACE TABLE db.t AS SELECT 1 AS a; SELECT * FROM v"
+    sql = "CREATE VIEW v AS SELECT gone FROM db.t; CREATE OR REPLACE TABLE db.t AS SELECT 1 AS a; SELECT * FROM v"
     assert "gone" in shell.error("-c", db.attach + sql)

@@ -6,6 +6,7 @@ import socket
 
 import polars as pl
 import pytest
+from pyarrow import flight
 
 from tests.shell.synchronisation import TIMEOUT, wait_until
 
@@ -227,3 +228,31 @@ def test_a_scheduler_that_pushes_tasks_gives_the_same_models_as_locally(shell, p
     assert executor.stdout.readline().startswith("Executor listening on 127.0.0.1:")
     sql = VIEW + "SELECT cut, md5(gbm_train(price, x, {n_trees: 3})) AS model FROM d GROUP BY cut ORDER BY cut"
     assert shell.rows(sql, "--cluster", address) == shell.rows(sql)
+
+
+def test_a_cluster_with_a_secret_serves_only_those_who_know_it(shell, parts):
+    shell.variables["GBM_CLUSTER_SECRET"] = "correct horse battery é"
+    cluster = shell.start_cluster(2)
+    model = "CREATE MODEL m AS SELECT gbm_train(price, carat, {volume: x * y * z}, {n_trees: 3}) FROM d"
+    sql = f"{VIEW} {model}; SELECT cut, max(gbm_predict('m', d.*)) AS most FROM d GROUP BY cut ORDER BY cut"
+    sharded = f"SET gbm.min_rows_to_distribute = 0; {sql}"
+    assert shell.rows(sharded, "--cluster", cluster.address) == shell.rows(sql)
+    for executor in cluster.executors:
+        assert {path.stat().st_mode & 0o777 for path in executor.work_folder.iterdir()} == {0o700}
+
+    for variables in [{"GBM_CLUSTER_SECRET": "wrong horse battery é"}, {}]:
+        shell.variables = variables
+        assert "GBM_CLUSTER_SECRET" in shell.error("--cluster", cluster.address, "-c", sql)
+    for executor in cluster.executors:
+        for listener in (socket for socket in executor.net_connections() if socket.status == "LISTEN"):
+            with flight.connect(f"grpc://127.0.0.1:{listener.laddr.port}") as client:
+                with pytest.raises(flight.FlightUnauthenticatedError):
+                    client.do_get(flight.Ticket(b""))
+
+
+@pytest.mark.parametrize("role", [["scheduler"], ["executor", "--scheduler", "127.0.0.1:1"]])
+def test_a_role_beyond_loopback_needs_a_long_secret(shell, role):
+    arguments = [*role, "--bind", "0.0.0.0:0", "--advertise", "127.0.0.1"]
+    assert "needs a shared secret" in shell.error(*arguments)
+    shell.variables["GBM_CLUSTER_SECRET"] = "short"
+    assert "at least 16" in shell.error(*arguments)

@@ -132,11 +132,13 @@ def test_a_view_rereads_its_file_after_a_change(shell):
     view, query = "CREATE VIEW v AS SELECT * FROM 't.csv'", "SELECT sum(n) AS n, max(text) AS text FROM v"
     first, _, second = shell.results("-c", f"{view}; {query}; {replace}; {query}")
     assert (first, second) == ([{"n": sum(range(20_000)), "text": "x"}], [{"n": 7, "text": "y"}])
+    assert shell.rows(f"{view}; COPY (SELECT '007' AS code) TO 't.csv'; FROM v") == [{"code": "007"}]
+    table = "CREATE EXTERNAL TABLE v STORED AS CSV LOCATION 't.csv'"
     for columns, message in [
         ("'007' AS n, 'y' AS text", "was Int64, and now holds Utf8"),
         ("7 AS n", "no longer have"),
     ]:
-        assert message in shell.error("-c", f"{replace}; {view}; COPY (SELECT {columns}) TO 't.csv'; {query}")
+        assert message in shell.error("-c", f"{replace}; {table}; COPY (SELECT {columns}) TO 't.csv'; {query}")
 
 
 @pytest.mark.parametrize(

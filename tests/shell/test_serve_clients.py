@@ -103,8 +103,9 @@ def test_a_model_is_a_parameter_and_structs_are_json(server, diamonds):
         connection.execute("CREATE TABLE t (a INT, b TEXT)")
         connection.cursor().executemany("INSERT INTO t VALUES (%s, %s)", [(1, "x"), (None, None)])
         assert connection.execute("UPDATE t SET b = 'y' WHERE a = %s", ["1"]).rowcount == 1
+        connection.commit()
+        connection.execute("DELETE FROM t")
         connection.rollback()
-        assert notices[-1] == ("WARNING", "nothing was rolled back: each statement takes effect as it ends")
         assert pl.read_database("SELECT * FROM t ORDER BY a", connection).rows() == [(1, "y"), (None, None)]
 
 

@@ -73,6 +73,85 @@ def test_training_stops_and_others_are_answered_meanwhile(server, how, sql):
             other.execute("SELECT * FROM m")
 
 
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT count(*) FROM range(9000000) a JOIN range(9000000) b ON a.value + b.value = -1",
+        "SELECT count(*) FROM range(9000000) a JOIN range(9000000) b ON a.value % 2 = b.value % 2 AND a.value + b.value < 0",
+        "SELECT max(a.value + b.value) FROM range(9000000) a, range(9000000) b",
+        "SELECT count(*) FROM range(1000000000000) WHERE value < 0",
+        "WITH RECURSIVE t (n) AS (SELECT 1 UNION ALL SELECT n FROM t) SELECT count(*) FROM t",
+        "CREATE TABLE t AS SELECT 1 FROM range(9000000) a JOIN range(9000000) b ON a.value + b.value = -1",
+    ],
+)
+def test_a_timeout_stops_the_work_of_any_query(server, sql):
+    with server.start().connect(options="-c statement_timeout=500") as connection:
+        with pytest.raises(errors.QueryCanceled):
+            connection.execute(sql)
+        wait_until_steadily(lambda: not is_working(server.process))
+
+
+def test_the_memory_limit_follows_a_tables_updates_and_deletions(server):
+    # Each million rows take 8 MB.
+    create = "CREATE TEMP TABLE {} AS SELECT value AS x, '' AS note FROM range({})"
+    with server.start("--memory-limit", "100M").connect() as connection:
+        connection.execute(create.format("t", 2_000_000))
+        for sql in [create.format("u", 9_000_000), "UPDATE t SET note = repeat('a', 99) || x"]:
+            with pytest.raises(errors.OutOfMemory):
+                connection.execute(sql)
+        connection.execute("DELETE FROM t WHERE x % 100 > 0")
+        connection.execute("CREATE TEMP TABLE u AS SELECT value FROM range(10000000)")
+        # A lasting table is on the disk.
+        connection.execute("CREATE TABLE v AS SELECT value FROM range(20000000)")
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT length(repeat('a', 2000000000))",
+        "SELECT sum(length(lpad(value::TEXT, 100000, 'a'))) FROM range(9999)",
+        "SELECT cardinality(range(1000000000))",
+        "SELECT cardinality(array_repeat(1, 1000000000))",
+        "SELECT cardinality(gbm_forecast(value % 7, value / 2000, {horizon: 1000, series: value % 2000})) FROM range(99999)",
+    ],
+)
+def test_the_memory_limit_counts_huge_values_and_forecasts(server, sql):
+    with server.start("--memory-limit", "100M").connect() as connection, pytest.raises(errors.OutOfMemory):
+        connection.execute(sql)
+
+
+def test_there_is_a_memory_limit_by_default(server):
+    with server.start().connect() as connection, pytest.raises(errors.OutOfMemory):
+        connection.execute("SELECT sum(length(repeat(value::TEXT, 100000000))) FROM range(8000)")
+
+
+def test_a_client_cannot_reach_the_servers_private_files(server, sqlite):
+    root = server.root
+    path, key = certificate(root)
+    sqlite.script("CREATE TABLE t (a)")
+    sqlite.path.rename(root / "crm.sqlite")
+    (root / "inner.sql").write_text("ATTACH 'crm.sqlite' AS crm; CREATE TABLE t AS SELECT 1")
+    (root / "outer.sql").write_text("\\i inner.sql")
+    (root / "link.csv").symlink_to("inner.sql")
+    server.start("-f", root / "outer.sql", "--tls-cert", path, "--tls-key", key)
+    before = {path: path.read_bytes() for path in root.rglob("*") if path.is_file()}
+    (data_file,) = (root / "gbm.db/data").iterdir()
+    names = ["outer.sql", "inner.sql", "link.csv", "crm.sqlite", "crm.sqlite-journal", key, "data/../inner.sql"]
+    names += ["gbm.db/catalog.sqlite", data_file, "gbm.db/data/", "gbm.db/new.csv"]
+    with server.connect() as connection:
+        for name in names:
+            for sql in [
+                f"CREATE OR REPLACE EXTERNAL TABLE f (x TEXT) STORED AS CSV LOCATION '{name}'; FROM f",
+                f"COPY t TO '{name}' STORED AS CSV",
+            ]:
+                with pytest.raises(errors.InsufficientPrivilege):
+                    connection.execute(sql)
+        for pattern in ["*.sql", "*/*.sqlite", "gbm.db/data/*"]:
+            with pytest.raises(psycopg.Error):
+                connection.execute(f"CREATE EXTERNAL TABLE f STORED AS CSV LOCATION '{pattern}'")
+    assert {path: path.read_bytes() for path in root.rglob("*") if path.is_file()} == before
+
+
 def test_fifty_clients_share_one_memory_limit(server):
     server.start("--memory-limit", "100M")
     barrier = threading.Barrier(50)

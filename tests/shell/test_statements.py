@@ -183,13 +183,10 @@ def test_delete_and_update_never_ignore_their_condition(shell):
     table = "CREATE TABLE t AS SELECT value AS a FROM range(10);"
     changes = "DELETE FROM t WHERE false; UPDATE t SET a = -a WHERE a > 7; DELETE FROM t WHERE a < 0; DELETE FROM t"
     assert shell.results("-c", table + changes) == [[{"count": count}] for count in [0, 2, 2, 8]]
-    for change in [
-        "DELETE FROM t WHERE a IN (SELECT 3)",
-        "UPDATE t SET a = 0 WHERE EXISTS (SELECT 1 FROM range(3) WHERE value = a)",
-        "DELETE FROM t WHERE a > 1 LIMIT 2",
-        "DELETE FROM t TABLESAMPLE BERNOULLI (10)",
-    ]:
-        assert "take a plain WHERE" in shell.error("-c", table + change)
+    changes = "DELETE FROM t WHERE a IN (SELECT 3); UPDATE t SET a = 0 WHERE EXISTS (FROM range(3) r JOIN t u ON false)"
+    assert shell.results("-c", table + changes) == [[{"count": 1}], [{"count": 0}]]
+    for change in ["DELETE FROM t WHERE a > 1 LIMIT 2", "DELETE FROM t TABLESAMPLE BERNOULLI (10)"]:
+        assert "Error" in shell.error("-c", table + change)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,8 @@
 //! To survive the loss of an executor, configure the scheduler and the executors with
 //! `TaskSchedulingPolicy::PullStaged`, and see [`should_rerun`].
 //!
+//! Every role reads a shared secret from the variable `GBM_CLUSTER_SECRET`. Without one, it listens only on loopback.
+//!
 //! ```no_run
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
 //! // In the scheduler's process:
@@ -32,21 +34,25 @@ mod limits;
 mod planner;
 mod scan_codec;
 mod scans;
+mod secret;
 mod sendable;
 mod shards;
 mod windows;
 
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use ballista::prelude::SessionContextExt;
+use ballista_core::config::TaskSchedulingPolicy;
 use ballista_core::error::BallistaError;
-use ballista_core::extension::SessionConfigExt;
+use ballista_core::extension::{EndpointOverrideFn, SessionConfigExt};
 use ballista_core::registry::BallistaFunctionRegistry;
+use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpcServer;
 use ballista_core::utils::default_session_builder;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
 use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::config::SchedulerConfig;
-use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
+use ballista_scheduler::scheduler_process::create_scheduler;
 use datafusion::error::Result;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
@@ -55,6 +61,9 @@ use datafusion_gbm::Monitor;
 use datafusion_gbm::large::Settings;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use tokio::net::TcpListener;
+use tonic::service::InterceptorLayer;
+use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
 
 use crate::audit::AuditedJobs;
 pub use crate::audit::should_rerun;
@@ -63,12 +72,14 @@ use crate::codec::TableCodec;
 use crate::limits::MAX_MESSAGE_BYTES;
 use crate::planner::ClientPlanner;
 use crate::scan_codec::ScanCodec;
+pub use crate::secret::check_address;
 
 /// Runs a scheduler that has the `gbm_` functions, until it fails. The scheduler cancels a job whose client has gone.
 ///
 /// The session builder and the physical codec in `config` are kept. The logical codec, the config producer and the
 /// message sizes are replaced.
 pub async fn run_scheduler(mut config: SchedulerConfig, listener: TcpListener) -> Result<(), BallistaError> {
+    check_address(listener.local_addr()?.ip())?;
     let build_session = config.override_session_builder.take().unwrap_or_else(|| Arc::new(default_session_builder));
     let config = SchedulerConfig {
         override_session_builder: Some(Arc::new(move |config| {
@@ -83,6 +94,9 @@ pub async fn run_scheduler(mut config: SchedulerConfig, listener: TcpListener) -
         grpc_server_max_decoding_message_size: MAX_MESSAGE_BYTES,
         grpc_server_max_encoding_message_size: MAX_MESSAGE_BYTES,
         grpc_client_max_message_size: MAX_MESSAGE_BYTES,
+        override_create_grpc_client_endpoint: Some(secret::endpoint_setup(
+            config.override_create_grpc_client_endpoint.clone(),
+        )),
         bind_port: listener.local_addr()?.port(),
         ..config
     };
@@ -100,8 +114,12 @@ pub async fn run_scheduler(mut config: SchedulerConfig, listener: TcpListener) -
         }
         Ok(())
     };
+    let service = SchedulerGrpcServer::new(scheduler)
+        .max_decoding_message_size(MAX_MESSAGE_BYTES as usize)
+        .max_encoding_message_size(MAX_MESSAGE_BYTES as usize);
+    let mut server = Server::builder().layer(InterceptorLayer::new(secret::admit));
     tokio::select! {
-        served = start_grpc_service_with_listener(listener, scheduler) => served,
+        served = server.add_service(service).serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))) => served.map_err(BallistaError::TonicError),
         Err(error) = cancelling => Err(error),
     }
 }
@@ -112,6 +130,16 @@ pub async fn run_scheduler(mut config: SchedulerConfig, listener: TcpListener) -
 /// has its own Flight service, the executor cannot hold shards, and takes no part in a model that trains on all the
 /// executors.
 pub async fn run_executor(config: ExecutorProcessConfig) -> Result<(), BallistaError> {
+    check_address(config.bind_host.trim_matches(['[', ']']).parse().unwrap_or(Ipv4Addr::UNSPECIFIED.into()))?;
+    let has_unguarded_port = matches!(config.task_scheduling_policy, TaskSchedulingPolicy::PushStaged)
+        || config.override_arrow_flight_service.is_some();
+    if secret::is_set() && has_unguarded_port {
+        let message = format!(
+            "pushed tasks, or another Flight service, would not check {}. Let the executor pull its tasks",
+            secret::VARIABLE
+        );
+        return Err(BallistaError::Configuration(message));
+    }
     // A function cannot reach its task's memory pool, so all training shares a separate pool of the executor's full
     // size.
     let mut runtime = RuntimeEnvBuilder::new();
@@ -135,6 +163,9 @@ pub async fn run_executor(config: ExecutorProcessConfig) -> Result<(), BallistaE
         override_function_registry: Some(Arc::new(registry)),
         override_config_producer: Some(Arc::new(|| session_config(SessionConfig::new()))),
         override_physical_codec: Some(Arc::new(ScanCodec::wrapping(config.override_physical_codec.clone()))),
+        override_create_grpc_client_endpoint: Some(secret::endpoint_setup(
+            config.override_create_grpc_client_endpoint.clone(),
+        )),
         grpc_max_decoding_message_size: MAX_MESSAGE_BYTES,
         grpc_max_encoding_message_size: MAX_MESSAGE_BYTES,
         ..config
@@ -172,8 +203,12 @@ pub async fn connect_with_monitor(
 }
 
 fn session_config(config: SessionConfig) -> SessionConfig {
+    let earlier = config.ballista_override_create_grpc_client_endpoint();
+    let earlier =
+        earlier.map(|earlier| Arc::new(move |endpoint| earlier.configure_endpoint(endpoint)) as EndpointOverrideFn);
     config
         .upgrade_for_ballista()
+        .with_ballista_override_create_grpc_client_endpoint(secret::endpoint_setup(earlier))
         .with_ballista_grpc_client_max_message_size(MAX_MESSAGE_BYTES as usize)
         // The adaptive planner leaves a job hanging when an executor is lost.
         .with_ballista_adaptive_query_planner(false)

@@ -33,8 +33,10 @@ pub struct SqlFunction {
     pub signature: Signature,
     pub documentation: Arc<Documentation>,
     pub pool: SessionPool,
-    feature_syntax: FeatureSyntax,
+    pub feature_syntax: FeatureSyntax,
     pub monitor: Arc<dyn Monitor + Send>,
+    /// If the call's first argument is the name of a model, this is an array of that one model.
+    pub named_model: Option<ArrayRef>,
 }
 
 impl SqlFunction {
@@ -52,6 +54,7 @@ impl SqlFunction {
             pool: pool.clone(),
             feature_syntax,
             monitor: monitor.clone(),
+            named_model: None,
         })
     }
 

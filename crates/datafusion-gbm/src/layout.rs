@@ -49,6 +49,8 @@ pub struct Layout {
     pub result_type: DataType,
     /// For each SQL argument, whether it is a struct whose fields are the slots.
     is_struct: Vec<bool>,
+    /// The model that takes the place of the first argument, which is its name.
+    named_model: Option<ArrayRef>,
 }
 
 impl Layout {
@@ -68,6 +70,9 @@ impl Layout {
                 slots.push(Slot { name: name.into(), role, data_type: data_type.clone() });
             };
             match (role, argument.data_type()) {
+                (Role::Value(Parameter::Model), _) if function.named_model.is_some() => {
+                    add(Parameter::Model.name(), &DataType::BinaryView)
+                }
                 (Role::Value(_), data_type) if is_column(argument.name()) => add(argument.name(), data_type),
                 (_, data_type) if function.training_target() == Some(index) && function.returns_model() => {
                     add(COMPUTED_TARGET, data_type)
@@ -78,14 +83,21 @@ impl Layout {
             }
             is_struct.push(!matches!(role, Role::Value(_)));
         }
-        Ok(Self { slots, result_type: function.result_type(arguments), is_struct })
+        Ok(Self {
+            slots,
+            result_type: function.result_type(arguments),
+            is_struct,
+            named_model: function.named_model.clone(),
+        })
     }
 
     /// Returns one array for each slot.
     pub fn flatten(&self, arguments: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
         let mut columns = Vec::with_capacity(self.slots.len());
         for (argument, &is_struct) in arguments.iter().zip(&self.is_struct) {
-            if !is_struct {
+            if let Some(model) = self.named_model.as_ref().filter(|_| columns.is_empty()) {
+                columns.push(take(model, &UInt32Array::from(vec![0; argument.len()]), None)?);
+            } else if !is_struct {
                 columns.push(argument.clone());
             } else if argument.null_count() == 0 {
                 columns.extend_from_slice(argument.as_struct().columns());

@@ -25,6 +25,7 @@ mod plan;
 mod scalar;
 mod settings;
 mod struct_text;
+mod table;
 mod threads;
 
 use std::sync::Arc;
@@ -38,7 +39,10 @@ use datafusion::prelude::SessionContext;
 use crate::aggregate::Aggregate;
 use crate::function::{FeatureSyntax, SqlFunction};
 use crate::memory::SessionPool;
+#[doc(hidden)]
+pub use crate::plan::model_names;
 use crate::scalar::Scalar;
+use crate::table::Table;
 
 /// Adds every `gbm_` function to a session, with the planner rules that they need.
 ///
@@ -55,6 +59,9 @@ pub fn register_with_monitor(ctx: &SessionContext, monitor: Arc<dyn Monitor + Se
     let mut state = state.write();
     let pool = plan::session_pool(&state);
     for function in SqlFunction::all(FeatureSyntax::AnyForm, monitor, pool.clone()) {
+        if let Some(table) = Table::of(&function) {
+            state.register_udtf(&function.name, Arc::new(table));
+        }
         if function.core.is_aggregate() {
             state.register_udaf(Arc::new(Aggregate(function).into()))?;
         } else {

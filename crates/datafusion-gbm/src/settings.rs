@@ -53,3 +53,8 @@ impl ExtensionOptions for Settings {
         vec![ConfigEntry { key: format!("gbm.{MIN_ROWS}"), value: Some(self.min_rows.to_string()), description }]
     }
 }
+
+/// Returns whether a session belongs to a Ballista cluster, whose plans are sent from one process to another.
+pub fn is_on_cluster(config: &datafusion::config::ConfigOptions) -> bool {
+    config.extensions.iter().any(|(prefix, _)| prefix == "ballista")
+}

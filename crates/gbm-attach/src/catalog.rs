@@ -2,6 +2,7 @@
 //!
 //! A query also finds a table whose name differs in case. A write finds only the table that the database itself would.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -27,7 +28,9 @@ pub trait SchemaResolver: Sync {
 /// A SQLite or Postgres database that a session has attached.
 #[derive(Debug)]
 pub struct AttachedDatabase {
-    database: Arc<dyn Database>,
+    pub(crate) database: Arc<dyn Database>,
+    /// The canonical path of a SQLite file.
+    pub file: Option<PathBuf>,
     /// The tables at the last [`Self::refresh`]. They are cached because DataFusion asks for them synchronously.
     listing: Mutex<Listing>,
 }
@@ -35,16 +38,22 @@ pub struct AttachedDatabase {
 impl AttachedDatabase {
     /// Connects to a database and lists its tables. `location` is the path of a SQLite file or a Postgres URL.
     pub async fn open(location: &str) -> Result<Arc<Self>> {
-        let database: Arc<dyn Database> = match location.split_once("://") {
-            Some(("postgres" | "postgresql", address)) => Arc::new(Postgres::from_address(address)?),
+        let (file, database): (_, Arc<dyn Database>) = match location.split_once("://") {
+            Some(("postgres" | "postgresql", address)) => (None, Arc::new(Postgres::from_address(address)?)),
             Some(_) => {
                 return plan_err!("ATTACH takes the path of a SQLite file, or a URL that begins with postgres://");
             }
-            None => Arc::new(Sqlite::from_path(location.as_ref())?),
+            None => Sqlite::from_path(location.as_ref()).map(|file| (Some(file.path.clone()), Arc::new(file) as _))?,
         };
-        let attached = Self { database, listing: Mutex::default() };
+        let attached = Self { database, file, listing: Mutex::default() };
         attached.refresh().await?;
         Ok(Arc::new(attached))
+    }
+
+    /// Begins a transaction, and returns the database as that transaction sees it.
+    pub(crate) async fn begin(&self) -> Result<Self> {
+        let listing = Mutex::new(self.listing.lock().clone());
+        Ok(Self { database: self.database.begin().await?, file: self.file.clone(), listing })
     }
 
     /// Reloads the list of tables.

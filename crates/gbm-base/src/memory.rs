@@ -13,6 +13,8 @@ pub enum Purpose {
     Bins,
     /// The trees grown so far.
     Trees,
+    /// The steps that a forecast looks ahead, for all its series.
+    Forecasts,
 }
 
 /// Memory that the monitor has granted. Dropping the reservation releases it.
@@ -48,6 +50,9 @@ impl<'a> Reservation<'a> {
                     )
                 }
                 Purpose::Bins => format!("{mebibytes} MiB for its bins. Lower 'max_bins', or use fewer features"),
+                Purpose::Forecasts => {
+                    format!("{mebibytes} MiB for its forecasts. Lower 'horizon', or use fewer series")
+                }
                 Purpose::Trees => format!("over {mebibytes} MiB for its trees. Lower 'n_trees' or 'max_leaves'"),
             }
         };

@@ -1,7 +1,9 @@
 //! The three roles of a Ballista cluster: scheduler, executor, and the shell as a client.
 
 use std::fmt;
+use std::fs::Permissions;
 use std::net::{IpAddr, SocketAddr};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -145,7 +147,10 @@ impl Executor {
         let result_listener = listen(&self.bind.to_string()).await?;
         let address = result_listener.local_addr()?;
         let task_listener = listen(&SocketAddr::new(address.ip(), self.task_port.unwrap_or(0)).to_string()).await?;
-        let work_dir = tempfile::TempDir::with_prefix_in("gbm-", self.work_dir.unwrap_or_else(std::env::temp_dir))?;
+        let work_dir = tempfile::Builder::new()
+            .prefix("gbm-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(self.work_dir.unwrap_or_else(std::env::temp_dir))?;
         let spill_dir = work_dir.path().to_owned();
         let mut functions = BallistaFunctionRegistry::default();
         functions.scalar_functions =
@@ -200,11 +205,9 @@ async fn listen(address: &str) -> Result<TcpListener> {
     TcpListener::bind(address).await.map_err(|error| exec_datafusion_err!("cannot listen on {address}: {error}"))
 }
 
-/// Returns the host name by which other machines reach this one. Warns if the bound address is not loopback.
+/// Returns the host name by which other machines reach this one. Fails if the bound address needs a secret that is not set.
 fn advertised_host(name: Option<String>, bound: IpAddr) -> Result<String> {
-    if !bound.is_loopback() {
-        eprintln!("Warning: Ballista has no authentication. Whoever reaches this port can read and write your files.");
-    }
+    ballista_gbm::check_address(bound)?;
     name.or_else(|| (!bound.is_unspecified()).then(|| url_host(bound))).ok_or_else(|| {
         exec_datafusion_err!("other machines cannot connect to {bound}. Give this machine's name with --advertise")
     })

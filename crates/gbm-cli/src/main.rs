@@ -14,6 +14,7 @@ mod repl;
 mod serve;
 mod shell;
 mod size;
+mod tasks;
 mod terminal;
 
 use std::io::{self, IsTerminal};
@@ -26,7 +27,7 @@ use clap::{Args, Parser, Subcommand};
 use datafusion::error::Result;
 use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::MaxRows;
-use gbm_session::{QueryMonitor, Session};
+use gbm_session::{Database, QueryMonitor, Role, Session};
 
 use crate::failure::Failure;
 use crate::shell::{Shell, read_script};
@@ -53,6 +54,9 @@ struct ShellArgs {
     /// Run the statements in this file and exit. May be repeated
     #[arg(short, long)]
     file: Vec<PathBuf>,
+    /// Keep tables, views and models in this folder, which is made if need be. Without it, nothing is kept
+    #[arg(long, value_name = "FOLDER")]
+    database: Option<PathBuf>,
     /// How to print results
     #[arg(long, value_enum, default_value_t = PrintFormat::Table)]
     format: PrintFormat,
@@ -74,10 +78,10 @@ enum Tool {
     Import(import::Import),
     /// Serve psql, DBeaver and other Postgres clients. If GBM_PASSWORD is not set, a random password is printed
     Serve(serve::Serve),
-    /// Run the scheduler of a cluster. It has no authentication
+    /// Run the scheduler of a cluster. Beyond loopback, every role needs the same GBM_CLUSTER_SECRET
     #[cfg(feature = "cluster")]
     Scheduler(cluster::Scheduler),
-    /// Run an executor of a cluster. It has no authentication
+    /// Run an executor of a cluster. Beyond loopback, every role needs the same GBM_CLUSTER_SECRET
     #[cfg(feature = "cluster")]
     Executor(cluster::Executor),
 }
@@ -128,14 +132,16 @@ async fn run_shell(args: ShellArgs) -> Result<(), Failure> {
         Some(scheduler) => cluster::connect(&scheduler, state, monitor.clone()).await?,
         None => state,
     };
-    let mut shell = Shell::new(Session::start(state, monitor)?, args.format, args.maxrows);
+    let database = args.database.as_deref().map(Database::open).transpose()?.unwrap_or_default();
+    let mut shell =
+        Shell::new(Session::start(state, Arc::new(database), Role::Shell, monitor)?, args.format, args.maxrows);
     if scripts.is_empty() {
-        return repl::run(&mut shell).await;
+        repl::run(&mut shell).await?;
     }
     for script in scripts {
         if shell.run_script(&script).await?.is_break() {
             break;
         }
     }
-    Ok(())
+    Ok(shell.check_all_committed().await?)
 }

@@ -16,7 +16,6 @@ use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::MaxRows;
 use futures::TryStreamExt;
 use gbm_session::Note;
-use gbm_sql::headings;
 
 use crate::terminal::escape_controls;
 
@@ -94,7 +93,9 @@ impl Output {
         let needs_escaping = matches!(self.format, PrintFormat::Table | PrintFormat::Automatic)
             || (is_csv && io::stdout().is_terminal());
         let (mut fields, mut columns) = (Vec::new(), Vec::new());
-        for (heading, column) in headings(batch.schema_ref()).zip(batch.columns()) {
+        for (heading, column) in
+            batch.schema_ref().fields().iter().map(|field| field.name().as_str()).zip(batch.columns())
+        {
             let column = match column.data_type() {
                 DataType::Binary | DataType::LargeBinary | DataType::BinaryView => describe_models(column)?,
                 nested if nested.is_nested() && is_csv => self.as_text(column)?,

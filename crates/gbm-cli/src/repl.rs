@@ -3,10 +3,13 @@
 use std::time::Instant;
 
 use datafusion::error::DataFusionError;
-use datafusion_cli::helper::CliHelper;
 use gbm_session::may_hold_secret;
-use rustyline::Editor;
+use rustyline::completion::{Completer, FilenameCompleter, Pair};
 use rustyline::error::ReadlineError;
+use rustyline::highlight::Highlighter;
+use rustyline::hint::Hinter;
+use rustyline::validate::{ValidationContext, ValidationResult, Validator};
+use rustyline::{Context, Editor, Helper};
 
 use crate::failure::Failure;
 use crate::shell::Shell;
@@ -14,13 +17,12 @@ use crate::shell::Shell;
 pub async fn run(shell: &mut Shell) -> Result<(), Failure> {
     let external = |error: ReadlineError| DataFusionError::External(error.into());
     let mut editor = Editor::new().map_err(external)?;
+    editor.set_helper(Some(SqlHelper(FilenameCompleter::new())));
     // Errors of the history file are ignored, so that the shell also works with a read-only home folder.
     let history = std::env::home_dir().unwrap_or_default().join(".gbm_history");
     editor.load_history(&history).ok();
     println!("gbm {}. Type \\? for help.", env!("CARGO_PKG_VERSION"));
     loop {
-        // A `SET` statement may have changed the dialect.
-        editor.set_helper(Some(CliHelper::new(&shell.session.config().options().sql_parser.dialect, false)));
         let line = match editor.readline("> ") {
             Ok(line) => line,
             Err(ReadlineError::Interrupted) => continue,
@@ -42,3 +44,31 @@ pub async fn run(shell: &mut Shell) -> Result<(), Failure> {
         }
     }
 }
+
+/// Reads lines until they end with a semicolon, and completes the path of a file within quotes.
+struct SqlHelper(FilenameCompleter);
+
+impl Validator for SqlHelper {
+    fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
+        let input = context.input().trim();
+        let is_whole = input.starts_with('\\') || input.ends_with(';');
+        Ok(if is_whole { ValidationResult::Valid(None) } else { ValidationResult::Incomplete })
+    }
+}
+
+impl Completer for SqlHelper {
+    type Candidate = Pair;
+
+    fn complete(&self, line: &str, position: usize, context: &Context) -> rustyline::Result<(usize, Vec<Pair>)> {
+        let is_in_quotes = line[..position].matches('\'').count() % 2 == 1;
+        if is_in_quotes { self.0.complete(line, position, context) } else { Ok((0, Vec::new())) }
+    }
+}
+
+impl Hinter for SqlHelper {
+    type Hint = String;
+}
+
+impl Highlighter for SqlHelper {}
+
+impl Helper for SqlHelper {}

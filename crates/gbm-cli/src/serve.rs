@@ -24,6 +24,9 @@ pub struct Serve {
     /// The only folder whose files clients may read and write. Relative paths in SQL start there
     #[arg(long, value_name = "FOLDER", default_value = ".")]
     root: PathBuf,
+    /// The folder that keeps tables, views and models [default: gbm.db in the root]
+    #[arg(long, value_name = "FOLDER")]
+    database: Option<PathBuf>,
     /// The server's certificate and its chain, as PEM. Every client must then use TLS
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -33,7 +36,7 @@ pub struct Serve {
     /// Run this file first, to attach databases and make tables for every client. May be repeated
     #[arg(short, long, value_name = "SETUP.sql")]
     file: Vec<PathBuf>,
-    /// The memory limit for all clients' queries and tables together: 500M, 8G
+    /// The memory limit for all clients' queries and temporary tables together: 500M, 8G [default: 70% of the machine's]
     #[arg(short, long, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<usize>,
 }
@@ -42,17 +45,25 @@ impl Serve {
     pub async fn run(self) -> Result<(), Failure> {
         // The files are read first, because `Server::bind` changes the working directory.
         let scripts = self.file.iter().map(|path| read_script(path)).collect::<Result<Vec<_>>>()?;
+        let script_paths = Vec::from_iter(self.file.iter().flat_map(|path| path.canonicalize()));
         let tls = self.tls_cert.zip(self.tls_key).map(|(certificate, key)| TlsFiles { certificate, key });
-        let config = ServerConfig { address: self.bind, root: self.root, tls, memory_limit: self.memory_limit };
+        let config = ServerConfig {
+            address: self.bind,
+            root: self.root,
+            database: self.database,
+            tls,
+            memory_limit: self.memory_limit,
+        };
         let (server, setup) = Server::bind(&config)?;
 
         let mut shell = Shell::new(setup, PrintFormat::Table, SETUP_MAX_ROWS);
         for script in scripts {
             _ = shell.run_script(&script).await?;
         }
+        shell.check_all_committed().await?;
 
         let (address, password) = (server.address()?, server.generated_password().map(String::from));
-        server.start(shell.session)?;
+        server.start(shell.session, [script_paths, shell.included_files].concat())?;
         if let Some(password) = password {
             writeln!(io::stdout(), "Password: {password}")?;
         }

@@ -10,9 +10,13 @@ mod partitions;
 mod read;
 mod table_formats;
 mod tasks;
+mod versions;
 mod warnings;
 mod write;
 
 pub use crate::read::{FileTable, FormatSource, Snapshot, register_external_tables, with_paths_as_tables};
 pub use crate::warnings::Warnings;
-pub use crate::write::{Destination, copy_to_parquet_file, plan_copy, prepare_copy, wait_for_cleanup};
+pub use crate::write::{
+    Destination, PendingFiles, check_table_keeps_model, copy_to_parquet_file, has_binary_column, has_binary_value,
+    plan_copy, prepare_copy, wait_for_cleanup,
+};

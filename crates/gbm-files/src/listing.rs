@@ -1,5 +1,6 @@
 //! Lists the files at a path, which may name one file, a folder or a pattern.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use url::Url;
 
 use crate::format::{Format, extension_of};
 use crate::tasks::join_task;
+use crate::write::StatementFiles;
 
 pub(crate) const WILDCARDS: [char; 3] = ['*', '?', '['];
 /// As in a shell, a wildcard matches neither a slash nor the leading dot of a hidden file.
@@ -126,11 +128,28 @@ async fn matching_files(
     let is_file = |path: &glob::GlobResult| path.as_ref().map_or(true, |path| path.is_file());
     let paths = SpawnedTask::spawn_blocking(move || paths.filter(is_file).collect::<Result<Vec<PathBuf>, _>>());
     let paths = join_task(paths).await?.map_err(|cause| exec_datafusion_err!("{cause}"))?;
-    // Each file is still looked up in the store, because a server's store refuses paths outside its root folder.
-    let head = |path: PathBuf| async move { Ok(store.head(url_of(&path.to_string_lossy())?.prefix()).await?) };
+    let to_location = |path: &PathBuf| Ok(url_of(&path.to_string_lossy())?.prefix().clone());
+    let mut locations = paths.iter().map(to_location).collect::<Result<BTreeSet<_>>>()?;
+    if let Some(statement) = session.config().get_extension::<StatementFiles>() {
+        let matches = |location: &Location| {
+            let below_base = location.as_ref()[base_url.prefix().as_ref().len()..].trim_start_matches('/');
+            matcher.matches_with(below_base, SHELL_MATCHING)
+        };
+        locations
+            .extend(statement.seen_files(base_url.as_ref())?.copies_in(base_url.prefix()).into_iter().filter(matches));
+    }
+    // Each file is still looked up in the store. A server's store refuses paths outside its root folder, and a
+    // statement's store lacks the files that are too new for it.
+    let head = |location: Location| async move {
+        match store.head(&location).await {
+            Err(store::Error::NotFound { .. }) => Ok(None),
+            found => Result::<_>::Ok(Some(to_listed_file(found?))),
+        }
+    };
     // Few requests run at once. Each starts a thread, which stays alive and takes memory when it later reads files.
     let max_requests = 4 * session.config().target_partitions();
-    stream::iter(paths).map(head).buffered(max_requests).map_ok(to_listed_file).try_collect().await
+    let files: Vec<_> = stream::iter(locations).map(head).buffered(max_requests).try_collect().await?;
+    Ok(files.into_iter().flatten().collect())
 }
 
 /// How likely a file is to hold a table's rows, from the most likely to the least.

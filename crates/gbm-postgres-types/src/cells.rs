@@ -14,6 +14,8 @@ use datafusion::common::exec_err;
 use datafusion::error::Result;
 use tokio_postgres::types::{FromSql, Kind, Type};
 
+use crate::numeric::decode_numeric;
+
 /// The number of days from 1970, where Arrow counts from, to 2000, where Postgres counts from.
 const POSTGRES_EPOCH_DAYS: i64 = 10_957;
 /// The years 1 to 9999, in days since 1970. The two ends stand for Postgres' `-infinity` and `infinity`.
@@ -79,7 +81,7 @@ impl<'a> FromSql<'a> for Cell<'a> {
                 let months = i32::from_sql(pg_type, &raw[12..])?;
                 Self::Text(format!("{months} months {days} days {micros} microseconds").into())
             }
-            Type::NUMERIC => Self::Text(rust_decimal::Decimal::from_sql(pg_type, raw)?.to_string().into()),
+            Type::NUMERIC => Self::Text(decode_numeric(raw)?.into()),
             Type::UUID => Self::Text(uuid::Uuid::from_slice(raw)?.to_string().into()),
             Type::BYTEA => Self::Bytes(raw),
             // The first byte is the version of the format.

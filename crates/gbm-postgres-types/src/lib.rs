@@ -5,6 +5,7 @@
 mod cells;
 mod convert;
 mod error;
+mod numeric;
 mod types;
 
 pub use tokio_postgres::error::SqlState;
@@ -12,4 +13,5 @@ pub use tokio_postgres::error::SqlState;
 pub use crate::cells::{Cell, ColumnBuilder};
 pub use crate::convert::{strict_cast, to_json};
 pub use crate::error::{SqlError, sql_error};
+pub use crate::numeric::encode_numeric;
 pub use crate::types::{canonical_type, postgres_type};

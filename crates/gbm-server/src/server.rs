@@ -1,24 +1,28 @@
 //! Starts the server: binds its socket, prepares the state that clients share, and accepts connections.
 
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::common::{exec_datafusion_err, exec_err};
 use datafusion::error::Result;
-use gbm_session::Session;
+use gbm_session::{Database, Role, Session};
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 
 use crate::client::shared::Shared;
 use crate::limits::root::Root;
 use crate::limits::stores::RecordingRegistry;
-use crate::limits::table_memory::TableMemory;
-use crate::protocol::connection;
 use crate::protocol::login::{Authenticator, TlsFiles};
+use crate::protocol::serve::{Gate, serve};
 
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
+/// The name of the database's folder in the root, unless another folder is given.
+const DEFAULT_DATABASE: &str = "gbm.db";
+/// The default memory limit, as a fraction of the memory of the machine or of its container.
+const DEFAULT_MEMORY_FRACTION: f64 = 0.7;
 
 /// The settings of a server.
 pub struct ServerConfig {
@@ -26,9 +30,11 @@ pub struct ServerConfig {
     pub address: String,
     /// The only folder whose files clients may read and write.
     pub root: PathBuf,
+    /// The folder that keeps the tables, views and models.
+    pub database: Option<PathBuf>,
     /// The server's certificate and key. If they are given, every client must use TLS.
     pub tls: Option<TlsFiles>,
-    /// The limit in bytes for all clients' queries and tables together.
+    /// The limit in bytes for all clients' queries and temporary tables together.
     pub memory_limit: Option<usize>,
 }
 
@@ -37,7 +43,9 @@ pub struct Server {
     listener: std::net::TcpListener,
     authenticator: Authenticator,
     generated_password: Option<String>,
-    root: Arc<Root>,
+    root: PathBuf,
+    /// The files that clients must not reach, apart from those of the set-up.
+    private_files: Vec<PathBuf>,
     stores: Arc<RecordingRegistry>,
 }
 
@@ -49,11 +57,17 @@ impl Server {
     pub fn bind(config: &ServerConfig) -> Result<(Self, Session)> {
         let (authenticator, generated_password) = Authenticator::load(config.tls.as_ref())?;
         let listener = listen(config)?;
-        let root = enter_root(&config.root)
+        let private_files = config.tls.iter().map(|tls| tls.key.canonicalize()).collect::<Result<_, _>>()?;
+        let root = config
+            .root
+            .canonicalize()
             .map_err(|error| exec_datafusion_err!("cannot use {} as the root: {error}", config.root.display()))?;
-        let (state, stores) = RecordingRegistry::install(gbm_session::default_state(config.memory_limit)?)?;
-        let server = Self { listener, authenticator, generated_password, root: Arc::new(root), stores };
-        Ok((server, Session::start(state, Arc::default())?))
+        let database = Database::open(config.database.as_ref().unwrap_or(&root.join(DEFAULT_DATABASE)))?;
+        std::env::set_current_dir(&root)?;
+        let memory_limit = config.memory_limit.or_else(default_memory_limit);
+        let (state, stores) = RecordingRegistry::install(gbm_session::default_state(memory_limit)?)?;
+        let server = Self { listener, authenticator, generated_password, root, private_files, stores };
+        Ok((server, Session::start(state, Arc::new(database), Role::Setup, Arc::default())?))
     }
 
     /// Returns the address that the server is bound to.
@@ -67,17 +81,13 @@ impl Server {
     }
 
     /// Starts to accept clients on background threads, which run until the process ends.
-    pub fn start(self, setup: Session) -> Result<()> {
+    ///
+    /// `scripts` are the canonical paths of the files that the set-up has run. They may hold passwords.
+    pub fn start(self, setup: Arc<Session>, scripts: Vec<PathBuf>) -> Result<()> {
         datafusion_gbm::large::give_each_call_its_own_threads();
-        let shared = Shared {
-            state: setup.state(),
-            catalogs: setup.catalogs().clone(),
-            stores: self.stores,
-            root: self.root,
-            table_memory: TableMemory::default(),
-            query_runtime: leak_runtime()?,
-        };
-        let gate = connection::Gate::new(self.authenticator);
+        let root = Arc::new(Root::new(self.root, &[self.private_files, scripts, setup.database_paths()].concat()));
+        let shared = Shared { setup, stores: self.stores, root, query_runtime: leak_runtime()? };
+        let gate = Gate::new(self.authenticator);
         leak_runtime()?.spawn(accept(self.listener, Arc::new(gate), Arc::new(shared)));
         Ok(())
     }
@@ -95,10 +105,12 @@ fn listen(config: &ServerConfig) -> Result<std::net::TcpListener> {
     Ok(listener)
 }
 
-fn enter_root(folder: &Path) -> std::io::Result<Root> {
-    let root = Root::open(folder)?;
-    std::env::set_current_dir(root.folder())?;
-    Ok(root)
+/// Returns `None` if the system does not say how much memory there is.
+fn default_memory_limit() -> Option<usize> {
+    let system =
+        System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
+    let bytes = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory());
+    (bytes > 0).then_some((DEFAULT_MEMORY_FRACTION * bytes as f64) as usize)
 }
 
 /// Starts a runtime that lasts as long as the process.
@@ -106,15 +118,11 @@ fn leak_runtime() -> Result<Handle> {
     Ok(Box::leak(Box::new(gbm_sql::build_runtime()?)).handle().clone())
 }
 
-async fn accept(
-    listener: std::net::TcpListener,
-    gate: Arc<connection::Gate>,
-    shared: Arc<Shared>,
-) -> std::io::Result<()> {
+async fn accept(listener: std::net::TcpListener, gate: Arc<Gate>, shared: Arc<Shared>) -> std::io::Result<()> {
     let listener = TcpListener::from_std(listener)?;
     loop {
         match listener.accept().await {
-            Ok((socket, _)) => _ = tokio::spawn(connection::serve(socket, gate.clone(), shared.clone())),
+            Ok((socket, _)) => _ = tokio::spawn(serve(socket, gate.clone(), shared.clone())),
             // The process may be out of file descriptors until another client leaves.
             Err(_) => tokio::time::sleep(ACCEPT_RETRY_DELAY).await,
         }

@@ -1,76 +1,109 @@
 //! Parses, plans and runs the statements of one user.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use datafusion::common::runtime::SpawnedTask;
-use datafusion::error::{DataFusionError, Result};
+use datafusion::arrow::array::AsArray;
+use datafusion::arrow::datatypes::UInt64Type;
+use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider};
+use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Statement as PlanStatement};
-use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
-use datafusion::prelude::{DataFrame, SessionConfig, SessionContext, lit};
+use datafusion::logical_expr::{LogicalPlan, Statement as PlanStatement};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
-use futures::StreamExt;
-use gbm_attach::AttachedWrite;
+use futures::{TryStreamExt, stream};
+use gbm_database::Database;
+use gbm_postgres_types::{SqlState, sql_error};
 use gbm_sql::Step;
 use parking_lot::Mutex;
 
+use crate::attachments::Attachments;
 use crate::catalog::catalogs::Catalogs;
+use crate::catalog::open::Scope;
+use crate::changes::run::Writer;
+use crate::execution::large_values::limit_functions;
 use crate::execution::memory::MemoryTuner;
-use crate::execution::safeguards::{TableBackup, refuse_keys};
+use crate::planned::{PlannedStatement, PreparedStatements, Request, Work, no_prepared_statement};
 use crate::report::monitor::QueryMonitor;
-use crate::stores;
+use crate::transaction::command::TransactionCommand;
+use crate::transaction::open::OpenTransaction;
+use crate::transaction::status::Transactions;
 
-/// A DataFusion session with the gbm functions, files as tables, and attached databases.
+/// Whose statements a session runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// The user of the shell, who may reach any file, object store or database.
+    Shell,
+    /// A server's set-up files, which may do the same.
+    Setup,
+    /// A server's client, who cannot attach a database or connect to an object store.
+    Client,
+}
+
+/// What a statement gives.
+pub enum Outcome {
+    /// The rows of a query, which are computed as they are read.
+    Rows(SendableRecordBatchStream),
+    /// The number of rows that the statement has written or changed.
+    Count(u64),
+    Nothing,
+}
+
+/// A DataFusion session with the gbm functions, a database, files as tables, and attached databases.
 ///
-/// It runs one statement at a time, and may reach any file, object store or database.
+/// It runs one statement at a time. The caller must tell its [`Self::transactions`] how each statement has ended.
 pub struct Session {
+    /// The settings and the functions. Each statement gets a copy, with catalogs of its own.
     ctx: SessionContext,
-    catalogs: Catalogs,
-    monitor: Arc<QueryMonitor>,
+    role: Role,
+    transactions: Transactions,
+    attachments: Attachments,
+    system_schemas: Arc<MemoryCatalogProvider>,
+    prepared: Mutex<PreparedStatements>,
+    monitor: Mutex<Arc<QueryMonitor>>,
     memory_tuner: Mutex<MemoryTuner>,
-}
-
-/// A statement that is ready for [`Session::execute`].
-pub struct PlannedStatement(Work);
-
-enum Work {
-    /// The statement took effect while it was planned.
-    Done,
-    /// A change to an attached database. An `INSERT` returns its number of rows, but `CREATE` and `DROP` do not.
-    Write { write: Box<AttachedWrite>, returns_count: bool },
-    /// A plan for DataFusion to run.
-    Plan(Box<LogicalPlan>),
-}
-
-impl PlannedStatement {
-    /// Returns whether the statement is `EXPLAIN` or `DESCRIBE`.
-    pub fn is_description(&self) -> bool {
-        let Work::Plan(plan) = &self.0 else { return false };
-        matches!(**plan, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_) | LogicalPlan::DescribeTable(_))
-    }
 }
 
 impl Session {
     /// Starts a session from [`default_state`](crate::default_state), or from a state that is connected to a cluster.
-    pub fn start(mut state: SessionState, monitor: Arc<QueryMonitor>) -> Result<Self> {
+    pub fn start(
+        mut state: SessionState,
+        database: Arc<Database>,
+        role: Role,
+        monitor: Arc<QueryMonitor>,
+    ) -> Result<Self> {
         let has_memory_limit = matches!(state.runtime_env().memory_pool.memory_limit(), MemoryLimit::Finite(_));
-        monitor.receive_file_warnings(state.config_mut());
-        let catalogs = Catalogs::new(&state)?;
-        let ctx = SessionContext::new_with_state(state);
-        ctx.register_catalog_list(Arc::new(catalogs.clone()));
-        gbm_sql::register(&ctx)?;
-        datafusion_gbm::register_with_monitor(&ctx, monitor.clone())?;
-        let session = Self { ctx, catalogs, monitor, memory_tuner: Mutex::default() };
+        state.config_mut().options_mut().catalog.create_default_catalog_and_schema = false;
+        let session = Self {
+            ctx: SessionContext::new_with_state(state),
+            role,
+            transactions: Transactions::new(database),
+            attachments: Attachments::default(),
+            system_schemas: Arc::default(),
+            prepared: Mutex::default(),
+            monitor: Mutex::default(),
+            memory_tuner: Mutex::default(),
+        };
+        gbm_sql::register(&session.ctx)?;
+        session.report_to(monitor)?;
         if has_memory_limit {
-            session.tune_to_memory_limit();
+            session.tune_to_memory_limit()?;
         }
         Ok(session)
     }
 
-    /// Returns a copy of the current state.
-    pub fn state(&self) -> SessionState {
-        self.ctx.state()
+    /// Starts a client's session, which shares this one's database and attached databases.
+    pub fn start_client(&self, state: SessionState) -> Result<Self> {
+        let client = Self::start(state, self.transactions.lasting.clone(), Role::Client, Arc::default())?;
+        client.attachments.0.lock().clone_from(&self.attachments.0.lock());
+        Ok(client)
+    }
+
+    /// Returns the session's settings and functions. It has none of the session's tables.
+    pub fn context(&self) -> &SessionContext {
+        &self.ctx
     }
 
     /// Returns a copy of the current settings.
@@ -78,14 +111,25 @@ impl Session {
         self.ctx.copied_config()
     }
 
-    /// Returns the session's tables and attached databases.
-    pub fn catalogs(&self) -> &Catalogs {
-        &self.catalogs
+    pub fn transactions(&self) -> &Transactions {
+        &self.transactions
     }
 
     /// Returns the monitor that the session's statements report to.
-    pub fn monitor(&self) -> &Arc<QueryMonitor> {
-        &self.monitor
+    pub fn monitor(&self) -> Arc<QueryMonitor> {
+        self.monitor.lock().clone()
+    }
+
+    /// Makes the statements that are planned from now on report to another monitor.
+    pub fn report_to(&self, monitor: Arc<QueryMonitor>) -> Result<()> {
+        *self.monitor.lock() = monitor.clone();
+        datafusion_gbm::register_with_monitor(&self.ctx, monitor)
+    }
+
+    /// Returns the database's folder and the attached SQLite files.
+    pub fn database_paths(&self) -> Vec<PathBuf> {
+        let attached = Vec::from_iter(self.attachments.0.lock().values().filter_map(|attached| attached.file.clone()));
+        self.transactions.lasting.folder().map(PathBuf::from).into_iter().chain(attached).collect()
     }
 
     /// Splits a script into statements and backslash commands.
@@ -93,60 +137,154 @@ impl Session {
         gbm_sql::parse_script(script, &self.config().options().sql_parser.dialect)
     }
 
-    /// Plans a statement. `ATTACH`, `DETACH` and `SET TIME ZONE` have no plan, so they take effect here.
-    pub async fn plan(&self, statement: &Statement) -> Result<PlannedStatement> {
-        if self.catalogs.attach_or_detach(statement).await? {
-            return Ok(PlannedStatement(Work::Done));
+    /// Plans a statement on the tables as they are now.
+    pub async fn plan(&self, request: Request) -> Result<PlannedStatement> {
+        let ends_transaction = match &request.statement.syntax {
+            Statement::Statement(statement) => TransactionCommand::from_syntax(statement)?.is_some(),
+            _ => false,
+        };
+        if !ends_transaction {
+            self.transactions.check_not_failed()?;
         }
-        if let Some(zone) = gbm_sql::time_zone_set_by(statement) {
-            gbm_sql::set_time_zone(&mut self.ctx.state_ref().write(), zone.as_deref())?;
-            return Ok(PlannedStatement(Work::Done));
-        }
-        let state = self.ctx.state();
-        self.catalogs.refresh(statement, &state).await?;
-        let statement = stores::connect_all(statement, &state).await?;
-        let plan = gbm_attach::plan(&self.catalogs, &state, &statement).await?;
-        Ok(PlannedStatement(match AttachedWrite::from_plan(&plan, &statement, &self.catalogs, &state)? {
-            Some(write) => Work::Write { write: Box::new(write), returns_count: matches!(plan, LogicalPlan::Dml(_)) },
-            None => Work::Plan(Box::new(plan)),
-        }))
+        let scope = self.new_scope(&mut *self.transactions.open().await);
+        let prepared = self.prepared.lock().clone();
+        PlannedStatement::plan(request, scope, &prepared).await
     }
 
-    /// Runs a statement, and returns its rows if it has a result. `COPY` and `INSERT` end only once that is read.
-    ///
-    /// The work runs on other tasks, so the caller stays responsive. Dropping the future or the stream aborts the work.
-    /// If the statement fails, the file or table that it was to replace is unchanged.
-    pub async fn execute(&self, statement: PlannedStatement) -> Result<Option<SendableRecordBatchStream>> {
-        match statement.0 {
-            Work::Done => Ok(None),
-            Work::Plan(plan) => self.execute_plan(*plan).await,
-            Work::Write { write, returns_count } => {
-                let n_rows = run_on_task(write.run(self.ctx.state())).await?;
-                if !returns_count {
-                    return Ok(None);
+    /// Returns a state that has the tables of a statement which the caller plans by itself.
+    pub async fn state_for(&self, statement: &Statement) -> Result<SessionState> {
+        self.transactions.check_not_failed()?;
+        let mut scope = self.new_scope(&mut *self.transactions.open().await);
+        scope.open_tables(statement).await?;
+        Ok(scope.state)
+    }
+
+    /// Runs a statement within the current transaction. If it fails, or its future is dropped, it changes nothing.
+    pub async fn execute(&self, statement: PlannedStatement) -> Result<Outcome> {
+        let is_query = statement.is_query();
+        if !matches!(statement.work, Work::Transaction(_)) {
+            self.transactions.check_not_failed()?;
+        }
+        if matches!(statement.work, Work::WriteFiles | Work::WriteAttached(_) | Work::Change(_))
+            && self.transactions.modes().is_read_only == Some(true)
+        {
+            let message =
+                format!("cannot execute {} in a read-only transaction", statement.tag().trim_end_matches(" 0"));
+            return Err(sql_error(SqlState::READ_ONLY_SQL_TRANSACTION, message));
+        }
+        if let Work::Change(_) = statement.work {
+            return Ok(self.change(statement).await?.map_or(Outcome::Nothing, Outcome::Count));
+        }
+        let PlannedStatement { plan, work, request, scope } = statement;
+        match work {
+            Work::Query => return Ok(Outcome::Rows(gbm_sql::execute_query(plan, &scope.state).await?)),
+            Work::WriteFiles => {
+                let _transaction = self.transactions.open().await;
+                let rows = gbm_sql::execute_query(plan, &scope.state).await?;
+                let (schema, batches) = (rows.schema(), rows.try_collect::<Vec<_>>().await?);
+                if is_query {
+                    return Ok(Outcome::Rows(Box::pin(RecordBatchStreamAdapter::new(
+                        schema,
+                        stream::iter(batches.into_iter().map(Ok)),
+                    ))));
                 }
-                self.execute_plan(LogicalPlanBuilder::empty(true).project([lit(n_rows).alias("count")])?.build()?).await
+                let counts = batches.iter().filter_map(|batch| batch.column(0).as_primitive_opt::<UInt64Type>());
+                return Ok(Outcome::Count(counts.flat_map(|counts| counts.values()).sum()));
+            }
+            Work::WriteAttached(write) => {
+                let n_rows = write.run(scope.state, &mut self.transactions.open().await.attached).await?;
+                if let LogicalPlan::Dml(_) = plan {
+                    return Ok(Outcome::Count(n_rows));
+                }
+            }
+            Work::Change(_) => unreachable!("a change has been run above"),
+            Work::Transaction(command) => self.transactions.run(command).await?,
+            Work::Attach(_) if self.role == Role::Client => {
+                let message = "only the server's set-up file may attach or detach a database";
+                return Err(sql_error(SqlState::INSUFFICIENT_PRIVILEGE, message));
+            }
+            Work::Attach(command) => self.attachments.run(command, &scope.catalogs).await?,
+            Work::Setting => {
+                let changes_memory_limit = sets_memory_limit(&plan);
+                self.ctx.execute_logical_plan(plan).await?;
+                if changes_memory_limit {
+                    self.tune_to_memory_limit()?;
+                }
+            }
+            Work::SetTimeZone(zone) => gbm_sql::set_time_zone(&mut self.ctx.state_ref().write(), zone.as_deref())?,
+            Work::Prepare(name) => _ = self.prepared.lock().insert(name, request.statement),
+            Work::Deallocate(name) => {
+                _ = self.prepared.lock().remove(&name).ok_or_else(|| no_prepared_statement(&name))?
             }
         }
+        Ok(Outcome::Nothing)
     }
 
-    async fn execute_plan(&self, plan: LogicalPlan) -> Result<Option<SendableRecordBatchStream>> {
-        refuse_keys(&plan)?;
-        let _backup = TableBackup::take(&self.ctx, &plan).await;
-        let changes_memory_limit = sets_memory_limit(&plan);
-        let ctx = self.ctx.clone();
-        // `CREATE TABLE ... AS` does all its work in this call. A query runs only when its frame is read.
-        let frame = run_on_task(async move { ctx.execute_logical_plan(plan).await }).await?;
-        if changes_memory_limit {
-            self.tune_to_memory_limit();
+    /// Locks the places of a change, and runs it. If another transaction has changed them meanwhile, it plans again.
+    async fn change(&self, mut statement: PlannedStatement) -> Result<Option<u64>> {
+        let transaction = &mut *self.transactions.open().await;
+        loop {
+            let PlannedStatement { plan, work, request, scope } = statement;
+            let Work::Change(change) = work else {
+                return Err(sql_error(
+                    SqlState::T_R_SERIALIZATION_FAILURE,
+                    "another transaction has replaced the table. Try again",
+                ));
+            };
+            let mut is_current = true;
+            for place in change.places() {
+                transaction.of(&place).lock(&place.key).await?;
+                is_current &=
+                    transaction.of(&place).catalog().agrees_with(scope.catalogs.catalog_of(&place), &place.key);
+            }
+            if is_current {
+                let writer = Writer { scope: &scope, transaction, is_setup: self.role == Role::Setup };
+                return writer.run(change, plan, &request.statement).await;
+            }
+            let prepared = self.prepared.lock().clone();
+            statement = PlannedStatement::plan(request, self.new_scope(transaction), &prepared).await?;
         }
-        let has_no_result =
-            matches!(frame.logical_plan(), LogicalPlan::EmptyRelation(empty) if empty.schema.fields().is_empty());
-        Ok((!has_no_result).then(|| stream_from_task(frame)))
     }
 
-    fn tune_to_memory_limit(&self) {
-        self.memory_tuner.lock().apply(&mut self.ctx.state_ref().write());
+    fn new_scope(&self, transaction: &mut OpenTransaction) -> Scope {
+        let mut state = self.ctx.state();
+        self.monitor().watch_statement(state.config_mut());
+        let (names, attached) = (&state.config_options().catalog, self.attachments.0.lock());
+        let catalogs = Catalogs {
+            name: names.default_catalog.clone(),
+            default_schema: names.default_schema.clone(),
+            lasting: transaction.lasting.catalog(),
+            temporary: transaction.temporary.catalog(),
+            prefers_lasting: false,
+            attached: attached
+                .iter()
+                .map(|(name, database)| (name.clone(), transaction.attached.current(database)))
+                .collect(),
+            system: self.system_schemas.clone(),
+            opened: Default::default(),
+        };
+        Scope {
+            state: transaction.files.prepare_statement(state),
+            catalogs,
+            may_connect: self.role != Role::Client,
+            views: Vec::new(),
+        }
+    }
+
+    fn tune_to_memory_limit(&self) -> Result<()> {
+        let state = self.ctx.state_ref();
+        self.memory_tuner.lock().apply(&mut state.write());
+        let mut state = state.write();
+        limit_functions(&mut state)
+    }
+}
+
+impl Drop for Session {
+    /// The system schemas refer to catalogs that refer back to them, and that cycle would never be freed.
+    fn drop(&mut self) {
+        for name in self.system_schemas.schema_names() {
+            _ = self.system_schemas.deregister_schema(&name, true);
+        }
     }
 }
 
@@ -157,26 +295,4 @@ fn sets_memory_limit(plan: &LogicalPlan) -> bool {
         _ => return false,
     };
     variable == "datafusion.runtime.memory_limit"
-}
-
-/// Runs `work` on another task, which is aborted if this future is dropped. A panic becomes an error.
-async fn run_on_task<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
-    SpawnedTask::spawn(work).await.map_err(|error| DataFusionError::ExecutionJoin(error.into()))?
-}
-
-/// Returns the rows of a frame, which another task computes.
-fn stream_from_task(frame: DataFrame) -> SendableRecordBatchStream {
-    let schema = frame.schema().inner().clone();
-    let mut builder = RecordBatchReceiverStreamBuilder::new(schema, 1);
-    let sender = builder.tx();
-    builder.spawn(async move {
-        let mut batches = frame.execute_stream().await?;
-        while let Some(batch) = batches.next().await {
-            if sender.send(Ok(batch?)).await.is_err() {
-                break;
-            }
-        }
-        Ok(())
-    });
-    builder.build()
 }

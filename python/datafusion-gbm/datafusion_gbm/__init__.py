@@ -12,7 +12,7 @@ from collections.abc import Iterable
 import datafusion
 from datafusion import AggregateUDF, Expr, ScalarUDF, SessionContext
 
-from datafusion_gbm import _native
+from datafusion_gbm import _native, _tables
 
 __all__ = ["ModelWarning", "features", "features_sql", "register"]
 
@@ -53,6 +53,7 @@ def register(ctx: SessionContext) -> None:
     for capsule in _native.aggregate_functions():
         ctx.register_udaf(AggregateUDF.from_pycapsule(capsule))
     ctx.sql("SET datafusion.optimizer.enable_leaf_expression_pushdown = false")
+    _tables.register_table_functions(ctx)
 
 
 def features(names: Iterable[str]) -> Expr:

@@ -5,7 +5,7 @@ use arrow_schema::DataType;
 use gbm_base::threads::catch_panics_fork_safe;
 use gbm_base::{Monitor, Result, ensure};
 use gbm_model::Options;
-use gbm_model::options::{CheckedOptions, OptionSpec, Specs};
+use gbm_model::options::{CheckedOptions, OptionSpec, Specs, resembles_option};
 
 use super::arguments::Arguments;
 use super::batch::Batch;
@@ -106,6 +106,12 @@ impl Function {
     /// Returns the options that the function accepts.
     pub fn options(&self) -> Vec<&'static OptionSpec> {
         self.options.concat()
+    }
+
+    /// Returns whether a user who wrote this name probably meant one of the function's options.
+    #[doc(hidden)]
+    pub fn resembles_option(&self, name: &str) -> bool {
+        resembles_option(self.options, name)
     }
 
     /// Returns the type of the result. For a forecast or a backtest, this is the type with integer times and no series.

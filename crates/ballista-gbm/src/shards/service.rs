@@ -24,12 +24,14 @@ use tokio::sync::oneshot;
 use tonic::body::Body;
 use tonic::codegen::{Service, http};
 use tonic::server::{Grpc, NamedService, ServerStreamingService};
+use tonic::service::InterceptorLayer;
 use tonic::{Request, Response, Status};
 use tonic_prost::ProstCodec;
 
 use super::spool::Spool;
 use super::wire::{ASK, LEASE, Message, OPEN, RENEW, SERVICE, START, UPLOAD, VERSION, decode};
 use crate::limits::MAX_MESSAGE_BYTES;
+use crate::secret;
 
 /// Returns a replacement for Ballista's Flight server that also serves shards. The shards reserve memory from `pool`.
 pub fn serve(pool: Arc<dyn MemoryPool>) -> Arc<ArrowFlightServerProvider> {
@@ -39,7 +41,10 @@ pub fn serve(pool: Arc<dyn MemoryPool>) -> Arc<ArrowFlightServerProvider> {
             .max_decoding_message_size(MAX_MESSAGE_BYTES as usize)
             .max_encoding_message_size(MAX_MESSAGE_BYTES as usize);
         tokio::spawn(async move {
-            let server = create_grpc_server(&config).add_service(flight).add_service(shards);
+            let server = create_grpc_server(&config)
+                .layer(InterceptorLayer::new(secret::admit))
+                .add_service(flight)
+                .add_service(shards);
             server.serve_with_shutdown(address, shutdown.recv()).await.map_err(BallistaError::TonicError)
         })
     })

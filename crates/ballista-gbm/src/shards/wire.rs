@@ -17,6 +17,7 @@ use tonic::{Request, Status, Streaming};
 use tonic_prost::ProstCodec;
 
 use crate::limits::MAX_MESSAGE_BYTES;
+use crate::secret::with_secret;
 
 pub const SERVICE: &str = "gbm.Shards";
 
@@ -62,7 +63,7 @@ impl Connection {
     pub fn new(address: &str, token: &str) -> Result<Self> {
         let endpoint = Endpoint::from_shared(format!("http://{address}"))
             .map_err(|error| exec_datafusion_err!("the executor at {address} cannot be reached: {error}"))?;
-        let channel = endpoint.connect_timeout(CONNECT_TIMEOUT).tcp_nodelay(true).connect_lazy();
+        let channel = with_secret(endpoint).connect_timeout(CONNECT_TIMEOUT).tcp_nodelay(true).connect_lazy();
         Ok(Self { address: address.into(), token: token.into(), channel })
     }
 

@@ -23,7 +23,7 @@ use datafusion::logical_expr::{Cast, Expr, ExprSchemable, TryCast, WindowFrame, 
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use regex::Regex;
 
-use super::calls::function_of;
+use super::calls::{arguments_of, function_of};
 use crate::function::SqlFunction;
 
 static ROW_INDEX: LazyLock<Regex> = LazyLock::new(|| Regex::new(ROW_INDEX_NAMES).expect("the pattern is valid"));
@@ -38,12 +38,10 @@ impl FunctionRewrite for NameFeatures {
 
     fn rewrite(&self, mut expr: Expr, schema: &DFSchema, _: &ConfigOptions) -> Result<Transformed<Expr>> {
         let Some(function) = function_of(&expr).cloned() else { return Ok(Transformed::no(expr)) };
-        let arguments = match &mut expr {
-            Expr::ScalarFunction(call) => &mut call.args,
-            Expr::AggregateFunction(call) => &mut call.params.args,
-            Expr::WindowFunction(call) if is_whole_partition(&call.params.window_frame) => &mut call.params.args,
-            _ => return Err(function.partial_window_error()),
-        };
+        if matches!(&expr, Expr::WindowFunction(call) if !is_whole_partition(&call.params.window_frame)) {
+            return Err(function.partial_window_error());
+        }
+        let arguments = arguments_of(&mut expr);
         *arguments = Call { function: &function, schema }.rewrite(std::mem::take(arguments))?;
         Ok(Transformed::yes(expr))
     }
@@ -54,14 +52,14 @@ fn is_whole_partition(frame: &WindowFrame) -> bool {
 }
 
 /// One call of a function. `schema` is that of the call's input.
-struct Call<'a> {
-    function: &'a SqlFunction,
-    schema: &'a DFSchema,
+pub(super) struct Call<'a> {
+    pub function: &'a SqlFunction,
+    pub schema: &'a DFSchema,
 }
 
 impl Call<'_> {
     /// Returns the arguments with the features as one struct.
-    fn rewrite(&self, mut arguments: Vec<Expr>) -> Result<Vec<Expr>> {
+    pub fn rewrite(&self, mut arguments: Vec<Expr>) -> Result<Vec<Expr>> {
         let has_options = arguments.len() > self.function.core.parameters().len()
             && arguments.last().is_some_and(|last| self.is_options(last));
         let options = arguments.pop_if(|_| has_options);
@@ -107,8 +105,8 @@ impl Call<'_> {
 
     /// Returns whether the last argument holds the options.
     ///
-    /// A struct that is written out in the query always does. A column of structs is a feature, unless its fields look
-    /// like options.
+    /// A struct that is written out in the query does, unless it plainly has computed features. A column of structs is a
+    /// feature, unless its fields look like options.
     fn is_options(&self, expr: &Expr) -> bool {
         let Ok(DataType::Struct(fields)) = expr.get_type(self.schema) else { return false };
         let options = self.function.core.options();
@@ -117,7 +115,18 @@ impl Call<'_> {
         let is_mostly_options = 2 * option_fields.len() > fields.len();
         // Ordinary data may have a field named `weight` or `text`, but hardly one named `n_trees`.
         let has_distinctive_option = option_fields.iter().any(|field| field.name().contains('_'));
-        bare_column(expr).is_none() || is_mostly_options || has_distinctive_option
+        match bare_column(expr) {
+            Some(_) => is_mostly_options || has_distinctive_option,
+            None => !self.has_computed_features(expr),
+        }
+    }
+
+    /// Returns whether every field of a struct reads a column, one of them computes something, and none is named like an
+    /// option. So a misspelt `{wieght: 1 / size}` is an error, and does not become a feature.
+    fn has_computed_features(&self, expr: &Expr) -> bool {
+        let is_feature =
+            |(name, value): (&str, &Expr)| value.any_column_refs() && !self.function.core.resembles_option(name);
+        named_fields(expr).all(is_feature) && named_fields(expr).any(|(_, value)| bare_column(value).is_none())
     }
 
     /// Returns the columns that a wildcard skips.
@@ -144,7 +153,7 @@ impl Call<'_> {
         reserved.into_iter().chain(values[target].column_refs()).cloned().collect()
     }
 
-    /// Returns a struct of the features, which are plain columns, aliased expressions and wildcards.
+    /// Returns a struct of the features, which are plain columns, aliased expressions, wildcards and structs of them.
     fn gather(&self, features: Vec<Expr>, skipped_columns: &HashSet<Column>) -> Result<Expr> {
         let mut fields = Vec::new();
         for feature in features {
@@ -158,13 +167,23 @@ impl Call<'_> {
                     let columns = self.expand(qualifier.as_ref()).filter(|column| !skipped_columns.contains(column));
                     fields.extend(columns.map(|column| (column.name.clone(), Expr::Column(column))));
                 }
+                _ if named_fields(&feature).next().is_some() => {
+                    let computed =
+                        Vec::from_iter(named_fields(&feature).map(|(name, value)| (name.to_owned(), value.clone())));
+                    // In prediction, a computed feature takes the place of a column with its name.
+                    if self.function.training_target().is_none() {
+                        fields.retain(|(name, _)| computed.iter().all(|(other, _)| name != other));
+                    }
+                    fields.extend(computed);
+                }
                 _ if self.is_struct(&feature) => {
                     return Err(self.function.needs_struct_error("a struct stands beside other features"));
                 }
                 _ => {
-                    return Err(self
-                        .function
-                        .needs_struct_error(format!("the feature {} has no name", feature.human_display())));
+                    return Err(self.function.plan_error(format!(
+                        "the feature {} has no name. Put it in a struct that names it: {{km: miles * 1.609}}",
+                        feature.human_display()
+                    )));
                 }
             }
         }
@@ -180,7 +199,7 @@ impl Call<'_> {
                  and in ORDER BY or after GROUP BY it sees only the columns that are left",
             ));
         }
-        Ok(named_struct(fields.into_iter().flat_map(|(name, value)| [lit(name), value]).collect()))
+        Ok(struct_of(fields))
     }
 
     /// Returns the columns of `qualifier.*`, or of `*` if there is no qualifier.
@@ -265,8 +284,12 @@ impl Call<'_> {
     }
 }
 
+pub(super) fn struct_of(fields: Vec<(String, Expr)>) -> Expr {
+    named_struct(fields.into_iter().flat_map(|(name, value)| [lit(name), value]).collect())
+}
+
 /// Returns the column that an expression is, ignoring aliases.
-fn bare_column(expr: &Expr) -> Option<&Column> {
+pub(super) fn bare_column(expr: &Expr) -> Option<&Column> {
     match expr {
         Expr::Alias(alias) => bare_column(&alias.expr),
         _ => expr.try_as_col(),
@@ -274,7 +297,7 @@ fn bare_column(expr: &Expr) -> Option<&Column> {
 }
 
 /// Returns the name and the expression of each field, if `expr` is a struct that is written out in the query.
-fn named_fields(expr: &Expr) -> impl Iterator<Item = (&str, &Expr)> {
+pub(super) fn named_fields(expr: &Expr) -> impl Iterator<Item = (&str, &Expr)> {
     let arguments = match expr {
         Expr::ScalarFunction(call) if call.name() == "named_struct" => &call.args[..],
         _ => &[],
@@ -283,7 +306,7 @@ fn named_fields(expr: &Expr) -> impl Iterator<Item = (&str, &Expr)> {
 }
 
 /// Evaluates an expression that reads no column. Returns `None` if that fails, so that execution checks the value.
-fn evaluate_constant(expr: &Expr) -> Option<ScalarValue> {
+pub(super) fn evaluate_constant(expr: &Expr) -> Option<ScalarValue> {
     if expr.any_column_refs() {
         return None;
     }

@@ -5,6 +5,7 @@ mod arguments;
 mod bounded;
 mod calls;
 mod headroom;
+pub mod model_names;
 mod once;
 mod prepared;
 mod rescan;

@@ -15,6 +15,7 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 
 use super::bounded::first_stage;
 use super::train_exec::{TrainExec, train_function};
+use crate::settings::is_on_cluster;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -58,7 +59,7 @@ impl PhysicalOptimizerRule for TrainInScans {
 
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
         // A Ballista scheduler sends its plans to executors, and cannot serialise a `TrainExec`.
-        if config.extensions.iter().any(|(prefix, _)| prefix == "ballista") {
+        if is_on_cluster(config) {
             return Ok(plan);
         }
         plan.transform_up(|plan| Ok(as_train_exec(&plan)?.map_or(Transformed::no(plan), Transformed::yes))).data()

@@ -1,4 +1,4 @@
-//! Describes what one transaction does to one table of an attached database.
+//! Describes what one statement does to one table of an attached database.
 
 use std::fs::File;
 use std::io::BufReader;

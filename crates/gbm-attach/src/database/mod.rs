@@ -6,8 +6,10 @@ pub mod column;
 pub mod digits;
 pub mod names;
 pub mod replace;
+pub mod spool;
 
 use std::fmt::Debug;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::DataType;
@@ -45,8 +47,19 @@ pub trait Database: Debug + Send + Sync {
     /// Runs a query, and passes every row to `batches`.
     async fn read(&self, sql: String, parameters: Vec<ScalarValue>, batches: BatchSender) -> Result<()>;
 
-    /// Applies a change, and returns the number of rows written. If the future fails or is dropped, nothing changes.
+    /// Begins a transaction, and returns the database as that transaction sees it. Dropping the result rolls it back.
+    async fn begin(&self) -> Result<Arc<dyn Database>>;
+
+    /// Returns whether this came from [`Self::begin`]. All its work then shares one connection.
+    fn is_in_transaction(&self) -> bool;
+
+    /// Applies a change within the transaction, and returns the number of rows written.
     async fn write(&self, change: Change) -> Result<u64>;
+
+    /// Runs a statement about a savepoint within the transaction.
+    async fn execute(&self, sql: &str) -> Result<()>;
+
+    async fn commit(&self) -> Result<()>;
 }
 
 /// A database's tables and views.

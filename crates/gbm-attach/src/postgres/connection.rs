@@ -10,7 +10,7 @@ use datafusion::error::{DataFusionError, Result};
 use gbm_postgres_types::{SqlState, sql_error};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::sync::{RwLock, RwLockReadGuard};
+use tokio::sync::{MutexGuard, RwLock, RwLockReadGuard};
 use tokio::time::timeout;
 use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -37,10 +37,13 @@ pub struct Pool {
 }
 
 /// Dropping a connection closes its socket, which rolls back any open transaction.
-struct Connection {
+pub struct Connection {
     client: Client,
     _task: SpawnedTask<()>,
 }
+
+/// The connection of a transaction. It is gone once work on it has been abandoned.
+pub type KeptConnection = tokio::sync::Mutex<Option<Connection>>;
 
 impl Pool {
     pub fn from_settings(settings: Settings) -> Result<Self> {
@@ -50,14 +53,38 @@ impl Pool {
         Ok(Self { config, security, idle: Mutex::default() })
     }
 
-    /// Returns an idle connection, or a new one, for one piece of work.
-    pub async fn lease(&self) -> Result<Lease<'_>> {
+    /// Returns an idle connection, or a new one.
+    pub async fn take(&self) -> Result<Connection> {
         let idle = self.idle.lock().pop();
-        let connection = match idle.filter(|connection| !connection.client.is_closed()) {
-            Some(connection) => connection,
-            None => self.connect().await?,
+        match idle.filter(|connection| !connection.client.is_closed()) {
+            Some(connection) => Ok(connection),
+            None => self.connect().await,
+        }
+    }
+
+    /// Takes back a connection that is in no transaction.
+    pub fn give_back(&self, connection: Connection) {
+        let mut idle = self.idle.lock();
+        idle.push(connection);
+        idle.truncate(MAX_IDLE_CONNECTIONS);
+    }
+
+    /// Returns a connection for one piece of work. In a transaction, it waits for the transaction's connection.
+    pub async fn lease<'a>(&'a self, transaction: Option<&'a KeptConnection>) -> Result<Lease<'a>> {
+        let (connection, owner) = match transaction {
+            Some(kept) => {
+                let mut owner = kept.lock().await;
+                let lost = || {
+                    sql_error(
+                        SqlState::CONNECTION_FAILURE,
+                        "a cancelled statement has ended the transaction in Postgres",
+                    )
+                };
+                (owner.take().ok_or_else(lost)?, Some(owner))
+            }
+            None => (self.take().await?, None),
         };
-        Ok(Lease { pool: self, work: Some((connection, WORK_IN_PROGRESS.read().await)) })
+        Ok(Lease { pool: self, owner, work: Some((connection, WORK_IN_PROGRESS.read().await)) })
     }
 
     async fn connect(&self) -> Result<Connection> {
@@ -79,6 +106,8 @@ impl Pool {
 /// A connection that is in use. Dropping the lease without calling [`Self::finish`] cancels its query.
 pub struct Lease<'a> {
     pool: &'a Pool,
+    /// The transaction that the connection goes back to, if it is in one.
+    owner: Option<MutexGuard<'a, Option<Connection>>>,
     work: Option<(Connection, RwLockReadGuard<'static, ()>)>,
 }
 
@@ -91,10 +120,10 @@ impl Lease<'_> {
     /// Ends the lease, and passes `outcome` through.
     /// After an error the connection does not return to the pool, because a query may still be running on it.
     pub fn finish<T>(mut self, outcome: Result<T>) -> Result<T> {
-        if let Some((connection, _)) = self.work.take_if(|_| outcome.is_ok()) {
-            let mut idle = self.pool.idle.lock();
-            idle.push(connection);
-            idle.truncate(MAX_IDLE_CONNECTIONS);
+        match (self.work.take_if(|_| outcome.is_ok() || self.owner.is_some()), &mut self.owner) {
+            (Some((connection, _)), Some(owner)) => **owner = Some(connection),
+            (Some((connection, _)), None) => self.pool.give_back(connection),
+            (None, _) => {}
         }
         outcome
     }

@@ -12,6 +12,7 @@ mod write;
 
 use std::fmt;
 use std::pin::pin;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::DataType;
@@ -22,7 +23,7 @@ use futures::TryStreamExt;
 use tokio_postgres::Client;
 
 pub use self::connection::wait_for_cancel_requests;
-use self::connection::{Pool, postgres_error};
+use self::connection::{KeptConnection, Lease, Pool, postgres_error};
 use self::types::type_name;
 use crate::database::batches::BatchSender;
 use crate::database::change::Change;
@@ -39,7 +40,8 @@ const TABLES: &str = "
      AND has_schema_privilege(n.oid, 'USAGE')";
 
 pub struct Postgres {
-    pool: Pool,
+    pool: Arc<Pool>,
+    transaction: Option<KeptConnection>,
 }
 
 /// Omits the connection's settings, so that no plan shows them.
@@ -52,14 +54,18 @@ impl fmt::Debug for Postgres {
 impl Postgres {
     /// Reads the settings in `address`, which is the text after `postgres://`. It does not connect yet.
     pub fn from_address(address: &str) -> Result<Self> {
-        Ok(Self { pool: Pool::from_settings(url::parse_settings(address)?)? })
+        Ok(Self { pool: Arc::new(Pool::from_settings(url::parse_settings(address)?)?), transaction: None })
+    }
+
+    async fn lease(&self) -> Result<Lease<'_>> {
+        self.pool.lease(self.transaction.as_ref()).await
     }
 }
 
 #[async_trait]
 impl Database for Postgres {
     async fn list_tables(&self) -> Result<Listing> {
-        let lease = self.pool.lease().await?;
+        let lease = self.lease().await?;
         let rows = lease.client().query(TABLES, &[]).await.map_err(postgres_error);
         let rows = lease.finish(rows)?;
         let tables =
@@ -68,7 +74,7 @@ impl Database for Postgres {
     }
 
     async fn columns(&self, table: &TableName) -> Result<Vec<Column>> {
-        let lease = self.pool.lease().await?;
+        let lease = self.lease().await?;
         let outcome = columns::describe(lease.client(), table).await;
         lease.finish(outcome)
     }
@@ -96,18 +102,40 @@ impl Database for Postgres {
     async fn read(&self, sql: String, parameters: Vec<ScalarValue>, batches: BatchSender) -> Result<()> {
         let texts = parameters.iter().map(|value| Ok(value.cast_to(&DataType::Utf8)?.to_string()));
         let texts = texts.collect::<Result<Vec<_>>>()?;
-        let lease = self.pool.lease().await?;
+        let lease = self.lease().await?;
         let outcome = send_rows(lease.client(), &sql, texts, batches).await;
         lease.finish(outcome)
     }
 
+    async fn begin(&self) -> Result<Arc<dyn Database>> {
+        let begun = Self { pool: self.pool.clone(), transaction: Some(Some(self.pool.take().await?).into()) };
+        begun.execute("BEGIN").await?;
+        Ok(Arc::new(begun))
+    }
+
+    fn is_in_transaction(&self) -> bool {
+        self.transaction.is_some()
+    }
+
     async fn write(&self, change: Change) -> Result<u64> {
-        let lease = self.pool.lease().await?;
+        let lease = self.lease().await?;
         let outcome = write::apply(lease.client(), change).await;
-        let ending = lease.client().batch_execute(if outcome.is_ok() { "COMMIT" } else { "ROLLBACK" }).await;
-        let ending = lease.finish(ending.map_err(postgres_error));
-        let n_rows = outcome?;
-        ending.map(|()| n_rows)
+        lease.finish(outcome)
+    }
+
+    async fn execute(&self, sql: &str) -> Result<()> {
+        let lease = self.lease().await?;
+        let outcome = lease.client().batch_execute(sql).await.map_err(postgres_error);
+        lease.finish(outcome)
+    }
+
+    async fn commit(&self) -> Result<()> {
+        // In a transaction that has failed, `COMMIT` alone would roll back and report no error.
+        self.execute("SELECT; COMMIT").await?;
+        if let Some(kept) = &self.transaction {
+            kept.lock().await.take().into_iter().for_each(|connection| self.pool.give_back(connection));
+        }
+        Ok(())
     }
 }
 

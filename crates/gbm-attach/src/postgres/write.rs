@@ -1,4 +1,4 @@
-//! Changes a Postgres table in one transaction.
+//! Changes a Postgres table, within a transaction that has begun.
 //!
 //! Each value is sent with its own type, and Postgres converts it to the column's type, as it does for `psql`. Text is
 //! sent without a type, like a quoted literal, so that a column such as an enum or a `uuid` accepts it.
@@ -37,11 +37,12 @@ const COPY_IS_INSERT: &str = "
         WHERE attrelid = c.oid AND attname::text = ANY($2) AND (attidentity = 'a' OR attgenerated != ''))
     FROM pg_catalog.pg_class c WHERE c.oid = $1::text::regclass";
 
-/// Applies a change, and returns the number of rows written. It begins a transaction, which the caller must end.
+/// Applies a change, and returns the number of rows written.
 pub async fn apply(client: &Client, Change { table, action, time_zone }: Change) -> Result<u64> {
     check_names(&table, &action)?;
-    let set_zone = time_zone.as_deref().map(time_zone_sql).unwrap_or_default();
-    client.batch_execute(&format!("BEGIN; {set_zone}")).await.map_err(postgres_error)?;
+    if let Some(zone) = time_zone {
+        client.batch_execute(&time_zone_sql(&zone)).await.map_err(postgres_error)?;
+    }
     Ok(match action {
         Action::Create { definition, replaces, rows } => {
             let replacement = match replaces {

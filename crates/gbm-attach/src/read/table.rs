@@ -7,18 +7,20 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::ScalarValue;
 use datafusion::datasource::TableType;
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
+use datafusion::physical_plan::stream::{RecordBatchReceiverStreamBuilder, RecordBatchStreamAdapter};
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use futures::{TryStreamExt, stream};
 
 use super::filters::FilterTranslator;
 use crate::database::Database;
 use crate::database::batches::BatchSender;
 use crate::database::column::{Column, arrow_schema};
 use crate::database::names::TableName;
+use crate::database::spool::spool;
 
 #[derive(Debug)]
 pub struct AttachedTable {
@@ -113,9 +115,21 @@ impl PartitionStream for Scan {
 
     fn execute(&self, task: Arc<TaskContext>) -> SendableRecordBatchStream {
         let Self { database, table, sql, parameters, columns, schema } = self.clone();
-        let mut stream = RecordBatchReceiverStreamBuilder::new(schema, 1);
+        let is_in_transaction = database.is_in_transaction();
+        let mut stream = RecordBatchReceiverStreamBuilder::new(schema.clone(), 1);
         let batches = BatchSender::new(table, columns, task.session_config().batch_size(), stream.tx());
         stream.spawn(async move { database.read(sql, parameters, batches).await });
-        stream.build()
+        let rows = stream.build();
+        if !is_in_transaction {
+            return rows;
+        }
+        // A transaction has one connection, so a scan that waited for its reader would block the query's other scans.
+        // Its task also outlives the query, because abandoning a read would end the transaction.
+        let spooled = tokio::spawn(async move { spool(&rows.schema(), rows).await });
+        let rows = stream::once(async move {
+            let batches = spooled.await.map_err(|error| DataFusionError::ExecutionJoin(error.into()))??;
+            Result::<_>::Ok(stream::iter(batches).err_into())
+        });
+        Box::pin(RecordBatchStreamAdapter::new(schema, rows.try_flatten()))
     }
 }

@@ -7,6 +7,7 @@ mod values;
 mod write;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::DataType;
@@ -14,10 +15,10 @@ use datafusion::common::{ScalarValue, exec_datafusion_err};
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast;
 use gbm_postgres_types::canonical_type;
-use rusqlite::params_from_iter;
+use rusqlite::{Connection, params_from_iter};
 use tokio_util::sync::CancellationToken;
 
-use self::connection::{SCHEMA, with_connection};
+use self::connection::{OpenFile, SCHEMA, SqliteResult};
 use self::values::BindableColumn;
 use crate::database::batches::BatchSender;
 use crate::database::change::Change;
@@ -30,21 +31,33 @@ const TABLES: &str =
 
 #[derive(Debug)]
 pub struct Sqlite {
-    path: PathBuf,
+    pub path: PathBuf,
+    /// The connection of a transaction. Otherwise each piece of work opens the file anew.
+    transaction: Option<OpenFile>,
 }
 
 impl Sqlite {
     pub fn from_path(path: &Path) -> Result<Self> {
         let path =
             path.canonicalize().map_err(|error| exec_datafusion_err!("cannot attach {}: {error}", path.display()))?;
-        Ok(Self { path })
+        Ok(Self { path, transaction: None })
+    }
+
+    async fn with_connection<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> SqliteResult<T> + Send + 'static,
+    ) -> Result<T> {
+        match &self.transaction {
+            Some(file) => file.run(work).await,
+            None => OpenFile::open(&self.path)?.run(work).await,
+        }
     }
 }
 
 #[async_trait]
 impl Database for Sqlite {
     async fn list_tables(&self) -> Result<Listing> {
-        with_connection(&self.path, |connection| {
+        self.with_connection(|connection| {
             let mut query = connection.prepare(TABLES)?;
             let tables = query.query_map([], |row| Ok(TableName { schema: SCHEMA.into(), table: row.get(0)? }))?;
             let mut tables = tables.collect::<Result<Vec<_>, _>>()?;
@@ -57,7 +70,7 @@ impl Database for Sqlite {
 
     async fn columns(&self, table: &TableName) -> Result<Vec<Column>> {
         let table = table.clone();
-        with_connection(&self.path, move |connection| columns::describe(connection, &table)).await
+        self.with_connection(move |connection| columns::describe(connection, &table)).await
     }
 
     fn is_same_name(&self, left: &str, right: &str) -> bool {
@@ -100,7 +113,7 @@ impl Database for Sqlite {
     async fn read(&self, sql: String, parameters: Vec<ScalarValue>, mut batches: BatchSender) -> Result<()> {
         let parameters = parameters.iter().map(|value| BindableColumn::convert(&value.to_array()?, false));
         let parameters = parameters.collect::<Result<Vec<_>>>()?;
-        with_connection(&self.path, move |connection| {
+        self.with_connection(move |connection| {
             let parameters = parameters.iter().map(|column| column.value(0)).collect::<Result<Vec<_>>>()?;
             let mut query = connection.prepare(&sql)?;
             let mut rows = query.query(params_from_iter(parameters))?;
@@ -115,10 +128,30 @@ impl Database for Sqlite {
         .await
     }
 
+    async fn begin(&self) -> Result<Arc<dyn Database>> {
+        let begun = Self { path: self.path.clone(), transaction: Some(OpenFile::open(&self.path)?) };
+        // Rows are inserted one at a time, and a row may have a foreign key to a later one.
+        begun.execute("BEGIN IMMEDIATE; PRAGMA defer_foreign_keys = true").await?;
+        Ok(Arc::new(begun))
+    }
+
+    fn is_in_transaction(&self) -> bool {
+        self.transaction.is_some()
+    }
+
+    async fn execute(&self, sql: &str) -> Result<()> {
+        let sql = sql.to_owned();
+        self.with_connection(move |connection| Ok(connection.execute_batch(&sql)?)).await
+    }
+
+    async fn commit(&self) -> Result<()> {
+        self.execute("COMMIT").await
+    }
+
     async fn write(&self, change: Change) -> Result<u64> {
-        // If this future is dropped, the guard tells the thread not to commit.
+        // If this future is dropped, the guard tells the thread to stop.
         let cancellation = CancellationToken::new();
         let _guard = cancellation.clone().drop_guard();
-        with_connection(&self.path, move |connection| write::apply(connection, change, &cancellation)).await
+        self.with_connection(move |connection| write::apply(connection, change, &cancellation)).await
     }
 }

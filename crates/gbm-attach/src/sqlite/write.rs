@@ -1,8 +1,8 @@
-//! Changes a SQLite table in one transaction.
+//! Changes a SQLite table, within a transaction that has begun.
 
 use datafusion::common::{exec_datafusion_err, plan_datafusion_err};
 use datafusion::error::Result;
-use rusqlite::{Connection, TransactionBehavior, params_from_iter};
+use rusqlite::{Connection, params_from_iter};
 use tokio_util::sync::CancellationToken;
 
 use super::columns::{DeclaredType, declarations, is_view};
@@ -13,46 +13,42 @@ use crate::database::change::{Action, Change, Rows, SpooledRows, Value, target_s
 use crate::database::names::TableName;
 use crate::database::replace::Replacement;
 
-/// Applies a change, and returns the number of rows written. It commits nothing once `cancellation` is cancelled.
-pub fn apply(connection: &mut Connection, change: Change, cancellation: &CancellationToken) -> SqliteResult<u64> {
+/// Applies a change, and returns the number of rows written. It fails once `cancellation` is cancelled.
+pub fn apply(connection: &Connection, change: Change, cancellation: &CancellationToken) -> SqliteResult<u64> {
     let Change { table, action, .. } = change;
     if !table.schema.eq_ignore_ascii_case(SCHEMA) {
         return Err(plan_datafusion_err!("a SQLite file has no schema {}. Leave it out", table.schema).into());
     }
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    // Rows are inserted one at a time, and a row may have a foreign key to a later one.
-    transaction.pragma_update(None, "defer_foreign_keys", true)?;
     let count = match action {
         Action::Create { definition, replaces, rows } => {
             let replacement = match replaces {
-                true => Some(replace::compare(&transaction, &table, &definition)?.choose(&table)?),
+                true => Some(replace::compare(connection, &table, &definition)?.choose(&table)?),
                 false => None,
             };
             if replacement == Some(Replacement::Refill) {
-                transaction.execute(&format!("DELETE FROM {}", table.sql()), [])?;
+                connection.execute(&format!("DELETE FROM {}", table.sql()), [])?;
             } else {
                 if replaces {
-                    drop_table(&transaction, &table)?;
+                    drop_table(connection, &table)?;
                 }
-                transaction.execute(&definition.create_sql(&table), [])?;
+                connection.execute(&definition.create_sql(&table), [])?;
             }
             // `OR ABORT` overrides a key's ON CONFLICT IGNORE, which would silently lose some of the query's rows.
-            let inserter = Inserter::prepare(&transaction, "INSERT OR ABORT", &table, &[])?;
+            let inserter = Inserter::prepare(connection, "INSERT OR ABORT", &table, &[])?;
             rows.map_or(Ok(0), |rows| inserter.insert_query(rows, cancellation))?
         }
         Action::Insert { columns, rows } => {
-            let inserter = Inserter::prepare(&transaction, "INSERT", &table, &columns)?;
+            let inserter = Inserter::prepare(connection, "INSERT", &table, &columns)?;
             match rows {
                 Rows::Query(rows) => inserter.insert_query(rows, cancellation)?,
                 Rows::Values(rows) => rows.iter().map(|row| inserter.insert_values(row)).sum::<SqliteResult<u64>>()?,
             }
         }
-        Action::Drop => drop_table(&transaction, &table).map(|()| 0)?,
+        Action::Drop => drop_table(connection, &table).map(|()| 0)?,
     };
     if cancellation.is_cancelled() {
         return Err(exec_datafusion_err!("the statement was cancelled").into());
     }
-    transaction.commit()?;
     Ok(count)
 }
 

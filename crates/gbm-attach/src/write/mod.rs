@@ -3,3 +3,4 @@
 mod literals;
 pub mod planner;
 pub mod run;
+pub mod transaction;

@@ -1,15 +1,13 @@
 //! Runs `CREATE TABLE`, `INSERT` and `DROP TABLE` in an attached database.
 //!
-//! The statement's query runs first, into a temporary file. So the transaction is short however long a model trains,
-//! and the write never waits for a lock that its own query holds.
+//! The statement's query runs first, into a temporary file. So no lock is taken while a model trains, and the
+//! write never waits for a lock that its own query holds.
 
-use std::io::Seek;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{self, Field, FieldRef};
-use datafusion::arrow::ipc::reader::StreamReader;
-use datafusion::arrow::ipc::writer::StreamWriter;
+use datafusion::catalog::SchemaProvider;
 use datafusion::common::{not_impl_err, plan_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
@@ -19,14 +17,16 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::planner::IdentNormalizer;
 use datafusion::sql::sqlparser::ast;
 use futures::TryStreamExt;
+use gbm_files::{check_table_keeps_model, has_binary_column, has_binary_value};
 use gbm_postgres_types::{SqlState, sql_error};
-use gbm_sql::headings;
 
 use super::literals;
 use super::planner::inserted_columns;
+use super::transaction::AttachedTransactions;
 use crate::catalog::{AttachedSchema, SchemaResolver};
 use crate::database::change::{Action, Change, Definition, NewColumn, Rows, SpooledRows};
 use crate::database::names::TableName;
+use crate::database::spool::spool;
 use crate::database::{Database, declared_type_sql};
 
 /// A statement that changes one table of an attached database.
@@ -86,9 +86,10 @@ impl AttachedWrite {
         Ok(Some(Self { table: schema.full_name(name.table())?, schema, kind }))
     }
 
-    /// Runs the statement in one transaction, and returns the number of rows written.
-    pub async fn run(self, state: SessionState) -> Result<u64> {
+    /// Runs the statement within the database's transaction, and returns the number of rows written.
+    pub async fn run(self, state: SessionState, transactions: &mut AttachedTransactions) -> Result<u64> {
         let Self { schema, table, kind } = self;
+        let schema = transactions.current(&schema.attached).schema(Some(&table.schema));
         schema.attached.refresh().await?;
         let exists = schema.has_exactly(&table);
         let action = match kind {
@@ -99,10 +100,18 @@ impl AttachedWrite {
             Kind::Create { columns, query, .. } => {
                 let declared = columns.iter().map(|column| declared_column(column, schema.database(), &state));
                 let declared = declared.collect::<Result<Vec<_>>>()?;
+                let mut has_binary = false;
                 let rows = match query {
-                    Some(query) => Some(spool(query, &state).await?),
+                    Some(query) => Some(run_query(query, &state, |batch| has_binary |= has_binary_value(batch)).await?),
                     None => None,
                 };
+                if exists
+                    && !has_binary
+                    && rows.as_ref().is_some_and(|rows| has_binary_column(&rows.schema()))
+                    && let Some(old) = schema.table(&table.table).await?
+                {
+                    check_table_keeps_model(old.as_ref(), &table.table, &state).await?;
+                }
                 let definition = definition(declared, rows.as_ref(), schema.database())?;
                 Action::Create { definition, replaces: exists, rows }
             }
@@ -115,7 +124,7 @@ impl AttachedWrite {
                         let computed = struct_fields(query, &state).await?;
                         Rows::Values(literals::values(&rows, computed, schema.database())?)
                     }
-                    Some(None) => Rows::Query(spool(query, &state).await?),
+                    Some(None) => Rows::Query(run_query(query, &state, |_| {}).await?),
                     // `DEFAULT VALUES`
                     None => Rows::Values(vec![Vec::new()]),
                 };
@@ -123,7 +132,7 @@ impl AttachedWrite {
             }
         };
         let time_zone = state.config_options().execution.time_zone.clone();
-        schema.database().write(Change { table, action, time_zone }).await
+        transactions.join(&schema.attached).await?.database.write(Change { table, action, time_zone }).await
     }
 }
 
@@ -166,22 +175,19 @@ fn definition(declared: Vec<NewColumn>, rows: Option<&SpooledRows>, database: &d
     }
 }
 
-/// Runs a query to its end, and stores its rows in a temporary file.
-async fn spool(query: LogicalPlan, state: &SessionState) -> Result<SpooledRows> {
+/// Runs a query to its end, and stores its rows in a temporary file. It shows each batch to `inspect`.
+async fn run_query(
+    query: LogicalPlan,
+    state: &SessionState,
+    inspect: impl FnMut(&RecordBatch) + Send,
+) -> Result<SpooledRows> {
     let planned = query.schema().inner().clone();
-    let mut batches = DataFrame::new(state.clone(), query).execute_stream().await?;
+    let batches = gbm_sql::execute_query(query, state).await?;
     // The names come from the plan. The types come from the stream, because type coercion may still change the plan's.
     let computed = batches.schema();
-    let field = |(name, field): (&str, &FieldRef)| Field::new(name, field.data_type().clone(), true);
-    let fields: Vec<Field> = headings(&planned).zip(computed.fields()).map(field).collect();
-    let schema = Arc::new(datatypes::Schema::new(fields));
-    let mut writer = StreamWriter::try_new_buffered(tempfile::tempfile()?, &schema)?;
-    while let Some(batch) = batches.try_next().await? {
-        writer.write(&RecordBatch::try_new(schema.clone(), batch.columns().into())?)?;
-    }
-    let mut file = writer.into_inner()?.into_inner().map_err(|error| error.into_error())?;
-    file.rewind()?;
-    Ok(Box::new(StreamReader::try_new_buffered(file, None)?))
+    let field = |(named, typed): (&FieldRef, &FieldRef)| Field::new(named.name(), typed.data_type().clone(), true);
+    let fields: Vec<Field> = planned.fields().iter().zip(computed.fields()).map(field).collect();
+    spool(&Arc::new(datatypes::Schema::new(fields)), batches.inspect_ok(inspect)).await
 }
 
 /// Runs a query that returns one struct, and returns the struct's fields. A query without columns gives no fields.

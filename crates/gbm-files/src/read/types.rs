@@ -10,7 +10,7 @@ use datafusion::logical_expr::type_coercion::binary::{binary_numeric_coercion, s
 pub(super) fn changed_type_error(field: &Field, actual: &DataType) -> DataFusionError {
     let (name, data_type) = (field.name(), field.data_type());
     plan_datafusion_err!(
-        "the files have changed: the column {name} was {data_type}, and now holds {actual}. Create the table or view again"
+        "the files have changed: the column {name} was {data_type}, and now holds {actual}. Create the table again"
     )
 }
 

@@ -5,13 +5,16 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use datafusion::object_store::ObjectMeta;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
+use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
 use super::destination::Destination;
 use super::folder::is_written_by_copy;
 use super::publication::{Publication, check_cancelled};
 use super::spool::Draft;
+use crate::versions::replace_beside_readers;
 
 const HIDDEN_PREFIX: &str = ".draft-";
 
@@ -53,11 +56,16 @@ pub(super) fn publish(publication: &Publication, path: &Path, cancelled: &Cancel
     match &publication.drafts[..] {
         _ if publication.destination.is_folder => publish_folder(publication, &resolve_links(path), cancelled),
         [draft] if is_device(path) => draft.copy_to(0..u64::MAX, &mut File::options().append(true).open(path)?),
-        drafts => drafts.iter().try_for_each(|draft| publish_file(draft, &resolve_links(path), cancelled)),
+        drafts => drafts.iter().try_for_each(|draft| publish_file(publication, draft, &resolve_links(path), cancelled)),
     }
 }
 
-fn publish_file(draft: &Draft, path: &Path, cancelled: &CancellationToken) -> io::Result<()> {
+fn publish_file(
+    publication: &Publication,
+    draft: &Draft,
+    path: &Path,
+    cancelled: &CancellationToken,
+) -> io::Result<()> {
     let mut hidden = tempfile::Builder::new()
         .prefix(HIDDEN_PREFIX)
         .make_in(nearest_existing_folder(path), |name| File::create_new(name))?;
@@ -68,12 +76,13 @@ fn publish_file(draft: &Draft, path: &Path, cancelled: &CancellationToken) -> io
     hidden.as_file().sync_all()?;
     check_cancelled(cancelled)?;
     fs::create_dir_all(parent(path))?;
-    hidden.persist(path)?;
+    let old_file = (publication.destination.url.prefix().clone(), path.to_owned());
+    replace_beside_readers(vec![old_file], Vec::new(), || hidden_folder_in(parent(path)), || hidden.persist(path))?;
     sync(parent(path))
 }
 
 fn publish_folder(publication: &Publication, folder: &Path, cancelled: &CancellationToken) -> io::Result<()> {
-    let staging = tempfile::Builder::new().prefix(HIDDEN_PREFIX).tempdir_in(nearest_existing_folder(folder))?;
+    let staging = hidden_folder_in(folder)?;
     let staged = Vec::from_iter(publication.drafts.iter().map(|draft| staging.path().join(&draft.path)));
     for (draft, path) in publication.drafts.iter().zip(&staged) {
         check_cancelled(cancelled)?;
@@ -83,13 +92,30 @@ fn publish_folder(publication: &Publication, folder: &Path, cancelled: &Cancella
     sync_up_to(staging.path(), staged.iter().map(PathBuf::as_path))?;
     check_cancelled(cancelled)?;
 
+    let old_files = publication.old_files.iter().map(|old| (old.location.clone(), path_of(old, publication, folder)));
+    let new_files = publication.drafts.iter().map(|draft| publication.location_of(draft)).collect::<Result<_, _>>()?;
+    let move_in = || move_into_place(publication, staging.path(), folder);
+    replace_beside_readers(old_files.collect(), new_files, || hidden_folder_in(parent(folder)), move_in)
+}
+
+fn hidden_folder_in(folder: &Path) -> io::Result<TempDir> {
+    tempfile::Builder::new().prefix(HIDDEN_PREFIX).tempdir_in(nearest_existing_folder(folder))
+}
+
+/// Returns the path of one of the files in the destination, which is `folder`.
+fn path_of(file: &ObjectMeta, publication: &Publication, folder: &Path) -> PathBuf {
+    let relative_parts = file.location.prefix_match(publication.destination.url.prefix()).into_iter().flatten();
+    relative_parts.fold(folder.to_owned(), |path, part| path.join(part.as_ref()))
+}
+
+fn move_into_place(publication: &Publication, staging: &Path, folder: &Path) -> io::Result<()> {
     if !folder.exists() {
         fs::create_dir_all(parent(folder))?;
-        fs::rename(staging.path(), folder)?;
+        fs::rename(staging, folder)?;
     } else {
         let can_replace_folder = !publication.destination.appends && holds_only_copied_files(folder)?;
-        if !(can_replace_folder && swap_folders(staging.path(), folder)?) {
-            return move_each_file(publication, staging.path(), folder);
+        if !(can_replace_folder && swap_folders(staging, folder)?) {
+            return move_each_file(publication, staging, folder);
         }
     }
     sync(parent(folder))
@@ -143,8 +169,7 @@ fn move_each_file(publication: &Publication, staging: &Path, folder: &Path) -> i
         return Err(cause);
     }
     for old in &publication.old_files {
-        let relative_parts = old.location.prefix_match(publication.destination.url.prefix()).into_iter().flatten();
-        let path = relative_parts.fold(folder.to_owned(), |path, part| path.join(part.as_ref()));
+        let path = path_of(old, publication, folder);
         fs::remove_file(&path)?;
         // Removes the partition folders that have become empty. `remove_dir` fails at the first one that is not.
         _ = parent(&path).ancestors().take_while(|&ancestor| ancestor != folder).try_for_each(fs::remove_dir);

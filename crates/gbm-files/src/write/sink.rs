@@ -30,8 +30,9 @@ use tokio::sync::mpsc::{Receiver, Sender, channel};
 
 use super::destination::Destination;
 use super::publication::Publication;
-use super::publish::publish;
+use super::publish::{check_access, publish};
 use super::spool::{Draft, Spool};
+use super::transaction::StatementFiles;
 use super::{folder, local, models};
 use crate::format::Format;
 use crate::partitions::folder_name;
@@ -101,11 +102,18 @@ impl DataSink for Sink {
             drafts.push(draft.map_err(|cause| writer.spool.explain(cause))?);
         }
         let old_files = folder::replaced_files(destination, &store).await?;
-        let has_binary_column = destination.schema.fields().iter().any(|field| field.data_type().is_binary());
-        if has_binary_column && !has_binary_value {
+        if models::has_binary_column(&destination.schema) && !has_binary_value {
             models::check_no_model_is_lost(&store, &old_files, &destination.path).await?;
         }
-        publish(Publication { destination: destination.clone(), store, drafts, old_files }).await?;
+        let statement = self.state.config().get_extension::<StatementFiles>();
+        let store = statement.as_ref().map_or(Ok(store), |statement| statement.real_store(destination.url.as_ref()))?;
+        let publication =
+            Publication { destination: destination.clone(), store, drafts, old_files, readable_drafts: Arc::default() };
+        check_access(&publication).await?;
+        match statement {
+            Some(statement) => statement.add_pending(publication),
+            None => publish(publication).await?,
+        }
         Ok(n_rows)
     }
 }

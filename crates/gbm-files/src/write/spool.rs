@@ -38,7 +38,8 @@ struct Contents {
 }
 
 /// A finished file in a spool.
-pub(super) struct Draft {
+#[derive(Clone)]
+pub(crate) struct Draft {
     /// The file's path within the destination, if the destination is a folder.
     pub path: String,
     contents: Arc<Mutex<Contents>>,

@@ -11,5 +11,5 @@ mod unchecked;
 pub use cell::{constant_value, is_constant, value_at};
 pub use checked::CheckedOptions;
 pub(crate) use other_libraries::our_metric_name;
-pub use spec::{Kind, OptionSpec, Specs, find_spec};
+pub use spec::{Kind, OptionSpec, Specs, find_spec, resembles_option};
 pub use unchecked::Options;

@@ -30,6 +30,15 @@ pub fn find_spec(specs: Specs, name: &str) -> Result<&'static OptionSpec> {
     Err(error!(Option, "unknown option '{name}'. {advice}"))
 }
 
+/// Returns whether a name is that of an option, another library's name for one, or one of those with a typing error.
+pub fn resembles_option(specs: Specs, name: &str) -> bool {
+    let name = name.to_lowercase();
+    let our_name = other_libraries::our_option_name(&name).unwrap_or(&name);
+    // A first letter is seldom mistyped, and `height` is no mistake for `weight`.
+    let is_alike = |option: &str| option.get(..1) == our_name.get(..1) && strsim::osa_distance(option, our_name) <= 1;
+    specs.iter().flat_map(|group| group.iter()).any(|spec| is_alike(spec.name))
+}
+
 /// The declaration of one option.
 #[derive(Debug)]
 pub struct OptionSpec {

@@ -1,9 +1,6 @@
-//! One client's SQL session, with the settings, parameters and system catalog that a Postgres client expects.
+//! One client's session: its statements and their results.
 
-pub mod parameters;
-mod pg_catalog;
 mod rows;
 pub mod session;
-pub mod settings;
 pub mod shared;
 pub mod syntax;

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use arrow_pg::encoder::{Encoder, encode_value};
-use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
-use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, ListArray, RecordBatch, StringArray};
+use datafusion::arrow::datatypes::{DataType, Field, Float64Type, TimeUnit};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result;
-use gbm_postgres_types::{canonical_type, strict_cast, to_json};
+use gbm_postgres_types::{canonical_type, encode_numeric, strict_cast, to_json};
 use pgwire::api::Type;
 use pgwire::api::results::{FieldFormat, FieldInfo};
 
@@ -33,7 +33,14 @@ impl<'a> EncodableBatch<'a> {
                 _ if info.datatype() == &Type::JSON => to_json(values)?,
                 // The encoder can write only 28 digits of a decimal.
                 canonical if canonical.is_decimal() && is_text => strict_cast(values, &DataType::Utf8View)?,
+                canonical if canonical.is_decimal() => {
+                    let texts = strict_cast(values, &DataType::Utf8View)?;
+                    Arc::new(BinaryViewArray::from_iter(
+                        texts.as_string_view().iter().map(|text| text.map(encode_numeric)),
+                    ))
+                }
                 DataType::Timestamp(_, Some(_)) if is_text => format_timestamps(values, zone)?,
+                canonical if is_text => spell_infinity(strict_cast(values, &canonical)?)?,
                 canonical => strict_cast(values, &canonical)?,
             };
             let field = Field::new("", values.data_type().clone(), true);
@@ -65,4 +72,22 @@ fn format_timestamps(times: &ArrayRef, zone: &str) -> Result<ArrayRef> {
         Ok(times.is_valid(row).then(|| text.trim_end_matches(":00").to_owned()))
     };
     Ok(Arc::new((0..times.len()).map(format_row).collect::<Result<StringArray>>()?))
+}
+
+/// Returns floats, or lists of floats, as text if one of them is infinite. The encoder would write `inf`.
+fn spell_infinity(values: ArrayRef) -> Result<ArrayRef> {
+    if let Some(lists) = values.as_list_opt::<i32>() {
+        let items = spell_infinity(lists.values().clone())?;
+        let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
+        return Ok(Arc::new(ListArray::try_new(field, lists.offsets().clone(), items, lists.nulls().cloned())?));
+    }
+    let has_infinity =
+        |doubles: ArrayRef| doubles.as_primitive::<Float64Type>().values().iter().any(|x| x.is_infinite());
+    if !values.data_type().is_floating() || !has_infinity(strict_cast(&values, &DataType::Float64)?) {
+        return Ok(values);
+    }
+    let texts = strict_cast(&values, &DataType::Utf8)?;
+    Ok(Arc::new(StringArray::from_iter(
+        texts.as_string::<i32>().iter().map(|text| Some(text?.replace("inf", "Infinity"))),
+    )))
 }

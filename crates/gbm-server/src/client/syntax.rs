@@ -1,23 +1,29 @@
 //! Parses a client's SQL. It is parsed as in the shell, except for queries of the system catalog.
 
+use std::sync::Arc;
+
 use datafusion::config::Dialect;
 use datafusion::error::Result;
 use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use datafusion_pg_catalog::pg_catalog::PG_CATALOG_TABLES;
 use gbm_postgres_types::{SqlState, sql_error};
-use gbm_sql::Step;
+use gbm_sql::{ParsedStatement, Step};
 
-use super::pg_catalog;
+use crate::copy::statement::ClientCopy;
+use crate::pg_catalog::rewrites;
 
 #[derive(Clone)]
 pub struct Parsed {
-    pub statement: Statement,
-    /// Whether the statement reads `pg_catalog`. Only such a statement gets the rewrites of [`pg_catalog::parse`],
+    /// For a `COPY` from or to the client, this is a query that has the copied columns.
+    pub statement: ParsedStatement,
+    /// Whether the statement reads `pg_catalog`. Only such a statement gets the rewrites of [`rewrites::parse`],
     /// because they would change the results of other queries.
     pub is_catalog: bool,
+    pub copy: Option<Arc<ClientCopy>>,
 }
 
 pub fn parse(sql: &str, dialect: &Dialect) -> Result<Vec<Parsed>> {
@@ -31,8 +37,13 @@ pub fn parse(sql: &str, dialect: &Dialect) -> Result<Vec<Parsed>> {
     let mut parsed = Vec::new();
     for step in steps {
         match step {
-            Step::Sql(_, text) if reads_catalog(&tokenize(text)?) => parsed.extend(parse_catalog_query(text)?),
-            Step::Sql(statement, _) => parsed.push(Parsed { statement: *statement, is_catalog: false }),
+            Step::Sql(statement) if reads_catalog(&tokenize(&statement.text)?) => {
+                parsed.extend(parse_catalog_query(&statement.text)?)
+            }
+            Step::Sql(mut statement) => {
+                let copy = ClientCopy::take_from(&mut statement)?.map(Arc::new);
+                parsed.push(Parsed { statement: *statement, is_catalog: false, copy });
+            }
             Step::Command(_) => {
                 return Err(sql_error(
                     SqlState::SYNTAX_ERROR,
@@ -51,10 +62,12 @@ fn tokenize(sql: &str) -> Result<Vec<Token>> {
 }
 
 fn parse_catalog_query(sql: &str) -> Result<Vec<Parsed>> {
-    let statements = pg_catalog::parse(sql)?.into_iter();
-    Ok(statements
-        .map(|statement| Parsed { statement: Statement::Statement(statement.into()), is_catalog: true })
-        .collect())
+    let to_parsed = |statement: ast::Statement| {
+        let statement =
+            ParsedStatement { syntax: Statement::Statement(statement.into()), text: sql.into(), model_change: None };
+        Parsed { statement, is_catalog: true, copy: None }
+    };
+    Ok(rewrites::parse(sql)?.into_iter().map(to_parsed).collect())
 }
 
 fn reads_catalog(tokens: &[Token]) -> bool {
@@ -64,7 +77,9 @@ fn reads_catalog(tokens: &[Token]) -> bool {
     });
     let is_query = words.next().is_some_and(|first| ["select", "with"].contains(&first.as_str()));
     let is_catalog_name = |word: String| {
-        word == "pg_catalog" || word.starts_with("pg_get_") || PG_CATALOG_TABLES.contains(&word.as_str())
+        ["pg_catalog", "pg_indexes"].contains(&word.as_str())
+            || word.starts_with("pg_get_")
+            || PG_CATALOG_TABLES.contains(&word.as_str())
     };
     is_query && words.any(is_catalog_name)
 }

@@ -1,5 +1,4 @@
-//! Limits the files, object stores and memory that clients can use.
+//! Limits the files and object stores that clients can use.
 
 pub mod root;
 pub mod stores;
-pub mod table_memory;

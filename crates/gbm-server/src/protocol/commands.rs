@@ -1,52 +1,66 @@
 //! Recognises the statements that the connection answers itself, without DataFusion.
 
+use datafusion::error::Result;
 use datafusion::sql::parser::{ResetStatement, Statement};
 use datafusion::sql::sqlparser::ast::{self, Expr, Set};
+use gbm_session::{Modes, TransactionCommand};
 
 #[derive(Clone)]
 pub enum Command {
-    Begin,
-    Commit,
-    Rollback {
-        to_savepoint: bool,
-    },
+    Transaction(TransactionCommand),
+    /// `SET SESSION CHARACTERISTICS`.
+    SetDefaultModes(Modes),
     /// Sets one of Postgres' settings to a value, or with `None` to its default.
-    Set(String, Option<String>),
+    Set {
+        name: String,
+        value: Option<String>,
+        is_local: bool,
+    },
+    Reset(String),
+    ResetAll,
     Show(String),
     Deallocate(String),
     Discard,
-    /// `ATTACH` or `DETACH`, which clients may not run.
-    Attach,
+    /// `CLOSE ALL`, which closes every portal.
+    CloseAll,
     /// A statement that has no effect here. It holds the command tag to reply with.
     Ignored(&'static str),
 }
 
 impl Command {
-    /// Returns `None` for a statement that DataFusion must run.
-    pub fn from_statement(statement: &Statement) -> Option<Self> {
+    /// Returns `None` for a statement that the session must plan.
+    pub fn from_statement(statement: &Statement) -> Result<Option<Self>> {
+        Ok(match statement {
+            Statement::Statement(statement) => TransactionCommand::from_syntax(statement)?
+                .map(Self::Transaction)
+                .or_else(|| Self::from_syntax(statement)),
+            Statement::Reset(ResetStatement::Variable(name)) => {
+                setting_name(name).map(|name| match name.eq_ignore_ascii_case("all") {
+                    true => Self::ResetAll,
+                    false => Self::Reset(name),
+                })
+            }
+            _ => None,
+        })
+    }
+
+    fn from_syntax(statement: &ast::Statement) -> Option<Self> {
         use ast::Statement::*;
-        let statement = match statement {
-            self::Statement::Statement(statement) => statement.as_ref(),
-            self::Statement::Reset(ResetStatement::Variable(name)) => {
-                return Some(Self::Set(setting_name(name)?, None));
-            }
-            _ => return None,
-        };
         Some(match statement {
-            StartTransaction { .. } => Self::Begin,
-            Commit { .. } => Self::Commit,
-            Rollback { savepoint, .. } => Self::Rollback { to_savepoint: savepoint.is_some() },
-            Savepoint { .. } => Self::Ignored("SAVEPOINT"),
-            ReleaseSavepoint { .. } => Self::Ignored("RELEASE"),
-            Set(self::Set::SetTransaction { .. }) => Self::Ignored("SET"),
-            Set(self::Set::SetTimeZone { value, .. }) => {
-                Self::Set("timezone".into(), setting_value(std::slice::from_ref(value)))
+            Set(self::Set::SetTransaction { modes, session: true, .. }) => {
+                Self::SetDefaultModes(Modes::from_syntax(modes))
             }
+            Set(self::Set::SetTimeZone { value, local }) => Self::Set {
+                name: "timezone".into(),
+                value: setting_value(std::slice::from_ref(value)),
+                is_local: *local,
+            },
             Set(self::Set::SetNames { charset_name, .. }) => {
-                Self::Set("client_encoding".into(), Some(charset_name.value.clone()))
+                Self::Set { name: "client_encoding".into(), value: Some(charset_name.value.clone()), is_local: false }
             }
-            Set(self::Set::SingleAssignment { variable, values, .. }) => {
-                Self::Set(setting_name(variable)?, setting_value(values))
+            Set(self::Set::SingleAssignment { scope, variable, values, .. }) => {
+                let is_local = *scope == Some(ast::ContextModifier::Local);
+                Self::Set { name: setting_name(variable)?, value: setting_value(values), is_local }
             }
             ShowVariable { variable } => {
                 let words: Vec<String> = variable.iter().map(|word| word.value.to_lowercase()).collect();
@@ -59,7 +73,10 @@ impl Command {
             }
             Deallocate { name, .. } => Self::Deallocate(name.value.clone()),
             Discard { .. } => Self::Discard,
-            AttachDatabase { .. } | AttachDuckDBDatabase { .. } | DetachDuckDBDatabase { .. } => Self::Attach,
+            Close { cursor: ast::CloseCursor::All } => Self::CloseAll,
+            // pandas creates one for every table that it writes. No result depends on an index that is not unique.
+            CreateIndex(index) if !index.unique => Self::Ignored("CREATE INDEX"),
+            UNLISTEN { .. } => Self::Ignored("UNLISTEN"),
             _ => return None,
         })
     }

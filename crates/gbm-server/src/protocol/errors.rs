@@ -8,7 +8,10 @@ use gbm_session::{ErrorDescription, describe_error};
 use pgwire::error::ErrorInfo;
 use pgwire::messages::PgWireBackendMessage as Reply;
 
-use crate::limits::root::OUTSIDE_ROOT;
+use crate::limits::root::{OUTSIDE_ROOT, PRIVATE};
+
+/// Postgres' message for a prepared statement whose columns have changed.
+pub const CHANGED_RESULT_TYPE: &str = "cached plan must not change result type";
 
 /// The SQLSTATE for a message that contains a phrase. DataFusion has no separate error types for these cases.
 const STATES_BY_PHRASE: &[(&str, SqlState)] = &[
@@ -45,6 +48,8 @@ pub fn notice(message: &str) -> Reply {
 pub fn error(error: &DataFusionError) -> Reply {
     let ErrorDescription { message, advice } = describe_error(error);
     let mut info = error_info("ERROR", classify(error, &message), &message);
+    // asyncpg and JDBC know the error by this name, and then prepare the statement again.
+    info.routine = (message == CHANGED_RESULT_TYPE).then(|| "RevalidateCachedQuery".into());
     info.hint = advice.map(String::from);
     Reply::ErrorResponse(info.into())
 }
@@ -54,7 +59,7 @@ fn classify(error: &DataFusionError, message: &str) -> SqlState {
     if let Some(error) = SqlError::find_in(error) {
         return error.state.clone();
     }
-    if message.contains(OUTSIDE_ROOT) {
+    if message.contains(OUTSIDE_ROOT) || message.contains(PRIVATE) {
         return SqlState::INSUFFICIENT_PRIVILEGE;
     }
     let by_phrase =

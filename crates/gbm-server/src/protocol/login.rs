@@ -27,7 +27,7 @@ use tokio_util::codec::Framed;
 use uuid::Uuid;
 
 use super::errors::fatal;
-use crate::client::settings::SERVER_VERSION;
+use crate::settings::SERVER_VERSION;
 
 /// The size limit for a message from a client that has not logged in.
 const MAX_LOGIN_MESSAGE_BYTES: usize = 64 << 10;

@@ -1,123 +1,118 @@
-//! Resolves the names in a session: temporary tables, tables shared between sessions, and attached databases.
+//! Resolves the names in one statement: temporary tables, the database's tables, and attached databases.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use datafusion::catalog::{
-    CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemorySchemaProvider, SchemaProvider,
-};
-use datafusion::common::{TableReference, internal_datafusion_err, plan_err};
+use async_trait::async_trait;
+use datafusion::catalog::{CatalogProvider, CatalogProviderList, MemoryCatalogProvider, SchemaProvider, TableProvider};
+use datafusion::common::TableReference;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
-use datafusion::sql::parser::Statement;
-use datafusion::sql::planner::IdentNormalizer;
-use datafusion::sql::sqlparser::ast;
 use gbm_attach::{AttachedCatalog, AttachedDatabase, AttachedSchema, SchemaResolver};
+use gbm_database::{Catalog, DEFAULT_SCHEMA, Key, Relation};
+use gbm_postgres_types::{SqlState, sql_error};
 use gbm_sql::TEMPORARY_SCHEMA;
-use parking_lot::Mutex;
 
-use super::layered::LayeredSchema;
+use super::listed::ListedTable;
 
-const ATTACH_USAGE: &str = "write ATTACH 'file.sqlite' AS name, or ATTACH 'postgres://USER@HOST/DATABASE' AS name";
+/// Says where an entry is.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Place {
+    /// Whether it is in the session's temporary database, whose tables are all in its default schema.
+    pub is_temporary: bool,
+    pub key: Key,
+}
 
-/// A session's list of catalogs, which is also its default catalog. Clones share their contents.
+impl Place {
+    pub fn lasting(key: Key) -> Self {
+        Self { is_temporary: false, key }
+    }
+
+    /// Returns the place of a table in a schema, without regard to temporary tables that hide it.
+    pub fn of_table(schema: &str, name: &str) -> Self {
+        let is_temporary = schema == TEMPORARY_SCHEMA;
+        Self { is_temporary, key: Key::relation(if is_temporary { DEFAULT_SCHEMA } else { schema }, name) }
+    }
+
+    pub fn name(&self) -> &str {
+        let (Key::Schema(name) | Key::Relation { name, .. } | Key::Model(name)) = &self.key;
+        name
+    }
+}
+
+/// What a statement sees, which no later commit changes. It is DataFusion's list of catalogs, and also its default catalog.
 ///
 /// A temporary table hides a table of the same name in the default schema.
 #[derive(Clone, Debug)]
 pub struct Catalogs {
-    /// The name of the default catalog in this session.
-    name: String,
-    default_schema: String,
-    /// DataFusion's list of catalogs, which `CREATE DATABASE` adds to.
-    registered: Arc<dyn CatalogProviderList>,
-    /// The schemas of the default catalog that every session sees.
-    shared: Arc<dyn CatalogProvider>,
-    /// The schemas that only this session sees. Their names begin with `pg_`.
-    private: Arc<MemoryCatalogProvider>,
-    attached: Arc<Mutex<BTreeMap<String, Arc<AttachedDatabase>>>>,
+    /// The name by which the statement calls the database.
+    pub name: String,
+    /// The schema of the tables that the statement names without one.
+    pub default_schema: String,
+    pub lasting: Arc<Catalog>,
+    pub temporary: Arc<Catalog>,
+    /// Whether a temporary table is found only if no lasting one has its name. That is so within a lasting view.
+    pub prefers_lasting: bool,
+    pub attached: BTreeMap<String, Arc<AttachedDatabase>>,
+    /// The schemas that a server adds, whose names begin with `pg_`.
+    pub system: Arc<MemoryCatalogProvider>,
+    /// The tables that the statement reads. Any other table can only be listed and described.
+    pub opened: HashMap<Place, Arc<dyn TableProvider>>,
 }
 
 impl Catalogs {
-    /// Wraps the catalogs of a DataFusion session.
-    pub(crate) fn new(state: &SessionState) -> Result<Self> {
-        let options = &state.config_options().catalog;
-        let (name, default_schema) = (options.default_catalog.clone(), options.default_schema.clone());
-        let registered = state.catalog_list().clone();
-        let shared = registered.catalog(&name).ok_or_else(|| internal_datafusion_err!("there is no catalog {name}"))?;
-        let catalogs =
-            Self { name, default_schema, registered, shared, private: Arc::default(), attached: Arc::default() };
-        catalogs.fork(&catalogs.name)
+    pub fn catalog_of(&self, place: &Place) -> &Catalog {
+        if place.is_temporary { &self.temporary } else { &self.lasting }
     }
 
-    /// Returns the catalogs for another session, in which the default catalog is called `name`.
-    ///
-    /// That session shares the tables and the attached databases, but not the temporary tables.
-    pub fn fork(&self, name: &str) -> Result<Self> {
-        let private = Arc::new(MemoryCatalogProvider::new());
-        private.register_schema(TEMPORARY_SCHEMA, Arc::new(MemorySchemaProvider::new()))?;
-        let attached = Arc::new(Mutex::new(self.attached.lock().clone()));
-        Ok(Self { name: name.into(), private, attached, ..self.clone() })
+    pub fn relation(&self, place: &Place) -> Option<&Relation> {
+        self.catalog_of(place).relation(&place.key)
     }
 
-    /// Drops the private schemas. They may refer back to the catalogs, and that cycle would never be freed.
-    pub fn close(&self) {
-        for name in self.private.schema_names() {
-            _ = self.private.deregister_schema(&name, true);
-        }
+    /// Returns the place that a name in a schema leads to. There need not be a table there.
+    pub fn place_in(&self, schema: &str, name: &str) -> Place {
+        let (place, temporary) = (Place::of_table(schema, name), Place::of_table(TEMPORARY_SCHEMA, name));
+        let may_be_hidden = schema == self.default_schema && !(self.prefers_lasting && self.relation(&place).is_some());
+        if may_be_hidden && self.relation(&temporary).is_some() { temporary } else { place }
     }
 
-    /// Runs the statement if it is `ATTACH` or `DETACH`, and returns whether it was.
-    pub(crate) async fn attach_or_detach(&self, statement: &Statement) -> Result<bool> {
-        let Statement::Statement(statement) = statement else { return Ok(false) };
-        let normalize = |name: &ast::Ident| IdentNormalizer::new(true).normalize(name.clone());
-        match statement.as_ref() {
-            ast::Statement::AttachDatabase { schema_name, database_file_name: ast::Expr::Value(location), .. } => {
-                let (name, Some(location)) = (normalize(schema_name), location.clone().into_string()) else {
-                    return plan_err!("{ATTACH_USAGE}");
-                };
-                if name == "information_schema"
-                    || name.starts_with("pg_")
-                    || self.schema(&name).is_some()
-                    || self.catalog(&name).is_some()
-                {
-                    return plan_err!("the name {name} already exists. Choose another, or DETACH it first");
-                }
-                let attached = AttachedDatabase::open(&location).await?;
-                self.attached.lock().insert(name, attached);
-            }
-            ast::Statement::AttachDatabase { .. } | ast::Statement::AttachDuckDBDatabase { .. } => {
-                return plan_err!("{ATTACH_USAGE}");
-            }
-            ast::Statement::DetachDuckDBDatabase { if_exists, database_alias, .. } => {
-                if self.attached.lock().remove(&normalize(database_alias)).is_none() && !if_exists {
-                    return plan_err!("no database is attached as {database_alias}");
-                }
-            }
-            _ => return Ok(false),
-        }
-        Ok(true)
+    /// Returns the place that a table's name leads to, unless its schema is none of the database's.
+    pub fn find(&self, table: &TableReference) -> Option<Place> {
+        self.stored_schema(table).map(|schema| self.place_in(schema, table.table()))
     }
 
-    /// Reloads the list of tables of each attached database that a statement names.
-    /// A statement that reads `information_schema` or `pg_catalog` reloads all of them.
-    pub async fn refresh(&self, statement: &Statement, state: &SessionState) -> Result<()> {
-        let mut stale = self.attached.lock().clone();
-        if !stale.is_empty() {
-            let tables = state.resolve_table_references(statement)?;
-            let lists_tables =
-                tables.iter().any(|table| matches!(table.schema(), Some("information_schema" | "pg_catalog")));
-            let is_named = |name: &str| tables.iter().any(|table| self.locate(table, state).database == name);
-            stale.retain(|name, _| lists_tables || is_named(name));
+    /// Returns the place for a new table.
+    pub fn place_for_new(&self, table: &TableReference) -> Result<Place> {
+        if self.attached_of(table).is_some() {
+            return datafusion::common::not_impl_err!("that statement in an attached database. Use its own client");
         }
-        for attached in stale.into_values() {
-            attached.refresh().await?;
-        }
-        Ok(())
+        let schema = self.stored_schema(table).ok_or_else(|| {
+            sql_error(
+                SqlState::INVALID_SCHEMA_NAME,
+                format!("the database has no schema for {table}. Make one with CREATE SCHEMA"),
+            )
+        })?;
+        Ok(Place::of_table(schema, table.table()))
+    }
+
+    pub fn has_stored_schema(&self, name: &str) -> bool {
+        name == TEMPORARY_SCHEMA || self.lasting.schema_names().any(|other| other == name)
+    }
+
+    fn stored_schema<'a>(&'a self, table: &'a TableReference) -> Option<&'a str> {
+        let schema = table.schema().unwrap_or(&self.default_schema);
+        let is_ours = table.catalog().is_none_or(|catalog| catalog == self.name) && self.attached_of(table).is_none();
+        (is_ours && self.has_stored_schema(schema)).then_some(schema)
+    }
+
+    /// Returns the attached database that a table's name refers to, if any.
+    pub fn attached_of(&self, table: &TableReference) -> Option<&Arc<AttachedDatabase>> {
+        self.attached.get(self.locate(table).database)
     }
 
     /// Returns where a table would be if its name referred to an attached database.
-    fn locate<'a>(&self, table: &'a TableReference, state: &'a SessionState) -> SchemaPath<'a> {
-        let schema = table.schema().unwrap_or(&state.config_options().catalog.default_schema);
+    fn locate<'a>(&'a self, table: &'a TableReference) -> SchemaPath<'a> {
+        let schema = table.schema().unwrap_or(&self.default_schema);
         match table.catalog() {
             // The default catalog hides an attached database of the same name, as it does for a query.
             Some(catalog) if catalog != self.name => SchemaPath { database: catalog, schema: Some(schema) },
@@ -127,9 +122,8 @@ impl Catalogs {
 }
 
 impl SchemaResolver for Catalogs {
-    fn attached_schema(&self, table: &TableReference, state: &SessionState) -> Option<Arc<AttachedSchema>> {
-        let path = self.locate(table, state);
-        Some(self.attached.lock().get(path.database)?.schema(path.schema))
+    fn attached_schema(&self, table: &TableReference, _: &SessionState) -> Option<Arc<AttachedSchema>> {
+        Some(self.attached_of(table)?.schema(self.locate(table).schema))
     }
 }
 
@@ -154,36 +148,28 @@ impl<'a> SchemaPath<'a> {
 }
 
 impl CatalogProviderList for Catalogs {
-    fn register_catalog(&self, name: String, catalog: Arc<dyn CatalogProvider>) -> Option<Arc<dyn CatalogProvider>> {
-        self.registered.register_catalog(name, catalog)
+    /// No statement that would add a catalog reaches DataFusion.
+    fn register_catalog(&self, _: String, _: Arc<dyn CatalogProvider>) -> Option<Arc<dyn CatalogProvider>> {
+        None
     }
 
     fn catalog_names(&self) -> Vec<String> {
-        let is_default =
-            |name: &String| self.registered.catalog(name).is_some_and(|catalog| Arc::ptr_eq(&catalog, &self.shared));
-        self.registered
-            .catalog_names()
-            .into_iter()
-            .filter(|name| !is_default(name))
-            .chain([self.name.clone()])
-            .collect()
+        vec![self.name.clone()]
     }
 
     fn catalog(&self, name: &str) -> Option<Arc<dyn CatalogProvider>> {
         if name == self.name {
             return Some(Arc::new(self.clone()));
         }
-        let attached = self.attached.lock().get(name).cloned();
-        attached.map(|attached| Arc::new(AttachedCatalog(attached)) as _).or_else(|| self.registered.catalog(name))
+        Some(Arc::new(AttachedCatalog(self.attached.get(name)?.clone())))
     }
 }
 
-/// Lists the shared, private and attached schemas together, as the default catalog.
+/// Lists the stored, system and attached schemas together, as the default catalog.
 impl CatalogProvider for Catalogs {
     fn schema_names(&self) -> Vec<String> {
-        let mut names = [self.shared.schema_names(), self.private.schema_names()].concat();
-        names.retain(|name| name != TEMPORARY_SCHEMA);
-        for (database, attached) in self.attached.lock().iter() {
+        let mut names = Vec::from_iter(self.lasting.schema_names().map(String::from).chain(self.system.schema_names()));
+        for (database, attached) in &self.attached {
             names.push(database.clone());
             names.extend(attached.schema_names().iter().map(|schema| format!("{database}.{schema}")));
         }
@@ -192,28 +178,42 @@ impl CatalogProvider for Catalogs {
 
     fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
         let path = SchemaPath::parse(name);
-        if let Some(attached) = self.attached.lock().get(path.database) {
-            return Some(attached.schema(path.schema));
+        match self.attached.get(path.database) {
+            Some(attached) => Some(attached.schema(path.schema)),
+            None if self.has_stored_schema(name) => {
+                Some(Arc::new(StoredSchema { catalogs: self.clone(), name: name.into() }))
+            }
+            None => self.system.schema(name),
         }
-        let schema = self.private.schema(name).or_else(|| self.shared.schema(name))?;
-        if name != self.default_schema {
-            return Some(schema);
-        }
-        Some(Arc::new(LayeredSchema { upper: self.private.schema(TEMPORARY_SCHEMA)?, lower: schema }))
     }
 
     fn register_schema(&self, name: &str, schema: Arc<dyn SchemaProvider>) -> Result<Option<Arc<dyn SchemaProvider>>> {
-        if name.starts_with("pg_") {
-            self.private.register_schema(name, schema)
-        } else {
-            self.shared.register_schema(name, schema)
-        }
+        self.system.register_schema(name, schema)
+    }
+}
+
+/// One of the database's schemas.
+#[derive(Debug)]
+struct StoredSchema {
+    catalogs: Catalogs,
+    name: String,
+}
+
+#[async_trait]
+impl SchemaProvider for StoredSchema {
+    fn table_names(&self) -> Vec<String> {
+        let Catalogs { lasting, temporary, default_schema, .. } = &self.catalogs;
+        let temporary = temporary.relation_names(DEFAULT_SCHEMA).filter(|_| self.name == *default_schema);
+        BTreeSet::from_iter(lasting.relation_names(&self.name).chain(temporary)).into_iter().map(String::from).collect()
     }
 
-    fn deregister_schema(&self, name: &str, cascade: bool) -> Result<Option<Arc<dyn SchemaProvider>>> {
-        if name == self.default_schema {
-            return plan_err!("the schema {name} cannot be dropped");
-        }
-        self.shared.deregister_schema(name, cascade)
+    async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        let place = self.catalogs.place_in(&self.name, name);
+        let listed = || Some(Arc::new(ListedTable::of(self.catalogs.relation(&place)?)) as _);
+        Ok(self.catalogs.opened.get(&place).cloned().or_else(listed))
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        self.catalogs.relation(&self.catalogs.place_in(&self.name, name)).is_some()
     }
 }

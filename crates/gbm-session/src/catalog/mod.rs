@@ -1,4 +1,6 @@
-//! The tables that a session can see.
+//! The tables and models that a statement can see.
 
 pub mod catalogs;
-pub mod layered;
+mod listed;
+pub mod models;
+pub mod open;

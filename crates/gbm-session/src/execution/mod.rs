@@ -1,5 +1,5 @@
-//! The settings and the safeguards with which plans run.
+//! The settings and the limits with which plans run.
 
+pub mod large_values;
 pub mod memory;
-pub mod safeguards;
 pub mod state;

@@ -1,10 +1,15 @@
 //! Turns an error into the message and the advice that a user sees.
 
+use std::error::Error;
+
 use datafusion::error::DataFusionError;
 use gbm_postgres_types::SqlError;
 
 use super::secrets::redact_passwords;
 use crate::stores::s3::redact_credentials;
+
+/// The start of the context that an error gets if it arises in planning a view. The view's name follows.
+pub(crate) const IN_VIEW: &str = "in the view";
 
 /// An error as it is shown to a user.
 pub struct ErrorDescription {
@@ -23,6 +28,14 @@ pub fn describe_error(error: &DataFusionError) -> ErrorDescription {
         (_, DataFusionError::Plan(message) | DataFusionError::Execution(message)) => message.clone(),
         _ => error.strip_backtrace(),
     };
+    let mut causes = std::iter::successors(Some(error as &dyn Error), |&cause| cause.source());
+    let view = causes.find_map(|cause| match cause.downcast_ref()? {
+        DataFusionError::Context(context, _) if context.starts_with(IN_VIEW) && !message.contains(context) => {
+            Some(context)
+        }
+        _ => None,
+    });
+    let message = view.map_or(message.clone(), |view| format!("{view}: {message}"));
     let advice = ADVICE.iter().find(|(phrases, _)| phrases.iter().any(|phrase| message.contains(phrase)));
     ErrorDescription {
         message: redact_passwords(redact_credentials(&message)),

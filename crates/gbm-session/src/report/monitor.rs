@@ -1,12 +1,13 @@
 //! Connects the threads that run a statement to the thread that waits for it.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use arrow_gbm::{Messages, Monitor, Progress, ScoredRows};
 use datafusion::prelude::SessionConfig;
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
 use super::notes::{self, Note};
 
@@ -14,7 +15,8 @@ use super::notes::{self, Note};
 #[derive(Default)]
 pub struct QueryMonitor {
     messages: Messages,
-    cancelled: AtomicBool,
+    /// Each statement has a new token, so one that was cancelled stays so.
+    cancelled: Mutex<CancellationToken>,
     n_models_started: AtomicUsize,
     latest_progress: Mutex<Option<Progress>>,
 }
@@ -43,27 +45,28 @@ impl Monitor for QueryMonitor {
     }
 
     fn cancelled(&self) -> bool {
-        self.cancelled.load(Relaxed)
+        self.cancelled.lock().is_cancelled()
     }
 }
 
 impl QueryMonitor {
-    /// Makes a session's file readers send their warnings to this monitor.
-    pub fn receive_file_warnings(self: &Arc<Self>, config: &mut SessionConfig) {
+    /// Makes a statement's file readers send their warnings to this monitor, and its queries stop when this is cancelled.
+    pub(crate) fn watch_statement(self: &Arc<Self>, config: &mut SessionConfig) {
+        config.set_extension(Arc::new(gbm_sql::Cancellation(self.cancelled.lock().clone())));
         config.set_extension(Arc::new(gbm_files::Warnings(self.clone())));
     }
 
     /// Forgets the previous statement, which may have been cancelled before its messages were taken.
     pub fn reset(&self) {
         self.messages.take();
-        self.cancelled.store(false, Relaxed);
+        *self.cancelled.lock() = CancellationToken::new();
         self.n_models_started.store(0, Relaxed);
         *self.latest_progress.lock() = None;
     }
 
-    /// Tells training to stop.
+    /// Tells the statement, and any training in it, to stop.
     pub fn cancel(&self) {
-        self.cancelled.store(true, Relaxed);
+        self.cancelled.lock().cancel();
     }
 
     /// Removes and returns the warnings and notes that have been collected since the last call.

@@ -22,12 +22,9 @@ use url::Url;
 
 use self::s3::RedactingConnector;
 
-/// Connects to each store that a statement names, and returns the statement without the stores' options.
+/// Connects to the stores of a `COPY` or of an external table, and returns the statement without the stores' options.
 pub async fn connect_all(statement: &Statement, state: &SessionState) -> Result<Statement> {
     let mut statement = statement.clone();
-    for table in state.resolve_table_references(&statement)? {
-        connect_store(table.table(), &[], state).await?;
-    }
     let (locations, options) = match gbm_sql::unwrap_explain(&mut statement) {
         Statement::CreateExternalTable(table) if !table.unbounded => {
             for location in &mut table.locations {
@@ -38,16 +35,20 @@ pub async fn connect_all(statement: &Statement, state: &SessionState) -> Result<
         Statement::CopyTo(copy) => (std::slice::from_ref(&copy.target), &mut copy.options),
         _ => return Ok(statement),
     };
-    let is_for_store =
-        |(name, _): &mut (String, Value)| ["aws.", "gcp."].iter().any(|prefix| name.to_lowercase().starts_with(prefix));
     let as_text = |(name, value): (String, Value)| {
         (name.to_lowercase(), value.clone().into_string().unwrap_or(value.to_string()))
     };
-    let store_options: Vec<(String, String)> = options.extract_if(.., is_for_store).map(as_text).collect();
+    let store_options: Vec<(String, String)> =
+        options.extract_if(.., |(name, _)| is_store_option(name)).map(as_text).collect();
     for location in locations {
         connect_store(location, &store_options, state).await?;
     }
     Ok(statement)
+}
+
+/// Returns whether an option says how to connect to a store. Such an option may be a secret.
+pub fn is_store_option(name: &str) -> bool {
+    ["aws.", "gcp."].iter().any(|prefix| name.to_lowercase().starts_with(prefix))
 }
 
 /// Connects to the object store of a URL, unless the session is connected and there are no new options.

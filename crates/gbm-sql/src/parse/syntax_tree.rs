@@ -3,7 +3,9 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::parser::{CopyToSource, Statement};
-use datafusion::sql::sqlparser::ast::{VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{self, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
 
 /// Wraps a statement for sqlparser's visitors, which cannot enter DataFusion's `EXPLAIN` and `COPY` by themselves.
 pub struct SyntaxTree<'a>(pub &'a mut Statement);
@@ -28,4 +30,16 @@ pub fn unwrap_explain(statement: &mut Statement) -> &mut Statement {
         Statement::Explain(explain) => &mut explain.statement,
         other => other,
     }
+}
+
+pub fn query_statement(query: Box<ast::Query>) -> Statement {
+    Statement::Statement(Box::new(ast::Statement::Query(query)))
+}
+
+/// Parses a query that is written in this crate.
+pub(crate) fn query_template(sql: &str) -> Box<ast::Query> {
+    Parser::new(&GenericDialect)
+        .try_with_sql(sql)
+        .and_then(|mut parser| parser.parse_query())
+        .expect("the query is valid")
 }

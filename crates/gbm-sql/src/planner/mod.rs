@@ -4,6 +4,7 @@ mod joins;
 pub mod paths;
 mod refusals;
 mod relations;
+mod unnest;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
@@ -20,10 +21,10 @@ use datafusion::sql::sqlparser::ast::{self, VisitMut, VisitorMut};
 
 use self::joins::{JoinNames, MarkJoins};
 use self::paths::with_paths_as_tables;
-use self::refusals::{check_row_filter, find_unsupported_clause};
+use self::refusals::find_unsupported_clause;
 use self::relations::Relations;
 use crate::parse::syntax_tree::{SyntaxTree, unwrap_explain};
-use crate::rewrites::{self, time_zones};
+use crate::rewrites::{self, rewrite_syntax};
 
 /// The schema that holds a session's temporary tables and views.
 pub const TEMPORARY_SCHEMA: &str = "pg_temp";
@@ -45,7 +46,8 @@ pub async fn plan(state: &SessionState, statement: &Statement) -> Result<Logical
         return plan_err!("{message}");
     }
     _ = SyntaxTree(&mut statement).visit(&mut ImplicitSelectAll);
-    _ = SyntaxTree(&mut statement).visit(&mut time_zones::AtTimeZone);
+    _ = SyntaxTree(&mut statement).visit(&mut unnest::WrapUnnests);
+    rewrite_syntax(&mut SyntaxTree(&mut statement));
     if let Statement::CopyTo(copy) = unwrap_explain(&mut statement) {
         gbm_files::prepare_copy(copy)?;
     }
@@ -61,7 +63,7 @@ pub async fn plan(state: &SessionState, statement: &Statement) -> Result<Logical
         let relations = Relations { renames: renames.clone(), join_names: join_names.clone() };
         state.register_relation_planner(Arc::new(relations))?;
         let error = match state.statement_to_plan(statement).await {
-            Ok(plan) => return check_row_filter(gbm_files::plan_copy(plan, &state_with_paths)?, &state_with_paths),
+            Ok(plan) => return unnest::with_field_names(gbm_files::plan_copy(plan, &state_with_paths)?),
             Err(error) => error,
         };
         for (column_name, name_in_query) in error.iter().filter_map(find_rename) {

@@ -2,11 +2,6 @@
 
 use std::ops::ControlFlow;
 
-use datafusion::common::plan_err;
-use datafusion::error::Result;
-use datafusion::execution::SessionState;
-use datafusion::logical_expr::{DmlStatement, LogicalPlan, LogicalPlanBuilder, WriteOp};
-use datafusion::prelude::lit;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
     self, FunctionArg, FunctionArgExpr, FunctionArguments, TableFactor, VisitMut, VisitorMut,
@@ -29,7 +24,7 @@ impl VisitorMut for Unsupported {
         let ast::Statement::Delete(delete) = statement else { return ControlFlow::Continue(()) };
         let (ast::FromTable::WithFromKeyword(tables) | ast::FromTable::WithoutKeyword(tables)) = &delete.from;
         match tables.iter().any(|table| matches!(table.relation, TableFactor::Table { sample: Some(_), .. })) {
-            true => ControlFlow::Break(NEEDS_PLAIN_WHERE),
+            true => ControlFlow::Break("DELETE takes no sample. Choose rows with WHERE"),
             false => ControlFlow::Continue(()),
         }
     }
@@ -78,28 +73,3 @@ fn formats_nothing(pattern: &str) -> bool {
 
 const EXCEPT_IN_A_CALL: &str = "EXCEPT, EXCLUDE and REPLACE cannot follow a * inside a call. Put them in a subquery: \
     SELECT gbm_train(y, t.*) FROM (SELECT * EXCEPT (id) FROM sales) t";
-
-/// Fails if a `DELETE` or an `UPDATE` chooses its rows by anything but plain filters.
-///
-/// DataFusion passes only plain filters to the table, and a table that gets none changes every row. For the same
-/// reason, a statement whose condition is always false is replaced with a plan that returns a count of zero.
-pub fn check_row_filter(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
-    if !matches!(&plan, LogicalPlan::Dml(DmlStatement { op: WriteOp::Delete | WriteOp::Update, .. })) {
-        return Ok(plan);
-    }
-    let optimized = state.optimize(&plan)?;
-    let mut node = optimized.inputs()[0];
-    loop {
-        node = match node {
-            LogicalPlan::TableScan(_) => return Ok(plan),
-            LogicalPlan::EmptyRelation(_) => {
-                return LogicalPlanBuilder::empty(true).project([lit(0_u64).alias("count")])?.build();
-            }
-            LogicalPlan::Filter(_) | LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) => node.inputs()[0],
-            _ => return plan_err!("{NEEDS_PLAIN_WHERE}"),
-        };
-    }
-}
-
-const NEEDS_PLAIN_WHERE: &str = "DELETE and UPDATE take a plain WHERE, with no join, IN (SELECT ...), EXISTS, LIMIT or \
-    sample. Write CREATE OR REPLACE TABLE t AS SELECT ... FROM t";

@@ -11,6 +11,7 @@ use datafusion::prelude::{Expr, lit, random};
 use datafusion::sql::sqlparser::ast::{self, TableFactor, TableSample, TableSampleKind, TableSampleUnit};
 
 use super::joins::{self, JoinNames};
+use super::unnest;
 
 #[derive(Debug)]
 pub struct Relations {
@@ -26,6 +27,9 @@ impl RelationPlanner for Relations {
         context: &mut dyn RelationPlannerContext,
     ) -> Result<RelationPlanning> {
         let planned = |plan| Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(plan, None))));
+        if unnest::take_marker(&mut table) {
+            return planned(unnest::with_field_names(context.plan(table)?)?);
+        }
         if let Some(join) = joins::plan(&table, &self.join_names, context)? {
             return planned(join);
         }

@@ -1,6 +1,8 @@
 //! Rewrites expressions to give Postgres' answer where DataFusion's answer differs.
 
+mod bytes;
 mod dates;
+mod floats;
 mod intervals;
 pub mod time_zones;
 
@@ -11,8 +13,16 @@ use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::ScalarUDF;
 use datafusion::optimizer::analyzer::function_rewrite::ApplyFunctionRewrites;
 use datafusion::prelude::SessionContext;
+use datafusion::sql::sqlparser::ast::VisitMut;
 
-/// Adds the rewrites to a session.
+/// Applies the rewrites that work on the syntax tree, before planning.
+pub fn rewrite_syntax(syntax: &mut impl VisitMut) {
+    _ = syntax.visit(&mut time_zones::AtTimeZone);
+    _ = syntax.visit(&mut bytes::HexText);
+    _ = syntax.visit(&mut floats::WideFloats);
+}
+
+/// Adds the other rewrites to a session.
 ///
 /// Most of them run after DataFusion's type coercion, which turns every implicit conversion into a cast. DataFusion
 /// analyses some plans twice, so each rewrite must be idempotent.

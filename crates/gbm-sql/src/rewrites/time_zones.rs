@@ -32,7 +32,7 @@ use super::dates::is_whole_days;
 /// The functions that read a date or a time of day from a timestamp.
 const CALENDAR_FUNCTIONS: [&str; 5] = ["date_part", "date_trunc", "to_char", "to_date", "to_time"];
 
-fn parse_zone(name: &str) -> Result<Tz> {
+pub fn parse_zone(name: &str) -> Result<Tz> {
     name.parse().map_err(|_| {
         plan_datafusion_err!("there is no time zone '{name}'. Write one such as 'America/Denver' or '+02:00'")
     })

@@ -2,6 +2,7 @@
 
 use arrow_array::{ArrayRef, UInt32Array};
 use arrow_schema::DataType::{self, Float64, Int64, Utf8View};
+use gbm_base::memory::{Purpose, Reservation};
 use gbm_base::{Monitor, Result, ensure, error, limits, threads};
 use gbm_forecast::{Effort, Panel, Request};
 use gbm_model::options::CheckedOptions;
@@ -15,6 +16,9 @@ use crate::query::function::Parameter::{Time, Value};
 use crate::query::function::{Body, Function};
 use crate::query::inputs::time_series::{SeriesKeys, read_observations, time_array};
 use crate::query::results::{counts, list_type, null, numbers, one_list, struct_type, structs};
+
+/// Roughly the most memory that one step of one series takes, while it is computed and in the result.
+const BYTES_PER_FORECAST: usize = 200;
 
 pub(crate) const FORECAST: Function = Function {
     name: "forecast",
@@ -72,6 +76,7 @@ pub(super) fn with_panel(
             Limit,
             "{horizon} steps of {n_series} series are past the limit of {limit} forecasts"
         );
+        let _memory = Reservation::reserve(monitor, n_series * horizon * BYTES_PER_FORECAST, Purpose::Forecasts)?;
         let observations = read_observations(value, time, series_ids, options.column(KNOWN))?;
         let time_type = time.value_type().clone();
         drop(arguments);

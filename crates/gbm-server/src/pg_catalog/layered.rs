@@ -11,7 +11,7 @@ use datafusion::error::Result;
 pub struct LayeredSchema {
     /// The schema that is searched first.
     pub upper: Arc<dyn SchemaProvider>,
-    /// The schema that is searched second, and that new tables go to.
+    /// The schema that is searched second.
     pub lower: Arc<dyn SchemaProvider>,
 }
 
@@ -32,14 +32,6 @@ impl SchemaProvider for LayeredSchema {
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         self.layer_for(name).table(name).await
-    }
-
-    fn register_table(&self, name: String, table: Arc<dyn TableProvider>) -> Result<Option<Arc<dyn TableProvider>>> {
-        self.layer_for(&name).register_table(name, table)
-    }
-
-    fn deregister_table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        self.layer_for(name).deregister_table(name)
     }
 
     fn table_exist(&self, name: &str) -> bool {

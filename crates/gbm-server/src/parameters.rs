@@ -3,8 +3,10 @@
 //! Each placeholder is wrapped in a cast to its type. A value is put only into the plan, never into the SQL.
 
 use std::collections::HashMap;
+use std::error::Error;
 use std::ops::ControlFlow;
 
+use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -45,7 +47,7 @@ fn for_each_expression(statement: &mut Statement, visit: &mut impl FnMut(&mut Ex
 }
 
 /// Extends `types` to have an entry for every placeholder. An untyped placeholder after `ANY` or `ALL` becomes
-/// `text[]`.
+/// `text[]`. One that is cast to `oid[]`, which DataFusion does not know, gets that type and loses the cast.
 pub fn add_undeclared(statement: &mut Statement, types: &mut Vec<Option<Type>>) {
     for_each_expression(statement, &mut |expr| {
         if let Some(index) = placeholder_index(expr) {
@@ -54,6 +56,12 @@ pub fn add_undeclared(statement: &mut Statement, types: &mut Vec<Option<Type>>) 
             && let Some(index) = placeholder_index(right)
         {
             types[index].get_or_insert(Type::TEXT_ARRAY);
+        } else if let Expr::Cast { expr: placeholder, data_type, .. } = expr
+            && let Some(index) = placeholder_index(placeholder)
+            && data_type.to_string().eq_ignore_ascii_case("oid[]")
+        {
+            types[index].get_or_insert(Type::OID_ARRAY);
+            *expr = placeholder.as_ref().clone();
         }
     });
 }
@@ -137,43 +145,74 @@ fn map_type(pg_type: &Type) -> TypeMapping {
 
 /// Decodes a parameter from the text or the binary format. `raw` is `None` for NULL.
 pub fn decode(pg_type: &Type, raw: Option<&[u8]>, is_binary: bool) -> Result<ScalarValue> {
-    let invalid = |error| {
-        sql_error(SqlState::INVALID_TEXT_REPRESENTATION, format!("a parameter is no valid {}: {error}", pg_type.name()))
-    };
-    let TypeMapping { mut cell_type, mut data_type, .. } = map_type(pg_type);
-    let bytes;
-    let cell = match raw {
-        None => Cell::Null,
-        Some(raw) if is_binary => Cell::from_sql(pg_type, raw).map_err(invalid)?,
-        Some(raw) if pg_type == &Type::BYTEA => {
-            bytes = Vec::<u8>::from_sql_text(pg_type, raw, &FormatOptions::default()).map_err(invalid)?;
-            Cell::Bytes(&bytes)
-        }
-        Some(raw) if matches!(cell_type, DataType::List(_)) => {
-            cell_type = DataType::new_list(DataType::Utf8, true);
-            let items = str::from_utf8(raw).ok().and_then(parse_array);
-            Cell::List(items.ok_or_else(|| invalid("write an array of one dimension, as in {a,b}".into()))?)
-        }
-        Some(raw) if pg_type == &Type::INTERVAL => Cell::Text(spell_out_time(&String::from_utf8_lossy(raw)).into()),
-        // Python writes a small decimal as `1E-7`, which Arrow cannot parse.
-        Some(raw) if pg_type == &Type::NUMERIC && raw.iter().any(|byte| byte.eq_ignore_ascii_case(&b'e')) => {
-            let number = Decimal::from_scientific(&String::from_utf8_lossy(raw));
-            Cell::Text(number.map_err(|error| invalid(error.to_string().into()))?.to_string().into())
-        }
-        Some(raw) => {
-            cell_type = DataType::Utf8;
-            let text = str::from_utf8(raw).map_err(|error| invalid(error.into()))?;
-            let has_no_zone = matches!(*pg_type, Type::DATE | Type::TIMESTAMP);
-            Cell::Text(if has_no_zone { strip_offset(text) } else { text }.into())
-        }
-    };
-    if let (&Type::NUMERIC, Cell::Text(text)) = (pg_type, &cell) {
+    let mut decoder = ValueDecoder::new(pg_type, is_binary);
+    decoder.push(raw).map_err(|cause| {
+        sql_error(SqlState::INVALID_TEXT_REPRESENTATION, format!("a parameter is no valid {}: {cause}", pg_type.name()))
+    })?;
+    let (value, mut data_type) = (decoder.finish()?, map_type(pg_type).data_type);
+    if let (&Type::NUMERIC, Some(Some(text))) = (pg_type, ScalarValue::try_from_array(&value, 0)?.try_as_str()) {
         let scale = text.split_once('.').map_or(0, |(_, fraction)| fraction.len());
         data_type = DataType::Decimal128(DECIMAL128_MAX_PRECISION, scale.min(DECIMAL128_MAX_PRECISION.into()) as i8);
     }
-    let mut builder = ColumnBuilder::new(&cell_type);
-    builder.push(&cell)?;
-    ScalarValue::try_from_array(&strict_cast(&builder.finish()?, &data_type)?, 0)
+    ScalarValue::try_from_array(&strict_cast(&value, &data_type)?, 0)
+}
+
+/// Collects the values of one Postgres type that a client sends. Text that a cast can parse stays text.
+pub struct ValueDecoder {
+    pg_type: Type,
+    is_binary: bool,
+    builder: ColumnBuilder,
+}
+
+impl ValueDecoder {
+    pub fn new(pg_type: &Type, is_binary: bool) -> Self {
+        let cell_type = match map_type(pg_type).cell_type {
+            cell_type if is_binary || pg_type == &Type::BYTEA => cell_type,
+            DataType::List(_) => DataType::new_list(DataType::Utf8, true),
+            _ => DataType::Utf8,
+        };
+        Self { pg_type: pg_type.clone(), is_binary, builder: ColumnBuilder::new(&cell_type) }
+    }
+
+    /// Adds a value, or with `None` a NULL.
+    pub fn push(&mut self, raw: Option<&[u8]>) -> Result<(), Box<dyn Error + Send + Sync>> {
+        let pg_type = &self.pg_type;
+        let bytes;
+        let cell = match raw {
+            None => Cell::Null,
+            Some(raw) if self.is_binary => Cell::from_sql(pg_type, raw)?,
+            Some(raw) if pg_type == &Type::BYTEA => {
+                bytes = Vec::<u8>::from_sql_text(pg_type, raw, &FormatOptions::default())?;
+                Cell::Bytes(&bytes)
+            }
+            Some(raw) => text_cell(pg_type, str::from_utf8(raw).map_err(|_| "it is not UTF-8")?)?,
+        };
+        self.builder.push(&cell)?;
+        Ok(())
+    }
+
+    /// Returns the values so far, and starts anew.
+    pub fn finish(&mut self) -> Result<ArrayRef> {
+        let values = self.builder.finish()?;
+        // A date or a time in the binary format is a number, which means nothing without its type.
+        let is_typed = self.is_binary && ![Type::NUMERIC, Type::NUMERIC_ARRAY].contains(&self.pg_type);
+        if is_typed { strict_cast(&values, &map_type(&self.pg_type).data_type) } else { Ok(values) }
+    }
+}
+
+fn text_cell<'a>(pg_type: &Type, text: &'a str) -> Result<Cell<'a>, Box<dyn Error + Send + Sync>> {
+    Ok(match *pg_type {
+        _ if matches!(pg_type.kind(), Kind::Array(_)) => {
+            Cell::List(parse_array(text).ok_or("write an array of one dimension, as in {a,b}")?)
+        }
+        Type::INTERVAL => Cell::Text(spell_out_time(text).into()),
+        // Python writes a small decimal as `1E-7`, which Arrow cannot parse.
+        Type::NUMERIC if text.contains(['e', 'E']) => {
+            Cell::Text(Decimal::from_scientific(text).map_err(|cause| cause.to_string())?.to_string().into())
+        }
+        Type::DATE | Type::TIMESTAMP => Cell::Text(strip_offset(text).into()),
+        _ => Cell::Text(text.into()),
+    })
 }
 
 /// Removes the UTC offset that JDBC appends to a date, or to a timestamp without a time zone.

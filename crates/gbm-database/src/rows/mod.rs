@@ -1,0 +1,5 @@
+//! The rows of tables.
+
+mod buffers;
+pub mod segment;
+pub mod writer;

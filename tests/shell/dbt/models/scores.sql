@@ -1,0 +1,1 @@
+select price, gbm_predict('price', f.*) as estimate from {{ ref('features') }} f
