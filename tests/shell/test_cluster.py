@@ -243,16 +243,18 @@ def test_a_cluster_with_a_secret_serves_only_those_who_know_it(shell, parts):
     for variables in [{"GBM_CLUSTER_SECRET": "wrong horse battery é"}, {}]:
         shell.variables = variables
         assert "GBM_CLUSTER_SECRET" in shell.error("--cluster", cluster.address, "-c", sql)
-    for executor in cluster.executors:
-        for listener in (socket for socket in executor.net_connections() if socket.status == "LISTEN"):
-            with flight.connect(f"grpc://127.0.0.1:{listener.laddr.port}") as client:
-                with pytest.raises(flight.FlightUnauthenticatedError):
-                    client.do_get(flight.Ticket(b""))
+    ports = [used.laddr.port for used in cluster.executors[0].net_connections() if used.status == "LISTEN"]
+    assert ports
+    for port in ports:
+        with flight.connect(f"grpc://127.0.0.1:{port}") as client, pytest.raises(flight.FlightUnauthenticatedError):
+            client.do_get(flight.Ticket(b""))
 
 
-@pytest.mark.parametrize("role", [["scheduler"], ["executor", "--scheduler", "127.0.0.1:1"]])
+@pytest.mark.parametrize("role", ["scheduler", "executor"])
 def test_a_role_beyond_loopback_needs_a_long_secret(shell, role):
-    arguments = [*role, "--bind", "0.0.0.0:0", "--advertise", "127.0.0.1"]
+    arguments = [role, "--bind", "0.0.0.0:0", "--advertise", "127.0.0.1"]
+    if role == "executor":
+        arguments += ["--scheduler", shell.start_cluster(0).address]
     assert "needs a shared secret" in shell.error(*arguments)
     shell.variables["GBM_CLUSTER_SECRET"] = "short"
     assert "at least 16" in shell.error(*arguments)

@@ -125,3 +125,35 @@ def test_a_mistake_is_named_and_changes_nothing(shell, models, sql, message):
     before = shell.rows("SHOW MODELS", *FOLDER)
     assert message in shell.error(*FOLDER, "-c", sql)
     assert shell.rows("SHOW MODELS", *FOLDER) == before
+
+
+NUMBERS = "CREATE TABLE s AS SELECT value AS id, value / 20 AS x, value / 20 * 10.0 AS y FROM range(400);"
+
+
+def test_a_feature_is_not_computed_from_another_tables_column_of_the_same_name(shell):
+    join = "FROM s JOIN (SELECT id, 19 - x AS x, x AS z FROM s) k USING (id)"
+    sql = NUMBERS + "CREATE MODEL m AS SELECT gbm_train(y, {r: k.%s * 2}, {n_trees: 50}) " + join
+    assert "'r'" in shell.error("-c", sql % "x" + "; SELECT gbm_predict('m', s.*) FROM s")
+    assert shell.rows(sql % "z" + "; SELECT round(gbm_predict('m', {z: 1})) AS y") == [{"y": 10}]
+
+
+@pytest.mark.parametrize(("feature", "expected"), [("x / 10", 45), ("x::TEXT", 90), ("w / 100", 90)])
+def test_a_feature_is_computed_in_the_types_of_training(shell, feature, expected):
+    sql = f"{NUMBERS} CREATE MODEL m AS SELECT gbm_train(y, {{r: {feature}}}, {{n_trees: 99}}) "
+    sql += "FROM (SELECT *, y AS w FROM s); SELECT round(gbm_predict('m', {x: %s, w: 90})) AS y"
+    for value in ["9", "9.0", "'9'", "9::DECIMAL(5, 2)"]:
+        assert shell.rows(sql % value) == [{"y": expected}]
+    if "x" in feature:
+        assert "9.5" in shell.error("-c", sql % "9.5")
+
+
+def test_a_feature_is_not_computed_in_another_time_zone(shell):
+    hours = "(SELECT to_timestamp(value * 3600) AT TIME ZONE 'UTC' AS t, value % 24 AS y FROM range(960))"
+    train = "CREATE OR REPLACE MODEL m AS SELECT gbm_train(y, {h: extract(hour FROM %s)}, {n_trees: 99}) FROM "
+    score = "SELECT round(gbm_predict('m', {t: TIMESTAMPTZ '2024-01-01 20:00:00Z'})) AS y"
+    shell.results(*FOLDER, "-c", train % "t" + hours)
+    for setting in ["", "SET TIME ZONE 'UTC';"]:
+        assert shell.rows(setting + score, *FOLDER) == [{"y": 20}]
+    assert "SET TIME ZONE 'UTC'" in shell.error(*FOLDER, "-c", f"SET TIME ZONE 'Asia/Tokyo'; {score}")
+    shell.results(*FOLDER, "-c", train % "t AT TIME ZONE 'UTC'" + hours)
+    assert shell.rows(f"SET TIME ZONE 'Asia/Tokyo'; {score}", *FOLDER) == [{"y": 20}]

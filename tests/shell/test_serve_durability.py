@@ -6,6 +6,7 @@ import resource
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import psycopg
 import pytest
@@ -17,7 +18,7 @@ N_WRITES = 500
 
 
 class Contents:
-    """What a database holds. `tables` has each table's values, and `versions` the rows that each version learned from."""
+    """What a database holds. `tables` has each table's values, and `versions` each model's number of rows."""
 
     def __init__(self, tables, view=None, versions=(), current=None):
         self.tables, self.view, self.versions, self.current = tables, view, list(versions), current
@@ -45,7 +46,7 @@ class Contents:
         if kind == 1:
             self.versions.append(n)
             self.current = len(self.versions)
-            return f"CREATE OR REPLACE MODEL m AS SELECT gbm_train(value, {{x: value % 9}}, {{n_trees: 2}}) FROM range({n})"
+            return f"CREATE OR REPLACE MODEL m AS SELECT gbm_train(value, {{x: 1}}, {{n_trees: 2}}) FROM range({n})"
         if kind == 2 and len(self.versions) > 3:
             self.versions, self.current = [], None
             return "DROP MODEL m"
@@ -85,11 +86,12 @@ def test_a_killed_server_keeps_each_acknowledged_write_and_no_part_of_another(se
             acknowledged = found
             kill = threading.Timer(generator.uniform(0, 0.3), server.process.kill)
             kill.start()
-            with pytest.raises(psycopg.OperationalError):
+            with suppress(psycopg.OperationalError):
                 while True:
                     attempted = copy.deepcopy(acknowledged)
                     connection.execute(attempted.make_random_write(generator))
                     acknowledged, n_writes = attempted, n_writes + 1
+            assert connection.broken
             kill.join()
         assert server.process.wait() == -signal.SIGKILL
         n_kills += 1
@@ -173,6 +175,7 @@ def test_a_set_up_file_runs_again_without_undoing_what_clients_have_written(serv
     with server.kill().start(setup=setup.format(5)).connect() as connection:
         assert Contents.read(connection).tables == {"kept": [1, 2], "loaded": [5]}
         connection.execute("INSERT INTO loaded VALUES (6)")
-    assert "a client has changed it" in server.kill().shell.error("serve", "--root", "root", "-f", "setup.sql")
+    restart = ["serve", "--bind", "127.0.0.1:0", "--root", "root", "-f", "setup.sql"]
+    assert "a client has changed it" in server.kill().shell.error(*restart)
     with server.start().connect() as connection:
         assert Contents.read(connection).tables["loaded"] == [5, 6]

@@ -77,8 +77,9 @@ def test_training_stops_and_others_are_answered_meanwhile(server, how, sql):
     "sql",
     [
         "SELECT count(*) FROM range(9000000) a JOIN range(9000000) b ON a.value + b.value = -1",
-        "SELECT count(*) FROM range(9000000) a JOIN range(9000000) b ON a.value % 2 = b.value % 2 AND a.value + b.value < 0",
+        "SELECT count(*) FROM range(9000000) a (x) JOIN range(9000000) b (y) ON x % 2 = y % 2 AND x + y < 0",
         "SELECT max(a.value + b.value) FROM range(9000000) a, range(9000000) b",
+        "SELECT value FROM range(9000000) ORDER BY md5(repeat(value::TEXT, 9))",
         "SELECT count(*) FROM range(1000000000000) WHERE value < 0",
         "WITH RECURSIVE t (n) AS (SELECT 1 UNION ALL SELECT n FROM t) SELECT count(*) FROM t",
         "CREATE TABLE t AS SELECT 1 FROM range(9000000) a JOIN range(9000000) b ON a.value + b.value = -1",
@@ -112,7 +113,7 @@ def test_the_memory_limit_follows_a_tables_updates_and_deletions(server):
         "SELECT sum(length(lpad(value::TEXT, 100000, 'a'))) FROM range(9999)",
         "SELECT cardinality(range(1000000000))",
         "SELECT cardinality(array_repeat(1, 1000000000))",
-        "SELECT cardinality(gbm_forecast(value % 7, value / 2000, {horizon: 1000, series: value % 2000})) FROM range(99999)",
+        "SELECT gbm_forecast(value % 7, value / 2000, {horizon: 1000, series: value % 2000}) FROM range(99999)",
     ],
 )
 def test_the_memory_limit_counts_huge_values_and_forecasts(server, sql):

@@ -1,4 +1,4 @@
-"""`gbm serve` with the tools that analysts move tables with: psql, SQLAlchemy, pandas, ADBC, Polars, asyncpg and dbt."""
+"""`gbm serve` with the tools that move analysts' tables: psql, SQLAlchemy, pandas, ADBC, Polars, asyncpg and dbt."""
 
 import asyncio
 import datetime as dt

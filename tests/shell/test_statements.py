@@ -185,8 +185,8 @@ def test_delete_and_update_never_ignore_their_condition(shell):
     assert shell.results("-c", table + changes) == [[{"count": count}] for count in [0, 2, 2, 8]]
     changes = "DELETE FROM t WHERE a IN (SELECT 3); UPDATE t SET a = 0 WHERE EXISTS (FROM range(3) r JOIN t u ON false)"
     assert shell.results("-c", table + changes) == [[{"count": 1}], [{"count": 0}]]
-    for change in ["DELETE FROM t WHERE a > 1 LIMIT 2", "DELETE FROM t TABLESAMPLE BERNOULLI (10)"]:
-        assert "Error" in shell.error("-c", table + change)
+    assert shell.rows(f"{table} DELETE FROM t WHERE a > 1 LIMIT 2; SELECT count(*) AS n FROM t") == [{"n": 8}]
+    assert "takes no sample" in shell.error("-c", f"{table} DELETE FROM t TABLESAMPLE (3 ROWS)")
 
 
 @pytest.mark.parametrize(

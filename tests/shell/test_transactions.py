@@ -131,3 +131,19 @@ def test_a_prepared_statement_never_reads_a_column_by_its_old_type(server):
         for value in [1, 1.5, "text"]:
             connection.execute("CREATE OR REPLACE TABLE t AS SELECT %s AS x", [value])
             assert connection.execute("SELECT x FROM t", prepare=True, binary=True).fetchone() == (value,)
+
+
+def test_values_are_stored_as_postgres_stores_them(server, pg):
+    script = """
+        CREATE TABLE t (id INT, "N" INT, n INT, price DECIMAL(20, 2), ratio FLOAT);
+        INSERT INTO t VALUES (1, 2.7, 3.5, 1234567890123456.78, 0.30000000000000004), (2, -2.7, 0, -1.005, 1e-300);
+        INSERT INTO t (price, id) VALUES (1.10, 3);
+        INSERT INTO t (id, n) SELECT 4, 2.7;
+        UPDATE t SET N = id * 1.9, Price = price * 1.15 WHERE id = 3
+    """
+    with server.start().connect() as ours, pg.connect() as theirs:
+        for connection in [ours, theirs]:
+            connection.execute(script)
+        assert outcome(ours, "SELECT * FROM t ORDER BY id") == outcome(theirs, "SELECT * FROM t ORDER BY id")
+        with pytest.raises(psycopg.Error, match="twice"):
+            ours.execute("UPDATE t SET n = 1, n = 2")

@@ -118,8 +118,9 @@ pub async fn run_scheduler(mut config: SchedulerConfig, listener: TcpListener) -
         .max_decoding_message_size(MAX_MESSAGE_BYTES as usize)
         .max_encoding_message_size(MAX_MESSAGE_BYTES as usize);
     let mut server = Server::builder().layer(InterceptorLayer::new(secret::admit));
+    let (server, incoming) = (server.add_service(service), TcpIncoming::from(listener).with_nodelay(Some(true)));
     tokio::select! {
-        served = server.add_service(service).serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))) => served.map_err(BallistaError::TonicError),
+        served = server.serve_with_incoming(incoming) => served.map_err(BallistaError::TonicError),
         Err(error) = cancelling => Err(error),
     }
 }

@@ -1,7 +1,7 @@
 //! Admits only the callers that know the cluster's shared secret, which every role reads from `GBM_CLUSTER_SECRET`.
 //!
-//! Ballista lets us set up its connections but not its single calls, and `user-agent` is the only header that a connection
-//! adds to every call. So the secret travels there.
+//! Ballista lets us set up its connections but not its single calls, and `user-agent` is the only header that a
+//! connection adds to every call. So the secret travels there.
 
 use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};

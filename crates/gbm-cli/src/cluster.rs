@@ -205,7 +205,8 @@ async fn listen(address: &str) -> Result<TcpListener> {
     TcpListener::bind(address).await.map_err(|error| exec_datafusion_err!("cannot listen on {address}: {error}"))
 }
 
-/// Returns the host name by which other machines reach this one. Fails if the bound address needs a secret that is not set.
+/// Returns the host name by which other machines reach this one. Fails if the bound address needs a secret that is not
+/// set.
 fn advertised_host(name: Option<String>, bound: IpAddr) -> Result<String> {
     ballista_gbm::check_address(bound)?;
     name.or_else(|| (!bound.is_unspecified()).then(|| url_host(bound))).ok_or_else(|| {

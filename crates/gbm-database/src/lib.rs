@@ -17,7 +17,7 @@ mod transaction;
 
 pub use crate::catalog::{Catalog, DEFAULT_SCHEMA, Entry, Key, Relation, RelationKind, StoredQuery};
 pub use crate::database::Database;
-pub use crate::models::{ModelFacts, ModelVersion, NamedModel};
+pub use crate::models::{ComputedFeature, ModelFacts, ModelVersion, NamedModel};
 pub use crate::rows::segment::Segment;
 pub use crate::rows::writer::SegmentWriter;
 pub use crate::transaction::{Isolation, Savepoint, Transaction};

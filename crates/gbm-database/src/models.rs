@@ -35,8 +35,18 @@ pub struct ModelFacts {
     pub validation_loss: Option<f64>,
     /// The `CREATE MODEL` statement.
     pub sql: String,
-    /// The SQL of each computed feature, by the feature's name.
-    pub computed_features: BTreeMap<String, String>,
+    /// By each feature's name.
+    pub computed_features: BTreeMap<String, ComputedFeature>,
+}
+
+/// How training computed a feature.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ComputedFeature {
+    pub sql: String,
+    /// The Arrow type of each column that it reads, written as for `arrow_cast`.
+    pub column_types: BTreeMap<String, String>,
+    /// The zone in which it was computed, if its value depends on that.
+    pub time_zone: Option<String>,
 }
 
 pub struct ModelVersion {

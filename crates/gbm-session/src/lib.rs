@@ -1,10 +1,11 @@
 //! A SQL session that parses, plans and runs statements, and prints nothing.
 //!
 //! [`Session`] combines the dialect of `gbm-sql`, the tables of `gbm-database`, the databases of `gbm-attach`, files,
-//! object stores and the gbm functions. It returns results as streams of batches, and reports progress and warnings to a
-//! [`QueryMonitor`].
+//! object stores and the gbm functions. It returns results as streams of batches, and reports progress and warnings to
+//! a [`QueryMonitor`].
 //!
-//! The shell is a front end for one `Session`. The server runs its set-up files in one, and has another for each client.
+//! The shell is a front end for one `Session`. The server runs its set-up files in one, and has another for each
+//! client.
 
 mod attachments;
 mod catalog;

@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
 use arrow_gbm::query::feature_rules::is_same_name;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, plan_err};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::planner::IdentNormalizer;
 use datafusion::sql::sqlparser::ast::{
@@ -19,6 +22,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 
 use crate::parse::syntax_tree::SyntaxTree;
 use crate::rewrites::rewrite_syntax;
+use crate::rewrites::time_zones::{InSessionZone, set_time_zone};
 
 /// Returns the SQL of each feature that a statement's calls of `gbm_train` compute, by the feature's name.
 ///
@@ -59,6 +63,17 @@ pub fn plan_expression(state: &SessionState, sql: &str, columns: &DFSchema) -> R
     let mut state = state.clone();
     state.config_mut().options_mut().execution.time_zone.get_or_insert("UTC".into());
     state.create_logical_expr_from_sql_expr(ast::ExprWithAlias { expr, alias: None }, columns)
+}
+
+/// Returns whether an expression's value may differ between sessions in different time zones.
+pub fn depends_on_time_zone(state: &SessionState, sql: &str, columns: &DFSchema) -> Result<bool> {
+    let plan_in = |zone| -> Result<Expr> {
+        let mut state = state.clone();
+        set_time_zone(&mut state, Some(zone))?;
+        let coerced = plan_expression(&state, sql, columns)?.rewrite(&mut TypeCoercionRewriter::new(columns))?;
+        Ok(coerced.data.transform_up(|part| InSessionZone.rewrite(part, columns, state.config_options()))?.data)
+    };
+    Ok(plan_in("+01:00")? != plan_in("+02:00")?)
 }
 
 #[derive(Default)]
@@ -138,7 +153,8 @@ fn is_column(value: &ast::Expr, name: &str) -> bool {
     matches!(value, ast::Expr::Identifier(column) if is_same_name(&column.value, name))
 }
 
-/// Rewrites `t.a` as `a`. Returns `None` if two tables' columns would get one name, or if the value needs more than a row.
+/// Rewrites `t.a` as `a`. Returns `None` if two tables' columns would get one name, or if the value needs more than a
+/// row.
 fn without_table_names(mut value: ast::Expr, tables: &BTreeSet<String>) -> Option<ast::Expr> {
     let needs_more = visit_expressions(&value, |part| match part {
         ast::Expr::Subquery(_) | ast::Expr::InSubquery { .. } | ast::Expr::Exists { .. } => ControlFlow::Break(()),

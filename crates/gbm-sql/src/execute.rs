@@ -1,7 +1,8 @@
 //! Runs a query so that it stops soon after it is cancelled or its result is dropped.
 //!
-//! Dropping a stream aborts the query's tasks, but a task ends only when it yields. A join can compute for hours without
-//! yielding. So every node of the plan, and every join's filter, checks whether the query has ended.
+//! Dropping a stream aborts the query's tasks, but a task ends only when it yields. A join or a sort can compute for a
+//! long time without yielding. So every node of the plan, every join's filter and every sort's first key checks whether
+//! the query has ended.
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,9 +14,10 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::{ColumnarValue, LogicalPlan, Volatility, create_udf};
-use datafusion::physical_expr::ScalarFunctionExpr;
+use datafusion::physical_expr::{LexOrdering, ScalarFunctionExpr};
 use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
+use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties, execute_stream,
@@ -35,9 +37,13 @@ pub async fn execute_query(plan: LogicalPlan, state: &SessionState) -> Result<Se
     // `EXPLAIN ANALYZE` shows the plan that it runs, so there only the joins get a check.
     let is_shown = matches!(plan, LogicalPlan::Analyze(_));
     let add_checks = |node: Plan| {
-        let needs_check = !is_shown || node.name().contains("Join");
-        let input = with_checked_filter(node, &ended, state.config_options())?;
-        Ok(Transformed::yes(if needs_check { Arc::new(CheckedExec { input, ended: ended.clone() }) } else { input }))
+        if is_shown && !node.name().contains("Join") {
+            return Ok(Transformed::no(node));
+        }
+        // A checked key hides the order of a sort's rows, so the wrapper keeps the properties from before.
+        let properties = node.properties().clone();
+        let input = with_checked_expression(node, &ended, state.config_options())?;
+        Ok(Transformed::yes(Arc::new(CheckedExec { input, properties, ended: ended.clone() }) as Plan))
     };
     let checked = state.create_physical_plan(&plan).await?.transform_up(add_checks)?.data;
     let (rows, end_on_drop) = (execute_stream(checked, state.task_ctx())?, ended.drop_guard());
@@ -52,17 +58,19 @@ fn check(ended: &CancellationToken) -> Result<()> {
     if ended.is_cancelled() { exec_err!("the statement was cancelled") } else { Ok(()) }
 }
 
-/// Returns a join whose filter fails once the query has ended. Any other node is returned as it is.
-fn with_checked_filter(node: Plan, ended: &CancellationToken, config: &Arc<ConfigOptions>) -> Result<Plan> {
+/// Returns a join or a sort whose filter or first key fails once the query has ended. Any other node stays as it is.
+fn with_checked_expression(node: Plan, ended: &CancellationToken, config: &Arc<ConfigOptions>) -> Result<Plan> {
     const NAME: &str = "unless_cancelled";
-    let checked = |filter: &JoinFilter| {
+    let checked_value = |value: &Arc<dyn PhysicalExpr>, data_type: DataType| {
         let ended = ended.clone();
         let pass_on = Arc::new(move |values: &[ColumnarValue]| check(&ended).map(|()| values[0].clone()));
-        let function =
-            Arc::new(create_udf(NAME, vec![DataType::Boolean], DataType::Boolean, Volatility::Immutable, pass_on));
-        let result = Arc::new(Field::new(NAME, DataType::Boolean, true));
-        let call = ScalarFunctionExpr::new(NAME, function, vec![filter.expression().clone()], result, config.clone());
-        Some(JoinFilter::new(Arc::new(call), filter.column_indices().into(), filter.schema().clone()))
+        let function = create_udf(NAME, vec![data_type.clone()], data_type.clone(), Volatility::Immutable, pass_on);
+        let result = Arc::new(Field::new(NAME, data_type, true));
+        Arc::new(ScalarFunctionExpr::new(NAME, Arc::new(function), vec![value.clone()], result, config.clone()))
+    };
+    let checked = |filter: &JoinFilter| {
+        let condition = checked_value(filter.expression(), DataType::Boolean);
+        Some(JoinFilter::new(condition, filter.column_indices().into(), filter.schema().clone()))
     };
     if let Some(join) = node.downcast_ref::<HashJoinExec>()
         && let Some(filter) = join.filter()
@@ -74,6 +82,11 @@ fn with_checked_filter(node: Plan, ended: &CancellationToken, config: &Arc<Confi
         let (left, right, projection) =
             (join.left().clone(), join.right().clone(), join.projection().as_deref().map(Vec::from));
         Ok(Arc::new(NestedLoopJoinExec::try_new(left, right, checked(filter), join.join_type(), projection)?))
+    } else if let Some(sort) = node.downcast_ref::<SortExec>().filter(|sort| sort.fetch().is_none()) {
+        let mut keys = sort.expr().to_vec();
+        keys[0].expr = checked_value(&keys[0].expr, keys[0].expr.data_type(&sort.schema())?);
+        let keys = LexOrdering::new(keys).expect("a sort has a key");
+        Ok(Arc::new(SortExec::new(keys, sort.input().clone()).with_preserve_partitioning(sort.preserve_partitioning())))
     } else {
         Ok(node)
     }
@@ -83,6 +96,7 @@ fn with_checked_filter(node: Plan, ended: &CancellationToken, config: &Arc<Confi
 #[derive(Debug)]
 struct CheckedExec {
     input: Plan,
+    properties: Arc<PlanProperties>,
     ended: CancellationToken,
 }
 
@@ -98,7 +112,7 @@ impl ExecutionPlan for CheckedExec {
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
-        self.input.properties()
+        &self.properties
     }
 
     fn children(&self) -> Vec<&Plan> {
@@ -113,7 +127,11 @@ impl ExecutionPlan for CheckedExec {
     }
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
-        Ok(Arc::new(Self { input: children.swap_remove(0), ended: self.ended.clone() }))
+        Ok(Arc::new(Self {
+            input: children.swap_remove(0),
+            properties: self.properties.clone(),
+            ended: self.ended.clone(),
+        }))
     }
 
     fn execute(&self, partition: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {

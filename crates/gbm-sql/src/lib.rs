@@ -15,7 +15,7 @@ mod parse;
 mod planner;
 mod rewrites;
 
-pub use crate::computed_features::{find_computed_features, plan_expression};
+pub use crate::computed_features::{depends_on_time_zone, find_computed_features, plan_expression};
 pub use crate::execute::{Cancellation, execute_query};
 pub use crate::parse::depth::{STACK_BYTES, build_runtime, check_depth};
 pub use crate::parse::models::{ModelAction, ModelChange};

@@ -1,5 +1,5 @@
-//! What the stages of one fit share. `cross_validate` makes a fit for each fold. `train` makes one, or one for each kind
-//! of row that the model must serve.
+//! What the stages of one fit share. `cross_validate` makes a fit for each fold. `train` makes one, or one for each
+//! kind of row that the model must serve.
 
 use gbm_base::Result;
 use gbm_shard::Selection;

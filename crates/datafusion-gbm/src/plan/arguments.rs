@@ -105,8 +105,8 @@ impl Call<'_> {
 
     /// Returns whether the last argument holds the options.
     ///
-    /// A struct that is written out in the query does, unless it plainly has computed features. A column of structs is a
-    /// feature, unless its fields look like options.
+    /// A struct that is written out in the query does, unless it plainly has computed features. A column of structs is
+    /// a feature, unless its fields look like options.
     fn is_options(&self, expr: &Expr) -> bool {
         let Ok(DataType::Struct(fields)) = expr.get_type(self.schema) else { return false };
         let options = self.function.core.options();
@@ -121,8 +121,8 @@ impl Call<'_> {
         }
     }
 
-    /// Returns whether every field of a struct reads a column, one of them computes something, and none is named like an
-    /// option. So a misspelt `{wieght: 1 / size}` is an error, and does not become a feature.
+    /// Returns whether every field of a struct reads a column, one of them computes something, and none is named like
+    /// an option. So a misspelt `{wieght: 1 / size}` is an error, and does not become a feature.
     fn has_computed_features(&self, expr: &Expr) -> bool {
         let is_feature =
             |(name, value): (&str, &Expr)| value.any_column_refs() && !self.function.core.resembles_option(name);

@@ -29,17 +29,17 @@ use crate::settings::is_on_cluster;
 pub struct FoundModel {
     /// An array of one binary view.
     pub model: ArrayRef,
-    /// The SQL of each computed feature, by the feature's name.
-    pub computed_features: BTreeMap<String, String>,
+    /// By each feature's name.
+    pub computed_features: BTreeMap<String, FeaturePlanner>,
 }
+
+/// Plans a computed feature on some columns. Fails if the feature reads a column that is not among them.
+pub type FeaturePlanner = Box<dyn Fn(&DFSchema) -> Result<Expr>>;
 
 /// The named models that one statement sees.
 pub trait ModelNames: Debug + Send + Sync {
     /// Fails if there is no such model or version.
     fn find(&self, name: &str) -> Result<FoundModel>;
-
-    /// Plans the SQL of a computed feature. Fails if it reads a column that is not among `columns`.
-    fn plan_feature(&self, sql: &str, columns: &DFSchema) -> Result<Expr>;
 }
 
 /// Gives each call that names a model that model, and the computed features that the model needs.
@@ -130,12 +130,12 @@ impl ResolveNames {
             None => get_field(features.clone(), name),
         };
         let mut fields = Vec::from_iter(given.iter().map(|field| (field.name().clone(), value_of(field.name()))));
-        for (name, sql) in &found.computed_features {
+        for (name, plan_feature) in &found.computed_features {
             let is_this = |other: &String| is_same_name(other, name);
             if listed.iter().any(is_this) {
                 continue;
             }
-            match self.0.plan_feature(sql, &columns) {
+            match plan_feature(&columns) {
                 Ok(planned) => {
                     let with_values = planned.transform_up(|part| match part {
                         Expr::Column(column) => Ok(Transformed::yes(value_of(&column.name))),
@@ -147,7 +147,7 @@ impl ResolveNames {
                 Err(_) if given.iter().any(|field| is_this(field.name())) => {}
                 Err(cause) => {
                     let cause = cause.find_root().message();
-                    return Err(function.plan_error(format!("cannot compute the feature '{name}' as {sql}: {cause}")));
+                    return Err(function.plan_error(format!("cannot compute the feature '{name}': {cause}")));
                 }
             }
         }

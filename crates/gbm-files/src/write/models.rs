@@ -47,7 +47,8 @@ pub(super) async fn check_no_model_is_lost(
     Ok(())
 }
 
-/// Fails if a table that is about to be replaced holds a model. Only the first batch that has a binary value is checked.
+/// Fails if a table that is about to be replaced holds a model. Only the first batch that has a binary value is
+/// checked.
 pub async fn check_table_keeps_model(table: &dyn TableProvider, name: &str, state: &SessionState) -> Result<()> {
     let binary_columns = binary_positions(&table.schema());
     if binary_columns.is_empty() {

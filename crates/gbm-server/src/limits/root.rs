@@ -135,8 +135,8 @@ impl ObjectStore for Root {
         self.disk.delete_stream(locations.and_then(check).boxed())
     }
 
-    /// Omits private files, and those of a linked folder that is outside the root. A link to an outside file is listed, but reading it
-    /// fails.
+    /// Omits private files, and those of a linked folder that is outside the root. A link to an outside file is listed,
+    /// but reading it fails.
     fn list(&self, prefix: Option<&Location>) -> BoxStream<'static, store::Result<ObjectMeta>> {
         if let Err(refusal) = self.check_file(prefix.unwrap_or(&Location::default())) {
             return stream::iter([Err(refusal)]).boxed();

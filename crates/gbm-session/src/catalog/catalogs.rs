@@ -40,7 +40,8 @@ impl Place {
     }
 }
 
-/// What a statement sees, which no later commit changes. It is DataFusion's list of catalogs, and also its default catalog.
+/// What a statement sees, which no later commit changes. It is DataFusion's list of catalogs, and also its default
+/// catalog.
 ///
 /// A temporary table hides a table of the same name in the default schema.
 #[derive(Clone, Debug)]

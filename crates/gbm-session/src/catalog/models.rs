@@ -7,13 +7,14 @@ use datafusion::arrow::array::{
     ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
 };
 use datafusion::catalog::{MemTable, TableFunctionArgs, TableFunctionImpl, TableProvider};
-use datafusion::common::{DFSchema, plan_err};
+use datafusion::common::plan_err;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::Expr;
-use datafusion_gbm::model_names::{FoundModel, ModelNames};
-use gbm_database::{Catalog, ModelFacts, ModelVersion, NamedModel};
+use datafusion_gbm::model_names::{FeaturePlanner, FoundModel, ModelNames};
+use gbm_database::{Catalog, ComputedFeature, ModelFacts, ModelVersion, NamedModel};
 use gbm_postgres_types::{SqlState, sql_error};
+
+use super::computed_features;
 
 /// An error lists at most this many names of models.
 const MAX_LISTED_NAMES: usize = 20;
@@ -37,11 +38,12 @@ impl ModelNames for VisibleModels {
         let model = self.catalog.model(name).or_else(|| self.catalog.model(&name.to_lowercase()));
         let model = model.ok_or_else(|| missing_model(name, &self.catalog))?;
         let version = find_version(name, model, number.unwrap_or(&model.current.to_string()))?.1;
-        Ok(FoundModel { model: version.to_array()?, computed_features: version.facts.computed_features.clone() })
-    }
-
-    fn plan_feature(&self, sql: &str, columns: &DFSchema) -> Result<Expr> {
-        gbm_sql::plan_expression(&self.state, sql, columns)
+        let planner = |feature: &ComputedFeature| -> FeaturePlanner {
+            let (feature, state) = (feature.clone(), self.state.clone());
+            Box::new(move |columns| computed_features::plan(&feature, columns, &state))
+        };
+        let features = version.facts.computed_features.iter().map(|(name, feature)| (name.clone(), planner(feature)));
+        Ok(FoundModel { model: version.to_array()?, computed_features: features.collect() })
     }
 }
 

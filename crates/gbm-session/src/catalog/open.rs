@@ -161,7 +161,8 @@ pub async fn open_external(create: &CreateExternalTable, state: &SessionState) -
     factory.ok_or_else(|| plan_datafusion_err!("there is no format {format}"))?.create(state, create).await
 }
 
-/// Returns the tables whose rows or columns a statement needs. That leaves out a table that it creates, drops or renames.
+/// Returns the tables whose rows or columns a statement needs. That leaves out a table that it creates, drops or
+/// renames.
 fn read_tables(statement: &Statement, state: &SessionState) -> Result<Vec<TableReference>> {
     let query = match statement {
         Statement::CreateExternalTable(_) => None,

@@ -102,7 +102,8 @@ impl Change {
             ast::Statement::AlterTable(alter) => {
                 let [AlterTableOperation::RenameTable { table_name }] = &alter.operations[..] else {
                     return not_impl_err!(
-                        "ALTER TABLE, other than RENAME TO. To change columns, write CREATE OR REPLACE TABLE t AS SELECT ... FROM t"
+                        "ALTER TABLE, other than RENAME TO. To change columns, write \
+                         CREATE OR REPLACE TABLE t AS SELECT ... FROM t"
                     );
                 };
                 let (RenameTableNameKind::As(new_name) | RenameTableNameKind::To(new_name)) = table_name;
@@ -263,7 +264,8 @@ fn new_table(statement: &Statement) -> NewRelation {
     NewRelation::Table { defaults, has_query: create.query.is_some() }
 }
 
-/// Returns the statement that opens an external table again. It leaves out the options of the store, which may be secret.
+/// Returns the statement that opens an external table again. It leaves out the options of the store, which may be
+/// secret.
 fn external_table_sql(table: &CreateExternalTable) -> String {
     let text = |text: &String| format!("'{}'", text.replace('\'', "''"));
     let option = |(name, value): &(String, ast::Value)| {

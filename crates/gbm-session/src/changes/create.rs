@@ -75,7 +75,8 @@ impl Writer<'_> {
         let planned = query.schema().inner().clone();
         check_unique_names(&planned)?;
         let mut rows = self.start_query(query).await?;
-        // The names come from the plan. The types come from the stream, because type coercion may still change the plan's.
+        // The names come from the plan. The types come from the stream, because type coercion may still change the
+        // plan's.
         let column = |(named, typed): (&FieldRef, &FieldRef)| Field::new(named.name(), typed.data_type().clone(), true);
         let columns =
             Arc::new(Schema::new(Vec::from_iter(planned.fields().iter().zip(rows.schema().fields()).map(column))));

@@ -18,6 +18,7 @@ use gbm_sql::{ModelAction, ParsedStatement};
 
 use super::writer::Writer;
 use crate::catalog::catalogs::Place;
+use crate::catalog::computed_features;
 use crate::catalog::models::{find_version, missing_model};
 use crate::report::secrets::redact_passwords;
 
@@ -60,7 +61,7 @@ impl Writer<'_> {
         query: LogicalPlan,
         statement: &ParsedStatement,
     ) -> Result<NamedModel> {
-        let mut computed_features = gbm_sql::find_computed_features(&statement.syntax)?;
+        let mut computed_features = computed_features::record(&statement.syntax, &query, &self.scope.state)?;
         let columns = query.schema().fields();
         let binary_columns =
             Vec::from_iter((0..columns.len()).filter(|&position| columns[position].data_type().is_binary()));

@@ -9,12 +9,14 @@ use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UIn
 use datafusion::arrow::compute::{filter_record_batch, interleave};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
 use datafusion::catalog::streaming::StreamingTable;
-use datafusion::common::not_impl_err;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, not_impl_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::functions::math::expr_fn::round;
 use datafusion::logical_expr::dml::InsertOp;
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, WriteOp, col};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, WriteOp, col};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
 use futures::{TryStreamExt, stream};
@@ -34,7 +36,7 @@ impl Writer<'_> {
         let database = self.transaction.of(place).database().clone();
         let (old_segments, mut writer) =
             (segments_of(table, place)?, database.segment_writer(table.columns.clone(), self.pool()));
-        let mut n_rows = 0;
+        let (input, mut n_rows) = (with_rounding(input)?, 0);
         match operation {
             WriteOp::Insert(mode @ (InsertOp::Append | InsertOp::Overwrite)) => {
                 old_segments
@@ -67,6 +69,31 @@ impl Writer<'_> {
         tables.iter().zip(places).try_for_each(|(table, place)| segments_of(table, place).map(drop))?;
         tables.iter().zip(places).for_each(|(table, place)| self.set_relation(place, with_segments(table, Vec::new())));
         Ok(())
+    }
+}
+
+/// Rounds the fractions that go into integer columns, as Postgres does. DataFusion's casts would drop them.
+fn with_rounding(input: LogicalPlan) -> Result<LogicalPlan> {
+    let round_casts = |plan: LogicalPlan| {
+        let columns = plan.inputs().first().map_or_else(|| DFSchema::empty().into(), |input| input.schema().clone());
+        plan.map_expressions(|value| round_cast(value, &columns))
+    };
+    let LogicalPlan::Projection(_) = input else { return Ok(input) };
+    let with_values = input.map_children(|rows| match rows {
+        LogicalPlan::Values(_) => round_casts(rows),
+        _ => Ok(Transformed::no(rows)),
+    });
+    Ok(round_casts(with_values?.data)?.data)
+}
+
+fn round_cast(value: Expr, columns: &DFSchema) -> Result<Transformed<Expr>> {
+    let has_fraction = |value: &Expr| value.get_type(columns).is_ok_and(|from| from.is_floating() || from.is_decimal());
+    match &value {
+        Expr::Alias(_) => value.map_children(|inner| round_cast(inner, columns)),
+        Expr::Cast(cast) if cast.field.data_type().is_integer() && has_fraction(&cast.expr) => {
+            value.map_children(|number| Ok(Transformed::yes(round(vec![number]))))
+        }
+        _ => Ok(Transformed::no(value)),
     }
 }
 

@@ -50,7 +50,8 @@ impl Monitor for QueryMonitor {
 }
 
 impl QueryMonitor {
-    /// Makes a statement's file readers send their warnings to this monitor, and its queries stop when this is cancelled.
+    /// Makes a statement's file readers send their warnings to this monitor, and its queries stop when this is
+    /// cancelled.
     pub(crate) fn watch_statement(self: &Arc<Self>, config: &mut SessionConfig) {
         config.set_extension(Arc::new(gbm_sql::Cancellation(self.cancelled.lock().clone())));
         config.set_extension(Arc::new(gbm_files::Warnings(self.clone())));

@@ -1,4 +1,5 @@
-//! The requests that grow one tree with the exact learner and add it to the raw scores, in the order in which they are sent.
+//! The requests that grow one tree with the exact learner and add it to the raw scores, in the order in which they are
+//! sent.
 //!
 //! Leaves are numbered as in the [`Partition`] of the rows. It may have more leaves than the
 //! finished tree, in which case several of them are parts of one leaf of the tree.

@@ -70,7 +70,10 @@ pub(super) fn parse_model_statement(parser: &mut Parser) -> Result<Option<ModelS
 
 /// Consumes some words if they all come next, and returns whether they did. Not all of them are keywords to the parser.
 fn take_words(parser: &mut Parser, words: &[&str]) -> bool {
-    let is_next = |(offset, expected): (usize, &&str)| matches!(&parser.peek_nth_token_ref(offset).token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(expected));
+    let is_next = |(offset, expected): (usize, &&str)| match &parser.peek_nth_token_ref(offset).token {
+        Token::Word(word) => word.quote_style.is_none() && word.value.eq_ignore_ascii_case(expected),
+        _ => false,
+    };
     let are_next = words.iter().enumerate().all(is_next);
     words.iter().filter(|_| are_next).for_each(|_| parser.advance_token());
     are_next

@@ -74,8 +74,8 @@ pub fn parse_script<'a>(script: &'a str, dialect: &Dialect) -> Result<Vec<Step<'
     }
 }
 
-/// Makes `index` and `key` plain names at the start of an item in a list. pandas creates a column `index`, and the parser
-/// would take its definition for an index in MySQL's syntax.
+/// Makes `index` and `key` plain names at the start of an item in a list. pandas creates a column `index`, and the
+/// parser would take its definition for an index in MySQL's syntax.
 fn allow_columns_named_index(tokens: &mut [TokenWithSpan]) {
     let mut starts_item = false;
     for TokenWithSpan { token, .. } in tokens {

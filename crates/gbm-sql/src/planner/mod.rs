@@ -1,5 +1,6 @@
 //! Turns a statement into a logical plan.
 
+mod assignments;
 mod joins;
 pub mod paths;
 mod refusals;
@@ -45,6 +46,7 @@ pub async fn plan(state: &SessionState, statement: &Statement) -> Result<Logical
     if let Some(message) = find_unsupported_clause(&mut statement) {
         return plan_err!("{message}");
     }
+    assignments::prepare(state, &mut statement).await?;
     _ = SyntaxTree(&mut statement).visit(&mut ImplicitSelectAll);
     _ = SyntaxTree(&mut statement).visit(&mut unnest::WrapUnnests);
     rewrite_syntax(&mut SyntaxTree(&mut statement));

@@ -27,7 +27,8 @@ impl VisitorMut for WrapUnnests {
         while let SetExpr::SetOperation { left, .. } = first {
             first = left;
         }
-        // After wrapping, `ORDER BY` sees only the selected columns. That must not affect the unnesting of a plain list.
+        // After wrapping, `ORDER BY` sees only the selected columns. That must not affect the unnesting of a plain
+        // list.
         let is_renamed = |item: &SelectItem| match item {
             SelectItem::UnnamedExpr(item) => {
                 unnested_argument(item).is_some_and(|argument| query.order_by.is_none() || gives_structs(argument))
@@ -56,7 +57,8 @@ fn unnested_argument(expr: &ast::Expr) -> Option<&ast::Expr> {
 }
 
 fn gives_structs(expr: &ast::Expr) -> bool {
-    let is_summary = matches!(expr, ast::Expr::Function(call) if ["gbm_summary", "gbm_evaluate"].contains(&call.name.to_string().to_lowercase().as_str()));
+    let gives_struct = |name: String| ["gbm_summary", "gbm_evaluate"].contains(&name.to_lowercase().as_str());
+    let is_summary = matches!(expr, ast::Expr::Function(call) if gives_struct(call.name.to_string()));
     is_summary || unnested_argument(expr).is_some()
 }
 

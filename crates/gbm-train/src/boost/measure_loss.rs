@@ -13,7 +13,8 @@ use crate::input::{BinnedDataset, ClassWeighting, LossStats};
 
 /// Some rows are *dominant* if the mean weight is more than this many times the geometric mean, ...
 const MAX_USUAL_WEIGHT_SKEW: f64 = 50.0;
-/// ... and this many of the heaviest row would outweigh the table. More heavy rows can choose good splits by themselves.
+/// ... and this many of the heaviest row would outweigh the table. More heavy rows can choose good splits by
+/// themselves.
 const MAX_DOMINANT_ROWS: f64 = 200.0;
 
 /// Computes the class weights, the typical hessian, the dispersion and Huber's default delta on `rows`.

@@ -102,8 +102,8 @@ fn study_each_region<'a>(fit_rows: FitRows<'a, '_>, structure: &Structure, rando
     let for_unseen_ids = structure.id().map(|id| study_unseen_ids(fit_rows, id, random.by_group())).transpose()?;
     let later = structure.cautious_holdout(&fit_rows, random)?;
     let (for_later_rows, ordinary_share) = match later {
-        // Held-out entities cannot show what it costs to recall an entity whose effect has faded. So such later rows get
-        // no share of the ordinary ensemble.
+        // Held-out entities cannot show what it costs to recall an entity whose effect has faded. So such later rows
+        // get no share of the ordinary ensemble.
         Holdout::Later { by_group: true, .. } => {
             (Some(Study::run(fit_rows, plan_for_later_rows(fit_rows, structure, later)?)?), 0.0)
         }

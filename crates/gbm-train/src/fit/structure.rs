@@ -40,7 +40,8 @@ impl Structure {
 
     /// Whether the rows that the model is most likely to be asked about must be validated on other entities.
     ///
-    /// That holds without a time. With one, it holds unless an entity's earlier rows go on telling about its later rows.
+    /// That holds without a time. With one, it holds unless an entity's earlier rows go on telling about its later
+    /// rows.
     pub fn needs_other_entities(&self) -> bool {
         self.entities.as_ref().is_some_and(|entities| entities.recurrence != Recurrence::Lasts)
     }

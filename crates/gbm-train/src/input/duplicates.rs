@@ -1,4 +1,5 @@
-//! Decides whether weights count rows, and whether the copies of a row are one observation or many. Copies have the same features and the same target.
+//! Decides whether weights count rows, and whether the copies of a row are one observation or many. Copies have the
+//! same features and the same target.
 //!
 //! If a join has repeated the rows, a copy among the validation rows would reward memorising its twin, so the copies
 //! stay in one fold. But rows of a few flags and categories are identical by chance, as new rows will be too. Holding

@@ -19,8 +19,8 @@ pub(crate) const DEFAULT_ROUNDS: usize = 100;
 const MAX_ROUNDS: usize = 5_000;
 /// A trial may take this many times the usual rounds if no refit can make up for ending it too soon.
 const UNEXTENDED_ROUNDS_FACTOR: f64 = 4.0;
-/// A refit has about this many times the rounds of its trial, if it does not lower the learning rate. The true factor is
-/// known only after the trials, whose limit on rounds this one sets.
+/// A refit has about this many times the rounds of its trial, if it does not lower the learning rate. The true factor
+/// is known only after the trials, whose limit on rounds this one sets.
 const USUAL_GROWTH_OF_REFIT: f64 = 1.4;
 /// A rising learning rate starts at this fraction of its mean, and ends as far above it.
 const FIRST_RATE_FRACTION: f64 = 0.4;
@@ -39,8 +39,8 @@ pub(crate) struct BoostParams {
     /// What to watch on the validation rows instead of the loss.
     pub metric: Option<Metric>,
     pub learning_rate: f64,
-    /// Whether the rate rises evenly over the rounds, with `learning_rate` as its mean. The early trees make the largest
-    /// changes, so that is where small steps help most.
+    /// Whether the rate rises evenly over the rounds, with `learning_rate` as its mean. The early trees make the
+    /// largest changes, so that is where small steps help most.
     pub has_rising_rate: bool,
     pub row_sample: f64,
     pub seed: u64,

@@ -88,7 +88,8 @@ impl<'a, 'b> Folds<'a, 'b> {
     /// Runs the trials that the candidates lack on the first `n_folds` folds.
     fn run_trials(&self, search: &mut Search<'a, 'b>, n_folds: usize) -> Result<()> {
         let (context, plan) = (&self.context, self.context.plan);
-        // Without a refit, a trial becomes the final model. It must then predict the test rows, and give Cox's baseline.
+        // Without a refit, a trial becomes the final model. It must then predict the test rows, and give Cox's
+        // baseline.
         let test = context.test_rows.filter(|_| !plan.refit);
         let needs_cox_baseline = context.loss_stats.objective == ObjectiveKind::Cox && !plan.refit;
         let booster = context.booster(self.reporter, plan.matches_total || needs_cox_baseline);

@@ -57,8 +57,8 @@ pub(crate) fn forward_split(dataset: &BinnedDataset, rows: &Selection, period: P
     }
 }
 
-/// Narrows a forward split so that no group is on both sides. Returns one or more splits, of which each holds out some of
-/// the groups. If there are too few groups for that, it returns `split` as it is.
+/// Narrows a forward split so that no group is on both sides. Returns one or more splits, of which each holds out some
+/// of the groups. If there are too few groups for that, it returns `split` as it is.
 pub(crate) fn separate_groups(dataset: &BinnedDataset, split: RowSplit) -> Result<Vec<RowSplit>> {
     let n_folds = if groups_span(dataset, &split)? { GROUP_FOLDS } else { 1 };
     let later_groups = count_groups(dataset, &split.held_out)?;

@@ -1,7 +1,7 @@
 //! Divides rows at random into a holdout or into folds.
 //!
-//! A *stratum* is the rows with one label, or all the rows of a regression. Unless groups are kept together, each stratum is
-//! divided separately, so every fold has the same mix of labels.
+//! A *stratum* is the rows with one label, or all the rows of a regression. Unless groups are kept together, each
+//! stratum is divided separately, so every fold has the same mix of labels.
 
 use std::borrow::Cow;
 

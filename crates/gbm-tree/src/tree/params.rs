@@ -9,7 +9,8 @@ use crate::loss::Scales;
 pub enum GrowPolicy {
     /// The leaf with the highest gain is split next, as in LightGBM.
     Lossguide,
-    /// The tree grows level by level. With the sampled learner, the nodes of a level split on one column where they can.
+    /// The tree grows level by level. With the sampled learner, the nodes of a level split on one column where they
+    /// can.
     Depthwise,
 }
 

@@ -42,7 +42,8 @@ impl Connection {
     async fn send_data(&mut self, query: Planned, format: &CopyFormat, columns: Arc<Vec<FieldInfo>>) -> Result<u64> {
         let (mut header, mut n_rows) = (format.encode_header(&columns), 0);
         let mut running = RunningStatement::start(query, columns, &self.session);
-        // Clients take each message for one row, and expect the binary format's header in the same message as the first.
+        // Clients take each message for one row, and expect the binary format's header in the same message as the
+        // first.
         if format.has_header {
             self.send_message(std::mem::take(&mut header)).await?;
         }

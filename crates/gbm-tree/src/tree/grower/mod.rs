@@ -4,8 +4,8 @@
 //! splits of its children. Then [`Grower::commit_split`] puts the split in the tree.
 //!
 //! To give many threads or shards enough work, a finder may ask for the first step to be done speculatively, for nodes
-//! that are likely to be split later. Splits still enter the tree strictly in order of gain, so a wrong guess costs time
-//! but never changes the tree.
+//! that are likely to be split later. Splits still enter the tree strictly in order of gain, so a wrong guess costs
+//! time but never changes the tree.
 
 mod children;
 mod depthwise;

@@ -74,7 +74,8 @@ impl ChosenSplit<'_> {
         (byte - down[0], byte.saturating_add(up[0]).min(self.missing_byte - 1))
     }
 
-    /// Tries `count` tests. `test` gives the last byte that a lane sends left, and whether it sends missing values left.
+    /// Tries `count` tests. `test` gives the last byte that a lane sends left, and whether it sends missing values
+    /// left.
     fn try_tests(&self, count: usize, test: impl Fn(usize) -> (u8, bool)) -> Candidates {
         let (columns, directions) = ([self.split.column as u32; LANES], [self.monotone_direction; LANES]);
         dispatch(

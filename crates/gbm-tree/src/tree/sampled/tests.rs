@@ -150,7 +150,8 @@ fn the_sums_of_a_sample_are_right_on_average() {
     const ROWS: usize = 5_000;
     const DRAWS: u64 = 200;
     let rng = &mut Rng::with_seed(0);
-    // The rows with a 1 in the column have gradients so small that they would vanish if they were not rounded at random.
+    // The rows with a 1 in the column have gradients so small that they would vanish if they were not rounded at
+    // random.
     let column: Vec<u8> = (0..ROWS).map(|_| rng.u8(..2)).collect();
     let gradient = |&byte: &u8| if byte == 1 { rng.i64(0..50) } else { rng.i64(-20_000..10_000) };
     let gradients: Vec<i64> = column.iter().map(gradient).collect();
