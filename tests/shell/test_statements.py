@@ -258,3 +258,14 @@ def test_flags_and_exit_codes(shell):
 def test_the_setting_for_clusters_can_be_set_and_shown_locally(shell):
     (row,) = shell.rows("SET gbm.min_rows_to_distribute = 5; SHOW gbm.min_rows_to_distribute")
     assert row["value"] == "5"
+
+
+def test_update_and_delete_find_a_column_whose_name_differs_in_case(shell):
+    table = 'CREATE TABLE t AS SELECT value AS "Id", 10 AS "Price " FROM range(3);'
+    changes = "UPDATE t SET price = PRICE + id WHERE id > 1; DELETE FROM t WHERE id IN (SELECT 0 AS id);"
+    assert shell.rows(f"{table} {changes} FROM t") == [{"Id": 1, "Price ": 10}, {"Id": 2, "Price ": 12}]
+
+
+def test_a_number_that_is_cast_to_a_decimal_keeps_its_digits(shell):
+    sql = "SELECT 1234567890123456.78::DECIMAL(20, 2)::TEXT AS a, CAST(-1.005 AS NUMERIC(5, 2))::TEXT AS b"
+    assert shell.rows(sql) == [{"a": "1234567890123456.78", "b": "-1.01"}]

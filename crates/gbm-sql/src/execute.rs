@@ -82,7 +82,9 @@ fn with_checked_expression(node: Plan, ended: &CancellationToken, config: &Arc<C
         let (left, right, projection) =
             (join.left().clone(), join.right().clone(), join.projection().as_deref().map(Vec::from));
         Ok(Arc::new(NestedLoopJoinExec::try_new(left, right, checked(filter), join.join_type(), projection)?))
-    } else if let Some(sort) = node.downcast_ref::<SortExec>().filter(|sort| sort.fetch().is_none()) {
+    } else if let Some(sort) = node.downcast_ref::<SortExec>()
+        && sorts_all_rows(sort)?
+    {
         let mut keys = sort.expr().to_vec();
         keys[0].expr = checked_value(&keys[0].expr, keys[0].expr.data_type(&sort.schema())?);
         let keys = LexOrdering::new(keys).expect("a sort has a key");
@@ -90,6 +92,11 @@ fn with_checked_expression(node: Plan, ended: &CancellationToken, config: &Arc<C
     } else {
         Ok(node)
     }
+}
+
+/// A sort has shortcuts for a limit and for input that is in order already. A checked key would turn them off.
+fn sorts_all_rows(sort: &SortExec) -> Result<bool> {
+    Ok(sort.fetch().is_none() && !sort.input().properties().eq_properties.ordering_satisfy(sort.expr().clone())?)
 }
 
 /// Returns the rows of its input, and fails once the query has ended.

@@ -134,7 +134,7 @@ fn with_numbered_scan(plan: &LogicalPlan, table: Arc<NumberedRows>) -> Result<Lo
             plan.with_new_exprs(plan.expressions(), vec![with_numbered_scan(plan.inputs()[0], table)?])
         }
         _ => not_impl_err!(
-            "a join in UPDATE or DELETE, or a name that differs in case from its column's. Use WHERE with IN or EXISTS"
+            "a join in UPDATE or DELETE. Use WHERE with IN or EXISTS, and spell each name there exactly as its column"
         ),
     }
 }

@@ -1,6 +1,7 @@
-//! Mends how DataFusion reads the columns and the values of an `INSERT` or an `UPDATE`.
+//! Mends how DataFusion reads the columns and the values of an `INSERT`, an `UPDATE` or a `DELETE`.
 
 use std::collections::BTreeSet;
+use std::ops::ControlFlow;
 
 use arrow_gbm::query::feature_rules::is_same_name;
 use datafusion::arrow::datatypes::{DECIMAL128_MAX_PRECISION, Field, Schema, SchemaRef};
@@ -10,11 +11,11 @@ use datafusion::execution::SessionState;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::planner::{IdentNormalizer, object_name_to_table_reference};
 use datafusion::sql::sqlparser::ast::{
-    self, AssignmentTarget, ExactNumberInfo, Expr, Ident, ObjectName, ObjectNamePart, SetExpr, TableFactor,
-    TableObject, Value,
+    self, AssignmentTarget, ExactNumberInfo, Expr, FromTable, Ident, ObjectName, ObjectNamePart, SetExpr, TableFactor,
+    TableObject, Value, VisitMut, VisitorMut,
 };
 
-/// Makes `SET` find a column as a query does, and keeps every digit of a number that goes into a decimal column.
+/// Makes a name find its column as in a query, and keeps every digit of a number that goes into a decimal column.
 pub async fn prepare(state: &SessionState, statement: &mut Statement) -> Result<()> {
     let Statement::Statement(statement) = statement else { return Ok(()) };
     match statement.as_mut() {
@@ -30,6 +31,16 @@ pub async fn prepare(state: &SessionState, statement: &mut Statement) -> Result<
                 }
                 *target = Ident::with_quote('"', column.name()).into();
                 keep_digits(&mut assignment.value, column);
+                respell_columns(&mut assignment.value, &columns);
+            }
+            respell_columns(&mut update.selection, &columns);
+        }
+        ast::Statement::Delete(ast::Delete { from, selection, .. }) => {
+            let (FromTable::WithFromKeyword(tables) | FromTable::WithoutKeyword(tables)) = from;
+            if let Some(TableFactor::Table { name, .. }) = tables.first().map(|table| &table.relation)
+                && let Some(columns) = columns_of(state, name).await
+            {
+                respell_columns(selection, &columns);
             }
         }
         ast::Statement::Insert(ast::Insert {
@@ -62,6 +73,40 @@ fn find_column<'a>(columns: &'a Schema, name: &ObjectName) -> Option<&'a Field> 
     let name = IdentNormalizer::new(true).normalize(name.0.last().and_then(ObjectNamePart::as_ident)?.clone());
     let similar = Vec::from_iter(columns.fields().iter().filter(|column| is_same_name(column.name(), &name)));
     columns.field_with_name(&name).ok().or(if let [only] = similar[..] { Some(only) } else { None })
+}
+
+/// Spells each name outside the subqueries as its column does.
+fn respell_columns(syntax: &mut impl VisitMut, columns: &Schema) {
+    _ = syntax.visit(&mut Respelling { columns, subquery_depth: 0 });
+}
+
+struct Respelling<'a> {
+    columns: &'a Schema,
+    subquery_depth: usize,
+}
+
+impl VisitorMut for Respelling<'_> {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, _: &mut ast::Query) -> ControlFlow<()> {
+        self.subquery_depth += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut ast::Query) -> ControlFlow<()> {
+        self.subquery_depth -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+        if let Expr::Identifier(name) = expr
+            && self.subquery_depth == 0
+            && let Some(column) = find_column(self.columns, &name.clone().into())
+        {
+            *name = Ident::with_quote('"', column.name());
+        }
+        ControlFlow::Continue(())
+    }
 }
 
 /// Rewrites the numbers in the arithmetic for a decimal column as decimals. DataFusion would read them as floats.

@@ -20,6 +20,7 @@ pub fn rewrite_syntax(syntax: &mut impl VisitMut) {
     _ = syntax.visit(&mut time_zones::AtTimeZone);
     _ = syntax.visit(&mut bytes::HexText);
     _ = syntax.visit(&mut floats::WideFloats);
+    _ = syntax.visit(&mut floats::ExactDecimals);
 }
 
 /// Adds the other rewrites to a session.
