@@ -76,7 +76,7 @@ struct ShellArgs {
 enum Tool {
     /// Convert a LightGBM or XGBoost model to a model file
     Import(import::Import),
-    /// Serve psql, DBeaver and other Postgres clients. If GBM_PASSWORD is not set, a random password is printed
+    /// Serve psql, JDBC and other Postgres clients. If GBM_PASSWORD is not set, a random password is printed
     Serve(serve::Serve),
     /// Run the scheduler of a cluster. Beyond loopback, every role needs the same GBM_CLUSTER_SECRET
     #[cfg(feature = "cluster")]

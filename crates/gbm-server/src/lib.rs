@@ -1,4 +1,4 @@
-//! A server that answers Postgres clients, such as psql and DBeaver, with the shell's SQL.
+//! A server that answers Postgres clients, such as psql and JDBC, with the shell's SQL.
 //!
 //! Each module uses only those below it:
 //!
