@@ -1,6 +1,6 @@
 //! A run of a table's rows, which never changes.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions, make_array};
 use datafusion::arrow::buffer::Buffer;
@@ -45,6 +45,11 @@ impl Segment {
             Home::Memory(reservation) => reservation.size(),
             Home::File(file) => file.bytes as usize,
         }
+    }
+
+    /// Returns the rows of all of a table's segments, in order.
+    pub fn all_batches(segments: &[Arc<Self>], columns: &SchemaRef) -> Result<Vec<RecordBatch>> {
+        Ok(segments.iter().map(|segment| segment.batches(columns)).collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// Returns the rows of a table that has these `columns`. A file is mapped into memory, and is not copied.

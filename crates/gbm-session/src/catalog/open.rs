@@ -108,12 +108,12 @@ impl Scope {
         segments: &[Arc<Segment>],
         defaults: &BTreeMap<String, String>,
     ) -> Result<Arc<dyn TableProvider>> {
-        let batches = segments.iter().map(|segment| segment.batches(columns)).collect::<Result<Vec<_>>>()?;
+        let batches = Segment::all_batches(segments, columns)?;
         let plan_default = |(name, sql): (&String, &String)| {
             Ok((name.clone(), gbm_sql::plan_expression(&self.state, sql, &DFSchema::empty())?))
         };
         let defaults = defaults.iter().map(plan_default).collect::<Result<_>>()?;
-        Ok(Arc::new(MemTable::try_new(columns.clone(), vec![batches.concat()])?.with_column_defaults(defaults)))
+        Ok(Arc::new(MemTable::try_new(columns.clone(), vec![batches])?.with_column_defaults(defaults)))
     }
 
     async fn open_view(&self, place: &Place, query: &StoredQuery) -> Result<Arc<dyn TableProvider>> {

@@ -91,8 +91,8 @@ impl Writer<'_> {
             && has_binary_column(&columns)
             && !has_binary
         {
-            let batches = segments.iter().map(|segment| segment.batches(old_columns)).collect::<Result<Vec<_>>>()?;
-            let old = MemTable::try_new(old_columns.clone(), vec![batches.concat()])?;
+            let batches = Segment::all_batches(segments, old_columns)?;
+            let old = MemTable::try_new(old_columns.clone(), vec![batches])?;
             check_table_keeps_model(&old, place.name(), &self.scope.state).await?;
         }
         Ok((columns, writer.finish()?))

@@ -150,10 +150,7 @@ impl NumberedRows {
     fn of(columns: &SchemaRef, segments: &[Arc<Segment>]) -> Result<Self> {
         let number = Arc::new(Field::new(ROW_NUMBER, DataType::UInt64, false));
         let schema = Arc::new(Schema::new([&columns.fields()[..], &[number]].concat()));
-        Ok(Self {
-            schema,
-            batches: segments.iter().map(|segment| segment.batches(columns)).collect::<Result<Vec<_>>>()?.concat(),
-        })
+        Ok(Self { schema, batches: Segment::all_batches(segments, columns)? })
     }
 }
 

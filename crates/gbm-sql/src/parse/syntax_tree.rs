@@ -43,3 +43,34 @@ pub(crate) fn query_template(sql: &str) -> Box<ast::Query> {
         .and_then(|mut parser| parser.parse_query())
         .expect("the query is valid")
 }
+
+/// Calls `visit` on each expression that is not within a subquery, inner ones first.
+pub(crate) fn visit_outside_subqueries(tree: &mut impl VisitMut, visit: impl FnMut(&mut ast::Expr)) {
+    _ = tree.visit(&mut OutsideSubqueries { visit, query_depth: 0 });
+}
+
+struct OutsideSubqueries<F> {
+    visit: F,
+    query_depth: usize,
+}
+
+impl<F: FnMut(&mut ast::Expr)> VisitorMut for OutsideSubqueries<F> {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, _: &mut ast::Query) -> ControlFlow<()> {
+        self.query_depth += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut ast::Query) -> ControlFlow<()> {
+        self.query_depth -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<()> {
+        if self.query_depth == 0 {
+            (self.visit)(expr);
+        }
+        ControlFlow::Continue(())
+    }
+}

@@ -1,7 +1,6 @@
 //! Mends how DataFusion reads the columns and the values of an `INSERT`, an `UPDATE` or a `DELETE`.
 
 use std::collections::BTreeSet;
-use std::ops::ControlFlow;
 
 use arrow_gbm::query::feature_rules::is_same_name;
 use datafusion::arrow::datatypes::{DECIMAL128_MAX_PRECISION, Field, Schema, SchemaRef};
@@ -12,8 +11,10 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::planner::{IdentNormalizer, object_name_to_table_reference};
 use datafusion::sql::sqlparser::ast::{
     self, AssignmentTarget, ExactNumberInfo, Expr, FromTable, Ident, ObjectName, ObjectNamePart, SetExpr, TableFactor,
-    TableObject, Value, VisitMut, VisitorMut,
+    TableObject, Value, VisitMut,
 };
+
+use crate::parse::syntax_tree::visit_outside_subqueries;
 
 /// Makes a name find its column as in a query, and keeps every digit of a number that goes into a decimal column.
 pub async fn prepare(state: &SessionState, statement: &mut Statement) -> Result<()> {
@@ -77,36 +78,13 @@ fn find_column<'a>(columns: &'a Schema, name: &ObjectName) -> Option<&'a Field> 
 
 /// Spells each name outside the subqueries as its column does.
 fn respell_columns(syntax: &mut impl VisitMut, columns: &Schema) {
-    _ = syntax.visit(&mut Respelling { columns, subquery_depth: 0 });
-}
-
-struct Respelling<'a> {
-    columns: &'a Schema,
-    subquery_depth: usize,
-}
-
-impl VisitorMut for Respelling<'_> {
-    type Break = ();
-
-    fn pre_visit_query(&mut self, _: &mut ast::Query) -> ControlFlow<()> {
-        self.subquery_depth += 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &mut ast::Query) -> ControlFlow<()> {
-        self.subquery_depth -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+    visit_outside_subqueries(syntax, |expr| {
         if let Expr::Identifier(name) = expr
-            && self.subquery_depth == 0
-            && let Some(column) = find_column(self.columns, &name.clone().into())
+            && let Some(column) = find_column(columns, &name.clone().into())
         {
             *name = Ident::with_quote('"', column.name());
         }
-        ControlFlow::Continue(())
-    }
+    });
 }
 
 /// Rewrites the numbers in the arithmetic for a decimal column as decimals. DataFusion would read them as floats.

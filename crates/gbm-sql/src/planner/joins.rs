@@ -28,6 +28,8 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use parking_lot::Mutex;
 
+use crate::parse::syntax_tree::visit_outside_subqueries;
+
 /// This prefix sorts before any unquoted name, so `*` prefers the merged key to the tables' key columns.
 const ALIAS_PREFIX: &str = "#join";
 
@@ -211,37 +213,16 @@ fn select_all_from(table: TableWithJoins) -> Box<ast::Query> {
 
 /// Qualifies each unqualified key outside subqueries with its join's alias. Returns whether anything changed.
 fn qualify_keys(tree: &mut impl VisitMut, aliases: &Aliases) -> bool {
-    struct Qualify<'a> {
-        aliases: &'a Aliases,
-        query_depth: usize,
-        has_changed: bool,
-    }
-    impl VisitorMut for Qualify<'_> {
-        type Break = ();
-
-        fn pre_visit_query(&mut self, _: &mut ast::Query) -> ControlFlow<()> {
-            self.query_depth += 1;
-            ControlFlow::Continue(())
+    let mut has_changed = false;
+    visit_outside_subqueries(tree, |expr| {
+        if let ast::Expr::Identifier(name) = &expr
+            && let Some(alias) = aliases.get(&name.value.to_lowercase())
+        {
+            *expr = ast::Expr::CompoundIdentifier(vec![alias.clone(), name.clone()]);
+            has_changed = true;
         }
-
-        fn post_visit_query(&mut self, _: &mut ast::Query) -> ControlFlow<()> {
-            self.query_depth -= 1;
-            ControlFlow::Continue(())
-        }
-
-        fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<()> {
-            if let (ast::Expr::Identifier(name), 0) = (&expr, self.query_depth)
-                && let Some(alias) = self.aliases.get(&name.value.to_lowercase())
-            {
-                *expr = ast::Expr::CompoundIdentifier(vec![alias.clone(), name.clone()]);
-                self.has_changed = true;
-            }
-            ControlFlow::Continue(())
-        }
-    }
-    let mut visitor = Qualify { aliases, query_depth: 0, has_changed: false };
-    _ = tree.visit(&mut visitor);
-    visitor.has_changed
+    });
+    has_changed
 }
 
 /// Plans a join that [`MarkJoins`] has marked. Returns `None` for any other table.
