@@ -10,11 +10,14 @@ import polars as pl
 from sklearn import metrics
 from tqdm import tqdm
 
-from .defaults import RIVALS, Contender, labels, ours
+from .defaults import RIVALS, Contender, labels, ours, with_realmlp
 from .tables import MIN_ROWS_FOR_ONE_SPLIT, SETS, Table
 
 RECORD = Path(__file__).with_name("rivals.csv")
 EFFORTS = ("fast", "normal", "best")
+#: The rival that is not a booster. It is slow on a CPU, so it is run only on the smaller tables.
+NETWORK = "RealMLP"
+MAX_ROWS_FOR_NETWORK = 10_000
 
 
 def loss_on(table: Table, train: pl.DataFrame, test: pl.DataFrame, predictions: Any) -> float:
@@ -49,17 +52,27 @@ def measure(contender: Contender, table: Table, frame: pl.DataFrame) -> tuple[fl
     return loss, seconds
 
 
+def read_record() -> dict[str, dict[str, Any]]:
+    """Return each table's row of `rivals.csv`."""
+    return {row["table"]: row for row in pl.read_csv(RECORD, infer_schema_length=None).iter_rows(named=True)}
+
+
 def record_rivals() -> pl.DataFrame:
-    """Run the rivals on every table, and write their results to `rivals.csv` for `compare`."""
-    rows = []
-    for table in (table for tables in SETS.values() for table in tables):
-        frame = table.load()
-        results = {name: measure(rival, table, frame) for name, rival in RIVALS.items()}
-        losses = {name: loss for name, (loss, _) in results.items()}
-        rows.append({"table": table.name, **losses, "CatBoost s": results["CatBoost"][1]})
-    record = pl.DataFrame(rows).with_columns(pl.col(pl.Float64).round_sig_figs(6))
-    record.write_csv(RECORD)
-    return record
+    """Measure each result that `rivals.csv` lacks, and add it there. To measure a result again, delete it first."""
+    recorded, tables = read_record(), [table for tables in SETS.values() for table in tables]
+    rows = [recorded.get(table.name, {"table": table.name}) for table in tables]
+    for name, rival in {**RIVALS, NETWORK: with_realmlp}.items():
+        for table, row in zip(tables, rows, strict=True):
+            if row.get(name) is not None:
+                continue
+            frame = table.load()
+            if name == NETWORK and frame.height >= MAX_ROWS_FOR_NETWORK:
+                continue
+            row[name], seconds = measure(rival, table, frame)
+            row |= {"CatBoost s": seconds} if name == "CatBoost" else {}
+            record = pl.DataFrame(rows, infer_schema_length=None)
+            record.with_columns(pl.col(pl.Float64).round_sig_figs(6)).write_csv(RECORD)
+    return pl.read_csv(RECORD, infer_schema_length=None)
 
 
 def catboost_pace(tables: list[Table], recorded: dict[str, dict[str, Any]]) -> float:

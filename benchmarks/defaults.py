@@ -108,6 +108,27 @@ def with_catboost(table: Table, train: pl.DataFrame, test: pl.DataFrame) -> Any:
     return catboost.CatBoostRegressor(loss_function=loss, **quiet).fit(x, y).predict(x_test)
 
 
+def with_realmlp(table: Table, train: pl.DataFrame, test: pl.DataFrame) -> Any:
+    """Predict with RealMLP's tuned defaults. It takes no missing numbers, so they get the median and a flag."""
+    import pytabkit  # It brings PyTorch, so it is installed only to record the rivals.
+
+    x, y, x_test, texts = to_pandas_split(table, train, test, missing="(missing)")
+    for name in x.columns.difference(texts):
+        median, has_missing = x[name].median(), x[name].isna().any()
+        for frame in (x, x_test):
+            if has_missing:
+                frame[f"{name} is missing"] = frame[name].isna().astype(float)
+            frame[name] = frame[name].fillna(median).astype(float)
+    settings = {"device": "cpu", "random_state": 0, "n_threads": 1}
+    if table.objective == "log_loss":
+        # Its defaults aim at the error rate. Its authors advise these two settings for the log loss.
+        classifier = pytabkit.RealMLP_TD_Classifier(val_metric_name="cross_entropy", use_ls=False, **settings)
+        return classifier.fit(x, y, cat_col_names=texts).predict_proba(x_test)
+    predictions = pytabkit.RealMLP_TD_Regressor(**settings).fit(x, y, cat_col_names=texts).predict(x_test)
+    # It has no loss for counts, whose predictions must be above 0.
+    return np.maximum(predictions, y.mean() / 10) if table.objective == "poisson" else predictions
+
+
 RIVALS: dict[str, Contender] = {
     "CatBoost": with_catboost,
     "chimeraboost": with_chimeraboost,
