@@ -15,6 +15,8 @@ from .tables import MIN_ROWS_FOR_ONE_SPLIT, SETS, Table
 
 RECORD = Path(__file__).with_name("rivals.csv")
 EFFORTS = ("fast", "normal", "best")
+#: The options of each of our models.
+SETTINGS: dict[str, dict[str, Any]] = {**{effort: {"effort": effort} for effort in EFFORTS}, "hybrid": {"hybrid": True}}
 #: The rival that is not a booster. It is slow on a CPU, so it is run only on the smaller tables.
 NETWORK = "RealMLP"
 MAX_ROWS_FOR_NETWORK = 10_000
@@ -83,29 +85,35 @@ def catboost_pace(tables: list[Table], recorded: dict[str, dict[str, Any]]) -> f
 
 
 def compare(tables: list[Table]) -> pl.DataFrame:
-    """Return each effort's loss divided by the best rival's, and its CPU seconds, for each table and in summary.
+    """Return our losses and RealMLP's, each divided by the best booster's, and our CPU seconds and CatBoost's.
 
-    This also prints the notes of the models trained at the default effort. There should be few.
+    Summaries of all the tables, and of those that RealMLP was run on, follow the tables. This also prints the notes of
+    the models trained with no options. There should be few.
     """
-    recorded, rows = {row["table"]: row for row in pl.read_csv(RECORD).iter_rows(named=True)}, []
+    recorded, rows = read_record(), []
     pace = catboost_pace(tables, recorded)
     print(f"CatBoost takes {pace:.2f} times its recorded time.", flush=True)
     for table in tqdm(tables, leave=False):
         frame, rivals = table.load(), recorded[table.name]
         best = min(RIVALS, key=rivals.__getitem__)
-        notes: dict[str, set[str]] = {effort: set() for effort in EFFORTS}
-        results = {
-            effort: measure(partial(ours, notes=notes[effort], effort=effort), table, frame) for effort in EFFORTS
-        }
-        ratios = {effort: loss / rivals[best] for effort, (loss, _) in results.items()}
-        times = {f"{effort} s": seconds for effort, (_, seconds) in results.items()}
-        description = {"table": table.name, "rows": frame.height, "best rival": best}
+        notes: dict[str, set[str]] = {name: set() for name in SETTINGS}
+        results = {name: measure(partial(ours, notes=notes[name], **SETTINGS[name]), table, frame) for name in SETTINGS}
+        losses = {name: loss for name, (loss, _) in results.items()} | {NETWORK: rivals[NETWORK]}
+        ratios = {name: loss and loss / rivals[best] for name, loss in losses.items()}
+        times = {f"{name} s": seconds for name, (_, seconds) in results.items()}
+        description = {"table": table.name, "rows": frame.height, "best booster": best}
         rows.append({**description, **ratios, **times, "CatBoost s": pace * rivals["CatBoost s"]})
         for note in sorted(notes["normal"]):
             print(f"{table.name}: {note}", flush=True)
-    by_table, ratio, seconds = pl.DataFrame(rows), pl.col(EFFORTS), pl.col("^.* s$")
-    summaries = [
-        by_table.select(ratio.log().mean().exp(), seconds.sum(), table=pl.lit("geometric mean, total seconds")),
-        by_table.select(ratio.max(), table=pl.lit("worst")),
-    ]
-    return pl.concat([by_table, *summaries], how="diagonal")
+    by_table, ratio, seconds = pl.DataFrame(rows), pl.col(*SETTINGS), pl.col("^.* s$")
+    best_of_four = pl.min_horizontal(NETWORK, 1.0)
+    summaries = {
+        "geometric mean, total seconds": by_table.select(ratio.log().mean().exp(), seconds.sum()),
+        "median": by_table.select(ratio.median()),
+        "worst": by_table.select(ratio.max()),
+        "tables won": by_table.select((ratio < 1).sum().cast(float)),
+        "mean of those with RealMLP": by_table.drop_nulls(NETWORK).select(pl.col(*SETTINGS, NETWORK).log().mean().exp()),
+        "the same, over the best of all four": by_table.drop_nulls(NETWORK).select((ratio / best_of_four).log().mean().exp()),
+    }
+    named = [summary.with_columns(table=pl.lit(name)) for name, summary in summaries.items()]
+    return pl.concat([by_table, *named], how="diagonal")

@@ -54,9 +54,12 @@ def record_rivals() -> pl.DataFrame:
 
 
 def measure(table: Table, train: pl.DataFrame, test: pl.DataFrame, rivals: dict[str, Any]) -> dict[str, float | None]:
-    """Train with no options. Return the test loss divided by each yardstick, and the coverage of the intervals."""
-    model = train_ours(table, train)
-    loss = loss_on(table, train, test, predict_ours(model, table, train, test))
+    """Train with no options. Return the test loss divided by each yardstick, and the coverage of the intervals.
+
+    The last figure is a hybrid model's test loss, divided by that with no options.
+    """
+    model, hybrid = train_ours(table, train), train_ours(table, train, hybrid=True)
+    loss, hybrid_loss = (loss_on(table, train, test, predict_ours(one, table, train, test)) for one in (model, hybrid))
     # Regressions are compared by their RMSE, and the model reports its square.
     reported_loss = model.summary()["validation_loss"] ** (0.5 if table.objective == "squared_error" else 1)
     coverage = None
@@ -68,6 +71,7 @@ def measure(table: Table, train: pl.DataFrame, test: pl.DataFrame, rivals: dict[
         "over rival": loss / min(rivals["LightGBM"], rivals["CatBoost"]),
         "over constant": loss / rivals["constant"],
         "coverage": coverage,
+        "hybrid": hybrid_loss / loss,
     }
 
 
@@ -81,7 +85,7 @@ def compare(set_aside: bool) -> pl.DataFrame:
         rows.append({"kind": kind, "table": name, "rows": train.height, **results})
     by_table = pl.DataFrame(rows)
     summaries = by_table.group_by("kind", maintain_order=True).agg(
-        pl.col("^over .*$").log().mean().exp(), pl.col("coverage").median(), table=pl.lit("all")
+        pl.col("^over .*$", "hybrid").log().mean().exp(), pl.col("coverage").median(), table=pl.lit("all")
     )
     return pl.concat([by_table, summaries], how="diagonal")
 

@@ -29,7 +29,7 @@ pub use state::local_shard::LocalShard;
 pub use state::per_set::{PerSet, Role};
 pub use state::raw_columns::RawColumns;
 pub use state::row_set::LossTotals;
-pub use state::run::{RunId, TreeId};
+pub use state::run::{PROJECTION, RunId, TreeId};
 pub use state::selection::{FoldAssignment, RowSplit, Selection};
 pub use state::shuffle::{PERIODS, RowShuffle, Together};
 pub use state::term_weights::TermWeights;

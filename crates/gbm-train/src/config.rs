@@ -24,6 +24,7 @@ pub struct TrainConfig {
     pub(crate) base_score: Option<f64>,
 
     pub(crate) effort: Option<Effort>,
+    pub(crate) hybrid: bool,
     pub(crate) n_trees: Option<usize>,
     pub(crate) learning_rate: Option<f64>,
     pub(crate) max_leaves: Option<usize>,
@@ -140,6 +141,7 @@ impl TrainConfig {
                 .then(|| named_numbers(options, CLASS_WEIGHT).map_or(ClassWeight::Balanced, ClassWeight::ByLabel)),
             base_score: options.number(BASE_SCORE),
             effort: options.text(EFFORT).and_then(Effort::from_name),
+            hybrid: options.flag(HYBRID) == Some(true),
             n_trees: options.count(N_TREES),
             learning_rate: options.number(LEARNING_RATE),
             max_leaves: options.count(MAX_LEAVES),

@@ -6,8 +6,9 @@ use gbm_model::model::ObjectiveKind;
 use gbm_shard::Role;
 use gbm_shard::requests::blend::BlendMember;
 
-use crate::boost::{RiskSetTotals, Run, Scores};
+use crate::boost::{RiskSetTotals, Run, RunRows, Scores};
 use crate::context::FitContext;
+use crate::hybrid::{Hybrid, score_blend};
 
 pub(crate) struct Member<'a> {
     /// The factor on the run's trees.
@@ -37,9 +38,16 @@ impl Ensemble<'_> {
 
 /// Adds up the members' scores by their weights, and returns the ensemble.
 ///
-/// `scores` has an entry for each member. The sum overwrites the first entry.
-pub(crate) fn blend<'a>(context: &FitContext, members: Vec<Member<'a>>, scores: &mut [Scores]) -> Result<Ensemble<'a>> {
-    let weights: Vec<BlendMember> = scores
+/// `scores` has an entry for each member, which was boosted on `rows`. The sum overwrites the first entry. With
+/// `hybrid`, the losses and the predictions are those of the whole hybrid model.
+pub(crate) fn blend<'a>(
+    context: &FitContext,
+    rows: RunRows,
+    members: Vec<Member<'a>>,
+    scores: &mut [Scores],
+    hybrid: Option<&mut Hybrid>,
+) -> Result<Ensemble<'a>> {
+    let mut weights: Vec<BlendMember> = scores
         .iter()
         .zip(&members)
         .map(|(scores, member)| BlendMember { run: scores.run, weight: member.weight })
@@ -49,11 +57,20 @@ pub(crate) fn blend<'a>(context: &FitContext, members: Vec<Member<'a>>, scores: 
     let has_trees = members.iter().any(|member| member.run.rounds > 0);
     let intercept = if context.plan.matches_total && has_trees { blended.balancing_intercept(&weights)? } else { 0.0 };
 
+    let (mut shift, mut hybrid_scores) = (intercept, None);
+    if let Some(Hybrid { tree_share, blend }) = hybrid {
+        let run = hybrid_scores.insert(score_blend(context, rows, &blended.base_scores, blend, true)?).run;
+        weights.iter_mut().for_each(|member| member.weight *= *tree_share);
+        weights.push(BlendMember { run, weight: 1.0 });
+        shift = if context.plan.matches_total { blended.balancing_intercept(&weights)? } else { 0.0 };
+        blend.intercept = shift - *tree_share * intercept;
+    }
+
     let is_cox = context.loss_stats.objective == ObjectiveKind::Cox;
-    let equals_first_run = members.len() == 1 && first.weight == 1.0 && intercept == 0.0;
+    let equals_first_run = weights.len() == 1 && first.weight == 1.0 && intercept == 0.0;
     let mut train_loss = first.run.losses[first.run.rounds].train_loss;
     if is_cox || !equals_first_run {
-        blended.blend(Role::Train, &weights, intercept)?;
+        blended.blend(Role::Train, &weights, shift)?;
         train_loss = Some(blended.update_gradients()?);
     }
 
@@ -63,7 +80,7 @@ pub(crate) fn blend<'a>(context: &FitContext, members: Vec<Member<'a>>, scores: 
     }
     let mut test_predictions = None;
     if blended.has(Role::Test) {
-        blended.blend(Role::Test, &weights, intercept)?;
+        blended.blend(Role::Test, &weights, shift)?;
         test_predictions = Some(blended.predict(Role::Test)?);
     }
     Ok(Ensemble { members, intercept, train_loss, test_predictions, train_risks })

@@ -17,6 +17,7 @@
 //! | `entities` | Find out whether the rows repeat the same customers |
 //! | `text_features` | Derive numbers from free text and tags |
 //! | `search` | Try each preset on the validation rows, and weight the presets |
+//! | `hybrid` | Add pairs of features, and members that are not trees |
 //! | `ensemble` | Combine the final runs |
 //! | `finish` | Calibrate intervals, and build the model |
 //! | `notes` | Warn of leaks and the like |
@@ -33,6 +34,7 @@ mod ensemble;
 mod entities;
 mod finish;
 mod fit;
+mod hybrid;
 mod input;
 mod notes;
 mod parallel;

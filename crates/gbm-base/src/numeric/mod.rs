@@ -2,6 +2,7 @@
 
 mod exact_sum;
 pub mod huge_pages;
+pub mod lbfgs;
 pub mod math;
 mod merge;
 pub mod quantile;

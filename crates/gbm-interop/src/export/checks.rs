@@ -20,6 +20,12 @@ pub fn check_exportable(data: &ModelData, format: &str) -> Result<()> {
         Model,
         "the format '{format}' cannot express a model of several quantiles. Train a model for each."
     );
+    ensure!(
+        data.blends.is_empty() && data.encodings.iter().all(|encoding| encoding.second_feature().is_none()),
+        Model,
+        "the format '{format}' can express only trees on plain features, and this hybrid model has more. \
+         To export, train without the option 'hybrid'."
+    );
     let splits = data.trees.iter().flat_map(|tree| &tree.splits);
     let mut used_features = splits.map(|split| &data.features[split.feature as usize]);
     let Some(feature) = used_features.find(|feature| feature.has_tokens()) else { return Ok(()) };

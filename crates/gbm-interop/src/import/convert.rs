@@ -59,6 +59,7 @@ pub(super) fn convert_model(mut parsed: ParsedModel, options: &CheckedOptions, f
         trees,
         forest,
         calibration: None,
+        blends: Vec::new(),
         regions: None,
         baseline_hazard: None,
         summary,
@@ -213,7 +214,7 @@ impl Converter {
                 let is_missing = file_code == 0 && parsed.zero_is_missing;
                 values[model_code as usize] = if is_missing { f32::NAN } else { file_code as f32 };
             }
-            self.encodings.push(Encoding { feature: self.code_maps.len() as u32, values, token_rule: None });
+            self.encodings.push(Encoding::by_category(self.code_maps.len() as u32, values));
         }
         self.code_maps.push(Some(CodeMap { file_codes, model_codes, encoding }));
         Ok(Feature {

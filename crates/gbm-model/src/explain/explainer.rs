@@ -20,6 +20,8 @@ pub struct Explainer<'a> {
     /// The number of contributions on each row.
     n_features: usize,
     n_inputs: usize,
+    /// The input of each pair whose value is to be shared, and the pair's features.
+    shared_pairs: Vec<(usize, [usize; 2])>,
 }
 
 impl<'a> Explainer<'a> {
@@ -44,9 +46,14 @@ impl<'a> Explainer<'a> {
         });
         let traversals = traversals.into_iter().flatten().collect::<Result<Vec<_>>>()?;
         let expected = traversals.iter().fold(data.base_scores[output], |sum, traversal| sum + traversal.mean);
-        let n_features = match attribution {
-            Attribution::PerFeature => data.features.len(),
-            Attribution::PerInput => data.n_inputs(),
+        let to_pair = |(input, encoding): (usize, &Encoding)| {
+            Some((input, [encoding.feature, encoding.second_feature()?].map(|feature| feature as usize)))
+        };
+        let (n_features, shared_pairs) = match attribution {
+            Attribution::PerFeature => {
+                (data.features.len(), (data.features.len()..).zip(&data.encodings).filter_map(to_pair).collect())
+            }
+            Attribution::PerInput => (data.n_inputs(), Vec::new()),
         };
         Ok(Self {
             expected_score: expected,
@@ -54,6 +61,7 @@ impl<'a> Explainer<'a> {
             encodings: &data.encodings,
             n_features,
             n_inputs: data.n_inputs(),
+            shared_pairs,
         })
     }
 
@@ -64,7 +72,7 @@ impl<'a> Explainer<'a> {
         let Some(n_rows) = out.len().checked_div(n_features) else { return };
         // A tile holds every input of `LANES` rows. Unused lanes hold NaN, which every split can route.
         let mut values = vec![Lanes([f64::NAN; LANES]); n_rows.div_ceil(LANES) * n_inputs];
-        let mut sums = vec![Lanes::ZERO; n_rows.div_ceil(LANES) * n_features];
+        let mut sums = vec![Lanes::ZERO; n_rows.div_ceil(LANES) * n_inputs];
         let mut column = vec![0.0; n_rows];
         for input in 0..n_inputs {
             fill(input, &mut column);
@@ -74,8 +82,11 @@ impl<'a> Explainer<'a> {
         }
         self.add_trees(&values, &mut sums);
         for (row, out) in out.chunks_mut(n_features).enumerate() {
-            let tile = &sums[row / LANES * n_features..];
+            let tile = &sums[row / LANES * n_inputs..];
             out.iter_mut().zip(tile).for_each(|(slot, sum)| *slot = sum.0[row % LANES]);
+            for &(input, features) in &self.shared_pairs {
+                features.into_iter().for_each(|feature| out[feature] += tile[input].0[row % LANES] / 2.0);
+            }
         }
     }
 
@@ -86,7 +97,7 @@ impl<'a> Explainer<'a> {
             |_| {
                 for traversal in &self.traversals {
                     stack.prepare(traversal);
-                    for (values, sums) in values.chunks(self.n_inputs).zip(sums.chunks_mut(self.n_features)) {
+                    for (values, sums) in values.chunks(self.n_inputs).zip(sums.chunks_mut(self.n_inputs)) {
                         stack.run(traversal, self.encodings, values, sums);
                     }
                 }

@@ -45,7 +45,7 @@ fn model_of(random: &mut Rng, features: usize, trees: Vec<Tree>) -> Model {
     let values = (0..300).map(|code| if code % 9 == 0 { f32::NAN } else { random.f32() }).collect();
     let data = ModelData {
         features: (0..features).map(feature).collect(),
-        encodings: vec![Encoding { feature: 1, values, token_rule: None }],
+        encodings: vec![Encoding::by_category(1, values)],
         trees,
         ..ModelData::constant(ObjectiveKind::SquaredError, 2.0)
     };
@@ -147,7 +147,7 @@ fn a_split_on_a_feature_with_no_categories_is_explained() {
     let random = &mut Rng::with_seed(3);
     let mut data = model_of(random, 2, vec![]).data;
     data.features[1].categories = Some(Categories::Numbers(vec![]));
-    data.encodings[0].values.clear();
+    data.encodings[0] = Encoding::by_category(1, Vec::new());
     let mut tree = random_tree(random, 2, 1, false);
     (tree.splits[0].feature, tree.splits[0].decision) = (1, Decision::Derived { encoding: 0, threshold: 0.5 });
     data.trees.push(tree);

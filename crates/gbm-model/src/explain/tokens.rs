@@ -11,7 +11,7 @@ use gbm_base::data::{Rows, TokenSet};
 
 use super::Explainer;
 use super::traversal::Attribution;
-use crate::model::{ModelData, TokenRule};
+use crate::model::{EncodingRule, ModelData};
 use crate::predict::ScoringInputs;
 
 /// The maximum number of tokens to report for one feature on one row.
@@ -66,10 +66,10 @@ impl<'a> TokenExplainer<'a> {
         let mut effects = BTreeMap::<u32, f64>::new();
         for (encoding, input) in encodings.filter(|&(_, input)| direction * contributions[input] > 0.0) {
             // How strongly a token moves the score in the feature's direction, through this encoding.
-            let weight = |code: u32| match encoding.token_rule {
-                Some(TokenRule::Contains(tested_code)) => f64::from(tested_code == code),
-                Some(TokenRule::Score) => {
-                    (direction * self.trends[input].signum() * f64::from(encoding.values[code as usize])).max(0.0)
+            let weight = |code: u32| match &encoding.rule {
+                EncodingRule::HasToken(tested_code) => f64::from(*tested_code == code),
+                EncodingRule::TokenScore(weights) => {
+                    (direction * self.trends[input].signum() * f64::from(weights[code as usize])).max(0.0)
                 }
                 _ => 0.0,
             };

@@ -7,11 +7,12 @@ use gbm_base::limits::TREE_DEPTH;
 use gbm_base::{Result, ensure};
 
 use super::quadrature::rule_for;
-use crate::model::{Child, Decision, Leaf, ModelData, Node, Split, Tree};
+use crate::model::{Child, Decision, EncodingRule, Leaf, ModelData, Node, Split, Tree};
 
 /// What gets a SHAP value of its own.
 #[derive(Clone, Copy)]
 pub(super) enum Attribution {
+    /// A pair of features gets a value too, which the two then share equally.
     PerFeature,
     /// Each encoding of free text or tags counts as a separate feature.
     PerInput,
@@ -101,7 +102,7 @@ impl<'a> Route<'a> {
         let compare = |threshold| if split.missing_left { Self::NotAbove(threshold) } else { Self::AtMost(threshold) };
         match &split.decision {
             Decision::Numerical(threshold) => compare(*threshold),
-            Decision::Derived { threshold, .. } if data.token_rule(split).is_some() => compare(*threshold),
+            Decision::Derived { threshold, .. } if data.input_rule(split).is_some() => compare(*threshold),
             Decision::Categorical(codes) if n_categories < 256 => {
                 let mut bits = [if split.missing_left { u64::MAX } else { 0 }; 4];
                 codes.iter().for_each(|&code| bits[code as usize / 64] ^= 1 << (code % 64));
@@ -189,9 +190,9 @@ impl Builder<'_, '_> {
         );
         let split = &self.tree.splits[index];
         let input = self.data.input_index(split);
-        let feature = match self.attribution {
-            Attribution::PerFeature => split.feature as usize,
-            Attribution::PerInput => input,
+        let feature = match (self.attribution, self.data.input_rule(split)) {
+            (Attribution::PerInput, _) | (_, Some(EncodingRule::Pair { .. })) => input,
+            (Attribution::PerFeature, _) => split.feature as usize,
         };
         let same_feature_above = self.path.iter().rev().find(|edge| edge.feature == feature).copied();
         let (guard, z, run) = match same_feature_above {

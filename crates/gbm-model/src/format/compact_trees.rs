@@ -138,7 +138,7 @@ impl CompactTrees {
             covers: Numbers::narrowest(tree.leaves.iter().map(|leaf| leaf.cover)),
         };
         let to_encoding = |encoding: &model::Encoding| {
-            (encoding.feature, Numbers::narrowest(encoding.values.iter().map(|&value| value.into())))
+            (encoding.feature, Numbers::narrowest(encoding.numbers().iter().map(|&value| value.into())))
         };
         let trees = data.trees.iter().map(to_tree).collect();
         Self { encodings: data.encodings.iter().map(to_encoding).collect(), tests, trees }
@@ -159,7 +159,7 @@ impl CompactTrees {
         };
         let to_encoding = |(feature, values): (u32, Numbers)| {
             let values = values.into_doubles().into_iter().map(|value| value as f32).collect();
-            model::Encoding { feature, values, token_rule: None }
+            model::Encoding::by_category(feature, values)
         };
         let trees = self.trees.into_iter().map(to_tree).collect::<Result<_>>()?;
         Ok((self.encodings.into_iter().map(to_encoding).collect(), trees))

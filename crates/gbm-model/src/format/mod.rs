@@ -8,6 +8,7 @@ mod codec;
 mod compact_trees;
 mod distributions;
 mod envelope;
+mod hybrid;
 mod intervals;
 mod stored;
 mod token_sets;

@@ -89,7 +89,7 @@ pub(super) struct Encoding {
 
 impl From<Encoding> for model::Encoding {
     fn from(Encoding { feature, values }: Encoding) -> Self {
-        Self { feature, values, token_rule: None }
+        Self::by_category(feature, values)
     }
 }
 

@@ -6,7 +6,7 @@ use gbm_base::data::FeatureType;
 use gbm_base::{Result, error};
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ModelData, TokenRule};
+use crate::model::{EncodingRule, ModelData};
 
 /// Each entry begins with the index of the feature or the encoding that it describes.
 #[derive(Serialize, Deserialize)]
@@ -36,14 +36,15 @@ impl TokenSets {
             .filter(|(_, feature)| feature.has_tokens())
             .map(|(index, feature)| (index, if feature.is_free_text { Kind::Words } else { Kind::Tags }))
             .collect();
-        let stored_rule = |rule| match rule {
-            TokenRule::Contains(code) => Rule::Contains(code),
-            TokenRule::Score => Rule::Score,
-            TokenRule::Count => Rule::Count,
+        let stored_rule = |rule: &EncodingRule| match *rule {
+            EncodingRule::HasToken(code) => Some(Rule::Contains(code)),
+            EncodingRule::TokenScore(_) => Some(Rule::Score),
+            EncodingRule::TokenCount => Some(Rule::Count),
+            EncodingRule::ByCategory(_) | EncodingRule::Pair { .. } => None,
         };
         let encodings = (0..)
             .zip(&data.encodings)
-            .filter_map(|(index, encoding)| Some((index, stored_rule(encoding.token_rule?))))
+            .filter_map(|(index, encoding)| Some((index, stored_rule(&encoding.rule)?)))
             .collect();
         (!features.is_empty()).then_some(Self { features, encodings })
     }
@@ -59,11 +60,12 @@ impl TokenSets {
             }
         }
         for (index, rule) in self.encodings {
-            data.encodings.get_mut(index as usize).ok_or_else(damaged)?.token_rule = Some(match rule {
-                Rule::Contains(code) => TokenRule::Contains(code),
-                Rule::Score => TokenRule::Score,
-                Rule::Count => TokenRule::Count,
-            });
+            let encoding = data.encodings.get_mut(index as usize).ok_or_else(damaged)?;
+            encoding.rule = match rule {
+                Rule::Contains(code) => EncodingRule::HasToken(code),
+                Rule::Score => EncodingRule::TokenScore(encoding.numbers().into()),
+                Rule::Count => EncodingRule::TokenCount,
+            };
         }
         Ok(())
     }

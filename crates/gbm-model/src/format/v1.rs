@@ -65,6 +65,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
         trees: convert_all(body.trees),
         forest: Default::default(),
         calibration: body.calibration.map(Into::into),
+        blends: Vec::new(),
         regions: None,
         summary: body.summary.into(),
     })

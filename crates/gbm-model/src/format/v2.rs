@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::codec::{decode, encode};
 use super::compact_trees::CompactTrees;
 use super::distributions::Distribution;
+use super::hybrid::Hybrid;
 use super::intervals::{Intervals, Regions};
 use super::stored::{Calibration, Encoding, Feature, Summary, Tree, convert_all};
 use super::token_sets::TokenSets;
@@ -36,6 +37,7 @@ const INFERRED_CLASSIFIER: &str = "inferred_classifier";
 const REGIONS: &str = "regions";
 const TARGET: &str = "target";
 const HOLDOUT: &str = "holdout";
+const HYBRID: &str = "hybrid";
 
 const KNOWN_TAGS: &[&str] = &[
     FEATURES,
@@ -57,6 +59,7 @@ const KNOWN_TAGS: &[&str] = &[
     REGIONS,
     TARGET,
     HOLDOUT,
+    HYBRID,
 ];
 
 const UPGRADE: &str = "Upgrade to the release that wrote it.";
@@ -124,6 +127,7 @@ pub(super) fn write(data: &ModelData) -> Vec<u8> {
         skippable(REGIONS, data.regions.as_ref().map(|regions| encode(&Regions::from(regions)))),
         skippable(TARGET, data.summary.target.as_ref().map(encode)),
         skippable(HOLDOUT, data.summary.holdout.as_ref().map(encode)),
+        required(HYBRID, Hybrid::from_model(data).as_ref().map(encode)),
     ];
     let sections = contents
         .iter()
@@ -156,6 +160,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
             Some((round_ends, averaged_rounds)) => Forest { round_ends, averaged_rounds },
             None => Forest::default(),
         },
+        blends: Vec::new(),
         calibration: {
             let with_shape = sections.get::<Intervals>(INTERVALS)?.map(Into::into);
             let without_shape = sections.get::<Calibration>(CALIBRATION)?.map(Into::into);
@@ -173,6 +178,9 @@ pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
     }
     if let Some(token_sets) = sections.get::<TokenSets>(TOKEN_SETS)? {
         token_sets.apply(&mut data)?;
+    }
+    if let Some(hybrid) = sections.get::<Hybrid>(HYBRID)? {
+        hybrid.apply(&mut data)?;
     }
     Ok(data)
 }

@@ -4,9 +4,10 @@
 //! output. A boosting round adds one layer, except in the rounds that [`Forest`] describes.
 
 use foldhash::HashMap;
+use gbm_members::Blend;
 
 use super::{
-    BaselineHazard, Decision, Encoding, Feature, IntervalShape, LabelType, ObjectiveKind, Split, TokenRule,
+    BaselineHazard, Decision, Encoding, EncodingRule, Feature, IntervalShape, LabelType, ObjectiveKind, Split,
     TrainingSummary, Tree,
 };
 
@@ -33,12 +34,22 @@ pub struct ModelData {
     /// The trees, layer by layer: tree `i` belongs to output `i % n_outputs`.
     pub trees: Vec<Tree>,
     pub forest: Forest,
+    /// The members of a hybrid model that are not trees. Their scores are added to those of the trees.
+    pub blends: Vec<GatedBlend>,
     pub calibration: Option<Calibration>,
     /// Further calibrations, for the rows that `calibration` does not suit.
     pub regions: Option<Regions>,
     /// Only a Cox model has a baseline hazard.
     pub baseline_hazard: Option<BaselineHazard>,
     pub summary: TrainingSummary,
+}
+
+/// Members that are not trees, and the rows that they apply to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct GatedBlend {
+    /// A tree on the model's features. The blend applies to the rows whose leaf is not 0.
+    pub gate: Tree,
+    pub blend: Blend,
 }
 
 /// Describes the first rounds of a model if they have several layers each, or are averaged as in a random forest.
@@ -114,6 +125,7 @@ impl ModelData {
             encodings: Vec::new(),
             trees: Vec::new(),
             forest: Forest::default(),
+            blends: Vec::new(),
             calibration: None,
             regions: None,
             baseline_hazard: None,
@@ -133,28 +145,39 @@ impl ModelData {
 
     /// Returns the number of inputs, which are the numbers that splits read from a row.
     ///
-    /// There is one input for each feature. One for each encoding follows, up to the last encoding of free text or
-    /// tags.
+    /// There is one input for each feature. One for each encoding follows, up to the last that [is an
+    /// input](Encoding::is_input).
     pub fn n_inputs(&self) -> usize {
-        let last_token_encoding = self.encodings.iter().rposition(|encoding| encoding.token_rule.is_some());
-        self.features.len() + last_token_encoding.map_or(0, |last| last + 1)
+        self.features.len() + self.encodings.iter().rposition(Encoding::is_input).map_or(0, |last| last + 1)
     }
 
     /// Returns the index of the [input](Self::n_inputs) that a split reads.
     #[inline(always)]
     pub fn input_index(&self, split: &Split) -> usize {
         match split.decision {
-            Decision::Derived { encoding, .. } if self.encodings[encoding as usize].token_rule.is_some() => {
+            Decision::Derived { encoding, .. } if self.encodings[encoding as usize].is_input() => {
                 self.features.len() + encoding as usize
             }
             _ => split.feature as usize,
         }
     }
 
-    /// Returns the rule of the encoding that a split on free text or tags reads, and `None` for any other split.
-    pub fn token_rule(&self, split: &Split) -> Option<TokenRule> {
+    /// Returns the rule that computes a split's input, or `None` if the split reads a feature itself.
+    pub fn input_rule(&self, split: &Split) -> Option<&EncodingRule> {
         let encoding = self.input_index(split).checked_sub(self.features.len())?;
-        self.encodings[encoding].token_rule
+        Some(&self.encodings[encoding].rule)
+    }
+
+    /// Returns whether each feature can change a prediction.
+    pub fn used_features(&self) -> Vec<bool> {
+        let mut is_used = vec![false; self.features.len()];
+        for split in self.trees.iter().flat_map(|tree| &tree.splits) {
+            split.features(&self.encodings).for_each(|feature| is_used[feature] = true);
+        }
+        for (feature, _) in self.blends.iter().flat_map(|gated| gated.blend.inputs.features()) {
+            is_used[feature] = true;
+        }
+        is_used
     }
 
     /// Returns the number of raw scores on each row, which is also the number of trees in each layer.

@@ -6,7 +6,7 @@ use std::convert::identity;
 use arrow_array::temporal_conversions::{time64us_to_time, timestamp_us_to_datetime};
 use gbm_base::data::{FeatureType, Value, ValueData, format_number};
 
-use crate::model::{Child, Decision, ModelData, Node, ObjectiveKind, Split, TokenRule, Tree};
+use crate::model::{Child, Decision, EncodingRule, ModelData, Node, ObjectiveKind, Split, Tree};
 
 /// The totals over the splits on one feature.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -17,16 +17,20 @@ pub struct Importance {
     pub cover: f64,
 }
 
-/// Returns the importance of every feature, with the largest gain first.
+/// Returns the importance of every feature, with the largest gain first. The features of a pair share its gain.
 pub fn importance(data: &ModelData) -> Vec<Importance> {
     let mut totals: Vec<_> =
         (0..data.features.len()).map(|feature| Importance { feature, ..Importance::default() }).collect();
     for tree in &data.trees {
         for (split, subtree) in tree.splits.iter().zip(tree.subtree_summaries()) {
-            let total = &mut totals[split.feature as usize];
-            total.gain += f64::from(split.gain);
-            total.splits += 1;
-            total.cover += subtree.cover;
+            let features = split.features(&data.encodings);
+            let gain = f64::from(split.gain) / features.clone().count() as f64;
+            for feature in features {
+                let total = &mut totals[feature];
+                total.gain += gain;
+                total.splits += 1;
+                total.cover += subtree.cover;
+            }
         }
     }
     totals.sort_by(|a, b| b.gain.total_cmp(&a.gain));
@@ -67,9 +71,9 @@ pub fn node_number(tree: &Tree, child: Child) -> usize {
 /// one token, it returns that token's code. It returns `None` for a split on a number, a token score or a token count.
 pub fn listed_codes<'a>(split: &'a Split, data: &ModelData) -> Option<Cow<'a, [u32]>> {
     let n_categories = data.features[split.feature as usize].categories.as_ref()?.len() as u32;
-    Some(match (&split.decision, data.token_rule(split)) {
+    Some(match (&split.decision, data.input_rule(split)) {
         (Decision::Categorical(codes), _) => Cow::Borrowed(codes),
-        (_, Some(TokenRule::Contains(code))) => vec![code].into(),
+        (_, Some(EncodingRule::HasToken(code))) => vec![*code].into(),
         (_, Some(_)) => return None,
         _ => (0..n_categories)
             .filter(|&code| split.goes_left(code.into(), &data.encodings) != split.missing_left)
@@ -90,8 +94,8 @@ pub struct OrientedChildren {
 /// cannot be listed, because that side takes every category that the model does not name.
 pub fn oriented_children(split: &Split, data: &ModelData) -> OrientedChildren {
     let swapped = OrientedChildren { left: split.right, right: split.left, missing_left: false };
-    match (&split.decision, data.token_rule(split)) {
-        (_, Some(TokenRule::Contains(_))) => swapped,
+    match (&split.decision, data.input_rule(split)) {
+        (_, Some(EncodingRule::HasToken(_))) => swapped,
         (Decision::Categorical(_) | Decision::Derived { .. }, None) if split.missing_left => swapped,
         _ => OrientedChildren { left: split.left, right: split.right, missing_left: split.missing_left },
     }

@@ -1,47 +1,105 @@
-//! Encodings, which derive a number from a category or from a set of tokens so that a split can compare it with a
-//! threshold. Target encoding and count encoding are examples.
+//! Encodings, which derive a number from a row's features so that a split can compare it with a threshold. A target
+//! encoding, the score of a text and the ratio of two numbers are examples.
 
 use gbm_base::data::TokenSet;
+use serde::{Deserialize, Serialize};
 
-/// A number derived from one feature. NaN counts as missing.
+/// A derived feature. NaN counts as missing.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Encoding {
+    /// The feature that it is derived from, or the first of the two.
     pub feature: u32,
-    /// The number for each category, indexed by code. Under [`TokenRule::Score`], these are the weights of the tokens.
-    /// The other rules do not use them.
-    pub values: Vec<f32>,
-    /// How the number is computed from a row of free text or tags. A categorical feature has `None`.
-    pub token_rule: Option<TokenRule>,
+    pub rule: EncodingRule,
 }
 
-/// How a row's tokens become one number.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum TokenRule {
-    /// 1 if the row has the token with this code, and otherwise 0.
-    Contains(u32),
-    /// The [scaled sum](TokenSet::score) of the weights of the row's tokens.
-    Score,
+#[derive(Clone, Debug, PartialEq)]
+pub enum EncodingRule {
+    /// The number for each category, indexed by code.
+    ByCategory(Vec<f32>),
+    /// 1 if a row of free text or tags has the token with this code, and otherwise 0.
+    HasToken(u32),
+    /// The [scaled sum](TokenSet::score) of the weights of the row's tokens. The weights are indexed by code.
+    TokenScore(Vec<f32>),
     /// The number of distinct tokens on the row.
-    Count,
+    TokenCount,
+    /// Arithmetic on this number and the one in the feature `second`. Only hybrid models have these.
+    Pair { operator: Operator, second: u32 },
+}
+
+/// It is stored as it is, so the order of its variants must never change.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Operator {
+    Difference,
+    Product,
+    Ratio,
+}
+
+impl Operator {
+    /// A result that is not finite counts as missing.
+    #[inline]
+    pub fn apply(self, first: f64, second: f64) -> f64 {
+        let result = match self {
+            Self::Difference => first - second,
+            Self::Product => first * second,
+            Self::Ratio => first / second,
+        };
+        // Adding zero turns -0.0 into 0.0.
+        if result.is_finite() { result + 0.0 } else { f64::NAN }
+    }
+
+    pub fn symbol(self) -> char {
+        match self {
+            Self::Difference => '-',
+            Self::Product => '*',
+            Self::Ratio => '/',
+        }
+    }
 }
 
 impl Encoding {
-    /// Returns the number for a category's code, or NaN for a missing value. The input of a split on free text or tags
-    /// has already been through [`Self::encode_tokens`], so it is returned unchanged.
+    pub fn by_category(feature: u32, numbers: Vec<f32>) -> Self {
+        Self { feature, rule: EncodingRule::ByCategory(numbers) }
+    }
+
+    /// Returns whether the number is computed as a row is read, so that it is one of the model's
+    /// [inputs](super::ModelData::n_inputs). Otherwise a split looks it up by the category's code.
     #[inline]
-    pub fn encode(&self, code: f64) -> f64 {
-        if code.is_nan() || self.token_rule.is_some() { code } else { self.values[code as usize].into() }
+    pub fn is_input(&self) -> bool {
+        !matches!(self.rule, EncodingRule::ByCategory(_))
+    }
+
+    /// Returns the number or the weight of each code. The list is empty if the rule has none.
+    pub fn numbers(&self) -> &[f32] {
+        match &self.rule {
+            EncodingRule::ByCategory(numbers) | EncodingRule::TokenScore(numbers) => numbers,
+            _ => &[],
+        }
+    }
+
+    /// Returns the second feature of a pair.
+    pub fn second_feature(&self) -> Option<u32> {
+        if let EncodingRule::Pair { second, .. } = self.rule { Some(second) } else { None }
+    }
+
+    /// Returns the number that a split compares, given the value of its input. That is a category's code, or else the
+    /// number itself.
+    #[inline]
+    pub fn encode(&self, input: f64) -> f64 {
+        match &self.rule {
+            EncodingRule::ByCategory(numbers) if !input.is_nan() => numbers[input as usize].into(),
+            _ => input,
+        }
     }
 
     /// Returns the number for a row of free text or tags. `tokens` is `None` if the row is NULL.
     #[inline]
     pub fn encode_tokens(&self, tokens: Option<TokenSet>) -> f64 {
-        match (self.token_rule, tokens) {
-            (Some(TokenRule::Contains(code)), _) => {
-                tokens.is_some_and(|tokens| tokens.codes.binary_search(&code).is_ok()).into()
+        match (&self.rule, tokens) {
+            (EncodingRule::HasToken(code), _) => {
+                tokens.is_some_and(|tokens| tokens.codes.binary_search(code).is_ok()).into()
             }
-            (Some(TokenRule::Score), Some(tokens)) => tokens.score(&self.values).into(),
-            (Some(TokenRule::Count), Some(tokens)) => tokens.token_count as f64,
+            (EncodingRule::TokenScore(weights), Some(tokens)) => tokens.score(weights).into(),
+            (EncodingRule::TokenCount, Some(tokens)) => tokens.token_count as f64,
             _ => f64::NAN,
         }
     }

@@ -16,9 +16,9 @@ mod tree;
 pub mod validate;
 
 pub use baseline_hazard::{BaselineHazard, HazardStep};
-pub use data::{Calibration, Forest, ModelData, Regions, TreePrefix};
+pub use data::{Calibration, Forest, GatedBlend, ModelData, Regions, TreePrefix};
 pub use distribution::{Buckets, Distribution};
-pub use encoding::{Encoding, TokenRule};
+pub use encoding::{Encoding, EncodingRule, Operator};
 pub use feature::Feature;
 pub use interval_shape::IntervalShape;
 pub use inverse_link::inverse_log_link;

@@ -75,6 +75,15 @@ impl Child {
 }
 
 impl Split {
+    /// Returns the split's feature and, if it compares a pair of features, the second one.
+    pub fn features(&self, encodings: &[Encoding]) -> impl Iterator<Item = usize> + Clone + use<> {
+        let second = match self.decision {
+            Decision::Derived { encoding, .. } => encodings[encoding as usize].second_feature(),
+            _ => None,
+        };
+        [self.feature].into_iter().chain(second).map(|feature| feature as usize)
+    }
+
     /// Returns whether a value of this split's feature goes to the left child.
     #[inline(always)]
     pub fn goes_left(&self, value: f64, encodings: &[Encoding]) -> bool {

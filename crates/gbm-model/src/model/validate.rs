@@ -6,8 +6,8 @@ use gbm_base::data::{Categories, FeatureType, check_distinct_names};
 use gbm_base::{Result, ensure, limits};
 
 use super::{
-    Buckets, Calibration, Decision, Distribution, Encoding, Feature, IntervalShape, ModelData, Node, ObjectiveKind,
-    Regions, Split, TokenRule, Tree,
+    Buckets, Calibration, Decision, Distribution, Encoding, EncodingRule, Feature, GatedBlend, IntervalShape,
+    ModelData, Node, ObjectiveKind, Regions, Split, Tree,
 };
 
 /// Training needs far fewer splits than this to tell its regions apart.
@@ -45,6 +45,7 @@ pub fn check(data: &ModelData) -> Result<()> {
         distributions.len() == data.features.len() && distributions.iter().zip(&data.features).all(distribution_fits);
     require(distributions_fit || distributions.is_empty(), "what it remembers of its rows does not fit its features")?;
 
+    data.blends.iter().try_for_each(|blend| check_blend(blend, data))?;
     data.trees.iter().try_for_each(|tree| check_tree(tree, data))
 }
 
@@ -102,13 +103,31 @@ fn check_rounds(data: &ModelData) -> Result<()> {
 
 fn encoding_fits(encoding: &Encoding, data: &ModelData) -> bool {
     let Some(feature) = data.features.get(encoding.feature as usize) else { return false };
-    let Some(n_categories) = feature.categories.as_ref().map(Categories::len) else { return false };
-    let covers_the_codes = match encoding.token_rule {
-        None | Some(TokenRule::Score) => encoding.values.len() == n_categories,
-        Some(TokenRule::Contains(code)) => (code as usize) < n_categories,
-        Some(TokenRule::Count) => true,
-    };
-    feature.has_tokens() == encoding.token_rule.is_some() && covers_the_codes
+    let n_codes = feature.categories.as_ref().map(Categories::len);
+    match &encoding.rule {
+        EncodingRule::ByCategory(numbers) => !feature.has_tokens() && n_codes == Some(numbers.len()),
+        EncodingRule::TokenScore(weights) => feature.has_tokens() && n_codes == Some(weights.len()),
+        EncodingRule::HasToken(code) => feature.has_tokens() && n_codes > Some(*code as usize),
+        EncodingRule::TokenCount => feature.has_tokens(),
+        EncodingRule::Pair { second, .. } => {
+            n_codes.is_none() && data.features.get(*second as usize).is_some_and(|second| second.categories.is_none())
+        }
+    }
+}
+
+fn check_blend(GatedBlend { gate, blend }: &GatedBlend, data: &ModelData) -> Result<()> {
+    check_region_tree(gate, data)?;
+    let is_readable =
+        |(feature, _): &(usize, _)| data.features.get(*feature).is_some_and(|feature| !feature.has_tokens());
+    let fits = blend.inputs.features().iter().all(is_readable) && blend.is_valid(data.n_outputs());
+    require(fits, "a member that is not a tree does not fit it")
+}
+
+/// Checks a tree that tells regions of the features apart.
+fn check_region_tree(tree: &Tree, data: &ModelData) -> Result<()> {
+    check_tree(tree, data)?;
+    let reads_features = tree.splits.iter().all(|split| data.input_rule(split).is_none());
+    require(reads_features && tree.splits.len() <= MAX_REGION_SPLITS, "its regions do not fit it")
 }
 
 /// Checks how the calibration relates to its model. `Model::try_new` checks the scale model itself, like any other.
@@ -132,11 +151,10 @@ fn check_calibration(calibration: &Calibration, data: &ModelData) -> Result<()> 
 }
 
 fn check_regions(Regions { tree, calibrations }: &Regions, data: &ModelData) -> Result<()> {
-    check_tree(tree, data)?;
+    check_region_tree(tree, data)?;
     let leaves_fit = tree.leaves.iter().all(|leaf| (0.0..=calibrations.len() as f64).contains(&leaf.value));
-    let reads_tokens = tree.splits.iter().any(|split| data.token_rule(split).is_some());
-    let is_small = tree.splits.len().max(calibrations.len()) <= MAX_REGION_SPLITS;
-    require(data.calibration.is_some() && leaves_fit && is_small && !reads_tokens, "its intervals do not fit it")
+    let is_small = calibrations.len() <= MAX_REGION_SPLITS;
+    require(data.calibration.is_some() && leaves_fit && is_small, "its intervals do not fit it")
 }
 
 fn is_valid_shape(shape: IntervalShape) -> bool {
@@ -193,7 +211,7 @@ fn split_fits(split: &Split, data: &ModelData) -> bool {
         (Decision::Categorical(codes), Some(categories)) if !feature.has_tokens() => {
             codes.is_sorted_by(|a, b| a < b) && codes.last().is_none_or(|&last| (last as usize) < categories.len())
         }
-        (Decision::Derived { encoding, threshold }, Some(_)) => {
+        (Decision::Derived { encoding, threshold }, _) => {
             let encoding = data.encodings.get(*encoding as usize);
             !threshold.is_nan() && encoding.is_some_and(|encoding| encoding.feature == split.feature)
         }

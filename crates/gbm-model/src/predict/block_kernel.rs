@@ -83,23 +83,21 @@ impl Block {
     /// Reads one feature, and builds its masks.
     fn fill_feature_masks(&mut self, masks: &FeatureMasks, inputs: &ScoringInputs, rows: &Rows) {
         let data = &inputs.model.data;
-        if data.features[masks.feature].categories.is_none() {
-            inputs.fill(masks.feature, rows, &mut self.values.0[..rows.len()]);
-            return self.fill_threshold_masks(&masks.threshold_masks[0], rows.len());
-        }
-        let encoded = masks.threshold_masks.iter().filter_map(|thresholds| Some((thresholds, thresholds.encoding?)));
-        if data.features[masks.feature].has_tokens() {
+        let feature = &data.features[masks.feature];
+        if feature.categories.is_none() || feature.has_tokens() {
             let mut read = inputs.reader(rows);
-            for (thresholds, encoding) in encoded {
-                read(data.features.len() + encoding, &mut self.values.0[..rows.len()]);
+            for thresholds in &masks.threshold_masks {
+                let input = thresholds.encoding.map_or(masks.feature, |encoding| data.features.len() + encoding);
+                read(input, &mut self.values.0[..rows.len()]);
                 self.fill_threshold_masks(thresholds, rows.len());
             }
             return;
         }
+        let encoded = masks.threshold_masks.iter().filter_map(|thresholds| Some((thresholds, thresholds.encoding?)));
         let codes = &mut [0; BLOCK_ROWS][..rows.len()];
         inputs.fill_codes(masks.feature, rows, codes);
         for (thresholds, encoding) in encoded {
-            let number_of_code = &data.encodings[encoding].values;
+            let number_of_code = data.encodings[encoding].numbers();
             for (value, &code) in self.values.0.iter_mut().zip(&*codes) {
                 *value = number_of_code.get(code as usize).map_or(f64::NAN, |&number| number.into());
             }

@@ -36,7 +36,7 @@ pub(super) struct BlockPlan {
 #[derive(Debug)]
 pub(super) struct FeatureMasks {
     pub feature: usize,
-    /// One entry for a numerical feature, or one for each encoding that splits use, in ascending order.
+    /// An entry for a numerical feature itself, and one for each encoding that splits use, in ascending order.
     pub threshold_masks: Vec<ThresholdMasks>,
     /// The mask of each category, and then the mask of missing values. Values that no split lists share the spare mask.
     /// The list is empty if no split lists a category.

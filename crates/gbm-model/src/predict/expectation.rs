@@ -78,10 +78,9 @@ impl FoldedCategories {
 }
 
 impl Expectation {
-    /// Returns an expectation for each feature that some split uses, unless no value of the feature could be unusual.
+    /// Returns an expectation for each feature that the model uses, unless no value of the feature could be unusual.
     pub fn for_used_features(data: &ModelData) -> Vec<Self> {
-        let mut is_used = vec![false; data.features.len()];
-        data.trees.iter().flat_map(|tree| &tree.splits).for_each(|split| is_used[split.feature as usize] = true);
+        let is_used = data.used_features();
         let is_time =
             |index: usize| matches!(data.features[index].feature_type, FeatureType::Timestamp | FeatureType::Time);
         let watched = (0..data.features.len()).filter(|&index| is_used[index] && !is_time(index));

@@ -8,8 +8,8 @@ use gbm_base::{Result, error};
 
 use super::model::ScaleModel;
 use crate::Model;
-use crate::model::Regions;
 use crate::model::describe::format_value;
+use crate::model::{Encoding, EncodingRule, Regions, Tree};
 use crate::options::CheckedOptions;
 use crate::options::declared::UNSEEN;
 
@@ -78,8 +78,16 @@ impl<'a> ScoringInputs<'a> {
 
     /// Returns, for each of `rows`, the index of its calibration among the model's.
     pub fn find_regions(&self, rows: &Rows) -> Vec<usize> {
-        let data = &self.model.data;
-        let Some(Regions { tree, .. }) = &data.regions else { return vec![0; rows.len()] };
+        match &self.model.data.regions {
+            Some(Regions { tree, .. }) => {
+                self.leaf_values(tree, rows).into_iter().map(|index| index as usize).collect()
+            }
+            None => vec![0; rows.len()],
+        }
+    }
+
+    /// Returns the value of each row's leaf, in a small tree whose splits read the features themselves.
+    pub(super) fn leaf_values(&self, tree: &Tree, rows: &Rows) -> Vec<f64> {
         let mut values = BTreeMap::new();
         for split in &tree.splits {
             values.entry(split.feature).or_insert_with(|| {
@@ -88,8 +96,8 @@ impl<'a> ScoringInputs<'a> {
                 column
             });
         }
-        let find_leaf = |row: usize| tree.find_leaf(|split| values[&split.feature][row], &data.encodings);
-        (0..rows.len()).map(|row| tree.leaves[find_leaf(row)].value as usize).collect()
+        let find_leaf = |row: usize| tree.find_leaf(|split| values[&split.feature][row], &self.model.data.encodings);
+        (0..rows.len()).map(|row| tree.leaves[find_leaf(row)].value).collect()
     }
 
     /// Returns the tokens on each of `rows`, for a feature that is free text or tags.
@@ -109,7 +117,13 @@ impl<'a> ScoringInputs<'a> {
             let encoding = input.checked_sub(data.features.len()).map(|index| &data.encodings[index]);
             match encoding {
                 None if !data.features[input].has_tokens() => self.fill(input, rows, out),
-                Some(encoding) if encoding.token_rule.is_some() => {
+                Some(&Encoding { feature, rule: EncodingRule::Pair { operator, second } }) => {
+                    let mut seconds = vec![0.0; out.len()];
+                    self.fill(feature as usize, rows, out);
+                    self.fill(second as usize, rows, &mut seconds);
+                    out.iter_mut().zip(seconds).for_each(|(value, second)| *value = operator.apply(*value, second));
+                }
+                Some(encoding) if encoding.is_input() => {
                     let feature = encoding.feature as usize;
                     let token_sets = tokenised.entry(feature).or_insert_with(|| self.token_sets(feature, rows));
                     out.iter_mut()

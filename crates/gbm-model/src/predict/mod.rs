@@ -3,12 +3,14 @@
 //! 1. [`FeatureColumns`] matches Arrow columns to a model's features, and [`Records`] matches named values. Both give
 //!    [`ScoringInputs`], which reads the numbers that splits route.
 //! 2. [`score_rows`] adds up the trees. It uses the walk kernel for a few rows, and the block kernel for many. Each
-//!    kernel has a plan, which is the model's trees in the layout that the kernel needs.
+//!    kernel has a plan, which is the model's trees in the layout that the kernel needs. It then adds the scores of
+//!    any members that are not trees.
 //! 3. [`predict_values`] applies the caller's options and the inverse link.
 //!
 //! A raw score is the base score plus one leaf of each tree, added in the order of the trees. Both kernels keep that
 //! order, so a row's score does not depend on the batch that it is in.
 
+mod blends;
 mod block_kernel;
 mod block_plan;
 mod columns;
@@ -26,6 +28,7 @@ mod unusual;
 mod walk_kernel;
 mod walk_plan;
 
+pub use blends::add_blend_contributions;
 pub use columns::FeatureColumns;
 pub use inputs::ScoringInputs;
 pub use model::{Model, ScaleModel};

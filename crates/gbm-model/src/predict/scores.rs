@@ -3,6 +3,7 @@
 use gbm_base::data::Rows;
 use gbm_base::numeric::{scalar_calls, tasks};
 
+use super::blends::add_blend_scores;
 use super::mask::BLOCK_ROWS;
 use super::{ScoringInputs, block_kernel, walk_kernel};
 
@@ -11,6 +12,8 @@ const MIN_ROWS_FOR_BLOCKS: usize = 16;
 const MAX_TASK_ROWS: usize = 32 * BLOCK_ROWS;
 /// A task is worth waking a thread for if its rows times its trees come to at least this.
 const MIN_TASK_WORK: usize = 100_000;
+/// A blend takes about as long as this many trees.
+const WORK_OF_BLEND: usize = 10_000;
 const TASKS_PER_THREAD: usize = 8;
 
 /// Returns the raw scores after the first `layers` layers, row by row, with one for each output. No offset is added.
@@ -19,11 +22,15 @@ pub fn score_rows(inputs: &ScoringInputs, rows: &Rows, layers: usize) -> Vec<f64
     let n_outputs = model.data.n_outputs();
     let mut scores = vec![0.0; rows.len() * n_outputs];
     let block_plan = if rows.len() >= MIN_ROWS_FOR_BLOCKS { model.block_plan() } else { None };
-    let score_task = |rows: &Rows, scores: &mut [f64]| match block_plan {
-        Some(plan) => block_kernel::score(plan, inputs, rows, layers, scores),
-        None => walk_kernel::score(model.walk_plan(), inputs, rows, layers, scores),
+    let score_task = |rows: &Rows, scores: &mut [f64]| {
+        match block_plan {
+            Some(plan) => block_kernel::score(plan, inputs, rows, layers, scores),
+            None => walk_kernel::score(model.walk_plan(), inputs, rows, layers, scores),
+        }
+        add_blend_scores(inputs, rows, scores);
     };
-    let min_task_rows = MIN_TASK_WORK.div_ceil((layers * n_outputs).max(1));
+    let row_work = layers * n_outputs + WORK_OF_BLEND * model.data.blends.len();
+    let min_task_rows = MIN_TASK_WORK.div_ceil(row_work.max(1));
     let even_task_rows = rows.len() / (TASKS_PER_THREAD * tasks::available_threads());
     let task_rows = even_task_rows.max(min_task_rows).next_multiple_of(BLOCK_ROWS).min(MAX_TASK_ROWS);
     if rows.len() < 2 * task_rows {
@@ -52,4 +59,5 @@ pub fn score_rows_naively(inputs: &ScoringInputs, rows: &Rows, layers: usize, sc
             }
         }
     }
+    add_blend_scores(inputs, rows, scores);
 }

@@ -41,6 +41,8 @@ pub struct BinRows<'a> {
     pub is_weighted: bool,
     /// Whether rows will be drawn at random, which needs a key for each row.
     pub needs_keys: bool,
+    /// Whether to keep the features' values beside their bins, as a hybrid model needs.
+    pub keeps_values: bool,
     /// The features that give each row's time, without the option `time`. The list is empty if there are none.
     pub time_parts: Cow<'a, [TimePart]>,
 }
@@ -97,6 +99,7 @@ impl BinRows<'_> {
             + metadata.row_bytes()
             + size_of::<u32>() * self.mapper.encoded_features.len()
             + if raw.time.is_some() || !self.time_parts.is_empty() { size_of::<f64>() } else { 0 }
+            + if self.keeps_values { size_of::<f64>() * readers.len() } else { 0 }
             + if self.needs_keys { KEY_BYTES } else { 0 };
         let mut reservation = Reservation::reserve(shard.monitor, rows.len() * row_bytes, Purpose::Rows)?;
 
@@ -104,6 +107,7 @@ impl BinRows<'_> {
         let columns = self.bin_columns(shard, &readers, &rows, &category_codes)?;
         let token_sets = self.tokenise(shard, &readers, &rows, &mut reservation)?;
         let times = self.read_times(&raw, &readers, &rows)?;
+        let values = if self.keeps_values { self.read_values(&readers, &rows, &category_codes) } else { Vec::new() };
         let mut init_scores = Vec::new();
         if let Some(model) = shard.init_model {
             let n_outputs = model.data.n_outputs();
@@ -125,7 +129,18 @@ impl BinRows<'_> {
             }
         }
         let table = Table::new(metadata, columns, bin_counts, reservation);
-        Ok(Table { category_codes, token_sets, validation_mask, folds, times, init_scores, ..table })
+        Ok(Table { category_codes, values, token_sets, validation_mask, folds, times, init_scores, ..table })
+    }
+
+    /// Returns [`Table::values`].
+    fn read_values(&self, readers: &[ColumnReader], rows: &Rows, category_codes: &[Vec<u32>]) -> Vec<Vec<f64>> {
+        let to_number = |&code: &u32| if code == MISSING_CODE { f64::NAN } else { code.into() };
+        let values_of = |(index, feature): (usize, &Feature)| match feature.categories {
+            Some(_) => category_codes[index].iter().map(to_number).collect(),
+            // Adding zero turns -0.0 into 0.0.
+            None => readers[index].numbers(rows).into_iter().map(|number| number + 0.0).collect(),
+        };
+        self.mapper.features.iter().enumerate().map(values_of).collect()
     }
 
     /// Returns each row's time, or an empty list if the table has no time.

@@ -1,4 +1,4 @@
-//! Requests that prepare the columns that trees split on: the table's, the target encodings and the text columns.
+//! Requests that prepare the columns that trees split on: the table's own, and those of the encodings.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -13,6 +13,7 @@ use gbm_tree::tree::HistogramBuilder;
 use serde::{Deserialize, Serialize};
 
 use crate::error::out_of_order;
+use crate::requests::hybrid::Pair;
 use crate::requests::request::Request;
 use crate::state::local_shard::LocalShard;
 use crate::state::per_set::{PerSet, Role};
@@ -58,6 +59,8 @@ pub struct GatherColumns<'a> {
     pub encoded: Vec<EncodedBins>,
     /// The columns of each feature of free text or tags.
     pub text_columns: Vec<Cow<'a, TextColumns>>,
+    /// Each pair of features that gets a column, and the edges of its bins.
+    pub pairs: Vec<(Pair, Cow<'a, [f64]>)>,
     /// The same shuffle that [`SumCategoryGradients`] had.
     pub shuffle: RowShuffle,
     /// Whether the run will ask for histograms.
@@ -76,6 +79,7 @@ impl Request for GatherColumns<'_> {
         let mut bin_counts = table.bin_counts.clone();
         bin_counts.extend(self.encoded.iter().flat_map(EncodedBins::bin_counts));
         bin_counts.extend(self.text_columns.iter().flat_map(|text| text.bin_counts()));
+        bin_counts.extend(self.pairs.iter().map(|(_, edges)| edges.len() + 2));
         reserve_columns(&run, &bin_counts, self.sampling_row_bytes)?;
         let reserve_histograms = || reserve_histograms(&run, &bin_counts, shard.max_row_major_bytes);
         let row_major_columns = self.needs_histograms.then(reserve_histograms).transpose()?;
@@ -99,6 +103,7 @@ impl Request for GatherColumns<'_> {
             for text in &self.text_columns {
                 columns.extend(text.bin_rows(table, set, is_train).into_iter().map(Arc::new));
             }
+            columns.extend(self.pairs.iter().map(|(pair, edges)| Arc::new(pair.bin_rows(table, &set.rows(), edges))));
             columns
         });
         let histogram_builder =

@@ -16,10 +16,12 @@
 //! | [`text_features`] | Sum the gradients of words and tags | |
 //! | [`columns`] | Encode categories, and gather the columns that trees split on | The bins of the run's rows |
 //! | [`sampled_tree`] | Grow one tree on a sample, and add it to the raw scores | The ranks of categories, and each row's leaf |
+//! | [`vector_tree`] | Grow one such tree for all the outputs | A projection of their gradients |
 //! | [`tree`] | Grow one tree from histograms, and add it to the raw scores | The rows of each leaf |
 //! | [`line_search`] | Find leaf values that a Newton step cannot | |
 //! | [`residuals`] | Sum the residuals of rows that may belong to one entity | |
 //! | [`neighbours`] | Find rows that are nearly the same, and group the rows by entity | Each row's group |
+//! | [`hybrid`] | Sketch pairs of features, sample rows, and score members that are not trees | |
 //! | [`blend`] | Combine the raw scores of several runs | The combined raw scores |
 //! | [`trend`] | Measure how the validation rows' errors drift with time | |
 //! | [`validation_sample`] | Sample the validation rows, to calibrate intervals | |
@@ -28,6 +30,7 @@ pub mod bin;
 pub mod blend;
 pub mod columns;
 pub mod counts;
+pub mod hybrid;
 pub mod line_search;
 pub mod neighbours;
 pub mod profile;
@@ -43,4 +46,5 @@ pub mod text_features;
 pub mod tree;
 pub mod trend;
 pub mod validation_sample;
+pub mod vector_tree;
 pub mod vocabulary;

@@ -76,6 +76,7 @@ impl Request for StartRun<'_> {
         let run = Run {
             sets,
             outputs: outputs.into_iter().map(Mutex::new).collect(),
+            projection: Mutex::default(),
             tree_slots: (0..self.tree_slots).map(|_| Mutex::new(TreeSlot::new(row_counts))).collect(),
             columns: OnceLock::new(),
             reservation: Mutex::new(reservation),
@@ -189,6 +190,7 @@ impl Request for EndBoosting {
         let mut run = lock(&shard.runs).remove(&self.run).and_then(Arc::into_inner).ok_or_else(out_of_order)?;
         run.columns = OnceLock::new();
         run.tree_slots = Vec::new();
+        run.projection = Mutex::default();
         if !self.keeps_train {
             run.sets.train = RowSet::empty();
         }

@@ -35,7 +35,7 @@ impl Request for SumBins<'_> {
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         let run = shard.run(self.run)?;
         let columns = &run.columns.get().ok_or_else(out_of_order)?.sets.train;
-        let output = &*lock(&run.outputs[self.output]);
+        let output = &*lock(run.output(self.output));
         let (gradients, mut sides) = (&output.gradients.packed, Vec::new());
         route(&run, output, Role::Train, self.split.map(ByteSplit::at_root).as_slice(), &mut sides)?;
         let sum_column = |&(column, bin_count): &(usize, usize)| match &*columns[column] {
@@ -62,7 +62,7 @@ impl Request for RankCategories<'_> {
     fn answer(&self, shard: &LocalShard) -> Result<()> {
         let run = shard.run(self.run)?;
         let columns = &run.columns.get().ok_or_else(out_of_order)?.sets;
-        let output = &mut *lock(&run.outputs[self.output]);
+        let output = &mut *lock(run.output(self.output));
         for role in Role::ALL.into_iter().filter(|&role| run.sets[role].n_rows > 0) {
             output.ranks[role].resize_with(columns[role].len(), Vec::new);
             let ranks = &mut output.ranks[role][self.column];
@@ -113,7 +113,13 @@ impl Request for DrawSample {
 }
 
 /// Writes the leaf of each row of one set.
-fn route(run: &Run, output: &OutputState, role: Role, splits: &[ByteSplit], leaves: &mut Vec<u8>) -> Result<()> {
+pub(super) fn route(
+    run: &Run,
+    output: &OutputState,
+    role: Role,
+    splits: &[ByteSplit],
+    leaves: &mut Vec<u8>,
+) -> Result<()> {
     leaves.resize(run.sets[role].n_rows, 0);
     if !leaves.is_empty() {
         let mut split_bytes = Vec::with_capacity(splits.len());

@@ -95,7 +95,7 @@ impl<'a> LocalShard<'a> {
         work: impl FnOnce(&Run, &mut TreeSlot, &mut OutputState) -> Result<T>,
     ) -> Result<T> {
         let run = self.run(tree.run)?;
-        work(&run, &mut lock(&run.tree_slots[tree.tree_slot]), &mut lock(&run.outputs[tree.output]))
+        work(&run, &mut lock(&run.tree_slots[tree.tree_slot]), &mut lock(run.output(tree.output)))
     }
 
     /// Stores the table of all the shard's rows. If the table has feature hashes, they first become row keys.

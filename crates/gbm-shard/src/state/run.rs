@@ -16,13 +16,16 @@ use crate::state::table::Table;
 /// Identifies a run. Training chooses the number, and it is the same in every shard.
 pub type RunId = u32;
 
+/// In place of an output's index, this stands for the projection of all the outputs' gradients.
+pub const PROJECTION: usize = usize::MAX;
+
 /// Identifies a tree that is growing. Trees that grow at the same time have different slots and different outputs.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct TreeId {
     pub run: RunId,
     /// The index of the working memory that the tree uses, below the run's number of tree slots.
     pub tree_slot: usize,
-    /// The output whose gradients the tree fits.
+    /// The output whose gradients the tree fits. See [`PROJECTION`] for a tree with vector leaves.
     pub output: usize,
 }
 
@@ -30,6 +33,8 @@ pub(crate) struct Run<'a> {
     /// A set that the run does not use has no rows.
     pub sets: PerSet<RowSet<'a>>,
     pub outputs: Vec<Mutex<OutputState>>,
+    /// The gradients and the ranks that a tree with vector leaves is grown on. It has no scores.
+    pub projection: Mutex<OutputState>,
     /// One slot for each tree that may grow at the same time.
     pub tree_slots: Vec<Mutex<TreeSlot>>,
     /// The columns that trees split on. They are gathered once, before the first tree.
@@ -40,6 +45,13 @@ pub(crate) struct Run<'a> {
     pub n_cox_cells: usize,
     /// This field comes last, so that it is dropped after the fields that share the table's parts.
     pub table: Arc<Table<'a>>,
+}
+
+impl Run<'_> {
+    /// Returns the state of an output, or of the [`PROJECTION`].
+    pub fn output(&self, index: usize) -> &Mutex<OutputState> {
+        if index == PROJECTION { &self.projection } else { &self.outputs[index] }
+    }
 }
 
 /// The raw scores and gradients of one output, such as one label of a multiclass model.
@@ -75,7 +87,7 @@ impl TreeSlot {
 }
 
 pub(crate) struct RunColumns {
-    /// The bins of each set's rows: the table's columns, then the target encodings, then the text columns.
+    /// The bins of each set's rows: the table's columns, then the target encodings, the text columns and the pairs.
     pub sets: PerSet<Vec<Arc<BinnedColumn>>>,
     /// Builds histograms of the training rows, if the run needs any.
     pub histogram_builder: Option<HistogramBuilder>,

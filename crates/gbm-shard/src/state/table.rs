@@ -18,6 +18,9 @@ pub(crate) struct Table<'a> {
     pub bin_counts: Vec<usize>,
     /// For each target-encoded feature, each row's category. The lists of the other features are empty.
     pub category_codes: Vec<Vec<u32>>,
+    /// For a hybrid model, each feature's number or category code on each row, with NaN for a missing value. The list
+    /// of free text or tags is empty. Other models have no lists.
+    pub values: Vec<Vec<f64>>,
     /// The terms of each row, for each feature that is free text or tags.
     pub token_sets: BTreeMap<usize, TokenSets>,
     /// Each row's number among the rows with the same features and target, from 0. It is empty if no row repeats.
@@ -50,6 +53,7 @@ impl<'a> Table<'a> {
             columns,
             bin_counts,
             category_codes: Vec::new(),
+            values: Vec::new(),
             token_sets: BTreeMap::new(),
             copy_numbers: Vec::new(),
             validation_mask: Vec::new(),
@@ -66,7 +70,10 @@ impl<'a> Table<'a> {
     pub fn row_bytes(&self) -> usize {
         let per_row = |bytes: usize| bytes / self.metadata.len().max(1);
         let code_bytes = self.category_codes.iter().map(|codes| size_of_val(&codes[..])).sum();
-        let numbers = self.folds.len() + self.times.len() + self.init_scores.len();
+        let numbers = self.values.iter().map(Vec::len).sum::<usize>()
+            + self.folds.len()
+            + self.times.len()
+            + self.init_scores.len();
         let option_bytes = self.validation_mask.len() + numbers * size_of::<f64>();
         binned_row_bytes(&self.bin_counts) + self.metadata.row_bytes() + per_row(code_bytes) + per_row(option_bytes)
     }
@@ -80,6 +87,9 @@ impl<'a> Table<'a> {
         }
         for (codes, other) in self.category_codes.iter_mut().zip(other.category_codes) {
             append_rows(codes, other, total_rows);
+        }
+        for (values, other) in self.values.iter_mut().zip(other.values) {
+            append_rows(values, other, total_rows);
         }
         for (feature, other) in other.token_sets {
             self.token_sets.entry(feature).or_insert(TokenSets::EMPTY).append(other);
@@ -108,6 +118,7 @@ impl<'a> Table<'a> {
         let n_outputs = self.n_init_outputs();
         Arc::get_mut(&mut self.metadata).expect(UNSHARED).swap(&pairs);
         self.category_codes.iter_mut().for_each(|codes| swap_rows(codes, &pairs));
+        self.values.iter_mut().for_each(|values| swap_rows(values, &pairs));
         swap_rows(&mut self.copy_numbers, &pairs);
         swap_rows(&mut self.validation_mask, &pairs);
         swap_rows(&mut self.folds, &pairs);

@@ -5,8 +5,8 @@
 use gbm_base::{Result, error};
 
 use crate::requests::{
-    bin, blend, columns, counts, line_search, neighbours, profile, read, residuals, run, sampled_tree, scores,
-    survival, target, text_features, tree, trend, validation_sample, vocabulary,
+    bin, blend, columns, counts, hybrid, line_search, neighbours, profile, read, residuals, run, sampled_tree, scores,
+    survival, target, text_features, tree, trend, validation_sample, vector_tree, vocabulary,
 };
 use crate::transport::scanned::{Scannable, ScannedShard};
 use crate::transport::shard::Shard;
@@ -54,6 +54,7 @@ register_requests! {
         blend::BlendScores<'_>, blend::SumPredictions,
         columns::SumCategoryGradients, columns::GatherColumns<'_>,
         counts::CountRows<'_>, counts::CountGroups<'_>, counts::ProbeKeys<'_>, counts::SketchTimes<'_>,
+        hybrid::SketchPairs<'_>, hybrid::SampleRows<'_>, hybrid::AddBlend<'_>,
         line_search::ProbeResiduals<'_>, line_search::SumMoments, line_search::FindNonFiniteLoss,
         neighbours::FindNeighbours<'_>, neighbours::AssignGroups,
         residuals::SumResiduals,
@@ -68,6 +69,7 @@ register_requests! {
         tree::StartTree, tree::SplitLeaves<'_>, tree::SumLeaves, tree::AddTree<'_>,
         trend::SumDrift,
         validation_sample::SampleValidationRows,
+        vector_tree::ProjectGradients<'_>, vector_tree::SumEachOutput<'_>, vector_tree::AddVectorTree<'_>,
     }
 }
 

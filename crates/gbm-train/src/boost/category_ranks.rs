@@ -6,6 +6,7 @@ use gbm_base::Result;
 use gbm_base::data::Categories;
 use gbm_base::numeric::math::mix;
 use gbm_model::model::Encoding;
+use gbm_shard::PROJECTION;
 use gbm_shard::requests::sampled_tree::{RankCategories, SumBins};
 use gbm_tree::binning::FeatureBins;
 use gbm_tree::tree::sampled::{ByteSplit, CategoryRanks};
@@ -25,9 +26,11 @@ const COMPARED_SPLITS: usize = 8;
 pub(super) struct RankedColumns<'a> {
     dataset: &'a BinnedDataset<'a>,
     column_bins: &'a [FeatureBins],
-    /// For each output and each column, the present ranks. The exact learner uses none.
+    /// The output that each of a round's trees is grown on.
+    outputs: Vec<usize>,
+    /// For each of those trees and each column, the present ranks. The exact learner uses none.
     pub ranks: Vec<Vec<Option<CategoryRanks>>>,
-    /// For each output, the splits of its latest tree.
+    /// The splits of each tree of the latest round.
     pub latest_splits: Vec<Vec<ByteSplit>>,
     /// Each column that needs ranks, and the round from which it is due for new ones.
     schedule: Vec<(usize, f64)>,
@@ -45,10 +48,11 @@ impl<'a> RankedColumns<'a> {
     pub fn new(dataset: &'a BinnedDataset<'a>, params: &BoostParams, column_bins: &'a [FeatureBins]) -> Self {
         let schedule: Vec<(usize, f64)> =
             columns_to_rank(params, column_bins).into_iter().map(|column| (column, 0.0)).collect();
-        let ranks = (0..dataset.task.outputs).map(|_| column_bins.iter().map(|_| None).collect()).collect();
+        let outputs = if params.has_vector_leaves { vec![PROJECTION] } else { (0..dataset.task.outputs).collect() };
+        let ranks = outputs.iter().map(|_| column_bins.iter().map(|_| None).collect()).collect();
         let interval = schedule.len() as f64 * LEARNING_RATE_PER_RANKING / params.learning_rate;
-        let latest_splits = vec![Vec::new(); dataset.task.outputs];
-        Self { dataset, column_bins, ranks, latest_splits, schedule, interval }
+        let latest_splits = vec![Vec::new(); outputs.len()];
+        Self { dataset, column_bins, outputs, ranks, latest_splits, schedule, interval }
     }
 
     /// Ranks the columns that are due in a round, counted from 1. Any ranks that need an encoding get one.
@@ -66,7 +70,7 @@ impl<'a> RankedColumns<'a> {
             *due_round += wait.max(growth * round as f64);
         }
         if !columns.is_empty() {
-            (0..self.ranks.len()).try_for_each(|output| self.rank(round, output, &columns, scores, encodings))?;
+            (0..self.ranks.len()).try_for_each(|tree| self.rank(round, tree, &columns, scores, encodings))?;
         }
         Ok(())
     }
@@ -74,15 +78,15 @@ impl<'a> RankedColumns<'a> {
     fn rank(
         &mut self,
         round: usize,
-        output: usize,
+        tree: usize,
         columns: &[(usize, usize)],
         scores: &Scores,
         encodings: &mut Vec<Encoding>,
     ) -> Result<()> {
-        let (shard, run) = (self.dataset.shard, scores.run);
+        let (shard, run, output) = (self.dataset.shard, scores.run, self.outputs[tree]);
         let is_on_other_column =
             |split: &&ByteSplit| columns.iter().all(|(column, _)| *column != split.column as usize);
-        let splits = self.latest_splits[output].iter().filter(is_on_other_column).take(COMPARED_SPLITS);
+        let splits = self.latest_splits[tree].iter().filter(is_on_other_column).take(COMPARED_SPLITS);
         let split = (0..).zip(splits).max_by_key(|(index, _)| mix(mix(round as u64) ^ index)).map(|(_, split)| *split);
         let sums = shard.ask(&SumBins { run, output, columns: Cow::Borrowed(columns), split })?;
         for (&(column, _), bin_sums) in columns.iter().zip(sums) {
@@ -94,7 +98,7 @@ impl<'a> RankedColumns<'a> {
                 ranks.encoding = Some(encodings.len());
                 encodings.push(ranks.to_encoding(feature_bins, categories.map_or(0, Categories::len)));
             }
-            self.ranks[output][column] = Some(ranks);
+            self.ranks[tree][column] = Some(ranks);
         }
         Ok(())
     }

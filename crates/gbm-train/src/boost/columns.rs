@@ -1,11 +1,12 @@
-//! Prepares the binned columns that a run's trees split on: the features, and the encodings of categories and text.
+//! Prepares the binned columns that a run's trees split on: the features, and their encodings.
 
 use std::borrow::Cow;
 
 use gbm_base::Result;
 use gbm_base::data::Categories;
-use gbm_model::model::Encoding;
+use gbm_model::model::{Encoding, EncodingRule};
 use gbm_shard::requests::columns::{GatherColumns, SumCategoryGradients};
+use gbm_shard::requests::hybrid::Pair;
 use gbm_shard::{RowShuffle, RunId};
 use gbm_tree::binning::FeatureBins;
 
@@ -48,14 +49,21 @@ pub(super) fn gather_columns<'a>(
             columns.encodings.push(encoding);
         }
     }
-    for (bins, encoding) in text_encodings.iter().flat_map(|text| &text.bins_and_encodings).cloned() {
+    let pair_encodings = params.pairs.iter().map(|&(Pair { features: [first, second], operator }, ref bins)| {
+        (bins.clone(), Encoding { feature: first as u32, rule: EncodingRule::Pair { operator, second: second as u32 } })
+    });
+    for (bins, encoding) in
+        text_encodings.iter().flat_map(|text| &text.bins_and_encodings).cloned().chain(pair_encodings)
+    {
         columns.bins.to_mut().push(FeatureBins { encoding: Some(columns.encodings.len()), ..bins });
         columns.encodings.push(encoding);
     }
     let text_columns = text_encodings.iter().map(|text| Cow::Borrowed(&text.columns)).collect();
+    let pairs = params.pairs.iter().map(|(pair, bins)| (*pair, bins.edges().into())).collect();
     let needs_histograms = params.sampling.is_none() || params.gam_init;
-    let rank_bytes = columns_to_rank(params, &columns.bins).len() * dataset.task.outputs;
+    let trees_per_round = if params.has_vector_leaves { 1 } else { dataset.task.outputs };
+    let rank_bytes = columns_to_rank(params, &columns.bins).len() * trees_per_round;
     let sampling_row_bytes = if params.sampling.is_some() { SAMPLING_ROW_BYTES + rank_bytes } else { 0 };
-    shard.ask(&GatherColumns { run, encoded, text_columns, shuffle, needs_histograms, sampling_row_bytes })?;
+    shard.ask(&GatherColumns { run, encoded, text_columns, pairs, shuffle, needs_histograms, sampling_row_bytes })?;
     Ok(columns)
 }

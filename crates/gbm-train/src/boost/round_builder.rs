@@ -12,9 +12,9 @@ use super::category_ranks::RankedColumns;
 use super::feature_weights::FeatureWeights;
 use super::gam::GamRound;
 use super::scores::Scores;
-use super::tree_builder::TreeBuilder;
+use super::tree_builder::{SampledGrower, TreeBuilder};
 use crate::input::{BinnedDataset, LossStats};
-use crate::plan::{BoostParams, Sampling};
+use crate::plan::BoostParams;
 
 /// An exact tree is worth several threads if it has this many rows, or this many bins over all its columns.
 const MIN_ROWS_FOR_THREADS: usize = 4_096;
@@ -33,7 +33,7 @@ pub(super) struct RoundBuilder<'a> {
 
 enum Learner<'a> {
     Exact(ExactLearner<'a>),
-    Sampled { learner: SampledLearner<'a>, sampling: Sampling, sample: Sample, _memory: Reservation<'a> },
+    Sampled { grower: SampledGrower<'a>, _memory: Reservation<'a> },
 }
 
 impl<'a> Learner<'a> {
@@ -49,7 +49,10 @@ impl<'a> Learner<'a> {
             let learner = SampledLearner::new(&params.tree, column_bins);
             let bytes = learner.working_bytes(sampling.sample_rows(rows, column_bins.len()));
             let _memory = Reservation::reserve(monitor, bytes, Purpose::Rows)?;
-            return Ok(Self::Sampled { learner, sampling, sample: Sample::default(), _memory });
+            return Ok(Self::Sampled {
+                grower: SampledGrower { learner, sampling, sample: Sample::default() },
+                _memory,
+            });
         }
         let total_bins: usize = column_bins.iter().map(FeatureBins::bin_count).sum();
         let scheduling = Scheduling {
@@ -73,7 +76,8 @@ impl<'a> RoundBuilder<'a> {
         let new_learner = || Learner::reserve(dataset, params, column_bins, scores.rows);
         // One learner is needed. If memory is too short for the others, fewer trees grow at once.
         let first_learner = new_learner()?;
-        let other_learners = (1..scores.tree_slots).map_while(|_| new_learner().ok());
+        let other_learners =
+            (1..if params.has_vector_leaves { 1 } else { scores.tree_slots }).map_while(|_| new_learner().ok());
         let feature_weights =
             FeatureWeights::new(params.feature_weight_power, dataset.mapper.features.len(), &params.prior_gains);
         Ok(Self {
@@ -92,19 +96,28 @@ impl<'a> RoundBuilder<'a> {
             return gam_round.into_iter().enumerate().map(add).collect();
         }
         self.tree_builder.round += 1;
-        self.ranked_columns.update(self.tree_builder.round, scores, encodings)?;
-        let (builder, ranked_columns) = (&self.tree_builder, &self.ranked_columns);
-        let outputs = builder.dataset.task.outputs;
-        let trees = tasks::run_concurrently(&mut self.learners, outputs, |(tree_slot, learner), output| {
-            let id = scores.tree_id(*tree_slot, output);
-            match learner {
-                Learner::Exact(learner) => Ok((builder.add_exact_tree(id, scores, learner)?, Vec::new())),
-                Learner::Sampled { learner, sampling, sample, .. } => {
-                    builder.add_sampled_tree(id, scores, learner, *sampling, &ranked_columns.ranks[output], sample)
-                }
+        let builder = &self.tree_builder;
+        let projected_scales =
+            builder.params.has_vector_leaves.then(|| builder.project_gradients(scores)).transpose()?;
+        self.ranked_columns.update(builder.round, scores, encodings)?;
+        let ranks = &self.ranked_columns.ranks;
+        let (trees, splits) = match (projected_scales, &mut self.learners[0].1) {
+            (Some(scales), Learner::Sampled { grower, .. }) => {
+                let (trees, splits) = builder.add_vector_tree(scales, scores, grower, &ranks[0])?;
+                (trees, vec![splits])
             }
-        });
-        let (trees, splits): (Vec<_>, _) = trees.into_iter().collect::<Result<_>>()?;
+            _ => {
+                let outputs = builder.dataset.task.outputs;
+                let trees = tasks::run_concurrently(&mut self.learners, outputs, |(tree_slot, learner), output| {
+                    let id = scores.tree_id(*tree_slot, output);
+                    match learner {
+                        Learner::Exact(learner) => Ok((builder.add_exact_tree(id, scores, learner)?, Vec::new())),
+                        Learner::Sampled { grower, .. } => builder.add_sampled_tree(id, scores, grower, &ranks[output]),
+                    }
+                });
+                trees.into_iter().collect::<Result<_>>()?
+            }
+        };
         self.ranked_columns.latest_splits = splits;
         self.tree_builder.feature_weights.update(&trees);
         Ok(trees)

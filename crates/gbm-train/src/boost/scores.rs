@@ -36,7 +36,7 @@ pub(crate) struct Scores<'a> {
     dataset: &'a BinnedDataset<'a>,
     loss_stats: &'a LossStats,
     /// The constant that was added to each output's scores before the first tree.
-    base_scores: Vec<f64>,
+    pub base_scores: Vec<f64>,
     /// Each label's fraction of the training rows' weight.
     label_fractions: Vec<f64>,
     /// Which sets of rows the shard has scores for.
@@ -128,7 +128,7 @@ impl<'a> Scores<'a> {
         Ok(base_scores)
     }
 
-    pub(super) fn add_base_scores(&mut self, base_scores: Vec<f64>) -> Result<()> {
+    pub fn add_base_scores(&mut self, base_scores: Vec<f64>) -> Result<()> {
         self.base_scores = base_scores;
         self.dataset.shard.ask(&AddBaseScores { run: self.run, base_scores: Cow::Borrowed(&self.base_scores) })
     }
@@ -160,6 +160,10 @@ impl<'a> Scores<'a> {
     /// Returns the factors by which an output's latest gradients and hessians were turned into integers.
     pub fn scales(&self, output: usize) -> Scales {
         self.train_evaluator.scales[output]
+    }
+
+    pub fn all_scales(&self) -> &[Scales] {
+        &self.train_evaluator.scales
     }
 
     /// Returns an output's sum of squared gradients over its sum of hessians, which is what a split gains by chance.

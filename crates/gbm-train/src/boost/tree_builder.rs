@@ -10,12 +10,16 @@ use gbm_base::Result;
 use gbm_base::monitor::check_cancelled;
 use gbm_base::numeric::math::mix;
 use gbm_model::model::Tree;
-use gbm_shard::TreeId;
 use gbm_shard::requests::sampled_tree::{AddRoutedTree, DrawSample, RouteRows};
 use gbm_shard::requests::tree::{AddTree, RowSample, SplitLeaves, StartTree, SumLeaves};
-use gbm_tree::loss::{LeafStep, Scales};
+use gbm_shard::requests::vector_tree::{AddVectorTree, ProjectGradients, SumEachOutput};
+use gbm_shard::{PROJECTION, TreeId};
+use gbm_tree::loss::{LeafStep, Projection, Scales};
 use gbm_tree::tree::sampled::{ByteSplit, CategoryRanks, Sample, SampleSpec, SampledLearner};
-use gbm_tree::tree::{BinSplit, ExactLearner, LeafEstimator, LeafSums, StepTree, TreeSpec, TreeStructure};
+use gbm_tree::tree::{
+    BinSplit, ExactLearner, LeafEstimator, LeafSums, PrunedTree, StepTree, TreeSpec, TreeStructure,
+    prune_for_each_label,
+};
 
 use super::feature_weights::FeatureWeights;
 use super::leaf_totals::merge_by_leaf;
@@ -33,11 +37,40 @@ pub(super) struct TreeBuilder<'a> {
     pub round: usize,
 }
 
+/// The sampled learner, and the memory of its latest sample.
+pub(super) struct SampledGrower<'a> {
+    pub learner: SampledLearner<'a>,
+    pub sampling: Sampling,
+    pub sample: Sample,
+}
+
+impl SampledGrower<'_> {
+    /// Has the shard draw a sample, and grows a tree's splits on it.
+    fn grow(
+        &mut self,
+        builder: &TreeBuilder,
+        tree: TreeId,
+        scores: &Scores,
+        spec: &TreeSpec,
+        ranks: &[Option<CategoryRanks>],
+    ) -> Result<(TreeStructure, Vec<ByteSplit>)> {
+        check_cancelled(builder.dataset.job.monitor)?;
+        let fraction = self.sampling.sample_rows(scores.rows, ranks.len()) as f64 / scores.rows as f64;
+        let (sample_spec, scales) = SampleSpec::plan(&spec.scales, fraction, builder.params.row_sample, spec.seed);
+        let spare = std::mem::take(&mut self.sample).into();
+        self.sample = builder.dataset.shard.ask(&DrawSample { tree, spec: sample_spec, spare })?;
+        let thoroughness = self.sampling.thoroughness(builder.round);
+        self.learner.grow(&TreeSpec { scales, ..*spec }, thoroughness, ranks, &mut self.sample)
+    }
+}
+
 impl TreeBuilder<'_> {
     pub fn add_exact_tree(&self, tree: TreeId, scores: &Scores, learner: &mut ExactLearner) -> Result<Tree> {
         let (shard, monitor, fraction) = (self.dataset.shard, self.dataset.job.monitor, self.params.row_sample);
-        let (row_sample, spec) =
-            ((fraction < 1.0).then_some(RowSample { seed: self.round_seed(), fraction }), self.spec(tree, scores));
+        let (row_sample, spec) = (
+            (fraction < 1.0).then_some(RowSample { seed: self.round_seed(), fraction }),
+            self.spec(tree, scores.scales(tree.output)),
+        );
         check_cancelled(monitor)?;
         shard.ask(&StartTree { tree, row_sample })?;
         let (mut structure, bin_splits) = learner.grow(&spec, &|splits, leaves, spare| {
@@ -58,24 +91,16 @@ impl TreeBuilder<'_> {
         Ok(finished)
     }
 
-    /// `ranks` has an entry for each column. The new sample reuses the memory of `sample`.
-    /// Also returns the tree's splits in terms of bytes.
+    /// `ranks` has an entry for each column. Also returns the tree's splits in terms of bytes.
     pub fn add_sampled_tree(
         &self,
         tree: TreeId,
         scores: &Scores,
-        learner: &mut SampledLearner,
-        sampling: Sampling,
+        grower: &mut SampledGrower,
         ranks: &[Option<CategoryRanks>],
-        sample: &mut Sample,
     ) -> Result<(Tree, Vec<ByteSplit>)> {
-        let (shard, spec) = (self.dataset.shard, self.spec(tree, scores));
-        check_cancelled(self.dataset.job.monitor)?;
-        let fraction = sampling.sample_rows(scores.rows, ranks.len()) as f64 / scores.rows as f64;
-        let (sample_spec, scales) = SampleSpec::plan(&spec.scales, fraction, self.params.row_sample, spec.seed);
-        *sample = shard.ask(&DrawSample { tree, spec: sample_spec, spare: std::mem::take(sample).into() })?;
-        let (mut structure, splits) =
-            learner.grow(&TreeSpec { scales, ..spec }, sampling.thoroughness(self.round), ranks, sample)?;
+        let (shard, spec) = (self.dataset.shard, self.spec(tree, scores.scales(tree.output)));
+        let (mut structure, splits) = grower.grow(self, tree, scores, &spec, ranks)?;
 
         let needs_sums = spec.scales.high_precision;
         let fills_partition = needs_sums || scores.objective.leaf_step() == LeafStep::LineSearch;
@@ -87,13 +112,49 @@ impl TreeBuilder<'_> {
         Ok((finished, splits))
     }
 
+    /// Has the shard project the outputs' gradients for this round's tree. Returns the scales of the projection.
+    pub fn project_gradients(&self, scores: &Scores) -> Result<Scales> {
+        let projection = Projection::draw(scores.all_scales(), !self.round_seed());
+        let stats =
+            self.dataset.shard.ask(&ProjectGradients { run: scores.run, projection: Cow::Borrowed(&projection) })?;
+        let mut scales = projection.scales;
+        scales.measure([&stats[0], &stats[1]], scores.rows);
+        Ok(scales)
+    }
+
+    /// Works like [`Self::add_sampled_tree`] for a tree with vector leaves, and returns a tree for each output.
+    /// `scales` is the result of [`Self::project_gradients`].
+    pub fn add_vector_tree(
+        &self,
+        scales: Scales,
+        scores: &Scores,
+        grower: &mut SampledGrower,
+        ranks: &[Option<CategoryRanks>],
+    ) -> Result<(Vec<Tree>, Vec<ByteSplit>)> {
+        let (shard, tree) = (self.dataset.shard, scores.tree_id(0, PROJECTION));
+        let (structure, splits) = grower.grow(self, tree, scores, &self.spec(tree, scales), ranks)?;
+
+        let needs_sums = scores.scales(0).high_precision;
+        let sums = shard.ask(&SumEachOutput { tree, splits: Cow::Borrowed(&splits), fills_partition: needs_sums })?;
+        let copies = prune_for_each_label(&structure, &sums, scores.all_scales(), &self.params.tree);
+        let (mut trees, mut values) = (Vec::new(), Vec::new());
+        for (output, PrunedTree { mut structure, merged_leaves }) in copies.into_iter().enumerate() {
+            let id = scores.tree_id(0, output);
+            let finished = self.set_leaf_values(&mut structure, &merged_leaves, needs_sums, scores, id)?;
+            values.push(merged_leaves.iter().map(|&leaf| finished.leaves[leaf as usize].value).collect());
+            trees.push(finished);
+        }
+        shard.ask(&AddVectorTree { tree, splits: Cow::Borrowed(&splits), values })?;
+        Ok((trees, splits))
+    }
+
     fn round_seed(&self) -> u64 {
         mix(mix(self.params.seed).wrapping_add(self.round as u64))
     }
 
-    fn spec(&self, tree: TreeId, scores: &Scores) -> TreeSpec<'_> {
+    fn spec(&self, tree: TreeId, scales: Scales) -> TreeSpec<'_> {
         TreeSpec {
-            scales: scores.scales(tree.output),
+            scales,
             seed: mix(self.round_seed() ^ tree.output as u64),
             feature_weights: &self.feature_weights.factors,
         }

@@ -25,6 +25,12 @@ struct Step {
 }
 
 impl Drift {
+    pub(super) fn scaled(mut self, factor: f64) -> Self {
+        let (Self::Slope { slope: change, .. } | Self::Level(change)) = &mut self;
+        *change *= factor;
+        self
+    }
+
     /// Returns the tree. The leaf of the training rows gets `cover`.
     pub(super) fn to_tree(self, cover: f64) -> Tree {
         let mut tree = Tree { splits: Vec::new(), leaves: Vec::new() };

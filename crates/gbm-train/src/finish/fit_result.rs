@@ -7,6 +7,7 @@ use super::drift::Drift;
 use super::region::Region;
 use crate::boost::RiskSetTotals;
 use crate::ensemble::Ensemble;
+use crate::hybrid::Hybrid;
 use crate::plan::{BoostParams, SearchPlan};
 use crate::search::TrialResult;
 
@@ -34,7 +35,15 @@ impl Fits<'_> {
 pub(crate) struct Fit<'a> {
     pub plan: SearchPlan,
     pub ensemble: Ensemble<'a>,
+    pub hybrid: Option<Hybrid>,
     pub report: FitReport,
+}
+
+impl Fit<'_> {
+    /// Returns the factor on all the trees in this fit's region.
+    pub fn tree_share(&self) -> f64 {
+        self.hybrid.as_ref().map_or(1.0, |hybrid| hybrid.tree_share)
+    }
 }
 
 /// What a fit chose and measured, apart from its trees.
@@ -47,7 +56,9 @@ pub(crate) struct FitReport {
     pub history: Vec<RoundLosses>,
     /// The ensemble's loss on the validation rows, as it was measured.
     pub measured_loss: Option<f64>,
-    /// That loss, corrected for what has flattered it.
+    /// That loss without the members that are not trees.
+    pub loss_of_trees: Option<f64>,
+    /// The measured loss, corrected for what has flattered it.
     pub validation_loss: Option<f64>,
     /// The loss on the validation rows before the first tree: that of a constant, or of `init_model`.
     pub starting_loss: Option<f64>,
@@ -72,6 +83,7 @@ impl FitReport {
             params,
             history,
             measured_loss: None,
+            loss_of_trees: None,
             validation_loss: None,
             starting_loss: None,
             n_folds: 0,
@@ -83,8 +95,8 @@ impl FitReport {
         }
     }
 
-    /// Returns the measured result, for comparison with that on another holdout.
+    /// Returns the trees' result, for comparison with that on another holdout.
     pub fn result(&self) -> Option<TrialResult> {
-        Some(TrialResult::new(&self.params, self.measured_loss?, self.starting_loss?))
+        Some(TrialResult::new(&self.params, self.loss_of_trees?, self.starting_loss?))
     }
 }

@@ -1,9 +1,9 @@
 //! Merges the trees of all the members of a model's ensembles into one list.
 
 use gbm_base::data::Categories;
-use gbm_model::model::{Decision, Encoding, Tree};
+use gbm_model::model::{Decision, Encoding, EncodingRule, Tree};
 
-use super::fit_result::Fits;
+use super::fit_result::{Fit, Fits};
 use crate::ensemble::Member;
 use crate::input::BinnedDataset;
 
@@ -22,15 +22,17 @@ struct OrderedTree {
 pub(super) fn interleave(fits: &mut Fits, dataset: &BinnedDataset) -> (Vec<Encoding>, Vec<Tree>) {
     let known_ids = fits.region.id_feature().map(|feature| {
         let n_ids = dataset.mapper.features[feature].categories.as_ref().map_or(0, Categories::len);
-        Encoding { feature: feature as u32, values: vec![0.0; n_ids], token_rule: None }
+        Encoding::by_category(feature as u32, vec![0.0; n_ids])
     });
     // The regions' splits expect that encoding to come first.
     let (mut encodings, mut trees) = (Vec::from_iter(known_ids), Vec::new());
+    let tree_shares: Vec<f64> = fits.fits.iter().map(Fit::tree_share).collect();
     let n_fits = fits.fits.len();
     for (fit_index, fit) in fits.fits.iter_mut().enumerate() {
         let mut weights_by_region = vec![0.0; n_fits];
         weights_by_region[n_fits - 1] = if fit_index == 0 { fits.ordinary_share } else { 0.0 };
         weights_by_region[fit_index] = 1.0;
+        weights_by_region.iter_mut().zip(&tree_shares).for_each(|(weight, share)| *weight *= share);
         let intercept_per_round = fit.ensemble.intercept / fit.ensemble.rounds() as f64;
         for Member { weight, run } in &mut fit.ensemble.members {
             let encoding_indices: Vec<u32> =
@@ -67,10 +69,12 @@ fn round_to_single_precision(value: f64) -> f64 {
 /// Returns the index of `encoding` in `encodings`, and adds it if it is new. Members were fitted to the same rows, so
 /// they share most of their encodings.
 fn find_or_add(encodings: &mut Vec<Encoding>, encoding: Encoding) -> u32 {
-    // The values are compared as bits, because they can be NaN.
-    let is_same = |other: &Encoding| {
-        (other.feature, other.token_rule) == (encoding.feature, encoding.token_rule)
-            && other.values.iter().map(|x| x.to_bits()).eq(encoding.values.iter().map(|x| x.to_bits()))
+    // A category's number can be NaN, so those are compared as bits.
+    let is_same = |other: &Encoding| match (&other.rule, &encoding.rule) {
+        (EncodingRule::ByCategory(a), EncodingRule::ByCategory(b)) => {
+            other.feature == encoding.feature && a.iter().map(|x| x.to_bits()).eq(b.iter().map(|x| x.to_bits()))
+        }
+        _ => *other == encoding,
     };
     let index = encodings.iter().position(is_same).unwrap_or_else(|| {
         encodings.push(encoding);

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use gbm_base::data::{Categories, MISSING_CODE, natural_order};
-use gbm_model::model::{Decision, Encoding, Feature, ModelData, Split, TokenRule, Tree};
+use gbm_model::model::{Decision, Encoding, EncodingRule, Feature, GatedBlend, ModelData, Split, Tree};
 
 /// A feature that no split uses still keeps its categories, so that unseen ones can be recognised, if it has at most
 /// this many. More are likely to be ids.
@@ -15,19 +15,21 @@ const MAX_UNUSED_CATEGORIES: usize = 255;
 /// The limit is higher for categories that mostly occur on several rows, which ids do not.
 const MAX_UNUSED_REPEATED_CATEGORIES: usize = 10_000;
 
-/// Trees, and the features and encodings that they refer to.
+/// Trees and any other members, and the features and encodings that they refer to.
 #[derive(Clone, Copy)]
 pub(super) struct TreeSet<'a> {
     pub features: &'a [Feature],
     pub encodings: &'a [Encoding],
     pub trees: &'a [Tree],
+    pub blends: &'a [GatedBlend],
     /// For each feature, its number of distinct values if its values repeat. It is empty if unknown.
     pub repeated_values: &'a [Option<usize>],
 }
 
 impl<'a> From<&'a ModelData> for TreeSet<'a> {
     fn from(data: &'a ModelData) -> Self {
-        Self { features: &data.features, encodings: &data.encodings, trees: &data.trees, repeated_values: &[] }
+        let ModelData { features, encodings, trees, blends, .. } = data;
+        Self { features, encodings, trees, blends, repeated_values: &[] }
     }
 }
 
@@ -44,6 +46,8 @@ impl<'a> TreeSet<'a> {
     fn feature_versions(self) -> impl Iterator<Item = FeatureVersion<'a>> {
         let mut is_used = vec![false; self.features.len()];
         self.splits().for_each(|split| is_used[split.feature as usize] = true);
+        let blend_features = self.blends.iter().flat_map(|gated| gated.blend.inputs.features());
+        blend_features.for_each(|(feature, _)| is_used[feature] = true);
         self.features.iter().zip(self.used_terms()).enumerate().map(move |(index, (feature, used_terms))| {
             let has_repeats = self.repeated_values.get(index).is_some_and(Option::is_some);
             let max_unused = if has_repeats { MAX_UNUSED_REPEATED_CATEGORIES } else { MAX_UNUSED_CATEGORIES };
@@ -64,11 +68,13 @@ impl<'a> TreeSet<'a> {
             }
         }
         let mut used_terms = vec![BTreeSet::new(); self.features.len()];
-        for Encoding { feature, values, token_rule } in used_encodings.into_iter().map(|index| &self.encodings[index]) {
+        for Encoding { feature, rule } in used_encodings.into_iter().map(|index| &self.encodings[index]) {
             let terms = &mut used_terms[*feature as usize];
-            match token_rule {
-                Some(TokenRule::Contains(code)) => terms.extend([*code as usize]),
-                Some(TokenRule::Score) => terms.extend((0..values.len()).filter(|&code| values[code] != 0.0)),
+            match rule {
+                EncodingRule::HasToken(code) => terms.extend([*code as usize]),
+                EncodingRule::TokenScore(weights) => {
+                    terms.extend((0..weights.len()).filter(|&code| weights[code] != 0.0))
+                }
                 _ => {}
             }
         }
@@ -76,20 +82,26 @@ impl<'a> TreeSet<'a> {
     }
 
     fn splits(self) -> impl Iterator<Item = &'a Split> {
-        self.trees.iter().flat_map(|tree| &tree.splits)
+        self.trees.iter().chain(self.blends.iter().map(|gated| &gated.gate)).flat_map(|tree| &tree.splits)
     }
 }
 
-/// Returns the features, the encodings and the trees of one model that has the trees of all the `sets`, in order.
+/// The parts of a model that refer to its features by number.
+#[derive(Default)]
+pub(super) struct Joined {
+    pub features: Vec<Feature>,
+    pub encodings: Vec<Encoding>,
+    pub trees: Vec<Tree>,
+    pub blends: Vec<GatedBlend>,
+}
+
+/// Returns the parts of one model that has the trees of all the `sets`, in order.
 ///
 /// The last set must have every feature, in the natural order of their names.
-pub(super) fn join(sets: &[TreeSet]) -> (Vec<Feature>, Vec<Encoding>, Vec<Tree>) {
-    let features = merge_features(sets);
-    let (mut encodings, mut trees) = (Vec::new(), Vec::new());
-    for set in sets {
-        append_trees(set, &features, &mut encodings, &mut trees);
-    }
-    (features, encodings, trees)
+pub(super) fn join(sets: &[TreeSet]) -> Joined {
+    let mut joined = Joined { features: merge_features(sets), ..Joined::default() };
+    sets.iter().for_each(|set| append(set, &mut joined));
+    joined
 }
 
 /// Returns the features of the last set, each with the union of the categories that any set needs.
@@ -118,12 +130,14 @@ fn index_by_name(features: &[Feature], feature: &Feature) -> usize {
     features.partition_point(|other| natural_order(&other.name, &feature.name).is_lt())
 }
 
-/// Appends the trees of `set` to `trees`, and the encodings that they use to `encodings`. Both are renumbered to refer
-/// to the merged `features`.
-fn append_trees(set: &TreeSet, features: &[Feature], encodings: &mut Vec<Encoding>, trees: &mut Vec<Tree>) {
+/// Appends the trees and the blends of `set`, and the encodings that they use. All are renumbered to refer to the merged
+/// features.
+fn append(set: &TreeSet, Joined { features, encodings, trees, blends }: &mut Joined) {
     let renumberings: Vec<Renumbering> = set.features.iter().map(|old| Renumbering::find(old, features)).collect();
+    let new_feature = |feature: u32| renumberings[feature as usize].feature;
     let mut new_encoding_indices = BTreeMap::new();
-    for mut tree in set.trees.iter().cloned() {
+    let mut renumber = |tree: &Tree| {
+        let mut tree = tree.clone();
         for split in &mut tree.splits {
             let renumbering = &renumberings[split.feature as usize];
             split.feature = renumbering.feature;
@@ -132,13 +146,19 @@ fn append_trees(set: &TreeSet, features: &[Feature], encodings: &mut Vec<Encodin
                 Decision::Categorical(codes) => codes.iter_mut().for_each(|code| *code = renumbering.new_code(*code)),
                 Decision::Derived { encoding, .. } => {
                     *encoding = *new_encoding_indices.entry(*encoding).or_insert_with(|| {
-                        encodings.push(renumbering.apply(&set.encodings[*encoding as usize]));
+                        encodings.push(renumbering.apply(&set.encodings[*encoding as usize], new_feature));
                         encodings.len() as u32 - 1
                     });
                 }
             }
         }
-        trees.push(tree);
+        tree
+    };
+    trees.extend(set.trees.iter().map(&mut renumber));
+    for GatedBlend { gate, blend } in set.blends {
+        let mut blend = blend.clone();
+        blend.inputs.renumber(new_feature, |feature, code| renumberings[feature as usize].new_code(code));
+        blends.push(GatedBlend { gate: renumber(gate), blend });
     }
 }
 
@@ -171,18 +191,23 @@ impl Renumbering {
 
     /// Returns `encoding` under the new numbers. A category that it lacks is encoded as missing, and a term that it
     /// lacks gets a weight of 0.
-    fn apply(&self, encoding: &Encoding) -> Encoding {
-        let (mut values, token_rule) = match encoding.token_rule {
-            None => (vec![f32::NAN; self.n_categories], None),
-            Some(TokenRule::Score) => (vec![0.0; self.n_categories], encoding.token_rule),
-            Some(TokenRule::Contains(code)) => (Vec::new(), Some(TokenRule::Contains(self.new_code(code)))),
-            Some(TokenRule::Count) => (Vec::new(), encoding.token_rule),
-        };
-        for (&new_code, &value) in self.new_codes.iter().zip(&encoding.values) {
-            if new_code != MISSING_CODE {
-                values[new_code as usize] = value;
+    fn apply(&self, encoding: &Encoding, new_feature: impl Fn(u32) -> u32) -> Encoding {
+        let by_new_code = |absent: f32| {
+            let mut numbers = vec![absent; self.n_categories];
+            for (&new_code, &number) in self.new_codes.iter().zip(encoding.numbers()) {
+                if new_code != MISSING_CODE {
+                    numbers[new_code as usize] = number;
+                }
             }
-        }
-        Encoding { feature: self.feature, values, token_rule }
+            numbers
+        };
+        let rule = match encoding.rule {
+            EncodingRule::ByCategory(_) => EncodingRule::ByCategory(by_new_code(f32::NAN)),
+            EncodingRule::TokenScore(_) => EncodingRule::TokenScore(by_new_code(0.0)),
+            EncodingRule::HasToken(code) => EncodingRule::HasToken(self.new_code(code)),
+            EncodingRule::TokenCount => EncodingRule::TokenCount,
+            EncodingRule::Pair { operator, second } => EncodingRule::Pair { operator, second: new_feature(second) },
+        };
+        Encoding { feature: self.feature, rule }
     }
 }

@@ -2,12 +2,12 @@
 
 use gbm_base::Result;
 use gbm_model::Model;
-use gbm_model::model::{BaselineHazard, ModelData, Regions};
+use gbm_model::model::{BaselineHazard, GatedBlend, ModelData, Regions};
 
 use super::fit_result::{Fit, Fits};
 use super::interleave::interleave;
 use super::intervals::calibrate_intervals;
-use super::join::{TreeSet, join};
+use super::join::{Joined, TreeSet, join};
 use super::summary::summarise;
 use crate::context::FitRows;
 use crate::input::BinnedDataset;
@@ -24,7 +24,13 @@ pub(crate) fn build_model(mut fits: Fits, fit_rows: FitRows) -> Result<Model> {
     let has_regions = calibrations.len() > 1 && calibrations.len() == fits.fits.len();
 
     let (encodings, mut trees) = interleave(&mut fits, dataset);
-    trees.extend(fits.fits.iter().filter_map(|fit| Some(fit.report.drift?.to_tree(fit_rows.counts.len() as f64))));
+    let mut blends = Vec::new();
+    for (index, fit) in fits.fits.iter_mut().enumerate() {
+        trees
+            .extend(fit.report.drift.map(|drift| drift.scaled(fit.tree_share()).to_tree(fit_rows.counts.len() as f64)));
+        let gate = || fits.region.to_tree(&|region| f64::from(region == index));
+        blends.extend(fit.hybrid.take().map(|hybrid| GatedBlend { gate: gate(), blend: hybrid.blend }));
+    }
     if has_regions {
         // The reported fit's calibration comes first, since a release that knows no regions uses it for every row.
         calibrations.rotate_left(fits.reported);
@@ -32,10 +38,11 @@ pub(crate) fn build_model(mut fits: Fits, fit_rows: FitRows) -> Result<Model> {
         // This tree goes along with the others, to be renumbered as they are.
         trees.push(fits.region.to_tree(&position));
     }
-    let new_trees = TreeSet { features: &mapper.features, encodings: &encodings, trees: &trees, repeated_values };
+    let new_trees =
+        TreeSet { features: &mapper.features, encodings: &encodings, trees: &trees, blends: &blends, repeated_values };
     let earlier_trees = job.init_model.map(|model| TreeSet::from(&model.data));
     let tree_sets: Vec<TreeSet> = earlier_trees.into_iter().chain([new_trees]).collect();
-    let (features, encodings, mut trees) = join(&tree_sets);
+    let Joined { features, encodings, mut trees, blends } = join(&tree_sets);
     let regions = trees.pop_if(|_| has_regions).map(|tree| Regions { tree, calibrations: calibrations.split_off(1) });
 
     Model::try_new(ModelData {
@@ -50,6 +57,7 @@ pub(crate) fn build_model(mut fits: Fits, fit_rows: FitRows) -> Result<Model> {
         encodings,
         trees,
         forest: job.init_model.map(|model| model.data.forest.clone()).unwrap_or_default(),
+        blends,
         calibration: calibrations.into_iter().next(),
         regions,
         baseline_hazard: baseline_hazard(&fits.fits, dataset),

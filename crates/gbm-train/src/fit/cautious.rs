@@ -6,8 +6,7 @@
 
 use gbm_base::Result;
 
-use super::study::{Outcome, Study, candidate_params, choose_ensemble, measure, search_reporter};
-use super::trend;
+use super::study::{Outcome, Study, candidate_params, choose_ensemble, conclude, search_reporter};
 use crate::context::FitRows;
 use crate::plan::SearchPlan;
 use crate::search::{FinalRun, Folds, Search, TrialResult, plan_refits};
@@ -67,9 +66,8 @@ pub(super) fn study<'a>(
         runs.iter_mut().for_each(|run| run.weight *= 1.0 - ordinary_share);
         runs.retain(|run| run.weight > 0.0);
     }
-    let mut report = measure(&context, &mut search)?;
-    report.drift = trend::measure(fit_rows, &folds, &search, &plan)?;
-    let study = Study { plan: plan.clone(), report, outcome: Outcome::Planned(runs) };
+    let (report, hybrid) = conclude(fit_rows, &folds, &mut search, (!plan.holdout.is_later()).then_some(ordinary))?;
+    let study = Study { plan: plan.clone(), report, outcome: Outcome::Planned(runs), hybrid };
     Ok(CautiousStudy { study, ordinary_share, is_harder })
 }
 

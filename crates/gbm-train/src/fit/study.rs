@@ -8,6 +8,7 @@ use crate::boost::RunRows;
 use crate::context::{FitContext, FitRows};
 use crate::ensemble::{Ensemble, Member, blend};
 use crate::finish::{Fit, FitReport, sample_validation_rows};
+use crate::hybrid::{Hybrid, add_other_members, candidate_with_pairs};
 use crate::plan::{BoostParams, SearchPlan};
 use crate::progress::Reporter;
 use crate::search::{FinalRun, Folds, Search, Trial, halve_longest_run, optimism, plan_refits};
@@ -19,6 +20,8 @@ pub(super) struct Study<'a> {
     pub plan: SearchPlan,
     pub report: FitReport,
     pub outcome: Outcome<'a>,
+    /// The members that are not trees, if any earned a share. They are fitted to all the rows already.
+    pub hybrid: Option<Hybrid>,
 }
 
 pub(super) enum Outcome<'a> {
@@ -36,22 +39,22 @@ impl<'a> Study<'a> {
         if plan.holdout == Holdout::None {
             let only_run = FinalRun::unvalidated(candidates.remove(0));
             let params = only_run.params.clone();
-            let ensemble = boost_on_all_rows(&context, &[only_run], false)?;
+            let ensemble = boost_on_all_rows(&context, &[only_run], false, None)?;
             let report = FitReport::new(params, ensemble.members[0].run.history());
-            return Ok(Self { plan, report, outcome: Outcome::Trained(ensemble) });
+            return Ok(Self { plan, report, outcome: Outcome::Trained(ensemble), hybrid: None });
         }
         let reporter = search_reporter(&context, &candidates);
         let folds = Folds::prepare(context, &reporter)?;
         let mut search = choose_ensemble(&folds, &plan, candidates)?;
-        let mut report = measure(&context, &mut search)?;
-        report.drift = trend::measure(fit_rows, &folds, &search, &plan)?;
+        let (report, mut hybrid) = conclude(fit_rows, &folds, &mut search, None)?;
         let outcome = if plan.refit {
             Outcome::Planned(plan_refits(&context, &search))
         } else {
             let Trial { run, scores } = search.candidates.swap_remove(0).trials.swap_remove(0);
-            Outcome::Trained(blend(&context, vec![Member { weight: 1.0, run }], &mut [scores])?)
+            let rows = folds.trial_rows().next().expect("a search has a fold");
+            Outcome::Trained(blend(&context, rows, vec![Member { weight: 1.0, run }], &mut [scores], hybrid.as_mut())?)
         };
-        Ok(Self { plan: plan.clone(), report, outcome })
+        Ok(Self { plan: plan.clone(), report, outcome, hybrid })
     }
 
     /// Returns the runs that are still to be boosted on all the rows.
@@ -64,20 +67,20 @@ impl<'a> Study<'a> {
 
     /// Boosts the chosen runs on all the rows, unless the study has its ensemble already.
     pub fn into_fit(self, fit_rows: FitRows<'a, '_>) -> Result<Fit<'a>> {
-        let Self { plan, mut report, outcome } = self;
+        let Self { plan, mut report, outcome, mut hybrid } = self;
         let ensemble = match outcome {
             Outcome::Trained(ensemble) => ensemble,
             Outcome::Planned(refits) if refits.is_empty() => {
-                return Ok(Fit { plan, ensemble: Ensemble::default(), report });
+                return Ok(Fit { plan, ensemble: Ensemble::default(), hybrid, report });
             }
             Outcome::Planned(mut refits) => {
                 report.params = refits[0].params.clone();
                 halve_longest_run(&mut refits);
-                boost_on_all_rows(&fit_rows.with_plan(&plan), &refits, true)?
+                boost_on_all_rows(&fit_rows.with_plan(&plan), &refits, true, hybrid.as_mut())?
             }
         };
         report.notes.extend(notes::on_splits(&ensemble, &report));
-        Ok(Fit { plan, ensemble, report })
+        Ok(Fit { plan, ensemble, hybrid, report })
     }
 }
 
@@ -104,6 +107,10 @@ pub(super) fn choose_ensemble<'a, 'b>(
         }
     }
     folds.screen(&mut search, candidates)?;
+    if folds.context.dataset.job.config.hybrid {
+        let with_pairs = candidate_with_pairs(&folds.context, &search)?;
+        folds.screen(&mut search, with_pairs)?;
+    }
     folds.finish_search(&mut search)?;
     Ok(search)
 }
@@ -115,15 +122,35 @@ pub(super) fn search_reporter<'a>(context: &FitContext<'a, '_>, candidates: &[Bo
     Reporter::new(context.dataset.job.monitor, (!plan.stops_early).then_some(max_rounds), false)
 }
 
-/// Returns what the validation rows say about the ensemble that a finished search has chosen.
-pub(super) fn measure(context: &FitContext, search: &mut Search) -> Result<FitReport> {
+/// Finishes a search whose trees are chosen: measures their drift, and adds any other members that earn a share.
+/// `also_serves` is the study of any other kind of row that the same members will predict.
+pub(super) fn conclude<'a, 'b>(
+    fit_rows: FitRows,
+    folds: &Folds<'a, 'b>,
+    search: &mut Search<'a, 'b>,
+    also_serves: Option<&Study>,
+) -> Result<(FitReport, Option<Hybrid>)> {
+    let (context, plan) = (&folds.context, folds.context.plan);
+    let loss_of_trees = search.score_ensemble(plan)?;
+    let drift = trend::measure(fit_rows, folds, search, plan)?;
+    let (mut hybrid, mut measured_loss) = (None, loss_of_trees);
+    if context.dataset.job.config.hybrid {
+        let limits = also_serves.map(|study| study.hybrid.as_ref().map_or(&[][..], |hybrid| &hybrid.blend.members));
+        hybrid = add_other_members(folds, search, limits)?;
+        measured_loss = search.score_ensemble(plan)?;
+    }
+    Ok((FitReport { loss_of_trees, drift, ..measure(context, search, measured_loss)? }, hybrid))
+}
+
+/// Returns what the validation rows say about the chosen ensemble, which must have been scored as `measured_loss`.
+fn measure(context: &FitContext, search: &mut Search, measured_loss: Option<f64>) -> Result<FitReport> {
     let &FitContext { dataset, loss_stats, plan, .. } = context;
     let mut report = FitReport::new(search.best().params.clone(), search.best().trials[0].run.history());
-    (report.measured_loss, report.starting_loss) = (search.score_ensemble(plan)?, search.starting_loss());
+    (report.measured_loss, report.starting_loss) = (measured_loss, search.starting_loss());
     report.n_folds = search.validation_rows.len();
     let mut optimism = optimism::of_early_stopping(search);
     if loss_stats.objective == ObjectiveKind::LogLoss && report.params.metric.is_none() && report.n_folds > 1 {
-        optimism += optimism::of_weighting(search, plan.presets.len());
+        optimism += optimism::of_weighting(search, plan.presets.len() + search.other_members.len());
     }
     report.validation_loss = report.measured_loss.map(|loss| loss + optimism);
     if let Some((init_model, starting_loss)) = dataset.job.init_model.zip(report.starting_loss)
@@ -154,7 +181,12 @@ pub(super) fn measure(context: &FitContext, search: &mut Search) -> Result<FitRe
 }
 
 /// Boosts each of `runs` on all the rows of the fit, and blends them.
-fn boost_on_all_rows<'a>(context: &FitContext<'a, '_>, runs: &[FinalRun], is_refit: bool) -> Result<Ensemble<'a>> {
+fn boost_on_all_rows<'a>(
+    context: &FitContext<'a, '_>,
+    runs: &[FinalRun],
+    is_refit: bool,
+    hybrid: Option<&mut Hybrid>,
+) -> Result<Ensemble<'a>> {
     let &FitContext { dataset, rows, counts, test_rows, .. } = context;
     let planned_rounds = runs.iter().map(|run| run.params.rounds + run.expected_gam_rounds).sum();
     let reporter = &Reporter::new(dataset.job.monitor, Some(planned_rounds), is_refit);
@@ -166,7 +198,7 @@ fn boost_on_all_rows<'a>(context: &FitContext<'a, '_>, runs: &[FinalRun], is_ref
         Ok((Member { weight: runs[index].weight, run }, scores))
     })?;
     let (members, mut scores): (Vec<_>, Vec<_>) = results.into_iter().unzip();
-    blend(context, members, &mut scores)
+    blend(context, run_rows, members, &mut scores, hybrid)
 }
 
 /// Returns the settings of each preset in the plan, each with a different seed.

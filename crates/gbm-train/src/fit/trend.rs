@@ -86,8 +86,8 @@ fn agree(drifts: &[FoldDrift]) -> bool {
 fn drift_by_fold(fit_rows: FitRows, folds: &Folds, search: &Search, clock: Option<Clock>) -> Result<Vec<FoldDrift>> {
     let (dataset, has_log_link) = (fit_rows.dataset, fit_rows.loss_stats.objective.has_log_link());
     let mut drifts = Vec::new();
-    for (trial, train_rows) in search.best().trials.iter().zip(folds.training_rows()) {
-        let start = Timeline::measure(dataset, train_rows)?.last_time;
+    for (trial, rows) in search.best().trials.iter().zip(folds.trial_rows()) {
+        let start = Timeline::measure(dataset, rows.train)?.last_time;
         let clock = clock.map(|clock| Clock { start, ..clock });
         let sums = dataset.shard.ask(&SumDrift { run: trial.scores.run, has_log_link, clock })?;
         let (products, size) = (sums.products.value(), sums.products.value() / sums.time_squares.value());

@@ -79,6 +79,7 @@ pub(crate) fn bin_dataset<'a>(
         groups: summary.groups,
         is_weighted,
         needs_keys: needs_row_keys(&job, &task, &bins.mapper, purpose),
+        keeps_values: config.hybrid,
         time_parts: time.as_ref().map(TimeAxis::parts).unwrap_or_default().into(),
     })?;
     let max_bins = config.max_bins.unwrap_or(DEFAULT_MAX_BINS);
@@ -147,7 +148,9 @@ fn may_find_structure(config: &TrainConfig, purpose: Purpose) -> bool {
 /// Whether training may draw single rows at random, which needs a hash of each row. Hashing takes time.
 fn needs_row_keys(job: &Job, task: &Task, mapper: &BinMapper, purpose: Purpose) -> bool {
     let config = job.config;
-    let samples_rows = config.effort_or_default().is_some() || config.row_sample.is_some_and(|fraction| fraction < 1.0);
+    let samples_rows = config.hybrid
+        || config.effort_or_default().is_some()
+        || config.row_sample.is_some_and(|fraction| fraction < 1.0);
 
     let uses_cross_fitting = !mapper.encoded_features.is_empty() || !mapper.text_features.is_empty();
     let has_folds = purpose == Purpose::CrossValidate || uses_cross_fitting || config.wants_holdout();

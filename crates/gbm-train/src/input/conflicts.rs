@@ -50,6 +50,8 @@ fn check_exclusive_pairs(config: &TrainConfig) -> Result<()> {
         ("validation", "validation_fraction", columns.validation.is_some() && config.validation_fraction.is_some()),
         ("validation", "gap", columns.validation.is_some() && config.gap.is_some()),
         ("base_score", "init_model", config.base_score.is_some() && config.has_init_model),
+        ("hybrid", "monotone", config.hybrid && config.monotone.is_some()),
+        ("hybrid", "interactions", config.hybrid && config.interactions.is_some()),
         ("folds", "fold", config.folds.is_some() && columns.fold.is_some()),
     ] {
         ensure!(!has_both, Option, "options '{first}' and '{second}' conflict. Give one of them.");
@@ -58,7 +60,9 @@ fn check_exclusive_pairs(config: &TrainConfig) -> Result<()> {
 }
 
 fn check_options_that_need_validation(config: &TrainConfig) -> Result<()> {
-    for (option, is_given) in [("metric", config.metric.is_some()), ("refit", config.refit == Some(true))] {
+    let options =
+        [("metric", config.metric.is_some()), ("refit", config.refit == Some(true)), ("hybrid", config.hybrid)];
+    for (option, is_given) in options {
         ensure!(
             config.wants_validation() || !is_given,
             Option,

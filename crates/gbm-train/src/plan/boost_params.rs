@@ -6,6 +6,8 @@ use gbm_model::formula::LossShape;
 use gbm_model::metric::Metric;
 use gbm_model::model::ObjectiveKind;
 use gbm_shard::Together;
+use gbm_shard::requests::hybrid::Pair;
+use gbm_tree::binning::FeatureBins;
 use gbm_tree::tree::{Constraints, GrowPolicy, TreeParams, sampled};
 
 use super::presets::Preset;
@@ -26,6 +28,11 @@ const USUAL_GROWTH_OF_REFIT: f64 = 1.4;
 const FIRST_RATE_FRACTION: f64 = 0.4;
 /// The default `min_leaf_hessian`, as a fraction of a typical row's hessian.
 const MIN_LEAF_HESSIAN_FRACTION: f64 = 1e-3;
+
+/// A tree with vector leaves serves every label, so it gets this many times the leaves.
+const VECTOR_LEAVES_FACTOR: f64 = 2.5;
+/// Its round counts as this fraction of one that grows a tree for each label.
+const COST_OF_VECTOR_ROUND: f64 = 0.4;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct BoostParams {
@@ -49,12 +56,16 @@ pub(crate) struct BoostParams {
     pub tree: TreeParams,
     /// The settings of the sampled learner, or `None` for the exact one.
     pub sampling: Option<Sampling>,
+    /// Whether a round grows one tree for all the labels, in place of one for each. Only the sampled learner can.
+    pub has_vector_leaves: bool,
     /// See [`Preset::feature_weight_power`].
     pub feature_weight_power: f64,
     /// Each feature's gain in earlier runs, which sets its first feature weight. It may be empty.
     pub prior_gains: Vec<f64>,
     /// Whether boosting starts from a generalised additive model.
     pub gam_init: bool,
+    /// The pairs of features that the trees may also split on, each with its bins.
+    pub pairs: Vec<(Pair, FeatureBins)>,
 }
 
 impl BoostParams {
@@ -63,12 +74,18 @@ impl BoostParams {
         let config = dataset.job.config;
         let learning_rate = config.learning_rate.unwrap_or_else(|| default_learning_rate(config.n_trees, plan));
 
-        let tree = tree_params(dataset, loss_stats, plan, preset);
+        let mut tree = tree_params(dataset, loss_stats, plan, preset);
+        let sampling = sampling(dataset, loss_stats, preset, &tree);
+        let has_vector_leaves = preset.has_vector_leaves && sampling.is_some() && allows_vector_leaves(dataset);
+        if has_vector_leaves && config.max_leaves.is_none() && config.max_depth.is_none() {
+            tree.max_leaves = sampled::MAX_LEAVES.min((VECTOR_LEAVES_FACTOR * tree.max_leaves as f64) as usize);
+        }
+        let round_cost = round_cost(has_vector_leaves);
         let default_rounds = match (plan.stops_early, config.early_stopping) {
             (false, _) => DEFAULT_ROUNDS,
             (true, Some(_)) => MAX_ROUNDS,
             (true, None) => {
-                let rounds = plan.max_rounds * (plan.learning_rate / learning_rate).max(1.0);
+                let rounds = plan.max_rounds / round_cost * (plan.learning_rate / learning_rate).max(1.0);
                 let affordable_rounds = plan.leaf_budget / (USUAL_GROWTH_OF_REFIT * tree.max_leaves as f64);
                 let rounds = match plan.refit && plan.has_free_rate(config) {
                     true if config.max_leaves.is_none() => rounds.min(affordable_rounds),
@@ -82,19 +99,21 @@ impl BoostParams {
         Self {
             rounds: config.n_trees.unwrap_or(default_rounds),
             patience: plan.stops_early.then_some(config.early_stopping.unwrap_or(default_patience)),
-            tolerance: config.early_stopping.is_none().then_some(plan.tolerance),
+            tolerance: config.early_stopping.is_none().then_some(plan.tolerance * round_cost),
             metric: config.metric,
             learning_rate,
             has_rising_rate: false,
-            row_sample: config.row_sample.unwrap_or(preset.row_sample),
+            row_sample: config.row_sample.unwrap_or(plan.row_sample_factor * preset.row_sample),
             seed: config.seed,
             together: plan.together,
-            sampling: sampling(dataset, loss_stats, preset, &tree),
+            sampling,
+            has_vector_leaves,
             tree,
             feature_weight_power: preset.feature_weight_power,
             prior_gains: Vec::new(),
             // The trees of a GAM would not obey the options that shape trees.
             gam_init: preset.gam_init && !config.shapes_trees(),
+            pairs: Vec::new(),
         }
     }
 
@@ -130,9 +149,11 @@ impl BoostParams {
                 constraints: dataset.constraints.clone(),
             },
             sampling: None,
+            has_vector_leaves: false,
             feature_weight_power: 0.0,
             prior_gains: Vec::new(),
             gam_init: false,
+            pairs: Vec::new(),
         }
     }
 
@@ -145,6 +166,11 @@ impl BoostParams {
         self.learning_rate * (FIRST_RATE_FRACTION + 2.0 * (1.0 - FIRST_RATE_FRACTION) * progress)
     }
 
+    /// Returns how much of the plan's limit and budget of rounds one round takes.
+    pub fn round_cost(&self) -> f64 {
+        round_cost(self.has_vector_leaves)
+    }
+
     /// Returns -1 if a higher `metric` is better, and otherwise 1. Times this, a validation result is to be minimised.
     pub fn metric_sign(&self) -> f64 {
         self.metric.map_or(1.0, |metric| metric.sign())
@@ -154,6 +180,17 @@ impl BoostParams {
     pub fn with_seed_variant(&self, variant: usize) -> Self {
         Self { seed: if variant == 0 { self.seed } else { mix(self.seed) ^ variant as u64 }, ..self.clone() }
     }
+}
+
+fn round_cost(has_vector_leaves: bool) -> f64 {
+    if has_vector_leaves { COST_OF_VECTOR_ROUND } else { 1.0 }
+}
+
+fn allows_vector_leaves(dataset: &BinnedDataset) -> bool {
+    let (config, task) = (dataset.job.config, &dataset.task);
+    // These options are about one label's gradients, which the search for a shared split does not see.
+    let limits_gains = config.min_gain.is_some() || config.l1.is_some();
+    task.objective == ObjectiveKind::LogLoss && task.outputs > 1 && !limits_gains
 }
 
 fn default_learning_rate(n_trees: Option<usize>, plan: &SearchPlan) -> f64 {

@@ -23,6 +23,8 @@ pub(crate) struct Preset {
     pub feature_weight_power: f64,
     /// Whether boosting starts from a generalised additive model (GAM).
     pub gam_init: bool,
+    /// Whether a classifier of three labels or more grows one tree for them all in each round.
+    pub has_vector_leaves: bool,
 }
 
 /// As `sharp_every`, this makes only the first round look for the best thresholds.
@@ -43,6 +45,7 @@ pub(crate) const PLAIN: Preset = Preset {
     sampling: None,
     feature_weight_power: 0.0,
     gam_init: false,
+    has_vector_leaves: true,
 };
 
 /// For most tables of prices and surveys.
@@ -64,13 +67,14 @@ pub(crate) const DEEP: Preset = Preset {
     ..PLAIN
 };
 
-/// For rules with sharp thresholds.
+/// For rules with sharp thresholds, which may differ from one label to the next.
 pub(crate) const SHARP: Preset = Preset {
     leaves_factor: 3.0,
     min_leaf_rows: Some(1),
     feature_sample: 0.7,
     sampling: sampling(2, 1),
     feature_weight_power: 0.15,
+    has_vector_leaves: false,
     ..PLAIN
 };
 

@@ -12,6 +12,10 @@ use crate::validation::Holdout;
 
 /// Held-out rows with this many events are enough to estimate Cox's baseline from.
 pub(crate) const MIN_HELD_OUT_EVENTS: usize = 1_000;
+/// On fewer rows than this, the choice among presets is mostly noise, and averaging takes little time.
+const SMALL_TABLE_ROWS: usize = 2_000;
+/// Tables with up to this many rows are often the groups of one query, a thousand at a time.
+const GROUP_ROWS: usize = 400;
 
 /// What one fit will do. A *trial* is one boosting run of a preset on one validation fold.
 #[derive(Clone)]
@@ -50,6 +54,10 @@ pub(crate) struct SearchPlan {
     pub max_rounds: f64,
     /// The steps of greedy ensemble selection. Each preset's weight is a multiple of one over this.
     pub n_selection_steps: usize,
+    /// Whether every preset that is about as good as the best gets a weight.
+    pub averages_ties: bool,
+    /// The factor on each preset's `row_sample`.
+    pub row_sample_factor: f64,
 
     /// The refit divides a preset's learning rate by this number times the preset's weight.
     pub learning_rate_divisor: f64,
@@ -85,7 +93,7 @@ impl SearchPlan {
         let mut plan = Self { holdout, together, effort, stops_early, refit, matches_total, ..defaults };
         plan.adapt_folds(dataset, counts);
         match effort {
-            None => plan.presets = vec![PLAIN],
+            None => (plan.presets, plan.row_sample_factor) = (vec![PLAIN], 1.0),
             Some(effort) if effort.compares_presets() && has_n_trees => plan.presets.insert(0, PLAIN),
             Some(_) => {}
         }
@@ -167,6 +175,8 @@ impl SearchPlan {
         let folds_for = |validation_rows: f64| (5.0 * validation_rows / rows as f64).round().clamp(1.0, 5.0) as usize;
         let screening_folds = |n_folds: usize| ((2 * n_folds + 2) / 5).max(1);
         let usual_presets = [BALANCED, DEEP, SHARP, FOCUSED, SMOOTH];
+        let is_small = rows < SMALL_TABLE_ROWS;
+        let averages_more = is_small && rows > GROUP_ROWS;
 
         let normal = Self {
             holdout: Holdout::None,
@@ -179,32 +189,37 @@ impl SearchPlan {
             matches_total: false,
             rows,
             presets: match rows {
-                // Tables this small are often the groups of one query, a thousand at a time.
-                ..=500 => vec![BALANCED, FOCUSED, SMOOTH],
-                501..=1_000 => vec![BALANCED, SHARP, FOCUSED, SMOOTH],
+                ..=GROUP_ROWS => vec![BALANCED, FOCUSED, SMOOTH],
                 250_000.. => vec![BALANCED, SHARP, FOCUSED],
                 _ => usual_presets.into(),
             },
             n_folds: folds_for(3_000.0),
-            n_screening_folds: screening_folds(folds_for(3_000.0)),
+            n_screening_folds: if averages_more { 5 } else { screening_folds(folds_for(3_000.0)) },
             learning_rate: base_rate,
             tolerance: 7e-4 * outputs as f64,
-            patience: if rows <= 500 { 2.0 } else { 3.0 },
+            patience: if rows <= GROUP_ROWS { 2.0 } else { 3.0 },
             max_rounds: 200.0 * size_factor / libm::cbrt(round_cost),
-            n_selection_steps: if rows < 2_000 { 6 } else { 4 },
-            learning_rate_divisor: 5.5,
-            round_budget: 2_000.0 * size_factor / round_cost,
-            leaf_budget: 250_000.0 * size_factor,
+            n_selection_steps: if is_small { 8 } else { 4 },
+            averages_ties: is_small,
+            row_sample_factor: if is_small { 0.85 } else { 1.0 },
+            learning_rate_divisor: if averages_more { 18.0 } else { 5.5 },
+            round_budget: if averages_more { 3_500.0 } else { 2_000.0 } * size_factor / round_cost,
+            leaf_budget: 350_000.0 * size_factor,
         };
         match effort {
             Effort::Normal => normal,
             Effort::Fast => Self {
-                presets: vec![if rows <= 1_500 { SMOOTH } else { SINGLE }],
-                n_folds: 1,
-                n_screening_folds: 1,
+                // A second trial runs on a thread that would otherwise be idle.
+                presets: match rows {
+                    ..SMALL_TABLE_ROWS => vec![SINGLE, SMOOTH],
+                    250_000.. => vec![SINGLE],
+                    _ => vec![SINGLE, DEEP],
+                },
+                n_folds: if averages_more { 2 } else { 1 },
+                n_screening_folds: 2,
                 learning_rate: 0.8 * base_rate,
                 tolerance: 2e-3 * outputs as f64,
-                n_selection_steps: 1,
+                n_selection_steps: 2,
                 learning_rate_divisor: 3.5,
                 round_budget: 0.3 * normal.round_budget,
                 ..normal
@@ -214,11 +229,11 @@ impl SearchPlan {
                 n_folds: folds_for(12_000.0),
                 n_screening_folds: if rows <= 3_000 { 5 } else { screening_folds(folds_for(12_000.0)) },
                 learning_rate: 0.4 * base_rate,
-                n_selection_steps: 12,
-                learning_rate_divisor: 10.0,
+                n_selection_steps: if is_small { 16 } else { 12 },
+                learning_rate_divisor: if is_small { 30.0 } else { 10.0 },
                 max_rounds: 6.0 * normal.max_rounds,
                 round_budget: 6.0 * normal.round_budget,
-                leaf_budget: 6.0 * normal.leaf_budget,
+                leaf_budget: 4.5 * normal.leaf_budget,
                 ..normal
             },
         }

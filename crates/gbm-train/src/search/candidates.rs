@@ -40,12 +40,22 @@ impl Candidate<'_, '_> {
     }
 }
 
+/// A member that is not a tree.
+pub(crate) struct OtherMember<'b> {
+    /// Its share of the model.
+    pub weight: f64,
+    /// Its scores on each fold.
+    pub scores: Vec<Scores<'b>>,
+}
+
 /// The state of a search, and at the end its result.
 pub(crate) struct Search<'a, 'b> {
     /// At the end these are only the candidates that earned a weight, with the largest weight first.
     pub candidates: Vec<Candidate<'a, 'b>>,
     /// The factor on the weighted sum of the candidates' trees. Above 1, it makes a classifier more confident.
     pub inverse_temperature: f64,
+    /// The members of a hybrid model that are not trees. The trees have the share of the model that these leave.
+    pub other_members: Vec<OtherMember<'b>>,
     /// Whether any trial found a split.
     pub found_split: bool,
     /// The number of validation rows in each fold.
@@ -94,6 +104,10 @@ impl<'a, 'b> Search<'a, 'b> {
         &self.candidates[0]
     }
 
+    pub fn tree_share(&self) -> f64 {
+        1.0 - self.other_members.iter().map(|member| member.weight).sum::<f64>()
+    }
+
     pub fn total_validation_rows(&self) -> usize {
         self.validation_rows.iter().sum()
     }
@@ -109,6 +123,14 @@ impl<'a, 'b> Search<'a, 'b> {
         let loss = self.mean_over_folds(candidate, Run::validation_loss)?;
         let starting_loss = self.mean_over_folds(candidate, |run| run.losses[0].validation_loss)?;
         Some(TrialResult::new(&candidate.params, loss, starting_loss))
+    }
+
+    /// Returns the index and the result of each candidate that has a result, with the lowest loss first.
+    pub fn ranking(&self) -> Vec<(usize, TrialResult)> {
+        let mut ranked =
+            Vec::from_iter((0..self.candidates.len()).filter_map(|index| Some((index, self.result_of(index)?))));
+        ranked.sort_by(|(_, a), (_, b)| a.loss.total_cmp(&b.loss));
+        ranked
     }
 
     /// Returns the result of the ensemble, under the candidates' present weights.
@@ -150,7 +172,7 @@ impl<'a, 'b> Search<'a, 'b> {
     }
 
     /// Returns each candidate's weight times `factor`.
-    pub(super) fn scaled_weights(&self, factor: f64) -> Vec<f64> {
+    pub fn scaled_weights(&self, factor: f64) -> Vec<f64> {
         self.candidates.iter().map(|candidate| candidate.weight * factor).collect()
     }
 
@@ -159,16 +181,20 @@ impl<'a, 'b> Search<'a, 'b> {
     ///
     /// The sum is left in the scores of the first candidate's trials. With `matches_total`, it includes the intercept
     /// that the final ensemble will get.
-    pub(super) fn blended_loss(&mut self, weights: &[f64], matches_total: bool) -> Result<Option<f64>> {
+    pub fn blended_loss(&mut self, weights: &[f64], matches_total: bool) -> Result<Option<f64>> {
         let (metric, n_folds) = (self.best().params.metric, self.best().trials.len());
         let mut losses_and_rows = Vec::new();
         for (fold, &rows) in self.validation_rows.iter().enumerate().take(n_folds) {
             let (mut members, mut has_trees) = (Vec::new(), false);
             for (candidate, &weight) in self.candidates.iter().zip(weights).filter(|(_, weight)| **weight > 0.0) {
                 let trial = &candidate.trials[fold];
-                members.push(BlendMember { run: trial.scores.run, weight });
+                members.push(BlendMember { run: trial.scores.run, weight: weight * self.tree_share() });
                 has_trees |= trial.run.rounds > 0;
             }
+            let other_members = self.other_members.iter().filter(|member| member.weight > 0.0);
+            members.extend(
+                other_members.map(|member| BlendMember { run: member.scores[fold].run, weight: member.weight }),
+            );
             let scores = &mut self.candidates[0].trials[fold].scores;
             let intercept = if matches_total && has_trees { scores.balancing_intercept(&members)? } else { 0.0 };
             scores.blend(Role::Validation, &members, intercept)?;

@@ -81,7 +81,7 @@ fn total_divisor(context: &FitContext, search: &Search) -> f64 {
                 .map(|candidate| growth * divisor_of(candidate, total_divisor) * amount(candidate))
                 .sum()
         };
-        total(&|candidate| candidate.mean_rounds()) <= plan.round_budget
+        total(&|candidate| candidate.mean_rounds() * candidate.params.round_cost()) <= plan.round_budget
             && total(&|candidate| candidate.mean_leaves()) <= plan.leaf_budget
     };
     let largest = if plan.has_free_rate(context.dataset.job.config) { plan.learning_rate_divisor } else { 1.0 };
@@ -148,7 +148,7 @@ pub(crate) fn halve_longest_run(runs: &mut Vec<FinalRun>) {
 /// Returns each feature's gain, averaged over the trials by the candidates' weights.
 ///
 /// The refit's feature weights start from these gains, so that it cannot miss a feature that the trials found by luck.
-fn mean_gains(search: &Search) -> Vec<f64> {
+pub(crate) fn mean_gains(search: &Search) -> Vec<f64> {
     let mut mean_gains = vec![0.0; search.best().trials[0].run.gains.len()];
     for Candidate { trials, weight, .. } in &search.candidates {
         for trial in trials {

@@ -2,8 +2,8 @@
 
 use gbm_base::Result;
 use gbm_model::model::ObjectiveKind;
+use gbm_shard::RowSplit;
 use gbm_shard::requests::counts::RowCounts;
-use gbm_shard::{RowSplit, Selection};
 
 use super::candidates::{Candidate, Search, Trial};
 use super::selection::{drop_useless_candidates, weight_candidates};
@@ -17,7 +17,7 @@ use crate::validation::validation_splits;
 
 /// The validation folds of a fit, on which candidates can be tried.
 pub(crate) struct Folds<'a, 'b> {
-    context: FitContext<'a, 'b>,
+    pub context: FitContext<'a, 'b>,
     reporter: &'b Reporter<'a>,
     folds: Vec<Fold>,
 }
@@ -44,9 +44,17 @@ impl<'a, 'b> Folds<'a, 'b> {
         Ok(Self { context, reporter, folds })
     }
 
-    /// Returns the training rows of each fold.
-    pub fn training_rows(&self) -> impl Iterator<Item = &Selection> {
-        self.folds.iter().map(|fold| &fold.split.train)
+    /// Returns the rows of a trial on each fold.
+    pub fn trial_rows(&self) -> impl Iterator<Item = RunRows<'_>> {
+        // Without a refit, a trial becomes the final model, so it must predict the test rows.
+        let test = self.context.test_rows.filter(|_| !self.context.plan.refit);
+        self.folds.iter().map(move |Fold { split, train_counts, text_encodings, .. }| RunRows {
+            train: &split.train,
+            train_counts,
+            validation: Some(&split.held_out),
+            test,
+            text_encodings,
+        })
     }
 
     /// Returns a search that has no candidates yet.
@@ -55,6 +63,7 @@ impl<'a, 'b> Folds<'a, 'b> {
         Search {
             candidates: Vec::new(),
             inverse_temperature: 1.0,
+            other_members: Vec::new(),
             found_split: false,
             validation_rows: self.folds.iter().map(|fold| fold.validation_rows).collect(),
             mean_train_rows: self.folds.iter().map(train_rows).sum::<usize>() as f64 / self.folds.len() as f64,
@@ -88,11 +97,11 @@ impl<'a, 'b> Folds<'a, 'b> {
     /// Runs the trials that the candidates lack on the first `n_folds` folds.
     fn run_trials(&self, search: &mut Search<'a, 'b>, n_folds: usize) -> Result<()> {
         let (context, plan) = (&self.context, self.context.plan);
-        // Without a refit, a trial becomes the final model. It must then predict the test rows, and give Cox's
-        // baseline.
-        let test = context.test_rows.filter(|_| !plan.refit);
-        let needs_cox_baseline = context.loss_stats.objective == ObjectiveKind::Cox && !plan.refit;
-        let booster = context.booster(self.reporter, plan.matches_total || needs_cox_baseline);
+        // Without a refit, a trial becomes the final model. Cox's baseline and a hybrid's training loss then need it.
+        let is_cox = context.loss_stats.objective == ObjectiveKind::Cox;
+        let needs_train_scores = !plan.refit && (is_cox || context.dataset.job.config.hybrid);
+        let booster = context.booster(self.reporter, plan.matches_total || needs_train_scores);
+        let trial_rows: Vec<RunRows> = self.trial_rows().collect();
 
         let missing_folds = |(index, candidate): (usize, &Candidate)| {
             (candidate.trials.len()..n_folds.min(self.folds.len())).map(move |fold| (index, fold))
@@ -101,10 +110,8 @@ impl<'a, 'b> Folds<'a, 'b> {
         let candidates = &search.candidates;
         let trials = parallel::map(missing.len(), parallel::concurrent_runs(plan.rows), |index| {
             let (candidate, fold) = missing[index];
-            let Fold { split, train_counts, text_encodings, .. } = &self.folds[fold];
-            let rows =
-                RunRows { train: &split.train, train_counts, validation: Some(&split.held_out), test, text_encodings };
-            let (mut run, scores) = booster.run(&candidates[candidate].params.with_seed_variant(fold), rows)?;
+            let params = candidates[candidate].params.with_seed_variant(fold);
+            let (mut run, scores) = booster.run(&params, trial_rows[fold])?;
             if plan.refit {
                 run.trees.clear();
             }

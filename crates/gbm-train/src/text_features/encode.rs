@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use gbm_base::Result;
 use gbm_base::data::Categories;
-use gbm_model::model::{Encoding, TokenRule};
+use gbm_model::model::{Encoding, EncodingRule};
 use gbm_shard::requests::counts::RowCounts;
 use gbm_shard::requests::text_features::{SketchTextColumn, SumTermGradients, TextFeatureId};
 use gbm_shard::{MAX_FLAGS, NumericTextColumn, Role, RowShuffle, Selection, TextColumns};
@@ -91,14 +91,14 @@ fn encode_feature(context: &FitContext, feature: usize, scores: &Scores) -> Resu
 
     let mut columns = TextColumns { feature, shuffle, terms, flag_terms: Vec::new(), numeric: Vec::new() };
     let mut bins_and_encodings = Vec::new();
-    let encoding = |values, rule| Encoding { feature: feature as u32, values, token_rule: Some(rule) };
+    let encoding = |rule| Encoding { feature: feature as u32, rule };
 
     for code in choose_flag_terms(usable_terms.clone(), &by_output, is_free_text) {
         let rows = term_rows(code);
         let sketch = ValueSketch::from_counts([(0.0, scores.rows - rows), (1.0, rows)].into_iter(), max_bins);
         let bins = FeatureBins::from_sketch(feature, &sketch, max_bins).expect("some rows lack the term");
         columns.flag_terms.push(code as u32);
-        bins_and_encodings.push((bins, encoding(Vec::new(), TokenRule::Contains(code as u32))));
+        bins_and_encodings.push((bins, encoding(EncodingRule::HasToken(code as u32))));
     }
 
     if usable_terms.len() > MAX_TERMS_WITHOUT_A_SCORE {
@@ -111,14 +111,14 @@ fn encode_feature(context: &FitContext, feature: usize, scores: &Scores) -> Resu
             // The model stores each term's mean weight over the folds, and leaves out the intercept.
             let mean_weights = weights.means()[..terms].into();
             columns.numeric.push(NumericTextColumn { weights: Some(weights), edges: bins.edges().into() });
-            bins_and_encodings.push((bins, encoding(mean_weights, TokenRule::Score)));
+            bins_and_encodings.push((bins, encoding(EncodingRule::TokenScore(mean_weights))));
         }
     }
 
     let count_sketch = shard.ask(&SketchTextColumn { text_feature, weights: None, max_bins })?;
     if let Some(bins) = FeatureBins::from_sketch(feature, &count_sketch, max_bins) {
         columns.numeric.push(NumericTextColumn { weights: None, edges: bins.edges().into() });
-        bins_and_encodings.push((bins, encoding(Vec::new(), TokenRule::Count)));
+        bins_and_encodings.push((bins, encoding(EncodingRule::TokenCount)));
     }
     Ok(TextEncodings { columns, bins_and_encodings })
 }

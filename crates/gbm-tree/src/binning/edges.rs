@@ -10,7 +10,7 @@ const MIN_ROWS_PER_BIN: usize = 3;
 const WIDTH_FRACTION: f64 = 0.25;
 
 /// The boundaries between a numeric feature's bins. A value equal to an edge belongs to the bin below that edge.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Edges {
     /// In ascending order. There is one fewer than there are bins of values that are not missing.
     pub edges: Vec<f64>,

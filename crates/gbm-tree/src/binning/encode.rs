@@ -147,7 +147,7 @@ impl CellSums {
         let (mut columns, mut encodings) = (Vec::new(), Vec::new());
         for (column, feature_bins, values) in encoded.into_iter().flatten() {
             let feature_bins = FeatureBins { encoding: Some(first_encoding + columns.len()), ..feature_bins };
-            encodings.push((feature_bins, Encoding { feature: feature as u32, values, token_rule: None }));
+            encodings.push((feature_bins, Encoding::by_category(feature as u32, values)));
             columns.push(column);
         }
         (EncodedBins { feature, cells: self.cells, columns }, encodings)

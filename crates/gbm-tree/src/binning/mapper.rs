@@ -17,7 +17,7 @@ const MAX_CATEGORY_BINS: usize = 4_095;
 const MIN_ROWS_PER_CATEGORY: usize = 10;
 
 /// The meaning of one column's bins.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FeatureBins {
     /// The index of the feature that the column comes from.
     pub feature: usize,

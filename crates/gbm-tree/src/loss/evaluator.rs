@@ -8,13 +8,13 @@ use gbm_base::numeric::math::floor_power_of_two;
 use gbm_base::{Result, ensure, error};
 
 use super::gradients::{GradientStats, SQUARES_UNIT};
-use super::scales::{PassScales, Scales, Sizes};
+use super::scales::{PassScales, Scales};
 
 const MAX_PASSES: usize = 20;
 /// The largest absolute values that one row may have after scaling.
 const MAX_LOSS: f64 = (1_u64 << 46) as f64;
-const MAX_GRADIENT: f64 = (1 << 24) as f64;
-const MAX_HESSIAN: f64 = (1 << 23) as f64;
+pub(super) const MAX_GRADIENT: f64 = (1 << 24) as f64;
+pub(super) const MAX_HESSIAN: f64 = (1 << 23) as f64;
 /// However many rows there are, scales aim for a mean absolute gradient of at least this.
 const MIN_MEAN_GRADIENT: f64 = 1024.0;
 
@@ -106,10 +106,8 @@ impl LossEvaluator {
             (next.gradient, next.hessian) = (gradient_scale.best, hessian_scale.best);
             all_suitable &= gradient_scale.was_suitable && hessian_scale.was_suitable;
 
+            used.measure([gradient, hessian], self.rows);
             let sum_of_squares = SQUARES_UNIT * gradient.squares as f64;
-            used.dispersion = sum_of_squares / (hessian.total as f64).max(1.0);
-            used.sizes =
-                [gradient, hessian].map(|stats| Sizes { mean: stats.total as f64 / rows, max: stats.max_abs() });
             // If a few rows hold much of the total gradient, the other rows are left with too few bits.
             let is_uneven = sum_of_squares * rows > self.max_unevenness * (gradient.total as f64).powi(2);
             if gradient_scale.was_suitable && !used.high_precision && is_uneven {

@@ -11,7 +11,7 @@ use gbm_base::numeric::{Merge, huge_pages, tasks};
 use serde::{Deserialize, Serialize};
 
 use super::objective::{BLOCK_ROWS, LossBlock, Objective};
-use super::scales::PassScales;
+use super::scales::{PassScales, Scales, Sizes};
 
 /// A row's rounded derivatives in one integer. From the top bit down, it holds the gradient in 26 signed bits, the
 /// hessian in 24 bits, and a row count of one in 14 bits.
@@ -26,7 +26,7 @@ pub(crate) const HIGH_PRECISION: f64 = (1 << 22) as f64;
 /// [`GradientStats::squares`] counts in units of this, so that a block's sum of squares is far from overflowing.
 pub(super) const SQUARES_UNIT: f64 = 16.0;
 /// The number of rows in one task. Their scaled losses, each below 2^46, add up within 64 bits.
-const TASK_ROWS: usize = 1 << 13;
+pub(super) const TASK_ROWS: usize = 1 << 13;
 
 /// The total gradient and hessian of a set of rows, in scaled units, and the number of those rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -76,6 +76,11 @@ impl GradientSum<i64> {
             hessian: (packed >> HESSIAN_SHIFT & 0xff_ffff) as i64,
             rows: (packed & 0x3fff) as i64,
         }
+    }
+
+    #[inline]
+    pub(crate) fn to_floats(self) -> GradientSum {
+        GradientSum { gradient: self.gradient as f64, hessian: self.hessian as f64, rows: self.rows as f64 }
     }
 
     /// Returns an upper bound, field by field, on the absolute sum of any subset of these rows.
@@ -148,6 +153,15 @@ pub struct GradientStats {
 impl GradientStats {
     pub(super) fn max_abs(&self) -> f64 {
         f64::from_bits(self.max_abs_bits as u64)
+    }
+}
+
+impl Scales {
+    /// Sets the dispersion and the sizes, from the statistics of `rows` gradients and hessians at these scales.
+    pub fn measure(&mut self, [gradient, hessian]: [&GradientStats; 2], rows: usize) {
+        self.dispersion = SQUARES_UNIT * gradient.squares as f64 / (hessian.total as f64).max(1.0);
+        self.sizes =
+            [gradient, hessian].map(|stats| Sizes { mean: stats.total as f64 / rows as f64, max: stats.max_abs() });
     }
 }
 
@@ -239,11 +253,11 @@ impl GradientPass<'_> {
 }
 
 /// The rows of one output's [`Gradients`] that one task writes.
-struct OutputSlice<'a> {
-    packed: &'a mut [PackedGradient],
-    high_precision: &'a mut [[i64; 2]],
-    gradient_scale: f64,
-    hessian_scale: f64,
+pub(super) struct OutputSlice<'a> {
+    pub packed: &'a mut [PackedGradient],
+    pub high_precision: &'a mut [[i64; 2]],
+    pub gradient_scale: f64,
+    pub hessian_scale: f64,
 }
 
 /// Returns the bits of the absolute value, which sort as the absolute values do.
@@ -266,7 +280,7 @@ impl OutputSlice<'_> {
     /// Scales, rounds and stores a block's derivatives from `offset` on. Returns the statistics of the gradients and of
     /// the hessians. If a scale is too large the sums may wrap, but the largest absolute value then reveals that.
     #[inline(always)]
-    fn write_rounded(&mut self, offset: usize, gradients: &[f64], hessians: &[f64]) -> [GradientStats; 2] {
+    pub fn write_rounded(&mut self, offset: usize, gradients: &[f64], hessians: &[f64]) -> [GradientStats; 2] {
         let (gradient_scale, hessian_scale) = (self.gradient_scale, self.hessian_scale);
         // Each pair is for the gradient and then the hessian.
         let (mut max_abs_bits, mut totals, mut squares) = ([0; 2], [0_i64; 2], 0_i64);

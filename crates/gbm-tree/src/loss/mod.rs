@@ -36,6 +36,7 @@ mod initial_score;
 mod line_search;
 mod objective;
 mod pointwise;
+mod projection;
 mod ranking;
 mod regression;
 mod robust;
@@ -48,6 +49,7 @@ use gbm_model::formula::LossShape;
 use gbm_model::model::ObjectiveKind;
 pub use objective::{BLOCK_ROWS, LeafStep, LossBlock, Objective};
 use pointwise::Pointwise;
+pub use projection::Projection;
 pub use ranking::RelevanceGain;
 pub use scales::{PassScales, Scales, Sizes};
 

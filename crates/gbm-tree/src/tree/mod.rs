@@ -8,6 +8,7 @@
 //!   and `histogram` sums their gradients by bin.
 //!
 //! `step_function` builds a tree in a different way, from a known value for each bin of one column.
+//! `vector_leaves` turns one tree into a tree for each label of a classifier.
 
 mod constraints;
 mod exact;
@@ -24,6 +25,7 @@ pub mod sampled;
 mod split;
 mod step_function;
 mod structure;
+mod vector_leaves;
 
 pub use constraints::Constraints;
 pub use exact::{ExactLearner, Scheduling};
@@ -36,3 +38,4 @@ pub use params::{GrowPolicy, TreeParams};
 pub use partition::{BinSplit, Partition};
 pub use step_function::{StepFunction, StepTree};
 pub use structure::TreeStructure;
+pub use vector_leaves::{PrunedTree, prune_for_each_label};

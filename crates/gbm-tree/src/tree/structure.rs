@@ -55,6 +55,11 @@ impl TreeStructure {
         tree
     }
 
+    /// Returns a tree that is complete already, and has no partition. `sums` has an entry for each leaf.
+    pub(super) fn from_splits(splits: Vec<Split>, sums: Vec<GradientSum>) -> Self {
+        Self { splits, sums, min_penalized_gain: 0.0, split_partition_leaves: Vec::new(), partition_leaves: Vec::new() }
+    }
+
     pub(super) fn partition_leaf_count(&self) -> usize {
         self.split_partition_leaves.len() + 1
     }
@@ -66,9 +71,7 @@ impl TreeStructure {
     /// Replaces the sums of a tree that was grown on a sample by those of all the rows in each leaf.
     pub fn set_leaf_sums(&mut self, leaf_sums: &[GradientSum<i64>]) {
         debug_assert!(self.partition_leaves.iter().copied().eq(0..leaf_sums.len()));
-        for (sums, &GradientSum { gradient, hessian, rows }) in self.sums.iter_mut().zip(leaf_sums) {
-            *sums = GradientSum { gradient: gradient as f64, hessian: hessian as f64, rows: rows as f64 };
-        }
+        self.sums.iter_mut().zip(leaf_sums).for_each(|(sums, leaf_sums)| *sums = leaf_sums.to_floats());
     }
 
     /// Returns, for each partition leaf, the tree leaf that contains it.

@@ -11,7 +11,9 @@ use gbm_base::numeric::tasks;
 use gbm_model::explain::Explainer;
 use gbm_model::model::{ObjectiveKind, TreePrefix};
 use gbm_model::options::declared::{OUTPUT, SCORING};
-use gbm_model::predict::{ScoringInputs, chosen_output, chosen_prefix, read_offsets, score_rows};
+use gbm_model::predict::{
+    ScoringInputs, add_blend_contributions, chosen_output, chosen_prefix, read_offsets, score_rows,
+};
 
 use crate::query::batch::Batch;
 use crate::query::function::Parameter::{Features, Model};
@@ -20,7 +22,7 @@ use crate::query::results::{list_type, lists, names_at, nulls_at_nan, numbers, s
 
 pub(crate) const EXPLAIN: Function = Function {
     name: "explain",
-    description: "Each feature's exact SHAP value on each row. With the baseline they add up to the raw score.",
+    description: "Each feature's SHAP value on each row. With the baseline they add up to the raw score.",
     parameters: &[Model, Features],
     options: &[OUTPUT, SCORING],
     result_type: || {
@@ -65,13 +67,13 @@ impl ShapValues {
         }
         let is_binary = data.predictions_per_row() > data.n_outputs();
         let output = if is_binary { 0 } else { prediction_index };
-        let (baseline, mut contributions) = explain_output(batch, inputs, output, rows)?;
+        let (mut baselines, mut contributions) = explain_output(batch, inputs, output, rows)?;
         let sign = if is_binary && prediction_index == 0 { -1.0 } else { 1.0 };
         if sign < 0.0 {
             // Subtracting from 0, unlike negating, never gives -0.
-            contributions.iter_mut().for_each(|contribution| *contribution = 0.0 - *contribution);
+            contributions.iter_mut().chain(&mut baselines).for_each(|value| *value = 0.0 - *value);
         }
-        Ok(Self { baselines: vec![sign * baseline; rows.len()], contributions, sign })
+        Ok(Self { baselines, contributions, sign })
     }
 
     /// Explains the quantile of one rank. Prediction sorts each row's scores, so where quantiles cross, the score of
@@ -90,9 +92,10 @@ impl ShapValues {
         let (mut baselines, mut contributions) = (vec![0.0; rows.len()], vec![0.0; rows.len() * n_features]);
         for (output, indices) in indices_by_output.iter().enumerate().filter(|(_, indices)| !indices.is_empty()) {
             let output_rows: Vec<_> = indices.iter().map(|&index| rows.get(index) as u32).collect();
-            let (baseline, output_contributions) = explain_output(batch, inputs, output, &Rows::Indices(&output_rows))?;
+            let (output_baselines, output_contributions) =
+                explain_output(batch, inputs, output, &Rows::Indices(&output_rows))?;
             for (nth, &index) in indices.iter().enumerate() {
-                baselines[index] = baseline;
+                baselines[index] = output_baselines[nth];
                 let row_contributions = &output_contributions[nth * n_features..][..n_features];
                 contributions[index * n_features..][..n_features].copy_from_slice(row_contributions);
             }
@@ -101,8 +104,26 @@ impl ShapValues {
     }
 }
 
-/// Returns the baseline of one of the model's outputs, and its contributions on `rows` in row-major order.
-fn explain_output(batch: &Batch, inputs: &ScoringInputs, output: usize, rows: &Rows) -> Result<(f64, Vec<f64>)> {
+/// Returns the baseline of one of the model's outputs on each of `rows`, and its contributions in row-major order.
+fn explain_output(batch: &Batch, inputs: &ScoringInputs, output: usize, rows: &Rows) -> Result<(Vec<f64>, Vec<f64>)> {
+    // Explaining a row by a blend takes milliseconds, so these tasks are short.
+    const BLEND_TASK_ROWS: usize = 16;
+    let (baseline, mut contributions) = explain_trees(batch, inputs, output, rows)?;
+    let (data, mut baselines) = (&batch.model.data, vec![baseline; rows.len()]);
+    if !data.blends.is_empty() {
+        let blocks =
+            baselines.chunks_mut(BLEND_TASK_ROWS).zip(contributions.chunks_mut(BLEND_TASK_ROWS * data.features.len()));
+        let outcomes = tasks::map(blocks.enumerate(), usize::MAX, |(index, (baselines, out))| {
+            let rows = rows.block(index, BLEND_TASK_ROWS);
+            check_cancelled(batch.monitor).map(|()| add_blend_contributions(inputs, output, &rows, baselines, out))
+        });
+        outcomes.into_iter().collect::<Result<()>>()?;
+    }
+    Ok((baselines, contributions))
+}
+
+/// Works like [`explain_output`] for the trees alone, whose baseline is the same on every row.
+fn explain_trees(batch: &Batch, inputs: &ScoringInputs, output: usize, rows: &Rows) -> Result<(f64, Vec<f64>)> {
     let data = &batch.model.data;
     let TreePrefix { layers, scale } = chosen_prefix(data, batch.options);
     let explainer = Explainer::build(data, output, layers)?;

@@ -9,7 +9,7 @@ use gbm_base::Result;
 use crate::query::batch::Batch;
 use crate::query::function::Parameter::Model;
 use crate::query::function::{Body, Function};
-use crate::query::results::{counts, floats, list_type, one_list, struct_type, structs, texts};
+use crate::query::results::{counts, floats, list_type, one_list, struct_type, structs, table, texts};
 
 pub(crate) const SUMMARY: Function = Function {
     name: "summary",
@@ -32,6 +32,7 @@ pub(crate) const SUMMARY: Function = Function {
             ("holdout", Utf8View),
             ("baseline_loss", Float64),
             ("bytes", Int64),
+            ("members", list_type(struct_type(&[("name", Utf8View), ("weight", Float64), ("stored_rows", Int64)]))),
         ])
     },
     check_text: None,
@@ -41,6 +42,12 @@ pub(crate) const SUMMARY: Function = Function {
 fn summary(batch: &Batch) -> Result<ArrayRef> {
     let data = &batch.model.data;
     let (summary, holdout) = (&data.summary, data.summary.holdout.as_ref());
+    let members = || data.blends.iter().flat_map(|gated| &gated.blend.members);
+    let member_fields = vec![
+        ("name", texts(members().map(|(_, member)| member.name()))),
+        ("weight", floats(members().map(|(weight, _)| *weight))),
+        ("stored_rows", counts(members().map(|(_, member)| member.stored_rows()))),
+    ];
     let fields = vec![
         ("objective", texts([data.objective.name()])),
         ("n_trees", counts([data.n_rounds()])),
@@ -56,6 +63,7 @@ fn summary(batch: &Batch) -> Result<ArrayRef> {
         ("holdout", Arc::new(StringViewArray::from(vec![holdout.map(|holdout| holdout.explanation.as_str())]))),
         ("baseline_loss", floats([holdout.and_then(|holdout| holdout.baseline_loss)])),
         ("bytes", counts([batch.model.stored_size()])),
+        ("members", table(member_fields)?),
     ];
     structs(fields, None)
 }

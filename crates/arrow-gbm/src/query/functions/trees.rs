@@ -9,7 +9,7 @@ use gbm_base::{Result, ensure};
 use gbm_model::model::describe::{
     OrientedChildren, format_feature_value, listed_codes, node_number, oriented_children,
 };
-use gbm_model::model::{Child, Decision, Leaf, ModelData, Split, TokenRule};
+use gbm_model::model::{Child, Decision, Encoding, EncodingRule, Leaf, ModelData, Split};
 
 use crate::query::batch::Batch;
 use crate::query::function::Parameter::Model;
@@ -72,19 +72,20 @@ fn trees(batch: &Batch) -> Result<ArrayRef> {
         }))
     };
     let is_missing_left = |split: &Split| oriented_children(split, data).missing_left;
-    let threshold = |split: &Split| match (&split.decision, data.token_rule(split)) {
-        (Decision::Numerical(threshold), _)
-        | (Decision::Derived { threshold, .. }, Some(TokenRule::Score | TokenRule::Count)) => Some(*threshold),
-        _ => None,
+    let threshold = |split: &Split| match (&split.decision, data.input_rule(split)) {
+        (Decision::Derived { .. }, None | Some(EncodingRule::HasToken(_))) | (Decision::Categorical(_), _) => None,
+        (Decision::Numerical(threshold) | Decision::Derived { threshold, .. }, _) => Some(*threshold),
     };
-    let names = data.features.iter().map(|feature| &feature.name);
+    let feature_names = data.features.iter().map(|feature| feature.name.clone());
+    let input_names = feature_names.chain(data.encodings.iter().map(|encoding| encoding_name(data, encoding)));
+    let inputs = splits().map(|split| Some(data.input_index(split?) as u32)).collect();
     table(vec![
         ("tree", counts(nodes.iter().map(|node| node.tree))),
         ("output", counts(nodes.iter().map(|node| node.tree % data.n_outputs()))),
         ("node", counts(nodes.iter().map(|node| node.number))),
         ("left", child_numbers(|children| children.left)),
         ("right", child_numbers(|children| children.right)),
-        ("feature", names_at(names, &splits().map(|split| Some(split?.feature)).collect())?),
+        ("feature", names_at(input_names, &inputs)?),
         ("threshold", floats(splits().map(|split| threshold(split?)))),
         ("categories", left_categories(data, splits())?),
         ("missing_left", Arc::new(splits().map(|split| split.map(is_missing_left)).collect::<BooleanArray>())),
@@ -92,6 +93,17 @@ fn trees(batch: &Batch) -> Result<ArrayRef> {
         ("gain", floats(splits().map(|split| Some(f64::from(split?.gain))))),
         ("cover", floats(nodes.iter().map(|node| node.totals.cover))),
     ])
+}
+
+/// Returns the name of an encoding's feature or, for a pair, a formula such as `debt / income`.
+fn encoding_name(data: &ModelData, encoding: &Encoding) -> String {
+    let name = |feature: u32| &data.features[feature as usize].name;
+    match encoding.rule {
+        EncodingRule::Pair { operator, second } => {
+            format!("{} {} {}", name(encoding.feature), operator.symbol(), name(second))
+        }
+        _ => name(encoding.feature).clone(),
+    }
 }
 
 /// Lists the categories that go left at each node. The list is NULL for a leaf or a numerical split.

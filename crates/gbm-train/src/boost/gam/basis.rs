@@ -6,7 +6,7 @@ use std::f64::consts::PI;
 
 use gbm_tree::binning::FeatureBins;
 
-use super::vectors::dot;
+use gbm_base::numeric::lbfgs::dot;
 
 /// A numeric column has two linear curves: a flag for whether the value is present, and a straight line.
 const LINEAR_CURVES: usize = 2;

@@ -8,14 +8,12 @@
 //! | `basis` | The curves that one feature's effect is a weighted sum of |
 //! | `regression` | The loss and its derivatives, as functions of the curves' coefficients |
 //! | `prior` | The ridge penalties, learned by empirical Bayes |
-//! | `lbfgs`, `solver` | Minimise the penalised loss |
+//! | `solver` | Minimise the penalised loss by L-BFGS |
 
 mod basis;
-mod lbfgs;
 mod prior;
 mod regression;
 mod solver;
-mod vectors;
 
 use gbm_base::{ErrorKind, Result};
 use gbm_model::model::ObjectiveKind;

@@ -1,12 +1,11 @@
 //! Finds the GAM's coefficients by L-BFGS, and learns their ridge penalties every few steps along the way.
 
 use gbm_base::Result;
+use gbm_base::numeric::lbfgs::{Lbfgs, add_scaled, dot};
 use gbm_tree::loss::LeafStep;
 
-use super::lbfgs::Lbfgs;
 use super::prior::Prior;
 use super::regression::{Derivatives, Regression};
-use super::vectors::{add_scaled, dot};
 use crate::boost::scores::Scores;
 
 const MAX_STEPS: usize = 40;

@@ -76,7 +76,7 @@ impl CategoryRanks {
         for (&code, &rank) in feature_bins.codes.iter().zip(&self.by_bin) {
             values[code as usize] = if rank == missing_byte(feature_bins) { f32::NAN } else { rank.into() };
         }
-        Encoding { feature: feature_bins.feature as u32, values, token_rule: None }
+        Encoding::by_category(feature_bins.feature as u32, values)
     }
 }
 

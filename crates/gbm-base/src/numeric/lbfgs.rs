@@ -2,13 +2,11 @@
 
 use std::collections::VecDeque;
 
-use super::vectors::{add_scaled, dot};
-
 /// The number of recent steps that are remembered.
 const HISTORY_LENGTH: usize = 10;
 
 #[derive(Default)]
-pub(super) struct Lbfgs {
+pub struct Lbfgs {
     /// The recent steps, with the latest first.
     history: VecDeque<PastStep>,
 }
@@ -70,4 +68,13 @@ impl Lbfgs {
         }
         direction
     }
+}
+
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+/// Adds `factor` times `addend` to `sum`.
+pub fn add_scaled(sum: &mut [f64], factor: f64, addend: &[f64]) {
+    sum.iter_mut().zip(addend).for_each(|(sum, value)| *sum += factor * value);
 }

@@ -1,0 +1,113 @@
+//! Tries the members that are not trees on a search's folds, and refits those that earn a share of the model.
+
+use std::borrow::Cow;
+
+use gbm_base::Result;
+use gbm_base::numeric::tasks;
+use gbm_members::{Blend, Inputs, Member, Problem, Trial, try_members};
+use gbm_model::model::ObjectiveKind;
+use gbm_shard::requests::hybrid::AddBlend;
+use gbm_tree::loss::build_objective;
+
+use super::loss::SampleLoss;
+use super::sample::Sample;
+use super::shares::choose_shares;
+use crate::boost::{RunRows, Scores};
+use crate::context::FitContext;
+use crate::search::{Folds, OtherMember, Search};
+
+/// The part of one fit that is not trees.
+pub(crate) struct Hybrid {
+    /// The factor on the fit's trees. It and the shares of the blend's members add up to 1.
+    pub tree_share: f64,
+    pub blend: Blend,
+}
+
+/// Adds the other members to a search whose trees are chosen. Returns `None` if none of them earns a share.
+///
+/// If the model must also suit the rows of another holdout, `limits` has the members that were chosen there. No member
+/// then gets a larger share than it has among those.
+pub(crate) fn add_other_members<'a, 'b>(
+    folds: &Folds<'a, 'b>,
+    search: &mut Search<'a, 'b>,
+    limits: Option<&[(f64, Member)]>,
+) -> Result<Option<Hybrid>> {
+    let context = &folds.context;
+    let (job, objective) = (&context.dataset.job, &context.loss_stats.objective);
+    // Under these losses, a row's gradient depends on the other rows.
+    let couples_rows = matches!(objective, ObjectiveKind::Cox | ObjectiveKind::LambdaRank);
+    if couples_rows || limits.is_some_and(<[_]>::is_empty) {
+        return Ok(None);
+    }
+    let sample = Sample::draw(folds, search)?;
+    let Some(((all_rows, sample_folds), inputs)) = sample.subsets().zip(Inputs::fit(&sample.features)) else {
+        return Ok(None);
+    };
+    let task = &context.dataset.task;
+    let row_loss = build_objective(objective, task.outputs, job.custom_loss, task.gain);
+    let Some(loss) = SampleLoss::new(objective, &*row_loss, &sample.rows) else {
+        return Ok(None);
+    };
+    let fill = |feature: usize, out: &mut [f64]| {
+        let values = sample.features.iter().find(|values| values.feature as usize == feature);
+        out.copy_from_slice(&values.expect("the inputs come from these features").values);
+    };
+    let problem = &Problem {
+        inputs: inputs.encode(sample.rows.len(), fill),
+        feature_columns: inputs.features().into_iter().map(|(_, columns)| columns).collect(),
+        loss: &loss,
+        responses: loss.responses(),
+        response_kind: loss.response_kind,
+        folds: sample_folds,
+        all_rows,
+        seed: job.config.seed,
+        monitor: job.monitor,
+    };
+    let to_blend = |members| Blend::new(problem, &inputs, members, loss.score_unit);
+
+    let trials = try_members(problem)?;
+    for trial in &trials {
+        let score = |(member, rows): (&Member, RunRows)| {
+            let blend = to_blend(vec![(1.0, member.clone())]);
+            score_blend(context, rows, &sample.base_scores, &blend, context.plan.matches_total)
+        };
+        let scores = trial.members.iter().zip(folds.trial_rows()).map(score).collect::<Result<_>>()?;
+        search.other_members.push(OtherMember { weight: 0.0, scores });
+    }
+    let max_share = |trial: &Trial| {
+        let is_same_kind = |(_, member): &&(f64, Member)| member.name() == trial.members[0].name();
+        limits.map_or(1.0, |limits| limits.iter().find(is_same_kind).map_or(0.0, |(share, _)| *share))
+    };
+    choose_shares(search, objective, &Vec::from_iter(trials.iter().map(max_share)), context.plan.refit)?;
+
+    let weights: Vec<f64> = search.other_members.iter().map(|member| member.weight).collect();
+    let refits = tasks::map(trials.iter().zip(weights), usize::MAX, |(trial, weight)| match weight {
+        0.0 => Ok(None),
+        _ if context.plan.refit => trial.refit(problem),
+        _ => Ok(Some(trial.members[0].clone())),
+    });
+    let mut members = Vec::new();
+    for (OtherMember { weight, .. }, refit) in search.other_members.iter_mut().zip(refits) {
+        match refit? {
+            Some(member) => members.push((*weight, member)),
+            None => *weight = 0.0,
+        }
+    }
+    Ok((!members.is_empty()).then(|| Hybrid { tree_share: search.tree_share(), blend: to_blend(members) }))
+}
+
+/// Returns a finished run on `rows`, whose scores are `base_scores` plus the predictions of `blend`.
+pub(crate) fn score_blend<'b>(
+    context: &FitContext<'_, 'b>,
+    rows: RunRows,
+    base_scores: &[f64],
+    blend: &Blend,
+    includes_train: bool,
+) -> Result<Scores<'b>> {
+    let mut scores = Scores::start_run(context.dataset, context.loss_stats, rows, true)?;
+    scores.add_base_scores(base_scores.into())?;
+    context.dataset.shard.ask(&AddBlend { run: scores.run, blend: Cow::Borrowed(blend), includes_train })?;
+    scores.save_best(false)?;
+    scores.end_boosting(includes_train)?;
+    Ok(scores)
+}
