@@ -112,8 +112,12 @@ def compare(tables: list[Table]) -> pl.DataFrame:
         "median": by_table.select(ratio.median()),
         "worst": by_table.select(ratio.max()),
         "tables won": by_table.select((ratio < 1).sum().cast(float)),
-        "mean of those with RealMLP": by_table.drop_nulls(NETWORK).select(pl.col(*SETTINGS, NETWORK).log().mean().exp()),
-        "the same, over the best of all four": by_table.drop_nulls(NETWORK).select((ratio / best_of_four).log().mean().exp()),
+        "mean of those with RealMLP": by_table.drop_nulls(NETWORK).select(
+            pl.col(*SETTINGS, NETWORK).log().mean().exp()
+        ),
+        "the same, over the best of all four": by_table.drop_nulls(NETWORK).select(
+            (ratio / best_of_four).log().mean().exp()
+        ),
     }
     named = [summary.with_columns(table=pl.lit(name)) for name, summary in summaries.items()]
     return pl.concat([by_table, *named], how="diagonal")

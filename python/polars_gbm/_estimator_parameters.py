@@ -35,6 +35,7 @@ class SharedParameters:
     ) = None
     base_score: float | None = None
     effort: Literal["fast", "normal", "best"] | None = None
+    hybrid: bool | None = None
     n_trees: int | None = None
     learning_rate: float | None = None
     max_leaves: int | None = None
@@ -81,6 +82,9 @@ class RegressorParameters(SharedParameters):
     effort : one of 'fast', 'normal', 'best'
         How much time training spends on tuning the options that you leave out, and on averaging models. Default:
         normal, or no search if n_trees is given.
+    hybrid : true or false
+        Whether the model may also have derived features, and members that are not trees. It is then more accurate, but
+        slower, and cannot be exported. Default: false.
     n_trees : an integer from 0 to 1000000
         The number of boosting rounds. With early_stopping, it is the maximum. Default: found by early stopping.
     learning_rate : a number above 0 and at most 1
@@ -190,6 +194,9 @@ class ClassifierParameters(SharedParameters):
     effort : one of 'fast', 'normal', 'best'
         How much time training spends on tuning the options that you leave out, and on averaging models. Default:
         normal, or no search if n_trees is given.
+    hybrid : true or false
+        Whether the model may also have derived features, and members that are not trees. It is then more accurate, but
+        slower, and cannot be exported. Default: false.
     n_trees : an integer from 0 to 1000000
         The number of boosting rounds. With early_stopping, it is the maximum. Default: found by early stopping.
     learning_rate : a number above 0 and at most 1

@@ -299,7 +299,8 @@ def summary(model: ModelSource) -> pl.Expr:
     Its fields are `objective`, `n_trees`, `features`, `labels`, `rows`, `skipped_rows`, `train_loss`,
     `validation_loss`, `options` (the options that training used, as JSON text), `notes`, `target` (the target's
     name, if it has one), `holdout` (a sentence on which rows were held out, and why), `baseline_loss` (the loss of
-    a constant prediction on those rows) and `bytes` (the size of the stored model).
+    a constant prediction on those rows), `bytes` (the size of the stored model) and `members` (the `name`, `weight`
+    and `stored_rows` of each member of a hybrid model that is not a tree).
 
     Examples
     --------

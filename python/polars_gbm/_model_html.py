@@ -34,6 +34,9 @@ def _fact_rows(summary: dict[str, Any]) -> str:
     labels = summary["labels"] or []
     more = f" and {len(labels) - _MAX_LISTED} more" if len(labels) > _MAX_LISTED else ""
     facts = {name.replace("_", " "): summary[name] for name in _FACTS}
+    members = [f"{member['name']} ({member['weight']:.0%})" for member in summary["members"]]
+    facts["members beside the trees"] = ", ".join(members) or None
+    facts["training rows that it holds"] = sum(member["stored_rows"] for member in summary["members"]) or None
     return _table_rows(facts | {"labels": ", ".join(labels[:_MAX_LISTED]) + more or None})
 
 

@@ -45,6 +45,9 @@ class TrainOptions(TypedDict, total=False):
     effort : one of 'fast', 'normal', 'best'
         How much time training spends on tuning the options that you leave out, and on averaging models. Default:
         normal, or no search if n_trees is given.
+    hybrid : true or false
+        Whether the model may also have derived features, and members that are not trees. It is then more accurate, but
+        slower, and cannot be exported. Default: false.
     n_trees : an integer from 0 to 1000000
         The number of boosting rounds. With early_stopping, it is the maximum. Default: found by early stopping.
     learning_rate : a number above 0 and at most 1
@@ -153,6 +156,7 @@ class TrainOptions(TypedDict, total=False):
     class_weight: Literal["balanced"] | Mapping[Any, float] | pl.Expr | None
     base_score: float | pl.Expr | None
     effort: Literal["fast", "normal", "best"] | pl.Expr | None
+    hybrid: bool | pl.Expr | None
     n_trees: int | pl.Expr | None
     learning_rate: float | pl.Expr | None
     max_leaves: int | pl.Expr | None
@@ -468,6 +472,9 @@ class CrossValidateOptions(TypedDict, total=False):
     effort : one of 'fast', 'normal', 'best'
         How much time training spends on tuning the options that you leave out, and on averaging models. Default:
         normal, or no search if n_trees is given.
+    hybrid : true or false
+        Whether the model may also have derived features, and members that are not trees. It is then more accurate, but
+        slower, and cannot be exported. Default: false.
     n_trees : an integer from 0 to 1000000
         The number of boosting rounds. With early_stopping, it is the maximum. Default: found by early stopping.
     learning_rate : a number above 0 and at most 1
@@ -580,6 +587,7 @@ class CrossValidateOptions(TypedDict, total=False):
     class_weight: Literal["balanced"] | Mapping[Any, float] | pl.Expr | None
     base_score: float | pl.Expr | None
     effort: Literal["fast", "normal", "best"] | pl.Expr | None
+    hybrid: bool | pl.Expr | None
     n_trees: int | pl.Expr | None
     learning_rate: float | pl.Expr | None
     max_leaves: int | pl.Expr | None

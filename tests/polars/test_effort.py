@@ -152,3 +152,38 @@ def test_cross_validation_and_the_estimators_accept_effort():
     assert 0.28 < min(errors) < max(errors) < 0.32
     estimator = GBMRegressor(effort="fast").fit(table.drop("y"), table["y"])
     assert estimator.model_ == gbm.fit(table, "y", effort="fast")
+
+
+def clusters(rows, seed, labels):
+    """Returns rows of twelve numbers. Each label has two clusters, so no additive model can tell the labels apart."""
+    centres, rng = np.random.default_rng(0).normal(size=(labels, 12)), np.random.default_rng(seed)
+    label, sign = rng.integers(labels, size=rows), rng.choice([-1, 1], size=(rows, 1))
+    x = sign * centres[label] + rng.normal(scale=0.7, size=(rows, 12))
+    return pl.DataFrame(x).with_columns(y=pl.Series(label).cast(pl.String).str.zfill(3))
+
+
+def label_loss(model, rows):
+    labels = model.summary()["labels"]
+    probabilities = np.column_stack([predictions(model, rows, label=label) for label in labels])
+    return -np.log(probabilities[np.arange(rows.height), np.searchsorted(labels, rows["y"])]).mean()
+
+
+@pytest.mark.parametrize(("labels", "rows"), [(8, 2_400), (100, 6_000)])
+def test_vector_leaves_beat_a_tree_for_each_label(labels, rows):
+    train, test = clusters(rows, 1, labels), clusters(2_000, 2, labels)
+    # Any `l1` calls for a tree for each label.
+    shared, separate = (gbm.fit(train, "y", effort="fast", **options) for options in ({}, {"l1": 0}))
+    assert label_loss(shared, test) < 0.97 * label_loss(separate, test)
+
+
+@pytest.mark.parametrize("weight", [None, pl.col("column_0").exp()])
+def test_vector_leaves_are_ordinary_trees_with_the_reported_loss(weight):
+    train = clusters(2_400, 1, 5).with_columns(w=pl.lit(1.0) if weight is None else weight)
+    features = train.columns[:12]
+    model = gbm.fit(train, "y", features, weight="w", effort="fast", holdout="random")
+    exported = lightgbm.Booster(model_str=pl.select(gbm.export(model, "lightgbm")).item())
+    of_target = exported.predict(train[features].to_numpy())[np.arange(2_400), train["y"].cast(int)]
+    loss = np.average(-np.log(of_target), weights=train["w"])
+    assert model.summary()["train_loss"] == pytest.approx(loss, rel=1e-4)
+    covers = model.trees().filter(node=0)["cover"]
+    assert covers.to_numpy() == pytest.approx(train["w"].sum())

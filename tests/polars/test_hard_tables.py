@@ -141,3 +141,13 @@ def test_light_rows_are_learned_beside_a_few_very_heavy_ones(heavy_rows, weight)
         errors.append(rmse(gbm.fit(weighted, "y", weight="w"), table(5000)))
     # The noise alone gives 1, and the 50 heavy rows alone give about 1.35.
     assert np.mean(errors) < 1.15
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_huber_never_gives_a_leaf_to_a_few_outliers(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(6_000, 5))
+    y = 2 * x[:, 0] + np.sin(2 * x[:, 1]) + x[:, 2] * x[:, 3] + rng.normal(scale=0.3, size=6_000)
+    rows = pl.DataFrame(x).with_columns(y=np.where(np.arange(6_000) < 20, 9_999, y))
+    model = gbm.fit(rows[:1_000], "y", objective="huber")
+    assert np.abs(rows[1_000:].select(gbm.predict(model)).to_numpy()).max() < 20

@@ -29,7 +29,7 @@ impl Blend {
 
     /// `inputs` must be those of `problem`, which the members were fitted to.
     pub fn new(problem: &Problem, inputs: &Inputs, members: Vec<(f64, Member)>, unit: f64) -> Self {
-        let (score_range, background) = (problem.score_range(), shapley::background(problem));
+        let (score_range, background) = (problem.score_range, shapley::background(problem));
         Self { inputs: inputs.clone(), members, score_range, unit, intercept: 0.0, background }
     }
 

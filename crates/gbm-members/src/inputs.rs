@@ -13,8 +13,6 @@ use crate::algebra::Matrix;
 /// The most columns for all the features together, and for the categories of one feature.
 const MAX_COLUMNS: usize = 256;
 const MAX_CATEGORIES: usize = 64;
-/// A standardised number grows only as its logarithm beyond this many standard deviations.
-const LINEAR_RANGE: f64 = 3.0;
 /// A number gets a second, logarithmic column if that brings it this much nearer to a bell curve. The measure is the
 /// correlation of its quantiles with the curve's.
 const MIN_GAIN_OF_LOGARITHM: f64 = 0.02;
@@ -98,9 +96,7 @@ impl Input {
     #[inline(always)]
     fn encode(self, value: f64) -> f32 {
         let standard = (self.transform.apply(value) - self.mean) * self.factor;
-        let excess = (standard.abs() - LINEAR_RANGE).max(0.0);
-        let compressed = (standard.abs() - excess + precise_ln(1.0 + excess)).copysign(standard);
-        if compressed.is_finite() { compressed as f32 } else { 0.0 }
+        if standard.is_finite() { standard as f32 } else { 0.0 }
     }
 }
 
@@ -113,10 +109,11 @@ fn mean_and_deviation(values: &[f64]) -> (f64, f64) {
 
 impl Inputs {
     /// Chooses the columns of `features`, the most important of which must come first. Returns `None` if none varies.
-    pub fn fit(features: &[FeatureValues]) -> Option<Self> {
+    /// A number may pass its range in `features` by the fraction `reach` of that range, and is clamped beyond that.
+    pub fn fit(features: &[FeatureValues], reach: f64) -> Option<Self> {
         let columns_of = |feature: &FeatureValues| match feature.is_categorical {
             true => category_columns(feature),
-            false => number_columns(feature),
+            false => number_columns(feature, reach),
         };
         let mut by_feature: Vec<Vec<Input>> = features.iter().map(columns_of).collect();
         // The rarest categories of the features with the most columns are dropped first.
@@ -193,13 +190,12 @@ fn category_columns(feature: &FeatureValues) -> Vec<Input> {
     counts.into_iter().take(max_columns).filter_map(to_column).collect()
 }
 
-fn number_columns(feature: &FeatureValues) -> Vec<Input> {
+fn number_columns(feature: &FeatureValues, reach: f64) -> Vec<Input> {
     let mut columns = Vec::new();
     let mut sorted: Vec<f64> = feature.values.iter().copied().filter(|value| value.is_finite()).collect();
     sorted.sort_unstable_by(f64::total_cmp);
     if let [min, .., max] = sorted[..] {
-        // Members may follow a trend for as far again as the training rows reach.
-        let range = [min - (max - min), max + (max - min)];
+        let range = [min - reach * (max - min), max + reach * (max - min)];
         if sorted.iter().all(|&value| value == min || value == max) {
             columns.extend(
                 Input::fit(feature, Transform::Number([min, max]), Some(1.0))

@@ -79,8 +79,9 @@ impl Trial {
     }
 }
 
-/// Tries each kind of member on the problem's folds. It leaves out any kind whose arithmetic breaks down.
-pub fn try_members(problem: &Problem) -> Result<Vec<Trial>> {
+/// Tries each kind of member, or only the linear one, on the problem's folds. It leaves out any kind whose arithmetic
+/// breaks down.
+pub fn try_members(problem: &Problem, is_only_linear: bool) -> Result<Vec<Trial>> {
     fn to_trial<M, S>(
         result: Option<(Vec<M>, S)>,
         to_member: fn(M) -> Member,
@@ -94,6 +95,7 @@ pub fn try_members(problem: &Problem) -> Result<Vec<Trial>> {
         |problem| Ok(to_trial(KernelTrial::run(problem)?, Member::Kernel, Settings::Kernel)),
         |problem| Ok(to_trial(LinearTrial::run(problem)?, Member::Linear, Settings::Linear)),
     ];
+    let kinds = if is_only_linear { &kinds[2..] } else { &kinds };
     let trials = tasks::map(kinds, usize::MAX, |run| run(problem)).into_iter().collect::<Result<Vec<_>>>()?;
     let is_valid = |member: &Member| member.is_valid(problem.inputs.n_columns, problem.n_outputs());
     Ok(trials.into_iter().flatten().filter(|trial| trial.members.iter().all(is_valid)).collect())

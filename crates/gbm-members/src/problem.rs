@@ -58,6 +58,8 @@ pub struct Problem<'a> {
     /// What least squares should fit, in place of the loss. It has a column for each output.
     pub responses: Matrix,
     pub response_kind: ResponseKind,
+    /// The range that a member's scores are clamped to, which keeps a wild row from getting a wild prediction.
+    pub score_range: [f32; 2],
     pub folds: Vec<Fold>,
     /// The rows of a refit.
     pub all_rows: Subset,
@@ -91,17 +93,5 @@ impl Problem<'_> {
         };
         let cells = (self.all_rows.len() * self.n_outputs()) as f64;
         ((slope_at(STEP) - slope_at(-STEP)) / (2.0 * f64::from(STEP) * cells)).max(1e-6)
-    }
-
-    /// Returns the range that a member's scores are clamped to, which keeps a wild row from getting a wild prediction.
-    pub fn score_range(&self) -> [f32; 2] {
-        const MAX_LOGARITHM: f32 = 15.0;
-        let widen = |[min, max]: [f32; 2], &value: &f32| [min.min(value), max.max(value)];
-        let [min, max] = self.responses.values.iter().fold([f32::MAX, f32::MIN], widen);
-        match self.response_kind {
-            ResponseKind::Score => [min - (max - min) / 2.0, max + (max - min) / 2.0],
-            ResponseKind::Ratio => [-MAX_LOGARITHM, libm::logf(2.0 * max.max(1.0))],
-            ResponseKind::Probability => [-MAX_LOGARITHM, MAX_LOGARITHM],
-        }
     }
 }

@@ -1,5 +1,6 @@
 //! Tests that cross the core's crates: known answers, and properties of whole models.
 
+mod hybrid;
 mod imports;
 mod inputs;
 mod known_answers;

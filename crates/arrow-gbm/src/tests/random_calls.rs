@@ -252,6 +252,14 @@ impl RandomCall {
         if rows <= 300 && random.bool() {
             self.constants["n_trees"] = Value::Null;
         }
+        let is_constrained = ["monotone", "interactions"].iter().any(|&name| !self.constants[name].is_null());
+        if rows <= 900
+            && stops_early
+            && !is_constrained
+            && self.constants["seed"].as_u64().is_some_and(|seed| seed % 2 == 0)
+        {
+            self.constants["hybrid"] = json!(true);
+        }
         match random.u8(..6) {
             0 => self.take((0..rows).map(|_| random.u32(..rows.div_ceil(4))).collect()),
             1 => self.without("smooth").without("wild").without("many").without("day").without_feature_options(),

@@ -8,7 +8,7 @@ use super::tables::{numbers, predict, texts};
 use crate::Model;
 
 /// Puts the header before a body: the magic bytes, the version and the body's digest.
-fn with_header(version: u32, body: &[u8]) -> Vec<u8> {
+pub(super) fn with_header(version: u32, body: &[u8]) -> Vec<u8> {
     [b"ARROWGBM", &version.to_le_bytes()[..], &xxhash_rust::xxh3::xxh3_128(body).to_le_bytes(), body].concat()
 }
 

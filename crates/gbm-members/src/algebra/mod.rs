@@ -6,6 +6,8 @@
 mod cholesky;
 mod matrix;
 mod product;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use cholesky::Cholesky;
 pub use matrix::Matrix;

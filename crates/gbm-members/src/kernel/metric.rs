@@ -175,3 +175,48 @@ impl Metric {
         }
     }
 }
+
+#[test]
+fn the_gradient_is_the_slope_of_the_marginal_likelihood() {
+    const ROWS: usize = 30;
+    let mut random = Random::new(1, 0);
+    let [inputs, responses] = [3, 2].map(|n_columns| Matrix::from_fn(ROWS, n_columns, |_, _| random.centred()));
+    let weights: Vec<f32> = (0..ROWS).map(|row| 0.5 + (row % 3) as f32).collect();
+    // This is minus the log likelihood for each output, by Gaussian elimination in double precision.
+    let cost = |parameters: &[f64]| {
+        let [smooth, rough, rough_rate, noise] = [3, 4, 5, 6].map(|index| parameters[index].exp());
+        let entry = |a: usize, b: usize| {
+            let difference = |column: usize| f64::from(inputs.row(a)[column] - inputs.row(b)[column]);
+            let distance =
+                (0..3).map(|column| (parameters[column].exp() * difference(column)).powi(2)).sum::<f64>().sqrt();
+            let covariance = smooth * (1.0 + distance) * (-distance).exp() + rough * (-rough_rate * distance).exp();
+            covariance + f64::from(a == b) * noise / f64::from(weights[a])
+        };
+        let with_responses =
+            |a: usize| (0..ROWS).map(|b| entry(a, b)).chain(responses.row(a).iter().map(|&y| y.into())).collect();
+        let (mut rows, mut cost): (Vec<Vec<f64>>, _) = ((0..ROWS).map(with_responses).collect(), 0.0);
+        for index in 0..ROWS {
+            let pivot = rows[index].clone();
+            cost += pivot[index].ln() / 2.0 + (pivot[ROWS].powi(2) + pivot[ROWS + 1].powi(2)) / pivot[index] / 4.0;
+            for row in &mut rows[index + 1..] {
+                let factor = row[index] / pivot[index];
+                row.iter_mut().zip(&pivot).for_each(|(value, above)| *value -= factor * above);
+            }
+        }
+        cost
+    };
+    let metric = Metric(vec![-0.3, 0.2, -1.0, 0.1, -1.0, 1.0, -1.5]);
+    let gradient = metric.gradient(&metric.scale(inputs.clone()), &responses, &weights).unwrap();
+    for (index, found) in gradient.into_iter().enumerate() {
+        let [above, below] = [1e-5, -1e-5].map(|step| {
+            let mut parameters: Vec<f64> = metric.0.iter().copied().map(f64::from).collect();
+            parameters[index] += step;
+            cost(&parameters)
+        });
+        let slope = (above - below) / 2e-5;
+        assert!(
+            (f64::from(found) - slope).abs() < 0.01 * (1.0 + slope.abs()),
+            "parameter {index}: {found}, not {slope}"
+        );
+    }
+}

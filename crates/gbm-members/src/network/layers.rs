@@ -81,3 +81,27 @@ fn activate_with_slopes(values: &mut [f32]) -> Vec<f32> {
     );
     slopes
 }
+
+#[test]
+fn the_gradient_is_the_slope_of_the_loss() {
+    let mut random = crate::random::Random::new(1, 0);
+    let mut matrix = |n_rows, n_columns| Matrix::from_fn(n_rows, n_columns, |_, _| 0.6 * random.centred());
+    let to_layer =
+        |[n_inputs, width]: [usize; 2]| Linear { weights: matrix(n_inputs, width), biases: matrix(1, width).values };
+    let (network, inputs) = (Network { layers: [[3, 4], [4, 4], [4, 2]].map(to_layer).into() }, matrix(5, 3));
+    let loss = |network: &Network| network.predict(&inputs).values.iter().map(|score| score * score / 2.0).sum::<f32>();
+    let parameter = |network: &mut Network, layer: usize, index: usize, step: f32| {
+        let Linear { weights, biases } = &mut network.layers[layer];
+        *weights.values.iter_mut().chain(biases).nth(index).unwrap() += step;
+    };
+    for (layer, gradient) in network.gradient(inputs.clone(), Matrix::clone).iter().enumerate() {
+        for (index, found) in gradient.weights.values.iter().chain(&gradient.biases).enumerate() {
+            let [above, below] = [0.01, -0.01].map(|step| {
+                let mut moved = network.clone();
+                parameter(&mut moved, layer, index, step);
+                loss(&moved)
+            });
+            assert!((found - (above - below) / 0.02).abs() < 0.005 * (1.0 + found.abs()), "layer {layer}, {index}");
+        }
+    }
+}

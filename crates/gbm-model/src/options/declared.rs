@@ -55,7 +55,7 @@ options! { SIZE, "Size":
     EFFORT = "effort", Choice(&["fast", "normal", "best"]), "normal, or no search if n_trees is given",
         "How much time training spends on tuning the options that you leave out, and on averaging models.";
     HYBRID = "hybrid", Flag, "false",
-        "Whether the model may also have derived features, and members that are not trees. It is then more accurate, but slower, and cannot be exported.";
+        "Whether the model may also have derived features, and members that are not trees. Such a model is usually more accurate, but it is slower, and exports cannot express those parts.";
     N_TREES = "n_trees", Integer(0, limits::ROUNDS as u64), "found by early stopping",
         "The number of boosting rounds. With early_stopping, it is the maximum.";
     LEARNING_RATE = "learning_rate", FRACTION_OR_ALL, "chosen from the number of rows, or from n_trees",

@@ -8,7 +8,7 @@ use crate::boost::RunRows;
 use crate::context::{FitContext, FitRows};
 use crate::ensemble::{Ensemble, Member, blend};
 use crate::finish::{Fit, FitReport, sample_validation_rows};
-use crate::hybrid::{Hybrid, add_other_members, candidate_with_pairs};
+use crate::hybrid::{Hybrid, add_other_members, try_pairs};
 use crate::plan::{BoostParams, SearchPlan};
 use crate::progress::Reporter;
 use crate::search::{FinalRun, Folds, Search, Trial, halve_longest_run, optimism, plan_refits};
@@ -108,8 +108,7 @@ pub(super) fn choose_ensemble<'a, 'b>(
     }
     folds.screen(&mut search, candidates)?;
     if folds.context.dataset.job.config.hybrid {
-        let with_pairs = candidate_with_pairs(&folds.context, &search)?;
-        folds.screen(&mut search, with_pairs)?;
+        try_pairs(folds, &mut search)?;
     }
     folds.finish_search(&mut search)?;
     Ok(search)
@@ -136,7 +135,7 @@ pub(super) fn conclude<'a, 'b>(
     let (mut hybrid, mut measured_loss) = (None, loss_of_trees);
     if context.dataset.job.config.hybrid {
         let limits = also_serves.map(|study| study.hybrid.as_ref().map_or(&[][..], |hybrid| &hybrid.blend.members));
-        hybrid = add_other_members(folds, search, limits)?;
+        hybrid = add_other_members(folds, search, limits, drift.is_some())?;
         measured_loss = search.score_ensemble(plan)?;
     }
     Ok((FitReport { loss_of_trees, drift, ..measure(context, search, measured_loss)? }, hybrid))

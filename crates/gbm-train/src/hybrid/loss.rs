@@ -58,6 +58,24 @@ impl<'a> SampleLoss<'a> {
         })
     }
 
+    /// Returns the range of scores that is plausible, given the `responses`. A score may pass their range by the
+    /// fraction `reach` of it, but it may not make a target negative if none is.
+    pub fn score_range(&self, responses: &Matrix, reach: f64) -> [f32; 2] {
+        const MAX_LOGARITHM: f32 = 15.0;
+        let widen = |[min, max]: [f32; 2], &value: &f32| [min.min(value), max.max(value)];
+        let [min, max] = responses.values.iter().fold([f32::MAX, f32::MIN], widen);
+        let margin = reach as f32 * (max - min);
+        match self.response_kind {
+            ResponseKind::Score if self.rows.iter().all(|row| row.target >= 0.0) => {
+                let highest_start = self.rows.iter().flat_map(|row| &row.scores).copied().fold(0.0, f64::max);
+                [(min - margin).max((-highest_start / self.score_unit) as f32), max + margin]
+            }
+            ResponseKind::Score => [min - margin, max + margin],
+            ResponseKind::Ratio => [-MAX_LOGARITHM, libm::logf((max + margin).max(1.0))],
+            ResponseKind::Probability => [-MAX_LOGARITHM, MAX_LOGARITHM],
+        }
+    }
+
     /// Evaluates the loss a block at a time. `visit` also gets the position of the block's first row, and its targets.
     fn for_each_block(&self, rows: &[u32], scores: &Matrix, mut visit: impl FnMut(&LossBlock, usize, &[f64])) {
         let mut block = LossBlock::new(scores.n_columns);

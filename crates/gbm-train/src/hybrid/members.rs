@@ -11,10 +11,17 @@ use gbm_tree::loss::build_objective;
 
 use super::loss::SampleLoss;
 use super::sample::Sample;
-use super::shares::choose_shares;
+use super::shares::{Trust, choose_shares};
 use crate::boost::{RunRows, Scores};
 use crate::context::FitContext;
-use crate::search::{Folds, OtherMember, Search};
+use crate::search::{Folds, OtherMember, Search, mean_gains};
+
+/// A member follows a feature, and its own score, beyond their range in training by up to this fraction of that range.
+const REACH: f64 = 0.1;
+const REACH_OF_LATER_ROWS: f64 = 1.0;
+/// If the time has more than this fraction of the trees' gains, the level wanders. A flexible member can then win on one
+/// period by luck, so later rows get only the linear member.
+const MAX_GAIN_OF_TIME: f64 = 0.02;
 
 /// The part of one fit that is not trees.
 pub(crate) struct Hybrid {
@@ -26,11 +33,12 @@ pub(crate) struct Hybrid {
 /// Adds the other members to a search whose trees are chosen. Returns `None` if none of them earns a share.
 ///
 /// If the model must also suit the rows of another holdout, `limits` has the members that were chosen there. No member
-/// then gets a larger share than it has among those.
+/// then gets a larger share than it has among those. `has_drift` is whether the trees will carry a drift.
 pub(crate) fn add_other_members<'a, 'b>(
     folds: &Folds<'a, 'b>,
     search: &mut Search<'a, 'b>,
     limits: Option<&[(f64, Member)]>,
+    has_drift: bool,
 ) -> Result<Option<Hybrid>> {
     let context = &folds.context;
     let (job, objective) = (&context.dataset.job, &context.loss_stats.objective);
@@ -39,8 +47,14 @@ pub(crate) fn add_other_members<'a, 'b>(
     if couples_rows || limits.is_some_and(<[_]>::is_empty) {
         return Ok(None);
     }
-    let sample = Sample::draw(folds, search)?;
-    let Some(((all_rows, sample_folds), inputs)) = sample.subsets().zip(Inputs::fit(&sample.features)) else {
+    let mut sample = Sample::draw(folds, search)?;
+    let (mut reach, mut is_only_linear) = (REACH, false);
+    if let Some(time) = context.dataset.time.as_ref().filter(|_| context.plan.holdout.is_later()) {
+        let gains = mean_gains(search);
+        let gain_of_time: f64 = sample.remove_clocks(&time.dating_features).iter().map(|&feature| gains[feature]).sum();
+        (reach, is_only_linear) = (REACH_OF_LATER_ROWS, gain_of_time > MAX_GAIN_OF_TIME * gains.iter().sum::<f64>());
+    }
+    let Some(((all_rows, sample_folds), inputs)) = sample.subsets().zip(Inputs::fit(&sample.features, reach)) else {
         return Ok(None);
     };
     let task = &context.dataset.task;
@@ -52,11 +66,13 @@ pub(crate) fn add_other_members<'a, 'b>(
         let values = sample.features.iter().find(|values| values.feature as usize == feature);
         out.copy_from_slice(&values.expect("the inputs come from these features").values);
     };
+    let responses = loss.responses();
     let problem = &Problem {
         inputs: inputs.encode(sample.rows.len(), fill),
         feature_columns: inputs.features().into_iter().map(|(_, columns)| columns).collect(),
         loss: &loss,
-        responses: loss.responses(),
+        score_range: loss.score_range(&responses, reach),
+        responses,
         response_kind: loss.response_kind,
         folds: sample_folds,
         all_rows,
@@ -65,7 +81,7 @@ pub(crate) fn add_other_members<'a, 'b>(
     };
     let to_blend = |members| Blend::new(problem, &inputs, members, loss.score_unit);
 
-    let trials = try_members(problem)?;
+    let trials = try_members(problem, is_only_linear)?;
     for trial in &trials {
         let score = |(member, rows): (&Member, RunRows)| {
             let blend = to_blend(vec![(1.0, member.clone())]);
@@ -78,7 +94,12 @@ pub(crate) fn add_other_members<'a, 'b>(
         let is_same_kind = |(_, member): &&(f64, Member)| member.name() == trial.members[0].name();
         limits.map_or(1.0, |limits| limits.iter().find(is_same_kind).map_or(0.0, |(share, _)| *share))
     };
-    choose_shares(search, objective, &Vec::from_iter(trials.iter().map(max_share)), context.plan.refit)?;
+    choose_shares(
+        search,
+        objective,
+        &Vec::from_iter(trials.iter().map(max_share)),
+        Trust::of(context.plan, problem, has_drift),
+    )?;
 
     let weights: Vec<f64> = search.other_members.iter().map(|member| member.weight).collect();
     let refits = tasks::map(trials.iter().zip(weights), usize::MAX, |(trial, weight)| match weight {

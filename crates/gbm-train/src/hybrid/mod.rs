@@ -14,4 +14,4 @@ mod sample;
 mod shares;
 
 pub(crate) use members::{Hybrid, add_other_members, score_blend};
-pub(crate) use pairs::candidate_with_pairs;
+pub(crate) use pairs::try_pairs;

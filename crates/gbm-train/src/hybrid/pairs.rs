@@ -11,7 +11,7 @@ use gbm_tree::binning::FeatureBins;
 
 use crate::context::FitContext;
 use crate::plan::BoostParams;
-use crate::search::Search;
+use crate::search::{Candidate, Folds, Search};
 
 /// Pairs are made of this many features: the numbers with the highest gains.
 const PAIRED_FEATURES: usize = 8;
@@ -21,13 +21,26 @@ const MIN_BINS: usize = 5;
 const MAX_RATIO_OF_SPREADS: f64 = 8.0;
 /// No other run has this variant of the seed.
 const SEED_VARIANT: usize = 1 << 24;
+/// Later rows and other entities are noisy judges. On those, pairs must lower the loss by this fraction to be kept.
+const MIN_GAIN_ON_UNLIKE_ROWS: f64 = 0.05;
 
-/// Returns the best of a search's candidates so far, with pairs of the features that gained most. Returns `None` if
-/// there are no such pairs.
-pub(crate) fn candidate_with_pairs(context: &FitContext, search: &Search) -> Result<Option<BoostParams>> {
+/// Adds a candidate with pairs to a search whose other candidates have been screened.
+pub(crate) fn try_pairs<'a, 'b>(folds: &Folds<'a, 'b>, search: &mut Search<'a, 'b>) -> Result<()> {
+    let Some(&(best, without_pairs)) = search.ranking().first() else { return Ok(()) };
+    let Some(params) = with_pairs(&folds.context, &search.candidates[best])? else { return Ok(()) };
+    folds.screen(search, [params])?;
+    let result = search.result_of(search.candidates.len() - 1);
+    let gains_much = result.is_some_and(|result| result.excess_over(without_pairs) < -MIN_GAIN_ON_UNLIKE_ROWS);
+    let holdout = folds.context.plan.holdout;
+    if (holdout.is_later() || holdout.is_by_group()) && !gains_much {
+        search.candidates.pop();
+    }
+    Ok(())
+}
+
+/// Returns a candidate's settings with pairs of the features that gained most, or `None` if there are no such pairs.
+fn with_pairs(context: &FitContext, best: &Candidate) -> Result<Option<BoostParams>> {
     let dataset = context.dataset;
-    let Some(best) = search.ranking().first().map(|&(index, _)| &search.candidates[index]) else { return Ok(None) };
-
     let gain = |column: &FeatureBins| best.trials.iter().map(|trial| trial.run.gains[column.feature]).sum::<f64>();
     let is_useful = |column: &&FeatureBins| column.edges().len() + 1 >= MIN_BINS && gain(column) > 0.0;
     let mut columns: Vec<&FeatureBins> = dataset.mapper.columns.iter().filter(is_useful).collect();

@@ -75,6 +75,24 @@ impl<'a> Sample<'a> {
         Ok(Self { rows, features, base_scores: scores.base_scores.clone(), _memory })
     }
 
+    /// Removes the features that tell the time, since a member would carry on their latest slope. Those are the
+    /// `dating_features`, and any other number that the first fold's later rows have only at or beyond its earlier
+    /// range. Returns the features that were removed.
+    pub fn remove_clocks(&mut self, dating_features: &[usize]) -> Vec<usize> {
+        let is_clock = |feature: &mut FeatureValues| {
+            let range_in = |selection: usize| {
+                let values = feature.values.iter().zip(&self.rows).filter(|(_, row)| row.weights[selection] > 0.0);
+                values.fold((f64::INFINITY, f64::NEG_INFINITY), |(min, max), (&value, _)| {
+                    (min.min(value), max.max(value))
+                })
+            };
+            let ((earlier_min, earlier_max), (later_min, later_max)) = (range_in(1), range_in(2));
+            let has_moved_on = later_min >= earlier_max || later_max <= earlier_min;
+            dating_features.contains(&(feature.feature as usize)) || (has_moved_on && !feature.is_categorical)
+        };
+        self.features.extract_if(.., is_clock).map(|feature| feature.feature as usize).collect()
+    }
+
     /// Returns all the rows, and the folds. Returns `None` if any of those subsets has no row in the sample.
     pub fn subsets(&self) -> Option<(Subset, Vec<Fold>)> {
         let mean_weight = self.rows.iter().map(|row| row.weights[0]).sum::<f64>() / self.rows.len() as f64;

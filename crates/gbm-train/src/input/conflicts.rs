@@ -20,6 +20,14 @@ pub(super) fn check(job: &Job, objective: &ObjectiveKind) -> Result<()> {
         "the objective 'cox' needs the option 'event': true for a row whose time ended in the event, false for one that is still waiting."
     );
     check_exclusive_pairs(config)?;
+    for (option, is_given) in [("monotone", config.monotone.is_some()), ("interactions", config.interactions.is_some())]
+    {
+        ensure!(
+            !(config.hybrid && is_given),
+            Option,
+            "options 'hybrid' and '{option}' conflict, because only trees on plain features can keep that constraint. Give one of them."
+        );
+    }
     check_options_that_need_validation(config)?;
     ensure!(
         objective.has_log_link() || config.columns.exposure.is_none(),
@@ -50,8 +58,6 @@ fn check_exclusive_pairs(config: &TrainConfig) -> Result<()> {
         ("validation", "validation_fraction", columns.validation.is_some() && config.validation_fraction.is_some()),
         ("validation", "gap", columns.validation.is_some() && config.gap.is_some()),
         ("base_score", "init_model", config.base_score.is_some() && config.has_init_model),
-        ("hybrid", "monotone", config.hybrid && config.monotone.is_some()),
-        ("hybrid", "interactions", config.hybrid && config.interactions.is_some()),
         ("folds", "fold", config.folds.is_some() && columns.fold.is_some()),
     ] {
         ensure!(!has_both, Option, "options '{first}' and '{second}' conflict. Give one of them.");

@@ -261,7 +261,9 @@ fn robust_leaf_rows(objective: &ObjectiveKind) -> usize {
     const MAX_ROWS: usize = 100;
     // The fraction of a leaf's rows that lie on the shorter side of its value.
     let tail = match objective {
-        ObjectiveKind::AbsoluteError | ObjectiveKind::Huber { .. } => 0.5,
+        ObjectiveKind::AbsoluteError => 0.5,
+        // Outliers have the largest gradients under this loss, so splits gather them, and a leaf needs more rows.
+        ObjectiveKind::Huber { .. } => 0.15,
         ObjectiveKind::Quantile { levels } => levels.iter().map(|level| level.min(1.0 - level)).fold(0.5, f64::min),
         ObjectiveKind::Formula(formula) => match formula.shape {
             LossShape::Pinball { level, .. } => level.min(1.0 - level),

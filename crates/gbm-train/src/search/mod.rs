@@ -6,6 +6,6 @@ mod refit;
 mod selection;
 mod trials;
 
-pub(crate) use candidates::{OtherMember, Search, Trial, TrialResult};
+pub(crate) use candidates::{Candidate, OtherMember, Search, Trial, TrialResult};
 pub(crate) use refit::{FinalRun, halve_longest_run, mean_gains, plan_refits};
 pub(crate) use trials::Folds;
