@@ -83,10 +83,10 @@ def models(train):
     trained["regions"] = gbm.fit(shops, "y", ["size", "day", "shop"], effort="fast")
     # A search ranks the shops, and its trees have whole covers and values of single precision.
     trained["compact"] = gbm.fit(train, y, FEATURES, effort="fast", holdout="random")
-    # A smooth target with a ratio in it earns each kind of member a share, and the trees a pair of features.
+    # A smooth boundary with a ratio in it earns each kind of member a share, and the trees a pair of features.
     smooth = (pl.col("x0") * pl.col("x1")).sin() + pl.col("x3") / (1 + pl.col("exposure")) + pl.col("x4") + y / 2
-    inputs = ["x0", "x1", "x3", "x4", "exposure", "size", "colour"]
-    trained["hybrid"] = gbm.fit(train[:300], smooth, inputs, hybrid=True, effort="fast", holdout="random")
+    inputs = ["x0", "x1", "x3", "x4", "exposure", "size", "colour", "y"]
+    trained["hybrid"] = gbm.fit(train[:300], smooth > 1, inputs, hybrid=True, effort="fast", holdout="random")
     x, names = train.select("size", "code").to_numpy(), ["size", "code"]
     booster = lightgbm.train(
         {"zero_as_missing": True, "num_leaves": 4, "verbose": -1}, lightgbm.Dataset(x, train["y"].to_numpy()), 3

@@ -29,6 +29,7 @@ FLIGHTS = ["month", "day", "sched_dep_time", "carrier", "flight", "origin", "des
             {"time": pl.date("year", "month", "day"), "gap": "2mo", "n_trees": 5, "validation_fraction": 0.2},
         ),
         ("diamonds", "cut", "price", ["carat", "color", "table"], "{seed: NULL}", {}),
+        ("rotterdam", "meno", "days", ["age", "size"], "{hybrid: true}", {"hybrid": True}),
         (
             "diamonds",
             "cut",

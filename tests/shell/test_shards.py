@@ -68,6 +68,8 @@ def test_every_objective_and_kind_of_option_gives_the_local_bytes(shell):
         "price > 3000, cut, carat, {objective: 'hinge', n_trees: 3, row_sample: 0.5, threads: 1}",
         "price % 4, carat, depth, {objective: 'lambdarank', \"group\": round(x, 1), n_trees: 3}",
         "price, {w: carat, c: arrow_cast(cut, 'Dictionary(Int32, Utf8)')}, {n_trees: 3, effort: 'best', max_leaves: 3}",
+        "price, carat, x, y, color, {hybrid: true, effort: 'fast'}",
+        "cut, depth, x, color, {effort: 'fast'}",
         "price, cut, color, x, {n_trees: 3, categorical: ['x'], max_bins: 20}",
     ]
     script = f"""{VIEW}

@@ -115,7 +115,7 @@ impl Effort {
         }
     }
 
-    /// Whether training chooses among several presets, which needs validation rows.
+    /// Whether training holds out rows to choose among presets, even if `n_trees` is given.
     pub fn compares_presets(self) -> bool {
         self != Self::Fast
     }

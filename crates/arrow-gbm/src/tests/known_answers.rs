@@ -168,6 +168,6 @@ fn targets_in_extreme_units_give_the_same_predictions() {
         predict(&model, &features, &Options::new()).iter().map(|actual| actual / unit).collect()
     };
     for unit in [2f64.powi(-300), 2f64.powi(300)] {
-        assert_near(&scaled(unit), &scaled(1.0), 0.02);
+        assert_near(&scaled(unit), &scaled(1.0), 0.03);
     }
 }

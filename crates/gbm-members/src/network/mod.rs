@@ -22,7 +22,7 @@ use crate::problem::Problem;
 
 /// A refit adds networks on all the rows until there are this many, counting those of the folds.
 const MIN_NETWORKS: usize = 3;
-/// The networks together have at most about this many weights, unless one alone has more. That bounds the time to predict.
+/// The networks together have at most this many weights, unless one alone has more. That bounds the time to predict.
 const MAX_WEIGHTS: usize = 130_000;
 /// A fold stops training after this many checkpoints without an improvement.
 const PATIENCE: usize = 5;

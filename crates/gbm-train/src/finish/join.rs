@@ -130,8 +130,8 @@ fn index_by_name(features: &[Feature], feature: &Feature) -> usize {
     features.partition_point(|other| natural_order(&other.name, &feature.name).is_lt())
 }
 
-/// Appends the trees and the blends of `set`, and the encodings that they use. All are renumbered to refer to the merged
-/// features.
+/// Appends the trees and the blends of `set`, and the encodings that they use. All are renumbered to refer to the
+/// merged features.
 fn append(set: &TreeSet, Joined { features, encodings, trees, blends }: &mut Joined) {
     let renumberings: Vec<Renumbering> = set.features.iter().map(|old| Renumbering::find(old, features)).collect();
     let new_feature = |feature: u32| renumberings[feature as usize].feature;

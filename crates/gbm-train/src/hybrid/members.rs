@@ -19,8 +19,8 @@ use crate::search::{Folds, OtherMember, Search, mean_gains};
 /// A member follows a feature, and its own score, beyond their range in training by up to this fraction of that range.
 const REACH: f64 = 0.1;
 const REACH_OF_LATER_ROWS: f64 = 1.0;
-/// If the time has more than this fraction of the trees' gains, the level wanders. A flexible member can then win on one
-/// period by luck, so later rows get only the linear member.
+/// If the time has more than this fraction of the trees' gains, the level wanders. A flexible member can then win on
+/// one period by luck, so later rows get only the linear member.
 const MAX_GAIN_OF_TIME: f64 = 0.02;
 
 /// The part of one fit that is not trees.
@@ -94,17 +94,19 @@ pub(crate) fn add_other_members<'a, 'b>(
         let is_same_kind = |(_, member): &&(f64, Member)| member.name() == trial.members[0].name();
         limits.map_or(1.0, |limits| limits.iter().find(is_same_kind).map_or(0.0, |(share, _)| *share))
     };
-    choose_shares(
-        search,
-        objective,
-        &Vec::from_iter(trials.iter().map(max_share)),
-        Trust::of(context.plan, problem, has_drift),
-    )?;
+    let max_shares: Vec<f64> = trials.iter().map(max_share).collect();
+    choose_shares(search, objective, &max_shares, Trust::of(context.plan, problem, has_drift))?;
 
+    let members = final_members(search, &trials, problem, context.plan.refit)?;
+    Ok((!members.is_empty()).then(|| Hybrid { tree_share: search.tree_share(), blend: to_blend(members) }))
+}
+
+/// Returns each member that has a share, after that share. A member whose refit fails gives its share to the trees.
+fn final_members(search: &mut Search, trials: &[Trial], problem: &Problem, refit: bool) -> Result<Vec<(f64, Member)>> {
     let weights: Vec<f64> = search.other_members.iter().map(|member| member.weight).collect();
     let refits = tasks::map(trials.iter().zip(weights), usize::MAX, |(trial, weight)| match weight {
         0.0 => Ok(None),
-        _ if context.plan.refit => trial.refit(problem),
+        _ if refit => trial.refit(problem),
         _ => Ok(Some(trial.members[0].clone())),
     });
     let mut members = Vec::new();
@@ -114,7 +116,7 @@ pub(crate) fn add_other_members<'a, 'b>(
             None => *weight = 0.0,
         }
     }
-    Ok((!members.is_empty()).then(|| Hybrid { tree_share: search.tree_share(), blend: to_blend(members) }))
+    Ok(members)
 }
 
 /// Returns a finished run on `rows`, whose scores are `base_scores` plus the predictions of `blend`.

@@ -101,7 +101,7 @@ pub(crate) const SMOOTH: Preset = Preset {
     ..PLAIN
 };
 
-/// A compromise among the presets above, for when only one preset is tried.
+/// A compromise among the presets above, for when only one or two are tried.
 pub(crate) const SINGLE: Preset =
     Preset { leaves_factor: 5.0, min_leaf_rows: Some(1), feature_sample: 0.8, feature_weight_power: 0.3, ..BALANCED };
 
