@@ -83,8 +83,8 @@ class RegressorParameters(SharedParameters):
         How much time training spends on tuning the options that you leave out, and on averaging models. Default:
         normal, or no search if n_trees is given.
     hybrid : true or false
-        Whether the model may also have derived features, and members that are not trees. It is then more accurate, but
-        slower, and cannot be exported. Default: false.
+        Whether the model may also have derived features, and members that are not trees. Such a model is usually more
+        accurate, but it is slower, and exports cannot express those parts. Default: false.
     n_trees : an integer from 0 to 1000000
         The number of boosting rounds. With early_stopping, it is the maximum. Default: found by early stopping.
     learning_rate : a number above 0 and at most 1
@@ -195,8 +195,8 @@ class ClassifierParameters(SharedParameters):
         How much time training spends on tuning the options that you leave out, and on averaging models. Default:
         normal, or no search if n_trees is given.
     hybrid : true or false
-        Whether the model may also have derived features, and members that are not trees. It is then more accurate, but
-        slower, and cannot be exported. Default: false.
+        Whether the model may also have derived features, and members that are not trees. Such a model is usually more
+        accurate, but it is slower, and exports cannot express those parts. Default: false.
     n_trees : an integer from 0 to 1000000
         The number of boosting rounds. With early_stopping, it is the maximum. Default: found by early stopping.
     learning_rate : a number above 0 and at most 1

@@ -73,7 +73,7 @@ def test_a_row_scores_the_same_alone_and_through_dependence(model):
     assert [model.predict(row) for row in rows.iter_rows(named=True)] == predictions(model, rows).tolist()
     curve = rows.select(gbm.dependence(model, feature="d").explode().struct.unnest())
     point = curve.row(0, named=True)
-    assert point["mean"] == pytest.approx(predictions(model, rows.with_columns(d=float(point["value"]))).mean())
+    assert point["prediction"] == pytest.approx(predictions(model, rows.with_columns(d=point["number"])).mean())
 
 
 def test_wild_and_missing_values_get_bounded_predictions(model):

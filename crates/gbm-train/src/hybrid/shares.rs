@@ -12,8 +12,9 @@ use crate::search::{Search, TrialResult};
 
 /// Shares are multiples of one over this.
 const PARTS: usize = 40;
-/// The search moves this many parts at a time, and then fewer.
-const MOVES: [usize; 4] = [8, 4, 2, 1];
+/// The search moves this many parts at a time, and then fewer. A member may be worth its price only with a
+/// large share.
+const MOVES: [usize; 6] = [32, 16, 8, 4, 2, 1];
 /// A member that is as good as the trees is expected to get this share. The expectation falls to 0 as its loss rises
 /// to `POOR_EXCESS` above theirs.
 const EXPECTED_SHARE: f64 = 1.0 / 6.0;

@@ -204,7 +204,7 @@ impl SearchPlan {
             row_sample_factor: if is_small { 0.85 } else { 1.0 },
             learning_rate_divisor: if averages_more { 18.0 } else { 5.5 },
             round_budget: if averages_more { 3_500.0 } else { 2_000.0 } * size_factor / round_cost,
-            leaf_budget: 350_000.0 * size_factor,
+            leaf_budget: 250_000.0 * size_factor,
         };
         match effort {
             Effort::Normal => normal,
@@ -233,7 +233,7 @@ impl SearchPlan {
                 learning_rate_divisor: if is_small { 30.0 } else { 10.0 },
                 max_rounds: 6.0 * normal.max_rounds,
                 round_budget: 6.0 * normal.round_budget,
-                leaf_budget: 4.5 * normal.leaf_budget,
+                leaf_budget: 6.0 * normal.leaf_budget,
                 ..normal
             },
         }
