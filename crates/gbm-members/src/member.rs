@@ -90,7 +90,8 @@ pub fn try_members(problem: &Problem, is_only_linear: bool) -> Result<Vec<Trial>
         let (members, settings) = result?;
         Some(Trial { members: members.into_iter().map(to_member).collect(), settings: to_settings(settings) })
     }
-    let kinds: [fn(&Problem) -> Result<Option<Trial>>; 3] = [
+    type TryKind = fn(&Problem) -> Result<Option<Trial>>;
+    let kinds: [TryKind; 3] = [
         |problem| Ok(to_trial(Some(NetworkTrial::run(problem)?), Member::Networks, Settings::Networks)),
         |problem| Ok(to_trial(KernelTrial::run(problem)?, Member::Kernel, Settings::Kernel)),
         |problem| Ok(to_trial(LinearTrial::run(problem)?, Member::Linear, Settings::Linear)),
