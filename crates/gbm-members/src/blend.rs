@@ -11,7 +11,7 @@ use crate::shapley;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Blend {
     pub inputs: Inputs,
-    /// Each member, after its share of the model.
+    /// Each member's share of the model, and the member.
     pub members: Vec<(f64, Member)>,
     /// Each member's scores are clamped to this range.
     score_range: [f32; 2],
@@ -27,10 +27,15 @@ impl Blend {
     /// The number of rows that are best predicted in one call.
     pub const BLOCK_ROWS: usize = 960;
 
-    /// `inputs` must be those of `problem`, which the members were fitted to.
-    pub fn new(problem: &Problem, inputs: &Inputs, members: Vec<(f64, Member)>, unit: f64) -> Self {
+    /// Returns a blend that has no members yet. `inputs` must be those of `problem`.
+    pub fn empty(problem: &Problem, inputs: Inputs, unit: f64) -> Self {
         let (score_range, background) = (problem.score_range, shapley::background(problem));
-        Self { inputs: inputs.clone(), members, score_range, unit, intercept: 0.0, background }
+        Self { inputs, members: Vec::new(), score_range, unit, intercept: 0.0, background }
+    }
+
+    /// Returns a copy that has these members. They must have been fitted to the same problem.
+    pub fn with_members(&self, members: Vec<(f64, Member)>) -> Self {
+        Self { members, ..self.clone() }
     }
 
     /// Returns what the blend adds to the raw scores of some rows, row by row, with one for each output.

@@ -1,6 +1,6 @@
 //! Random numbers that depend only on a seed.
 
-use gbm_base::numeric::math::mix;
+use gbm_base::numeric::math::{mix, random_below};
 
 pub(crate) struct Random(u64);
 
@@ -17,7 +17,7 @@ impl Random {
 
     /// `count` must be below 2^32.
     pub fn below(&mut self, count: usize) -> usize {
-        (((self.bits() >> 32) * count as u64) >> 32) as usize
+        random_below(count, self.bits())
     }
 
     /// Returns a uniform number with a mean of 0 and a variance of 1.

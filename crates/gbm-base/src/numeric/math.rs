@@ -160,6 +160,12 @@ pub fn mix(x: u64) -> u64 {
     x ^ x >> 31
 }
 
+/// Returns a number below `count`, which must be below 2^32, from random bits.
+#[inline(always)]
+pub fn random_below(count: usize, bits: u64) -> usize {
+    (((bits >> 32) * count as u64) >> 32) as usize
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -12,7 +12,7 @@ use crate::model::{Child, Decision, EncodingRule, Leaf, ModelData, Node, Split, 
 /// What gets a SHAP value of its own.
 #[derive(Clone, Copy)]
 pub(super) enum Attribution {
-    /// A pair of features gets a value too, which the two then share equally.
+    /// Each feature gets one value. The value of a hybrid model's pair is shared equally between its two features.
     PerFeature,
     /// Each encoding of free text or tags counts as a separate feature.
     PerInput,

@@ -16,7 +16,7 @@ use crate::error::out_of_order;
 use crate::requests::request::Request;
 use crate::state::local_shard::LocalShard;
 use crate::state::per_set::{PerSet, Role};
-use crate::state::run::{OutputState, Run, RunId, TreeId};
+use crate::state::run::{OutputState, Run, RunId, TreeId, TreeSlot};
 
 /// Asks for the sums of the training rows in each bin of some columns, on the left and on the right of a split.
 #[derive(Serialize, Deserialize)]
@@ -113,13 +113,7 @@ impl Request for DrawSample {
 }
 
 /// Writes the leaf of each row of one set.
-pub(super) fn route(
-    run: &Run,
-    output: &OutputState,
-    role: Role,
-    splits: &[ByteSplit],
-    leaves: &mut Vec<u8>,
-) -> Result<()> {
+fn route(run: &Run, output: &OutputState, role: Role, splits: &[ByteSplit], leaves: &mut Vec<u8>) -> Result<()> {
     leaves.resize(run.sets[role].n_rows, 0);
     if !leaves.is_empty() {
         let mut split_bytes = Vec::with_capacity(splits.len());
@@ -131,6 +125,17 @@ pub(super) fn route(
     Ok(())
 }
 
+/// Writes the leaf of each row into `slot`, for every set but the training rows.
+pub(super) fn route_other_sets(
+    run: &Run,
+    slot: &mut TreeSlot,
+    output: &OutputState,
+    splits: &[ByteSplit],
+) -> Result<()> {
+    let mut roles = Role::ALL.into_iter().filter(|&role| role != Role::Train);
+    roles.try_for_each(|role| route(run, output, role, splits, &mut slot.row_leaves[role]))
+}
+
 /// Sends all the training rows down a tree's splits, and asks for the sums of each leaf.
 #[derive(Serialize, Deserialize)]
 pub struct RouteRows<'a> {
@@ -140,17 +145,25 @@ pub struct RouteRows<'a> {
     pub fills_partition: bool,
 }
 
+impl RouteRows<'_> {
+    /// Writes the leaf of each training row into `slot`. Returns the number of leaves.
+    pub(super) fn route(&self, run: &Run, slot: &mut TreeSlot, output: &OutputState) -> Result<usize> {
+        let (leaves, leaf_count) = (&mut slot.row_leaves.train, self.splits.len() + 1);
+        route(run, output, Role::Train, &self.splits, leaves)?;
+        if self.fills_partition {
+            slot.partitions.train.assign(leaves, leaf_count);
+        }
+        Ok(leaf_count)
+    }
+}
+
 impl Request for RouteRows<'_> {
     type Answer = Vec<GradientSum<i64>>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
         shard.with_tree(self.tree, |run, slot, output| {
-            let (leaves, leaf_count) = (&mut slot.row_leaves.train, self.splits.len() + 1);
-            route(run, output, Role::Train, &self.splits, leaves)?;
-            if self.fills_partition {
-                slot.partitions.train.assign(leaves, leaf_count);
-            }
-            Ok(sum_by_leaf(leaves, leaf_count, &output.gradients.packed))
+            let leaf_count = self.route(run, slot, output)?;
+            Ok(sum_by_leaf(&slot.row_leaves.train, leaf_count, &output.gradients.packed))
         })
     }
 }
@@ -169,10 +182,8 @@ impl Request for AddRoutedTree<'_> {
 
     fn answer(&self, shard: &LocalShard) -> Result<()> {
         shard.with_tree(self.tree, |run, slot, output| {
+            route_other_sets(run, slot, output, &self.splits)?;
             for role in Role::ALL {
-                if role != Role::Train {
-                    route(run, output, role, &self.splits, &mut slot.row_leaves[role])?;
-                }
                 add_leaf_values(&slot.row_leaves[role], &self.values, &mut output.scores[role]);
             }
             Ok(())

@@ -13,7 +13,7 @@ use gbm_tree::tree::sampled::{ByteSplit, add_leaf_values, sum_by_leaf};
 use serde::{Deserialize, Serialize};
 
 use crate::requests::request::Request;
-use crate::requests::sampled_tree::route;
+use crate::requests::sampled_tree::{RouteRows, route_other_sets};
 use crate::state::local_shard::LocalShard;
 use crate::state::per_set::Role;
 use crate::state::run::{RunId, TreeId};
@@ -42,23 +42,15 @@ impl Request for ProjectGradients<'_> {
 
 /// Sends all the training rows down a tree's splits, and asks for each output's sums in each leaf.
 #[derive(Serialize, Deserialize)]
-pub struct SumEachOutput<'a> {
-    pub tree: TreeId,
-    pub splits: Cow<'a, [ByteSplit]>,
-    /// Whether to group the rows by leaf in the partition too, for the requests that read them leaf by leaf.
-    pub fills_partition: bool,
-}
+pub struct SumEachOutput<'a>(pub RouteRows<'a>);
 
 impl Request for SumEachOutput<'_> {
     type Answer = Vec<Vec<GradientSum<i64>>>;
 
     fn answer(&self, shard: &LocalShard) -> Result<Self::Answer> {
-        shard.with_tree(self.tree, |run, slot, projection| {
-            let (leaves, leaf_count) = (&mut slot.row_leaves.train, self.splits.len() + 1);
-            route(run, projection, Role::Train, &self.splits, leaves)?;
-            if self.fills_partition {
-                slot.partitions.train.assign(leaves, leaf_count);
-            }
+        shard.with_tree(self.0.tree, |run, slot, projection| {
+            let leaf_count = self.0.route(run, slot, projection)?;
+            let leaves = &slot.row_leaves.train;
             Ok(tasks::map(&run.outputs, leaves.len() * run.outputs.len(), |output| {
                 sum_by_leaf(leaves, leaf_count, &lock(output).gradients.packed)
             }))
@@ -81,11 +73,9 @@ impl Request for AddVectorTree<'_> {
 
     fn answer(&self, shard: &LocalShard) -> Result<()> {
         shard.with_tree(self.tree, |run, slot, projection| {
+            route_other_sets(run, slot, projection, &self.splits)?;
             for role in Role::ALL {
-                let leaves = &mut slot.row_leaves[role];
-                if role != Role::Train {
-                    route(run, projection, role, &self.splits, leaves)?;
-                }
+                let leaves = &slot.row_leaves[role];
                 let work = run.outputs.iter().zip(&self.values);
                 tasks::for_each(work, leaves.len() * run.outputs.len(), |(output, values)| {
                     add_leaf_values(leaves, values, &mut lock(output).scores[role]);

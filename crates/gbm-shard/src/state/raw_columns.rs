@@ -1,7 +1,7 @@
 //! The rows as the engine supplies them: Arrow columns, not yet checked or converted.
 
 use gbm_base::data::{ColumnReader, TextEquality, flatten_and_exclude, hash_rows, row_count};
-use gbm_base::numeric::math::mix;
+use gbm_base::numeric::math::{mix, random_below};
 use gbm_base::{Column, Result};
 use gbm_model::options::CheckedOptions;
 use gbm_model::options::declared::{EVENT, EXCLUDE, EXPOSURE, FOLD, GROUP, OFFSET, TIME, VALIDATION, WEIGHT};
@@ -75,7 +75,7 @@ impl RawColumns {
         };
         let hashes = hash_rows(&readers, row_count(self.all())?, TextEquality::Tokens);
         // Row keys are made from similar hashes. Mixing the hash again keeps the keys uniform within each shard.
-        let shard_of = |hash: u64| (((mix(!hash) >> 32) * n_shards as u64) >> 32) as u32;
+        let shard_of = |hash: u64| random_below(n_shards, mix(!hash)) as u32;
         Ok(hashes.into_iter().map(shard_of).collect())
     }
 }

@@ -61,8 +61,7 @@ pub(super) fn gather_columns<'a>(
     let text_columns = text_encodings.iter().map(|text| Cow::Borrowed(&text.columns)).collect();
     let pairs = params.pairs.iter().map(|(pair, bins)| (*pair, bins.edges().into())).collect();
     let needs_histograms = params.sampling.is_none() || params.gam_init;
-    let trees_per_round = if params.has_vector_leaves { 1 } else { dataset.task.outputs };
-    let rank_bytes = columns_to_rank(params, &columns.bins).len() * trees_per_round;
+    let rank_bytes = columns_to_rank(params, &columns.bins).len() * params.trees_to_grow(dataset.task.outputs);
     let sampling_row_bytes = if params.sampling.is_some() { SAMPLING_ROW_BYTES + rank_bytes } else { 0 };
     shard.ask(&GatherColumns { run, encoded, text_columns, pairs, shuffle, needs_histograms, sampling_row_bytes })?;
     Ok(columns)

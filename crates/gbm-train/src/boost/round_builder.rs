@@ -76,8 +76,8 @@ impl<'a> RoundBuilder<'a> {
         let new_learner = || Learner::reserve(dataset, params, column_bins, scores.rows);
         // One learner is needed. If memory is too short for the others, fewer trees grow at once.
         let first_learner = new_learner()?;
-        let other_learners =
-            (1..if params.has_vector_leaves { 1 } else { scores.tree_slots }).map_while(|_| new_learner().ok());
+        let max_learners = scores.tree_slots.min(params.trees_to_grow(dataset.task.outputs));
+        let other_learners = (1..max_learners).map_while(|_| new_learner().ok());
         let feature_weights =
             FeatureWeights::new(params.feature_weight_power, dataset.mapper.features.len(), &params.prior_gains);
         Ok(Self {

@@ -135,7 +135,8 @@ impl TreeBuilder<'_> {
         let (structure, splits) = grower.grow(self, tree, scores, &self.spec(tree, scales), ranks)?;
 
         let needs_sums = scores.scales(0).high_precision;
-        let sums = shard.ask(&SumEachOutput { tree, splits: Cow::Borrowed(&splits), fills_partition: needs_sums })?;
+        let route = RouteRows { tree, splits: Cow::Borrowed(&splits), fills_partition: needs_sums };
+        let sums = shard.ask(&SumEachOutput(route))?;
         let copies = prune_for_each_label(&structure, &sums, scores.all_scales(), &self.params.tree);
         let (mut trees, mut values) = (Vec::new(), Vec::new());
         for (output, PrunedTree { mut structure, merged_leaves }) in copies.into_iter().enumerate() {

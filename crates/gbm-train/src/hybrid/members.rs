@@ -47,10 +47,10 @@ pub(crate) fn add_other_members<'a, 'b>(
     if couples_rows || limits.is_some_and(<[_]>::is_empty) {
         return Ok(None);
     }
-    let mut sample = Sample::draw(folds, search)?;
+    let gains = mean_gains(search);
+    let mut sample = Sample::draw(folds, search, &gains)?;
     let (mut reach, mut is_only_linear) = (REACH, false);
     if let Some(time) = context.dataset.time.as_ref().filter(|_| context.plan.holdout.is_later()) {
-        let gains = mean_gains(search);
         let gain_of_time: f64 = sample.remove_clocks(&time.dating_features).iter().map(|&feature| gains[feature]).sum();
         (reach, is_only_linear) = (REACH_OF_LATER_ROWS, gain_of_time > MAX_GAIN_OF_TIME * gains.iter().sum::<f64>());
     }
@@ -79,12 +79,12 @@ pub(crate) fn add_other_members<'a, 'b>(
         seed: job.config.seed,
         monitor: job.monitor,
     };
-    let to_blend = |members| Blend::new(problem, &inputs, members, loss.score_unit);
+    let empty_blend = Blend::empty(problem, inputs, loss.score_unit);
 
     let trials = try_members(problem, is_only_linear)?;
     for trial in &trials {
         let score = |(member, rows): (&Member, RunRows)| {
-            let blend = to_blend(vec![(1.0, member.clone())]);
+            let blend = empty_blend.with_members(vec![(1.0, member.clone())]);
             score_blend(context, rows, &sample.base_scores, &blend, context.plan.matches_total)
         };
         let scores = trial.members.iter().zip(folds.trial_rows()).map(score).collect::<Result<_>>()?;
@@ -98,10 +98,11 @@ pub(crate) fn add_other_members<'a, 'b>(
     choose_shares(search, objective, &max_shares, Trust::of(context.plan, problem, has_drift))?;
 
     let members = final_members(search, &trials, problem, context.plan.refit)?;
-    Ok((!members.is_empty()).then(|| Hybrid { tree_share: search.tree_share(), blend: to_blend(members) }))
+    Ok((!members.is_empty())
+        .then(|| Hybrid { tree_share: search.tree_share(), blend: empty_blend.with_members(members) }))
 }
 
-/// Returns each member that has a share, after that share. A member whose refit fails gives its share to the trees.
+/// Returns the members that have a share, with their shares. A member whose refit fails gives its share to the trees.
 fn final_members(search: &mut Search, trials: &[Trial], problem: &Problem, refit: bool) -> Result<Vec<(f64, Member)>> {
     let weights: Vec<f64> = search.other_members.iter().map(|member| member.weight).collect();
     let refits = tasks::map(trials.iter().zip(weights), usize::MAX, |(trial, weight)| match weight {

@@ -21,7 +21,7 @@ const MIN_BINS: usize = 5;
 const MAX_RATIO_OF_SPREADS: f64 = 8.0;
 /// No other run has this variant of the seed.
 const SEED_VARIANT: usize = 1 << 24;
-/// Later rows and other entities are noisy judges. On those, pairs must lower the loss by this fraction to be kept.
+/// The validation loss is noisy on later rows and on other entities. There, pairs must lower it by this fraction.
 const MIN_GAIN_ON_UNLIKE_ROWS: f64 = 0.05;
 
 /// Adds a candidate with pairs to a search whose other candidates have been screened.

@@ -9,7 +9,7 @@ use gbm_members::{FeatureValues, Fold, Subset, WORKING_BYTES};
 use gbm_shard::requests::hybrid::{SampleRows, SampledRow};
 
 use crate::boost::{RunRows, Scores};
-use crate::search::{Folds, Search, mean_gains};
+use crate::search::{Folds, Search};
 
 /// The sample has about this many rows at most, and at most this many scores.
 const MAX_ROWS: usize = 48_000;
@@ -31,10 +31,11 @@ pub(super) struct Sample<'a> {
 }
 
 impl<'a> Sample<'a> {
-    pub fn draw(folds: &Folds<'a, '_>, search: &Search) -> Result<Self> {
+    /// `gains` has each feature's gain in the search's trees.
+    pub fn draw(folds: &Folds<'a, '_>, search: &Search, gains: &[f64]) -> Result<Self> {
         let context = &folds.context;
         let (dataset, class_weights) = (context.dataset, &context.loss_stats.class_weights);
-        let features = choose_features(folds, search);
+        let features = choose_features(folds, search, gains);
         let n_rows = MAX_ROWS.min(MAX_SCORES / dataset.task.outputs).min(context.counts.len());
         let row_bytes = MAX_ROW_BYTES.min(ROW_BYTES_PER_FEATURE * (features.len() + dataset.task.outputs));
         // The largest matrix has a number for each pair of rows.
@@ -110,8 +111,8 @@ impl<'a> Sample<'a> {
 
 /// Returns the features for the members, with the highest gain first. It leaves out free text, tags, and any time or id
 /// that the best trees do without.
-fn choose_features(folds: &Folds, search: &Search) -> Vec<usize> {
-    let (all, gains) = (&folds.context.dataset.mapper.features, mean_gains(search));
+fn choose_features(folds: &Folds, search: &Search, gains: &[f64]) -> Vec<usize> {
+    let all = &folds.context.dataset.mapper.features;
     let ignored = &search.best().params.tree.constraints.ignored_features;
     let mut features: Vec<usize> =
         (0..all.len()).filter(|index| !all[*index].has_tokens() && !ignored.contains(index)).collect();

@@ -166,6 +166,11 @@ impl BoostParams {
         self.learning_rate * (FIRST_RATE_FRACTION + 2.0 * (1.0 - FIRST_RATE_FRACTION) * progress)
     }
 
+    /// Returns how many trees a round grows. With vector leaves, one tree serves all the outputs.
+    pub fn trees_to_grow(&self, outputs: usize) -> usize {
+        if self.has_vector_leaves { 1 } else { outputs }
+    }
+
     /// Returns how much of the plan's limit and budget of rounds one round takes.
     pub fn round_cost(&self) -> f64 {
         round_cost(self.has_vector_leaves)

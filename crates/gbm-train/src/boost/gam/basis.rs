@@ -4,9 +4,8 @@
 
 use std::f64::consts::PI;
 
-use gbm_tree::binning::FeatureBins;
-
 use gbm_base::numeric::lbfgs::dot;
+use gbm_tree::binning::FeatureBins;
 
 /// A numeric column has two linear curves: a flag for whether the value is present, and a straight line.
 const LINEAR_CURVES: usize = 2;

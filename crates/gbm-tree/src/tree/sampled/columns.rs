@@ -2,7 +2,7 @@
 //!
 //! A node samples its columns by taking a run of this order from a random start. That costs nothing for each node.
 
-use gbm_base::numeric::math::mix;
+use gbm_base::numeric::math::{mix, random_below};
 
 use super::kernels::{LANES, Lanes};
 use crate::binning::FeatureBins;
@@ -35,12 +35,6 @@ pub(super) struct SearchColumns {
 #[inline]
 pub(super) fn missing_byte(feature_bins: &FeatureBins) -> u8 {
     feature_bins.missing_bin.min(u8::MAX.into()) as u8
-}
-
-/// Returns a number below `count`, which must be below 2^32, from random bits.
-#[inline(always)]
-pub(super) fn random_below(count: usize, bits: u64) -> usize {
-    (((bits >> 32) * count as u64) >> 32) as usize
 }
 
 impl SearchColumns {

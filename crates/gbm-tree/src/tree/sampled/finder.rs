@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use gbm_base::Result;
+use gbm_base::numeric::math::random_below;
 use gbm_base::numeric::simd::dispatch;
 use gbm_model::model::Decision;
 
 use super::Thoroughness;
-use super::columns::{SearchColumns, missing_byte, random_below};
+use super::columns::{SearchColumns, missing_byte};
 use super::kernels::{ByteTest, LANES};
 use super::node_rows::{NodeRows, RowStore};
 use super::ranks::{CategoryRanks, category_decision};
