@@ -6,6 +6,7 @@
 # fuzz       fuzz each parser for FUZZ_SECONDS
 # packaging  install each package outside the checkout, from a built package and from a git URL
 # options    regenerate the Python option types and docs/reference/options.md from the core's declaration
+# holidays   regenerate the dates that the option `holidays` knows
 
 export CARGO_TARGET_DIR ?= $(HOME)/.cache/gbm-target
 export PYTHONPATH := $(CURDIR)/python:$(CURDIR)/python/datafusion-gbm
@@ -26,7 +27,7 @@ CORE := gbm-base gbm-members gbm-model gbm-tree gbm-shard gbm-train gbm-interop 
 # Tests run our crates with overflow checks and debug assertions; wheels, the demo and the benchmarks run them without.
 PROFILE := $(if $(filter test test-%,$(MAKECMDGOALS)),test,dev)
 
-.PHONY: demo build test lint test-core test-rust test-python bench bench-kernels bench-scale bench-time fuzz packaging options which-python
+.PHONY: demo build test lint test-core test-rust test-python bench bench-kernels bench-scale bench-time fuzz packaging options holidays which-python
 
 demo: build $(DATA)
 	$(BUILT)/gbm -f sql/quickstart.sql
@@ -85,6 +86,9 @@ packaging:
 
 options: build .venv/tests/ready
 	$(TOOLS)/python tools/generate_options.py
+
+holidays: .venv/tests/ready
+	$(TOOLS)/python tools/generate_holidays.py
 
 which-python:
 	@echo $(PYTHON)

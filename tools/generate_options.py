@@ -37,6 +37,8 @@ PYTHON_TYPES = {
     "levels": "float | Sequence[float]",
     "step": "str | float | timedelta",
     "seasons": "int | Sequence[int]",
+    "time": "str | int | date",
+    "holidays": "str | Iterable[str | date]",
     "class_weights": 'Literal["balanced"] | Mapping[Any, float]',
     "directions": "Mapping[str, int]",
     "label_lists": "Mapping[str, Sequence[Label]]",
@@ -107,8 +109,8 @@ OPTIONS_HEADER = """\
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, timedelta
 from typing import Any, Literal, TypedDict
 
 import polars as pl

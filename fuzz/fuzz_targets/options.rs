@@ -33,7 +33,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let options = options.with("threads", None::<u8>);
     let days = Column::new("day", Arc::new(Date32Array::from_iter_values((0..8).map(|week| 19_000 + 7 * week))));
     let series = Arguments::new(vec![target.clone(), days], vec![], options.clone());
-    for name in ["forecast", "backtest"] {
+    for name in ["forecast", "backtest", "backtest_rows", "anomalies"] {
         allowed(function(name).unwrap().consume(series.clone(), &Impatient::default()));
     }
     let trained = arrow_gbm::train(&target, &[numbers("x"), texts("c")], &options, &Impatient::default());

@@ -12,7 +12,8 @@ Training is an aggregate, a model is one binary value, and prediction is an expr
 
 from polars_gbm import _native
 from polars_gbm._fit import fit
-from polars_gbm._forecast import backtest, forecast, plot_forecast
+from polars_gbm._forecast import anomalies, backtest, backtest_rows, forecast
+from polars_gbm._forecast_plots import plot_anomalies, plot_backtest, plot_forecast
 from polars_gbm._functions import (
     classify,
     cross_validate,
@@ -45,7 +46,9 @@ __version__: str = _native.VERSION
 __all__ = [
     "Model",
     "ModelWarning",
+    "anomalies",
     "backtest",
+    "backtest_rows",
     "classify",
     "cross_validate",
     "dependence",
@@ -61,6 +64,8 @@ __all__ = [
     "importance",
     "lift",
     "metric",
+    "plot_anomalies",
+    "plot_backtest",
     "plot_forecast",
     "predict",
     "predict_interval",

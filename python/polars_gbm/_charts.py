@@ -191,36 +191,3 @@ def _dotted(table: pl.DataFrame) -> alt.Chart:
 def _diagonal(low: float, high: float, x: str, y: str) -> alt.Chart:
     line: alt.Chart = _panel(pl.DataFrame({x: [low, high], y: [low, high]})).mark_line(color=GREY, strokeDash=[4, 3])
     return line
-
-
-def forecasts(past: pl.DataFrame, future: pl.DataFrame, keys: pl.Series, value: str, time: str) -> Any:
-    """Draw a panel for each series in `keys`, with five horizons of its history, or 60 steps if that is more."""
-    is_temporal, panels = future["time"].dtype.is_temporal(), []
-    scale = alt.Scale(type="utc") if is_temporal else alt.Scale(zero=False, nice=False)
-    x = alt.X("time:T" if is_temporal else "time:Q", scale=scale, axis=alt.Axis(title=safe_text(time), tickCount=6))
-    # A browser reads a timestamp without a zone as local time and shifts it, so timestamps are written as UTC.
-    time_column = pl.col("time").cast(future["time"].dtype)
-    if is_temporal:
-        time_column = time_column.dt.to_string("%FT%T%.3fZ" if future["time"].dtype == pl.Datetime else "%F")
-    for index, key in enumerate(keys):
-        before, after = (rows.filter(rows["series"].eq_missing(keys[index : index + 1])) for rows in (past, future))
-        before = before.filter(pl.col("time") < after["time"][:1]).sort("time").tail(max(5 * len(after), 60))
-        history = chart(before.select(time_column, pl.col("value").fill_nan(None)), height=160)
-        ahead = chart(after.select(time_column, "forecast", "lower", "upper"), height=160)
-        y: dict[str, Any] = {"axis": alt.Axis(title=safe_text(value)), "scale": alt.Scale(zero=False)}
-        band = ahead.mark_area(color=BLUE, opacity=0.2) if len(after) > 1 else ahead.mark_rule(color=BLUE)
-        layers = [
-            history.mark_line(color="#555", strokeWidth=1.2).encode(x, alt.Y("value:Q", **y)),
-            band.encode(x, alt.Y("lower:Q", **y), alt.Y2("upper:Q")),
-            ahead.mark_line(color=BLUE, point={"color": BLUE, "size": 12 if len(after) < 40 else 0}).encode(
-                x, alt.Y("forecast:Q", **y), tooltip=["time:N", "forecast:Q", "lower:Q", "upper:Q"]
-            ),
-        ]
-        panels.append(alt.layer(*layers, title=safe_text(_series_title(key))))
-    return alt.concat(*panels, columns=2)
-
-
-def _series_title(key: object) -> str:
-    if isinstance(key, dict):
-        return ", ".join(map(str, key.values()))
-    return "" if key is None else str(key)

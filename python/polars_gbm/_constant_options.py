@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterable, Mapping
-from datetime import timedelta
+from datetime import date, timedelta
 from decimal import Decimal
 from numbers import Integral
 from typing import Any
@@ -33,6 +33,11 @@ def to_json_value(option: str, value: Any) -> Any:
     """Convert an option's value, including NumPy values, Series, tuples and sets, to types that JSON can hold."""
     if value is None or isinstance(value, str | bool):
         return value
+    if isinstance(value, date):
+        return value.isoformat()
+    if getattr(getattr(value, "dtype", None), "kind", None) == "M":
+        # NumPy's `tolist` would turn nanoseconds into integers.
+        return to_json_value(option, value.astype(str))
     if hasattr(value, "tolist"):
         return to_json_value(option, value.tolist())
     if isinstance(value, Integral):

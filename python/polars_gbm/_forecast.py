@@ -1,4 +1,4 @@
-"""The forecasting expressions, and the chart of a forecast."""
+"""The expressions of time series: forecasts, backtests and anomalies."""
 
 from __future__ import annotations
 
@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from polars_gbm._call import is_series, make_expression, unwrap_plugin_errors
+from polars_gbm._call import is_series, make_expression
 from polars_gbm._docstrings import document_options
 from polars_gbm._features import columns_read_by, feature_struct
-from polars_gbm._frames import Frame, to_lazy
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from polars_gbm._options import BacktestOptions, ForecastOptions
+    from polars_gbm._options import AnomaliesOptions, BacktestOptions, BacktestRowsOptions, ForecastOptions
 
 
 @document_options("forecast")
@@ -48,34 +47,31 @@ def backtest(value: str | pl.Expr, time: str | pl.Expr, **options: Unpack[Backte
     return _forecast_expression("backtest", value, time, options)
 
 
-def plot_forecast(
-    frame: Frame, value: str | pl.Expr, time: str | pl.Expr, *, top: int = 6, **options: Unpack[ForecastOptions]
-) -> Any:
-    """Forecast every series, and return an Altair chart of the `top` series with the largest forecasts.
+@document_options("backtest_rows")
+def backtest_rows(value: str | pl.Expr, time: str | pl.Expr, **options: Unpack[BacktestRowsOptions]) -> pl.Expr:
+    """Return an aggregate that gives each forecast from an earlier cutoff, beside the value that came.
 
-    Each panel shows the history, the forecast and its interval. `value`, `time` and the options are as in `forecast`.
-    This needs the `plot` extra.
+    The result is a list of `{series, cutoff, time, step, value, forecast, lower, upper}`. These are the forecasts that
+    `backtest` measures. `value` and `time` are as in `forecast`.
     """
-    from polars_gbm import _charts
-
-    rows, series = to_lazy(frame), _series_key(options)
-    with unwrap_plugin_errors():
-        future = rows.select(forecast(value, time, **options).explode().struct.unnest()).drop_nulls("time").collect()
-    if series is None:
-        key = pl.lit(None, pl.String)
-    elif is_series(series):
-        key = pl.lit(series)
-    else:
-        key = series
-    past = rows.select(series=key, time=time, value=value).drop_nulls("time").cast({"value": pl.Float64})
-    sizes = future.group_by("series", maintain_order=True).agg(pl.col("forecast").abs().mean())
-    largest = sizes.sort("forecast", descending=True, maintain_order=True).head(top).select("series")
-    past = past.join(largest.lazy(), "series", "semi", nulls_equal=True)
-    names = [column if isinstance(column, str) else column.meta.output_name() for column in (value, time)]
-    return _charts.forecasts(past.collect(), future, largest["series"], *names)
+    return _forecast_expression("backtest_rows", value, time, options)
 
 
-def _series_key(options: Mapping[str, Any]) -> Any:
+@document_options("anomalies")
+def anomalies(value: str | pl.Expr, time: str | pl.Expr, **options: Unpack[AnomaliesOptions]) -> pl.Expr:
+    """Return an aggregate that finds the past values which the values around them do not explain.
+
+    The result is a list of `{series, time, value, expected, lower, upper, score}`, strongest first. `value` and `time`
+    are as in `forecast`.
+
+    Examples
+    --------
+    >>> sales.select(gbm.anomalies("units", "day", series="shop").explode().struct.unnest())
+    """
+    return _forecast_expression("anomalies", value, time, options)
+
+
+def series_key(options: Mapping[str, Any]) -> Any:
     """Return the option `series`, with a list of columns packed into one struct."""
     series = options.get("series")
     return feature_struct(series) if isinstance(series, list | tuple) else series
@@ -84,7 +80,7 @@ def _series_key(options: Mapping[str, Any]) -> Any:
 def _forecast_expression(
     function: str, value: str | pl.Expr, time: str | pl.Expr, options: Mapping[str, Any]
 ) -> pl.Expr:
-    packed = {**options, "series": _series_key(options)}
+    packed = {**options, "series": series_key(options)}
     if (features := options.get("features")) is not None and not is_series(features):
         # A selector of features skips the columns that the value, the time and the series read.
         reserved = pl.selectors.by_name([])

@@ -70,7 +70,8 @@ def test_every_function_gives_the_same_result_as_in_polars(ctx, diamonds):
             name: ("(price > 900, carat) FROM d", diamonds, [pl.col("price") > 900, "carat"])
             for name in ["thresholds", "lift"]
         },
-        **{name: (steps, series, ["t", "t"]) for name in ["forecast", "backtest"]},
+        **{name: (steps, series, ["t", "t"]) for name in ["forecast", "backtest", "backtest_rows"]},
+        "anomalies": ("(value % 19, value) FROM range(20)", series, [pl.col("t") % 19, "t"]),
         "export": ("(model, 'sql') FROM m", row, [regressor, "sql"]),
         "train": (f"(price < 0, {FEATURES}) FROM d WHERE price < 0", diamonds.clear(), ["price", ["carat", "cut"]]),
         "metric": ("('mae', price, carat) FROM d", diamonds, ["mae", "price", "carat"]),
@@ -85,7 +86,7 @@ def test_every_function_gives_the_same_result_as_in_polars(ctx, diamonds):
         name for name in [*ctx.udfs(), *ctx.udafs()] if name.startswith("gbm_")
     }
     options = {"predict_survival": {"at": 500}, "dependence": {"feature": "cut"}}
-    options |= {name: {"horizon": 2} for name in ["forecast", "backtest"]}
+    options |= {name: {"horizon": 2} for name in ["forecast", "backtest", "backtest_rows"]}
     for name, (call, frame, arguments) in cases.items():
         expected = frame.select(getattr(gbm, name)(*arguments, **options.get(name, {}))).to_series().to_list()[0]
         assert value(ctx, f"SELECT gbm_{name}{call}") == expected, name

@@ -11,7 +11,8 @@ from tools.generate_options import options_class_name
 
 
 def test_the_package_offers_every_function_and_little_else():
-    assert sorted(gbm.__all__) == sorted([*_native.functions(), "Model", "ModelWarning", "fit", "plot_forecast"])
+    plots = ["plot_anomalies", "plot_backtest", "plot_forecast"]
+    assert sorted(gbm.__all__) == sorted([*_native.functions(), "Model", "ModelWarning", "fit", *plots])
     assert {name for name in dir(gbm) if not name.startswith("_")} <= {*gbm.__all__, "sklearn"}
 
 

@@ -11,35 +11,7 @@ from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 
 import polars_gbm as gbm
-
-
-def forecast(rows, horizon, **options):
-    return rows.select(gbm.forecast("y", "t", horizon=horizon, **options).explode().struct.unnest())
-
-
-def backtest(rows, horizon, **options):
-    return rows.select(gbm.backtest("y", "t", horizon=horizon, **options).explode().struct.unnest())
-
-
-def table(times, values=None, **columns):
-    times = pl.Series(times)
-    return pl.DataFrame({"t": times, "y": np.arange(len(times)) + 1.0 if values is None else values, **columns})
-
-
-def months(count):
-    return pl.Series([dt.date(2010 + month // 12, month % 12 + 1, 1) for month in range(count)])
-
-
-def panel(count=30, length=72, seed=0):
-    """Returns monthly series of many scales, each with a trend, a seasonal pattern and 3% noise."""
-    random, month = np.random.default_rng(seed), np.arange(length)
-    shapes = [
-        (1 + month / 40) * (1 + np.sin(np.pi * (month + series) / 6) / 4) * 3.0 ** (series % 9)
-        for series in range(count)
-    ]
-    return pl.concat(
-        table(months(length), shape * random.normal(1, 0.03, length), s=s) for s, shape in enumerate(shapes)
-    )
+from tests.polars.time_series import backtest, backtest_rows, days, forecast, months, panel, table
 
 
 def test_a_forecast_follows_trend_and_season_and_its_interval_covers_and_widens():
@@ -81,6 +53,21 @@ def test_backtest_metrics_match_those_of_a_forecast_from_the_cutoff():
     assert result.filter(method="gbm", metric="coverage")["value"].item() == pytest.approx(covered)
 
 
+def test_backtest_rows_are_the_forecasts_from_each_cutoff_and_give_its_metrics():
+    rows = panel(5)
+    found, metrics = backtest_rows(rows, 6, series="s", folds=2), backtest(rows, 6, series="s", folds=2)
+    assert found.columns == ["series", "cutoff", "time", "step", "value", "forecast", "lower", "upper"]
+    assert found["cutoff"].unique().sort().to_list() == [dt.date(2014, 12, 1), dt.date(2015, 6, 1)]
+    for (cutoff,), own in found.group_by("cutoff"):
+        expected = forecast(rows.filter(pl.col("t") <= cutoff), 6, series="s")
+        assert_frame_equal(own.drop("cutoff", "value"), expected, check_exact=True)
+        assert own["value"].equals(
+            own.join(rows, left_on=["series", "time"], right_on=["s", "t"], maintain_order="left")["y"]
+        )
+        mae = metrics.filter(cutoff=cutoff, method="gbm", metric="mae")["value"].item()
+        assert (own["value"] - own["forecast"]).abs().mean() == pytest.approx(mae)
+
+
 @pytest.mark.parametrize("features", [None, ["x"]])
 def test_nothing_leaks_from_after_a_cutoff(features):
     rows = panel(12).with_columns(x=np.random.default_rng(0).random(12 * 72))
@@ -110,49 +97,6 @@ def test_known_features_move_the_forecast():
     assert_frame_equal(result, forecast(rows, 20, features=cs.all(), effort="fast"))
     with pytest.raises(pl.exceptions.ComputeError, match="no row has the time 2024-02-05, which is step 21"):
         forecast(rows, 21, features="price")
-
-
-def zoned(start, end, step):
-    return pl.datetime_range(start, end, step, time_zone="America/New_York", eager=True)
-
-
-DAYS = pl.date_range(dt.date(2024, 1, 1), dt.date(2024, 3, 12), eager=True)
-CALENDARS = {
-    "month ends": months(28).dt.month_end(),
-    "the 30th": pl.Series([dt.date(2023, 3, 30)] * 14).dt.offset_by(pl.Series([f"{month}mo" for month in range(14)])),
-    "quarters": months(60).gather_every(3),
-    "years": months(120).gather_every(12),
-    "weeks": DAYS.gather_every(7),
-    "business days": DAYS.filter(DAYS.dt.weekday() < 6),
-    "hours into summer": zoned(dt.datetime(2024, 3, 5), dt.datetime(2024, 3, 10, 4), "1h"),
-    "hours into winter": zoned(dt.datetime(2024, 10, 30), dt.datetime(2024, 11, 3, 2), "1h"),
-    "days into summer": zoned(dt.datetime(2024, 2, 1), dt.datetime(2024, 3, 12), "1d"),
-    "days past winter": zoned(dt.datetime(2024, 10, 1, 9), dt.datetime(2024, 11, 20, 9), "1d"),
-    "minutes": pl.datetime_range(dt.datetime(2024, 1, 1), dt.datetime(2024, 1, 2), "15m", time_unit="ns", eager=True),
-    "fives": pl.Series(range(-50, 50, 5), dtype=pl.Int16),
-}
-
-
-@pytest.mark.parametrize("name", CALENDARS)
-def test_the_steps_continue_the_calendar_across_a_gap(name):
-    times = CALENDARS[name]
-    result = forecast(table(times)[:-4].filter(pl.int_range(pl.len()) != 2), 4)
-    assert result.schema["time"] == times.dtype
-    assert result["time"].to_list() == times[-4:].to_list()
-    assert result["step"].to_list() == [1, 2, 3, 4]
-    assert result["series"].dtype == pl.String
-    assert result["series"].is_null().all()
-    assert_allclose(result["forecast"], np.arange(len(times))[-4:] + 1, rtol=0.2)
-
-
-def test_a_given_step_and_season_are_used_and_a_season_is_found_in_integers():
-    assert forecast(table([dt.date(2024, 1, 5)]), 2, every="1bd")["time"].dt.day().to_list() == [8, 9]
-    assert forecast(table([0, 10, 20]), 2, every=5)["time"].to_list() == [25, 30]
-    pattern = np.tile([5.0, 9, 2, 7, 3], 21)
-    for season in [5, [5, 10], None]:
-        assert_allclose(
-            forecast(table(range(100), pattern[:100]), 5, season=season)["forecast"], pattern[100:], rtol=0.02
-        )
 
 
 @pytest.mark.parametrize(
@@ -231,22 +175,6 @@ def test_exponential_growth_is_extrapolated():
     assert pl.Series(truth[48:]).is_between(result["lower"], result["upper"]).mean() > 0.8
 
 
-@pytest.mark.parametrize(
-    "times",
-    [
-        pl.date_range(dt.date(2022, 1, 7), dt.date(2022, 12, 30), "1w", eager=True),
-        pl.date_range(dt.date(2022, 1, 7), dt.date(2022, 12, 30), "2w", eager=True),
-        months(40).dt.month_end().dt.add_business_days(0, roll="backward"),
-        months(40).dt.offset_by("14d"),
-    ],
-    ids=["weeks", "fortnights", "last weekdays", "the 15th"],
-)
-def test_a_date_that_a_holiday_moved_keeps_its_step(times):
-    for moved in (5, len(times) - 5):
-        known = times[:-4].scatter(moved, times[moved] - dt.timedelta(1))
-        assert forecast(table(known), 4)["time"].to_list() == times[-4:].to_list()
-
-
 def test_input_without_usable_rows_gives_null():
     for rows in [
         table([1, 2]).clear(),
@@ -274,12 +202,20 @@ def test_input_without_usable_rows_gives_null():
         (table([1, 2], [1.0, np.inf]), {}, "infinite"),
         (table([202311, 202312, 202401]), {}, "202312 and 202401 look like dates"),
         (table([20240130, 20240131, 20240201]), {}, "look like dates"),
-        (table(pl.concat([months(9), months(9).dt.offset_by("14d")])), {}, "no regular step"),
         (table([0, 1, 10**15]), {}, "nearly all of which are gaps"),
         (table(pl.Series([126, 127], dtype=pl.Int8)), {}, "128 is past the range of Int8"),
-        (table(DAYS), {"every": "1mo"}, "2024-01-02 is not a whole number of steps"),
-        (table(DAYS), {"every": "fortnight"}, "a count and a unit"),
-        (table(DAYS), {"every": "1h"}, "finer than the times"),
+        (table(days(72)), {"every": "1mo"}, "2024-01-02 is not a whole number of steps"),
+        (table(days(72)), {"every": "fortnight"}, "a count and a unit"),
+        (table(days(72)), {"every": "1h"}, "finer than the times"),
+        (table(days(72)), {"until": "March"}, "'until' must be a date or a timestamp"),
+        (table(range(9)), {"until": "2024-01-01"}, "'until' must be an integer"),
+        (table(days(72)), {"missing": "none"}, "'zero'"),
+        (table(days(72)), {"holidays": "Atlantis"}, "no holidays are known for 'Atlantis'"),
+        (table(days(72)), {"holidays": ["2024-13-01"]}, "'2024-13-01', which is not a date"),
+        (table(days(72, dt.date(2100, 1, 1))), {"holidays": "US"}, "known from 1980 to 2060"),
+        (table(range(9)), {"holidays": "US"}, "needs times that are dates"),
+        (table(range(9)), {"totals": True}, "needs the option 'series'"),
+        (table([1, 1], s=["a", None]), {"series": "s", "totals": True}, "NULL in its key"),
         (table(range(6000), s=range(6000)), {"series": "s", "horizon": 20_000}, "past the limit of 100000000"),
     ],
 )
@@ -300,9 +236,3 @@ def test_any_series_gets_a_finite_forecast_within_its_interval():
         bounds = result["lower", "forecast", "upper"].to_numpy()
         assert np.isfinite(bounds).all(), values
         assert (np.diff(bounds) >= 0).all(), values
-
-
-def test_the_chart_draws_the_largest_series():
-    chart = gbm.plot_forecast(panel(9), "y", "t", horizon=12, series="s", top=2).to_dict()
-    assert [subplot["title"] for subplot in chart["concat"]] == ["8", "7"]
-    assert [layer["mark"]["type"] for layer in chart["concat"][0]["layer"]] == ["line", "area", "line"]

@@ -159,6 +159,7 @@ def test_names_and_categories_are_escaped_in_charts(table, text):
     ]
     charts += [plot.dependence(rows, text), plot.partial_dependence(rows, text), plot.importance() | plot.drivers(rows)]
     charts += [gbm.plot_forecast(series, f"v{text}", f"t{text}", series="shop", horizon=2)]
+    charts += [gbm.plot_anomalies(series, f"v{text}", f"t{text}", series="shop")]
     baseline_tags = re.findall("<[/!]?(?:script|--)", plot.learning_curve().to_html())
     visible = text.translate({0x0B: "␋", 0x1B: "␛", 0xFFFF: "\ufffd", 0x2028: "\ufffd"})
     for chart in charts:

@@ -188,5 +188,14 @@ def test_the_fields_of_the_analysis_and_forecast_results(table, model):
             {"series": int, "time": pl.Date, "step": int, "forecast": float, "lower": float, "upper": float},
         ),
         (gbm.backtest("y", "day", horizon=2), {"cutoff": pl.Date, "method": str, "metric": str, "value": float}),
+        (
+            gbm.backtest_rows("y", "day", horizon=2),
+            {"series": str, "cutoff": pl.Date, "time": pl.Date, "step": int}
+            | dict.fromkeys(["value", "forecast", "lower", "upper"], float),
+        ),
+        (
+            gbm.anomalies("y", "day"),
+            {"series": str, "time": pl.Date} | dict.fromkeys(["value", "expected", "lower", "upper", "score"], float),
+        ),
     ]:
         assert rows.select(expression.explode().struct.unnest()).collect_schema() == pl.Schema(fields)

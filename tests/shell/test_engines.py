@@ -1,5 +1,7 @@
 """The shell, DataFusion for Python and Polars give the same bytes, and match a loop written with scikit-learn."""
 
+from datetime import date
+
 import datafusion
 import numpy as np
 import polars as pl
@@ -96,7 +98,7 @@ def test_every_engine_gives_the_same_bytes_for_text_tags_and_structs(shell):
     assert ctx.sql(sql).to_pydict()["model"] == expected
 
 
-@pytest.mark.parametrize("function", ["forecast", "backtest"])
+@pytest.mark.parametrize("function", ["forecast", "backtest", "backtest_rows"])
 def test_every_engine_and_a_cluster_give_the_same_forecast(shell, function):
     rows = pl.read_parquet(shell.folder / "data/housing.parquet").filter(pl.col("city") < "C")
     rows = rows.with_columns(pl.col("city").cast(pl.Categorical), spring=pl.col("month").dt.quarter() == 2)
@@ -109,6 +111,31 @@ def test_every_engine_and_a_cluster_give_the_same_forecast(shell, function):
     for arguments in [[], ["--cluster", shell.start_cluster(1).address]]:
         shell.rows(f"COPY ({sql}) TO 'found.parquet'", *arguments)
         assert pl.read_parquet(shell.folder / "found.parquet").rows() == expected
+    ctx = datafusion.SessionContext().enable_url_table()
+    datafusion_gbm.register(ctx)
+    assert pl.DataFrame(ctx.sql(sql)).rows() == expected
+
+
+@pytest.mark.parametrize("function", ["forecast", "anomalies"])
+@pytest.mark.parametrize(
+    ("holidays", "holidays_sql"), [("US", "'US'"), ([date(2024, 3, 29)], "[DATE '2024-03-29']")], ids=["code", "dates"]
+)
+def test_every_engine_reads_the_options_of_sales(shell, function, holidays, holidays_sql):
+    rows = pl.select(shop=pl.int_range(800) % 4, day=pl.date(2024, 1, 1) + pl.duration(days=pl.int_range(800) // 4))
+    rows = rows.with_columns(
+        region=pl.format("r{}", pl.col("shop") // 2), sold=(gbm.hash(pl.int_range(800)) ** -0.5).floor() - 1
+    )
+    rows.filter(pl.col("sold") > 0).write_parquet(path := shell.folder / "rows.parquet")
+    horizon = {"horizon": 3} if function == "forecast" else {}
+    options = {"missing": "zero", "until": date(2024, 7, 1), "holidays": holidays, "totals": True, **horizon}
+    call = getattr(gbm, function)("sold", "day", series=["region", "shop"], **options)
+    expected = pl.read_parquet(path).select(call.explode().struct.unnest()).rows()
+    assert {"region": None, "shop": None} in [row[0] for row in expected]
+    options = f"missing: 'zero', until: DATE '2024-07-01', holidays: {holidays_sql}, totals: true"
+    options += ", series: {region: region, shop: shop}" + ", horizon: 3" * bool(horizon)
+    sql = f"SELECT unnest(unnest(gbm_{function}(sold, day, {{{options}}}))) FROM '{path}'"
+    shell.rows(f"COPY ({sql}) TO 'found.parquet'")
+    assert pl.read_parquet(shell.folder / "found.parquet").rows() == expected
     ctx = datafusion.SessionContext().enable_url_table()
     datafusion_gbm.register(ctx)
     assert pl.DataFrame(ctx.sql(sql)).rows() == expected

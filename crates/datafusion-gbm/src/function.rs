@@ -124,7 +124,12 @@ impl SqlFunction {
             let repeated = self.core.input_typed_fields().iter().find(|(result_name, _)| result_name == field.name());
             let argument = repeated.and_then(|(_, argument_name)| argument_or_option(argument_name));
             let source = argument.filter(|argument| !argument.data_type().is_null()).unwrap_or(field);
-            field.as_ref().clone().with_data_type(source.data_type().clone())
+            // A subtotal has NULL in some fields of its series.
+            let nullable = |part: &FieldRef| Field::new(part.name(), part.data_type().clone(), true);
+            field.as_ref().clone().with_data_type(match source.data_type() {
+                DataType::Struct(parts) => DataType::Struct(parts.iter().map(nullable).collect()),
+                other => other.clone(),
+            })
         };
         match &declared {
             DataType::LargeList(item) => match item.data_type() {

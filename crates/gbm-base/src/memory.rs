@@ -15,6 +15,8 @@ pub enum Purpose {
     Trees,
     /// The steps that a forecast looks ahead, for all its series.
     Forecasts,
+    /// The entries of time series, which include the times that have no row.
+    Series,
 }
 
 /// Memory that the monitor has granted. Dropping the reservation releases it.
@@ -53,6 +55,7 @@ impl<'a> Reservation<'a> {
                 Purpose::Forecasts => {
                     format!("{mebibytes} MiB for its forecasts. Lower 'horizon', or use fewer series")
                 }
+                Purpose::Series => format!("{mebibytes} MiB for its series. Use fewer series, or a longer step"),
                 Purpose::Trees => format!("over {mebibytes} MiB for its trees. Lower 'n_trees' or 'max_leaves'"),
             }
         };

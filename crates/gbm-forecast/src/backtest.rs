@@ -2,16 +2,20 @@
 //!
 //! The forecast from a cutoff reads no value after that cutoff.
 
+use std::collections::BTreeMap;
+
 use gbm_base::Result;
 
 use crate::context::Context;
-use crate::forecast::{Prediction, forecast_histories};
-use crate::panel::{History, Panel};
+use crate::forecast::{ForecastRow, Prediction, forecast_histories, forecast_rows};
 use crate::request::Request;
+use crate::series::entries::Source;
+use crate::series::history::History;
+use crate::series::panel::Panel;
 use crate::statistics::{mean, quantile};
 
 /// One metric of one forecasting method, at one cutoff.
-pub struct BacktestRow {
+pub struct BacktestMetric {
     /// The last time whose values the method could read.
     pub cutoff: i64,
     pub method: &'static str,
@@ -20,47 +24,81 @@ pub struct BacktestRow {
     pub value: f64,
 }
 
-/// Measures the forecasts from `n_cutoffs` cutoffs. The cutoffs lie a horizon apart, and the last lies a horizon before
-/// the latest value of any series. A cutoff is left out if it has no value before it, or none to forecast.
-pub fn backtest(panel: &Panel, request: &Request, n_cutoffs: usize) -> Result<Vec<BacktestRow>> {
-    let (calendar, horizon) = (&panel.calendar, request.horizon);
-    let mut rows = Vec::new();
-    let full_histories = panel.histories(|series| series.values.len());
-    let last_time = |history: &&History| history.series.time(history.values.len() - 1, calendar);
-    let Some(latest) = full_histories.iter().max_by_key(last_time) else { return Ok(rows) };
-    for n_horizons in (1..=n_cutoffs).rev() {
-        let Some(cutoff) = latest.series.time_before(latest.values.len() - 1, n_horizons * horizon, calendar) else {
-            continue;
-        };
-        let Some(position) = calendar.position(cutoff) else { continue };
-        let histories = panel.histories(|series| series.length_through(position, calendar));
-        let actuals: Vec<f64> = histories.iter().flat_map(|history| next_values(history, horizon)).collect();
-        if actuals.iter().all(|actual| actual.is_nan()) {
-            continue;
-        }
+/// One forecast from an earlier cutoff, with the value that came.
+pub struct BacktestRow {
+    pub cutoff: i64,
+    pub forecast: ForecastRow,
+    pub value: f64,
+}
 
-        let context = Context::resolve(panel, request, &histories);
+/// Measures the forecasts from `n_cutoffs` cutoffs, and those of the seasonal naive method.
+pub fn backtest(panel: &Panel, request: &Request, n_cutoffs: usize) -> Result<Vec<BacktestMetric>> {
+    let mut rows = Vec::new();
+    for_each_cutoff(panel, request, n_cutoffs, |cutoff, context, histories, predictions| {
         let season_length = |history: &History| {
-            context.season_lengths.first().copied().filter(|&length| length < history.values.len()).unwrap_or(1)
+            context.seasons_of(history).first().copied().filter(|&length| length < history.values.len()).unwrap_or(1)
         };
         let mase_scales: Vec<f64> =
             histories.iter().map(|history| mean(naive_errors(history.values, season_length(history)))).collect();
-        let naive = histories
-            .iter()
-            .flat_map(|history| seasonal_naive(history.values, season_length(history), horizon, request.coverage));
-        let methods = [("gbm", forecast_histories(&context, &histories)?), ("seasonal_naive", naive.collect())];
-        for (method, predictions) in methods {
-            let metrics = compute_metrics(&actuals, &predictions, &mase_scales);
-            rows.extend(metrics.map(|(metric, value)| BacktestRow { cutoff, method, metric, value }));
+        let naive = histories.iter().map(|history| seasonal_naive(history, season_length(history), request.coverage));
+        for (method, predictions) in [("gbm", predictions), ("seasonal_naive", naive.collect())] {
+            let metrics = compute_metrics(histories, &predictions, &mase_scales);
+            rows.extend(metrics.map(|(metric, value)| BacktestMetric { cutoff, method, metric, value }));
         }
-    }
+    })?;
     Ok(rows)
 }
 
-/// Returns the `horizon` actual values that follow a history, with NaN where there is none.
-fn next_values(history: &History, horizon: usize) -> impl Iterator<Item = f64> {
-    let start = history.values.len();
-    (start..start + horizon).map(|index| history.series.values.get(index).copied().unwrap_or(f64::NAN))
+/// Returns the forecasts that [`backtest`] measures: those that have a value to compare with.
+pub fn backtest_rows(panel: &Panel, request: &Request, n_cutoffs: usize) -> Result<Vec<BacktestRow>> {
+    let mut rows = Vec::new();
+    for_each_cutoff(panel, request, n_cutoffs, |cutoff, _, histories, predictions| {
+        for (history, predictions) in histories.iter().zip(predictions) {
+            let known = forecast_rows(history, predictions).zip(actuals(history)).filter(|(_, value)| !value.is_nan());
+            rows.extend(known.map(|(forecast, value)| BacktestRow { cutoff, forecast, value }));
+        }
+    })?;
+    rows.sort_by_key(|row| row.forecast.series);
+    Ok(rows)
+}
+
+/// Forecasts from each cutoff, from the earliest. A cutoff is left out if it has no value before it, or none to forecast.
+fn for_each_cutoff(
+    panel: &Panel,
+    request: &Request,
+    n_cutoffs: usize,
+    mut visit: impl FnMut(i64, &Context, &[History], Vec<Vec<Prediction>>),
+) -> Result<()> {
+    for cutoff in cutoffs(panel, request.horizon, n_cutoffs) {
+        let histories = panel.histories(request.horizon, |series| series.length_through(cutoff));
+        if histories.iter().flat_map(actuals).any(|actual| !actual.is_nan()) {
+            let context = Context::resolve(panel, request, &histories);
+            visit(cutoff, &context, &histories, forecast_histories(&context, &histories)?);
+        }
+    }
+    Ok(())
+}
+
+/// Returns the cutoffs in order. They lie a horizon apart, and the last lies a horizon before the latest value. Only the
+/// steps at which some series occurs are counted.
+fn cutoffs(panel: &Panel, horizon: usize, n_cutoffs: usize) -> Vec<i64> {
+    let mut last_time_by_step: BTreeMap<Option<i64>, i64> = BTreeMap::new();
+    for history in panel.full_histories(0) {
+        let latest = (0..history.values.len()).rev().filter(|&index| history.source(index) != Source::Padding);
+        for time in latest.take(n_cutoffs * horizon + 1).map(|index| history.time(index)) {
+            let last_time = last_time_by_step.entry(panel.calendar.step(time)).or_insert(time);
+            *last_time = time.max(*last_time);
+        }
+    }
+    let mut cutoffs: Vec<i64> =
+        last_time_by_step.into_values().rev().step_by(horizon).skip(1).take(n_cutoffs).collect();
+    cutoffs.reverse();
+    cutoffs
+}
+
+/// Returns the value at each entry of a history's future, or NaN where there is none.
+fn actuals(history: &History) -> impl Iterator<Item = f64> {
+    history.future().map(|index| history.actual(index))
 }
 
 /// Returns the absolute errors of the seasonal naive forecast within the values, with NaN where a value is missing.
@@ -70,7 +108,8 @@ fn naive_errors(values: &[f64], season_length: usize) -> impl Iterator<Item = f6
 
 /// Forecasts each step as the latest value in the same phase. The interval is a quantile of this method's past errors,
 /// and widens with each cycle ahead.
-fn seasonal_naive(values: &[f64], season_length: usize, horizon: usize, coverage: f64) -> Vec<Prediction> {
+fn seasonal_naive(history: &History, season_length: usize, coverage: f64) -> Vec<Prediction> {
+    let values = history.values;
     let mut errors: Vec<f64> = naive_errors(values, season_length).filter(|error| !error.is_nan()).collect();
     errors.sort_unstable_by(f64::total_cmp);
     let first_margin = if errors.is_empty() { 0.0 } else { quantile(&errors, coverage) };
@@ -81,25 +120,28 @@ fn seasonal_naive(values: &[f64], season_length: usize, horizon: usize, coverage
         let margin = first_margin * ((offset / season_length + 1) as f64).sqrt();
         Prediction { forecast, lower: forecast - margin, upper: forecast + margin }
     };
-    (0..horizon).map(predict).collect()
+    history.future().map(|index| predict(index - values.len())).collect()
 }
 
-/// Returns the name and value of each metric. `actuals` and `predictions` have `horizon` entries for each series, and
-/// `mase_scales` has one.
-fn compute_metrics(actuals: &[f64], predictions: &[Prediction], mase_scales: &[f64]) -> [(&'static str, f64); 5] {
-    let pairs = || actuals.iter().zip(predictions);
-    let errors: Vec<f64> = pairs().map(|(actual, prediction)| (actual - prediction.forecast).abs()).collect();
-    let horizon = errors.len() / mase_scales.len();
-    let scaled_errors = errors
-        .chunks(horizon)
+/// Returns the name and value of each metric. `predictions` and `mase_scales` have an entry for each history.
+fn compute_metrics(
+    histories: &[History],
+    predictions: &[Vec<Prediction>],
+    mase_scales: &[f64],
+) -> [(&'static str, f64); 5] {
+    let by_series = || histories.iter().zip(predictions).map(|(history, own)| actuals(history).zip(own));
+    let pairs = || by_series().flatten();
+    let error = |(actual, prediction): (f64, &Prediction)| (actual - prediction.forecast).abs();
+    let errors: Vec<f64> = pairs().map(error).collect();
+    let scaled_errors = by_series()
         .zip(mase_scales)
         .filter(|&(_, &scale)| scale > 0.0)
-        .map(|(errors, scale)| mean(errors.iter().copied()) / scale);
+        .map(|(own, scale)| mean(own.map(error)) / scale);
     let is_covered = pairs()
         .filter(|(actual, _)| !actual.is_nan())
-        .map(|(actual, prediction)| f64::from((prediction.lower..=prediction.upper).contains(actual)));
+        .map(|(actual, prediction)| f64::from((prediction.lower..=prediction.upper).contains(&actual)));
     let mae = mean(errors.iter().copied());
-    let magnitude = mean(actuals.iter().map(|actual| actual.abs()));
+    let magnitude = mean(pairs().map(|(actual, _)| actual.abs()));
     [
         ("mae", mae),
         ("rmse", mean(errors.iter().map(|error| error * error)).sqrt()),

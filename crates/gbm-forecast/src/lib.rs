@@ -1,33 +1,34 @@
-//! Forecasts many time series at once, by exponential smoothing with a correction from boosted trees.
+//! Forecasts many time series at once, and finds their anomalies.
 //!
-//! 1. `panel` arranges the rows as series, on a `calendar` with a regular `time_step`.
-//! 2. `effects` trains trees on the calendar and on the features that are known in advance, and removes their effects.
-//! 3. `smoothing` forecasts each adjusted series, after `outliers` has clipped it and `season` has decomposed it.
-//! 4. More trees learn the errors of those forecasts across all the series, from the lag features in `examples`.
-//! 5. `validation` runs steps 2 to 4 without the latest values. Its errors decide the number of rounds, the weight of
-//!    the trees' correction, and the width of the prediction `interval`.
+//! 1. `series` arranges the rows as a panel, at the `times` when each series occurs.
+//! 2. A *lumpy* series has many zeros or recurring spikes. `lumpy` forecasts its mean rate.
+//! 3. `regular` forecasts every other series, by exponential smoothing with a correction from boosted trees.
+//! 4. Both first learn the `effects` of holidays, of the calendar and of the features that are known in advance.
+//! 5. With the option `totals`, `reconcile` makes the forecasts add up.
 //!
-//! [`forecast()`] runs these steps, and [`backtest()`] repeats them from earlier cutoffs.
+//! [`forecast()`] runs these steps, and [`backtest()`] repeats them from earlier cutoffs. [`anomalies()`] predicts each
+//! past value from the values on both sides of it.
 
+mod anomalies;
 mod backtest;
-mod calendar;
 mod context;
 mod effects;
-mod examples;
 mod forecast;
-mod interval;
-mod outliers;
-mod panel;
+mod lumpy;
+mod reconcile;
+mod regular;
 mod request;
-mod season;
-mod smoothing;
+mod series;
 mod statistics;
 mod table;
-mod time_step;
-mod validation;
+mod times;
+mod unfinished;
 
-pub use backtest::{BacktestRow, backtest};
-pub use calendar::Clock;
+pub use anomalies::{Anomaly, anomalies};
+pub use backtest::{BacktestMetric, BacktestRow, backtest, backtest_rows};
 pub use forecast::{ForecastRow, Prediction, forecast};
-pub use panel::{KnownFeature, Observations, Panel};
-pub use request::{Effort, Request, working_bytes};
+pub use request::{Effort, Missing, Request, working_bytes};
+pub use series::observations::{KnownFeature, Observations};
+pub use series::panel::Panel;
+pub use times::clock::Clock;
+pub use times::holidays::Holidays;

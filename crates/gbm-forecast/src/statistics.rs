@@ -76,6 +76,24 @@ pub(crate) fn least_squares_slope(values: &[f64], decay: f64) -> f64 {
     if slope.is_finite() { slope } else { 0.0 }
 }
 
+/// Returns the median, or NaN if there are no values. None may be missing.
+pub(crate) fn median(mut values: Vec<f64>) -> f64 {
+    let (count, middle) = (values.len(), values.len() / 2);
+    if count == 0 {
+        return f64::NAN;
+    }
+    let (lower, &mut upper, _) = values.select_nth_unstable_by(middle, f64::total_cmp);
+    if count % 2 == 1 { upper } else { upper.midpoint(lower.iter().copied().fold(f64::MIN, f64::max)) }
+}
+
+/// Returns the median of the values within `half_window` of each. It is computed once for every `stride` values.
+pub(crate) fn running_median(values: &[f64], half_window: usize, stride: usize) -> Vec<f64> {
+    let around =
+        |centre: usize| &values[centre.saturating_sub(half_window)..(centre + half_window + 1).min(values.len())];
+    let medians = (0..values.len()).step_by(stride).map(|first| median(around(first + stride / 2).to_vec()));
+    medians.flat_map(|median| std::iter::repeat_n(median, stride)).take(values.len()).collect()
+}
+
 /// Returns a quantile, without interpolation. `sorted` must ascend, and must not be empty.
 pub(crate) fn quantile(sorted: &[f64], level: f64) -> f64 {
     sorted[((level * sorted.len() as f64) as usize).min(sorted.len() - 1)]

@@ -2,9 +2,9 @@
 
 use super::function::Function;
 use super::functions::{
-    backtest, classify, cross_validate, dependence, drift, drivers, evaluate, explain, export, forecast, hash, history,
-    importance, lift, metric, predict, predict_interval, predict_proba, predict_survival, reasons, summary, thresholds,
-    train, trees,
+    anomalies, backtest, backtest_rows, classify, cross_validate, dependence, drift, drivers, evaluate, explain,
+    export, forecast, hash, history, importance, lift, metric, predict, predict_interval, predict_proba,
+    predict_survival, reasons, summary, thresholds, train, trees,
 };
 
 static FUNCTIONS: &[Function] = &[
@@ -32,6 +32,8 @@ static FUNCTIONS: &[Function] = &[
     hash::HASH,
     forecast::FORECAST,
     backtest::BACKTEST,
+    backtest_rows::BACKTEST_ROWS,
+    anomalies::ANOMALIES,
 ];
 
 /// Returns every function.

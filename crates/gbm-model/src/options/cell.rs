@@ -2,7 +2,7 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{IntervalMonthDayNano, IntervalMonthDayNanoType};
-use arrow_array::{Array, ArrayRef, downcast_dictionary_array};
+use arrow_array::{Array, ArrayRef, downcast_dictionary_array, downcast_temporal_array};
 use arrow_buffer::ArrowNativeType;
 use arrow_schema::{DataType, IntervalUnit};
 use gbm_base::data::{ColumnReader, Rows};
@@ -84,6 +84,7 @@ fn to_json(array: &ArrayRef, index: usize) -> Option<Value> {
                 parts.iter().filter(|(count, _)| *count != 0).map(|(count, unit)| format!("{count}{unit}")).collect();
             Some(if text.is_empty() { "0d".into() } else { text.into() })
         }
+        DataType::Date32 | DataType::Date64 | DataType::Timestamp(..) => time_text(array, index).map(Value::from),
         numeric if numeric.is_numeric() => {
             let column = Column::new("", array.clone());
             let number = ColumnReader::new(&column, "").ok()?.numbers(&Rows::Range(index..index + 1))[0];
@@ -102,4 +103,14 @@ fn to_json(array: &ArrayRef, index: usize) -> Option<Value> {
             }
         }
     }
+}
+
+/// Writes a date or a timestamp as ISO 8601 does. A timestamp that has a zone is written in UTC.
+fn time_text(array: &dyn Array, index: usize) -> Option<String> {
+    let time = downcast_temporal_array!(array => array.value_as_datetime(index)?, _ => return None);
+    Some(match array.data_type() {
+        DataType::Timestamp(_, Some(_)) => format!("{time:?}Z"),
+        DataType::Timestamp(_, None) => format!("{time:?}"),
+        _ => time.date().to_string(),
+    })
 }

@@ -218,11 +218,21 @@ options! { HASHING, "Hash":
 
 options! { FORECASTING, "Forecasts":
     HORIZON = "horizon", Integer(1, limits::FORECAST_STEPS as u64), "required",
-        "The number of steps to forecast after each series' last value.";
+        "The number of steps to forecast after each series' last value, or after until.";
+}
+
+options! { TIME_SERIES, "Forecasts":
     SERIES = "series", PerRow(AnyValues), "one series",
         "The series that each row belongs to. One model learns from all the series.";
     EVERY = "every", Step, "the longest step that lands on every time in the data",
         "The time step, such as '15m', '1h', '1d', '1bd' for business days, '1w', '1mo', '1q' or '1y'.";
+    MISSING = "missing", Choice(&["zero", "gap"]), "gap, but an error if many rows are absent and no value is 0",
+        "What an absent row means: a value of zero, or an unknown value.";
+    UNTIL = "until", Time, "each series' last value",
+        "The last time that is complete. Later values are ignored, and every series is forecast from there.";
+    HOLIDAYS = "holidays", Holidays, "none", "The holidays whose effects to learn. The days around them count too.";
+    TOTALS = "totals", Flag, "false",
+        "Whether to add each leading subtotal of the series, with NULL in the other fields as ROLLUP gives.";
     SEASON = "season", Seasons, "a day and a week, or a year; for integer times, detected from the values",
         "The length of each seasonal cycle, in steps. 1 means no seasonality.";
     KNOWN = "features", PerRow(Structs), "none",
@@ -235,6 +245,10 @@ options! { FORECASTING, "Forecasts":
 options! { BACKTESTING, "Forecasts":
     CUTOFFS = "folds", Integer(1, limits::FOLDS as u64), "3",
         "The number of cutoffs to forecast from. They are one horizon apart.";
+}
+
+options! { FINDING_ANOMALIES, "Forecasts":
+    NORMAL_COVERAGE = "coverage", FRACTION, "0.99", "The fraction of ordinary values that the band should contain.";
 }
 
 options! { IMPORTING, "Import":

@@ -75,6 +75,10 @@ pub enum Kind {
     Step,
     /// One number of steps or a list of them. Normalised to an ascending list.
     Seasons,
+    /// A date, a timestamp or an integer. Normalised to text, which the reader of the option parses.
+    Time,
+    /// A country's code, or a list of dates as text.
+    Holidays,
     /// `balanced`, or a map from label to weight.
     ClassWeights,
     /// A map from name to 1, -1 or 0.
@@ -129,6 +133,8 @@ impl OptionSpec {
             Kind::Seasons => {
                 format!("an integer from 1 to {}, or a list of up to {MAX_SEASONS}", limits::FORECAST_STEPS)
             }
+            Kind::Time => "a date, a timestamp or an integer, like the times".into(),
+            Kind::Holidays => "a country's code, such as 'US', or a list of dates".into(),
             Kind::ClassWeights => "'balanced', or a map from label to a positive number".into(),
             Kind::Directions => "a map from feature name to 1 or -1".into(),
             Kind::LabelLists => "a map from feature name to a list of distinct values".into(),
@@ -159,6 +165,8 @@ impl OptionSpec {
             Kind::Levels => "levels",
             Kind::Step => "step",
             Kind::Seasons => "seasons",
+            Kind::Time => "time",
+            Kind::Holidays => "holidays",
             Kind::ClassWeights => "class_weights",
             Kind::Directions => "directions",
             Kind::LabelLists => "label_lists",
@@ -192,7 +200,8 @@ impl OptionSpec {
     }
 
     pub fn takes_list(&self) -> bool {
-        matches!(self.kind, Kind::Labels | Kind::Names | Kind::NameLists | Kind::Levels | Kind::Seasons)
+        use Kind::{Holidays, Labels, Levels, NameLists, Names, Seasons};
+        matches!(self.kind, Labels | Names | NameLists | Levels | Seasons | Holidays)
     }
 
     pub(crate) fn takes_column(&self) -> bool {
@@ -237,6 +246,9 @@ impl Kind {
             Self::Text | Self::Formula => value.as_str().map(Value::from),
             Self::Choice(choices) => value.as_str().filter(|text| choices.contains(text)).map(Value::from),
             Self::Label | Self::Step => label_text(value).map(Value::from),
+            Self::Time => value.as_i64().map(|time| time.to_string().into()).or_else(|| Self::Text.normalise(value)),
+            Self::Holidays if value.is_array() => Self::Names.normalise(value),
+            Self::Holidays => Self::Text.normalise(value),
             Self::Labels => {
                 let labels: Vec<String> = value.as_array()?.iter().map(label_text).collect::<Option<_>>()?;
                 let n_distinct = labels.iter().collect::<BTreeSet<_>>().len();

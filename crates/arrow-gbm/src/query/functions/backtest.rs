@@ -4,22 +4,21 @@ use arrow_array::ArrayRef;
 use arrow_schema::DataType::{Float64, Int64, Utf8View};
 use gbm_base::{Monitor, Result};
 use gbm_model::options::CheckedOptions;
-use gbm_model::options::declared::{BACKTESTING, COVERAGE, CUTOFFS, FORECASTING, THREADS};
+use gbm_model::options::declared::{BACKTESTING, COVERAGE, CUTOFFS, FORECASTING, THREADS, TIME_SERIES};
 
-use super::forecast::with_panel;
 use crate::query::arguments::Arguments;
 use crate::query::function::Parameter::{Time, Value};
 use crate::query::function::{Body, Function};
-use crate::query::inputs::time_series::time_array;
+use crate::query::inputs::panel_call::{forecast_request, with_panel};
 use crate::query::results::{list_type, numbers, struct_type, structs, texts};
 
-const DEFAULT_CUTOFFS: usize = 3;
+pub(super) const DEFAULT_CUTOFFS: usize = 3;
 
 pub(crate) const BACKTEST: Function = Function {
     name: "backtest",
     description: "How well forecasts from earlier cutoffs did, beside those that repeat the last season.",
     parameters: &[Value, Time],
-    options: &[FORECASTING, BACKTESTING, &[COVERAGE, THREADS]],
+    options: &[FORECASTING, TIME_SERIES, BACKTESTING, &[COVERAGE, THREADS]],
     result_type: || {
         list_type(struct_type(&[("cutoff", Int64), ("method", Utf8View), ("metric", Utf8View), ("value", Float64)]))
     },
@@ -28,11 +27,11 @@ pub(crate) const BACKTEST: Function = Function {
 };
 
 fn backtest(arguments: Arguments, options: &CheckedOptions, n_rows: usize, monitor: &dyn Monitor) -> Result<ArrayRef> {
-    with_panel(arguments, options, n_rows, monitor, |call| {
+    with_panel(arguments, options, n_rows, forecast_request(options, monitor)?, 1, |call| {
         let n_cutoffs = options.count(CUTOFFS).unwrap_or(DEFAULT_CUTOFFS);
         let rows = gbm_forecast::backtest(&call.panel, &call.request, n_cutoffs)?;
         let fields = vec![
-            ("cutoff", time_array(rows.iter().map(|row| row.cutoff), &call.time_type)?),
+            ("cutoff", call.times(rows.iter().map(|row| row.cutoff))?),
             ("method", texts(rows.iter().map(|row| row.method))),
             ("metric", texts(rows.iter().map(|row| row.metric))),
             ("value", numbers(rows.iter().map(|row| row.value).collect())),

@@ -2,7 +2,9 @@
 //!
 //! Each file declares a [`Function`](crate::query::Function) constant, which `registry.rs` lists.
 
+pub(super) mod anomalies;
 pub(super) mod backtest;
+pub(super) mod backtest_rows;
 pub(super) mod classify;
 pub(super) mod cross_validate;
 pub(super) mod dependence;

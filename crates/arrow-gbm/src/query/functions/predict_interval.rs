@@ -14,7 +14,7 @@ use crate::query::function::{Body, Function};
 use crate::query::results::{nulls_at_nan, numbers, struct_type, structs};
 
 /// The default of the option `coverage`.
-pub(super) const DEFAULT_COVERAGE: f64 = 0.9;
+pub(crate) const DEFAULT_COVERAGE: f64 = 0.9;
 
 pub(crate) const PREDICT_INTERVAL: Function = Function {
     name: "predict_interval",

@@ -1,83 +1,20 @@
-//! Reads the columns of `forecast` and `backtest` as plain numbers, and converts times and series back to their types.
+//! Reads the columns of time series as plain numbers, and converts times back to their type.
 
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::ArrowPrimitiveType;
-use arrow_array::{Array, ArrayRef, PrimitiveArray, UInt32Array, downcast_integer, downcast_temporal, new_null_array};
+use arrow_array::{Array, ArrayRef, PrimitiveArray, downcast_integer, downcast_temporal, new_null_array};
 use arrow_buffer::ArrowNativeType;
-use arrow_row::{RowConverter, SortField};
 use arrow_schema::{DataType, TimeUnit};
 use arrow_select::take::take;
 use gbm_base::data::{ColumnReader, FeatureType, Rows, text_at};
-use gbm_base::error::shorten;
 use gbm_base::{Column, Error, Result, ensure, error};
 use gbm_forecast::{Clock, KnownFeature, Observations};
-use gbm_model::options::value_at;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// The keys of this many rows are converted to Arrow's row format at a time.
-const KEYS_AT_ONCE: usize = 1 << 14;
 /// The largest size of a value. The limit keeps sums of squares finite.
 const MAX_VALUE: f64 = 1e100;
-
-/// The distinct values of the option `series` in ascending order, or `None` without that option.
-pub(crate) struct SeriesKeys(Option<ArrayRef>);
-
-impl SeriesKeys {
-    /// Returns the distinct keys, and each row's series id, which is the index of its key.
-    pub fn factorize(column: Option<&Column>, n_rows: usize) -> Result<(Self, Vec<u32>)> {
-        let Some((column, first)) = column.and_then(|column| Some((column, column.chunks().first()?))) else {
-            return Ok((Self(None), vec![0; n_rows]));
-        };
-        let converter = RowConverter::new(vec![SortField::new(first.data_type().clone())]).map_err(|_| {
-            error!(
-                Data,
-                "series '{}' has the type {}, which has no order. Cast it to text.",
-                column.name(),
-                column.value_type()
-            )
-        })?;
-        // The ids are in order of first appearance, until the keys have been sorted.
-        let mut id_by_key = foldhash::HashMap::<Box<[u8]>, u32>::default();
-        let mut ids = Vec::with_capacity(n_rows);
-        for chunk in column.chunks() {
-            for start in (0..chunk.len()).step_by(KEYS_AT_ONCE) {
-                let slice = chunk.slice(start, KEYS_AT_ONCE.min(chunk.len() - start));
-                for key in &converter.convert_columns(&[slice]).map_err(Error::arrow)? {
-                    let (existing_id, next_id) = (id_by_key.get(key.data()).copied(), id_by_key.len() as u32);
-                    ids.push(existing_id.unwrap_or_else(|| *id_by_key.entry(key.data().into()).or_insert(next_id)));
-                }
-            }
-        }
-        let mut sorted = Vec::from_iter(id_by_key);
-        sorted.sort_unstable();
-        let mut ranks = vec![0; sorted.len()];
-        sorted.iter().enumerate().for_each(|(rank, &(_, id))| ranks[id as usize] = rank as u32);
-        ids.iter_mut().for_each(|id| *id = ranks[*id as usize]);
-        // A column of one value stands for every row.
-        ids.resize(n_rows, 0);
-        let parser = converter.parser();
-        let keys = converter.convert_rows(sorted.iter().map(|(key, _)| parser.parse(key))).map_err(Error::arrow)?;
-        Ok((Self(keys.into_iter().next()), ids))
-    }
-
-    pub fn len(&self) -> usize {
-        self.0.as_ref().map_or(1, Array::len)
-    }
-
-    /// Returns the key of each series id, or NULL without the option `series`.
-    pub fn take(&self, ids: &UInt32Array) -> Result<ArrayRef> {
-        let Some(keys) = &self.0 else { return Ok(new_null_array(&DataType::Utf8View, ids.len())) };
-        take(keys, ids, None).map_err(Error::arrow)
-    }
-
-    /// Returns the words that identify a series in a message, such as ` of series "Austin"`.
-    pub fn describe(&self, id: u32) -> String {
-        let key = self.0.clone().and_then(|keys| value_at(&Column::new("series", keys), id as usize).ok());
-        key.map_or(String::new(), |key| format!(" of series {}", shorten(&key.to_string())))
-    }
-}
 
 /// Reads the rows that have a time. `series_ids` has an entry for every row of the call.
 pub(crate) fn read_observations(

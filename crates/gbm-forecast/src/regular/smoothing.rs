@@ -4,8 +4,8 @@
 //! averaged with weights that depend on their past errors. That is fast enough to repeat from every forecast origin, so
 //! no training example has seen its own future.
 
-use crate::outliers::clip_outliers;
-use crate::season::Seasonality;
+use super::outliers::clip_outliers;
+use super::season::Seasonality;
 use crate::statistics::{least_squares_slope, mean, weighted_mean};
 
 const N_RATES: usize = 8;
@@ -76,12 +76,21 @@ pub(crate) struct Smoother {
     log_growth: f64,
 }
 
+/// Returns how many of the latest of `n_values` values smoothing reads.
+pub(crate) fn window_length(n_values: usize, season_lengths: &[usize]) -> usize {
+    (WINDOW_CYCLES * longest_repeated_season(n_values, season_lengths)).max(MIN_WINDOW).min(n_values)
+}
+
+/// Returns the length of the longest season that fits twice into `n_values` values, or 0.
+fn longest_repeated_season(n_values: usize, season_lengths: &[usize]) -> usize {
+    season_lengths.iter().copied().filter(|&length| 2 * length <= n_values).max().unwrap_or(0)
+}
+
 impl Smoother {
     /// Smooths a series whose last value is not missing.
     pub fn fit(values: &[f64], season_lengths: &[usize]) -> Self {
-        let repeated_seasons = season_lengths.iter().copied().filter(|&length| 2 * length <= values.len());
-        let longest_season = repeated_seasons.max().unwrap_or(0);
-        let window = &values[values.len().saturating_sub((WINDOW_CYCLES * longest_season).max(MIN_WINDOW))..];
+        let longest_season = longest_repeated_season(values.len(), season_lengths);
+        let window = &values[values.len() - window_length(values.len(), season_lengths)..];
         let first_observed = window.iter().position(|value| !value.is_nan()).unwrap_or(0);
         let values = clip_outliers(&window[first_observed..], season_lengths);
         let magnitude = mean(values.iter().map(|value| value.abs()));

@@ -1,38 +1,18 @@
 //! Converts between times and positions on a calendar.
 //!
-//! A *time* is the integer in a date, timestamp or integer column, and a *tick* is its unit. A *position* counts a
-//! calendar's units, such as business days or months, so that regular times have evenly spaced positions. A *day* is
-//! counted from 1 January 1970.
+//! A *position* counts a calendar's units, such as business days or months, so that regular times have evenly spaced
+//! positions.
 
-use arrow_array::timezone::Tz;
-use chrono::{DateTime, Datelike, Months, NaiveDate, NaiveDateTime, Offset, TimeZone};
+use chrono::Datelike;
+
+use super::clock::{Clock, LocalTime};
+use super::days::{EPOCH_WEEKDAY, MonthDay, date, day_of_year, month, weekday};
 
 /// Sets of days of the week, with one bit for each day. The lowest bit is Monday.
 pub(crate) const EVERY_DAY: u8 = 0x7f;
 pub(crate) const BUSINESS_DAYS: u8 = 0x1f;
-/// The weekday of 1 January 1970, a Thursday.
-const EPOCH_WEEKDAY: i64 = 3;
-/// The number of 1 January 1970 among the days of the common era.
-const EPOCH_DAY_OF_ERA: i64 = 719_163;
-/// Times must lie fewer than this many days from 1970, which is about 8,000 years.
-const MAX_DAYS: i64 = 3_000_000;
 /// The longest season that follows from a time step: the minutes in a week.
-const MAX_SEASON_LENGTH: usize = 10_080;
-
-/// The unit and time zone of a column of dates or timestamps.
-#[derive(Clone, Copy)]
-pub struct Clock {
-    pub ticks_per_day: i64,
-    pub zone: Option<Tz>,
-}
-
-/// A time as the clocks in its zone show it.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(crate) struct LocalTime {
-    pub day: i64,
-    /// The ticks since midnight.
-    pub time_of_day: i64,
-}
+pub(crate) const MAX_SEASON_LENGTH: usize = 10_080;
 
 /// What the positions of a calendar count.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,113 +39,10 @@ pub(crate) struct Calendar {
 
 /// The time of day and the day of the month of a series' rows, which turn a position back into a time.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Anchor {
+struct Anchor {
     /// The ticks since local midnight.
-    pub time_of_day: i64,
-    pub day: MonthDay,
-}
-
-/// A rule that picks one day in each month.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum MonthDay {
-    /// This day of the month, or the last day of a shorter month.
-    Fixed(u32),
-    #[default]
-    FirstBusinessDay,
-    LastBusinessDay,
-}
-
-impl Clock {
-    pub(crate) fn to_local(self, time: i64) -> LocalTime {
-        let utc_offset =
-            |zone: Tz| Some(zone.offset_from_utc_datetime(&self.datetime(time.into())?).fix().local_minus_utc());
-        let ticks = i128::from(time) + self.seconds_to_ticks(self.zone.and_then(utc_offset).unwrap_or(0));
-        let ticks_per_day = i128::from(self.ticks_per_day);
-        LocalTime { day: ticks.div_euclid(ticks_per_day) as i64, time_of_day: ticks.rem_euclid(ticks_per_day) as i64 }
-    }
-
-    /// Returns the ticks of local time since the start of 1970.
-    pub(crate) fn local_ticks(&self, local: LocalTime) -> i128 {
-        i128::from(local.day) * i128::from(self.ticks_per_day) + i128::from(local.time_of_day)
-    }
-
-    /// Converts ticks of local time to a time. A local time that daylight saving skips moves forward by the size of the
-    /// jump. A local time that occurs twice means its first occurrence.
-    fn to_utc(self, local_ticks: i128) -> Option<i64> {
-        let Some(zone) = self.zone else { return local_ticks.try_into().ok() };
-        let offset_at = |ticks| zone.offset_from_local_datetime(&self.datetime(ticks)?).earliest();
-        let offset = offset_at(local_ticks).or_else(|| offset_at(local_ticks - i128::from(self.ticks_per_day)))?;
-        (local_ticks - self.seconds_to_ticks(offset.fix().local_minus_utc())).try_into().ok()
-    }
-
-    fn seconds_to_ticks(&self, seconds: i32) -> i128 {
-        i128::from(seconds) * i128::from(self.ticks_per_day / 86_400)
-    }
-
-    /// Converts ticks since the start of 1970 to a date and time, rounded down to the second.
-    fn datetime(&self, ticks: i128) -> Option<NaiveDateTime> {
-        let seconds = (ticks * 86_400).div_euclid(self.ticks_per_day.into());
-        Some(DateTime::from_timestamp(seconds.try_into().ok()?, 0)?.naive_utc())
-    }
-
-    /// Returns whether a time is near enough to 1970 for arithmetic on dates.
-    pub fn is_in_range(&self, time: i64) -> bool {
-        (time / self.ticks_per_day).abs() < MAX_DAYS
-    }
-
-    /// Formats the local date, with the time of day unless that is midnight.
-    fn format(&self, time: i64) -> String {
-        let datetime = self.datetime(self.local_ticks(self.to_local(time)));
-        datetime.unwrap_or_default().to_string().trim_end_matches(" 00:00:00").into()
-    }
-}
-
-fn date(day: i64) -> NaiveDate {
-    i32::try_from(day + EPOCH_DAY_OF_ERA).ok().and_then(NaiveDate::from_num_days_from_ce_opt).unwrap_or(NaiveDate::MAX)
-}
-
-/// Returns the day of the week, from 0 for Monday.
-pub(crate) fn weekday(day: i64) -> u32 {
-    (day + EPOCH_WEEKDAY).rem_euclid(7) as u32
-}
-
-/// Returns the month of a day, counted from January of the year 0.
-pub(crate) fn month(day: i64) -> i64 {
-    let date = date(day);
-    12 * i64::from(date.year()) + i64::from(date.month0())
-}
-
-impl MonthDay {
-    /// Returns the day that this rule picks in a [`month`].
-    fn in_month(self, month: i64) -> Option<i64> {
-        let first = NaiveDate::from_ymd_opt(month.div_euclid(12).try_into().ok()?, month.rem_euclid(12) as u32 + 1, 1)?;
-        let [first, next] = [first, first.checked_add_months(Months::new(1))?]
-            .map(|date| i64::from(date.num_days_from_ce()) - EPOCH_DAY_OF_ERA);
-        match self {
-            Self::Fixed(day) => Some((first + i64::from(day) - 1).min(next - 1)),
-            Self::FirstBusinessDay => (first..next).find(|&day| weekday(day) < 5),
-            Self::LastBusinessDay => (first..next).rfind(|&day| weekday(day) < 5),
-        }
-    }
-
-    /// Returns the rule that fits the most days, and whether it fits them all. If every rule misses more than a quarter
-    /// of the days, it returns the last day's day of the month.
-    pub fn infer(days: &[i64]) -> (Self, bool) {
-        let fixed_at = |day: Option<&i64>| Self::Fixed(day.map_or(1, |&day| date(day).day()));
-        let latest_in_month = fixed_at(days.iter().max_by_key(|&&day| date(day).day()));
-        let (first, last) = (fixed_at(days.first()), fixed_at(days.last()));
-        let (mut best_rule, mut min_misses) = (last, days.len() / 4 + 1);
-        for rule in [Self::Fixed(31), latest_in_month, Self::FirstBusinessDay, Self::LastBusinessDay, first, last] {
-            let misses = days.iter().filter(|&&day| rule.in_month(month(day)) != Some(day)).count();
-            if misses == 0 {
-                return (rule, true);
-            }
-            if misses < min_misses {
-                (best_rule, min_misses) = (rule, misses);
-            }
-        }
-        (best_rule, false)
-    }
+    time_of_day: i64,
+    day: MonthDay,
 }
 
 /// The parts of a local time that are features. A part that is not in use is NaN.
@@ -176,7 +53,7 @@ pub(crate) struct CalendarFields {
     pub day: f64,
     weekday: f64,
     /// The hours since midnight, with their fraction.
-    hour: f64,
+    pub hour: f64,
 }
 
 impl CalendarFields {
@@ -211,13 +88,13 @@ impl Calendar {
         })
     }
 
-    /// Returns the number of whole steps from one time to another, or `None` if either has no position.
-    pub fn steps_between(&self, earlier: i64, later: i64) -> Option<i128> {
-        Some((self.position(later)? - self.position(earlier)?) / i128::from(self.units_per_step))
+    /// Returns the number of the step that holds a time. All series count their steps from the same moment.
+    pub fn step(&self, time: i64) -> Option<i64> {
+        self.position(time)?.div_euclid(self.units_per_step.into()).try_into().ok()
     }
 
     /// Returns the time at a position, or `None` if that is out of range.
-    pub fn time(&self, position: i128, anchor: Anchor) -> Option<i64> {
+    fn time(&self, position: i128, anchor: Anchor) -> Option<i64> {
         let Some(clock) = self.clock.filter(|_| self.unit != Unit::Ticks) else { return position.try_into().ok() };
         let day = match self.unit {
             Unit::Days(open_days) => {
@@ -243,6 +120,21 @@ impl Calendar {
             Unit::Ticks | Unit::LocalTicks => 1.0 / self.clock?.ticks_per_day as f64,
         };
         Some(days_per_unit * self.units_per_step as f64)
+    }
+
+    /// Returns the number of steps in a day, or `None` unless that is a whole number.
+    pub fn steps_per_day(&self) -> Option<usize> {
+        let units_per_day = match self.unit {
+            Unit::Days(EVERY_DAY) => 1,
+            Unit::Ticks | Unit::LocalTicks => self.clock?.ticks_per_day,
+            _ => return None,
+        };
+        (units_per_day % self.units_per_step == 0).then_some((units_per_day / self.units_per_step) as usize)
+    }
+
+    /// Returns whether the step is short enough to show the effect of a single day.
+    pub fn has_events(&self) -> bool {
+        self.days_per_step().is_some_and(|days| days <= 7.0)
     }
 
     pub fn is_finer_than_months(&self) -> bool {
@@ -271,19 +163,17 @@ impl Calendar {
     }
 
     /// Splits a time into its fields. A field is NaN if the time step is too long for it to matter.
-    pub fn fields(&self, time: Option<i64>) -> CalendarFields {
-        let (Some(clock), Some(time), Some(days_per_step)) = (self.clock, time, self.days_per_step()) else {
+    pub fn fields(&self, time: i64) -> CalendarFields {
+        let (Some(clock), Some(days_per_step)) = (self.clock, self.days_per_step()) else {
             return CalendarFields::MISSING;
         };
         let if_step_below = |days: f64, value: f64| if days_per_step < days { value } else { f64::NAN };
         let LocalTime { day, time_of_day } = clock.to_local(time);
         let date = date(day);
-        // The leap day is not counted, so that a holiday has the same number in every year.
-        let day_of_year = date.ordinal() - u32::from(date.leap_year() && date.month() > 2);
         let seconds = i128::from(time_of_day) * 86_400 / i128::from(clock.ticks_per_day);
         CalendarFields {
             month: if_step_below(360.0, date.month().into()),
-            day_of_year: if_step_below(28.0, day_of_year.into()),
+            day_of_year: if_step_below(28.0, day_of_year(date).into()),
             day: if_step_below(28.0, date.day().into()),
             weekday: if_step_below(7.0, weekday(day).into()),
             hour: if_step_below(1.0, seconds as f64 / 3_600.0),
@@ -293,5 +183,47 @@ impl Calendar {
     /// Formats a time for a message.
     pub fn format(&self, time: i64) -> String {
         self.clock.map_or_else(|| time.to_string(), |clock| clock.format(time))
+    }
+}
+
+/// The regular times of one series: a time for each step of the calendar.
+#[derive(Clone, Copy)]
+pub(crate) struct Grid {
+    pub calendar: Calendar,
+    /// The units from the start of a step to the series' time in it. It tells weekly Mondays from weekly Fridays.
+    pub offset: i128,
+    anchor: Anchor,
+}
+
+impl Grid {
+    /// Fits a grid to the ascending times of a series, of which there is at least one.
+    pub fn fit(calendar: Calendar, times: &[i64]) -> Self {
+        const TIMES_FOR_ANCHOR: usize = 48;
+        let offset = calendar.position(times[0]).unwrap_or(0).rem_euclid(calendar.units_per_step.into());
+        let anchor = calendar.clock.map_or_else(Anchor::default, |clock| {
+            let latest = times[times.len().saturating_sub(TIMES_FOR_ANCHOR)..].iter().map(|&time| clock.to_local(time));
+            let (days, mut times_of_day): (Vec<i64>, Vec<i64>) = latest.map(|at| (at.day, at.time_of_day)).unzip();
+            times_of_day.sort_unstable();
+            Anchor { time_of_day: times_of_day[(times_of_day.len() - 1) / 2], day: MonthDay::infer(&days).0 }
+        });
+        Self { calendar, offset, anchor }
+    }
+
+    /// Returns the step of a time, or `None` if the time is not on the grid.
+    pub fn step(&self, time: i64) -> Option<i64> {
+        let position = i64::try_from(self.calendar.position(time)? - self.offset).ok()?;
+        (position % self.calendar.units_per_step == 0).then_some(position / self.calendar.units_per_step)
+    }
+
+    /// Returns the time of a step, or `None` if that is out of range.
+    pub fn time(&self, step: i64) -> Option<i64> {
+        let Self { calendar, offset, anchor } = *self;
+        let time = calendar.time(i128::from(step) * i128::from(calendar.units_per_step) + offset, anchor)?;
+        calendar.clock.is_none_or(|clock| clock.is_in_range(time)).then_some(time)
+    }
+
+    /// Returns the local time of a step, or `None` if it is out of range or the times are integers.
+    pub fn local_time(&self, step: i64) -> Option<LocalTime> {
+        Some(self.calendar.clock?.to_local(self.time(step)?))
     }
 }

@@ -11,17 +11,21 @@ use gbm_base::Result;
 use gbm_base::numeric::math::mix;
 use rayon::prelude::*;
 
-use crate::calendar::CalendarFields;
+use super::smoothing::{N_TRENDS, Smoother, window_length};
 use crate::context::Context;
 use crate::effects::AdjustedSeries;
-use crate::smoothing::{N_TRENDS, Smoother};
+use crate::request::Request;
 use crate::statistics::mean;
 use crate::table::Feature;
+use crate::times::calendar::CalendarFields;
 
 /// An origin needs this many entries before it. In a series of three seasons or more, it needs a season and a half too.
 pub(crate) const MIN_HISTORY: usize = 6;
 /// Neighbouring steps from one origin have much the same error, so only this many are sampled, unless origins are few.
 const STEPS_PER_ORIGIN: usize = 6;
+/// Smoothing from all the sampled origins reads each entry about this many times at most. So the time grows in step with
+/// the rows, however long a season is.
+const MAX_READS_PER_ENTRY: f64 = 150.0;
 const ORIGINS_PER_CHUNK: usize = 64;
 
 const N_LAGS: usize = 4;
@@ -40,8 +44,6 @@ const STRONG_SEASON_RATIO: f64 = 3.0;
 /// A smoothed forecast of one entry of one series. Its values are on the scale of the [`AdjustedSeries`].
 #[derive(Clone, Copy)]
 pub(crate) struct Example {
-    /// The series' index among the histories.
-    pub series_index: usize,
     /// The index of the entry that is forecast.
     pub index: usize,
     /// The number of steps ahead, from 1.
@@ -95,25 +97,31 @@ impl Examples {
         origin_ranges: &[Range<usize>],
         n_examples: usize,
     ) -> Result<Self> {
-        let horizon = context.horizon;
-        let season_length = context.season_lengths.first().copied().unwrap_or(0);
-        let usable_origins = |range: &Range<usize>| {
+        let Request { horizon, seed, .. } = *context.request;
+        let usable_origins = |(series, range): (&AdjustedSeries, &Range<usize>)| {
+            let season_length = context.seasons_of(&series.history).first().copied().unwrap_or(0);
             let min_for_season = if range.end >= 3 * season_length { season_length * 3 / 2 + 1 } else { 0 };
             range.start.max(MIN_HISTORY.max(min_for_season))..range.end
         };
-        let n_origins: usize = origin_ranges.iter().map(|range| usable_origins(range).len()).sum();
+        let origin_ranges: Vec<Range<usize>> = all_series.iter().zip(origin_ranges).map(usable_origins).collect();
+        let n_origins: usize = origin_ranges.iter().map(Range::len).sum();
+        let count_reads = |(series, range): (&AdjustedSeries, &Range<usize>)| {
+            range.len() * window_length(range.start.midpoint(range.end), context.seasons_of(&series.history))
+        };
+        let n_reads: usize = all_series.iter().zip(&origin_ranges).map(count_reads).sum();
         let usual_steps = horizon.min(STEPS_PER_ORIGIN);
-        let origin_fraction = n_examples as f64 / (n_origins * usual_steps) as f64;
+        let wanted_fraction = n_examples as f64 / (n_origins * usual_steps) as f64;
+        let origin_fraction = wanted_fraction.min(MAX_READS_PER_ENTRY * n_origins as f64 / n_reads as f64);
         // If the origins are too few to supply the examples, each origin supplies up to four times as many steps.
-        let n_steps = horizon.min((usual_steps as f64 * (origin_fraction / 3.0).clamp(1.0, 4.0)) as usize);
+        let n_steps = horizon.min((usual_steps as f64 * (wanted_fraction / 3.0).clamp(1.0, 4.0)) as usize);
 
-        let hash = |series_index: usize, origin: usize| mix(mix(context.seed ^ series_index as u64) ^ origin as u64);
+        let hash = |series_index: usize, origin: usize| mix(mix(seed ^ series_index as u64) ^ origin as u64);
         let is_sampled = |&Origin { series_index, origin, .. }: &Origin| {
             hash(series_index, origin) as f64 <= origin_fraction * u64::MAX as f64
                 && !all_series[series_index].values[origin - 1].is_nan()
         };
         let origins = origin_ranges.iter().enumerate().flat_map(|(series_index, range)| {
-            usable_origins(range).map(move |origin| Origin { series_index, origin, end: range.end })
+            range.clone().map(move |origin| Origin { series_index, origin, end: range.end })
         });
         let origins: Vec<Origin> = origins.filter(is_sampled).collect();
 
@@ -126,7 +134,7 @@ impl Examples {
                 let steps = (0..n_steps).map(|nth| 1 + (nth * horizon + offset) / n_steps);
                 let has_actual = |step: &usize| origin + step <= end && !series.values[origin + step - 1].is_nan();
                 context.check_cancelled()?;
-                chunk.add(context, series_index, series, origin, steps.filter(has_actual));
+                chunk.add(context, series, origin, steps.filter(has_actual));
             }
             Ok(chunk)
         };
@@ -142,18 +150,17 @@ impl Examples {
     pub fn add(
         &mut self,
         context: &Context,
-        series_index: usize,
         series: &AdjustedSeries,
         origin: usize,
         steps: impl Iterator<Item = usize>,
     ) {
         let calendar = &context.panel.calendar;
-        let raw_series = series.history.series;
-        let smoother = Smoother::fit(&series.values[..origin], &context.season_lengths);
-        let origin_features = origin_features(context, &smoother, &series.history.values[..origin]);
+        let (history, season_lengths) = (&series.history, context.seasons_of(&series.history));
+        let smoother = Smoother::fit(&series.values[..origin], season_lengths);
+        let origin_features = origin_features(season_lengths, &smoother, &history.values[..origin]);
         let interval_follows_season =
             smoother.seasonality.factor_ratio() > STRONG_SEASON_RATIO || !series.effects.is_empty();
-        let (shortest_season, longest_season) = (context.season_lengths.first(), context.season_lengths.last());
+        let (shortest_season, longest_season) = (season_lengths.first(), season_lengths.last());
         // With only one season, the second seasonal lag goes one cycle further back.
         let seasonal_lags = [(shortest_season, 0), (longest_season, usize::from(shortest_season == longest_season))];
 
@@ -165,7 +172,6 @@ impl Examples {
             let error_scale = level_scale * smoother.seasonal_factor(step);
             let actual = series.values.get(index).copied().unwrap_or(f64::NAN);
             self.examples.push(Example {
-                series_index,
                 index,
                 step,
                 smoothed_forecast,
@@ -195,19 +201,19 @@ impl Examples {
             self.cells.extend((0..N_TRENDS).map(|trend| (smoother.trend_forecast(trend, step) - level) / level_scale));
 
             // The trees would use the date only to memorise rows. That goes for the month too, if the step is shorter.
-            let mut fields = calendar.fields(raw_series.time(index, calendar));
+            let mut fields = calendar.fields(history.time(index));
             (fields.day_of_year, fields.day) = (f64::NAN, f64::NAN);
             if calendar.is_finer_than_months() {
                 fields.month = f64::NAN;
             }
             self.cells.extend(fields.to_array());
-            self.cells.extend((0..raw_series.features.len()).map(|feature| raw_series.feature(feature, index)));
+            self.cells.extend((0..history.series.features.len()).map(|feature| history.feature(feature, index)));
         }
     }
 }
 
 /// Returns the features that all steps from one origin share. `raw_values` ends at the origin, and has its effects.
-fn origin_features(context: &Context, smoother: &Smoother, raw_values: &[f64]) -> Vec<f64> {
+fn origin_features(season_lengths: &[usize], smoother: &Smoother, raw_values: &[f64]) -> Vec<f64> {
     let past = &smoother.deseasonalised;
     let (level, one_step_error) = (smoother.level(1), smoother.one_step_error);
     let standardise = |value: f64| (value - level) / one_step_error;
@@ -219,7 +225,7 @@ fn origin_features(context: &Context, smoother: &Smoother, raw_values: &[f64]) -
     let summary = [smoother.rate, smoother.seasonality.strength, relative_error, past.len() as f64, zero_fraction];
     let trend_weights = TRENDS_WITH_WEIGHT_FEATURES.map(|trend| smoother.trends[trend].weight);
     let lags = (1..=N_LAGS).map(|lag| standardise(smoother.lagged(lag)));
-    let season_length = context.season_lengths.first().copied().unwrap_or(4).max(4);
+    let season_length = season_lengths.first().copied().unwrap_or(4).max(4);
     let windows: [usize; N_ROLLING_MEANS] = [season_length / 2, season_length, 3 * season_length, past.len()];
     let rolling_means =
         windows.map(|window| standardise(mean(past[past.len().saturating_sub(window)..].iter().copied())));

@@ -2,17 +2,16 @@
 //!
 //! The times of each series are distinct and in ascending order.
 
+use std::collections::BTreeMap;
+
 use gbm_base::data::{DurationUnit, parse_duration};
 use gbm_base::error::shorten;
 use gbm_base::{Result, ensure, error};
 
-use crate::calendar::{BUSINESS_DAYS, Calendar, Clock, EVERY_DAY, LocalTime, MonthDay, Unit, month, weekday};
+use super::calendar::{BUSINESS_DAYS, Calendar, EVERY_DAY, Unit};
+use super::clock::{Clock, LocalTime, NANOSECONDS_PER_DAY};
+use super::days::{MonthDay, month, weekday};
 
-/// The nanoseconds in a day.
-const DAY: i128 = 86_400_000_000_000;
-/// The times are irregular if they have at least this many gaps, and none is shorter than [`LONG_GAP_STEPS`].
-const MIN_GAPS_TO_CHECK: usize = 12;
-const LONG_GAP_STEPS: i128 = 5;
 /// Monthly times lie at least this many days apart.
 const MIN_MONTHLY_GAP_DAYS: i64 = 25;
 
@@ -53,28 +52,13 @@ fn parse_step(text: &str, clock: Option<Clock>) -> Result<Calendar> {
         DurationUnit::Nanoseconds => Unit::Ticks,
         DurationUnit::Steps => return Err(unreadable()),
     };
-    let unit_size = if unit == Unit::Ticks { DAY / i128::from(ticks_per_day) } else { 1 };
+    let unit_size = if unit == Unit::Ticks { NANOSECONDS_PER_DAY / i128::from(ticks_per_day) } else { 1 };
     ensure!(step_size % unit_size == 0, Option, "option 'every' is '{shown}', which is finer than the times can show.");
     Ok(Calendar { clock, unit, units_per_step: (step_size / unit_size).try_into().map_err(|_| unreadable())? })
 }
 
-/// Infers the longest step that reaches every time. It fails if that step cannot be the one that the user means.
-pub(crate) fn infer(times_by_series: &[&[i64]], clock: Option<Clock>) -> Result<Calendar> {
-    let calendar = longest_step(times_by_series, clock);
-    if clock.is_none() {
-        check_not_dates(times_by_series)?;
-    }
-    let pairs = || consecutive_pairs(times_by_series);
-    let has_few_gaps = pairs().nth(MIN_GAPS_TO_CHECK - 1).is_none();
-    ensure!(
-        has_few_gaps || pairs().any(|pair| calendar.steps_between(pair[0], pair[1]) < Some(LONG_GAP_STEPS)),
-        Data,
-        "the times have no regular step. Truncate them to one, such as a week or a month, or give the option 'every'."
-    );
-    Ok(calendar)
-}
-
-fn longest_step(times_by_series: &[&[i64]], clock: Option<Clock>) -> Calendar {
+/// Infers the longest step that reaches every time.
+pub(crate) fn infer(times_by_series: &[&[i64]], clock: Option<Clock>) -> Calendar {
     let calendar = |unit, units: i128| Calendar { clock, unit, units_per_step: units.clamp(1, i64::MAX.into()) as i64 };
     let tick_gcd = times_by_series.iter().fold(0, |gcd, times| gcd_of_gaps(gcd, times.iter().map(|&time| time.into())));
     let Some(clock) = clock else { return calendar(Unit::Ticks, tick_gcd) };
@@ -107,25 +91,35 @@ fn longest_step(times_by_series: &[&[i64]], clock: Option<Clock>) -> Calendar {
             .fold(0, |gcd, times| gcd_of_gaps(gcd, times.iter().filter_map(|&time| weekly.position(time))));
         return calendar(weekly.unit, week_gcd);
     }
-    calendar(Unit::Days(gaps.open_days()), gaps.day_gcd)
+    calendar(Unit::Days(EVERY_DAY), gaps.day_gcd)
 }
 
-/// Fails if integer times look like months or dates, such as 202401 or 20240131, whose gaps are not what they seem.
-fn check_not_dates(times_by_series: &[&[i64]]) -> Result<()> {
+/// Fails if integer times look like codes for dates, such as 202412 or 20240131, whose gaps are not what they seem. That
+/// matters only if the codes roll over: within the times, or by `last_forecast`.
+pub(crate) fn check_not_dates(times_by_series: &[&[i64]], last_forecast: Option<i64>) -> Result<()> {
+    let is_year = |year: i64| (1900..2100).contains(&year);
+    let is_month = |time: i64| is_year(time / 100) && (1..=12).contains(&(time % 100));
+    // Each kind of code has a test, and the divisor that removes its last part. They are months, weeks, quarters and days.
+    let codes: [(&dyn Fn(i64) -> bool, i64); 4] = [
+        (&is_month, 100),
+        (&|time| is_year(time / 100) && (1..=53).contains(&(time % 100)), 100),
+        (&|time| is_year(time / 10) && (1..=4).contains(&(time % 10)), 10),
+        (&|time| is_month(time / 100) && (1..=31).contains(&(time % 100)), 100),
+    ];
     let times = || times_by_series.iter().flat_map(|times| times.iter().copied());
-    let is_month = |time: i64| (190_001..210_000).contains(&time) && (1..=12).contains(&(time % 100));
-    let is_date = |time: i64| is_month(time / 100) && (1..=31).contains(&(time % 100));
-    let rolls_over = |pair: &&[i64]| pair[0] / 100 != pair[1] / 100 && pair[0] % 100 != pair[1] % 100;
-    if let Some(pair) = consecutive_pairs(times_by_series).find(rolls_over) {
-        ensure!(
-            !times().all(is_month) && !times().all(is_date),
-            Data,
-            "the times are integers, but {} and {} look like dates. Make dates of them, or give the option 'every'.",
-            pair[0],
-            pair[1]
-        );
+    let Some((is_code, divisor)) = codes.into_iter().find(|(is_code, _)| times().all(is_code)) else { return Ok(()) };
+    let advice = "Make dates of them, or give the option 'every'.";
+    let rolls_over = |pair: &&[i64]| pair[0] / divisor != pair[1] / divisor && pair[0] % divisor != pair[1] % divisor;
+    if let Some(&[earlier, later]) = consecutive_pairs(times_by_series).find(rolls_over) {
+        return Err(error!(Data, "the times are integers, but {earlier} and {later} look like dates. {advice}"));
     }
-    Ok(())
+    match times().max().zip(last_forecast) {
+        Some((last, next)) if !is_code(next) => Err(error!(
+            Data,
+            "the times are integers that look like dates, such as {last}, but the forecast would reach {next}. {advice}"
+        )),
+        _ => Ok(()),
+    }
 }
 
 fn consecutive_pairs<'a>(times_by_series: &[&'a [i64]]) -> impl Iterator<Item = &'a [i64]> {
@@ -154,8 +148,6 @@ struct Gaps {
     month_gcd: i128,
     /// The shortest gap in days, or `None` if no series has two times.
     min_days: Option<i64>,
-    /// The most days from the first time of a series to its last.
-    max_span_days: i64,
     n_rows: usize,
     rows_by_weekday: [usize; 7],
     /// Whether some gap is not a whole number of days, even allowing an hour for daylight saving.
@@ -163,8 +155,12 @@ struct Gaps {
     /// Whether local time ever repeats or goes back, as it does when daylight saving ends.
     repeats_local_time: bool,
     has_two_in_a_month: bool,
-    /// Whether some series follows no [`MonthDay`] rule exactly.
-    has_irregular_month_days: bool,
+    /// The number of gaps of each length in months.
+    gaps_by_months: BTreeMap<i64, usize>,
+    /// The number of times that miss the [`MonthDay`] rule of their series.
+    n_moved: usize,
+    /// Whether the rule of some series picks a day of the week, such as the first Monday.
+    has_weekday_rule: bool,
     /// Whether the rule of some series is other than the first day of the month.
     has_days_other_than_first: bool,
 }
@@ -183,18 +179,18 @@ impl Gaps {
         }
         self.local_tick_gcd = gcd_of_gaps(self.local_tick_gcd, times.iter().map(|&time| clock.local_ticks(time)));
         self.day_gcd = gcd_of_gaps(self.day_gcd, days.iter().map(|&day| day.into()));
-        let span_days = days.last().zip(days.first()).map_or(0, |(last, first)| last - first);
-        self.max_span_days = self.max_span_days.max(span_days);
         days.iter().for_each(|&day| self.rows_by_weekday[weekday(day) as usize] += 1);
         self.n_rows += days.len();
 
         let may_be_monthly = self.min_days.is_none_or(|min| min >= MIN_MONTHLY_GAP_DAYS);
         if may_be_monthly {
             let months: Vec<i64> = days.iter().map(|&day| month(day)).collect();
-            let (rule, fits_every_day) = MonthDay::infer(&days);
+            let (rule, n_moved) = MonthDay::infer(&days);
             self.month_gcd = gcd_of_gaps(self.month_gcd, months.iter().map(|&month| month.into()));
             self.has_two_in_a_month |= months.windows(2).any(|pair| pair[0] == pair[1]);
-            self.has_irregular_month_days |= !fits_every_day;
+            months.windows(2).for_each(|pair| *self.gaps_by_months.entry(pair[1] - pair[0]).or_default() += 1);
+            self.n_moved += n_moved;
+            self.has_weekday_rule |= matches!(rule, MonthDay::Weekday { .. } | MonthDay::LastWeekday(_));
             self.has_days_other_than_first |= rule != MonthDay::Fixed(1);
         }
     }
@@ -203,17 +199,17 @@ impl Gaps {
     /// month.
     fn is_monthly(&self) -> bool {
         let Some(min_days) = self.min_days else { return !self.has_days_other_than_first };
-        let is_in_weeks = self.has_irregular_month_days && self.day_gcd % 7 == 0;
-        min_days >= MIN_MONTHLY_GAP_DAYS && !self.has_two_in_a_month && !is_in_weeks
-    }
-
-    /// Returns the days of the week that count as steps. It takes one weekend to show that daily times keep to business
-    /// days, and some weeks to show that they skip any other day.
-    fn open_days(&self) -> u8 {
-        let observed = (0..7).fold(0, |set, weekday| set | u8::from(self.rows_by_weekday[weekday] > 0) << weekday);
-        let is_daily = self.day_gcd == 1 && self.min_days == Some(1);
-        let skips_weekends = observed == BUSINESS_DAYS && self.max_span_days >= 7;
-        let has_enough_weeks = self.max_span_days >= 28 && self.n_rows >= 8 * observed.count_ones() as usize;
-        if is_daily && (skips_weekends || has_enough_weeks) { observed } else { EVERY_DAY }
+        if min_days < MIN_MONTHLY_GAP_DAYS || self.has_two_in_a_month {
+            return false;
+        }
+        if self.n_moved == 0 && !self.has_weekday_rule {
+            return true;
+        }
+        // Steps of 28, 30 or 90 days drift through the month, and fiscal periods are whole weeks that follow no rule.
+        if self.day_gcd >= MIN_MONTHLY_GAP_DAYS.into() || (self.day_gcd % 7 == 0 && self.n_moved > 0) {
+            return false;
+        }
+        let n_single_steps = self.gaps_by_months.get(&(self.month_gcd as i64)).copied().unwrap_or(0);
+        4 * self.n_moved <= self.n_rows || 4 * n_single_steps >= 3 * self.gaps_by_months.values().sum::<usize>()
     }
 }

@@ -5,11 +5,11 @@
 use gbm_base::Result;
 use gbm_model::{Model, Options};
 
+use super::examples::{self, Example, Examples, MIN_HISTORY};
+use super::interval::{Interval, PastError};
 use crate::context::Context;
 use crate::effects::{AdjustedSeries, remove_effects};
-use crate::examples::{self, Example, Examples, MIN_HISTORY};
-use crate::interval::{Interval, PastError};
-use crate::panel::History;
+use crate::series::history::History;
 use crate::statistics::mean;
 use crate::table::Table;
 
@@ -37,12 +37,12 @@ pub(crate) fn validate(context: &Context, histories: &[History]) -> Result<Valid
     // With few series, a longer stretch of each is needed to measure anything.
     let holdout_fraction = 0.25 / libm::pow(n_series, 0.2);
     let holdout_length =
-        |length: usize| context.horizon.max((holdout_fraction * length as f64) as usize).min(length / 3);
+        |length: usize| context.request.horizon.max((holdout_fraction * length as f64) as usize).min(length / 3);
     let train_lengths: Vec<usize> =
         histories.iter().map(|history| history.values.len() - holdout_length(history.values.len())).collect();
     let all_series = remove_effects(context, histories, &train_lengths)?;
 
-    let max_examples = context.effort.max_examples();
+    let max_examples = context.request.effort.max_examples();
     let train_ranges: Vec<_> = train_lengths.iter().map(|&length| 0..length).collect();
     let train_set = Examples::sample(context, &all_series, &train_ranges, max_examples)?;
     let holdout_ranges: Vec<_> =
@@ -51,7 +51,7 @@ pub(crate) fn validate(context: &Context, histories: &[History]) -> Result<Valid
         Examples::sample(context, &all_series, &holdout_ranges, max_examples / 3)?;
     // Errors are correlated within a horizon and across series, so they are worth fewer independent ones.
     let effective_count =
-        |n_entries: usize| n_entries as f64 / (context.horizon as f64).sqrt() / libm::pow(n_series, 0.3);
+        |n_entries: usize| n_entries as f64 / (context.request.horizon as f64).sqrt() / libm::pow(n_series, 0.3);
     let holdout_count = effective_count(holdout_ranges.iter().map(|range| range.len()).sum());
 
     let train_examples = train_set.examples.clone();
@@ -93,7 +93,7 @@ pub(crate) fn validate(context: &Context, histories: &[History]) -> Result<Valid
     Ok(Validation {
         correction_weight,
         n_rounds,
-        interval: Interval::calibrate(&errors, error_count, context.coverage),
+        interval: Interval::calibrate(&errors, error_count, context.request.coverage),
     })
 }
 
@@ -104,7 +104,11 @@ impl Validation {
             return Ok(None);
         }
         let ranges: Vec<_> = all_series.iter().map(|series| 0..series.values.len()).collect();
-        train(context, Examples::sample(context, all_series, &ranges, context.effort.max_examples())?, self.n_rounds)
+        train(
+            context,
+            Examples::sample(context, all_series, &ranges, context.request.effort.max_examples())?,
+            self.n_rounds,
+        )
     }
 }
 
@@ -135,7 +139,7 @@ fn train(context: &Context, Examples { examples, cells }: Examples, n_rounds: us
         .with("min_leaf_rows", sqrt_examples / 2)
         .with("max_bins", 63)
         .with("feature_sample", 0.4)
-        .with("seed", context.seed);
+        .with("seed", context.request.seed);
     let table = Table { schema: &examples::schema(context), cells };
-    table.train(examples.iter().map(target).collect(), options, context.monitor)
+    table.train(examples.iter().map(target).collect(), options, context.request.monitor)
 }
