@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from . import accuracy, chart, growth, intervals, no_options, one_row, shipping, speed, text, unseen
+from . import accuracy, chart, growth, intervals, no_options, one_row, shipping, sparse, speed, text, unseen
 from .tables import SETS
 from .workloads import WORKLOADS, dense
 
@@ -35,7 +35,7 @@ def main() -> None:
     }
     unrepeated |= {"text": text.compare, "text-million": text.million, "intervals": intervals.compare}
     unrepeated |= {"unseen-tuning": partial(unseen.compare, False), "unseen-untouched": partial(unseen.compare, True)}
-    unrepeated["unseen-cost"] = unseen.cost_on_random_rows
+    unrepeated |= {"unseen-cost": unseen.cost_on_random_rows, "sparse": sparse.compare}
     defaults = {f"defaults-{name}": tables for name, tables in SETS.items()}
     default_names = [*WORKLOADS, *defaults, *repeated, *unrepeated]
     recorders = {"record-rivals": accuracy.record_rivals, "record-unseen-rivals": unseen.record_rivals}

@@ -14,6 +14,7 @@ import json
 import warnings
 from collections import defaultdict
 from datetime import date
+from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
 
@@ -50,7 +51,7 @@ def main() -> None:
             ]
             own = [indices.setdefault(holiday, len(indices)) for holiday in gaps]
             regions[f"{country}-{part}".upper() if part else country] = [min(calendar).year, max(calendar).year, own]
-    contents = {"source": f"holidays {holidays.__version__}", "holidays": list(indices), "regions": regions}
+    contents = {"source": f"holidays {version('holidays')}", "holidays": list(indices), "regions": regions}
     OUTPUT.write_bytes(gzip.compress(json.dumps(contents, separators=(",", ":")).encode(), mtime=0))
 
 

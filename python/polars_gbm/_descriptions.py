@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -22,13 +23,26 @@ def evaluate_constant(description: pl.Expr) -> Any:
 
 def summary(model: bytes) -> dict[str, Any]:
     """Return a model's summary as a dict."""
-    return dict(call_on_model("summary", model))
+    fields = dict(call_on_model("summary", model))
+    return fields | {"options": json.loads(fields["options"])}
 
 
 def model_table(function: str, model: bytes) -> pl.DataFrame:
     """Run `history`, `importance` or `trees` on a model, and return its list of structs as a table."""
     rows: pl.Series = call_on_model(function, model)
     return rows.struct.unnest()
+
+
+@unwrap_plugin_errors()
+def aggregate_table(rows: pl.LazyFrame, aggregate: pl.Expr) -> pl.DataFrame:
+    """Run an aggregate that gives a list of structs, and return that list as a table."""
+    return rows.select(aggregate.explode().drop_nulls().struct.unnest()).collect()
+
+
+def probability_table(lists: pl.Series, labels: list[str]) -> pl.DataFrame:
+    """Return the result of `predict_proba` as a table, with a column for each label."""
+    numbers = lists.list.eval(pl.element().struct.field("probability"))
+    return pl.DataFrame([numbers.list.get(index).alias(label) for index, label in enumerate(labels)])
 
 
 def feature_columns(model: bytes, rows: pl.LazyFrame, features: Features | None) -> dict[str, pl.Expr]:
@@ -47,7 +61,9 @@ def feature_columns(model: bytes, rows: pl.LazyFrame, features: Features | None)
         if column not in column_index:
             raise ValueError(f"the model needs the feature '{name}', which is not among {list(columns)}")
         values = columns[column]
-        entries.append((column_index[column], position, name, values if position is None else values.arr.get(position)))
+        if position is not None:
+            values = values.cast(pl.List(pl.Float64)).list.get(position)
+        entries.append((column_index[column], position, name, values))
     return {name: values for _, _, name, values in sorted(entries, key=lambda entry: entry[:2])}
 
 

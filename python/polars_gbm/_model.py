@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 import polars as pl
 
-from polars_gbm import _database, _descriptions, _files, _fork, _functions, _importers, _model_html, _native
+from polars_gbm import _database, _descriptions, _files, _fork, _functions, _importers, _model_html, _native, _sparse
 from polars_gbm._frames import Frame, to_lazy
 from polars_gbm._row_values import simplify_value
 from polars_gbm._scoring import Columns, Matrix, Row, Rows, array_columns, is_array, score
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from polars_gbm._features import Features
     from polars_gbm._options import (
         ClassifyOptions,
+        EvaluateOptions,
         ExplainOptions,
         ExportOptions,
         PredictIntervalOptions,
@@ -149,7 +150,8 @@ class Model:
         ----------
         rows
             One row as a mapping, which returns a float. Or a list of mappings, a frame of any library, or a 2-D NumPy
-            array, which returns a Series. A mapping needs a key for every feature; use None for a missing value. A
+            array or sparse matrix, which returns a Series.
+            A mapping needs a key for every feature; use None for a missing value. A
             string passed as `offset` or `exposure` names a key or a column of the rows.
         columns
             The names of a NumPy array's columns, in order. They are required unless the model was trained on an array.
@@ -179,6 +181,16 @@ class Model:
     ) -> Any:
         """Return a list of `{label, probability}` for each row. `rows` and `columns` are as in `predict`."""
         return score(self._scorer, "predict_proba", rows, columns, options)
+
+    def probabilities(
+        self, rows: Rows, *, columns: Columns = None, **options: Unpack[PredictProbaOptions]
+    ) -> pl.DataFrame:
+        """Return a table of probabilities, with a column for each label. `.to_numpy()` makes it a matrix.
+
+        `rows` and `columns` are as in `predict`.
+        """
+        lists = self.predict_proba([rows] if isinstance(rows, Mapping) else rows, columns=columns, **options)
+        return _descriptions.probability_table(lists, self.summary()["labels"])
 
     @overload
     def predict_interval(self, rows: Row, **options: Unpack[PredictIntervalOptions]) -> dict[str, float]: ...
@@ -222,7 +234,7 @@ class Model:
         """Return a dict that describes the model.
 
         Its keys are `objective`, `n_trees`, `features`, `labels`, `rows`, `skipped_rows`, `train_loss`,
-        `validation_loss`, `options` (the options that training used, as JSON text), `notes`, `target` (the target's
+        `validation_loss`, `options` (the options that training used, as a dict), `notes`, `target` (the target's
         name, if it has one), `holdout` (a sentence on which rows were held out, and why), `baseline_loss` (the loss of
         a constant prediction on those rows), `bytes` (the size of the stored model) and `members` (the `name`, `weight`
         and `stored_rows` of each member of a hybrid model that is not a tree).
@@ -255,14 +267,44 @@ class Model:
         which takes the same `features` and options. `columns` names the columns of a NumPy array, as in `predict`.
         """
         rows: Any = frame
-        if is_array(rows):
+        if _sparse.is_sparse(rows):
+            rows = pl.concat(_sparse.model_features(rows, self._scorer.features()))
+        elif is_array(rows):
             _fork.check()
             rows = pl.DataFrame(dict(zip(array_columns(self._scorer, rows, columns), rows.T.tolist(), strict=True)))
         return _descriptions.shap_table(self._data, to_lazy(rows), features, options)
 
-    def export(self, format: Literal["lightgbm", "sql"], **options: Unpack[ExportOptions]) -> str:
-        """Return the model as text: LightGBM's format for `"lightgbm"`, or one portable SQL expression for `"sql"`."""
-        return str(_descriptions.evaluate_constant(_functions.export(self._data, format, **options)))
+    def evaluate(
+        self, frame: Frame, target: str | pl.Expr | None = None, **options: Unpack[EvaluateOptions]
+    ) -> pl.DataFrame:
+        """Return a table of every `metric` that suits the model, with its `value` on a frame.
+
+        `target` holds the true values. By default it is the column that had the same name in training.
+        """
+        if target is None and (target := self.summary()["target"]) is None:
+            raise ValueError("the model does not record the name of its target. Give the column as target=")
+        return _descriptions.aggregate_table(to_lazy(frame), _functions.evaluate(self._data, target, **options))
+
+    def drift(self, frame: Frame) -> pl.DataFrame:
+        """Return a table that compares each feature's distribution with that in training, as `gbm.drift` does."""
+        return _descriptions.aggregate_table(to_lazy(frame), _functions.drift(self._data))
+
+    @overload
+    def export(self, format: Literal["onnx"]) -> bytes: ...
+    @overload
+    def export(self, format: Literal["lightgbm", "sql"], **options: Unpack[ExportOptions]) -> str: ...
+    def export(self, format: Literal["lightgbm", "onnx", "sql"], **options: Unpack[ExportOptions]) -> str | bytes:
+        """Return the model in another format.
+
+        `"onnx"` gives the bytes of an ONNX file, `"lightgbm"` the text of LightGBM's, and `"sql"` one SQL expression.
+        """
+        if format != "onnx":
+            return str(_descriptions.evaluate_constant(_functions.export(self._data, format, **options)))
+        if options:
+            raise ValueError(
+                "the format 'onnx' takes no options. It gives every label's probability, and the raw score"
+            )
+        return self._scorer.to_onnx()
 
     @property
     def plot(self) -> Plots:

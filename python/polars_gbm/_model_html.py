@@ -19,7 +19,7 @@ def html(description: str, summary: dict[str, Any], strengths: dict[str, float],
     """
     title, _, accuracy = description.partition(". ")
     notes = "".join(f"<li>{_escaped(note)}</li>" for note in summary["notes"])
-    options = _table_rows(json.loads(summary["options"]))
+    options = _table_rows(summary["options"])
     # These classes stop MathJax from typesetting text between two dollar signs.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><strong>{_escaped(title)}</strong>'

@@ -6,8 +6,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, timedelta
 from typing import Any, Literal, TypedDict
 
 import polars as pl
@@ -761,12 +761,23 @@ class ForecastOptions(TypedDict, total=False):
     Parameters
     ----------
     horizon : an integer from 1 to 20000
-        The number of steps to forecast after each series' last value. Required.
+        The number of steps to forecast after each series' last value, or after until. Required.
     series : a column of any values
         The series that each row belongs to. One model learns from all the series. Default: one series.
     every : a duration as text, or a number for times that are numbers
         The time step, such as '15m', '1h', '1d', '1bd' for business days, '1w', '1mo', '1q' or '1y'. Default: the
         longest step that lands on every time in the data.
+    missing : one of 'zero', 'gap'
+        What an absent row means: a value of zero, or an unknown value. Default: gap, but an error if many rows are
+        absent and no value is 0.
+    until : a date, a timestamp or an integer, like the times
+        The last time that is complete. Later values are ignored, and every series is forecast from there. Default: each
+        series' last value.
+    holidays : a country's code, such as 'US', or a list of dates
+        The holidays whose effects to learn. The days around them count too. Default: none.
+    totals : true or false
+        Whether to add each leading subtotal of the series, with NULL in the other fields as ROLLUP gives. Default:
+        false.
     season : an integer from 1 to 20000, or a list of up to 4
         The length of each seasonal cycle, in steps. 1 means no seasonality. Default: a day and a week, or a year; for
         integer times, detected from the values.
@@ -787,6 +798,10 @@ class ForecastOptions(TypedDict, total=False):
     horizon: int | pl.Expr | None
     series: PerRow | Sequence[str | pl.Expr] | None
     every: str | float | timedelta | pl.Expr | None
+    missing: Literal["zero", "gap"] | pl.Expr | None
+    until: str | int | date | pl.Expr | None
+    holidays: str | Iterable[str | date] | pl.Expr | None
+    totals: bool | pl.Expr | None
     season: int | Sequence[int] | pl.Expr | None
     features: PerRow | Sequence[str | pl.Expr] | None
     effort: Literal["fast", "normal", "best"] | pl.Expr | None
@@ -801,12 +816,23 @@ class BacktestOptions(TypedDict, total=False):
     Parameters
     ----------
     horizon : an integer from 1 to 20000
-        The number of steps to forecast after each series' last value. Required.
+        The number of steps to forecast after each series' last value, or after until. Required.
     series : a column of any values
         The series that each row belongs to. One model learns from all the series. Default: one series.
     every : a duration as text, or a number for times that are numbers
         The time step, such as '15m', '1h', '1d', '1bd' for business days, '1w', '1mo', '1q' or '1y'. Default: the
         longest step that lands on every time in the data.
+    missing : one of 'zero', 'gap'
+        What an absent row means: a value of zero, or an unknown value. Default: gap, but an error if many rows are
+        absent and no value is 0.
+    until : a date, a timestamp or an integer, like the times
+        The last time that is complete. Later values are ignored, and every series is forecast from there. Default: each
+        series' last value.
+    holidays : a country's code, such as 'US', or a list of dates
+        The holidays whose effects to learn. The days around them count too. Default: none.
+    totals : true or false
+        Whether to add each leading subtotal of the series, with NULL in the other fields as ROLLUP gives. Default:
+        false.
     season : an integer from 1 to 20000, or a list of up to 4
         The length of each seasonal cycle, in steps. 1 means no seasonality. Default: a day and a week, or a year; for
         integer times, detected from the values.
@@ -829,11 +855,125 @@ class BacktestOptions(TypedDict, total=False):
     horizon: int | pl.Expr | None
     series: PerRow | Sequence[str | pl.Expr] | None
     every: str | float | timedelta | pl.Expr | None
+    missing: Literal["zero", "gap"] | pl.Expr | None
+    until: str | int | date | pl.Expr | None
+    holidays: str | Iterable[str | date] | pl.Expr | None
+    totals: bool | pl.Expr | None
     season: int | Sequence[int] | pl.Expr | None
     features: PerRow | Sequence[str | pl.Expr] | None
     effort: Literal["fast", "normal", "best"] | pl.Expr | None
     seed: int | pl.Expr | None
     folds: int | pl.Expr | None
+    coverage: float | pl.Expr | None
+    threads: int | pl.Expr | None
+
+
+class BacktestRowsOptions(TypedDict, total=False):
+    """The options of `backtest_rows`.
+
+    Parameters
+    ----------
+    horizon : an integer from 1 to 20000
+        The number of steps to forecast after each series' last value, or after until. Required.
+    series : a column of any values
+        The series that each row belongs to. One model learns from all the series. Default: one series.
+    every : a duration as text, or a number for times that are numbers
+        The time step, such as '15m', '1h', '1d', '1bd' for business days, '1w', '1mo', '1q' or '1y'. Default: the
+        longest step that lands on every time in the data.
+    missing : one of 'zero', 'gap'
+        What an absent row means: a value of zero, or an unknown value. Default: gap, but an error if many rows are
+        absent and no value is 0.
+    until : a date, a timestamp or an integer, like the times
+        The last time that is complete. Later values are ignored, and every series is forecast from there. Default: each
+        series' last value.
+    holidays : a country's code, such as 'US', or a list of dates
+        The holidays whose effects to learn. The days around them count too. Default: none.
+    totals : true or false
+        Whether to add each leading subtotal of the series, with NULL in the other fields as ROLLUP gives. Default:
+        false.
+    season : an integer from 1 to 20000, or a list of up to 4
+        The length of each seasonal cycle, in steps. 1 means no seasonality. Default: a day and a week, or a year; for
+        integer times, detected from the values.
+    features : a column of structs
+        Features that are known in advance. Each future step needs a row with these features and a NULL value. Default:
+        none.
+    effort : one of 'fast', 'normal', 'best'
+        How many training examples are sampled from the history. Default: normal.
+    seed : an integer from 0 to 9007199254740992
+        The random seed for sampling the training examples. Default: 0.
+    folds : an integer from 1 to 1000
+        The number of cutoffs to forecast from. They are one horizon apart. Default: 3.
+    coverage : a number between 0 and 1
+        The fraction of targets that the intervals should contain. Default: 0.9.
+    threads : an integer from 1 to 1024
+        The maximum number of threads for one model, capped at the number of cores. It never changes the result.
+        Default: all cores.
+    """
+
+    horizon: int | pl.Expr | None
+    series: PerRow | Sequence[str | pl.Expr] | None
+    every: str | float | timedelta | pl.Expr | None
+    missing: Literal["zero", "gap"] | pl.Expr | None
+    until: str | int | date | pl.Expr | None
+    holidays: str | Iterable[str | date] | pl.Expr | None
+    totals: bool | pl.Expr | None
+    season: int | Sequence[int] | pl.Expr | None
+    features: PerRow | Sequence[str | pl.Expr] | None
+    effort: Literal["fast", "normal", "best"] | pl.Expr | None
+    seed: int | pl.Expr | None
+    folds: int | pl.Expr | None
+    coverage: float | pl.Expr | None
+    threads: int | pl.Expr | None
+
+
+class AnomaliesOptions(TypedDict, total=False):
+    """The options of `anomalies`.
+
+    Parameters
+    ----------
+    series : a column of any values
+        The series that each row belongs to. One model learns from all the series. Default: one series.
+    every : a duration as text, or a number for times that are numbers
+        The time step, such as '15m', '1h', '1d', '1bd' for business days, '1w', '1mo', '1q' or '1y'. Default: the
+        longest step that lands on every time in the data.
+    missing : one of 'zero', 'gap'
+        What an absent row means: a value of zero, or an unknown value. Default: gap, but an error if many rows are
+        absent and no value is 0.
+    until : a date, a timestamp or an integer, like the times
+        The last time that is complete. Later values are ignored, and every series is forecast from there. Default: each
+        series' last value.
+    holidays : a country's code, such as 'US', or a list of dates
+        The holidays whose effects to learn. The days around them count too. Default: none.
+    totals : true or false
+        Whether to add each leading subtotal of the series, with NULL in the other fields as ROLLUP gives. Default:
+        false.
+    season : an integer from 1 to 20000, or a list of up to 4
+        The length of each seasonal cycle, in steps. 1 means no seasonality. Default: a day and a week, or a year; for
+        integer times, detected from the values.
+    features : a column of structs
+        Features that are known in advance. Each future step needs a row with these features and a NULL value. Default:
+        none.
+    effort : one of 'fast', 'normal', 'best'
+        How many training examples are sampled from the history. Default: normal.
+    seed : an integer from 0 to 9007199254740992
+        The random seed for sampling the training examples. Default: 0.
+    coverage : a number between 0 and 1
+        The fraction of ordinary values that the band should contain. Default: 0.99.
+    threads : an integer from 1 to 1024
+        The maximum number of threads for one model, capped at the number of cores. It never changes the result.
+        Default: all cores.
+    """
+
+    series: PerRow | Sequence[str | pl.Expr] | None
+    every: str | float | timedelta | pl.Expr | None
+    missing: Literal["zero", "gap"] | pl.Expr | None
+    until: str | int | date | pl.Expr | None
+    holidays: str | Iterable[str | date] | pl.Expr | None
+    totals: bool | pl.Expr | None
+    season: int | Sequence[int] | pl.Expr | None
+    features: PerRow | Sequence[str | pl.Expr] | None
+    effort: Literal["fast", "normal", "best"] | pl.Expr | None
+    seed: int | pl.Expr | None
     coverage: float | pl.Expr | None
     threads: int | pl.Expr | None
 

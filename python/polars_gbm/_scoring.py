@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeAlias
 
 import polars as pl
 
+from polars_gbm import _sparse
 from polars_gbm._call import declaration, is_series
 from polars_gbm._constant_options import to_json_value
 from polars_gbm._features import fold_name, source_column_names
@@ -19,10 +20,12 @@ _MAX_FEATURES_IN_AN_ERROR = 20
 
 
 class Matrix(Protocol):
-    """A NumPy array."""
+    """A NumPy array, or a SciPy sparse matrix."""
 
     @property
-    def __array_interface__(self) -> Any: ...
+    def shape(self) -> Any: ...
+    @property
+    def dtype(self) -> Any: ...
 
 
 Row: TypeAlias = Mapping[str, Any]
@@ -32,20 +35,35 @@ Columns: TypeAlias = Sequence[str] | None
 
 def score(scorer: Scorer, function: str, rows: Any, columns: Columns, options: Any) -> Any:
     """Run a scoring function. Return a single value for one mapping, and a Series for any other rows."""
-    if columns is not None and not is_array(rows):
+    if is_array(rows):
+        if (
+            function == "predict"
+            and not options
+            and (prediction := _predict_one_row(scorer, rows, columns)) is not None
+        ):
+            return pl.Series(function, [prediction], pl.Float64)
+        return _score_matrix(scorer, function, rows, array_columns(scorer, rows, columns), options)
+    if columns is not None:
         raise TypeError(f"columns names the columns of a NumPy array, but the rows are a {type(rows).__name__}")
+    if type(rows) is not dict and _sparse.is_sparse(rows):
+        return _score_sparse(scorer, function, rows, options)
     if type(rows) is dict or isinstance(rows, Mapping):
         return scorer.of_mapping(function, rows, options and _native_options(function, options, [rows]))
     if _is_pandas_row(rows):
         return score(scorer, function, dict(rows.items()), None, options)
-    if is_array(rows):
-        return _score_matrix(scorer, function, rows, array_columns(scorer, rows, columns), options)
     if isinstance(rows, pl.LazyFrame) or (hasattr(type(rows), "__arrow_c_stream__") and not is_series(rows)):
         return _score_frame(scorer, function, rows, options)
     if not isinstance(rows, Iterable) or isinstance(rows, str | bytes):
         raise TypeError(f"rows must be a mapping, a list of them, a frame or a 2-D array, not {type(rows).__name__}")
     row_list = rows if type(rows) is list else list(rows)
     return scorer.of_mappings(function, row_list, _native_options(function, options, row_list))
+
+
+def _predict_one_row(scorer: Scorer, array: Any, columns: Columns) -> float | None:
+    """Predict an array of one row of floats without making columns of it. Return None for any other array."""
+    if array.shape[:-1] != (1,) or array.dtype.char not in "fd" or hasattr(array, "mask"):
+        return None
+    return scorer.predict_numbers(array.tolist()[0], columns) if columns is None or type(columns) is list else None
 
 
 def _is_pandas_row(rows: Any) -> bool:
@@ -65,7 +83,7 @@ def array_columns(scorer: Scorer, array: Any, columns: Columns) -> list[str]:
     """Return the name of each of an array's columns. A model knows the names only if it was trained on an array."""
     if isinstance(columns, str):
         raise TypeError(f"columns must be a list of names, not the text '{columns}'")
-    names = scorer.array_columns() if columns is None else [str(name) for name in columns]
+    names = scorer.array_columns if columns is None else [str(name) for name in columns]
     if names is None:
         features = scorer.features()
         shown, hidden = features[:_MAX_FEATURES_IN_AN_ERROR], features[_MAX_FEATURES_IN_AN_ERROR:]
@@ -98,6 +116,14 @@ def _score_matrix(scorer: Scorer, function: str, rows: Any, names: list[str], op
     if hasattr(numbers, "mask"):
         numbers = numbers.filled(math.nan)
     return scorer.of_matrix(function, names, numbers.tobytes(order="F"), numbers.itemsize, dict(options))
+
+
+def _score_sparse(scorer: Scorer, function: str, matrix: Any, options: Mapping[str, Any]) -> pl.Series:
+    blocks: Iterable[pl.DataFrame] = _sparse.model_features(matrix, scorer.features())
+    # An option may have a value for each row of the whole matrix.
+    if any(spec["per_row"] and name in options for name, spec in declaration(function)["options"].items()):
+        blocks = [pl.concat(blocks)]
+    return pl.concat(_score_frame(scorer, function, block, options) for block in blocks)
 
 
 def _score_frame(scorer: Scorer, function: str, rows: Any, options: Mapping[str, Any]) -> pl.Series:

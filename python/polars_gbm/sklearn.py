@@ -1,19 +1,22 @@
 """scikit-learn estimators, for `Pipeline`, `GridSearchCV` and the like. They need the `sklearn` extra.
 
 A DataFrame keeps its column names and types, so text and missing values need no encoding.
-The columns of an array are named `x0`, `x1` and so on, and `model_` scores such an array without needing names.
+The columns of an array are named `x0`, `x1` and so on, and `model_` scores such an array without needing names. A
+sparse matrix is never made dense, unless it is small or mostly full.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Integral
+from types import MappingProxyType
 from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 from joblib import effective_n_jobs
 from numpy.typing import NDArray
+from scipy.sparse import csr_array, issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
@@ -21,9 +24,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 import polars_gbm as gbm
-from polars_gbm import _fork, _pandas_categories
+from polars_gbm import _fork, _pandas_categories, _sparse
 from polars_gbm._call import unwrap_plugin_errors
 from polars_gbm._constant_options import listed_names
+from polars_gbm._descriptions import probability_table
 from polars_gbm._docstrings import document_parameters
 from polars_gbm._estimator_parameters import ClassifierParameters, RegressorParameters, SharedParameters
 from polars_gbm._features import parent_columns
@@ -40,6 +44,9 @@ _Self = TypeVar("_Self", bound="_Booster")
 
 class _Booster(SharedParameters, BaseEstimator):  # type: ignore[misc]
     """The training and scoring that both estimators share."""
+
+    #: The columns of the frame that the model was trained on.
+    _schema: Mapping[str, pl.DataType] = MappingProxyType({})
 
     def fit(self: _Self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, eval_set: Any = None) -> _Self:
         """Train on the features `X` and the target `y`, store the model as `model_`, and return the estimator.
@@ -89,15 +96,16 @@ class _Booster(SharedParameters, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         gains = dict.fromkeys(self._column_names(), 0.0)
         for feature, gain, *_ in self.model_.importance().iter_rows():
-            # A struct's fields and an embedding's positions count towards the column that holds them.
-            column = next(name for name in (feature, *parent_columns(feature)) if name in gains)
-            gains[column] += gain
+            # A struct's fields and a map's keys count towards the column that holds them.
+            candidates = (feature, _sparse.column_of_key(feature), *parent_columns(feature), feature.partition("[")[0])
+            if gain > 0:
+                gains[next(name for name in candidates if name in gains)] += gain
         importances: NDArray[np.float64] = np.array(list(gains.values()))
         return importances / (float(importances.sum()) or 1.0)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -160,23 +168,49 @@ class _Booster(SharedParameters, BaseEstimator):  # type: ignore[misc]
 
     def _to_frame(self, X: Any, *, reset: bool) -> pl.DataFrame:
         """Validate `X`, and return it as a Polars frame with the features' names."""
+        rows = pl.concat(self._to_blocks(X, reset=reset))
+        if reset:
+            self._schema = rows.schema
+        return rows
+
+    def _to_blocks(self, X: Any, *, reset: bool) -> Iterable[pl.DataFrame]:
+        """Return the rows of `_to_frame` in blocks. Only a sparse matrix has more than one."""
+        has_names = not reset and hasattr(self, "feature_names_in_")
         if hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
             validate_data(self, X, reset=reset, skip_check_array=True)
             named = X.set_axis(self._column_names(), axis=1) if is_pandas(X) else X
             rows = to_eager(named, [*listed_names(self.exclude), *listed_names(self.group)])
-        else:
-            if np.ma.isMaskedArray(X):
-                X = np.ma.filled(X.astype(float), np.nan)
-            array = validate_data(self, X, reset=reset, dtype=[np.float64, np.float32], ensure_all_finite=False)
-            _fork.check()
-            rows = pl.DataFrame(array, orient="row")
-        return rows.rename(dict(zip(rows.columns, self._column_names(), strict=True)))
+            return [rows.rename(dict(zip(rows.columns, self._column_names(), strict=True)))]
+        _fork.check()
+        # `permutation_importance` turns a Polars frame into an array.
+        if has_names and isinstance(X, np.ndarray) and any(_kind(dtype) != "number" for dtype in self._schema.values()):
+            validate_data(self, X, reset=False, dtype=None, ensure_all_finite=False)
+            return [_array_to_frame(X, self._schema)]
+        if np.ma.isMaskedArray(X):
+            X = np.ma.filled(X.astype(float), np.nan)
+        floats = [np.float64, np.float32]
+        matrix = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=floats, ensure_all_finite=False)
+        if reset and issparse(matrix):
+            return [_sparse.training_features(matrix, self._names_in_options())]
+        if not reset and not has_names and (issparse(matrix) or _sparse.MAP_FEATURE in self._schema):
+            return _sparse.model_features(csr_array(matrix), self._schema or self._column_names())
+        return [pl.DataFrame(matrix.toarray() if issparse(matrix) else matrix, self._column_names(), orient="row")]
+
+    def _names_in_options(self) -> set[str]:
+        """Return every text among the parameters, at any depth. Any of them may name a column."""
+        names, values = set(), list(self.get_params().values())
+        while values:
+            if isinstance(value := values.pop(), str):
+                names.add(value)
+            elif isinstance(value, Mapping | list | tuple | set):
+                values.extend(value)
+        return names
 
     @unwrap_plugin_errors()
     def _score(self, X: Any, function: Any, **options: Any) -> pl.Series:
         check_is_fitted(self)
-        rows = self._to_frame(X, reset=False)
-        return rows.select(function(self.model_, pl.all(), **options)).to_series()
+        call = function(self.model_, pl.all(), **options)
+        return pl.concat(rows.select(call).to_series() for rows in self._to_blocks(X, reset=False))
 
 
 @document_parameters(RegressorParameters)
@@ -210,10 +244,9 @@ class GBMClassifier(ClassifierMixin, ClassifierParameters, _Booster):  # type: i
     @available_if(lambda self: self.objective != "hinge")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Return the probabilities, with a column for each of `classes_`."""
-        lists = self._score(X, gbm.predict_proba).list.eval(pl.element().struct.field("probability"))
-        model_labels = self.model_.summary()["labels"]
-        class_order = [model_labels.index(label) for label in self._labels()]
-        return lists.list.to_array(len(model_labels)).to_numpy()[:, class_order]
+        lists = self._score(X, gbm.predict_proba)
+        table = probability_table(lists, self.model_.summary()["labels"])
+        return np.column_stack([table.get_column(label) for label in self._labels()])
 
     def _labels(self) -> list[str]:
         return [_label_text(label) for label in self.classes_.tolist()]
@@ -313,6 +346,12 @@ def _kind(dtype: pl.DataType) -> str:
     if isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
         return "text"
     return "time" if isinstance(dtype, pl.Date | pl.Datetime) else str(dtype.base_type())
+
+
+def _array_to_frame(array: NDArray[Any], names: Iterable[str]) -> pl.DataFrame:
+    """Undo `DataFrame.to_numpy`, which gives objects if there is text, and NaN for a missing number."""
+    columns = ([None if isinstance(cell, float) and np.isnan(cell) else cell for cell in column] for column in array.T)
+    return pl.DataFrame([pl.Series(name, cells, strict=False) for name, cells in zip(names, columns, strict=True)])
 
 
 def _target_name(y: Any, columns: list[str]) -> str:

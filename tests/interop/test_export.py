@@ -165,7 +165,7 @@ def test_a_split_of_missing_from_present_values():
         ("lightgbm", "real", {"objective": "quantile", "quantile": [0.1, 0.9]}, "several quantiles"),
         ("sql", "real", {"objective": "quantile", "quantile": [0.1, 0.9]}, "several quantiles"),
         ("sql", "classes", {"objective": "log_loss"}, "Choose one with the option 'label'"),
-        ("onnx", "real", {}, "'lightgbm', 'sql'"),
+        ("pmml", "real", {}, "'lightgbm', 'sql'"),
     ],
 )
 def test_what_a_format_cannot_express_is_refused_by_name(format, target, options, message):

@@ -45,6 +45,10 @@ def table(rows, seed):
                 for a, b, c in zip(code, shop, day.tolist(), strict=True)
             ],
             **{name: size * (n in (2, 10)) + random.normal(size=rows) for n, name in enumerate(NUMBERED)},
+            "basket": [
+                [{"key": str(a), "value": 1.0}, {"key": "size", "value": b}] if c else None
+                for a, b, c in zip(shop, size.tolist(), colour, strict=True)
+            ],
         }
     )
 
@@ -73,6 +77,7 @@ def models(train):
     }
     trained = {kind: gbm.fit(train, target, FEATURES, **small, **options) for kind, (target, options) in kinds.items()}
     trained["bags"] = gbm.fit(train, y, ["review", "record", "size"], text=["review"], n_trees=8, max_leaves=8)
+    trained["maps"] = gbm.fit(train, y, ["basket", "code"], n_trees=8, max_leaves=8)
     trained["distributions"] = gbm.fit(train, y, [*FEATURES, "review", "record"], text=["review"], **small)
     # The noise depends on two features, so that the model which scales the intervals splits on them.
     noisy = (y - y.mean()) * (pl.col("x2").exp() + pl.col("x11").exp())
@@ -121,7 +126,7 @@ def results(kind, model, rows):
         }.items():
             bounds = rows.with_columns(**changed).select(gbm.predict_interval(model).struct.field("upper"))
             columns[name] = pl.lit(bounds.to_series())
-    if kind in ("bags", "hybrid"):
+    if kind in ("bags", "hybrid", "maps"):
         columns["explained"] = gbm.explain(model)
     if kind.startswith("formula"):
         columns["metrics"] = gbm.evaluate(model, "y")

@@ -12,6 +12,12 @@ from tests.models.make import results
 STORED = sorted(Path(__file__).parent.glob("v*/*.json"))
 
 
+def by_column(importance):
+    """Adds up the positions of the embedding, which some results were recorded with."""
+    totals = pl.DataFrame(importance).group_by(pl.col("feature").str.replace(r"^pair\[\d\]$", "pair")).sum()
+    return {(feature, name): value for feature, name, value in totals.unpivot(index="feature").rows()}
+
+
 def test_there_are_stored_models():
     assert len(STORED) >= 30
 
@@ -25,4 +31,7 @@ def test_a_stored_model_gives_its_stored_results(path):
     )
     # A later release may add fields to the summary.
     found["summary"] = {name: found["summary"][name] for name in stored["summary"]}
+    if isinstance(options := stored["summary"]["options"], str):
+        stored["summary"]["options"] = json.loads(options)
+    assert by_column(found.pop("importance")) == pytest.approx(by_column(stored.pop("importance")), rel=1e-12)
     assert found == stored

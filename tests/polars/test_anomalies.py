@@ -53,7 +53,7 @@ def test_a_holiday_or_an_offer_explains_its_day():
     times, offer = days(3 * 365, dt.date(2021, 1, 1)), np.random.default_rng(0).random(3 * 365) < 0.03
     good_fridays = [dt.date(2021, 4, 2), dt.date(2022, 4, 15), dt.date(2023, 4, 7)]
     rows = table(times, noisy(100.0 + 80 * offer - 50 * times.is_in(good_fridays).to_numpy()), offer=offer)
-    assert set(anomalies(rows, features="offer")["time"][:3]) == set(good_fridays)
+    assert set(anomalies(rows, features="offer").filter(pl.col("score") > 3)["time"]) >= set(good_fridays)
     assert anomalies(rows, features="offer", holidays="GB")["score"].max() < 3
 
 

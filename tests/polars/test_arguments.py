@@ -1,7 +1,5 @@
 """The accepted forms of features, models and options, and the errors for invalid ones."""
 
-import json
-
 import numpy as np
 import polars as pl
 import polars.selectors as cs
@@ -119,7 +117,8 @@ def test_the_error_names_a_missing_embedding_that_is_the_only_feature(table):
         (lambda: gbm.predict(b"junk"), ValueError, "model"),
         (lambda: gbm.predict("model", "a", max_depth=3), ValueError, "max_depth"),
         (lambda: gbm.metric("rsme", "y", "a"), ValueError, "rmse"),
-        (lambda: gbm.export("model", "onnx"), ValueError, "lightgbm"),
+        (lambda: gbm.export("model", "pmml"), ValueError, "lightgbm"),
+        (lambda: gbm.export("model", "onnx"), ValueError, "Model.export"),
     ],
 )
 def test_a_bad_call_fails_before_any_query_runs(build, error, message):
@@ -148,7 +147,7 @@ def test_list_and_map_options_may_be_expressions(table):
     computed = {"monotone": pl.struct(a=pl.lit(1)), "categorical": pl.lit(["shop"]), "objective": pl.lit("huber")}
     model = gbm.fit(table, "y", n_trees=3, **constants)
     assert gbm.fit(table, "y", n_trees=3, **computed) == model
-    assert json.loads(model.summary()["options"]).items() >= constants.items()
+    assert model.summary()["options"].items() >= constants.items()
 
 
 def test_prediction_options_may_vary_by_row(table, model):

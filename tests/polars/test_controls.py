@@ -1,7 +1,5 @@
 """What each training and prediction option does."""
 
-import json
-
 import numpy as np
 import polars as pl
 import pytest
@@ -39,7 +37,7 @@ from tests.polars.tables import EXACT, FEATURES, PLAIN, generated, predictions, 
 def test_an_option_given_alone_takes_effect(table, option):
     model = gbm.fit(table, "y", **option)
     assert not model.trees().equals(gbm.fit(table, "y").trees())
-    assert json.loads(model.summary()["options"]).items() >= option.items()
+    assert model.summary()["options"].items() >= option.items()
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
 """The option `effort`: which hyperparameters are searched, and that the result is one ordinary model."""
 
-import json
-
 import lightgbm
 import numpy as np
 import polars as pl
@@ -32,7 +30,7 @@ def slopes(x):
 
 
 def stored_options(model):
-    return json.loads(model.summary()["options"])
+    return model.summary()["options"]
 
 
 @pytest.fixture(scope="module", params=EFFORTS)

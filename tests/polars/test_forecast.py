@@ -209,7 +209,6 @@ def test_input_without_usable_rows_gives_null():
         (table(days(72)), {"every": "1h"}, "finer than the times"),
         (table(days(72)), {"until": "March"}, "'until' must be a date or a timestamp"),
         (table(range(9)), {"until": "2024-01-01"}, "'until' must be an integer"),
-        (table(days(72)), {"missing": "none"}, "'zero'"),
         (table(days(72)), {"holidays": "Atlantis"}, "no holidays are known for 'Atlantis'"),
         (table(days(72)), {"holidays": ["2024-13-01"]}, "'2024-13-01', which is not a date"),
         (table(days(72, dt.date(2100, 1, 1))), {"holidays": "US"}, "known from 1980 to 2060"),

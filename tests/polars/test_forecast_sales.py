@@ -105,13 +105,15 @@ def test_until_ignores_later_rows_and_starts_every_series_there(until):
 
 
 def holiday_dates(country, name, years=range(2019, 2025)):
-    return holidays.country_holidays(country, years=years, language="en_US").get_named(name)
+    return sorted(holidays.country_holidays(country, years=years, language="en_US").get_named(name, "exact"))
 
 
-@pytest.mark.parametrize(("country", "name"), [("US", "Thanksgiving"), ("de", "Easter Monday"), ("SG", "Deepavali")])
+@pytest.mark.parametrize(
+    ("country", "name"), [("US", "Thanksgiving Day"), ("de", "Easter Monday"), ("SG", "Vesak Day")]
+)
 @pytest.mark.parametrize("as_dates", [False, True])
 def test_a_moving_holiday_and_its_eve_are_forecast(country, name, as_dates):
-    dates = [date for date in holiday_dates(country.upper(), name) if date.weekday() or name != "Deepavali"]
+    dates = holiday_dates(country.upper(), name)
     times = pl.date_range(dt.date(2019, 1, 1), dates[-1] + dt.timedelta(7), eager=True)
     is_holiday, is_eve = (times.dt.offset_by(offset).is_in(dates).to_numpy() for offset in ("0d", "1d"))
     truth = 100.0 - 70 * is_holiday + 50 * is_eve
@@ -121,7 +123,7 @@ def test_a_moving_holiday_and_its_eve_are_forecast(country, name, as_dates):
 
 def test_thanksgiving_is_learned_without_being_named():
     times = pl.date_range(dt.date(2019, 1, 1), dt.date(2024, 12, 5), eager=True)
-    truth = 100.0 - 60 * times.is_in(holiday_dates("US", "Thanksgiving")).to_numpy()
+    truth = 100.0 - 60 * times.is_in(holiday_dates("US", "Thanksgiving Day")).to_numpy()
     assert_allclose(forecast(table(times, noisy(truth))[:-21], 21)["forecast"], truth[-21:], rtol=0.1)
 
 
@@ -169,3 +171,43 @@ def test_totals_ask_what_became_of_a_series_whose_rows_stop(shops):
         forecast(rows, 7, series="s", totals=True)
     total = forecast(rows, 7, series="s", totals=True, missing="zero").filter(pl.col("series").is_null())
     assert total["forecast"].mean() == pytest.approx(56.1 * 8 / 7, rel=0.1)
+
+
+def test_features_are_refused_where_the_days_without_a_sale_lack_them():
+    rows = demand(0.3, 1).filter(pl.col("y") > 0).with_columns(offer=pl.col("t").dt.day() < 5)
+    with pytest.raises(pl.exceptions.ComputeError, match="their features are unknown"):
+        backtest(rows, 7, features="offer", missing="zero")
+
+
+def test_a_shop_with_no_rows_on_holidays_is_not_forecast_for_them():
+    times = pl.date_range(dt.date(2022, 1, 1), dt.date(2025, 1, 4), eager=True)
+    times = times.filter(~times.is_in(list(holidays.country_holidays("DE", years=range(2022, 2026)))))
+    result = forecast(table(times, noisy(np.full(len(times), 100.0)))[:-12], 12, holidays="DE")
+    assert result["time"].to_list() == times[-12:].to_list()
+
+
+@pytest.mark.parametrize(("until", "is_complete"), [("2013-04-01", True), ("2013-04-27", False), ("2013-04-30", True)])
+def test_until_within_a_month_leaves_that_month_out(until, is_complete):
+    rows = table(months(40), np.r_[np.full(39, 1000.0), 900])
+    assert backtest_rows(rows, 1, folds=1, until=until)["value"].item() == (900 if is_complete else 1000)
+
+
+@pytest.mark.parametrize("n_days_since", [7, 14, 56])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_step_in_the_level_is_not_taken_for_a_trend(n_days_since, seed):
+    values = np.random.default_rng(seed).poisson(np.where(np.arange(450) < 450 - n_days_since, 100, 50))
+    assert forecast(table(days(450), values), 28, until=days(450)[-1])["forecast"].mean() == pytest.approx(50, rel=0.35)
+
+
+@pytest.mark.parametrize("n_days_since", [1, 3])
+def test_a_stock_out_that_has_ended_leaves_the_level_as_it_was(n_days_since):
+    values = np.random.default_rng(0).poisson(50, 450)
+    values[-5 - n_days_since : -n_days_since] = 0
+    assert_allclose(forecast(table(days(450), values), 28)["forecast"], 50, rtol=0.1)
+
+
+@pytest.mark.parametrize("n_weeks_since", [3, 20])
+def test_a_shop_that_stops_opening_on_saturdays(n_weeks_since):
+    truth = np.where((days(462).dt.weekday() == 6).to_numpy() & (np.arange(462) >= 448 - 7 * n_weeks_since), 0, 50)
+    result = forecast(table(days(448), np.random.default_rng(0).poisson(truth[:448])), 14)
+    assert_allclose(result["forecast"], truth[448:], rtol=0.2)

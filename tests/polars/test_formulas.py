@@ -1,7 +1,5 @@
 """The option `loss`, against the built-in objectives, SciPy's minimiser and LightGBM with a custom objective."""
 
-import json
-
 import lightgbm
 import numpy as np
 import polars as pl
@@ -67,7 +65,7 @@ def test_an_asymmetric_loss_matches_lightgbm_and_is_stored_and_reported():
     reported = dict(TEST.select(gbm.evaluate(model, "y").explode().struct.unnest()).rows())
     assert reported["loss"] == pytest.approx(loss(model.predict(TEST)), rel=1e-12)
     summary = TEST.select(gbm.summary(model)).item()
-    assert (summary["objective"], json.loads(summary["options"])["loss"]) == ("formula", ASYMMETRIC)
+    assert (summary["objective"], summary["options"]["loss"]) == ("formula", ASYMMETRIC)
 
 
 UNUSUAL_LOSSES = {

@@ -1,6 +1,7 @@
 """`fit` and `Model`."""
 
 import copy
+import json
 import os
 import pickle
 import re
@@ -196,6 +197,26 @@ def test_load_raises_the_usual_os_errors(tmp_path):
 
 
 def test_the_descriptive_methods_match_the_expressions(model):
-    assert model.summary() == pl.select(gbm.summary(model)).item()
+    summary = pl.select(gbm.summary(model)).item()
+    assert model.summary() == summary | {"options": json.loads(summary["options"])}
     for name in ["history", "importance", "trees"]:
         assert getattr(model, name)().equals(pl.select(getattr(gbm, name)(model)).item().struct.unnest())
+
+
+def test_probabilities_evaluate_and_drift_give_the_tables_of_their_functions(table):
+    model = gbm.fit(table, "kind", ["a", "b"], n_trees=3)
+    labels = model.summary()["labels"]
+    assert model.probabilities(table).equals(
+        table.select(gbm.predict(model, label=label).alias(label) for label in labels)
+    )
+    assert model.evaluate(table).equals(table.select(gbm.evaluate(model, "kind").explode().struct.unnest()))
+    assert model.drift(table.to_pandas()).equals(table.select(gbm.drift(model).explode().struct.unnest()))
+
+
+def test_one_row_of_an_array_gets_the_prediction_of_its_batch(table):
+    model, array = gbm.fit(table, "y", ["a", "b"], n_trees=9), table["b", "a"].to_numpy()[:20]
+    for rows in (array, array.astype("float32")):
+        singles = [model.predict(row[None], columns=["b", "a"]) for row in rows]
+        assert pl.concat(singles).equals(model.predict(rows, columns=["b", "a"]), check_names=True)
+    with pytest.raises(ValueError, match="twice"):
+        model.predict(array[:1], columns=["a", "a"])

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.ensemble import BaggingRegressor
+from sklearn.inspection import permutation_importance
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -22,7 +23,10 @@ from tests.polars.tables import FEATURES, predictions
 
 # scikit-learn exempts its own boosters from this check too. test_controls.py compares weights with repeated rows when
 # sampling is off.
-EXEMPT = {"check_sample_weight_equivalence_on_dense_data": "samples and leaf sizes count rows, not weights"}
+EXEMPT = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "samples and leaf sizes count rows, not weights"
+    for kind in ("dense", "sparse")
+}
 
 
 @estimator_checks.parametrize_with_checks([GBMRegressor(), GBMClassifier()], expected_failed_checks=lambda _: EXEMPT)
@@ -276,3 +280,19 @@ def test_a_search_routes_groups_to_fit(panel):
         search = GridSearchCV(regressor, {"max_leaves": [8]}, cv=GroupKFold(2), error_score="raise")
         search.fit(panel.select(FEATURES), panel["y"], groups=panel["customer"])
     assert "group" in search.best_estimator_.model_.summary()["holdout"]
+
+
+def test_permutation_importance_on_a_polars_frame():
+    row = pl.int_range(400)
+    rows = pl.select(
+        kind=pl.when(row % 9 > 0).then(pl.format("kind {}", row % 3)),
+        size=pl.when(row % 11 > 0).then(row % 7),
+        day=pl.date(2024, 1, 1) + pl.duration(days=row % 5),
+        flag=pl.when(row % 13 > 0).then(row % 2 == 0),
+        level=pl.format("level {}", row % 4).cast(pl.Categorical),
+    )
+    y = pl.select(row % 3 + row % 7 + row % 5 + row % 2 + row % 4).to_series()
+    model = GBMRegressor(n_trees=20).fit(rows, y)
+    found, expected = (permutation_importance(model, X, y, random_state=0) for X in (rows, rows.to_pandas()))
+    assert found.importances_mean.min() > 0
+    assert found.importances == pytest.approx(expected.importances)

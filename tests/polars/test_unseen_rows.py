@@ -1,7 +1,6 @@
 """With no options, the reported loss and the intervals hold on later rows and on new customers."""
 
 import datetime as dt
-import json
 import warnings
 
 import numpy as np
@@ -291,7 +290,7 @@ def test_the_summary_and_the_display_say_how_good_the_model_is():
     assert f"Its RMSE on the latest rows by 'date' is {loss:g}, against {baseline:g} for a constant." in repr(model)
     unvalidated = gbm.fit(daily(days=20), pl.col("y") * 2, ["x"], n_trees=2).summary()
     assert [unvalidated[name] for name in ("target", "holdout", "baseline_loss")] == [None] * 3
-    assert "holdout" not in json.loads(summary["options"])
+    assert "holdout" not in summary["options"]
 
 
 @pytest.mark.parametrize(

@@ -177,3 +177,20 @@ def test_training_matches_fitting_scikit_learn_trees_to_residuals(shell):
     assert [history[i]["validation_loss"] for i in (0, 9)] == pytest.approx([0.3917602, 0.1069555], abs=1e-5)
     # Splits that tie on the training rows differ on the test rows. These bounds are scikit-learn's range over 40 seeds.
     assert 0.06198 <= history[99]["validation_loss"] <= 0.06308
+
+
+def test_maps_and_lists_of_floats_give_the_same_model_in_every_engine(shell):
+    rows = """SELECT MAP {'size': value % 7 - 3, 'item ' || value % 40: gbm_hash(value)} AS basket,
+                     [gbm_hash(-value), value % 3] AS vector, value % 7 + value % 40 * gbm_hash(value) + value % 3 AS y
+              FROM range(2000)"""
+    shell.rows(f"COPY ({rows}) TO 'rows.parquet'")
+    expected = gbm.fit(pl.read_parquet(path := shell.folder / "rows.parquet"), "y", n_trees=9)
+    assert {"basket[size]", "vector"} < set(expected.importance()["feature"])
+    sql = f"SELECT gbm_train(y, {{basket: basket, vector: vector}}, {{n_trees: 9}}) AS model FROM '{path}'"
+    on_cluster = ["--cluster", shell.start_cluster(2).address, "-c", "SET gbm.min_rows_to_distribute = 1"]
+    for arguments in [[], on_cluster]:
+        assert shell.run(*arguments, "-c", f"COPY ({sql}) TO 'm.parquet'").returncode == 0
+        assert gbm.Model.load(shell.folder / "m.parquet") == expected
+    ctx = datafusion.SessionContext().enable_url_table()
+    datafusion_gbm.register(ctx)
+    assert ctx.sql(sql).to_pydict()["model"] == [expected.to_bytes()]

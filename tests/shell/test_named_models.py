@@ -157,3 +157,13 @@ def test_a_feature_is_not_computed_in_another_time_zone(shell):
     assert "SET TIME ZONE 'UTC'" in shell.error(*FOLDER, "-c", f"SET TIME ZONE 'Asia/Tokyo'; {score}")
     shell.results(*FOLDER, "-c", train % "t AT TIME ZONE 'UTC'" + hours)
     assert shell.rows(f"SET TIME ZONE 'Asia/Tokyo'; {score}", *FOLDER) == [{"y": 20}]
+
+
+def test_a_wildcard_reads_only_the_columns_that_a_named_model_has(shell):
+    rows = 'SELECT value AS id, value % 7 AS "Size", {n: value % 3} AS box, value % 7 + value % 3 AS y FROM range(400)'
+    shell.rows(f"COPY ({rows}) TO 't.parquet'")
+    create = "CREATE MODEL m AS SELECT gbm_train(y, {size: \"Size\", box: box}, {n_trees: 99}) FROM 't.parquet';"
+    query = "SELECT sum(round(gbm_predict('m', t.*))) AS total FROM 't.parquet' t"
+    assert shell.rows(create + query) == [{"total": sum(row % 7 + row % 3 for row in range(400))}]
+    plan = str(shell.rows(f"{create} EXPLAIN FORMAT indent {query}"))
+    assert "projection=[Size, box]" in plan

@@ -6,7 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
 use arrow_array::{Array, Float64Array};
 use gbm_base::{Column, Monitor, Result, Value, ensure};
-use gbm_interop::import;
+use gbm_interop::{export, import};
 use gbm_model::Options;
 use gbm_model::predict::Records;
 use gbm_tree::Loss;
@@ -65,6 +65,11 @@ impl Model {
     /// Reads an XGBoost model in JSON or UBJSON. The options are those of [`Model::from_lightgbm`].
     pub fn from_xgboost(file: &[u8], options: &Options) -> Result<Self> {
         Ok(Self { inner: import::from_xgboost(file, options)? })
+    }
+
+    /// Returns the model as an ONNX file, or an error that says what ONNX cannot express.
+    pub fn to_onnx(&self) -> Result<Vec<u8>> {
+        export::to_onnx(&self.inner.data)
     }
 
     /// Returns the warnings from training or import, such as a feature that leaks the target. A sound model has none.

@@ -1,11 +1,12 @@
 //! The `gbm` program: a SQL shell with gradient boosting built in.
 //!
-//! Its subcommands import a model, serve Postgres clients, and run the roles of a cluster. This crate parses the
+//! Its subcommands import or export a model, serve Postgres clients, and run the roles of a cluster. This crate parses the
 //! command line and does all the printing. `gbm-session` runs the SQL, and `gbm-server` answers the clients.
 
 #[cfg(feature = "cluster")]
 mod cluster;
 mod commands;
+mod export;
 mod failure;
 mod import;
 mod output;
@@ -76,6 +77,8 @@ struct ShellArgs {
 enum Tool {
     /// Convert a LightGBM or XGBoost model to a model file
     Import(import::Import),
+    /// Write the model in a model file as ONNX
+    Export(export::Export),
     /// Serve psql, JDBC and other Postgres clients. If GBM_PASSWORD is not set, a random password is printed
     Serve(serve::Serve),
     /// Run the scheduler of a cluster. Beyond loopback, every role needs the same GBM_CLUSTER_SECRET
@@ -110,6 +113,7 @@ async fn run(cli: Cli) -> Result<(), Failure> {
     match cli.tool {
         None => run_shell(cli.shell).await,
         Some(Tool::Import(import)) => Ok(import.run().await?),
+        Some(Tool::Export(export)) => Ok(export.run().await?),
         Some(Tool::Serve(serve)) => serve.run().await,
         #[cfg(feature = "cluster")]
         Some(Tool::Scheduler(scheduler)) => Ok(scheduler.run().await?),

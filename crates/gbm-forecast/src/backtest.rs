@@ -13,6 +13,7 @@ use crate::series::entries::Source;
 use crate::series::history::History;
 use crate::series::panel::Panel;
 use crate::statistics::{mean, quantile};
+use crate::unfinished::find_unfinished;
 
 /// One metric of one forecasting method, at one cutoff.
 pub struct BacktestMetric {
@@ -69,7 +70,7 @@ fn for_each_cutoff(
     n_cutoffs: usize,
     mut visit: impl FnMut(i64, &Context, &[History], Vec<Vec<Prediction>>),
 ) -> Result<()> {
-    for cutoff in cutoffs(panel, request.horizon, n_cutoffs) {
+    for cutoff in cutoffs(panel, request, n_cutoffs) {
         let histories = panel.histories(request.horizon, |series| series.length_through(cutoff));
         if histories.iter().flat_map(actuals).any(|actual| !actual.is_nan()) {
             let context = Context::resolve(panel, request, &histories);
@@ -80,12 +81,15 @@ fn for_each_cutoff(
 }
 
 /// Returns the cutoffs in order. They lie a horizon apart, and the last lies a horizon before the latest value. Only the
-/// steps at which some series occurs are counted.
-fn cutoffs(panel: &Panel, horizon: usize, n_cutoffs: usize) -> Vec<i64> {
+/// steps at which some series occurs are counted, and not an unfinished last one.
+fn cutoffs(panel: &Panel, request: &Request, n_cutoffs: usize) -> Vec<i64> {
+    let (histories, horizon) = (panel.full_histories(0), request.horizon);
+    let unfinished = find_unfinished(&Context::resolve(panel, request, &histories), &histories);
     let mut last_time_by_step: BTreeMap<Option<i64>, i64> = BTreeMap::new();
-    for history in panel.full_histories(0) {
+    for history in histories {
         let latest = (0..history.values.len()).rev().filter(|&index| history.source(index) != Source::Padding);
-        for time in latest.take(n_cutoffs * horizon + 1).map(|index| history.time(index)) {
+        let times = latest.map(|index| history.time(index)).filter(|&time| Some(time) != unfinished);
+        for time in times.take(n_cutoffs * horizon + 1) {
             let last_time = last_time_by_step.entry(panel.calendar.step(time)).or_insert(time);
             *last_time = time.max(*last_time);
         }

@@ -9,7 +9,7 @@ use crate::series::entries::Source;
 use crate::series::history::History;
 use crate::series::observations::DescribeSeries;
 use crate::series::panel::Panel;
-use crate::unfinished::drop_unfinished_period;
+use crate::unfinished::find_unfinished;
 use crate::{lumpy, regular};
 
 /// An expected value, with the interval that should hold the actual one.
@@ -37,9 +37,8 @@ pub fn forecast(panel: &Panel, request: &Request, describe: DescribeSeries) -> R
     // The future times are checked first, so that an error in them does not wait for training.
     histories.iter().try_for_each(|history| check_future(history, request.horizon, describe))?;
     let context = Context::resolve(panel, request, &histories);
-    if request.until.is_none() {
-        drop_unfinished_period(&context, &mut histories);
-    }
+    let unfinished = find_unfinished(&context, &histories);
+    histories.iter_mut().filter(|history| Some(history.last_time()) == unfinished).for_each(History::drop_last_value);
     let predictions = forecast_histories(&context, &histories)?;
     Ok(histories.iter().zip(predictions).flat_map(|(history, own)| forecast_rows(history, own)).collect())
 }
@@ -53,7 +52,8 @@ fn check_future(history: &History, horizon: usize, describe: DescribeSeries) -> 
             series.features.is_empty() || history.source(index) == Source::Row,
             Data,
             "no row{} has the time {}, which is step {step} of the forecast. \
-             With the option 'features', each step needs a row that has their values and a NULL value.",
+             With the option 'features', each step needs a row that has their values and a NULL value. \
+             To start the forecast later, give the option 'until'.",
             describe(series.id),
             series.grid.calendar.format(history.time(index))
         );

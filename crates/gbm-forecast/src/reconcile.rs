@@ -10,7 +10,7 @@ use crate::forecast::Prediction;
 use crate::series::history::History;
 
 /// The weight of a subtotal's own forecast, against the sum of its parts.
-const OWN_WEIGHT: f64 = 0.6;
+const OWN_WEIGHT: f64 = 0.5;
 
 /// The forecast of one series at one time.
 struct Node<'a> {

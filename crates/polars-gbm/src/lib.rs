@@ -18,4 +18,5 @@ mod module;
 mod objects;
 mod plugin;
 mod scorer;
+mod sparse;
 mod threads;

@@ -118,6 +118,8 @@ mod _native {
     #[pymodule_export]
     use crate::scorer::Scorer;
     #[pymodule_export]
+    use crate::sparse::sparse_rows;
+    #[pymodule_export]
     use gbm_python_warnings::{set_warning_category, warn};
 
     #[pymodule_export]

@@ -74,7 +74,11 @@ impl<'a, 'py> Reader<'a, 'py> {
             {
                 return Ok(());
             }
-            return records.put(name, slot, self.value(name, value, false)?, depth > 0).map_err(value_error);
+            let value = match value.cast::<PyMapping>() {
+                Ok(entries) if records.is_map(slot) => read_map(name, entries)?,
+                _ => self.value(name, value, false)?,
+            };
+            return records.put(name, slot, value, depth > 0).map_err(value_error);
         }
         if depth < MAX_DEPTH
             && records.has_fields(name)
@@ -132,6 +136,17 @@ impl<'a, 'py> Reader<'a, 'py> {
             return Ok(None);
         }))
     }
+}
+
+/// Reads the value of a feature that holds maps.
+fn read_map(name: &str, entries: &Bound<'_, PyMapping>) -> PyResult<Value> {
+    let read = |entry: Bound<'_, PyAny>| {
+        let (key, value): (Bound<'_, PyAny>, Option<f64>) = entry
+            .extract()
+            .map_err(|_| PyTypeError::new_err(format!("feature '{name}' holds maps, whose values must be numbers.")))?;
+        Ok((key.str()?.to_string(), value.unwrap_or(f64::NAN)))
+    };
+    Ok(Value::map(entries.items()?.iter().map(read).collect::<PyResult<Vec<_>>>()?))
 }
 
 /// Iterates over a dict. PyO3's iterator would panic if another thread resized the dict while `simplify` runs.

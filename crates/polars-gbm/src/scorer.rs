@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
+use arrow_array::types::Float64Type;
 use arrow_array::{ArrayRef, Float32Array, Float64Array};
 use arrow_gbm::query::Function;
 use arrow_gbm::query::direct;
@@ -26,6 +28,9 @@ pub struct Scorer {
     model: Model,
     /// The length of the stored model.
     stored_bytes: usize,
+    /// The feature in each column of an array, if the model was trained on an array.
+    #[pyo3(get)]
+    array_columns: Option<Vec<String>>,
     /// `polars_gbm._row_values.simplify_value`.
     simplify: Py<PyAny>,
 }
@@ -36,7 +41,7 @@ impl Scorer {
     #[new]
     fn new(py: Python<'_>, stored: &[u8], simplify: Py<PyAny>) -> PyResult<Self> {
         let model = py.detach(|| Model::from_bytes(stored)).map_err(value_error)?;
-        Ok(Self { model, stored_bytes: stored.len(), simplify })
+        Ok(Self { array_columns: direct::array_columns(&model), model, stored_bytes: stored.len(), simplify })
     }
 
     /// Returns a one-line description of the model, and the model's notes.
@@ -48,9 +53,31 @@ impl Scorer {
         direct::feature_names(&self.model).collect()
     }
 
-    /// Returns the feature in each column of an array, if the model was trained on an array.
-    fn array_columns(&self) -> Option<Vec<String>> {
-        direct::array_columns(&self.model)
+    /// Predicts one row of numbers, whose names are `columns` or else [`Self::array_columns`]. Returns `None` if the
+    /// row does not plainly fit the model. [`Self::of_matrix`] then gives the result or the error.
+    fn predict_numbers(&self, py: Python<'_>, numbers: Vec<f64>, columns: Option<&Bound<'_, PyList>>) -> Option<f64> {
+        let mut records = direct::records(&self.model, 1);
+        let mut put = |name: &str, number: f64| records.slot(name).is_some_and(|slot| records.put_number(slot, number));
+        let fits = match (columns, &self.array_columns) {
+            (Some(names), _) => {
+                let put_named =
+                    |(name, &number): (Bound<'_, PyAny>, _)| name.extract().is_ok_and(|name| put(name, number));
+                names.len() == numbers.len() && names.iter().zip(&numbers).all(put_named)
+            }
+            (None, Some(names)) => {
+                names.len() == numbers.len() && names.iter().zip(&numbers).all(|(name, &number)| put(name, number))
+            }
+            (None, None) => false,
+        };
+        (fits && numbers.len() == direct::feature_names(&self.model).count()).then(|| records.end_row().ok())??;
+        let score =
+            || direct::score_records(find_function("predict").ok()?, &self.model, &records, &Options::new(), &()).ok();
+        let result = if self.stored_bytes <= MAX_QUICK_MODEL_BYTES { score() } else { py.detach(score) }?;
+        Some(result.as_primitive_opt::<Float64Type>()?.value(0))
+    }
+
+    fn to_onnx(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        py.detach(|| self.model.to_onnx()).map_err(value_error)
     }
 
     /// Scores one mapping, and returns the result as a Python object.

@@ -15,7 +15,7 @@ pub struct Arguments {
 impl Arguments {
     /// Gathers the columns of a call. `values` holds a column for each parameter other than the features, in order.
     pub fn new(values: Vec<Column>, features: Vec<Column>, options: Options) -> Self {
-        Self { values, features, options }
+        Self { values, features: features.into_iter().map(Column::with_embeddings).collect(), options }
     }
 
     /// Returns the target and the features of a call that trains.

@@ -24,7 +24,8 @@ pub(crate) fn score_columns(
     monitor: &dyn Monitor,
 ) -> Result<ArrayRef> {
     let n_rows = row_count(features.iter().chain(options.columns().map(|(_, column)| column)))?;
-    score(function, model, FeatureValues::Columns(&FeatureColumns::from_columns(features)?), n_rows, options, monitor)
+    let features: Vec<Column> = features.iter().cloned().map(Column::with_embeddings).collect();
+    score(function, model, FeatureValues::Columns(&FeatureColumns::from_columns(&features)?), n_rows, options, monitor)
 }
 
 /// Scores records that were gathered for `model`. The options must be constant, apart from the per-row ones.

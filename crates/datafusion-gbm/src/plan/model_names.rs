@@ -7,7 +7,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use arrow_gbm::query::Parameter;
-use arrow_gbm::query::feature_rules::is_same_name;
+use arrow_gbm::query::feature_rules::{is_same_name, needed_columns};
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -66,10 +66,13 @@ impl FunctionRewrite for ResolveNames {
             return Ok(Transformed::yes(expr));
         }
         let Some(found) = self.find(&function, &arguments[0], schema)? else { return Ok(Transformed::no(expr)) };
-        if let Some(index) = function.position(Parameter::Features).filter(|_| !found.computed_features.is_empty()) {
+        if let Some(index) = function.position(Parameter::Features).filter(|&index| index < arguments.len()) {
             let listed = listed_features(&arguments[index..]);
             *arguments = Call { function: &function, schema }.rewrite(std::mem::take(arguments))?;
-            arguments[index] = self.add_computed(&function, &arguments[index], &listed, &found, schema)?;
+            if !found.computed_features.is_empty() {
+                arguments[index] = self.add_computed(&function, &arguments[index], &listed, &found, schema)?;
+            }
+            drop_unused_features(&mut arguments[index], &found);
         }
         if is_on_cluster(config) {
             // Only a function's name is sent to the executors, so there the model must be in the plan.
@@ -152,6 +155,17 @@ impl ResolveNames {
             }
         }
         Ok(struct_of(fields))
+    }
+}
+
+/// Leaves out of a struct of features those that the model does not have, so that a scan need not read them.
+fn drop_unused_features(features: &mut Expr, found: &FoundModel) {
+    let given: Vec<(&str, &Expr)> = named_fields(features).collect();
+    let names: Vec<&str> = given.iter().map(|&(name, _)| name).collect();
+    // An error about a feature that is absent lists all the names that were given.
+    if let Some(is_needed) = needed_columns(&found.model, &names) {
+        let needed = given.into_iter().zip(is_needed).filter(|&(_, is_needed)| is_needed);
+        *features = struct_of(needed.map(|((name, value), _)| (name.to_owned(), value.clone())).collect());
     }
 }
 

@@ -32,7 +32,7 @@ pub fn text_at(array: &dyn Array, index: usize) -> Option<&str> {
 }
 
 /// Returns the array that holds the items of all the lists, and the range in it of the list at `index`.
-/// Returns `None` if `array` does not hold lists.
+/// Returns `None` if `array` holds neither lists nor maps. The items of a map are structs of a key and a value.
 pub(super) fn list_items_at(array: &dyn Array, index: usize) -> Option<(&dyn Array, Range<usize>)> {
     let range = |start: usize, length: usize| start..start + length;
     macro_rules! items {
@@ -54,6 +54,10 @@ pub(super) fn list_items_at(array: &dyn Array, index: usize) -> Option<(&dyn Arr
         }
         DataType::FixedSizeList(..) => {
             items!(array.as_fixed_size_list(), |lists| lists.value_offset(index), lists.value_length())
+        }
+        DataType::Map(..) => {
+            let maps = array.as_map();
+            Some((maps.entries(), range(maps.offsets()[index].as_usize(), maps.value_length(index).as_usize())))
         }
         _ => None,
     }

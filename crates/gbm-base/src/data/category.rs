@@ -60,7 +60,7 @@ impl Categories {
                 Self::Numbers(values) => numbers.extend(values),
             }
         }
-        if matches!(feature_type, FeatureType::Text | FeatureType::Tags) {
+        if feature_type.has_text() {
             texts.par_sort_unstable();
             texts.dedup();
             return Self::Text(texts.into_iter().cloned().collect());

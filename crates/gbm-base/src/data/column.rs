@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BooleanArray};
+use arrow_array::{Array, ArrayRef, BooleanArray, new_null_array};
 use arrow_schema::DataType;
 
-use super::{ChunkRows, Rows};
+use super::{ChunkRows, Rows, embedding};
 use crate::{Result, ensure, limits};
 
 /// A named Arrow column, which is read without copying. A column of length 1 gives its value to every row.
@@ -61,6 +61,34 @@ impl Column {
             (self.name.clone(), self.data_type.clone(), self.parent_name_lengths.clone());
         let fields = self.fields.iter().map(Self::without_rows).collect();
         Self { name, data_type, chunks: Vec::new(), chunk_ends: Vec::new(), fields, parent_name_lengths }
+    }
+
+    /// Returns the column with its lists of floats as fixed-size lists, if they all have one length.
+    #[doc(hidden)]
+    pub fn with_embeddings(mut self) -> Self {
+        if let Some(chunks) = embedding::to_fixed_size(&self.chunks) {
+            (self.data_type, self.chunks) = (chunks[0].data_type().clone(), chunks);
+        }
+        self.fields = self.fields.into_iter().map(Self::with_embeddings).collect();
+        self
+    }
+
+    /// Gives each embedding the length that it has in `first`, which is the same column in an earlier block of rows.
+    #[doc(hidden)]
+    pub fn match_embeddings(&mut self, first: &Self) -> Result<()> {
+        if let DataType::FixedSizeList(_, width) = first.data_type
+            && self.data_type != first.data_type
+        {
+            ensure!(
+                self.is_all_null(),
+                Data,
+                "feature '{}' has {width} positions on some rows, but not on all.",
+                self.name
+            );
+            self.data_type = first.data_type.clone();
+            self.chunks.iter_mut().for_each(|chunk| *chunk = new_null_array(&first.data_type, chunk.len()));
+        }
+        self.fields.iter_mut().zip(&first.fields).try_for_each(|(field, first)| field.match_embeddings(first))
     }
 
     /// Returns the columns, with each struct replaced by its fields at every level of nesting.

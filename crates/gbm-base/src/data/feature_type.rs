@@ -13,6 +13,8 @@ pub enum FeatureType {
     Text,
     /// A list of text or integers. Only a feature can have this type.
     Tags,
+    /// A map from text or integers to numbers, which is one row of a sparse matrix. Only a feature can have this type.
+    Map,
 }
 
 impl FeatureType {
@@ -30,15 +32,43 @@ impl FeatureType {
         })
     }
 
-    /// Like [`Self::of`], but also accepts a list of tags.
+    /// Like [`Self::of`], but also accepts a list of tags, a map, and a list of `{key, value}` that stands for a map.
     pub fn of_feature(data_type: &DataType) -> Option<Self> {
         use DataType::*;
-        let (List(item) | LargeList(item) | ListView(item) | LargeListView(item) | FixedSizeList(item, _)) = data_type
+        let (List(item)
+        | LargeList(item)
+        | ListView(item)
+        | LargeListView(item)
+        | FixedSizeList(item, _)
+        | Map(item, _)) = data_type
         else {
             return Self::of(data_type);
         };
-        let item = if let Dictionary(_, values) = item.data_type() { values } else { item.data_type() };
-        (item.is_integer() || item.is_null() || Self::of(item) == Some(Self::Text)).then_some(Self::Tags)
+        let is_token = |data_type: &DataType| {
+            let values = if let Dictionary(_, values) = data_type { values } else { data_type };
+            values.is_integer() || values.is_null() || Self::of(values) == Some(Self::Text)
+        };
+        match item.data_type() {
+            Struct(fields) => {
+                let [key, value] = &fields[..] else { return None };
+                let is_map = matches!(data_type, Map(..)) || (key.name() == "key" && value.name() == "value");
+                let has_numbers = Self::of(value.data_type()) == Some(Self::Number);
+                (is_map && is_token(key.data_type()) && has_numbers).then_some(Self::Map)
+            }
+            tags => is_token(tags).then_some(Self::Tags),
+        }
+    }
+
+    /// Returns whether a row holds several items: tags, or the entries of a map.
+    #[inline]
+    pub fn is_collection(self) -> bool {
+        matches!(self, Self::Tags | Self::Map)
+    }
+
+    /// Returns whether the categories or the tokens of such a feature are text.
+    #[inline]
+    pub fn has_text(self) -> bool {
+        self == Self::Text || self.is_collection()
     }
 
     /// Returns the name of such values for a message, as in "the column holds numbers".
@@ -50,6 +80,7 @@ impl FeatureType {
             Self::Duration => "durations",
             Self::Text => "text",
             Self::Tags => "lists of tags",
+            Self::Map => "maps",
         }
     }
 }

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{ColumnReader, FeatureType, Rows, Tokenizer, text_at};
+use super::{ColumnReader, Rows, Tokenizer, text_at};
 use crate::numeric::math::mix;
 use crate::numeric::simd::dispatch;
 use crate::numeric::{TASK_ROWS, tasks};
@@ -30,7 +30,7 @@ pub fn hash_rows(readers: &[ColumnReader], rows: usize, text_equality: TextEqual
         for (start, hashes) in (task * TASK_ROWS..).step_by(BLOCK_ROWS).zip(hashes.chunks_mut(BLOCK_ROWS)) {
             let (rows, values) = (Rows::Range(start..start + hashes.len()), &mut values[..hashes.len()]);
             for reader in readers {
-                if !matches!(reader.feature_type, FeatureType::Text | FeatureType::Tags) {
+                if !reader.feature_type.has_text() {
                     reader.fill(&rows, values);
                     mix_numbers(hashes, values);
                     continue;

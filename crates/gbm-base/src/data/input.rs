@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow_array::builder::{LargeListBuilder, LargeStringBuilder};
+use arrow_array::builder::{Float64Builder, LargeListBuilder, LargeStringBuilder, MapBuilder};
 use arrow_array::{ArrayRef, LargeStringArray};
 
 use super::{
-    CategoryLookup, Column, ColumnReader, FeatureType, MISSING_CODE, Rows, TokenSets, Value, Vocabulary, text_at,
+    CategoryLookup, Column, ColumnReader, FeatureType, MISSING_CODE, Rows, TokenSets, Value, ValueData, Vocabulary,
+    text_at,
 };
 
 /// The values of one feature at prediction time.
@@ -48,7 +49,7 @@ impl<'a> FeatureInput<'a> {
         }
     }
 
-    /// Returns the tokens of each of `rows`. `feature_type` says whether the feature is free text or tags.
+    /// Returns the tokens of each of `rows`. `feature_type` says whether the feature is free text, tags or maps.
     pub fn token_sets(self, feature_type: FeatureType, vocabulary: &Vocabulary, rows: &Rows) -> TokenSets {
         let values = match self {
             Self::Column(reader) => return TokenSets::read(reader, rows, vocabulary),
@@ -56,17 +57,27 @@ impl<'a> FeatureInput<'a> {
         };
         let array: ArrayRef = if feature_type == FeatureType::Text {
             Arc::new(values.map(Value::text).collect::<LargeStringArray>())
+        } else if feature_type == FeatureType::Map {
+            let mut maps = MapBuilder::new(None, LargeStringBuilder::new(), Float64Builder::new());
+            for Value(value) in values {
+                if let ValueData::Map(entries) = value {
+                    maps.keys().extend(entries.iter().map(|(key, _)| Some(key)));
+                    maps.values().extend(entries.iter().map(|&(_, number)| Some(number)));
+                }
+                maps.append(matches!(value, ValueData::Map(_))).expect("each key has a value");
+            }
+            Arc::new(maps.finish())
         } else {
             let mut lists = LargeListBuilder::new(LargeStringBuilder::new());
             values.for_each(|value| lists.append_option(value.items().map(|items| items.iter().map(Value::tag))));
             Arc::new(lists.finish())
         };
         let column = Column::new("", array);
-        let reader = ColumnReader::feature(&column).expect("text and lists of it are features");
+        let reader = ColumnReader::feature(&column).expect("text, tags and maps are features");
         TokenSets::read(&reader, &Rows::Range(0..rows.len()), vocabulary)
     }
 
-    /// Returns the value on one row. The feature must not be a list of tags.
+    /// Returns the value on one row. The feature must not hold tags or maps.
     pub fn value(self, row: usize) -> Value {
         match self {
             Self::Values { values, stride } => values[row * stride].clone(),
@@ -90,7 +101,7 @@ impl<'a> FeatureInput<'a> {
         uncoded.map(|(index, _)| rows.get(index)).filter(move |&row| !self.is_missing(row))
     }
 
-    /// Returns whether the value on one row is missing. The feature must not be a list of tags.
+    /// Returns whether the value on one row is missing. The feature must not hold tags or maps.
     pub fn is_missing(self, row: usize) -> bool {
         match self {
             Self::Column(reader) if reader.feature_type == FeatureType::Text => {

@@ -7,6 +7,7 @@ pub mod canonical;
 mod category;
 mod column;
 mod duration;
+mod embedding;
 mod feature_type;
 mod hashes;
 mod input;

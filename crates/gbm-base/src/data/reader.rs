@@ -2,6 +2,7 @@
 
 use arrow_schema::DataType;
 
+use super::embedding::is_list_of_floats;
 use super::reordered::{ReadOrder, ReorderedColumn};
 use super::{Column, FeatureType, Rows, Value, ValueData, check_distinct_names, natural_order, number};
 use crate::numeric::{TASK_ROWS, tasks};
@@ -42,10 +43,15 @@ impl<'a> ColumnReader<'a> {
         Ok(Self::with_type(column, feature_type))
     }
 
-    /// Creates a reader for a column that is one feature. Unlike [`Self::new`], it also accepts a list of tags.
+    /// Creates a reader for a column that is one feature. Unlike [`Self::new`], it also accepts tags and maps.
     pub fn feature(column: &'a Column) -> Result<Self> {
-        let remedy = "Cast it to a number, a time, text, a list of text or integers, or a fixed-size list of numbers; \
-                      or train with it in the option 'exclude'.";
+        let remedy = match is_list_of_floats(column.value_type()) {
+            true => "An embedding needs the same number of values on every row that is not NULL.",
+            false => {
+                "Cast it to a number, a time, text, a list of text or numbers, or a map to numbers; \
+                 or train with it in the option 'exclude'."
+            }
+        };
         let feature_type =
             FeatureType::of_feature(column.value_type()).ok_or_else(|| unusable_type(column, "feature", remedy))?;
         Ok(Self::with_type(column, feature_type))

@@ -1,4 +1,4 @@
-//! Stores each row of a free-text or tags feature as the set of vocabulary tokens that the row contains.
+//! Stores each row of a feature of free text, tags or maps as the set of vocabulary tokens that the row contains.
 
 use foldhash::HashMap;
 
@@ -29,6 +29,8 @@ impl Vocabulary {
 pub struct TokenSet<'a> {
     /// The codes of the row's tokens that are in the vocabulary, in ascending order.
     pub codes: &'a [u32],
+    /// For a map, the value of each of `codes`. Otherwise it is empty.
+    pub values: &'a [f32],
     /// The number of distinct tokens in the row, including those that are not in the vocabulary.
     pub token_count: usize,
     /// The value of each token in a linear score: `1 / sqrt(token_count)` for text, and 1 for tags.
@@ -39,7 +41,23 @@ impl TokenSet<'_> {
     /// Returns the row's linear score, given a weight for each token of the vocabulary.
     #[inline]
     pub fn score(self, weights: &[f32]) -> f32 {
-        self.scale * self.codes.iter().fold(0.0, |sum, &code| sum + weights[code as usize])
+        match self.values {
+            [] => self.scale * self.codes.iter().fold(0.0, |sum, &code| sum + weights[code as usize]),
+            _ => self.terms().fold(0.0, |sum, (code, value)| sum + weights[code] * value),
+        }
+    }
+
+    /// Returns each code of a map with its value in a linear score, where a value that is not finite counts as 0.
+    #[inline(always)]
+    pub fn terms(self) -> impl Iterator<Item = (usize, f32)> {
+        let finite = |value: f32| if value.is_finite() { value } else { 0.0 };
+        self.codes.iter().zip(self.values).map(move |(&code, &value)| (code as usize, finite(value)))
+    }
+
+    /// Returns the value of a token: that of a map's key, 1 for a word or a tag, or 0 if the row lacks it.
+    #[inline]
+    pub fn value(self, code: u32) -> f32 {
+        self.codes.binary_search(&code).map_or(0.0, |index| self.values.get(index).copied().unwrap_or(1.0))
     }
 }
 
@@ -54,7 +72,16 @@ pub struct TokenSets {
 struct Block {
     /// The token codes of all the block's rows, concatenated.
     codes: Vec<u32>,
+    /// For maps, the value of each of `codes`. Otherwise it is empty.
+    values: Vec<f32>,
     rows: Vec<Row>,
+}
+
+impl Block {
+    fn shrink_to_fit(&mut self) {
+        self.codes.shrink_to_fit();
+        self.values.shrink_to_fit();
+    }
 }
 
 struct Row {
@@ -72,15 +99,25 @@ impl TokenSets {
     pub fn read(reader: &ColumnReader, rows: &Rows, vocabulary: &Vocabulary) -> Self {
         let read_block = |block_index: usize| {
             let (mut block, mut tokenizer) = (Block::default(), Tokenizer::default());
+            let mut entries: Vec<(u32, f32)> = Vec::new();
             reader.column.for_each_row(&rows.block(block_index, BLOCK_ROWS), |array, index| {
                 let (is_present, start) = (tokenizer.read(array, index), block.codes.len());
-                block.codes.extend(tokenizer.hashes().filter_map(|hash| vocabulary.codes.get(&hash)));
-                block.codes[start..].sort_unstable();
+                if reader.feature_type == FeatureType::Map {
+                    entries.extend(
+                        tokenizer.entries().filter_map(|(hash, value)| Some((*vocabulary.codes.get(&hash)?, value))),
+                    );
+                    entries.sort_unstable_by_key(|&(code, _)| code);
+                    block.codes.extend(entries.iter().map(|&(code, _)| code));
+                    block.values.extend(entries.drain(..).map(|(_, value)| value));
+                } else {
+                    block.codes.extend(tokenizer.hashes().filter_map(|hash| vocabulary.codes.get(&hash)));
+                    block.codes[start..].sort_unstable();
+                }
                 let digest = tokenizer.digest() ^ u64::from(is_present);
                 let token_count = is_present.then_some(tokenizer.hashes().len() as u32);
                 block.rows.push(Row { end: block.codes.len(), token_count, digest });
             });
-            block.codes.shrink_to_fit();
+            block.shrink_to_fit();
             block
         };
         let blocks = tasks::map(0..rows.len().div_ceil(BLOCK_ROWS), OPERATIONS_PER_ROW * rows.len(), read_block);
@@ -93,15 +130,16 @@ impl TokenSets {
         if self.blocks.last().is_none_or(|last| last.rows.len() == BLOCK_ROWS) {
             return self.blocks.extend(other.blocks);
         }
-        for Block { codes, rows } in other.blocks {
+        for Block { codes, values, rows } in other.blocks {
             let mut start = 0;
             for row in rows {
                 if let Some(full) = self.blocks.last_mut().filter(|last| last.rows.len() == BLOCK_ROWS) {
-                    full.codes.shrink_to_fit();
+                    full.shrink_to_fit();
                     self.blocks.push(Block::default());
                 }
                 let last = self.blocks.last_mut().expect("a block has room");
                 last.codes.extend(&codes[start..row.end]);
+                last.values.extend(values.get(start..row.end).unwrap_or_default());
                 start = row.end;
                 last.rows.push(Row { end: last.codes.len(), ..row });
             }
@@ -116,7 +154,8 @@ impl TokenSets {
         let &Row { end, token_count, .. } = &block.rows[offset];
         let token_count = token_count?;
         let scale = if self.is_text { 1.0 / (token_count.max(1) as f32).sqrt() } else { 1.0 };
-        Some(TokenSet { codes: &block.codes[start..end], token_count: token_count as usize, scale })
+        let values = block.values.get(start..end).unwrap_or_default();
+        Some(TokenSet { codes: &block.codes[start..end], values, token_count: token_count as usize, scale })
     }
 
     /// Returns a hash of all of a row's tokens, including those that are not in the vocabulary.
@@ -127,6 +166,9 @@ impl TokenSets {
 
     /// Returns the memory that the token sets use.
     pub fn bytes(&self) -> usize {
-        self.blocks.iter().map(|block| size_of_val(&block.codes[..]) + size_of_val(&block.rows[..])).sum()
+        let bytes = |Block { codes, values, rows }: &Block| {
+            size_of_val(&codes[..]) + size_of_val(&values[..]) + size_of_val(&rows[..])
+        };
+        self.blocks.iter().map(bytes).sum()
     }
 }

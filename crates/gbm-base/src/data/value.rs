@@ -25,6 +25,7 @@ pub enum ValueData {
     Text(Box<str>),
     /// A list of tags, or the numbers of an embedding.
     List(Box<[Value]>),
+    Map(Box<[(String, f64)]>),
 }
 
 impl Value {
@@ -47,6 +48,11 @@ impl Value {
         Self::from_nanoseconds(FeatureType::Duration, nanoseconds)
     }
 
+    /// Creates a map from keys to numbers. An integer key is the same as the text of its digits.
+    pub fn map(entries: impl IntoIterator<Item = (impl ToString, f64)>) -> Self {
+        Self(ValueData::Map(entries.into_iter().map(|(key, value)| (key.to_string(), value)).collect()))
+    }
+
     /// Converts nanoseconds to seconds, with the same rounding as reading a column.
     fn from_nanoseconds(feature_type: FeatureType, nanoseconds: i128) -> Self {
         let whole_seconds = (nanoseconds / NANOSECONDS_PER_SECOND) as f64;
@@ -63,6 +69,7 @@ impl Value {
             ValueData::Number(feature_type, _) => feature_type,
             ValueData::Text(_) => FeatureType::Text,
             ValueData::List(_) => FeatureType::Tags,
+            ValueData::Map(_) => FeatureType::Map,
             _ => FeatureType::Number,
         })
     }

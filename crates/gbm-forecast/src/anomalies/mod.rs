@@ -23,6 +23,8 @@ use crate::statistics::mean;
 const MIN_VALUES: usize = 8;
 /// A band's side counts as at least this fraction of the value, so that a score is finite and rounding is no anomaly.
 const MIN_RELATIVE_MARGIN: f64 = 1e-6;
+/// In a lumpy series, a sale is judged as if its time had at least this factor. One sale at night is no anomaly.
+const MIN_FACTOR: f64 = 0.25;
 
 /// A past value outside its band.
 pub struct Anomaly {
@@ -71,7 +73,7 @@ fn out_of_fold<T: Copy + Default>(
 ) -> Result<Vec<Vec<T>>> {
     // If the number of folds divided a season's length, a whole phase would be hidden at once.
     let lengths = || histories.iter().flat_map(|history| context.seasons_of(history));
-    let n_folds = [5, 7, 11].into_iter().find(|n_folds| lengths().all(|length| length % n_folds != 0)).unwrap_or(13);
+    let n_folds = [11, 13, 17].into_iter().find(|n_folds| lengths().all(|length| length % n_folds != 0)).unwrap_or(19);
     let mut results: Vec<Vec<T>> = histories.iter().map(|history| vec![T::default(); history.values.len()]).collect();
     for fold in 0..n_folds {
         // The same times are hidden in all the series, or a subtotal would give its parts away.
@@ -113,7 +115,7 @@ fn predict_lumpy(context: &Context, histories: &[History]) -> Result<Vec<Vec<Pre
             // A sale in a quiet spell is judged as one at the series' usual rate would be.
             let usual_rate = mean(history.values.iter().copied()) / mean(factors.iter().copied());
             let predict = |(&mean, factor): (&f64, &f64)| {
-                let usual = sizes.predict(usual_rate * factor, context.request.coverage);
+                let usual = sizes.predict(usual_rate * factor.max(MIN_FACTOR), context.request.coverage);
                 let local = sizes.predict(mean, context.request.coverage);
                 Prediction { upper: local.upper.max(usual.upper), ..local }
             };

@@ -6,6 +6,8 @@ use crate::statistics::{interpolate_gaps, least_squares_slope, mean, median, mov
 const DECAYS: [f64; 7] = [0.1, 0.4, 0.65, 0.8, 0.9, 0.97, 0.995];
 /// A value whose error is this many times the median error is left out of its neighbours' predictions.
 const OUTLIER_IN_MEDIAN_ERRORS: f64 = 5.0;
+/// An outlier may distort the season this many cycles away.
+const CYCLES_NEAR_OUTLIER: usize = 20;
 
 /// Returns, for each entry, the weighted mean of the others that lie a multiple of `lag` away. `terms` returns an entry's
 /// value and its exposure, which is 0 for a gap. The mean is NaN where there are no others.
@@ -52,8 +54,13 @@ pub(super) fn expected_values(values: &[f64], season_lengths: &[usize]) -> Vec<f
     let errors: Vec<f64> = scaled.iter().zip(first_pass).map(|(value, expected)| (value - expected).abs()).collect();
     let limit = OUTLIER_IN_MEDIAN_ERRORS * median(errors.iter().copied().filter(|error| !error.is_nan()).collect());
     for (index, &error) in errors.iter().enumerate().filter(|&(_, &error)| error > limit) {
-        // An outlier gives its neighbours errors too, but smaller ones.
-        if !errors[index.saturating_sub(1)..(index + 2).min(errors.len())].iter().any(|&other| other > error) {
+        // An outlier gives errors to its neighbours and to the same phase of other cycles too, but smaller ones.
+        let exceeds = |lag: usize, limit: f64| {
+            [index.wrapping_sub(lag), index + lag].iter().any(|&other| errors.get(other) > Some(&limit))
+        };
+        let mut seasonal_lags =
+            season_lengths.iter().flat_map(|length| (1..=CYCLES_NEAR_OUTLIER).map(move |cycles| cycles * length));
+        if !exceeds(1, error) && !seasonal_lags.any(|lag| exceeds(lag, 2.0 * error)) {
             scaled[index] = f64::NAN;
         }
     }
@@ -66,7 +73,8 @@ fn level_and_seasons(values: &[f64], season_lengths: &[usize]) -> Vec<f64> {
         best_means(values, |decay| mean_of_others(values.len(), lag, decay, |index| (values[index], 1.0)), f64::abs)
     };
     // Without the slope, the values at either end would be predicted too close to the middle.
-    let slope = least_squares_slope(&interpolate_gaps(values), 1.0);
+    let slope =
+        values.iter().rposition(|value| !value.is_nan()).map_or(0.0, |last| least_squares_slope(&values[..=last], 1.0));
     let mut expected: Vec<f64> = (0..values.len()).map(|index| slope * index as f64).collect();
     let remainder = |expected: &[f64]| Vec::from_iter(values.iter().zip(expected).map(|(value, known)| value - known));
     for &length in season_lengths.iter().filter(|&&length| 2 * length <= values.len()) {

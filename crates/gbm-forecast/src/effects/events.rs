@@ -55,6 +55,8 @@ struct DailyResiduals {
     residuals: Vec<Residual>,
     /// The variance of a residual of weight 1, or NaN if the series is too short.
     variance: f64,
+    /// How far each weekday usually lies from the level, by the panel's day modulo 7.
+    weekday_levels: [f64; 7],
 }
 
 /// The occasions of each of the panel's days. Here a *day* is counted from `first_day`.
@@ -133,24 +135,28 @@ impl Occasions {
         for (index, residual) in by_entry.iter().enumerate() {
             self.day(history, index).inspect(|day| residuals[day - first].absorb(residual.size, residual.weight));
         }
+        let mut weekday_levels = [0.0; 7];
         if self.scale == Scale::Difference {
-            self.subtract_ordinary_days(&mut residuals);
+            weekday_levels = self.subtract_ordinary_days(&mut residuals);
+            weekday_levels.rotate_right(first % 7);
         }
-        DailyResiduals { days, variance: self.variance(&residuals), residuals }
+        DailyResiduals { days, variance: self.variance(&residuals), residuals, weekday_levels }
     }
 
-    /// Subtracts each weekday's median, and then the median of the nearest weeks.
-    fn subtract_ordinary_days(&self, residuals: &mut [Residual]) {
-        for weekday in 0..7 {
+    /// Subtracts each weekday's median, and then the median of the nearest weeks. Returns the weekdays' medians.
+    fn subtract_ordinary_days(&self, residuals: &mut [Residual]) -> [f64; 7] {
+        let weekday_levels = std::array::from_fn(|weekday| {
             let same_days = residuals.iter_mut().skip(weekday).step_by(7).filter(|residual| residual.weight > 0.0);
             let same_days: Vec<&mut Residual> = same_days.collect();
             let usual = median(same_days.iter().map(|residual| residual.size).collect());
             same_days.into_iter().for_each(|residual| residual.size -= usual);
-        }
+            usual
+        });
         let known: Vec<&mut Residual> = residuals.iter_mut().filter(|residual| residual.weight > 0.0).collect();
         let (half_window, stride) = if self.is_weekly { (4, 1) } else { (14, 5) };
         let levels = running_median(&Vec::from_iter(known.iter().map(|residual| residual.size)), half_window, stride);
         known.into_iter().zip(levels).for_each(|(residual, level)| residual.size -= level);
+        weekday_levels
     }
 
     /// Returns the variance of a residual of weight 1 on an ordinary day, or NaN if the residuals are too few.
@@ -179,7 +185,9 @@ impl Occasions {
                 sum.absorb(own.size, own.weight / (daily.variance + usual_variance));
             }
         }
-        self.search(DailyResiduals { days: 0..average.len(), variance: self.variance(&average), residuals: average })
+        let weekday_levels = std::array::from_fn(|weekday| mean(usable().map(|daily| daily.weekday_levels[weekday])));
+        let (days, variance) = (0..average.len(), self.variance(&average));
+        self.search(DailyResiduals { days, variance, residuals: average, weekday_levels })
     }
 
     /// Returns the effect on each day of one series: a multiple of the shared effect, and then its own.
@@ -202,7 +210,7 @@ impl Occasions {
     }
 
     /// Gives effects to the occasions that stand out, one at a time, and returns the sum of the effects on each day.
-    fn search(&self, DailyResiduals { days, mut residuals, variance }: DailyResiduals) -> Vec<f64> {
+    fn search(&self, DailyResiduals { days, mut residuals, variance, weekday_levels }: DailyResiduals) -> Vec<f64> {
         let mut effects = vec![0.0; days.len()];
         let mut all_sums = vec![Sums::default(); self.all.len()];
         let count = |all_sums: &mut [Sums], day: usize, residual: Residual, sign: f64| {
@@ -220,8 +228,14 @@ impl Occasions {
             let gain = |&occasion: &usize| all_sums[occasion].gain() * (1.0 - self.all[occasion].min_score() / 200.0);
             let Some(&best) = significant.max_by(|a, b| gain(a).total_cmp(&gain(b))) else { break };
             let shrinkage = 1.0 - self.all[best].min_score().sqrt() / score(best);
-            let effect = shrinkage * all_sums[best].mean();
-            for day in self.days[best].iter().map(|&day| day as usize).filter(|day| days.contains(day)) {
+            let usual_effect = shrinkage * all_sums[best].mean();
+            let own_days = self.days[best].iter().map(|&day| day as usize).filter(|day| days.contains(day));
+            let seen_days = own_days.clone().filter(|day| residuals[day - days.start].weight > 0.0);
+            let usual_level = mean(seen_days.map(|day| weekday_levels[day % 7]));
+            for day in own_days {
+                // A day off takes less away from a weekday that is quiet anyway, as when Christmas is on a Sunday.
+                let already_lost = (usual_level - weekday_levels[day % 7]).max(0.0);
+                let effect = if usual_effect < 0.0 { (usual_effect + already_lost).min(0.0) } else { usual_effect };
                 let residual = &mut residuals[day - days.start];
                 count(&mut all_sums, day, *residual, -1.0);
                 residual.size -= effect;
@@ -272,8 +286,11 @@ impl Sums {
     fn score(&self, ordinary_variance: f64, scale: Scale) -> f64 {
         const MIN_VARIANCE: f64 = 1e-12;
         let variance = (2.0 * ordinary_variance + (self.square - self.gain()).max(0.0)) / (self.count + 1.0);
-        // The variance of a count grows with its mean.
-        let growth = if scale == Scale::Ratio { self.mean().max(0.0) * ordinary_variance / self.count } else { 0.0 };
-        self.gain() / (variance + growth).max(MIN_VARIANCE)
+        // The variance of a count grows with its mean, and counts that are all 0 only seem to have none.
+        let variance = match scale {
+            Scale::Ratio => variance.max(ordinary_variance) + self.mean().max(0.0) * ordinary_variance / self.count,
+            Scale::Difference => variance,
+        };
+        self.gain() / variance.max(MIN_VARIANCE)
     }
 }

@@ -5,15 +5,19 @@
 
 pub(crate) mod events;
 mod occasions;
+mod stoppages;
 pub(crate) mod trees;
 
 use gbm_base::Result;
 use rayon::prelude::*;
 
 use self::events::{Residual, Scale, learn_events};
+use self::stoppages::Stoppages;
+use self::trees::Scope;
 use crate::context::Context;
 use crate::series::history::History;
-use crate::statistics::{interpolate_gaps, mean, moving_average};
+use crate::statistics::{interpolate_gaps, mean, median, moving_average};
+use crate::times::days::weekday;
 
 /// This fraction of a series' mean is added before taking logarithms, so that a zero has a logarithm.
 const SHIFT_FRACTION: f64 = 0.1;
@@ -55,8 +59,9 @@ impl Effects {
 pub(crate) struct AdjustedSeries<'a> {
     pub history: History<'a>,
     pub effects: Effects,
-    /// The history's values, without the effects.
+    /// The history's values, without the effects. The zeros of stoppages are gaps.
     pub values: Vec<f64>,
+    pub stoppages: Stoppages,
 }
 
 /// Learns effects from the first `train_lengths[i]` entries of history `i`, and removes them from the whole history.
@@ -66,8 +71,18 @@ pub(crate) fn remove_effects<'a>(
     train_lengths: &[usize],
 ) -> Result<Vec<AdjustedSeries<'a>>> {
     let adjust = |(&history, effects): (&History<'a>, Effects)| {
-        let values = history.values.iter().enumerate().map(|(index, &value)| effects.remove(value, index)).collect();
-        AdjustedSeries { history, effects, values }
+        let remove = |(index, &value): (usize, &f64)| effects.remove(value, index);
+        let mut values: Vec<f64> = history.values.iter().enumerate().map(remove).collect();
+        let week =
+            context.seasons_of(&history).last().copied().filter(|_| context.panel.calendar.steps_per_day().is_some());
+        let stoppages = Stoppages::find(history.values, week);
+        stoppages.zeros.iter().for_each(|&index| values[index] = f64::NAN);
+        // Smoothing needs a last value.
+        if stoppages.zeros.last() == Some(&(values.len() - 1)) {
+            let latest = values.iter().copied().rfind(|value| !value.is_nan());
+            values.last_mut().zip(latest).into_iter().for_each(|(last, latest)| *last = latest);
+        }
+        AdjustedSeries { history, effects, values, stoppages }
     };
     Ok(histories.par_iter().zip(learn_effects(context, histories, train_lengths)?).map(adjust).collect())
 }
@@ -90,18 +105,50 @@ fn learn_effects(context: &Context, histories: &[History], train_lengths: &[usiz
     };
     let (units, mut residuals): (Vec<f64>, Vec<Vec<Residual>>) = histories.par_iter().enumerate().map(measure).unzip();
 
-    let mut all_sizes = learn_events(context, histories, Scale::Difference, |index| residuals[index].clone())?;
+    // An offer that falls on a holiday must not pass for the holiday's effect.
+    let by_features = match uses_trees && context.panel.has_features() && context.panel.calendar.has_events() {
+        true => trees::predict_residuals(context, histories, Scope::NoDates, Scale::Difference, &residuals)?,
+        false => None,
+    };
+    let unexplained = |index: usize| {
+        let mut own = residuals[index].clone();
+        let explained = by_features.iter().flat_map(|all| beyond_weekday(&histories[index], &all[index]));
+        own.iter_mut().zip(explained).for_each(|(residual, size)| residual.size -= size);
+        without_own_season(context, &histories[index], own)
+    };
+    let mut all_sizes = learn_events(context, histories, Scale::Difference, unexplained)?;
     if uses_trees {
         for (residuals, sizes) in residuals.iter_mut().zip(&all_sizes) {
             residuals.iter_mut().zip(sizes).for_each(|(residual, size)| residual.size -= size);
         }
-        let predictions = trees::predict_residuals(context, histories, Scale::Difference, &residuals)?;
+        let predictions = trees::predict_residuals(context, histories, Scope::All, Scale::Difference, &residuals)?;
         for (sizes, mut predicted) in all_sizes.iter_mut().zip(predictions.into_iter().flatten()) {
             predicted.iter_mut().zip(&*sizes).for_each(|(predicted, size)| *predicted += size);
             *sizes = predicted;
         }
     }
     Ok(all_sizes.into_iter().zip(units).map(|(sizes, unit)| Effects { sizes, unit, is_multiplicative }).collect())
+}
+
+/// Returns each entry's effect minus the mean effect on its weekday, which the search for events must still see.
+fn beyond_weekday(history: &History, sizes: &[f64]) -> Vec<f64> {
+    let weekdays: Vec<u32> = (0..sizes.len()).map(|index| weekday(history.day(index).unwrap_or(0))).collect();
+    let entries = || sizes.iter().copied().zip(weekdays.iter().map(|&weekday| weekday as usize));
+    let usual: [f64; 7] =
+        std::array::from_fn(|day| mean(entries().filter(|entry| entry.1 == day).map(|entry| entry.0)));
+    entries().map(|(size, weekday)| size - usual[weekday]).collect()
+}
+
+/// Subtracts each phase's median, if the season is not the calendar's. It could otherwise pass for many events.
+fn without_own_season(context: &Context, history: &History, mut residuals: Vec<Residual>) -> Vec<Residual> {
+    let is_own = context.has_custom_seasons || history.series.season_lengths.is_some();
+    let length = context.seasons_of(history).iter().copied().rfind(|&length| is_own && 3 * length <= residuals.len());
+    for (phase, length) in length.into_iter().flat_map(|length| (0..length).map(move |phase| (phase, length))) {
+        let sizes = residuals[phase..].iter().step_by(length).map(|residual| residual.size);
+        let usual = median(sizes.filter(|size| !size.is_nan()).collect());
+        residuals[phase..].iter_mut().step_by(length).for_each(|residual| residual.size -= usual);
+    }
+    residuals
 }
 
 /// Returns the series' [`Effects::unit`], and how far each value lies from the moving average around it, on the scale

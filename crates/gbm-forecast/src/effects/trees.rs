@@ -23,6 +23,14 @@ const MIN_VALUES_PER_SERIES_ID: usize = 50;
 const N_TIME_BLOCKS: usize = 40;
 const SERIES_PER_CHUNK: usize = 64;
 
+/// What the trees may read.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    /// Nothing by which they could learn an event: no date and no holiday.
+    NoDates,
+    All,
+}
+
 /// Returns whether trees could learn anything from this many values.
 pub(crate) fn is_worth_learning(context: &Context, n_values: usize) -> bool {
     let is_finer_than_weeks = context.panel.calendar.days_per_step().is_some_and(|days| days < 7.0);
@@ -37,17 +45,19 @@ pub(crate) fn is_worth_learning(context: &Context, n_values: usize) -> bool {
 pub(crate) fn predict_residuals(
     context: &Context,
     histories: &[History],
+    scope: Scope,
     scale: Scale,
     residuals: &[Vec<Residual>],
 ) -> Result<Option<Vec<Vec<f64>>>> {
     let (request, n_values) = (context.request, residuals.iter().map(Vec::len).sum::<usize>());
     let features = EffectFeatures {
         context,
+        scope,
         has_two_years: histories.iter().zip(residuals).any(|(history, own)| history.year_within(own.len()).is_some()),
         uses_series_id: (2..=n_values / MIN_VALUES_PER_SERIES_ID).contains(&histories.len()),
     };
     let schema = features.schema();
-    let sample_fraction = request.effort.max_examples() as f64 / n_values as f64;
+    let sample_fraction = (request.effort.max_examples() / 2) as f64 / n_values as f64;
     // Neighbours in time are alike for reasons that no feature holds, so they are held out together.
     let block_length = (residuals.iter().map(Vec::len).max().unwrap_or(0) / N_TIME_BLOCKS).max(1) as i64;
     // Poisson's loss takes the ratio itself.
@@ -75,9 +85,12 @@ pub(crate) fn predict_residuals(
     if targets.iter().all(|&target| target == targets[0]) {
         return Ok(None);
     }
+    // Such a model is only a first estimate, which the search for events needs.
+    let is_first_estimate = scope == Scope::NoDates && scale == Scale::Difference;
+    let effort = if is_first_estimate { "fast" } else { request.effort.for_effects_model(n_values) };
     let mut options = Options::new()
         .with("objective", objective)
-        .with("effort", request.effort.for_effects_model(n_values))
+        .with("effort", effort)
         .with("seed", request.seed)
         .with_column("group", float_column("block", blocks));
     if scale == Scale::Ratio {
@@ -104,6 +117,7 @@ pub(crate) fn predict_residuals(
 /// Builds the features of the model of effects. A feature that is not in use is NaN throughout.
 struct EffectFeatures<'a> {
     context: &'a Context<'a>,
+    scope: Scope,
     /// Whether some series covers two years. Otherwise the trees would use the date only to memorise rows.
     has_two_years: bool,
     uses_series_id: bool,
@@ -150,11 +164,17 @@ impl EffectFeatures<'_> {
         let mut cells = Vec::new();
         for index in indices {
             let mut fields = calendar.fields(history.time(index));
-            if !self.has_two_years && calendar.is_finer_than_months() {
+            if (!self.has_two_years || self.scope == Scope::NoDates) && calendar.is_finer_than_months() {
                 (fields.month, fields.day_of_year, fields.day) = (f64::NAN, f64::NAN, f64::NAN);
             }
             cells.extend(fields.to_array());
-            cells.push(history.day(index).and_then(days_since_holiday).map_or(f64::NAN, |days| days as f64));
+            cells.push(
+                history
+                    .day(index)
+                    .filter(|_| self.scope == Scope::All)
+                    .and_then(days_since_holiday)
+                    .map_or(f64::NAN, |days| days as f64),
+            );
             cells.push(if self.uses_series_id { series_index as f64 } else { f64::NAN });
             let phase = |length: usize| history.phase(index, length) as f64;
             cells.extend(

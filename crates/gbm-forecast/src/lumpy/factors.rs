@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use crate::context::Context;
 use crate::effects::events::{Residual, Scale, learn_events};
-use crate::effects::trees;
+use crate::effects::trees::{self, Scope};
 use crate::series::history::History;
 use crate::statistics::mean;
 use crate::times::days::{date, weekday};
@@ -110,24 +110,24 @@ pub(crate) fn learn(context: &Context, histories: &[History]) -> Result<Vec<Vec<
     });
 
     let residuals_of = |history: &History, factors: &[f64]| residuals(history.values, factors, short_window(history));
-    let events =
-        learn_events(context, histories, Scale::Ratio, |index| residuals_of(&histories[index], &all_factors[index]))?;
     let apply = |all_factors: &mut [Vec<f64>], all_sizes: Vec<Vec<f64>>| {
         all_factors
             .iter_mut()
             .zip(all_sizes)
             .for_each(|(own, sizes)| multiply(own, sizes.iter().map(|size| 1.0 + size)));
     };
-    apply(&mut all_factors, events);
     let n_values = histories.iter().map(|history| history.values.len()).sum();
     if context.panel.has_features() && trees::is_worth_learning(context, n_values) {
         let residuals: Vec<_> =
             histories.par_iter().zip(&all_factors).map(|(one, own)| residuals_of(one, own)).collect();
         apply(
             &mut all_factors,
-            trees::predict_residuals(context, histories, Scale::Ratio, &residuals)?.unwrap_or_default(),
+            trees::predict_residuals(context, histories, Scope::NoDates, Scale::Ratio, &residuals)?.unwrap_or_default(),
         );
     }
+    let events =
+        learn_events(context, histories, Scale::Ratio, |index| residuals_of(&histories[index], &all_factors[index]))?;
+    apply(&mut all_factors, events);
     Ok(all_factors)
 }
 

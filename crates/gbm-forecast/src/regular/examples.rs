@@ -11,6 +11,7 @@ use gbm_base::Result;
 use gbm_base::numeric::math::mix;
 use rayon::prelude::*;
 
+use super::budget::Budget;
 use super::smoothing::{N_TRENDS, Smoother, window_length};
 use crate::context::Context;
 use crate::effects::AdjustedSeries;
@@ -21,11 +22,11 @@ use crate::times::calendar::CalendarFields;
 
 /// An origin needs this many entries before it. In a series of three seasons or more, it needs a season and a half too.
 pub(crate) const MIN_HISTORY: usize = 6;
-/// Neighbouring steps from one origin have much the same error, so only this many are sampled, unless origins are few.
-const STEPS_PER_ORIGIN: usize = 6;
 /// Smoothing from all the sampled origins reads each entry about this many times at most. So the time grows in step with
 /// the rows, however long a season is.
-const MAX_READS_PER_ENTRY: f64 = 150.0;
+const MAX_READS_PER_ENTRY: f64 = 300.0;
+/// In all, it reads at most this many entries for each example that is wanted.
+const MAX_READS_PER_EXAMPLE: f64 = 100.0;
 const ORIGINS_PER_CHUNK: usize = 64;
 
 const N_LAGS: usize = 4;
@@ -109,9 +110,10 @@ impl Examples {
             range.len() * window_length(range.start.midpoint(range.end), context.seasons_of(&series.history))
         };
         let n_reads: usize = all_series.iter().zip(&origin_ranges).map(count_reads).sum();
-        let usual_steps = horizon.min(STEPS_PER_ORIGIN);
+        let usual_steps = horizon.min(Budget::of(context).steps_per_origin);
         let wanted_fraction = n_examples as f64 / (n_origins * usual_steps) as f64;
-        let origin_fraction = wanted_fraction.min(MAX_READS_PER_ENTRY * n_origins as f64 / n_reads as f64);
+        let max_reads = (MAX_READS_PER_ENTRY * n_origins as f64).min(MAX_READS_PER_EXAMPLE * n_examples as f64);
+        let origin_fraction = wanted_fraction.min(max_reads / n_reads as f64);
         // If the origins are too few to supply the examples, each origin supplies up to four times as many steps.
         let n_steps = horizon.min((usual_steps as f64 * (wanted_fraction / 3.0).clamp(1.0, 4.0)) as usize);
 

@@ -31,8 +31,9 @@ pub(crate) struct Interval {
 }
 
 impl Interval {
-    /// Fits the interval to errors that are correlated, and together worth `effective_count` independent ones.
-    pub fn calibrate(errors: &[PastError], effective_count: f64, coverage: f64) -> Self {
+    /// Fits the interval to errors that are correlated, and together worth `effective_count` independent ones. The next
+    /// errors are expected to be `shrinkage` times as large.
+    pub fn calibrate(errors: &[PastError], effective_count: f64, shrinkage: f64, coverage: f64) -> Self {
         let data_weight = if errors.is_empty() { 0.0 } else { effective_count / (effective_count + PRIOR_COUNT) };
 
         // The exponent comes from a regression of the logarithm of an error's size on that of its step.
@@ -55,8 +56,8 @@ impl Interval {
         // The sign of past errors says less about the next error than their size does, so each margin moves halfway
         // towards a symmetric one.
         let symmetric = below.midpoint(above);
-        // Past errors came from shorter histories, so they are too large. A small sample, though, misses large errors.
-        let adjustment = 0.9 + 1.0 / effective_count.max(4.0).sqrt();
+        // A small sample misses large errors.
+        let adjustment = shrinkage + 1.0 / effective_count.max(4.0).sqrt();
         // This is the margin of a logistic distribution, with an allowance for errors larger than the fitted ones.
         let prior_margin = 0.9 * libm::log((1.0 + coverage) / (1.0 - coverage));
         let blend =

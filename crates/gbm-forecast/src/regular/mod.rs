@@ -6,6 +6,7 @@
 //! 4. `validation` runs steps 1 to 3 without the latest values. Its errors decide the number of rounds, the weight of
 //!    the trees' correction, and the width of the prediction `interval`.
 
+mod budget;
 mod examples;
 mod interval;
 mod outliers;
@@ -70,7 +71,11 @@ fn apply_corrections<'a>(
 ) -> Vec<Prediction> {
     let weight = if examples::can_be_corrected(series) { validation.correction_weight } else { 0.0 };
     let floor = series.history.floor();
+    let is_count = series.history.values.iter().all(|value| value.is_nan() || value.fract() == 0.0);
     let predict = |(example, correction): (&Example, f64)| {
+        if series.stoppages.is_closed(example.index) {
+            return Prediction::default();
+        }
         let centre = example.smoothed_forecast + example.error_scale * weight * correction;
         let [below, above] = validation.interval.margins(example.step);
         let [centre, lower, upper] =
@@ -79,7 +84,9 @@ fn apply_corrections<'a>(
         // If the floor raises the forecast, the upper bound rises by as much. Adding 0 turns -0 into 0.
         let [forecast, lower, upper] =
             [centre.max(floor), lower.max(floor), upper + (floor - centre).max(0.0)].map(|value| value + 0.0);
-        Prediction { forecast, lower, upper }
+        // The band of a count holds the whole number that is nearest to its forecast.
+        let nearest = if is_count { forecast.round() } else { forecast };
+        Prediction { forecast, lower: lower.min(nearest), upper: upper.max(nearest) }
     };
     corrected.map(predict).collect()
 }

@@ -18,6 +18,10 @@ const TREND_SELECTIVITY: f64 = 0.15;
 /// Smoothing reads this many cycles of the longest season, or [`MIN_WINDOW`] entries if that is more.
 const WINDOW_CYCLES: usize = 8;
 const MIN_WINDOW: usize = 300;
+/// An error moves the slope as at most this many mean errors, so that a step in the level does not pass for a trend.
+const MAX_ERROR_FOR_SLOPE: f64 = 2.5;
+/// The mean error is known well enough for that after this many values.
+const MIN_VALUES_TO_LIMIT: f64 = 24.0;
 /// The largest size of the logarithm of the growth in one step.
 const MAX_LOG_GROWTH: f64 = 0.5;
 
@@ -214,11 +218,14 @@ fn smooth(values: &[f64], trend: Trend, slope: f64, growth: f64, decay: f64) -> 
         total_weight = decay * total_weight + 1.0;
         // With this minimum, the level starts as the mean of all the values so far.
         let min_rate = 1.0 / n_observed;
+        let error_limit = MAX_ERROR_FOR_SLOPE / total_weight;
+        let early_allowance = if n_observed < MIN_VALUES_TO_LIMIT { f64::INFINITY } else { 0.0 };
         for (i, &rate) in RATES.iter().enumerate() {
             let error = value - run.levels[i];
+            let limit = error_limit * run.errors[i] + early_allowance;
             run.errors[i] = decay * run.errors[i] + error.abs();
             run.levels[i] += error * if rate > min_rate { rate } else { min_rate };
-            run.slopes[i] += error * rate * trend.slope_rate;
+            run.slopes[i] += error.max(-limit).min(limit) * rate * trend.slope_rate;
         }
     }
     Run { errors: run.errors.map(|sum| sum / total_weight.max(1.0)), ..run }

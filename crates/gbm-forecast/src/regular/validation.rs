@@ -5,6 +5,7 @@
 use gbm_base::Result;
 use gbm_model::{Model, Options};
 
+use super::budget::Budget;
 use super::examples::{self, Example, Examples, MIN_HISTORY};
 use super::interval::{Interval, PastError};
 use crate::context::Context;
@@ -15,13 +16,12 @@ use crate::table::Table;
 
 /// With fewer examples no trees are trained, and the forecast is the smoothed one.
 const MIN_EXAMPLES: usize = 200;
-const MAX_ROUNDS: usize = 200;
-const CANDIDATE_ROUNDS: [usize; 4] = [MAX_ROUNDS / 8, MAX_ROUNDS / 4, MAX_ROUNDS / 2, MAX_ROUNDS];
 const CANDIDATE_WEIGHTS: [f64; 4] = [0.25, 0.5, 0.75, 1.0];
 /// The chosen weight is shrunk towards 0, which counts as much as this many independent validation errors.
 const ZERO_WEIGHT_COUNT: f64 = 3.0;
 /// Targets are clipped to this size, because a series that has hardly moved yet has scaled errors of any size.
 const MAX_TARGET: f64 = 4.0;
+const MIN_SERIES_TO_LEARN_BREAKS: usize = 10;
 
 /// The settings that validation chose.
 pub(crate) struct Validation {
@@ -42,7 +42,7 @@ pub(crate) fn validate(context: &Context, histories: &[History]) -> Result<Valid
         histories.iter().map(|history| history.values.len() - holdout_length(history.values.len())).collect();
     let all_series = remove_effects(context, histories, &train_lengths)?;
 
-    let max_examples = context.request.effort.max_examples();
+    let Budget { max_examples, max_rounds, .. } = Budget::of(context);
     let train_ranges: Vec<_> = train_lengths.iter().map(|&length| 0..length).collect();
     let train_set = Examples::sample(context, &all_series, &train_ranges, max_examples)?;
     let holdout_ranges: Vec<_> =
@@ -57,11 +57,12 @@ pub(crate) fn validate(context: &Context, histories: &[History]) -> Result<Valid
     let train_examples = train_set.examples.clone();
     let (mut correction_weight, mut n_rounds) = (0.0, 0);
     let mut best_corrections = vec![0.0; holdout.len()];
-    if let Some(model) = train(context, train_set, MAX_ROUNDS)?.filter(|_| !holdout.is_empty()) {
+    if let Some(model) = train(context, train_set, max_rounds)?.filter(|_| !holdout.is_empty()) {
         let mut best_loss = loss(&holdout, &best_corrections, 0.0);
         let table = Table { schema: &examples::schema(context), cells: holdout_cells };
-        let corrections_by_rounds = table.predict(&model, CANDIDATE_ROUNDS.map(Some))?;
-        for (rounds, corrections) in CANDIDATE_ROUNDS.into_iter().zip(corrections_by_rounds) {
+        let candidate_rounds = [8, 4, 2, 1].map(|divisor| max_rounds / divisor);
+        let corrections_by_rounds = table.predict(&model, candidate_rounds.map(Some))?;
+        for (rounds, corrections) in candidate_rounds.into_iter().zip(corrections_by_rounds) {
             for weight in CANDIDATE_WEIGHTS {
                 let candidate_loss = loss(&holdout, &corrections, weight);
                 if candidate_loss < best_loss {
@@ -90,10 +91,12 @@ pub(crate) fn validate(context: &Context, histories: &[History]) -> Result<Valid
         error_count += effective_count(train_lengths.iter().map(|&length| length.saturating_sub(MIN_HISTORY)).sum());
     }
     errors.retain(|past| past.error.is_finite());
+    // Past errors came from shorter histories, so they are too large. That matters less in a long series of short steps.
+    let shrinkage = if context.panel.calendar.has_events() { 0.95 } else { 0.9 };
     Ok(Validation {
         correction_weight,
         n_rounds,
-        interval: Interval::calibrate(&errors, error_count, context.request.coverage),
+        interval: Interval::calibrate(&errors, error_count, shrinkage, context.request.coverage),
     })
 }
 
@@ -104,11 +107,7 @@ impl Validation {
             return Ok(None);
         }
         let ranges: Vec<_> = all_series.iter().map(|series| 0..series.values.len()).collect();
-        train(
-            context,
-            Examples::sample(context, all_series, &ranges, context.request.effort.max_examples())?,
-            self.n_rounds,
-        )
+        train(context, Examples::sample(context, all_series, &ranges, Budget::of(context).max_examples)?, self.n_rounds)
     }
 }
 
@@ -134,12 +133,16 @@ fn train(context: &Context, Examples { examples, cells }: Examples, n_rounds: us
         .with("objective", "huber")
         .with("huber_delta", 1.5)
         .with("n_trees", n_rounds)
-        .with("learning_rate", 0.05)
+        .with("learning_rate", Budget::of(context).learning_rate)
         .with("max_leaves", (sqrt_examples / 10).clamp(4, 63))
         .with("min_leaf_rows", sqrt_examples / 2)
         .with("max_bins", 63)
         .with("feature_sample", 0.4)
         .with("seed", context.request.seed);
     let table = Table { schema: &examples::schema(context), cells };
-    table.train(examples.iter().map(target).collect(), options, context.request.monitor)
+    // A break in one of a few series is a single event, which the trees would expect again after the latest values.
+    let has_few_series = context.panel.series.len() < MIN_SERIES_TO_LEARN_BREAKS;
+    let is_lone_break = |example: &Example| has_few_series && example.scaled_error.abs() > MAX_TARGET;
+    let targets = examples.iter().map(|example| if is_lone_break(example) { 0.0 } else { target(example) });
+    table.train(targets.collect(), options, context.request.monitor)
 }

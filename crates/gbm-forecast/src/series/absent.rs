@@ -114,6 +114,22 @@ pub(super) fn check_absent_are_gaps(
     Ok(())
 }
 
+/// Checks a call with `features` whose absent rows are zeros. Those rows have no features, so a model would learn that
+/// having features means a sale.
+pub(super) fn check_features_are_known(all_series: &[Series]) -> Result<()> {
+    const MAX_ABSENT_FRACTION: f64 = 0.05;
+    let Absences { n_rows, n_absent, .. } =
+        all_series.iter().map(Absences::count).fold(Absences::default(), Absences::add);
+    ensure!(
+        n_absent as f64 <= MAX_ABSENT_FRACTION * (n_absent + n_rows) as f64,
+        Data,
+        "{n_absent} of the {} times have no row, so their features are unknown, and the features' effects cannot be \
+         learned. Add those rows with their features and a value of 0, or leave out the option 'features'.",
+        n_absent + n_rows
+    );
+    Ok(())
+}
+
 /// Checks a call with `totals`, but with neither `missing` nor `until`. It fails if the rows of some series stop long
 /// before `end`, because the totals would otherwise count a closed shop for ever.
 pub(super) fn check_none_has_ended(

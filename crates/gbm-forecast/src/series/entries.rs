@@ -2,6 +2,8 @@
 //!
 //! Nights, weekends and the like have no entries, so a season is a fixed number of entries.
 
+use std::collections::BTreeSet;
+
 use super::observations::PlacedRows;
 use crate::times::calendar::Grid;
 use crate::times::schedule::{Schedule, State};
@@ -12,7 +14,8 @@ pub(crate) enum Source {
     Row,
     /// The series occurs at this time, but has no row for it.
     Absent,
-    /// The series is out of season. The entry only keeps the later ones in step with the week, and is never forecast.
+    /// The series is out of season, or closed for a holiday. The entry only keeps the later ones in step with the week,
+    /// and is never forecast.
     Padding,
 }
 
@@ -45,7 +48,7 @@ pub(super) struct Extent {
 
 impl Series {
     /// Lays out the entries. A row at a time when the schedule is closed is left out.
-    pub(super) fn new(placed: &PlacedRows, schedule: &Schedule, extent: Extent) -> Self {
+    pub(super) fn new(placed: &PlacedRows, schedule: &Schedule, days_off: &BTreeSet<i64>, extent: Extent) -> Self {
         let PlacedRows { rows, grid, steps } = placed;
         let first_step = extent.zeros_from.map_or(steps[0], |step| step.min(steps[0]));
         let end = extent.end.or(placed.last_observed_time()).unwrap_or(i64::MIN);
@@ -53,6 +56,9 @@ impl Series {
         let is_weekly = grid.calendar.days_per_step().is_some_and(|days| days < 7.0);
         let usual_lengths = season_lengths.clone().or_else(|| grid.calendar.season_lengths()).unwrap_or_default();
         let entries_per_week = usual_lengths.last().copied().filter(|_| is_weekly).unwrap_or(1);
+
+        let clock = grid.calendar.clock.filter(|_| !days_off.is_empty());
+        let is_day_off = |time: i64| clock.is_some_and(|clock| days_off.contains(&clock.to_local(time).day));
 
         // Each entry's time, source and row.
         let mut entries: Vec<(i64, Source, Option<usize>)> = Vec::with_capacity(steps.len() + extent.horizon);
@@ -73,6 +79,10 @@ impl Series {
                     if n_out_of_season == entries_per_week {
                         entries.truncate(entries.len() - std::mem::take(&mut n_out_of_season));
                     }
+                }
+                State::Open if is_day_off(time) && row.is_none_or(|row| rows.values[row].is_nan()) => {
+                    entries.push((time, Source::Padding, None));
+                    n_out_of_season = 0;
                 }
                 State::Open => {
                     entries.push((time, if row.is_some() { Source::Row } else { Source::Absent }, row));

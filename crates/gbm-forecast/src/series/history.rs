@@ -60,6 +60,11 @@ impl<'a> History<'a> {
         self.series.times[self.start + index]
     }
 
+    /// Returns the time of the last value.
+    pub fn last_time(&self) -> i64 {
+        self.time(self.values.len() - 1)
+    }
+
     /// Returns the local time of an entry, or `None` if the times are integers.
     pub fn local_time(&self, index: usize) -> Option<LocalTime> {
         Some(self.series.grid.calendar.clock?.to_local(self.time(index)))

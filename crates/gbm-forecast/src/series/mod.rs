@@ -4,6 +4,7 @@
 //! every time at which it occurs, up to the end of the forecast. A `history` is the part that one forecast may read.
 
 mod absent;
+mod days_off;
 pub(crate) mod entries;
 pub(crate) mod history;
 pub(crate) mod observations;

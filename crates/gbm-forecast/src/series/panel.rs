@@ -1,6 +1,6 @@
 //! Builds the panel: finds the time step and the schedules, lays out each series, and adds the subtotals.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gbm_base::error::shorten;
 use gbm_base::memory::{Purpose, Reservation};
@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::entries::{Extent, Series};
 use super::observations::{DescribeSeries, Observations, PlacedRows};
-use super::{absent, subtotals};
+use super::{absent, days_off, subtotals};
 use crate::request::{BYTES_PER_ENTRY, Missing, Request};
 use crate::times::calendar::Calendar;
 use crate::times::clock::Clock;
@@ -65,8 +65,13 @@ impl Panel {
             false => learn_shared_schedule(&all_rows, n_steps, !absent_are_zeros),
         };
         let lay_out = |placed: &PlacedRows| match absent_are_zeros {
-            true => Series::new(placed, &shared_schedule, extent),
-            false => Series::new(placed, &learn_own_schedule(placed, &shared_schedule), extent),
+            true => Series::new(placed, &shared_schedule, &BTreeSet::new(), extent),
+            false => {
+                let schedule = learn_own_schedule(placed, &shared_schedule);
+                let series = Series::new(placed, &schedule, &BTreeSet::new(), extent);
+                let days_off = days_off::find(&series, &request.holidays);
+                if days_off.is_empty() { series } else { Series::new(placed, &schedule, &days_off, extent) }
+            }
         };
         let mut series: Vec<Series> = all_rows.par_iter().map(lay_out).collect();
 
@@ -84,6 +89,9 @@ impl Panel {
         }
         if request.missing.is_none() {
             absent::check_absent_are_gaps(&series, describe, request.monitor)?;
+        }
+        if absent_are_zeros && !is_categorical.is_empty() {
+            absent::check_features_are_known(&series)?;
         }
         if let Some(end) = end.filter(|_| has_totals) {
             if request.missing.is_none() && until.is_none() {

@@ -1,4 +1,4 @@
-//! Finds the words or tags that contributed most to a row's score.
+//! Finds the words, tags or keys that contributed most to a row's score.
 //!
 //! Each encoding of the feature gets a SHAP value of its own. If the encoding tests for one token, that token gets the
 //! value. If it is a score, the value is divided among the row's tokens by their weights. Only contributions with the
@@ -67,9 +67,12 @@ impl<'a> TokenExplainer<'a> {
         for (encoding, input) in encodings.filter(|&(_, input)| direction * contributions[input] > 0.0) {
             // How strongly a token moves the score in the feature's direction, through this encoding.
             let weight = |code: u32| match &encoding.rule {
-                EncodingRule::HasToken(tested_code) => f64::from(*tested_code == code),
-                EncodingRule::TokenScore(weights) => {
-                    (direction * self.trends[input].signum() * f64::from(weights[code as usize])).max(0.0)
+                EncodingRule::HasToken(tested_code) | EncodingRule::KeyValue(tested_code) => {
+                    f64::from(*tested_code == code)
+                }
+                EncodingRule::TokenScore(weights) | EncodingRule::KeyScore { weights, .. } => {
+                    let term = f64::from(weights[code as usize] * tokens.value(code));
+                    if term.is_finite() { (direction * self.trends[input].signum() * term).max(0.0) } else { 0.0 }
                 }
                 _ => 0.0,
             };

@@ -10,6 +10,7 @@ mod distributions;
 mod envelope;
 mod hybrid;
 mod intervals;
+mod maps;
 mod stored;
 mod token_sets;
 mod v1;

@@ -74,7 +74,7 @@ impl From<&model::Feature> for Feature {
             data::FeatureType::Timestamp => FeatureType::Timestamp,
             data::FeatureType::Time => FeatureType::Time,
             data::FeatureType::Duration => FeatureType::Duration,
-            data::FeatureType::Text | data::FeatureType::Tags => FeatureType::Text,
+            data::FeatureType::Text | data::FeatureType::Tags | data::FeatureType::Map => FeatureType::Text,
         };
         let categories = feature.categories.clone().map(Into::into);
         Self { name: feature.name.clone(), feature_type, categories, zero_is_missing: feature.zero_is_missing }

@@ -33,14 +33,14 @@ impl TokenSets {
     pub fn from_model(data: &ModelData) -> Option<Self> {
         let features: Vec<_> = (0..)
             .zip(&data.features)
-            .filter(|(_, feature)| feature.has_tokens())
+            .filter(|(_, feature)| feature.has_tokens() && feature.feature_type != FeatureType::Map)
             .map(|(index, feature)| (index, if feature.is_free_text { Kind::Words } else { Kind::Tags }))
             .collect();
         let stored_rule = |rule: &EncodingRule| match *rule {
             EncodingRule::HasToken(code) => Some(Rule::Contains(code)),
             EncodingRule::TokenScore(_) => Some(Rule::Score),
             EncodingRule::TokenCount => Some(Rule::Count),
-            EncodingRule::ByCategory(_) | EncodingRule::Pair { .. } => None,
+            _ => None,
         };
         let encodings = (0..)
             .zip(&data.encodings)

@@ -12,6 +12,7 @@ use super::compact_trees::CompactTrees;
 use super::distributions::Distribution;
 use super::hybrid::Hybrid;
 use super::intervals::{Intervals, Regions};
+use super::maps::Maps;
 use super::stored::{Calibration, Encoding, Feature, Summary, Tree, convert_all};
 use super::token_sets::TokenSets;
 use crate::formula::{Formula, Link};
@@ -38,6 +39,7 @@ const REGIONS: &str = "regions";
 const TARGET: &str = "target";
 const HOLDOUT: &str = "holdout";
 const HYBRID: &str = "hybrid";
+const MAPS: &str = "maps";
 
 const KNOWN_TAGS: &[&str] = &[
     FEATURES,
@@ -60,6 +62,7 @@ const KNOWN_TAGS: &[&str] = &[
     TARGET,
     HOLDOUT,
     HYBRID,
+    MAPS,
 ];
 
 const UPGRADE: &str = "Upgrade to the release that wrote it.";
@@ -128,6 +131,7 @@ pub(super) fn write(data: &ModelData) -> Vec<u8> {
         skippable(TARGET, data.summary.target.as_ref().map(encode)),
         skippable(HOLDOUT, data.summary.holdout.as_ref().map(encode)),
         required(HYBRID, Hybrid::from_model(data).as_ref().map(encode)),
+        required(MAPS, Maps::from_model(data).as_ref().map(encode)),
     ];
     let sections = contents
         .iter()
@@ -178,6 +182,9 @@ pub(super) fn read(bytes: &[u8]) -> Result<ModelData> {
     }
     if let Some(token_sets) = sections.get::<TokenSets>(TOKEN_SETS)? {
         token_sets.apply(&mut data)?;
+    }
+    if let Some(maps) = sections.get::<Maps>(MAPS)? {
+        maps.apply(&mut data)?;
     }
     if let Some(hybrid) = sections.get::<Hybrid>(HYBRID)? {
         hybrid.apply(&mut data)?;

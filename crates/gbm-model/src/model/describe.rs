@@ -8,35 +8,6 @@ use gbm_base::data::{FeatureType, Value, ValueData, format_number};
 
 use crate::model::{Child, Decision, EncodingRule, ModelData, Node, ObjectiveKind, Split, Tree};
 
-/// The totals over the splits on one feature.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Importance {
-    pub feature: usize,
-    pub gain: f64,
-    pub splits: usize,
-    pub cover: f64,
-}
-
-/// Returns the importance of every feature, with the largest gain first. The features of a pair share its gain.
-pub fn importance(data: &ModelData) -> Vec<Importance> {
-    let mut totals: Vec<_> =
-        (0..data.features.len()).map(|feature| Importance { feature, ..Importance::default() }).collect();
-    for tree in &data.trees {
-        for (split, subtree) in tree.splits.iter().zip(tree.subtree_summaries()) {
-            let features = split.features(&data.encodings);
-            let gain = f64::from(split.gain) / features.clone().count() as f64;
-            for feature in features {
-                let total = &mut totals[feature];
-                total.gain += gain;
-                total.splits += 1;
-                total.cover += subtree.cover;
-            }
-        }
-    }
-    totals.sort_by(|a, b| b.gain.total_cmp(&a.gain));
-    totals
-}
-
 /// Returns a sentence that compares the model's validation loss with a constant's, and says on which rows.
 /// Returns `None` if training validated nothing.
 pub fn accuracy_sentence(data: &ModelData) -> Option<String> {

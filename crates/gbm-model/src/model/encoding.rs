@@ -22,6 +22,11 @@ pub enum EncodingRule {
     TokenScore(Vec<f32>),
     /// The number of distinct tokens on the row.
     TokenCount,
+    /// The value of the key with this code in a map, or 0 if the row lacks the key.
+    KeyValue(u32),
+    /// The sum of a map's values, each times the weight of its key. `shares` has the fraction of that sum's variance
+    /// that each key caused in training. Both are indexed by code.
+    KeyScore { weights: Vec<f32>, shares: Vec<f32> },
     /// Arithmetic on this number and the one in the feature `second`. Only hybrid models have these.
     Pair { operator: Operator, second: u32 },
 }
@@ -71,7 +76,9 @@ impl Encoding {
     /// Returns the number or the weight of each code. The list is empty if the rule has none.
     pub fn numbers(&self) -> &[f32] {
         match &self.rule {
-            EncodingRule::ByCategory(numbers) | EncodingRule::TokenScore(numbers) => numbers,
+            EncodingRule::ByCategory(numbers)
+            | EncodingRule::TokenScore(numbers)
+            | EncodingRule::KeyScore { weights: numbers, .. } => numbers,
             _ => &[],
         }
     }
@@ -91,14 +98,17 @@ impl Encoding {
         }
     }
 
-    /// Returns the number for a row of free text or tags. `tokens` is `None` if the row is NULL.
+    /// Returns the number for a row of free text, tags or maps. `tokens` is `None` if the row is NULL.
     #[inline]
     pub fn encode_tokens(&self, tokens: Option<TokenSet>) -> f64 {
         match (&self.rule, tokens) {
             (EncodingRule::HasToken(code), _) => {
                 tokens.is_some_and(|tokens| tokens.codes.binary_search(code).is_ok()).into()
             }
-            (EncodingRule::TokenScore(weights), Some(tokens)) => tokens.score(weights).into(),
+            (EncodingRule::KeyValue(code), Some(tokens)) => tokens.value(*code).into(),
+            (EncodingRule::TokenScore(weights) | EncodingRule::KeyScore { weights, .. }, Some(tokens)) => {
+                tokens.score(weights).into()
+            }
             (EncodingRule::TokenCount, Some(tokens)) => tokens.token_count as f64,
             _ => f64::NAN,
         }

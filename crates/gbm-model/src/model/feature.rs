@@ -19,6 +19,9 @@ pub struct Feature {
 }
 
 impl Feature {
+    /// The largest number that a feature with `zero_is_missing` treats as zero. It is LightGBM's threshold.
+    pub const ZERO_THRESHOLD: f64 = 1e-35_f32 as f64;
+
     pub fn new(name: String, feature_type: FeatureType) -> Self {
         Self {
             name,
@@ -30,10 +33,21 @@ impl Feature {
         }
     }
 
-    /// Returns whether the feature is free text or tags, so that each row holds a set of tokens. Splits can read such a
-    /// feature only through encodings.
+    /// Returns the embedding and the position, if the feature has a name such as `vector[3]`.
+    pub fn embedding(&self) -> Option<(&str, usize)> {
+        let (embedding, position) = self.name.strip_suffix(']')?.rsplit_once('[')?;
+        Some((embedding, position.parse().ok()?))
+    }
+
+    /// Returns the name of a map's key in a report, such as `basket[milk]`.
+    pub fn key_name(&self, code: usize) -> String {
+        format!("{}[{}]", self.name, self.categories.as_ref().map(|keys| keys.text(code)).unwrap_or_default())
+    }
+
+    /// Returns whether the feature is free text, tags or maps, so that each row holds a set of tokens. Splits can read
+    /// such a feature only through encodings.
     #[inline]
     pub fn has_tokens(&self) -> bool {
-        self.is_free_text || self.feature_type == FeatureType::Tags
+        self.is_free_text || self.feature_type.is_collection()
     }
 }

@@ -50,7 +50,7 @@ pub fn check(data: &ModelData) -> Result<()> {
 }
 
 fn check_feature(feature: &Feature) -> Result<()> {
-    let is_text = matches!(feature.feature_type, FeatureType::Text | FeatureType::Tags);
+    let is_text = feature.feature_type.has_text();
     let fits = match &feature.categories {
         Some(categories) => categories_fit(categories, feature.feature_type),
         None => !is_text,
@@ -60,7 +60,7 @@ fn check_feature(feature: &Feature) -> Result<()> {
 
 /// Returns whether the categories are distinct and sorted, and are text exactly if the feature's type is.
 fn categories_fit(categories: &Categories, feature_type: FeatureType) -> bool {
-    let is_text = matches!(feature_type, FeatureType::Text | FeatureType::Tags);
+    let is_text = feature_type.has_text();
     match categories {
         Categories::Text(values) => is_text && values.is_sorted_by(|a, b| a < b),
         Categories::Numbers(values) => !is_text && values.is_sorted_by(|a, b| a < b),
@@ -109,6 +109,10 @@ fn encoding_fits(encoding: &Encoding, data: &ModelData) -> bool {
         EncodingRule::TokenScore(weights) => feature.has_tokens() && n_codes == Some(weights.len()),
         EncodingRule::HasToken(code) => feature.has_tokens() && n_codes > Some(*code as usize),
         EncodingRule::TokenCount => feature.has_tokens(),
+        EncodingRule::KeyValue(code) => feature.feature_type == FeatureType::Map && n_codes > Some(*code as usize),
+        EncodingRule::KeyScore { weights, shares } => {
+            feature.feature_type == FeatureType::Map && n_codes == Some(weights.len()) && n_codes == Some(shares.len())
+        }
         EncodingRule::Pair { second, .. } => {
             n_codes.is_none() && data.features.get(*second as usize).is_some_and(|second| second.categories.is_none())
         }

@@ -96,12 +96,12 @@ impl<'a> FeatureColumns<'a> {
         model.names().spelling(name).and(*indices.get(&trim_and_lowercase(name))?)
     }
 
-    /// Returns whether a feature is a field of a struct that was passed as a column of only NULLs, of any type.
+    /// Returns whether a feature is part of a struct or an embedding that was passed as only NULLs, of any type.
     fn is_field_of_null_column(&self, name: &str) -> bool {
         let is_parent = |column: &Column| {
             trim_and_lowercase(name)
                 .strip_prefix(&trim_and_lowercase(column.name()))
-                .is_some_and(|rest| rest.starts_with('.'))
+                .is_some_and(|rest| rest.starts_with(['.', '[']))
         };
         Column::flatten_structs(self.columns).into_iter().any(|column| is_parent(column) && column.is_all_null())
     }
@@ -115,6 +115,14 @@ impl<'a> FeatureColumns<'a> {
             let name = &feature.name;
             let exact_match = self.candidates.binary_search_by(|candidate| candidate.name.cmp(name)).ok();
             let Some(index) = exact_match.or_else(|| self.find_respelled(name, model)) else {
+                // Lists of several lengths are no embedding.
+                if let Some((embedding, _)) = feature.embedding()
+                    && let Ok(index) =
+                        self.candidates.binary_search_by(|candidate| candidate.name.as_str().cmp(embedding))
+                    && !self.is_field_of_null_column(name)
+                {
+                    self.candidates[index].reader.as_ref().map_err(Clone::clone)?;
+                }
                 let column_names = quote_list(Column::flatten_structs(self.columns).into_iter().map(Column::name));
                 ensure!(
                     self.is_field_of_null_column(name),

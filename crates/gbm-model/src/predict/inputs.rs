@@ -9,12 +9,9 @@ use gbm_base::{Result, error};
 use super::model::ScaleModel;
 use crate::Model;
 use crate::model::describe::format_value;
-use crate::model::{Encoding, EncodingRule, Regions, Tree};
+use crate::model::{Encoding, EncodingRule, Feature, Regions, Tree};
 use crate::options::CheckedOptions;
 use crate::options::declared::UNSEEN;
-
-/// The largest number that a feature with `zero_is_missing` treats as zero. It is LightGBM's threshold.
-const ZERO_THRESHOLD: f64 = 1e-35_f32 as f64;
 
 /// A model, together with a source of values for each of its features.
 pub struct ScoringInputs<'a> {
@@ -149,7 +146,7 @@ impl<'a> ScoringInputs<'a> {
         }
         self.feature_inputs[feature].fill(rows, out);
         if description.zero_is_missing {
-            out.iter_mut().filter(|value| value.abs() <= ZERO_THRESHOLD).for_each(|value| *value = f64::NAN);
+            out.iter_mut().filter(|value| value.abs() <= Feature::ZERO_THRESHOLD).for_each(|value| *value = f64::NAN);
         }
     }
 

@@ -36,9 +36,7 @@ impl NameIndex {
         let mut names = Self::default();
         for (index, feature) in data.features.iter().enumerate() {
             names.slots.entry(feature.name.as_str().into()).or_default().feature = Some(index);
-            if let Some((embedding, position)) = feature.name.strip_suffix(']').and_then(|name| name.rsplit_once('['))
-                && let Ok(position) = position.parse()
-            {
+            if let Some((embedding, position)) = feature.embedding() {
                 names.slots.entry(embedding.into()).or_default().positions.push((position, index));
             }
             names.dotted.extend(feature.name.contains('.').then_some(index));

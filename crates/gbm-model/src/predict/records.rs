@@ -37,6 +37,11 @@ impl<'a> Records<'a> {
         self.names.slots.get(name)
     }
 
+    /// Returns whether a slot's feature holds maps.
+    pub fn is_map(&self, slot: &Slot) -> bool {
+        slot.feature.is_some_and(|feature| self.model.data.features[feature].feature_type == FeatureType::Map)
+    }
+
     /// Returns whether the current row still lacks a feature. If it does, the caller should put the row's values again,
     /// under the [model's spelling](Self::model_spelling) of each name. Values that came under exact names are kept.
     pub fn begin_respelling(&mut self) -> bool {

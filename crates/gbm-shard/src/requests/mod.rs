@@ -32,6 +32,7 @@ pub mod columns;
 pub mod counts;
 pub mod hybrid;
 pub mod line_search;
+pub mod maps;
 pub mod neighbours;
 pub mod profile;
 pub mod read;

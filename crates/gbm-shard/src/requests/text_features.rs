@@ -39,7 +39,7 @@ impl TextFeatureId {
     /// Divides the training rows among threads, calls `sum_rows` with each thread's range, and merges the results.
     ///
     /// `sum_rows` also gets the gradients of `output`. Each of its results takes about `result_bytes` of memory.
-    fn sum_in_parallel<T: Merge + Default + Send>(
+    pub(super) fn sum_in_parallel<T: Merge + Default + Send>(
         self,
         shard: &LocalShard,
         output: usize,
@@ -93,6 +93,8 @@ pub struct EvaluateTermWeights<'a> {
     pub text_feature: TextFeatureId,
     pub output: usize,
     pub weights: Cow<'a, TermWeights>,
+    /// For a map, the factor on each key's values in its derivative. `weights` already include it.
+    pub key_factors: Cow<'a, [f32]>,
 }
 
 /// The answer to [`EvaluateTermWeights`]. Every number is multiplied by [`EvaluateTermWeights::UNITS`].
@@ -140,10 +142,17 @@ impl Request for EvaluateTermWeights<'_> {
                         residuals[fold] = 0.0;
                         let intercept = n_weights - 1;
                         sums.gradients[intercept].merge(residuals.map(to_units));
-                        let term_gradients = residuals.map(|residual| to_units(residual * tokens.scale));
-                        for &code in tokens.codes {
+                        if tokens.values.is_empty() {
+                            let term_gradients = residuals.map(|residual| to_units(residual * tokens.scale));
+                            for &code in tokens.codes {
+                                prevent_vectorization();
+                                sums.gradients[code as usize].merge(term_gradients);
+                            }
+                        }
+                        for (code, value) in tokens.terms() {
                             prevent_vectorization();
-                            sums.gradients[code as usize].merge(term_gradients);
+                            let value = value * self.key_factors[code];
+                            sums.gradients[code].merge(residuals.map(|residual| to_units(residual * value)));
                         }
                     }
                 },

@@ -5,6 +5,7 @@
 
 pub(crate) mod distance;
 pub(crate) mod duplicates;
+pub(crate) mod key_values;
 pub(crate) mod local_shard;
 pub(crate) mod per_set;
 pub(crate) mod raw_columns;

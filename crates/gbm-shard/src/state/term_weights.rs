@@ -23,9 +23,15 @@ impl TermWeights {
     #[inline(always)]
     pub(crate) fn scores(&self, tokens: TokenSet) -> [f32; FOLDS] {
         let mut sums = [0.0; FOLDS];
-        for &code in tokens.codes {
+        if tokens.values.is_empty() {
+            for &code in tokens.codes {
+                prevent_vectorization();
+                sums.iter_mut().zip(&self.0[code as usize]).for_each(|(sum, weight)| *sum += weight);
+            }
+        }
+        for (code, value) in tokens.terms() {
             prevent_vectorization();
-            sums.iter_mut().zip(&self.0[code as usize]).for_each(|(sum, weight)| *sum += weight);
+            sums.iter_mut().zip(&self.0[code]).for_each(|(sum, weight)| *sum += weight * value);
         }
         sums.iter_mut().zip(self.intercepts()).for_each(|(sum, intercept)| *sum = *sum * tokens.scale + intercept);
         sums

@@ -1,13 +1,14 @@
 //! Turns a feature of free text or tags into binned columns that trees can split on.
 //!
 //! There are three kinds of column: a flag for whether a row has one term, a linear score of all the row's terms, and
-//! the number of its terms.
+//! the number of its terms. A feature of maps has the values of some keys in place of the flags, and no number of terms.
 
 use gbm_base::data::{Rows, TokenSet, TokenSets};
 use gbm_base::numeric::tasks;
 use gbm_tree::binning::BinnedColumn;
 use serde::{Deserialize, Serialize};
 
+use crate::state::key_values::KeyValues;
 use crate::state::row_set::RowSet;
 use crate::state::shuffle::RowShuffle;
 use crate::state::table::Table;
@@ -18,7 +19,7 @@ pub const MAX_FLAGS: usize = u128::BITS as usize;
 /// A flag has a bin for 0, a bin for 1, and the bin that every column has for missing values.
 const FLAG_BINS: usize = 3;
 
-/// The definitions of one feature's columns. The flags come first, and then the numeric columns.
+/// The definitions of one feature's columns. The flags or the keys come first, and then the numeric columns.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct TextColumns {
     pub feature: usize,
@@ -28,6 +29,8 @@ pub struct TextColumns {
     pub terms: usize,
     /// The code of each flag's term.
     pub flag_terms: Vec<u32>,
+    /// The code of each key that has a column of its own, with the edges between that column's bins.
+    pub keys: Vec<(u32, Vec<f64>)>,
     pub numeric: Vec<NumericTextColumn>,
 }
 
@@ -44,7 +47,8 @@ impl TextColumns {
     /// Returns the number of bins in each column, including the bin for missing values.
     pub(crate) fn bin_counts(&self) -> impl Iterator<Item = usize> {
         let flags = self.flag_terms.iter().map(|_| FLAG_BINS);
-        flags.chain(self.numeric.iter().map(|column| column.edges.len() + 2))
+        let edges = self.keys.iter().map(|(_, edges)| edges).chain(self.numeric.iter().map(|column| &column.edges));
+        flags.chain(edges.map(|edges| edges.len() + 2))
     }
 
     /// Computes and bins every column for a set of rows. Training rows get out-of-fold scores.
@@ -53,7 +57,8 @@ impl TextColumns {
         let mut bit_of_term = vec![0_u128; self.terms];
         self.flag_terms.iter().enumerate().for_each(|(flag, &code)| bit_of_term[code as usize] = 1 << flag);
         let bits_of = |tokens: TokenSet| tokens.codes.iter().fold(0, |bits, &code| bits | bit_of_term[code as usize]);
-        let flag_bits = tasks::collect(text.len(), |row| text.get(row).map_or(0, bits_of));
+        let flagged_rows = if self.flag_terms.is_empty() { 0 } else { text.len() };
+        let flag_bits = tasks::collect(flagged_rows, |row| text.get(row).map_or(0, bits_of));
         let bin_flag = |flag: usize| {
             BinnedColumn::build(text.len(), FLAG_BINS - 1, |first_row, bins| {
                 bins.iter_mut().zip(&flag_bits[first_row..]).for_each(|(bin, bits)| *bin = (bits >> flag) as u32 & 1);
@@ -62,7 +67,12 @@ impl TextColumns {
         let bin_numeric = |column: &NumericTextColumn| {
             BinnedColumn::from_values(&text.values(column.weights.as_ref()), &column.edges)
         };
-        (0..self.flag_terms.len()).map(bin_flag).chain(self.numeric.iter().map(bin_numeric)).collect()
+        let key_values = KeyValues::gather(&text, self.terms, self.keys.iter().map(|&(code, _)| code));
+        let bin_key = |(key, (_, edges)): (usize, &(u32, Vec<f64>))| {
+            BinnedColumn::from_numbers(text.len(), &|first, out| key_values.fill(key, first, out), edges)
+        };
+        let keys = tasks::map(self.keys.iter().enumerate(), text.len() * self.keys.len(), bin_key);
+        (0..self.flag_terms.len()).map(bin_flag).chain(keys).chain(self.numeric.iter().map(bin_numeric)).collect()
     }
 }
 

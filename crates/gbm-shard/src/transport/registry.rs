@@ -5,8 +5,8 @@
 use gbm_base::{Result, error};
 
 use crate::requests::{
-    bin, blend, columns, counts, hybrid, line_search, neighbours, profile, read, residuals, run, sampled_tree, scores,
-    survival, target, text_features, tree, trend, validation_sample, vector_tree, vocabulary,
+    bin, blend, columns, counts, hybrid, line_search, maps, neighbours, profile, read, residuals, run, sampled_tree,
+    scores, survival, target, text_features, tree, trend, validation_sample, vector_tree, vocabulary,
 };
 use crate::transport::scanned::{Scannable, ScannedShard};
 use crate::transport::shard::Shard;
@@ -56,6 +56,7 @@ register_requests! {
         counts::CountRows<'_>, counts::CountGroups<'_>, counts::ProbeKeys<'_>, counts::SketchTimes<'_>,
         hybrid::SketchPairs<'_>, hybrid::SampleRows<'_>, hybrid::AddBlend<'_>,
         line_search::ProbeResiduals<'_>, line_search::SumMoments, line_search::FindNonFiniteLoss,
+        maps::FindKeyRanges, maps::SumKeyMoments<'_>, maps::SketchKeys<'_>,
         neighbours::FindNeighbours<'_>, neighbours::AssignGroups,
         residuals::SumResiduals,
         run::StartRun<'_>, run::EndBoosting, run::EndRun,

@@ -71,8 +71,8 @@ impl<'a> TreeSet<'a> {
         for Encoding { feature, rule } in used_encodings.into_iter().map(|index| &self.encodings[index]) {
             let terms = &mut used_terms[*feature as usize];
             match rule {
-                EncodingRule::HasToken(code) => terms.extend([*code as usize]),
-                EncodingRule::TokenScore(weights) => {
+                EncodingRule::HasToken(code) | EncodingRule::KeyValue(code) => terms.extend([*code as usize]),
+                EncodingRule::TokenScore(weights) | EncodingRule::KeyScore { weights, .. } => {
                     terms.extend((0..weights.len()).filter(|&code| weights[code] != 0.0))
                 }
                 _ => {}
@@ -192,21 +192,25 @@ impl Renumbering {
     /// Returns `encoding` under the new numbers. A category that it lacks is encoded as missing, and a term that it
     /// lacks gets a weight of 0.
     fn apply(&self, encoding: &Encoding, new_feature: impl Fn(u32) -> u32) -> Encoding {
-        let by_new_code = |absent: f32| {
+        let by_new_code = |old_numbers: &[f32], absent: f32| {
             let mut numbers = vec![absent; self.n_categories];
-            for (&new_code, &number) in self.new_codes.iter().zip(encoding.numbers()) {
+            for (&new_code, &number) in self.new_codes.iter().zip(old_numbers) {
                 if new_code != MISSING_CODE {
                     numbers[new_code as usize] = number;
                 }
             }
             numbers
         };
-        let rule = match encoding.rule {
-            EncodingRule::ByCategory(_) => EncodingRule::ByCategory(by_new_code(f32::NAN)),
-            EncodingRule::TokenScore(_) => EncodingRule::TokenScore(by_new_code(0.0)),
-            EncodingRule::HasToken(code) => EncodingRule::HasToken(self.new_code(code)),
+        let rule = match &encoding.rule {
+            EncodingRule::ByCategory(numbers) => EncodingRule::ByCategory(by_new_code(numbers, f32::NAN)),
+            EncodingRule::TokenScore(weights) => EncodingRule::TokenScore(by_new_code(weights, 0.0)),
+            EncodingRule::KeyScore { weights, shares } => {
+                EncodingRule::KeyScore { weights: by_new_code(weights, 0.0), shares: by_new_code(shares, 0.0) }
+            }
+            &EncodingRule::HasToken(code) => EncodingRule::HasToken(self.new_code(code)),
+            &EncodingRule::KeyValue(code) => EncodingRule::KeyValue(self.new_code(code)),
             EncodingRule::TokenCount => EncodingRule::TokenCount,
-            EncodingRule::Pair { operator, second } => EncodingRule::Pair { operator, second: new_feature(second) },
+            &EncodingRule::Pair { operator, second } => EncodingRule::Pair { operator, second: new_feature(second) },
         };
         Encoding { feature: self.feature, rule }
     }

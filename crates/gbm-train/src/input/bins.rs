@@ -108,7 +108,7 @@ impl Features<'_> {
             if self.kinds[index] == FeatureKind::TokenSet {
                 let vocabulary = choose_vocabulary(shard, index, rows)?;
                 let distinct_values = vocabulary.distinct_values;
-                let is_discrete = reader.feature_type == FeatureType::Tags && distinct_values <= MAX_DISCRETE_VALUES;
+                let is_discrete = reader.feature_type.is_collection() && distinct_values <= MAX_DISCRETE_VALUES;
                 collision_rate *= if is_discrete { 1.0 / distinct_values } else { 0.0 };
                 by_feature.insert(
                     index,

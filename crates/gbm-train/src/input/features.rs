@@ -17,7 +17,7 @@ use crate::config::TrainConfig;
 pub(super) enum FeatureKind {
     Number,
     Category,
-    /// Free text or tags, in which each row has a set of terms.
+    /// Free text, tags or maps, in which each row has a set of terms.
     TokenSet,
 }
 
@@ -39,7 +39,7 @@ impl<'a> Features<'a> {
         ensure!(!readers.is_empty(), Data, "training needs at least one feature beside the target.");
         let default_kind = |reader: &ColumnReader| match reader.feature_type {
             FeatureType::Text => FeatureKind::Category,
-            FeatureType::Tags => FeatureKind::TokenSet,
+            FeatureType::Tags | FeatureType::Map => FeatureKind::TokenSet,
             _ => FeatureKind::Number,
         };
         let kinds = readers.iter().map(default_kind).collect();
@@ -77,7 +77,7 @@ impl<'a> Features<'a> {
     fn apply_options(&mut self, config: &TrainConfig) -> Result<()> {
         for name in &config.categorical {
             for index in self.indices_of(CATEGORICAL, name)? {
-                if self.readers[index].feature_type != FeatureType::Tags {
+                if !self.readers[index].feature_type.is_collection() {
                     (self.kinds[index], self.is_declared[index]) = (FeatureKind::Category, true);
                 }
             }
@@ -154,7 +154,7 @@ impl<'a> Features<'a> {
                     (FeatureKind::Category, false) => {
                         Some("categories have no order. Pass it as a number that rises in the order that you mean")
                     }
-                    (FeatureKind::TokenSet, _) => Some("words or tags have no order. Leave it out of 'monotone'"),
+                    (FeatureKind::TokenSet, _) => Some("words, tags or keys have no order. Leave it out of 'monotone'"),
                 };
                 if let Some(remedy) = remedy.filter(|_| direction != 0) {
                     return Err(error!(Option, "option 'monotone' names '{name}', whose {remedy}."));

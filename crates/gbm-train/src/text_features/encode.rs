@@ -1,18 +1,20 @@
-//! Chooses the flags, scores and count of each text or tags feature, for one set of training rows.
+//! Chooses the flags, scores and count of each feature of text, tags or maps, for one set of training rows.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use gbm_base::Result;
-use gbm_base::data::Categories;
+use gbm_base::data::{Categories, FeatureType};
 use gbm_model::model::{Encoding, EncodingRule};
 use gbm_shard::requests::counts::RowCounts;
+use gbm_shard::requests::maps::SketchKeys;
 use gbm_shard::requests::text_features::{SketchTextColumn, SumTermGradients, TextFeatureId};
 use gbm_shard::{MAX_FLAGS, NumericTextColumn, Role, RowShuffle, Selection, TextColumns};
 use gbm_tree::binning::{FeatureBins, ValueSketch};
-use gbm_tree::loss::gradients::GradientSum;
 
+use super::keys;
 use super::ridge::Ridge;
+use super::term_sums::TermSums;
 use crate::boost::{Booster, RunRows, Scores, TextEncodings};
 use crate::context::FitContext;
 use crate::input::MIN_TERM_ROWS;
@@ -24,8 +26,6 @@ const TEXT_FLAGS: usize = 48;
 /// Tags get this many flags by gain. Their remaining flags go to the most common tags, because a tag may matter only in
 /// an interaction, and then it has no gain by itself.
 const TAG_FLAGS_BY_GAIN: usize = 96;
-/// A term's gain has an L2 penalty of this many average rows' hessians.
-const GAIN_PENALTY_ROWS: f64 = 5.0;
 /// Only this many outputs get a linear score: the first ones.
 const MAX_SCORES: usize = 32;
 /// A feature with this few terms gets no linear score, because the flags cover all its terms.
@@ -34,14 +34,6 @@ const MAX_TERMS_WITHOUT_A_SCORE: usize = 16;
 const RESIDUAL_ROUNDS: usize = 30;
 const RESIDUAL_LEARNING_RATE: f64 = 0.2;
 const RESIDUAL_MIN_LEAF_ROWS: usize = 20;
-
-/// The gradients of the training rows for one output, summed by term.
-struct TermSums {
-    /// The sums over the rows that have each term, followed by the sums over all the rows.
-    sums: Vec<GradientSum<i64>>,
-    /// What a split gains by chance, in the scaled units of `sums`.
-    chance_gain: f64,
-}
 
 /// Fits the encodings of each text or tags feature to the rows `train`, whose counts are `counts`.
 pub(crate) fn encode_text_features(
@@ -69,12 +61,13 @@ pub(crate) fn encode_text_features(
     mapper.text_features.iter().map(|&feature| encode_feature(context, feature, &scores)).collect()
 }
 
-/// Returns one feature's flags, then its linear scores, and then its count.
-/// They are fitted to the gradients at `scores`.
+/// Returns one feature's flags, then its linear scores, and then its count. A map has the values of some keys, and
+/// then its linear scores. They are fitted to the gradients at `scores`.
 fn encode_feature(context: &FitContext, feature: usize, scores: &Scores) -> Result<TextEncodings> {
     let dataset = context.dataset;
     let (shard, max_bins) = (dataset.shard, dataset.max_bins);
     let is_free_text = dataset.mapper.features[feature].is_free_text;
+    let is_map = dataset.mapper.features[feature].feature_type == FeatureType::Map;
     let terms = dataset.mapper.features[feature].categories.as_ref().map_or(0, Categories::len);
     let shuffle = RowShuffle { seed: !dataset.job.config.seed, together: context.plan.together };
     let text_feature = TextFeatureId { run: scores.run, feature, shuffle };
@@ -85,38 +78,60 @@ fn encode_feature(context: &FitContext, feature: usize, scores: &Scores) -> Resu
     };
     let by_output = (0..dataset.task.outputs.min(MAX_SCORES)).map(sum_output).collect::<Result<Vec<_>>>()?;
     let term_rows = |code: usize| by_output[0].sums[code].rows as usize;
-    // A term is usable if several training rows have it, but not all of them.
-    let usable_terms: Vec<usize> =
-        (0..terms).filter(|&code| (MIN_TERM_ROWS..scores.rows).contains(&term_rows(code))).collect();
+    // A term is usable if several training rows have it, but not all of them. A key's values may vary even so.
+    let is_usable = |&code: &usize| term_rows(code) >= MIN_TERM_ROWS && (is_map || term_rows(code) < scores.rows);
+    let usable_terms: Vec<usize> = (0..terms).filter(is_usable).collect();
+    let key_statistics = if is_map { keys::measure(shard, text_feature, &by_output)? } else { Vec::new() };
 
-    let mut columns = TextColumns { feature, shuffle, terms, flag_terms: Vec::new(), numeric: Vec::new() };
+    let mut columns =
+        TextColumns { feature, shuffle, terms, flag_terms: Vec::new(), keys: Vec::new(), numeric: Vec::new() };
     let mut bins_and_encodings = Vec::new();
     let encoding = |rule| Encoding { feature: feature as u32, rule };
 
-    for code in choose_flag_terms(usable_terms.clone(), &by_output, is_free_text) {
-        let rows = term_rows(code);
-        let sketch = ValueSketch::from_counts([(0.0, scores.rows - rows), (1.0, rows)].into_iter(), max_bins);
-        let bins = FeatureBins::from_sketch(feature, &sketch, max_bins).expect("some rows lack the term");
-        columns.flag_terms.push(code as u32);
-        bins_and_encodings.push((bins, encoding(EncodingRule::HasToken(code as u32))));
+    if is_map {
+        let codes = keys::choose(&usable_terms, &by_output[0], &key_statistics);
+        let sketches = shard.ask(&SketchKeys { text_feature, keys: terms, codes: (&codes).into(), max_bins })?;
+        for (code, sketch) in codes.into_iter().zip(sketches) {
+            let Some(bins) = FeatureBins::from_sketch(feature, &sketch, max_bins) else { continue };
+            columns.keys.push((code, bins.edges().into()));
+            bins_and_encodings.push((bins, encoding(EncodingRule::KeyValue(code))));
+        }
+    } else {
+        for code in choose_flag_terms(usable_terms.clone(), &by_output, is_free_text) {
+            let rows = term_rows(code);
+            let sketch = ValueSketch::from_counts([(0.0, scores.rows - rows), (1.0, rows)].into_iter(), max_bins);
+            let bins = FeatureBins::from_sketch(feature, &sketch, max_bins).expect("some rows lack the term");
+            columns.flag_terms.push(code as u32);
+            bins_and_encodings.push((bins, encoding(EncodingRule::HasToken(code as u32))));
+        }
     }
 
     if usable_terms.len() > MAX_TERMS_WITHOUT_A_SCORE {
-        for (output, TermSums { sums, chance_gain }) in by_output.iter().enumerate() {
-            let ridge = Ridge { shard, text_feature, output, sums, usable_terms: &usable_terms, is_free_text };
+        for (output, term_sums @ TermSums { sums, chance_gain }) in by_output.iter().enumerate() {
+            let key_factors = key_statistics.get(output).map_or(&[][..], |statistics| &statistics.factors);
+            let ridge =
+                Ridge { shard, text_feature, output, sums, usable_terms: &usable_terms, is_free_text, key_factors };
             let Some(weights) = ridge.fit(*chance_gain)? else { continue };
             let sketch =
                 shard.ask(&SketchTextColumn { text_feature, weights: Some(Cow::Borrowed(&weights)), max_bins })?;
             let Some(bins) = FeatureBins::from_out_of_fold_sketch(feature, &sketch, max_bins) else { continue };
             // The model stores each term's mean weight over the folds, and leaves out the intercept.
-            let mean_weights = weights.means()[..terms].into();
+            let means: Vec<f32> = weights.means()[..terms].into();
+            let rule = match key_statistics.get(output) {
+                Some(statistics) => {
+                    EncodingRule::KeyScore { shares: keys::shares(&means, statistics, term_sums), weights: means }
+                }
+                None => EncodingRule::TokenScore(means),
+            };
             columns.numeric.push(NumericTextColumn { weights: Some(weights), edges: bins.edges().into() });
-            bins_and_encodings.push((bins, encoding(EncodingRule::TokenScore(mean_weights))));
+            bins_and_encodings.push((bins, encoding(rule)));
         }
     }
 
-    let count_sketch = shard.ask(&SketchTextColumn { text_feature, weights: None, max_bins })?;
-    if let Some(bins) = FeatureBins::from_sketch(feature, &count_sketch, max_bins) {
+    // A map has no count, so that a key which the model does not know changes nothing.
+    let count_sketch =
+        (!is_map).then(|| shard.ask(&SketchTextColumn { text_feature, weights: None, max_bins })).transpose()?;
+    if let Some(bins) = count_sketch.and_then(|sketch| FeatureBins::from_sketch(feature, &sketch, max_bins)) {
         columns.numeric.push(NumericTextColumn { weights: None, edges: bins.edges().into() });
         bins_and_encodings.push((bins, encoding(EncodingRule::TokenCount)));
     }
@@ -125,24 +140,11 @@ fn encode_feature(context: &FitContext, feature: usize, scores: &Scores) -> Resu
 
 /// Returns the terms among `codes` that get a flag.
 fn choose_flag_terms(mut codes: Vec<usize>, by_output: &[TermSums], is_free_text: bool) -> Vec<usize> {
-    let total_gain = |code: usize| -> f64 { by_output.iter().map(|output| output.relative_gain(code)).sum() };
+    let total_gain = |code: usize| -> f64 { by_output.iter().map(|output| output.flag_gain(code)).sum() };
     // Gains are never negative, so their bits sort as the gains do.
     codes.sort_by_cached_key(|&code| Reverse(total_gain(code).to_bits()));
     let remaining_codes = codes.get_mut(TAG_FLAGS_BY_GAIN..).unwrap_or_default();
     remaining_codes.sort_by_key(|&code| Reverse(by_output[0].sums[code].rows));
     codes.truncate(if is_free_text { TEXT_FLAGS } else { MAX_FLAGS });
     codes
-}
-
-impl TermSums {
-    /// Returns the gain of a split on whether a row has the term `code`, as a multiple of what a split gains by chance.
-    fn relative_gain(&self, code: usize) -> f64 {
-        let (term, total) = (self.sums[code], self.sums[self.sums.len() - 1]);
-        let hessian_fraction = term.hessian as f64 / total.hessian.max(1) as f64;
-        let penalty = GAIN_PENALTY_ROWS * total.hessian as f64 / total.rows as f64;
-        // The gradient and the hessian of the flag, once it has been centred.
-        let gradient = term.gradient as f64 - hessian_fraction * total.gradient as f64;
-        let hessian = term.hessian as f64 * (1.0 - hessian_fraction);
-        gradient * gradient / ((hessian + penalty) * self.chance_gain).max(1.0)
-    }
 }

@@ -5,6 +5,8 @@
 //! the most useful terms, a linear score of all its terms from a ridge regression, and its number of terms.
 
 mod encode;
+mod keys;
 mod ridge;
+mod term_sums;
 
 pub(crate) use encode::encode_text_features;

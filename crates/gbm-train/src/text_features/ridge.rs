@@ -37,6 +37,8 @@ pub(super) struct Ridge<'a> {
     /// The codes of the terms that get a weight.
     pub usable_terms: &'a [usize],
     pub is_free_text: bool,
+    /// For a map, the factor that gives each key's values a mean square of 1, as a tag has. Otherwise it is empty.
+    pub key_factors: &'a [f32],
 }
 
 /// The solver's state for one term, or for the intercept.
@@ -166,15 +168,21 @@ impl Ridge<'_> {
     }
 
     fn evaluate(&self, weights: TermWeights) -> Result<TermWeightGradients> {
-        let Self { shard, text_feature, output, .. } = *self;
-        shard.ask(&EvaluateTermWeights { text_feature, output, weights: Cow::Owned(weights) })
+        let Self { shard, text_feature, output, key_factors, .. } = *self;
+        shard.ask(&EvaluateTermWeights {
+            text_feature,
+            output,
+            weights: Cow::Owned(weights),
+            key_factors: key_factors.into(),
+        })
     }
 
     /// Returns the weights plus `step` times the search direction, indexed by code. Other terms have a weight of 0.
     fn weights_after_step(&self, coefficients: &[Coefficient], step: f64) -> TermWeights {
         let mut weights = vec![[0.0; FOLDS]; self.sums.len()];
         for Coefficient { code, weight, direction, .. } in coefficients {
-            weights[*code] = from_fn(|fold| (weight[fold] + step * direction[fold]) as f32);
+            let factor = self.key_factors.get(*code).copied().unwrap_or(1.0);
+            weights[*code] = from_fn(|fold| (weight[fold] + step * direction[fold]) as f32 * factor);
         }
         TermWeights(weights)
     }

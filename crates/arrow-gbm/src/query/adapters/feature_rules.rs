@@ -1,9 +1,15 @@
 //! The rules for which columns may be features. Only an engine sees a query's expressions, so each engine applies them.
 
+use std::collections::HashSet;
+
+use arrow_array::ArrayRef;
 use arrow_schema::DataType;
+use gbm_base::Column;
 use gbm_base::data::{FeatureType, trim_and_lowercase};
 pub use gbm_train::COMPUTED_TARGET;
 use gbm_train::misread;
+
+use crate::query::models::ModelColumn;
 
 /// A regular expression for the names under which pandas and Dask write a frame's index to a file. An index follows
 /// the order of the rows, which often gives the target away, so a wildcard leaves it out in training.
@@ -17,6 +23,23 @@ pub const OPTIONS_THAT_RESERVE_COLUMNS: [&str; 4] = ["weight", "offset", "exposu
 /// Returns whether two names differ at most in the ways that prediction ignores when it looks for a feature.
 pub fn is_same_name(first: &str, second: &str) -> bool {
     trim_and_lowercase(first) == trim_and_lowercase(second)
+}
+
+/// Returns whether each of some columns may supply a feature of the one model in an array. Returns `None` if that is no
+/// model, or if no column supplies one of its features.
+pub fn needed_columns(model: &ArrayRef, columns: &[&str]) -> Option<Vec<bool>> {
+    let model = ModelColumn::read(&Column::new("model", model.clone())).ok()?.distinct.pop()?;
+    let folded: Vec<String> = columns.iter().map(|name| trim_and_lowercase(name)).collect();
+    let (given, mut needed) = (HashSet::<_>::from_iter(folded.iter().map(String::as_str)), HashSet::new());
+    for feature in &model.data.features {
+        // A feature may also be a field of a struct, or a position of an embedding.
+        let name = trim_and_lowercase(&feature.name);
+        let parents = name.match_indices(['.', '[']).map(|(end, _)| name[..end].trim());
+        let mut sources = parents.chain([name.as_str()]).filter_map(|source| given.get(source).copied()).peekable();
+        sources.peek()?;
+        needed.extend(sources);
+    }
+    (!needed.is_empty()).then(|| folded.iter().map(|name| needed.contains(name.as_str())).collect())
 }
 
 /// Returns whether a feature that is a cast of a column may keep the column's name. It may if prediction from the

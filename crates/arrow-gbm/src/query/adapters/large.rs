@@ -111,7 +111,8 @@ impl Training {
     fn raw_columns(&self, block: Arguments) -> Result<RawColumns> {
         self.check(&block)?;
         let checked_options = block.options.check(TRAINING)?;
-        let (target, features) = block.into_table();
+        let (target, mut features) = block.into_table();
+        features.iter_mut().zip(&self.features).try_for_each(|(feature, first)| feature.match_embeddings(first))?;
         Ok(RawColumns::new(target, features, &checked_options))
     }
 }

@@ -144,7 +144,7 @@ fn find_feature(data: &ModelData, name: &str) -> Result<usize> {
     ensure!(
         !features[index].has_tokens(),
         Option,
-        "option 'feature' names '{shown}', whose words or tags make no grid. Use reasons to see those that count."
+        "option 'feature' names '{shown}', whose words, tags or keys make no grid. Use reasons to see those that count."
     );
     Ok(index)
 }

@@ -34,6 +34,10 @@ impl ExportFormat {
         match format {
             "lightgbm" => Ok(Self::LightGbm),
             "sql" => Ok(Self::Sql),
+            "onnx" => Err(error!(
+                Option,
+                "an ONNX file is not text. Write it with `gbm export MODEL FILE.onnx`, or with Model.export in Python."
+            )),
             _ => Err(error!(Option, "there is no format '{format}'. There are: 'lightgbm', 'sql'.")),
         }
     }

@@ -3,7 +3,6 @@
 use arrow_array::ArrayRef;
 use arrow_schema::DataType::{Float64, Int64, Utf8View};
 use gbm_base::Result;
-use gbm_model::model::describe;
 
 use crate::query::batch::Batch;
 use crate::query::function::Parameter::Model;
@@ -23,10 +22,9 @@ pub(crate) const IMPORTANCE: Function = Function {
 };
 
 fn importance(batch: &Batch) -> Result<ArrayRef> {
-    let data = &batch.model.data;
-    let totals = describe::importance(data);
+    let totals = batch.model.data.importance();
     table(vec![
-        ("feature", texts(totals.iter().map(|total| &data.features[total.feature].name))),
+        ("feature", texts(totals.iter().map(|total| &total.name))),
         ("gain", floats(totals.iter().map(|total| total.gain))),
         ("splits", counts(totals.iter().map(|total| total.splits))),
         ("cover", floats(totals.iter().map(|total| total.cover))),

@@ -1,5 +1,6 @@
 //! `reasons`: the features with the largest SHAP values on each row, each with its value as text.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, StringViewArray};
@@ -44,25 +45,31 @@ fn reasons(batch: &Batch) -> Result<ArrayRef> {
     let shap_values = ShapValues::compute(batch, &inputs, chosen_output(data, batch.options)?)?.contributions;
     let terms = InfluentialTerms::find(batch, &inputs)?;
     let (mut features, mut values, mut contributions, mut list_lengths) = (vec![], vec![], vec![], vec![]);
-    let mut top_features = Vec::new();
+    let (reported, mut strongest) = (data.reported_features(), Vec::new());
     for index in 0..batch.rows.len() {
         let row_shap = &shap_values[index * n_features..][..n_features];
-        top_features.clear();
-        top_features.extend((0..n_features).filter(|&feature| strength(row_shap[feature]) > 0.0));
-        top_features.sort_by(|&a, &b| strength(row_shap[b]).total_cmp(&strength(row_shap[a])));
-        top_features.truncate(top);
-        list_lengths.push(top_features.len());
-        for &feature in &top_features {
-            features.push(feature as u32);
+        let totals = reported.iter().map(|feature| row_shap[feature.features.clone()].iter().sum::<f64>());
+        strongest.clear();
+        strongest.extend(totals.enumerate().filter(|&(_, contribution)| strength(contribution) > 0.0));
+        strongest.sort_by(|a, b| strength(b.1).total_cmp(&strength(a.1)));
+        strongest.truncate(top);
+        list_lengths.push(strongest.len());
+        for &(reason, contribution) in &strongest {
+            let Range { start: feature, end } = reported[reason].features;
+            features.push(reason as u32);
             values.push(match data.features[feature].has_tokens() {
                 true => terms.text(data, feature, index),
+                // An embedding has no value that would mean something to a reader.
+                false if end > feature + 1 => {
+                    (!inputs.input(feature).is_missing(batch.rows.get(index))).then(String::new)
+                }
                 false => feature_value_text(&inputs, feature, batch.rows.get(index)),
             });
-            contributions.push(row_shap[feature]);
+            contributions.push(contribution);
         }
     }
     let fields: Vec<(_, ArrayRef)> = vec![
-        ("feature", names_at(data.features.iter().map(|feature| &feature.name), &features.into())?),
+        ("feature", names_at(reported.iter().map(|feature| feature.name), &features.into())?),
         ("value", Arc::new(StringViewArray::from(values))),
         ("contribution", numbers(contributions)),
     ];

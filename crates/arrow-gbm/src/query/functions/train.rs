@@ -63,7 +63,8 @@ pub(crate) fn train_columns(
     monitor: &dyn Monitor,
 ) -> Result<Option<Model>> {
     let options = &options.check(TRAINING)?;
-    catch_panics_fork_safe(|| in_process((target.clone(), features.into()), loss, options, monitor))
+    let features = features.iter().cloned().map(Column::with_embeddings).collect();
+    catch_panics_fork_safe(|| in_process((target.clone(), features), loss, options, monitor))
 }
 
 fn in_process(

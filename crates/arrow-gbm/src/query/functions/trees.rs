@@ -95,13 +95,14 @@ fn trees(batch: &Batch) -> Result<ArrayRef> {
     ])
 }
 
-/// Returns the name of an encoding's feature or, for a pair, a formula such as `debt / income`.
+/// Returns the name of an encoding's feature, of a map's key or, for a pair, a formula such as `debt / income`.
 fn encoding_name(data: &ModelData, encoding: &Encoding) -> String {
     let name = |feature: u32| &data.features[feature as usize].name;
     match encoding.rule {
         EncodingRule::Pair { operator, second } => {
             format!("{} {} {}", name(encoding.feature), operator.symbol(), name(second))
         }
+        EncodingRule::KeyValue(code) => data.features[encoding.feature as usize].key_name(code as usize),
         _ => name(encoding.feature).clone(),
     }
 }

@@ -103,10 +103,11 @@ fn read_clock(time: &Column) -> Result<Option<Clock>> {
 /// Reads a known feature as numbers. The code of a text is its hash, so that it does not depend on the other rows.
 fn read_feature(reader: &ColumnReader, rows: &Rows) -> Result<KnownFeature> {
     ensure!(
-        reader.feature_type != FeatureType::Tags,
+        !reader.feature_type.is_collection(),
         Data,
-        "feature '{}' holds lists, which a forecast cannot use.",
-        reader.name
+        "feature '{}' holds {}, which a forecast cannot use.",
+        reader.name,
+        reader.feature_type.plural()
     );
     if reader.feature_type != FeatureType::Text {
         return Ok(KnownFeature { values: reader.numbers(rows), is_categorical: false });
