@@ -87,7 +87,7 @@ def _draw_charts(
                 _charts.dependence(*_plot_data.dependence(model, sample.lazy(), name, grid_options), width=200)
             )
         except ValueError as error:
-            if "words or tags make no grid" not in str(error):
+            if "make no grid" not in str(error):
                 raise
         if len(curves) == _MAX_DEPENDENCE_CURVES:
             break

@@ -133,7 +133,12 @@ def test_an_embedding_is_a_feature_per_position(table):
 
 @pytest.mark.parametrize(
     "values",
-    [pl.Series([[1.5], [2.5]]), pl.Series([{"a": b"a"}] * 2), pl.Series([b"a", b"b"]), pl.Series([[["a"]], [["b"]]])],
+    [
+        pl.Series([[1.5], [2.5, 1]]),
+        pl.Series([{"a": b"a"}] * 2),
+        pl.Series([b"a", b"b"]),
+        pl.Series([[["a"]], [["b"]]]),
+    ],
     ids=lambda values: str(values.dtype),
 )
 def test_an_unsupported_column_type_is_refused_in_training_and_ignored_in_prediction(values):

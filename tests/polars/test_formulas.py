@@ -64,7 +64,7 @@ def test_an_asymmetric_loss_matches_lightgbm_and_is_stored_and_reported():
     assert loss(model.predict(TEST)) < 1.01 * loss(booster.predict(TEST[FEATURES].to_numpy()))
     reported = dict(TEST.select(gbm.evaluate(model, "y").explode().struct.unnest()).rows())
     assert reported["loss"] == pytest.approx(loss(model.predict(TEST)), rel=1e-12)
-    summary = TEST.select(gbm.summary(model)).item()
+    summary = model.summary()
     assert (summary["objective"], summary["options"]["loss"]) == ("formula", ASYMMETRIC)
 
 

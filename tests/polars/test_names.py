@@ -33,7 +33,7 @@ def test_every_list_of_names_is_in_natural_order():
     model, expected = gbm.fit(rows, "y", n_trees=1), ["lag 9", "lag 10", *(f"v[{index}]" for index in range(12))]
     assert model.summary()["features"] == expected
     # A constant model gives every feature the same importance, so only their names order them.
-    assert model.importance()["feature"].to_list() == expected
+    assert model.importance()["feature"].to_list() == ["lag 9", "lag 10", "v"]
     for function in (gbm.drivers, gbm.drift):
         nulls = rows.clear(1)
         assert nulls.select(function(model)).item().struct.field("feature").to_list() == expected

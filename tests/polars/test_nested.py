@@ -155,4 +155,4 @@ def test_wrong_exclusions_and_types_are_explained(table, model):
         with pytest.raises(ValueError, match=message):
             gbm.fit(table, "y", **options)
     with pytest.raises(ValueError, match=r"feature 's\.sizes' has the type .*'exclude'"):
-        gbm.fit(table.with_columns(s=pl.struct(sizes=pl.concat_list("a", "b"))), "y")
+        gbm.fit(table.with_columns(s=pl.struct(sizes=pl.lit(b"bytes"))), "y")

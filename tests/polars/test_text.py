@@ -219,7 +219,7 @@ def test_the_estimator_learns_multiclass_labels_from_text():
         ({"text": ["x"]}, "'text' names 'x', which holds numbers"),
         ({"text": ["reveiw"]}, "Did you mean 'review'"),
         ({"text": ["review"], "categorical": ["review"]}, "both name 'review'"),
-        ({"text": ["review"], "monotone": {"review": 1}}, "words or tags have no order"),
+        ({"text": ["review"], "monotone": {"review": 1}}, "words, tags or keys have no order"),
     ],
 )
 def test_wrong_options_are_explained(options, message):

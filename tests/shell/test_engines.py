@@ -180,7 +180,7 @@ def test_training_matches_fitting_scikit_learn_trees_to_residuals(shell):
 
 
 def test_maps_and_lists_of_floats_give_the_same_model_in_every_engine(shell):
-    rows = """SELECT MAP {'size': value % 7 - 3, 'item ' || value % 40: gbm_hash(value)} AS basket,
+    rows = """SELECT MAP {'size': value % 7 - 3, 'item ' || (value % 40): gbm_hash(value)} AS basket,
                      [gbm_hash(-value), value % 3] AS vector, value % 7 + value % 40 * gbm_hash(value) + value % 3 AS y
               FROM range(2000)"""
     shell.rows(f"COPY ({rows}) TO 'rows.parquet'")

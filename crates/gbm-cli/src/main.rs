@@ -1,7 +1,7 @@
 //! The `gbm` program: a SQL shell with gradient boosting built in.
 //!
-//! Its subcommands import or export a model, serve Postgres clients, and run the roles of a cluster. This crate parses the
-//! command line and does all the printing. `gbm-session` runs the SQL, and `gbm-server` answers the clients.
+//! Its subcommands import or export a model, serve Postgres clients, and run the roles of a cluster. This crate parses
+//! the command line and does all the printing. `gbm-session` runs the SQL, and `gbm-server` answers the clients.
 
 #[cfg(feature = "cluster")]
 mod cluster;

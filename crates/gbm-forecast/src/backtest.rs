@@ -63,7 +63,8 @@ pub fn backtest_rows(panel: &Panel, request: &Request, n_cutoffs: usize) -> Resu
     Ok(rows)
 }
 
-/// Forecasts from each cutoff, from the earliest. A cutoff is left out if it has no value before it, or none to forecast.
+/// Forecasts from each cutoff, from the earliest. A cutoff is left out if it has no value before it, or none to
+/// forecast.
 fn for_each_cutoff(
     panel: &Panel,
     request: &Request,
@@ -80,8 +81,8 @@ fn for_each_cutoff(
     Ok(())
 }
 
-/// Returns the cutoffs in order. They lie a horizon apart, and the last lies a horizon before the latest value. Only the
-/// steps at which some series occurs are counted, and not an unfinished last one.
+/// Returns the cutoffs in order. They lie a horizon apart, and the last lies a horizon before the latest value. Only
+/// the steps at which some series occurs are counted, and not an unfinished last one.
 fn cutoffs(panel: &Panel, request: &Request, n_cutoffs: usize) -> Vec<i64> {
     let (histories, horizon) = (panel.full_histories(0), request.horizon);
     let unfinished = find_unfinished(&Context::resolve(panel, request, &histories), &histories);

@@ -17,8 +17,8 @@ pub struct Request<'a> {
     pub until: Option<&'a str>,
     pub missing: Option<Missing>,
     pub holidays: Holidays,
-    /// For each series and each subtotal, the subtotal that it is part of, which has a higher number. It is empty without
-    /// the option `totals`.
+    /// For each series and each subtotal, the subtotal that it is part of, which has a higher number. It is empty
+    /// without the option `totals`.
     pub parents: Vec<Option<u32>>,
     /// The season lengths in steps, in ascending order. With `None`, they follow from the time step or, if the times
     /// are integers, from the autocorrelation of the values.

@@ -45,7 +45,8 @@ pub(crate) fn find_unfinished(context: &Context, histories: &[History]) -> Optio
     Some(end)
 }
 
-/// Returns whether the last total of some series, which all end at one time, is far below what the earlier ones lead to.
+/// Returns whether the last total of some series, which all end at one time, is far below what the earlier ones lead
+/// to.
 fn is_far_below_forecast(context: &Context, histories: &[&History]) -> bool {
     let Some(longest) = histories.iter().max_by_key(|one| one.values.len()) else { return false };
     let season_lengths = context.seasons_of(longest);

@@ -74,10 +74,9 @@ impl<'a, 'py> Reader<'a, 'py> {
             {
                 return Ok(());
             }
-            let value = match value.cast::<PyMapping>() {
-                Ok(entries) if records.is_map(slot) => read_map(name, entries)?,
-                _ => self.value(name, value, false)?,
-            };
+            let is_map =
+                records.is_map(slot) && (value.is_instance_of::<PyList>() || value.cast::<PyMapping>().is_ok());
+            let value = if is_map { read_map(name, value)? } else { self.value(name, value, false)? };
             return records.put(name, slot, value, depth > 0).map_err(value_error);
         }
         if depth < MAX_DEPTH
@@ -138,15 +137,20 @@ impl<'a, 'py> Reader<'a, 'py> {
     }
 }
 
-/// Reads the value of a feature that holds maps.
-fn read_map(name: &str, entries: &Bound<'_, PyMapping>) -> PyResult<Value> {
-    let read = |entry: Bound<'_, PyAny>| {
-        let (key, value): (Bound<'_, PyAny>, Option<f64>) = entry
-            .extract()
-            .map_err(|_| PyTypeError::new_err(format!("feature '{name}' holds maps, whose values must be numbers.")))?;
+/// Reads the value of a feature that holds maps: a mapping, or a list of pairs or of `{key, value}` mappings.
+fn read_map<'py>(name: &str, map: &Bound<'py, PyAny>) -> PyResult<Value> {
+    let read = |entry: PyResult<Bound<'py, PyAny>>| {
+        let entry = entry?;
+        let (key, value): (Bound<'py, PyAny>, Option<f64>) = match entry.cast::<PyDict>() {
+            Ok(fields) => (fields.as_any().get_item("key")?, fields.as_any().get_item("value")?.extract()?),
+            Err(_) => entry.extract()?,
+        };
         Ok((key.str()?.to_string(), value.unwrap_or(f64::NAN)))
     };
-    Ok(Value::map(entries.items()?.iter().map(read).collect::<PyResult<Vec<_>>>()?))
+    let entries = map.cast::<PyMapping>().map_or_else(|_| Ok(map.clone()), |map| map.items().map(Bound::into_any))?;
+    let entries = entries.try_iter()?.map(read).collect::<PyResult<Vec<_>>>();
+    let unusable = |_| PyTypeError::new_err(format!("feature '{name}' holds maps, which need a number for each key."));
+    entries.map(Value::map).map_err(unusable)
 }
 
 /// Iterates over a dict. PyO3's iterator would panic if another thread resized the dict while `simplify` runs.

@@ -114,7 +114,8 @@ impl Function {
         resembles_option(self.options, name)
     }
 
-    /// Returns the type of the result. For a function of time series, this is the type with integer times and no series.
+    /// Returns the type of the result. For a function of time series, this is the type with integer times and no
+    /// series.
     pub fn result_type(&self) -> DataType {
         (self.result_type)()
     }

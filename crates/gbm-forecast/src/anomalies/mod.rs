@@ -1,7 +1,7 @@
 //! Finds the past values that lie outside the band which the other values give them.
 //!
-//! The entries are dealt into folds. Each fold is hidden in turn, and predicted from the values on both sides, so no value
-//! helps to predict itself. `neighbours` makes those predictions, and `band` sizes the bands from their errors.
+//! The entries are dealt into folds. Each fold is hidden in turn, and predicted from the values on both sides, so no
+//! value helps to predict itself. `neighbours` makes those predictions, and `band` sizes the bands from their errors.
 
 mod band;
 mod neighbours;
@@ -64,8 +64,8 @@ pub fn anomalies(panel: &Panel, request: &Request) -> Result<Vec<Anomaly>> {
     Ok(anomalies)
 }
 
-/// Hides each fold in turn, and calls `predict` with what is left. Returns what it gave for each entry while that entry was
-/// hidden.
+/// Hides each fold in turn, and calls `predict` with what is left. Returns what it gave for each entry while that entry
+/// was hidden.
 fn out_of_fold<T: Copy + Default>(
     context: &Context,
     histories: &[History],

@@ -9,8 +9,8 @@ const OUTLIER_IN_MEDIAN_ERRORS: f64 = 5.0;
 /// An outlier may distort the season this many cycles away.
 const CYCLES_NEAR_OUTLIER: usize = 20;
 
-/// Returns, for each entry, the weighted mean of the others that lie a multiple of `lag` away. `terms` returns an entry's
-/// value and its exposure, which is 0 for a gap. The mean is NaN where there are no others.
+/// Returns, for each entry, the weighted mean of the others that lie a multiple of `lag` away. `terms` returns an
+/// entry's value and its exposure, which is 0 for a gap. The mean is NaN where there are no others.
 pub(super) fn mean_of_others(length: usize, lag: usize, decay: f64, terms: impl Fn(usize) -> (f64, f64)) -> Vec<f64> {
     let extend = |(total, exposure): (f64, f64), index: usize| match terms(index) {
         (value, weight) if weight > 0.0 && !value.is_nan() => (decay * total + value, decay * exposure + weight),
@@ -43,7 +43,8 @@ pub(super) fn expected_counts(values: &[f64], factors: &[f64]) -> Vec<f64> {
     best_means(values, predict, |error| error * error)
 }
 
-/// Predicts each entry of a regular series as a level plus its seasons. A second pass leaves out the outliers of the first.
+/// Predicts each entry of a regular series as a level plus its seasons. A second pass leaves out the outliers of the
+/// first.
 pub(super) fn expected_values(values: &[f64], season_lengths: &[usize]) -> Vec<f64> {
     let magnitude = mean(values.iter().map(|value| value.abs()));
     // Seasons multiply a series that is not negative. The shift gives a zero a logarithm.

@@ -1,8 +1,8 @@
 //! Learns the effects of holidays and of other recurring days, which are too rare for trees or a season to learn.
 //!
-//! Each day has a *residual*: how far its values lie from the ordinary days around it. The occasion whose residuals stand
-//! out most gets their mean as its effect, and the search repeats on what is left. It runs first on the average of all
-//! the series, and then on each series.
+//! Each day has a *residual*: how far its values lie from the ordinary days around it. The occasion whose residuals
+//! stand out most gets their mean as its effect, and the search repeats on what is left. It runs first on the average
+//! of all the series, and then on each series.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -281,8 +281,8 @@ impl Sums {
         self.size * self.mean()
     }
 
-    /// Returns the squared t statistic of the mean. The occasion's own scatter counts as noise, so that one outlier among
-    /// its days does not make an effect.
+    /// Returns the squared t statistic of the mean. The occasion's own scatter counts as noise, so that one outlier
+    /// among its days does not make an effect.
     fn score(&self, ordinary_variance: f64, scale: Scale) -> f64 {
         const MIN_VARIANCE: f64 = 1e-12;
         let variance = (2.0 * ordinary_variance + (self.square - self.gain()).max(0.0)) / (self.count + 1.0);

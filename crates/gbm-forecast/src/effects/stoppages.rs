@@ -1,7 +1,7 @@
 //! Finds the zeros that say nothing about the level of a series which otherwise always sells.
 //!
-//! An *outage* is a run of zeros that has ended, such as a stock-out. A *closure* is a phase of the week that has lately
-//! been zero every time, such as a Saturday on which a shop no longer opens.
+//! An *outage* is a run of zeros that has ended, such as a stock-out. A *closure* is a phase of the week that has
+//! lately been zero every time, such as a Saturday on which a shop no longer opens.
 
 /// Zeros are outages only if they are at most this fraction of the latest values, closures aside.
 const MAX_OUTAGE_FRACTION: f64 = 0.03;

@@ -40,8 +40,8 @@ pub(crate) fn is_worth_learning(context: &Context, n_values: usize) -> bool {
     }
 }
 
-/// Learns the residuals of the first entries of each history, and predicts them for all its entries. Returns `None` if no
-/// residual is known.
+/// Learns the residuals of the first entries of each history, and predicts them for all its entries. Returns `None` if
+/// no residual is known.
 pub(crate) fn predict_residuals(
     context: &Context,
     histories: &[History],

@@ -75,8 +75,8 @@ impl Sizes {
         below + rank.fract() * (self.ratios[rank as usize] - below)
     }
 
-    /// Returns a mean with its band. If zeros are too common to leave out, the band starts at 0, and all the values that
-    /// it misses lie above it.
+    /// Returns a mean with its band. If zeros are too common to leave out, the band starts at 0, and all the values
+    /// that it misses lie above it.
     pub fn predict(&self, mean: f64, coverage: f64) -> Prediction {
         let forecast = mean.max(0.0);
         let (chance, miss) = (self.chance_of_sale(forecast), 1.0 - coverage);

@@ -1,8 +1,8 @@
 //! Learns the factors by which the calendar and the known features multiply the rate of a lumpy series.
 //!
-//! A season's factor for a *slot*, such as a weekday, is the slot's total over the total that was expected. It is shrunk
-//! towards 1 by as much as noise would explain. All the series first share their factors, because one sparse series shows
-//! little.
+//! A season's factor for a *slot*, such as a weekday, is the slot's total over the total that was expected. It is
+//! shrunk towards 1 by as much as noise would explain. All the series first share their factors, because one sparse
+//! series shows little.
 
 use chrono::Datelike;
 use gbm_base::Result;

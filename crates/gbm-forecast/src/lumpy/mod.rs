@@ -1,8 +1,8 @@
 //! Forecasts the mean of *lumpy* series: those with many zeros, or with spikes that recur.
 //!
-//! The other series are smoothed in ways that resist outliers, and here the outliers are the demand. So a lumpy forecast
-//! is a `rate`, which is a weighted mean of all the values, times the `factors` of the calendar and the known features.
-//! Its `band` comes from how often the series is not zero, and from the sizes that it then has.
+//! The other series are smoothed in ways that resist outliers, and here the outliers are the demand. So a lumpy
+//! forecast is a `rate`, which is a weighted mean of all the values, times the `factors` of the calendar and the known
+//! features. Its `band` comes from how often the series is not zero, and from the sizes that it then has.
 
 pub(crate) mod band;
 pub(crate) mod factors;

@@ -8,7 +8,8 @@ const N_SPEEDS: usize = 8;
 const SPEEDS: [f64; N_SPEEDS] = [0.0005, 0.003, 0.008, 0.02, 0.045, 0.1, 0.22, 0.5];
 /// Errors are forgotten at this speed.
 const ERROR_SPEED: f64 = 0.002;
-/// The fraction of a log likelihood that counts as evidence. Errors are correlated, and an average is safer than a choice.
+/// The fraction of a log likelihood that counts as evidence. Errors are correlated, and an average is safer than a
+/// choice.
 const SELECTIVITY: f64 = 0.5;
 /// All the series together count as much as this many, and one of them gives them at most this much evidence.
 const MAX_SHARED_COUNT: f64 = 4.0;
@@ -36,7 +37,8 @@ fn rates_by_speed<'a>(values: &'a [f64], factors: &'a [f64]) -> impl Iterator<It
 
 /// Compares the speeds by their squared errors over the `horizon` steps after each past entry.
 pub(super) fn evidence(values: &[f64], factors: &[f64], horizon: usize) -> Evidence {
-    // The squared error of a rate r is Σv² - 2rΣvf + r²Σf². These are the running totals of the three sums, and a count.
+    // The squared error of a rate r is Σv² - 2rΣvf + r²Σf². These are the running totals of the three sums, and a
+    // count.
     let mut sums = vec![[0.0; 4]];
     for (&value, &factor) in values.iter().zip(factors) {
         let terms = if value.is_nan() { [0.0; 4] } else { [value * value, value * factor, factor * factor, 1.0] };
@@ -62,7 +64,8 @@ pub(super) fn shared_evidence(all_evidence: &[Evidence]) -> Evidence {
     std::array::from_fn(|i| weight * all_evidence.iter().map(|own| own[i].min(MAX_SHARED_EVIDENCE)).sum::<f64>())
 }
 
-/// Returns the rate from the first 0, 1, 2 and so on of the values, up to all of them. It is NaN before the first value.
+/// Returns the rate from the first 0, 1, 2 and so on of the values, up to all of them. It is NaN before the first
+/// value.
 pub(super) fn rates(values: &[f64], factors: &[f64], own: Evidence, shared: Evidence) -> Vec<f64> {
     let evidence: Evidence = std::array::from_fn(|i| own[i] + shared[i]);
     let least = evidence.into_iter().fold(f64::MAX, f64::min);

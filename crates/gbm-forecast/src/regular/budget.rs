@@ -5,7 +5,8 @@ use crate::context::Context;
 pub(super) struct Budget {
     /// The number of examples to which the training set is sampled down.
     pub max_examples: usize,
-    /// Neighbouring steps from one origin have much the same error, so only this many are sampled, unless origins are few.
+    /// Neighbouring steps from one origin have much the same error, so only this many are sampled, unless origins are
+    /// few.
     pub steps_per_origin: usize,
     pub max_rounds: usize,
     pub learning_rate: f64,

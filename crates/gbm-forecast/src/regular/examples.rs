@@ -22,8 +22,8 @@ use crate::times::calendar::CalendarFields;
 
 /// An origin needs this many entries before it. In a series of three seasons or more, it needs a season and a half too.
 pub(crate) const MIN_HISTORY: usize = 6;
-/// Smoothing from all the sampled origins reads each entry about this many times at most. So the time grows in step with
-/// the rows, however long a season is.
+/// Smoothing from all the sampled origins reads each entry about this many times at most. So the time grows in step
+/// with the rows, however long a season is.
 const MAX_READS_PER_ENTRY: f64 = 300.0;
 /// In all, it reads at most this many entries for each example that is wanted.
 const MAX_READS_PER_EXAMPLE: f64 = 100.0;

@@ -91,7 +91,8 @@ pub(crate) fn validate(context: &Context, histories: &[History]) -> Result<Valid
         error_count += effective_count(train_lengths.iter().map(|&length| length.saturating_sub(MIN_HISTORY)).sum());
     }
     errors.retain(|past| past.error.is_finite());
-    // Past errors came from shorter histories, so they are too large. That matters less in a long series of short steps.
+    // Past errors came from shorter histories, so they are too large. That matters less in a long series of short
+    // steps.
     let shrinkage = if context.panel.calendar.has_events() { 0.95 } else { 0.9 };
     Ok(Validation {
         correction_weight,

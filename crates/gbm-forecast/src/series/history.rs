@@ -114,7 +114,8 @@ impl<'a> History<'a> {
 }
 
 /// Returns the index at which a series was launched. Leading zeros are dropped if they are too many for chance, given
-/// how often the later values are not zero. One ordinary run of zeros stays, or the series would look busier than it is.
+/// how often the later values are not zero. One ordinary run of zeros stays, or the series would look busier than it
+/// is.
 fn launch(values: &[f64]) -> usize {
     let first_observed = values.iter().position(|value| !value.is_nan()).unwrap_or(0);
     let is_nonzero = |value: &f64| value.abs() > 0.0;

@@ -94,12 +94,13 @@ pub(crate) fn infer(times_by_series: &[&[i64]], clock: Option<Clock>) -> Calenda
     calendar(Unit::Days(EVERY_DAY), gaps.day_gcd)
 }
 
-/// Fails if integer times look like codes for dates, such as 202412 or 20240131, whose gaps are not what they seem. That
-/// matters only if the codes roll over: within the times, or by `last_forecast`.
+/// Fails if integer times look like codes for dates, such as 202412 or 20240131, whose gaps are not what they seem.
+/// That matters only if the codes roll over: within the times, or by `last_forecast`.
 pub(crate) fn check_not_dates(times_by_series: &[&[i64]], last_forecast: Option<i64>) -> Result<()> {
     let is_year = |year: i64| (1900..2100).contains(&year);
     let is_month = |time: i64| is_year(time / 100) && (1..=12).contains(&(time % 100));
-    // Each kind of code has a test, and the divisor that removes its last part. They are months, weeks, quarters and days.
+    // Each kind of code has a test, and the divisor that removes its last part. They are months, weeks, quarters and
+    // days.
     let codes: [(&dyn Fn(i64) -> bool, i64); 4] = [
         (&is_month, 100),
         (&|time| is_year(time / 100) && (1..=53).contains(&(time % 100)), 100),

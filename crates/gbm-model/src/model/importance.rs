@@ -46,8 +46,8 @@ impl ModelData {
         runs.map(report).collect()
     }
 
-    /// Returns the importances, with the largest gain first. The features of a pair share its gain, and the keys of a map
-    /// share that of its score. A key without any gain is left out.
+    /// Returns the importances, with the largest gain first. The features of a pair share its gain, and the keys of a
+    /// map share that of its score. A key without any gain is left out.
     pub fn importance(&self) -> Vec<Importance> {
         let mut by_feature = vec![Importance::default(); self.features.len()];
         let mut by_input = vec![Importance::default(); self.n_inputs()];

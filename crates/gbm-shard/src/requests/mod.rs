@@ -15,7 +15,8 @@
 //! | [`survival`] | Sum the risk sets of the Cox loss | |
 //! | [`text_features`] | Sum the gradients of words and tags | |
 //! | [`columns`] | Encode categories, and gather the columns that trees split on | The bins of the run's rows |
-//! | [`sampled_tree`] | Grow one tree on a sample, and add it to the raw scores | The ranks of categories, and each row's leaf |
+//! | [`sampled_tree`] | Grow one tree on a sample, and add it to the raw scores | The ranks of categories, and each
+//! row's leaf |
 //! | [`vector_tree`] | Grow one such tree for all the outputs | A projection of their gradients |
 //! | [`tree`] | Grow one tree from histograms, and add it to the raw scores | The rows of each leaf |
 //! | [`line_search`] | Find leaf values that a Newton step cannot | |

@@ -1,7 +1,8 @@
 //! Turns a feature of free text or tags into binned columns that trees can split on.
 //!
 //! There are three kinds of column: a flag for whether a row has one term, a linear score of all the row's terms, and
-//! the number of its terms. A feature of maps has the values of some keys in place of the flags, and no number of terms.
+//! the number of its terms. A feature of maps has the values of some keys in place of the flags, and no number of
+//! terms.
 
 use gbm_base::data::{Rows, TokenSet, TokenSets};
 use gbm_base::numeric::tasks;

@@ -18,8 +18,8 @@ impl TermSums {
         self.slope_gain(code, self.sums[code].gradient as f64, self.sums[code].hessian as f64)
     }
 
-    /// Returns the like gain of a slope on a term's values, given their sums with the gradients and with the hessians as
-    /// weights. The values must have a mean square of 1 on the rows that have the term.
+    /// Returns the like gain of a slope on a term's values, given their sums with the gradients and with the hessians
+    /// as weights. The values must have a mean square of 1 on the rows that have the term.
     pub fn slope_gain(&self, code: usize, with_gradients: f64, with_hessians: f64) -> f64 {
         let (term, total) = (self.sums[code], self.sums[self.sums.len() - 1]);
         let mean = with_hessians / total.hessian.max(1) as f64;

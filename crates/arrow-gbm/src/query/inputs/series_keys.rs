@@ -55,8 +55,8 @@ impl SeriesKeys {
         Ok((Self(keys.into_iter().next().map(with_nullable_fields).transpose()?), ids))
     }
 
-    /// Adds a key for each leading subtotal, with NULL in the other fields. Returns the id of the subtotal that each key is
-    /// part of. The finest subtotals come first, and the grand total comes last.
+    /// Adds a key for each leading subtotal, with NULL in the other fields. Returns the id of the subtotal that each
+    /// key is part of. The finest subtotals come first, and the grand total comes last.
     pub fn add_subtotals(&mut self) -> Result<Vec<Option<u32>>> {
         let keys = self.0.as_ref().ok_or_else(|| error!(Option, "the option 'totals' needs the option 'series'."))?;
         let fields = keys.as_struct_opt().map_or(std::slice::from_ref(keys), |keys| keys.columns());

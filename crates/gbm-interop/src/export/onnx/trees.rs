@@ -1,8 +1,8 @@
 //! Writes the trees as `TreeEnsemble` nodes, whose splits all compare a column with a threshold.
 //!
-//! onnxruntime loads a split on a set of categories by copying its subtree for each member, which can exhaust memory. So
-//! each set becomes a column of 0 and 1, which a table gives for the row's category. The trees are divided among several
-//! nodes, so that few such columns exist at a time.
+//! onnxruntime loads a split on a set of categories by copying its subtree for each member, which can exhaust memory.
+//! So each set becomes a column of 0 and 1, which a table gives for the row's category. The trees are divided among
+//! several nodes, so that few such columns exist at a time.
 
 use std::collections::BTreeMap;
 
