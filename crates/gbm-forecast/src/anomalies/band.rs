@@ -115,5 +115,7 @@ fn tail_position(level: f64) -> f64 {
 fn tail_exponent(sorted: &[f64]) -> f64 {
     let [inner, outer] = INNER_LEVELS;
     let growth = libm::log(quantile(sorted, outer) / quantile(sorted, inner));
-    (growth / (tail_position(outer) - tail_position(inner))).max(NORMAL_TAIL_EXPONENT).min(1.2)
+    let exponent = growth / (tail_position(outer) - tail_position(inner));
+    // Errors that are all 0 give NaN.
+    if exponent.is_nan() { NORMAL_TAIL_EXPONENT } else { exponent.clamp(NORMAL_TAIL_EXPONENT, 1.2) }
 }
