@@ -34,8 +34,8 @@ def model_table(function: str, model: bytes) -> pl.DataFrame:
 
 
 @unwrap_plugin_errors()
-def aggregate_table(rows: pl.LazyFrame, aggregate: pl.Expr) -> pl.DataFrame:
-    """Run an aggregate that gives a list of structs, and return that list as a table."""
+def collect_entries(rows: pl.LazyFrame, aggregate: pl.Expr) -> pl.DataFrame:
+    """Run an aggregate that gives a list of structs, and return that list as a table. NULL gives an empty table."""
     return rows.select(aggregate.explode().drop_nulls().struct.unnest()).collect()
 
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from polars_gbm._call import is_series, unwrap_plugin_errors
+from polars_gbm._call import is_series
+from polars_gbm._descriptions import collect_entries
 from polars_gbm._forecast import anomalies, backtest_rows, forecast, series_key
 from polars_gbm._frames import Frame, to_lazy
 
@@ -27,7 +28,7 @@ def plot_forecast(
     """
     from polars_gbm import _time_charts
 
-    future = _collect(frame, forecast(value, time, **options))
+    future = collect_entries(to_lazy(frame), forecast(value, time, **options))
     keys = _top_keys(future, pl.col("forecast").abs().mean(), top)
     return _time_charts.forecasts(_histories(frame, value, time, keys, options), future, *_names(value, time))
 
@@ -42,7 +43,7 @@ def plot_backtest(
     """
     from polars_gbm import _time_charts
 
-    rows = _collect(frame, backtest_rows(value, time, **options))
+    rows = collect_entries(to_lazy(frame), backtest_rows(value, time, **options))
     keys = _top_keys(rows, pl.col("forecast").abs().mean(), top)
     return _time_charts.forecasts(_histories(frame, value, time, keys, options), rows, *_names(value, time))
 
@@ -57,7 +58,7 @@ def plot_anomalies(
     """
     from polars_gbm import _time_charts
 
-    found = _collect(frame, anomalies(value, time, **options))
+    found = collect_entries(to_lazy(frame), anomalies(value, time, **options))
     keys = _top_keys(found, pl.col("score").max(), top)
     if keys.is_empty():
         keys = (
@@ -68,11 +69,6 @@ def plot_anomalies(
             .collect()["series"]
         )
     return _time_charts.anomalies(_histories(frame, value, time, keys, options), found, *_names(value, time))
-
-
-def _collect(frame: Frame, call: pl.Expr) -> pl.DataFrame:
-    with unwrap_plugin_errors():
-        return to_lazy(frame).select(call.explode().struct.unnest()).drop_nulls("time").collect()
 
 
 def _top_keys(result: pl.DataFrame, size: pl.Expr, top: int) -> pl.Series:

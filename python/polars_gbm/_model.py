@@ -150,9 +150,8 @@ class Model:
         ----------
         rows
             One row as a mapping, which returns a float. Or a list of mappings, a frame of any library, or a 2-D NumPy
-            array or sparse matrix, which returns a Series.
-            A mapping needs a key for every feature; use None for a missing value. A
-            string passed as `offset` or `exposure` names a key or a column of the rows.
+            array or sparse matrix, which returns a Series. A mapping needs a key for every feature; use None for a
+            missing value. A string passed as `offset` or `exposure` names a key or a column of the rows.
         columns
             The names of a NumPy array's columns, in order. They are required unless the model was trained on an array.
 
@@ -283,11 +282,11 @@ class Model:
         """
         if target is None and (target := self.summary()["target"]) is None:
             raise ValueError("the model does not record the name of its target. Give the column as target=")
-        return _descriptions.aggregate_table(to_lazy(frame), _functions.evaluate(self._data, target, **options))
+        return _descriptions.collect_entries(to_lazy(frame), _functions.evaluate(self._data, target, **options))
 
     def drift(self, frame: Frame) -> pl.DataFrame:
         """Return a table that compares each feature's distribution with that in training, as `gbm.drift` does."""
-        return _descriptions.aggregate_table(to_lazy(frame), _functions.drift(self._data))
+        return _descriptions.collect_entries(to_lazy(frame), _functions.drift(self._data))
 
     @overload
     def export(self, format: Literal["onnx"]) -> bytes: ...

@@ -69,7 +69,10 @@ impl Scorer {
             }
             (None, None) => false,
         };
-        (fits && numbers.len() == direct::feature_names(&self.model).count()).then(|| records.end_row().ok())??;
+        if !fits || numbers.len() != direct::feature_names(&self.model).count() {
+            return None;
+        }
+        records.end_row().ok()?;
         let score =
             || direct::score_records(find_function("predict").ok()?, &self.model, &records, &Options::new(), &()).ok();
         let result = if self.stored_bytes <= MAX_QUICK_MODEL_BYTES { score() } else { py.detach(score) }?;

@@ -77,10 +77,10 @@ pub(crate) fn remove_effects<'a>(
             context.seasons_of(&history).last().copied().filter(|_| context.panel.calendar.steps_per_day().is_some());
         let stoppages = Stoppages::find(history.values, week);
         stoppages.zeros.iter().for_each(|&index| values[index] = f64::NAN);
-        // Smoothing needs a last value.
-        if stoppages.zeros.last() == Some(&(values.len() - 1)) {
-            let latest = values.iter().copied().rfind(|value| !value.is_nan());
-            values.last_mut().zip(latest).into_iter().for_each(|(last, latest)| *last = latest);
+        // Smoothing needs a last value, so a stoppage at the end takes the latest value before it.
+        let last = values.len() - 1;
+        if stoppages.zeros.last() == Some(&last) {
+            values[last] = values.iter().copied().rfind(|value| !value.is_nan()).unwrap_or(f64::NAN);
         }
         AdjustedSeries { history, effects, values, stoppages }
     };
@@ -130,7 +130,8 @@ fn learn_effects(context: &Context, histories: &[History], train_lengths: &[usiz
     Ok(all_sizes.into_iter().zip(units).map(|(sizes, unit)| Effects { sizes, unit, is_multiplicative }).collect())
 }
 
-/// Returns each entry's effect minus the mean effect on its weekday, which the search for events must still see.
+/// Returns each entry's effect minus the mean effect on its weekday. The search for events measures the weekdays
+/// itself, so they must stay in its residuals.
 fn beyond_weekday(history: &History, sizes: &[f64]) -> Vec<f64> {
     let weekdays: Vec<u32> = (0..sizes.len()).map(|index| weekday(history.day(index).unwrap_or(0))).collect();
     let entries = || sizes.iter().copied().zip(weekdays.iter().map(|&weekday| weekday as usize));
@@ -139,11 +140,15 @@ fn beyond_weekday(history: &History, sizes: &[f64]) -> Vec<f64> {
     entries().map(|(size, weekday)| size - usual[weekday]).collect()
 }
 
-/// Subtracts each phase's median, if the season is not the calendar's. It could otherwise pass for many events.
+/// Removes a season that the calendar does not have, such as 4-4-5 periods, by subtracting each phase's median. The
+/// search for events would otherwise take each of its peaks for an event.
 fn without_own_season(context: &Context, history: &History, mut residuals: Vec<Residual>) -> Vec<Residual> {
     let is_own = context.has_custom_seasons || history.series.season_lengths.is_some();
-    let length = context.seasons_of(history).iter().copied().rfind(|&length| is_own && 3 * length <= residuals.len());
-    for (phase, length) in length.into_iter().flat_map(|length| (0..length).map(move |phase| (phase, length))) {
+    let mut lengths = context.seasons_of(history).iter().copied();
+    let Some(length) = lengths.rfind(|&length| is_own && 3 * length <= residuals.len()) else {
+        return residuals;
+    };
+    for phase in 0..length {
         let sizes = residuals[phase..].iter().step_by(length).map(|residual| residual.size);
         let usual = median(sizes.filter(|size| !size.is_nan()).collect());
         residuals[phase..].iter_mut().step_by(length).for_each(|residual| residual.size -= usual);

@@ -168,13 +168,8 @@ impl EffectFeatures<'_> {
                 (fields.month, fields.day_of_year, fields.day) = (f64::NAN, f64::NAN, f64::NAN);
             }
             cells.extend(fields.to_array());
-            cells.push(
-                history
-                    .day(index)
-                    .filter(|_| self.scope == Scope::All)
-                    .and_then(days_since_holiday)
-                    .map_or(f64::NAN, |days| days as f64),
-            );
+            let day = history.day(index).filter(|_| self.scope == Scope::All);
+            cells.push(day.and_then(days_since_holiday).map_or(f64::NAN, |days| days as f64));
             cells.push(if self.uses_series_id { series_index as f64 } else { f64::NAN });
             let phase = |length: usize| history.phase(index, length) as f64;
             cells.extend(
